@@ -1,0 +1,133 @@
+//! Flags that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, ValueEnum};
+use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
+
+use crate::context::{Context, Depth};
+use crate::files::Root;
+use crate::report::{Code, Policy};
+use crate::{codes, words};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    Junit,
+    Sarif,
+    Github,
+    #[value(hide = true)]
+    Prometheus,
+    #[value(hide = true)]
+    Kubeadm,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Common {
+    /// The report's format
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub output: Output,
+    /// Fail on warnings too
+    #[arg(long, global = true)]
+    strict: bool,
+    /// Waive a finding code; the report still shows it. May be repeated
+    #[arg(long, global = true, value_name = "CODE", value_delimiter = ',', value_parser = codes::find)]
+    allow: Vec<&'static Code>,
+    /// How long to wait for an endpoint or a request [default: 5s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = parse_timeout)]
+    pub timeout: Option<Duration>,
+    /// Look for the paths that configs name under this folder
+    #[arg(long, global = true, value_name = "DIR", value_parser = parse_rootfs)]
+    rootfs: Option<PathBuf>,
+    /// Show each step on standard error
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+impl Common {
+    pub fn policy(&self) -> Policy {
+        Policy { strict: self.strict, allowed: self.allow.clone() }
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        self.verbose > 0
+    }
+
+    /// For a command that looks at everything, as of now.
+    pub fn context(&self) -> Context {
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Context { root: Root::new(self.rootfs.clone()), depth: Depth::Live, timeout, now: Timestamp::now() }
+    }
+}
+
+/// The flags of the commands that only check.
+#[derive(Debug, Args)]
+pub struct Scope {
+    /// Read no other file and use no network
+    #[arg(long)]
+    config_only: bool,
+    /// Use no network
+    #[arg(long)]
+    offline: bool,
+    /// Judge certificates as of this time: a date, an RFC 3339 time, or a span from now such as 90d
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Timestamp>,
+}
+
+impl Scope {
+    pub fn context(&self, common: &Common) -> Context {
+        let depth = if self.config_only { Depth::ConfigOnly } else { depth_of(self.offline) };
+        let context = common.context();
+        Context { depth, now: self.at.unwrap_or(context.now), ..context }
+    }
+}
+
+pub fn depth_of(offline: bool) -> Depth {
+    if offline { Depth::Offline } else { Depth::Live }
+}
+
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let from_now = || Timestamp::now().checked_add(words::parse_duration(text).ok()?).ok();
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let time = text.parse().ok().or_else(in_utc).or_else(from_now);
+    time.ok_or_else(|| {
+        "expected a date such as 2030-01-31, a time such as 2030-01-31T12:00:00Z, or a span such as 90d".to_owned()
+    })
+}
+
+/// A duration above zero, short enough to add to any clock.
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| words::parse_duration(text))?;
+    let is_sane = duration.is_positive() && duration <= words::DAY * 365;
+    is_sane.then(|| duration.unsigned_abs()).ok_or_else(|| "expected more than zero and at most a year".to_owned())
+}
+
+fn parse_rootfs(text: &str) -> Result<PathBuf, String> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or_else(|| "no such folder".to_owned())
+}
+
+/// Turns kubeadm's `--v=5`, `-v=5` and `-v 5` into `-v`.
+pub fn accept_kubeadm_verbosity(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let is_level = |text: &str| text.parse::<u8>().is_ok();
+    let mut words = words.peekable();
+    let mut accepted = Vec::new();
+    while let Some(word) = words.next() {
+        let level = word.to_str().and_then(|word| word.strip_prefix("--v").or_else(|| word.strip_prefix("-v")));
+        match level.map(|level| level.trim_start_matches('=')) {
+            Some("") => {
+                words.next_if(|next| next.to_str().is_some_and(is_level));
+                accepted.push("-v".into());
+            }
+            Some("0") => {}
+            Some(level) if is_level(level) => accepted.push("-v".into()),
+            _ => accepted.push(word),
+        }
+    }
+    accepted
+}

@@ -1,0 +1,34 @@
+//! `explain`
+
+use crate::codes;
+use crate::report::{Code, Finding, Report};
+
+/// Say what a finding code means and how to mend it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubeadm-etcd explain
+  kubeadm-etcd explain etcd-peer-port")]
+pub struct Arguments {
+    /// A finding's code. Without one, all are listed
+    #[arg(value_parser = codes::find)]
+    code: Option<&'static Code>,
+}
+
+pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Finding> {
+    match arguments.code {
+        Some(code) => {
+            let (title, fix) = (format!("{} ({})", code.name, code.severity.name()), format!("Fix: {}", code.remedy));
+            report.say_all([&title, "", code.meaning, "", &fix]);
+            report.set("codes", [code]);
+        }
+        None => {
+            for (subject, codes) in codes::by_subject() {
+                report.say(format!("{subject}:"));
+                report.say_all(codes.iter().map(|code| format!("  {:<34} {}", code.name, code.severity.name())));
+            }
+            report.set("codes", codes::all().collect::<Vec<_>>());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The command line: arguments, one file a command, and the exit status.
+
+mod common;
+mod explain;
+mod generate;
+mod members;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::codes::general;
+use crate::report::{Finding, Format, Report, progress};
+use common::{Common, Output};
+
+/// A companion to kubeadm for clusters whose etcd is external.
+///
+/// If it says yes, the API server works. If it says no, it names the cause, the place and the fix.
+#[derive(Debug, Parser)]
+#[command(
+    name = "kubeadm-etcd",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  kubeadm-etcd check --config kubeadm.yaml
+  kubeadm-etcd prepare --config kubeadm.yaml
+  kubeadm-etcd members check /etc/etcd/etcd.env
+
+Exit status: 0 no error; 1 at least one error finding; 2 a wrong call, or the named input cannot be read."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Explain(explain::Arguments),
+    Members(members::Arguments),
+    Generate(generate::Arguments),
+}
+
+impl Command {
+    async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
+        match self {
+            Self::Explain(arguments) => explain::run(&arguments, report),
+            Self::Members(arguments) => members::run(arguments, common, report).await,
+            Self::Generate(arguments) => generate::run(&arguments, report),
+        }
+    }
+
+    /// The format that this command has besides those of every command.
+    fn own_output(&self) -> Option<Output> {
+        match self {
+            Self::Members(arguments) => arguments.own_output(),
+            _ => None,
+        }
+    }
+}
+
+/// Runs the program with the process's arguments, and returns its exit status.
+pub fn run() -> ExitCode {
+    let words = common::accept_kubeadm_verbosity(std::env::args_os());
+    let Arguments { command, common } = match Arguments::try_parse_from(&words) {
+        Ok(arguments) => arguments,
+        Err(error) => return refuse(&error, &words),
+    };
+    progress::set_verbose(common.is_verbose());
+    let mut report = Report::new(common.policy());
+    if let Err(finding) = execute(command, &common, &mut report) {
+        report.stop(finding);
+    }
+    finish(report, common.output)
+}
+
+fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
+        report.reserve_stdout();
+        if command.own_output() != Some(common.output) {
+            let fix = "-o prometheus belongs to check-expiration, and -o kubeadm to members endpoints";
+            return Err(general::USAGE.finding("this command does not have that output format", fix));
+        }
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|error| general::USAGE.finding(format!("cannot start: {error}"), "raise ulimit -n"))?;
+    let outcome = runtime.block_on(command.run(common, report));
+    // A name lookup that timed out may still be running.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Answers a call that clap did not accept, in the format that it asked for.
+fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
+    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+    let asked = words.iter().enumerate().find_map(|(index, word)| {
+        let rest = word.strip_prefix("--output").or_else(|| word.strip_prefix("-o"))?.trim_start_matches('=');
+        Output::from_str(if rest.is_empty() { words.get(index + 1)? } else { rest }, false).ok()
+    });
+    let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    match asked {
+        Some(output @ (Output::Json | Output::Junit | Output::Sarif | Output::Github)) if !is_help => {
+            let text = error.render().to_string();
+            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let mut report = Report::default();
+            report.stop(general::USAGE.finding(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
+            finish(report, output)
+        }
+        _ => {
+            let _ = error.print();
+            ExitCode::from(if is_help { 0 } else { 2 })
+        }
+    }
+}
+
+fn finish(report: Report, output: Output) -> ExitCode {
+    let is_wrong_call = |finding: &Finding| finding.is(&general::USAGE) || finding.is(&general::INPUT_UNREADABLE);
+    let status = match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
+        true => 2,
+        false => u8::from(report.failed()),
+    };
+    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let rendered = report.render(match output {
+        Output::Text | Output::Prometheus | Output::Kubeadm => Format::Text { colour },
+        Output::Json => Format::Json,
+        Output::Junit => Format::Junit,
+        Output::Sarif => Format::Sarif,
+        Output::Github => Format::Github,
+    });
+    let _ = io::stderr().write_all(rendered.stderr.as_bytes());
+    match io::stdout().write_all(rendered.stdout.as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            progress::step(format!("cannot write the report: {error}"));
+            ExitCode::from(status.max(1))
+        }
+        _ => ExitCode::from(status),
+    }
+}

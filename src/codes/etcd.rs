@@ -1,0 +1,103 @@
+//! Codes about a running etcd.
+
+codes! {
+    NO_SUCH_HOST = Error "etcd-no-such-host":
+        "The endpoint's name does not resolve on this machine."
+        => "Correct the name, or add it to DNS or `/etc/hosts`.";
+    REFUSED = Error "etcd-refused":
+        "The host answered, and nothing listens on that port: etcd is stopped, or listens only on other addresses."
+        => "Start etcd, and compare the endpoint with its `listen-client-urls`.";
+    UNREACHABLE = Error "etcd-unreachable":
+        "There is no route to the host, or the connection was closed before any answer."
+        => "Check the address, the routes, and any firewall or load balancer on the way.";
+    TIMEOUT = Error "etcd-timeout":
+        "No answer came within `--timeout`. The message names the step that was waited for."
+        => "Look for a firewall that drops packets, a host that is down, or an etcd that is frozen.";
+    SCHEME = Error "etcd-scheme-mismatch":
+        "The endpoint says http and the port speaks TLS, or the reverse. Go reports only `EOF`."
+        => "Use the scheme that the member serves.";
+    PEER_PORT = Error "etcd-peer-port":
+        "The endpoint is the port that members use among themselves. It answers `/version`, so kubeadm's preflight \
+         passes, and the API server then fails with `error reading server preface: EOF`."
+        => "Use the member's client URL. `kubeadm-etcd members endpoints` prints them.";
+    TLS = Error "etcd-tls-handshake":
+        "The TLS handshake failed for a reason other than trust, such as no common version or cipher suite, or a server \
+         whose certificate and key files do not match."
+        => "Read etcd's log, and run `kubeadm-etcd members check` on its host.";
+    SERVER_UNTRUSTED = Error "etcd-server-untrusted":
+        "The certificate that etcd serves does not chain to the CA file, or to the system's roots when none is set. Go \
+         reports `certificate signed by unknown authority`."
+        => "Name the CA that signed etcd's server certificate. Intermediates go into etcd's certificate file.";
+    SERVER_NAME = Error "etcd-server-name":
+        "The certificate that etcd serves has no SAN for the endpoint's host. Go ignores the common name."
+        => "Use a name or address that is among the SANs, or issue the certificate again with this one.";
+    SERVER_EXPIRED = Error "etcd-server-expired":
+        "The certificate that etcd serves, or a CA above it, is past its end date."
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster folder.";
+    SERVER_EXPIRING = Warning "etcd-server-expiring":
+        "The certificate that etcd serves ends within 30 days."
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster folder.";
+    SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":
+        "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, or this machine's is behind."
+        => "Mend the wrong clock. Then issue the certificate again, or wait.";
+    SERVER_USAGE = Error "etcd-server-usage":
+        "The certificate that etcd serves, or a CA above it, lacks the serverAuth usage."
+        => "Issue it again with serverAuth and clientAuth.";
+    SERVER_INVALID = Error "etcd-server-invalid":
+        "Go refuses the chain that etcd serves: a SHA-1 signature, a signer that is no CA, or a broken constraint."
+        => "Issue etcd's server certificate again from a CA that may sign it, with SHA-256.";
+    CLIENT_REQUIRED = Error "etcd-client-cert-required":
+        "etcd demands a client certificate, and none is configured."
+        => "Set `certFile` and `keyFile` to a pair signed by one of the CAs that etcd trusts.";
+    CLIENT_REJECTED = Error "etcd-client-cert-rejected":
+        "etcd refused our certificate. It reads its CA file only at start, so the file on its disk may be newer."
+        => "Use a certificate from a CA that etcd trusts, or add the CA to `trusted-ca-file` and restart each member.";
+    AUTH_DENIED = Error "etcd-auth-denied":
+        "etcd's own authentication is on, and the user may not read and write the API server's prefix. With a client \
+         certificate, the user is its common name."
+        => "Create that user, and grant it a role with readwrite on the prefix.";
+    NO_QUORUM = Error "etcd-no-quorum":
+        "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
+        => "Start the stopped members, or mend the peer network. `kubeadm-etcd members check` on each host names the cause.";
+    READ_FAILED = Error "etcd-read-failed":
+        "The member answers status calls, and a read of the API server's prefix failed."
+        => "Read etcd's log on that member.";
+    LEARNER = Error "etcd-learner":
+        "The endpoint is a learner, which refuses the API server's requests."
+        => "Promote it, or take it out of the endpoints.";
+    NO_SPACE = Error "etcd-nospace":
+        "The NOSPACE alarm is raised: the database is over its quota, and the whole cluster refuses writes."
+        => "Compact, defragment each member, then run `etcdctl alarm disarm`. Or raise `quota-backend-bytes`.";
+    CORRUPT = Error "etcd-corrupt":
+        "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests."
+        => "Remove that member and add it again with an empty data folder, then run `etcdctl alarm disarm`.";
+    CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
+        "The endpoints belong to different etcd clusters. The API server would spread its objects over them."
+        => "Keep the endpoints of one cluster. Members that should be together have each started alone.";
+    NOT_ETCD = Error "etcd-not-etcd":
+        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either."
+        => "Use one of the member's `advertise-client-urls`.";
+    VERSION = Error "etcd-version-too-old":
+        "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
+        => "Upgrade etcd, one member and one minor version at a time.";
+    VERSION_PAGE = Warning "etcd-version-page":
+        "kubeadm's preflight reads `/version` over HTTP, and this endpoint does not serve it. The API server does not \
+         need it."
+        => "Set `httpEndpoints` where kubeadm has it, or pass `--ignore-preflight-errors=ExternalEtcdVersion`.";
+    MEMBER_UNLISTED = Warning "etcd-member-unlisted":
+        "A voting member is not among the endpoints, so the API server cannot fall back on it."
+        => "Add its client URL, unless the endpoint is a load balancer in front of all members.";
+    CLOCK = Warning "etcd-clock-skew":
+        "The clocks of this machine and of an etcd member differ by more than five seconds."
+        => "Synchronise both with NTP.";
+    PLAIN_HTTP = Warning "etcd-plain-http":
+        "etcd is reached without TLS. Anyone on the network can read and change every Secret."
+        => "Move the cluster to TLS with `kubeadm-etcd members enable-tls`.";
+    NO_CLIENT_AUTH = Warning "etcd-no-client-auth":
+        "etcd serves TLS, and asks for no client certificate. Anyone who can reach it can read and change every Secret."
+        => "Set `trusted-ca-file` and `client-cert-auth` on each member.";
+    DATA_PRESENT = Warning "etcd-data-present":
+        "etcd already holds keys under the API server's prefix, and this node is not part of a running cluster. \
+         `kubeadm reset` does not clear an external etcd, so a new cluster would start with the old one's objects."
+        => "For a new cluster, delete the prefix or use another `etcd-prefix`. For a restore, this is expected.";
+}

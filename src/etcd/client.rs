@@ -1,0 +1,252 @@
+//! etcd's gRPC calls, over one HTTP/2 connection to one member.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http::{HeaderMap, Request};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http2::{self, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use jiff::Timestamp;
+use prost::Message;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::time::{Instant, timeout};
+
+use super::connect::Stream;
+use super::messages::{self as wire, Member, MemberList, Nothing, Status};
+use super::{Credentials, Endpoint, Fault, Protocol, Stage, connect};
+
+/// gRPC's own default. A list of a hundred members takes 10 KiB.
+pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
+const FRAME_HEADER_BYTES: usize = 5;
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub user: String,
+    pub password: SecretString,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CallError {
+    #[error(transparent)]
+    Transport(#[from] Fault),
+    /// etcd answered with a gRPC status.
+    #[error("{message}")]
+    Refused { code: u32, message: String },
+}
+
+impl CallError {
+    /// etcd tells most of its errors apart by text alone.
+    pub fn says(&self, fragment: &str) -> bool {
+        matches!(self, Self::Refused { message, .. } if message.contains(fragment))
+    }
+
+    pub fn is_denied(&self) -> bool {
+        const PERMISSION_DENIED: u32 = 7;
+        const UNAUTHENTICATED: u32 = 16;
+        matches!(self, Self::Refused { code: PERMISSION_DENIED | UNAUTHENTICATED, .. })
+            || ["user name is empty", "user name not found", "authentication failed"].iter().any(|text| self.says(text))
+    }
+
+    pub fn is_unimplemented(&self) -> bool {
+        matches!(self, Self::Refused { code: 12, .. })
+    }
+}
+
+/// Cheap to clone; clones share the connection.
+#[derive(Clone, Debug)]
+pub struct Client {
+    sender: SendRequest<Full<Bytes>>,
+    endpoint: Endpoint,
+    token: Option<SecretString>,
+    /// For each call, and for each piece of a snapshot.
+    patience: Duration,
+}
+
+impl Client {
+    pub async fn connect(
+        endpoint: &Endpoint,
+        credentials: &Credentials,
+        patience: Duration,
+    ) -> Result<Self, CallError> {
+        let connection =
+            connect(endpoint, credentials, Protocol::Http2, Timestamp::now(), Instant::now() + patience).await;
+        Self::over(connection.stream?, endpoint, credentials, patience).await
+    }
+
+    pub(super) async fn over(
+        stream: Box<dyn Stream>,
+        endpoint: &Endpoint,
+        credentials: &Credentials,
+        patience: Duration,
+    ) -> Result<Self, CallError> {
+        let (sender, connection) =
+            http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.map_err(transport)?;
+        tokio::spawn(connection);
+        let mut client = Self { sender, endpoint: endpoint.clone(), token: None, patience };
+        if let Some(Login { user, password }) = &credentials.login {
+            let request =
+                wire::AuthenticateRequest { name: user.clone(), password: password.expose_secret().to_owned() };
+            match client.call::<wire::AuthenticateResponse>("Auth/Authenticate", request).await {
+                Ok(response) => client.token = Some(response.token.into()),
+                Err(error) if error.says("authentication is not enabled") => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(client)
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub async fn status(&self) -> Result<Status, CallError> {
+        self.call("Maintenance/Status", Nothing {}).await
+    }
+
+    /// This member's own view, which needs no quorum.
+    pub async fn members(&self) -> Result<MemberList, CallError> {
+        self.call("Cluster/MemberList", Nothing {}).await
+    }
+
+    /// A linearizable read, which succeeds only with a quorum.
+    pub async fn count_keys(&self, prefix: &str) -> Result<i64, CallError> {
+        let request = wire::RangeRequest { key: prefix.into(), range_end: end_of_prefix(prefix), count_only: true };
+        Ok(self.call::<wire::RangeResponse>("KV/Range", request).await?.count)
+    }
+
+    /// Whether etcd's auth lets `user`, who must be the caller, write the whole prefix. Nothing is written.
+    pub async fn may_write(&self, user: &str, prefix: &str) -> Result<bool, CallError> {
+        if self.call::<wire::AuthStatus>("Auth/AuthStatus", Nothing {}).await.is_ok_and(|status| !status.enabled) {
+            return Ok(true);
+        }
+        let roles = self.call::<wire::User>("Auth/UserGet", wire::NameRequest { name: user.to_owned() }).await?.roles;
+        let end = end_of_prefix(prefix);
+        for name in roles {
+            if name == "root" {
+                return Ok(true);
+            }
+            let role: wire::Role = self.call("Auth/RoleGet", wire::NameRequest { name }).await?;
+            let covers = |grant: &wire::Permission| {
+                grant.key.as_slice() <= prefix.as_bytes() && (grant.range_end == [0] || grant.range_end >= end)
+            };
+            if role.permissions.iter().any(|grant| grant.kind != 0 && covers(grant)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub async fn add_learner(&self, peer_urls: Vec<String>) -> Result<Member, CallError> {
+        let request = wire::MemberAddRequest { peer_urls, is_learner: true };
+        Ok(self.call::<wire::MemberAddResponse>("Cluster/MemberAdd", request).await?.member)
+    }
+
+    pub async fn set_peer_urls(&self, id: u64, peer_urls: Vec<String>) -> Result<(), CallError> {
+        self.change("Cluster/MemberUpdate", id, peer_urls).await
+    }
+
+    pub async fn promote(&self, id: u64) -> Result<(), CallError> {
+        self.change("Cluster/MemberPromote", id, Vec::new()).await
+    }
+
+    pub async fn remove(&self, id: u64) -> Result<(), CallError> {
+        self.change("Cluster/MemberRemove", id, Vec::new()).await
+    }
+
+    /// Only the leader takes this call.
+    pub async fn move_leader(&self, to: u64) -> Result<(), CallError> {
+        self.change("Maintenance/MoveLeader", to, Vec::new()).await
+    }
+
+    /// Hands over the database piece by piece. Its last 32 bytes are the SHA-256 of the rest.
+    pub async fn snapshot(&self, mut receive: impl FnMut(&[u8])) -> Result<(), CallError> {
+        self.stream("Maintenance/Snapshot", Nothing {}, |chunk: wire::SnapshotChunk| receive(&chunk.blob)).await
+    }
+
+    async fn change(&self, method: &str, id: u64, peer_urls: Vec<String>) -> Result<(), CallError> {
+        self.call(method, wire::MemberRequest { id, peer_urls }).await.map(|Nothing {}| ())
+    }
+
+    async fn call<Reply: Message + Default>(&self, method: &str, request: impl Message) -> Result<Reply, CallError> {
+        let mut reply = None;
+        timeout(self.patience, self.stream(method, request, |message| reply = Some(message))).await.map_err(late)??;
+        reply.ok_or_else(|| not_grpc("its gRPC answer is empty"))
+    }
+
+    async fn stream<Reply: Message + Default>(
+        &self,
+        method: &str,
+        message: impl Message,
+        mut receive: impl FnMut(Reply),
+    ) -> Result<(), CallError> {
+        let sent = timeout(self.patience, self.sender.clone().send_request(self.request(method, &message)?)).await;
+        let (head, mut body) = sent.map_err(late)?.map_err(transport)?.into_parts();
+        if !head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+            return Err(not_grpc(&format!("it answers a gRPC call with HTTP {}", head.status)));
+        }
+        let (mut pending, mut outcome) = (BytesMut::new(), grpc_status(&head.headers));
+        while let Some(frame) = timeout(self.patience, body.frame()).await.map_err(late)? {
+            let frame = frame.map_err(transport)?;
+            outcome = frame.trailers_ref().and_then(grpc_status).or(outcome);
+            pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            while let Some(message) = next_message(&mut pending)? {
+                receive(Reply::decode(message).map_err(|_| not_grpc("its gRPC answer is not etcd's"))?);
+            }
+        }
+        outcome.unwrap_or_else(|| Err(not_grpc("its gRPC answer has no status")))
+    }
+
+    fn request(&self, method: &str, message: &impl Message) -> Result<Request<Full<Bytes>>, CallError> {
+        let encoded = message.encode_to_vec();
+        let mut frame = vec![0];
+        frame.put_u32(u32::try_from(encoded.len()).unwrap_or(u32::MAX));
+        frame.extend(encoded);
+        let mut request = Request::post(format!("{}/etcdserverpb.{method}", self.endpoint))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers");
+        if let Some(token) = &self.token {
+            request = request.header("token", token.expose_secret());
+        }
+        request.body(Full::from(frame)).map_err(|error| not_grpc(&error.to_string()))
+    }
+}
+
+/// Takes one whole message off the front, if one has arrived.
+fn next_message(pending: &mut BytesMut) -> Result<Option<Bytes>, CallError> {
+    let Some(length) = pending.get(1..FRAME_HEADER_BYTES).map(|mut bytes| bytes.get_u32() as usize) else {
+        return Ok(None);
+    };
+    if length > MAX_RESPONSE_BYTES {
+        return Err(not_grpc(&format!("its answer is longer than the limit of {} MiB", MAX_RESPONSE_BYTES >> 20)));
+    }
+    let whole = FRAME_HEADER_BYTES + length;
+    Ok((pending.len() >= whole).then(|| pending.split_to(whole).split_off(FRAME_HEADER_BYTES).freeze()))
+}
+
+fn grpc_status(headers: &HeaderMap) -> Option<Result<(), CallError>> {
+    let text = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    Some(match text("grpc-status")?.parse().ok()? {
+        0 => Ok(()),
+        code => Err(CallError::Refused { code, message: text("grpc-message").unwrap_or_default() }),
+    })
+}
+
+fn end_of_prefix(prefix: &str) -> Vec<u8> {
+    let mut end = prefix.as_bytes().to_vec();
+    // UTF-8 has no byte 0xff, so the last byte can always be raised.
+    end.iter_mut().next_back().into_iter().for_each(|last| *last += 1);
+    end
+}
+
+fn transport(error: hyper::Error) -> CallError {
+    Fault::from_transport(&error).into()
+}
+
+fn late(_: tokio::time::error::Elapsed) -> CallError {
+    Fault::TimedOut(Stage::Answer).into()
+}
+
+fn not_grpc(what: &str) -> CallError {
+    Fault::NotEtcd(what.to_owned()).into()
+}

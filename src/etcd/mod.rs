@@ -1,0 +1,19 @@
+//! Talking to etcd: URLs, connections, gRPC calls, and the read-only probe.
+
+mod client;
+mod connect;
+mod endpoint;
+mod messages;
+mod probe;
+mod tls;
+mod version;
+mod web;
+
+pub use client::{CallError, Client, Login};
+pub use connect::{Connection, Fault, Protocol, Stage, connect, resolve};
+pub use endpoint::{CLIENT_PORT, Endpoint, EndpointError, Host, PEER_PORT, Scheme};
+pub use messages::{Alarm, Member, MemberList, Status};
+pub use probe::{Answer, PeerView, Probe, Prober, Read};
+pub use tls::{Credentials, Handshake, Identity};
+pub use version::Version;
+pub use web::Page;

@@ -1,0 +1,216 @@
+//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is judged here.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::web::{self, Page};
+use super::{
+    CallError, Client, Credentials, Endpoint, Fault, Handshake, Member, Protocol, Scheme, Stage, Status, connect,
+};
+
+/// An election takes about a second at etcd's default timing, and is not a lost quorum.
+const ELECTION_GRACE: Duration = Duration::from_millis(1500);
+const LEADER_POLL: Duration = Duration::from_millis(100);
+/// For the side questions to a server that has already answered, so that they cannot hold up the verdict.
+const SECOND_LOOK: Duration = Duration::from_millis(700);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Prober<'a> {
+    pub credentials: &'a Credentials,
+    /// The keys to read, such as `/registry/`.
+    pub prefix: &'a str,
+    /// For one endpoint, from name to read.
+    pub timeout: Duration,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub endpoint: Endpoint,
+    pub handshake: Handshake,
+    pub outcome: Result<Answer, Fault>,
+}
+
+/// What a server that speaks etcd's gRPC said.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// None if etcd's auth withholds it.
+    pub status: Option<Status>,
+    /// Empty from a learner, or if etcd's auth withholds it.
+    pub members: Vec<Member>,
+    pub read: Read,
+    /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
+    pub version_page: Option<Page>,
+}
+
+/// The outcome of a linearizable read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Read {
+    Keys(i64),
+    /// etcd's auth lets the caller read the prefix and not write it.
+    ReadOnly,
+    Denied(String),
+    NoLeader,
+    Learner,
+    /// The member names a leader, and the read did not return.
+    Stalled,
+    Failed(String),
+}
+
+/// What a peer port tells a caller that it accepts.
+#[derive(Clone, Debug, Default)]
+pub struct PeerView {
+    pub cluster_id: Option<u64>,
+    pub members: Vec<Member>,
+}
+
+impl Prober<'_> {
+    /// Probes all at once, so that dead endpoints cost one timeout together.
+    pub async fn probe_all<'e>(&self, endpoints: impl IntoIterator<Item = &'e Endpoint>) -> Vec<Probe> {
+        join_all(endpoints.into_iter().map(|endpoint| self.probe(endpoint))).await
+    }
+
+    pub async fn probe(&self, endpoint: &Endpoint) -> Probe {
+        let deadline = Instant::now() + self.timeout;
+        let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, deadline).await;
+        let asked = async {
+            self.ask(&Client::over(connection.stream?, endpoint, self.credentials, self.timeout).await?, deadline).await
+        };
+        let mut handshake = connection.handshake;
+        // The read keeps its own deadline, so that what was learnt before it is not lost.
+        let outcome = match timeout_at(deadline + SECOND_LOOK, asked)
+            .await
+            .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
+        {
+            Ok(answer) => Ok(answer),
+            Err(error) if error.is_denied() => Ok(Answer {
+                status: None,
+                members: Vec::new(),
+                read: Read::Denied(error.to_string()),
+                version_page: None,
+            }),
+            Err(CallError::Transport(fault)) => Err(self.look_closer(endpoint, fault, &mut handshake).await),
+            Err(refusal) => Err(Fault::NotEtcd(format!("it speaks gRPC, and answers etcd's calls with: {refusal}"))),
+        };
+        Probe { endpoint: endpoint.clone(), handshake, outcome }
+    }
+
+    /// GETs a path over HTTP/1.1.
+    pub async fn get(&self, endpoint: &Endpoint, path: &str) -> (Handshake, Result<Page, Fault>) {
+        self.get_by(endpoint, path, Instant::now() + self.timeout).await
+    }
+
+    /// Asks a peer port for its members.
+    pub async fn peer_view(&self, endpoint: &Endpoint) -> (Handshake, Result<PeerView, Fault>) {
+        let (handshake, page) = self.get(endpoint, "/members").await;
+        (handshake, page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))))
+    }
+
+    async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> (Handshake, Result<Page, Fault>) {
+        let connection = connect(endpoint, self.credentials, Protocol::Http1, self.now, deadline).await;
+        let page = async { web::get(connection.stream?, endpoint, path, deadline).await }.await;
+        (connection.handshake, page)
+    }
+
+    fn soon(&self) -> Instant {
+        Instant::now() + SECOND_LOOK.min(self.timeout)
+    }
+
+    async fn ask(&self, client: &Client, deadline: Instant) -> Result<Answer, CallError> {
+        let status = match timeout_at(deadline, client.status()).await.map_err(|_| Fault::TimedOut(Stage::Answer))? {
+            Err(error) if error.is_denied() => None,
+            other => Some(other?),
+        };
+        let read = async {
+            if status.as_ref().is_some_and(|status| status.is_learner) {
+                return Read::Learner;
+            }
+            tokio::select! {
+                read = self.read(client) => read,
+                verdict = watch_leader(client, deadline) => verdict,
+            }
+        };
+        let version = self.get_by(client.endpoint(), "/version", self.soon());
+        let (read, members, (_, page)) = tokio::join!(read, timeout_at(deadline, client.members()), version);
+        let members = members.ok().and_then(Result::ok).map(|list| list.members).unwrap_or_default();
+        Ok(Answer { status, members, read, version_page: page.ok() })
+    }
+
+    async fn read(&self, client: &Client) -> Read {
+        let keys = loop {
+            match client.count_keys(self.prefix).await {
+                Ok(keys) => break keys,
+                Err(error) if error.is_denied() => return Read::Denied(error.to_string()),
+                // The watch on the leader decides what these mean.
+                Err(error) if error.says("leader") || error.says("timed out") => sleep(LEADER_POLL).await,
+                Err(CallError::Transport(Fault::TimedOut(_))) => return Read::Stalled,
+                Err(error) => return Read::Failed(error.to_string()),
+            }
+        };
+        let leaf = self.credentials.identity.as_ref().and_then(|identity| identity.chain.first());
+        let login = self.credentials.login.as_ref().map(|login| &login.user);
+        match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
+            Some(user) if matches!(client.may_write(user, self.prefix).await, Ok(false)) => Read::ReadOnly,
+            _ => Read::Keys(keys),
+        }
+    }
+
+    /// gRPC failed. HTTP/1.1 and the other scheme often show why.
+    async fn look_closer(&self, endpoint: &Endpoint, fault: Fault, handshake: &mut Handshake) -> Fault {
+        if !matches!(
+            fault,
+            Fault::Closed | Fault::NotEtcd(_) | Fault::Tls(_) | Fault::ServesPlain | Fault::TimedOut(Stage::Answer)
+        ) {
+            return fault;
+        }
+        let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http { Scheme::Https } else { Scheme::Http });
+        let other_scheme = async {
+            // Nothing is sent in the clear to a server that has shown a certificate.
+            if handshake.served.is_empty() { Some(self.get_by(&flipped, "/members", self.soon()).await) } else { None }
+        };
+        let ((seen, page), other) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
+        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |(seen, page)| (seen, page.ok()));
+        if handshake.served.is_empty() {
+            *handshake = seen;
+        }
+        if let Some(view) = page.iter().chain(&other_page).find_map(PeerView::from_page) {
+            return Fault::PeerPort(view);
+        }
+        match (page, fault) {
+            _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => Fault::ServesTls,
+            (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => foreign(&page),
+            _ if endpoint.scheme == Scheme::Https && other_page.is_some() => Fault::ServesPlain,
+            (Err(closer @ (Fault::ClientRefused(_) | Fault::NotEtcd(_))), _) => closer,
+            (_, Fault::ServesPlain) => Fault::NotEtcd("it speaks neither TLS nor HTTP".to_owned()),
+            (_, fault) => fault,
+        }
+    }
+}
+
+/// Ends once the member has been without a leader for longer than an election takes, or at the deadline.
+async fn watch_leader(client: &Client, deadline: Instant) -> Read {
+    let (start, mut leaderless) = (Instant::now(), false);
+    let watch = async {
+        while !leaderless || start.elapsed() < ELECTION_GRACE {
+            sleep(LEADER_POLL).await;
+            leaderless = client.status().await.is_ok_and(|status| status.leader == 0);
+        }
+    };
+    let _ = timeout_at(deadline, watch).await;
+    if leaderless { Read::NoLeader } else { Read::Stalled }
+}
+
+fn foreign(page: &Page) -> Fault {
+    let server = page.header("server").map(|server| format!(" ({server})")).unwrap_or_default();
+    Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
+}
+
+impl PeerView {
+    fn from_page(page: &Page) -> Option<Self> {
+        let cluster_id = u64::from_str_radix(page.header("x-etcd-cluster-id")?, 16).ok();
+        Some(Self { cluster_id, members: serde_json::from_slice(&page.body).ok()? })
+    }
+}

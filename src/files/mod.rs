@@ -1,0 +1,11 @@
+//! The one place that reads and writes files.
+
+mod batch;
+mod lock;
+mod read;
+mod root;
+
+pub use batch::{Batch, Effect, Mode, WriteError, interrupted};
+pub use lock::{Lock, Patience};
+pub use read::{MAX_FILE_BYTES, ReadError, mode_of, read, read_if_present, read_named};
+pub use root::Root;

@@ -1,0 +1,72 @@
+//! Reading that can neither hang nor exhaust memory.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// Ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Each message continues a sentence that starts with the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("does not exist")]
+    Missing,
+    #[error("is a symbolic link to {}, which does not exist", .0.display())]
+    DanglingLink(PathBuf),
+    #[error("is {0}, not a regular file")]
+    NotAFile(&'static str),
+    #[error("is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)]
+    TooLarge,
+    #[error("cannot be read: {0}")]
+    Io(#[from] io::Error),
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
+    let kind = match fs::metadata(path) {
+        Ok(metadata) => metadata.file_type(),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Err(fs::read_link(path).map_or(ReadError::Missing, ReadError::DanglingLink));
+        }
+        Err(error) => return Err(error.into()),
+    };
+    if kind.is_file() {
+        return read_limited(File::open(path)?);
+    }
+    Err(ReadError::NotAFile(match kind {
+        _ if kind.is_dir() => "a directory",
+        _ if kind.is_fifo() => "a named pipe (FIFO)",
+        _ if kind.is_socket() => "a socket",
+        _ => "a device",
+    }))
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, ReadError> {
+    match read(path) {
+        Err(ReadError::Missing) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads a file named on the command line, which may also be `-` or a shell's `<(command)`.
+pub fn read_named(path: &Path) -> Result<Vec<u8>, ReadError> {
+    if path == Path::new("-") || path == Path::new("/dev/stdin") {
+        read_limited(io::stdin())
+    } else if path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") {
+        read_limited(File::open(path)?)
+    } else {
+        read(path)
+    }
+}
+
+/// The permission bits.
+pub fn mode_of(path: &Path) -> Option<u32> {
+    Some(fs::metadata(path).ok()?.permissions().mode() & 0o777)
+}
+
+fn read_limited(reader: impl Read) -> Result<Vec<u8>, ReadError> {
+    let mut bytes = Vec::new();
+    let length = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if length as u64 > MAX_FILE_BYTES { Err(ReadError::TooLarge) } else { Ok(bytes) }
+}

@@ -1,0 +1,20 @@
+//! A companion to kubeadm for clusters whose etcd is external.
+//!
+//! The interface is the command line. The library exports only its entry point.
+#![deny(missing_docs)]
+#![allow(dead_code, unused_imports)]
+
+mod checks;
+mod cli;
+mod codes;
+mod context;
+mod etcd;
+mod files;
+mod input;
+mod members;
+mod pki;
+mod report;
+mod words;
+mod yaml;
+
+pub use cli::run;

@@ -1,0 +1,5 @@
+//! The `kubeadm-etcd` program.
+
+fn main() -> std::process::ExitCode {
+    kubeadm_etcd::run()
+}

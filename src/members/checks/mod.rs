@@ -1,0 +1,1 @@
+//! Rules for members' settings, certificates and running state.

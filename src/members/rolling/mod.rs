@@ -1,0 +1,1 @@
+//! Changes to a running cluster, one member at a time.

@@ -1,0 +1,1 @@
+//! A member's settings, read as their real reader would.

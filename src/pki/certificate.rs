@@ -1,0 +1,223 @@
+//! An X.509 certificate, parsed once into what Go looks at.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
+
+use super::constraints::NameConstraints;
+use super::signature::{Scheme, SignatureError};
+use super::{Name, PublicKey};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum San {
+    Dns(String),
+    Ip(IpAddr),
+    Email(String),
+    Uri(String),
+}
+
+impl San {
+    /// The SAN for a host name or address.
+    pub fn for_host(host: &str) -> Self {
+        host.parse().map_or_else(|_| Self::Dns(host.to_ascii_lowercase()), |ip: IpAddr| Self::Ip(ip.to_canonical()))
+    }
+
+    /// Whether a certificate with this SAN is valid for `wanted`.
+    pub fn covers(&self, wanted: &Self) -> bool {
+        let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else { return self == wanted };
+        let host = host.strip_suffix('.').unwrap_or(host);
+        let by_wildcard = pattern.strip_prefix("*.").zip(host.split_once('.'));
+        pattern.eq_ignore_ascii_case(host)
+            || by_wildcard.is_some_and(|(suffix, (label, rest))| !label.is_empty() && suffix.eq_ignore_ascii_case(rest))
+    }
+}
+
+impl fmt::Display for San {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dns(name) => write!(f, "DNS:{name}"),
+            Self::Ip(address) => write!(f, "IP:{address}"),
+            Self::Email(address) => write!(f, "email:{address}"),
+            Self::Uri(uri) => write!(f, "URI:{uri}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Server,
+    Client,
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Server => "serverAuth",
+            Self::Client => "clientAuth",
+        })
+    }
+}
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Certificate(Arc<Fields>);
+
+#[derive(Debug)]
+pub struct Fields {
+    pub der: Vec<u8>,
+    pub subject: Name,
+    pub issuer: Name,
+    pub public_key: PublicKey,
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+    pub sans: Vec<San>,
+    /// None if every usage is allowed.
+    pub usages: Option<Vec<Usage>>,
+    /// Basic constraints say CA:TRUE.
+    pub is_ca: bool,
+    pub(super) is_version_3: bool,
+    pub(super) path_length: Option<u32>,
+    /// False if key usage is present without keyCertSign.
+    pub(super) may_sign_certificates: bool,
+    pub(super) key_id: Option<Vec<u8>>,
+    pub(super) name_constraints: NameConstraints,
+    pub(super) unhandled_critical: Option<String>,
+    signed_part: Vec<u8>,
+    signature: Vec<u8>,
+    scheme: Result<Scheme, SignatureError>,
+}
+
+impl Deref for Certificate {
+    type Target = Fields;
+
+    fn deref(&self) -> &Fields {
+        &self.0
+    }
+}
+
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        self.der == other.der
+    }
+}
+
+impl Eq for Certificate {}
+
+impl Certificate {
+    pub fn from_der(der: &[u8]) -> Result<Self, String> {
+        let (rest, parsed) = X509Certificate::from_der(der).map_err(|error| error.to_string())?;
+        if !rest.is_empty() {
+            return Err("data follows the certificate".to_owned());
+        }
+        if parsed.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
+            return Err("its serial number is negative, which Go refuses from 1.23 on".to_owned());
+        }
+        parsed.extensions_map().map_err(|_| "an extension stands twice")?;
+        let time = |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
+        let mut fields = Fields {
+            der: der.to_vec(),
+            subject: Name::from_parsed(parsed.subject()),
+            issuer: Name::from_parsed(parsed.issuer()),
+            public_key: PublicKey::from_parsed(parsed.public_key()),
+            not_before: time(parsed.validity().not_before),
+            not_after: time(parsed.validity().not_after),
+            sans: Vec::new(),
+            usages: None,
+            is_ca: false,
+            is_version_3: parsed.version() == X509Version::V3,
+            path_length: None,
+            may_sign_certificates: true,
+            key_id: None,
+            name_constraints: NameConstraints::default(),
+            unhandled_critical: None,
+            signed_part: parsed.tbs_certificate.as_ref().to_vec(),
+            signature: parsed.signature_value.data.to_vec(),
+            scheme: Scheme::of_certificate(&parsed.signature_algorithm),
+        };
+        for extension in parsed.extensions() {
+            if !fields.take_in(extension.parsed_extension()) && extension.critical {
+                fields.unhandled_critical = Some(extension.oid.to_id_string());
+            }
+        }
+        Ok(Self(Arc::new(fields)))
+    }
+
+    pub fn pem(&self) -> String {
+        super::pem::encode("CERTIFICATE", &self.der)
+    }
+
+    /// Whether the SANs cover a host. As in Go, the common name does not count.
+    pub fn covers(&self, wanted: &San) -> bool {
+        self.sans.iter().any(|san| san.covers(wanted))
+    }
+
+    pub fn allows(&self, usage: Usage) -> bool {
+        self.usages.as_ref().is_none_or(|usages| usages.contains(&usage))
+    }
+
+    pub fn is_self_issued(&self) -> bool {
+        self.subject == self.issuer
+    }
+
+    /// Whether Go lets this certificate sign others when it is the trust anchor.
+    pub fn can_be_root(&self) -> bool {
+        (self.is_ca || !self.is_version_3) && self.may_sign_certificates
+    }
+
+    pub(super) fn check_signature(&self, issuer: &Self) -> Result<(), SignatureError> {
+        self.scheme.clone()?.verify(&issuer.public_key, &self.signed_part, &self.signature)
+    }
+}
+
+impl Fields {
+    /// Returns whether Go understands the extension.
+    fn take_in(&mut self, extension: &ParsedExtension) -> bool {
+        match extension {
+            ParsedExtension::BasicConstraints(constraints) => {
+                (self.is_ca, self.path_length) = (constraints.ca, constraints.path_len_constraint);
+            }
+            ParsedExtension::KeyUsage(usage) => self.may_sign_certificates = usage.flags == 0 || usage.key_cert_sign(),
+            ParsedExtension::ExtendedKeyUsage(usage) if !usage.any => {
+                let listed = [(usage.server_auth, Usage::Server), (usage.client_auth, Usage::Client)];
+                self.usages = Some(listed.into_iter().filter_map(|(listed, usage)| listed.then_some(usage)).collect());
+            }
+            ParsedExtension::SubjectAlternativeName(names) => {
+                self.sans = names.general_names.iter().filter_map(san).collect();
+                return !self.sans.is_empty();
+            }
+            ParsedExtension::SubjectKeyIdentifier(id) => self.key_id = Some(id.0.to_vec()),
+            ParsedExtension::NameConstraints(constraints) => {
+                self.name_constraints = NameConstraints::from_parsed(constraints);
+                return self.name_constraints.all_understood;
+            }
+            ParsedExtension::ExtendedKeyUsage(_)
+            | ParsedExtension::AuthorityKeyIdentifier(_)
+            | ParsedExtension::AuthorityInfoAccess(_)
+            | ParsedExtension::CertificatePolicies(_)
+            | ParsedExtension::CRLDistributionPoints(_)
+            | ParsedExtension::InhibitAnyPolicy(_)
+            | ParsedExtension::PolicyConstraints(_)
+            | ParsedExtension::PolicyMappings(_) => {}
+            _ => return false,
+        }
+        true
+    }
+}
+
+fn san(name: &GeneralName) -> Option<San> {
+    match name {
+        GeneralName::DNSName(name) => Some(San::Dns((*name).to_owned())),
+        GeneralName::RFC822Name(address) => Some(San::Email((*address).to_owned())),
+        GeneralName::URI(uri) => Some(San::Uri((*uri).to_owned())),
+        GeneralName::IPAddress(bytes) => ip_address(bytes).map(|ip| San::Ip(ip.to_canonical())),
+        _ => None,
+    }
+}
+
+pub(super) fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+}

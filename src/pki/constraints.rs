@@ -1,0 +1,84 @@
+//! A CA's name constraints.
+
+use ipnet::IpNet;
+use x509_parser::extensions::{self, GeneralName, GeneralSubtree};
+
+use super::San;
+use super::certificate::ip_address;
+
+#[derive(Debug, Default)]
+pub(super) struct NameConstraints {
+    permitted: Vec<Subtree>,
+    excluded: Vec<Subtree>,
+    /// Go knows four kinds of name, and refuses a critical extension that lists another.
+    pub(super) all_understood: bool,
+}
+
+#[derive(Debug)]
+enum Subtree {
+    Dns(String),
+    Ip(IpNet),
+    Email(String),
+    Uri(String),
+}
+
+impl NameConstraints {
+    pub(super) fn from_parsed(parsed: &extensions::NameConstraints) -> Self {
+        let read = |list: &Option<Vec<GeneralSubtree>>| list.iter().flatten().map(Subtree::read).collect::<Vec<_>>();
+        let (permitted, excluded) = (read(&parsed.permitted_subtrees), read(&parsed.excluded_subtrees));
+        Self {
+            all_understood: permitted.iter().chain(&excluded).all(Option::is_some),
+            permitted: permitted.into_iter().flatten().collect(),
+            excluded: excluded.into_iter().flatten().collect(),
+        }
+    }
+
+    pub(super) fn allow(&self, san: &San) -> bool {
+        let mut permitted = self.permitted.iter().filter_map(|subtree| subtree.contains(san)).peekable();
+        let is_excluded = |subtree: &Subtree| match subtree {
+            // A wildcard may not reach an excluded name either.
+            Subtree::Dns(name) if san.covers(&San::Dns(name.clone())) => true,
+            _ => subtree.contains(san) == Some(true),
+        };
+        (permitted.peek().is_none() || permitted.any(|inside| inside)) && !self.excluded.iter().any(is_excluded)
+    }
+}
+
+impl Subtree {
+    fn read(subtree: &GeneralSubtree) -> Option<Self> {
+        match subtree.base {
+            GeneralName::DNSName(name) => Some(Self::Dns(name.to_owned())),
+            GeneralName::RFC822Name(address) => Some(Self::Email(address.to_owned())),
+            GeneralName::URI(host) => Some(Self::Uri(host.to_owned())),
+            GeneralName::IPAddress(bytes) => {
+                let (address, mask) = bytes.split_at(bytes.len() / 2);
+                IpNet::with_netmask(ip_address(address)?, ip_address(mask)?).ok().map(Self::Ip)
+            }
+            _ => None,
+        }
+    }
+
+    /// None if the subtree is about another kind of name.
+    fn contains(&self, san: &San) -> Option<bool> {
+        Some(match (self, san) {
+            (Self::Dns(domain), San::Dns(name)) => is_within(name, domain),
+            (Self::Ip(network), San::Ip(address)) => network.contains(address),
+            (Self::Email(mailbox), San::Email(address)) if mailbox.contains('@') => mailbox == address,
+            (Self::Email(domain), San::Email(address)) => is_within(address.rsplit('@').next()?, domain),
+            (Self::Uri(domain), San::Uri(uri)) => {
+                uri.parse::<http::Uri>().is_ok_and(|uri| uri.host().is_some_and(|host| is_within(host, domain)))
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// A leading dot leaves out the domain itself.
+fn is_within(name: &str, domain: &str) -> bool {
+    let (name, domain) = (name.to_ascii_lowercase(), domain.to_ascii_lowercase());
+    domain.is_empty()
+        || name.strip_suffix(&domain).is_some_and(|head| match domain.starts_with('.') {
+            true => !head.is_empty(),
+            false => head.is_empty() || head.ends_with('.'),
+        })
+}

@@ -1,0 +1,34 @@
+//! Certificates and keys: load, verify by the rules of Go's `crypto/x509`, and issue.
+
+mod certificate;
+mod constraints;
+mod issue;
+mod key;
+mod name;
+mod pem;
+mod signature;
+mod verify;
+
+pub use certificate::{Certificate, San, Usage};
+pub use issue::{Authority, IssueError, Profile, Validity, signing_request};
+pub use key::{Algorithm, KeyKind, PrivateKey, PublicKey, generate_keys};
+pub use name::Name;
+pub use pem::{LoadError, bundle, load_ca_bundle, load_certificates, load_private_key, load_public_keys};
+pub use signature::{Hash, Scheme, SignatureError};
+pub use verify::{ChainFault, MAX_CHAIN_LENGTH, Problem, Verdict, verify};
+
+use aws_lc_rs::rand;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the system's random number generator failed")]
+pub struct NoRandomness;
+
+pub fn random_bytes<const LENGTH: usize>() -> Result<[u8; LENGTH], NoRandomness> {
+    let mut bytes = [0; LENGTH];
+    rand::fill(&mut bytes).map_err(|_| NoRandomness)?;
+    Ok(bytes)
+}
+
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+}

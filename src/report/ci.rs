@@ -1,0 +1,129 @@
+//! Reports for CI systems: JUnit XML, SARIF 2.1.0 and GitHub's workflow commands.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Finding, Report, Severity, printable};
+
+const TOOL: &str = env!("CARGO_PKG_NAME");
+
+fn with_fix(finding: &Finding) -> String {
+    let waiver = if finding.allowed { "\nwaived by --allow" } else { "" };
+    format!("{}\nfix: {}{waiver}", printable(&finding.message), printable(&finding.fix))
+}
+
+fn xml(text: &str) -> String {
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    let escapes = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\n', "&#10;")];
+    escapes.iter().fold(lines.join("\n"), |text, (raw, escaped)| text.replace(*raw, escaped))
+}
+
+pub(super) fn junit(report: &Report) -> String {
+    let case = |class: &str, name: &str, body: &str| {
+        format!("    <testcase classname=\"{}\" name=\"{}\" time=\"0\">{body}</testcase>\n", xml(class), xml(name))
+    };
+    let mut cases = Vec::new();
+    for finding in &report.findings {
+        let (code, text) = (finding.code.name, xml(&with_fix(finding)));
+        let body = if report.fails(finding) {
+            format!("<failure type=\"{code}\" message=\"{}\">{text}</failure>", xml(&finding.message))
+        } else {
+            format!("<system-out>{}: {text}</system-out>", finding.severity.name())
+        };
+        cases.push(match &finding.location {
+            Some(location) => case(location.file(), &format!("{code} at {location}"), &body),
+            None => case(TOOL, code, &body),
+        });
+    }
+    let has_findings = |input: &str| report.findings.iter().flat_map(|f| &f.location).any(|at| at.file() == input);
+    cases.extend(report.inputs.iter().filter(|input| !has_findings(input)).map(|input| case(input, "no findings", "")));
+    cases.extend(report.passed.iter().map(|passed| case(TOOL, passed, "")));
+    for skipped in &report.skipped {
+        cases.push(case(TOOL, &skipped.check, &format!("<skipped message=\"{}\"/>", xml(&skipped.reason))));
+    }
+    let failures = report.findings.iter().filter(|finding| report.fails(finding)).count();
+    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\"", cases.len());
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  \
+         <testsuite name=\"{TOOL}\" {counts} skipped=\"{}\" time=\"0\">\n{}  </testsuite>\n</testsuites>\n",
+        report.skipped.len(),
+        cases.concat()
+    )
+}
+
+pub(super) fn sarif(report: &Report) -> String {
+    let codes: BTreeMap<_, _> = report.findings.iter().map(|finding| (finding.code.name, finding.code)).collect();
+    let rules: Vec<_> = codes
+        .values()
+        .map(|code| {
+            json!({
+                "id": code.name,
+                "fullDescription": {"text": code.meaning},
+                "help": {"text": code.remedy},
+                "defaultConfiguration": {"level": code.severity},
+            })
+        })
+        .collect();
+    let skipped: Vec<_> = report
+        .skipped
+        .iter()
+        .map(|skip| json!({"level": "note", "message": {"text": format!("skipped {}: {}", skip.check, skip.reason)}}))
+        .collect();
+    let run = json!({
+        "tool": {"driver": {"name": TOOL, "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": skipped}],
+        "columnKind": "unicodeCodePoints",
+        "results": report.findings.iter().map(sarif_result).collect::<Vec<_>>(),
+    });
+    let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+    format!("{:#}\n", json!({"$schema": schema, "version": "2.1.0", "runs": [run]}))
+}
+
+fn sarif_result(finding: &Finding) -> Value {
+    let locations = finding.location.iter().map(|location| {
+        let mut physical = json!({"artifactLocation": {"uri": uri(location.file())}});
+        if let Some(position) = location.position() {
+            physical["region"] = json!({"startLine": position.line, "startColumn": position.column});
+        }
+        json!({"physicalLocation": physical})
+    });
+    // In a SARIF message, square brackets start a link.
+    let text = with_fix(finding).replace('[', "\\[").replace(']', "\\]");
+    json!({
+        "ruleId": finding.code.name,
+        "level": finding.severity,
+        "message": {"text": text},
+        "locations": locations.collect::<Vec<_>>(),
+    })
+}
+
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| {
+        let plain = byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
+        if plain { char::from(byte).to_string() } else { format!("%{byte:02X}") }
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    scheme.to_owned() + &path.trim_start_matches("./").bytes().map(encode).collect::<String>()
+}
+
+pub(super) fn github(report: &Report) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\n', "%0A");
+    let property = |text: &str| data(&printable(text)).replace(':', "%3A").replace(',', "%2C");
+    let mut output = String::new();
+    for finding in &report.findings {
+        let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
+        let mut properties = Vec::new();
+        if let Some(location) = &finding.location {
+            properties.push(format!("file={}", property(location.file())));
+            properties.extend(location.position().map(|at| format!("line={},col={}", at.line, at.column)));
+        }
+        properties.push(format!("title={}", finding.code.name));
+        output += &format!("::{level} {}::{}\n", properties.join(","), data(&with_fix(finding)));
+    }
+    for skipped in &report.skipped {
+        output +=
+            &format!("::debug::skipped {}\n", data(&printable(&format!("{}: {}", skipped.check, skipped.reason))));
+    }
+    output
+}

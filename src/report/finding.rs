@@ -1,0 +1,80 @@
+//! One thing that a command has to say: its cause, its place and its fix.
+
+use serde::Serialize;
+
+use super::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It will not work, or data is at risk.
+    Error,
+    Warning,
+    Note,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+/// A kind of finding, with the text that `explain` prints.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Code {
+    #[serde(rename = "code")]
+    pub name: &'static str,
+    /// The usual severity. A finding may differ where the evidence does.
+    pub severity: Severity,
+    pub meaning: &'static str,
+    pub remedy: &'static str,
+}
+
+impl Code {
+    pub fn finding(&'static self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding {
+            code: self,
+            severity: self.severity,
+            message: message.into(),
+            fix: fix.into(),
+            location: None,
+            allowed: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Finding {
+    pub code: &'static Code,
+    pub severity: Severity,
+    pub message: String,
+    pub fix: String,
+    pub location: Option<Location>,
+    /// Waived by `--allow`.
+    pub allowed: bool,
+}
+
+impl Finding {
+    pub fn at(mut self, location: &Location) -> Self {
+        self.location = Some(location.clone());
+        self
+    }
+
+    pub fn with_severity(mut self, severity: Severity) -> Self {
+        self.severity = severity;
+        self
+    }
+
+    pub fn is(&self, code: &Code) -> bool {
+        self.code.name == code.name
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}

@@ -1,0 +1,62 @@
+//! What a command is doing now, on standard error.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write, stderr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::printable;
+
+static VERBOSE: AtomicBool = AtomicBool::new(false);
+
+pub fn set_verbose(verbose: bool) {
+    VERBOSE.store(verbose, Ordering::Relaxed);
+}
+
+/// A step of a long procedure. Always shown.
+pub fn step(text: impl Display) {
+    // A closed standard error must not stop the work.
+    let _ = writeln!(stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Shown under `-v`.
+pub fn detail(text: impl Display) {
+    if VERBOSE.load(Ordering::Relaxed) {
+        step(text);
+    }
+}
+
+/// Shows a running count of seconds on a terminal, until dropped. Quick work shows nothing.
+#[must_use]
+pub struct Waiting(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+pub fn waiting(what: impl Display) -> Waiting {
+    const TICK: Duration = Duration::from_millis(500);
+    detail(&what);
+    if !stderr().is_terminal() {
+        return Waiting(None);
+    }
+    let (what, start) = (printable(&what.to_string()).into_owned(), Instant::now());
+    let (stop, stopped) = mpsc::channel();
+    let ticker = thread::Builder::new().spawn(move || {
+        let mut shown = false;
+        while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            shown = write!(stderr(), "\r{what} ({} s)", start.elapsed().as_secs()).is_ok();
+        }
+        if shown {
+            let _ = write!(stderr(), "\r\x1b[K");
+        }
+    });
+    Waiting(ticker.ok().map(|ticker| (stop, ticker)))
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        if let Some((stop, ticker)) = self.0.take() {
+            drop(stop);
+            let _ = ticker.join();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Real etcd clusters on loopback.
+
+use std::process::Command;
+
+use super::{Ca, Lab, Leaf, Pair, Process, Run, free_port, tool, wait_until};
+
+/// What the members serve on both ports, and whom they trust.
+#[derive(Clone)]
+pub struct EtcdTls {
+    pub server: Pair,
+    /// None for an etcd that asks for no client certificate.
+    pub trusted: Option<String>,
+}
+
+impl EtcdTls {
+    pub fn mutual(ca: &Ca) -> Self {
+        Self { server: ca.issue(Leaf::server(&["127.0.0.1", "localhost"])), trusted: Some(ca.pem().to_owned()) }
+    }
+}
+
+#[derive(Clone)]
+pub struct EtcdSpec {
+    pub size: usize,
+    pub release: &'static str,
+    pub tls: Option<EtcdTls>,
+    /// More flags for every member.
+    pub flags: String,
+}
+
+impl EtcdSpec {
+    pub fn plain(size: usize) -> Self {
+        Self { size, release: "3.5", tls: None, flags: String::new() }
+    }
+
+    pub fn mutual(ca: &Ca, size: usize) -> Self {
+        Self { tls: Some(EtcdTls::mutual(ca)), ..Self::plain(size) }
+    }
+
+    /// Returns once every member serves.
+    pub fn start(self, lab: &Lab) -> Etcd {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let urls = || (0..self.size).map(|_| format!("{scheme}://127.0.0.1:{}", free_port())).collect::<Vec<_>>();
+        let mut etcd = Etcd { clients: urls(), peers: urls(), processes: Vec::new(), spec: self };
+        etcd.processes = (0..etcd.spec.size).map(|index| Some(etcd.spawn(lab, index, "new"))).collect();
+        (0..etcd.spec.size).for_each(|index| etcd.wait_for(index));
+        etcd
+    }
+}
+
+pub struct Etcd {
+    pub clients: Vec<String>,
+    pub peers: Vec<String>,
+    processes: Vec<Option<Process>>,
+    spec: EtcdSpec,
+}
+
+impl Etcd {
+    /// Flags that make a test's etcd quick to start.
+    pub const QUICK: &str = "--heartbeat-interval=50 --election-timeout=500";
+
+    fn folder(&self) -> String {
+        format!("etcd-{}", self.clients[0].rsplit(':').next().unwrap())
+    }
+
+    fn spawn(&self, lab: &Lab, index: usize, state: &str) -> Process {
+        let (folder, client, peer) = (self.folder(), &self.clients[index], &self.peers[index]);
+        let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
+        let mut flags = format!(
+            "--name m{index} --data-dir {folder}/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster {} \
+             --initial-cluster-state {state} {} {}",
+            cluster.join(","),
+            Self::QUICK,
+            self.spec.flags,
+        );
+        if self.spec.release != "3.4" {
+            flags += " --unsafe-no-fsync";
+        }
+        if let Some(tls) = &self.spec.tls {
+            // One folder a member, so that no file is rewritten under a running one.
+            let (certificate, key) = tls.server.write(lab, &format!("{folder}/tls{index}/server"));
+            flags += &format!(
+                " --cert-file {certificate} --key-file {key} --peer-cert-file {certificate} --peer-key-file {key}"
+            );
+            if let Some(trusted) = &tls.trusted {
+                let file = lab.write(&format!("{folder}/tls{index}/ca.crt"), trusted);
+                flags += &format!(
+                    " --client-cert-auth --trusted-ca-file {file} --peer-client-cert-auth --peer-trusted-ca-file {file}"
+                );
+            }
+        }
+        let mut command = lab.command(tool(&format!("etcd-{}", self.spec.release), "etcd"), &flags);
+        Process::spawn(&mut command, lab.path(format!("{folder}-m{index}.log")))
+    }
+
+    fn wait_for(&mut self, index: usize) {
+        let process = self.processes[index].as_mut().unwrap();
+        wait_until("etcd serves", || {
+            assert!(!process.has_exited(), "etcd ended");
+            process.log().contains("serving client traffic") || process.log().contains("client requests on")
+        });
+    }
+
+    pub fn stop(&mut self, index: usize) {
+        self.processes[index] = None;
+    }
+
+    /// Adds and starts a learner, and returns its client URL.
+    pub fn add_learner(&mut self, lab: &Lab) -> String {
+        let scheme = self.clients[0].split(':').next().unwrap().to_owned();
+        let (index, url) = (self.peers.len(), || format!("{scheme}://127.0.0.1:{}", free_port()));
+        let add = format!("member add m{index} --learner --peer-urls {}", {
+            self.peers.push(url());
+            &self.peers[index]
+        });
+        wait_until("etcd takes a learner", || self.etcdctl(lab, &add).status == Some(0));
+        self.clients.push(url());
+        self.processes.push(Some(self.spawn(lab, index, "existing")));
+        self.wait_for(index);
+        self.clients[index].clone()
+    }
+
+    /// Real etcdctl against the first member, with the members' own certificate.
+    pub fn etcdctl(&self, lab: &Lab, arguments: &str) -> Run {
+        let tls = format!("{}/tls0", self.folder());
+        let files = format!("--cacert {tls}/ca.crt --cert {tls}/server.crt --key {tls}/server.key");
+        let files = if self.spec.tls.is_some() { &files } else { "" };
+        Run::of(&mut Self::etcdctl_command(lab, &format!("--endpoints {} {files} {arguments}", self.clients[0])))
+    }
+
+    pub fn etcdctl_command(lab: &Lab, arguments: &str) -> Command {
+        lab.command(tool("etcd-3.5", "etcdctl"), arguments)
+    }
+}

@@ -1,0 +1,116 @@
+//! Certificates for tests, made at run time and without the product's code.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, SignatureAlgorithm,
+};
+use time::{Duration, OffsetDateTime};
+
+use super::Lab;
+
+/// A time counted from now.
+pub fn days(count: i64) -> OffsetDateTime {
+    OffsetDateTime::now_utc() + Duration::days(count)
+}
+
+/// A certificate and its key, as PEM.
+#[derive(Clone)]
+pub struct Pair {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Pair {
+    /// Writes `STEM.crt` and `STEM.key`, and returns their absolute paths.
+    pub fn write(&self, lab: &Lab, stem: &str) -> (String, String) {
+        (lab.write(&format!("{stem}.crt"), &self.certificate), lab.write(&format!("{stem}.key"), &self.key))
+    }
+
+    /// With an intermediate appended to the certificate.
+    pub fn followed_by(self, intermediate: &Ca) -> Self {
+        Self { certificate: self.certificate + &intermediate.pair.certificate, ..self }
+    }
+}
+
+/// A certificate to be.
+#[derive(Clone)]
+pub struct Leaf {
+    parameters: CertificateParams,
+    algorithm: &'static SignatureAlgorithm,
+}
+
+impl Leaf {
+    fn named(common_name: &str, sans: &[&str], usages: Vec<ExtendedKeyUsagePurpose>) -> Self {
+        let mut parameters =
+            CertificateParams::new(sans.iter().map(|san| (*san).to_owned()).collect::<Vec<_>>()).unwrap();
+        parameters.distinguished_name = DistinguishedName::new();
+        parameters.distinguished_name.push(DnType::CommonName, common_name);
+        (parameters.not_before, parameters.not_after) = (days(-1), days(365));
+        parameters.extended_key_usages = usages;
+        Self { parameters, algorithm: &rcgen::PKCS_ECDSA_P256_SHA256 }
+    }
+
+    pub fn client(common_name: &str) -> Self {
+        Self::named(common_name, &[], vec![ExtendedKeyUsagePurpose::ClientAuth])
+    }
+
+    /// With both usages, as an etcd member needs.
+    pub fn server(sans: &[&str]) -> Self {
+        Self::named("member", sans, vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
+    }
+
+    pub fn authority(common_name: &str) -> Self {
+        Self::named(common_name, &[], Vec::new()).valid(-30, 3650).with(|parameters| {
+            parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
+        })
+    }
+
+    /// In days from now.
+    pub fn valid(self, from: i64, until: i64) -> Self {
+        self.with(|parameters| (parameters.not_before, parameters.not_after) = (days(from), days(until)))
+    }
+
+    pub fn usages(self, usages: &[ExtendedKeyUsagePurpose]) -> Self {
+        self.with(|parameters| parameters.extended_key_usages = usages.to_vec())
+    }
+
+    pub fn key(self, algorithm: &'static SignatureAlgorithm) -> Self {
+        Self { algorithm, ..self }
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut CertificateParams)) -> Self {
+        change(&mut self.parameters);
+        self
+    }
+
+    /// Self-signed unless a signer is given.
+    pub fn signed_by(self, signer: Option<&Ca>) -> Ca {
+        let key = KeyPair::generate_for(self.algorithm).unwrap();
+        let certificate = match signer {
+            Some(ca) => self.parameters.signed_by(&key, &ca.issuer),
+            None => self.parameters.self_signed(&key),
+        };
+        let pair = Pair { certificate: certificate.unwrap().pem(), key: key.serialize_pem() };
+        Ca { pair, issuer: Issuer::new(self.parameters, key) }
+    }
+}
+
+pub struct Ca {
+    pub pair: Pair,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Ca {
+    pub fn new(common_name: &str) -> Self {
+        Leaf::authority(common_name).signed_by(None)
+    }
+
+    pub fn pem(&self) -> &str {
+        &self.pair.certificate
+    }
+
+    pub fn issue(&self, leaf: Leaf) -> Pair {
+        leaf.signed_by(Some(self)).pair
+    }
+}

@@ -1,0 +1,2 @@
+mod cluster_folder;
+mod member_settings;

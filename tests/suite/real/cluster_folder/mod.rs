@@ -1,0 +1,1 @@
+//! Cluster folders and rolling changes.

@@ -1,0 +1,1 @@
+//! `members check`, `endpoints` and `status`.
