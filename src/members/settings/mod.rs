@@ -1,1 +1,92 @@
-//! A member's settings, read as their real reader would.
+//! Reads a member's settings as the program that starts it would, and then as etcd would.
+
+mod assignments;
+mod catalog;
+mod compose;
+mod config_file;
+mod documents;
+mod dotenv;
+mod effective;
+mod env_file;
+mod form;
+mod launch;
+mod mangling;
+mod pod;
+mod precedence;
+mod reading;
+mod runtime;
+mod shell;
+mod unit;
+mod unit_syntax;
+mod unit_tree;
+mod urls;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use assignments::Word;
+pub use catalog::{Kind, Release, Side, variable_name};
+pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
+pub use form::Form;
+pub use reading::{read, read_all, read_text};
+pub use runtime::{Runtime, Storage};
+pub use urls::{Peer, parse_cluster, parse_urls};
+
+use crate::files::Root;
+use crate::report::{Finding, Located, Location};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// A shell sources the files of variables; systemd does not read them.
+    pub shell: bool,
+    /// None means the image's release, or else 3.5.
+    pub release: Option<Release>,
+}
+
+/// One etcd process, as its files describe it.
+#[derive(Clone, Debug)]
+pub struct MemberConfig {
+    /// The file that was named.
+    pub path: PathBuf,
+    pub form: Form,
+    /// The file, or the service or container in it.
+    pub home: Location,
+    /// What etcd really gets.
+    pub effective: Settings,
+    /// What it would get with the dropped, mangled and misspelt lines mended.
+    pub intended: Settings,
+    /// What went wrong between the files and the settings, causes first.
+    pub findings: Vec<Finding>,
+    /// The sources that may give more settings, each with the reason why it was not read.
+    pub unread: Vec<String>,
+    pub runtime: Runtime,
+    /// The `ETCDCTL_` variables that say where and how to connect.
+    pub etcdctl: BTreeMap<String, Word>,
+}
+
+impl MemberConfig {
+    /// The member's name, or else its place.
+    pub fn label(&self) -> String {
+        self.intended.get("name").and(self.intended.name()).map_or_else(|| self.home.to_string(), |name| shown(&name))
+    }
+
+    /// Where the file or folder of a setting is on this machine, through any mount and `--rootfs`.
+    pub fn host_path(&self, flag: &str, root: &Root) -> Option<Located<PathBuf>> {
+        let path = self.intended.text(flag).filter(|path| !path.is_empty())?;
+        Some(Located::new(self.runtime.storage(&path).on_disk(root)?, self.intended.place(flag)))
+    }
+
+    /// The certificate and CA files that are set and on this machine's disk, each with its flag.
+    pub fn certificate_files(&self, root: &Root) -> Vec<(&'static str, Located<PathBuf>)> {
+        let flags = Side::BOTH
+            .map(Side::flags)
+            .into_iter()
+            .flat_map(|side| [side.certificate, side.caller_certificate, side.ca]);
+        flags.filter_map(|flag| Some((flag, self.host_path(flag, root)?))).collect()
+    }
+
+    /// The folder of the member's file.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+}
