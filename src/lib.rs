@@ -11,6 +11,7 @@ mod context;
 mod etcd;
 mod files;
 mod input;
+mod kubeadm;
 mod members;
 mod pki;
 mod report;

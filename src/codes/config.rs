@@ -1,3 +1,65 @@
-//! Codes.
+//! Codes about a kubeadm config file.
 
-codes! {}
+codes! {
+    TEMPLATE = Error "config-template":
+        "The file still holds `{{ }}`, `{% %}`, `${VAR}` or a `<placeholder>`. kubeadm expands none of them."
+        => "Render the template, and check the result.";
+    DOCUMENT = Error "config-document":
+        "A YAML document lacks `kind` or `apiVersion`, has a kind that kubeadm does not know, stands twice, or holds only \
+         comments; or the file has no kubeadm document at all."
+        => "Give each document its header, and keep one of each kind. A comment above the first `---` counts as a document.";
+    FOREIGN_DOCUMENT = Warning "config-foreign-document":
+        "The file holds a document that is neither kubeadm's, the kubelet's nor kube-proxy's. kubeadm passes over it."
+        => "Move it to a file of its own.";
+    API_VERSION = Error "config-api-version":
+        "The `apiVersion` is none of kubeadm's. As a warning: no kubeadm that can set up this `kubernetesVersion` reads it."
+        => "Use `kubeadm.k8s.io/v1beta4` from Kubernetes 1.31, and `v1beta3` from 1.22.";
+    API_OBSOLETE = Note "config-api-obsolete":
+        "Current releases of kubeadm no longer read this API version. kubeadm-etcd does."
+        => "Convert the file with `kubeadm config migrate`, using a kubeadm that reads both versions.";
+    TYPE = Error "config-type":
+        "A value has the wrong type, such as a string where a list belongs. In YAML, a bare `no` or `1.30` is no string."
+        => "Write the value in the form that the message names.";
+    VALUE = Error "config-value":
+        "kubeadm would refuse this value, or needs one that it cannot find by itself."
+        => "Correct the value as the message says.";
+    UNKNOWN_KEY = Warning "config-unknown-key":
+        "This API version has no such key. `kubeadm init` warns and goes on without it."
+        => "Correct its spelling or indentation, or remove it.";
+    DUPLICATE_KEY = Warning "config-duplicate-key":
+        "A key stands twice in one map, and the last one wins. It is an error for `kind` and for the etcd settings."
+        => "Merge the two, or put `---` between two documents.";
+    ETCD_KEY = Error "config-etcd-key":
+        "A key of the etcd section is mis-cased, misspelt or at the wrong depth. kubeadm passes over it, and without \
+         `etcd.external` it sets up a local etcd instead."
+        => "Write the key that the message names, under `etcd.external` of the ClusterConfiguration.";
+    ETCD_INVALID = Error "config-etcd-invalid":
+        "The etcd section cannot work: it is both local and external, has no endpoints, or has only some of its files."
+        => "Keep `external` alone, with endpoints, and with all three files, `caFile` alone or none.";
+    ETCD_OVERRIDE = Warning "config-etcd-override":
+        "`apiServer.extraArgs` sets an etcd flag that `etcd.external` also sets. The API server follows the flag, and so do \
+         these checks; kubeadm's preflight, mounts and joins follow the section."
+        => "Keep the value in `etcd.external` only.";
+    ENDPOINT = Error "config-endpoint":
+        "An endpoint is not a URL that works: no scheme, no host, IPv6 without brackets, a path, or http with certificate \
+         files."
+        => "Write `https://HOST:PORT`, one a list item.";
+    ENDPOINT_PORT = Warning "config-endpoint-no-port":
+        "An endpoint has no port, so the API server cannot dial it. It is an error if no endpoint has one."
+        => "Add the client port, usually 2379.";
+    ENDPOINT_PLACEHOLDER = Warning "config-endpoint-placeholder":
+        "An endpoint's host is written like a variable, such as `ETCD_0_IP`."
+        => "Put the member's name or address there.";
+    ENDPOINT_DUPLICATE = Warning "config-endpoint-duplicate":
+        "An endpoint is listed twice, often where another member was meant."
+        => "List each member once.";
+    HTTP_ENDPOINTS = Warning "config-http-endpoints":
+        "`httpEndpoints` tells a newer kubeadm where to read `/version`. kubeadm 1.34.3 and earlier do not know the field."
+        => "Use a kubeadm that has the field, or remove it.";
+    LOCAL_ETCD = Note "config-local-etcd":
+        "The config has no `etcd.external`, so kubeadm runs etcd on this node, and its certificates are made here too."
+        => "Nothing, if that is meant. Otherwise add `etcd.external`.";
+    WORKER_JOIN = Note "config-worker-join":
+        "The JoinConfiguration has no `controlPlane`. A worker needs no certificates from here, and never talks to etcd."
+        => "Nothing, if that is meant. Otherwise add `controlPlane`.";
+}

@@ -1,0 +1,60 @@
+//! The API server's static Pod manifest.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::External;
+use crate::codes::cluster;
+use crate::report::{Finding, Located, Source};
+use crate::yaml::{self, Node};
+
+pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    /// The etcd that its flags name.
+    pub etcd: External,
+    /// The items of `command` and `args`.
+    pub words: Vec<Located<String>>,
+    mounts: Vec<PathBuf>,
+}
+
+impl Manifest {
+    pub fn parse(source: &Arc<Source>) -> Result<Self, Finding> {
+        let stream = yaml::parse(source)?;
+        let nothing = Node { value: yaml::Value::Null, location: source.whole() };
+        Self::from_pod(stream.documents.iter().find(|document| !document.is_null()).unwrap_or(&nothing))
+    }
+
+    pub(super) fn from_pod(pod: &Node) -> Result<Self, Finding> {
+        fn list<'a>(node: &'a Node, path: &str) -> &'a [Node] {
+            node.at(path).map_or(&[], Node::items)
+        }
+        let containers = list(pod, "spec.containers").iter().map(|container| {
+            let words: Vec<_> = list(container, "command").iter().chain(list(container, "args")).filter_map(Node::located_text).collect();
+            let mounts = list(container, "volumeMounts").iter().filter_map(|mount| mount.get("mountPath")?.text());
+            Self { etcd: External::from_flags(|name| flag(&words, name), &pod.location), mounts: mounts.map(PathBuf::from).collect(), words }
+        });
+        containers.into_iter().find(|manifest| manifest.flag("etcd-servers").is_some()).ok_or_else(|| {
+            let message = format!("{} has no container with --etcd-servers", pod.location.file());
+            cluster::MANIFEST.finding(message, "name the API server's manifest, as kubeadm writes it").at(&pod.location.source().whole())
+        })
+    }
+
+    /// A flag's value. The last one wins.
+    pub fn flag(&self, name: &str) -> Option<Located<String>> {
+        flag(&self.words, name)
+    }
+
+    /// Whether the container can see a path.
+    pub fn mounts(&self, path: &Path) -> bool {
+        self.mounts.iter().any(|mount| path.starts_with(mount))
+    }
+}
+
+fn flag(words: &[Located<String>], name: &str) -> Option<Located<String>> {
+    words.iter().enumerate().rev().find_map(|(index, word)| match word.value.strip_prefix("--")?.strip_prefix(name)? {
+        "" => words.get(index + 1).cloned(),
+        rest => rest.strip_prefix('=').map(|value| Located::new(value.to_owned(), &word.location)),
+    })
+}
