@@ -1,0 +1,141 @@
+//! Everything in a cluster folder, in memory. A change is made to a copy, and the difference is then written.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::address::same_machine;
+use super::control_plane::{self, ControlPlane};
+use super::pem_files::{self, FileSet};
+use super::{
+    Address, Ca, EnvFile, Folder, Manifest, MemberFiles, MemberName, Options, Port, authority, manifest, member,
+};
+use crate::codes::cert;
+use crate::etcd::{Endpoint, Scheme};
+use crate::files::{Batch, Mode};
+use crate::report::{Finding, Location};
+
+#[derive(Clone, Debug)]
+pub struct Contents {
+    /// Absolute.
+    pub path: PathBuf,
+    pub options: Options,
+    /// None for a cluster without TLS.
+    pub ca: Option<Ca>,
+    /// The CA that a rotation is moving to.
+    pub next_ca: Option<Ca>,
+    pub members: Vec<MemberFiles>,
+    pub control_plane: ControlPlane,
+}
+
+impl Contents {
+    pub(super) fn empty(path: &Path, options: Options) -> Result<Self, Finding> {
+        let (path, control_plane) = (super::absolute(path)?, ControlPlane::default());
+        Ok(Self { path, options, ca: None, next_ca: None, members: Vec::new(), control_plane })
+    }
+
+    pub fn read(folder: &Folder) -> Result<Self, Finding> {
+        let Folder { path, manifest } = folder;
+        let member =
+            |placement: &super::Placement| MemberFiles::read(&member::folder(path, &placement.name), placement.clone());
+        let contents = Self {
+            path: path.clone(),
+            options: manifest.options.clone(),
+            ca: Ca::read(path, authority::CURRENT)?,
+            next_ca: Ca::read(path, authority::NEXT)?,
+            members: manifest.members.iter().map(member).collect::<Result<_, _>>()?,
+            control_plane: ControlPlane::read(&path.join(control_plane::FOLDER))?,
+        };
+        if contents.ca.is_none()
+            && contents.members.iter().any(|member| Port::BOTH.iter().any(|&port| member.has_tls(port)))
+        {
+            let file = pem_files::certificate(path, authority::CURRENT);
+            let message = format!("{} is missing, while the members have certificates from a CA", file.display());
+            let fix = "restore ca/ from a backup; if the key is lost, copy a member's pki/ca.crt there and run members rotate-ca";
+            return Err(cert::PAIR_INCOMPLETE.finding(message, fix).at(&Location::of_file(file)));
+        }
+        Ok(contents)
+    }
+
+    pub fn member(&self, name: &str) -> Option<&MemberFiles> {
+        self.members.iter().find(|member| &**member.name() == name)
+    }
+
+    pub fn member_folder(&self, name: &MemberName) -> PathBuf {
+        member::folder(&self.path, name)
+    }
+
+    pub fn control_plane_folder(&self) -> PathBuf {
+        self.path.join(control_plane::FOLDER)
+    }
+
+    pub fn addresses(&self) -> Vec<Address> {
+        self.members.iter().map(|member| member.address.clone()).collect()
+    }
+
+    /// Places a member with these settings, and adds it.
+    pub(super) fn push_member(&mut self, name: &MemberName, env: EnvFile) -> Result<&mut MemberFiles, Finding> {
+        let (host, layout) = (env.address()?.peer.host, &self.options.layout);
+        let shares_host = self.members.iter().any(|other| same_machine(&other.address.peer.host, &host, layout));
+        Ok(self.members.push_mut(MemberFiles::new(layout.place(name, shares_host), env, &self.options)?))
+    }
+
+    /// Gives every member the same `initial-cluster`. etcd reads it only when its data folder is empty.
+    pub fn align_cluster_lists(&mut self) {
+        let entries = |member: &MemberFiles| {
+            member.advertised(Port::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
+        };
+        let list = self.members.iter().flat_map(entries).collect::<Vec<_>>().join(",");
+        self.members.iter_mut().for_each(|member| member.env.set("initial-cluster", &list));
+    }
+
+    /// What the API servers should call: https once every member serves it and they have the files for it.
+    pub fn client_endpoints(&self) -> Vec<Endpoint> {
+        let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Port::Client).contains(&scheme));
+        let is_ready = all_serve(Scheme::Https) && !self.control_plane.trusted.is_empty();
+        let scheme = if is_ready || !all_serve(Scheme::Http) { Scheme::Https } else { Scheme::Http };
+        self.members.iter().map(|member| member.address.client.with_scheme(scheme)).collect()
+    }
+
+    /// Whether `kubeadm.yaml` lists the members as they are now.
+    pub fn is_published(&self) -> bool {
+        self.control_plane.config == self.control_plane.config_for(&self.client_endpoints(), &self.options.layout)
+    }
+
+    pub fn publish(&mut self) {
+        self.control_plane.config = self.control_plane.config_for(&self.client_endpoints(), &self.options.layout);
+    }
+
+    pub fn files(&self) -> FileSet {
+        let placements = self.members.iter().map(|member| member.placement.clone()).collect();
+        let manifest = Manifest::new(self.options.clone(), placements);
+        let mut files = FileSet::from([(self.path.join(manifest::FILE), manifest.text())]);
+        for (ca, stem) in [(&self.ca, authority::CURRENT), (&self.next_ca, authority::NEXT)] {
+            ca.iter().for_each(|ca| ca.put(&mut files, &self.path, stem));
+        }
+        files.extend(self.members.iter().flat_map(|member| member.files(&self.member_folder(member.name()))));
+        self.control_plane.put(&mut files, &self.control_plane_folder());
+        files
+    }
+
+    /// Plans the files that differ from `before`. A key that is replaced is backed up, a CA's within `ca/`.
+    pub fn plan_writes(&self, before: &FileSet, now: Timestamp) -> Result<Batch, Finding> {
+        let mut batch = Batch::default();
+        for (path, text) in self.files().into_iter().filter(|(path, text)| before.get(path) != Some(text)) {
+            let relative =
+                path.parent().and_then(|parent| parent.strip_prefix(&self.path).ok()).unwrap_or(Path::new(""));
+            if relative == Path::new("ca") {
+                batch.back_up(&path, None, now)?;
+            } else if pem_files::is_key(&path) {
+                batch.back_up(&path, Some(&self.path.join("backups").join(relative)), now)?;
+            }
+            plan_file(&mut batch, path, text);
+        }
+        Ok(batch)
+    }
+}
+
+pub fn plan_file(batch: &mut Batch, path: PathBuf, text: String) {
+    let mode = if pem_files::is_key(&path) { Mode::Private } else { Mode::Public };
+    batch.write(path, text, mode);
+}
