@@ -6,6 +6,7 @@
 
 mod checks;
 mod cli;
+mod cluster;
 mod codes;
 mod context;
 mod etcd;
@@ -13,7 +14,9 @@ mod files;
 mod input;
 mod kubeadm;
 mod members;
+mod node;
 mod pki;
+mod proxy;
 mod report;
 mod words;
 mod yaml;

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::context::{Context, Depth};
 use crate::files::Root;
-use crate::report::{Code, Policy};
-use crate::{codes, words};
+use crate::kubeadm::{CertificateKey, Config, Role};
+use crate::report::{Code, Finding, Policy};
+use crate::{codes, input, words};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -86,6 +88,60 @@ impl Scope {
         let context = common.context();
         Context { depth, now: self.at.unwrap_or(context.now), ..context }
     }
+}
+
+/// The two ways to give a certificate key on the command line.
+#[derive(Debug, Args)]
+pub struct KeySource {
+    /// The key of the kubeadm-certs Secret, in place of the config's
+    #[arg(long, value_name = "HEX", value_parser = parse_secret)]
+    certificate_key: Option<SecretString>,
+    /// Read that key from a file, or from standard input with -, which keeps it out of the process list
+    #[arg(long, value_name = "FILE", conflicts_with = "certificate_key")]
+    certificate_key_file: Option<PathBuf>,
+}
+
+impl KeySource {
+    pub fn read(&self) -> Result<Option<CertificateKey>, Finding> {
+        let parse =
+            |name: &str, text: &str| text.parse().map_err(|problem: String| CertificateKey::malformed(name, &problem));
+        match (&self.certificate_key, &self.certificate_key_file) {
+            (Some(key), _) => parse("--certificate-key", key.expose_secret()).map(Some),
+            (None, Some(path)) => {
+                let source = input::read_named(path)?;
+                let text = source.text().trim_start_matches(input::BYTE_ORDER_MARK).trim();
+                parse(&format!("the key in {}", source.name()), text)
+                    .map(Some)
+                    .map_err(|finding| finding.at(&source.whole()))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+}
+
+/// Takes any text, since clap would print one that it refused.
+pub fn parse_secret(text: &str) -> Result<SecretString, std::convert::Infallible> {
+    Ok(text.into())
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum RoleName {
+    Init,
+    Join,
+}
+
+/// What a config is for, where the file does not leave it open.
+pub fn role_of(config: &Config, chosen: Option<RoleName>) -> Result<Option<Role>, Finding> {
+    Ok(match (chosen, &config.join, &config.cluster) {
+        (Some(RoleName::Join), None, _) => {
+            return Err(codes::general::USAGE
+                .finding("--as join needs a JoinConfiguration", "leave out --as")
+                .at(&config.location));
+        }
+        (Some(RoleName::Join), ..) | (None, Some(_), None) => Some(Role::Join),
+        (Some(RoleName::Init), ..) | (None, None, _) => Some(Role::Init),
+        (None, Some(_), Some(_)) => None,
+    })
 }
 
 pub fn depth_of(offline: bool) -> Depth {

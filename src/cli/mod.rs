@@ -1,9 +1,13 @@
 //! The command line: arguments, one file a command, and the exit status.
 
+mod check;
 mod common;
+mod download_certs;
 mod explain;
 mod generate;
 mod members;
+mod prepare;
+mod upload_certs;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -41,6 +45,10 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Prepare(prepare::Arguments),
+    Check(check::Arguments),
+    UploadCerts(upload_certs::Arguments),
+    DownloadCerts(download_certs::Arguments),
     Explain(explain::Arguments),
     Members(members::Arguments),
     Generate(generate::Arguments),
@@ -49,6 +57,10 @@ enum Command {
 impl Command {
     async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
         match self {
+            Self::Prepare(arguments) => prepare::run(&arguments, common, report).await,
+            Self::Check(arguments) => check::run(&arguments, common, report).await,
+            Self::UploadCerts(arguments) => upload_certs::run(&arguments, common, report).await,
+            Self::DownloadCerts(arguments) => download_certs::run(&arguments, common, report).await,
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, common, report).await,
             Self::Generate(arguments) => generate::run(&arguments, report),
@@ -120,7 +132,8 @@ fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
 }
 
 fn finish(report: Report, output: Output) -> ExitCode {
-    let is_wrong_call = |finding: &Finding| finding.is(&general::USAGE) || finding.is(&general::INPUT_UNREADABLE);
+    let wrong_calls = [&general::USAGE, &general::INPUT_UNREADABLE, &crate::codes::cluster::CONFIG_REQUIRED];
+    let is_wrong_call = |finding: &Finding| wrong_calls.iter().any(|code| finding.is(code));
     let status = match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
         true => 2,
         false => u8::from(report.failed()),

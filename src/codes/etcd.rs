@@ -96,6 +96,10 @@ codes! {
     NO_CLIENT_AUTH = Warning "etcd-no-client-auth":
         "etcd serves TLS, and asks for no client certificate. Anyone who can reach it can read and change every Secret."
         => "Set `trusted-ca-file` and `client-cert-auth` on each member.";
+    PROXIED = Warning "etcd-proxied":
+        "`HTTPS_PROXY` is set, and `NO_PROXY` does not cover etcd. kubeadm copies both into the API server's manifest, so \
+         its etcd traffic would go to the proxy. These checks dial etcd directly."
+        => "Add etcd's hosts to `NO_PROXY` before you run kubeadm.";
     DATA_PRESENT = Warning "etcd-data-present":
         "etcd already holds keys under the API server's prefix, and this node is not part of a running cluster. \
          `kubeadm reset` does not clear an external etcd, so a new cluster would start with the old one's objects."

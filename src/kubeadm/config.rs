@@ -61,7 +61,9 @@ pub fn read(path: &Path, root: &Root, report: &mut Report) -> Result<Config, Fin
 pub fn read_input(source: &Arc<Source>, report: &mut Report) -> Result<Input, Finding> {
     let stream = documents::parse(source, report)?;
     match stream.documents.as_slice() {
-        [pod] if pod.get("kind").and_then(yaml::Node::text) == Some("Pod") => Ok(Input::Manifest(Box::new(Manifest::from_pod(pod)?))),
+        [pod] if pod.get("kind").and_then(yaml::Node::text) == Some("Pod") => {
+            Ok(Input::Manifest(Box::new(Manifest::from_pod(pod)?)))
+        }
         _ => Ok(Input::Config(Box::new(from_stream(&stream, &source.whole(), report)?))),
     }
 }
@@ -80,7 +82,8 @@ fn from_stream(stream: &Stream, location: &Location, report: &mut Report) -> Res
     if let Some(finding) = documents::unrendered(&survey.templates) {
         return Err(finding);
     }
-    let has_wrong_type = survey.findings.iter().any(|finding| finding.is(&config::TYPE) && !finding.message.starts_with("etcd"));
+    let has_wrong_type =
+        survey.findings.iter().any(|finding| finding.is(&config::TYPE) && !finding.message.starts_with("etcd"));
     let mut surveyed = report.fork();
     surveyed.add_all(survey.findings);
     // Where the user has waived the finding, the section is read as kubeadm will read it.
@@ -91,7 +94,8 @@ fn from_stream(stream: &Stream, location: &Location, report: &mut Report) -> Res
     let find = |kind| documents.iter().find(|document| document.kind == kind);
     let (init, stated) = (find(Kind::Init), find(Kind::Cluster));
     let nothing = yaml::Node { value: Value::Null, location: location.clone() };
-    let cluster_document = stated.map(|document| (&document.node, document.api)).or(init.map(|init| (&nothing, init.api)));
+    let cluster_document =
+        stated.map(|document| (&document.node, document.api)).or(init.map(|init| (&nothing, init.api)));
     let mut values = report.fork();
     let mut cluster = cluster_document.map(|(node, api)| Cluster::read(&mut Fields { node, api, report: &mut values }));
     let (node, certificate_key) = match init.or(stated.filter(|document| document.api <= Api::V1Alpha2)) {
@@ -105,7 +109,9 @@ fn from_stream(stream: &Stream, location: &Location, report: &mut Report) -> Res
         cluster.read_etcd(&mut Fields { node, api, report });
     }
     if matches!(cluster, Some(Cluster { etcd: Etcd::Unclear, .. })) && !report.failed() {
-        return Err(config::ETCD_INVALID.finding("it is unclear which etcd the config means", "mend the etcd section").at(location));
+        return Err(config::ETCD_INVALID
+            .finding("it is unclear which etcd the config means", "mend the etcd section")
+            .at(location));
     }
     Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_sound })
 }
@@ -115,7 +121,9 @@ fn obsolete(document: &Document) -> Option<Finding> {
     (last != u32::MAX).then(|| {
         let message = format!("{} is obsolete: kubeadm 1.{last} was the last to read it", document.api.name());
         let location = &document.node.get("apiVersion").unwrap_or(&document.node).location;
-        config::API_OBSOLETE.finding(message, "convert the file with kubeadm config migrate, one API version at a time").at(location)
+        config::API_OBSOLETE
+            .finding(message, "convert the file with kubeadm config migrate, one API version at a time")
+            .at(location)
     })
 }
 
@@ -132,7 +140,9 @@ fn read_init(fields: &mut Fields) -> (Node, Option<CertificateKey>) {
             false => object("has an item that is no bootstrap group", "start it with system:bootstrappers:"),
         });
         if node.get("ttl").is_some() {
-            item.parse("expires", |_| object::<()>("is set together with ttl, which kubeadm refuses", "keep one of them"));
+            item.parse("expires", |_| {
+                object::<()>("is set together with ttl, which kubeadm refuses", "keep one of them")
+            });
         }
     }
     let endpoint_path = match fields.api {
@@ -148,7 +158,13 @@ fn read_join(document: &Document, report: &mut Report) -> Join {
     if *api < Api::V1Beta1 {
         // These predate shared certificates, so there is nothing to download or issue.
         let location = node.location.clone();
-        return Join { location, discovery: None, is_control_plane: false, certificate_key: None, node: Node::default() };
+        return Join {
+            location,
+            discovery: None,
+            is_control_plane: false,
+            certificate_key: None,
+            node: Node::default(),
+        };
     }
     Join::read(&mut Fields { node, api: *api, report })
 }

@@ -31,7 +31,11 @@ impl Kind {
         if api <= Api::V1Alpha2 {
             return vec![("MasterConfiguration", Some(Self::Cluster)), ("NodeConfiguration", Some(Self::Join))];
         }
-        let ours = [("ClusterConfiguration", Self::Cluster), ("InitConfiguration", Self::Init), ("JoinConfiguration", Self::Join)];
+        let ours = [
+            ("ClusterConfiguration", Self::Cluster),
+            ("InitConfiguration", Self::Init),
+            ("JoinConfiguration", Self::Join),
+        ];
         let others = ["ClusterStatus", "ResetConfiguration", "UpgradeConfiguration"];
         ours.map(|(name, kind)| (name, Some(kind))).into_iter().chain(others.map(|name| (name, None))).collect()
     }
@@ -46,9 +50,14 @@ pub(super) struct Document {
 /// Parses a file. If it is a dump of the `kubeadm-config` ConfigMap, parses the config inside instead.
 pub(super) fn parse(source: &Arc<Source>, report: &mut Report) -> Result<Stream, Finding> {
     let stream = yaml::parse(source).map_err(|error| template_in_text(source).unwrap_or(error))?;
-    let objects = stream.documents.iter().flat_map(|node| std::iter::once(node).chain(node.get("items").map_or(&[][..], Node::items)));
+    let objects = stream
+        .documents
+        .iter()
+        .flat_map(|node| std::iter::once(node).chain(node.get("items").map_or(&[][..], Node::items)));
     let mut config_maps = objects.filter(|node| node.get("kind").and_then(Node::text) == Some("ConfigMap"));
-    match config_maps.find_map(|node| node.at("data.ClusterConfiguration").or_else(|| node.at("data.MasterConfiguration"))) {
+    match config_maps
+        .find_map(|node| node.at("data.ClusterConfiguration").or_else(|| node.at("data.MasterConfiguration")))
+    {
         Some(inner) => yaml::parse_embedded(inner),
         None => {
             if stream.documents.iter().any(|node| !node.is_null()) {
@@ -71,9 +80,12 @@ pub(super) fn select(stream: &Stream, file: &Location, report: &mut Report) -> R
         documents.push(document);
     }
     for key in &stream.repeated_keys {
-        let is_about_etcd = ["etcd", "external"].contains(&&*key.value) || schema::EXTERNAL.iter().any(|field| field.name == &*key.value);
+        let is_about_etcd = ["etcd", "external"].contains(&&*key.value)
+            || schema::EXTERNAL.iter().any(|field| field.name == &*key.value);
         let message = format!("the key {} stands twice; kubeadm takes this one and drops the first", key.value);
-        let finding = config::DUPLICATE_KEY.finding(message, "merge the two, or separate the documents with ---").at(&key.location);
+        let finding = config::DUPLICATE_KEY
+            .finding(message, "merge the two, or separate the documents with ---")
+            .at(&key.location);
         let loses_a_document = &*key.value == "kind";
         report.add(if is_about_etcd || loses_a_document { finding.with_severity(Severity::Error) } else { finding });
     }
@@ -88,7 +100,9 @@ fn identify(node: &Node, report: &mut Report) -> Result<Option<Document>, Findin
     let header = |name: &str| {
         node.get(name).and_then(Node::located_text).ok_or_else(|| {
             let near = node.entries().iter().find(|entry| closest(entry.key.value.trim(), [name]).is_some());
-            let fix = near.map_or("start it with apiVersion and kind".to_owned(), |_| format!("write {name}, a colon, a space and its value"));
+            let fix = near.map_or("start it with apiVersion and kind".to_owned(), |_| {
+                format!("write {name}, a colon, a space and its value")
+            });
             let message = format!("this document has no {name}, which kubeadm refuses");
             config::DOCUMENT.finding(message, fix).at(near.map_or(&node.location, |entry| &entry.key.location))
         })
@@ -105,14 +119,17 @@ fn identify(node: &Node, report: &mut Report) -> Result<Option<Document>, Findin
     }
     let api = Api::ALL.into_iter().find(|api| group == Api::GROUP && api.name() == name).ok_or_else(|| {
         let message = format!("{} is not one of kubeadm's API versions", version.value);
-        config::API_VERSION.finding(message, format!("write {}/v1beta4, or v1beta3 before Kubernetes 1.31", Api::GROUP)).at(&version.location)
+        config::API_VERSION
+            .finding(message, format!("write {}/v1beta4, or v1beta3 before Kubernetes 1.31", Api::GROUP))
+            .at(&version.location)
     })?;
     let kinds = Kind::of(api);
     match kinds.iter().find(|(name, _)| *name == kind.value) {
         Some((_, found)) => Ok(found.map(|kind| Document { kind, api, node: node.clone() })),
         None => {
             let names = || kinds.iter().map(|(name, _)| *name);
-            let fix = closest(&kind.value, names()).map_or_else(|| format!("use one of {}", words::list(names())), |meant| format!("write {meant}"));
+            let fix = closest(&kind.value, names())
+                .map_or_else(|| format!("use one of {}", words::list(names())), |meant| format!("write {meant}"));
             Err(config::DOCUMENT.finding(format!("{} has no kind {}", api.name(), kind.value), fix).at(&kind.location))
         }
     }
@@ -126,7 +143,8 @@ fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
     let mut piece: Option<(usize, bool)> = None;
     let mut close = |piece: Option<(usize, bool)>| {
         if let Some((start, false)) = piece {
-            let message = "kubeadm refuses a document that holds only comments or blank lines: kind and apiVersion are mandatory";
+            let message =
+                "kubeadm refuses a document that holds only comments or blank lines: kind and apiVersion are mandatory";
             let fix = "remove the --- beside it, or move the comment into a document";
             findings.push(config::DOCUMENT.finding(message, fix).at(&source.locate(start..start + 1)));
         }
@@ -159,7 +177,8 @@ fn template_in_text(source: &Arc<Source>) -> Option<Finding> {
 
 pub(super) fn unrendered(places: &[Location]) -> Option<Finding> {
     let (first, rest) = places.split_first()?;
-    let more = if rest.is_empty() { String::new() } else { format!(", and in {}", words::count(rest.len(), "more place")) };
+    let more =
+        if rest.is_empty() { String::new() } else { format!(", and in {}", words::count(rest.len(), "more place")) };
     let fix = "render the template or fill in the values, and give us the result";
     Some(config::TEMPLATE.finding(format!("an unrendered template or placeholder is left here{more}"), fix).at(first))
 }

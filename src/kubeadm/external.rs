@@ -51,21 +51,30 @@ impl External {
 
     /// For comparing: order, repeats, case and a slash at the end do not count.
     pub fn endpoint_set(&self) -> BTreeSet<String> {
-        let normal = |url: &Located<String>| url.value.parse::<Endpoint>().map_or_else(|_| url.value.clone(), |url| url.to_string());
+        let normal = |url: &Located<String>| {
+            url.value.parse::<Endpoint>().map_or_else(|_| url.value.clone(), |url| url.to_string())
+        };
         self.written.iter().map(normal).collect()
     }
 
     /// From an API server's flags.
     pub(super) fn from_flags(flag: impl Fn(&str) -> Option<Located<String>>, location: &Location) -> Self {
         let servers = flag("etcd-servers");
-        let urls = servers.iter().flat_map(|list| list.value.split(',').map(|url| Located::new(url.to_owned(), &list.location.narrow(url))));
+        let urls = servers
+            .iter()
+            .flat_map(|list| list.value.split(',').map(|url| Located::new(url.to_owned(), &list.location.narrow(url))));
         let written: Vec<_> = urls.filter(|url| !url.value.is_empty()).collect();
         Self {
             location: servers.as_ref().map_or(location, |servers| &servers.location).clone(),
-            endpoints: written.iter().filter_map(|url| Some(Located::new(url.value.parse().ok()?, &url.location))).collect(),
+            endpoints: written
+                .iter()
+                .filter_map(|url| Some(Located::new(url.value.parse().ok()?, &url.location)))
+                .collect(),
             written,
             http_endpoints: Vec::new(),
-            files: FileSetting::ALL.map(|setting| flag(setting.flag()).filter(|path| !path.value.is_empty()).map(|path| path.map(PathBuf::from))),
+            files: FileSetting::ALL.map(|setting| {
+                flag(setting.flag()).filter(|path| !path.value.is_empty()).map(|path| path.map(PathBuf::from))
+            }),
             files_are_valid: true,
         }
     }
@@ -99,24 +108,39 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &Cluster) -> Extern
         _ => None,
     };
     if let Some(missing) = missing {
-        fields.add(config::ETCD_INVALID.finding(format!("{missing}, which kubeadm refuses"), "set caFile, certFile and keyFile").at(&location));
+        fields.add(
+            config::ETCD_INVALID
+                .finding(format!("{missing}, which kubeadm refuses"), "set caFile, certFile and keyFile")
+                .at(&location),
+        );
     }
     let written = fields.texts(&format!("{path}.endpoints"));
     if written.is_empty() {
         let message = "etcd.external has no endpoints; kubeadm accepts that, and the API server then cannot start";
-        fields.add(config::ETCD_INVALID.finding(message, "list each member's client URL under endpoints").at(&location));
+        fields
+            .add(config::ETCD_INVALID.finding(message, "list each member's client URL under endpoints").at(&location));
     }
     let has_files = given.contains(&true);
     let endpoints = read_endpoints(fields, &written, has_files);
     let for_preflight = fields.texts(&format!("{path}.httpEndpoints"));
     if let Some(first) = for_preflight.first().filter(|_| !cluster.release.is_at_least(35)) {
         let message = "kubeadm 1.34.3 and earlier ignore httpEndpoints, and ask the endpoints for /version instead";
-        fields.add(config::HTTP_ENDPOINTS.finding(message, "use a kubeadm that has the field, or remove it").at(&first.location));
+        fields.add(
+            config::HTTP_ENDPOINTS
+                .finding(message, "use a kubeadm that has the field, or remove it")
+                .at(&first.location),
+        );
     }
     for flag in FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["etcd-servers"]) {
         if let Some(value) = cluster.api_server_flags.get(flag) {
-            let message = format!("the API server's flag {flag} overrides etcd.external, which kubeadm's preflight and joins still follow");
-            fields.add(config::ETCD_OVERRIDE.finding(message, "put the value into etcd.external, and remove the flag").at(&value.location));
+            let message = format!(
+                "the API server's flag {flag} overrides etcd.external, which kubeadm's preflight and joins still follow"
+            );
+            fields.add(
+                config::ETCD_OVERRIDE
+                    .finding(message, "put the value into etcd.external, and remove the flag")
+                    .at(&value.location),
+            );
         }
     }
     External {
@@ -146,13 +170,20 @@ fn read_endpoints(fields: &mut Fields, written: &[Located<String>], has_files: b
                 continue;
             }
         };
-        let host = text.split(['/', ':']).find(|part| part.eq_ignore_ascii_case(&endpoint.host.to_string())).unwrap_or_default();
+        let host = text
+            .split(['/', ':'])
+            .find(|part| part.eq_ignore_ascii_case(&endpoint.host.to_string()))
+            .unwrap_or_default();
         if host.contains('_') && !host.contains(|c: char| c.is_ascii_lowercase()) {
-            add(config::ENDPOINT_PLACEHOLDER.finding(format!("the host of {text} looks like a placeholder"), "put the member's name or address there"));
+            add(config::ENDPOINT_PLACEHOLDER.finding(
+                format!("the host of {text} looks like a placeholder"),
+                "put the member's name or address there",
+            ));
         }
         if has_files && endpoint.scheme == Scheme::Http {
             let fix = format!("write {}, or remove caFile, certFile and keyFile", endpoint.with_scheme(Scheme::Https));
-            add(config::ENDPOINT.finding(format!("{text} is not https, which kubeadm refuses when certificate files are set"), fix));
+            add(config::ENDPOINT
+                .finding(format!("{text} is not https, which kubeadm refuses when certificate files are set"), fix));
         } else if endpoint.port.is_none() {
             let message = format!("{text} has no port, and the API server does not assume one");
             let finding = config::ENDPOINT_PORT.finding(message, format!("write {}", endpoint.with_port(CLIENT_PORT)));

@@ -35,7 +35,12 @@ impl Fields<'_> {
 
     pub fn texts(&self, path: &str) -> Vec<Located<String>> {
         let items = self.node.at(path).map_or(&[][..], Node::items);
-        items.iter().filter_map(|item| if item.is_null() { Some(Located::new(String::new(), &item.location)) } else { string(item) }).collect()
+        items
+            .iter()
+            .filter_map(
+                |item| if item.is_null() { Some(Located::new(String::new(), &item.location)) } else { string(item) },
+            )
+            .collect()
     }
 
     pub fn parse<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Result<T, Objection>) -> Option<Located<T>> {
@@ -48,8 +53,14 @@ impl Fields<'_> {
     }
 
     /// The message never repeats the value, which may be a secret.
-    pub fn accept<T>(&mut self, name: &str, text: &Located<String>, parse: impl FnOnce(&str) -> Result<T, Objection>) -> Option<Located<T>> {
-        let refuse = |(problem, fix): Objection| config::VALUE.finding(format!("{name} {problem}"), fix).at(&text.location);
+    pub fn accept<T>(
+        &mut self,
+        name: &str,
+        text: &Located<String>,
+        parse: impl FnOnce(&str) -> Result<T, Objection>,
+    ) -> Option<Located<T>> {
+        let refuse =
+            |(problem, fix): Objection| config::VALUE.finding(format!("{name} {problem}"), fix).at(&text.location);
         let parsed = parse(&text.value).map_err(|objection| self.report.add(refuse(objection)));
         parsed.ok().map(|value| Located::new(value, &text.location))
     }
@@ -61,11 +72,20 @@ impl Fields<'_> {
     /// Flags for a component, from a map or from v1beta4's list, in the file's order.
     pub fn arguments(&mut self, path: &str) -> Vec<(String, Located<String>)> {
         let Some(node) = self.node.at(path) else { return Vec::new() };
-        let mut arguments: Vec<_> = node.entries().iter().filter_map(|entry| Some((entry.key.value.to_string(), entry.node.located_text()?))).collect();
+        let mut arguments: Vec<_> = node
+            .entries()
+            .iter()
+            .filter_map(|entry| Some((entry.key.value.to_string(), entry.node.located_text()?)))
+            .collect();
         for item in node.items().iter().filter(|item| !item.entries().is_empty()) {
             match item.get("name").and_then(Node::text).filter(|name| !name.is_empty()) {
-                Some(name) => arguments.extend(item.get("value").and_then(Node::located_text).map(|value| (name.to_owned(), value))),
-                None => self.add(config::VALUE.finding(format!("an item of {path} has no name"), "give it name and value").at(&item.location)),
+                Some(name) => arguments
+                    .extend(item.get("value").and_then(Node::located_text).map(|value| (name.to_owned(), value))),
+                None => self.add(
+                    config::VALUE
+                        .finding(format!("an item of {path} has no name"), "give it name and value")
+                        .at(&item.location),
+                ),
             }
         }
         arguments
@@ -87,7 +107,9 @@ pub(super) fn dns_name(text: &str) -> Result<String, Objection> {
     };
     match text.len() <= 253 && text.split('.').all(is_label) {
         true => Ok(text.to_owned()),
-        false => object("is not a valid DNS name", "use lower-case letters, digits, - and ., with no scheme, port or space"),
+        false => {
+            object("is not a valid DNS name", "use lower-case letters, digits, - and ., with no scheme, port or space")
+        }
     }
 }
 
@@ -95,7 +117,10 @@ pub(super) fn san(text: &str) -> Result<San, Objection> {
     let lower = text.to_ascii_lowercase();
     match lower.parse::<IpAddr>().is_ok() || dns_name(lower.strip_prefix("*.").unwrap_or(&lower)).is_ok() {
         true => Ok(San::for_host(&lower)),
-        false => object("has an item that is no IP address, DNS name or *.wildcard", "write one bare name or address an item, with no port or mask"),
+        false => object(
+            "has an item that is no IP address, DNS name or *.wildcard",
+            "write one bare name or address an item, with no port or mask",
+        ),
     }
 }
 
@@ -107,7 +132,12 @@ pub(super) fn host_and_port(text: &str) -> Result<(San, Option<u16>), Objection>
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if text.parse::<IpAddr>().is_err() => match port.parse() {
             Ok(port @ 1..) => (host.trim_start_matches('[').trim_end_matches(']'), Some(port)),
-            _ => return object("has a port that is not a number from 1 to 65535", "write HOST:PORT, or [ADDRESS]:PORT for IPv6"),
+            _ => {
+                return object(
+                    "has a port that is not a number from 1 to 65535",
+                    "write HOST:PORT, or [ADDRESS]:PORT for IPv6",
+                );
+            }
         },
         _ => (text, None),
     };

@@ -115,7 +115,11 @@ fn read_discovery(fields: &mut Fields, document: &Location) -> Option<Discovery>
         (Some(_), None) => &["bootstrapToken.token", "bootstrapToken.apiServerEndpoint"],
         (None, Some(_)) => &["file.kubeConfigPath"],
         _ => {
-            fields.add(config::VALUE.finding("discovery needs either bootstrapToken or file", "set exactly one of them").at(&location));
+            fields.add(
+                config::VALUE
+                    .finding("discovery needs either bootstrapToken or file", "set exactly one of them")
+                    .at(&location),
+            );
             return None;
         }
     };
@@ -130,12 +134,16 @@ fn read_discovery(fields: &mut Fields, document: &Location) -> Option<Discovery>
         return Some(Discovery::File { source: source?.value, token: tls_token });
     }
     let server = fields.parse(&format!("{BY_TOKEN}.apiServerEndpoint"), |text| {
-        parse_api_server(text).or_else(|problem| object(problem, "write the control plane's host and port, with no scheme"))
+        parse_api_server(text)
+            .or_else(|problem| object(problem, "write the control plane's host and port, with no scheme"))
     });
     let token = fields.parse(&format!("{BY_TOKEN}.token"), token);
     let hashes = format!("{BY_TOKEN}.caCertHashes");
-    let pins = fields.parse_all(&hashes, |text| text.parse().or_else(|problem: &str| object(problem, "copy it from kubeadm token create --print-join-command")));
-    let is_waived = fields.node.at(&format!("{BY_TOKEN}.unsafeSkipCAVerification")).and_then(yaml::Node::bool) == Some(true);
+    let pins = fields.parse_all(&hashes, |text| {
+        text.parse().or_else(|problem: &str| object(problem, "copy it from kubeadm token create --print-join-command"))
+    });
+    let is_waived =
+        fields.node.at(&format!("{BY_TOKEN}.unsafeSkipCAVerification")).and_then(yaml::Node::bool) == Some(true);
     if pins.len() < fields.texts(&hashes).len() {
         return None;
     }

@@ -31,13 +31,23 @@ impl Manifest {
             node.at(path).map_or(&[], Node::items)
         }
         let containers = list(pod, "spec.containers").iter().map(|container| {
-            let words: Vec<_> = list(container, "command").iter().chain(list(container, "args")).filter_map(Node::located_text).collect();
+            let words: Vec<_> = list(container, "command")
+                .iter()
+                .chain(list(container, "args"))
+                .filter_map(Node::located_text)
+                .collect();
             let mounts = list(container, "volumeMounts").iter().filter_map(|mount| mount.get("mountPath")?.text());
-            Self { etcd: External::from_flags(|name| flag(&words, name), &pod.location), mounts: mounts.map(PathBuf::from).collect(), words }
+            Self {
+                etcd: External::from_flags(|name| flag(&words, name), &pod.location),
+                mounts: mounts.map(PathBuf::from).collect(),
+                words,
+            }
         });
         containers.into_iter().find(|manifest| manifest.flag("etcd-servers").is_some()).ok_or_else(|| {
             let message = format!("{} has no container with --etcd-servers", pod.location.file());
-            cluster::MANIFEST.finding(message, "name the API server's manifest, as kubeadm writes it").at(&pod.location.source().whole())
+            cluster::MANIFEST
+                .finding(message, "name the API server's manifest, as kubeadm writes it")
+                .at(&pod.location.source().whole())
         })
     }
 
@@ -53,8 +63,10 @@ impl Manifest {
 }
 
 fn flag(words: &[Located<String>], name: &str) -> Option<Located<String>> {
-    words.iter().enumerate().rev().find_map(|(index, word)| match word.value.strip_prefix("--")?.strip_prefix(name)? {
-        "" => words.get(index + 1).cloned(),
-        rest => rest.strip_prefix('=').map(|value| Located::new(value.to_owned(), &word.location)),
+    words.iter().enumerate().rev().find_map(|(index, word)| {
+        match word.value.strip_prefix("--")?.strip_prefix(name)? {
+            "" => words.get(index + 1).cloned(),
+            rest => rest.strip_prefix('=').map(|value| Located::new(value.to_owned(), &word.location)),
+        }
     })
 }

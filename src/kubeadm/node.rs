@@ -49,7 +49,10 @@ impl Node {
 
     /// Fills in the host name and the default route's address.
     pub fn observe(&self) -> NodeFacts {
-        let name = self.name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().trim().to_lowercase());
+        let name = self
+            .name
+            .clone()
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().trim().to_lowercase());
         let stated = self.address.filter(|address| !address.is_unspecified());
         let address = stated.or_else(|| default_route_address(self.address.is_some_and(|address| address.is_ipv6())));
         let guessed_name = self.name.is_none().then(|| San::Dns(name.clone()));
@@ -62,8 +65,14 @@ impl NodeFacts {
     /// Why kubeadm could not make this node's certificates.
     pub fn shortfall(&self, config: &Location) -> Option<Finding> {
         let (message, fix) = match (self.address, fields::dns_name(&self.name)) {
-            (None, _) => ("no advertise address is set, and this machine has no default route".to_owned(), "set localAPIEndpoint.advertiseAddress"),
-            (_, Err(_)) => (format!("no node name is set, and the host name {} is not a valid one", self.name), "set nodeRegistration.name"),
+            (None, _) => (
+                "no advertise address is set, and this machine has no default route".to_owned(),
+                "set localAPIEndpoint.advertiseAddress",
+            ),
+            (_, Err(_)) => (
+                format!("no node name is set, and the host name {} is not a valid one", self.name),
+                "set nodeRegistration.name",
+            ),
             _ => return None,
         };
         Some(config::VALUE.finding(message, fix).at(config))
@@ -72,9 +81,14 @@ impl NodeFacts {
 
 fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
     match text.parse::<IpAddr>() {
-        Ok(address) if address.is_loopback() => object("is a loopback address, which kubeadm refuses", "use an address that other nodes can reach"),
+        Ok(address) if address.is_loopback() => {
+            object("is a loopback address, which kubeadm refuses", "use an address that other nodes can reach")
+        }
         Ok(address) => Ok(address.to_canonical()),
-        Err(_) => object("is not an IP address", "write this node's address, with no port; a name belongs in controlPlaneEndpoint"),
+        Err(_) => object(
+            "is not an IP address",
+            "write this node's address, with no port; a name belongs in controlPlaneEndpoint",
+        ),
     }
 }
 

@@ -18,8 +18,16 @@ pub enum Api {
 
 impl Api {
     pub const GROUP: &str = "kubeadm.k8s.io";
-    pub const ALL: [Self; 8] =
-        [Self::V1Alpha1, Self::V1Alpha2, Self::V1Alpha3, Self::V1Beta1, Self::V1Beta2, Self::V1Beta3, Self::V1Beta4, Self::V1];
+    pub const ALL: [Self; 8] = [
+        Self::V1Alpha1,
+        Self::V1Alpha2,
+        Self::V1Alpha3,
+        Self::V1Beta1,
+        Self::V1Beta2,
+        Self::V1Beta3,
+        Self::V1Beta4,
+        Self::V1,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -70,7 +78,9 @@ impl Release {
         let text = text.strip_prefix("ci/").or_else(|| text.strip_prefix("release/")).unwrap_or(text);
         let (label, number) = text.split_once('-').unwrap_or((text, ""));
         if !label.is_empty() && label.chars().all(|c| c.is_ascii_lowercase()) {
-            let named = number.parse().map(|version| Self { version: Version { patch: NEWEST.patch, ..version }, is_stated: true });
+            let named = number
+                .parse()
+                .map(|version| Self { version: Version { patch: NEWEST.patch, ..version }, is_stated: true });
             return Some(named.unwrap_or(Self::assumed(api)));
         }
         let has_patch = label.split('+').next().is_some_and(|numbers| numbers.matches('.').count() == 2);
@@ -95,6 +105,11 @@ impl Release {
 
 impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kubernetes {}{}", self.version, if self.is_stated { "" } else { " (assumed, as the config names none)" })
+        write!(
+            f,
+            "Kubernetes {}{}",
+            self.version,
+            if self.is_stated { "" } else { " (assumed, as the config names none)" }
+        )
     }
 }

@@ -51,7 +51,13 @@ const ARGUMENTS: Field = key("extraArgs", ARGUMENT_LIST).since(V1Beta4);
 const ENVIRONMENT: Field = key("extraEnvs", List(&Any)).since(V1Beta4);
 const VOLUMES: Field = key(
     "extraVolumes",
-    List(&Object(&[key("name", Text), key("hostPath", Text), key("mountPath", Text), key("readOnly", Bool), key("pathType", Text)])),
+    List(&Object(&[
+        key("name", Text),
+        key("hostPath", Text),
+        key("mountPath", Text),
+        key("readOnly", Bool),
+        key("pathType", Text),
+    ])),
 );
 const COMPONENT: Shape = Object(&[OLD_ARGUMENTS, ARGUMENTS, ENVIRONMENT, VOLUMES]);
 const API_ENDPOINT: Shape = Object(&[key("advertiseAddress", Text), key("bindPort", Integer)]);
@@ -136,14 +142,26 @@ pub const CLUSTER: &[Field] = &[
     key("apiServerExtraArgs", ARGUMENT_MAP).until(V1Alpha3),
     key(
         "apiServer",
-        Object(&[OLD_ARGUMENTS, ARGUMENTS, ENVIRONMENT, VOLUMES, key("certSANs", TEXTS), key("timeoutForControlPlane", Duration).until(V1Beta3)]),
+        Object(&[
+            OLD_ARGUMENTS,
+            ARGUMENTS,
+            ENVIRONMENT,
+            VOLUMES,
+            key("certSANs", TEXTS),
+            key("timeoutForControlPlane", Duration).until(V1Beta3),
+        ]),
     )
     .since(V1Beta1),
     key("controllerManager", COMPONENT),
     key("scheduler", COMPONENT),
     key(
         "dns",
-        Object(&[key("type", Text).until(V1Beta2), key("imageRepository", Text), key("imageTag", Text), key("disabled", Bool).since(V1Beta4)]),
+        Object(&[
+            key("type", Text).until(V1Beta2),
+            key("imageRepository", Text),
+            key("imageTag", Text),
+            key("disabled", Bool).since(V1Beta4),
+        ]),
     ),
     key("proxy", Object(&[key("disabled", Bool)])).since(V1Beta4),
     key("certificatesDir", Text),
@@ -180,8 +198,12 @@ pub const INIT: &[Field] = &[
     TIMEOUTS,
 ];
 
-const TOKEN_DISCOVERY: &[Field] =
-    &[key("token", Text), key("apiServerEndpoint", Text), key("caCertHashes", TEXTS), key("unsafeSkipCAVerification", Bool)];
+const TOKEN_DISCOVERY: &[Field] = &[
+    key("token", Text),
+    key("apiServerEndpoint", Text),
+    key("caCertHashes", TEXTS),
+    key("unsafeSkipCAVerification", Bool),
+];
 
 pub const JOIN: &[Field] = &[
     key("apiVersion", Text),
@@ -196,7 +218,8 @@ pub const JOIN: &[Field] = &[
             key("timeout", Duration).until(V1Beta3),
         ]),
     ),
-    key("controlPlane", Object(&[key("localAPIEndpoint", API_ENDPOINT), key("certificateKey", Text).since(V1Beta2)])).since(V1Beta1),
+    key("controlPlane", Object(&[key("localAPIEndpoint", API_ENDPOINT), key("certificateKey", Text).since(V1Beta2)]))
+        .since(V1Beta1),
     NODE,
     SKIP_PHASES,
     PATCHES,

@@ -38,7 +38,9 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let fits = |part: &str, length| part.len() == length && part.bytes().all(|byte| TOKEN_ALPHABET.contains(&byte));
         match text.split_once('.') {
-            Some((id, secret)) if fits(id, 6) && fits(secret, 16) => Ok(Self { id: id.to_owned(), secret: secret.into() }),
+            Some((id, secret)) if fits(id, 6) && fits(secret, 16) => {
+                Ok(Self { id: id.to_owned(), secret: secret.into() })
+            }
             _ => Err("is not a bootstrap token: 6 of a-z and 0-9, a dot, then 16 more"),
         }
     }

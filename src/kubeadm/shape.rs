@@ -21,12 +21,16 @@ impl Survey {
         let child = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
         match (shape, &node.value) {
             (Shape::Any, _) | (_, Value::Null) => {}
-            (Shape::Argument, Value::Scalar(ScalarKind::Text, text)) if !text.contains("{{") && !text.contains("${") => {}
+            (Shape::Argument, Value::Scalar(ScalarKind::Text, text))
+                if !text.contains("{{") && !text.contains("${") => {}
             (_, Value::Scalar(_, text)) if is_template(text) => self.templates.push(node.location.clone()),
-            (Shape::Text, Value::Scalar(ScalarKind::Text, _)) | (Shape::Bool, Value::Scalar(ScalarKind::Bool(_), _)) => {}
+            (Shape::Text, Value::Scalar(ScalarKind::Text, _))
+            | (Shape::Bool, Value::Scalar(ScalarKind::Bool(_), _)) => {}
             (Shape::Integer, Value::Scalar(ScalarKind::Number, text)) if text.parse::<i32>().is_ok() => {}
             (Shape::Duration, Value::Scalar(ScalarKind::Text, text)) if words::parse_go_duration(text).is_some() => {}
-            (Shape::List(shape), Value::List(items)) => items.iter().for_each(|item| self.walk(item, *shape, path, api)),
+            (Shape::List(shape), Value::List(items)) => {
+                items.iter().for_each(|item| self.walk(item, *shape, path, api))
+            }
             (Shape::Dictionary(shape), Value::Map(entries)) => {
                 entries.iter().for_each(|entry| self.walk(&entry.node, *shape, &child(&entry.key.value), api));
             }
@@ -45,13 +49,19 @@ impl Survey {
     fn wrong_type(&mut self, node: &Node, shape: Shape, path: &str, api: Api) {
         let (wanted, fix) = match shape {
             Shape::Text | Shape::Argument if node.text().is_some() => ("a string", "put the value in quotes"),
-            Shape::Text | Shape::Argument | Shape::Any => ("a string", "write one value; quote it if it holds ': ' or starts with a bracket"),
+            Shape::Text | Shape::Argument | Shape::Any => {
+                ("a string", "write one value; quote it if it holds ': ' or starts with a bracket")
+            }
             Shape::Bool => ("a boolean", "write true or false, without quotes"),
             Shape::Integer => ("a whole number", "write the number without quotes"),
             Shape::Duration => ("a Go duration", "write a number with h, m or s, such as 8760h"),
-            Shape::List(Shape::Object(_)) if path.ends_with("xtraArgs") => ("a list", "write each flag as - name: FLAG, with value: VALUE below it"),
+            Shape::List(Shape::Object(_)) if path.ends_with("xtraArgs") => {
+                ("a list", "write each flag as - name: FLAG, with value: VALUE below it")
+            }
             Shape::List(_) => ("a list", "write each item on a line of its own, after '- '"),
-            Shape::Dictionary(_) | Shape::Object(_) => ("a map", "write its keys below it, indented, each as key: value"),
+            Shape::Dictionary(_) | Shape::Object(_) => {
+                ("a map", "write its keys below it, indented, each as key: value")
+            }
         };
         self.etcd_is_misread |= path == "etcd" || path.starts_with("etcd.");
         let message = format!("{path} must be {wanted} in {}, and is {}", api.name(), node.describe());
@@ -70,7 +80,11 @@ impl Survey {
             (Some(meant), _) => format!("write {meant}"),
             (None, Some(home)) => format!("move it to {home} of the ClusterConfiguration; check the indentation"),
             (None, None) => match fields.iter().find(|field| field.name == key) {
-                Some(field) => format!("it exists from {} to {}; change apiVersion, or remove it", field.first.name(), field.last.name()),
+                Some(field) => format!(
+                    "it exists from {} to {}; change apiVersion, or remove it",
+                    field.first.name(),
+                    field.last.name()
+                ),
                 None => "remove it, or correct its name or indentation".to_owned(),
             },
         };
@@ -82,7 +96,8 @@ impl Survey {
             }
             self.etcd_is_misread |= is_misread;
             let meant = home.as_deref().and_then(|home| home.rsplit('.').next()).or(sibling);
-            let effect = if matches!(meant, Some("etcd" | "external")) { ", and would set up a local etcd" } else { "" };
+            let effect =
+                if matches!(meant, Some("etcd" | "external")) { ", and would set up a local etcd" } else { "" };
             config::ETCD_KEY.finding(format!("kubeadm ignores the key {key} {place}{effect}"), fix)
         } else if api < Api::V1Beta1 {
             return;

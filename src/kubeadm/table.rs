@@ -90,16 +90,24 @@ impl Leaf {
         // From 1.29, kubeadm keeps its leaves out of system:masters.
         let is_recent = cluster.release.is_at_least(29);
         let etcd_group = (!is_recent).then_some(MASTERS);
-        let client = |group, name| Profile { subject: Name::new(group, name), sans: Vec::new(), usages: vec![Usage::Client] };
+        let client =
+            |group, name| Profile { subject: Name::new(group, name), sans: Vec::new(), usages: vec![Usage::Client] };
         let own = || std::iter::once(San::Dns(node.name.clone())).chain(node.address.map(San::Ip));
         match (self, &cluster.etcd) {
             (Self::ApiServer, _) => {
                 let service = ["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(str::to_owned);
-                let names = service.into_iter().chain([format!("kubernetes.default.svc.{}", cluster.dns_domain)]).map(San::Dns);
-                let sans = names.chain([San::Ip(cluster.service_address)]).chain(own()).chain(cluster.extra_sans.iter().cloned());
+                let names =
+                    service.into_iter().chain([format!("kubernetes.default.svc.{}", cluster.dns_domain)]).map(San::Dns);
+                let sans = names
+                    .chain([San::Ip(cluster.service_address)])
+                    .chain(own())
+                    .chain(cluster.extra_sans.iter().cloned());
                 server("kube-apiserver", sans, vec![Usage::Server])
             }
-            (Self::KubeletClient, _) => client(Some(if is_recent { "kubeadm:cluster-admins" } else { MASTERS }), "kube-apiserver-kubelet-client"),
+            (Self::KubeletClient, _) => client(
+                Some(if is_recent { "kubeadm:cluster-admins" } else { MASTERS }),
+                "kube-apiserver-kubelet-client",
+            ),
             (Self::FrontProxyClient, _) => client(None, "front-proxy-client"),
             (Self::EtcdHealthcheck, _) => client(etcd_group, "kube-etcd-healthcheck-client"),
             (Self::EtcdClient, _) => client(etcd_group, "kube-apiserver-etcd-client"),
@@ -109,8 +117,16 @@ impl Leaf {
                     Etcd::Local { peer_sans, .. } => peer_sans,
                     _ => &[],
                 };
-                let loopback = [San::Dns("localhost".to_owned()), San::Ip(Ipv4Addr::LOCALHOST.into()), San::Ip(Ipv6Addr::LOCALHOST.into())];
-                server(&node.name, own().chain(loopback).chain(extra.iter().cloned()), vec![Usage::Server, Usage::Client])
+                let loopback = [
+                    San::Dns("localhost".to_owned()),
+                    San::Ip(Ipv4Addr::LOCALHOST.into()),
+                    San::Ip(Ipv6Addr::LOCALHOST.into()),
+                ];
+                server(
+                    &node.name,
+                    own().chain(loopback).chain(extra.iter().cloned()),
+                    vec![Usage::Server, Usage::Client],
+                )
             }
         }
     }
@@ -167,9 +183,17 @@ pub fn shared_files(cluster: &Cluster) -> Vec<SharedFile> {
         path: Some(cluster.pki_path(stem, extension)),
         content,
     };
-    let of_ca = |&ca: &Ca| [own(ca.name(), ca.stem(), "crt", Content::CaCertificate(ca)), own(ca.name(), ca.stem(), "key", Content::CaKey(ca))];
+    let of_ca = |&ca: &Ca| {
+        [
+            own(ca.name(), ca.stem(), "crt", Content::CaCertificate(ca)),
+            own(ca.name(), ca.stem(), "key", Content::CaKey(ca)),
+        ]
+    };
     let mut files: Vec<_> = Ca::all_of(cluster).iter().flat_map(of_ca).collect();
-    files.extend([own("sa", "sa", "key", Content::ServiceAccountKey), own("sa", "sa", "pub", Content::ServiceAccountPublicKey)]);
+    files.extend([
+        own("sa", "sa", "key", Content::ServiceAccountKey),
+        own("sa", "sa", "pub", Content::ServiceAccountPublicKey),
+    ]);
     if let Some(external) = cluster.external() {
         let entries = ["external-etcd-ca.crt", "external-etcd.crt", "external-etcd.key"];
         files.extend(FileSetting::ALL.into_iter().zip(entries).map(|(setting, entry)| SharedFile {

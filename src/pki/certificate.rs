@@ -79,7 +79,7 @@ pub struct Fields {
     pub usages: Option<Vec<Usage>>,
     /// Basic constraints say CA:TRUE.
     pub is_ca: bool,
-    pub(super) is_version_3: bool,
+    pub is_version_3: bool,
     pub(super) path_length: Option<u32>,
     /// False if key usage is present without keyCertSign.
     pub(super) may_sign_certificates: bool,

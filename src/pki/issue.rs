@@ -123,11 +123,13 @@ impl Authority {
     }
 }
 
-/// A PEM certificate signing request.
-pub fn signing_request(profile: &Profile, key: &PrivateKey) -> Result<String, IssueError> {
+/// A PEM certificate signing request. `earlier` is returned as it is if it asks for the same, as ECDSA never signs twice alike.
+pub fn signing_request(profile: &Profile, key: &PrivateKey, earlier: Option<&[u8]>) -> Result<Vec<u8>, IssueError> {
     let draft = parameters(profile)?.serialize_request(&Unsigned(key.pair()?))?;
     let der = sign(draft.der(), &[(REQUEST_SUBJECT, &profile.subject)], key.pair()?)?;
-    Ok(pem::encode("CERTIFICATE REQUEST", &der))
+    let body = |der: &[u8]| fields(der).ok()?.into_iter().next();
+    let asks_the_same = |file: &&[u8]| ::pem::parse(file).is_ok_and(|block| body(block.contents()) == body(&der));
+    Ok(earlier.filter(asks_the_same).map_or_else(|| pem::encode("CERTIFICATE REQUEST", &der).into(), <[u8]>::to_vec))
 }
 
 fn parameters(profile: &Profile) -> Result<CertificateParams, IssueError> {
@@ -166,12 +168,14 @@ const ISSUER: usize = 3;
 const SUBJECT: usize = 5;
 const REQUEST_SUBJECT: usize = 1;
 
+/// The parts of a DER sequence.
+fn fields(der: &[u8]) -> Result<Vec<Vec<u8>>, IssueError> {
+    yasna::parse_der(der, |reader| reader.collect_sequence_of(|reader| reader.read_der()))
+        .map_err(|_| IssueError::Encoding)
+}
+
 /// Puts the names into a draft and signs it.
 fn sign(draft: &[u8], names: &[(usize, &Name)], key: &KeyPair) -> Result<Vec<u8>, IssueError> {
-    let fields = |der: &[u8]| {
-        yasna::parse_der(der, |reader| reader.collect_sequence_of(|reader| reader.read_der()))
-            .map_err(|_| IssueError::Encoding)
-    };
     let Ok([body, algorithm, _]) = <[Vec<u8>; 3]>::try_from(fields(draft)?) else { return Err(IssueError::Encoding) };
     let mut body = fields(&body)?;
     for (position, name) in names {

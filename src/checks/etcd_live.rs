@@ -1,0 +1,269 @@
+//! Rules for the running etcd, as the API server and kubeadm's preflight will meet it.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use jiff::SignedDuration;
+
+use super::endpoint::{Caller, known_members};
+use super::etcd_files::EtcdFiles;
+use crate::codes::{cert, etcd};
+use crate::context::Context;
+use crate::etcd::{Answer, Endpoint, Fault, Host, Member, Page, Probe, Prober, Read, Scheme, Version};
+use crate::kubeadm::{Cluster, External};
+use crate::report::{Finding, Located, Location, Report, Severity, progress};
+use crate::{proxy, words};
+
+/// The `Date` header has whole seconds, and a loaded machine adds a few.
+const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
+
+pub struct LiveEtcd<'a> {
+    cluster: &'a Cluster,
+    external: &'a External,
+    /// One for each of the endpoints.
+    pub probes: Vec<Probe>,
+    /// One for each of the `httpEndpoints`.
+    version_pages: Vec<Result<Page, Fault>>,
+}
+
+impl<'a> LiveEtcd<'a> {
+    pub async fn observe(cluster: &'a Cluster, external: &'a External, files: &EtcdFiles, context: &Context) -> Self {
+        let _waiting =
+            progress::waiting(format!("asking {}", words::list(external.endpoints.iter().map(|url| &url.value))));
+        let prober = Prober {
+            credentials: &files.credentials,
+            prefix: &cluster.etcd_prefix(),
+            timeout: context.timeout,
+            now: context.now,
+        };
+        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.1 });
+        let (probes, version_pages) =
+            tokio::join!(prober.probe_all(external.endpoints.iter().map(|url| &url.value)), join_all(pages));
+        Self { cluster, external, probes, version_pages }
+    }
+
+    pub fn answers(&self) -> impl Iterator<Item = (&Located<Endpoint>, &Answer)> {
+        self.external
+            .endpoints
+            .iter()
+            .zip(&self.probes)
+            .filter_map(|(url, probe)| Some((url, probe.outcome.as_ref().ok()?)))
+    }
+
+    /// The endpoints that answered, by cluster ID.
+    pub fn clusters(&self) -> BTreeMap<u64, Vec<&Located<Endpoint>>> {
+        let mut clusters = BTreeMap::<_, Vec<_>>::new();
+        for (url, answer) in self.answers() {
+            answer.status.iter().for_each(|status| clusters.entry(status.header.cluster_id).or_default().push(url));
+        }
+        clusters
+    }
+
+    /// Reports the files' findings and the endpoints', causes first.
+    pub fn judge(&self, files: &EtcdFiles, context: &Context, report: &mut Report) {
+        let (members, prefix) = (known_members(&self.probes), self.cluster.etcd_prefix());
+        let caller = Caller {
+            credentials: &files.credentials,
+            ca_setting: "caFile",
+            pair_settings: "certFile and keyFile",
+            prefix: &prefix,
+            members: &members,
+            now: context.now,
+        };
+        let mut of_files = files.findings(&self.probes);
+        let mut of_endpoints = Vec::new();
+        for (url, probe) in self.external.endpoints.iter().zip(&self.probes) {
+            let (follows, own): (Vec<_>, Vec<_>) =
+                caller.judge(probe).into_iter().partition(|finding| follows_from(finding, files, &of_files));
+            if !follows.is_empty() && probe.outcome.is_err() {
+                report.skip(format!("the etcd at {}", url.value), "it needs working client files");
+            }
+            if let (Ok(answer), false) = (&probe.outcome, own.iter().any(Finding::is_error)) {
+                report.pass(describe(&url.value, answer));
+            }
+            // A cause that all endpoints share is reported once, at the section.
+            let place = |finding: &Finding| {
+                if finding.message.contains(&url.value.to_string()) { &url.location } else { &self.external.location }
+            };
+            of_endpoints.extend(own.into_iter().map(|finding| finding.clone().at(place(&finding))));
+        }
+        // A lost quorum is the effect of the members that are down.
+        of_endpoints.sort_by_key(|finding| finding.is(&etcd::NO_QUORUM));
+        // If neither side's certificate chains to caFile, the file is wrong and the client certificate may be fine.
+        if of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED)) && files.needs_etcd() {
+            of_files.sort_by_key(|finding| finding.is(&cert::UNTRUSTED));
+            of_endpoints.extend(of_files.pop());
+        }
+        report.add_all(of_files.into_iter().chain(of_endpoints).chain(self.mixed_clusters()));
+        report.add_all(
+            self.answers()
+                .flat_map(|(_, answer)| caller.alarms(answer))
+                .map(|finding| finding.at(&self.external.location)),
+        );
+        for (url, answer) in self.answers() {
+            report.add_all(
+                [self.too_old(&url.value, answer), clock_skew(&url.value, answer)]
+                    .into_iter()
+                    .flatten()
+                    .map(|finding| finding.at(&url.location)),
+            );
+        }
+        report.add_all(
+            self.missing_version_pages()
+                .into_iter()
+                .chain(self.unlisted(&members))
+                .chain(self.open_to_all())
+                .chain(self.proxied()),
+        );
+    }
+
+    /// For a node that is about to start a new cluster.
+    pub fn leftover_data(&self) -> Option<Finding> {
+        let keys = self
+            .answers()
+            .find_map(|(_, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some(keys) } else { None })?;
+        let prefix = self.cluster.etcd_prefix();
+        let message =
+            format!("etcd already holds {keys} keys under {prefix}, which a new cluster would take for its own");
+        let fix = format!(
+            "nothing, for a restore or a running cluster; otherwise take a snapshot, then: etcdctl del --prefix {}",
+            words::shell(&prefix)
+        );
+        Some(etcd::DATA_PRESENT.finding(message, fix).at(&self.external.location))
+    }
+
+    fn mixed_clusters(&self) -> Option<Finding> {
+        let clusters = self.clusters();
+        let odd_one = clusters.values().rev().min_by_key(|urls| urls.len()).filter(|_| clusters.len() > 1)?.first()?;
+        let groups =
+            clusters.iter().map(|(id, urls)| format!("{id:x} ({})", words::list(urls.iter().map(|url| &url.value))));
+        let message =
+            format!("the endpoints belong to {} different etcd clusters: {}", clusters.len(), words::list(groups));
+        let fix =
+            "keep the endpoints of one cluster; if they should be one, run kubeadm-etcd members check on each host";
+        Some(etcd::CLUSTER_MISMATCH.finding(message, fix).at(&odd_one.location))
+    }
+
+    fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+        let (release, version) = (self.cluster.release, version_of(answer)?.parse::<Version>().ok()?);
+        let least = release.least_etcd();
+        let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
+        let finding = etcd::VERSION.finding(message, format!("upgrade etcd to {least} or later, one member at a time"));
+        (version < least).then(|| if release.is_stated { finding } else { finding.with_severity(Severity::Warning) })
+    }
+
+    fn missing_version_pages(&self) -> Vec<Finding> {
+        let has_version = |page: &Page| page.etcd_version().is_some();
+        let lacking: Vec<_> = if self.version_pages.is_empty() {
+            self.answers()
+                .filter(|(_, answer)| matches!(&answer.version_page, Some(page) if !has_version(page)))
+                .map(|(url, _)| url)
+                .collect()
+        } else {
+            let pages = self.external.http_endpoints.iter().zip(&self.version_pages);
+            pages.filter(|(_, page)| !page.as_ref().is_ok_and(has_version)).map(|(url, _)| url).collect()
+        };
+        let fix = "list etcd's listen-client-http-urls as httpEndpoints, or pass --ignore-preflight-errors=ExternalEtcdVersion to kubeadm";
+        let finding = |url: &Located<Endpoint>| {
+            etcd::VERSION_PAGE
+                .finding(format!("{} does not serve /version, so kubeadm's preflight will fail", url.value), fix)
+                .at(&url.location)
+        };
+        lacking.into_iter().map(finding).collect()
+    }
+
+    fn unlisted(&self, members: &[Member]) -> Option<Finding> {
+        let reached: Vec<_> =
+            self.answers().filter_map(|(_, answer)| Some(answer.status.as_ref()?.header.member_id)).collect();
+        let is_listed = |member: &Member| {
+            let is_named = |url: &String| self.probes.iter().any(|probe| probe.endpoint.is_address_of(url));
+            reached.contains(&member.id) || member.client_urls.iter().chain(&member.peer_urls).any(is_named)
+        };
+        let absent: Vec<_> = members
+            .iter()
+            .filter(|member| !member.is_learner && !member.client_urls.is_empty() && !is_listed(member))
+            .collect();
+        // An endpoint that did not answer may be any of them, under another name.
+        let silent = self.external.written.len().saturating_sub(reached.len());
+        (absent.len() > silent && self.clusters().len() == 1).then(|| {
+            let message = format!(
+                "the endpoints leave out the members {}",
+                words::list(absent.iter().map(|member| member.label()))
+            );
+            let urls = absent.iter().filter_map(|member| member.client_endpoints().max_by_key(|url| url.scheme));
+            etcd::MEMBER_UNLISTED.finding(message, format!("add {}", words::list(urls))).at(&self.external.location)
+        })
+    }
+
+    fn open_to_all(&self) -> Option<Finding> {
+        let is_open = |probe: &&Probe| {
+            probe.endpoint.scheme == Scheme::Https && probe.outcome.is_ok() && probe.handshake.asked_for.is_none()
+        };
+        let open: Vec<_> = self.probes.iter().filter(is_open).map(|probe| &probe.endpoint).collect();
+        let message = format!(
+            "etcd asks for no client certificate at {}, so anyone who reaches it has every right",
+            words::list(&open)
+        );
+        let fix = "set trusted-ca-file and client-cert-auth on each member";
+        (!open.is_empty()).then(|| etcd::NO_CLIENT_AUTH.finding(message, fix).at(&self.external.location))
+    }
+
+    fn proxied(&self) -> Option<Finding> {
+        let hosts = self
+            .external
+            .endpoints
+            .iter()
+            .map(|url| &url.value)
+            .filter(|url| proxy::for_address(&url.host, url.dial_port()).is_some());
+        let hosts: Vec<&Host> = hosts.map(|url| &url.host).collect();
+        let message = "HTTPS_PROXY is set; kubeadm copies it into the API server's manifest, which would then reach etcd through the proxy";
+        (!hosts.is_empty()).then(|| {
+            etcd::PROXIED
+                .finding(message, format!("add {} to NO_PROXY", words::list(&hosts)))
+                .at(&self.external.location)
+        })
+    }
+}
+
+/// Needs no network.
+pub fn plain_http(external: &External) -> Option<Finding> {
+    let location: &Location = &external.endpoints.iter().find(|url| url.value.scheme == Scheme::Http)?.location;
+    let message = "etcd is reached over plain HTTP, so anyone on the network can read and change every Secret";
+    Some(
+        etcd::PLAIN_HTTP
+            .finding(message, "move it to TLS: kubeadm-etcd members adopt, then members enable-tls")
+            .at(location),
+    )
+}
+
+/// Whether an endpoint's fault is only the effect of a fault in our own files.
+fn follows_from(finding: &Finding, files: &EtcdFiles, of_files: &[Finding]) -> bool {
+    let is_about_our_pair =
+        [&etcd::CLIENT_REQUIRED, &etcd::CLIENT_REJECTED, &etcd::AUTH_DENIED].iter().any(|code| finding.is(code));
+    let explains_refusal = |own: &Finding| own.is_error() && !own.is(&cert::UNTRUSTED);
+    (finding.is(&etcd::SERVER_UNTRUSTED) && !files.has_usable_roots())
+        || (is_about_our_pair && !files.has_usable_pair)
+        || (finding.is(&etcd::CLIENT_REJECTED) && of_files.iter().any(explains_refusal))
+        // A CA above both sides' certificates.
+        || (finding.message.starts_with("the CA ") && of_files.iter().any(|own| own.message.starts_with("the CA ")))
+}
+
+fn version_of(answer: &Answer) -> Option<String> {
+    answer.status.as_ref().map(|status| status.version.clone()).or_else(|| answer.version_page.as_ref()?.etcd_version())
+}
+
+fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
+    let id = answer.status.as_ref().map(|status| status.header.member_id);
+    let member = answer.members.iter().find(|member| Some(member.id) == id);
+    let member =
+        member.map(|member| format!(", member {} of {}", member.label(), answer.members.len())).unwrap_or_default();
+    format!("{endpoint} answers: etcd {}{member}", version_of(answer).unwrap_or_default())
+}
+
+fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+    let page = answer.version_page.as_ref()?;
+    let lead = page.date()?.duration_since(page.received);
+    let direction = if lead.is_negative() { "behind" } else { "ahead of" };
+    let message = format!("the clock at {endpoint} is {} {direction} this machine's", words::span(lead));
+    (lead.abs() > CLOCK_TOLERANCE).then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP"))
+}

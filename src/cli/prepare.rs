@@ -1,0 +1,70 @@
+//! `prepare`
+
+use std::path::PathBuf;
+
+use super::common::{Common, KeySource, RoleName, depth_of, role_of};
+use crate::codes::general;
+use crate::context::Context;
+use crate::kubeadm;
+use crate::node::Goal;
+use crate::node::prepare::Preparation;
+use crate::report::{Finding, Report};
+
+/// Check etcd and this node's certificates, then create what is missing
+///
+/// Takes the place of kubeadm's certs phase. With a JoinConfiguration, downloads the shared files first and never
+/// creates a CA. If any check fails, nothing is written.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubeadm-etcd prepare --config kubeadm.yaml
+  kubeadm-etcd prepare --config kubeadm.yaml --offline --dry-run
+  kubeadm-etcd prepare --config kubeadm.yaml --csr-dir requests
+  kubeadm-etcd prepare --config join.yaml")]
+pub struct Arguments {
+    /// The kubeadm config; - is standard input
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Do not ask the running etcd
+    #[arg(long)]
+    offline: bool,
+    /// List what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// For a CA whose key is elsewhere: write keys and signing requests here, and take signed certificates from here
+    #[arg(long, value_name = "DIR")]
+    csr_dir: Option<PathBuf>,
+    /// What to prepare for, if the file has documents for both
+    #[arg(long = "as", value_name = "ROLE")]
+    role: Option<RoleName>,
+    /// On a join: reach the cluster with this kubeconfig, in place of the config's discovery
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeySource,
+    /// On a join: replace files that differ from the cluster's, keeping a backup
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    let context = Context { depth: depth_of(arguments.offline), ..common.context() };
+    let config = kubeadm::read(&arguments.config, &context.root, report)?;
+    let role = role_of(&config, arguments.role)?.ok_or_else(|| {
+        let message =
+            "the file has documents for both kubeadm init and kubeadm join, and only the first node may create CAs";
+        general::USAGE.finding(message, "add --as init or --as join").at(&config.location)
+    })?;
+    let key = arguments.key.read()?;
+    let preparation = Preparation {
+        config: &config,
+        context: &context,
+        goal: Goal::of(arguments.dry_run),
+        requests: arguments.csr_dir.as_deref(),
+        kubeconfig: arguments.kubeconfig.as_deref(),
+        manifest: None,
+        certificate_key: key.as_ref(),
+        force: arguments.force,
+    };
+    preparation.run(role, report).await
+}

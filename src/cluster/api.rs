@@ -1,0 +1,153 @@
+//! Requests to the API server, each bounded in time and size.
+
+use std::time::Duration;
+
+use http::{Method, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::codes::cluster;
+use crate::etcd::Host;
+use crate::pki::Certificate;
+use crate::proxy;
+use crate::report::{Finding, Location, progress};
+
+/// The API server stores no object over 3 MiB.
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
+
+/// Whose credentials the requests carry, which decides what a refusal means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Anonymous,
+    BootstrapToken,
+    Kubeconfig,
+}
+
+pub struct Api {
+    client: kube::Client,
+    caller: Caller,
+    timeout: Duration,
+    /// The URL, without a slash at the end.
+    pub server: String,
+    /// The CAs that the server was verified against.
+    pub roots: Vec<Certificate>,
+}
+
+pub(super) struct Refusal {
+    /// None if no answer came.
+    pub status: Option<StatusCode>,
+    pub finding: Finding,
+}
+
+impl From<Refusal> for Finding {
+    fn from(refusal: Refusal) -> Self {
+        refusal.finding
+    }
+}
+
+impl Api {
+    /// `stated_proxy` is a kubeconfig's `proxy-url`.
+    pub(super) fn new(
+        mut config: kube::Config,
+        caller: Caller,
+        stated_proxy: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Self, String> {
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let host =
+            config.cluster_url.host().and_then(|host| host.parse::<Host>().ok()).ok_or("its server is not a URL")?;
+        // kube reads the environment by rules of its own, and would send loopback through the proxy.
+        let proxy = stated_proxy
+            .map(str::to_owned)
+            .or_else(|| proxy::for_address(&host, config.cluster_url.port_u16().unwrap_or(443)));
+        config.proxy_url = proxy.map(|url| url.parse()).transpose().map_err(|_| "the proxy's address is not a URL")?;
+        let roots = config.root_cert.iter().flatten().flat_map(|der| Certificate::from_der(der)).collect();
+        let client = kube::Client::try_from(config).map_err(|error| innermost(&error))?;
+        Ok(Self { client, caller, timeout, server, roots })
+    }
+
+    /// None if there is no such object.
+    pub(super) async fn get<Object: DeserializeOwned>(&self, path: &str) -> Result<Option<Object>, Refusal> {
+        match self.exchange(Method::GET, path, Vec::new()).await {
+            Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub(super) async fn send<Object: Serialize + DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        object: &Object,
+    ) -> Result<Object, Refusal> {
+        self.exchange(method, path, serde_json::to_vec(object).unwrap_or_default()).await
+    }
+
+    async fn exchange<Object: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Object, Refusal> {
+        let _waiting = progress::waiting(format!("{method} {}{path}", self.server));
+        let request =
+            Request::builder().method(&method).uri(path).header("content-type", "application/json").body(body.into());
+        let answer = async {
+            let response = self
+                .client
+                .send(request.map_err(|error| error.to_string())?)
+                .await
+                .map_err(|error| innermost(&error))?;
+            let (head, body) = response.into_parts();
+            let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| innermost(&*error))?;
+            Ok::<_, String>((head.status, body.to_bytes()))
+        };
+        let late = |_| format!("no answer within {:?}", self.timeout);
+        let (status, body) = tokio::time::timeout(self.timeout, answer).await.map_err(late).flatten().map_err(|cause| {
+            let fix = "see that the API server runs and that this is its address; kubeadm-etcd check on its node says whether etcd is the cause";
+            self.refusal(None, cluster::UNREACHABLE.finding(format!("{method} {}{path} failed: {cause}", self.server), fix))
+        })?;
+        let foreign = || {
+            let message =
+                format!("{} answered HTTP {status} with something that is not the Kubernetes API", self.server);
+            self.refusal(
+                None,
+                cluster::API_FAILED.finding(message, "check the address, and any load balancer or proxy on the way"),
+            )
+        };
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| foreign());
+        }
+        let detail =
+            serde_json::from_slice::<Status>(&body).ok().and_then(|status| status.message).ok_or_else(foreign)?;
+        Err(self.refusal(Some(status), self.explain(status, &detail, path)))
+    }
+
+    fn refusal(&self, status: Option<StatusCode>, finding: Finding) -> Refusal {
+        Refusal { status, finding: finding.at(&Location::of_file(&self.server)) }
+    }
+
+    fn explain(&self, status: StatusCode, detail: &str, path: &str) -> Finding {
+        match (self.caller, status) {
+            (Caller::Anonymous, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                super::discovery::bad_cluster_info(&format!("is closed to anonymous callers ({detail})"))
+            }
+            (Caller::BootstrapToken, StatusCode::UNAUTHORIZED) => {
+                super::discovery::token_expired("the API server does not accept the token: it has expired, was deleted or is mistyped")
+            }
+            (Caller::BootstrapToken, StatusCode::FORBIDDEN) => super::objects::rbac_missing(path, detail),
+            (_, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => cluster::DENIED.finding(
+                format!("the API server refuses the kubeconfig's user: {detail}"),
+                "pass --kubeconfig /etc/kubernetes/super-admin.conf; kubeadm-etcd check-expiration shows whether its certificate has expired",
+            ),
+            _ => cluster::API_FAILED.finding(format!("the API server answered {status} for {path}: {detail}"), "read its log, and run this again"),
+        }
+    }
+}
+
+/// The outer layers of a network error say only "client error".
+fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
