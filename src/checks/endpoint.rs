@@ -42,7 +42,12 @@ impl Caller<'_> {
         let is_listed_peer =
             self.members.iter().flat_map(|member| &member.peer_urls).any(|url| endpoint.is_address_of(url));
         match &probe.outcome {
-            Ok(answer) => self.read(endpoint, answer).into_iter().chain(self.server_certificate(probe)).collect(),
+            Ok(answer) => self
+                .read(endpoint, answer)
+                .into_iter()
+                .chain(self.serving_peer_port(probe, answer))
+                .chain(self.server_certificate(probe))
+                .collect(),
             Err(Fault::ServerUntrusted | Fault::ClientRefused(_) | Fault::ServesTls) if is_listed_peer => {
                 vec![self.peer_port(probe)]
             }
@@ -153,6 +158,17 @@ impl Caller<'_> {
             None => format!("use the member's client URL, usually {}", endpoint.with_port(CLIENT_PORT)),
         };
         etcd::PEER_PORT.finding(format!("{endpoint} is etcd's peer port, which serves no clients"), fix)
+    }
+
+    /// Without TLS, the peer port of etcd 3.4 and 3.5 answers gRPC calls too.
+    fn serving_peer_port(&self, probe: &Probe, answer: &Answer) -> Option<Finding> {
+        let (endpoint, id) = (&probe.endpoint, answer.status.as_ref()?.header.member_id);
+        let member = answer.members.iter().find(|member| member.id == id)?;
+        let has_port = |url: Endpoint| url.port == endpoint.port;
+        let message =
+            format!("{endpoint} is etcd's peer port, which serves clients only by accident, and not once it has TLS");
+        (member.peer_endpoints().any(has_port) && !member.client_endpoints().any(has_port))
+            .then(|| Finding { message, ..self.peer_port(probe) }.with_severity(Severity::Warning))
     }
 
     fn refusal(&self, probe: &Probe, alert: Option<AlertDescription>) -> Finding {

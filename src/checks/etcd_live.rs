@@ -156,7 +156,12 @@ impl<'a> LiveEtcd<'a> {
         let has_version = |page: &Page| page.etcd_version().is_some();
         let lacking: Vec<_> = if self.version_pages.is_empty() {
             self.answers()
-                .filter(|(_, answer)| matches!(&answer.version_page, Some(page) if !has_version(page)))
+                .filter(|(_, answer)| {
+                    answer
+                        .version_page
+                        .as_ref()
+                        .map_or_else(|fault| !matches!(fault, Fault::TimedOut(_)), |page| !has_version(page))
+                })
                 .map(|(url, _)| url)
                 .collect()
         } else {
@@ -249,7 +254,11 @@ fn follows_from(finding: &Finding, files: &EtcdFiles, of_files: &[Finding]) -> b
 }
 
 fn version_of(answer: &Answer) -> Option<String> {
-    answer.status.as_ref().map(|status| status.version.clone()).or_else(|| answer.version_page.as_ref()?.etcd_version())
+    answer
+        .status
+        .as_ref()
+        .map(|status| status.version.clone())
+        .or_else(|| answer.version_page.as_ref().ok()?.etcd_version())
 }
 
 fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
@@ -261,7 +270,7 @@ fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
 }
 
 fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-    let page = answer.version_page.as_ref()?;
+    let page = answer.version_page.as_ref().ok()?;
     let lead = page.date()?.duration_since(page.received);
     let direction = if lead.is_negative() { "behind" } else { "ahead of" };
     let message = format!("the clock at {endpoint} is {} {direction} this machine's", words::span(lead));

@@ -1,12 +1,15 @@
 //! The command line: arguments, one file a command, and the exit status.
 
 mod check;
+mod check_expiration;
 mod common;
 mod download_certs;
 mod explain;
 mod generate;
 mod members;
 mod prepare;
+mod renew;
+mod sync_endpoints;
 mod upload_certs;
 
 use std::ffi::OsString;
@@ -49,6 +52,9 @@ enum Command {
     Check(check::Arguments),
     UploadCerts(upload_certs::Arguments),
     DownloadCerts(download_certs::Arguments),
+    CheckExpiration(check_expiration::Arguments),
+    Renew(renew::Arguments),
+    SyncEndpoints(sync_endpoints::Arguments),
     Explain(explain::Arguments),
     Members(members::Arguments),
     Generate(generate::Arguments),
@@ -61,6 +67,9 @@ impl Command {
             Self::Check(arguments) => check::run(&arguments, common, report).await,
             Self::UploadCerts(arguments) => upload_certs::run(&arguments, common, report).await,
             Self::DownloadCerts(arguments) => download_certs::run(&arguments, common, report).await,
+            Self::CheckExpiration(arguments) => check_expiration::run(&arguments, common, report).await,
+            Self::Renew(arguments) => renew::run(&arguments, common, report).await,
+            Self::SyncEndpoints(arguments) => sync_endpoints::run(&arguments, common, report).await,
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, common, report).await,
             Self::Generate(arguments) => generate::run(&arguments, report),
@@ -71,6 +80,7 @@ impl Command {
     fn own_output(&self) -> Option<Output> {
         match self {
             Self::Members(arguments) => arguments.own_output(),
+            Self::CheckExpiration(_) => Some(Output::Prometheus),
             _ => None,
         }
     }

@@ -18,7 +18,8 @@ codes! {
         => "Use the scheme that the member serves.";
     PEER_PORT = Error "etcd-peer-port":
         "The endpoint is the port that members use among themselves. It answers `/version`, so kubeadm's preflight \
-         passes, and the API server then fails with `error reading server preface: EOF`."
+         passes, and the API server then fails with `error reading server preface: EOF`. A peer port without \
+         TLS does serve clients in etcd 3.4 and 3.5; that is a warning."
         => "Use the member's client URL. `kubeadm-etcd members endpoints` prints them.";
     TLS = Error "etcd-tls-handshake":
         "The TLS handshake failed for a reason other than trust, such as no common version or cipher suite, or a server \

@@ -43,7 +43,7 @@ pub struct Answer {
     pub members: Vec<Member>,
     pub read: Read,
     /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
-    pub version_page: Option<Page>,
+    pub version_page: Result<Page, Fault>,
 }
 
 /// The outcome of a linearizable read.
@@ -90,7 +90,7 @@ impl Prober<'_> {
                 status: None,
                 members: Vec::new(),
                 read: Read::Denied(error.to_string()),
-                version_page: None,
+                version_page: Err(Fault::TimedOut(Stage::Answer)),
             }),
             Err(CallError::Transport(fault)) => Err(self.look_closer(endpoint, fault, &mut handshake).await),
             Err(refusal) => Err(Fault::NotEtcd(format!("it speaks gRPC, and answers etcd's calls with: {refusal}"))),
@@ -136,7 +136,7 @@ impl Prober<'_> {
         let version = self.get_by(client.endpoint(), "/version", self.soon());
         let (read, members, (_, page)) = tokio::join!(read, timeout_at(deadline, client.members()), version);
         let members = members.ok().and_then(Result::ok).map(|list| list.members).unwrap_or_default();
-        Ok(Answer { status, members, read, version_page: page.ok() })
+        Ok(Answer { status, members, read, version_page: page })
     }
 
     async fn read(&self, client: &Client) -> Read {

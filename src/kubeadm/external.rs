@@ -35,6 +35,7 @@ pub struct External {
     pub location: Location,
     /// As written, valid or not.
     pub written: Vec<Located<String>>,
+    pub(super) written_for_preflight: Vec<Located<String>>,
     /// Those that can be dialled, each once.
     pub endpoints: Vec<Located<Endpoint>>,
     /// What a kubeadm that knows the field asks for `/version`.
@@ -57,6 +58,12 @@ impl External {
         self.written.iter().map(normal).collect()
     }
 
+    /// Whether both name the same endpoints and files.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let paths = |external: &Self| external.files.clone().map(|file| file.map(|path| path.value));
+        self.endpoint_set() == other.endpoint_set() && paths(self) == paths(other)
+    }
+
     /// From an API server's flags.
     pub(super) fn from_flags(flag: impl Fn(&str) -> Option<Located<String>>, location: &Location) -> Self {
         let servers = flag("etcd-servers");
@@ -72,6 +79,7 @@ impl External {
                 .collect(),
             written,
             http_endpoints: Vec::new(),
+            written_for_preflight: Vec::new(),
             files: FileSetting::ALL.map(|setting| {
                 flag(setting.flag()).filter(|path| !path.value.is_empty()).map(|path| path.map(PathBuf::from))
             }),
@@ -147,6 +155,7 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &Cluster) -> Extern
         location,
         http_endpoints: read_endpoints(fields, &for_preflight, has_files),
         written,
+        written_for_preflight: for_preflight,
         endpoints,
         files_are_valid: missing.is_none() && files.iter().zip(given).all(|(file, given)| file.is_some() == given),
         files,

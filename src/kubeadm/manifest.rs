@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::External;
 use crate::codes::cluster;
-use crate::report::{Finding, Located, Source};
+use crate::report::{Finding, Located, Location, Source};
 use crate::yaml::{self, Node};
 
 pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -15,8 +15,10 @@ pub struct Manifest {
     /// The etcd that its flags name.
     pub etcd: External,
     /// The items of `command` and `args`.
-    pub words: Vec<Located<String>>,
+    pub(super) words: Vec<Located<String>>,
     mounts: Vec<PathBuf>,
+    pub(super) first_mount: Option<Location>,
+    pub(super) first_volume: Option<Location>,
 }
 
 impl Manifest {
@@ -40,6 +42,8 @@ impl Manifest {
             Self {
                 etcd: External::from_flags(|name| flag(&words, name), &pod.location),
                 mounts: mounts.map(PathBuf::from).collect(),
+                first_mount: list(container, "volumeMounts").first().map(|mount| mount.location.clone()),
+                first_volume: list(pod, "spec.volumes").first().map(|volume| volume.location.clone()),
                 words,
             }
         });
@@ -52,12 +56,12 @@ impl Manifest {
     }
 
     /// A flag's value. The last one wins.
-    pub fn flag(&self, name: &str) -> Option<Located<String>> {
+    fn flag(&self, name: &str) -> Option<Located<String>> {
         flag(&self.words, name)
     }
 
     /// Whether the container can see a path.
-    pub fn mounts(&self, path: &Path) -> bool {
+    pub(super) fn mounts(&self, path: &Path) -> bool {
         self.mounts.iter().any(|mount| path.starts_with(mount))
     }
 }

@@ -9,6 +9,7 @@ mod join;
 mod manifest;
 mod node;
 mod release;
+pub mod rewrite;
 mod schema;
 mod secrets;
 mod shape;

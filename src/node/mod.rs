@@ -2,9 +2,13 @@
 
 pub mod download;
 mod etcd;
+pub mod expiry;
+mod holdings;
 mod issue;
 pub mod prepare;
+pub mod renew;
 mod running;
+pub mod sync;
 pub mod upload;
 
 use crate::cluster::{Api, StoredConfig};

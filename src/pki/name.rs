@@ -56,6 +56,11 @@ impl Name {
         }
     }
 
+    /// Without the quotes that `Display` adds.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn der(&self) -> &[u8] {
         &self.der
     }

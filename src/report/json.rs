@@ -1,37 +1,54 @@
 //! The report for programs.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{Finding, Report};
+use super::{Action, Finding, Report, Severity, Skipped};
 
-const SCHEMA_VERSION: u32 = 1;
-
-pub(super) fn render(report: &Report) -> String {
-    let mut object = json!({
-        "schemaVersion": SCHEMA_VERSION,
-        "ok": !report.failed(),
-        "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
-        "actions": report.actions,
-        "skipped": report.skipped,
-        "passed": report.passed,
-    });
-    if let Some(object) = object.as_object_mut() {
-        object.extend(report.fields.clone());
-    }
-    format!("{object:#}\n")
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    schema_version: u32,
+    ok: bool,
+    findings: Vec<Entry<'a>>,
+    actions: &'a [Action],
+    skipped: &'a [Skipped],
+    passed: &'a [String],
+    #[serde(flatten)]
+    fields: &'a serde_json::Map<String, serde_json::Value>,
 }
 
-fn finding(finding: &Finding) -> Value {
-    let location = finding.location.as_ref().map(|location| match location.position() {
-        Some(position) => json!({"file": location.file(), "line": position.line, "column": position.column}),
-        None => json!({"file": location.file()}),
-    });
-    json!({
-        "code": finding.code.name,
-        "severity": finding.severity,
-        "message": finding.message,
-        "fix": finding.fix,
-        "location": location,
-        "allowed": finding.allowed,
-    })
+#[derive(Serialize)]
+struct Entry<'a> {
+    code: &'a str,
+    severity: Severity,
+    message: &'a str,
+    fix: &'a str,
+    location: Option<Place<'a>>,
+    allowed: bool,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    file: &'a str,
+    #[serde(flatten)]
+    position: Option<super::location::Position>,
+}
+
+pub(super) fn render(report: &Report) -> String {
+    let document = Document {
+        schema_version: 1,
+        ok: !report.failed(),
+        findings: report.findings.iter().map(entry).collect(),
+        actions: &report.actions,
+        skipped: &report.skipped,
+        passed: &report.passed,
+        fields: &report.fields,
+    };
+    serde_json::to_string_pretty(&document).unwrap_or_default() + "\n"
+}
+
+fn entry(finding: &Finding) -> Entry<'_> {
+    let Finding { code, severity, message, fix, location, allowed } = finding;
+    let location = location.as_ref().map(|location| Place { file: location.file(), position: location.position() });
+    Entry { code: code.name, severity: *severity, message, fix, location, allowed: *allowed }
 }

@@ -5,6 +5,7 @@ mod etcd;
 mod pki;
 mod process;
 mod run;
+mod site;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,6 +18,7 @@ pub use etcd::{Etcd, EtcdSpec, EtcdTls};
 pub use pki::{Ca, Leaf, Pair, days};
 pub use process::{Process, free_port, tool, wait_until};
 pub use run::Run;
+pub use site::Site;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_kubeadm-etcd");
 

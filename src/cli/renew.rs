@@ -1,0 +1,73 @@
+//! `renew`
+
+use std::path::PathBuf;
+
+use super::common::Common;
+use crate::checks::certificates::PemFile;
+use crate::codes::general;
+use crate::node::Goal;
+use crate::node::renew::{Method, Renewal};
+use crate::report::{Finding, Report};
+use crate::{files, input, kubeadm};
+
+/// Renew a certificate of this control-plane node, the external etcd's client certificate included
+///
+/// Keeps the key, subject, SANs and usages, adds SANs that the config has gained, and backs the old file up. The API
+/// server need not be running.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubeadm-etcd renew all --config kubeadm.yaml --etcd-ca-key /media/etcd-ca.key
+  kubeadm-etcd renew apiserver --config kubeadm.yaml
+  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --csr-dir requests
+  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --signed client.crt")]
+pub struct Arguments {
+    /// A name that check-expiration lists, or all
+    name: String,
+    /// The kubeadm config that this node was set up from
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The key of the external etcd's CA, or - for standard input. It is read and never copied
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["csr_dir", "signed"])]
+    etcd_ca_key: Option<PathBuf>,
+    /// That CA's certificate, if it is not in caFile
+    #[arg(long, value_name = "PATH", requires = "etcd_ca_key")]
+    etcd_ca_cert: Option<PathBuf>,
+    /// Only write signing requests, into this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "signed")]
+    csr_dir: Option<PathBuf>,
+    /// Check and install the certificate that came back for a request
+    #[arg(long, value_name = "FILE")]
+    signed: Option<PathBuf>,
+    /// List what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    if arguments.name == "all" && arguments.signed.is_some() {
+        return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
+    }
+    let context = common.context();
+    let config = kubeadm::read(&arguments.config, &context.root, report)?;
+    let read = |path: &Option<PathBuf>| {
+        let file = |path: &PathBuf| {
+            files::read_named(path)
+                .map(|bytes| PemFile::in_memory(path, bytes))
+                .map_err(|error| input::unreadable(path, &error))
+        };
+        path.as_ref().map(file).transpose()
+    };
+    let (key, certificate, signed) =
+        (read(&arguments.etcd_ca_key)?, read(&arguments.etcd_ca_cert)?, read(&arguments.signed)?);
+    let method = match (&arguments.csr_dir, &signed) {
+        _ if report.failed() => return Ok(()),
+        (Some(folder), _) => Method::Request(folder),
+        (None, Some(file)) => Method::Install(file),
+        (None, None) => Method::Sign { etcd_ca_key: key.as_ref(), etcd_ca_certificate: certificate.as_ref() },
+    };
+    let (cluster, node) = (config.require_cluster()?, config.node.observe());
+    Renewal { cluster, node: &node, context: &context, method, goal: Goal::of(arguments.dry_run) }
+        .run(&arguments.name, report)
+        .await
+}

@@ -1,0 +1,57 @@
+//! `sync-endpoints`
+
+use std::path::PathBuf;
+
+use super::common::Common;
+use crate::cluster;
+use crate::kubeadm::{self, MANIFEST_PATH};
+use crate::node::Goal;
+use crate::node::sync::Sync;
+use crate::report::{Finding, Report};
+
+/// Carry a config's etcd.external into the cluster's ConfigMap and this node's API server manifest
+///
+/// Checks the new settings against the running etcd and shows the difference. Endpoints of another etcd cluster are
+/// refused without --allow sync-other-cluster. Run it on each control-plane node in turn.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubeadm-etcd sync-endpoints --config kubeadm.yaml --dry-run
+  kubeadm-etcd sync-endpoints --config kubeadm.yaml
+  kubeadm-etcd sync-endpoints --config kubeadm.yaml --manifest-only")]
+pub struct Arguments {
+    /// The kubeadm config with the new settings
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// An administrator's kubeconfig [default: /etc/kubernetes/admin.conf]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The API server's manifest [default: /etc/kubernetes/manifests/kube-apiserver.yaml]
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Leave the ConfigMap alone, for when the API server is down
+    #[arg(long, conflicts_with = "kubeconfig")]
+    manifest_only: bool,
+    /// Show the difference, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    let context = common.context();
+    let config = kubeadm::read(&arguments.config, &context.root, report)?;
+    if report.failed() {
+        return Ok(());
+    }
+    let manifest =
+        arguments.manifest.as_ref().map_or_else(|| context.root.resolve(MANIFEST_PATH), |path| context.root.find(path));
+    let api = if arguments.manifest_only {
+        None
+    } else {
+        Some(cluster::connect(arguments.kubeconfig.as_deref(), &context).await?)
+    };
+    let goal = Goal::of(arguments.dry_run);
+    Sync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), goal }
+        .run(report)
+        .await
+}

@@ -1,0 +1,147 @@
+//! Puts new etcd settings into the text of a ClusterConfiguration or a manifest, leaving every other byte alone.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{External, FileSetting, Manifest};
+use crate::report::{Location, Source};
+use crate::yaml::{self, Node, Value};
+
+type Edit = (Range<usize>, String);
+
+/// None if the text is in a shape that cannot be edited in place.
+pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<String> {
+    let stream = yaml::parse(source).ok()?;
+    let section = stream.documents.iter().find_map(|document| document.at("etcd.external"))?;
+    let lists = [("endpoints", &wanted.written), ("httpEndpoints", &wanted.written_for_preflight)];
+    let lists = lists
+        .into_iter()
+        .filter(|(_, urls)| !urls.is_empty())
+        .map(|(key, urls)| (key, urls.iter().map(|url| url.value.clone()).collect()));
+    let files = FileSetting::ALL.map(|setting| (setting.key(), path_of(wanted, setting).unwrap_or_default().into()));
+    // In kubeadm's own order and style, so that the difference stays small.
+    let mut keys: Vec<(&str, serde_json::Value)> = lists.chain(files).collect();
+    keys.sort_by_key(|(key, _)| *key);
+    let (text, start) = (source.text(), section.location.bytes()?.start);
+    if text.get(start..)?.starts_with('{') {
+        return splice(text, vec![(section.location.bytes()?, serde_json::Value::from_iter(keys).to_string())]);
+    }
+    let lines = keys.iter().flat_map(|(key, value)| match value.as_array() {
+        Some(items) => std::iter::once(format!("{key}:"))
+            .chain(items.iter().map(|item| format!("- {}", scalar(item.as_str().unwrap_or_default()))))
+            .collect(),
+        None => vec![format!("{key}: {}", scalar(value.as_str().unwrap_or_default()))],
+    });
+    splice(text, vec![(start..end_of(section)?, lines.collect::<Vec<_>>().join(&new_line_at(text, start)?))])
+}
+
+/// Sets the etcd flags, and mounts the folders of files that the container cannot see yet.
+pub fn manifest(manifest: &Manifest, wanted: &External) -> Option<String> {
+    let word_of = |flag: &str| manifest.words.iter().rfind(|word| word.value.starts_with(&format!("--{flag}=")));
+    let servers = word_of("etcd-servers")?;
+    let text = servers.location.source().text();
+    let urls = wanted.written.iter().map(|url| url.value.as_str()).collect::<Vec<_>>().join(",");
+    let mut edits = Vec::new();
+    for setting in FileSetting::ALL {
+        let item = path_of(wanted, setting).map(|path| format!("--{}={path}", setting.flag()));
+        match (word_of(setting.flag()), item) {
+            (Some(word), Some(item)) if word.value != item => edits.push((word.location.bytes()?, scalar(&item))),
+            (Some(word), None) => edits.push((whole_item(&word.location)?, String::new())),
+            (None, Some(item)) => edits.push(insert_before(&servers.location, &[scalar(&item)])?),
+            _ => {}
+        }
+    }
+    if manifest.etcd.endpoint_set() != wanted.endpoint_set() {
+        edits.push((servers.location.bytes()?, scalar(&format!("--etcd-servers={urls}"))));
+    }
+    let unseen = FileSetting::ALL
+        .into_iter()
+        .filter_map(|setting| wanted.file(setting))
+        .filter(|path| !manifest.mounts(&path.value));
+    let folders: BTreeSet<&Path> = unseen.filter_map(|path| path.value.parent()).collect();
+    let names = (0..).map(|index| format!("etcd-certs-{index}")).filter(|name| !text.contains(name));
+    for (folder, name) in folders.into_iter().zip(names) {
+        let path = scalar(&folder.display().to_string());
+        let mount = [format!("mountPath: {path}"), format!("name: {name}"), "readOnly: true".to_owned()];
+        let volume = [
+            "hostPath:".to_owned(),
+            format!("  path: {path}"),
+            "  type: DirectoryOrCreate".to_owned(),
+            format!("name: {name}"),
+        ];
+        edits.extend([
+            insert_before(manifest.first_mount.as_ref()?, &mount)?,
+            insert_before(manifest.first_volume.as_ref()?, &volume)?,
+        ]);
+    }
+    let rewritten = splice(text, edits)?;
+    let reread = Manifest::parse(&Source::new("", rewritten.as_str())).ok()?;
+    reread.etcd.is_same_as(wanted).then_some(rewritten)
+}
+
+fn path_of(external: &External, setting: FileSetting) -> Option<String> {
+    external.file(setting).map(|path| path.value.display().to_string())
+}
+
+/// Quoted unless it is plainly a path, a URL or a flag.
+fn scalar(text: &str) -> String {
+    let is_plain = text.contains('/')
+        && !text.ends_with(':')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,".contains(c));
+    if is_plain { text.to_owned() } else { yaml::quote(text) }
+}
+
+/// Where a block's last value ends. The block's own place runs on to the next key.
+fn end_of(node: &Node) -> Option<usize> {
+    let bytes = node.location.bytes()?;
+    let is_flow = node.location.source().text().get(bytes.start..)?.starts_with(['[', '{']);
+    match &node.value {
+        Value::Map(entries) if !is_flow => end_of(&entries.last()?.node),
+        Value::List(items) if !is_flow => end_of(items.last()?),
+        _ => Some(bytes.end),
+    }
+}
+
+fn line_start(text: &str, offset: usize) -> Option<usize> {
+    Some(text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1))
+}
+
+/// A line break in the file's own style, and spaces up to the column of `offset`.
+fn new_line_at(text: &str, offset: usize) -> Option<String> {
+    Some(format!(
+        "{}{}",
+        if text.contains("\r\n") { "\r\n" } else { "\n" },
+        " ".repeat(offset - line_start(text, offset)?)
+    ))
+}
+
+/// The line of a block list's item, with its line break.
+fn whole_item(item: &Location) -> Option<Range<usize>> {
+    let (text, bytes) = (item.source().text(), item.bytes()?);
+    let start = line_start(text, bytes.start)?;
+    let end = text.get(bytes.end..)?.find('\n').map_or(text.len(), |at| bytes.end + at + 1);
+    (text.get(start..bytes.start)?.trim() == "-").then_some(start..end)
+}
+
+/// A new item of a block list, in front of `item`.
+fn insert_before(item: &Location, lines: &[String]) -> Option<Edit> {
+    let (text, start, line) = (item.source().text(), item.bytes()?.start, whole_item(item)?.start);
+    let next_line = new_line_at(text, start)?;
+    Some((
+        line..line,
+        format!("{}{}{}", text.get(line..start)?, lines.join(&next_line), next_line.trim_end_matches(' ')),
+    ))
+}
+
+fn splice(text: &str, mut edits: Vec<Edit>) -> Option<String> {
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut result, mut done) = (String::new(), 0);
+    for (range, replacement) in edits {
+        result += text.get(done..range.start)?;
+        result += &replacement;
+        done = range.end;
+    }
+    Some(result + text.get(done..)?)
+}

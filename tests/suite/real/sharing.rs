@@ -1,0 +1,406 @@
+//! `upload-certs`, `download-certs` and joins, against real kubeadm, kube-apiserver and kube-controller-manager.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::control_plane::{ControlPlane, EtcdMode, KEY, RBAC, SECRET, SYSTEM, TOKEN};
+use crate::lab::{ApiServer, Ca, Leaf, Run, Site, free_port, wait_until};
+
+impl ControlPlane {
+    /// kubeadm takes the key from the config alone.
+    fn upload_by_kubeadm(&self, release: &str, config: &str) {
+        self.write(
+            "keyed.yaml",
+            config.replace("nodeRegistration:", &format!("certificateKey: '{KEY}'\nnodeRegistration:")),
+        );
+        let arguments = "init phase upload-certs --upload-certs --config keyed.yaml --kubeconfig admin.conf";
+        self.kubeadm(release, arguments).succeeds();
+    }
+
+    /// What a download left in `second`, which is then removed.
+    fn take_download(&self) -> std::collections::BTreeMap<String, (u32, Vec<u8>)> {
+        let files = self.files("second");
+        for (name, (_, content)) in &files {
+            assert_eq!(content, self.read(name).as_bytes(), "{name}");
+        }
+        self.remove("second");
+        files
+    }
+
+    fn secret(&self) -> Value {
+        self.call("GET", SECRET, Value::Null)
+    }
+
+    /// The Secret, its timer, Role and RoleBinding, without what is random.
+    fn uploaded_objects(&self) -> Value {
+        let secret = self.secret();
+        let mut owner = secret["metadata"]["ownerReferences"][0].clone();
+        let timer = self.call("GET", &format!("{SYSTEM}/secrets/{}", owner["name"].as_str().unwrap()), Value::Null);
+        assert_eq!(owner["uid"].take(), timer["metadata"]["uid"]);
+        owner["name"].take();
+        let lengths = |object: &Value| {
+            json!(
+                object["data"]
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .map(|(key, value)| (key, value.as_str().map_or(0, str::len)))
+                    .collect::<Vec<_>>()
+            )
+        };
+        let rbac = |kind| self.call("GET", &format!("{RBAC}/{kind}/kubeadm:kubeadm-certs"), Value::Null);
+        let (role, binding) = (rbac("roles"), rbac("rolebindings"));
+        json!([
+            secret["type"],
+            lengths(&secret),
+            owner,
+            timer["type"],
+            lengths(&timer),
+            timer["data"]["description"],
+            role["rules"],
+            binding["roleRef"],
+            binding["subjects"]
+        ])
+    }
+
+    /// Runs the command that a finding's fix ends with, on the first node.
+    fn run_fix(&self, run: &Run, code: &str) {
+        let fix = run.finding(code)["fix"].as_str().unwrap();
+        let command = fix.rsplit_once("run: kubeadm-etcd ").unwrap().1;
+        // The ConfigMap names `second`; on a real first node the files are where it says.
+        self.sh("rm -rf second; mkdir second; cp -a pki tls second/");
+        self.run(&format!("{command} --kubeconfig admin.conf --certificate-key {KEY}")).succeeds();
+        self.remove("second");
+    }
+
+    #[track_caller]
+    fn download_fails(&self, flags: &str, code: &str) -> Run {
+        let run = self.download(flags).fails_only_with(code);
+        assert!(!self.path("second").exists(), "something was written");
+        run
+    }
+}
+
+fn round_trips(release: &str) {
+    let mut plane = ControlPlane::start(release);
+    for (mode, count) in [(EtcdMode::Tls, 9), (EtcdMode::Plain, 6), (EtcdMode::Local, 8)] {
+        plane.switch_to(mode);
+        plane.upload_with_key().succeeds();
+        let our_objects = plane.uploaded_objects();
+        plane.join_phase("download-certs").succeeds();
+        let by_kubeadm = plane.take_download();
+        assert_eq!(by_kubeadm.len(), count);
+
+        plane.upload_by_kubeadm(release, &plane.read(Site::CONFIG));
+        assert_eq!(plane.uploaded_objects(), our_objects);
+        plane.download("").warns(&[]);
+        assert_eq!(plane.take_download(), by_kubeadm);
+    }
+}
+
+#[test]
+fn round_trips_with_kubeadm_1_34() {
+    round_trips("1.34");
+}
+
+#[test]
+fn round_trips_with_kubeadm_1_30() {
+    round_trips("1.30");
+}
+
+#[test]
+fn secrets_of_kubeadm_1_24_and_1_18_are_read() {
+    let plane = ControlPlane::start("1.30");
+    let config = plane.read(Site::CONFIG);
+    plane.upload_by_kubeadm("1.24", &config.replace("v1.30.3", "v1.24.3"));
+    plane.download("").succeeds();
+    assert_eq!(plane.take_download().len(), 9);
+
+    // 1.18 reads only /etc/kubernetes/admin.conf, so it gets a mount namespace with an /etc of its own.
+    plane.call("DELETE", SECRET, Value::Null);
+    let old = config.replace("v1.30.3", "v1.18.8").replace("v1beta3", "v1beta2");
+    plane.write("keyed.yaml", old.replace("nodeRegistration:", &format!("certificateKey: '{KEY}'\nnodeRegistration:")));
+    plane.write("etc/kubernetes/admin.conf", plane.read("admin.conf"));
+    let kubeadm = crate::lab::tool("kubernetes-1.18", "kubeadm");
+    plane.sh(&format!(
+        "unshare -rm sh -c 'mount --bind etc /etc && {} init phase upload-certs --upload-certs --config keyed.yaml'",
+        kubeadm.display()
+    ));
+    plane.download("").succeeds();
+    assert_eq!(plane.take_download().len(), 9);
+}
+
+#[test]
+fn a_second_api_server_runs_from_what_a_join_prepared() {
+    let plane = ControlPlane::start("1.34");
+    assert!(plane.api.stores(&plane, "from-the-first"));
+    plane.upload_with_key().warns(&[]);
+    plane.json("check --config join.yaml").warns(&[]);
+    plane.json("prepare --config join.yaml --dry-run").warns(&[]).says("would-create");
+    assert!(!plane.path("second").exists());
+
+    plane.json("prepare --config join.yaml").warns(&[]).says("kubeadm join --config join.yaml");
+    let prepared = plane.files("second");
+    assert_eq!(prepared.len(), 15);
+    assert!(
+        plane
+            .x509("second/pki/apiserver.crt", "-ext subjectAltName")
+            .contains("node-2, IP Address:10.96.0.1, IP Address:203.0.113.11")
+    );
+    plane.json("prepare --config join.yaml").warns(&[]);
+    plane.join_phase("download-certs").succeeds();
+    assert!(!plane.join_phase("certs").succeeds().stdout.contains("Generating"));
+    assert_eq!(plane.files("second"), prepared);
+    assert!(ApiServer::start(&plane, "1.34", "second.yaml").holds(&plane, "from-the-first"));
+
+    // Without a key nothing is downloaded, and still no CA is made.
+    plane.remove("second");
+    plane.write("keyless.yaml", plane.read("join.yaml").replace(&format!("  certificateKey: '{KEY}'\n"), ""));
+    assert!(plane.json("prepare --config keyless.yaml").exits(1).has("pki-incomplete"));
+
+    // kubeadm's join never asks etcd.
+    plane.endpoints(&[format!("https://127.0.0.1:{}", free_port())]);
+    plane.publish_config();
+    plane.json("prepare --config join.yaml").fails_only_with("etcd-refused");
+    assert!(!plane.path("second").exists());
+}
+
+#[test]
+fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
+    let plane = ControlPlane::start("1.34");
+    plane.upload_with_key().succeeds();
+    let good = plane.secret();
+    let refused = plane.json("upload-certs --kubeconfig admin.conf").exits(2);
+    assert_eq!(refused.codes("error"), ["upload-needs-config"]);
+    assert_eq!(plane.secret(), good);
+
+    // As on a real node, where kubeadm finds the files in its default folder.
+    plane.sh("mkdir -p etc/kubernetes; cp -a pki etc/kubernetes/");
+    let kubeadm = crate::lab::tool("kubernetes-1.34", "kubeadm");
+    let upload = format!(
+        "{} init phase upload-certs --upload-certs --certificate-key {KEY} --kubeconfig admin.conf",
+        kubeadm.display()
+    );
+    plane
+        .sh(&format!("echo 'hosts: files' > etc/nsswitch.conf; unshare -rm sh -c 'mount --bind etc /etc && {upload}'"));
+    plane.join_phase("download-certs").exits(1).says("does not include the required certificate or key");
+    plane.sh("rm -rf second");
+
+    assert!(
+        plane.on_config("check --kubeconfig admin.conf").fails_only_with("secret-uploaded-without-config").json["join"]
+            ["ready"]
+            == false
+    );
+    let diagnosis = plane.download_fails("", "secret-uploaded-without-config");
+    plane.run_fix(&diagnosis, "secret-uploaded-without-config");
+    plane.join_phase("download-certs").succeeds();
+    assert_eq!(plane.take_download().len(), 9);
+}
+
+#[test]
+fn each_reason_for_a_failed_download_has_its_own_name() {
+    let mut plane = ControlPlane::start("1.34");
+    let readiness = |plane: &ControlPlane| plane.json("check --config kubeadm.yaml --kubeconfig admin.conf");
+    plane.download_fails("", "join-rbac-missing");
+    plane.upload_with_key().succeeds();
+    assert_eq!(readiness(&plane).succeeds().json["join"]["ready"], true);
+
+    plane.download_fails("--certificate-key abc123", "certificate-key-malformed");
+    plane.download_fails(&format!("--certificate-key {}", "f".repeat(64)), "certificate-key-wrong");
+
+    let mut value = STANDARD.decode(plane.secret()["data"]["sa.key"].as_str().unwrap()).unwrap();
+    value[40] ^= 1;
+    plane.call("PATCH", SECRET, json!({"data": {"sa.key": STANDARD.encode(value)}}));
+    plane.download_fails("", "secret-damaged").says("sa.key");
+    plane.call("PATCH", SECRET, json!({"data": {"external-etcd.key": ""}}));
+    let empty = plane.download_fails("", "secret-incomplete").says("external-etcd.key");
+    plane.run_fix(&empty, "secret-incomplete");
+
+    plane.call("DELETE", &format!("{RBAC}/rolebindings/kubeadm:kubeadm-certs"), Value::Null);
+    wait_until("the binding is gone", || readiness(&plane).has("join-rbac-missing"));
+    plane.run_fix(&plane.download_fails("", "join-rbac-missing"), "join-rbac-missing");
+
+    // kubeadm uploads any file, and its download then fails half-way.
+    let key = plane.read("pki/ca.key");
+    plane.write("pki/sa.key", &key);
+    plane.upload_by_kubeadm("1.34", &plane.read(Site::CONFIG));
+    plane.download_fails("", "key-mismatch").says("the node that uploaded it");
+    plane.remove("pki/sa.pub");
+    plane.upload_with_key().fails_only_with("file-missing");
+    plane.on_config("prepare").succeeds();
+
+    let by_flags = |token: &str, pin: &str| {
+        plane.json(&format!(
+            "download-certs {} --token {token} {pin} --certificate-key {KEY} --timeout 2s --dry-run",
+            plane.api.address()
+        ))
+    };
+    let pin = format!("--discovery-token-ca-cert-hash {}", plane.pin());
+    plane.upload_with_key().succeeds();
+    by_flags(TOKEN, &pin).succeeds();
+    by_flags(TOKEN, "--discovery-token-unsafe-skip-ca-verification").succeeds();
+    by_flags(TOKEN, "").fails_only_with("discovery-no-pin");
+    by_flags(TOKEN, &format!("--discovery-token-ca-cert-hash sha256:{KEY}"))
+        .fails_only_with("discovery-pin-mismatch")
+        .says(&plane.pin());
+    by_flags("abcdef.ffffffffffffffff", &pin).fails_only_with("join-token-wrong");
+    by_flags("zzzzzz.0123456789abcdef", &pin).fails_only_with("join-token-expired");
+    let stale = plane.api.write_kubeconfig(&plane, "stale.conf", "zzzzzz.0123456789abcdef");
+    plane.download_fails(&format!("--kubeconfig {stale}"), "join-token-expired");
+
+    plane.upload(&format!("--certificate-key {KEY} --ttl 5m")).succeeds();
+    assert!(readiness(&plane).succeeds().has("secret-expiring"));
+    plane.upload(&format!("--certificate-key {KEY} --ttl 1s")).succeeds();
+    wait_until("the controllers delete the Secret", || plane.api.request(&plane, "GET", SECRET, &Value::Null).0 == 404);
+    plane.download_fails("", "secret-missing");
+    assert!(readiness(&plane).succeeds().codes("warning").contains(&"secret-missing"));
+
+    plane.call("DELETE", &format!("{SYSTEM}/configmaps/kubeadm-config"), Value::Null);
+    plane.download_fails("", "cluster-config-missing");
+    plane.stop_controller();
+    plane.call("DELETE", "/api/v1/namespaces/kube-public/configmaps/cluster-info", Value::Null);
+    plane.download_fails("", "discovery-cluster-info");
+}
+
+#[test]
+fn downloads_keep_what_exists_and_reach_the_cluster_in_every_way() {
+    let mut plane = ControlPlane::start("1.34");
+    plane.upload_with_key().succeeds();
+    plane.write("second/pki/ca.crt", "an earlier cluster's");
+    plane.write("second/pki/sa.key", plane.read("pki/sa.key"));
+    let before = plane.files("second");
+    plane.download("").fails_only_with("file-differs");
+    assert_eq!(plane.files("second"), before);
+    plane.download("--force").succeeds().says("reused");
+    let (_, (mode, backup)) =
+        plane.files("second").into_iter().find(|(name, _)| name.starts_with("pki/ca.crt.bak-")).unwrap();
+    assert_eq!((mode, backup.as_slice()), (0o600, b"an earlier cluster's".as_slice()));
+    plane.remove("second");
+
+    plane.write("key", format!("\u{feff}{}\r\n", KEY.to_uppercase()));
+    let info = plane.call("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info", Value::Null);
+    plane.write("cluster-info.conf", info["data"]["kubeconfig"].as_str().unwrap());
+    plane.api.write_kubeconfig(&plane, "token.conf", TOKEN);
+    for way in [
+        "--kubeconfig admin.conf",
+        "--discovery-file token.conf",
+        &format!("--discovery-file cluster-info.conf --tls-bootstrap-token {TOKEN}"),
+    ] {
+        let run =
+            plane.run(&format!("download-certs {way} --certificate-key-file key -v")).succeeds().says("GET https://");
+        assert!(![KEY, &TOKEN[7..], "PRIVATE KEY"].iter().any(|secret| run.to_string().contains(secret)), "{run}");
+        assert_eq!(plane.take_download().len(), 9);
+    }
+
+    // The printed command works as it is, though its token is signed only after the download has begun to wait.
+    plane.stop_controller();
+    let upload =
+        plane.run("upload-certs --config kubeadm.yaml --kubeconfig admin.conf --print-join-command -v").succeeds();
+    let key = upload.stdout.lines().last().unwrap();
+    assert!(key.len() == 64 && !upload.stderr.contains(key), "{upload}");
+    let arguments = upload.stdout.lines().find_map(|line| line.strip_prefix("kubeadm join ")).unwrap();
+    let mut download = plane.command(crate::lab::PROGRAM, &format!("download-certs {arguments} --timeout 3m -v"));
+    let mut waiting = crate::lab::Process::spawn(&mut download, plane.path("waiting.log"));
+    wait_until("it has asked twice", || waiting.log().matches("cluster-info").count() >= 2);
+    plane.start_controller();
+    wait_until("the download ends", || waiting.has_exited());
+    assert_eq!(plane.take_download().len(), 9);
+    plane.kubeadm("1.34", &format!("join phase control-plane-prepare download-certs {arguments}")).succeeds();
+    assert_eq!(plane.take_download().len(), 9);
+}
+
+#[test]
+fn a_refused_upload_leaves_the_secret_alone() {
+    let plane = ControlPlane::start("1.34");
+    let quiet = plane.run(&format!("upload-certs --config kubeadm.yaml --kubeconfig admin.conf --certificate-key {KEY} --skip-certificate-key-print"));
+    assert!(!quiet.succeeds().stdout.contains(KEY));
+    let good = plane.secret();
+    plane.sh("mkdir saved; cp -a pki tls kubeadm.yaml admin.conf saved/");
+    let refused = |code: &str| {
+        let run = plane.upload("").fails_with(code);
+        assert_eq!(plane.secret(), good);
+        plane.sh("rm -rf pki tls; cp -a saved/* .");
+        run
+    };
+    plane.upload("--dry-run").succeeds().says("would-replace");
+    plane.remove("tls/client.key");
+    refused("file-missing");
+    plane.client(Leaf::client("client").valid(-9, -1));
+    refused("cert-expired");
+    plane.local_etcd();
+    refused("cluster-config-mismatch");
+    Ca::new("kubernetes").pair.write(&plane, "pki/ca");
+    refused("cluster-config-mismatch");
+    plane.client_pair(&plane.ca.pair);
+    refused("upload-etcd-ca-key");
+    plane.api.write_kubeconfig(&plane, "admin.conf", "nobody");
+    refused("api-denied");
+    plane.write("admin.conf", "apiVersion: v1\nkind: Config\n");
+    refused("kubeconfig-invalid");
+    plane.remove("pki/front-proxy-ca.key");
+    refused("upload-ca-keyless").says("front-proxy-client.crt");
+
+    plane.remove("pki/front-proxy-ca.key");
+    plane.upload(&format!("--certificate-key {KEY} --allow upload-ca-keyless")).succeeds();
+    plane.join_phase("download-certs").succeeds();
+    assert_eq!(plane.take_download().len(), 8);
+    plane.json("prepare --config join.yaml").fails_only_with("ca-keyless");
+
+    plane.unset(&["controlPlaneEndpoint"]);
+    plane.publish_config();
+    assert!(plane.json("check --config join.yaml").exits(1).has("cluster-no-endpoint"));
+}
+
+#[test]
+fn uploads_that_race_or_lose_the_server_leave_one_whole_secret() {
+    let plane = ControlPlane::start("1.34");
+    let opens = |key: &str| plane.download(&format!("--certificate-key {key} --dry-run")).status == Some(0);
+    for _ in 0..3 {
+        plane.api.request(&plane, "DELETE", SECRET, &Value::Null);
+        let upload = || plane.upload("").succeeds().json["certificateKey"].as_str().unwrap().to_owned();
+        let keys =
+            std::thread::scope(|scope| [scope.spawn(upload), scope.spawn(upload)].map(|thread| thread.join().unwrap()));
+        assert_eq!(keys.iter().filter(|key| opens(key)).count(), 1);
+    }
+
+    // The server goes away after ever more of the client's bytes, until an upload gets through.
+    plane.upload_with_key().succeeds();
+    let mut failures = 0;
+    for budget in (0..).step_by(600) {
+        let relay = format!("127.0.0.1:{}", relay(plane.api.port, budget));
+        plane.write("relayed.conf", plane.read("admin.conf").replace(&plane.api.address(), &relay));
+        let run =
+            plane.on_config(&format!("upload-certs --kubeconfig relayed.conf --certificate-key {}", "e".repeat(64)));
+        if run.status == Some(0) {
+            break;
+        }
+        failures += 1;
+        run.fails_only_with("api-unreachable");
+        assert!(opens(KEY), "the old Secret was lost after {budget} bytes");
+    }
+    assert!(failures > 5 && opens(&"e".repeat(64)));
+}
+
+/// Passes connections on to a port until the callers have sent `budget` bytes in all.
+fn relay(to: u16, mut budget: usize) -> u16 {
+    let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut caller in listener.incoming().flatten() {
+            let mut server = TcpStream::connect(("127.0.0.1", to)).unwrap();
+            let (mut from, mut back) = (server.try_clone().unwrap(), caller.try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut from, &mut back));
+            let mut bytes = [0; 65_536];
+            while let Ok(length @ 1..) = caller.read(&mut bytes) {
+                let Some(left) = budget.checked_sub(length) else { return drop(caller.shutdown(Shutdown::Both)) };
+                budget = left;
+                server.write_all(&bytes[..length]).unwrap();
+            }
+        }
+    });
+    port
+}
