@@ -269,7 +269,7 @@ fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
     format!("{endpoint} answers: etcd {}{member}", version_of(answer).unwrap_or_default())
 }
 
-fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
     let page = answer.version_page.as_ref().ok()?;
     let lead = page.date()?.duration_since(page.received);
     let direction = if lead.is_negative() { "behind" } else { "ahead of" };

@@ -109,7 +109,7 @@ impl Witness {
     }
 }
 
-fn system_roots() -> Vec<Certificate> {
+pub fn system_roots() -> Vec<Certificate> {
     static ROOTS: std::sync::LazyLock<Vec<Certificate>> = std::sync::LazyLock::new(|| {
         rustls_native_certs::load_native_certs().certs.iter().flat_map(|der| Certificate::from_der(der)).collect()
     });

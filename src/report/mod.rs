@@ -103,12 +103,13 @@ impl Report {
         Self::new(self.policy.clone())
     }
 
-    /// Takes in a fork's findings, checks and actions.
+    /// Takes in a fork's findings, checks, actions and JSON fields.
     pub fn merge(&mut self, other: Self) {
         other.findings.into_iter().for_each(|finding| self.record(finding));
         other.skipped.into_iter().for_each(|skipped| self.skip(skipped.check, skipped.reason));
         self.passed.extend(other.passed);
         self.actions.extend(other.actions);
+        self.fields.extend(other.fields);
     }
 
     pub fn add(&mut self, mut finding: Finding) {

@@ -26,10 +26,15 @@ pub fn table<const COLUMNS: usize>(header: [&str; COLUMNS], rows: &[[String; COL
     let widths: [usize; COLUMNS] =
         std::array::from_fn(|column| all().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0));
     let line = |row: &[String; COLUMNS]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", printable(cell))).collect();
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| padded(&printable(cell), width)).collect();
         cells.join("  ").trim_end().to_owned()
     };
     all().map(line).collect()
+}
+
+/// `format!` panics on a width over 65,535.
+fn padded(cell: &str, width: usize) -> String {
+    cell.to_owned() + &" ".repeat(width.saturating_sub(cell.chars().count()))
 }
 
 pub(super) fn render(report: &Report, colour: bool) -> Rendered {

@@ -41,7 +41,8 @@ impl ApiServer {
             .map(|flag| flag.trim_matches(['"', '\'']))
             .filter(|flag| flag.starts_with("--"))
             .collect();
-        let ca_file = flags.iter().find_map(|flag| flag.strip_prefix("--client-ca-file=")).unwrap().to_owned();
+        let ca_file = flags.iter().find_map(|flag| flag.strip_prefix("--client-ca-file=")).unwrap();
+        let ca_file = lab.write(&format!("api-ca-{port}.crt"), std::fs::read(ca_file).unwrap());
         let tokens = lab.write(&format!("tokens-{port}.csv"), format!("{ADMIN_TOKEN},admin,1,system:masters\n"));
         let on_loopback = format!(
             "--bind-address=127.0.0.1 --secure-port={port} --endpoint-reconciler-type=none --token-auth-file={tokens}"

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod etcd;
+pub mod faults;
 mod pki;
 mod process;
 mod run;
@@ -92,6 +93,19 @@ impl Lab {
             }
         }
         found
+    }
+
+    /// A certificate's SANs, each as `DNS:name` or `IP:address`.
+    pub fn sans(&self, relative: &str) -> Vec<String> {
+        use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+        let der = pem::parse(self.read(relative)).unwrap().into_contents();
+        let (_, certificate) = X509Certificate::from_der(&der).unwrap();
+        let show = |name: &GeneralName| match name {
+            GeneralName::DNSName(name) => format!("DNS:{name}"),
+            GeneralName::IPAddress([a, b, c, d]) => format!("IP:{a}.{b}.{c}.{d}"),
+            other => other.to_string(),
+        };
+        certificate.subject_alternative_name().unwrap().unwrap().value.general_names.iter().map(show).collect()
     }
 
     /// Any program, to run in the lab's folder with a bare environment in which no name lookup leaves the machine.

@@ -1,2 +1,6 @@
 mod cluster_folder;
+mod config;
+mod hostile;
+mod interface;
 mod member_settings;
+mod node_pki;

@@ -1,6 +1,8 @@
 mod certificates;
+mod chains;
 mod cluster_folder;
 mod control_plane;
+mod disks;
 mod member_settings;
 mod setups;
 mod sharing;

@@ -368,11 +368,11 @@ fn a_future_date_is_applied_to_what_etcd_serves() {
 #[test]
 fn a_clock_that_differs_is_a_warning() {
     let site = Site::with_etcd(1);
-    // The kernel cannot shift one process's wall clock, so a shim does.
-    site.write("shift.c", include_str!("shift_clock.c"));
-    site.sh("cc -shared -fPIC -o shift.so shift.c");
+
     let mut check = site.command(crate::lab::PROGRAM, "check --config kubeadm.yaml -o json");
-    Run::of(check.env("LD_PRELOAD", site.path("shift.so"))).warns(&["etcd-clock-skew"]).says("10 minutes behind");
+    Run::of(check.env("LD_PRELOAD", crate::lab::faults::library(&site)).env("CLOCK_AHEAD", "600"))
+        .warns(&["etcd-clock-skew"])
+        .says("10 minutes behind");
 }
 
 #[test]

@@ -323,7 +323,7 @@ fn a_refused_upload_leaves_the_secret_alone() {
     let refused = |code: &str| {
         let run = plane.upload("").fails_with(code);
         assert_eq!(plane.secret(), good);
-        plane.sh("rm -rf pki tls; cp -a saved/* .");
+        plane.sh("cp -a saved/* .");
         run
     };
     plane.upload("--dry-run").succeeds().says("would-replace");

@@ -51,7 +51,7 @@ fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
     plane
         .kubeadm("1.34", &format!("init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir {folder}"))
         .succeeds();
-    plane.sh("cp -a --parents $PWD/pki $PWD/tls root/");
+    plane.sh("mkdir -p root/$PWD; cp -a pki tls root/$PWD/");
     let before = plane.read("root/etc/kubernetes/super-admin.conf");
     plane.on_config("check-expiration --rootfs root").warns(&[]).says("scheduler.conf");
     let run = plane.on_config("renew all --rootfs root").warns(&["renew-needs-ca-key"]);

@@ -1,0 +1,228 @@
+//! What `prepare` does with the files that it finds in `certificatesDir`, and `renew`.
+
+use rcgen::{ExtendedKeyUsagePurpose, GeneralSubtree, NameConstraints};
+
+use crate::lab::{Ca, Leaf, Run, Site};
+
+const API_SERVER_SANS: [&str; 8] = [
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+    "node-1",
+    "10.96.0.1",
+    "203.0.113.10",
+    "127.0.0.1",
+];
+
+impl Site {
+    fn prepare(&self, flags: &str) -> Run {
+        self.on_config(&format!("prepare --offline {flags}"))
+    }
+
+    /// With a whole PKI whose two CAs the test holds.
+    fn prepared() -> (Self, Ca, Ca) {
+        let (site, ca, proxy_ca) = (Self::new(), Ca::new("kubernetes"), Ca::new("front-proxy-ca"));
+        ca.pair.write(&site, "pki/ca");
+        proxy_ca.pair.write(&site, "pki/front-proxy-ca");
+        site.prepare("").warns(&[]);
+        (site, ca, proxy_ca)
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        self.write(to, self.read(from));
+    }
+}
+
+#[test]
+fn a_dry_run_lists_what_a_run_writes_and_a_second_run_changes_nothing() {
+    let site = Site::new();
+    let paths = |run: Run, action: &str| {
+        let actions = run.succeeds().json["actions"].as_array().unwrap().clone();
+        assert!(actions.iter().all(|done| done["action"] == action), "{actions:?}");
+        actions.iter().map(|done| done["path"].to_string()).collect::<std::collections::BTreeSet<_>>()
+    };
+    let planned = paths(site.prepare("--dry-run"), "would-create");
+    site.on_config("check --offline").warns(&[]);
+    assert!(!site.path("pki").exists());
+    assert_eq!(paths(site.prepare("").says("etcd is external"), "created"), planned);
+    let files = site.files("pki");
+    assert_eq!(paths(site.prepare(""), "reused"), planned);
+    assert_eq!((site.files("pki"), planned.len()), (files, 12));
+}
+
+#[test]
+fn a_faulty_file_is_named_and_nothing_is_written() {
+    type Damage = fn(&Site, &Ca, &Ca);
+    let cases: [(&str, Damage); 15] = [
+        ("key-mismatch", |site, _, _| site.copy("pki/sa.key", "pki/apiserver.key")),
+        ("key-mismatch", |site, _, _| site.copy("pki/sa.key", "pki/ca.key")),
+        ("key-mismatch", |site, _, _| site.copy("pki/apiserver.key", "pki/sa.key")),
+        ("file-format", |site, _, _| drop(site.write("pki/ca.key", "garbage"))),
+        ("pki-incomplete", |site, _, _| site.remove("pki/apiserver.key")),
+        ("pki-incomplete", |site, _, _| site.remove("pki/ca.crt")),
+        ("pki-incomplete", |site, _, _| ["crt", "key"].iter().for_each(|kind| site.remove(&format!("pki/ca.{kind}")))),
+        ("pki-incomplete", |site, _, _| site.remove("pki/sa.key")),
+        ("cert-san-missing", |site, _, _| site.set("  certSANs", "[new.example.test]")),
+        ("cert-untrusted", |site, _, proxy_ca| {
+            drop(proxy_ca.issue(Leaf::server(&API_SERVER_SANS)).write(site, "pki/apiserver"))
+        }),
+        ("cert-expired", |site, ca, _| {
+            drop(ca.issue(Leaf::server(&API_SERVER_SANS).valid(-9, -1)).write(site, "pki/apiserver"))
+        }),
+        ("cert-usage", |site, ca, _| {
+            ca.issue(Leaf::server(&API_SERVER_SANS).usages(&[ExtendedKeyUsagePurpose::ClientAuth]))
+                .write(site, "pki/apiserver");
+        }),
+        ("cert-subject", |site, _, proxy_ca| {
+            drop(proxy_ca.issue(Leaf::client("someone")).write(site, "pki/front-proxy-client"))
+        }),
+        ("cert-chain-invalid", |site, ca, _| drop(ca.issue(Leaf::client("leaf")).write(site, "pki/ca"))),
+        ("cert-algorithm", |site, ca, _| {
+            drop(site.write("pki/sa.key", ca.issue(Leaf::client("sa").key(&rcgen::PKCS_ED25519)).key))
+        }),
+    ];
+    for (code, damage) in cases {
+        let (site, ca, proxy_ca) = Site::prepared();
+        site.remove("pki/apiserver-kubelet-client.crt");
+        damage(&site, &ca, &proxy_ca);
+        let before = site.files("pki");
+        site.prepare("").fails_with(code);
+        assert_eq!(site.files("pki"), before, "{code}");
+    }
+}
+
+#[test]
+fn a_ca_that_may_not_sign_the_leaves_is_found_before_anything_is_written() {
+    let only_corporate = NameConstraints {
+        permitted_subtrees: vec![GeneralSubtree::DnsName("corp.test".into())],
+        excluded_subtrees: Vec::new(),
+    };
+    for (ca, code) in [
+        (Leaf::authority("old").valid(-99, -1), "cert-expired"),
+        (Leaf::authority("narrow").with(|it| it.name_constraints = Some(only_corporate)), "cert-issue-failed"),
+    ] {
+        let site = Site::new();
+        ca.signed_by(None).pair.write(&site, "pki/ca");
+        site.on_config("check --offline").fails_only_with(code);
+        site.prepare("").fails_only_with(code);
+        assert_eq!(site.files("pki").len(), 2);
+    }
+}
+
+#[test]
+fn a_missing_half_is_made_for_the_key_that_is_there() {
+    let (site, ..) = Site::prepared();
+    let before = site.files("pki");
+    ["pki/sa.pub", "pki/apiserver.crt"].iter().for_each(|file| site.remove(file));
+    site.prepare("").warns(&[]);
+    let changed: Vec<_> =
+        site.files("pki").into_iter().filter(|(name, file)| before[name] != *file).map(|(name, _)| name).collect();
+    assert_eq!(changed, ["apiserver.crt"]);
+    site.prepare("").warns(&[]);
+}
+
+#[test]
+fn no_ca_is_made_on_a_node_that_is_already_in_a_cluster() {
+    let site = Site::new();
+    site.local_etcd();
+    site.unset(&["certificatesDir"]);
+    site.write("root/etc/kubernetes/kubelet.conf", "");
+    site.prepare("--rootfs root").fails_only_with("pki-incomplete");
+}
+
+#[test]
+fn each_ca_may_be_keyless_on_its_own() {
+    for (stem, leaf, warnings) in
+        [("front-proxy-ca", "front-proxy-client", &[][..]), ("ca", "apiserver", &["ca-keyless-kubeconfig"][..])]
+    {
+        let (site, ..) = Site::prepared();
+        site.set("certificatesDir", "/pki");
+        let prepare = |flags: &str| site.prepare(&format!("--rootfs . {flags}"));
+        site.edit(Site::CONFIG, &site.at("tls"), "/tls");
+        site.remove(&format!("pki/{stem}.key"));
+        prepare("").warns(warnings);
+        ["crt", "key"].iter().for_each(|kind| site.remove(&format!("pki/{leaf}.{kind}")));
+        prepare("").fails_only_with("ca-keyless").says(&format!("{leaf}.crt")).says("--csr-dir");
+        assert!(!prepare("--csr-dir requests").succeeds().stdout.contains("kubeadm init"));
+        let requests = site.files("requests");
+        assert_eq!(
+            requests.iter().map(|(name, (mode, _))| (name.clone(), mode & 0o077)).next_back(),
+            Some((format!("{leaf}.key"), 0))
+        );
+        prepare("--csr-dir requests").succeeds();
+        assert_eq!((site.files("requests"), requests.len()), (requests, 2));
+    }
+}
+
+#[test]
+fn renewal_keeps_key_subject_and_sans_and_adds_the_new_ones() {
+    let (site, ca, _) = Site::prepared();
+    let by_hand = [&API_SERVER_SANS[..], &["by-hand.test"]].concat();
+    let old = ca.issue(Leaf::server(&by_hand).valid(-400, -1));
+    old.write(&site, "pki/apiserver");
+    site.set("  certSANs", "[127.0.0.1, new.test]");
+    site.on_config("renew apiserver --dry-run").succeeds().says("would-replace");
+    assert_eq!(site.read("pki/apiserver.crt"), old.certificate);
+
+    site.run("renew apiserver --config kubeadm.yaml").succeeds().says("Restart kube-apiserver");
+    site.prepare("").warns(&[]);
+    let sans = site.sans("pki/apiserver.crt");
+    assert!(
+        sans.len() == 10 && sans.contains(&"DNS:by-hand.test".to_owned()) && sans.contains(&"DNS:new.test".to_owned()),
+        "{sans:?}"
+    );
+    assert_eq!(site.read("pki/apiserver.key"), old.key);
+    let backups: Vec<_> = site
+        .files("pki")
+        .into_iter()
+        .filter(|(name, _)| name.contains(".bak-"))
+        .map(|(_, (_, content))| content)
+        .collect();
+    assert_eq!(backups, [old.certificate.into_bytes()]);
+    site.on_config("renew etcd-peer").exits(2).says("apiserver-etcd-client");
+}
+
+#[test]
+fn the_etcd_client_is_renewed_from_an_intermediate_and_in_a_file_that_holds_its_key() {
+    let site = Site::new();
+    let issuing = Leaf::authority("issuing").signed_by(Some(&site.ca));
+    let pair = issuing.issue(Leaf::client("client").valid(-9, -1)).followed_by(&issuing);
+    site.write("tls/client.crt", pair.certificate + &pair.key);
+    site.set("    keyFile", &site.at("tls/client.crt"));
+    site.write("issuing.key", &issuing.pair.key);
+    site.write("other.key", Ca::new("other").pair.key);
+    site.on_config("renew apiserver-etcd-client").fails_only_with("renew-needs-ca-key");
+    site.on_config("renew apiserver-etcd-client --etcd-ca-key other.key").fails_only_with("key-mismatch");
+    site.on_config("renew apiserver-etcd-client --etcd-ca-key issuing.key").warns(&[]);
+    site.on_config("check --offline").warns(&[]);
+}
+
+#[test]
+fn expiry_is_listed_for_people_and_for_prometheus() {
+    let (site, ..) = Site::prepared();
+    site.client(Leaf::client("a \"quoted\\\" name\n").valid(-9, 20));
+    let listing = |flags: &str| site.run(&format!("check-expiration --config kubeadm.yaml --offline {flags}"));
+    listing("").succeeds().says("warning[cert-expiring]").says("20 days");
+    assert!(!listing("--warn-within 10d").succeeds().stdout.contains("warning"));
+    let metrics = listing("-o prometheus --at 21d").exits(1).stdout;
+    let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(samples.len(), 7, "{metrics}");
+    assert!(samples.iter().all(|line| line.starts_with("kubeadm_etcd_") && line.rsplit_once("\"} ").unwrap().1.parse::<u64>().is_ok()));
+    assert!(metrics.contains(r#"subject="CN=a \"quoted\\\" name\\n""#), "{metrics}");
+}
+
+#[test]
+fn expiry_is_listed_on_an_etcd_host_and_for_a_cluster_folder() {
+    let site = Site::new();
+    site.json("check-expiration --rootfs .").exits(2);
+    site.ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1)).write(&site, "tls/server");
+    site.write(
+        "etc/etcd/etcd.env",
+        "ETCD_CERT_FILE=/tls/server.crt\nETCD_KEY_FILE=/tls/server.key\nETCD_TRUSTED_CA_FILE=/tls/ca.crt\n",
+    );
+    let count = |run: Run| run.json["certificates"].as_array().unwrap().len();
+    assert_eq!(count(site.json("check-expiration --rootfs .").fails_only_with("cert-expired")), 2);
+    site.json("members bootstrap --dir cluster --member a=127.0.0.1 --algorithm ECDSA-P256").succeeds();
+    assert_eq!(count(site.json("check-expiration --dir cluster --offline").warns(&[])), 4);
+}
