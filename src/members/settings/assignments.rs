@@ -1,5 +1,8 @@
 //! What the readers of variables have in common: assignments, and the lines that a reader drops.
 
+use std::cell::Cell;
+
+use super::catalog::variable_name;
 use crate::codes::member;
 use crate::report::{Finding, Location, Severity};
 use crate::words;
@@ -30,15 +33,26 @@ impl Word {
     pub fn append(&mut self, value: Option<&Word>, written: &str) {
         self.text.push_str(value.map_or(written, |value| &value.text));
         self.is_known &= value.is_some_and(|value| value.is_known);
-        // Variables that double each other would otherwise fill the memory.
-        if self.text.len() > MAX_VALUE_BYTES {
-            *self = Self::unknown(written, &self.location);
-        }
     }
 }
 
-/// Linux starts no program with a longer argument or variable.
-pub const MAX_VALUE_BYTES: usize = 128 << 10;
+/// Bytes that may still be copied. Variables that double each other would otherwise fill the memory.
+#[derive(Debug)]
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    /// For the variables that one member expands, which come to a few KiB in real files.
+    pub const EXPANSION: usize = 256 << 10;
+
+    pub fn new(bytes: usize) -> Self {
+        Self(Cell::new(bytes))
+    }
+
+    /// Returns whether there was enough left.
+    pub fn spend(&self, bytes: usize) -> bool {
+        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).is_some()
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Assignment {
@@ -83,9 +97,10 @@ impl Loss {
                 "after a comment that ends in a backslash (before systemd 254)",
                 "remove the backslash from the comment above",
             ),
-            Self::Unjoined => {
-                ("not joined to the line above", "end the line above in a backslash, with no space after it")
-            }
+            Self::Unjoined => (
+                "not joined to the line above",
+                "end the line above in a backslash, with no space or carriage return after it",
+            ),
             Self::Spaces => ("with an unquoted space", "write KEY=value with no space round =, and quote the value"),
             Self::AfterSyntaxError => ("after a line that starts with ;", "start comments with #"),
             Self::OutsideEnvironment => ("without Environment= in front", "write Environment=KEY=value"),
@@ -121,8 +136,11 @@ impl Assignment {
     pub fn meant_by(line: &str, location: &Location, cause: Option<Loss>) -> Option<Self> {
         let blank = |c: char| c.is_whitespace() || is_invisible(c);
         let trimmed = line.trim_matches(blank);
-        if trimmed.starts_with("--") {
-            return Some(Self::lost_flag(location, cause.unwrap_or(Loss::NoAssignment)));
+        if let Some(flag) = trimmed.trim_end_matches(['\\', ' ']).strip_prefix("--") {
+            let (flag, value) = flag.split_once(['=', ' ']).unwrap_or((flag, "true"));
+            let value = Word::new(unquoted(value).unwrap_or(value), location);
+            let name = Some(variable_name(flag)).filter(|name| is_name(name)).unwrap_or_default();
+            return Some(Self { name, value, loss: cause.or(Some(Loss::NoAssignment)) });
         }
         let exported = trimmed.strip_prefix("export").filter(|rest| rest.starts_with(blank));
         let rest = exported.unwrap_or(trimmed).trim_start_matches(|c| blank(c) || c == '-' || c == '"');

@@ -1,5 +1,6 @@
 //! The etcd services of a Compose file.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Form;
@@ -21,9 +22,12 @@ struct Project<'a> {
 
 pub fn read(top: &Node, document: &Document, documents: &Documents, view: View) -> Result<Vec<Launch>, Finding> {
     let dotenv = document.path.with_file_name(".env");
-    let assignments =
-        if dotenv.is_file() { parse_dotenv(&documents.open(&dotenv)?.source, &Variables::new()) } else { Vec::new() };
-    let variables = assignments.into_iter().map(|assignment| (assignment.name, assignment.value)).collect();
+    let assignments = if dotenv.is_file() {
+        parse_dotenv(&documents.open(&dotenv)?.source, &Variables::new(Vec::new()))
+    } else {
+        Vec::new()
+    };
+    let variables = Variables::new(assignments);
     let project = Project { document, documents, variables };
     let services = top.get("services").map_or(&[][..], Node::entries);
     services.iter().filter_map(|service| project.launch(service, view).transpose()).collect()
@@ -78,7 +82,7 @@ impl Project<'_> {
     }
 
     fn word(&self, node: &Node) -> Word {
-        interpolate(&Word::new(node.text().unwrap_or_default(), &node.location), &self.variables)
+        interpolate(&Word::new(node.text().unwrap_or_default(), &node.location), &self.variables, &BTreeMap::new())
     }
 
     /// Compose splits a string as a shell would, and expands nothing more.
@@ -97,8 +101,8 @@ impl Project<'_> {
 
     fn assignments(&self, environment: &Node) -> Vec<Assignment> {
         let passed_on = |name: &str, node: &Node| {
-            let value = self.variables.get(name).cloned();
-            Assignment::kept(name, value.unwrap_or_else(|| Word::unknown(format!("${name}"), &node.location)))
+            let word = Word::new(format!("${{{name}}}"), &node.location);
+            Assignment::kept(name, interpolate(&word, &self.variables, &BTreeMap::new()))
         };
         let from_map = environment.entries().iter().map(|Entry { key, node }| match node.is_null() {
             true => passed_on(&key.value, node),

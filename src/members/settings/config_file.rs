@@ -3,7 +3,7 @@
 use super::Form;
 use super::assignments::{Word, is_invisible};
 use super::catalog::{Flag, Kind, Release};
-use super::documents::Document;
+use super::documents::{Document, MAX_SETTINGS, past_limit};
 use super::effective::Origin;
 use super::precedence::Gatherer;
 use crate::codes::member;
@@ -76,6 +76,9 @@ pub fn read(document: &Document, gatherer: &mut Gatherer) {
         let finding =
             member::SETTING_IGNORED.finding("etcd reads only the first YAML document", "remove the --- above");
         gatherer.report(finding.at(&second.location));
+    }
+    if top.entries().iter().map(|entry| 1 + entry.node.entries().len()).sum::<usize>() > MAX_SETTINGS {
+        return gatherer.report(past_limit(&format!("has more than {MAX_SETTINGS} keys"), &document.source.whole()));
     }
     let mut misplaced = Vec::new();
     for entry in top.entries() {
@@ -161,6 +164,14 @@ fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
     let is_filter = flag.name.contains("allowed");
     let (fits, wanted) = match flag.kind {
         Kind::Bool => (node.bool().is_some(), "true or false, without quotes"),
+        // The YAML library of 3.4 takes 8e9 for a string.
+        Kind::Number
+            if gatherer.release == Release::V3_4
+                && text_of(node).contains('e')
+                && !text_of(node).contains(['.', 'x']) =>
+        {
+            (false, "the digits out")
+        }
         Kind::Number => (is(|kind| kind == ScalarKind::Number), "a number, without quotes"),
         Kind::Duration => (is(|kind| kind == ScalarKind::Number), "a number of nanoseconds"),
         Kind::List => (

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Form;
-use super::assignments::Word;
+use super::assignments::{Budget, Word};
 use super::launch::Launch;
 use super::runtime::Storage;
 use super::unit_tree::UNIT_FOLDERS;
@@ -18,6 +18,15 @@ use crate::report::{Finding, Location, Source};
 
 /// Ten times the file of a cluster of a hundred members.
 const MAX_BYTES: usize = 256 << 10;
+/// For all the files that others name, each time that they are named.
+const MAX_TOTAL_BYTES: usize = 8 << 20;
+/// In one file. A member has about thirty.
+pub const MAX_SETTINGS: usize = 3_000;
+
+pub fn past_limit(predicate: &str, place: &Location) -> Finding {
+    let message = format!("{} {predicate}, the limit for members' settings", place.file());
+    general::INPUT_LIMIT.finding(message, "name the right file: no real one comes near this limit").at(place)
+}
 
 #[derive(Clone)]
 pub struct Document {
@@ -37,8 +46,7 @@ impl Document {
     pub fn decode(path: &Path, bytes: Vec<u8>) -> Result<Self, Finding> {
         let name = if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() };
         if bytes.len() > MAX_BYTES {
-            let message = format!("{name} is larger than {} KiB, the limit for a member's settings", MAX_BYTES >> 10);
-            return Err(general::INPUT_LIMIT.finding(message, "name the right file").at(&Location::of_file(&name)));
+            return Err(past_limit(&format!("is larger than {} KiB", MAX_BYTES >> 10), &Location::of_file(&name)));
         }
         let finding = match input::decode(&name, bytes.clone()) {
             Ok(source) => return Ok(Self { path: path.to_owned(), source, oddity: None }),
@@ -108,6 +116,7 @@ pub struct Documents<'a> {
     named: HashMap<PathBuf, Document>,
     /// Those that turned out to be part of another's settings.
     used: RefCell<HashSet<PathBuf>>,
+    budget: Budget,
 }
 
 pub fn identity(path: &Path) -> PathBuf {
@@ -117,7 +126,7 @@ pub fn identity(path: &Path) -> PathBuf {
 impl<'a> Documents<'a> {
     pub fn new(context: &'a Context, named: &[Document]) -> Self {
         let named = named.iter().map(|document| (identity(&document.path), document.clone())).collect();
-        Self { context, named, used: RefCell::default() }
+        Self { context, named, used: RefCell::default(), budget: Budget::new(MAX_TOTAL_BYTES) }
     }
 
     pub fn is_used(&self, document: &Document) -> bool {
@@ -134,6 +143,12 @@ impl<'a> Documents<'a> {
             None => Document::decode(path, files::read(path).map_err(|error| input::unreadable(path, &error))?)?,
         };
         self.mark_used(&document);
+        if !self.budget.spend(document.source.text().len()) {
+            return Err(past_limit(
+                &format!("brings the files read to over {} MiB", MAX_TOTAL_BYTES >> 20),
+                &Location::of_file(path),
+            ));
+        }
         Ok(document)
     }
 

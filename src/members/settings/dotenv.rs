@@ -3,17 +3,34 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::assignments::{Assignment, Word, is_name, is_name_character};
+use super::assignments::{Assignment, Budget, Word, is_name, is_name_character};
 use super::shell::closing;
 use crate::input::BYTE_ORDER_MARK;
 use crate::report::Source;
 
-pub type Variables = BTreeMap<String, Word>;
+/// The variables that a text may use.
+pub struct Variables {
+    values: BTreeMap<String, Word>,
+    budget: Budget,
+}
+
+impl Variables {
+    pub fn new(assignments: Vec<Assignment>) -> Self {
+        let values = assignments.into_iter().map(|assignment| (assignment.name, assignment.value)).collect();
+        Self { values, budget: Budget::new(4 * Budget::EXPANSION) }
+    }
+}
+
+/// The names and values in a text of Compose's `env_file` form.
+pub fn read_dotenv(text: &str) -> Vec<(String, String)> {
+    let found = parse_dotenv(&Source::new("text", text), &Variables::new(Vec::new()));
+    found.into_iter().map(|assignment| (assignment.name, assignment.value.text)).collect()
+}
 
 /// Unlike systemd, Compose takes `export`, `KEY: value` and a comment after the value, and expands variables.
 pub fn parse_dotenv(source: &Arc<Source>, project: &Variables) -> Vec<Assignment> {
     let text = source.text();
-    let (mut found, mut known) = (Vec::new(), project.clone());
+    let (mut found, mut own) = (Vec::new(), BTreeMap::new());
     let mut rest = text.trim_start_matches(BYTE_ORDER_MARK).trim_start();
     while !rest.is_empty() {
         let start = text.len() - rest.len();
@@ -23,13 +40,12 @@ pub fn parse_dotenv(source: &Arc<Source>, project: &Variables) -> Vec<Assignment
         let name = head.strip_prefix("export ").unwrap_or(head).trim();
         if is_name(name) {
             let written = &rest[line.len() - tail.trim_start().len()..];
-            let quote = written.chars().next().filter(|c| matches!(c, '"' | '\''));
-            let quoted = quote.and_then(|quote| written[1..].split_once(quote));
-            let value = quoted.map_or_else(|| tail.split(" #").next().unwrap_or_default().trim(), |(inside, _)| inside);
-            length = quoted.map_or(length, |(_, after)| rest.len() - after.len());
+            let bare = || (tail.split(" #").next().unwrap_or_default().trim().to_owned(), &rest[line.len()..]);
+            let (value, after) = quoted(written).unwrap_or_else(bare);
+            length = rest.len() - after.len();
             let word = Word::new(value, &source.locate(start..start + length));
-            let word = if quote == Some('\'') { word } else { interpolate(&word, &known) };
-            known.insert(name.to_owned(), word.clone());
+            let word = if written.starts_with('\'') { word } else { interpolate(&word, project, &own) };
+            own.insert(name.to_owned(), word.clone());
             found.push(Assignment::kept(name, word));
         }
         rest = rest[length..].trim_start();
@@ -37,8 +53,26 @@ pub fn parse_dotenv(source: &Arc<Source>, project: &Variables) -> Vec<Assignment
     found
 }
 
-/// A name that is not among `known` may come from the shell that runs Compose, so it leaves the word unknown.
-pub fn interpolate(word: &Word, known: &Variables) -> Word {
+/// The quoted value at the start of a text, and what follows it.
+fn quoted(text: &str) -> Option<(String, &str)> {
+    let mut characters = text.chars();
+    let (quote, mut value) = (characters.next().filter(|c| matches!(c, '"' | '\''))?, String::new());
+    loop {
+        match characters.next()? {
+            '\\' => match characters.next()? {
+                escaped if escaped == quote || (quote == '"' && escaped == '\\') => value.push(escaped),
+                '$' if quote == '"' => value.push_str("$$"),
+                'n' if quote == '"' => value.push('\n'),
+                other => value.extend(['\\', other]),
+            },
+            closing if closing == quote => return Some((value, characters.as_str())),
+            character => value.push(character),
+        }
+    }
+}
+
+/// A name that is in neither set may come from the shell that runs Compose, so it leaves the word unknown.
+pub fn interpolate(word: &Word, project: &Variables, own: &BTreeMap<String, Word>) -> Word {
     let (mut filled, mut rest) = (word.with_text(""), word.text.as_str());
     while let Some((before, after)) = rest.split_once('$') {
         filled.text.push_str(before);
@@ -52,11 +86,16 @@ pub fn interpolate(word: &Word, known: &Variables) -> Word {
         }
         let inside = after[..length].trim_start_matches('{').trim_end_matches('}');
         let (name, operation) = inside.split_at(inside.find(|c| !is_name_character(c)).unwrap_or(inside.len()));
-        let set = known.get(name).filter(|value| !(operation.starts_with(':') && value.text.is_empty()));
+        let set = project
+            .values
+            .get(name)
+            .or_else(|| own.get(name))
+            .filter(|value| !(operation.starts_with(':') && value.text.is_empty()));
         let operation = operation.trim_start_matches(':');
         let fallback = operation.strip_prefix('-').filter(|text| !text.contains('$')).map(|text| word.with_text(text));
         filled.append(
-            set.or(fallback.as_ref()).filter(|_| !operation.starts_with('+')),
+            set.or(fallback.as_ref())
+                .filter(|value| !operation.starts_with('+') && project.budget.spend(value.text.len())),
             &format!("${}", &after[..length]),
         );
         rest = &after[length..];

@@ -10,6 +10,8 @@ use crate::report::Location;
 
 pub const DEFAULT_CLIENT_URL: &str = "http://localhost:2379";
 pub const DEFAULT_PEER_URL: &str = "http://localhost:2380";
+/// Enough for the list of a hundred members.
+const LONGEST_SHOWN: usize = 8 << 10;
 const DEFAULT_CLUSTER: &str = "default=http://localhost:2380";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -18,6 +20,7 @@ pub enum Origin {
     Flag,
     Variable,
     ConfigFile,
+    Default,
 }
 
 /// A setting that was given explicitly.
@@ -179,7 +182,7 @@ impl Settings {
 impl Origin {
     pub fn spell(self, flag: &str) -> String {
         match self {
-            Self::Flag => format!("--{flag}"),
+            Self::Flag | Self::Default => format!("--{flag}"),
             Self::Variable => variable_name(flag),
             Self::ConfigFile => super::config_file::key_of(flag),
         }
@@ -200,8 +203,10 @@ pub fn shown(text: &str) -> String {
             Some((head, host)) => format!("{head}://(hidden)@{host}"),
             None => part.to_owned(),
         };
-    let (first, more) = text.split_once('\n').map_or((text, ""), |(first, _)| (first, "..."));
-    first.split(',').map(hide_login).collect::<Vec<_>>().join(",") + more
+    let first = text.split('\n').next().unwrap_or_default();
+    let safe = first.split(',').map(hide_login).collect::<Vec<_>>().join(",");
+    let more = if first.len() < text.len() || safe.len() > LONGEST_SHOWN { "..." } else { "" };
+    format!("{}{more}", &safe[..safe.floor_char_boundary(LONGEST_SHOWN)])
 }
 
 /// As Go does.

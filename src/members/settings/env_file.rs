@@ -75,7 +75,10 @@ pub(super) fn caught_lines(source: &Arc<Source>, range: Range<usize>) -> Vec<Ass
 
 /// A list of URLs that goes on in the next line without a backslash.
 fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span: Range<usize>) -> Option<Assignment> {
-    let is_open = previous.name.starts_with("ETCD_") && previous.value.text.ends_with(',');
+    /// Each further line copies the list, so a very long one is not followed.
+    const LONGEST_LIST: usize = 8 << 10;
+    let list = &previous.value.text;
+    let is_open = previous.name.starts_with("ETCD_") && list.ends_with(',') && list.len() < LONGEST_LIST;
     (is_open && line.contains("://") && !line.contains("ETCD")).then(|| {
         let mut value = Word::new(&previous.value.text, &source.locate(span));
         value.append(Some(&previous.value.with_text(line.trim_end())), "");

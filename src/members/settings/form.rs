@@ -35,12 +35,11 @@ impl Form {
             let mut words = line.split_whitespace().skip_while(|word| ["exec", "sudo", "nohup"].contains(word));
             words.next().is_some_and(|word| is_etcd(word) && !word.contains('=') && !word.ends_with(':'))
         };
-        let sets_variable = |line: &str| {
-            line.split(|c| !is_name_character(c))
-                .filter(|word| !word.is_empty())
-                .take(2)
-                .any(|word| word.starts_with("ETCD_"))
+        let starts_with_variable = |line: &str| {
+            let mut words = line.split(|c| !is_name_character(c)).filter(|word| !word.is_empty() && *word != "export");
+            words.next().is_some_and(|word| word.starts_with("ETCD_"))
         };
+        let variables = if is_sourced || text.starts_with("#!") { Self::Shell } else { Self::EnvironmentFile };
         let is_unit_line = |line: &str| {
             line == "[Service]"
                 || ["ExecStart=", "Environment=", "EnvironmentFile="].iter().any(|key| line.starts_with(key))
@@ -50,9 +49,9 @@ impl Form {
             () if keys().any(|key| key == "services") => Self::Compose,
             () if lines().any(is_unit_line) => Self::Unit,
             () if lines().any(starts_etcd) => Self::Script,
-            () if lines().any(sets_variable) && (is_sourced || text.starts_with("#!")) => Self::Shell,
-            () if lines().any(sets_variable) => Self::EnvironmentFile,
+            () if lines().any(starts_with_variable) => variables,
             () if keys().any(config_file::is_key) => Self::ConfigFile,
+            () if lines().any(|line| line.contains("ETCD_") && line.contains('=')) => variables,
             () => return None,
         })
     }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::assignments::{Assignment, Word, losses};
-use super::catalog::Release;
+use super::assignments::{Assignment, Budget, Word, losses};
+use super::catalog::{Flag, Release};
 use super::runtime::Runtime;
+use super::unit_syntax::split_words;
 use super::{Form, shell};
 use crate::codes::member;
 use crate::report::{Finding, Location};
@@ -23,6 +24,8 @@ pub struct Launch {
     pub form: Form,
     pub home: Location,
     pub variables: BTreeMap<String, Word>,
+    /// A shell's own variables, which etcd does not get.
+    pub unexported: BTreeMap<String, Word>,
     /// Without the program.
     pub arguments: Vec<Word>,
     /// Variables that the file itself expands, and that therefore need not be etcd's.
@@ -33,6 +36,7 @@ pub struct Launch {
     pub runtime: Runtime,
     /// From an image's tag.
     pub release: Option<Release>,
+    budget: Budget,
 }
 
 impl Launch {
@@ -48,6 +52,8 @@ impl Launch {
             findings: Vec::new(),
             runtime: Runtime::default(),
             release: None,
+            unexported: BTreeMap::new(),
+            budget: Budget::new(Budget::EXPANSION),
         }
     }
 
@@ -61,9 +67,11 @@ impl Launch {
         }
     }
 
-    pub fn expand(&mut self, name: &str) -> Option<&Word> {
+    /// A variable's value, for use in another or in an argument.
+    pub fn expand(&mut self, name: &str) -> Option<Word> {
         self.referenced.insert(name.to_owned());
-        self.variables.get(name)
+        let value = self.variables.get(name).or_else(|| self.unexported.get(name))?;
+        Some(if self.budget.spend(value.text.len()) { value.clone() } else { Word::unknown(name, &value.location) })
     }
 
     /// Takes etcd's arguments from a command line, which may go through a shell or a program such as `nice`.
@@ -102,6 +110,15 @@ impl Launch {
         }
         self.arguments = arguments.to_vec();
         true
+    }
+
+    /// A file of variables may hold flags too, such as `DAEMON_ARGS`, which a unit then puts on the command line.
+    pub fn take_flags_from_variables(&mut self) {
+        let first_flag = |text: &str| Flag::named(text.strip_prefix("--")?.split(['=', ' ']).next()?);
+        for value in self.variables.values().filter(|value| first_flag(value.text.trim_start()).is_some()) {
+            let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
+            self.arguments.extend(words.into_iter().map(|word| Word { is_known: value.is_known, ..word }));
+        }
     }
 
     /// Notes what an image says about the etcd in it.

@@ -14,12 +14,23 @@ pub fn detect(flag: &Flag, value: &Word, origin: Origin, form: Form) -> Option<(
     }
     let text = value.text.as_str();
     let unknown = || Word::unknown(text, &value.location);
-    let comment = text.split_once(" #").or_else(|| text.split_once("\t#"));
+    // After a closing quote systemd drops the space, so only the file shows it.
+    let written =
+        value.location.bytes().and_then(|bytes| value.location.source().text().get(bytes)).unwrap_or_default();
+    let comment =
+        text.split_once('#').filter(|_| [" #", "\t#"].iter().any(|mark| text.contains(mark) || written.contains(mark)));
     let is_token = flag.name == "initial-cluster-token";
     let (what, fix, mended) = if text.contains("{{") || text.contains("<%") {
         ("holds a template that was never rendered", "check the rendered file", unknown())
     } else if text.contains("${") || text.contains("$(") || (!is_token && has_bare_variable(text)) {
         ("holds a variable that nothing expands", expansion_fix(form, origin), unknown())
+    } else if text.contains("\\\r") {
+        let joined = text.replace("\\\r", "").replace('\n', "");
+        (
+            "has a backslash in front of a carriage return, which joins no lines",
+            "save the file with Unix line endings",
+            value.with_text(joined),
+        )
     } else if text.ends_with('\r') {
         (
             "ends in a carriage return",

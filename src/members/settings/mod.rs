@@ -13,6 +13,8 @@ mod launch;
 mod mangling;
 mod pod;
 mod precedence;
+#[cfg(test)]
+mod properties;
 mod reading;
 mod runtime;
 mod shell;
@@ -26,6 +28,7 @@ use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
 pub use catalog::{Kind, Release, Side, variable_name};
+pub use dotenv::read_dotenv;
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use form::Form;
 pub use reading::{read, read_all, read_text};

@@ -96,7 +96,7 @@ fn expand(node: &Node, launch: &mut Launch) -> Word {
         let is_open = !launch.unread.is_empty();
         match reference.map(|(name, tail)| (name, tail, launch.expand(name))) {
             Some((name, tail, value)) if value.is_some() || is_open => {
-                word.append(value, &format!("$({name})"));
+                word.append(value.as_ref(), &format!("$({name})"));
                 rest = tail;
             }
             _ => {

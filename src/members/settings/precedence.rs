@@ -221,10 +221,9 @@ impl Gatherer<'_> {
                 continue;
             }
             let (code, predicate) = match other_release {
-                Some(flag) if flag.last < release => (
-                    &member::SETTING_REMOVED,
-                    format!("is gone from etcd {release}: {} was the last to have it", flag.last),
-                ),
+                Some(flag) if flag.last < release => {
+                    (&member::SETTING_REMOVED, format!("was removed after etcd {}", flag.last))
+                }
                 Some(flag) => {
                     (&member::SETTING_UNKNOWN, format!("is not in etcd {release}: it came with {}", flag.first))
                 }
@@ -242,7 +241,9 @@ impl Gatherer<'_> {
                 _ => format!("{} {predicate}, and is ignored", shown(&written)),
             };
             let severity = if origin == Origin::Flag || is_needed { Severity::Error } else { Severity::Warning };
-            self.report(code.finding(message, fix).at(&value.location).with_severity(severity));
+            let is_secret = other_release.or(meant).is_some_and(|flag| flag.kind == Kind::Secret);
+            let place = if is_secret { value.location.source().whole() } else { value.location.clone() };
+            self.report(code.finding(message, fix).at(&place).with_severity(severity));
             if let Some(flag) = meant.filter(|_| is_needed && self.is_mended()) {
                 self.set(flag, value, origin);
             }

@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::documents::{Document, Documents, identity};
+use jiff::Timestamp;
+
+use super::documents::{Document, Documents, MAX_SETTINGS, identity, past_limit};
 use super::env_file::parse_environment_file;
 use super::launch::{Launch, View};
-use super::{Form, MemberConfig, Options, compose, pod, precedence, shell, unit};
+use super::{Form, MemberConfig, Options, Release, compose, pod, precedence, shell, unit};
 use crate::codes::member;
 use crate::context::{Context, Depth};
+use crate::files::Root;
 use crate::report::Finding;
 use crate::{files, input, yaml};
 
@@ -18,11 +22,17 @@ pub fn read(path: &Path, options: Options, context: &Context) -> Result<Vec<Memb
     refused.into_iter().next().map_or(Ok(members), Err)
 }
 
-/// The same for a text that is in no file. Nothing else is read.
-pub fn read_text(text: &str, options: Options, context: &Context) -> Result<Vec<MemberConfig>, Finding> {
-    let context = Context { depth: Depth::ConfigOnly, ..context.clone() };
+/// The same for a text of a given form. No file is read.
+pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
+    let context = Context {
+        root: Root::default(),
+        depth: Depth::ConfigOnly,
+        timeout: Duration::ZERO,
+        now: Timestamp::UNIX_EPOCH,
+    };
+    // No file can lie beside this path.
     let document = Document::decode(Path::new("/dev/null/text"), text.as_bytes().to_vec())?;
-    members_of(&document, options, &Documents::new(&context, &[]))
+    members_in(&document, form, None, &Documents::new(&context, &[]))
 }
 
 /// The members in the order of their files, and why the other files gave none. A file that is part of another's
@@ -79,8 +89,28 @@ fn members_of(document: &Document, options: Options, documents: &Documents) -> R
         return Err(finding);
     }
     let form = form.ok_or_else(|| no_member(document, "holds no setting of etcd"))?;
+    members_in(document, form, options.release, documents)
+}
+
+fn members_in(
+    document: &Document,
+    form: Form,
+    release: Option<Release>,
+    documents: &Documents,
+) -> Result<Vec<MemberConfig>, Finding> {
     let [real, mended] = [View::Real, View::Mended].map(|view| launches(document, form, view, documents));
     let mut mended = mended?;
+    if mended
+        .iter()
+        .map(|launch| 1 + launch.arguments.len() + launch.variables.len() + launch.findings.len())
+        .sum::<usize>()
+        > MAX_SETTINGS
+    {
+        return Err(past_limit(
+            &format!("gives more than {MAX_SETTINGS} arguments and variables"),
+            &document.source.whole(),
+        ));
+    }
     // What stops the real reading is among the findings of the mended one, and etcd then gets nothing.
     let nothing = || mended.iter().map(|launch| Launch::new(View::Real, form, &launch.home)).collect();
     let real = real.ok().filter(|real| real.len() == mended.len()).unwrap_or_else(nothing);
@@ -88,7 +118,7 @@ fn members_of(document: &Document, options: Options, documents: &Documents) -> R
         return Err(no_member(document, &format!("looks like {form}, and starts no etcd")));
     }
     let member = |(mut real, mut mended): (Launch, Launch)| {
-        let release = options.release.or(mended.release).unwrap_or_default();
+        let release = release.or(mended.release).unwrap_or_default();
         let home = mended.home.clone();
         let effective = precedence::resolve(&mut real, release, document, documents);
         let intended = precedence::resolve(&mut mended, release, document, documents);
@@ -135,6 +165,9 @@ fn launches(document: &Document, form: Form, view: View, documents: &Documents) 
                 .flatten()
                 .collect());
         }
+    }
+    if matches!(form, Form::EnvironmentFile | Form::Shell) && launch.arguments.is_empty() {
+        launch.take_flags_from_variables();
     }
     Ok(vec![launch])
 }

@@ -1,6 +1,5 @@
 //! Files that a shell sources, and scripts that start etcd. Nothing is run: what only a run could tell stays unknown.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,7 +29,6 @@ struct Shell<'a> {
     outer: Option<&'a Word>,
     at: usize,
     launch: &'a mut Launch,
-    unexported: BTreeMap<String, Word>,
     exports_all: bool,
     /// How many `if`, `case`, loops and functions are open.
     depth: usize,
@@ -46,7 +44,7 @@ struct Token {
 
 impl<'a> Shell<'a> {
     fn new(source: &'a Arc<Source>, outer: Option<&'a Word>, exports_all: bool, launch: &'a mut Launch) -> Self {
-        Self { source, outer, at: 0, launch, unexported: BTreeMap::new(), exports_all, depth: 0, lost: Vec::new() }
+        Self { source, outer, at: 0, launch, exports_all, depth: 0, lost: Vec::new() }
     }
 
     fn run(mut self) -> bool {
@@ -91,7 +89,7 @@ impl<'a> Shell<'a> {
             None => prefix.iter().for_each(|token| self.assign(token, false, is_certain)),
             Some("export" | "declare") => command[1..].iter().for_each(|token| self.assign(token, true, is_certain)),
             Some("set") => self.exports_all |= words.iter().any(|word| enables_export(&word.text)),
-            Some("unset") => self.launch.variables.retain(|name, _| words.iter().all(|word| word.text != *name)),
+            Some("unset") => words.iter().for_each(|word| drop(self.launch.variables.remove(&word.text))),
             Some("." | "source") => self.launch.unread.push("the shell sources another file".to_owned()),
             Some(_) if self.launch.take_arguments(&words) => {
                 prefix.iter().for_each(|token| self.assign(token, true, true));
@@ -122,15 +120,15 @@ impl<'a> Shell<'a> {
     fn assign(&mut self, token: &Token, exports: bool, is_certain: bool) {
         let assignment = token.word.text.split_once('=').filter(|(name, _)| is_name(name));
         let Some((name, text)) = assignment else {
-            self.launch.variables.extend(self.unexported.remove_entry(&token.word.text));
+            self.launch.variables.extend(self.launch.unexported.remove_entry(&token.word.text));
             return;
         };
         let value = Word { is_known: token.word.is_known && is_certain, ..token.word.with_text(text) };
         if exports || self.exports_all || self.launch.variables.contains_key(name) {
-            self.unexported.remove(name);
+            self.launch.unexported.remove(name);
             self.launch.variables.insert(name.to_owned(), value);
         } else {
-            self.unexported.insert(name.to_owned(), value);
+            self.launch.unexported.insert(name.to_owned(), value);
         }
     }
 
@@ -221,7 +219,7 @@ impl<'a> Shell<'a> {
         let fallback = fallback
             .filter(|text| !text.contains(['$', '`']))
             .map(|text| Word::new(text.trim_matches('"'), &word.location));
-        let value = self.launch.expand(name).cloned().or_else(|| self.unexported.get(name).cloned());
+        let value = self.launch.expand(name);
         let value = if length == 0 { Some(Word::new("$", &word.location)) } else { value };
         let value = value.filter(|value| fallback.is_none() || !value.text.is_empty()).or(fallback);
         word.append(value.as_ref(), &format!("${}", &rest[..length]));

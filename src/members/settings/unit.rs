@@ -187,7 +187,7 @@ fn expand_command(command: &[Word], launch: &mut Launch) -> Vec<Word> {
     for word in arguments.iter().skip(usize::from(prefixes.contains('@'))) {
         match word.text.strip_prefix('$').filter(|rest| !rest.starts_with(['{', '$'])) {
             _ if prefixes.contains(':') => expanded.push(word.clone()),
-            Some(name) => match launch.expand(name).cloned() {
+            Some(name) => match launch.expand(name) {
                 Some(value) => {
                     let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
                     expanded.extend(words.into_iter().map(|word| Word { is_known: value.is_known, ..word }));
@@ -213,7 +213,7 @@ fn expand_braces(word: &Word, launch: &mut Launch) -> Word {
             continue;
         };
         rest = tail;
-        let value = launch.expand(name).cloned();
+        let value = launch.expand(name);
         if value.is_some() || !launch.unread.is_empty() || PROVIDED.contains(&name) {
             expanded.append(value.as_ref(), &format!("${{{name}}}"));
         } else {

@@ -23,7 +23,7 @@ pub fn parse_unit(source: &Arc<Source>) -> Vec<Line> {
     let (mut lines, mut section) = (Vec::new(), String::new());
     let (mut open, mut next): (Option<Line>, _) = (None, source.text().len() - text.len());
     // The extra line ends a continuation that runs to the end of the file.
-    for raw in text.split_inclusive('\n').chain([""]) {
+    for raw in with_unix_line_ends(text).split_inclusive('\n').chain([""]) {
         let (physical, start) = (raw.trim_end_matches(['\n', '\r']), next);
         next += raw.len();
         if physical.trim_ascii_start().starts_with(['#', ';']) {
@@ -48,6 +48,11 @@ pub fn parse_unit(source: &Arc<Source>) -> Vec<Line> {
         }
     }
     lines
+}
+
+/// A lone carriage return ends a line too. The length stays the same.
+fn with_unix_line_ends(text: &str) -> String {
+    text.split("\r\n").map(|part| part.replace('\r', "\n")).collect::<Vec<_>>().join("\r\n")
 }
 
 impl Line {
