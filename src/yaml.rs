@@ -187,7 +187,7 @@ fn parse_text(text: &str, locate: Locator) -> Result<Stream, Finding> {
                 open.push(Open { is_map, anchor, start: bytes.start, size_before, children: Vec::new() });
                 size.nodes += 1;
                 if open.len() > MAX_DEPTH {
-                    return Err(past_limit(&format!("nests deeper than {MAX_DEPTH} levels")).at(&locate(bytes)));
+                    return Err(too_deep().at(&locate(bytes)));
                 }
                 continue;
             }
@@ -268,12 +268,20 @@ fn pair_up(children: Vec<Node>, repeated: &mut Vec<Located<Rc<str>>>) -> Result<
     Ok(winners)
 }
 
+fn too_deep() -> Finding {
+    past_limit(&format!("nests deeper than {MAX_DEPTH} levels"))
+}
+
 fn past_limit(what: &str) -> Finding {
     general::INPUT_LIMIT
         .finding(format!("the YAML {what}"), "name the right file: no real config comes near this limit")
 }
 
 fn syntax_error(text: &str, offset: usize, detail: &str) -> Finding {
+    // The parser looks far ahead in brackets, and meets its own limit before we meet ours.
+    if detail.contains("recursion limit") {
+        return too_deep();
+    }
     let (before, after) = text.split_at(text.floor_char_boundary(offset));
     let start = before.trim_end_matches(|c| c != '\n').trim_end_matches('\n').rfind('\n').map_or(0, |at| at + 1);
     let end = before.len() + after.find('\n').unwrap_or(after.len());

@@ -109,9 +109,17 @@ impl Eq for Certificate {}
 
 impl Certificate {
     pub fn from_der(der: &[u8]) -> Result<Self, String> {
-        let (rest, parsed) = X509Certificate::from_der(der).map_err(|error| error.to_string())?;
-        if !rest.is_empty() {
-            return Err("data follows the certificate".to_owned());
+        let (_, parsed) = X509Certificate::from_der(der).map_err(|error| error.to_string())?;
+        // x509-parser passes over faults in the unsigned outer part, and Go does not.
+        let envelope = yasna::parse_der(der, |reader| {
+            reader.read_sequence(|reader| {
+                Ok((reader.next().read_der()?, reader.next().read_der()?, reader.next().read_bitvec_bytes()?))
+            })
+        });
+        let repeats_algorithm =
+            |body: &[u8], algorithm: &[u8]| body.windows(algorithm.len()).any(|part| part == algorithm);
+        if !envelope.is_ok_and(|(body, algorithm, (_, bits))| bits % 8 == 0 && repeats_algorithm(&body, &algorithm)) {
+            return Err("its outer structure is damaged".to_owned());
         }
         if parsed.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
             return Err("its serial number is negative, which Go refuses from 1.23 on".to_owned());

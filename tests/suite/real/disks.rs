@@ -52,7 +52,7 @@ fn requests_that_openssl_signs_complete_a_keyless_ca() {
     sign(&site, "requests/apiserver", "copy");
     assert!(!prepare().succeeds().has("ca-keyless"));
     assert_eq!(site.files("pki").len(), 11);
-    site.kubeadm("1.34", "init phase certs apiserver --config kubeadm.yaml").succeeds().says("Using existing");
+    site.sh("openssl verify -purpose sslserver -verify_hostname node-1 -CAfile pki/ca.crt pki/apiserver.crt");
 }
 
 #[test]
