@@ -11,6 +11,9 @@ mod codes;
 mod context;
 mod etcd;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod input;
 mod kubeadm;
 mod members;

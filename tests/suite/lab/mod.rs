@@ -1,6 +1,7 @@
 //! A temporary folder, and the programs that run in it on loopback.
 
 mod api_server;
+pub mod control_plane;
 mod etcd;
 pub mod faults;
 mod pki;

@@ -1,6 +1,6 @@
 //! Real full and read-only file systems, in a mount namespace; a killed download; signing requests that openssl signs.
 
-use super::control_plane::ControlPlane;
+use crate::lab::control_plane::ControlPlane;
 use crate::lab::{Ca, PROGRAM, Site, faults};
 
 #[test]

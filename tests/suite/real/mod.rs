@@ -1,7 +1,6 @@
 mod certificates;
 mod chains;
 mod cluster_folder;
-mod control_plane;
 mod disks;
 mod member_settings;
 mod setups;

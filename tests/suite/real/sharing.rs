@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::control_plane::{ControlPlane, EtcdMode, KEY, RBAC, SECRET, SYSTEM, TOKEN};
+use crate::lab::control_plane::{ControlPlane, EtcdMode, KEY, RBAC, SECRET, SYSTEM, TOKEN};
 use crate::lab::{ApiServer, Ca, Leaf, Run, Site, free_port, wait_until};
 
 impl ControlPlane {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::control_plane::{ControlPlane, SYSTEM};
+use crate::lab::control_plane::{ControlPlane, SYSTEM};
 use crate::lab::{ApiServer, EtcdSpec, Leaf, Run, Site, free_port};
 
 const MANIFEST: &str = "node/manifests/kube-apiserver.yaml";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{ApiServer, EtcdSpec, Process, Run, Site, free_port, tool};
+use super::{ApiServer, EtcdSpec, Process, Run, Site, free_port, tool};
 
 pub const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 pub const TOKEN: &str = "abcdef.0123456789abcdef";
@@ -33,7 +33,12 @@ impl std::ops::Deref for ControlPlane {
 
 impl ControlPlane {
     pub fn start(release: &str) -> Self {
+        Self::start_with(release, |_| ())
+    }
+
+    pub fn start_with(release: &str, configure: impl FnOnce(&Site)) -> Self {
         let (site, port) = (Site::with_etcd(1), free_port());
+        configure(&site);
         site.set("controlPlaneEndpoint", &format!("127.0.0.1:{port}"));
         site.edit(
             Site::CONFIG,
@@ -77,7 +82,7 @@ impl ControlPlane {
         let mut command =
             self.command(tool(&format!("kubernetes-{}", self.api.release), "kube-controller-manager"), flags);
         self.controller = Some(Process::spawn(&mut command, self.path("controller.log")));
-        crate::lab::wait_until("cluster-info is signed", || {
+        super::wait_until("cluster-info is signed", || {
             self.call("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info", Value::Null)["data"]["jws-kubeconfig-abcdef"].is_string()
         });
     }

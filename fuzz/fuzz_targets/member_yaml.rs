@@ -1,0 +1,3 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &str| kubeadm_etcd::fuzzing::member_yaml(input));

@@ -1,0 +1,87 @@
+//! Entry points for the targets in `fuzz/`. Each runs a parser and what depends on it, with no file and no network.
+
+use jiff::Timestamp;
+
+use crate::kubeadm::{self, CertificateKey, Input, Pin, Token, rewrite};
+use crate::members::folder::{MemberSpec, Setting};
+use crate::members::settings::{self, Form};
+use crate::pki::{self, Usage};
+use crate::report::{Format, Report, Source};
+use crate::{etcd, input, words};
+
+/// Drawing a finding slices the text at its place, so a wrong place shows here.
+fn render(report: Report, choice: usize) {
+    report.render([Format::Text { colour: false }, Format::Sarif, Format::Text { colour: true }][choice % 3]);
+}
+
+/// YAML, kubeadm configs, ConfigMap dumps and manifests, and their rewriting.
+pub fn kubeadm_config(bytes: &[u8]) {
+    const WANTED: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
+                          etcd: {external: {endpoints: ['https://a:1'], caFile: /a/b, certFile: /c, keyFile: /d}}";
+    let mut report = Report::default();
+    let wanted = kubeadm::read_cluster(&Source::new("wanted", WANTED), &mut report).ok();
+    let Some(wanted) = wanted.as_ref().and_then(|cluster| cluster.external()) else { return };
+    match input::decode("fuzz", bytes.to_vec()).and_then(|source| kubeadm::read_input(&source, &mut report)) {
+        Ok(Input::Config(config)) => drop(rewrite::cluster_configuration(config.location.source(), wanted)),
+        Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(&manifest, wanted)),
+        Err(finding) => report.stop(finding),
+    }
+    render(report, bytes.len());
+}
+
+/// PEM, keys, certificates and chains. The bytes are also tried as DER.
+pub fn certificates(bytes: &[u8]) {
+    let _ = (pki::load_private_key(bytes), pki::load_public_keys(bytes), pki::load_ca_bundle(bytes));
+    let chain = pki::Certificate::from_der(bytes)
+        .map(|only| vec![only])
+        .or_else(|_| pki::load_certificates(bytes))
+        .unwrap_or_default();
+    pki::verify(&chain, chain.get(1..).unwrap_or_default(), &[Usage::Client], Timestamp::UNIX_EPOCH);
+}
+
+/// Single values: URLs, durations, versions, tokens and the like.
+pub fn values(text: &str) {
+    if let Ok(endpoint) = text.parse::<etcd::Endpoint>() {
+        assert_eq!(endpoint.to_string().parse(), Ok(endpoint));
+    }
+    let _ = (
+        words::parse_duration(text),
+        text.parse::<etcd::Version>(),
+        settings::parse_cluster(text),
+        settings::parse_number(text),
+    );
+    let _ = (
+        text.parse::<Token>(),
+        text.parse::<Pin>(),
+        text.parse::<CertificateKey>(),
+        text.parse::<MemberSpec>(),
+        text.parse::<Setting>(),
+    );
+}
+
+fn member_settings(text: &str, forms: &[Form]) {
+    let _ = Form::detect(text, false);
+    for &form in forms {
+        let mut report = Report::default();
+        match settings::read_text(text, form) {
+            Ok(members) => report.add_all(members.into_iter().flat_map(|member| member.findings)),
+            Err(finding) => report.stop(finding),
+        }
+        render(report, text.len());
+    }
+}
+
+/// Files of variables, as systemd and as a shell read them, and shell scripts.
+pub fn member_variables(text: &str) {
+    member_settings(text, &[Form::EnvironmentFile, Form::Shell, Form::Script]);
+}
+
+/// systemd units.
+pub fn member_unit(text: &str) {
+    member_settings(text, &[Form::Unit]);
+}
+
+/// etcd's config file, static Pods and Compose files.
+pub fn member_yaml(text: &str) {
+    member_settings(text, &[Form::ConfigFile, Form::Pod, Form::Compose]);
+}
