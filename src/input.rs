@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::codes::general;
-use crate::files::{self, ReadError, WriteError};
+use crate::files::{self, ReadError};
 use crate::report::{Finding, Location, Source};
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -45,33 +45,4 @@ pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Source>, Finding> {
 
 fn is_utf16(bytes: &[u8]) -> bool {
     matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=126, 0, 1..=126, 0, ..] | [0, 1..=126, 0, 1..=126, ..])
-}
-
-impl From<WriteError> for Finding {
-    fn from(error: WriteError) -> Self {
-        match &error {
-            WriteError::Io { path, .. } => general::WRITE_FAILED
-                .finding(error.to_string(), "make the folder writable, with free space, and run the command again")
-                .at(&Location::of_file(path)),
-            WriteError::Locked(folder) => general::FOLDER_LOCKED
-                .finding(error.to_string(), "wait for the other run to end")
-                .at(&Location::of_file(folder)),
-        }
-    }
-}
-
-impl crate::report::Report {
-    /// Lists what a batch did, or under `dry_run` would do.
-    pub fn record_batch(&mut self, batch: &files::Batch, dry_run: bool) {
-        use crate::report::Verb;
-        for (path, effect) in batch.effects() {
-            let verb = match effect {
-                files::Effect::Create => Verb::Created,
-                files::Effect::Replace => Verb::Replaced,
-                files::Effect::Keep => Verb::Reused,
-                files::Effect::Backup => Verb::BackedUp,
-            };
-            self.act(verb.or_planned(dry_run), path.display());
-        }
-    }
 }

@@ -22,6 +22,7 @@ mod pki;
 mod proxy;
 mod report;
 mod words;
+mod written;
 mod yaml;
 
 pub use cli::run;

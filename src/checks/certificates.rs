@@ -136,6 +136,13 @@ pub fn load_pair(
     (chain, private)
 }
 
+/// Which side holds the certificate that a finding is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Culprit {
+    Presented,
+    TrustedCa,
+}
+
 /// How to speak of a chain's faults.
 pub struct ChainStory<'a> {
     /// The holder of the leaf, such as a file's title.
@@ -152,12 +159,20 @@ impl ChainStory<'_> {
     /// Verifies a chain, and gives its faults or else its coming expiry. The findings have no location yet.
     pub fn judge(&self, presented: &[Certificate], usages: &[Usage]) -> Vec<Finding> {
         self.findings(&pki::verify(presented, self.roots, usages, self.now))
+            .into_iter()
+            .map(|(_, finding)| finding)
+            .collect()
     }
 
-    pub fn findings(&self, verdict: &Verdict) -> Vec<Finding> {
-        let faults = verdict.faults.iter().map(|fault| self.fault(fault));
-        let soon =
-            verdict.chain.iter().enumerate().filter_map(|(depth, certificate)| self.expiring(certificate, depth));
+    pub fn findings(&self, verdict: &Verdict) -> Vec<(Culprit, Finding)> {
+        let culprit =
+            |certificate| if self.roots.contains(certificate) { Culprit::TrustedCa } else { Culprit::Presented };
+        let faults = verdict.faults.iter().map(|fault| (culprit(&fault.certificate), self.fault(fault)));
+        let soon = verdict
+            .chain
+            .iter()
+            .enumerate()
+            .filter_map(|(depth, certificate)| Some((culprit(certificate), self.expiring(certificate, depth)?)));
         faults.chain(soon).collect()
     }
 
@@ -278,11 +293,10 @@ pub fn judge_file(
     now: Timestamp,
 ) -> Vec<Finding> {
     let story = ChainStory { holder: &file.title, trust: &ca_file.title, roots, renewal, now };
-    let place = |finding: Finding| {
-        let holder = if finding.message.starts_with("the CA ") { ca_file } else { file };
-        finding.at(&holder.location)
+    let place = |(culprit, finding): (Culprit, Finding)| {
+        finding.at(&if culprit == Culprit::TrustedCa { ca_file } else { file }.location)
     };
-    story.judge(chain, usages).into_iter().map(place).collect()
+    story.findings(&pki::verify(chain, roots, usages, now)).into_iter().map(place).collect()
 }
 
 /// What a certificate is valid for, for a message about a missing SAN.

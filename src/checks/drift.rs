@@ -9,13 +9,13 @@ const SYNC: &str = "put the right values into the config file, then on each cont
 
 /// One copy of the settings.
 #[derive(Clone, Copy)]
-pub struct Copy<'a> {
+pub struct Edition<'a> {
     pub name: &'a str,
     pub etcd: &'a External,
 }
 
 /// Findings at the places in `copy` that differ from `reference`.
-pub fn compare(copy: Copy, reference: Copy, consequence: &str) -> Vec<Finding> {
+pub fn compare(copy: Edition, reference: Edition, consequence: &str) -> Vec<Finding> {
     let finding = |difference: String, location: &Location| {
         cluster::DRIFT.finding(format!("{difference}; {consequence}"), SYNC).at(location)
     };

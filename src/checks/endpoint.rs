@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustls::AlertDescription;
 
-use super::certificates::{ChainStory, describe_sans};
+use super::certificates::{ChainStory, Culprit, describe_sans};
 use crate::codes::{cert, etcd};
 use crate::etcd::{
     Alarm, Answer, CLIENT_PORT, Credentials, Endpoint, Fault, Member, PEER_PORT, Probe, Read, Scheme, Stage,
@@ -280,7 +280,7 @@ impl Caller<'_> {
 }
 
 /// The same finding under the code for a certificate that a server showed.
-fn as_served(finding: Finding) -> Finding {
+fn as_served((culprit, finding): (Culprit, Finding)) -> Finding {
     let pairs: [(&Code, &'static Code); 5] = [
         (&cert::UNTRUSTED, &etcd::SERVER_UNTRUSTED),
         (&cert::EXPIRED, &etcd::SERVER_EXPIRED),
@@ -289,6 +289,7 @@ fn as_served(finding: Finding) -> Finding {
         (&cert::USAGE, &etcd::SERVER_USAGE),
     ];
     match pairs.into_iter().find(|(file, _)| finding.is(file)) {
+        _ if culprit == Culprit::TrustedCa => finding,
         Some((_, code)) => Finding { code, ..finding },
         None if finding.severity == Severity::Error => Finding { code: &etcd::SERVER_INVALID, ..finding },
         None => finding,

@@ -70,51 +70,66 @@ impl<'a> LiveEtcd<'a> {
             members: &members,
             now: context.now,
         };
-        let mut of_files = files.findings(&self.probes);
-        let mut of_endpoints = Vec::new();
-        for (url, probe) in self.external.endpoints.iter().zip(&self.probes) {
-            let (follows, own): (Vec<_>, Vec<_>) =
-                caller.judge(probe).into_iter().partition(|finding| follows_from(finding, files, &of_files));
-            if !follows.is_empty() && probe.outcome.is_err() {
-                report.skip(format!("the etcd at {}", url.value), "it needs working client files");
-            }
-            if let (Ok(answer), false) = (&probe.outcome, own.iter().any(Finding::is_error)) {
-                report.pass(describe(&url.value, answer));
-            }
-            // A cause that all endpoints share is reported once, at the section.
-            let place = |finding: &Finding| {
-                if finding.message.contains(&url.value.to_string()) { &url.location } else { &self.external.location }
-            };
-            of_endpoints.extend(own.into_iter().map(|finding| finding.clone().at(place(&finding))));
-        }
-        // A lost quorum is the effect of the members that are down.
-        of_endpoints.sort_by_key(|finding| finding.is(&etcd::NO_QUORUM));
-        // If neither side's certificate chains to caFile, the file is wrong and the client certificate may be fine.
-        if of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED)) && files.needs_etcd() {
-            of_files.sort_by_key(|finding| finding.is(&cert::UNTRUSTED));
-            of_endpoints.extend(of_files.pop());
-        }
-        report.add_all(of_files.into_iter().chain(of_endpoints).chain(self.mixed_clusters()));
-        report.add_all(
-            self.answers()
-                .flat_map(|(_, answer)| caller.alarms(answer))
-                .map(|finding| finding.at(&self.external.location)),
-        );
+        let mut findings = files.findings(&self.probes);
+        let of_endpoints = self.judge_endpoints(&caller, files, &findings, report);
+        let distrusts_server = of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
+        findings.extend(of_endpoints);
+        // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile,
+        // that file is wrong, and the client certificate may be fine.
+        findings
+            .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
+        findings.extend(self.mixed_clusters());
         for (url, answer) in self.answers() {
-            report.add_all(
-                [self.too_old(&url.value, answer), clock_skew(&url.value, answer)]
-                    .into_iter()
-                    .flatten()
-                    .map(|finding| finding.at(&url.location)),
-            );
+            findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
+            let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
+            findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
         }
-        report.add_all(
-            self.missing_version_pages()
-                .into_iter()
-                .chain(self.unlisted(&members))
-                .chain(self.open_to_all())
-                .chain(self.proxied()),
+        findings.extend(self.missing_version_pages());
+        findings.extend([self.unlisted(&members), self.open_to_all(), self.proxied()].into_iter().flatten());
+        report.add_all(findings);
+    }
+
+    /// Lists each endpoint as passed or skipped, and returns its findings.
+    fn judge_endpoints(
+        &self,
+        caller: &Caller,
+        files: &EtcdFiles,
+        of_files: &[Finding],
+        report: &mut Report,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (url, probe) in self.external.endpoints.iter().zip(&self.probes) {
+            let judged = caller.judge(probe).into_iter().chain(self.no_alpn(probe));
+            let (follows, own): (Vec<_>, Vec<_>) = judged.partition(|finding| follows_from(finding, files, of_files));
+            match &probe.outcome {
+                Ok(answer) if !own.iter().any(Finding::is_error) => report.pass(describe(&url.value, answer)),
+                Err(_) if !follows.is_empty() => {
+                    report.skip(format!("the etcd at {}", url.value), "it needs working client files")
+                }
+                _ => {}
+            }
+            findings.extend(own.into_iter().map(|finding| {
+                // A cause that all endpoints share is reported once, at the section.
+                let is_shared = finding.is(&etcd::AUTH_DENIED) || is_about_dates_of_ca(&finding);
+                finding.at(if is_shared { &self.external.location } else { &url.location })
+            }));
+        }
+        findings
+    }
+
+    /// gRPC for Go demands the agreement from 1.67, which Kubernetes has from 1.33.
+    fn no_alpn(&self, probe: &Probe) -> Option<Finding> {
+        let is_lacking =
+            probe.outcome.is_ok() && probe.endpoint.scheme == Scheme::Https && !probe.handshake.agreed_on_protocol;
+        let message = format!(
+            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands from 1.33",
+            probe.endpoint
         );
+        let finding =
+            etcd::TLS.finding(message, "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN");
+        is_lacking.then(|| {
+            if self.cluster.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) }
+        })
     }
 
     /// For a node that is about to start a new cluster.
@@ -250,7 +265,12 @@ fn follows_from(finding: &Finding, files: &EtcdFiles, of_files: &[Finding]) -> b
         || (is_about_our_pair && !files.has_usable_pair)
         || (finding.is(&etcd::CLIENT_REJECTED) && of_files.iter().any(explains_refusal))
         // A CA above both sides' certificates.
-        || (finding.message.starts_with("the CA ") && of_files.iter().any(|own| own.message.starts_with("the CA ")))
+        || (is_about_dates_of_ca(finding) && of_files.iter().any(|own| own.is(finding.code)))
+}
+
+/// Of an endpoint's findings, only those about a CA in `caFile` have a file's code.
+fn is_about_dates_of_ca(finding: &Finding) -> bool {
+    [&cert::EXPIRED, &cert::EXPIRING, &cert::NOT_YET_VALID].iter().any(|code| finding.is(code))
 }
 
 fn version_of(answer: &Answer) -> Option<String> {

@@ -9,7 +9,8 @@ use crate::report::{Finding, Location};
 use crate::words;
 
 /// The fix for every fault of the Secret.
-pub const UPLOAD_AGAIN: &str = "on a control-plane node, run: kubeadm-etcd upload-certs --from-cluster";
+pub const UPLOAD_AGAIN: &str = "upload again, with --config FILE or --from-cluster, and join with the new key; \
+    on a control-plane node, run: kubeadm-etcd upload-certs --from-cluster";
 
 pub fn secret_location() -> Location {
     Location::of_file("Secret kube-system/kubeadm-certs")
@@ -72,7 +73,7 @@ pub fn open(
         (_, true) => return Ok(opened),
         (true, _) => cluster::KEY_WRONG.finding(
             "the certificate key does not open the Secret: it belongs to another upload",
-            format!("use the key that the latest upload printed; or, {UPLOAD_AGAIN}"),
+            format!("use the key that the latest upload printed; or {UPLOAD_AGAIN}"),
         ),
         _ => cluster::SECRET_DAMAGED.finding(
             format!("the key is right, and the Secret's {} will not decrypt", words::list(closed)),

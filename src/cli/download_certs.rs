@@ -21,7 +21,8 @@ use crate::report::{Finding, Report};
 Examples:
   kubeadm-etcd download-certs --config join.yaml
   kubeadm-etcd download-certs --kubeconfig admin.conf --certificate-key-file key
-  kubeadm-etcd download-certs api.example.com:6443 --token TOKEN --discovery-token-ca-cert-hash HASH --certificate-key KEY")]
+  kubeadm-etcd download-certs api.example.com:6443 --token TOKEN --certificate-key KEY \\
+    --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
     /// The API server, for discovery by token
     #[arg(value_name = "HOST:PORT", group = "cluster", value_parser = parse_api_server, conflicts_with_all = ["config", "discovery_file", "kubeconfig"])]

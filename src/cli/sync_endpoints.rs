@@ -6,7 +6,7 @@ use super::common::Common;
 use crate::cluster;
 use crate::kubeadm::{self, MANIFEST_PATH};
 use crate::node::Goal;
-use crate::node::sync::Sync;
+use crate::node::sync::EndpointSync;
 use crate::report::{Finding, Report};
 
 /// Carry a config's etcd.external into the cluster's ConfigMap and this node's API server manifest
@@ -51,7 +51,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         Some(cluster::connect(arguments.kubeconfig.as_deref(), &context).await?)
     };
     let goal = Goal::of(arguments.dry_run);
-    Sync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), goal }
+    EndpointSync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), goal }
         .run(report)
         .await
 }

@@ -185,13 +185,12 @@ impl Api {
 
 /// `object` is the name or path of what was refused.
 pub(super) fn rbac_missing(object: &str, detail: &str) -> Finding {
-    let command = if object.ends_with(SECRET_NAME) {
-        "kubeadm-etcd upload-certs --from-cluster"
-    } else {
-        "kubeadm init phase upload-config kubeadm --config FILE"
+    let (source, command) = match object.ends_with(SECRET_NAME) {
+        true => ("an upload", "kubeadm-etcd upload-certs --from-cluster"),
+        false => ("kubeadm init", "kubeadm init phase upload-config kubeadm --config FILE"),
     };
     cluster::RBAC.finding(
-        format!("a join token lacks a right that it needs: {detail}"),
+        format!("a join token lacks a right that {source} grants: {detail}"),
         format!("on a control-plane node, run: {command}"),
     )
 }
@@ -235,11 +234,7 @@ fn role() -> Role {
 fn role_binding() -> RoleBinding {
     RoleBinding {
         metadata: named(ROLE_NAME),
-        role_ref: RoleRef {
-            api_group: RBAC_GROUP.to_owned().into(),
-            kind: "Role".to_owned(),
-            name: ROLE_NAME.to_owned(),
-        },
+        role_ref: RoleRef { api_group: RBAC_GROUP.to_owned(), kind: "Role".to_owned(), name: ROLE_NAME.to_owned() },
         subjects: Some(vec![Subject { kind: "Group".to_owned(), name: JOINERS.to_owned(), ..Default::default() }]),
     }
 }

@@ -23,7 +23,7 @@ codes! {
         => "Use the member's client URL. `kubeadm-etcd members endpoints` prints them.";
     TLS = Error "etcd-tls-handshake":
         "The TLS handshake failed for a reason other than trust, such as no common version or cipher suite, or a server \
-         whose certificate and key files do not match."
+         whose certificate and key files do not match. Or a proxy in front of etcd does not offer h2 by ALPN."
         => "Read etcd's log, and run `kubeadm-etcd members check` on its host.";
     SERVER_UNTRUSTED = Error "etcd-server-untrusted":
         "The certificate that etcd serves does not chain to the CA file, or to the system's roots when none is set. Go \

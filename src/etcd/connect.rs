@@ -159,7 +159,7 @@ async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault
     match timeout_at(deadline, select_ok(attempts)).await {
         Ok(Ok((tcp, _))) => tcp.set_nodelay(true).map(|()| tcp).map_err(|_| Fault::Closed),
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Err(Fault::Refused),
-        Ok(Err(error)) => Err(Fault::Unreachable(error.kind().to_string())),
+        Ok(Err(error)) => Err(Fault::Unreachable(error.to_string())),
         Err(_) => Err(Fault::TimedOut(Stage::Tcp)),
     }
 }
@@ -175,5 +175,7 @@ async fn secure(
     // The witness checks the host. This name is only sent as SNI, which an address leaves out.
     let name = ServerName::try_from(host.to_string()).unwrap_or(ServerName::from(IpAddr::from([0; 4])));
     let stream = TlsConnector::from(Arc::new(config)).connect(name, tcp).await;
-    Ok(Box::new(stream.map_err(|error| Fault::from_transport(&error))?))
+    let stream = stream.map_err(|error| Fault::from_transport(&error))?;
+    witness.seen().agreed_on_protocol = stream.get_ref().1.alpn_protocol().is_some();
+    Ok(Box::new(stream))
 }

@@ -144,6 +144,8 @@ impl Prober<'_> {
             match client.count_keys(self.prefix).await {
                 Ok(keys) => break keys,
                 Err(error) if error.is_denied() => return Read::Denied(error.to_string()),
+                // With auth on, a learner hides its status.
+                Err(error) if error.says("not supported for learner") => return Read::Learner,
                 // The watch on the leader decides what these mean.
                 Err(error) if error.says("leader") || error.says("timed out") => sleep(LEADER_POLL).await,
                 Err(CallError::Transport(Fault::TimedOut(_))) => return Read::Stalled,

@@ -38,6 +38,8 @@ pub struct Handshake {
     pub covers_host: bool,
     /// The CAs that the server trusts, if it asked for a client certificate.
     pub asked_for: Option<Vec<Name>>,
+    /// Whether the server chose the protocol that we offered by ALPN.
+    pub agreed_on_protocol: bool,
     /// Why the server's proof of its key could not be checked.
     pub uncheckable: Option<String>,
 }

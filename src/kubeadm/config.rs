@@ -82,12 +82,13 @@ fn from_stream(stream: &Stream, location: &Location, report: &mut Report) -> Res
     if let Some(finding) = documents::unrendered(&survey.templates) {
         return Err(finding);
     }
-    let has_wrong_type =
-        survey.findings.iter().any(|finding| finding.is(&config::TYPE) && !finding.message.starts_with("etcd"));
+
     let mut surveyed = report.fork();
     surveyed.add_all(survey.findings);
     // Where the user has waived the finding, the section is read as kubeadm will read it.
-    let etcd_is_unclear = survey.etcd_is_misread && surveyed.findings().iter().any(Finding::is_error);
+    let is_in_force = surveyed.findings().iter().any(Finding::is_error);
+    let (etcd_is_unclear, has_wrong_type) =
+        (survey.etcd_is_misread && is_in_force, survey.other_is_misread && is_in_force);
     report.merge(surveyed);
     report.add_all(documents.iter().min_by_key(|document| document.api).and_then(obsolete));
 

@@ -14,6 +14,8 @@ pub(super) struct Survey {
     pub templates: Vec<Location>,
     /// kubeadm would not read the etcd section as it was meant.
     pub etcd_is_misread: bool,
+    /// A value outside the etcd section has the wrong type.
+    pub other_is_misread: bool,
 }
 
 impl Survey {
@@ -63,7 +65,8 @@ impl Survey {
                 ("a map", "write its keys below it, indented, each as key: value")
             }
         };
-        self.etcd_is_misread |= path == "etcd" || path.starts_with("etcd.");
+        let is_about_etcd = path.split('.').next() == Some("etcd");
+        *(if is_about_etcd { &mut self.etcd_is_misread } else { &mut self.other_is_misread }) = true;
         let message = format!("{path} must be {wanted} in {}, and is {}", api.name(), node.describe());
         self.findings.push(config::TYPE.finding(message, fix).at(&node.location));
     }

@@ -81,7 +81,7 @@ pub async fn run(
     }
     // The fault is in the Secret, and so on the node that uploaded it.
     let at_the_source = |finding: Finding| Finding {
-        fix: format!("mend it on the node that uploaded it ({}); then, {}", finding.fix, secret::UPLOAD_AGAIN),
+        fix: format!("mend it on the node that uploaded it ({}); then {}", finding.fix, secret::UPLOAD_AGAIN),
         ..finding
     };
     report.add_all(findings.into_iter().map(at_the_source));

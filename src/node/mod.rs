@@ -16,7 +16,7 @@ use crate::codes::cert;
 use crate::files::{self, Batch, Lock, Patience};
 use crate::kubeadm::{self, Cluster};
 use crate::pki::NoRandomness;
-use crate::report::{Finding, Location, Report};
+use crate::report::{Finding, Location, Report, progress};
 
 /// Where a procedure stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,7 @@ impl Goal {
     /// Locks a folder before it is observed, if it is going to be written.
     fn lock(self, folder: &std::path::Path, report: &mut Report) -> Option<Lock> {
         if self == Self::Write {
+            let _waiting = progress::waiting(format!("locking {}", folder.display()));
             return Lock::acquire(folder, Patience::Wait).map_err(|error| report.stop(error.into())).ok();
         }
         if files::interrupted(folder) {

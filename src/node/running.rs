@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::prepare::Preparation;
 use super::stored_cluster;
-use crate::checks::drift::{Copy, compare};
+use crate::checks::drift::{Edition, compare};
 use crate::checks::secret::{self, UPLOAD_AGAIN, secret_location};
 use crate::cluster::{self, Api};
 use crate::codes;
@@ -67,8 +67,8 @@ impl<'a> Running<'a> {
         let mut findings = Vec::new();
         match (cluster.external(), stored.map(Cluster::external)) {
             (Some(file), Some(Some(stored))) => findings.extend(compare(
-                Copy { name: "this config", etcd: file },
-                Copy { name: CONFIG_MAP, etcd: stored },
+                Edition { name: "this config", etcd: file },
+                Edition { name: CONFIG_MAP, etcd: stored },
                 "joins and upgrades follow the ConfigMap",
             )),
             (Some(_), Some(None)) | (None, Some(Some(_))) => {
@@ -79,7 +79,7 @@ impl<'a> Running<'a> {
         let (name, reference) =
             stored.map_or((self.run.config.location.file(), cluster), |stored| (CONFIG_MAP, stored));
         if let (Some(manifest), Some(reference)) = (&self.manifest, reference.effective_external()) {
-            let copies = (Copy { name: MANIFEST, etcd: &manifest.etcd }, Copy { name, etcd: &reference });
+            let copies = (Edition { name: MANIFEST, etcd: &manifest.etcd }, Edition { name, etcd: &reference });
             findings.extend(compare(copies.0, copies.1, "the next kubeadm upgrade will revert the manifest"));
         }
         if findings.is_empty() && cluster.external().is_some() && (self.manifest.is_some() || stored.is_some()) {

@@ -17,7 +17,7 @@ use crate::kubeadm::{Cluster, External, Manifest, rewrite};
 use crate::report::{Finding, Location, Report, Verb};
 use crate::words;
 
-pub struct Sync<'a> {
+pub struct EndpointSync<'a> {
     pub cluster: &'a Cluster,
     pub context: &'a Context,
     pub manifest: &'a Path,
@@ -28,7 +28,7 @@ pub struct Sync<'a> {
 
 const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
 
-impl Sync<'_> {
+impl EndpointSync<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
         let Some((stated, wanted)) = self.cluster.external().zip(self.cluster.effective_external()) else {
             return Err(config::ETCD_INVALID

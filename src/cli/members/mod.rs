@@ -12,7 +12,7 @@ use crate::report::{Finding, Report};
 Examples:
   kubeadm-etcd members check /etc/etcd/etcd.env
   kubeadm-etcd members status --config kubeadm.yaml
-  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13")]
+  kubeadm-etcd members bootstrap --dir lab --in-place --member a=127.0.0.1")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -136,6 +136,27 @@ fn answering(answer: &'static [u8]) -> u16 {
     port
 }
 
+/// Ends TLS in front of a plain etcd, as stunnel does, and offers no protocol by ALPN.
+fn tls_proxy(pair: &Pair, backend: &str) -> u16 {
+    use rustls::pki_types::pem::PemObject;
+    let chain = vec![PemObject::from_pem_slice(pair.certificate.as_bytes()).unwrap()];
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(chain, PemObject::from_pem_slice(pair.key.as_bytes()).unwrap()).unwrap();
+    let (acceptor, backend) =
+        (tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config)), backend.replace("http://", ""));
+    let (runtime, port) = (tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(), free_port());
+    let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+    let serve = async move {
+        while let Ok((caller, _)) = listener.accept().await {
+            let (handshake, backend) = (acceptor.accept(caller), tokio::net::TcpStream::connect(backend.clone()));
+            tokio::spawn(async { tokio::io::copy_bidirectional(&mut handshake.await?, &mut backend.await?).await });
+        }
+    };
+    std::thread::spawn(move || runtime.block_on(serve));
+    port
+}
+
 const VERSION_PAGE: &[u8] =
     b"HTTP/1.1 200 OK\r\nServer: impostor\r\nContent-Length: 23\r\n\r\n{\"etcdserver\":\"3.5.30\"}";
 
@@ -253,6 +274,15 @@ mod broken {
         metrics_port: ["etcd-not-etcd"], "gRPC", |site| {
             let metrics = format!("https://127.0.0.1:{}", free_port());
             site.with_flags(&format!("--listen-metrics-urls {metrics}")).endpoints(&[metrics]);
+        };
+        proxy_without_alpn confirmed: ["etcd-tls-handshake"], "ALPN", |site| {
+            site.start(EtcdSpec::plain(1));
+            site.endpoints(&[format!("https://127.0.0.1:{}", tls_proxy(&site.ca.issue(local_server()), &site.etcd().clients[0]))]);
+        };
+        ca_expired: ["cert-expired"], "the CA", |site| {
+            site.ca = Leaf::authority("etcd-ca").valid(-99, -1).signed_by(None);
+            site.write("tls/ca.crt", site.ca.pem());
+            site.up().client(client());
         };
         etcd_too_old: ["etcd-version-too-old"], "3.5.24", |site| site.start(EtcdSpec { release: "3.4", ..EtcdSpec::mutual(&site.ca, 1) });
     }
