@@ -294,6 +294,8 @@ fn syntax_error(text: &str, offset: usize, detail: &str) -> Finding {
             "a non-breaking space (U+00A0) stands where a space should",
             "retype the spaces on this line and the one above",
         )
+    } else if nearby().any(|line| line.starts_with("```")) {
+        ("a Markdown code fence was copied with it", "remove the lines that start with ```")
     } else {
         (detail, "mend the indentation or quoting on this line or the one above")
     };

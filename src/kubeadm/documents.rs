@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::release::Api;
 use super::schema::{self, Field};
-use crate::codes::config;
+use crate::codes::{config, general};
 use crate::input::BYTE_ORDER_MARK;
 use crate::report::{Finding, Location, Report, Severity, Source};
 use crate::words::{self, closest};
@@ -59,6 +59,10 @@ pub(super) fn parse(source: &Arc<Source>, report: &mut Report) -> Result<Stream,
         .find_map(|node| node.at("data.ClusterConfiguration").or_else(|| node.at("data.MasterConfiguration")))
     {
         Some(inner) => yaml::parse_embedded(inner),
+        None if source.text().contains("\r---") => {
+            let message = "lines end in CR alone, so kubeadm sees no --- and reads only the first document";
+            Err(general::FILE_ENCODING.finding(message, "save the file with LF line ends").at(&source.whole()))
+        }
         None => {
             if stream.documents.iter().any(|node| !node.is_null()) {
                 report.add_all(empty_documents(source));
@@ -137,7 +141,7 @@ fn identify(node: &Node, report: &mut Report) -> Result<Option<Document>, Findin
 
 /// kubeadm cuts the text at each `---` itself, and refuses a piece that holds only comments or blank lines.
 fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
-    let is_blank = |text: &str| text.trim().is_empty() || text.trim().starts_with('#');
+    let is_blank = |text: &str| text.split('\r').map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
     let (mut findings, mut offset) = (Vec::new(), 0);
     // Where the current piece starts, and whether it has any content.
     let mut piece: Option<(usize, bool)> = None;

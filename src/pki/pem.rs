@@ -131,6 +131,8 @@ fn blocks(file: &[u8]) -> (Vec<Block>, Option<&'static str>) {
                 Ok(der) => blocks.push(Block { label: label.to_owned(), der, has_headers }),
                 Err(_) => skipped = Some("its base64 is damaged"),
             }
+        } else if line.contains("-----\r") {
+            skipped = Some("its lines end in CR alone");
         } else if line.contains("-----BEGIN") {
             skipped = Some("its BEGIN line is indented, or shares a line with other text");
         } else if let Some((_, body, has_headers)) = &mut open {

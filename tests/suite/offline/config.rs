@@ -181,6 +181,10 @@ fn a_config_reads_the_same_however_it_was_saved() {
     check(&utf16).fails_only_with("file-encoding").says("UTF-16");
     check(&[plain.as_bytes(), b"# caf\xe9\n"].concat()).fails_only_with("file-encoding");
     check(plain.replace("kind: ", "kind:\u{a0}").as_bytes()).exits(1).says("non-breaking");
+    check(format!("{plain}---\n{plain}").replace('\n', "\r").as_bytes())
+        .fails_only_with("file-encoding")
+        .says("CR alone");
+    check(format!("```yaml\n{plain}```\n").as_bytes()).fails_only_with("yaml-syntax").says("Markdown");
     let json = "{\n\t\"apiVersion\": \"kubeadm.k8s.io/v1beta4\",\n\t\"kind\": \"ClusterConfiguration\",\n\t\"etcd\": {\"external\": {\"endpoints\": [\"a:1\"]}}\n}";
     assert_eq!(by_line(&check(json.as_bytes())), ["4 error config-endpoint"]);
 }

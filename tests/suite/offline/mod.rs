@@ -2,5 +2,6 @@ mod cluster_folder;
 mod config;
 mod hostile;
 mod interface;
+mod manual;
 mod member_settings;
 mod node_pki;

@@ -93,6 +93,27 @@ fn a_faulty_file_is_named_and_nothing_is_written() {
 }
 
 #[test]
+fn each_way_to_mangle_a_pem_file_is_named() {
+    let site = Site::new();
+    let pem = site.ca.pem();
+    let utf16: Vec<u8> = format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (content, cause) in [
+        (pem.replace('\n', "\r").into_bytes(), "CR alone"),
+        (pem.replace('\n', "\\n").into_bytes(), "shares a line"),
+        (format!("  {}", pem.replace('\n', "\n  ")).into_bytes(), "indented"),
+        (pem.replacen('\n', "\n\u{a0}", 1).into_bytes(), "base64 is damaged"),
+        (pem[..pem.len() / 2].into(), "no END line"),
+        (base64::Engine::encode(&base64::engine::general_purpose::STANDARD, pem).into_bytes(), "base64 -d"),
+        (utf16, "UTF-16"),
+    ] {
+        site.write("tls/ca.crt", content);
+        site.prepare("").fails_only_with("file-format").says(cause);
+    }
+    site.write("tls/ca.crt", pem.replace('\n', " \t\r\n"));
+    site.prepare("").warns(&[]);
+}
+
+#[test]
 fn a_ca_that_may_not_sign_the_leaves_is_found_before_anything_is_written() {
     let only_corporate = NameConstraints {
         permitted_subtrees: vec![GeneralSubtree::DnsName("corp.test".into())],
