@@ -32,9 +32,7 @@ pub fn judge(subject: &Subject, context: &Context, report: &mut Report) {
     };
     let tls = |side: &Side| subject.settings.serves_tls(*side) == Some(true);
     let keys: Vec<_> = Side::BOTH.into_iter().filter(tls).flat_map(|side| side.flags().files()).collect();
-    if subject.locality == Locality::Elsewhere && !subject.pki.is_in_place
-        || (!keys.is_empty() && !subject.pki.is_in_place)
-    {
+    if !subject.pki.is_in_place && (subject.locality == Locality::Elsewhere || !keys.is_empty()) {
         return report.skip(check, "its files are not in their places on this machine");
     }
     let Some(account) = Account::find(&user.value, &config.runtime, &context.root) else {

@@ -108,7 +108,7 @@ impl Port<'_> {
 }
 
 fn etcdctl_endpoints(settings: &Settings, subject: &Subject) -> Option<Finding> {
-    let written = subject.config.etcdctl.get("ETCDCTL_ENDPOINTS").filter(|word| word.is_known)?;
+    let written = subject.config.etcdctl_endpoints.as_ref().filter(|word| word.is_known)?;
     let (listened, own_peer) = (settings.listen(Side::Client)?, settings.listen(Side::Peer)?);
     let peers = settings.initial_cluster().unwrap_or_default().into_iter().flat_map(|peer| peer.urls);
     let peers: std::collections::HashSet<_> = peers.map(|url| url.authority()).collect();

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::network::Names;
-use super::{Subject, live, outcome, pem_files, running};
+use super::{Subject, live, outcome, pem_files, running, values};
 use crate::codes::member;
 use crate::context::Context;
 use crate::etcd::{Endpoint, Host, Member, Scheme};
@@ -30,13 +30,8 @@ pub fn obstacles(configs: &[MemberConfig], context: &Context) -> Vec<Finding> {
         let findings = outcome::of_reading(&subject)
             .into_iter()
             .filter(|finding| finding.is_error() && (is_touched || !config.unread.is_empty()));
-        let is_about_urls = |finding: &Finding| {
-            finding.is(&member::VALUE_INVALID)
-                && flags[1..].iter().any(|flag| finding.message.contains(&config.intended.spell(flag)))
-        };
-        findings
-            .chain(super::values::refusals(&config.intended, false).into_iter().filter(is_about_urls))
-            .collect::<Vec<_>>()
+        let given = flags.iter().filter_map(|flag| config.intended.get(flag)).filter(|setting| setting.is_known);
+        findings.chain(given.filter_map(|setting| values::invalid(setting, &config.intended))).collect::<Vec<_>>()
     };
     configs.iter().flat_map(of_member).collect()
 }

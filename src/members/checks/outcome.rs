@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Subject, values};
 use crate::codes::member;
-use crate::members::settings::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Setting, Settings, Side, shown};
+use crate::members::settings::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Setting, Side, shown};
 use crate::report::{Finding, Severity};
 use crate::words;
 
@@ -26,9 +26,12 @@ pub fn of_reading(subject: &Subject) -> Vec<Finding> {
         &member::SETTING_UNKNOWN,
         &member::SETTING_REMOVED,
     ];
-    let is_silent =
-        |finding: &Finding| silent.iter().any(|code| finding.is(code)) && !finding.message.contains("refuses to start");
-    if lost.is_empty() || findings.iter().any(|finding| finding.is_error() && !is_silent(finding)) {
+    let is_silent = |finding: &Finding| silent.iter().any(|code| finding.is(code));
+    // The other faults stop etcd, and say so themselves.
+    if lost.is_empty()
+        || real.has_unknown_flag
+        || findings.iter().any(|finding| finding.is_error() && !is_silent(finding))
+    {
         return findings;
     }
     let causes = findings.iter_mut().filter(|finding| finding.is_error() || finding.is(&member::LINE_DROPPED));

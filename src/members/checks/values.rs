@@ -21,13 +21,7 @@ pub fn refusals(settings: &Settings, has_data: bool) -> Vec<Finding> {
     findings.extend(listeners(settings));
     findings.extend(Side::BOTH.into_iter().filter_map(|side| missing_pair(settings, side)));
     findings.extend(combinations(settings));
-    if let Some(mut finding) = initial_cluster(settings) {
-        if has_data {
-            finding.message = finding.message.replace("refuses to start", "would refuse to start without its data");
-            finding.severity = Severity::Warning;
-        }
-        findings.push(finding);
-    }
+    findings.extend(initial_cluster(settings, has_data));
     findings
 }
 
@@ -35,7 +29,7 @@ fn refuse(code: &'static Code, settings: &Settings, flag: &str, predicate: &str,
     code.finding(format!("etcd refuses to start: {} {predicate}", settings.spell(flag)), fix).at(settings.place(flag))
 }
 
-fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
+pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
     let (flag, text) = (setting.flag.name, setting.text.as_str());
     let choice = |choices: &[&str], text: &str| {
         (!text.is_empty() && !choices.contains(&text)).then(|| format!("one of {}", choices.join(", ")))
@@ -203,10 +197,18 @@ fn combinations(settings: &Settings) -> Vec<Finding> {
     findings
 }
 
-fn initial_cluster(settings: &Settings) -> Option<Finding> {
+fn initial_cluster(settings: &Settings, has_data: bool) -> Option<Finding> {
     let (name, peers) = (settings.name()?, settings.initial_cluster()?);
     let fault = |predicate: String, fix: String| {
-        Some(refuse(&member::INITIAL_CLUSTER, settings, "initial-cluster", &predicate, fix))
+        let (effect, severity) = if has_data {
+            ("would refuse to start without its data", Severity::Warning)
+        } else {
+            ("refuses to start", Severity::Error)
+        };
+        let message = format!("etcd {effect}: {} {predicate}", settings.spell("initial-cluster"));
+        Some(
+            member::INITIAL_CLUSTER.finding(message, fix).at(settings.place("initial-cluster")).with_severity(severity),
+        )
     };
     let mut seen = HashSet::new();
     if let Some(url) = peers.iter().flat_map(|peer| &peer.urls).find(|url| !seen.insert(*url)) {

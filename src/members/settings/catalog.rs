@@ -67,66 +67,32 @@ pub struct Flag {
 }
 
 /// The first and last release, the kind, and the names. What a late patch of a release gained counts for all of it.
+#[rustfmt::skip]
 const TABLE: &[(Release, Release, Kind, &str)] = &[
-    (
-        V3_3,
-        V3_6,
-        Urls,
-        "listen-client-urls listen-peer-urls advertise-client-urls initial-advertise-peer-urls \
-        listen-metrics-urls listen-client-http-urls",
-    ),
+    (V3_3, V3_6, Urls, "listen-client-urls listen-peer-urls advertise-client-urls initial-advertise-peer-urls \
+        listen-metrics-urls listen-client-http-urls"),
     (V3_3, V3_6, Cluster, "initial-cluster"),
     (V3_3, V3_6, Choice(&["new", "existing"]), "initial-cluster-state"),
     (V3_3, V3_6, Choice(&["periodic", "revision"]), "auto-compaction-mode"),
     (V3_3, V3_6, Choice(&["exit", "proxy"]), "discovery-fallback"),
     (V3_3, V3_6, Choice(&["TLS1.2", "TLS1.3"]), "tls-min-version tls-max-version"),
-    (
-        V3_3,
-        V3_6,
-        Path,
-        "config-file data-dir wal-dir cert-file key-file trusted-ca-file client-crl-file \
+    (V3_3, V3_6, Path, "config-file data-dir wal-dir cert-file key-file trusted-ca-file client-crl-file \
         peer-cert-file peer-key-file peer-trusted-ca-file peer-crl-file client-cert-file client-key-file \
-        peer-client-cert-file peer-client-key-file",
-    ),
-    (
-        V3_3,
-        V3_6,
-        Text,
-        "name initial-cluster-token discovery discovery-proxy discovery-srv discovery-srv-name \
-        auto-compaction-retention cors host-whitelist auth-token metrics logger log-level",
-    ),
-    (
-        V3_3,
-        V3_6,
-        List,
-        "cipher-suites log-outputs client-cert-allowed-hostname peer-cert-allowed-cn \
-        peer-cert-allowed-hostname",
-    ),
-    (
-        V3_3,
-        V3_6,
-        Bool,
-        "client-cert-auth auto-tls peer-client-cert-auth peer-auto-tls initial-election-tick-advance \
+        peer-client-cert-file peer-client-key-file"),
+    (V3_3, V3_6, Text, "name initial-cluster-token discovery discovery-proxy discovery-srv discovery-srv-name \
+        auto-compaction-retention cors host-whitelist auth-token metrics logger log-level"),
+    (V3_3, V3_6, List, "cipher-suites log-outputs client-cert-allowed-hostname peer-cert-allowed-cn \
+        peer-cert-allowed-hostname"),
+    (V3_3, V3_6, Bool, "client-cert-auth auto-tls peer-client-cert-auth peer-auto-tls initial-election-tick-advance \
         strict-reconfig-check pre-vote enable-pprof enable-grpc-gateway force-new-cluster unsafe-no-fsync version \
         experimental-initial-corrupt-check experimental-enable-lease-checkpoint \
-        experimental-enable-lease-checkpoint-persist experimental-peer-skip-client-san-verification",
-    ),
-    (
-        V3_3,
-        V3_6,
-        Number,
-        "snapshot-count heartbeat-interval election-timeout max-snapshots max-wals \
+        experimental-enable-lease-checkpoint-persist experimental-peer-skip-client-san-verification"),
+    (V3_3, V3_6, Number, "snapshot-count heartbeat-interval election-timeout max-snapshots max-wals \
         quota-backend-bytes backend-batch-limit max-txn-ops max-request-bytes max-concurrent-streams bcrypt-cost \
-        auth-token-ttl experimental-compaction-batch-limit",
-    ),
-    (
-        V3_3,
-        V3_6,
-        Duration,
-        "backend-batch-interval grpc-keepalive-min-time grpc-keepalive-interval \
+        auth-token-ttl experimental-compaction-batch-limit"),
+    (V3_3, V3_6, Duration, "backend-batch-interval grpc-keepalive-min-time grpc-keepalive-interval \
         grpc-keepalive-timeout experimental-corrupt-check-time experimental-watch-progress-notify-interval \
-        experimental-warning-apply-duration",
-    ),
+        experimental-warning-apply-duration"),
     (V3_3, V3_3, Path, "ca-file peer-ca-file"),
     (V3_3, V3_4, Bool, "debug"),
     (V3_3, V3_4, List, "log-output"),
@@ -134,75 +100,30 @@ const TABLE: &[(Release, Release, Kind, &str)] = &[
     (V3_3, V3_5, Bool, "enable-v2"),
     (V3_3, V3_5, Text, "experimental-enable-v2v3"),
     (V3_3, V3_5, Choice(&["off", "readonly", "on"]), "proxy"),
-    (
-        V3_3,
-        V3_5,
-        Number,
-        "proxy-failure-wait proxy-refresh-interval proxy-dial-timeout proxy-write-timeout \
-        proxy-read-timeout",
-    ),
-    (
-        V3_5,
-        V3_6,
-        Text,
-        "backend-bbolt-freelist-type v2-deprecation log-rotation-config-json \
+    (V3_3, V3_5, Number, "proxy-failure-wait proxy-refresh-interval proxy-dial-timeout proxy-write-timeout \
+        proxy-read-timeout"),
+    (V3_5, V3_6, Text, "backend-bbolt-freelist-type v2-deprecation log-rotation-config-json \
         experimental-distributed-tracing-address experimental-distributed-tracing-service-name \
-        experimental-distributed-tracing-instance-id",
-    ),
-    (
-        V3_5,
-        V3_6,
-        Bool,
-        "socket-reuse-port socket-reuse-address enable-log-rotation experimental-memory-mlock \
+        experimental-distributed-tracing-instance-id"),
+    (V3_5, V3_6, Bool, "socket-reuse-port socket-reuse-address enable-log-rotation experimental-memory-mlock \
         experimental-enable-distributed-tracing experimental-compact-hash-check-enabled \
-        experimental-txn-mode-write-with-shared-buffer experimental-stop-grpc-service-on-defrag",
-    ),
-    (
-        V3_5,
-        V3_6,
-        Number,
-        "self-signed-cert-validity experimental-distributed-tracing-sampling-rate \
-        experimental-bootstrap-defrag-threshold-megabytes experimental-snapshot-catchup-entries",
-    ),
-    (
-        V3_5,
-        V3_6,
-        Duration,
-        "raft-read-timeout raft-write-timeout experimental-compact-hash-check-time \
-        experimental-compaction-sleep-interval experimental-downgrade-check-time",
-    ),
-    (
-        V3_6,
-        V3_6,
-        Text,
-        "feature-gates log-format discovery-token discovery-cert discovery-key discovery-cacert \
-        distributed-tracing-address distributed-tracing-service-name distributed-tracing-instance-id",
-    ),
+        experimental-txn-mode-write-with-shared-buffer experimental-stop-grpc-service-on-defrag"),
+    (V3_5, V3_6, Number, "self-signed-cert-validity experimental-distributed-tracing-sampling-rate \
+        experimental-bootstrap-defrag-threshold-megabytes experimental-snapshot-catchup-entries"),
+    (V3_5, V3_6, Duration, "raft-read-timeout raft-write-timeout experimental-compact-hash-check-time \
+        experimental-compaction-sleep-interval experimental-downgrade-check-time"),
+    (V3_6, V3_6, Text, "feature-gates log-format discovery-token discovery-cert discovery-key discovery-cacert \
+        distributed-tracing-address distributed-tracing-service-name distributed-tracing-instance-id"),
     (V3_6, V3_6, Secret, "discovery-user discovery-password"),
     (V3_6, V3_6, List, "discovery-endpoints"),
-    (
-        V3_6,
-        V3_6,
-        Bool,
-        "peer-skip-client-san-verification enable-distributed-tracing memory-mlock \
-        discovery-insecure-transport discovery-insecure-skip-tls-verify",
-    ),
-    (
-        V3_6,
-        V3_6,
-        Number,
-        "max-learners compaction-batch-limit bootstrap-defrag-threshold-megabytes \
-        snapshot-catchup-entries distributed-tracing-sampling-rate",
-    ),
-    (
-        V3_6,
-        V3_6,
-        Duration,
-        "corrupt-check-time compact-hash-check-time compaction-sleep-interval \
+    (V3_6, V3_6, Bool, "peer-skip-client-san-verification enable-distributed-tracing memory-mlock \
+        discovery-insecure-transport discovery-insecure-skip-tls-verify"),
+    (V3_6, V3_6, Number, "max-learners compaction-batch-limit bootstrap-defrag-threshold-megabytes \
+        snapshot-catchup-entries distributed-tracing-sampling-rate"),
+    (V3_6, V3_6, Duration, "corrupt-check-time compact-hash-check-time compaction-sleep-interval \
         watch-progress-notify-interval downgrade-check-time warning-apply-duration warning-unary-request-duration \
         experimental-warning-unary-request-duration discovery-dial-timeout discovery-request-timeout \
-        discovery-keepalive-time discovery-keepalive-timeout",
-    ),
+        discovery-keepalive-time discovery-keepalive-timeout"),
 ];
 
 /// Left from etcd 0.4: accepted, and without effect.
@@ -252,10 +173,11 @@ impl Release {
         let name = name.to_ascii_lowercase().replace('_', "-");
         let listed = STANDS_FOR.iter().find(|(written, _)| *written == name).map(|(_, meant)| *meant);
         let near = || {
-            let current = FLAGS.iter().filter(|flag| flag.is_in(self)).map(|flag| flag.name);
             // Three edits away lie other tools' own variables, such as ETCD_INITIAL_CLUSTER_SIZE.
-            crate::words::closest(&name, current)
-                .filter(|near| strsim::osa_distance(&name, near) <= 2 && Flag::named(&name).is_none())
+            const MOST_EDITS: usize = 2;
+            let is_near = |flag: &&Flag| flag.is_in(self) && flag.name.len().abs_diff(name.len()) <= MOST_EDITS;
+            crate::words::closest(&name, FLAGS.iter().filter(is_near).map(|flag| flag.name))
+                .filter(|near| strsim::osa_distance(&name, near) <= MOST_EDITS && Flag::named(&name).is_none())
         };
         self.flag(&name).or_else(|| self.flag(listed.or_else(near)?))
     }

@@ -39,6 +39,8 @@ pub struct Setting {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub release: Release,
+    /// Whether the command line has a flag that this release lacks, at which etcd exits.
+    pub has_unknown_flag: bool,
     pub(super) given: BTreeMap<&'static str, Setting>,
     /// False if a source that was not read may give more.
     pub(super) is_complete: bool,

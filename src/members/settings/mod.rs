@@ -23,11 +23,10 @@ mod unit_syntax;
 mod unit_tree;
 mod urls;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
-pub use catalog::{Kind, Release, Side, variable_name};
+pub use catalog::{Kind, Release, Side};
 pub use dotenv::read_dotenv;
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use form::Form;
@@ -63,8 +62,8 @@ pub struct MemberConfig {
     /// The sources that may give more settings, each with the reason why it was not read.
     pub unread: Vec<String>,
     pub runtime: Runtime,
-    /// The `ETCDCTL_` variables that say where and how to connect.
-    pub etcdctl: BTreeMap<String, Word>,
+    /// `ETCDCTL_ENDPOINTS`, which etcd ignores and its operators use.
+    pub etcdctl_endpoints: Option<Word>,
 }
 
 impl MemberConfig {

@@ -54,12 +54,9 @@ fn launch(spec: &Node, container: &Node, view: View) -> Result<Launch, Finding> 
         shares_host_network: spec.get("hostNetwork").and_then(Node::bool) == Some(true),
         has_unread_mounts: false,
     });
-    for list in ["command", "args"]
-        .iter()
-        .filter_map(|key| container.get(key))
-        .filter(|list| !matches!(list.value, Value::List(_)))
-    {
-        return Err(refused(list, "a list", "write one - item for the program and for each flag"));
+    let mut lists = ["command", "args"].iter().filter_map(|key| container.get(key));
+    if let Some(other) = lists.find(|list| !matches!(list.value, Value::List(_))) {
+        return Err(refused(other, "a list", "write one - item for the program and for each flag"));
     }
     let words = items(container, "command").iter().chain(items(container, "args"));
     let mut command: Vec<_> = words.map(|word| expand(word, &mut launch)).collect();

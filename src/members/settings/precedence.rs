@@ -42,9 +42,17 @@ pub fn resolve(launch: &mut Launch, release: Release, document: &Document, docum
             None => gatherer.take_variables(),
         }
     }
+    let has_unknown_flag = gatherer.strays.iter().any(|(.., origin)| *origin == Origin::Flag);
     gatherer.judge_strays();
     let Gatherer { launch, given, .. } = gatherer;
-    Settings { release, given, is_complete: launch.unread.is_empty(), style, home: launch.home.clone() }
+    Settings {
+        release,
+        has_unknown_flag,
+        given,
+        is_complete: launch.unread.is_empty(),
+        style,
+        home: launch.home.clone(),
+    }
 }
 
 impl Gatherer<'_> {

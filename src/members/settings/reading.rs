@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use super::{Form, MemberConfig, Options, Release, compose, pod, precedence, shel
 use crate::codes::member;
 use crate::context::{Context, Depth};
 use crate::files::Root;
-use crate::report::Finding;
+use crate::report::{Finding, Source};
 use crate::{files, input, yaml};
 
 /// The members that one file describes: one, or several in a Compose file. Never empty.
@@ -123,9 +124,7 @@ fn members_in(
         let effective = precedence::resolve(&mut real, release, document, documents);
         let intended = precedence::resolve(&mut mended, release, document, documents);
         let Launch { findings, unread, runtime, mut variables, .. } = mended;
-        variables.retain(|name, _| {
-            ["ETCDCTL_ENDPOINTS", "ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"].contains(&name.as_str())
-        });
+        let etcdctl_endpoints = variables.remove("ETCDCTL_ENDPOINTS");
         MemberConfig {
             path: document.path.clone(),
             form,
@@ -135,7 +134,7 @@ fn members_in(
             findings,
             unread,
             runtime,
-            etcdctl: variables,
+            etcdctl_endpoints,
         }
     };
     Ok(real.into_iter().zip(mended.drain(..)).map(member).collect())
@@ -150,12 +149,12 @@ fn launches(document: &Document, form: Form, view: View, documents: &Documents) 
         Form::Script if shell::run_script(source, &mut launch) => {}
         Form::Script => return Ok(Vec::new()),
         Form::Unit => unit::read(document, documents, &mut launch)?,
-        Form::ConfigFile => drop(yaml::parse(source)?),
+        Form::ConfigFile => drop(parse_yaml(source)?),
         Form::Pod | Form::Compose => {
             let read = |top| {
                 if form == Form::Pod { pod::read(top, view) } else { compose::read(top, document, documents, view) }
             };
-            let stream = yaml::parse(source)?;
+            let stream = parse_yaml(source)?;
             return Ok(stream
                 .documents
                 .iter()
@@ -170,6 +169,16 @@ fn launches(document: &Document, form: Form, view: View, documents: &Documents) 
         launch.take_flags_from_variables();
     }
     Ok(vec![launch])
+}
+
+/// A template is seldom valid YAML, and that is not what is wrong with it.
+fn parse_yaml(source: &Arc<Source>) -> Result<yaml::Stream, Finding> {
+    yaml::parse(source).map_err(|finding| match ["{{", "{%"].iter().filter_map(|mark| source.text().find(mark)).min() {
+        Some(at) => member::VALUE_MANGLED
+            .finding("this is a template that was never rendered", "check the rendered file")
+            .at(&source.locate(at..at + 2)),
+        None => finding,
+    })
 }
 
 fn no_member(document: &Document, predicate: &str) -> Finding {

@@ -10,7 +10,7 @@ use super::runtime::Storage;
 use super::unit_syntax::{Line, parse_unit, split_words};
 use super::unit_tree::UnitTree;
 use crate::codes::member;
-use crate::report::{Finding, Located, Location, Severity};
+use crate::report::{Finding, Located, Location};
 use crate::words;
 
 const KEYS: [&str; 7] =

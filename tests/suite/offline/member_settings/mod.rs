@@ -3,6 +3,7 @@
 mod cases;
 mod certificates;
 mod containers;
+mod docs;
 mod endpoints;
 mod readers;
 mod rules;

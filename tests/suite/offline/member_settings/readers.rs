@@ -177,6 +177,7 @@ fn a_config_file_silences_flags_and_variables() {
 
 #[test]
 fn files_that_hold_no_member() {
+    check("name: {{ host }}\n", "").fails_only_with("member-value-mangled").says("template");
     check("", "").fails_only_with("member-form").says("is empty");
     check("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n", "")
         .fails_only_with("member-form")

@@ -42,6 +42,14 @@ fn a_mended_file_does_not_end_the_lone_member() {
 }
 
 #[test]
+fn status_finds_the_lone_member_at_etcdctls_default_endpoint() {
+    next_to_a_default_etcd(&Lab::new(), "members status")
+        .succeeds()
+        .says("default")
+        .says("survives no further failure");
+}
+
+#[test]
 fn certificates_from_a_fast_clock_are_not_blamed_on_their_sans() {
     let mut hosts = Hosts::new(3);
     for index in 0..3 {
