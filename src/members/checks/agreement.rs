@@ -58,7 +58,7 @@ pub fn judge(cluster: &[&Subject], is_formed: bool, report: &mut Report) {
     if cluster.len() < 2 {
         return;
     }
-    let is_formed = is_formed || cluster.iter().any(|subject| subject.has_data);
+    let is_formed = is_formed || cluster.iter().any(|subject| subject.has_data.get());
     let founders: Vec<_> = cluster.iter().copied().filter(|subject| !subject.settings.joins()).collect();
     let entries = |subject: &Subject| -> Option<BTreeSet<String>> {
         let peers = subject.settings.initial_cluster()?;

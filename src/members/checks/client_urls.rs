@@ -147,7 +147,9 @@ pub async fn ask(configs: &[MemberConfig], context: &Context, report: &mut Repor
     pem_files::attach(&mut subjects, &names, context, &mut report.fork());
     let sighting = live::observe(&subjects.iter().collect::<Vec<_>>(), context).await;
     let ids: HashSet<_> = sighting.members.iter().filter_map(live::Running::cluster_id).collect();
-    let stored = sighting.members.iter().map(live::Running::stored).find(|stored| !stored.is_empty());
+    let from_peers =
+        sighting.others.iter().filter_map(|(_, call)| Some(call.outcome.as_ref().ok()?.members.as_slice()));
+    let stored = sighting.members.iter().map(live::Running::stored).chain(from_peers).find(|stored| !stored.is_empty());
     let Some(stored) = stored.filter(|_| ids.len() <= 1) else {
         report.add_all(subjects.iter().flat_map(|subject| subject.pki.faults.clone()));
         running::judge(&sighting, report.failed(), context, report);

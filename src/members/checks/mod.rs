@@ -17,6 +17,7 @@ mod security;
 mod stale;
 mod values;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use futures_util::future::join_all;
@@ -35,8 +36,8 @@ struct Subject<'a> {
     settings: &'a Settings,
     label: String,
     locality: Locality,
-    /// With data in place, etcd ignores the `initial-` settings.
-    has_data: bool,
+    /// With data in place, etcd ignores the `initial-` settings. The disk shows it, or later the running member.
+    has_data: Cell<bool>,
     pki: Pki,
 }
 
@@ -59,6 +60,10 @@ pub async fn check(paths: &[PathBuf], options: Options, context: &Context, repor
     let is_live = context.allows(Depth::Live, "the running members", report);
     let observe = |cluster| live::observe(cluster, context);
     let sightings = if is_live { join_all(clusters.iter().map(Vec::as_slice).map(observe)).await } else { Vec::new() };
+
+    for running in sightings.iter().flat_map(|sighting| &sighting.members).filter(|running| running.entry().is_some()) {
+        running.subject.has_data.set(true);
+    }
 
     let mut findings = report.fork();
     subjects.iter().for_each(|subject| findings.add_all(outcome::of_reading(subject)));
@@ -90,13 +95,20 @@ impl<'a> Subject<'a> {
         let may_look = context.depth > Depth::ConfigOnly && locality != Locality::Elsewhere;
         let data = config.host_path("data-dir", &context.root).filter(|_| may_look);
         let has_data = data.is_some_and(|folder| folder.value.join("member/snap").exists());
-        Self { config, settings: &config.intended, label: config.label(), locality, has_data, pki: Pki::default() }
+        Self {
+            config,
+            settings: &config.intended,
+            label: config.label(),
+            locality,
+            has_data: Cell::new(has_data),
+            pki: Pki::default(),
+        }
     }
 }
 
 fn judge_settings(subject: &Subject, report: &mut Report) {
     let rules = |settings| {
-        let mut findings = values::refusals(settings, subject.has_data);
+        let mut findings = values::refusals(settings, subject.has_data.get());
         findings.extend(addresses::judge(settings, subject));
         findings.extend(security::judge(settings));
         findings

@@ -44,8 +44,8 @@ pub fn of_reading(subject: &Subject) -> Vec<Finding> {
 fn consequence(subject: &Subject, lost: &[&Setting]) -> String {
     let (real, meant) = (&subject.config.effective, subject.settings);
     let anyway: HashSet<_> =
-        values::refusals(meant, subject.has_data).into_iter().map(|finding| finding.message).collect();
-    let mut refusals = values::refusals(real, subject.has_data).into_iter();
+        values::refusals(meant, subject.has_data.get()).into_iter().map(|finding| finding.message).collect();
+    let mut refusals = values::refusals(real, subject.has_data.get()).into_iter();
     if let Some(refusal) = refusals.find(|finding| finding.is_error() && !anyway.contains(&finding.message)) {
         return refusal.message;
     }
@@ -63,7 +63,7 @@ fn consequence(subject: &Subject, lost: &[&Setting]) -> String {
             text("name"),
             text("data-dir")
         ));
-    } else if real.is_alone() && !meant.is_alone() && !subject.has_data {
+    } else if real.is_alone() && !meant.is_alone() && !subject.has_data.get() {
         effects.push("starts alone, as a new cluster".to_owned());
     }
     let is_opened =

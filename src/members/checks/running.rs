@@ -93,7 +93,7 @@ fn judge_client_port(member: &Running, is_explained: bool, context: &Context, re
         )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", subject.label, probe.endpoint),
-            "start it, or read its log for why it ended; to check only the files, pass --offline",
+            "start it, or read its log for why it ended; members check --offline looks only at the files",
         )],
         Err(_) => caller.judge(probe),
     };

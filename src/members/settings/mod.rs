@@ -26,7 +26,7 @@ mod urls;
 use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
-pub use catalog::{Kind, Release, Side};
+pub use catalog::{Kind, Release, Side, variable_name};
 pub use dotenv::read_dotenv;
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use form::Form;

@@ -9,6 +9,7 @@ fn a_healthy_cluster_passes_until_members_stop() {
     hosts.check_all("").warns(&[]).says("m2 runs at");
     hosts.processes[2] = None;
     hosts.check_all("").fails_with("etcd-refused");
+    assert_eq!(hosts.lab.run("members endpoints m2/etcd.env --live").succeeds().stdout.trim(), hosts.clients.join(","));
     wait_until("two members have a leader", || hosts.check(0).status == Some(0));
     hosts.check(0).warns(&["etcd-refused"]).says("cannot reach its peer m2");
     hosts.processes[1] = None;
@@ -72,6 +73,18 @@ fn files_that_changed_under_a_running_member() {
     hosts.spawn(0);
     hosts.wait_for(0, "serving client traffic");
     hosts.check(0).warns(&[]);
+    // As seen from a machine without the data folder, where only the running member shows that the list is history.
+    hosts.lab.write(
+        "copy.env",
+        hosts.lab.read("m0/etcd.env").replace("/data", "/elsewhere").replace("CLUSTER=m0", "CLUSTER=old"),
+    );
+    hosts.lab.json("members check copy.env").warns(&["member-initial-cluster"]);
+    let twin = Ca::new("etcd");
+    hosts.lab.write("m0/ca.crt", twin.pem());
+    let kept = ["new.crt", "new.key"].map(|file| (format!("m0/{file}"), hosts.lab.read(&format!("m0/{file}"))));
+    twin.issue(Leaf::server(&["127.0.0.1"])).write(&hosts.lab, "m0/new");
+    assert!(hosts.check(0).says("started with another CA of the same name").has("member-stale"));
+    kept.iter().for_each(|(file, text)| drop(hosts.lab.write(file, text)));
     hosts.lab.write("m0/ca.crt", [hosts.ca.pem(), Ca::new("next").pem()].concat());
     hosts.check(0).warns(&["member-stale"; 2]).says("only at start");
 }
@@ -81,7 +94,16 @@ fn the_source_address_rule_is_etcds() {
     let mut hosts = Hosts::at(2, "127.0.0.2");
     hosts.check_all("--offline").fails_only_with("member-source-address").says("IP:127.0.0.1");
     hosts.spawn_all();
-    hosts.wait_for(0, "not 127.0.0.1");
+    (0..2).for_each(|index| hosts.wait_for(index, "not 127.0.0.1"));
+    // With this line in the only file at hand, it takes a call to the peer to find the fault.
+    hosts.lab.write(
+        "lenient.env",
+        hosts.lab.read("m0/etcd.env") + "ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION=true\n",
+    );
+    hosts.lab.json("members check lenient.env --timeout 2s").fails_only_with("member-source-address").says("hangs up");
+    // A member that is killed in its first moments may leave data that it cannot start from.
+    hosts.processes.fill_with(|| None);
+    (0..2).for_each(|index| hosts.lab.remove(&format!("m{index}/data")));
     for (index, source) in ["127.0.0.1", "localhost"].into_iter().enumerate() {
         hosts.ca.issue(Leaf::server(&["127.0.0.2", source])).write(&hosts.lab, &format!("m{index}/peer"));
     }
