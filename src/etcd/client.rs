@@ -45,7 +45,9 @@ impl CallError {
         const PERMISSION_DENIED: u32 = 7;
         const UNAUTHENTICATED: u32 = 16;
         matches!(self, Self::Refused { code: PERMISSION_DENIED | UNAUTHENTICATED, .. })
-            || ["user name is empty", "user name not found", "authentication failed"].iter().any(|text| self.says(text))
+            || ["permission denied", "user name is empty", "user name not found", "authentication failed"]
+                .iter()
+                .any(|text| self.says(text))
     }
 
     pub fn is_unimplemented(&self) -> bool {
@@ -90,6 +92,8 @@ impl Client {
             match client.call::<wire::AuthenticateResponse>("Auth/Authenticate", request).await {
                 Ok(response) => client.token = Some(response.token.into()),
                 Err(error) if error.says("authentication is not enabled") => {}
+                // A learner takes no login, and may still tell its status.
+                Err(error) if error.says("not supported for learner") => {}
                 Err(error) => return Err(error),
             }
         }

@@ -53,6 +53,11 @@ impl Lock {
         }
     }
 
+    /// For a scratch folder.
+    pub fn remove_folder(self) {
+        let _ = fs::remove_dir_all(self.folder());
+    }
+
     pub fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError> {
         let Some(parent) = to.parent().filter(|_| from.symlink_metadata().is_ok()) else { return Ok(()) };
         fs::create_dir_all(parent).and_then(|()| fs::rename(from, to)).map_err(|error| WriteError::io(to, error))?;

@@ -106,7 +106,7 @@ impl Ca {
         Ok(Issuer { ca: self, authority: Authority { certificate: self.certificate.clone(), key }, options, now })
     }
 
-    fn certificates(&self) -> impl Iterator<Item = Certificate> {
+    pub(super) fn certificates(&self) -> impl Iterator<Item = Certificate> {
         std::iter::once(&self.certificate).chain(&self.above).cloned()
     }
 

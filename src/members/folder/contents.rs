@@ -8,11 +8,14 @@ use super::address::same_machine;
 use super::control_plane::{self, ControlPlane};
 use super::pem_files::{self, FileSet};
 use super::{
-    Address, Ca, EnvFile, Folder, Manifest, MemberFiles, MemberName, Options, Port, authority, manifest, member,
+    Address, Ca, EnvFile, Folder, Issuer, Keys, Manifest, MemberFiles, MemberName, MemberSpec, Options, authority,
+    manifest, member,
 };
-use crate::codes::cert;
-use crate::etcd::{Endpoint, Scheme};
+use crate::codes::{cert, change};
+use crate::etcd::{Credentials, Endpoint, Identity, Scheme};
 use crate::files::{Batch, Mode};
+use crate::members::settings::Side;
+use crate::pki::Certificate;
 use crate::report::{Finding, Location};
 
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ impl Contents {
             control_plane: ControlPlane::read(&path.join(control_plane::FOLDER))?,
         };
         if contents.ca.is_none()
-            && contents.members.iter().any(|member| Port::BOTH.iter().any(|&port| member.has_tls(port)))
+            && contents.members.iter().any(|member| Side::BOTH.iter().any(|&side| member.has_tls(side)))
         {
             let file = pem_files::certificate(path, authority::CURRENT);
             let message = format!("{} is missing, while the members have certificates from a CA", file.display());
@@ -80,10 +83,88 @@ impl Contents {
         Ok(self.members.push_mut(MemberFiles::new(layout.place(name, shares_host), env, &self.options)?))
     }
 
+    /// Adds a member with the settings, the schemes and the CAs of the first one.
+    pub fn add_member(&mut self, spec: &MemberSpec, now: Timestamp) -> Result<(), Finding> {
+        /// What belongs to one host, or would start another cluster.
+        const NOT_SHARED: [&str; 6] = [
+            "wal-dir",
+            "listen-metrics-urls",
+            "listen-client-http-urls",
+            "force-new-cluster",
+            "discovery",
+            "discovery-srv",
+        ];
+        let before = self.clone();
+        let Some(model) = before.members.first() else { return Ok(()) };
+        let address = spec.address(model.address.ports(), &self.addresses(), &self.options.layout)?;
+        let mut env = model.env.clone();
+        NOT_SHARED.iter().for_each(|flag| env.unset(flag));
+        member::set_identity(&mut env, &spec.name, &address, &self.options);
+        let member = self.push_member(&spec.name, env)?;
+        member.trusted.clone_from(&model.trusted);
+        for side in Side::BOTH {
+            member.set_schemes(side, &model.schemes(side));
+            if model.has_tls(side) {
+                member.use_pair(side);
+                member.issue(side, &before.issuer_of(model.pair(side), now)?, Keys::Replace)?;
+            }
+            if model.demands_certificates(side) {
+                member.demand_certificates(side);
+            }
+        }
+        member.address = member.env.address()?;
+        self.note_new_membership();
+        Ok(())
+    }
+
+    pub fn remove_member(&mut self, name: &str) {
+        self.members.retain(|member| &**member.name() != name);
+        self.note_new_membership();
+    }
+
+    /// From now on a member that loses its data must not found a cluster of its own.
+    fn note_new_membership(&mut self) {
+        self.align_cluster_lists();
+        self.members.iter_mut().for_each(|member| member.env.set("initial-cluster-state", "existing"));
+    }
+
+    /// The CA to sign a successor of this pair with: during a rotation, the one that signed it.
+    pub fn issuer_of(&self, pair: Option<&Identity>, now: Timestamp) -> Result<Issuer<'_>, Finding> {
+        let next = self.next_ca.as_ref().filter(|next| pair.is_some_and(|pair| next.signed(pair)));
+        let ca = next.or(self.ca.as_ref()).ok_or_else(|| {
+            change::OUT_OF_ORDER.finding("the cluster has no TLS, and so no CA", "run kubeadm-etcd members enable-tls")
+        })?;
+        ca.issuer(&self.options, now)
+    }
+
+    /// Every CA that any part of the cluster trusts or will trust.
+    pub fn trusted_cas(&self) -> Vec<Certificate> {
+        let own = self.ca.iter().chain(&self.next_ca).map(|ca| &ca.certificate);
+        super::distinct(self.members.iter().flat_map(|member| &member.trusted).chain(own).cloned())
+    }
+
+    /// What to call the cluster with. If the client pair is missing or has expired, one is made for this run alone.
+    pub fn credentials(&self, now: Timestamp) -> Credentials {
+        let is_current = |pair: &&Identity| pair.chain.iter().all(|certificate| certificate.not_after > now);
+        let stored = self.control_plane.client.as_ref();
+        let made = || {
+            let mut files = self.control_plane.clone();
+            files.issue(&self.issuer_of(stored, now).ok()?, Keys::Keep).ok().and(files.client)
+        };
+        let borrowed = || self.members.iter().find_map(|member| member.pair(Side::Client)).cloned();
+        let identity = stored.filter(is_current).cloned().or_else(made).or_else(borrowed);
+        Credentials { roots: Some(self.trusted_cas()), identity, login: None }
+    }
+
+    /// The files of a rotation that has ended, the key first: a certificate alone can still be read.
+    pub fn next_ca_files(&self) -> [PathBuf; 2] {
+        [pem_files::key(&self.path, authority::NEXT), pem_files::certificate(&self.path, authority::NEXT)]
+    }
+
     /// Gives every member the same `initial-cluster`. etcd reads it only when its data folder is empty.
     pub fn align_cluster_lists(&mut self) {
         let entries = |member: &MemberFiles| {
-            member.advertised(Port::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
+            member.advertised(Side::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
         };
         let list = self.members.iter().flat_map(entries).collect::<Vec<_>>().join(",");
         self.members.iter_mut().for_each(|member| member.env.set("initial-cluster", &list));
@@ -91,7 +172,7 @@ impl Contents {
 
     /// What the API servers should call: https once every member serves it and they have the files for it.
     pub fn client_endpoints(&self) -> Vec<Endpoint> {
-        let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Port::Client).contains(&scheme));
+        let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Side::Client).contains(&scheme));
         let is_ready = all_serve(Scheme::Https) && !self.control_plane.trusted.is_empty();
         let scheme = if is_ready || !all_serve(Scheme::Http) { Scheme::Https } else { Scheme::Http };
         self.members.iter().map(|member| member.address.client.with_scheme(scheme)).collect()

@@ -6,9 +6,10 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{Address, Port};
+use super::Address;
 use crate::codes::change;
 use crate::etcd::{Endpoint, Scheme};
+use crate::members::settings::{Side, variable_name};
 use crate::report::{Finding, Location};
 
 /// One of etcd's settings, by its flag's name.
@@ -72,16 +73,13 @@ impl EnvFile {
 
     /// As for etcd, an empty variable is not set.
     pub fn get(&self, flag: &str) -> Option<&str> {
-        let variable = variable(flag);
+        let variable = variable_name(flag);
         let mut assignments = self.lines.iter().rev().filter_map(|line| line.assignment.as_ref());
         assignments.find(|(name, _)| *name == variable).map(|(_, value)| value.as_str()).filter(|text| !text.is_empty())
     }
 
     pub fn set(&mut self, flag: &str, value: &str) {
-        self.set_variable(variable(flag), value);
-    }
-
-    pub(super) fn set_variable(&mut self, variable: String, value: &str) {
+        let variable = variable_name(flag);
         let new = Line { text: format!("{variable}={}", quote(value)), assignment: Some((variable, value.to_owned())) };
         let name = |line: &Line| line.assignment.clone().map(|(name, _)| name);
         match self.lines.iter_mut().rfind(|line| name(line) == name(&new)) {
@@ -92,7 +90,7 @@ impl EnvFile {
     }
 
     pub fn unset(&mut self, flag: &str) {
-        let variable = variable(flag);
+        let variable = variable_name(flag);
         self.lines.retain(|line| line.assignment.as_ref().is_none_or(|(name, _)| *name != variable));
     }
 
@@ -118,16 +116,16 @@ impl EnvFile {
     }
 
     pub(super) fn address(&self) -> Result<Address, Finding> {
-        let best = |port: Port| {
-            let urls = self.urls(port.advertised()).into_iter();
+        let best = |side: Side| {
+            let urls = self.urls(side.flags().advertise).into_iter();
             urls.min_by_key(|url| (url.host.is_loopback(), url.scheme == Scheme::Http)).ok_or_else(|| {
-                let message = format!("{} has no URL in {}", self.location, variable(port.advertised()));
+                let message = format!("{} has no URL in {}", self.location, variable_name(side.flags().advertise));
                 change::FOLDER_INVALID
                     .finding(message, "set it to the URL that the member advertises")
                     .at(&self.location)
             })
         };
-        Ok(Address { client: best(Port::Client)?, peer: best(Port::Peer)? })
+        Ok(Address { client: best(Side::Client)?, peer: best(Side::Peer)? })
     }
 
     fn items(&self, flag: &str) -> impl Iterator<Item = &str> {
@@ -143,10 +141,6 @@ impl fmt::Display for EnvFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.lines.iter().try_for_each(|line| writeln!(f, "{}", line.text))
     }
-}
-
-fn variable(flag: &str) -> String {
-    format!("ETCD_{}", flag.to_ascii_uppercase().replace('-', "_"))
 }
 
 fn is_variable(name: &str) -> bool {

@@ -7,6 +7,7 @@ use super::address::listen_host;
 use super::pem_files::{self, FileSet};
 use super::{Address, EnvFile, Issuer, Keys, MemberName, Options, Placement, unit};
 use crate::etcd::{Endpoint, Host, Identity, Scheme};
+use crate::members::settings::Side;
 use crate::pki::{Certificate, Name, Profile, San, Usage};
 use crate::report::Finding;
 
@@ -18,36 +19,8 @@ pub(super) fn folder(cluster_folder: &Path, name: &MemberName) -> PathBuf {
     cluster_folder.join("members").join(&**name)
 }
 
-/// Each of etcd's two ports has its own URLs and its own TLS settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Port {
-    Client,
-    Peer,
-}
-
-impl Port {
-    pub const BOTH: [Self; 2] = [Self::Client, Self::Peer];
-
-    pub fn advertised(self) -> &'static str {
-        self.pick("advertise-client-urls", "initial-advertise-peer-urls")
-    }
-
-    pub fn listened(self) -> &'static str {
-        self.pick("listen-client-urls", "listen-peer-urls")
-    }
-
-    /// This port's flag for a TLS setting, such as `cert-file`.
-    pub fn flag(self, setting: &str) -> String {
-        format!("{}{setting}", self.pick("", "peer-"))
-    }
-
-    pub(super) fn stem(self) -> &'static str {
-        self.pick("pki/server", "pki/peer")
-    }
-
-    fn pick<T>(self, client: T, peer: T) -> T {
-        if self == Self::Client { client } else { peer }
-    }
+pub(super) fn stem(side: Side) -> &'static str {
+    if side == Side::Client { "pki/server" } else { "pki/peer" }
 }
 
 #[derive(Clone, Debug)]
@@ -79,8 +52,8 @@ impl MemberFiles {
             env,
             trusted: pem_files::read_bundle(&folder.join(TRUSTED_FILE))?,
             unit: super::read_text(&folder.join(UNIT_FILE))?.map(|source| source.text().to_owned()),
-            server: pem_files::read_pair(folder, Port::Client.stem())?,
-            peer: pem_files::read_pair(folder, Port::Peer.stem())?,
+            server: pem_files::read_pair(folder, stem(Side::Client))?,
+            peer: pem_files::read_pair(folder, stem(Side::Peer))?,
         })
     }
 
@@ -88,8 +61,8 @@ impl MemberFiles {
         let mut files = FileSet::from([(folder.join(ENV_FILE), self.env.to_string())]);
         files.extend(self.unit.clone().map(|unit| (folder.join(UNIT_FILE), unit)));
         pem_files::put_bundle(&mut files, folder.join(TRUSTED_FILE), &self.trusted);
-        for port in Port::BOTH {
-            pem_files::put_pair(&mut files, folder, port.stem(), self.pair(port));
+        for side in Side::BOTH {
+            pem_files::put_pair(&mut files, folder, stem(side), self.pair(side));
         }
         files
     }
@@ -98,52 +71,53 @@ impl MemberFiles {
         &self.placement.name
     }
 
-    pub fn pair(&self, port: Port) -> Option<&Identity> {
-        port.pick(&self.server, &self.peer).as_ref()
+    pub fn pair(&self, side: Side) -> Option<&Identity> {
+        if side == Side::Client { self.server.as_ref() } else { self.peer.as_ref() }
     }
 
-    pub(super) fn set_pair(&mut self, port: Port, pair: Identity) {
-        *port.pick(&mut self.server, &mut self.peer) = Some(pair);
+    pub(super) fn set_pair(&mut self, side: Side, pair: Identity) {
+        let slot = if side == Side::Client { &mut self.server } else { &mut self.peer };
+        *slot = Some(pair);
     }
 
-    pub fn advertised(&self, port: Port) -> Vec<Endpoint> {
-        self.env.urls(port.advertised())
+    pub fn advertised(&self, side: Side) -> Vec<Endpoint> {
+        self.env.urls(side.flags().advertise)
     }
 
     /// The schemes that a port listens with, http first.
-    pub fn schemes(&self, port: Port) -> Vec<Scheme> {
-        let urls = self.env.urls(port.listened());
+    pub fn schemes(&self, side: Side) -> Vec<Scheme> {
+        let urls = self.env.urls(side.flags().listen);
         [Scheme::Http, Scheme::Https]
             .into_iter()
             .filter(|&scheme| urls.iter().any(|url| url.scheme == scheme))
             .collect()
     }
 
-    pub fn set_schemes(&mut self, port: Port, schemes: &[Scheme]) {
-        self.env.set_schemes(port.listened(), schemes);
-        self.env.set_schemes(port.advertised(), schemes);
+    pub fn set_schemes(&mut self, side: Side, schemes: &[Scheme]) {
+        self.env.set_schemes(side.flags().listen, schemes);
+        self.env.set_schemes(side.flags().advertise, schemes);
     }
 
     /// Whether the settings name a certificate for this port.
-    pub fn has_tls(&self, port: Port) -> bool {
-        self.env.get(&port.flag("cert-file")).is_some()
+    pub fn has_tls(&self, side: Side) -> bool {
+        self.env.get(side.flags().certificate).is_some()
     }
 
-    pub fn demands_certificates(&self, port: Port) -> bool {
-        self.env.get(&port.flag("trusted-ca-file")).is_some()
+    pub fn demands_certificates(&self, side: Side) -> bool {
+        self.env.get(side.flags().ca).is_some()
     }
 
     /// Points the port's settings at its pair under `pki/`.
-    pub(super) fn use_pair(&mut self, port: Port) {
-        for (setting, extension) in [("cert-file", "crt"), ("key-file", "key")] {
-            let file = self.placement.install_dir.join(&format!("{}.{extension}", port.stem()));
-            self.env.set(&port.flag(setting), &file);
+    pub(super) fn use_pair(&mut self, side: Side) {
+        for (setting, extension) in [(side.flags().certificate, "crt"), (side.flags().key, "key")] {
+            let file = self.placement.install_dir.join(&format!("{}.{extension}", stem(side)));
+            self.env.set(setting, &file);
         }
     }
 
-    pub fn demand_certificates(&mut self, port: Port) {
-        self.env.set(&port.flag("trusted-ca-file"), &self.placement.install_dir.join(TRUSTED_FILE));
-        self.env.set(&port.flag("client-cert-auth"), "true");
+    pub fn demand_certificates(&mut self, side: Side) {
+        self.env.set(side.flags().ca, &self.placement.install_dir.join(TRUSTED_FILE));
+        self.env.set(side.flags().demands_certificate, "true");
     }
 
     pub fn trust(&mut self, ca: &Certificate) {
@@ -153,22 +127,22 @@ impl MemberFiles {
     }
 
     /// Gives the port everything for mutual TLS but its URLs.
-    pub fn prepare_tls(&mut self, port: Port, issuer: &Issuer) -> Result<(), Finding> {
-        self.issue(port, issuer, Keys::Keep)?;
+    pub fn prepare_tls(&mut self, side: Side, issuer: &Issuer) -> Result<(), Finding> {
+        self.issue(side, issuer, Keys::Keep)?;
         self.trust(&issuer.ca.certificate);
-        self.use_pair(port);
-        self.demand_certificates(port);
+        self.use_pair(side);
+        self.demand_certificates(side);
         Ok(())
     }
 
     /// Makes the files that the settings name and the folder lacks.
     pub(super) fn complete(&mut self, issuer: &Issuer) -> Result<(), Finding> {
         self.unit.get_or_insert_with(|| unit::text(&self.placement, issuer.options));
-        for port in Port::BOTH {
-            if self.has_tls(port) && self.pair(port).is_none() {
-                self.issue(port, issuer, Keys::Replace)?;
+        for side in Side::BOTH {
+            if self.has_tls(side) && self.pair(side).is_none() {
+                self.issue(side, issuer, Keys::Replace)?;
             }
-            if self.has_tls(port) && self.trusted.is_empty() {
+            if self.has_tls(side) && self.trusted.is_empty() {
                 self.trust(&issuer.ca.certificate);
             }
         }
@@ -176,34 +150,34 @@ impl MemberFiles {
     }
 
     /// A new certificate, with the subject and the SANs of the one before it and any SAN that is now needed.
-    pub fn issue(&mut self, port: Port, issuer: &Issuer, keys: Keys) -> Result<(), Finding> {
-        let allowed_name = self.env.get("peer-cert-allowed-cn").filter(|_| port == Port::Peer);
+    pub fn issue(&mut self, side: Side, issuer: &Issuer, keys: Keys) -> Result<(), Finding> {
+        let allowed_name = self.env.get("peer-cert-allowed-cn").filter(|_| side == Side::Peer);
         // X.509 allows a common name 64 characters.
         let own_name = self.name().get(..64).unwrap_or(self.name());
         let subject = Name::new(None, allowed_name.and_then(|names| names.split(',').next()).unwrap_or(own_name));
-        let before = self.pair(port).and_then(|pair| pair.chain.first());
+        let before = self.pair(side).and_then(|pair| pair.chain.first());
         let mut profile = before.map_or(Profile { subject, sans: Vec::new(), usages: Vec::new() }, Profile::of);
         // Each is also a client: the peer of other members, the server of its own JSON gateway.
         profile.usages = vec![Usage::Server, Usage::Client];
-        profile.add_sans(self.sans(port, issuer.options));
-        let pair = issuer.issue(&profile, keys.of(self.pair(port)))?;
-        self.set_pair(port, pair);
+        profile.add_sans(self.sans(side, issuer.options));
+        let pair = issuer.issue(&profile, keys.of(self.pair(side)))?;
+        self.set_pair(side, pair);
         Ok(())
     }
 
-    fn sans(&self, port: Port, options: &Options) -> Vec<San> {
+    fn sans(&self, side: Side, options: &Options) -> Vec<San> {
         // A peer is judged by the address that it calls from, which may be any that the member has.
-        let lists = Port::BOTH.into_iter().flat_map(|port| [port.advertised(), port.listened()]);
+        let lists = Side::BOTH.into_iter().flat_map(|side| [side.flags().advertise, side.flags().listen]);
         let hosts =
             lists.flat_map(|flag| self.env.urls(flag)).map(|url| url.host).filter(|host| !host.is_unspecified());
         let mut sans: Vec<_> = hosts.map(|host| host.san()).collect();
         // On loopback, that address is 127.0.0.1 whichever one was dialled.
-        if port == Port::Client || self.address.peer.host.is_loopback() {
+        if side == Side::Client || self.address.peer.host.is_loopback() {
             sans.extend([IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(San::Ip));
         }
-        let allowed_names = self.env.get("peer-cert-allowed-hostname").filter(|_| port == Port::Peer);
+        let allowed_names = self.env.get("peer-cert-allowed-hostname").filter(|_| side == Side::Peer);
         sans.extend(allowed_names.and_then(|names| names.split(',').next()).map(San::for_host));
-        if port == Port::Client {
+        if side == Side::Client {
             sans.push(San::for_host("localhost"));
         }
         sans.extend(options.extra_sans.iter().map(|san| San::for_host(san)));
@@ -215,13 +189,13 @@ impl MemberFiles {
 pub(super) fn set_identity(env: &mut EnvFile, name: &MemberName, address: &Address, options: &Options) {
     env.set("name", name);
     env.set("data-dir", &options.layout.data_dir(name));
-    for (port, url) in [(Port::Client, &address.client), (Port::Peer, &address.peer)] {
+    for (side, url) in [(Side::Client, &address.client), (Side::Peer, &address.peer)] {
         let listened = Endpoint { host: listen_host(&url.host), ..url.clone() };
         let is_installed = matches!(options.layout, super::Layout::Installed { .. });
         let lacks_loopback = !listened.host.is_loopback() && !listened.host.is_unspecified();
-        let for_etcdctl = (port == Port::Client && is_installed && lacks_loopback)
+        let for_etcdctl = (side == Side::Client && is_installed && lacks_loopback)
             .then(|| Endpoint { host: Host::Ip(Ipv4Addr::LOCALHOST.into()), ..url.clone() });
-        env.set_urls(port.listened(), std::iter::once(listened).chain(for_etcdctl));
-        env.set_urls(port.advertised(), [url.clone()]);
+        env.set_urls(side.flags().listen, std::iter::once(listened).chain(for_etcdctl));
+        env.set_urls(side.flags().advertise, [url.clone()]);
     }
 }

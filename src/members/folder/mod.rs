@@ -1,30 +1,35 @@
 //! The cluster folder: the CA, each member's files and those of the control planes. docs/etcd-setup.md has its layout.
 
 mod address;
+pub mod adopt;
 mod authority;
 pub mod bootstrap;
 mod contents;
 mod control_plane;
+mod destination;
 mod env_file;
 mod manifest;
 mod member;
 mod pem_files;
 mod unit;
+pub mod vetting;
 
 use std::path::{Path, PathBuf};
 
 pub use address::{Address, MemberSpec, Ports};
 pub use authority::{Ca, CaFiles, Issuer, Keys};
-pub use contents::Contents;
+pub use contents::{Contents, plan_file};
+pub use destination::Destination;
 pub use env_file::{EnvFile, Setting};
 pub use manifest::{ExtraSan, Layout, Manifest, MemberName, Options, Placement, PlainPath};
-pub use member::{MemberFiles, Port};
+pub use member::MemberFiles;
 pub use pem_files::FileSet;
 
 use crate::codes::general;
 use crate::etcd::{Credentials, Endpoint};
 use crate::files::{self, ReadError};
 use crate::input;
+use crate::members::settings::Side;
 use crate::report::{Finding, Location};
 use crate::words::shell;
 
@@ -74,7 +79,7 @@ impl Folder {
             authority::STEMS.iter().map(|stem| pem_files::certificate(&self.path, stem)).collect();
         bundles.extend(members.iter().map(|folder| folder.join(member::TRUSTED_FILE)));
         let roots = bundles.iter().map(|file| pem_files::read_bundle(file)).collect::<Result<Vec<_>, _>>()?.concat();
-        let own = members.iter().map(|folder| (folder, Port::Client.stem()));
+        let own = members.iter().map(|folder| (folder, member::stem(Side::Client)));
         let mut pairs = std::iter::once((&control_plane, control_plane::CLIENT_STEM)).chain(own);
         let identity = pairs.find_map(|(folder, stem)| pem_files::read_pair(folder, stem).transpose()).transpose()?;
         Ok(Credentials { roots: Some(distinct(roots)), identity, login: None })
@@ -83,7 +88,7 @@ impl Folder {
     /// The certificate files that are in use: the CA, the members' and the control planes' client certificate.
     pub fn certificate_files(&self) -> Vec<PathBuf> {
         let cas = authority::STEMS.iter().map(|stem| pem_files::certificate(&self.path, stem));
-        let leaves = |folder: PathBuf| Port::BOTH.map(|port| pem_files::certificate(&folder, port.stem()));
+        let leaves = |folder: PathBuf| Side::BOTH.map(|side| pem_files::certificate(&folder, member::stem(side)));
         let client = pem_files::certificate(&self.path.join(control_plane::FOLDER), control_plane::CLIENT_STEM);
         let all = cas.chain(self.member_folders().flat_map(leaves)).chain([client]);
         all.filter(|file| file.symlink_metadata().is_ok()).collect()
@@ -99,7 +104,7 @@ fn absolute(path: &Path) -> Result<PathBuf, Finding> {
     Ok(absolute.components().collect())
 }
 
-fn read_text(path: &Path) -> Result<Option<std::sync::Arc<crate::report::Source>>, Finding> {
+pub(super) fn read_text(path: &Path) -> Result<Option<std::sync::Arc<crate::report::Source>>, Finding> {
     let bytes = files::read_if_present(path).map_err(|error| input::unreadable(path, &error))?;
     bytes.map(|bytes| input::decode(&path.display().to_string(), bytes)).transpose()
 }

@@ -32,12 +32,12 @@ pub struct Arguments {
     set: Vec<Setting>,
 }
 
-pub fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     arguments.destination.ca.require_key()?;
     let destination = arguments.destination.destination(common.context().now)?;
     let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
     let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
-    if let Some(contents) = bootstrap::run(&destination, &cluster, report)? {
+    if let Some(contents) = bootstrap::run(&destination, &cluster, report).await? {
         list_members(&contents, report);
         if !destination.dry_run {
             report.say_all(next_steps(&contents));

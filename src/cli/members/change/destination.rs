@@ -7,8 +7,7 @@ use serde_json::json;
 
 use crate::codes::general;
 use crate::etcd::Version;
-use crate::members::folder::bootstrap::Destination;
-use crate::members::folder::{Ca, CaFiles, Contents, ExtraSan, Layout, MemberName, Options, PlainPath};
+use crate::members::folder::{Ca, CaFiles, Contents, Destination, ExtraSan, Layout, MemberName, Options, PlainPath};
 use crate::pki::Algorithm;
 use crate::report::{Finding, Report};
 use crate::words;
@@ -61,10 +60,10 @@ pub struct DestinationFlags {
     certificates_dir: PlainPath,
     /// The program that the units start [default: /usr/local/bin/etcd]
     #[arg(long, value_name = "PATH")]
-    pub etcd_binary: Option<PlainPath>,
+    etcd_binary: Option<PlainPath>,
     /// The user that the units run etcd as [default: root]
     #[arg(long, value_name = "USER")]
-    pub service_user: Option<MemberName>,
+    service_user: Option<MemberName>,
     /// Another name or address for every member's certificates, such as a load balancer's. May be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     san: Vec<ExtraSan>,

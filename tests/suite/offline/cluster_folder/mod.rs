@@ -1,1 +1,5 @@
-//! Cluster folders and rolling changes.
+//! Cluster folders, with no etcd running.
+
+mod adopt;
+mod apply_over_ssh;
+mod bootstrap;

@@ -1,1 +1,8 @@
-//! Cluster folders and rolling changes.
+//! Cluster folders and rolling changes, on real etcd.
+
+mod by_hand;
+mod cluster;
+mod failures;
+mod journey;
+mod kills;
+mod set_up;

@@ -1,0 +1,110 @@
+//! `members adopt`
+
+use crate::lab::{Ca, Lab, Leaf, Run, project_file};
+
+/// The environment file of one member of three.
+fn env(number: u8, scheme: &str) -> String {
+    let url = |number: u8, port| format!("{scheme}://203.0.113.{number}:{port}");
+    let (client, peer) = (url(number, 2379), url(number, 2380));
+    let list = [1, 2, 3].map(|number| format!("m{number}={}", url(number, 2380))).join(",");
+    let tls = ["", "PEER_"].map(|side| {
+        format!("ETCD_{side}CERT_FILE=/nowhere/etcd.crt\nETCD_{side}KEY_FILE=/nowhere/etcd.key\nETCD_{side}TRUSTED_CA_FILE=/nowhere/ca.crt\n")
+    });
+    format!(
+        "ETCD_NAME=m{number}\nETCD_DATA_DIR='/srv/etcd data'\nETCD_QUOTA_BACKEND_BYTES=4000000000\nETCD_INITIAL_CLUSTER={list}\n\
+         ETCD_LISTEN_CLIENT_URLS={client}\nETCD_ADVERTISE_CLIENT_URLS={client}\n\
+         ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n{}",
+        if scheme == "https" { tls.concat() } else { String::new() }
+    )
+}
+
+fn lab_with_members(scheme: &str) -> Lab {
+    let lab = Lab::new();
+    for number in [1, 2, 3] {
+        lab.write(&format!("{number}/etcd.env"), env(number, scheme));
+    }
+    lab
+}
+
+fn adopt(lab: &Lab, arguments: &str) -> Run {
+    lab.json(&format!("members adopt --dir c --algorithm ECDSA-P256 {arguments}"))
+}
+
+const ALL: &str = "1/etcd.env 2/etcd.env 3/etcd.env";
+
+#[test]
+fn data_and_settings_are_kept_whatever_the_form() {
+    let lab = lab_with_members("http");
+    let flags = |number| {
+        let flag = |line: &str| {
+            line.split_once('=')
+                .map(|(name, value)| format!("--{}={value}", name[5..].to_lowercase().replace('_', "-")))
+        };
+        env(number, "http").replace("'/srv/etcd data'", "/data/member").lines().filter_map(flag).collect::<Vec<_>>()
+    };
+    lab.write(
+        "2.service",
+        format!("[Service]\nUser=etcd\nExecStart=/usr/bin/etcd {} --force-new-cluster\n", flags(2).join(" ")),
+    );
+    let container = serde_json::json!({"name": "etcd", "command": ["etcd"], "args": flags(3), "volumeMounts": [{"name": "d", "mountPath": "/data"}]});
+    let spec = serde_json::json!({"hostNetwork": true, "containers": [container], "volumes": [{"name": "d", "hostPath": {"path": "/mnt/fast"}}]});
+    lab.write("3.yaml", format!("apiVersion: v1\nkind: Pod\nspec: {spec}\n"));
+
+    assert!(adopt(&lab, "1/etcd.env 2.service 3.yaml").warns(&[]).has("adopt-handover"));
+    let shown = |name| {
+        lab.sh(&format!(
+            ". c/members/{name}/etcd.env; echo $ETCD_DATA_DIR $ETCD_QUOTA_BACKEND_BYTES ${{ETCD_FORCE_NEW_CLUSTER:-}}"
+        ))
+    };
+    assert_eq!(
+        ["m1", "m2", "m3"].map(shown),
+        ["/srv/etcd data 4000000000\n", "/data/member 4000000000\n", "/mnt/fast/member 4000000000\n"]
+    );
+    assert!(lab.read("c/members/m2/etcd.service").contains("\nUser=etcd\n"));
+    assert!(
+        lab.read("c/control-plane/kubeadm.yaml").contains("\"http://203.0.113.3:2379\"") && !lab.path("c/ca").exists()
+    );
+
+    let before = lab.files("c");
+    adopt(&lab, "1/etcd.env 2.service 3.yaml").warns(&[]);
+    assert!(lab.files("c") == before);
+}
+
+#[test]
+fn certificates_are_copied_where_they_are_found_and_issued_where_not() {
+    let (lab, ca) = (lab_with_members("https"), Ca::new("theirs"));
+    adopt(&lab, ALL).fails_only_with("file-missing").says("--ca-cert");
+    ca.pair.write(&lab, "1/ca");
+    Ca::new("another").pair.write(&lab, "another");
+    adopt(&lab, &format!("{ALL} --ca-cert another.crt --ca-key another.key")).fails_only_with("cert-untrusted");
+    let first = ca.issue(Leaf::server(&["203.0.113.1"]));
+    first.write(&lab, "1/etcd");
+    // Not this member's, and so not taken.
+    first.write(&lab, "2/etcd");
+    adopt(&lab, ALL).fails_only_with("file-missing").says("member m2");
+    assert!(!lab.path("c").exists());
+
+    adopt(&lab, &format!("{ALL} --ca-cert 1/ca.crt --ca-key 1/ca.key")).warns(&[]);
+    assert_eq!(lab.read("c/members/m1/pki/peer.crt"), first.certificate);
+    let check = "members check --offline c/members/m1/etcd.env c/members/m2/etcd.env c/members/m3/etcd.env";
+    lab.json(check).warns(&[]).says("the peer certificate of m2");
+}
+
+#[test]
+fn what_a_folder_cannot_hold_is_refused() {
+    let lab = lab_with_members("http");
+    let colons = project_file("tests/cases/e14-colons/store-a.env");
+    adopt(&lab, &shlex::try_quote(colons.to_str().unwrap()).unwrap()).fails_with("member-line-dropped");
+    adopt(&lab, "1/etcd.env missing.env").exits(2);
+    adopt(&lab, "1/etcd.env 2/etcd.env --dry-run").warns(&["adopt-unsupported"]).says("also names m3");
+    for (from, to) in [
+        ("ETCD_NAME=m2", "ETCD_NAME=m1"),
+        ("ETCD_NAME=m2", "ETCD_NAME=../m2"),
+        ("'/srv/etcd data'", "relative"),
+        ("ETCD_LISTEN_PEER_URLS=http:", "ETCD_PEER_AUTO_TLS=true\nETCD_LISTEN_PEER_URLS=https:"),
+    ] {
+        lab.write("2/etcd.env", env(2, "http").replace(from, to));
+        adopt(&lab, ALL).fails_only_with("adopt-unsupported");
+    }
+    assert!(!lab.path("c").exists());
+}

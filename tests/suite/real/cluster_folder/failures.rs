@@ -1,0 +1,142 @@
+//! What stops a rolling change, and what it leaves behind.
+
+use super::cluster::{Cluster, NAMES, spec};
+use crate::lab::{Ca, Leaf, PROGRAM, Run};
+
+#[test]
+fn a_failing_apply_and_a_lost_member_are_taken_back() {
+    let cluster = Cluster::with_http("3.5", 3);
+    let (lab, files) = (&cluster.lab, || cluster.lab.files("c/members"));
+    let before = files();
+    cluster.before_each_apply("echo the host is unreachable; exit 3");
+    cluster
+        .attempt("enable-tls")
+        .fails_only_with("change-apply-failed")
+        .says("the host is unreachable")
+        .says("it is healthy");
+    assert!(files() == before);
+    cluster
+        .attempt(&format!("add {}", spec("d")))
+        .fails_only_with("change-apply-failed")
+        .says("taken out of the cluster again");
+    cluster.before_each_apply("");
+    cluster.has_voters(&NAMES);
+
+    // The first member to get an https peer URL does not start with it.
+    let stays_down = "! grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env || export MEMBER_ACTION=stop";
+    cluster.before_each_apply(stays_down);
+    cluster
+        .attempt("enable-tls --wait 15s")
+        .fails_only_with("change-member-lost")
+        .says("previous files and peer URL again");
+    cluster.has_voters(&NAMES);
+    assert!(cluster.listed().iter().all(|member| member["peerURLs"][0].as_str().unwrap().starts_with("http://")));
+    assert!(NAMES.iter().all(|name| !lab.read(&format!("c/members/{name}/etcd.env")).contains("PEER_URLS=https")));
+
+    cluster.before_each_apply("");
+    cluster.change("enable-tls");
+    assert_eq!(cluster.change("enable-tls").json["plan"], serde_json::json!([]));
+}
+
+#[test]
+fn a_member_that_never_returns_stops_everything_but_its_removal() {
+    let cluster = Cluster::with_tls(3);
+    cluster.before_each_apply("[ $MEMBER_NAME != b ] || export MEMBER_ACTION=stop");
+    cluster.attempt("rotate-ca --wait 10s").fails_only_with("change-member-lost").says("b IS STILL DOWN");
+    assert!(cluster.admits("c/control-plane"));
+    cluster.attempt("renew").fails_only_with("change-out-of-order").says("members rotate-ca");
+
+    cluster.before_each_apply("[ $MEMBER_NAME != b ] || exit 1");
+    cluster.change("remove b").warns(&["change-quorum", "change-apply-failed"]);
+    cluster.before_each_apply("");
+    cluster.has_voters(&["a", "c"]);
+    cluster.attempt("rotate-ca").fails_only_with("change-quorum").says("--accept-pause");
+    cluster.change("rotate-ca --accept-pause");
+    cluster.change(&format!("add {}", spec("b")));
+    cluster.change("rotate-ca --finish");
+    cluster.has_voters(&NAMES);
+}
+
+#[test]
+fn a_cluster_that_is_one_member_down_is_left_alone() {
+    let cluster = Cluster::with_tls(3);
+    cluster.by_hand("stop", "c");
+    crate::lab::wait_until("the others have a leader", || cluster.admits("c/control-plane"));
+    let files =
+        || cluster.lab.files("c").into_iter().filter(|(path, _)| !path.starts_with("data") && !path.starts_with("run"));
+    let before: Vec<_> = files().collect();
+    for command in ["renew", "rotate-ca", "remove a", &format!("add {}", spec("d"))] {
+        cluster
+            .attempt(&format!("{command} --timeout 2s"))
+            .fails_only_with("change-member-down")
+            .says("member c is not healthy");
+    }
+    assert!(files().eq(before));
+}
+
+#[test]
+fn nothing_happens_without_consent_or_against_another_cluster() {
+    let cluster = Cluster::with_tls(1);
+    let (lab, add) = (&cluster.lab, format!("members add {} --dir c -o json", spec("b")));
+    let before = lab.files("c/members");
+    assert_eq!(lab.run(&format!("{add} --dry-run")).succeeds().json["plan"].as_array().unwrap().len(), 2);
+    Run::with_input(&mut lab.command(PROGRAM, &add), b"n\n").fails_only_with("change-not-confirmed");
+    lab.run(&add).fails_only_with("change-not-confirmed");
+    Run::of(&mut lab.command("flock", &format!("c {PROGRAM} {add}"))).fails_only_with("folder-locked");
+    cluster.attempt("remove a").fails_only_with("change-quorum");
+    cluster.attempt("remove nobody").fails_only_with("change-no-such-member");
+    cluster.attempt("rotate-ca --finish").fails_only_with("change-out-of-order");
+    cluster.attempt("add a=127.0.0.2").fails_only_with("folder-conflict");
+    assert!(lab.files("c/members") == before && !lab.path("c/snapshots").exists());
+
+    let stray = format!("member add x --learner --peer-urls https://127.0.0.1:{} -w json", crate::lab::free_port());
+    let id = cluster.etcdctl("c/control-plane", &stray).succeeds().json["member"]["ID"].as_u64().unwrap();
+    cluster.attempt("renew --timeout 2s").fails_only_with("folder-mismatch").says(&format!("members remove {id:x}"));
+    cluster.change(&format!("remove {id:x}"));
+    cluster.has_voters(&["a"]);
+
+    lab.edit("c/members/a/etcd.env", "ETCD_NAME=a", "ETCD_NAME=a\nETCD_ELECTION_TIMEOUT=soon");
+    let refused = cluster.attempt("rotate-ca --accept-pause").exits(1);
+    assert!(refused.findings()[0]["message"].to_string().contains("ETCD_ELECTION_TIMEOUT"), "{refused}");
+    assert!(!lab.path("c/ca/next.key").exists());
+}
+
+#[test]
+fn expired_certificates_are_renewed() {
+    let (cluster, ca) = (Cluster::new("3.5"), Ca::new("own"));
+    let (certificate, key) = ca.pair.write(&cluster.lab, "own");
+    cluster.bootstrap(3, &format!("--algorithm ECDSA-P256 --ca-cert {certificate} --ca-key {key}")).start("c");
+    for stem in NAMES.iter().flat_map(|name| ["server", "peer"].map(|port| format!("c/members/{name}/pki/{port}"))) {
+        ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1)).write(&cluster.lab, &stem);
+    }
+    ca.issue(Leaf::client("old").valid(-9, -1)).write(&cluster.lab, "c/control-plane/pki/apiserver-etcd-client");
+    assert!(!cluster.admits("c/control-plane"));
+    let key = cluster.lab.read("c/members/a/pki/server.key");
+    cluster.change("renew --san etcd.example.test");
+    cluster.has_voters(&NAMES);
+    assert_eq!(cluster.lab.read("c/members/a/pki/server.key"), key);
+    cluster.lab.sh("openssl x509 -in c/members/b/pki/server.crt -noout -text | grep DNS:etcd.example.test");
+}
+
+fn turn_on_auth(release: &'static str) -> Cluster {
+    let cluster = Cluster::new(release);
+    cluster.bootstrap(1, "--algorithm ECDSA-P256").start("c");
+    for arguments in ["user add root:sesame", "user add kube-apiserver-etcd-client --no-password", "auth enable"] {
+        cluster.etcdctl("c/control-plane", arguments).succeeds();
+    }
+    cluster
+}
+
+#[test]
+fn with_etcds_auth_on_a_change_needs_a_root_user() {
+    let (cluster, add) = (turn_on_auth("3.5"), format!("add {}", spec("b")));
+    cluster.attempt(&format!("{add} --timeout 2s")).fails_only_with("etcd-auth-denied").says("--user root");
+    let run = Run::of(cluster.command(&format!("{add} --user root -v")).env("ETCDCTL_PASSWORD", "sesame")).succeeds();
+    assert!(run.json["done"] == true && !run.to_string().contains("sesame"), "{run}");
+
+    // This release shows anyone its status, so the refusal comes later.
+    let (cluster, add) = (turn_on_auth("3.4"), format!("add {}", spec("b")));
+    cluster.attempt(&add).fails_only_with("change-snapshot-failed").says("--user root");
+    cluster.lab.json(&format!("members {add} --dir c --yes --user root:sesame")).succeeds();
+    cluster.attempt(&add).fails_only_with("change-call-failed").says("--user root");
+}
