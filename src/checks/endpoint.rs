@@ -162,7 +162,7 @@ impl Caller<'_> {
 
     /// Without TLS, the peer port of etcd 3.4 and 3.5 answers gRPC calls too.
     fn serving_peer_port(&self, probe: &Probe, answer: &Answer) -> Option<Finding> {
-        let (endpoint, id) = (&probe.endpoint, answer.status.as_ref()?.header.member_id);
+        let (endpoint, id) = (&probe.endpoint, answer.header.as_ref()?.member_id);
         let member = answer.members.iter().find(|member| member.id == id)?;
         let has_port = |url: Endpoint| url.port == endpoint.port;
         let message =
@@ -270,10 +270,10 @@ impl Caller<'_> {
             return etcd::AUTH_DENIED
                 .finding(format!("etcd's auth is on, and a caller with no user name {predicate}"), fix);
         };
-        let (name, prefix) = (shell(user), shell(self.prefix));
+        // A lesser role would do for the prefix, and could not compact.
         let fix = format!(
-            "as etcd's root user: etcdctl user add {name} --no-password; etcdctl role add kubernetes; \
-             etcdctl role grant-permission kubernetes --prefix readwrite {prefix}; etcdctl user grant-role {name} kubernetes"
+            "as etcd's root user: etcdctl user add {0} --no-password; etcdctl user grant-role {0} root",
+            shell(user)
         );
         etcd::AUTH_DENIED.finding(format!("etcd's auth is on, and the user {user} {predicate}"), fix)
     }

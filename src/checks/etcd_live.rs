@@ -54,7 +54,7 @@ impl<'a> LiveEtcd<'a> {
     pub fn clusters(&self) -> BTreeMap<u64, Vec<&Located<Endpoint>>> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
         for (url, answer) in self.answers() {
-            answer.status.iter().for_each(|status| clusters.entry(status.header.cluster_id).or_default().push(url));
+            answer.header.iter().for_each(|header| clusters.entry(header.cluster_id).or_default().push(url));
         }
         clusters
     }
@@ -83,6 +83,12 @@ impl<'a> LiveEtcd<'a> {
             findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
             let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
             findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
+        }
+        if self.answers().any(|(_, answer)| answer.status.is_none() && matches!(answer.read, Read::Keys(_))) {
+            report.skip("etcd's alarms", "its auth shows them to the root role alone");
+            let message = "the API server's etcd user lacks the root role, so it cannot compact, and the database grows until it is full";
+            let fix = "grant it the root role, or set auto-compaction-retention on every member";
+            findings.push(etcd::AUTH_LIMITED.finding(message, fix).at(&self.external.location));
         }
         findings.extend(self.missing_version_pages());
         findings.extend([self.unlisted(&members), self.open_to_all(), self.proxied()].into_iter().flatten());
@@ -194,7 +200,7 @@ impl<'a> LiveEtcd<'a> {
 
     fn unlisted(&self, members: &[Member]) -> Option<Finding> {
         let reached: Vec<_> =
-            self.answers().filter_map(|(_, answer)| Some(answer.status.as_ref()?.header.member_id)).collect();
+            self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
         let is_listed = |member: &Member| {
             let is_named = |url: &String| self.probes.iter().any(|probe| probe.endpoint.is_address_of(url));
             reached.contains(&member.id) || member.client_urls.iter().chain(&member.peer_urls).any(is_named)
@@ -282,7 +288,7 @@ fn version_of(answer: &Answer) -> Option<String> {
 }
 
 fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
-    let id = answer.status.as_ref().map(|status| status.header.member_id);
+    let id = answer.header.as_ref().map(|header| header.member_id);
     let member = answer.members.iter().find(|member| Some(member.id) == id);
     let member =
         member.map(|member| format!(", member {} of {}", member.label(), answer.members.len())).unwrap_or_default();

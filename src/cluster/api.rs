@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{Method, Request, StatusCode};
+use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde::Serialize;
@@ -16,6 +16,8 @@ use crate::report::{Finding, Location, progress};
 
 /// The API server stores no object over 3 MiB.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
+/// What the API server asks for when it sheds load.
+const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 
 /// Whose credentials the requests carry, which decides what a refusal means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +64,12 @@ impl Api {
         let proxy = stated_proxy
             .map(str::to_owned)
             .or_else(|| proxy::for_address(&host, config.cluster_url.port_u16().unwrap_or(443)));
-        config.proxy_url = proxy.map(|url| url.parse()).transpose().map_err(|_| "the proxy's address is not a URL")?;
+        // Checked here, since kube's refusal would print the URL with its password.
+        let parse =
+            |url: String| url.parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
+        config.proxy_url = proxy.map(|url| parse(url).ok_or("its proxy is not an http or https URL")).transpose()?;
+        // kube would also repeat a 503 until the time is up, and so hide it.
+        config.default_retry = false;
         let roots = config.root_cert.iter().flatten().flat_map(|der| Certificate::from_der(der)).collect();
         let client = kube::Client::try_from(config).map_err(|error| innermost(&error))?;
         Ok(Self { client, caller, timeout, server, roots })
@@ -92,15 +99,16 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<Object, Refusal> {
         let _waiting = progress::waiting(format!("{method} {}{path}", self.server));
-        let request =
-            Request::builder().method(&method).uri(path).header("content-type", "application/json").body(body.into());
         let answer = async {
-            let response = self
-                .client
-                .send(request.map_err(|error| error.to_string())?)
-                .await
-                .map_err(|error| innermost(&error))?;
-            let (head, body) = response.into_parts();
+            let (head, body) = loop {
+                let request = Request::builder().method(&method).uri(path).header("content-type", "application/json");
+                let request = request.body(body.clone().into()).map_err(|error| error.to_string())?;
+                let response = self.client.send(request).await.map_err(|error| innermost(&error))?;
+                if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                    break response.into_parts();
+                }
+                tokio::time::sleep(THROTTLED_PAUSE).await;
+            };
             let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| innermost(&*error))?;
             Ok::<_, String>((head.status, body.to_bytes()))
         };

@@ -87,7 +87,8 @@ pub(super) async fn from_source(
         |token: &secrecy::SecretString| secrecy::ExposeSecret::expose_secret(token).parse::<Token>().is_ok();
     let caller =
         if user.token.as_ref().is_some_and(is_bootstrap) { Caller::BootstrapToken } else { Caller::Kubeconfig };
-    let proxy = cluster.proxy_url.take();
+    // A stand-in keeps kube from reading HTTPS_PROXY, which it would refuse in forms that Go accepts.
+    let proxy = cluster.proxy_url.replace("http://unused".to_owned()).filter(|url| !url.is_empty());
     let config = kube::Config::from_custom_kubeconfig(only(cluster, user), &KubeConfigOptions::default()).await;
     Api::new(config.map_err(|error| invalid(&error.to_string()))?, caller, proxy.as_deref(), context.timeout)
         .map_err(|why| invalid(&why))

@@ -56,7 +56,11 @@ codes! {
     AUTH_DENIED = Error "etcd-auth-denied":
         "etcd's own authentication is on, and the user may not read and write the API server's prefix. With a client \
          certificate, the user is its common name."
-        => "Create that user, and grant it a role with readwrite on the prefix.";
+        => "Create that user, and grant it the root role, which it also needs to compact.";
+    AUTH_LIMITED = Warning "etcd-auth-limited":
+        "The API server may read and write its prefix, and lacks etcd's root role. It works, but its compactions are \
+         refused, so old revisions pile up until the NOSPACE alarm."
+        => "Grant its user the root role, or set `auto-compaction-retention` on every member.";
     NO_QUORUM = Error "etcd-no-quorum":
         "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
         => "Start the stopped members, or mend the peer network. `kubeadm-etcd members check` on each host names the cause.";

@@ -12,7 +12,7 @@ mod web;
 pub use client::{CallError, Client, Login};
 pub use connect::{Connection, Fault, Protocol, Stage, connect, resolve};
 pub use endpoint::{CLIENT_PORT, Endpoint, EndpointError, Host, PEER_PORT, Scheme};
-pub use messages::{Alarm, Member, MemberList, Status};
+pub use messages::{Alarm, Header, Member, MemberList, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use tls::{Credentials, Handshake, Identity, system_roots};
 pub use version::Version;

@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::web::{self, Page};
 use super::{
-    CallError, Client, Credentials, Endpoint, Fault, Handshake, Member, Protocol, Scheme, Stage, Status, connect,
+    CallError, Client, Credentials, Endpoint, Fault, Handshake, Header, Member, Protocol, Scheme, Stage, Status,
+    connect,
 };
 
 /// An election takes about a second at etcd's default timing, and is not a lost quorum.
@@ -39,6 +40,8 @@ pub struct Probe {
 pub struct Answer {
     /// None if etcd's auth withholds it.
     pub status: Option<Status>,
+    /// Says which member of which cluster answered.
+    pub header: Option<Header>,
     /// Empty from a learner, or if etcd's auth withholds it.
     pub members: Vec<Member>,
     pub read: Read,
@@ -88,6 +91,7 @@ impl Prober<'_> {
             Ok(answer) => Ok(answer),
             Err(error) if error.is_denied() => Ok(Answer {
                 status: None,
+                header: None,
                 members: Vec::new(),
                 read: Read::Denied(error.to_string()),
                 version_page: Err(Fault::TimedOut(Stage::Answer)),
@@ -135,8 +139,9 @@ impl Prober<'_> {
         };
         let version = self.get_by(client.endpoint(), "/version", self.soon());
         let (read, members, (_, page)) = tokio::join!(read, timeout_at(deadline, client.members()), version);
-        let members = members.ok().and_then(Result::ok).map(|list| list.members).unwrap_or_default();
-        Ok(Answer { status, members, read, version_page: page })
+        let (listed_by, members) = members.ok().and_then(Result::ok).map(|list| (list.header, list.members)).unzip();
+        let header = status.as_ref().map(|status| status.header.clone()).or(listed_by);
+        Ok(Answer { status, header, members: members.unwrap_or_default(), read, version_page: page })
     }
 
     async fn read(&self, client: &Client) -> Read {

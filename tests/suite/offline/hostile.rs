@@ -98,7 +98,7 @@ fn a_server_that_stalls_or_streams_forever_gets_a_clear_error() {
         (&b""[..], Vec::new(), "etcd-timeout", "api-unreachable"),
         (OK, vec![b'['; 65_536], "etcd-not-etcd", "api-unreachable"),
         (b"", vec![0xff; 65_536], "etcd-not-etcd", "api-unreachable"),
-        (b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 2\r\n\r\nno", Vec::new(), "etcd-not-etcd", "api-failed"),
+        (b"HTTP/1.1 503 Unavailable\r\nContent-Length: 2\r\n\r\nno", Vec::new(), "etcd-not-etcd", "api-failed"),
     ] {
         let (site, url) = (Site::new(), format!("http://127.0.0.1:{}", serve(head, filler)));
         site.without_files();
@@ -109,6 +109,19 @@ fn a_server_that_stalls_or_streams_forever_gets_a_clear_error() {
         );
         site.write("admin.conf", kubeconfig);
         capped(&site, "upload-certs --from-cluster --timeout 2s --kubeconfig admin.conf").fails_only_with(api_code);
+    }
+}
+
+#[test]
+fn the_api_is_reached_through_a_proxy_whose_password_is_never_shown() {
+    let (lab, proxy) = (Lab::new(), serve(b"HTTP/1.1 403 Forbidden\r\n\r\n", Vec::new()));
+    let arguments =
+        format!("download-certs api.invalid:6443 --token aaaaaa.aaaaaaaaaaaaaaaa --certificate-key {}", "0".repeat(64));
+    for (scheme, cause) in [("", "tunnel"), ("socks5://", "not an http or https URL")] {
+        let mut command = lab.command(PROGRAM, &format!("{arguments} --discovery-token-unsafe-skip-ca-verification"));
+        let run =
+            Run::of(command.env("https_proxy", format!("{scheme}user:hunter2@127.0.0.1:{proxy}"))).exits(1).says(cause);
+        assert!(!run.to_string().contains("hunter2"), "{run}");
     }
 }
 

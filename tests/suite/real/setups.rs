@@ -326,7 +326,10 @@ mod healthy {
             let clients = Ca::new("client-ca");
             site.trusting(Some(clients.pem().to_owned())).client_pair(&clients.issue(client()));
         };
-        auth_with_a_role_on_the_prefix: [], |site| site.up().grant("readwrite /registry/");
+        auth_with_a_role_on_the_prefix confirmed: ["etcd-auth-limited"], |site| site.up().grant("readwrite /registry/");
+        auth_with_the_root_role: [], |site| {
+            site.up().enable_auth(&["user add kube-apiserver-etcd-client --no-password", "user grant-role kube-apiserver-etcd-client root"]);
+        };
         plain_http: ["etcd-plain-http"], |site| { site.start(EtcdSpec::plain(1)); site.without_files() };
         plain_peer_port confirmed: ["etcd-plain-http", "etcd-peer-port"], |site| {
             site.start(EtcdSpec::plain(1));
