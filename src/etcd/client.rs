@@ -49,10 +49,6 @@ impl CallError {
                 .iter()
                 .any(|text| self.says(text))
     }
-
-    pub fn is_unimplemented(&self) -> bool {
-        matches!(self, Self::Refused { code: 12, .. })
-    }
 }
 
 /// Cheap to clone; clones share the connection.

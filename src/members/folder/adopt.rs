@@ -12,15 +12,6 @@ use crate::pki::{self, Certificate};
 use crate::report::{Finding, Report, Severity};
 use crate::words;
 
-/// Written out even where the member relies on etcd's default.
-const ESSENTIAL: [&str; 6] = [
-    "name",
-    "data-dir",
-    "listen-client-urls",
-    "advertise-client-urls",
-    "listen-peer-urls",
-    "initial-advertise-peer-urls",
-];
 /// These say how the member was started once, and must not act at its next start.
 const LEFT_BEHIND: [&str; 5] =
     ["config-file", "force-new-cluster", "discovery", "discovery-srv", "discovery-endpoints"];
@@ -71,7 +62,7 @@ fn handover(contents: &Contents) -> Finding {
     let user = contents.options.service_user.as_deref().unwrap_or("root");
     change::ADOPT_HANDOVER.finding(
         format!(
-            "at its first restart each member moves to the folder's unit, which runs {} as {user} with only etcd's own settings",
+            "at its first restart each member moves to the folder's unit, which runs {} as {user}",
             contents.options.etcd_binary
         ),
         "read members/NAME/etcd.service, and have --apply stop any old unit of another name, Pod or container",
@@ -159,11 +150,13 @@ impl Adoptee<'_> {
         let mut env = EnvFile::new(path);
         let given =
             self.config.effective.given().filter(|setting| !setting.text.is_empty()).map(|setting| setting.flag);
-        for flag in ESSENTIAL {
+        // These are written out even where the member relies on etcd's default.
+        let urls = Side::BOTH.into_iter().flat_map(|side| [side.flags().listen, side.flags().advertise]);
+        for flag in ["name", "data-dir"].into_iter().chain(urls) {
             env.set(flag, &self.value(flag)?);
         }
         env.set("data-dir", &self.host_path("data-dir")?);
-        for flag in given.filter(|flag| !ESSENTIAL.contains(&flag.name) && !LEFT_BEHIND.contains(&flag.name)) {
+        for flag in given.filter(|flag| !LEFT_BEHIND.contains(&flag.name)) {
             if !Side::BOTH.into_iter().any(|side| self.is_superseded(flag.name, side)) {
                 env.set(
                     flag.name,

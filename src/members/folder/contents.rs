@@ -54,7 +54,7 @@ impl Contents {
         {
             let file = pem_files::certificate(path, authority::CURRENT);
             let message = format!("{} is missing, while the members have certificates from a CA", file.display());
-            let fix = "restore ca/ from a backup; if the key is lost, copy a member's pki/ca.crt there and run members rotate-ca";
+            let fix = "restore ca/; if the key is lost, copy a member's pki/ca.crt there and run members rotate-ca";
             return Err(cert::PAIR_INCOMPLETE.finding(message, fix).at(&Location::of_file(file)));
         }
         Ok(contents)

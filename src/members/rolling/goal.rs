@@ -50,7 +50,8 @@ impl Goal {
     pub(super) fn afterwards(&self, dir: &str) -> Vec<String> {
         let copy = format!("  - copy {dir}/control-plane/pki/ over its certificates folder");
         let sync = format!(
-            "  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and run kubeadm-etcd sync-endpoints"
+            "  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and run \
+             kubeadm-etcd sync-endpoints"
         );
         let restart = "  - restart the API server".to_owned();
         let next = "Next, on each control-plane node in turn:".to_owned();

@@ -67,7 +67,8 @@ impl Runner<'_> {
                 format!("{name} was taken out of the cluster again")
             }
             Ok(()) => format!(
-                "{name} was taken out of the cluster again; see that it is stopped, and delete {} on its host before the next try",
+                "{name} was taken out of the cluster again; see that it is stopped, \
+                 and delete {} on its host before the next try",
                 self.contents.options.layout.data_dir(name)
             ),
             Err(failure) => format!("taking it out again failed too: {}", failure.message),

@@ -78,7 +78,8 @@ impl Proposal<'_> {
     }
 
     fn pause(&self) -> Option<String> {
-        let restarts = |step: &Step| matches!(step, Step::Update(_, change) if change.needs_restart() || self.request.hook.is_some());
+        let has_hook = self.request.hook.is_some();
+        let restarts = |step: &Step| matches!(step, Step::Update(_, change) if change.needs_restart() || has_hook);
         let members = self.contents.members.len();
         (members < SURVIVES_ONE && self.steps.iter().any(restarts)).then(|| {
             format!("the cluster has {}, so it stops serving during each restart", words::count(members, "member"))

@@ -138,6 +138,10 @@ impl Request<'_> {
         // A run that was killed as it ended a rotation leaves a copy of the CA.
         let is_copy = |next: &mut Ca| contents.ca.as_ref().is_some_and(|ca| ca.certificate == next.certificate);
         contents.next_ca.take_if(|next| self.goal == Goal::TrustNewCa && is_copy(next));
+        // A new CA that no member trusts yet may be exchanged for another.
+        let is_unused =
+            |next: &mut Ca| !contents.members.iter().any(|member| member.trusted.contains(&next.certificate));
+        contents.next_ca.take_if(|next| self.ca.is_some() && is_unused(next));
         let is_given = |ca: &Ca| self.ca.as_ref().is_some_and(|given| given.certificate == ca.certificate);
         let signer = match self.goal {
             Goal::TrustNewCa if contents.ca.as_ref().is_some_and(is_given) => {

@@ -131,6 +131,9 @@ pub fn list_members(contents: &Contents, report: &mut Report) {
     });
     let rows: Vec<_> = rows.collect();
     report.say_all(crate::report::table(["MEMBER", "CLIENT URL", "PEER URL", "FILES GO TO"], &rows));
-    let object = |[name, client, peer, folder]: [String; 4]| json!({"name": name, "clientURL": client, "peerURL": peer, "installDir": folder});
+    let object = |row: [String; 4]| {
+        let [name, client, peer, folder] = row;
+        json!({"name": name, "clientURL": client, "peerURL": peer, "installDir": folder})
+    };
     report.set("members", rows.into_iter().map(object).collect::<Vec<_>>());
 }

@@ -1,5 +1,7 @@
 //! `members adopt`
 
+use serde_json::json;
+
 use crate::lab::{Ca, Lab, Leaf, Run, project_file};
 
 /// The environment file of one member of three.
@@ -8,10 +10,14 @@ fn env(number: u8, scheme: &str) -> String {
     let (client, peer) = (url(number, 2379), url(number, 2380));
     let list = [1, 2, 3].map(|number| format!("m{number}={}", url(number, 2380))).join(",");
     let tls = ["", "PEER_"].map(|side| {
-        format!("ETCD_{side}CERT_FILE=/nowhere/etcd.crt\nETCD_{side}KEY_FILE=/nowhere/etcd.key\nETCD_{side}TRUSTED_CA_FILE=/nowhere/ca.crt\n")
+        format!(
+            "ETCD_{side}CERT_FILE=/nowhere/etcd.crt\nETCD_{side}KEY_FILE=/nowhere/etcd.key\n\
+             ETCD_{side}TRUSTED_CA_FILE=/nowhere/ca.crt\n"
+        )
     });
     format!(
-        "ETCD_NAME=m{number}\nETCD_DATA_DIR='/srv/etcd data'\nETCD_QUOTA_BACKEND_BYTES=4000000000\nETCD_INITIAL_CLUSTER={list}\n\
+        "ETCD_NAME=m{number}\nETCD_DATA_DIR='/srv/etcd data'\nETCD_QUOTA_BACKEND_BYTES=4000000000\n\
+         ETCD_INITIAL_CLUSTER={list}\n\
          ETCD_LISTEN_CLIENT_URLS={client}\nETCD_ADVERTISE_CLIENT_URLS={client}\n\
          ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n{}",
         if scheme == "https" { tls.concat() } else { String::new() }
@@ -46,8 +52,10 @@ fn data_and_settings_are_kept_whatever_the_form() {
         "2.service",
         format!("[Service]\nUser=etcd\nExecStart=/usr/bin/etcd {} --force-new-cluster\n", flags(2).join(" ")),
     );
-    let container = serde_json::json!({"name": "etcd", "command": ["etcd"], "args": flags(3), "volumeMounts": [{"name": "d", "mountPath": "/data"}]});
-    let spec = serde_json::json!({"hostNetwork": true, "containers": [container], "volumes": [{"name": "d", "hostPath": {"path": "/mnt/fast"}}]});
+    let mounts = json!([{"name": "d", "mountPath": "/data"}]);
+    let volumes = json!([{"name": "d", "hostPath": {"path": "/mnt/fast"}}]);
+    let container = json!({"name": "etcd", "command": ["etcd"], "args": flags(3), "volumeMounts": mounts});
+    let spec = json!({"hostNetwork": true, "containers": [container], "volumes": volumes});
     lab.write("3.yaml", format!("apiVersion: v1\nkind: Pod\nspec: {spec}\n"));
 
     assert!(adopt(&lab, "1/etcd.env 2.service 3.yaml").warns(&[]).has("adopt-handover"));

@@ -49,3 +49,19 @@ fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
     crate::lab::Run::of(&mut Etcd::etcdctl_command(lab, &restore)).succeeds();
     lab.sh("grep -q in-the-snapshot restored/member/snap/db");
 }
+
+#[test]
+fn installed_files_are_asked_for_until_the_member_serves_them() {
+    let cluster = Cluster::new("3.5");
+    let (lab, copy) = (&cluster.lab, "mkdir -p host; cp -r c/members/a/. host/");
+    let paths = format!("--install-dir {} --data-dir {}", lab.at("host"), lab.at("data"));
+    lab.json(&format!("members bootstrap --dir c --algorithm ECDSA-P256 --member {} {paths}", spec("a"))).warns(&[]);
+    lab.sh(copy);
+    cluster.start("c");
+    for _ in 0..2 {
+        lab.run("members renew --dir c --yes").succeeds().says(&format!("members/a/ to {}/", lab.at("host")));
+    }
+    lab.sh(copy);
+    lab.run("members renew --dir c --yes").succeeds().says("Done.");
+    cluster.serves_the_folders_certificates();
+}

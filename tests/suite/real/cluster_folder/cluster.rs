@@ -159,7 +159,10 @@ impl Cluster {
         let pair = "c/control-plane/pki/apiserver-etcd-client";
         let ask = |url: &String| {
             let address = url.trim_start_matches("https://");
-            self.lab.sh(&format!("(openssl s_client -connect {address} -cert {pair}.crt -key {pair}.key </dev/null || true) | openssl x509"))
+            self.lab.sh(&format!(
+                "(openssl s_client -connect {address} -cert {pair}.crt -key {pair}.key </dev/null || true) \
+                 | openssl x509"
+            ))
         };
         self.endpoints("c/control-plane").iter().map(ask).collect()
     }
@@ -174,7 +177,8 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // A member's lock is held only while its process runs.
-        let stop = "for lock in c/run/*.running; do flock -n $lock true || kill -9 $(cat ${lock%.*}.pid); flock $lock true; done";
+        let stop = "for lock in c/run/*.running; do flock -n $lock true || kill -9 $(cat ${lock%.*}.pid); \
+                    flock $lock true; done";
         let _ = self.lab.command("bash", "-c").arg(stop).output();
         if std::thread::panicking() {
             let logs = self.lab.command("bash", "-c").arg("tail -n 6 c/run/*.log | cut -c 1-400").output();

@@ -23,10 +23,12 @@ fn a_failing_apply_and_a_lost_member_are_taken_back() {
     cluster.has_voters(&NAMES);
 
     // The first member to get an https peer URL does not start with it.
-    let stays_down = "! grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env || export MEMBER_ACTION=stop";
-    cluster.before_each_apply(stays_down);
+    let at_https_peer_url = |then| format!("! grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env || {then}");
+    cluster.before_each_apply(&at_https_peer_url("exit 1"));
+    cluster.attempt("enable-tls").fails_only_with("change-apply-failed").says("previous files and peer URL again");
+    cluster.before_each_apply(&at_https_peer_url("export MEMBER_ACTION=stop"));
     cluster
-        .attempt("enable-tls --wait 15s")
+        .attempt("enable-tls --wait 25s")
         .fails_only_with("change-member-lost")
         .says("previous files and peer URL again");
     cluster.has_voters(&NAMES);
@@ -41,18 +43,21 @@ fn a_failing_apply_and_a_lost_member_are_taken_back() {
 #[test]
 fn a_member_that_never_returns_stops_everything_but_its_removal() {
     let cluster = Cluster::with_tls(3);
-    cluster.before_each_apply("[ $MEMBER_NAME != b ] || export MEMBER_ACTION=stop");
-    cluster.attempt("rotate-ca --wait 10s").fails_only_with("change-member-lost").says("b IS STILL DOWN");
+    let first = cluster.lab.json("members rotate-ca --dir c --yes").succeeds().json["next"][0]["member"].clone();
+    let lost = first.as_str().unwrap();
+    cluster.by_hand("stop", lost);
+    cluster.before_each_apply("exit 0");
+    cluster.attempt("rotate-ca --wait 3s").fails_only_with("change-member-lost").says(&format!("{lost} IS STILL DOWN"));
     assert!(cluster.admits("c/control-plane"));
     cluster.attempt("renew").fails_only_with("change-out-of-order").says("members rotate-ca");
 
-    cluster.before_each_apply("[ $MEMBER_NAME != b ] || exit 1");
-    cluster.change("remove b").warns(&["change-quorum", "change-apply-failed"]);
+    cluster.before_each_apply("exit 1");
+    cluster.change(&format!("remove {lost}")).warns(&["change-quorum", "change-apply-failed"]);
     cluster.before_each_apply("");
-    cluster.has_voters(&["a", "c"]);
+    cluster.has_voters(&NAMES.into_iter().filter(|name| *name != lost).collect::<Vec<_>>());
     cluster.attempt("rotate-ca").fails_only_with("change-quorum").says("--accept-pause");
     cluster.change("rotate-ca --accept-pause");
-    cluster.change(&format!("add {}", spec("b")));
+    cluster.change(&format!("add {}", spec(lost)));
     cluster.change("rotate-ca --finish");
     cluster.has_voters(&NAMES);
 }
@@ -139,4 +144,20 @@ fn with_etcds_auth_on_a_change_needs_a_root_user() {
     cluster.attempt(&add).fails_only_with("change-snapshot-failed").says("--user root");
     cluster.lab.json(&format!("members {add} --dir c --yes --user root:sesame")).succeeds();
     cluster.attempt(&add).fails_only_with("change-call-failed").says("--user root");
+}
+
+#[test]
+fn two_members_get_their_quorum_back_when_a_step_fails() {
+    let cluster = Cluster::with_http("3.5", 2);
+    // Without the stopped member, nobody can store its previous peer URL.
+    cluster.before_each_apply(
+        "if [ $MEMBER_ACTION = restart ] && grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env; then
+           MEMBER_ACTION=stop ./apply; exit 1
+         fi",
+    );
+    let failed = cluster.attempt("enable-tls --accept-pause").fails_only_with("change-apply-failed");
+    failed.says("previous files and peer URL again");
+    cluster.before_each_apply("");
+    cluster.change("enable-tls --accept-pause");
+    cluster.has_voters(&["a", "b"]);
 }

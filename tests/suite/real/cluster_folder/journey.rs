@@ -22,7 +22,8 @@ impl Node<'_> {
         let (_files, lab) = (self.files.write().unwrap(), &self.cluster.lab);
         lab.sh("mkdir -p node; cp -r c/control-plane/. node/");
         lab.edit("node/kubeadm.yaml", "c/control-plane", "node");
-        let rest = "apiServer:\n  certSANs: [127.0.0.1]\n---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n\
+        let rest = "apiServer:\n  certSANs: [127.0.0.1]\n---\napiVersion: kubeadm.k8s.io/v1beta4\n\
+                    kind: InitConfiguration\n\
                     localAPIEndpoint: {advertiseAddress: 203.0.113.10}\nnodeRegistration: {name: node}\n";
         lab.write("node/kubeadm.yaml", lab.read("node/kubeadm.yaml") + rest);
     }
