@@ -104,6 +104,6 @@ async fn add_folder(
         let name = file.strip_prefix(&top).unwrap_or(&file).with_extension("");
         inventory.add_member_file(&name.display().to_string(), &PemFile::read(&file), report);
     }
-    inventory.add_served(folder.members()?.iter().map(|member| &member.endpoint), context, report).await;
+    inventory.add_served(folder.endpoints()?.iter(), context, report).await;
     Ok(())
 }

@@ -41,14 +41,6 @@ pub struct Folder {
     manifest: Manifest,
 }
 
-/// A member as a caller needs to know it.
-#[derive(Clone, Debug)]
-pub struct MemberEndpoint {
-    pub name: String,
-    /// The best of its advertised client URLs: https before http, and loopback last.
-    pub endpoint: Endpoint,
-}
-
 impl Folder {
     pub fn open(path: &Path) -> Result<Self, Finding> {
         Self::open_if_present(path)?.ok_or_else(|| {
@@ -63,12 +55,11 @@ impl Folder {
         read_text(&file)?.map(|source| Ok(Self { path, manifest: Manifest::parse(&source)? })).transpose()
     }
 
-    pub fn members(&self) -> Result<Vec<MemberEndpoint>, Finding> {
-        let member = |placement: &Placement| {
-            let env = EnvFile::read(&member::folder(&self.path, &placement.name).join(member::ENV_FILE))?;
-            Ok(MemberEndpoint { name: placement.name.to_string(), endpoint: env.address()?.client })
-        };
-        self.manifest.members.iter().map(member).collect()
+    /// For each member, the best of its advertised client URLs: https before http, and loopback last.
+    pub fn endpoints(&self) -> Result<Vec<Endpoint>, Finding> {
+        self.member_folders()
+            .map(|folder| Ok(EnvFile::read(&folder.join(member::ENV_FILE))?.address()?.client))
+            .collect()
     }
 
     /// What to call the cluster with: the control planes' client pair, or else a member's own.

@@ -111,7 +111,7 @@ fn from_config(path: &Path, context: &Context, report: &mut Report) -> Result<Ta
 fn from_folder(path: &Path) -> Result<Target, Finding> {
     let folder = Folder::open(path)?;
     Ok(Target {
-        endpoints: folder.members()?.into_iter().map(|member| member.endpoint).collect(),
+        endpoints: folder.endpoints()?,
         credentials: folder.credentials()?,
         ca_setting: "the folder's CA",
         pair_settings: "the folder's client pair",
