@@ -71,8 +71,9 @@ fn member_settings(text: &str, forms: &[Form]) {
     }
 }
 
-/// Files of variables, as systemd and as a shell read them, and shell scripts.
+/// Files of variables, as systemd, a shell and Compose read them, and shell scripts.
 pub fn member_variables(text: &str) {
+    settings::read_dotenv(text);
     member_settings(text, &[Form::EnvironmentFile, Form::Shell, Form::Script]);
 }
 

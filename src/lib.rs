@@ -2,7 +2,6 @@
 //!
 //! The interface is the command line. The library exports only its entry point.
 #![deny(missing_docs)]
-#![allow(dead_code, unused_imports)]
 
 mod checks;
 mod cli;

@@ -244,7 +244,7 @@ impl Caller<'_> {
         Some(match &answer.read {
             Read::Keys(_) => return None,
             Read::Failed(_) if !self.alarms(answer).is_empty() => return None,
-            Read::ReadOnly => self.denial(endpoint, &format!("may read {prefix} and not write it")),
+            Read::WriteDenied => self.denial(endpoint, &format!("may read {prefix} and not write it")),
             Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
             Read::NoLeader => etcd::NO_QUORUM
                 .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), restore),

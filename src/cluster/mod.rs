@@ -9,4 +9,4 @@ mod objects;
 pub use api::{Api, Caller};
 pub use discovery::discover;
 pub use kubeconfig::{admin_kubeconfig, connect};
-pub use objects::{StoredConfig, StoredSecret, Upload};
+pub use objects::{StoredConfig, Upload};

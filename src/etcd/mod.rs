@@ -10,9 +10,9 @@ mod version;
 mod web;
 
 pub use client::{CallError, Client, Login};
-pub use connect::{Connection, Fault, Protocol, Stage, connect, resolve};
+pub use connect::{Fault, Protocol, Stage, connect, resolve};
 pub use endpoint::{CLIENT_PORT, Endpoint, EndpointError, Host, PEER_PORT, Scheme};
-pub use messages::{Alarm, Header, Member, MemberList, Status};
+pub use messages::{Alarm, Header, Member, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use tls::{Credentials, Handshake, Identity, system_roots};
 pub use version::Version;

@@ -54,7 +54,7 @@ pub struct Answer {
 pub enum Read {
     Keys(i64),
     /// etcd's auth lets the caller read the prefix and not write it.
-    ReadOnly,
+    WriteDenied,
     Denied(String),
     NoLeader,
     Learner,
@@ -160,7 +160,7 @@ impl Prober<'_> {
         let leaf = self.credentials.identity.as_ref().and_then(|identity| identity.chain.first());
         let login = self.credentials.login.as_ref().map(|login| &login.user);
         match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
-            Some(user) if matches!(client.may_write(user, self.prefix).await, Ok(false)) => Read::ReadOnly,
+            Some(user) if matches!(client.may_write(user, self.prefix).await, Ok(false)) => Read::WriteDenied,
             _ => Read::Keys(keys),
         }
     }

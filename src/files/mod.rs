@@ -8,6 +8,6 @@ mod stream;
 
 pub use batch::{Batch, Effect, Mode, WriteError, interrupted};
 pub use lock::{Lock, Patience};
-pub use read::{MAX_FILE_BYTES, ReadError, mode_of, read, read_if_present, read_named};
+pub use read::{ReadError, mode_of, read, read_if_present, read_named};
 pub use root::Root;
 pub use stream::Stream;

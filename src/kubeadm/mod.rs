@@ -21,7 +21,7 @@ pub use external::{External, FileSetting};
 pub use join::{Discovery, Join, Pin, parse_api_server};
 pub use manifest::{MANIFEST_PATH, Manifest};
 pub use node::{Node, NodeFacts};
-pub use release::Release;
+
 pub use secrets::{CertificateKey, Token};
 pub use table::{Ca, Content, Leaf, SharedFile, shared_files};
 

@@ -64,7 +64,7 @@ fn judge_client_port(member: &Running, is_explained: bool, context: &Context, re
     let findings = match &probe.outcome {
         Ok(answer) => {
             report.add_all(caller.alarms(answer).into_iter().map(|finding| finding.at(&subject.config.home)));
-            if matches!(answer.read, Read::Keys(_) | Read::ReadOnly | Read::Denied(_) | Read::Learner) {
+            if matches!(answer.read, Read::Keys(_) | Read::WriteDenied | Read::Denied(_) | Read::Learner) {
                 return report.pass(format!(
                     "{} runs at {}, one of {}",
                     subject.label,

@@ -126,7 +126,7 @@ impl Seen {
     pub fn is_healthy(&self) -> bool {
         let (Some(answer), Some(status)) = (self.answer(), self.status()) else { return false };
         let has_quorum = match answer.read {
-            Read::Keys(_) | Read::ReadOnly | Read::Denied(_) => true,
+            Read::Keys(_) | Read::WriteDenied | Read::Denied(_) => true,
             // An alarm is the whole cluster's trouble, and is reported as that.
             Read::Failed(_) => !status.alarms().is_empty(),
             Read::NoLeader | Read::Learner | Read::Stalled => false,

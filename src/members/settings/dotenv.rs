@@ -22,6 +22,7 @@ impl Variables {
 }
 
 /// The names and values in a text of Compose's `env_file` form.
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn read_dotenv(text: &str) -> Vec<(String, String)> {
     let found = parse_dotenv(&Source::new("text", text), &Variables::new(Vec::new()));
     found.into_iter().map(|assignment| (assignment.name, assignment.value.text)).collect()

@@ -27,12 +27,14 @@ use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
 pub use catalog::{Kind, Release, Side, variable_name};
-pub use dotenv::read_dotenv;
+
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use form::Form;
-pub use reading::{read, read_all, read_text};
+pub use reading::{read, read_all};
 pub use runtime::{Runtime, Storage};
 pub use urls::{Peer, parse_cluster, parse_urls};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use {dotenv::read_dotenv, reading::read_text};
 
 use crate::files::Root;
 use crate::report::{Finding, Located, Location};

@@ -3,17 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-
-use jiff::Timestamp;
 
 use super::documents::{Document, Documents, MAX_SETTINGS, identity, past_limit};
 use super::env_file::parse_environment_file;
 use super::launch::{Launch, View};
 use super::{Form, MemberConfig, Options, Release, compose, pod, precedence, shell, unit};
 use crate::codes::member;
-use crate::context::{Context, Depth};
-use crate::files::Root;
+use crate::context::Context;
 use crate::report::{Finding, Source};
 use crate::{files, input, yaml};
 
@@ -24,12 +20,13 @@ pub fn read(path: &Path, options: Options, context: &Context) -> Result<Vec<Memb
 }
 
 /// The same for a text of a given form. No file is read.
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
     let context = Context {
-        root: Root::default(),
-        depth: Depth::ConfigOnly,
-        timeout: Duration::ZERO,
-        now: Timestamp::UNIX_EPOCH,
+        root: crate::files::Root::default(),
+        depth: crate::context::Depth::ConfigOnly,
+        timeout: std::time::Duration::ZERO,
+        now: jiff::Timestamp::UNIX_EPOCH,
     };
     // No file can lie beside this path.
     let document = Document::decode(Path::new("/dev/null/text"), text.as_bytes().to_vec())?;

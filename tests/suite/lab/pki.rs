@@ -9,7 +9,7 @@ use time::{Duration, OffsetDateTime};
 use super::Lab;
 
 /// A time counted from now.
-pub fn days(count: i64) -> OffsetDateTime {
+fn days(count: i64) -> OffsetDateTime {
     OffsetDateTime::now_utc() + Duration::days(count)
 }
 
