@@ -96,7 +96,11 @@ impl Cluster {
 
     /// A rolling command that is told to go ahead.
     pub fn command(&self, arguments: &str) -> Command {
-        self.lab.command(PROGRAM, &format!("members {arguments} --dir c --yes --apply ./apply -o json"))
+        let mut command =
+            self.lab.command(PROGRAM, &format!("members {arguments} --dir c --yes --apply ./apply -o json"));
+        // A run that is killed while it checks its files leaves its scratch copy behind.
+        command.env("TMPDIR", self.lab.path(""));
+        command
     }
 
     pub fn attempt(&self, arguments: &str) -> Run {
