@@ -112,8 +112,7 @@ impl Caller<'_> {
             ),
             Fault::ClientRefused(alert) => self.refusal(probe, Some(*alert)),
             Fault::PeerPort(_) => self.peer_port(probe),
-            // Only a peer port takes a certificate and then hangs up: it compares the SANs with the caller's address.
-            Fault::Closed if probe.handshake.asked_for.is_some() && self.credentials.identity.is_some() => {
+            Fault::Closed if probe.handshake.asked_for.is_some() && self.may_fail_address_rule(endpoint) => {
                 self.peer_port(probe)
             }
             Fault::Closed if probe.handshake.asked_for.is_some() => self.refusal(probe, None),
@@ -138,6 +137,15 @@ impl Caller<'_> {
             Fault::ServerUntrusted => etcd::SERVER_UNTRUSTED
                 .finding(format!("{endpoint}: {fault}"), format!("set {} to the CA that signed it", self.ca_setting)),
         }
+    }
+
+    /// etcd takes a certificate and then hangs up in two cases: it is revoked, or a peer port misses the caller's address
+    /// among its SANs.
+    fn may_fail_address_rule(&self, endpoint: &Endpoint) -> bool {
+        let leaf = self.credentials.identity.as_ref().and_then(|identity| identity.chain.first());
+        let mut client_urls = self.members.iter().flat_map(|member| &member.client_urls);
+        let is_client_port = endpoint.port == Some(CLIENT_PORT) || client_urls.any(|url| endpoint.is_address_of(url));
+        !is_client_port && leaf.is_some_and(|leaf| !leaf.sans.is_empty())
     }
 
     fn peer_port(&self, probe: &Probe) -> Finding {
@@ -188,6 +196,10 @@ impl Caller<'_> {
             Some(AlertDescription::CertificateExpired) => {
                 ("by etcd's clock it is expired or not yet valid", "compare date -u on both machines")
             }
+            None => (
+                "it hangs up after the handshake, as it does for a revoked certificate",
+                "use a certificate that is not in etcd's client-crl-file",
+            ),
             _ if !name_is_trusted => (
                 "its issuer is not among them",
                 "use a certificate from that CA, with its intermediates; or add the issuer to etcd's trusted-ca-file and restart each member",
@@ -197,8 +209,8 @@ impl Caller<'_> {
                 "use a certificate from etcd's own CA; if its trusted-ca-file was replaced, restart each member",
             ),
             _ => (
-                "the name fits, so it is another CA of that name, or etcd filters by name or revocation list",
-                "compare etcd's trusted-ca-file, client-cert-allowed-hostname and client-crl-file with the certificate",
+                "the name fits, so it is another CA of that name, or etcd filters by name",
+                "compare etcd's trusted-ca-file and client-cert-allowed-hostname with the certificate",
             ),
         };
         let peer_hint = if endpoint.port == Some(PEER_PORT) { "; note that 2380 is usually the peer port" } else { "" };

@@ -86,6 +86,9 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         }
         report.merge(own);
     }
+    if !report.failed() {
+        report.say("No error was found.");
+    }
     Ok(())
 }
 

@@ -37,7 +37,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", group = "cluster")]
     kubeconfig: Option<PathBuf>,
     /// The bootstrap token
-    #[arg(long, visible_aliases = ["discovery-token", "tls-bootstrap-token"], overrides_with = "token", value_parser = parse_secret)]
+    #[arg(long, visible_aliases = ["discovery-token", "tls-bootstrap-token"], overrides_with = "token", value_parser = parse_secret, conflicts_with_all = ["config", "kubeconfig"])]
     token: Option<SecretString>,
     /// The hash of the cluster's CA, as sha256:HEX. May be repeated
     #[arg(long, value_name = "HASH", value_delimiter = ',')]

@@ -14,7 +14,7 @@ use crate::codes::config;
 use crate::context::{Context, Depth};
 use crate::files::{Batch, Lock};
 use crate::kubeadm::{CertificateKey, Cluster, Config, Etcd, Join, Manifest, Node, Role};
-use crate::report::{Finding, Report, Verb};
+use crate::report::{Finding, Report, Severity, Verb};
 use crate::words::shell;
 
 pub struct Preparation<'a> {
@@ -158,7 +158,8 @@ impl Preparation<'_> {
             .shortfall(&self.config.location)
             .filter(|_| plan.families.iter().any(|family| !family.leaves.is_empty()))
         {
-            report.stop(shortfall);
+            // A check may run on another machine than the node.
+            report.add(if self.goal == Goal::Judge { shortfall.with_severity(Severity::Warning) } else { shortfall });
         }
         if report.failed() {
             return Ok(None);

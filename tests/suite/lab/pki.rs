@@ -110,6 +110,25 @@ impl Ca {
         &self.pair.certificate
     }
 
+    /// A DER revocation list with one serial number. etcd does not check who signed it.
+    pub fn revocation_list(serial: u64) -> Vec<u8> {
+        let revoked = rcgen::RevokedCertParams {
+            serial_number: serial.into(),
+            revocation_time: days(-1),
+            reason_code: None,
+            invalidity_date: None,
+        };
+        let list = rcgen::CertificateRevocationListParams {
+            this_update: days(-1),
+            next_update: days(9),
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: vec![revoked],
+            key_identifier_method: rcgen::KeyIdMethod::Sha256,
+        };
+        list.signed_by(&Leaf::client("revoker").signed_by(None).issuer).unwrap().der().to_vec()
+    }
+
     pub fn issue(&self, leaf: Leaf) -> Pair {
         leaf.signed_by(Some(self)).pair
     }

@@ -202,6 +202,10 @@ mod broken {
         https_without_files: ["etcd-server-untrusted"], "the system's roots", |site| site.up().without_files();
         no_client_certificate: ["etcd-client-cert-required"], "CN=etcd-ca", |site| site.up().unset(&["certFile", "keyFile"]);
         etcd_trusts_another_ca: ["etcd-client-cert-rejected"], "CN=other-ca", |site| site.trusting(Some(Ca::new("other-ca").pem().to_owned()));
+        client_revoked: ["etcd-client-cert-rejected"], "revoked", |site| {
+            let list = site.write("revoked.crl", Ca::revocation_list(7));
+            site.with_flags(&format!("--client-crl-file {list}")).client(client().with(|it| it.serial_number = Some(7.into())));
+        };
         rejected_over_tls_1_2: ["etcd-client-cert-rejected"], "CN=other-ca", |site| {
             let tls = EtcdTls { trusted: Some(Ca::new("other-ca").pem().to_owned()), ..EtcdTls::mutual(&site.ca) };
             site.start(EtcdSpec { tls: Some(tls), flags: "--tls-max-version TLS1.2".to_owned(), ..EtcdSpec::plain(1) });
