@@ -154,6 +154,11 @@ fn growth() {
         );
         check()
     });
+    row("members, each file listing all", 3, &|site, count| {
+        let members = repeat(count, &|index| format!(" --member m{index}=10.0.{}.{}", index / 200, index % 200 + 1));
+        site.run(&format!("members bootstrap --dir c --algorithm ECDSA-P256{members}")).succeeds();
+        format!("members check --offline{}", repeat(count, &|index| format!(" c/members/m{index}/etcd.env")))
+    });
     row("endpoints", 5, &|site, count| {
         site.endpoints(&(0..count).map(|index| format!("https://etcd-{index}.test:2379")).collect::<Vec<_>>());
         check()

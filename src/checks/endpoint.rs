@@ -71,7 +71,7 @@ impl Caller<'_> {
                 ),
             }
         };
-        answer.status.iter().flat_map(|status| status.alarms()).map(finding).collect()
+        answer.alarms.iter().copied().map(finding).collect()
     }
 
     fn fault(&self, probe: &Probe, fault: &Fault) -> Finding {

@@ -85,7 +85,6 @@ impl<'a> LiveEtcd<'a> {
             findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
         }
         if self.answers().any(|(_, answer)| answer.status.is_none() && matches!(answer.read, Read::Keys(_))) {
-            report.skip("etcd's alarms", "its auth shows them to the root role alone");
             let message = "the API server's etcd user lacks the root role, so it cannot compact, and the database grows until it is full";
             let fix = "grant it the root role, or set auto-compaction-retention on every member";
             findings.push(etcd::AUTH_LIMITED.finding(message, fix).at(&self.external.location));

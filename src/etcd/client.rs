@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, timeout};
 
 use super::connect::Stream;
-use super::messages::{self as wire, Member, MemberList, Nothing, Status};
+use super::messages::{self as wire, Alarm, Member, MemberList, Nothing, Status};
 use super::{Credentials, Endpoint, Fault, Protocol, Stage, connect};
 
 /// gRPC's own default. A list of a hundred members takes 10 KiB.
@@ -102,6 +102,12 @@ impl Client {
 
     pub async fn status(&self) -> Result<Status, CallError> {
         self.call("Maintenance/Status", Nothing {}).await
+    }
+
+    /// Unlike the status, which has them too, this needs a quorum and no root role.
+    pub async fn alarms(&self) -> Result<Vec<(u64, Alarm)>, CallError> {
+        let raised = self.call::<wire::AlarmList>("Maintenance/Alarm", Nothing {}).await?.alarms;
+        Ok(raised.iter().map(|it| (it.member_id, if it.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt })).collect())
     }
 
     /// This member's own view, which needs no quorum.

@@ -68,6 +68,21 @@ impl Status {
     }
 }
 
+#[derive(Clone, PartialEq, Message)]
+pub struct AlarmList {
+    #[prost(message, repeated, tag = "2")]
+    pub alarms: Vec<RaisedAlarm>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RaisedAlarm {
+    #[prost(uint64, tag = "1")]
+    pub member_id: u64,
+    /// One is NOSPACE, and two CORRUPT.
+    #[prost(int32, tag = "2")]
+    pub kind: i32,
+}
+
 #[derive(Clone, PartialEq, Message, serde::Deserialize)]
 #[serde(default)]
 pub struct Member {

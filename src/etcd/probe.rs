@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::web::{self, Page};
 use super::{
-    CallError, Client, Credentials, Endpoint, Fault, Handshake, Header, Member, Protocol, Scheme, Stage, Status,
-    connect,
+    Alarm, CallError, Client, Credentials, Endpoint, Fault, Handshake, Header, Member, Protocol, Scheme, Stage, Status,
+    Version, connect,
 };
 
 /// An election takes about a second at etcd's default timing, and is not a lost quorum.
@@ -44,6 +44,8 @@ pub struct Answer {
     pub header: Option<Header>,
     /// Empty from a learner, or if etcd's auth withholds it.
     pub members: Vec<Member>,
+    /// Each with the ID of the member that raised it.
+    pub alarms: Vec<(u64, Alarm)>,
     pub read: Read,
     /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
     pub version_page: Result<Page, Fault>,
@@ -93,6 +95,7 @@ impl Prober<'_> {
                 status: None,
                 header: None,
                 members: Vec::new(),
+                alarms: Vec::new(),
                 read: Read::Denied(error.to_string()),
                 version_page: Err(Fault::TimedOut(Stage::Answer)),
             }),
@@ -141,7 +144,14 @@ impl Prober<'_> {
         let (read, members, (_, page)) = tokio::join!(read, timeout_at(deadline, client.members()), version);
         let (listed_by, members) = members.ok().and_then(Result::ok).map(|list| (list.header, list.members)).unzip();
         let header = status.as_ref().map(|status| status.header.clone()).or(listed_by);
-        Ok(Answer { status, header, members: members.unwrap_or_default(), read, version_page: page })
+        let shows_alarms =
+            |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
+        let alarms = match (status.as_ref().filter(shows_alarms), &read) {
+            (Some(status), _) => status.alarms(),
+            (None, Read::Keys(_) | Read::WriteDenied) => client.alarms().await.unwrap_or_default(),
+            (None, _) => Vec::new(),
+        };
+        Ok(Answer { status, header, members: members.unwrap_or_default(), alarms, read, version_page: page })
     }
 
     async fn read(&self, client: &Client) -> Read {

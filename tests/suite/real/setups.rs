@@ -82,6 +82,13 @@ impl Site {
         self
     }
 
+    fn full(&mut self) -> &mut Self {
+        self.with_flags("--quota-backend-bytes 100000");
+        let put = format!("put key {}", "x".repeat(60_000));
+        wait_until("the quota is hit", || self.etcd().etcdctl(self, &put).status != Some(0));
+        self
+    }
+
     /// A client pair that openssl makes, for what rcgen cannot.
     fn openssl_client(&self, key: &str, signing: &str) {
         self.ca.pair.write(self, "signer");
@@ -254,11 +261,8 @@ mod broken {
             let learner = site.etcds[0].add_learner(&site.lab);
             site.endpoints(&[&site.etcd().clients[0], &learner]);
         };
-        database_is_full: ["etcd-nospace"], "member m0", |site| {
-            site.with_flags("--quota-backend-bytes 100000");
-            let put = format!("put key {}", "x".repeat(60_000));
-            wait_until("the quota is hit", || site.etcd().etcdctl(&site, &put).status != Some(0));
-        };
+        database_is_full: ["etcd-nospace"], "member m0", |site| site.full();
+        database_is_full_behind_auth: ["etcd-nospace"], "member m0", |site| site.full().grant("readwrite /registry/");
         corruption_alarm: ["etcd-corrupt"], "CORRUPT", |site| {
             site.start(EtcdSpec::plain(1));
             site.without_files();

@@ -12,9 +12,12 @@ use crate::words::shell;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13
-  kubeadm-etcd members bootstrap --dir lab --in-place --member a=127.0.0.1 --member b=127.0.0.1 --member c=127.0.0.1
-  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11:4379:4380 --ca-cert ca.crt --ca-key ca.key")]
+  kubeadm-etcd members bootstrap --dir etcd-cluster \\
+    --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13
+  kubeadm-etcd members bootstrap --dir lab --in-place \\
+    --member a=127.0.0.1 --member b=127.0.0.1 --member c=127.0.0.1
+  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11:4379:4380 \\
+    --ca-cert ca.crt --ca-key ca.key")]
 pub struct Arguments {
     /// A member, as NAME=HOST or NAME=HOST:CLIENT_PORT:PEER_PORT. Repeat it for each
     #[arg(long, required = true, value_name = "NAME=HOST", value_delimiter = ',')]

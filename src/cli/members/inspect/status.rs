@@ -30,7 +30,8 @@ const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";
 Examples:
   kubeadm-etcd members status --config kubeadm.yaml
   kubeadm-etcd members status --dir etcd-cluster
-  kubeadm-etcd members status --endpoints https://10.0.0.11:2379 --cacert ca.crt --cert client.crt --key client.key")]
+  kubeadm-etcd members status --endpoints https://10.0.0.11:2379 \\
+    --cacert ca.crt --cert client.crt --key client.key")]
 pub struct Arguments {
     /// A kubeadm config, whose etcd.external is used
     #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "endpoints", "cacert", "cert", "key"])]
