@@ -47,6 +47,10 @@ fn every_command_shown_has_flags_that_exist() {
     let commands = [commands_in_the_manual(), commands_in_help(&lab, "")].concat();
     assert!(commands.len() > 100);
     for command in commands {
+        if let Some(program) = command.split("--apply ").nth(1).and_then(|rest| rest.split(' ').next()) {
+            lab.write(program, "");
+            lab.chmod(program, 0o700);
+        }
         // The parser reads from the left, so it reaches the last flag only if all before it are sound.
         let command = command
             .replace("sha256:HASH", &format!("sha256:{}", "0".repeat(64)))
