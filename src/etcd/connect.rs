@@ -121,6 +121,14 @@ pub async fn resolve(host: &Host, deadline: Instant) -> Result<Vec<IpAddr>, Faul
     }
 }
 
+/// The address that this machine would call from. Connecting a UDP socket asks the routing table and sends nothing.
+pub fn source_for(destination: IpAddr) -> Option<IpAddr> {
+    let any = if destination.is_ipv4() { IpAddr::from([0_u8; 4]) } else { IpAddr::from([0_u8; 16]) };
+    let socket = std::net::UdpSocket::bind((any, 0)).ok()?;
+    socket.connect((destination, super::PEER_PORT)).ok()?;
+    Some(socket.local_addr().ok()?.ip())
+}
+
 /// Certificates are judged as of `now`.
 pub async fn connect(
     endpoint: &Endpoint,

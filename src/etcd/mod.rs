@@ -10,7 +10,7 @@ mod version;
 mod web;
 
 pub use client::{CallError, Client, Login};
-pub use connect::{Fault, Protocol, Stage, connect, resolve};
+pub use connect::{Fault, Protocol, Stage, connect, resolve, source_for};
 pub use endpoint::{CLIENT_PORT, Endpoint, EndpointError, Host, PEER_PORT, Scheme};
 pub use messages::{Alarm, Header, Member, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};

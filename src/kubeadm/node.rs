@@ -1,9 +1,10 @@
 //! This node's name and address: from the config, or else as kubeadm would find them.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::net::IpAddr;
 
 use super::fields::{self, Fields, object};
 use crate::codes::config;
+use crate::etcd::source_for;
 use crate::pki::San;
 use crate::report::{Finding, Location};
 
@@ -92,16 +93,9 @@ fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
     }
 }
 
-/// Connecting a UDP socket picks the route and sends nothing.
+/// Only the default route leads to the ranges that are set aside for documentation.
 fn default_route_address(prefer_ipv6: bool) -> Option<IpAddr> {
-    let mut families: [(IpAddr, IpAddr); 2] = [
-        (Ipv4Addr::UNSPECIFIED.into(), Ipv4Addr::new(198, 51, 100, 1).into()),
-        (Ipv6Addr::UNSPECIFIED.into(), Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1).into()),
-    ];
-    families.rotate_left(usize::from(prefer_ipv6));
-    families.into_iter().find_map(|(any, far_away)| {
-        let socket = UdpSocket::bind((any, 0)).ok()?;
-        socket.connect((far_away, 9)).ok()?;
-        Some(socket.local_addr().ok()?.ip()).filter(|address| !address.is_loopback())
-    })
+    let mut far_away = [IpAddr::from([198, 51, 100, 1]), IpAddr::from([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1])];
+    far_away.rotate_left(usize::from(prefer_ipv6));
+    far_away.into_iter().filter_map(source_for).find(|address| !address.is_loopback())
 }

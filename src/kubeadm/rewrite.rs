@@ -6,10 +6,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{External, FileSetting, Manifest};
+use crate::etcd::{Endpoint, Scheme};
 use crate::report::{Location, Source};
 use crate::yaml::{self, Node, Value};
 
 type Edit = (Range<usize>, String);
+
+/// A whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
+pub fn etcd_block(endpoints: &[Endpoint], certificates_dir: &Path, with_pair: bool) -> String {
+    let mut block = "etcd:\n  external:\n    endpoints:\n".to_owned();
+    block.extend(endpoints.iter().map(|endpoint| format!("      - {}\n", yaml::quote(&endpoint.to_string()))));
+    if endpoints.iter().any(|endpoint| endpoint.scheme == Scheme::Https) {
+        let names = ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"];
+        let files =
+            FileSetting::ALL.into_iter().zip(names).filter(|(setting, _)| with_pair || *setting == FileSetting::Ca);
+        let path = |name| scalar(&certificates_dir.join(name).display().to_string());
+        block.extend(files.map(|(setting, name)| format!("    {}: {}\n", setting.key(), path(name))));
+    }
+    block
+}
 
 /// None if the text is in a shape that cannot be edited in place.
 pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<String> {

@@ -128,11 +128,3 @@ impl Locality {
 pub fn is_own_address(address: IpAddr) -> bool {
     UdpSocket::bind((address, 0)).is_ok()
 }
-
-/// The address that this machine would call from. Connecting a UDP socket asks the routing table and sends nothing.
-pub fn source_for(destination: IpAddr) -> Option<IpAddr> {
-    let any = if destination.is_ipv4() { IpAddr::from([0_u8; 4]) } else { IpAddr::from([0_u8; 16]) };
-    let socket = UdpSocket::bind((any, 0)).ok()?;
-    socket.connect((destination, etcd::PEER_PORT)).ok()?;
-    Some(socket.local_addr().ok()?.ip())
-}

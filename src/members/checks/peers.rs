@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::Subject;
-use super::network::{self, Locality, Names};
+use super::network::{Locality, Names};
 use super::pem_files::Loaded;
 use crate::checks::certificates::describe_sans;
 use crate::codes::member;
@@ -135,7 +135,7 @@ fn source_address(subject: &Subject, caller: &Loaded, names: &Names, report: &mu
     let source_of = |destination: IpAddr| match destination {
         IpAddr::V4(address) if address.is_loopback() => Some(IpAddr::from([127, 0, 0, 1])),
         _ if destination.is_loopback() => Some(destination),
-        _ if subject.locality == Locality::Here => network::source_for(destination),
+        _ if subject.locality == Locality::Here => crate::etcd::source_for(destination),
         _ => own.iter().copied().find(|address| address.is_ipv4() == destination.is_ipv4()),
     };
     let first_address = |url: &Endpoint| names.addresses(&url.host).into_iter().min_by_key(IpAddr::is_ipv6);

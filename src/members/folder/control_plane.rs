@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::pem_files::{self, FileSet};
 use super::{Issuer, Keys, Layout};
-use crate::etcd::{Endpoint, Identity, Scheme, Version};
+use crate::etcd::{Endpoint, Identity, Version};
 use crate::pki::{Certificate, Name, Profile, Usage};
 use crate::report::Finding;
 use crate::yaml::quote;
@@ -94,15 +94,5 @@ etcd:
 }
 
 fn etcd_block(endpoints: &[Endpoint], layout: &Layout) -> String {
-    let mut block = "etcd:\n  external:\n    endpoints:\n".to_owned();
-    block.extend(endpoints.iter().map(|endpoint| format!("      - {}\n", quote(&endpoint.to_string()))));
-    if endpoints.iter().any(|endpoint| endpoint.scheme == Scheme::Https) {
-        let files = [
-            ("caFile", "etcd/ca.crt"),
-            ("certFile", "apiserver-etcd-client.crt"),
-            ("keyFile", "apiserver-etcd-client.key"),
-        ];
-        block.extend(files.map(|(key, file)| format!("    {key}: {}\n", quote(&layout.certificates_dir().join(file)))));
-    }
-    block
+    crate::kubeadm::rewrite::etcd_block(endpoints, layout.certificates_dir().as_path(), true)
 }

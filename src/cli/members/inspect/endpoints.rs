@@ -1,13 +1,14 @@
 //! `members endpoints`
 
 use super::Files;
+use std::path::Path;
+
 use crate::cli::common::{Common, Output, depth_of};
 use crate::context::Context;
-use crate::etcd::Scheme;
+use crate::kubeadm::{DEFAULT_CERTIFICATES_DIR, rewrite};
 use crate::members::checks::client_urls::{self, ClientUrl};
 use crate::members::settings::{self, MemberConfig, Side};
 use crate::report::{Finding, Report};
-use crate::yaml::quote;
 
 /// Print the cluster's client URLs, ready for etcdctl --endpoints
 ///
@@ -52,14 +53,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
 
 /// With the paths of kubeadm's own guide, since a member's paths are not those of a control-plane node.
 fn kubeadm_block(members: &[ClientUrl], configs: &[MemberConfig]) -> Vec<String> {
-    let mut lines = ["etcd:", "  external:", "    endpoints:"].map(str::to_owned).to_vec();
-    lines.extend(members.iter().map(|member| format!("      - {}", quote(&member.url.to_string()))));
-    if members.iter().any(|member| member.url.scheme == Scheme::Https) {
-        lines.push("    caFile: /etc/kubernetes/pki/etcd/ca.crt".to_owned());
-        if configs.iter().any(|config| config.intended.demands_certificate(Side::Client) != Some(false)) {
-            lines.push("    certFile: /etc/kubernetes/pki/apiserver-etcd-client.crt".to_owned());
-            lines.push("    keyFile: /etc/kubernetes/pki/apiserver-etcd-client.key".to_owned());
-        }
-    }
-    lines
+    let urls: Vec<_> = members.iter().map(|member| member.url.clone()).collect();
+    let needs_pair = configs.iter().any(|config| config.intended.demands_certificate(Side::Client) != Some(false));
+    rewrite::etcd_block(&urls, Path::new(DEFAULT_CERTIFICATES_DIR), needs_pair).lines().map(str::to_owned).collect()
 }
