@@ -13,9 +13,9 @@ fn a_full_or_read_only_disk_loses_nothing() {
             "set -eu; mkdir pki; mount -t tmpfs -o size=24k none pki; cp -a seed/. pki
          prepare() {{ {PROGRAM} prepare --offline --config kubeadm.yaml; }}
          prepare > full && exit 1; diff -r seed pki
-         mount -o remount,ro,size=1m pki; prepare > read-only && exit 1; diff -r seed pki
-         mount -o remount,rw pki; prepare; cmp seed/ca.key pki/ca.key
-         mount -o remount,ro pki; prepare"
+         mount --options-mode ignore -o remount,ro,size=1m pki; prepare > read-only && exit 1; diff -r seed pki
+         mount --options-mode ignore -o remount,rw pki; prepare; cmp seed/ca.key pki/ca.key
+         mount --options-mode ignore -o remount,ro pki; prepare"
         ),
     );
     assert_eq!(site.sh("unshare -rm bash script").matches("reused").count(), 2 + 12);
