@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::External;
+use super::{Cluster, External};
 use crate::codes::cluster;
 use crate::report::{Finding, Located, Location, Source};
 use crate::yaml::{self, Node};
@@ -58,6 +58,14 @@ impl Manifest {
     /// A flag's value. The last one wins.
     fn flag(&self, name: &str) -> Option<Located<String>> {
         flag(&self.words, name)
+    }
+
+    /// False if its flags show that it runs from another `certificatesDir`.
+    pub fn may_belong_to(&self, cluster: &Cluster) -> bool {
+        self.flag("tls-cert-file").is_none_or(|file| {
+            cluster.api_server_flags.contains_key("tls-cert-file")
+                || Path::new(&file.value).starts_with(&cluster.certificates_dir)
+        })
     }
 
     /// Whether the container can see a path.

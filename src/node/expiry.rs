@@ -46,7 +46,7 @@ impl Inventory {
         for kind in Kind::all_of(cluster) {
             match kind.find(cluster, disk) {
                 Ok(Some(holding)) => self.add_file(&kind.name(), &holding.certificate, Holder::ControlPlane, report),
-                Ok(None) => report.skip(kind.name(), "this node does not have it"),
+                Ok(None) => report.skip(kind.name(), "this node has none for this config"),
                 Err(finding) => report.add(finding),
             }
         }

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 
 use crate::checks::certificates::PemFile;
 use crate::checks::disk::Disk;
 use crate::kubeadm::{Ca, Cluster, FileSetting, KUBERNETES_DIR, Leaf};
 use crate::report::{Finding, Located};
-use crate::{input, yaml};
+use crate::{input, pki, yaml};
 
 /// Those that kubeadm renews. The kubelet renews its own.
 const KUBECONFIGS: [&str; 4] = ["admin.conf", "controller-manager.conf", "scheduler.conf", "super-admin.conf"];
@@ -91,7 +92,9 @@ impl Kind {
                         None => Some((disk.pem(&Path::new(KUBERNETES_DIR).join(user.get(field)?.text()?)), None)),
                     };
                     let ((certificate, embedded), (key, _)) = (part("client-certificate")?, part("client-key")?);
+                    // The folder is the same for every config, so the file may be another cluster's.
                     Some(Holding { embedded, ..holding(certificate, key, ca_of(Ca::Kubernetes)) })
+                        .filter(|found| !found.is_from_another_ca())
                 })
             }
         })
@@ -99,6 +102,11 @@ impl Kind {
 }
 
 impl Holding {
+    fn is_from_another_ca(&self) -> bool {
+        let (Ok(chain), Ok(roots)) = (self.certificate.certificates(), self.ca.certificates()) else { return false };
+        pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH).untrusted_issuer().is_some()
+    }
+
     /// The content of the certificate's file with `pem` in the certificate's place.
     pub fn file_with(&self, pem: &str) -> String {
         match &self.embedded {

@@ -43,7 +43,7 @@ impl Preparation<'_> {
 
     async fn init(&self, cluster: &Cluster, report: &mut Report) -> Result<(), Finding> {
         let lock = self.lock(cluster, report);
-        let running = Running::observe(self, report);
+        let running = Running::observe(self, cluster, report);
         let is_new = self.kubeconfig.is_none() && running.manifest.is_none();
         self.check_etcd(cluster, &Batch::default(), is_new, report).await;
         let planned = self.certificates(cluster, &self.config.node, Role::Init, Batch::default(), report)?;

@@ -59,7 +59,7 @@ impl Renewal<'_> {
         let (mut batch, mut renewed) = (Batch::default(), Vec::new());
         for kind in kinds {
             match kind.find(self.cluster, Disk::new(root)).transpose() {
-                None => report.skip(kind.name(), "this node does not have it"),
+                None => report.skip(kind.name(), "this node has none for this config"),
                 Some(found) => match found.and_then(|holding| self.plan(&holding, is_all, &mut batch, report)) {
                     Ok(is_renewed) => renewed.extend(is_renewed.then_some(*kind)),
                     Err(finding) => report.stop(finding),

@@ -25,12 +25,18 @@ pub struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    pub fn observe(run: &'a Preparation<'a>, report: &mut Report) -> Self {
+    pub fn observe(run: &'a Preparation<'a>, cluster: &Cluster, report: &mut Report) -> Self {
         let path = run.context.root.resolve(MANIFEST_PATH);
         let mut on_disk = || {
             let bytes = files::read_if_present(&path).map_err(|error| input::unreadable(&path, &error)).transpose()?;
             let manifest = bytes.and_then(|bytes| Manifest::parse(&input::decode(&path.display().to_string(), bytes)?));
-            manifest.map_err(|finding| report.skip(MANIFEST, finding.message)).ok()
+            let manifest = manifest.map_err(|finding| report.skip(MANIFEST, finding.message)).ok()?;
+            if !manifest.may_belong_to(cluster) {
+                report
+                    .skip(MANIFEST, "it has another certificatesDir; name it with --manifest to compare all the same");
+                return None;
+            }
+            Some(manifest)
         };
         let manifest =
             run.manifest.cloned().or_else(|| (run.context.depth >= Depth::Offline).then(&mut on_disk).flatten());

@@ -205,6 +205,29 @@ fn renewal_keeps_key_subject_and_sans_and_adds_the_new_ones() {
 }
 
 #[test]
+fn another_clusters_kubeconfig_and_manifest_on_the_node_are_left_alone() {
+    let site = Site::new();
+    site.local_etcd();
+    site.set("certificatesDir", "/lab");
+    site.sh("mkdir root");
+    site.prepare("--rootfs root").succeeds();
+    Ca::new("kubernetes").issue(Leaf::client("admin")).write(&site, "root/etc/kubernetes/admin");
+    site.write(
+        "root/etc/kubernetes/admin.conf",
+        "users: [{user: {client-certificate: admin.crt, client-key: admin.key}}]",
+    );
+    let command = "[--etcd-servers=https://127.0.0.1:1, --tls-cert-file=/etc/kubernetes/pki/apiserver.crt]";
+    site.write(
+        "root/etc/kubernetes/manifests/kube-apiserver.yaml",
+        format!("spec: {{containers: [{{command: {command}}}]}}"),
+    );
+    let before = site.files("root/etc");
+    site.on_config("renew all --rootfs root").succeeds();
+    site.on_config("check --rootfs root").warns(&[]).says("another certificatesDir");
+    assert_eq!(site.files("root/etc"), before);
+}
+
+#[test]
 fn the_etcd_client_is_renewed_from_an_intermediate_and_in_a_file_that_holds_its_key() {
     let site = Site::new();
     let issuing = Leaf::authority("issuing").signed_by(Some(&site.ca));
