@@ -16,6 +16,12 @@ pub fn read_named(path: &Path) -> Result<Arc<Source>, Finding> {
     decode(&name, bytes)
 }
 
+/// Reads a file that may rightly be absent.
+pub fn read_if_present(path: &Path) -> Result<Option<Arc<Source>>, Finding> {
+    let bytes = files::read_if_present(path).map_err(|error| unreadable(path, &error))?;
+    bytes.map(|bytes| decode(&path.display().to_string(), bytes)).transpose()
+}
+
 pub fn unreadable(path: &Path, error: &ReadError) -> Finding {
     let fix = match error {
         ReadError::Io(_) => "run as a user who may read it",

@@ -29,6 +29,11 @@ impl Keys {
         batch.write(path, key.pem(), Mode::Private);
         Ok(key)
     }
+
+    /// The key that a leaf already has, or else a new one at `path`.
+    fn for_leaf(&mut self, leaf: &MissingLeaf, path: PathBuf, batch: &mut Batch) -> Result<PrivateKey, IssueError> {
+        leaf.key.clone().map_or_else(|| self.take(path, batch), Ok)
+    }
 }
 
 impl Maker<'_> {
@@ -85,8 +90,8 @@ impl Maker<'_> {
                 authority
             }
         };
-        for MissingLeaf { leaf, profile, key } in leaves {
-            let key = key.clone().map_or_else(|| keys.take(self.path(leaf.stem(), "key"), batch), Ok)?;
+        for missing @ MissingLeaf { leaf, profile, .. } in leaves {
+            let key = keys.for_leaf(missing, self.path(leaf.stem(), "key"), batch)?;
             let certificate =
                 authority.issue(profile, &key.public, self.cluster.leaf_validity(&authority.certificate, self.now))?;
             batch.write(self.path(leaf.stem(), "crt"), certificate.pem(), Mode::Public);
@@ -96,13 +101,13 @@ impl Maker<'_> {
 
     fn request(
         &self,
-        MissingLeaf { leaf, profile, key }: &MissingLeaf,
+        missing @ MissingLeaf { leaf, profile, .. }: &MissingLeaf,
         keys: &mut Keys,
         batch: &mut Batch,
     ) -> Result<(), IssueError> {
         let Some(folder) = self.requests else { return Ok(()) };
         let path = |extension| folder.join(format!("{}.{extension}", leaf.name()));
-        let key = key.clone().map_or_else(|| keys.take(path("key"), batch), Ok)?;
+        let key = keys.for_leaf(missing, path("key"), batch)?;
         let present = crate::files::read(&path("csr")).ok();
         batch.write(path("csr"), pki::signing_request(profile, &key, present.as_deref())?, Mode::Public);
         Ok(())

@@ -12,7 +12,7 @@ use crate::codes;
 use crate::context::Depth;
 use crate::kubeadm::{Cluster, MANIFEST_PATH, Manifest};
 use crate::report::{Finding, Report, Severity};
-use crate::{files, input, words};
+use crate::{input, words};
 
 /// Less than this is too little to start a join in.
 const JOIN_TIME: SignedDuration = SignedDuration::from_mins(10);
@@ -28,8 +28,7 @@ impl<'a> Running<'a> {
     pub fn observe(run: &'a Preparation<'a>, cluster: &Cluster, report: &mut Report) -> Self {
         let path = run.context.root.resolve(MANIFEST_PATH);
         let mut on_disk = || {
-            let bytes = files::read_if_present(&path).map_err(|error| input::unreadable(&path, &error)).transpose()?;
-            let manifest = bytes.and_then(|bytes| Manifest::parse(&input::decode(&path.display().to_string(), bytes)?));
+            let manifest = input::read_if_present(&path).transpose()?.and_then(|source| Manifest::parse(&source));
             let manifest = manifest.map_err(|finding| report.skip(MANIFEST, finding.message)).ok()?;
             if !manifest.may_belong_to(cluster) {
                 report

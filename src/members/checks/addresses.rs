@@ -49,14 +49,8 @@ impl Port<'_> {
         let best = reached.iter().chain(&candidates).next()?;
         let other_side =
             settings.listen(if self.side == Side::Client { Side::Peer } else { Side::Client }).unwrap_or_default();
-        let others_are_remote = || {
-            settings
-                .initial_cluster()
-                .unwrap_or_default()
-                .iter()
-                .flat_map(|peer| &peer.urls)
-                .any(|url| matches!(url.host, Host::Ip(ip) if !ip.is_loopback()))
-        };
+        let others_are_remote =
+            || settings.listed_peer_urls().any(|url| matches!(url.host, Host::Ip(ip) if !ip.is_loopback()));
         let served = words::list(&self.listened);
         let right = Endpoint { host: url.host.clone(), ..(*best).clone() };
         let use_right = format!("advertise {right}, or change {}", settings.spell(flags.listen));

@@ -27,14 +27,7 @@ pub fn judge(settings: &Settings) -> Vec<Finding> {
 fn unused(settings: &Settings, side: Side) -> Option<Finding> {
     let flags = side.flags();
     // A member that listens on http still needs its peer files to call those that have moved to https.
-    let others_use_tls = || {
-        settings
-            .initial_cluster()
-            .unwrap_or_default()
-            .iter()
-            .flat_map(|peer| &peer.urls)
-            .any(|url| url.scheme == Scheme::Https)
-    };
+    let others_use_tls = || settings.listed_peer_urls().any(|url| url.scheme == Scheme::Https);
     let for_metrics =
         || settings.urls("listen-metrics-urls").unwrap_or_default().iter().any(|url| url.scheme == Scheme::Https);
     if settings.serves_tls(side)? || (side == Side::Peer && others_use_tls()) || (side == Side::Client && for_metrics())

@@ -27,7 +27,7 @@ impl ControlPlane {
         Ok(Self {
             trusted: pem_files::read_bundle(&folder.join(TRUSTED_FILE))?,
             client: pem_files::read_pair(folder, CLIENT_STEM)?,
-            config: super::read_text(&folder.join(CONFIG_FILE))?
+            config: crate::input::read_if_present(&folder.join(CONFIG_FILE))?
                 .map(|source| source.text().to_owned())
                 .unwrap_or_default(),
         })

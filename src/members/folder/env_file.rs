@@ -52,7 +52,7 @@ impl EnvFile {
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, Finding> {
-        let source = super::read_text(path)?.ok_or_else(|| {
+        let source = crate::input::read_if_present(path)?.ok_or_else(|| {
             let fix = "copy it back from the member's host or from backups/";
             change::FOLDER_INVALID.finding(format!("{} is missing", path.display()), fix).at(&Location::of_file(path))
         })?;

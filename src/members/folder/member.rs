@@ -51,7 +51,7 @@ impl MemberFiles {
             address: env.address()?,
             env,
             trusted: pem_files::read_bundle(&folder.join(TRUSTED_FILE))?,
-            unit: super::read_text(&folder.join(UNIT_FILE))?.map(|source| source.text().to_owned()),
+            unit: crate::input::read_if_present(&folder.join(UNIT_FILE))?.map(|source| source.text().to_owned()),
             server: pem_files::read_pair(folder, stem(Side::Client))?,
             peer: pem_files::read_pair(folder, stem(Side::Peer))?,
         })

@@ -27,7 +27,7 @@ pub use pem_files::FileSet;
 
 use crate::codes::general;
 use crate::etcd::{Credentials, Endpoint};
-use crate::files::{self, ReadError};
+use crate::files::ReadError;
 use crate::input;
 use crate::members::settings::Side;
 use crate::report::{Finding, Location};
@@ -52,7 +52,7 @@ impl Folder {
 
     fn open_if_present(path: &Path) -> Result<Option<Self>, Finding> {
         let (path, file) = (absolute(path)?, path.join(manifest::FILE));
-        read_text(&file)?.map(|source| Ok(Self { path, manifest: Manifest::parse(&source)? })).transpose()
+        input::read_if_present(&file)?.map(|source| Ok(Self { path, manifest: Manifest::parse(&source)? })).transpose()
     }
 
     /// For each member, the best of its advertised client URLs: https before http, and loopback last.
@@ -93,11 +93,6 @@ impl Folder {
 fn absolute(path: &Path) -> Result<PathBuf, Finding> {
     let absolute = std::path::absolute(path).map_err(|error| input::unreadable(path, &ReadError::Io(error)))?;
     Ok(absolute.components().collect())
-}
-
-pub(super) fn read_text(path: &Path) -> Result<Option<std::sync::Arc<crate::report::Source>>, Finding> {
-    let bytes = files::read_if_present(path).map_err(|error| input::unreadable(path, &error))?;
-    bytes.map(|bytes| input::decode(&path.display().to_string(), bytes)).transpose()
 }
 
 /// The first of each item, in order.

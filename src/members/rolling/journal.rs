@@ -10,7 +10,7 @@ use super::step::Step;
 use crate::codes::change;
 use crate::etcd::Identity;
 use crate::files::{Batch, Mode};
-use crate::members::folder::{self, Contents};
+use crate::members::folder::Contents;
 use crate::members::settings::Side;
 use crate::pki;
 use crate::report::Finding;
@@ -64,7 +64,7 @@ fn fingerprint(pair: &Identity) -> String {
 
 impl Journal {
     pub fn read(cluster_folder: &Path) -> Result<Option<Self>, Finding> {
-        let Some(source) = folder::read_text(&cluster_folder.join(FILE))? else { return Ok(None) };
+        let Some(source) = crate::input::read_if_present(&cluster_folder.join(FILE))? else { return Ok(None) };
         serde_json::from_str(source.text()).map(Some).map_err(|error| {
             let fix = "delete it, then run the last change again: it goes on from what the members show";
             change::FOLDER_INVALID.finding(format!("{} is damaged: {error}", source.name()), fix).at(&source.whole())

@@ -149,6 +149,11 @@ impl Settings {
         parse_cluster(&self.text("initial-cluster")?).ok()
     }
 
+    /// Every URL in `initial-cluster`. None if the list is not known.
+    pub fn listed_peer_urls(&self) -> impl Iterator<Item = Endpoint> {
+        self.initial_cluster().unwrap_or_default().into_iter().flat_map(|peer| peer.urls)
+    }
+
     /// Whether the member joins a running cluster, and so takes no part in founding it.
     pub fn joins(&self) -> bool {
         self.text("initial-cluster-state").is_some_and(|state| state == "existing")
