@@ -2,16 +2,17 @@
 
 use jiff::Timestamp;
 
-use crate::kubeadm::{self, CertificateKey, Input, Pin, Token, rewrite};
-use crate::members::folder::{MemberSpec, Setting};
-use crate::members::settings::{self, Form};
+use crate::config::kubeadm::{self, Input, rewrite};
+use crate::config::member::{self as settings, Form};
+use crate::kubernetes::{CertificateKey, Pin, Token};
 use crate::pki::{self, Usage};
-use crate::report::{Format, Report, Source};
-use crate::{etcd, input, words};
+use crate::report::{Findings, Format, Report, Source};
+use crate::site::{FlagValue, MemberSpec};
+use crate::{files, net, text};
 
 /// Drawing a finding slices the text at its place, so a wrong place shows here.
 fn render(report: Report, choice: usize) {
-    report.render([Format::Text { colour: false }, Format::Sarif, Format::Text { colour: true }][choice % 3]);
+    let _ = report.render([Format::Text { colour: false }, Format::Sarif, Format::Text { colour: true }][choice % 3]);
 }
 
 /// YAML, kubeadm configs, ConfigMap dumps and manifests, and their rewriting.
@@ -19,12 +20,15 @@ pub fn kubeadm_config(bytes: &[u8]) {
     const WANTED: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
                           etcd: {external: {endpoints: ['https://a:1'], caFile: /a/b, certFile: /c, keyFile: /d}}";
     let mut report = Report::default();
-    let wanted = kubeadm::read_cluster(&Source::new("wanted", WANTED), &mut report).ok();
+    let wanted = kubeadm::read_cluster(&Source::new("wanted", WANTED), &report.policy).1.ok();
     let Some(wanted) = wanted.as_ref().and_then(|cluster| cluster.external()) else { return };
-    match input::decode("fuzz", bytes.to_vec()).and_then(|source| kubeadm::read_input(&source, &mut report)) {
+    let Ok(source) = files::utf8("fuzz".as_ref(), bytes) else { return };
+    let (found, input) = kubeadm::read_input(&source, &report.policy);
+    report.add(found);
+    match input {
         Ok(Input::Config(config)) => drop(rewrite::cluster_configuration(config.location.source(), wanted)),
         Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(&manifest, wanted)),
-        Err(finding) => report.stop(finding),
+        Err(finding) => report.add(finding),
     }
     render(report, bytes.len());
 }
@@ -41,12 +45,12 @@ pub fn certificates(bytes: &[u8]) {
 
 /// Single values: URLs, durations, versions, tokens and the like.
 pub fn values(text: &str) {
-    if let Ok(endpoint) = text.parse::<etcd::Endpoint>() {
+    if let Ok(endpoint) = text.parse::<net::Endpoint>() {
         assert_eq!(endpoint.to_string().parse(), Ok(endpoint));
     }
     let _ = (
-        words::parse_duration(text),
-        text.parse::<etcd::Version>(),
+        text::parse_duration(text),
+        text.parse::<text::Version>(),
         settings::parse_cluster(text),
         settings::parse_number(text),
     );
@@ -55,7 +59,7 @@ pub fn values(text: &str) {
         text.parse::<Pin>(),
         text.parse::<CertificateKey>(),
         text.parse::<MemberSpec>(),
-        text.parse::<Setting>(),
+        text.parse::<FlagValue>(),
     );
 }
 
@@ -64,8 +68,8 @@ fn member_settings(text: &str, forms: &[Form]) {
     for &form in forms {
         let mut report = Report::default();
         match settings::read_text(text, form) {
-            Ok(members) => report.add_all(members.into_iter().flat_map(|member| member.findings)),
-            Err(finding) => report.stop(finding),
+            Ok(members) => report.add(members.into_iter().map(|member| member.findings).collect::<Findings>()),
+            Err(finding) => report.add(finding),
         }
         render(report, text.len());
     }

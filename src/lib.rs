@@ -1,27 +1,30 @@
 //! A companion to kubeadm for clusters whose etcd is external.
 //!
-//! The interface is the command line. The library exports only its entry point.
+//! The interface is the command line. The library exports only its entry point. docs/architecture.md has the layers.
 #![deny(missing_docs)]
 
-mod checks;
+mod certs;
 mod cli;
-mod cluster;
 mod codes;
-mod context;
+mod commands;
+mod config;
+mod engine;
 mod etcd;
 mod files;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod input;
-mod kubeadm;
-mod members;
-mod node;
+mod host;
+mod kubernetes;
+mod net;
+mod observe;
 mod pki;
-mod proxy;
+mod procedures;
 mod report;
-mod words;
-mod written;
+mod rules;
+mod runtime;
+mod site;
+mod text;
 mod yaml;
 
 pub use cli::run;

@@ -1,14 +1,9 @@
 //! `check`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::common::{Common, KeySource, RoleName, Scope, role_of};
-use crate::codes::general;
-use crate::context::Context;
-use crate::input;
-use crate::kubeadm::{self, Input, Manifest, Role};
-use crate::node::Goal;
-use crate::node::prepare::Preparation;
+use super::common::{Common, KeySource, RoleName, Scope};
+use crate::commands::check::Check;
 use crate::report::{Finding, Report};
 
 /// Say whether the API server will work with this config's etcd; change nothing
@@ -44,56 +39,8 @@ pub struct Arguments {
     key: KeySource,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    let (context, key) = (arguments.scope.context(common), arguments.key.read()?);
-    let manifest =
-        arguments.manifest.as_ref().map(|path| Manifest::parse(&input::read_named(&context.root.find(path))?));
-    let mut manifest = manifest.transpose()?;
-    // Each file has a report of its own, so that one file's errors cut no other's checks short.
-    let mut configs = Vec::new();
-    for path in arguments.config.iter().chain(&arguments.files) {
-        let mut own = report.fork();
-        match read(path, &context, report, &mut own) {
-            Ok(Input::Config(config)) => configs.push((config, own)),
-            Ok(Input::Manifest(found)) => manifest = Some(*found),
-            Err(finding) => {
-                own.stop(finding);
-                report.merge(own);
-            }
-        }
-    }
-    if configs.is_empty() && !report.failed() {
-        return Err(general::USAGE
-            .finding("a manifest is only compared with a kubeadm config, and none is given", "add --config FILE"));
-    }
-    for (config, mut own) in configs {
-        if !own.failed() {
-            own.pass(format!("{} is a valid kubeadm config", config.location.file()));
-        }
-        let check = Preparation {
-            config: &config,
-            context: &context,
-            goal: Goal::Judge,
-            requests: None,
-            kubeconfig: arguments.kubeconfig.as_deref(),
-            manifest: manifest.as_ref(),
-            certificate_key: key.as_ref(),
-            force: false,
-        };
-        let checked = async { check.run(role_of(&config, arguments.role)?.unwrap_or(Role::Init), &mut own).await };
-        if let Err(finding) = checked.await {
-            own.stop(finding);
-        }
-        report.merge(own);
-    }
-    if !report.failed() {
-        report.say("No error was found.");
-    }
-    Ok(())
-}
-
-fn read(path: &Path, context: &Context, report: &mut Report, own: &mut Report) -> Result<Input, Finding> {
-    let source = input::read_named(&context.root.find(path))?;
-    report.input(source.name());
-    kubeadm::read_input(&source, own)
+pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    let Arguments { config, files, scope, kubeconfig, manifest, role, key } = arguments;
+    let (context, files, role) = (scope.context(common), [config, files].concat(), role.map(Into::into));
+    Check { files, manifest, kubeconfig, role, certificate_key: key.read(&context)?, context }.run(report).await
 }

@@ -2,17 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::context::{Context, Depth};
-use crate::files::Root;
-use crate::kubeadm::{CertificateKey, Config, Role};
+use crate::config::kubeadm::NodeRole;
+use crate::host::{Context, Depth, Local};
+use crate::kubernetes::CertificateKey;
 use crate::report::{Code, Finding, Policy};
-use crate::{codes, input, words};
+use crate::{codes, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -64,7 +65,12 @@ impl Common {
     /// For a command that looks at everything, as of now.
     pub fn context(&self) -> Context {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        Context { root: Root::new(self.rootfs.clone()), depth: Depth::Live, timeout, now: Timestamp::now() }
+        Context {
+            host: Rc::new(Local { root: self.rootfs.clone() }),
+            depth: Depth::Live,
+            timeout,
+            now: Timestamp::now(),
+        }
     }
 }
 
@@ -102,14 +108,14 @@ pub struct KeySource {
 }
 
 impl KeySource {
-    pub fn read(&self) -> Result<Option<CertificateKey>, Finding> {
+    pub fn read(&self, context: &Context) -> Result<Option<CertificateKey>, Finding> {
         let parse =
             |name: &str, text: &str| text.parse().map_err(|problem: String| CertificateKey::malformed(name, &problem));
         match (&self.certificate_key, &self.certificate_key_file) {
             (Some(key), _) => parse("--certificate-key", key.expose_secret()).map(Some),
             (None, Some(path)) => {
-                let source = input::read_named(path)?;
-                let text = source.text().trim_start_matches(input::BYTE_ORDER_MARK).trim();
+                let source = context.host.named_text(path)?;
+                let text = source.text().trim();
                 parse(&format!("the key in {}", source.name()), text)
                     .map(Some)
                     .map_err(|finding| finding.at(&source.whole()))
@@ -130,18 +136,10 @@ pub enum RoleName {
     Join,
 }
 
-/// What a config is for, where the file does not leave it open.
-pub fn role_of(config: &Config, chosen: Option<RoleName>) -> Result<Option<Role>, Finding> {
-    Ok(match (chosen, &config.join, &config.cluster) {
-        (Some(RoleName::Join), None, _) => {
-            return Err(codes::general::USAGE
-                .finding("--as join needs a JoinConfiguration", "leave out --as")
-                .at(&config.location));
-        }
-        (Some(RoleName::Join), ..) | (None, Some(_), None) => Some(Role::Join),
-        (Some(RoleName::Init), ..) | (None, None, _) => Some(Role::Init),
-        (None, Some(_), Some(_)) => None,
-    })
+impl From<RoleName> for NodeRole {
+    fn from(name: RoleName) -> Self {
+        if matches!(name, RoleName::Join) { Self::Join } else { Self::Init }
+    }
 }
 
 pub fn depth_of(offline: bool) -> Depth {
@@ -149,7 +147,7 @@ pub fn depth_of(offline: bool) -> Depth {
 }
 
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let from_now = || Timestamp::now().checked_add(words::parse_duration(text).ok()?).ok();
+    let from_now = || Timestamp::now().checked_add(text::parse_duration(text).ok()?).ok();
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let time = text.parse().ok().or_else(in_utc).or_else(from_now);
     time.ok_or_else(|| {
@@ -159,8 +157,8 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
 
 /// A duration above zero, short enough to add to any clock.
 pub fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| words::parse_duration(text))?;
-    let is_sane = duration.is_positive() && duration <= words::DAY * 365;
+    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| text::parse_duration(text))?;
+    let is_sane = duration.is_positive() && duration <= text::DAY * 365;
     is_sane.then(|| duration.unsigned_abs()).ok_or_else(|| "expected more than zero and at most a year".to_owned())
 }
 

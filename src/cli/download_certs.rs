@@ -6,11 +6,12 @@ use clap::ArgGroup;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::common::{Common, KeySource, parse_secret};
-use crate::cluster;
 use crate::codes::general;
-use crate::etcd::Endpoint;
-use crate::kubeadm::{self, Discovery, Pin, Token, parse_api_server};
-use crate::node::{Goal, download};
+use crate::commands::{Mode, download_certs, read_config};
+use crate::config::kubeadm::{Discovery, parse_api_server};
+use crate::kubernetes::{Pin, Token, TokenDiscovery};
+use crate::net::Endpoint;
+use crate::observe::kubernetes;
 use crate::report::{Finding, Report};
 
 /// Fetch the shared certificates from the kubeadm-certs Secret
@@ -60,9 +61,9 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let context = common.context();
-    let config = arguments.config.as_ref().map(|path| kubeadm::read(path, &context.root, report)).transpose()?;
+    let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
     let join = config.as_ref().and_then(|config| config.join.as_ref());
-    let given_key = arguments.key.read()?;
+    let given_key = arguments.key.read(&context)?;
     if report.failed() {
         return Ok(());
     }
@@ -73,11 +74,11 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         )
     })?;
     let api = match (&arguments.kubeconfig, join.and_then(|join| join.discovery.clone())) {
-        (Some(path), _) => cluster::connect(Some(path), &context).await?,
-        (None, Some(discovery)) => cluster::discover(&discovery, &context).await?,
-        (None, None) => cluster::discover(&arguments.discovery()?, &context).await?,
+        (Some(path), _) => kubernetes::connect(Some(path), &context).await?,
+        (None, Some(discovery)) => kubernetes::discover(&discovery, &context).await?,
+        (None, None) => kubernetes::discover(&arguments.discovery()?, &context).await?,
     };
-    download::run(&api, &key, arguments.force, Goal::of(arguments.dry_run), &context, report).await
+    download_certs::run(&api, &key, arguments.force, Mode::of(arguments.dry_run), &context, report).await
 }
 
 impl Arguments {
@@ -92,7 +93,9 @@ impl Arguments {
             (None, Some(_), Some(_)) if pins.is_empty() && !self.discovery_token_unsafe_skip_ca_verification => {
                 Err(Discovery::refuse_unpinned())
             }
-            (None, Some(server), Some(token)) => Ok(Discovery::Token { server: server.clone(), token, pins }),
+            (None, Some(server), Some(token)) => {
+                Ok(Discovery::Token(TokenDiscovery { server: server.clone(), token, pins }))
+            }
             (None, Some(_), None) => Err(general::USAGE.finding("discovery at HOST:PORT needs a token", "add --token")),
             (None, None, _) => Err(general::USAGE
                 .finding("the config has no JoinConfiguration with discovery", "give the file that kubeadm join gets")),

@@ -3,7 +3,7 @@
 use crate::codes;
 use crate::report::{Code, Finding, Report};
 
-/// Say what a finding code means and how to mend it
+/// Say what a finding code means and how to fix it
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:

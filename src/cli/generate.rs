@@ -6,7 +6,9 @@ use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
 use crate::codes;
-use crate::files::{Batch, Lock, Mode, Patience, WriteError};
+use crate::commands::apply;
+use crate::files::{Batch, FileMode, Lock, LockMode, WriteError};
+use crate::host::Context;
 use crate::report::{Finding, Report};
 
 /// Make shell completions, man pages or the page of finding codes
@@ -33,7 +35,7 @@ enum Document {
     Codes,
 }
 
-pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, context: &Context, report: &mut Report) -> Result<(), Finding> {
     let mut command = super::Arguments::command().disable_help_subcommand(true);
     match &arguments.document {
         Document::Completions { shell } => {
@@ -45,8 +47,8 @@ pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Finding> {
             command.build();
             let mut batch = Batch::default();
             man_pages(&command, dir, &mut batch)?;
-            batch.commit(&Lock::acquire(dir, Patience::Wait)?)?;
-            report.record_batch(&batch, false);
+            let lock = Lock::acquire(dir, LockMode::Wait)?;
+            apply(&context.host.compare(&batch, context.now)?, Some(&lock), context, report)?;
         }
         Document::Codes => codes_page(report),
     }
@@ -57,7 +59,7 @@ fn man_pages(command: &clap::Command, folder: &Path, batch: &mut Batch) -> Resul
     let page = clap_mangen::Man::new(command.clone());
     let mut text = Vec::new();
     page.render(&mut text).map_err(|error| WriteError::io(folder, error))?;
-    batch.write(folder.join(page.get_filename()), text, Mode::Public);
+    batch.write(folder.join(page.get_filename()), text, FileMode::Public);
     command.get_subcommands().try_for_each(|subcommand| man_pages(subcommand, folder, batch))
 }
 

@@ -1,5 +1,6 @@
 //! The command line: arguments, one file a command, and the exit status.
 
+mod access;
 mod check;
 mod check_expiration;
 mod common;
@@ -20,7 +21,8 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::codes::general;
-use crate::report::{Finding, Format, Report, progress};
+use crate::net::Executor;
+use crate::report::{Finding, Format, Rendered, Report, progress};
 use common::{Common, Output};
 
 /// A companion to kubeadm for clusters whose etcd is external.
@@ -61,18 +63,18 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
         match self {
-            Self::Prepare(arguments) => prepare::run(&arguments, common, report).await,
-            Self::Check(arguments) => check::run(&arguments, common, report).await,
-            Self::UploadCerts(arguments) => upload_certs::run(&arguments, common, report).await,
-            Self::DownloadCerts(arguments) => download_certs::run(&arguments, common, report).await,
-            Self::CheckExpiration(arguments) => check_expiration::run(&arguments, common, report).await,
-            Self::Renew(arguments) => renew::run(&arguments, common, report).await,
-            Self::SyncEndpoints(arguments) => sync_endpoints::run(&arguments, common, report).await,
+            Self::Prepare(arguments) => executor.wait(prepare::run(&arguments, common, report)),
+            Self::Check(arguments) => executor.wait(check::run(arguments, common, report)),
+            Self::UploadCerts(arguments) => executor.wait(upload_certs::run(&arguments, common, report)),
+            Self::DownloadCerts(arguments) => executor.wait(download_certs::run(&arguments, common, report)),
+            Self::CheckExpiration(arguments) => executor.wait(check_expiration::run(arguments, common, report)),
+            Self::Renew(arguments) => executor.wait(renew::run(&arguments, common, report)),
+            Self::SyncEndpoints(arguments) => executor.wait(sync_endpoints::run(&arguments, common, report)),
             Self::Explain(arguments) => explain::run(&arguments, report),
-            Self::Members(arguments) => members::run(arguments, common, report).await,
-            Self::Generate(arguments) => generate::run(&arguments, report),
+            Self::Members(arguments) => members::run(arguments, executor, common, report),
+            Self::Generate(arguments) => generate::run(&arguments, &common.context(), report),
         }
     }
 
@@ -96,7 +98,7 @@ pub fn run() -> ExitCode {
     progress::set_verbose(common.is_verbose());
     let mut report = Report::new(common.policy());
     if let Err(finding) = execute(command, &common, &mut report) {
-        report.stop(finding);
+        report.add(finding.fatal());
     }
     finish(report, common.output)
 }
@@ -109,13 +111,7 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
             return Err(general::USAGE.finding("this command does not have that output format", fix));
         }
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime =
-        runtime.map_err(|error| general::USAGE.finding(format!("cannot start: {error}"), "raise ulimit -n"))?;
-    let outcome = runtime.block_on(command.run(common, report));
-    // A name lookup that timed out may still be running.
-    runtime.shutdown_background();
-    outcome
+    Executor::with(|executor| command.run(executor, common, report))
 }
 
 /// Answers a call that clap did not accept, in the format that it asked for.
@@ -129,9 +125,10 @@ fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
     match asked {
         Some(output @ (Output::Json | Output::Junit | Output::Sarif | Output::Github)) if !is_help => {
             let text = error.render().to_string();
-            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let message =
+                text.split_once("\n\n").map_or(text.as_str(), |(first, _)| first).trim_start_matches("error: ");
             let mut report = Report::default();
-            report.stop(general::USAGE.finding(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
+            report.add(general::USAGE.finding(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
             finish(report, output)
         }
         _ => {
@@ -156,8 +153,11 @@ fn finish(report: Report, output: Output) -> ExitCode {
         Output::Sarif => Format::Sarif,
         Output::Github => Format::Github,
     });
-    let _ = io::stderr().write_all(rendered.stderr.as_bytes());
-    match io::stdout().write_all(rendered.stdout.as_bytes()).and_then(|()| io::stdout().flush()) {
+    let print = |rendered: Rendered| {
+        let _ = io::stderr().write_all(rendered.stderr.as_bytes());
+        io::stdout().write_all(rendered.stdout.as_bytes()).and_then(|()| io::stdout().flush())
+    };
+    match rendered.map_err(io::Error::from).and_then(print) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             progress::step(format!("cannot write the report: {error}"));
             ExitCode::from(status.max(1))

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::common::{Common, KeySource, RoleName, depth_of, role_of};
+use super::common::{Common, KeySource, RoleName, depth_of};
 use crate::codes::general;
-use crate::context::Context;
-use crate::kubeadm;
-use crate::node::Goal;
-use crate::node::prepare::Preparation;
+use crate::commands::prepare::Preparation;
+use crate::commands::{Mode, read_config};
+use crate::config::kubeadm::ApiServerManifest;
+use crate::host::Context;
 use crate::report::{Finding, Report};
 
 /// Check etcd and this node's certificates, then create what is missing
@@ -49,20 +49,24 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let context = Context { depth: depth_of(arguments.offline), ..common.context() };
-    let config = kubeadm::read(&arguments.config, &context.root, report)?;
-    let role = role_of(&config, arguments.role)?.ok_or_else(|| {
+    let config = read_config(&arguments.config, &context, report)?;
+    let role = config.role(arguments.role.map(Into::into))?.ok_or_else(|| {
         let message =
             "the file has documents for both kubeadm init and kubeadm join, and only the first node may create CAs";
         general::USAGE.finding(message, "add --as init or --as join").at(&config.location)
     })?;
-    let key = arguments.key.read()?;
+    let key = arguments.key.read(&context)?;
     let preparation = Preparation {
         config: &config,
         context: &context,
-        goal: Goal::of(arguments.dry_run),
+        mode: Mode::of(arguments.dry_run),
         requests: arguments.csr_dir.as_deref(),
         kubeconfig: arguments.kubeconfig.as_deref(),
-        manifest: None,
+        is_running: config
+            .cluster
+            .as_ref()
+            .and_then(|cluster| ApiServerManifest::on_node(&*context.host, cluster))
+            .is_some_and(|own| own.is_ok()),
         certificate_key: key.as_ref(),
         force: arguments.force,
     };

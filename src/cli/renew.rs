@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use super::common::Common;
-use crate::checks::certificates::PemFile;
+use crate::certs::{PemFile, RequestFolder};
 use crate::codes::general;
-use crate::node::Goal;
-use crate::node::renew::{Method, Renewal};
+use crate::commands::renew::{Method, Renewal};
+use crate::commands::{Mode, read_config};
 use crate::report::{Finding, Report};
-use crate::{files, input, kubeadm};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
 ///
@@ -49,25 +48,19 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
     }
     let context = common.context();
-    let config = kubeadm::read(&arguments.config, &context.root, report)?;
-    let read = |path: &Option<PathBuf>| {
-        let file = |path: &PathBuf| {
-            files::read_named(path)
-                .map(|bytes| PemFile::in_memory(path, bytes))
-                .map_err(|error| input::unreadable(path, &error))
-        };
-        path.as_ref().map(file).transpose()
-    };
-    let (key, certificate, signed) =
-        (read(&arguments.etcd_ca_key)?, read(&arguments.etcd_ca_cert)?, read(&arguments.signed)?);
-    let method = match (&arguments.csr_dir, &signed) {
-        _ if report.failed() => return Ok(()),
-        (Some(folder), _) => Method::Request(folder),
+    let (config, host) = (read_config(&arguments.config, &context, report)?, &*context.host);
+    let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
+    let method = match (&arguments.csr_dir, read(&arguments.signed)?) {
+        (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),
         (None, Some(file)) => Method::Install(file),
-        (None, None) => Method::Sign { etcd_ca_key: key.as_ref(), etcd_ca_certificate: certificate.as_ref() },
+        (None, None) => Method::Sign {
+            etcd_ca_key: read(&arguments.etcd_ca_key)?,
+            etcd_ca_certificate: read(&arguments.etcd_ca_cert)?,
+        },
     };
-    let (cluster, node) = (config.require_cluster()?, config.node.observe());
-    Renewal { cluster, node: &node, context: &context, method, goal: Goal::of(arguments.dry_run) }
-        .run(&arguments.name, report)
-        .await
+    if report.failed() {
+        return Ok(());
+    }
+    let (cluster, node, mode) = (config.require_cluster()?, &config.node.on(host), Mode::of(arguments.dry_run));
+    Renewal { cluster, node, context: &context, method, mode }.run(&arguments.name, report).await
 }

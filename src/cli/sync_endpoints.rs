@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::common::Common;
-use crate::cluster;
-use crate::kubeadm::{self, MANIFEST_PATH};
-use crate::node::Goal;
-use crate::node::sync::EndpointSync;
+use crate::commands::sync_endpoints::EndpointSync;
+use crate::commands::{Mode, read_config};
+use crate::config::kubeadm::MANIFEST_PATH;
+use crate::observe::kubernetes;
 use crate::report::{Finding, Report};
 
 /// Carry a config's etcd.external into the cluster's ConfigMap and this node's API server manifest
@@ -39,19 +39,21 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let context = common.context();
-    let config = kubeadm::read(&arguments.config, &context.root, report)?;
+    let config = read_config(&arguments.config, &context, report)?;
     if report.failed() {
         return Ok(());
     }
-    let manifest =
-        arguments.manifest.as_ref().map_or_else(|| context.root.resolve(MANIFEST_PATH), |path| context.root.find(path));
+    let manifest = arguments
+        .manifest
+        .as_ref()
+        .map_or_else(|| context.host.resolve(MANIFEST_PATH.as_ref()), |path| context.host.find(path));
     let api = if arguments.manifest_only {
         None
     } else {
-        Some(cluster::connect(arguments.kubeconfig.as_deref(), &context).await?)
+        Some(kubernetes::connect(arguments.kubeconfig.as_deref(), &context).await?)
     };
-    let goal = Goal::of(arguments.dry_run);
-    EndpointSync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), goal }
+    let mode = Mode::of(arguments.dry_run);
+    EndpointSync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), mode }
         .run(report)
         .await
 }

@@ -7,8 +7,10 @@ use jiff::SignedDuration;
 
 use super::common::{Common, KeySource, parse_timeout};
 use crate::codes::{cluster, general};
-use crate::kubeadm::{self, CertificateKey};
-use crate::node::upload::Uploader;
+use crate::commands::read_config;
+use crate::commands::upload_certs::Uploader;
+use crate::kubernetes::CertificateKey;
+use crate::observe::kubernetes;
 use crate::report::{Finding, Report};
 
 /// Put the shared certificates into the kubeadm-certs Secret, for control-plane nodes to join with
@@ -57,9 +59,9 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         ));
     }
     let context = common.context();
-    let config = arguments.config.as_ref().map(|path| kubeadm::read(path, &context.root, report)).transpose()?;
+    let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
     let cluster = config.as_ref().map(|config| config.require_cluster()).transpose()?;
-    let key = match arguments.key.read()?.or_else(|| config.as_ref()?.certificate_key.clone()) {
+    let key = match arguments.key.read(&context)?.or_else(|| config.as_ref()?.certificate_key.clone()) {
         _ if report.failed() => return Ok(()),
         Some(key) => key,
         None if arguments.skip_certificate_key_print => {
@@ -69,7 +71,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         None => CertificateKey::generate()?,
     };
     let uploader = Uploader {
-        api: &crate::cluster::connect(arguments.kubeconfig.as_deref(), &context).await?,
+        api: &kubernetes::connect(arguments.kubeconfig.as_deref(), &context).await?,
         context: &context,
         key: &key,
         ttl: SignedDuration::try_from(arguments.ttl).unwrap_or(SignedDuration::MAX),

@@ -41,7 +41,7 @@ codes! {
     NOT_YET_VALID = Error "cert-not-yet-valid":
         "A certificate's start date is in the future. Either the machine that issued it ran ahead, or this one runs \
          behind. etcd logs only `bad certificate`, and kubeadm calls it expired."
-        => "Compare `date -u` on both machines and mend the wrong clock. Then issue the certificate again, or wait.";
+        => "Compare `date -u` on both machines and fix the wrong clock. Then issue the certificate again, or wait.";
     USAGE = Error "cert-usage":
         "The extended key usage of the certificate, or of a CA above it, leaves out what it is used for: clientAuth for a \
          caller, serverAuth for a listener."

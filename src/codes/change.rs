@@ -3,7 +3,7 @@
 codes! {
     FOLDER_INVALID = Error "folder-invalid":
         "A file of the cluster folder is damaged, or says something that contradicts the rest of the folder."
-        => "Mend the marked line, or restore the file from `backups/` or from the member's host.";
+        => "Correct the marked line, or restore the file from `backups/` or from the member's host.";
     FOLDER_TOO_NEW = Error "folder-too-new":
         "A later release of kubeadm-etcd wrote this cluster folder, in a format that this one does not know."
         => "Use that release or a newer one.";
@@ -47,13 +47,13 @@ codes! {
         => "If etcd's auth is on, pass `--user` with the root role. Otherwise read etcd's log.";
     CALL_FAILED = Error "change-call-failed":
         "etcd refused a change to its members or its leader, or did not make it within `--wait`."
-        => "Mend what etcd's answer names, then run the same command again.";
+        => "Correct what etcd's answer names, then run the same command again.";
     APPLY_FAILED = Error "change-apply-failed":
         "The `--apply` program failed or did not end within `--wait`. The step was taken back. It is a warning when \
          the program could not stop a member that has already left the cluster."
-        => "Read the program's output above the report, mend it, and run the same command again.";
+        => "Read the program's output above the report, fix it, and run the same command again.";
     MEMBER_LOST = Error "change-member-lost":
         "A member did not catch up with its new files within `--wait`. The step was taken back, and the message says \
          whether the member then returned."
-        => "Read etcd's log on its host, mend the cause, and run the same command again.";
+        => "Read etcd's log on its host, fix the cause, and run the same command again.";
 }

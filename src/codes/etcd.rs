@@ -40,7 +40,7 @@ codes! {
         => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster folder.";
     SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":
         "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, or this machine's is behind."
-        => "Mend the wrong clock. Then issue the certificate again, or wait.";
+        => "Correct the wrong clock. Then issue the certificate again, or wait.";
     SERVER_USAGE = Error "etcd-server-usage":
         "The certificate that etcd serves, or a CA above it, lacks the serverAuth usage."
         => "Issue it again with serverAuth and clientAuth.";
@@ -63,7 +63,7 @@ codes! {
         => "Grant its user the root role, or set `auto-compaction-retention` on every member.";
     NO_QUORUM = Error "etcd-no-quorum":
         "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
-        => "Start the stopped members, or mend the peer network. `kubeadm-etcd members check` on each host names the cause.";
+        => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on each host names the cause.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";
@@ -75,7 +75,7 @@ codes! {
         => "Compact, defragment each member, then run `etcdctl alarm disarm`. Or raise `quota-backend-bytes`.";
     CORRUPT = Error "etcd-corrupt":
         "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests."
-        => "Remove that member and add it again with an empty data folder, then run `etcdctl alarm disarm`.";
+        => "Remove that member and add it again with an empty data directory, then run `etcdctl alarm disarm`.";
     CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
         "The endpoints belong to different etcd clusters. The API server would spread its objects over them."
         => "Keep the endpoints of one cluster. Members that should be together have each started alone.";

@@ -14,7 +14,7 @@ codes! {
     YAML_SYNTAX = Error "yaml-syntax":
         "The file is not valid YAML. Tabs in the indentation and non-breaking spaces copied from a web page are common \
          causes."
-        => "Mend the marked line or the one above it.";
+        => "Correct the marked line or the one above it.";
     INPUT_LIMIT = Error "input-limit":
         "The input is past a limit that is set far above real use, such as 64 levels of nesting or 100,000 YAML values."
         => "Check that this is the file you meant.";

@@ -19,7 +19,7 @@ codes! {
     START_REFUSED = Error "member-start-refused":
         "systemd, the kubelet or Compose does not start etcd: the unit or manifest is not valid, or a file of settings \
          that it names is missing."
-        => "Mend the marked line. A drop-in must clear `ExecStart=` before it sets another.";
+        => "Correct the marked line. A drop-in must clear `ExecStart=` before it sets another.";
     ARGUMENT = Error "member-argument":
         "An argument is not a flag as Go reads them: a flag and its value in one list item, a value after a boolean \
          flag, or a stray word. etcd exits at once."
@@ -72,7 +72,7 @@ codes! {
          `error reading server preface: EOF` or `context deadline exceeded`."
         => "Use the client URLs, which `kubeadm-etcd members endpoints` prints.";
     FILE_DENIED = Error "member-file-denied":
-        "The user that etcd runs as may not read a certificate or key, or may not write the data folder."
+        "The user that etcd runs as may not read a certificate or key, or may not write the data directory."
         => "Give the file to that user with `chown`, and let the user enter the folders above it.";
     DATA_RESET = Warning "member-data-reset":
         "The data lies in a folder that `kubeadm reset` empties. For `/var/lib/etcd` this is only a note unless the host \
@@ -81,7 +81,7 @@ codes! {
     DATA_VOLUME = Error "member-data-volume":
         "A container keeps etcd's data on no lasting, writable volume. In a Pod it is lost at a restart; under Compose \
          when the container is made anew, which is a warning."
-        => "Mount a host folder or a volume at the data folder.";
+        => "Mount a host folder or a volume at the data directory.";
     UNSAFE = Warning "member-unsafe-setting":
         "`force-new-cluster` throws out every other member at each start, and `unsafe-no-fsync` loses acknowledged \
          writes in a crash."
@@ -104,7 +104,7 @@ codes! {
          ID. Differing timing is a warning, and so is a differing list once the members have data."
         => "Give all members the same values.";
     DUPLICATE = Error "member-duplicate":
-        "Two members have the same name, advertise the same URL, or share a data folder on one host."
+        "Two members have the same name, advertise the same URL, or share a data directory on one host."
         => "Give each member its own.";
     SEPARATE = Warning "member-separate-clusters":
         "The files describe members that do not list each other, so they form separate clusters. It is a note if each of \
@@ -113,7 +113,7 @@ codes! {
     RUNNING_ALONE = Error "member-running-alone":
         "The running member is a cluster of its own, though its file lists others. It once started without its settings, \
          and its data now says that it is alone, whatever the file says."
-        => "Stop it, save its data if that holds anything, move the data folder away, and start it with the right settings.";
+        => "Stop it, save its data if that holds anything, move the data directory away, and start it with the right settings.";
     STORED_PEER_URL = Error "member-stored-peer-url":
         "The cluster has stored another peer URL for a member than its file advertises. Members call the stored one, \
          which no restart changes. It is a warning while the member still serves that URL."

@@ -2,7 +2,7 @@
 
 use crate::report::Code;
 
-/// Declares each code as `NAME = Severity "code": "what it means" => "how to mend it";` and lists them in `ALL`.
+/// Declares each code as `NAME = Severity "code": "what it means" => "how to fix it";` and lists them in `ALL`.
 macro_rules! codes {
     ($($constant:ident = $severity:ident $name:literal: $meaning:literal => $remedy:literal;)*) => {
         $(pub static $constant: crate::report::Code = crate::report::Code {
@@ -40,7 +40,7 @@ pub fn all() -> impl Iterator<Item = &'static Code> {
 }
 
 pub fn find(name: &str) -> Result<&'static Code, String> {
-    all().find(|code| code.name == name).ok_or_else(|| match crate::words::closest(name, all().map(|code| code.name)) {
+    all().find(|code| code.name == name).ok_or_else(|| match crate::text::closest(name, all().map(|code| code.name)) {
         Some(meant) => format!("no finding has this code; did you mean {meant}?"),
         None => "no finding has this code; `kubeadm-etcd explain` lists them".to_owned(),
     })

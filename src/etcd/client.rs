@@ -10,11 +10,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use jiff::Timestamp;
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::time::{Instant, timeout};
+use tokio::time::{self, Instant};
 
-use super::connect::Stream;
-use super::messages::{self as wire, Alarm, Member, MemberList, Nothing, Status};
-use super::{Credentials, Endpoint, Fault, Protocol, Stage, connect};
+use super::connect::Socket;
+use super::messages::{self as wire, Alarm, MemberList, Nothing, Status};
+use super::{Credentials, Fault, Protocol, Stage, connect};
+use crate::net::Endpoint;
 
 /// gRPC's own default. A list of a hundred members takes 10 KiB.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
@@ -51,6 +52,17 @@ impl CallError {
     }
 }
 
+/// A change to the membership, or to who leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MemberChange {
+    AddLearner(Vec<Endpoint>),
+    SetPeerUrls(u64, Vec<Endpoint>),
+    Promote(u64),
+    Remove(u64),
+    /// Only the leader takes this one.
+    MoveLeader(u64),
+}
+
 /// Cheap to clone; clones share the connection.
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -58,30 +70,26 @@ pub struct Client {
     endpoint: Endpoint,
     token: Option<SecretString>,
     /// For each call, and for each piece of a snapshot.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Client {
-    pub async fn connect(
-        endpoint: &Endpoint,
-        credentials: &Credentials,
-        patience: Duration,
-    ) -> Result<Self, CallError> {
+    pub async fn connect(endpoint: &Endpoint, credentials: &Credentials, timeout: Duration) -> Result<Self, CallError> {
         let connection =
-            connect(endpoint, credentials, Protocol::Http2, Timestamp::now(), Instant::now() + patience).await;
-        Self::over(connection.stream?, endpoint, credentials, patience).await
+            connect(endpoint, credentials, Protocol::Http2, Timestamp::now(), Instant::now() + timeout).await;
+        Self::over(connection.stream?, endpoint, credentials, timeout).await
     }
 
     pub(super) async fn over(
-        stream: Box<dyn Stream>,
+        stream: Box<dyn Socket>,
         endpoint: &Endpoint,
         credentials: &Credentials,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self, CallError> {
         let (sender, connection) =
             http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.map_err(transport)?;
         tokio::spawn(connection);
-        let mut client = Self { sender, endpoint: endpoint.clone(), token: None, patience };
+        let mut client = Self { sender, endpoint: endpoint.clone(), token: None, timeout };
         if let Some(Login { user, password }) = &credentials.login {
             let request =
                 wire::AuthenticateRequest { name: user.clone(), password: password.expose_secret().to_owned() };
@@ -143,26 +151,19 @@ impl Client {
         Ok(false)
     }
 
-    pub async fn add_learner(&self, peer_urls: Vec<String>) -> Result<Member, CallError> {
-        let request = wire::MemberAddRequest { peer_urls, is_learner: true };
-        Ok(self.call::<wire::MemberAddResponse>("Cluster/MemberAdd", request).await?.member)
-    }
-
-    pub async fn set_peer_urls(&self, id: u64, peer_urls: Vec<String>) -> Result<(), CallError> {
-        self.change("Cluster/MemberUpdate", id, peer_urls).await
-    }
-
-    pub async fn promote(&self, id: u64) -> Result<(), CallError> {
-        self.change("Cluster/MemberPromote", id, Vec::new()).await
-    }
-
-    pub async fn remove(&self, id: u64) -> Result<(), CallError> {
-        self.change("Cluster/MemberRemove", id, Vec::new()).await
-    }
-
-    /// Only the leader takes this call.
-    pub async fn move_leader(&self, to: u64) -> Result<(), CallError> {
-        self.change("Maintenance/MoveLeader", to, Vec::new()).await
+    pub async fn change(&self, change: &MemberChange) -> Result<(), CallError> {
+        let texts = |urls: &[Endpoint]| urls.iter().map(Endpoint::to_string).collect();
+        let (method, id, peer_urls) = match change {
+            MemberChange::AddLearner(urls) => {
+                let request = wire::MemberAddRequest { peer_urls: texts(urls), is_learner: true };
+                return self.call("Cluster/MemberAdd", request).await.map(|Nothing {}| ());
+            }
+            MemberChange::SetPeerUrls(id, urls) => ("Cluster/MemberUpdate", *id, texts(urls)),
+            MemberChange::Promote(id) => ("Cluster/MemberPromote", *id, Vec::new()),
+            MemberChange::Remove(id) => ("Cluster/MemberRemove", *id, Vec::new()),
+            MemberChange::MoveLeader(id) => ("Maintenance/MoveLeader", *id, Vec::new()),
+        };
+        self.call(method, wire::MemberRequest { id, peer_urls }).await.map(|Nothing {}| ())
     }
 
     /// Hands over the database piece by piece. Its last 32 bytes are the SHA-256 of the rest.
@@ -170,13 +171,11 @@ impl Client {
         self.stream("Maintenance/Snapshot", Nothing {}, |chunk: wire::SnapshotChunk| receive(&chunk.blob)).await
     }
 
-    async fn change(&self, method: &str, id: u64, peer_urls: Vec<String>) -> Result<(), CallError> {
-        self.call(method, wire::MemberRequest { id, peer_urls }).await.map(|Nothing {}| ())
-    }
-
     async fn call<Reply: Message + Default>(&self, method: &str, request: impl Message) -> Result<Reply, CallError> {
         let mut reply = None;
-        timeout(self.patience, self.stream(method, request, |message| reply = Some(message))).await.map_err(late)??;
+        time::timeout(self.timeout, self.stream(method, request, |message| reply = Some(message)))
+            .await
+            .map_err(late)??;
         reply.ok_or_else(|| not_grpc("its gRPC answer is empty"))
     }
 
@@ -186,13 +185,13 @@ impl Client {
         message: impl Message,
         mut receive: impl FnMut(Reply),
     ) -> Result<(), CallError> {
-        let sent = timeout(self.patience, self.sender.clone().send_request(self.request(method, &message)?)).await;
+        let sent = time::timeout(self.timeout, self.sender.clone().send_request(self.request(method, &message)?)).await;
         let (head, mut body) = sent.map_err(late)?.map_err(transport)?.into_parts();
         if !head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
             return Err(not_grpc(&format!("it answers a gRPC call with HTTP {}", head.status)));
         }
         let (mut pending, mut outcome) = (BytesMut::new(), grpc_status(&head.headers));
-        while let Some(frame) = timeout(self.patience, body.frame()).await.map_err(late)? {
+        while let Some(frame) = time::timeout(self.timeout, body.frame()).await.map_err(late)? {
             let frame = frame.map_err(transport)?;
             outcome = frame.trailers_ref().and_then(grpc_status).or(outcome);
             pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
@@ -231,17 +230,22 @@ fn next_message(pending: &mut BytesMut) -> Result<Option<Bytes>, CallError> {
 }
 
 fn grpc_status(headers: &HeaderMap) -> Option<Result<(), CallError>> {
-    let text = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    Some(match text("grpc-status")?.parse().ok()? {
-        0 => Ok(()),
-        code => Err(CallError::Refused { code, message: text("grpc-message").unwrap_or_default() }),
-    })
+    let text = |name: &str| {
+        headers
+            .get(name)
+            .map(|value| percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
+    };
+    let code = text("grpc-status")?.parse().ok()?;
+    let message = text("grpc-message").unwrap_or_else(|| format!("gRPC status {code}"));
+    Some(if code == 0 { Ok(()) } else { Err(CallError::Refused { code, message }) })
 }
 
 fn end_of_prefix(prefix: &str) -> Vec<u8> {
     let mut end = prefix.as_bytes().to_vec();
     // UTF-8 has no byte 0xff, so the last byte can always be raised.
-    end.iter_mut().next_back().into_iter().for_each(|last| *last += 1);
+    if let Some(last) = end.last_mut() {
+        *last += 1;
+    }
     end
 }
 

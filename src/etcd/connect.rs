@@ -14,8 +14,9 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use super::tls::{Credentials, Handshake, Witness};
-use super::{Endpoint, Host, PeerView, Scheme};
+use super::PeerView;
+use super::tls::{Credentials, Handshake, RecordingVerifier};
+use crate::net::{Endpoint, Scheme, UrlHost};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stage {
@@ -98,35 +99,27 @@ pub enum Protocol {
     Http2,
 }
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 /// The outcome of dialling, and what was learnt on the way.
 pub struct Connection {
-    pub stream: Result<Box<dyn Stream>, Fault>,
+    pub stream: Result<Box<dyn Socket>, Fault>,
     pub handshake: Handshake,
 }
 
-pub async fn resolve(host: &Host, deadline: Instant) -> Result<Vec<IpAddr>, Fault> {
+pub async fn resolve(host: &UrlHost, deadline: Instant) -> Result<Vec<IpAddr>, Fault> {
     match host {
-        Host::Ip(address) => Ok(vec![*address]),
-        Host::Name(name) => match timeout_at(deadline, tokio::net::lookup_host((name.as_str(), 0))).await {
+        UrlHost::Ip(address) => Ok(vec![*address]),
+        UrlHost::Name(name) => match timeout_at(deadline, tokio::net::lookup_host((name.as_str(), 0))).await {
             Ok(Ok(found)) => Ok(found.map(|address| address.ip()).collect()),
             Ok(Err(error)) => {
-                Err(Fault::NoSuchHost(error.to_string().rsplit(": ").next().unwrap_or_default().to_owned()))
+                Err(Fault::NoSuchHost(error.to_string().replace("failed to lookup address information: ", "")))
             }
             Err(_) => Err(Fault::TimedOut(Stage::Name)),
         },
     }
-}
-
-/// The address that this machine would call from. Connecting a UDP socket asks the routing table and sends nothing.
-pub fn source_for(destination: IpAddr) -> Option<IpAddr> {
-    let any = if destination.is_ipv4() { IpAddr::from([0_u8; 4]) } else { IpAddr::from([0_u8; 16]) };
-    let socket = std::net::UdpSocket::bind((any, 0)).ok()?;
-    socket.connect((destination, super::PEER_PORT)).ok()?;
-    Some(socket.local_addr().ok()?.ip())
 }
 
 /// Certificates are judged as of `now`.
@@ -143,9 +136,9 @@ pub async fn connect(
         Ok(tcp) => tcp,
         Err(fault) => return plain(Err(fault)),
     };
-    let witness = Witness::new(credentials, &endpoint.host, now);
-    let stream = timeout_at(deadline, secure(tcp, &endpoint.host, &witness, protocol)).await;
-    let handshake = witness.seen().clone();
+    let verifier = RecordingVerifier::new(credentials, &endpoint.host, now);
+    let stream = timeout_at(deadline, secure(tcp, &endpoint.host, &verifier, protocol)).await;
+    let handshake = verifier.seen().clone();
     Connection { stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))), handshake }
 }
 
@@ -174,16 +167,16 @@ async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault
 
 async fn secure(
     tcp: TcpStream,
-    host: &Host,
-    witness: &Arc<Witness>,
+    host: &UrlHost,
+    verifier: &Arc<RecordingVerifier>,
     protocol: Protocol,
-) -> Result<Box<dyn Stream>, Fault> {
+) -> Result<Box<dyn Socket>, Fault> {
     let offered: &[u8] = if protocol == Protocol::Http2 { b"h2" } else { b"http/1.1" };
-    let config = witness.config(offered).map_err(|error| Fault::Tls(error.to_string()))?;
-    // The witness checks the host. This name is only sent as SNI, which an address leaves out.
+    let config = verifier.config(offered).map_err(|error| Fault::Tls(error.to_string()))?;
+    // The verifier checks the host. This name is only sent as SNI, which an address leaves out.
     let name = ServerName::try_from(host.to_string()).unwrap_or(ServerName::from(IpAddr::from([0; 4])));
     let stream = TlsConnector::from(Arc::new(config)).connect(name, tcp).await;
     let stream = stream.map_err(|error| Fault::from_transport(&error))?;
-    witness.seen().agreed_on_protocol = stream.get_ref().1.alpn_protocol().is_some();
+    verifier.seen().agreed_on_protocol = stream.get_ref().1.alpn_protocol().is_some();
     Ok(Box::new(stream))
 }

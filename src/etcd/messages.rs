@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::Endpoint;
+use crate::net::Endpoint;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Nothing {}
@@ -147,12 +147,6 @@ pub struct MemberAddRequest {
     pub peer_urls: Vec<String>,
     #[prost(bool, tag = "2")]
     pub is_learner: bool,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct MemberAddResponse {
-    #[prost(message, required, tag = "2")]
-    pub member: Member,
 }
 
 /// Serves for update, promote, remove and moving the leader.

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::web::{self, Page};
 use super::{
-    Alarm, CallError, Client, Credentials, Endpoint, Fault, Handshake, Header, Member, Protocol, Scheme, Stage, Status,
-    Version, connect,
+    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Protocol, Stage, Status, connect,
 };
+use crate::net::{Endpoint, Scheme};
+use crate::text::Version;
 
 /// An election takes about a second at etcd's default timing, and is not a lost quorum.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
@@ -73,11 +73,6 @@ pub struct PeerView {
 }
 
 impl Prober<'_> {
-    /// Probes all at once, so that dead endpoints cost one timeout together.
-    pub async fn probe_all<'e>(&self, endpoints: impl IntoIterator<Item = &'e Endpoint>) -> Vec<Probe> {
-        join_all(endpoints.into_iter().map(|endpoint| self.probe(endpoint))).await
-    }
-
     pub async fn probe(&self, endpoint: &Endpoint) -> Probe {
         let deadline = Instant::now() + self.timeout;
         let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, deadline).await;
@@ -148,10 +143,17 @@ impl Prober<'_> {
             |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
         let alarms = match (status.as_ref().filter(shows_alarms), &read) {
             (Some(status), _) => status.alarms(),
-            (None, Read::Keys(_) | Read::WriteDenied) => client.alarms().await.unwrap_or_default(),
+            (None, Read::Keys(_) | Read::WriteDenied) => client.alarms().await.into_iter().flatten().collect(),
             (None, _) => Vec::new(),
         };
-        Ok(Answer { status, header, members: members.unwrap_or_default(), alarms, read, version_page: page })
+        Ok(Answer {
+            status,
+            header,
+            members: members.into_iter().flatten().collect(),
+            alarms,
+            read,
+            version_page: page,
+        })
     }
 
     async fn read(&self, client: &Client) -> Read {
@@ -167,7 +169,7 @@ impl Prober<'_> {
                 Err(error) => return Read::Failed(error.to_string()),
             }
         };
-        let leaf = self.credentials.identity.as_ref().and_then(|identity| identity.chain.first());
+        let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
         let login = self.credentials.login.as_ref().map(|login| &login.user);
         match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
             Some(user) if matches!(client.may_write(user, self.prefix).await, Ok(false)) => Read::WriteDenied,
@@ -221,7 +223,7 @@ async fn watch_leader(client: &Client, deadline: Instant) -> Read {
 }
 
 fn foreign(page: &Page) -> Fault {
-    let server = page.header("server").map(|server| format!(" ({server})")).unwrap_or_default();
+    let server = page.header("server").map_or(String::new(), |server| format!(" ({server})"));
     Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
 }
 

@@ -10,15 +10,9 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 
-use super::{Host, Login};
-use crate::pki::{self, Certificate, Hash, Name, PrivateKey, San, Scheme, SignatureError, Usage, Verdict};
-
-/// A certificate, its intermediates and its key.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub chain: Vec<Certificate>,
-    pub key: PrivateKey,
-}
+use super::Login;
+use crate::net::UrlHost;
+use crate::pki::{self, Certificate, Hash, Identity, Name, San, SignatureError, SignatureKind, Usage, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Credentials {
@@ -45,7 +39,7 @@ pub struct Handshake {
 }
 
 #[derive(Debug)]
-pub(super) struct Witness {
+pub(super) struct RecordingVerifier {
     roots: Vec<Certificate>,
     identity: Option<Arc<CertifiedKey>>,
     host: San,
@@ -53,27 +47,27 @@ pub(super) struct Witness {
     seen: Mutex<Handshake>,
 }
 
-const SCHEMES: [(SignatureScheme, Scheme); 10] = [
-    (SignatureScheme::ECDSA_NISTP256_SHA256, Scheme::Ecdsa(Hash::Sha256)),
-    (SignatureScheme::ECDSA_NISTP384_SHA384, Scheme::Ecdsa(Hash::Sha384)),
-    (SignatureScheme::ECDSA_NISTP521_SHA512, Scheme::Ecdsa(Hash::Sha512)),
-    (SignatureScheme::ED25519, Scheme::Ed25519),
-    (SignatureScheme::RSA_PSS_SHA256, Scheme::RsaPss(Hash::Sha256)),
-    (SignatureScheme::RSA_PSS_SHA384, Scheme::RsaPss(Hash::Sha384)),
-    (SignatureScheme::RSA_PSS_SHA512, Scheme::RsaPss(Hash::Sha512)),
-    (SignatureScheme::RSA_PKCS1_SHA256, Scheme::Rsa(Hash::Sha256)),
-    (SignatureScheme::RSA_PKCS1_SHA384, Scheme::Rsa(Hash::Sha384)),
-    (SignatureScheme::RSA_PKCS1_SHA512, Scheme::Rsa(Hash::Sha512)),
+const SCHEMES: [(SignatureScheme, SignatureKind); 10] = [
+    (SignatureScheme::ECDSA_NISTP256_SHA256, SignatureKind::Ecdsa(Hash::Sha256)),
+    (SignatureScheme::ECDSA_NISTP384_SHA384, SignatureKind::Ecdsa(Hash::Sha384)),
+    (SignatureScheme::ECDSA_NISTP521_SHA512, SignatureKind::Ecdsa(Hash::Sha512)),
+    (SignatureScheme::ED25519, SignatureKind::Ed25519),
+    (SignatureScheme::RSA_PSS_SHA256, SignatureKind::RsaPss(Hash::Sha256)),
+    (SignatureScheme::RSA_PSS_SHA384, SignatureKind::RsaPss(Hash::Sha384)),
+    (SignatureScheme::RSA_PSS_SHA512, SignatureKind::RsaPss(Hash::Sha512)),
+    (SignatureScheme::RSA_PKCS1_SHA256, SignatureKind::Rsa(Hash::Sha256)),
+    (SignatureScheme::RSA_PKCS1_SHA384, SignatureKind::Rsa(Hash::Sha384)),
+    (SignatureScheme::RSA_PKCS1_SHA512, SignatureKind::Rsa(Hash::Sha512)),
 ];
 
-impl Witness {
-    pub(super) fn new(credentials: &Credentials, host: &Host, now: Timestamp) -> Arc<Self> {
+impl RecordingVerifier {
+    pub(super) fn new(credentials: &Credentials, host: &UrlHost, now: Timestamp) -> Arc<Self> {
         // Built by hand, since rustls's own check refuses version 1 certificates, which Go accepts.
         let identity = credentials.identity.as_ref().and_then(|identity| {
-            let chain = identity.chain.iter().map(|certificate| certificate.der.clone().into()).collect();
+            let chain = identity.chain().into_iter().map(|certificate| certificate.der.clone().into()).collect();
             Some(Arc::new(CertifiedKey::new(chain, provider::sign::any_supported_type(&identity.key.der()).ok()?)))
         });
-        let roots = credentials.roots.clone().unwrap_or_else(system_roots);
+        let roots = credentials.roots.clone().unwrap_or_else(pki::system_roots);
         Arc::new(Self { roots, identity, host: host.san(), now, seen: Mutex::default() })
     }
 
@@ -111,14 +105,7 @@ impl Witness {
     }
 }
 
-pub fn system_roots() -> Vec<Certificate> {
-    static ROOTS: std::sync::LazyLock<Vec<Certificate>> = std::sync::LazyLock::new(|| {
-        rustls_native_certs::load_native_certs().certs.iter().flat_map(|der| Certificate::from_der(der)).collect()
-    });
-    ROOTS.clone()
-}
-
-impl ServerCertVerifier for Witness {
+impl ServerCertVerifier for RecordingVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,
@@ -161,7 +148,7 @@ impl ServerCertVerifier for Witness {
     }
 }
 
-impl ResolvesClientCert for Witness {
+impl ResolvesClientCert for RecordingVerifier {
     fn resolve(&self, issuers: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.seen().asked_for = Some(issuers.iter().filter_map(|der| Name::from_der(der)).collect());
         self.identity.clone()

@@ -1,19 +1,19 @@
 //! One HTTP/1.1 GET: etcd's `/version`, and a peer port's `/members`.
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderMap, Request};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::client::MAX_RESPONSE_BYTES;
-use super::connect::Stream;
-use super::{Endpoint, Fault, Stage};
+use super::connect::Socket;
+use super::{Fault, Stage};
+use crate::net::Endpoint;
 
 #[derive(Clone, Debug)]
 pub struct Page {
-    pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
     /// By our clock.
@@ -37,8 +37,28 @@ impl Page {
     }
 }
 
+/// What only `/metrics` tells.
+#[derive(Clone, Debug, Default)]
+pub struct Metrics {
+    /// Differs once the member has restarted.
+    pub process_start: Option<String>,
+    pub quota_bytes: Option<u64>,
+}
+
+impl From<Page> for Metrics {
+    fn from(page: Page) -> Self {
+        let text = String::from_utf8_lossy(&page.body);
+        let value = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let whole = |value: &str| format!("{:.0}", value.parse::<f64>().ok()?).parse().ok();
+        Self {
+            process_start: value("process_start_time_seconds").map(str::to_owned),
+            quota_bytes: value("etcd_server_quota_backend_bytes").and_then(whole),
+        }
+    }
+}
+
 pub(super) async fn get(
-    stream: Box<dyn Stream>,
+    stream: Box<dyn Socket>,
     endpoint: &Endpoint,
     path: &str,
     deadline: Instant,
@@ -65,7 +85,7 @@ pub(super) async fn get(
                 Fault::NotEtcd(format!("its answer is longer than the limit of {} MiB", MAX_RESPONSE_BYTES >> 20))
             }
         })?;
-        Ok(Page { status: head.status, headers: head.headers, body: body.to_bytes(), received })
+        Ok(Page { headers: head.headers, body: body.to_bytes(), received })
     };
     timeout_at(deadline, exchange).await.unwrap_or(Err(Fault::TimedOut(Stage::Answer)))
 }

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::batch::{self, WriteError};
+use super::commit::{self, WriteError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum LockMode {
     Wait,
     /// Fail with [`WriteError::Locked`] if another run holds the folder.
     Refuse,
@@ -25,7 +25,7 @@ pub struct Lock {
 
 impl Lock {
     /// Locks the folder, making it if need be, and finishes whatever a killed run left half done.
-    pub fn acquire(folder: &Path, patience: Patience) -> Result<Self, WriteError> {
+    pub fn acquire(folder: &Path, mode: LockMode) -> Result<Self, WriteError> {
         let failed = |error| WriteError::io(folder, error);
         let folder = std::path::absolute(folder).map_err(failed)?;
         loop {
@@ -38,16 +38,16 @@ impl Lock {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 other => other.map_err(failed)?,
             };
-            match (handle.try_lock(), patience) {
+            match (handle.try_lock(), mode) {
                 (Ok(()), _) => {}
-                (Err(TryLockError::WouldBlock), Patience::Wait) => handle.lock().map_err(failed)?,
-                (Err(TryLockError::WouldBlock), Patience::Refuse) => return Err(WriteError::Locked(folder)),
+                (Err(TryLockError::WouldBlock), LockMode::Wait) => handle.lock().map_err(failed)?,
+                (Err(TryLockError::WouldBlock), LockMode::Refuse) => return Err(WriteError::Locked(folder)),
                 (Err(TryLockError::Error(error)), _) => return Err(failed(error)),
             }
             // The previous holder removes a folder that it made and left empty.
             let held = handle.metadata().map_err(failed)?.ino();
             if fs::metadata(&folder).is_ok_and(|now| now.ino() == held) {
-                batch::recover(&folder)?;
+                commit::recover(&folder)?;
                 return Ok(Self { folder, _created: created, _handle: handle });
             }
         }

@@ -1,13 +1,15 @@
-//! The one place that reads and writes files.
+//! This machine's disk: bounded reads, text, locks, and writes that are whole or absent.
 
 mod batch;
+mod commit;
 mod lock;
+mod partial;
 mod read;
-mod root;
-mod stream;
+mod text;
 
-pub use batch::{Batch, Effect, Mode, WriteError, interrupted};
-pub use lock::{Lock, Patience};
-pub use read::{ReadError, mode_of, read, read_if_present, read_named};
-pub use root::Root;
-pub use stream::Stream;
+pub use batch::{Backup, Batch, Changes, Effect, Entry, FileMode};
+pub use commit::{WriteError, commit, interrupted};
+pub use lock::{Lock, LockMode};
+pub use partial::{PartialFile, remove, rename};
+pub use read::{ReadError, read, read_named};
+pub use text::{Encoding, Text, unreadable, utf8};

@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// Ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Each message continues a sentence that starts with the file's name.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("does not exist")]
     Missing,
@@ -20,7 +20,13 @@ pub enum ReadError {
     #[error("is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)]
     TooLarge,
     #[error("cannot be read: {0}")]
-    Io(#[from] io::Error),
+    Io(String),
+}
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error.to_string())
+    }
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
@@ -42,13 +48,6 @@ pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
     }))
 }
 
-pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, ReadError> {
-    match read(path) {
-        Err(ReadError::Missing) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 /// Reads a file named on the command line, which may also be `-` or a shell's `<(command)`.
 pub fn read_named(path: &Path) -> Result<Vec<u8>, ReadError> {
     if path == Path::new("-") || path == Path::new("/dev/stdin") {
@@ -58,11 +57,6 @@ pub fn read_named(path: &Path) -> Result<Vec<u8>, ReadError> {
     } else {
         read(path)
     }
-}
-
-/// The permission bits.
-pub fn mode_of(path: &Path) -> Option<u32> {
-    Some(fs::metadata(path).ok()?.permissions().mode() & 0o777)
 }
 
 fn read_limited(reader: impl Read) -> Result<Vec<u8>, ReadError> {

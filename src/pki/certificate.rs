@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
 
 use super::constraints::NameConstraints;
-use super::signature::{Scheme, SignatureError};
+use super::signature::{SignatureError, SignatureKind};
 use super::{Name, PublicKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +88,7 @@ pub struct Fields {
     pub(super) unhandled_critical: Option<String>,
     signed_part: Vec<u8>,
     signature: Vec<u8>,
-    scheme: Result<Scheme, SignatureError>,
+    scheme: Result<SignatureKind, SignatureError>,
 }
 
 impl Deref for Certificate {
@@ -144,7 +144,7 @@ impl Certificate {
             unhandled_critical: None,
             signed_part: parsed.tbs_certificate.as_ref().to_vec(),
             signature: parsed.signature_value.data.to_vec(),
-            scheme: Scheme::of_certificate(&parsed.signature_algorithm),
+            scheme: SignatureKind::of_certificate(&parsed.signature_algorithm),
         };
         for extension in parsed.extensions() {
             if !fields.take_in(extension.parsed_extension()) && extension.critical {

@@ -14,7 +14,7 @@ pub use issue::{Authority, IssueError, Profile, Validity, signing_request};
 pub use key::{Algorithm, KeyKind, PrivateKey, PublicKey, generate_keys};
 pub use name::Name;
 pub use pem::{LoadError, bundle, load_ca_bundle, load_certificates, load_private_key, load_public_keys};
-pub use signature::{Hash, Scheme, SignatureError};
+pub use signature::{Hash, SignatureError, SignatureKind};
 pub use verify::{ChainFault, MAX_CHAIN_LENGTH, Problem, Verdict, verify};
 
 use aws_lc_rs::rand;
@@ -31,4 +31,31 @@ pub fn random_bytes<const LENGTH: usize>() -> Result<[u8; LENGTH], NoRandomness>
 
 pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+}
+
+/// A certificate, its intermediates and its key.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub leaf: Certificate,
+    pub intermediates: Vec<Certificate>,
+    pub key: PrivateKey,
+}
+
+impl Identity {
+    /// None if the chain is empty.
+    pub fn new(chain: &[Certificate], key: PrivateKey) -> Option<Self> {
+        let (leaf, intermediates) = chain.split_first()?;
+        Some(Self { leaf: leaf.clone(), intermediates: intermediates.to_vec(), key })
+    }
+
+    pub fn chain(&self) -> Vec<Certificate> {
+        std::iter::once(&self.leaf).chain(&self.intermediates).cloned().collect()
+    }
+}
+
+pub fn system_roots() -> Vec<Certificate> {
+    static ROOTS: std::sync::LazyLock<Vec<Certificate>> = std::sync::LazyLock::new(|| {
+        rustls_native_certs::load_native_certs().certs.iter().flat_map(|der| Certificate::from_der(der)).collect()
+    });
+    ROOTS.clone()
 }

@@ -14,7 +14,7 @@ pub enum Hash {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scheme {
+pub enum SignatureKind {
     Rsa(Hash),
     RsaPss(Hash),
     Ecdsa(Hash),
@@ -33,7 +33,7 @@ pub enum SignatureError {
     Uncheckable(String),
 }
 
-impl Scheme {
+impl SignatureKind {
     pub(super) fn of_certificate(algorithm: &AlgorithmIdentifier) -> Result<Self, SignatureError> {
         let refused = |name: &str| Err(SignatureError::Refused(name.to_owned()));
         match algorithm.algorithm.to_id_string().as_str() {

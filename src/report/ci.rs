@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Finding, Report, Severity, printable};
@@ -9,7 +10,7 @@ use super::{Finding, Report, Severity, printable};
 const TOOL: &str = env!("CARGO_PKG_NAME");
 
 fn with_fix(finding: &Finding) -> String {
-    let waiver = if finding.allowed { "\nwaived by --allow" } else { "" };
+    let waiver = if finding.is_waived() { "\nwaived by --allow" } else { "" };
     format!("{}\nfix: {}{waiver}", printable(&finding.message), printable(&finding.fix))
 }
 
@@ -26,7 +27,7 @@ pub(super) fn junit(report: &Report) -> String {
     let mut cases = Vec::new();
     for finding in &report.findings {
         let (code, text) = (finding.code.name, xml(&with_fix(finding)));
-        let body = if report.fails(finding) {
+        let body = if report.policy.fails(finding) {
             format!("<failure type=\"{code}\" message=\"{}\">{text}</failure>", xml(&finding.message))
         } else {
             format!("<system-out>{}: {text}</system-out>", finding.severity.name())
@@ -42,7 +43,7 @@ pub(super) fn junit(report: &Report) -> String {
     for skipped in &report.skipped {
         cases.push(case(TOOL, &skipped.check, &format!("<skipped message=\"{}\"/>", xml(&skipped.reason))));
     }
-    let failures = report.findings.iter().filter(|finding| report.fails(finding)).count();
+    let failures = report.findings.iter().filter(|finding| report.policy.fails(finding)).count();
     let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\"", cases.len());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  \
@@ -99,12 +100,9 @@ fn sarif_result(finding: &Finding) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    let encode = |byte: u8| {
-        let plain = byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
-        if plain { char::from(byte).to_string() } else { format!("%{byte:02X}") }
-    };
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let scheme = if path.starts_with('/') { "file://" } else { "" };
-    scheme.to_owned() + &path.trim_start_matches("./").bytes().map(encode).collect::<String>()
+    format!("{scheme}{}", utf8_percent_encode(path.trim_start_matches("./"), ENCODED))
 }
 
 pub(super) fn github(report: &Report) -> String {

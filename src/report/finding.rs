@@ -42,7 +42,7 @@ impl Code {
             message: message.into(),
             fix: fix.into(),
             location: None,
-            allowed: false,
+            waiver: Waiver::Possible,
         }
     }
 }
@@ -55,8 +55,15 @@ pub struct Finding {
     pub message: String,
     pub fix: String,
     pub location: Option<Location>,
-    /// Waived by `--allow`.
-    pub allowed: bool,
+    pub waiver: Waiver,
+}
+
+/// What `--allow` can do to a finding, or has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiver {
+    Possible,
+    Impossible,
+    Granted,
 }
 
 impl Finding {
@@ -68,6 +75,15 @@ impl Finding {
     pub fn with_severity(mut self, severity: Severity) -> Self {
         self.severity = severity;
         self
+    }
+
+    /// An error that the command cannot go on from, whatever the user allows.
+    pub fn fatal(self) -> Self {
+        Self { severity: Severity::Error, waiver: Waiver::Impossible, ..self }
+    }
+
+    pub fn is_waived(&self) -> bool {
+        self.waiver == Waiver::Granted
     }
 
     pub fn is(&self, code: &Code) -> bool {

@@ -34,7 +34,7 @@ struct Place<'a> {
     position: Option<super::location::Position>,
 }
 
-pub(super) fn render(report: &Report) -> String {
+pub(super) fn render(report: &Report) -> serde_json::Result<String> {
     let document = Document {
         schema_version: 1,
         ok: !report.failed(),
@@ -44,11 +44,11 @@ pub(super) fn render(report: &Report) -> String {
         passed: &report.passed,
         fields: &report.fields,
     };
-    serde_json::to_string_pretty(&document).unwrap_or_default() + "\n"
+    Ok(serde_json::to_string_pretty(&document)? + "\n")
 }
 
 fn entry(finding: &Finding) -> Entry<'_> {
-    let Finding { code, severity, message, fix, location, allowed } = finding;
+    let Finding { code, severity, message, fix, location, .. } = finding;
     let location = location.as_ref().map(|location| Place { file: location.file(), position: location.position() });
-    Entry { code: code.name, severity: *severity, message, fix, location, allowed: *allowed }
+    Entry { code: code.name, severity: *severity, message, fix, location, allowed: finding.is_waived() }
 }

@@ -2,6 +2,7 @@
 
 mod ci;
 mod finding;
+mod findings;
 mod json;
 mod location;
 pub mod progress;
@@ -12,16 +13,10 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-pub use finding::{Code, Finding, Severity};
+pub use finding::{Code, Finding, Severity, Waiver};
+pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
 pub use text::{printable, table};
-
-/// Which findings fail a run.
-#[derive(Clone, Debug, Default)]
-pub struct Policy {
-    pub strict: bool,
-    pub allowed: Vec<&'static Code>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -38,34 +33,32 @@ pub enum Verb {
 }
 
 impl Verb {
-    /// The same action, planned but not taken if `dry_run`.
-    pub fn or_planned(self, dry_run: bool) -> Self {
+    pub fn of(self, path: impl Display) -> Action {
+        Action { action: self, path: path.to_string() }
+    }
+
+    fn planned(self) -> Self {
         match self {
-            Self::Created if dry_run => Self::WouldCreate,
-            Self::Replaced if dry_run => Self::WouldReplace,
-            Self::Removed if dry_run => Self::WouldRemove,
-            Self::BackedUp if dry_run => Self::WouldBackUp,
+            Self::Created => Self::WouldCreate,
+            Self::Replaced => Self::WouldReplace,
+            Self::Removed => Self::WouldRemove,
+            Self::BackedUp => Self::WouldBackUp,
             other => other,
         }
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct Action {
+pub struct Action {
     action: Verb,
     /// A file, or an object in a cluster.
     path: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-struct Skipped {
-    check: String,
-    reason: String,
-}
-
+/// Only a command holds one. The stages return [`Findings`].
 #[derive(Debug, Default)]
 pub struct Report {
-    policy: Policy,
+    pub policy: Policy,
     findings: Vec<Finding>,
     seen: HashSet<(&'static str, String, Option<String>)>,
     passed: Vec<String>,
@@ -98,58 +91,36 @@ impl Report {
         Self { policy, ..Self::default() }
     }
 
-    /// An empty report under the same policy, for work that is judged on its own.
-    pub fn fork(&self) -> Self {
-        Self::new(self.policy.clone())
+    /// Takes a stage's result under the policy. What was already said is not said again.
+    pub fn add(&mut self, found: impl Into<Findings>) {
+        let Findings { list, passed, skipped } = found.into();
+        for mut finding in list {
+            if self.policy.waives(&finding) {
+                (finding.waiver, finding.severity) = (Waiver::Granted, Severity::Note);
+            }
+            let place = finding.location.as_ref().map(Location::to_string);
+            if self.seen.insert((finding.code.name, finding.message.clone(), place)) {
+                self.findings.push(finding);
+            }
+        }
+        self.passed.extend(passed);
+        for skip in skipped {
+            if !self.skipped.contains(&skip) {
+                self.skipped.push(skip);
+            }
+        }
     }
 
-    /// Takes in a fork's findings, checks, actions and JSON fields.
+    /// Takes in the report of work that was judged on its own.
     pub fn merge(&mut self, other: Self) {
-        other.findings.into_iter().for_each(|finding| self.record(finding));
-        other.skipped.into_iter().for_each(|skipped| self.skip(skipped.check, skipped.reason));
-        self.passed.extend(other.passed);
-        self.actions.extend(other.actions);
+        self.add(Findings { list: other.findings, passed: other.passed, skipped: other.skipped });
         self.fields.extend(other.fields);
     }
 
-    pub fn add(&mut self, mut finding: Finding) {
-        if self.policy.allowed.iter().any(|code| finding.is(code)) {
-            finding.allowed = true;
-            finding.severity = Severity::Note;
-        }
-        self.record(finding);
-    }
-
-    pub fn add_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        findings.into_iter().for_each(|finding| self.add(finding));
-    }
-
-    /// Records why the command could not do its work. `--allow` cannot waive that.
-    pub fn stop(&mut self, finding: Finding) {
-        self.record(finding.with_severity(Severity::Error));
-    }
-
-    fn record(&mut self, finding: Finding) {
-        let place = finding.location.as_ref().map(Location::to_string);
-        if self.seen.insert((finding.code.name, finding.message.clone(), place)) {
-            self.findings.push(finding);
-        }
-    }
-
-    /// Records a check that ran and found nothing wrong.
-    pub fn pass(&mut self, what: impl Into<String>) {
-        self.passed.push(what.into());
-    }
-
-    pub fn skip(&mut self, check: impl Into<String>, reason: impl Into<String>) {
-        let skipped = Skipped { check: check.into(), reason: reason.into() };
-        if !self.skipped.contains(&skipped) {
-            self.skipped.push(skipped);
-        }
-    }
-
-    pub fn act(&mut self, action: Verb, path: impl Display) {
-        self.actions.push(Action { action, path: path.to_string() });
+    /// Lists what was done, or in a dry run would be.
+    pub fn act(&mut self, actions: impl IntoIterator<Item = Action>, dry_run: bool) {
+        let verb = |verb: Verb| if dry_run { verb.planned() } else { verb };
+        self.actions.extend(actions.into_iter().map(|Action { action, path }| verb(action).of(path)));
     }
 
     /// Names a file that was checked, so that CI reports list it even when it is clean.
@@ -168,7 +139,7 @@ impl Report {
 
     /// Adds a top-level field to the JSON result.
     pub fn set(&mut self, field: &str, value: impl Serialize) {
-        self.fields.insert(field.to_owned(), serde_json::to_value(value).unwrap_or_default());
+        self.fields.insert(field.to_owned(), serde_json::json!(value));
     }
 
     /// Keeps standard output for the text result alone, which a program will read. Findings go to standard error.
@@ -182,23 +153,19 @@ impl Report {
 
     /// Whether the run must write nothing and exit with a failure.
     pub fn failed(&self) -> bool {
-        self.findings.iter().any(|finding| self.fails(finding))
+        self.policy.refuses(&self.findings)
     }
 
-    fn fails(&self, finding: &Finding) -> bool {
-        finding.is_error() || (self.policy.strict && finding.severity == Severity::Warning)
-    }
-
-    pub fn render(mut self, format: Format) -> Rendered {
+    pub fn render(mut self, format: Format) -> serde_json::Result<Rendered> {
         // Stable: within a severity, checks report causes before what depends on them.
         self.findings.sort_by_key(|finding| finding.severity);
         let stdout = match format {
-            Format::Text { colour } => return text::render(&self, colour),
-            Format::Json => json::render(&self),
+            Format::Text { colour } => return Ok(text::render(&self, colour)),
+            Format::Json => json::render(&self)?,
             Format::Junit => ci::junit(&self),
             Format::Sarif => ci::sarif(&self),
             Format::Github => ci::github(&self),
         };
-        Rendered { stdout, stderr: String::new() }
+        Ok(Rendered { stdout, stderr: String::new() })
     }
 }

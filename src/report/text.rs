@@ -42,9 +42,15 @@ pub(super) fn render(report: &Report, colour: bool) -> Rendered {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     let mut account: String = report.findings.iter().map(|finding| draw(finding, &renderer) + "\n\n").collect();
     let mut line = |label: &str, text: &str| account.push_str(&format!("{label:<8} {}\n", printable(text)));
-    report.passed.iter().for_each(|passed| line("ok", passed));
-    report.skipped.iter().for_each(|skipped| line("skipped", &format!("{}: {}", skipped.check, skipped.reason)));
-    report.actions.iter().for_each(|action| line(label(action.action), &action.path));
+    for passed in &report.passed {
+        line("ok", passed);
+    }
+    for skipped in &report.skipped {
+        line("skipped", &format!("{}: {}", skipped.check, skipped.reason));
+    }
+    for action in &report.actions {
+        line(label(action.action), &action.path);
+    }
     account.extend(summary(report));
     let result: String = report.lines.iter().map(|line| format!("{}\n", printable(line))).collect();
     if report.stdout_reserved {
@@ -101,7 +107,7 @@ fn draw(finding: &Finding, renderer: &Renderer) -> String {
         };
     }
     group = group.element(Level::HELP.with_name("fix").message(printable(&finding.fix)));
-    if finding.allowed {
+    if finding.is_waived() {
         group = group.element(Level::NOTE.message(format!("waived by --allow {}", finding.code.name)));
     }
     renderer.render(&[group])

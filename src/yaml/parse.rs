@@ -8,7 +8,6 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
 use super::{Entry, Node, ScalarKind, Stream, Value};
 use crate::codes::general;
-use crate::input::BYTE_ORDER_MARK;
 use crate::report::{Finding, Located, Location, Source};
 
 /// A kubeadm config nests 6 deep, and a Pod 10.
@@ -19,9 +18,7 @@ const MAX_NODES: usize = 100_000;
 const MAX_TEXT: usize = 16 << 20;
 
 pub fn parse(source: &Arc<Source>) -> Result<Stream, Finding> {
-    let text = source.text().strip_prefix(BYTE_ORDER_MARK).unwrap_or(source.text());
-    let skipped = source.text().len() - text.len();
-    parse_text(text, &|bytes| source.locate(bytes.start + skipped..bytes.end + skipped))
+    parse_text(source.text(), &|bytes| source.locate(bytes))
 }
 
 /// Parses YAML that is held in a string of another document, with positions in the outer file where they exist.
@@ -201,7 +198,7 @@ fn syntax_error(text: &str, offset: usize, detail: &str) -> Finding {
     } else if nearby().any(|line| line.starts_with("```")) {
         ("a Markdown code fence was copied with it", "remove the lines that start with ```")
     } else {
-        (detail, "mend the indentation or quoting on this line or the one above")
+        (detail, "fix the indentation or quoting on this line or the one above")
     };
     general::YAML_SYNTAX.finding(format!("not valid YAML: {cause}"), fix)
 }
@@ -224,7 +221,7 @@ mod tests {
 
     #[test]
     fn embedded_documents_point_into_the_outer_file() {
-        let stream = read("\u{feff}data:\r\n  inner: |\r\n    a:\r\n\r\n      b: value\r\n").unwrap();
+        let stream = read("data:\r\n  inner: |\r\n    a:\r\n\r\n      b: value\r\n").unwrap();
         let inner = parse_embedded(stream.documents[0].at("data.inner").unwrap()).unwrap();
         assert_eq!(inner.documents[0].at("a.b").unwrap().location.to_string(), "f:5:10");
     }

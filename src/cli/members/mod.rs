@@ -1,9 +1,18 @@
 //! `members`: the commands for the etcd hosts.
 
-mod change;
-mod inspect;
+mod adopt;
+mod bootstrap;
+mod check;
+mod endpoints;
+mod new_folder;
+mod rolling;
+mod status;
+
+use std::path::PathBuf;
 
 use super::common::{Common, Output};
+use crate::config::member::{EtcdRelease, ReadOptions};
+use crate::net::Executor;
 use crate::report::{Finding, Report};
 
 /// Check, set up and change the etcd members themselves
@@ -20,24 +29,48 @@ pub struct Arguments {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    Check(check::Arguments),
+    Endpoints(endpoints::Arguments),
+    Status(status::Arguments),
+    Bootstrap(bootstrap::Arguments),
+    Adopt(adopt::Arguments),
     #[command(flatten)]
-    Inspect(inspect::Command),
-    #[command(flatten)]
-    Change(change::Command),
+    Rolling(rolling::Command),
 }
 
 impl Arguments {
     pub fn own_output(&self) -> Option<Output> {
-        match &self.command {
-            Command::Inspect(command) => command.own_output(),
-            Command::Change(_) => None,
-        }
+        matches!(self.command, Command::Endpoints(_)).then_some(Output::Kubeadm)
     }
 }
 
-pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
     match arguments.command {
-        Command::Inspect(command) => command.run(common, report).await,
-        Command::Change(command) => command.run(common, report).await,
+        Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
+        Command::Endpoints(arguments) => executor.wait(endpoints::run(&arguments, common, report)),
+        Command::Status(arguments) => executor.wait(status::run(&arguments, common, report)),
+        Command::Bootstrap(arguments) => bootstrap::run(&arguments, common, report),
+        Command::Adopt(arguments) => adopt::run(&arguments, common, report),
+        Command::Rolling(command) => command.run(executor, common, report),
+    }
+}
+
+/// The members' files, and how to read them.
+#[derive(Debug, clap::Args)]
+struct Files {
+    /// A member's EnvironmentFile, systemd unit, etcd config file, start script, Pod manifest or Compose file; - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    paths: Vec<PathBuf>,
+    /// Read files of variables as a shell that sources them would, not as systemd
+    #[arg(long)]
+    shell: bool,
+    /// The release of etcd to judge the settings for: 3.4, 3.5 or 3.6 [default: the image's, or 3.5]
+    #[arg(long, value_name = "VERSION")]
+    etcd_version: Option<EtcdRelease>,
+}
+
+impl Files {
+    fn options(&self) -> ReadOptions {
+        ReadOptions { shell: self.shell, release: self.etcd_version }
     }
 }

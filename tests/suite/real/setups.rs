@@ -89,7 +89,7 @@ impl Site {
         self
     }
 
-    /// A client pair that openssl makes, for what rcgen cannot.
+    /// A client certificate that openssl makes, for what rcgen cannot.
     fn openssl_client(&self, key: &str, signing: &str) {
         self.ca.pair.write(self, "signer");
         self.sh(&format!(

@@ -88,7 +88,7 @@ fn sync_leaves_what_kubeadm_itself_would_write() {
     assert!(plane.api.stores(&plane, "kept"));
     assert_eq!(plane.drift(), 0);
 
-    // Another name for the same cluster, and another client pair.
+    // Another name for the same cluster, and another client certificate.
     plane.endpoints(&[plane.etcd().clients[0].replace("127.0.0.1", "localhost")]);
     plane.ca.issue(Leaf::client("second")).write(&plane, "tls/second");
     plane.edit(Site::CONFIG, "tls/client", "tls/second");

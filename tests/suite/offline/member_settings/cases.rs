@@ -76,7 +76,7 @@ fn colons_come_first_and_then_what_they_hide() {
     let warnings = [&["member-setting-removed"; 3][..], &["etcd-no-client-auth"; 3], &["member-disagreement"; 2]];
     assert_eq!(run.codes("warning"), warnings.concat());
     assert_eq!(effective(&run, "name"), "default");
-    run.says("starts alone with its defaults").says("once the lines above are mended");
+    run.says("starts alone with its defaults").says("once the lines above are fixed");
 }
 
 #[test]

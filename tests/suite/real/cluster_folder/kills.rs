@@ -50,8 +50,15 @@ fn enable_tls() {
     let cluster = Cluster::with_http("3.5", 3);
     cluster.etcdctl("c/control-plane", "put kept value").succeeds();
     cluster.lab.sh("cp -r c/control-plane plain");
-    let points =
-        ["snapshot", "serve https", "move the lead", "as the peer URL of b", "restart c", "catch up", "control-plane/"];
+    let points = [
+        "snapshot",
+        "serve https",
+        "move leadership",
+        "as the peer URL of b",
+        "restart c",
+        "catch up",
+        "control-plane/",
+    ];
     kill_at_every_point(&cluster, "enable-tls", &points);
     assert!(cluster.admits("plain"));
     kill_at_every_point(&cluster, "enable-tls --finish", &["a: serve only https", "restart b"]);

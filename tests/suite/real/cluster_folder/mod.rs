@@ -3,6 +3,7 @@
 mod by_hand;
 mod cluster;
 mod failures;
+mod format_1;
 mod journey;
 mod kills;
 mod set_up;

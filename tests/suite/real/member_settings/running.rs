@@ -73,7 +73,7 @@ fn files_that_changed_under_a_running_member() {
     hosts.spawn(0);
     hosts.wait_for(0, "serving client traffic");
     hosts.check(0).warns(&[]);
-    // As seen from a machine without the data folder, where only the running member shows that the list is history.
+    // As seen from a machine without the data directory, where only the running member shows that the list is history.
     hosts.lab.write(
         "copy.env",
         hosts.lab.read("m0/etcd.env").replace("/data", "/elsewhere").replace("CLUSTER=m0", "CLUSTER=old"),

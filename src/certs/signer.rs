@@ -1,0 +1,80 @@
+//! Who turns a key and a profile into a certificate.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::Leaf;
+use crate::codes::cert;
+use crate::host::Host;
+use crate::pki::{self, Authority, Certificate, Identity, IssueError, NoRandomness, PrivateKey, Profile, Validity};
+use crate::report::Finding;
+
+#[derive(Clone, Debug)]
+pub enum Signer {
+    /// The intermediates travel with each leaf.
+    Key { authority: Authority, intermediates: Vec<Certificate> },
+    /// The CA's key is elsewhere.
+    Requests(RequestFolder),
+}
+
+pub enum Issued {
+    Certificate(Identity),
+    /// To be written at this path, for someone else to sign.
+    Request(PathBuf, Vec<u8>),
+}
+
+impl Signer {
+    pub fn issue(
+        &self,
+        leaf: Leaf,
+        profile: &Profile,
+        key: PrivateKey,
+        validity: Validity,
+    ) -> Result<Issued, IssueError> {
+        Ok(match self {
+            Self::Key { authority, intermediates } => {
+                let leaf = authority.issue(profile, &key.public, validity)?;
+                Issued::Certificate(Identity { leaf, intermediates: intermediates.clone(), key })
+            }
+            Self::Requests(folder) => {
+                let path = folder.file(leaf, "csr");
+                let request = pki::signing_request(profile, &key, folder.earlier.get(&path).map(Vec::as_slice))?;
+                Issued::Request(path, request)
+            }
+        })
+    }
+}
+
+/// Holds `NAME.csr` for each request, and `NAME.crt` once it is signed.
+#[derive(Clone, Debug)]
+pub struct RequestFolder {
+    pub path: PathBuf,
+    earlier: HashMap<PathBuf, Vec<u8>>,
+}
+
+impl RequestFolder {
+    pub fn read(host: &dyn Host, path: &Path) -> Self {
+        let requests = host.list(path).into_iter().filter(|file| file.extension().is_some_and(|end| end == "csr"));
+        Self {
+            path: path.to_owned(),
+            earlier: requests.filter_map(|file| Some((file.clone(), host.read(&file).ok()?))).collect(),
+        }
+    }
+
+    pub fn file(&self, leaf: Leaf, extension: &str) -> PathBuf {
+        self.path.join(format!("{}.{extension}", leaf.name()))
+    }
+}
+
+impl From<IssueError> for Finding {
+    fn from(error: IssueError) -> Self {
+        let fix = "use a CA that may sign these names and usages, with a key of 2048 bits or more";
+        cert::ISSUE_FAILED.finding(format!("a certificate could not be issued: {error}"), fix)
+    }
+}
+
+impl From<NoRandomness> for Finding {
+    fn from(error: NoRandomness) -> Self {
+        cert::ISSUE_FAILED.finding(error.to_string(), "check that getrandom(2) or /dev/urandom works here")
+    }
+}

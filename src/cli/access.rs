@@ -1,0 +1,83 @@
+//! The flags of the commands that only talk to etcd.
+
+use std::path::PathBuf;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::certs::PemFile;
+use crate::codes::general;
+use crate::commands::etcd_access::EtcdAccess;
+use crate::etcd::Login;
+use crate::host::Context;
+use crate::report::{Finding, Report};
+
+#[derive(Debug, clap::Args)]
+pub struct AccessFlags {
+    /// A kubeadm config, whose etcd.external is used
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "endpoints", "cacert", "cert", "key"])]
+    config: Option<PathBuf>,
+    /// A cluster folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["endpoints", "cacert", "cert", "key"])]
+    dir: Option<PathBuf>,
+    /// Client URLs, with commas between them [env: ETCDCTL_ENDPOINTS] [default: 127.0.0.1:2379]
+    #[arg(long, value_name = "URLS", value_delimiter = ',')]
+    endpoints: Vec<String>,
+    /// The CA that signed etcd's certificates [env: ETCDCTL_CACERT]
+    #[arg(long, value_name = "FILE")]
+    cacert: Option<PathBuf>,
+    /// A client certificate [env: ETCDCTL_CERT]
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// Its key [env: ETCDCTL_KEY]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// A user of etcd's own auth [env: ETCDCTL_USER]
+    #[arg(long, value_name = "NAME[:PASSWORD]")]
+    user: Option<SecretString>,
+    /// That user's password [env: ETCDCTL_PASSWORD]
+    #[arg(long, value_name = "PASSWORD")]
+    password: Option<SecretString>,
+}
+
+impl AccessFlags {
+    /// None if the report has an error that leaves no way to call.
+    pub fn open(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
+        let login = login(self.user.as_ref(), self.password.as_ref())?;
+        let file = |flag: &Option<PathBuf>, name: &str| {
+            let path = flag.clone().or_else(|| variable(name).map(PathBuf::from))?;
+            Some(PemFile::read(&*context.host, &context.host.find(&path)))
+        };
+        let mut access = match (&self.config, &self.dir) {
+            (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
+            (None, Some(dir)) => EtcdAccess::of_folder(dir, context)?,
+            (None, None) => {
+                let endpoints =
+                    Some(self.endpoints.join(",")).filter(|list| !list.is_empty()).or_else(|| variable("ENDPOINTS"));
+                let files = [file(&self.cacert, "CACERT"), file(&self.cert, "CERT"), file(&self.key, "KEY")];
+                EtcdAccess::of_flags(endpoints.as_deref(), files, report)?
+            }
+        };
+        access.credentials.login = login;
+        Ok((!report.findings().iter().any(Finding::is_error)).then_some(access))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(format!("ETCDCTL_{name}")).ok().filter(|value| !value.is_empty())
+}
+
+/// A password after the name's colon wins over one that is given apart.
+pub fn login(user: Option<&SecretString>, password: Option<&SecretString>) -> Result<Option<Login>, Finding> {
+    let secret = |flag: Option<&SecretString>, name| flag.cloned().or_else(|| variable(name).map(SecretString::from));
+    let Some(user) = secret(user, "USER").filter(|user| !user.expose_secret().is_empty()) else { return Ok(None) };
+    let (user, password) = match (user.expose_secret().split_once(':'), secret(password, "PASSWORD")) {
+        (Some((name, password)), _) => (name, password.into()),
+        (None, Some(password)) => (user.expose_secret(), password),
+        (None, None) => {
+            return Err(
+                general::USAGE.finding("--user has no password", "set ETCDCTL_PASSWORD, or pass --user NAME:PASSWORD")
+            );
+        }
+    };
+    Ok(Some(Login { user: user.to_owned(), password }))
+}

@@ -1,0 +1,29 @@
+//! `members endpoints`
+
+use super::Files;
+use crate::cli::common::{Common, Output, depth_of};
+use crate::commands::members::endpoints;
+use crate::host::Context;
+use crate::report::{Finding, Report};
+
+/// Print the cluster's client URLs, ready for etcdctl --endpoints
+///
+/// The hosts come from initial-cluster. The scheme and the port come from the member's client settings, never from a
+/// peer URL. With -o kubeadm, the etcd.external block of a kubeadm config is printed.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  etcdctl --endpoints \"$(kubeadm-etcd members endpoints /etc/etcd/etcd.env)\" endpoint health
+  kubeadm-etcd members endpoints /etc/etcd/etcd.env --live -o kubeadm")]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    /// Ask the running cluster, which also knows the members that were added or removed since
+    #[arg(long)]
+    live: bool,
+}
+
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    let (files, context) = (&arguments.files, Context { depth: depth_of(!arguments.live), ..common.context() });
+    endpoints::run(&files.paths, files.options(), common.output == Output::Kubeadm, &context, report).await
+}

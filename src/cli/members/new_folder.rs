@@ -1,0 +1,132 @@
+//! The flags of the commands that make a cluster folder.
+
+use std::path::PathBuf;
+
+use crate::certs::PemFile;
+use crate::codes::general;
+use crate::commands::members::new_folder::NewFolder;
+use crate::host::Context;
+use crate::pki::Algorithm;
+use crate::report::Finding;
+use crate::site::{self, Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions, Unknown};
+use crate::text::{self, Version};
+
+#[derive(Debug, clap::Args)]
+pub struct CaFlags {
+    /// Use this CA instead of making one
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// That CA's key, which is copied to DIR/ca/ and nowhere else
+    #[arg(long, value_name = "FILE", requires = "ca_cert")]
+    ca_key: Option<PathBuf>,
+}
+
+impl CaFlags {
+    pub fn read(&self, context: &Context) -> Result<Option<SiteCa>, Finding> {
+        let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(&*context.host, path)).transpose();
+        read(&self.ca_cert)?
+            .map(|certificate| SiteCa::from_files(&certificate, read(&self.ca_key)?.as_ref()))
+            .transpose()
+    }
+
+    /// For a command that will sign with it.
+    pub fn require_key(&self) -> Result<(), Finding> {
+        if self.ca_cert.is_some() && self.ca_key.is_none() {
+            return Err(general::USAGE.finding("--ca-cert needs --ca-key, to sign the certificates", "pass both"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct FolderFlags {
+    /// The cluster folder to write
+    #[arg(long)]
+    dir: PathBuf,
+    #[command(flatten)]
+    pub ca: CaFlags,
+    /// Point every path into DIR, to run everything on this machine
+    #[arg(long, conflicts_with_all = ["install_dir", "data_dir", "certificates_dir"])]
+    in_place: bool,
+    /// Where a member's folder goes on its host
+    #[arg(long, value_name = "PATH", default_value = "/etc/etcd")]
+    install_dir: PlainPath,
+    /// A new member keeps its data in PATH/NAME. The default is not /var/lib/etcd, which kubeadm reset erases
+    #[arg(long, value_name = "PATH", default_value = "/var/lib/etcd-data")]
+    data_dir: PlainPath,
+    /// Where control-plane/pki goes on the control-plane nodes
+    #[arg(long, value_name = "PATH", default_value = "/etc/kubernetes/pki")]
+    certificates_dir: PlainPath,
+    /// The program that the units start [default: /usr/local/bin/etcd]
+    #[arg(long, value_name = "PATH")]
+    etcd_binary: Option<PlainPath>,
+    /// The user that the units run etcd as [default: root]
+    #[arg(long, value_name = "USER")]
+    service_user: Option<MemberName>,
+    /// Another name or address for every member's certificates, such as a load balancer's. May be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    san: Vec<ExtraSan>,
+    /// The type of new keys: RSA-2048, RSA-3072, RSA-4096, ECDSA-P256 or ECDSA-P384
+    #[arg(long, value_name = "NAME", default_value_t)]
+    algorithm: Algorithm,
+    /// The lifetime of the members' and the client's certificates
+    #[arg(long, value_name = "DURATION", default_value = "1y", value_parser = parse_lifetime)]
+    validity: u32,
+    /// The lifetime of a new CA
+    #[arg(long, value_name = "DURATION", default_value = "10y", value_parser = parse_lifetime)]
+    ca_validity: u32,
+    /// The kubernetesVersion for control-plane/kubeadm.yaml, which also chooses its API version
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<Version>,
+    /// List what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl FolderFlags {
+    pub fn new_folder(&self, context: Context) -> Result<NewFolder, Finding> {
+        let options = SiteOptions {
+            layout: self.layout()?,
+            etcd_binary: self.etcd_binary.clone().unwrap_or_else(PlainPath::usual_etcd),
+            service_user: self.service_user.clone(),
+            algorithm: self.algorithm,
+            validity_hours: self.validity,
+            ca_validity_hours: self.ca_validity,
+            extra_sans: self.san.clone(),
+        };
+        let blueprint = Blueprint {
+            dir: self.dir.clone(),
+            options,
+            ca: self.ca.read(&context)?,
+            kubernetes: self.kubernetes_version,
+        };
+        Ok(NewFolder { blueprint, dry_run: self.dry_run, context })
+    }
+
+    fn layout(&self) -> Result<Layout, Finding> {
+        if self.in_place {
+            let absolute = site::absolute(&self.dir)?;
+            let dir = absolute
+                .to_str()
+                .ok_or_else(|| "use a path that is valid UTF-8".to_owned())
+                .and_then(str::parse)
+                .map_err(|rule| {
+                    general::USAGE.finding(format!("--in-place cannot write {} into a unit", absolute.display()), rule)
+                })?;
+            return Ok(Layout::Local { dir, unknown: Unknown::default() });
+        }
+        let (install_dir, data_dir) = (self.install_dir.clone(), self.data_dir.clone());
+        Ok(Layout::Installed {
+            install_dir,
+            data_dir,
+            certificates_dir: self.certificates_dir.clone(),
+            unknown: Unknown::default(),
+        })
+    }
+}
+
+/// In whole hours.
+pub fn parse_lifetime(text: &str) -> Result<u32, String> {
+    let hours = u32::try_from(text::parse_duration(text)?.as_hours()).ok();
+    hours.filter(|hours| (1..=100 * 365 * 24).contains(hours)).ok_or_else(|| "expected from 1h to 100y".to_owned())
+}

@@ -1,0 +1,159 @@
+//! `members enable-tls`, `add`, `remove`, `renew` and `rotate-ca`
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+use super::new_folder::{CaFlags, parse_lifetime};
+use crate::cli::access::login;
+use crate::cli::common::{Common, parse_timeout};
+use crate::commands::members::change::{Change, Mode};
+use crate::engine::Procedure;
+use crate::net::Executor;
+use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
+use crate::report::{Finding, Report};
+use crate::site::{ExtraSan, MemberSpec};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Move a running cluster from HTTP to mutual TLS
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members enable-tls --dir etcd-cluster --apply scripts/apply-over-ssh
+  kubeadm-etcd members enable-tls --dir etcd-cluster --apply scripts/apply-over-ssh --finish")]
+    EnableTls {
+        #[command(flatten)]
+        flags: Flags,
+        /// Close HTTP, once the API servers use the https endpoints
+        #[arg(long, conflicts_with = "ca_cert")]
+        finish: bool,
+        #[command(flatten)]
+        ca: CaFlags,
+    },
+    /// Add members to a running cluster, each as a learner first
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members add --dir etcd-cluster d=10.0.0.14 e=10.0.0.15 --apply scripts/apply-over-ssh
+  kubeadm-etcd members add --dir etcd-cluster d=d.example.com:4379:4380 --dry-run")]
+    Add {
+        /// As NAME=HOST, with the ports of the first member, or as NAME=HOST:CLIENT_PORT:PEER_PORT
+        #[arg(required = true, value_name = "NAME=HOST")]
+        members: Vec<MemberSpec>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Remove a member from a running cluster, also one that has failed
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members remove --dir etcd-cluster e --apply scripts/apply-over-ssh")]
+    Remove {
+        /// The member's name, or the ID of one that has never started
+        name: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Give the members new certificates for the keys that they have, also after expiry
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members renew --dir etcd-cluster --apply scripts/apply-over-ssh
+  kubeadm-etcd members renew --dir etcd-cluster --san etcd.example.com --validity 90d")]
+    Renew {
+        #[command(flatten)]
+        flags: Flags,
+        /// The lifetime of these and later certificates [default: the folder's]
+        #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
+        validity: Option<u32>,
+        /// Another name or address for these and later certificates. May be repeated
+        #[arg(long, value_name = "HOST", value_delimiter = ',')]
+        san: Vec<ExtraSan>,
+    },
+    /// Move a running cluster to a new CA
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members rotate-ca --dir etcd-cluster --apply scripts/apply-over-ssh
+  kubeadm-etcd members rotate-ca --dir etcd-cluster --apply scripts/apply-over-ssh --finish")]
+    RotateCa {
+        #[command(flatten)]
+        flags: Flags,
+        /// Reissue the members and drop the old CA, once the control planes have the bundle and the new client certificate
+        #[arg(long, conflicts_with = "ca_cert")]
+        finish: bool,
+        #[command(flatten)]
+        ca: CaFlags,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Flags {
+    /// The cluster folder, from members bootstrap or adopt
+    #[arg(long)]
+    dir: PathBuf,
+    /// Puts a member's folder on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or
+    /// stop) in its environment. Without it, each run prints the one next step
+    #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
+    apply: Option<PathBuf>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Let a cluster of one or two members stop serving during each restart
+    #[arg(long)]
+    accept_pause: bool,
+    /// Take back the step that an earlier run left half done
+    #[arg(long, conflicts_with = "dry_run")]
+    undo: bool,
+    /// How long --apply may take, and a member to catch up
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_timeout)]
+    wait: Duration,
+    /// An etcd user with the root role, if etcd's auth is on. The password may be in ETCDCTL_PASSWORD
+    #[arg(long, value_name = "NAME[:PASSWORD]", env = "ETCDCTL_USER", hide_env_values = true)]
+    user: Option<SecretString>,
+}
+
+impl Command {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+        let context = common.context();
+        let signing = |ca: CaFlags| ca.require_key().and_then(|()| ca.read(&context));
+        let (flags, procedure): (_, Box<dyn Procedure>) = match self {
+            Self::EnableTls { flags, finish: true, .. } => (flags, Box::new(CloseHttp)),
+            Self::EnableTls { flags, ca, .. } => (flags, Box::new(EnableTls { ca: signing(ca)? })),
+            Self::Add { flags, members } => (flags, Box::new(Add(members))),
+            Self::Remove { flags, name } => (flags, Box::new(Remove(name))),
+            Self::Renew { flags, validity, san } => {
+                (flags, Box::new(Renew { validity_hours: validity, extra_sans: san }))
+            }
+            Self::RotateCa { flags, finish: true, .. } => (flags, Box::new(DropOldCa)),
+            Self::RotateCa { flags, ca, .. } => (flags, Box::new(TrustNewCa { ca: signing(ca)? })),
+        };
+        let Flags { dir, apply, yes, dry_run, accept_pause, undo, wait, user } = flags;
+        let mode = match (dry_run, undo) {
+            (true, _) => Mode::DryRun,
+            (_, true) => Mode::Undo,
+            _ => Mode::Run,
+        };
+        let change = Change {
+            dir,
+            mode,
+            is_confirmed: yes,
+            accepts_pause: accept_pause,
+            apply,
+            login: login(user.as_ref(), None)?,
+            wait,
+        };
+        change.run(&*procedure, executor, &context, report)
+    }
+}
+
+/// Finds the program at once, so that a typing mistake does not show in the middle of a step.
+fn find_program(text: &str) -> Result<PathBuf, &'static str> {
+    let can_run =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let search = std::env::var_os("PATH").filter(|_| !text.contains('/'));
+    let on_path = search.iter().flat_map(std::env::split_paths).map(|folder| folder.join(text));
+    let found = on_path.chain([Path::new(".").join(text)]).find(can_run);
+    found.ok_or("no such executable file; name a program alone, as it is run without a shell or arguments")
+}

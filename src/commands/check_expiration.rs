@@ -1,0 +1,123 @@
+//! `check-expiration`
+
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::read_config;
+use crate::certs::PemFile;
+use crate::codes::{cert, general};
+use crate::config::member::{ReadOptions, read_all};
+use crate::host::Context;
+use crate::observe::expiry::{Holder, Inventory, Row};
+use crate::report::{Finding, Findings, Report, table};
+use crate::site::Folder;
+use crate::{rules, text};
+
+/// Where packages, `members bootstrap` and kubeadm put a member's settings.
+const MEMBER_FILES: [&str; 7] = [
+    "/etc/systemd/system/etcd.service",
+    "/etc/etcd/etcd.env",
+    "/etc/etcd/etcd.conf",
+    "/etc/etcd/etcd.conf.yml",
+    "/etc/etcd.env",
+    "/etc/default/etcd",
+    "/etc/kubernetes/manifests/etcd.yaml",
+];
+
+pub struct CheckExpiration {
+    pub config: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
+    pub members: Vec<PathBuf>,
+    pub notice: SignedDuration,
+    pub as_metrics: bool,
+}
+
+impl CheckExpiration {
+    pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Finding> {
+        let (host, now, mut inventory) = (&*context.host, context.now, Inventory::default());
+        if let Some(path) = &self.config {
+            inventory.add_node(read_config(path, context, report)?.require_cluster()?, context).await;
+        }
+        if let Some(path) = &self.dir {
+            let folder = Folder::open(host, path)?;
+            for file in folder.certificate_files(host) {
+                let name = file.strip_prefix(&folder.path).unwrap_or(&file).with_extension("");
+                inventory.add_file(&name.display().to_string(), &PemFile::read(host, &file), Holder::Member);
+            }
+            inventory.add_served(folder.endpoints(host)?.iter(), context).await;
+        }
+        let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
+        let usual =
+            MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && host.exists(path));
+        for path in self.members.iter().cloned().chain(usual) {
+            let (members, refused) = read_all(&[path], ReadOptions::default(), context);
+            refused.into_iter().next().map_or(Ok(()), Err)?;
+            for (flag, file) in members.iter().flat_map(|member| member.certificate_files(host)) {
+                inventory.add_file(
+                    flag,
+                    &PemFile::read(host, &file.value).named_by(flag, &file.location),
+                    Holder::Member,
+                );
+            }
+        }
+        let Inventory { rows, gaps } = inventory;
+        report.add(gaps);
+        if rows.is_empty() && !report.failed() {
+            let fix = "name --config FILE, --dir DIR or a member's settings, on the machine that has the files";
+            return Err(if is_bare { &general::USAGE } else { &cert::FILE_MISSING }
+                .finding("no certificate was found on this machine", fix));
+        }
+        report.add(rows.iter().map(|row| rules::expiry::judge(row, self.notice, now)).collect::<Findings>());
+        report.set("certificates", rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>());
+        report.say_all(if self.as_metrics { metrics(&rows) } else { expiry_table(&rows, now) });
+        Ok(())
+    }
+}
+
+fn entry(row: &Row, now: Timestamp) -> serde_json::Value {
+    json!({
+        "name": row.name,
+        "source": row.source,
+        "subject": row.certificate.subject.text(),
+        "issuer": row.certificate.issuer.text(),
+        "isCA": row.certificate.is_ca,
+        "notAfter": row.certificate.not_after.to_string(),
+        "secondsLeft": row.left(now).as_secs(),
+        "expired": row.left(now).is_negative(),
+    })
+}
+
+fn expiry_table(rows: &[Row], now: Timestamp) -> Vec<String> {
+    let cells = |row: &Row| {
+        let left = if row.left(now).is_negative() { "EXPIRED".to_owned() } else { text::span(row.left(now)) };
+        let issuer = &row.certificate.issuer;
+        [
+            row.name.clone(),
+            text::moment(row.certificate.not_after),
+            left,
+            issuer.common_name.as_deref().unwrap_or(issuer.text()).to_owned(),
+            row.source.clone(),
+        ]
+    };
+    table(["CERTIFICATE", "EXPIRES", "LEFT", "ISSUER", "WHERE"], &rows.iter().map(cells).collect::<Vec<_>>())
+}
+
+/// In the format of node_exporter's textfile collector.
+fn metrics(rows: &[Row]) -> Vec<String> {
+    const METRIC: &str = "kubeadm_etcd_certificate_expiry_timestamp_seconds";
+    let label = |text: &str| crate::report::printable(text).replace('\\', "\\\\").replace('"', "\\\"");
+    let sample = |row: &Row| {
+        let labels = [&row.name, &row.source, row.certificate.subject.text()].map(label);
+        format!(
+            "{METRIC}{{name=\"{}\",source=\"{}\",subject=\"{}\"}} {}",
+            labels[0],
+            labels[1],
+            labels[2],
+            row.certificate.not_after.as_second()
+        )
+    };
+    let head = [format!("# HELP {METRIC} When the certificate ends, in Unix time."), format!("# TYPE {METRIC} gauge")];
+    head.into_iter().chain(rows.iter().map(sample)).collect()
+}

@@ -1,0 +1,95 @@
+//! `download-certs`: from the Secret to this node's files, all or nothing.
+
+use super::{Mode, apply, stored_cluster};
+use crate::certs::shared_files;
+use crate::codes::cluster;
+use crate::config::kubeadm::{ClusterConfig, NodeRole};
+use crate::files::{Backup, Batch, FileMode};
+use crate::host::Context;
+use crate::kubernetes::{Api, CertificateKey};
+use crate::observe::external_etcd::ExternalEtcd;
+use crate::observe::node_pki::NodePki;
+use crate::report::{Finding, Findings, Location, Report};
+use crate::rules::{etcd_files, node_pki, secret};
+
+pub struct Download<'a> {
+    pub api: &'a Api,
+    /// The cluster's own config, which names the paths.
+    pub cluster: &'a ClusterConfig,
+    pub context: &'a Context,
+    pub force: bool,
+}
+
+impl Download<'_> {
+    /// Decrypts the Secret into a batch. What the files hold is the caller's to judge.
+    pub async fn plan(&self, key: &CertificateKey, report: &mut Report) -> Result<Batch, Finding> {
+        let (stored, host) = (self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?, &self.context.host);
+        let mut batch = Batch::default();
+        for (file, content) in secret::open(&stored.data, self.cluster, key)? {
+            // As in kubeadm, the mode follows the content: a certificate's file may hold its key too.
+            let mode = if String::from_utf8_lossy(&content).contains("PRIVATE KEY-----") {
+                FileMode::Private
+            } else {
+                FileMode::Public
+            };
+            if let Some(path) = file.path {
+                batch.write(host.resolve(&path), content, mode).backup =
+                    if self.force { Backup::Beside } else { Backup::None };
+            }
+        }
+        let changes = host.compare(&batch, self.context.now)?;
+        for file in shared_files(self.cluster).into_iter().filter(|_| !self.force) {
+            if let Some(path) = file
+                .path
+                .map(|path| host.resolve(&path))
+                .filter(|path| changes.replaced().any(|replaced| replaced == path))
+            {
+                let message = format!("{} exists, and differs from the cluster's {}", path.display(), file.entry);
+                report.add(
+                    cluster::FILE_DIFFERS
+                        .finding(message, "add --force to replace it and keep a backup")
+                        .at(&Location::of_file(&path))
+                        .fatal(),
+                );
+            }
+        }
+        Ok(batch)
+    }
+}
+
+pub async fn run(
+    api: &Api,
+    key: &CertificateKey,
+    force: bool,
+    mode: Mode,
+    context: &Context,
+    report: &mut Report,
+) -> Result<(), Finding> {
+    let (_, cluster) = stored_cluster(api, report).await?;
+    if report.failed() {
+        return Ok(());
+    }
+    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), report);
+    let batch = Download { api, cluster: &cluster, context, force }.plan(key, report).await?;
+    let after = context.after(&batch);
+    let pki = NodePki::read(&*after.host, &cluster, None);
+    let (mut findings, keyless) = node_pki::examine_shared(&pki, &cluster, NodeRole::Join, context.now);
+    for ca in keyless.iter().map(|files| files.ca) {
+        let reason = format!("the Secret has none, so this node must be given {}", node_pki::files_instead_of(ca));
+        report.add(Findings::skipped(format!("{}.key", ca.stem()), reason));
+    }
+    if let Some(external) = cluster.external() {
+        findings.extend(etcd_files::judge(&ExternalEtcd::observe_files(&cluster, external, &after).await, context.now));
+    }
+    // The fault is in the Secret, and so on the node that uploaded it.
+    let at_the_source = |finding: Finding| Finding {
+        fix: format!("fix it on the node that uploaded it ({}); then {}", finding.fix, secret::UPLOAD_AGAIN),
+        ..finding
+    };
+    report.add(findings.into_iter().map(at_the_source).collect::<Findings>());
+    if report.failed() {
+        Ok(())
+    } else {
+        apply(&context.host.compare(&batch, context.now)?, lock.as_ref(), context, report)
+    }
+}

@@ -1,0 +1,79 @@
+//! Whom a command that only talks to etcd asks, and with what.
+
+use std::path::Path;
+
+use crate::certs::PemFile;
+use crate::codes::general;
+use crate::config::kubeadm;
+use crate::config::member::shown;
+use crate::etcd::Credentials;
+use crate::host::Context;
+use crate::net::Endpoint;
+use crate::observe::external_etcd::ClientFiles;
+use crate::report::{Finding, Report};
+use crate::rules::etcd_files;
+use crate::site::{Folder, Site};
+
+/// As for etcdctl.
+const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";
+
+pub struct EtcdAccess {
+    pub endpoints: Vec<Endpoint>,
+    pub credentials: Credentials,
+    /// How the user names the CA, and the client's certificate and key.
+    pub settings: [&'static str; 2],
+}
+
+impl EtcdAccess {
+    /// What else is wrong with the config is for `check` to say.
+    pub fn of_config(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Finding> {
+        let (found, config) = kubeadm::read(&context.host.named_text(&context.host.find(path))?, &report.policy);
+        let config = config?;
+        let Some(external) =
+            config.require_cluster()?.effective_external().filter(|external| !external.endpoints.is_empty())
+        else {
+            let own = general::USAGE.finding("the config names no external etcd", "name the members with --endpoints");
+            return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)));
+        };
+        let files = ClientFiles::read(&*context.host, &external);
+        report.add(etcd_files::of_loading(&files));
+        let endpoints = external.endpoints.into_iter().map(|url| url.value).collect();
+        Ok(Self { endpoints, credentials: (*files.credentials).clone(), settings: ["caFile", "certFile and keyFile"] })
+    }
+
+    pub fn of_folder(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
+        let folder = Folder::open(&**host, path)?;
+        let (endpoints, (site, faults)) = (folder.endpoints(&**host)?, Site::salvage(&**host, &folder));
+        match (site.credentials(*now), faults.into_iter().next()) {
+            (Credentials { identity: None, .. }, Some(fault)) => Err(fault),
+            (credentials, _) => Ok(Self {
+                endpoints,
+                credentials,
+                settings: ["the folder's CA", "the folder's client certificate and key"],
+            }),
+        }
+    }
+
+    /// From etcdctl's `--endpoints`, and its `--cacert`, `--cert` and `--key`.
+    pub fn of_flags(
+        endpoints: Option<&str>,
+        files: [Option<PemFile>; 3],
+        report: &mut Report,
+    ) -> Result<Self, Finding> {
+        if files[1].is_some() != files[2].is_some() {
+            return Err(general::USAGE.finding("--cert and --key go together", "pass both, or neither"));
+        }
+        let scheme = if files.iter().any(Option::is_some) { "https" } else { "http" };
+        let files = ClientFiles::load(files);
+        report.add(etcd_files::of_loading(&files));
+        let parse = |text: &str| {
+            let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{text}") };
+            url.parse().map_err(|error| {
+                general::USAGE.finding(format!("the endpoint {} {error}", shown(&url)), "write https://HOST:2379")
+            })
+        };
+        let endpoints =
+            endpoints.unwrap_or(DEFAULT_ENDPOINT).split(',').map(str::trim).map(parse).collect::<Result<_, _>>()?;
+        Ok(Self { endpoints, credentials: (*files.credentials).clone(), settings: ["--cacert", "--cert and --key"] })
+    }
+}

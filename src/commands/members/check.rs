@@ -1,0 +1,101 @@
+//! `members check`
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::config::member::{Form, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
+use crate::host::Context;
+use crate::observe::members::Members;
+use crate::report::{Report, table};
+use crate::rules;
+
+/// The defaults that are worth showing.
+const MAIN_FLAGS: [&str; 11] = [
+    "name",
+    "data-dir",
+    "listen-client-urls",
+    "advertise-client-urls",
+    "listen-peer-urls",
+    "initial-advertise-peer-urls",
+    "initial-cluster",
+    "initial-cluster-state",
+    "initial-cluster-token",
+    "heartbeat-interval",
+    "election-timeout",
+];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    name: Option<String>,
+    file: String,
+    form: Form,
+    etcd_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effective: Option<BTreeMap<&'static str, Effective>>,
+}
+
+#[derive(Serialize)]
+struct Effective {
+    /// None if the files do not tell.
+    value: Option<String>,
+    origin: Origin,
+    place: Option<String>,
+}
+
+pub async fn run(
+    paths: &[PathBuf],
+    options: ReadOptions,
+    show_effective: bool,
+    context: &Context,
+    report: &mut Report,
+) {
+    for path in paths {
+        report.input(path.display().to_string());
+    }
+    let (members, refused) = read_all(paths, options, context);
+    report.add(refused);
+    if !members.is_empty() {
+        report.add(rules::members::judge(
+            &Members::observe(&members, context).await,
+            context.depth,
+            &report.policy,
+            context.now,
+        ));
+    }
+    let summary = |member: &MemberConfig| Summary {
+        name: member.effective.name().map(|name| shown(&name)),
+        file: member.path.display().to_string(),
+        form: member.form,
+        etcd_version: member.effective.release.to_string(),
+        effective: show_effective.then(|| effective(&member.effective)),
+    };
+    let summaries: Vec<_> = members.iter().map(summary).collect();
+    for (index, (member, summary)) in members.iter().zip(&summaries).enumerate() {
+        let Some(effective) = &summary.effective else { continue };
+        let row = |(flag, Effective { value, origin, place }): (&&str, &Effective)| {
+            let origin =
+                place.as_ref().map_or("default".to_owned(), |place| format!("{} at {place}", origin.spell(flag)));
+            [(*flag).to_owned(), value.clone().unwrap_or_else(|| "(not known from the files)".to_owned()), origin]
+        };
+        report.say_all((index > 0).then_some(""));
+        report.say(format!("{}, read as {} for etcd {}:", member.home, member.form, summary.etcd_version));
+        report.say_all(table(["SETTING", "VALUE", "ORIGIN"], &effective.iter().map(row).collect::<Vec<_>>()));
+    }
+    report.set("members", summaries);
+}
+
+fn effective(settings: &Settings) -> BTreeMap<&'static str, Effective> {
+    let describe = |flag| {
+        let given = settings.get(flag);
+        let value = settings
+            .text(flag)
+            .map(|text| given.filter(|given| given.text == text).map_or_else(|| shown(&text), |given| given.shown()));
+        let (origin, place) =
+            given.map_or((Origin::Default, None), |given| (given.origin, Some(given.location.to_string())));
+        (flag, Effective { value, origin, place })
+    };
+    MAIN_FLAGS.into_iter().chain(settings.given().map(|setting| setting.flag.name)).map(describe).collect()
+}

@@ -1,0 +1,165 @@
+//! `members bootstrap` and `members adopt`: the two ways to a cluster folder.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::codes::change;
+use crate::commands::apply;
+use crate::config::member::{MemberConfig, ReadOptions, read_all};
+use crate::engine::preflight;
+use crate::files::{Lock, LockMode};
+use crate::host::Context;
+use crate::report::{Finding, Location, Policy, Report, Verb};
+use crate::rules::certificates::judge_ca;
+use crate::site::bootstrap::NewCluster;
+use crate::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site, adopt};
+use crate::text::shell;
+
+pub struct NewFolder {
+    pub blueprint: Blueprint,
+    pub dry_run: bool,
+    pub context: Context,
+}
+
+impl NewFolder {
+    pub fn bootstrap(&self, cluster: &NewCluster, report: &mut Report) -> Result<(), Finding> {
+        MemberSpec::check_distinct(cluster.members)?;
+        let missing = |site: &Site| {
+            let is_there =
+                |spec: &&MemberSpec| site.member(&spec.name).is_some_and(|member| spec.describes(&member.address));
+            cluster.members.iter().find(|spec| !is_there(spec)).map(ToString::to_string)
+        };
+        let lay_out = |site: &mut Site, policy: &Policy| {
+            cluster.lay_out(site, self.context.now)?;
+            if site
+                .ca
+                .as_ref()
+                .is_some_and(|ca| policy.refuses(&judge_ca(&ca.certificate, &ca.location, self.context.now)))
+            {
+                return Ok(Vec::new());
+            }
+            self.blueprint.complete(site, self.context.now)?;
+            preflight::errors(
+                site,
+                &Vec::from_iter(cluster.members.iter().map(|spec| spec.name.to_string())),
+                None,
+                self.context.now,
+            )
+        };
+        let site = self.make(missing, lay_out, report)?;
+        report.say_all(site.iter().flat_map(next_steps));
+        Ok(())
+    }
+
+    pub fn adopt(mut self, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<(), Finding> {
+        let (configs, refused) = read_all(files, options, &self.context);
+        report.add(refused);
+        if report.failed() {
+            return Ok(());
+        }
+        // The data belongs to the user that the members run as now.
+        let user = &mut self.blueprint.options.service_user;
+        *user = user
+            .take()
+            .or_else(|| configs.iter().find_map(|config| config.execution.user.as_ref()?.value.parse().ok()));
+        let missing = |site: &Site| configs.iter().map(MemberConfig::label).find(|name| site.member(name).is_none());
+        if self
+            .make(missing, |site, policy| Ok(adopt::lay_out(site, &configs, &*self.context.host, policy)), report)?
+            .is_some()
+        {
+            let status = format!("kubeadm-etcd members status --dir {}", shell(self.blueprint.dir.display()));
+            report.say_all([String::new(), format!("Nothing on the hosts was changed. Next: {status}")]);
+        }
+        Ok(())
+    }
+
+    /// Fills an empty folder by `lay_out`, or keeps one that exists unless a member is `missing` from it. Returns what
+    /// the folder holds, if it was written.
+    fn make(
+        &self,
+        missing: impl Fn(&Site) -> Option<String>,
+        lay_out: impl FnOnce(&mut Site, &Policy) -> Result<Vec<Finding>, Finding>,
+        report: &mut Report,
+    ) -> Result<Option<Site>, Finding> {
+        let (blueprint, host, now) = (&self.blueprint, &*self.context.host, self.context.now);
+        let lock = (!self.dry_run).then(|| Lock::acquire(&blueprint.dir, LockMode::Refuse)).transpose()?;
+        let (mut site, mut before) = (blueprint.empty_site()?, FileSet::new());
+        if let Some(folder) = Folder::open_if_present(host, &blueprint.dir)? {
+            site = Site::read(host, &folder)?;
+            before = site.files()?;
+            let missing = missing(&site);
+            report.add(blueprint.reuse(&mut site, missing)?);
+        } else {
+            report.add(lay_out(&mut site, &report.policy)?);
+        }
+        report.add(site.ca.as_ref().map_or(Vec::new(), |ca| judge_ca(&ca.certificate, &ca.location, now)));
+        if report.failed() {
+            return Ok(None);
+        }
+        blueprint.complete(&mut site, now)?;
+        let (changes, after) = (host.compare(&site.plan_writes(&before)?, now)?, site.files()?);
+        if let Some(path) = changes.replaced().find(|_| before.is_empty()) {
+            let message = format!("{} exists, in a folder that is not a cluster folder", path.display());
+            let fix = "name an empty folder; to use a CA of your own, pass --ca-cert and --ca-key";
+            return Err(change::FOLDER_CONFLICT.finding(message, fix).at(&Location::of_file(path)));
+        }
+        report.act(
+            before
+                .iter()
+                .filter(|(path, text)| after.get(*path) == Some(text))
+                .map(|(path, _)| Verb::Reused.of(path.display())),
+            false,
+        );
+        apply(&changes, lock.as_ref(), &self.context, report)?;
+        list_members(&site, report);
+        Ok(lock.map(|_| site))
+    }
+}
+
+/// Prints the members, and sets them in the JSON report.
+fn list_members(site: &Site, report: &mut Report) {
+    let rows = site.members.iter().map(|member| {
+        let (address, placement) = (&member.address, &member.placement);
+        [
+            placement.name.to_string(),
+            address.client.to_string(),
+            address.peer.to_string(),
+            placement.install_dir.to_string(),
+        ]
+    });
+    let rows: Vec<_> = rows.collect();
+    report.say_all(crate::report::table(["MEMBER", "CLIENT URL", "PEER URL", "FILES GO TO"], &rows));
+    let object = |row: [String; 4]| {
+        let [name, client, peer, folder] = row;
+        json!({"name": name, "clientURL": client, "peerURL": peer, "installDir": folder})
+    };
+    report.set("members", rows.into_iter().map(object).collect::<Vec<_>>());
+}
+
+fn next_steps(site: &Site) -> Vec<String> {
+    let (dir, control_plane) = (shell(site.path.display()), site.control_plane_folder());
+    let mut lines = vec![String::new()];
+    if let Layout::Local { .. } = site.options.layout {
+        lines.push("Next, start the members:".to_owned());
+        let env_files = site.members.iter().map(|member| site.member_folder(member.name()).join("etcd.env"));
+        lines.extend(env_files.map(|file| format!("  (set -a; . {}; exec etcd) &", shell(file.display()))));
+        lines.push(format!(
+            "Then: kubeadm-etcd prepare --config {}",
+            shell(control_plane.join("kubeadm.yaml").display())
+        ));
+        return lines;
+    }
+    lines.extend([
+        "Next:".to_owned(),
+        format!("  1. Copy what is in {dir}/members/NAME/ to each host, install its etcd.service, and start them all."),
+        format!("  2. kubeadm-etcd members status --dir {dir}"),
+        format!(
+            "  3. Copy what is in {dir}/control-plane/pki/ to {} on the first control-plane node, with kubeadm.yaml.",
+            shell(site.options.layout.certificates_dir())
+        ),
+        "  4. There: kubeadm-etcd prepare --config kubeadm.yaml".to_owned(),
+        format!("Keep {dir} safe and off those hosts: whoever has ca/ca.key can read and change the whole cluster."),
+    ]);
+    lines
+}

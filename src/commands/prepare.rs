@@ -1,0 +1,198 @@
+//! `check`, `prepare --dry-run` and `prepare`: one path that stops at different points.
+
+use std::path::Path;
+
+use super::download_certs::Download;
+use super::{Mode, apply, stored_cluster};
+use crate::certs::{Ca, CaState, CertificateWriter, PemFile, RequestFolder};
+use crate::codes::{config, general};
+use crate::config::kubeadm::{ClusterConfig, Config, Etcd, Join, NodeConfig, NodeRole};
+use crate::files::{Batch, Lock};
+use crate::host::{Context, Depth};
+use crate::kubernetes::CertificateKey;
+use crate::observe::external_etcd::ExternalEtcd;
+use crate::observe::kubernetes;
+use crate::observe::node_pki::NodePki;
+use crate::report::{Finding, Findings, Report, Severity, Verb};
+use crate::rules::external_etcd::{self, LiveRules};
+use crate::rules::{node_pki, secret};
+use crate::text::{self, shell};
+
+pub struct Preparation<'a> {
+    pub config: &'a Config,
+    pub context: &'a Context,
+    pub mode: Mode,
+    /// The folder for signing requests.
+    pub requests: Option<&'a Path>,
+    pub kubeconfig: Option<&'a Path>,
+    /// Whether the node has an API server already.
+    pub is_running: bool,
+    /// Takes the place of the config's.
+    pub certificate_key: Option<&'a CertificateKey>,
+    /// Lets a download replace files.
+    pub force: bool,
+}
+
+const PKI: &str = "the Kubernetes certificates";
+
+impl Preparation<'_> {
+    pub async fn run(&self, role: NodeRole, report: &mut Report) -> Result<(), Finding> {
+        match (&self.config.join, role) {
+            (Some(join), NodeRole::Join) => self.join(join, report).await,
+            _ => self.init(self.config.require_cluster()?, report).await,
+        }
+    }
+
+    async fn init(&self, cluster: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {
+        let lock = self.lock(cluster, report);
+        self.check_etcd(cluster, self.context, self.kubeconfig.is_none() && !self.is_running, report).await;
+        self.certificates(cluster, (NodeRole::Init, &self.config.node), Batch::default(), lock, report)
+    }
+
+    async fn join(&self, join: &Join, report: &mut Report) -> Result<(), Finding> {
+        if !join.is_control_plane {
+            let message = "this joins a worker, which needs no certificates from here";
+            report.add(
+                config::WORKER_JOIN.finding(message, "for a control-plane node, add controlPlane").at(&join.location),
+            );
+            return Ok(());
+        }
+        if self.context.depth < Depth::Live {
+            report.add(self.context.depth.skips(Depth::Live, "the cluster, its Secret and its etcd"));
+            return match self.mode {
+                Mode::Judge => Ok(()),
+                _ => Err(general::USAGE.finding(
+                    "a join cannot be prepared offline: its settings come from the cluster",
+                    "leave out --offline",
+                )),
+            };
+        }
+        let api = match (self.kubeconfig, &join.discovery) {
+            _ if !self.config.is_sound => return Ok(()),
+            (Some(path), _) => kubernetes::connect(Some(path), self.context).await?,
+            (None, Some(discovery)) => kubernetes::discover(discovery, self.context).await?,
+            (None, None) => {
+                return Err(config::VALUE
+                    .finding("the JoinConfiguration has no usable discovery", "fix it, or pass --kubeconfig")
+                    .at(&join.location));
+            }
+        };
+        let (_, cluster) = stored_cluster(&api, report).await?;
+        report.add(secret::no_stable_endpoint(&cluster));
+        let lock = self.lock(&cluster, report);
+        let download = Download { api: &api, cluster: &cluster, context: self.context, force: self.force };
+        let batch = match self.certificate_key.or(join.certificate_key.as_ref()) {
+            Some(key) => download.plan(key, report).await?,
+            None => {
+                report.add(Findings::skipped(
+                    "downloading the shared files",
+                    "no certificate key is given, so they must be in place",
+                ));
+                Batch::default()
+            }
+        };
+        let after = self.context.after(&batch);
+        self.check_etcd(&cluster, &after, false, report).await;
+        report.add(secret::foreign_ca(
+            &PemFile::in_pki(&*after.host, &cluster, Ca::Kubernetes.stem(), "crt"),
+            &api.server,
+            &api.roots,
+        ));
+        self.certificates(&cluster, (NodeRole::Join, &join.node), batch, lock, report)
+    }
+
+    fn lock(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<Lock> {
+        let may_look = self.context.depth >= Depth::Offline && self.config.is_sound;
+        may_look.then(|| self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), report)).flatten()
+    }
+
+    async fn check_etcd(&self, cluster: &ClusterConfig, context: &Context, is_new_cluster: bool, report: &mut Report) {
+        let Some(external) = &cluster.effective_external() else {
+            let message = "etcd is local, so its certificates are made here too";
+            return report.add(match cluster.etcd {
+                Etcd::Local { .. } => config::LOCAL_ETCD
+                    .finding(message, "for an external etcd, add etcd.external")
+                    .at(&cluster.location)
+                    .into(),
+                _ => Findings::skipped("the etcd client files and the running etcd", "the etcd section has errors"),
+            });
+        };
+        let facts = ExternalEtcd::observe(cluster, external, context).await;
+        report.add(external_etcd::judge(cluster, external, facts.as_ref(), context.depth, context.now));
+        let live = facts.as_ref().and_then(|facts| facts.live.as_ref()).filter(|_| is_new_cluster);
+        report.add(live.and_then(|live| LiveRules { cluster, external, live }.leftover_data()));
+        if self.mode != Mode::Judge {
+            let local_only = "etcd/ca, etcd/server, etcd/peer, etcd/healthcheck-client and apiserver-etcd-client";
+            report.add(Findings::skipped(local_only, "etcd is external"));
+        }
+    }
+
+    /// Judges `certificatesDir` as it will be with the batch, adds what it lacks, and writes that.
+    fn certificates(
+        &self,
+        cluster: &ClusterConfig,
+        (role, node): (NodeRole, &NodeConfig),
+        mut batch: Batch,
+        lock: Option<Lock>,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
+        let Context { host, depth, now, .. } = self.context;
+        if *depth < Depth::Offline || !self.config.is_sound {
+            report.add(if *depth < Depth::Offline {
+                depth.skips(Depth::Offline, PKI)
+            } else {
+                Findings::skipped(PKI, "the config has errors")
+            });
+            return Ok(());
+        }
+        let (node, requests) = (node.on(&**host), self.requests.map(|folder| RequestFolder::read(&**host, folder)));
+        let pki = NodePki::read(&*self.context.after(&batch).host, cluster, requests.as_ref());
+        let (findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node), self.requests, *now);
+        let is_sound = !findings.iter().any(Finding::is_error);
+        report.add(findings);
+        let unissued = || plan.cas.iter().filter(|ca| !ca.leaves.is_empty());
+        if let Some(shortfall) = node.shortfall(&self.config.location).filter(|_| unissued().next().is_some()) {
+            // A check may run on another machine than the node.
+            report.add(if self.mode == Mode::Judge { shortfall.with_severity(Severity::Warning) } else { shortfall });
+        }
+        if report.failed() {
+            return Ok(());
+        }
+        let awaits_signing = unissued().any(|ca| matches!(ca.state, CaState::Keyless(_)));
+        plan.reused.retain(|path| !batch.holds(path));
+        // A check makes them too, in memory, to find a CA that may not sign them.
+        CertificateWriter {
+            cluster,
+            host: &**host,
+            requests: requests.as_ref(),
+            now: *now,
+            dry_run: self.mode != Mode::Write,
+        }
+        .write(&plan, &mut batch)?;
+        let changes = host.compare(&batch, *now)?;
+        if self.mode == Mode::Judge {
+            let folder = host.resolve(&cluster.certificates_dir);
+            let verdict = match changes.writes().count() {
+                0 => "is complete and valid".to_owned(),
+                missing => format!("has no fault; prepare would write {}", text::count(missing, "file")),
+            };
+            report.add(
+                is_sound
+                    .then(|| Findings::passed(format!("{} {verdict}", folder.display())))
+                    .into_iter()
+                    .collect::<Findings>(),
+            );
+            return Ok(());
+        }
+        report.act(plan.reused.iter().map(|path| Verb::Reused.of(path.display())), false);
+        apply(&changes, lock.as_ref(), self.context, report)?;
+        if self.mode == Mode::Write && !awaits_signing {
+            let file = self.config.location.file();
+            let file = if file == "<stdin>" || file.starts_with("/dev/") { "FILE".to_owned() } else { shell(file) };
+            let next = format!("kubeadm {} --config {file}", if role == NodeRole::Join { "join" } else { "init" });
+            report.say(format!("The certificates are ready. Next: {next}"));
+            report.set("next", next);
+        }
+        Ok(())
+    }
+}

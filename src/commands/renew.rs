@@ -1,0 +1,196 @@
+//! `renew`: new certificates for the keys that a node already has.
+//!
+//! Keeping the key changes one file a certificate, so a running program never meets a pair that does not match.
+
+use std::collections::BTreeSet;
+
+use super::{Mode, apply};
+use crate::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
+use crate::codes::{cert, general};
+use crate::config::kubeadm::{ClusterConfig, NodeFacts};
+use crate::files::{Backup, Batch, FileMode};
+use crate::host::Context;
+use crate::observe::external_etcd::ExternalEtcd;
+use crate::observe::node_certificates::NodeCertificate;
+use crate::pki::{self, Authority, Identity, Profile, Usage};
+use crate::report::{Finding, Findings, Report};
+use crate::rules::certificates::judge_file;
+use crate::rules::{etcd_files, renewal};
+use crate::text::{self, shell};
+
+/// Where the new certificate comes from.
+pub enum Method {
+    /// Signed here. The etcd client certificate needs its CA's key, and its certificate unless `caFile` has it.
+    Sign {
+        etcd_ca_key: Option<PemFile>,
+        etcd_ca_certificate: Option<PemFile>,
+    },
+    Request(RequestFolder),
+    Install(PemFile),
+}
+
+pub struct Renewal<'a> {
+    pub cluster: &'a ClusterConfig,
+    pub node: &'a NodeFacts,
+    pub context: &'a Context,
+    pub method: Method,
+    pub mode: Mode,
+}
+
+impl Renewal<'_> {
+    /// `name` is a certificate's, or `all`.
+    pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Finding> {
+        let (host, is_all, known) = (&self.context.host, name == "all", Leaf::of_node(self.cluster));
+        let leaves: Vec<_> = known.iter().copied().filter(|leaf| is_all || leaf.name() == name).collect();
+        if leaves.is_empty() {
+            let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
+            return Err(general::USAGE.finding(format!("this config has no certificate named {name}"), fix));
+        }
+        let lock = self.mode.lock(&host.resolve(&self.cluster.certificates_dir), report);
+        let (mut batch, mut renewed) = (Batch::default(), Vec::new());
+        for leaf in leaves {
+            match NodeCertificate::find(leaf, self.cluster, &**host)
+                .transpose()
+                .map(|found| self.plan(&found?, is_all, &mut batch, report))
+            {
+                None => report.add(Findings::skipped(leaf.name(), "this node has none for this config")),
+                Some(Ok(is_renewed)) => renewed.extend(is_renewed.then_some(leaf)),
+                Some(Err(finding)) => report.add(finding.fatal()),
+            }
+        }
+        if let Some(external) = self.cluster.effective_external().filter(|_| renewed.contains(&Leaf::EtcdClient)) {
+            let etcd = ExternalEtcd::observe_files(self.cluster, &external, &self.context.after(&batch)).await;
+            report.add(etcd_files::judge(&etcd, self.context.now));
+        }
+        if report.failed() {
+            return Ok(());
+        }
+        if batch.0.is_empty() {
+            let fix = "run this on the node that has the certificate, or make it with prepare";
+            return Err(cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix));
+        }
+        apply(&host.compare(&batch, self.context.now)?, lock.as_ref(), self.context, report)?;
+        self.say_next(&renewed, report);
+        Ok(())
+    }
+
+    /// Returns whether the batch now has a new certificate in the old one's place.
+    fn plan(
+        &self,
+        held: &NodeCertificate,
+        is_one_of_all: bool,
+        batch: &mut Batch,
+        report: &mut Report,
+    ) -> Result<bool, Finding> {
+        let (mut findings, now) = (Vec::new(), self.context.now);
+        let (chain, key) = load_pair(&held.certificate, &held.key, &mut findings);
+        report.add(findings);
+        let Some(old) = chain.zip(key).and_then(|(chain, key)| Identity::new(&chain, key)) else { return Ok(false) };
+        let profile = self.profile(held, &old);
+        let mut install = |chain: &[pki::Certificate]| {
+            batch.write(&held.certificate.path, held.file_with(&pki::bundle(chain)), FileMode::Kept).backup =
+                Backup::Beside;
+            Ok(true)
+        };
+        let signer = match &self.method {
+            Method::Install(file) => {
+                report.add(renewal::judge_returned(file, held, &old.key, &profile, now)?);
+                return install(&file.certificates()?);
+            }
+            Method::Request(folder) => Some(Signer::Requests(folder.clone())),
+            Method::Sign { etcd_ca_key, etcd_ca_certificate } => {
+                self.signer(held, &old, etcd_ca_key.as_ref(), etcd_ca_certificate.as_ref())?
+            }
+        };
+        let Some(signer) = signer else {
+            report.add(renewal::needs_ca(held, &old.leaf, is_one_of_all, now));
+            return Ok(false);
+        };
+        let ca = if let Signer::Key { authority, .. } = &signer { &authority.certificate } else { &old.leaf };
+        match signer.issue(held.leaf, &profile, old.key.clone(), self.cluster.leaf_validity(ca, now))? {
+            Issued::Certificate(new) => {
+                let (chain, roots, fix) =
+                    (new.chain(), std::slice::from_ref(ca), "set a longer certificateValidityPeriod");
+                report.add(judge_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
+                install(&chain)
+            }
+            Issued::Request(path, request) => {
+                batch.write(path, request, FileMode::Public);
+                Ok(false)
+            }
+        }
+    }
+
+    /// What the old certificate said, and the SANs that the config has gained.
+    fn profile(&self, held: &NodeCertificate, Identity { leaf: old, .. }: &Identity) -> Profile {
+        let mut profile = Profile::of(old);
+        if held.leaf.home() == Home::CertificatesDir {
+            let is_wanted = |san: &pki::San| {
+                !self.node.guessed.contains(san) || (!old.covers(san) && self.context.host.is_running())
+            };
+            profile.add_sans(held.leaf.profile(self.cluster, self.node).sans.into_iter().filter(is_wanted));
+        }
+        if held.is_external && !old.allows(Usage::Client) {
+            profile.usages.push(Usage::Client);
+        }
+        profile
+    }
+
+    /// None if the CA's key is not at hand.
+    fn signer(
+        &self,
+        held: &NodeCertificate,
+        old: &Identity,
+        etcd_key: Option<&PemFile>,
+        etcd_certificate: Option<&PemFile>,
+    ) -> Result<Option<Signer>, Finding> {
+        let own_key = Some(PemFile::in_pki(&*self.context.host, self.cluster, held.leaf.ca().stem(), "key"))
+            .filter(|file| !file.is_missing());
+        let (key_file, ca_file) = if held.is_external {
+            (etcd_key, etcd_certificate.unwrap_or(&held.ca))
+        } else {
+            (own_key.as_ref(), &held.ca)
+        };
+        let Some(key_file) = key_file else { return Ok(None) };
+        let key = key_file.private_key()?;
+        let candidates = ca_file.certificates()?.into_iter().chain(old.intermediates.clone());
+        let certificate =
+            candidates.filter(|ca| ca.public_key == key.public).max_by_key(|ca| ca.not_after).ok_or_else(|| {
+                let fix = "give that CA's own key; if etcd has a separate CA for clients, add --etcd-ca-cert";
+                key_file.finding(&cert::KEY_MISMATCH, format!("is not the key of a CA in {}", ca_file.title), fix)
+            })?;
+        // An intermediate that the trusted file lacks has to travel with the leaf.
+        let travels = !certificate.is_self_issued()
+            && !held.ca.certificates().is_ok_and(|trusted| trusted.contains(&certificate));
+        let above = std::iter::once(&certificate)
+            .chain(old.intermediates.iter().filter(|other| other.public_key != key.public));
+        Ok(Some(Signer::Key {
+            intermediates: above.filter(|_| travels).cloned().collect(),
+            authority: Authority { certificate, key },
+        }))
+    }
+
+    fn say_next(&self, renewed: &[Leaf], report: &mut Report) {
+        let components: BTreeSet<_> = renewed.iter().filter_map(|leaf| leaf.component()).collect();
+        report.set("restart", &components);
+        if self.mode != Mode::Write {
+            return;
+        }
+        if let Method::Request(folder) = &self.method {
+            report.say(format!(
+                "Have each request in {} signed, then run: kubeadm-etcd renew NAME --config FILE --signed CERTIFICATE",
+                shell(folder.path.display())
+            ));
+        }
+        if !components.is_empty() {
+            report.say(format!(
+                "Restart {} on this node, as each reads its certificate at start:",
+                text::list(&components)
+            ));
+            report.say_all(components.iter().map(|name| format!("  crictl stop $(crictl ps -q --name '^{name}$')")));
+        }
+        if renewed.contains(&Leaf::Admin) {
+            report.say("Copy admin.conf again to wherever it is used, such as ~/.kube/config.");
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Puts new etcd settings into the text of a ClusterConfiguration or a manifest, leaving every other byte alone.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{ApiServerManifest, External, FileSetting};
+use crate::net::{Endpoint, Scheme};
+use crate::report::{Location, Source};
+use crate::yaml::{self, Node, Value};
+
+type Edit = (Range<usize>, String);
+
+/// A whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
+pub fn etcd_block(endpoints: &[Endpoint], certificates_dir: &Path, with_pair: bool) -> String {
+    let mut block = "etcd:\n  external:\n    endpoints:\n".to_owned();
+    block.extend(endpoints.iter().map(|endpoint| format!("      - {}\n", yaml::quote(&endpoint.to_string()))));
+    if endpoints.iter().any(|endpoint| endpoint.scheme == Scheme::Https) {
+        let names = ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"];
+        let files =
+            FileSetting::ALL.into_iter().zip(names).filter(|(setting, _)| with_pair || *setting == FileSetting::Ca);
+        let path = |name| scalar(&certificates_dir.join(name).display().to_string());
+        block.extend(files.map(|(setting, name)| format!("    {}: {}\n", setting.key(), path(name))));
+    }
+    block
+}
+
+/// Puts a whole `etcd` section in. It goes by lines, as the rest may be a template that is no YAML yet.
+pub fn with_etcd_block(config: &str, etcd_block: &str) -> String {
+    let lines: Vec<_> = config.lines().collect();
+    let after = |text: &str| lines.iter().position(|line| line.starts_with(text)).map(|position| position + 1);
+    let is_inside = |line: &&&str| line.starts_with([' ', '#']) || line.trim().is_empty();
+    let (start, end) = match after("etcd:") {
+        Some(body) => {
+            let block: Vec<_> = lines.iter().skip(body).take_while(is_inside).collect();
+            (body - 1, body + block.iter().rposition(|line| line.starts_with(' ')).map_or(0, |last| last + 1))
+        }
+        None => after("kind: ClusterConfiguration").map_or((lines.len(), lines.len()), |next| (next, next)),
+    };
+    let text = |lines: &mut dyn Iterator<Item = &&str>| lines.map(|line| format!("{line}\n")).collect::<String>();
+    text(&mut lines.iter().take(start)) + etcd_block + &text(&mut lines.iter().skip(end))
+}
+
+/// None if the text is in a shape that cannot be edited in place.
+pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<String> {
+    let stream = yaml::parse(source).ok()?;
+    let section = stream.documents.iter().find_map(|document| document.at("etcd.external"))?;
+    let lists = [("endpoints", &wanted.written), ("httpEndpoints", &wanted.written_for_preflight)];
+    let lists = lists
+        .into_iter()
+        .filter(|(_, urls)| !urls.is_empty())
+        .map(|(key, urls)| (key, urls.iter().map(|url| url.value.clone()).collect()));
+    let files = FileSetting::ALL.map(|setting| (setting.key(), path_of(wanted, setting).unwrap_or_default().into()));
+    // In kubeadm's own order and style, so that the difference stays small.
+    let mut keys: Vec<(&str, serde_json::Value)> = lists.chain(files).collect();
+    keys.sort_by_key(|(key, _)| *key);
+    let (text, start) = (source.text(), section.location.bytes()?.start);
+    if text.get(start..)?.starts_with('{') {
+        return splice(text, vec![(section.location.bytes()?, serde_json::Value::from_iter(keys).to_string())]);
+    }
+    let lines = keys.iter().flat_map(|(key, value)| match value.as_array() {
+        Some(items) => std::iter::once(format!("{key}:"))
+            .chain(items.iter().map(|item| format!("- {}", scalar(item.as_str().unwrap_or_default()))))
+            .collect(),
+        None => vec![format!("{key}: {}", scalar(value.as_str().unwrap_or_default()))],
+    });
+    splice(text, vec![(start..end_of(section)?, lines.collect::<Vec<_>>().join(&new_line_at(text, start)?))])
+}
+
+/// Sets the etcd flags, and mounts the folders of files that the container cannot see yet.
+pub fn manifest(manifest: &ApiServerManifest, wanted: &External) -> Option<String> {
+    let word_of = |flag: &str| manifest.words.iter().rfind(|word| word.value.starts_with(&format!("--{flag}=")));
+    let servers = word_of("etcd-servers")?;
+    let text = servers.location.source().text();
+    let urls = wanted.written.iter().map(|url| url.value.as_str()).collect::<Vec<_>>().join(",");
+    let mut edits = Vec::new();
+    for setting in FileSetting::ALL {
+        let item = path_of(wanted, setting).map(|path| format!("--{}={path}", setting.flag()));
+        match (word_of(setting.flag()), item) {
+            (Some(word), Some(item)) if word.value != item => edits.push((word.location.bytes()?, scalar(&item))),
+            (Some(word), None) => edits.push((whole_item(&word.location)?, String::new())),
+            (None, Some(item)) => edits.push(insert_before(&servers.location, &[scalar(&item)])?),
+            _ => {}
+        }
+    }
+    if manifest.etcd.endpoint_set() != wanted.endpoint_set() {
+        edits.push((servers.location.bytes()?, scalar(&format!("--etcd-servers={urls}"))));
+    }
+    let unseen = FileSetting::ALL
+        .into_iter()
+        .filter_map(|setting| wanted.file(setting))
+        .filter(|path| !manifest.mounts(&path.value));
+    let folders: BTreeSet<&Path> = unseen.filter_map(|path| path.value.parent()).collect();
+    let names = (0..).map(|index| format!("etcd-certs-{index}")).filter(|name| !text.contains(name));
+    for (folder, name) in folders.into_iter().zip(names) {
+        let path = scalar(&folder.display().to_string());
+        let mount = [format!("mountPath: {path}"), format!("name: {name}"), "readOnly: true".to_owned()];
+        let volume = [
+            "hostPath:".to_owned(),
+            format!("  path: {path}"),
+            "  type: DirectoryOrCreate".to_owned(),
+            format!("name: {name}"),
+        ];
+        edits.extend([
+            insert_before(manifest.first_mount.as_ref()?, &mount)?,
+            insert_before(manifest.first_volume.as_ref()?, &volume)?,
+        ]);
+    }
+    let rewritten = splice(text, edits)?;
+    let reread = ApiServerManifest::parse(&Source::new("", rewritten.as_str())).ok()?;
+    reread.etcd.is_same_as(wanted).then_some(rewritten)
+}
+
+fn path_of(external: &External, setting: FileSetting) -> Option<String> {
+    external.file(setting).map(|path| path.value.display().to_string())
+}
+
+/// Quoted unless it is plainly a path, a URL or a flag.
+fn scalar(text: &str) -> String {
+    let is_plain = text.contains('/')
+        && !text.ends_with(':')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,".contains(c));
+    if is_plain { text.to_owned() } else { yaml::quote(text) }
+}
+
+/// Where a block's last value ends. The block's own place runs on to the next key.
+fn end_of(node: &Node) -> Option<usize> {
+    let bytes = node.location.bytes()?;
+    let is_flow = node.location.source().text().get(bytes.start..)?.starts_with(['[', '{']);
+    match &node.value {
+        Value::Map(entries) if !is_flow => end_of(&entries.last()?.node),
+        Value::List(items) if !is_flow => end_of(items.last()?),
+        _ => Some(bytes.end),
+    }
+}
+
+fn line_start(text: &str, offset: usize) -> Option<usize> {
+    Some(text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1))
+}
+
+/// A line break in the file's own style, and spaces up to the column of `offset`.
+fn new_line_at(text: &str, offset: usize) -> Option<String> {
+    Some(format!(
+        "{}{}",
+        if text.contains("\r\n") { "\r\n" } else { "\n" },
+        " ".repeat(offset - line_start(text, offset)?)
+    ))
+}
+
+/// The line of a block list's item, with its line break.
+fn whole_item(item: &Location) -> Option<Range<usize>> {
+    let (text, bytes) = (item.source().text(), item.bytes()?);
+    let start = line_start(text, bytes.start)?;
+    let end = text.get(bytes.end..)?.find('\n').map_or(text.len(), |at| bytes.end + at + 1);
+    (text.get(start..bytes.start)?.trim() == "-").then_some(start..end)
+}
+
+/// A new item of a block list, in front of `item`.
+fn insert_before(item: &Location, lines: &[String]) -> Option<Edit> {
+    let (text, start, line) = (item.source().text(), item.bytes()?.start, whole_item(item)?.start);
+    let next_line = new_line_at(text, start)?;
+    Some((
+        line..line,
+        format!("{}{}{}", text.get(line..start)?, lines.join(&next_line), next_line.trim_end_matches(' ')),
+    ))
+}
+
+fn splice(text: &str, mut edits: Vec<Edit>) -> Option<String> {
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut result, mut done) = (String::new(), 0);
+    for (range, replacement) in edits {
+        result += text.get(done..range.start)?;
+        result += &replacement;
+        done = range.end;
+    }
+    Some(result + text.get(done..)?)
+}

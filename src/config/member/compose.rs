@@ -1,0 +1,168 @@
+//! The etcd services of a Compose file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::Form;
+use super::assignments::{Assignment, Word, is_name};
+use super::documents::{Document, Documents, Lookup};
+use super::dotenv::{Variables, interpolate, parse_dotenv};
+use super::execution::{Container, Mount, Storage};
+use super::launch::{Launch, View, is_etcd};
+use super::pod::{items, text};
+use crate::report::{Finding, Located};
+use crate::yaml::{Entry, Node};
+
+struct Project<'a> {
+    document: &'a Document,
+    documents: &'a Documents<'a>,
+    /// From `.env`.
+    variables: Variables,
+}
+
+pub fn read(top: &Node, document: &Document, documents: &Documents, view: View) -> Result<Vec<Launch>, Finding> {
+    let dotenv = document.path.with_file_name(".env");
+    let assignments = if documents.host().is_file(&dotenv) {
+        parse_dotenv(&documents.open(&dotenv)?.text.source, &Variables::new(Vec::new()))
+    } else {
+        Vec::new()
+    };
+    let variables = Variables::new(assignments);
+    let project = Project { document, documents, variables };
+    let services = top.get("services").map_or(&[][..], Node::entries);
+    services.iter().filter_map(|service| project.launch(service, view).transpose()).collect()
+}
+
+impl Project<'_> {
+    /// None for a service that is not etcd.
+    fn launch(&self, Entry { key, node: service }: &Entry, view: View) -> Result<Option<Launch>, Finding> {
+        let mut launch = Launch::new(view, Form::Compose, &key.location);
+        let image = service.get("image").map(|image| self.word(image).text).unwrap_or_default();
+        launch.take_image(&image);
+        if service.get("extends").is_some() {
+            launch.unread.push("the service extends another".to_owned());
+        }
+        let files = service
+            .get("env_file")
+            .into_iter()
+            .flat_map(|node| if node.text().is_some() { std::slice::from_ref(node) } else { node.items() });
+        files.for_each(|file| self.read_env_file(file, &mut launch));
+        if let Some(environment) = service.get("environment") {
+            launch.assign("Compose", self.assignments(environment));
+        }
+        if let Some(user) = service.get("user").map(|user| self.word(user)).filter(|user| user.is_known) {
+            let (name, group) = user.text.split_once(':').unwrap_or((&user.text, "0"));
+            (launch.execution.user, launch.execution.groups) =
+                (Some(Located::new(name.to_owned(), &user.location)), vec![group.to_owned()]);
+        }
+        launch.execution.working_directory = Some(text(service, "working_dir").unwrap_or("/").into());
+        let volumes = items(service, "volumes").iter().map(|volume| self.mount(volume)).collect::<Vec<_>>();
+        launch.execution.container = Some(Container {
+            has_unread_mounts: volumes.iter().any(Option::is_none)
+                || ["volumes_from", "extends", "secrets", "configs"].iter().any(|key| service.get(key).is_some()),
+            mounts: volumes.into_iter().flatten().collect(),
+            shares_host_network: text(service, "network_mode") == Some("host"),
+        });
+
+        let mut command: Vec<_> = ["entrypoint", "command"]
+            .iter()
+            .filter_map(|key| service.get(key))
+            .flat_map(|node| self.words(node))
+            .collect();
+        let has_settings =
+            launch.variables.keys().any(|name| name.starts_with("ETCD_LISTEN_") || name.starts_with("ETCD_INITIAL_"));
+        if (is_etcd(&image) || has_settings) && command.first().is_none_or(|word| word.text.starts_with('-')) {
+            command.insert(0, Word::new("etcd", &key.location));
+        }
+        match launch.run(&command) {
+            Ok(()) => Ok(Some(launch)),
+            Err(finding) if has_settings => Err(finding),
+            Err(_) => Ok(None),
+        }
+    }
+
+    fn word(&self, node: &Node) -> Word {
+        interpolate(&Word::new(node.text().unwrap_or_default(), &node.location), &self.variables, &BTreeMap::new())
+    }
+
+    /// Compose splits a string as a shell would, and expands nothing more.
+    fn words(&self, node: &Node) -> Vec<Word> {
+        if node.text().is_none() {
+            return node.items().iter().map(|item| self.word(item)).collect();
+        }
+        let whole = self.word(node);
+        let word = |text: String| Word {
+            is_known: whole.is_known || !text.contains('$'),
+            location: whole.location.narrow(&text),
+            text,
+        };
+        shlex::split(&whole.text).map_or_else(|| vec![whole.clone()], |words| words.into_iter().map(word).collect())
+    }
+
+    fn assignments(&self, environment: &Node) -> Vec<Assignment> {
+        let passed_on = |name: &str, node: &Node| {
+            let word = Word::new(format!("${{{name}}}"), &node.location);
+            Assignment::kept(name, interpolate(&word, &self.variables, &BTreeMap::new()))
+        };
+        let from_map = environment.entries().iter().map(|Entry { key, node }| match node.is_null() {
+            true => passed_on(&key.value, node),
+            false => Assignment::kept(&*key.value, self.word(node)),
+        });
+        let from_list = environment.items().iter().filter_map(|item| {
+            let word = match item.entries() {
+                [Entry { key, node }] => Word::new(format!("{}: {}", key.value, self.word(node).text), &key.location),
+                _ => self.word(item),
+            };
+            match word.text.split_once('=') {
+                Some((name, value)) if is_name(name) => Some(Assignment::kept(name, word.with_text(value))),
+                None if is_name(&word.text) => Some(passed_on(&word.text, item)),
+                _ => Assignment::meant_by(&word.text, &word.location, None),
+            }
+        });
+        from_map.chain(from_list).collect()
+    }
+
+    fn read_env_file(&self, file: &Node, launch: &mut Launch) {
+        let path = self.word(file.get("path").unwrap_or(file));
+        match self.documents.companion(&path.text, &self.storage(&path), &self.document.path) {
+            Lookup::Found(found) => match found.encoding_fault(Form::EnvironmentFile) {
+                None => launch.assign("Compose", parse_dotenv(&found.text.source, &self.variables)),
+                Some(finding) => Lookup::Failed(finding).report("env_file", &path, launch),
+            },
+            Lookup::Missing if file.get("required").and_then(Node::bool) == Some(false) => {}
+            other => other.report("env_file", &path, launch),
+        }
+    }
+
+    fn storage(&self, path: &Word) -> Storage {
+        match &path.text {
+            text if !path.is_known || text.starts_with('~') => Storage::Opaque,
+            text if text.starts_with('/') => Storage::Host(text.into()),
+            text => Storage::Local(self.document.path.parent().unwrap_or(Path::new("")).join(text)),
+        }
+    }
+
+    /// None if the place in the container cannot be told.
+    fn mount(&self, volume: &Node) -> Option<Mount> {
+        let (source, target, is_read_only) = match volume.get("target") {
+            Some(target) => {
+                let source = volume.get("source").map(|source| self.word(source));
+                (source, self.word(target).text, volume.get("read_only").and_then(Node::bool) == Some(true))
+            }
+            None => {
+                let word = self.word(volume);
+                let (source, rest) = word.text.rsplit_once(":/").map_or((None, word.text.as_str()), |(source, _)| {
+                    (Some(word.with_text(source)), &word.text[source.len() + 1..])
+                });
+                let (target, options) = rest.split_once(':').unwrap_or((rest, ""));
+                (source, target.to_owned(), options.split(',').any(|option| option == "ro"))
+            }
+        };
+        let storage = match source.filter(|source| source.text.starts_with(['/', '.'])) {
+            _ if text(volume, "type") == Some("tmpfs") => Storage::Scratch,
+            Some(source) => self.storage(&source),
+            None => Storage::Opaque,
+        };
+        (!target.contains('$')).then(|| Mount { target: target.into(), storage, is_read_only })
+    }
+}

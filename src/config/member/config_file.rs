@@ -1,0 +1,211 @@
+//! etcd's own YAML config file.
+
+use super::Form;
+use super::assignments::{Word, is_invisible};
+use super::catalog::{EtcdRelease, Flag, ValueKind};
+use super::documents::{Document, MAX_SETTINGS, past_limit};
+use super::effective::Origin;
+use super::precedence::Gatherer;
+use crate::codes::member;
+use crate::report::Severity;
+use crate::text;
+use crate::yaml::{self, Entry, Node, ScalarKind, Value};
+
+const CLIENT: &str = "client-transport-security";
+const PEER: &str = "peer-transport-security";
+const SOCKET: &str = "socket-options";
+
+/// The flags that the file has inside a section: the section, the key, and the flag.
+const NESTED: [(&str, &str, &str); 20] = [
+    (CLIENT, "cert-file", "cert-file"),
+    (CLIENT, "key-file", "key-file"),
+    (CLIENT, "client-cert-file", "client-cert-file"),
+    (CLIENT, "client-key-file", "client-key-file"),
+    (CLIENT, "client-cert-auth", "client-cert-auth"),
+    (CLIENT, "trusted-ca-file", "trusted-ca-file"),
+    (CLIENT, "auto-tls", "auto-tls"),
+    (CLIENT, "allowed-hostname", "client-cert-allowed-hostname"),
+    (PEER, "cert-file", "peer-cert-file"),
+    (PEER, "key-file", "peer-key-file"),
+    (PEER, "client-cert-file", "peer-client-cert-file"),
+    (PEER, "client-key-file", "peer-client-key-file"),
+    (PEER, "client-cert-auth", "peer-client-cert-auth"),
+    (PEER, "trusted-ca-file", "peer-trusted-ca-file"),
+    (PEER, "auto-tls", "peer-auto-tls"),
+    (PEER, "allowed-cn", "peer-cert-allowed-cn"),
+    (PEER, "allowed-hostname", "peer-cert-allowed-hostname"),
+    (PEER, "skip-client-san-verification", "peer-skip-client-san-verification"),
+    (SOCKET, "reuse-port", "socket-reuse-port"),
+    (SOCKET, "reuse-address", "socket-reuse-address"),
+];
+
+const FLAG_ONLY: [&str; 6] = [
+    "client-crl-file",
+    "peer-crl-file",
+    "experimental-peer-skip-client-san-verification",
+    "raft-read-timeout",
+    "raft-write-timeout",
+    "config-file",
+];
+
+/// Where the file has a flag, such as `peer-transport-security.cert-file`.
+pub fn key_of(flag: &str) -> String {
+    let nested = NESTED.iter().find(|(.., name)| *name == flag);
+    nested.map_or_else(|| flag.to_owned(), |(section, key, _)| format!("{section}.{key}"))
+}
+
+pub fn is_key(key: &str) -> bool {
+    [CLIENT, PEER].contains(&key) || Flag::named(key).is_some_and(|flag| flag.name != "version")
+}
+
+pub fn read(document: &Document, gatherer: &mut Gatherer) {
+    let stream = match document.encoding_fault(Form::ConfigFile).map_or_else(|| yaml::parse(&document.text.source), Err)
+    {
+        Ok(stream) => stream,
+        Err(finding) => {
+            gatherer.launch.unread.push(format!("{} cannot be read", document.text.source.name()));
+            return gatherer.report(finding);
+        }
+    };
+    let Some(top) = stream.documents.first().filter(|top| !top.is_null()) else { return };
+    if !matches!(top.value, Value::Map(_)) {
+        let message = format!("etcd refuses to start: its config file must be a YAML map, and is {}", top.describe());
+        gatherer.launch.unread.push(format!("{} is not etcd's YAML", document.text.source.name()));
+        return gatherer.report(member::START_REFUSED.finding(message, "write key: value lines").at(&top.location));
+    }
+    if let Some(second) = stream.documents.iter().skip(1).find(|document| !document.is_null()) {
+        let finding =
+            member::SETTING_IGNORED.finding("etcd reads only the first YAML document", "remove the --- above");
+        gatherer.report(finding.at(&second.location));
+    }
+    if top.entries().iter().map(|entry| 1 + entry.node.entries().len()).sum::<usize>() > MAX_SETTINGS {
+        return gatherer
+            .report(past_limit(&format!("has more than {MAX_SETTINGS} keys"), &document.text.source.whole()));
+    }
+    let mut misplaced = Vec::new();
+    for entry in top.entries() {
+        // Go's JSON decoder takes keys in any case.
+        let key = entry.key.value.to_lowercase().replace(is_invisible, "\u{a0}");
+        let section = text::closest(key.trim_matches(is_invisible), [CLIENT, PEER, SOCKET]);
+        match (section, gatherer.release.flag(key.trim_matches(is_invisible))) {
+            (Some(section), _) => read_section(section, key == section, entry, gatherer, &mut misplaced),
+            (None, _) if entry.node.is_null() => {}
+            (None, Some(flag)) if FLAG_ONLY.contains(&flag.name) => {
+                let message = format!("{key} exists only as a flag, so etcd ignores it here");
+                let finding =
+                    member::SETTING_IGNORED.finding(message, "remove it, or use flags in place of the config file");
+                gatherer.report(finding.at(&entry.key.location).with_severity(Severity::Warning));
+            }
+            (None, Some(flag)) if key_of(flag.name) == key => take(flag, &entry.node, gatherer),
+            (None, Some(flag)) => misplaced.push((flag, entry)),
+            (None, None) => gatherer.stray(
+                &entry.key.value,
+                Word::new(text_of(&entry.node), &entry.key.location),
+                Origin::ConfigFile,
+            ),
+        }
+    }
+    for (flag, entry) in misplaced {
+        let message = format!("etcd ignores {} here: it reads that setting as {}", entry.key.value, key_of(flag.name));
+        let fix = match key_of(flag.name).split_once('.') {
+            Some((section, key)) => format!("write it as {key}, indented under {section}"),
+            None => format!("write it as {}, indented with nothing", flag.name),
+        };
+        let severity = if gatherer.has(flag) { Severity::Warning } else { Severity::Error };
+        gatherer.report(member::SETTING_IGNORED.finding(message, fix).at(&entry.key.location).with_severity(severity));
+        if gatherer.is_mended() && !gatherer.has(flag) {
+            take(flag, &entry.node, gatherer);
+        }
+    }
+}
+
+fn read_section<'a>(
+    section: &str,
+    is_spelt_right: bool,
+    entry: &'a Entry,
+    gatherer: &mut Gatherer,
+    misplaced: &mut Vec<(&'static Flag, &'a Entry)>,
+) {
+    if !is_spelt_right {
+        let message = format!("{} does not exist in etcd {}, and is ignored", entry.key.value, gatherer.release);
+        gatherer.report(member::SETTING_UNKNOWN.finding(message, format!("write {section}")).at(&entry.key.location));
+        if !gatherer.is_mended() {
+            return;
+        }
+    }
+    if !matches!(entry.node.value, Value::Map(_) | Value::Null) {
+        let message = format!("{section} is {}, so etcd refuses to start", entry.node.describe());
+        gatherer
+            .report(member::VALUE_INVALID.finding(message, "write key: value lines under it").at(&entry.node.location));
+    }
+    let release = gatherer.release;
+    let rows = || NESTED.iter().filter(move |(name, ..)| *name == section);
+    let flag_of = |key: &str| rows().find(|(_, name, _)| *name == key).and_then(|(.., flag)| release.flag(flag));
+    for inner in entry.node.entries().iter().filter(|inner| !inner.node.is_null()) {
+        let key = inner.key.value.to_lowercase();
+        let bare = key.trim_matches(is_invisible).trim_start_matches("peer-");
+        let meant = || {
+            let near = || text::closest(bare, rows().map(|(_, name, _)| *name));
+            flag_of(if bare == "ca-file" { "trusted-ca-file" } else { near()? })
+        };
+        match (flag_of(&key), meant().or_else(|| release.flag(&key).filter(|flag| !FLAG_ONLY.contains(&flag.name)))) {
+            (Some(flag), _) => take(flag, &inner.node, gatherer),
+            (None, Some(flag)) => misplaced.push((flag, inner)),
+            (None, None) => {
+                let message = format!("{section} has no key {key} in etcd {release}, so it is ignored");
+                let finding = member::SETTING_UNKNOWN.finding(message, "remove it").at(&inner.key.location);
+                gatherer.report(finding.with_severity(Severity::Warning));
+            }
+        }
+    }
+}
+
+/// etcd decodes the file as JSON, which converts nothing.
+fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
+    let is = |wanted: fn(ScalarKind) -> bool| matches!(node.value, Value::Scalar(kind, _) if wanted(kind));
+    let is_filter = flag.name.contains("allowed");
+    let (fits, wanted) = match flag.kind {
+        ValueKind::Bool => (node.bool().is_some(), "true or false, without quotes"),
+        // The YAML library of 3.4 takes 8e9 for a string.
+        ValueKind::Number
+            if gatherer.release == EtcdRelease::V3_4
+                && text_of(node).contains('e')
+                && !text_of(node).contains(['.', 'x']) =>
+        {
+            (false, "the digits out")
+        }
+        ValueKind::Number => (is(|kind| kind == ScalarKind::Number), "a number, without quotes"),
+        ValueKind::Duration => (is(|kind| kind == ScalarKind::Number), "a number of nanoseconds"),
+        ValueKind::List => (
+            matches!(node.value, Value::List(_)) || (is_filter && gatherer.release == EtcdRelease::V3_4),
+            "a list, such as [a, b]",
+        ),
+        ValueKind::Urls | ValueKind::Cluster => (is(|kind| kind == ScalarKind::Text), "one string, with commas"),
+        _ => (is(|kind| kind == ScalarKind::Text), "a string, in quotes"),
+    };
+    if !fits {
+        let message =
+            format!("{} is {}, so etcd refuses to start: cannot unmarshal", key_of(flag.name), node.describe());
+        gatherer.report(member::VALUE_INVALID.finding(message, format!("write {wanted}")).at(&node.location));
+    }
+    let text = match (flag.kind, text_of(node)) {
+        (ValueKind::Duration, nanoseconds) if fits => format!("{nanoseconds}ns"),
+        // YAML's 8e9 reaches the decoder as a whole number.
+        (ValueKind::Number, text) if text.contains(['e', '.']) => {
+            text.parse::<f64>().map_or(text, |number| number.to_string())
+        }
+        (_, text) => text,
+    };
+    if !text.is_empty() {
+        let is_known = fits || matches!(flag.kind, ValueKind::Urls | ValueKind::Cluster);
+        gatherer.set(flag, Word { is_known, ..Word::new(text, &node.location) }, Origin::ConfigFile);
+    }
+}
+
+fn text_of(node: &Node) -> String {
+    match (node.bool(), node.text()) {
+        (Some(value), _) => value.to_string(),
+        (None, Some(text)) => text.to_owned(),
+        (None, None) => node.items().iter().filter_map(Node::text).collect::<Vec<_>>().join(","),
+    }
+}

@@ -1,0 +1,97 @@
+//! Reads a member's settings as the program that starts it would, and then as etcd would.
+
+mod assignments;
+mod catalog;
+mod compose;
+mod config_file;
+mod documents;
+mod dotenv;
+mod effective;
+mod env_file;
+mod execution;
+mod form;
+mod launch;
+mod mangling;
+mod pod;
+mod precedence;
+#[cfg(test)]
+mod properties;
+mod reading;
+mod shell;
+mod unit;
+mod unit_syntax;
+mod unit_tree;
+mod urls;
+
+use std::path::{Path, PathBuf};
+
+pub use assignments::Word;
+pub use catalog::{EtcdRelease, Side, ValueKind, variable_name};
+
+pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
+pub use env_file::assignment_for_both;
+pub use execution::{Execution, Storage};
+pub use form::Form;
+pub use reading::read_all;
+pub use urls::{Peer, parse_cluster, parse_urls};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use {dotenv::read_dotenv, reading::read_text};
+
+use crate::host::Host;
+use crate::report::{Finding, Located, Location};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReadOptions {
+    /// A shell sources the files of variables; systemd does not read them.
+    pub shell: bool,
+    /// None means the image's release, or else 3.5.
+    pub release: Option<EtcdRelease>,
+}
+
+/// One etcd process, as its files describe it.
+#[derive(Clone, Debug)]
+pub struct MemberConfig {
+    /// The file that was named.
+    pub path: PathBuf,
+    pub form: Form,
+    /// The file, or the service or container in it.
+    pub home: Location,
+    /// What etcd really gets.
+    pub effective: Settings,
+    /// What it would get with the dropped, mangled and misspelt lines fixed.
+    pub intended: Settings,
+    /// What went wrong between the files and the settings, causes first.
+    pub findings: Vec<Finding>,
+    /// The sources that may give more settings, each with the reason why it was not read.
+    pub unread: Vec<String>,
+    pub execution: Execution,
+    /// `ETCDCTL_ENDPOINTS`, which etcd ignores and its operators use.
+    pub etcdctl_endpoints: Option<Word>,
+}
+
+impl MemberConfig {
+    /// The member's name, or else its place.
+    pub fn label(&self) -> String {
+        self.intended.get("name").and(self.intended.name()).map_or_else(|| self.home.to_string(), |name| shown(&name))
+    }
+
+    /// Where the file or folder of a setting is on this machine, through any mount and `--rootfs`.
+    pub fn host_path(&self, flag: &str, host: &dyn Host) -> Option<Located<PathBuf>> {
+        let path = self.intended.text(flag).filter(|path| !path.is_empty())?;
+        Some(Located::new(self.execution.storage(&path).on_disk(host)?, self.intended.place(flag)))
+    }
+
+    /// The certificate and CA files that are set and on this machine's disk, each with its flag.
+    pub fn certificate_files(&self, host: &dyn Host) -> Vec<(&'static str, Located<PathBuf>)> {
+        let flags = Side::BOTH
+            .map(Side::flags)
+            .into_iter()
+            .flat_map(|side| [side.certificate, side.caller_certificate, side.ca]);
+        flags.filter_map(|flag| Some((flag, self.host_path(flag, host)?))).collect()
+    }
+
+    /// The folder of the member's file.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+}

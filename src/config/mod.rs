@@ -1,0 +1,4 @@
+//! What users write: kubeadm's configs, and etcd members' settings.
+
+pub mod kubeadm;
+pub mod member;

@@ -1,0 +1,162 @@
+//! What a step may demand of the cluster before it is taken. Each step chooses its own demands.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::codes::{change, etcd};
+use crate::config::member::Side;
+use crate::net::Endpoint;
+use crate::observe::{ClusterState, HEALTH_PREFIX, MemberState};
+use crate::report::Finding;
+use crate::rules::endpoint::EndpointRules;
+use crate::site::{MemberFiles, Site};
+use crate::text::{self, shell};
+
+pub struct Gate<'a> {
+    pub site: &'a Site,
+    pub state: &'a ClusterState,
+    /// Whether an earlier run began the step.
+    pub is_resumed: bool,
+    pub now: Timestamp,
+}
+
+/// The first demand that is not met, since the later ones follow from it. `--allow` cannot waive it.
+pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding> {
+    demands.into_iter().find(|findings| !findings.is_empty()).into_iter().flatten().map(Finding::fatal).collect()
+}
+
+impl Gate<'_> {
+    /// All the demands below. See [`Self::matches_folder`] for the arguments.
+    pub fn all_is_well(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        let demands = [
+            self.is_shown(),
+            self.is_one_cluster(None),
+            self.voters_are_healthy(),
+            self.matches_folder(joining, compares_schemes),
+        ];
+        [first_of(demands), self.has_no_alarm()].concat()
+    }
+
+    /// etcd's auth does not hide the cluster from us.
+    pub fn is_shown(&self) -> Vec<Finding> {
+        let denial = |member: &MemberState| {
+            let message = format!("etcd's auth is on, and member {} does not show us the cluster", member.name);
+            etcd::AUTH_DENIED.finding(message, "pass --user root, with its password in ETCDCTL_PASSWORD")
+        };
+        let is_learner =
+            |member: &MemberState| self.state.find(&member.name, self.site).is_some_and(|listed| listed.is_learner);
+        self.state
+            .members
+            .iter()
+            .find(|member| member.is_withheld() && !is_learner(member))
+            .map(denial)
+            .into_iter()
+            .collect()
+    }
+
+    pub fn is_one_cluster(&self, apart_from: Option<&str>) -> Vec<Finding> {
+        let clusters = self.state.clusters();
+        let counts = |member: &&&MemberState| Some(member.name.as_str()) != apart_from;
+        if clusters.values().filter(|members| members.iter().any(|member| counts(&member))).count() < 2 {
+            return Vec::new();
+        }
+        let each = clusters.iter().flat_map(|(id, members)| {
+            members.iter().filter(counts).map(move |member| format!("{} to {id:x}", member.name))
+        });
+        let fix = "run kubeadm-etcd members check on their files, to see why they started apart";
+        vec![
+            change::FOLDER_MISMATCH
+                .finding(format!("the members belong to different clusters: {}", text::list(each)), fix),
+        ]
+    }
+
+    pub fn voters_are_healthy(&self) -> Vec<Finding> {
+        let is_voter = |member: &&MemberFiles| {
+            self.state.listed(member).map_or(self.state.list.is_empty(), |listed| !listed.is_learner)
+        };
+        let voters = self.site.members.iter().filter(is_voter).filter_map(|member| self.state.member(member.name()));
+        let mut down: Vec<_> = voters.filter(|member| !member.is_healthy()).collect();
+        // Those that merely lack a quorum follow from those that do not answer.
+        if down.iter().any(|member| member.status().is_none()) {
+            down.retain(|member| member.status().is_none());
+        }
+        let finding = |member: &MemberState| {
+            let (cause, mut fix) = self.cause(member);
+            if self.state.contact().is_some() {
+                fix += &format!("; if it is gone for good, run kubeadm-etcd members remove {}", shell(&member.name));
+            }
+            change::MEMBER_DOWN
+                .finding(format!("member {} is not healthy, so no step is safe: {cause}", member.name), fix)
+        };
+        down.into_iter().map(finding).collect()
+    }
+
+    pub fn has_no_alarm(&self) -> Vec<Finding> {
+        self.state
+            .contact()
+            .and_then(|contact| Some(self.rules(contact).alarms(contact.answer()?)))
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// The cluster's list and the folder agree, but for a member that is `joining`.
+    pub fn matches_folder(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        let adopt = "or make a new folder from the hosts' files with kubeadm-etcd members adopt";
+        let mismatch = |name: &str, predicate: String| {
+            let fix = format!("run kubeadm-etcd members remove {}, {adopt}", shell(name));
+            change::FOLDER_MISMATCH.finding(format!("member {name} {predicate}"), fix)
+        };
+        let known: Vec<_> = self.site.members.iter().filter_map(|member| self.state.listed(member)).collect();
+        let unknown = self.state.list.iter().filter(|listed| !known.contains(listed)).map(|listed| {
+            mismatch(
+                &listed.label(),
+                format!("({}) is in the cluster, and not in the folder", text::list(&listed.peer_urls)),
+            )
+        });
+        let others = self.site.members.iter().filter(|member| joining != Some(member.name()));
+        unknown
+            .chain(
+                others.filter_map(|member| Some(mismatch(member.name(), self.difference(member, compares_schemes)?))),
+            )
+            .collect()
+    }
+
+    /// Why a member is not healthy, and the fix.
+    pub fn cause(&self, member: &MemberState) -> (String, String) {
+        let first = member.client.iter().flat_map(|probe| self.rules(member).judge(probe)).find(Finding::is_error);
+        first.map_or_else(
+            || ("it has no leader".to_owned(), "read etcd's log on its host".to_owned()),
+            |cause| (cause.message, cause.fix),
+        )
+    }
+
+    fn rules<'r>(&'r self, member: &'r MemberState) -> EndpointRules<'r> {
+        EndpointRules {
+            credentials: &member.credentials,
+            ca_setting: "ca/ca.crt",
+            pair_settings: "control-plane/pki/apiserver-etcd-client.crt and its key",
+            prefix: HEALTH_PREFIX,
+            members: &self.state.list,
+            now: self.now,
+        }
+    }
+
+    fn difference(&self, member: &MemberFiles, compares_schemes: bool) -> Option<String> {
+        let Some(listed) = self.state.listed(member) else {
+            return Some("is in the folder, and not in the cluster".to_owned());
+        };
+        let key = |url: Endpoint| (compares_schemes.then_some(url.scheme), url.authority());
+        if listed.peer_endpoints().map(key).collect::<BTreeSet<_>>()
+            != member.advertised(Side::Peer).into_iter().map(key).collect()
+        {
+            let (stored, written) = (text::list(&listed.peer_urls), text::list(member.advertised(Side::Peer)));
+            return Some(format!("has the peer URL {stored} in the cluster, and {written} in the folder"));
+        }
+        if self.state.member(member.name()).and_then(MemberState::id).is_some_and(|id| id != listed.id) {
+            return Some(format!("is not the one that answers at {}", member.address.client));
+        }
+        listed.is_learner.then(|| "is still a learner".to_owned())
+    }
+}

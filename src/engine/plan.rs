@@ -1,0 +1,131 @@
+//! From a procedure's runbook to the steps that are left.
+
+use jiff::Timestamp;
+
+use super::Step;
+use crate::codes::change;
+use crate::observe::ClusterState;
+use crate::report::Finding;
+use crate::site::{Journal, Pending, Site};
+use crate::text::{self, DAY};
+
+pub trait Procedure {
+    /// The words after `kubeadm-etcd members`, without `--dir`. The journal stores them.
+    fn command(&self) -> String;
+
+    /// Puts the user's choices into the folder and the journal in memory. The first step writes them.
+    fn prepare(&self, _site: &mut Site, _journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        Ok(Vec::new())
+    }
+
+    /// All of its steps, those that are done too.
+    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding>;
+
+    /// What is left for the user at the end. `dir` is quoted for a shell.
+    fn afterwards(&self, dir: &str) -> Vec<String>;
+
+    /// Whether it may start while another procedure has this step half done.
+    fn supersedes(&self, _pending: &Pending) -> bool {
+        false
+    }
+
+    /// A firewall often keeps this machine from them, so they are asked only where a proof needs them.
+    fn asks_peer_ports(&self) -> bool {
+        false
+    }
+}
+
+/// All that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub site: &'a Site,
+    pub journal: &'a Journal,
+    pub state: &'a ClusterState,
+    /// Whether the latest change was this same command.
+    pub is_repeat: bool,
+    pub now: Timestamp,
+}
+
+/// Steps in stages. A stage's steps may be taken in any order, and all are over before the next stage begins.
+#[derive(Default)]
+pub struct Runbook {
+    stages: Vec<Vec<Box<dyn Step>>>,
+    /// What must already be true, and cannot be seen from etcd.
+    cautions: Vec<&'static str>,
+    warnings: Vec<Finding>,
+}
+
+pub struct Plan {
+    pub steps: Vec<Box<dyn Step>>,
+    pub cautions: Vec<&'static str>,
+    pub findings: Vec<Finding>,
+}
+
+impl Runbook {
+    pub fn stage<Kind: Step + 'static>(steps: impl IntoIterator<Item = Kind>) -> Self {
+        Self {
+            stages: vec![steps.into_iter().map(|step| Box::new(step) as Box<dyn Step>).collect()],
+            ..Self::default()
+        }
+    }
+
+    pub fn then(mut self, next: Self) -> Self {
+        self.stages.extend(next.stages);
+        self.cautions.extend(next.cautions);
+        self.warnings.extend(next.warnings);
+        self
+    }
+
+    pub fn caution(self, caution: &'static str) -> Self {
+        self.then(Self { cautions: vec![caution], ..Self::default() })
+    }
+
+    pub fn warning(self, warning: Option<Finding>) -> Self {
+        self.then(Self { warnings: Vec::from_iter(warning), ..Self::default() })
+    }
+
+    /// A step that was cut short comes first, whatever the members show. The stages before its own are left out: they
+    /// were over when it began, and its member may now be down and unable to show that.
+    pub fn plan(self, situation: &Situation) -> Plan {
+        let is_pending = |step: &dyn Step| is_pending(step, situation.journal);
+        let reached = self.stages.iter().position(|stage| stage.iter().any(|step| is_pending(&**step))).unwrap_or(0);
+        let steps = self.stages.into_iter().skip(reached).flatten();
+        let mut steps: Vec<_> = steps.filter(|step| is_pending(&**step) || !step.is_done(situation)).collect();
+        steps.sort_by_key(|step| !is_pending(&**step));
+        Plan { steps, cautions: self.cautions, findings: self.warnings }
+    }
+}
+
+pub(super) fn is_pending(step: &dyn Step, journal: &Journal) -> bool {
+    journal.pending.as_ref().is_some_and(|pending| pending.step == step.kind() && pending.members == step.members())
+}
+
+/// Goes on with an unfinished run of the same command, or starts afresh.
+pub(super) fn journal_for(
+    procedure: &dyn Procedure,
+    last: Option<Journal>,
+    now: Timestamp,
+) -> Result<Journal, Finding> {
+    // An old snapshot is no snapshot of this change.
+    let is_recent = |last: &Journal| now.as_second().saturating_sub(last.started) < DAY.as_secs();
+    match last {
+        Some(last)
+            if last.command == procedure.command()
+                && !last.finished
+                && (last.pending.is_some() || is_recent(&last)) =>
+        {
+            Ok(last)
+        }
+        Some(Journal { command, pending: Some(pending), .. }) if !procedure.supersedes(&pending) => {
+            Err(change::OUT_OF_ORDER.finding(
+                format!(
+                    "another change stopped in the middle of a step ({}: {})",
+                    text::list(&pending.members),
+                    pending.step
+                ),
+                format!("finish it with kubeadm-etcd members {command}, or add --undo to that to take the step back"),
+            ))
+        }
+        _ => Ok(Journal::new(procedure.command(), now)),
+    }
+}

@@ -1,0 +1,66 @@
+//! One step of a runbook: its precondition, its action, its proof and its undoing.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+
+use super::{Gate, Run, Situation};
+use crate::observe::ClusterState;
+use crate::report::Finding;
+use crate::runtime::{Activation, Task};
+use crate::site::{Journal, Site};
+
+/// Each can be taken again from any point at which it was cut short. `Display` gives its line in the plan.
+pub trait Step: Display {
+    /// Tells it from the procedure's other steps for the same members. The journal stores it, so it never changes.
+    fn kind(&self) -> &'static str;
+
+    /// Empty for a step that only writes to the folder, which is done whole or not at all.
+    fn members(&self) -> Vec<String>;
+
+    /// Whether a plan may leave it out.
+    fn is_done(&self, situation: &Situation) -> bool;
+
+    /// What stands in its way.
+    fn precondition(&self, gate: &Gate) -> Vec<Finding>;
+
+    /// What it does to the folder. What is already in the files is left as it is.
+    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding>;
+
+    /// Whether the engine writes that before the action, and keeps the members' previous files. If not, the action does.
+    fn edits_first(&self) -> bool {
+        true
+    }
+
+    /// How it brings new files into use on members that serve.
+    fn activation(&self) -> Option<Activation> {
+        None
+    }
+
+    /// Returns what is left for the user to do first, if anything.
+    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding>;
+
+    /// The members that do not yet show the step's effect.
+    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String>;
+
+    fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
+        Ok(Undo::Impossible(None))
+    }
+}
+
+/// What a step finds when its turn comes.
+pub struct Turn<'a> {
+    /// As the gate saw it.
+    pub state: &'a ClusterState,
+    /// Whether an earlier run began it.
+    pub is_resumed: bool,
+    pub later: &'a [Box<dyn Step>],
+}
+
+/// Each text says how things now stand.
+pub enum Undo {
+    Done(String),
+    /// The step stays pending.
+    Partial(String),
+    Impossible(Option<&'static str>),
+}

@@ -1,0 +1,122 @@
+//! All that a run touches. Tests put a cluster, a host and a clock in memory here.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::calls::fix_for;
+use crate::codes::change;
+use crate::etcd::{CallError, Checksum, Client, Fault, Login, MemberChange, Metrics};
+use crate::files::PartialFile;
+use crate::host::Host;
+use crate::net::Executor;
+use crate::observe::{ClusterState, HEALTH_PREFIX, MemberState, Survey, Target};
+use crate::report::{Finding, Policy};
+use crate::runtime::Runtime;
+
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    /// Has the cluster folder.
+    pub host: &'a dyn Host,
+    pub cluster: &'a dyn Cluster,
+    pub runtime: &'a dyn Runtime,
+    pub clock: &'a dyn Clock,
+    pub policy: &'a Policy,
+    pub login: Option<&'a Login>,
+    /// For the cluster to settle after an election or a slow answer.
+    pub timeout: Duration,
+    /// For a call to be accepted, and for a member to catch up.
+    pub wait: Duration,
+}
+
+pub trait Clock {
+    fn now(&self) -> Timestamp;
+
+    /// Since some moment of its own. It never jumps.
+    fn elapsed(&self) -> Duration;
+
+    fn sleep(&self, duration: Duration);
+}
+
+pub struct SystemClock(pub Instant);
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+}
+
+pub trait Cluster {
+    fn observe(&self, targets: Vec<Target>) -> ClusterState;
+
+    fn metrics(&self, member: &MemberState) -> Option<Metrics>;
+
+    fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError>;
+
+    /// Saves it as `etcdctl snapshot save` would. The caller holds the lock on `folder`.
+    fn save_snapshot(&self, member: &MemberState, folder: &Path, target: &Path) -> Result<(), Finding>;
+}
+
+pub struct LiveCluster<'a> {
+    pub executor: &'a Executor,
+    pub timeout: Duration,
+}
+
+impl LiveCluster<'_> {
+    fn survey(&self) -> Survey<'_> {
+        Survey {
+            prefix: HEALTH_PREFIX,
+            timeout: self.timeout,
+            peer_timeout: Duration::from_secs(1),
+            now: Timestamp::now(),
+        }
+    }
+
+    async fn connect(&self, member: &MemberState) -> Result<Client, CallError> {
+        Client::connect(&member.client.as_ref().ok_or(Fault::Refused)?.endpoint, &member.credentials, self.timeout)
+            .await
+    }
+}
+
+impl Cluster for LiveCluster<'_> {
+    fn observe(&self, targets: Vec<Target>) -> ClusterState {
+        self.executor.wait(self.survey().observe(targets))
+    }
+
+    fn metrics(&self, member: &MemberState) -> Option<Metrics> {
+        self.executor.wait(self.survey().metrics(member))
+    }
+
+    fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
+        self.executor.wait(async { self.connect(member).await?.change(change).await })
+    }
+
+    fn save_snapshot(&self, member: &MemberState, folder: &Path, target: &Path) -> Result<(), Finding> {
+        let failed = |what: &str, fix: &str| {
+            change::SNAPSHOT_FAILED.finding(format!("member {} gave no snapshot: {what}", member.name), fix)
+        };
+        let (mut file, mut checksum) = (PartialFile::start(folder)?, Checksum::new());
+        let receive = |piece: &[u8]| {
+            file.write(piece);
+            checksum.update(piece);
+        };
+        let received = self.executor.wait(async { self.connect(member).await?.snapshot(receive).await });
+        received.map_err(|error| failed(&error.to_string(), fix_for(&error)))?;
+        if !checksum.matches() {
+            return Err(failed(
+                "what it sent does not match its checksum",
+                "check its disk and the network, and try again",
+            ));
+        }
+        Ok(file.finish(target)?)
+    }
+}

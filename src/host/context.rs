@@ -1,0 +1,53 @@
+//! What every command is told besides its own arguments.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Host, Memory};
+use crate::files::Batch;
+use crate::report::Findings;
+
+/// How far checks may look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// No other file, no network.
+    ConfigOnly,
+    /// No network.
+    Offline,
+    Live,
+}
+
+impl Depth {
+    /// Lists a check as skipped if it needs more than this.
+    pub fn skips(self, needed: Self, check: &str) -> Findings {
+        match self {
+            _ if self >= needed => Findings::default(),
+            Self::ConfigOnly => Findings::skipped(check, "--config-only"),
+            _ => Findings::skipped(check, "--offline"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub host: Rc<dyn Host>,
+    pub depth: Depth,
+    /// For one endpoint or request.
+    pub timeout: Duration,
+    /// The time that everything is judged at.
+    pub now: Timestamp,
+}
+
+impl Context {
+    /// Offline, on a host that is all in memory.
+    pub fn in_memory(host: Memory, now: Timestamp) -> Self {
+        Self { host: Rc::new(host), depth: Depth::Offline, timeout: Duration::ZERO, now }
+    }
+
+    /// The same host as it will be once the batch is written.
+    pub fn after(&self, batch: &Batch) -> Self {
+        Self { host: Rc::new(Memory::with(batch, Some(self.host.clone()))), ..self.clone() }
+    }
+}

@@ -1,0 +1,134 @@
+//! This machine, or under `--rootfs` another one's files, mounted or copied under one folder.
+
+use std::ffi::OsString;
+use std::net::{IpAddr, UdpSocket};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use super::{Host, Program, Stat};
+use crate::files::{self, Changes, ReadError, WriteError};
+
+/// Linux's own limit.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug, Default)]
+pub struct Local {
+    pub root: Option<PathBuf>,
+}
+
+impl Host for Local {
+    /// As under `chroot`, neither `..` nor a link leads outside.
+    fn resolve(&self, path: &Path) -> PathBuf {
+        let Some(root) = &self.root else { return path.to_owned() };
+        let mut pending = reversed_parts(path);
+        let (mut inside, mut links) = (PathBuf::new(), 0);
+        while let Some(part) = pending.pop() {
+            if part == ".." {
+                inside.pop();
+                continue;
+            }
+            match fs::read_link(root.join(&inside).join(&part)) {
+                Ok(target) if links < MAX_LINKS => {
+                    links += 1;
+                    if target.is_absolute() {
+                        inside.clear();
+                    }
+                    pending.extend(reversed_parts(&target));
+                }
+                _ => inside.push(part),
+            }
+        }
+        root.join(inside)
+    }
+
+    fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
+        files::read(path)
+    }
+
+    fn read_named(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
+        files::read_named(path)
+    }
+
+    fn stat(&self, path: &Path) -> Option<Stat> {
+        let file = fs::metadata(path).ok()?;
+        let has_acl = rustix::fs::getxattr(path, "system.posix_acl_access", &mut [0_u8; 0]).is_ok();
+        Some(Stat { is_file: file.is_file(), mode: file.mode() & 0o777, owner: file.uid(), group: file.gid(), has_acl })
+    }
+
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok()
+    }
+
+    fn list(&self, folder: &Path) -> Vec<PathBuf> {
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
+        files::commit(changes, folder)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError> {
+        files::rename(from, to)
+    }
+
+    fn remove(&self, file: &Path) -> Result<(), WriteError> {
+        files::remove(file)
+    }
+
+    fn run(&self, Program { path, environment, timeout }: &Program) -> io::Result<Option<ExitStatus>> {
+        const POLL: Duration = Duration::from_millis(20);
+        let deadline = Instant::now() + *timeout;
+        // Standard output is the report's.
+        let mut child =
+            Command::new(path).envs(environment.clone()).stdin(Stdio::null()).stdout(io::stderr()).spawn()?;
+        while Instant::now() < deadline {
+            match child.try_wait()? {
+                None => thread::sleep(POLL),
+                ended => return Ok(ended),
+            }
+        }
+        child.kill().and_then(|()| child.wait()).map(|_| None)
+    }
+
+    fn is_running(&self) -> bool {
+        self.root.is_none()
+    }
+
+    fn name(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
+    fn has_address(&self, address: IpAddr) -> bool {
+        UdpSocket::bind((address, 0)).is_ok()
+    }
+
+    /// Connecting a UDP socket asks the routing table and sends nothing.
+    fn source_for(&self, destination: IpAddr) -> Option<IpAddr> {
+        let any = if destination.is_ipv4() { IpAddr::from([0_u8; 4]) } else { IpAddr::from([0_u8; 16]) };
+        let socket = UdpSocket::bind((any, 0)).ok()?;
+        socket.connect((destination, crate::etcd::PEER_PORT)).ok()?;
+        Some(socket.local_addr().ok()?.ip())
+    }
+}
+
+fn reversed_parts(path: &Path) -> Vec<OsString> {
+    let named = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
+    path.components().filter(named).rev().map(|part| part.as_os_str().to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_leads_outside() {
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/etc/real", folder.path().join("link")).unwrap();
+        let root = Local { root: Some(folder.path().to_owned()) };
+        assert_eq!(root.resolve(Path::new("/link/ca.crt")), folder.path().join("etc/real/ca.crt"));
+        assert_eq!(root.resolve(Path::new("/../../ca.crt")), folder.path().join("ca.crt"));
+    }
+}

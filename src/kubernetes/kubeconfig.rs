@@ -1,0 +1,103 @@
+//! From a kubeconfig to a client.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kube::config::{self as file, KubeConfigOptions, Kubeconfig};
+
+use super::{Api, Credential, Token};
+use crate::codes::cluster;
+use crate::report::{Finding, Source};
+use crate::{pki, yaml};
+
+impl Api {
+    /// `read` gives the files that the kubeconfig names. `fallback` is for a discovery file with no credentials.
+    pub async fn from_kubeconfig(
+        source: &Arc<Source>,
+        read: impl Fn(&Path) -> Result<Vec<u8>, String>,
+        fallback: Option<&Token>,
+        timeout: Duration,
+    ) -> Result<Self, Finding> {
+        let invalid = |why: &str| {
+            let fix =
+                "use /etc/kubernetes/admin.conf from a control-plane node, or a discovery file together with a token";
+            cluster::KUBECONFIG.finding(format!("{} cannot be used: {why}", source.name()), fix).at(&source.whole())
+        };
+        let kubeconfig = parse(source)?;
+        let current = kubeconfig.contexts.iter().find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
+        let current = current
+            .or(kubeconfig.contexts.first().filter(|_| kubeconfig.contexts.len() == 1))
+            .and_then(|named| named.context.as_ref());
+        let is_only = kubeconfig.clusters.len() == 1;
+        let cluster =
+            kubeconfig.clusters.iter().find(|named| current.map_or(is_only, |current| current.cluster == named.name));
+        let mut cluster =
+            cluster.and_then(|named| named.cluster.clone()).ok_or_else(|| invalid("it has no current cluster"))?;
+        let user = kubeconfig
+            .auth_infos
+            .iter()
+            .find(|named| current.and_then(|current| current.user.as_ref()) == Some(&named.name));
+        let mut user = match (user.and_then(|named| named.auth_info.clone()), fallback) {
+            (Some(user), _) => user,
+            (None, Some(token)) => file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() },
+            (None, None) => return Err(invalid("it has no current user")),
+        };
+        // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
+        let embed =
+            |path: String| read(Path::new(&path)).map(|bytes| STANDARD.encode(bytes)).map_err(|why| invalid(&why));
+        for (path, data) in [
+            (&mut cluster.certificate_authority, &mut cluster.certificate_authority_data),
+            (&mut user.client_certificate, &mut user.client_certificate_data),
+        ] {
+            *data = data.take().map(Ok).or_else(|| path.take().map(embed)).transpose()?;
+        }
+        if let (Some(path), None) = (user.client_key.take(), &user.client_key_data) {
+            user.client_key_data = Some(embed(path)?.into());
+        }
+        let certificate = user
+            .client_certificate_data
+            .as_ref()
+            .and_then(|data| pki::load_certificates(&STANDARD.decode(data).ok()?).ok());
+        if certificate.is_some_and(|chain| chain.first().is_some_and(|leaf| !leaf.is_version_3)) {
+            return Err(invalid(
+                "its client certificate is X.509 version 1, which our Kubernetes client cannot present; issue it with an extension",
+            ));
+        }
+        let is_bootstrap =
+            |token: &secrecy::SecretString| secrecy::ExposeSecret::expose_secret(token).parse::<Token>().is_ok();
+        let credential = if user.token.as_ref().is_some_and(is_bootstrap) {
+            Credential::BootstrapToken
+        } else {
+            Credential::Kubeconfig
+        };
+        // A stand-in keeps kube from reading HTTPS_PROXY, which it would refuse in forms that Go accepts.
+        let proxy = cluster.proxy_url.replace("http://unused".to_owned()).filter(|url| !url.is_empty());
+        let config = kube::Config::from_custom_kubeconfig(only(cluster, user), &KubeConfigOptions::default()).await;
+        Api::new(config.map_err(|error| invalid(&error.to_string()))?, credential, proxy.as_deref(), timeout)
+            .map_err(|why| invalid(&why))
+    }
+}
+
+pub(super) fn parse(source: &Arc<Source>) -> Result<Kubeconfig, Finding> {
+    // Our parser goes first: it has limits, and its errors quote no secret.
+    yaml::parse(source)?;
+    Kubeconfig::from_yaml(source.text()).map_err(|_| {
+        let message = format!("{} is YAML, and not a kubeconfig", source.name());
+        cluster::KUBECONFIG.finding(message, "name a file with clusters, users and contexts").at(&source.whole())
+    })
+}
+
+fn only(cluster: file::Cluster, user: file::AuthInfo) -> Kubeconfig {
+    let name = || "current".to_owned();
+    let context = file::Context { cluster: name(), user: Some(name()), ..Default::default() };
+    Kubeconfig {
+        clusters: vec![file::NamedCluster { name: name(), cluster: Some(cluster), ..Default::default() }],
+        auth_infos: vec![file::NamedAuthInfo { name: name(), auth_info: Some(user), ..Default::default() }],
+        contexts: vec![file::NamedContext { name: name(), context: Some(context), ..Default::default() }],
+        current_context: Some(name()),
+        ..Default::default()
+    }
+}

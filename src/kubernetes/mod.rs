@@ -1,0 +1,13 @@
+//! The Kubernetes API: kubeconfigs, discovery, kubeadm's ConfigMap, and the Secret with its cipher.
+
+mod api;
+pub mod cipher;
+mod discovery;
+mod kubeconfig;
+mod objects;
+mod secrets;
+
+pub use api::{Api, Credential};
+pub use discovery::{Pin, TokenDiscovery};
+pub use objects::{StoredConfig, Upload};
+pub use secrets::{CertificateKey, Token};

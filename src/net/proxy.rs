@@ -1,0 +1,61 @@
+//! `HTTPS_PROXY` and `NO_PROXY`, as Go programs read them.
+
+use ipnet::IpNet;
+
+use super::UrlHost;
+
+/// The proxy that a Go program in this environment would use.
+pub fn for_address(host: &UrlHost, port: u16) -> Option<String> {
+    let variable = |name: &str| {
+        [name.to_owned(), name.to_lowercase()]
+            .into_iter()
+            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    };
+    let proxy =
+        variable("HTTPS_PROXY").filter(|_| !is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")))?;
+    Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
+}
+
+pub fn for_uri(uri: &http::Uri) -> Option<String> {
+    for_address(&uri.host()?.parse().ok()?, uri.port_u16().unwrap_or(443))
+}
+
+fn is_exempt(host: &UrlHost, port: u16, no_proxy: &str) -> bool {
+    let matches = |rule: &str| {
+        let bare = rule.strip_suffix(&format!(":{port}")).unwrap_or(rule);
+        match host {
+            UrlHost::Ip(address) => {
+                [rule, bare].iter().any(|rule| rule.parse().as_ref() == Ok(host))
+                    || rule.parse().is_ok_and(|network: IpNet| network.contains(address))
+            }
+            UrlHost::Name(name) => name == bare || name.ends_with(&format!(".{}", bare.trim_start_matches(['*', '.']))),
+        }
+    };
+    host.is_loopback()
+        || no_proxy
+            .to_lowercase()
+            .split(',')
+            .map(str::trim)
+            .any(|rule| rule == "*" || (!rule.is_empty() && matches(rule)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_proxy_follows_go() {
+        let rules = "10.0.0.0/8, .inner.test,Example.test,port.test:6443";
+        for (host, exempt) in [
+            ("10.1.2.3", true),
+            ("11.1.2.3", false),
+            ("127.0.0.1", true),
+            ("a.inner.test", true),
+            ("inner.test", false),
+            ("example.test", true),
+            ("a.example.test", true),
+            ("bad-example.test", false),
+            ("port.test", false),
+        ] {
+            assert_eq!(super::is_exempt(&host.parse().unwrap(), 2379, rules), exempt, "{host}");
+        }
+    }
+}

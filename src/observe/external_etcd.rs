@@ -1,0 +1,132 @@
+//! An external etcd as a control-plane node meets it: the client files, and the members' answers.
+
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+
+use super::{ClusterState, Survey, Target};
+use crate::certs::{Ca, PemFile, load_pair};
+use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
+use crate::etcd::{Credentials, Fault, Page};
+use crate::host::{Context, Depth, Host};
+use crate::net::{UrlHost, proxy};
+use crate::pki::{self, Certificate, Identity, PrivateKey};
+use crate::report::{Finding, progress};
+use crate::text;
+
+/// `caFile`, `certFile` and `keyFile`.
+pub struct ClientFiles {
+    /// In the order of [`FileSetting::ALL`].
+    pub files: [Option<PemFile>; 3],
+    pub chain: Option<Vec<Certificate>>,
+    pub key: Option<PrivateKey>,
+    /// With whatever loaded. Its roots are empty if `caFile` did not.
+    pub credentials: Rc<Credentials>,
+    /// Why files did not load.
+    pub faults: Vec<Finding>,
+}
+
+impl ClientFiles {
+    pub fn read(host: &dyn Host, external: &External) -> Self {
+        Self::load(FileSetting::ALL.map(|setting| PemFile::of_external(host, external, setting)))
+    }
+
+    pub fn load(files: [Option<PemFile>; 3]) -> Self {
+        let mut faults = Vec::new();
+        let roots = files[0]
+            .as_ref()
+            .map(|file| file.ca_bundle().map_err(|fault| faults.push(fault)).into_iter().flatten().collect());
+        let (chain, key) = match &files {
+            [_, Some(certificate), Some(key)] => load_pair(certificate, key, &mut faults),
+            _ => (None, None),
+        };
+        let identity = chain
+            .as_ref()
+            .zip(key.clone().filter(PrivateKey::can_sign))
+            .and_then(|(chain, key)| Identity::new(chain, key));
+        Self { files, chain, key, credentials: Rc::new(Credentials { roots, identity, login: None }), faults }
+    }
+
+    pub fn roots(&self) -> &[Certificate] {
+        self.credentials.roots.as_deref().unwrap_or(&[])
+    }
+
+    /// False if a pair is configured and we cannot present it.
+    pub fn has_usable_pair(&self) -> bool {
+        self.credentials.identity.is_some() || matches!(self.files, [_, None, None])
+    }
+
+    pub fn has_usable_roots(&self) -> bool {
+        self.credentials.roots.as_ref().is_none_or(|roots| !roots.is_empty())
+    }
+}
+
+pub struct LiveEtcd {
+    /// One member for each of the endpoints.
+    pub state: ClusterState,
+    /// One for each of the `httpEndpoints`.
+    pub version_pages: Vec<Result<Page, Fault>>,
+    /// The hosts that this environment would send through a proxy.
+    pub proxied: Vec<UrlHost>,
+}
+
+impl LiveEtcd {
+    pub async fn observe(cluster: &ClusterConfig, external: &External, files: &ClientFiles, context: &Context) -> Self {
+        let urls = || external.endpoints.iter().map(|url| &url.value);
+        let _waiting = progress::waiting(format!("asking {}", text::list(urls())));
+        let survey = Survey { prefix: &cluster.etcd_prefix(), ..Survey::of(context) };
+        let prober = survey.prober(&files.credentials);
+        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.1 });
+        let (state, version_pages) =
+            tokio::join!(survey.observe(urls().map(|url| Target::at(url, &files.credentials))), join_all(pages));
+        let proxied = urls().filter(|url| proxy::for_address(&url.host, url.dial_port()).is_some());
+        Self { state, version_pages, proxied: proxied.map(|url| url.host.clone()).collect() }
+    }
+}
+
+pub struct ExternalEtcd {
+    pub files: ClientFiles,
+    /// The files that may hold the key of etcd's CA, each with whether it is the Kubernetes CA's.
+    pub key_files: Vec<(bool, PemFile)>,
+    /// None if etcd was not asked.
+    pub live: Option<LiveEtcd>,
+}
+
+impl ExternalEtcd {
+    /// As deep as the context allows. None if it allows no file to be read.
+    pub async fn observe(cluster: &ClusterConfig, external: &External, context: &Context) -> Option<Self> {
+        let files = (context.depth >= Depth::Offline).then(|| ClientFiles::read(&*context.host, external))?;
+        let asks = context.depth == Depth::Live && external.files_are_valid && !external.endpoints.is_empty();
+        let live = if asks { Some(LiveEtcd::observe(cluster, external, &files, context).await) } else { None };
+        Some(Self { key_files: key_files(cluster, external, files.roots(), &*context.host), files, live })
+    }
+
+    /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
+    pub async fn observe_files(cluster: &ClusterConfig, external: &External, context: &Context) -> Self {
+        let files = ClientFiles::read(&*context.host, external);
+        let is_untrusted =
+            |chain: &Vec<_>| pki::verify(chain, files.roots(), &[], context.now).untrusted_issuer().is_some();
+        let asks =
+            context.depth == Depth::Live && !files.roots().is_empty() && files.chain.as_ref().is_some_and(is_untrusted);
+        let live = if asks { Some(LiveEtcd::observe(cluster, external, &files, context).await) } else { None };
+        Self { files, key_files: Vec::new(), live }
+    }
+}
+
+/// Under the names that kubeadm, openssl and cfssl users give a CA's key.
+fn key_files(
+    cluster: &ClusterConfig,
+    external: &External,
+    roots: &[Certificate],
+    host: &dyn Host,
+) -> Vec<(bool, PemFile)> {
+    let Some(ca) = external.file(FileSetting::Ca).map(|path| &path.value) else { return Vec::new() };
+    let shared = cluster.pki_path(Ca::Kubernetes.stem(), "key");
+    let mut paths =
+        std::collections::BTreeSet::from([ca.with_extension("key"), cluster.pki_path(Ca::Etcd.stem(), "key")]);
+    paths.extend(["ca.key", "ca-key.pem"].map(|name| ca.with_file_name(name)));
+    paths.extend(ca.file_stem().map(|stem| ca.with_file_name(format!("{}-key.pem", stem.display()))));
+    let own = PemFile::in_pki(host, cluster, Ca::Kubernetes.stem(), "crt").certificates();
+    paths.extend(own.is_ok_and(|own| own.iter().any(|own| roots.contains(own))).then(|| shared.clone()));
+    paths.into_iter().map(|path| (path == shared, PemFile::read(host, &host.resolve(&path)))).collect()
+}

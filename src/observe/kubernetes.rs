@@ -1,0 +1,54 @@
+//! Reaches the API server, by a kubeconfig or by a join's discovery.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::certs::Leaf;
+use crate::codes::general;
+use crate::config::kubeadm::Discovery;
+use crate::host::Context;
+use crate::kubernetes::{Api, Token};
+use crate::report::{Finding, Source};
+use crate::{files, net};
+
+/// kubeadm's default.
+pub fn admin_kubeconfig(context: &Context) -> PathBuf {
+    context.host.resolve(&Leaf::Admin.kubeconfig_path())
+}
+
+/// Opens the kubeconfig that was named, or else kubeadm's default.
+pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Finding> {
+    let path = path.map_or_else(|| admin_kubeconfig(context), |path| context.host.find(path));
+    let source = context
+        .host
+        .named_text(&path)
+        .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
+    open(&source, None, context).await
+}
+
+pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
+    match discovery {
+        Discovery::Token(by_token) => by_token.connect(context.timeout).await,
+        Discovery::File { source: url, token } if url.starts_with("https://") => {
+            // The query may hold a secret.
+            let name = url.split_once('?').map_or(url.as_str(), |(name, _)| name);
+            let bytes = net::download(url, context.timeout).map_err(|why| {
+                general::INPUT_UNREADABLE
+                    .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
+            })?;
+            open(&files::utf8(Path::new(name), &bytes)?, token.as_ref(), context).await
+        }
+        Discovery::File { source: path, token } => {
+            open(&context.host.named_text(&context.host.find(Path::new(path)))?, token.as_ref(), context).await
+        }
+    }
+}
+
+async fn open(source: &Arc<Source>, fallback: Option<&Token>, context: &Context) -> Result<Api, Finding> {
+    let read = |path: &Path| {
+        let path =
+            if path.is_absolute() { context.host.resolve(path) } else { Path::new(source.name()).with_file_name(path) };
+        context.host.read(&path).map_err(|error| format!("{} {error}", path.display()))
+    };
+    Api::from_kubeconfig(source, read, fallback, context.timeout).await
+}

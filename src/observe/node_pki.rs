@@ -1,0 +1,51 @@
+//! What a control-plane node has in `certificatesDir`.
+
+use std::path::PathBuf;
+
+use crate::certs::{Ca, Home, Leaf, PemFile, RequestFolder};
+use crate::config::kubeadm::ClusterConfig;
+use crate::host::Host;
+
+/// The certificate's file, and the key's.
+pub type PairFiles = [PemFile; 2];
+
+pub struct NodePki {
+    pub cas: Vec<CaFiles>,
+    /// `sa.pub` and `sa.key`.
+    pub service_account: PairFiles,
+    /// Those that exist.
+    pub kubeconfigs: Vec<(Leaf, PathBuf)>,
+}
+
+pub struct CaFiles {
+    pub ca: Ca,
+    pub files: PairFiles,
+    pub leaves: Vec<LeafFiles>,
+}
+
+pub struct LeafFiles {
+    pub leaf: Leaf,
+    pub files: PairFiles,
+    /// Its files in the folder of signing requests, if there is one.
+    pub requested: Option<PairFiles>,
+}
+
+impl NodePki {
+    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Self {
+        let pair = |stem: &str| ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension));
+        let leaf = |leaf: Leaf| {
+            let requested = requests
+                .map(|folder| ["crt", "key"].map(|extension| PemFile::read(host, &folder.file(leaf, extension))));
+            LeafFiles { leaf, files: pair(leaf.stem()), requested }
+        };
+        let kubeconfigs = Leaf::at(Home::Kubeconfig).map(|leaf| (leaf, host.resolve(&leaf.kubeconfig_path())));
+        Self {
+            cas: Ca::all_of(cluster)
+                .iter()
+                .map(|&ca| CaFiles { ca, files: pair(ca.stem()), leaves: ca.leaves().map(leaf).collect() })
+                .collect(),
+            service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
+            kubeconfigs: kubeconfigs.filter(|(_, path)| host.exists(path)).collect(),
+        }
+    }
+}

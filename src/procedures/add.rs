@@ -1,0 +1,157 @@
+//! More members, each a learner until it has caught up.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::remove::remove_member;
+use super::steps::{self, ControlPlaneUpdate};
+use crate::codes::change;
+use crate::config::member::Side;
+use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
+use crate::etcd::MemberChange;
+use crate::observe::ClusterState;
+use crate::report::{Finding, progress};
+use crate::runtime::{Activation, Task};
+use crate::site::{Journal, Layout, MemberFiles, MemberSpec, Site};
+use crate::text::shell;
+
+pub struct Add(pub Vec<MemberSpec>);
+
+impl Procedure for Add {
+    fn command(&self) -> String {
+        format!("add {}", self.0.iter().map(shell).collect::<Vec<_>>().join(" "))
+    }
+
+    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        Ok(steps::judge_dates(site.ca.as_ref(), now))
+    }
+
+    fn runbook(&self, Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
+        MemberSpec::check_distinct(&self.0)?;
+        let shape = |member: &MemberFiles| {
+            (Side::BOTH.map(|side| (member.schemes(side), member.has_tls(side))), member.trusted.len())
+        };
+        if site.members.array_windows().any(|[one, other]| shape(one) != shape(other)) {
+            let command = if site.next_ca.is_some() { "rotate-ca" } else { "enable-tls" };
+            let message = "the members differ in their schemes or their CAs, so a new one could not talk to them all";
+            return Err(change::OUT_OF_ORDER.finding(
+                message,
+                format!("first let kubeadm-etcd members {command}, or its --finish, run to its end"),
+            ));
+        }
+        if let Some(other) =
+            self.0.iter().find_map(|spec| site.member(&spec.name).filter(|member| !spec.describes(&member.address)))
+        {
+            let message = format!("there is already a member {}, at {}", other.name(), other.address.client);
+            return Err(change::FOLDER_CONFLICT.finding(message, "choose another name, or remove that member first"));
+        }
+        let is_new = self.0.iter().any(|spec| site.member(&spec.name).is_none());
+        let endpoints = if is_new { ControlPlaneUpdate { is_in_files: |_, _| false, ..ENDPOINTS } } else { ENDPOINTS };
+        Ok(Runbook::stage(self.0.iter().cloned().map(AddMember)).then(endpoints.once()))
+    }
+
+    fn afterwards(&self, dir: &str) -> Vec<String> {
+        vec![steps::ON_EACH_CONTROL_PLANE.to_owned(), steps::sync_endpoints(dir)]
+    }
+}
+
+struct AddMember(MemberSpec);
+
+impl AddMember {
+    fn is_voter(&self, site: &Site, state: &ClusterState) -> bool {
+        site.member(&self.0.name).and_then(|member| state.listed(member)).is_some_and(|listed| !listed.is_learner)
+    }
+}
+
+impl fmt::Display for AddMember {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: add it as a learner on {}, start it, promote it", self.0.name, self.0.host)
+    }
+}
+
+impl Step for AddMember {
+    fn kind(&self) -> &'static str {
+        "add"
+    }
+
+    fn members(&self) -> Vec<String> {
+        vec![self.0.name.to_string()]
+    }
+
+    fn is_done(&self, situation: &Situation) -> bool {
+        self.is_voter(situation.site, situation.state)
+    }
+
+    /// The folder's list of members is then the cluster's, so `initial-cluster` is the live list.
+    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
+        gate.all_is_well(Some(&self.0.name), true)
+    }
+
+    fn edit(&self, site: &Site, _journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
+        let mut site = site.clone();
+        if site.member(&self.0.name).is_none() {
+            site.add_member(&self.0, now)?;
+        }
+        Ok(site)
+    }
+
+    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let name = &self.0.name;
+        let Some(member) = run.site.member(name) else { return Ok(Vec::new()) };
+        let add = MemberChange::AddLearner(member.advertised(Side::Peer));
+        run.ask_leader(
+            &format!("add {name} as a learner"),
+            |state| state.listed(member).is_some(),
+            |_| Some(add.clone()),
+        )?;
+
+        let has_started = |state: &ClusterState| {
+            let (Some(asked), Some(listed)) = (state.member(name), state.listed(member)) else { return false };
+            // With etcd's auth on, a learner cannot be logged in to. The promotion then does the waiting.
+            asked
+                .status()
+                .map_or(asked.is_learner(), |status| status.header.member_id == listed.id && status.leader != 0)
+        };
+        // The user may have started it a moment ago.
+        let grace = if turn.is_resumed && !run.with.runtime.is_automatic() { run.with.timeout } else { Duration::ZERO };
+        if run.wait_until(grace, has_started).is_err() {
+            if let Some(task) = run.install(name, Activation::Start)? {
+                return Ok(vec![task]);
+            }
+            run.wait_for_member(name, has_started)?;
+        }
+
+        let promote = |state: &ClusterState| Some(MemberChange::Promote(state.listed(member)?.id));
+        run.ask_leader(&format!("promote {name}"), |state| self.is_voter(&run.site, state), promote)
+            .map(|()| Vec::new())
+    }
+
+    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
+        if self.is_voter(&run.site, state) && state.is_healthy(&self.0.name) { Vec::new() } else { self.members() }
+    }
+
+    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
+        let (name, layout) = (&self.0.name, run.site.options.layout.clone());
+        progress::step(format!("  taking {name} out again"));
+        let taken_out = format!("{name} was taken out of the cluster again");
+        Ok(match (remove_member(run, name), &layout) {
+            (Ok(_), Layout::Local { .. }) => Undo::Done(taken_out),
+            (Ok(_), _) => Undo::Done(format!(
+                "{taken_out}; see that it is stopped, and delete {} on its host before the next try",
+                layout.data_dir(name)
+            )),
+            (Err(failure), _) => Undo::Partial(format!("taking it out again failed too: {}", failure.message)),
+        })
+    }
+}
+
+const ENDPOINTS: ControlPlaneUpdate = ControlPlaneUpdate {
+    purpose: "list the members' endpoints",
+    make: |site, _| {
+        site.publish();
+        Ok(())
+    },
+    is_in_files: |site, _| site.is_published(),
+};

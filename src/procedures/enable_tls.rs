@@ -1,0 +1,134 @@
+//! From HTTP to mutual TLS, in two halves. The API servers move to https between them.
+
+use jiff::Timestamp;
+
+use super::steps::{self, ControlPlaneUpdate, MemberUpdate};
+use crate::config::member::Side;
+use crate::engine::{Procedure, Runbook, Situation};
+use crate::net::Scheme::{Http, Https};
+use crate::report::Finding;
+use crate::runtime::Activation;
+use crate::site::{Journal, Site, SiteCa};
+
+pub struct EnableTls {
+    /// In place of a new one.
+    pub ca: Option<SiteCa>,
+}
+
+impl Procedure for EnableTls {
+    fn command(&self) -> String {
+        "enable-tls".to_owned()
+    }
+
+    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        steps::provide_ca(&mut site.ca, self.ca.as_ref(), &site.options, now)
+    }
+
+    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        Ok(SERVE_HTTPS.on_each_member(situation).then(PEER_HTTPS.on_each_member(situation)).then(CLIENT_FILES.once()))
+    }
+
+    fn afterwards(&self, dir: &str) -> Vec<String> {
+        let finish = format!("Then: kubeadm-etcd members enable-tls --finish --dir {dir}");
+        vec![steps::ON_EACH_CONTROL_PLANE.to_owned(), steps::copy_client_files(dir), steps::sync_endpoints(dir), finish]
+    }
+
+    fn asks_peer_ports(&self) -> bool {
+        true
+    }
+}
+
+/// Every member needs its peer certificate before any has an https peer URL, so this brings both.
+static SERVE_HTTPS: MemberUpdate = MemberUpdate {
+    kind: "serve-https",
+    purpose: "give it certificates, and serve https to clients as well",
+    activation: Activation::Restart,
+    moves_to_tls: true,
+    make: |member, site, now| {
+        for side in Side::BOTH {
+            if !member.has_tls(side) {
+                member.prepare_tls(side, &site.issuer_of(None, now)?)?;
+            }
+        }
+        if !member.schemes(Side::Client).contains(&Https) {
+            member.set_schemes(Side::Client, &[Http, Https]);
+        }
+        Ok(())
+    },
+    is_in_files: |member, _, _| member.tls_sides() == Side::BOTH && member.schemes(Side::Client).contains(&Https),
+    is_running: |_, running| {
+        running.listed.client_endpoints().any(|url| url.scheme == Https) && running.client.endpoint.scheme == Https
+    },
+};
+
+static PEER_HTTPS: MemberUpdate = MemberUpdate {
+    kind: "peer-https",
+    purpose: "move its peer URL to https",
+    activation: Activation::Restart,
+    moves_to_tls: true,
+    make: |member, _, _| {
+        member.set_schemes(Side::Peer, &[Https]);
+        Ok(())
+    },
+    is_in_files: |member, _, _| member.schemes(Side::Peer) == [Https],
+    is_running: |_, running| {
+        running.listed.peer_endpoints().all(|url| url.scheme == Https)
+            && running.peer.is_none_or(|call| call.url.scheme == Https)
+    },
+};
+
+const CLIENT_FILES: ControlPlaneUpdate = ControlPlaneUpdate {
+    purpose: "write the CA, a client certificate and the https endpoints",
+    make: |site, now| {
+        let before = site.clone();
+        site.control_plane.complete(&before.issuer_of(None, now)?)?;
+        site.publish();
+        Ok(())
+    },
+    is_in_files: |site, _| {
+        site.client_endpoints().iter().all(|url| url.scheme == Https)
+            && site.control_plane.client.is_some()
+            && site.is_published()
+    },
+};
+
+pub struct CloseHttp;
+
+impl Procedure for CloseHttp {
+    fn command(&self) -> String {
+        "enable-tls --finish".to_owned()
+    }
+
+    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        if !SERVE_HTTPS.is_in_all_files(situation) || !PEER_HTTPS.is_in_all_files(situation) {
+            return Err(steps::nothing_to_finish("enable-tls"));
+        }
+        Ok(ONLY_HTTPS
+            .on_each_member(situation)
+            .caution("An API server that still calls etcd over http will be cut off."))
+    }
+
+    fn afterwards(&self, _dir: &str) -> Vec<String> {
+        vec!["The members take only https, and only with a client certificate.".to_owned()]
+    }
+}
+
+static ONLY_HTTPS: MemberUpdate = MemberUpdate {
+    kind: "close-http",
+    purpose: "serve only https to clients",
+    activation: Activation::Restart,
+    moves_to_tls: false,
+    make: |member, _, _| {
+        member.set_schemes(Side::Client, &[Https]);
+        member.env.set_schemes("listen-client-http-urls", &[Https]);
+        member.demand_certificates(Side::Client);
+        member.demand_certificates(Side::Peer);
+        Ok(())
+    },
+    is_in_files: |member, _, _| {
+        member.schemes(Side::Client) == [Https] && Side::BOTH.iter().all(|&side| member.demands_certificates(side))
+    },
+    is_running: |_, running| {
+        running.listed.client_endpoints().all(|url| url.scheme == Https) && running.client.handshake.asked_for.is_some()
+    },
+};

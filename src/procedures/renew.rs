@@ -1,0 +1,154 @@
+//! New certificates for the keys that the members have, also after expiry.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::steps::{self, ControlPlaneUpdate, MemberUpdate};
+use crate::config::member::Side;
+use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
+use crate::observe::ClusterState;
+use crate::report::Finding;
+use crate::runtime::{Activation, Task};
+use crate::site::{ExtraSan, Journal, KeyPolicy, MemberFiles, Site};
+use crate::text;
+
+/// Both choices are recorded in the folder, for this and later changes.
+#[derive(Default)]
+pub struct Renew {
+    pub validity_hours: Option<u32>,
+    pub extra_sans: Vec<ExtraSan>,
+}
+
+impl Procedure for Renew {
+    fn command(&self) -> String {
+        "renew".to_owned()
+    }
+
+    fn prepare(&self, site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        site.options.validity_hours = self.validity_hours.unwrap_or(site.options.validity_hours);
+        for san in &self.extra_sans {
+            if !site.options.extra_sans.contains(san) {
+                site.options.extra_sans.push(san.clone());
+            }
+        }
+        let is_resumed = !journal.superseded.is_empty();
+        journal.supersede(site, |pair| !is_resumed || pair.leaf.not_after < now);
+        Ok(steps::judge_dates(site.ca.as_ref(), now))
+    }
+
+    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        if situation.site.members.iter().all(|member| member.tls_sides().is_empty()) {
+            return Err(steps::first_run("enable-tls", "the members have no certificates to renew"));
+        }
+        let expired = RenewExpired::among(situation);
+        let others = RENEW.on_members(situation, |name| !expired.0.contains(name));
+        Ok(Runbook::stage([expired]).then(others).then(CLIENT_CERTIFICATE.once()))
+    }
+
+    fn afterwards(&self, dir: &str) -> Vec<String> {
+        let done = format!("The members serve their new certificates. {}", steps::ON_EACH_CONTROL_PLANE);
+        vec![done, steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()]
+    }
+}
+
+static RENEW: MemberUpdate = MemberUpdate {
+    kind: "renew",
+    purpose: "renew its certificates",
+    activation: Activation::Reload,
+    moves_to_tls: false,
+    make: |member, site, now| {
+        member
+            .tls_sides()
+            .into_iter()
+            .try_for_each(|side| member.issue(side, &site.issuer_of(member.pair(side), now)?, KeyPolicy::Keep))
+    },
+    is_in_files: |member, _, journal| {
+        member.tls_sides().into_iter().all(|side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair)))
+    },
+    is_running: |member, running| running.serves_certificate_of(member),
+};
+
+const CLIENT_CERTIFICATE: ControlPlaneUpdate = ControlPlaneUpdate {
+    purpose: "renew the client certificate",
+    make: |site, now| {
+        let before = site.clone();
+        site.control_plane.issue(&before.issuer_of(before.control_plane.client.as_ref(), now)?, KeyPolicy::Keep)
+    },
+    is_in_files: |site, journal| site.control_plane.client.as_ref().is_some_and(|pair| !journal.is_superseded(pair)),
+};
+
+/// All at once, since none can catch up before a majority has new certificates.
+struct RenewExpired(Vec<String>);
+
+impl RenewExpired {
+    const KIND: &str = "renew-expired";
+
+    fn among(Situation { site, journal, state, now, .. }: &Situation) -> Self {
+        let has_expired = |member: &&MemberFiles| {
+            let served = state.member(member.name()).and_then(|asked| asked.client.as_ref()?.handshake.served.first());
+            // One that still serves lives on connections from before the expiry, which a restart of any peer would end.
+            Side::BOTH
+                .into_iter()
+                .filter_map(|side| Some(&member.pair(side)?.leaf))
+                .chain(served)
+                .any(|leaf| leaf.not_after < *now)
+        };
+        Self(match &journal.pending {
+            Some(pending) if pending.step == Self::KIND => pending.members.clone(),
+            Some(_) => Vec::new(),
+            None => site.members.iter().filter(has_expired).map(|member| member.name().to_string()).collect(),
+        })
+    }
+}
+
+impl fmt::Display for RenewExpired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: replace the expired certificates, all at once", text::list(&self.0))
+    }
+}
+
+impl Step for RenewExpired {
+    fn kind(&self) -> &'static str {
+        Self::KIND
+    }
+
+    fn members(&self) -> Vec<String> {
+        self.0.clone()
+    }
+
+    fn is_done(&self, _situation: &Situation) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Health cannot be demanded of members whose certificates have expired.
+    fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
+        RENEW.edit(&self.0, site, journal, now)
+    }
+
+    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let behind = match run.with.runtime.is_automatic() {
+            true => self.members(),
+            false => run
+                .wait_until(run.with.timeout, |state| self.unproven(run, state).is_empty())
+                .map_or_else(|state| self.unproven(run, &state), |_| Vec::new()),
+        };
+        behind.iter().filter_map(|name| run.install(name, Activation::Reload).transpose()).collect()
+    }
+
+    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
+        self.0
+            .iter()
+            .filter(|name| !state.is_healthy(name) || !RENEW.is_applied(name, &run.site, &run.journal, state))
+            .cloned()
+            .collect()
+    }
+
+    fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
+        Ok(Undo::Impossible(Some("the new certificates stay in the folder")))
+    }
+}

@@ -1,0 +1,55 @@
+//! The steps and the words that several procedures share.
+
+mod update_control_plane;
+mod update_member;
+
+use jiff::Timestamp;
+
+use crate::codes::change;
+use crate::report::Finding;
+use crate::rules::certificates::judge_ca;
+use crate::site::{SiteCa, SiteOptions};
+
+pub use update_control_plane::ControlPlaneUpdate;
+pub use update_member::{MemberUpdate, Running};
+
+pub fn first_run(command: &str, message: &str) -> Finding {
+    change::OUT_OF_ORDER.finding(message, format!("first run kubeadm-etcd members {command}"))
+}
+
+/// The refusal of a `--finish` whose first half is not in the files.
+pub fn nothing_to_finish(command: &str) -> Finding {
+    first_run(command, "there is nothing to finish: the first half has not run to its end")
+}
+
+pub fn judge_dates(ca: Option<&SiteCa>, now: Timestamp) -> Vec<Finding> {
+    ca.map_or(Vec::new(), |ca| judge_ca(&ca.certificate, &ca.location, now))
+}
+
+/// Fills one of the folder's two places for a CA: with the one that is there, the one given, or a new one.
+pub fn provide_ca(
+    place: &mut Option<SiteCa>,
+    given: Option<&SiteCa>,
+    options: &SiteOptions,
+    now: Timestamp,
+) -> Result<Vec<Finding>, Finding> {
+    if place.as_ref().zip(given).is_some_and(|(present, given)| present.certificate != given.certificate) {
+        let message = "the folder already has another CA for this change, in ca/";
+        return Err(change::FOLDER_CONFLICT.finding(message, "leave out --ca-cert to go on with that one"));
+    }
+    let ca = given.cloned().or(place.take()).map_or_else(|| SiteCa::create(options, now), Ok)?;
+    Ok(judge_dates(Some(place.insert(ca)), now))
+}
+
+pub const ON_EACH_CONTROL_PLANE: &str = "Next, on each control-plane node in turn:";
+pub const RESTART_API_SERVER: &str = "  - restart the API server";
+
+pub fn copy_client_files(dir: &str) -> String {
+    format!("  - copy {dir}/control-plane/pki/ over its certificates folder")
+}
+
+pub fn sync_endpoints(dir: &str) -> String {
+    format!(
+        "  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and run kubeadm-etcd sync-endpoints"
+    )
+}

@@ -1,0 +1,212 @@
+//! The step that gives a running member new files, and its rollback.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::config::member::Side;
+use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn, Undo};
+use crate::etcd::{Member, MemberChange, Probe};
+use crate::observe::{ClusterState, PeerCall};
+use crate::report::{Finding, progress};
+use crate::runtime::{Activation, Task};
+use crate::site::{FileSet, Journal, MemberFiles, Site};
+use crate::text;
+
+/// One change to a member, and how to tell from its files and from its ports that it has been made.
+pub struct MemberUpdate {
+    /// See [`Step::kind`].
+    pub kind: &'static str,
+    pub purpose: &'static str,
+    pub activation: Activation,
+    /// Whether the schemes of the peer URLs may meanwhile differ between the cluster and the folder.
+    pub moves_to_tls: bool,
+    pub make: fn(&mut MemberFiles, &Site, Timestamp) -> Result<(), Finding>,
+    pub is_in_files: fn(&MemberFiles, &Site, &Journal) -> bool,
+    pub is_running: fn(&MemberFiles, &Running) -> bool,
+}
+
+/// What a member shows.
+pub struct Running<'a> {
+    pub listed: &'a Member,
+    pub client: &'a Probe,
+    pub peer: Option<&'a PeerCall>,
+}
+
+impl Running<'_> {
+    pub fn serves_certificate_of(&self, member: &MemberFiles) -> bool {
+        self.client.handshake.served.first() == member.pair(Side::Client).map(|pair| &pair.leaf)
+    }
+}
+
+impl MemberUpdate {
+    pub fn on_each_member(&'static self, situation: &Situation) -> Runbook {
+        self.on_members(situation, |_| true)
+    }
+
+    /// One at a time. The leader is last, so that leadership moves least.
+    pub fn on_members(&'static self, situation: &Situation, is_meant: impl Fn(&String) -> bool) -> Runbook {
+        let mut names: Vec<_> =
+            situation.site.members.iter().map(|member| member.name().to_string()).filter(is_meant).collect();
+        names.sort_by_key(|name| situation.state.leader().is_some_and(|leader| leader.name == *name));
+        Runbook::stage(names.into_iter().map(|name| UpdateMember { update: self, name }))
+    }
+
+    pub fn is_in_all_files(&self, Situation { site, journal, .. }: &Situation) -> bool {
+        site.members.iter().all(|member| (self.is_in_files)(member, site, journal))
+    }
+
+    /// Whether both the files and the running member show it.
+    pub fn is_applied(&self, name: &str, site: &Site, journal: &Journal, state: &ClusterState) -> bool {
+        let shows_it = || {
+            let (member, asked) = (site.member(name)?, state.member(name)?);
+            let running =
+                Running { listed: state.listed(member)?, client: asked.client.as_ref()?, peer: asked.peer.as_ref() };
+            Some((self.is_in_files)(member, site, journal) && (self.is_running)(member, &running))
+        };
+        shows_it() == Some(true)
+    }
+
+    pub fn edit(&self, names: &[String], before: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
+        let mut after = before.clone();
+        for member in after.members.iter_mut().filter(|member| names.contains(&member.name().to_string())) {
+            if !(self.is_in_files)(member, before, journal) {
+                (self.make)(member, before, now)?;
+            }
+        }
+        after.align_cluster_lists();
+        Ok(after)
+    }
+}
+
+struct UpdateMember {
+    update: &'static MemberUpdate,
+    name: String,
+}
+
+impl fmt::Display for UpdateMember {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.update.purpose)
+    }
+}
+
+impl Step for UpdateMember {
+    fn kind(&self) -> &'static str {
+        self.update.kind
+    }
+
+    fn members(&self) -> Vec<String> {
+        vec![self.name.clone()]
+    }
+
+    fn is_done(&self, Situation { site, journal, state, .. }: &Situation) -> bool {
+        self.update.is_applied(&self.name, site, journal, state)
+    }
+
+    /// A member that this step has already taken down costs no further vote.
+    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
+        if gate.is_resumed && !gate.state.is_healthy(&self.name) {
+            Vec::new()
+        } else {
+            gate.all_is_well(None, !self.update.moves_to_tls)
+        }
+    }
+
+    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
+        self.update.edit(&self.members(), site, journal, now)
+    }
+
+    fn activation(&self) -> Option<Activation> {
+        Some(self.update.activation)
+    }
+
+    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let (name, activation, is_up) = (&self.name, self.update.activation, turn.state.is_healthy(&self.name));
+        if is_up {
+            if run.with.runtime.interrupts(activation) {
+                run.move_leadership_off(name, turn.later)?;
+            }
+            self.store_peer_urls(run)?;
+        }
+        // By hand, a member that is down is one that the user has just restarted.
+        if (run.with.runtime.is_automatic() || (is_up && !self.unproven(run, &run.observe()).is_empty()))
+            && let Some(task) = run.install(name, activation)?
+        {
+            return Ok(vec![task]);
+        }
+        run.wait_for_member(name, |state| state.is_healthy(name))?;
+        self.store_peer_urls(run).map(|()| Vec::new())
+    }
+
+    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
+        // Not every change shows from outside.
+        let before = run.journal.pending.as_ref().and_then(|pending| pending.process_start.as_ref());
+        let has_restarted = |before: &String| run.process(&self.name, state).is_some_and(|process| process != *before);
+        let is_proven = state.is_healthy(&self.name)
+            && self.update.is_applied(&self.name, &run.site, &run.journal, state)
+            && (self.update.activation == Activation::Reload || before.is_none_or(has_restarted));
+        if is_proven { Vec::new() } else { self.members() }
+    }
+
+    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
+        let name = &self.name;
+        progress::step(format!("  putting back the previous files of {name}"));
+        self.restore_files(run)?;
+        // Without this member there may be no quorum to store its URL, until it is back.
+        let state = run.observe();
+        let is_stored = state.contact().is_some() && self.store_peer_urls(run).is_ok();
+        if !run.with.runtime.is_automatic() {
+            let folder = run.site.path.join("members").join(name);
+            let told =
+                format!("its previous files are back in {}: put them on its host and restart it", folder.display());
+            return Ok(if is_stored {
+                Undo::Done(told)
+            } else {
+                Undo::Partial(format!("{told}, then run this command with --undo to put back its peer URL"))
+            });
+        }
+        let in_folder = "its previous files are back in the folder";
+        if state.is_healthy(name) && state.healthy().count() < state.voters() {
+            return Ok(Undo::Partial(format!("{in_folder}, and it was not restarted, as another member is down")));
+        }
+        let is_installed = run.install(name, Activation::Restart).is_ok();
+        let limit = if is_installed { run.with.wait } else { run.with.timeout };
+        let is_back = run.wait_until(limit, |state| state.is_healthy(name)).is_ok()
+            && (is_stored || self.store_peer_urls(run).is_ok());
+        Ok(match (is_back, is_installed) {
+            (true, true) => Undo::Done("it has its previous files and peer URL again, and is healthy".to_owned()),
+            (true, false) => {
+                Undo::Done(format!("it is healthy, and {in_folder}; --apply failed to put them on its host"))
+            }
+            (false, _) => Undo::Partial(format!("{in_folder}, and {name} IS STILL DOWN")),
+        })
+    }
+}
+
+impl UpdateMember {
+    /// A restart does not change the peer URLs that the cluster has stored.
+    fn store_peer_urls(&self, run: &Run) -> Result<(), Finding> {
+        let Some(member) = run.site.member(&self.name) else { return Ok(()) };
+        let urls = BTreeSet::from_iter(member.advertised(Side::Peer));
+        run.ask_leader(
+            &format!("store {} as the peer URL of {}", text::list(&urls), self.name),
+            |state| state.listed(member).is_some_and(|listed| listed.peer_endpoints().collect::<BTreeSet<_>>() == urls),
+            |state| Some(MemberChange::SetPeerUrls(state.listed(member)?.id, Vec::from_iter(urls.clone()))),
+        )
+    }
+
+    fn restore_files(&self, run: &mut Run) -> Result<(), Finding> {
+        let (backup, host, folder) =
+            (run.backup_of(&self.name), run.with.host, run.site.path.join("members").join(&self.name));
+        let Some(member) = run.site.members.iter_mut().find(|member| **member.name() == *self.name) else {
+            return Ok(());
+        };
+        let undone =
+            std::mem::replace(member, MemberFiles::read(host, &backup, member.placement.clone())?).files(&folder);
+        let kept = member.files(&folder);
+        run.site.align_cluster_lists();
+        run.save(FileSet::new())?;
+        Ok(undone.keys().filter(|file| !kept.contains_key(*file)).try_for_each(|file| host.remove(file))?)
+    }
+}

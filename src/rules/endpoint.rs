@@ -1,0 +1,294 @@
+//! Rules for one probed etcd endpoint, whoever is calling it.
+
+use jiff::Timestamp;
+use rustls::AlertDescription;
+
+use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
+use crate::codes::{cert, etcd};
+use crate::etcd::{Alarm, Answer, CLIENT_PORT, Credentials, Fault, Member, PEER_PORT, Probe, Read, Stage};
+use crate::net::{Endpoint, Scheme};
+use crate::pki::Identity;
+use crate::report::{Code, Finding, Severity};
+use crate::text::{self, shell};
+
+/// Who called, and what the other endpoints said.
+pub struct EndpointRules<'a> {
+    pub credentials: &'a Credentials,
+    /// How the user names the CA file, such as `caFile` or `--cacert`.
+    pub ca_setting: &'a str,
+    /// How the user names the client certificate, such as `certFile and keyFile`.
+    pub pair_settings: &'a str,
+    pub prefix: &'a str,
+    /// From every endpoint that gave a list.
+    pub members: &'a [Member],
+    pub now: Timestamp,
+}
+
+impl EndpointRules<'_> {
+    /// Why the endpoint is of no use to this caller, and its certificate's coming expiry. The findings have no location.
+    pub fn judge(&self, probe: &Probe) -> Vec<Finding> {
+        let endpoint = &probe.endpoint;
+        let is_listed_peer =
+            self.members.iter().flat_map(|member| &member.peer_urls).any(|url| endpoint.is_address_of(url));
+        match &probe.outcome {
+            Ok(answer) => self
+                .read(endpoint, answer)
+                .into_iter()
+                .chain(self.serving_peer_port(probe, answer))
+                .chain(self.server_certificate(probe))
+                .collect(),
+            Err(Fault::ServerUntrusted | Fault::ClientRefused(_) | Fault::ServesTls) if is_listed_peer => {
+                vec![self.peer_port(probe)]
+            }
+            Err(Fault::ServerUntrusted) => self.server_certificate(probe),
+            Err(fault) => vec![self.fault(probe, fault)],
+        }
+    }
+
+    /// The cluster's alarms. Every member reports the same ones in the same words.
+    pub fn alarms(&self, answer: &Answer) -> Vec<Finding> {
+        let finding = |(id, alarm)| {
+            let member = self.members.iter().find(|member| member.id == id).map_or(format!("{id:x}"), Member::label);
+            match alarm {
+                Alarm::NoSpace => etcd::NO_SPACE.finding(
+                    format!("member {member} has raised the NOSPACE alarm, so the cluster refuses every write"),
+                    "run etcdctl compact REVISION, etcdctl defrag --cluster, then etcdctl alarm disarm",
+                ),
+                Alarm::Corrupt => etcd::CORRUPT.finding(
+                    format!("the CORRUPT alarm is raised for member {member}, so the cluster refuses requests"),
+                    "remove that member, add it again with an empty data directory, then run etcdctl alarm disarm",
+                ),
+            }
+        };
+        answer.alarms.iter().copied().map(finding).collect()
+    }
+
+    fn fault(&self, probe: &Probe, fault: &Fault) -> Finding {
+        let (endpoint, host) = (&probe.endpoint, &probe.endpoint.host);
+        match fault {
+            Fault::NoSuchHost(detail) => etcd::NO_SUCH_HOST.finding(
+                format!("{endpoint}: the name {host} does not resolve ({detail})"),
+                "correct the name, or add it to DNS or /etc/hosts on this machine",
+            ),
+            Fault::Refused => etcd::REFUSED.finding(
+                format!("{endpoint} refuses connections: nothing listens on port {} there", endpoint.dial_port()),
+                format!("start etcd on {host}, and see that its listen-client-urls has this address and port"),
+            ),
+            Fault::Unreachable(detail) => etcd::UNREACHABLE.finding(
+                format!("{endpoint} cannot be reached: {detail}"),
+                "check the address, this machine's routes and the firewalls",
+            ),
+            Fault::TimedOut(stage) => {
+                let fix = match stage {
+                    Stage::Name => "check this machine's name servers".to_owned(),
+                    Stage::Tcp => format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port()),
+                    Stage::Tls | Stage::Answer => "the port is open and silent: read etcd's log, as it serves no client before it has first joined a quorum; check the path's MTU".to_owned(),
+                };
+                etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
+            }
+            Fault::ServesPlain => etcd::SCHEME.finding(
+                format!("{endpoint} speaks plain HTTP, not TLS"),
+                format!("turn on TLS in etcd, or use {} and no certificate files", endpoint.with_scheme(Scheme::Http)),
+            ),
+            Fault::ServesTls => etcd::SCHEME.finding(
+                format!("{endpoint} speaks TLS, not plain HTTP"),
+                format!(
+                    "use {}, with {}, {}",
+                    endpoint.with_scheme(Scheme::Https),
+                    self.ca_setting,
+                    self.pair_settings
+                ),
+            ),
+            Fault::ClientRefused(alert) => self.refusal(probe, Some(*alert)),
+            Fault::PeerPort(_) => self.peer_port(probe),
+            Fault::Closed if probe.handshake.asked_for.is_some() && self.may_fail_address_rule(endpoint) => {
+                self.peer_port(probe)
+            }
+            Fault::Closed if probe.handshake.asked_for.is_some() => self.refusal(probe, None),
+            Fault::Closed => etcd::UNREACHABLE.finding(
+                format!("{endpoint} accepts the connection and closes it without a word"),
+                "if this is a load balancer, check its backends; otherwise read etcd's log",
+            ),
+            Fault::Tls(detail) => match &probe.handshake.uncheckable {
+                Some(what) => cert::UNCHECKABLE.finding(
+                    format!("{endpoint} was not checked: it proves itself with {what}"),
+                    "give etcd a key of 2048 bits or more",
+                ),
+                None => etcd::TLS.finding(
+                    format!("the TLS handshake with {endpoint} failed: {detail}"),
+                    "read etcd's log, and run kubeadm-etcd members check on its host",
+                ),
+            },
+            Fault::NotEtcd(detail) => etcd::NOT_ETCD.finding(
+                format!("{endpoint} is not etcd's client port: {detail}"),
+                format!("use one of the member's advertise-client-urls, usually on port {CLIENT_PORT}"),
+            ),
+            Fault::ServerUntrusted => etcd::SERVER_UNTRUSTED
+                .finding(format!("{endpoint}: {fault}"), format!("set {} to the CA that signed it", self.ca_setting)),
+        }
+    }
+
+    /// etcd takes a certificate and then hangs up in two cases: it is revoked, or a peer port misses the caller's address
+    /// among its SANs.
+    fn may_fail_address_rule(&self, endpoint: &Endpoint) -> bool {
+        let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
+        let mut client_urls = self.members.iter().flat_map(|member| &member.client_urls);
+        let is_client_port = endpoint.port == Some(CLIENT_PORT) || client_urls.any(|url| endpoint.is_address_of(url));
+        !is_client_port && leaf.is_some_and(|leaf| !leaf.sans.is_empty())
+    }
+
+    fn peer_port(&self, probe: &Probe) -> Finding {
+        let endpoint = &probe.endpoint;
+        let peers = |same: &dyn Fn(&Endpoint) -> bool| -> Vec<_> {
+            self.members.iter().filter(|member| member.peer_endpoints().any(|peer| same(&peer))).collect()
+        };
+        // The endpoint may reach the member under another name than the one that it advertises.
+        let candidates = [
+            peers(&|peer| (&peer.host, peer.port) == (&endpoint.host, endpoint.port)),
+            peers(&|peer| peer.port == endpoint.port),
+        ];
+        let owner = candidates.iter().find_map(|found| if let [only] = found.as_slice() { Some(*only) } else { None });
+        let best_url =
+            |member: &Member| member.client_endpoints().max_by_key(|url| (url.host == endpoint.host, url.scheme));
+        let fix = match owner.and_then(|member| Some((member.label(), best_url(member)?))) {
+            Some((name, url)) => format!("use {url}, the client URL that member {name} advertises"),
+            None => format!("use the member's client URL, usually {}", endpoint.with_port(CLIENT_PORT)),
+        };
+        etcd::PEER_PORT.finding(format!("{endpoint} is etcd's peer port, which serves no clients"), fix)
+    }
+
+    /// Without TLS, the peer port of etcd 3.4 and 3.5 answers gRPC calls too.
+    fn serving_peer_port(&self, probe: &Probe, answer: &Answer) -> Option<Finding> {
+        let (endpoint, id) = (&probe.endpoint, answer.header.as_ref()?.member_id);
+        let member = answer.members.iter().find(|member| member.id == id)?;
+        let has_port = |url: Endpoint| url.port == endpoint.port;
+        let message =
+            format!("{endpoint} is etcd's peer port, which serves clients only by accident, and not once it has TLS");
+        (member.peer_endpoints().any(has_port) && !member.client_endpoints().any(has_port))
+            .then(|| Finding { message, ..self.peer_port(probe) }.with_severity(Severity::Warning))
+    }
+
+    fn refusal(&self, probe: &Probe, alert: Option<AlertDescription>) -> Finding {
+        let (endpoint, trusted) = (&probe.endpoint, probe.handshake.asked_for.as_deref().unwrap_or(&[]));
+        let cas =
+            if trusted.is_empty() { "it names no CA".to_owned() } else { format!("it trusts {}", text::list(trusted)) };
+        let Some(identity @ Identity { leaf, .. }) = &self.credentials.identity else {
+            let fix = format!("set {} to a pair signed by that CA", self.pair_settings);
+            return etcd::CLIENT_REQUIRED.finding(format!("{endpoint} demands a client certificate; {cas}"), fix);
+        };
+        let name_is_trusted = identity.chain().iter().any(|certificate| trusted.contains(&certificate.issuer));
+        let (cause, fix) = match alert {
+            Some(AlertDescription::CertificateExpired) => {
+                ("by etcd's clock it is expired or not yet valid", "compare date -u on both machines")
+            }
+            None => (
+                "it hangs up after the handshake, as it does for a revoked certificate",
+                "use a certificate that is not in etcd's client-crl-file",
+            ),
+            _ if !name_is_trusted => (
+                "its issuer is not among them",
+                "use a certificate from that CA, with its intermediates; or add the issuer to etcd's trusted-ca-file and restart each member",
+            ),
+            Some(AlertDescription::UnknownCA) => (
+                "that is another CA with the same name",
+                "use a certificate from etcd's own CA; if its trusted-ca-file was replaced, restart each member",
+            ),
+            _ => (
+                "the name fits, so it is another CA of that name, or etcd filters by name",
+                "compare etcd's trusted-ca-file and client-cert-allowed-hostname with the certificate",
+            ),
+        };
+        let peer_hint = if endpoint.port == Some(PEER_PORT) { "; note that 2380 is usually the peer port" } else { "" };
+        let message = format!(
+            "{endpoint} rejects the client certificate {}, signed by {}; {cas}, and {cause}",
+            leaf.subject, leaf.issuer
+        );
+        etcd::CLIENT_REJECTED.finding(message, format!("{fix}{peer_hint}"))
+    }
+
+    fn server_certificate(&self, probe: &Probe) -> Vec<Finding> {
+        let (endpoint, handshake) = (&probe.endpoint, &probe.handshake);
+        let (Some(verdict), Some(leaf)) = (&handshake.verdict, handshake.served.first()) else { return Vec::new() };
+        let system = format!("the system's roots, as {} is not set", self.ca_setting);
+        let diagnostics = ChainDiagnostics {
+            holder: &format!("the certificate that {endpoint} serves"),
+            trust: if self.credentials.roots.is_some() { self.ca_setting } else { &system },
+            roots: self.credentials.roots.as_deref().unwrap_or(&[]),
+            renewal: "renew it on the etcd host: kubeadm-etcd members renew --dir DIR",
+            now: self.now,
+        };
+        let mut findings: Vec<_> = diagnostics.findings(verdict).into_iter().map(as_served).collect();
+        for finding in findings.iter_mut().filter(|finding| finding.is(&etcd::SERVER_UNTRUSTED)) {
+            let peer_hint =
+                if endpoint.port == Some(PEER_PORT) { "; note that 2380 is usually the peer port" } else { "" };
+            finding.fix = format!(
+                "set {} to the CA that signed etcd's certificate; an intermediate belongs in etcd's cert-file{peer_hint}",
+                self.ca_setting
+            );
+        }
+        if !handshake.covers_host {
+            let message = format!("{} is not valid for {}: {}", diagnostics.holder, endpoint.host, describe_sans(leaf));
+            let fix = format!("issue it again with the SAN {}, or use a host that it has", endpoint.host.san());
+            findings.push(etcd::SERVER_NAME.finding(message, fix));
+        }
+        findings
+    }
+
+    fn read(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+        let prefix = self.prefix;
+        let voters = answer.members.iter().filter(|member| !member.is_learner).count();
+        let restore = "start the stopped members; kubeadm-etcd members check on each host names what keeps them apart";
+        Some(match &answer.read {
+            Read::Keys(_) => return None,
+            Read::Failed(_) if !self.alarms(answer).is_empty() => return None,
+            Read::WriteDenied => self.denial(endpoint, &format!("may read {prefix} and not write it")),
+            Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
+            Read::NoLeader => etcd::NO_QUORUM
+                .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), restore),
+            Read::Stalled => etcd::NO_QUORUM
+                .finding(format!("{endpoint} answers, and no majority confirmed a read in time: quorum is lost, or etcd is overloaded"), restore),
+            Read::Learner => {
+                let id = answer.header.as_ref().map_or("ID".to_owned(), |header| format!("{:x}", header.member_id));
+                let fix = format!("promote it with etcdctl member promote {id}, or take it out of the endpoints");
+                etcd::LEARNER.finding(format!("{endpoint} is a learner, which serves neither writes nor consistent reads"), fix)
+            }
+            Read::Failed(detail) => {
+                etcd::READ_FAILED.finding(format!("{endpoint} failed a read of {prefix}: {detail}"), "read etcd's log on that member")
+            }
+        })
+    }
+
+    fn denial(&self, endpoint: &Endpoint, predicate: &str) -> Finding {
+        let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
+        let from_certificate =
+            leaf.and_then(|leaf| leaf.subject.common_name.as_ref()).filter(|_| endpoint.scheme == Scheme::Https);
+        let Some(user) = self.credentials.login.as_ref().map(|login| &login.user).or(from_certificate) else {
+            let fix = "call over TLS, with a client certificate whose common name is an etcd user";
+            return etcd::AUTH_DENIED
+                .finding(format!("etcd's auth is on, and a caller with no user name {predicate}"), fix);
+        };
+        // A lesser role would do for the prefix, and could not compact.
+        let fix = format!(
+            "as etcd's root user: etcdctl user add {0} --no-password; etcdctl user grant-role {0} root",
+            shell(user)
+        );
+        etcd::AUTH_DENIED.finding(format!("etcd's auth is on, and the user {user} {predicate}"), fix)
+    }
+}
+
+/// The same finding under the code for a certificate that a server showed.
+pub(super) fn as_served((side, finding): (FaultSide, Finding)) -> Finding {
+    let pairs: [(&Code, &'static Code); 5] = [
+        (&cert::UNTRUSTED, &etcd::SERVER_UNTRUSTED),
+        (&cert::EXPIRED, &etcd::SERVER_EXPIRED),
+        (&cert::EXPIRING, &etcd::SERVER_EXPIRING),
+        (&cert::NOT_YET_VALID, &etcd::SERVER_NOT_YET_VALID),
+        (&cert::USAGE, &etcd::SERVER_USAGE),
+    ];
+    match pairs.into_iter().find(|(file, _)| finding.is(file)) {
+        _ if side == FaultSide::TrustedCa => finding,
+        Some((_, code)) => Finding { code, ..finding },
+        None if finding.severity == Severity::Error => Finding { code: &etcd::SERVER_INVALID, ..finding },
+        None => finding,
+    }
+}

@@ -1,0 +1,81 @@
+//! The rules of `members check` and `members endpoints`.
+
+mod access;
+mod addresses;
+mod agreement;
+mod certificates;
+pub mod client_urls;
+mod data;
+mod dropped_lines;
+mod peers;
+mod running;
+mod security;
+mod stale;
+mod startup_errors;
+
+use jiff::Timestamp;
+
+use crate::codes::member;
+use crate::host::Depth;
+use crate::observe::members::{MemberHost, Members};
+use crate::report::{Finding, Findings, Policy};
+use crate::text;
+
+/// A fault in the files explains a member that is down, unless the policy waives it.
+pub fn judge(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -> Findings {
+    let mut found = depth.skips(Depth::Offline, "certificates, keys and their owners");
+    found.add(depth.skips(Depth::Live, "the running members"));
+    let each = |rule: &dyn Fn(&MemberHost) -> Findings| members.all().map(rule).collect::<Findings>();
+    found.add(each(&|member| dropped_lines::of_reading(member).into()));
+    found.add(each(&judge_settings));
+    if depth >= Depth::Offline {
+        found.add(each(&|member| certificates::judge(member, now)));
+        found.add(each(&access::judge));
+    }
+    found.add(each(&|member| data::judge(member).into()));
+    let clusters: Vec<Vec<_>> = members.groups.iter().map(|group| group.members.iter().collect()).collect();
+    found.add(agreement::separate(&clusters));
+    for cluster in &clusters {
+        found.add(agreement::judge(cluster));
+        if depth >= Depth::Offline {
+            found.add(peers::judge(cluster, &members.names, now));
+        }
+    }
+    let is_explained = found.list.iter().any(|finding| stops_members(finding) && !policy.waives(finding));
+    found.add(members.groups.iter().map(|group| running::judge(group, is_explained, now)).collect::<Findings>());
+    found
+}
+
+fn judge_settings(member: &MemberHost) -> Findings {
+    let (config, settings) = (&member.config, member.settings());
+    let rules = |settings| {
+        [
+            startup_errors::refusals(settings, member.has_data),
+            addresses::judge(settings, member),
+            security::judge(settings),
+        ]
+        .concat()
+    };
+    let mut found = Findings::from(dropped_lines::mark_latent(rules(settings), &rules(&config.effective)));
+    if !found.has_error() && !config.findings.iter().any(Finding::is_error) {
+        found.add(Findings::passed(format!(
+            "the settings of {}, read as {} for etcd {}",
+            member.label, config.form, settings.release
+        )));
+    }
+    for reason in &config.unread {
+        found.add(Findings::skipped(format!("the settings that {} does not spell out", config.home), reason));
+    }
+    let unknown: Vec<_> = settings.given().filter(|setting| !setting.is_known).collect();
+    if !unknown.is_empty() {
+        let names = text::list(unknown.iter().map(|setting| setting.origin.spell(setting.flag.name)));
+        found.add(Findings::skipped(format!("{names} of {}", member.label), "the files do not give the final value"));
+    }
+    found
+}
+
+/// Whether a finding would account for a member that is down or cut off.
+fn stops_members(finding: &Finding) -> bool {
+    let harmless = [&member::ETCDCTL_ENDPOINTS, &member::DATA_VOLUME, &member::SETTING_REMOVED];
+    finding.is_error() && !harmless.iter().any(|code| finding.is(code))
+}

@@ -1,0 +1,168 @@
+//! Whether the members run, as one cluster, and reach each other.
+
+use jiff::Timestamp;
+
+use super::stale;
+use crate::codes::{etcd, member};
+use crate::config::member::{DEFAULT_PEER_URL, Side};
+use crate::etcd::{Credentials, Fault, Member, Probe, Read};
+use crate::observe::members::{MemberGroup, MemberHost, RunningMember, credentials};
+use crate::observe::{HEALTH_PREFIX, PeerCall};
+use crate::report::{Finding, Findings, Severity};
+use crate::rules::endpoint::EndpointRules;
+use crate::text;
+
+/// `is_explained` says that the files hold a fault from which a member that is down or cut off would follow.
+pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Findings {
+    let running = group.running();
+    let alone: Vec<_> = running.iter().map(running_alone).collect();
+    let mut found: Findings = alone.iter().cloned().collect();
+    if !found.has_error() {
+        found.add(mismatch(group));
+    }
+    let present = running.iter().zip(&alone).filter(|(_, alone)| !alone.as_ref().is_some_and(Finding::is_error));
+    let mut present: Vec<_> = present.map(|(member, _)| member).collect();
+    found.list.extend(present.iter().flat_map(|member| stale::judge(member, now)));
+    if let Some(caller) = group.caller().filter(|_| !is_explained && !found.has_error()) {
+        let is_up = running.iter().any(|member| std::ptr::eq(member.host, caller) && !member.stored_list().is_empty());
+        let others = group.others().filter_map(|other| peer_fault(caller, &other.name, other.peer.as_ref()?, now));
+        found.list.extend(others.filter(|finding| is_up || finding.is_error()));
+        let remote =
+            present.iter().filter(|member| member.host.locality != caller.locality && member.answer().is_some());
+        found.list.extend(remote.filter_map(|member| peer_fault(caller, &member.name, member.peer.as_ref()?, now)));
+    }
+    let is_explained = is_explained || found.has_error();
+    // A member that is down is why the others have no quorum.
+    present.sort_by_key(|member| !matches!(member.client, Some(Probe { outcome: Err(Fault::Refused), .. })));
+    found.add(present.into_iter().map(|member| judge_client_port(member, is_explained, now)).collect::<Findings>());
+    found
+}
+
+fn judge_client_port(member: &RunningMember, is_explained: bool, now: Timestamp) -> Findings {
+    let host = member.host;
+    let skip = |reason: &str| Findings::skipped(format!("the running member {}", host.label), reason);
+    let Some(probe) = &member.client else {
+        return skip("it has no client URL that is known to reach it from this machine");
+    };
+    let caller = caller(&member.credentials, member.stored_list(), now);
+    let alarms = member.answer().into_iter().flat_map(|answer| caller.alarms(answer));
+    let mut found: Findings = alarms.map(|finding| finding.at(&host.config.home)).collect();
+    let findings = match &probe.outcome {
+        Ok(answer) if matches!(answer.read, Read::Keys(_) | Read::WriteDenied | Read::Denied(_) | Read::Learner) => {
+            let members = text::count(member.stored_list().len().max(1), "member");
+            found.add(Findings::passed(format!("{} runs at {}, one of {members}", host.label, probe.endpoint)));
+            return found;
+        }
+        Ok(_) => caller.judge(probe).into_iter().filter(|finding| !finding.is(&etcd::SERVER_EXPIRING)).collect(),
+        Err(fault @ Fault::ServerUntrusted) if host.pki.client.serving.is_none() => {
+            return skip(&format!("{fault} by any file at hand"));
+        }
+        Err(Fault::ClientRefused(_) | Fault::Closed) if probe.handshake.asked_for.is_some() => {
+            return skip("it takes none of the certificates at hand; use members status with a client certificate");
+        }
+        Err(Fault::TimedOut(_)) if member.stored_list().len() > 1 => vec![etcd::NO_QUORUM.finding(
+            format!(
+                "{} runs, and serves no client: it has not yet reached a majority of its {} members",
+                host.label,
+                member.stored_list().len()
+            ),
+            "start the other members, and run this check on their hosts",
+        )],
+        Err(Fault::Refused) => vec![etcd::REFUSED.finding(
+            format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
+            "start it, or read its log for why it ended; members check --offline looks only at the files",
+        )],
+        Err(_) => caller.judge(probe),
+    };
+    match findings.first() {
+        Some(first) if is_explained => found.add(skip(&format!("fix the errors above first ({})", first.code.name))),
+        _ => found.list.extend(
+            findings.into_iter().map(|finding| finding.at(host.settings().place(Side::Client.flags().advertise))),
+        ),
+    }
+    found
+}
+
+fn caller<'a>(credentials: &'a Credentials, members: &'a [Member], now: Timestamp) -> EndpointRules<'a> {
+    let (ca_setting, pair_settings) = ("the member's trusted CA file", "the member's certificate and key");
+    EndpointRules { credentials, ca_setting, pair_settings, prefix: HEALTH_PREFIX, members, now }
+}
+
+fn running_alone(member: &RunningMember) -> Option<Finding> {
+    let (host, settings) = (member.host, member.host.settings());
+    let stray =
+        host.stray.as_ref().and_then(|probe| Some((&probe.endpoint, probe.outcome.as_ref().ok()?.members.as_slice())));
+    let (url, [only]) = stray.or_else(|| Some((&member.client.as_ref()?.endpoint, member.stored_list())))? else {
+        return None;
+    };
+    let listed = settings.initial_cluster()?.len();
+    let advertised = settings.advertised(Side::Peer);
+    let is_default =
+        only.peer_urls == [DEFAULT_PEER_URL] && !advertised.iter().any(|url| url.is_address_of(DEFAULT_PEER_URL));
+    if listed < 2 && !(is_default && stray.is_some()) {
+        return None;
+    }
+    let how = if is_default { " on etcd's defaults" } else { "" };
+    let message = format!(
+        "the etcd at {url} runs alone{how}, as {:?} with the peer URL {}, while the file of {} lists {}",
+        only.name,
+        text::list(&only.peer_urls),
+        host.label,
+        text::count(listed, "member")
+    );
+    let fix = match stray {
+        Some(_) => {
+            "see that the service gets the file's settings, and restart it; what was written meanwhile stays in the lone member's data directory"
+        }
+        None => {
+            "its data says that it is alone: stop it, save a snapshot, move the data directory away and start it again; if the others were removed on purpose, shorten the list"
+        }
+    };
+    let severity = if is_default || stray.is_some() { Severity::Error } else { Severity::Warning };
+    Some(member::RUNNING_ALONE.finding(message, fix).at(settings.place("initial-cluster")).with_severity(severity))
+}
+
+fn mismatch(group: &MemberGroup) -> Option<Finding> {
+    let clusters = group.state.as_ref()?.clusters();
+    let first = group.members.first().filter(|_| clusters.len() > 1)?;
+    let parts: Vec<_> = clusters
+        .iter()
+        .map(|(id, members)| format!("{id:x} has {}", text::list(members.iter().map(|member| &member.name))))
+        .collect();
+    let message = format!("the members run as {} clusters with different IDs: {}", clusters.len(), parts.join("; "));
+    let fix = "keep the cluster whose data you need; stop each other member, move its data directory away, and add it to that cluster";
+    Some(etcd::CLUSTER_MISMATCH.finding(message, fix).at(first.settings().place("initial-cluster")))
+}
+
+/// What happened when this machine called another member as `from` does.
+fn peer_fault(from: &MemberHost, name: &str, call: &PeerCall, now: Timestamp) -> Option<Finding> {
+    let (fault, url, label) = (call.outcome.as_ref().err()?, &call.url, &from.label);
+    let has_pair = from.pki.peer.caller().is_some_and(|pair| pair.identity().is_some());
+    let credentials = credentials(from, from, Side::Peer);
+    let judged = || {
+        let probe = Probe { endpoint: url.clone(), handshake: call.handshake.clone(), outcome: Err(fault.clone()) };
+        caller(&credentials, &[], now).judge(&probe).into_iter().next()
+    };
+    let finding = match fault {
+        Fault::ServerUntrusted | Fault::ClientRefused(_) | Fault::Closed if !has_pair => return None,
+        Fault::ClientRefused(_) => member::PEER_REJECTED.finding(
+            format!("{name} at {url} refuses the peer certificate of {label}; it trusts {}", text::list(call.handshake.asked_for.iter().flatten())),
+            format!("run this check on the host of {name}: compare its peer CA file and its clock, and restart it if that file changed"),
+        ),
+        Fault::Closed if call.handshake.asked_for.is_some() => member::SOURCE_ADDRESS.finding(
+            format!("{name} at {url} takes the peer certificate of {label} and hangs up: no SAN matches the address that the call comes from"),
+            format!("add that address, which the log of {name} shows as remote-addr, to the certificate's SANs"),
+        ),
+        Fault::ServesPlain => member::STORED_PEER_URL.finding(
+            format!("{label} calls {name} at {url}, which speaks plain HTTP"),
+            format!("restart {name} with https peer URLs"),
+        ),
+        Fault::ServerUntrusted => judged()?,
+        _ => {
+            let code = judged().map(|finding| finding.code).filter(|code| **code != etcd::PEER_PORT).unwrap_or(&etcd::UNREACHABLE);
+            let message = format!("{label} cannot reach its peer {name} at {url}: {fault}");
+            code.finding(message, format!("run this check on the host of {name}, and see that no firewall is in the way")).with_severity(Severity::Warning)
+        }
+    };
+    Some(finding.at(&from.settings().place("initial-cluster").narrow(&url.to_string())))
+}

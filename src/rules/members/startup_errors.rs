@@ -1,0 +1,260 @@
+//! The settings that make etcd exit at its start.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::codes::member;
+use crate::config::member::{
+    EtcdRelease, Peer, Setting, Settings, Side, ValueKind, parse_bool, parse_cluster, parse_number, parse_urls, shown,
+};
+use crate::net::{Endpoint, UrlHost};
+use crate::report::{Code, Finding, Severity};
+use crate::text;
+
+const LISTENERS: [&str; 4] =
+    ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls", "listen-metrics-urls"];
+const LONGEST_ELECTION_MS: i128 = 50_000;
+
+pub fn refusals(settings: &Settings, has_data: bool) -> Vec<Finding> {
+    let known = settings.given().filter(|setting| setting.is_known);
+    let mut findings: Vec<_> = known.filter_map(|setting| invalid(setting, settings)).collect();
+    findings.extend(timing(settings));
+    findings.extend(listeners(settings));
+    findings.extend(Side::BOTH.into_iter().filter_map(|side| missing_pair(settings, side)));
+    findings.extend(combinations(settings));
+    findings.extend(initial_cluster(settings, has_data));
+    findings
+}
+
+fn refuse(code: &'static Code, settings: &Settings, flag: &str, predicate: &str, fix: impl Into<String>) -> Finding {
+    code.finding(format!("etcd refuses to start: {} {predicate}", settings.spell(flag)), fix).at(settings.place(flag))
+}
+
+pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
+    let (flag, text) = (setting.flag.name, setting.text.as_str());
+    let choice = |choices: &[&str], text: &str| {
+        (!text.is_empty() && !choices.contains(&text)).then(|| format!("one of {}", choices.join(", ")))
+    };
+    let bad_url = match setting.flag.kind {
+        ValueKind::Urls => parse_urls(text).err(),
+        ValueKind::Cluster => parse_cluster(text).err(),
+        _ => None,
+    };
+    if let Some(url) = bad_url {
+        let form = if setting.flag.kind == ValueKind::Cluster { "NAME=https://HOST:PORT" } else { "https://HOST:PORT" };
+        let predicate = format!("holds {:?}, which {}", shown(&url.text), url.problem);
+        let finding = refuse(
+            &member::VALUE_INVALID,
+            settings,
+            flag,
+            &predicate,
+            format!("write {form}, with commas between several"),
+        );
+        return Some(finding.at(&setting.location.narrow(&url.text)));
+    }
+    let wanted = match (setting.flag.kind, flag) {
+        (ValueKind::Bool, _) => parse_bool(text).is_none().then(|| "true or false".to_owned()),
+        (ValueKind::Number, _) => parse_number(text).is_none().then(|| "a whole number with no unit".to_owned()),
+        (ValueKind::Duration, _) => text::parse_go_duration(text).is_none().then(|| "a duration such as 5s".to_owned()),
+        (ValueKind::Choice(choices), _) => choice(choices, text),
+        (_, "auto-compaction-retention") => {
+            let is_valid = text.is_empty() || text.parse::<u64>().is_ok() || text::parse_go_duration(text).is_some();
+            (!is_valid).then(|| "a whole number, or a duration such as 24h".to_owned())
+        }
+        (_, "logger") if settings.release > EtcdRelease::V3_4 => choice(&["zap"], text),
+        (_, "log-level") => {
+            let level = if settings.release > EtcdRelease::V3_4 { text.to_ascii_lowercase() } else { text.to_owned() };
+            choice(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"], &level)
+        }
+        _ => None,
+    }?;
+    Some(refuse(
+        &member::VALUE_INVALID,
+        settings,
+        flag,
+        &format!("is {:?}", setting.shown()),
+        format!("write {wanted}"),
+    ))
+}
+
+fn timing(settings: &Settings) -> Option<Finding> {
+    let (heartbeat, election) = (settings.number("heartbeat-interval")?, settings.number("election-timeout")?);
+    let (flag, predicate) = match () {
+        () if heartbeat <= 0 => ("heartbeat-interval", "is not above zero".to_owned()),
+        () if election > LONGEST_ELECTION_MS => ("election-timeout", format!("is over {LONGEST_ELECTION_MS} ms")),
+        () if election >= 5 * heartbeat => return None,
+        () if settings.has("election-timeout") => {
+            ("election-timeout", format!("is {election} ms, less than five heartbeats of {heartbeat} ms"))
+        }
+        () => (
+            "heartbeat-interval",
+            format!("is {heartbeat} ms, more than a fifth of the election timeout of {election} ms"),
+        ),
+    };
+    let fix = format!(
+        "make {} ten times {}, as in 1000 and 100",
+        settings.spell("election-timeout"),
+        settings.spell("heartbeat-interval")
+    );
+    Some(refuse(&member::VALUE_INVALID, settings, flag, &predicate, fix))
+}
+
+fn listeners(settings: &Settings) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut ports = ListenPorts::default();
+    let shares_ports = settings.is_on("socket-reuse-port") != Some(false) && settings.has("socket-reuse-port");
+    for flag in LISTENERS {
+        let mut own = HashSet::new();
+        for url in settings.known_urls(flag) {
+            let place = settings.place(flag).narrow(&url.to_string());
+            if matches!(&url.host, UrlHost::Name(name) if name != "localhost") {
+                let predicate = format!("has the name {}, and etcd listens only on addresses", url.host);
+                findings.push(
+                    refuse(&member::VALUE_INVALID, settings, flag, &predicate, "write the host's address, or 0.0.0.0")
+                        .at(&place),
+                );
+                continue;
+            }
+            // The client port serves http and https on one address.
+            let key = if flag == "listen-client-urls" { url.authority() } else { url.to_string() };
+            if let Some(other) = own.insert(key).then(|| ports.claim(&url, flag)).flatten().filter(|_| !shares_ports) {
+                let predicate = format!("has {url}, and {} already takes that port", settings.spell(other));
+                let fix = "give each listener its own port, and list no address next to 0.0.0.0";
+                findings.push(refuse(&member::PORT_CONFLICT, settings, flag, &predicate, fix).at(&place));
+            }
+        }
+    }
+    findings
+}
+
+/// Who listens where on one host.
+pub struct ListenPorts<T> {
+    by_address: std::collections::HashMap<(Option<String>, u16), T>,
+    by_port: std::collections::HashMap<u16, T>,
+}
+
+impl<T> Default for ListenPorts<T> {
+    fn default() -> Self {
+        Self { by_address: Default::default(), by_port: Default::default() }
+    }
+}
+
+impl<T: Copy> ListenPorts<T> {
+    /// Returns the earlier owner, if there is one.
+    pub fn claim(&mut self, url: &Endpoint, owner: T) -> Option<T> {
+        let port = url.dial_port();
+        let address = (!url.host.is_unspecified()).then(|| url.host.to_string().replace("localhost", "127.0.0.1"));
+        let earlier = match &address {
+            None => self.by_port.get(&port),
+            Some(_) => self.by_address.get(&(address.clone(), port)).or_else(|| self.by_address.get(&(None, port))),
+        }
+        .copied();
+        self.by_address.entry((address, port)).or_insert(owner);
+        self.by_port.entry(port).or_insert(owner);
+        earlier
+    }
+}
+
+fn missing_pair(settings: &Settings, side: Side) -> Option<Finding> {
+    let flags = side.flags();
+    let missing: Vec<_> = [flags.certificate, flags.key].into_iter().filter(|flag| settings.lacks(flag)).collect();
+    let is_automatic = missing.len() == 2 && settings.is_on(flags.auto_tls) != Some(false);
+    (settings.serves_tls(side)? && !missing.is_empty() && !is_automatic).then(|| {
+        let missing = missing.iter().map(|flag| settings.spell(flag)).collect::<Vec<_>>().join(" and ");
+        let predicate = format!("has an https URL, without {missing}");
+        refuse(&member::TLS_INCOMPLETE, settings, flags.listen, &predicate, format!("set {missing}"))
+    })
+}
+
+fn combinations(settings: &Settings) -> Vec<Finding> {
+    let exclusive = [
+        ("peer-cert-allowed-cn", "peer-cert-allowed-hostname"),
+        ("initial-cluster", "discovery"),
+        ("initial-cluster", "discovery-srv"),
+    ];
+    let both = exclusive.into_iter().filter(|(one, other)| settings.has(one) && settings.has(other));
+    let is_used = |(one, _): &(&str, &str)| *one == "initial-cluster" || settings.serves_tls(Side::Peer) == Some(true);
+    let conflict = |(one, other)| {
+        refuse(
+            &member::VALUE_INVALID,
+            settings,
+            other,
+            &format!("is set together with {}", settings.spell(one)),
+            "keep one of the two",
+        )
+    };
+    let mut findings: Vec<_> = both.filter(is_used).map(conflict).collect();
+    let (listen, advertise) = (Side::Client.flags().listen, Side::Client.flags().advertise);
+    if settings.lacks(advertise) && settings.has(listen) && !settings.has("proxy") {
+        let (name, fix) = (settings.spell(advertise), "the URL that clients reach this member at");
+        findings.push(refuse(
+            &member::ADVERTISE,
+            settings,
+            listen,
+            &format!("is set without {name}"),
+            format!("set {name} to {fix}"),
+        ));
+    }
+    findings
+}
+
+fn initial_cluster(settings: &Settings, has_data: bool) -> Option<Finding> {
+    let (name, peers) = (settings.name()?, settings.initial_cluster()?);
+    let fault = |predicate: String, fix: String| {
+        let (effect, severity) = if has_data {
+            ("would refuse to start without its data", Severity::Warning)
+        } else {
+            ("refuses to start", Severity::Error)
+        };
+        let message = format!("etcd {effect}: {} {predicate}", settings.spell("initial-cluster"));
+        Some(
+            member::INITIAL_CLUSTER.finding(message, fix).at(settings.place("initial-cluster")).with_severity(severity),
+        )
+    };
+    let mut seen = HashSet::new();
+    if let Some(url) = peers.iter().flat_map(|peer| &peer.urls).find(|url| !seen.insert(*url)) {
+        return fault(format!("has {url} twice"), "give each member its own peer URL".to_owned());
+    }
+    let advertised = settings.advertise(Side::Peer);
+    let Some(own) = peers.iter().find(|peer| peer.name == name) else {
+        let by_url = |peer: &&Peer| advertised.iter().flatten().any(|url| peer.urls.contains(url));
+        let fix = match peers.iter().find(by_url) {
+            Some(peer) => format!(
+                "set {} to {}, which the list has for this member's URL",
+                settings.spell("name"),
+                shown(&peer.name)
+            ),
+            None => format!("add {}=URL to the list, or correct {}", shown(&name), settings.spell("name")),
+        };
+        return fault(
+            format!(
+                "has no member named {:?}, only {}",
+                shown(&name),
+                text::list(peers.iter().map(|peer| shown(&peer.name)))
+            ),
+            fix,
+        );
+    };
+    let advertised = advertised?;
+    // Where the texts differ etcd compares the addresses that they resolve to, save for localhost.
+    let is_open = |url: &Endpoint| matches!(&url.host, UrlHost::Name(name) if name != "localhost");
+    let has_names = own.urls.iter().chain(&advertised).any(is_open);
+    let shape = |urls: &[Endpoint], with_host: bool| -> BTreeSet<_> {
+        urls.iter().map(|url| (url.scheme, url.port, with_host.then(|| url.host.clone()))).collect()
+    };
+    if shape(&own.urls, true) == shape(&advertised, true) {
+        return None;
+    }
+    let flag = settings.spell(Side::Peer.flags().advertise);
+    let predicate = format!(
+        "gives {} the URL {}, and {flag} says {}",
+        shown(&name),
+        text::list(&own.urls),
+        text::list(&advertised)
+    );
+    let mut finding = fault(predicate, "write the same URLs in both".to_owned())?;
+    if has_names && shape(&own.urls, false) == shape(&advertised, false) {
+        finding.message.insert_str(0, "unless both resolve to one address, ");
+        finding.severity = Severity::Warning;
+    }
+    Some(finding)
+}

@@ -1,0 +1,13 @@
+//! Facts in, findings out. Nothing here touches a file, a socket, the environment or a clock.
+
+pub mod certificates;
+pub mod drift;
+pub mod endpoint;
+pub mod etcd_files;
+pub mod expiry;
+pub mod external_etcd;
+pub mod members;
+pub mod node_pki;
+pub mod renewal;
+pub mod secret;
+pub mod status;

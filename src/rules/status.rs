@@ -1,0 +1,184 @@
+//! Every member of a running cluster, and how many more failures the cluster survives.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::endpoint::EndpointRules;
+use crate::codes::{etcd, member};
+use crate::etcd::{Alarm, Answer, Member, Read};
+use crate::net::Endpoint;
+use crate::observe::{ClusterState, MemberState};
+use crate::report::{Finding, Findings};
+use crate::text;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemberRole {
+    Leader,
+    Follower,
+    Learner,
+    /// A voter that runs, and knows no leader.
+    Leaderless,
+    /// A healthy voter whose status etcd's auth hides.
+    Voter,
+    Unstarted,
+    Unreachable,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub name: String,
+    pub id: String,
+    pub client_urls: Vec<String>,
+    pub peer_urls: Vec<String>,
+    pub version: Option<String>,
+    pub role: MemberRole,
+    pub is_learner: bool,
+    pub size_bytes: Option<u64>,
+    pub quota_bytes: Option<u64>,
+    pub alarms: Vec<Alarm>,
+    /// Until the first certificate of the served chain ends.
+    pub certificate_days_left: Option<i64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quorum {
+    pub voters: usize,
+    pub healthy: usize,
+    pub needed: usize,
+    /// None if there is no quorum.
+    pub failures_tolerated: Option<usize>,
+}
+
+/// Every member that any of them lists. A learner gives no list, so one that was asked alone stands for itself.
+pub fn members(state: &ClusterState) -> Vec<Member> {
+    let mut members = state.known_members();
+    for (asked, id) in state.members.iter().filter_map(|asked| Some((asked, asked.id()?))) {
+        if members.iter().all(|member| member.id != id) {
+            members.push(Member {
+                id,
+                client_urls: vec![asked.name.clone()],
+                is_learner: asked.is_learner(),
+                ..Member::default()
+            });
+        }
+    }
+    members.sort_by_key(|member| (member.name.is_empty(), member.label()));
+    members
+}
+
+pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row> {
+    let by_id: HashMap<_, _> = state.members.iter().filter_map(|asked| Some((asked.id()?, asked))).collect();
+    let alarms = state.members.iter().find_map(MemberState::answer).map_or(&[][..], |answer| &answer.alarms);
+    let row = |member: &Member| {
+        let failed = |asked: &&MemberState| {
+            asked.answer().is_none() && member.client_endpoints().any(|url| url.to_string() == asked.name)
+        };
+        let asked = by_id.get(&member.id).copied().or_else(|| state.members.iter().find(failed));
+        let status = asked.and_then(MemberState::status);
+        let verdict = asked.and_then(|asked| asked.client.as_ref()?.handshake.verdict.as_ref());
+        let end = verdict.and_then(|verdict| verdict.chain.iter().map(|certificate| certificate.not_after).min());
+        Row {
+            name: member.name.clone(),
+            id: format!("{:x}", member.id),
+            client_urls: member.client_urls.clone(),
+            peer_urls: member.peer_urls.clone(),
+            version: status.map(|status| status.version.clone()),
+            role: match status {
+                None if asked.is_some_and(MemberState::is_healthy) => MemberRole::Voter,
+                None if member.name.is_empty() => MemberRole::Unstarted,
+                None => MemberRole::Unreachable,
+                Some(status) if status.is_learner => MemberRole::Learner,
+                Some(status) if status.leader == member.id => MemberRole::Leader,
+                Some(status) if status.leader == 0 => MemberRole::Leaderless,
+                Some(_) => MemberRole::Follower,
+            },
+            is_learner: member.is_learner,
+            size_bytes: status.and_then(|status| status.db_size.try_into().ok()),
+            quota_bytes: asked.and_then(|asked| asked.metrics.as_ref()?.quota_bytes),
+            alarms: alarms.iter().filter(|(id, _)| *id == member.id).map(|(_, alarm)| *alarm).collect(),
+            certificate_days_left: end.map(|end| end.duration_since(now).as_secs().div_euclid(text::DAY.as_secs())),
+        }
+    };
+    members.iter().map(row).collect()
+}
+
+/// None unless the members of exactly one cluster are known.
+pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
+    let voters = members.iter().filter(|member| !member.is_learner).count();
+    let healthy = members.iter().filter(|member| state.healthy().any(|asked| asked.id() == Some(member.id))).count();
+    let needed = voters / 2 + 1;
+    (voters > 0 && state.clusters().len() == 1).then(|| Quorum {
+        voters,
+        healthy,
+        needed,
+        failures_tolerated: healthy.checked_sub(needed),
+    })
+}
+
+pub fn judge(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findings {
+    let (mut found, clusters) = (Findings::default(), state.clusters());
+    if clusters.len() > 1 {
+        let ids = text::list(clusters.keys().map(|id| format!("{id:x}")));
+        let message = format!("the endpoints belong to {} different etcd clusters: {ids}", clusters.len());
+        found.add(
+            etcd::CLUSTER_MISMATCH
+                .finding(message, "if they should be one, run kubeadm-etcd members check on each host"),
+        );
+    }
+    // This command reads no keys of the user's, and a learner is no fault here.
+    let matters = |finding: &Finding| !finding.is(&etcd::AUTH_DENIED) && !finding.is(&etcd::LEARNER);
+    let mut of_endpoints: Vec<_> = state.probes().flat_map(|probe| rules.judge(probe)).filter(matters).collect();
+    of_endpoints.sort_by_key(|finding| finding.is(&etcd::NO_QUORUM));
+    found.add(of_endpoints);
+    for (probe, answer) in state.probes().filter_map(|probe| Some((probe, probe.outcome.as_ref().ok()?))) {
+        found.list.extend(rules.alarms(answer).into_iter().chain(withheld(&probe.endpoint, answer)));
+    }
+    found.list.extend(rows.iter().filter_map(judge_row));
+    if rows.iter().any(|row| row.size_bytes.is_some() && row.quota_bytes.is_none()) {
+        found.add(Findings::skipped("the size against the quota", "the client port does not serve /metrics"));
+    }
+    if !rows.is_empty() && rows.iter().all(|row| row.is_learner) {
+        found.add(Findings::skipped(
+            "the other members",
+            "a learner gives no member list; name a voter among the endpoints",
+        ));
+    }
+    found
+}
+
+fn withheld(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+    let Read::Denied(detail) = &answer.read else { return None };
+    let message = format!("etcd's auth is on, and {endpoint} withholds its status: {detail}");
+    answer.status.is_none().then(|| {
+        etcd::AUTH_DENIED.finding(
+            message,
+            "pass --user NAME:PASSWORD, or a certificate whose common name is an etcd user with the root role",
+        )
+    })
+}
+
+fn judge_row(row: &Row) -> Option<Finding> {
+    if row.role == MemberRole::Unstarted {
+        let message = format!("member {} at {} was added, and has never started", row.id, text::list(&row.peer_urls));
+        return Some(member::UNSTARTED.finding(message, format!("start it, or run etcdctl member remove {}", row.id)));
+    }
+    let percent = Some(row.percent_of_quota()?).filter(|percent| *percent >= 80 && row.alarms.is_empty())?;
+    let message = format!("the database of {} takes {percent}% of its quota", row.name);
+    Some(
+        member::QUOTA.finding(
+            message,
+            "run etcdctl compact REVISION and etcdctl defrag --cluster, or raise quota-backend-bytes",
+        ),
+    )
+}
+
+impl Row {
+    pub fn percent_of_quota(&self) -> Option<u64> {
+        self.size_bytes?.saturating_mul(100).checked_div(self.quota_bytes?)
+    }
+}

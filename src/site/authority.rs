@@ -1,0 +1,130 @@
+//! The folder's CA, and the certificates that it issues.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::SiteOptions;
+use super::file_set::{self, FileSet};
+use crate::certs::{Issued, Leaf, PemFile, Signer};
+use crate::codes::{cert, change};
+use crate::host::Host;
+use crate::pki::{self, Authority, Certificate, Identity, PrivateKey, Profile, Validity};
+use crate::report::{Finding, Location};
+
+pub(super) const CURRENT: &str = "ca/ca";
+/// Present while a rotation is under way.
+pub(super) const NEXT: &str = "ca/next";
+pub(super) const STEMS: [&str; 2] = [CURRENT, NEXT];
+
+#[derive(Clone, Debug)]
+pub struct SiteCa {
+    pub certificate: Certificate,
+    /// The rest of its file, such as the CAs above an intermediate.
+    above: Vec<Certificate>,
+    key: Option<PrivateKey>,
+    pub location: Location,
+}
+
+impl SiteCa {
+    /// The date in its name tells one CA from the next in etcd's log.
+    pub fn create(options: &SiteOptions, now: Timestamp) -> Result<Self, Finding> {
+        let name = format!("etcd-ca-{}", now.strftime("%Y%m%d-%H%M%S"));
+        let validity = Validity::starting(now, options.ca_validity());
+        let Authority { certificate, key } =
+            Authority::create(&name, PrivateKey::generate(options.algorithm)?, validity)?;
+        Ok(Self { certificate, above: Vec::new(), key: Some(key), location: Location::of_file("the new CA") })
+    }
+
+    pub(super) fn read(host: &dyn Host, folder: &Path, stem: &str) -> Result<Option<Self>, Finding> {
+        let certificate = PemFile::read(host, &file_set::certificate(folder, stem));
+        let key = Some(PemFile::read(host, &file_set::key(folder, stem))).filter(|key| !key.is_missing());
+        match key {
+            Some(key) if certificate.is_missing() => {
+                let predicate = format!("is missing, while {} exists", key.title);
+                Err(certificate.finding(&cert::PAIR_INCOMPLETE, predicate, "copy it back from a member's pki/ca.crt"))
+            }
+            None if certificate.is_missing() => Ok(None),
+            key => Self::from_files(&certificate, key.as_ref()).map(Some),
+        }
+    }
+
+    pub fn from_files(file: &PemFile, key_file: Option<&PemFile>) -> Result<Self, Finding> {
+        let (mut above, key) = (file.certificates()?, key_file.map(PemFile::private_key).transpose()?);
+        let is_ours = |certificate: &Certificate| key.as_ref().is_none_or(|key| key.public == certificate.public_key);
+        let certificate = above.iter().position(is_ours).map(|position| above.remove(position)).ok_or_else(|| {
+            let predicate = format!("is not the key of {}", file.title);
+            key_file.unwrap_or(file).finding(&cert::KEY_MISMATCH, predicate, "name the CA's own key")
+        })?;
+        if !certificate.can_be_root() {
+            let predicate = format!("is no CA: {} lacks CA:TRUE or keyCertSign", certificate.subject);
+            return Err(file.finding(&cert::CHAIN_INVALID, predicate, "name the certificate of the CA itself"));
+        }
+        Ok(Self { certificate, above, key, location: file.location.clone() })
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// Whatever the dates.
+    pub fn signed(&self, pair: &Identity) -> bool {
+        let roots = std::slice::from_ref(&self.certificate);
+        pki::verify(&pair.chain(), roots, &[], self.certificate.not_before).untrusted_issuer().is_none()
+    }
+
+    fn signer(&self) -> Option<Signer> {
+        let authority = Authority { certificate: self.certificate.clone(), key: self.key.clone()? };
+        // Someone who trusts only the root above an intermediate needs the way up to it.
+        Some(Signer::Key {
+            authority,
+            intermediates: self.certificates().take_while(|ca| !ca.is_self_issued()).collect(),
+        })
+    }
+
+    pub(super) fn certificates(&self) -> impl Iterator<Item = Certificate> {
+        std::iter::once(&self.certificate).chain(&self.above).cloned()
+    }
+
+    pub(super) fn put(&self, files: &mut FileSet, folder: &Path, stem: &str) {
+        file_set::put_bundle(files, file_set::certificate(folder, stem), &self.certificates().collect::<Vec<_>>());
+        files.extend(self.key.as_ref().map(|key| (file_set::key(folder, stem), key.pem())));
+    }
+}
+
+/// The CA and the terms that the folder's certificates are issued on.
+pub struct Issuer<'a> {
+    pub ca: &'a SiteCa,
+    pub options: &'a SiteOptions,
+    pub now: Timestamp,
+}
+
+impl Issuer<'_> {
+    /// A certificate for `key`, or for a new key.
+    pub(super) fn issue(&self, leaf: Leaf, profile: &Profile, key: Option<PrivateKey>) -> Result<Identity, Finding> {
+        let key = key.map_or_else(|| PrivateKey::generate(self.options.algorithm), Ok)?;
+        let validity = Validity::starting(self.now, self.options.validity());
+        let issued = self.ca.signer().map(|signer| signer.issue(leaf, profile, key, validity)).transpose()?;
+        let Some(Issued::Certificate(identity)) = issued else {
+            let message =
+                format!("new certificates are needed, and the key of {} is missing", self.ca.certificate.subject);
+            let fix = "put it at ca/ca.key in the cluster folder; if it is lost, run kubeadm-etcd members rotate-ca";
+            return Err(change::CA_KEY_MISSING.finding(message, fix).at(&self.ca.location));
+        };
+        Ok(identity)
+    }
+}
+
+/// Whether a new certificate keeps the key of the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyPolicy {
+    /// etcd reads the two files at each handshake, so only this leaves no moment at which they do not match.
+    Keep,
+    Replace,
+}
+
+impl KeyPolicy {
+    pub(super) fn of(self, pair: Option<&Identity>) -> Option<PrivateKey> {
+        pair.filter(|_| self == Self::Keep).map(|pair| pair.key.clone())
+    }
+}

@@ -1,0 +1,268 @@
+//! Everything in a cluster folder, in memory. A change is made to a copy, and the difference is then written.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::address::same_machine;
+use super::control_plane::{self, ControlPlane};
+use super::file_set::{self, FileSet};
+use super::{
+    ClusterFile, EnvFile, Folder, Issuer, KeyPolicy, MemberFiles, MemberName, MemberSpec, MemberUrls, SiteCa,
+    SiteOptions, Unknown, authority, batch_of, cluster_file, member,
+};
+use crate::codes::{cert, change};
+use crate::config::member::Side;
+use crate::etcd::Credentials;
+use crate::files::{Backup, Batch};
+use crate::host::Host;
+use crate::net::{Endpoint, Scheme};
+use crate::pki::{Certificate, Identity};
+use crate::report::{Finding, Location};
+use crate::runtime::Deployment;
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Absolute.
+    pub path: PathBuf,
+    pub options: SiteOptions,
+    /// None for a cluster without TLS.
+    pub ca: Option<SiteCa>,
+    /// The CA that a rotation is moving to.
+    pub next_ca: Option<SiteCa>,
+    pub members: Vec<MemberFiles>,
+    pub control_plane: ControlPlane,
+    unknown: Unknown,
+}
+
+impl Site {
+    pub fn empty(path: &Path, options: SiteOptions) -> Result<Self, Finding> {
+        let (path, control_plane) = (super::absolute(path)?, ControlPlane::default());
+        Ok(Self {
+            path,
+            options,
+            ca: None,
+            next_ca: None,
+            members: Vec::new(),
+            control_plane,
+            unknown: Unknown::default(),
+        })
+    }
+
+    pub fn read(host: &dyn Host, folder: &Folder) -> Result<Self, Finding> {
+        let (site, faults) = Self::salvage(host, folder);
+        if let Some(fault) = faults.into_iter().next() {
+            return Err(fault);
+        }
+        if site.ca.is_none() && site.members.iter().any(|member| !member.tls_sides().is_empty()) {
+            let file = file_set::certificate(&site.path, authority::CURRENT);
+            let message = format!("{} is missing, while the members have certificates from a CA", file.display());
+            let fix = "restore ca/; if the key is lost, copy a member's pki/ca.crt there and run members rotate-ca";
+            return Err(cert::PAIR_INCOMPLETE.finding(message, fix).at(&Location::of_file(file)));
+        }
+        Ok(site)
+    }
+
+    /// The parts that can be read, which is enough to call the cluster, and what is wrong with the others.
+    pub fn salvage(host: &dyn Host, Folder { path, cluster_file }: &Folder) -> (Self, Vec<Finding>) {
+        let mut faults = Vec::new();
+        let [ca, next_ca] =
+            authority::STEMS.map(|stem| SiteCa::read(host, path, stem).map_err(|fault| faults.push(fault)).ok()?);
+        let members = cluster_file
+            .members
+            .iter()
+            .map(|placement| MemberFiles::read(host, &member::folder(path, &placement.name), placement.clone()));
+        let members = members.filter_map(|member| member.map_err(|fault| faults.push(fault)).ok()).collect();
+        let control_plane = ControlPlane::read(host, &path.join(control_plane::FOLDER)).unwrap_or_else(|fault| {
+            faults.push(fault);
+            ControlPlane::default()
+        });
+        let ClusterFile { options, unknown, .. } = cluster_file.clone();
+        (Self { path: path.clone(), options, ca, next_ca, members, control_plane, unknown }, faults)
+    }
+
+    pub fn deployment(&self, member: &MemberFiles) -> Deployment {
+        let (folder, is_local) = (self.member_folder(member.name()), self.local_data(member.name()).is_some());
+        let install_dir = member.placement.install_dir.as_path().to_owned();
+        let (name, unit) = (member.name().to_string(), member.placement.unit.to_string());
+        Deployment {
+            name,
+            host: member.address.peer.host.clone(),
+            folder: if is_local { install_dir.clone() } else { folder },
+            install_dir,
+            unit,
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&MemberFiles> {
+        self.members.iter().find(|member| &**member.name() == name)
+    }
+
+    pub fn member_folder(&self, name: &MemberName) -> PathBuf {
+        member::folder(&self.path, name)
+    }
+
+    /// A member's data directory, where that is inside the folder.
+    pub fn local_data(&self, name: &MemberName) -> Option<PathBuf> {
+        matches!(self.options.layout, super::Layout::Local { .. })
+            .then(|| self.options.layout.data_dir(name).as_path().to_owned())
+    }
+
+    pub fn control_plane_folder(&self) -> PathBuf {
+        self.path.join(control_plane::FOLDER)
+    }
+
+    pub fn addresses(&self) -> Vec<MemberUrls> {
+        self.members.iter().map(|member| member.address.clone()).collect()
+    }
+
+    /// Places a member with these settings, and adds it.
+    pub(super) fn push_member(&mut self, name: &MemberName, env: EnvFile) -> Result<&mut MemberFiles, Finding> {
+        let (host, layout) = (env.address()?.peer.host, &self.options.layout);
+        let shares_host = self.members.iter().any(|other| same_machine(&other.address.peer.host, &host, layout));
+        Ok(self.members.push_mut(MemberFiles::new(layout.place(name, shares_host), env, &self.options)?))
+    }
+
+    /// Adds a member with the settings, the schemes and the CAs of the first one.
+    pub fn add_member(&mut self, spec: &MemberSpec, now: Timestamp) -> Result<(), Finding> {
+        /// What belongs to one host, or would start another cluster.
+        const NOT_SHARED: [&str; 6] = [
+            "wal-dir",
+            "listen-metrics-urls",
+            "listen-client-http-urls",
+            "force-new-cluster",
+            "discovery",
+            "discovery-srv",
+        ];
+        let before = self.clone();
+        let Some(model) = before.members.first() else { return Ok(()) };
+        let address = spec.address(model.address.ports(), &self.addresses(), &self.options.layout)?;
+        let mut env = model.env.clone();
+        for flag in NOT_SHARED {
+            env.unset(flag);
+        }
+        member::set_identity(&mut env, &spec.name, &address, &self.options);
+        let member = self.push_member(&spec.name, env)?;
+        member.trusted.clone_from(&model.trusted);
+        for side in Side::BOTH {
+            member.set_schemes(side, &model.schemes(side));
+            if model.has_tls(side) {
+                member.use_pair(side);
+                member.issue(side, &before.issuer_of(model.pair(side), now)?, KeyPolicy::Replace)?;
+            }
+            if model.demands_certificates(side) {
+                member.demand_certificates(side);
+            }
+        }
+        member.address = member.env.address()?;
+        self.note_new_membership();
+        Ok(())
+    }
+
+    pub fn remove_member(&mut self, name: &str) {
+        self.members.retain(|member| &**member.name() != name);
+        self.note_new_membership();
+        self.publish();
+    }
+
+    /// From now on a member that loses its data must not found a cluster of its own.
+    fn note_new_membership(&mut self) {
+        self.align_cluster_lists();
+        for member in &mut self.members {
+            member.env.set("initial-cluster-state", "existing");
+        }
+    }
+
+    /// The CA to sign a successor of this pair with: during a rotation, the one that signed it.
+    pub fn issuer_of(&self, pair: Option<&Identity>, now: Timestamp) -> Result<Issuer<'_>, Finding> {
+        let next = self.next_ca.as_ref().filter(|next| pair.is_some_and(|pair| next.signed(pair)));
+        let ca = next.or(self.ca.as_ref()).ok_or_else(|| {
+            change::OUT_OF_ORDER.finding("the cluster has no TLS, and so no CA", "run kubeadm-etcd members enable-tls")
+        })?;
+        Ok(Issuer { ca, options: &self.options, now })
+    }
+
+    /// Every CA that any part of the cluster trusts or will trust.
+    pub fn trusted_cas(&self) -> Vec<Certificate> {
+        let own = self.ca.iter().chain(&self.next_ca).map(|ca| &ca.certificate);
+        super::distinct(self.members.iter().flat_map(|member| &member.trusted).chain(own).cloned())
+    }
+
+    /// What to call the cluster with. If the client certificate is missing or has expired, one is made for this run alone.
+    pub fn credentials(&self, now: Timestamp) -> Credentials {
+        let is_current = |pair: &&Identity| pair.chain().iter().all(|certificate| certificate.not_after > now);
+        let stored = self.control_plane.client.as_ref();
+        let made = || {
+            let mut files = self.control_plane.clone();
+            files.issue(&self.issuer_of(stored, now).ok()?, KeyPolicy::Keep).ok().and(files.client)
+        };
+        let borrowed = || self.members.iter().find_map(|member| member.pair(Side::Client)).cloned();
+        let identity = stored.filter(is_current).cloned().or_else(made).or_else(borrowed);
+        Credentials {
+            roots: Some([self.trusted_cas(), self.control_plane.trusted.clone()].concat()),
+            identity,
+            login: None,
+        }
+    }
+
+    /// The files of a rotation that has ended, the key first: a certificate alone can still be read.
+    pub fn next_ca_files(&self) -> [PathBuf; 2] {
+        [file_set::key(&self.path, authority::NEXT), file_set::certificate(&self.path, authority::NEXT)]
+    }
+
+    /// Gives every member the same `initial-cluster`. etcd reads it only when its data directory is empty.
+    pub fn align_cluster_lists(&mut self) {
+        let entries = |member: &MemberFiles| {
+            member.advertised(Side::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
+        };
+        let list = self.members.iter().flat_map(entries).collect::<Vec<_>>().join(",");
+        for member in &mut self.members {
+            member.env.set("initial-cluster", &list);
+        }
+    }
+
+    /// What the API servers should call: https once every member serves it and they have the files for it.
+    pub fn client_endpoints(&self) -> Vec<Endpoint> {
+        let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Side::Client).contains(&scheme));
+        let is_ready = all_serve(Scheme::Https) && !self.control_plane.trusted.is_empty();
+        let scheme = if is_ready || !all_serve(Scheme::Http) { Scheme::Https } else { Scheme::Http };
+        self.members.iter().map(|member| member.address.client.with_scheme(scheme)).collect()
+    }
+
+    /// Whether `kubeadm.yaml` lists the members as they are now.
+    pub fn is_published(&self) -> bool {
+        self.control_plane.config == Some(self.control_plane.config_for(&self.client_endpoints(), &self.options.layout))
+    }
+
+    pub fn publish(&mut self) {
+        self.control_plane.config = Some(self.control_plane.config_for(&self.client_endpoints(), &self.options.layout));
+    }
+
+    pub fn files(&self) -> Result<FileSet, Finding> {
+        let placements = self.members.iter().map(|member| member.placement.clone()).collect();
+        let cluster_file = ClusterFile::new(self.options.clone(), placements, self.unknown.clone());
+        let mut files = FileSet::from([(self.path.join(cluster_file::FILE), cluster_file::json_text(&cluster_file)?)]);
+        for (ca, stem) in [(&self.ca, authority::CURRENT), (&self.next_ca, authority::NEXT)] {
+            if let Some(ca) = ca {
+                ca.put(&mut files, &self.path, stem);
+            }
+        }
+        files.extend(self.members.iter().flat_map(|member| member.files(&self.member_folder(member.name()))));
+        self.control_plane.put(&mut files, &self.control_plane_folder());
+        Ok(files)
+    }
+
+    /// Plans the files that differ from `before`. A key that is replaced is backed up, a CA's within `ca/`.
+    pub fn plan_writes(&self, before: &FileSet) -> Result<Batch, Finding> {
+        let mut batch =
+            batch_of(self.files()?.into_iter().filter(|(path, text)| before.get(path) != Some(text)).collect());
+        for entry in &mut batch.0 {
+            entry.backup = match entry.path.parent().and_then(|parent| parent.strip_prefix(&self.path).ok()) {
+                Some(relative) if relative == Path::new("ca") => Backup::Beside,
+                Some(relative) if file_set::is_key(&entry.path) => Backup::In(self.path.join("backups").join(relative)),
+                _ => Backup::None,
+            };
+        }
+        Ok(batch)
+    }
+}

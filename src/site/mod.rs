@@ -1,0 +1,96 @@
+//! The cluster folder: the CA, each member's files and those of the control planes. docs/etcd-setup.md has its layout.
+
+mod address;
+pub mod adopt;
+mod authority;
+mod blueprint;
+pub mod bootstrap;
+mod cluster_file;
+mod contents;
+mod control_plane;
+mod env_file;
+mod file_set;
+mod journal;
+mod journal_format_1;
+mod member;
+
+use std::path::{Path, PathBuf};
+
+pub use address::{MemberSpec, MemberUrls, Ports};
+pub use authority::{Issuer, KeyPolicy, SiteCa};
+pub use blueprint::Blueprint;
+pub use cluster_file::{ClusterFile, ExtraSan, Layout, MemberName, Placement, PlainPath, SiteOptions, Unknown};
+pub use contents::Site;
+pub use env_file::{EnvFile, FlagValue};
+pub use file_set::{FileSet, batch_of, differences};
+pub use journal::{Journal, Pending};
+pub use member::{ENV_FILE, MemberFiles};
+
+use crate::codes::general;
+use crate::config::member::Side;
+use crate::files;
+use crate::host::Host;
+use crate::net::Endpoint;
+use crate::report::{Finding, Location};
+use crate::text::shell;
+
+/// An opened cluster folder. Opening takes no lock, and reads no key.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    /// Absolute.
+    pub path: PathBuf,
+    cluster_file: ClusterFile,
+}
+
+impl Folder {
+    pub fn open(host: &dyn Host, path: &Path) -> Result<Self, Finding> {
+        Self::open_if_present(host, path)?.ok_or_else(|| {
+            let message = format!("{} is not a cluster folder: it has no {}", path.display(), cluster_file::FILE);
+            let fix = format!("make one with kubeadm-etcd members bootstrap or adopt --dir {}", shell(path.display()));
+            general::INPUT_UNREADABLE.finding(message, fix).at(&Location::of_file(path))
+        })
+    }
+
+    pub fn open_if_present(host: &dyn Host, path: &Path) -> Result<Option<Self>, Finding> {
+        let (path, file) = (absolute(path)?, path.join(cluster_file::FILE));
+        host.text_if_present(&file)?
+            .map(|source| Ok(Self { path, cluster_file: ClusterFile::parse(&source)? }))
+            .transpose()
+    }
+
+    /// For each member, the best of its advertised client URLs: https before http, and loopback last.
+    pub fn endpoints(&self, host: &dyn Host) -> Result<Vec<Endpoint>, Finding> {
+        self.member_folders()
+            .map(|folder| Ok(EnvFile::read(host, &folder.join(member::ENV_FILE))?.address()?.client))
+            .collect()
+    }
+
+    /// The certificate files that are in use: the CA, the members' and the control planes' client certificate.
+    pub fn certificate_files(&self, host: &dyn Host) -> Vec<PathBuf> {
+        let cas = authority::STEMS.iter().map(|stem| file_set::certificate(&self.path, stem));
+        let leaves = |folder: PathBuf| Side::BOTH.map(|side| file_set::certificate(&folder, member::leaf(side).stem()));
+        let client = file_set::certificate(&self.path.join(control_plane::FOLDER), &control_plane::client_stem());
+        let all = cas.chain(self.member_folders().flat_map(leaves)).chain([client]);
+        all.filter(|file| host.exists(file)).collect()
+    }
+
+    fn member_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.cluster_file.members.iter().map(|placement| member::folder(&self.path, &placement.name))
+    }
+}
+
+pub fn absolute(path: &Path) -> Result<PathBuf, Finding> {
+    let absolute = std::path::absolute(path).map_err(|error| files::unreadable(path, &error.into()))?;
+    Ok(absolute.components().collect())
+}
+
+/// The first of each item, in order.
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}
