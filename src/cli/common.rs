@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::kubeadm::NodeRole;
-use crate::host::{Context, Depth, Local};
+use crate::host::{Comparison, Context, Depth, Local};
 use crate::kubernetes::CertificateKey;
 use crate::report::{Code, Finding, Policy};
 use crate::{codes, text};
@@ -68,6 +68,7 @@ impl Common {
         Context {
             host: Rc::new(Local { root: self.rootfs.clone() }),
             depth: Depth::Live,
+            comparison: Comparison::Quick,
             timeout,
             now: Timestamp::now(),
         }
@@ -86,13 +87,16 @@ pub struct Scope {
     /// Judge certificates as of this time: a date, an RFC 3339 time, or a span from now such as 90d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
+    /// Also compare the etcd members' data by a hash, for which each reads all its keys
+    #[arg(long, conflicts_with_all = ["offline", "config_only"])]
+    deep: bool,
 }
 
 impl Scope {
     pub fn context(&self, common: &Common) -> Context {
         let depth = if self.config_only { Depth::ConfigOnly } else { depth_of(self.offline) };
         let context = common.context();
-        Context { depth, now: self.at.unwrap_or(context.now), ..context }
+        Context { depth, comparison: comparison_of(self.deep), now: self.at.unwrap_or(context.now), ..context }
     }
 }
 
@@ -144,6 +148,10 @@ impl From<RoleName> for NodeRole {
 
 pub fn depth_of(offline: bool) -> Depth {
     if offline { Depth::Offline } else { Depth::Live }
+}
+
+pub fn comparison_of(deep: bool) -> Comparison {
+    if deep { Comparison::Deep } else { Comparison::Quick }
 }
 
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {

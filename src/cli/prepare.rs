@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::common::{Common, KeySource, RoleName, depth_of};
+use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use crate::codes::general;
 use crate::commands::prepare::Preparation;
 use crate::commands::{Mode, read_config};
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Do not ask the running etcd
     #[arg(long)]
     offline: bool,
+    /// Also compare the etcd members' data by a hash, for which each reads all its keys
+    #[arg(long, conflicts_with = "offline")]
+    deep: bool,
     /// List what would be written, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -48,7 +51,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    let context = Context { depth: depth_of(arguments.offline), ..common.context() };
+    let context =
+        Context { depth: depth_of(arguments.offline), comparison: comparison_of(arguments.deep), ..common.context() };
     let config = read_config(&arguments.config, &context, report)?;
     let role = config.role(arguments.role.map(Into::into))?.ok_or_else(|| {
         let message =

@@ -14,7 +14,8 @@ use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::kubernetes;
 use crate::observe::node_pki::NodePki;
 use crate::report::{Finding, Findings, Report, Severity, Verb};
-use crate::rules::external_etcd::{self, LiveRules};
+use crate::rules::external_etcd;
+use crate::rules::live_etcd::LiveRules;
 use crate::rules::{node_pki, secret};
 use crate::text::{self, shell};
 

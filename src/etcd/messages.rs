@@ -131,14 +131,33 @@ pub struct RangeRequest {
     pub key: Vec<u8>,
     #[prost(bytes, tag = "2")]
     pub range_end: Vec<u8>,
+    /// Zero is no limit.
+    #[prost(int64, tag = "3")]
+    pub limit: i64,
+    /// Answered from the member's own store, without a quorum.
+    #[prost(bool, tag = "7")]
+    pub serializable: bool,
     #[prost(bool, tag = "9")]
     pub count_only: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(skip_debug)]
 pub struct RangeResponse {
+    #[prost(message, repeated, tag = "2")]
+    pub entries: Vec<KeyValue>,
     #[prost(int64, tag = "4")]
     pub count: i64,
+}
+
+/// Has no `Debug`, since the value may be a Secret.
+#[derive(Clone, PartialEq, Message)]
+#[prost(skip_debug)]
+pub struct KeyValue {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    pub value: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -10,6 +10,8 @@ mod web;
 
 pub use client::{CallError, Client, Login, MemberChange};
 pub use connect::{Fault, Protocol, Stage, connect, resolve};
+#[allow(unused_imports)]
+pub use messages::KeyValue;
 pub use messages::{Alarm, Header, Member, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use snapshot::Checksum;

@@ -30,10 +30,22 @@ impl Depth {
     }
 }
 
+/// How etcd's members are compared with each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Comparison {
+    /// By what they say of themselves.
+    #[default]
+    Quick,
+    /// Also by a hash, for which each reads all its keys.
+    Deep,
+}
+
 #[derive(Clone)]
 pub struct Context {
     pub host: Rc<dyn Host>,
     pub depth: Depth,
+    #[allow(dead_code)]
+    pub comparison: Comparison,
     /// For one endpoint or request.
     pub timeout: Duration,
     /// The time that everything is judged at.
@@ -43,7 +55,7 @@ pub struct Context {
 impl Context {
     /// Offline, on a host that is all in memory.
     pub fn in_memory(host: Memory, now: Timestamp) -> Self {
-        Self { host: Rc::new(host), depth: Depth::Offline, timeout: Duration::ZERO, now }
+        Self { host: Rc::new(host), depth: Depth::Offline, comparison: Comparison::Quick, timeout: Duration::ZERO, now }
     }
 
     /// The same host as it will be once the batch is written.

@@ -17,7 +17,7 @@ use crate::files::{self, Backup, Batch, Changes, Effect, Entry, FileMode, ReadEr
 use crate::report::{Finding, Source};
 use crate::text;
 
-pub use context::{Context, Depth};
+pub use context::{Comparison, Context, Depth};
 pub use local::Local;
 pub use memory::Memory;
 

@@ -1,20 +1,16 @@
 //! Rules for an external etcd, as the API server and kubeadm's preflight will meet it.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::endpoint::EndpointRules;
 use super::etcd_files;
-use crate::codes::{cert, etcd};
+use super::live_etcd::LiveRules;
+use crate::codes::etcd;
 use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
-use crate::etcd::{Answer, Fault, Member, Page, Probe, Read};
 use crate::host::Depth;
-use crate::net::{Endpoint, Scheme};
-use crate::observe::external_etcd::{ClientFiles, ExternalEtcd, LiveEtcd};
-use crate::report::{Finding, Findings, Located, Location, Severity};
-use crate::text::{self, Version};
-
-/// The `Date` header has whole seconds, and a loaded machine adds a few.
-const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
+use crate::net::Scheme;
+use crate::observe::external_etcd::{ExternalEtcd, LiveEtcd};
+use crate::report::{Finding, Findings, Location};
+use crate::text;
 
 const LIVE: &str = "the running etcd";
 
@@ -40,207 +36,16 @@ pub fn judge(
     }
     let of_files = etcd_files::judge(facts, now);
     match live {
-        Some(live) => found.add(LiveRules { cluster, external, live }.judge(files, of_files, now)),
+        Some(live) => {
+            found.add(LiveRules { cluster, external, live }.judge(files, of_files, now));
+            found.add(proxied(external, live));
+        }
         None if depth == Depth::Live => {
             found.add(Findings { list: of_files, ..Findings::skipped(LIVE, "etcd.external gives no way to call it") })
         }
         None => found.add(of_files),
     }
     found
-}
-
-pub struct LiveRules<'a> {
-    pub cluster: &'a ClusterConfig,
-    pub external: &'a External,
-    pub live: &'a LiveEtcd,
-}
-
-impl LiveRules<'_> {
-    fn answers(&self) -> impl Iterator<Item = (&Located<Endpoint>, &Answer)> {
-        self.external
-            .endpoints
-            .iter()
-            .zip(&self.live.state.members)
-            .filter_map(|(url, member)| Some((url, member.answer()?)))
-    }
-
-    /// The files' findings and the endpoints', causes first.
-    fn judge(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
-        let (members, prefix) = (self.live.state.known_members(), self.cluster.etcd_prefix());
-        let caller = EndpointRules {
-            credentials: &files.credentials,
-            ca_setting: "caFile",
-            pair_settings: "certFile and keyFile",
-            prefix: &prefix,
-            members: &members,
-            now,
-        };
-        let Findings { list: of_endpoints, passed, skipped } = self.judge_endpoints(&caller, files, &findings);
-        let distrusts_server = of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
-        findings.extend(of_endpoints);
-        // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile,
-        // that file is wrong, and the client certificate may be fine.
-        findings
-            .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
-        findings.extend(self.mixed_clusters());
-        for (url, answer) in self.answers() {
-            findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
-            let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
-            findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
-        }
-        if self.answers().any(|(_, answer)| answer.status.is_none() && matches!(answer.read, Read::Keys(_))) {
-            let message = "the API server's etcd user lacks the root role, so it cannot compact, and the database grows until it is full";
-            let fix = "grant it the root role, or set auto-compaction-retention on every member";
-            findings.push(etcd::AUTH_LIMITED.finding(message, fix).at(&self.external.location));
-        }
-        findings.extend(self.missing_version_pages());
-        findings.extend([self.unlisted(&members), self.open_to_all(), self.proxied()].into_iter().flatten());
-        Findings { list: findings, passed, skipped }
-    }
-
-    /// Lists each endpoint as passed or skipped, and returns its findings.
-    fn judge_endpoints(&self, caller: &EndpointRules, files: &ClientFiles, of_files: &[Finding]) -> Findings {
-        let mut found = Findings::default();
-        for (url, probe) in self.external.endpoints.iter().zip(self.live.state.probes()) {
-            let judged = caller.judge(probe).into_iter().chain(self.no_alpn(probe));
-            let (follows, own): (Vec<_>, Vec<_>) = judged.partition(|finding| follows_from(finding, files, of_files));
-            match &probe.outcome {
-                Ok(answer) if !own.iter().any(Finding::is_error) => {
-                    found.add(Findings::passed(describe(&url.value, answer)))
-                }
-                Err(_) if !follows.is_empty() => {
-                    found.add(Findings::skipped(format!("the etcd at {}", url.value), "it needs working client files"));
-                }
-                _ => {}
-            }
-            found.list.extend(own.into_iter().map(|finding| {
-                // A cause that all endpoints share is reported once, at the section.
-                let is_shared = finding.is(&etcd::AUTH_DENIED) || is_about_dates_of_ca(&finding);
-                finding.at(if is_shared { &self.external.location } else { &url.location })
-            }));
-        }
-        found
-    }
-
-    /// gRPC for Go demands the agreement from 1.67, which Kubernetes has from 1.33.
-    fn no_alpn(&self, probe: &Probe) -> Option<Finding> {
-        let is_lacking =
-            probe.outcome.is_ok() && probe.endpoint.scheme == Scheme::Https && !probe.handshake.agreed_on_protocol;
-        let message = format!(
-            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands from 1.33",
-            probe.endpoint
-        );
-        let finding =
-            etcd::TLS.finding(message, "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN");
-        is_lacking.then(|| {
-            if self.cluster.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) }
-        })
-    }
-
-    /// For a node that is about to start a new cluster.
-    pub fn leftover_data(&self) -> Option<Finding> {
-        let keys = self
-            .answers()
-            .find_map(|(_, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some(keys) } else { None })?;
-        let prefix = self.cluster.etcd_prefix();
-        let message =
-            format!("etcd already holds {keys} keys under {prefix}, which a new cluster would take for its own");
-        let fix = format!(
-            "nothing, for a restore or a running cluster; otherwise take a snapshot, then: etcdctl del --prefix {}",
-            text::shell(&prefix)
-        );
-        Some(etcd::DATA_PRESENT.finding(message, fix).at(&self.external.location))
-    }
-
-    fn mixed_clusters(&self) -> Option<Finding> {
-        let clusters = self.live.state.clusters();
-        let odd_one = clusters.values().rev().min_by_key(|urls| urls.len()).filter(|_| clusters.len() > 1)?.first()?;
-        let groups =
-            clusters.iter().map(|(id, urls)| format!("{id:x} ({})", text::list(urls.iter().map(|url| &url.name))));
-        let message =
-            format!("the endpoints belong to {} different etcd clusters: {}", clusters.len(), text::list(groups));
-        let fix =
-            "keep the endpoints of one cluster; if they should be one, run kubeadm-etcd members check on each host";
-        let url = self.external.endpoints.iter().find(|url| url.value.to_string() == odd_one.name)?;
-        Some(etcd::CLUSTER_MISMATCH.finding(message, fix).at(&url.location))
-    }
-
-    fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-        let (release, version) = (self.cluster.release, version_of(answer)?.parse::<Version>().ok()?);
-        let least = release.least_etcd();
-        let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
-        let finding = etcd::VERSION.finding(message, format!("upgrade etcd to {least} or later, one member at a time"));
-        (version < least).then(|| if release.is_stated { finding } else { finding.with_severity(Severity::Warning) })
-    }
-
-    fn missing_version_pages(&self) -> Vec<Finding> {
-        let has_version = |page: &Page| page.etcd_version().is_some();
-        let lacking: Vec<_> = if self.live.version_pages.is_empty() {
-            self.answers()
-                .filter(|(_, answer)| {
-                    answer
-                        .version_page
-                        .as_ref()
-                        .map_or_else(|fault| !matches!(fault, Fault::TimedOut(_)), |page| !has_version(page))
-                })
-                .map(|(url, _)| url)
-                .collect()
-        } else {
-            let pages = self.external.http_endpoints.iter().zip(&self.live.version_pages);
-            pages.filter(|(_, page)| !page.as_ref().is_ok_and(has_version)).map(|(url, _)| url).collect()
-        };
-        let fix = "list etcd's listen-client-http-urls as httpEndpoints, or pass --ignore-preflight-errors=ExternalEtcdVersion to kubeadm";
-        let finding = |url: &Located<Endpoint>| {
-            etcd::VERSION_PAGE
-                .finding(format!("{} does not serve /version, so kubeadm's preflight will fail", url.value), fix)
-                .at(&url.location)
-        };
-        lacking.into_iter().map(finding).collect()
-    }
-
-    fn unlisted(&self, members: &[Member]) -> Option<Finding> {
-        let reached: Vec<_> =
-            self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
-        let is_listed = |member: &Member| {
-            let is_named = |url: &String| self.live.state.probes().any(|probe| probe.endpoint.is_address_of(url));
-            reached.contains(&member.id) || member.client_urls.iter().chain(&member.peer_urls).any(is_named)
-        };
-        let absent: Vec<_> = members
-            .iter()
-            .filter(|member| !member.is_learner && !member.client_urls.is_empty() && !is_listed(member))
-            .collect();
-        // An endpoint that did not answer may be any of them, under another name.
-        let silent = self.external.written.len().saturating_sub(reached.len());
-        (absent.len() > silent && self.live.state.clusters().len() == 1).then(|| {
-            let message = format!(
-                "the endpoints leave out the members {}",
-                text::list(absent.iter().map(|member| member.label()))
-            );
-            let urls = absent.iter().filter_map(|member| member.client_endpoints().max_by_key(|url| url.scheme));
-            etcd::MEMBER_UNLISTED.finding(message, format!("add {}", text::list(urls))).at(&self.external.location)
-        })
-    }
-
-    fn open_to_all(&self) -> Option<Finding> {
-        let is_open = |probe: &&Probe| {
-            probe.endpoint.scheme == Scheme::Https && probe.outcome.is_ok() && probe.handshake.asked_for.is_none()
-        };
-        let open: Vec<_> = self.live.state.probes().filter(is_open).map(|probe| &probe.endpoint).collect();
-        let message = format!(
-            "etcd asks for no client certificate at {}, so anyone who reaches it has every right",
-            text::list(&open)
-        );
-        let fix = "set trusted-ca-file and client-cert-auth on each member";
-        (!open.is_empty()).then(|| etcd::NO_CLIENT_AUTH.finding(message, fix).at(&self.external.location))
-    }
-
-    fn proxied(&self) -> Option<Finding> {
-        let hosts = &self.live.proxied;
-        let message = "HTTPS_PROXY is set; kubeadm copies it into the API server's manifest, which would then reach etcd through the proxy";
-        (!hosts.is_empty()).then(|| {
-            etcd::PROXIED.finding(message, format!("add {} to NO_PROXY", text::list(hosts))).at(&self.external.location)
-        })
-    }
 }
 
 /// Needs no network.
@@ -254,46 +59,10 @@ fn plain_http(external: &External) -> Option<Finding> {
     )
 }
 
-/// Whether an endpoint's fault is only the effect of a fault in our own files.
-fn follows_from(finding: &Finding, files: &ClientFiles, of_files: &[Finding]) -> bool {
-    let is_about_our_pair =
-        [&etcd::CLIENT_REQUIRED, &etcd::CLIENT_REJECTED, &etcd::AUTH_DENIED].iter().any(|code| finding.is(code));
-    let explains_refusal = |own: &Finding| own.is_error() && !own.is(&cert::UNTRUSTED);
-    (finding.is(&etcd::SERVER_UNTRUSTED) && !files.has_usable_roots())
-        || (is_about_our_pair && !files.has_usable_pair())
-        || (finding.is(&etcd::CLIENT_REJECTED) && of_files.iter().any(explains_refusal))
-        // caFile's CA signed both certificates, so its dates are reported for ours already.
-        || (is_about_dates_of_ca(finding) && of_files.iter().any(|own| own.is(finding.code)))
-}
-
-/// Of an endpoint's findings, only those about a CA in `caFile` have a file's code.
-fn is_about_dates_of_ca(finding: &Finding) -> bool {
-    [&cert::EXPIRED, &cert::EXPIRING, &cert::NOT_YET_VALID].iter().any(|code| finding.is(code))
-}
-
-fn version_of(answer: &Answer) -> Option<String> {
-    answer
-        .status
-        .as_ref()
-        .map(|status| status.version.clone())
-        .or_else(|| answer.version_page.as_ref().ok()?.etcd_version())
-}
-
-fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
-    let id = answer.header.as_ref().map(|header| header.member_id);
-    let member = answer.members.iter().find(|member| Some(member.id) == id);
-    let member =
-        member.map_or(String::new(), |member| format!(", member {} of {}", member.label(), answer.members.len()));
-    format!(
-        "{endpoint} answers: etcd{}{member}",
-        version_of(answer).map_or(String::new(), |version| format!(" {version}"))
-    )
-}
-
-pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-    let page = answer.version_page.as_ref().ok()?;
-    let lead = page.date()?.duration_since(page.received);
-    let direction = if lead.is_negative() { "behind" } else { "ahead of" };
-    let message = format!("the clock at {endpoint} is {} {direction} this machine's", text::span(lead));
-    (lead.abs() > CLOCK_TOLERANCE).then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP"))
+fn proxied(external: &External, live: &LiveEtcd) -> Option<Finding> {
+    let hosts = &live.proxied;
+    let message = "HTTPS_PROXY is set; kubeadm copies it into the API server's manifest, which would then reach etcd through the proxy";
+    (!hosts.is_empty()).then(|| {
+        etcd::PROXIED.finding(message, format!("add {} to NO_PROXY", text::list(hosts))).at(&external.location)
+    })
 }

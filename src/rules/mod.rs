@@ -6,6 +6,7 @@ pub mod endpoint;
 pub mod etcd_files;
 pub mod expiry;
 pub mod external_etcd;
+pub mod live_etcd;
 pub mod members;
 pub mod node_pki;
 pub mod renewal;

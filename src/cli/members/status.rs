@@ -1,8 +1,9 @@
 //! `members status`
 
 use crate::cli::access::AccessFlags;
-use crate::cli::common::Common;
+use crate::cli::common::{Common, comparison_of};
 use crate::commands::members::status;
+use crate::host::Context;
 use crate::report::{Finding, Report};
 
 /// Show each member of a running cluster, and how many more failures it survives
@@ -19,10 +20,13 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     access: AccessFlags,
+    /// Also compare the members' data by a hash, for which each reads all its keys
+    #[arg(long)]
+    deep: bool,
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    let context = common.context();
+    let context = Context { comparison: comparison_of(arguments.deep), ..common.context() };
     let Some(access) = arguments.access.open(&context, report)? else { return Ok(()) };
     status::run(&access, &context, report).await;
     Ok(())

@@ -10,7 +10,7 @@ use crate::etcd::{Fault, Handshake};
 use crate::net::Endpoint;
 use crate::observe::members::RunningMember;
 use crate::report::{Finding, Severity};
-use crate::rules::external_etcd::clock_skew;
+use crate::rules::live_etcd::clock_skew;
 use crate::{pki, text};
 
 pub fn judge(member: &RunningMember, now: Timestamp) -> Vec<Finding> {
