@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::common::{Common, KeySource, RoleName, Scope};
 use crate::commands::check::Check;
 use crate::report::{Finding, Report};
+use crate::text::Version;
 
 /// Say whether the API server will work with this config's etcd; change nothing
 ///
@@ -16,6 +17,7 @@ Examples:
   kubeadm-etcd check --config kubeadm.yaml
   kubeadm-etcd check --config kubeadm.yaml --kubeconfig /etc/kubernetes/admin.conf
   kubeadm-etcd check --config kubeadm.yaml --offline --at 90d
+  kubeadm-etcd check --config kubeadm.yaml --kubernetes-version 1.35
   kubeadm-etcd check --config-only --strict -o sarif staging.yaml production.yaml")]
 pub struct Arguments {
     /// A kubeadm config or a dump of the kubeadm-config ConfigMap; - is standard input. May be repeated
@@ -35,12 +37,17 @@ pub struct Arguments {
     /// What to check for, if a file has documents for both [default: init]
     #[arg(long = "as", value_name = "ROLE")]
     role: Option<RoleName>,
+    /// Judge an upgrade to this release: its least etcd, its config API and its feature gates
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<Version>,
     #[command(flatten)]
     key: KeySource,
 }
 
 pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    let Arguments { config, files, scope, kubeconfig, manifest, role, key } = arguments;
+    let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, key } = arguments;
     let (context, files, role) = (scope.context(common), [config, files].concat(), role.map(Into::into));
-    Check { files, manifest, kubeconfig, role, certificate_key: key.read(&context)?, context }.run(report).await
+    Check { files, manifest, kubeconfig, role, kubernetes_version, certificate_key: key.read(&context)?, context }
+        .run(report)
+        .await
 }

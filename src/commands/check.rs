@@ -26,6 +26,8 @@ pub struct Check {
     pub kubeconfig: Option<PathBuf>,
     pub role: Option<NodeRole>,
     pub certificate_key: Option<CertificateKey>,
+    /// The release to judge an upgrade to.
+    pub kubernetes_version: Option<text::Version>,
     pub context: Context,
 }
 
@@ -53,12 +55,13 @@ impl Check {
                 .finding("a manifest is only compared with a kubeadm config, and none is given", "add --config FILE"));
         }
         // Each file has a report of its own, so that one file's errors cut no other's checks short.
-        for (config, found) in configs {
+        for (mut config, found) in configs {
             let mut own = Report::new(report.policy.clone());
             own.add(found);
             if !own.failed() {
                 own.add(Findings::passed(format!("{} is a valid kubeadm config", config.location.file())));
             }
+            own.add(Findings::from_iter(self.kubernetes_version.map(|target| config.upgrade_to(target))));
             let checked = self.check(&config, manifest.clone(), &mut own).await;
             own.add(checked.err().map(Finding::fatal));
             report.merge(own);

@@ -112,6 +112,10 @@ impl Host for Local {
         socket.connect((destination, crate::etcd::PEER_PORT)).ok()?;
         Some(socket.local_addr().ok()?.ip())
     }
+
+    fn default_route_addresses(&self) -> Vec<IpAddr> {
+        crate::net::default_route_addresses()
+    }
 }
 
 fn reversed_parts(path: &Path) -> Vec<OsString> {

@@ -104,4 +104,9 @@ impl Host for Memory {
     fn source_for(&self, destination: IpAddr) -> Option<IpAddr> {
         self.addresses.first().copied().or_else(|| self.below.as_ref()?.source_for(destination))
     }
+
+    fn default_route_addresses(&self) -> Vec<IpAddr> {
+        let below = self.below.iter().flat_map(|below| below.default_route_addresses());
+        self.addresses.iter().copied().filter(|address| !address.is_loopback()).chain(below).collect()
+    }
 }

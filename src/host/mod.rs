@@ -77,6 +77,11 @@ pub trait Host {
 
     /// The address that it would call `destination` from.
     fn source_for(&self, destination: IpAddr) -> Option<IpAddr>;
+
+    /// Those that kubeadm chooses from when a config names no advertise address.
+    fn default_route_addresses(&self) -> Vec<IpAddr> {
+        Vec::new()
+    }
 }
 
 impl dyn Host + '_ {

@@ -3,6 +3,7 @@
 mod download;
 mod endpoint;
 pub mod proxy;
+mod route;
 
 use tokio::runtime::{Builder, Runtime};
 
@@ -11,6 +12,7 @@ use crate::report::Finding;
 
 pub use download::download;
 pub use endpoint::{Endpoint, EndpointError, Scheme, UrlHost, best_url};
+pub use route::default_route_addresses;
 
 /// Runs network calls on the caller's thread.
 pub struct Executor(Runtime);

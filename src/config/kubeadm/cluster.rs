@@ -19,6 +19,11 @@ use crate::yaml::Node;
 #[derive(Clone, Debug)]
 pub struct ClusterConfig {
     pub location: Location,
+    /// The document as written, and null if the file has only an InitConfiguration.
+    #[allow(dead_code)]
+    pub document: Node,
+    #[allow(dead_code)]
+    pub api: ApiVersion,
     pub release: KubernetesRelease,
     pub certificates_dir: PathBuf,
     pub control_plane_endpoint: Option<Located<String>>,
@@ -100,6 +105,8 @@ impl ClusterConfig {
         let default_service = IpAddr::from([10, 96, 0, 1]);
         Self {
             location: fields.node.get("kind").unwrap_or(fields.node).location.clone(),
+            document: fields.node.clone(),
+            api,
             release,
             certificates_dir: fields
                 .parse("certificatesDir", fields::absolute_path)

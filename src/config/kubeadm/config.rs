@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::documents::{self, Document, DocumentKind};
-use super::fields::{Fields, object};
+use super::fields::Fields;
 use super::release::ApiVersion;
 use super::schema::Shape;
 use super::shape::Survey;
-use super::{ApiServerManifest, ClusterConfig, Etcd, Join, NodeConfig, join};
+use super::{ApiServerManifest, ClusterConfig, Etcd, Join, NodeConfig, fitness, node};
 use crate::codes::{config, general};
 use crate::kubernetes::CertificateKey;
 use crate::report::{Finding, Findings, Location, Policy, Source};
@@ -107,7 +107,6 @@ fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mu
     let (etcd_is_unclear, has_wrong_type) =
         (survey.etcd_is_misread && is_in_force, survey.other_is_misread && is_in_force);
     found.add(survey.findings);
-    found.add(documents.iter().min_by_key(|document| document.api).and_then(obsolete));
 
     let find = |kind| documents.iter().find(|document| document.kind == kind);
     let (init, stated) = (find(DocumentKind::Init), find(DocumentKind::Cluster));
@@ -118,12 +117,13 @@ fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mu
     let mut cluster =
         cluster_document.map(|(node, api)| ClusterConfig::read(&mut Fields { node, api, found: &mut values }));
     let (node, certificate_key) = match init.or(stated.filter(|document| document.api <= ApiVersion::V1Alpha2)) {
-        Some(Document { node, api, .. }) => read_init(&mut Fields { node, api: *api, found: &mut values }),
+        Some(Document { node, api, .. }) => node::read_init(&mut Fields { node, api: *api, found: &mut values }),
         None => (NodeConfig::default(), None),
     };
     let join = find(DocumentKind::Join).map(|document| read_join(document, &mut values));
     let is_sound = !has_wrong_type && !policy.upholds_error(&values.list);
     found.add(values);
+    found.add(fitness::judge(&documents, cluster.as_ref()));
     if let (Some(cluster), Some((node, api)), false) = (&mut cluster, cluster_document, etcd_is_unclear) {
         cluster.read_etcd(&mut Fields { node, api, found });
     }
@@ -133,43 +133,6 @@ fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mu
             .at(location));
     }
     Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_sound })
-}
-
-fn obsolete(document: &Document) -> Option<Finding> {
-    let last = *document.api.read_by().end();
-    (last != u32::MAX).then(|| {
-        let message = format!("{} is obsolete: kubeadm 1.{last} was the last to read it", document.api.name());
-        let location = &document.node.get("apiVersion").unwrap_or(&document.node).location;
-        config::API_OBSOLETE
-            .finding(message, "convert the file with kubeadm config migrate, one API version at a time")
-            .at(location)
-    })
-}
-
-fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateKey>) {
-    for node in fields.node.get("bootstrapTokens").map_or(&[][..], yaml::Node::items) {
-        let mut item = Fields { node, api: fields.api, found: fields.found };
-        item.parse("token", join::token);
-        item.parse_all("usages", |text| match text {
-            "signing" | "authentication" => Ok(()),
-            _ => object("has an item that is no token usage", "write signing or authentication"),
-        });
-        item.parse_all("groups", |text| match text.starts_with("system:bootstrappers:") {
-            true => Ok(()),
-            false => object("has an item that is no bootstrap group", "start it with system:bootstrappers:"),
-        });
-        if node.get("ttl").is_some() {
-            item.parse("expires", |_| {
-                object::<()>("is set together with ttl, which kubeadm refuses", "keep one of them")
-            });
-        }
-    }
-    let endpoint_path = match fields.api {
-        ApiVersion::V1Alpha1 | ApiVersion::V1Alpha2 => "api",
-        ApiVersion::V1Alpha3 => "apiEndpoint",
-        _ => "localAPIEndpoint",
-    };
-    (NodeConfig::read(fields, endpoint_path), join::certificate_key(fields, "certificateKey"))
 }
 
 fn read_join(document: &Document, found: &mut Findings) -> Join {

@@ -5,6 +5,7 @@ mod config;
 mod documents;
 mod external;
 mod fields;
+mod fitness;
 mod join;
 mod manifest;
 mod node;
@@ -12,6 +13,7 @@ mod release;
 pub mod rewrite;
 mod schema;
 mod shape;
+mod upgrade;
 
 pub use cluster::{ClusterConfig, Etcd};
 pub use config::{Config, Input, NodeRole, read, read_cluster, read_input};

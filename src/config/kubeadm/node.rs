@@ -1,18 +1,26 @@
 //! This node's name and address: from the config, or else as kubeadm would find them.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use super::fields::{self, Fields, object};
+use super::join;
+use super::release::ApiVersion;
 use crate::codes::config;
 use crate::host::Host;
+use crate::kubernetes::CertificateKey;
 use crate::pki::San;
-use crate::report::{Finding, Location};
+use crate::report::{Finding, Located, Location};
+use crate::yaml;
 
 /// What the config says.
 #[derive(Clone, Debug, Default)]
 pub struct NodeConfig {
     name: Option<String>,
     address: Option<IpAddr>,
+    /// `patches.directory`, as written.
+    #[allow(dead_code)]
+    pub patches_directory: Option<Located<PathBuf>>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +53,12 @@ impl NodeConfig {
             Some(_) => object("is not a Unix socket", "write unix:///PATH"),
         });
         fields.arguments("nodeRegistration.kubeletExtraArgs");
-        Self { name: name.map(|name| name.value), address: address.map(|address| address.value) }
+        let patches_directory = fields.text("patches.directory").filter(|_| fields.api >= ApiVersion::V1Beta3);
+        Self {
+            name: name.map(|name| name.value),
+            address: address.map(|address| address.value),
+            patches_directory: patches_directory.map(|folder| folder.map(PathBuf::from)),
+        }
     }
 
     /// Fills in the host name and the default route's address.
@@ -78,6 +91,32 @@ impl NodeFacts {
     }
 }
 
+pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateKey>) {
+    for node in fields.node.get("bootstrapTokens").map_or(&[][..], yaml::Node::items) {
+        let mut item = Fields { node, api: fields.api, found: fields.found };
+        item.parse("token", join::token);
+        item.parse_all("usages", |text| match text {
+            "signing" | "authentication" => Ok(()),
+            _ => object("has an item that is no token usage", "write signing or authentication"),
+        });
+        item.parse_all("groups", |text| match text.starts_with("system:bootstrappers:") {
+            true => Ok(()),
+            false => object("has an item that is no bootstrap group", "start it with system:bootstrappers:"),
+        });
+        if node.get("ttl").is_some() {
+            item.parse("expires", |_| {
+                object::<()>("is set together with ttl, which kubeadm refuses", "keep one of them")
+            });
+        }
+    }
+    let endpoint_path = match fields.api {
+        ApiVersion::V1Alpha1 | ApiVersion::V1Alpha2 => "api",
+        ApiVersion::V1Alpha3 => "apiEndpoint",
+        _ => "localAPIEndpoint",
+    };
+    (NodeConfig::read(fields, endpoint_path), join::certificate_key(fields, "certificateKey"))
+}
+
 fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
     match text.parse::<IpAddr>() {
         Ok(address) if address.is_loopback() => {
@@ -91,9 +130,7 @@ fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
     }
 }
 
-/// Only the default route leads to the ranges that are set aside for documentation.
+/// IPv4 comes first, unless the config asks for any IPv6 address with `::`.
 fn default_route_address(host: &dyn Host, prefer_ipv6: bool) -> Option<IpAddr> {
-    let mut far_away = [IpAddr::from([198, 51, 100, 1]), IpAddr::from([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1])];
-    far_away.rotate_left(usize::from(prefer_ipv6));
-    far_away.into_iter().filter_map(|address| host.source_for(address)).find(|address| !address.is_loopback())
+    host.default_route_addresses().into_iter().min_by_key(|address| address.is_ipv6() != prefer_ipv6)
 }
