@@ -185,7 +185,11 @@ impl Client {
         self.stream("Maintenance/Snapshot", Nothing {}, |chunk: wire::SnapshotChunk| receive(&chunk.blob)).await
     }
 
-    async fn call<Reply: Message + Default>(&self, method: &str, request: impl Message) -> Result<Reply, CallError> {
+    pub(super) async fn call<Reply: Message + Default>(
+        &self,
+        method: &str,
+        request: impl Message,
+    ) -> Result<Reply, CallError> {
         let mut reply = None;
         time::timeout(self.timeout, self.stream(method, request, |message| reply = Some(message)))
             .await
@@ -258,7 +262,7 @@ fn range_of(prefix: &str) -> wire::RangeRequest {
     wire::RangeRequest { key: prefix.into(), range_end: end_of_prefix(prefix), ..Default::default() }
 }
 
-fn end_of_prefix(prefix: &str) -> Vec<u8> {
+pub(super) fn end_of_prefix(prefix: &str) -> Vec<u8> {
     let mut end = prefix.as_bytes().to_vec();
     // UTF-8 has no byte 0xff, so the last byte can always be raised.
     if let Some(last) = end.last_mut() {
