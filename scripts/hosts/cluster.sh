@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Steps that several scenarios take, by the commands of docs/etcd-setup.md and docs/init-and-join.md.
+
+# An emulated guest can stall for seconds, which must not start an election.
+bootstrap_etcd() { # OPTION...
+  kubeadm-etcd members bootstrap --dir etcd-cluster --kubernetes-version "$(kubernetes_version)" \
+    --set heartbeat-interval=500 --set election-timeout=5000 "$@"
+}
+
+install_member() { # GUEST NAME [USER]
+  local name=$2 user=${3:-}
+  copy_to "$1" "etcd-cluster/members/$name"
+  on "$1" "mkdir -p /etc/etcd && cp -r $name/. /etc/etcd/"
+  on "$1" "mv /etc/etcd/etcd.service /etc/systemd/system/"
+  if [ -n "$user" ]; then
+    on "$1" "useradd --system $user"
+    on "$1" "chown -R $user /etc/etcd/pki && install -d -m 700 -o $user /var/lib/etcd-data/$name"
+  fi
+  on "$1" "systemctl daemon-reload && systemctl enable etcd && systemctl start --no-block etcd"
+}
+
+wait_for_etcd() {
+  wait_until "etcd is healthy" kubeadm-etcd members status --dir etcd-cluster
+  kubeadm-etcd members status --dir etcd-cluster --timeout 1m
+}
+
+start_etcd_as_its_own_user() {
+  bootstrap_etcd --member "a=$(address_of etcd-1)" --service-user etcd
+  install_member etcd-1 a etcd
+  wait_for_etcd
+}
+
+# What an InitConfiguration and a JoinConfiguration need on a slow host with no image registry.
+slow_node_settings() {
+  cat <<YAML
+nodeRegistration: {imagePullPolicy: Never}
+timeouts: {controlPlaneComponentHealthCheck: 15m, kubeletHealthCheck: 10m, kubernetesAPICall: 5m, tlsBootstrap: 10m}
+YAML
+}
+
+# The cluster folder's config with the operator's own settings. Without leases, a stall restarts no controller.
+add_own_settings() {
+  cat >>etcd-cluster/control-plane/kubeadm.yaml <<YAML
+controlPlaneEndpoint: $(address_of cp-1):6443
+controllerManager: {extraArgs: [{name: leader-elect, value: "false"}]}
+scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+skipPhases: [addon]
+$(slow_node_settings)
+YAML
+}
+
+start_runtime() { on "$1" "systemctl enable --quiet kubelet && systemctl start containerd"; }
+
+init_first_node() { # KUBEADM'S OPTION...
+  local before
+  copy_to cp-1 etcd-cluster/control-plane
+  start_runtime cp-1
+  on cp-1 "mkdir -p /etc/kubernetes && cp -r control-plane/pki /etc/kubernetes/"
+  on cp-1 "kubeadm-etcd prepare --config control-plane/kubeadm.yaml --timeout 1m"
+  before=$(pki_digest cp-1)
+  on cp-1 "kubeadm init --config control-plane/kubeadm.yaml $*"
+  expect "the files that prepare made, after kubeadm init" "$before" "$(pki_digest cp-1)"
+  stores_an_object cp-1 from-init
+}
+
+pki_digest() { ssh "$1" "find /etc/kubernetes/pki -type f | sort | xargs sha256sum"; }
+
+# Asks this node's own API server. curl starts far sooner than an emulated kubectl.
+call_api() { # GUEST PATH CURL'S ARGUMENT...
+  quietly_on "$1" "sed -n 's/^ *client-\(certificate\|key\)-data: //p' /etc/kubernetes/admin.conf | base64 -d >admin.pem &&
+    curl -fsS --max-time 60 --cacert /etc/kubernetes/pki/ca.crt --cert admin.pem \
+      $(printf '%q ' "https://$(address_of "$1"):6443$2" "${@:3}")"
+}
+
+etcdctl_on_first_member() { # ARGUMENT...
+  local pki=etcd-cluster/control-plane/pki
+  "${tools:?}/etcd-3.5/etcdctl" --endpoints "https://$(address_of etcd-1):2379" --dial-timeout 1m --command-timeout 1m \
+    --cacert $pki/etcd/ca.crt --cert $pki/apiserver-etcd-client.crt --key $pki/apiserver-etcd-client.key "$@"
+}
+
+stores_an_object() { # GUEST NAME
+  local key=/registry/configmaps/default/$2
+  wait_until "the API server of $1 is ready" call_api "$1" /readyz
+  expect "etcd's key before the object is made" "" "$(etcdctl_on_first_member get --keys-only "$key")"
+  call_api "$1" /api/v1/namespaces/default/configmaps --json "{\"metadata\": {\"name\": \"$2\"}}" >/dev/null
+  expect "the key in etcd" "$key" "$(etcdctl_on_first_member get --keys-only "$key")"
+  say "the API server of $1 stored $key"
+}
+
+api_server_pid() { ssh "$1" pidof kube-apiserver; }
