@@ -76,13 +76,13 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
     let api = match (&arguments.kubeconfig, join.and_then(|join| join.discovery.clone())) {
         (Some(path), _) => kubernetes::connect(Some(path), &context).await?,
         (None, Some(discovery)) => kubernetes::discover(&discovery, &context).await?,
-        (None, None) => kubernetes::discover(&arguments.discovery()?, &context).await?,
+        (None, None) => kubernetes::discover(&arguments.discovery(common)?, &context).await?,
     };
     download_certs::run(&api, &key, arguments.force, Mode::of(arguments.dry_run), &context, report).await
 }
 
 impl Arguments {
-    fn discovery(&self) -> Result<Discovery, Finding> {
+    fn discovery(&self, common: &Common) -> Result<Discovery, Finding> {
         let token = self.token.as_ref().map(|token| token.expose_secret().parse::<Token>()).transpose();
         let token = token.map_err(|problem| {
             general::USAGE.finding(format!("--token {problem}"), "copy it again from kubeadm token create")
@@ -94,7 +94,8 @@ impl Arguments {
                 Err(Discovery::refuse_unpinned())
             }
             (None, Some(server), Some(token)) => {
-                Ok(Discovery::Token(TokenDiscovery { server: server.clone(), token, pins }))
+                let timeout = common.timeout.unwrap_or(TokenDiscovery::DEFAULT_TIMEOUT);
+                Ok(Discovery::Token(TokenDiscovery { server: server.clone(), token, pins, timeout }))
             }
             (None, Some(_), None) => Err(general::USAGE.finding("discovery at HOST:PORT needs a token", "add --token")),
             (None, None, _) => Err(general::USAGE

@@ -65,6 +65,11 @@ codes! {
     TOKEN_EXPIRED = Error "join-token-expired":
         "The cluster does not know the token: it has expired, was deleted, or belongs to another cluster."
         => "Make a new one with `kubeadm token create`.";
+    TOKEN_UNSIGNED = Error "join-token-unsigned":
+        "`cluster-info` got no signature for the token within the discovery timeout. The controller manager is down, is \
+         waiting for its lease or lacks `bootstrapsigner`, or the token lacks the usage `signing`. Without a CA hash, an \
+         expired token looks the same."
+        => "Get the controller manager running, or raise `timeouts.discovery`. `kubeadm token list` shows the usages.";
     TOKEN_WRONG = Error "join-token-wrong":
         "The cluster knows the token's ID, and its signature does not fit the part after the dot."
         => "Copy the token again, or make a new one with `kubeadm token create`.";

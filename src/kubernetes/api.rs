@@ -6,7 +6,7 @@ use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::codes::cluster;
 use crate::net::proxy;
@@ -75,6 +75,14 @@ impl Api {
         match self.exchange(Method::GET, path, Vec::new()).await {
             Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
             other => other.map(Some),
+        }
+    }
+
+    /// Whether the server knows the credentials. It does if it gets as far as forbidding the request.
+    pub(super) async fn authenticate(&self) -> Result<(), Refusal> {
+        match self.get::<IgnoredAny>("/version").await {
+            Ok(_) | Err(Refusal { status: Some(StatusCode::FORBIDDEN), .. }) => Ok(()),
+            Err(refusal) => Err(refusal),
         }
     }
 

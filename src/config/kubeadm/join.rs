@@ -1,12 +1,17 @@
 //! The JoinConfiguration.
 
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
 use super::NodeConfig;
 use super::fields::{self, Fields, Objection, object};
+use super::release::ApiVersion;
 use crate::codes::{cluster, config};
 use crate::kubernetes::{CertificateKey, Token, TokenDiscovery};
 use crate::net::{Endpoint, Scheme};
 use crate::report::{Finding, Located, Location};
-use crate::yaml;
+use crate::{text, yaml};
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -125,5 +130,15 @@ fn read_discovery(fields: &mut Fields, document: &Location) -> Option<Discovery>
         fields.add(Discovery::refuse_unpinned().at(&location).fatal());
         return None;
     }
-    Some(Discovery::Token(TokenDiscovery { server: server?.value, token: token?.value, pins }))
+    let timeout = discovery_timeout(fields);
+    Some(Discovery::Token(TokenDiscovery { server: server?.value, token: token?.value, pins, timeout }))
+}
+
+/// A malformed one is the survey's to report.
+fn discovery_timeout(fields: &Fields) -> Duration {
+    let path = if fields.api < ApiVersion::V1Beta4 { "discovery.timeout" } else { "timeouts.discovery" };
+    match fields.text(path).and_then(|given| text::parse_go_duration(&given.value)) {
+        Some(given) => given.max(SignedDuration::ZERO).unsigned_abs(),
+        None => TokenDiscovery::DEFAULT_TIMEOUT,
+    }
 }

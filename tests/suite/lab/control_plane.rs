@@ -140,8 +140,12 @@ impl ControlPlane {
     }
 
     pub fn pin(&self) -> String {
+        self.pin_of("pki/ca.crt")
+    }
+
+    pub fn pin_of(&self, file: &str) -> String {
         let digest =
-            self.sh("openssl x509 -pubkey -noout -in pki/ca.crt | openssl pkey -pubin -outform der | sha256sum");
+            self.sh(&format!("openssl x509 -pubkey -noout -in {file} | openssl pkey -pubin -outform der | sha256sum"));
         format!("sha256:{}", &digest[..64])
     }
 

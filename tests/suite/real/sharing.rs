@@ -1,7 +1,8 @@
 //! `upload-certs`, `download-certs` and joins, against real kubeadm, kube-apiserver and kube-controller-manager.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -303,14 +304,147 @@ fn downloads_keep_what_exists_and_reach_the_cluster_in_every_way() {
     let key = upload.stdout.lines().last().unwrap();
     assert!(key.len() == 64 && !upload.stderr.contains(key), "{upload}");
     let arguments = upload.stdout.lines().find_map(|line| line.strip_prefix("kubeadm join ")).unwrap();
-    let mut download = plane.command(crate::lab::PROGRAM, &format!("download-certs {arguments} --timeout 3m -v"));
+    let mut download = plane.command(crate::lab::PROGRAM, &format!("download-certs {arguments}"));
     let mut waiting = crate::lab::Process::spawn(&mut download, plane.path("waiting.log"));
-    wait_until("it has asked twice", || waiting.log().matches("cluster-info").count() >= 2);
+    wait_until("it waits", || waiting.log().contains("waiting up to 5 minutes for the controller manager"));
     plane.start_controller();
     wait_until("the download ends", || waiting.has_exited());
     assert_eq!(plane.take_download().len(), 9);
     plane.kubeadm("1.34", &format!("join phase control-plane-prepare download-certs {arguments}")).succeeds();
     assert_eq!(plane.take_download().len(), 9);
+}
+
+#[test]
+fn a_token_that_is_not_signed_yet_is_waited_for_and_told_from_an_expired_one() {
+    const LATE: &str = "latest.0123456789abcdef";
+    let mut plane = ControlPlane::start("1.34");
+    plane.upload_with_key().succeeds();
+    plane.stop_controller();
+    plane.kubeadm("1.34", &format!("token create {LATE} --kubeconfig admin.conf")).succeeds();
+    plane.kubeadm("1.34", "token create lapsed.0123456789abcdef --ttl 1s --kubeconfig admin.conf").succeeds();
+    let join = plane.read("join.yaml").replace(TOKEN, LATE);
+    let prepare = |config: &str| {
+        plane.write("late.yaml", config);
+        plane.json("prepare --config late.yaml --timeout 2s -v")
+    };
+
+    let brief = format!("{join}timeouts: {{discovery: 3s}}\n");
+    prepare(&brief).fails_only_with("join-token-unsigned").says("is valid").says("within 3 seconds");
+    let old = join.replace("v1beta4", "v1beta3").replace("discovery:\n", "discovery:\n  timeout: 4s\n");
+    prepare(&old).fails_only_with("join-token-unsigned").says("within 4 seconds");
+
+    // The controller is down here too, so only the API server can tell.
+    for unknown in ["lapsed.0123456789abcdef", "nobody.0123456789abcdef", "latest.ffffffffffffffff"] {
+        let run = prepare(&join.replace(LATE, unknown)).fails_only_with("join-token-expired");
+        assert!(!run.stderr.contains("waiting up to"), "{run}");
+    }
+
+    let unpinned = brief.replace(&format!("caCertHashes: ['{}']", plane.pin()), "unsafeSkipCAVerification: true");
+    let run = prepare(&unpinned).fails_only_with("join-token-unsigned").says("without a CA hash");
+    let is_anonymous = |request: &str| request.ends_with("/cluster-info");
+    assert!(run.stderr.lines().filter(|line| line.starts_with("GET ")).all(is_anonymous), "{run}");
+
+    // A server that publishes the pinned CA beside its own is not verified by that pin.
+    let (info, other) = ("/api/v1/namespaces/kube-public/configmaps/cluster-info", Ca::new("other"));
+    let published = plane.call("GET", info, Value::Null)["data"]["kubeconfig"].as_str().unwrap().to_owned();
+    let own = plane.read("pki/ca.crt");
+    let both = published.replace(&STANDARD.encode(&own), &STANDARD.encode(own + other.pem()));
+    plane.call("PATCH", info, json!({"data": {"kubeconfig": both}}));
+    plane.write("other.crt", other.pem());
+    prepare(&brief.replace(&plane.pin(), &plane.pin_of("other.crt")))
+        .fails_only_with("api-unreachable")
+        .says("certificate");
+    plane.call("PATCH", info, json!({"data": {"kubeconfig": published}}));
+    assert!(!plane.path("second").exists());
+
+    plane.write("late.yaml", join);
+    let mut command = plane.command(crate::lab::PROGRAM, "prepare --config late.yaml -v");
+    let mut waiting = crate::lab::Process::spawn(&mut command, plane.path("waiting.log"));
+    // That many requests outlast the time that one request gets.
+    wait_until("it has asked for long", || waiting.log().matches("/version").count() > 27 || waiting.has_exited());
+    plane.start_controller();
+    wait_until("prepare ends", || waiting.has_exited());
+    assert!(waiting.log().contains("kubeadm join --config late.yaml"), "{}", waiting.log());
+}
+
+#[test]
+fn a_discovery_file_is_fetched_from_a_trusted_https_server_only() {
+    let plane = ControlPlane::start("1.34");
+    plane.upload_with_key().succeeds();
+    let web_ca = Ca::new("web");
+    plane.write("web-ca.crt", web_ca.pem());
+    plane.write("other-ca.crt", Ca::new("other").pem());
+    web_ca.issue(Leaf::server(&["127.0.0.1", "files.test"])).write(&plane, "web");
+
+    // With -HTTP, each file is a whole response.
+    let info = plane.call("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info", Value::Null);
+    for (name, head, body) in [
+        ("cluster.conf", "200 OK", info["data"]["kubeconfig"].as_str().unwrap()),
+        ("moved", "302 Found\r\nLocation: /cluster.conf", ""),
+        ("to-plain", "302 Found\r\nLocation: http://127.0.0.1:1/cluster.conf?signature=hush", ""),
+        ("circle", "302 Found\r\nLocation: /circle", ""),
+        ("gone", "404 Not Found", ""),
+        ("page", "200 OK", "<html>Sign in</html>"),
+    ] {
+        let length = body.len();
+        plane.write(name, format!("HTTP/1.1 {head}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"));
+    }
+    let port = free_port();
+    let serve = format!("s_server -HTTP -accept 127.0.0.1:{port} -cert web.crt -key web.key");
+    let _server = crate::lab::Process::spawn(&mut plane.command("openssl", &serve), plane.path("web.log"));
+    wait_until("the web server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+
+    let fetch = |url: &str, environment: &[(&str, &str)]| {
+        let arguments =
+            format!("download-certs --discovery-file {url} --token {TOKEN} --certificate-key {KEY} -o json");
+        let mut command = plane.command(crate::lab::PROGRAM, &arguments);
+        let run = Run::of(command.env("SSL_CERT_FILE", "web-ca.crt").envs(environment.iter().copied()));
+        assert!(!run.to_string().contains("hush"), "{run}");
+        run
+    };
+    let at = |path: &str| format!("https://127.0.0.1:{port}/{path}");
+    for path in ["cluster.conf", "moved"] {
+        fetch(&at(path), &[]).warns(&[]);
+        assert_eq!(plane.take_download().len(), 9);
+    }
+    let refused = |run: Run, cause: &str| assert_eq!(run.says(cause).codes("error"), ["input-unreadable"]);
+    refused(fetch(&at("cluster.conf?signature=hush"), &[("SSL_CERT_FILE", "other-ca.crt")]), "certificate");
+    refused(fetch(&at("to-plain"), &[]), "not https");
+    refused(fetch(&at("circle"), &[]), "redirects");
+    refused(fetch(&at("gone"), &[]), "404");
+    fetch(&at("page"), &[]).fails_only_with("kubeconfig-invalid");
+    assert!(!plane.path("second").exists());
+
+    // Only the proxy knows this name.
+    let (proxy, requests) = connect_proxy(port);
+    let proxy = format!("http://user:hush@127.0.0.1:{proxy}");
+    fetch("https://files.test/moved", &[("HTTPS_PROXY", &proxy)]).warns(&[]);
+    assert_eq!(plane.take_download().len(), 9);
+    let request = requests.try_recv().unwrap();
+    assert!(
+        request.starts_with("CONNECT files.test:443 ") && request.contains(&STANDARD.encode("user:hush")),
+        "{request}"
+    );
+    refused(fetch("https://misnamed.test/cluster.conf", &[("HTTPS_PROXY", &proxy)]), "certificate");
+}
+
+/// A proxy that leads every CONNECT to one loopback port. Returns its own port, and the requests' heads.
+fn connect_proxy(to: u16) -> (u16, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
+    let (port, (heads, received)) = (listener.local_addr().unwrap().port(), mpsc::channel());
+    std::thread::spawn(move || {
+        for mut caller in listener.incoming().flatten() {
+            let lines = BufReader::new(&caller).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            heads.send(lines.collect::<Vec<_>>().join("\n")).unwrap();
+            let mut server = TcpStream::connect(("127.0.0.1", to)).unwrap();
+            caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            let (mut from, mut back) = (server.try_clone().unwrap(), caller.try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut from, &mut back));
+            let _ = std::io::copy(&mut caller, &mut server);
+            let _ = server.shutdown(Shutdown::Both);
+        }
+    });
+    (port, received)
 }
 
 #[test]
