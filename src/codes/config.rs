@@ -17,6 +17,10 @@ codes! {
     API_OBSOLETE = Note "config-api-obsolete":
         "Current releases of kubeadm no longer read this API version. kubeadm-etcd does."
         => "Convert the file with `kubeadm config migrate`, using a kubeadm that reads both versions.";
+    RELEASE_UNKNOWN = Note "release-unknown":
+        "A release of Kubernetes or etcd lies outside the tables of this kubeadm-etcd. It is judged by the nearest release \
+         in them, so whatever changed in between is missed."
+        => "Read that release's notes, or use a newer kubeadm-etcd.";
     TYPE = Error "config-type":
         "A value has the wrong type, such as a string where a list belongs. In YAML, a bare `no` or `1.30` is no string."
         => "Write the value in the form that the message names.";

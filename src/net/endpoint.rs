@@ -124,6 +124,17 @@ impl Endpoint {
         Self { scheme, host, port: Some(port) }
     }
 
+    /// As etcd's client reads an endpoint: it dials the host and port, and drops what follows them.
+    #[allow(dead_code)]
+    pub fn parse_ignoring_path(text: &str) -> Result<Self, EndpointError> {
+        let start = text.find("://").map_or(0, |at| at + "://".len());
+        match (text.parse(), text[start..].find(['/', '?', '#'])) {
+            // With a login, the host is not what stands first.
+            (Err(EndpointError::Path), Some(end)) if !text.contains('@') => text[..start + end].parse(),
+            (parsed, _) => parsed,
+        }
+    }
+
     /// gRPC dials 443 when no port is given, whatever the scheme.
     pub fn dial_port(&self) -> u16 {
         self.port.unwrap_or(443)
@@ -168,11 +179,17 @@ impl FromStr for Endpoint {
         if let Some(character) = text.chars().find(|c| !c.is_ascii_graphic() || "\"'\\,".contains(*c)) {
             return Err(EndpointError::BadCharacter(character));
         }
+        // A socket's URL needs no slashes after its scheme.
+        if text
+            .split_once(':')
+            .is_some_and(|(scheme, _)| ["unix", "unixs"].contains(&scheme.to_ascii_lowercase().as_str()))
+        {
+            return Err(EndpointError::UnixSocket);
+        }
         let (scheme, rest) = text.split_once("://").ok_or(EndpointError::NoScheme)?;
         let scheme = match scheme.to_ascii_lowercase().as_str() {
             "http" => Scheme::Http,
             "https" => Scheme::Https,
-            "unix" | "unixs" => return Err(EndpointError::UnixSocket),
             _ => return Err(EndpointError::BadScheme),
         };
         let authority = rest.strip_suffix('/').unwrap_or(rest);

@@ -64,7 +64,7 @@ struct Files {
     /// Read files of variables as a shell that sources them would, not as systemd
     #[arg(long)]
     shell: bool,
-    /// The release of etcd to judge the settings for: 3.4, 3.5 or 3.6 [default: the image's, or 3.5]
+    /// The release of etcd to judge the settings for, from 3.4 on [default: the image's, or 3.5]
     #[arg(long, value_name = "VERSION")]
     etcd_version: Option<EtcdRelease>,
 }

@@ -1,58 +1,16 @@
 //! etcd's own YAML config file.
 
-use super::Form;
 use super::assignments::{Word, is_invisible};
-use super::catalog::{EtcdRelease, Flag, ValueKind};
+use super::catalog::{Flag, ValueKind};
 use super::documents::{Document, MAX_SETTINGS, past_limit};
 use super::effective::Origin;
+use super::keys::{self, CLIENT, PEER, key_of};
 use super::precedence::Gatherer;
+use super::{EtcdRelease, Form};
 use crate::codes::member;
-use crate::report::Severity;
+use crate::report::{Location, Severity};
 use crate::text;
 use crate::yaml::{self, Entry, Node, ScalarKind, Value};
-
-const CLIENT: &str = "client-transport-security";
-const PEER: &str = "peer-transport-security";
-const SOCKET: &str = "socket-options";
-
-/// The flags that the file has inside a section: the section, the key, and the flag.
-const NESTED: [(&str, &str, &str); 20] = [
-    (CLIENT, "cert-file", "cert-file"),
-    (CLIENT, "key-file", "key-file"),
-    (CLIENT, "client-cert-file", "client-cert-file"),
-    (CLIENT, "client-key-file", "client-key-file"),
-    (CLIENT, "client-cert-auth", "client-cert-auth"),
-    (CLIENT, "trusted-ca-file", "trusted-ca-file"),
-    (CLIENT, "auto-tls", "auto-tls"),
-    (CLIENT, "allowed-hostname", "client-cert-allowed-hostname"),
-    (PEER, "cert-file", "peer-cert-file"),
-    (PEER, "key-file", "peer-key-file"),
-    (PEER, "client-cert-file", "peer-client-cert-file"),
-    (PEER, "client-key-file", "peer-client-key-file"),
-    (PEER, "client-cert-auth", "peer-client-cert-auth"),
-    (PEER, "trusted-ca-file", "peer-trusted-ca-file"),
-    (PEER, "auto-tls", "peer-auto-tls"),
-    (PEER, "allowed-cn", "peer-cert-allowed-cn"),
-    (PEER, "allowed-hostname", "peer-cert-allowed-hostname"),
-    (PEER, "skip-client-san-verification", "peer-skip-client-san-verification"),
-    (SOCKET, "reuse-port", "socket-reuse-port"),
-    (SOCKET, "reuse-address", "socket-reuse-address"),
-];
-
-const FLAG_ONLY: [&str; 6] = [
-    "client-crl-file",
-    "peer-crl-file",
-    "experimental-peer-skip-client-san-verification",
-    "raft-read-timeout",
-    "raft-write-timeout",
-    "config-file",
-];
-
-/// Where the file has a flag, such as `peer-transport-security.cert-file`.
-pub fn key_of(flag: &str) -> String {
-    let nested = NESTED.iter().find(|(.., name)| *name == flag);
-    nested.map_or_else(|| flag.to_owned(), |(section, key, _)| format!("{section}.{key}"))
-}
 
 pub fn is_key(key: &str) -> bool {
     [CLIENT, PEER].contains(&key) || Flag::named(key).is_some_and(|flag| flag.name != "version")
@@ -86,11 +44,12 @@ pub fn read(document: &Document, gatherer: &mut Gatherer) {
     for entry in top.entries() {
         // Go's JSON decoder takes keys in any case.
         let key = entry.key.value.to_lowercase().replace(is_invisible, "\u{a0}");
-        let section = text::closest(key.trim_matches(is_invisible), [CLIENT, PEER, SOCKET]);
-        match (section, gatherer.release.flag(key.trim_matches(is_invisible))) {
+        let section = text::closest(key.trim_matches(is_invisible), keys::TOP_SECTIONS);
+        let name = keys::flag_name("", &key).unwrap_or(key.trim_matches(is_invisible));
+        match (section, gatherer.release.flag(name)) {
             (Some(section), _) => read_section(section, key == section, entry, gatherer, &mut misplaced),
             (None, _) if entry.node.is_null() => {}
-            (None, Some(flag)) if FLAG_ONLY.contains(&flag.name) => {
+            (None, Some(flag)) if !keys::has_key(flag, gatherer.release) => {
                 let message = format!("{key} exists only as a flag, so etcd ignores it here");
                 let finding =
                     member::SETTING_IGNORED.finding(message, "remove it, or use flags in place of the config file");
@@ -107,12 +66,13 @@ pub fn read(document: &Document, gatherer: &mut Gatherer) {
     }
     for (flag, entry) in misplaced {
         let message = format!("etcd ignores {} here: it reads that setting as {}", entry.key.value, key_of(flag.name));
-        let fix = match key_of(flag.name).split_once('.') {
+        let fix = match key_of(flag.name).rsplit_once('.') {
             Some((section, key)) => format!("write it as {key}, indented under {section}"),
-            None => format!("write it as {}, indented with nothing", flag.name),
+            None => format!("write it as {}, indented with nothing", key_of(flag.name)),
         };
         let severity = if gatherer.has(flag) { Severity::Warning } else { Severity::Error };
-        gatherer.report(member::SETTING_IGNORED.finding(message, fix).at(&entry.key.location).with_severity(severity));
+        let place = place_of(&entry.key.location, flag.kind == ValueKind::Secret);
+        gatherer.report(member::SETTING_IGNORED.finding(message, fix).at(&place).with_severity(severity));
         if gatherer.is_mended() && !gatherer.has(flag) {
             take(flag, &entry.node, gatherer);
         }
@@ -133,42 +93,56 @@ fn read_section<'a>(
             return;
         }
     }
-    if !matches!(entry.node.value, Value::Map(_) | Value::Null) {
+    let (release, is_secret) = (gatherer.release, section == keys::DISCOVERY_LOGIN);
+    let may_be_empty = section != PEER || release < EtcdRelease::V3_6;
+    if !(matches!(entry.node.value, Value::Map(_)) || (entry.node.is_null() && may_be_empty)) {
         let message = format!("{section} is {}, so etcd refuses to start", entry.node.describe());
+        let place = place_of(if entry.node.is_null() { &entry.key.location } else { &entry.node.location }, is_secret);
         gatherer
-            .report(member::VALUE_INVALID.finding(message, "write key: value lines under it").at(&entry.node.location));
+            .report(member::VALUE_INVALID.finding(message, "write key: value lines under it, or remove it").at(&place));
     }
-    let release = gatherer.release;
-    let rows = || NESTED.iter().filter(move |(name, ..)| *name == section);
-    let flag_of = |key: &str| rows().find(|(_, name, _)| *name == key).and_then(|(.., flag)| release.flag(flag));
+    let usable = |name: &str| release.flag(name).filter(|flag| keys::has_key(flag, release));
     for inner in entry.node.entries().iter().filter(|inner| !inner.node.is_null()) {
         let key = inner.key.value.to_lowercase();
-        let bare = key.trim_matches(is_invisible).trim_start_matches("peer-");
+        if let Some(section) = keys::inner_section(section, &key) {
+            read_section(section, true, inner, gatherer, misplaced);
+            continue;
+        }
         let meant = || {
-            let near = || text::closest(bare, rows().map(|(_, name, _)| *name));
-            flag_of(if bare == "ca-file" { "trusted-ca-file" } else { near()? })
+            let bare = key.trim_matches(is_invisible).trim_start_matches("peer-");
+            let near = if bare == "ca-file" {
+                "trusted-ca-file"
+            } else {
+                text::closest(bare, keys::keys_under(section).map(|(key, _)| key))?
+            };
+            usable(keys::keys_under(section).find(|(key, _)| *key == near)?.1)
         };
-        match (flag_of(&key), meant().or_else(|| release.flag(&key).filter(|flag| !FLAG_ONLY.contains(&flag.name)))) {
+        match (keys::flag_name(section, &key).and_then(usable), meant().or_else(|| usable(&key))) {
             (Some(flag), _) => take(flag, &inner.node, gatherer),
+            _ if keys::has_no_flag(section, &key) => {}
             (None, Some(flag)) => misplaced.push((flag, inner)),
             (None, None) => {
                 let message = format!("{section} has no key {key} in etcd {release}, so it is ignored");
-                let finding = member::SETTING_UNKNOWN.finding(message, "remove it").at(&inner.key.location);
-                gatherer.report(finding.with_severity(Severity::Warning));
+                let finding = member::SETTING_UNKNOWN.finding(message, "remove it");
+                gatherer.report(finding.at(&place_of(&inner.key.location, is_secret)).with_severity(Severity::Warning));
             }
         }
     }
 }
 
+/// A report shows the line of a place.
+fn place_of(location: &Location, is_secret: bool) -> Location {
+    if is_secret { location.source().whole() } else { location.clone() }
+}
+
 /// etcd decodes the file as JSON, which converts nothing.
 fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
     let is = |wanted: fn(ScalarKind) -> bool| matches!(node.value, Value::Scalar(kind, _) if wanted(kind));
-    let is_filter = flag.name.contains("allowed");
     let (fits, wanted) = match flag.kind {
         ValueKind::Bool => (node.bool().is_some(), "true or false, without quotes"),
         // The YAML library of 3.4 takes 8e9 for a string.
         ValueKind::Number
-            if gatherer.release == EtcdRelease::V3_4
+            if gatherer.release <= EtcdRelease::V3_4
                 && text_of(node).contains('e')
                 && !text_of(node).contains(['.', 'x']) =>
         {
@@ -176,17 +150,15 @@ fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
         }
         ValueKind::Number => (is(|kind| kind == ScalarKind::Number), "a number, without quotes"),
         ValueKind::Duration => (is(|kind| kind == ScalarKind::Number), "a number of nanoseconds"),
-        ValueKind::List => (
-            matches!(node.value, Value::List(_)) || (is_filter && gatherer.release == EtcdRelease::V3_4),
-            "a list, such as [a, b]",
-        ),
+        ValueKind::List => (matches!(node.value, Value::List(_)), "a list, such as [a, b]"),
         ValueKind::Urls | ValueKind::Cluster => (is(|kind| kind == ScalarKind::Text), "one string, with commas"),
         _ => (is(|kind| kind == ScalarKind::Text), "a string, in quotes"),
     };
     if !fits {
         let message =
             format!("{} is {}, so etcd refuses to start: cannot unmarshal", key_of(flag.name), node.describe());
-        gatherer.report(member::VALUE_INVALID.finding(message, format!("write {wanted}")).at(&node.location));
+        let place = place_of(&node.location, flag.kind == ValueKind::Secret);
+        gatherer.report(member::VALUE_INVALID.finding(message, format!("write {wanted}")).at(&place));
     }
     let text = match (flag.kind, text_of(node)) {
         (ValueKind::Duration, nanoseconds) if fits => format!("{nanoseconds}ns"),
@@ -196,7 +168,8 @@ fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
         }
         (_, text) => text,
     };
-    if !text.is_empty() {
+    // Elsewhere an empty value leaves the default.
+    if !text.is_empty() || flag.name == "auto-compaction-mode" {
         let is_known = fits || matches!(flag.kind, ValueKind::Urls | ValueKind::Cluster);
         gatherer.set(flag, Word { is_known, ..Word::new(text, &node.location) }, Origin::ConfigFile);
     }

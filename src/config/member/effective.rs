@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::catalog::{EtcdRelease, Flag, Side, ValueKind, variable_name};
+use super::EtcdRelease;
+use super::catalog::{Flag, Side, ValueKind, variable_name};
 use super::urls::{Peer, parse_cluster, parse_urls};
 use crate::net::{Endpoint, Scheme};
 use crate::report::Location;
@@ -129,6 +130,12 @@ impl Settings {
         parse_number(&self.text(flag)?)
     }
 
+    /// The items of a list. Before 3.5 a filter for callers' names is one name, commas and all.
+    pub fn items(&self, flag: &str) -> Option<Vec<String>> {
+        let (text, is_one) = (self.text(flag)?, flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4);
+        Some(text.split(|c| c == ',' && !is_one).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    }
+
     pub fn urls(&self, flag: &str) -> Option<Vec<Endpoint>> {
         parse_urls(&self.text(flag)?).ok()
     }
@@ -183,7 +190,7 @@ impl Settings {
     }
 
     pub fn serves_tls(&self, side: Side) -> Option<bool> {
-        let over_sockets = self.text(side.flags().listen)?.contains("unixs://");
+        let over_sockets = self.text(side.flags().listen)?.contains("unixs:");
         Some(over_sockets || self.listen(side)?.iter().any(|url| url.scheme == Scheme::Https))
     }
 
@@ -209,7 +216,7 @@ impl Origin {
         match self {
             Self::Flag | Self::Default => format!("--{flag}"),
             Self::Variable => variable_name(flag),
-            Self::ConfigFile => super::config_file::key_of(flag),
+            Self::ConfigFile => super::keys::key_of(flag),
         }
     }
 }

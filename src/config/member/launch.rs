@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use super::assignments::{Assignment, Budget, Word, losses};
-use super::catalog::{EtcdRelease, Flag};
+use super::catalog::Flag;
 use super::execution::Execution;
 use super::unit_syntax::split_words;
-use super::{Form, shell};
+use super::{EtcdRelease, Form, shell};
 use crate::codes::member;
 use crate::report::{Finding, Location};
+use crate::text::Version;
 
 /// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +125,10 @@ impl Launch {
     /// Notes what an image says about the etcd in it.
     pub fn take_image(&mut self, image: &str) {
         let tag = file_name(image).split('@').next().and_then(|name| name.split_once(':'));
-        self.release = tag.and_then(|(_, tag)| tag.parse().ok());
+        // A larger first number is a date or a build's number.
+        let version =
+            tag.and_then(|(_, tag)| tag.parse::<Version>().ok()).filter(|version| (2..10).contains(&version.major));
+        self.release = version.map(EtcdRelease::of);
         if image.contains("bitnami") {
             self.unread.push("the image's start script sets defaults of its own".to_owned());
         }

@@ -10,6 +10,7 @@ mod effective;
 mod env_file;
 mod execution;
 mod form;
+mod keys;
 mod launch;
 mod mangling;
 mod pod;
@@ -17,6 +18,7 @@ mod precedence;
 #[cfg(test)]
 mod properties;
 mod reading;
+mod release;
 mod shell;
 mod unit;
 mod unit_syntax;
@@ -26,13 +28,13 @@ mod urls;
 use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
-pub use catalog::{EtcdRelease, Side, ValueKind, variable_name};
-
+pub use catalog::{Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use env_file::assignment_for_both;
 pub use execution::{Execution, Storage};
 pub use form::Form;
 pub use reading::read_all;
+pub use release::EtcdRelease;
 pub use urls::{Peer, parse_cluster, parse_urls};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use {dotenv::read_dotenv, reading::read_text};

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::assignments::Word;
-use super::catalog::{self, EtcdRelease, Flag, ValueKind, variable_name};
+use super::catalog::{self, Flag, Successor, ValueKind, variable_name};
 use super::documents::{Document, Documents, Lookup};
 use super::effective::{Origin, Setting, Settings, parse_bool, shown};
 use super::launch::{Launch, View};
-use super::{Form, config_file, mangling};
+use super::{EtcdRelease, Form, config_file, mangling};
 use crate::codes::member;
 use crate::report::{Finding, Severity};
 use crate::text;
@@ -42,7 +42,8 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
             None => gatherer.take_variables(),
         }
     }
-    let has_unknown_flag = gatherer.strays.iter().any(|(.., origin)| *origin == Origin::Flag);
+    let has_unknown_flag =
+        gatherer.strays.iter().any(|(name, _, origin)| *origin == Origin::Flag && !may_be_new(name, release));
     gatherer.judge_strays();
     let Gatherer { launch, given, .. } = gatherer;
     Settings {
@@ -170,6 +171,8 @@ impl Gatherer<'_> {
             }
             let flag = self.release.flag(&flag_name(&name)).filter(|flag| variable_name(flag.name) == name);
             match flag {
+                // Before 3.4 the flag just wins.
+                Some(flag) if self.has(flag) && self.release < EtcdRelease::V3_4 => {}
                 Some(flag) if self.has(flag) => {
                     let message = format!(
                         "{name} is set and so is --{}, so etcd refuses to start, even if they agree",
@@ -228,6 +231,16 @@ impl Gatherer<'_> {
             if origin == Origin::Variable && meant.is_none() && other_release.is_none() {
                 continue;
             }
+            if may_be_new(&name, release) {
+                let message = format!(
+                    "{} does not exist in etcd {}, and may be new in {release}",
+                    shown(&written),
+                    release.nearest_known()
+                );
+                let finding = member::SETTING_UNKNOWN.finding(message, "look for it in etcd --help");
+                self.report(finding.at(&value.location).with_severity(Severity::Warning));
+                continue;
+            }
             let (code, predicate) = match other_release {
                 Some(flag) if flag.last < release => {
                     (&member::SETTING_REMOVED, format!("was removed after etcd {}", flag.last))
@@ -238,11 +251,14 @@ impl Gatherer<'_> {
                 None => (&member::SETTING_UNKNOWN, format!("does not exist in etcd {release}")),
             };
             let is_needed = meant.is_some_and(|flag| !self.has(flag));
-            let fix = match meant {
-                Some(flag) if is_needed => format!("write {}", origin.spell(flag.name)),
-                Some(flag) => format!("remove it; the setting that etcd reads is {}", origin.spell(flag.name)),
-                None if name == "debug" => format!("set {} to debug", origin.spell("log-level")),
-                None => "remove it, or name the release that you run with --etcd-version".to_owned(),
+            let fix = match (meant, release.successor(&name)) {
+                (_, Some(Successor::Gate(gate))) => {
+                    format!("set the gate {gate} in {} instead", origin.spell("feature-gates"))
+                }
+                (Some(flag), _) if is_needed => format!("write {}", origin.spell(flag.name)),
+                (Some(flag), _) => format!("remove it; the setting that etcd reads is {}", origin.spell(flag.name)),
+                _ if name == "debug" => format!("set {} to debug", origin.spell("log-level")),
+                _ => "remove it, or name the release that you run with --etcd-version".to_owned(),
             };
             let message = match origin {
                 Origin::Flag => format!("--{} {predicate}, so etcd refuses to start", shown(&written)),
@@ -257,6 +273,10 @@ impl Gatherer<'_> {
             }
         }
     }
+}
+
+fn may_be_new(name: &str, release: EtcdRelease) -> bool {
+    release.is_newer_than_known() && Flag::named(name).is_none()
 }
 
 fn flag_name(variable: &str) -> String {

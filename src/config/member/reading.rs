@@ -114,7 +114,8 @@ fn members_in(
         let home = fixed.home.clone();
         let effective = precedence::resolve(&mut real, release, document, documents);
         let intended = precedence::resolve(&mut fixed, release, document, documents);
-        let Launch { findings, unread, execution, mut variables, .. } = fixed;
+        let Launch { mut findings, unread, execution, mut variables, .. } = fixed;
+        findings.extend(release.note().map(|note| note.at(&home)));
         let etcdctl_endpoints = variables.remove("ETCDCTL_ENDPOINTS");
         MemberConfig {
             path: document.path.clone(),

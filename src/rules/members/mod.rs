@@ -5,6 +5,7 @@ mod addresses;
 mod agreement;
 mod certificates;
 pub mod client_urls;
+mod conflicts;
 mod data;
 mod dropped_lines;
 mod peers;

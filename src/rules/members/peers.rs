@@ -85,7 +85,7 @@ fn filtered(caller: &Loaded, (flag, allowed): &(&str, String), judge: &MemberHos
     let passes = |name: &str| {
         if by_name { leaf.subject.common_name.as_deref() == Some(name) } else { leaf.covers(&San::for_host(name)) }
     };
-    (!allowed.split(',').any(passes)).then(|| {
+    (!judge.settings().items(flag)?.iter().any(|name| passes(name))).then(|| {
         let has = if by_name { format!("its subject is {}", leaf.subject) } else { describe_sans(leaf) };
         let predicate = format!(
             "is refused by {} of {}, which allows only {allowed}: {has}",

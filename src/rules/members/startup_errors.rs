@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::conflicts;
 use crate::codes::member;
 use crate::config::member::{
-    EtcdRelease, Peer, Setting, Settings, Side, ValueKind, parse_bool, parse_cluster, parse_number, parse_urls, shown,
+    EtcdRelease, Peer, Setting, Settings, Side, ValueKind, cipher_suites, is_cipher_suite, parse_bool, parse_cluster,
+    parse_gates, parse_number, parse_urls, shown,
 };
 use crate::net::{Endpoint, UrlHost};
 use crate::report::{Code, Finding, Severity};
@@ -20,12 +22,19 @@ pub fn refusals(settings: &Settings, has_data: bool) -> Vec<Finding> {
     findings.extend(timing(settings));
     findings.extend(listeners(settings));
     findings.extend(Side::BOTH.into_iter().filter_map(|side| missing_pair(settings, side)));
-    findings.extend(combinations(settings));
+    findings.extend(conflicts::judge(settings));
+    findings.extend(unadvertised(settings));
     findings.extend(initial_cluster(settings, has_data));
     findings
 }
 
-fn refuse(code: &'static Code, settings: &Settings, flag: &str, predicate: &str, fix: impl Into<String>) -> Finding {
+pub(super) fn refuse(
+    code: &'static Code,
+    settings: &Settings,
+    flag: &str,
+    predicate: &str,
+    fix: impl Into<String>,
+) -> Finding {
     code.finding(format!("etcd refuses to start: {} {predicate}", settings.spell(flag)), fix).at(settings.place(flag))
 }
 
@@ -51,20 +60,56 @@ pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
         );
         return Some(finding.at(&setting.location.narrow(&url.text)));
     }
+    let release = settings.release;
     let wanted = match (setting.flag.kind, flag) {
+        (_, "cipher-suites") => return unknown_suite(setting, settings),
+        (_, "feature-gates") => return unknown_gate(setting, settings),
+        (_, "auto-compaction-mode") if text.is_empty() && release >= EtcdRelease::V3_6 => {
+            Some("periodic or revision".to_owned())
+        }
         (ValueKind::Bool, _) => parse_bool(text).is_none().then(|| "true or false".to_owned()),
-        (ValueKind::Number, _) => parse_number(text).is_none().then(|| "a whole number with no unit".to_owned()),
-        (ValueKind::Duration, _) => text::parse_go_duration(text).is_none().then(|| "a duration such as 5s".to_owned()),
+        (ValueKind::Number, _) => match parse_number(text) {
+            None => Some("a whole number with no unit".to_owned()),
+            Some(number) => {
+                (number < 0 && !setting.flag.may_be_negative()).then(|| "a number that is not negative".to_owned())
+            }
+        },
+        (ValueKind::Duration, _) => match text::parse_go_duration(text) {
+            None => Some("a duration such as 5s".to_owned()),
+            Some(period) => (flag.ends_with("compact-hash-check-time") && !period.is_positive())
+                .then(|| "a duration above zero".to_owned()),
+        },
         (ValueKind::Choice(choices), _) => choice(choices, text),
+        (ValueKind::Urls, _) if release <= EtcdRelease::V3_4 => {
+            let is_path = |url: &str| {
+                url.starts_with("unix")
+                    && url.split_once("://").is_none_or(|(_, rest)| rest.contains('/') || !rest.contains(':'))
+            };
+            text.split(',')
+                .map(str::trim)
+                .any(is_path)
+                .then(|| "a socket as unix://NAME:NUMBER; a path needs etcd 3.5".to_owned())
+        }
         (_, "auto-compaction-retention") => {
             let is_valid = text.is_empty() || text.parse::<u64>().is_ok() || text::parse_go_duration(text).is_some();
             (!is_valid).then(|| "a whole number, or a duration such as 24h".to_owned())
         }
-        (_, "logger") if settings.release > EtcdRelease::V3_4 => choice(&["zap"], text),
+        (_, "logger") if release > EtcdRelease::V3_4 => choice(&["zap"], text),
+        (_, "log-level") if release >= EtcdRelease::V3_7 && text.eq_ignore_ascii_case("warning") => None,
         (_, "log-level") => {
-            let level = if settings.release > EtcdRelease::V3_4 { text.to_ascii_lowercase() } else { text.to_owned() };
-            choice(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"], &level)
+            let level = if release > EtcdRelease::V3_4 { text.to_ascii_lowercase() } else { text.to_owned() };
+            choice(&["debug", "info", "warn", "error", "dpanic", "panic", "fatal"], &level)
         }
+        (_, "v2-deprecation") if text == "not-yet" && release <= EtcdRelease::V3_5 => None,
+        (_, "v2-deprecation") => choice(&["write-only", "write-only-skip-check", "write-only-drop-data", "gone"], text),
+        (_, "auth-token") => {
+            let mut parts = text.split(',');
+            let is_kind = parts.next().is_some_and(|kind| ["", "simple", "jwt"].contains(&kind));
+            (!is_kind || parts.any(|option| option.matches('=').count() != 1))
+                .then(|| "simple, or jwt followed by ,KEY=VALUE for each option".to_owned())
+        }
+        (_, "cors") => (text != "*" && (text.is_empty() || parse_urls(text).is_err()))
+            .then(|| "* alone, or URLs such as https://HOST:PORT".to_owned()),
         _ => None,
     }?;
     Some(refuse(
@@ -74,6 +119,42 @@ pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
         &format!("is {:?}", setting.shown()),
         format!("write {wanted}"),
     ))
+}
+
+fn unknown_suite(setting: &Setting, settings: &Settings) -> Option<Finding> {
+    let unknown = setting.text.split(',').find(|suite| !is_cipher_suite(suite))?;
+    // OpenSSL's name for a suite has the same letters and digits, less TLS and WITH.
+    let letters =
+        |name: &str| name.to_ascii_uppercase().replace("TLS_", "").replace("WITH", "").replace(['_', '-', ' '], "");
+    let fix = match cipher_suites().find(|suite| letters(suite) == letters(unknown)) {
+        Some(meant) => format!("write {meant}, and Go's names for any others"),
+        None => "write Go's names, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, with commas between them".to_owned(),
+    };
+    let predicate = format!("holds {:?}, which is not Go's name for a cipher suite", shown(unknown));
+    Some(refuse(&member::VALUE_INVALID, settings, setting.flag.name, &predicate, fix))
+}
+
+fn unknown_gate(setting: &Setting, settings: &Settings) -> Option<Finding> {
+    let (release, flag) = (settings.release, setting.flag.name);
+    let gates = match parse_gates(&setting.text) {
+        Ok(gates) => gates,
+        Err(item) => {
+            let predicate = format!("holds {:?}", shown(item));
+            return Some(refuse(&member::VALUE_INVALID, settings, flag, &predicate, "write GATE=true or GATE=false"));
+        }
+    };
+    let (unknown, _) = gates.into_iter().find(|(name, _)| release.gates().all(|gate| gate != *name))?;
+    let fix = match text::closest(unknown, release.gates()) {
+        Some(meant) => format!("write {meant}"),
+        None => "remove it; etcd --help lists the gates".to_owned(),
+    };
+    let predicate = format!("holds {:?}, which is no gate of etcd {}", shown(unknown), release.nearest_known());
+    let mut finding = refuse(&member::VALUE_INVALID, settings, flag, &predicate, fix);
+    if release.is_newer_than_known() {
+        finding.message.insert_str(0, &format!("unless the gate is new in {release}, "));
+        finding.severity = Severity::Warning;
+    }
+    Some(finding)
 }
 
 fn timing(settings: &Settings) -> Option<Finding> {
@@ -165,36 +246,13 @@ fn missing_pair(settings: &Settings, side: Side) -> Option<Finding> {
     })
 }
 
-fn combinations(settings: &Settings) -> Vec<Finding> {
-    let exclusive = [
-        ("peer-cert-allowed-cn", "peer-cert-allowed-hostname"),
-        ("initial-cluster", "discovery"),
-        ("initial-cluster", "discovery-srv"),
-    ];
-    let both = exclusive.into_iter().filter(|(one, other)| settings.has(one) && settings.has(other));
-    let is_used = |(one, _): &(&str, &str)| *one == "initial-cluster" || settings.serves_tls(Side::Peer) == Some(true);
-    let conflict = |(one, other)| {
-        refuse(
-            &member::VALUE_INVALID,
-            settings,
-            other,
-            &format!("is set together with {}", settings.spell(one)),
-            "keep one of the two",
-        )
-    };
-    let mut findings: Vec<_> = both.filter(is_used).map(conflict).collect();
+fn unadvertised(settings: &Settings) -> Option<Finding> {
     let (listen, advertise) = (Side::Client.flags().listen, Side::Client.flags().advertise);
-    if settings.lacks(advertise) && settings.has(listen) && !settings.has("proxy") {
-        let (name, fix) = (settings.spell(advertise), "the URL that clients reach this member at");
-        findings.push(refuse(
-            &member::ADVERTISE,
-            settings,
-            listen,
-            &format!("is set without {name}"),
-            format!("set {name} to {fix}"),
-        ));
-    }
-    findings
+    (settings.lacks(advertise) && settings.has(listen) && !settings.has("proxy")).then(|| {
+        let name = settings.spell(advertise);
+        let fix = format!("set {name} to the URL that clients reach this member at");
+        refuse(&member::ADVERTISE, settings, listen, &format!("is set without {name}"), fix)
+    })
 }
 
 fn initial_cluster(settings: &Settings, has_data: bool) -> Option<Finding> {

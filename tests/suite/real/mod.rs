@@ -2,6 +2,7 @@ mod certificates;
 mod chains;
 mod cluster_folder;
 mod disks;
+mod etcd_values;
 mod member_settings;
 mod setups;
 mod sharing;

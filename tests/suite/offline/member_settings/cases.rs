@@ -3,7 +3,7 @@
 use super::effective;
 use crate::lab::{Lab, Run, project_file};
 
-fn case(files: &str, flags: &str) -> Run {
+pub(super) fn case(files: &str, flags: &str) -> Run {
     let paths: Vec<_> =
         files.split(' ').map(|file| format!("'{}'", project_file("tests/cases").join(file).display())).collect();
     Lab::new().json(&format!("members check {} --config-only --show-effective {flags}", paths.join(" ")))

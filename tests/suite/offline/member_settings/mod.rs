@@ -6,6 +6,7 @@ mod containers;
 mod docs;
 mod endpoints;
 mod readers;
+mod releases;
 mod rules;
 mod several;
 

@@ -1,0 +1,88 @@
+//! A minor release of etcd.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use crate::codes::config;
+use crate::report::Finding;
+use crate::text::Version;
+
+/// The tables have open ends, so a release outside them is judged as the nearest one inside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EtcdRelease {
+    major: u32,
+    minor: u32,
+}
+
+impl EtcdRelease {
+    pub const V3_3: Self = Self { major: 3, minor: 3 };
+    pub const V3_4: Self = Self { major: 3, minor: 4 };
+    pub const V3_5: Self = Self { major: 3, minor: 5 };
+    pub const V3_6: Self = Self { major: 3, minor: 6 };
+    pub const V3_7: Self = Self { major: 3, minor: 7 };
+
+    /// Those whose source the tables were made from.
+    const KNOWN: RangeInclusive<Self> = Self::V3_4..=Self::V3_7;
+
+    /// Never fails. Report [`Self::note`] with it.
+    pub fn of(version: Version) -> Self {
+        Self { major: version.major, minor: version.minor }
+    }
+
+    pub fn nearest_known(self) -> Self {
+        self.clamp(*Self::KNOWN.start(), *Self::KNOWN.end())
+    }
+
+    /// Whether it may have settings that the tables lack.
+    pub fn is_newer_than_known(self) -> bool {
+        self > self.nearest_known()
+    }
+
+    /// For a release outside the tables.
+    pub fn note(self) -> Option<Finding> {
+        let nearest = self.nearest_known();
+        let (side, fix) = match self.is_newer_than_known() {
+            true => ("newer", "read its release notes, or use a newer kubeadm-etcd"),
+            false => ("older", "upgrade etcd, one minor release at a time"),
+        };
+        let message =
+            format!("etcd {self} is {side} than any release that is known here, and is judged much as {nearest} is");
+        (self != nearest).then(|| config::RELEASE_UNKNOWN.finding(message, fix))
+    }
+}
+
+/// The releases as the tables write them.
+pub(super) mod ends {
+    use super::EtcdRelease;
+
+    pub const EVER: EtcdRelease = EtcdRelease { major: 0, minor: 0 };
+    pub const V3_3: EtcdRelease = EtcdRelease::V3_3;
+    pub const V3_4: EtcdRelease = EtcdRelease::V3_4;
+    pub const V3_5: EtcdRelease = EtcdRelease::V3_5;
+    pub const V3_6: EtcdRelease = EtcdRelease::V3_6;
+    pub const V3_7: EtcdRelease = EtcdRelease::V3_7;
+    pub const STILL: EtcdRelease = EtcdRelease { major: u32::MAX, minor: 0 };
+}
+
+impl Default for EtcdRelease {
+    fn default() -> Self {
+        Self::V3_5
+    }
+}
+
+/// Refuses a release that is older than the tables.
+impl FromStr for EtcdRelease {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (release, oldest) = (Self::of(text.parse()?), *Self::KNOWN.start());
+        if release < oldest { Err(format!("the settings of etcd {oldest} and later are known")) } else { Ok(release) }
+    }
+}
+
+impl fmt::Display for EtcdRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
