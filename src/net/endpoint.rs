@@ -124,17 +124,6 @@ impl Endpoint {
         Self { scheme, host, port: Some(port) }
     }
 
-    /// As etcd's client reads an endpoint: it dials the host and port, and drops what follows them.
-    #[allow(dead_code)]
-    pub fn parse_ignoring_path(text: &str) -> Result<Self, EndpointError> {
-        let start = text.find("://").map_or(0, |at| at + "://".len());
-        match (text.parse(), text[start..].find(['/', '?', '#'])) {
-            // With a login, the host is not what stands first.
-            (Err(EndpointError::Path), Some(end)) if !text.contains('@') => text[..start + end].parse(),
-            (parsed, _) => parsed,
-        }
-    }
-
     /// gRPC dials 443 when no port is given, whatever the scheme.
     pub fn dial_port(&self) -> u16 {
         self.port.unwrap_or(443)
