@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use crate::config::kubeadm::{ClusterConfig, Etcd, FileSetting, KUBERNETES_DIR, NodeFacts, NodeRole};
+use crate::config::pod::ApiServerPod;
 use crate::pki::{Certificate, Name, Profile, San, Usage, Validity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,10 +109,9 @@ impl Leaf {
     }
 
     /// Those that `renew` and `check-expiration` cover. The kubelet renews its own.
-    pub fn of_node(cluster: &ClusterConfig) -> Vec<Self> {
-        let external = cluster
-            .effective_external()
-            .and_then(|external| external.file(FileSetting::Certificate).map(|_| Self::EtcdClient));
+    pub fn of_node(cluster: &ClusterConfig, pod: &ApiServerPod) -> Vec<Self> {
+        let has_pair = pod.etcd.as_ref().is_some_and(|etcd| etcd.file(FileSetting::Certificate).is_some());
+        let external = (has_pair && !cluster.has_local_etcd()).then_some(Self::EtcdClient);
         let kubeconfigs = Self::at(Home::Kubeconfig).filter(|leaf| *leaf != Self::Kubelet);
         Ca::all_of(cluster).iter().flat_map(|ca| ca.leaves()).chain(external).chain(kubeconfigs).collect()
     }

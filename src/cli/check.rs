@@ -7,13 +7,14 @@ use crate::commands::check::Check;
 use crate::report::{Finding, Report};
 use crate::text::Version;
 
-/// Say whether the API server will work with this config's etcd; change nothing
+/// Say whether the API server will work with its etcd; change nothing
 ///
-/// Makes the checks of `prepare`. On a running node it also compares the config with the API server's manifest and the
-/// cluster's ConfigMap. With --kubeconfig it says whether a control-plane node could join now.
+/// With a config, makes the checks of `prepare`. On a running node, and with no argument, it judges the API server's
+/// manifest, and compares it with the cluster's ConfigMap. With --kubeconfig it says whether a control-plane node could join now.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
+  kubeadm-etcd check
   kubeadm-etcd check --config kubeadm.yaml
   kubeadm-etcd check --config kubeadm.yaml --kubeconfig /etc/kubernetes/admin.conf
   kubeadm-etcd check --config kubeadm.yaml --offline --at 90d
@@ -21,7 +22,7 @@ Examples:
   kubeadm-etcd check --config-only --strict -o sarif staging.yaml production.yaml")]
 pub struct Arguments {
     /// A kubeadm config or a dump of the kubeadm-config ConfigMap; - is standard input. May be repeated
-    #[arg(long, value_name = "FILE", required_unless_present = "files")]
+    #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
     /// More configs
     #[arg(value_name = "FILE")]
@@ -31,7 +32,7 @@ pub struct Arguments {
     /// Also ask the cluster: its ConfigMap, and the Secret that joins need
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The API server's manifest to compare with [default: /etc/kubernetes/manifests/kube-apiserver.yaml]
+    /// The API server's manifest [default: /etc/kubernetes/manifests/kube-apiserver.yaml]
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
     /// What to check for, if a file has documents for both [default: init]

@@ -12,11 +12,12 @@ use crate::text;
 
 /// List when each certificate ends, those of an external etcd included
 ///
-/// With no argument, reads this etcd host's settings from the usual places. Exits with 1 if a certificate has expired.
-/// Also has -o prometheus, for node_exporter's textfile collector.
+/// With no argument, reads this node's API server manifest and this etcd host's settings from the usual places. Exits
+/// with 1 if a certificate has expired. Also has -o prometheus, for node_exporter's textfile collector.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
+  kubeadm-etcd check-expiration
   kubeadm-etcd check-expiration --config kubeadm.yaml
   kubeadm-etcd check-expiration --dir etcd-cluster --warn-within 90d
   kubeadm-etcd check-expiration /etc/etcd/etcd.env -o prometheus")]

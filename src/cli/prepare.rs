@@ -6,7 +6,7 @@ use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use crate::codes::general;
 use crate::commands::prepare::Preparation;
 use crate::commands::{Mode, read_config};
-use crate::config::kubeadm::ApiServerManifest;
+use crate::config::pod::ApiServerPod;
 use crate::host::Context;
 use crate::report::{Finding, Report};
 
@@ -66,11 +66,10 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         mode: Mode::of(arguments.dry_run),
         requests: arguments.csr_dir.as_deref(),
         kubeconfig: arguments.kubeconfig.as_deref(),
-        is_running: config
-            .cluster
-            .as_ref()
-            .and_then(|cluster| ApiServerManifest::on_node(&*context.host, cluster))
-            .is_some_and(|own| own.is_ok()),
+        is_running: ApiServerPod::on_node(&*context.host)
+            .and_then(Result::ok)
+            .zip(config.cluster.as_ref())
+            .is_some_and(|(own, cluster)| own.may_belong_to(cluster)),
         certificate_key: key.as_ref(),
         force: arguments.force,
     };

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::common::Common;
 use crate::certs::{PemFile, RequestFolder};
 use crate::codes::general;
+use crate::commands::Mode;
 use crate::commands::renew::{Method, Renewal};
-use crate::commands::{Mode, read_config};
+use crate::commands::this_node::ThisNode;
 use crate::report::{Finding, Report};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
@@ -16,16 +17,18 @@ use crate::report::{Finding, Report};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
+  kubeadm-etcd renew --dry-run
   kubeadm-etcd renew all --config kubeadm.yaml --etcd-ca-key /media/etcd-ca.key
   kubeadm-etcd renew apiserver --config kubeadm.yaml
   kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --csr-dir requests
   kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --signed client.crt")]
 pub struct Arguments {
     /// A name that check-expiration lists, or all
+    #[arg(default_value = "all")]
     name: String,
-    /// The kubeadm config that this node was set up from
+    /// The kubeadm config that this node was set up from [default: what the API server's manifest and the ConfigMap say]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
     /// The key of the external etcd's CA, or - for standard input. It is read and never copied
     #[arg(long, value_name = "PATH", conflicts_with_all = ["csr_dir", "signed"])]
     etcd_ca_key: Option<PathBuf>,
@@ -48,7 +51,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
     }
     let context = common.context();
-    let (config, host) = (read_config(&arguments.config, &context, report)?, &*context.host);
+    let (node, host) = (ThisNode::read(arguments.config.as_deref(), &context, report).await?, &*context.host);
     let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
     let method = match (&arguments.csr_dir, read(&arguments.signed)?) {
         (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),
@@ -61,6 +64,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
     if report.failed() {
         return Ok(());
     }
-    let (cluster, node, mode) = (config.require_cluster()?, &config.node.on(host), Mode::of(arguments.dry_run));
-    Renewal { cluster, node, context: &context, method, mode }.run(&arguments.name, report).await
+    Renewal { node: &node, context: &context, method, mode: Mode::of(arguments.dry_run) }
+        .run(&arguments.name, report)
+        .await
 }

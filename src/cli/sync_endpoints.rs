@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::common::Common;
 use crate::commands::sync_endpoints::EndpointSync;
 use crate::commands::{Mode, read_config};
-use crate::config::kubeadm::MANIFEST_PATH;
+use crate::config::pod::MANIFEST_PATH;
 use crate::observe::kubernetes;
 use crate::report::{Finding, Report};
 
@@ -53,7 +53,14 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         Some(kubernetes::connect(arguments.kubeconfig.as_deref(), &context).await?)
     };
     let mode = Mode::of(arguments.dry_run);
-    EndpointSync { cluster: config.require_cluster()?, context: &context, manifest: &manifest, api: api.as_ref(), mode }
-        .run(report)
-        .await
+    EndpointSync {
+        cluster: config.require_cluster()?,
+        node: &config.node,
+        context: &context,
+        manifest: &manifest,
+        api: api.as_ref(),
+        mode,
+    }
+    .run(report)
+    .await
 }

@@ -22,11 +22,13 @@ pub mod config;
 pub mod etcd;
 pub mod general;
 pub mod member;
+pub mod pod;
 
-pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 7] {
+pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 8] {
     [
         ("Calls and files", general::ALL),
         ("The kubeadm config", config::ALL),
+        ("The API server's Pod", pod::ALL),
         ("Certificates and keys", cert::ALL),
         ("The running etcd", etcd::ALL),
         ("The Kubernetes cluster and joins", cluster::ALL),

@@ -6,14 +6,18 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::prepare::Preparation;
-use super::{Mode, stored_cluster};
-use crate::codes::{self, general};
-use crate::config::kubeadm::{self, ApiServerManifest, ClusterConfig, Config, Input, NodeRole};
+use super::this_node::{Stored, ThisNode, ask_cluster, own_manifest};
+use super::{Mode, api_server};
+use crate::codes::{self, cert};
+use crate::config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
+use crate::config::pod::ApiServerPod;
 use crate::host::{Context, Depth};
 use crate::kubernetes::{Api, CertificateKey};
 use crate::observe::kubernetes;
+use crate::observe::node_pki::NodePki;
 use crate::report::{Finding, Findings, Report, Severity};
-use crate::rules::drift::{self, CONFIG_MAP, MANIFEST};
+use crate::rules::drift::{self, MANIFEST, Planned};
+use crate::rules::node_pki;
 use crate::rules::secret::{self, UPLOAD_AGAIN, secret_location};
 use crate::text;
 
@@ -34,7 +38,7 @@ pub struct Check {
 impl Check {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
         let read = |path| self.context.host.named_text(&self.context.host.find(path));
-        let mut manifest = self.manifest.as_deref().map(|path| ApiServerManifest::parse(&read(path)?)).transpose()?;
+        let mut manifest = self.manifest.as_deref().map(|path| ApiServerPod::parse(&read(path)?)).transpose()?;
         let mut configs = Vec::new();
         for source in self.files.iter().map(|path| read(path)) {
             let (found, input) = source.map_or_else(
@@ -51,8 +55,7 @@ impl Check {
             }
         }
         if configs.is_empty() && !report.failed() {
-            return Err(general::USAGE
-                .finding("a manifest is only compared with a kubeadm config, and none is given", "add --config FILE"));
+            self.check_node(manifest.take().map_or_else(|| own_manifest(&self.context), Ok)?, report).await;
         }
         // Each file has a report of its own, so that one file's errors cut no other's checks short.
         for (mut config, found) in configs {
@@ -72,19 +75,11 @@ impl Check {
         Ok(())
     }
 
-    async fn check(
-        &self,
-        config: &Config,
-        mut manifest: Option<ApiServerManifest>,
-        report: &mut Report,
-    ) -> Result<(), Finding> {
+    async fn check(&self, config: &Config, given: Option<ApiServerPod>, report: &mut Report) -> Result<(), Finding> {
         let (context, kubeconfig, role) =
             (&self.context, self.kubeconfig.as_deref(), config.role(self.role)?.unwrap_or(NodeRole::Init));
         let cluster = config.cluster.as_ref().filter(|_| role == NodeRole::Init);
-        if let Some(cluster) = cluster.filter(|_| manifest.is_none() && context.depth >= Depth::Offline) {
-            manifest = ApiServerManifest::on_node(&*context.host, cluster)
-                .and_then(|own| own.map_err(|why| report.add(Findings::skipped(MANIFEST, why))).ok());
-        }
+        let manifest = given.or_else(|| self.manifest_for(cluster?, report));
         let (certificate_key, is_running) = (self.certificate_key.as_ref(), manifest.is_some());
         Preparation {
             config,
@@ -99,35 +94,98 @@ impl Check {
         .run(role, report)
         .await?;
         let Some(cluster) = cluster else { return Ok(()) };
+        let planned = ApiServerPod::of_config(cluster, &config.node, context);
+        if let Some(manifest) = &manifest {
+            let implied = manifest.implied_config();
+            report.add(api_server::check_pod(&implied, manifest, context));
+            if !manifest.calls_etcd_as(&planned, context) {
+                report.add(api_server::check_etcd(&implied, manifest, context).await.0);
+            }
+        }
         // Unasked, the node's own kubeconfig is tried only while etcd is well: otherwise the API server would hang.
         let is_worth_trying =
             is_running && context.host.exists(&kubernetes::admin_kubeconfig(context)) && !report.failed();
-        let stored = if kubeconfig.is_some() || is_worth_trying { self.ask_cluster(report).await } else { None };
-        report.add(drift::judge(
-            (config.location.file(), cluster),
-            stored.as_ref().map(|(_, stored)| stored),
-            manifest.as_ref(),
-        ));
-        if let (Some((api, stored)), Some(_)) = (&stored, kubeconfig) {
-            let readiness = self.join_readiness(api, stored, report).await;
-            report.add(readiness.err());
-        }
+        let stored =
+            if kubeconfig.is_some() || is_worth_trying { ask_cluster(kubeconfig, context, report).await } else { None };
+        self.compare(Some((cluster, &planned)), &config.node, stored, manifest.as_ref(), report).await;
         Ok(())
     }
 
-    async fn ask_cluster(&self, report: &mut Report) -> Option<(Api, ClusterConfig)> {
-        if self.context.depth < Depth::Live {
-            report.add(self.context.depth.skips(Depth::Live, CONFIG_MAP));
-            return None;
+    /// The node's own, unless it is another cluster's.
+    fn manifest_for(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<ApiServerPod> {
+        let host = (self.context.depth >= Depth::Offline).then_some(&*self.context.host)?;
+        let why = match ApiServerPod::on_node(host)? {
+            Ok(own) if own.may_belong_to(cluster) => return Some(own),
+            Ok(_) => "it has another certificatesDir; name it with --manifest to compare all the same".to_owned(),
+            Err(finding) => finding.message,
+        };
+        report.add(Findings::skipped(MANIFEST, why));
+        None
+    }
+
+    /// With no config: the node as it runs.
+    async fn check_node(&self, manifest: ApiServerPod, report: &mut Report) {
+        let (context, mut of_cluster) = (&self.context, Report::new(report.policy.clone()));
+        report.input(manifest.location.file());
+        // Side by side, since in an outage each may wait for its timeout.
+        let (implied, mut judged) = (manifest.implied_config(), manifest.clone());
+        if let Some(version) = self.kubernetes_version {
+            judged.upgrade_to(version);
         }
-        let asked = async {
-            let api = kubernetes::connect(self.kubeconfig.as_deref(), &self.context).await?;
-            stored_cluster(&api, report).await.map(|(_, cluster)| (api, cluster))
+        let ((of_etcd, _), mut stored) = tokio::join!(
+            api_server::check_etcd(&implied, &judged, context),
+            ask_cluster(self.kubeconfig.as_deref(), context, &mut of_cluster)
+        );
+        let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context, report);
+        report.add(api_server::check_pod(&node.cluster, &judged, context));
+        report.add(of_etcd);
+        report.add(self.certificates_of(&node));
+        report.merge(of_cluster);
+        match (self.kubernetes_version, &mut stored) {
+            (Some(version), Some(stored)) => {
+                stored.cluster.release = kubeadm::KubernetesRelease { version, is_stated: true }
+            }
+            (Some(version), None) => {
+                report.add(Findings::skipped(
+                    format!("whether kubeadm {version} takes the config"),
+                    "no config was read",
+                ));
+            }
+            (None, _) => {}
+        }
+        self.compare(None, &NodeConfig::default(), stored, Some(&node.pod), report).await;
+    }
+
+    fn certificates_of(&self, ThisNode { cluster, facts, pod }: &ThisNode) -> Findings {
+        let Context { host, depth, now, .. } = &self.context;
+        if *depth < Depth::Offline {
+            return depth.skips(Depth::Offline, "the Kubernetes certificates");
+        }
+        let pki = NodePki::read(&**host, cluster, None);
+        let (mut findings, _) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
+        // A name that we guessed is none that the node has to have.
+        findings.retain(|finding| finding.is_error() || !finding.is(&cert::SAN_MISSING));
+        findings.into()
+    }
+
+    async fn compare(
+        &self,
+        config: Option<Planned<'_>>,
+        node: &NodeConfig,
+        stored: Option<Stored>,
+        manifest: Option<&ApiServerPod>,
+        report: &mut Report,
+    ) {
+        let Some(Stored { api, cluster, errors }) = stored else {
+            return report.add(drift::judge(config, None, manifest));
         };
-        let tell = |finding: Finding| {
-            if self.kubeconfig.is_some() { finding.into() } else { Findings::skipped(CONFIG_MAP, finding.message) }
-        };
-        asked.await.map_err(|finding| report.add(tell(finding))).ok()
+        report.add(errors);
+        let next = ApiServerPod::of_config(&cluster, node, &self.context);
+        report.add(drift::judge(config, Some((&cluster, &next)), manifest));
+        if self.kubeconfig.is_some() {
+            let readiness = self.join_readiness(&api, &cluster, report).await;
+            report.add(readiness.err());
+        }
     }
 
     async fn join_readiness(&self, api: &Api, stored: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::read_config;
+use super::this_node::{ThisNode, manifest_path};
 use crate::certs::PemFile;
 use crate::codes::{cert, general};
 use crate::config::member::{ReadOptions, read_all};
@@ -37,8 +37,10 @@ pub struct CheckExpiration {
 impl CheckExpiration {
     pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Finding> {
         let (host, now, mut inventory) = (&*context.host, context.now, Inventory::default());
-        if let Some(path) = &self.config {
-            inventory.add_node(read_config(path, context, report)?.require_cluster()?, context).await;
+        let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
+        if self.config.is_some() || (is_bare && host.exists(&manifest_path(context))) {
+            let node = ThisNode::read(self.config.as_deref(), context, report).await?;
+            inventory.add_node(&node.cluster, &node.pod, context).await;
         }
         if let Some(path) = &self.dir {
             let folder = Folder::open(host, path)?;
@@ -48,7 +50,6 @@ impl CheckExpiration {
             }
             inventory.add_served(folder.endpoints(host)?.iter(), context).await;
         }
-        let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
         let usual =
             MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && host.exists(path));
         for path in self.members.iter().cloned().chain(usual) {

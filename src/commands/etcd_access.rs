@@ -6,6 +6,7 @@ use crate::certs::PemFile;
 use crate::codes::general;
 use crate::config::kubeadm;
 use crate::config::member::shown;
+use crate::config::pod::ApiServerPod;
 use crate::etcd::Credentials;
 use crate::host::Context;
 use crate::net::Endpoint;
@@ -29,8 +30,9 @@ impl EtcdAccess {
     pub fn of_config(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Finding> {
         let (found, config) = kubeadm::read(&context.host.named_text(&context.host.find(path))?, &report.policy);
         let config = config?;
-        let Some(external) =
-            config.require_cluster()?.effective_external().filter(|external| !external.endpoints.is_empty())
+        let Some(external) = ApiServerPod::of_config(config.require_cluster()?, &config.node, context)
+            .etcd_on(&*context.host)
+            .filter(|external| !external.endpoints.is_empty())
         else {
             let own = general::USAGE.finding("the config names no external etcd", "name the members with --endpoints");
             return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)));

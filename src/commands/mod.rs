@@ -2,6 +2,7 @@
 //!
 //! A command returns `Err` when it cannot go on, and adds to the report what it can go on from.
 
+mod api_server;
 pub mod check;
 pub mod check_expiration;
 pub mod download_certs;
@@ -10,6 +11,7 @@ pub mod members;
 pub mod prepare;
 pub mod renew;
 pub mod sync_endpoints;
+pub mod this_node;
 pub mod upload_certs;
 
 use std::path::Path;

@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use super::download_certs::Download;
-use super::{Mode, apply, stored_cluster};
+use super::{Mode, api_server, apply, stored_cluster};
 use crate::certs::{Ca, CaState, CertificateWriter, PemFile, RequestFolder};
 use crate::codes::{config, general};
 use crate::config::kubeadm::{ClusterConfig, Config, Etcd, Join, NodeConfig, NodeRole};
+use crate::config::pod::ApiServerPod;
 use crate::files::{Batch, Lock};
 use crate::host::{Context, Depth};
 use crate::kubernetes::CertificateKey;
-use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::kubernetes;
 use crate::observe::node_pki::NodePki;
 use crate::report::{Finding, Findings, Report, Severity, Verb};
-use crate::rules::external_etcd;
+use crate::rules::drift::Planned;
 use crate::rules::live_etcd::LiveRules;
 use crate::rules::{node_pki, secret};
 use crate::text::{self, shell};
@@ -46,8 +46,10 @@ impl Preparation<'_> {
 
     async fn init(&self, cluster: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {
         let lock = self.lock(cluster, report);
-        self.check_etcd(cluster, self.context, self.kubeconfig.is_none() && !self.is_running, report).await;
-        self.certificates(cluster, (NodeRole::Init, &self.config.node), Batch::default(), lock, report)
+        let pod = ApiServerPod::of_config(cluster, &self.config.node, self.context);
+        self.check_api_server((cluster, &pod), self.context, self.kubeconfig.is_none() && !self.is_running, report)
+            .await;
+        self.certificates((cluster, &pod), (NodeRole::Init, &self.config.node), Batch::default(), lock, report)
     }
 
     async fn join(&self, join: &Join, report: &mut Report) -> Result<(), Finding> {
@@ -93,13 +95,14 @@ impl Preparation<'_> {
             }
         };
         let after = self.context.after(&batch);
-        self.check_etcd(&cluster, &after, false, report).await;
+        let pod = ApiServerPod::of_config(&cluster, &join.node, &after);
+        self.check_api_server((&cluster, &pod), &after, false, report).await;
         report.add(secret::foreign_ca(
             &PemFile::in_pki(&*after.host, &cluster, Ca::Kubernetes.stem(), "crt"),
             &api.server,
             &api.roots,
         ));
-        self.certificates(&cluster, (NodeRole::Join, &join.node), batch, lock, report)
+        self.certificates((&cluster, &pod), (NodeRole::Join, &join.node), batch, lock, report)
     }
 
     fn lock(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<Lock> {
@@ -107,8 +110,15 @@ impl Preparation<'_> {
         may_look.then(|| self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), report)).flatten()
     }
 
-    async fn check_etcd(&self, cluster: &ClusterConfig, context: &Context, is_new_cluster: bool, report: &mut Report) {
-        let Some(external) = &cluster.effective_external() else {
+    async fn check_api_server(
+        &self,
+        (cluster, pod): Planned<'_>,
+        context: &Context,
+        is_new_cluster: bool,
+        report: &mut Report,
+    ) {
+        report.add(api_server::check_pod(cluster, pod, context));
+        let Some(external) = &pod.etcd else {
             let message = "etcd is local, so its certificates are made here too";
             return report.add(match cluster.etcd {
                 Etcd::Local { .. } => config::LOCAL_ETCD
@@ -118,11 +128,11 @@ impl Preparation<'_> {
                 _ => Findings::skipped("the etcd client files and the running etcd", "the etcd section has errors"),
             });
         };
-        let facts = ExternalEtcd::observe(cluster, external, context).await;
-        report.add(external_etcd::judge(cluster, external, facts.as_ref(), context.depth, context.now));
+        let (found, facts) = api_server::check_etcd(cluster, pod, context).await;
+        report.add(found);
         let live = facts.as_ref().and_then(|facts| facts.live.as_ref()).filter(|_| is_new_cluster);
-        report.add(live.and_then(|live| LiveRules { cluster, external, live }.leftover_data()));
-        if self.mode != Mode::Judge {
+        report.add(live.and_then(|live| LiveRules { pod, external, live }.leftover_data()));
+        if self.mode != Mode::Judge && !cluster.has_local_etcd() {
             let local_only = "etcd/ca, etcd/server, etcd/peer, etcd/healthcheck-client and apiserver-etcd-client";
             report.add(Findings::skipped(local_only, "etcd is external"));
         }
@@ -131,7 +141,7 @@ impl Preparation<'_> {
     /// Judges `certificatesDir` as it will be with the batch, adds what it lacks, and writes that.
     fn certificates(
         &self,
-        cluster: &ClusterConfig,
+        (cluster, pod): Planned,
         (role, node): (NodeRole, &NodeConfig),
         mut batch: Batch,
         lock: Option<Lock>,
@@ -148,7 +158,7 @@ impl Preparation<'_> {
         }
         let (node, requests) = (node.on(&**host), self.requests.map(|folder| RequestFolder::read(&**host, folder)));
         let pki = NodePki::read(&*self.context.after(&batch).host, cluster, requests.as_ref());
-        let (findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node), self.requests, *now);
+        let (findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node, pod), self.requests, *now);
         let is_sound = !findings.iter().any(Finding::is_error);
         report.add(findings);
         let unissued = || plan.cas.iter().filter(|ca| !ca.leaves.is_empty());

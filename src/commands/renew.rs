@@ -4,15 +4,16 @@
 
 use std::collections::BTreeSet;
 
+use super::this_node::ThisNode;
 use super::{Mode, apply};
 use crate::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
 use crate::codes::{cert, general};
-use crate::config::kubeadm::{ClusterConfig, NodeFacts};
+use crate::config::pod::Origin;
 use crate::files::{Backup, Batch, FileMode};
 use crate::host::Context;
 use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::node_certificates::NodeCertificate;
-use crate::pki::{self, Authority, Identity, Profile, Usage};
+use crate::pki::{self, Authority, Identity, Profile, Usage, Validity};
 use crate::report::{Finding, Findings, Report};
 use crate::rules::certificates::judge_file;
 use crate::rules::{etcd_files, renewal};
@@ -30,8 +31,7 @@ pub enum Method {
 }
 
 pub struct Renewal<'a> {
-    pub cluster: &'a ClusterConfig,
-    pub node: &'a NodeFacts,
+    pub node: &'a ThisNode,
     pub context: &'a Context,
     pub method: Method,
     pub mode: Mode,
@@ -40,16 +40,17 @@ pub struct Renewal<'a> {
 impl Renewal<'_> {
     /// `name` is a certificate's, or `all`.
     pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Finding> {
-        let (host, is_all, known) = (&self.context.host, name == "all", Leaf::of_node(self.cluster));
+        let (host, is_all, known) =
+            (&self.context.host, name == "all", Leaf::of_node(&self.node.cluster, &self.node.pod));
         let leaves: Vec<_> = known.iter().copied().filter(|leaf| is_all || leaf.name() == name).collect();
         if leaves.is_empty() {
             let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
             return Err(general::USAGE.finding(format!("this config has no certificate named {name}"), fix));
         }
-        let lock = self.mode.lock(&host.resolve(&self.cluster.certificates_dir), report);
+        let lock = self.mode.lock(&host.resolve(&self.node.cluster.certificates_dir), report);
         let (mut batch, mut renewed) = (Batch::default(), Vec::new());
         for leaf in leaves {
-            match NodeCertificate::find(leaf, self.cluster, &**host)
+            match NodeCertificate::find(leaf, &self.node.cluster, &self.node.pod, &**host)
                 .transpose()
                 .map(|found| self.plan(&found?, is_all, &mut batch, report))
             {
@@ -58,8 +59,8 @@ impl Renewal<'_> {
                 Some(Err(finding)) => report.add(finding.fatal()),
             }
         }
-        if let Some(external) = self.cluster.effective_external().filter(|_| renewed.contains(&Leaf::EtcdClient)) {
-            let etcd = ExternalEtcd::observe_files(self.cluster, &external, &self.context.after(&batch)).await;
+        if let Some(external) = self.node.pod.etcd_on(&**host).filter(|_| renewed.contains(&Leaf::EtcdClient)) {
+            let etcd = ExternalEtcd::observe_files(&self.node.cluster, &external, &self.context.after(&batch)).await;
             report.add(etcd_files::judge(&etcd, self.context.now));
         }
         if report.failed() {
@@ -107,7 +108,7 @@ impl Renewal<'_> {
             return Ok(false);
         };
         let ca = if let Signer::Key { authority, .. } = &signer { &authority.certificate } else { &old.leaf };
-        match signer.issue(held.leaf, &profile, old.key.clone(), self.cluster.leaf_validity(ca, now))? {
+        match signer.issue(held.leaf, &profile, old.key.clone(), self.validity(&old.leaf, ca))? {
             Issued::Certificate(new) => {
                 let (chain, roots, fix) =
                     (new.chain(), std::slice::from_ref(ca), "set a longer certificateValidityPeriod");
@@ -121,14 +122,24 @@ impl Renewal<'_> {
         }
     }
 
+    /// Where the config's period is not known, the new certificate ends no sooner than the old one.
+    fn validity(&self, old: &pki::Certificate, ca: &pki::Certificate) -> Validity {
+        let usual = self.node.cluster.leaf_validity(ca, self.context.now);
+        if self.node.cluster.is_implied {
+            Validity { not_after: usual.not_after.max(old.not_after), ..usual }
+        } else {
+            usual
+        }
+    }
+
     /// What the old certificate said, and the SANs that the config has gained.
     fn profile(&self, held: &NodeCertificate, Identity { leaf: old, .. }: &Identity) -> Profile {
         let mut profile = Profile::of(old);
         if held.leaf.home() == Home::CertificatesDir {
-            let is_wanted = |san: &pki::San| {
-                !self.node.guessed.contains(san) || (!old.covers(san) && self.context.host.is_running())
-            };
-            profile.add_sans(held.leaf.profile(self.cluster, self.node).sans.into_iter().filter(is_wanted));
+            let may_guess = self.context.host.is_running() && self.node.pod.origin != Origin::Manifest;
+            let is_wanted = |san: &pki::San| !self.node.facts.guessed.contains(san) || (!old.covers(san) && may_guess);
+            profile
+                .add_sans(held.leaf.profile(&self.node.cluster, &self.node.facts).sans.into_iter().filter(is_wanted));
         }
         if held.is_external && !old.allows(Usage::Client) {
             profile.usages.push(Usage::Client);
@@ -144,7 +155,7 @@ impl Renewal<'_> {
         etcd_key: Option<&PemFile>,
         etcd_certificate: Option<&PemFile>,
     ) -> Result<Option<Signer>, Finding> {
-        let own_key = Some(PemFile::in_pki(&*self.context.host, self.cluster, held.leaf.ca().stem(), "key"))
+        let own_key = Some(PemFile::in_pki(&*self.context.host, &self.node.cluster, held.leaf.ca().stem(), "key"))
             .filter(|file| !file.is_missing());
         let (key_file, ca_file) = if held.is_external {
             (etcd_key, etcd_certificate.unwrap_or(&held.ca))

@@ -4,20 +4,21 @@ use std::path::Path;
 
 use similar::TextDiff;
 
-use super::{Mode, apply};
+use super::{Mode, api_server, apply};
 use crate::codes::{cluster, config};
-use crate::config::kubeadm::{self, ApiServerManifest, ClusterConfig, External, rewrite};
+use crate::config::kubeadm::{self, ClusterConfig, External, NodeConfig, rewrite};
+use crate::config::pod::ApiServerPod;
 use crate::files::{self, Backup, Batch, FileMode};
 use crate::host::Context;
 use crate::kubernetes::{Api, StoredConfig};
 use crate::observe::ClusterState;
-use crate::observe::external_etcd::{ClientFiles, ExternalEtcd, LiveEtcd};
+use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
 use crate::report::{Finding, Findings, Location, Report, Verb};
-use crate::rules::external_etcd;
 use crate::text;
 
 pub struct EndpointSync<'a> {
     pub cluster: &'a ClusterConfig,
+    pub node: &'a NodeConfig,
     pub context: &'a Context,
     pub manifest: &'a Path,
     /// None leaves the ConfigMap alone.
@@ -29,14 +30,16 @@ const REMAKE: &str = "write it again with kubeadm init phase control-plane apise
 
 impl EndpointSync<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
-        let Some((stated, wanted)) = self.cluster.external().zip(self.cluster.effective_external()) else {
+        let (context, host) = (self.context, &self.context.host);
+        let planned = ApiServerPod::of_config(self.cluster, self.node, context);
+        let Some((stated, wanted)) = self.cluster.external().zip(planned.etcd.as_ref()) else {
             return Err(config::ETCD_INVALID
                 .finding("the config has no etcd.external to carry over", "add it")
                 .at(&self.cluster.location));
         };
-        let (context, host) = (self.context, &self.context.host);
-        let facts = ExternalEtcd::observe(self.cluster, &wanted, context).await;
-        report.add(external_etcd::judge(self.cluster, &wanted, facts.as_ref(), context.depth, context.now));
+        report.add(planned.faults.clone());
+        let (found, facts) = api_server::check_etcd(self.cluster, &planned, context).await;
+        report.add(found);
         // A kubelet would start a backup in the manifests folder as a second API server. kubeadm keeps its own in tmp/
         // beside it, and a kubelet passes over a name that starts with a dot.
         let folder = crate::site::absolute(self.manifest)?.with_file_name("");
@@ -45,17 +48,18 @@ impl EndpointSync<'_> {
         let lock = self.mode.lock(&backups, report);
         let manifest = self.read_manifest()?;
         let Some(live) = facts.and_then(|facts| facts.live).filter(|_| !report.failed()) else { return Ok(()) };
-        report.add(self.other_cluster(&manifest.etcd, &wanted, &live.state).await);
-        let rewritten = rewrite::manifest(&manifest, &wanted).ok_or_else(|| {
-            cluster::MANIFEST
-                .finding("the manifest's flags or volumes are not block lists of --flag=value items", REMAKE)
-                .at(&manifest.etcd.location)
-        })?;
+        report.add(self.other_cluster(&manifest, wanted, &live.state).await);
+        let rewritten = rewrite::manifest(&manifest, wanted, &manifest.mounts_lacking(wanted, &planned, &**host))
+            .ok_or_else(|| {
+                cluster::MANIFEST
+                    .finding("the manifest's flags or volumes are not block lists of --flag=value items", REMAKE)
+                    .at(&manifest.location)
+            })?;
         let config_map = self.plan_config_map(stated, report).await?;
         if report.failed() {
             return Ok(());
         }
-        let old_manifest = manifest.etcd.location.source();
+        let old_manifest = manifest.location.source();
         let changes =
             config_map.iter().map(|(_, stored, new)| (&stored.source, new)).chain([(old_manifest, &rewritten)]);
         let diff: String = changes
@@ -87,14 +91,14 @@ impl EndpointSync<'_> {
         Ok(())
     }
 
-    fn read_manifest(&self) -> Result<ApiServerManifest, Finding> {
+    fn read_manifest(&self) -> Result<ApiServerPod, Finding> {
         let name = self.manifest.display().to_string();
         let bytes = self.context.host.read(self.manifest).map_err(|error| {
             cluster::MANIFEST
                 .finding(format!("{name} {error}"), "run this on a control-plane node, or name it with --manifest")
                 .at(&Location::of_file(&name))
         })?;
-        ApiServerManifest::parse(&files::utf8(self.manifest, &bytes)?)
+        ApiServerPod::parse(&files::utf8(self.manifest, &bytes)?)
     }
 
     /// The ConfigMap and its new text, if it has to change.
@@ -128,7 +132,8 @@ impl EndpointSync<'_> {
     }
 
     /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
-    async fn other_cluster(&self, current: &External, wanted: &External, live: &ClusterState) -> Option<Finding> {
+    async fn other_cluster(&self, manifest: &ApiServerPod, wanted: &External, live: &ClusterState) -> Option<Finding> {
+        let current = &manifest.etcd_on(&*self.context.host)?;
         let shares_address = |url: &crate::report::Located<String>| {
             live.probes().any(|new| new.outcome.is_ok() && new.endpoint.is_address_of(&url.value))
         };
@@ -136,7 +141,7 @@ impl EndpointSync<'_> {
             return None;
         }
         let old_files = ClientFiles::read(&*self.context.host, current);
-        let old = LiveEtcd::observe(self.cluster, current, &old_files, self.context).await;
+        let old = LiveEtcd::observe(manifest, current, &old_files, self.context).await;
         let (old_ids, new_ids) = (old.state.clusters(), live.clusters());
         let ids = |ids: &std::collections::BTreeMap<u64, _>| text::list(ids.keys().map(|id| format!("{id:x}")));
         let message = match old_ids.is_empty() {

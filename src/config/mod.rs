@@ -2,3 +2,4 @@
 
 pub mod kubeadm;
 pub mod member;
+pub mod pod;

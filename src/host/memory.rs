@@ -60,6 +60,10 @@ impl Host for Memory {
         self.below.as_ref().and_then(|below| below.real_path(path)).or_else(|| self.stat(path).map(|_| path.to_owned()))
     }
 
+    fn read_link(&self, path: &Path) -> Option<PathBuf> {
+        self.below.as_ref()?.read_link(path)
+    }
+
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
         let child = |file: &PathBuf| Some(folder.join(file.strip_prefix(folder).ok()?.iter().next()?));
         let below = self.below.iter().flat_map(|below| below.list(folder));

@@ -55,6 +55,11 @@ pub trait Host {
     /// With every link resolved. None if it does not exist.
     fn real_path(&self, path: &Path) -> Option<PathBuf>;
 
+    /// What a symbolic link holds. None for anything else.
+    fn read_link(&self, _path: &Path) -> Option<PathBuf> {
+        None
+    }
+
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
 
     /// Writes every file or none. The caller holds the lock on `folder`.

@@ -11,6 +11,17 @@ pub fn for_address(host: &UrlHost, port: u16) -> Option<String> {
             .into_iter()
             .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
     };
+    in_environment(variable, host, port)
+}
+
+/// Those of our variables that kubeadm would copy into a manifest.
+pub fn variables() -> Vec<(String, String)> {
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, value)| name.to_lowercase().ends_with("_proxy") && !value.is_empty()).collect()
+}
+
+/// The same for any environment. `variable` is given each name in capitals.
+pub fn in_environment(variable: impl Fn(&str) -> Option<String>, host: &UrlHost, port: u16) -> Option<String> {
     let proxy =
         variable("HTTPS_PROXY").filter(|_| !is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")))?;
     Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })

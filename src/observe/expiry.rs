@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::node_certificates::NodeCertificate;
 use crate::certs::{Ca, Leaf, PemFile};
 use crate::config::kubeadm::{ClusterConfig, FileSetting};
+use crate::config::pod::ApiServerPod;
 use crate::etcd::{Credentials, Protocol, connect};
 use crate::host::{Context, Depth};
 use crate::net::{Endpoint, Scheme};
@@ -36,10 +37,10 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub async fn add_node(&mut self, cluster: &ClusterConfig, context: &Context) {
+    pub async fn add_node(&mut self, cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) {
         let host = &*context.host;
-        for leaf in Leaf::of_node(cluster) {
-            match NodeCertificate::find(leaf, cluster, host) {
+        for leaf in Leaf::of_node(cluster, pod) {
+            match NodeCertificate::find(leaf, cluster, pod, host) {
                 Ok(Some(found)) => self.add_file(&leaf.name(), &found.certificate, Holder::ControlPlane),
                 Ok(None) => self.gaps.add(Findings::skipped(leaf.name(), "this node has none for this config")),
                 Err(finding) => self.gaps.add(finding),
@@ -51,11 +52,11 @@ impl Inventory {
                 file => self.add_file(ca.name(), &file, Holder::ControlPlane),
             }
         }
-        let Some(external) = cluster.effective_external() else { return };
+        let Some(external) = pod.etcd_on(host) else { return };
         if let Some(file) = PemFile::of_external(host, &external, FileSetting::Ca) {
             self.add_file("external-etcd-ca", &file, Holder::Member);
         }
-        self.add_served(external.endpoints.iter().map(|url| &url.value), context).await;
+        self.add_served(pod.all_endpoints().map(|url| &url.value), context).await;
     }
 
     /// The certificates that endpoints serve. With no roots to trust, each handshake ends once it has shown them.

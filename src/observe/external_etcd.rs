@@ -4,14 +4,15 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use super::{ClusterState, Survey, Target};
+use super::{ClusterState, Survey, Target, tunnel};
 use crate::certs::{Ca, PemFile, load_pair};
-use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
+use crate::config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
+use crate::config::pod::{ApiServerPod, Override};
 use crate::etcd::{Credentials, Fault, Page};
 use crate::host::{Context, Depth, Host};
-use crate::net::{UrlHost, proxy};
+use crate::net::Endpoint;
 use crate::pki::{self, Certificate, Identity, PrivateKey};
-use crate::report::{Finding, progress};
+use crate::report::{Finding, Located, progress};
 use crate::text;
 
 /// `caFile`, `certFile` and `keyFile`.
@@ -66,22 +67,25 @@ pub struct LiveEtcd {
     pub state: ClusterState,
     /// One for each of the `httpEndpoints`.
     pub version_pages: Vec<Result<Page, Fault>>,
-    /// The hosts that this environment would send through a proxy.
-    pub proxied: Vec<UrlHost>,
 }
 
 impl LiveEtcd {
-    pub async fn observe(cluster: &ClusterConfig, external: &External, files: &ClientFiles, context: &Context) -> Self {
+    pub async fn observe(pod: &ApiServerPod, external: &External, files: &ClientFiles, context: &Context) -> Self {
         let urls = || external.endpoints.iter().map(|url| &url.value);
         let _waiting = progress::waiting(format!("asking {}", text::list(urls())));
-        let survey = Survey { prefix: &cluster.etcd_prefix(), ..Survey::of(context) };
+        let survey = Survey { prefix: &pod.etcd_prefix(), ..Survey::of(context) };
         let prober = survey.prober(&files.credentials);
         let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.1 });
         let (state, version_pages) =
             tokio::join!(survey.observe(urls().map(|url| Target::at(url, &files.credentials))), join_all(pages));
-        let proxied = urls().filter(|url| proxy::for_address(&url.host, url.dial_port()).is_some());
-        Self { state, version_pages, proxied: proxied.map(|url| url.host.clone()).collect() }
+        Self { state, version_pages }
     }
+}
+
+/// What the Pod's proxy said when it was asked for a way to an endpoint.
+pub struct Tunnel {
+    pub endpoint: Located<Endpoint>,
+    pub outcome: Result<(), String>,
 }
 
 pub struct ExternalEtcd {
@@ -90,15 +94,31 @@ pub struct ExternalEtcd {
     pub key_files: Vec<(bool, PemFile)>,
     /// None if etcd was not asked.
     pub live: Option<LiveEtcd>,
+    pub overrides: Vec<(Override, LiveEtcd)>,
+    pub tunnels: Vec<Tunnel>,
 }
 
 impl ExternalEtcd {
     /// As deep as the context allows. None if it allows no file to be read.
-    pub async fn observe(cluster: &ClusterConfig, external: &External, context: &Context) -> Option<Self> {
-        let files = (context.depth >= Depth::Offline).then(|| ClientFiles::read(&*context.host, external))?;
-        let asks = context.depth == Depth::Live && external.files_are_valid && !external.endpoints.is_empty();
-        let live = if asks { Some(LiveEtcd::observe(cluster, external, &files, context).await) } else { None };
-        Some(Self { key_files: key_files(cluster, external, files.roots(), &*context.host), files, live })
+    pub async fn observe(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Option<Self> {
+        let host = (context.depth >= Depth::Offline).then_some(&*context.host)?;
+        let external = pod.etcd_on(host)?;
+        let files = ClientFiles::read(host, &external);
+        let key_files =
+            if cluster.has_local_etcd() { Vec::new() } else { key_files(cluster, &external, files.roots(), host) };
+        if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty() {
+            return Some(Self { files, key_files, live: None, overrides: Vec::new(), tunnels: Vec::new() });
+        }
+        let others = pod.overrides.iter().filter(|other| !other.etcd.endpoints.is_empty());
+        let overrides =
+            others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, &files, context).await) });
+        let proxied = pod.all_endpoints().filter_map(|url| Some((url, pod.proxy_for(&url.value)?)));
+        let tunnels = proxied.map(|(url, proxy)| async move {
+            Tunnel { endpoint: url.clone(), outcome: tunnel::open(&proxy, &url.value, context.timeout).await }
+        });
+        let (live, overrides, tunnels) =
+            tokio::join!(LiveEtcd::observe(pod, &external, &files, context), join_all(overrides), join_all(tunnels));
+        Some(Self { files, key_files, live: Some(live), overrides, tunnels })
     }
 
     /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
@@ -108,8 +128,9 @@ impl ExternalEtcd {
             |chain: &Vec<_>| pki::verify(chain, files.roots(), &[], context.now).untrusted_issuer().is_some();
         let asks =
             context.depth == Depth::Live && !files.roots().is_empty() && files.chain.as_ref().is_some_and(is_untrusted);
-        let live = if asks { Some(LiveEtcd::observe(cluster, external, &files, context).await) } else { None };
-        Self { files, key_files: Vec::new(), live }
+        let pod = ApiServerPod::generate(cluster, &NodeConfig::default(), None, &[]);
+        let live = if asks { Some(LiveEtcd::observe(&pod, external, &files, context).await) } else { None };
+        Self { files, key_files: Vec::new(), live, overrides: Vec::new(), tunnels: Vec::new() }
     }
 }
 

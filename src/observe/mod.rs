@@ -7,5 +7,7 @@ pub mod kubernetes;
 pub mod members;
 pub mod node_certificates;
 pub mod node_pki;
+pub mod pod_files;
+mod tunnel;
 
 pub use cluster_state::{ClusterState, HEALTH_PREFIX, MemberState, PeerCall, Survey, Target};

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use crate::certs::{Home, Leaf, PemFile};
 use crate::config::kubeadm::{ClusterConfig, FileSetting, KUBERNETES_DIR};
+use crate::config::pod::ApiServerPod;
 use crate::host::Host;
 use crate::report::{Finding, Located};
 use crate::{files, pki, yaml};
@@ -25,8 +26,13 @@ pub struct NodeCertificate {
 
 impl NodeCertificate {
     /// None if the node does not have it.
-    pub fn find(leaf: Leaf, cluster: &ClusterConfig, host: &dyn Host) -> Result<Option<Self>, Finding> {
-        if let Some(external) = cluster.effective_external().filter(|_| leaf == Leaf::EtcdClient) {
+    pub fn find(
+        leaf: Leaf,
+        cluster: &ClusterConfig,
+        pod: &ApiServerPod,
+        host: &dyn Host,
+    ) -> Result<Option<Self>, Finding> {
+        if let Some(external) = pod.etcd_on(host).filter(|_| leaf == Leaf::EtcdClient && !cluster.has_local_etcd()) {
             let [Some(ca), Some(certificate), Some(key)] =
                 FileSetting::ALL.map(|setting| PemFile::of_external(host, &external, setting))
             else {

@@ -1,45 +1,111 @@
 //! Compares the copies of the etcd settings: the config file, the ConfigMap and the API server's manifest.
 
+use std::path::{Path, PathBuf};
+
 use super::secret;
 use crate::codes::cluster;
-use crate::config::kubeadm::{ApiServerManifest, ClusterConfig, External, FileSetting};
-use crate::report::{Finding, Findings, Location};
+use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
+use crate::config::pod::{ApiServerPod, Origin, STORAGE_FLAGS, Unseen};
+use crate::report::{Finding, Findings, Location, Severity};
 use crate::text;
 
 const SYNC: &str = "put the right values into the config file, then on each control-plane node: kubeadm-etcd sync-endpoints --config FILE";
+const PUBLISH: &str = "kubeadm init phase upload-config kubeadm --config FILE";
+const REVERT: &str = "the next kubeadm upgrade will revert the manifest";
 
 pub const CONFIG_MAP: &str = "the kubeadm-config ConfigMap";
 pub const MANIFEST: &str = "the API server's manifest";
 
-/// `file` names the config.
-pub fn judge(
-    (file, cluster): (&str, &ClusterConfig),
-    stored: Option<&ClusterConfig>,
-    manifest: Option<&ApiServerManifest>,
-) -> Findings {
+/// A config, and the Pod that kubeadm would write for it.
+pub type Planned<'a> = (&'a ClusterConfig, &'a ApiServerPod);
+
+pub fn judge(config: Option<Planned>, stored: Option<Planned>, manifest: Option<&ApiServerPod>) -> Findings {
     let mut findings = Vec::new();
-    match (cluster.external(), stored.map(ClusterConfig::external)) {
-        (Some(own), Some(Some(stored))) => findings.extend(compare(
-            EtcdSettingsCopy { name: "this config", etcd: own },
-            EtcdSettingsCopy { name: CONFIG_MAP, etcd: stored },
-            "joins and upgrades follow the ConfigMap",
-        )),
-        (Some(_), Some(None)) | (None, Some(Some(_))) => {
-            findings.extend(stored.and_then(|stored| secret::disagreement(cluster, stored)))
+    if let (Some((own, _)), Some((stored, _))) = (config, stored) {
+        match own.external().zip(stored.external()) {
+            Some((own, stored)) => findings.extend(compare(
+                EtcdSettingsCopy { name: "this config", etcd: own },
+                EtcdSettingsCopy { name: CONFIG_MAP, etcd: stored },
+                "joins and upgrades follow the ConfigMap",
+            )),
+            None => findings.extend(secret::disagreement(own, stored)),
         }
-        _ => {}
     }
-    let (name, reference) = stored.map_or((file, cluster), |stored| (CONFIG_MAP, stored));
-    if let (Some(manifest), Some(reference)) = (manifest, reference.effective_external()) {
-        let copies =
-            (EtcdSettingsCopy { name: MANIFEST, etcd: &manifest.etcd }, EtcdSettingsCopy { name, etcd: &reference });
-        findings.extend(compare(copies.0, copies.1, "the next kubeadm upgrade will revert the manifest"));
+    let Some((reference, next)) = stored.or(config) else { return Findings::default() };
+    if let Some(manifest) = manifest {
+        let name = if stored.is_some() { CONFIG_MAP } else { reference.location.file() };
+        findings.extend(next_upgrade(manifest, name, (reference, next)));
+        findings.extend(stored.and_then(|_| lost_mount(manifest, next)));
     }
-    if findings.is_empty() && cluster.external().is_some() && (manifest.is_some() || stored.is_some()) {
-        let copies = manifest.map(|_| MANIFEST).into_iter().chain(stored.map(|_| CONFIG_MAP));
-        return Findings::passed(format!("the same etcd settings are in {}", copies.collect::<Vec<_>>().join(" and ")));
+    let others = manifest.map(|_| MANIFEST).into_iter().chain(stored.map(|_| CONFIG_MAP)).collect::<Vec<_>>();
+    if findings.is_empty() && next.etcd.is_some() && others.len() + usize::from(config.is_some()) > 1 {
+        return Findings::passed(format!("the same etcd settings are in {}", others.join(" and ")));
     }
     findings.into()
+}
+
+/// What changes when kubeadm writes the manifest anew.
+fn next_upgrade(manifest: &ApiServerPod, name: &str, (reference, next): Planned) -> Vec<Finding> {
+    let Some(running) = &manifest.etcd else { return Vec::new() };
+    let mut findings = match &next.etcd {
+        Some(etcd) => {
+            compare(EtcdSettingsCopy { name: MANIFEST, etcd: running }, EtcdSettingsCopy { name, etcd }, REVERT)
+        }
+        None if reference.has_local_etcd() && !manifest.uses_etcd_of_its_node() => {
+            let message = format!(
+                "{MANIFEST} has the endpoints {}, and {name} says that etcd is local; the next kubeadm upgrade will point the API server at localhost",
+                text::list(running.endpoint_set())
+            );
+            let fix = format!("put etcd.external in the place of etcd.local in a config file, then: {PUBLISH}");
+            return vec![cluster::DRIFT.finding(message, fix).at(&running.location).with_severity(Severity::Error)];
+        }
+        None => Vec::new(),
+    };
+    if next.origin != Origin::UnpatchedConfig {
+        findings.extend(STORAGE_FLAGS.iter().filter_map(|flag| changed_flag(flag.name, manifest, name, next)));
+    }
+    findings
+}
+
+fn changed_flag(flag: &str, manifest: &ApiServerPod, name: &str, next: &ApiServerPod) -> Option<Finding> {
+    let effect = match flag {
+        "etcd-servers" | "etcd-cafile" | "etcd-certfile" | "etcd-keyfile" => return None,
+        "etcd-prefix" if manifest.etcd_prefix() == next.etcd_prefix() => return None,
+        "etcd-prefix" => ", and the API server will find none of its data",
+        "etcd-servers-overrides" => ", and the API server will look for those resources in another etcd",
+        "encryption-provider-config" => ", and the API server may then be unable to decrypt what is stored",
+        _ => "",
+    };
+    let [ours, theirs] = [manifest, next].map(|pod| pod.values(flag).map(|value| &value.value).collect::<Vec<_>>());
+    let change = match (ours.is_empty(), theirs.is_empty()) {
+        _ if ours == theirs => return None,
+        (_, true) => format!("{MANIFEST} has --{flag}, and {name} does not; the next kubeadm upgrade will drop it"),
+        (true, _) => format!("{name} has --{flag}, and {MANIFEST} does not; the next kubeadm upgrade will add it"),
+        _ => format!("--{flag} differs between {MANIFEST} and {name}; {REVERT}"),
+    };
+    let fix = format!(
+        "unless a patch that you give to every upgrade does it, make apiServer.extraArgs agree, then: {PUBLISH}"
+    );
+    let place = &manifest.flag(flag).or_else(|| next.flag(flag))?.location;
+    Some(cluster::DRIFT.finding(format!("{change}{effect}"), fix).at(place))
+}
+
+/// A mount that was added to the manifest by hand.
+fn lost_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
+    let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["encryption-provider-config"]);
+    let file = flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find(|file| {
+        let path = Path::new(&file.value);
+        next.host_path(None, path) == Err(Unseen::Unmounted) && manifest.host_path(None, path).is_ok()
+    })?;
+    let message = format!(
+        "only {MANIFEST} mounts {}; the next kubeadm upgrade will drop that mount, and the API server will not start",
+        file.value
+    );
+    Some(
+        cluster::DRIFT
+            .finding(message, format!("add its folder to apiServer.extraVolumes, then: {PUBLISH}"))
+            .at(&file.location),
+    )
 }
 
 /// One copy of the settings.
@@ -67,8 +133,7 @@ fn compare(copy: EtcdSettingsCopy, reference: EtcdSettingsCopy, consequence: &st
     });
     let files = FileSetting::ALL.into_iter().filter_map(|setting| {
         let [ours, theirs] = [copy, reference].map(|side| side.etcd.file(setting).map(|path| &path.value));
-        let show =
-            |path: Option<&std::path::PathBuf>| path.map_or("none".to_owned(), |path| path.display().to_string());
+        let show = |path: Option<&PathBuf>| path.map_or("none".to_owned(), |path| path.display().to_string());
         let difference = format!(
             "{} has the {} {}, and {} has {}",
             copy.name,

@@ -1,28 +1,34 @@
-//! Rules for an external etcd, as the API server and kubeadm's preflight will meet it.
+//! Rules for the etcd of the API server's Pod, as the API server and kubeadm's preflight will meet it.
 
 use jiff::Timestamp;
 
-use super::etcd_files;
 use super::live_etcd::LiveRules;
+use super::{etcd_files, proxied};
 use crate::codes::etcd;
-use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
+use crate::config::kubeadm::{External, FileSetting};
+use crate::config::pod::ApiServerPod;
+use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::host::Depth;
 use crate::net::Scheme;
-use crate::observe::external_etcd::{ExternalEtcd, LiveEtcd};
-use crate::report::{Finding, Findings, Location};
+use crate::observe::external_etcd::ExternalEtcd;
+use crate::report::{Finding, Findings, Severity};
 use crate::text;
 
 const LIVE: &str = "the running etcd";
 
 /// `facts` is None where the depth allows no file to be read.
 pub fn judge(
-    cluster: &ClusterConfig,
+    pod: &ApiServerPod,
     external: &External,
     facts: Option<&ExternalEtcd>,
     depth: Depth,
     now: Timestamp,
 ) -> Findings {
-    let mut found = Findings::from(plain_http(external));
+    let mut found = Findings::from(plain_http(pod));
+    found.add(proxied::judge(pod, facts.map_or(&[], |facts| &facts.tunnels)));
+    if depth < Depth::Live {
+        found.add(peer_ports(pod));
+    }
     found.add(depth.skips(Depth::Offline, "the etcd client files"));
     found.add(depth.skips(Depth::Live, LIVE));
     let Some(facts @ ExternalEtcd { files, live, .. }) = facts else { return found };
@@ -35,22 +41,40 @@ pub fn judge(
         found.add(Findings::passed(format!("{path} fits its key and caFile, until {until}")));
     }
     let of_files = etcd_files::judge(facts, now);
-    match live {
-        Some(live) => {
-            found.add(LiveRules { cluster, external, live }.judge(files, of_files, now));
-            found.add(proxied(external, live));
+    let Some(live) = live else {
+        found.add(of_files);
+        if depth == Depth::Live {
+            found.add(Findings::skipped(LIVE, "the API server's flags give no way to call it"));
         }
-        None if depth == Depth::Live => {
-            found.add(Findings { list: of_files, ..Findings::skipped(LIVE, "etcd.external gives no way to call it") })
+        return found;
+    };
+    let of_main = LiveRules { pod, external, live }.judge(files, of_files.clone(), now);
+    found.add(if pod.faces_preflight() { of_main } else { past_preflight(of_main) });
+    for (other, live) in &facts.overrides {
+        let mut of_other = LiveRules { pod, external: &other.etcd, live }.judge(files, of_files.clone(), now);
+        let is_of_files = |finding: &Finding| of_files.iter().any(|own| own.message == finding.message);
+        of_other.list.retain(|finding| !is_of_files(finding) && !is_of_preflight(finding));
+        for finding in &mut of_other.list {
+            finding.message += &format!(" (the etcd for {})", text::list(&other.resources));
         }
-        None => found.add(of_files),
+        found.add(of_other);
     }
+    proxied::excuse_direct_calls(found, &facts.tunnels)
+}
+
+fn is_of_preflight(finding: &Finding) -> bool {
+    finding.is(&etcd::VERSION) || finding.is(&etcd::VERSION_PAGE)
+}
+
+/// What only kubeadm demands does not stop an API server whose manifest is written.
+fn past_preflight(mut found: Findings) -> Findings {
+    found.list.retain(|finding| !finding.is(&etcd::VERSION_PAGE));
+    found.list.iter_mut().filter(|finding| is_of_preflight(finding)).for_each(|old| old.severity = Severity::Warning);
     found
 }
 
-/// Needs no network.
-fn plain_http(external: &External) -> Option<Finding> {
-    let location: &Location = &external.endpoints.iter().find(|url| url.value.scheme == Scheme::Http)?.location;
+fn plain_http(pod: &ApiServerPod) -> Option<Finding> {
+    let location = &pod.all_endpoints().find(|url| url.value.scheme == Scheme::Http)?.location;
     let message = "etcd is reached over plain HTTP, so anyone on the network can read and change every Secret";
     Some(
         etcd::PLAIN_HTTP
@@ -59,10 +83,14 @@ fn plain_http(external: &External) -> Option<Finding> {
     )
 }
 
-fn proxied(external: &External, live: &LiveEtcd) -> Option<Finding> {
-    let hosts = &live.proxied;
-    let message = "HTTPS_PROXY is set; kubeadm copies it into the API server's manifest, which would then reach etcd through the proxy";
-    (!hosts.is_empty()).then(|| {
-        etcd::PROXIED.finding(message, format!("add {} to NO_PROXY", text::list(hosts))).at(&external.location)
-    })
+/// By the number alone, where etcd is not asked.
+fn peer_ports(pod: &ApiServerPod) -> Vec<Finding> {
+    let suspects = pod.all_endpoints().filter(|url| url.value.port == Some(PEER_PORT));
+    suspects
+        .map(|url| {
+            let message = format!("{} has the port on which etcd usually serves its peers, and no clients", url.value);
+            let fix = format!("write {}, unless etcd does serve clients there", url.value.with_port(CLIENT_PORT));
+            etcd::PEER_PORT.finding(message, fix).at(&url.location).with_severity(Severity::Warning)
+        })
+        .collect()
 }

@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::endpoint::EndpointRules;
 use crate::codes::{cert, etcd};
-use crate::config::kubeadm::{ClusterConfig, External};
+use crate::config::kubeadm::External;
+use crate::config::pod::ApiServerPod;
 use crate::etcd::{Answer, Fault, Member, Page, Probe, Read};
 use crate::net::{Endpoint, Scheme};
 use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
@@ -15,7 +16,7 @@ use crate::text::{self, Version};
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct LiveRules<'a> {
-    pub cluster: &'a ClusterConfig,
+    pub pod: &'a ApiServerPod,
     pub external: &'a External,
     pub live: &'a LiveEtcd,
 }
@@ -31,7 +32,7 @@ impl LiveRules<'_> {
 
     /// The files' findings and the endpoints', causes first.
     pub fn judge(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
-        let (members, prefix) = (self.live.state.known_members(), self.cluster.etcd_prefix());
+        let (members, prefix) = (self.live.state.known_members(), self.pod.etcd_prefix());
         let caller = EndpointRules {
             credentials: &files.credentials,
             ca_setting: "caFile",
@@ -97,9 +98,8 @@ impl LiveRules<'_> {
         );
         let finding =
             etcd::TLS.finding(message, "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN");
-        is_lacking.then(|| {
-            if self.cluster.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) }
-        })
+        is_lacking
+            .then(|| if self.pod.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) })
     }
 
     /// For a node that is about to start a new cluster.
@@ -107,7 +107,7 @@ impl LiveRules<'_> {
         let keys = self
             .answers()
             .find_map(|(_, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some(keys) } else { None })?;
-        let prefix = self.cluster.etcd_prefix();
+        let prefix = self.pod.etcd_prefix();
         let message =
             format!("etcd already holds {keys} keys under {prefix}, which a new cluster would take for its own");
         let fix = format!(
@@ -131,7 +131,7 @@ impl LiveRules<'_> {
     }
 
     fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-        let (release, version) = (self.cluster.release, version_of(answer)?.parse::<Version>().ok()?);
+        let (release, version) = (self.pod.release, version_of(answer)?.parse::<Version>().ok()?);
         let least = release.least_etcd();
         let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
         let finding = etcd::VERSION.finding(message, format!("upgrade etcd to {least} or later, one member at a time"));

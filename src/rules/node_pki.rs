@@ -8,6 +8,7 @@ use super::certificates::{describe_sans, judge_ca, judge_file, missing_sans};
 use crate::certs::{Ca, CaPlan, CaState, Leaf, MissingLeaf, PemFile, Plan, ServiceAccount, load_pair};
 use crate::codes::cert;
 use crate::config::kubeadm::{ClusterConfig, DEFAULT_CERTIFICATES_DIR, KUBERNETES_DIR, NodeFacts, NodeRole};
+use crate::config::pod::ApiServerPod;
 use crate::observe::node_pki::{CaFiles, LeafFiles, NodePki};
 use crate::pki::{Authority, Certificate, KeyKind, PrivateKey, Profile, San};
 use crate::report::{Finding, Severity};
@@ -22,7 +23,7 @@ const DOWNLOAD: &str = "set controlPlane.certificateKey so that it is downloaded
 pub fn examine(
     pki: &NodePki,
     cluster: &ClusterConfig,
-    (role, node): (NodeRole, &NodeFacts),
+    (role, node, pod): (NodeRole, &NodeFacts, &ApiServerPod),
     requests: Option<&Path>,
     now: Timestamp,
 ) -> (Vec<Finding>, Plan) {
@@ -30,7 +31,7 @@ pub fn examine(
     for ca in &pki.cas {
         let Some(state) = examiner.examine_ca(ca) else { continue };
         let leaves: Vec<_> =
-            ca.leaves.iter().filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, node)).collect();
+            ca.leaves.iter().filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, (node, pod))).collect();
         if matches!(state, CaState::Keyless(_)) {
             examiner.note_keyless(ca, &leaves, requests);
         }
@@ -180,7 +181,7 @@ impl Examiner<'_> {
         &mut self,
         (ca, state): (&CaFiles, &CaState),
         &LeafFiles { leaf, ref files, ref requested }: &LeafFiles,
-        node: &NodeFacts,
+        (node, pod): (&NodeFacts, &ApiServerPod),
     ) -> Option<MissingLeaf> {
         let (profile, [mut file, mut key_file]) = (leaf.profile(self.cluster, node), files.clone());
         let is_in_place = !file.is_missing();
@@ -222,7 +223,7 @@ impl Examiner<'_> {
             self.findings.push(if is_foreign { Finding { fix: remake.clone(), ..finding } } else { finding });
         }
         self.check_sans(&file, chain.first()?, &profile, node, &renewal);
-        self.findings.extend(self.check_subject(leaf, chain.first()?, &profile).map(|(predicate, severity)| {
+        self.findings.extend(Self::check_subject(leaf, chain.first()?, &profile, pod).map(|(predicate, severity)| {
             file.finding(&cert::SUBJECT, predicate, remake.as_str()).with_severity(severity)
         }));
         if is_in_place {
@@ -252,16 +253,22 @@ impl Examiner<'_> {
         );
     }
 
-    fn check_subject(&self, leaf: Leaf, certificate: &Certificate, profile: &Profile) -> Option<(String, Severity)> {
+    fn check_subject(
+        leaf: Leaf,
+        certificate: &Certificate,
+        profile: &Profile,
+        pod: &ApiServerPod,
+    ) -> Option<(String, Severity)> {
         let (subject, wanted) = (&certificate.subject, &profile.subject);
         let name = subject.common_name.as_deref().unwrap_or_default();
-        let (fits, severity) = match (leaf, self.cluster.api_server_flags.get("requestheader-allowed-names")) {
-            (Leaf::FrontProxyClient, Some(names)) => {
-                (names.value.is_empty() || names.value.split(',').any(|allowed| allowed == name), Severity::Error)
+        let (fits, severity) = match leaf {
+            Leaf::FrontProxyClient => {
+                let lists = pod.values("requestheader-allowed-names").filter(|names| !names.value.is_empty());
+                let allowed: Vec<_> = lists.flat_map(|names| names.value.split(',')).collect();
+                (allowed.is_empty() || allowed.contains(&name), Severity::Error)
             }
-            (Leaf::FrontProxyClient, None) => (subject.common_name == wanted.common_name, Severity::Error),
             // A cluster may have its own binding for another subject.
-            (Leaf::KubeletClient, _) => {
+            Leaf::KubeletClient => {
                 let is_admin = |group: &String| group == "system:masters" || wanted.organizations.contains(group);
                 (subject.organizations.iter().any(is_admin), Severity::Warning)
             }

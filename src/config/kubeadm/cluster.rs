@@ -20,7 +20,6 @@ use crate::yaml::Node;
 pub struct ClusterConfig {
     pub location: Location,
     /// The document as written, and null if the file has only an InitConfiguration.
-    #[allow(dead_code)]
     pub document: Node,
     #[allow(dead_code)]
     pub api: ApiVersion,
@@ -36,8 +35,8 @@ pub struct ClusterConfig {
     pub dns_domain: String,
     /// The control-plane endpoint's host, then `certSANs`.
     pub extra_sans: Vec<San>,
-    /// `apiServer.extraArgs`, by flag name.
-    pub api_server_flags: HashMap<String, Located<String>>,
+    /// True if no config is at hand, and this was worked out from a manifest.
+    pub is_implied: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -77,14 +76,6 @@ impl ClusterConfig {
         fields::host_and_port(text).ok()?.1.map(|_| text.clone())
     }
 
-    /// The keys that the API server stores under, with a slash at each end.
-    pub fn etcd_prefix(&self) -> String {
-        match self.api_server_flags.get("etcd-prefix").map_or("registry", |flag| flag.value.trim_matches('/')) {
-            "" => "/".to_owned(),
-            prefix => format!("/{prefix}/"),
-        }
-    }
-
     /// Everything but the etcd section.
     pub(super) fn read(fields: &mut Fields) -> Self {
         let api = fields.api;
@@ -99,6 +90,7 @@ impl ClusterConfig {
         let mut extra_sans =
             Vec::from_iter(fields.parse(endpoint_path, fields::host_and_port).map(|endpoint| endpoint.value.0));
         extra_sans.extend(fields.parse_all(sans_path, fields::san));
+        fields.arguments(flags_path);
         check_other_components(fields, release);
         let (leaf_period, ca_period) = read_periods(fields);
         let algorithm = read_algorithm(fields);
@@ -124,7 +116,7 @@ impl ClusterConfig {
                 .parse("networking.dnsDomain", fields::dns_name)
                 .map_or("cluster.local".to_owned(), |domain| domain.value),
             extra_sans,
-            api_server_flags: fields.arguments(flags_path).into_iter().collect(),
+            is_implied: false,
         }
     }
 

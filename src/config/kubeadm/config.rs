@@ -7,8 +7,9 @@ use super::fields::Fields;
 use super::release::ApiVersion;
 use super::schema::Shape;
 use super::shape::Survey;
-use super::{ApiServerManifest, ClusterConfig, Etcd, Join, NodeConfig, fitness, node};
+use super::{ClusterConfig, Etcd, Join, NodeConfig, fitness, node};
 use crate::codes::{config, general};
+use crate::config::pod::ApiServerPod;
 use crate::kubernetes::CertificateKey;
 use crate::report::{Finding, Findings, Location, Policy, Source};
 use crate::yaml::{self, Stream, Value};
@@ -35,7 +36,7 @@ pub enum NodeRole {
 
 pub enum Input {
     Config(Box<Config>),
-    Manifest(Box<ApiServerManifest>),
+    Manifest(Box<ApiServerPod>),
 }
 
 impl Config {
@@ -61,6 +62,20 @@ impl Config {
     }
 }
 
+impl ClusterConfig {
+    /// From a manifest's few values. One that is not valid gives way to kubeadm's default, and etcd is local.
+    pub(in crate::config) fn implied_by(node: &yaml::Node) -> Self {
+        let mut fields = Fields { node, api: ApiVersion::V1Beta4, found: &mut Findings::default() };
+        let mut cluster = Self::read(&mut fields);
+        cluster.read_etcd(&mut fields);
+        Self { is_implied: true, ..cluster }
+    }
+
+    pub fn has_local_etcd(&self) -> bool {
+        matches!(self.etcd, Etcd::Local { .. })
+    }
+}
+
 /// The faults that leave a usable config, and the config or the fault that ended the reading.
 pub type Reading<T> = (Findings, Result<T, Finding>);
 
@@ -81,7 +96,7 @@ pub fn read_input(source: &Arc<Source>, policy: &Policy) -> Reading<Input> {
         let stream = documents::parse(source, found)?;
         Ok(match stream.documents.as_slice() {
             [pod] if pod.get("kind").and_then(yaml::Node::text) == Some("Pod") => {
-                Input::Manifest(Box::new(ApiServerManifest::from_pod(pod)?))
+                Input::Manifest(Box::new(ApiServerPod::of_manifest(pod)?))
             }
             _ => Input::Config(Box::new(from_stream(&stream, &source.whole(), policy, found)?)),
         })

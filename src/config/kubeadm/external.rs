@@ -54,7 +54,7 @@ impl External {
     /// For comparing: order, repeats, case and a slash at the end do not count.
     pub fn endpoint_set(&self) -> BTreeSet<String> {
         let normal = |url: &Located<String>| {
-            url.value.parse::<Endpoint>().map_or_else(|_| url.value.clone(), |url| url.to_string())
+            parse_endpoint(&url.value).map_or_else(|_| url.value.clone(), |url| url.to_string())
         };
         self.written.iter().map(normal).collect()
     }
@@ -65,43 +65,39 @@ impl External {
         self.endpoint_set() == other.endpoint_set() && paths(self) == paths(other)
     }
 
-    /// From an API server's flags.
-    pub(super) fn from_flags(flag: impl Fn(&str) -> Option<Located<String>>, location: &Location) -> Self {
-        let servers = flag("etcd-servers");
-        let urls = servers
-            .iter()
-            .flat_map(|list| list.value.split(',').map(|url| Located::new(url.to_owned(), &list.location.narrow(url))));
-        let written: Vec<_> = urls.filter(|url| !url.value.is_empty()).collect();
+    /// With no endpoint and no file.
+    pub fn empty(location: &Location) -> Self {
         Self {
-            location: servers.as_ref().map_or(location, |servers| &servers.location).clone(),
-            endpoints: written
-                .iter()
-                .filter_map(|url| Some(Located::new(url.value.parse().ok()?, &url.location)))
-                .collect(),
-            written,
-            http_endpoints: Vec::new(),
+            location: location.clone(),
+            written: Vec::new(),
             written_for_preflight: Vec::new(),
-            files: FileSetting::ALL.map(|setting| {
-                flag(setting.flag()).filter(|path| !path.value.is_empty()).map(|path| path.map(PathBuf::from))
-            }),
+            endpoints: Vec::new(),
+            http_endpoints: Vec::new(),
+            files: [None, None, None],
             files_are_valid: true,
         }
     }
+
+    /// With no endpoint yet.
+    pub fn with_same_files(&self, location: &Location) -> Self {
+        Self { files: self.files.clone(), files_are_valid: self.files_are_valid, ..Self::empty(location) }
+    }
+
+    pub fn set_file(&mut self, setting: FileSetting, path: Option<Located<PathBuf>>) {
+        self.files[setting as usize] = path;
+    }
+
+    pub fn asked_by_preflight(&self) -> &[Located<Endpoint>] {
+        if self.http_endpoints.is_empty() { &self.endpoints } else { &self.http_endpoints }
+    }
 }
 
-impl ClusterConfig {
-    /// The external etcd as the API server will see it: `apiServer.extraArgs` win over `etcd.external`.
-    pub fn effective_external(&self) -> Option<External> {
-        let mut external = self.external()?.clone();
-        let flags = External::from_flags(|name| self.api_server_flags.get(name).cloned(), &self.location);
-        if !flags.written.is_empty() {
-            (external.written, external.endpoints) = (flags.written, flags.endpoints);
-        }
-        for (own, flag) in external.files.iter_mut().zip(flags.files) {
-            *own = flag.or(own.take());
-        }
-        Some(external)
-    }
+/// As the API server reads it, which passes over a path.
+pub fn parse_endpoint(text: &str) -> Result<Endpoint, EndpointError> {
+    text.parse().or_else(|error| match (&error, text.match_indices('/').nth(2)) {
+        (EndpointError::Path, Some((path, _))) => text[..path].parse(),
+        _ => Err(error),
+    })
 }
 
 pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> External {
@@ -140,18 +136,6 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> 
                 .at(&first.location),
         );
     }
-    for flag in FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["etcd-servers"]) {
-        if let Some(value) = cluster.api_server_flags.get(flag) {
-            let message = format!(
-                "the API server's flag {flag} overrides etcd.external, which kubeadm's preflight and joins still follow"
-            );
-            fields.add(
-                config::ETCD_OVERRIDE
-                    .finding(message, "put the value into etcd.external, and remove the flag")
-                    .at(&value.location),
-            );
-        }
-    }
     External {
         location,
         http_endpoints: read_endpoints(fields, &for_preflight, has_files),
@@ -164,19 +148,19 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> 
 }
 
 fn read_endpoints(fields: &mut Fields, written: &[Located<String>], has_files: bool) -> Vec<Located<Endpoint>> {
-    let has_port = |url: &Located<String>| url.value.parse::<Endpoint>().is_ok_and(|url| url.port.is_some());
+    let has_port = |url: &Located<String>| parse_endpoint(&url.value).is_ok_and(|url| url.port.is_some());
     let any_has_port = written.iter().any(has_port);
     let (mut usable, mut seen) = (Vec::new(), HashSet::new());
     for Located { value: text, location } in written {
         let mut add = |finding: Finding| fields.add(finding.at(location));
-        let endpoint = match text.parse::<Endpoint>() {
+        let endpoint = match parse_endpoint(text) {
             Ok(endpoint) => endpoint,
             Err(EndpointError::UnixSocket) if !has_files => {
                 fields.found.add(Findings::skipped(format!("the etcd at {text}"), "Unix sockets are not probed"));
                 continue;
             }
             Err(error) => {
-                add(malformed(text, &error));
+                add(malformed_endpoint(text, &error));
                 continue;
             }
         };
@@ -205,9 +189,9 @@ fn read_endpoints(fields: &mut Fields, written: &[Located<String>], has_files: b
     usable
 }
 
-fn malformed(text: &str, error: &EndpointError) -> Finding {
+pub fn malformed_endpoint(text: &str, error: &EndpointError) -> Finding {
     let fix = match error {
-        EndpointError::NoScheme if !text.is_empty() && !text.contains('/') => format!("write https://{text}"),
+        EndpointError::NoScheme if !text.is_empty() && !text.contains(['/', '@']) => format!("write https://{text}"),
         EndpointError::UnbracketedIpv6 => "put the address in brackets, as in https://[fd00::1]:2379".to_owned(),
         EndpointError::Several => "give each URL a list item of its own".to_owned(),
         _ => "write https://HOST:2379".to_owned(),

@@ -7,7 +7,6 @@ mod external;
 mod fields;
 mod fitness;
 mod join;
-mod manifest;
 mod node;
 mod release;
 pub mod rewrite;
@@ -17,10 +16,10 @@ mod upgrade;
 
 pub use cluster::{ClusterConfig, Etcd};
 pub use config::{Config, Input, NodeRole, read, read_cluster, read_input};
-pub use external::{External, FileSetting};
+pub use external::{External, FileSetting, malformed_endpoint, parse_endpoint};
 pub use join::{Discovery, Join, parse_api_server};
-pub use manifest::{ApiServerManifest, MANIFEST_PATH};
 pub use node::{NodeConfig, NodeFacts};
+pub use release::{ApiVersion, KubernetesRelease};
 
 /// Where kubeadm keeps its kubeconfigs, whatever `certificatesDir` says.
 pub const KUBERNETES_DIR: &str = "/etc/kubernetes";

@@ -17,9 +17,8 @@ use crate::yaml;
 #[derive(Clone, Debug, Default)]
 pub struct NodeConfig {
     name: Option<String>,
-    address: Option<IpAddr>,
+    pub address: Option<IpAddr>,
     /// `patches.directory`, as written.
-    #[allow(dead_code)]
     pub patches_directory: Option<Located<PathBuf>>,
 }
 

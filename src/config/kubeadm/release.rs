@@ -69,7 +69,7 @@ pub struct KubernetesRelease {
 const NEWEST: Version = Version::new(1, 34, 3);
 
 impl KubernetesRelease {
-    pub(super) fn assumed(api: ApiVersion) -> Self {
+    pub fn assumed(api: ApiVersion) -> Self {
         Self { version: NEWEST.min(Version::new(1, *api.read_by().end(), NEWEST.patch)), is_stated: false }
     }
 

@@ -1,11 +1,11 @@
 //! Puts new etcd settings into the text of a ClusterConfiguration or a manifest, leaving every other byte alone.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{ApiServerManifest, External, FileSetting};
+use super::{External, FileSetting};
+use crate::config::pod::ApiServerPod;
 use crate::net::{Endpoint, Scheme};
 use crate::report::{Location, Source};
 use crate::yaml::{self, Node, Value};
@@ -68,34 +68,37 @@ pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<
     splice(text, vec![(start..end_of(section)?, lines.collect::<Vec<_>>().join(&new_line_at(text, start)?))])
 }
 
-/// Sets the etcd flags, and mounts the folders of files that the container cannot see yet.
-pub fn manifest(manifest: &ApiServerManifest, wanted: &External) -> Option<String> {
-    let word_of = |flag: &str| manifest.words.iter().rfind(|word| word.value.starts_with(&format!("--{flag}=")));
-    let servers = word_of("etcd-servers")?;
-    let text = servers.location.source().text();
+/// Sets the etcd flags, and mounts folders of the host, each given with its path inside the Pod.
+pub fn manifest(manifest: &ApiServerPod, wanted: &External, mounts: &[(PathBuf, PathBuf)]) -> Option<String> {
+    let first = |node: &Node, path| Some(node.at(path)?.items().first()?.location.clone());
+    let words = ["command", "args"].into_iter().filter_map(|list| manifest.container.get(list)).flat_map(Node::items);
+    let words_of = |flag: &str| {
+        let start = format!("--{flag}=");
+        words.clone().filter(|word| word.text().is_some_and(|text| text.starts_with(&start))).collect::<Vec<_>>()
+    };
+    let anchor = &words_of("etcd-servers").pop().or_else(|| words.clone().last())?.location;
+    let text = anchor.source().text();
     let urls = wanted.written.iter().map(|url| url.value.as_str()).collect::<Vec<_>>().join(",");
+    let moves = manifest.etcd.as_ref()?.endpoint_set() != wanted.endpoint_set();
+    let files = FileSetting::ALL.map(|setting| (setting.flag(), path_of(wanted, setting)));
     let mut edits = Vec::new();
-    for setting in FileSetting::ALL {
-        let item = path_of(wanted, setting).map(|path| format!("--{}={path}", setting.flag()));
-        match (word_of(setting.flag()), item) {
-            (Some(word), Some(item)) if word.value != item => edits.push((word.location.bytes()?, scalar(&item))),
-            (Some(word), None) => edits.push((whole_item(&word.location)?, String::new())),
-            (None, Some(item)) => edits.push(insert_before(&servers.location, &[scalar(&item)])?),
-            _ => {}
+    for (flag, value) in files.into_iter().chain(moves.then_some(("etcd-servers", Some(urls)))) {
+        let mut old = words_of(flag);
+        if let Some(item) = value.map(|value| format!("--{flag}={value}")) {
+            match old.pop() {
+                Some(word) if word.text() == Some(&item) => {}
+                Some(word) => edits.push((word.location.bytes()?, scalar(&item))),
+                None => edits.push(insert_before(anchor, &[scalar(&item)])?),
+            }
+        }
+        for word in old {
+            edits.push((whole_item(&word.location)?, String::new()));
         }
     }
-    if manifest.etcd.endpoint_set() != wanted.endpoint_set() {
-        edits.push((servers.location.bytes()?, scalar(&format!("--etcd-servers={urls}"))));
-    }
-    let unseen = FileSetting::ALL
-        .into_iter()
-        .filter_map(|setting| wanted.file(setting))
-        .filter(|path| !manifest.mounts(&path.value));
-    let folders: BTreeSet<&Path> = unseen.filter_map(|path| path.value.parent()).collect();
     let names = (0..).map(|index| format!("etcd-certs-{index}")).filter(|name| !text.contains(name));
-    for (folder, name) in folders.into_iter().zip(names) {
-        let path = scalar(&folder.display().to_string());
-        let mount = [format!("mountPath: {path}"), format!("name: {name}"), "readOnly: true".to_owned()];
+    for ((folder, inside), name) in mounts.iter().zip(names) {
+        let [path, inside] = [folder, inside].map(|path| scalar(&path.display().to_string()));
+        let mount = [format!("mountPath: {inside}"), format!("name: {name}"), "readOnly: true".to_owned()];
         let volume = [
             "hostPath:".to_owned(),
             format!("  path: {path}"),
@@ -103,13 +106,13 @@ pub fn manifest(manifest: &ApiServerManifest, wanted: &External) -> Option<Strin
             format!("name: {name}"),
         ];
         edits.extend([
-            insert_before(manifest.first_mount.as_ref()?, &mount)?,
-            insert_before(manifest.first_volume.as_ref()?, &volume)?,
+            insert_before(&first(&manifest.container, "volumeMounts")?, &mount)?,
+            insert_before(&first(&manifest.document, "spec.volumes")?, &volume)?,
         ]);
     }
     let rewritten = splice(text, edits)?;
-    let reread = ApiServerManifest::parse(&Source::new("", rewritten.as_str())).ok()?;
-    reread.etcd.is_same_as(wanted).then_some(rewritten)
+    let reread = ApiServerPod::parse(&Source::new("", rewritten.as_str())).ok()?;
+    reread.etcd?.is_same_as(wanted).then_some(rewritten)
 }
 
 fn path_of(external: &External, setting: FileSetting) -> Option<String> {

@@ -105,7 +105,7 @@ fn each_fault_of_a_config_has_its_code() {
         ("https://127.0.0.1:1", "'https://<etcd-ip>:2379'", 1, "config-template"),
         ("node-1", "'{{ name }}'", 1, "config-template"),
         ("https://127.0.0.1:1", "", 1, "config-etcd-invalid"),
-        ("127.0.0.1:1", "127.0.0.1:2379/v3", 1, "config-endpoint"),
+        ("127.0.0.1:1", "127.0.0.1:2379?v3", 1, "config-endpoint"),
         ("127.0.0.1:1", "10.0.0.256:2379", 1, "config-endpoint"),
         (
             "apiServer:",

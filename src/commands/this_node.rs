@@ -1,0 +1,86 @@
+//! The control-plane node that a command works on: as a config describes it, or as it runs.
+
+use std::path::{Path, PathBuf};
+
+use super::read_config;
+use crate::codes::general;
+use crate::config::kubeadm::{self, ClusterConfig, NodeFacts};
+use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
+use crate::host::{Context, Depth};
+use crate::kubernetes::{Api, StoredConfig};
+use crate::observe::kubernetes;
+use crate::report::{Finding, Findings, Report};
+use crate::rules::drift::CONFIG_MAP;
+
+pub struct ThisNode {
+    pub cluster: ClusterConfig,
+    pub facts: NodeFacts,
+    pub pod: ApiServerPod,
+}
+
+impl ThisNode {
+    /// Without a config: from the node's manifest, and from the ConfigMap if the API server answers.
+    pub async fn read(config: Option<&Path>, context: &Context, report: &mut Report) -> Result<Self, Finding> {
+        let Some(path) = config else {
+            let pod = own_manifest(context)?;
+            let stored = ask_cluster(None, context, report).await;
+            return Ok(Self::running(pod, stored.as_ref().map(|stored| &stored.cluster), context, report));
+        };
+        let config = read_config(path, context, report)?;
+        let cluster = config.require_cluster()?.clone();
+        let pod = ApiServerPod::of_config(&cluster, &config.node, context);
+        Ok(Self { facts: config.node.on(&*context.host), cluster, pod })
+    }
+
+    /// Says what it was read from. Where the two differ, the manifest tells where the files and etcd are.
+    pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context, report: &mut Report) -> Self {
+        let sources: Vec<_> = std::iter::once(pod.location.file()).chain(stored.map(|_| StoredConfig::NAME)).collect();
+        report.add(Findings::passed(format!("read {}", sources.join(" and "))));
+        report.set("read", sources);
+        let implied = pod.implied_config();
+        let cluster = match stored.filter(|stored| pod.may_belong_to(stored)) {
+            Some(stored) if stored.has_local_etcd() && pod.uses_etcd_of_its_node() => stored.clone(),
+            Some(stored) => ClusterConfig { etcd: implied.etcd, ..stored.clone() },
+            None => implied,
+        };
+        Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod }
+    }
+}
+
+pub fn manifest_path(context: &Context) -> PathBuf {
+    context.host.resolve(Path::new(MANIFEST_PATH))
+}
+
+/// For a command that was given no config.
+pub fn own_manifest(context: &Context) -> Result<ApiServerPod, Finding> {
+    ApiServerPod::on_node(&*context.host).unwrap_or_else(|| {
+        let message = format!("no config is given, and there is no {}", manifest_path(context).display());
+        Err(general::USAGE.finding(message, "run this on a control-plane node, or add --config FILE"))
+    })
+}
+
+/// The cluster's ConfigMap.
+pub struct Stored {
+    pub api: Api,
+    pub cluster: ClusterConfig,
+    /// What kubeadm would refuse in it.
+    pub errors: Vec<Finding>,
+}
+
+/// A kubeconfig that the user named has to work. The node's own is only tried.
+pub async fn ask_cluster(kubeconfig: Option<&Path>, context: &Context, report: &mut Report) -> Option<Stored> {
+    if context.depth < Depth::Live {
+        report.add(context.depth.skips(Depth::Live, CONFIG_MAP));
+        return None;
+    }
+    let asked = async {
+        let api = kubernetes::connect(kubeconfig, context).await?;
+        let config_map = api.stored_config().await?;
+        let (found, cluster) = kubeadm::read_cluster(&config_map.source, &report.policy);
+        Ok(Stored { api, cluster: cluster?, errors: found.errors() })
+    };
+    let tell = |finding: Finding| {
+        if kubeconfig.is_some() { finding.into() } else { Findings::skipped(CONFIG_MAP, finding.message) }
+    };
+    asked.await.map_err(|finding| report.add(tell(finding))).ok()
+}

@@ -1,0 +1,66 @@
+//! What a manifest tells of the config that it was written from, for a node whose config file is gone.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use super::tree::{map, text};
+use super::{ApiServerPod, generated};
+use crate::config::kubeadm::{ClusterConfig, Etcd, External, FileSetting, NodeFacts};
+use crate::host::Host;
+use crate::net::UrlHost;
+use crate::pki::San;
+
+impl ApiServerPod {
+    /// What no flag shows has kubeadm's default.
+    pub fn implied_config(&self) -> ClusterConfig {
+        let setting = |key, flag: &str, convert: &dyn Fn(&str) -> Option<String>| {
+            let flag = self.flag(flag)?;
+            Some((key, text(convert(&flag.value)?, &flag.location)))
+        };
+        let folder = setting("certificatesDir", "tls-cert-file", &|file| {
+            let inside = Path::new(file).parent()?;
+            Some(self.host_path(None, inside).unwrap_or_else(|_| inside.to_owned()).display().to_string())
+        });
+        let networking = [
+            setting("serviceSubnet", "service-cluster-ip-range", &|range| Some(range.to_owned())),
+            setting("dnsDomain", "service-account-issuer", &|issuer| {
+                issuer.strip_prefix("https://kubernetes.default.svc.").map(str::to_owned)
+            }),
+        ];
+        let networking = ("networking", map(networking.into_iter().flatten(), &self.location));
+        let mut cluster = ClusterConfig::implied_by(&map(folder.into_iter().chain([networking]), &self.location));
+        cluster.release = self.release;
+        let has_local_files = |etcd: &External| {
+            let mut usual = FileSetting::ALL.into_iter().zip(generated::LOCAL_ETCD_FILES);
+            usual.all(|(setting, name)| {
+                etcd.file(setting).is_some_and(|file| file.value == cluster.certificates_dir.join(name))
+            })
+        };
+        if let Some(etcd) = self.etcd.as_ref().filter(|etcd| !self.uses_etcd_of_its_node() || !has_local_files(etcd)) {
+            cluster.etcd = Etcd::External(Box::new(etcd.clone()));
+        }
+        cluster
+    }
+
+    /// The node's name is a guess, and so is the cluster's domain unless `cluster` is its real config.
+    pub fn implied_node(&self, cluster: &ClusterConfig, host: &dyn Host) -> NodeFacts {
+        let name = host.name().trim().to_lowercase();
+        let domain = cluster.is_implied.then(|| format!("kubernetes.default.svc.{}", cluster.dns_domain));
+        let service = (cluster.is_implied && self.flag("service-cluster-ip-range").is_none())
+            .then_some(San::Ip(cluster.service_address));
+        let guessed = std::iter::once(name.clone()).chain(domain).map(San::Dns).chain(service).collect();
+        NodeFacts { name, address: self.advertise_address(), guessed }
+    }
+
+    fn advertise_address(&self) -> Option<IpAddr> {
+        self.flag("advertise-address")?.value.parse().ok().filter(|address: &IpAddr| !address.is_unspecified())
+    }
+
+    /// Whether its one endpoint is on this node, as with an etcd that kubeadm runs.
+    pub fn uses_etcd_of_its_node(&self) -> bool {
+        let is_own = |host: &UrlHost| {
+            host.is_loopback() || self.advertise_address().is_some_and(|own| *host == UrlHost::Ip(own))
+        };
+        matches!(self.etcd.as_ref().map(|etcd| &etcd.endpoints[..]), Some([only]) if is_own(&only.value.host))
+    }
+}

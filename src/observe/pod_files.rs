@@ -1,0 +1,83 @@
+//! The files and folders of the host that the API server's Pod needs.
+
+use std::path::PathBuf;
+
+use crate::config::kubeadm::FileSetting;
+use crate::config::pod::{ApiServerPod, Unseen, Volume};
+use crate::host::{Context, Depth, Stat};
+use crate::report::Located;
+
+/// Besides etcd's three. The API server stops if it cannot read one.
+const FILE_FLAGS: [&str; 22] = [
+    "admission-control-config-file",
+    "audit-policy-file",
+    "audit-webhook-config-file",
+    "authentication-config",
+    "authentication-token-webhook-config-file",
+    "authorization-config",
+    "authorization-policy-file",
+    "authorization-webhook-config-file",
+    "client-ca-file",
+    "egress-selector-config-file",
+    "kubelet-certificate-authority",
+    "kubelet-client-certificate",
+    "kubelet-client-key",
+    "oidc-ca-file",
+    "proxy-client-cert-file",
+    "proxy-client-key-file",
+    "requestheader-client-ca-file",
+    "service-account-key-file",
+    "service-account-signing-key-file",
+    "tls-cert-file",
+    "tls-private-key-file",
+    "token-auth-file",
+];
+
+/// What the host has at a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    File,
+    /// A folder, a socket or a device.
+    Other,
+    Missing,
+    /// No file was looked at, or we may not look into its folder.
+    Unknown,
+}
+
+pub struct PodFile {
+    pub flag: &'static str,
+    /// Inside the Pod.
+    pub path: Located<PathBuf>,
+    pub on_host: Result<(PathBuf, Presence), Unseen>,
+}
+
+pub struct PodFiles {
+    pub files: Vec<PodFile>,
+    pub volumes: Vec<(Volume, Presence)>,
+}
+
+impl PodFiles {
+    pub fn observe(pod: &ApiServerPod, context: &Context) -> Self {
+        let host = (context.depth >= Depth::Offline).then_some(&*context.host);
+        let presence = |path: &PathBuf| {
+            let Some(host) = host else { return Presence::Unknown };
+            let path = host.resolve(path);
+            match host.stat(&path) {
+                Some(Stat { is_file: true, .. }) => Presence::File,
+                Some(_) => Presence::Other,
+                None if matches!(host.read(&path), Err(crate::files::ReadError::Io(_))) => Presence::Unknown,
+                None => Presence::Missing,
+            }
+        };
+        let file = |flag| {
+            let path = pod.flag(flag).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
+            let on_host = pod.host_path(host, &path.value).map(|path| (path.clone(), presence(&path)));
+            Some(PodFile { flag, path, on_host })
+        };
+        let volumes = pod.mounts.iter().filter_map(|mount| mount.volume.as_ref());
+        Self {
+            files: FileSetting::ALL.map(FileSetting::flag).into_iter().chain(FILE_FLAGS).filter_map(file).collect(),
+            volumes: volumes.map(|volume| (volume.clone(), presence(&volume.host_path.value))).collect(),
+        }
+    }
+}
