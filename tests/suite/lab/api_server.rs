@@ -1,10 +1,13 @@
-//! A real kube-apiserver, started with the flags of kubeadm's own manifest.
+//! A real kube-apiserver, started as the Pod of kubeadm's own manifest.
 
 use serde_json::{Value, json};
 
+use super::static_pod::StaticPod;
 use super::{Lab, Process, Run, free_port, tool, wait_until};
 
 const ADMIN_TOKEN: &str = "test-admin";
+
+pub type Environment = [(String, String)];
 
 pub struct ApiServer {
     pub port: u16,
@@ -12,20 +15,27 @@ pub struct ApiServer {
     pub kubeconfig: String,
     pub release: String,
     ca_file: String,
-    process: Process,
+    pub(super) process: Process,
 }
 
 impl ApiServer {
     /// The static Pod manifest that kubeadm writes for a config.
     pub fn manifest(lab: &Lab, release: &str, config: &str) -> String {
-        let folder = format!("dry-run-{}", free_port());
-        std::fs::create_dir(lab.path(&folder)).unwrap();
+        Self::manifest_in(lab, release, config, &[]).unwrap_or_else(|refusal| panic!("{refusal}"))
+    }
+
+    /// The same with variables in kubeadm's environment, or else what kubeadm said against it.
+    pub fn manifest_in(lab: &Lab, release: &str, config: &str, environment: &Environment) -> Result<String, String> {
+        let folder = tempfile::Builder::new().prefix("dry-run-").tempdir_in(lab.path("")).unwrap();
         let arguments = format!("init phase control-plane apiserver --dry-run --config {config}");
         let mut kubeadm = lab.command(tool(&format!("kubernetes-{release}"), "kubeadm"), &arguments);
-        Run::of(kubeadm.env("KUBEADM_INIT_DRYRUN_DIR", lab.path(&folder))).succeeds();
-        let (_, (_, manifest)) =
-            lab.files(&folder).into_iter().find(|(name, _)| name.ends_with("kube-apiserver.yaml")).unwrap();
-        String::from_utf8(manifest).unwrap()
+        let run = Run::of(kubeadm.envs(environment.to_vec()).env("KUBEADM_INIT_DRYRUN_DIR", folder.path()));
+        if run.status != Some(0) {
+            return Err(run.stderr);
+        }
+        let files = lab.files(folder.path().to_str().unwrap());
+        let (_, (_, manifest)) = files.into_iter().find(|(name, _)| name.ends_with("kube-apiserver.yaml")).unwrap();
+        Ok(String::from_utf8(manifest).unwrap())
     }
 
     /// Returns once it is ready. The config needs `127.0.0.1` among its `certSANs`.
@@ -35,24 +45,24 @@ impl ApiServer {
 
     /// Starts it from a manifest, and does not wait.
     pub fn spawn(lab: &Lab, release: &str, manifest: &str, port: u16) -> Self {
-        let flags: Vec<_> = manifest
-            .lines()
-            .filter_map(|line| line.trim().strip_prefix("- "))
-            .map(|flag| flag.trim_matches(['"', '\'']))
-            .filter(|flag| flag.starts_with("--"))
-            .collect();
-        let ca_file = flags.iter().find_map(|flag| flag.strip_prefix("--client-ca-file=")).unwrap();
-        let ca_file = lab.write(&format!("api-ca-{port}.crt"), std::fs::read(ca_file).unwrap());
-        let tokens = lab.write(&format!("tokens-{port}.csv"), format!("{ADMIN_TOKEN},admin,1,system:masters\n"));
+        Self::of_pod(lab, release, &StaticPod::parse(manifest), port).unwrap_or_else(|refusal| panic!("{refusal}"))
+    }
+
+    /// Fails with the reason for which a kubelet would not start the Pod.
+    pub fn of_pod(lab: &Lab, release: &str, pod: &StaticPod, port: u16) -> Result<Self, String> {
+        let ca = pod.values("client-ca-file").last().map(|path| std::fs::read(path).unwrap());
+        let ca_file = lab.write(&format!("api-ca-{port}.crt"), ca.expect("the Pod names no client CA"));
+        let root = format!("pod-{port}");
+        lab.write(&format!("{root}/tokens.csv"), format!("{ADMIN_TOKEN},admin,1,system:masters\n"));
         let on_loopback = format!(
-            "--bind-address=127.0.0.1 --secure-port={port} --endpoint-reconciler-type=none --token-auth-file={tokens}"
+            "--bind-address=127.0.0.1 --secure-port={port} --endpoint-reconciler-type=none --token-auth-file=/tokens.csv"
         );
-        let mut command = lab.command(tool(&format!("kubernetes-{release}"), "kube-apiserver"), "");
-        command.args(flags).args(on_loopback.split(' '));
+        let mut command = pod.container(lab, &root, &tool(&format!("kubernetes-{release}"), "kube-apiserver"))?;
+        command.args(on_loopback.split(' '));
         let process = Process::spawn(&mut command, lab.path(format!("apiserver-{port}.log")));
         let mut server = Self { port, kubeconfig: String::new(), release: release.to_owned(), ca_file, process };
         server.kubeconfig = server.write_kubeconfig(lab, &format!("admin-{port}.conf"), ADMIN_TOKEN);
-        server
+        Ok(server)
     }
 
     pub fn write_kubeconfig(&self, lab: &Lab, name: &str, token: &str) -> String {

@@ -122,10 +122,14 @@ impl Etcd {
 
     /// Real etcdctl against the first member, with the members' own certificate.
     pub fn etcdctl(&self, lab: &Lab, arguments: &str) -> Run {
+        Run::of(&mut self.etcdctl_for(lab, arguments))
+    }
+
+    pub fn etcdctl_for(&self, lab: &Lab, arguments: &str) -> Command {
         let tls = format!("{}/tls0", self.folder());
         let files = format!("--cacert {tls}/ca.crt --cert {tls}/server.crt --key {tls}/server.key");
         let files = if self.spec.tls.is_some() { &files } else { "" };
-        Run::of(&mut Self::etcdctl_command(lab, &format!("--endpoints {} {files} {arguments}", self.clients[0])))
+        Self::etcdctl_command(lab, &format!("--endpoints {} {files} {arguments}", self.clients[0]))
     }
 
     pub fn etcdctl_command(lab: &Lab, arguments: &str) -> Command {

@@ -4,10 +4,12 @@ mod api_server;
 pub mod control_plane;
 mod etcd;
 pub mod faults;
+pub mod judge;
 mod pki;
 mod process;
 mod run;
 mod site;
+mod static_pod;
 
 use std::collections::BTreeMap;
 use std::fs;

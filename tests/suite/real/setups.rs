@@ -5,12 +5,8 @@ use std::net::TcpListener;
 
 use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose as Usage, IsCa};
 
-use crate::lab::{ApiServer, Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, free_port, wait_until};
-
-fn api_server_works(site: &Site) -> bool {
-    let mut server = ApiServer::spawn(site, "1.34", &ApiServer::manifest(site, "1.34", Site::CONFIG), free_port());
-    server.comes_up(site) && server.stores(site, "proof")
-}
+use crate::lab::judge::{self, Verdict};
+use crate::lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, free_port, wait_until};
 
 fn judge_broken(site: &Site, codes: &[&str], says: &str, confirm: bool) {
     let run = site.on_config("prepare").fails_with(codes[0]).says(says);
@@ -21,14 +17,16 @@ fn judge_broken(site: &Site, codes: &[&str], says: &str, confirm: bool) {
     assert!(!site.path("pki").exists(), "something was written");
     if confirm {
         site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds();
-        assert!(!api_server_works(site), "a false alarm");
+        assert_ne!(judge::config(site, Site::CONFIG, &[]), Verdict::Works, "a false alarm");
     }
 }
 
 fn judge_healthy(site: &Site, warnings: &[&str], confirm: bool) {
     site.on_config("prepare").warns(warnings);
     assert_eq!(site.files("pki").len(), 12);
-    assert!(!confirm || api_server_works(site), "a miss");
+    if confirm {
+        assert_eq!(judge::config(site, Site::CONFIG, &[]), Verdict::Works, "a miss");
+    }
 }
 
 /// Each row: name, whether to confirm, the error codes in order, a piece of the report, and the set-up.
