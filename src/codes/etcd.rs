@@ -58,12 +58,21 @@ codes! {
          certificate, the user is its common name."
         => "Create that user, and grant it the root role, which it also needs to compact.";
     AUTH_LIMITED = Warning "etcd-auth-limited":
-        "The API server may read and write its prefix, and lacks etcd's root role. It works, but its compactions are \
-         refused, so old revisions pile up until the NOSPACE alarm."
+        "The API server may read and write its prefix, and cannot compact. That takes the root role from etcd 3.4.42, \
+         3.5.28 and 3.6.9, and before them a grant on the key `compact_rev_key`. It works, but old revisions pile up until the NOSPACE alarm."
         => "Grant its user the root role, or set `auto-compaction-retention` on every member.";
     NO_QUORUM = Error "etcd-no-quorum":
         "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
-        => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on each host names the cause.";
+        => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on each host names the cause. \
+            Only if a majority is gone for good: save a snapshot of the survivor before any restart, keep all others stopped, \
+            and start it once with `--force-new-cluster`, which drops the other members and may lose the last writes.";
+    MEMBER_DOWN = Error "etcd-member-down":
+        "A member that is not among the endpoints has stopped, or has lost its connections with the others. The cluster \
+         still works, and survives one failure fewer."
+        => "Start it. If it is gone for good, save a snapshot and remove it. Do not add it to the endpoints while it is down.";
+    NOT_A_MEMBER = Error "etcd-not-a-member":
+        "The endpoint is a member that the cluster has removed, and that has not learnt of it. It serves no request."
+        => "Stop it, and take it out of the endpoints.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";
@@ -71,20 +80,31 @@ codes! {
         "The endpoint is a learner, which refuses the API server's requests."
         => "Promote it, or take it out of the endpoints.";
     NO_SPACE = Error "etcd-nospace":
-        "The NOSPACE alarm is raised: the database is over its quota, and the whole cluster refuses writes."
-        => "Compact, defragment each member, then run `etcdctl alarm disarm`. Or raise `quota-backend-bytes`.";
+        "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, and the whole cluster then \
+         refuses writes."
+        => "Save a snapshot, compact, which drops the history, and defragment one member at a time; or raise \
+            `quota-backend-bytes`. Run `etcdctl alarm disarm` only once every member is under its quota.";
     CORRUPT = Error "etcd-corrupt":
-        "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests."
-        => "Remove that member and add it again with an empty data directory, then run `etcdctl alarm disarm`.";
+        "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests. The \
+         alarm does not always name the right member."
+        => "Find the odd member with `kubeadm-etcd members status --deep`. Save a snapshot of it and of a sound one, remove \
+            it, which drops whatever only it holds, disarm the alarm, and add it again empty.";
     CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
-        "The endpoints belong to different etcd clusters. The API server would spread its objects over them."
-        => "Keep the endpoints of one cluster. Members that should be together have each started alone.";
+        "The members are separate clusters: their cluster IDs differ, or they share one and disagree on the members or \
+         the leader, as after restores with the default flags. The API server would spread its objects over them."
+        => "Keep the endpoints of one cluster. If they should be one, save a snapshot of each, keep the one whose data is \
+            right, and add the others to it empty, which drops whatever only they hold.";
+    DATA_DIFFERS = Error "etcd-data-differs":
+        "The members of one cluster hold different data, as after restores from different snapshots. etcd calls them all \
+         healthy, and the API server sees other objects from one request to the next."
+        => "Save a snapshot of each member. `--deep` names the odd one. Remove it, which drops whatever only it holds, add \
+            it again empty, and restart the API servers.";
     NOT_ETCD = Error "etcd-not-etcd":
         "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either."
         => "Use one of the member's `advertise-client-urls`.";
     VERSION = Error "etcd-version-too-old":
         "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
-        => "Upgrade etcd, one member and one minor version at a time.";
+        => "Save a snapshot, then upgrade etcd, one member and one minor version at a time.";
     VERSION_PAGE = Warning "etcd-version-page":
         "kubeadm's preflight reads `/version` over HTTP, and this endpoint does not serve it. The API server does not \
          need it."
@@ -108,5 +128,6 @@ codes! {
     DATA_PRESENT = Warning "etcd-data-present":
         "etcd already holds keys under the API server's prefix, and this node is not part of a running cluster. \
          `kubeadm reset` does not clear an external etcd, so a new cluster would start with the old one's objects."
-        => "For a new cluster, delete the prefix or use another `etcd-prefix`. For a restore, this is expected.";
+        => "For a new cluster, use another `etcd-prefix`, or save a snapshot and delete the prefix, which erases every object \
+            of the old cluster. For a restore, this is expected.";
 }

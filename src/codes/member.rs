@@ -113,11 +113,13 @@ codes! {
     RUNNING_ALONE = Error "member-running-alone":
         "The running member is a cluster of its own, though its file lists others. It once started without its settings, \
          and its data now says that it is alone, whatever the file says."
-        => "Stop it, save its data if that holds anything, move the data directory away, and start it with the right settings.";
+        => "Save a snapshot of it. Unless its data is the one to keep, stop it, move the data directory aside, and add it to the \
+            others empty, which drops whatever only it holds.";
     STORED_PEER_URL = Error "member-stored-peer-url":
         "The cluster has stored another peer URL for a member than its file advertises. Members call the stored one, \
          which no restart changes. It is a warning while the member still serves that URL."
-        => "Run `etcdctl member update ID --peer-urls=URL` while the cluster has a quorum.";
+        => "Run `etcdctl member update ID --peer-urls=URL` for one member at a time. That needs a quorum; without one, first restart \
+            the members with the stored URLs.";
     STALE = Warning "member-stale":
         "The running member differs from its files: it serves another certificate, trusts other CAs, or has another name \
          or other client URLs. etcd reads its settings and CA files only at start."
@@ -130,9 +132,11 @@ codes! {
          their client ports cannot be this member's."
         => "Pass every member's file, or `--live` to ask the cluster.";
     UNSTARTED = Warning "member-unstarted":
-        "A member was added to the cluster and has never started. A voter in that state counts against the quorum."
-        => "Start it, or remove it with `etcdctl member remove ID`.";
+        "A member was added to the cluster and has never started. A voter in that state counts against the quorum, and is an \
+         error once that is lost."
+        => "Start it, or remove it with `etcdctl member remove ID`. That needs a quorum; without one, see `etcd-no-quorum`.";
     QUOTA = Warning "member-quota":
         "A member's database is past four fifths of its quota. At the quota the whole cluster refuses writes."
-        => "Compact and defragment, or raise `quota-backend-bytes`.";
+        => "Save a snapshot, compact, which drops the history, and defragment one member at a time; or raise \
+            `quota-backend-bytes`.";
 }

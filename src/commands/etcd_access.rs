@@ -12,15 +12,23 @@ use crate::host::Context;
 use crate::net::Endpoint;
 use crate::observe::external_etcd::ClientFiles;
 use crate::report::{Finding, Report};
+use crate::rules::advice::{ClientPaths, paths_of};
 use crate::rules::etcd_files;
 use crate::site::{Folder, Site};
 
 /// As for etcdctl.
 const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";
 
+const FOLDER_FILES: [&str; 3] = [
+    "control-plane/pki/etcd/ca.crt",
+    "control-plane/pki/apiserver-etcd-client.crt",
+    "control-plane/pki/apiserver-etcd-client.key",
+];
+
 pub struct EtcdAccess {
     pub endpoints: Vec<Endpoint>,
     pub credentials: Credentials,
+    pub files: ClientPaths,
     /// How the user names the CA, and the client's certificate and key.
     pub settings: [&'static str; 2],
 }
@@ -40,7 +48,12 @@ impl EtcdAccess {
         let files = ClientFiles::read(&*context.host, &external);
         report.add(etcd_files::of_loading(&files));
         let endpoints = external.endpoints.into_iter().map(|url| url.value).collect();
-        Ok(Self { endpoints, credentials: (*files.credentials).clone(), settings: ["caFile", "certFile and keyFile"] })
+        Ok(Self {
+            endpoints,
+            credentials: (*files.credentials).clone(),
+            files: paths_of(&files),
+            settings: ["caFile", "certFile and keyFile"],
+        })
     }
 
     pub fn of_folder(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
@@ -51,6 +64,7 @@ impl EtcdAccess {
             (credentials, _) => Ok(Self {
                 endpoints,
                 credentials,
+                files: FOLDER_FILES.map(|file| Some(path.join(file)).filter(|file| host.is_file(file))),
                 settings: ["the folder's CA", "the folder's client certificate and key"],
             }),
         }
@@ -76,6 +90,11 @@ impl EtcdAccess {
         };
         let endpoints =
             endpoints.unwrap_or(DEFAULT_ENDPOINT).split(',').map(str::trim).map(parse).collect::<Result<_, _>>()?;
-        Ok(Self { endpoints, credentials: (*files.credentials).clone(), settings: ["--cacert", "--cert and --key"] })
+        Ok(Self {
+            endpoints,
+            credentials: (*files.credentials).clone(),
+            files: paths_of(&files),
+            settings: ["--cacert", "--cert and --key"],
+        })
     }
 }

@@ -139,6 +139,7 @@ impl Gate<'_> {
             pair_settings: "control-plane/pki/apiserver-etcd-client.crt and its key",
             prefix: HEALTH_PREFIX,
             members: &self.state.list,
+            advice: crate::rules::advice::Advice::without_files(self.state),
             now: self.now,
         }
     }

@@ -77,6 +77,8 @@ impl LiveCluster<'_> {
             prefix: HEALTH_PREFIX,
             timeout: self.timeout,
             peer_timeout: Duration::from_secs(1),
+            reach: crate::observe::Reach::Targets,
+            comparison: crate::host::Comparison::Quick,
             now: Timestamp::now(),
         }
     }

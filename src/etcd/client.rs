@@ -13,14 +13,13 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{self, Instant};
 
 use super::connect::Socket;
-use super::messages::{self as wire, Alarm, KeyValue, MemberList, Nothing, Status};
+use super::messages::{self as wire, Alarm, MemberList, Nothing, Status};
 use super::{Credentials, Fault, Protocol, Stage, connect};
 use crate::net::Endpoint;
 
 /// gRPC's own default. A list of a hundred members takes 10 KiB.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const FRAME_HEADER_BYTES: usize = 5;
-const TOO_LONG: &str = "its answer is longer than the limit";
 
 #[derive(Clone, Debug)]
 pub struct Login {
@@ -62,6 +61,13 @@ pub enum MemberChange {
     Remove(u64),
     /// Only the leader takes this one.
     MoveLeader(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DataHash {
+    /// The revision of the last compaction, and the last one hashed. Only hashes of the same history can be compared.
+    pub history: (i64, i64),
+    pub value: u32,
 }
 
 /// Cheap to clone; clones share the connection.
@@ -125,44 +131,16 @@ impl Client {
     }
 
     /// A linearizable read, which succeeds only with a quorum.
-    pub async fn count_keys(&self, prefix: &str) -> Result<i64, CallError> {
-        let request = wire::RangeRequest { count_only: true, ..range_of(prefix) };
-        Ok(self.call::<wire::RangeResponse>("KV/Range", request).await?.count)
+    pub async fn count_keys(&self, prefix: &str) -> Result<wire::RangeResponse, CallError> {
+        let request = wire::RangeRequest { key: prefix.into(), range_end: end_of_prefix(prefix), count_only: true };
+        self.call("KV/Range", request).await
     }
 
-    /// The first keys under the prefix, from this member's own store. Fewer than `limit` if more would not fit an answer.
-    #[allow(dead_code)]
-    pub async fn first_values(&self, prefix: &str, limit: u16) -> Result<Vec<KeyValue>, CallError> {
-        let mut limit = i64::from(limit.max(1));
-        loop {
-            let request = wire::RangeRequest { limit, serializable: true, ..range_of(prefix) };
-            match self.call::<wire::RangeResponse>("KV/Range", request).await {
-                Err(CallError::Transport(Fault::NotEtcd(why))) if why.starts_with(TOO_LONG) && limit > 1 => limit /= 2,
-                outcome => return outcome.map(|response| response.entries),
-            }
-        }
-    }
-
-    /// Whether etcd's auth lets `user`, who must be the caller, write the whole prefix. Nothing is written.
-    pub async fn may_write(&self, user: &str, prefix: &str) -> Result<bool, CallError> {
-        if self.call::<wire::AuthStatus>("Auth/AuthStatus", Nothing {}).await.is_ok_and(|status| !status.enabled) {
-            return Ok(true);
-        }
-        let roles = self.call::<wire::User>("Auth/UserGet", wire::NameRequest { name: user.to_owned() }).await?.roles;
-        let end = end_of_prefix(prefix);
-        for name in roles {
-            if name == "root" {
-                return Ok(true);
-            }
-            let role: wire::Role = self.call("Auth/RoleGet", wire::NameRequest { name }).await?;
-            let covers = |grant: &wire::Permission| {
-                grant.key.as_slice() <= prefix.as_bytes() && (grant.range_end == [0] || grant.range_end >= end)
-            };
-            if role.permissions.iter().any(|grant| grant.kind != 0 && covers(grant)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// Of all keys and their history up to a revision, or else up to the current one. The member reads its whole store.
+    pub async fn hash(&self, revision: Option<i64>) -> Result<DataHash, CallError> {
+        let request = wire::HashRequest { revision: revision.unwrap_or(0) };
+        let wire::HashResponse { header, hash, compact_revision } = self.call("Maintenance/HashKV", request).await?;
+        Ok(DataHash { history: (compact_revision, revision.unwrap_or(header.revision)), value: hash })
     }
 
     pub async fn change(&self, change: &MemberChange) -> Result<(), CallError> {
@@ -241,7 +219,7 @@ fn next_message(pending: &mut BytesMut) -> Result<Option<Bytes>, CallError> {
         return Ok(None);
     };
     if length > MAX_RESPONSE_BYTES {
-        return Err(not_grpc(&format!("{TOO_LONG} of {} MiB", MAX_RESPONSE_BYTES >> 20)));
+        return Err(not_grpc(&format!("its answer is longer than the limit of {} MiB", MAX_RESPONSE_BYTES >> 20)));
     }
     let whole = FRAME_HEADER_BYTES + length;
     Ok((pending.len() >= whole).then(|| pending.split_to(whole).split_off(FRAME_HEADER_BYTES).freeze()))
@@ -256,10 +234,6 @@ fn grpc_status(headers: &HeaderMap) -> Option<Result<(), CallError>> {
     let code = text("grpc-status")?.parse().ok()?;
     let message = text("grpc-message").unwrap_or_else(|| format!("gRPC status {code}"));
     Some(if code == 0 { Ok(()) } else { Err(CallError::Refused { code, message }) })
-}
-
-fn range_of(prefix: &str) -> wire::RangeRequest {
-    wire::RangeRequest { key: prefix.into(), range_end: end_of_prefix(prefix), ..Default::default() }
 }
 
 pub(super) fn end_of_prefix(prefix: &str) -> Vec<u8> {

@@ -30,6 +30,8 @@ pub struct Status {
     pub leader: u64,
     #[prost(uint64, tag = "5")]
     pub raft_index: u64,
+    #[prost(uint64, tag = "6")]
+    pub raft_term: u64,
     #[prost(uint64, tag = "7")]
     pub raft_applied_index: u64,
     #[prost(string, repeated, tag = "8")]
@@ -38,6 +40,9 @@ pub struct Status {
     pub db_size_in_use: i64,
     #[prost(bool, tag = "10")]
     pub is_learner: bool,
+    /// From 3.6, and right from 3.6.6.
+    #[prost(int64, tag = "12")]
+    pub db_size_quota: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -131,33 +136,33 @@ pub struct RangeRequest {
     pub key: Vec<u8>,
     #[prost(bytes, tag = "2")]
     pub range_end: Vec<u8>,
-    /// Zero is no limit.
-    #[prost(int64, tag = "3")]
-    pub limit: i64,
-    /// Answered from the member's own store, without a quorum.
-    #[prost(bool, tag = "7")]
-    pub serializable: bool,
     #[prost(bool, tag = "9")]
     pub count_only: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
-#[prost(skip_debug)]
 pub struct RangeResponse {
-    #[prost(message, repeated, tag = "2")]
-    pub entries: Vec<KeyValue>,
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
     #[prost(int64, tag = "4")]
     pub count: i64,
 }
 
-/// Has no `Debug`, since the value may be a Secret.
 #[derive(Clone, PartialEq, Message)]
-#[prost(skip_debug)]
-pub struct KeyValue {
-    #[prost(bytes, tag = "1")]
-    pub key: Vec<u8>,
-    #[prost(bytes, tag = "5")]
-    pub value: Vec<u8>,
+pub struct HashRequest {
+    /// Zero is the current one.
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct HashResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(uint32, tag = "2")]
+    pub hash: u32,
+    #[prost(int64, tag = "3")]
+    pub compact_revision: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -199,12 +204,6 @@ pub struct AuthenticateResponse {
     pub token: String,
 }
 
-#[derive(Clone, PartialEq, Message)]
-pub struct AuthStatus {
-    #[prost(bool, tag = "2")]
-    pub enabled: bool,
-}
-
 /// Names a user or a role.
 #[derive(Clone, PartialEq, Message)]
 pub struct NameRequest {
@@ -226,7 +225,7 @@ pub struct Role {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Permission {
-    /// Zero is read only.
+    /// Zero is read, one write, and two both.
     #[prost(int32, tag = "1")]
     pub kind: i32,
     #[prost(bytes, tag = "2")]

@@ -4,16 +4,16 @@ mod client;
 mod connect;
 mod messages;
 mod probe;
+mod rights;
 mod snapshot;
 mod tls;
 mod web;
 
-pub use client::{CallError, Client, Login, MemberChange};
+pub use client::{CallError, Client, DataHash, Login, MemberChange};
 pub use connect::{Fault, Protocol, Stage, connect, resolve};
-#[allow(unused_imports)]
-pub use messages::KeyValue;
 pub use messages::{Alarm, Header, Member, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
+pub use rights::{COMPACTION_KEY, Rights};
 pub use snapshot::Checksum;
 pub use tls::{Credentials, Handshake};
 pub use web::{Metrics, Page};

@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::web::{self, Page};
+use super::web::{self, Metrics, Page};
 use super::{
-    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Protocol, Stage, Status, connect,
+    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Protocol, Rights, Stage, Status, connect,
 };
 use crate::net::{Endpoint, Scheme};
 use crate::text::Version;
 
-/// An election takes about a second at etcd's default timing, and is not a lost quorum.
+/// How long a member that reaches no majority may be without a leader: its peers may be starting.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
 const LEADER_POLL: Duration = Duration::from_millis(100);
 /// For the side questions to a server that has already answered, so that they cannot hold up the verdict.
@@ -26,6 +26,7 @@ pub struct Prober<'a> {
     /// For one endpoint, from name to read.
     pub timeout: Duration,
     pub now: Timestamp,
+    pub reads_metrics: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,8 +48,29 @@ pub struct Answer {
     /// Each with the ID of the member that raised it.
     pub alarms: Vec<(u64, Alarm)>,
     pub read: Read,
+    /// The one that the read saw.
+    pub revision: Option<i64>,
+    /// None unless etcd's auth limits the caller.
+    pub rights: Option<Rights>,
+    pub metrics: Option<Metrics>,
     /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
     pub version_page: Result<Page, Fault>,
+}
+
+impl Default for Answer {
+    fn default() -> Self {
+        Self {
+            status: None,
+            header: None,
+            members: Vec::new(),
+            alarms: Vec::new(),
+            read: Read::Stalled,
+            revision: None,
+            rights: None,
+            metrics: None,
+            version_page: Err(Fault::TimedOut(Stage::Answer)),
+        }
+    }
 }
 
 /// The outcome of a linearizable read.
@@ -86,14 +108,9 @@ impl Prober<'_> {
             .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
         {
             Ok(answer) => Ok(answer),
-            Err(error) if error.is_denied() => Ok(Answer {
-                status: None,
-                header: None,
-                members: Vec::new(),
-                alarms: Vec::new(),
-                read: Read::Denied(error.to_string()),
-                version_page: Err(Fault::TimedOut(Stage::Answer)),
-            }),
+            Err(error) if error.is_denied() => {
+                Ok(Answer { read: Read::Denied(error.to_string()), ..Answer::default() })
+            }
             Err(CallError::Transport(fault)) => Err(self.look_closer(endpoint, fault, &mut handshake).await),
             Err(refusal) => Err(Fault::NotEtcd(format!("it speaks gRPC, and answers etcd's calls with: {refusal}"))),
         };
@@ -103,6 +120,15 @@ impl Prober<'_> {
     /// GETs a path over HTTP/1.1.
     pub async fn get(&self, endpoint: &Endpoint, path: &str) -> (Handshake, Result<Page, Fault>) {
         self.get_by(endpoint, path, Instant::now() + self.timeout).await
+    }
+
+    /// None if the port serves none.
+    pub async fn metrics(&self, endpoint: &Endpoint) -> Option<Metrics> {
+        self.metrics_by(endpoint, Instant::now() + self.timeout).await
+    }
+
+    async fn metrics_by(&self, endpoint: &Endpoint, deadline: Instant) -> Option<Metrics> {
+        self.get_by(endpoint, "/metrics", deadline).await.1.ok().map(Metrics::from)
     }
 
     /// Asks a peer port for its members.
@@ -128,20 +154,30 @@ impl Prober<'_> {
         };
         let read = async {
             if status.as_ref().is_some_and(|status| status.is_learner) {
-                return Read::Learner;
+                return Answer { read: Read::Learner, ..Answer::default() };
             }
             tokio::select! {
-                read = self.read(client) => read,
-                verdict = watch_leader(client, deadline) => verdict,
+                answer = self.read(client) => answer,
+                read = self.watch_leader(client, deadline) => Answer { read, ..Answer::default() },
             }
         };
         let version = self.get_by(client.endpoint(), "/version", self.soon());
-        let (read, members, (_, page)) = tokio::join!(read, timeout_at(deadline, client.members()), version);
+        let metrics =
+            async { if self.reads_metrics { self.metrics_by(client.endpoint(), deadline).await } else { None } };
+        let (answer, members, (_, page), metrics) =
+            tokio::join!(read, timeout_at(deadline, client.members()), version, metrics);
+        // The read has waited out an election.
+        let status = match status {
+            Some(old) if old.leader == 0 && answer.read != Read::NoLeader => {
+                Some(timeout_at(self.soon(), client.status()).await.ok().and_then(Result::ok).unwrap_or(old))
+            }
+            status => status,
+        };
         let (listed_by, members) = members.ok().and_then(Result::ok).map(|list| (list.header, list.members)).unzip();
         let header = status.as_ref().map(|status| status.header.clone()).or(listed_by);
         let shows_alarms =
             |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
-        let alarms = match (status.as_ref().filter(shows_alarms), &read) {
+        let alarms = match (status.as_ref().filter(shows_alarms), &answer.read) {
             (Some(status), _) => status.alarms(),
             (None, Read::Keys(_) | Read::WriteDenied) => client.alarms().await.into_iter().flatten().collect(),
             (None, _) => Vec::new(),
@@ -151,30 +187,67 @@ impl Prober<'_> {
             header,
             members: members.into_iter().flatten().collect(),
             alarms,
-            read,
+            metrics,
             version_page: page,
+            ..answer
         })
     }
 
-    async fn read(&self, client: &Client) -> Read {
-        let keys = loop {
-            match client.count_keys(self.prefix).await {
-                Ok(keys) => break keys,
-                Err(error) if error.is_denied() => return Read::Denied(error.to_string()),
+    /// Gives the read, its revision and the caller's rights.
+    async fn read(&self, client: &Client) -> Answer {
+        let counted = loop {
+            let read = match client.count_keys(self.prefix).await {
+                Ok(counted) => break counted,
+                Err(error) if error.is_denied() => Read::Denied(error.to_string()),
                 // With auth on, a learner hides its status.
-                Err(error) if error.says("not supported for learner") => return Read::Learner,
+                Err(error) if error.says("not supported for learner") => Read::Learner,
                 // The watch on the leader decides what these mean.
-                Err(error) if error.says("leader") || error.says("timed out") => sleep(LEADER_POLL).await,
-                Err(CallError::Transport(Fault::TimedOut(_))) => return Read::Stalled,
-                Err(error) => return Read::Failed(error.to_string()),
-            }
+                Err(error) if error.says("leader") || error.says("timed out") => {
+                    sleep(LEADER_POLL).await;
+                    continue;
+                }
+                Err(CallError::Transport(Fault::TimedOut(_))) => Read::Stalled,
+                Err(error) => Read::Failed(error.to_string()),
+            };
+            return Answer { read, ..Answer::default() };
         };
         let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
         let login = self.credentials.login.as_ref().map(|login| &login.user);
-        match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
-            Some(user) if matches!(client.may_write(user, self.prefix).await, Ok(false)) => Read::WriteDenied,
-            _ => Read::Keys(keys),
-        }
+        let rights = match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
+            Some(user) => client.rights(user, self.prefix).await.ok().flatten(),
+            None => None,
+        };
+        let is_read_only = rights.is_some_and(|rights| !rights.writes_prefix);
+        let read = if is_read_only { Read::WriteDenied } else { Read::Keys(counted.count) };
+        Answer { read, revision: Some(counted.header.revision), rights, ..Answer::default() }
+    }
+
+    /// Ends at the deadline, or sooner if the member has no leader and no election can give it one.
+    async fn watch_leader(&self, client: &Client, deadline: Instant) -> Read {
+        let (mut last_led, mut leaderless) = (Instant::now(), false);
+        let watch = async {
+            loop {
+                sleep(LEADER_POLL).await;
+                leaderless = client.status().await.is_ok_and(|status| status.leader == 0);
+                if leaderless && last_led.elapsed() < ELECTION_GRACE {
+                    continue;
+                } else if leaderless && !self.reaches_majority(client).await {
+                    break;
+                }
+                last_led = Instant::now();
+            }
+        };
+        let _ = timeout_at(deadline, watch).await;
+        if leaderless { Read::NoLeader } else { Read::Stalled }
+    }
+
+    async fn reaches_majority(&self, client: &Client) -> bool {
+        let (Ok(list), Some(metrics)) = tokio::join!(client.members(), self.metrics(client.endpoint())) else {
+            return false;
+        };
+        let voters = || list.members.iter().filter(|member| !member.is_learner);
+        let reached = voters().filter(|voter| voter.id == list.header.member_id || metrics.peers.contains(&voter.id));
+        reached.count() > voters().count() / 2
     }
 
     /// gRPC failed. HTTP/1.1 and the other scheme often show why.
@@ -207,19 +280,6 @@ impl Prober<'_> {
             (_, fault) => fault,
         }
     }
-}
-
-/// Ends once the member has been without a leader for longer than an election takes, or at the deadline.
-async fn watch_leader(client: &Client, deadline: Instant) -> Read {
-    let (start, mut leaderless) = (Instant::now(), false);
-    let watch = async {
-        while !leaderless || start.elapsed() < ELECTION_GRACE {
-            sleep(LEADER_POLL).await;
-            leaderless = client.status().await.is_ok_and(|status| status.leader == 0);
-        }
-    };
-    let _ = timeout_at(deadline, watch).await;
-    if leaderless { Read::NoLeader } else { Read::Stalled }
 }
 
 fn foreign(page: &Page) -> Fault {

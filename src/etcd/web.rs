@@ -42,17 +42,34 @@ impl Page {
 pub struct Metrics {
     /// Differs once the member has restarted.
     pub process_start: Option<String>,
+    /// None if there is no quota, too.
     pub quota_bytes: Option<u64>,
+    pub size_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
+    /// Whose metrics these are. None for a proxy's own.
+    pub member_id: Option<u64>,
+    /// The members that it has a working Raft connection with.
+    pub peers: Vec<u64>,
 }
 
 impl From<Page> for Metrics {
     fn from(page: Page) -> Self {
         let text = String::from_utf8_lossy(&page.body);
-        let value = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        let whole = |value: &str| format!("{:.0}", value.parse::<f64>().ok()?).parse().ok();
+        let lines: Vec<_> =
+            text.lines().filter(|line| line.starts_with("etcd_") || line.starts_with("process_")).collect();
+        let value = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let whole = |name: &str| format!("{:.0}", value(name)?.parse::<f64>().ok()?).parse().ok();
+        let ids = |name: &str, label: &str| -> Vec<u64> {
+            let set = lines.iter().filter(|line| line.starts_with(name) && !line.ends_with(" 0"));
+            set.filter_map(|line| u64::from_str_radix(line.split_once(label)?.1.split('"').nth(1)?, 16).ok()).collect()
+        };
         Self {
             process_start: value("process_start_time_seconds").map(str::to_owned),
-            quota_bytes: value("etcd_server_quota_backend_bytes").and_then(whole),
+            quota_bytes: whole("etcd_server_quota_backend_bytes"),
+            size_bytes: whole("etcd_mvcc_db_total_size_in_bytes"),
+            used_bytes: whole("etcd_mvcc_db_total_size_in_use_in_bytes"),
+            member_id: ids("etcd_server_id{", "server_id=").first().copied(),
+            peers: ids("etcd_network_active_peers{", "Remote="),
         }
     }
 }

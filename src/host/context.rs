@@ -44,7 +44,6 @@ pub enum Comparison {
 pub struct Context {
     pub host: Rc<dyn Host>,
     pub depth: Depth,
-    #[allow(dead_code)]
     pub comparison: Comparison,
     /// For one endpoint or request.
     pub timeout: Duration,

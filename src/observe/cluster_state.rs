@@ -2,35 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
-use jiff::Timestamp;
-
-use crate::etcd::{Answer, Credentials, Fault, Handshake, Member, Metrics, PeerView, Probe, Prober, Read, Status};
-use crate::host::Context;
-use crate::net::{Endpoint, Scheme, best_url};
+use super::comparison::View;
+use crate::etcd::{
+    Answer, CallError, Credentials, DataHash, Fault, Handshake, Member, Metrics, PeerView, Probe, Read, Status,
+};
+use crate::net::Endpoint;
 use crate::site::{MemberFiles, Site};
-
-/// Reading it proves a quorum, and costs nothing since no key has it.
-pub const HEALTH_PREFIX: &str = "/kubeadm-etcd/health/";
-
-/// Where to ask one member. Of a port's URLs, each is tried until one answers or shows a certificate.
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    /// What the user knows it by: a name, or a URL.
-    pub name: String,
-    pub client: Vec<Endpoint>,
-    pub credentials: Rc<Credentials>,
-    pub peer: Vec<Endpoint>,
-    pub peer_credentials: Rc<Credentials>,
-}
-
-impl Target {
-    pub fn at(url: &Endpoint, credentials: &Rc<Credentials>) -> Self {
-        Self { name: url.to_string(), client: vec![url.clone()], credentials: credentials.clone(), ..Self::default() }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct PeerCall {
@@ -46,100 +24,22 @@ pub struct MemberState {
     /// None where that port was not asked.
     pub client: Option<Probe>,
     pub peer: Option<PeerCall>,
-    pub metrics: Option<Metrics>,
+    /// The ID under which the cluster lists it, if no target led to it and it was looked for by that list.
+    pub sought: Option<u64>,
+    /// One for each round of the second look, which is taken only if the first answers do not fit together.
+    pub views: Vec<View>,
+    /// Only in a deep comparison.
+    pub hash: Option<Result<DataHash, CallError>>,
     /// It belongs to another cluster than most members do.
     pub is_foreign: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
-    /// In the order of their targets.
+    /// In the order of their targets, then those that were sought.
     pub members: Vec<MemberState>,
     /// The cluster's own list, from the leader if it answered. Empty if nobody did.
     pub list: Vec<Member>,
-}
-
-/// How members are asked.
-#[derive(Clone, Copy)]
-pub struct Survey<'a> {
-    /// The keys to read.
-    pub prefix: &'a str,
-    pub timeout: Duration,
-    pub peer_timeout: Duration,
-    pub now: Timestamp,
-}
-
-impl Survey<'_> {
-    pub fn of(context: &Context) -> Self {
-        Self { prefix: HEALTH_PREFIX, timeout: context.timeout, peer_timeout: context.timeout, now: context.now }
-    }
-
-    /// Asks all at once, so that dead members cost one timeout together.
-    pub async fn observe(&self, targets: impl IntoIterator<Item = Target>) -> ClusterState {
-        ClusterState::new(join_all(targets.into_iter().map(|target| self.ask(target))).await)
-    }
-
-    /// Asks the endpoints, then the members that none of them led to, and reads the metrics of all.
-    pub async fn discover(&self, endpoints: &[Endpoint], credentials: &Rc<Credentials>) -> ClusterState {
-        let first = self.observe(endpoints.iter().map(|url| Target::at(url, credentials))).await;
-        let reached: HashSet<_> = first.members.iter().filter_map(MemberState::id).collect();
-        let is_tried = |member: &Member| {
-            reached.contains(&member.id) || member.client_endpoints().any(|url| endpoints.contains(&url))
-        };
-        // A password that was given for TLS does not go out in the clear.
-        let needs_tls = credentials.login.is_some() && endpoints.iter().all(|url| url.scheme == Scheme::Https);
-        let is_usable = |url: &Endpoint| !url.host.is_unspecified() && (!needs_tls || url.scheme == Scheme::Https);
-        let rest = first.known_members().into_iter().filter(|member| !is_tried(member));
-        let rest = rest.filter_map(|member| {
-            Some(Target::at(&best_url(member.client_endpoints().filter(is_usable))?, credentials))
-        });
-        let members = [first.members, self.observe(rest).await.members].concat();
-        let with_metrics = async |member: MemberState| MemberState { metrics: self.metrics(&member).await, ..member };
-        ClusterState::new(join_all(members.into_iter().map(with_metrics)).await)
-    }
-
-    /// None if the member does not answer, or its client port serves none.
-    pub async fn metrics(&self, member: &MemberState) -> Option<Metrics> {
-        let probe = member.client.as_ref().filter(|probe| probe.outcome.is_ok())?;
-        self.prober(&member.credentials).get(&probe.endpoint, "/metrics").await.1.ok().map(Metrics::from)
-    }
-
-    pub fn prober<'p>(&'p self, credentials: &'p Credentials) -> Prober<'p> {
-        Prober { credentials, prefix: self.prefix, timeout: self.timeout, now: self.now }
-    }
-
-    async fn ask(&self, target: Target) -> MemberState {
-        let client = first_answer(&target.client, async |url| {
-            let probe = self.prober(&target.credentials).probe(url).await;
-            (probe.outcome.is_ok() || !probe.handshake.served.is_empty(), probe)
-        });
-        let peer = first_answer(&target.peer, async |url| {
-            let (handshake, outcome) =
-                Prober { timeout: self.peer_timeout, ..self.prober(&target.peer_credentials) }.peer_view(url).await;
-            (outcome.is_ok() || !handshake.served.is_empty(), PeerCall { url: url.clone(), handshake, outcome })
-        });
-        let (client, peer) = tokio::join!(client, peer);
-        MemberState {
-            name: target.name,
-            credentials: target.credentials,
-            client,
-            peer,
-            metrics: None,
-            is_foreign: false,
-        }
-    }
-}
-
-/// The first call that counts as answered, or else the first of all.
-async fn first_answer<Call>(urls: &[Endpoint], call: impl AsyncFn(&Endpoint) -> (bool, Call)) -> Option<Call> {
-    let mut first = None;
-    for url in urls {
-        match call(url).await {
-            (true, answered) => return Some(answered),
-            (false, failed) => first = first.or(Some(failed)),
-        }
-    }
-    first
 }
 
 impl MemberState {
@@ -149,6 +49,24 @@ impl MemberState {
 
     pub fn status(&self) -> Option<&Status> {
         self.answer()?.status.as_ref()
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.client.as_ref()?.endpoint)
+    }
+
+    /// Why the client port was of no use, if it was asked.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.client.as_ref()?.outcome.as_ref().err()
+    }
+
+    pub fn metrics(&self) -> Option<&Metrics> {
+        self.answer()?.metrics.as_ref()
+    }
+
+    /// Its own entry in its own list.
+    pub fn own_entry(&self) -> Option<&Member> {
+        self.stored_list().iter().find(|listed| Some(listed.id) == self.id())
     }
 
     pub fn peer_view(&self) -> Option<&PeerView> {
@@ -224,7 +142,7 @@ impl ClusterState {
         Self { list: best.map_or(Vec::new(), |(_, answer)| answer.members.clone()), members }
     }
 
-    /// The members that answered, by cluster ID. They are one cluster if there is one entry.
+    /// The members that answered, by cluster ID. [`Self::discord`] tells whether those of one ID are one cluster.
     pub fn clusters(&self) -> BTreeMap<u64, Vec<&MemberState>> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
         for (id, member) in self.members.iter().filter_map(|member| Some((member.cluster_id()?, member))) {
@@ -283,7 +201,42 @@ impl ClusterState {
             .map_or_else(|| self.list.iter().find(|listed| listed.label() == name), |member| self.listed(member))
     }
 
+    /// The call that reached a listed member, or else the one that should have.
+    pub fn call_to(&self, listed: &Member) -> Option<&MemberState> {
+        let has_failed = |asked: &&MemberState| {
+            let is_own = |url: Endpoint| Some(&url) == asked.endpoint() && leads_to(&url, listed);
+            asked.sought == Some(listed.id) || (asked.id().is_none() && listed.client_endpoints().any(is_own))
+        };
+        let answered = self.members.iter().find(|asked| asked.id() == Some(listed.id));
+        answered.or_else(|| self.members.iter().find(has_failed))
+    }
+
+    /// Whether a listed member talks Raft with those that answered, whether or not this machine reaches it. None if
+    /// they show no metrics.
+    pub fn is_connected(&self, listed: &Member) -> Option<bool> {
+        let has_quorum = self.contact().is_some();
+        let witnesses = self.members.iter().filter(|member| member.is_healthy() || !has_quorum);
+        let shown = witnesses.filter_map(MemberState::metrics).filter(|metrics| metrics.member_id.is_some());
+        shown.map(|metrics| metrics.member_id == Some(listed.id) || metrics.peers.contains(&listed.id)).max()
+    }
+
+    /// The endpoints that failed, and that no member advertises. Each may be any member under another name.
+    pub fn unmatched(&self) -> impl Iterator<Item = &MemberState> {
+        let advertised: HashSet<_> = self.list.iter().flat_map(Member::client_endpoints).collect();
+        self.members.iter().filter(move |asked| {
+            asked.sought.is_none()
+                && asked.id().is_none()
+                && asked.endpoint().is_some_and(|url| !advertised.contains(url))
+        })
+    }
+
     pub fn voters(&self) -> usize {
         self.list.iter().filter(|member| !member.is_learner).count()
     }
+}
+
+/// Whether a URL that a member advertises means that member on this machine too. Every host has its own loopback.
+pub fn leads_to(url: &Endpoint, member: &Member) -> bool {
+    let is_local = || member.peer_endpoints().all(|peer| peer.host.is_loopback());
+    !url.host.is_unspecified() && (!url.host.is_loopback() || is_local())
 }

@@ -1,6 +1,8 @@
 //! Gathers the facts. Nothing is judged here.
 
 mod cluster_state;
+mod comparison;
+mod discord;
 pub mod expiry;
 pub mod external_etcd;
 pub mod kubernetes;
@@ -8,6 +10,9 @@ pub mod members;
 pub mod node_certificates;
 pub mod node_pki;
 pub mod pod_files;
+mod survey;
 mod tunnel;
 
-pub use cluster_state::{ClusterState, HEALTH_PREFIX, MemberState, PeerCall, Survey, Target};
+pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
+pub use discord::{Discord, distinct};
+pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

@@ -3,10 +3,13 @@
 use jiff::Timestamp;
 use rustls::AlertDescription;
 
+use super::advice::{Advice, snapshot};
 use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
+use super::membership;
 use crate::codes::{cert, etcd};
 use crate::etcd::{Alarm, Answer, CLIENT_PORT, Credentials, Fault, Member, PEER_PORT, Probe, Read, Stage};
 use crate::net::{Endpoint, Scheme};
+use crate::observe::MemberState;
 use crate::pki::Identity;
 use crate::report::{Code, Finding, Severity};
 use crate::text::{self, shell};
@@ -21,6 +24,7 @@ pub struct EndpointRules<'a> {
     pub prefix: &'a str,
     /// From every endpoint that gave a list.
     pub members: &'a [Member],
+    pub advice: Advice<'a>,
     pub now: Timestamp,
 }
 
@@ -45,6 +49,12 @@ impl EndpointRules<'_> {
         }
     }
 
+    /// The same, with what the cluster's list tells of the member.
+    pub fn judge_member(&self, member: &MemberState) -> Vec<Finding> {
+        let findings = member.client.iter().flat_map(|probe| self.judge(probe));
+        findings.map(|finding| membership::explain(finding, member, self.advice)).collect()
+    }
+
     /// The cluster's alarms. Every member reports the same ones in the same words.
     pub fn alarms(&self, answer: &Answer) -> Vec<Finding> {
         let finding = |(id, alarm)| {
@@ -52,15 +62,35 @@ impl EndpointRules<'_> {
             match alarm {
                 Alarm::NoSpace => etcd::NO_SPACE.finding(
                     format!("member {member} has raised the NOSPACE alarm, so the cluster refuses every write"),
-                    "run etcdctl compact REVISION, etcdctl defrag --cluster, then etcdctl alarm disarm",
+                    self.advice.free_space(),
                 ),
                 Alarm::Corrupt => etcd::CORRUPT.finding(
-                    format!("the CORRUPT alarm is raised for member {member}, so the cluster refuses requests"),
-                    "remove that member, add it again with an empty data directory, then run etcdctl alarm disarm",
+                    // A periodic check that cannot tell whose data is wrong gives the ID zero.
+                    format!(
+                        "the CORRUPT alarm is raised{}, so the cluster refuses requests",
+                        if id == 0 { String::new() } else { format!(" for member {member}") }
+                    ),
+                    self.corruption(),
                 ),
             }
         };
         answer.alarms.iter().copied().map(finding).collect()
+    }
+
+    /// The alarm may blame a sound member, if the leader is the odd one.
+    fn corruption(&self) -> String {
+        let state = self.advice.state;
+        let is_hashed = |listed: &Member| state.call_to(listed).is_some_and(|asked| matches!(asked.hash, Some(Ok(_))));
+        let hashes = state.members.iter().filter_map(|member| member.hash.clone()?.ok());
+        let agree = hashes.clone().zip(hashes.skip(1)).all(|(one, other)| one == other);
+        match self.advice.contact() {
+            Some(to) if agree && state.list.iter().all(is_hashed) && state.discord(None).is_none() => {
+                let script = format!("{} && etcdctl alarm disarm", snapshot(to));
+                format!("no member's data differs now, so save a snapshot and disarm it: {}", self.advice.command(to, &script))
+            }
+            _ if state.discord(None).is_some() => "replace the member whose data differs, then disarm the alarm".to_owned(),
+            _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status --deep, which names the odd one and the next step".to_owned(),
+        }
     }
 
     fn fault(&self, probe: &Probe, fault: &Fault) -> Finding {
@@ -237,19 +267,22 @@ impl EndpointRules<'_> {
     fn read(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
         let prefix = self.prefix;
         let voters = answer.members.iter().filter(|member| !member.is_learner).count();
-        let restore = "start the stopped members; kubeadm-etcd members check on each host names what keeps them apart";
         Some(match &answer.read {
             Read::Keys(_) => return None,
             Read::Failed(_) if !self.alarms(answer).is_empty() => return None,
             Read::WriteDenied => self.denial(endpoint, &format!("may read {prefix} and not write it")),
             Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
             Read::NoLeader => etcd::NO_QUORUM
-                .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), restore),
+                .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), self.advice.lost_quorum()),
             Read::Stalled => etcd::NO_QUORUM
-                .finding(format!("{endpoint} answers, and no majority confirmed a read in time: quorum is lost, or etcd is overloaded"), restore),
+                .finding(format!("{endpoint} answers, and no majority confirmed a read in time: quorum is lost, or etcd is overloaded"), "start any stopped member, look for slow disks in etcd's log, and run this again with a longer --timeout"),
             Read::Learner => {
-                let id = answer.header.as_ref().map_or("ID".to_owned(), |header| format!("{:x}", header.member_id));
-                let fix = format!("promote it with etcdctl member promote {id}, or take it out of the endpoints");
+                let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
+                let id = answer.header.as_ref().map(|it| it.member_id).or(self.members.iter().find(is_at).map(|it| it.id));
+                let fix = "take it out of the endpoints, or promote it through a voter once it has caught up";
+                let fix = self.advice.contact().zip(id).map_or(fix.to_owned(), |(to, id)| {
+                    format!("{fix}: {}", self.advice.command(to, &format!("etcdctl member promote {id:x}")))
+                });
                 etcd::LEARNER.finding(format!("{endpoint} is a learner, which serves neither writes nor consistent reads"), fix)
             }
             Read::Failed(detail) => {
@@ -268,9 +301,10 @@ impl EndpointRules<'_> {
                 .finding(format!("etcd's auth is on, and a caller with no user name {predicate}"), fix);
         };
         // A lesser role would do for the prefix, and could not compact.
+        let script = format!("etcdctl user add {0} --no-password; etcdctl user grant-role {0} root", shell(user));
         let fix = format!(
-            "as etcd's root user: etcdctl user add {0} --no-password; etcdctl user grant-role {0} root",
-            shell(user)
+            "as etcd's root user, create it if it is missing, and grant it the root role: {}",
+            self.advice.command(endpoint, &script)
         );
         etcd::AUTH_DENIED.finding(format!("etcd's auth is on, and the user {user} {predicate}"), fix)
     }

@@ -2,13 +2,16 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::advice::{Advice, paths_of, snapshot};
 use super::endpoint::EndpointRules;
+use super::{membership, one_cluster, space};
 use crate::codes::{cert, etcd};
-use crate::config::kubeadm::External;
+use crate::config::kubeadm::{External, FileSetting};
 use crate::config::pod::ApiServerPod;
-use crate::etcd::{Answer, Fault, Member, Page, Probe, Read};
+use crate::etcd::{Answer, COMPACTION_KEY, Fault, Member, Page, Probe, Read};
 use crate::net::{Endpoint, Scheme};
 use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
+use crate::observe::{MemberState, leads_to};
 use crate::report::{Finding, Findings, Located, Severity};
 use crate::text::{self, Version};
 
@@ -33,42 +36,82 @@ impl LiveRules<'_> {
     /// The files' findings and the endpoints', causes first.
     pub fn judge(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
         let (members, prefix) = (self.live.state.known_members(), self.pod.etcd_prefix());
+        let paths = paths_of(files);
+        let advice = Advice { state: &self.live.state, files: &paths };
         let caller = EndpointRules {
             credentials: &files.credentials,
             ca_setting: "caFile",
             pair_settings: "certFile and keyFile",
             prefix: &prefix,
             members: &members,
+            advice,
             now,
         };
         let Findings { list: of_endpoints, passed, skipped } = self.judge_endpoints(&caller, files, &findings);
         let distrusts_server = of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
+        findings.extend(self.at_section(membership::unstarted(advice)));
         findings.extend(of_endpoints);
+        findings.extend(self.at_section(membership::down(advice)));
         // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile,
         // that file is wrong, and the client certificate may be fine.
         findings
             .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
-        findings.extend(self.mixed_clusters());
+        findings.extend(self.discord(advice));
         for (url, answer) in self.answers() {
             findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
             let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
             findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
         }
-        if self.answers().any(|(_, answer)| answer.status.is_none() && matches!(answer.read, Read::Keys(_))) {
-            let message = "the API server's etcd user lacks the root role, so it cannot compact, and the database grows until it is full";
-            let fix = "grant it the root role, or set auto-compaction-retention on every member";
-            findings.push(etcd::AUTH_LIMITED.finding(message, fix).at(&self.external.location));
-        }
+        let Findings { list: of_space, skipped: unmeasured, .. } = space::judge(advice);
+        findings.extend(self.at_section(of_space.into_iter().chain(self.cannot_compact(&caller))));
         findings.extend(self.missing_version_pages());
-        findings.extend([self.unlisted(&members), self.open_to_all()].into_iter().flatten());
-        Findings { list: findings, passed, skipped }
+        findings.extend(self.unlisted().into_iter().chain(self.open_to_all()));
+        let mut found = Findings { list: findings, passed, skipped: [skipped, unmeasured].concat() };
+        found.add(one_cluster::hashed(advice));
+        found
+    }
+
+    /// One for each of the endpoints.
+    fn asked(&self) -> impl Iterator<Item = &MemberState> {
+        self.live.state.members.iter().filter(|member| member.sought.is_none())
+    }
+
+    fn at_section(&self, findings: impl IntoIterator<Item = Finding>) -> impl Iterator<Item = Finding> {
+        findings.into_iter().map(|finding| finding.at(&self.external.location))
+    }
+
+    fn cannot_compact(&self, caller: &EndpointRules) -> Option<Finding> {
+        let (url, cause) = self.answers().find_map(|(url, answer)| {
+            let rights = answer.rights.filter(|rights| rights.writes_prefix)?;
+            let version = version_of(answer).and_then(|version| version.parse().ok());
+            Some(match version {
+                Some(version) if compaction_needs_root(version) => {
+                    (url, format!("which etcd {version} demands for compaction"))
+                }
+                None => (url, "which etcd's current releases demand for compaction".to_owned()),
+                _ if !rights.has_compaction_key => {
+                    (url, format!("and may not read and write the key {COMPACTION_KEY}"))
+                }
+                _ => return None,
+            })
+        })?;
+        let user = caller.credentials.identity.as_ref()?.leaf.subject.common_name.as_ref()?;
+        let message = format!(
+            "the etcd user {user} lacks the root role, {cause}, so the API server cannot compact, and the database grows until it is full"
+        );
+        let command = caller.advice.command(&url.value, &format!("etcdctl user grant-role {} root", text::shell(user)));
+        let fix = format!(
+            "set auto-compaction-retention on every member; or, as etcd's root user, grant the role: {command}"
+        );
+        Some(etcd::AUTH_LIMITED.finding(message, fix))
     }
 
     /// Lists each endpoint as passed or skipped, and returns its findings.
     fn judge_endpoints(&self, caller: &EndpointRules, files: &ClientFiles, of_files: &[Finding]) -> Findings {
         let mut found = Findings::default();
-        for (url, probe) in self.external.endpoints.iter().zip(self.live.state.probes()) {
-            let judged = caller.judge(probe).into_iter().chain(self.no_alpn(probe));
+        for (url, member) in self.external.endpoints.iter().zip(self.asked()) {
+            let Some(probe) = &member.client else { continue };
+            let judged = caller.judge_member(member).into_iter().chain(self.no_alpn(probe));
             let (follows, own): (Vec<_>, Vec<_>) = judged.partition(|finding| follows_from(finding, files, of_files));
             match &probe.outcome {
                 Ok(answer) if !own.iter().any(Finding::is_error) => {
@@ -104,37 +147,38 @@ impl LiveRules<'_> {
 
     /// For a node that is about to start a new cluster.
     pub fn leftover_data(&self) -> Option<Finding> {
-        let keys = self
-            .answers()
-            .find_map(|(_, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some(keys) } else { None })?;
+        let (url, keys) =
+            self.answers().find_map(
+                |(url, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some((url, keys)) } else { None },
+            )?;
         let prefix = self.pod.etcd_prefix();
         let message =
             format!("etcd already holds {keys} keys under {prefix}, which a new cluster would take for its own");
+        let paths = FileSetting::ALL.map(|setting| Some(self.external.file(setting)?.value.clone()));
+        let script = format!("{} && etcdctl del --prefix {}", snapshot(&url.value), text::shell(&prefix));
         let fix = format!(
-            "nothing, for a restore or a running cluster; otherwise take a snapshot, then: etcdctl del --prefix {}",
-            text::shell(&prefix)
+            "nothing, for a restore or a running cluster; otherwise save a snapshot, and erase every object of the old cluster: {}",
+            Advice { state: &self.live.state, files: &paths }.command(&url.value, &script)
         );
         Some(etcd::DATA_PRESENT.finding(message, fix).at(&self.external.location))
     }
 
-    fn mixed_clusters(&self) -> Option<Finding> {
-        let clusters = self.live.state.clusters();
-        let odd_one = clusters.values().rev().min_by_key(|urls| urls.len()).filter(|_| clusters.len() > 1)?.first()?;
-        let groups =
-            clusters.iter().map(|(id, urls)| format!("{id:x} ({})", text::list(urls.iter().map(|url| &url.name))));
-        let message =
-            format!("the endpoints belong to {} different etcd clusters: {}", clusters.len(), text::list(groups));
-        let fix =
-            "keep the endpoints of one cluster; if they should be one, run kubeadm-etcd members check on each host";
-        let url = self.external.endpoints.iter().find(|url| url.value.to_string() == odd_one.name)?;
-        Some(etcd::CLUSTER_MISMATCH.finding(message, fix).at(&url.location))
+    fn discord(&self, advice: Advice) -> Option<Finding> {
+        let (finding, odd) = (one_cluster::judge(advice, None)?, self.live.state.discord(None)?.odd_member());
+        let url = self.external.endpoints.iter().find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
+        Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
     }
 
     fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
         let (release, version) = (self.pod.release, version_of(answer)?.parse::<Version>().ok()?);
         let least = release.least_etcd();
         let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
-        let finding = etcd::VERSION.finding(message, format!("upgrade etcd to {least} or later, one member at a time"));
+        let finding = etcd::VERSION.finding(
+            message,
+            format!(
+                "save a snapshot, then upgrade etcd to {least} or later, one member and one minor release at a time"
+            ),
+        );
         (version < least).then(|| if release.is_stated { finding } else { finding.with_severity(Severity::Warning) })
     }
 
@@ -163,26 +207,42 @@ impl LiveRules<'_> {
         lacking.into_iter().map(finding).collect()
     }
 
-    fn unlisted(&self, members: &[Member]) -> Option<Finding> {
+    fn unlisted(&self) -> Option<Finding> {
+        let state = &self.live.state;
         let reached: Vec<_> =
             self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
         let is_listed = |member: &Member| {
-            let is_named = |url: &String| self.live.state.probes().any(|probe| probe.endpoint.is_address_of(url));
-            reached.contains(&member.id) || member.client_urls.iter().chain(&member.peer_urls).any(is_named)
+            let is_named = |url: Endpoint| {
+                self.asked().filter_map(MemberState::endpoint).any(|own| (&own.host, own.port) == (&url.host, url.port))
+            };
+            reached.contains(&member.id)
+                || member
+                    .client_endpoints()
+                    .filter(|url| leads_to(url, member))
+                    .chain(member.peer_endpoints())
+                    .any(is_named)
         };
-        let absent: Vec<_> = members
+        let absent: Vec<_> = state
+            .list
             .iter()
             .filter(|member| !member.is_learner && !member.client_urls.is_empty() && !is_listed(member))
+            .filter(|member| !membership::is_down(member, state))
             .collect();
         // An endpoint that did not answer may be any of them, under another name.
         let silent = self.external.written.len().saturating_sub(reached.len());
-        (absent.len() > silent && self.live.state.clusters().len() == 1).then(|| {
+        (absent.len() > silent && state.contact().is_some() && state.discord(None).is_none()).then(|| {
             let message = format!(
                 "the endpoints leave out the members {}",
                 text::list(absent.iter().map(|member| member.label()))
             );
-            let urls = absent.iter().filter_map(|member| member.client_endpoints().max_by_key(|url| url.scheme));
-            etcd::MEMBER_UNLISTED.finding(message, format!("add {}", text::list(urls))).at(&self.external.location)
+            let is_usable = |member: &&&Member| state.call_to(member).is_none_or(MemberState::is_healthy);
+            let urls: Vec<_> =
+                absent.iter().filter(is_usable).filter_map(|it| membership::client_url(it, state)).collect();
+            let fix = match urls.len() == absent.len() {
+                true => format!("add {}", text::list(urls)),
+                false => "give each a client URL that this machine reaches, and add those".to_owned(),
+            };
+            etcd::MEMBER_UNLISTED.finding(message, fix).at(&self.external.location)
         })
     }
 
@@ -190,7 +250,12 @@ impl LiveRules<'_> {
         let is_open = |probe: &&Probe| {
             probe.endpoint.scheme == Scheme::Https && probe.outcome.is_ok() && probe.handshake.asked_for.is_none()
         };
-        let open: Vec<_> = self.live.state.probes().filter(is_open).map(|probe| &probe.endpoint).collect();
+        let open: Vec<_> = self
+            .asked()
+            .filter_map(|member| member.client.as_ref())
+            .filter(is_open)
+            .map(|probe| &probe.endpoint)
+            .collect();
         let message = format!(
             "etcd asks for no client certificate at {}, so anyone who reaches it has every right",
             text::list(&open)
@@ -215,6 +280,16 @@ fn follows_from(finding: &Finding, files: &ClientFiles, of_files: &[Finding]) ->
 /// Of an endpoint's findings, only those about a CA in `caFile` have a file's code.
 fn is_about_dates_of_ca(finding: &Finding) -> bool {
     [&cert::EXPIRED, &cert::EXPIRING, &cert::NOT_YET_VALID].iter().any(|code| finding.is(code))
+}
+
+/// Earlier patch releases let any user compact.
+fn compaction_needs_root(version: Version) -> bool {
+    match (version.major, version.minor) {
+        (3, 4) => version.patch >= 42,
+        (3, 5) => version.patch >= 28,
+        (3, 6) => version.patch >= 9,
+        release => release > (3, 6),
+    }
 }
 
 fn version_of(answer: &Answer) -> Option<String> {
@@ -242,4 +317,16 @@ pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
     let direction = if lead.is_negative() { "behind" } else { "ahead of" };
     let message = format!("the clock at {endpoint} is {} {direction} this machine's", text::span(lead));
     (lead.abs() > CLOCK_TOLERANCE).then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_releases_in_which_only_root_compacts() {
+        let needs_root = |version: &str| compaction_needs_root(version.parse().unwrap());
+        assert!(["3.4.42", "3.5.28", "3.5.32", "3.6.9", "3.6.12", "3.7.0", "4.0.0"].into_iter().all(needs_root));
+        assert!(!["3.3.27", "3.4.41", "3.5.27", "3.6.0", "3.6.8"].into_iter().any(needs_root));
+    }
 }

@@ -1,5 +1,6 @@
 //! Facts in, findings out. Nothing here touches a file, a socket, the environment or a clock.
 
+pub mod advice;
 pub mod certificates;
 pub mod drift;
 pub mod endpoint;
@@ -8,10 +9,13 @@ pub mod expiry;
 pub mod external_etcd;
 pub mod live_etcd;
 pub mod members;
+pub mod membership;
 pub mod node_pki;
+pub mod one_cluster;
 pub mod pod_files;
 pub mod pod_flags;
 pub mod proxied;
 pub mod renewal;
 pub mod secret;
+pub mod space;
 pub mod status;

@@ -1,16 +1,17 @@
 //! Every member of a running cluster, and how many more failures the cluster survives.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::advice::Advice;
 use super::endpoint::EndpointRules;
+use super::space::{self, Space};
+use super::{membership, one_cluster};
 use crate::codes::{etcd, member};
 use crate::etcd::{Alarm, Answer, Member, Read};
 use crate::net::Endpoint;
 use crate::observe::{ClusterState, MemberState};
-use crate::report::{Finding, Findings};
+use crate::report::{Finding, Findings, Severity};
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -72,13 +73,10 @@ pub fn members(state: &ClusterState) -> Vec<Member> {
 }
 
 pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row> {
-    let by_id: HashMap<_, _> = state.members.iter().filter_map(|asked| Some((asked.id()?, asked))).collect();
     let alarms = state.members.iter().find_map(MemberState::answer).map_or(&[][..], |answer| &answer.alarms);
     let row = |member: &Member| {
-        let failed = |asked: &&MemberState| {
-            asked.answer().is_none() && member.client_endpoints().any(|url| url.to_string() == asked.name)
-        };
-        let asked = by_id.get(&member.id).copied().or_else(|| state.members.iter().find(failed));
+        let asked = state.call_to(member).filter(|asked| asked.id().is_none_or(|id| id == member.id));
+        let space = asked.and_then(Space::of);
         let status = asked.and_then(MemberState::status);
         let verdict = asked.and_then(|asked| asked.client.as_ref()?.handshake.verdict.as_ref());
         let end = verdict.and_then(|verdict| verdict.chain.iter().map(|certificate| certificate.not_after).min());
@@ -98,8 +96,8 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
                 Some(_) => MemberRole::Follower,
             },
             is_learner: member.is_learner,
-            size_bytes: status.and_then(|status| status.db_size.try_into().ok()),
-            quota_bytes: asked.and_then(|asked| asked.metrics.as_ref()?.quota_bytes),
+            size_bytes: space.map(|space| space.size),
+            quota_bytes: space.and_then(|space| space.quota),
             alarms: alarms.iter().filter(|(id, _)| *id == member.id).map(|(_, alarm)| *alarm).collect(),
             certificate_days_left: end.map(|end| end.duration_since(now).as_secs().div_euclid(text::DAY.as_secs())),
         }
@@ -107,12 +105,14 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
     members.iter().map(row).collect()
 }
 
-/// None unless the members of exactly one cluster are known.
+/// None unless the members are known, and are one cluster with the same data.
 pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
+    // A member that was removed may still list itself.
+    let members = if state.list.is_empty() { members } else { &state.list };
     let voters = members.iter().filter(|member| !member.is_learner).count();
     let healthy = members.iter().filter(|member| state.healthy().any(|asked| asked.id() == Some(member.id))).count();
     let needed = voters / 2 + 1;
-    (voters > 0 && state.clusters().len() == 1).then(|| Quorum {
+    (voters > 0 && !state.clusters().is_empty() && state.discord(None).is_none()).then(|| Quorum {
         voters,
         healthy,
         needed,
@@ -121,27 +121,20 @@ pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
 }
 
 pub fn judge(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findings {
-    let (mut found, clusters) = (Findings::default(), state.clusters());
-    if clusters.len() > 1 {
-        let ids = text::list(clusters.keys().map(|id| format!("{id:x}")));
-        let message = format!("the endpoints belong to {} different etcd clusters: {ids}", clusters.len());
-        found.add(
-            etcd::CLUSTER_MISMATCH
-                .finding(message, "if they should be one, run kubeadm-etcd members check on each host"),
-        );
-    }
+    let mut found = Findings::from(one_cluster::judge(rules.advice, None));
+    found.add(membership::unstarted(rules.advice));
     // This command reads no keys of the user's, and a learner is no fault here.
     let matters = |finding: &Finding| !finding.is(&etcd::AUTH_DENIED) && !finding.is(&etcd::LEARNER);
-    let mut of_endpoints: Vec<_> = state.probes().flat_map(|probe| rules.judge(probe)).filter(matters).collect();
+    let mut of_endpoints: Vec<_> =
+        state.members.iter().flat_map(|member| rules.judge_member(member)).filter(matters).collect();
     of_endpoints.sort_by_key(|finding| finding.is(&etcd::NO_QUORUM));
     found.add(of_endpoints);
     for (probe, answer) in state.probes().filter_map(|probe| Some((probe, probe.outcome.as_ref().ok()?))) {
         found.list.extend(rules.alarms(answer).into_iter().chain(withheld(&probe.endpoint, answer)));
     }
-    found.list.extend(rows.iter().filter_map(judge_row));
-    if rows.iter().any(|row| row.size_bytes.is_some() && row.quota_bytes.is_none()) {
-        found.add(Findings::skipped("the size against the quota", "the client port does not serve /metrics"));
-    }
+    found.list.extend(state.list.iter().filter_map(|listed| out_of_reach(listed, rules.advice)));
+    found.add(space::judge(rules.advice));
+    found.add(one_cluster::hashed(rules.advice));
     if !rows.is_empty() && rows.iter().all(|row| row.is_learner) {
         found.add(Findings::skipped(
             "the other members",
@@ -162,19 +155,21 @@ fn withheld(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
     })
 }
 
-fn judge_row(row: &Row) -> Option<Finding> {
-    if row.role == MemberRole::Unstarted {
-        let message = format!("member {} at {} was added, and has never started", row.id, text::list(&row.peer_urls));
-        return Some(member::UNSTARTED.finding(message, format!("start it, or run etcdctl member remove {}", row.id)));
+/// A member that has no URL that leads to it from here. Only the others can tell whether it runs.
+fn out_of_reach(listed: &Member, advice: Advice) -> Option<Finding> {
+    let is_missed = |asked: &&MemberState| asked.client.is_none() || asked.id().is_some_and(|id| id != listed.id);
+    advice.state.call_to(listed).filter(is_missed)?;
+    if advice.state.is_connected(listed) != Some(true) {
+        return membership::as_down(listed, advice);
     }
-    let percent = Some(row.percent_of_quota()?).filter(|percent| *percent >= 80 && row.alarms.is_empty())?;
-    let message = format!("the database of {} takes {percent}% of its quota", row.name);
-    Some(
-        member::QUOTA.finding(
-            message,
-            "run etcdctl compact REVISION and etcdctl defrag --cluster, or raise quota-backend-bytes",
-        ),
-    )
+    let message = format!(
+        "member {} runs, and was not asked: none of its client URLs ({}) leads to it from here",
+        listed.label(),
+        text::list(&listed.client_urls)
+    );
+    let fix =
+        "add an address that other hosts reach to its listen-client-urls and advertise-client-urls, and restart it";
+    Some(member::ADVERTISE.finding(message, fix).with_severity(Severity::Warning))
 }
 
 impl Row {

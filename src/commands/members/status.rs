@@ -6,12 +6,14 @@ use crate::commands::etcd_access::EtcdAccess;
 use crate::host::Context;
 use crate::observe::{HEALTH_PREFIX, Survey};
 use crate::report::{Report, progress, table};
+use crate::rules::advice::Advice;
 use crate::rules::endpoint::EndpointRules;
 use crate::rules::status::{self, MemberRole, Quorum, Row};
 use crate::text;
 
 pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
-    let (EtcdAccess { endpoints, credentials, settings: [ca_setting, pair_settings] }, now) = (access, context.now);
+    let (EtcdAccess { endpoints, credentials, files, settings: [ca_setting, pair_settings] }, now) =
+        (access, context.now);
     let waiting = progress::waiting(format!("asking {}", text::list(endpoints)));
     let state = Survey::of(context).discover(endpoints, &Rc::new(credentials.clone())).await;
     drop(waiting);
@@ -20,7 +22,15 @@ pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
     report.add(status::judge(
         &state,
         &rows,
-        &EndpointRules { credentials, ca_setting, pair_settings, prefix: HEALTH_PREFIX, members, now },
+        &EndpointRules {
+            credentials,
+            ca_setting,
+            pair_settings,
+            prefix: HEALTH_PREFIX,
+            members,
+            advice: Advice { state: &state, files },
+            now,
+        },
     ));
     if !rows.is_empty() {
         let header = ["NAME", "ID", "CLIENT URLS", "PEER URLS", "VERSION", "ROLE", "SIZE", "ALARMS", "CERTIFICATE"];

@@ -18,6 +18,7 @@ pub struct Loaded {
     /// Never empty.
     pub certificates: Vec<Certificate>,
     key: Option<PrivateKey>,
+    pub key_path: Option<PathBuf>,
 }
 
 impl Loaded {
@@ -175,12 +176,12 @@ fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) 
         let mut pair = |certificate: &str, key: &str| {
             let (file, key_file) = (open(certificate)?, open(key)?);
             let (certificates, key) = load_pair(&file, &key_file, &mut faults);
-            Some(Loaded { file, certificates: certificates?, key })
+            Some(Loaded { file, certificates: certificates?, key, key_path: Some(key_file.path) })
         };
         let (serving, calling) = (pair(flags.certificate, flags.key), pair(flags.caller_certificate, flags.caller_key));
         let ca = open(flags.ca).and_then(|file| {
             let certificates = file.ca_bundle().map_err(|finding| faults.push(finding)).ok()?;
-            Some(Loaded { file, certificates, key: None })
+            Some(Loaded { file, certificates, key: None, key_path: None })
         });
         faults.extend(open(flags.revocations).and_then(|file| file.bytes().err()));
         PortFiles { serving, calling, ca }

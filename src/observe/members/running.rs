@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use futures_util::future::{OptionFuture, join_all};
@@ -9,9 +10,9 @@ use futures_util::future::{OptionFuture, join_all};
 use super::{Loaded, Locality, MemberGroup, MemberHost};
 use crate::config::member::{DEFAULT_CLIENT_URL, Peer, Settings, Side};
 use crate::etcd::{CLIENT_PORT, Credentials, Member};
-use crate::host::Context;
+use crate::host::{Comparison, Context};
 use crate::net::{Endpoint, UrlHost, best_url};
-use crate::observe::{ClusterState, MemberState, Survey, Target};
+use crate::observe::{ClusterState, MemberState, Reach, Survey, Target};
 use crate::pki::Usage;
 
 /// A member's files, and its answers.
@@ -47,7 +48,11 @@ impl MemberGroup {
 
     /// The peers that have no file among those given.
     pub fn others(&self) -> impl Iterator<Item = &MemberState> {
-        self.state.iter().flat_map(|state| &state.members).skip(self.members.len())
+        self.state
+            .iter()
+            .flat_map(|state| &state.members)
+            .skip(self.members.len())
+            .filter(|member| member.sought.is_none())
     }
 
     /// The member on this machine, whose peer certificate the others are called with.
@@ -55,11 +60,23 @@ impl MemberGroup {
         self.members.iter().find(|member| member.locality == Locality::Here)
     }
 
+    /// A CA, a certificate and a key with which etcdctl can call the members from here.
+    pub fn client_paths(&self) -> [Option<PathBuf>; 3] {
+        let mut holders = self.caller().into_iter().chain(&self.members);
+        let paths = holders.find_map(|holder| {
+            let pair = calling_pairs(holder, Side::Client).next()?;
+            let ca = holder.pki.client.ca.as_ref().or(holder.pki.peer.ca.as_ref());
+            Some([ca.map(|ca| ca.file.path.clone()), Some(pair.file.path.clone()), pair.key_path.clone()])
+        });
+        paths.unwrap_or([None, None, None])
+    }
+
     pub(super) async fn ask(&mut self, context: &Context) {
         let survey = Survey::of(context);
         let state = survey.observe(self.members.iter().map(|member| self.target(member))).await;
         self.state = Some(state.clone());
-        let running = self.running();
+        let (running, survey) =
+            (self.running(), Survey { reach: Reach::Targets, comparison: Comparison::Quick, ..survey });
         let others = self.caller().into_iter().flat_map(|caller| unvisited(caller, &running));
         let stray = async |member: &RunningMember| {
             let tried = member.client.as_ref().map(|probe| &probe.endpoint);
@@ -80,7 +97,7 @@ impl MemberGroup {
             std::iter::once(member).chain(self.caller()).chain(&self.members).find(has_files).unwrap_or(member);
         // A peer port takes a certificate only from the host that it names.
         let peer_holder = self.caller().filter(|_| member.locality != Locality::Here).unwrap_or(holder);
-        let [client, peer] = Side::BOTH.map(|side| Vec::from_iter(url_to_call(member.settings(), side, member)));
+        let [client, peer] = Side::BOTH.map(|side| urls_to_call(member.settings(), side, member));
         Target {
             name: member.label.clone(),
             client,
@@ -89,6 +106,18 @@ impl MemberGroup {
             peer_credentials: Rc::new(credentials(peer_holder, member, Side::Peer)),
         }
     }
+}
+
+/// The best URL, then the others that are advertised off loopback, since that one may lead to another member.
+fn urls_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Vec<Endpoint> {
+    let Some(best) = url_to_call(settings, side, member) else { return Vec::new() };
+    let is_other = |url: &Endpoint| {
+        (url.scheme, url.port) == (best.scheme, best.port)
+            && url.host != best.host
+            && !url.host.is_loopback()
+            && !url.host.is_unspecified()
+    };
+    std::iter::once(best.clone()).chain(settings.advertised(side).into_iter().filter(is_other)).collect()
 }
 
 /// The advertised URL, with the scheme and port that the member listens with.
@@ -127,13 +156,16 @@ pub fn credentials(holder: &MemberHost, target: &MemberHost, side: Side) -> Cred
     let (own, other) = (holder.pki.of(side), &holder.pki.peer);
     let vouched = [&own.ca, &other.ca, &target.pki.of(side).ca, &target.pki.of(side).serving];
     let roots: Vec<_> = vouched.into_iter().flatten().flat_map(|file| file.certificates.clone()).collect();
-    let mut pairs =
-        [own.caller(), other.caller()].into_iter().flatten().filter(|pair| pair.leaf().allows(Usage::Client));
     Credentials {
         roots: Some(roots).filter(|roots| !roots.is_empty()),
-        identity: pairs.find_map(Loaded::identity),
+        identity: calling_pairs(holder, side).find_map(Loaded::identity),
         login: None,
     }
+}
+
+fn calling_pairs(holder: &MemberHost, side: Side) -> impl Iterator<Item = &Loaded> {
+    let pairs = [holder.pki.of(side).caller(), holder.pki.peer.caller()];
+    pairs.into_iter().flatten().filter(|pair| pair.leaf().allows(Usage::Client))
 }
 
 /// The caller's peers by its stored list, which outdates the file's, less those that have a file here.

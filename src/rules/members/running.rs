@@ -9,42 +9,65 @@ use crate::etcd::{Credentials, Fault, Member, Probe, Read};
 use crate::observe::members::{MemberGroup, MemberHost, RunningMember, credentials};
 use crate::observe::{HEALTH_PREFIX, PeerCall};
 use crate::report::{Finding, Findings, Severity};
+use crate::rules::advice::{Advice, snapshot};
 use crate::rules::endpoint::EndpointRules;
+use crate::rules::{membership, one_cluster, space};
 use crate::text;
 
 /// `is_explained` says that the files hold a fault from which a member that is down or cut off would follow.
 pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Findings {
-    let running = group.running();
-    let alone: Vec<_> = running.iter().map(running_alone).collect();
+    let (Some(state), Some(first)) = (&group.state, group.members.first()) else { return Findings::default() };
+    let (running, files) = (group.running(), &group.client_paths());
+    let (advice, list) = (Advice { state, files }, first.settings().place("initial-cluster"));
+    let alone: Vec<_> = running.iter().map(|member| running_alone(member, advice)).collect();
     let mut found: Findings = alone.iter().cloned().collect();
     if !found.has_error() {
-        found.add(mismatch(group));
+        found.add(one_cluster::judge(advice, None).map(|finding| finding.at(list)));
     }
     let present = running.iter().zip(&alone).filter(|(_, alone)| !alone.as_ref().is_some_and(Finding::is_error));
     let mut present: Vec<_> = present.map(|(member, _)| member).collect();
-    found.list.extend(present.iter().flat_map(|member| stale::judge(member, now)));
+    found.list.extend(present.iter().flat_map(|member| stale::judge(member, advice, now)));
     if let Some(caller) = group.caller().filter(|_| !is_explained && !found.has_error()) {
         let is_up = running.iter().any(|member| std::ptr::eq(member.host, caller) && !member.stored_list().is_empty());
-        let others = group.others().filter_map(|other| peer_fault(caller, &other.name, other.peer.as_ref()?, now));
+        let is_down = |name: &str| {
+            state.contact().is_some()
+                && state.list.iter().any(|it| it.label() == name && membership::is_down(it, state))
+        };
+        let others = group.others().filter_map(|other| {
+            let finding = peer_fault(caller, &other.name, other.peer.as_ref()?, advice, now)?;
+            (finding.is_error() || !is_down(&other.name)).then_some(finding)
+        });
         found.list.extend(others.filter(|finding| is_up || finding.is_error()));
         let remote =
             present.iter().filter(|member| member.host.locality != caller.locality && member.answer().is_some());
-        found.list.extend(remote.filter_map(|member| peer_fault(caller, &member.name, member.peer.as_ref()?, now)));
+        found
+            .list
+            .extend(remote.filter_map(|member| peer_fault(caller, &member.name, member.peer.as_ref()?, advice, now)));
     }
     let is_explained = is_explained || found.has_error();
+    if !is_explained {
+        let absent = membership::unstarted(advice).into_iter().chain(membership::down(advice));
+        found.list.extend(absent.map(|finding| finding.at(list)));
+    }
     // A member that is down is why the others have no quorum.
     present.sort_by_key(|member| !matches!(member.client, Some(Probe { outcome: Err(Fault::Refused), .. })));
-    found.add(present.into_iter().map(|member| judge_client_port(member, is_explained, now)).collect::<Findings>());
+    found.add(
+        present.into_iter().map(|member| judge_client_port(member, is_explained, advice, now)).collect::<Findings>(),
+    );
+    let Findings { list: of_space, skipped, .. } = space::judge(advice);
+    let list = of_space.into_iter().map(|finding| finding.at(&first.config.home)).collect();
+    found.add(Findings { list, skipped, ..Findings::default() });
+    found.add(one_cluster::hashed(advice));
     found
 }
 
-fn judge_client_port(member: &RunningMember, is_explained: bool, now: Timestamp) -> Findings {
+fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice, now: Timestamp) -> Findings {
     let host = member.host;
     let skip = |reason: &str| Findings::skipped(format!("the running member {}", host.label), reason);
     let Some(probe) = &member.client else {
         return skip("it has no client URL that is known to reach it from this machine");
     };
-    let caller = caller(&member.credentials, member.stored_list(), now);
+    let caller = caller(&member.credentials, member.stored_list(), advice, now);
     let alarms = member.answer().into_iter().flat_map(|answer| caller.alarms(answer));
     let mut found: Findings = alarms.map(|finding| finding.at(&host.config.home)).collect();
     let findings = match &probe.outcome {
@@ -53,7 +76,7 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, now: Timestamp)
             found.add(Findings::passed(format!("{} runs at {}, one of {members}", host.label, probe.endpoint)));
             return found;
         }
-        Ok(_) => caller.judge(probe).into_iter().filter(|finding| !finding.is(&etcd::SERVER_EXPIRING)).collect(),
+        Ok(_) => caller.judge_member(member).into_iter().filter(|finding| !finding.is(&etcd::SERVER_EXPIRING)).collect(),
         Err(fault @ Fault::ServerUntrusted) if host.pki.client.serving.is_none() => {
             return skip(&format!("{fault} by any file at hand"));
         }
@@ -66,7 +89,9 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, now: Timestamp)
                 host.label,
                 member.stored_list().len()
             ),
-            "start the other members, and run this check on their hosts",
+            "start the other members, and run this check on their hosts. Only if a majority is gone for good: stop all, copy \
+             this member's data directory, which stands in for the snapshot that it cannot give, and start it once with \
+             --force-new-cluster, then without. That drops the other members, and may lose the last writes",
         )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
@@ -83,12 +108,17 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, now: Timestamp)
     found
 }
 
-fn caller<'a>(credentials: &'a Credentials, members: &'a [Member], now: Timestamp) -> EndpointRules<'a> {
+fn caller<'a>(
+    credentials: &'a Credentials,
+    members: &'a [Member],
+    advice: Advice<'a>,
+    now: Timestamp,
+) -> EndpointRules<'a> {
     let (ca_setting, pair_settings) = ("the member's trusted CA file", "the member's certificate and key");
-    EndpointRules { credentials, ca_setting, pair_settings, prefix: HEALTH_PREFIX, members, now }
+    EndpointRules { credentials, ca_setting, pair_settings, prefix: HEALTH_PREFIX, members, advice, now }
 }
 
-fn running_alone(member: &RunningMember) -> Option<Finding> {
+fn running_alone(member: &RunningMember, advice: Advice) -> Option<Finding> {
     let (host, settings) = (member.host, member.host.settings());
     let stray =
         host.stray.as_ref().and_then(|probe| Some((&probe.endpoint, probe.outcome.as_ref().ok()?.members.as_slice())));
@@ -112,36 +142,28 @@ fn running_alone(member: &RunningMember) -> Option<Finding> {
     );
     let fix = match stray {
         Some(_) => {
-            "see that the service gets the file's settings, and restart it; what was written meanwhile stays in the lone member's data directory"
+            "see that the service gets the file's settings, and restart it. What was written meanwhile stays behind in the \
+             lone member's data directory, so first save a snapshot"
         }
         None => {
-            "its data says that it is alone: stop it, save a snapshot, move the data directory away and start it again; if the others were removed on purpose, shorten the list"
+            "if the others were removed on purpose, shorten the list. Otherwise keep the one member whose data is right; stop \
+             each other, move its data directory aside, and add it to that one, with initial-cluster-state=existing. That \
+             drops whatever only they hold, so first save a snapshot of each"
         }
     };
+    let fix = format!("{fix}: {}", advice.command(url, &snapshot(url)));
     let severity = if is_default || stray.is_some() { Severity::Error } else { Severity::Warning };
     Some(member::RUNNING_ALONE.finding(message, fix).at(settings.place("initial-cluster")).with_severity(severity))
 }
 
-fn mismatch(group: &MemberGroup) -> Option<Finding> {
-    let clusters = group.state.as_ref()?.clusters();
-    let first = group.members.first().filter(|_| clusters.len() > 1)?;
-    let parts: Vec<_> = clusters
-        .iter()
-        .map(|(id, members)| format!("{id:x} has {}", text::list(members.iter().map(|member| &member.name))))
-        .collect();
-    let message = format!("the members run as {} clusters with different IDs: {}", clusters.len(), parts.join("; "));
-    let fix = "keep the cluster whose data you need; stop each other member, move its data directory away, and add it to that cluster";
-    Some(etcd::CLUSTER_MISMATCH.finding(message, fix).at(first.settings().place("initial-cluster")))
-}
-
 /// What happened when this machine called another member as `from` does.
-fn peer_fault(from: &MemberHost, name: &str, call: &PeerCall, now: Timestamp) -> Option<Finding> {
+fn peer_fault(from: &MemberHost, name: &str, call: &PeerCall, advice: Advice, now: Timestamp) -> Option<Finding> {
     let (fault, url, label) = (call.outcome.as_ref().err()?, &call.url, &from.label);
     let has_pair = from.pki.peer.caller().is_some_and(|pair| pair.identity().is_some());
     let credentials = credentials(from, from, Side::Peer);
     let judged = || {
         let probe = Probe { endpoint: url.clone(), handshake: call.handshake.clone(), outcome: Err(fault.clone()) };
-        caller(&credentials, &[], now).judge(&probe).into_iter().next()
+        caller(&credentials, &[], advice, now).judge(&probe).into_iter().next()
     };
     let finding = match fault {
         Fault::ServerUntrusted | Fault::ClientRefused(_) | Fault::Closed if !has_pair => return None,

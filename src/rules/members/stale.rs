@@ -10,10 +10,11 @@ use crate::etcd::{Fault, Handshake};
 use crate::net::Endpoint;
 use crate::observe::members::RunningMember;
 use crate::report::{Finding, Severity};
+use crate::rules::advice::Advice;
 use crate::rules::live_etcd::clock_skew;
 use crate::{pki, text};
 
-pub fn judge(member: &RunningMember, now: Timestamp) -> Vec<Finding> {
+pub fn judge(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Finding> {
     let client = member
         .client
         .as_ref()
@@ -26,7 +27,7 @@ pub fn judge(member: &RunningMember, now: Timestamp) -> Vec<Finding> {
             trusted(member, side, handshake, fault, now),
         ]
     });
-    [stored_peer_url(member)]
+    [stored_peer_url(member, advice)]
         .into_iter()
         .chain(ports)
         .chain([identity(member), clock(member), release(member)])
@@ -35,10 +36,12 @@ pub fn judge(member: &RunningMember, now: Timestamp) -> Vec<Finding> {
 }
 
 fn restart(member: &RunningMember) -> String {
-    format!("restart {}, and see that its service reads {}", member.host.label, member.host.config.home.file())
+    let care =
+        if member.stored_list().len() > 1 && member.is_healthy() { " while all other members are healthy" } else { "" };
+    format!("restart {}{care}, and see that its service reads {}", member.host.label, member.host.config.home.file())
 }
 
-fn stored_peer_url(member: &RunningMember) -> Option<Finding> {
+fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
     let (settings, entry) = (member.host.settings(), member.entry()?);
     let (advertised, stored): (BTreeSet<_>, BTreeSet<_>) =
         (settings.advertise(Side::Peer)?.into_iter().collect(), entry.peer_endpoints().collect());
@@ -56,11 +59,16 @@ fn stored_peer_url(member: &RunningMember) -> Option<Finding> {
         text::list(&advertised)
     );
     let urls = advertised.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(",");
-    let fix = format!(
-        "etcdctl member update {:x} --peer-urls={}; that needs a quorum, so if it is lost, first restart the members with the stored URLs",
-        entry.id,
-        text::shell(urls)
-    );
+    let fix = match advice.contact() {
+        _ if entry.is_learner => {
+            "remove the learner, and add it again with the new URL; an update would promote it in most releases".to_owned()
+        }
+        Some(to) => {
+            let script = format!("etcdctl member update {:x} --peer-urls={}", entry.id, text::shell(urls));
+            format!("store the new URL, and restart the member with it before you change the next: {}", advice.command(to, &script))
+        }
+        None => "etcdctl member update needs a quorum, so first restart the members with the stored URLs; then change one at a time".to_owned(),
+    };
     let severity = if is_served || member.stored_list().len() == 1 { Severity::Warning } else { Severity::Error };
     Some(
         member::STORED_PEER_URL

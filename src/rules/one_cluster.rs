@@ -1,0 +1,126 @@
+//! Whether the members that answer are one cluster, and hold the same data.
+
+use super::advice::{Advice, snapshot, snapshot_of};
+use crate::codes::etcd;
+use crate::etcd::{Alarm, Member};
+use crate::observe::{ClusterState, Discord, MemberState, distinct};
+use crate::report::{Finding, Findings};
+use crate::text;
+
+const REJOIN: &str = "move its data directory aside, and add it again empty, with initial-cluster-state=existing";
+
+/// `apart_from` names a member that does not count. The finding has no location.
+pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
+    let discord = advice.state.discord(apart_from)?;
+    let title = |member: &MemberState| advice.title(member);
+    let titles = |members: &[&MemberState]| text::list(members.iter().map(|member| title(member)));
+    let split = |evidence: String| format!("the members run as separate clusters under one cluster ID: {evidence}");
+    let differ = |evidence: String| format!("the members hold different data: {evidence}");
+    let message = match &discord {
+        Discord::Ids(groups) => {
+            let each = groups.iter().map(|(id, members)| format!("{id:x} ({})", titles(members)));
+            format!("the members belong to {} different etcd clusters: {}", groups.len(), text::list(each))
+        }
+        Discord::Twins([(one, id), (other, _)]) => {
+            split(format!("{} and {} are two processes that both answer as member {id:x}", one.name, other.name))
+        }
+        Discord::Lists(sides) => {
+            let [one, other] = sides.map(|(member, standing)| {
+                let entry = |listed: &Member| format!("{}={}", listed.label(), listed.peer_urls.join(","));
+                format!("{} lists {}", member.name, text::list(standing.members.iter().map(entry)))
+            });
+            split(format!("{one}, and {other}"))
+        }
+        Discord::Leaders([(one, first), (other, second)]) => {
+            split(format!("{} follows the leader {first:x}, and {} follows {second:x}", title(one), title(other)))
+        }
+        Discord::Hashes { revision, groups } => {
+            let each = groups.iter().map(|(hash, members)| format!("{hash} on {}", titles(members)));
+            let evidence = format!("the hash up to revision {revision} is {}", each.collect::<Vec<_>>().join("; "));
+            match outvoted(&discord, advice.state) {
+                Some((odd, _)) => format!("{} holds other data than the other members: {evidence}", title(odd)),
+                None => differ(evidence),
+            }
+        }
+        Discord::Revisions([(ahead, high), (behind, low)]) => differ(format!(
+            "with the whole log applied, {} is at revision {low} after {} has shown {high}",
+            title(behind),
+            title(ahead)
+        )),
+        Discord::KeyCounts { revision, counts: [(one, usual), (other, odd)] } => differ(format!(
+            "at revision {revision}, {} has {odd} of the API server's keys, and {} has {usual}",
+            title(other),
+            title(one)
+        )),
+    };
+    let code = match discord {
+        Discord::Ids(_) | Discord::Twins(_) | Discord::Lists(_) | Discord::Leaders(_) => &etcd::CLUSTER_MISMATCH,
+        _ => &etcd::DATA_DIFFERS,
+    };
+    Some(code.finding(message, replacement(&discord, advice).unwrap_or_else(|| choice(&discord, advice))))
+}
+
+/// The one member whose hash differs from that of a majority, and a member of that majority.
+fn outvoted<'a>(discord: &Discord<'a>, state: &ClusterState) -> Option<(&'a MemberState, &'a MemberState)> {
+    let Discord::Hashes { groups, .. } = discord else { return None };
+    let [(_, most), (_, odd)] = groups.as_slice() else { return None };
+    (distinct(most) > state.voters() / 2 && distinct(odd) == 1).then_some((*odd.first()?, *most.first()?))
+}
+
+fn replacement(discord: &Discord, advice: Advice) -> Option<String> {
+    let (odd, sound) = outvoted(discord, advice.state)?;
+    let (to, id) = (sound.endpoint()?, odd.id()?);
+    let is_alarmed = sound.answer()?.alarms.iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
+    let disarm = if is_alarmed { " && etcdctl alarm disarm" } else { "" };
+    let script =
+        format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
+    Some(format!(
+        "remove that member, which drops whatever only it holds; then {REJOIN}, and restart the API servers. This saves a \
+         snapshot of both sides and removes it: {}",
+        advice.command(to, &script)
+    ))
+}
+
+/// Where only the user can tell whose data is right.
+fn choice(discord: &Discord, advice: Advice) -> String {
+    let opening = match discord {
+        Discord::Ids(_) => "if an endpoint is another cluster's, take it out. If they should be one, stop",
+        Discord::Revisions(_) | Discord::KeyCounts { .. } => "--deep names the odd member, if there is just one. Stop",
+        _ => "stop",
+    };
+    let fix = format!(
+        "{opening} the API servers, and choose the member whose data is right. Stop each member that differs from it, remove \
+         it if the chosen one lists it, {REJOIN}. That drops whatever only they hold, so first save a snapshot of each"
+    );
+    advice.with_snapshots(&fix, &advice.state.members)
+}
+
+/// What a deep comparison without a difference has shown, and what it could not. Nothing if none was made.
+pub fn hashed(advice: Advice) -> Findings {
+    let state = advice.state;
+    if state.members.iter().all(|member| member.hash.is_none()) || state.discord(None).is_some() {
+        return Findings::default();
+    }
+    let hash = |member: &MemberState| member.hash.clone()?.ok();
+    let alike = |one: &MemberState| -> Vec<_> {
+        state.members.iter().filter(|other| hash(one).is_some() && hash(other) == hash(one)).collect()
+    };
+    let agreeing = state.members.iter().map(alike).max_by_key(|group| distinct(group)).unwrap_or_else(Vec::new);
+    let mut found = Findings::default();
+    if let (Some((_, revision)), count @ 2..) =
+        (agreeing.first().and_then(|it| Some(hash(it)?.history)), distinct(&agreeing))
+    {
+        found.add(Findings::passed(format!("{count} members hold the same data up to revision {revision}")));
+    }
+    for listed in state.list.iter().filter(|listed| agreeing.iter().all(|member| member.id() != Some(listed.id))) {
+        let reason = match state.call_to(listed).and_then(|member| member.hash.as_ref()) {
+            _ if listed.is_learner => "a learner gives none".to_owned(),
+            Some(Err(error)) if error.is_denied() => "etcd's auth gives it only to the root role".to_owned(),
+            Some(Err(error)) => error.to_string(),
+            Some(Ok(_)) => "its last compaction is not that of the others; try again".to_owned(),
+            None => "it does not serve this machine".to_owned(),
+        };
+        found.add(Findings::skipped(format!("the hash of the data of {}", listed.label()), reason));
+    }
+    found
+}

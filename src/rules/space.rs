@@ -1,0 +1,68 @@
+//! A member's database against its quota.
+
+use super::advice::Advice;
+use crate::codes::{etcd, member};
+use crate::etcd::Alarm;
+use crate::observe::MemberState;
+use crate::report::Findings;
+use crate::text::Version;
+
+/// etcd refuses a write, and raises the alarm, if the file's size and the write's together reach the quota.
+const USUAL_WRITE_BYTES: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Space {
+    /// The file's, which holds free pages too.
+    pub size: u64,
+    used: Option<u64>,
+    pub quota: Option<u64>,
+}
+
+impl Space {
+    pub fn of(member: &MemberState) -> Option<Self> {
+        let (status, metrics) = (member.status(), member.metrics());
+        let positive = |bytes: i64| u64::try_from(bytes).ok().filter(|bytes| *bytes > 0);
+        let has_quota = |version: Version| version >= Version::new(3, 6, 6);
+        let stated = status.filter(|status| status.version.parse().is_ok_and(has_quota));
+        Some(Self {
+            size: status.and_then(|status| positive(status.db_size)).or_else(|| metrics?.size_bytes)?,
+            used: status.and_then(|status| positive(status.db_size_in_use)).or_else(|| metrics?.used_bytes),
+            quota: stated.and_then(|status| positive(status.db_size_quota)).or_else(|| metrics?.quota_bytes),
+        })
+    }
+
+    fn percent(self, bytes: u64) -> Option<u64> {
+        bytes.saturating_mul(100).checked_div(self.quota?)
+    }
+
+    fn is_full(self) -> bool {
+        self.quota.is_some_and(|quota| self.size.saturating_add(USUAL_WRITE_BYTES) >= quota)
+            || self.used.and_then(|used| self.percent(used)) >= Some(99)
+    }
+}
+
+/// Names the fullest member, since one is enough to stop all writes. A raised alarm is reported as that.
+pub fn judge(advice: Advice) -> Findings {
+    let answering = || advice.state.members.iter().filter(|member| member.answer().is_some() && !member.is_foreign);
+    let mut alarms = answering().filter_map(MemberState::answer).flat_map(|answer| &answer.alarms);
+    if alarms.any(|(_, alarm)| *alarm == Alarm::NoSpace) {
+        return Findings::default();
+    }
+    let measured = || answering().filter_map(|member| Some((member, Space::of(member)?)));
+    let mut found = Findings::default();
+    if measured().any(|(_, space)| space.quota.is_none()) {
+        found.add(Findings::skipped("the size against the quota", "the client port shows no quota under /metrics"));
+    }
+    let shares = measured().filter_map(|(member, space)| Some((space.is_full(), space.percent(space.size)?, member)));
+    if let Some((is_full, percent @ 80.., member)) = shares.max_by_key(|(is_full, percent, _)| (*is_full, *percent)) {
+        let message = format!("the database of {} takes {percent}% of its quota", advice.title(member));
+        found.add(match is_full {
+            true => etcd::NO_SPACE.finding(
+                format!("{message}, so the next writes raise the NOSPACE alarm and fail"),
+                advice.free_space(),
+            ),
+            false => member::QUOTA.finding(message, advice.free_space()),
+        });
+    }
+    found
+}
