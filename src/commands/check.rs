@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::prepare::Preparation;
-use super::this_node::{Stored, ThisNode, ask_cluster, own_manifest};
+use super::this_node::{Stored, ThisNode, ask_cluster, foreign_kubeconfigs, own_manifest};
 use super::{Mode, api_server};
 use crate::codes::{self, cert};
 use crate::config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
@@ -165,6 +165,10 @@ impl Check {
         let (mut findings, _) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
         // A name that we guessed is none that the node has to have.
         findings.retain(|finding| finding.is_error() || !finding.is(&cert::SAN_MISSING));
+        if !findings.iter().any(Finding::is_error) {
+            findings
+                .extend(foreign_kubeconfigs(cluster, &**host).map(|finding| finding.with_severity(Severity::Warning)));
+        }
         findings.into()
     }
 
@@ -176,7 +180,7 @@ impl Check {
         manifest: Option<&ApiServerPod>,
         report: &mut Report,
     ) {
-        let Some(Stored { api, cluster, errors }) = stored else {
+        let Some(Stored { api, cluster, errors, .. }) = stored else {
             return report.add(drift::judge(config, None, manifest));
         };
         report.add(errors);

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::download_certs::Download;
+use super::this_node::foreign_kubeconfigs;
 use super::{Mode, api_server, apply, stored_cluster};
 use crate::certs::{Ca, CaState, CertificateWriter, PemFile, RequestFolder};
 use crate::codes::{config, general};
@@ -161,6 +162,11 @@ impl Preparation<'_> {
         let (findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node, pod), self.requests, *now);
         let is_sound = !findings.iter().any(Finding::is_error);
         report.add(findings);
+        let after = self.context.after(&batch);
+        let is_in_the_way = self.mode != Mode::Judge || !self.is_running;
+        let foreign = foreign_kubeconfigs(cluster, &*after.host).filter(|_| is_sound);
+        report
+            .add(foreign.map(|finding| if is_in_the_way { finding } else { finding.with_severity(Severity::Warning) }));
         let unissued = || plan.cas.iter().filter(|ca| !ca.leaves.is_empty());
         if let Some(shortfall) = node.shortfall(&self.config.location).filter(|_| unissued().next().is_some()) {
             // A check may run on another machine than the node.

@@ -1,61 +1,83 @@
-//! `sync-endpoints`: carries a config's `etcd.external` into the ConfigMap and this node's manifest.
+//! `sync-endpoints`: carries a config's `etcd.external`, or else the cluster's own voters, into the ConfigMap and this
+//! node's manifest.
 
 use std::path::Path;
 
 use similar::TextDiff;
 
+use super::this_node::{Stored, ask_cluster, say_what_was_read};
 use super::{Mode, api_server, apply};
-use crate::codes::{cluster, config};
-use crate::config::kubeadm::{self, ClusterConfig, External, NodeConfig, rewrite};
+use crate::codes::{cluster, config, etcd, general};
+use crate::config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
 use crate::config::pod::ApiServerPod;
 use crate::files::{self, Backup, Batch, FileMode};
 use crate::host::Context;
 use crate::kubernetes::{Api, StoredConfig};
-use crate::observe::ClusterState;
+use crate::net::Endpoint;
 use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
-use crate::report::{Finding, Findings, Location, Report, Verb};
+use crate::observe::voters::Voters;
+use crate::observe::{ClusterState, kubernetes};
+use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb};
+use crate::rules::voters;
 use crate::text;
 
 pub struct EndpointSync<'a> {
-    pub cluster: &'a ClusterConfig,
-    pub node: &'a NodeConfig,
+    /// None takes the endpoints from the cluster's voters, and leaves the files as they are.
+    pub config: Option<&'a Config>,
     pub context: &'a Context,
     pub manifest: &'a Path,
-    /// None leaves the ConfigMap alone.
-    pub api: Option<&'a Api>,
+    pub kubeconfig: Option<&'a Path>,
+    /// Leaves the ConfigMap alone.
+    pub manifest_only: bool,
     pub mode: Mode,
 }
+
+/// What the settings are to become.
+struct Goal {
+    /// For the manifest.
+    etcd: External,
+    /// The part of that which has to work now.
+    proven: External,
+    /// A Pod that sees the files as they are meant.
+    model: ApiServerPod,
+    config_map: Option<ConfigMapChange>,
+}
+
+/// The ConfigMap as it is, and its new text.
+type ConfigMapChange = (Api, StoredConfig, String);
 
 const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
 
 impl EndpointSync<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
         let (context, host) = (self.context, &self.context.host);
-        let planned = ApiServerPod::of_config(self.cluster, self.node, context);
-        let Some((stated, wanted)) = self.cluster.external().zip(planned.etcd.as_ref()) else {
-            return Err(config::ETCD_INVALID
-                .finding("the config has no etcd.external to carry over", "add it")
-                .at(&self.cluster.location));
-        };
-        report.add(planned.faults.clone());
-        let (found, facts) = api_server::check_etcd(self.cluster, &planned, context).await;
-        report.add(found);
+        self.read_manifest()?;
         // A kubelet would start a backup in the manifests folder as a second API server. kubeadm keeps its own in tmp/
         // beside it, and a kubelet passes over a name that starts with a dot.
         let folder = crate::site::absolute(self.manifest)?.with_file_name("");
         let backups =
             if folder.ends_with("manifests") { folder.with_file_name("tmp") } else { folder.join(".backups") };
         let lock = self.mode.lock(&backups, report);
+        // Another run may have changed it while we waited for the lock.
         let manifest = self.read_manifest()?;
-        let Some(live) = facts.and_then(|facts| facts.live).filter(|_| !report.failed()) else { return Ok(()) };
-        report.add(self.other_cluster(&manifest, wanted, &live.state).await);
-        let rewritten = rewrite::manifest(&manifest, wanted, &manifest.mounts_lacking(wanted, &planned, &**host))
-            .ok_or_else(|| {
-                cluster::MANIFEST
-                    .finding("the manifest's flags or volumes are not block lists of --flag=value items", REMAKE)
-                    .at(&manifest.location)
-            })?;
-        let config_map = self.plan_config_map(stated, report).await?;
+        if self.manifest_only {
+            let reason = "--manifest-only; run this again without it once the API server is back";
+            report.add(Findings::skipped(StoredConfig::NAME, reason));
+        }
+        let Goal { etcd, proven, model, config_map } = match self.config {
+            Some(config) => self.goal_of_config(config, report).await?,
+            None => self.goal_of_voters(&manifest, report).await?,
+        };
+        if report.failed() {
+            return Ok(());
+        }
+        let mounts = manifest.mounts_lacking(&etcd, &model, &**host);
+        let rewritten = rewrite::manifest(&manifest, &etcd, &mounts).ok_or_else(|| {
+            cluster::MANIFEST
+                .finding("the manifest's flags or volumes are not block lists of --flag=value items", REMAKE)
+                .at(&manifest.location)
+        })?;
+        self.check_outcome(&manifest, &rewritten, &proven, report).await?;
         if report.failed() {
             return Ok(());
         }
@@ -94,41 +116,126 @@ impl EndpointSync<'_> {
     fn read_manifest(&self) -> Result<ApiServerPod, Finding> {
         let name = self.manifest.display().to_string();
         let bytes = self.context.host.read(self.manifest).map_err(|error| {
-            cluster::MANIFEST
+            if self.config.is_none() { &general::USAGE } else { &cluster::MANIFEST }
                 .finding(format!("{name} {error}"), "run this on a control-plane node, or name it with --manifest")
                 .at(&Location::of_file(&name))
         })?;
         ApiServerPod::parse(&files::utf8(self.manifest, &bytes)?)
     }
 
-    /// The ConfigMap and its new text, if it has to change.
-    async fn plan_config_map(
-        &self,
-        wanted: &External,
-        report: &mut Report,
-    ) -> Result<Option<(&Api, StoredConfig, String)>, Finding> {
-        let Some(api) = self.api else {
-            report.add(Findings::skipped(
-                StoredConfig::NAME,
-                "--manifest-only; run this again without it once the API server is back",
-            ));
-            return Ok(None);
+    async fn goal_of_config(&self, config: &Config, report: &mut Report) -> Result<Goal, Finding> {
+        let cluster = config.require_cluster()?;
+        let model = ApiServerPod::of_config(cluster, &config.node, self.context);
+        let Some((stated, etcd)) = cluster.external().zip(model.etcd.clone()) else {
+            return Err(config::ETCD_INVALID
+                .finding("the config has no etcd.external to carry over", "add it")
+                .at(&cluster.location));
         };
-        let hint = "if the API server is down because it cannot reach etcd, add --manifest-only";
-        let explain = |finding: Finding| {
-            if finding.is(&cluster::UNREACHABLE) { Finding { fix: hint.to_owned(), ..finding } } else { finding }
+        report.add(model.faults.clone());
+        let at_upgrade = |finding: Finding| {
+            let message = format!("once kubeadm writes the manifest anew, {}", finding.message);
+            Finding { message, ..finding }.with_severity(Severity::Warning)
         };
-        // The stored section's faults are about to be replaced.
-        let stored = api.stored_config().await.map_err(explain)?;
-        let cluster = kubeadm::read_cluster(&stored.source, &report.policy).1?;
-        if cluster.external().is_some_and(|external| external.is_same_as(wanted)) {
-            return Ok(None);
+        report.add(self.unseen_files(&model, &etcd).list.into_iter().map(at_upgrade).collect::<Vec<_>>());
+        let mut goal = Goal { proven: etcd.clone(), etcd, model, config_map: None };
+        if !self.manifest_only {
+            let hint = "if the API server is down because it cannot reach etcd, add --manifest-only";
+            let explain = |finding: Finding| {
+                if finding.is(&cluster::UNREACHABLE) { Finding { fix: hint.to_owned(), ..finding } } else { finding }
+            };
+            let api = kubernetes::connect(self.kubeconfig, self.context).await?;
+            // The stored section's faults are about to be replaced.
+            let config_map = api.stored_config().await.map_err(explain)?;
+            let stored = kubeadm::read_cluster(&config_map.source, &report.policy).1?;
+            goal.config_map = config_map_change(api, config_map, &stored, stated)?;
         }
-        let new = rewrite::cluster_configuration(&stored.source, wanted).ok_or_else(|| {
-            let fix = "move the data first, then publish the whole config: kubeadm init phase upload-config kubeadm --config FILE";
-            cluster::CONFIG_MISMATCH.finding("the cluster's kubeadm-config has no etcd.external: its etcd is local", fix).at(&cluster.location)
-        })?;
-        Ok(Some((api, stored, new)))
+        Ok(goal)
+    }
+
+    async fn goal_of_voters(&self, manifest: &ApiServerPod, report: &mut Report) -> Result<Goal, Finding> {
+        let context = self.context;
+        let is_plain = |etcd: &External| etcd.written.iter().all(|url| !url.value.starts_with("unix"));
+        let running =
+            manifest.etcd.as_ref().filter(|etcd| is_plain(etcd) && !manifest.implied_config().has_local_etcd());
+        let Some((running, on_host)) = running.zip(manifest.etcd_on(&*context.host)) else {
+            let message = "this API server uses the etcd that kubeadm runs beside it, or a Unix socket";
+            return Err(general::USAGE
+                .finding(message, "to give it other endpoints, add --config FILE")
+                .at(&manifest.location));
+        };
+        let stored = if self.manifest_only { None } else { ask_cluster(self.kubeconfig, context, report).await };
+        say_what_was_read(manifest, stored.is_some(), report);
+        let urls = |etcd: &External| etcd.endpoints.iter().map(|url| url.value.clone()).collect::<Vec<_>>();
+        let section = stored.as_ref().and_then(|stored| stored.cluster.external()).cloned();
+        let of_section = section.as_ref().map_or_else(Vec::new, urls);
+        let mut goal =
+            Goal { etcd: running.clone(), proven: running.clone(), model: manifest.clone(), config_map: None };
+        let Some(Voters { members, answers }) = Voters::observe(manifest, &on_host, &of_section, context).await else {
+            // The check of the endpoints as they are says why.
+            report.add(Findings::skipped(
+                "etcd's voters",
+                "no one cluster with a quorum lists them; give new endpoints with --config FILE",
+            ));
+            report.add(manifest.faults.clone());
+            return Ok(goal);
+        };
+        let plan = voters::plan(&urls(running), &of_section, &answers, &members);
+        for url in &plan.kept {
+            let message = format!("{url} does not serve now; it is kept, since it may be a member that is down");
+            let finding = etcd::UNREACHABLE.finding(message, "see what it lacks with: kubeadm-etcd check");
+            report.add(finding.at(&running.location).with_severity(Severity::Warning));
+        }
+        let all = [&plan.working[..], &plan.kept].concat();
+        (goal.etcd, goal.proven) = (running.with_endpoints(&all), running.with_endpoints(&plan.working));
+        let has_loopback = |urls: &[Endpoint]| urls.iter().any(|url| url.host.is_loopback());
+        let schemes = |urls: &[Endpoint]| urls.first().map(|url| url.scheme);
+        match stored.zip(section) {
+            Some((Stored { api, config_map, cluster, .. }, section))
+                if (has_loopback(&of_section) || !has_loopback(&all)) && schemes(&of_section) == schemes(&all) =>
+            {
+                goal.config_map = config_map_change(api, config_map, &cluster, &section.with_endpoints(&all))?;
+            }
+            _ if self.manifest_only => {}
+            _ => report.say(
+                "The ConfigMap is left as it is. To see whether an upgrade would undo this, run: kubeadm-etcd check",
+            ),
+        }
+        Ok(goal)
+    }
+
+    /// Judges the Pod that the new manifest will start, with the places of the settings that it came from.
+    async fn check_outcome(
+        &self,
+        old: &ApiServerPod,
+        new: &str,
+        etcd: &External,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
+        let mut pod = ApiServerPod::parse(&Source::new(old.location.file(), new))?;
+        pod.etcd = Some(etcd.clone());
+        // The other clusters are touched only by new files.
+        pod.overrides.retain(|_| old.etcd.as_ref().is_none_or(|old| !old.has_files_of(etcd)));
+        report.add(self.unseen_files(&pod, etcd));
+        let cluster = self.config.and_then(|config| config.cluster.clone()).unwrap_or_else(|| pod.implied_config());
+        let (found, facts) = api_server::check_etcd(&cluster, &pod, self.context).await;
+        report.add(found);
+        match facts.and_then(|facts| facts.live) {
+            _ if report.failed() => {}
+            Some(live) => report.add(self.other_cluster(old, etcd, &live.state).await),
+            None => {
+                let message = "the new settings could not be tried against etcd, so nothing is changed";
+                return Err(config::ETCD_INVALID.finding(message, REMAKE).at(&etcd.location));
+            }
+        }
+        Ok(())
+    }
+
+    fn unseen_files(&self, pod: &ApiServerPod, etcd: &External) -> Findings {
+        let explain = |setting: FileSetting| {
+            let file = etcd.file(setting)?;
+            Some(pod.host_path(Some(&*self.context.host), &file.value).err()?.explain(pod, setting.key(), file))
+        };
+        FileSetting::ALL.into_iter().filter_map(explain).collect()
     }
 
     /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
@@ -159,4 +266,22 @@ impl EndpointSync<'_> {
         let fix = "correct the endpoints; if the data was moved or restored there, add --allow sync-other-cluster";
         Some(cluster::OTHER_CLUSTER.finding(message, fix).at(&wanted.location))
     }
+}
+
+/// None if the ConfigMap has these settings already.
+fn config_map_change(
+    api: Api,
+    config_map: StoredConfig,
+    stored: &ClusterConfig,
+    wanted: &External,
+) -> Result<Option<ConfigMapChange>, Finding> {
+    if stored.external().is_some_and(|external| external.is_same_as(wanted)) {
+        return Ok(None);
+    }
+    let new = rewrite::cluster_configuration(&config_map.source, wanted).ok_or_else(|| {
+        let message = "the cluster's kubeadm-config has no etcd.external: its etcd is local";
+        let fix = "move the data first, then publish the whole config: kubeadm init phase upload-config kubeadm --config FILE";
+        cluster::CONFIG_MISMATCH.finding(message, fix).at(&stored.location)
+    })?;
+    Ok(Some((api, config_map, new)))
 }

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use super::read_config;
+use crate::certs::{Ca, PemFile};
 use crate::codes::general;
 use crate::config::kubeadm::{self, ClusterConfig, NodeFacts};
 use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
-use crate::host::{Context, Depth};
+use crate::host::{Context, Depth, Host};
 use crate::kubernetes::{Api, StoredConfig};
+use crate::observe::kubeconfigs::trusted_cas;
 use crate::observe::kubernetes;
 use crate::report::{Finding, Findings, Report};
 use crate::rules::drift::CONFIG_MAP;
+use crate::rules::kubeconfigs;
 
 pub struct ThisNode {
     pub cluster: ClusterConfig,
@@ -34,9 +37,7 @@ impl ThisNode {
 
     /// Says what it was read from. Where the two differ, the manifest tells where the files and etcd are.
     pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context, report: &mut Report) -> Self {
-        let sources: Vec<_> = std::iter::once(pod.location.file()).chain(stored.map(|_| StoredConfig::NAME)).collect();
-        report.add(Findings::passed(format!("read {}", sources.join(" and "))));
-        report.set("read", sources);
+        say_what_was_read(&pod, stored.is_some(), report);
         let implied = pod.implied_config();
         let cluster = match stored.filter(|stored| pod.may_belong_to(stored)) {
             Some(stored) if stored.has_local_etcd() && pod.uses_etcd_of_its_node() => stored.clone(),
@@ -45,6 +46,13 @@ impl ThisNode {
         };
         Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod }
     }
+}
+
+pub fn say_what_was_read(manifest: &ApiServerPod, has_config_map: bool, report: &mut Report) {
+    let sources: Vec<_> =
+        std::iter::once(manifest.location.file()).chain(has_config_map.then_some(StoredConfig::NAME)).collect();
+    report.add(Findings::passed(format!("read {}", sources.join(" and "))));
+    report.set("read", sources);
 }
 
 pub fn manifest_path(context: &Context) -> PathBuf {
@@ -62,6 +70,7 @@ pub fn own_manifest(context: &Context) -> Result<ApiServerPod, Finding> {
 /// The cluster's ConfigMap.
 pub struct Stored {
     pub api: Api,
+    pub config_map: StoredConfig,
     pub cluster: ClusterConfig,
     /// What kubeadm would refuse in it.
     pub errors: Vec<Finding>,
@@ -77,10 +86,18 @@ pub async fn ask_cluster(kubeconfig: Option<&Path>, context: &Context, report: &
         let api = kubernetes::connect(kubeconfig, context).await?;
         let config_map = api.stored_config().await?;
         let (found, cluster) = kubeadm::read_cluster(&config_map.source, &report.policy);
-        Ok(Stored { api, cluster: cluster?, errors: found.errors() })
+        Ok(Stored { api, config_map, cluster: cluster?, errors: found.errors() })
     };
     let tell = |finding: Finding| {
         if kubeconfig.is_some() { finding.into() } else { Findings::skipped(CONFIG_MAP, finding.message) }
     };
     asked.await.map_err(|finding| report.add(tell(finding))).ok()
+}
+
+/// Those in `/etc/kubernetes` that trust another CA than the cluster's.
+pub fn foreign_kubeconfigs(cluster: &ClusterConfig, host: &dyn Host) -> Option<Finding> {
+    kubeconfigs::of_another_ca(
+        &trusted_cas(host, cluster),
+        &PemFile::in_pki(host, cluster, Ca::Kubernetes.stem(), "crt"),
+    )
 }

@@ -5,6 +5,7 @@ mod comparison;
 mod discord;
 pub mod expiry;
 pub mod external_etcd;
+pub mod kubeconfigs;
 pub mod kubernetes;
 pub mod members;
 pub mod node_certificates;
@@ -12,6 +13,7 @@ pub mod node_pki;
 pub mod pod_files;
 mod survey;
 mod tunnel;
+pub mod voters;
 
 pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
 pub use discord::{Discord, distinct};

@@ -15,19 +15,33 @@ pub fn judge(pod: &ApiServerPod) -> Findings {
         None => unknown(pod, flag),
     }));
     found.add(STORAGE_FLAGS.iter().filter_map(|known| repeated(pod, known)).collect::<Vec<_>>());
-    if pod.flag("egress-selector-config-file").is_some_and(|file| !file.value.is_empty()) {
-        found.add(Findings::skipped(
+    found.add(left_open(pod));
+    found
+}
+
+/// What may come between the API server and etcd, and is not judged.
+fn left_open(pod: &ApiServerPod) -> Findings {
+    let is_set = |flag| pod.flag(flag).is_some_and(|value| !value.value.is_empty());
+    let checks = [
+        (
+            is_set("egress-selector-config-file"),
             "whether the egress selector sends etcd's traffic elsewhere",
             "etcd is dialled directly",
-        ));
-    }
-    if !pod.has_host_network() {
-        found.add(Findings::skipped("the way from the Pod's own network to etcd", "etcd is dialled from the host"));
-    }
-    if pod.has_host_aliases() {
-        found.add(Findings::skipped("the Pod's hostAliases", "etcd's names are looked up on the host"));
-    }
-    found
+        ),
+        (!pod.has_host_network(), "the way from the Pod's own network to etcd", "etcd is dialled from the host"),
+        (pod.has_host_aliases(), "the Pod's hostAliases", "etcd's names are looked up on the host"),
+        (pod.has_own_user(), "whether the Pod's runAsUser may read its files", "they are read as this user"),
+        (
+            pod.variable("SSL_CERT_DIR").is_some() && !is_set("etcd-cafile"),
+            "the roots in the Pod's SSL_CERT_DIR",
+            "the host's roots are used",
+        ),
+    ];
+    checks
+        .into_iter()
+        .filter(|(applies, ..)| *applies)
+        .map(|(_, check, reason)| Findings::skipped(check, reason))
+        .collect()
 }
 
 fn unknown(pod: &ApiServerPod, flag: &Flag) -> Option<Finding> {

@@ -61,8 +61,7 @@ impl External {
 
     /// Whether both name the same endpoints and files.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let paths = |external: &Self| external.files.clone().map(|file| file.map(|path| path.value));
-        self.endpoint_set() == other.endpoint_set() && paths(self) == paths(other)
+        self.endpoint_set() == other.endpoint_set() && self.has_files_of(other)
     }
 
     /// With no endpoint and no file.
@@ -81,6 +80,18 @@ impl External {
     /// With no endpoint yet.
     pub fn with_same_files(&self, location: &Location) -> Self {
         Self { files: self.files.clone(), files_are_valid: self.files_are_valid, ..Self::empty(location) }
+    }
+
+    /// The same but for its endpoints.
+    pub fn with_endpoints(&self, urls: &[Endpoint]) -> Self {
+        let endpoints: Vec<_> = urls.iter().map(|url| Located::new(url.clone(), &self.location)).collect();
+        let written = endpoints.iter().map(|url| url.clone().map(|url| url.to_string())).collect();
+        Self { written, endpoints, ..self.clone() }
+    }
+
+    pub fn has_files_of(&self, other: &Self) -> bool {
+        let paths = |external: &Self| external.files.clone().map(|file| file.map(|path| path.value));
+        paths(self) == paths(other)
     }
 
     pub fn set_file(&mut self, setting: FileSetting, path: Option<Located<PathBuf>>) {

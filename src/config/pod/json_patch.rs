@@ -28,7 +28,7 @@ pub fn apply(pod: &Node, operation: &Node) -> Result<Node, Finding> {
         Some("remove") => (change(pod, &path, Change::Remove), None),
         Some("test") => {
             let holds = find(pod, &path).map_or(value.is_null(), |found| tree::is_equal(found, &value));
-            if !holds && is_compared(&path) {
+            if !holds && is_known(pod, &path) && find(pod, &path).is_none_or(is_exact) {
                 return Err(refuse("its test fails", "correct the path or the value", &operation.location));
             }
             (Some(pod.clone()), None)
@@ -68,12 +68,10 @@ fn is_known(pod: &Node, path: &[String]) -> bool {
     }
 }
 
-/// Only these values are sure to be spelt as kubeadm spells them.
-fn is_compared(path: &[String]) -> bool {
-    path.last().is_some_and(|last| ["name", "mountPath", "path"].contains(&last.as_str()))
-        && path[0] == "spec"
-        && !path.iter().any(|part| part.ends_with("Probe") || part == "ports")
-        || path.len() == 5 && path[3] == "command" && path[4] != "1"
+/// False for a value that may differ from kubeadm's.
+fn is_exact(node: &Node) -> bool {
+    let guesses = ["--advertise-address=", "--secure-port=", "kube-apiserver:"];
+    node.text().is_some_and(|text| !guesses.iter().any(|start| text.starts_with(start)))
 }
 
 /// A negative index counts from the end.

@@ -3,6 +3,8 @@
 //! A config is first turned into kubeadm's manifest, whose values keep the places that they came from. From there on,
 //! both are read alike.
 
+#[cfg(all(test, feature = "real-programs"))]
+mod against_kubeadm;
 mod container;
 mod flags;
 mod generated;
@@ -23,13 +25,16 @@ pub use mounts::{Mount, PathType, Unseen, Volume};
 pub use storage::Override;
 
 use super::kubeadm::{ClusterConfig, External, KubernetesRelease, NodeConfig};
-use crate::codes::cluster;
+use crate::codes::{cluster, general};
 use crate::host::{Context, Depth, Host};
 use crate::report::{Finding, Findings, Located, Location, Source};
 use crate::text::Version;
 use crate::yaml::{self, Node};
 
 pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+
+/// A real Pod has about 200.
+const MAX_VALUES: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -89,6 +94,17 @@ impl ApiServerPod {
         };
         let origin = if patched.is_some() { Origin::Config } else { Origin::UnpatchedConfig };
         let document = patched.unwrap_or(plain);
+        if let Err(finding) = within_limit(&document, &cluster.location) {
+            let nothing = tree::null(&cluster.location);
+            return Self::read(
+                nothing.clone(),
+                nothing,
+                origin,
+                cluster.release,
+                &cluster.location,
+                finding.fatal().into(),
+            );
+        }
         let container = container::find(&document).cloned().unwrap_or_else(|| tree::null(&cluster.location));
         let mut pod = Self::read(document, container, origin, cluster.release, &cluster.location, faults);
         storage::read(&mut pod, Some(cluster));
@@ -103,6 +119,7 @@ impl ApiServerPod {
 
     pub(super) fn of_manifest(document: &Node) -> Result<Self, Finding> {
         let file = document.location.source().whole();
+        within_limit(document, &file)?;
         let container = container::find(document).ok_or_else(|| {
             let message = format!("{} has no container with --etcd-servers", file.file());
             cluster::MANIFEST.finding(message, "name the API server's manifest, as kubeadm writes it").at(&file)
@@ -184,6 +201,14 @@ impl ApiServerPod {
         self.document.at("spec.hostNetwork").and_then(Node::bool) == Some(true)
     }
 
+    pub fn has_own_user(&self) -> bool {
+        let user = self
+            .container
+            .at("securityContext.runAsUser")
+            .or_else(|| self.document.at("spec.securityContext.runAsUser"));
+        user.is_some_and(|user| user.text() != Some("0"))
+    }
+
     pub fn has_host_aliases(&self) -> bool {
         !tree::items(&self.document, "spec.hostAliases").is_empty()
     }
@@ -194,4 +219,12 @@ impl ApiServerPod {
         self.flag("tls-cert-file")
             .is_none_or(|file| is_moved || Path::new(&file.value).starts_with(&cluster.certificates_dir))
     }
+}
+
+fn within_limit(document: &Node, place: &Location) -> Result<(), Finding> {
+    if tree::measure(document, MAX_VALUES).0 <= MAX_VALUES {
+        return Ok(());
+    }
+    let message = format!("the API server's Pod has more than {MAX_VALUES} values");
+    Err(general::INPUT_LIMIT.finding(message, "name the right file: no real Pod comes near this limit").at(place))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{json_patch, merge_patch, tree};
+use super::{MAX_VALUES, json_patch, merge_patch, tree};
 use crate::codes::{general, pod};
 use crate::files;
 use crate::host::Host;
@@ -13,10 +13,8 @@ const TARGET: &str = "kube-apiserver";
 const OTHER_TARGETS: [&str; 5] =
     ["etcd", "kube-controller-manager", "kube-scheduler", "kubeletconfiguration", "corednsdeployment"];
 
-/// Of files and folders, and of documents and operations. A real folder has a handful of each.
-const MAX_PATCHES: usize = 1000;
-/// A real Pod has about 200 values, 10 deep.
-const MAX_VALUES: usize = 5000;
+/// A real folder has a handful.
+const MAX_FILES: usize = 1000;
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -78,7 +76,7 @@ fn apply_all(mut pod: Node, folder: &Located<PathBuf>, host: &dyn Host, found: &
                 }
             };
             for step in steps {
-                applied += 1;
+                applied += tree::measure(step, MAX_VALUES).0;
                 within_limits(step, applied, &place)?;
                 pod = match kind {
                     PatchType::Strategic => merge_patch::strategic(&pod, step)?,
@@ -94,13 +92,11 @@ fn apply_all(mut pod: Node, folder: &Located<PathBuf>, host: &dyn Host, found: &
 
 fn within_limits(node: &Node, applied: usize, place: &Location) -> Result<(), Finding> {
     let (values, depth) = tree::measure(node, MAX_VALUES);
-    if applied <= MAX_PATCHES && values <= MAX_VALUES && depth <= MAX_DEPTH {
+    if applied <= MAX_VALUES && values <= MAX_VALUES && depth <= MAX_DEPTH {
         return Ok(());
     }
     Err(past_limit(
-        format!(
-            "the patches take more than {MAX_PATCHES} steps, or make a Pod of more than {MAX_VALUES} values or {MAX_DEPTH} levels"
-        ),
+        format!("the patches, or the Pod that they make, have more than {MAX_VALUES} values or {MAX_DEPTH} levels"),
         place,
     ))
 }
@@ -130,11 +126,8 @@ fn files_in(folder: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, 
     let (mut files, mut pending, mut seen) = (Vec::new(), vec![top], 0);
     while let Some(path) = pending.pop() {
         seen += 1;
-        if seen > MAX_PATCHES {
-            return Err(past_limit(
-                format!("the patches folder holds more than {MAX_PATCHES} files"),
-                &folder.location,
-            ));
+        if seen > MAX_FILES {
+            return Err(past_limit(format!("the patches folder holds more than {MAX_FILES} files"), &folder.location));
         }
         if is_folder(&path) {
             let mut inside = host.list(&path);

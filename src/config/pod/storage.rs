@@ -208,6 +208,17 @@ impl ApiServerPod {
     /// content is judged all the same.
     pub fn etcd_on(&self, host: &dyn Host) -> Option<External> {
         let mut etcd = self.etcd.clone()?;
+        // Go's own way to replace the system's roots.
+        let roots = self
+            .variable("SSL_CERT_FILE")
+            .and_then(|it| Some(Located::new(PathBuf::from(it.value.as_ref()?), &it.location)));
+        if etcd.file(FileSetting::Ca).is_none() && etcd.endpoints.iter().any(|url| url.value.scheme == Scheme::Https) {
+            let is_there = |path: PathBuf| host.is_file(&host.resolve(&path));
+            etcd.set_file(
+                FileSetting::Ca,
+                roots.filter(|file| self.host_path(Some(host), &file.value).is_ok_and(is_there)),
+            );
+        }
         let real = |path: &PathBuf| host.real_path(&host.resolve(path));
         for setting in FileSetting::ALL {
             let Some(file) = etcd.file(setting).cloned() else { continue };
