@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Ca;
 use crate::codes::cert;
 use crate::config::kubeadm::{ClusterConfig, External, FileSetting};
 use crate::files::{self, ReadError};
@@ -21,6 +22,8 @@ pub struct PemFile {
     pub content: Result<Vec<u8>, ReadError>,
     /// None if the file is only in memory.
     mode: Option<u32>,
+    /// The key of one of kubeadm's CAs or of the service accounts, which a stricter loader reads.
+    is_signing_key: bool,
 }
 
 impl PemFile {
@@ -41,7 +44,8 @@ impl PemFile {
 
     /// A file in `certificatesDir`.
     pub fn in_pki(host: &dyn Host, cluster: &ClusterConfig, stem: &str, extension: &str) -> Self {
-        Self::read(host, &host.resolve(&cluster.pki_path(stem, extension)))
+        let is_signing_key = stem == "sa" || Ca::all_of(cluster).iter().any(|ca| ca.stem() == stem);
+        Self { is_signing_key, ..Self::read(host, &host.resolve(&cluster.pki_path(stem, extension))) }
     }
 
     pub fn of_external(host: &dyn Host, external: &External, setting: FileSetting) -> Option<Self> {
@@ -52,7 +56,7 @@ impl PemFile {
 
     pub fn in_memory(path: &Path, content: Vec<u8>) -> Self {
         let (title, location) = (path.display().to_string(), Location::of_file(path));
-        Self { title, path: path.to_owned(), location, content: Ok(content), mode: None }
+        Self { title, path: path.to_owned(), location, content: Ok(content), mode: None, is_signing_key: false }
     }
 
     /// Makes findings point at the setting that gave the path.
@@ -90,7 +94,7 @@ impl PemFile {
     }
 
     pub fn private_key(&self) -> Result<PrivateKey, Finding> {
-        self.load(pki::load_private_key, "pkey")
+        self.load(if self.is_signing_key { pki::load_signing_key } else { pki::load_private_key }, "pkey")
     }
 
     pub fn public_keys(&self) -> Result<Vec<pki::PublicKey>, Finding> {
@@ -111,6 +115,9 @@ impl PemFile {
                 LoadError::ByteOrderMark => {
                     (&cert::FILE_FORMAT, format!(r"remove the mark: sed -i '1s/^\xef\xbb\xbf//' {path}"))
                 }
+                LoadError::MislabelledKey => (&cert::FILE_FORMAT, "correct its BEGIN and END lines: PRIVATE KEY for PKCS #8, else RSA PRIVATE KEY or EC PRIVATE KEY".to_owned()),
+                LoadError::RefusedKey(_) => (&cert::FILE_FORMAT, format!("make a new RSA or P-256 key, or name the curve: openssl ec -param_enc named_curve -in {path}")),
+                LoadError::BadCertificate(_) => (&cert::FILE_FORMAT, "issue it again without that fault, or copy it again if it is damaged; take an unused one out of a bundle".to_owned()),
                 LoadError::ForeignBlock(_) => (&cert::FILE_FORMAT, "leave only certificates in the file".to_owned()),
                 _ => (&cert::FILE_FORMAT, "copy the PEM file again from where it was made".to_owned()),
             };

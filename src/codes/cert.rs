@@ -10,7 +10,8 @@ codes! {
         => "Put a regular file there, and run as a user who may read it.";
     FILE_FORMAT = Error "file-format":
         "The file is not PEM that Go can read: it is empty, DER, UTF-16, base64-encoded twice, indented or damaged, or a \
-         CA file holds a block that is no certificate."
+         CA file holds a block that is no certificate. Or Go refuses what is in it, such as explicit curve parameters or a \
+         critical key identifier."
         => "Convert the file to plain PEM, or copy it again from its source.";
     FILE_SWAPPED = Error "file-swapped":
         "The file holds the wrong kind of thing, such as a key where a certificate belongs."
@@ -25,7 +26,7 @@ codes! {
         "A private key can be read or written by users other than its owner."
         => "Run `chmod 600` on it.";
     UNCHECKABLE = Warning "cert-uncheckable":
-        "An RSA key has fewer than 2048 bits. Go still accepts one, but kubeadm-etcd cannot sign with it or check every \
+        "An RSA key has fewer than 2048 bits, or a CA's key is P-224. Go still accepts one, but kubeadm-etcd cannot sign with it or check every \
          signature by it, so part of the verdict is missing."
         => "Issue the certificate again with a key of 2048 bits or more.";
     UNTRUSTED = Error "cert-untrusted":
@@ -50,7 +51,7 @@ codes! {
         "The certificate is signed with SHA-1, MD5 or another algorithm that Go refuses."
         => "Issue it again with SHA-256.";
     CHAIN_INVALID = Error "cert-chain-invalid":
-        "A signer in the chain is no CA, its path length or name constraints forbid the certificate, a critical extension \
+        "A signer in the chain is no CA, its path length, policy or name constraints forbid the certificate, a critical extension \
          is unknown to Go, or the chain has more than 16 certificates."
         => "Issue the certificate from a CA that is allowed to sign it.";
     SAN_MISSING = Error "cert-san-missing":

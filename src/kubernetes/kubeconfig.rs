@@ -7,6 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube::config::{self as file, KubeConfigOptions, Kubeconfig};
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{Api, Credential, Token};
 use crate::codes::cluster;
@@ -41,21 +42,35 @@ impl Api {
             .iter()
             .find(|named| current.and_then(|current| current.user.as_ref()) == Some(&named.name));
         let mut user = match (user.and_then(|named| named.auth_info.clone()), fallback) {
-            (Some(user), _) => user,
-            (None, Some(token)) => file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() },
-            (None, None) => return Err(invalid("it has no current user")),
+            (Some(user), _) if fallback.is_none() || has_credentials(&user) => user,
+            (_, Some(token)) => file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() },
+            (_, None) => return Err(invalid("it has no current user")),
         };
         // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
-        let embed =
-            |path: String| read(Path::new(&path)).map(|bytes| STANDARD.encode(bytes)).map_err(|why| invalid(&why));
-        for (path, data) in [
-            (&mut cluster.certificate_authority, &mut cluster.certificate_authority_data),
-            (&mut user.client_certificate, &mut user.client_certificate_data),
-        ] {
-            *data = data.take().map(Ok).or_else(|| path.take().map(embed)).transpose()?;
+        let read = |path: String| read(Path::new(&path)).map_err(|why| invalid(&why));
+        // Go's base64 passes over line breaks, and an empty value is an unset one.
+        let embed = |path: &mut Option<String>, data: Option<&str>| {
+            let path = path.take().filter(|path| !path.is_empty());
+            let data = data.map(|data| data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
+            data.map(Ok).or_else(|| path.map(|path| read(path).map(|bytes| STANDARD.encode(bytes)))).transpose()
+        };
+        cluster.certificate_authority_data =
+            embed(&mut cluster.certificate_authority, cluster.certificate_authority_data.as_deref())?;
+        user.client_certificate_data = embed(&mut user.client_certificate, user.client_certificate_data.as_deref())?;
+        user.client_key_data =
+            embed(&mut user.client_key, user.client_key_data.as_ref().map(ExposeSecret::expose_secret))?
+                .map(Into::into);
+        user.token.take_if(|token| token.expose_secret().is_empty());
+        // The file wins over a token that is written out, if it can be read.
+        match user.token_file.take().filter(|path| !path.is_empty()).map(read) {
+            Some(Ok(bytes)) => user.token = Some(String::from_utf8_lossy(&bytes).trim().into()),
+            Some(Err(unreadable)) if user.token.is_none() => return Err(unreadable),
+            _ => {}
         }
-        if let (Some(path), None) = (user.client_key.take(), &user.client_key_data) {
-            user.client_key_data = Some(embed(path)?.into());
+        if let Some(command) =
+            user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|name| name.contains('/'))
+        {
+            *command = Path::new(source.name()).with_file_name("").join(&*command).display().to_string();
         }
         let certificate = user
             .client_certificate_data
@@ -66,8 +81,7 @@ impl Api {
                 "its client certificate is X.509 version 1, which our Kubernetes client cannot present; issue it with an extension",
             ));
         }
-        let is_bootstrap =
-            |token: &secrecy::SecretString| secrecy::ExposeSecret::expose_secret(token).parse::<Token>().is_ok();
+        let is_bootstrap = |token: &SecretString| token.expose_secret().parse::<Token>().is_ok();
         let credential = if user.token.as_ref().is_some_and(is_bootstrap) {
             Credential::BootstrapToken
         } else {
@@ -79,6 +93,20 @@ impl Api {
         Api::new(config.map_err(|error| invalid(&error.to_string()))?, credential, proxy.as_deref(), timeout)
             .map_err(|why| invalid(&why))
     }
+}
+
+/// As kubeadm decides it for a discovery file.
+fn has_credentials(user: &file::AuthInfo) -> bool {
+    let plain = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
+    let secret = |text: &Option<SecretString>| text.as_ref().is_some_and(|text| !text.expose_secret().is_empty());
+    let has_pair = (plain(&user.client_certificate) || plain(&user.client_certificate_data))
+        && (plain(&user.client_key) || secret(&user.client_key_data));
+    has_pair
+        || secret(&user.token)
+        || plain(&user.token_file)
+        || (plain(&user.username) && secret(&user.password))
+        || user.exec.is_some()
+        || user.auth_provider.is_some()
 }
 
 pub(super) fn parse(source: &Arc<Source>) -> Result<Kubeconfig, Finding> {

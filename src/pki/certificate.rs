@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
 
 use super::constraints::NameConstraints;
+use super::policies::Policies;
 use super::signature::{SignatureError, SignatureKind};
 use super::{Name, PublicKey};
 
@@ -85,6 +86,7 @@ pub struct Fields {
     pub(super) may_sign_certificates: bool,
     pub(super) key_id: Option<Vec<u8>>,
     pub(super) name_constraints: NameConstraints,
+    pub(super) policies: Policies,
     pub(super) unhandled_critical: Option<String>,
     signed_part: Vec<u8>,
     signature: Vec<u8>,
@@ -121,8 +123,8 @@ impl Certificate {
         if !envelope.is_ok_and(|(body, algorithm, (_, bits))| bits % 8 == 0 && repeats_algorithm(&body, &algorithm)) {
             return Err("its outer structure is damaged".to_owned());
         }
-        if parsed.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
-            return Err("its serial number is negative, which Go refuses from 1.23 on".to_owned());
+        if let Some(fault) = super::go_parser::certificate_fault(&parsed) {
+            return Err(fault);
         }
         parsed.extensions_map().map_err(|_| "an extension stands twice")?;
         let time = |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
@@ -141,6 +143,7 @@ impl Certificate {
             may_sign_certificates: true,
             key_id: None,
             name_constraints: NameConstraints::default(),
+            policies: Policies::default(),
             unhandled_critical: None,
             signed_part: parsed.tbs_certificate.as_ref().to_vec(),
             signature: parsed.signature_value.data.to_vec(),
@@ -202,14 +205,11 @@ impl Fields {
                 self.name_constraints = NameConstraints::from_parsed(constraints);
                 return self.name_constraints.all_understood;
             }
-            ParsedExtension::ExtendedKeyUsage(_)
-            | ParsedExtension::AuthorityKeyIdentifier(_)
-            | ParsedExtension::AuthorityInfoAccess(_)
-            | ParsedExtension::CertificatePolicies(_)
-            | ParsedExtension::CRLDistributionPoints(_)
+            ParsedExtension::CertificatePolicies(_)
             | ParsedExtension::InhibitAnyPolicy(_)
             | ParsedExtension::PolicyConstraints(_)
-            | ParsedExtension::PolicyMappings(_) => {}
+            | ParsedExtension::PolicyMappings(_) => self.policies.take_in(extension),
+            ParsedExtension::ExtendedKeyUsage(_) | ParsedExtension::CRLDistributionPoints(_) => {}
             _ => return false,
         }
         true

@@ -34,6 +34,10 @@ impl NameConstraints {
     }
 
     pub(super) fn allow(&self, san: &San) -> bool {
+        // Under any constraint, Go reads every name, of whatever kind.
+        if !(is_readable(san) || self.permitted.is_empty() && self.excluded.is_empty()) {
+            return false;
+        }
         let mut permitted = self.permitted.iter().filter_map(|subtree| subtree.contains(san)).peekable();
         let is_excluded = |subtree: &Subtree| match subtree {
             // A wildcard may not reach an excluded name either.
@@ -50,10 +54,7 @@ impl Subtree {
             GeneralName::DNSName(name) => Some(Self::Dns(name.to_owned())),
             GeneralName::RFC822Name(address) => Some(Self::Email(address.to_owned())),
             GeneralName::URI(host) => Some(Self::Uri(host.to_owned())),
-            GeneralName::IPAddress(bytes) => {
-                let (address, mask) = bytes.split_at(bytes.len() / 2);
-                IpNet::with_netmask(ip_address(address)?, ip_address(mask)?).ok().map(Self::Ip)
-            }
+            GeneralName::IPAddress(bytes) => network(bytes).map(Self::Ip),
             _ => None,
         }
     }
@@ -65,11 +66,45 @@ impl Subtree {
             (Self::Ip(network), San::Ip(address)) => network.contains(address),
             (Self::Email(mailbox), San::Email(address)) if mailbox.contains('@') => mailbox == address,
             (Self::Email(domain), San::Email(address)) => is_within(address.rsplit('@').next()?, domain),
-            (Self::Uri(domain), San::Uri(uri)) => {
-                uri.parse::<http::Uri>().is_ok_and(|uri| uri.host().is_some_and(|host| is_within(host, domain)))
-            }
+            (Self::Uri(domain), San::Uri(uri)) => is_within(without_port(uri_host(uri)), domain),
             _ => return None,
         })
+    }
+}
+
+/// An address and its mask.
+pub(super) fn network(bytes: &[u8]) -> Option<IpNet> {
+    let (address, mask) = bytes.split_at(bytes.len() / 2);
+    IpNet::with_netmask(ip_address(address)?, ip_address(mask)?).ok()
+}
+
+/// Go's test, which the empty name passes.
+pub(super) fn is_domain(name: &str) -> bool {
+    name.is_empty()
+        || name.split('.').all(|label| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_graphic()))
+}
+
+/// With its port. Empty if the URI has none.
+pub(super) fn uri_host(uri: &str) -> &str {
+    let authority = uri.split_once(':').and_then(|(_, rest)| rest.strip_prefix("//")?.split(['/', '?', '#']).next());
+    authority.and_then(|authority| authority.rsplit('@').next()).unwrap_or("")
+}
+
+fn without_port(host: &str) -> &str {
+    host.rsplit_once(':').map_or(host, |(name, _)| name)
+}
+
+fn is_readable(san: &San) -> bool {
+    match san {
+        San::Dns(name) => is_domain(name),
+        San::Ip(_) => true,
+        San::Email(address) => {
+            address.rsplit_once('@').is_some_and(|(user, domain)| !user.is_empty() && is_domain(domain))
+        }
+        San::Uri(uri) => {
+            let host = without_port(uri_host(uri));
+            !host.is_empty() && !host.starts_with('[') && matches!(San::for_host(host), San::Dns(_))
+        }
     }
 }
 

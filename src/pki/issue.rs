@@ -224,7 +224,7 @@ impl<'a> Certified<'a> {
             KeyKind::P384 => &rcgen::PKCS_ECDSA_P384_SHA384,
             KeyKind::P521 => &rcgen::PKCS_ECDSA_P521_SHA512,
             KeyKind::Ed25519 => &rcgen::PKCS_ED25519,
-            KeyKind::Other => return Err(IssueError::Encoding),
+            KeyKind::P224 | KeyKind::Other => return Err(IssueError::Encoding),
         };
         Ok(Self(&key.bits, algorithm))
     }

@@ -13,7 +13,7 @@ use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
 use rustls::pki_types::PrivateKeyDer;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
-use super::{IssueError, pem};
+use super::{IssueError, go_parser, pem};
 
 /// The key types that kubeadm makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +59,8 @@ impl FromStr for Algorithm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyKind {
     Rsa(usize),
+    /// Go checks signatures by it, and makes no handshake with it.
+    P224,
     P256,
     P384,
     P521,
@@ -70,6 +72,7 @@ impl fmt::Display for KeyKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rsa(bits) => write!(f, "RSA-{bits}"),
+            Self::P224 => f.write_str("ECDSA-P224"),
             Self::P256 => f.write_str("ECDSA-P256"),
             Self::P384 => f.write_str("ECDSA-P384"),
             Self::P521 => f.write_str("ECDSA-P521"),
@@ -89,7 +92,8 @@ pub struct PublicKey {
 
 impl PublicKey {
     pub(super) fn from_der(info: &[u8]) -> Option<Self> {
-        SubjectPublicKeyInfo::from_der(info).ok().map(|(_, parsed)| Self::from_parsed(&parsed))
+        let (_, parsed) = SubjectPublicKeyInfo::from_der(info).ok()?;
+        go_parser::public_key_fault(&parsed).is_none().then(|| Self::from_parsed(&parsed))
     }
 
     pub(super) fn from_parsed(info: &SubjectPublicKeyInfo) -> Self {
@@ -101,6 +105,7 @@ impl PublicKey {
             }
             (_, "1.3.101.112", _) => KeyKind::Ed25519,
             (_, _, Some("1.2.840.10045.3.1.7")) => KeyKind::P256,
+            (_, _, Some("1.3.132.0.33")) => KeyKind::P224,
             (_, _, Some("1.3.132.0.34")) => KeyKind::P384,
             (_, _, Some("1.3.132.0.35")) => KeyKind::P521,
             _ => KeyKind::Other,
@@ -166,13 +171,17 @@ impl PrivateKey {
         Ok(Self { public, der: Arc::new(der), pair: Some(Arc::new(pair)) })
     }
 
-    pub fn pem(&self) -> String {
-        let label = match *self.der {
+    /// The PEM label of its format.
+    pub(super) fn label(&self) -> &'static str {
+        match *self.der {
             PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
             PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
             _ => "PRIVATE KEY",
-        };
-        pem::encode(label, self.der.secret_der())
+        }
+    }
+
+    pub fn pem(&self) -> String {
+        pem::encode(self.label(), self.der.secret_der())
     }
 
     pub fn der(&self) -> PrivateKeyDer<'static> {

@@ -2,10 +2,12 @@
 
 mod certificate;
 mod constraints;
+mod go_parser;
 mod issue;
 mod key;
 mod name;
 mod pem;
+mod policies;
 mod signature;
 mod verify;
 
@@ -13,7 +15,9 @@ pub use certificate::{Certificate, San, Usage};
 pub use issue::{Authority, IssueError, Profile, Validity, signing_request};
 pub use key::{Algorithm, KeyKind, PrivateKey, PublicKey, generate_keys};
 pub use name::Name;
-pub use pem::{LoadError, bundle, load_ca_bundle, load_certificates, load_private_key, load_public_keys};
+pub use pem::{
+    LoadError, bundle, load_ca_bundle, load_certificates, load_private_key, load_public_keys, load_signing_key,
+};
 pub use signature::{Hash, SignatureError, SignatureKind};
 pub use verify::{ChainFault, MAX_CHAIN_LENGTH, Problem, Verdict, verify};
 

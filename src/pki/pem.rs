@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::{Certificate, PrivateKey, PublicKey};
+use super::{Certificate, PrivateKey, PublicKey, go_parser};
 
 /// Each message continues a sentence that starts with the file's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +32,10 @@ pub enum LoadError {
     BadCertificate(String),
     #[error("holds a key that is damaged, or is not RSA, P-256, P-384, P-521 or Ed25519")]
     BadKey,
+    #[error("holds a key that Go refuses: {0}")]
+    RefusedKey(&'static str),
+    #[error("holds a key under a label that does not fit its format, so kubeadm and Kubernetes pass over it")]
+    MislabelledKey,
 }
 
 struct Block {
@@ -63,11 +67,32 @@ pub fn load_ca_bundle(file: &[u8]) -> Result<Vec<Certificate>, LoadError> {
     }
 }
 
-/// The file's first private key.
+/// As Go's TLS reads a key file: the first private key, in any format whatever its label says.
 pub fn load_private_key(file: &[u8]) -> Result<PrivateKey, LoadError> {
-    match select(file, "a private key", |label| label.ends_with("PRIVATE KEY"))?.first() {
-        Some(block) if block.has_headers || block.label.starts_with("ENCRYPTED") => Err(LoadError::Encrypted),
-        block => block.and_then(|block| PrivateKey::from_der(&block.der)).ok_or(LoadError::BadKey),
+    parse_key(key_blocks(file)?.first().ok_or(LoadError::BadKey)?)
+}
+
+/// As kubeadm and Kubernetes read the key of a CA or of the service accounts: the first that is what its label says.
+pub fn load_signing_key(file: &[u8]) -> Result<PrivateKey, LoadError> {
+    let labelled = |block: &Block| {
+        parse_key(block)
+            .and_then(|key| if key.label() == block.label { Ok(key) } else { Err(LoadError::MislabelledKey) })
+    };
+    let blocks = key_blocks(file)?;
+    let mut keys = blocks.iter().map(labelled);
+    keys.next().ok_or(LoadError::BadKey)?.or_else(|first| keys.flatten().next().ok_or(first))
+}
+
+fn key_blocks(file: &[u8]) -> Result<Vec<Block>, LoadError> {
+    select(file, "a private key", |label| label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY"))
+}
+
+fn parse_key(block: &Block) -> Result<PrivateKey, LoadError> {
+    match (go_parser::private_key_fault(&block.der), PrivateKey::from_der(&block.der)) {
+        (None, Some(key)) => Ok(key),
+        _ if block.has_headers || block.label.starts_with("ENCRYPTED") => Err(LoadError::Encrypted),
+        (Some(fault), _) => Err(LoadError::RefusedKey(fault)),
+        (None, None) => Err(LoadError::BadKey),
     }
 }
 
@@ -76,7 +101,7 @@ pub fn load_public_keys(file: &[u8]) -> Result<Vec<PublicKey>, LoadError> {
     let blocks = select(file, "a public key", |label| label.ends_with(" KEY") || label == "CERTIFICATE")?;
     let key = |block: &Block| {
         PublicKey::from_der(&block.der)
-            .or_else(|| PrivateKey::from_der(&block.der).map(|key| key.public))
+            .or_else(|| parse_key(block).ok().map(|key| key.public))
             .or_else(|| parse_certificate(block).ok().map(|certificate| certificate.public_key.clone()))
     };
     Some(blocks.iter().filter_map(key).collect::<Vec<_>>()).filter(|keys| !keys.is_empty()).ok_or(LoadError::BadKey)

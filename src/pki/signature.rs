@@ -82,6 +82,9 @@ impl SignatureKind {
             (Self::Ecdsa(Sha384), KeyKind::P521) => &aws::ECDSA_P521_SHA384_ASN1,
             (Self::Ecdsa(Sha512), KeyKind::P521) => &aws::ECDSA_P521_SHA512_ASN1,
             (Self::Ed25519, KeyKind::Ed25519) => &aws::ED25519,
+            (Self::Ecdsa(_), KeyKind::P224) => {
+                return Err(SignatureError::Uncheckable("a signature by an ECDSA-P224 key".to_owned()));
+            }
             (_, KeyKind::Other) => {
                 return Err(SignatureError::Refused("a key type other than RSA, NIST or Ed25519".into()));
             }

@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 
-use super::{Certificate, Name, San, SignatureError, Usage};
+use super::{Certificate, Name, San, SignatureError, Usage, policies};
 
 /// Real chains have two to four certificates.
 pub const MAX_CHAIN_LENGTH: usize = 16;
@@ -27,6 +27,8 @@ pub enum Problem {
     PathTooLong(u32),
     NameNotAllowed(San),
     UnhandledCriticalExtension(String),
+    /// A certificate demands a policy, and none holds all the way down to the leaf.
+    NoValidPolicy,
     ChainTooLong,
 }
 
@@ -123,6 +125,9 @@ impl Search<'_> {
                 next.faults.push(ChainFault { certificate: parent.clone(), depth, problem: Problem::NotAnAuthority });
             }
             next.chain.push(parent.clone());
+            if let Some(leaf) = next.chain.first().filter(|_| is_root && !policies::hold(&next.chain)) {
+                next.faults.push(ChainFault { certificate: leaf.clone(), depth: 0, problem: Problem::NoValidPolicy });
+            }
             let complete = if is_root { next } else { self.extend(next) };
             if complete.is_valid() {
                 return complete;

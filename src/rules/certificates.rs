@@ -141,6 +141,11 @@ impl ChainDiagnostics<'_> {
                 format!("has the critical extension {oid}, which Go does not know"),
                 "issue it again without that".to_owned(),
             ),
+            Problem::NoValidPolicy => (
+                &cert::CHAIN_INVALID,
+                "has no certificate policy that its issuers allow, and its chain demands one".to_owned(),
+                "issue it again with a certificatePolicies extension that names one of the issuer's".to_owned(),
+            ),
             Problem::ChainTooLong => (
                 &cert::CHAIN_INVALID,
                 format!("reaches no trusted CA within {} certificates and 100 signatures", pki::MAX_CHAIN_LENGTH),
