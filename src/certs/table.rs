@@ -159,6 +159,7 @@ impl Leaf {
     pub fn profile(self, cluster: &ClusterConfig, node: &NodeFacts) -> Profile {
         // From 1.29, kubeadm keeps its leaves out of system:masters.
         let group = match (self, cluster.release.is_at_least(29)) {
+            (Self::KubeletClient, _) if cluster.release.binds_kubelet_client_by_name() => None,
             (Self::KubeletClient, true) => Some("kubeadm:cluster-admins"),
             (Self::KubeletClient | Self::EtcdHealthcheck | Self::EtcdClient, false) => Some("system:masters"),
             _ => None,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::common::{Common, KeySource, RoleName, Scope};
 use crate::commands::check::Check;
+use crate::config::kubeadm::KubernetesRelease;
 use crate::report::{Finding, Report};
 use crate::text::Version;
 
@@ -39,7 +40,7 @@ pub struct Arguments {
     #[arg(long = "as", value_name = "ROLE")]
     role: Option<RoleName>,
     /// Judge an upgrade to this release: its least etcd, its config API and its feature gates
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", value_parser = KubernetesRelease::parse_version)]
     kubernetes_version: Option<Version>,
     #[command(flatten)]
     key: KeySource,

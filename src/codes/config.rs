@@ -12,8 +12,9 @@ codes! {
         "The file holds a document that is neither kubeadm's, the kubelet's nor kube-proxy's. kubeadm passes over it."
         => "Move it to a file of its own.";
     API_VERSION = Error "config-api-version":
-        "The `apiVersion` is none of kubeadm's. As a warning: no kubeadm that can set up this `kubernetesVersion` reads it."
-        => "Use `kubeadm.k8s.io/v1beta4` from Kubernetes 1.31, and `v1beta3` from 1.22.";
+        "The `apiVersion` is none of kubeadm's, or is gone from the release that is meant. As a warning: it came only with a \
+         later release."
+        => "Use `kubeadm.k8s.io/v1beta4` from Kubernetes 1.31, and `v1beta3` from 1.22 to 1.36.";
     API_OBSOLETE = Note "config-api-obsolete":
         "Current releases of kubeadm no longer read this API version. kubeadm-etcd does."
         => "Convert the file with `kubeadm config migrate`, using a kubeadm that reads both versions.";
@@ -21,6 +22,17 @@ codes! {
         "A release of Kubernetes or etcd lies outside the tables of this kubeadm-etcd. It is judged by the nearest release \
          in them, so whatever changed in between is missed."
         => "Read that release's notes, or use a newer kubeadm-etcd.";
+    UPGRADE_SKEW = Error "upgrade-skips-release":
+        "`--kubernetes-version` is more than one minor release from the config's `kubernetesVersion`. kubeadm refuses that."
+        => "Upgrade one minor release at a time, and check each step.";
+    EMBEDDED = Note "config-embedded":
+        "The config was found in a file that kubeadm does not read itself: an object of Cluster API, kind's patches, a \
+         `List`, or a fragment with no header. What the other program adds or changes is not judged."
+        => "Check the file that kubeadm gets too, on the node.";
+    NO_ENDPOINT = Warning "config-no-control-plane-endpoint":
+        "A `certificateKey` or a control-plane JoinConfiguration shows that several control-plane nodes are meant, and \
+         there is no `controlPlaneEndpoint`. `kubeadm init` works, and every such join then fails."
+        => "Set `controlPlaneEndpoint` before `kubeadm init`. Adding it later takes new certificates and kubeconfigs.";
     TYPE = Error "config-type":
         "A value has the wrong type, such as a string where a list belongs. In YAML, a bare `no` or `1.30` is no string."
         => "Write the value in the form that the message names.";

@@ -57,10 +57,18 @@ impl Check {
         if configs.is_empty() && !report.failed() {
             self.check_node(manifest.take().map_or_else(|| own_manifest(&self.context), Ok)?, report).await;
         }
+        let joins_in = |config: &Config| {
+            config.cluster.is_none() && config.join.as_ref().is_some_and(|join| join.is_control_plane)
+        };
+        let has_joiner = configs.iter().any(|(config, _)| joins_in(config));
         // Each file has a report of its own, so that one file's errors cut no other's checks short.
         for (mut config, found) in configs {
             let mut own = Report::new(report.policy.clone());
+            let is_told = found.list.iter().any(|finding| finding.is(&codes::config::NO_ENDPOINT));
             own.add(found);
+            own.add(
+                config.cluster.as_ref().filter(|_| has_joiner && !is_told).and_then(ClusterConfig::unfit_for_several),
+            );
             if !own.failed() {
                 own.add(Findings::passed(format!("{} is a valid kubeadm config", config.location.file())));
             }
@@ -139,15 +147,16 @@ impl Check {
         let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context, report);
         report.add(api_server::check_pod(&node.cluster, &judged, context));
         report.add(of_etcd);
+        report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
         report.add(self.certificates_of(&node));
         report.merge(of_cluster);
         match (self.kubernetes_version, &mut stored) {
-            (Some(version), Some(stored)) => {
-                stored.cluster.release = kubeadm::KubernetesRelease { version, is_stated: true }
-            }
+            (Some(version), Some(stored)) => report.add(stored.cluster.upgrade_to(version)),
             (Some(version), None) => {
+                let target = kubeadm::KubernetesRelease { version, is_stated: true };
+                report.add(target.note());
                 report.add(Findings::skipped(
-                    format!("whether kubeadm {version} takes the config"),
+                    format!("whether the kubeadm of {target} takes the config"),
                     "no config was read",
                 ));
             }

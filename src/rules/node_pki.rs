@@ -269,8 +269,18 @@ impl Examiner<'_> {
             }
             // A cluster may have its own binding for another subject.
             Leaf::KubeletClient => {
-                let is_admin = |group: &String| group == "system:masters" || wanted.organizations.contains(group);
-                (subject.organizations.iter().any(is_admin), Severity::Warning)
+                // Where kubeadm binds the name, its older group is cluster-admin still.
+                let by_name = wanted.organizations.is_empty();
+                let is_admin = |group: &String| {
+                    group == "system:masters"
+                        || wanted.organizations.contains(group)
+                        || (by_name && group == "kubeadm:cluster-admins")
+                };
+                (
+                    subject.organizations.iter().any(is_admin)
+                        || (by_name && subject.common_name == wanted.common_name),
+                    Severity::Warning,
+                )
             }
             _ => return None,
         };

@@ -9,7 +9,8 @@ use jiff::SignedDuration;
 
 use super::external::{self, External};
 use super::fields::{self, Fields, Objection, object};
-use super::release::{ApiVersion, KubernetesRelease};
+use super::gates;
+use super::release::{ApiVersion, KubernetesRelease, STILL};
 use crate::codes::config;
 use crate::pki::{Algorithm, San};
 use crate::report::{Located, Location, Severity};
@@ -50,21 +51,6 @@ pub enum Etcd {
     Unclear,
 }
 
-/// Every gate that any kubeadm from 1.13 to 1.35 knows.
-const FEATURE_GATES: [&str; 11] = [
-    "ControlPlaneKubeletLocalMode",
-    "CoreDNS",
-    "EtcdLearnerMode",
-    "IPv6DualStack",
-    "MergeCLIArgumentsWithConfig",
-    "NodeLocalCRISocket",
-    "PublicKeysECDSA",
-    "RootlessControlPlane",
-    "UnversionedKubeletConfigMap",
-    "UpgradeAddonsBeforeControlPlane",
-    "WaitForAllControlPlaneComponents",
-];
-
 impl ClusterConfig {
     pub fn external(&self) -> Option<&External> {
         if let Etcd::External(external) = &self.etcd { Some(external) } else { None }
@@ -93,7 +79,7 @@ impl ClusterConfig {
         fields.arguments(flags_path);
         check_other_components(fields, release);
         let (leaf_period, ca_period) = read_periods(fields);
-        let algorithm = read_algorithm(fields);
+        let algorithm = read_algorithm(fields, release);
         let default_service = IpAddr::from([10, 96, 0, 1]);
         Self {
             location: fields.node.get("kind").unwrap_or(fields.node).location.clone(),
@@ -163,25 +149,25 @@ fn read_release(fields: &mut Fields) -> KubernetesRelease {
             .map_or_else(|| object("is not a version", "write all three numbers, such as v1.34.3"), Ok)
     };
     let Some(release) = fields.parse("kubernetesVersion", parse) else { return KubernetesRelease::assumed(api) };
-    // kubeadm also sets up the release before its own.
-    let (minor, readers) = (release.value.version.minor, api.read_by());
-    if release.value.is_stated && !readers.contains(&minor) && !readers.contains(&minor.saturating_add(1)) {
-        let message = format!("no kubeadm that can set up {} reads {}", release.value, api.name());
-        let fix = if minor > *readers.end() {
-            "convert the file with kubeadm config migrate"
-        } else {
-            "use an older apiVersion"
-        };
-        fields.add(config::API_VERSION.finding(message, fix).at(&release.location).with_severity(Severity::Warning));
-    }
+    fields.found.add(release.value.note().map(|note| note.at(&release.location)));
     release.value
 }
 
-fn read_algorithm(fields: &mut Fields) -> Option<Algorithm> {
+fn read_algorithm(fields: &mut Fields, release: KubernetesRelease) -> Option<Algorithm> {
     let parse = |text: &str| {
-        text.parse().or_else(|expected: String| object("is not an algorithm that kubeadm knows", expected))
+        let problem = if release.is_newer_than_known() {
+            "is not an algorithm whose keys can be made or read here"
+        } else {
+            "is not an algorithm that kubeadm knows"
+        };
+        text.parse().or_else(|expected: String| object(problem, expected))
     };
     let named = if fields.api >= ApiVersion::V1Beta4 { fields.parse("encryptionAlgorithm", parse) } else { None };
+    if let Some(Located { value: Algorithm::EcdsaP384, location }) = &named {
+        fields.found.add(
+            release.lacks("the algorithm ECDSA-P384", &(34..=STILL), fields.api).map(|finding| finding.at(location)),
+        );
+    }
     match fields.node.at("featureGates.PublicKeysECDSA").and_then(Node::bool) {
         Some(true) => Some(Algorithm::EcdsaP256),
         Some(false) => Some(Algorithm::Rsa2048),
@@ -228,10 +214,12 @@ fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
             .and_then(|size| size.value.parse().ok())
             .unwrap_or(default)
     };
+    let allocates =
+        !release.is_at_least(29) || flags.get("allocate-node-cidrs").is_none_or(|flag| flag.value != "false");
     fields.parse("networking.podSubnet", |text| {
         let fits =
             |subnet: &IpNet| u8::checked_sub(node_mask(subnet), subnet.prefix_len()).is_some_and(|bits| bits <= 16);
-        match !release.is_at_least(20) || subnets(text)?.iter().all(fits) {
+        match !release.is_at_least(20) || subnets(text)?.iter().all(|subnet| !allocates || fits(subnet)) {
             true => Ok(()),
             false => object(
                 "does not fit the size of a node's subnet",
@@ -240,29 +228,10 @@ fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
         }
     });
     for path in ["imageRepository", "dns.imageRepository", "etcd.local.imageRepository"] {
-        fields.parse(path, |text| {
-            match text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/:[]".contains(c))
-                && !text.contains("//")
-                && !text.ends_with('/')
-            {
-                true => Ok(()),
-                false => {
-                    object("is not an image repository", "write HOST/PATH, with no scheme and no slash at the end")
-                }
-            }
-        });
+        fields.parse(path, fields::image_repository);
     }
-    let gates =
-        fields.node.get("featureGates").filter(|_| fields.api >= ApiVersion::V1Beta1).map_or(&[][..], Node::entries);
-    for gate in gates.iter().filter(|gate| !FEATURE_GATES.contains(&&*gate.key.value)) {
-        let fix = text::closest(&gate.key.value, FEATURE_GATES)
-            .map_or("gates of the components go into their extraArgs, as feature-gates".to_owned(), |meant| {
-                format!("write {meant}")
-            });
-        let finding = config::VALUE
-            .finding(format!("{} is not one of kubeadm's own feature gates", gate.key.value), fix)
-            .at(&gate.key.location);
-        fields.add(if release.is_at_least(35) { finding.with_severity(Severity::Warning) } else { finding });
+    for gate in gates::listed(fields.node, fields.api) {
+        fields.found.add(gates::judge(gate, release, fields.api));
     }
 }
 

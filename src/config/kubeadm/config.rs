@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::release::ApiVersion;
 use super::schema::Shape;
 use super::shape::Survey;
-use super::{ClusterConfig, Etcd, Join, NodeConfig, fitness, node};
+use super::{ClusterConfig, Etcd, Join, NodeConfig, embedded, fitness, node};
 use crate::codes::{config, general};
 use crate::config::pod::ApiServerPod;
 use crate::kubernetes::CertificateKey;
@@ -87,7 +87,8 @@ fn reading<T>(read: impl FnOnce(&mut Findings) -> Result<T, Finding>) -> Reading
 
 /// Where the policy waives a finding, the section is read as kubeadm will read it.
 pub fn read(source: &Arc<Source>, policy: &Policy) -> Reading<Config> {
-    reading(|found| from_stream(&documents::parse(source, found)?, &source.whole(), policy, found))
+    let file = source.whole();
+    reading(|found| from_stream(&embedded::refuse(documents::parse(source, found)?, &file)?, &file, policy, found))
 }
 
 /// Reads a config, or the API server's static Pod manifest.
@@ -105,7 +106,10 @@ pub fn read_input(source: &Arc<Source>, policy: &Policy) -> Reading<Input> {
 
 /// Reads the ClusterConfiguration that a cluster stores.
 pub fn read_cluster(source: &Arc<Source>, policy: &Policy) -> Reading<ClusterConfig> {
-    reading(|found| from_stream(&yaml::parse(source)?, &source.whole(), policy, found)?.require_cluster().cloned())
+    let file = source.whole();
+    reading(|found| {
+        from_stream(&embedded::refuse(yaml::parse(source)?, &file)?, &file, policy, found)?.require_cluster().cloned()
+    })
 }
 
 fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mut Findings) -> Result<Config, Finding> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::embedded;
 use super::release::ApiVersion;
 use super::schema::{self, Field};
 use crate::codes::{config, general};
@@ -49,15 +50,13 @@ pub(super) struct Document {
 /// Parses a file. If it is a dump of the `kubeadm-config` ConfigMap, parses the config inside instead.
 pub(super) fn parse(source: &Arc<Source>, found: &mut Findings) -> Result<Stream, Finding> {
     let stream = yaml::parse(source).map_err(|error| template_in_text(source).unwrap_or(error))?;
-    let objects = stream
-        .documents
-        .iter()
-        .flat_map(|node| std::iter::once(node).chain(node.get("items").map_or(&[][..], Node::items)));
-    let mut config_maps = objects.filter(|node| node.get("kind").and_then(Node::text) == Some("ConfigMap"));
-    match config_maps
-        .find_map(|node| node.at("data.ClusterConfiguration").or_else(|| node.at("data.MasterConfiguration")))
-    {
+    let is_config_map = |node: &&Node| node.get("kind").and_then(Node::text) == Some("ConfigMap");
+    let stored = embedded::objects(&stream)
+        .filter(is_config_map)
+        .find_map(|node| node.at("data.ClusterConfiguration").or_else(|| node.at("data.MasterConfiguration")));
+    match stored {
         Some(inner) => yaml::parse_embedded(inner),
+        None if embedded::is_foreign(&stream) => Ok(stream),
         None if source.text().contains("\r---") => {
             let message = "lines end in CR alone, so kubeadm sees no --- and reads only the first document";
             Err(general::FILE_ENCODING.finding(message, "save the file with LF line ends").at(&source.whole()))
@@ -72,8 +71,11 @@ pub(super) fn parse(source: &Arc<Source>, found: &mut Findings) -> Result<Stream
 }
 
 pub(super) fn select(stream: &Stream, file: &Location, found: &mut Findings) -> Result<Vec<Document>, Finding> {
-    let mut documents: Vec<Document> = Vec::new();
-    for node in stream.documents.iter().filter(|node| !node.is_null()) {
+    let held = embedded::cluster_configuration(stream, found)?;
+    let own = embedded::objects(stream).filter(|_| held.is_none()).collect::<Vec<_>>();
+    let mut documents =
+        Vec::from_iter(held.map(|node| Document { kind: DocumentKind::Cluster, api: ApiVersion::V1Beta4, node }));
+    for node in own {
         let Some(document) = identify(node, found)? else { continue };
         if documents.iter().any(|earlier| earlier.kind == document.kind) {
             let kind = node.get("kind").unwrap_or(node);
@@ -81,6 +83,23 @@ pub(super) fn select(stream: &Stream, file: &Location, found: &mut Findings) -> 
             return Err(config::DOCUMENT.finding(message, "merge the two documents").at(&kind.location));
         }
         documents.push(document);
+    }
+    if let Some(list) = stream
+        .documents
+        .iter()
+        .find(|node| {
+            node.get("items").is_some() && documents.iter().any(|document| document.node.get("apiVersion").is_some())
+        })
+        .and_then(|node| node.get("kind"))
+    {
+        found.add(
+            config::EMBEDDED
+                .finding(
+                    "the items of this list are judged, and kubeadm itself reads no list",
+                    "give kubeadm the items as documents, with --- between them",
+                )
+                .at(&list.location),
+        );
     }
     for key in &stream.repeated_keys {
         let is_about_etcd = ["etcd", "external"].contains(&&*key.value)

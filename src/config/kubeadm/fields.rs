@@ -113,6 +113,32 @@ pub(super) fn dns_name(text: &str) -> Result<String, Objection> {
     }
 }
 
+/// By the grammar of image references.
+pub(super) fn image_repository(text: &str) -> Result<(), Objection> {
+    let is_path_part = |part: &str| {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_joint = |joint: &str| [".", "_", "__"].contains(&joint) || joint.chars().all(|c| c == '-');
+        part.starts_with(is_plain) && part.ends_with(is_plain) && part.split(is_plain).all(is_joint)
+    };
+    let mut parts = text.split('/');
+    let has_start = parts.next().is_some_and(|first| {
+        let host =
+            first.rsplit_once(':').filter(|(_, port)| port.parse::<u32>().is_ok()).map_or(first, |(host, _)| host);
+        let is_ipv6 = host
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .is_some_and(|inside| inside.parse::<IpAddr>().is_ok());
+        is_ipv6 || is_path_part(first) || dns_name(&host.to_ascii_lowercase()).is_ok()
+    });
+    match has_start && parts.all(is_path_part) {
+        true => Ok(()),
+        false => object(
+            "is not an image repository",
+            "write HOST/PATH, with no scheme, no capitals in the path and no slash at the end",
+        ),
+    }
+}
+
 pub(super) fn san(text: &str) -> Result<San, Objection> {
     let lower = text.to_ascii_lowercase();
     match lower.parse::<IpAddr>().is_ok() || dns_name(lower.strip_prefix("*.").unwrap_or(&lower)).is_ok() {

@@ -3,9 +3,11 @@
 mod cluster;
 mod config;
 mod documents;
+mod embedded;
 mod external;
 mod fields;
 mod fitness;
+mod gates;
 mod join;
 mod node;
 mod release;

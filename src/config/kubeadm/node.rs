@@ -9,6 +9,7 @@ use super::release::ApiVersion;
 use crate::codes::config;
 use crate::host::Host;
 use crate::kubernetes::CertificateKey;
+use crate::net;
 use crate::pki::San;
 use crate::report::{Finding, Located, Location};
 use crate::yaml;
@@ -98,10 +99,23 @@ pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateK
             "signing" | "authentication" => Ok(()),
             _ => object("has an item that is no token usage", "write signing or authentication"),
         });
-        item.parse_all("groups", |text| match text.starts_with("system:bootstrappers:") {
+        let is_group_name = |name: &str| {
+            let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+            name.len() <= 256 && name.ends_with(is_plain) && name.chars().all(|c| is_plain(c) || ":-".contains(c))
+        };
+        item.parse_all("groups", |text| match text.strip_prefix("system:bootstrappers:").is_some_and(is_group_name) {
             true => Ok(()),
-            false => object("has an item that is no bootstrap group", "start it with system:bootstrappers:"),
+            false => {
+                object("has an item that is no bootstrap group", "write system:bootstrappers: and a name in lower case")
+            }
         });
+        // A token without groups gets the default one.
+        let usages = item.texts("usages");
+        if let Some(first) = usages.first().filter(|_| usages.iter().all(|usage| usage.value == "signing")) {
+            item.accept("usages", first, |_| {
+                object::<()>("lacks authentication, which the token's groups need", "add authentication")
+            });
+        }
         if node.get("ttl").is_some() {
             item.parse("expires", |_| {
                 object::<()>("is set together with ttl, which kubeadm refuses", "keep one of them")
@@ -121,6 +135,10 @@ fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
         Ok(address) if address.is_loopback() => {
             object("is a loopback address, which kubeadm refuses", "use an address that other nodes can reach")
         }
+        Ok(address) if !address.is_unspecified() && !net::is_global_unicast(address) => object(
+            "is a link-local, multicast or broadcast address, which kubeadm refuses",
+            "use an address that other nodes can reach",
+        ),
         Ok(address) => Ok(address.to_canonical()),
         Err(_) => object(
             "is not an IP address",

@@ -45,7 +45,8 @@ impl Field {
 
 const TEXTS: Shape = List(&Text);
 const ARGUMENT_MAP: Shape = Dictionary(&Shape::Argument);
-const ARGUMENT_LIST: Shape = List(&Object(&[key("name", Text), key("value", Shape::Argument)]));
+const ARGUMENT_LIST: Shape =
+    List(&Object(&[key("name", Text), key("value", Shape::Argument), key("mergeMethod", Text).since(V1)]));
 const OLD_ARGUMENTS: Field = key("extraArgs", ARGUMENT_MAP).until(V1Beta3);
 const ARGUMENTS: Field = key("extraArgs", ARGUMENT_LIST).since(V1Beta4);
 const ENVIRONMENT: Field = key("extraEnvs", List(&Any)).since(V1Beta4);

@@ -1,19 +1,70 @@
 //! `check --kubernetes-version`: whether kubeadm can take this config to another release.
 
-use super::Config;
 use super::release::KubernetesRelease;
-use crate::report::Findings;
+use super::{ClusterConfig, Config, fitness, gates};
+use crate::codes::config;
+use crate::report::{Finding, Findings};
 use crate::text::Version;
 
 impl Config {
-    /// From here on, every check judges the config as the kubeadm of `target` would.
     pub fn upgrade_to(&mut self, target: Version) -> Findings {
-        if let Err(finding) = self.require_cluster() {
-            return finding.fatal().into();
+        match &mut self.cluster {
+            Some(cluster) => cluster.upgrade_to(target),
+            None => self.require_cluster().err().map(Finding::fatal).into(),
         }
-        if let Some(cluster) = &mut self.cluster {
-            cluster.release = KubernetesRelease { version: target, is_stated: true };
+    }
+}
+
+impl ClusterConfig {
+    /// From here on, every check judges the config as the kubeadm of `target` would: its least etcd, above all.
+    pub fn upgrade_to(&mut self, target: Version) -> Findings {
+        let (current, target) = (self.release, KubernetesRelease { version: target, is_stated: true });
+        let mut found = self.distance_to(target);
+        found.add(self.api_unread_by(target));
+        // What the config's own release refuses has been reported.
+        let is_sound_now = |gate: &_| !gates::judge(gate, current, self.api).is_some_and(|finding| finding.is_error());
+        for gate in gates::listed(&self.document, self.api).iter().filter(|gate| is_sound_now(gate)) {
+            let fix = "remove it here and, with kubectl -n kube-system edit configmap kubeadm-config, in the cluster";
+            found.add(gates::judge(gate, target, self.api).map(|finding| Finding { fix: fix.to_owned(), ..finding }));
         }
-        Findings::default()
+        found.add(target.note().filter(|_| target.version.minor != current.version.minor));
+        if !found.has_error() {
+            found.add(Findings::passed(format!(
+                "the kubeadm of {target} takes this config, and wants etcd {} or later",
+                target.least_etcd()
+            )));
+        }
+        self.release = target;
+        found
+    }
+
+    fn distance_to(&self, target: KubernetesRelease) -> Findings {
+        let (current, from, to) = (self.release, self.release.version.minor, target.version.minor);
+        let Some(stated) = self.document.get("kubernetesVersion").filter(|_| current.is_stated) else {
+            return Findings::skipped(
+                "whether the upgrade skips a minor release",
+                "the config names no kubernetesVersion",
+            );
+        };
+        let fix = match to > from {
+            true => format!("upgrade to 1.{} first", from.saturating_add(1)),
+            false => "name a release from the cluster's own on".to_owned(),
+        };
+        let message = format!("kubeadm moves one minor release at a time, so not from {current} to {target}");
+        (from.abs_diff(to) > 1).then(|| config::UPGRADE_SKEW.finding(message, fix).at(&stated.location)).into()
+    }
+
+    fn api_unread_by(&self, target: KubernetesRelease) -> Option<Finding> {
+        let (written, readers) = (self.document.get("apiVersion")?, self.api.read_by()?);
+        let fix = match target.version.minor {
+            minor if minor > *readers.end() => format!(
+                "{}, and store it with kubeadm init phase upload-config kubeadm --config FILE",
+                fitness::migration(*readers.end())
+            ),
+            minor if minor < *readers.start() => "use an older apiVersion".to_owned(),
+            _ => return None,
+        };
+        let message = format!("the kubeadm of {target} does not read {}", self.api.name());
+        Some(config::API_VERSION.finding(message, fix).at(&written.location))
     }
 }

@@ -2,12 +2,12 @@
 
 use crate::lab::{Lab, PROGRAM, Run, Site, project_file};
 
-fn case(name: &str) -> Run {
+pub(super) fn case(name: &str) -> Run {
     Lab::new().json(&format!("check --config-only --config {}", project_file(&format!("tests/cases/{name}")).display()))
 }
 
 /// Each finding as `line severity code`, from the top of the file down.
-fn by_line(run: &Run) -> Vec<String> {
+pub(super) fn by_line(run: &Run) -> Vec<String> {
     let mut findings = run.findings().to_vec();
     findings.sort_by_key(|finding| finding["location"]["line"].as_u64());
     findings
@@ -26,7 +26,7 @@ fn each_case_gets_its_verdict() {
             1,
             &["1 note config-api-obsolete", "7 error config-endpoint", "8 error config-endpoint"],
         ),
-        ("k06-v1beta3-external-misindented.yaml", 1, &["6 error config-etcd-key"]),
+        ("k06-v1beta3-external-misindented.yaml", 1, &["1 note config-api-obsolete", "6 error config-etcd-key"]),
         ("k08-v1beta4-scalar-endpoints.yaml", 1, &["6 error config-type"]),
         (
             "k10-v1beta4-valid-but-wrong.yaml",
@@ -125,7 +125,7 @@ fn each_fault_of_a_config_has_its_code() {
 
 #[test]
 fn every_api_version_gives_the_same_certificate() {
-    let cluster = "certificatesDir: /pki\nnetworking: {serviceSubnet: 10.7.0.0/16}\nkubernetesVersion: v1.12.0\n";
+    let cluster = "certificatesDir: /pki\nnetworking: {serviceSubnet: 10.7.0.0/16}\nkubernetesVersion: v1.11.0\n";
     let (flat, nested) =
         ("etcd: {endpoints: ['http://127.0.0.1:1']}", "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}");
     let master = |etcd| {
@@ -145,7 +145,7 @@ fn every_api_version_gives_the_same_certificate() {
         ("v1alpha3", split("apiEndpoint", "apiServerCertSANs: [a.test]")),
     ];
     configs.extend(
-        ["v1beta1", "v1beta2", "v1beta3", "v1beta4", "v1"]
+        ["v1beta1", "v1beta2", "v1beta3", "v1beta4"]
             .map(|api| (api, split("localAPIEndpoint", "apiServer: {certSANs: [a.test]}"))),
     );
     let lab = Lab::new();

@@ -6,3 +6,4 @@ mod layers;
 mod manual;
 mod member_settings;
 mod node_pki;
+mod releases;

@@ -3,6 +3,8 @@ mod chains;
 mod cluster_folder;
 mod disks;
 mod etcd_values;
+mod go_parser;
+mod kubeadm_releases;
 mod member_settings;
 mod setups;
 mod sharing;
