@@ -15,9 +15,11 @@ use crate::report::{Finding, Source};
 use crate::{pki, yaml};
 
 impl Api {
-    /// `read` gives the files that the kubeconfig names. `fallback` is for a discovery file with no credentials.
+    /// `read` gives the files that the kubeconfig names, and its programs are relative to `folder`.
+    /// `fallback` is for a discovery file with no credentials.
     pub async fn from_kubeconfig(
         source: &Arc<Source>,
+        folder: &Path,
         read: impl Fn(&Path) -> Result<Vec<u8>, String>,
         fallback: Option<&Token>,
         timeout: Duration,
@@ -70,7 +72,7 @@ impl Api {
         if let Some(command) =
             user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|name| name.contains('/'))
         {
-            *command = Path::new(source.name()).with_file_name("").join(&*command).display().to_string();
+            *command = folder.join(&*command).display().to_string();
         }
         let certificate = user
             .client_certificate_data

@@ -23,10 +23,12 @@ pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Find
         .host
         .named_text(&path)
         .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
-    open(&source, None, context).await
+    open(&source, &path.with_file_name(""), None, context).await
 }
 
 pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
+    // Unlike client-go, kubeadm looks for the relative paths of a discovery file in the working directory.
+    let folder = Path::new("");
     match discovery {
         Discovery::Token(by_token) => by_token.connect(context.timeout).await,
         Discovery::File { source: url, token } if url.starts_with("https://") => {
@@ -36,19 +38,23 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
                 general::INPUT_UNREADABLE
                     .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
             })?;
-            open(&files::utf8(Path::new(name), &bytes)?, token.as_ref(), context).await
+            open(&files::utf8(Path::new(name), &bytes)?, folder, token.as_ref(), context).await
         }
         Discovery::File { source: path, token } => {
-            open(&context.host.named_text(&context.host.find(Path::new(path)))?, token.as_ref(), context).await
+            open(&context.host.named_text(&context.host.find(Path::new(path)))?, folder, token.as_ref(), context).await
         }
     }
 }
 
-async fn open(source: &Arc<Source>, fallback: Option<&Token>, context: &Context) -> Result<Api, Finding> {
+async fn open(
+    source: &Arc<Source>,
+    folder: &Path,
+    fallback: Option<&Token>,
+    context: &Context,
+) -> Result<Api, Finding> {
     let read = |path: &Path| {
-        let path =
-            if path.is_absolute() { context.host.resolve(path) } else { Path::new(source.name()).with_file_name(path) };
+        let path = if path.is_absolute() { context.host.resolve(path) } else { folder.join(path) };
         context.host.read(&path).map_err(|error| format!("{} {error}", path.display()))
     };
-    Api::from_kubeconfig(source, read, fallback, context.timeout).await
+    Api::from_kubeconfig(source, folder, read, fallback, context.timeout).await
 }

@@ -79,7 +79,7 @@ fn the_default_address_is_the_one_that_kubeadm_picks() {
 }
 
 #[test]
-fn a_discovery_file_works_for_us_as_it_does_for_kubeadm() {
+fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     let plane = ControlPlane::start("1.34");
     plane.upload_with_key().succeeds();
     plane.write("conf/token", format!("{TOKEN}\n"));
@@ -89,13 +89,13 @@ fn a_discovery_file_works_for_us_as_it_does_for_kubeadm() {
     plane.write("conf/login", format!("#!/bin/sh\necho '{credential}'\n"));
     plane.chmod("conf/login", 0o700);
     let wrapped = format!("certificate-authority-data: {:?}", plane.sh("base64 pki/ca.crt"));
-    let by_path = "certificate-authority-data: '', certificate-authority: ../pki/ca.crt";
-    let program = "exec: {apiVersion: client.authentication.k8s.io/v1, command: ./login, interactiveMode: Never}";
+    let by_path = "certificate-authority-data: '', certificate-authority: pki/ca.crt";
+    let program = "exec: {apiVersion: client.authentication.k8s.io/v1, command: conf/login, interactiveMode: Never}";
     let join = plane.read("join.yaml");
     let (start, end) = (join.find("discovery:").unwrap(), join.find("controlPlane:").unwrap());
     for (ca, user, fallback) in [
         (&*wrapped, "", TOKEN),
-        (by_path, "tokenFile: token", "aaaaaa.0000000000000000"),
+        (by_path, "tokenFile: conf/token", "aaaaaa.0000000000000000"),
         (by_path, program, "aaaaaa.0000000000000000"),
     ] {
         let file = plane.write(
@@ -112,5 +112,15 @@ fn a_discovery_file_works_for_us_as_it_does_for_kubeadm() {
         plane.remove("second");
         plane.join_phase("download-certs").succeeds();
         plane.remove("second");
+    }
+
+    // In any other kubeconfig, paths are relative to the file.
+    let discovery = plane.read("conf/discovery").replace("pki/ca.crt", "../pki/ca.crt");
+    for user in [program.replace("conf/", "./"), "tokenFile: token".to_owned()] {
+        plane.write("conf/user", discovery.replace(program, &user));
+        // The token may read no Secret but kubeadm-certs, so the API server knows it and denies the upload.
+        let ours = plane.on_config("upload-certs --kubeconfig conf/user").exits(1).says("system:bootstrap:abcdef");
+        let theirs = plane.kubeadm("1.34", "token list --kubeconfig conf/user");
+        assert!(theirs.stderr.contains("system:bootstrap:abcdef"), "{ours}\n{theirs}");
     }
 }
