@@ -46,17 +46,11 @@ struct Goal {
 /// The ConfigMap as it is, and its new text.
 type ConfigMapChange = (Api, StoredConfig, String);
 
-const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
-
 impl EndpointSync<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
         let (context, host) = (self.context, &self.context.host);
         self.read_manifest()?;
-        // A kubelet would start a backup in the manifests folder as a second API server. kubeadm keeps its own in tmp/
-        // beside it, and a kubelet passes over a name that starts with a dot.
-        let folder = crate::site::absolute(self.manifest)?.with_file_name("");
-        let backups =
-            if folder.ends_with("manifests") { folder.with_file_name("tmp") } else { folder.join(".backups") };
+        let backups = rewrite::backup_folder(&crate::site::absolute(self.manifest)?);
         let lock = self.mode.lock(&backups, report);
         // Another run may have changed it while we waited for the lock.
         let manifest = self.read_manifest()?;
@@ -71,12 +65,7 @@ impl EndpointSync<'_> {
         if report.failed() {
             return Ok(());
         }
-        let mounts = manifest.mounts_lacking(&etcd, &model, &**host);
-        let rewritten = rewrite::manifest(&manifest, &etcd, &mounts).ok_or_else(|| {
-            cluster::MANIFEST
-                .finding("the manifest's flags or volumes are not block lists of --flag=value items", REMAKE)
-                .at(&manifest.location)
-        })?;
+        let rewritten = manifest.with_etcd(&etcd, &model, &**host)?;
         self.check_outcome(&manifest, &rewritten, &proven, report).await?;
         if report.failed() {
             return Ok(());
@@ -224,7 +213,7 @@ impl EndpointSync<'_> {
             Some(live) => report.add(self.other_cluster(old, etcd, &live.state).await),
             None => {
                 let message = "the new settings could not be tried against etcd, so nothing is changed";
-                return Err(config::ETCD_INVALID.finding(message, REMAKE).at(&etcd.location));
+                return Err(config::ETCD_INVALID.finding(message, rewrite::REMAKE).at(&etcd.location));
             }
         }
         Ok(())
@@ -275,13 +264,5 @@ fn config_map_change(
     stored: &ClusterConfig,
     wanted: &External,
 ) -> Result<Option<ConfigMapChange>, Finding> {
-    if stored.external().is_some_and(|external| external.is_same_as(wanted)) {
-        return Ok(None);
-    }
-    let new = rewrite::cluster_configuration(&config_map.source, wanted).ok_or_else(|| {
-        let message = "the cluster's kubeadm-config has no etcd.external: its etcd is local";
-        let fix = "move the data first, then publish the whole config: kubeadm init phase upload-config kubeadm --config FILE";
-        cluster::CONFIG_MISMATCH.finding(message, fix).at(&stored.location)
-    })?;
-    Ok(Some((api, config_map, new)))
+    Ok(stored.with_etcd(wanted)?.map(|new| (api, config_map, new)))
 }

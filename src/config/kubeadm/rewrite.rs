@@ -4,13 +4,49 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{External, FileSetting};
+use super::{ClusterConfig, External, FileSetting};
+use crate::codes::cluster;
 use crate::config::pod::ApiServerPod;
+use crate::host::Host;
 use crate::net::{Endpoint, Scheme};
-use crate::report::{Location, Source};
+use crate::report::{Finding, Location, Source};
 use crate::yaml::{self, Node, Value};
 
 type Edit = (Range<usize>, String);
+
+pub const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
+
+impl ApiServerPod {
+    /// This manifest's text with other etcd settings, whose paths are the Pod's. A folder that it cannot see is mounted
+    /// as `model` mounts it, or else at its own path.
+    pub fn with_etcd(&self, wanted: &External, model: &Self, host: &dyn Host) -> Result<String, Finding> {
+        manifest(self, wanted, &self.mounts_lacking(wanted, model, host)).ok_or_else(|| {
+            let message = "the manifest's flags or volumes are not block lists of --flag=value items";
+            cluster::MANIFEST.finding(message, REMAKE).at(&self.location)
+        })
+    }
+}
+
+impl ClusterConfig {
+    /// This config's text with other etcd settings. None if it has them already.
+    pub fn with_etcd(&self, wanted: &External) -> Result<Option<String>, Finding> {
+        if self.external().is_some_and(|external| external.is_same_as(wanted)) {
+            return Ok(None);
+        }
+        cluster_configuration(self.location.source(), wanted).map(Some).ok_or_else(|| {
+            let message = "the cluster's kubeadm-config has no etcd.external: its etcd is local";
+            let fix = "move the data first, then publish the whole config: kubeadm init phase upload-config kubeadm --config FILE";
+            cluster::CONFIG_MISMATCH.finding(message, fix).at(&self.location)
+        })
+    }
+}
+
+/// A kubelet would start a backup in the manifests folder as a second API server. kubeadm keeps its own in `tmp` beside
+/// it, and a kubelet passes over a name that starts with a dot.
+pub fn backup_folder(absolute_manifest: &Path) -> PathBuf {
+    let folder = absolute_manifest.with_file_name("");
+    if folder.ends_with("manifests") { folder.with_file_name("tmp") } else { folder.join(".backups") }
+}
 
 /// A whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
 pub fn etcd_block(endpoints: &[Endpoint], certificates_dir: &Path, with_pair: bool) -> String {
