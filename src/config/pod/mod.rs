@@ -3,7 +3,8 @@
 //! A config is first turned into kubeadm's manifest, whose values keep the places that they came from. From there on,
 //! both are read alike.
 
-#[cfg(all(test, feature = "real-programs"))]
+#[cfg(test)]
+#[cfg(feature = "real-programs")]
 mod against_kubeadm;
 mod container;
 mod flags;
