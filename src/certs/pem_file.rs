@@ -49,9 +49,9 @@ impl PemFile {
     }
 
     pub fn of_external(host: &dyn Host, external: &External, setting: FileSetting) -> Option<Self> {
-        external
-            .file(setting)
-            .map(|path| Self::read(host, &host.resolve(&path.value)).named_by(setting.key(), &path.location))
+        external.file(setting).map(|path| {
+            Self::read(host, &host.resolve(&path.value)).named_by(&external.name_of(setting), &path.location)
+        })
     }
 
     pub fn in_memory(path: &Path, content: Vec<u8>) -> Self {

@@ -19,7 +19,7 @@ Examples:
   kubeadm-etcd check --config kubeadm.yaml
   kubeadm-etcd check --config kubeadm.yaml --kubeconfig /etc/kubernetes/admin.conf
   kubeadm-etcd check --config kubeadm.yaml --offline --at 90d
-  kubeadm-etcd check --config kubeadm.yaml --kubernetes-version 1.35
+  kubeadm-etcd check --kubernetes-version 1.35 --patches /etc/kubernetes/patches
   kubeadm-etcd check --config-only --strict -o sarif staging.yaml production.yaml")]
 pub struct Arguments {
     /// A kubeadm config or a dump of the kubeadm-config ConfigMap; - is standard input. May be repeated
@@ -39,17 +39,29 @@ pub struct Arguments {
     /// What to check for, if a file has documents for both [default: init]
     #[arg(long = "as", value_name = "ROLE")]
     role: Option<RoleName>,
-    /// Judge an upgrade to this release: its least etcd, its config API and its feature gates
+    /// Judge an upgrade to this release: its least etcd, its config API, its feature gates and the Pod that it will write
     #[arg(long, value_name = "VERSION", value_parser = KubernetesRelease::parse_version)]
     kubernetes_version: Option<Version>,
+    /// The folder of patches that kubeadm upgrade will get, in place of the config's
+    #[arg(long, value_name = "DIR")]
+    patches: Option<PathBuf>,
     #[command(flatten)]
     key: KeySource,
 }
 
 pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, key } = arguments;
+    let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, patches, key } = arguments;
     let (context, files, role) = (scope.context(common), [config, files].concat(), role.map(Into::into));
-    Check { files, manifest, kubeconfig, role, kubernetes_version, certificate_key: key.read(&context)?, context }
-        .run(report)
-        .await
+    Check {
+        files,
+        manifest,
+        kubeconfig,
+        role,
+        kubernetes_version,
+        patches,
+        certificate_key: key.read(&context)?,
+        context,
+    }
+    .run(report)
+    .await
 }

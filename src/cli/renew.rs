@@ -7,7 +7,7 @@ use crate::certs::{PemFile, RequestFolder};
 use crate::codes::general;
 use crate::commands::Mode;
 use crate::commands::renew::{Method, Renewal};
-use crate::commands::this_node::ThisNode;
+use crate::commands::this_node::{ThisNode, say_what_was_read};
 use crate::report::{Finding, Report};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
@@ -52,6 +52,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
     }
     let context = common.context();
     let (node, host) = (ThisNode::read(arguments.config.as_deref(), &context, report).await?, &*context.host);
+    say_what_was_read(&node.sources, report);
     let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
     let method = match (&arguments.csr_dir, read(&arguments.signed)?) {
         (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),

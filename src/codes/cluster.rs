@@ -86,9 +86,12 @@ codes! {
         "A file that would be written already exists with other content, often from an earlier cluster."
         => "Pass `--force` to replace it and keep a backup.";
     DRIFT = Warning "etcd-settings-drift":
-        "The config file, the `kubeadm-config` ConfigMap and the API server's manifest do not name the same etcd endpoints \
-         and files. `kubeadm upgrade` rewrites the manifest from the ConfigMap, which reverts edits made by hand."
-        => "Put the right values into the config file, and run `kubeadm-etcd sync-endpoints` on each control-plane node.";
+        "The config file, the `kubeadm-config` ConfigMap and the API server's manifest do not have the same etcd endpoints, \
+         files, mounts and storage flags. `kubeadm upgrade` rewrites the manifest from the ConfigMap, which reverts edits made \
+         by hand. It is an error if the ConfigMap's etcd is local, and with `--kubernetes-version` if data would be lost \
+         from sight."
+        => "For endpoints and files, run `kubeadm-etcd sync-endpoints` on each control-plane node. Put flags and mounts into \
+         the ConfigMap's `apiServer`.";
     MANIFEST = Error "manifest-unusable":
         "The API server's manifest is missing, has no `--etcd-servers`, or cannot take the new settings without a change \
          to its volumes."

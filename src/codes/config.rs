@@ -53,11 +53,11 @@ codes! {
         "The etcd section cannot work: it is both local and external, has no endpoints, or has only some of its files."
         => "Keep `external` alone, with endpoints, and with all three files, `caFile` alone or none.";
     ETCD_OVERRIDE = Warning "config-etcd-override":
-        "`apiServer.extraArgs` sets an etcd flag that `etcd.external` also sets. The API server follows the flag, and so do \
+        "`apiServer.extraArgs` or a patch changes a flag that `etcd.external` sets. The API server follows the flag, and so do \
          these checks; kubeadm's preflight, mounts and joins follow the section."
         => "Keep the value in `etcd.external` only.";
     ENDPOINT = Error "config-endpoint":
-        "An endpoint is not a URL that works: no scheme, no host, IPv6 without brackets, a path, or http with certificate \
+        "An endpoint is not a URL that works: no scheme, no host, IPv6 without brackets, a query, or http with certificate \
          files."
         => "Write `https://HOST:PORT`, one a list item.";
     ENDPOINT_PORT = Warning "config-endpoint-no-port":

@@ -6,8 +6,8 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::prepare::Preparation;
-use super::this_node::{Stored, ThisNode, ask_cluster, foreign_kubeconfigs, own_manifest};
-use super::{Mode, api_server};
+use super::this_node::{Stored, ThisNode, ask_cluster, foreign_kubeconfigs, own_manifest, say_what_was_read};
+use super::{Mode, api_server, upgrade};
 use crate::codes::{self, cert};
 use crate::config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
 use crate::config::pod::ApiServerPod;
@@ -15,7 +15,7 @@ use crate::host::{Context, Depth};
 use crate::kubernetes::{Api, CertificateKey};
 use crate::observe::kubernetes;
 use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Report, Severity};
+use crate::report::{Finding, Findings, Located, Location, Report, Severity};
 use crate::rules::drift::{self, MANIFEST, Planned};
 use crate::rules::node_pki;
 use crate::rules::secret::{self, UPLOAD_AGAIN, secret_location};
@@ -32,6 +32,8 @@ pub struct Check {
     pub certificate_key: Option<CertificateKey>,
     /// The release to judge an upgrade to.
     pub kubernetes_version: Option<text::Version>,
+    /// Takes the place of a config's `patches.directory`.
+    pub patches: Option<PathBuf>,
     pub context: Context,
 }
 
@@ -63,6 +65,7 @@ impl Check {
         let has_joiner = configs.iter().any(|(config, _)| joins_in(config));
         // Each file has a report of its own, so that one file's errors cut no other's checks short.
         for (mut config, found) in configs {
+            config.node = self.with_patches(config.node);
             let mut own = Report::new(report.policy.clone());
             let is_told = found.list.iter().any(|finding| finding.is(&codes::config::NO_ENDPOINT));
             own.add(found);
@@ -88,7 +91,8 @@ impl Check {
             (&self.context, self.kubeconfig.as_deref(), config.role(self.role)?.unwrap_or(NodeRole::Init));
         let cluster = config.cluster.as_ref().filter(|_| role == NodeRole::Init);
         let manifest = given.or_else(|| self.manifest_for(cluster?, report));
-        let (certificate_key, is_running) = (self.certificate_key.as_ref(), manifest.is_some());
+        let (certificate_key, is_running) =
+            (self.certificate_key.as_ref(), manifest.is_some() || self.kubernetes_version.is_some());
         Preparation {
             config,
             context,
@@ -102,7 +106,7 @@ impl Check {
         .run(role, report)
         .await?;
         let Some(cluster) = cluster else { return Ok(()) };
-        let planned = ApiServerPod::of_config(cluster, &config.node, context);
+        let planned = self.next_pod(cluster, &config.node);
         if let Some(manifest) = &manifest {
             let implied = manifest.implied_config();
             report.add(api_server::check_pod(&implied, manifest, context));
@@ -112,7 +116,7 @@ impl Check {
         }
         // Unasked, the node's own kubeconfig is tried only while etcd is well: otherwise the API server would hang.
         let is_worth_trying =
-            is_running && context.host.exists(&kubernetes::admin_kubeconfig(context)) && !report.failed();
+            manifest.is_some() && context.host.exists(&kubernetes::admin_kubeconfig(context)) && !report.failed();
         let stored =
             if kubeconfig.is_some() || is_worth_trying { ask_cluster(kubeconfig, context, report).await } else { None };
         self.compare(Some((cluster, &planned)), &config.node, stored, manifest.as_ref(), report).await;
@@ -140,32 +144,39 @@ impl Check {
         if let Some(version) = self.kubernetes_version {
             judged.upgrade_to(version);
         }
-        let ((of_etcd, _), mut stored) = tokio::join!(
+        let ((of_etcd, _), stored) = tokio::join!(
             api_server::check_etcd(&implied, &judged, context),
             ask_cluster(self.kubeconfig.as_deref(), context, &mut of_cluster)
         );
-        let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context, report);
-        report.add(api_server::check_pod(&node.cluster, &judged, context));
+        let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context);
+        say_what_was_read(&node.sources, report);
+        // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for them.
+        report.add(api_server::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &judged }, context));
         report.add(of_etcd);
         report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
         report.add(self.certificates_of(&node));
         report.merge(of_cluster);
-        match (self.kubernetes_version, &mut stored) {
-            (Some(version), Some(stored)) => report.add(stored.cluster.upgrade_to(version)),
-            (Some(version), None) => {
-                let target = kubeadm::KubernetesRelease { version, is_stated: true };
-                report.add(target.note());
-                report.add(Findings::skipped(
-                    format!("whether the kubeadm of {target} takes the config"),
-                    "no config was read",
-                ));
-            }
-            (None, _) => {}
+        if self.kubernetes_version.is_some() && stored.is_none() {
+            report.add(upgrade::without_config(&node.pod, judged.release));
         }
-        self.compare(None, &NodeConfig::default(), stored, Some(&node.pod), report).await;
+        self.compare(None, &self.with_patches(NodeConfig::default()), stored, Some(&node.pod), report).await;
     }
 
-    fn certificates_of(&self, ThisNode { cluster, facts, pod }: &ThisNode) -> Findings {
+    fn with_patches(&self, mut node: NodeConfig) -> NodeConfig {
+        if let Some(folder) = &self.patches {
+            node.patches_directory = Some(Located::new(folder.clone(), &Location::of_file(folder)));
+        }
+        node
+    }
+
+    /// The Pod that kubeadm will write from a config.
+    fn next_pod(&self, cluster: &ClusterConfig, node: &NodeConfig) -> ApiServerPod {
+        let mut pod = ApiServerPod::of_config(cluster, node, &self.context);
+        pod.is_upgrade = self.kubernetes_version.is_some();
+        pod
+    }
+
+    fn certificates_of(&self, ThisNode { cluster, facts, pod, .. }: &ThisNode) -> Findings {
         let Context { host, depth, now, .. } = &self.context;
         if *depth < Depth::Offline {
             return depth.skips(Depth::Offline, "the Kubernetes certificates");
@@ -189,11 +200,20 @@ impl Check {
         manifest: Option<&ApiServerPod>,
         report: &mut Report,
     ) {
-        let Some(Stored { api, cluster, errors, .. }) = stored else {
+        let Some(Stored { api, mut cluster, errors, .. }) = stored else {
+            if let Some(((_, next), running)) = config.zip(manifest).filter(|((_, next), _)| next.is_upgrade) {
+                report.add(upgrade::other_cluster(running, next, &self.context).await);
+            }
             return report.add(drift::judge(config, None, manifest));
         };
         report.add(errors);
-        let next = ApiServerPod::of_config(&cluster, node, &self.context);
+        report.add(Findings::from_iter(self.kubernetes_version.map(|target| cluster.upgrade_to(target))));
+        let next = self.next_pod(&cluster, node);
+        if next.is_upgrade {
+            report.add(upgrade::check_next_pod((&cluster, &next), manifest, &self.context).await);
+        } else if self.patches.is_some() {
+            report.add(next.faults.clone());
+        }
         report.add(drift::judge(config, Some((&cluster, &next)), manifest));
         if self.kubeconfig.is_some() {
             let readiness = self.join_readiness(&api, &cluster, report).await;

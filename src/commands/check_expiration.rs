@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::this_node::{ThisNode, manifest_path};
+use super::this_node::{ThisNode, manifest_path, say_what_was_read};
 use crate::certs::PemFile;
 use crate::codes::{cert, general};
 use crate::config::member::{ReadOptions, read_all};
@@ -38,9 +38,11 @@ impl CheckExpiration {
     pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Finding> {
         let (host, now, mut inventory) = (&*context.host, context.now, Inventory::default());
         let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
+        let mut sources = Vec::new();
         if self.config.is_some() || (is_bare && host.exists(&manifest_path(context))) {
             let node = ThisNode::read(self.config.as_deref(), context, report).await?;
             inventory.add_node(&node.cluster, &node.pod, context).await;
+            sources = node.sources;
         }
         if let Some(path) = &self.dir {
             let folder = Folder::open(host, path)?;
@@ -53,8 +55,15 @@ impl CheckExpiration {
         let usual =
             MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && host.exists(path));
         for path in self.members.iter().cloned().chain(usual) {
-            let (members, refused) = read_all(&[path], ReadOptions::default(), context);
-            refused.into_iter().next().map_or(Ok(()), Err)?;
+            let (members, refused) = read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
+            match refused.into_iter().next() {
+                // A file that nobody named must not hide the certificates that the others lead to.
+                Some(finding) if is_bare => {
+                    inventory.gaps.add(Findings::skipped(path.display().to_string(), finding.message))
+                }
+                Some(finding) => return Err(finding),
+                None => sources.extend(is_bare.then(|| path.display().to_string())),
+            }
             for (flag, file) in members.iter().flat_map(|member| member.certificate_files(host)) {
                 inventory.add_file(
                     flag,
@@ -64,6 +73,7 @@ impl CheckExpiration {
             }
         }
         let Inventory { rows, gaps } = inventory;
+        say_what_was_read(&sources, report);
         report.add(gaps);
         if rows.is_empty() && !report.failed() {
             let fix = "name --config FILE, --dir DIR or a member's settings, on the machine that has the files";

@@ -12,6 +12,7 @@ pub mod prepare;
 pub mod renew;
 pub mod sync_endpoints;
 pub mod this_node;
+mod upgrade;
 pub mod upload_certs;
 
 use std::path::Path;

@@ -45,7 +45,7 @@ impl Renewal<'_> {
         let leaves: Vec<_> = known.iter().copied().filter(|leaf| is_all || leaf.name() == name).collect();
         if leaves.is_empty() {
             let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
-            return Err(general::USAGE.finding(format!("this config has no certificate named {name}"), fix));
+            return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
         }
         let lock = self.mode.lock(&host.resolve(&self.node.cluster.certificates_dir), report);
         let (mut batch, mut renewed) = (Batch::default(), Vec::new());
@@ -189,8 +189,9 @@ impl Renewal<'_> {
         }
         if let Method::Request(folder) = &self.method {
             report.say(format!(
-                "Have each request in {} signed, then run: kubeadm-etcd renew NAME --config FILE --signed CERTIFICATE",
-                shell(folder.path.display())
+                "Have each request in {} signed, then run: kubeadm-etcd renew NAME{} --signed CERTIFICATE",
+                shell(folder.path.display()),
+                self.node.pod.origin.arguments()
             ));
         }
         if !components.is_empty() {

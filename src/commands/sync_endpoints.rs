@@ -5,7 +5,7 @@ use std::path::Path;
 
 use similar::TextDiff;
 
-use super::this_node::{Stored, ask_cluster, say_what_was_read};
+use super::this_node::{Stored, ask_cluster, say_what_was_read, sources};
 use super::{Mode, api_server, apply};
 use crate::codes::{cluster, config, etcd, general};
 use crate::config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
@@ -14,8 +14,7 @@ use crate::files::{self, Backup, Batch, FileMode};
 use crate::host::Context;
 use crate::kubernetes::{Api, StoredConfig};
 use crate::net::Endpoint;
-use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
-use crate::observe::voters::Voters;
+use crate::observe::voters::{Voters, cluster_ids};
 use crate::observe::{ClusterState, kubernetes};
 use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb};
 use crate::rules::voters;
@@ -153,7 +152,7 @@ impl EndpointSync<'_> {
                 .at(&manifest.location));
         };
         let stored = if self.manifest_only { None } else { ask_cluster(self.kubeconfig, context, report).await };
-        say_what_was_read(manifest, stored.is_some(), report);
+        say_what_was_read(&sources(manifest, stored.is_some()), report);
         let urls = |etcd: &External| etcd.endpoints.iter().map(|url| url.value.clone()).collect::<Vec<_>>();
         let section = stored.as_ref().and_then(|stored| stored.cluster.external()).cloned();
         let of_section = section.as_ref().map_or_else(Vec::new, urls);
@@ -222,34 +221,35 @@ impl EndpointSync<'_> {
     fn unseen_files(&self, pod: &ApiServerPod, etcd: &External) -> Findings {
         let explain = |setting: FileSetting| {
             let file = etcd.file(setting)?;
-            Some(pod.host_path(Some(&*self.context.host), &file.value).err()?.explain(pod, setting.key(), file))
+            Some(pod.host_path(Some(&*self.context.host), &file.value).err()?.explain(
+                pod,
+                &etcd.name_of(setting),
+                file,
+            ))
         };
         FileSetting::ALL.into_iter().filter_map(explain).collect()
     }
 
     /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
     async fn other_cluster(&self, manifest: &ApiServerPod, wanted: &External, live: &ClusterState) -> Option<Finding> {
-        let current = &manifest.etcd_on(&*self.context.host)?;
+        let current = manifest.etcd.as_ref()?;
         let shares_address = |url: &crate::report::Located<String>| {
             live.probes().any(|new| new.outcome.is_ok() && new.endpoint.is_address_of(&url.value))
         };
         if current.written.iter().any(shares_address) {
             return None;
         }
-        let old_files = ClientFiles::read(&*self.context.host, current);
-        let old = LiveEtcd::observe(manifest, current, &old_files, self.context).await;
-        let (old_ids, new_ids) = (old.state.clusters(), live.clusters());
-        let ids = |ids: &std::collections::BTreeMap<u64, _>| text::list(ids.keys().map(|id| format!("{id:x}")));
+        let (old_ids, new_ids) = (cluster_ids(manifest, self.context).await, live.cluster_ids());
         let message = match old_ids.is_empty() {
-            _ if old_ids.keys().any(|id| new_ids.contains_key(id)) => return None,
+            _ if !old_ids.is_disjoint(&new_ids) => return None,
             true => {
                 "none of the endpoints in use answers, so nothing shows that the new ones are the same etcd cluster"
                     .to_owned()
             }
             false => format!(
                 "the new endpoints are the etcd cluster {}, and the API server uses {}",
-                ids(&new_ids),
-                ids(&old_ids)
+                text::list(&new_ids),
+                text::list(&old_ids)
             ),
         };
         let fix = "correct the endpoints; if the data was moved or restored there, add --allow sync-other-cluster";

@@ -19,6 +19,8 @@ pub struct ThisNode {
     pub cluster: ClusterConfig,
     pub facts: NodeFacts,
     pub pod: ApiServerPod,
+    /// What was read in the place of a config.
+    pub sources: Vec<String>,
 }
 
 impl ThisNode {
@@ -27,32 +29,37 @@ impl ThisNode {
         let Some(path) = config else {
             let pod = own_manifest(context)?;
             let stored = ask_cluster(None, context, report).await;
-            return Ok(Self::running(pod, stored.as_ref().map(|stored| &stored.cluster), context, report));
+            return Ok(Self::running(pod, stored.as_ref().map(|stored| &stored.cluster), context));
         };
         let config = read_config(path, context, report)?;
         let cluster = config.require_cluster()?.clone();
         let pod = ApiServerPod::of_config(&cluster, &config.node, context);
-        Ok(Self { facts: config.node.on(&*context.host), cluster, pod })
+        Ok(Self { facts: config.node.on(&*context.host), cluster, pod, sources: Vec::new() })
     }
 
-    /// Says what it was read from. Where the two differ, the manifest tells where the files and etcd are.
-    pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context, report: &mut Report) -> Self {
-        say_what_was_read(&pod, stored.is_some(), report);
-        let implied = pod.implied_config();
+    /// Where the two differ, the manifest tells where the files and etcd are.
+    pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context) -> Self {
+        let (sources, implied) = (sources(&pod, stored.is_some()), pod.implied_config());
         let cluster = match stored.filter(|stored| pod.may_belong_to(stored)) {
             Some(stored) if stored.has_local_etcd() && pod.uses_etcd_of_its_node() => stored.clone(),
             Some(stored) => ClusterConfig { etcd: implied.etcd, ..stored.clone() },
             None => implied,
         };
-        Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod }
+        Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod, sources }
     }
 }
 
-pub fn say_what_was_read(manifest: &ApiServerPod, has_config_map: bool, report: &mut Report) {
-    let sources: Vec<_> =
-        std::iter::once(manifest.location.file()).chain(has_config_map.then_some(StoredConfig::NAME)).collect();
-    report.add(Findings::passed(format!("read {}", sources.join(" and "))));
-    report.set("read", sources);
+pub fn sources(manifest: &ApiServerPod, has_config_map: bool) -> Vec<String> {
+    let config_map = has_config_map.then_some(StoredConfig::NAME);
+    std::iter::once(manifest.location.file()).chain(config_map).map(str::to_owned).collect()
+}
+
+/// For a command that found its input by itself.
+pub fn say_what_was_read(sources: &[String], report: &mut Report) {
+    if !sources.is_empty() {
+        report.add(Findings::passed(format!("read {}", sources.join(" and "))));
+        report.set("read", sources);
+    }
 }
 
 pub fn manifest_path(context: &Context) -> PathBuf {

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::node_certificates::NodeCertificate;
 use crate::certs::{Ca, Leaf, PemFile};
 use crate::config::kubeadm::{ClusterConfig, FileSetting};
-use crate::config::pod::ApiServerPod;
+use crate::config::pod::{ApiServerPod, Origin};
 use crate::etcd::{Credentials, Protocol, connect};
 use crate::host::{Context, Depth};
 use crate::net::{Endpoint, Scheme};
@@ -15,7 +15,8 @@ use crate::report::{Findings, Location};
 /// How a certificate is renewed, which decides what is said about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
-    ControlPlane,
+    /// With where its settings were read from.
+    ControlPlane(Origin),
     Member,
     Endpoint,
 }
@@ -41,7 +42,7 @@ impl Inventory {
         let host = &*context.host;
         for leaf in Leaf::of_node(cluster, pod) {
             match NodeCertificate::find(leaf, cluster, pod, host) {
-                Ok(Some(found)) => self.add_file(&leaf.name(), &found.certificate, Holder::ControlPlane),
+                Ok(Some(found)) => self.add_file(&leaf.name(), &found.certificate, Holder::ControlPlane(pod.origin)),
                 Ok(None) => self.gaps.add(Findings::skipped(leaf.name(), "this node has none for this config")),
                 Err(finding) => self.gaps.add(finding),
             }
@@ -49,7 +50,7 @@ impl Inventory {
         for ca in Ca::all_of(cluster) {
             match PemFile::in_pki(host, cluster, ca.stem(), "crt") {
                 file if file.is_missing() => self.gaps.add(Findings::skipped(ca.name(), "this node does not have it")),
-                file => self.add_file(ca.name(), &file, Holder::ControlPlane),
+                file => self.add_file(ca.name(), &file, Holder::ControlPlane(pod.origin)),
             }
         }
         let Some(external) = pod.etcd_on(host) else { return };

@@ -8,7 +8,7 @@ use crate::host::{Context, Depth, Stat};
 use crate::report::Located;
 
 /// Besides etcd's three. The API server stops if it cannot read one.
-const FILE_FLAGS: [&str; 22] = [
+const FILE_FLAGS: [&str; 23] = [
     "admission-control-config-file",
     "audit-policy-file",
     "audit-webhook-config-file",
@@ -31,6 +31,7 @@ const FILE_FLAGS: [&str; 22] = [
     "tls-cert-file",
     "tls-private-key-file",
     "token-auth-file",
+    "tracing-config-file",
 ];
 
 /// What the host has at a path.

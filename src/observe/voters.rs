@@ -1,9 +1,9 @@
 //! Which voter of the API server's etcd answers at which URL.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::external_etcd::ClientFiles;
-use super::{MemberState, Survey, Target};
+use super::external_etcd::{ClientFiles, LiveEtcd};
+use super::{ClusterState, MemberState, Survey, Target};
 use crate::config::kubeadm::External;
 use crate::config::pod::ApiServerPod;
 use crate::etcd::Member;
@@ -53,5 +53,17 @@ impl Voters {
         };
         let answers = urls.into_iter().chain(advertised).zip(&states).map(voter).collect();
         Some(Self { members, answers })
+    }
+}
+
+/// The clusters that answer at the Pod's endpoints, as etcdctl writes their IDs.
+pub async fn cluster_ids(pod: &ApiServerPod, context: &Context) -> BTreeSet<String> {
+    let Some(etcd) = pod.etcd_on(&*context.host) else { return BTreeSet::new() };
+    LiveEtcd::observe(pod, &etcd, &ClientFiles::read(&*context.host, &etcd), context).await.state.cluster_ids()
+}
+
+impl ClusterState {
+    pub fn cluster_ids(&self) -> BTreeSet<String> {
+        self.clusters().keys().map(|id| format!("{id:x}")).collect()
     }
 }

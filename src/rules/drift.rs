@@ -10,6 +10,9 @@ use crate::report::{Finding, Findings, Location, Severity};
 use crate::text;
 
 const SYNC: &str = "put the right values into the config file, then on each control-plane node: kubeadm-etcd sync-endpoints --config FILE";
+const SYNC_BARE: &str = "on each control-plane node: kubeadm-etcd sync-endpoints";
+const SYNC_FROM_DUMP: &str = "save the output of kubectl -n kube-system get configmap kubeadm-config -o yaml, put the right \
+    values into it, then on each control-plane node: kubeadm-etcd sync-endpoints --config FILE";
 const PUBLISH: &str = "kubeadm init phase upload-config kubeadm --config FILE";
 const REVERT: &str = "the next kubeadm upgrade will revert the manifest";
 
@@ -27,6 +30,7 @@ pub fn judge(config: Option<Planned>, stored: Option<Planned>, manifest: Option<
                 EtcdSettingsCopy { name: "this config", etcd: own },
                 EtcdSettingsCopy { name: CONFIG_MAP, etcd: stored },
                 "joins and upgrades follow the ConfigMap",
+                [SYNC; 2],
             )),
             None => findings.extend(secret::disagreement(own, stored)),
         }
@@ -34,8 +38,9 @@ pub fn judge(config: Option<Planned>, stored: Option<Planned>, manifest: Option<
     let Some((reference, next)) = stored.or(config) else { return Findings::default() };
     if let Some(manifest) = manifest {
         let name = if stored.is_some() { CONFIG_MAP } else { reference.location.file() };
-        findings.extend(next_upgrade(manifest, name, (reference, next)));
-        findings.extend(stored.and_then(|_| lost_mount(manifest, next)));
+        let fixes = if config.is_some() { [SYNC; 2] } else { [SYNC_BARE, SYNC_FROM_DUMP] };
+        findings.extend(next_upgrade(manifest, name, (reference, next), fixes));
+        findings.extend(changed_mount(manifest, next));
     }
     let others = manifest.map(|_| MANIFEST).into_iter().chain(stored.map(|_| CONFIG_MAP)).collect::<Vec<_>>();
     if findings.is_empty() && next.etcd.is_some() && others.len() + usize::from(config.is_some()) > 1 {
@@ -45,11 +50,11 @@ pub fn judge(config: Option<Planned>, stored: Option<Planned>, manifest: Option<
 }
 
 /// What changes when kubeadm writes the manifest anew.
-fn next_upgrade(manifest: &ApiServerPod, name: &str, (reference, next): Planned) -> Vec<Finding> {
+fn next_upgrade(manifest: &ApiServerPod, name: &str, (reference, next): Planned, fixes: [&str; 2]) -> Vec<Finding> {
     let Some(running) = &manifest.etcd else { return Vec::new() };
     let mut findings = match &next.etcd {
         Some(etcd) => {
-            compare(EtcdSettingsCopy { name: MANIFEST, etcd: running }, EtcdSettingsCopy { name, etcd }, REVERT)
+            compare(EtcdSettingsCopy { name: MANIFEST, etcd: running }, EtcdSettingsCopy { name, etcd }, REVERT, fixes)
         }
         None if reference.has_local_etcd() && !manifest.uses_etcd_of_its_node() => {
             let message = format!(
@@ -84,28 +89,33 @@ fn changed_flag(flag: &str, manifest: &ApiServerPod, name: &str, next: &ApiServe
         _ => format!("--{flag} differs between {MANIFEST} and {name}; {REVERT}"),
     };
     let fix = format!(
-        "unless a patch that you give to every upgrade does it, make apiServer.extraArgs agree, then: {PUBLISH}"
+        "make apiServer.extraArgs agree, then: {PUBLISH}; or, if every upgrade gets patches, check with --patches DIR"
     );
     let place = &manifest.flag(flag).or_else(|| next.flag(flag))?.location;
-    Some(cluster::DRIFT.finding(format!("{change}{effect}"), fix).at(place))
+    let severity = if next.is_upgrade && !effect.is_empty() { Severity::Error } else { Severity::Warning };
+    Some(cluster::DRIFT.finding(format!("{change}{effect}"), fix).at(place).with_severity(severity))
 }
 
-/// A mount that was added to the manifest by hand.
-fn lost_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
+/// A mount that was added to the manifest by hand, or pointed at another folder.
+fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
     let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["encryption-provider-config"]);
-    let file = flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find(|file| {
+    flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find_map(|file| {
         let path = Path::new(&file.value);
-        next.host_path(None, path) == Err(Unseen::Unmounted) && manifest.host_path(None, path).is_ok()
-    })?;
-    let message = format!(
-        "only {MANIFEST} mounts {}; the next kubeadm upgrade will drop that mount, and the API server will not start",
-        file.value
-    );
-    Some(
-        cluster::DRIFT
-            .finding(message, format!("add its folder to apiServer.extraVolumes, then: {PUBLISH}"))
-            .at(&file.location),
-    )
+        let (now, name) = (manifest.host_path(None, path).ok()?, path.display());
+        let message = match next.host_path(None, path) {
+            Err(Unseen::Unmounted) => format!(
+                "only {MANIFEST} mounts {name}; the next kubeadm upgrade will drop that mount, and the API server will not start"
+            ),
+            Ok(then) if then != now => format!(
+                "{MANIFEST} takes {name} from {} on the host; the next kubeadm upgrade will take it from {}",
+                now.display(),
+                then.display()
+            ),
+            _ => return None,
+        };
+        let fix = format!("mount its folder with apiServer.extraVolumes, then: {PUBLISH}");
+        Some(cluster::DRIFT.finding(message, fix).at(&file.location))
+    })
 }
 
 /// One copy of the settings.
@@ -116,9 +126,14 @@ struct EtcdSettingsCopy<'a> {
 }
 
 /// Findings at the places in `copy` that differ from `reference`.
-fn compare(copy: EtcdSettingsCopy, reference: EtcdSettingsCopy, consequence: &str) -> Vec<Finding> {
-    let finding = |difference: String, location: &Location| {
-        cluster::DRIFT.finding(format!("{difference}; {consequence}"), SYNC).at(location)
+fn compare(
+    copy: EtcdSettingsCopy,
+    reference: EtcdSettingsCopy,
+    consequence: &str,
+    [for_endpoints, for_files]: [&str; 2],
+) -> Vec<Finding> {
+    let finding = |difference: String, fix: &str, location: &Location| {
+        cluster::DRIFT.finding(format!("{difference}; {consequence}"), fix).at(location)
     };
     let (ours, theirs) = (copy.etcd.endpoint_set(), reference.etcd.endpoint_set());
     let endpoints = (ours != theirs).then(|| {
@@ -129,7 +144,7 @@ fn compare(copy: EtcdSettingsCopy, reference: EtcdSettingsCopy, consequence: &st
             reference.name,
             text::list(&theirs)
         );
-        finding(difference, &copy.etcd.location)
+        finding(difference, for_endpoints, &copy.etcd.location)
     });
     let files = FileSetting::ALL.into_iter().filter_map(|setting| {
         let [ours, theirs] = [copy, reference].map(|side| side.etcd.file(setting).map(|path| &path.value));
@@ -142,8 +157,9 @@ fn compare(copy: EtcdSettingsCopy, reference: EtcdSettingsCopy, consequence: &st
             reference.name,
             show(theirs)
         );
-        (ours != theirs)
-            .then(|| finding(difference, copy.etcd.file(setting).map_or(&copy.etcd.location, |path| &path.location)))
+        (ours != theirs).then(|| {
+            finding(difference, for_files, copy.etcd.file(setting).map_or(&copy.etcd.location, |path| &path.location))
+        })
     });
     endpoints.into_iter().chain(files).collect()
 }

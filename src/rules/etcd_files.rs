@@ -11,8 +11,8 @@ use crate::pki::{Certificate, Usage};
 use crate::report::{Finding, Severity};
 use crate::text::shell;
 
-pub const RENEWAL: &str =
-    "kubeadm-etcd renew apiserver-etcd-client --config FILE, with --etcd-ca-key PATH or --csr-dir DIR";
+pub const RENEWAL: &str = "kubeadm-etcd renew apiserver-etcd-client, with --etcd-ca-key PATH or --csr-dir DIR; \
+    before kubeadm has set the node up, with --config FILE too";
 
 /// The running etcd has the last word on the client's chain: errors become warnings where it shows that they do not
 /// matter.

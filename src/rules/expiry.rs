@@ -10,8 +10,8 @@ use crate::report::Finding;
 pub fn judge(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
     let (code, predicate) = expiry(&row.certificate, notice, now)?;
     let fix = match (row.holder, row.certificate.is_ca) {
-        (Holder::ControlPlane, true) => CA_RENEWAL.to_owned(),
-        (Holder::ControlPlane, false) => format!("kubeadm-etcd renew {} --config FILE", row.name),
+        (Holder::ControlPlane(_), true) => CA_RENEWAL.to_owned(),
+        (Holder::ControlPlane(origin), false) => format!("kubeadm-etcd renew {}{}", row.name, origin.arguments()),
         (_, true) => {
             "kubeadm-etcd members rotate-ca --dir DIR; if nothing chains to this CA, take it out of the file".to_owned()
         }

@@ -38,7 +38,8 @@ pub fn judge(
         (&files.credentials.identity, external.file(FileSetting::Certificate), is_sound)
     {
         let (path, until) = (path.value.display(), text::moment(identity.leaf.not_after));
-        found.add(Findings::passed(format!("{path} fits its key and caFile, until {until}")));
+        let ca = external.name_of(FileSetting::Ca);
+        found.add(Findings::passed(format!("{path} fits its key and {ca}, until {until}")));
     }
     let of_files = etcd_files::judge(facts, now);
     let Some(live) = live else {

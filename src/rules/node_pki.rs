@@ -211,7 +211,7 @@ impl Examiner<'_> {
             self.check_key_kind(&key_file, key);
         }
         let chain = chain?;
-        let renewal = format!("kubeadm-etcd renew {} --config FILE", leaf.name());
+        let renewal = format!("kubeadm-etcd renew {}{}", leaf.name(), pod.origin.arguments());
         for finding in judge_file(
             (&file, &chain),
             (&ca.files[0], std::slice::from_ref(issuer)),

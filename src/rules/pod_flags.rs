@@ -5,9 +5,6 @@ use crate::config::pod::{ApiServerPod, Flag, FlagType, STORAGE_FLAGS, StorageFla
 use crate::report::{Finding, Findings, Severity};
 use crate::text;
 
-/// The last release whose flags are known to be all in the table.
-const NEWEST_KNOWN: u32 = 34;
-
 pub fn judge(pod: &ApiServerPod) -> Findings {
     let mut found = Findings::from_iter(pod.flags.iter().map(|flag| match StorageFlag::named(&flag.name) {
         _ if pod.is_filled_in_later(&flag.value.value) => None,
@@ -50,10 +47,10 @@ fn unknown(pod: &ApiServerPod, flag: &Flag) -> Option<Finding> {
     let is_ours = meant.is_some() || ["etcd", "storage-"].iter().any(|start| flag.name.starts_with(start));
     let fix = meant.map_or("remove it".to_owned(), |meant| format!("write {meant}"));
     let name = if is_plain { format!("flag --{}", flag.name) } else { "such flag".to_owned() };
-    let finding = match pod.release.is_at_least(NEWEST_KNOWN + 1) && meant.is_none() {
+    let finding = match pod.release.is_newer_than_known() && meant.is_none() {
         true => {
             let message =
-                format!("the API server has no {name} up to 1.{NEWEST_KNOWN}, and stops at a flag that it lacks");
+                format!("the API server had no {name} in the known releases, and stops at a flag that it lacks");
             pod::FLAG.finding(message, "look for it in kube-apiserver --help").with_severity(Severity::Warning)
         }
         false => pod::FLAG.finding(format!("the API server has no {name}, so it stops"), fix),

@@ -22,7 +22,6 @@ pub struct ClusterConfig {
     pub location: Location,
     /// The document as written, and null if the file has only an InitConfiguration.
     pub document: Node,
-    #[allow(dead_code)]
     pub api: ApiVersion,
     pub release: KubernetesRelease,
     pub certificates_dir: PathBuf,

@@ -44,11 +44,18 @@ pub struct External {
     pub(super) files: [Option<Located<PathBuf>>; 3],
     /// False if a file setting was refused, so that what TLS would do is unknown.
     pub files_are_valid: bool,
+    /// True if the API server's flags name the files, and not a config's section.
+    pub is_set_by_flags: bool,
 }
 
 impl External {
     pub fn file(&self, setting: FileSetting) -> Option<&Located<PathBuf>> {
         self.files[setting as usize].as_ref()
+    }
+
+    /// As the user wrote it: `caFile`, or `--etcd-cafile`.
+    pub fn name_of(&self, setting: FileSetting) -> String {
+        if self.is_set_by_flags { format!("--{}", setting.flag()) } else { setting.key().to_owned() }
     }
 
     /// For comparing: order, repeats, case and a slash at the end do not count.
@@ -74,12 +81,14 @@ impl External {
             http_endpoints: Vec::new(),
             files: [None, None, None],
             files_are_valid: true,
+            is_set_by_flags: false,
         }
     }
 
     /// With no endpoint yet.
     pub fn with_same_files(&self, location: &Location) -> Self {
-        Self { files: self.files.clone(), files_are_valid: self.files_are_valid, ..Self::empty(location) }
+        let Self { files_are_valid, is_set_by_flags, .. } = *self;
+        Self { files: self.files.clone(), files_are_valid, is_set_by_flags, ..Self::empty(location) }
     }
 
     /// The same but for its endpoints.
@@ -155,6 +164,7 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> 
         endpoints,
         files_are_valid: missing.is_none() && files.iter().zip(given).all(|(file, given)| file.is_some() == given),
         files,
+        is_set_by_flags: false,
     }
 }
 

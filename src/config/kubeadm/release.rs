@@ -134,7 +134,7 @@ impl KubernetesRelease {
         self.version >= Version::new(1, minor, 0)
     }
 
-    pub(super) fn is_newer_than_known(self) -> bool {
+    pub fn is_newer_than_known(self) -> bool {
         self.version.minor > NEWEST
     }
 

@@ -3,7 +3,7 @@
 use super::release::KubernetesRelease;
 use super::{ClusterConfig, Config, fitness, gates};
 use crate::codes::config;
-use crate::report::{Finding, Findings};
+use crate::report::{Finding, Findings, Location};
 use crate::text::Version;
 
 impl Config {
@@ -19,7 +19,8 @@ impl ClusterConfig {
     /// From here on, every check judges the config as the kubeadm of `target` would: its least etcd, above all.
     pub fn upgrade_to(&mut self, target: Version) -> Findings {
         let (current, target) = (self.release, KubernetesRelease { version: target, is_stated: true });
-        let mut found = self.distance_to(target);
+        let stated = self.document.get("kubernetesVersion").map_or(&self.location, |node| &node.location);
+        let mut found = current.distance_to(target, stated);
         found.add(self.api_unread_by(target));
         // What the config's own release refuses has been reported.
         let is_sound_now = |gate: &_| !gates::judge(gate, current, self.api).is_some_and(|finding| finding.is_error());
@@ -38,22 +39,6 @@ impl ClusterConfig {
         found
     }
 
-    fn distance_to(&self, target: KubernetesRelease) -> Findings {
-        let (current, from, to) = (self.release, self.release.version.minor, target.version.minor);
-        let Some(stated) = self.document.get("kubernetesVersion").filter(|_| current.is_stated) else {
-            return Findings::skipped(
-                "whether the upgrade skips a minor release",
-                "the config names no kubernetesVersion",
-            );
-        };
-        let fix = match to > from {
-            true => format!("upgrade to 1.{} first", from.saturating_add(1)),
-            false => "name a release from the cluster's own on".to_owned(),
-        };
-        let message = format!("kubeadm moves one minor release at a time, so not from {current} to {target}");
-        (from.abs_diff(to) > 1).then(|| config::UPGRADE_SKEW.finding(message, fix).at(&stated.location)).into()
-    }
-
     fn api_unread_by(&self, target: KubernetesRelease) -> Option<Finding> {
         let (written, readers) = (self.document.get("apiVersion")?, self.api.read_by()?);
         let fix = match target.version.minor {
@@ -66,5 +51,22 @@ impl ClusterConfig {
         };
         let message = format!("the kubeadm of {target} does not read {}", self.api.name());
         Some(config::API_VERSION.finding(message, fix).at(&written.location))
+    }
+}
+
+impl KubernetesRelease {
+    /// `stated` is where this release is written.
+    pub fn distance_to(self, target: Self, stated: &Location) -> Findings {
+        if !self.is_stated {
+            let reason = "the config names no kubernetesVersion";
+            return Findings::skipped("whether the upgrade skips a minor release", reason);
+        }
+        let (from, to) = (self.version.minor, target.version.minor);
+        let fix = match to > from {
+            true => format!("upgrade to 1.{} first", from.saturating_add(1)),
+            false => "name a release from the cluster's own on".to_owned(),
+        };
+        let message = format!("kubeadm moves one minor release at a time, so not from {self} to {target}");
+        (from.abs_diff(to) > 1).then(|| config::UPGRADE_SKEW.finding(message, fix).at(stated)).into()
     }
 }

@@ -45,6 +45,13 @@ pub enum Origin {
     Manifest,
 }
 
+impl Origin {
+    /// What one of our commands needs, after its other arguments, to work on the same Pod.
+    pub fn arguments(self) -> &'static str {
+        if self == Self::Manifest { "" } else { " --config FILE" }
+    }
+}
+
 /// Has no `Debug`, since flags and variables may hold secrets.
 #[derive(Clone)]
 pub struct ApiServerPod {
@@ -62,7 +69,8 @@ pub struct ApiServerPod {
     pub overrides: Vec<Override>,
     /// What kubeadm, the kubelet or the API server would refuse in it, and what could not be worked out.
     pub faults: Findings,
-    is_upgrade: bool,
+    /// Whether it is judged as an upgrade would start it.
+    pub is_upgrade: bool,
     /// The whole manifest, and the API server's container in it.
     pub(super) document: Node,
     pub(super) container: Node,

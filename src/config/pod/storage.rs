@@ -48,6 +48,7 @@ pub(super) fn read(pod: &mut ApiServerPod, cluster: Option<&ClusterConfig>) {
     }
     if changed.iter().any(|name| *name != "etcd-servers") {
         let half = half_pair(&etcd);
+        etcd.is_set_by_flags = true;
         etcd.files_are_valid = half.is_none();
         found.add(half);
     }

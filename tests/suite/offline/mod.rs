@@ -6,4 +6,5 @@ mod layers;
 mod manual;
 mod member_settings;
 mod node_pki;
+mod pod;
 mod releases;

@@ -6,6 +6,8 @@ mod etcd_values;
 mod go_parser;
 mod kubeadm_releases;
 mod member_settings;
+mod pod;
+mod running_node;
 mod setups;
 mod sharing;
 mod upkeep;

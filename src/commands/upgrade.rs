@@ -1,0 +1,55 @@
+//! The checks that `check --kubernetes-version` adds on a running node.
+
+use super::api_server;
+use crate::codes::cluster;
+use crate::config::kubeadm::KubernetesRelease;
+use crate::config::pod::ApiServerPod;
+use crate::host::{Context, Depth};
+use crate::observe::voters::cluster_ids;
+use crate::report::{Finding, Findings, Severity};
+use crate::rules::drift::Planned;
+use crate::text;
+
+/// The little that a manifest alone tells.
+pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Findings {
+    let mut found = manifest.release.distance_to(target, &manifest.location);
+    found.add(target.note());
+    found.add(Findings::skipped(format!("whether the kubeadm of {target} takes the config"), "no config was read"));
+    found
+}
+
+/// The Pod that the upgrade will write from the ConfigMap has to work, as the running one does.
+pub async fn check_next_pod(
+    (stored, next): Planned<'_>,
+    running: Option<&ApiServerPod>,
+    context: &Context,
+) -> Findings {
+    let mut found = api_server::check_pod(stored, next, context);
+    if running.is_none_or(|running| !running.calls_etcd_as(next, context)) {
+        found.add(api_server::check_etcd(stored, next, context).await.0);
+    }
+    for finding in &mut found.list {
+        finding.message.insert_str(0, "after the upgrade, ");
+    }
+    if let Some(running) = running {
+        found.add(other_cluster(running, next, context).await);
+    }
+    found
+}
+
+/// An etcd that the cluster has left may well still answer.
+pub async fn other_cluster(running: &ApiServerPod, next: &ApiServerPod, context: &Context) -> Option<Finding> {
+    let (now, then) = running.etcd.as_ref().zip(next.etcd.as_ref())?;
+    if context.depth < Depth::Live || !now.endpoint_set().is_disjoint(&then.endpoint_set()) {
+        return None;
+    }
+    let (ours, theirs) = tokio::join!(cluster_ids(running, context), cluster_ids(next, context));
+    let message = format!(
+        "the upgrade will move the API server from the etcd cluster {} to {}, which holds other data",
+        text::list(&ours),
+        text::list(&theirs)
+    );
+    let finding = cluster::DRIFT.finding(message, "store the endpoints in use: kubeadm-etcd sync-endpoints");
+    let is_other = !ours.is_empty() && !theirs.is_empty() && ours.is_disjoint(&theirs);
+    is_other.then(|| finding.at(&then.location).with_severity(Severity::Error))
+}
