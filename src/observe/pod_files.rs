@@ -72,7 +72,7 @@ impl PodFiles {
         };
         let file = |flag| {
             let path = pod.flag(flag).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
-            let on_host = pod.host_path(host, &path.value).map(|path| (path.clone(), presence(&path)));
+            let on_host = pod.host_file(host, &path.value).map(|path| (path.clone(), presence(&path)));
             Some(PodFile { flag, path, on_host })
         };
         let volumes = pod.mounts.iter().filter_map(|mount| mount.volume.as_ref());

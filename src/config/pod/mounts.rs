@@ -160,6 +160,13 @@ impl ApiServerPod {
         }
     }
 
+    /// As [`Self::host_path`], but a link that leads the host to the same end stands for that end, as it does for the user.
+    pub fn host_file(&self, host: Option<&dyn Host>, path: &Path) -> Result<PathBuf, Unseen> {
+        let end = self.host_path(host, path)?;
+        let real = |path: &Path| host.and_then(|host| host.real_path(&host.resolve(path)));
+        Ok(self.host_path(None, path).ok().filter(|link| real(link) == real(&end)).unwrap_or(end))
+    }
+
     /// The mounts to add for it to see etcd's files as `model` does, each as the host's folder and its path in the Pod.
     pub fn mounts_lacking(&self, etcd: &External, model: &Self, host: &dyn Host) -> Vec<(PathBuf, PathBuf)> {
         let (mut pod, mut added) = (self.clone(), Vec::new());

@@ -220,13 +220,10 @@ impl ApiServerPod {
                 roots.filter(|file| self.host_path(Some(host), &file.value).is_ok_and(is_there)),
             );
         }
-        let real = |path: &PathBuf| host.real_path(&host.resolve(path));
         for setting in FileSetting::ALL {
             let Some(file) = etcd.file(setting).cloned() else { continue };
-            match self.host_path(Some(host), &file.value) {
-                Ok(path) if real(&path).is_none_or(|found| Some(found) != real(&file.value)) => {
-                    etcd.set_file(setting, Some(Located::new(path, &file.location)));
-                }
+            match self.host_file(Some(host), &file.value) {
+                Ok(path) => etcd.set_file(setting, Some(Located::new(path, &file.location))),
                 Err(Unseen::Unknown(_)) if self.origin != Origin::UnpatchedConfig => {
                     etcd.set_file(setting, None);
                     etcd.files_are_valid = false;
