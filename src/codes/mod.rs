@@ -19,18 +19,20 @@ pub mod cert;
 pub mod change;
 pub mod cluster;
 pub mod config;
+pub mod encryption;
 pub mod etcd;
 pub mod general;
 pub mod member;
 pub mod pod;
 
-pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 8] {
+pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 9] {
     [
         ("Calls and files", general::ALL),
         ("The kubeadm config", config::ALL),
         ("The API server's Pod", pod::ALL),
         ("Certificates and keys", cert::ALL),
         ("The running etcd", etcd::ALL),
+        ("Encryption at rest", encryption::ALL),
         ("The Kubernetes cluster and joins", cluster::ALL),
         ("etcd members' settings", member::ALL),
         ("Cluster folders and rolling changes", change::ALL),

@@ -2,17 +2,19 @@
 
 use crate::codes::etcd;
 use crate::config::kubeadm::ClusterConfig;
-use crate::config::pod::ApiServerPod;
-use crate::host::Context;
+use crate::config::pod::{ApiServerPod, Origin};
+use crate::host::{Context, Depth};
+use crate::observe::encryption as at_rest;
 use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::pod_files::PodFiles;
 use crate::report::Findings;
-use crate::rules::{external_etcd, pod_files, pod_flags};
+use crate::rules::{encryption, external_etcd, pod_files, pod_flags};
 
 /// Whether the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {
     let files = pod_files::judge(cluster, pod, &PodFiles::observe(pod, context));
-    Findings::from_iter([pod.faults.clone(), pod_flags::judge(pod), files])
+    let providers = at_rest::providers(pod, context).map_or_else(|found| found, |config| encryption::plugins(&config));
+    Findings::from_iter([pod.faults.clone(), pod_flags::judge(pod), files, providers])
 }
 
 /// Also returns what was seen of etcd, if the Pod names one and the depth allows a look.
@@ -26,5 +28,25 @@ pub async fn check_etcd(
     let mut found = external_etcd::judge(pod, external, facts.as_ref(), context.depth, context.now);
     // With an etcd that kubeadm runs, each API server rightly has its own node's member alone.
     found.list.retain(|finding| !cluster.has_local_etcd() || !finding.is(&etcd::MEMBER_UNLISTED));
+    found.add(check_stored_objects(pod, facts.as_ref(), context).await);
     (found, facts)
+}
+
+/// A Pod without a provider config is judged too, since etcd may hold what another has encrypted.
+async fn check_stored_objects(pod: &ApiServerPod, facts: Option<&ExternalEtcd>, context: &Context) -> Findings {
+    let flag = at_rest::flag(pod);
+    let Some(reader) = facts.and_then(at_rest::reader).filter(|_| pod.origin != Origin::UnpatchedConfig) else {
+        return match (flag, context.depth) {
+            (None, _) => Findings::default(),
+            (_, Depth::Live) => Findings::skipped(encryption::STORED, "etcd was not read"),
+            (_, depth) => depth.skips(Depth::Live, encryption::STORED),
+        };
+    };
+    let Ok(config) = at_rest::providers(pod, context) else {
+        return Findings::skipped(encryption::STORED, "its providers are not known");
+    };
+    match at_rest::sample(pod, &config, reader, context).await {
+        Ok(samples) => encryption::judge(&config, &samples, flag.map_or(&pod.location, |flag| &flag.location)),
+        Err(error) => Findings::skipped(encryption::STORED, error.to_string()),
+    }
 }

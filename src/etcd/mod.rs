@@ -5,6 +5,7 @@ mod connect;
 mod messages;
 mod probe;
 mod rights;
+mod sample;
 mod snapshot;
 mod tls;
 mod web;

@@ -1,6 +1,7 @@
 //! The Kubernetes API: kubeconfigs, discovery, kubeadm's ConfigMap, and the Secret with its cipher.
 
 mod api;
+pub mod at_rest;
 pub mod cipher;
 mod discovery;
 mod kubeconfig;

@@ -3,6 +3,7 @@
 mod cluster_state;
 mod comparison;
 mod discord;
+pub mod encryption;
 pub mod expiry;
 pub mod external_etcd;
 pub mod kubeconfigs;

@@ -10,13 +10,20 @@ pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
+    is_confidential: bool,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
         let text = text.into();
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Arc::new(Self { name: name.into(), text, line_starts })
+        Arc::new(Self { name: name.into(), text, line_starts, is_confidential: false })
+    }
+
+    /// The same file, of which no line is ever quoted.
+    pub fn confidential(&self) -> Arc<Self> {
+        let (name, text, line_starts) = (self.name.clone(), self.text.clone(), self.line_starts.clone());
+        Arc::new(Self { name, text, line_starts, is_confidential: true })
     }
 
     pub fn name(&self) -> &str {
@@ -90,7 +97,7 @@ impl Location {
         let (number, start) = self.line()?;
         let end = self.source.line_starts.get(number).copied().unwrap_or(self.source.text.len());
         let line = self.source.text.get(start..end)?.trim_end_matches(['\r', '\n']);
-        if line.len() > LONGEST_QUOTED_LINE || may_hold_secret(line) {
+        if line.len() > LONGEST_QUOTED_LINE || self.source.is_confidential || may_hold_secret(line) {
             return None;
         }
         let bytes = self.bytes.as_ref()?;

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod certificates;
 pub mod drift;
+pub mod encryption;
 pub mod endpoint;
 pub mod etcd_files;
 pub mod expiry;

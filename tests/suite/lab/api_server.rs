@@ -77,6 +77,10 @@ impl ApiServer {
         lab.write(name, kubeconfig.to_string())
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.process.has_exited()
+    }
+
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
     }

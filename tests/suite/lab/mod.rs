@@ -2,6 +2,7 @@
 
 mod api_server;
 pub mod control_plane;
+pub mod encryption;
 mod etcd;
 pub mod faults;
 pub mod judge;

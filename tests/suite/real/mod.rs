@@ -2,6 +2,7 @@ mod certificates;
 mod chains;
 mod cluster_folder;
 mod disks;
+mod encryption;
 mod etcd_values;
 mod go_parser;
 mod kubeadm_releases;
