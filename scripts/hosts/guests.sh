@@ -13,7 +13,7 @@ address_of() { # GUEST
 
 make_network() {
   ip link set lo up
-  ip link add guests up type bridge
+  ip link add guests up address 52:54:00:00:00:01 type bridge # or it takes a tap's, and changes with them
   ip address add 192.0.2.1/24 dev guests
   mkdir "$run/guests"
   cat >"$run/ssh_config" <<CONFIG
@@ -37,9 +37,10 @@ CONFIG
 }
 
 power_on() { # GUEST
-  local folder=$run/guests/$1 address size=(-smp 1 -m 768M)
+  local folder=$run/guests/$1 address network size=(-smp 1 -m 768M)
   address=$(address_of "$1")
   [[ $1 != cp-* ]] || size=(-smp 2 -m 2560M) # the least that kubeadm's preflight takes, and a little more
+  network=$(printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\nGateway=192.0.2.1\n' "$address" | base64 -w0)
   mkdir "$folder"
   printf 'Host %s\n  HostName %s\n' "$1" "$address" >"$folder/ssh_config"
   qemu-img create -q -f qcow2 -F raw -b "$base/disk" "$folder/disk"
@@ -50,7 +51,7 @@ power_on() { # GUEST
     -netdev "tap,id=net,ifname=$1,script=no,downscript=no" \
     -device "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:${address##*.}" \
     -append "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.firstboot=off \
-      systemd.default_timeout_start_sec=600 systemd.hostname=$1 ip=$address::192.0.2.1:255.255.255.0::eth0:none"
+      systemd.default_timeout_start_sec=600 systemd.hostname=$1 systemd.set_credential_binary=network.network.10-guest:$network"
 }
 
 # Starts guests side by side, and gives each the product.
