@@ -24,6 +24,8 @@ mod report;
 mod rules;
 mod runtime;
 mod site;
+#[cfg(test)]
+mod tests;
 mod text;
 mod yaml;
 

@@ -12,6 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::config::kubeadm::NodeRole;
 use crate::host::{Comparison, Context, Depth, Local};
 use crate::kubernetes::CertificateKey;
+use crate::net::proxy;
 use crate::report::{Code, Finding, Policy};
 use crate::{codes, text};
 
@@ -51,6 +52,10 @@ pub struct Common {
     /// Show each step on standard error
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
+    /// Takes the place of this machine and its clock.
+    #[cfg(test)]
+    #[arg(skip)]
+    pub stand_in: Option<Context>,
 }
 
 impl Common {
@@ -64,6 +69,10 @@ impl Common {
 
     /// For a command that looks at everything, as of now.
     pub fn context(&self) -> Context {
+        #[cfg(test)]
+        if let Some(context) = &self.stand_in {
+            return context.clone();
+        }
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Context {
             host: Rc::new(Local { root: self.rootfs.clone() }),
@@ -71,6 +80,7 @@ impl Common {
             comparison: Comparison::Quick,
             timeout,
             now: Timestamp::now(),
+            proxy_variables: proxy::variables(),
         }
     }
 }

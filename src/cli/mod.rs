@@ -96,11 +96,24 @@ pub fn run() -> ExitCode {
         Err(error) => return refuse(&error, &words),
     };
     progress::set_verbose(common.is_verbose());
+    finish(report_of(command, &common), common.output)
+}
+
+/// Runs a command line on another host and clock. Returns the exit status, and what would be printed.
+#[cfg(test)]
+pub fn run_on(context: crate::host::Context, words: &[String]) -> (u8, Rendered) {
+    let Arguments { command, mut common } = Arguments::try_parse_from(words).unwrap();
+    common.stand_in = Some(context);
+    let report = report_of(command, &common);
+    (status_of(&report), report.render(format_of(common.output, false)).unwrap())
+}
+
+fn report_of(command: Command, common: &Common) -> Report {
     let mut report = Report::new(common.policy());
-    if let Err(finding) = execute(command, &common, &mut report) {
+    if let Err(finding) = execute(command, common, &mut report) {
         report.add(finding.fatal());
     }
-    finish(report, common.output)
+    report
 }
 
 fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Finding> {
@@ -138,21 +151,29 @@ fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
     }
 }
 
-fn finish(report: Report, output: Output) -> ExitCode {
+fn status_of(report: &Report) -> u8 {
     let wrong_calls = [&general::USAGE, &general::INPUT_UNREADABLE, &crate::codes::cluster::CONFIG_REQUIRED];
     let is_wrong_call = |finding: &Finding| wrong_calls.iter().any(|code| finding.is(code));
-    let status = match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
+    match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
         true => 2,
         false => u8::from(report.failed()),
-    };
-    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let rendered = report.render(match output {
+    }
+}
+
+fn format_of(output: Output, colour: bool) -> Format {
+    match output {
         Output::Text | Output::Prometheus | Output::Kubeadm => Format::Text { colour },
         Output::Json => Format::Json,
         Output::Junit => Format::Junit,
         Output::Sarif => Format::Sarif,
         Output::Github => Format::Github,
-    });
+    }
+}
+
+fn finish(report: Report, output: Output) -> ExitCode {
+    let status = status_of(&report);
+    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let rendered = report.render(format_of(output, colour));
     let print = |rendered: Rendered| {
         let _ = io::stderr().write_all(rendered.stderr.as_bytes());
         io::stdout().write_all(rendered.stdout.as_bytes()).and_then(|()| io::stdout().flush())

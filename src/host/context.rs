@@ -49,12 +49,21 @@ pub struct Context {
     pub timeout: Duration,
     /// The time that everything is judged at.
     pub now: Timestamp,
+    /// Those of our environment, which kubeadm would copy into a manifest.
+    pub proxy_variables: Vec<(String, String)>,
 }
 
 impl Context {
     /// Offline, on a host that is all in memory.
     pub fn in_memory(host: Memory, now: Timestamp) -> Self {
-        Self { host: Rc::new(host), depth: Depth::Offline, comparison: Comparison::Quick, timeout: Duration::ZERO, now }
+        Self {
+            host: Rc::new(host),
+            depth: Depth::Offline,
+            comparison: Comparison::Quick,
+            timeout: Duration::ZERO,
+            now,
+            proxy_variables: Vec::new(),
+        }
     }
 
     /// The same host as it will be once the batch is written.

@@ -67,6 +67,13 @@ join_second_node() {
   )"
 }
 
+# A joined node has no ClusterConfiguration on its disk.
+joined_node_needs_no_config() {
+  on cp-2 "kubeadm-etcd check --timeout 1m"
+  on cp-2 "kubeadm-etcd check-expiration --timeout 1m"
+  on cp-2 "kubeadm-etcd renew apiserver --dry-run --timeout 1m"
+}
+
 api_server_is_not() { local now && now=$(api_server_pid "$1") && [ "$now" != "$2" ]; }
 
 api_server_restarts() { # GUEST OLD_PID OBJECT
@@ -125,6 +132,7 @@ step boot cp-2 etcd-2
 step share_certificates
 step prepare_second_node
 step join_second_node
+step joined_node_needs_no_config
 
 step renew_first_node
 step add_second_member

@@ -80,7 +80,7 @@ impl ApiServerPod {
     /// As kubeadm would write it, if it ran on this host with our environment.
     pub fn of_config(cluster: &ClusterConfig, node: &NodeConfig, context: &Context) -> Self {
         let may_look = context.depth >= Depth::Offline;
-        let inherited = if may_look { crate::net::proxy::variables() } else { Vec::new() };
+        let inherited = if may_look { context.proxy_variables.clone() } else { Vec::new() };
         Self::generate(cluster, node, may_look.then_some(&*context.host), &inherited)
     }
 

@@ -41,6 +41,11 @@ impl Lab {
         Self { folder: tempfile::Builder::new().prefix("kubeadm-etcd-").tempdir().unwrap() }
     }
 
+    /// What certificates' dates are counted from.
+    pub fn now() -> time::OffsetDateTime {
+        time::OffsetDateTime::now_utc()
+    }
+
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(relative).components().collect()
     }

@@ -1,4 +1,4 @@
-//! Certificates for tests, made at run time and without the product's code.
+//! Certificates for tests, made at run time and without the product's code. `src/tests/` shares this file.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -10,7 +10,7 @@ use super::Lab;
 
 /// A time counted from now.
 fn days(count: i64) -> OffsetDateTime {
-    OffsetDateTime::now_utc() + Duration::days(count)
+    Lab::now() + Duration::days(count)
 }
 
 /// A certificate and its key, as PEM.

@@ -1,4 +1,4 @@
-//! A finished program, and assertions on what it printed.
+//! A finished program, and assertions on what it printed. `src/tests/` shares this file.
 
 use std::fmt;
 use std::io::Write;
@@ -78,10 +78,53 @@ impl Run {
         self.fails_with(code)
     }
 
-    /// Either stream holds this text.
+    /// Standard output has this text. In a JSON report, a finding's message or fix must have it; if there is no error,
+    /// a passed or skipped check will do.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?}:\n{self}");
+        if !self.json["findings"].is_array() {
+            return self.expect("standard output", text, |run| vec![&run.stdout]);
+        }
+        self.expect("the findings", text, |run| {
+            let checks = if run.codes("error").is_empty() { run.checks() } else { Vec::new() };
+            [run.fields("findings", "message"), run.fields("findings", "fix"), checks].concat()
+        })
+    }
+
+    /// A passed or skipped check of a JSON report has this text.
+    #[track_caller]
+    pub fn lists_check(self, text: &str) -> Self {
+        self.expect("the passed and skipped checks", text, Self::checks)
+    }
+
+    /// A JSON report has an action of this kind, such as `would-create`.
+    #[track_caller]
+    pub fn acts(self, action: &str) -> Self {
+        assert!(self.fields("actions", "action").contains(&action), "expected the action {action}:\n{self}");
+        self
+    }
+
+    /// Standard error has this text.
+    #[track_caller]
+    pub fn logs(self, text: &str) -> Self {
+        self.expect("standard error", text, |run| vec![&run.stderr])
+    }
+
+    /// One field of each object in a list of the JSON report.
+    pub fn fields(&self, list: &str, field: &str) -> Vec<&str> {
+        let items = self.json[list].as_array().unwrap_or_else(|| panic!("no list {list}:\n{self}"));
+        items.iter().filter_map(|item| item[field].as_str()).collect()
+    }
+
+    fn checks(&self) -> Vec<&str> {
+        let passed = self.json["passed"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        passed.chain(self.fields("skipped", "check")).chain(self.fields("skipped", "reason")).collect()
+    }
+
+    #[track_caller]
+    fn expect(self, place: &str, text: &str, texts: impl Fn(&Self) -> Vec<&str>) -> Self {
+        assert!(!text.is_empty(), "any output has the empty text");
+        assert!(texts(&self).iter().any(|said| said.contains(text)), "expected {text:?} in {place}:\n{self}");
         self
     }
 }

@@ -56,19 +56,20 @@ fn a_chain_past_the_limit_is_refused() {
 
 #[test]
 fn what_is_not_a_text_file_gets_a_clear_error() {
-    for (make, says, as_config, as_certificate) in [
-        ("mkfifo $F", "named pipe", "input-unreadable", "file-unreadable"),
-        ("mkdir $F", "directory", "input-unreadable", "file-unreadable"),
-        ("ln -s nowhere $F", "symbolic link to nowhere", "input-unreadable", "file-unreadable"),
-        ("ln -s /dev/zero $F", "device", "input-unreadable", "file-unreadable"),
-        ("touch $F", "", "config-document", "file-format"),
-        ("printf '\\177ELF\\0\\0\\0\\377' > $F", "", "file-encoding", "file-format"),
+    let unreadable = |cause| [("input-unreadable", cause), ("file-unreadable", cause)];
+    for (make, [(as_config, says), (as_certificate, says_of_certificate)]) in [
+        ("mkfifo $F", unreadable("named pipe")),
+        ("mkdir $F", unreadable("directory")),
+        ("ln -s nowhere $F", unreadable("symbolic link to nowhere")),
+        ("ln -s /dev/zero $F", unreadable("device")),
+        ("touch $F", [("config-document", "empty"), ("file-format", "empty")]),
+        ("printf '\\177ELF\\0\\0\\0\\377' > $F", [("file-encoding", "UTF-8"), ("file-format", "PEM")]),
     ] {
         let site = Site::new();
         site.sh(&format!("mkdir pki; rm tls/ca.crt; for F in odd tls/ca.crt pki/ca.crt; do {make}; done"));
         assert_eq!(capped(&site, "check odd").says(says).codes("error"), [as_config]);
         assert_eq!(
-            capped(&site, "prepare --offline --config kubeadm.yaml").says(says).codes("error"),
+            capped(&site, "prepare --offline --config kubeadm.yaml").says(says_of_certificate).codes("error"),
             [as_certificate; 2]
         );
     }

@@ -52,7 +52,7 @@ fn one_run_checks_several_files_and_an_unreadable_one_hides_nothing() {
     let run = site
         .json("check --config-only --config kubeadm.yaml absent.yaml bad.yaml")
         .exits(2)
-        .says("kubeadm.yaml is a valid");
+        .lists_check("kubeadm.yaml is a valid");
     assert_eq!(run.codes("error"), ["input-unreadable", "config-etcd-key"]);
 }
 
@@ -62,7 +62,7 @@ fn kubeadms_spellings_of_verbosity_work() {
     for flag in ["-v", "-v=5", "--v=5", "-v 5", "--v 5", "-vv"] {
         site.run(&format!("prepare --offline --dry-run {flag} --config kubeadm.yaml"))
             .succeeds()
-            .says("making 6 ECDSA-P256 keys");
+            .logs("making 6 ECDSA-P256 keys");
     }
 }
 

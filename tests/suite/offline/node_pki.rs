@@ -1,6 +1,6 @@
 //! What `prepare` does with the files that it finds in `certificatesDir`, and `renew`.
 
-use rcgen::{ExtendedKeyUsagePurpose, GeneralSubtree, NameConstraints};
+use rcgen::{GeneralSubtree, NameConstraints};
 
 use crate::lab::{Ca, Leaf, Run, Site};
 
@@ -28,10 +28,6 @@ impl Site {
         site.prepare("").warns(&[]);
         (site, ca, proxy_ca)
     }
-
-    fn copy(&self, from: &str, to: &str) {
-        self.write(to, self.read(from));
-    }
 }
 
 #[test]
@@ -52,83 +48,26 @@ fn a_dry_run_lists_what_a_run_writes_and_a_second_run_changes_nothing() {
 }
 
 #[test]
-fn a_faulty_file_is_named_and_nothing_is_written() {
-    type Damage = fn(&Site, &Ca, &Ca);
-    let cases: [(&str, Damage); 15] = [
-        ("key-mismatch", |site, _, _| site.copy("pki/sa.key", "pki/apiserver.key")),
-        ("key-mismatch", |site, _, _| site.copy("pki/sa.key", "pki/ca.key")),
-        ("key-mismatch", |site, _, _| site.copy("pki/apiserver.key", "pki/sa.key")),
-        ("file-format", |site, _, _| drop(site.write("pki/ca.key", "garbage"))),
-        ("pki-incomplete", |site, _, _| site.remove("pki/apiserver.key")),
-        ("pki-incomplete", |site, _, _| site.remove("pki/ca.crt")),
-        ("pki-incomplete", |site, _, _| ["crt", "key"].iter().for_each(|kind| site.remove(&format!("pki/ca.{kind}")))),
-        ("pki-incomplete", |site, _, _| site.remove("pki/sa.key")),
-        ("cert-san-missing", |site, _, _| site.set("  certSANs", "[new.example.test]")),
-        ("cert-untrusted", |site, _, proxy_ca| {
-            drop(proxy_ca.issue(Leaf::server(&API_SERVER_SANS)).write(site, "pki/apiserver"))
-        }),
-        ("cert-expired", |site, ca, _| {
-            drop(ca.issue(Leaf::server(&API_SERVER_SANS).valid(-9, -1)).write(site, "pki/apiserver"))
-        }),
-        ("cert-usage", |site, ca, _| {
-            ca.issue(Leaf::server(&API_SERVER_SANS).usages(&[ExtendedKeyUsagePurpose::ClientAuth]))
-                .write(site, "pki/apiserver");
-        }),
-        ("cert-subject", |site, _, proxy_ca| {
-            drop(proxy_ca.issue(Leaf::client("someone")).write(site, "pki/front-proxy-client"))
-        }),
-        ("cert-chain-invalid", |site, ca, _| drop(ca.issue(Leaf::client("leaf")).write(site, "pki/ca"))),
-        ("cert-algorithm", |site, ca, _| {
-            drop(site.write("pki/sa.key", ca.issue(Leaf::client("sa").key(&rcgen::PKCS_ED25519)).key))
-        }),
-    ];
-    for (code, damage) in cases {
-        let (site, ca, proxy_ca) = Site::prepared();
-        site.remove("pki/apiserver-kubelet-client.crt");
-        damage(&site, &ca, &proxy_ca);
-        let before = site.files("pki");
-        site.prepare("").fails_with(code);
-        assert_eq!(site.files("pki"), before, "{code}");
-    }
+fn nothing_is_written_beside_a_faulty_file() {
+    let (site, ..) = Site::prepared();
+    site.remove("pki/apiserver-kubelet-client.crt");
+    site.write("pki/apiserver.key", site.read("pki/sa.key"));
+    let before = site.files("pki");
+    site.prepare("").fails_only_with("key-mismatch");
+    assert_eq!(site.files("pki"), before);
 }
 
 #[test]
-fn each_way_to_mangle_a_pem_file_is_named() {
-    let site = Site::new();
-    let pem = site.ca.pem();
-    let utf16: Vec<u8> = format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for (content, cause) in [
-        (pem.replace('\n', "\r").into_bytes(), "CR alone"),
-        (pem.replace('\n', "\\n").into_bytes(), "shares a line"),
-        (format!("  {}", pem.replace('\n', "\n  ")).into_bytes(), "indented"),
-        (pem.replacen('\n', "\n\u{a0}", 1).into_bytes(), "base64 is damaged"),
-        (pem[..pem.len() / 2].into(), "no END line"),
-        (base64::Engine::encode(&base64::engine::general_purpose::STANDARD, pem).into_bytes(), "base64 -d"),
-        (utf16, "UTF-16"),
-    ] {
-        site.write("tls/ca.crt", content);
-        site.prepare("").fails_only_with("file-format").says(cause);
-    }
-    site.write("tls/ca.crt", pem.replace('\n', " \t\r\n"));
-    site.prepare("").warns(&[]);
-}
-
-#[test]
-fn a_ca_that_may_not_sign_the_leaves_is_found_before_anything_is_written() {
-    let only_corporate = NameConstraints {
-        permitted_subtrees: vec![GeneralSubtree::DnsName("corp.test".into())],
-        excluded_subtrees: Vec::new(),
-    };
-    for (ca, code) in [
-        (Leaf::authority("old").valid(-99, -1), "cert-expired"),
-        (Leaf::authority("narrow").with(|it| it.name_constraints = Some(only_corporate)), "cert-issue-failed"),
-    ] {
-        let site = Site::new();
-        ca.signed_by(None).pair.write(&site, "pki/ca");
-        site.on_config("check --offline").fails_only_with(code);
-        site.prepare("").fails_only_with(code);
-        assert_eq!(site.files("pki").len(), 2);
-    }
+fn nothing_is_written_if_the_ca_may_not_sign_a_leaf() {
+    let (site, permitted_subtrees) = (Site::new(), vec![GeneralSubtree::DnsName("corp.test".into())]);
+    let constraints = NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
+    Leaf::authority("narrow")
+        .with(|it| it.name_constraints = Some(constraints))
+        .signed_by(None)
+        .pair
+        .write(&site, "pki/ca");
+    site.prepare("").fails_only_with("cert-issue-failed");
+    assert_eq!(site.files("pki").len(), 2);
 }
 
 #[test]
@@ -141,15 +80,6 @@ fn a_missing_half_is_made_for_the_key_that_is_there() {
         site.files("pki").into_iter().filter(|(name, file)| before[name] != *file).map(|(name, _)| name).collect();
     assert_eq!(changed, ["apiserver.crt"]);
     site.prepare("").warns(&[]);
-}
-
-#[test]
-fn no_ca_is_made_on_a_node_that_is_already_in_a_cluster() {
-    let site = Site::new();
-    site.local_etcd();
-    site.unset(&["certificatesDir"]);
-    site.write("root/etc/kubernetes/kubelet.conf", "");
-    site.prepare("--rootfs root").fails_only_with("pki-incomplete");
 }
 
 #[test]
@@ -183,7 +113,7 @@ fn renewal_keeps_key_subject_and_sans_and_adds_the_new_ones() {
     let old = ca.issue(Leaf::server(&by_hand).valid(-400, -1));
     old.write(&site, "pki/apiserver");
     site.set("  certSANs", "[127.0.0.1, new.test]");
-    site.on_config("renew apiserver --dry-run").succeeds().says("would-replace");
+    site.on_config("renew apiserver --dry-run").succeeds().acts("would-replace");
     assert_eq!(site.read("pki/apiserver.crt"), old.certificate);
 
     site.run("renew apiserver --config kubeadm.yaml").succeeds().says("Restart kube-apiserver");

@@ -148,7 +148,7 @@ fn a_corporate_intermediate_signs_leaves_that_kubeadm_and_the_api_server_accept(
 fn kubeadms_later_phases_work_with_and_without_its_certs_phase() {
     for certs_phase in [false, true] {
         let site = Site::new();
-        site.on_config("prepare --offline").succeeds().says("kubeadm init --config kubeadm.yaml");
+        assert_eq!(site.on_config("prepare --offline").succeeds().json["next"], "kubeadm init --config kubeadm.yaml");
         if certs_phase {
             site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds();
         }

@@ -383,7 +383,7 @@ fn a_silent_endpoint_hides_nothing_about_the_others() {
         &site.etcd().peers[0],
         &site.etcd().clients[0],
     ]);
-    let run = site.on_config("check --timeout 3s").says("member m0 of 1");
+    let run = site.on_config("check --timeout 3s").lists_check("member m0 of 1");
     assert_eq!(run.codes("error"), ["etcd-timeout", "etcd-peer-port"], "{run}");
 }
 

@@ -141,10 +141,10 @@ fn a_second_api_server_runs_from_what_a_join_prepared() {
     assert!(plane.api.stores(&plane, "from-the-first"));
     plane.upload_with_key().warns(&[]);
     plane.json("check --config join.yaml").warns(&[]);
-    plane.json("prepare --config join.yaml --dry-run").warns(&[]).says("would-create");
+    plane.json("prepare --config join.yaml --dry-run").warns(&[]).acts("would-create");
     assert!(!plane.path("second").exists());
 
-    plane.json("prepare --config join.yaml").warns(&[]).says("kubeadm join --config join.yaml");
+    assert_eq!(plane.json("prepare --config join.yaml").warns(&[]).json["next"], "kubeadm join --config join.yaml");
     let prepared = plane.files("second");
     assert_eq!(prepared.len(), 15);
     assert!(
@@ -188,7 +188,7 @@ fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
     );
     plane
         .sh(&format!("echo 'hosts: files' > etc/nsswitch.conf; unshare -rm sh -c 'mount --bind etc /etc && {upload}'"));
-    plane.join_phase("download-certs").exits(1).says("does not include the required certificate or key");
+    plane.join_phase("download-certs").exits(1).logs("does not include the required certificate or key");
     plane.sh("rm -rf second");
 
     assert!(
@@ -276,7 +276,7 @@ fn downloads_keep_what_exists_and_reach_the_cluster_in_every_way() {
     let before = plane.files("second");
     plane.download("").fails_only_with("file-differs");
     assert_eq!(plane.files("second"), before);
-    plane.download("--force").succeeds().says("reused");
+    plane.download("--force").succeeds().acts("reused");
     let (_, (mode, backup)) =
         plane.files("second").into_iter().find(|(name, _)| name.starts_with("pki/ca.crt.bak-")).unwrap();
     assert_eq!((mode, backup.as_slice()), (0o600, b"an earlier cluster's".as_slice()));
@@ -292,7 +292,7 @@ fn downloads_keep_what_exists_and_reach_the_cluster_in_every_way() {
         &format!("--discovery-file cluster-info.conf --tls-bootstrap-token {TOKEN}"),
     ] {
         let run =
-            plane.run(&format!("download-certs {way} --certificate-key-file key -v")).succeeds().says("GET https://");
+            plane.run(&format!("download-certs {way} --certificate-key-file key -v")).succeeds().logs("GET https://");
         assert!(![KEY, &TOKEN[7..], "PRIVATE KEY"].iter().any(|secret| run.to_string().contains(secret)), "{run}");
         assert_eq!(plane.take_download().len(), 9);
     }
@@ -460,7 +460,7 @@ fn a_refused_upload_leaves_the_secret_alone() {
         plane.sh("cp -a saved/* .");
         run
     };
-    plane.upload("--dry-run").succeeds().says("would-replace");
+    plane.upload("--dry-run").succeeds().acts("would-replace");
     plane.remove("tls/client.key");
     refused("file-missing");
     plane.client(Leaf::client("client").valid(-9, -1));

@@ -31,7 +31,10 @@ fn an_expired_etcd_client_is_listed_and_renewed_where_kubeadm_sees_nothing() {
     site.on_config("renew all").fails_only_with("renew-needs-ca-key");
     assert_eq!(site.files("pki"), before);
     site.write("elsewhere/ca.key", &site.ca.pair.key);
-    site.on_config("renew all --etcd-ca-key elsewhere/ca.key").warns(&[]).says("kube-apiserver");
+    assert_eq!(
+        site.on_config("renew all --etcd-ca-key elsewhere/ca.key").warns(&[]).json["restart"][0],
+        "kube-apiserver"
+    );
     site.on_config("check-expiration").warns(&[]);
     assert!(site.on_config("check-expiration --warn-within 400d").succeeds().has("etcd-server-expiring"));
     assert!(ApiServer::start(&site, "1.34", Site::CONFIG).stores(&site, "proof"));
@@ -53,7 +56,8 @@ fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
         .succeeds();
     plane.sh("mkdir -p root/$PWD; cp -a pki tls root/$PWD/");
     let before = plane.read("root/etc/kubernetes/super-admin.conf");
-    plane.on_config("check-expiration --rootfs root").warns(&[]).says("scheduler.conf");
+    let listed = plane.on_config("check-expiration --rootfs root").warns(&[]);
+    assert!(listed.fields("certificates", "name").contains(&"scheduler.conf"), "{listed}");
     let run = plane.on_config("renew all --rootfs root").warns(&["renew-needs-ca-key"]);
     assert_eq!(run.json["restart"], serde_json::json!(["kube-apiserver", "kube-controller-manager", "kube-scheduler"]));
     let after = plane.read("root/etc/kubernetes/super-admin.conf");
@@ -94,7 +98,8 @@ fn sync_leaves_what_kubeadm_itself_would_write() {
     plane.edit(Site::CONFIG, "tls/client", "tls/second");
     assert_eq!(plane.drift(), 3);
     let stored = plane.stored_config();
-    plane.sync("--kubeconfig admin.conf --dry-run").succeeds().says("+    - --etcd-servers=https://localhost:");
+    let planned = plane.sync("--kubeconfig admin.conf --dry-run").succeeds();
+    assert!(planned.json["diff"].as_str().unwrap().contains("+    - --etcd-servers=https://localhost:"), "{planned}");
     assert_eq!((plane.stored_config(), plane.read(MANIFEST)), (stored, first_manifest.clone()));
 
     plane.sync("--kubeconfig admin.conf").warns(&[]);
@@ -155,4 +160,18 @@ fn sync_adds_and_removes_the_tls_flags_and_mounts_their_folder() {
     assert!(!site.read(MANIFEST).contains("--etcd-c"));
     site.write(MANIFEST, "kind: Pod\n");
     sync(&site).fails_only_with("manifest-unusable");
+}
+
+#[test]
+fn sync_keeps_to_the_folder_of_a_manifest_that_lies_elsewhere() {
+    let site = Site::with_etcd(1);
+    let old = ApiServer::manifest(&site, "1.34", Site::CONFIG);
+    site.write("top/home/copy.yaml", &old);
+    site.endpoints(&[site.etcd().clients[0].replace("127.0.0.1", "localhost")]);
+    site.on_config("sync-endpoints --manifest top/home/copy.yaml --manifest-only").warns(&[]);
+    let mut files = site.files("top");
+    assert_ne!(files.remove("home/copy.yaml").unwrap().1, old.as_bytes());
+    let (name, (_, backup)) = files.pop_first().unwrap();
+    assert!(name.starts_with("home/.backups/copy.yaml.bak-") && backup == old.as_bytes() && files.is_empty(), "{name}");
+    assert!(!site.path("top/tmp").exists());
 }

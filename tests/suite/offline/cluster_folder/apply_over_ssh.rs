@@ -44,6 +44,6 @@ fn the_files_arrive_between_a_stop_and_a_start() {
     apply("stop").succeeds();
     assert_eq!(calls(), "disable\n");
     lab.remove("bin/etcd");
-    apply("restart").exits(1).says("is not installed here");
+    apply("restart").exits(1).logs("is not installed here");
     assert_eq!(calls(), "\n", "the member was stopped for nothing");
 }

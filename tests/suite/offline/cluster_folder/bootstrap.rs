@@ -28,7 +28,7 @@ fn the_folder_passes_the_checks_and_keeps_its_keys_private() {
 #[test]
 fn a_second_run_keeps_what_exists_and_makes_what_is_missing() {
     let lab = Lab::new();
-    bootstrap(&lab, &format!("{MEMBERS} --dry-run")).says("would-create");
+    bootstrap(&lab, &format!("{MEMBERS} --dry-run")).acts("would-create");
     assert!(!lab.path("c").exists());
     bootstrap(&lab, MEMBERS).succeeds();
     lab.edit("c/members/a/etcd.env", "ETCD_NAME=a", "# mine\nETCD_NAME='a'");
@@ -117,9 +117,8 @@ fn an_odd_path_stays_text_for_a_shell_and_for_the_checks() {
         lab.sh(&format!(". ./{quoted}/members/a/etcd.env; echo \"$ETCD_DATA_DIR\"")).trim(),
         lab.at(&format!("{dir}/data/a"))
     );
-    lab.json(&format!("members check --offline {meant} {quoted}/members/a/etcd.service"))
-        .warns(&[])
-        .says(r#""name": "a""#);
+    let checked = lab.json(&format!("members check --offline {meant} {quoted}/members/a/etcd.service")).warns(&[]);
+    assert_eq!(checked.fields("members", "name"), ["a"]);
 }
 
 #[test]

@@ -1,14 +1,10 @@
-//! `members check` and `members endpoints`, on files alone.
+//! How members' files are read. The rules have their tables in `src/tests/members/`.
 
 mod cases;
-mod certificates;
 mod containers;
 mod docs;
-mod endpoints;
 mod readers;
 mod releases;
-mod rules;
-mod several;
 
 use crate::lab::{Ca, Lab, Leaf, Run};
 

@@ -186,7 +186,8 @@ fn files_that_hold_no_member() {
     check(format!("etcd {}", "-x ".repeat(5_000)), "").fails_only_with("input-limit");
     let lab = Lab::new();
     lab.write("sound", member('a'));
-    lab.json("members check absent sound --config-only").exits(2).says("input-unreadable").says("the settings of a");
+    let run = lab.json("members check absent sound --config-only").exits(2).lists_check("the settings of a");
+    assert_eq!(run.codes("error"), ["input-unreadable"]);
 }
 
 #[test]

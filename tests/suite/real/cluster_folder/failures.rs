@@ -12,7 +12,7 @@ fn a_failing_apply_and_a_lost_member_are_taken_back() {
     cluster
         .attempt("enable-tls")
         .fails_only_with("change-apply-failed")
-        .says("the host is unreachable")
+        .logs("the host is unreachable")
         .says("it is healthy");
     assert!(files() == before);
     cluster

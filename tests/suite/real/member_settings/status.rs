@@ -69,10 +69,11 @@ fn user_and_password() {
     let status = format!("members status --endpoints {}", etcd.clients[0]);
     let mut by_variables = lab.command(PROGRAM, &status);
     let runs = [
-        lab.json(&format!("{status} --user root:sesame")).warns(&[]).says("leader"),
+        lab.json(&format!("{status} --user root:sesame")).warns(&[]),
         Run::of(by_variables.env("ETCDCTL_USER", "root").env("ETCDCTL_PASSWORD", "sesame")).succeeds().says("leader"),
         lab.json(&format!("{status} --user root:sesame2")).fails_only_with("etcd-auth-denied"),
         lab.json(&format!("{status} --user root")).exits(2),
     ];
+    assert_eq!(runs[0].fields("members", "role"), ["leader"]);
     assert!(runs.iter().all(|run| !run.to_string().contains("sesame")));
 }
