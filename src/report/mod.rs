@@ -103,7 +103,11 @@ impl Report {
                 self.findings.push(finding);
             }
         }
-        self.passed.extend(passed);
+        for check in passed {
+            if !self.passed.contains(&check) {
+                self.passed.push(check);
+            }
+        }
         for skip in skipped {
             if !self.skipped.contains(&skip) {
                 self.skipped.push(skip);

@@ -7,7 +7,9 @@ const DOUBTFUL: [&str; 1] = ["warning member-advertise-mismatch"];
 const ETCDCTL: [&str; 1] = ["error member-etcdctl-endpoints"];
 
 table! { Member::new() => Member::check_settings;
-    the_peer_port_for_clients: WRONG, "not the client port", |it| it.set("ADVERTISE_CLIENT_URLS=https://198.51.100.1:2380");
+    the_peer_port_for_clients: WRONG, "not the client port", |it| {
+        it.set("ADVERTISE_CLIENT_URLS=https://198.51.100.1:2380")
+    };
     another_port: WRONG, "listens on another port", |it| it.set("ADVERTISE_CLIENT_URLS=https://198.51.100.1:4001");
     another_scheme: WRONG, "serves https there", |it| it.set("ADVERTISE_CLIENT_URLS=http://198.51.100.1:2379");
     peers_on_loopback: WRONG, "listens only on", |it| it.set("LISTEN_PEER_URLS=https://127.0.0.1:2380");
@@ -15,7 +17,9 @@ table! { Member::new() => Member::check_settings;
         it.set("LISTEN_CLIENT_URLS=https://0.0.0.0:2379 ADVERTISE_CLIENT_URLS=https://0.0.0.0:2379")
     };
     behind_nat: DOUBTFUL, "listens only on", |it| it.set("ADVERTISE_CLIENT_URLS=https://203.0.113.1:2379");
-    behind_a_load_balancer: DOUBTFUL, "another port", |it| it.set("ADVERTISE_CLIENT_URLS=https://etcd.example.test:443");
+    behind_a_load_balancer: DOUBTFUL, "another port", |it| {
+        it.set("ADVERTISE_CLIENT_URLS=https://etcd.example.test:443")
+    };
     a_name_on_all_addresses: [], SOUND, |it| {
         it.set("LISTEN_CLIENT_URLS=https://0.0.0.0:2379 ADVERTISE_CLIENT_URLS=https://a.example.test:2379")
     };

@@ -22,7 +22,7 @@ table! { three_members() => check_all;
         list_a_fourth(lab);
         lab.append(C, "ETCD_INITIAL_CLUSTER_STATE=existing\nETCD_INITIAL_CLUSTER_TOKEN=other")
     };
-    a_copied_file: ["error member-duplicate"], "/b/etcd.env", |lab| lab.write(C, settings('b'));
+    a_copied_file: ["error member-duplicate"; 4], "/b/etcd.env", |lab| lab.write(C, settings('b'));
     a_member_that_nobody_lists: ["warning member-separate-clusters"], "separate clusters", |lab| {
         lab.write(C, settings('d') + "ETCD_INITIAL_CLUSTER=\n")
     };
@@ -43,8 +43,9 @@ fn fifty_members_on_one_host_need_their_own_ports_and_folders() {
     let write = |index| {
         let (client, peer, list) = (url(10_000 + index), url(20_000 + index), list.join(","));
         let script = format!(
-            "etcd --name m{index} --data-dir /srv/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
-             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster {list}"
+            "etcd --name m{index} --data-dir /srv/m{index} --listen-client-urls {client} \
+             --advertise-client-urls {client} --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} \
+             --initial-cluster {list}"
         );
         lab.write(&format!("/m{index}"), script)
     };

@@ -14,12 +14,20 @@ table! { Member::new() => Member::check;
     ending: ["warning cert-expiring"; 2], "expires in 15 days", |it| it.wait_days(350);
     ended: ["error cert-expired"; 2], "expired 35 days ago", |it| it.wait_days(400);
     no_key: ["error file-missing"], "ETCD_KEY_FILE", |it| it.remove(&format!("{PKI}/server.key"));
-    another_key: ["error key-mismatch"], "ETCD_PEER_KEY_FILE", |it| it.write(&format!("{PKI}/peer.key"), &it.ca.pair.key);
+    another_key: ["error key-mismatch"], "ETCD_PEER_KEY_FILE", |it| {
+        it.write(&format!("{PKI}/peer.key"), &it.ca.pair.key)
+    };
     a_peer_that_cannot_call: ["error cert-usage"], "clientAuth", |it| it.issue("peer", own().usages(&[ServerAuth]));
-    a_server_that_cannot_call: ["warning cert-usage"], "clientAuth", |it| it.issue("server", own().usages(&[ServerAuth]));
+    a_server_that_cannot_call: ["warning cert-usage"], "clientAuth", |it| {
+        it.issue("server", own().usages(&[ServerAuth]))
+    };
     a_peer_without_its_address: ["error cert-san-missing"], OWN, |it| it.issue("peer", Leaf::server(&["127.0.0.1"]));
-    a_server_without_its_address: ["error cert-san-missing"], OWN, |it| it.issue("server", Leaf::server(&["127.0.0.1"]));
-    a_peer_of_another_ca: ["error cert-untrusted"], "CN=other", |it| Ca::new("other").issue(own()).write(it, &format!("{PKI}/peer"));
+    a_server_without_its_address: ["error cert-san-missing"], OWN, |it| {
+        it.issue("server", Leaf::server(&["127.0.0.1"]))
+    };
+    a_peer_of_another_ca: ["error cert-untrusted"], "CN=other", |it| {
+        Ca::new("other").issue(own()).write(it, &format!("{PKI}/peer"))
+    };
     a_server_of_another_ca: ["warning cert-untrusted"], "CN=other", |it| {
         Ca::new("other").issue(own()).write(it, &format!("{PKI}/server"))
     };

@@ -52,7 +52,8 @@ fn a_second_network_is_followed_or_refused() {
     let apart = settings('a').replace("198.51.100.1:2379", "203.0.113.1:2379");
     endpoints(&[&apart], "-o json").fails_only_with("member-endpoints-ambiguous");
     let both = "ETCD_INITIAL_ADVERTISE_PEER_URLS=https://198.51.100.1:2380,https://203.0.113.1:2380\n\
-        ETCD_INITIAL_CLUSTER=a=https://198.51.100.1:2380,a=https://203.0.113.1:2380,b=https://198.51.100.2:2380,b=https://203.0.113.2:2380";
+        ETCD_INITIAL_CLUSTER=a=https://198.51.100.1:2380,a=https://203.0.113.1:2380,\
+        b=https://198.51.100.2:2380,b=https://203.0.113.2:2380";
     prints(&[&(apart + both)], "https://203.0.113.1:2379,https://203.0.113.2:2379");
 }
 

@@ -8,7 +8,9 @@ const INCOMPLETE: [&str; 1] = ["error member-tls-incomplete"];
 
 table! { Member::new() => Member::check_settings;
     sound: [], SOUND, |_| ();
-    a_listener_by_name: INVALID, "ETCD_LISTEN_CLIENT_URLS", |it| it.set("LISTEN_CLIENT_URLS=https://a.example.test:2379");
+    a_listener_by_name: INVALID, "listens only on addresses", |it| {
+        it.edit(ENV, "198.51.100.1:2379", "a.example.test:2379")
+    };
     a_url_without_a_scheme: INVALID, "https://HOST:PORT", |it| it.set("LISTEN_METRICS_URLS=127.0.0.1:2381");
     a_number_with_a_unit: INVALID, "no unit", |it| it.set("QUOTA_BACKEND_BYTES=8GB");
     a_negative_count: INVALID, "not negative", |it| it.set("SNAPSHOT_COUNT=-1");
@@ -16,9 +18,13 @@ table! { Member::new() => Member::check_settings;
     no_duration: INVALID, "such as 5s", |it| it.set("GRPC_KEEPALIVE_TIMEOUT=20");
     a_retention_in_hours: [], SOUND, |it| it.set("AUTO_COMPACTION_RETENTION=8");
     a_retention_in_days: INVALID, "such as 24h", |it| it.set("AUTO_COMPACTION_RETENTION=1d");
-    an_election_within_five_heartbeats: INVALID, "ETCD_ELECTION_TIMEOUT", |it| it.set("HEARTBEAT_INTERVAL=201 ELECTION_TIMEOUT=1000");
+    an_election_within_five_heartbeats: INVALID, "ETCD_ELECTION_TIMEOUT", |it| {
+        it.set("HEARTBEAT_INTERVAL=201 ELECTION_TIMEOUT=1000")
+    };
     an_election_after_five_heartbeats: [], SOUND, |it| it.set("HEARTBEAT_INTERVAL=200 ELECTION_TIMEOUT=1000");
-    metrics_on_the_client_port: ["error member-port-conflict"], "2379", |it| it.set("LISTEN_METRICS_URLS=http://0.0.0.0:2379");
+    metrics_on_the_client_port: ["error member-port-conflict"], "2379", |it| {
+        it.set("LISTEN_METRICS_URLS=http://0.0.0.0:2379")
+    };
     metrics_on_their_own_port: [], SOUND, |it| it.set("LISTEN_METRICS_URLS=http://127.0.0.1:2381");
     a_name_that_is_not_listed: ["error member-initial-cluster"], "first", |it| it.set("NAME=first");
     no_key: INCOMPLETE, "ETCD_KEY_FILE", |it| it.set("KEY_FILE=");
@@ -31,7 +37,9 @@ table! { Member::new() => Member::check_settings;
     suites_for_tls_1_3: INVALID, "its own suites", |it| {
         it.set("TLS_MIN_VERSION=TLS1.3 CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256")
     };
-    suites_without_that_of_http_2: INVALID, "HTTP/2", |it| it.set("CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384");
+    suites_without_that_of_http_2: INVALID, "HTTP/2", |it| {
+        it.set("CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384")
+    };
     the_default_log_and_another: INVALID, "must stand alone", |it| it.set("LOG_OUTPUTS=default,stdout");
     rotation_without_a_file: INVALID, "exactly one file", |it| it.set("ENABLE_LOG_ROTATION=true");
     version_2_on_and_retired: INVALID, "ETCD_V2_DEPRECATION", |it| it.set("ENABLE_V2=true V2_DEPRECATION=write-only");

@@ -1,9 +1,9 @@
 //! Chains, by way of the API server's client certificate for etcd.
 
 use rcgen::ExtendedKeyUsagePurpose::{Any, ServerAuth};
-use rcgen::{BasicConstraints, CustomExtension, GeneralSubtree, IsCa, NameConstraints};
+use rcgen::{BasicConstraints, CustomExtension, IsCa};
 
-use super::{CA_FILE, Node};
+use super::{CA_FILE, Node, ca_for_corp_test};
 use crate::tests::{Ca, Leaf};
 
 fn client() -> Leaf {
@@ -42,7 +42,7 @@ table! { Node::new() => Node::check;
     for_any_usage: [], "fits its key", |node| node.client(client().usages(&[Any]));
     with_no_usages: [], "fits its key", |node| node.client(client().usages(&[]));
     self_signed: ["error cert-untrusted"], "is self-signed", |node| node.client_pair(client().signed_by(None).pair);
-    of_another_ca: ["error cert-untrusted"], "is signed by CN=other", |node| {
+    of_another_ca: ["error cert-untrusted"], "is signed by \"CN=other\"", |node| {
         node.client_pair(Ca::new("other").issue(client()))
     };
     of_a_ca_that_was_made_twice: ["error cert-untrusted"], "their keys differ", |node| {
@@ -55,25 +55,25 @@ table! { Node::new() => Node::check;
     without_its_intermediate: ["error cert-untrusted"], "append it", |node| {
         node.client_pair(issuing().signed_by(Some(&node.etcd_ca)).issue(client()))
     };
-    below_an_expired_intermediate: ["error cert-expired"], "the intermediate CN=issuing", |node| {
+    below_an_expired_intermediate: ["error cert-expired"], "the intermediate", |node| {
         node.client_below(issuing().valid(-9, -1), client())
     };
-    below_an_intermediate_for_servers: ["error cert-usage"], "the intermediate CN=issuing", |node| {
+    below_an_intermediate_for_servers: ["error cert-usage"], "the intermediate", |node| {
         node.client_below(issuing().usages(&[ServerAuth]), client())
     };
-    below_a_leaf: ["error cert-chain-invalid"], "lacks CA:TRUE", |node| node.client_below(Leaf::client("leaf"), client());
-    below_an_expired_root: ["error cert-expired"], "the CA CN=old", |node| {
+    below_a_leaf: ["error cert-chain-invalid"], "lacks CA:TRUE", |node| {
+        node.client_below(Leaf::client("leaf"), client())
+    };
+    below_an_expired_root: ["error cert-expired"], "the CA \"CN=old\"", |node| {
         node.with_root(Leaf::authority("old").valid(-99, -1))
     };
     below_too_many_intermediates: ["error cert-chain-invalid"], "allows 0 intermediates", |node| {
-        let root = node.with_root(Leaf::authority("root").with(|it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(0))));
-        let issuer = issuing().signed_by(Some(&root));
+        let root = Leaf::authority("root").with(|it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(0)));
+        let issuer = issuing().signed_by(Some(&node.with_root(root)));
         node.client_pair(issuer.issue(client()).followed_by(&issuer))
     };
     with_a_forbidden_name: ["error cert-chain-invalid"], "forbid DNS:node.other.test", |node| {
-        let permitted_subtrees = vec![GeneralSubtree::DnsName("corp.test".into())];
-        let constraints = NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
-        node.client_below(issuing().with(|it| it.name_constraints = Some(constraints)), Leaf::server(&["node.other.test"]))
+        node.client_below(ca_for_corp_test(), Leaf::server(&["node.other.test"]))
     };
     with_an_unknown_critical_extension: ["error cert-chain-invalid"], "critical extension 1.2.3.4", |node| {
         let mut extension = CustomExtension::from_oid_content(&[1, 2, 3, 4], vec![5, 0]);

@@ -45,7 +45,8 @@ table! { Node::running() => |node| compare(node, None);
     a_mount_by_hand: DRIFT, "will drop that mount", |node| {
         node.extra_args("encryption-provider-config=/srv/keys.yaml");
         node.manifest_flag("--encryption-provider-config=/srv/keys.yaml");
-        node.edit(MANIFEST, "  volumes:", "    - {name: keys, mountPath: /srv}\n  volumes:\n  - {name: keys, hostPath: {path: /srv}}")
+        node.edit(MANIFEST, "  volumes:", "    - {name: keys, mountPath: /srv}\n  volumes:");
+        node.append(MANIFEST, "  - {name: keys, hostPath: {path: /srv}}")
     };
 }
 

@@ -16,7 +16,7 @@ table! { Node::new() => Node::check;
     no_certificate: ["error file-missing"], "certFile", |node| node.remove(CERT_FILE);
     no_key: ["error file-missing"], "keyFile", |node| node.remove(KEY_FILE);
     another_key: ["error key-mismatch"], "keyFile", |node| node.write(KEY_FILE, Ca::new("other").pair.key);
-    a_key_for_the_ca: ["error file-format"], "caFile", |node| node.copy(KEY_FILE, CA_FILE);
+    a_key_for_the_ca: ["error file-swapped"], "holds a private key", |node| node.copy(KEY_FILE, CA_FILE);
     a_key_that_all_may_read: ["warning key-mode"], "chmod", |node| node.change(KEY_FILE, |file| file.mode = 0o644);
     certificate_and_key_in_one_file: [], "fits its key", |node| {
         node.append(CERT_FILE, &node.read(KEY_FILE));
@@ -26,7 +26,7 @@ table! { Node::new() => Node::check;
         node.write("/etc/etcd-tls/ca.key", &node.etcd_ca.pair.key)
     };
     another_cas_key_beside_it: [], "fits its key", |node| node.write("/etc/etcd-tls/ca.key", Ca::new("other").pair.key);
-    the_kubernetes_ca_signs_for_etcd: ["warning etcd-ca-key-on-node"], "every Kubernetes client certificate opens", |node| {
+    the_kubernetes_ca_signs_for_etcd: ["warning etcd-ca-key-on-node"], "signs for etcd too", |node| {
         node.ca.pair.write(node, &pki("ca"));
         node.write(CA_FILE, node.ca.pem());
         node.client_pair(node.ca.issue(Leaf::client("client")))

@@ -1,6 +1,6 @@
 //! `check-expiration`
 
-use super::{API_SERVER_SANS, CA_FILE, CONFIG, Node};
+use super::{CA_FILE, CONFIG, Node, api_server};
 use crate::tests::{Leaf, Run};
 
 fn of_node(node: &Node) -> Run {
@@ -9,7 +9,7 @@ fn of_node(node: &Node) -> Run {
 
 table! { Node::prepared() => of_node;
     a_leaf_has_ended: ["error cert-expired"], "renew apiserver --config", |node| {
-        node.issue("apiserver", Leaf::server(&API_SERVER_SANS).valid(-9, -1))
+        node.issue("apiserver", api_server().valid(-9, -1))
     };
     the_etcd_client_ends_soon: ["warning cert-expiring"], "renew apiserver-etcd-client", |node| {
         node.client(Leaf::client("client").valid(-9, 29))

@@ -4,7 +4,9 @@ use super::{CONFIG, MANIFEST, Node};
 
 table! { Node::new() => Node::check;
     etcd_is_not_asked: [], "the running etcd", |_| ();
-    a_peer_port: ["warning etcd-peer-port"], "write https://198.51.100.2:2379", |node| node.edit(CONFIG, "2:2379", "2:2380");
+    a_peer_port: ["warning etcd-peer-port"], "write https://198.51.100.2:2379", |node| {
+        node.edit(CONFIG, "2:2379", "2:2380")
+    };
     another_port: [], "fits its key", |node| node.edit(CONFIG, ":2379", ":4001");
     plain_http: ["warning etcd-plain-http"], "members enable-tls", |node| {
         node.write(CONFIG, node.read(CONFIG).split_once("    caFile").unwrap().0.replace("https", "http"))

@@ -85,6 +85,18 @@ pub fn pki(name: &str) -> String {
     format!("/etc/kubernetes/pki/{name}")
 }
 
+/// A CA whose name constraints allow that domain alone.
+fn ca_for_corp_test() -> Leaf {
+    let permitted_subtrees = vec![rcgen::GeneralSubtree::DnsName("corp.test".into())];
+    let constraints = rcgen::NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
+    Leaf::authority("narrow").with(|it| it.name_constraints = Some(constraints))
+}
+
+/// With every name that the config asks for.
+fn api_server() -> Leaf {
+    Leaf::server(&API_SERVER_SANS)
+}
+
 pub struct Node {
     lab: Lab,
     etcd_ca: Ca,
@@ -116,13 +128,13 @@ impl Node {
         let node = Self::new();
         node.ca.pair.write(&node, &pki("ca"));
         node.proxy_ca.pair.write(&node, &pki("front-proxy-ca"));
-        node.issue("apiserver", Leaf::server(&API_SERVER_SANS));
+        node.issue("apiserver", api_server());
         let admins = |it: &mut rcgen::CertificateParams| {
             it.distinguished_name.push(rcgen::DnType::OrganizationName, "kubeadm:cluster-admins");
         };
         node.issue("apiserver-kubelet-client", Leaf::client("kube-apiserver-kubelet-client").with(admins));
         node.proxy_ca.issue(Leaf::client("front-proxy-client")).write(&node, &pki("front-proxy-client"));
-        let key = rcgen::KeyPair::generate().unwrap();
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         node.write(&pki("sa.key"), key.serialize_pem());
         node.write(&pki("sa.pub"), key.public_key_pem());
         node

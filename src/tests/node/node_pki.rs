@@ -1,14 +1,9 @@
 //! What is found in `certificatesDir`.
 
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
-use rcgen::{GeneralSubtree, NameConstraints};
 
-use super::{API_SERVER_SANS, CONFIG, Node, pki};
+use super::{API_SERVER_SANS, CONFIG, Node, api_server, ca_for_corp_test, pki};
 use crate::tests::Leaf;
-
-fn api_server() -> Leaf {
-    Leaf::server(&API_SERVER_SANS)
-}
 
 table! { Node::prepared() => Node::check;
     complete: [], "is complete and valid", |_| ();
@@ -19,7 +14,9 @@ table! { Node::prepared() => Node::check;
     a_leaf_without_its_key: ["error pki-incomplete"], "its certificate does", |node| node.remove(&pki("apiserver.key"));
     a_ca_key_alone: ["error pki-incomplete"], "its key exists", |node| node.remove(&pki("ca.crt"));
     leaves_without_their_ca: ["error pki-incomplete"], "which it signed", |node| node.remove(&pki("ca."));
-    a_public_key_alone: ["error pki-incomplete"], "void every service account token", |node| node.remove(&pki("sa.key"));
+    a_public_key_alone: ["error pki-incomplete"], "void every service account token", |node| {
+        node.remove(&pki("sa.key"))
+    };
     a_leaf_with_another_key: ["error key-mismatch"], "apiserver.key", |node| {
         node.copy(&pki("sa.key"), &pki("apiserver.key"))
     };
@@ -43,7 +40,9 @@ table! { Node::prepared() => Node::check;
     a_leaf_of_the_other_ca: ["error cert-untrusted"], "run prepare again", |node| {
         node.proxy_ca.issue(api_server()).write(node, &pki("apiserver"))
     };
-    an_expired_leaf: ["error cert-expired"], "renew apiserver", |node| node.issue("apiserver", api_server().valid(-9, -1));
+    an_expired_leaf: ["error cert-expired"], "renew apiserver", |node| {
+        node.issue("apiserver", api_server().valid(-9, -1))
+    };
     a_server_for_clients_only: ["error cert-usage"], "serverAuth", |node| {
         node.issue("apiserver", api_server().usages(&[ClientAuth]))
     };
@@ -77,12 +76,10 @@ table! { Node::new() => Node::check;
     nothing_on_a_node_in_a_cluster: ["error pki-incomplete"; 3], "already in a cluster", |node| {
         node.write("/etc/kubernetes/kubelet.conf", "")
     };
-    an_expired_ca: ["error cert-expired"], "the CA CN=old", |node| {
+    an_expired_ca: ["error cert-expired"], "the CA \"CN=old\"", |node| {
         Leaf::authority("old").valid(-99, -1).signed_by(None).pair.write(node, &pki("ca"))
     };
-    a_ca_that_may_not_sign_the_names: ["error cert-issue-failed"], "apiserver", |node| {
-        let permitted_subtrees = vec![GeneralSubtree::DnsName("corp.test".into())];
-        let constraints = NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
-        Leaf::authority("narrow").with(|it| it.name_constraints = Some(constraints)).signed_by(None).pair.write(node, &pki("ca"))
+    a_ca_that_may_not_sign_the_names: ["error cert-issue-failed"], "do not allow DNS:kubernetes", |node| {
+        ca_for_corp_test().signed_by(None).pair.write(node, &pki("ca"))
     };
 }

@@ -24,7 +24,9 @@ impl Node {
 
 table! { Node::new() => Node::check;
     inside_certificates_dir: [], "fits its key", |node| node.move_etcd_files("/etc/kubernetes/pki/etcd");
-    beside_certificates_dir: UNSEEN, "takes its folder for a part of", |node| node.move_etcd_files("/etc/kubernetes/pki-etcd");
+    beside_certificates_dir: UNSEEN, "takes its folder for a part of", |node| {
+        node.move_etcd_files("/etc/kubernetes/pki-etcd")
+    };
     in_no_mount: UNSEEN, "apiServer.extraVolumes", |node| {
         node.write("/srv/policy.yaml", "");
         node.extra_args("audit-policy-file=/srv/policy.yaml")

@@ -6,7 +6,7 @@ const REFUSED: [&str; 1] = ["error pod-flag"];
 
 table! { Node::new() => Node::check;
     sound_values: [], "fits its key", |node| {
-        node.extra_args("etcd-compaction-interval=1h30m watch-cache=T delete-collection-workers=0x10 storage-backend=etcd3")
+        node.extra_args("etcd-compaction-interval=1h30m watch-cache=T delete-collection-workers=0x10")
     };
     a_flag_of_another_subject: [], "fits its key", |node| node.extra_args("no-such-flag=1");
     a_misspelt_name: REFUSED, "write etcd-prefix", |node| node.extra_args("etcd-prefx=/a");
@@ -24,7 +24,9 @@ table! { Node::new() => Node::check;
     a_negative_timeout: REFUSED, "shorter than any request", |node| node.extra_args("etcd-healthcheck-timeout=-1s");
     an_old_backend: REFUSED, "write etcd3", |node| node.extra_args("storage-backend=etcd2");
     sizes_without_resources: REFUSED, "RESOURCE#SIZE", |node| node.extra_args("watch-cache-sizes=100");
-    sizes_for_a_cache_that_is_off: [], "fits its key", |node| node.extra_args("watch-cache-sizes=100 watch-cache=false");
+    sizes_for_a_cache_that_is_off: [], "fits its key", |node| {
+        node.extra_args("watch-cache-sizes=100 watch-cache=false")
+    };
 }
 
 table! { Node::running() => Node::check_as_it_runs;
@@ -38,5 +40,7 @@ table! { Node::running() => Node::check_as_it_runs;
     };
     one_value_twice: [], "fits its key", |node| node.manifest_flag("--etcd-cafile=/etc/etcd-tls/ca.crt");
     a_word_that_is_no_flag: REFUSED, "takes flags only", |node| node.manifest_flag("etcd-prefix=/a");
-    a_network_of_its_own: [], "the Pod's own network", |node| node.edit(MANIFEST, "hostNetwork: true", "hostNetwork: false");
+    a_network_of_its_own: [], "the Pod's own network", |node| {
+        node.edit(MANIFEST, "hostNetwork: true", "hostNetwork: false")
+    };
 }

@@ -2,7 +2,7 @@
 
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
 
-use super::{API_SERVER_SANS, CONFIG, Node, pki};
+use super::{API_SERVER_SANS, CONFIG, Node, api_server, pki};
 use crate::tests::{Ca, Leaf, Pair, Run};
 
 const RETURNED: &str = "/root/returned.crt";
@@ -25,10 +25,6 @@ impl Node {
     }
 }
 
-fn api_server() -> Leaf {
-    Leaf::server(&API_SERVER_SANS)
-}
-
 fn install(node: &Node) -> Run {
     node.renew(&format!("apiserver --signed {RETURNED}"))
 }
@@ -37,15 +33,18 @@ table! { Node::prepared() => install;
     returned_for_another_key: ["error key-mismatch"], "is not a certificate for", |node| {
         node.write(RETURNED, node.ca.issue(api_server()).certificate)
     };
-    returned_by_another_ca: ["error cert-untrusted"], "CN=other", |node| node.gets_back(Ca::new("other").issue(api_server()));
+    returned_by_another_ca: ["error cert-untrusted"], "CN=other", |node| {
+        node.gets_back(Ca::new("other").issue(api_server()))
+    };
     returned_without_a_san: ["error cert-san-missing"], "lacks DNS:kubernetes", |node| {
         node.gets_back(node.ca.issue(Leaf::server(&API_SERVER_SANS[1..])))
     };
     returned_without_its_usage: ["error cert-usage"], "serverAuth", |node| {
         node.gets_back(node.ca.issue(api_server().usages(&[ClientAuth])))
     };
-    returned_with_another_subject: ["error cert-subject"], "rights were granted to CN=member", |node| {
-        node.gets_back(node.ca.issue(api_server().with(|it| it.distinguished_name.push(rcgen::DnType::CommonName, "x"))))
+    returned_with_another_subject: ["error cert-subject"], "rights were granted to \"CN=member\"", |node| {
+        let renamed = api_server().with(|it| it.distinguished_name.push(rcgen::DnType::CommonName, "x"));
+        node.gets_back(node.ca.issue(renamed))
     };
 }
 

@@ -75,7 +75,9 @@ fn against_the_cluster(ours: &Node) -> Run {
 }
 
 table! { Node::new() => against_the_cluster;
-    a_config_for_a_local_etcd: ["error cluster-config-mismatch"], "etcd is local in this config", |node| node.local_etcd();
+    a_config_for_a_local_etcd: ["error cluster-config-mismatch"], "etcd is local in this config", |node| {
+        node.local_etcd()
+    };
     a_config_without_the_files: ["error cluster-config-mismatch"], "sets caFile", |node| {
         node.write(CONFIG, node.read(CONFIG).split_once("    caFile").unwrap().0)
     };
