@@ -86,9 +86,9 @@ build_base_disk() {
   add_login "$root" "$base"
   rm -f "$root/etc/hostname" "$root/var/lib/dbus/machine-id"
   truncate -s 0 "$root/etc/machine-id" "$root/etc/resolv.conf"
-  systemctl --root "$root" --quiet enable systemd-networkd systemd-network-generator
+  systemctl --root "$root" --quiet enable systemd-networkd{,-wait-online} systemd-network-generator
   systemctl --root "$root" --quiet disable containerd
-  systemctl --root "$root" --quiet mask getty.target serial-getty@ttyS0 systemd-networkd-wait-online \
+  systemctl --root "$root" --quiet mask getty.target serial-getty@ttyS0 \
     {apt-daily,apt-daily-upgrade,dpkg-db-backup,fstrim}.timer
   cp "$root"/boot/vmlinuz-* "$base/kernel"
   cp "$root"/boot/initrd.img-* "$base/initrd"
