@@ -14,7 +14,7 @@ use crate::host::{Context, Depth};
 use crate::kubernetes::CertificateKey;
 use crate::observe::kubernetes;
 use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Report, Severity, Verb};
+use crate::report::{Finding, Findings, Location, Report, Severity, Verb};
 use crate::rules::drift::Planned;
 use crate::rules::live_etcd::LiveRules;
 use crate::rules::{node_pki, secret};
@@ -185,7 +185,8 @@ impl Preparation<'_> {
             now: *now,
             dry_run: self.mode != Mode::Write,
         }
-        .write(&plan, &mut batch)?;
+        .write(&plan, &mut batch)
+        .map_err(|error| Finding::from(error).at(&Location::of_file(host.resolve(&cluster.certificates_dir))))?;
         let changes = host.compare(&batch, *now)?;
         if self.mode == Mode::Judge {
             let folder = host.resolve(&cluster.certificates_dir);

@@ -56,22 +56,30 @@ fn a_chain_past_the_limit_is_refused() {
 
 #[test]
 fn what_is_not_a_text_file_gets_a_clear_error() {
-    let unreadable = |cause| [("input-unreadable", cause), ("file-unreadable", cause)];
-    for (make, [(as_config, says), (as_certificate, says_of_certificate)]) in [
+    let unreadable = |cause| ((cause, "input-unreadable"), (cause, &["file-unreadable"; 2][..]));
+    let nowhere = "symbolic link to nowhere";
+    for (make, (as_config, as_certificate)) in [
         ("mkfifo $F", unreadable("named pipe")),
         ("mkdir $F", unreadable("directory")),
-        ("ln -s nowhere $F", unreadable("symbolic link to nowhere")),
-        ("ln -s /dev/zero $F", unreadable("device")),
-        ("touch $F", [("config-document", "empty"), ("file-format", "empty")]),
-        ("printf '\\177ELF\\0\\0\\0\\377' > $F", [("file-encoding", "UTF-8"), ("file-format", "PEM")]),
+        (
+            "ln -s /dev/zero $F",
+            (unreadable("device").0, ("device", &["pod-file-unseen", "file-unreadable", "file-unreadable"][..])),
+        ),
+        (
+            "ln -s nowhere $F",
+            (unreadable(nowhere).0, (nowhere, &["pod-file-missing", "file-missing", "file-unreadable"])),
+        ),
+        ("touch $F", (("holds no ClusterConfiguration", "config-document"), ("empty", &["file-format"; 2]))),
+        (
+            "printf '\\177ELF\\0\\0\\0\\377' > $F",
+            (("binary file", "file-encoding"), ("no PEM block", &["file-format"; 2])),
+        ),
     ] {
         let site = Site::new();
         site.sh(&format!("mkdir pki; rm tls/ca.crt; for F in odd tls/ca.crt pki/ca.crt; do {make}; done"));
-        assert_eq!(capped(&site, "check odd").says(says).codes("error"), [as_config]);
-        assert_eq!(
-            capped(&site, "prepare --offline --config kubeadm.yaml").says(says_of_certificate).codes("error"),
-            [as_certificate; 2]
-        );
+        assert_eq!(capped(&site, "check odd").says(as_config.0).codes("error"), [as_config.1], "{make}");
+        let prepared = capped(&site, "prepare --offline --config kubeadm.yaml").says(as_certificate.0);
+        assert_eq!(prepared.codes("error"), as_certificate.1, "{prepared}");
     }
 }
 
@@ -166,11 +174,11 @@ fn runs_at_once_never_mix_their_certificates() {
 fn linked_files_are_read_and_written_through() {
     let site = Site::new();
     site.on_config("prepare --offline").succeeds();
-    site.sh("mv pki store; mkdir links; ln -s links pki; for f in store/*; do ln -s ../$f links/; done");
-    let before = site.read("store/apiserver.crt");
+    site.sh("mkdir links; mv pki links/store; ln -s links pki; cd links; ln -s store/* .");
+    let before = site.read("links/store/apiserver.crt");
     site.on_config("renew apiserver").succeeds();
     site.on_config("prepare --offline").warns(&[]);
-    assert!(site.path("pki/apiserver.crt").is_symlink() && site.read("store/apiserver.crt") != before);
+    assert!(site.path("pki/apiserver.crt").is_symlink() && site.read("links/store/apiserver.crt") != before);
 }
 
 proptest! {
