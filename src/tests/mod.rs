@@ -6,6 +6,7 @@
 macro_rules! table {
     ($start:expr => $judge:expr; $($name:ident: $findings:expr, $says:expr, |$it:pat_param| $setup:expr;)+) => {$(
         #[test]
+        #[allow(clippy::no_effect, reason = "a sound row has no set-up")]
         fn $name() {
             let subject = $start;
             let $it = &subject;
