@@ -96,9 +96,9 @@ build_base_disk() {
   rm -rf "$root"
 
   say "importing the images, in a first boot"
-  emulate -smp 2 -m 1G -no-reboot -kernel "$base/kernel" -initrd "$base/initrd" -serial "file:$base/console" \
+  emulate -m 1G -no-reboot -kernel "$base/kernel" -initrd "$base/initrd" -serial "file:$base/console" \
     -drive "file=$base/disk,format=raw,if=virtio,cache=unsafe" \
-    -append "root=/dev/vda rw console=ttyS0 mitigations=off systemd.unit=import-images.service"
+    -append "${kernel_options:?} systemd.unit=import-images.service"
   grep -q 'all images are imported' "$base/console" || fail "the images were not imported: see $base/console"
   base_recipe >"$base/recipe"
 }

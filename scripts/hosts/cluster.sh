@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Steps that several scenarios take, by the commands of docs/etcd-setup.md and docs/init-and-join.md.
 
-# An emulated guest can stall for seconds, which must not start an election.
+# An emulated guest can stall for seconds, which must not start an election. RSA would make each handshake such a stall.
 bootstrap_etcd() { # OPTION...
   kubeadm-etcd members bootstrap --dir etcd-cluster --kubernetes-version "$(kubernetes_version)" \
-    --set heartbeat-interval=500 --set election-timeout=5000 "$@"
+    --algorithm ECDSA-P256 --set heartbeat-interval=500 --set election-timeout=5000 "$@"
 }
 
 install_member() { # GUEST NAME [USER]
@@ -33,16 +33,24 @@ start_etcd_as_its_own_user() {
 # What an InitConfiguration and a JoinConfiguration need on a slow host with no image registry.
 slow_node_settings() {
   cat <<YAML
-nodeRegistration: {imagePullPolicy: Never}
+nodeRegistration:
+  imagePullPolicy: Never
+  ignorePreflightErrors: [NumCPU]
+  kubeletExtraArgs: [{name: housekeeping-interval, value: 50s}]
 timeouts: {controlPlaneComponentHealthCheck: 15m, kubeletHealthCheck: 10m, kubernetesAPICall: 5m, tlsBootstrap: 10m}
 YAML
 }
 
 # The cluster folder's config with the operator's own settings. Without leases, a stall restarts no controller.
+# Only the controllers that a join needs are run.
 add_own_settings() {
   cat >>etcd-cluster/control-plane/kubeadm.yaml <<YAML
 controlPlaneEndpoint: $(address_of cp-1):6443
-controllerManager: {extraArgs: [{name: leader-elect, value: "false"}]}
+encryptionAlgorithm: ECDSA-P256
+controllerManager:
+  extraArgs:
+    - {name: leader-elect, value: "false"}
+    - {name: controllers, value: "bootstrapsigner,csrapproving,csrsigning,tokencleaner"}
 scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 ---
 apiVersion: kubeadm.k8s.io/v1beta4

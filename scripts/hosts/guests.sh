@@ -37,20 +37,20 @@ CONFIG
 }
 
 power_on() { # GUEST
-  local folder=$run/guests/$1 address network size=(-smp 1 -m 768M)
+  local folder=$run/guests/$1 address network memory=768M
   address=$(address_of "$1")
-  [[ $1 != cp-* ]] || size=(-smp 2 -m 2560M) # the least that kubeadm's preflight takes, and a little more
+  [[ $1 != cp-* ]] || memory=2560M
   network=$(printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\nGateway=192.0.2.1\n' "$address" | base64 -w0)
   mkdir "$folder"
   printf 'Host %s\n  HostName %s\n' "$1" "$address" >"$folder/ssh_config"
   qemu-img create -q -f qcow2 -F raw -b "$base/disk" "$folder/disk"
   ip tuntap add "$1" mode tap
   ip link set "$1" up master guests
-  emulate "${size[@]}" -daemonize -pidfile "$folder/pid" -serial "file:$folder/console" \
+  emulate -m $memory -daemonize -pidfile "$folder/pid" -serial "file:$folder/console" \
     -kernel "$base/kernel" -initrd "$base/initrd" -drive "file=$folder/disk,if=virtio,cache=unsafe" \
     -netdev "tap,id=net,ifname=$1,script=no,downscript=no" \
     -device "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:${address##*.}" \
-    -append "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.firstboot=off \
+    -append "${kernel_options:?} quiet net.ifnames=0 systemd.firstboot=off \
       systemd.default_timeout_start_sec=600 systemd.hostname=$1 systemd.set_credential_binary=network.network.10-guest:$network"
 }
 

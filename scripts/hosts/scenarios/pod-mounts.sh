@@ -90,6 +90,7 @@ compare() { # SET-UP works|fails
   local by_config
   {
     printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: %s\n' "$(kubernetes_version)"
+    echo "encryptionAlgorithm: ECDSA-P256"
     echo "controlPlaneEndpoint: $(address_of cp-1):6443"
     "$1"
     printf -- '---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n'
