@@ -3,6 +3,7 @@
 : "${cache:?}"
 unpacked=$cache/unpacked
 # Without tsc=reliable, one stall of the emulator makes the guest change to a far slower clock.
+# shellcheck disable=SC2034 # for those who call emulate
 kernel_options='root=/dev/vda rw console=ttyS0 mitigations=off tsc=reliable nowatchdog audit=0 apparmor=0 init_on_alloc=0'
 
 fetch_emulator() {

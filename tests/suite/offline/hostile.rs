@@ -57,7 +57,6 @@ fn a_chain_past_the_limit_is_refused() {
 #[test]
 fn what_is_not_a_text_file_gets_a_clear_error() {
     let unreadable = |cause| ((cause, "input-unreadable"), (cause, &["file-unreadable"; 2][..]));
-    let nowhere = "symbolic link to nowhere";
     for (make, (as_config, as_certificate)) in [
         ("mkfifo $F", unreadable("named pipe")),
         ("mkdir $F", unreadable("directory")),
@@ -65,10 +64,7 @@ fn what_is_not_a_text_file_gets_a_clear_error() {
             "ln -s /dev/zero $F",
             (unreadable("device").0, ("device", &["pod-file-unseen", "file-unreadable", "file-unreadable"][..])),
         ),
-        (
-            "ln -s nowhere $F",
-            (unreadable(nowhere).0, (nowhere, &["pod-file-missing", "file-missing", "file-unreadable"])),
-        ),
+        ("ln -s nowhere $F", unreadable("symbolic link to nowhere")),
         ("touch $F", (("holds no ClusterConfiguration", "config-document"), ("empty", &["file-format"; 2]))),
         (
             "printf '\\177ELF\\0\\0\\0\\377' > $F",
