@@ -71,8 +71,8 @@ codes! {
          still works, and survives one failure fewer."
         => "Start it. If it is gone for good, save a snapshot and remove it. Do not add it to the endpoints while it is down.";
     NOT_A_MEMBER = Error "etcd-not-a-member":
-        "The endpoint is a member that the cluster has removed, and that has not learnt of it. It serves no request."
-        => "Stop it, and take it out of the endpoints.";
+        "The cluster does not list this member: it was removed, or never added. If it still runs, it serves no request."
+        => "Stop it, and take it out of the endpoints. To bring it back, move its data directory aside and add it again.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";

@@ -133,7 +133,7 @@ codes! {
         => "Pass every member's file, or `--live` to ask the cluster.";
     UNSTARTED = Warning "member-unstarted":
         "A member was added to the cluster and has never started. A voter in that state counts against the quorum, and is an \
-         error once that is lost."
+         error."
         => "Start it, or remove it with `etcdctl member remove ID`. That needs a quorum; without one, see `etcd-no-quorum`.";
     QUOTA = Warning "member-quota":
         "A member's database is past four fifths of its quota. At the quota the whole cluster refuses writes."

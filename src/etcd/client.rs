@@ -63,7 +63,7 @@ pub enum MemberChange {
     MoveLeader(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DataHash {
     /// The revision of the last compaction, and the last one hashed. Only hashes of the same history can be compared.
     pub history: (i64, i64),

@@ -179,8 +179,8 @@ impl Prober<'_> {
             |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
         let alarms = match (status.as_ref().filter(shows_alarms), &answer.read) {
             (Some(status), _) => status.alarms(),
-            (None, Read::Keys(_) | Read::WriteDenied) => client.alarms().await.into_iter().flatten().collect(),
-            (None, _) => Vec::new(),
+            (None, Read::NoLeader | Read::Learner | Read::Stalled) => Vec::new(),
+            (None, _) => client.alarms().await.into_iter().flatten().collect(),
         };
         Ok(Answer {
             status,

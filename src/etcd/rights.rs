@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 
 use super::client::end_of_prefix;
-use super::messages::{NameRequest, Nothing, Permission, Role, User};
+use super::messages::{NameRequest, Permission, Role, User};
 use super::{CallError, Client};
 
 /// The API servers agree through this key, which lies outside their prefix, on who compacts.
@@ -23,11 +23,10 @@ pub struct Rights {
 impl Client {
     /// `user` must be the caller. None if it may do everything.
     pub async fn rights(&self, user: &str, prefix: &str) -> Result<Option<Rights>, CallError> {
-        // Only root may list the users, or anyone while auth is off. Unlike AuthStatus, etcd 3.4 has this call too.
-        match self.call("Auth/UserList", Nothing {}).await {
-            Ok(Nothing {}) => return Ok(None),
-            Err(error) if error.is_denied() => {}
-            Err(error) => return Err(error),
+        // Only root may ask for a hash, or anyone while auth is off. One of a revision to come is refused at no cost,
+        // while each call of the Auth service adds an entry to the log.
+        if !self.hash(Some(i64::MAX)).await.is_err_and(|error| error.is_denied()) {
+            return Ok(None);
         }
         let User { roles } = self.call("Auth/UserGet", NameRequest { name: user.to_owned() }).await?;
         let roles = try_join_all(roles.into_iter().map(|name| self.call::<Role>("Auth/RoleGet", NameRequest { name })));

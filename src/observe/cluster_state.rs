@@ -1,11 +1,11 @@
 //! A running cluster: every member's answer, with one meaning of "healthy" and of "one cluster".
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::comparison::View;
 use crate::etcd::{
-    Answer, CallError, Credentials, DataHash, Fault, Handshake, Member, Metrics, PeerView, Probe, Read, Status,
+    Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Member, Metrics, PeerView, Probe, Read, Status,
 };
 use crate::net::Endpoint;
 use crate::site::{MemberFiles, Site};
@@ -62,6 +62,10 @@ impl MemberState {
 
     pub fn metrics(&self) -> Option<&Metrics> {
         self.answer()?.metrics.as_ref()
+    }
+
+    pub fn data_hash(&self) -> Option<DataHash> {
+        self.hash.as_ref()?.as_ref().ok().copied()
     }
 
     /// Its own entry in its own list.
@@ -228,6 +232,12 @@ impl ClusterState {
                 && asked.id().is_none()
                 && asked.endpoint().is_some_and(|url| !advertised.contains(url))
         })
+    }
+
+    /// Each once, with the ID of the member that raised it. Not every member can tell them.
+    pub fn alarms(&self) -> Vec<(u64, Alarm)> {
+        let answers = self.members.iter().filter(|member| !member.is_foreign).filter_map(MemberState::answer);
+        Vec::from_iter(answers.flat_map(|answer| &answer.alarms).copied().collect::<BTreeSet<_>>())
     }
 
     pub fn voters(&self) -> usize {

@@ -32,7 +32,23 @@ pub enum Discord<'a> {
 impl ClusterState {
     /// Why the members that answered are not one cluster with the same data. `apart_from` names one that does not count.
     pub fn discord(&self, apart_from: Option<&str>) -> Option<Discord<'_>> {
-        let counts = |member: &&MemberState| Some(member.name.as_str()) != apart_from;
+        self.discord_among(&|member| Some(member.name.as_str()) != apart_from)
+    }
+
+    /// The one member whose data differs from that on which the others, a majority, agree by their hashes.
+    pub fn outvoted(&self) -> Option<&MemberState> {
+        self.discord(None).filter(Discord::is_about_data)?;
+        let is_odd = |odd: &&MemberState| {
+            let others: Vec<_> = self.healthy().filter(|other| other.id() != odd.id()).collect();
+            let by_hash = grouped(others.iter().filter_map(|other| Some((other.data_hash()?, *other))));
+            matches!(by_hash.as_slice(), [(_, alike)] if distinct(alike) > self.voters() / 2)
+                && self.discord_among(&|other| other.id() != odd.id()).is_none()
+        };
+        let odd: Vec<_> = self.healthy().filter(is_odd).collect();
+        odd.first().copied().filter(|_| distinct(&odd) == 1)
+    }
+
+    fn discord_among(&self, counts: &dyn Fn(&&MemberState) -> bool) -> Option<Discord<'_>> {
         let ids = grouped(self.members.iter().filter(counts).filter_map(|member| Some((member.cluster_id()?, member))));
         if ids.len() > 1 {
             return Some(Discord::Ids(ids));
@@ -43,6 +59,11 @@ impl ClusterState {
 }
 
 impl<'a> Discord<'a> {
+    /// Otherwise the members are separate clusters.
+    pub fn is_about_data(&self) -> bool {
+        matches!(self, Self::Hashes { .. } | Self::Revisions(_) | Self::KeyCounts { .. })
+    }
+
     pub fn odd_member(&self) -> Option<&'a MemberState> {
         match self {
             Self::Ids(groups) => groups.last()?.1.first().copied(),
@@ -98,10 +119,9 @@ fn split<'a>(healthy: &[&'a MemberState]) -> Option<Discord<'a>> {
 }
 
 fn hashes<'a>(healthy: &[&'a MemberState]) -> Option<Discord<'a>> {
-    let hash = |member: &MemberState| member.hash.clone()?.ok();
-    let by_history = grouped(healthy.iter().filter_map(|member| Some((hash(member)?.history, *member))));
+    let by_history = grouped(healthy.iter().filter_map(|member| Some((member.data_hash()?.history, *member))));
     by_history.into_iter().find_map(|((_, revision), members)| {
-        let groups = grouped(members.into_iter().filter_map(|member| Some((hash(member)?.value, member))));
+        let groups = grouped(members.into_iter().filter_map(|member| Some((member.data_hash()?.value, member))));
         (groups.len() > 1).then_some(Discord::Hashes { revision, groups })
     })
 }

@@ -17,5 +17,7 @@ mod tunnel;
 pub mod voters;
 
 pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
+#[cfg(test)]
+pub use comparison::{Standing, View};
 pub use discord::{Discord, distinct};
 pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

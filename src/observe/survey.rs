@@ -38,7 +38,7 @@ impl Target {
 pub enum Reach {
     /// The targets alone, and not for their metrics.
     Targets,
-    /// Also the other voters, unless the targets' metrics show them connected.
+    /// Also the other members, unless the targets' metrics show them connected.
     Doubtful,
     All,
 }
@@ -90,8 +90,12 @@ impl Survey<'_> {
     /// The members to look for.
     fn missing(&self, state: &ClusterState) -> Vec<Member> {
         let is_missing = |listed: &Member| !listed.name.is_empty() && state.call_to(listed).is_none();
-        let is_doubtful = |listed: &&Member| {
-            !listed.is_learner && (self.comparison == Comparison::Deep || state.is_connected(listed) != Some(true))
+        // Without a quorum, the advice depends on who has the longest log.
+        let needs_all_voters = self.comparison == Comparison::Deep || state.contact().is_none();
+        let is_doubtful = |listed: &&Member| match state.is_connected(listed) {
+            Some(false) => true,
+            Some(true) => needs_all_voters && !listed.is_learner,
+            None => !listed.is_learner,
         };
         match self.reach {
             Reach::Targets => Vec::new(),

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::etcd::{Answer, Member, Read};
-use crate::net::{Endpoint, Scheme};
+use crate::net::{Endpoint, Scheme, best_url};
 use crate::observe::external_etcd::ClientFiles;
-use crate::observe::{ClusterState, MemberState};
+use crate::observe::{ClusterState, MemberState, leads_to};
 use crate::text::{self, shell};
 
 /// The CA, the certificate and the key that etcd was called with.
@@ -44,6 +44,17 @@ impl<'a> Advice<'a> {
     /// Where a change can be sent. None without a quorum.
     pub fn contact(&self) -> Option<&'a Endpoint> {
         self.state.contact()?.endpoint()
+    }
+
+    /// Where a voter serves clients: the URL at which it answered, or else the best that it advertises. None for one that
+    /// was asked in vain, or that the others have lost.
+    pub fn serving_url(&self, listed: &Member) -> Option<Endpoint> {
+        match self.state.call_to(listed) {
+            _ if listed.is_learner => None,
+            Some(asked) => asked.endpoint().filter(|_| asked.is_healthy() && asked.id() == Some(listed.id)).cloned(),
+            None if self.state.is_connected(listed) == Some(false) => None,
+            None => best_url(listed.client_endpoints().filter(|url| leads_to(url, listed))),
+        }
     }
 
     /// The member's name and where it was asked, as far as they differ.
@@ -92,7 +103,7 @@ impl<'a> Advice<'a> {
         let fix = format!(
             "start {}; {check}. Only if that can never be done: save a snapshot, stop all other members for good, and \
              start {} once with --force-new-cluster, then without. That drops the other members, and may lose the last \
-             writes, so restart the API servers too. Save the snapshot before any restart",
+             writes, so restart the API servers too. Save the snapshot before any restart; if it is refused, copy the data directory",
             text::list(silent.iter().map(place)),
             self.title(survivor)
         );
@@ -101,19 +112,21 @@ impl<'a> Advice<'a> {
 
     /// Members free their pages one after the other, so each is waited for, and the alarm is disarmed last.
     pub fn free_space(&self) -> String {
-        let raise =
-            "if the keys themselves fill it, raise quota-backend-bytes on every member and restart each in turn";
-        let mut members: Vec<_> = self.state.healthy().collect();
-        members.sort_by_key(|member| (member.is_leader(), member.id()));
-        members.dedup_by_key(|member| member.id());
+        let raise = "if the keys themselves fill it, raise quota-backend-bytes on every member, restart each in turn, and \
+                     disarm any alarm";
         let revision =
-            |member: &&MemberState| member.answer()?.revision.or(member.status().map(|it| it.header.revision));
-        let (Some(to), Some(revision)) = (self.contact(), members.iter().filter_map(revision).min()) else {
+            |member: &MemberState| member.answer()?.revision.or(member.status().map(|it| it.header.revision));
+        let (Some(contact), Some(to)) = (self.state.contact(), self.contact()) else {
             return format!(
                 "once there is a quorum, save a snapshot, compact, defragment each member and disarm the alarm; {raise}"
             );
         };
-        let urls: Vec<_> = members.iter().filter_map(|member| member.endpoint()).map(shell).collect();
+        let Some(revision) = self.state.healthy().filter_map(revision).min() else {
+            return "run this again as etcd's root user, for the commands that free space".to_owned();
+        };
+        let mut members: Vec<_> = self.state.list.iter().collect();
+        members.sort_by_key(|listed| contact.status().is_some_and(|status| status.leader == listed.id));
+        let urls: Vec<_> = members.into_iter().filter_map(|listed| self.serving_url(listed)).map(shell).collect();
         let script = format!(
             "export ETCDCTL_COMMAND_TIMEOUT=10m; {} && for ETCDCTL_ENDPOINTS in {}; do etcdctl compact --physical {revision}; \
              etcdctl defrag || exit; done && etcdctl alarm disarm",

@@ -80,8 +80,9 @@ impl EndpointRules<'_> {
     /// The alarm may blame a sound member, if the leader is the odd one.
     fn corruption(&self) -> String {
         let state = self.advice.state;
-        let is_hashed = |listed: &Member| state.call_to(listed).is_some_and(|asked| matches!(asked.hash, Some(Ok(_))));
-        let hashes = state.members.iter().filter_map(|member| member.hash.clone()?.ok());
+        let is_hashed =
+            |listed: &Member| listed.is_learner || state.call_to(listed).and_then(MemberState::data_hash).is_some();
+        let hashes = state.members.iter().filter_map(MemberState::data_hash);
         let agree = hashes.clone().zip(hashes.skip(1)).all(|(one, other)| one == other);
         match self.advice.contact() {
             Some(to) if agree && state.list.iter().all(is_hashed) && state.discord(None).is_none() => {
@@ -271,6 +272,10 @@ impl EndpointRules<'_> {
             Read::Keys(_) => return None,
             Read::Failed(_) if !self.alarms(answer).is_empty() => return None,
             Read::WriteDenied => self.denial(endpoint, &format!("may read {prefix} and not write it")),
+            Read::Denied(detail) if detail.contains("user name is empty") && self.user_at(endpoint).is_some() => etcd::AUTH_DENIED.finding(
+                "etcd's auth is on, and takes no user name from the client certificate",
+                "turn client-cert-auth on for every member and restart each in turn, and let no proxy end the TLS connection",
+            ),
             Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
             Read::NoLeader => etcd::NO_QUORUM
                 .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), self.advice.lost_quorum()),
@@ -291,11 +296,15 @@ impl EndpointRules<'_> {
         })
     }
 
-    fn denial(&self, endpoint: &Endpoint, predicate: &str) -> Finding {
+    fn user_at(&self, endpoint: &Endpoint) -> Option<&String> {
         let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
         let from_certificate =
             leaf.and_then(|leaf| leaf.subject.common_name.as_ref()).filter(|_| endpoint.scheme == Scheme::Https);
-        let Some(user) = self.credentials.login.as_ref().map(|login| &login.user).or(from_certificate) else {
+        self.credentials.login.as_ref().map(|login| &login.user).or(from_certificate)
+    }
+
+    fn denial(&self, endpoint: &Endpoint, predicate: &str) -> Finding {
+        let Some(user) = self.user_at(endpoint) else {
             let fix = "call over TLS, with a client certificate whose common name is an etcd user";
             return etcd::AUTH_DENIED
                 .finding(format!("etcd's auth is on, and a caller with no user name {predicate}"), fix);

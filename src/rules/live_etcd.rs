@@ -65,7 +65,7 @@ impl LiveRules<'_> {
         let Findings { list: of_space, skipped: unmeasured, .. } = space::judge(advice);
         findings.extend(self.at_section(of_space.into_iter().chain(self.cannot_compact(&caller))));
         findings.extend(self.missing_version_pages());
-        findings.extend(self.unlisted().into_iter().chain(self.open_to_all()));
+        findings.extend(self.unlisted(advice).into_iter().chain(self.open_to_all()));
         let mut found = Findings { list: findings, passed, skipped: [skipped, unmeasured].concat() };
         found.add(one_cluster::hashed(advice));
         found
@@ -81,6 +81,10 @@ impl LiveRules<'_> {
     }
 
     fn cannot_compact(&self, caller: &EndpointRules) -> Option<Finding> {
+        let is_zero = |interval: &Located<String>| !interval.value.contains(|c| matches!(c, '1'..='9'));
+        if self.pod.flag("etcd-compaction-interval").is_some_and(is_zero) {
+            return None;
+        }
         let (url, cause) = self.answers().find_map(|(url, answer)| {
             let rights = answer.rights.filter(|rights| rights.writes_prefix)?;
             let version = version_of(answer).and_then(|version| version.parse().ok());
@@ -164,7 +168,8 @@ impl LiveRules<'_> {
     }
 
     fn discord(&self, advice: Advice) -> Option<Finding> {
-        let (finding, odd) = (one_cluster::judge(advice, None)?, self.live.state.discord(None)?.odd_member());
+        let (finding, state) = (one_cluster::judge(advice, None)?, advice.state);
+        let odd = state.outvoted().or_else(|| state.discord(None)?.odd_member());
         let url = self.external.endpoints.iter().find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
         Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
     }
@@ -207,7 +212,7 @@ impl LiveRules<'_> {
         lacking.into_iter().map(finding).collect()
     }
 
-    fn unlisted(&self) -> Option<Finding> {
+    fn unlisted(&self, advice: Advice) -> Option<Finding> {
         let state = &self.live.state;
         let reached: Vec<_> =
             self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
@@ -235,9 +240,7 @@ impl LiveRules<'_> {
                 "the endpoints leave out the members {}",
                 text::list(absent.iter().map(|member| member.label()))
             );
-            let is_usable = |member: &&&Member| state.call_to(member).is_none_or(MemberState::is_healthy);
-            let urls: Vec<_> =
-                absent.iter().filter(is_usable).filter_map(|it| membership::client_url(it, state)).collect();
+            let urls: Vec<_> = absent.iter().filter_map(|member| advice.serving_url(member)).collect();
             let fix = match urls.len() == absent.len() {
                 true => format!("add {}", text::list(urls)),
                 false => "give each a client URL that this machine reaches, and add those".to_owned(),
@@ -317,16 +320,4 @@ pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
     let direction = if lead.is_negative() { "behind" } else { "ahead of" };
     let message = format!("the clock at {endpoint} is {} {direction} this machine's", text::span(lead));
     (lead.abs() > CLOCK_TOLERANCE).then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_releases_in_which_only_root_compacts() {
-        let needs_root = |version: &str| compaction_needs_root(version.parse().unwrap());
-        assert!(["3.4.42", "3.5.28", "3.5.32", "3.6.9", "3.6.12", "3.7.0", "4.0.0"].into_iter().all(needs_root));
-        assert!(!["3.3.27", "3.4.41", "3.5.27", "3.6.0", "3.6.8"].into_iter().any(needs_root));
-    }
 }

@@ -3,27 +3,31 @@
 use super::advice::Advice;
 use crate::codes::{etcd, member};
 use crate::etcd::{Fault, Member};
-use crate::net::{Endpoint, best_url};
-use crate::observe::{ClusterState, MemberState, leads_to};
+use crate::observe::{ClusterState, MemberState};
 use crate::report::{Finding, Severity};
 use crate::text;
 
-/// A member that was added and has not started yet is no error, unless the quorum went with it.
+/// A voter that was added and has not started counts against the quorum. A learner costs nothing.
 pub fn unstarted(advice: Advice) -> Vec<Finding> {
     let finding = |listed: &Member| {
         let message =
             format!("member {:x} at {} was added, and has never started", listed.id, text::list(&listed.peer_urls));
         let start = "start it with that peer URL and initial-cluster-state=existing";
-        match advice.contact() {
+        let fix = match advice.contact() {
             Some(to) => {
                 let command = advice.command(to, &format!("etcdctl member remove {:x}", listed.id));
-                member::UNSTARTED.finding(message, format!("{start}; if the URL is wrong, remove it: {command}"))
+                format!("{start}; if the URL is wrong, remove it: {command}")
             }
-            None if listed.is_learner => member::UNSTARTED.finding(message, format!("{start}, once there is a quorum")),
-            None => member::UNSTARTED
-                .finding(format!("{message}; it counts as a voter, and the quorum is lost"), advice.lost_quorum())
-                .with_severity(Severity::Error),
+            None if listed.is_learner => format!("{start}, once there is a quorum"),
+            None => advice.lost_quorum(),
+        };
+        if listed.is_learner {
+            return member::UNSTARTED.finding(message, fix);
         }
+        let effect = if advice.contact().is_some() { "that is down" } else { "and the quorum is lost" };
+        member::UNSTARTED
+            .finding(format!("{message}; it counts as a voter {effect}"), fix)
+            .with_severity(Severity::Error)
     };
     advice.state.list.iter().filter(|listed| listed.name.is_empty()).map(finding).collect()
 }
@@ -31,8 +35,8 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
 /// Whether a member that no endpoint led to is shown to be down. One that only this machine cannot reach is not.
 pub fn is_down(listed: &Member, state: &ClusterState) -> bool {
     let Some(asked) = state.call_to(listed).filter(|asked| asked.sought.is_some()) else { return false };
-    let is_healthy = asked.is_healthy() && asked.id() == Some(listed.id);
-    !is_healthy && state.is_connected(listed).map_or(matches!(asked.fault(), Some(Fault::Refused)), |is| !is)
+    let is_up = (asked.is_healthy() && asked.id() == Some(listed.id)) || (listed.is_learner && asked.is_learner());
+    !is_up && state.is_connected(listed).map_or(matches!(asked.fault(), Some(Fault::Refused)), |is| !is)
 }
 
 /// Those that no endpoint led to. Without a quorum, the finding about that names them.
@@ -70,7 +74,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
     let is_on_list = |id| state.healthy().flat_map(MemberState::stored_list).any(|listed| listed.id == id);
     if let Some(id) = asked.id().filter(|id| !is_on_list(*id)) {
         let message = format!("{} answers as member {id:x}, which the cluster has removed", advice.title(asked));
-        return etcd::NOT_A_MEMBER.finding(message, format!("stop it, and {}", drop_endpoint(state)));
+        return etcd::NOT_A_MEMBER.finding(message, format!("stop it, and {}", drop_endpoint(advice)));
     }
     let is_asked = |listed: &&Member| state.call_to(listed).is_some_and(|call| std::ptr::eq(call, asked));
     let has_answered =
@@ -95,23 +99,13 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
         },
         None if state.list.iter().all(|listed| is_accounted(listed) && !shares_address(listed)) => {
             let message = format!("{}; it is not a member of the cluster, or no longer", finding.message);
-            Finding { message, fix: drop_endpoint(state), ..finding }
+            Finding { message, fix: drop_endpoint(advice), ..finding }
         }
         None => finding,
     }
 }
 
-fn drop_endpoint(state: &ClusterState) -> String {
-    let voters = state.list.iter().filter(|listed| !listed.is_learner && !is_down(listed, state));
-    format!(
-        "take it out of the endpoints; the voters are at {}",
-        text::list(voters.filter_map(|it| client_url(it, state)))
-    )
-}
-
-/// The URL at which the member answered, or else the best that it advertises.
-pub fn client_url(listed: &Member, state: &ClusterState) -> Option<Endpoint> {
-    let answered = state.call_to(listed).filter(|asked| asked.id() == Some(listed.id));
-    let advertised = || best_url(listed.client_endpoints().filter(|url| leads_to(url, listed)));
-    answered.and_then(MemberState::endpoint).cloned().or_else(advertised)
+fn drop_endpoint(advice: Advice) -> String {
+    let urls = advice.state.list.iter().filter_map(|listed| advice.serving_url(listed));
+    format!("take it out of the endpoints; the voters that serve are at {}", text::list(urls))
 }

@@ -21,4 +21,6 @@ pub mod renewal;
 pub mod secret;
 pub mod space;
 pub mod status;
+#[cfg(test)]
+mod tests;
 pub mod voters;

@@ -2,8 +2,9 @@
 
 use super::advice::{Advice, snapshot, snapshot_of};
 use crate::codes::etcd;
+use crate::config::member::DEFAULT_PEER_URL;
 use crate::etcd::{Alarm, Member};
-use crate::observe::{ClusterState, Discord, MemberState, distinct};
+use crate::observe::{Discord, MemberState, distinct};
 use crate::report::{Finding, Findings};
 use crate::text;
 
@@ -15,7 +16,11 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     let title = |member: &MemberState| advice.title(member);
     let titles = |members: &[&MemberState]| text::list(members.iter().map(|member| title(member)));
     let split = |evidence: String| format!("the members run as separate clusters under one cluster ID: {evidence}");
-    let differ = |evidence: String| format!("the members hold different data: {evidence}");
+    let odd = advice.state.outvoted().filter(|_| apart_from.is_none());
+    let differ = |evidence: String| match odd {
+        Some(odd) => format!("{} holds other data than the other members: {evidence}", title(odd)),
+        None => format!("the members hold different data: {evidence}"),
+    };
     let message = match &discord {
         Discord::Ids(groups) => {
             let each = groups.iter().map(|(id, members)| format!("{id:x} ({})", titles(members)));
@@ -36,11 +41,7 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
         }
         Discord::Hashes { revision, groups } => {
             let each = groups.iter().map(|(hash, members)| format!("{hash} on {}", titles(members)));
-            let evidence = format!("the hash up to revision {revision} is {}", each.collect::<Vec<_>>().join("; "));
-            match outvoted(&discord, advice.state) {
-                Some((odd, _)) => format!("{} holds other data than the other members: {evidence}", title(odd)),
-                None => differ(evidence),
-            }
+            differ(format!("the hash up to revision {revision} is {}", each.collect::<Vec<_>>().join("; ")))
         }
         Discord::Revisions([(ahead, high), (behind, low)]) => differ(format!(
             "with the whole log applied, {} is at revision {low} after {} has shown {high}",
@@ -53,24 +54,16 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
             title(one)
         )),
     };
-    let code = match discord {
-        Discord::Ids(_) | Discord::Twins(_) | Discord::Lists(_) | Discord::Leaders(_) => &etcd::CLUSTER_MISMATCH,
-        _ => &etcd::DATA_DIFFERS,
-    };
-    Some(code.finding(message, replacement(&discord, advice).unwrap_or_else(|| choice(&discord, advice))))
+    let code = if discord.is_about_data() { &etcd::DATA_DIFFERS } else { &etcd::CLUSTER_MISMATCH };
+    Some(
+        code.finding(message, odd.and_then(|odd| replacement(odd, advice)).unwrap_or_else(|| choice(&discord, advice))),
+    )
 }
 
-/// The one member whose hash differs from that of a majority, and a member of that majority.
-fn outvoted<'a>(discord: &Discord<'a>, state: &ClusterState) -> Option<(&'a MemberState, &'a MemberState)> {
-    let Discord::Hashes { groups, .. } = discord else { return None };
-    let [(_, most), (_, odd)] = groups.as_slice() else { return None };
-    (distinct(most) > state.voters() / 2 && distinct(odd) == 1).then_some((*odd.first()?, *most.first()?))
-}
-
-fn replacement(discord: &Discord, advice: Advice) -> Option<String> {
-    let (odd, sound) = outvoted(discord, advice.state)?;
+fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
+    let sound = advice.state.healthy().find(|other| other.id() != odd.id() && other.data_hash().is_some())?;
     let (to, id) = (sound.endpoint()?, odd.id()?);
-    let is_alarmed = sound.answer()?.alarms.iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
+    let is_alarmed = advice.state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
     let disarm = if is_alarmed { " && etcdctl alarm disarm" } else { "" };
     let script =
         format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
@@ -83,16 +76,22 @@ fn replacement(discord: &Discord, advice: Advice) -> Option<String> {
 
 /// Where only the user can tell whose data is right.
 fn choice(discord: &Discord, advice: Advice) -> String {
+    let members = &advice.state.members;
     let opening = match discord {
         Discord::Ids(_) => "if an endpoint is another cluster's, take it out. If they should be one, stop",
-        Discord::Revisions(_) | Discord::KeyCounts { .. } => "--deep names the odd member, if there is just one. Stop",
+        _ if discord.is_about_data() && members.iter().all(|member| member.hash.is_none()) => {
+            "members status --deep names the odd member, if there is just one. Otherwise stop"
+        }
         _ => "stop",
     };
+    // A restore without the URL flags stores this one, which no joining member can call.
+    let is_lost = members.iter().filter_map(MemberState::own_entry).any(|own| own.peer_urls == [DEFAULT_PEER_URL]);
+    let update = if is_lost { ", and give it its real peer URL with etcdctl member update" } else { "" };
     let fix = format!(
-        "{opening} the API servers, and choose the member whose data is right. Stop each member that differs from it, remove \
-         it if the chosen one lists it, {REJOIN}. That drops whatever only they hold, so first save a snapshot of each"
+        "{opening} the API servers, choose the member whose data is right{update}. Stop each member that differs from it, \
+         remove it if the chosen one lists it, {REJOIN}. That drops whatever only they hold, so first save a snapshot of each"
     );
-    advice.with_snapshots(&fix, &advice.state.members)
+    advice.with_snapshots(&fix, members)
 }
 
 /// What a deep comparison without a difference has shown, and what it could not. Nothing if none was made.
@@ -101,7 +100,7 @@ pub fn hashed(advice: Advice) -> Findings {
     if state.members.iter().all(|member| member.hash.is_none()) || state.discord(None).is_some() {
         return Findings::default();
     }
-    let hash = |member: &MemberState| member.hash.clone()?.ok();
+    let hash = MemberState::data_hash;
     let alike = |one: &MemberState| -> Vec<_> {
         state.members.iter().filter(|other| hash(one).is_some() && hash(other) == hash(one)).collect()
     };

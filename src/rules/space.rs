@@ -44,8 +44,7 @@ impl Space {
 /// Names the fullest member, since one is enough to stop all writes. A raised alarm is reported as that.
 pub fn judge(advice: Advice) -> Findings {
     let answering = || advice.state.members.iter().filter(|member| member.answer().is_some() && !member.is_foreign);
-    let mut alarms = answering().filter_map(MemberState::answer).flat_map(|answer| &answer.alarms);
-    if alarms.any(|(_, alarm)| *alarm == Alarm::NoSpace) {
+    if advice.state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::NoSpace) {
         return Findings::default();
     }
     let measured = || answering().filter_map(|member| Some((member, Space::of(member)?)));

@@ -14,7 +14,7 @@ use crate::observe::{ClusterState, MemberState};
 use crate::report::{Finding, Findings, Severity};
 use crate::text;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MemberRole {
     Leader,
@@ -73,7 +73,9 @@ pub fn members(state: &ClusterState) -> Vec<Member> {
 }
 
 pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row> {
-    let alarms = state.members.iter().find_map(MemberState::answer).map_or(&[][..], |answer| &answer.alarms);
+    let alarms = state.alarms();
+    // An alarm from a periodic check or a restored snapshot names no member, and stops them all the same.
+    let is_of = |id: u64, member: &Member| id == member.id || members.iter().all(|other| other.id != id);
     let row = |member: &Member| {
         let asked = state.call_to(member).filter(|asked| asked.id().is_none_or(|id| id == member.id));
         let space = asked.and_then(Space::of);
@@ -98,7 +100,10 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
             is_learner: member.is_learner,
             size_bytes: space.map(|space| space.size),
             quota_bytes: space.and_then(|space| space.quota),
-            alarms: alarms.iter().filter(|(id, _)| *id == member.id).map(|(_, alarm)| *alarm).collect(),
+            alarms: [Alarm::NoSpace, Alarm::Corrupt]
+                .into_iter()
+                .filter(|kind| alarms.iter().any(|(id, alarm)| alarm == kind && is_of(*id, member)))
+                .collect(),
             certificate_days_left: end.map(|end| end.duration_since(now).as_secs().div_euclid(text::DAY.as_secs())),
         }
     };

@@ -8,10 +8,11 @@ use crate::report::{Finding, Report};
 /// Check etcd members' settings, their certificates, and the running members against both
 ///
 /// Each file is read as the program that really reads it would. Give several members' files to check them against each
-/// other. Nothing is changed.
+/// other. With no file, this host's systemd unit or static Pod is checked. Nothing is changed.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "\
+#[command(mut_arg("paths", |files| files.required(false)), after_help = "\
 Examples:
+  kubeadm-etcd members check
   kubeadm-etcd members check /etc/etcd/etcd.env
   kubeadm-etcd members check /etc/systemd/system/etcd.service --offline --show-effective
   kubeadm-etcd members check hosts/*/etcd.env --config-only -o junit")]
@@ -27,6 +28,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let (files, context) = (&arguments.files, arguments.scope.context(common));
-    check::run(&files.paths, files.options(), arguments.show_effective, &context, report).await;
+    let paths = if files.paths.is_empty() { &check::own_files(&context, report)? } else { &files.paths };
+    check::run(paths, files.options(), arguments.show_effective, &context, report).await;
     Ok(())
 }

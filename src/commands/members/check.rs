@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::config::member::{Form, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
+use crate::codes::general;
+use crate::config::member::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
 use crate::host::Context;
 use crate::observe::members::Members;
-use crate::report::{Report, table};
-use crate::rules;
+use crate::report::{Finding, Findings, Report, table};
+use crate::{rules, text};
 
 /// The defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [
@@ -43,6 +44,25 @@ struct Effective {
     value: Option<String>,
     origin: Origin,
     place: Option<String>,
+}
+
+/// For a call that names no file. Says what it found.
+pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Finding> {
+    let Installed { files, unused, static_pod_folder } = Installed::find(context);
+    if files.is_empty() {
+        let message = format!(
+            "no file is given, and neither a systemd unit nor a static Pod in {} starts etcd",
+            static_pod_folder.display()
+        );
+        return Err(general::USAGE.finding(message, "run this on an etcd host, or name the member's FILE"));
+    }
+    let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+    report.add(Findings::passed(format!("read {}", text::list(&names))));
+    report.set("read", names);
+    for unit in unused {
+        report.add(Findings::skipped(unit.display().to_string(), "it is not enabled; name it to check it"));
+    }
+    Ok(files)
 }
 
 pub async fn run(

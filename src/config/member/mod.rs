@@ -10,6 +10,7 @@ mod effective;
 mod env_file;
 mod execution;
 mod form;
+mod installed;
 mod keys;
 mod launch;
 mod mangling;
@@ -33,6 +34,7 @@ pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Setti
 pub use env_file::assignment_for_both;
 pub use execution::{Execution, Storage};
 pub use form::Form;
+pub use installed::Installed;
 pub use reading::read_all;
 pub use release::EtcdRelease;
 pub use urls::{Peer, parse_cluster, parse_urls};

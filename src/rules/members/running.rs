@@ -6,8 +6,9 @@ use super::stale;
 use crate::codes::{etcd, member};
 use crate::config::member::{DEFAULT_PEER_URL, Side};
 use crate::etcd::{Credentials, Fault, Member, Probe, Read};
+use crate::net::Endpoint;
 use crate::observe::members::{MemberGroup, MemberHost, RunningMember, credentials};
-use crate::observe::{HEALTH_PREFIX, PeerCall};
+use crate::observe::{ClusterState, HEALTH_PREFIX, PeerCall};
 use crate::report::{Finding, Findings, Severity};
 use crate::rules::advice::{Advice, snapshot};
 use crate::rules::endpoint::EndpointRules;
@@ -93,6 +94,12 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
              this member's data directory, which stands in for the snapshot that it cannot give, and start it once with \
              --force-new-cluster, then without. That drops the other members, and may lose the last writes",
         )],
+        Err(Fault::Refused) if is_unlisted(host, advice.state) => vec![etcd::NOT_A_MEMBER.finding(
+            format!("{} does not run, and the other members do not list it: it was removed, or never added", host.label),
+            "if that is meant, turn its service off and take it out of the endpoints. Otherwise move its data directory \
+             aside, which drops whatever only it holds, add it with etcdctl member add, and start it with \
+             initial-cluster-state=existing; save a snapshot of the cluster first",
+        )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
             "start it, or read its log for why it ended; members check --offline looks only at the files",
@@ -106,6 +113,16 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
         ),
     }
     found
+}
+
+/// Goes only by a cluster that has another of the peers in the member's file, and so is the one that it means.
+fn is_unlisted(host: &MemberHost, state: &ClusterState) -> bool {
+    let (settings, known) = (host.settings(), state.known_members());
+    let is_listed = |url: Endpoint| known.iter().flat_map(|it| &it.peer_urls).any(|own| url.is_address_of(own));
+    state.discord(None).is_none()
+        && settings.listed_peer_urls().any(is_listed)
+        && !settings.advertised(Side::Peer).into_iter().any(is_listed)
+        && known.iter().all(|listed| Some(&listed.name) != settings.name().as_ref())
 }
 
 fn caller<'a>(

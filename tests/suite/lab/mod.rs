@@ -5,6 +5,7 @@ pub mod control_plane;
 pub mod encryption;
 mod etcd;
 pub mod faults;
+pub mod hosts;
 pub mod judge;
 mod pki;
 mod process;

@@ -1,6 +1,7 @@
 mod certificates;
 mod chains;
 mod cluster_folder;
+mod cluster_state;
 mod disks;
 mod encryption;
 mod etcd_values;

@@ -3,6 +3,7 @@
 mod cases;
 mod containers;
 mod docs;
+mod installed;
 mod readers;
 mod releases;
 

@@ -10,8 +10,8 @@ fn a_healthy_cluster_passes_until_members_stop() {
     hosts.processes[2] = None;
     hosts.check_all("").fails_with("etcd-refused");
     assert_eq!(hosts.lab.run("members endpoints m2/etcd.env --live").succeeds().stdout.trim(), hosts.clients.join(","));
-    wait_until("two members have a leader", || hosts.check(0).status == Some(0));
-    hosts.check(0).warns(&["etcd-refused"]).says("cannot reach its peer m2");
+    wait_until("two members have a leader", || hosts.check(0).has("etcd-member-down"));
+    hosts.check(0).fails_only_with("etcd-member-down").says("member m2 is down");
     hosts.processes[1] = None;
     hosts.check(0).fails_only_with("etcd-no-quorum");
 }
@@ -79,7 +79,7 @@ fn files_that_changed_under_a_running_member() {
         hosts.lab.read("m0/etcd.env").replace("/data", "/elsewhere").replace("CLUSTER=m0", "CLUSTER=old"),
     );
     hosts.lab.json("members check copy.env").warns(&["member-initial-cluster"]);
-    let twin = Ca::new("etcd");
+    let twin = Ca::new("etcd-ca");
     hosts.lab.write("m0/ca.crt", twin.pem());
     let kept = ["new.crt", "new.key"].map(|file| (format!("m0/{file}"), hosts.lab.read(&format!("m0/{file}"))));
     twin.issue(Leaf::server(&["127.0.0.1"])).write(&hosts.lab, "m0/new");

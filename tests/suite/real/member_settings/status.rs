@@ -54,7 +54,7 @@ fn the_quota_the_alarm_and_a_member_that_never_started() {
     let put = || etcd.etcdctl(&lab, &format!("put key {}", "x".repeat(60_000)));
     wait_until("the database is nearly full", || put().status == Some(0) && status().has("member-quota"));
     etcd.etcdctl(&lab, &format!("member add more --learner --peer-urls http://127.0.0.1:{}", free_port())).succeeds();
-    status().warns(&["member-quota", "member-unstarted"]);
+    status().warns(&["member-unstarted", "member-quota"]);
     wait_until("the database is full", || put().status != Some(0));
     assert_eq!(status().fails_only_with("etcd-nospace").json["members"][0]["alarms"], json!(["NOSPACE"]));
 }
