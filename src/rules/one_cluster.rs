@@ -64,7 +64,8 @@ fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
     let sound = advice.state.healthy().find(|other| other.id() != odd.id() && other.data_hash().is_some())?;
     let (to, id) = (sound.endpoint()?, odd.id()?);
     let is_alarmed = advice.state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
-    let disarm = if is_alarmed { " && etcdctl alarm disarm" } else { "" };
+    // If the removed member led, the first call is lost in the election.
+    let disarm = if is_alarmed { " && { etcdctl alarm disarm || etcdctl alarm disarm; }" } else { "" };
     let script =
         format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
     Some(format!(

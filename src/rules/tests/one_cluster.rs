@@ -56,7 +56,7 @@ fn different_data() {
                 DIFFERS,
                 "(export ETCDCTL_ENDPOINTS=https://192.0.2.2:2379; etcdctl snapshot",
             ),
-            (|it| _ = it.hashes(&[1, 1, 2]).raise(0, Alarm::Corrupt), DIFFERS, "remove c && etcdctl alarm disarm"),
+            (|it| _ = it.hashes(&[1, 1, 2]).raise(0, Alarm::Corrupt), DIFFERS, "remove c && { etcdctl alarm disarm"),
             (|it| _ = it.hashes(&[1, 2, 3]), DIFFERS, "=> stop the API servers, choose"),
             (|it| _ = it.hashes(&[1, 2]).stop(C), DIFFERS, "=> stop the API servers, choose"),
             (
