@@ -99,7 +99,10 @@ impl<'a> Advice<'a> {
         let Some(survivor) = survivor.filter(|_| silent.len() * 2 >= state.voters().max(1)) else {
             return format!("enough members run, so mend the network between them; {check}");
         };
-        let place = |listed: &&Member| format!("{} at {}", listed.label(), text::list(&listed.peer_urls));
+        let place = |listed: &&Member| match text::list(&listed.peer_urls) {
+            urls if listed.name.is_empty() => format!("the added member at {urls} with initial-cluster-state=existing"),
+            urls => format!("{} at {urls}", listed.name),
+        };
         let fix = format!(
             "start {}; {check}. Only if that can never be done: save a snapshot, stop all other members for good, and \
              start {} once with --force-new-cluster, then without. That drops the other members, and may lose the last \

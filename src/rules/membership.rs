@@ -24,9 +24,9 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
         if listed.is_learner {
             return member::UNSTARTED.finding(message, fix);
         }
-        let effect = if advice.contact().is_some() { "that is down" } else { "and the quorum is lost" };
+        let effect = if advice.contact().is_some() { " that is down" } else { ", and the quorum is lost" };
         member::UNSTARTED
-            .finding(format!("{message}; it counts as a voter {effect}"), fix)
+            .finding(format!("{message}; it counts as a voter{effect}"), fix)
             .with_severity(Severity::Error)
     };
     advice.state.list.iter().filter(|listed| listed.name.is_empty()).map(finding).collect()

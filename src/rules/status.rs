@@ -10,7 +10,7 @@ use super::{membership, one_cluster};
 use crate::codes::{etcd, member};
 use crate::etcd::{Alarm, Answer, Member, Read};
 use crate::net::Endpoint;
-use crate::observe::{ClusterState, MemberState};
+use crate::observe::{ClusterState, Discord, MemberState};
 use crate::report::{Finding, Findings, Severity};
 use crate::text;
 
@@ -68,6 +68,11 @@ pub fn members(state: &ClusterState) -> Vec<Member> {
             });
         }
     }
+    if matches!(state.discord(None), Some(Discord::Twins(_))) {
+        for own in state.members.iter().filter_map(MemberState::own_entry) {
+            members.extend((!members.contains(own)).then(|| own.clone()));
+        }
+    }
     members.sort_by_key(|member| (member.name.is_empty(), member.label()));
     members
 }
@@ -77,7 +82,9 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
     // An alarm from a periodic check or a restored snapshot names no member, and stops them all the same.
     let is_of = |id: u64, member: &Member| id == member.id || members.iter().all(|other| other.id != id);
     let row = |member: &Member| {
-        let asked = state.call_to(member).filter(|asked| asked.id().is_none_or(|id| id == member.id));
+        let itself = state.members.iter().find(|asked| asked.own_entry() == Some(member));
+        let asked =
+            itself.or_else(|| state.call_to(member)).filter(|asked| asked.id().is_none_or(|id| id == member.id));
         let space = asked.and_then(Space::of);
         let status = asked.and_then(MemberState::status);
         let verdict = asked.and_then(|asked| asked.client.as_ref()?.handshake.verdict.as_ref());

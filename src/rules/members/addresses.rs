@@ -13,7 +13,13 @@ pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
     for side in Side::BOTH {
         let (Some(listened), Some(advertised)) = (settings.listen(side), settings.advertise(side)) else { continue };
         let port = Port { settings, side, listened, is_mapped: !member.config.execution.is_on_host_network() };
-        findings.extend(advertised.iter().filter(|_| !port.listened.is_empty()).find_map(|url| port.mismatch(url)));
+        let has_outer_url = advertised.iter().any(|url| !url.host.is_loopback() && port.mismatch(url).is_none());
+        let mismatch = |url: &Endpoint| {
+            let is_spare = side == Side::Client && url.host.is_loopback() && has_outer_url;
+            port.mismatch(url).map(|finding| if is_spare { finding.with_severity(Severity::Warning) } else { finding })
+        };
+        let mismatches = advertised.iter().filter(|_| !port.listened.is_empty()).filter_map(mismatch);
+        findings.extend(mismatches.min_by_key(|finding| finding.severity));
     }
     findings.extend(etcdctl_endpoints(settings, member));
     findings

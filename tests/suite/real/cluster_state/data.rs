@@ -12,6 +12,8 @@ fn restores_with_the_default_flags_make_three_clusters_with_one_id() {
     for command in COMMANDS {
         ask(&hosts, command).fails_only_with("etcd-cluster-mismatch").says("separate clusters under one cluster ID");
     }
+    let rows = ask(&hosts, "members status").json["members"].clone();
+    assert_eq!([0, 1, 2].map(|index| &rows[index]["name"]), ["m0", "m1", "m2"]);
     hosts.check_all("").fails_with("member-running-alone");
     hosts.etcdctl(&hosts.clients[0], "put /key new").succeeds();
     assert_eq!(hosts.values(), ["new", "old", "old"]);

@@ -139,12 +139,15 @@ fn members_that_advertise_loopback_first_are_asked_at_their_other_url() {
             lab.at(&name)
         );
         let line = format!("{} {flags}", tool("etcd-3.5", "etcd").display());
+        lab.write(&format!("{name}.service"), format!("[Service]\nExecStart={line}\n"));
         Process::spawn(&mut network.command(&line), lab.path(format!("{name}.log")))
     };
     let mut members = Vec::from([1, 2, 3].map(start));
     wait_until("all serve", || members.iter().all(|member| member.log().contains("serving client traffic")));
     let status = || Run::of(&mut network.command(&format!("{PROGRAM} members status --timeout 60s -o json")));
     assert_eq!(status().warns(&[]).json["quorum"]["healthy"], 3);
+    let check = format!("{PROGRAM} members check m1.service m2.service m3.service --timeout 60s -o json");
+    Run::of(&mut network.command(&check)).succeeds().says("m3 runs at http://192.0.2.3:2379");
     members.pop();
     let run = status().fails_only_with("etcd-refused").says("http://192.0.2.3:2379");
     assert_eq!(run.json["members"][2]["role"], "unreachable", "{run}");
