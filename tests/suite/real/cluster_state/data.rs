@@ -31,7 +31,7 @@ fn restores_with_the_default_flags_make_three_clusters_with_one_id() {
 fn restores_from_three_snapshots_make_one_cluster_with_different_data() {
     let hosts = Hosts::new(3);
     snapshots_of_writes(&hosts, &["first", "second", "third"]);
-    let hosts = hosts.restored_from(["0.db", "1.db", "2.db"]);
+    let hosts = hosts.restored_from(&["0.db", "1.db", "2.db"]);
     assert_eq!(hosts.values(), ["first", "second", "third"]);
     for command in COMMANDS {
         ask(&hosts, command).fails_only_with("etcd-data-differs").says("--deep");
@@ -49,10 +49,11 @@ fn restores_from_three_snapshots_make_one_cluster_with_different_data() {
 fn a_member_that_is_ahead_of_the_others_is_the_odd_one() {
     let hosts = Hosts::new(3);
     snapshots_of_writes(&hosts, &["old", "new"]);
-    let hosts = hosts.restored_from(["0.db", "1.db", "0.db"]);
+    let hosts = hosts.restored_from(&["0.db", "1.db", "0.db"]);
     let blame = format!("m1 at {} holds other data", hosts.clients[1]);
-    ask(&hosts, "check").fails_only_with("etcd-data-differs");
-    ask(&hosts, "check --deep").fails_only_with("etcd-data-differs").says(&blame);
+    for command in COMMANDS {
+        ask(&hosts, &format!("{command} --deep")).fails_only_with("etcd-data-differs").says(&blame);
+    }
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn only_a_hash_finds_a_changed_value_and_the_fix_replaces_that_member() {
     let hosts = Hosts::new(3);
     snapshots_of_writes(&hosts, &["right-value"]);
     hosts.sh("LC_ALL=C sed s/right-value/wrong-value/g 0.db >changed.db");
-    let mut hosts = hosts.restored_from(["0.db", "0.db", "changed.db"]);
+    let mut hosts = hosts.restored_from(&["0.db", "0.db", "changed.db"]);
     assert_eq!(hosts.values(), ["right-value", "right-value", "wrong-value"]);
     ask(&hosts, "check").warns(&[]);
     let blame = format!("m2 at {} holds other data", hosts.clients[2]);

@@ -24,6 +24,7 @@ fn a_mistyped_voter_takes_the_quorum_and_the_fix_needs_none() {
     assert!(runs.iter().all(|run| !run.stdout.contains("member remove")));
 
     follow_fix(&hosts, &runs[0], "member-unstarted");
+    follow_fix(&hosts, &runs[1], "etcd-no-quorum");
     assert_eq!(saved_snapshots(&hosts), 1);
     hosts.append(0, "ETCD_FORCE_NEW_CLUSTER=true");
     hosts.restart(0);

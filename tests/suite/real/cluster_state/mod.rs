@@ -56,7 +56,7 @@ fn snapshots_of_writes(lab: &Lab, values: &[&str]) {
 
 impl Hosts {
     /// Starts one cluster, each member from its own snapshot.
-    fn restored_from(self, snapshots: [&str; 3]) -> Self {
+    fn restored_from(self, snapshots: &[&str]) -> Self {
         let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
         for (index, (snapshot, peer)) in snapshots.iter().zip(&self.peers).enumerate() {
             let list = cluster.join(",");
