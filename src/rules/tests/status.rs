@@ -24,7 +24,8 @@ fn withhold(cluster: &mut Cluster, index: usize) {
 
 #[test]
 fn roles_and_the_failures_that_are_survived() {
-    let cases: [(Change, &[MemberRole], Option<Option<usize>>); 8] = [
+    type Case = (Change, &'static [MemberRole], Option<Option<usize>>);
+    let cases: [Case; 8] = [
         (|_| (), &[Leader, Follower, Follower], Some(Some(1))),
         (|it| _ = it.stop(C), &[Leader, Follower, Unreachable], Some(Some(0))),
         (|it| _ = it.lose_quorum(), &[Leaderless, Unreachable, Unreachable], Some(None)),
