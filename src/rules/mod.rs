@@ -21,6 +21,4 @@ pub mod renewal;
 pub mod secret;
 pub mod space;
 pub mod status;
-#[cfg(test)]
-mod tests;
 pub mod voters;

@@ -16,6 +16,7 @@ macro_rules! table {
     )+};
 }
 
+mod cluster;
 mod machine;
 mod members;
 mod node;

@@ -16,6 +16,10 @@ table! { Member::new() => Member::check_settings;
     any_address: DOUBTFUL, "no address that another machine can call", |it| {
         it.set("LISTEN_CLIENT_URLS=https://0.0.0.0:2379 ADVERTISE_CLIENT_URLS=https://0.0.0.0:2379")
     };
+    loopback_beside_a_url_that_is_served: DOUBTFUL, "listens only on", |it| {
+        it.set("ADVERTISE_CLIENT_URLS=https://127.0.0.1:2379,https://198.51.100.1:2379")
+    };
+    loopback_alone: WRONG, "listens only on", |it| it.set("ADVERTISE_CLIENT_URLS=https://127.0.0.1:2379");
     behind_nat: DOUBTFUL, "listens only on", |it| it.set("ADVERTISE_CLIENT_URLS=https://203.0.113.1:2379");
     behind_a_load_balancer: DOUBTFUL, "another port", |it| {
         it.set("ADVERTISE_CLIENT_URLS=https://etcd.example.test:443")

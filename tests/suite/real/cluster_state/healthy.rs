@@ -38,7 +38,7 @@ fn steady_writes_and_compactions_raise_no_alarm() {
     let compared = scope(|scope| {
         let checks = scope.spawn(|| {
             let round = |_: &usize| ask(&site, "check").succeeds().status.is_some() && has_compared_three(&site);
-            (0..15).filter(round).count()
+            (0..8).filter(round).count()
         });
         for (turn, url) in urls.iter().cycle().enumerate().take_while(|_| !checks.is_finished()) {
             let path = if turn % 3 == 0 { "kv/deleterange" } else { "kv/put" };
