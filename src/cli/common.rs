@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::kubeadm::NodeRole;
-use crate::host::{Comparison, Context, Depth, Local};
+use crate::host::{Comparison, Context, Depth, Local, Ssh};
 use crate::kubernetes::CertificateKey;
 use crate::net::proxy;
 use crate::report::{Code, Finding, Policy};
@@ -31,7 +31,7 @@ pub enum Output {
     Kubeadm,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
     /// The report's format
@@ -56,6 +56,8 @@ pub struct Common {
     #[cfg(test)]
     #[arg(skip)]
     pub stand_in: Option<Context>,
+    #[arg(skip)]
+    remote: Option<Ssh>,
 }
 
 impl Common {
@@ -67,6 +69,11 @@ impl Common {
         self.verbose > 0
     }
 
+    /// The same, on another machine's files.
+    pub fn on(&self, remote: Option<Ssh>) -> Self {
+        Self { remote, ..self.clone() }
+    }
+
     /// For a command that looks at everything, as of now.
     pub fn context(&self) -> Context {
         #[cfg(test)]
@@ -75,12 +82,15 @@ impl Common {
         }
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Context {
-            host: Rc::new(Local { root: self.rootfs.clone() }),
+            host: match &self.remote {
+                Some(ssh) => Rc::new(ssh.clone()),
+                None => Rc::new(Local { root: self.rootfs.clone() }),
+            },
             depth: Depth::Live,
             comparison: Comparison::Quick,
             timeout,
             now: Timestamp::now(),
-            proxy_variables: proxy::variables(),
+            proxy_variables: if self.remote.is_some() { Vec::new() } else { proxy::variables() },
         }
     }
 }

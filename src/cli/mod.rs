@@ -10,6 +10,7 @@ mod generate;
 mod members;
 mod prepare;
 mod renew;
+mod ssh;
 mod sync_endpoints;
 mod upload_certs;
 
@@ -24,6 +25,7 @@ use crate::codes::general;
 use crate::net::Executor;
 use crate::report::{Finding, Format, Rendered, Report, progress};
 use common::{Common, Output};
+use ssh::OnNode;
 
 /// A companion to kubeadm for clusters whose etcd is external.
 ///
@@ -50,13 +52,13 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    Prepare(prepare::Arguments),
-    Check(check::Arguments),
-    UploadCerts(upload_certs::Arguments),
-    DownloadCerts(download_certs::Arguments),
-    CheckExpiration(check_expiration::Arguments),
-    Renew(renew::Arguments),
-    SyncEndpoints(sync_endpoints::Arguments),
+    Prepare(OnNode<prepare::Arguments>),
+    Check(OnNode<check::Arguments>),
+    UploadCerts(OnNode<upload_certs::Arguments>),
+    DownloadCerts(OnNode<download_certs::Arguments>),
+    CheckExpiration(OnNode<check_expiration::Arguments>),
+    Renew(OnNode<renew::Arguments>),
+    SyncEndpoints(OnNode<sync_endpoints::Arguments>),
     Explain(explain::Arguments),
     Members(members::Arguments),
     Generate(generate::Arguments),
@@ -65,13 +67,27 @@ enum Command {
 impl Command {
     fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
         match self {
-            Self::Prepare(arguments) => executor.wait(prepare::run(&arguments, common, report)),
-            Self::Check(arguments) => executor.wait(check::run(arguments, common, report)),
-            Self::UploadCerts(arguments) => executor.wait(upload_certs::run(&arguments, common, report)),
-            Self::DownloadCerts(arguments) => executor.wait(download_certs::run(&arguments, common, report)),
-            Self::CheckExpiration(arguments) => executor.wait(check_expiration::run(arguments, common, report)),
-            Self::Renew(arguments) => executor.wait(renew::run(&arguments, common, report)),
-            Self::SyncEndpoints(arguments) => executor.wait(sync_endpoints::run(&arguments, common, report)),
+            Self::Prepare(OnNode { arguments, node }) => {
+                executor.wait(prepare::run(&arguments, &node.enter(common)?, report))
+            }
+            Self::Check(OnNode { arguments, node }) => {
+                executor.wait(check::run(arguments, &node.enter(common)?, report))
+            }
+            Self::UploadCerts(OnNode { arguments, node }) => {
+                executor.wait(upload_certs::run(&arguments, &node.enter(common)?, report))
+            }
+            Self::DownloadCerts(OnNode { arguments, node }) => {
+                executor.wait(download_certs::run(&arguments, &node.enter(common)?, report))
+            }
+            Self::CheckExpiration(OnNode { arguments, node }) => {
+                executor.wait(check_expiration::run(arguments, &node.enter(common)?, report))
+            }
+            Self::Renew(OnNode { arguments, node }) => {
+                executor.wait(renew::run(&arguments, &node.enter(common)?, report))
+            }
+            Self::SyncEndpoints(OnNode { arguments, node }) => {
+                executor.wait(sync_endpoints::run(&arguments, &node.enter(common)?, report))
+            }
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, executor, common, report),
             Self::Generate(arguments) => generate::run(&arguments, &common.context(), report),

@@ -17,21 +17,53 @@ codes! {
     FOLDER_MISMATCH = Error "folder-mismatch":
         "The running cluster is not the one that the folder describes: it has other members or peer URLs, or its \
          members belong to different clusters."
-        => "Take out a stray member with `members remove`, or make a new folder from the hosts' files with \
-            `members adopt`.";
+        => "Take out a stray member with `members remove`, or read the members again with `members adopt --refresh`.";
+    FOLDER_OUT_OF_DATE = Error "folder-out-of-date":
+        "The cluster was changed after this copy of the folder was last used: from another copy, by hand, or by a \
+         restore. A change from this copy would undo that, or act on a member that has since been replaced."
+        => "Use the newer copy. If there is none, read the members again with `members adopt --refresh`.";
+    IN_PROGRESS = Error "change-in-progress":
+        "Someone else is changing this cluster, from another copy of its folder."
+        => "Wait for that run, then use its folder. The lock of a run that was killed ends by itself.";
+    SSH_FAILED = Error "ssh-failed":
+        "`ssh` gave no shell on a host, `sudo -n` was refused there, or a command on the host failed."
+        => "Make `ssh HOST sudo -n true` work without a question. Ports, keys and jump hosts belong in `~/.ssh/config`.";
+    HOST_OCCUPIED = Error "host-occupied":
+        "An etcd that is not the member meant runs on the host, or has its data there. Nothing is installed over it, and \
+         it is not stopped. It is a warning when the member has been removed from the cluster all the same."
+        => "Check the host's address. If that etcd is not needed, stop it and move its data directory away.";
+    HOST_CHANGED = Error "host-changed":
+        "A file on a member's host is not one that this folder has written or read, so installing would undo an edit."
+        => "Take the edit into the folder with `members adopt --refresh`, or overwrite it with `--allow host-changed`.";
+    HOST_UNFIT = Error "host-unfit":
+        "The host lacks what the member needs, or the member's own files cannot be edited as the change needs."
+        => "Install what the message names, or make that edit by hand and run `members adopt --refresh`.";
+    API_SERVER_BEHIND = Error "change-api-server-behind":
+        "`--finish` would cut off one of the folder's API servers: it still calls etcd over http, lacks the new CA or a \
+         client certificate from it, or has not been restarted since it got them."
+        => "Run the command without `--finish` and with `--ssh`, which moves the API servers.";
+    API_SERVER_LOST = Error "change-api-server-lost":
+        "An API server's new etcd settings do not work, or it did not get ready with them within `--wait`. The message \
+         says whether it is back on its previous ones. No other API server was touched after it."
+        => "Run `kubeadm-etcd check --ssh HOST`, fix the cause, and run the same command again.";
+    SECRET_STALE = Warning "change-secret-stale":
+        "The `kubeadm-certs` Secret still holds the etcd files from before the change, and a control plane that joins \
+         would get those. Only its certificate key could update it."
+        => "Before the next join, run `kubeadm-etcd upload-certs` on a control-plane node.";
     ADOPT_UNSUPPORTED = Error "adopt-unsupported":
-        "The members use something that a cluster folder cannot hold, such as self-made certificates or different CAs \
-         on the two ports, or a member's file was not given."
+        "The members use something that a cluster folder cannot hold, such as self-made certificates, or a \
+         member's file was not given."
         => "Give one file for each member, and change the named setting by hand first.";
     ADOPT_HANDOVER = Note "adopt-handover":
-        "An adopted member still runs from its old files. The folder's files and unit take over at its first restart."
-        => "Have the `--apply` program stop the old unit, Pod or container.";
+        "An adopted member stays in its own layout. Only an `--apply` program that installs `etcd.env` and \
+         `etcd.service` moves it to the folder's unit, as does any change if its own files could not be kept."
+        => "Use `--ssh`, or have the `--apply` program install what is under `MEMBER_FILES`.";
     MEMBER_DOWN = Error "change-member-down":
         "A voting member is not healthy, so taking another one down could cost the quorum. No step was begun."
         => "Bring the member back, or take it out with `members remove`.";
     QUORUM = Error "change-quorum":
-        "The step would leave the cluster without a quorum: a restart among one or two members, or the removal of the \
-         last one. A cluster that ends up surviving no failure is a warning."
+        "The step could leave the cluster without a quorum: a restart among one or two members, the removal of the \
+         last one, or stopping or removing one while too few others are seen to be healthy. A cluster that ends up surviving no failure is a warning."
         => "Grow to three members first, or pass `--accept-pause` to let writes stop during each restart.";
     NOT_CONFIRMED = Error "change-not-confirmed":
         "The plan was shown, and the answer was not yes. Nothing was changed."

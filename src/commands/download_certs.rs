@@ -69,7 +69,7 @@ pub async fn run(
     if report.failed() {
         return Ok(());
     }
-    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), report);
+    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), context, report);
     let batch = Download { api, cluster: &cluster, context, force }.plan(key, report).await?;
     let after = context.after(&batch);
     let pki = NodePki::read(&*after.host, &cluster, None);

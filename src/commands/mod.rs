@@ -39,10 +39,12 @@ impl Mode {
     }
 
     /// Locks a folder before it is observed, if it is going to be written.
-    fn lock(self, folder: &Path, report: &mut Report) -> Option<Lock> {
+    fn lock(self, folder: &Path, context: &Context, report: &mut Report) -> Option<Lock> {
         if self == Self::Write {
             let _waiting = progress::waiting(format!("locking {}", folder.display()));
-            return Lock::acquire(folder, LockMode::Wait)
+            return context
+                .host
+                .lock(folder, LockMode::Wait)
                 .map_err(|error| report.add(Finding::from(error).fatal()))
                 .ok();
         }

@@ -108,7 +108,9 @@ impl Preparation<'_> {
 
     fn lock(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<Lock> {
         let may_look = self.context.depth >= Depth::Offline && self.config.is_sound;
-        may_look.then(|| self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), report)).flatten()
+        may_look
+            .then(|| self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), self.context, report))
+            .flatten()
     }
 
     async fn check_api_server(

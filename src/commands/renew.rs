@@ -47,7 +47,7 @@ impl Renewal<'_> {
             let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
             return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
         }
-        let lock = self.mode.lock(&host.resolve(&self.node.cluster.certificates_dir), report);
+        let lock = self.mode.lock(&host.resolve(&self.node.cluster.certificates_dir), self.context, report);
         let (mut batch, mut renewed) = (Batch::default(), Vec::new());
         for leaf in leaves {
             match NodeCertificate::find(leaf, &self.node.cluster, &self.node.pod, &**host)

@@ -50,7 +50,7 @@ impl EndpointSync<'_> {
         let (context, host) = (self.context, &self.context.host);
         self.read_manifest()?;
         let backups = rewrite::backup_folder(&crate::site::absolute(self.manifest)?);
-        let lock = self.mode.lock(&backups, report);
+        let lock = self.mode.lock(&backups, context, report);
         // Another run may have changed it while we waited for the lock.
         let manifest = self.read_manifest()?;
         if self.manifest_only {

@@ -1,14 +1,15 @@
 //! What a step can do to the running cluster: look, wait, call, and have a member restarted.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Gate, Run, Step};
+use super::{Gate, Run, Step, currency};
 use crate::codes::change;
 use crate::config::member::Side;
-use crate::etcd::{CallError, MemberChange};
-use crate::net::Scheme;
+use crate::etcd::{CallError, Credentials, MemberChange};
+use crate::net::{Endpoint, Scheme};
 use crate::observe::{ClusterState, Target};
-use crate::report::{Finding, progress};
+use crate::report::{Finding, Findings, progress};
 use crate::runtime::{Activation, Task};
 use crate::site::MemberFiles;
 use crate::text;
@@ -17,20 +18,63 @@ const POLL: Duration = Duration::from_millis(200);
 
 impl Run<'_> {
     pub fn observe(&self) -> ClusterState {
+        self.observe_members(&self.site.members, &self.credentials)
+    }
+
+    pub(super) fn observe_members(&self, members: &[MemberFiles], credentials: &Rc<Credentials>) -> ClusterState {
         let target = |member: &MemberFiles| {
             // While a port moves to TLS, the files may be ahead of the member or behind it.
-            let mut schemes = member.schemes(Side::Client);
-            schemes.retain(|scheme| *scheme == Scheme::Http || member.has_tls(Side::Client));
-            let peer_schemes = [Scheme::Https, Scheme::Http].into_iter().filter(|_| self.procedure.asks_peer_ports());
+            let is_moving = self
+                .journal
+                .pending
+                .as_ref()
+                .is_some_and(|pending| pending.members.iter().any(|name| *name == **member.name()));
+            let urls = |side: Side, url: &Endpoint| {
+                let schemes = member.schemes(side);
+                let has_https = member.has_tls(side) && schemes.contains(&Scheme::Https);
+                // Anyone who can make TLS fail would be sent the password in the clear.
+                let may_fall_back = side == Side::Peer || credentials.login.is_none() || is_moving;
+                let has_http = !has_https || (may_fall_back && (side == Side::Peer || schemes.contains(&Scheme::Http)));
+                [(has_https, Scheme::Https), (has_http, Scheme::Http)]
+                    .into_iter()
+                    .filter(|(has, _)| *has)
+                    .map(|(_, scheme)| url.with_scheme(scheme))
+                    .collect()
+            };
             Target {
                 name: member.name().to_string(),
-                client: schemes.into_iter().rev().map(|scheme| member.address.client.with_scheme(scheme)).collect(),
-                credentials: self.credentials.clone(),
-                peer: peer_schemes.map(|scheme| member.address.peer.with_scheme(scheme)).collect(),
-                peer_credentials: self.credentials.clone(),
+                client: urls(Side::Client, &member.address.client),
+                credentials: credentials.clone(),
+                peer: urls(Side::Peer, &member.address.peer),
+                peer_credentials: credentials.clone(),
             }
         };
-        self.with.cluster.observe(self.site.members.iter().map(target).collect())
+        self.with.cluster.observe(members.iter().map(target).collect())
+    }
+
+    /// Healthy, and still the member that it was, with the cluster's data.
+    pub fn is_whole(&self, name: &str, state: &ClusterState) -> bool {
+        state.member(name).is_some_and(|member| member.is_healthy() && currency::loss(&self.site, member).is_none())
+    }
+
+    /// Why a member is not whole.
+    pub fn trouble(&self, name: &str, state: &ClusterState) -> Option<String> {
+        let member = state.member(name)?;
+        let cause = || match member.is_learner() {
+            true => "it runs, and does not hear from the leader".to_owned(),
+            false => self.gate_as_resumed(state).cause(member).0,
+        };
+        currency::loss(&self.site, member).or_else(|| (!member.is_healthy()).then(cause))
+    }
+
+    pub fn gate_as_resumed<'g>(&'g self, state: &'g ClusterState) -> Gate<'g> {
+        Gate { site: &self.site, state, is_resumed: true, now: self.with.clock.now() }
+    }
+
+    /// Lists a check as skipped, once.
+    pub(super) fn skip(&mut self, mut found: Findings) {
+        found.skipped.retain(|new| self.summary.found.skipped.iter().all(|listed| listed.check != new.check));
+        self.summary.found.add(found);
     }
 
     /// Either way it gives the last look at the cluster.
@@ -57,13 +101,7 @@ impl Run<'_> {
         let _waiting = progress::waiting("  waiting");
         let Err(state) = self.wait_until(self.with.wait, |state| behind(state).is_empty()) else { return Ok(()) };
         let Some(name) = behind(&state).into_iter().next() else { return Ok(()) };
-        let cause = match state.member(&name).filter(|member| !member.is_healthy()) {
-            Some(member) if member.is_learner() => "it runs, and does not hear from the leader".to_owned(),
-            Some(member) => {
-                Gate { site: &self.site, state: &state, is_resumed: true, now: self.with.clock.now() }.cause(member).0
-            }
-            None => "it still runs with its old files".to_owned(),
-        };
+        let cause = self.trouble(&name, &state).unwrap_or_else(|| "it still runs with its old files".to_owned());
         let waited = text::span(self.with.wait.try_into().unwrap_or(jiff::SignedDuration::MAX));
         Err(change::MEMBER_LOST.finding(
             format!("member {name} did not catch up with its new files within {waited}: {cause}"),
@@ -78,6 +116,7 @@ impl Run<'_> {
     }
 
     pub fn install(&self, name: &str, activation: Activation) -> Result<Option<Task>, Finding> {
+        self.may_have_installed.set(true);
         self.site
             .member(name)
             .map_or(Ok(None), |member| self.with.runtime.install(&self.site.deployment(member), activation))

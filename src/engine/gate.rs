@@ -6,10 +6,13 @@ use jiff::Timestamp;
 
 use crate::codes::{change, etcd};
 use crate::config::member::Side;
+use crate::etcd::{Fault, Read};
 use crate::net::Endpoint;
 use crate::observe::{ClusterState, HEALTH_PREFIX, MemberState};
 use crate::report::Finding;
+use crate::rules::advice::Advice;
 use crate::rules::endpoint::EndpointRules;
+use crate::rules::one_cluster;
 use crate::site::{MemberFiles, Site};
 use crate::text::{self, shell};
 
@@ -59,7 +62,7 @@ impl Gate<'_> {
         let clusters = self.state.clusters();
         let counts = |member: &&&MemberState| Some(member.name.as_str()) != apart_from;
         if clusters.values().filter(|members| members.iter().any(|member| counts(&member))).count() < 2 {
-            return Vec::new();
+            return Vec::from_iter(one_cluster::judge(Advice::without_files(self.state), apart_from));
         }
         let each = clusters.iter().flat_map(|(id, members)| {
             members.iter().filter(counts).map(move |member| format!("{} to {id:x}", member.name))
@@ -84,12 +87,86 @@ impl Gate<'_> {
         let finding = |member: &MemberState| {
             let (cause, mut fix) = self.cause(member);
             if self.state.contact().is_some() {
-                fix += &format!("; if it is gone for good, run kubeadm-etcd members remove {}", shell(&member.name));
+                fix += &format!(
+                    "; if it or its data is gone for good, run kubeadm-etcd members remove {}, and add it anew",
+                    shell(&member.name)
+                );
             }
             change::MEMBER_DOWN
                 .finding(format!("member {} is not healthy, so no step is safe: {cause}", member.name), fix)
         };
         down.into_iter().map(finding).collect()
+    }
+
+    /// Stopping a member that does not serve us costs no quorum. It may still vote, and only be out of our reach.
+    pub fn can_spare(&self, name: &str) -> Vec<Finding> {
+        let is_leaderless = |member: &MemberState| member.answer().is_some_and(|answer| answer.read == Read::NoLeader);
+        let is_reached = |member: &MemberState| {
+            !matches!(member.fault(), Some(Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
+        };
+        let can_spare = match self.state.contact() {
+            Some(_) => self.healthy_voters_but(name) > self.state.voters() / 2,
+            None => self.state.members.iter().any(is_leaderless) || self.state.members.iter().all(is_reached),
+        };
+        self.quorum_unless(can_spare, &format!("{name} may still vote, and stopping it"))
+    }
+
+    /// The voters that stay once this member has left are a quorum of their own, by the cluster's list.
+    pub fn keeps_quorum_without(&self, name: &str) -> Vec<Finding> {
+        let is_voter = self.state.find(name, self.site).is_some_and(|listed| !listed.is_learner);
+        let remaining = self.state.voters() - usize::from(is_voter);
+        self.quorum_unless(!is_voter || self.healthy_voters_but(name) > remaining / 2, &format!("removing {name}"))
+    }
+
+    /// What answers at this member's address, if that is not the member.
+    pub fn stranger_at(&self, name: &str) -> Option<Finding> {
+        let (asked, own_id) = (self.state.member(name)?, self.site.known.member_ids.get(name).map(|id| id.0));
+        let own_id = own_id.or(self.state.find(name, self.site).map(|listed| listed.id));
+        let served = asked.handshake(Side::Client).and_then(|handshake| handshake.served.first());
+        let what = match (asked.id(), served) {
+            (Some(id), _) if own_id != Some(id) || asked.is_foreign => {
+                format!("the member {id:x} of the cluster {:x}", asked.cluster_id()?)
+            }
+            (None, Some(leaf)) if !self.site.known.has_held(leaf) => {
+                format!("a server with a certificate from {}", leaf.issuer)
+            }
+            _ => return None,
+        };
+        Some(occupied(asked.endpoint()?, name, &what))
+    }
+
+    /// Nothing answers where a new member is to listen. `probed` is a look at those addresses.
+    pub fn is_free(&self, name: &str, probed: &ClusterState) -> Option<Finding> {
+        if self.is_resumed || self.state.find(name, self.site).is_some() {
+            return self.stranger_at(name);
+        }
+        let is_silent = |fault: &Fault| {
+            matches!(fault, Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_))
+        };
+        let asked = probed.member(name)?;
+        let client = asked.client.iter().map(|probe| (&probe.endpoint, probe.outcome.as_ref().err()));
+        let peer = asked.peer.iter().map(|call| (&call.url, call.outcome.as_ref().err()));
+        let (url, _) = client.chain(peer).find(|(_, fault)| !fault.is_some_and(is_silent))?;
+        Some(occupied(
+            url,
+            name,
+            &asked.id().map_or("another server".to_owned(), |id| format!("the etcd member {id:x}")),
+        ))
+    }
+
+    fn healthy_voters_but(&self, name: &str) -> usize {
+        let apart = self.state.find(name, self.site).map(|listed| listed.id);
+        let others = self.state.list.iter().filter(|listed| !listed.is_learner && Some(listed.id) != apart);
+        others.filter(|listed| self.state.healthy().any(|member| member.id() == Some(listed.id))).count()
+    }
+
+    fn quorum_unless(&self, is_safe: bool, act: &str) -> Vec<Finding> {
+        let down = self.state.members.iter().filter(|member| !member.is_healthy());
+        let causes = text::list(down.map(|member| format!("{} ({})", member.name, self.cause(member).0)));
+        let message =
+            format!("{act} could cost the quorum, since too few of the other voters are seen to be healthy: {causes}");
+        let fix = "bring those members back, or run this from a machine that reaches them";
+        Vec::from_iter((!is_safe).then(|| change::QUORUM.finding(message, fix)))
     }
 
     pub fn has_no_alarm(&self) -> Vec<Finding> {
@@ -103,7 +180,7 @@ impl Gate<'_> {
 
     /// The cluster's list and the folder agree, but for a member that is `joining`.
     pub fn matches_folder(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
-        let adopt = "or make a new folder from the hosts' files with kubeadm-etcd members adopt";
+        let adopt = "or read the members again with kubeadm-etcd members adopt --refresh";
         let mismatch = |name: &str, predicate: String| {
             let fix = format!("run kubeadm-etcd members remove {}, {adopt}", shell(name));
             change::FOLDER_MISMATCH.finding(format!("member {name} {predicate}"), fix)
@@ -139,7 +216,7 @@ impl Gate<'_> {
             pair_settings: "control-plane/pki/apiserver-etcd-client.crt and its key",
             prefix: HEALTH_PREFIX,
             members: &self.state.list,
-            advice: crate::rules::advice::Advice::without_files(self.state),
+            advice: Advice::without_files(self.state),
             now: self.now,
         }
     }
@@ -160,4 +237,9 @@ impl Gate<'_> {
         }
         listed.is_learner.then(|| "is still a learner".to_owned())
     }
+}
+
+fn occupied(url: &Endpoint, name: &str, what: &str) -> Finding {
+    let fix = "check the address; if what runs there is not needed, stop it and move its data directory away";
+    change::HOST_OCCUPIED.finding(format!("what answers at {} is not member {name}, but {what}", url.authority()), fix)
 }

@@ -1,17 +1,25 @@
 //! Runs the steps of a procedure: gate, journal, proof, rollback and resume. It names no procedure.
 //!
-//! `plan` and `gate` are pure. `run` reaches the world only through its [`Surroundings`].
+//! `plan`, `gate` and `currency` are pure. `run` reaches the world only through its [`Surroundings`].
 
+mod api_server;
 mod calls;
+mod control_planes;
+pub mod currency;
 mod gate;
+mod lock;
 mod plan;
 pub mod preflight;
 mod run;
 mod step;
 mod surroundings;
 
+pub use api_server::{ApiServer, ClientSettings};
+pub use control_planes::{ControlPlanes, SshControlPlanes};
 pub use gate::{Gate, first_of};
 pub use plan::{Plan, Procedure, Runbook, Situation};
 pub use run::{Ending, Run};
 pub use step::{Step, Turn, Undo};
+#[cfg(test)]
+pub use surroundings::{Clock, Cluster};
 pub use surroundings::{LiveCluster, Surroundings, SystemClock};

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Step;
+use super::{ApiServer, Step};
 use crate::codes::change;
 use crate::observe::ClusterState;
 use crate::report::Finding;
@@ -22,15 +22,20 @@ pub trait Procedure {
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding>;
 
     /// What is left for the user at the end. `dir` is quoted for a shell.
-    fn afterwards(&self, dir: &str) -> Vec<String>;
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String>;
 
     /// Whether it may start while another procedure has this step half done.
     fn supersedes(&self, _pending: &Pending) -> bool {
         false
     }
 
-    /// A firewall often keeps this machine from them, so they are asked only where a proof needs them.
-    fn asks_peer_ports(&self) -> bool {
+    /// False where there is no data yet.
+    fn needs_snapshot(&self) -> bool {
+        true
+    }
+
+    /// Whether the folder's control planes are looked at even if they are not to be changed.
+    fn cuts_off_clients(&self) -> bool {
         false
     }
 }
@@ -41,6 +46,9 @@ pub struct Situation<'a> {
     pub site: &'a Site,
     pub journal: &'a Journal,
     pub state: &'a ClusterState,
+    /// Those of the folder's control planes. None unless they were looked at.
+    pub api_servers: &'a [ApiServer],
+    pub changes_api_servers: bool,
     /// Whether the latest change was this same command.
     pub is_repeat: bool,
     pub now: Timestamp,
@@ -52,7 +60,7 @@ pub struct Runbook {
     stages: Vec<Vec<Box<dyn Step>>>,
     /// What must already be true, and cannot be seen from etcd.
     cautions: Vec<&'static str>,
-    warnings: Vec<Finding>,
+    findings: Vec<Finding>,
 }
 
 pub struct Plan {
@@ -72,7 +80,7 @@ impl Runbook {
     pub fn then(mut self, next: Self) -> Self {
         self.stages.extend(next.stages);
         self.cautions.extend(next.cautions);
-        self.warnings.extend(next.warnings);
+        self.findings.extend(next.findings);
         self
     }
 
@@ -80,8 +88,8 @@ impl Runbook {
         self.then(Self { cautions: vec![caution], ..Self::default() })
     }
 
-    pub fn warning(self, warning: Option<Finding>) -> Self {
-        self.then(Self { warnings: Vec::from_iter(warning), ..Self::default() })
+    pub fn finding(self, found: impl IntoIterator<Item = Finding>) -> Self {
+        self.then(Self { findings: Vec::from_iter(found), ..Self::default() })
     }
 
     /// A step that was cut short comes first, whatever the members show. The stages before its own are left out: they
@@ -89,10 +97,15 @@ impl Runbook {
     pub fn plan(self, situation: &Situation) -> Plan {
         let is_pending = |step: &dyn Step| is_pending(step, situation.journal);
         let reached = self.stages.iter().position(|stage| stage.iter().any(|step| is_pending(&**step))).unwrap_or(0);
-        let steps = self.stages.into_iter().skip(reached).flatten();
-        let mut steps: Vec<_> = steps.filter(|step| is_pending(&**step) || !step.is_done(situation)).collect();
+        let mut steps = Vec::new();
+        for stage in self.stages.into_iter().skip(reached) {
+            let has_earlier = !steps.is_empty();
+            let is_due =
+                |step: &dyn Step| is_pending(step) || (has_earlier && step.follows_up()) || !step.is_done(situation);
+            steps.extend(stage.into_iter().filter(|step| is_due(&**step)));
+        }
         steps.sort_by_key(|step| !is_pending(&**step));
-        Plan { steps, cautions: self.cautions, findings: self.warnings }
+        Plan { steps, cautions: self.cautions, findings: self.findings }
     }
 }
 

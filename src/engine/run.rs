@@ -1,27 +1,36 @@
 //! One run of a procedure: plan it, take its steps, or take back the one that is half done.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::plan::{is_pending, journal_for};
-use super::{Gate, Plan, Procedure, Situation, Step, Surroundings, Turn, Undo, preflight};
+use super::{ApiServer, Gate, Plan, Procedure, Situation, Step, Surroundings, Turn, Undo, currency, preflight};
 use crate::codes::change;
+use crate::config::member::EtcdRelease;
 use crate::etcd::Credentials;
 use crate::observe::ClusterState;
 use crate::report::{Action, Finding, Findings, Verb, progress};
-use crate::runtime::Task;
-use crate::site::{FileSet, Journal, MemberFiles, Pending, Site, batch_of, differences};
+use crate::runtime::{Deployment, Task, Visit};
+use crate::site::{FileSet, Journal, Pending, Site, Stamp, batch_of, differences};
 use crate::text;
 
 pub struct Run<'a> {
     pub with: Surroundings<'a>,
-    pub(super) procedure: &'a dyn Procedure,
+    procedure: &'a dyn Procedure,
     pub site: Site,
     pub journal: Journal,
     is_repeat: bool,
     /// What the folder holds. `site` may be ahead of it, by a CA that the first step will write.
     on_disk: FileSet,
     pub(super) credentials: Rc<Credentials>,
+    /// As they were before the plan.
+    api_servers: Vec<ApiServer>,
+    /// The cluster's, when it was last read.
+    stamp: Option<Stamp>,
+    pub(super) holds_lock: bool,
+    /// False while the step under way has left the hosts alone for certain.
+    pub may_have_installed: Cell<bool>,
     /// What the steps have to tell the user.
     pub summary: Summary,
 }
@@ -41,31 +50,68 @@ pub enum Ending {
 }
 
 impl<'a> Run<'a> {
-    pub fn open(procedure: &'a dyn Procedure, mut site: Site, with: Surroundings<'a>) -> Result<Self, Finding> {
-        let (on_disk, now, last) = (site.files()?, with.clock.now(), Journal::read(with.host, &site.path)?);
+    /// `site` is the folder as it is on disk, but for the command's own choices; `on_disk` is its files without them.
+    pub fn open(
+        procedure: &'a dyn Procedure,
+        mut site: Site,
+        on_disk: FileSet,
+        with: Surroundings<'a>,
+    ) -> Result<Self, Finding> {
+        let (now, last) = (with.clock.now(), Journal::read(with.host, &site.path)?);
         let is_repeat = last.as_ref().is_some_and(|last| last.command == procedure.command());
         let mut journal = journal_for(procedure, last, now)?;
-        let summary = Summary { found: procedure.prepare(&mut site, &mut journal, now)?.into(), ..Summary::default() };
+        site.settle()?;
+        let mut summary =
+            Summary { found: procedure.prepare(&mut site, &mut journal, now)?.into(), ..Summary::default() };
         let credentials = Rc::new(Credentials { login: with.login.cloned(), ..site.credentials(now) });
-        Ok(Self { with, procedure, site, journal, is_repeat, on_disk, credentials, summary })
+        let mut api_servers = Vec::new();
+        if with.control_planes.may_change() || procedure.cuts_off_clients() {
+            for looked in
+                with.control_planes.look(&site.control_planes, site.options.layout.certificates_dir().as_path())
+            {
+                looked.map_or_else(|failure| summary.found.add(failure), |api_server| api_servers.push(api_server));
+            }
+        }
+        let may_have_installed = Cell::new(true);
+        Ok(Self {
+            with,
+            procedure,
+            site,
+            journal,
+            is_repeat,
+            on_disk,
+            credentials,
+            api_servers,
+            stamp: None,
+            holds_lock: false,
+            may_have_installed,
+            summary,
+        })
     }
 
-    /// The steps that are left, and what they would write. Each step's files are made in memory and checked, so that a
-    /// fault shows before anything is changed.
+    /// The steps that are left, and what they would write. Each step's files are made in memory and checked, and each host
+    /// is looked at, so that a fault shows before anything is changed.
     pub fn plan(&mut self) -> Result<(Plan, Vec<Action>), Finding> {
         // A member that is slow to answer once would look as if it had every step still to take.
         let (state, settled) = self.settle(|state| {
             let plan = self.plan_for(state)?;
             Ok((plan.steps.first().map_or(Vec::new(), |first| first.precondition(&self.gate(&**first, state))), plan))
         });
+        self.refuse_stale_folder(&state)?;
         let (obstacles, mut plan) = settled?;
         plan.findings.splice(0..0, std::mem::take(&mut self.summary.found).list.into_iter().chain(obstacles));
-        let mut site = self.site.clone();
+        let (mut site, mut visits) = (self.site.clone(), Vec::new());
         if !self.with.policy.refuses(&plan.findings) {
             for step in &plan.steps {
-                site = step.edit(&site, &self.journal, self.with.clock.now())?;
-                plan.findings.extend(self.vet(&site, &**step, &state)?);
+                let edited = self.edit(&site, &**step)?;
+                plan.findings.extend(self.vet(&edited, &**step, &state)?);
+                let is_new = |(member, _): &(Deployment, Visit)| {
+                    visits.iter().all(|(seen, _): &(Deployment, Visit)| seen.name != member.name)
+                };
+                visits.extend(Vec::from_iter(visits_of(&**step, &site, &edited).into_iter().filter(is_new)));
+                site = edited;
             }
+            plan.findings.extend(self.with.runtime.inspect(&visits));
         }
         Ok((plan, differences(&self.on_disk, &site.files()?)))
     }
@@ -73,8 +119,9 @@ impl<'a> Run<'a> {
     pub fn execute(mut self, steps: &[Box<dyn Step>]) -> (Ending, Summary) {
         let before = self.on_disk.clone();
         let ending = self.take_all(steps).unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
+        self.unlock();
         self.summary.actions.extend(differences(&before, &self.on_disk));
-        if self.journal.snapshot.is_none() && !steps.is_empty() && !matches!(ending, Ending::Stopped(_)) {
+        if self.lacks_snapshot() && !steps.is_empty() && !matches!(ending, Ending::Stopped(_)) {
             self.summary.found.add(Findings::skipped("snapshot", "no member was healthy enough to give one"));
         }
         (ending, self.summary)
@@ -83,17 +130,38 @@ impl<'a> Run<'a> {
     /// Takes back the step that is half done, and says how things stand.
     pub fn undo(mut self) -> Result<String, Finding> {
         let refusal = |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
-        let plan = self.journal.pending.as_ref().map(|_| self.plan_for(&self.observe())).transpose()?;
-        let step = plan.and_then(|plan| plan.steps.into_iter().find(|step| is_pending(&**step, &self.journal)));
-        let step = step.ok_or_else(|| refusal("no step of this command is half done"))?;
-        match step.undo(&mut self)? {
-            Undo::Done(aftermath) => self.end_step().map(|()| format!("Took back the step ({step}): {aftermath}.")),
-            Undo::Partial(aftermath) => Err(change::MEMBER_LOST.finding(
+        let nothing = || refusal("no step of this command is half done");
+        self.journal.pending.as_ref().ok_or_else(nothing)?;
+        let state = self.observe();
+        self.refuse_stale_folder(&state)?;
+        let step = self
+            .plan_for(&state)?
+            .steps
+            .into_iter()
+            .find(|step| is_pending(&**step, &self.journal))
+            .ok_or_else(nothing)?;
+        let obstacles = self.with.runtime.inspect(&visits_of(&*step, &self.site, &self.site));
+        obstacles
+            .into_iter()
+            .filter(|_| step.visit() == Some(Visit::Update))
+            .find(|finding| self.with.policy.fails(finding))
+            .map_or(Ok(()), Err)?;
+        self.lock(&state)?;
+        let outcome = match step.undo(&mut self).map_err(|failure| self.with_members_down(failure, &*step)) {
+            Ok(Undo::Done(aftermath)) => self.end_step().map(|()| format!("Took back the step ({step}): {aftermath}.")),
+            Ok(Undo::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
                 format!("the step ({step}) is not fully taken back: {aftermath}"),
-                "bring the member up, then run this command again",
+                "bring it up, then run this command again",
             )),
-            Undo::Impossible(_) => Err(refusal("the step that is half done cannot be taken back")),
-        }
+            Ok(Undo::Impossible(_)) => Err(refusal("the step that is half done cannot be taken back")),
+            Err(failure) => Err(failure),
+        };
+        self.unlock();
+        outcome
+    }
+
+    pub fn lacks_snapshot(&self) -> bool {
+        self.journal.snapshot.is_none() && self.procedure.needs_snapshot()
     }
 
     fn plan_for(&self, state: &ClusterState) -> Result<Plan, Finding> {
@@ -101,6 +169,8 @@ impl<'a> Run<'a> {
             site: &self.site,
             journal: &self.journal,
             state,
+            api_servers: &self.api_servers,
+            changes_api_servers: self.with.control_planes.may_change(),
             is_repeat: self.is_repeat,
             now: self.with.clock.now(),
         };
@@ -108,7 +178,7 @@ impl<'a> Run<'a> {
     }
 
     fn gate<'g>(&'g self, step: &dyn Step, state: &'g ClusterState) -> Gate<'g> {
-        Gate { site: &self.site, state, is_resumed: is_pending(step, &self.journal), now: self.with.clock.now() }
+        Gate { is_resumed: is_pending(step, &self.journal), ..self.gate_as_resumed(state) }
     }
 
     /// Judges the cluster until nothing stands in the way, or until an election would be over.
@@ -123,37 +193,72 @@ impl<'a> Run<'a> {
         (state, verdict)
     }
 
-    fn vet(&self, site: &Site, step: &dyn Step, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
-        let newest = state.members.iter().filter_map(|member| member.status()?.version.parse().ok()).max();
-        preflight::errors(site, &step.members(), newest, self.with.clock.now())
+    fn refuse_stale_folder(&mut self, state: &ClusterState) -> Result<(), Finding> {
+        self.stamp = self.read_stamp(state)?;
+        currency::judge(&self.site, state, self.stamp.as_ref()).map_or(Ok(()), Err)
+    }
+
+    fn edit(&self, site: &Site, step: &dyn Step) -> Result<Site, Finding> {
+        let mut edited = step.edit(site, &self.journal, self.with.clock.now())?;
+        edited.settle().map(|()| edited)
+    }
+
+    /// Judges a step's files by the rules of `members check`, and looks for a server where it would start a new member.
+    fn vet(&self, edited: &Site, step: &dyn Step, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+        let versions = state.members.iter().filter_map(|member| member.status()?.version.parse::<EtcdRelease>().ok());
+        let mut found = preflight::errors(edited, &step.members(), versions.max(), self.with.clock.now())?;
+        if step.visit() == Some(Visit::Install) {
+            let newcomers: Vec<_> = step.members().iter().filter_map(|name| edited.member(name).cloned()).collect();
+            // No password goes to whatever may listen there.
+            let probed =
+                self.observe_members(&newcomers, &Rc::new(Credentials { login: None, ..(*self.credentials).clone() }));
+            found.extend(
+                newcomers
+                    .iter()
+                    .filter_map(|member| self.gate(step, state).is_free(member.name(), &probed))
+                    .map(Finding::fatal),
+            );
+        }
+        Ok(found)
     }
 
     fn take_all(&mut self, steps: &[Box<dyn Step>]) -> Result<Ending, Finding> {
         for (index, step) in steps.iter().enumerate() {
             let (state, verdict) = self.settle(|state| Ok((step.precondition(&self.gate(&**step, state)), ())));
+            self.lock(&state)?;
+            self.refuse_stale_folder(&state)?;
             let (obstacles, ()) = verdict?;
             if self.with.policy.refuses(&obstacles) {
                 return Ok(Ending::Stopped(obstacles));
             }
+            currency::note(&mut self.site, &state);
             self.save_snapshot(&state)?;
             progress::step(format!("[{}/{}] {step}", index + 1, steps.len()));
             let turn =
                 Turn { state: &state, is_resumed: is_pending(&**step, &self.journal), later: &steps[index + 1..] };
             match self.take(&**step, &turn)? {
-                Ending::Done => self.end_step()?,
+                Ending::Done => {
+                    self.skip(step.unprovable(&self.site, &state));
+                    self.end_step()?;
+                }
                 other => return Ok(other),
             }
         }
+        let state = self.observe();
+        currency::note(&mut self.site, &state);
         self.journal.finished = true;
-        self.end_step().map(|()| Ending::Done)
+        self.write(FileSet::new()).map(|()| Ending::Done)
     }
 
     fn take(&mut self, step: &dyn Step, turn: &Turn) -> Result<Ending, Finding> {
         if turn.is_resumed && step.unproven(self, turn.state).is_empty() {
             return Ok(Ending::Done);
         }
-        let edited = step.edit(&self.site, &self.journal, self.with.clock.now())?;
-        let errors = self.vet(&edited, step, turn.state)?;
+        let edited = self.edit(&self.site, step)?;
+        let mut errors = self.vet(&edited, step, turn.state)?;
+        errors.extend(
+            self.with.runtime.inspect(&visits_of(step, &self.site, &edited)).into_iter().filter(Finding::is_error),
+        );
         if self.with.policy.refuses(&errors) {
             return Ok(Ending::Stopped(errors));
         }
@@ -175,23 +280,30 @@ impl<'a> Run<'a> {
             Ok(Undo::Partial(aftermath)) => aftermath,
             Ok(Undo::Impossible(Some(aftermath))) => aftermath.to_owned(),
             Ok(Undo::Impossible(None)) => return Err(failure),
-            Err(second) => format!("taking the step back failed too: {}", second.message),
+            Err(second) => format!("taking the step back failed too: {}", self.with_members_down(second, step).message),
         };
         Err(Finding { message: format!("{}; {aftermath}", failure.message), ..failure })
+    }
+
+    fn with_members_down(&self, failure: Finding, step: &dyn Step) -> Finding {
+        let state = self.observe();
+        let down =
+            step.members().into_iter().filter(|name| state.member(name).is_some_and(|member| !member.is_healthy()));
+        Finding {
+            message: down.fold(failure.message, |message, name| format!("{message}; {name} IS STILL DOWN")),
+            ..failure
+        }
     }
 
     /// Writes the note that the step has begun, its files and a copy of the previous ones as one change.
     fn begin(&mut self, step: &dyn Step, edited: Site, turn: &Turn) -> Result<(), Finding> {
         let (members, mut previous) = (step.members(), FileSet::new());
+        self.may_have_installed.set(turn.is_resumed);
         if let Some(first) = members.first().filter(|_| !turn.is_resumed) {
             let (backup, process_start) = (self.unused_path("backups", ""), self.process(first, turn.state));
-            let copy = |member: &MemberFiles| member.files(&self.site.path.join(&backup).join(&**member.name()));
-            previous = members
-                .iter()
-                .filter_map(|name| self.site.member(name))
-                .filter(|_| step.edits_first())
-                .flat_map(copy)
-                .collect();
+            for member in members.iter().filter_map(|name| self.site.member(name)).filter(|_| step.edits_first()) {
+                previous.extend(member.files(&self.site.path.join(&backup).join(&**member.name()))?);
+            }
             self.journal.pending = Some(Pending { step: step.kind().to_owned(), members, backup, process_start });
         }
         if step.edits_first() {
@@ -207,18 +319,26 @@ impl<'a> Run<'a> {
 
     fn save_snapshot(&mut self, state: &ClusterState) -> Result<(), Finding> {
         let source = state.healthy().min_by_key(|member| member.is_leader());
-        let Some(source) = source.filter(|_| self.journal.snapshot.is_none()) else { return Ok(()) };
+        let Some(source) = source.filter(|_| self.lacks_snapshot()) else { return Ok(()) };
         let relative = self.unused_path("snapshots", ".db");
         let target = self.site.path.join(&relative);
         progress::step(format!("saving a snapshot from {}", source.name));
         self.with.cluster.save_snapshot(source, &self.site.path, &target)?;
         self.summary.actions.push(Verb::Created.of(target.display()));
         self.journal.snapshot = Some(relative);
-        self.save(FileSet::new())
+        self.write(FileSet::new())
     }
 
-    /// Writes the folder, the journal and some more files as one change.
-    pub fn save(&mut self, mut more: FileSet) -> Result<(), Finding> {
+    /// Writes the folder, the journal and some more files as one change, which puts every other copy out of date.
+    pub fn save(&mut self, more: FileSet) -> Result<(), Finding> {
+        let earlier = [self.site.known.stamp.as_ref(), self.stamp.as_ref()];
+        self.site.known.stamp =
+            Some(Stamp::after(earlier, self.with.clock.now(), self.with.operator, self.procedure.command()));
+        self.write(more).map(|()| self.publish_stamp())
+    }
+
+    fn write(&mut self, mut more: FileSet) -> Result<(), Finding> {
+        self.site.settle()?;
         more.extend([self.journal.file(&self.site.path)?]);
         let mut batch = self.site.plan_writes(&self.on_disk)?;
         batch.0.extend(batch_of(more).0);
@@ -240,4 +360,11 @@ impl<'a> Run<'a> {
         let stem = self.site.path.join(folder).join(text::stamp(self.with.clock.now()));
         Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension).file_name()).collect()
     }
+}
+
+/// Each of a step's members as the step leaves it, or else as it finds it.
+fn visits_of(step: &dyn Step, before: &Site, after: &Site) -> Vec<(Deployment, Visit)> {
+    let deployment =
+        |name: &String| [after, before].into_iter().find_map(|site| Some(site.deployment(site.member(name)?)));
+    step.members().iter().filter_map(|name| deployment(name).zip(step.visit())).collect()
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{Gate, Run, Situation};
 use crate::observe::ClusterState;
-use crate::report::Finding;
-use crate::runtime::{Activation, Task};
+use crate::report::{Finding, Findings};
+use crate::runtime::{Activation, Task, Visit};
 use crate::site::{Journal, Site};
 
 /// Each can be taken again from any point at which it was cut short. `Display` gives its line in the plan.
@@ -20,6 +20,16 @@ pub trait Step: Display {
 
     /// Whether a plan may leave it out.
     fn is_done(&self, situation: &Situation) -> bool;
+
+    /// Whether the steps before it make it due, whatever it shows now.
+    fn follows_up(&self) -> bool {
+        false
+    }
+
+    /// Why it comes to its members' hosts, which are looked at first.
+    fn visit(&self) -> Option<Visit> {
+        None
+    }
 
     /// What stands in its way.
     fn precondition(&self, gate: &Gate) -> Vec<Finding>;
@@ -42,6 +52,11 @@ pub trait Step: Display {
 
     /// The members that do not yet show the step's effect.
     fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String>;
+
+    /// The part of its proof that cannot be had from here.
+    fn unprovable(&self, _site: &Site, _state: &ClusterState) -> Findings {
+        Findings::default()
+    }
 
     fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
         Ok(Undo::Impossible(None))

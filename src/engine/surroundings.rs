@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::ControlPlanes;
 use super::calls::fix_for;
 use crate::codes::change;
-use crate::etcd::{CallError, Checksum, Client, Fault, Login, MemberChange, Metrics};
+use crate::etcd::{CallError, Checksum, Client, Fault, KeyCall, Login, MemberChange, Metrics};
 use crate::files::PartialFile;
 use crate::host::Host;
 use crate::net::Executor;
@@ -21,7 +22,10 @@ pub struct Surroundings<'a> {
     pub host: &'a dyn Host,
     pub cluster: &'a dyn Cluster,
     pub runtime: &'a dyn Runtime,
+    pub control_planes: &'a dyn ControlPlanes,
     pub clock: &'a dyn Clock,
+    /// This machine and the folder's path, as other operators are told.
+    pub operator: &'a str,
     pub policy: &'a Policy,
     pub login: Option<&'a Login>,
     /// For the cluster to settle after an election or a slow answer.
@@ -62,6 +66,8 @@ pub trait Cluster {
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError>;
 
+    fn key(&self, member: &MemberState, key: &str, call: KeyCall) -> Result<Option<Vec<u8>>, CallError>;
+
     /// Saves it as `etcdctl snapshot save` would. The caller holds the lock on `folder`.
     fn save_snapshot(&self, member: &MemberState, folder: &Path, target: &Path) -> Result<(), Finding>;
 }
@@ -100,6 +106,10 @@ impl Cluster for LiveCluster<'_> {
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
         self.executor.wait(async { self.connect(member).await?.change(change).await })
+    }
+
+    fn key(&self, member: &MemberState, key: &str, call: KeyCall) -> Result<Option<Vec<u8>>, CallError> {
+        self.executor.wait(async { self.connect(member).await?.key(key, call).await })
     }
 
     fn save_snapshot(&self, member: &MemberState, folder: &Path, target: &Path) -> Result<(), Finding> {

@@ -2,6 +2,7 @@
 
 mod client;
 mod connect;
+mod keys;
 mod messages;
 mod probe;
 mod rights;
@@ -12,6 +13,7 @@ mod web;
 
 pub use client::{CallError, Client, DataHash, Login, MemberChange};
 pub use connect::{Fault, Protocol, Stage, connect, resolve};
+pub use keys::KeyCall;
 pub use messages::{Alarm, Header, Member, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use rights::{COMPACTION_KEY, Rights};

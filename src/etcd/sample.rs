@@ -28,9 +28,9 @@ struct RangeRequest {
 
 #[derive(Clone, PartialEq, Message)]
 #[prost(skip_debug)]
-struct RangeResponse {
+pub(super) struct RangeResponse {
     #[prost(message, repeated, tag = "2")]
-    entries: Vec<KeyValue>,
+    pub entries: Vec<KeyValue>,
 }
 
 /// Has no `Debug`, since the value may be a Secret.

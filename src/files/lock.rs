@@ -20,7 +20,7 @@ pub struct Lock {
     folder: PathBuf,
     /// Declared before the handle, so that empty folders go while the lock is still held.
     _created: NewFolders,
-    _handle: File,
+    _handle: Option<File>,
 }
 
 impl Lock {
@@ -48,9 +48,14 @@ impl Lock {
             let held = handle.metadata().map_err(failed)?.ino();
             if fs::metadata(&folder).is_ok_and(|now| now.ino() == held) {
                 commit::recover(&folder)?;
-                return Ok(Self { folder, _created: created, _handle: handle });
+                return Ok(Self { folder, _created: created, _handle: Some(handle) });
             }
         }
+    }
+
+    /// For a folder on another machine, whose lock the connection to it holds.
+    pub fn held_elsewhere(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), _created: NewFolders::default(), _handle: None }
     }
 
     pub fn folder(&self) -> &Path {

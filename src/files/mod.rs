@@ -11,5 +11,5 @@ pub use batch::{Backup, Batch, Changes, Effect, Entry, FileMode};
 pub use commit::{WriteError, commit, interrupted};
 pub use lock::{Lock, LockMode};
 pub use partial::{PartialFile, remove, rename};
-pub use read::{ReadError, read, read_named};
+pub use read::{MAX_FILE_BYTES, ReadError, read, read_named};
 pub use text::{Encoding, Text, unreadable, utf8};

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// Ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Each message continues a sentence that starts with the file's name.
 #[derive(Clone, Debug, thiserror::Error)]

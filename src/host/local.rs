@@ -5,10 +5,9 @@ use std::net::{IpAddr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, io};
 
-use super::{Host, Program, Stat};
+use super::{Host, Program, Stat, process_group};
 use crate::files::{self, Changes, ReadError, WriteError};
 
 /// Linux's own limit.
@@ -83,18 +82,9 @@ impl Host for Local {
     }
 
     fn run(&self, Program { path, environment, timeout }: &Program) -> io::Result<Option<ExitStatus>> {
-        const POLL: Duration = Duration::from_millis(20);
-        let deadline = Instant::now() + *timeout;
         // Standard output is the report's.
-        let mut child =
-            Command::new(path).envs(environment.clone()).stdin(Stdio::null()).stdout(io::stderr()).spawn()?;
-        while Instant::now() < deadline {
-            match child.try_wait()? {
-                None => thread::sleep(POLL),
-                ended => return Ok(ended),
-            }
-        }
-        child.kill().and_then(|()| child.wait()).map(|_| None)
+        let mut command = Command::new(path);
+        process_group::run(command.envs(environment.clone()).stdin(Stdio::null()).stdout(io::stderr()), *timeout)
     }
 
     fn is_running(&self) -> bool {

@@ -18,6 +18,8 @@ pub struct Memory {
     /// With any, it counts as a running machine. It calls others from the first.
     pub addresses: Vec<IpAddr>,
     pub files: RefCell<BTreeMap<PathBuf, (Vec<u8>, Stat)>>,
+    /// Whether what is read from below is kept in memory from then on.
+    pub keeps_reads: bool,
 }
 
 impl Memory {
@@ -42,11 +44,14 @@ impl Host for Memory {
     }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
-        match (self.files.borrow().get(path), &self.below) {
-            (Some((content, _)), _) => Ok(content.clone()),
-            (None, Some(below)) => below.read(path),
-            (None, None) => Err(ReadError::Missing),
+        if let Some((content, _)) = self.files.borrow().get(path) {
+            return Ok(content.clone());
         }
+        let below = self.below.as_ref().ok_or(ReadError::Missing)?;
+        let content = below.read(path)?;
+        let kept = self.keeps_reads.then(|| below.stat(path)).flatten();
+        self.files.borrow_mut().extend(kept.map(|stat| (path.to_owned(), (content.clone(), stat))));
+        Ok(content)
     }
 
     fn stat(&self, path: &Path) -> Option<Stat> {

@@ -3,6 +3,9 @@
 mod context;
 mod local;
 mod memory;
+mod process_group;
+mod ssh;
+mod ssh_session;
 
 use std::io;
 use std::net::IpAddr;
@@ -13,13 +16,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::files::{self, Backup, Batch, Changes, Effect, Entry, FileMode, ReadError, WriteError};
+use crate::files::{self, Backup, Batch, Changes, Effect, Entry, FileMode, Lock, LockMode, ReadError, WriteError};
 use crate::report::{Finding, Source};
 use crate::text;
 
 pub use context::{Comparison, Context, Depth};
 pub use local::Local;
 pub use memory::Memory;
+pub use ssh::Ssh;
+pub use ssh_session::{SshHosts, SshOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stat {
@@ -61,6 +66,11 @@ pub trait Host {
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
+
+    /// Keeps other runs out of a folder, which it makes if need be.
+    fn lock(&self, folder: &Path, mode: LockMode) -> Result<Lock, WriteError> {
+        Lock::acquire(folder, mode)
+    }
 
     /// Writes every file or none. The caller holds the lock on `folder`.
     fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError>;

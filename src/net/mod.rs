@@ -12,7 +12,7 @@ use crate::report::Finding;
 
 pub use download::download;
 pub use endpoint::{Endpoint, EndpointError, Scheme, UrlHost, best_url};
-pub use route::{default_route_addresses, is_global_unicast};
+pub use route::{KernelTables, default_route_addresses, is_global_unicast};
 
 /// Runs network calls on the caller's thread.
 pub struct Executor(Runtime);

@@ -1,7 +1,7 @@
 //! The addresses that Kubernetes takes for this machine's own.
 
 use std::fs;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use if_addrs::Interface;
 
@@ -43,4 +43,69 @@ pub fn is_global_unicast(address: IpAddr) -> bool {
         IpAddr::V6(address) => address.is_unicast_link_local(),
     };
     !(is_confined || address.is_unspecified() || address.is_loopback() || address.is_multicast())
+}
+
+/// Another machine's addresses and routes, as the files of its `/proc/net` give them.
+pub struct KernelTables {
+    fib_trie: String,
+    route: String,
+    if_inet6: String,
+    ipv6_route: String,
+}
+
+impl KernelTables {
+    pub fn read<Error>(file: impl Fn(&str) -> Result<String, Error>) -> Result<Self, Error> {
+        Ok(Self {
+            fib_trie: file("fib_trie")?,
+            route: file("route")?,
+            if_inet6: file("if_inet6")?,
+            ipv6_route: file("ipv6_route")?,
+        })
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.ipv4().into_iter().map(IpAddr::V4).chain(self.ipv6().map(|(address, _)| address))
+    }
+
+    /// See [`default_route_addresses`]. These files name no interface for an IPv4 address, so its network tells.
+    pub fn default_route_addresses(&self) -> Vec<IpAddr> {
+        let number = |hex: &str| u32::from_str_radix(hex, 16).ok().map(u32::from_be);
+        let is_on = |name: &str, address: &Ipv4Addr| {
+            self.route.lines().any(|route| match route.split_whitespace().collect::<Vec<_>>().as_slice() {
+                &[interface, network, "00000000", _, _, _, _, mask, ..] if interface == name => {
+                    number(mask).is_some_and(|mask| mask != 0 && Some(address.to_bits() & mask) == number(network))
+                }
+                _ => false,
+            })
+        };
+        let first_ipv4 = |name| {
+            self.ipv4()
+                .into_iter()
+                .filter(|address| is_on(name, address))
+                .map(IpAddr::V4)
+                .find(|address| is_global_unicast(*address))
+        };
+        let first_ipv6 = |name| {
+            self.ipv6()
+                .find(|(address, interface)| *interface == name && is_global_unicast(*address))
+                .map(|(address, _)| address)
+        };
+        let ipv4 = self.route.lines().filter_map(|route| first_ipv4(interface_if_default(route, false)?));
+        ipv4.chain(self.ipv6_route.lines().filter_map(|route| first_ipv6(interface_if_default(route, true)?))).collect()
+    }
+
+    fn ipv4(&self) -> Vec<Ipv4Addr> {
+        let lines: Vec<_> = self.fib_trie.lines().map(str::trim).collect();
+        let local = lines.array_windows().filter(|[_, kind]| *kind == "/32 host LOCAL");
+        local.filter_map(|[leaf, _]| leaf.strip_prefix("|-- ")?.parse().ok()).collect()
+    }
+
+    fn ipv6(&self) -> impl Iterator<Item = (IpAddr, &str)> {
+        self.if_inet6.lines().filter_map(|line| {
+            Some((
+                Ipv6Addr::from(u128::from_str_radix(line.get(..32)?, 16).ok()?).into(),
+                line.split_whitespace().last()?,
+            ))
+        })
+    }
 }

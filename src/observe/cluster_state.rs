@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::comparison::View;
+use crate::config::member::Side;
 use crate::etcd::{
     Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Member, Metrics, PeerView, Probe, Read, Status,
 };
@@ -58,6 +59,11 @@ impl MemberState {
     /// Why the client port was of no use, if it was asked.
     pub fn fault(&self) -> Option<&Fault> {
         self.client.as_ref()?.outcome.as_ref().err()
+    }
+
+    /// None where that port was not asked.
+    pub fn handshake(&self, side: Side) -> Option<&Handshake> {
+        if side == Side::Peer { Some(&self.peer.as_ref()?.handshake) } else { Some(&self.client.as_ref()?.handshake) }
     }
 
     pub fn metrics(&self) -> Option<&Metrics> {
@@ -201,8 +207,10 @@ impl ClusterState {
 
     /// By the name that the folder or the cluster knows it under, or by its ID.
     pub fn find(&self, name: &str, site: &Site) -> Option<&Member> {
-        site.member(name)
-            .map_or_else(|| self.list.iter().find(|listed| listed.label() == name), |member| self.listed(member))
+        site.member(name).map_or_else(
+            || self.list.iter().find(|listed| listed.label() == name || format!("{:x}", listed.id) == name),
+            |member| self.listed(member),
+        )
     }
 
     /// The call that reached a listed member, or else the one that should have.

@@ -6,15 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::remove::remove_member;
-use super::steps::{self, ControlPlaneUpdate};
+use super::steps::{self, Carry, ControlPlaneUpdate};
 use crate::codes::change;
 use crate::config::member::Side;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
 use crate::etcd::MemberChange;
 use crate::observe::ClusterState;
 use crate::report::{Finding, progress};
-use crate::runtime::{Activation, Task};
-use crate::site::{Journal, Layout, MemberFiles, MemberSpec, Site};
+use crate::runtime::{Activation, Stopped, Task, Visit};
+use crate::site::{Journal, MemberFiles, MemberSpec, Site};
 use crate::text::shell;
 
 pub struct Add(pub Vec<MemberSpec>);
@@ -28,7 +28,7 @@ impl Procedure for Add {
         Ok(steps::judge_dates(site.ca.as_ref(), now))
     }
 
-    fn runbook(&self, Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
+    fn runbook(&self, situation @ Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
         MemberSpec::check_distinct(&self.0)?;
         let shape = |member: &MemberFiles| {
             (Side::BOTH.map(|side| (member.schemes(side), member.has_tls(side))), member.trusted.len())
@@ -49,11 +49,13 @@ impl Procedure for Add {
         }
         let is_new = self.0.iter().any(|spec| site.member(&spec.name).is_none());
         let endpoints = if is_new { ControlPlaneUpdate { is_in_files: |_, _| false, ..ENDPOINTS } } else { ENDPOINTS };
-        Ok(Runbook::stage(self.0.iter().cloned().map(AddMember)).then(endpoints.once()))
+        Ok(Runbook::stage(self.0.iter().cloned().map(AddMember))
+            .then(endpoints.once())
+            .then(Carry::Endpoints.to_api_servers(situation)))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        vec![steps::ON_EACH_CONTROL_PLANE.to_owned(), steps::sync_endpoints(dir)]
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        steps::on_each_control_plane(has_updated_api_servers, [steps::sync_endpoints(dir)])
     }
 }
 
@@ -80,8 +82,13 @@ impl Step for AddMember {
         vec![self.0.name.to_string()]
     }
 
+    /// A voter that has lost its data is still listed. The gate then says what to do.
     fn is_done(&self, situation: &Situation) -> bool {
-        self.is_voter(situation.site, situation.state)
+        self.is_voter(situation.site, situation.state) && situation.state.is_healthy(&self.0.name)
+    }
+
+    fn visit(&self) -> Option<Visit> {
+        Some(Visit::Install)
     }
 
     /// The folder's list of members is then the cluster's, so `initial-cluster` is the live list.
@@ -129,19 +136,26 @@ impl Step for AddMember {
     }
 
     fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        if self.is_voter(&run.site, state) && state.is_healthy(&self.0.name) { Vec::new() } else { self.members() }
+        if self.is_voter(&run.site, state) && run.is_whole(&self.0.name, state) { Vec::new() } else { self.members() }
     }
 
     fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
-        let (name, layout) = (&self.0.name, run.site.options.layout.clone());
+        let (name, state) = (&self.0.name, run.observe());
+        if let Some(obstacle) = run.gate_as_resumed(&state).keeps_quorum_without(name).first() {
+            return Ok(Undo::Partial(format!("it was left in the cluster: {}", obstacle.message)));
+        }
         progress::step(format!("  taking {name} out again"));
+        let (data, was_started) =
+            (run.site.member(name).and_then(|member| run.site.remote_data(member)), run.may_have_installed.get());
         let taken_out = format!("{name} was taken out of the cluster again");
-        Ok(match (remove_member(run, name), &layout) {
-            (Ok(_), Layout::Local { .. }) => Undo::Done(taken_out),
-            (Ok(_), _) => Undo::Done(format!(
-                "{taken_out}; see that it is stopped, and delete {} on its host before the next try",
-                layout.data_dir(name)
+        Ok(match (remove_member(run, name, was_started), data) {
+            (Ok(Ok(Stopped::DataMoved(aside))), _) => {
+                Undo::Done(format!("{taken_out}, and its data is now in {} on its host", aside.display()))
+            }
+            (Ok(_), Some(data)) if was_started => Undo::Done(format!(
+                "{taken_out}; see that it is stopped, and move away {data} on its host before the next try"
             )),
+            (Ok(_), _) => Undo::Done(taken_out),
             (Err(failure), _) => Undo::Partial(format!("taking it out again failed too: {}", failure.message)),
         })
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{self, ControlPlaneUpdate, MemberUpdate};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate};
 use crate::config::member::Side;
 use crate::engine::{Procedure, Runbook, Situation};
 use crate::net::Scheme::{Http, Https};
@@ -21,20 +21,24 @@ impl Procedure for EnableTls {
     }
 
     fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        steps::provide_ca(&mut site.ca, self.ca.as_ref(), &site.options, now)
+        steps::provide_ca(Side::Client, &mut site.ca, self.ca.as_ref(), &site.options, now)
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        Ok(SERVE_HTTPS.on_each_member(situation).then(PEER_HTTPS.on_each_member(situation)).then(CLIENT_FILES.once()))
+        Ok(SERVE_HTTPS
+            .on_each_member(situation)
+            .then(PEER_HTTPS.on_each_member(situation))
+            .then(CLIENT_FILES.once())
+            .then(Carry::EndpointsAndFiles.to_api_servers(situation)))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        let finish = format!("Then: kubeadm-etcd members enable-tls --finish --dir {dir}");
-        vec![steps::ON_EACH_CONTROL_PLANE.to_owned(), steps::copy_client_files(dir), steps::sync_endpoints(dir), finish]
-    }
-
-    fn asks_peer_ports(&self) -> bool {
-        true
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        let mut lines = steps::on_each_control_plane(
+            has_updated_api_servers,
+            [steps::copy_client_files(dir), steps::sync_endpoints(dir)],
+        );
+        lines.push(format!("Then: kubeadm-etcd members enable-tls --finish --dir {dir}"));
+        lines
     }
 }
 
@@ -47,7 +51,7 @@ static SERVE_HTTPS: MemberUpdate = MemberUpdate {
     make: |member, site, now| {
         for side in Side::BOTH {
             if !member.has_tls(side) {
-                member.prepare_tls(side, &site.issuer_of(None, now)?)?;
+                member.prepare_tls(side, &site.issuer_of(side, None, now)?)?;
             }
         }
         if !member.schemes(Side::Client).contains(&Https) {
@@ -57,7 +61,8 @@ static SERVE_HTTPS: MemberUpdate = MemberUpdate {
     },
     is_in_files: |member, _, _| member.tls_sides() == Side::BOTH && member.schemes(Side::Client).contains(&Https),
     is_running: |_, running| {
-        running.listed.client_endpoints().any(|url| url.scheme == Https) && running.client.endpoint.scheme == Https
+        running.listed.client_endpoints().any(|url| url.scheme == Https)
+            && running.asked.endpoint().is_some_and(|url| url.scheme == Https)
     },
 };
 
@@ -71,9 +76,8 @@ static PEER_HTTPS: MemberUpdate = MemberUpdate {
         Ok(())
     },
     is_in_files: |member, _, _| member.schemes(Side::Peer) == [Https],
-    is_running: |_, running| {
-        running.listed.peer_endpoints().all(|url| url.scheme == Https)
-            && running.peer.is_none_or(|call| call.url.scheme == Https)
+    is_running: |member, running| {
+        running.listed.peer_endpoints().all(|url| url.scheme == Https) && running.serves_certificates_of(member)
     },
 };
 
@@ -81,7 +85,7 @@ const CLIENT_FILES: ControlPlaneUpdate = ControlPlaneUpdate {
     purpose: "write the CA, a client certificate and the https endpoints",
     make: |site, now| {
         let before = site.clone();
-        site.control_plane.complete(&before.issuer_of(None, now)?)?;
+        site.control_plane.complete(&before.issuer_of(Side::Client, None, now)?)?;
         site.publish();
         Ok(())
     },
@@ -105,11 +109,16 @@ impl Procedure for CloseHttp {
         }
         Ok(ONLY_HTTPS
             .on_each_member(situation)
-            .caution("An API server that still calls etcd over http will be cut off."))
+            .finding(steps::lagging_api_servers(situation, situation.site.ca.as_ref()))
+            .caution("Any client that still calls etcd over http will be cut off."))
     }
 
-    fn afterwards(&self, _dir: &str) -> Vec<String> {
+    fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec!["The members take only https, and only with a client certificate.".to_owned()]
+    }
+
+    fn cuts_off_clients(&self) -> bool {
+        true
     }
 }
 
@@ -128,7 +137,8 @@ static ONLY_HTTPS: MemberUpdate = MemberUpdate {
     is_in_files: |member, _, _| {
         member.schemes(Side::Client) == [Https] && Side::BOTH.iter().all(|&side| member.demands_certificates(side))
     },
-    is_running: |_, running| {
-        running.listed.client_endpoints().all(|url| url.scheme == Https) && running.client.handshake.asked_for.is_some()
+    is_running: |member, running| {
+        running.listed.client_endpoints().all(|url| url.scheme == Https)
+            && running.on_each_port(member, |_, handshake| handshake.asked_for.is_some())
     },
 };

@@ -4,13 +4,13 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::steps;
+use super::steps::{self, Carry};
 use crate::codes::change;
-use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, first_of};
+use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
 use crate::etcd::MemberChange;
 use crate::observe::ClusterState;
 use crate::report::{Finding, Severity};
-use crate::runtime::Task;
+use crate::runtime::{Stopped, Task, Visit};
 use crate::site::{FileSet, Journal, MemberFiles, MemberName, Pending, Site};
 use crate::text::{self, shell};
 
@@ -37,11 +37,13 @@ impl Procedure for Remove {
         }
         let message = format!("with {} the cluster survives no failure", text::count(left, "member"));
         let fragile = change::QUORUM.finding(message, "grow it to three soon").with_severity(Severity::Warning);
-        Ok(Runbook::stage([self.clone()]).warning((left < 3 && left < site.members.len()).then_some(fragile)))
+        Ok(Runbook::stage([self.clone()])
+            .then(Carry::Endpoints.to_api_servers(situation))
+            .finding((left < 3 && left < site.members.len()).then_some(fragile)))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        vec![steps::ON_EACH_CONTROL_PLANE.to_owned(), steps::sync_endpoints(dir)]
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        steps::on_each_control_plane(has_updated_api_servers, [steps::sync_endpoints(dir)])
     }
 
     /// A member that is stuck half way can always be removed.
@@ -69,14 +71,18 @@ impl Step for Remove {
         site.member(&self.0).is_none() && state.find(&self.0, site).is_none()
     }
 
+    fn visit(&self) -> Option<Visit> {
+        Some(Visit::Remove)
+    }
+
     /// Alarms and a folder that disagrees with the cluster are no obstacle: removing a member is the cure for both.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let has_failed = gate.state.member(&self.0).is_some_and(|member| !member.is_healthy());
-        // Such a member takes no vote away when it leaves, so long as the rest have a quorum.
-        let has_no_vote = has_failed
-            || gate.state.find(&self.0, gate.site).is_some_and(|listed| listed.is_learner || listed.name.is_empty());
-        let voters = if has_no_vote && gate.state.contact().is_some() { Vec::new() } else { gate.voters_are_healthy() };
-        first_of([gate.is_shown(), gate.is_one_cluster(has_failed.then_some(&self.0)), voters])
+        let has_failed = gate.state.member(&self.0).is_none_or(|member| !member.is_healthy());
+        let may_leave_a_gap = has_failed || gate.state.find(&self.0, gate.site).is_none_or(|listed| listed.is_learner);
+        let voters =
+            if may_leave_a_gap && gate.state.contact().is_some() { Vec::new() } else { gate.voters_are_healthy() };
+        // It may be the very member that differs from the others.
+        first_of([gate.is_shown(), gate.is_one_cluster(Some(&self.0)), voters, gate.keeps_quorum_without(&self.0)])
     }
 
     fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
@@ -91,29 +97,32 @@ impl Step for Remove {
     }
 
     fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let member = run.site.member(&self.0).cloned();
-        match remove_member(run, &self.0)? {
-            Stop::Done => {}
-            Stop::ByHand(Task { member, instructions }) => {
-                run.summary.lines.push(format!("On {}, run: {}", member.host, instructions.join("; ")))
-            }
-            Stop::Failed(failure) => {
-                let message = format!("{}; it has left the cluster all the same", failure.message);
-                run.summary.found.add(
-                    failure.code.finding(message, "stop and disable etcd on its host").with_severity(Severity::Warning),
-                );
-            }
+        let place = run
+            .site
+            .member(&self.0)
+            .and_then(|member| Some((run.site.remote_data(member)?, member.address.peer.host.clone())));
+        let stopped = remove_member(run, &self.0, true)?;
+        if let Some((data, host)) = place {
+            run.summary.lines.push(match &stopped {
+                Ok(Stopped::DataMoved(aside)) => {
+                    format!("Its copy of the cluster's data is now in {} on {host}.", aside.display())
+                }
+                _ => {
+                    format!("{data} on {host} still holds the cluster's data. Delete it before that host joins again.")
+                }
+            });
         }
-        if let Some(member) = member
-            && let Some(data) = member
-                .env
-                .get("data-dir")
-                .filter(|data| run.site.local_data(member.name()).is_none_or(|moved| moved.as_os_str() != *data))
-        {
-            let host = &member.address.peer.host;
-            run.summary.lines.push(format!(
-                "{data} on {host} still holds the cluster's data. Delete it before that host joins again."
-            ));
+        match stopped {
+            Ok(Stopped::ByHand(task)) => {
+                run.summary.lines.push(format!("On {}, run: {}", task.member.host, task.instructions.join("; ")))
+            }
+            Ok(_) => {}
+            Err(failure) => {
+                let message =
+                    format!("{}; {} has left the cluster all the same, and was not stopped", failure.message, self.0);
+                let fix = "if it still runs on its host, stop and disable it there";
+                run.summary.found.add(failure.code.finding(message, fix).with_severity(Severity::Warning));
+            }
         }
         Ok(Vec::new())
     }
@@ -127,24 +136,30 @@ impl Step for Remove {
         let is_left = run.site.member(&self.0).is_some() || self.0.parse().is_ok_and(has_files);
         if is_left || state.find(&self.0, &run.site).is_some() { self.members() } else { Vec::new() }
     }
+
+    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
+        Ok(match run.observe().find(&self.0, &run.site) {
+            Some(_) => Undo::Done(format!("{} is still a member, and nothing was changed", self.0)),
+            None => Undo::Impossible(None),
+        })
+    }
 }
 
-pub(super) enum Stop {
-    Done,
-    ByHand(Task),
-    Failed(Finding),
-}
-
-/// Removes a member from the cluster, stops it, and moves its files aside.
-pub(super) fn remove_member(run: &mut Run, name: &str) -> Result<Stop, Finding> {
-    run.move_leadership_off(name, &[])?;
+/// Removes a member from the cluster and the folder, and moves its files aside. The inner result is that of stopping it.
+pub(super) fn remove_member(run: &mut Run, name: &str, may_run: bool) -> Result<Result<Stopped, Finding>, Finding> {
+    let before = run.observe();
+    let stranger = run.gate_as_resumed(&before).stranger_at(name);
     let id = |state: &ClusterState| Some(state.find(name, &run.site)?.id);
-    run.ask_leader(
-        &format!("remove {name}"),
-        |state| id(state).is_none(),
-        |state| id(state).map(MemberChange::Remove),
-    )?;
-    let stopped = run.site.member(name).map_or(Ok(None), |member| run.with.runtime.stop(&run.site.deployment(member)));
+    if before.list.is_empty() || id(&before).is_some() {
+        run.move_leadership_off(name, &[])?;
+        run.ask_leader(
+            &format!("remove {name}"),
+            |state| id(state).is_none(),
+            |state| id(state).map(MemberChange::Remove),
+        )?;
+    }
+    let stop = |member| stranger.map_or_else(|| run.with.runtime.stop(&run.site.deployment(member)), Err);
+    let stopped = run.site.member(name).filter(|_| may_run).map_or(Ok(Stopped::Done), stop);
     run.site.remove_member(name);
     run.save(FileSet::new())?;
     // A name that only the cluster knew may be no name for a folder.
@@ -155,5 +170,5 @@ pub(super) fn remove_member(run: &mut Run, name: &str) -> Result<Stop, Finding> 
             host.rename(&data, &backup.join("data"))?;
         }
     }
-    Ok(stopped.map_or_else(Stop::Failed, |task| task.map_or(Stop::Done, Stop::ByHand)))
+    Ok(stopped)
 }

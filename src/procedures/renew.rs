@@ -4,12 +4,13 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::steps::{self, ControlPlaneUpdate, MemberUpdate};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate};
 use crate::config::member::Side;
-use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
+use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
+use crate::etcd::Fault;
 use crate::observe::ClusterState;
 use crate::report::Finding;
-use crate::runtime::{Activation, Task};
+use crate::runtime::{Activation, Task, Visit};
 use crate::site::{ExtraSan, Journal, KeyPolicy, MemberFiles, Site};
 use crate::text;
 
@@ -42,13 +43,20 @@ impl Procedure for Renew {
             return Err(steps::first_run("enable-tls", "the members have no certificates to renew"));
         }
         let expired = RenewExpired::among(situation);
-        let others = RENEW.on_members(situation, |name| !expired.0.contains(name));
-        Ok(Runbook::stage([expired]).then(others).then(CLIENT_CERTIFICATE.once()))
+        let others = RENEW.on_members(situation, |name| !expired.members.contains(name));
+        Ok(Runbook::stage([expired])
+            .then(others)
+            .then(CLIENT_CERTIFICATE.once())
+            .then(Carry::Files.to_api_servers(situation)))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        let done = format!("The members serve their new certificates. {}", steps::ON_EACH_CONTROL_PLANE);
-        vec![done, steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()]
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        let tasks = [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()];
+        [
+            vec!["The members serve their new certificates.".to_owned()],
+            steps::on_each_control_plane(has_updated_api_servers, tasks),
+        ]
+        .concat()
     }
 }
 
@@ -61,50 +69,58 @@ static RENEW: MemberUpdate = MemberUpdate {
         member
             .tls_sides()
             .into_iter()
-            .try_for_each(|side| member.issue(side, &site.issuer_of(member.pair(side), now)?, KeyPolicy::Keep))
+            .try_for_each(|side| member.issue(side, &site.issuer_of(side, member.pair(side), now)?, KeyPolicy::Keep))
     },
-    is_in_files: |member, _, journal| {
-        member.tls_sides().into_iter().all(|side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair)))
+    is_in_files: |member, site, journal| {
+        let is_new = |side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair));
+        member.tls_sides().into_iter().all(|side| is_new(side) && member.has_all_names(side, &site.options))
     },
-    is_running: |member, running| running.serves_certificate_of(member),
+    is_running: |member, running| running.serves_certificates_of(member),
 };
 
 const CLIENT_CERTIFICATE: ControlPlaneUpdate = ControlPlaneUpdate {
     purpose: "renew the client certificate",
     make: |site, now| {
         let before = site.clone();
-        site.control_plane.issue(&before.issuer_of(before.control_plane.client.as_ref(), now)?, KeyPolicy::Keep)
+        site.control_plane
+            .issue(&before.issuer_of(Side::Client, before.control_plane.client.as_ref(), now)?, KeyPolicy::Keep)
     },
     is_in_files: |site, journal| site.control_plane.client.as_ref().is_some_and(|pair| !journal.is_superseded(pair)),
 };
 
 /// All at once, since none can catch up before a majority has new certificates.
-struct RenewExpired(Vec<String>);
+struct RenewExpired {
+    members: Vec<String>,
+    /// Whether the cluster still serves, so that there is something to interrupt.
+    has_quorum: bool,
+}
 
 impl RenewExpired {
     const KIND: &str = "renew-expired";
 
+    /// Goes by what is served. The folder's own copies count only for a member that is seen to be stopped.
     fn among(Situation { site, journal, state, now, .. }: &Situation) -> Self {
         let has_expired = |member: &&MemberFiles| {
-            let served = state.member(member.name()).and_then(|asked| asked.client.as_ref()?.handshake.served.first());
+            let Some(asked) = state.member(member.name()) else { return false };
+            let is_stopped = matches!(asked.fault(), Some(Fault::Refused));
+            let stored =
+                Side::BOTH.into_iter().filter_map(|side| Some(&member.pair(side)?.leaf)).filter(|_| is_stopped);
             // One that still serves lives on connections from before the expiry, which a restart of any peer would end.
-            Side::BOTH
-                .into_iter()
-                .filter_map(|side| Some(&member.pair(side)?.leaf))
-                .chain(served)
-                .any(|leaf| leaf.not_after < *now)
+            let served = Side::BOTH.into_iter().filter_map(|side| asked.handshake(side)?.served.first());
+            served.chain(stored).any(|leaf| leaf.not_after < *now)
         };
-        Self(match &journal.pending {
+        let members = match &journal.pending {
             Some(pending) if pending.step == Self::KIND => pending.members.clone(),
             Some(_) => Vec::new(),
             None => site.members.iter().filter(has_expired).map(|member| member.name().to_string()).collect(),
-        })
+        };
+        Self { members, has_quorum: state.contact().is_some() }
     }
 }
 
 impl fmt::Display for RenewExpired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: replace the expired certificates, all at once", text::list(&self.0))
+        write!(f, "{}: replace the expired certificates, all at once", text::list(&self.members))
     }
 }
 
@@ -114,20 +130,34 @@ impl Step for RenewExpired {
     }
 
     fn members(&self) -> Vec<String> {
-        self.0.clone()
+        self.members.clone()
     }
 
     fn is_done(&self, _situation: &Situation) -> bool {
-        self.0.is_empty()
+        self.members.is_empty()
     }
 
-    /// Health cannot be demanded of members whose certificates have expired.
-    fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
-        Vec::new()
+    fn visit(&self) -> Option<Visit> {
+        Some(Visit::Update)
+    }
+
+    /// Health cannot be demanded of members whose certificates have expired, but it can of the others while they serve.
+    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
+        let strangers = self.members.iter().filter_map(|name| gate.stranger_at(name)).collect();
+        let is_other_down =
+            gate.state.members.iter().any(|member| !member.is_healthy() && !self.members.contains(&member.name));
+        first_of([
+            strangers,
+            if is_other_down && gate.state.contact().is_some() { gate.voters_are_healthy() } else { Vec::new() },
+        ])
+    }
+
+    fn activation(&self) -> Option<Activation> {
+        self.has_quorum.then_some(Activation::Reload)
     }
 
     fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        RENEW.edit(&self.0, site, journal, now)
+        RENEW.edit(&self.members, site, journal, now)
     }
 
     fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -141,9 +171,9 @@ impl Step for RenewExpired {
     }
 
     fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        self.0
+        self.members
             .iter()
-            .filter(|name| !state.is_healthy(name) || !RENEW.is_applied(name, &run.site, &run.journal, state))
+            .filter(|name| !run.is_whole(name, state) || !RENEW.is_applied(name, &run.site, &run.journal, state))
             .cloned()
             .collect()
     }

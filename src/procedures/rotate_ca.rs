@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{self, ControlPlaneUpdate, MemberUpdate, Running};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running};
 use crate::codes::change;
 use crate::config::member::Side;
 use crate::engine::{Procedure, Runbook, Situation};
@@ -14,6 +14,8 @@ use crate::site::{Issuer, Journal, KeyPolicy, MemberFiles, Site, SiteCa};
 pub struct TrustNewCa {
     /// In place of a new one.
     pub ca: Option<SiteCa>,
+    /// The same where the peer ports have a CA of their own.
+    pub peer_ca: Option<SiteCa>,
 }
 
 impl Procedure for TrustNewCa {
@@ -22,16 +24,29 @@ impl Procedure for TrustNewCa {
     }
 
     fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        let is_current = |ca: &SiteCa| site.ca.as_ref().is_some_and(|current| current.certificate == ca.certificate);
-        if self.ca.as_ref().is_some_and(is_current) {
-            let fix = "name the new CA, or none to have one made";
-            return Err(change::FOLDER_CONFLICT.finding("--ca-cert is the CA that the cluster already has", fix));
+        if self.peer_ca.is_some() && site.peer_ca.is_none() {
+            return Err(
+                change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert")
+            );
         }
-        // A run that was killed as it ended a rotation leaves a copy of the CA. And a new CA that no member trusts yet
-        // may be exchanged for another.
-        let is_unused = |next: &SiteCa| !site.members.iter().any(|member| member.trusted.contains(&next.certificate));
-        site.next_ca.take_if(|next| is_current(next) || (self.ca.is_some() && is_unused(next)));
-        steps::provide_ca(&mut site.next_ca, self.ca.as_ref(), &site.options, now)
+        let Site { ca, next_ca, peer_ca, next_peer_ca, members, options, .. } = site;
+        let own_peer_ca = peer_ca.is_some().then_some((Side::Peer, &self.peer_ca, peer_ca, next_peer_ca));
+        let mut findings = Vec::new();
+        for (side, given, current, next) in [(Side::Client, &self.ca, ca, next_ca)].into_iter().chain(own_peer_ca) {
+            let is_current =
+                |ca: &SiteCa| current.as_ref().is_some_and(|current| current.certificate == ca.certificate);
+            if given.as_ref().is_some_and(is_current) {
+                let fix = "name the new CA, or none to have one made";
+                return Err(change::FOLDER_CONFLICT.finding("that is the CA that the cluster already has", fix));
+            }
+            // A run that was killed as it ended a rotation leaves a copy of the CA. And a new CA that no member trusts
+            // yet may be exchanged for another.
+            let is_unused =
+                |next: &SiteCa| !members.iter().any(|member| member.trusted_on(side).contains(&next.certificate));
+            next.take_if(|next| is_current(next) || (given.is_some() && is_unused(next)));
+            findings.extend(steps::provide_ca(side, next, given.as_ref(), options, now)?);
+        }
+        Ok(findings)
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
@@ -45,17 +60,16 @@ impl Procedure for TrustNewCa {
                 "not every port asks for a certificate, so there is no trust to rotate",
             ));
         }
-        Ok(TRUST_BOTH.on_each_member(situation).then(BOTH_CAS.once()))
+        Ok(TRUST_BOTH.on_each_member(situation).then(BOTH_CAS.once()).then(Carry::Files.to_api_servers(situation)))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        let finish = format!("Then: kubeadm-etcd members rotate-ca --finish --dir {dir}");
-        vec![
-            steps::ON_EACH_CONTROL_PLANE.to_owned(),
-            steps::copy_client_files(dir),
-            steps::RESTART_API_SERVER.to_owned(),
-            finish,
-        ]
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        let mut lines = steps::on_each_control_plane(
+            has_updated_api_servers,
+            [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()],
+        );
+        lines.push(format!("Then: kubeadm-etcd members rotate-ca --finish --dir {dir}"));
+        lines
     }
 }
 
@@ -64,9 +78,17 @@ static TRUST_BOTH: MemberUpdate = MemberUpdate {
     purpose: "trust the new CA as well",
     activation: Activation::Restart,
     moves_to_tls: false,
-    make: |member, site, now| new_issuer(site, now).map(|issuer| member.trust(&issuer.ca.certificate)),
-    is_in_files: |member, site, _| site.next_ca.as_ref().is_some_and(|next| member.trusted.contains(&next.certificate)),
-    is_running: |member, running| trusted_count(member, running).is_some_and(|count| count >= member.trusted.len()),
+    make: |member, site, now| {
+        Side::BOTH
+            .into_iter()
+            .try_for_each(|side| new_issuer(side, site, now).map(|issuer| member.trust(side, &issuer.ca.certificate)))
+    },
+    is_in_files: |member, site, _| {
+        Side::BOTH
+            .into_iter()
+            .all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side).contains(&next.certificate)))
+    },
+    is_running: trusts_as_in_its_files,
 };
 
 const BOTH_CAS: ControlPlaneUpdate = ControlPlaneUpdate {
@@ -74,7 +96,7 @@ const BOTH_CAS: ControlPlaneUpdate = ControlPlaneUpdate {
     make: |site, now| {
         let before = site.clone();
         site.control_plane.trusted = before.trusted_cas();
-        site.control_plane.issue(&new_issuer(&before, now)?, KeyPolicy::Replace)
+        site.control_plane.issue(&new_issuer(Side::Client, &before, now)?, KeyPolicy::Replace)
     },
     is_in_files: |site, _| {
         site.next_ca.as_ref().zip(site.control_plane.client.as_ref()).is_some_and(|(next, pair)| next.signed(pair))
@@ -94,19 +116,31 @@ impl Procedure for DropOldCa {
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
         if situation.site.next_ca.is_none() && situation.is_repeat {
-            return Ok(Runbook::default());
+            return Ok(Carry::OnlyOurCa.to_api_servers(situation));
         }
         if !TRUST_BOTH.is_in_all_files(situation) || !(BOTH_CAS.is_in_files)(situation.site, situation.journal) {
             return Err(steps::nothing_to_finish("rotate-ca"));
         }
-        let runbook =
-            REISSUE.on_each_member(situation).then(TRUST_ONLY_NEW.on_each_member(situation)).then(ONLY_NEW_CA.once());
-        Ok(runbook.caution("An API server without the new CA bundle and client certificate will be cut off."))
+        Ok(REISSUE
+            .on_each_member(situation)
+            .then(TRUST_ONLY_NEW.on_each_member(situation))
+            .then(ONLY_NEW_CA.once())
+            .then(Carry::OnlyOurCa.to_api_servers(situation))
+            .finding(steps::lagging_api_servers(situation, situation.site.next_ca.as_ref()))
+            .caution("Any client without the new CA and a certificate from it will be cut off."))
     }
 
-    fn afterwards(&self, dir: &str) -> Vec<String> {
-        let done = format!("The members trust only the new CA. {}", steps::ON_EACH_CONTROL_PLANE);
-        vec![done, steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()]
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        let tasks = [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()];
+        [
+            vec!["The members trust only the new CA.".to_owned()],
+            steps::on_each_control_plane(has_updated_api_servers, tasks),
+        ]
+        .concat()
+    }
+
+    fn cuts_off_clients(&self) -> bool {
+        true
     }
 }
 
@@ -120,15 +154,15 @@ static REISSUE: MemberUpdate = MemberUpdate {
         member
             .tls_sides()
             .into_iter()
-            .try_for_each(|side| member.issue(side, &new_issuer(site, now)?, KeyPolicy::Replace))
+            .try_for_each(|side| member.issue(side, &new_issuer(side, site, now)?, KeyPolicy::Replace))
     },
     is_in_files: |member, site, _| {
         member
             .tls_sides()
             .into_iter()
-            .all(|side| site.next_ca.as_ref().zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair)))
+            .all(|side| site.next_ca_of(side).zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair)))
     },
-    is_running: |member, running| running.serves_certificate_of(member),
+    is_running: |member, running| running.serves_certificates_of(member),
 };
 
 static TRUST_ONLY_NEW: MemberUpdate = MemberUpdate {
@@ -136,36 +170,49 @@ static TRUST_ONLY_NEW: MemberUpdate = MemberUpdate {
     purpose: "trust only the new CA",
     activation: Activation::Restart,
     moves_to_tls: false,
-    make: |member, site, now| new_issuer(site, now).map(|issuer| member.trusted = vec![issuer.ca.certificate.clone()]),
-    is_in_files: |member, site, _| {
-        site.next_ca.as_ref().is_some_and(|next| member.trusted == [next.certificate.clone()])
+    make: |member, site, now| {
+        let trust = |side| {
+            new_issuer(side, site, now).map(|issuer| member.set_trusted(side, vec![issuer.ca.certificate.clone()]))
+        };
+        Side::BOTH.into_iter().try_for_each(trust)
     },
-    is_running: |member, running| trusted_count(member, running) == Some(1),
+    is_in_files: |member, site, _| {
+        Side::BOTH
+            .into_iter()
+            .all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side) == [next.certificate.clone()]))
+    },
+    is_running: trusts_as_in_its_files,
 };
 
 const ONLY_NEW_CA: ControlPlaneUpdate = ControlPlaneUpdate {
     purpose: "keep only the new CA, which becomes ca/ca.crt",
     make: |site, _| {
-        if let Some(next) = site.next_ca.take() {
+        if let Some(next) = &site.next_ca {
             site.control_plane.trusted = vec![next.certificate.clone()];
-            // A killed run may have removed next.key already, after it had been copied.
-            site.ca = site.ca.take().filter(|ca| ca.certificate == next.certificate).or(Some(next));
+        }
+        for (current, next) in [(&mut site.ca, &mut site.next_ca), (&mut site.peer_ca, &mut site.next_peer_ca)] {
+            if let Some(next) = next.take() {
+                // A killed run may have removed the next CA's key already, after it had been copied.
+                *current = current.take().filter(|ca| ca.certificate == next.certificate).or(Some(next));
+            }
         }
         Ok(())
     },
     is_in_files: |site, _| site.next_ca.is_none(),
 };
 
-fn new_issuer(site: &Site, now: Timestamp) -> Result<Issuer<'_>, Finding> {
-    Ok(Issuer {
-        ca: site.next_ca.as_ref().ok_or_else(|| steps::nothing_to_finish("rotate-ca"))?,
-        options: &site.options,
-        now,
-    })
+fn new_issuer(side: Side, site: &Site, now: Timestamp) -> Result<Issuer<'_>, Finding> {
+    let ca = site.next_ca_of(side).ok_or_else(|| steps::nothing_to_finish("rotate-ca"))?;
+    Ok(Issuer { ca, options: &site.options, now })
 }
 
-/// How many CAs the running member trusts, if those of its files are among them. Two may have the same name.
-fn trusted_count(member: &MemberFiles, running: &Running) -> Option<usize> {
-    let names = running.client.handshake.asked_for.as_ref()?;
-    member.trusted.iter().all(|ca| names.contains(&ca.subject)).then_some(names.len())
+/// A port names the CAs that it trusts when it asks for a certificate. Two may have the same name, so they are counted.
+fn trusts_as_in_its_files(member: &MemberFiles, running: &Running) -> bool {
+    running.on_each_port(member, |side, handshake| {
+        let trusted = member.trusted_on(side);
+        handshake
+            .asked_for
+            .as_ref()
+            .is_some_and(|names| names.len() == trusted.len() && trusted.iter().all(|ca| names.contains(&ca.subject)))
+    })
 }

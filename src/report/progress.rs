@@ -17,8 +17,13 @@ pub fn set_verbose(verbose: bool) {
 
 /// A step of a long procedure. Always shown.
 pub fn step(text: impl Display) {
+    let text = text.to_string();
+    if cfg!(test) {
+        // Only this macro's output is held back unless a test fails.
+        return eprintln!("{text}");
+    }
     // A closed standard error must not stop the work.
-    let _ = writeln!(stderr(), "{}", printable(&text.to_string()));
+    let _ = writeln!(stderr(), "{}", printable(&text));
 }
 
 /// Shown under `-v`.

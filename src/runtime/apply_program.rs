@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Activation, Deployment, Runtime, Task};
+use super::{Activation, Deployment, Runtime, Stopped, Task};
 use crate::codes::change;
 use crate::host::{Host, Program};
 use crate::report::{Finding, progress};
@@ -19,7 +19,7 @@ impl ApplyProgram<'_> {
     fn run(&self, action: &str, member: &Deployment) -> Result<Option<Task>, Finding> {
         let name = &member.name;
         progress::step(format!("  running --apply to {action} {name}"));
-        let environment = vec![
+        let mut environment = vec![
             ("MEMBER_NAME", name.into()),
             ("MEMBER_HOST", member.host.to_string().into()),
             ("MEMBER_DIR", member.folder.clone().into()),
@@ -27,6 +27,7 @@ impl ApplyProgram<'_> {
             ("MEMBER_INSTALL_DIR", member.install_dir.clone().into()),
             ("MEMBER_UNIT", format!("{}.service", member.unit).into()),
         ];
+        environment.extend(member.own_service.as_ref().map(|_| ("MEMBER_FILES", member.folder.join("host").into())));
         let cause = match self.host.run(&Program { path: PathBuf::from(self.path), environment, timeout: self.timeout })
         {
             Ok(Some(status)) if status.success() => return Ok(None),
@@ -55,7 +56,7 @@ impl Runtime for ApplyProgram<'_> {
         self.run("restart", member)
     }
 
-    fn stop(&self, member: &Deployment) -> Result<Option<Task>, Finding> {
-        self.run("stop", member)
+    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
+        self.run("stop", member).map(|_| Stopped::Done)
     }
 }

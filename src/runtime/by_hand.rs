@@ -1,7 +1,8 @@
 //! The user does each step, from what we print.
 
-use super::{Activation, Deployment, Runtime, Task};
+use super::{Activation, Deployment, FileRole, HostFile, Runtime, Service, Stopped, Task, static_pod};
 use crate::report::Finding;
+use crate::text::shell;
 
 pub struct ByHand;
 
@@ -15,27 +16,45 @@ impl Runtime for ByHand {
     }
 
     fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, Finding> {
-        let (folder, unit) = (member.folder.display(), &member.unit);
+        let (folder, service) = (member.folder.display(), member.service());
         let verb = if activation == Activation::Start { "start" } else { "restart" };
         let copy = format!("copy what is in {folder}/ to {}/", member.install_dir.display());
-        let instructions = match activation {
-            _ if member.folder == member.install_dir => vec![format!("{verb} it with {folder}/etcd.env")],
-            Activation::Reload => {
-                vec![copy, "restart it only if it is down, or was adopted and still runs from its old files".to_owned()]
+        let own = |file: &HostFile| format!("{folder}/host{0} to {0}", file.path.display());
+        let files = member
+            .files
+            .iter()
+            .filter(|file| activation != Activation::Reload || file.role == FileRole::CertificateOrKey);
+        let mut instructions = match &member.own_service {
+            _ if member.folder == member.install_dir => {
+                return task(member, vec![format!("{verb} it with {folder}/etcd.env")]);
             }
-            Activation::Start | Activation::Restart => vec![
-                copy,
-                format!("install etcd.service as /etc/systemd/system/{unit}.service"),
-                format!("systemctl daemon-reload && systemctl enable {unit} && systemctl {verb} {unit}"),
-            ],
+            Some(_) => files.map(|file| format!("copy {}, keeping its owner and mode", own(file))).collect(),
+            None if activation == Activation::Reload => vec![copy],
+            None => vec![copy, format!("install etcd.service as /etc/systemd/system/{}.service", member.unit)],
         };
-        Ok(Some(Task { member: member.clone(), instructions }))
+        instructions.push(match (activation, service) {
+            (Activation::Reload, _) => "restart it only if it is down".to_owned(),
+            (_, Service::Unit(unit)) => {
+                format!("systemctl daemon-reload && systemctl enable {0} && systemctl {verb} {0}", shell(unit))
+            }
+            (_, Service::StaticPod(_)) => {
+                "unless the manifest changed, which restarts it: crictl stop $(crictl ps -q --name '^etcd$')".to_owned()
+            }
+        });
+        task(member, instructions)
     }
 
-    fn stop(&self, member: &Deployment) -> Result<Option<Task>, Finding> {
-        Ok(Some(Task {
-            member: member.clone(),
-            instructions: vec![format!("systemctl disable --now {}", member.unit)],
-        }))
+    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
+        let instruction = match member.service() {
+            Service::Unit(unit) => format!("systemctl disable --now {}", shell(unit)),
+            Service::StaticPod(manifest) => {
+                format!("mv {} {}", shell(manifest.display()), shell(static_pod::aside(&manifest).display()))
+            }
+        };
+        Ok(Stopped::ByHand(Box::new(Task { member: member.clone(), instructions: vec![instruction] })))
     }
+}
+
+fn task(member: &Deployment, instructions: Vec<String>) -> Result<Option<Task>, Finding> {
+    Ok(Some(Task { member: member.clone(), instructions }))
 }

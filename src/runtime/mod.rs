@@ -2,9 +2,13 @@
 
 mod apply_program;
 mod by_hand;
+mod over_ssh;
+pub mod static_pod;
 pub mod systemd;
 
 use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 
 use crate::etcd::Metrics;
 use crate::net::UrlHost;
@@ -12,6 +16,7 @@ use crate::report::Finding;
 
 pub use apply_program::ApplyProgram;
 pub use by_hand::ByHand;
+pub use over_ssh::OverSsh;
 
 /// Where a member's files are, and where they go.
 #[derive(Clone, Debug)]
@@ -24,6 +29,81 @@ pub struct Deployment {
     pub install_dir: PathBuf,
     /// Without `.service`.
     pub unit: String,
+    /// None for a member in the folder's own layout, which that unit runs.
+    pub own_service: Option<Service>,
+    pub files: Vec<HostFile>,
+    /// The program that the folder's own unit starts.
+    pub program: PathBuf,
+    /// Owns new files. None for root.
+    pub user: Option<String>,
+    pub data_dir: Option<PathBuf>,
+}
+
+impl Deployment {
+    pub fn service(&self) -> Service {
+        self.own_service.clone().unwrap_or_else(|| Service::Unit(format!("{}.service", self.unit)))
+    }
+}
+
+/// What starts a member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Service {
+    Unit(String),
+    /// With the manifest's path.
+    StaticPod(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct HostFile {
+    /// On the host.
+    pub path: PathBuf,
+    pub content: String,
+    pub role: FileRole,
+    /// The [`fingerprint`] of each content that the folder has had for this path.
+    pub known: Vec<String>,
+}
+
+impl HostFile {
+    /// Whether replacing this content would undo nothing that the folder does not know of.
+    pub fn may_replace(&self, present: &str) -> bool {
+        self.known.contains(&fingerprint(present))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileRole {
+    Settings,
+    TrustedCas,
+    /// Read at each handshake.
+    CertificateOrKey,
+}
+
+/// Leaves out the list of members, which the folder keeps up to date in files that it need not install.
+pub fn fingerprint(content: &str) -> String {
+    let is_list = |line: &&str| {
+        ["ETCD_INITIAL_CLUSTER=", "ETCD_INITIAL_CLUSTER_STATE="].iter().any(|start| line.starts_with(start))
+    };
+    let kept: String =
+        static_pod::without_restart_mark(content).split_inclusive('\n').filter(|line| !is_list(line)).collect();
+    crate::pki::sha256_hex(kept.as_bytes()).chars().take(16).collect()
+}
+
+/// Why a step comes to a member's host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visit {
+    Update,
+    /// The host must be free.
+    Install,
+    /// The host may be gone.
+    Remove,
+}
+
+pub enum Stopped {
+    Done,
+    ByHand(Box<Task>),
+    /// Its data directory is now at this path.
+    DataMoved(PathBuf),
 }
 
 /// How a member comes to use its new files.
@@ -52,7 +132,12 @@ pub trait Runtime {
 
     fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, Finding>;
 
-    fn stop(&self, member: &Deployment) -> Result<Option<Task>, Finding>;
+    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding>;
+
+    /// What the hosts themselves hold against these visits. Nothing is changed.
+    fn inspect(&self, _visits: &[(Deployment, Visit)]) -> Vec<Finding> {
+        Vec::new()
+    }
 
     /// Names the member's process, and so proves a restart by changing. None if it cannot be told.
     fn process(&self, _member: &Deployment, metrics: Option<Metrics>) -> Option<String> {

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::{EnvFile, MemberFiles, MemberName, Site, SiteCa, file_set, member};
+use super::{Adoptee, EnvFile, MemberFiles, MemberName, Site, SiteCa, file_set, member};
 use crate::certs::PemFile;
 use crate::codes::{cert, change};
 use crate::config::member::{MemberConfig, Side, Storage, ValueKind};
-use crate::host::Host;
 use crate::net::Scheme;
 use crate::pki::{self, Certificate, Identity};
 use crate::report::{Finding, Policy, Severity};
@@ -17,27 +16,39 @@ const LEFT_BEHIND: [&str; 5] =
     ["config-file", "force-new-cluster", "discovery", "discovery-srv", "discovery-endpoints"];
 
 /// The site is of no use if the policy refuses the findings.
-pub fn lay_out(site: &mut Site, configs: &[MemberConfig], host: &dyn Host, policy: &Policy) -> Vec<Finding> {
+pub fn lay_out(site: &mut Site, all: &[Adoptee], policy: &Policy) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for config in configs {
+    for member in all {
         // What a dropped line was meant to say would take effect at the next restart, unasked.
-        findings.extend(config.findings.iter().cloned());
-        if !policy.upholds_error(&config.findings) {
-            findings.extend(Adoptee { config, all: configs, host }.add_to(site).err().map(Finding::fatal));
+        findings.extend(member.config.findings.iter().cloned());
+        if !policy.upholds_error(&member.config.findings) {
+            findings.extend(Adoption { config: &member.config, member, all }.add_to(site).err().map(Finding::fatal));
         }
     }
-    if !policy.refuses(&findings) {
-        findings.extend(left_out(configs, site).into_iter().chain([handover(site)]));
-        site.align_cluster_lists();
-        if site.members.iter().all(|member| member.has_tls(Side::Client)) {
-            site.control_plane.trusted = site.trusted_cas();
+    if policy.refuses(&findings) {
+        return findings;
+    }
+    for file in all.iter().flat_map(|member| &member.ca_keys) {
+        for ca in [&mut site.ca, &mut site.peer_ca].into_iter().flatten() {
+            ca.take_key(file);
         }
     }
+    site.align_cluster_lists();
+    for member in &mut site.members {
+        if let Some(layout) = &mut member.own_layout {
+            layout.followed = Some(member.env.clone());
+        }
+    }
+    if site.members.iter().all(|member| member.has_tls(Side::Client)) {
+        site.control_plane.trusted = site.trusted_cas();
+    }
+    let is_live = all.iter().all(|member| member.is_on_its_host);
+    findings.extend(left_out(all, site).filter(|_| !is_live).into_iter().chain(handover(site, is_live)));
     findings
 }
 
-fn left_out(configs: &[MemberConfig], site: &Site) -> Option<Finding> {
-    configs.iter().find_map(|config| {
+fn left_out(all: &[Adoptee], site: &Site) -> Option<Finding> {
+    all.iter().find_map(|Adoptee { config, .. }| {
         let peers = config.effective.initial_cluster()?.into_iter().map(|peer| peer.name);
         let missing: Vec<_> = peers.filter(|name| site.member(name).is_none()).collect();
         let message = format!("initial-cluster also names {}, and no file was given for that", text::list(&missing));
@@ -47,24 +58,32 @@ fn left_out(configs: &[MemberConfig], site: &Site) -> Option<Finding> {
     })
 }
 
-fn handover(site: &Site) -> Finding {
-    let user = site.options.service_user.as_deref().unwrap_or("root");
-    change::ADOPT_HANDOVER.finding(
-        format!(
-            "at its first restart each member moves to the folder's unit, which runs {} as {user}",
-            site.options.etcd_binary
-        ),
-        "read members/NAME/etcd.service, and have --apply stop any old unit of another name, Pod or container",
-    )
+fn handover(site: &Site, is_live: bool) -> Option<Finding> {
+    let (user, program) = (site.options.service_user.as_deref().unwrap_or("root"), &site.options.etcd_binary);
+    let unit = format!("the folder's unit, which runs {program} as {user}");
+    let moving: Vec<_> =
+        site.members.iter().filter(|member| member.own_layout.is_none()).map(MemberFiles::name).collect();
+    if !moving.is_empty() {
+        let fix =
+            "read members/NAME/etcd.service, and have --apply stop any old unit of another name, Pod or container";
+        return Some(
+            change::ADOPT_HANDOVER
+                .finding(format!("at the first restart, {} will move to {unit}", text::list(moving)), fix),
+        );
+    }
+    let message = format!("the members stay in their own layout, unless an --apply program installs {unit}");
+    (!is_live).then(|| {
+        change::ADOPT_HANDOVER.finding(message, "see that members/NAME/host/ has each file at its path on the host")
+    })
 }
 
-struct Adoptee<'a> {
+struct Adoption<'a> {
     config: &'a MemberConfig,
-    all: &'a [MemberConfig],
-    host: &'a dyn Host,
+    member: &'a Adoptee,
+    all: &'a [Adoptee],
 }
 
-impl Adoptee<'_> {
+impl Adoption<'_> {
     fn add_to(&self, site: &mut Site) -> Result<(), Finding> {
         self.refuse_what_cannot_be_kept()?;
         let name: MemberName =
@@ -77,21 +96,44 @@ impl Adoptee<'_> {
             ));
         }
         let env = self.env(&site.member_folder(&name).join(member::ENV_FILE))?;
-        let trusted = self.trusted(&mut site.ca)?;
-        let can_issue = site.ca.as_ref().is_some_and(SiteCa::has_key);
-        let member = site.push_member(&name, env)?;
-        member.trusted = trusted;
+        let (mut member, is_local) = (site.push_member(&name, env)?.clone(), site.local_data(&name).is_some());
+        let mut layout = self.member.layout.clone().filter(|_| !is_local);
+        let mut used = Vec::new();
+        for side in self.tls_sides() {
+            let (pair, files) =
+                self.pair(side, &member).ok_or_else(|| self.lacking(side.flags().certificate, "with its key "))?;
+            used.extend([side.flags().certificate, side.flags().key].into_iter().zip(files));
+            member.set_pair(side, pair);
+        }
+        used.extend(
+            self.tls_sides().filter_map(|side| Some((side.flags().ca, self.candidates(side.flags().ca).first()?))),
+        );
+        self.trust(site, &mut member)?;
         for side in self.tls_sides() {
             member.use_pair(side);
             if self.config.effective.has(side.flags().ca) {
                 member.demand_certificates(side);
             }
-            match self.pair(side, member) {
-                Some(pair) => member.set_pair(side, pair),
-                None if can_issue => {}
-                None => return Err(self.lacking(side.flags().certificate, "with its key ", "--ca-cert and --ca-key")),
+        }
+        if let Some(own) = &mut layout {
+            own.tls_paths.retain(|flag, _| member.env.get(flag).is_some());
+            let copy = |(flag, file): &(&str, &PemFile)| {
+                Some((own.tls_paths.get(*flag)?.clone(), String::from_utf8(file.content.clone().ok()?).ok()?))
+            };
+            own.tls_files = used.iter().filter_map(copy).collect();
+            let [client, peer] = Side::BOTH.map(|side| own.tls_paths.get(side.flags().key));
+            if client.is_some() && client == peer && !own.shares_certificate() {
+                return Err(self.refusal(
+                    Side::Peer.flags().key,
+                    "is also the key of another certificate",
+                    "give each certificate a key file of its own".to_owned(),
+                ));
             }
         }
+        // A file in a volume or at a relative path has no place on the host to be replaced at.
+        member.own_layout = layout.filter(|own| used.iter().all(|(flag, _)| own.tls_paths.contains_key(*flag)));
+        site.members.pop();
+        site.members.push(member);
         Ok(())
     }
 
@@ -183,7 +225,7 @@ impl Adoptee<'_> {
 
     /// Whether any member has https on this port. If none has, the port's TLS settings do nothing.
     fn is_secure(&self, side: Side) -> bool {
-        let mut urls = self.all.iter().flat_map(|config| config.effective.urls(side.flags().listen)).flatten();
+        let mut urls = self.all.iter().flat_map(|other| other.config.effective.urls(side.flags().listen)).flatten();
         urls.any(|url| url.scheme == Scheme::Https)
     }
 
@@ -193,58 +235,65 @@ impl Adoptee<'_> {
             .filter(|&side| self.is_secure(side) && self.config.effective.has(side.flags().certificate))
     }
 
-    /// The files of several hosts have the same paths, so one that lies beside the member's own file comes first.
-    fn candidates(&self, flag: &str) -> Vec<PemFile> {
-        let Some(named) = self.config.effective.text(flag) else { return Vec::new() };
-        let Some(name) = Path::new(&*named).file_name() else { return Vec::new() };
-        let beside = [self.config.folder().join(name), self.config.folder().join("pki").join(name)];
-        let paths = beside.into_iter().chain(self.config.execution.storage(&named).on_disk(self.host));
-        paths.map(|path| PemFile::read(self.host, &path)).filter(|file| file.content.is_ok()).collect()
+    fn candidates(&self, flag: &str) -> &[PemFile] {
+        self.member.candidates.get(flag).map_or(&[], Vec::as_slice)
     }
 
-    /// None unless it is on this machine, and is this member's.
-    fn pair(&self, side: Side, member: &MemberFiles) -> Option<Identity> {
-        let (certificates, keys) = (self.candidates(side.flags().certificate), self.candidates(side.flags().key));
-        let pairs = certificates
+    /// None unless it was found, and is this member's.
+    fn pair(&self, side: Side, member: &MemberFiles) -> Option<(Identity, [&PemFile; 2])> {
+        let keys = self.candidates(side.flags().key);
+        let files = self
+            .candidates(side.flags().certificate)
             .iter()
-            .flat_map(|certificate| keys.iter().map(move |key| file_set::identity(certificate, key)));
-        let is_its = |leaf: &Certificate| member.advertised(side).iter().any(|url| leaf.covers(&url.host.san()));
-        pairs.flatten().flatten().find(|pair| is_its(&pair.leaf))
+            .flat_map(|certificate| keys.iter().map(move |key| [certificate, key]));
+        let is_its = |leaf: &Certificate| {
+            self.member.is_on_its_host || member.advertised(side).iter().any(|url| leaf.covers(&url.host.san()))
+        };
+        files
+            .filter_map(|files| Some((file_set::identity(files[0], files[1]).ok()??, files)))
+            .find(|(pair, _)| is_its(&pair.leaf))
     }
 
-    /// What the member trusts. Without `--ca-cert`, the first member's CA becomes the folder's, with no key.
-    fn trusted(&self, ca: &mut Option<SiteCa>) -> Result<Vec<Certificate>, Finding> {
-        let flags: Vec<_> = self.tls_sides().map(|side| side.flags().ca).collect();
-        let found: Vec<_> =
-            flags.iter().filter_map(|flag| Some((flag, self.candidates(flag).into_iter().next()?))).collect();
-        let Some((flag, file)) = found.first() else {
-            let of_ca =
-                |flag: &&str| Ok(ca.as_ref().ok_or_else(|| self.lacking(flag, "", "--ca-cert"))?.certificate.clone());
-            return flags.iter().take(1).map(of_ca).collect();
+    /// Takes what each port trusts. Without `--ca-cert`, the CA that signed the first member becomes the folder's.
+    fn trust(&self, site: &mut Site, member: &mut MemberFiles) -> Result<(), Finding> {
+        let is_same = |one: &[Certificate], other: &[Certificate]| {
+            one.len() == other.len() && one.iter().all(|ca| other.contains(ca))
         };
-        let bundle = super::distinct(file.ca_bundle()?);
-        for (other_flag, other) in &found {
-            let other = super::distinct(other.ca_bundle()?);
-            if other.len() != bundle.len() || !other.iter().all(|ca| bundle.contains(ca)) {
-                let fix =
-                    "a cluster folder has one list of CAs for both ports: put the same into both files".to_owned();
-                return Err(self.refusal(other_flag, &format!("holds other CAs than {flag}"), fix));
+        for side in self.tls_sides() {
+            let flag = side.flags().ca;
+            let Some(file) = self.candidates(flag).first() else {
+                if member.trusted.is_empty() && self.tls_sides().all(|side| self.candidates(side.flags().ca).is_empty())
+                {
+                    member.trusted = vec![site.ca.as_ref().ok_or_else(|| self.lacking(flag, ""))?.certificate.clone()];
+                }
+                continue;
+            };
+            let bundle = super::distinct(file.ca_bundle()?);
+            let is_apart = side == Side::Peer && !member.trusted.is_empty() && !is_same(&bundle, &member.trusted);
+            let (place, trusted) = if is_apart {
+                (&mut site.peer_ca, member.peer_trusted.insert(Vec::new()))
+            } else {
+                (&mut site.ca, &mut member.trusted)
+            };
+            if trusted.is_empty() {
+                trusted.clone_from(&bundle);
+            }
+            let cas = bundle.iter().map(|ca| SiteCa::keyless(ca.clone(), &file.location));
+            let signer = cas.min_by_key(|ca| !member.pair(side).is_some_and(|pair| ca.signed(pair)));
+            *place = place.take().or(signer);
+            let is_untrusted = |ca: &&SiteCa| {
+                pki::verify(&ca.certificates().collect::<Vec<_>>(), &bundle, &[], ca.certificate.not_before)
+                    .untrusted_issuer()
+                    .is_some()
+            };
+            if let Some(ca) = place.as_ref().filter(is_untrusted) {
+                let message =
+                    format!("member {} does not trust the CA {}", self.config.label(), ca.certificate.subject);
+                let fix = "adopt with the CA that the members have, or with none; members rotate-ca then moves them to another";
+                return Err(cert::UNTRUSTED.finding(message, fix).at(self.config.effective.place(flag)));
             }
         }
-        let ca = match ca {
-            Some(ca) => ca,
-            None => ca.insert(SiteCa::from_files(file, None)?),
-        };
-        if pki::verify(&ca.certificates().collect::<Vec<_>>(), &bundle, &[], ca.certificate.not_before)
-            .untrusted_issuer()
-            .is_some()
-        {
-            let message = format!("member {} does not trust the CA {}", self.config.label(), ca.certificate.subject);
-            let fix =
-                "adopt with the CA that the members have, or with none; members rotate-ca then moves them to another";
-            return Err(cert::UNTRUSTED.finding(message, fix).at(self.config.effective.place(flag)));
-        }
-        Ok(bundle)
+        Ok(())
     }
 
     fn refusal(&self, flag: &str, predicate: &str, fix: String) -> Finding {
@@ -253,8 +302,8 @@ impl Adoptee<'_> {
         change::ADOPT_UNSUPPORTED.finding(message, fix).at(settings.place(flag))
     }
 
-    fn lacking(&self, flag: &str, companion: &str, alternative: &str) -> Finding {
-        let fix = format!("copy it {companion}beside {}, or pass {alternative}", self.config.path.display());
+    fn lacking(&self, flag: &str, companion: &str) -> Finding {
+        let fix = format!("copy it {companion}beside {}, or read the hosts with --ssh", self.config.path.display());
         Finding {
             code: &cert::FILE_MISSING,
             ..self.refusal(flag, "is not on this machine, or is another member's", fix)

@@ -8,14 +8,14 @@ use super::SiteOptions;
 use super::file_set::{self, FileSet};
 use crate::certs::{Issued, Leaf, PemFile, Signer};
 use crate::codes::{cert, change};
+use crate::config::member::Side;
 use crate::host::Host;
 use crate::pki::{self, Authority, Certificate, Identity, PrivateKey, Profile, Validity};
 use crate::report::{Finding, Location};
 
 pub(super) const CURRENT: &str = "ca/ca";
-/// Present while a rotation is under way.
-pub(super) const NEXT: &str = "ca/next";
-pub(super) const STEMS: [&str; 2] = [CURRENT, NEXT];
+/// The CA, the one that a rotation is moving to, and the same two for a peer port with a CA of its own.
+pub(super) const STEMS: [&str; 4] = [CURRENT, "ca/next", "ca/peer-ca", "ca/next-peer"];
 
 #[derive(Clone, Debug)]
 pub struct SiteCa {
@@ -28,8 +28,9 @@ pub struct SiteCa {
 
 impl SiteCa {
     /// The date in its name tells one CA from the next in etcd's log.
-    pub fn create(options: &SiteOptions, now: Timestamp) -> Result<Self, Finding> {
-        let name = format!("etcd-ca-{}", now.strftime("%Y%m%d-%H%M%S"));
+    pub fn create(side: Side, options: &SiteOptions, now: Timestamp) -> Result<Self, Finding> {
+        let name =
+            format!("etcd-{}ca-{}", if side == Side::Peer { "peer-" } else { "" }, now.strftime("%Y%m%d-%H%M%S"));
         let validity = Validity::starting(now, options.ca_validity());
         let Authority { certificate, key } =
             Authority::create(&name, PrivateKey::generate(options.algorithm)?, validity)?;
@@ -63,6 +64,16 @@ impl SiteCa {
         Ok(Self { certificate, above, key, location: file.location.clone() })
     }
 
+    /// One of a file of trusted CAs, without its key.
+    pub(super) fn keyless(certificate: Certificate, location: &Location) -> Self {
+        Self { certificate, above: Vec::new(), key: None, location: location.clone() }
+    }
+
+    pub(super) fn take_key(&mut self, file: &PemFile) {
+        self.key =
+            self.key.take().or_else(|| file.private_key().ok().filter(|key| key.public == self.certificate.public_key));
+    }
+
     pub fn has_key(&self) -> bool {
         self.key.is_some()
     }
@@ -71,6 +82,12 @@ impl SiteCa {
     pub fn signed(&self, pair: &Identity) -> bool {
         let roots = std::slice::from_ref(&self.certificate);
         pki::verify(&pair.chain(), roots, &[], self.certificate.not_before).untrusted_issuer().is_none()
+    }
+
+    /// Whether trust in this root covers it.
+    pub fn is_below(&self, root: &Certificate) -> bool {
+        let chain: Vec<_> = self.certificates().collect();
+        pki::verify(&chain, std::slice::from_ref(root), &[], self.certificate.not_before).untrusted_issuer().is_none()
     }
 
     fn signer(&self) -> Option<Signer> {
@@ -100,6 +117,11 @@ pub struct Issuer<'a> {
 }
 
 impl Issuer<'_> {
+    /// For the same subject and names.
+    pub fn reissue_client(&self, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
+        self.issue(Leaf::EtcdClient, &Profile::of(&pair.leaf), keys.of(Some(pair)))
+    }
+
     /// A certificate for `key`, or for a new key.
     pub(super) fn issue(&self, leaf: Leaf, profile: &Profile, key: Option<PrivateKey>) -> Result<Identity, Finding> {
         let key = key.map_or_else(|| PrivateKey::generate(self.options.algorithm), Ok)?;

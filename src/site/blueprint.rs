@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Issuer, Site, SiteCa, SiteOptions, control_plane};
 use crate::codes::change;
 use crate::config::member::Side;
+use crate::host::SshOptions;
 use crate::report::{Finding, Location, Severity};
 use crate::text::{self, Version, shell};
 
@@ -14,13 +15,17 @@ pub struct Blueprint {
     pub dir: PathBuf,
     pub options: SiteOptions,
     pub ca: Option<SiteCa>,
+    pub peer_ca: Option<SiteCa>,
     pub kubernetes: Option<Version>,
+    pub control_planes: Vec<String>,
+    pub ssh: Option<SshOptions>,
 }
 
 impl Blueprint {
-    pub fn empty_site(&self) -> Result<Site, Finding> {
+    pub fn empty_site(&self, now: Timestamp) -> Result<Site, Finding> {
         let mut site = Site::empty(&self.dir, self.options.clone())?;
-        site.ca.clone_from(&self.ca);
+        (site.ca, site.peer_ca, site.known.since) = (self.ca.clone(), self.peer_ca.clone(), Some(now.as_millisecond()));
+        site.take_choices(&self.control_planes, self.ssh.as_ref());
         Ok(site)
     }
 
@@ -52,6 +57,7 @@ impl Blueprint {
                 ),
             ));
         }
+        present.take_choices(&self.control_planes, self.ssh.as_ref());
         present.ca = self.ca.clone().filter(SiteCa::has_key).or(present.ca.take());
         let message = "the folder was made with other paths, SANs, algorithm or lifetime, and keeps those";
         let fix = "repeat the options that cluster.json records; members renew changes SANs and lifetime";
@@ -73,6 +79,6 @@ impl Blueprint {
             control_plane.config = Some(control_plane::new_config(&options.layout, self.kubernetes));
             site.publish();
         }
-        Ok(())
+        site.settle()
     }
 }

@@ -43,7 +43,7 @@ impl NewCluster<'_> {
             }
         }
         if site.ca.is_none() {
-            site.ca = Some(SiteCa::create(options, now)?);
+            site.ca = Some(SiteCa::create(Side::Client, options, now)?);
         }
         Ok(())
     }

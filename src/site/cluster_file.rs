@@ -8,14 +8,17 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::Site;
 use crate::codes::change;
+use crate::host::SshOptions;
 use crate::net::UrlHost;
 use crate::pki::Algorithm;
 use crate::report::{Finding, Source};
 
 pub(super) const FILE: &str = "cluster.json";
 /// Raised when an older release would misread a folder. A field that it may ignore needs no new version.
-const FORMAT_VERSION: u64 = 1;
+/// Format 2 has members in their own layout, a CA for the peer port alone, or control planes. Others stay format 1.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +27,11 @@ pub struct ClusterFile {
     #[serde(flatten)]
     pub options: SiteOptions,
     pub members: Vec<Placement>,
+    /// The hosts of the API servers that use the cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub control_planes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<SshOptions>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -86,8 +94,20 @@ pub struct Placement {
 }
 
 impl ClusterFile {
-    pub(super) fn new(options: SiteOptions, members: Vec<Placement>, unknown: Unknown) -> Self {
-        Self { format_version: FORMAT_VERSION, options, members, unknown }
+    pub(super) fn of(site: &Site) -> Self {
+        let Site { options, control_planes, ssh, unknown, .. } = site.clone();
+        let is_plain = site.peer_ca.is_none()
+            && control_planes.is_empty()
+            && site.members.iter().all(|member| member.own_layout.is_none());
+        let members = site.members.iter().map(|member| member.placement.clone()).collect();
+        Self {
+            format_version: if is_plain { 1 } else { FORMAT_VERSION },
+            options,
+            members,
+            control_planes,
+            ssh,
+            unknown,
+        }
     }
 
     pub(super) fn parse(source: &Arc<Source>) -> Result<Self, Finding> {

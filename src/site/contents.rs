@@ -8,18 +8,18 @@ use super::address::same_machine;
 use super::control_plane::{self, ControlPlane};
 use super::file_set::{self, FileSet};
 use super::{
-    ClusterFile, EnvFile, Folder, Issuer, KeyPolicy, MemberFiles, MemberName, MemberSpec, MemberUrls, SiteCa,
-    SiteOptions, Unknown, authority, batch_of, cluster_file, member,
+    ClusterFile, EnvFile, Folder, Issuer, KeyPolicy, Known, MemberFiles, MemberName, MemberSpec, MemberUrls, SiteCa,
+    SiteOptions, Unknown, authority, batch_of, cluster_file, known, member,
 };
 use crate::codes::{cert, change};
 use crate::config::member::Side;
 use crate::etcd::Credentials;
 use crate::files::{Backup, Batch};
-use crate::host::Host;
+use crate::host::{Host, SshOptions};
 use crate::net::{Endpoint, Scheme};
 use crate::pki::{Certificate, Identity};
 use crate::report::{Finding, Location};
-use crate::runtime::Deployment;
+use crate::runtime::{Deployment, HostFile, fingerprint};
 
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -30,22 +30,36 @@ pub struct Site {
     pub ca: Option<SiteCa>,
     /// The CA that a rotation is moving to.
     pub next_ca: Option<SiteCa>,
+    /// The same two where the peer ports have a CA of their own.
+    pub peer_ca: Option<SiteCa>,
+    pub next_peer_ca: Option<SiteCa>,
     pub members: Vec<MemberFiles>,
     pub control_plane: ControlPlane,
-    unknown: Unknown,
+    /// The hosts of the API servers that use the cluster.
+    pub control_planes: Vec<String>,
+    /// How the hosts were last logged in to.
+    pub ssh: Option<SshOptions>,
+    pub known: Known,
+    pub(super) unknown: Unknown,
 }
 
 impl Site {
     pub fn empty(path: &Path, options: SiteOptions) -> Result<Self, Finding> {
-        let (path, control_plane) = (super::absolute(path)?, ControlPlane::default());
+        let (ca, next_ca, peer_ca, next_peer_ca, members, control_plane, control_planes, ssh, known, unknown) =
+            Default::default();
         Ok(Self {
-            path,
+            path: super::absolute(path)?,
             options,
-            ca: None,
-            next_ca: None,
-            members: Vec::new(),
+            ca,
+            next_ca,
+            peer_ca,
+            next_peer_ca,
+            members,
             control_plane,
-            unknown: Unknown::default(),
+            control_planes,
+            ssh,
+            known,
+            unknown,
         })
     }
 
@@ -66,7 +80,7 @@ impl Site {
     /// The parts that can be read, which is enough to call the cluster, and what is wrong with the others.
     pub fn salvage(host: &dyn Host, Folder { path, cluster_file }: &Folder) -> (Self, Vec<Finding>) {
         let mut faults = Vec::new();
-        let [ca, next_ca] =
+        let [ca, next_ca, peer_ca, next_peer_ca] =
             authority::STEMS.map(|stem| SiteCa::read(host, path, stem).map_err(|fault| faults.push(fault)).ok()?);
         let members = cluster_file
             .members
@@ -77,21 +91,78 @@ impl Site {
             faults.push(fault);
             ControlPlane::default()
         });
-        let ClusterFile { options, unknown, .. } = cluster_file.clone();
-        (Self { path: path.clone(), options, ca, next_ca, members, control_plane, unknown }, faults)
+        let known = Known::read(host, path).unwrap_or_else(|fault| {
+            faults.push(fault);
+            Known::default()
+        });
+        let (path, ClusterFile { options, control_planes, ssh, unknown, .. }) = (path.clone(), cluster_file.clone());
+        (
+            Self {
+                path,
+                options,
+                ca,
+                next_ca,
+                peer_ca,
+                next_peer_ca,
+                members,
+                control_plane,
+                control_planes,
+                ssh,
+                known,
+                unknown,
+            },
+            faults,
+        )
+    }
+
+    /// What a command names takes the place of what the folder has.
+    pub fn take_choices(&mut self, control_planes: &[String], ssh: Option<&SshOptions>) {
+        if !control_planes.is_empty() {
+            self.control_planes = super::distinct(control_planes.iter().cloned());
+        }
+        self.ssh = ssh.cloned().or(self.ssh.take()).filter(|ssh| *ssh != SshOptions::default());
     }
 
     pub fn deployment(&self, member: &MemberFiles) -> Deployment {
-        let (folder, is_local) = (self.member_folder(member.name()), self.local_data(member.name()).is_some());
-        let install_dir = member.placement.install_dir.as_path().to_owned();
-        let (name, unit) = (member.name().to_string(), member.placement.unit.to_string());
+        let (name, install_dir) = (member.name().to_string(), member.placement.install_dir.as_path().to_owned());
+        let known = |path: &PathBuf| {
+            self.known.files.get(&name).and_then(|files| files.get(path)).into_iter().flatten().cloned().collect()
+        };
+        let layout = member.own_layout.as_ref();
         Deployment {
-            name,
             host: member.address.peer.host.clone(),
-            folder: if is_local { install_dir.clone() } else { folder },
+            folder: if self.local_data(member.name()).is_some() {
+                install_dir.clone()
+            } else {
+                self.member_folder(member.name())
+            },
             install_dir,
-            unit,
+            unit: member.placement.unit.to_string(),
+            own_service: layout.map(|layout| layout.service.clone()),
+            files: member
+                .host_files()
+                .into_iter()
+                .map(|(path, content, role)| HostFile { known: known(&path), path, content, role })
+                .collect(),
+            program: self.options.etcd_binary.as_path().to_owned(),
+            user: layout.map_or(self.options.service_user.as_deref().map(str::to_owned), |layout| layout.user.clone()),
+            data_dir: member.env.get("data-dir").map(PathBuf::from),
+            name,
         }
+    }
+
+    /// Ends an edit: members in their own layout get it in their own files, and the folder notes what it now holds.
+    pub fn settle(&mut self) -> Result<(), Finding> {
+        for member in &mut self.members {
+            member.follow()?;
+            for (path, content, _) in member.host_files() {
+                self.known.note_file(member.name(), &path, fingerprint(&content));
+            }
+            for pair in Side::BOTH.into_iter().filter_map(|side| member.pair(side)) {
+                self.known.note_certificate(&pair.leaf);
+            }
+        }
+        Ok(())
     }
 
     pub fn member(&self, name: &str) -> Option<&MemberFiles> {
@@ -106,6 +177,12 @@ impl Site {
     pub fn local_data(&self, name: &MemberName) -> Option<PathBuf> {
         matches!(self.options.layout, super::Layout::Local { .. })
             .then(|| self.options.layout.data_dir(name).as_path().to_owned())
+    }
+
+    /// A member's data directory, where that is not inside the folder.
+    pub fn remote_data(&self, member: &MemberFiles) -> Option<String> {
+        let is_remote = |data: &&str| self.local_data(member.name()).is_none_or(|inside| inside.as_os_str() != *data);
+        member.env.get("data-dir").filter(is_remote).map(str::to_owned)
     }
 
     pub fn control_plane_folder(&self) -> PathBuf {
@@ -144,11 +221,24 @@ impl Site {
         member::set_identity(&mut env, &spec.name, &address, &self.options);
         let member = self.push_member(&spec.name, env)?;
         member.trusted.clone_from(&model.trusted);
+        member.peer_trusted.clone_from(&model.peer_trusted);
+        // A second member on a host cannot have the first one's paths.
+        if let Some(layout) = model.own_layout.as_ref().filter(|_| &*member.placement.unit == "etcd") {
+            member.own_layout =
+                Some(layout.for_another(
+                    [model.name(), &spec.name],
+                    [model.address.peer.host.to_string(), spec.host.to_string()],
+                ));
+            let data_dir = model.env.get("data-dir").ok_or_else(|| {
+                change::FOLDER_INVALID.finding(format!("member {} has no data-dir", model.name()), "set it")
+            })?;
+            member.env.set("data-dir", data_dir);
+        }
         for side in Side::BOTH {
             member.set_schemes(side, &model.schemes(side));
             if model.has_tls(side) {
                 member.use_pair(side);
-                member.issue(side, &before.issuer_of(model.pair(side), now)?, KeyPolicy::Replace)?;
+                member.issue(side, &before.issuer_of(side, model.pair(side), now)?, KeyPolicy::Replace)?;
             }
             if model.demands_certificates(side) {
                 member.demand_certificates(side);
@@ -161,6 +251,7 @@ impl Site {
 
     pub fn remove_member(&mut self, name: &str) {
         self.members.retain(|member| &**member.name() != name);
+        self.known.member_ids.remove(name);
         self.note_new_membership();
         self.publish();
     }
@@ -173,16 +264,30 @@ impl Site {
         }
     }
 
+    pub fn next_ca_of(&self, side: Side) -> Option<&SiteCa> {
+        if side == Side::Peer && self.peer_ca.is_some() { self.next_peer_ca.as_ref() } else { self.next_ca.as_ref() }
+    }
+
+    /// Every CA of either port that the folder knows.
+    pub fn all_cas(&self) -> Vec<Certificate> {
+        let for_peers = self.peer_ca.iter().chain(&self.next_peer_ca).map(|ca| &ca.certificate);
+        let trusted =
+            self.members.iter().flat_map(|member| member.trusted_on(Side::Peer)).chain(&self.control_plane.trusted);
+        super::distinct(self.trusted_cas().into_iter().chain(for_peers.chain(trusted).cloned()))
+    }
+
     /// The CA to sign a successor of this pair with: during a rotation, the one that signed it.
-    pub fn issuer_of(&self, pair: Option<&Identity>, now: Timestamp) -> Result<Issuer<'_>, Finding> {
-        let next = self.next_ca.as_ref().filter(|next| pair.is_some_and(|pair| next.signed(pair)));
-        let ca = next.or(self.ca.as_ref()).ok_or_else(|| {
-            change::OUT_OF_ORDER.finding("the cluster has no TLS, and so no CA", "run kubeadm-etcd members enable-tls")
-        })?;
+    pub fn issuer_of(&self, side: Side, pair: Option<&Identity>, now: Timestamp) -> Result<Issuer<'_>, Finding> {
+        let next = self.next_ca_of(side).filter(|next| pair.is_some_and(|pair| next.signed(pair)));
+        let ca =
+            next.or(self.peer_ca.as_ref().filter(|_| side == Side::Peer)).or(self.ca.as_ref()).ok_or_else(|| {
+                change::OUT_OF_ORDER
+                    .finding("the cluster has no TLS, and so no CA", "run kubeadm-etcd members enable-tls")
+            })?;
         Ok(Issuer { ca, options: &self.options, now })
     }
 
-    /// Every CA that any part of the cluster trusts or will trust.
+    /// Every CA that a client port trusts or will trust.
     pub fn trusted_cas(&self) -> Vec<Certificate> {
         let own = self.ca.iter().chain(&self.next_ca).map(|ca| &ca.certificate);
         super::distinct(self.members.iter().flat_map(|member| &member.trusted).chain(own).cloned())
@@ -194,20 +299,20 @@ impl Site {
         let stored = self.control_plane.client.as_ref();
         let made = || {
             let mut files = self.control_plane.clone();
-            files.issue(&self.issuer_of(stored, now).ok()?, KeyPolicy::Keep).ok().and(files.client)
+            files.issue(&self.issuer_of(Side::Client, stored, now).ok()?, KeyPolicy::Keep).ok().and(files.client)
         };
         let borrowed = || self.members.iter().find_map(|member| member.pair(Side::Client)).cloned();
         let identity = stored.filter(is_current).cloned().or_else(made).or_else(borrowed);
-        Credentials {
-            roots: Some([self.trusted_cas(), self.control_plane.trusted.clone()].concat()),
-            identity,
-            login: None,
-        }
+        Credentials { roots: Some(self.all_cas()), identity, login: None }
     }
 
     /// The files of a rotation that has ended, the key first: a certificate alone can still be read.
-    pub fn next_ca_files(&self) -> [PathBuf; 2] {
-        [file_set::key(&self.path, authority::NEXT), file_set::certificate(&self.path, authority::NEXT)]
+    pub fn next_ca_files(&self) -> Vec<PathBuf> {
+        let [_, next, _, next_peer] = authority::STEMS;
+        [next, next_peer]
+            .iter()
+            .flat_map(|stem| [file_set::key(&self.path, stem), file_set::certificate(&self.path, stem)])
+            .collect()
     }
 
     /// Gives every member the same `initial-cluster`. etcd reads it only when its data directory is empty.
@@ -239,15 +344,20 @@ impl Site {
     }
 
     pub fn files(&self) -> Result<FileSet, Finding> {
-        let placements = self.members.iter().map(|member| member.placement.clone()).collect();
-        let cluster_file = ClusterFile::new(self.options.clone(), placements, self.unknown.clone());
-        let mut files = FileSet::from([(self.path.join(cluster_file::FILE), cluster_file::json_text(&cluster_file)?)]);
-        for (ca, stem) in [(&self.ca, authority::CURRENT), (&self.next_ca, authority::NEXT)] {
+        let mut files =
+            FileSet::from([(self.path.join(cluster_file::FILE), cluster_file::json_text(&ClusterFile::of(self))?)]);
+        for (ca, stem) in [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca].into_iter().zip(authority::STEMS)
+        {
             if let Some(ca) = ca {
                 ca.put(&mut files, &self.path, stem);
             }
         }
-        files.extend(self.members.iter().flat_map(|member| member.files(&self.member_folder(member.name()))));
+        for member in &self.members {
+            files.extend(member.files(&self.member_folder(member.name()))?);
+        }
+        if self.known != Known::default() {
+            files.insert(self.path.join(known::FILE), cluster_file::json_text(&self.known)?);
+        }
         self.control_plane.put(&mut files, &self.control_plane_folder());
         Ok(files)
     }
@@ -259,7 +369,9 @@ impl Site {
         for entry in &mut batch.0 {
             entry.backup = match entry.path.parent().and_then(|parent| parent.strip_prefix(&self.path).ok()) {
                 Some(relative) if relative == Path::new("ca") => Backup::Beside,
-                Some(relative) if file_set::is_key(&entry.path) => Backup::In(self.path.join("backups").join(relative)),
+                Some(relative) if file_set::is_key(&entry.content) => {
+                    Backup::In(self.path.join("backups").join(relative))
+                }
                 _ => Backup::None,
             };
         }

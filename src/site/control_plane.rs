@@ -22,7 +22,7 @@ pub struct ControlPlane {
     pub trusted: Vec<Certificate>,
     pub client: Option<Identity>,
     /// The text of `kubeadm.yaml`. None if the file is missing.
-    pub(super) config: Option<String>,
+    pub config: Option<String>,
 }
 
 impl ControlPlane {

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use super::MemberUrls;
 use crate::codes::change;
-use crate::config::member::{Side, assignment_for_both, variable_name};
+use crate::config::member::{Flag, Side, assignment_for_both, variable_name};
 use crate::host::Host;
 use crate::net::{Endpoint, Scheme, best_url};
 use crate::report::{Finding, Location};
@@ -77,6 +77,14 @@ impl EnvFile {
         let variable = variable_name(flag);
         let mut assignments = self.lines.iter().rev().filter_map(|line| line.assignment.as_ref());
         assignments.find(|(name, _)| *name == variable).map(|(_, value)| value.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Those of etcd's settings that are set.
+    pub fn settings(&self) -> impl Iterator<Item = (&'static Flag, &str)> {
+        let names = self.lines.iter().filter_map(|line| line.assignment.as_ref()?.0.strip_prefix("ETCD_"));
+        names
+            .filter_map(|name| Flag::named(&name.to_ascii_lowercase().replace('_', "-")))
+            .filter_map(|flag| Some((flag, self.get(flag.name)?)))
     }
 
     pub fn set(&mut self, flag: &str, value: &str) {
@@ -154,7 +162,7 @@ fn is_bare(value: &str) -> bool {
     value.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@%[]".contains(c))
 }
 
-fn quote(value: &str) -> String {
+pub(super) fn quote(value: &str) -> String {
     if is_bare(value) {
         return value.to_owned();
     }

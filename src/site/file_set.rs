@@ -9,13 +9,13 @@ use crate::host::Host;
 use crate::pki::{self, Certificate, Identity};
 use crate::report::{Action, Finding, Verb};
 
-/// Files by path, as they would be written. Those that end in `.key` are private.
+/// Files by path, as they would be written. Those that hold a key are private.
 pub type FileSet = BTreeMap<PathBuf, String>;
 
 pub fn batch_of(files: FileSet) -> Batch {
     let mut batch = Batch::default();
     for (path, text) in files {
-        let mode = if is_key(&path) { FileMode::Private } else { FileMode::Public };
+        let mode = if is_key(text.as_bytes()) { FileMode::Private } else { FileMode::Public };
         batch.write(path, text, mode);
     }
     batch
@@ -38,8 +38,8 @@ pub(super) fn key(folder: &Path, stem: &str) -> PathBuf {
     folder.join(format!("{stem}.key"))
 }
 
-pub(super) fn is_key(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "key")
+pub(super) fn is_key(content: &[u8]) -> bool {
+    String::from_utf8_lossy(content).contains("PRIVATE KEY-----")
 }
 
 /// Empty if the file is missing.

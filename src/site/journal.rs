@@ -73,6 +73,10 @@ impl Journal {
         })
     }
 
+    pub fn path(cluster_folder: &Path) -> PathBuf {
+        cluster_folder.join(FILE)
+    }
+
     pub fn file(&self, cluster_folder: &Path) -> Result<(PathBuf, String), Finding> {
         Ok((cluster_folder.join(FILE), json_text(self)?))
     }

@@ -5,18 +5,20 @@ use std::path::{Path, PathBuf};
 
 use super::address::listen_host;
 use super::file_set::{self, FileSet};
-use super::{EnvFile, Issuer, KeyPolicy, MemberName, MemberUrls, Placement, SiteOptions};
+use super::{EnvFile, Issuer, KeyPolicy, MemberName, MemberUrls, OwnLayout, Placement, SiteOptions};
 use crate::certs::Leaf;
+use crate::codes::change;
 use crate::config::member::Side;
 use crate::host::Host;
 use crate::net::{Endpoint, Scheme, UrlHost};
 use crate::pki::{Certificate, Identity, Profile, San};
 use crate::report::Finding;
-use crate::runtime::systemd;
+use crate::runtime::{FileRole, systemd};
 
 pub const ENV_FILE: &str = "etcd.env";
 pub(super) const UNIT_FILE: &str = "etcd.service";
-pub(super) const TRUSTED_FILE: &str = "pki/ca.crt";
+const TRUSTED_FILE: &str = "pki/ca.crt";
+const PEER_TRUSTED_FILE: &str = "pki/peer-ca.crt";
 
 pub(super) fn folder(cluster_folder: &Path, name: &MemberName) -> PathBuf {
     cluster_folder.join("members").join(&**name)
@@ -37,8 +39,11 @@ pub struct MemberFiles {
     pub env: EnvFile,
     /// As the member was read or made. Only the schemes change later; `env` has the current ones.
     pub address: MemberUrls,
-    /// The CAs that both ports trust.
+    /// The CAs that the client port trusts, and the peer port too unless it has its own.
     pub trusted: Vec<Certificate>,
+    pub peer_trusted: Option<Vec<Certificate>>,
+    /// None for a member in the folder's layout.
+    pub own_layout: Option<OwnLayout>,
     /// None if the file is missing.
     unit: Option<String>,
     server: Option<Identity>,
@@ -48,7 +53,17 @@ pub struct MemberFiles {
 impl MemberFiles {
     pub(super) fn new(placement: Placement, env: EnvFile, options: &SiteOptions) -> Result<Self, Finding> {
         let (address, unit) = (env.address()?, Some(unit_text(&placement, options)));
-        Ok(Self { placement, env, address, trusted: Vec::new(), unit, server: None, peer: None })
+        Ok(Self {
+            placement,
+            env,
+            address,
+            trusted: Vec::new(),
+            peer_trusted: None,
+            own_layout: None,
+            unit,
+            server: None,
+            peer: None,
+        })
     }
 
     /// Reads from the member's own folder, or from a backup of it.
@@ -57,7 +72,10 @@ impl MemberFiles {
         Ok(Self {
             placement,
             address: env.address()?,
+            own_layout: OwnLayout::read(host, folder, &env)?,
             env,
+            peer_trusted: Some(file_set::read_bundle(host, &folder.join(PEER_TRUSTED_FILE))?)
+                .filter(|cas| !cas.is_empty()),
             trusted: file_set::read_bundle(host, &folder.join(TRUSTED_FILE))?,
             unit: host.text_if_present(&folder.join(UNIT_FILE))?.map(|source| source.text().to_owned()),
             server: file_set::read_pair(host, folder, leaf(Side::Client).stem())?,
@@ -65,10 +83,47 @@ impl MemberFiles {
         })
     }
 
-    pub fn files(&self, folder: &Path) -> FileSet {
+    pub fn files(&self, folder: &Path) -> Result<FileSet, Finding> {
+        let mut files = self.files_in_our_layout(folder);
+        self.own_layout.as_ref().map(|layout| layout.put(&mut files, folder)).transpose()?;
+        Ok(files)
+    }
+
+    /// Each with its path on the member's host.
+    pub(super) fn host_files(&self) -> Vec<(PathBuf, String, FileRole)> {
+        if let Some(layout) = &self.own_layout {
+            return layout.host_files().map(|(path, text, role)| (path.clone(), text.clone(), role)).collect();
+        }
+        let place = |(path, text): (PathBuf, String)| match path {
+            _ if path.ends_with(UNIT_FILE) => {
+                (format!("/etc/systemd/system/{}.service", self.placement.unit).into(), text, FileRole::Settings)
+            }
+            _ if path.ends_with(ENV_FILE) => (path, text, FileRole::Settings),
+            _ if path.ends_with(TRUSTED_FILE) || path.ends_with(PEER_TRUSTED_FILE) => {
+                (path, text, FileRole::TrustedCas)
+            }
+            _ => (path, text, FileRole::CertificateOrKey),
+        };
+        self.files_in_our_layout(self.placement.install_dir.as_path()).into_iter().map(place).collect()
+    }
+
+    /// Brings the files of a member in its own layout in line with its settings and certificates.
+    pub(super) fn follow(&mut self) -> Result<(), Finding> {
+        let Some(mut layout) = self.own_layout.clone() else { return Ok(()) };
+        layout.follow(self).map_err(|why| {
+            let fix = "make that edit by hand on its host, then run kubeadm-etcd members adopt --refresh";
+            change::HOST_UNFIT
+                .finding(format!("the files of member {} cannot be edited in place: {why}", self.name()), fix)
+        })?;
+        self.own_layout = Some(layout);
+        Ok(())
+    }
+
+    fn files_in_our_layout(&self, folder: &Path) -> FileSet {
         let mut files = FileSet::from([(folder.join(ENV_FILE), self.env.to_string())]);
         files.extend(self.unit.clone().map(|unit| (folder.join(UNIT_FILE), unit)));
         file_set::put_bundle(&mut files, folder.join(TRUSTED_FILE), &self.trusted);
+        file_set::put_bundle(&mut files, folder.join(PEER_TRUSTED_FILE), self.peer_trusted.as_deref().unwrap_or(&[]));
         for side in Side::BOTH {
             file_set::put_pair(&mut files, folder, leaf(side).stem(), self.pair(side));
         }
@@ -129,20 +184,32 @@ impl MemberFiles {
     }
 
     pub fn demand_certificates(&mut self, side: Side) {
-        self.env.set(side.flags().ca, &self.placement.install_dir.join(TRUSTED_FILE));
+        let file = if side == Side::Peer && self.peer_trusted.is_some() { PEER_TRUSTED_FILE } else { TRUSTED_FILE };
+        self.env.set(side.flags().ca, &self.placement.install_dir.join(file));
         self.env.set(side.flags().demands_certificate, "true");
     }
 
-    pub fn trust(&mut self, ca: &Certificate) {
-        if !self.trusted.contains(ca) {
-            self.trusted.push(ca.clone());
-        }
+    pub fn trusted_on(&self, side: Side) -> &[Certificate] {
+        self.peer_trusted.as_ref().filter(|_| side == Side::Peer).unwrap_or(&self.trusted)
+    }
+
+    pub fn set_trusted(&mut self, side: Side, cas: Vec<Certificate>) {
+        *self.peer_trusted.as_mut().filter(|_| side == Side::Peer).unwrap_or(&mut self.trusted) = cas;
+    }
+
+    pub fn trust(&mut self, side: Side, ca: &Certificate) {
+        self.set_trusted(side, super::distinct(self.trusted_on(side).iter().chain([ca]).cloned()));
+    }
+
+    /// Whether the port's certificate has every name that a new one would be given.
+    pub fn has_all_names(&self, side: Side, options: &SiteOptions) -> bool {
+        self.pair(side).is_some_and(|pair| self.sans(side, options).iter().all(|san| pair.leaf.sans.contains(san)))
     }
 
     /// Gives the port everything for mutual TLS but its URLs.
     pub fn prepare_tls(&mut self, side: Side, issuer: &Issuer) -> Result<(), Finding> {
         self.issue(side, issuer, KeyPolicy::Keep)?;
-        self.trust(&issuer.ca.certificate);
+        self.trust(side, &issuer.ca.certificate);
         self.use_pair(side);
         self.demand_certificates(side);
         Ok(())
@@ -156,7 +223,7 @@ impl MemberFiles {
                 self.issue(side, issuer, KeyPolicy::Replace)?;
             }
             if self.has_tls(side) && self.trusted.is_empty() {
-                self.trust(&issuer.ca.certificate);
+                self.trust(side, &issuer.ca.certificate);
             }
         }
         Ok(())
@@ -173,7 +240,10 @@ impl MemberFiles {
             self.pair(side).map_or(first.clone(), |pair| Profile { usages: first.usages, ..Profile::of(&pair.leaf) });
         profile.add_sans(self.sans(side, issuer.options));
         let pair = issuer.issue(leaf(side), &profile, keys.of(self.pair(side)))?;
-        self.set_pair(side, pair);
+        let is_shared = self.own_layout.as_ref().is_some_and(OwnLayout::shares_certificate);
+        for port in Side::BOTH.into_iter().filter(|port| *port == side || is_shared) {
+            self.set_pair(port, pair.clone());
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod address;
 pub mod adopt;
+mod adopt_files;
 mod authority;
 mod blueprint;
 pub mod bootstrap;
@@ -12,11 +13,16 @@ mod env_file;
 mod file_set;
 mod journal;
 mod journal_format_1;
+mod known;
 mod member;
+mod own_layout;
+mod refresh;
+mod settings_editor;
 
 use std::path::{Path, PathBuf};
 
 pub use address::{MemberSpec, MemberUrls, Ports};
+pub use adopt_files::Adoptee;
 pub use authority::{Issuer, KeyPolicy, SiteCa};
 pub use blueprint::Blueprint;
 pub use cluster_file::{ClusterFile, ExtraSan, Layout, MemberName, Placement, PlainPath, SiteOptions, Unknown};
@@ -24,12 +30,14 @@ pub use contents::Site;
 pub use env_file::{EnvFile, FlagValue};
 pub use file_set::{FileSet, batch_of, differences};
 pub use journal::{Journal, Pending};
+pub use known::{Id, Known, Stamp};
 pub use member::{ENV_FILE, MemberFiles};
+pub use own_layout::OwnLayout;
 
 use crate::codes::general;
 use crate::config::member::Side;
 use crate::files;
-use crate::host::Host;
+use crate::host::{Host, SshOptions};
 use crate::net::Endpoint;
 use crate::report::{Finding, Location};
 use crate::text::shell;
@@ -56,6 +64,22 @@ impl Folder {
         host.text_if_present(&file)?
             .map(|source| Ok(Self { path, cluster_file: ClusterFile::parse(&source)? }))
             .transpose()
+    }
+
+    pub fn ssh(&self) -> Option<&SshOptions> {
+        self.cluster_file.ssh.as_ref()
+    }
+
+    pub fn options(&self) -> &SiteOptions {
+        &self.cluster_file.options
+    }
+
+    /// Each member's name, and its host.
+    pub fn hosts(&self, host: &dyn Host) -> Result<Vec<(String, String)>, Finding> {
+        let names = self.cluster_file.members.iter().map(|placement| placement.name.to_string());
+        let host_of =
+            |folder: PathBuf| Ok(EnvFile::read(host, &folder.join(member::ENV_FILE))?.address()?.peer.host.to_string());
+        names.zip(self.member_folders()).map(|(name, folder)| host_of(folder).map(|host| (name, host))).collect()
     }
 
     /// For each member, the best of its advertised client URLs: https before http, and loopback last.

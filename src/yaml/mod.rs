@@ -2,9 +2,9 @@
 
 mod parse;
 
-use std::rc::Rc;
-
 pub use parse::{parse, parse_embedded};
+
+use std::sync::Arc;
 
 use crate::report::{Located, Location};
 
@@ -17,10 +17,10 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub enum Value {
     Null,
-    Scalar(ScalarKind, Rc<str>),
-    List(Rc<[Node]>),
+    Scalar(ScalarKind, Arc<str>),
+    List(Arc<[Node]>),
     /// In the file's order, with `<<` merged in. Of two equal keys only the last is here.
-    Map(Rc<[Entry]>),
+    Map(Arc<[Entry]>),
 }
 
 /// By YAML 1.1, in which a bare `no` is a boolean.
@@ -33,7 +33,7 @@ pub enum ScalarKind {
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub key: Located<Rc<str>>,
+    pub key: Located<Arc<str>>,
     pub node: Node,
 }
 
@@ -42,7 +42,7 @@ pub struct Stream {
     /// An empty document is a null node.
     pub documents: Vec<Node>,
     /// Keys that stand a second time in their map, at the later place, which wins.
-    pub repeated_keys: Vec<Located<Rc<str>>>,
+    pub repeated_keys: Vec<Located<Arc<str>>>,
 }
 
 impl Node {

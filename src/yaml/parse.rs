@@ -1,7 +1,6 @@
 //! Builds the tree from the parser's events, within limits.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
@@ -139,12 +138,12 @@ fn is_number(text: &str) -> bool {
     !text.starts_with('_') && (hexadecimal || digits.parse::<f64>().is_ok_and(f64::is_finite))
 }
 
-fn pair_up(children: Vec<Node>, repeated: &mut Vec<Located<Rc<str>>>) -> Result<Vec<Entry>, Finding> {
+fn pair_up(children: Vec<Node>, repeated: &mut Vec<Located<Arc<str>>>) -> Result<Vec<Entry>, Finding> {
     let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     let mut children = children.into_iter();
     while let (Some(key), Some(node)) = (children.next(), children.next()) {
-        let name: Rc<str> = match &key.value {
-            Value::Scalar(_, text) => Rc::clone(text),
+        let name: Arc<str> = match &key.value {
+            Value::Scalar(_, text) => Arc::clone(text),
             Value::Null => "null".into(),
             _ => {
                 let message = format!("a key is {}, not a string", key.describe());
@@ -156,16 +155,16 @@ fn pair_up(children: Vec<Node>, repeated: &mut Vec<Located<Rc<str>>>) -> Result<
             continue;
         }
         let key = Located::new(name, &key.location);
-        if !seen.insert(Rc::clone(&key.value)) {
+        if !seen.insert(Arc::clone(&key.value)) {
             repeated.push(key.clone());
         }
         entries.push(Entry { key, node });
     }
     seen.clear();
     let mut winners: Vec<_> =
-        entries.into_iter().rev().filter(|entry| seen.insert(Rc::clone(&entry.key.value))).collect();
+        entries.into_iter().rev().filter(|entry| seen.insert(Arc::clone(&entry.key.value))).collect();
     winners.reverse();
-    winners.extend(merged.into_iter().filter(|entry| seen.insert(Rc::clone(&entry.key.value))));
+    winners.extend(merged.into_iter().filter(|entry| seen.insert(Arc::clone(&entry.key.value))));
     Ok(winners)
 }
 

@@ -2,23 +2,36 @@
 
 use std::path::PathBuf;
 
-use super::new_folder::FolderFlags;
+use super::new_folder::{FolderFlags, PeerCaFlags};
 use crate::cli::common::Common;
+use crate::commands::members::adopt::Adopt;
 use crate::config::member::{EtcdRelease, ReadOptions};
+use crate::host::Context;
+use crate::observe::members::Remote;
 use crate::report::{Finding, Report};
 
-/// Make a cluster folder from the files of members that already run, keeping their data and settings
+/// Make a cluster folder from the files of members that already run, keeping their data, settings and layout
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
+  kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 --control-plane 10.0.0.21
+  kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 --refresh
   kubeadm-etcd members adopt --dir etcd-cluster a/etcd.env b/etcd.env c/etcd.env
   kubeadm-etcd members adopt --dir etcd-cluster --ca-cert ca.pem --ca-key ca-key.pem */etcd.service")]
 pub struct Arguments {
-    /// A file for each member, in any form that members check reads
-    #[arg(required = true, value_name = "FILE")]
+    /// A file for each member, in any form that members check reads. With --ssh, a path on the hosts
+    #[arg(required_unless_present = "ssh", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Read this member's host through ssh, and from there find and read all the others
+    #[arg(long, value_name = "HOST", conflicts_with = "in_place")]
+    ssh: Option<String>,
+    /// Catch up a folder that is out of date: read the members again, and keep its options and its CA keys
+    #[arg(long)]
+    refresh: bool,
     #[command(flatten)]
     folder: FolderFlags,
+    #[command(flatten)]
+    peer_ca: PeerCaFlags,
     /// A shell sources the files of variables; systemd does not read them
     #[arg(long)]
     shell: bool,
@@ -27,7 +40,15 @@ pub struct Arguments {
     etcd_version: Option<EtcdRelease>,
 }
 
-pub fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let options = ReadOptions { shell: arguments.shell, release: arguments.etcd_version };
-    arguments.folder.new_folder(common.context())?.adopt(&arguments.files, options, report)
+    let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
+    folder.blueprint.peer_ca = arguments.peer_ca.flags().read(&folder.context)?;
+    let Context { depth, timeout, now, .. } = folder.context;
+    let remote = Remote { hosts: &hosts, files: &arguments.files, options, labels_paths: false, depth, timeout, now };
+    let adopt = match &arguments.ssh {
+        Some(first) => Adopt::from_hosts(folder, first, remote, report).await,
+        None => Adopt::from_files(folder, &arguments.files, options, report),
+    };
+    adopt.run(arguments.refresh, report)
 }

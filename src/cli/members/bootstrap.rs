@@ -1,9 +1,15 @@
 //! `members bootstrap`
 
+use std::time::Duration;
+
 use super::new_folder::FolderFlags;
-use crate::cli::common::Common;
+use crate::cli::common::{Common, parse_timeout};
+use crate::commands::members::change::{Change, Mode, Route};
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
+use crate::net::Executor;
+use crate::procedures::Install;
 use crate::report::{Finding, Report};
+use crate::runtime::OverSsh;
 use crate::site::bootstrap::NewCluster;
 use crate::site::{FlagValue, MemberSpec, Ports};
 
@@ -12,7 +18,7 @@ use crate::site::{FlagValue, MemberSpec, Ports};
 #[command(after_help = "\
 Examples:
   kubeadm-etcd members bootstrap --dir etcd-cluster \\
-    --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13
+    --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13 --ssh --control-plane 10.0.0.21
   kubeadm-etcd members bootstrap --dir lab --in-place \\
     --member a=127.0.0.1 --member b=127.0.0.1 --member c=127.0.0.1
   kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11:4379:4380 \\
@@ -32,11 +38,45 @@ pub struct Arguments {
     /// Another of etcd's settings for every member, such as quota-backend-bytes=8589934592. May be repeated
     #[arg(long, value_name = "SETTING=VALUE")]
     set: Vec<FlagValue>,
+    /// Also install and start the members through ssh, and give each --control-plane its etcd files
+    #[arg(long, conflicts_with = "in_place")]
+    ssh: bool,
+    /// With --ssh, how long the members may take to form a cluster
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_timeout)]
+    wait: Duration,
 }
 
-pub fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
     arguments.folder.ca.require_key()?;
     let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
     let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
-    arguments.folder.new_folder(common.context())?.bootstrap(&cluster, report)
+    let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
+    let over_ssh = arguments.ssh.then_some(OverSsh { hosts: &hosts, timeout: arguments.wait });
+    if let Some((runtime, first)) =
+        over_ssh.as_ref().zip(arguments.member.first()).filter(|_| arguments.folder.etcd_binary.is_none())
+        && let Some(program) = runtime.installed_etcd(&first.name, &first.host).and_then(|path| path.parse().ok())
+    {
+        folder.blueprint.options.etcd_binary = program;
+    }
+    if !folder.bootstrap(&cluster, over_ssh.as_ref(), report)? || !arguments.ssh {
+        return Ok(());
+    }
+    // It only fills hosts that are free, so there is nothing to ask.
+    let change = Change {
+        dir: &arguments.folder.dir,
+        mode: Mode::Run,
+        is_confirmed: true,
+        accepts_pause: true,
+        route: Route::Ssh,
+        hosts: &hosts,
+        control_planes: &[],
+        login: None,
+        wait: arguments.wait,
+    };
+    change.run(
+        &Install { first_control_plane: arguments.folder.control_plane.first().cloned() },
+        executor,
+        &folder.context,
+        report,
+    )
 }

@@ -1,9 +1,16 @@
 //! `members check`
 
+use std::path::PathBuf;
+
 use super::Files;
 use crate::cli::common::{Common, Scope};
+use crate::cli::ssh::SshFlags;
+use crate::codes::general;
 use crate::commands::members::check;
+use crate::host::Context;
+use crate::observe::members::Remote;
 use crate::report::{Finding, Report};
+use crate::site::Folder;
 
 /// Check etcd members' settings, their certificates, and the running members against both
 ///
@@ -13,12 +20,22 @@ use crate::report::{Finding, Report};
 #[command(mut_arg("paths", |files| files.required(false)), after_help = "\
 Examples:
   kubeadm-etcd members check
+  kubeadm-etcd members check --ssh 10.0.0.11
+  kubeadm-etcd members check --ssh --dir etcd-cluster
   kubeadm-etcd members check /etc/etcd/etcd.env
   kubeadm-etcd members check /etc/systemd/system/etcd.service --offline --show-effective
   kubeadm-etcd members check hosts/*/etcd.env --config-only -o junit")]
 pub struct Arguments {
     #[command(flatten)]
     files: Files,
+    /// Check every member on its own host, through ssh: those of --dir, or this host's and the others of its cluster
+    #[arg(long, value_name = "HOST", conflicts_with = "config_only")]
+    ssh: Option<Option<String>>,
+    /// With --ssh, the cluster folder that lists the hosts
+    #[arg(long, requires = "ssh")]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    login: SshFlags,
     /// Print the settings that etcd really gets, each with its origin
     #[arg(long)]
     show_effective: bool,
@@ -28,6 +45,21 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let (files, context) = (&arguments.files, arguments.scope.context(common));
+    if let Some(first) = &arguments.ssh {
+        let hosts = &arguments.login.hosts(arguments.dir.as_deref().map(|dir| (&*context.host, dir)))?;
+        let Context { depth, timeout, now, .. } = context;
+        let remote =
+            Remote { hosts, files: &files.paths, options: files.options(), labels_paths: true, depth, timeout, now };
+        let cluster = match (first, &arguments.dir) {
+            (Some(first), _) => remote.discover(first, &context).await,
+            (None, Some(dir)) => remote.read(&Folder::open(&*context.host, dir)?.hosts(&*context.host)?),
+            (None, None) => {
+                return Err(general::USAGE.finding("--ssh does not say which hosts", "add a member's HOST, or --dir"));
+            }
+        };
+        check::run_on_hosts(cluster, remote, arguments.show_effective, &context, report).await;
+        return Ok(());
+    }
     let paths = if files.paths.is_empty() { &check::own_files(&context, report)? } else { &files.paths };
     check::run(paths, files.options(), arguments.show_effective, &context, report).await;
     Ok(())

@@ -49,8 +49,8 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
         Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
         Command::Endpoints(arguments) => executor.wait(endpoints::run(&arguments, common, report)),
         Command::Status(arguments) => executor.wait(status::run(&arguments, common, report)),
-        Command::Bootstrap(arguments) => bootstrap::run(&arguments, common, report),
-        Command::Adopt(arguments) => adopt::run(&arguments, common, report),
+        Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
+        Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Rolling(command) => command.run(executor, common, report),
     }
 }

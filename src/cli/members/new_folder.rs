@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use crate::certs::PemFile;
+use crate::cli::ssh::SshFlags;
 use crate::codes::general;
 use crate::commands::members::new_folder::NewFolder;
-use crate::host::Context;
+use crate::host::{Context, SshHosts};
 use crate::pki::Algorithm;
 use crate::report::Finding;
 use crate::site::{self, Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions, Unknown};
@@ -32,9 +33,28 @@ impl CaFlags {
     /// For a command that will sign with it.
     pub fn require_key(&self) -> Result<(), Finding> {
         if self.ca_cert.is_some() && self.ca_key.is_none() {
-            return Err(general::USAGE.finding("--ca-cert needs --ca-key, to sign the certificates", "pass both"));
+            return Err(general::USAGE.finding(
+                "a CA's certificate needs its key, to sign the certificates",
+                "pass --ca-key with --ca-cert",
+            ));
         }
         Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PeerCaFlags {
+    /// The same for the peer ports, where they have a CA of their own
+    #[arg(long, value_name = "FILE")]
+    peer_ca_cert: Option<PathBuf>,
+    /// That CA's key
+    #[arg(long, value_name = "FILE", requires = "peer_ca_cert")]
+    peer_ca_key: Option<PathBuf>,
+}
+
+impl PeerCaFlags {
+    pub fn flags(&self) -> CaFlags {
+        CaFlags { ca_cert: self.peer_ca_cert.clone(), ca_key: self.peer_ca_key.clone() }
     }
 }
 
@@ -42,9 +62,14 @@ impl CaFlags {
 pub struct FolderFlags {
     /// The cluster folder to write
     #[arg(long)]
-    dir: PathBuf,
+    pub dir: PathBuf,
     #[command(flatten)]
     pub ca: CaFlags,
+    /// The host of an API server that uses the cluster, which changes with --ssh then update too. May be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "in_place")]
+    pub control_plane: Vec<String>,
+    #[command(flatten)]
+    login: SshFlags,
     /// Point every path into DIR, to run everything on this machine
     #[arg(long, conflicts_with_all = ["install_dir", "data_dir", "certificates_dir"])]
     in_place: bool,
@@ -57,9 +82,9 @@ pub struct FolderFlags {
     /// Where control-plane/pki goes on the control-plane nodes
     #[arg(long, value_name = "PATH", default_value = "/etc/kubernetes/pki")]
     certificates_dir: PlainPath,
-    /// The program that the units start [default: /usr/local/bin/etcd]
+    /// The program that the units start [default: with --ssh the first host's etcd, else /usr/local/bin/etcd]
     #[arg(long, value_name = "PATH")]
-    etcd_binary: Option<PlainPath>,
+    pub etcd_binary: Option<PlainPath>,
     /// The user that the units run etcd as [default: root]
     #[arg(long, value_name = "USER")]
     service_user: Option<MemberName>,
@@ -84,7 +109,8 @@ pub struct FolderFlags {
 }
 
 impl FolderFlags {
-    pub fn new_folder(&self, context: Context) -> Result<NewFolder, Finding> {
+    pub fn new_folder(&self, context: Context) -> Result<(NewFolder, SshHosts), Finding> {
+        let hosts = self.login.hosts(Some((&*context.host, &self.dir)))?;
         let options = SiteOptions {
             layout: self.layout()?,
             etcd_binary: self.etcd_binary.clone().unwrap_or_else(PlainPath::usual_etcd),
@@ -98,9 +124,12 @@ impl FolderFlags {
             dir: self.dir.clone(),
             options,
             ca: self.ca.read(&context)?,
+            peer_ca: None,
             kubernetes: self.kubernetes_version,
+            control_planes: self.control_plane.clone(),
+            ssh: Some(hosts.options().clone()),
         };
-        Ok(NewFolder { blueprint, dry_run: self.dry_run, context })
+        Ok((NewFolder { blueprint, dry_run: self.dry_run, context }, hosts))
     }
 
     fn layout(&self) -> Result<Layout, Finding> {

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use super::new_folder::{CaFlags, parse_lifetime};
+use super::new_folder::{CaFlags, PeerCaFlags, parse_lifetime};
 use crate::cli::access::login;
 use crate::cli::common::{Common, parse_timeout};
-use crate::commands::members::change::{Change, Mode};
+use crate::cli::ssh::SshFlags;
+use crate::commands::members::change::{Change, Mode, Route};
 use crate::engine::Procedure;
 use crate::net::Executor;
 use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
@@ -21,8 +22,8 @@ pub enum Command {
     /// Move a running cluster from HTTP to mutual TLS
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members enable-tls --dir etcd-cluster --apply scripts/apply-over-ssh
-  kubeadm-etcd members enable-tls --dir etcd-cluster --apply scripts/apply-over-ssh --finish")]
+  kubeadm-etcd members enable-tls --dir etcd-cluster --ssh
+  kubeadm-etcd members enable-tls --dir etcd-cluster --ssh --finish")]
     EnableTls {
         #[command(flatten)]
         flags: Flags,
@@ -35,7 +36,7 @@ Examples:
     /// Add members to a running cluster, each as a learner first
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members add --dir etcd-cluster d=10.0.0.14 e=10.0.0.15 --apply scripts/apply-over-ssh
+  kubeadm-etcd members add --dir etcd-cluster d=10.0.0.14 e=10.0.0.15 --ssh
   kubeadm-etcd members add --dir etcd-cluster d=d.example.com:4379:4380 --dry-run")]
     Add {
         /// As NAME=HOST, with the ports of the first member, or as NAME=HOST:CLIENT_PORT:PEER_PORT
@@ -47,7 +48,7 @@ Examples:
     /// Remove a member from a running cluster, also one that has failed
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members remove --dir etcd-cluster e --apply scripts/apply-over-ssh")]
+  kubeadm-etcd members remove --dir etcd-cluster e --ssh")]
     Remove {
         /// The member's name, or the ID of one that has never started
         name: String,
@@ -57,7 +58,7 @@ Examples:
     /// Give the members new certificates for the keys that they have, also after expiry
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members renew --dir etcd-cluster --apply scripts/apply-over-ssh
+  kubeadm-etcd members renew --dir etcd-cluster --ssh
   kubeadm-etcd members renew --dir etcd-cluster --san etcd.example.com --validity 90d")]
     Renew {
         #[command(flatten)]
@@ -72,16 +73,18 @@ Examples:
     /// Move a running cluster to a new CA
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members rotate-ca --dir etcd-cluster --apply scripts/apply-over-ssh
-  kubeadm-etcd members rotate-ca --dir etcd-cluster --apply scripts/apply-over-ssh --finish")]
+  kubeadm-etcd members rotate-ca --dir etcd-cluster --ssh
+  kubeadm-etcd members rotate-ca --dir etcd-cluster --ssh --finish")]
     RotateCa {
         #[command(flatten)]
         flags: Flags,
         /// Reissue the members and drop the old CA, once the control planes have the bundle and the new client certificate
-        #[arg(long, conflicts_with = "ca_cert")]
+        #[arg(long, conflicts_with_all = ["ca_cert", "peer_ca_cert"])]
         finish: bool,
         #[command(flatten)]
         ca: CaFlags,
+        #[command(flatten)]
+        peer_ca: PeerCaFlags,
     },
 }
 
@@ -90,8 +93,16 @@ pub struct Flags {
     /// The cluster folder, from members bootstrap or adopt
     #[arg(long)]
     dir: PathBuf,
+    /// Change the members' hosts and the control planes through ssh. Without it or --apply, each run prints the one next step
+    #[arg(long, conflicts_with = "apply")]
+    ssh: bool,
+    #[command(flatten)]
+    login: SshFlags,
+    /// The hosts of the API servers, in place of the folder's list. May be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    control_plane: Vec<String>,
     /// Puts a member's folder on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or
-    /// stop) in its environment. Without it, each run prints the one next step
+    /// stop) in its environment
     #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
     apply: Option<PathBuf>,
     /// Do not ask
@@ -106,7 +117,7 @@ pub struct Flags {
     /// Take back the step that an earlier run left half done
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
-    /// How long --apply may take, and a member to catch up
+    /// How long a restart may take, and a member or an API server to get ready
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_timeout)]
     wait: Duration,
     /// An etcd user with the root role, if etcd's auth is on. The password may be in ETCDCTL_PASSWORD
@@ -127,20 +138,25 @@ impl Command {
                 (flags, Box::new(Renew { validity_hours: validity, extra_sans: san }))
             }
             Self::RotateCa { flags, finish: true, .. } => (flags, Box::new(DropOldCa)),
-            Self::RotateCa { flags, ca, .. } => (flags, Box::new(TrustNewCa { ca: signing(ca)? })),
+            Self::RotateCa { flags, ca, peer_ca, .. } => {
+                (flags, Box::new(TrustNewCa { ca: signing(ca)?, peer_ca: signing(peer_ca.flags())? }))
+            }
         };
-        let Flags { dir, apply, yes, dry_run, accept_pause, undo, wait, user } = flags;
+        let Flags { dir, ssh, login: ssh_login, control_plane, apply, yes, dry_run, accept_pause, undo, wait, user } =
+            flags;
         let mode = match (dry_run, undo) {
             (true, _) => Mode::DryRun,
             (_, true) => Mode::Undo,
             _ => Mode::Run,
         };
         let change = Change {
-            dir,
+            dir: &dir,
+            hosts: &ssh_login.hosts(Some((&*context.host, &dir)))?,
+            control_planes: &control_plane,
             mode,
             is_confirmed: yes,
             accepts_pause: accept_pause,
-            apply,
+            route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
             login: login(user.as_ref(), None)?,
             wait,
         };

@@ -1,19 +1,19 @@
 //! A procedure from start to end: read, plan, ask, run, report.
 
 use std::io::{BufRead, IsTerminal, Write, stderr, stdin};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::codes::change;
-use crate::engine::{Ending, LiveCluster, Plan, Procedure, Run, Surroundings, SystemClock};
+use crate::codes::{change, general};
+use crate::engine::{Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock};
 use crate::etcd::Login;
 use crate::files::{Lock, LockMode};
-use crate::host::{Context, Host};
+use crate::host::{Context, Host, SshHosts};
 use crate::net::Executor;
 use crate::report::{Finding, Location, Report, progress};
-use crate::runtime::{ApplyProgram, ByHand, Runtime, Task};
+use crate::runtime::{ApplyProgram, ByHand, OverSsh, Runtime, Task};
 use crate::site::{Folder, Layout, Site};
 use crate::text::{self, shell};
 
@@ -25,17 +25,28 @@ pub enum Mode {
     Undo,
 }
 
-pub struct Change {
-    pub dir: PathBuf,
+/// How the members' hosts are reached.
+pub enum Route {
+    ByHand,
+    Apply(PathBuf),
+    Ssh,
+}
+
+pub struct Change<'a> {
+    pub dir: &'a Path,
     pub mode: Mode,
     pub is_confirmed: bool,
     pub accepts_pause: bool,
-    pub apply: Option<PathBuf>,
+    pub route: Route,
+    /// Also the way to the control planes, whatever the route.
+    pub hosts: &'a SshHosts,
+    /// In place of the folder's, unless it is empty.
+    pub control_planes: &'a [String],
     pub login: Option<Login>,
     pub wait: Duration,
 }
 
-impl Change {
+impl Change<'_> {
     pub fn run(
         &self,
         procedure: &dyn Procedure,
@@ -43,27 +54,46 @@ impl Change {
         context: &Context,
         report: &mut Report,
     ) -> Result<(), Finding> {
-        let (host, timeout, wait) = (&*context.host, context.timeout, self.wait);
+        let (host, hosts, timeout, wait) = (&*context.host, self.hosts, context.timeout, self.wait);
         // Locking would make a folder that is not there.
-        Folder::open(host, &self.dir)?;
-        let _lock = (self.mode != Mode::DryRun).then(|| Lock::acquire(&self.dir, LockMode::Refuse)).transpose()?;
-        let runtime: &dyn Runtime = match &self.apply {
-            Some(path) => &ApplyProgram { path, host, timeout: wait },
-            None => &ByHand,
+        let folder = Folder::open(host, self.dir)?;
+        let _lock = (self.mode != Mode::DryRun).then(|| Lock::acquire(self.dir, LockMode::Refuse)).transpose()?;
+        let runtime: &dyn Runtime = match &self.route {
+            Route::ByHand => &ByHand,
+            Route::Apply(path) => &ApplyProgram { path, host, timeout: wait },
+            Route::Ssh if matches!(folder.options().layout, Layout::Local { .. }) => {
+                let message = "the folder was made with --in-place, so its members have no hosts of their own";
+                return Err(general::USAGE.finding(message, "use --apply"));
+            }
+            Route::Ssh => &OverSsh { hosts, timeout: wait },
         };
-        let (cluster, clock, policy) =
-            (&LiveCluster { executor, timeout }, &SystemClock(Instant::now()), &report.policy.clone());
-        self.run_in(
-            procedure,
-            Surroundings { host, cluster, runtime, clock, policy, login: self.login.as_ref(), timeout, wait },
-            report,
-        )
+        let with = Surroundings {
+            host,
+            cluster: &LiveCluster { executor, timeout },
+            runtime,
+            control_planes: &SshControlPlanes {
+                hosts,
+                may_change: matches!(self.route, Route::Ssh),
+                executor,
+                context,
+            },
+            clock: &SystemClock(Instant::now()),
+            operator: &format!("{}:{}", host.name(), folder.path.display()),
+            policy: &report.policy.clone(),
+            login: self.login.as_ref(),
+            timeout,
+            wait,
+        };
+        self.run_in(procedure, with, report)
     }
 
     pub fn run_in(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Finding> {
-        let site = Site::read(with.host, &Folder::open(with.host, &self.dir)?)?;
+        let mut site = Site::read(with.host, &Folder::open(with.host, self.dir)?)?;
         refuse_if_moved(&site, with.host)?;
-        let mut run = Run::open(procedure, site, with)?;
+        let on_disk = site.files()?;
+        site.take_choices(self.control_planes, Some(self.hosts.options()));
+        let updates_api_servers = with.control_planes.may_change() && !site.control_planes.is_empty();
+        let mut run = Run::open(procedure, site, on_disk, with)?;
         report.set("done", false);
         if self.mode == Mode::Undo {
             report.say(run.undo()?);
@@ -93,8 +123,10 @@ impl Change {
         report.set("done", matches!(ending, Ending::Done));
         match ending {
             Ending::Done if plan.steps.is_empty() => report.say("Nothing to do."),
-            Ending::Done => report
-                .say_all(std::iter::once("Done.".to_owned()).chain(procedure.afterwards(&shell(self.dir.display())))),
+            Ending::Done => report.say_all(
+                std::iter::once("Done.".to_owned())
+                    .chain(procedure.afterwards(&shell(self.dir.display()), updates_api_servers)),
+            ),
             Ending::Handed(tasks) => instruct(&tasks, report),
             Ending::Stopped(findings) => report.add(findings),
         }
@@ -103,9 +135,8 @@ impl Change {
 
     fn confirm(&self, pause: Option<String>) -> Result<(), Finding> {
         match (self.is_confirmed, pause.filter(|_| !self.accepts_pause)) {
-            (true, Some(pause)) => {
-                Err(change::QUORUM.finding(pause, "pass --accept-pause, or grow to three members first"))
-            }
+            (true, Some(pause)) => Err(change::QUORUM
+                .finding(pause, "pass --accept-pause; a cluster of one or two members can be grown to three first")),
             (true, None) => Ok(()),
             (false, Some(_)) => ask("Go ahead, and accept the pause?"),
             (false, None) => ask("Go ahead?"),
@@ -124,24 +155,24 @@ fn refuse_if_moved(site: &Site, host: &dyn Host) -> Result<(), Finding> {
     }
 }
 
-/// It takes three voters to keep a quorum while one is down.
+/// Whether a step stops so many members at once that the rest are no quorum.
 fn pause(plan: &Plan, run: &Run) -> Option<String> {
-    let interrupts = plan
+    let interrupting = plan
         .steps
         .iter()
-        .filter_map(|step| step.activation())
-        .any(|activation| run.with.runtime.interrupts(activation));
-    let members = run.site.members.len();
-    (members < 3 && interrupts)
-        .then(|| format!("the cluster has {}, so it stops serving during each restart", text::count(members, "member")))
+        .filter(|step| step.activation().is_some_and(|activation| run.with.runtime.interrupts(activation)));
+    let (at_once, members) = (interrupting.map(|step| step.members().len()).max()?, run.site.members.len());
+    (members.saturating_sub(at_once) <= members / 2).then(|| match at_once {
+        1 => format!("the cluster has {}, so it stops serving during each restart", text::count(members, "member")),
+        _ => format!("{at_once} of {members} members restart at once, so the cluster stops serving meanwhile"),
+    })
 }
 
 fn describe(plan: &Plan, run: &Run, pause: Option<&str>) -> Vec<String> {
     if plan.steps.is_empty() {
         return vec!["Nothing to do.".to_owned()];
     }
-    let mut lines =
-        vec![if run.journal.snapshot.is_none() { "Plan, after saving a snapshot:" } else { "Plan:" }.to_owned()];
+    let mut lines = vec![if run.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" }.to_owned()];
     lines.extend(plan.steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}")));
     lines.extend(plan.cautions.iter().map(ToString::to_string).chain(pause.map(|pause| format!("Mind that {pause}."))));
     lines
@@ -152,7 +183,7 @@ fn instruct(tasks: &[Task], report: &mut Report) {
         report.say(format!("Next, for member {} on {}:", member.name, member.host));
         report.say_all(instructions.iter().map(|line| format!("  - {line}")));
     }
-    report.say("Then run this command again. With --apply, it takes all steps in one run.");
+    report.say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
     let next = |Task { member, .. }: &Task| json!({"member": member.name, "host": member.host.to_string(), "dir": member.folder.display().to_string(), "action": "restart"});
     report.set("next", tasks.iter().map(next).collect::<Vec<_>>());
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::codes::general;
 use crate::config::member::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
 use crate::host::Context;
-use crate::observe::members::Members;
+use crate::observe::members::{Members, Remote, RemoteCluster};
 use crate::report::{Finding, Findings, Report, table};
 use crate::{rules, text};
 
@@ -77,13 +77,27 @@ pub async fn run(
     }
     let (members, refused) = read_all(paths, options, context);
     report.add(refused);
+    judge(&members, &Members::observe(&members, context).await, show_effective, context, report);
+}
+
+pub async fn run_on_hosts(
+    cluster: RemoteCluster,
+    remote: Remote<'_>,
+    show_effective: bool,
+    context: &Context,
+    report: &mut Report,
+) {
+    report.add(cluster.refused);
+    let members: Vec<_> = cluster.hosts.iter().flat_map(|host| host.configs.clone()).collect();
+    for member in &members {
+        report.input(member.path.display().to_string());
+    }
+    judge(&members, &remote.observe(&cluster.hosts, context).await, show_effective, context, report);
+}
+
+fn judge(members: &[MemberConfig], seen: &Members, show_effective: bool, context: &Context, report: &mut Report) {
     if !members.is_empty() {
-        report.add(rules::members::judge(
-            &Members::observe(&members, context).await,
-            context.depth,
-            &report.policy,
-            context.now,
-        ));
+        report.add(rules::members::judge(seen, context.depth, &report.policy, context.now));
     }
     let summary = |member: &MemberConfig| Summary {
         name: member.effective.name().map(|name| shown(&name)),

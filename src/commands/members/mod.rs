@@ -1,7 +1,10 @@
 //! The commands for the etcd hosts.
 
+pub mod adopt;
 pub mod change;
 pub mod check;
 pub mod endpoints;
 pub mod new_folder;
 pub mod status;
+#[cfg(test)]
+mod tests;

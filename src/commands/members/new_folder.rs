@@ -1,19 +1,17 @@
-//! `members bootstrap` and `members adopt`: the two ways to a cluster folder.
-
-use std::path::PathBuf;
+//! `members bootstrap`, and the writing of a new cluster folder, which `adopt` shares.
 
 use serde_json::json;
 
 use crate::codes::change;
 use crate::commands::apply;
-use crate::config::member::{MemberConfig, ReadOptions, read_all};
 use crate::engine::preflight;
 use crate::files::{Lock, LockMode};
 use crate::host::Context;
 use crate::report::{Finding, Location, Policy, Report, Verb};
 use crate::rules::certificates::judge_ca;
+use crate::runtime::{OverSsh, Runtime, Visit};
 use crate::site::bootstrap::NewCluster;
-use crate::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site, adopt};
+use crate::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site};
 use crate::text::shell;
 
 pub struct NewFolder {
@@ -23,7 +21,13 @@ pub struct NewFolder {
 }
 
 impl NewFolder {
-    pub fn bootstrap(&self, cluster: &NewCluster, report: &mut Report) -> Result<(), Finding> {
+    /// With `hosts`, they are looked at before anything is written. True if the folder was written.
+    pub fn bootstrap(
+        &self,
+        cluster: &NewCluster,
+        hosts: Option<&OverSsh>,
+        report: &mut Report,
+    ) -> Result<bool, Finding> {
         MemberSpec::check_distinct(cluster.members)?;
         let missing = |site: &Site| {
             let is_there =
@@ -40,43 +44,24 @@ impl NewFolder {
                 return Ok(Vec::new());
             }
             self.blueprint.complete(site, self.context.now)?;
+            let visits: Vec<_> = site.members.iter().map(|member| (site.deployment(member), Visit::Install)).collect();
+            let obstacles = hosts.map_or(Vec::new(), |hosts| hosts.inspect(&visits));
             preflight::errors(
                 site,
                 &Vec::from_iter(cluster.members.iter().map(|spec| spec.name.to_string())),
                 None,
                 self.context.now,
             )
+            .map(|errors| [errors, obstacles].concat())
         };
         let site = self.make(missing, lay_out, report)?;
-        report.say_all(site.iter().flat_map(next_steps));
-        Ok(())
-    }
-
-    pub fn adopt(mut self, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<(), Finding> {
-        let (configs, refused) = read_all(files, options, &self.context);
-        report.add(refused);
-        if report.failed() {
-            return Ok(());
-        }
-        // The data belongs to the user that the members run as now.
-        let user = &mut self.blueprint.options.service_user;
-        *user = user
-            .take()
-            .or_else(|| configs.iter().find_map(|config| config.execution.user.as_ref()?.value.parse().ok()));
-        let missing = |site: &Site| configs.iter().map(MemberConfig::label).find(|name| site.member(name).is_none());
-        if self
-            .make(missing, |site, policy| Ok(adopt::lay_out(site, &configs, &*self.context.host, policy)), report)?
-            .is_some()
-        {
-            let status = format!("kubeadm-etcd members status --dir {}", shell(self.blueprint.dir.display()));
-            report.say_all([String::new(), format!("Nothing on the hosts was changed. Next: {status}")]);
-        }
-        Ok(())
+        report.say_all(site.iter().filter(|_| hosts.is_none()).flat_map(next_steps));
+        Ok(site.is_some())
     }
 
     /// Fills an empty folder by `lay_out`, or keeps one that exists unless a member is `missing` from it. Returns what
     /// the folder holds, if it was written.
-    fn make(
+    pub(super) fn make(
         &self,
         missing: impl Fn(&Site) -> Option<String>,
         lay_out: impl FnOnce(&mut Site, &Policy) -> Result<Vec<Finding>, Finding>,
@@ -84,7 +69,7 @@ impl NewFolder {
     ) -> Result<Option<Site>, Finding> {
         let (blueprint, host, now) = (&self.blueprint, &*self.context.host, self.context.now);
         let lock = (!self.dry_run).then(|| Lock::acquire(&blueprint.dir, LockMode::Refuse)).transpose()?;
-        let (mut site, mut before) = (blueprint.empty_site()?, FileSet::new());
+        let (mut site, mut before) = (blueprint.empty_site(now)?, FileSet::new());
         if let Some(folder) = Folder::open_if_present(host, &blueprint.dir)? {
             site = Site::read(host, &folder)?;
             before = site.files()?;
@@ -97,7 +82,11 @@ impl NewFolder {
         if report.failed() {
             return Ok(None);
         }
+        let known = site.known.clone();
         blueprint.complete(&mut site, now)?;
+        if !before.is_empty() {
+            site.known = known;
+        }
         let (changes, after) = (host.compare(&site.plan_writes(&before)?, now)?, site.files()?);
         if let Some(path) = changes.replaced().find(|_| before.is_empty()) {
             let message = format!("{} exists, in a folder that is not a cluster folder", path.display());
@@ -118,7 +107,7 @@ impl NewFolder {
 }
 
 /// Prints the members, and sets them in the JSON report.
-fn list_members(site: &Site, report: &mut Report) {
+pub(super) fn list_members(site: &Site, report: &mut Report) {
     let rows = site.members.iter().map(|member| {
         let (address, placement) = (&member.address, &member.placement);
         [
@@ -151,7 +140,7 @@ fn next_steps(site: &Site) -> Vec<String> {
         return lines;
     }
     lines.extend([
-        "Next:".to_owned(),
+        "Next, run this again with --ssh --control-plane HOST, or do the same by hand:".to_owned(),
         format!("  1. Copy what is in {dir}/members/NAME/ to each host, install its etcd.service, and start them all."),
         format!("  2. kubeadm-etcd members status --dir {dir}"),
         format!(

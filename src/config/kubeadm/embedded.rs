@@ -1,6 +1,6 @@
 //! A ClusterConfiguration that another program's file holds, or a part of one. It has no `apiVersion`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::codes::config;
 use crate::report::{Finding, Findings, Located, Location};
@@ -162,5 +162,5 @@ fn string(text: &str, location: &Location) -> Node {
 }
 
 fn entry(key: &str, node: Node) -> Entry {
-    Entry { key: Located::new(Rc::from(key), &node.location), node }
+    Entry { key: Located::new(Arc::from(key), &node.location), node }
 }

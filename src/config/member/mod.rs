@@ -29,7 +29,7 @@ mod urls;
 use std::path::{Path, PathBuf};
 
 pub use assignments::Word;
-pub use catalog::{Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
+pub use catalog::{Flag, Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use env_file::assignment_for_both;
 pub use execution::{Execution, Storage};

@@ -3,6 +3,7 @@
 mod access;
 mod names;
 mod pki;
+mod remote;
 mod running;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use crate::pki::{Certificate, San};
 pub use access::{Access, Account};
 pub use names::{Locality, Names};
 pub use pki::{Loaded, Pki};
+pub use remote::{HostMembers, Remote, RemoteCluster};
 pub use running::{RunningMember, credentials};
 
 const SIGNS_OF_KUBEADM: [&str; 4] =
@@ -30,6 +32,8 @@ pub struct MemberHost {
     pub config: MemberConfig,
     pub label: String,
     pub locality: Locality,
+    /// Whether its host was read over SSH, so that "here" is not the machine that calls it.
+    pub is_remote: bool,
     /// With data in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
     pub has_data: bool,
     pub has_kubeadm: bool,
@@ -58,7 +62,11 @@ impl Members {
     pub async fn observe(configs: &[MemberConfig], context: &Context) -> Self {
         let mut names = Names::read(context);
         names.look_up(configs.iter().flat_map(|config| names::hosts_of(&config.intended)), context).await;
-        let Self { mut groups, mut names } = Self::read(configs, names, context);
+        Self::read(configs, names, context).ask(context).await
+    }
+
+    async fn ask(self, context: &Context) -> Self {
+        let Self { mut groups, mut names } = self;
         if context.depth == Depth::Live {
             names.look_up(groups.iter().flat_map(|group| &group.members).flat_map(names_in_certificate), context).await;
             join_all(groups.iter_mut().map(|group| group.ask(context))).await;
@@ -68,13 +76,21 @@ impl Members {
 
     /// Uses no network.
     pub fn read(configs: &[MemberConfig], names: Names, context: &Context) -> Self {
-        let mut members: Vec<_> = configs.iter().map(|config| MemberHost::new(config, &names, context)).collect();
+        Self::of(Self::on_host(configs, &names, context), names)
+    }
+
+    fn on_host(configs: &[MemberConfig], names: &Names, context: &Context) -> Vec<MemberHost> {
+        let mut members: Vec<_> = configs.iter().map(|config| MemberHost::new(config, names, context)).collect();
         if context.depth >= Depth::Offline {
-            pki::attach(&mut members, &names, &*context.host);
+            pki::attach(&mut members, names, &*context.host);
             for member in &mut members {
                 member.access = Access::read(&member.config, &*context.host);
             }
         }
+        members
+    }
+
+    fn of(members: Vec<MemberHost>, names: Names) -> Self {
         Self {
             groups: clusters(members).into_iter().map(|members| MemberGroup { members, state: None }).collect(),
             names,
@@ -99,6 +115,7 @@ impl MemberHost {
             config: config.clone(),
             label: config.label(),
             locality,
+            is_remote: false,
             has_data: may_look
                 && config.host_path("data-dir", host).is_some_and(|data| host.exists(&data.value.join("member/snap"))),
             has_kubeadm: may_look && SIGNS_OF_KUBEADM.iter().any(|sign| host.exists(&host.resolve(Path::new(sign)))),
@@ -107,6 +124,11 @@ impl MemberHost {
             sources: peers.filter_map(|peer| Some((peer, host.source_for(peer)?))).collect(),
             stray: None,
         }
+    }
+
+    /// As seen from the machine that calls it.
+    pub fn locality_to_us(&self) -> Locality {
+        if self.is_remote { Locality::Elsewhere } else { self.locality }
     }
 
     /// With the typing fixed, so that one run names every fault.

@@ -57,7 +57,7 @@ impl MemberGroup {
 
     /// The member on this machine, whose peer certificate the others are called with.
     pub fn caller(&self) -> Option<&MemberHost> {
-        self.members.iter().find(|member| member.locality == Locality::Here)
+        self.members.iter().find(|member| member.locality_to_us() == Locality::Here)
     }
 
     /// A CA, a certificate and a key with which etcdctl can call the members from here.
@@ -96,7 +96,7 @@ impl MemberGroup {
         let holder =
             std::iter::once(member).chain(self.caller()).chain(&self.members).find(has_files).unwrap_or(member);
         // A peer port takes a certificate only from the host that it names.
-        let peer_holder = self.caller().filter(|_| member.locality != Locality::Here).unwrap_or(holder);
+        let peer_holder = self.caller().filter(|_| member.locality_to_us() != Locality::Here).unwrap_or(holder);
         let [client, peer] = Side::BOTH.map(|side| urls_to_call(member.settings(), side, member));
         Target {
             name: member.label.clone(),
@@ -138,16 +138,18 @@ fn url_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Option<E
         })
     };
     let url = best_url(advertised.iter().filter(is_served).cloned()).or_else(from_listener)?;
-    (is_on_host && !(url.host.is_loopback() && member.locality == Locality::Elsewhere)).then_some(url)
+    (is_on_host && !(url.host.is_loopback() && member.locality_to_us() == Locality::Elsewhere)).then_some(url)
 }
 
 /// Where the member answers if its lines were dropped, now or at an earlier start.
 fn stray_url(member: &MemberHost) -> Option<Endpoint> {
-    let real = member.config.effective.listen(Side::Client).filter(|_| member.locality != Locality::Elsewhere)?;
+    let real =
+        member.config.effective.listen(Side::Client).filter(|_| member.locality_to_us() != Locality::Elsewhere)?;
     if Some(&real) != member.settings().listen(Side::Client).as_ref() {
         return url_to_call(&member.config.effective, Side::Client, member);
     }
-    let owns_default_port = member.locality == Locality::Here && real.iter().any(|url| url.port == Some(CLIENT_PORT));
+    let owns_default_port =
+        member.locality_to_us() == Locality::Here && real.iter().any(|url| url.port == Some(CLIENT_PORT));
     DEFAULT_CLIENT_URL.parse().ok().filter(|_| owns_default_port)
 }
 

@@ -1,15 +1,18 @@
 //! The steps and the words that several procedures share.
 
+mod update_api_server;
 mod update_control_plane;
 mod update_member;
 
 use jiff::Timestamp;
 
 use crate::codes::change;
+use crate::config::member::Side;
 use crate::report::Finding;
 use crate::rules::certificates::judge_ca;
 use crate::site::{SiteCa, SiteOptions};
 
+pub use update_api_server::{Carry, lagging_api_servers};
 pub use update_control_plane::ControlPlaneUpdate;
 pub use update_member::{MemberUpdate, Running};
 
@@ -28,6 +31,7 @@ pub fn judge_dates(ca: Option<&SiteCa>, now: Timestamp) -> Vec<Finding> {
 
 /// Fills one of the folder's two places for a CA: with the one that is there, the one given, or a new one.
 pub fn provide_ca(
+    side: Side,
     place: &mut Option<SiteCa>,
     given: Option<&SiteCa>,
     options: &SiteOptions,
@@ -37,11 +41,15 @@ pub fn provide_ca(
         let message = "the folder already has another CA for this change, in ca/";
         return Err(change::FOLDER_CONFLICT.finding(message, "leave out --ca-cert to go on with that one"));
     }
-    let ca = given.cloned().or(place.take()).map_or_else(|| SiteCa::create(options, now), Ok)?;
+    let ca = given.cloned().or(place.take()).map_or_else(|| SiteCa::create(side, options, now), Ok)?;
     Ok(judge_dates(Some(place.insert(ca)), now))
 }
 
-pub const ON_EACH_CONTROL_PLANE: &str = "Next, on each control-plane node in turn:";
+/// Nothing where the run has updated the API servers itself.
+pub fn on_each_control_plane<const COUNT: usize>(is_done: bool, tasks: [String; COUNT]) -> Vec<String> {
+    std::iter::once("Next, on each control-plane node in turn:".to_owned()).chain(tasks).filter(|_| !is_done).collect()
+}
+
 pub const RESTART_API_SERVER: &str = "  - restart the API server";
 
 pub fn copy_client_files(dir: &str) -> String {

@@ -6,11 +6,12 @@ use std::fmt;
 use jiff::Timestamp;
 
 use crate::config::member::Side;
-use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn, Undo};
-use crate::etcd::{Member, MemberChange, Probe};
-use crate::observe::{ClusterState, PeerCall};
-use crate::report::{Finding, progress};
-use crate::runtime::{Activation, Task};
+use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn, Undo, first_of};
+use crate::etcd::{Fault, Handshake, Member, MemberChange};
+use crate::net::Scheme;
+use crate::observe::{ClusterState, MemberState, PeerCall};
+use crate::report::{Finding, Findings, progress};
+use crate::runtime::{Activation, Task, Visit};
 use crate::site::{FileSet, Journal, MemberFiles, Site};
 use crate::text;
 
@@ -30,14 +31,35 @@ pub struct MemberUpdate {
 /// What a member shows.
 pub struct Running<'a> {
     pub listed: &'a Member,
-    pub client: &'a Probe,
-    pub peer: Option<&'a PeerCall>,
+    pub asked: &'a MemberState,
 }
 
 impl Running<'_> {
-    pub fn serves_certificate_of(&self, member: &MemberFiles) -> bool {
-        self.client.handshake.served.first() == member.pair(Side::Client).map(|pair| &pair.leaf)
+    /// Whether each of the member's TLS ports passes the test, but for a peer port that this machine cannot reach.
+    pub fn on_each_port(&self, member: &MemberFiles, test: impl Fn(Side, &Handshake) -> bool) -> bool {
+        let has_https = |side: &Side| member.schemes(*side).contains(&Scheme::Https);
+        let mut seen = member
+            .tls_sides()
+            .into_iter()
+            .filter(has_https)
+            .filter(|side| *side == Side::Client || !is_peer_port_hidden(self.asked));
+        seen.all(|side| self.asked.handshake(side).is_some_and(|handshake| test(side, handshake)))
     }
+
+    pub fn serves_certificates_of(&self, member: &MemberFiles) -> bool {
+        self.on_each_port(member, |side, handshake| {
+            handshake.served.first() == member.pair(side).map(|pair| &pair.leaf)
+        })
+    }
+}
+
+/// A member that answers clients also listens for peers, so this is a firewall.
+fn is_peer_port_hidden(member: &MemberState) -> bool {
+    let is_blocked = |call: &PeerCall| {
+        matches!(call.outcome, Err(Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
+    };
+    member.answer().is_some()
+        && member.peer.as_ref().is_none_or(|call| call.handshake.served.is_empty() && is_blocked(call))
 }
 
 impl MemberUpdate {
@@ -61,8 +83,7 @@ impl MemberUpdate {
     pub fn is_applied(&self, name: &str, site: &Site, journal: &Journal, state: &ClusterState) -> bool {
         let shows_it = || {
             let (member, asked) = (site.member(name)?, state.member(name)?);
-            let running =
-                Running { listed: state.listed(member)?, client: asked.client.as_ref()?, peer: asked.peer.as_ref() };
+            let running = Running { listed: state.listed(member)?, asked };
             Some((self.is_in_files)(member, site, journal) && (self.is_running)(member, &running))
         };
         shows_it() == Some(true)
@@ -104,10 +125,14 @@ impl Step for UpdateMember {
         self.update.is_applied(&self.name, site, journal, state)
     }
 
-    /// A member that this step has already taken down costs no further vote.
+    fn visit(&self) -> Option<Visit> {
+        Some(Visit::Update)
+    }
+
+    /// A member that this step has already taken down need not be healthy.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         if gate.is_resumed && !gate.state.is_healthy(&self.name) {
-            Vec::new()
+            first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)])
         } else {
             gate.all_is_well(None, !self.update.moves_to_tls)
         }
@@ -129,21 +154,33 @@ impl Step for UpdateMember {
             }
             self.store_peer_urls(run)?;
         }
+        let is_hidden = self.hides_peer_port(&run.site, turn.state);
         // By hand, a member that is down is one that the user has just restarted.
-        if (run.with.runtime.is_automatic() || (is_up && !self.unproven(run, &run.observe()).is_empty()))
+        let is_due = || (is_hidden && !turn.is_resumed) || (is_up && !self.unproven(run, &run.observe()).is_empty());
+        if (run.with.runtime.is_automatic() || is_due())
             && let Some(task) = run.install(name, activation)?
         {
             return Ok(vec![task]);
         }
-        run.wait_for_member(name, |state| state.is_healthy(name))?;
+        run.wait_for_member(name, |state| run.is_whole(name, state))?;
         self.store_peer_urls(run).map(|()| Vec::new())
+    }
+
+    fn unprovable(&self, site: &Site, state: &ClusterState) -> Findings {
+        match self.hides_peer_port(site, state) {
+            true => Findings::skipped(
+                format!("the proof on the peer port of {}", self.name),
+                "this machine does not reach it",
+            ),
+            false => Findings::default(),
+        }
     }
 
     fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
         // Not every change shows from outside.
         let before = run.journal.pending.as_ref().and_then(|pending| pending.process_start.as_ref());
         let has_restarted = |before: &String| run.process(&self.name, state).is_some_and(|process| process != *before);
-        let is_proven = state.is_healthy(&self.name)
+        let is_proven = run.is_whole(&self.name, state)
             && self.update.is_applied(&self.name, &run.site, &run.journal, state)
             && (self.update.activation == Activation::Reload || before.is_none_or(has_restarted));
         if is_proven { Vec::new() } else { self.members() }
@@ -156,6 +193,9 @@ impl Step for UpdateMember {
         // Without this member there may be no quorum to store its URL, until it is back.
         let state = run.observe();
         let is_stored = state.contact().is_some() && self.store_peer_urls(run).is_ok();
+        if is_stored && !run.may_have_installed.get() {
+            return Ok(Undo::Done("nothing on its host was changed".to_owned()));
+        }
         if !run.with.runtime.is_automatic() {
             let folder = run.site.path.join("members").join(name);
             let told =
@@ -167,24 +207,50 @@ impl Step for UpdateMember {
             });
         }
         let in_folder = "its previous files are back in the folder";
-        if state.is_healthy(name) && state.healthy().count() < state.voters() {
-            return Ok(Undo::Partial(format!("{in_folder}, and it was not restarted, as another member is down")));
+        let (gate, activation) = (run.gate_as_resumed(&state), self.update.activation);
+        let would_harm = match state.is_healthy(name) {
+            true => state.healthy().count() < state.voters(),
+            false => !gate.can_spare(name).is_empty(),
+        };
+        if gate.stranger_at(name).is_some() {
+            return Ok(Undo::Partial(format!(
+                "{in_folder}, and it was not restarted: {}",
+                run.trouble(name, &state).unwrap_or("another etcd answers there".to_owned())
+            )));
         }
-        let is_installed = run.install(name, Activation::Restart).is_ok();
+        if would_harm && run.with.runtime.interrupts(activation) {
+            let standing = if state.is_healthy(name) {
+                "it".to_owned()
+            } else {
+                format!("{name} IS STILL DOWN, as seen from here; it")
+            };
+            return Ok(Undo::Partial(format!(
+                "{in_folder}, and {standing} was not restarted, as another member is down"
+            )));
+        }
+        let is_installed = run.install(name, activation).is_ok();
         let limit = if is_installed { run.with.wait } else { run.with.timeout };
-        let is_back = run.wait_until(limit, |state| state.is_healthy(name)).is_ok()
-            && (is_stored || self.store_peer_urls(run).is_ok());
-        Ok(match (is_back, is_installed) {
-            (true, true) => Undo::Done("it has its previous files and peer URL again, and is healthy".to_owned()),
-            (true, false) => {
-                Undo::Done(format!("it is healthy, and {in_folder}; --apply failed to put them on its host"))
+        let waited = run.wait_until(limit, |state| run.is_whole(name, state));
+        let is_back = waited.is_ok() && (is_stored || self.store_peer_urls(run).is_ok());
+        Ok(match waited {
+            _ if is_back && is_installed => {
+                Undo::Done("it has its previous files and peer URL again, and is healthy".to_owned())
             }
-            (false, _) => Undo::Partial(format!("{in_folder}, and {name} IS STILL DOWN")),
+            _ if is_back => Undo::Done(format!("it is healthy, and {in_folder}; they could not be put on its host")),
+            Err(state) if state.is_healthy(name) => {
+                Undo::Partial(format!("{in_folder}, and {name} DID NOT COME BACK WHOLE"))
+            }
+            _ => Undo::Partial(format!("{in_folder}, and {name} IS STILL DOWN")),
         })
     }
 }
 
 impl UpdateMember {
+    fn hides_peer_port(&self, site: &Site, state: &ClusterState) -> bool {
+        state.member(&self.name).is_some_and(is_peer_port_hidden)
+            && site.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))
+    }
+
     /// A restart does not change the peer URLs that the cluster has stored.
     fn store_peer_urls(&self, run: &Run) -> Result<(), Finding> {
         let Some(member) = run.site.member(&self.name) else { return Ok(()) };
@@ -203,8 +269,8 @@ impl UpdateMember {
             return Ok(());
         };
         let undone =
-            std::mem::replace(member, MemberFiles::read(host, &backup, member.placement.clone())?).files(&folder);
-        let kept = member.files(&folder);
+            std::mem::replace(member, MemberFiles::read(host, &backup, member.placement.clone())?).files(&folder)?;
+        let kept = member.files(&folder)?;
         run.site.align_cluster_lists();
         run.save(FileSet::new())?;
         Ok(undone.keys().filter(|file| !kept.contains_key(*file)).try_for_each(|file| host.remove(file))?)

@@ -103,7 +103,7 @@ fn duplicates(cluster: &[&MemberHost]) -> Vec<Finding> {
         // Members share a host if they advertise the same one, or run on this machine.
         let host = match advertised(Side::Peer).first() {
             _ if !member.config.execution.is_on_host_network() => None,
-            Some(url) if url.host.is_loopback() || member.locality == Locality::Here => Some(String::new()),
+            Some(url) if url.host.is_loopback() || member.locality_to_us() == Locality::Here => Some(String::new()),
             other => other.map(|url| url.host.to_string()),
         };
         let storage = settings.text("data-dir").map(|folder| member.config.execution.storage(&folder));

@@ -79,21 +79,30 @@ fn data_and_settings_are_kept_whatever_the_form() {
 }
 
 #[test]
-fn certificates_are_copied_where_they_are_found_and_issued_where_not() {
+fn certificates_are_found_beside_the_files_and_never_made_up() {
     let (lab, ca) = (lab_with_members("https"), Ca::new("theirs"));
-    adopt(&lab, ALL).fails_only_with("file-missing").says("--ca-cert");
+    adopt(&lab, ALL).fails_only_with("file-missing").says("--ssh");
     ca.pair.write(&lab, "1/ca");
-    Ca::new("another").pair.write(&lab, "another");
-    adopt(&lab, &format!("{ALL} --ca-cert another.crt --ca-key another.key")).fails_only_with("cert-untrusted");
     let first = ca.issue(Leaf::server(&["203.0.113.1"]));
     first.write(&lab, "1/etcd");
     // Not this member's, and so not taken.
     first.write(&lab, "2/etcd");
-    adopt(&lab, ALL).fails_only_with("file-missing").says("member m2");
+    let with_key = format!("{ALL} --ca-cert 1/ca.crt --ca-key 1/ca.key");
+    adopt(&lab, &with_key).fails_only_with("file-missing").says("member m2");
+    // The copy that repeats more of the path is the one.
+    let second = ca.issue(Leaf::server(&["203.0.113.2", "lb.example"]));
+    ca.issue(Leaf::server(&["203.0.113.2"])).write(&lab, "2/etcd");
+    second.write(&lab, "2/nowhere/etcd");
+    ca.issue(Leaf::server(&["203.0.113.3"])).write(&lab, "3/pki/etcd");
+    Ca::new("another").pair.write(&lab, "another");
+    adopt(&lab, &format!("{ALL} --ca-cert another.crt --ca-key another.key")).fails_only_with("cert-untrusted");
     assert!(!lab.path("c").exists());
 
-    adopt(&lab, &format!("{ALL} --ca-cert 1/ca.crt --ca-key 1/ca.key")).warns(&[]);
-    assert_eq!(lab.read("c/members/m1/pki/peer.crt"), first.certificate);
+    adopt(&lab, &with_key).warns(&[]);
+    assert_eq!(
+        ["m1", "m2"].map(|name| lab.read(&format!("c/members/{name}/pki/peer.crt"))),
+        [first.certificate, second.certificate]
+    );
     let check = "members check --offline c/members/m1/etcd.env c/members/m2/etcd.env c/members/m3/etcd.env";
     lab.json(check).warns(&[]).says("the peer certificate of m2");
 }

@@ -1,5 +1,4 @@
 //! Cluster folders, with no etcd running.
 
 mod adopt;
-mod apply_over_ssh;
 mod bootstrap;

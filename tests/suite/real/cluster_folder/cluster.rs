@@ -96,11 +96,7 @@ impl Cluster {
 
     /// A rolling command that is told to go ahead.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command =
-            self.lab.command(PROGRAM, &format!("members {arguments} --dir c --yes --apply ./apply -o json"));
-        // A run that is killed while it checks its files leaves its scratch copy behind.
-        command.env("TMPDIR", self.lab.path(""));
-        command
+        self.lab.command(PROGRAM, &format!("members {arguments} --dir c --yes --apply ./apply -o json"))
     }
 
     pub fn attempt(&self, arguments: &str) -> Run {
@@ -132,6 +128,15 @@ impl Cluster {
     /// Whether any member takes a call with the endpoints and the files of this copy of `control-plane/`.
     pub fn admits(&self, control_plane: &str) -> bool {
         self.etcdctl(control_plane, "--command-timeout 2s get any").status == Some(0)
+    }
+
+    /// Those files get no answer, for a reason that etcdctl names, while the folder's own do.
+    #[track_caller]
+    pub fn turns_away(&self, control_plane: &str) {
+        let refused = self.etcdctl(control_plane, "--command-timeout 2s get any").exits(1);
+        let reasons = ["tls: ", "server preface", "connection reset", "broken pipe", "connection closed"];
+        assert!(reasons.iter().any(|reason| refused.stderr.contains(reason)), "{refused}");
+        wait_until("the folder's own files are taken", || self.admits("c/control-plane"));
     }
 
     /// The cluster's own list, sorted by name.

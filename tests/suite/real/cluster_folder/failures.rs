@@ -115,7 +115,7 @@ fn expired_certificates_are_renewed() {
         ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1)).write(&cluster.lab, &stem);
     }
     ca.issue(Leaf::client("old").valid(-9, -1)).write(&cluster.lab, "c/control-plane/pki/apiserver-etcd-client");
-    assert!(!cluster.admits("c/control-plane"));
+    cluster.etcdctl("c/control-plane", "--command-timeout 2s get any").exits(1).logs("certificate has expired");
     let key = cluster.lab.read("c/members/a/pki/server.key");
     cluster.change("renew --san etcd.example.test");
     cluster.has_voters(&NAMES);

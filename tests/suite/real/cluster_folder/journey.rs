@@ -107,9 +107,9 @@ fn no_write_is_lost_from_http_to_a_second_ca() {
     assert_eq!(lost, [""; 0]);
     assert!(objects.iter().all(|name| server.holds(lab, name)));
 
-    assert!(!cluster.admits("plain"), "plain HTTP is still open");
+    cluster.turns_away("plain");
     // With the new CA to verify the members by, only its own certificate can be what is refused.
     lab.sh("cp c/control-plane/pki/etcd/ca.crt first-ca/pki/etcd/");
-    assert!(!cluster.admits("first-ca"), "the old CA is still trusted");
+    cluster.turns_away("first-ca");
     lab.json("members check c/members/b/etcd.env c/members/c/etcd.env c/members/e/etcd.env").warns(&[]);
 }

@@ -1,48 +1,69 @@
-//! Each rolling command, killed at every point that it reports, still reaches its goal.
+//! Each rolling command still reaches its goal if it is killed as each step begins, before it acts, and while it acts.
+//!
+//! The engine's model test has a kill point at every effect.
 
-use std::collections::HashSet;
-use std::io::{BufRead, BufReader};
+use std::collections::BTreeSet;
 use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::Value;
 
 use super::cluster::{Cluster, NAMES, spec};
-use crate::lab::Run;
+use crate::lab::{Run, wait_until};
 
-/// Kills the command at the first line of progress that no earlier run printed, until a run prints none.
-fn kill_at_every_point(cluster: &Cluster, arguments: &str, points: &[&str]) {
-    let mut passed = HashSet::new();
-    loop {
+/// Each `mkdir` succeeds once for a step and its member.
+const KILL_ONCE_BEFORE_AND_ONCE_DURING: &str = r#"
+point=points/$(sed -n 's/.*"step": "\(.*\)".*/\1/p' c/change.json)-$MEMBER_NAME
+if mkdir "$point-before" 2>/dev/null; then kill -9 $PPID; exit; fi
+if mkdir "$point-during" 2>/dev/null; then kill -9 $PPID; fi"#;
+
+/// `steps` are those that the journal must show, each as its kind and its members.
+fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[&str])]) {
+    let (lab, mut begun) = (&cluster.lab, BTreeSet::new());
+    lab.sh("rm -rf points; mkdir points");
+    cluster.before_each_apply(KILL_ONCE_BEFORE_AND_ONCE_DURING);
+    let pending = || {
+        let journal: Value = std::fs::read_to_string(lab.path("c/change.json")).ok()?.parse().ok()?;
+        Some(format!("{}-{}", journal["pending"]["step"].as_str()?, journal["pending"]["members"][0].as_str()?))
+    };
+    let run = loop {
         let mut child = cluster.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut step, mut log) = (String::new(), String::new());
-        let is_new = |line: &String| {
-            log += &format!("{line}\n");
-            // A step's number changes from run to run.
-            if let Some((_, text)) = line.strip_prefix('[').and_then(|rest| rest.split_once("] ")) {
-                step = text.to_owned();
-                return passed.insert(step.clone());
+        while child.try_wait().unwrap().is_none() {
+            if pending().is_some_and(|step| begun.insert(step)) {
+                child.kill().unwrap();
             }
-            (line.starts_with("saving") || !step.is_empty()) && passed.insert(format!("{step} {line}"))
-        };
-        // Stays open until the kill, so that the --apply program can go on writing.
-        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        if lines.find(is_new).is_some() {
-            child.kill().unwrap();
+            std::thread::sleep(Duration::from_millis(5));
         }
         let run = Run::from(child.wait_with_output().unwrap());
         if run.status.is_some() {
-            assert_eq!((run.status, &run.json["done"]), (Some(0), &true.into()), "{log}{run}");
-            break;
+            break run;
         }
-        // A quick last step may have ended before the kill, and one more renewal would start afresh.
-        if arguments == "renew"
-            && step.starts_with("control-plane")
-            && cluster.lab.read("c/change.json").contains("\"finished\": true")
-        {
-            break;
-        }
-    }
-    for point in points {
-        assert!(passed.iter().any(|line| line.contains(point)), "never killed at {point:?}: {passed:#?}");
-    }
+    };
+    assert_eq!((run.status, &run.json["done"]), (Some(0), &true.into()), "{run}");
+    let expected: BTreeSet<_> =
+        steps.iter().flat_map(|(kind, names)| names.iter().map(move |name| format!("{kind}-{name}"))).collect();
+    assert_eq!(begun, expected);
+    // In this layout a renewed certificate is served as soon as it is written, and needs no --apply.
+    assert!(expected.iter().all(|step| step.starts_with("renew")
+        || step.starts_with("reissue")
+        || lab.path(format!("points/{step}-during")).exists()));
+}
+
+#[test]
+fn a_timeout_and_an_interrupt_end_all_that_the_program_started() {
+    let cluster = Cluster::with_tls(1);
+    let has_ended = || cluster.lab.sh("flock -n child.lock echo ended || true") == "ended\n";
+    cluster.before_each_apply("flock child.lock sh -c 'touch started; sleep 600' & wait");
+    cluster.attempt("rotate-ca --accept-pause --wait 2s").fails_only_with("change-apply-failed").says("was killed");
+    wait_until("the program's child has ended", has_ended);
+
+    cluster.lab.remove("started");
+    let mut run =
+        cluster.command("rotate-ca --accept-pause").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the program's child runs", || cluster.lab.path("started").exists());
+    cluster.lab.sh(&format!("kill -TERM {}", run.id()));
+    assert_eq!(run.wait().unwrap().code(), None);
+    wait_until("the program's child has ended", has_ended);
 }
 
 #[test]
@@ -50,35 +71,26 @@ fn enable_tls() {
     let cluster = Cluster::with_http("3.5", 3);
     cluster.etcdctl("c/control-plane", "put kept value").succeeds();
     cluster.lab.sh("cp -r c/control-plane plain");
-    let points = [
-        "snapshot",
-        "serve https",
-        "move leadership",
-        "as the peer URL of b",
-        "restart c",
-        "catch up",
-        "control-plane/",
-    ];
-    kill_at_every_point(&cluster, "enable-tls", &points);
+    kill_at_every_step(&cluster, "enable-tls", &[("serve-https", &NAMES), ("peer-https", &NAMES)]);
     assert!(cluster.admits("plain"));
-    kill_at_every_point(&cluster, "enable-tls --finish", &["a: serve only https", "restart b"]);
+    kill_at_every_step(&cluster, "enable-tls --finish", &[("close-http", &NAMES)]);
     cluster.has_voters(&NAMES);
     cluster.has_only_https();
-    assert!(!cluster.admits("plain"));
+    cluster.turns_away("plain");
     cluster.etcdctl("c/control-plane", "get kept").says("value");
 }
 
 #[test]
 fn add_remove_and_renew() {
     let cluster = Cluster::with_tls(3);
-    kill_at_every_point(&cluster, &format!("add {}", spec("d")), &["add d as a learner", "restart d", "promote d"]);
+    kill_at_every_step(&cluster, &format!("add {}", spec("d")), &[("add", &["d"])]);
     cluster.has_voters(&["a", "b", "c", "d"]);
-    kill_at_every_point(&cluster, "remove b", &["to remove b", "stop b"]);
+    kill_at_every_step(&cluster, "remove b", &[("remove", &["b"])]);
     cluster.has_voters(&["a", "c", "d"]);
     assert!(!cluster.lab.path("c/members/b").exists() && !cluster.lab.path("c/data/b").exists());
 
     let before = cluster.served();
-    kill_at_every_point(&cluster, "renew", &["a: renew", "c: renew", "d: renew", "control-plane/"]);
+    kill_at_every_step(&cluster, "renew", &[("renew", &["a", "c", "d"])]);
     cluster.has_voters(&["a", "c", "d"]);
     cluster.serves_the_folders_certificates();
     assert!(cluster.served().iter().all(|certificate| !before.contains(certificate)));
@@ -88,10 +100,10 @@ fn add_remove_and_renew() {
 fn rotate_ca() {
     let cluster = Cluster::with_tls(3);
     cluster.lab.sh("cp -r c/control-plane first-ca");
-    kill_at_every_point(&cluster, "rotate-ca", &["trust the new CA", "restart a", "control-plane/"]);
+    kill_at_every_step(&cluster, "rotate-ca", &[("trust-both-cas", &NAMES)]);
     assert!(cluster.admits("first-ca") && cluster.admits("c/control-plane"));
     let next = cluster.lab.read("c/ca/next.crt");
-    kill_at_every_point(&cluster, "rotate-ca --finish", &["from the new CA", "trust only", "control-plane/"]);
+    kill_at_every_step(&cluster, "rotate-ca --finish", &[("reissue", &NAMES), ("trust-only-new-ca", &NAMES)]);
     cluster.has_voters(&NAMES);
     cluster.serves_the_folders_certificates();
     for file in ["ca/ca.crt", "members/b/pki/ca.crt", "control-plane/pki/etcd/ca.crt"] {
@@ -99,5 +111,5 @@ fn rotate_ca() {
     }
     assert!(!cluster.lab.path("c/ca/next.key").exists() && !cluster.lab.path("c/ca/next.crt").exists());
     cluster.lab.sh("cp c/ca/ca.crt first-ca/pki/etcd/");
-    assert!(!cluster.admits("first-ca"));
+    cluster.turns_away("first-ca");
 }

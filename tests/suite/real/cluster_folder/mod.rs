@@ -6,4 +6,7 @@ mod failures;
 mod format_1;
 mod journey;
 mod kills;
+mod network;
+mod over_ssh;
+mod own_layouts;
 mod set_up;

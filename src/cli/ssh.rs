@@ -1,0 +1,74 @@
+//! The flags that say how to log in to hosts.
+
+use std::path::Path;
+
+use super::common::Common;
+use crate::codes::general;
+use crate::host::{Host, SshHosts, SshOptions};
+use crate::report::Finding;
+use crate::site::Folder;
+
+#[derive(Debug, clap::Args)]
+pub struct SshFlags {
+    /// The user to log in as [default: ssh's own]. Anyone but root goes on through sudo -n
+    #[arg(long, value_name = "USER")]
+    ssh_user: Option<String>,
+    /// What to give ssh for a member or a host, such as a=admin@etcd-a. May be repeated
+    #[arg(long, value_name = "NAME=DESTINATION", value_parser = parse_destination)]
+    ssh_host: Vec<(String, String)>,
+    /// Stay the user who logs in
+    #[arg(long)]
+    ssh_no_sudo: bool,
+}
+
+impl SshFlags {
+    /// What the flags leave open is as the cluster folder has it, if there is one.
+    pub fn hosts(&self, folder: Option<(&dyn Host, &Path)>) -> Result<SshHosts, Finding> {
+        let folder = folder.map(|(host, dir)| Folder::open_if_present(host, dir)).transpose()?.flatten();
+        let SshOptions { user, mut destinations, unprivileged } =
+            folder.and_then(|folder| folder.ssh().cloned()).unwrap_or_default();
+        destinations.extend(self.ssh_host.iter().cloned());
+        Ok(SshHosts::new(SshOptions {
+            user: self.ssh_user.clone().or(user),
+            destinations,
+            unprivileged: unprivileged || self.ssh_no_sudo,
+        }))
+    }
+}
+
+// A command for one node, which need not be this machine. A doc comment here would become each command's help.
+#[derive(Debug, clap::Args)]
+pub struct OnNode<Arguments: clap::Args> {
+    #[command(flatten)]
+    pub arguments: Arguments,
+    #[command(flatten)]
+    pub node: Node,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Node {
+    /// Work on this node's files through ssh. A relative --config is this machine's, and servers are called from here
+    #[arg(long, value_name = "HOST")]
+    ssh: Option<String>,
+    #[command(flatten)]
+    login: SshFlags,
+}
+
+impl Node {
+    pub fn enter(&self, common: &Common) -> Result<Common, Finding> {
+        if self.ssh.is_some() && !common.context().host.is_running() {
+            return Err(
+                general::USAGE.finding("--ssh and --rootfs both say where the node's files are", "pass one of them")
+            );
+        }
+        let remote = self.ssh.as_ref().map(|host| self.login.hosts(None)?.reach(host, host)).transpose()?;
+        Ok(common.on(remote))
+    }
+}
+
+fn parse_destination(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, destination)| !name.is_empty() && !destination.is_empty());
+    parts
+        .map(|(name, destination)| (name.to_owned(), destination.to_owned()))
+        .ok_or("expected NAME=DESTINATION, such as a=admin@etcd-a")
+}

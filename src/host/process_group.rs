@@ -1,0 +1,68 @@
+//! Runs a program so that a timeout or Ctrl-C ends all that it has started.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+const POLL: Duration = Duration::from_millis(20);
+
+/// While no program runs, these signals end us at once, as they do by default.
+struct Signals {
+    is_idle: Arc<AtomicBool>,
+    caught: Arc<AtomicUsize>,
+}
+
+static SIGNALS: LazyLock<io::Result<Signals>> = LazyLock::new(|| {
+    let signals = Signals { is_idle: Arc::new(true.into()), caught: Arc::default() };
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, signals.is_idle.clone())?;
+        flag::register_usize(signal, signals.caught.clone(), signal.unsigned_abs() as usize)?;
+    }
+    Ok(signals)
+});
+
+/// None if it was killed at the timeout.
+pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option<ExitStatus>> {
+    let signals = SIGNALS.as_ref().map_err(|error| io::Error::from(error.kind()))?;
+    signals.is_idle.store(false, Ordering::SeqCst);
+    let outcome = command.process_group(0).spawn().and_then(|child| supervise(child, timeout, &signals.caught));
+    signals.is_idle.store(true, Ordering::SeqCst);
+    // While the program has the terminal, Ctrl-C goes to it alone.
+    let passed_on = outcome.as_ref().ok().and_then(|status| (*status)?.signal()).filter(|signal| *signal == SIGINT);
+    let caught = i32::try_from(signals.caught.load(Ordering::SeqCst)).ok().filter(|signal| *signal != 0);
+    caught.or(passed_on).map_or(Ok(()), low_level::emulate_default_handler).and(outcome)
+}
+
+fn supervise(mut child: Child, timeout: Duration, caught: &AtomicUsize) -> io::Result<Option<ExitStatus>> {
+    let (group, deadline) = (Pid::from_raw(child.id().cast_signed()), Instant::now() + timeout);
+    // It may ask for a password, which only the terminal's foreground group can.
+    let terminal = File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
+    if terminal.as_ref().is_some_and(|terminal| tcsetpgrp(terminal, group).is_ok()) {
+        let _ = killpg(group, Signal::SIGCONT);
+    }
+    let mut ended = child.try_wait();
+    while matches!(ended, Ok(None)) && Instant::now() < deadline && caught.load(Ordering::SeqCst) == 0 {
+        std::thread::sleep(POLL);
+        ended = child.try_wait();
+    }
+    // What a program leaves running when it exits by itself is meant to run: it may be etcd.
+    if !matches!(&ended, Ok(Some(status)) if status.signal().is_none()) {
+        let _ = killpg(group, Signal::SIGKILL);
+        let _ = child.wait();
+    }
+    if let Some(terminal) = terminal {
+        let stop_on_write = SigSet::from(Signal::SIGTTOU);
+        let _ = stop_on_write.thread_block().and_then(|()| tcsetpgrp(terminal, getpgrp()));
+        let _ = stop_on_write.thread_unblock();
+    }
+    ended
+}
