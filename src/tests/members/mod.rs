@@ -8,10 +8,13 @@ mod client_urls;
 mod data;
 mod dropped_lines;
 mod peers;
+#[path = "../../../tests/suite/offline/member_settings/sample.rs"]
+mod sample;
 mod security;
 mod startup_errors;
 
 use super::{Ca, Lab, Leaf, Run};
+use sample::{settings, write_pki};
 
 pub const ENV: &str = "/etc/etcd/etcd.env";
 const PKI: &str = "/etc/etcd/pki";
@@ -19,40 +22,6 @@ const OWN: &str = "198.51.100.1";
 
 /// What a run says of settings that are sound.
 const SOUND: &str = "the settings of a";
-
-/// Members are named `a`, `b` and so on, at addresses that are reserved for documentation.
-fn address(name: char) -> String {
-    format!("198.51.100.{}", name as u8 - b'a' + 1)
-}
-
-/// A sound member of three with mutual TLS.
-fn settings(name: char) -> String {
-    let host = address(name);
-    format!(
-        "ETCD_NAME={name}
-ETCD_DATA_DIR=/srv/etcd
-ETCD_LISTEN_CLIENT_URLS=https://{host}:2379
-ETCD_ADVERTISE_CLIENT_URLS=https://{host}:2379
-ETCD_LISTEN_PEER_URLS=https://{host}:2380
-ETCD_INITIAL_ADVERTISE_PEER_URLS=https://{host}:2380
-ETCD_INITIAL_CLUSTER=a=https://198.51.100.1:2380,b=https://198.51.100.2:2380,c=https://198.51.100.3:2380
-ETCD_CERT_FILE={PKI}/server.crt
-ETCD_KEY_FILE={PKI}/server.key
-ETCD_TRUSTED_CA_FILE={PKI}/ca.crt
-ETCD_PEER_CERT_FILE={PKI}/peer.crt
-ETCD_PEER_KEY_FILE={PKI}/peer.key
-ETCD_PEER_TRUSTED_CA_FILE={PKI}/ca.crt
-"
-    )
-}
-
-/// Writes the files that [`settings`] names into a folder.
-fn write_pki(lab: &Lab, folder: &str, ca: &Ca, name: char) {
-    lab.write(&format!("{folder}/ca.crt"), ca.pem());
-    for stem in ["server", "peer"] {
-        ca.issue(Leaf::server(&[&address(name)])).write(lab, &format!("{folder}/{stem}"));
-    }
-}
 
 /// The host of member `a`.
 pub struct Member {
