@@ -182,14 +182,17 @@ impl Check {
             return depth.skips(Depth::Offline, "the Kubernetes certificates");
         }
         let pki = NodePki::read(&**host, cluster, None);
-        let (mut findings, _) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
-        // A name that we guessed is none that the node has to have.
-        findings.retain(|finding| finding.is_error() || !finding.is(&cert::SAN_MISSING));
-        if !findings.iter().any(Finding::is_error) {
-            findings
-                .extend(foreign_kubeconfigs(cluster, &**host).map(|finding| finding.with_severity(Severity::Warning)));
+        let (mut findings, plan) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
+        // A name that we guessed is none that the node has to have, and kubeadm is done making kubeconfigs.
+        let is_moot = |finding: &Finding| finding.is(&cert::SAN_MISSING) && !finding.is_error();
+        findings.retain(|finding| !is_moot(finding) && !finding.is(&cert::KUBECONFIG_MISSING));
+        let mut found = Findings::from(findings);
+        if !found.has_error() {
+            found.add(foreign_kubeconfigs(cluster, &**host).map(|finding| finding.with_severity(Severity::Warning)));
+            let (folder, is_read) = (host.resolve(&cluster.certificates_dir), !plan.reused.is_empty());
+            found.passed.extend(is_read.then(|| format!("{} has no fault", folder.display())));
         }
-        findings.into()
+        found
     }
 
     async fn compare(

@@ -7,7 +7,7 @@ use similar::TextDiff;
 
 use super::this_node::{Stored, ask_cluster, say_what_was_read, sources};
 use super::{Mode, api_server, apply};
-use crate::codes::{cluster, config, etcd, general};
+use crate::codes::{cluster, config, etcd, general, member};
 use crate::config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
 use crate::config::pod::ApiServerPod;
 use crate::files::{self, Backup, Batch, FileMode};
@@ -17,6 +17,7 @@ use crate::net::Endpoint;
 use crate::observe::voters::{Voters, cluster_ids};
 use crate::observe::{ClusterState, kubernetes};
 use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb};
+use crate::rules::drift::CONFIG_MAP;
 use crate::rules::voters;
 use crate::text;
 
@@ -177,16 +178,23 @@ impl EndpointSync<'_> {
         (goal.etcd, goal.proven) = (running.with_endpoints(&all), running.with_endpoints(&plan.working));
         let has_loopback = |urls: &[Endpoint]| urls.iter().any(|url| url.host.is_loopback());
         let schemes = |urls: &[Endpoint]| urls.first().map(|url| url.scheme);
+        if stored.is_none() && !goal.etcd.is_same_as(running) {
+            report.say("The ConfigMap keeps its endpoints, which an upgrade brings back. Run this again once the API server is up.");
+        }
+        if stored.is_some() && section.is_none() {
+            report.add(Findings::skipped(CONFIG_MAP, "its etcd is local; kubeadm-etcd check says how to mend that"));
+        }
         match stored.zip(section) {
             Some((Stored { api, config_map, cluster, .. }, section))
                 if (has_loopback(&of_section) || !has_loopback(&all)) && schemes(&of_section) == schemes(&all) =>
             {
                 goal.config_map = config_map_change(api, config_map, &cluster, &section.with_endpoints(&all))?;
             }
-            _ if self.manifest_only => {}
-            _ => report.say(
-                "The ConfigMap is left as it is. To see whether an upgrade would undo this, run: kubeadm-etcd check",
-            ),
+            Some(_) => report.add(Findings::skipped(
+                CONFIG_MAP,
+                "this node's endpoints differ from it in scheme, or are on loopback; kubeadm-etcd check shows the drift",
+            )),
+            None => {}
         }
         Ok(goal)
     }
@@ -205,7 +213,11 @@ impl EndpointSync<'_> {
         pod.overrides.retain(|_| old.etcd.as_ref().is_none_or(|old| !old.has_files_of(etcd)));
         report.add(self.unseen_files(&pod, etcd));
         let cluster = self.config.and_then(|config| config.cluster.clone()).unwrap_or_else(|| pod.implied_config());
-        let (found, facts) = api_server::check_etcd(&cluster, &pod, self.context).await;
+        let (mut found, facts) = api_server::check_etcd(&cluster, &pod, self.context).await;
+        // Moving away from a member that is down is what this command is for.
+        for finding in found.list.iter_mut().filter(|it| it.is(&etcd::MEMBER_DOWN) || it.is(&member::UNSTARTED)) {
+            finding.severity = Severity::Warning;
+        }
         report.add(found);
         match facts.and_then(|facts| facts.live) {
             _ if report.failed() => {}

@@ -14,20 +14,34 @@ use crate::codes::cluster;
 use crate::report::{Finding, Source};
 use crate::{pki, yaml};
 
+/// Who would read a kubeconfig. The two differ in where relative paths start, and in how they read a `tokenFile`.
+#[derive(Clone, Copy)]
+pub enum Reader<'a> {
+    ClientGo {
+        folder: &'a Path,
+    },
+    /// `kubeadm join`, with the token for a file that has no credentials.
+    Discovery {
+        fallback: Option<&'a Token>,
+    },
+}
+
 impl Api {
-    /// `read` gives the files that the kubeconfig names, and its programs are relative to `folder`.
-    /// `fallback` is for a discovery file with no credentials.
+    /// `read` gives a file that the kubeconfig names, from the folder that relative paths start in.
     pub async fn from_kubeconfig(
         source: &Arc<Source>,
-        folder: &Path,
-        read: impl Fn(&Path) -> Result<Vec<u8>, String>,
-        fallback: Option<&Token>,
+        reader: Reader<'_>,
+        read: impl Fn(&Path, &Path) -> Result<Vec<u8>, String>,
         timeout: Duration,
     ) -> Result<Self, Finding> {
         let invalid = |why: &str| {
             let fix =
                 "use /etc/kubernetes/admin.conf from a control-plane node, or a discovery file together with a token";
             cluster::KUBECONFIG.finding(format!("{} cannot be used: {why}", source.name()), fix).at(&source.whole())
+        };
+        let (folder, fallback) = match reader {
+            Reader::ClientGo { folder } => (folder, None),
+            Reader::Discovery { fallback } => (Path::new(""), fallback),
         };
         let kubeconfig = parse(source)?;
         let current = kubeconfig.contexts.iter().find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
@@ -49,7 +63,7 @@ impl Api {
             (_, None) => return Err(invalid("it has no current user")),
         };
         // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
-        let read = |path: String| read(Path::new(&path)).map_err(|why| invalid(&why));
+        let read = |path: String| read(folder, Path::new(&path)).map_err(|why| invalid(&why));
         // Go's base64 passes over line breaks, and an empty value is an unset one.
         let embed = |path: &mut Option<String>, data: Option<&str>| {
             let path = path.take().filter(|path| !path.is_empty());
@@ -63,8 +77,15 @@ impl Api {
             embed(&mut user.client_key, user.client_key_data.as_ref().map(ExposeSecret::expose_secret))?
                 .map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
-        // The file wins over a token that is written out, if it can be read.
+        // For client-go the file wins over a token that is written out, if it can be read.
+        let is_discovery = matches!(reader, Reader::Discovery { .. });
         match user.token_file.take().filter(|path| !path.is_empty()).map(read) {
+            Some(Ok(bytes))
+                if is_discovery && user.token.is_none() && bytes.iter().any(|byte| b"\r\n".contains(byte)) =>
+            {
+                let finding = invalid("its tokenFile holds a line break, which kubeadm sends as a part of the token");
+                return Err(Finding { fix: "write the token with printf, not echo".to_owned(), ..finding });
+            }
             Some(Ok(bytes)) => user.token = Some(String::from_utf8_lossy(&bytes).trim().into()),
             Some(Err(unreadable)) if user.token.is_none() => return Err(unreadable),
             _ => {}

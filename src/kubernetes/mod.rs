@@ -10,5 +10,6 @@ mod secrets;
 
 pub use api::{Api, Credential};
 pub use discovery::{Pin, TokenDiscovery};
+pub use kubeconfig::Reader;
 pub use objects::{StoredConfig, Upload};
 pub use secrets::{CertificateKey, Token};

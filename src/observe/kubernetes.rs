@@ -7,7 +7,7 @@ use crate::certs::Leaf;
 use crate::codes::general;
 use crate::config::kubeadm::Discovery;
 use crate::host::Context;
-use crate::kubernetes::{Api, Token};
+use crate::kubernetes::{Api, Reader};
 use crate::report::{Finding, Source};
 use crate::{files, net};
 
@@ -23,12 +23,10 @@ pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Find
         .host
         .named_text(&path)
         .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
-    open(&source, &path.with_file_name(""), None, context).await
+    open(&source, Reader::ClientGo { folder: &path.with_file_name("") }, context).await
 }
 
 pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
-    // Unlike client-go, kubeadm looks for the relative paths of a discovery file in the working directory.
-    let folder = Path::new("");
     match discovery {
         Discovery::Token(by_token) => by_token.connect(context.timeout).await,
         Discovery::File { source: url, token } if url.starts_with("https://") => {
@@ -38,23 +36,23 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
                 general::INPUT_UNREADABLE
                     .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
             })?;
-            open(&files::utf8(Path::new(name), &bytes)?, folder, token.as_ref(), context).await
+            open(&files::utf8(Path::new(name), &bytes)?, Reader::Discovery { fallback: token.as_ref() }, context).await
         }
         Discovery::File { source: path, token } => {
-            open(&context.host.named_text(&context.host.find(Path::new(path)))?, folder, token.as_ref(), context).await
+            open(
+                &context.host.named_text(&context.host.find(Path::new(path)))?,
+                Reader::Discovery { fallback: token.as_ref() },
+                context,
+            )
+            .await
         }
     }
 }
 
-async fn open(
-    source: &Arc<Source>,
-    folder: &Path,
-    fallback: Option<&Token>,
-    context: &Context,
-) -> Result<Api, Finding> {
-    let read = |path: &Path| {
+async fn open(source: &Arc<Source>, reader: Reader<'_>, context: &Context) -> Result<Api, Finding> {
+    let read = |folder: &Path, path: &Path| {
         let path = if path.is_absolute() { context.host.resolve(path) } else { folder.join(path) };
         context.host.read(&path).map_err(|error| format!("{} {error}", path.display()))
     };
-    Api::from_kubeconfig(source, folder, read, fallback, context.timeout).await
+    Api::from_kubeconfig(source, reader, read, context.timeout).await
 }

@@ -8,7 +8,7 @@ use crate::host::{Context, Depth, Stat};
 use crate::report::Located;
 
 /// Besides etcd's three. The API server stops if it cannot read one.
-const FILE_FLAGS: [&str; 23] = [
+const FILE_FLAGS: [&str; 22] = [
     "admission-control-config-file",
     "audit-policy-file",
     "audit-webhook-config-file",
@@ -26,13 +26,15 @@ const FILE_FLAGS: [&str; 23] = [
     "proxy-client-cert-file",
     "proxy-client-key-file",
     "requestheader-client-ca-file",
-    "service-account-key-file",
     "service-account-signing-key-file",
     "tls-cert-file",
     "tls-private-key-file",
     "token-auth-file",
     "tracing-config-file",
 ];
+
+/// Each of its repeats is read.
+const VERIFYING_KEYS: &str = "service-account-key-file";
 
 /// What the host has at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,14 +72,17 @@ impl PodFiles {
                 None => Presence::Missing,
             }
         };
-        let file = |flag| {
-            let path = pod.flag(flag).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
+        let file = |flag, path: &Located<String>| {
+            let path = Some(path).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
             let on_host = pod.host_file(host, &path.value).map(|path| (path.clone(), presence(&path)));
             Some(PodFile { flag, path, on_host })
         };
+        let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(FILE_FLAGS);
+        let single = flags.filter_map(|flag| file(flag, pod.flag(flag)?));
+        let repeated = pod.values(VERIFYING_KEYS).filter_map(|path| file(VERIFYING_KEYS, path));
         let volumes = pod.mounts.iter().filter_map(|mount| mount.volume.as_ref());
         Self {
-            files: FileSetting::ALL.map(FileSetting::flag).into_iter().chain(FILE_FLAGS).filter_map(file).collect(),
+            files: single.chain(repeated).collect(),
             volumes: volumes.map(|volume| (volume.clone(), presence(&volume.host_path.value))).collect(),
         }
     }

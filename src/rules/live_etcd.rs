@@ -38,10 +38,11 @@ impl LiveRules<'_> {
         let (members, prefix) = (self.live.state.known_members(), self.pod.etcd_prefix());
         let paths = paths_of(files);
         let advice = Advice { state: &self.live.state, files: &paths };
+        let [ca_setting, certificate, key] = FileSetting::ALL.map(|setting| self.external.name_of(setting));
         let caller = EndpointRules {
             credentials: &files.credentials,
-            ca_setting: "caFile",
-            pair_settings: "certFile and keyFile",
+            ca_setting: &ca_setting,
+            pair_settings: &format!("{certificate} and {key}"),
             prefix: &prefix,
             members: &members,
             advice,

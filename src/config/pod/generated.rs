@@ -15,7 +15,7 @@ type Argument = (String, Located<String>);
 const SYSTEM_CAS: &str = "/etc/ssl/certs";
 
 /// The flags that name a file in `certificatesDir`.
-const PKI_FLAGS: [(&str, &str); 9] = [
+pub const PKI_FLAGS: [(&str, &str); 9] = [
     ("client-ca-file", "ca.crt"),
     ("kubelet-client-certificate", "apiserver-kubelet-client.crt"),
     ("kubelet-client-key", "apiserver-kubelet-client.key"),
@@ -73,7 +73,7 @@ fn setting<'a>(cluster: &'a ClusterConfig, name: &str, in_alpha: &str) -> Option
     cluster.document.get("apiServer").map_or_else(|| cluster.document.get(in_alpha), |section| section.get(name))
 }
 
-pub fn extra_arguments(cluster: &ClusterConfig) -> Vec<Argument> {
+fn extra_arguments(cluster: &ClusterConfig) -> Vec<Argument> {
     setting(cluster, "extraArgs", "apiServerExtraArgs").map_or_else(Vec::new, named_values)
 }
 

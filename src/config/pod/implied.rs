@@ -1,7 +1,7 @@
 //! What a manifest tells of the config that it was written from, for a node whose config file is gone.
 
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::tree::{map, text};
 use super::{ApiServerPod, generated};
@@ -9,6 +9,7 @@ use crate::config::kubeadm::{ClusterConfig, Etcd, External, FileSetting, NodeFac
 use crate::host::Host;
 use crate::net::UrlHost;
 use crate::pki::San;
+use crate::report::Located;
 
 impl ApiServerPod {
     /// What no flag shows has kubeadm's default.
@@ -17,10 +18,9 @@ impl ApiServerPod {
             let flag = self.flag(flag)?;
             Some((key, text(convert(&flag.value)?, &flag.location)))
         };
-        let folder = setting("certificatesDir", "tls-cert-file", &|file| {
-            let inside = Path::new(file).parent()?;
-            Some(self.host_path(None, inside).unwrap_or_else(|_| inside.to_owned()).display().to_string())
-        });
+        let folder = self
+            .certificates_dir()
+            .map(|folder| ("certificatesDir", text(folder.value.to_string_lossy(), &folder.location)));
         let networking = [
             setting("serviceSubnet", "service-cluster-ip-range", &|range| Some(range.to_owned())),
             setting("dnsDomain", "service-account-issuer", &|issuer| {
@@ -40,6 +40,22 @@ impl ApiServerPod {
             cluster.etcd = Etcd::External(Box::new(etcd.clone()));
         }
         cluster
+    }
+
+    /// On the host: the folder that most of kubeadm's own flags point into, since `extraArgs` may have moved some.
+    fn certificates_dir(&self) -> Option<Located<PathBuf>> {
+        let files = generated::PKI_FLAGS.iter().filter_map(|(flag, _)| self.flag(flag));
+        let folders: Vec<_> =
+            files.filter_map(|file| Some((Path::new(&file.value).parent()?, &file.location))).collect();
+        let (inside, place) =
+            folders.iter().max_by_key(|(folder, _)| folders.iter().filter(|(other, _)| other == folder).count())?;
+        Some(Located::new(self.host_path(None, inside).unwrap_or_else(|_| inside.to_path_buf()), place))
+    }
+
+    /// False if its flags show that it runs from another `certificatesDir` than the config's.
+    pub fn may_belong_to(&self, cluster: &ClusterConfig) -> bool {
+        let mut files = generated::PKI_FLAGS.iter().filter_map(|(flag, _)| self.flag(flag)).peekable();
+        files.peek().is_none() || files.any(|file| Path::new(&file.value).starts_with(&cluster.certificates_dir))
     }
 
     /// The node's name is a guess, and so is the cluster's domain unless `cluster` is its real config.

@@ -221,13 +221,6 @@ impl ApiServerPod {
     pub fn has_host_aliases(&self) -> bool {
         !tree::items(&self.document, "spec.hostAliases").is_empty()
     }
-
-    /// False if its flags show that it runs from another `certificatesDir` than the config's.
-    pub fn may_belong_to(&self, cluster: &ClusterConfig) -> bool {
-        let is_moved = generated::extra_arguments(cluster).iter().any(|(name, _)| name == "tls-cert-file");
-        self.flag("tls-cert-file")
-            .is_none_or(|file| is_moved || Path::new(&file.value).starts_with(&cluster.certificates_dir))
-    }
 }
 
 fn within_limit(document: &Node, place: &Location) -> Result<(), Finding> {

@@ -86,6 +86,7 @@ fn each_fault_of_a_flag_is_named() {
         ("etcd-prefix=/a etcd-prefix=/b", 0, "pod-flag-repeated", "several values"),
         ("etcd-cafile=ca.crt", 1, "pod-file-unseen", "not an absolute path"),
         ("audit-policy-file=/etc/audit/policy.yaml", 1, "pod-file-unseen", "/etc/audit as its hostPath"),
+        ("service-account-key-file=/old/sa.pub service-account-key-file=LAB/pki/sa.pub", 1, "pod-file-unseen", "/old"),
         ("audit-policy-file=LAB/tls/policy.yaml", 1, "pod-file-missing", "there is no such file"),
     ] {
         let run = with_flags(flags).on_config("check --offline").exits(status).says(text);

@@ -82,7 +82,7 @@ fn the_default_address_is_the_one_that_kubeadm_picks() {
 fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     let plane = ControlPlane::start("1.34");
     plane.upload_with_key().succeeds();
-    plane.write("conf/token", format!("{TOKEN}\n"));
+    plane.write("conf/token", TOKEN);
     let credential = format!(
         r#"{{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {{"token": "{TOKEN}"}}}}"#
     );
@@ -91,7 +91,7 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     let wrapped = format!("certificate-authority-data: {:?}", plane.sh("base64 pki/ca.crt"));
     let by_path = "certificate-authority-data: '', certificate-authority: pki/ca.crt";
     let program = "exec: {apiVersion: client.authentication.k8s.io/v1, command: conf/login, interactiveMode: Never}";
-    let join = plane.read("join.yaml");
+    let join = plane.read("join.yaml") + "timeouts: {discovery: 60s}\n";
     let (start, end) = (join.find("discovery:").unwrap(), join.find("controlPlane:").unwrap());
     for (ca, user, fallback) in [
         (&*wrapped, "", TOKEN),
@@ -114,10 +114,16 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
         plane.remove("second");
     }
 
-    // In any other kubeconfig, paths are relative to the file.
+    plane.write("conf/token", format!("{TOKEN}\n"));
+    plane.edit("conf/discovery", program, "tokenFile: conf/token");
+    plane.edit("join.yaml", "discovery: 60s", "discovery: 1s");
+    plane.download("").fails_only_with("kubeconfig-invalid").says("holds a line break");
+    assert!(plane.join_phase("download-certs").exits(1).stderr.contains("invalid header field value"));
+
+    // In any other kubeconfig, paths are relative to the file, and the token is trimmed.
     let discovery = plane.read("conf/discovery").replace("pki/ca.crt", "../pki/ca.crt");
     for user in [program.replace("conf/", "./"), "tokenFile: token".to_owned()] {
-        plane.write("conf/user", discovery.replace(program, &user));
+        plane.write("conf/user", discovery.replace("tokenFile: conf/token", &user));
         // The token may read no Secret but kubeadm-certs, so the API server knows it and denies the upload.
         let ours = plane.on_config("upload-certs --kubeconfig conf/user").exits(1).says("system:bootstrap:abcdef");
         let theirs = plane.kubeadm("1.34", "token list --kubeconfig conf/user");

@@ -110,7 +110,7 @@ fn kubeconfigs_of_another_ca_stop_us_as_they_stop_kubeadm() {
     prepare().warns(&[]);
     site.sh("mv aside root/etc");
     let run = prepare().fails_only_with("kubeconfig-other-ca");
-    assert!(kubeadm().exits(1).stderr.contains("wrong CA cert"));
+    assert!(kubeadm().exits(1).stderr.contains("does not contain a trusted CA"));
 
     let fix = run.finding("kubeconfig-other-ca")["fix"].as_str().unwrap();
     site.sh(&format!("export TMPDIR=$PWD; {}", fix.split_once("is gone: ").unwrap().1));

@@ -67,12 +67,21 @@ fn an_expired_etcd_client_is_found_and_renewed_while_the_api_server_is_down() {
     bare(&site, "renew").fails_only_with("renew-needs-ca-key");
     site.write("ca.key", &site.ca.pair.key);
     assert_eq!(bare(&site, "renew --etcd-ca-key ca.key").warns(&[]).json["read"], json!([MANIFEST]));
-    bare(&site, "check --strict").succeeds();
+    assert!(bare(&site, "check --strict").succeeds().json["passed"].to_string().contains("pki has no fault"));
     let renewed = format!("root{}", site.at("pki/apiserver.crt"));
     assert_ne!(site.read(&renewed), site.read("pki/apiserver.crt"));
     assert_eq!(site.sans(&renewed), site.sans("pki/apiserver.crt"));
     site.sh("cp -a root/$PWD/{pki,tls} .");
     assert_eq!(judge::manifest(&site, &site.read(MANIFEST)), Verdict::Works);
+}
+
+#[test]
+fn a_joined_node_with_a_keyless_ca_and_its_own_serving_pair_raises_no_alarm() {
+    let site = node_in_an_outage(1);
+    site.sh("rm root/etc/kubernetes/super-admin.conf; cd root/$PWD; rm pki/ca.key; cp pki/apiserver.* tls");
+    site.edit(MANIFEST, "pki/apiserver.", "tls/apiserver.");
+    bare(&site, "check").warns(&[]);
+    assert!(bare(&site, "check-expiration").warns(&[]).stdout.contains("pki/front-proxy-client.crt"));
 }
 
 #[test]
@@ -94,7 +103,10 @@ fn the_manifests_own_endpoints_are_dialled_and_brought_back_to_the_voters() {
     // A member that is down is not gone, and without a quorum nobody knows who is.
     site.etcds[0].stop(2);
     crate::lab::wait_until("the other two have a leader", || site.etcd().etcdctl(&site, "put a b").status == Some(0));
-    assert_eq!(bare(&site, "sync-endpoints").json["diff"], "");
+    assert_eq!(bare(&site, "sync-endpoints").succeeds().json["diff"], "");
+    site.endpoints(&all[..2]);
+    let away = bare(&site, "sync-endpoints --config kubeadm.yaml --manifest-only --dry-run").succeeds();
+    assert_ne!(away.json["diff"], "");
     site.etcds[0].stop(1);
     bare(&site, "sync-endpoints").exits(1);
     assert_eq!(servers(&site), all);
