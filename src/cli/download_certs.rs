@@ -95,7 +95,7 @@ impl Arguments {
             }
             (None, Some(server), Some(token)) => {
                 let timeout = common.timeout.unwrap_or(TokenDiscovery::DEFAULT_TIMEOUT);
-                Ok(Discovery::Token(TokenDiscovery { server: server.clone(), token, pins, timeout }))
+                Ok(Discovery::Token(TokenDiscovery { server: server.clone(), token, later_token: None, pins, timeout }))
             }
             (None, Some(_), None) => Err(general::USAGE.finding("discovery at HOST:PORT needs a token", "add --token")),
             (None, None, _) => Err(general::USAGE

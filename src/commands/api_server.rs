@@ -26,8 +26,11 @@ pub async fn check_etcd(
     let Some(external) = &pod.etcd else { return (Findings::default(), None) };
     let facts = ExternalEtcd::observe(cluster, pod, context).await;
     let mut found = external_etcd::judge(pod, external, facts.as_ref(), context.depth, context.now);
-    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone.
-    found.list.retain(|finding| !cluster.has_local_etcd() || !finding.is(&etcd::MEMBER_UNLISTED));
+    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and kubeadm
+    // upgrades that etcd itself.
+    found.list.retain(|finding| {
+        !cluster.has_local_etcd() || !(finding.is(&etcd::MEMBER_UNLISTED) || finding.is(&etcd::VERSION))
+    });
     found.add(check_stored_objects(pod, facts.as_ref(), context).await);
     (found, facts)
 }

@@ -57,6 +57,8 @@ impl std::fmt::Display for Pin {
 pub struct TokenDiscovery {
     pub server: Endpoint,
     pub token: Token,
+    /// `tlsBootstrapToken`, which takes the token's place once the server is verified.
+    pub later_token: Option<Token>,
     /// None at all means that the user waived them.
     pub pins: Vec<Pin>,
     /// How long the controller manager may take to sign for the token.
@@ -78,7 +80,8 @@ impl TokenDiscovery {
     pub async fn connect(&self, request_timeout: Duration) -> Result<Api, Finding> {
         let roots = self.signed_roots(request_timeout).await;
         let roots = roots.map_err(|finding| finding.at(&Location::of_file(self.server.to_string())))?;
-        self.token_client(&roots, request_timeout)
+        let token = self.later_token.as_ref().unwrap_or(&self.token).clone();
+        Self { token, ..self.clone() }.token_client(&roots, request_timeout)
     }
 
     fn token_client(&self, verified_roots: &[Certificate], request_timeout: Duration) -> Result<Api, Finding> {

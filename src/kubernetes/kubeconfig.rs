@@ -20,9 +20,9 @@ pub enum Reader<'a> {
     ClientGo {
         folder: &'a Path,
     },
-    /// `kubeadm join`, with the token for a file that has no credentials.
+    /// `kubeadm join`, with the token that takes the place of the file's credentials.
     Discovery {
-        fallback: Option<&'a Token>,
+        token: Option<&'a Token>,
     },
 }
 
@@ -39,9 +39,9 @@ impl Api {
                 "use /etc/kubernetes/admin.conf from a control-plane node, or a discovery file together with a token";
             cluster::KUBECONFIG.finding(format!("{} cannot be used: {why}", source.name()), fix).at(&source.whole())
         };
-        let (folder, fallback) = match reader {
+        let (folder, token) = match reader {
             Reader::ClientGo { folder } => (folder, None),
-            Reader::Discovery { fallback } => (Path::new(""), fallback),
+            Reader::Discovery { token } => (Path::new(""), token),
         };
         let kubeconfig = parse(source)?;
         let current = kubeconfig.contexts.iter().find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
@@ -57,13 +57,19 @@ impl Api {
             .auth_infos
             .iter()
             .find(|named| current.and_then(|current| current.user.as_ref()) == Some(&named.name));
-        let mut user = match (user.and_then(|named| named.auth_info.clone()), fallback) {
-            (Some(user), _) if fallback.is_none() || has_credentials(&user) => user,
-            (_, Some(token)) => file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() },
-            (_, None) => return Err(invalid("it has no current user")),
-        };
+        let user = user.and_then(|named| named.auth_info.clone());
         // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
         let read = |path: String| read(folder, Path::new(&path)).map_err(|why| invalid(&why));
+        // Token or not, kubeadm asks for cluster-info as the file's user.
+        let token_file = user.as_ref().filter(|user| user.token.is_none()).and_then(|user| user.token_file.clone());
+        let is_broken = |path| read(path).is_ok_and(|bytes| bytes.iter().any(|byte| b"\r\n".contains(byte)));
+        if matches!(reader, Reader::Discovery { .. }) && token_file.is_some_and(is_broken) {
+            let finding = invalid("its tokenFile holds a line break, which kubeadm sends as a part of the token");
+            return Err(Finding { fix: "write the token with printf, not echo".to_owned(), ..finding });
+        }
+        let by_token =
+            |token: &Token| file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() };
+        let mut user = token.map(by_token).or(user).ok_or_else(|| invalid("it has no current user"))?;
         // Go's base64 passes over line breaks, and an empty value is an unset one.
         let embed = |path: &mut Option<String>, data: Option<&str>| {
             let path = path.take().filter(|path| !path.is_empty());
@@ -77,15 +83,8 @@ impl Api {
             embed(&mut user.client_key, user.client_key_data.as_ref().map(ExposeSecret::expose_secret))?
                 .map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
-        // For client-go the file wins over a token that is written out, if it can be read.
-        let is_discovery = matches!(reader, Reader::Discovery { .. });
+        // The file wins over a token that is written out, if it can be read.
         match user.token_file.take().filter(|path| !path.is_empty()).map(read) {
-            Some(Ok(bytes))
-                if is_discovery && user.token.is_none() && bytes.iter().any(|byte| b"\r\n".contains(byte)) =>
-            {
-                let finding = invalid("its tokenFile holds a line break, which kubeadm sends as a part of the token");
-                return Err(Finding { fix: "write the token with printf, not echo".to_owned(), ..finding });
-            }
             Some(Ok(bytes)) => user.token = Some(String::from_utf8_lossy(&bytes).trim().into()),
             Some(Err(unreadable)) if user.token.is_none() => return Err(unreadable),
             _ => {}
@@ -116,20 +115,6 @@ impl Api {
         Api::new(config.map_err(|error| invalid(&error.to_string()))?, credential, proxy.as_deref(), timeout)
             .map_err(|why| invalid(&why))
     }
-}
-
-/// As kubeadm decides it for a discovery file.
-fn has_credentials(user: &file::AuthInfo) -> bool {
-    let plain = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
-    let secret = |text: &Option<SecretString>| text.as_ref().is_some_and(|text| !text.expose_secret().is_empty());
-    let has_pair = (plain(&user.client_certificate) || plain(&user.client_certificate_data))
-        && (plain(&user.client_key) || secret(&user.client_key_data));
-    has_pair
-        || secret(&user.token)
-        || plain(&user.token_file)
-        || (plain(&user.username) && secret(&user.password))
-        || user.exec.is_some()
-        || user.auth_provider.is_some()
 }
 
 pub(super) fn parse(source: &Arc<Source>) -> Result<Kubeconfig, Finding> {

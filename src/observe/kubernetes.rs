@@ -36,12 +36,12 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
                 general::INPUT_UNREADABLE
                     .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
             })?;
-            open(&files::utf8(Path::new(name), &bytes)?, Reader::Discovery { fallback: token.as_ref() }, context).await
+            open(&files::utf8(Path::new(name), &bytes)?, Reader::Discovery { token: token.as_ref() }, context).await
         }
         Discovery::File { source: path, token } => {
             open(
                 &context.host.named_text(&context.host.find(Path::new(path)))?,
-                Reader::Discovery { fallback: token.as_ref() },
+                Reader::Discovery { token: token.as_ref() },
                 context,
             )
             .await

@@ -131,7 +131,13 @@ fn read_discovery(fields: &mut Fields, document: &Location) -> Option<Discovery>
         return None;
     }
     let timeout = discovery_timeout(fields);
-    Some(Discovery::Token(TokenDiscovery { server: server?.value, token: token?.value, pins, timeout }))
+    Some(Discovery::Token(TokenDiscovery {
+        server: server?.value,
+        token: token?.value,
+        later_token: tls_token,
+        pins,
+        timeout,
+    }))
 }
 
 /// A malformed one is the survey's to report.

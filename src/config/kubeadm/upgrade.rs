@@ -30,9 +30,10 @@ impl ClusterConfig {
         }
         found.add(target.note().filter(|_| target.version.minor != current.version.minor));
         if !found.has_error() {
+            let floor = self.external().map(|_| format!(", and wants etcd {} or later", target.least_etcd()));
             found.add(Findings::passed(format!(
-                "the kubeadm of {target} takes this config, and wants etcd {} or later",
-                target.least_etcd()
+                "the kubeadm of {target} takes this config{}",
+                floor.unwrap_or_default()
             )));
         }
         self.release = target;

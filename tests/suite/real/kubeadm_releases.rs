@@ -93,10 +93,15 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     let program = "exec: {apiVersion: client.authentication.k8s.io/v1, command: conf/login, interactiveMode: Never}";
     let join = plane.read("join.yaml") + "timeouts: {discovery: 60s}\n";
     let (start, end) = (join.find("discovery:").unwrap(), join.find("controlPlane:").unwrap());
-    for (ca, user, fallback) in [
-        (&*wrapped, "", TOKEN),
-        (by_path, "tokenFile: conf/token", "aaaaaa.0000000000000000"),
-        (by_path, program, "aaaaaa.0000000000000000"),
+    let unknown = "aaaaaa.0000000000000000";
+    plane.edit("join.yaml", "discovery:\n", &format!("discovery:\n  tlsBootstrapToken: {unknown}\n"));
+    plane.download("").fails_only_with("join-token-expired");
+    plane.join_phase("download-certs").exits(1);
+    for (ca, user, token, works) in [
+        (&*wrapped, "", TOKEN, true),
+        (by_path, "tokenFile: conf/token", "''", true),
+        (by_path, "tokenFile: conf/token", unknown, false),
+        (by_path, program, "''", true),
     ] {
         let file = plane.write(
             "conf/discovery",
@@ -106,12 +111,15 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
                 plane.api.address()
             ),
         );
-        let discovery = format!("discovery: {{tlsBootstrapToken: {fallback}, file: {{kubeConfigPath: '{file}'}}}}\n");
+        let discovery = format!("discovery: {{tlsBootstrapToken: {token}, file: {{kubeConfigPath: '{file}'}}}}\n");
         plane.write("join.yaml", [&join[..start], &discovery, &join[end..]].concat());
-        plane.download("").succeeds();
-        plane.remove("second");
-        plane.join_phase("download-certs").succeeds();
-        plane.remove("second");
+        for run in
+            [|plane: &ControlPlane| plane.download(""), |plane: &ControlPlane| plane.join_phase("download-certs")]
+        {
+            run(&plane).exits(i32::from(!works));
+            assert_eq!(plane.path("second/pki/ca.key").exists(), works, "{user} {token}");
+            plane.sh("rm -rf second");
+        }
     }
 
     plane.write("conf/token", format!("{TOKEN}\n"));

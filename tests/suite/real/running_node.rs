@@ -78,7 +78,7 @@ fn an_expired_etcd_client_is_found_and_renewed_while_the_api_server_is_down() {
 #[test]
 fn a_joined_node_with_a_keyless_ca_and_its_own_serving_pair_raises_no_alarm() {
     let site = node_in_an_outage(1);
-    site.sh("rm root/etc/kubernetes/super-admin.conf; cd root/$PWD; rm pki/ca.key; cp pki/apiserver.* tls");
+    site.sh("cd root/$PWD; rm pki/ca.key; cp pki/apiserver.* tls");
     site.edit(MANIFEST, "pki/apiserver.", "tls/apiserver.");
     bare(&site, "check").warns(&[]);
     assert!(bare(&site, "check-expiration").warns(&[]).stdout.contains("pki/front-proxy-client.crt"));
@@ -124,6 +124,12 @@ fn an_upgrade_is_judged_by_the_manifest_when_nothing_else_is_left() {
     site.etcds.push(old);
     assert!(!bare(&site, "check").succeeds().has("etcd-version-too-old"));
     bare(&site, "check --kubernetes-version 1.31").fails_only_with("etcd-version-too-old").says("3.5.24");
+
+    // With the files of an etcd that kubeadm runs, it is kubeadm that upgrades it.
+    site.sh("cd root/$PWD; mkdir pki/etcd; cp tls/ca.crt pki/etcd; for e in crt key; do cp tls/client.$e pki/apiserver-etcd-client.$e; done");
+    site.edit(MANIFEST, "tls/ca.crt", "pki/etcd/ca.crt");
+    site.edit(MANIFEST, "tls/client", "pki/apiserver-etcd-client");
+    assert!(!bare(&site, "check --kubernetes-version 1.31").has("etcd-version-too-old"));
 }
 
 #[test]
