@@ -69,7 +69,7 @@ pub(super) fn sarif(report: &Report) -> String {
     let skipped: Vec<_> = report
         .skipped
         .iter()
-        .map(|skip| json!({"level": "note", "message": {"text": format!("skipped {}: {}", skip.check, skip.reason)}}))
+        .map(|skip| json!({"level": "note", "message": sarif_message(&format!("skipped {}: {}", skip.check, skip.reason))}))
         .collect();
     let run = json!({
         "tool": {"driver": {"name": TOOL, "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
@@ -82,21 +82,26 @@ pub(super) fn sarif(report: &Report) -> String {
 }
 
 fn sarif_result(finding: &Finding) -> Value {
-    let locations = finding.location.iter().map(|location| {
+    let own = finding.location.as_ref().map(|location| {
         let mut physical = json!({"artifactLocation": {"uri": uri(location.file())}});
         if let Some(position) = location.position() {
             physical["region"] = json!({"startLine": position.line, "startColumn": position.column});
         }
         json!({"physicalLocation": physical})
     });
-    // In a SARIF message, square brackets start a link.
-    let text = with_fix(finding).replace('[', "\\[").replace(']', "\\]");
+    // GitHub rejects a whole upload for one result that has no location.
+    let location = own.unwrap_or_else(|| json!({"physicalLocation": {"artifactLocation": {"uri": "."}}}));
     json!({
         "ruleId": finding.code.name,
         "level": finding.severity,
-        "message": {"text": text},
-        "locations": locations.collect::<Vec<_>>(),
+        "message": sarif_message(&with_fix(finding)),
+        "locations": [location],
     })
+}
+
+/// Square brackets would start a link, and braces a placeholder.
+fn sarif_message(text: &str) -> Value {
+    json!({"text": text.replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")})
 }
 
 fn uri(path: &str) -> String {

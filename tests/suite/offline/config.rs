@@ -48,6 +48,19 @@ fn each_case_gets_its_verdict() {
 }
 
 #[test]
+fn sarif_doubles_braces_and_gives_every_result_a_location() {
+    let lab = Lab::new();
+    let first_result =
+        |arguments: &str| lab.run(&format!("check -o sarif {arguments}")).json["runs"][0]["results"][0].clone();
+    let braces =
+        first_result(&format!("--config-only {}", project_file("tests/cases/u08-sarif-braces.yaml").display()));
+    assert!(braces["message"]["text"].as_str().unwrap().contains("no key a{{0}} at"), "{braces}");
+    let usage = first_result("--rootfs .");
+    assert_eq!(usage["ruleId"], "usage");
+    assert_eq!(usage["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], ".");
+}
+
+#[test]
 fn a_hand_edited_manifest_has_drifted_from_the_dumped_config_map() {
     let lab = Lab::new();
     let read = |name| std::fs::read(project_file(&format!("tests/cases/k13-drift/{name}"))).unwrap();
