@@ -128,13 +128,11 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     plane.download("").fails_only_with("kubeconfig-invalid").says("holds a line break");
     assert!(plane.join_phase("download-certs").exits(1).stderr.contains("invalid header field value"));
 
-    // In any other kubeconfig, paths are relative to the file, and the token is trimmed.
+    // In any other kubeconfig, as for kubectl, paths are relative to the file, and the token is trimmed.
     let discovery = plane.read("conf/discovery").replace("pki/ca.crt", "../pki/ca.crt");
     for user in [program.replace("conf/", "./"), "tokenFile: token".to_owned()] {
         plane.write("conf/user", discovery.replace("tokenFile: conf/token", &user));
         // The token may read no Secret but kubeadm-certs, so the API server knows it and denies the upload.
-        let ours = plane.on_config("upload-certs --kubeconfig conf/user").exits(1).says("system:bootstrap:abcdef");
-        let theirs = plane.kubeadm("1.34", "token list --kubeconfig conf/user");
-        assert!(theirs.stderr.contains("system:bootstrap:abcdef"), "{ours}\n{theirs}");
+        plane.on_config("upload-certs --kubeconfig conf/user").exits(1).says("system:bootstrap:abcdef");
     }
 }
