@@ -23,7 +23,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::codes::general;
 use crate::net::Executor;
-use crate::report::{Finding, Format, Rendered, Report, progress};
+use crate::report::{Finding, Format, Rendered, Report, Secrets, progress};
 use common::{Common, Output};
 use ssh::OnNode;
 
@@ -107,12 +107,15 @@ impl Command {
 /// Runs the program with the process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
     let words = common::accept_kubeadm_verbosity(std::env::args_os());
+    let secrets = secrets_of_call(&words);
     let Arguments { command, common } = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
-        Err(error) => return refuse(&error, &words),
+        Err(error) => return refuse(&error, &words, &secrets),
     };
     progress::set_verbose(common.is_verbose());
-    finish(report_of(command, &common), common.output)
+    let mut report = report_of(command, &common);
+    report.conceal(&secrets);
+    finish(report, common.output)
 }
 
 /// Runs a command line on another host and clock. Returns the exit status, and what would be printed.
@@ -132,6 +135,12 @@ fn report_of(command: Command, common: &Common) -> Report {
     report
 }
 
+/// Those in the arguments, and in the one variable that messages repeat.
+fn secrets_of_call(words: &[OsString]) -> Secrets {
+    let endpoints = std::env::var_os("ETCDCTL_ENDPOINTS");
+    Secrets::in_text(&words.iter().chain(&endpoints).map(|word| format!("'{}' ", word.display())).collect::<String>())
+}
+
 fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Finding> {
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
@@ -144,16 +153,17 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
 }
 
 /// Answers a call that clap did not accept, in the format that it asked for.
-fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
+fn refuse(error: &clap::Error, words: &[OsString], secrets: &Secrets) -> ExitCode {
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let asked = words.iter().enumerate().find_map(|(index, word)| {
         let rest = word.strip_prefix("--output").or_else(|| word.strip_prefix("-o"))?.trim_start_matches('=');
         Output::from_str(if rest.is_empty() { words.get(index + 1)? } else { rest }, false).ok()
     });
     let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let mut text = error.render().to_string();
+    secrets.hide(&mut text);
     match asked {
         Some(output @ (Output::Json | Output::Junit | Output::Sarif | Output::Github)) if !is_help => {
-            let text = error.render().to_string();
             let message =
                 text.split_once("\n\n").map_or(text.as_str(), |(first, _)| first).trim_start_matches("error: ");
             let mut report = Report::default();
@@ -161,7 +171,8 @@ fn refuse(error: &clap::Error, words: &[OsString]) -> ExitCode {
             finish(report, output)
         }
         _ => {
-            let _ = error.print();
+            let is_as_written = is_help || text == error.render().to_string();
+            let _ = if is_as_written { error.print() } else { io::stderr().write_all(text.as_bytes()) };
             ExitCode::from(if is_help { 0 } else { 2 })
         }
     }

@@ -16,7 +16,7 @@ use crate::kubernetes::{Api, StoredConfig};
 use crate::net::Endpoint;
 use crate::observe::voters::{Voters, cluster_ids};
 use crate::observe::{ClusterState, kubernetes};
-use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb};
+use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb, without_secrets};
 use crate::rules::drift::CONFIG_MAP;
 use crate::rules::voters;
 use crate::text;
@@ -78,6 +78,7 @@ impl EndpointSync<'_> {
                 TextDiff::from_lines(old.text(), new).unified_diff().header(old.name(), old.name()).to_string()
             })
             .collect();
+        let diff = without_secrets(&diff);
         report.say_all(diff.lines());
         report.set("diff", &diff);
         let mut batch = Batch::default();

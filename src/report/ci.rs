@@ -1,11 +1,12 @@
 //! Reports for CI systems: JUnit XML, SARIF 2.1.0 and GitHub's workflow commands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Finding, Report, Severity, printable};
+use super::{Finding, Location, Report, Severity, printable};
 
 const TOOL: &str = env!("CARGO_PKG_NAME");
 
@@ -37,8 +38,9 @@ pub(super) fn junit(report: &Report) -> String {
             None => case(TOOL, code, &body),
         });
     }
-    let has_findings = |input: &str| report.findings.iter().flat_map(|f| &f.location).any(|at| at.file() == input);
-    cases.extend(report.inputs.iter().filter(|input| !has_findings(input)).map(|input| case(input, "no findings", "")));
+    let with_findings: HashSet<_> = report.findings.iter().flat_map(|it| &it.location).map(Location::file).collect();
+    let clean = report.inputs.iter().filter(|input| !with_findings.contains(input.as_str()));
+    cases.extend(clean.map(|input| case(input, "no findings", "")));
     cases.extend(report.passed.iter().map(|passed| case(TOOL, passed, "")));
     for skipped in &report.skipped {
         cases.push(case(TOOL, &skipped.check, &format!("<skipped message=\"{}\"/>", xml(&skipped.reason))));
@@ -53,7 +55,28 @@ pub(super) fn junit(report: &Report) -> String {
     )
 }
 
-pub(super) fn sarif(report: &Report) -> String {
+#[derive(Serialize)]
+struct SarifLog<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'a str,
+    version: &'a str,
+    runs: [SarifRun<'a>; 1],
+}
+
+#[derive(Serialize)]
+struct SarifRun<'a> {
+    #[serde(flatten)]
+    about: Value,
+    #[serde(serialize_with = "sarif_results")]
+    results: &'a [Finding],
+}
+
+/// One at a time, since a result takes kilobytes as a tree.
+fn sarif_results<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(findings.iter().map(sarif_result))
+}
+
+pub(super) fn sarif(report: &Report) -> serde_json::Result<String> {
     let codes: BTreeMap<_, _> = report.findings.iter().map(|finding| (finding.code.name, finding.code)).collect();
     let rules: Vec<_> = codes
         .values()
@@ -71,14 +94,14 @@ pub(super) fn sarif(report: &Report) -> String {
         .iter()
         .map(|skip| json!({"level": "note", "message": sarif_message(&format!("skipped {}: {}", skip.check, skip.reason))}))
         .collect();
-    let run = json!({
+    let about = json!({
         "tool": {"driver": {"name": TOOL, "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": skipped}],
         "columnKind": "unicodeCodePoints",
-        "results": report.findings.iter().map(sarif_result).collect::<Vec<_>>(),
     });
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
-    format!("{:#}\n", json!({"$schema": schema, "version": "2.1.0", "runs": [run]}))
+    let log = SarifLog { schema, version: "2.1.0", runs: [SarifRun { about, results: &report.findings }] };
+    Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
 fn sarif_result(finding: &Finding) -> Value {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Code, Finding, Severity, Waiver};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Skipped {
     pub check: String,
     pub reason: String,

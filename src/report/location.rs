@@ -3,27 +3,61 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use super::secret_ranges;
+use super::secrets::{Secrets, overlaps};
+
+/// Characters are counted ahead in blocks of so many bytes, so that a column on a long line costs no more than another.
+const BLOCK: usize = 256;
 
 /// The text of a file, kept so that findings can quote it.
 pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
+    characters_before_block: Vec<usize>,
+    secrets: OnceLock<(Vec<Range<usize>>, Secrets)>,
     is_confidential: bool,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        let text = text.into();
+        Arc::new(Self::index(name.into(), text.into()))
+    }
+
+    fn index(name: String, text: String) -> Self {
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Arc::new(Self { name: name.into(), text, line_starts, is_confidential: false })
+        let mut characters_before_block = vec![0];
+        characters_before_block.extend(text.as_bytes().chunks(BLOCK).scan(0, |count, block| {
+            *count += characters(block);
+            Some(*count)
+        }));
+        let (secrets, is_confidential) = (OnceLock::new(), false);
+        Self { name, text, line_starts, characters_before_block, secrets, is_confidential }
     }
 
     /// The same file, of which no line is ever quoted.
     pub fn confidential(&self) -> Arc<Self> {
-        let (name, text, line_starts) = (self.name.clone(), self.text.clone(), self.line_starts.clone());
-        Arc::new(Self { name, text, line_starts, is_confidential: true })
+        Arc::new(Self { is_confidential: true, ..Self::index(self.name.clone(), self.text.clone()) })
+    }
+
+    /// For text that was read from this file, and may be a piece of one of its secrets.
+    pub fn hide_secrets(&self, text: &mut String) {
+        self.secrets().1.hide(text);
+    }
+
+    pub(super) fn secrets(&self) -> &(Vec<Range<usize>>, Secrets) {
+        self.secrets.get_or_init(|| {
+            let ranges = secret_ranges::find(&self.text);
+            let words = Secrets::at(&self.text, &ranges);
+            (ranges, words)
+        })
+    }
+
+    fn characters_before(&self, offset: usize) -> Option<usize> {
+        let rest = self.text.as_bytes().get(offset / BLOCK * BLOCK..offset)?;
+        Some(self.characters_before_block.get(offset / BLOCK)? + characters(rest))
     }
 
     pub fn name(&self) -> &str {
@@ -46,6 +80,11 @@ impl Source {
     }
 }
 
+/// Counts the bytes that start a character in UTF-8.
+fn characters(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count()
+}
+
 /// A file, or a part of one.
 #[derive(Clone)]
 pub struct Location {
@@ -62,6 +101,9 @@ pub struct Position {
 
 /// Longer lines are not quoted: they help nobody, and are often encoded keys.
 const LONGEST_QUOTED_LINE: usize = 400;
+
+/// Enough for the URLs of a hundred members. Without a bound, the time for a list would grow with its square.
+const FARTHEST_PART: usize = 8 << 10;
 
 impl Location {
     pub fn of_file(path: impl AsRef<Path>) -> Self {
@@ -80,15 +122,19 @@ impl Location {
         self.bytes.clone()
     }
 
-    /// The place of `part` within this one, or this one if the file spells it differently.
+    /// The place of `part` within this one, or this one if the file spells it differently or has it far from the start.
     pub fn narrow(&self, part: &str) -> Self {
-        let found = self.bytes.clone().and_then(|bytes| Some(bytes.start + self.source.text.get(bytes)?.find(part)?));
+        let found = self.bytes.clone().and_then(|bytes| {
+            let text = self.source.text.get(bytes.clone())?;
+            Some(bytes.start + text[..text.floor_char_boundary(FARTHEST_PART + part.len())].find(part)?)
+        });
         found.map_or_else(|| self.clone(), |start| self.source.locate(start..start + part.len()))
     }
 
     pub fn position(&self) -> Option<Position> {
         let (line, start) = self.line()?;
-        let column = self.source.text.get(start..self.bytes.as_ref()?.start)?.chars().count() + 1;
+        let column =
+            self.source.characters_before(self.bytes.as_ref()?.start)? - self.source.characters_before(start)? + 1;
         Some(Position { line, column })
     }
 
@@ -97,7 +143,11 @@ impl Location {
         let (number, start) = self.line()?;
         let end = self.source.line_starts.get(number).copied().unwrap_or(self.source.text.len());
         let line = self.source.text.get(start..end)?.trim_end_matches(['\r', '\n']);
-        if line.len() > LONGEST_QUOTED_LINE || self.source.is_confidential || may_hold_secret(line) {
+        if line.len() > LONGEST_QUOTED_LINE || self.source.is_confidential {
+            return None;
+        }
+        let (ranges, words) = self.source.secrets();
+        if overlaps(ranges, &(start..end)) || words.occur_in(line) || looks_like_a_key(line) {
             return None;
         }
         let bytes = self.bytes.as_ref()?;
@@ -113,18 +163,10 @@ impl Location {
     }
 }
 
-/// Goes by the setting's name and by the value's shape, since either may be misspelt.
-fn may_hold_secret(line: &str) -> bool {
-    const NAMES: [&str; 7] = ["token:", "token\"", "certificatekey", "password", "key-data", "etcdctl_user", "secret:"];
-    let lower = line.to_ascii_lowercase();
-    let is_bootstrap_token =
-        |word: &str| word.split_once('.').is_some_and(|(id, rest)| (id.len(), rest.len()) == (6, 16));
-    let has_login = lower.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
-    NAMES.iter().any(|name| lower.contains(name))
-        || has_login
-        || line.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 32)
+/// A line of PEM, or a key that is too damaged to be known for one.
+fn looks_like_a_key(line: &str) -> bool {
+    line.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 32)
         || line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).any(|word| word.len() == 64)
-        || line.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').any(is_bootstrap_token)
 }
 
 impl fmt::Display for Location {
@@ -170,6 +212,11 @@ mod tests {
         let location = source.locate(7..12);
         assert_eq!(location.position(), Some(Position { line: 2, column: 4 }));
         assert_eq!(location.quote(), Some(["é: ", "value", ""]));
+        let long = Source::new("f", format!("a\n{}", "€".repeat(1000)));
+        for index in 0..=1000 {
+            let place = long.locate(2 + index * 3..usize::MAX);
+            assert_eq!(place.position(), Some(Position { line: 2, column: index + 1 }));
+        }
     }
 
     #[test]

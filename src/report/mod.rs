@@ -6,16 +6,23 @@ mod findings;
 mod json;
 mod location;
 pub mod progress;
+mod secret_ranges;
+mod secrets;
 mod text;
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::hash::Hash;
+use std::sync::Arc;
 
 use serde::Serialize;
+
+use secrets::{hide_logins, hide_logins_in_json};
 
 pub use finding::{Code, Finding, Severity, Waiver};
 pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
+pub use secrets::{Secrets, without_secrets};
 pub use text::{printable, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -70,6 +77,8 @@ pub struct Report {
     /// The command's own result in JSON form.
     fields: serde_json::Map<String, serde_json::Value>,
     stdout_reserved: bool,
+    /// Those of the call. A file's are found through the findings that point into it.
+    secrets: Secrets,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,16 +112,8 @@ impl Report {
                 self.findings.push(finding);
             }
         }
-        for check in passed {
-            if !self.passed.contains(&check) {
-                self.passed.push(check);
-            }
-        }
-        for skip in skipped {
-            if !self.skipped.contains(&skip) {
-                self.skipped.push(skip);
-            }
-        }
+        self.passed.extend(passed);
+        self.skipped.extend(skipped);
     }
 
     /// Takes in the report of work that was judged on its own.
@@ -151,6 +152,11 @@ impl Report {
         self.stdout_reserved = true;
     }
 
+    /// Names secrets that come from no file.
+    pub fn conceal(&mut self, secrets: &Secrets) {
+        self.secrets.extend(secrets);
+    }
+
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }
@@ -163,13 +169,45 @@ impl Report {
     pub fn render(mut self, format: Format) -> serde_json::Result<Rendered> {
         // Stable: within a severity, checks report causes before what depends on them.
         self.findings.sort_by_key(|finding| finding.severity);
+        drop_repeats(&mut self.passed);
+        drop_repeats(&mut self.skipped);
+        self.seen = HashSet::new();
+        self.hide_secrets();
         let stdout = match format {
             Format::Text { colour } => return Ok(text::render(&self, colour)),
             Format::Json => json::render(&self)?,
             Format::Junit => ci::junit(&self),
-            Format::Sarif => ci::sarif(&self),
+            Format::Sarif => ci::sarif(&self)?,
             Format::Github => ci::github(&self),
         };
         Ok(Rendered { stdout, stderr: String::new() })
     }
+
+    fn hide_secrets(&mut self) {
+        let (secrets, mut read) = (&mut self.secrets, HashSet::new());
+        let sources = self.findings.iter().flat_map(|finding| &finding.location).map(Location::source);
+        for source in sources.filter(|source| read.insert(Arc::as_ptr(source))) {
+            secrets.extend(&source.secrets().1);
+        }
+        for Finding { message, fix, location, .. } in &mut self.findings {
+            secrets.hide(message);
+            secrets.hide(fix);
+            // What could not be read may be no file's name at all.
+            if let Some(location) = location.as_mut().filter(|location| location.source().text().is_empty()) {
+                let mut name = location.file().to_owned();
+                secrets.hide(&mut name);
+                *location = Location::of_file(name);
+            }
+        }
+        let skipped = self.skipped.iter_mut().flat_map(|skip| [&mut skip.check, &mut skip.reason]);
+        skipped.chain(&mut self.passed).for_each(|text| secrets.hide(text));
+        // Programs read the result, so no word of it is changed for being like a password.
+        self.lines.iter_mut().for_each(hide_logins);
+        self.fields.values_mut().for_each(hide_logins_in_json);
+    }
+}
+
+fn drop_repeats<T: Clone + Eq + Hash>(items: &mut Vec<T>) {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
 }

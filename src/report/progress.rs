@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::printable;
+use super::secrets::hide_logins;
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 
@@ -17,13 +18,19 @@ pub fn set_verbose(verbose: bool) {
 
 /// A step of a long procedure. Always shown.
 pub fn step(text: impl Display) {
-    let text = text.to_string();
+    let text = shown(text);
     if cfg!(test) {
         // Only this macro's output is held back unless a test fails.
         return eprintln!("{text}");
     }
     // A closed standard error must not stop the work.
-    let _ = writeln!(stderr(), "{}", printable(&text));
+    let _ = writeln!(stderr(), "{text}");
+}
+
+fn shown(text: impl Display) -> String {
+    let mut text = text.to_string();
+    hide_logins(&mut text);
+    printable(&text).into_owned()
 }
 
 /// Shown under `-v`.
@@ -43,7 +50,7 @@ pub fn waiting(what: impl Display) -> Waiting {
     if !stderr().is_terminal() {
         return Waiting(None);
     }
-    let (what, start) = (printable(&what.to_string()).into_owned(), Instant::now());
+    let (what, start) = (shown(what), Instant::now());
     let (stop, stopped) = mpsc::channel();
     let ticker = thread::Builder::new().spawn(move || {
         let mut shown = false;

@@ -7,7 +7,7 @@ use super::EtcdRelease;
 use super::catalog::{Flag, Side, ValueKind, variable_name};
 use super::urls::{Peer, parse_cluster, parse_urls};
 use crate::net::{Endpoint, Scheme};
-use crate::report::Location;
+use crate::report::{Location, without_secrets};
 
 pub const DEFAULT_CLIENT_URL: &str = "http://localhost:2379";
 pub const DEFAULT_PEER_URL: &str = "http://localhost:2380";
@@ -224,19 +224,16 @@ impl Origin {
 impl Setting {
     /// The value, fit to print.
     pub fn shown(&self) -> String {
-        if self.flag.kind == ValueKind::Secret { "(hidden)".to_owned() } else { shown(&self.text) }
+        let mut text = if self.flag.kind == ValueKind::Secret { "(hidden)".to_owned() } else { shown(&self.text) };
+        self.location.source().hide_secrets(&mut text);
+        text
     }
 }
 
-/// Leaves out a URL's login, and whatever other lines an open quote has pulled in.
+/// Leaves out secrets, and whatever other lines an open quote has pulled in.
 pub fn shown(text: &str) -> String {
-    let hide_login =
-        |part: &str| match part.split_once("://").and_then(|(head, rest)| Some((head, rest.rsplit_once('@')?.1))) {
-            Some((head, host)) => format!("{head}://(hidden)@{host}"),
-            None => part.to_owned(),
-        };
     let first = text.split('\n').next().unwrap_or_default();
-    let safe = first.split(',').map(hide_login).collect::<Vec<_>>().join(",");
+    let safe = without_secrets(first);
     let more = if first.len() < text.len() || safe.len() > LONGEST_SHOWN { "..." } else { "" };
     format!("{}{more}", &safe[..safe.floor_char_boundary(LONGEST_SHOWN)])
 }

@@ -8,3 +8,4 @@ mod member_settings;
 mod node_pki;
 mod pod;
 mod releases;
+mod secrets;

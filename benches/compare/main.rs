@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, unused_imports)]
-#[path = "../tests/suite/lab/mod.rs"]
+#[path = "../../tests/suite/lab/mod.rs"]
 mod lab;
+
+mod floods;
 
 use std::net::TcpListener;
 use std::process::Command;
@@ -182,7 +184,11 @@ fn main() {
     if std::env::args().any(|word| word == "bare-keys") {
         return bare_keys();
     }
+    if std::env::args().any(|word| word == "floods") {
+        return floods::print();
+    }
     against_kubeadm();
     verdicts();
     growth();
+    floods::print();
 }
