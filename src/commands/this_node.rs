@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::read_config;
 use crate::certs::{Ca, PemFile};
 use crate::codes::general;
-use crate::config::kubeadm::{self, ClusterConfig, NodeFacts};
+use crate::config::kubeadm::{self, ClusterConfig, Etcd, NodeFacts};
 use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
 use crate::host::{Context, Depth, Host};
 use crate::kubernetes::{Api, StoredConfig};
@@ -39,7 +39,7 @@ impl ThisNode {
 
     /// Where the two differ, the manifest tells where the files and etcd are.
     pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context) -> Self {
-        let (sources, implied) = (sources(&pod, stored.is_some()), pod.implied_config());
+        let (sources, implied) = (sources(&pod, stored.is_some()), implied_on_node(&pod, context));
         let cluster = match stored.filter(|stored| pod.may_belong_to(stored)) {
             Some(stored) if stored.has_local_etcd() && pod.uses_etcd_of_its_node() => stored.clone(),
             Some(stored) => ClusterConfig { etcd: implied.etcd, ..stored.clone() },
@@ -47,6 +47,18 @@ impl ThisNode {
         };
         Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod, sources }
     }
+}
+
+/// An external etcd on the node itself, with files under kubeadm's names, has the flags of a local one. Only the node
+/// tells them apart.
+fn implied_on_node(pod: &ApiServerPod, context: &Context) -> ClusterConfig {
+    let mut implied = pod.implied_config();
+    let signs = [Path::new(MANIFEST_PATH).with_file_name("etcd.yaml"), implied.pki_path("etcd/server", "crt")];
+    let lacks = |path: &PathBuf| context.depth >= Depth::Offline && !context.host.exists(&context.host.resolve(path));
+    if let Some(etcd) = pod.etcd.as_ref().filter(|_| signs.iter().all(lacks)) {
+        implied.etcd = Etcd::External(Box::new(etcd.clone()));
+    }
+    implied
 }
 
 pub fn sources(manifest: &ApiServerPod, has_config_map: bool) -> Vec<String> {

@@ -112,8 +112,7 @@ impl ExternalEtcd {
         let others = pod.overrides.iter().filter(|other| !other.etcd.endpoints.is_empty());
         let overrides =
             others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, &files, context).await) });
-        let proxied = pod.all_endpoints().filter_map(|url| Some((url, pod.proxy_for(&url.value)?)));
-        let tunnels = proxied.map(|(url, proxy)| async move {
+        let tunnels = pod.proxied_endpoints().into_iter().map(|(url, proxy)| async move {
             Tunnel { endpoint: url.clone(), outcome: tunnel::open(&proxy, &url.value, context.timeout).await }
         });
         let (live, overrides, tunnels) =

@@ -14,7 +14,7 @@ pub fn judge(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
     if variable.value.is_none() || pod.proxy_variable("NO_PROXY").is_some_and(|exempt| exempt.value.is_none()) {
         return Findings::skipped("the API server's proxy", "the kubelet fills in its variables");
     }
-    let proxied: Vec<_> = pod.all_endpoints().filter(|url| pod.proxy_for(&url.value).is_some()).collect();
+    let proxied: Vec<_> = pod.proxied_endpoints().into_iter().map(|(url, _)| url).collect();
     let Some(first) = proxied.first() else { return Findings::default() };
     let hosts = text::list(proxied.iter().map(|url| &url.value.host).collect::<BTreeSet<_>>());
     let exempt = pod.proxy_variable("NO_PROXY").unwrap_or(variable);
@@ -33,10 +33,16 @@ pub fn judge(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
     if let Some(why) = tunnels.iter().find_map(|tunnel| tunnel.outcome.as_ref().err()) {
         message += &format!("; the proxy {why}");
     }
-    let mut clusters = pod.etcd.iter().chain(pod.overrides.iter().map(|other| &other.etcd));
-    let is_cut_off = clusters
+    let is_cut_off = pod
+        .all_etcds()
         .any(|etcd| !etcd.endpoints.is_empty() && etcd.endpoints.iter().all(|url| refused.contains(&url.value)));
-    let finding = etcd::PROXIED.finding(message, format!("add {hosts} to NO_PROXY {home}")).at(place);
+    let fix = match pod.all_etcds().find_map(|etcd| pod.spoiler_of_exemptions(etcd)) {
+        Some(url) => {
+            format!("end {} at its port, or NO_PROXY has no effect; then have {hosts} in NO_PROXY {home}", url.value)
+        }
+        None => format!("add {hosts} to NO_PROXY {home}"),
+    };
+    let finding = etcd::PROXIED.finding(message, fix).at(place);
     finding.with_severity(if is_cut_off { Severity::Error } else { Severity::Warning }).into()
 }
 

@@ -12,7 +12,7 @@ use crate::yaml::{Node, ScalarKind, Value};
 pub const OUR_ENVIRONMENT: &str = "<environment>";
 
 /// Linux refuses a longer argument or variable.
-const LONGEST_WORD: usize = 128 << 10;
+pub(super) const LONGEST_WORD: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct Variable {

@@ -23,6 +23,8 @@ pub struct Mount {
     /// None unless it is a `hostPath`.
     pub volume: Option<Volume>,
     pub sub_path: PathBuf,
+    /// An `emptyDir`, in a Pod with no other container to fill it.
+    pub stays_empty: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +67,8 @@ pub enum Unseen {
     Unmounted,
     /// A link leads to this path, which no mount holds.
     LinksOut(PathBuf),
+    /// The `emptyDir` that is mounted at this path holds it.
+    InEmptyVolume(PathBuf),
     /// Nothing here can tell, for this reason.
     Unknown(&'static str),
 }
@@ -74,6 +78,10 @@ pub fn read(pod: &Node, container: &Node, found: &mut Findings) -> Vec<Mount> {
         found.add(pod::INVALID.finding(format!("{problem}, so the kubelet refuses the Pod"), fix).at(&node.location));
     };
     let (mut volumes, mut mounts, mut taken) = (HashMap::new(), Vec::new(), HashSet::new());
+    let is_alone = items(pod, "spec.containers").len() + items(pod, "spec.initContainers").len() == 1;
+    let stays_empty = |node: &&Node| is_alone && node.get("emptyDir").is_some();
+    let empty: HashSet<_> =
+        items(pod, "spec.volumes").iter().filter(stays_empty).filter_map(|node| text_at(node, "name")).collect();
     for node in items(pod, "spec.volumes") {
         let name = text_at(node, "name").unwrap_or("");
         let volume = node.get("hostPath").map(|section| Volume {
@@ -103,7 +111,12 @@ pub fn read(pod: &Node, container: &Node, found: &mut Findings) -> Vec<Mount> {
             }
             (Some(volume), Some(path)) => {
                 let sub_path = text_at(node, "subPath").unwrap_or("").into();
-                mounts.push(Mount { path: clean(path).into(), volume: volume.clone(), sub_path });
+                mounts.push(Mount {
+                    path: clean(path).into(),
+                    volume: volume.clone(),
+                    sub_path,
+                    stays_empty: empty.contains(name),
+                });
             }
         }
     }
@@ -187,7 +200,12 @@ impl ApiServerPod {
                     host_path: Located::new(folder.clone(), &file.location),
                     path_type: Some(PathType::DirectoryOrCreate),
                 };
-                pod.mounts.push(Mount { path: inside.to_owned(), volume: Some(volume), sub_path: PathBuf::new() });
+                pod.mounts.push(Mount {
+                    path: inside.to_owned(),
+                    volume: Some(volume),
+                    sub_path: PathBuf::new(),
+                    stays_empty: false,
+                });
                 added.push((folder, inside.to_owned()));
             }
         }
@@ -197,6 +215,9 @@ impl ApiServerPod {
     fn behind_mount(&self, inside: &Path) -> Result<PathBuf, Unseen> {
         let holders = self.mounts.iter().filter_map(|mount| Some((mount, inside.strip_prefix(&mount.path).ok()?)));
         let (mount, rest) = holders.min_by_key(|(_, rest)| rest.as_os_str().len()).ok_or(Unseen::Unmounted)?;
+        if mount.stays_empty {
+            return Err(Unseen::InEmptyVolume(mount.path.clone()));
+        }
         let volume = mount.volume.as_ref().ok_or(Unseen::Unknown("it lies in a volume that is not the host's"))?;
         Ok(volume.host_path.value.iter().chain(&mount.sub_path).chain(rest).collect())
     }
@@ -219,6 +240,11 @@ impl Unseen {
         match self {
             Self::Unknown(reason) => Findings::skipped(format!("whether the API server's Pod sees {title}"), *reason),
             Self::Unmounted => unmounted(pod, &title, &file.value, &file.location).into(),
+            Self::InEmptyVolume(folder) => {
+                let message = format!("{title} is in the emptyDir at {}, which nothing fills", folder.display());
+                let fix = "mount a hostPath volume there in its place";
+                pod::FILE_UNSEEN.finding(message, fix).at(&file.location).into()
+            }
             Self::LinksOut(target) => {
                 let message = format!(
                     "{title} leads by a link to {}, which is in no mount of the API server's Pod",

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+use super::container::LONGEST_WORD;
 use super::flags::split;
 use super::{ApiServerPod, Origin, Unseen, Variable, generated};
-use crate::codes::{config, pod};
+use crate::codes::{config, general, pod};
 use crate::config::kubeadm::{ClusterConfig, Etcd, External, FileSetting, malformed_endpoint, parse_endpoint};
 use crate::etcd::CLIENT_PORT;
 use crate::host::{Context, Depth, Host};
-use crate::net::{Endpoint, EndpointError, Scheme, proxy};
+use crate::net::{Endpoint, EndpointError, Scheme, UrlHost, proxy};
 use crate::report::{Finding, Findings, Located, Location, Severity};
 
 /// An etcd of `--etcd-servers-overrides`. It is called with the same files as the main one.
@@ -98,6 +99,13 @@ fn half_pair(etcd: &External) -> Option<Finding> {
 fn list_items(pod: &ApiServerPod, name: &str, found: &mut Findings) -> Option<Vec<Located<String>>> {
     if pod.values(name).any(|value| pod.is_filled_in_later(&value.value)) {
         found.add(Findings::skipped(format!("--{name}"), "the kubelet fills in a part of it"));
+        return None;
+    }
+    if pod.values(name).map(|value| value.value.len()).sum::<usize>() > LONGEST_WORD {
+        let message =
+            format!("--{name} is longer than {} KiB, the most that Linux allows an argument", LONGEST_WORD >> 10);
+        let finding = general::INPUT_LIMIT.finding(message, "list each member once");
+        found.add(finding.at(&pod.flag(name)?.location));
         return None;
     }
     // Go reads the list as a line of CSV.
@@ -239,7 +247,8 @@ impl ApiServerPod {
         let etcd =
             |pod: &Self| if context.depth < Depth::Offline { pod.etcd.clone() } else { pod.etcd_on(&*context.host) };
         let ways = |pod: &Self| {
-            pod.all_endpoints().map(|url| (url.value.clone(), pod.proxy_for(&url.value))).collect::<HashSet<_>>()
+            let proxied = pod.proxied_endpoints().into_iter().map(|(url, proxy)| (url.value.clone(), Some(proxy)));
+            pod.all_endpoints().map(|url| (url.value.clone(), None)).chain(proxied).collect::<HashSet<_>>()
         };
         let encryption = |pod: &Self| pod.flag("encryption-provider-config").map(|file| file.value.clone());
         etcd(self).zip(etcd(other)).is_some_and(|(ours, theirs)| ours.is_same_as(&theirs))
@@ -247,9 +256,13 @@ impl ApiServerPod {
                 == (ways(other), other.etcd_prefix(), encryption(other))
     }
 
-    /// The endpoints of the main etcd and of the overrides.
+    /// The main one, and those of the overrides.
+    pub fn all_etcds(&self) -> impl Iterator<Item = &External> {
+        self.etcd.iter().chain(self.overrides.iter().map(|other| &other.etcd))
+    }
+
     pub fn all_endpoints(&self) -> impl Iterator<Item = &Located<Endpoint>> {
-        self.etcd.iter().chain(self.overrides.iter().map(|other| &other.etcd)).flat_map(|etcd| &etcd.endpoints)
+        self.all_etcds().flat_map(|etcd| &etcd.endpoints)
     }
 
     /// Go takes `HTTPS_PROXY` before `https_proxy`, and so on.
@@ -258,8 +271,31 @@ impl ApiServerPod {
         self.variable(name).filter(is_set).or_else(|| self.variable(&name.to_lowercase()).filter(is_set))
     }
 
-    /// The proxy that the API server will dial an endpoint through. gRPC asks `HTTPS_PROXY`, for plain HTTP too.
-    pub fn proxy_for(&self, endpoint: &Endpoint) -> Option<String> {
-        proxy::in_environment(|name| self.proxy_variable(name)?.value.clone(), &endpoint.host, endpoint.dial_port())
+    /// The endpoints that the API server will dial through a proxy, each with it. gRPC asks `HTTPS_PROXY`, for plain HTTP
+    /// too.
+    pub fn proxied_endpoints(&self) -> Vec<(&Located<Endpoint>, String)> {
+        let variable = |name: &str| self.proxy_variable(name)?.value.clone();
+        let proxy_for = |url: &Endpoint| proxy::in_environment(variable, &url.host, url.dial_port());
+        let mut proxied = Vec::new();
+        for etcd in self.all_etcds() {
+            let for_all = match (self.spoiler_of_exemptions(etcd), etcd.endpoints.first()) {
+                (Some(url), _) => Some(proxy::in_environment(variable, &UrlHost::Name(url.value.clone()), 0)),
+                (None, first) => first.filter(|_| self.goes_by_first_endpoint()).map(|url| proxy_for(&url.value)),
+            };
+            let proxy = |url: &Endpoint| for_all.clone().unwrap_or_else(|| proxy_for(url));
+            proxied.extend(etcd.endpoints.iter().filter_map(|url| Some((url, proxy(&url.value)?))));
+        }
+        proxied
+    }
+
+    /// The gRPC of Kubernetes 1.34 decides once for a cluster's endpoints.
+    fn goes_by_first_endpoint(&self) -> bool {
+        self.release.version.minor == 34
+    }
+
+    /// The endpoint that decides, if a slash follows its port. gRPC takes all of it for a name, which only `*` exempts.
+    pub fn spoiler_of_exemptions<'a>(&self, etcd: &'a External) -> Option<&'a Located<String>> {
+        let has_path = |url: &&Located<String>| url.value.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
+        etcd.written.first().filter(has_path).filter(|_| self.goes_by_first_endpoint())
     }
 }

@@ -52,6 +52,10 @@ table! { Node::running() => Node::check_as_it_runs;
     };
     a_file_is_gone: MISSING, "--client-ca-file", |node| node.manifest_flag("--client-ca-file=/etc/etcd-tls/gone.crt");
     in_a_volume_that_is_not_the_hosts: [], "a volume that is not the host's", |node| {
+        node.edit(MANIFEST, "hostPath: {path: /etc/etcd-tls}", "emptyDir: {}");
+        node.append(MANIFEST, "  initContainers: [{name: fetch, image: fetch}]")
+    };
+    in_a_volume_that_nothing_fills: UNSEEN, "the emptyDir at /etc/etcd-tls", |node| {
         node.edit(MANIFEST, "hostPath: {path: /etc/etcd-tls}", "emptyDir: {}")
     };
 }

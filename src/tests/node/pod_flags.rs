@@ -40,6 +40,9 @@ table! { Node::running() => Node::check_as_it_runs;
     };
     one_value_twice: [], "fits its key", |node| node.manifest_flag("--etcd-cafile=/etc/etcd-tls/ca.crt");
     a_word_that_is_no_flag: REFUSED, "takes flags only", |node| node.manifest_flag("etcd-prefix=/a");
+    a_list_past_the_limit: ["error input-limit"], "longer than 128 KiB", |node| {
+        node.manifest_flag(&format!("--etcd-servers={}", "a,".repeat(70_000)))
+    };
     a_network_of_its_own: [], "the Pod's own network", |node| {
         node.edit(MANIFEST, "hostNetwork: true", "hostNetwork: false")
     };

@@ -1,6 +1,6 @@
 //! A proxy between the API server and etcd.
 
-use super::{MANIFEST, Node};
+use super::{CONFIG, MANIFEST, Node};
 use crate::config::pod::ApiServerPod;
 use crate::observe::external_etcd::Tunnel;
 use crate::rules::proxied;
@@ -24,8 +24,14 @@ table! { Node::new() => Node::check;
         node.export("NO_PROXY", "198.51.100.0/24")
     };
     with_one_member_left_out: PROXIED, "add 198.51.100.3 to", |node| {
+        node.edit(CONFIG, "v1.34.3", "v1.33.3");
         node.export("HTTPS_PROXY", PROXY);
         node.export("NO_PROXY", "198.51.100.1,198.51.100.2")
+    };
+    with_a_slash_after_the_first_port: PROXIED, "end https://198.51.100.1:2379/ at its port", |node| {
+        node.edit(CONFIG, "1:2379", "1:2379/");
+        node.export("HTTPS_PROXY", PROXY);
+        node.export("NO_PROXY", "198.51.100.0/24")
     };
     from_the_config: PROXIED, "in apiServer.extraEnvs", |node| {
         node.api_server(&format!("extraEnvs: [{{name: HTTPS_PROXY, value: '{PROXY}'}}]"))

@@ -59,7 +59,7 @@ fn attempt(lab: &Lab, pod: &StaticPod, patience: Duration) -> Result<(), Failure
             let log = server.process.log();
             assert!(!log.contains(NO_SANDBOX) && !log.starts_with("unshare:"), "{log}");
             let why = error_in(&log);
-            let was_refused = log.lines().any(is_refusal);
+            let was_refused = log.lines().filter(|line| is_refusal(line)).count() >= REFUSALS;
             return Err(if is_about_time(&why) && !was_refused {
                 Failure::TimedOut(why)
             } else {

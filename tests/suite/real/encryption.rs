@@ -38,7 +38,7 @@ fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
     site.on_config("check").succeeds().says("the secrets of secretbox keys");
 
     write_config([Key { secret: &[9; 24], ..CBC }, Key { secret: &[9; 16], ..GCM }, Key { name: "new", ..BOX }]);
-    let run = site.on_config("check").says(r#"namespaces that are encrypted with the secretbox key \"third\""#);
+    let run = site.on_config("check").says(r#"namespaces that are encrypted with the secretbox key "third""#);
     assert_eq!(run.codes("error"), ["encryption-key-wrong", "encryption-key-wrong", "encryption-key-missing"], "{run}");
     assert_ne!(judge::config(&site, Site::CONFIG, &[]), Verdict::Works);
 
