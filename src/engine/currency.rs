@@ -32,9 +32,10 @@ pub fn note(site: &mut Site, state: &ClusterState) {
     site.known.cluster_id = contact.cluster_id().map(Id);
     site.known.revision = site.known.revision.max(revision(contact).unwrap_or(0));
     for member in &site.members {
-        if let Some(listed) = state.listed(member) {
-            site.known.member_ids.insert(member.name().to_string(), Id(listed.id));
-        }
+        match state.listed(member) {
+            Some(listed) => site.known.member_ids.insert(member.name().to_string(), Id(listed.id)),
+            None => site.known.member_ids.remove(&**member.name()),
+        };
     }
 }
 

@@ -10,6 +10,7 @@ mod gate;
 mod lock;
 mod plan;
 pub mod preflight;
+mod record;
 mod run;
 mod step;
 mod surroundings;

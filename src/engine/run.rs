@@ -1,7 +1,6 @@
 //! One run of a procedure: plan it, take its steps, or take back the one that is half done.
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::plan::{is_pending, journal_for};
@@ -10,24 +9,23 @@ use crate::codes::change;
 use crate::config::member::EtcdRelease;
 use crate::etcd::Credentials;
 use crate::observe::ClusterState;
-use crate::report::{Action, Finding, Findings, Verb, progress};
+use crate::report::{Action, Finding, Findings, progress};
 use crate::runtime::{Deployment, Task, Visit};
-use crate::site::{FileSet, Journal, Pending, Site, Stamp, batch_of, differences};
-use crate::text;
+use crate::site::{FileSet, Journal, Site, Stamp, differences};
 
 pub struct Run<'a> {
     pub with: Surroundings<'a>,
-    procedure: &'a dyn Procedure,
+    pub(super) procedure: &'a dyn Procedure,
     pub site: Site,
     pub journal: Journal,
     is_repeat: bool,
     /// What the folder holds. `site` may be ahead of it, by a CA that the first step will write.
-    on_disk: FileSet,
+    pub(super) on_disk: FileSet,
     pub(super) credentials: Rc<Credentials>,
     /// As they were before the plan.
     api_servers: Vec<ApiServer>,
     /// The cluster's, when it was last read.
-    stamp: Option<Stamp>,
+    pub(super) stamp: Option<Stamp>,
     pub(super) holds_lock: bool,
     /// False while the step under way has left the hosts alone for certain.
     pub may_have_installed: Cell<bool>,
@@ -293,72 +291,6 @@ impl<'a> Run<'a> {
             message: down.fold(failure.message, |message, name| format!("{message}; {name} IS STILL DOWN")),
             ..failure
         }
-    }
-
-    /// Writes the note that the step has begun, its files and a copy of the previous ones as one change.
-    fn begin(&mut self, step: &dyn Step, edited: Site, turn: &Turn) -> Result<(), Finding> {
-        let (members, mut previous) = (step.members(), FileSet::new());
-        self.may_have_installed.set(turn.is_resumed);
-        if let Some(first) = members.first().filter(|_| !turn.is_resumed) {
-            let (backup, process_start) = (self.unused_path("backups", ""), self.process(first, turn.state));
-            for member in members.iter().filter_map(|name| self.site.member(name)).filter(|_| step.edits_first()) {
-                previous.extend(member.files(&self.site.path.join(&backup).join(&**member.name()))?);
-            }
-            self.journal.pending = Some(Pending { step: step.kind().to_owned(), members, backup, process_start });
-        }
-        if step.edits_first() {
-            self.site = edited;
-        }
-        self.save(previous)
-    }
-
-    fn end_step(&mut self) -> Result<(), Finding> {
-        self.journal.pending = None;
-        self.save(FileSet::new())
-    }
-
-    fn save_snapshot(&mut self, state: &ClusterState) -> Result<(), Finding> {
-        let source = state.healthy().min_by_key(|member| member.is_leader());
-        let Some(source) = source.filter(|_| self.lacks_snapshot()) else { return Ok(()) };
-        let relative = self.unused_path("snapshots", ".db");
-        let target = self.site.path.join(&relative);
-        progress::step(format!("saving a snapshot from {}", source.name));
-        self.with.cluster.save_snapshot(source, &self.site.path, &target)?;
-        self.summary.actions.push(Verb::Created.of(target.display()));
-        self.journal.snapshot = Some(relative);
-        self.write(FileSet::new())
-    }
-
-    /// Writes the folder, the journal and some more files as one change, which puts every other copy out of date.
-    pub fn save(&mut self, more: FileSet) -> Result<(), Finding> {
-        let earlier = [self.site.known.stamp.as_ref(), self.stamp.as_ref()];
-        self.site.known.stamp =
-            Some(Stamp::after(earlier, self.with.clock.now(), self.with.operator, self.procedure.command()));
-        self.write(more).map(|()| self.publish_stamp())
-    }
-
-    fn write(&mut self, mut more: FileSet) -> Result<(), Finding> {
-        self.site.settle()?;
-        more.extend([self.journal.file(&self.site.path)?]);
-        let mut batch = self.site.plan_writes(&self.on_disk)?;
-        batch.0.extend(batch_of(more).0);
-        self.with.host.write(&self.with.host.compare(&batch, self.with.clock.now())?, &self.site.path)?;
-        self.on_disk = self.site.files()?;
-        Ok(())
-    }
-
-    /// Where the step under way keeps a member's previous files.
-    pub fn backup_of(&self, name: &str) -> PathBuf {
-        self.site
-            .path
-            .join(self.journal.pending.as_ref().map_or(Path::new("backups"), |pending| &pending.backup))
-            .join(name)
-    }
-
-    /// Relative to the cluster folder.
-    fn unused_path(&self, folder: &str, extension: &str) -> PathBuf {
-        let stem = self.site.path.join(folder).join(text::stamp(self.with.clock.now()));
-        Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension).file_name()).collect()
     }
 }
 

@@ -35,7 +35,9 @@ pub trait Step: Display {
     fn precondition(&self, gate: &Gate) -> Vec<Finding>;
 
     /// What it does to the folder. What is already in the files is left as it is.
-    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding>;
+    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
+        Ok(site.clone())
+    }
 
     /// Whether the engine writes that before the action, and keeps the members' previous files. If not, the action does.
     fn edits_first(&self) -> bool {

@@ -98,8 +98,10 @@ impl Step for AddMember {
 
     fn edit(&self, site: &Site, _journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
         let mut site = site.clone();
-        if site.member(&self.0.name).is_none() {
-            site.add_member(&self.0, now)?;
+        match site.member(&self.0.name) {
+            // It was removed without us, and its settings may still found a cluster.
+            Some(_) => site.note_new_membership(),
+            None => site.add_member(&self.0, now)?,
         }
         Ok(site)
     }

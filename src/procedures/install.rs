@@ -3,15 +3,13 @@
 use std::fmt;
 use std::path::Path;
 
-use jiff::Timestamp;
-
 use super::steps::Carry;
 use crate::codes::change;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
 use crate::observe::ClusterState;
 use crate::report::{Finding, Verb};
 use crate::runtime::{Activation, Task, Visit};
-use crate::site::{FileSet, Journal, Site, batch_of};
+use crate::site::{FileSet, batch_of};
 use crate::text::{self, shell};
 
 const CONFIG_PATH: &str = "/etc/kubernetes/kubeadm.yaml";
@@ -89,10 +87,6 @@ impl Step for StartMembers {
         Vec::from_iter((has_run && !gate.is_resumed).then(|| refusal.fatal()))
     }
 
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        Ok(site.clone())
-    }
-
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let down = self.0.iter().filter(|name| !turn.state.is_healthy(name));
         down.filter_map(|name| run.install(name, Activation::Start).transpose()).collect()
@@ -131,10 +125,6 @@ impl Step for PlaceConfig {
 
     fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
         Vec::new()
-    }
-
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        Ok(site.clone())
     }
 
     fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {

@@ -232,7 +232,9 @@ impl Site {
             let data_dir = model.env.get("data-dir").ok_or_else(|| {
                 change::FOLDER_INVALID.finding(format!("member {} has no data-dir", model.name()), "set it")
             })?;
-            member.env.set("data-dir", data_dir);
+            let own_dir =
+                Path::new(data_dir).ends_with(&**model.name()).then(|| Path::new(data_dir).with_file_name(&*spec.name));
+            member.env.set("data-dir", &own_dir.map_or(data_dir.to_owned(), |folder| folder.display().to_string()));
         }
         for side in Side::BOTH {
             member.set_schemes(side, &model.schemes(side));
@@ -257,7 +259,7 @@ impl Site {
     }
 
     /// From now on a member that loses its data must not found a cluster of its own.
-    fn note_new_membership(&mut self) {
+    pub fn note_new_membership(&mut self) {
         self.align_cluster_lists();
         for member in &mut self.members {
             member.env.set("initial-cluster-state", "existing");

@@ -11,6 +11,7 @@ mod status;
 use std::path::PathBuf;
 
 use super::common::{Common, Output};
+use super::ssh::OnNode;
 use crate::config::member::{EtcdRelease, ReadOptions};
 use crate::net::Executor;
 use crate::report::{Finding, Report};
@@ -30,8 +31,8 @@ pub struct Arguments {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     Check(check::Arguments),
-    Endpoints(endpoints::Arguments),
-    Status(status::Arguments),
+    Endpoints(OnNode<endpoints::Arguments>),
+    Status(OnNode<status::Arguments>),
     Bootstrap(bootstrap::Arguments),
     Adopt(adopt::Arguments),
     #[command(flatten)]
@@ -47,8 +48,12 @@ impl Arguments {
 pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
     match arguments.command {
         Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
-        Command::Endpoints(arguments) => executor.wait(endpoints::run(&arguments, common, report)),
-        Command::Status(arguments) => executor.wait(status::run(&arguments, common, report)),
+        Command::Endpoints(OnNode { arguments, node }) => {
+            executor.wait(endpoints::run(&arguments, &node.enter(common)?, report))
+        }
+        Command::Status(OnNode { arguments, node }) => {
+            executor.wait(status::run(&arguments, &node.enter(common)?, report))
+        }
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Rolling(command) => command.run(executor, common, report),

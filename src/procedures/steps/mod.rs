@@ -1,5 +1,7 @@
 //! The steps and the words that several procedures share.
 
+mod carry;
+mod store_config;
 mod update_api_server;
 mod update_control_plane;
 mod update_member;
@@ -12,7 +14,7 @@ use crate::report::Finding;
 use crate::rules::certificates::judge_ca;
 use crate::site::{SiteCa, SiteOptions};
 
-pub use update_api_server::{Carry, lagging_api_servers};
+pub use carry::{Carry, lagging_api_servers};
 pub use update_control_plane::ControlPlaneUpdate;
 pub use update_member::{MemberUpdate, Running};
 

@@ -1,104 +1,23 @@
-//! The steps that carry a change to the folder's API servers, one at a time, and then to the cluster's ConfigMap.
+//! The step that gives one API server new etcd settings, and its rollback.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
+use super::Carry;
 use crate::codes::change;
-use crate::engine::{ApiServer, ClientSettings, Gate, Run, Runbook, Situation, Step, Turn, Undo, first_of};
+use crate::engine::{ApiServer, ClientSettings, Gate, Run, Situation, Step, Turn, Undo, first_of};
 use crate::etcd::Credentials;
-use crate::net::Endpoint;
 use crate::observe::{ClusterState, Target};
 use crate::report::{Finding, Verb, progress};
 use crate::runtime::Task;
-use crate::site::{FileSet, Journal, KeyPolicy, Site, SiteCa};
+use crate::site::FileSet;
 use crate::text::{self, shell};
 
-const POLL: Duration = Duration::from_secs(1);
+pub(super) const POLL: Duration = Duration::from_secs(1);
 
-/// What of the folder's `control-plane/` an API server gets. The rest of its settings stay.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carry {
-    Endpoints,
-    /// The CAs besides those that it has, and a client certificate as new as the folder's.
-    Files,
-    EndpointsAndFiles,
-    /// The same files, and no other CA.
-    OnlyOurCa,
-}
-
-impl Carry {
-    /// Those that are not ready go first, so that the last working one is not risked for nothing.
-    pub fn to_api_servers(self, situation: &Situation) -> Runbook {
-        let mut nodes: Vec<_> = situation.api_servers.iter().filter(|_| situation.changes_api_servers).collect();
-        nodes.sort_by_key(|node| node.is_ready);
-        let running: Vec<_> = nodes.iter().rev().filter(|node| node.pod.is_some()).collect();
-        let updates = Runbook::stage(nodes.iter().map(|node| UpdateApiServer { carry: self, host: node.host.clone() }));
-        let runbook = updates
-            .then(Runbook::stage(running.first().map(|node| StoreConfig { carry: self, host: node.host.clone() })));
-        if running.len() == 1 {
-            runbook.caution("The Kubernetes API pauses while its only server restarts.")
-        } else {
-            runbook
-        }
-    }
-
-    fn moves_endpoints(self) -> bool {
-        matches!(self, Self::Endpoints | Self::EndpointsAndFiles)
-    }
-
-    fn endpoints(self, node: &ApiServer, site: &Site) -> Vec<Endpoint> {
-        let (present, members) = (&node.settings.endpoints, site.client_endpoints());
-        let is_direct = present.iter().any(|url| members.iter().any(|member| member.authority() == url.authority()));
-        match members.first().filter(|_| self.moves_endpoints() && node.pod.is_some()) {
-            Some(_) if is_direct => members,
-            // It calls through something else, such as a load balancer.
-            Some(member) => present.iter().map(|url| url.with_scheme(member.scheme)).collect(),
-            None => present.clone(),
-        }
-    }
-
-    /// The settings that a node is to have. Its client certificate keeps its subject, which etcd's auth takes for the user.
-    fn wanted(self, node: &ApiServer, site: &Site, now: Timestamp) -> Result<ClientSettings, Finding> {
-        let (mut wanted, ours) =
-            (ClientSettings { endpoints: self.endpoints(node, site), ..node.settings.clone() }, &site.control_plane);
-        if self == Self::Endpoints {
-            return Ok(wanted);
-        }
-        wanted.trusted.retain(|ca| self != Self::OnlyOurCa || ours.trusted.contains(ca));
-        wanted.trusted.extend(ours.trusted.iter().filter(|ca| !node.settings.trusted.contains(ca)).cloned());
-        let Some(model) = &ours.client else { return Ok(wanted) };
-        let issuer = site.issuer_of(crate::config::member::Side::Client, Some(model), now)?;
-        wanted.client = match &node.settings.client {
-            Some(own) if own.leaf.subject != model.leaf.subject || own.leaf.sans != model.leaf.sans => {
-                let keys = if issuer.ca.signed(own) { KeyPolicy::Keep } else { KeyPolicy::Replace };
-                let is_as_new = keys == KeyPolicy::Keep && own.leaf.not_before >= model.leaf.not_before;
-                Some(if is_as_new { own.clone() } else { issuer.reissue_client(own, keys)? })
-            }
-            _ => Some(model.clone()),
-        };
-        Ok(wanted)
-    }
-
-    fn has_reached(self, node: &ApiServer, site: &Site, now: Timestamp) -> bool {
-        let runs = node.pod.is_none() || (node.is_current && node.is_ready);
-        runs && self.wanted(node, site, now).is_ok_and(|wanted| wanted == node.settings)
-    }
-}
-
-/// The API servers that a cluster with only https and only this CA would cut off.
-pub fn lagging_api_servers(Situation { site, api_servers, .. }: &Situation, ca: Option<&SiteCa>) -> Vec<Finding> {
-    api_servers
-        .iter()
-        .filter(|node| node.pod.is_some())
-        .filter_map(|node| node.lacks_for(ca?, &site.client_endpoints()))
-        .collect()
-}
-
-fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
+pub(super) fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
     let looked = run.with.control_planes.look(&[host.to_owned()], run.site.options.layout.certificates_dir().as_path());
     looked.into_iter().next().unwrap_or_else(|| Err(lost(host, "cannot be looked at")))
 }
@@ -108,9 +27,9 @@ fn lost(host: &str, predicate: &str) -> Finding {
     change::API_SERVER_LOST.finding(format!("the API server on {host} {predicate}"), fix)
 }
 
-struct UpdateApiServer {
-    carry: Carry,
-    host: String,
+pub(super) struct UpdateApiServer {
+    pub carry: Carry,
+    pub host: String,
 }
 
 impl fmt::Display for UpdateApiServer {
@@ -145,10 +64,6 @@ impl Step for UpdateApiServer {
     /// An API server cannot start without a quorum.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         first_of([if gate.state.contact().is_some() { Vec::new() } else { gate.voters_are_healthy() }])
-    }
-
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        Ok(site.clone())
     }
 
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -247,76 +162,5 @@ impl UpdateApiServer {
     fn backup(&self, run: &Run, on_host: &Path) -> PathBuf {
         let inside = on_host.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
         run.backup_of("api-server").components().chain(inside).collect()
-    }
-}
-
-/// An upgrade writes each manifest anew from the ConfigMap, and a join takes its files from the Secret.
-struct StoreConfig {
-    carry: Carry,
-    /// Whose `admin.conf` is used.
-    host: String,
-}
-
-impl fmt::Display for StoreConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.carry.moves_endpoints() {
-            "Kubernetes: update the kubeadm-config ConfigMap"
-        } else {
-            "Kubernetes: look for a stale kubeadm-certs Secret"
-        })
-    }
-}
-
-impl Step for StoreConfig {
-    fn kind(&self) -> &'static str {
-        "kubeadm-config"
-    }
-
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// A change that has taken any step has a snapshot.
-    fn is_done(&self, situation: &Situation) -> bool {
-        situation.journal.snapshot.is_none()
-    }
-
-    fn follows_up(&self) -> bool {
-        true
-    }
-
-    fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
-        Vec::new()
-    }
-
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        Ok(site.clone())
-    }
-
-    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let (node, clock) = (look(run, &self.host)?, run.with.clock);
-        // A load balancer takes a while to notice an API server that is back.
-        let deadline = clock.elapsed() + run.with.wait;
-        let (action, has_secret) = loop {
-            match run.with.control_planes.store(&node, self.carry.moves_endpoints().then_some(&node.settings)) {
-                Err(failure) if failure.is(&crate::codes::cluster::UNREACHABLE) && clock.elapsed() < deadline => {
-                    clock.sleep(POLL)
-                }
-                other => break other?,
-            }
-        };
-        run.summary.actions.extend(action);
-        if has_secret && self.carry != Carry::Endpoints {
-            let fix = format!("before the next join, run kubeadm-etcd upload-certs --ssh {}", shell(&self.host));
-            run.summary.found.add(
-                change::SECRET_STALE
-                    .finding("the kubeadm-certs Secret holds the etcd files from before this change", fix),
-            );
-        }
-        Ok(Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }

@@ -52,6 +52,8 @@ pub struct Etcd {
     pub revision: i64,
     /// Each with the time at which its lease ends.
     pub keys: BTreeMap<String, (Vec<u8>, Option<Duration>)>,
+    /// In place of 3.5.
+    pub version: Option<&'static str>,
     ids: u64,
 }
 
@@ -224,7 +226,7 @@ impl Etcd {
             let header = Header { cluster_id, member_id: id, revision: self.revision };
             let status = Status {
                 header: header.clone(),
-                version: "3.5.24".to_owned(),
+                version: self.version.unwrap_or("3.5.24").to_owned(),
                 leader,
                 is_learner: own.is_learner,
                 ..Status::default()

@@ -237,6 +237,22 @@ fn failures() {
         ("abc", Mishaps { etcd_refuses: true, ..none }, "remove c", "change-call-failed", "c is still a member", false),
         (
             "abc",
+            Mishaps { etcd_ignores: true, ..none },
+            "add d",
+            "change-call-failed",
+            "took the call, and nothing changed",
+            false,
+        ),
+        (
+            "abc",
+            Mishaps { metrics_end: true, ..none },
+            "rotate-ca",
+            "change-member-lost",
+            "still runs with its old files",
+            false,
+        ),
+        (
+            "abc",
             Mishaps { start_fails: true, ..none },
             "add d",
             "change-member-lost",
@@ -341,4 +357,25 @@ fn a_password_does_not_follow_a_port_that_has_stopped_speaking_tls() {
     assert!(!world.machine("c").listens(Side::Client, Scheme::Https));
     assert_eq!(world.run("enable-tls --finish --user").errors()[0].0, "change-member-down");
     assert_eq!(world.harms.take(), [""; 0]);
+}
+
+#[test]
+fn a_step_is_vetted_for_the_release_that_runs() {
+    let world = World::with_tls("abc");
+    let file = std::path::PathBuf::from(format!("{DIR}/members/b/etcd.env"));
+    world.disk.files.borrow_mut().get_mut(&file).unwrap().0.extend(b"ETCD_ENABLE_V2=true\n");
+    assert_eq!(world.run("rotate-ca --dry-run").errors(), []);
+    world.etcd().version = Some("3.7.0");
+    assert_eq!(world.run("rotate-ca --dry-run").errors()[0].0, "member-setting-removed");
+}
+
+#[test]
+fn a_member_that_was_removed_by_hand_and_wiped_is_added_again() {
+    let world = World::with_tls("abc");
+    let id = world.machine("c").data.unwrap();
+    world.etcd().change(&MemberChange::Remove(id)).unwrap();
+    world.machine("c").data = None;
+    world.does("add c");
+    assert!(world.machine("c").files[std::path::Path::new(ENV_FILE)].contains("ETCD_INITIAL_CLUSTER_STATE=existing"));
+    assert_eq!(world.etcd().voters().count(), 3);
 }

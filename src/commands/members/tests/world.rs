@@ -50,6 +50,10 @@ pub enum Way {
 #[derive(Clone, Copy, Default)]
 pub struct Mishaps {
     pub etcd_refuses: bool,
+    /// etcd says yes, and does nothing.
+    pub etcd_ignores: bool,
+    /// A member that has been restarted serves no metrics.
+    pub metrics_end: bool,
     /// A member that is restarted stays down.
     pub start_fails: bool,
     /// A member that is restarted has lost its data.
@@ -368,6 +372,9 @@ impl Cluster for World {
     }
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics> {
+        if self.mishaps.get().metrics_end && self.deeds.borrow().contains(&format!("stop {}", member.name)) {
+            return None;
+        }
         let start = member.answer().and(self.machine(&member.name).process.as_ref())?.start;
         Some(Metrics { process_start: Some(format!("{start:?}")), ..Metrics::default() })
     }
@@ -375,6 +382,9 @@ impl Cluster for World {
     fn call(&self, _member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
         if self.mishaps.get().etcd_refuses {
             return Err(refusal("not capable"));
+        }
+        if self.mishaps.get().etcd_ignores {
+            return Ok(());
         }
         self.deed(format!("{change:?}"), |etcd| etcd.change(change))
     }
