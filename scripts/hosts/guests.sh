@@ -27,7 +27,7 @@ Host *
   ConnectTimeout 60
   KexAlgorithms curve25519-sha256
   ControlMaster auto
-  ControlPath "$run/ssh-%h"
+  ControlPath "$run/ssh-%r-%h"
   ControlPersist 10m
   ServerAliveInterval 30
 CONFIG

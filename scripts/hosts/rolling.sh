@@ -51,8 +51,8 @@ ask_api() { # PATH CURL'S ARGUMENT...
   curl -fsS --max-time 30 --cacert kubernetes-ca.crt --cert admin.pem "https://$(address_of cp-1):6443$1" "${@:2}"
 }
 
-adopt_cluster() {
-  kubeadm-etcd members adopt --dir etcd-cluster --ssh etcd-2 --control-plane cp-1 --algorithm ECDSA-P256 --timeout 1m
+adopt_cluster() { # OPTION...
+  kubeadm-etcd members adopt --dir etcd-cluster --ssh etcd-2 --control-plane cp-1 --algorithm ECDSA-P256 --timeout 1m "$@"
 }
 
 write_steadily() { # PREFIX

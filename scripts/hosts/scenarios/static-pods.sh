@@ -56,7 +56,19 @@ manifest_is_kept() {
   expect "member c's manifest without our annotation" "$(cat first-manifest)" "$(quietly_on etcd-3 "grep -v '# by kubeadm-etcd' $manifest")"
 }
 
-start_afresh
+# Booting takes longer than clearing up after the scenario with the same guests.
+take_over_guests() {
+  local name
+  for name in "${members[@]}"; do
+    on "$(guest_of "$name")" "systemctl stop etcd && rm -r /etc/etcd /var/lib/etcd /usr/lib/systemd/system/etcd.service /etc/systemd/system/*/etcd.service"
+  done
+  on cp-1 "rm -r /etc/kubernetes/{pki,*.conf,manifests/*} && pkill -9 -x kube-apiserver"
+  rm -r "${run:?}"/operator/*
+  printf '%s\n' "boot etcd-1 etcd-2 etcd-3 cp-1" "run_static_pods cp-1" >"$run/done"
+}
+
+continue_after layout_is_kept /etc/etcd /etc/default /etc/systemd/system
+! has_done only_https_is_left || take_over_guests
 step boot etcd-1 etcd-2 etcd-3 cp-1
 step follow_the_guide
 step run_static_pods cp-1

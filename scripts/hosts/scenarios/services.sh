@@ -4,7 +4,7 @@
 # shellcheck source=scripts/hosts/rolling.sh
 . "${parts:?}/rolling.sh"
 
-# The product logs in as this user, and so goes through the real sudo.
+# Rolling changes log in as admin, and so go through the real sudo.
 add_users() {
   local name
   for name in "${members[@]}"; do
@@ -16,10 +16,9 @@ add_users() {
 day_one_takes_two_commands() {
   local name
   bootstrap_etcd --member "a=$(address_of etcd-1),b=$(address_of etcd-2),c=$(address_of etcd-3)" --service-user etcd \
-    --ssh --ssh-user admin --control-plane root@cp-1 --wait 10m --timeout 30s
+    --ssh --control-plane cp-1 --wait 10m --timeout 30s
   kubeadm-etcd prepare --ssh cp-1 --config /etc/kubernetes/kubeadm.yaml --timeout 1m
   expect "etcd's user" etcd "$(ssh etcd-3 ps -o user= -C etcd)"
-  on etcd-3 "journalctl -q -t sudo | grep -c admin"
   for name in "${members[@]}"; do
     on "$(guest_of "$name")" "systemctl disable --now etcd && rm -r /etc/etcd /var/lib/etcd-data /etc/systemd/system/etcd.service"
   done
@@ -64,7 +63,8 @@ step day_one_takes_two_commands
 step start_http_members
 step run_static_pods cp-1
 step start_api_server http
-step adopt_cluster
+step adopt_cluster --ssh-user admin --ssh-host cp-1=root@cp-1
+step on etcd-3 "journalctl -q -t sudo | grep -c admin"
 step change_under_writes enable-tls
 step change_under_writes enable-tls --finish
 step only_https_is_left
