@@ -59,7 +59,9 @@ impl Runtime for OverSsh<'_> {
             Service::Unit(unit) => {
                 let unit = shell(unit);
                 let first = match activation {
-                    Activation::Start => format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload"),
+                    Activation::Start => {
+                        format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload")
+                    }
                     Activation::Restart => format!("systemctl daemon-reload; systemctl stop -- {unit}"),
                     Activation::Reload => ":".to_owned(),
                 };

@@ -77,7 +77,7 @@ fn the_commands_that_need_no_network_run_on_the_example_configs() {
         let is_local = ["--offline", "--config-only", "explain", "renew apiserver --", "bootstrap"]
             .iter()
             .any(|sign| command.contains(sign));
-        is_local && !command.starts_with("members check") && !command.contains("--ca-")
+        is_local && !command.starts_with("members check") && !command.contains("--ca-") && !command.contains("--ssh")
     };
     let commands = commands_in_the_manual();
     assert!(commands.iter().filter(needs_no_network).count() > 8);

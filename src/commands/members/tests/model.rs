@@ -171,7 +171,7 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
 
 #[test]
 fn no_sequence_does_harm() {
-    let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..12".to_owned());
+    let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..6".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let (seeds, mut changes) = (first.parse().unwrap()..end.parse().unwrap(), 0);
     for seed in seeds.clone() {

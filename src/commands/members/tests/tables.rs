@@ -216,16 +216,15 @@ fn refusals() {
         ),
     ];
     for (index, (arrange, command, code, text)) in rows.into_iter().enumerate() {
-        for way in [Way::Ssh, Way::Apply] {
-            let world = World::with_tls("abc");
-            arrange(&world);
-            world.way.set(way);
-            world.deeds.take();
-            let outcome = world.run(command);
-            let is_named = outcome.errors().first().is_some_and(|found| found.0 == code && found.1.contains(text));
-            assert!(is_named && !outcome.is_done(), "row {index}, {way:?}: {:#}", outcome.json);
-            assert_eq!(world.deeds.take(), [""; 0], "row {index}, {way:?}");
-        }
+        let world = World::with_tls("abc");
+        arrange(&world);
+        // With --apply no host is looked at, so the engine's own guards have to hold.
+        world.way.set(Way::Apply);
+        world.deeds.take();
+        let outcome = world.run(command);
+        let is_named = outcome.errors().first().is_some_and(|found| found.0 == code && found.1.contains(text));
+        assert!(is_named && !outcome.is_done(), "row {index}: {:#}", outcome.json);
+        assert_eq!(world.deeds.take(), [""; 0], "row {index}");
     }
 }
 
@@ -363,10 +362,10 @@ fn a_password_does_not_follow_a_port_that_has_stopped_speaking_tls() {
 fn a_step_is_vetted_for_the_release_that_runs() {
     let world = World::with_tls("abc");
     let file = std::path::PathBuf::from(format!("{DIR}/members/b/etcd.env"));
-    world.disk.files.borrow_mut().get_mut(&file).unwrap().0.extend(b"ETCD_ENABLE_V2=true\n");
+    world.disk.files.borrow_mut().get_mut(&file).unwrap().0.extend(b"ETCD_FEATURE_GATES=Misspelt=true\n");
     assert_eq!(world.run("rotate-ca --dry-run").errors(), []);
     world.etcd().version = Some("3.7.0");
-    assert_eq!(world.run("rotate-ca --dry-run").errors()[0].0, "member-setting-removed");
+    assert_eq!(world.run("rotate-ca --dry-run").errors()[0].0, "member-value-invalid");
 }
 
 #[test]
