@@ -184,7 +184,7 @@ mod broken {
             |site| site.up().sh("cd tls; mv client.crt x; mv client.key client.crt; mv x client.key; chmod 600 *");
         key_of_another_certificate: ["key-mismatch"], "is not the key of",
             |site| { site.up(); site.write("tls/client.key", site.ca.issue(client()).key) };
-        client_from_another_ca confirmed: ["cert-untrusted", "etcd-client-cert-rejected"], "it trusts \\\"CN=etcd-ca\\\"",
+        client_from_another_ca confirmed: ["cert-untrusted", "etcd-client-cert-rejected"], "it trusts \"CN=etcd-ca\"",
             |site| site.up().client_pair(&Ca::new("other-ca").issue(client()));
         client_from_a_ca_of_the_same_name: ["cert-untrusted", "etcd-client-cert-rejected"], "same name",
             |site| site.up().client_pair(&Ca::new("etcd-ca").issue(client()));
@@ -218,7 +218,7 @@ mod broken {
         no_such_host: ["etcd-no-such-host"], "etcd.invalid", |site| site.endpoints(&["https://etcd.invalid:2379"]);
         nothing_listens: ["etcd-refused"], "nothing listens", |site| site.endpoints(&[format!("https://127.0.0.1:{}", free_port())]);
         closes_at_once: ["etcd-unreachable"], "without a word", |site| site.endpoints(&[format!("https://127.0.0.1:{}", answering(b""))]);
-        one_of_three_down: ["etcd-refused"], "member m2 of 3", |site| { site.start(EtcdSpec::mutual(&site.ca, 3)); site.etcds[0].stop(1) };
+        one_of_three_down: ["etcd-refused"], "if member m1 is gone", |site| { site.start(EtcdSpec::mutual(&site.ca, 3)); site.etcds[0].stop(1) };
         no_port confirmed: ["config-endpoint-no-port"], "2379", |site| site.endpoints(&["https://127.0.0.1"]);
         http_against_tls confirmed: ["etcd-scheme-mismatch"], "speaks TLS", |site| {
             site.up().without_files();

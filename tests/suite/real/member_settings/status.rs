@@ -49,9 +49,9 @@ fn one_endpoint_shows_the_whole_cluster_as_it_fails() {
 #[test]
 fn the_quota_the_alarm_and_a_member_that_never_started() {
     let lab = Lab::new();
-    let etcd = EtcdSpec { flags: "--quota-backend-bytes=1000000".to_owned(), ..EtcdSpec::plain(1) }.start(&lab);
+    let etcd = EtcdSpec { flags: "--quota-backend-bytes=3000000".to_owned(), ..EtcdSpec::plain(1) }.start(&lab);
     let status = || lab.json(&format!("members status --endpoints {}", etcd.clients[0]));
-    let put = || etcd.etcdctl(&lab, &format!("put key {}", "x".repeat(60_000)));
+    let put = || etcd.etcdctl(&lab, &format!("put key {}", "x".repeat(100_000)));
     wait_until("the database is nearly full", || put().status == Some(0) && status().has("member-quota"));
     etcd.etcdctl(&lab, &format!("member add more --learner --peer-urls http://127.0.0.1:{}", free_port())).succeeds();
     status().warns(&["member-unstarted", "member-quota"]);
