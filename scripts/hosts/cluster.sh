@@ -60,7 +60,11 @@ $(slow_node_settings)
 YAML
 }
 
-start_runtime() { on "$1" "systemctl enable --quiet kubelet && systemctl start containerd"; }
+# On one emulated CPU, a busy kubelet would starve the API server until its probe has it killed.
+start_runtime() {
+  on "$1" "systemctl set-property --runtime system.slice CPUWeight=10"
+  on "$1" "systemctl enable --quiet kubelet && systemctl start containerd"
+}
 
 init_first_node() { # KUBEADM'S OPTION...
   local before

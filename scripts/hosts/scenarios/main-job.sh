@@ -133,9 +133,8 @@ step share_certificates
 step prepare_second_node
 step join_second_node
 step joined_node_needs_no_config
+step remove_guest cp-2
 
 step renew_first_node
 step add_second_member
 step sync_endpoints cp-1
-step sync_endpoints cp-2
-step remove_guest cp-2
