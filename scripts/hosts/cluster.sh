@@ -61,8 +61,10 @@ YAML
 }
 
 # On one emulated CPU, a busy kubelet would starve the API server until its probe has it killed.
+put_pods_first() { on "$1" "systemctl set-property --runtime system.slice CPUWeight=10"; }
+
 start_runtime() {
-  on "$1" "systemctl set-property --runtime system.slice CPUWeight=10"
+  put_pods_first "$1"
   on "$1" "systemctl enable --quiet kubelet && systemctl start containerd"
 }
 

@@ -26,6 +26,7 @@ YAML
 ExecStart=
 ExecStart=/usr/local/bin/kubelet --config=/var/lib/kubelet/config.yaml --housekeeping-interval=50s
 UNIT
+  put_pods_first "$1"
   on "$1" "mkdir -p /etc/kubernetes/manifests && systemctl daemon-reload && systemctl start --no-block kubelet"
 }
 
