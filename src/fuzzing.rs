@@ -8,6 +8,7 @@ use crate::kubernetes::{CertificateKey, Pin, Token};
 use crate::pki::{self, Usage};
 use crate::report::{Findings, Format, Report, Source};
 use crate::site::{FlagValue, MemberSpec};
+use crate::snapshot::{Contents, KUBERNETES_PREFIX};
 use crate::{files, net, text};
 
 /// Drawing a finding slices the text at its place, so a wrong place shows here.
@@ -41,6 +42,12 @@ pub fn certificates(bytes: &[u8]) {
         .or_else(|_| pki::load_certificates(bytes))
         .unwrap_or_default();
     pki::verify(&chain, chain.get(1..).unwrap_or_default(), &[Usage::Client], Timestamp::UNIX_EPOCH);
+}
+
+/// etcd's database.
+pub fn snapshot(bytes: &[u8]) {
+    let read = Contents::read(&mut std::io::Cursor::new(bytes), bytes.len() as u64, KUBERNETES_PREFIX);
+    assert!(read.map_or(0, |contents| contents.keys()) <= bytes.len() as u64);
 }
 
 /// Single values: URLs, durations, versions, tokens and the like.

@@ -24,6 +24,7 @@ mod report;
 mod rules;
 mod runtime;
 mod site;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod text;

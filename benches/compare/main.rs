@@ -6,6 +6,7 @@
 mod lab;
 
 mod floods;
+mod snapshots;
 
 use std::net::TcpListener;
 use std::process::Command;
@@ -184,11 +185,14 @@ fn main() {
     if std::env::args().any(|word| word == "bare-keys") {
         return bare_keys();
     }
-    if std::env::args().any(|word| word == "floods") {
-        return floods::print();
-    }
-    against_kubeadm();
-    verdicts();
-    growth();
-    floods::print();
+    let tables: [(&str, fn()); 5] = [
+        ("kubeadm", against_kubeadm),
+        ("verdicts", verdicts),
+        ("growth", growth),
+        ("floods", floods::print),
+        ("snapshots", snapshots::print),
+    ];
+    let is_named = |name: &str| std::env::args().any(|word| word == name);
+    let wants_all = !tables.iter().any(|(name, _)| is_named(name));
+    tables.into_iter().filter(|(name, _)| wants_all || is_named(name)).for_each(|(_, print)| print());
 }

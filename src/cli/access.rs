@@ -40,14 +40,24 @@ pub struct AccessFlags {
 }
 
 impl AccessFlags {
+    /// The same as [`Self::open`], but with no flag and no variable it goes by what runs on the node.
+    pub async fn open_or_find(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
+        let has_flag = [&self.config, &self.dir, &self.cacert, &self.cert, &self.key].iter().any(|flag| flag.is_some());
+        let has_variable = ["ENDPOINTS", "CACERT", "CERT", "KEY"].into_iter().any(|name| variable(name).is_some());
+        let is_bare = !has_flag && !has_variable && self.endpoints.is_empty();
+        match if is_bare { EtcdAccess::of_node(context, report).await? } else { None } {
+            Some(access) => self.log_in(access, report),
+            None => self.open(context, report),
+        }
+    }
+
     /// None if the report has an error that leaves no way to call.
     pub fn open(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
-        let login = login(self.user.as_ref(), self.password.as_ref())?;
         let file = |flag: &Option<PathBuf>, name: &str| {
             let path = flag.clone().or_else(|| variable(name).map(PathBuf::from))?;
             Some(PemFile::read(&*context.host, &context.host.find(&path)))
         };
-        let mut access = match (&self.config, &self.dir) {
+        let access = match (&self.config, &self.dir) {
             (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
             (None, Some(dir)) => EtcdAccess::of_folder(dir, context)?,
             (None, None) => {
@@ -57,7 +67,11 @@ impl AccessFlags {
                 EtcdAccess::of_flags(endpoints.as_deref(), files, report)?
             }
         };
-        access.credentials.login = login;
+        self.log_in(access, report)
+    }
+
+    fn log_in(&self, mut access: EtcdAccess, report: &Report) -> Result<Option<EtcdAccess>, Finding> {
+        access.credentials.login = login(self.user.as_ref(), self.password.as_ref())?;
         Ok((!report.findings().iter().any(Finding::is_error)).then_some(access))
     }
 }

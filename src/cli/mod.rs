@@ -10,6 +10,7 @@ mod generate;
 mod members;
 mod prepare;
 mod renew;
+mod snapshot;
 mod ssh;
 mod sync_endpoints;
 mod upload_certs;
@@ -61,6 +62,7 @@ enum Command {
     SyncEndpoints(OnNode<sync_endpoints::Arguments>),
     Explain(explain::Arguments),
     Members(members::Arguments),
+    Snapshot(snapshot::Arguments),
     Generate(generate::Arguments),
 }
 
@@ -90,6 +92,7 @@ impl Command {
             }
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, executor, common, report),
+            Self::Snapshot(arguments) => arguments.run(executor, common, report),
             Self::Generate(arguments) => generate::run(&arguments, &common.context(), report),
         }
     }
@@ -98,6 +101,7 @@ impl Command {
     fn own_output(&self) -> Option<Output> {
         match self {
             Self::Members(arguments) => arguments.own_output(),
+            Self::Snapshot(arguments) => arguments.own_output(),
             Self::CheckExpiration(_) => Some(Output::Prometheus),
             _ => None,
         }
@@ -145,7 +149,8 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
         if command.own_output() != Some(common.output) {
-            let fix = "-o prometheus belongs to check-expiration, and -o kubeadm to members endpoints";
+            let fix =
+                "-o prometheus belongs to check-expiration and snapshot list, and -o kubeadm to members endpoints";
             return Err(general::USAGE.finding("this command does not have that output format", fix));
         }
     }

@@ -35,7 +35,7 @@ codes! {
         => "Use the CA that signed it, append the intermediate to the certificate file, or issue a new certificate.";
     EXPIRED = Error "cert-expired":
         "A certificate, or a CA above it, is past its end date."
-        => "Renew it with `kubeadm-etcd renew` or `members renew`. An expired CA needs a new CA.";
+        => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, `members renew` or `rotate-ca` brings the cluster back.";
     EXPIRING = Warning "cert-expiring":
         "A certificate, or a CA above it, ends within 30 days, or within `--warn-within`."
         => "Renew it with `kubeadm-etcd renew` or `members renew`.";

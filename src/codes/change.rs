@@ -59,8 +59,10 @@ codes! {
          `etcd.service` moves it to the folder's unit, as does any change if its own files could not be kept."
         => "Use `--ssh`, or have the `--apply` program install what is under `MEMBER_FILES`.";
     MEMBER_DOWN = Error "change-member-down":
-        "A voting member is not healthy, so taking another one down could cost the quorum. No step was begun."
-        => "Bring the member back, or take it out with `members remove`.";
+        "A voting member is not healthy, so taking another one down could cost the quorum. No step was begun. It is a \
+         warning for a member that a repair leaves out."
+        => "Start it. If its data or its host is lost, run `members replace` or `members remove`, and without a quorum, \
+            `members recover`.";
     QUORUM = Error "change-quorum":
         "The step could leave the cluster without a quorum: a restart among one or two members, the removal of the \
          last one, or stopping or removing one while too few others are seen to be healthy. A cluster that ends up surviving no failure is a warning."

@@ -64,15 +64,14 @@ codes! {
     NO_QUORUM = Error "etcd-no-quorum":
         "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
         => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on each host names the cause. \
-            Only if a majority is gone for good: save a snapshot of the survivor before any restart, keep all others stopped, \
-            and start it once with `--force-new-cluster`, which drops the other members and may lose the last writes.";
+            `members recover` starts them, or if a majority is gone for good, rebuilds the cluster from the best survivor.";
     MEMBER_DOWN = Error "etcd-member-down":
         "A member that is not among the endpoints has stopped, or has lost its connections with the others. The cluster \
          still works, and survives one failure fewer."
-        => "Start it. If it is gone for good, save a snapshot and remove it. Do not add it to the endpoints while it is down.";
+        => "Start it. If its data or its host is lost, run `kubeadm-etcd members replace`. Do not add it to the endpoints while it is down.";
     NOT_A_MEMBER = Error "etcd-not-a-member":
         "The cluster does not list this member: it was removed, or never added. If it still runs, it serves no request."
-        => "Stop it, and take it out of the endpoints. To bring it back, move its data directory aside and add it again.";
+        => "Stop it, and take it out of the endpoints. To bring it back, run `kubeadm-etcd members replace`.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";
@@ -82,13 +81,13 @@ codes! {
     NO_SPACE = Error "etcd-nospace":
         "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, and the whole cluster then \
          refuses writes."
-        => "Save a snapshot, compact, which drops the history, and defragment one member at a time; or raise \
-            `quota-backend-bytes`. Run `etcdctl alarm disarm` only once every member is under its quota.";
+        => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the history. If the keys \
+            themselves fill it, raise `quota-backend-bytes` first.";
     CORRUPT = Error "etcd-corrupt":
         "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests. The \
          alarm does not always name the right member."
-        => "Find the odd member with `kubeadm-etcd members status --deep`. Save a snapshot of it and of a sound one, remove \
-            it, which drops whatever only it holds, disarm the alarm, and add it again empty.";
+        => "Find the odd member with `kubeadm-etcd members status --deep`. `members replace` brings it back empty, \
+            which drops whatever only it holds, and disarms the alarm.";
     CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
         "The members are separate clusters: their cluster IDs differ, or they share one and disagree on the members or \
          the leader, as after restores with the default flags. The API server would spread its objects over them."
@@ -97,8 +96,8 @@ codes! {
     DATA_DIFFERS = Error "etcd-data-differs":
         "The members of one cluster hold different data, as after restores from different snapshots. etcd calls them all \
          healthy, and the API server sees other objects from one request to the next."
-        => "Save a snapshot of each member. `--deep` names the odd one. Remove it, which drops whatever only it holds, add \
-            it again empty, and restart the API servers.";
+        => "Save a snapshot of each member. `--deep` names the odd one. `members replace` brings it back empty, which drops \
+            whatever only it holds. Then restart the API servers.";
     NOT_ETCD = Error "etcd-not-etcd":
         "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either."
         => "Use one of the member's `advertise-client-urls`.";

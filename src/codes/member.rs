@@ -137,6 +137,6 @@ codes! {
         => "Start it, or remove it with `etcdctl member remove ID`. That needs a quorum; without one, see `etcd-no-quorum`.";
     QUOTA = Warning "member-quota":
         "A member's database is past four fifths of its quota. At the quota the whole cluster refuses writes."
-        => "Save a snapshot, compact, which drops the history, and defragment one member at a time; or raise \
+        => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the history; or raise \
             `quota-backend-bytes`.";
 }

@@ -24,8 +24,9 @@ pub mod etcd;
 pub mod general;
 pub mod member;
 pub mod pod;
+pub mod snapshot;
 
-pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 9] {
+pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 10] {
     [
         ("Calls and files", general::ALL),
         ("The kubeadm config", config::ALL),
@@ -36,6 +37,7 @@ pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 9] {
         ("The Kubernetes cluster and joins", cluster::ALL),
         ("etcd members' settings", member::ALL),
         ("Cluster folders and rolling changes", change::ALL),
+        ("Snapshots and repairs", snapshot::ALL),
     ]
 }
 

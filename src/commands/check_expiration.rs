@@ -11,7 +11,7 @@ use crate::codes::{cert, general};
 use crate::config::member::{ReadOptions, read_all};
 use crate::host::Context;
 use crate::observe::expiry::{Holder, Inventory, Row};
-use crate::report::{Finding, Findings, Report, table};
+use crate::report::{Finding, Findings, Report, metric_label, table};
 use crate::site::Folder;
 use crate::{rules, text};
 
@@ -118,9 +118,8 @@ fn expiry_table(rows: &[Row], now: Timestamp) -> Vec<String> {
 /// In the format of node_exporter's textfile collector.
 fn metrics(rows: &[Row]) -> Vec<String> {
     const METRIC: &str = "kubeadm_etcd_certificate_expiry_timestamp_seconds";
-    let label = |text: &str| crate::report::printable(text).replace('\\', "\\\\").replace('"', "\\\"");
     let sample = |row: &Row| {
-        let labels = [&row.name, &row.source, row.certificate.subject.text()].map(label);
+        let labels = [&row.name, &row.source, row.certificate.subject.text()].map(metric_label);
         format!(
             "{METRIC}{{name=\"{}\",source=\"{}\",subject=\"{}\"}} {}",
             labels[0],

@@ -2,17 +2,23 @@
 
 use std::path::Path;
 
+use jiff::Timestamp;
+
+use super::this_node::{say_what_was_read, sources};
 use crate::certs::PemFile;
 use crate::codes::general;
-use crate::config::kubeadm;
-use crate::config::member::shown;
+use crate::config::kubeadm::{self, External};
+use crate::config::member::{Installed, ReadOptions, read_all, shown};
 use crate::config::pod::ApiServerPod;
-use crate::etcd::Credentials;
+use crate::etcd::{Credentials, Member};
 use crate::host::Context;
 use crate::net::Endpoint;
 use crate::observe::external_etcd::ClientFiles;
+use crate::observe::members::Members;
+use crate::observe::{ClusterState, HEALTH_PREFIX};
 use crate::report::{Finding, Report};
-use crate::rules::advice::{ClientPaths, paths_of};
+use crate::rules::advice::{Advice, ClientPaths, paths_of};
+use crate::rules::endpoint::EndpointRules;
 use crate::rules::etcd_files;
 use crate::site::{Folder, Site};
 
@@ -45,15 +51,67 @@ impl EtcdAccess {
             let own = general::USAGE.finding("the config names no external etcd", "name the members with --endpoints");
             return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)));
         };
-        let files = ClientFiles::read(&*context.host, &external);
+        Ok(Self::of_api_server(external, ["caFile", "certFile and keyFile"], context, report))
+    }
+
+    fn of_api_server(etcd: External, settings: [&'static str; 2], context: &Context, report: &mut Report) -> Self {
+        let files = ClientFiles::read(&*context.host, &etcd);
         report.add(etcd_files::of_loading(&files));
-        let endpoints = external.endpoints.into_iter().map(|url| url.value).collect();
-        Ok(Self {
-            endpoints,
-            credentials: (*files.credentials).clone(),
-            files: paths_of(&files),
-            settings: ["caFile", "certFile and keyFile"],
-        })
+        let endpoints = etcd.endpoints.into_iter().map(|url| url.value).collect();
+        Self { endpoints, credentials: (*files.credentials).clone(), files: paths_of(&files), settings }
+    }
+
+    /// As this node's API server calls etcd, or else as this host's member would. None if it runs neither.
+    pub async fn of_node(context: &Context, report: &mut Report) -> Result<Option<Self>, Finding> {
+        if let Some(pod) = ApiServerPod::on_node(&*context.host).transpose()?
+            && let Some(etcd) = pod.etcd_on(&*context.host).filter(|etcd| !etcd.endpoints.is_empty())
+        {
+            say_what_was_read(&sources(&pod, false), report);
+            return Ok(Some(Self::of_api_server(
+                etcd,
+                ["--etcd-cafile", "--etcd-certfile and --etcd-keyfile"],
+                context,
+                report,
+            )));
+        }
+        let files = Installed::find(context).files;
+        let (configs, refused) = read_all(&files, ReadOptions::default(), context);
+        let members = Members::observe(&configs, context).await;
+        let group = match members.groups.as_slice() {
+            [] => return refused.into_iter().next().map_or(Ok(None), Err),
+            [only] => only,
+            _ => {
+                return Err(
+                    general::USAGE.finding("this host has members of several clusters", "name one with --endpoints")
+                );
+            }
+        };
+        say_what_was_read(&Vec::from_iter(files.iter().map(|file| file.display().to_string())), report);
+        Ok(group.running().first().and_then(|own| {
+            Some(Self {
+                endpoints: vec![own.endpoint()?.clone()],
+                credentials: (*own.credentials).clone(),
+                files: group.client_paths(),
+                settings: ["the member's trusted-ca-file", "the member's own certificate and key"],
+            })
+        }))
+    }
+
+    pub fn advice<'a>(&'a self, state: &'a ClusterState) -> Advice<'a> {
+        Advice { state, files: &self.files }
+    }
+
+    pub fn rules<'a>(&'a self, state: &'a ClusterState, members: &'a [Member], now: Timestamp) -> EndpointRules<'a> {
+        let (credentials, [ca_setting, pair_settings]) = (&self.credentials, self.settings);
+        EndpointRules {
+            credentials,
+            ca_setting,
+            pair_settings,
+            prefix: HEALTH_PREFIX,
+            members,
+            advice: self.advice(state),
+            now,
+        }
     }
 
     pub fn of_folder(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {

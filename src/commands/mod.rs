@@ -10,6 +10,7 @@ pub mod etcd_access;
 pub mod members;
 pub mod prepare;
 pub mod renew;
+pub mod snapshot;
 pub mod sync_endpoints;
 pub mod this_node;
 mod upgrade;

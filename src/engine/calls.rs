@@ -1,4 +1,4 @@
-//! What a step can do to the running cluster: look, wait, call, and have a member restarted.
+//! What a step can do to the running cluster: look, wait and call.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -6,11 +6,10 @@ use std::time::Duration;
 use super::{Gate, Run, Step, currency};
 use crate::codes::change;
 use crate::config::member::Side;
-use crate::etcd::{CallError, Credentials, MemberChange};
+use crate::etcd::{Alarm, CallError, Credentials, MemberChange};
 use crate::net::{Endpoint, Scheme};
 use crate::observe::{ClusterState, Target};
 use crate::report::{Finding, Findings, progress};
-use crate::runtime::{Activation, Task};
 use crate::site::MemberFiles;
 use crate::text;
 
@@ -18,10 +17,22 @@ const POLL: Duration = Duration::from_millis(200);
 
 impl Run<'_> {
     pub fn observe(&self) -> ClusterState {
-        self.observe_members(&self.site.members, &self.credentials)
+        let asked = self.site.members.iter().filter(|member| self.unasked.iter().all(|name| *name != **member.name()));
+        let state = self.with.cluster.observe(self.targets(asked, &self.credentials));
+        ClusterState::disowning(state.members, &self.site.known.former_cluster_ids)
     }
 
-    pub(super) fn observe_members(&self, members: &[MemberFiles], credentials: &Rc<Credentials>) -> ClusterState {
+    /// With a hash of the data of each member that counts.
+    pub fn observe_data(&self, counts: impl Fn(&str) -> bool) -> ClusterState {
+        let asked = self.site.members.iter().filter(|member| counts(member.name()));
+        self.with.cluster.observe_data(self.targets(asked, &self.credentials))
+    }
+
+    pub(super) fn targets<'m>(
+        &self,
+        members: impl Iterator<Item = &'m MemberFiles>,
+        credentials: &Rc<Credentials>,
+    ) -> Vec<Target> {
         let target = |member: &MemberFiles| {
             // While a port moves to TLS, the files may be ahead of the member or behind it.
             let is_moving = self
@@ -49,7 +60,7 @@ impl Run<'_> {
                 peer_credentials: credentials.clone(),
             }
         };
-        self.with.cluster.observe(members.iter().map(target).collect())
+        members.map(target).collect()
     }
 
     /// Healthy, and still the member that it was, with the cluster's data.
@@ -115,27 +126,13 @@ impl Run<'_> {
         self.wait_for(|state| Vec::from_iter((!is_there(state)).then(|| name.to_owned())))
     }
 
-    pub fn install(&self, name: &str, activation: Activation) -> Result<Option<Task>, Finding> {
-        self.may_have_installed.set(true);
-        self.site
-            .member(name)
-            .map_or(Ok(None), |member| self.with.runtime.install(&self.site.deployment(member), activation))
-    }
-
-    /// See [`crate::runtime::Runtime::process`].
-    pub fn process(&self, name: &str, state: &ClusterState) -> Option<String> {
-        self.with
-            .runtime
-            .process(&self.site.deployment(self.site.member(name)?), self.with.cluster.metrics(state.member(name)?))
-    }
-
     /// Calls the leader until the cluster shows the effect. `purpose` continues "etcd did not".
     pub fn ask_leader(
         &self,
         purpose: &str,
         is_done: impl Fn(&ClusterState) -> bool,
         change: impl Fn(&ClusterState) -> Option<MemberChange>,
-    ) -> Result<(), Finding> {
+    ) -> Result<ClusterState, Finding> {
         /// For about five seconds after any member starts, etcd calls the cluster unhealthy.
         const PASSING: [&str; 6] = ["unhealthy", "in sync", "not enough started", "leader", "timed out", "deadline"];
         let (deadline, mut refusals, mut waiting) = (self.with.clock.elapsed() + self.with.wait, 0, None);
@@ -143,7 +140,7 @@ impl Run<'_> {
         loop {
             let state = self.observe();
             if !state.list.is_empty() && is_done(&state) {
-                return Ok(());
+                return Ok(state);
             }
             // One refusal may only mean that an earlier call, whose answer was lost, has had its effect.
             if refusals > 1 || self.with.clock.elapsed() > deadline {
@@ -189,12 +186,34 @@ impl Run<'_> {
         self.ask_leader(&format!("move leadership off {name}"), is_off, |state| {
             successor(state).map(MemberChange::MoveLeader)
         })
+        .map(drop)
+    }
+
+    /// Removes a member from the cluster, if it is in it.
+    pub fn take_out(&self, name: &str) -> Result<(), Finding> {
+        let id = |state: &ClusterState| Some(state.find(name, &self.site)?.id);
+        self.move_leadership_off(name, &[])?;
+        let remove = |state: &ClusterState| id(state).map(MemberChange::Remove);
+        self.ask_leader(&format!("remove {name}"), |state| id(state).is_none(), remove).map(drop)
+    }
+
+    /// Those of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the data is sound.
+    pub fn disarm_stale_alarms(&self) -> Result<ClusterState, Finding> {
+        let disarm = |state: &ClusterState| {
+            let is_stale = |(id, alarm): &(u64, Alarm)| {
+                *alarm == Alarm::Corrupt || state.list.iter().all(|listed| listed.id != *id)
+            };
+            let raised =
+                state.healthy().filter_map(|member| member.answer()).flat_map(|answer| answer.alarms.iter().copied());
+            raised.into_iter().find(is_stale).map(|(id, alarm)| MemberChange::Disarm(id, alarm))
+        };
+        self.ask_leader("disarm the alarms", |state| state.contact().is_some() && disarm(state).is_none(), disarm)
     }
 }
 
 const READ_THE_LOG: &str = "read etcd's log on the leader, then run the same command again";
 
-pub(super) fn fix_for(error: &CallError) -> &'static str {
+pub fn fix_for(error: &CallError) -> &'static str {
     if error.is_denied() {
         "etcd's auth is on: pass --user root, with its password in ETCDCTL_PASSWORD"
     } else {

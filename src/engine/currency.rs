@@ -2,11 +2,11 @@
 
 use crate::codes::change;
 use crate::config::member::Side;
-use crate::etcd::{Fault, Handshake};
+use crate::etcd::{Fault, Handshake, Id};
 use crate::observe::{ClusterState, MemberState};
 use crate::pki::Certificate;
 use crate::report::{Finding, Location};
-use crate::site::{Id, MemberFiles, Site, Stamp};
+use crate::site::{MemberFiles, Site, Stamp};
 use crate::text::{self, shell};
 
 /// `stamp` is the one that the cluster holds.
@@ -29,7 +29,7 @@ pub fn judge(site: &Site, state: &ClusterState, stamp: Option<&Stamp>) -> Option
 /// Has the folder remember what a cluster that it describes now shows.
 pub fn note(site: &mut Site, state: &ClusterState) {
     let Some(contact) = state.contact() else { return };
-    site.known.cluster_id = contact.cluster_id().map(Id);
+    site.known.note_cluster(contact.cluster_id().map(Id));
     site.known.revision = site.known.revision.max(revision(contact).unwrap_or(0));
     for member in &site.members {
         match state.listed(member) {

@@ -75,8 +75,13 @@ impl Gate<'_> {
     }
 
     pub fn voters_are_healthy(&self) -> Vec<Finding> {
+        self.other_voters_are_healthy(None)
+    }
+
+    pub fn other_voters_are_healthy(&self, apart_from: Option<&str>) -> Vec<Finding> {
         let is_voter = |member: &&MemberFiles| {
-            self.state.listed(member).map_or(self.state.list.is_empty(), |listed| !listed.is_learner)
+            apart_from != Some(&**member.name())
+                && self.state.listed(member).map_or(self.state.list.is_empty(), |listed| !listed.is_learner)
         };
         let voters = self.site.members.iter().filter(is_voter).filter_map(|member| self.state.member(member.name()));
         let mut down: Vec<_> = voters.filter(|member| !member.is_healthy()).collect();
@@ -86,12 +91,14 @@ impl Gate<'_> {
         }
         let finding = |member: &MemberState| {
             let (cause, mut fix) = self.cause(member);
-            if self.state.contact().is_some() {
-                fix += &format!(
-                    "; if it or its data is gone for good, run kubeadm-etcd members remove {}, and add it anew",
+            fix += &match self.state.contact() {
+                Some(_) => format!(
+                    "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, or members remove {0}",
                     shell(&member.name)
-                );
-            }
+                ),
+                None if fix.contains("members recover") => String::new(),
+                None => "; kubeadm-etcd members recover gets a lost quorum back".to_owned(),
+            };
             change::MEMBER_DOWN
                 .finding(format!("member {} is not healthy, so no step is safe: {cause}", member.name), fix)
         };
@@ -131,6 +138,19 @@ impl Gate<'_> {
                 format!("a server with a certificate from {}", leaf.issuer)
             }
             _ => return None,
+        };
+        Some(occupied(asked.endpoint()?, name, &what))
+    }
+
+    /// The same for a repair, in which the member may have come back under any ID.
+    pub fn other_server_at(&self, name: &str) -> Option<Finding> {
+        let asked = self.state.member(name)?;
+        let what = match asked.handshake(Side::Client).and_then(|handshake| handshake.served.first()) {
+            Some(leaf) if self.site.known.has_held(leaf) => return None,
+            Some(leaf) => format!("a server with a certificate from {}", leaf.issuer),
+            None => {
+                format!("the member {}", asked.own_entry().filter(|own| !own.name.is_empty() && own.name != name)?.name)
+            }
         };
         Some(occupied(asked.endpoint()?, name, &what))
     }
@@ -223,7 +243,7 @@ impl Gate<'_> {
 
     fn difference(&self, member: &MemberFiles, compares_schemes: bool) -> Option<String> {
         let Some(listed) = self.state.listed(member) else {
-            return Some("is in the folder, and not in the cluster".to_owned());
+            return Some("is in the folder, and not in the cluster (members replace brings it back)".to_owned());
         };
         let key = |url: Endpoint| (compares_schemes.then_some(url.scheme), url.authority());
         if listed.peer_endpoints().map(key).collect::<BTreeSet<_>>()

@@ -36,6 +36,12 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// For data from a snapshot, which was saved while someone held the lock.
+    pub fn break_lock(&self, state: &ClusterState) -> Result<(), Finding> {
+        let holder = self.key(state, LOCK, KeyCall::Get)?.flatten();
+        holder.map(|holder| self.key(state, LOCK, KeyCall::Release(&holder))).transpose().map(drop)
+    }
+
     /// A lock that cannot be given back ends by itself.
     pub(super) fn unlock(&self) {
         if self.holds_lock {

@@ -7,6 +7,7 @@ mod calls;
 mod control_planes;
 pub mod currency;
 mod gate;
+mod hosts;
 mod lock;
 mod plan;
 pub mod preflight;
@@ -16,9 +17,10 @@ mod step;
 mod surroundings;
 
 pub use api_server::{ApiServer, ClientSettings};
+pub use calls::fix_for;
 pub use control_planes::{ControlPlanes, SshControlPlanes};
 pub use gate::{Gate, first_of};
-pub use plan::{Plan, Procedure, Runbook, Situation};
+pub use plan::{DataMoved, Plan, Procedure, Runbook, Situation};
 pub use run::{Ending, Run};
 pub use step::{Step, Turn, Undo};
 #[cfg(test)]

@@ -6,7 +6,8 @@ use super::{ApiServer, Step};
 use crate::codes::change;
 use crate::observe::ClusterState;
 use crate::report::Finding;
-use crate::site::{Journal, Pending, Site};
+use crate::runtime::HostLook;
+use crate::site::{Journal, Site};
 use crate::text::{self, DAY};
 
 pub trait Procedure {
@@ -24,8 +25,8 @@ pub trait Procedure {
     /// What is left for the user at the end. `dir` is quoted for a shell.
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String>;
 
-    /// Whether it may start while another procedure has this step half done.
-    fn supersedes(&self, _pending: &Pending) -> bool {
+    /// Whether it may start while another procedure is half done.
+    fn supersedes(&self, _last: &Journal) -> bool {
         false
     }
 
@@ -38,7 +39,28 @@ pub trait Procedure {
     fn cuts_off_clients(&self) -> bool {
         false
     }
+
+    fn data_moved(&self) -> DataMoved {
+        DataMoved::Nobodys
+    }
+
+    /// For a repair that goes on without the hosts that are lost: those that the user has named.
+    fn absentees(&self, _journal: &Journal) -> Option<&[String]> {
+        None
+    }
 }
+
+/// Whose data a procedure moves aside on hosts that stay in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DataMoved {
+    Nobodys,
+    OneMembers,
+    /// It then does not matter what the members have become.
+    Everyones,
+}
+
+/// See [`Procedure::afterwards`].
+type Afterwards = fn(&str, bool) -> Vec<String>;
 
 /// All that a plan is made from.
 #[derive(Clone, Copy)]
@@ -49,6 +71,8 @@ pub struct Situation<'a> {
     /// Those of the folder's control planes. None unless they were looked at.
     pub api_servers: &'a [ApiServer],
     pub changes_api_servers: bool,
+    /// Empty unless the procedure has [`Procedure::absentees`].
+    pub hosts: &'a [HostLook],
     /// Whether the latest change was this same command.
     pub is_repeat: bool,
     pub now: Timestamp,
@@ -59,14 +83,17 @@ pub struct Situation<'a> {
 pub struct Runbook {
     stages: Vec<Vec<Box<dyn Step>>>,
     /// What must already be true, and cannot be seen from etcd.
-    cautions: Vec<&'static str>,
+    cautions: Vec<String>,
     findings: Vec<Finding>,
+    afterwards: Option<Afterwards>,
 }
 
 pub struct Plan {
     pub steps: Vec<Box<dyn Step>>,
-    pub cautions: Vec<&'static str>,
+    pub cautions: Vec<String>,
     pub findings: Vec<Finding>,
+    /// In place of the procedure's own.
+    pub afterwards: Option<Afterwards>,
 }
 
 impl Runbook {
@@ -81,11 +108,16 @@ impl Runbook {
         self.stages.extend(next.stages);
         self.cautions.extend(next.cautions);
         self.findings.extend(next.findings);
+        self.afterwards = next.afterwards.or(self.afterwards);
         self
     }
 
-    pub fn caution(self, caution: &'static str) -> Self {
-        self.then(Self { cautions: vec![caution], ..Self::default() })
+    pub fn caution(self, caution: impl Into<String>) -> Self {
+        self.then(Self { cautions: vec![caution.into()], ..Self::default() })
+    }
+
+    pub fn ending_with(self, afterwards: Afterwards) -> Self {
+        Self { afterwards: Some(afterwards), ..self }
     }
 
     pub fn finding(self, found: impl IntoIterator<Item = Finding>) -> Self {
@@ -105,12 +137,12 @@ impl Runbook {
             steps.extend(stage.into_iter().filter(|step| is_due(&**step)));
         }
         steps.sort_by_key(|step| !is_pending(&**step));
-        Plan { steps, cautions: self.cautions, findings: self.findings }
+        Plan { steps, cautions: self.cautions, findings: self.findings, afterwards: self.afterwards }
     }
 }
 
 pub(super) fn is_pending(step: &dyn Step, journal: &Journal) -> bool {
-    journal.pending.as_ref().is_some_and(|pending| pending.step == step.kind() && pending.members == step.members())
+    journal.pending.as_ref().is_some_and(|pending| step.is_pending(pending))
 }
 
 /// Goes on with an unfinished run of the same command, or starts afresh.
@@ -121,22 +153,20 @@ pub(super) fn journal_for(
 ) -> Result<Journal, Finding> {
     // An old snapshot is no snapshot of this change.
     let is_recent = |last: &Journal| now.as_second().saturating_sub(last.started) < DAY.as_secs();
+    let is_half_done = |last: &Journal| last.pending.is_some() || last.is_in_flux;
     match last {
         Some(last)
-            if last.command == procedure.command()
-                && !last.finished
-                && (last.pending.is_some() || is_recent(&last)) =>
+            if last.command == procedure.command() && !last.finished && (is_half_done(&last) || is_recent(&last)) =>
         {
             Ok(last)
         }
-        Some(Journal { command, pending: Some(pending), .. }) if !procedure.supersedes(&pending) => {
+        Some(last) if is_half_done(&last) && !procedure.supersedes(&last) => {
+            let step =
+                last.pending.map(|pending| format!(" of a step ({}: {})", text::list(&pending.members), pending.step));
+            let undo = if step.is_some() { ", or add --undo to that to take the step back" } else { "" };
             Err(change::OUT_OF_ORDER.finding(
-                format!(
-                    "another change stopped in the middle of a step ({}: {})",
-                    text::list(&pending.members),
-                    pending.step
-                ),
-                format!("finish it with kubeadm-etcd members {command}, or add --undo to that to take the step back"),
+                format!("another change stopped in the middle{}", step.as_deref().unwrap_or("")),
+                format!("finish it with kubeadm-etcd members {}{undo}", last.command),
             ))
         }
         _ => Ok(Journal::new(procedure.command(), now)),

@@ -20,6 +20,7 @@ impl Run<'_> {
             }
             self.journal.pending = Some(Pending { step: step.kind().to_owned(), members, backup, process_start });
         }
+        self.journal.is_in_flux = step.is_in_flux();
         if step.edits_first() {
             self.site = edited;
         }
@@ -31,8 +32,11 @@ impl Run<'_> {
         self.save(FileSet::new())
     }
 
-    pub(super) fn save_snapshot(&mut self, state: &ClusterState) -> Result<(), Finding> {
-        let source = state.healthy().min_by_key(|member| member.is_leader());
+    pub(super) fn save_snapshot(&mut self, state: &ClusterState, distrusted: Option<&str>) -> Result<(), Finding> {
+        let source = state
+            .healthy()
+            .filter(|member| Some(member.name.as_str()) != distrusted)
+            .min_by_key(|member| member.is_leader());
         let Some(source) = source.filter(|_| self.lacks_snapshot()) else { return Ok(()) };
         let relative = self.unused_path("snapshots", ".db");
         let target = self.site.path.join(&relative);
@@ -70,7 +74,7 @@ impl Run<'_> {
     }
 
     /// Relative to the cluster folder.
-    fn unused_path(&self, folder: &str, extension: &str) -> PathBuf {
+    pub fn unused_path(&self, folder: &str, extension: &str) -> PathBuf {
         let stem = self.site.path.join(folder).join(text::stamp(self.with.clock.now()));
         Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension).file_name()).collect()
     }

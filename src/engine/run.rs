@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::plan::{is_pending, journal_for};
-use super::{ApiServer, Gate, Plan, Procedure, Situation, Step, Surroundings, Turn, Undo, currency, preflight};
+use super::{
+    ApiServer, DataMoved, Gate, Plan, Procedure, Situation, Step, Surroundings, Turn, Undo, currency, hosts, preflight,
+};
 use crate::codes::change;
 use crate::config::member::EtcdRelease;
 use crate::etcd::Credentials;
 use crate::observe::ClusterState;
-use crate::report::{Action, Finding, Findings, progress};
-use crate::runtime::{Deployment, Task, Visit};
+use crate::report::{Action, Finding, Findings, Severity, progress};
+use crate::runtime::{Deployment, HostLook, Task, Visit};
 use crate::site::{FileSet, Journal, Site, Stamp, differences};
 
 pub struct Run<'a> {
@@ -24,11 +26,16 @@ pub struct Run<'a> {
     pub(super) credentials: Rc<Credentials>,
     /// As they were before the plan.
     api_servers: Vec<ApiServer>,
+    hosts: Vec<HostLook>,
+    /// The members that a repair goes on without. Each look at a dead host would cost a timeout.
+    pub(super) unasked: Vec<String>,
     /// The cluster's, when it was last read.
     pub(super) stamp: Option<Stamp>,
     pub(super) holds_lock: bool,
     /// False while the step under way has left the hosts alone for certain.
     pub may_have_installed: Cell<bool>,
+    /// Whether this run has taken the action of the step under way.
+    pub has_acted: bool,
     /// What the steps have to tell the user.
     pub summary: Summary,
 }
@@ -62,12 +69,19 @@ impl<'a> Run<'a> {
         let mut summary =
             Summary { found: procedure.prepare(&mut site, &mut journal, now)?.into(), ..Summary::default() };
         let credentials = Rc::new(Credentials { login: with.login.cloned(), ..site.credentials(now) });
+        let absentees = procedure.absentees(&journal);
+        let hosts = absentees.map_or(Ok(Vec::new()), |without| hosts::look(&site, without, with.runtime))?;
         let mut api_servers = Vec::new();
-        if with.control_planes.may_change() || procedure.cuts_off_clients() {
+        let may_change = with.control_planes.may_change() && procedure.data_moved() == DataMoved::Nobodys;
+        if may_change || procedure.cuts_off_clients() {
+            let severity = if absentees.is_some() { Severity::Warning } else { Severity::Error };
             for looked in
                 with.control_planes.look(&site.control_planes, site.options.layout.certificates_dir().as_path())
             {
-                looked.map_or_else(|failure| summary.found.add(failure), |api_server| api_servers.push(api_server));
+                looked.map_or_else(
+                    |failure| summary.found.add(failure.with_severity(severity)),
+                    |api_server| api_servers.push(api_server),
+                );
             }
         }
         let may_have_installed = Cell::new(true);
@@ -80,6 +94,9 @@ impl<'a> Run<'a> {
             on_disk,
             credentials,
             api_servers,
+            hosts,
+            unasked: Vec::new(),
+            has_acted: false,
             stamp: None,
             holds_lock: false,
             may_have_installed,
@@ -104,7 +121,9 @@ impl<'a> Run<'a> {
                 let edited = self.edit(&site, &**step)?;
                 plan.findings.extend(self.vet(&edited, &**step, &state)?);
                 let is_new = |(member, _): &(Deployment, Visit)| {
-                    visits.iter().all(|(seen, _): &(Deployment, Visit)| seen.name != member.name)
+                    visits
+                        .iter()
+                        .all(|(seen, _): &(Deployment, Visit)| (&seen.name, &seen.host) != (&member.name, &member.host))
                 };
                 visits.extend(Vec::from_iter(visits_of(&**step, &site, &edited).into_iter().filter(is_new)));
                 site = edited;
@@ -116,6 +135,7 @@ impl<'a> Run<'a> {
 
     pub fn execute(mut self, steps: &[Box<dyn Step>]) -> (Ending, Summary) {
         let before = self.on_disk.clone();
+        self.unasked = self.hosts.iter().filter(|host| host.absence.is_some()).map(|host| host.name.clone()).collect();
         let ending = self.take_all(steps).unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
         self.unlock();
         self.summary.actions.extend(differences(&before, &self.on_disk));
@@ -144,7 +164,9 @@ impl<'a> Run<'a> {
             .filter(|_| step.visit() == Some(Visit::Update))
             .find(|finding| self.with.policy.fails(finding))
             .map_or(Ok(()), Err)?;
-        self.lock(&state)?;
+        if !self.journal.is_in_flux {
+            self.lock(&state)?;
+        }
         let outcome = match step.undo(&mut self).map_err(|failure| self.with_members_down(failure, &*step)) {
             Ok(Undo::Done(aftermath)) => self.end_step().map(|()| format!("Took back the step ({step}): {aftermath}.")),
             Ok(Undo::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
@@ -169,6 +191,7 @@ impl<'a> Run<'a> {
             state,
             api_servers: &self.api_servers,
             changes_api_servers: self.with.control_planes.may_change(),
+            hosts: &self.hosts,
             is_repeat: self.is_repeat,
             now: self.with.clock.now(),
         };
@@ -192,8 +215,13 @@ impl<'a> Run<'a> {
     }
 
     fn refuse_stale_folder(&mut self, state: &ClusterState) -> Result<(), Finding> {
+        if self.journal.is_in_flux {
+            return Ok(());
+        }
         self.stamp = self.read_stamp(state)?;
-        currency::judge(&self.site, state, self.stamp.as_ref()).map_or(Ok(()), Err)
+        let members =
+            if self.procedure.data_moved() == DataMoved::Everyones { &ClusterState::default() } else { state };
+        currency::judge(&self.site, members, self.stamp.as_ref()).map_or(Ok(()), Err)
     }
 
     fn edit(&self, site: &Site, step: &dyn Step) -> Result<Site, Finding> {
@@ -208,8 +236,8 @@ impl<'a> Run<'a> {
         if step.visit() == Some(Visit::Install) {
             let newcomers: Vec<_> = step.members().iter().filter_map(|name| edited.member(name).cloned()).collect();
             // No password goes to whatever may listen there.
-            let probed =
-                self.observe_members(&newcomers, &Rc::new(Credentials { login: None, ..(*self.credentials).clone() }));
+            let credentials = Rc::new(Credentials { login: None, ..(*self.credentials).clone() });
+            let probed = self.with.cluster.observe(self.targets(newcomers.iter(), &credentials));
             found.extend(
                 newcomers
                     .iter()
@@ -223,20 +251,25 @@ impl<'a> Run<'a> {
     fn take_all(&mut self, steps: &[Box<dyn Step>]) -> Result<Ending, Finding> {
         for (index, step) in steps.iter().enumerate() {
             let (state, verdict) = self.settle(|state| Ok((step.precondition(&self.gate(&**step, state)), ())));
-            self.lock(&state)?;
+            if !self.journal.is_in_flux {
+                self.lock(&state)?;
+            }
             self.refuse_stale_folder(&state)?;
             let (obstacles, ()) = verdict?;
             if self.with.policy.refuses(&obstacles) {
                 return Ok(Ending::Stopped(obstacles));
             }
-            currency::note(&mut self.site, &state);
-            self.save_snapshot(&state)?;
+            if !self.journal.is_in_flux {
+                currency::note(&mut self.site, &state);
+            }
+            self.save_snapshot(&state, step.distrusts())?;
             progress::step(format!("[{}/{}] {step}", index + 1, steps.len()));
             let turn =
                 Turn { state: &state, is_resumed: is_pending(&**step, &self.journal), later: &steps[index + 1..] };
             match self.take(&**step, &turn)? {
                 Ending::Done => {
                     self.skip(step.unprovable(&self.site, &state));
+                    self.journal.taken.push(step.kind().to_owned());
                     self.end_step()?;
                 }
                 other => return Ok(other),
@@ -244,11 +277,12 @@ impl<'a> Run<'a> {
         }
         let state = self.observe();
         currency::note(&mut self.site, &state);
-        self.journal.finished = true;
+        (self.journal.finished, self.journal.is_in_flux, self.journal.pending) = (true, false, None);
         self.write(FileSet::new()).map(|()| Ending::Done)
     }
 
     fn take(&mut self, step: &dyn Step, turn: &Turn) -> Result<Ending, Finding> {
+        self.has_acted = false;
         if turn.is_resumed && step.unproven(self, turn.state).is_empty() {
             return Ok(Ending::Done);
         }
@@ -261,6 +295,7 @@ impl<'a> Run<'a> {
             return Ok(Ending::Stopped(errors));
         }
         self.begin(step, edited, turn)?;
+        self.has_acted = true;
         let failure = match step.act(self, turn) {
             Ok(tasks) if !tasks.is_empty() => return Ok(Ending::Handed(tasks)),
             Ok(_) if step.members().is_empty() => return Ok(Ending::Done),

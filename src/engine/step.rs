@@ -8,7 +8,7 @@ use super::{Gate, Run, Situation};
 use crate::observe::ClusterState;
 use crate::report::{Finding, Findings};
 use crate::runtime::{Activation, Task, Visit};
-use crate::site::{Journal, Site};
+use crate::site::{Journal, Pending, Site};
 
 /// Each can be taken again from any point at which it was cut short. `Display` gives its line in the plan.
 pub trait Step: Display {
@@ -17,6 +17,11 @@ pub trait Step: Display {
 
     /// Empty for a step that only writes to the folder, which is done whole or not at all.
     fn members(&self) -> Vec<String>;
+
+    /// Whether it is the step that an earlier run began.
+    fn is_pending(&self, pending: &Pending) -> bool {
+        pending.step == self.kind() && pending.members == self.members()
+    }
 
     /// Whether a plan may leave it out.
     fn is_done(&self, situation: &Situation) -> bool;
@@ -28,6 +33,16 @@ pub trait Step: Display {
 
     /// Why it comes to its members' hosts, which are looked at first.
     fn visit(&self) -> Option<Visit> {
+        None
+    }
+
+    /// See [`Journal::is_in_flux`]. It lasts until the next step begins.
+    fn is_in_flux(&self) -> bool {
+        false
+    }
+
+    /// A member that no snapshot is taken from.
+    fn distrusts(&self) -> Option<&str> {
         None
     }
 

@@ -1,5 +1,6 @@
 //! All that a run touches. Tests put a cluster, a host and a clock in memory here.
 
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,9 +9,9 @@ use jiff::Timestamp;
 use super::ControlPlanes;
 use super::calls::fix_for;
 use crate::codes::change;
-use crate::etcd::{CallError, Checksum, Client, Fault, KeyCall, Login, MemberChange, Metrics};
-use crate::files::PartialFile;
-use crate::host::Host;
+use crate::etcd::{CallError, Client, Fault, KeyCall, Login, MemberChange, Metrics, SnapshotError};
+use crate::files::{PartialFile, WriteError};
+use crate::host::{Comparison, Host};
 use crate::net::Executor;
 use crate::observe::{ClusterState, HEALTH_PREFIX, MemberState, Survey, Target};
 use crate::report::{Finding, Policy};
@@ -62,6 +63,9 @@ impl Clock for SystemClock {
 pub trait Cluster {
     fn observe(&self, targets: Vec<Target>) -> ClusterState;
 
+    /// With a hash of each member's data.
+    fn observe_data(&self, targets: Vec<Target>) -> ClusterState;
+
     fn metrics(&self, member: &MemberState) -> Option<Metrics>;
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError>;
@@ -84,7 +88,7 @@ impl LiveCluster<'_> {
             timeout: self.timeout,
             peer_timeout: Duration::from_secs(1),
             reach: crate::observe::Reach::Targets,
-            comparison: crate::host::Comparison::Quick,
+            comparison: Comparison::Quick,
             now: Timestamp::now(),
         }
     }
@@ -98,6 +102,10 @@ impl LiveCluster<'_> {
 impl Cluster for LiveCluster<'_> {
     fn observe(&self, targets: Vec<Target>) -> ClusterState {
         self.executor.wait(self.survey().observe(targets))
+    }
+
+    fn observe_data(&self, targets: Vec<Target>) -> ClusterState {
+        self.executor.wait(Survey { comparison: Comparison::Deep, ..self.survey() }.observe(targets))
     }
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics> {
@@ -116,19 +124,13 @@ impl Cluster for LiveCluster<'_> {
         let failed = |what: &str, fix: &str| {
             change::SNAPSHOT_FAILED.finding(format!("member {} gave no snapshot: {what}", member.name), fix)
         };
-        let (mut file, mut checksum) = (PartialFile::start(folder)?, Checksum::new());
-        let receive = |piece: &[u8]| {
-            file.write(piece);
-            checksum.update(piece);
-        };
-        let received = self.executor.wait(async { self.connect(member).await?.snapshot(receive).await });
-        received.map_err(|error| failed(&error.to_string(), fix_for(&error)))?;
-        if !checksum.matches() {
-            return Err(failed(
-                "what it sent does not match its checksum",
-                "check its disk and the network, and try again",
-            ));
+        let mut file = PartialFile::start(folder)?;
+        let receive = |piece: &[u8], _| file.write_all(piece);
+        match self.executor.wait(async { self.connect(member).await?.snapshot(receive).await }) {
+            Ok(_) => Ok(file.finish([target.to_owned()]).map(drop)?),
+            Err(SnapshotError::Call(error)) => Err(failed(&error.to_string(), fix_for(&error))),
+            Err(SnapshotError::Receiver(error)) => Err(WriteError::io(target, error).into()),
+            Err(error) => Err(failed(&error.to_string(), "check its disk and the network, and try again")),
         }
-        Ok(file.finish(target)?)
     }
 }

@@ -52,7 +52,7 @@ impl CallError {
     }
 }
 
-/// A change to the membership, or to who leads.
+/// A change to the membership, to who leads, or to the alarms.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MemberChange {
     AddLearner(Vec<Endpoint>),
@@ -61,6 +61,8 @@ pub enum MemberChange {
     Remove(u64),
     /// Only the leader takes this one.
     MoveLeader(u64),
+    /// With the ID under which it was raised.
+    Disarm(u64, Alarm),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +124,7 @@ impl Client {
     /// Unlike the status, which has them too, this needs a quorum and no root role.
     pub async fn alarms(&self) -> Result<Vec<(u64, Alarm)>, CallError> {
         let raised = self.call::<wire::AlarmList>("Maintenance/Alarm", Nothing {}).await?.alarms;
-        Ok(raised.iter().map(|it| (it.member_id, if it.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt })).collect())
+        Ok(raised.into_iter().map(Into::into).collect())
     }
 
     /// This member's own view, which needs no quorum.
@@ -150,6 +152,11 @@ impl Client {
                 let request = wire::MemberAddRequest { peer_urls: texts(urls), is_learner: true };
                 return self.call("Cluster/MemberAdd", request).await.map(|Nothing {}| ());
             }
+            MemberChange::Disarm(member_id, alarm) => {
+                let kind = if *alarm == Alarm::NoSpace { 1 } else { 2 };
+                let request = wire::AlarmRequest { action: 2, member_id: *member_id, kind };
+                return self.call("Maintenance/Alarm", request).await.map(|Nothing {}| ());
+            }
             MemberChange::SetPeerUrls(id, urls) => ("Cluster/MemberUpdate", *id, texts(urls)),
             MemberChange::Promote(id) => ("Cluster/MemberPromote", *id, Vec::new()),
             MemberChange::Remove(id) => ("Cluster/MemberRemove", *id, Vec::new()),
@@ -158,9 +165,14 @@ impl Client {
         self.call(method, wire::MemberRequest { id, peer_urls }).await.map(|Nothing {}| ())
     }
 
-    /// Hands over the database piece by piece. Its last 32 bytes are the SHA-256 of the rest.
-    pub async fn snapshot(&self, mut receive: impl FnMut(&[u8])) -> Result<(), CallError> {
-        self.stream("Maintenance/Snapshot", Nothing {}, |chunk: wire::SnapshotChunk| receive(&chunk.blob)).await
+    /// Drops the history before a revision, on every member.
+    pub async fn compact(&self, revision: i64) -> Result<(), CallError> {
+        self.call("KV/Compact", wire::CompactionRequest { revision, physical: true }).await.map(|Nothing {}| ())
+    }
+
+    /// Rewrites this member's database without its free pages. It serves nothing meanwhile.
+    pub async fn defragment(&self) -> Result<(), CallError> {
+        self.call("Maintenance/Defragment", Nothing {}).await.map(|Nothing {}| ())
     }
 
     pub(super) async fn call<Reply: Message + Default>(
@@ -169,22 +181,24 @@ impl Client {
         request: impl Message,
     ) -> Result<Reply, CallError> {
         let mut reply = None;
-        time::timeout(self.timeout, self.stream(method, request, |message| reply = Some(message)))
-            .await
-            .map_err(late)??;
+        let keep = |message| {
+            reply = Some(message);
+            Ok::<_, CallError>(())
+        };
+        time::timeout(self.timeout, self.stream(method, request, keep)).await.map_err(late)??;
         reply.ok_or_else(|| not_grpc("its gRPC answer is empty"))
     }
 
-    async fn stream<Reply: Message + Default>(
+    pub(super) async fn stream<Reply: Message + Default, Error: From<CallError>>(
         &self,
         method: &str,
         message: impl Message,
-        mut receive: impl FnMut(Reply),
-    ) -> Result<(), CallError> {
+        mut receive: impl FnMut(Reply) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let sent = time::timeout(self.timeout, self.sender.clone().send_request(self.request(method, &message)?)).await;
         let (head, mut body) = sent.map_err(late)?.map_err(transport)?.into_parts();
         if !head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-            return Err(not_grpc(&format!("it answers a gRPC call with HTTP {}", head.status)));
+            return Err(not_grpc(&format!("it answers a gRPC call with HTTP {}", head.status)).into());
         }
         let (mut pending, mut outcome) = (BytesMut::new(), grpc_status(&head.headers));
         while let Some(frame) = time::timeout(self.timeout, body.frame()).await.map_err(late)? {
@@ -192,10 +206,10 @@ impl Client {
             outcome = frame.trailers_ref().and_then(grpc_status).or(outcome);
             pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
             while let Some(message) = next_message(&mut pending)? {
-                receive(Reply::decode(message).map_err(|_| not_grpc("its gRPC answer is not etcd's"))?);
+                receive(Reply::decode(message).map_err(|_| not_grpc("its gRPC answer is not etcd's"))?)?;
             }
         }
-        outcome.unwrap_or_else(|| Err(not_grpc("its gRPC answer has no status")))
+        Ok(outcome.unwrap_or_else(|| Err(not_grpc("its gRPC answer has no status")))?)
     }
 
     fn request(&self, method: &str, message: &impl Message) -> Result<Request<Full<Bytes>>, CallError> {

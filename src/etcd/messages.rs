@@ -88,6 +88,32 @@ pub struct RaisedAlarm {
     pub kind: i32,
 }
 
+impl From<RaisedAlarm> for (u64, Alarm) {
+    fn from(raised: RaisedAlarm) -> Self {
+        (raised.member_id, if raised.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AlarmRequest {
+    /// Two disarms.
+    #[prost(int32, tag = "1")]
+    pub action: i32,
+    #[prost(uint64, tag = "2")]
+    pub member_id: u64,
+    #[prost(int32, tag = "3")]
+    pub kind: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CompactionRequest {
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
+    /// Whether the answer waits until the rows are gone from this member's database.
+    #[prost(bool, tag = "2")]
+    pub physical: bool,
+}
+
 #[derive(Clone, PartialEq, Message, serde::Deserialize)]
 #[serde(default)]
 pub struct Member {
@@ -184,8 +210,10 @@ pub struct MemberRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct SnapshotChunk {
-    #[prost(bytes, tag = "3")]
-    pub blob: Vec<u8>,
+    #[prost(uint64, tag = "2")]
+    pub remaining_bytes: u64,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub blob: bytes::Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]

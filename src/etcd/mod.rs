@@ -2,6 +2,7 @@
 
 mod client;
 mod connect;
+mod id;
 mod keys;
 mod messages;
 mod probe;
@@ -13,11 +14,12 @@ mod web;
 
 pub use client::{CallError, Client, DataHash, Login, MemberChange};
 pub use connect::{Fault, Protocol, Stage, connect, resolve};
+pub use id::Id;
 pub use keys::KeyCall;
-pub use messages::{Alarm, Header, Member, Status};
+pub use messages::{Alarm, Header, Member, RaisedAlarm, Status};
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use rights::{COMPACTION_KEY, Rights};
-pub use snapshot::Checksum;
+pub use snapshot::{Checksum, SnapshotError};
 pub use tls::{Credentials, Handshake};
 pub use web::{Metrics, Page};
 

@@ -1,6 +1,37 @@
-//! The checksum at the end of a snapshot.
+//! A member's database as a stream, and the checksum at its end.
+
+use std::io::{self, Write};
 
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
+
+use super::messages::{Nothing, SnapshotChunk};
+use super::{CallError, Client};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("what it sent does not match its checksum")]
+    Checksum,
+    #[error(transparent)]
+    Receiver(io::Error),
+}
+
+impl Client {
+    /// Hands over each piece with the number of bytes still to come, and gives the checksum in hexadecimal.
+    pub async fn snapshot(
+        &self,
+        mut receive: impl FnMut(&[u8], u64) -> io::Result<()>,
+    ) -> Result<String, SnapshotError> {
+        let mut checksum = Checksum::new();
+        let pass_on = |chunk: SnapshotChunk| {
+            checksum.update(&chunk.blob);
+            receive(&chunk.blob, chunk.remaining_bytes).map_err(SnapshotError::Receiver)
+        };
+        self.stream("Maintenance/Snapshot", Nothing {}, pass_on).await?;
+        checksum.verified().ok_or(SnapshotError::Checksum)
+    }
+}
 
 /// Checks a stream whose last bytes are the SHA-256 of all before them.
 pub struct Checksum {
@@ -13,14 +44,26 @@ impl Checksum {
         Self { digest: Context::new(&SHA256), tail: Vec::new() }
     }
 
-    pub fn update(&mut self, piece: &[u8]) {
+    fn update(&mut self, piece: &[u8]) {
         self.tail.extend_from_slice(piece);
         let body_length = self.tail.len().saturating_sub(SHA256_OUTPUT_LEN);
         self.digest.update(self.tail.drain(..body_length).as_slice());
     }
 
-    pub fn matches(self) -> bool {
-        self.digest.finish().as_ref() == self.tail
+    /// In hexadecimal. None if it does not match.
+    pub fn verified(self) -> Option<String> {
+        (self.digest.finish().as_ref() == self.tail).then(|| hex::encode(self.tail))
+    }
+}
+
+impl Write for Checksum {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.update(piece);
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -31,7 +74,7 @@ mod tests {
     fn is_accepted(stream: &[u8], piece_length: usize) -> bool {
         let mut checksum = Checksum::new();
         stream.chunks(piece_length).for_each(|piece| checksum.update(piece));
-        checksum.matches()
+        checksum.verified().is_some()
     }
 
     #[test]

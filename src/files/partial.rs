@@ -1,47 +1,64 @@
 //! What a batch cannot do: a file too large for memory, and moving or removing one.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use super::WriteError;
 
-/// One name for all, so that the next one replaces what a killed run left.
 const PARTIAL: &str = ".kubeadm-etcd-partial";
 
 /// A private file that is written piece by piece, and gets its name only when it is whole.
-pub struct PartialFile {
-    file: File,
-    partial: PathBuf,
-    failure: Option<io::Error>,
-}
+pub struct PartialFile(NamedTempFile);
 
 impl PartialFile {
-    /// The caller holds the lock on the folder.
+    /// Also removes what killed runs left in the folder.
     pub fn start(folder: &Path) -> Result<Self, WriteError> {
-        let partial = folder.join(PARTIAL);
-        remove(&partial)?;
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&partial);
-        Ok(Self { file: file.map_err(|error| WriteError::io(&partial, error))?, partial, failure: None })
-    }
-
-    /// A failure is kept for [`Self::finish`].
-    pub fn write(&mut self, piece: &[u8]) {
-        if self.failure.is_none() {
-            self.failure = self.file.write_all(piece).err();
+        let is_partial = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(PARTIAL);
+        // A run locks its file before the first byte.
+        let is_abandoned = |file: File| file.metadata().is_ok_and(|file| file.len() > 0) && file.try_lock().is_ok();
+        for path in folder.read_dir().into_iter().flatten().flatten().filter(is_partial).map(|entry| entry.path()) {
+            if File::open(&path).is_ok_and(is_abandoned) {
+                let _ = fs::remove_file(path);
+            }
         }
+        let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder);
+        // Not every file system has locks. There, no file is taken for abandoned either.
+        file.inspect(|file| drop(file.as_file().lock())).map(Self).map_err(|error| WriteError::io(folder, error))
     }
 
-    pub fn finish(mut self, target: &Path) -> Result<(), WriteError> {
-        self.failure.take().map_or_else(|| self.file.sync_all(), Err).map_err(|error| WriteError::io(target, error))?;
-        rename(&self.partial, target)
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Takes the first of these names that is free.
+    pub fn finish(self, names: impl IntoIterator<Item = PathBuf>) -> Result<PathBuf, WriteError> {
+        let (mut file, mut last) = (self.0, PathBuf::new());
+        file.as_file().sync_all().map_err(|error| WriteError::io(file.path(), error))?;
+        for name in names {
+            name.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| WriteError::io(&name, error))?;
+            match file.persist_noclobber(&name) {
+                Ok(_) => {
+                    sync_parent(&name);
+                    return Ok(name);
+                }
+                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => (file, last) = (refusal.file, name),
+                Err(refusal) => return Err(WriteError::io(&name, refusal.error)),
+            }
+        }
+        Err(WriteError::io(&last, ErrorKind::AlreadyExists.into()))
     }
 }
 
-impl Drop for PartialFile {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.partial);
+impl Write for PartialFile {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.0.as_file().write(piece)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -57,7 +74,11 @@ pub fn remove(file: &Path) -> Result<(), WriteError> {
 pub fn rename(from: &Path, to: &Path) -> Result<(), WriteError> {
     let Some(parent) = to.parent().filter(|_| from.symlink_metadata().is_ok()) else { return Ok(()) };
     fs::create_dir_all(parent).and_then(|()| fs::rename(from, to)).map_err(|error| WriteError::io(to, error))?;
-    // Not every file system can sync a folder.
-    let _ = File::open(parent).and_then(|folder| folder.sync_all());
+    sync_parent(to);
     Ok(())
+}
+
+/// Not every file system can sync a folder.
+fn sync_parent(file: &Path) {
+    let _ = File::open(Path::new(".").join(file).with_file_name("")).and_then(|folder| folder.sync_all());
 }

@@ -1,6 +1,7 @@
 //! Files and programs on a machine.
 
 mod context;
+mod disk;
 mod local;
 mod memory;
 mod process_group;
@@ -21,6 +22,7 @@ use crate::report::{Finding, Source};
 use crate::text;
 
 pub use context::{Comparison, Context, Depth};
+pub use disk::Disk;
 pub use local::Local;
 pub use memory::Memory;
 pub use ssh::Ssh;

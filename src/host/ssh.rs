@@ -11,7 +11,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::ssh_session::Session;
+use super::ssh_session::{self, Session};
 use super::{Host, Program, SshOptions, Stat};
 use crate::codes::change;
 use crate::files::{self, Changes, FileMode, Lock, LockMode, MAX_FILE_BYTES, ReadError, WriteError};
@@ -100,7 +100,7 @@ impl Ssh {
         Self { label: Some(format!("{}:", self.destination().replace('/', "_"))), ..self.clone() }
     }
 
-    fn quoted(&self, path: &Path) -> String {
+    pub(super) fn quoted(&self, path: &Path) -> String {
         let mut parts = path.iter();
         let is_labelled = self.label.as_ref().is_some_and(|label| parts.any(|part| part == label.as_str()));
         // A relative path must not be taken for an option.
@@ -121,10 +121,23 @@ impl Ssh {
         Ok(answer)
     }
 
+    /// Runs a script on a connection of its own, since the shell's input carries only scripts.
+    pub(super) fn pipe(
+        &self,
+        script: &str,
+        input: &mut dyn io::Read,
+        output: &mut dyn io::Write,
+    ) -> Result<(), String> {
+        let (destination, options, _) = &*self.connection;
+        ssh_session::pipe(destination, options, script, input, output)
+    }
+
+    pub(super) fn write_error(&self, path: &Path, why: &str) -> WriteError {
+        WriteError::io(path, io::Error::other(format!("on {}: {why}", self.destination())))
+    }
+
     fn change(&self, path: &Path, script: &str) -> Result<(), WriteError> {
-        self.sh(script)
-            .map(drop)
-            .map_err(|why| WriteError::io(path, io::Error::other(format!("on {}: {why}", self.destination()))))
+        self.sh(script).map(drop).map_err(|why| self.write_error(path, &why))
     }
 }
 

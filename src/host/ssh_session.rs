@@ -75,6 +75,43 @@ impl SshHosts {
     }
 }
 
+/// `shell_call` is run as root, unless the options say otherwise.
+fn start(destination: &str, options: &SshOptions, shell_call: &str) -> Result<Child, String> {
+    let as_root = match options.unprivileged {
+        true => format!("exec {shell_call}"),
+        false => format!(r#"[ "$(id -u)" = 0 ] && exec {shell_call}; exec sudo -n {shell_call}"#),
+    };
+    let mut command = Command::new("ssh");
+    command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=15"]);
+    // A user in the destination itself wins.
+    command.args(options.user.iter().filter(|_| !destination.contains('@')).flat_map(|user| ["-l", user]));
+    command.args(["--", destination, &format!("sh -c {}", shell(as_root))]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)
+}
+
+fn failed(error: std::io::Error) -> String {
+    format!("ssh cannot be run: {error}")
+}
+
+/// For a script that takes much input or gives much output, and not both.
+pub(super) fn pipe(
+    destination: &str,
+    options: &SshOptions,
+    script: &str,
+    input: &mut dyn Read,
+    output: &mut dyn Write,
+) -> Result<(), String> {
+    let mut ssh = start(destination, options, &format!("sh -euc {}", shell(script)))?;
+    let sent = ssh.stdin.take().map(|mut pipe| std::io::copy(input, &mut pipe));
+    let received = ssh.stdout.take().map(|mut pipe| std::io::copy(&mut pipe, output));
+    let ended = ssh.wait_with_output().map_err(failed)?;
+    received.transpose().map_err(|error| error.to_string())?;
+    match String::from_utf8_lossy(&ended.stderr).lines().last() {
+        said if !ended.status.success() => Err(said.unwrap_or("the copy was cut short").to_owned()),
+        _ => sent.transpose().map(drop).map_err(|error| error.to_string()),
+    }
+}
+
 pub(super) struct Session {
     ssh: Child,
     scripts: ChildStdin,
@@ -85,16 +122,7 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn open(destination: &str, options: &SshOptions) -> Result<Self, String> {
         progress::detail(format!("logging in to {destination}"));
-        let as_root =
-            if options.unprivileged { "exec sh" } else { r#"[ "$(id -u)" = 0 ] && exec sh; exec sudo -n sh"# };
-        let mut command = Command::new("ssh");
-        command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=15"]);
-        // A user in the destination itself wins.
-        command.args(options.user.iter().filter(|_| !destination.contains('@')).flat_map(|user| ["-l", user]));
-        command.args(["--", destination, &format!("sh -c {}", shell(as_root))]);
-        let failed = |error: std::io::Error| format!("ssh cannot be run: {error}");
-        let mut ssh =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+        let mut ssh = start(destination, options, "sh")?;
         let (Some(scripts), Some(output), Some(errors)) = (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
         else {
             return Err("ssh has no pipes".to_owned());

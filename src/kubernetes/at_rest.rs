@@ -64,6 +64,15 @@ impl Sealing {
             false => Self::Plain,
         }
     }
+
+    /// As `PROVIDER:NAME`. None for a value that is not encrypted.
+    pub fn key(&self) -> Option<String> {
+        match self {
+            Self::Plain => None,
+            Self::By(provider, name) => Some(format!("{}:{name}", provider.name())),
+            Self::Unknown => Some("unknown".to_owned()),
+        }
+    }
 }
 
 impl fmt::Display for Sealing {

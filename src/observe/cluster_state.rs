@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::comparison::View;
 use crate::config::member::Side;
 use crate::etcd::{
-    Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Member, Metrics, PeerView, Probe, Read, Status,
+    Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, Metrics, PeerView, Probe, Read,
+    Status,
 };
 use crate::net::Endpoint;
 use crate::site::{MemberFiles, Site};
@@ -136,10 +137,16 @@ impl MemberState {
 }
 
 impl ClusterState {
-    pub fn new(mut members: Vec<MemberState>) -> Self {
+    pub fn new(members: Vec<MemberState>) -> Self {
+        Self::disowning(members, &[])
+    }
+
+    /// A member of one of these clusters is foreign beside any other, however many of them answer.
+    pub fn disowning(mut members: Vec<MemberState>, former: &[Id]) -> Self {
         let ids: Vec<_> = members.iter().filter_map(MemberState::cluster_id).collect();
         let weight = |member: &&MemberState| {
-            (ids.iter().filter(|&&id| Some(id) == member.cluster_id()).count(), member.stored_list().len())
+            let is_current = member.cluster_id().is_some_and(|id| !former.contains(&Id(id)));
+            (is_current, ids.iter().filter(|&&id| Some(id) == member.cluster_id()).count(), member.stored_list().len())
         };
         let ours = members.iter().max_by_key(weight).and_then(MemberState::cluster_id);
         for member in &mut members {
@@ -159,6 +166,12 @@ impl ClusterState {
             clusters.entry(id).or_default().push(member);
         }
         clusters
+    }
+
+    /// The cluster's list, or without an answer on any client port, the one that a peer port tells.
+    pub fn stored_list(&self) -> &[Member] {
+        let lists = self.members.iter().filter(|member| !member.is_foreign).map(MemberState::stored_list);
+        std::iter::once(self.list.as_slice()).chain(lists).find(|list| !list.is_empty()).unwrap_or(&[])
     }
 
     /// Every member that is in any member's list.

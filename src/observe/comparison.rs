@@ -73,7 +73,7 @@ impl Survey<'_> {
     }
 
     /// Tries again after a compaction has come between the members, and to confirm a difference.
-    async fn hash(&self, state: &mut ClusterState) {
+    pub async fn hash(&self, state: &mut ClusterState) {
         let mut open = connect(state, self.timeout.max(HASH_TIMEOUT)).await;
         let (mut differed, mut takes_current) = (false, false);
         for _ in 0..HASH_ATTEMPTS {

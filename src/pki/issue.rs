@@ -93,6 +93,23 @@ impl Authority {
         Ok(Self { certificate, key })
     }
 
+    /// A root's certificate with other dates and a new serial number. Its name, key and extensions stay.
+    pub fn extended(&self, validity: Validity) -> Result<Certificate, IssueError> {
+        let body = |der: &[u8]| fields(fields(der)?.first().ok_or(IssueError::Encoding)?);
+        let draft = dated(CertificateParams::default(), validity)?.self_signed(&Unsigned(self.key.pair()?))?;
+        let (new, mut old) = (body(draft.der())?, body(&self.certificate.der)?);
+        // A version 1 certificate has no field for its version.
+        let shift = usize::from(old.first().and_then(|field| field.first()) != Some(&0xa0));
+        for position in [SERIAL, ALGORITHM, DATES] {
+            *old.get_mut(position - shift).ok_or(IssueError::Encoding)? =
+                new.get(position).ok_or(IssueError::Encoding)?.clone();
+        }
+        let der = sign_fields(&old, new.get(ALGORITHM).ok_or(IssueError::Encoding)?, self.key.pair()?)?;
+        let certificate = Certificate::from_der(&der).map_err(|_| IssueError::Encoding)?;
+        certificate.check_signature(&certificate).map_err(|_| IssueError::Unverifiable(Problem::SameNameOtherKey))?;
+        Ok(certificate)
+    }
+
     /// Signs a leaf, and verifies it against this CA. Dates are the caller's to judge.
     pub fn issue(&self, profile: &Profile, key: &PublicKey, validity: Validity) -> Result<Certificate, IssueError> {
         let mut parameters = dated(parameters(profile)?, validity)?;
@@ -164,7 +181,10 @@ fn dated(mut parameters: CertificateParams, validity: Validity) -> Result<Certif
 }
 
 /// Positions within the signed part of a version 3 certificate, and of a request.
+const SERIAL: usize = 1;
+const ALGORITHM: usize = 2;
 const ISSUER: usize = 3;
+const DATES: usize = 4;
 const SUBJECT: usize = 5;
 const REQUEST_SUBJECT: usize = 1;
 
@@ -181,6 +201,10 @@ fn sign(draft: &[u8], names: &[(usize, &Name)], key: &KeyPair) -> Result<Vec<u8>
     for (position, name) in names {
         *body.get_mut(*position).ok_or(IssueError::Encoding)? = name.der().to_vec();
     }
+    sign_fields(&body, &algorithm, key)
+}
+
+fn sign_fields(body: &[Vec<u8>], algorithm: &[u8], key: &KeyPair) -> Result<Vec<u8>, IssueError> {
     let body = yasna::construct_der(|writer| {
         writer.write_sequence(|writer| body.iter().for_each(|field| writer.next().write_der(field)))
     });
@@ -188,7 +212,7 @@ fn sign(draft: &[u8], names: &[(usize, &Name)], key: &KeyPair) -> Result<Vec<u8>
     Ok(yasna::construct_der(|writer| {
         writer.write_sequence(|writer| {
             writer.next().write_der(&body);
-            writer.next().write_der(&algorithm);
+            writer.next().write_der(algorithm);
             writer.next().write_bitvec_bytes(&signature, signature.len() * 8);
         });
     }))

@@ -1,19 +1,18 @@
 //! More members, each a learner until it has caught up.
 
 use std::fmt;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::remove::remove_member;
-use super::steps::{self, Carry, ControlPlaneUpdate};
+use super::steps::join::{is_voter, join};
+use super::steps::{self, Carry, ENDPOINTS};
 use crate::codes::change;
 use crate::config::member::Side;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
-use crate::etcd::MemberChange;
 use crate::observe::ClusterState;
 use crate::report::{Finding, progress};
-use crate::runtime::{Activation, Stopped, Task, Visit};
+use crate::runtime::{Stopped, Task, Visit};
 use crate::site::{Journal, MemberFiles, MemberSpec, Site};
 use crate::text::shell;
 
@@ -48,9 +47,8 @@ impl Procedure for Add {
             return Err(change::FOLDER_CONFLICT.finding(message, "choose another name, or remove that member first"));
         }
         let is_new = self.0.iter().any(|spec| site.member(&spec.name).is_none());
-        let endpoints = if is_new { ControlPlaneUpdate { is_in_files: |_, _| false, ..ENDPOINTS } } else { ENDPOINTS };
         Ok(Runbook::stage(self.0.iter().cloned().map(AddMember))
-            .then(endpoints.once())
+            .then(if is_new { ENDPOINTS.after_others() } else { ENDPOINTS.once() })
             .then(Carry::Endpoints.to_api_servers(situation)))
     }
 
@@ -60,12 +58,6 @@ impl Procedure for Add {
 }
 
 struct AddMember(MemberSpec);
-
-impl AddMember {
-    fn is_voter(&self, site: &Site, state: &ClusterState) -> bool {
-        site.member(&self.0.name).and_then(|member| state.listed(member)).is_some_and(|listed| !listed.is_learner)
-    }
-}
 
 impl fmt::Display for AddMember {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -84,7 +76,7 @@ impl Step for AddMember {
 
     /// A voter that has lost its data is still listed. The gate then says what to do.
     fn is_done(&self, situation: &Situation) -> bool {
-        self.is_voter(situation.site, situation.state) && situation.state.is_healthy(&self.0.name)
+        is_voter(&self.0.name, situation.site, situation.state) && situation.state.is_healthy(&self.0.name)
     }
 
     fn visit(&self) -> Option<Visit> {
@@ -107,38 +99,15 @@ impl Step for AddMember {
     }
 
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let name = &self.0.name;
-        let Some(member) = run.site.member(name) else { return Ok(Vec::new()) };
-        let add = MemberChange::AddLearner(member.advertised(Side::Peer));
-        run.ask_leader(
-            &format!("add {name} as a learner"),
-            |state| state.listed(member).is_some(),
-            |_| Some(add.clone()),
-        )?;
-
-        let has_started = |state: &ClusterState| {
-            let (Some(asked), Some(listed)) = (state.member(name), state.listed(member)) else { return false };
-            // With etcd's auth on, a learner cannot be logged in to. The promotion then does the waiting.
-            asked
-                .status()
-                .map_or(asked.is_learner(), |status| status.header.member_id == listed.id && status.leader != 0)
-        };
-        // The user may have started it a moment ago.
-        let grace = if turn.is_resumed && !run.with.runtime.is_automatic() { run.with.timeout } else { Duration::ZERO };
-        if run.wait_until(grace, has_started).is_err() {
-            if let Some(task) = run.install(name, Activation::Start)? {
-                return Ok(vec![task]);
-            }
-            run.wait_for_member(name, has_started)?;
-        }
-
-        let promote = |state: &ClusterState| Some(MemberChange::Promote(state.listed(member)?.id));
-        run.ask_leader(&format!("promote {name}"), |state| self.is_voter(&run.site, state), promote)
-            .map(|()| Vec::new())
+        join(run, &self.0.name, turn).map(Vec::from_iter)
     }
 
     fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        if self.is_voter(&run.site, state) && run.is_whole(&self.0.name, state) { Vec::new() } else { self.members() }
+        if is_voter(&self.0.name, &run.site, state) && run.is_whole(&self.0.name, state) {
+            Vec::new()
+        } else {
+            self.members()
+        }
     }
 
     fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
@@ -162,12 +131,3 @@ impl Step for AddMember {
         })
     }
 }
-
-const ENDPOINTS: ControlPlaneUpdate = ControlPlaneUpdate {
-    purpose: "list the members' endpoints",
-    make: |site, _| {
-        site.publish();
-        Ok(())
-    },
-    is_in_files: |site, _| site.is_published(),
-};

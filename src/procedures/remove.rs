@@ -7,11 +7,10 @@ use jiff::Timestamp;
 use super::steps::{self, Carry};
 use crate::codes::change;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
-use crate::etcd::MemberChange;
 use crate::observe::ClusterState;
 use crate::report::{Finding, Severity};
 use crate::runtime::{Stopped, Task, Visit};
-use crate::site::{FileSet, Journal, MemberFiles, MemberName, Pending, Site};
+use crate::site::{FileSet, Journal, MemberFiles, MemberName, Site};
 use crate::text::{self, shell};
 
 /// A name, or the hexadecimal ID of a member that has none.
@@ -47,8 +46,9 @@ impl Procedure for Remove {
     }
 
     /// A member that is stuck half way can always be removed.
-    fn supersedes(&self, pending: &Pending) -> bool {
-        pending.members.contains(&self.0)
+    fn supersedes(&self, last: &Journal) -> bool {
+        let is_rebuilding = last.is_in_flux && last.rebuild.is_some();
+        !is_rebuilding && last.pending.as_ref().is_some_and(|pending| pending.members.contains(&self.0))
     }
 }
 
@@ -149,14 +149,8 @@ impl Step for Remove {
 pub(super) fn remove_member(run: &mut Run, name: &str, may_run: bool) -> Result<Result<Stopped, Finding>, Finding> {
     let before = run.observe();
     let stranger = run.gate_as_resumed(&before).stranger_at(name);
-    let id = |state: &ClusterState| Some(state.find(name, &run.site)?.id);
-    if before.list.is_empty() || id(&before).is_some() {
-        run.move_leadership_off(name, &[])?;
-        run.ask_leader(
-            &format!("remove {name}"),
-            |state| id(state).is_none(),
-            |state| id(state).map(MemberChange::Remove),
-        )?;
+    if before.list.is_empty() || before.find(name, &run.site).is_some() {
+        run.take_out(name)?;
     }
     let stop = |member| stranger.map_or_else(|| run.with.runtime.stop(&run.site.deployment(member)), Err);
     let stopped = run.site.member(name).filter(|_| may_run).map_or(Ok(Stopped::Done), stop);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, expired_ca};
 use crate::config::member::Side;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
 use crate::etcd::Fault;
@@ -33,6 +33,18 @@ impl Procedure for Renew {
                 site.options.extra_sans.push(san.clone());
             }
         }
+        if expired_ca::has_struck(site, now) {
+            if site.next_ca.is_some() {
+                return Err(steps::first_run("rotate-ca", "the CA has expired in the middle of a move to a new one"));
+            }
+            let options = site.options.clone();
+            for ca in
+                [&mut site.ca, &mut site.peer_ca].into_iter().flatten().filter(|ca| ca.certificate.not_after < now)
+            {
+                *ca = ca.extended(&options, now)?;
+            }
+            return expired_ca::begin(site, journal, KeyPolicy::Keep, now).map(|()| Vec::new());
+        }
         let is_resumed = !journal.superseded.is_empty();
         journal.supersede(site, |pair| !is_resumed || pair.leaf.not_after < now);
         Ok(steps::judge_dates(site.ca.as_ref(), now))
@@ -41,6 +53,9 @@ impl Procedure for Renew {
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
         if situation.site.members.iter().all(|member| member.tls_sides().is_empty()) {
             return Err(steps::first_run("enable-tls", "the members have no certificates to renew"));
+        }
+        if situation.journal.replaces_expired_ca {
+            return Ok(expired_ca::runbook(situation, KeyPolicy::Keep));
         }
         let expired = RenewExpired::among(situation);
         let others = RENEW.on_members(situation, |name| !expired.members.contains(name));
@@ -57,6 +72,10 @@ impl Procedure for Renew {
             steps::on_each_control_plane(has_updated_api_servers, tasks),
         ]
         .concat()
+    }
+
+    fn absentees(&self, journal: &Journal) -> Option<&[String]> {
+        journal.replaces_expired_ca.then_some(&[])
     }
 }
 

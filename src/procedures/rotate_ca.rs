@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running, expired_ca};
 use crate::codes::change;
 use crate::config::member::Side;
 use crate::engine::{Procedure, Runbook, Situation};
@@ -23,7 +23,10 @@ impl Procedure for TrustNewCa {
         "rotate-ca".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    fn prepare(&self, site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        if journal.replaces_expired_ca {
+            return Ok(Vec::new());
+        }
         if self.peer_ca.is_some() && site.peer_ca.is_none() {
             return Err(
                 change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert")
@@ -46,10 +49,18 @@ impl Procedure for TrustNewCa {
             next.take_if(|next| is_current(next) || (given.is_some() && is_unused(next)));
             findings.extend(steps::provide_ca(side, next, given.as_ref(), options, now)?);
         }
+        // Nobody can use an expired CA, so there is nothing to keep until a --finish.
+        if expired_ca::has_struck(site, now) {
+            (site.ca, site.peer_ca) = (site.next_ca.take(), site.next_peer_ca.take());
+            expired_ca::begin(site, journal, KeyPolicy::Replace, now)?;
+        }
         Ok(findings)
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        if situation.journal.replaces_expired_ca {
+            return Ok(expired_ca::runbook(situation, KeyPolicy::Replace));
+        }
         let ports = || situation.site.members.iter().flat_map(|member| Side::BOTH.map(|side| (member, side)));
         if !ports().all(|(member, side)| member.schemes(side).contains(&Scheme::Https)) {
             return Err(steps::first_run("enable-tls", "not every port has TLS, so there is no CA to rotate"));
@@ -70,6 +81,10 @@ impl Procedure for TrustNewCa {
         );
         lines.push(format!("Then: kubeadm-etcd members rotate-ca --finish --dir {dir}"));
         lines
+    }
+
+    fn absentees(&self, journal: &Journal) -> Option<&[String]> {
+        journal.replaces_expired_ca.then_some(&[])
     }
 }
 

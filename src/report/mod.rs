@@ -23,7 +23,7 @@ pub use finding::{Code, Finding, Severity, Waiver};
 pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
 pub use secrets::{Secrets, without_secrets};
-pub use text::{printable, table};
+pub use text::{metric_label, printable, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::printable;
 use super::secrets::hide_logins;
+use crate::text::size;
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 
@@ -37,6 +38,36 @@ fn shown(text: impl Display) -> String {
 pub fn detail(text: impl Display) {
     if VERBOSE.load(Ordering::Relaxed) {
         step(text);
+    }
+}
+
+/// Shows how far a transfer is: ten times a second on a terminal, and otherwise every ten seconds.
+pub struct Transfer {
+    done: u64,
+    shown: Instant,
+    is_terminal: bool,
+}
+
+impl Transfer {
+    pub fn start() -> Self {
+        Self { done: 0, shown: Instant::now(), is_terminal: stderr().is_terminal() }
+    }
+
+    pub fn advance(&mut self, bytes: usize, remaining: u64) {
+        self.done += bytes as u64;
+        if self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 100 } else { 10_000 }) {
+            let (done, whole) = (size(self.done), size(self.done.saturating_add(remaining)));
+            let _ = write!(stderr(), "  {done} of {whole}{}", if self.is_terminal { "\x1b[K\r" } else { "\n" });
+            self.shown = Instant::now();
+        }
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if self.is_terminal {
+            let _ = write!(stderr(), "\x1b[K");
+        }
     }
 }
 

@@ -8,6 +8,14 @@ use crate::observe::external_etcd::ClientFiles;
 use crate::observe::{ClusterState, MemberState, leads_to};
 use crate::text::{self, shell};
 
+pub const RECOVERY: &str = "kubeadm-etcd members recover --dir DIR --ssh starts the stopped members, or else rebuilds the \
+    cluster from the survivor with the newest data, which drops what only the lost ones held (members adopt makes DIR)";
+
+/// For a member whose data or host is lost, while the others have a quorum.
+pub fn replacement(name: &str) -> String {
+    format!("kubeadm-etcd members replace {} --dir DIR --ssh", shell(name))
+}
+
 /// The CA, the certificate and the key that etcd was called with.
 pub type ClientPaths = [Option<PathBuf>; 3];
 
@@ -78,7 +86,10 @@ impl<'a> Advice<'a> {
     pub fn removal(&self, member: &Member) -> Option<String> {
         let to = self.contact()?;
         let command = self.command(to, &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id));
-        Some(format!("save a snapshot and remove it, after which it can rejoin only without its data: {command}"))
+        let replace = replacement(&member.label());
+        Some(format!(
+            "run {replace}; or save a snapshot and remove it, after which it can rejoin only without its data: {command}"
+        ))
     }
 
     /// For a member that has no leader.
@@ -104,43 +115,25 @@ impl<'a> Advice<'a> {
             urls => format!("{} at {urls}", listed.name),
         };
         let fix = format!(
-            "start {}; {check}. Only if that can never be done: save a snapshot, stop all other members for good, and \
-             start {} once with --force-new-cluster, then without. That drops the other members, and may lose the last \
-             writes, so restart the API servers too. Save the snapshot before any restart; if it is refused, copy the data directory",
+            "start {}; {check}. {RECOVERY}. First, and before any restart, save a snapshot of {}",
             text::list(silent.iter().map(place)),
             self.title(survivor)
         );
         self.with_snapshots(&fix, [survivor])
     }
 
-    /// Members free their pages one after the other, so each is waited for, and the alarm is disarmed last.
     pub fn free_space(&self) -> String {
-        let raise = "if the keys themselves fill it, raise quota-backend-bytes on every member, restart each in turn, and \
-                     disarm any alarm";
-        let revision =
-            |member: &MemberState| member.answer()?.revision.or(member.status().map(|it| it.header.revision));
-        let (Some(contact), Some(to)) = (self.state.contact(), self.contact()) else {
-            return format!(
-                "once there is a quorum, save a snapshot, compact, defragment each member and disarm the alarm; {raise}"
-            );
-        };
-        let Some(revision) = self.state.healthy().filter_map(revision).min() else {
-            return "run this again as etcd's root user, for the commands that free space".to_owned();
-        };
-        let mut members: Vec<_> = self.state.list.iter().collect();
-        members.sort_by_key(|listed| contact.status().is_some_and(|status| status.leader == listed.id));
-        let urls: Vec<_> = members.into_iter().filter_map(|listed| self.serving_url(listed)).map(shell).collect();
-        let script = format!(
-            "export ETCDCTL_COMMAND_TIMEOUT=10m; {} && for ETCDCTL_ENDPOINTS in {}; do etcdctl compact --physical {revision}; \
-             etcdctl defrag || exit; done && etcdctl alarm disarm",
-            snapshot(to),
-            urls.join(" ")
-        );
-        format!(
-            "{raise}. Otherwise save a snapshot, drop the history before revision {revision}, and defragment each member, \
-             which pauses it; \"has been compacted\" is no failure: {}",
-            self.command(to, &script)
-        )
+        let raise =
+            "if the keys themselves fill it, raise quota-backend-bytes on every member, and restart each in turn";
+        let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
+        match self.contact() {
+            Some(to) => format!(
+                "{raise}. This saves a snapshot, drops the history, defragments each member, which pauses it, and disarms \
+                 any alarm: {}",
+                self.command(to, script)
+            ),
+            None => format!("{raise}. Otherwise, once there is a quorum: {script}"),
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use crate::pki::{self, Certificate, ChainFault, Problem, San, Usage, Verdict};
 use crate::report::{Code, Finding, Location};
 use crate::text;
 
-pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a new CA";
+pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a new CA. For etcd's, \
+    kubeadm-etcd members rotate-ca --dir DIR --ssh moves, and after expiry members renew keeps the key";
 pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// Which side holds the certificate that a finding is about.

@@ -89,8 +89,19 @@ impl EndpointRules<'_> {
                 let script = format!("{} && etcdctl alarm disarm", snapshot(to));
                 format!("no member's data differs now, so save a snapshot and disarm it: {}", self.advice.command(to, &script))
             }
-            _ if state.discord(None).is_some() => "replace the member whose data differs, then disarm the alarm".to_owned(),
-            _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status --deep, which names the odd one and the next step".to_owned(),
+            _ if state.discord(None).is_some() => "replace the member whose data differs, with kubeadm-etcd members replace NAME --dir DIR --ssh, which also disarms the alarm".to_owned(),
+            _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status --deep, which names the odd one for members replace".to_owned(),
+        }
+    }
+
+    /// etcd opens its client port at once, and serves on it only after it has joined a quorum.
+    fn silence(&self) -> String {
+        let roots = self.credentials.roots.iter().flatten();
+        match roots.max_by_key(|ca| ca.not_after).filter(|newest| newest.not_after < self.now) {
+            Some(ca) => format!("the CA {} has expired, so no member can join another: run kubeadm-etcd members renew --dir DIR --ssh", ca.subject),
+            None => "the port is open and silent, as etcd's is until it has joined a quorum: kubeadm-etcd members check on its host \
+                     names what keeps it from one, such as expired certificates, and members recover gets a lost one back. \
+                     If etcd's log shows it serving, look at the network between".to_owned(),
         }
     }
 
@@ -112,8 +123,10 @@ impl EndpointRules<'_> {
             Fault::TimedOut(stage) => {
                 let fix = match stage {
                     Stage::Name => "check this machine's name servers".to_owned(),
-                    Stage::Tcp => format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port()),
-                    Stage::Tls | Stage::Answer => "the port is open and silent: read etcd's log, as it serves no client before it has first joined a quorum; check the path's MTU".to_owned(),
+                    Stage::Tcp => {
+                        format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port())
+                    }
+                    Stage::Tls | Stage::Answer => self.silence(),
                 };
                 etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
             }

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod certificates;
+pub mod defrag;
 pub mod drift;
 pub mod encryption;
 pub mod endpoint;
@@ -19,6 +20,7 @@ pub mod pod_flags;
 pub mod proxied;
 pub mod renewal;
 pub mod secret;
+pub mod snapshot_source;
 pub mod space;
 pub mod status;
 pub mod voters;

@@ -69,8 +69,9 @@ fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
     let script =
         format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
     Some(format!(
-        "remove that member, which drops whatever only it holds; then {REJOIN}, and restart the API servers. This saves a \
-         snapshot of both sides and removes it: {}",
+        "run {}, which drops whatever only that member holds, and restart the API servers. Without a cluster folder, \
+         remove it, then {REJOIN}. This saves a snapshot of both sides and removes it: {}",
+        super::advice::replacement(&odd.own_entry()?.label()),
         advice.command(to, &script)
     ))
 }

@@ -14,7 +14,7 @@ const USUAL_WRITE_BYTES: u64 = 4096;
 pub struct Space {
     /// The file's, which holds free pages too.
     pub size: u64,
-    used: Option<u64>,
+    pub used: Option<u64>,
     pub quota: Option<u64>,
 }
 
@@ -35,7 +35,7 @@ impl Space {
         bytes.saturating_mul(100).checked_div(self.quota?)
     }
 
-    fn is_full(self) -> bool {
+    pub fn is_full(self) -> bool {
         self.quota.is_some_and(|quota| self.size.saturating_add(USUAL_WRITE_BYTES) >= quota)
             || self.used.and_then(|used| self.percent(used)) >= Some(99)
     }

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Activation, Deployment, Runtime, Stopped, Task};
+use super::{Activation, Data, DataPaths, Deployment, Runtime, Stopped, Task};
 use crate::codes::change;
-use crate::host::{Host, Program};
+use crate::host::{Host, Local, Program};
 use crate::report::{Finding, progress};
 
 pub struct ApplyProgram<'a> {
@@ -58,5 +58,11 @@ impl Runtime for ApplyProgram<'_> {
 
     fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
         self.run("stop", member).map(|_| Stopped::Done)
+    }
+
+    /// Only the members of an `--in-place` folder have theirs on this machine.
+    fn data(&self, member: &Deployment) -> Result<Option<Data>, Finding> {
+        let paths = DataPaths::of(member).filter(|_| member.folder == member.install_dir);
+        Ok(paths.map(|paths| Data { disk: Box::new(Local::default()), paths, user: None }))
     }
 }

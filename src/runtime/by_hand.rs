@@ -1,6 +1,6 @@
 //! The user does each step, from what we print.
 
-use super::{Activation, Deployment, FileRole, HostFile, Runtime, Service, Stopped, Task, static_pod};
+use super::{Activation, Deployment, FileRole, HostFile, Runtime, Service, Stopped, Task, TaskKind, static_pod};
 use crate::report::Finding;
 use crate::text::shell;
 
@@ -46,15 +46,20 @@ impl Runtime for ByHand {
 
     fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
         let instruction = match member.service() {
+            _ if member.folder == member.install_dir => "stop it".to_owned(),
             Service::Unit(unit) => format!("systemctl disable --now {}", shell(unit)),
             Service::StaticPod(manifest) => {
                 format!("mv {} {}", shell(manifest.display()), shell(static_pod::aside(&manifest).display()))
             }
         };
-        Ok(Stopped::ByHand(Box::new(Task { member: member.clone(), instructions: vec![instruction] })))
+        Ok(Stopped::ByHand(Box::new(Task {
+            member: member.clone(),
+            kind: TaskKind::Stop,
+            instructions: vec![instruction],
+        })))
     }
 }
 
 fn task(member: &Deployment, instructions: Vec<String>) -> Result<Option<Task>, Finding> {
-    Ok(Some(Task { member: member.clone(), instructions }))
+    Ok(Some(Task { member: member.clone(), kind: TaskKind::Restart, instructions }))
 }

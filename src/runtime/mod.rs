@@ -2,6 +2,7 @@
 
 mod apply_program;
 mod by_hand;
+mod data;
 mod over_ssh;
 pub mod static_pod;
 pub mod systemd;
@@ -16,6 +17,7 @@ use crate::report::Finding;
 
 pub use apply_program::ApplyProgram;
 pub use by_hand::ByHand;
+pub use data::{Data, DataPaths};
 pub use over_ssh::OverSsh;
 
 /// Where a member's files are, and where they go.
@@ -37,6 +39,7 @@ pub struct Deployment {
     /// Owns new files. None for root.
     pub user: Option<String>,
     pub data_dir: Option<PathBuf>,
+    pub wal_dir: Option<PathBuf>,
 }
 
 impl Deployment {
@@ -97,6 +100,26 @@ pub enum Visit {
     Install,
     /// The host may be gone.
     Remove,
+    /// The member may run or not, and have its files and its data or not.
+    Repair,
+}
+
+/// What a repair finds on a member's host.
+#[derive(Clone, Debug)]
+pub struct HostLook {
+    pub name: String,
+    /// Why it is left out, if it is.
+    pub absence: Option<String>,
+    /// None where that cannot be seen.
+    pub has_data: Option<bool>,
+}
+
+impl HostLook {
+    fn of(member: &Deployment, data: Result<Option<Data>, Finding>) -> Self {
+        let has_data = data.and_then(|data| Ok(data.map(|data| data.exists()).transpose()?));
+        let absence = has_data.as_ref().err().map(|failure| failure.message.clone());
+        Self { name: member.name.clone(), absence, has_data: has_data.ok().flatten() }
+    }
 }
 
 pub enum Stopped {
@@ -119,7 +142,17 @@ pub enum Activation {
 #[derive(Clone, Debug)]
 pub struct Task {
     pub member: Deployment,
+    pub kind: TaskKind,
     pub instructions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskKind {
+    /// Which also starts.
+    Restart,
+    Stop,
+    CopyData,
 }
 
 /// Each action is either done, or handed to the user as a task.
@@ -133,6 +166,21 @@ pub trait Runtime {
     fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, Finding>;
 
     fn stop(&self, member: &Deployment) -> Result<Stopped, Finding>;
+
+    /// Stops members and keeps them from starting. Their data stays where it is.
+    fn halt(&self, members: &[Deployment]) -> Result<Vec<Task>, Finding> {
+        let task = |stopped| if let Stopped::ByHand(task) = stopped { Some(*task) } else { None };
+        members.iter().filter_map(|member| self.stop(member).map(task).transpose()).collect()
+    }
+
+    /// None if only the user can get at it.
+    fn data(&self, _member: &Deployment) -> Result<Option<Data>, Finding> {
+        Ok(None)
+    }
+
+    fn look(&self, members: &[Deployment]) -> Vec<HostLook> {
+        members.iter().map(|member| HostLook::of(member, self.data(member))).collect()
+    }
 
     /// What the hosts themselves hold against these visits. Nothing is changed.
     fn inspect(&self, _visits: &[(Deployment, Visit)]) -> Vec<Finding> {

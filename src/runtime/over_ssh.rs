@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::{
-    Activation, Deployment, FileRole, HostFile, Runtime, Service, Stopped, Task, Visit, fingerprint, static_pod,
+    Activation, Data, DataPaths, Deployment, FileRole, HostFile, HostLook, Runtime, Service, Stopped, Task, Visit,
+    fingerprint, static_pod,
 };
 use crate::codes::change;
 use crate::files::{Batch, FileMode, ReadError};
@@ -81,34 +82,41 @@ impl Runtime for OverSsh<'_> {
     }
 
     fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
-        let ssh = self.reach(member)?;
-        obstacles(&ssh, member, Visit::Remove)?;
-        let (host, stamp): (&dyn Host, _) = (&ssh, text::stamp(Timestamp::now()));
-        if !member.files.iter().any(|file| file.role == FileRole::Settings && host.exists(&file.path))
-            && member.own_service.is_none()
-        {
+        obstacles(&self.reach(member)?, member, Visit::Remove)?;
+        if !self.end(member)? {
             return Ok(Stopped::Done);
         }
-        progress::step(format!("  stopping {} on {}", member.name, ssh.destination()));
-        let failed = |why: String| ssh.failure(&format!("stop member {}", member.name), &why);
-        match member.service() {
-            Service::Unit(unit) => drop(
-                ssh.sh_within(&format!("systemctl disable --now -- {}", shell(unit)), self.timeout).map_err(failed)?,
-            ),
-            Service::StaticPod(manifest) => {
-                let running = processes(&ssh, member).map_err(failed)?;
-                host.rename(&manifest, &host.unused_path(&static_pod::aside(&manifest), &format!("-{stamp}")))?;
-                self.await_end(&ssh, member, &running).map_err(failed)?;
+        let ending = format!("removed-{}", text::stamp(Timestamp::now()));
+        let moved = self.data(member)?.map(|data| data.set_aside(&ending)).transpose()?;
+        Ok(moved.into_iter().flatten().next().map_or(Stopped::Done, Stopped::DataMoved))
+    }
+
+    /// All at once, since one that has lost its peers takes seconds to end.
+    fn halt(&self, members: &[Deployment]) -> Result<Vec<Task>, Finding> {
+        let end = |member: &Deployment| match member.service() {
+            // The host may have been installed anew.
+            Service::Unit(unit)
+                if self
+                    .reach(member)?
+                    .sh(&format!("systemctl cat -- {} >/dev/null 2>&1 || echo none", shell(&unit)))
+                    .is_ok_and(|said| said == "none") =>
+            {
+                Ok(false)
             }
-        }
-        // The data directory itself may be a mount point, or hold other things.
-        let Some(data) = member.data_dir.as_ref().map(|folder| folder.join("member")).filter(|data| host.exists(data))
-        else {
-            return Ok(Stopped::Done);
+            _ => self.end(member),
         };
-        let aside = host.unused_path(&data, &format!(".removed-{stamp}"));
-        host.rename(&data, &aside)?;
-        Ok(Stopped::DataMoved(aside))
+        SshHosts::each(members, end).into_iter().try_for_each(|ended| ended.map(drop)).map(|()| Vec::new())
+    }
+
+    fn data(&self, member: &Deployment) -> Result<Option<Data>, Finding> {
+        let paths = DataPaths::of(member).ok_or_else(|| {
+            change::FOLDER_INVALID.finding(format!("member {} has no data-dir", member.name), "set it")
+        })?;
+        Ok(Some(Data { disk: Box::new(self.reach(member)?), paths, user: member.user.clone() }))
+    }
+
+    fn look(&self, members: &[Deployment]) -> Vec<HostLook> {
+        SshHosts::each(members, |member| HostLook::of(member, self.data(member)))
     }
 }
 
@@ -120,6 +128,30 @@ impl OverSsh<'_> {
 
     fn reach(&self, member: &Deployment) -> Result<Ssh, Finding> {
         self.hosts.reach(&member.name, &member.host.to_string())
+    }
+
+    /// Stops the member for good. False if its host has none of its settings.
+    fn end(&self, member: &Deployment) -> Result<bool, Finding> {
+        let ssh = self.reach(member)?;
+        let host: &dyn Host = &ssh;
+        if !member.files.iter().any(|file| file.role == FileRole::Settings && host.exists(&file.path))
+            && member.own_service.is_none()
+        {
+            return Ok(false);
+        }
+        progress::step(format!("  stopping {} on {}", member.name, ssh.destination()));
+        let failed = |why: String| ssh.failure(&format!("stop member {}", member.name), &why);
+        match member.service() {
+            Service::Unit(unit) => drop(
+                ssh.sh_within(&format!("systemctl disable --now -- {}", shell(unit)), self.timeout).map_err(failed)?,
+            ),
+            Service::StaticPod(manifest) => {
+                let (running, stamp) = (processes(&ssh, member).map_err(failed)?, text::stamp(Timestamp::now()));
+                host.rename(&manifest, &host.unused_path(&static_pod::aside(&manifest), &format!("-{stamp}")))?;
+                self.await_end(&ssh, member, &running).map_err(failed)?;
+            }
+        }
+        Ok(true)
     }
 
     /// A kubelet takes its time to notice a manifest.
@@ -183,7 +215,7 @@ fn obstacles(ssh: &Ssh, member: &Deployment, visit: Visit) -> Result<(), Finding
     };
     if visit != Visit::Remove {
         let program = member.program.display();
-        if member.own_service.is_none() && visit == Visit::Install && !ask(format!("[ -x {} ]", shell(&program)))? {
+        if member.own_service.is_none() && visit != Visit::Update && !ask(format!("[ -x {} ]", shell(&program)))? {
             return unfit(
                 format!("{program} is not installed"),
                 "install etcd there, or name its path with --etcd-binary".to_owned(),
@@ -240,7 +272,8 @@ fn put_files(ssh: &Ssh, member: &Deployment, activation: Activation) -> Result<(
         let (mut batch, mut give_away) = (Batch::default(), String::new());
         for file in member.files.iter().filter(|file| roles.contains(&file.role)) {
             let is_private = file.content.contains("PRIVATE KEY-----");
-            let mode = match (host.exists(&file.path), is_private) {
+            // kubeadm's manifests are private too.
+            let mode = match (host.exists(&file.path), is_private || (is_pod && file.role == FileRole::Settings)) {
                 (true, _) => FileMode::Kept,
                 (false, true) => FileMode::Private,
                 (false, false) => FileMode::Public,

@@ -74,6 +74,19 @@ impl SiteCa {
             self.key.take().or_else(|| file.private_key().ok().filter(|key| key.public == self.certificate.public_key));
     }
 
+    /// The same CA for a new period, so that all it has signed stays good.
+    pub fn extended(&self, options: &SiteOptions, now: Timestamp) -> Result<Self, Finding> {
+        let Some(key) = self.key.clone().filter(|_| self.certificate.is_self_issued()) else {
+            let lack = if self.has_key() { "another CA has signed it" } else { "the folder lacks its key" };
+            let message = format!("the CA {} has expired, and {lack}", self.certificate.subject);
+            let fix =
+                "move to a new one: kubeadm-etcd members rotate-ca, with --ca-cert and --ca-key for one of your own";
+            return Err(cert::EXPIRED.finding(message, fix).at(&self.location));
+        };
+        let authority = Authority { certificate: self.certificate.clone(), key };
+        Ok(Self { certificate: authority.extended(Validity::starting(now, options.ca_validity()))?, ..self.clone() })
+    }
+
     pub fn has_key(&self) -> bool {
         self.key.is_some()
     }

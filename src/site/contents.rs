@@ -147,6 +147,7 @@ impl Site {
             program: self.options.etcd_binary.as_path().to_owned(),
             user: layout.map_or(self.options.service_user.as_deref().map(str::to_owned), |layout| layout.user.clone()),
             data_dir: member.env.get("data-dir").map(PathBuf::from),
+            wal_dir: member.env.get("wal-dir").map(PathBuf::from),
             name,
         }
     }
@@ -319,13 +320,26 @@ impl Site {
 
     /// Gives every member the same `initial-cluster`. etcd reads it only when its data directory is empty.
     pub fn align_cluster_lists(&mut self) {
-        let entries = |member: &MemberFiles| {
-            member.advertised(Side::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
-        };
-        let list = self.members.iter().flat_map(entries).collect::<Vec<_>>().join(",");
+        let list = self.cluster_list(&[]);
         for member in &mut self.members {
             member.env.set("initial-cluster", &list);
         }
+    }
+
+    /// For a member that joins before these do.
+    pub fn shorten_cluster_list(&mut self, name: &str, absent: &[MemberName]) {
+        let list = self.cluster_list(absent);
+        if let Some(member) = self.members.iter_mut().find(|member| &**member.name() == name) {
+            member.env.set("initial-cluster", &list);
+        }
+    }
+
+    fn cluster_list(&self, absent: &[MemberName]) -> String {
+        let entries = |member: &MemberFiles| {
+            member.advertised(Side::Peer).iter().map(|url| format!("{}={url}", member.name())).collect::<Vec<_>>()
+        };
+        let present = self.members.iter().filter(|member| !absent.contains(member.name()));
+        present.flat_map(entries).collect::<Vec<_>>().join(",")
     }
 
     /// What the API servers should call: https once every member serves it and they have the files for it.

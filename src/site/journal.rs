@@ -30,8 +30,30 @@ pub struct Journal {
     /// The fingerprints of the certificates that the change is to replace.
     pub superseded: Vec<String>,
     pub pending: Option<Pending>,
+    /// The kinds of the steps that have ended. Not every step shows from outside.
+    #[serde(default)]
+    pub taken: Vec<String>,
+    /// While the cluster's identity or its CA is being replaced, the folder cannot be held against it.
+    #[serde(default)]
+    pub is_in_flux: bool,
+    #[serde(default)]
+    pub replaces_expired_ca: bool,
+    #[serde(default)]
+    pub rebuild: Option<Rebuild>,
     #[serde(flatten)]
     unknown: Unknown,
+}
+
+/// The data that was built for a new cluster.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rebuild {
+    /// The member that starts with it.
+    pub founder: String,
+    /// The one that it starts at.
+    pub revision: i64,
+    /// Of the snapshot that the user named.
+    pub checksum: Option<String>,
 }
 
 /// A step that was begun and has not ended.
@@ -58,8 +80,16 @@ impl Journal {
             snapshot: None,
             superseded,
             pending: None,
+            taken: Vec::new(),
+            is_in_flux: false,
+            replaces_expired_ca: false,
+            rebuild: None,
             unknown,
         }
+    }
+
+    pub fn has_taken(&self, kind: &str) -> bool {
+        self.taken.iter().any(|taken| taken == kind)
     }
 
     pub fn read(host: &dyn Host, cluster_folder: &Path) -> Result<Option<Self>, Finding> {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Unknown;
 use super::cluster_file::refuse_newer;
 use crate::codes::change;
+use crate::etcd::Id;
 use crate::host::Host;
 use crate::pki::{self, Certificate};
 use crate::report::{Finding, Source};
@@ -24,6 +25,9 @@ pub struct Known {
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
     pub cluster_id: Option<Id>,
+    /// Those that the cluster had before a restore. Their snapshots are its own, and their members are not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_cluster_ids: Vec<Id>,
     /// The cluster has reached at least this one.
     pub revision: i64,
     pub member_ids: BTreeMap<String, Id>,
@@ -73,25 +77,6 @@ impl Stamp {
     }
 }
 
-/// Of a member or a cluster. It is written in hexadecimal, as etcd does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Id(pub u64);
-
-impl TryFrom<String> for Id {
-    type Error = std::num::ParseIntError;
-
-    fn try_from(digits: String) -> Result<Self, Self::Error> {
-        u64::from_str_radix(&digits, 16).map(Self)
-    }
-}
-
-impl From<Id> for String {
-    fn from(id: Id) -> Self {
-        format!("{:x}", id.0)
-    }
-}
-
 impl Default for Known {
     fn default() -> Self {
         let (member_ids, files, certificates, unknown) = Default::default();
@@ -100,6 +85,7 @@ impl Default for Known {
             since: None,
             stamp: None,
             cluster_id: None,
+            former_cluster_ids: Vec::new(),
             revision: 0,
             member_ids,
             files,
@@ -117,6 +103,23 @@ impl Known {
             let fix = "delete it, then read the members again with kubeadm-etcd members adopt --refresh";
             change::FOLDER_INVALID.finding(format!("{} is damaged: {error}", source.name()), fix).at(&source.whole())
         })
+    }
+
+    /// Also makes the one before it a former one.
+    pub fn note_cluster(&mut self, id: Option<Id>) {
+        let before = std::mem::replace(&mut self.cluster_id, id);
+        self.former_cluster_ids.retain(|former| Some(*former) != id);
+        self.note_former(before);
+    }
+
+    pub fn note_former(&mut self, id: Option<Id>) {
+        let new = id.filter(|id| !self.former_cluster_ids.contains(id) && Some(*id) != self.cluster_id);
+        self.former_cluster_ids.extend(new);
+    }
+
+    pub fn forget_cluster(&mut self) {
+        self.note_cluster(None);
+        self.member_ids.clear();
     }
 
     pub fn has_held(&self, certificate: &Certificate) -> bool {

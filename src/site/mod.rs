@@ -29,8 +29,8 @@ pub use cluster_file::{ClusterFile, ExtraSan, Layout, MemberName, Placement, Pla
 pub use contents::Site;
 pub use env_file::{EnvFile, FlagValue};
 pub use file_set::{FileSet, batch_of, differences};
-pub use journal::{Journal, Pending};
-pub use known::{Id, Known, Stamp};
+pub use journal::{Journal, Pending, Rebuild};
+pub use known::{Known, Stamp};
 pub use member::{ENV_FILE, MemberFiles};
 pub use own_layout::OwnLayout;
 

@@ -32,6 +32,9 @@ impl Site {
             self.control_planes.clone_from(&old.control_planes);
         }
         self.ssh = self.ssh.take().or_else(|| old.ssh.clone());
+        for id in old.known.former_cluster_ids.iter().chain(&old.known.cluster_id) {
+            self.known.note_former(Some(*id));
+        }
         self.unknown = old.unknown.clone();
     }
 }

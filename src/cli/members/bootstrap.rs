@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::new_folder::FolderFlags;
 use crate::cli::common::{Common, parse_timeout};
 use crate::commands::members::change::{Change, Mode, Route};
+use crate::commands::members::consent::Consent;
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::net::Executor;
 use crate::procedures::Install;
@@ -65,8 +66,7 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
     let change = Change {
         dir: &arguments.folder.dir,
         mode: Mode::Run,
-        is_confirmed: true,
-        accepts_pause: true,
+        consent: Consent { is_given: true, accepts_pause: true },
         route: Route::Ssh,
         hosts: &hosts,
         control_planes: &[],

@@ -3,8 +3,10 @@
 mod adopt;
 mod bootstrap;
 mod check;
+mod defrag;
 mod endpoints;
 mod new_folder;
+mod repairs;
 mod rolling;
 mod status;
 
@@ -16,7 +18,7 @@ use crate::config::member::{EtcdRelease, ReadOptions};
 use crate::net::Executor;
 use crate::report::{Finding, Report};
 
-/// Check, set up and change the etcd members themselves
+/// Check, set up, change and repair the etcd members themselves
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -37,6 +39,9 @@ enum Command {
     Adopt(adopt::Arguments),
     #[command(flatten)]
     Rolling(rolling::Command),
+    Defrag(OnNode<defrag::Arguments>),
+    #[command(flatten)]
+    Repair(repairs::Command),
 }
 
 impl Arguments {
@@ -57,6 +62,10 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Rolling(command) => command.run(executor, common, report),
+        Command::Defrag(OnNode { arguments, node }) => {
+            executor.wait(defrag::run(&arguments, &node.enter(common)?, report))
+        }
+        Command::Repair(command) => command.run(executor, common, report),
     }
 }
 

@@ -11,7 +11,9 @@ use crate::cli::access::login;
 use crate::cli::common::{Common, parse_timeout};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::change::{Change, Mode, Route};
-use crate::engine::Procedure;
+use crate::commands::members::consent::Consent;
+use crate::engine::{DataMoved, Procedure};
+use crate::host::Context;
 use crate::net::Executor;
 use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
 use crate::report::{Finding, Report};
@@ -117,9 +119,9 @@ pub struct Flags {
     /// Take back the step that an earlier run left half done
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
-    /// How long a restart may take, and a member or an API server to get ready
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_timeout)]
-    wait: Duration,
+    /// How long a restart may take, and a member or an API server to get ready [default: 2m, and 10m where data is moved]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    wait: Option<Duration>,
     /// An etcd user with the root role, if etcd's auth is on. The password may be in ETCDCTL_PASSWORD
     #[arg(long, value_name = "NAME[:PASSWORD]", env = "ETCDCTL_USER", hide_env_values = true)]
     user: Option<SecretString>,
@@ -142,8 +144,20 @@ impl Command {
                 (flags, Box::new(TrustNewCa { ca: signing(ca)?, peer_ca: signing(peer_ca.flags())? }))
             }
         };
+        flags.run(&*procedure, executor, &context, report)
+    }
+}
+
+impl Flags {
+    pub fn run(
+        self,
+        procedure: &dyn Procedure,
+        executor: &Executor,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
         let Flags { dir, ssh, login: ssh_login, control_plane, apply, yes, dry_run, accept_pause, undo, wait, user } =
-            flags;
+            self;
         let mode = match (dry_run, undo) {
             (true, _) => Mode::DryRun,
             (_, true) => Mode::Undo,
@@ -154,13 +168,17 @@ impl Command {
             hosts: &ssh_login.hosts(Some((&*context.host, &dir)))?,
             control_planes: &control_plane,
             mode,
-            is_confirmed: yes,
-            accepts_pause: accept_pause,
+            consent: Consent { is_given: yes, accepts_pause: accept_pause },
             route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
             login: login(user.as_ref(), None)?,
-            wait,
+            // A learner takes minutes for gigabytes.
+            wait: wait.unwrap_or(Duration::from_mins(if procedure.data_moved() == DataMoved::Nobodys {
+                2
+            } else {
+                10
+            })),
         };
-        change.run(&*procedure, executor, &context, report)
+        change.run(procedure, executor, context, report)
     }
 }
 

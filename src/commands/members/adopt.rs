@@ -10,7 +10,7 @@ use crate::files::{Lock, LockMode};
 use crate::host::{Context, SshHosts};
 use crate::observe::ClusterState;
 use crate::observe::members::{HostMembers, Remote};
-use crate::report::{Finding, Policy, Report};
+use crate::report::{Finding, Policy, Report, Severity};
 use crate::site::{Adoptee, FileSet, Folder, Journal, Site, adopt, batch_of};
 use crate::text::{self, shell};
 
@@ -69,7 +69,11 @@ impl Adopt {
         };
         let is_written = match refreshes {
             true => self.refresh(report)?,
-            false => self.folder.make(missing, |site, policy| Ok(self.lay_out(site, policy)), report)?.is_some(),
+            // A folder is what mends an expired CA.
+            false => self
+                .folder
+                .make(missing, |site, policy| Ok(self.lay_out(site, policy)), Severity::Warning, report)?
+                .is_some(),
         };
         if is_written {
             let status = format!("kubeadm-etcd members status --dir {}", shell(self.folder.blueprint.dir.display()));

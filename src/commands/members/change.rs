@@ -1,13 +1,15 @@
 //! A procedure from start to end: read, plan, ask, run, report.
 
-use std::io::{BufRead, IsTerminal, Write, stderr, stdin};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::consent::{Consent, describe};
 use crate::codes::{change, general};
-use crate::engine::{Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock};
+use crate::engine::{
+    DataMoved, Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock,
+};
 use crate::etcd::Login;
 use crate::files::{Lock, LockMode};
 use crate::host::{Context, Host, SshHosts};
@@ -35,8 +37,7 @@ pub enum Route {
 pub struct Change<'a> {
     pub dir: &'a Path,
     pub mode: Mode,
-    pub is_confirmed: bool,
-    pub accepts_pause: bool,
+    pub consent: Consent,
     pub route: Route,
     /// Also the way to the control planes, whatever the route.
     pub hosts: &'a SshHosts,
@@ -58,10 +59,15 @@ impl Change<'_> {
         // Locking would make a folder that is not there.
         let folder = Folder::open(host, self.dir)?;
         let _lock = (self.mode != Mode::DryRun).then(|| Lock::acquire(self.dir, LockMode::Refuse)).transpose()?;
+        let is_in_place = matches!(folder.options().layout, Layout::Local { .. });
         let runtime: &dyn Runtime = match &self.route {
+            Route::Apply(_) if !is_in_place && procedure.data_moved() != DataMoved::Nobodys => {
+                let message = "an --apply program only stops and starts, and this must also move data on the hosts";
+                return Err(general::USAGE.finding(message, "use --ssh, or neither, which prints each step"));
+            }
             Route::ByHand => &ByHand,
             Route::Apply(path) => &ApplyProgram { path, host, timeout: wait },
-            Route::Ssh if matches!(folder.options().layout, Layout::Local { .. }) => {
+            Route::Ssh if is_in_place => {
                 let message = "the folder was made with --in-place, so its members have no hosts of their own";
                 return Err(general::USAGE.finding(message, "use --apply"));
             }
@@ -101,20 +107,24 @@ impl Change<'_> {
         }
         let (plan, writes) = run.plan()?;
         report.add(plan.findings.clone());
-        report.set("plan", plan.steps.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let steps: Vec<_> = plan.steps.iter().map(ToString::to_string).collect();
+        report.set("plan", &steps);
+        report.set("cautions", &plan.cautions);
         if report.failed() {
             return Ok(());
         }
-        let pause = pause(&plan, &run);
+        let (pause, heading) =
+            (pause(&plan, &run), if run.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" });
+        let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
         if self.mode == Mode::DryRun {
             report.act(writes, true);
             report.set("done", plan.steps.is_empty());
-            report.say_all(describe(&plan, &run, pause.as_deref()));
+            report.say_all(shown);
             return Ok(());
         }
         if !plan.steps.is_empty() {
-            describe(&plan, &run, pause.as_deref()).iter().for_each(progress::step);
-            self.confirm(pause)?;
+            shown.iter().for_each(progress::step);
+            self.consent.confirm(pause)?;
         }
         let (ending, summary) = run.execute(&plan.steps);
         report.add(summary.found);
@@ -123,24 +133,16 @@ impl Change<'_> {
         report.set("done", matches!(ending, Ending::Done));
         match ending {
             Ending::Done if plan.steps.is_empty() => report.say("Nothing to do."),
-            Ending::Done => report.say_all(
-                std::iter::once("Done.".to_owned())
-                    .chain(procedure.afterwards(&shell(self.dir.display()), updates_api_servers)),
-            ),
+            Ending::Done => {
+                let dir = shell(self.dir.display());
+                let own = plan.afterwards.map(|afterwards| afterwards(&dir, updates_api_servers));
+                report.say("Done.");
+                report.say_all(own.unwrap_or_else(|| procedure.afterwards(&dir, updates_api_servers)));
+            }
             Ending::Handed(tasks) => instruct(&tasks, report),
             Ending::Stopped(findings) => report.add(findings),
         }
         Ok(())
-    }
-
-    fn confirm(&self, pause: Option<String>) -> Result<(), Finding> {
-        match (self.is_confirmed, pause.filter(|_| !self.accepts_pause)) {
-            (true, Some(pause)) => Err(change::QUORUM
-                .finding(pause, "pass --accept-pause; a cluster of one or two members can be grown to three first")),
-            (true, None) => Ok(()),
-            (false, Some(_)) => ask("Go ahead, and accept the pause?"),
-            (false, None) => ask("Go ahead?"),
-        }
     }
 }
 
@@ -168,35 +170,15 @@ fn pause(plan: &Plan, run: &Run) -> Option<String> {
     })
 }
 
-fn describe(plan: &Plan, run: &Run, pause: Option<&str>) -> Vec<String> {
-    if plan.steps.is_empty() {
-        return vec!["Nothing to do.".to_owned()];
-    }
-    let mut lines = vec![if run.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" }.to_owned()];
-    lines.extend(plan.steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}")));
-    lines.extend(plan.cautions.iter().map(ToString::to_string).chain(pause.map(|pause| format!("Mind that {pause}."))));
-    lines
-}
-
 fn instruct(tasks: &[Task], report: &mut Report) {
-    for Task { member, instructions } in tasks {
+    for Task { member, instructions, .. } in tasks {
         report.say(format!("Next, for member {} on {}:", member.name, member.host));
         report.say_all(instructions.iter().map(|line| format!("  - {line}")));
     }
     report.say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
-    let next = |Task { member, .. }: &Task| json!({"member": member.name, "host": member.host.to_string(), "dir": member.folder.display().to_string(), "action": "restart"});
+    let next = |Task { member, kind, instructions }: &Task| {
+        let (host, dir) = (member.host.to_string(), member.folder.display().to_string());
+        json!({"member": member.name, "host": host, "dir": dir, "action": kind, "instructions": instructions})
+    };
     report.set("next", tasks.iter().map(next).collect::<Vec<_>>());
-}
-
-fn ask(question: &str) -> Result<(), Finding> {
-    let _ = write!(stderr(), "{question} [y/N] ");
-    let answer = stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_ascii_lowercase());
-    if !stdin().is_terminal() {
-        progress::step("");
-    }
-    match answer.as_deref() {
-        Some("y" | "yes") => Ok(()),
-        _ => Err(change::NOT_CONFIRMED
-            .finding("the plan was not confirmed, so nothing was changed", "answer y, or pass --yes")),
-    }
 }

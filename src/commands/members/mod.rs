@@ -3,8 +3,11 @@
 pub mod adopt;
 pub mod change;
 pub mod check;
+pub mod consent;
+pub mod defrag;
 pub mod endpoints;
 pub mod new_folder;
+pub mod restore;
 pub mod status;
 #[cfg(test)]
 mod tests;

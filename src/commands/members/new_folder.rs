@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::codes::change;
+use crate::codes::{cert, change};
 use crate::commands::apply;
 use crate::engine::preflight;
 use crate::files::{Lock, LockMode};
 use crate::host::Context;
-use crate::report::{Finding, Location, Policy, Report, Verb};
+use crate::report::{Finding, Location, Policy, Report, Severity, Verb};
 use crate::rules::certificates::judge_ca;
 use crate::runtime::{OverSsh, Runtime, Visit};
 use crate::site::bootstrap::NewCluster;
@@ -54,17 +54,18 @@ impl NewFolder {
             )
             .map(|errors| [errors, obstacles].concat())
         };
-        let site = self.make(missing, lay_out, report)?;
+        let site = self.make(missing, lay_out, Severity::Error, report)?;
         report.say_all(site.iter().filter(|_| hosts.is_none()).flat_map(next_steps));
         Ok(site.is_some())
     }
 
     /// Fills an empty folder by `lay_out`, or keeps one that exists unless a member is `missing` from it. Returns what
-    /// the folder holds, if it was written.
+    /// the folder holds, if it was written. `expiry` is what an expired CA counts as.
     pub(super) fn make(
         &self,
         missing: impl Fn(&Site) -> Option<String>,
         lay_out: impl FnOnce(&mut Site, &Policy) -> Result<Vec<Finding>, Finding>,
+        expiry: Severity,
         report: &mut Report,
     ) -> Result<Option<Site>, Finding> {
         let (blueprint, host, now) = (&self.blueprint, &*self.context.host, self.context.now);
@@ -78,7 +79,9 @@ impl NewFolder {
         } else {
             report.add(lay_out(&mut site, &report.policy)?);
         }
-        report.add(site.ca.as_ref().map_or(Vec::new(), |ca| judge_ca(&ca.certificate, &ca.location, now)));
+        let weigh = |found: Finding| if found.is(&cert::EXPIRED) { found.with_severity(expiry) } else { found };
+        report
+            .add(Vec::from_iter(site.ca.iter().flat_map(|ca| judge_ca(&ca.certificate, &ca.location, now)).map(weigh)));
         if report.failed() {
             return Ok(None);
         }

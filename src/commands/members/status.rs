@@ -4,34 +4,19 @@ use std::rc::Rc;
 
 use crate::commands::etcd_access::EtcdAccess;
 use crate::host::Context;
-use crate::observe::{HEALTH_PREFIX, Survey};
+use crate::observe::Survey;
 use crate::report::{Report, progress, table};
-use crate::rules::advice::Advice;
-use crate::rules::endpoint::EndpointRules;
 use crate::rules::status::{self, MemberRole, Quorum, Row};
-use crate::text;
+use crate::text::{self, size};
 
 pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
-    let (EtcdAccess { endpoints, credentials, files, settings: [ca_setting, pair_settings] }, now) =
-        (access, context.now);
+    let (EtcdAccess { endpoints, credentials, .. }, now) = (access, context.now);
     let waiting = progress::waiting(format!("asking {}", text::list(endpoints)));
     let state = Survey::of(context).discover(endpoints, &Rc::new(credentials.clone())).await;
     drop(waiting);
     let members = &status::members(&state);
     let (rows, quorum) = (status::rows(&state, members, now), status::quorum(&state, members));
-    report.add(status::judge(
-        &state,
-        &rows,
-        &EndpointRules {
-            credentials,
-            ca_setting,
-            pair_settings,
-            prefix: HEALTH_PREFIX,
-            members,
-            advice: Advice { state: &state, files },
-            now,
-        },
-    ));
+    report.add(status::judge(&state, &rows, &access.rules(&state, members, now)));
     if !rows.is_empty() {
         let header = ["NAME", "ID", "CLIENT URLS", "PEER URLS", "VERSION", "ROLE", "SIZE", "ALARMS", "CERTIFICATE"];
         report.say_all(table(header, &rows.iter().map(cells).collect::<Vec<_>>()));
@@ -67,13 +52,6 @@ fn cells(row: &Row) -> [String; 9] {
         }),
     ];
     cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell })
-}
-
-fn size(bytes: u64) -> String {
-    let (shift, unit) =
-        [(30, "GiB"), (20, "MiB")].into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "KiB"));
-    let tenths = bytes.saturating_mul(10) >> shift;
-    format!("{}.{} {unit}", tenths / 10, tenths % 10)
 }
 
 fn verdict(quorum: &Quorum) -> String {

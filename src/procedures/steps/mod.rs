@@ -1,6 +1,12 @@
 //! The steps and the words that several procedures share.
 
 mod carry;
+pub mod compare_data;
+pub mod expired_ca;
+pub mod found;
+pub mod halt;
+pub mod join;
+pub mod rebuild;
 mod store_config;
 mod update_api_server;
 mod update_control_plane;
@@ -15,7 +21,12 @@ use crate::rules::certificates::judge_ca;
 use crate::site::{SiteCa, SiteOptions};
 
 pub use carry::{Carry, lagging_api_servers};
-pub use update_control_plane::ControlPlaneUpdate;
+pub use compare_data::CompareData;
+pub use found::{Found, Source};
+pub use halt::Halt;
+pub use join::Rejoin;
+pub use rebuild::Rebuilding;
+pub use update_control_plane::{ControlPlaneUpdate, ENDPOINTS};
 pub use update_member::{MemberUpdate, Running};
 
 pub fn first_run(command: &str, message: &str) -> Finding {

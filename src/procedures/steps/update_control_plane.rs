@@ -17,9 +17,23 @@ pub struct ControlPlaneUpdate {
     pub is_in_files: fn(&Site, &Journal) -> bool,
 }
 
+pub const ENDPOINTS: ControlPlaneUpdate = ControlPlaneUpdate {
+    purpose: "list the members' endpoints",
+    make: |site, _| {
+        site.publish();
+        Ok(())
+    },
+    is_in_files: |site, _| site.is_published(),
+};
+
 impl ControlPlaneUpdate {
     pub fn once(self) -> Runbook {
         Runbook::stage([self])
+    }
+
+    /// For one that earlier steps are about to make due.
+    pub fn after_others(self) -> Runbook {
+        Self { is_in_files: |_, _| false, ..self }.once()
     }
 }
 

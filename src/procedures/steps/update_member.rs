@@ -260,6 +260,7 @@ impl UpdateMember {
             |state| state.listed(member).is_some_and(|listed| listed.peer_endpoints().collect::<BTreeSet<_>>() == urls),
             |state| Some(MemberChange::SetPeerUrls(state.listed(member)?.id, Vec::from_iter(urls.clone()))),
         )
+        .map(drop)
     }
 
     fn restore_files(&self, run: &mut Run) -> Result<(), Finding> {

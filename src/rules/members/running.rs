@@ -10,7 +10,7 @@ use crate::net::Endpoint;
 use crate::observe::members::{MemberGroup, MemberHost, RunningMember, credentials};
 use crate::observe::{ClusterState, HEALTH_PREFIX, PeerCall};
 use crate::report::{Finding, Findings, Severity};
-use crate::rules::advice::{Advice, snapshot};
+use crate::rules::advice::{Advice, RECOVERY, replacement, snapshot};
 use crate::rules::endpoint::EndpointRules;
 use crate::rules::{membership, one_cluster, space};
 use crate::text;
@@ -90,19 +90,22 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
                 host.label,
                 member.stored_list().len()
             ),
-            "start the other members, and run this check on their hosts. Only if a majority is gone for good: stop all, copy \
-             this member's data directory, which stands in for the snapshot that it cannot give, and start it once with \
-             --force-new-cluster, then without. That drops the other members, and may lose the last writes",
+            format!("start the other members, and run this check on their hosts. {RECOVERY}"),
         )],
         Err(Fault::Refused) if is_unlisted(host, advice.state) => vec![etcd::NOT_A_MEMBER.finding(
             format!("{} does not run, and the other members do not list it: it was removed, or never added", host.label),
-            "if that is meant, turn its service off and take it out of the endpoints. Otherwise move its data directory \
-             aside, which drops whatever only it holds, add it with etcdctl member add, and start it with \
-             initial-cluster-state=existing; save a snapshot of the cluster first",
+            format!(
+                "if that is meant, turn its service off and take it out of the endpoints. Otherwise run {}, which saves a \
+                 snapshot, moves its data aside and adds it empty",
+                replacement(&host.label)
+            ),
         )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
-            "start it, or read its log for why it ended; members check --offline looks only at the files",
+            format!(
+                "start it, or read its log for why it ended; if its data is lost, run {}. members check --offline looks only at the files",
+                replacement(&host.label)
+            ),
         )],
         Err(_) => caller.judge(probe),
     };

@@ -38,7 +38,7 @@ fn a_command_carries_the_files_and_the_user() {
 }
 
 #[test]
-fn a_lost_quorum_is_forced_only_if_a_majority_is_gone() {
+fn a_lost_quorum_is_rebuilt_only_if_a_majority_is_gone() {
     let two_of_five = |it: &mut Cluster| {
         *it = Cluster::of(5);
         it.stop(2).stop(3).stop(4).cut_off(A).cut_off(B).status(B).raft_term = 3;
@@ -48,12 +48,12 @@ fn a_lost_quorum_is_forced_only_if_a_majority_is_gone() {
         |advice| advice.lost_quorum(),
         &[
             (|it| _ = it.lose_quorum(), "start b at https://192.0.2.2:2380, c at https://192.0.2.3:2380;"),
-            (|it| _ = it.lose_quorum(), "may lose the last writes"),
+            (|it| _ = it.lose_quorum(), "kubeadm-etcd members recover --dir DIR"),
             (
                 |it| _ = it.lose_quorum(),
                 "=https://192.0.2.1:2379; etcdctl snapshot save etcd-192.0.2.1-2379-$(date +%s).db)",
             ),
-            (two_of_five, "start b at https://192.0.2.2:2379 once with --force-new-cluster"),
+            (two_of_five, "save a snapshot of b at https://192.0.2.2:2379"),
             (|it| _ = it.stop(C).cut_off(A).cut_off(B), "enough members run"),
             (|it| _ = it.cut_off(C), "a at https://192.0.2.1:2379 has a quorum"),
         ],
@@ -62,19 +62,12 @@ fn a_lost_quorum_is_forced_only_if_a_majority_is_gone() {
 }
 
 #[test]
-fn space_is_freed_on_every_voter_that_serves_and_on_the_leader_last() {
-    const ALL: &str = "in https://192.0.2.2:2379 https://192.0.2.3:2379 https://192.0.2.1:2379; do";
-    const WITHOUT_C: &str = "in https://192.0.2.2:2379 https://192.0.2.1:2379; do";
+fn space_is_freed_after_a_snapshot_and_through_a_member_that_serves() {
     advises(
         |advice| advice.free_space(),
         &[
-            (|_| (), ALL),
-            (|it| _ = it.leave_out(B).leave_out(C), ALL),
-            (|it| _ = it.stop(C), WITHOUT_C),
-            (|it| _ = it.stop(C).leave_out(C), WITHOUT_C),
-            (|it| _ = it.demote(C), WITHOUT_C),
-            (|it| it.answer(B).revision = Some(5), "compact --physical 5;"),
-            (|_| (), ".db && for ETCDCTL_ENDPOINTS"),
+            (|_| (), "=https://192.0.2.1:2379; kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact)"),
+            (|it| _ = it.stop(A), "=https://192.0.2.2:2379; kubeadm-etcd snapshot save"),
             (|it| _ = it.lose_quorum(), "once there is a quorum"),
         ],
     );

@@ -20,7 +20,7 @@ fn members_that_no_endpoint_leads_to() {
         &[
             (|it| _ = it.add(true), &["warning member-unstarted"], "etcdctl member remove d)"),
             (|it| _ = it.add(false), &["error member-unstarted"], "etcdctl member remove d)"),
-            (|it| _ = it.add(false).lose_quorum(), &["error member-unstarted"], "--force-new-cluster"),
+            (|it| _ = it.add(false).lose_quorum(), &["error member-unstarted"], "members recover"),
             (|it| _ = it.add(true).lose_quorum(), &["warning member-unstarted"], "once there is a quorum"),
             (|it| _ = it.stop(C).seek(C), DOWN, "member c is down (https://192.0.2.3:2379: connection refused)"),
             (|it| _ = it.cut_off(C).seek(C), DOWN, "have no connection with https://192.0.2.3:2380"),
@@ -42,7 +42,11 @@ fn what_the_list_tells_of_an_endpoint_that_does_not_serve() {
     table(
         judge,
         &[
-            (|it| _ = it.stop(C), REFUSED, "if member c is gone for good, save a snapshot and remove it"),
+            (
+                |it| _ = it.stop(C),
+                REFUSED,
+                "gone for good, run kubeadm-etcd members replace c --dir DIR --ssh; or save a snapshot and remove it",
+            ),
             (|it| _ = it.fail(C, Fault::Refused), REFUSED, "the other members do reach c"),
             (|it| _ = it.stop(C).remove(C), REFUSED, "not a member of the cluster, or no longer"),
             (|it| _ = it.cut_off(C).remove(C), &["error etcd-not-a-member"], "member c, which the cluster has removed"),

@@ -80,7 +80,7 @@ fn the_members_together() {
             (|it| _ = it.add(true), &["warning member-unstarted"], "member d"),
             (|it| it.status(B).db_size = 900_000, &["warning member-quota"], "the database of b"),
             (alone, &["error member-running-alone"], "on etcd's defaults"),
-            (waiting, &["error etcd-no-quorum"], "copy this member's data directory"),
+            (waiting, &["error etcd-no-quorum"], "kubeadm-etcd members recover"),
         ],
     );
 }

@@ -104,6 +104,11 @@ impl ApiServer {
 
     /// The HTTP status, which is zero if there was no answer, and the body.
     pub fn request(&self, lab: &Lab, method: &str, path: &str, body: &Value) -> (u16, Value) {
+        let (status, text) = self.request_text(lab, method, path, body);
+        (status, serde_json::from_str(&text).unwrap_or_default())
+    }
+
+    pub fn request_text(&self, lab: &Lab, method: &str, path: &str, body: &Value) -> (u16, String) {
         let kind = if method == "PATCH" { "merge-patch+json" } else { "json" };
         let mut curl = lab.command("curl", &format!(
             "-s -m 20 -X {method} --cacert {} -H 'Authorization: Bearer {ADMIN_TOKEN}' -H 'Content-Type: application/{kind}' \
@@ -116,7 +121,7 @@ impl ApiServer {
         }
         let output = Run::of(&mut curl).stdout;
         let (body, status) = output.rsplit_once('\n').unwrap();
-        (status.parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+        (status.parse().unwrap(), body.to_owned())
     }
 
     /// A request that must succeed.

@@ -22,7 +22,7 @@ use std::process::Command;
 pub use api_server::ApiServer;
 pub use etcd::{Etcd, EtcdSpec, EtcdTls};
 pub use pki::{Ca, Leaf, Pair};
-pub use process::{Process, free_port, tool, wait_until};
+pub use process::{Process, free_port, path_with_etcd, tool, wait_until};
 pub use run::Run;
 pub use site::Site;
 

@@ -16,6 +16,13 @@ pub fn tool(name: &str, program: &str) -> PathBuf {
     path
 }
 
+/// A `PATH` that has the product, etcd of this release, and etcdutl.
+pub fn path_with_etcd(release: &str) -> std::ffi::OsString {
+    let programs = [super::PROGRAM.into(), tool(&format!("etcd-{release}"), "etcd"), tool("etcd-3.5", "etcdutl")];
+    let folders = programs.map(|program: PathBuf| program.with_file_name(""));
+    std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
+}
+
 /// A loopback port below the range that the kernel hands to callers, and that no other test will take.
 pub fn free_port() -> u16 {
     // The UDP port of the same number is the reservation, which other test processes see too.

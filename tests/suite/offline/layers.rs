@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::lab::project_file;
 
 /// From the top down. A folder may use those of later rows. Only in the last row may one use another of its own row.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["cli"],
     &["commands"],
     &["procedures"],
@@ -15,6 +15,7 @@ const LAYERS: [&[&str]; 13] = [
     &["observe"],
     &["site"],
     &["runtime"],
+    &["snapshot"],
     &["certs"],
     &["config"],
     &["host"],

@@ -257,6 +257,7 @@ impl Etcd {
             MemberChange::AddLearner(_) if self.list.iter().any(|listed| listed.is_learner) => {
                 return Err(refusal("too many learner members"));
             }
+            MemberChange::Disarm(..) => return Err(refusal("no alarm is raised")),
             MemberChange::AddLearner(urls) => self.add(texts(urls), true),
             MemberChange::SetPeerUrls(id, urls) => {
                 let index = position(id)?;

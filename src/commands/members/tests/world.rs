@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::cluster::{ENV_FILE, Etcd, Machine, refusal};
 use crate::codes::change;
 use crate::commands::members::change::{Change, Mode, Route};
+use crate::commands::members::consent::Consent;
 use crate::config::member::{ReadOptions, read_all};
 use crate::engine::{ApiServer, ClientSettings, Clock, Cluster, ControlPlanes, Procedure, Surroundings};
 use crate::etcd::{CallError, KeyCall, Login, MemberChange, Metrics};
@@ -254,8 +255,7 @@ impl World {
         let change = Change {
             dir: Path::new(dir),
             mode: modes.into_iter().find(|(is_meant, _)| *is_meant).unwrap().1,
-            is_confirmed: true,
-            accepts_pause: has("--accept-pause"),
+            consent: Consent { is_given: true, accepts_pause: has("--accept-pause") },
             route: Route::ByHand,
             hosts: &SshHosts::default(),
             control_planes: &[],
@@ -369,6 +369,11 @@ impl Cluster for World {
             MemberState { name, credentials: credentials.clone(), client, peer, ..MemberState::default() }
         };
         ClusterState::new(targets.into_iter().map(ask).collect())
+    }
+
+    /// Its members hold no data.
+    fn observe_data(&self, targets: Vec<Target>) -> ClusterState {
+        self.observe(targets)
     }
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics> {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::lab::{Etcd, Lab, PROGRAM, Run, free_port, project_file, tool, wait_until};
+use crate::lab::{ApiServer, Etcd, Lab, PROGRAM, Run, free_port, path_with_etcd, project_file, tool, wait_until};
 
 pub const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -96,7 +96,54 @@ impl Cluster {
 
     /// A rolling command that is told to go ahead.
     pub fn command(&self, arguments: &str) -> Command {
-        self.lab.command(PROGRAM, &format!("members {arguments} --dir c --yes --apply ./apply -o json"))
+        self.product(&format!("members {arguments} --dir c --yes --apply ./apply -o json"))
+    }
+
+    /// kubeadm-etcd on a machine that has etcd's own programs.
+    pub fn product(&self, arguments: &str) -> Command {
+        let mut command = self.lab.command(PROGRAM, arguments);
+        command.env("PATH", path_with_etcd(self.release));
+        command
+    }
+
+    /// As a power cut would. Returns once all have ended.
+    pub fn kill(&self, names: &[&str]) {
+        let each = |command: &str| names.iter().map(|name| command.replace("NAME", name)).collect::<String>();
+        self.lab.sh(&format!(
+            "kill -9 {}; {}",
+            each("$(cat c/run/NAME.pid) "),
+            each("flock c/run/NAME.running true; ")
+        ));
+    }
+
+    /// Gives the control-plane node `node` the folder's present files.
+    pub fn hand_over_files(&self) {
+        self.lab.sh("mkdir -p node; cp -r c/control-plane/. node/");
+        self.lab.edit("node/kubeadm.yaml", "c/control-plane", "node");
+        let rest = "apiServer:\n  certSANs: [127.0.0.1]\n---\napiVersion: kubeadm.k8s.io/v1beta4\n\
+                    kind: InitConfiguration\n\
+                    localAPIEndpoint: {advertiseAddress: 203.0.113.10}\nnodeRegistration: {name: node}\n";
+        self.lab.write("node/kubeadm.yaml", self.lab.read("node/kubeadm.yaml") + rest);
+    }
+
+    /// On that node, with the files that it has.
+    pub fn start_api_server(&self) -> ApiServer {
+        self.lab.json("prepare --config node/kubeadm.yaml").succeeds();
+        ApiServer::start(&self.lab, "1.34", "node/kubeadm.yaml")
+    }
+
+    pub fn put(&self, key: &str, value: &str) {
+        wait_until("etcd takes the write", || {
+            self.etcdctl("c/control-plane", &format!("put {key} {value}")).status == Some(0)
+        });
+    }
+
+    pub fn get(&self, key: &str) -> String {
+        self.etcdctl("c/control-plane", &format!("get {key} --print-value-only --command-timeout 60s"))
+            .succeeds()
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     pub fn attempt(&self, arguments: &str) -> Run {

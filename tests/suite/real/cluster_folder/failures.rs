@@ -123,7 +123,7 @@ fn expired_certificates_are_renewed() {
     cluster.lab.sh("openssl x509 -in c/members/b/pki/server.crt -noout -text | grep DNS:etcd.example.test");
 }
 
-fn turn_on_auth(release: &'static str) -> Cluster {
+pub fn turn_on_auth(release: &'static str) -> Cluster {
     let cluster = Cluster::new(release);
     cluster.bootstrap(1, "--algorithm ECDSA-P256").start("c");
     for arguments in ["user add root:sesame", "user add kube-apiserver-etcd-client --no-password", "auth enable"] {

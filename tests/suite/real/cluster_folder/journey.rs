@@ -18,21 +18,12 @@ struct Node<'a> {
 }
 
 impl Node<'_> {
-    fn take_files(&self) {
-        let (_files, lab) = (self.files.write().unwrap(), &self.cluster.lab);
-        lab.sh("mkdir -p node; cp -r c/control-plane/. node/");
-        lab.edit("node/kubeadm.yaml", "c/control-plane", "node");
-        let rest = "apiServer:\n  certSANs: [127.0.0.1]\n---\napiVersion: kubeadm.k8s.io/v1beta4\n\
-                    kind: InitConfiguration\n\
-                    localAPIEndpoint: {advertiseAddress: 203.0.113.10}\nnodeRegistration: {name: node}\n";
-        lab.write("node/kubeadm.yaml", lab.read("node/kubeadm.yaml") + rest);
-    }
-
     fn restart_api_server(&self, running: Option<ApiServer>) -> ApiServer {
         drop(running);
-        self.take_files();
-        self.cluster.lab.json("prepare --config node/kubeadm.yaml").succeeds();
-        ApiServer::start(&self.cluster.lab, "1.34", "node/kubeadm.yaml")
+        let files = self.files.write().unwrap();
+        self.cluster.hand_over_files();
+        drop(files);
+        self.cluster.start_api_server()
     }
 
     fn write_steadily(&self) {

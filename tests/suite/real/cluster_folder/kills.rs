@@ -17,19 +17,28 @@ point=points/$(sed -n 's/.*"step": "\(.*\)".*/\1/p' c/change.json)-$MEMBER_NAME
 if mkdir "$point-before" 2>/dev/null; then kill -9 $PPID; exit; fi
 if mkdir "$point-during" 2>/dev/null; then kill -9 $PPID; fi"#;
 
-/// `steps` are those that the journal must show, each as its kind and its members.
-fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[&str])]) {
-    let (lab, mut begun) = (&cluster.lab, BTreeSet::new());
+/// Also between two steps. `steps` are those that the journal must show, each as its kind and its first member.
+pub fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[&str])]) -> Run {
+    let (lab, mut begun, mut ended) = (&cluster.lab, BTreeSet::new(), BTreeSet::new());
     lab.sh("rm -rf points; mkdir points");
     cluster.before_each_apply(KILL_ONCE_BEFORE_AND_ONCE_DURING);
-    let pending = || {
-        let journal: Value = std::fs::read_to_string(lab.path("c/change.json")).ok()?.parse().ok()?;
+    let journal = || std::fs::read_to_string(lab.path("c/change.json")).ok()?.parse::<Value>().ok();
+    let pending = |journal: &Value| {
         Some(format!("{}-{}", journal["pending"]["step"].as_str()?, journal["pending"]["members"][0].as_str()?))
     };
+    // After the last step, the same command would begin a new change.
+    let is_midway = |journal: &Value| journal["finished"] == false;
     let run = loop {
         let mut child = cluster.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
-            if pending().is_some_and(|step| begun.insert(step)) {
+            let is_new = |journal: Value| match pending(&journal) {
+                Some(step) => begun.insert(step),
+                None => {
+                    begun.len() < steps.iter().map(|(_, names)| names.len()).sum()
+                        && ended.insert(journal["taken"].to_string())
+                }
+            };
+            if journal().filter(is_midway).is_some_and(is_new) {
                 child.kill().unwrap();
             }
             std::thread::sleep(Duration::from_millis(5));
@@ -39,14 +48,16 @@ fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[&str
             break run;
         }
     };
+    cluster.before_each_apply("");
     assert_eq!((run.status, &run.json["done"]), (Some(0), &true.into()), "{run}");
     let expected: BTreeSet<_> =
         steps.iter().flat_map(|(kind, names)| names.iter().map(move |name| format!("{kind}-{name}"))).collect();
     assert_eq!(begun, expected);
-    // In this layout a renewed certificate is served as soon as it is written, and needs no --apply.
-    assert!(expected.iter().all(|step| step.starts_with("renew")
-        || step.starts_with("reissue")
+    // In this layout a renewed certificate is served as soon as it is written, and these steps start and stop nothing.
+    let needs_no_apply = ["renew", "reissue", "build-data", "save-survivor", "take-out"];
+    assert!(expected.iter().all(|step| needs_no_apply.iter().any(|kind| step.starts_with(kind))
         || lab.path(format!("points/{step}-during")).exists()));
+    run
 }
 
 #[test]

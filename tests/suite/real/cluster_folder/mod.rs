@@ -9,4 +9,5 @@ mod kills;
 mod network;
 mod over_ssh;
 mod own_layouts;
+mod repairs;
 mod set_up;

@@ -55,6 +55,13 @@ fn static_pods_by_kubeadm() {
     assert_eq!(network.served("c", 2380), network.get("c", "/etc/kubernetes/pki/etcd/peer.crt"));
     assert!(network.sans("hosts/c/etc/kubernetes/pki/etcd/server.crt").contains(&"DNS:etcd.example".to_owned()));
 
+    network.product("snapshot save pods.db --ssh {b}").succeeds().lists_check(POD);
+    network.etcdctl("put kept overwritten").succeeds();
+    network.change("restore pods.db").warns(&[]);
+    let is_ours = |line: &&str| line.ends_with("# by kubeadm-etcd") || line.contains("--initial-cluster");
+    assert!(changed_lines(&before, &network.get("c", POD)).iter().all(is_ours));
+    assert_eq!(network.files("hosts/c/etc")["kubernetes/manifests/etcd.yaml"].0, 0o600);
+
     network.change("add d={d}");
     assert!(
         network.get("d", POD).contains("- --name=d\n")

@@ -20,7 +20,7 @@ fn a_mistyped_voter_takes_the_quorum_and_the_fix_needs_none() {
     hosts.etcdctl(&hosts.clients[0], "put /key kept").succeeds();
     hosts.etcdctl(&hosts.clients[0], &format!("member add more --peer-urls {mistyped}")).succeeds();
     let runs = ["check", "members status"]
-        .map(|command| ask(&hosts, command).fails_with("member-unstarted").says(&mistyped).says("--force-new-cluster"));
+        .map(|command| ask(&hosts, command).fails_with("member-unstarted").says(&mistyped).says("members recover"));
     assert!(runs.iter().all(|run| !run.stdout.contains("member remove")));
 
     follow_fix(&hosts, &runs[0], "member-unstarted");
@@ -63,7 +63,7 @@ fn a_member_that_is_cut_off_does_not_learn_of_its_removal() {
     (0..2).for_each(|index| hosts.spawn(index));
     (0..2).for_each(|index| hosts.wait_for(index, "serving client traffic"));
     let cut_off = ask(&hosts, "check").fails_only_with("etcd-no-quorum").says("this member is cut off");
-    assert!(!cut_off.stdout.contains("force-new-cluster"), "{cut_off}");
+    assert!(!cut_off.stdout.contains("members recover"), "{cut_off}");
 
     wait_until("etcd removes it", || hosts.etcdctl(&hosts.clients[0], &remove).status == Some(0));
     for command in ["check", "members status"] {

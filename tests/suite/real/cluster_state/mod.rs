@@ -4,10 +4,11 @@ mod auth;
 mod data;
 mod healthy;
 mod membership;
+mod snapshots;
 mod space;
 
 use crate::lab::hosts::Hosts;
-use crate::lab::{Etcd, EtcdSpec, Lab, Run, Site, tool, wait_until};
+use crate::lab::{Etcd, EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};
 
 /// Of etcd's root user.
 const PASSWORD: &str = "sesame";
@@ -23,9 +24,8 @@ fn ask(site: &Site, command: &str) -> Run {
 fn try_fix(lab: &Lab, run: &Run, code: &str) -> Run {
     let fix = run.finding(code)["fix"].as_str().unwrap();
     let command = &fix[fix.find("(export ").unwrap_or_else(|| panic!("no command in: {fix}"))..];
-    let tools = tool("etcd-3.5", "etcdctl").with_file_name("");
-    let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
-    Run::of(lab.command("bash", "-c").arg(command).env("PATH", path).env("ETCDCTL_PASSWORD", PASSWORD))
+    let mut shell = lab.command("bash", "-c");
+    Run::with_input(shell.arg(command).env("PATH", path_with_etcd("3.5")).env("ETCDCTL_PASSWORD", PASSWORD), b"y\n")
 }
 
 /// etcd refuses a change of members for some seconds after a start or an election.

@@ -1,0 +1,58 @@
+//! `members defrag`
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::cli::access::AccessFlags;
+use crate::cli::common::{Common, parse_timeout};
+use crate::commands::members::consent::Consent;
+use crate::commands::members::defrag;
+use crate::observe::Survey;
+use crate::procedures::Defrag;
+use crate::report::{Finding, Report};
+
+/// Give back the members' free space, one at a time, and end a NOSPACE alarm
+///
+/// Without --config, --dir and etcdctl's flags, it calls the etcd of this node's API server, or this host's member.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubeadm-etcd members defrag --dir etcd-cluster
+  kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact")]
+pub struct Arguments {
+    /// First drop the history of all keys, which is what usually fills a database
+    #[arg(long)]
+    compact: bool,
+    /// Skip a member that would shrink by less than this, unless it is full or has just been compacted
+    #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..=100))]
+    min_gain: u8,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Let a cluster of one or two members stop serving during each member's turn
+    #[arg(long)]
+    accept_pause: bool,
+    /// How long the compaction may take, and each member
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_timeout)]
+    wait: Duration,
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    let context = common.context();
+    let Some(access) = arguments.access.open_or_find(&context, report).await? else { return Ok(()) };
+    let procedure = Defrag {
+        endpoints: &access.endpoints,
+        credentials: Rc::new(access.credentials.clone()),
+        survey: Survey::of(&context),
+        compacts: arguments.compact,
+        least_gain: arguments.min_gain,
+        wait: arguments.wait,
+    };
+    let consent = Consent { is_given: arguments.yes, accepts_pause: arguments.accept_pause };
+    defrag::run(&procedure, &access, (!arguments.dry_run).then_some(consent), report).await
+}

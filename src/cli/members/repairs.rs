@@ -1,0 +1,88 @@
+//! `members replace`, `restore` and `recover`
+
+use std::path::PathBuf;
+
+use super::rolling::Flags;
+use crate::cli::common::Common;
+use crate::cli::snapshot::IdentityFlags;
+use crate::commands::members::restore;
+use crate::engine::Procedure;
+use crate::net::Executor;
+use crate::procedures::{Recover, Replace};
+use crate::report::{Finding, Report};
+use crate::snapshot::Tool;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Bring a member back empty, after a dead disk or with corrupt data. The others must have a quorum
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members replace b --dir etcd-cluster --ssh
+  kubeadm-etcd members replace b=10.0.0.15 --dir etcd-cluster --ssh")]
+    Replace {
+        /// NAME for the same host, or NAME=HOST[:CLIENT_PORT:PEER_PORT] for another
+        #[arg(value_name = "NAME[=HOST]")]
+        member: Replace,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Get a lost quorum back: by starting members, or else from the survivor with the newest data
+    ///
+    /// To rebuild, it runs etcd and etcdutl on this machine, from PATH.
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members recover --dir etcd-cluster --ssh --dry-run
+  kubeadm-etcd members recover --dir etcd-cluster --ssh --without b,c")]
+    Recover {
+        /// Rebuild even though enough members run, or could be started
+        #[arg(long)]
+        rebuild: bool,
+        #[command(flatten)]
+        absent: Absent,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Put the cluster back to a snapshot. The API servers and their watchers follow without a restart
+    ///
+    /// It runs etcdutl on this machine, from PATH.
+    #[command(after_help = "\
+Examples:
+  kubeadm-etcd members restore before-upgrade.db --dir etcd-cluster --ssh
+  kubeadm-etcd members restore etcd.db.age --identity key.txt --dir etcd-cluster --ssh --dry-run")]
+    Restore {
+        /// From snapshot save, or from etcdctl
+        file: PathBuf,
+        #[command(flatten)]
+        identities: IdentityFlags,
+        #[command(flatten)]
+        absent: Absent,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Absent {
+    /// Members whose hosts are lost, and must stay off. With --ssh, those that cannot be reached are left out by themselves
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    without: Vec<String>,
+}
+
+impl Command {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+        let context = common.context();
+        let (flags, procedure): (_, Box<dyn Procedure>) = match self {
+            Self::Replace { member, flags } => (flags, Box::new(member)),
+            Self::Recover { rebuild, absent: Absent { without }, flags } => {
+                (flags, Box::new(Recover { rebuilds: rebuild, without, etcdutl: Tool::etcdutl(), etcd: Tool::etcd() }))
+            }
+            Self::Restore { file, identities, absent, flags } => {
+                let Some(restore) = restore::of(&file, identities.read(&context)?, absent.without, report)? else {
+                    return Ok(());
+                };
+                (flags, Box::new(restore))
+            }
+        };
+        flags.run(&*procedure, executor, &context, report)
+    }
+}

@@ -1,0 +1,106 @@
+//! `snapshot list`
+
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::codes::snapshot as codes;
+use crate::report::{Finding, Location, Report, Severity, metric_label, table};
+use crate::snapshot::{self, Metadata, Shelved};
+use crate::text::{self, shell};
+
+pub struct List<'a> {
+    pub folder: &'a Path,
+    pub max_age: Option<SignedDuration>,
+    pub as_metrics: bool,
+}
+
+impl List<'_> {
+    pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Finding> {
+        let shelf = snapshot::shelf(self.folder)?;
+        report.add(
+            shelf.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),
+        );
+        let usable: Vec<_> = shelf.iter().filter(|file| changed(file).is_none()).collect();
+        report.add(self.max_age.and_then(|limit| self.stale(&usable, limit, now)));
+        let entries = shelf.iter().map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
+        report.set("snapshots", entries.collect::<Vec<_>>());
+        let rows: Vec<_> = shelf.iter().map(|file| cells(file, now)).collect();
+        report.say_all(match self.as_metrics {
+            true => self.metrics(&usable),
+            false => table(["FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS"], &rows),
+        });
+        Ok(())
+    }
+
+    fn stale(&self, usable: &[&Shelved], limit: SignedDuration, now: Timestamp) -> Option<Finding> {
+        // One from the future would hide a job that has stopped.
+        let ages = usable.iter().map(|file| now.duration_since(file.time));
+        let message = match ages.filter(|age| *age > SignedDuration::from_mins(-5)).min() {
+            Some(age) if age <= limit => return None,
+            Some(age) => format!("the newest snapshot in {} is {} old", self.folder.display(), text::span(age)),
+            None => format!("{} has no usable snapshot", self.folder.display()),
+        };
+        let fix = format!(
+            "read the log of the job that saves them, and run kubeadm-etcd snapshot save {}",
+            shell(self.folder.display())
+        );
+        Some(codes::STALE.finding(message, fix).at(&Location::of_file(self.folder)))
+    }
+
+    /// In the format of node_exporter's textfile collector. An empty folder gives zeros, so that an alert on the age fires.
+    fn metrics(&self, usable: &[&Shelved]) -> Vec<String> {
+        let (folder, newest) = (metric_label(&self.folder.display().to_string()), usable.first());
+        let gauges = [
+            ("snapshots", "How many snapshots the folder holds.", usable.len() as i128),
+            (
+                "snapshot_timestamp_seconds",
+                "When the newest was saved, in Unix time.",
+                newest.map_or(0, |file| file.time.as_second().into()),
+            ),
+            ("snapshot_size_bytes", "The size of the newest.", newest.map_or(0, |file| file.bytes.into())),
+        ];
+        let lines = |(name, help, value): (&str, &str, i128)| {
+            let name = format!("kubeadm_etcd_{name}");
+            [
+                format!("# HELP {name} {help}"),
+                format!("# TYPE {name} gauge"),
+                format!("{name}{{folder=\"{folder}\"}} {value}"),
+            ]
+        };
+        gauges.into_iter().flat_map(lines).collect()
+    }
+}
+
+/// A file that is plainly no longer what was saved.
+fn changed(file: &Shelved) -> Option<Finding> {
+    let saved = file.metadata.as_ref().ok().and_then(|metadata| Some(metadata.as_ref()?.bytes));
+    let predicate = match saved {
+        Some(saved) if saved != file.bytes => format!("has {} bytes, and was saved with {saved}", file.bytes),
+        None if file.bytes == 0 => "is empty".to_owned(),
+        _ => return None,
+    };
+    let finding =
+        codes::DAMAGED.finding(format!("{} {predicate}", file.path.display()), "fetch it again, or remove it");
+    Some(finding.at(&Location::of_file(&file.path)).with_severity(Severity::Warning))
+}
+
+pub(super) fn entry(path: &Path, bytes: u64, time: Timestamp, metadata: Option<&Metadata>) -> Value {
+    json!({"path": path.display().to_string(), "bytes": bytes, "time": time, "metadata": metadata})
+}
+
+fn cells(file: &Shelved, now: Timestamp) -> [String; 7] {
+    let told = |cell: fn(&Metadata) -> String| {
+        file.intact().map(cell).filter(|text| !text.is_empty()).unwrap_or("-".to_owned())
+    };
+    [
+        file.path.file_name().map_or(String::new(), |name| name.display().to_string()),
+        text::moment(file.time),
+        text::span(now.duration_since(file.time)),
+        text::size(file.bytes),
+        told(|metadata| metadata.cluster_id.into()),
+        told(|metadata| metadata.revision.to_string()),
+        told(|metadata| metadata.encryption_keys.join(",")),
+    ]
+}

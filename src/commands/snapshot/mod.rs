@@ -1,0 +1,5 @@
+//! Backups.
+
+pub mod inspect;
+pub mod list;
+pub mod save;

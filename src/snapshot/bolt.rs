@@ -1,0 +1,188 @@
+//! Reads a bbolt database row by row. Whatever the file says, memory stays constant and time linear in its size.
+
+use std::borrow::Cow;
+use std::io::{self, Read, Seek, SeekFrom};
+
+const MAGIC: u32 = 0xED0C_DAED;
+const FORMAT: u32 = 2;
+const PAGE_HEADER: u64 = 16;
+const ELEMENT: u64 = 16;
+const BUCKET_HEADER: u64 = 16;
+const BRANCH: u64 = 1;
+const LEAF: u64 = 2;
+/// A page has at least two children, and in practice a hundred.
+const MAX_DEPTH: usize = 32;
+/// etcd's longest row key is a user's name.
+const KEY_BYTES: u64 = 256;
+/// Of a value. A Kubernetes key and the name of its encryption key take at most half of that.
+pub const HEAD_BYTES: u64 = 2048;
+
+pub trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Damage {
+    #[error("{0}")]
+    Layout(&'static str),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}
+
+pub struct Database<'a> {
+    source: &'a mut dyn Source,
+    page_size: u64,
+    pages: u64,
+    root: u64,
+}
+
+/// Long keys and values are cut short.
+pub struct Row<'a> {
+    pub key: &'a [u8],
+    pub head: &'a [u8],
+    value: Span,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    start: u64,
+    length: u64,
+}
+
+/// A page with its overflow, or a small bucket inside its parent's value.
+struct Node {
+    span: Span,
+    first_bytes: Vec<u8>,
+}
+
+type Visitor<'v> = &'v mut dyn FnMut(&Row) -> std::ops::ControlFlow<()>;
+
+impl<'a> Database<'a> {
+    /// `length` is that of the database, without a checksum after it.
+    pub fn open(source: &'a mut dyn Source, length: u64) -> Result<Self, Damage> {
+        let first = Meta::read(source, 0);
+        let second = Meta::read(source, first.as_ref().map_or(4096, |meta| meta.page_size));
+        let newest = first.into_iter().chain(second).max_by_key(|meta| meta.transaction);
+        let Meta { page_size, pages, root, .. } =
+            newest.ok_or(Damage::Layout("it does not start as a database does"))?;
+        if pages.checked_mul(page_size).is_none_or(|needed| needed > length) {
+            return Err(Damage::Layout("it is shorter than its own header says"));
+        }
+        Ok(Self { source, page_size, pages, root })
+    }
+
+    /// Visits a bucket's rows from the last to the first. False if there is no such bucket.
+    pub fn walk_back(&mut self, bucket: &str, visit: Visitor) -> Result<bool, Damage> {
+        let (mut found, root) = (None, self.page(self.root)?);
+        let mut find = |row: &Row| {
+            found = found.or((row.key == bucket.as_bytes()).then_some((row.value, number::<8>(row.head, 0))));
+            std::ops::ControlFlow::Continue(())
+        };
+        self.descend(&root, 0, &mut self.pages.clone(), &mut find)?;
+        let top = match found {
+            None => return Ok(false),
+            Some((value, Some(0))) => {
+                self.node(value.part(BUCKET_HEADER, value.length.saturating_sub(BUCKET_HEADER))?)?
+            }
+            Some((_, page)) => self.page(page.ok_or(Damage::Layout("a bucket has no root"))?)?,
+        };
+        self.descend(&top, 0, &mut self.pages.clone(), visit).map(|_| true)
+    }
+
+    /// `unvisited` counts pages down, since no sound tree reaches one twice. False once the visitor has had enough.
+    fn descend(&mut self, node: &Node, depth: usize, unvisited: &mut u64, visit: Visitor) -> Result<bool, Damage> {
+        let left = unvisited.checked_sub(node.span.length.div_ceil(self.page_size)).filter(|_| depth < MAX_DEPTH);
+        *unvisited = left.ok_or(Damage::Layout("its pages lead in a circle"))?;
+        let header = |at| number::<2>(&node.first_bytes, at).ok_or(Damage::Layout("a page has no header"));
+        let (kind, count) = (header(8)?, header(10)?);
+        for at in (0..count).rev().map(|index| PAGE_HEADER + index * ELEMENT) {
+            let element = self.bytes(node, node.span.part(at, ELEMENT)?)?;
+            let field = |at| number::<4>(&element, at).unwrap_or(0);
+            let goes_on = match kind {
+                BRANCH => {
+                    let child = self.page(field(8) | field(12) << 32)?;
+                    self.descend(&child, depth + 1, unvisited, visit)?
+                }
+                LEAF => {
+                    let key = node.span.part(at + field(4), field(8))?;
+                    let value = node.span.part(at + field(4) + field(8), field(12))?;
+                    let (key, head) =
+                        (self.bytes(node, key.first(KEY_BYTES))?, self.bytes(node, value.first(HEAD_BYTES))?);
+                    visit(&Row { key: &key, head: &head, value }).is_continue()
+                }
+                _ => return Err(Damage::Layout("a page is neither a branch nor a leaf")),
+            };
+            if !goes_on {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn page(&mut self, id: u64) -> Result<Node, Damage> {
+        let whole = Span { start: 0, length: self.pages * self.page_size };
+        let start = id.saturating_mul(self.page_size);
+        let mut node = self.node(whole.part(start, self.page_size)?)?;
+        if number::<8>(&node.first_bytes, 0) != Some(id) {
+            return Err(Damage::Layout("a page is not where it belongs"));
+        }
+        let overflow = number::<4>(&node.first_bytes, 12).unwrap_or(0);
+        node.span = whole.part(start, (1 + overflow) * self.page_size)?;
+        Ok(node)
+    }
+
+    fn node(&mut self, span: Span) -> Result<Node, Damage> {
+        Ok(Node { span, first_bytes: read(self.source, span.first(self.page_size))? })
+    }
+
+    fn bytes<'n>(&mut self, node: &'n Node, part: Span) -> Result<Cow<'n, [u8]>, Damage> {
+        let offset = (part.start - node.span.start) as usize;
+        match node.first_bytes.get(offset..offset + part.length as usize) {
+            Some(known) => Ok(known.into()),
+            None => Ok(read(self.source, part)?.into()),
+        }
+    }
+}
+
+impl Span {
+    fn part(self, offset: u64, length: u64) -> Result<Self, Damage> {
+        match offset.checked_add(length).is_some_and(|end| end <= self.length) {
+            true => Ok(Self { start: self.start + offset, length }),
+            false => Err(Damage::Layout("a row or a page lies out of bounds")),
+        }
+    }
+
+    fn first(self, most: u64) -> Self {
+        Self { length: self.length.min(most), ..self }
+    }
+}
+
+struct Meta {
+    page_size: u64,
+    root: u64,
+    pages: u64,
+    transaction: u64,
+}
+
+impl Meta {
+    fn read(source: &mut dyn Source, page_start: u64) -> Option<Self> {
+        let bytes = read(source, Span { start: page_start + PAGE_HEADER, length: 64 }).ok()?;
+        let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+        let (narrow, wide) = (|at| number::<4>(&bytes, at), |at| number::<8>(&bytes, at));
+        // A fuzzer would get no further than this checksum.
+        let is_whole = cfg!(fuzzing) || bytes.get(..56)?.iter().fold(0xcbf2_9ce4_8422_2325, fnv) == wide(56)?;
+        let meta = Self { page_size: narrow(8)?, root: wide(16)?, pages: wide(40)?, transaction: wide(48)? };
+        let is_bolt = narrow(0)? == u64::from(MAGIC) && narrow(4)? == u64::from(FORMAT);
+        (is_bolt && is_whole && (512..=65_536).contains(&meta.page_size)).then_some(meta)
+    }
+}
+
+fn read(source: &mut dyn Source, Span { start, length }: Span) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length as usize];
+    source.seek(SeekFrom::Start(start))?;
+    source.read_exact(&mut bytes).map(|()| bytes)
+}
+
+/// Little-endian, of `WIDTH` bytes.
+fn number<const WIDTH: usize>(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(bytes.get(at..at + WIDTH)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+}

@@ -1,0 +1,18 @@
+//! etcd's data as files: snapshots, what they hold, what is kept beside them, and the way back to a data folder.
+
+mod bolt;
+mod contents;
+mod encryption;
+mod file;
+mod metadata;
+mod programs;
+mod shelf;
+mod wal;
+
+pub use contents::{Contents, KUBERNETES_PREFIX, Tally};
+pub use encryption::{Identities, Recipients, Writer};
+pub use file::{Snapshot, seal};
+pub use metadata::Metadata;
+pub use programs::{Founder, Tool};
+pub use shelf::{Shelved, new_names, outdated, shelf};
+pub use wal::Log;

@@ -1,0 +1,141 @@
+//! How far a member's write-ahead log goes.
+//!
+//! A member learns that an entry is committed only after the client has, so its log can end in acknowledged writes that
+//! `--force-new-cluster` would drop. [`Log::commit_all`] keeps them.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+
+const METADATA: i64 = 1;
+const ENTRY: i64 = 2;
+const STATE: i64 = 3;
+const CHECKSUM: i64 = 4;
+const SNAPSHOT: i64 = 5;
+/// The top byte of a frame's length tells its padding.
+const LENGTH_BITS: u32 = 56;
+const SECTOR: u64 = 512;
+
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    pub cluster_id: u64,
+    /// The term and the index of its last entry. Raft prefers the log in which this is greater.
+    pub reach: (u64, u64),
+    state: State,
+    last_file: PathBuf,
+    /// Where the next record goes, and the checksum of all before it.
+    end: u64,
+    checksum: u32,
+}
+
+impl Log {
+    pub fn read(folder: &Path) -> io::Result<Self> {
+        let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "wal"));
+        files.sort();
+        let mut log = Self::default();
+        for path in files {
+            let file = File::open(&path)?;
+            let (length, mut reader) = (file.metadata()?.len(), BufReader::new(file));
+            (log.last_file, log.end) = (path, 0);
+            while log.take_record(&mut reader, length)? {}
+        }
+        if log.end == 0 { Err(io::Error::other("it has no log")) } else { Ok(log) }
+    }
+
+    /// The entries that the member holds, and did not yet know to be committed.
+    pub fn undecided(&self) -> u64 {
+        self.reach.1.saturating_sub(self.state.commit)
+    }
+
+    /// Only ever for a copy, whose cluster is then given up: any leader with this log would have committed them.
+    pub fn commit_all(&self) -> io::Result<()> {
+        let (term, commit) = (self.state.term.max(self.reach.0), self.state.commit.max(self.reach.1));
+        let data = State { term, commit, ..self.state }.encode_to_vec();
+        let mut frame =
+            Record { kind: STATE, checksum: crc32c::crc32c_append(self.checksum, &data), data }.encode_to_vec();
+        let (length, padding) = (frame.len() as u64, frame.len().wrapping_neg() % 8);
+        let padding_mark = if padding == 0 { 0 } else { (0x80 | padding as u64) << LENGTH_BITS };
+        frame.splice(0..0, (length | padding_mark).to_le_bytes());
+        frame.resize(frame.len() + padding, 0);
+        let file = OpenOptions::new().write(true).open(&self.last_file)?;
+        file.set_len(self.end).and_then(|()| file.write_all_at(&frame, self.end))
+    }
+
+    /// False at the end of the file, or at a record whose writing was cut short.
+    fn take_record(&mut self, reader: &mut impl Read, file_length: u64) -> io::Result<bool> {
+        let (start, mut header) = (self.end + 8, [0; 8]);
+        if start > file_length {
+            return Ok(false);
+        }
+        reader.read_exact(&mut header)?;
+        let header = u64::from_le_bytes(header);
+        let (length, padding) = (header & ((1 << LENGTH_BITS) - 1), header >> LENGTH_BITS & 7);
+        if length == 0 || start + length + padding > file_length {
+            return Ok(false);
+        }
+        let mut frame = vec![0; (length + padding) as usize];
+        reader.read_exact(&mut frame)?;
+        let is_sound = |record: &Record| {
+            record.kind == CHECKSUM || record.checksum == crc32c::crc32c_append(self.checksum, &record.data)
+        };
+        let Some(Record { kind, checksum, data }) = Record::decode(&frame[..length as usize]).ok().filter(is_sound)
+        else {
+            let (first, rest) = frame.split_at(frame.len().min((SECTOR - start % SECTOR) as usize));
+            let is_torn =
+                rest.chunks(SECTOR as usize).chain([first]).any(|sector| sector.iter().all(|byte| *byte == 0));
+            let damage = format!("its log is damaged at byte {start} of {}", self.last_file.display());
+            return if is_torn { Ok(false) } else { Err(io::Error::other(damage)) };
+        };
+        (self.end, self.checksum) = (start + length + padding, checksum);
+        match kind {
+            METADATA => self.cluster_id = Pair::decode(data.as_slice())?.second,
+            STATE => self.state = State::decode(data.as_slice())?,
+            // A later entry replaces those from its index on.
+            ENTRY => self.reach = Entry::decode(data.as_slice()).map(|entry| (entry.term, entry.index))?,
+            SNAPSHOT => self.reach = Pair::decode(data.as_slice()).map(|at| self.reach.max((at.second, at.first)))?,
+            _ => {}
+        }
+        Ok(true)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Record {
+    #[prost(int64, tag = "1")]
+    kind: i64,
+    #[prost(uint32, tag = "2")]
+    checksum: u32,
+    #[prost(bytes, tag = "3")]
+    data: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct State {
+    #[prost(uint64, tag = "1")]
+    term: u64,
+    #[prost(uint64, tag = "2")]
+    vote: u64,
+    #[prost(uint64, tag = "3")]
+    commit: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Entry {
+    #[prost(uint64, tag = "2")]
+    term: u64,
+    #[prost(uint64, tag = "3")]
+    index: u64,
+}
+
+/// The member's and the cluster's ID, or a Raft snapshot's index and term.
+#[derive(Clone, PartialEq, Message)]
+struct Pair {
+    #[prost(uint64, tag = "1")]
+    first: u64,
+    #[prost(uint64, tag = "2")]
+    second: u64,
+}
