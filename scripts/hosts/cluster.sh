@@ -43,14 +43,14 @@ YAML
 
 # The cluster folder's config with the operator's own settings. Without leases, a stall restarts no controller.
 # Only the controllers that a join needs are run.
-add_own_settings() {
+add_own_settings() { # [MORE_CONTROLLERS]
   cat >>etcd-cluster/control-plane/kubeadm.yaml <<YAML
 controlPlaneEndpoint: $(address_of cp-1):6443
 encryptionAlgorithm: ECDSA-P256
 controllerManager:
   extraArgs:
     - {name: leader-elect, value: "false"}
-    - {name: controllers, value: "bootstrapsigner,csrapproving,csrsigning,tokencleaner"}
+    - {name: controllers, value: "bootstrapsigner,csrapproving,csrsigning,tokencleaner${1:+,$1}"}
 scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -87,6 +87,11 @@ call_api() { # GUEST PATH CURL'S ARGUMENT...
   quietly_on "$1" "sed -n 's/^ *client-\(certificate\|key\)-data: //p' /etc/kubernetes/admin.conf | base64 -d >admin.pem &&
     curl -fsS --max-time 60 --cacert /etc/kubernetes/pki/ca.crt --cert admin.pem \
       $(printf '%q ' "https://$(address_of "$1"):6443$2" "${@:3}")"
+}
+
+# The same from this machine, once it has the node's CA and an administrator's certificate.
+ask_api() { # PATH CURL'S ARGUMENT...
+  curl -fsS --max-time 30 --cacert kubernetes-ca.crt --cert admin.pem "https://$(address_of cp-1):6443$1" "${@:2}"
 }
 
 etcdctl_on_first_member() { # ARGUMENT...

@@ -48,10 +48,6 @@ start_api_server() { # SCHEME
   on cp-1 "kubeadm init phase upload-config kubeadm --config $config"
 }
 
-ask_api() { # PATH CURL'S ARGUMENT...
-  curl -fsS --max-time 30 --cacert kubernetes-ca.crt --cert admin.pem "https://$(address_of cp-1):6443$1" "${@:2}"
-}
-
 adopt_cluster() { # OPTION...
   kubeadm-etcd members adopt --dir etcd-cluster --ssh etcd-2 --control-plane cp-1 --algorithm ECDSA-P256 --timeout 1m "$@"
 }
