@@ -64,6 +64,10 @@ impl PemFile {
         Self { title: format!("{setting} {}", self.path.display()), location: location.clone(), ..self }
     }
 
+    pub fn titled(self, title: String) -> Self {
+        Self { title, ..self }
+    }
+
     pub fn is_missing(&self) -> bool {
         matches!(self.content, Err(ReadError::Missing))
     }

@@ -1,9 +1,9 @@
 //! Who turns a key and a profile into a certificate.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::Leaf;
+use super::{Leaf, PemFile};
 use crate::codes::cert;
 use crate::host::Host;
 use crate::pki::{self, Authority, Certificate, Identity, IssueError, NoRandomness, PrivateKey, Profile, Validity};
@@ -37,8 +37,7 @@ impl Signer {
                 Issued::Certificate(Identity { leaf, intermediates: intermediates.clone(), key })
             }
             Self::Requests(folder) => {
-                let path = folder.file(leaf, "csr");
-                let request = pki::signing_request(profile, &key, folder.earlier.get(&path).map(Vec::as_slice))?;
+                let (path, request) = folder.request(&leaf.name(), profile, &key)?;
                 Issued::Request(path, request)
             }
         })
@@ -62,7 +61,28 @@ impl RequestFolder {
     }
 
     pub fn file(&self, leaf: Leaf, extension: &str) -> PathBuf {
-        self.path.join(format!("{}.{extension}", leaf.name()))
+        self.named(&leaf.name(), extension)
+    }
+
+    pub fn named(&self, name: &str, extension: &str) -> PathBuf {
+        self.path.join(format!("{name}.{extension}"))
+    }
+
+    /// Of the requests that it holds.
+    pub fn names(&self) -> Vec<String> {
+        self.earlier.keys().filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect()
+    }
+
+    /// The keys that stand beside them.
+    pub fn keys(&self, host: &dyn Host) -> Result<BTreeMap<String, PrivateKey>, Finding> {
+        let files = self.names().into_iter().map(|name| (PemFile::read(host, &self.named(&name, "key")), name));
+        files.filter(|(file, _)| !file.is_missing()).map(|(file, name)| Ok((name, file.private_key()?))).collect()
+    }
+
+    /// Its path and its text, which is the earlier one if that asks for the same.
+    pub fn request(&self, name: &str, profile: &Profile, key: &PrivateKey) -> Result<(PathBuf, Vec<u8>), IssueError> {
+        let path = self.named(name, "csr");
+        pki::signing_request(profile, key, self.earlier.get(&path).map(Vec::as_slice)).map(|text| (path, text))
     }
 }
 

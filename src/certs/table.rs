@@ -155,19 +155,22 @@ impl Leaf {
         Profile { subject: Name::new(group, common_name.unwrap_or(holder)), sans: Vec::new(), usages: usages.to_vec() }
     }
 
-    /// As kubeadm makes it for `certificatesDir`.
+    /// As kubeadm makes it.
     pub fn profile(self, cluster: &ClusterConfig, node: &NodeFacts) -> Profile {
         // From 1.29, kubeadm keeps its leaves out of system:masters.
         let group = match (self, cluster.release.is_at_least(29)) {
             (Self::KubeletClient, _) if cluster.release.binds_kubelet_client_by_name() => None,
-            (Self::KubeletClient, true) => Some("kubeadm:cluster-admins"),
-            (Self::KubeletClient | Self::EtcdHealthcheck | Self::EtcdClient, false) => Some("system:masters"),
+            (Self::KubeletClient | Self::Admin, true) => Some("kubeadm:cluster-admins"),
+            (Self::KubeletClient | Self::Admin | Self::EtcdHealthcheck | Self::EtcdClient, false)
+            | (Self::SuperAdmin, _) => Some("system:masters"),
+            (Self::Kubelet, _) => Some("system:nodes"),
             _ => None,
         };
         let own = std::iter::once(San::Dns(node.name.clone())).chain(node.address.map(San::Ip));
         let loopback =
             [San::for_host("localhost"), San::Ip(Ipv4Addr::LOCALHOST.into()), San::Ip(Ipv6Addr::LOCALHOST.into())];
-        let mut profile = self.bare_profile(&node.name, group);
+        let holder = if self == Self::Kubelet { format!("system:node:{}", node.name) } else { node.name.clone() };
+        let mut profile = self.bare_profile(&holder, group);
         match (self, &cluster.etcd) {
             (Self::ApiServer, _) => {
                 let full = format!("kubernetes.default.svc.{}", cluster.dns_domain);

@@ -73,7 +73,7 @@ codes! {
         => "Run `prepare --csr-dir DIR`, have the requests signed, and put the certificates and keys in place.";
     KUBECONFIG_MISSING = Warning "ca-keyless-kubeconfig":
         "Without `ca.key`, kubeadm cannot make its kubeconfig files, and `kubeadm init` stops unless they exist."
-        => "Make them with `kubeadm certs generate-csr`, or where the CA's key is.";
+        => "Run `prepare --csr-dir DIR` and have the requests signed, or make them where the CA's key is.";
     ETCD_CA_KEY = Warning "etcd-ca-key-on-node":
         "The key of the external etcd's CA lies on a control-plane node. Nothing there needs it, and whoever reads it can \
          read and change the whole cluster."

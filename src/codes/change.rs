@@ -13,7 +13,26 @@ codes! {
         => "Use `members add`, `remove`, `renew` or `rotate-ca` to change the cluster, or name an empty folder.";
     CA_KEY_MISSING = Error "folder-ca-keyless":
         "The change needs new certificates, and the cluster folder has the CA's certificate without its key."
-        => "Put the key at `ca/ca.key`. If it is lost, move to a new CA with `members rotate-ca`.";
+        => "Pass `--csr-dir` or `--sign-with`, or put the key at `ca/ca.key`. If it is lost, move to a new CA with \
+            `members rotate-ca`.";
+    AWAITING = Warning "change-awaiting-signatures":
+        "The change needs certificates from a CA whose key is elsewhere. All its requests are in `--csr-dir`, and \
+         nothing else was changed."
+        => "Have each `NAME.csr` signed, save the result as `NAME.crt` beside it, and run the same command again.";
+    SIGNER_FAILED = Error "change-signer-failed":
+        "The `--sign-with` program failed, or did not end within five minutes. Nothing was changed."
+        => "Read the program's output above the report, fix it, and run the same command again.";
+    UPGRADE_PATH = Error "upgrade-path":
+        "etcd does not support this upgrade as it stands: it skips a minor release, goes back, starts from too early a \
+         patch release, or meets v2 data or auth. It is a warning where v2 data cannot be ruled out."
+        => "Take the step that the message names first.";
+    LAST_MEMBER = Note "upgrade-last-member":
+        "One member stays on the old release. Once it is upgraded too, the cluster's version rises, and only a \
+         snapshot leads back."
+        => "Run `members upgrade --finish` to go on, or `members upgrade --undo` to go back.";
+    NO_RETURN = Error "change-no-return":
+        "`--undo` comes too late: every member has been upgraded, or a stacked member has been removed."
+        => "Run the command without `--undo`. After an upgrade, the snapshot in `snapshots/` has the earlier data.";
     FOLDER_MISMATCH = Error "folder-mismatch":
         "The running cluster is not the one that the folder describes: it has other members or peer URLs, or its \
          members belong to different clusters."

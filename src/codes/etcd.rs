@@ -82,7 +82,7 @@ codes! {
         "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, and the whole cluster then \
          refuses writes."
         => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the history. If the keys \
-            themselves fill it, raise `quota-backend-bytes` first.";
+            themselves fill it, raise `quota-backend-bytes` first, with `members restart --set`.";
     CORRUPT = Error "etcd-corrupt":
         "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests. The \
          alarm does not always name the right member."
@@ -103,7 +103,7 @@ codes! {
         => "Use one of the member's `advertise-client-urls`.";
     VERSION = Error "etcd-version-too-old":
         "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
-        => "Save a snapshot, then upgrade etcd, one member and one minor version at a time.";
+        => "Upgrade etcd, one minor release at a time. `members upgrade` saves a snapshot and does that.";
     VERSION_PAGE = Warning "etcd-version-page":
         "kubeadm's preflight reads `/version` over HTTP, and this endpoint does not serve it. The API server does not \
          need it."

@@ -9,6 +9,7 @@ pub mod download_certs;
 pub mod etcd_access;
 pub mod members;
 pub mod prepare;
+mod prepare_requests;
 pub mod renew;
 pub mod snapshot;
 pub mod sync_endpoints;

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::download_certs::Download;
+use super::prepare_requests::{Requests, absent_kubeconfigs};
 use super::this_node::foreign_kubeconfigs;
 use super::{Mode, api_server, apply, stored_cluster};
-use crate::certs::{Ca, CaState, CertificateWriter, PemFile, RequestFolder};
+use crate::certs::{Ca, CaState, CertificateWriter, Leaf, PemFile, RequestFolder};
 use crate::codes::{config, general};
 use crate::config::kubeadm::{ClusterConfig, Config, Etcd, Join, NodeConfig, NodeRole};
 use crate::config::pod::ApiServerPod;
@@ -48,9 +49,20 @@ impl Preparation<'_> {
     async fn init(&self, cluster: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {
         let lock = self.lock(cluster, report);
         let pod = ApiServerPod::of_config(cluster, &self.config.node, self.context);
-        self.check_api_server((cluster, &pod), self.context, self.kubeconfig.is_none() && !self.is_running, report)
-            .await;
-        self.certificates((cluster, &pod), (NodeRole::Init, &self.config.node), Batch::default(), lock, report)
+        let mut batch = Batch::default();
+        let requests = self.requests(cluster).filter(|_| self.config.is_sound);
+        let has_etcd_files = requests.map_or(Ok(true), |requests| requests.etcd_client(&pod, &mut batch, report))?;
+        if has_etcd_files {
+            let context = if batch.0.is_empty() { self.context.clone() } else { self.context.after(&batch) };
+            self.check_api_server((cluster, &pod), &context, self.kubeconfig.is_none() && !self.is_running, report)
+                .await;
+        } else {
+            report.add(Findings::skipped(
+                "the API server's Pod and its etcd",
+                "the client certificate is not signed yet",
+            ));
+        }
+        self.certificates((cluster, &pod), (NodeRole::Init, &self.config.node), (batch, has_etcd_files), lock, report)
     }
 
     async fn join(&self, join: &Join, report: &mut Report) -> Result<(), Finding> {
@@ -103,7 +115,12 @@ impl Preparation<'_> {
             &api.server,
             &api.roots,
         ));
-        self.certificates((&cluster, &pod), (NodeRole::Join, &join.node), batch, lock, report)
+        self.certificates((&cluster, &pod), (NodeRole::Join, &join.node), (batch, true), lock, report)
+    }
+
+    fn requests<'r>(&'r self, cluster: &'r ClusterConfig) -> Option<Requests<'r>> {
+        let folder = RequestFolder::read(&*self.context.host, self.requests?);
+        Some(Requests { folder, cluster, context: self.context })
     }
 
     fn lock(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<Lock> {
@@ -146,7 +163,7 @@ impl Preparation<'_> {
         &self,
         (cluster, pod): Planned,
         (role, node): (NodeRole, &NodeConfig),
-        mut batch: Batch,
+        (mut batch, has_etcd_files): (Batch, bool),
         lock: Option<Lock>,
         report: &mut Report,
     ) -> Result<(), Finding> {
@@ -159,8 +176,9 @@ impl Preparation<'_> {
             });
             return Ok(());
         }
-        let (node, requests) = (node.on(&**host), self.requests.map(|folder| RequestFolder::read(&**host, folder)));
-        let pki = NodePki::read(&*self.context.after(&batch).host, cluster, requests.as_ref());
+        let (stated, node, requests) = (node, node.on(&**host), self.requests(cluster));
+        let folder = requests.as_ref().map(|requests| &requests.folder);
+        let pki = NodePki::read(&*self.context.after(&batch).host, cluster, folder);
         let (findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node, pod), self.requests, *now);
         let is_sound = !findings.iter().any(Finding::is_error);
         report.add(findings);
@@ -174,21 +192,31 @@ impl Preparation<'_> {
             // A check may run on another machine than the node.
             report.add(if self.mode == Mode::Judge { shortfall.with_severity(Severity::Warning) } else { shortfall });
         }
+        let keyless = plan.cas.iter().find_map(|planned| match &planned.state {
+            CaState::Keyless(certificate) if planned.ca == Ca::Kubernetes => Some(certificate),
+            _ => None,
+        });
+        let has_kubeconfigs = match (keyless, &requests) {
+            (None, _) => true,
+            (Some(ca), Some(requests)) => requests.kubeconfigs(ca, (role, stated), &mut batch, report)?,
+            (Some(_), None) => {
+                let absent = absent_kubeconfigs(cluster, role, self.context);
+                // A running node may do without super-admin.conf, so the rules for the folder leave it out.
+                let is_untold = absent == [Leaf::SuperAdmin] && !self.is_running;
+                report.add(is_untold.then(|| node_pki::kubeconfigs_missing(&absent, cluster, &cluster.location)));
+                absent.is_empty()
+            }
+        };
         if report.failed() {
             return Ok(());
         }
-        let awaits_signing = unissued().any(|ca| matches!(ca.state, CaState::Keyless(_)));
+        let awaits_signing =
+            !has_etcd_files || !has_kubeconfigs || unissued().any(|ca| matches!(ca.state, CaState::Keyless(_)));
         plan.reused.retain(|path| !batch.holds(path));
         // A check makes them too, in memory, to find a CA that may not sign them.
-        CertificateWriter {
-            cluster,
-            host: &**host,
-            requests: requests.as_ref(),
-            now: *now,
-            dry_run: self.mode != Mode::Write,
-        }
-        .write(&plan, &mut batch)
-        .map_err(|error| Finding::from(error).at(&Location::of_file(host.resolve(&cluster.certificates_dir))))?;
+        CertificateWriter { cluster, host: &**host, requests: folder, now: *now, dry_run: self.mode != Mode::Write }
+            .write(&plan, &mut batch)
+            .map_err(|error| Finding::from(error).at(&Location::of_file(host.resolve(&cluster.certificates_dir))))?;
         let changes = host.compare(&batch, *now)?;
         if self.mode == Mode::Judge {
             let folder = host.resolve(&cluster.certificates_dir);

@@ -51,12 +51,6 @@ impl ApiServer {
     pub fn read(name: &str, host: &dyn Host, certificates_dir: &Path) -> Result<Self, Finding> {
         let pod = ApiServerPod::on_node(host).transpose()?;
         let on_host = pod.as_ref().and_then(|pod| pod.etcd_on(host));
-        if let Some(pod) = pod.as_ref().filter(|pod| on_host.is_none() || pod.implied_config().has_local_etcd()) {
-            let message = format!("the API server on {name} does not use an external etcd");
-            return Err(change::HOST_UNFIT
-                .finding(message, "name the right hosts with --control-plane")
-                .at(&pod.location));
-        }
         let mut usual = ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"]
             .map(|file| certificates_dir.join(file));
         for (path, setting) in usual.iter_mut().zip(FileSetting::ALL) {
@@ -81,6 +75,14 @@ impl ApiServer {
         };
         files.extend(pod.as_ref().map(|pod| (MANIFEST_PATH.into(), pod.location.source().text().to_owned())));
         Ok(Self { host: name.to_owned(), pod, settings, paths: usual, files, is_current: true, is_ready: false })
+    }
+
+    /// Unless its etcd is external.
+    pub fn refusal(&self) -> Option<Finding> {
+        let pod = self.pod.as_ref().filter(|pod| pod.etcd.is_none() || pod.implied_config().has_local_etcd())?;
+        let message = format!("the API server on {} does not use an external etcd", self.host);
+        let fix = "name the right hosts with --control-plane; kubeadm-etcd members migrate moves a stacked etcd out";
+        Some(change::HOST_UNFIT.finding(message, fix).at(&pod.location))
     }
 
     /// The files that differ once it has these settings. `host` is the node as it is.

@@ -12,13 +12,16 @@ use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
 use crate::etcd::{Credentials, Prober};
 use crate::files::{Backup, FileMode};
 use crate::host::{Context, Host, Ssh, SshHosts};
-use crate::kubernetes::StoredConfig;
+use crate::kubernetes::{Api, StoredConfig};
 use crate::net::{Endpoint, Executor, Scheme};
 use crate::observe::kubernetes;
 use crate::pki;
 use crate::report::{Action, Finding, Policy, Verb};
 use crate::runtime::static_pod;
 use crate::site::{FileSet, batch_of};
+
+/// The new text for the present one. None leaves it alone.
+pub type ConfigEdit<'a> = dyn Fn(&str) -> Result<Option<String>, Finding> + 'a;
 
 pub trait ControlPlanes {
     /// Otherwise they are only looked at.
@@ -31,6 +34,12 @@ pub trait ControlPlanes {
 
     /// Writes the files, and has the kubelet restart the API server if there is one.
     fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding>;
+
+    /// Through the `admin.conf` of this host. Returns the ConfigMap's text as it was.
+    fn edit_config(&self, host: &str, edit: &ConfigEdit) -> Result<String, Finding>;
+
+    /// None if there was no `kubeadm-certs` Secret.
+    fn delete_secret(&self, host: &str) -> Result<Option<Action>, Finding>;
 
     /// Gives the ConfigMap these settings. Also says whether there is a `kubeadm-certs` Secret.
     fn store(&self, node: &ApiServer, settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding>;
@@ -97,10 +106,24 @@ impl ControlPlanes for SshControlPlanes<'_> {
         Ok(())
     }
 
-    fn store(&self, node: &ApiServer, settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding> {
-        let context = Context { host: self.host(&node.host)?, ..self.context.clone() };
+    fn edit_config(&self, host: &str, edit: &ConfigEdit) -> Result<String, Finding> {
         self.executor.wait(async {
-            let api = kubernetes::connect(None, &context).await?;
+            let api = self.api(host).await?;
+            let stored = api.stored_config().await?;
+            if let Some(text) = edit(stored.source.text())?.filter(|text| text != stored.source.text()) {
+                api.replace_config(&stored, &text).await?;
+            }
+            Ok(stored.source.text().to_owned())
+        })
+    }
+
+    fn delete_secret(&self, host: &str) -> Result<Option<Action>, Finding> {
+        self.executor.wait(async { self.api(host).await?.delete_secret().await })
+    }
+
+    fn store(&self, node: &ApiServer, settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding> {
+        self.executor.wait(async {
+            let api = self.api(&node.host).await?;
             let stored = api.stored_config().await?;
             let cluster = kubeadm::read_cluster(&stored.source, &Policy::default()).1?;
             let wanted =
@@ -115,6 +138,10 @@ impl ControlPlanes for SshControlPlanes<'_> {
 }
 
 impl SshControlPlanes<'_> {
+    async fn api(&self, host: &str) -> Result<Api, Finding> {
+        kubernetes::connect(None, &Context { host: self.host(host)?, ..self.context.clone() }).await
+    }
+
     /// As the kubelet's own probe asks: at this node's address, and with no credential.
     fn is_ready(&self, url: &Endpoint, credentials: &Credentials) -> bool {
         let prober = Prober {

@@ -32,13 +32,18 @@ pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding>
 impl Gate<'_> {
     /// All the demands below. See [`Self::matches_folder`] for the arguments.
     pub fn all_is_well(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        [self.is_whole(joining, compares_schemes), self.has_no_alarm()].concat()
+    }
+
+    /// The same but for alarms.
+    pub fn is_whole(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let demands = [
             self.is_shown(),
             self.is_one_cluster(None),
             self.voters_are_healthy(),
             self.matches_folder(joining, compares_schemes),
         ];
-        [first_of(demands), self.has_no_alarm()].concat()
+        first_of(demands)
     }
 
     /// etcd's auth does not hide the cluster from us.

@@ -18,6 +18,8 @@ mod surroundings;
 
 pub use api_server::{ApiServer, ClientSettings};
 pub use calls::fix_for;
+#[cfg(test)]
+pub use control_planes::ConfigEdit;
 pub use control_planes::{ControlPlanes, SshControlPlanes};
 pub use gate::{Gate, first_of};
 pub use plan::{DataMoved, Plan, Procedure, Runbook, Situation};

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{ApiServer, Step};
+use super::{ApiServer, Run, Step};
 use crate::codes::change;
+use crate::config::kubeadm::{self, KubernetesRelease};
 use crate::observe::ClusterState;
-use crate::report::Finding;
+use crate::report::{Finding, Policy, Source};
 use crate::runtime::HostLook;
 use crate::site::{Journal, Site};
 use crate::text::{self, DAY};
@@ -21,6 +22,16 @@ pub trait Procedure {
 
     /// All of its steps, those that are done too.
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding>;
+
+    /// What stands in its way that only a call to the cluster or its hosts shows. Nothing is changed.
+    fn examine(&self, _run: &Run, _state: &ClusterState) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// The procedure that `--undo` goes on with, if all of it can be taken back and not only a half-done step.
+    fn reversal(&self) -> Option<&dyn Procedure> {
+        None
+    }
 
     /// What is left for the user at the end. `dir` is quoted for a shell.
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String>;
@@ -76,6 +87,20 @@ pub struct Situation<'a> {
     /// Whether the latest change was this same command.
     pub is_repeat: bool,
     pub now: Timestamp,
+}
+
+impl Situation<'_> {
+    pub fn kubernetes(&self) -> Option<KubernetesRelease> {
+        kubernetes_release(self.site, self.api_servers)
+    }
+}
+
+/// That of an API server, or else the one that the folder's `kubeadm.yaml` states.
+pub(super) fn kubernetes_release(site: &Site, api_servers: &[ApiServer]) -> Option<KubernetesRelease> {
+    let running = api_servers.iter().filter_map(|node| Some(node.pod.as_ref()?.release));
+    let read = |text: &String| kubeadm::read_cluster(&Source::new("", text.as_str()), &Policy::default()).1.ok();
+    let stated = site.control_plane.config.iter().filter_map(read).map(|config| config.release);
+    running.chain(stated).find(|release| release.is_stated)
 }
 
 /// Steps in stages. A stage's steps may be taken in any order, and all are over before the next stage begins.

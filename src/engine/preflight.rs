@@ -9,7 +9,7 @@ use crate::config::member::{EtcdRelease, ReadOptions, Side, read_all};
 use crate::files::FileMode;
 use crate::host::{Context, Memory};
 use crate::observe::members::{Members, Names};
-use crate::report::{Finding, Location, Policy};
+use crate::report::{Finding, Location, Policy, Severity};
 use crate::rules;
 use crate::site::{ENV_FILE, Site, batch_of};
 
@@ -26,6 +26,34 @@ pub fn errors(
     if concerned.is_empty() {
         return Ok(Vec::new());
     }
+    let mut errors = judge(site, release, now)?;
+    errors.retain(Finding::is_error);
+    let is_mutual = |finding: &Finding| {
+        [&member::PEER_REJECTED, &member::DUPLICATE, &member::PORT_CONFLICT].iter().any(|code| finding.is(code))
+    };
+    let is_theirs = |place: &Location| concerned.iter().any(|folder| Path::new(place.file()).starts_with(folder));
+    errors.retain(|finding| is_mutual(finding) || finding.location.as_ref().is_none_or(is_theirs));
+    Ok(errors)
+}
+
+/// The warnings that an edit brings.
+pub fn new_warnings(
+    before: &Site,
+    after: &Site,
+    release: Option<EtcdRelease>,
+    now: Timestamp,
+) -> Result<Vec<Finding>, Finding> {
+    let (mut seen, mut new) = (judge(before, release, now)?, Vec::new());
+    for finding in judge(after, release, now)?.into_iter().filter(|finding| finding.severity == Severity::Warning) {
+        if seen.iter().all(|earlier| earlier.message != finding.message) {
+            seen.push(finding.clone());
+            new.push(finding);
+        }
+    }
+    Ok(new)
+}
+
+fn judge(site: &Site, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
     let (host, mut env_files) = (Memory::with(&batch_of(site.files()?), None), Vec::new());
     for member in &site.members {
         let folder = site.member_folder(member.name());
@@ -39,13 +67,8 @@ pub fn errors(
         env_files.push(folder.join(ENV_FILE));
     }
     let context = Context::in_memory(host, now);
-    let (configs, mut errors) = read_all(&env_files, ReadOptions { shell: false, release }, &context);
+    let (configs, mut found) = read_all(&env_files, ReadOptions { shell: false, release }, &context);
     let members = Members::read(&configs, Names::read(&context), &context);
-    errors.extend(rules::members::judge(&members, context.depth, &Policy::default(), now).errors());
-    let is_mutual = |finding: &Finding| {
-        [&member::PEER_REJECTED, &member::DUPLICATE, &member::PORT_CONFLICT].iter().any(|code| finding.is(code))
-    };
-    let is_theirs = |place: &Location| concerned.iter().any(|folder| Path::new(place.file()).starts_with(folder));
-    errors.retain(|finding| is_mutual(finding) || finding.location.as_ref().is_none_or(is_theirs));
-    Ok(errors)
+    found.extend(rules::members::judge(&members, context.depth, &Policy::default(), now).list);
+    Ok(found)
 }

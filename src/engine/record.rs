@@ -58,6 +58,11 @@ impl Run<'_> {
     pub(super) fn write(&mut self, mut more: FileSet) -> Result<(), Finding> {
         self.site.settle()?;
         more.extend([self.journal.file(&self.site.path)?]);
+        // First, since a CA's certificate can be read without a key, and not beside another's.
+        for key in self.site.outdated_ca_keys(&self.on_disk) {
+            let ending = format!(".bak-{}", text::stamp(self.with.clock.now()));
+            self.with.host.rename(&key, &self.with.host.unused_path(&key, &ending))?;
+        }
         let mut batch = self.site.plan_writes(&self.on_disk)?;
         batch.0.extend(batch_of(more).0);
         self.with.host.write(&self.with.host.compare(&batch, self.with.clock.now())?, &self.site.path)?;

@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::plan::{is_pending, journal_for};
+use super::plan::{is_pending, journal_for, kubernetes_release};
 use super::{
     ApiServer, DataMoved, Gate, Plan, Procedure, Situation, Step, Surroundings, Turn, Undo, currency, hosts, preflight,
 };
 use crate::codes::change;
-use crate::config::member::EtcdRelease;
+use crate::config::kubeadm::KubernetesRelease;
 use crate::etcd::Credentials;
 use crate::observe::ClusterState;
 use crate::report::{Action, Finding, Findings, Severity, progress};
@@ -78,7 +78,8 @@ impl<'a> Run<'a> {
             for looked in
                 with.control_planes.look(&site.control_planes, site.options.layout.certificates_dir().as_path())
             {
-                looked.map_or_else(
+                let may_be_stacked = site.known.migration.is_some();
+                looked.and_then(|node| node.refusal().filter(|_| !may_be_stacked).map_or(Ok(node), Err)).map_or_else(
                     |failure| summary.found.add(failure.with_severity(severity)),
                     |api_server| api_servers.push(api_server),
                 );
@@ -116,6 +117,9 @@ impl<'a> Run<'a> {
         let (obstacles, mut plan) = settled?;
         plan.findings.splice(0..0, std::mem::take(&mut self.summary.found).list.into_iter().chain(obstacles));
         let (mut site, mut visits) = (self.site.clone(), Vec::new());
+        if !plan.steps.is_empty() && !self.with.policy.refuses(&plan.findings) {
+            plan.findings.extend(self.procedure.examine(self, &state));
+        }
         if !self.with.policy.refuses(&plan.findings) {
             for step in &plan.steps {
                 let edited = self.edit(&site, &**step)?;
@@ -135,6 +139,7 @@ impl<'a> Run<'a> {
 
     pub fn execute(mut self, steps: &[Box<dyn Step>]) -> (Ending, Summary) {
         let before = self.on_disk.clone();
+        self.site.signatures.iter().for_each(|signatures| signatures.seal());
         self.unasked = self.hosts.iter().filter(|host| host.absence.is_some()).map(|host| host.name.clone()).collect();
         let ending = self.take_all(steps).unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
         self.unlock();
@@ -184,6 +189,10 @@ impl<'a> Run<'a> {
         self.journal.snapshot.is_none() && self.procedure.needs_snapshot()
     }
 
+    pub fn kubernetes(&self) -> Option<KubernetesRelease> {
+        kubernetes_release(&self.site, &self.api_servers)
+    }
+
     fn plan_for(&self, state: &ClusterState) -> Result<Plan, Finding> {
         let situation = Situation {
             site: &self.site,
@@ -231,8 +240,10 @@ impl<'a> Run<'a> {
 
     /// Judges a step's files by the rules of `members check`, and looks for a server where it would start a new member.
     fn vet(&self, edited: &Site, step: &dyn Step, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
-        let versions = state.members.iter().filter_map(|member| member.status()?.version.parse::<EtcdRelease>().ok());
-        let mut found = preflight::errors(edited, &step.members(), versions.max(), self.with.clock.now())?;
+        // A stand-in for a certificate would fail every rule.
+        let judged = if edited.awaits_signatures() { Vec::new() } else { step.members() };
+        let mut found =
+            preflight::errors(edited, &judged, step.release().or(state.releases().max()), self.with.clock.now())?;
         if step.visit() == Some(Visit::Install) {
             let newcomers: Vec<_> = step.members().iter().filter_map(|name| edited.member(name).cloned()).collect();
             // No password goes to whatever may listen there.
@@ -269,7 +280,7 @@ impl<'a> Run<'a> {
             match self.take(&**step, &turn)? {
                 Ending::Done => {
                     self.skip(step.unprovable(&self.site, &state));
-                    self.journal.taken.push(step.kind().to_owned());
+                    self.journal.taken.push(step.mark());
                     self.end_step()?;
                 }
                 other => return Ok(other),

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 
 use super::{Gate, Run, Situation};
+use crate::config::member::EtcdRelease;
 use crate::observe::ClusterState;
 use crate::report::{Finding, Findings};
 use crate::runtime::{Activation, Task, Visit};
@@ -14,6 +15,16 @@ use crate::site::{Journal, Pending, Site};
 pub trait Step: Display {
     /// Tells it from the procedure's other steps for the same members. The journal stores it, so it never changes.
     fn kind(&self) -> &'static str;
+
+    /// What the journal notes once it has ended.
+    fn mark(&self) -> String {
+        self.kind().to_owned()
+    }
+
+    /// The release that its members' files are for, if that is not the one that runs.
+    fn release(&self) -> Option<EtcdRelease> {
+        None
+    }
 
     /// Empty for a step that only writes to the folder, which is done whole or not at all.
     fn members(&self) -> Vec<String>;

@@ -68,6 +68,8 @@ pub trait Cluster {
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics>;
 
+    fn has_auth(&self, member: &MemberState) -> bool;
+
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError>;
 
     fn key(&self, member: &MemberState, key: &str, call: KeyCall) -> Result<Option<Vec<u8>>, CallError>;
@@ -110,6 +112,10 @@ impl Cluster for LiveCluster<'_> {
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics> {
         self.executor.wait(self.survey().metrics(member))
+    }
+
+    fn has_auth(&self, member: &MemberState) -> bool {
+        self.executor.wait(async { Some(self.connect(member).await.ok()?.has_auth().await) }) == Some(true)
     }
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError> {

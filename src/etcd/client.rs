@@ -113,6 +113,13 @@ impl Client {
         Ok(client)
     }
 
+    /// etcd 3.4 tells only by the way in which it refuses a login.
+    pub async fn has_auth(&self) -> bool {
+        let nobody = wire::AuthenticateRequest { name: String::new(), password: String::new() };
+        let answer = self.call::<wire::AuthenticateResponse>("Auth/Authenticate", nobody).await;
+        answer.is_err_and(|error| error.says("authentication failed"))
+    }
+
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }

@@ -11,6 +11,7 @@ use super::client::MAX_RESPONSE_BYTES;
 use super::connect::Socket;
 use super::{Fault, Stage};
 use crate::net::Endpoint;
+use crate::text::Version;
 
 #[derive(Clone, Debug)]
 pub struct Page {
@@ -34,6 +35,12 @@ impl Page {
     pub fn etcd_version(&self) -> Option<String> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
         body.get("etcdserver")?.as_str().map(str::to_owned)
+    }
+
+    /// None until the members have agreed on one.
+    pub fn cluster_version(&self) -> Option<Version> {
+        let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
+        body.get("etcdcluster")?.as_str()?.parse().ok()
     }
 }
 

@@ -25,6 +25,7 @@ pub use context::{Comparison, Context, Depth};
 pub use disk::Disk;
 pub use local::Local;
 pub use memory::Memory;
+pub use process_group::filter;
 pub use ssh::Ssh;
 pub use ssh_session::{SshHosts, SshOptions};
 

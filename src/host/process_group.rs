@@ -1,8 +1,9 @@
 //! Runs a program so that a timeout or Ctrl-C ends all that it has started.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -29,6 +30,29 @@ static SIGNALS: LazyLock<io::Result<Signals>> = LazyLock::new(|| {
     }
     Ok(signals)
 });
+
+/// What a program on this machine prints for this input, or else why it failed.
+pub fn filter(
+    program: &Path,
+    variables: &[(&str, String)],
+    input: &[u8],
+    timeout: Duration,
+) -> Result<Vec<u8>, String> {
+    const MOST_BYTES: u64 = 1 << 20;
+    let exchange = || {
+        let (mut given, mut printed, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?, Vec::new());
+        given.write_all(input).and_then(|()| given.rewind())?;
+        let mut command = Command::new(program);
+        let status = run(command.envs(variables.iter().cloned()).stdin(given).stdout(printed.try_clone()?), timeout)?;
+        printed.rewind().and_then(|()| printed.take(MOST_BYTES).read_to_end(&mut output))?;
+        io::Result::Ok((status, output))
+    };
+    match exchange().map_err(|error| error.to_string())? {
+        (Some(status), output) if status.success() => Ok(output),
+        (Some(status), _) => Err(status.to_string()),
+        (None, _) => Err(format!("it did not end within {} seconds, and was killed", timeout.as_secs())),
+    }
+}
 
 /// None if it was killed at the timeout.
 pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option<ExitStatus>> {

@@ -78,6 +78,14 @@ impl Api {
         }
     }
 
+    /// False if there was no such object.
+    pub(super) async fn delete(&self, path: &str) -> Result<bool, Refusal> {
+        match self.exchange::<IgnoredAny>(Method::DELETE, path, Vec::new()).await {
+            Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
     /// Whether the server knows the credentials. It does if it gets as far as forbidding the request.
     pub(super) async fn authenticate(&self) -> Result<(), Refusal> {
         match self.get::<IgnoredAny>("/version").await {

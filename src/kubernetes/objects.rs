@@ -89,6 +89,12 @@ impl Api {
         }))
     }
 
+    /// None if there was none.
+    pub async fn delete_secret(&self) -> Result<Option<Action>, Finding> {
+        let was_there = self.delete(&format!("{SECRETS}/{SECRET_NAME}")).await?;
+        Ok(was_there.then(|| Verb::Removed.of(format!("Secret {NAMESPACE}/{SECRET_NAME}"))))
+    }
+
     /// None if the Secret has no timer. The past, if the timer is gone.
     pub async fn expiry_of(&self, secret: &StoredSecret) -> Result<Option<Timestamp>, Finding> {
         let Some(name) = &secret.timer else { return Ok(None) };

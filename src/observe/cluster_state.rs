@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::comparison::View;
-use crate::config::member::Side;
+use crate::config::member::{EtcdRelease, Side};
 use crate::etcd::{
     Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, Metrics, PeerView, Probe, Read,
     Status,
 };
 use crate::net::Endpoint;
 use crate::site::{MemberFiles, Site};
+use crate::text::Version;
 
 #[derive(Clone, Debug)]
 pub struct PeerCall {
@@ -65,6 +66,19 @@ impl MemberState {
     /// None where that port was not asked.
     pub fn handshake(&self, side: Side) -> Option<&Handshake> {
         if side == Side::Peer { Some(&self.peer.as_ref()?.handshake) } else { Some(&self.client.as_ref()?.handshake) }
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.status()?.version.parse().ok()
+    }
+
+    pub fn release(&self) -> Option<EtcdRelease> {
+        self.version().map(EtcdRelease::of)
+    }
+
+    /// The one that the members have agreed on, which is the oldest among them.
+    pub fn cluster_release(&self) -> Option<EtcdRelease> {
+        self.answer()?.version_page.as_ref().ok()?.cluster_version().map(EtcdRelease::of)
     }
 
     pub fn metrics(&self) -> Option<&Metrics> {
@@ -259,6 +273,14 @@ impl ClusterState {
     pub fn alarms(&self) -> Vec<(u64, Alarm)> {
         let answers = self.members.iter().filter(|member| !member.is_foreign).filter_map(MemberState::answer);
         Vec::from_iter(answers.flat_map(|answer| &answer.alarms).copied().collect::<BTreeSet<_>>())
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = Version> {
+        self.members.iter().filter_map(MemberState::version)
+    }
+
+    pub fn releases(&self) -> impl Iterator<Item = EtcdRelease> {
+        self.versions().map(EtcdRelease::of)
     }
 
     pub fn voters(&self) -> usize {

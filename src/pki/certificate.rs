@@ -27,6 +27,10 @@ impl San {
         host.parse().map_or_else(|_| Self::Dns(host.to_ascii_lowercase()), |ip: IpAddr| Self::Ip(ip.to_canonical()))
     }
 
+    pub fn is_loopback(&self) -> bool {
+        matches!(self, Self::Ip(address) if address.is_loopback()) || *self == Self::for_host("localhost")
+    }
+
     /// Whether a certificate with this SAN is valid for `wanted`.
     pub fn covers(&self, wanted: &Self) -> bool {
         let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else { return self == wanted };

@@ -29,6 +29,10 @@ impl Procedure for Add {
 
     fn runbook(&self, situation @ Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
         MemberSpec::check_distinct(&self.0)?;
+        if site.known.upgrade.is_some() || site.known.migration.is_some() {
+            let command = if site.known.upgrade.is_some() { "upgrade --finish" } else { "migrate" };
+            return Err(steps::first_run(command, "another change is under way, and a new member would miss it"));
+        }
         let shape = |member: &MemberFiles| {
             (Side::BOTH.map(|side| (member.schemes(side), member.has_tls(side))), member.trusted.len())
         };
@@ -57,7 +61,7 @@ impl Procedure for Add {
     }
 }
 
-struct AddMember(MemberSpec);
+pub(super) struct AddMember(pub MemberSpec);
 
 impl fmt::Display for AddMember {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Update};
 use crate::config::member::Side;
 use crate::engine::{Procedure, Runbook, Situation};
 use crate::net::Scheme::{Http, Https};
@@ -21,7 +21,7 @@ impl Procedure for EnableTls {
     }
 
     fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        steps::provide_ca(Side::Client, &mut site.ca, self.ca.as_ref(), &site.options, now)
+        steps::provide_ca(Side::Client, &mut site.ca, self.ca.as_ref(), (&site.options, site.signatures.is_some()), now)
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {

@@ -39,9 +39,7 @@ impl Procedure for Install {
         };
         vec![
             next,
-            format!(
-                "Keep {dir} safe and off those hosts: whoever has ca/ca.key can read and change the whole cluster."
-            ),
+            format!("Keep {dir} safe and off those hosts: whoever has its keys can read and change the whole cluster."),
         ]
     }
 

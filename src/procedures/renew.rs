@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, expired_ca};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Update, expired_ca};
 use crate::config::member::Side;
 use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
 use crate::etcd::Fault;

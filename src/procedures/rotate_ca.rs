@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running, expired_ca};
+use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running, Update, expired_ca};
 use crate::codes::change;
 use crate::config::member::Side;
 use crate::engine::{Procedure, Runbook, Situation};
@@ -32,7 +32,7 @@ impl Procedure for TrustNewCa {
                 change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert")
             );
         }
-        let Site { ca, next_ca, peer_ca, next_peer_ca, members, options, .. } = site;
+        let Site { ca, next_ca, peer_ca, next_peer_ca, members, options, signatures, .. } = site;
         let own_peer_ca = peer_ca.is_some().then_some((Side::Peer, &self.peer_ca, peer_ca, next_peer_ca));
         let mut findings = Vec::new();
         for (side, given, current, next) in [(Side::Client, &self.ca, ca, next_ca)].into_iter().chain(own_peer_ca) {
@@ -47,12 +47,19 @@ impl Procedure for TrustNewCa {
             let is_unused =
                 |next: &SiteCa| !members.iter().any(|member| member.trusted_on(side).contains(&next.certificate));
             next.take_if(|next| is_current(next) || (given.is_some() && is_unused(next)));
-            findings.extend(steps::provide_ca(side, next, given.as_ref(), options, now)?);
+            findings.extend(steps::provide_ca(side, next, given.as_ref(), (options, signatures.is_some()), now)?);
         }
         // Nobody can use an expired CA, so there is nothing to keep until a --finish.
         if expired_ca::has_struck(site, now) {
             (site.ca, site.peer_ca) = (site.next_ca.take(), site.next_peer_ca.take());
             expired_ca::begin(site, journal, KeyPolicy::Replace, now)?;
+        } else if site.signatures.as_ref().is_some_and(|signatures| signatures.are_stored) {
+            // Those that --finish will need go into the same round of requests.
+            for mut member in site.members.clone() {
+                if !(REISSUE.is_in_files)(&member, site, journal) {
+                    (REISSUE.make)(&mut member, site, now)?;
+                }
+            }
         }
         Ok(findings)
     }
@@ -218,7 +225,7 @@ const ONLY_NEW_CA: ControlPlaneUpdate = ControlPlaneUpdate {
 
 fn new_issuer(side: Side, site: &Site, now: Timestamp) -> Result<Issuer<'_>, Finding> {
     let ca = site.next_ca_of(side).ok_or_else(|| steps::nothing_to_finish("rotate-ca"))?;
-    Ok(Issuer { ca, options: &site.options, now })
+    Ok(site.issuer(ca, now))
 }
 
 /// A port names the CAs that it trusts when it asks for a certificate. Two may have the same name, so they are counted.

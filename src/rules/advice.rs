@@ -124,7 +124,7 @@ impl<'a> Advice<'a> {
 
     pub fn free_space(&self) -> String {
         let raise =
-            "if the keys themselves fill it, raise quota-backend-bytes on every member, and restart each in turn";
+            "if the keys themselves fill it, raise quota-backend-bytes on every member, as members restart --set does";
         let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
         match self.contact() {
             Some(to) => format!(

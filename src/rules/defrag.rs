@@ -99,7 +99,7 @@ pub fn still_full(state: &ClusterState, has_compacted: bool) -> Option<Finding> 
     let fix = match has_compacted {
         true => {
             "the keys themselves fill it: delete some, which works under the alarm and which kubeadm-etcd snapshot inspect \
-                 helps to choose, or raise quota-backend-bytes on every member; then run this again"
+                 helps to choose, or raise quota-backend-bytes with members restart --set; then run this again"
         }
         false => "run this again with --compact, which drops the history",
     };

@@ -182,7 +182,7 @@ impl LiveRules<'_> {
         let finding = etcd::VERSION.finding(
             message,
             format!(
-                "save a snapshot, then upgrade etcd to {least} or later, one member and one minor release at a time"
+                "upgrade etcd to {least} or later, one minor release at a time; members upgrade saves a snapshot and does that"
             ),
         );
         (version < least).then(|| if release.is_stated { finding } else { finding.with_severity(Severity::Warning) })

@@ -11,7 +11,7 @@ use crate::config::kubeadm::{ClusterConfig, DEFAULT_CERTIFICATES_DIR, KUBERNETES
 use crate::config::pod::ApiServerPod;
 use crate::observe::node_pki::{CaFiles, LeafFiles, NodePki};
 use crate::pki::{Authority, Certificate, KeyKind, PrivateKey, Profile, San};
-use crate::report::{Finding, Severity};
+use crate::report::{Finding, Location, Severity};
 use crate::text::{self, shell};
 
 const RESTORE: &str = "restore it from a backup or from another control-plane node";
@@ -299,14 +299,18 @@ impl Examiner<'_> {
             }
         }));
         let is_absent = |leaf: &Leaf| self.pki.kubeconfigs.iter().all(|(present, _)| present != leaf);
-        let absent: Vec<_> = Leaf::kubeconfigs_for(self.role).filter(is_absent).map(Leaf::name).collect();
-        if ca.ca == Ca::Kubernetes && !absent.is_empty() {
-            let message = format!("without {key}, kubeadm cannot make {} in {KUBERNETES_DIR}", text::list(absent));
-            self.findings.push(
-                cert::KUBECONFIG_MISSING
-                    .finding(message, "make them with kubeadm certs generate-csr, or where the CA's key is")
-                    .at(place),
-            );
+        let absent: Vec<_> = Leaf::kubeconfigs_for(self.role).filter(is_absent).collect();
+        if ca.ca == Ca::Kubernetes && !absent.is_empty() && requests.is_none() {
+            self.findings.push(kubeconfigs_missing(&absent, self.cluster, place));
         }
     }
+}
+
+pub fn kubeconfigs_missing(absent: &[Leaf], cluster: &ClusterConfig, place: &Location) -> Finding {
+    let (key, names) =
+        (cluster.pki_path(Ca::Kubernetes.stem(), "key"), text::list(absent.iter().map(|leaf| leaf.name())));
+    let message = format!("without {}, kubeadm cannot make {names} in {KUBERNETES_DIR}", key.display());
+    cert::KUBECONFIG_MISSING
+        .finding(message, "run prepare with --csr-dir DIR, or make them where the CA's key is")
+        .at(place)
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::etcd::Metrics;
 use crate::net::UrlHost;
 use crate::report::Finding;
+use crate::text::Version;
 
 pub use apply_program::ApplyProgram;
 pub use by_hand::ByHand;
@@ -185,6 +186,11 @@ pub trait Runtime {
     /// What the hosts themselves hold against these visits. Nothing is changed.
     fn inspect(&self, _visits: &[(Deployment, Visit)]) -> Vec<Finding> {
         Vec::new()
+    }
+
+    /// That of a program on a member's host. None if it cannot be told.
+    fn version_on(&self, _name: &str, _host: &UrlHost, _program: &str) -> Result<Option<Version>, Finding> {
+        Ok(None)
     }
 
     /// Names the member's process, and so proves a restart by changing. None if it cannot be told.

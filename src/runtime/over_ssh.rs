@@ -14,7 +14,7 @@ use crate::files::{Batch, FileMode, ReadError};
 use crate::host::{Host, Ssh, SshHosts};
 use crate::net::UrlHost;
 use crate::report::{Finding, progress};
-use crate::text::{self, shell};
+use crate::text::{self, Version, shell};
 
 pub struct OverSsh<'a> {
     pub hosts: &'a SshHosts,
@@ -113,6 +113,17 @@ impl Runtime for OverSsh<'_> {
             change::FOLDER_INVALID.finding(format!("member {} has no data-dir", member.name), "set it")
         })?;
         Ok(Some(Data { disk: Box::new(self.reach(member)?), paths, user: member.user.clone() }))
+    }
+
+    fn version_on(&self, name: &str, host: &UrlHost, program: &str) -> Result<Option<Version>, Finding> {
+        let ssh = self.hosts.reach(name, &host.to_string())?;
+        let said = ssh.sh(&format!("{} --version 2>&1", shell(program)));
+        let version = said.iter().flat_map(|text| text.split_whitespace()).find_map(|word| word.parse().ok());
+        version.map(Some).ok_or_else(|| {
+            let why = said.err().unwrap_or("it tells no version".to_owned());
+            let message = format!("{program} does not run on {}: {why}", ssh.destination());
+            change::HOST_UNFIT.finding(message, "install etcd there, or name its path with --etcd-binary").fatal()
+        })
     }
 
     fn look(&self, members: &[Deployment]) -> Vec<HostLook> {

@@ -80,8 +80,13 @@ fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, con
     let place = |path: &PathBuf| if is_on_its_host { Some(path.clone()) } else { place_on_host(path, config, &texts) };
     let paths: Vec<_> = texts.iter().map(|(path, _)| place(path)).collect::<Option<_>>()?;
     let texts = paths.iter().cloned().zip(texts.iter().map(|(_, text)| text.clone())).collect();
-    let settings =
-        SettingsFiles { paths, shell: options.shell, host_name: is_on_its_host.then(|| context.host.name()), texts };
+    let settings = SettingsFiles {
+        paths,
+        shell: options.shell,
+        host_name: is_on_its_host.then(|| context.host.name()),
+        release: options.release,
+        texts,
+    };
     settings.read().filter(|again| values(again) == values(config))?;
     let unit =
         settings.paths.iter().filter_map(|path| path.file_name()?.to_str()).find(|name| name.ends_with(".service"));

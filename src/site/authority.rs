@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::SiteOptions;
 use super::file_set::{self, FileSet};
-use crate::certs::{Issued, Leaf, PemFile, Signer};
+use crate::certs::{Issued, Leaf, PemFile, Request, Signatures, Signer};
 use crate::codes::{cert, change};
 use crate::config::member::Side;
 use crate::host::Host;
@@ -69,7 +69,7 @@ impl SiteCa {
         Self { certificate, above: Vec::new(), key: None, location: location.clone() }
     }
 
-    pub(super) fn take_key(&mut self, file: &PemFile) {
+    pub fn take_key(&mut self, file: &PemFile) {
         self.key =
             self.key.take().or_else(|| file.private_key().ok().filter(|key| key.public == self.certificate.public_key));
     }
@@ -95,6 +95,7 @@ impl SiteCa {
     pub fn signed(&self, pair: &Identity) -> bool {
         let roots = std::slice::from_ref(&self.certificate);
         pki::verify(&pair.chain(), roots, &[], self.certificate.not_before).untrusted_issuer().is_none()
+            || (!self.has_key() && Signatures::stands_in_for(&self.certificate, &pair.leaf))
     }
 
     /// Whether trust in this root covers it.
@@ -126,27 +127,60 @@ impl SiteCa {
 pub struct Issuer<'a> {
     pub ca: &'a SiteCa,
     pub options: &'a SiteOptions,
+    /// For a CA without its key.
+    pub signatures: Option<&'a Signatures>,
     pub now: Timestamp,
 }
 
+/// Whom a certificate is for.
+pub(super) struct Holder<'a> {
+    pub leaf: Leaf,
+    /// Names its request.
+    pub name: String,
+    pub previous: Option<&'a Certificate>,
+}
+
 impl Issuer<'_> {
-    /// For the same subject and names.
-    pub fn reissue_client(&self, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
-        self.issue(Leaf::EtcdClient, &Profile::of(&pair.leaf), keys.of(Some(pair)))
+    /// For one node's API server, with the same subject and names.
+    pub fn reissue_client(&self, node: &str, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
+        let (leaf, name) = (Leaf::EtcdClient, format!("{}-{node}", Leaf::EtcdClient.name()));
+        self.issue(Holder { leaf, name, previous: None }, &Profile::of(&pair.leaf), keys.of(Some(pair)))
     }
 
     /// A certificate for `key`, or for a new key.
-    pub(super) fn issue(&self, leaf: Leaf, profile: &Profile, key: Option<PrivateKey>) -> Result<Identity, Finding> {
-        let key = key.map_or_else(|| PrivateKey::generate(self.options.algorithm), Ok)?;
-        let validity = Validity::starting(self.now, self.options.validity());
-        let issued = self.ca.signer().map(|signer| signer.issue(leaf, profile, key, validity)).transpose()?;
-        let Some(Issued::Certificate(identity)) = issued else {
+    pub(super) fn issue(
+        &self,
+        holder: Holder,
+        profile: &Profile,
+        key: Option<PrivateKey>,
+    ) -> Result<Identity, Finding> {
+        let (algorithm, validity) = (self.options.algorithm, Validity::starting(self.now, self.options.validity()));
+        let issued = match (self.ca.signer(), self.signatures) {
+            (Some(signer), _) => {
+                let key = key.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
+                let issued = signer.issue(holder.leaf, profile, key, validity)?;
+                if let Issued::Certificate(identity) = issued { Some(identity) } else { None }
+            }
+            (None, Some(signatures)) => {
+                let request = Request {
+                    has_new_key: key.is_none(),
+                    key: key.map_or_else(|| signatures.new_key(&holder.name, algorithm), Ok)?,
+                    name: holder.name,
+                    profile: profile.clone(),
+                    cas: self.ca.certificates().collect(),
+                    previous: holder.previous.cloned(),
+                };
+                signatures.ask(request, validity)?
+            }
+            (None, None) => None,
+        };
+        issued.ok_or_else(|| {
             let message =
                 format!("new certificates are needed, and the key of {} is missing", self.ca.certificate.subject);
-            let fix = "put it at ca/ca.key in the cluster folder; if it is lost, run kubeadm-etcd members rotate-ca";
-            return Err(change::CA_KEY_MISSING.finding(message, fix).at(&self.ca.location));
-        };
-        Ok(identity)
+            let fix = "if it is kept elsewhere, add --csr-dir DIR or --sign-with PROGRAM; else put it at ca/ca.key in \
+                       the cluster folder; if it is lost, run kubeadm-etcd members rotate-ca";
+            change::CA_KEY_MISSING.finding(message, fix).at(&self.ca.location)
+        })
     }
 }
 

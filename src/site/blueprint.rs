@@ -67,9 +67,9 @@ impl Blueprint {
 
     /// Makes whatever file the folder lacks.
     pub fn complete(&self, site: &mut Site, now: Timestamp) -> Result<(), Finding> {
-        let Site { ca, options, members, control_plane, .. } = site;
-        if let Some(ca) = ca.as_ref().filter(|ca| ca.has_key()) {
-            let issuer = Issuer { ca, options, now };
+        let Site { ca, options, members, control_plane, signatures, .. } = site;
+        if let Some(ca) = ca.as_ref().filter(|ca| ca.has_key() || signatures.is_some()) {
+            let issuer = Issuer { ca, options, signatures: signatures.as_deref(), now };
             members.iter_mut().try_for_each(|member| member.complete(&issuer))?;
             if members.iter().all(|member| member.has_tls(Side::Client)) {
                 control_plane.complete(&issuer)?;

@@ -1,6 +1,7 @@
 //! Everything in a cluster folder, in memory. A change is made to a copy, and the difference is then written.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 
@@ -11,6 +12,7 @@ use super::{
     ClusterFile, EnvFile, Folder, Issuer, KeyPolicy, Known, MemberFiles, MemberName, MemberSpec, MemberUrls, SiteCa,
     SiteOptions, Unknown, authority, batch_of, cluster_file, known, member,
 };
+use crate::certs::{Leaf, Signatures};
 use crate::codes::{cert, change};
 use crate::config::member::Side;
 use crate::etcd::Credentials;
@@ -40,6 +42,8 @@ pub struct Site {
     /// How the hosts were last logged in to.
     pub ssh: Option<SshOptions>,
     pub known: Known,
+    /// Not stored: each command names its signer.
+    pub signatures: Option<Rc<Signatures>>,
     pub(super) unknown: Unknown,
 }
 
@@ -59,6 +63,7 @@ impl Site {
             control_planes,
             ssh,
             known,
+            signatures: None,
             unknown,
         })
     }
@@ -109,6 +114,7 @@ impl Site {
                 control_planes,
                 ssh,
                 known,
+                signatures: None,
                 unknown,
             },
             faults,
@@ -223,8 +229,9 @@ impl Site {
         let member = self.push_member(&spec.name, env)?;
         member.trusted.clone_from(&model.trusted);
         member.peer_trusted.clone_from(&model.peer_trusted);
-        // A second member on a host cannot have the first one's paths.
-        if let Some(layout) = model.own_layout.as_ref().filter(|_| &*member.placement.unit == "etcd") {
+        // A second member on a host cannot have the first one's paths, and the hosts of a migration have no kubelet.
+        let is_alike = &*member.placement.unit == "etcd" && !before.is_stacked(model.name());
+        if let Some(layout) = model.own_layout.as_ref().filter(|_| is_alike) {
             member.own_layout =
                 Some(layout.for_another(
                     [model.name(), &spec.name],
@@ -287,7 +294,16 @@ impl Site {
                 change::OUT_OF_ORDER
                     .finding("the cluster has no TLS, and so no CA", "run kubeadm-etcd members enable-tls")
             })?;
-        Ok(Issuer { ca, options: &self.options, now })
+        Ok(self.issuer(ca, now))
+    }
+
+    pub fn issuer<'a>(&'a self, ca: &'a SiteCa, now: Timestamp) -> Issuer<'a> {
+        Issuer { ca, options: &self.options, signatures: self.signatures.as_deref(), now }
+    }
+
+    /// Whether a certificate in memory may be a stand-in.
+    pub fn awaits_signatures(&self) -> bool {
+        self.signatures.as_ref().is_some_and(|signatures| signatures.are_awaited())
     }
 
     /// Every CA that a client port trusts or will trust.
@@ -302,10 +318,14 @@ impl Site {
         let stored = self.control_plane.client.as_ref();
         let made = || {
             let mut files = self.control_plane.clone();
-            files.issue(&self.issuer_of(Side::Client, stored, now).ok()?, KeyPolicy::Keep).ok().and(files.client)
+            let issuer = self.issuer_of(Side::Client, stored, now).ok().filter(|issuer| issuer.ca.has_key())?;
+            files.issue(&issuer, KeyPolicy::Keep).ok().and(files.client)
         };
-        let borrowed = || self.members.iter().find_map(|member| member.pair(Side::Client)).cloned();
-        let identity = stored.filter(is_current).cloned().or_else(made).or_else(borrowed);
+        let borrowed = self.members.iter().find_map(|member| member.pair(Side::Client));
+        // It is not in the folder before a later step.
+        let signed = || self.signatures.as_ref()?.answer(&Leaf::EtcdClient.name());
+        let identity = stored.filter(is_current).cloned().or_else(made).or(borrowed.filter(is_current).cloned());
+        let identity = identity.or_else(signed).or(borrowed.cloned());
         Credentials { roots: Some(self.all_cas()), identity, login: None }
     }
 
@@ -316,6 +336,13 @@ impl Site {
             .iter()
             .flat_map(|stem| [file_set::key(&self.path, stem), file_set::certificate(&self.path, stem)])
             .collect()
+    }
+
+    /// The files that hold the key of a CA whose place one without a key has taken.
+    pub fn outdated_ca_keys(&self, before: &FileSet) -> Vec<PathBuf> {
+        let cas = [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca].into_iter().zip(authority::STEMS);
+        let keyless = cas.filter(|(ca, _)| ca.as_ref().is_some_and(|ca| !ca.has_key()));
+        keyless.map(|(_, stem)| file_set::key(&self.path, stem)).filter(|file| before.contains_key(file)).collect()
     }
 
     /// Gives every member the same `initial-cluster`. etcd reads it only when its data directory is empty.
@@ -347,7 +374,14 @@ impl Site {
         let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Side::Client).contains(&scheme));
         let is_ready = all_serve(Scheme::Https) && !self.control_plane.trusted.is_empty();
         let scheme = if is_ready || !all_serve(Scheme::Http) { Scheme::Https } else { Scheme::Http };
-        self.members.iter().map(|member| member.address.client.with_scheme(scheme)).collect()
+        let has_external = self.members.iter().any(|member| !self.is_stacked(member.name()));
+        let called = self.members.iter().filter(|member| !has_external || !self.is_stacked(member.name()));
+        called.map(|member| member.address.client.with_scheme(scheme)).collect()
+    }
+
+    /// Whether a migration is taking this member out.
+    pub fn is_stacked(&self, name: &str) -> bool {
+        self.known.migration.as_ref().is_some_and(|record| record.stacked.iter().any(|stacked| stacked == name))
     }
 
     /// Whether `kubeadm.yaml` lists the members as they are now.

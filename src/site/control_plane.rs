@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::authority::Holder;
 use super::file_set::{self, FileSet};
 use super::{Issuer, KeyPolicy, Layout};
 use crate::certs::Leaf;
@@ -47,7 +48,9 @@ impl ControlPlane {
     pub fn issue(&mut self, issuer: &Issuer, keys: KeyPolicy) -> Result<(), Finding> {
         let profile =
             self.client.as_ref().map_or(Leaf::EtcdClient.bare_profile("", None), |pair| Profile::of(&pair.leaf));
-        self.client = Some(issuer.issue(Leaf::EtcdClient, &profile, keys.of(self.client.as_ref()))?);
+        let (leaf, previous) = (Leaf::EtcdClient, self.client.as_ref());
+        let holder = Holder { leaf, name: leaf.name(), previous: previous.map(|pair| &pair.leaf) };
+        self.client = Some(issuer.issue(holder, &profile, keys.of(previous))?);
         Ok(())
     }
 

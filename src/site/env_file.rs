@@ -25,11 +25,24 @@ impl FromStr for FlagValue {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, value) = text.split_once('=').ok_or("expected SETTING=VALUE, such as snapshot-count=10000")?;
-        let flag = name.trim_start_matches("--").trim_start_matches("ETCD_").to_ascii_lowercase().replace('_', "-");
-        if !is_variable(&flag.replace('-', "_")) || value.contains(char::is_control) {
-            return Err("expected the name of one of etcd's flags, and a value on one line".to_owned());
+        if value.contains(char::is_control) {
+            return Err("expected a value on one line".to_owned());
         }
-        Ok(Self { flag, value: value.to_owned() })
+        Ok(Self { flag: name.parse::<FlagName>()?.0, value: value.to_owned() })
+    }
+}
+
+/// A flag's name, also from its variable's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FlagName(pub String);
+
+impl FromStr for FlagName {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let flag = name.trim_start_matches("--").trim_start_matches("ETCD_").to_ascii_lowercase().replace('_', "-");
+        let is_name = is_variable(&flag.replace('-', "_"));
+        is_name.then_some(Self(flag)).ok_or_else(|| "expected the name of one of etcd's flags".to_owned())
     }
 }
 

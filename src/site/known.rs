@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Unknown;
 use super::cluster_file::refuse_newer;
+use super::{MigrationRecord, Unknown, UpgradeRecord};
 use crate::codes::change;
 use crate::etcd::Id;
 use crate::host::Host;
@@ -35,6 +35,10 @@ pub struct Known {
     pub files: BTreeMap<String, BTreeMap<PathBuf, Vec<String>>>,
     /// The fingerprints of the members' certificates, past and present.
     certificates: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<UpgradeRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<MigrationRecord>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -90,6 +94,8 @@ impl Default for Known {
             member_ids,
             files,
             certificates,
+            upgrade: None,
+            migration: None,
             unknown,
         }
     }

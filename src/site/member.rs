@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use super::address::listen_host;
+use super::authority::Holder;
 use super::file_set::{self, FileSet};
 use super::{EnvFile, Issuer, KeyPolicy, MemberName, MemberUrls, OwnLayout, Placement, SiteOptions};
 use crate::certs::Leaf;
@@ -28,6 +29,11 @@ pub(super) fn leaf(side: Side) -> Leaf {
     if side == Side::Client { Leaf::MemberServer } else { Leaf::MemberPeer }
 }
 
+pub(super) fn not_editable(name: &MemberName, why: &str) -> Finding {
+    let fix = "make that edit by hand on its host, then run kubeadm-etcd members adopt --refresh";
+    change::HOST_UNFIT.finding(format!("the files of member {name} cannot be edited in place: {why}"), fix)
+}
+
 fn unit_text(placement: &Placement, options: &SiteOptions) -> String {
     let (env_file, user) = (placement.install_dir.join(ENV_FILE), options.service_user.as_deref());
     systemd::unit_text(&placement.name, &placement.unit, &env_file, &options.etcd_binary, user)
@@ -45,7 +51,7 @@ pub struct MemberFiles {
     /// None for a member in the folder's layout.
     pub own_layout: Option<OwnLayout>,
     /// None if the file is missing.
-    unit: Option<String>,
+    pub(super) unit: Option<String>,
     server: Option<Identity>,
     peer: Option<Identity>,
 }
@@ -110,11 +116,7 @@ impl MemberFiles {
     /// Brings the files of a member in its own layout in line with its settings and certificates.
     pub(super) fn follow(&mut self) -> Result<(), Finding> {
         let Some(mut layout) = self.own_layout.clone() else { return Ok(()) };
-        layout.follow(self).map_err(|why| {
-            let fix = "make that edit by hand on its host, then run kubeadm-etcd members adopt --refresh";
-            change::HOST_UNFIT
-                .finding(format!("the files of member {} cannot be edited in place: {why}", self.name()), fix)
-        })?;
+        layout.follow(self).map_err(|why| not_editable(self.name(), &why))?;
         self.own_layout = Some(layout);
         Ok(())
     }
@@ -201,9 +203,10 @@ impl MemberFiles {
         self.set_trusted(side, super::distinct(self.trusted_on(side).iter().chain([ca]).cloned()));
     }
 
-    /// Whether the port's certificate has every name that a new one would be given.
+    /// Whether the port's certificate has every name that a new one would be given, and that any CA would sign.
     pub fn has_all_names(&self, side: Side, options: &SiteOptions) -> bool {
-        self.pair(side).is_some_and(|pair| self.sans(side, options).iter().all(|san| pair.leaf.sans.contains(san)))
+        let has = |pair: &Identity, san: &San| san.is_loopback() || pair.leaf.sans.contains(san);
+        self.pair(side).is_some_and(|pair| self.sans(side, options).iter().all(|san| has(pair, san)))
     }
 
     /// Gives the port everything for mutual TLS but its URLs.
@@ -239,8 +242,10 @@ impl MemberFiles {
         let mut profile =
             self.pair(side).map_or(first.clone(), |pair| Profile { usages: first.usages, ..Profile::of(&pair.leaf) });
         profile.add_sans(self.sans(side, issuer.options));
-        let pair = issuer.issue(leaf(side), &profile, keys.of(self.pair(side)))?;
         let is_shared = self.own_layout.as_ref().is_some_and(OwnLayout::shares_certificate);
+        let name = format!("{}-{}", self.name(), if side == Side::Peer && !is_shared { "peer" } else { "server" });
+        let holder = Holder { leaf: leaf(side), name, previous: self.pair(side).map(|pair| &pair.leaf) };
+        let pair = issuer.issue(holder, &profile, keys.of(self.pair(side)))?;
         for port in Side::BOTH.into_iter().filter(|port| *port == side || is_shared) {
             self.set_pair(port, pair.clone());
         }

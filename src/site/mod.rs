@@ -16,8 +16,10 @@ mod journal_format_1;
 mod known;
 mod member;
 mod own_layout;
+mod program;
 mod refresh;
 mod settings_editor;
+mod under_way;
 
 use std::path::{Path, PathBuf};
 
@@ -27,12 +29,13 @@ pub use authority::{Issuer, KeyPolicy, SiteCa};
 pub use blueprint::Blueprint;
 pub use cluster_file::{ClusterFile, ExtraSan, Layout, MemberName, Placement, PlainPath, SiteOptions, Unknown};
 pub use contents::Site;
-pub use env_file::{EnvFile, FlagValue};
+pub use env_file::{EnvFile, FlagName, FlagValue};
 pub use file_set::{FileSet, batch_of, differences};
 pub use journal::{Journal, Pending, Rebuild};
 pub use known::{Known, Stamp};
 pub use member::{ENV_FILE, MemberFiles};
 pub use own_layout::OwnLayout;
+pub use under_way::{Edition, MigrationRecord, UpgradeRecord, UpgradeTarget};
 
 use crate::codes::general;
 use crate::config::member::Side;

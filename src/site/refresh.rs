@@ -35,6 +35,8 @@ impl Site {
         for id in old.known.former_cluster_ids.iter().chain(&old.known.cluster_id) {
             self.known.note_former(Some(*id));
         }
+        self.known.upgrade.clone_from(&old.known.upgrade);
+        self.known.migration.clone_from(&old.known.migration);
         self.unknown = old.unknown.clone();
     }
 }

@@ -13,9 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::FileSet;
 use super::env_file::quote;
 use crate::codes::member;
-use crate::config::member::{MemberConfig, Origin, ReadOptions, Setting, Storage, read_all, variable_name};
+use crate::config::member::{
+    EtcdRelease, MemberConfig, Origin, ReadOptions, Setting, Storage, read_all, variable_name,
+};
 use crate::files::FileMode;
 use crate::host::{Context, Memory};
+use crate::report::Location;
 use crate::yaml;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +31,9 @@ pub struct SettingsFiles {
     pub shell: bool,
     /// What a unit's `%H` stands for.
     pub host_name: Option<String>,
+    /// The release of etcd that reads them. None for the image's, or else 3.5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<EtcdRelease>,
     #[serde(skip)]
     pub texts: FileSet,
 }
@@ -46,7 +52,7 @@ impl SettingsFiles {
         for (path, text) in self.texts.iter().map(|(path, text)| (path.as_path(), text)).chain(name) {
             host.put(path, text.clone(), FileMode::Public);
         }
-        let options = ReadOptions { shell: self.shell, ..ReadOptions::default() };
+        let options = ReadOptions { shell: self.shell, release: self.release };
         let (members, _) = read_all(self.paths.get(..1)?, options, &Context::in_memory(host, Timestamp::UNIX_EPOCH));
         <[_; 1]>::try_from(members).ok().map(|[only]| only)
     }
@@ -76,6 +82,50 @@ impl SettingsFiles {
                     before.effective.place(flag).file()
                 )
             })?;
+        Ok(())
+    }
+
+    /// A line that a later one has shadowed goes too.
+    pub fn unset(&mut self, flag: &str) -> Result<(), String> {
+        loop {
+            let before = self.read().ok_or("its files no longer give one member")?;
+            let Some(setting) = before.effective.get(flag) else { return Ok(()) };
+            let others = |config: &MemberConfig| {
+                let errors = config.findings.iter().filter(|finding| finding.is_error()).count();
+                (Vec::from_iter(values(config).into_iter().filter(|(name, _)| name != flag)), errors)
+            };
+            let is_right =
+                |after: MemberConfig| others(&after).0 == others(&before).0 && others(&after).1 <= others(&before).1;
+            let mut edited = self.removals(setting).into_iter().filter_map(|edit| self.with(edit));
+            *self = edited.find(|edited| edited.read().is_some_and(is_right)).ok_or_else(|| {
+                format!("{} cannot be taken out of {}", before.effective.spell(flag), setting.location.file())
+            })?;
+        }
+    }
+
+    /// A unit's program, or a Pod's image.
+    pub fn set_program(&mut self, program: &str) -> Result<(), String> {
+        let before = self.read().ok_or("its files no longer give one member")?;
+        let present = before.execution.source().ok_or("they name no program")?;
+        let is_right = |after: MemberConfig| {
+            after.execution.source().is_some_and(|new| new.value == program) && values(&after) == values(&before)
+        };
+        if present.value == program {
+            return Ok(());
+        }
+        let edits = self.place_of(&present.location).into_iter().flat_map(|(path, text, bytes)| {
+            let inside = text.get(bytes.clone()).and_then(|written| written.rfind(&present.value));
+            let exact = inside.map_or(bytes.clone(), |at| bytes.start + at..bytes.start + at + present.value.len());
+            let escaped = program.replace('%', "%%");
+            [(exact, escaped.clone()), (bytes, yaml::quote(&escaped))].map(|(bytes, new)| (path.clone(), bytes, new))
+        });
+        let edited = edits.filter_map(|edit| self.with(edit)).find(|edited| edited.read().is_some_and(is_right));
+        *self = edited.ok_or_else(|| {
+            let (file, old) = (present.location.file(), &present.value);
+            format!(
+                "{file} cannot be made to start {program}; a package's unit stays as it is, so upgrade {old} itself"
+            )
+        })?;
         Ok(())
     }
 
@@ -117,15 +167,15 @@ impl SettingsFiles {
     }
 
     /// The file that a setting stands in, its text, and the setting's bytes. A byte order mark shifts those.
-    fn place_of(&self, setting: &Setting) -> Option<(PathBuf, &str, Range<usize>)> {
-        let (path, bytes) = (PathBuf::from(setting.location.file()), setting.location.bytes()?);
+    fn place_of(&self, location: &Location) -> Option<(PathBuf, &str, Range<usize>)> {
+        let (path, bytes) = (PathBuf::from(location.file()), location.bytes()?);
         let text = self.texts.get(&path)?;
-        let shift = text.len().checked_sub(setting.location.source().text().len())?;
+        let shift = text.len().checked_sub(location.source().text().len())?;
         Some((path, text, bytes.start + shift..bytes.end + shift))
     }
 
     fn replacements(&self, setting: &Setting, value: &str) -> Vec<Edit> {
-        let Some((path, text, bytes)) = self.place_of(setting) else { return Vec::new() };
+        let Some((path, text, bytes)) = self.place_of(&setting.location) else { return Vec::new() };
         let inside = text
             .get(bytes.clone())
             .and_then(|written| written.rfind(&setting.text))
@@ -139,11 +189,44 @@ impl SettingsFiles {
         exact.into_iter().chain(whole).map(|(bytes, new)| (path.clone(), bytes, new)).collect()
     }
 
+    /// From its name to the end of its value, and with that its line or the gap before it.
+    fn removals(&self, setting: &Setting) -> Vec<Edit> {
+        let Some((path, text, bytes)) = self.place_of(&setting.location) else { return Vec::new() };
+        let spelled = setting.origin.spell(setting.flag.name);
+        let name = spelled.rsplit('.').next().unwrap_or(&spelled);
+        let Some(start) = text.get(..bytes.end).and_then(|text| text.rfind(name)) else { return Vec::new() };
+        let (mut start, mut end) = (start.min(bytes.start), bytes.end);
+        for quote in ['"', '\''] {
+            let is_open = |start: usize, end: usize| text[start..end].matches(quote).count() % 2 == 1;
+            start -= usize::from(text[..start].ends_with(quote));
+            end += usize::from(is_open(start, end) && text[end..].starts_with(quote));
+        }
+        let line = line_start(text, start)..text[end..].find('\n').map_or(text.len(), |at| end + at + 1);
+        let (lead, tail) = (text[line.start..start].trim(), text[end..line.end].trim());
+        let is_alone = ["", "-", "export", "Environment="].contains(&lead)
+            && (["", "\\", ","].contains(&tail) || tail.starts_with('#'));
+        let ends_a_command = tail.is_empty() && text[..line.start].trim_end().ends_with('\\');
+        let gap = text[..start].trim_end_matches(|c: char| c.is_whitespace() || c == '\\' || c == ',').len();
+        let next = text.len() - text[end..].trim_start_matches([' ', ',']).len();
+        let candidates = [
+            (is_alone && !ends_a_command, line),
+            (gap < start && (!lead.is_empty() || ends_a_command), gap..end),
+            (true, start..next),
+        ];
+        candidates
+            .into_iter()
+            .filter(|(fits, _)| *fits)
+            .map(|(_, bytes)| (path.clone(), bytes, String::new()))
+            .collect()
+    }
+
     /// Beside the member's client URL, in the style that that is written in, or else as a variable wherever one counts.
     fn additions(&self, config: &MemberConfig, flag: &str, value: &str) -> Vec<Edit> {
         let (mut edits, variable) = (Vec::new(), variable_name(flag));
         let model = config.effective.get("listen-client-urls").or_else(|| config.effective.given().next());
-        if let Some((model, (path, text, bytes))) = model.and_then(|model| Some((model, self.place_of(model)?))) {
+        if let Some((model, (path, text, bytes))) =
+            model.and_then(|model| Some((model, self.place_of(&model.location)?)))
+        {
             let (line, argument) = (line_start(text, bytes.start), format!("--{flag}={value}"));
             let (lead, indent) = (&text[line..bytes.start], &text[line..text.len() - text[line..].trim_start().len()]);
             let key = model.origin.spell(flag);
@@ -216,7 +299,13 @@ mod tests {
 
     fn files(all: &[(&str, &str)]) -> SettingsFiles {
         let texts = all.iter().map(|(path, text)| (path.into(), (*text).to_owned())).collect();
-        SettingsFiles { paths: all.iter().map(|(path, _)| path.into()).collect(), shell: false, host_name: None, texts }
+        SettingsFiles {
+            paths: all.iter().map(|(path, _)| path.into()).collect(),
+            shell: false,
+            host_name: None,
+            release: None,
+            texts,
+        }
     }
 
     #[test]
@@ -266,6 +355,48 @@ mod tests {
             assert_eq!(edited.texts[Path::new(changed.0)], expected);
             assert!(others.iter().all(|(path, text)| edited.texts[Path::new(path)] == *text));
         }
+    }
+
+    #[test]
+    fn a_setting_is_taken_out_and_nothing_else() {
+        let unit = "/etc/systemd/system/etcd.service";
+        // What stands between the angle brackets goes.
+        for (path, text) in [
+            ("/etc/etcd.env", "# ours\n<ETCD_SNAPSHOT_COUNT=1\n>ETCD_NAME=a\n<ETCD_SNAPSHOT_COUNT=\"7\"\r\n>GOGC=50\n"),
+            (unit, "[Service]\nExecStart=/usr/bin/etcd \\\n<  --snapshot-count 7 \\\n>  --name a\n"),
+            (unit, "[Service]\nExecStart=/usr/bin/etcd --name a< \\\n  --snapshot-count=7>\nUser=etcd\n"),
+            (unit, "[Service]\nExecStart=/usr/bin/etcd< --snapshot-count=7> --name a\n"),
+            (unit, "[Service]\n<Environment=\"ETCD_SNAPSHOT_COUNT=7\"\n>ExecStart=/usr/bin/etcd --name a\n"),
+            (unit, "[Service]\nEnvironment=<ETCD_SNAPSHOT_COUNT=7 >GOGC=50\nExecStart=/usr/bin/etcd --name a\n"),
+            ("/etc/etcd/etcd.yml", "name: a\n<snapshot-count: 7 # ours\n>data-dir: /d\n"),
+            ("/etc/kubernetes/manifests/etcd.yaml", &POD.replace("    image", "<    - --snapshot-count=7\n>    image")),
+        ] {
+            let mut edited = files(&[(path, &text.replace(['<', '>'], ""))]);
+            edited.unset("snapshot-count").unwrap();
+            assert_eq!(edited.texts[Path::new(path)], text.split(['<', '>']).step_by(2).collect::<String>());
+        }
+    }
+
+    #[test]
+    fn a_program_or_an_image_is_exchanged() {
+        let (unit, text) = ("/etc/systemd/system/etcd.service", "[Service]\nExecStart=/usr/bin/etcd --name etcd\n");
+        for (path, before, program, after) in [
+            (unit, text, "/opt/3.6/etcd", text.replace("/usr/bin/", "/opt/3.6/")),
+            (unit, text, "/opt/100% new/etcd", text.replace("/usr/bin/etcd", "\"/opt/100%% new/etcd\"")),
+            (
+                "/etc/kubernetes/manifests/etcd.yaml",
+                POD,
+                "r.example/etcd:3.5.30-0",
+                POD.replace("etcd:3.5.24", "r.example/etcd:3.5.30-0"),
+            ),
+        ] {
+            let mut edited = files(&[(path, before)]);
+            edited.set_program(program).unwrap();
+            assert_eq!(edited.texts[Path::new(path)], after);
+        }
+        let mut packaged = files(&[("/lib/systemd/system/etcd.service", text)]);
+        packaged.set_program("/usr/bin/etcd").unwrap();
+        assert!(packaged.set_program("/opt/etcd").unwrap_err().contains("upgrade /usr/bin/etcd itself"));
     }
 
     #[test]

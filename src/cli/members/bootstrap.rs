@@ -23,7 +23,9 @@ Examples:
   kubeadm-etcd members bootstrap --dir lab --in-place \\
     --member a=127.0.0.1 --member b=127.0.0.1 --member c=127.0.0.1
   kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11:4379:4380 \\
-    --ca-cert ca.crt --ca-key ca.key")]
+    --ca-cert ca.crt --ca-key ca.key
+  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11 \\
+    --ca-cert corporate.crt --csr-dir requests")]
 pub struct Arguments {
     /// A member, as NAME=HOST or NAME=HOST:CLIENT_PORT:PEER_PORT. Repeat it for each
     #[arg(long, required = true, value_name = "NAME=HOST", value_delimiter = ',')]
@@ -48,7 +50,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    arguments.folder.ca.require_key()?;
+    arguments.folder.ca.require_certificate(&arguments.folder.signer)?;
     let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
     let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
     let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
@@ -72,6 +74,7 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
         control_planes: &[],
         login: None,
         wait: arguments.wait,
+        signing: &folder.signing,
     };
     change.run(
         &Install { first_control_plane: arguments.folder.control_plane.first().cloned() },

@@ -5,6 +5,7 @@ mod bootstrap;
 mod check;
 mod defrag;
 mod endpoints;
+mod lifecycle;
 mod new_folder;
 mod repairs;
 mod rolling;
@@ -39,6 +40,8 @@ enum Command {
     Adopt(adopt::Arguments),
     #[command(flatten)]
     Rolling(rolling::Command),
+    #[command(flatten)]
+    Lifecycle(lifecycle::Command),
     Defrag(OnNode<defrag::Arguments>),
     #[command(flatten)]
     Repair(repairs::Command),
@@ -62,6 +65,7 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Rolling(command) => command.run(executor, common, report),
+        Command::Lifecycle(command) => command.run(executor, common, report),
         Command::Defrag(OnNode { arguments, node }) => {
             executor.wait(defrag::run(&arguments, &node.enter(common)?, report))
         }

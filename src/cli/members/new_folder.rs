@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::rolling::find_program;
 use crate::certs::PemFile;
 use crate::cli::ssh::SshFlags;
 use crate::codes::general;
 use crate::commands::members::new_folder::NewFolder;
+use crate::commands::members::signing::Signing;
 use crate::host::{Context, SshHosts};
 use crate::pki::Algorithm;
 use crate::report::Finding;
@@ -31,14 +33,40 @@ impl CaFlags {
     }
 
     /// For a command that will sign with it.
-    pub fn require_key(&self) -> Result<(), Finding> {
-        if self.ca_cert.is_some() && self.ca_key.is_none() {
+    pub fn require_signer(&self, signer: &SignerFlags) -> Result<(), Finding> {
+        if self.ca_cert.is_some() && self.ca_key.is_none() && !signer.is_given() {
             return Err(general::USAGE.finding(
                 "a CA's certificate needs its key, to sign the certificates",
-                "pass --ca-key with --ca-cert",
+                "pass --ca-key with --ca-cert; if the key is elsewhere, pass --csr-dir DIR or --sign-with PROGRAM",
             ));
         }
         Ok(())
+    }
+
+    /// For a command that would otherwise make a CA of its own.
+    pub fn require_certificate(&self, signer: &SignerFlags) -> Result<(), Finding> {
+        let refusal = general::USAGE.finding("--csr-dir and --sign-with need the CA that will sign", "pass --ca-cert");
+        if self.ca_cert.is_none() && signer.is_given() { Err(refusal) } else { self.require_signer(signer) }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SignerFlags {
+    /// For a CA whose key is elsewhere: write keys and signing requests here, and take NAME.crt from beside NAME.csr
+    #[arg(long, value_name = "DIR")]
+    csr_dir: Option<PathBuf>,
+    /// For a CA whose key is elsewhere: gets each request on standard input, and prints the certificate and its issuers
+    #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
+    sign_with: Option<PathBuf>,
+}
+
+impl SignerFlags {
+    fn is_given(&self) -> bool {
+        self.csr_dir.is_some() || self.sign_with.is_some()
+    }
+
+    pub fn signing(&self) -> Signing {
+        Signing { folder: self.csr_dir.clone(), program: self.sign_with.clone() }
     }
 }
 
@@ -65,6 +93,8 @@ pub struct FolderFlags {
     pub dir: PathBuf,
     #[command(flatten)]
     pub ca: CaFlags,
+    #[command(flatten)]
+    pub signer: SignerFlags,
     /// The host of an API server that uses the cluster, which changes with --ssh then update too. May be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "in_place")]
     pub control_plane: Vec<String>,
@@ -129,7 +159,7 @@ impl FolderFlags {
             control_planes: self.control_plane.clone(),
             ssh: Some(hosts.options().clone()),
         };
-        Ok((NewFolder { blueprint, dry_run: self.dry_run, context }, hosts))
+        Ok((NewFolder { blueprint, dry_run: self.dry_run, signing: self.signer.signing(), context }, hosts))
     }
 
     fn layout(&self) -> Result<Layout, Finding> {

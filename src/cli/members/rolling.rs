@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use super::new_folder::{CaFlags, PeerCaFlags, parse_lifetime};
+use super::new_folder::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::access::login;
 use crate::cli::common::{Common, parse_timeout};
 use crate::cli::ssh::SshFlags;
@@ -97,7 +97,7 @@ pub struct Flags {
     dir: PathBuf,
     /// Change the members' hosts and the control planes through ssh. Without it or --apply, each run prints the one next step
     #[arg(long, conflicts_with = "apply")]
-    ssh: bool,
+    pub ssh: bool,
     #[command(flatten)]
     login: SshFlags,
     /// The hosts of the API servers, in place of the folder's list. May be repeated
@@ -107,6 +107,8 @@ pub struct Flags {
     /// stop) in its environment
     #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
     apply: Option<PathBuf>,
+    #[command(flatten)]
+    signer: SignerFlags,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -116,7 +118,7 @@ pub struct Flags {
     /// Let a cluster of one or two members stop serving during each restart
     #[arg(long)]
     accept_pause: bool,
-    /// Take back the step that an earlier run left half done
+    /// Take back the step that an earlier run left half done; for upgrade and migrate, all steps so far
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
     /// How long a restart may take, and a member or an API server to get ready [default: 2m, and 10m where data is moved]
@@ -130,10 +132,13 @@ pub struct Flags {
 impl Command {
     pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
         let context = common.context();
-        let signing = |ca: CaFlags| ca.require_key().and_then(|()| ca.read(&context));
+        let signing = |ca: CaFlags, flags: &Flags| ca.require_signer(&flags.signer).and_then(|()| ca.read(&context));
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
             Self::EnableTls { flags, finish: true, .. } => (flags, Box::new(CloseHttp)),
-            Self::EnableTls { flags, ca, .. } => (flags, Box::new(EnableTls { ca: signing(ca)? })),
+            Self::EnableTls { flags, ca, .. } => {
+                let ca = signing(ca, &flags)?;
+                (flags, Box::new(EnableTls { ca }))
+            }
             Self::Add { flags, members } => (flags, Box::new(Add(members))),
             Self::Remove { flags, name } => (flags, Box::new(Remove(name))),
             Self::Renew { flags, validity, san } => {
@@ -141,7 +146,8 @@ impl Command {
             }
             Self::RotateCa { flags, finish: true, .. } => (flags, Box::new(DropOldCa)),
             Self::RotateCa { flags, ca, peer_ca, .. } => {
-                (flags, Box::new(TrustNewCa { ca: signing(ca)?, peer_ca: signing(peer_ca.flags())? }))
+                let (ca, peer_ca) = (signing(ca, &flags)?, signing(peer_ca.flags(), &flags)?);
+                (flags, Box::new(TrustNewCa { ca, peer_ca }))
             }
         };
         flags.run(&*procedure, executor, &context, report)
@@ -156,8 +162,21 @@ impl Flags {
         context: &Context,
         report: &mut Report,
     ) -> Result<(), Finding> {
-        let Flags { dir, ssh, login: ssh_login, control_plane, apply, yes, dry_run, accept_pause, undo, wait, user } =
-            self;
+        let signing = self.signer.signing();
+        let Flags {
+            dir,
+            ssh,
+            login: ssh_login,
+            control_plane,
+            apply,
+            yes,
+            dry_run,
+            accept_pause,
+            undo,
+            wait,
+            user,
+            ..
+        } = self;
         let mode = match (dry_run, undo) {
             (true, _) => Mode::DryRun,
             (_, true) => Mode::Undo,
@@ -167,6 +186,7 @@ impl Flags {
             dir: &dir,
             hosts: &ssh_login.hosts(Some((&*context.host, &dir)))?,
             control_planes: &control_plane,
+            signing: &signing,
             mode,
             consent: Consent { is_given: yes, accepts_pause: accept_pause },
             route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
@@ -183,11 +203,11 @@ impl Flags {
 }
 
 /// Finds the program at once, so that a typing mistake does not show in the middle of a step.
-fn find_program(text: &str) -> Result<PathBuf, &'static str> {
+pub fn find_program(text: &str) -> Result<PathBuf, &'static str> {
     let can_run =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     let search = std::env::var_os("PATH").filter(|_| !text.contains('/'));
     let on_path = search.iter().flat_map(std::env::split_paths).map(|folder| folder.join(text));
-    let found = on_path.chain([Path::new(".").join(text)]).find(can_run);
+    let found = on_path.chain([Path::new(".").join(text).components().collect()]).find(can_run);
     found.ok_or("no such executable file; name a program alone, as it is run without a shell or arguments")
 }

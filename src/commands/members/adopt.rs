@@ -72,7 +72,12 @@ impl Adopt {
             // A folder is what mends an expired CA.
             false => self
                 .folder
-                .make(missing, |site, policy| Ok(self.lay_out(site, policy)), Severity::Warning, report)?
+                .make(
+                    missing,
+                    (|site: &mut Site, policy: &Policy| Ok(self.lay_out(site, policy)), |_: &Site| Ok(Vec::new())),
+                    Severity::Warning,
+                    report,
+                )?
                 .is_some(),
         };
         if is_written {
@@ -92,7 +97,7 @@ impl Adopt {
 
     /// Keeps the folder's options, its CA keys and its snapshots. All that it held before goes to `backups/`.
     fn refresh(&self, report: &mut Report) -> Result<bool, Finding> {
-        let NewFolder { blueprint, dry_run, context: context @ Context { host, now, .. } } = &self.folder;
+        let NewFolder { blueprint, dry_run, context: context @ Context { host, now, .. }, .. } = &self.folder;
         let folder = Folder::open(&**host, &blueprint.dir)?;
         let lock = (!dry_run).then(|| Lock::acquire(&folder.path, LockMode::Refuse)).transpose()?;
         let (old, _) = Site::salvage(&**host, &folder);
@@ -103,7 +108,9 @@ impl Adopt {
             return Ok(false);
         }
         site.inherit(&old);
-        blueprint.complete(&mut site, *now)?;
+        if !self.folder.complete(&mut site, report)? {
+            return Ok(false);
+        }
         let (before, after) = (old.files()?, site.files()?);
         let backup = host.unused_path(&folder.path.join("backups").join(text::stamp(*now)), "");
         let aside = |path: &PathBuf| {

@@ -1,11 +1,14 @@
 //! A procedure from start to end: read, plan, ask, run, report.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::consent::{Consent, describe};
+use super::signing::{Round, Signing};
+use crate::certs::Signatures;
 use crate::codes::{change, general};
 use crate::engine::{
     DataMoved, Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock,
@@ -14,9 +17,9 @@ use crate::etcd::Login;
 use crate::files::{Lock, LockMode};
 use crate::host::{Context, Host, SshHosts};
 use crate::net::Executor;
-use crate::report::{Finding, Location, Report, progress};
+use crate::report::{Finding, Findings, Location, Report, progress};
 use crate::runtime::{ApplyProgram, ByHand, OverSsh, Runtime, Task};
-use crate::site::{Folder, Layout, Site};
+use crate::site::{Folder, Journal, Layout, Site};
 use crate::text::{self, shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +48,7 @@ pub struct Change<'a> {
     pub control_planes: &'a [String],
     pub login: Option<Login>,
     pub wait: Duration,
+    pub signing: &'a Signing,
 }
 
 impl Change<'_> {
@@ -94,18 +98,39 @@ impl Change<'_> {
     }
 
     pub fn run_in(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Finding> {
+        report.set("done", false);
+        match (self.mode, procedure.reversal()) {
+            (Mode::Undo, None) => self.open(procedure, with, None)?.undo().map(|aftermath| report.say(aftermath)),
+            (Mode::Undo, Some(reversal)) => {
+                let last = Journal::read(with.host, self.dir)?;
+                if last.is_some_and(|last| last.pending.is_some() && last.command == procedure.command()) {
+                    report.say(self.open(procedure, with, None)?.undo()?);
+                }
+                self.take(reversal, with, report)
+            }
+            _ => self.take(procedure, with, report),
+        }
+    }
+
+    fn open<'r>(
+        &self,
+        procedure: &'r dyn Procedure,
+        with: Surroundings<'r>,
+        signatures: Option<Rc<Signatures>>,
+    ) -> Result<Run<'r>, Finding> {
         let mut site = Site::read(with.host, &Folder::open(with.host, self.dir)?)?;
         refuse_if_moved(&site, with.host)?;
         let on_disk = site.files()?;
         site.take_choices(self.control_planes, Some(self.hosts.options()));
-        let updates_api_servers = with.control_planes.may_change() && !site.control_planes.is_empty();
-        let mut run = Run::open(procedure, site, on_disk, with)?;
-        report.set("done", false);
-        if self.mode == Mode::Undo {
-            report.say(run.undo()?);
-            return Ok(());
-        }
-        let (plan, writes) = run.plan()?;
+        site.signatures = signatures;
+        Run::open(procedure, site, on_disk, with)
+    }
+
+    fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Finding> {
+        let signatures = self.signing.begin(with.host)?;
+        let mut run = self.open(procedure, with, signatures.clone())?;
+        let updates_api_servers = with.control_planes.may_change() && !run.site.control_planes.is_empty();
+        let (mut plan, writes) = run.plan()?;
         report.add(plan.findings.clone());
         let steps: Vec<_> = plan.steps.iter().map(ToString::to_string).collect();
         report.set("plan", &steps);
@@ -116,15 +141,38 @@ impl Change<'_> {
         let (pause, heading) =
             (pause(&plan, &run), if run.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" });
         let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
-        if self.mode == Mode::DryRun {
-            report.act(writes, true);
-            report.set("done", plan.steps.is_empty());
+        let (validity_hours, dry_run) = (run.site.options.validity_hours, self.mode == Mode::DryRun);
+        let awaited = || signatures.as_deref().filter(|signatures| signatures.are_awaited());
+        let obtain = |signatures, report: &mut Report| {
+            let round = Round { signatures, host: with.host, validity_hours, dry_run };
+            self.signing.obtain(&round, || with.clock.now(), report)
+        };
+        let was_rehearsed = awaited().is_some();
+        // A program signs only once the plan is confirmed.
+        let unsigned = awaited().filter(|_| dry_run || self.signing.program.is_none());
+        let is_awaiting = unsigned.map(|signatures| obtain(signatures, report)).transpose()? == Some(false);
+        if dry_run || is_awaiting {
+            report.act(writes.into_iter().filter(|_| dry_run), true);
+            report.set("done", plan.steps.is_empty() && !is_awaiting);
             report.say_all(shown);
             return Ok(());
         }
         if !plan.steps.is_empty() {
             shown.iter().for_each(progress::step);
             self.consent.confirm(pause)?;
+        }
+        let mut has_stand_ins = was_rehearsed;
+        while has_stand_ins {
+            if awaited().map(|signatures| obtain(signatures, report)).transpose()? == Some(false) {
+                return Ok(());
+            }
+            run = self.open(procedure, with, signatures.clone())?;
+            (plan, _) = run.plan()?;
+            report.add(Findings::from(plan.findings.clone()).errors());
+            if report.failed() {
+                return Ok(());
+            }
+            has_stand_ins = awaited().is_some();
         }
         let (ending, summary) = run.execute(&plan.steps);
         report.add(summary.found);
@@ -136,6 +184,9 @@ impl Change<'_> {
             Ending::Done => {
                 let dir = shell(self.dir.display());
                 let own = plan.afterwards.map(|afterwards| afterwards(&dir, updates_api_servers));
+                if self.signing.folder.is_some() {
+                    self.signing.clear(&Site::read(with.host, &Folder::open(with.host, self.dir)?)?, with.host)?;
+                }
                 report.say("Done.");
                 report.say_all(own.unwrap_or_else(|| procedure.afterwards(&dir, updates_api_servers)));
             }

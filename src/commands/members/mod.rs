@@ -8,6 +8,7 @@ pub mod defrag;
 pub mod endpoints;
 pub mod new_folder;
 pub mod restore;
+pub mod signing;
 pub mod status;
 #[cfg(test)]
 mod tests;

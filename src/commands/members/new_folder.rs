@@ -1,7 +1,9 @@
 //! `members bootstrap`, and the writing of a new cluster folder, which `adopt` shares.
 
+use jiff::Timestamp;
 use serde_json::json;
 
+use super::signing::{Round, Signing};
 use crate::codes::{cert, change};
 use crate::commands::apply;
 use crate::engine::preflight;
@@ -14,9 +16,12 @@ use crate::site::bootstrap::NewCluster;
 use crate::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site};
 use crate::text::shell;
 
+type Judged = Result<Vec<Finding>, Finding>;
+
 pub struct NewFolder {
     pub blueprint: Blueprint,
     pub dry_run: bool,
+    pub signing: Signing,
     pub context: Context,
 }
 
@@ -34,37 +39,25 @@ impl NewFolder {
                 |spec: &&MemberSpec| site.member(&spec.name).is_some_and(|member| spec.describes(&member.address));
             cluster.members.iter().find(|spec| !is_there(spec)).map(ToString::to_string)
         };
-        let lay_out = |site: &mut Site, policy: &Policy| {
-            cluster.lay_out(site, self.context.now)?;
-            if site
-                .ca
-                .as_ref()
-                .is_some_and(|ca| policy.refuses(&judge_ca(&ca.certificate, &ca.location, self.context.now)))
-            {
-                return Ok(Vec::new());
-            }
-            self.blueprint.complete(site, self.context.now)?;
+        let lay_out = |site: &mut Site, _: &Policy| cluster.lay_out(site, self.context.now).map(|()| Vec::new());
+        let vet = |site: &Site| {
             let visits: Vec<_> = site.members.iter().map(|member| (site.deployment(member), Visit::Install)).collect();
             let obstacles = hosts.map_or(Vec::new(), |hosts| hosts.inspect(&visits));
-            preflight::errors(
-                site,
-                &Vec::from_iter(cluster.members.iter().map(|spec| spec.name.to_string())),
-                None,
-                self.context.now,
-            )
-            .map(|errors| [errors, obstacles].concat())
+            let names = Vec::from_iter(cluster.members.iter().map(|spec| spec.name.to_string()));
+            // A program may have signed since this run began.
+            preflight::errors(site, &names, None, Timestamp::now()).map(|errors| [errors, obstacles].concat())
         };
-        let site = self.make(missing, lay_out, Severity::Error, report)?;
+        let site = self.make(missing, (lay_out, vet), Severity::Error, report)?;
         report.say_all(site.iter().filter(|_| hosts.is_none()).flat_map(next_steps));
         Ok(site.is_some())
     }
 
-    /// Fills an empty folder by `lay_out`, or keeps one that exists unless a member is `missing` from it. Returns what
+    /// Fills an empty folder by `lay_out` and has `vet` judge it, or keeps one that exists unless a member is `missing` from it. Returns what
     /// the folder holds, if it was written. `expiry` is what an expired CA counts as.
     pub(super) fn make(
         &self,
         missing: impl Fn(&Site) -> Option<String>,
-        lay_out: impl FnOnce(&mut Site, &Policy) -> Result<Vec<Finding>, Finding>,
+        (lay_out, vet): (impl FnOnce(&mut Site, &Policy) -> Judged, impl FnOnce(&Site) -> Judged),
         expiry: Severity,
         report: &mut Report,
     ) -> Result<Option<Site>, Finding> {
@@ -86,9 +79,16 @@ impl NewFolder {
             return Ok(None);
         }
         let known = site.known.clone();
-        blueprint.complete(&mut site, now)?;
-        if !before.is_empty() {
+        if !self.complete(&mut site, report)? {
+            return Ok(None);
+        }
+        if before.is_empty() {
+            report.add(vet(&site)?);
+        } else {
             site.known = known;
+        }
+        if report.failed() {
+            return Ok(None);
         }
         let (changes, after) = (host.compare(&site.plan_writes(&before)?, now)?, site.files()?);
         if let Some(path) = changes.replaced().find(|_| before.is_empty()) {
@@ -104,8 +104,26 @@ impl NewFolder {
             false,
         );
         apply(&changes, lock.as_ref(), &self.context, report)?;
+        if lock.is_some() {
+            self.signing.clear(&site, host)?;
+        }
         list_members(&site, report);
         Ok(lock.map(|_| site))
+    }
+
+    /// Makes whatever file the folder lacks. False while a certificate is not to be had.
+    pub(super) fn complete(&self, site: &mut Site, report: &mut Report) -> Result<bool, Finding> {
+        let (host, now) = (&*self.context.host, self.context.now);
+        site.signatures = self.signing.begin(host)?;
+        if let Some(signatures) = &site.signatures {
+            self.blueprint.complete(&mut site.clone(), now)?;
+            let round = Round { signatures, host, validity_hours: site.options.validity_hours, dry_run: self.dry_run };
+            if !self.signing.obtain(&round, Timestamp::now, report)? {
+                return Ok(false);
+            }
+            signatures.seal();
+        }
+        self.blueprint.complete(site, now).map(|()| true)
     }
 }
 
@@ -151,7 +169,7 @@ fn next_steps(site: &Site) -> Vec<String> {
             shell(site.options.layout.certificates_dir())
         ),
         "  4. There: kubeadm-etcd prepare --config kubeadm.yaml".to_owned(),
-        format!("Keep {dir} safe and off those hosts: whoever has ca/ca.key can read and change the whole cluster."),
+        format!("Keep {dir} safe and off those hosts: whoever has its keys can read and change the whole cluster."),
     ]);
     lines
 }

@@ -19,6 +19,8 @@ use crate::yaml;
 pub struct NodeConfig {
     name: Option<String>,
     pub address: Option<IpAddr>,
+    /// Its API server's.
+    pub port: Option<u16>,
     /// `patches.directory`, as written.
     pub patches_directory: Option<Located<PathBuf>>,
 }
@@ -57,6 +59,7 @@ impl NodeConfig {
         Self {
             name: name.map(|name| name.value),
             address: address.map(|address| address.value),
+            port: fields.node.at(&port_path).and_then(|port| port.text()?.parse().ok()).filter(|port| *port != 0),
             patches_directory: patches_directory.map(|folder| folder.map(PathBuf::from)),
         }
     }

@@ -64,6 +64,17 @@ pub fn etcd_block(endpoints: &[Endpoint], certificates_dir: &Path, with_pair: bo
 
 /// Puts a whole `etcd` section in. It goes by lines, as the rest may be a template that is no YAML yet.
 pub fn with_etcd_block(config: &str, etcd_block: &str) -> String {
+    let [before, _, after] = split_at_etcd(config);
+    before + etcd_block + &after
+}
+
+/// Empty if it has none.
+pub fn etcd_block_of(config: &str) -> String {
+    let [_, block, _] = split_at_etcd(config);
+    block
+}
+
+fn split_at_etcd(config: &str) -> [String; 3] {
     let lines: Vec<_> = config.lines().collect();
     let after = |text: &str| lines.iter().position(|line| line.starts_with(text)).map(|position| position + 1);
     let is_inside = |line: &&&str| line.starts_with([' ', '#']) || line.trim().is_empty();
@@ -74,8 +85,24 @@ pub fn with_etcd_block(config: &str, etcd_block: &str) -> String {
         }
         None => after("kind: ClusterConfiguration").map_or((lines.len(), lines.len()), |next| (next, next)),
     };
-    let text = |lines: &mut dyn Iterator<Item = &&str>| lines.map(|line| format!("{line}\n")).collect::<String>();
-    text(&mut lines.iter().take(start)) + etcd_block + &text(&mut lines.iter().skip(end))
+    [0..start, start..end, end..lines.len()]
+        .map(|part| lines.iter().take(part.end).skip(part.start).map(|line| format!("{line}\n")).collect())
+}
+
+/// The config's text without one of the API server's `extraArgs`. None if that is not on lines of its own.
+pub fn without_argument(config: &ClusterConfig, name: &str) -> Option<String> {
+    let (text, arguments) = (config.location.source().text(), config.document.at("apiServer.extraArgs"));
+    let is_named = |item: &&Node| item.get("name").and_then(Node::text) == Some(name);
+    let items = arguments.into_iter().flat_map(Node::items).filter(is_named);
+    let items = items.filter_map(|item| Some((&item.entries().first()?.key.location, item)));
+    let entry = arguments.and_then(|map| map.entry(name)).map(|entry| (&entry.key.location, &entry.node));
+    let lines = |(key, node): (&Location, &Node)| {
+        let (first, last) = (key.bytes()?.start, end_of(node)?);
+        let (start, end) =
+            (line_start(text, first)?, text.get(last..)?.find('\n').map_or(text.len(), |at| last + at + 1));
+        ["", "-"].contains(&text.get(start..first)?.trim()).then(|| (start..end, String::new()))
+    };
+    splice(text, items.chain(entry).map(lines).collect::<Option<_>>()?)
 }
 
 /// None if the text is in a shape that cannot be edited in place.

@@ -13,6 +13,9 @@ pub struct Execution {
     /// What relative paths start from, if that is known.
     pub working_directory: Option<PathBuf>,
     pub container: Option<Container>,
+    pub program: Option<Located<String>>,
+    /// Only for a Pod.
+    pub image: Option<Located<String>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +49,11 @@ pub enum Storage {
 }
 
 impl Execution {
+    /// What decides the release that runs.
+    pub fn source(&self) -> Option<&Located<String>> {
+        self.image.as_ref().or(self.program.as_ref())
+    }
+
     /// What is behind a path that etcd opens.
     pub fn storage(&self, path: &str) -> Storage {
         let path = self.absolute(path);

@@ -9,7 +9,7 @@ use super::execution::Execution;
 use super::unit_syntax::split_words;
 use super::{EtcdRelease, Form, shell};
 use crate::codes::member;
-use crate::report::{Finding, Location};
+use crate::report::{Finding, Located, Location};
 use crate::text::Version;
 
 /// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
@@ -101,7 +101,7 @@ impl Launch {
         let flags = searched.iter().position(|word| word.text.starts_with("--")).unwrap_or(searched.len());
         let is_program = |word: &Word| is_etcd(&word.text) && !word.text.contains('=');
         let found = searched[..flags].iter().rposition(is_program).or_else(|| searched.iter().position(is_program));
-        let Some((before, [_, arguments @ ..])) = found.map(|position| command.split_at(position)) else {
+        let Some((before, [program, arguments @ ..])) = found.map(|position| command.split_at(position)) else {
             return false;
         };
         for word in before {
@@ -109,6 +109,7 @@ impl Launch {
                 self.variables.insert(name.to_owned(), word.with_text(value));
             }
         }
+        self.execution.program = Some(Located::new(program.text.clone(), &program.location));
         self.arguments = arguments.to_vec();
         true
     }
@@ -124,15 +125,17 @@ impl Launch {
 
     /// Notes what an image says about the etcd in it.
     pub fn take_image(&mut self, image: &str) {
-        let tag = file_name(image).split('@').next().and_then(|name| name.split_once(':'));
-        // A larger first number is a date or a build's number.
-        let version =
-            tag.and_then(|(_, tag)| tag.parse::<Version>().ok()).filter(|version| (2..10).contains(&version.major));
-        self.release = version.map(EtcdRelease::of);
+        self.release = image_version(image).map(EtcdRelease::of);
         if image.contains("bitnami") {
             self.unread.push("the image's start script sets defaults of its own".to_owned());
         }
     }
+}
+
+pub fn image_version(image: &str) -> Option<Version> {
+    let (_, tag) = file_name(image).split('@').next()?.split_once(':')?;
+    // A larger first number is a date or a build's number.
+    tag.parse::<Version>().ok().filter(|version| (2..10).contains(&version.major))
 }
 
 /// Takes a program or an image, such as `/usr/bin/etcd`, `etcd-v3.5.9` or `registry.k8s.io/etcd:3.5.16-0`.

@@ -35,6 +35,7 @@ pub use env_file::assignment_for_both;
 pub use execution::{Execution, Storage};
 pub use form::Form;
 pub use installed::Installed;
+pub use launch::{image_version, is_etcd};
 pub use reading::read_all;
 pub use release::EtcdRelease;
 pub use urls::{Peer, parse_cluster, parse_urls};

@@ -27,6 +27,7 @@ fn launch(spec: &Node, container: &Node, view: View) -> Result<Launch, Finding> 
     let home = container.entries().first().map_or(&container.location, |entry| &entry.key.location);
     let mut launch = Launch::new(view, Form::Pod, home);
     launch.take_image(text(container, "image").unwrap_or_default());
+    launch.execution.image = container.get("image").and_then(Node::located_text);
     if container.get("envFrom").is_some() {
         launch.unread.push("envFrom brings variables from the cluster".to_owned());
     }

@@ -4,12 +4,15 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::codes::config;
 use crate::report::Finding;
 use crate::text::Version;
 
 /// The tables have open ends, so a release outside them is judged as the nearest one inside.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct EtcdRelease {
     major: u32,
     minor: u32,
@@ -78,6 +81,20 @@ impl FromStr for EtcdRelease {
     fn from_str(text: &str) -> Result<Self, String> {
         let (release, oldest) = (Self::of(text.parse()?), *Self::KNOWN.start());
         if release < oldest { Err(format!("the settings of etcd {oldest} and later are known")) } else { Ok(release) }
+    }
+}
+
+impl TryFrom<String> for EtcdRelease {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<EtcdRelease> for String {
+    fn from(release: EtcdRelease) -> Self {
+        release.to_string()
     }
 }
 

@@ -4,9 +4,11 @@ use jiff::Timestamp;
 
 use super::store_config::StoreConfig;
 use super::update_api_server::UpdateApiServer;
+use crate::config::kubeadm::parse_endpoint;
 use crate::config::member::Side;
 use crate::engine::{ApiServer, ClientSettings, Runbook, Situation};
 use crate::net::{Endpoint, Scheme};
+use crate::pki::Certificate;
 use crate::report::Finding;
 use crate::site::{KeyPolicy, Site, SiteCa};
 
@@ -19,18 +21,27 @@ pub enum Carry {
     EndpointsAndFiles,
     /// The same files, and no other CA.
     OnlyOurCa,
+    /// During a migration: the new members' endpoints, or those from before it.
+    OffStacked,
+    OntoStacked,
 }
 
 impl Carry {
-    /// Those that are not ready go first, so that the last working one is not risked for nothing.
     pub fn to_api_servers(self, situation: &Situation) -> Runbook {
+        let running = situation.api_servers.iter().filter(|node| situation.changes_api_servers && node.pod.is_some());
+        let store =
+            running.max_by_key(|node| node.is_ready).map(|node| StoreConfig { carry: self, host: node.host.clone() });
+        self.to_each_api_server(situation).then(Runbook::stage(store))
+    }
+
+    /// Those that are not ready go first, so that the last working one is not risked for nothing.
+    pub fn to_each_api_server(self, situation: &Situation) -> Runbook {
         let mut nodes: Vec<_> = situation.api_servers.iter().filter(|_| situation.changes_api_servers).collect();
         nodes.sort_by_key(|node| node.is_ready);
-        let running: Vec<_> = nodes.iter().rev().filter(|node| node.pod.is_some()).collect();
-        let updates = Runbook::stage(nodes.iter().map(|node| UpdateApiServer { carry: self, host: node.host.clone() }));
-        let runbook = updates
-            .then(Runbook::stage(running.first().map(|node| StoreConfig { carry: self, host: node.host.clone() })));
-        if running.len() == 1 {
+        let update =
+            |node: &&ApiServer| UpdateApiServer { carry: self, host: node.host.clone(), before: (*node).clone() };
+        let runbook = Runbook::stage(nodes.iter().map(update));
+        if nodes.iter().filter(|node| node.pod.is_some()).count() == 1 {
             runbook.caution("The Kubernetes API pauses while its only server restarts.")
         } else {
             runbook
@@ -43,6 +54,12 @@ impl Carry {
 
     fn endpoints(self, node: &ApiServer, site: &Site) -> Vec<Endpoint> {
         let (present, members) = (&node.settings.endpoints, site.client_endpoints());
+        let before = site.known.migration.as_ref().and_then(|record| record.endpoints.get(&node.host));
+        match (self, before) {
+            (Self::OffStacked, _) => return members,
+            (Self::OntoStacked, Some(urls)) => return urls.iter().flat_map(|url| parse_endpoint(url)).collect(),
+            _ => {}
+        }
         let is_direct = present.iter().any(|url| members.iter().any(|member| member.authority() == url.authority()));
         match members.first().filter(|_| self.moves_endpoints() && node.pod.is_some()) {
             Some(_) if is_direct => members,
@@ -57,18 +74,23 @@ impl Carry {
         let (mut wanted, ours) =
             (ClientSettings { endpoints: self.endpoints(node, site), ..node.settings.clone() }, &site.control_plane);
         let stays_on_http = node.pod.is_some() && wanted.endpoints.iter().all(|url| url.scheme == Scheme::Http);
-        if self == Self::Endpoints || stays_on_http {
+        if matches!(self, Self::Endpoints | Self::OffStacked | Self::OntoStacked) || stays_on_http {
             return Ok(wanted);
         }
         wanted.trusted.retain(|ca| self != Self::OnlyOurCa || ours.trusted.contains(ca));
         wanted.trusted.extend(ours.trusted.iter().filter(|ca| !node.settings.trusted.contains(ca)).cloned());
         let Some(model) = &ours.client else { return Ok(wanted) };
         let issuer = site.issuer_of(Side::Client, Some(model), now)?;
+        // Someone else's CA adds to a subject as it likes.
+        let is_its_own = |own: &Certificate| match issuer.ca.has_key() {
+            true => own.subject != model.leaf.subject || own.sans != model.leaf.sans,
+            false => own.subject.common_name != model.leaf.subject.common_name,
+        };
         wanted.client = match &node.settings.client {
-            Some(own) if own.leaf.subject != model.leaf.subject || own.leaf.sans != model.leaf.sans => {
+            Some(own) if is_its_own(&own.leaf) => {
                 let keys = if issuer.ca.signed(own) { KeyPolicy::Keep } else { KeyPolicy::Replace };
                 let is_as_new = keys == KeyPolicy::Keep && own.leaf.not_before >= model.leaf.not_before;
-                Some(if is_as_new { own.clone() } else { issuer.reissue_client(own, keys)? })
+                Some(if is_as_new { own.clone() } else { issuer.reissue_client(&node.host, own, keys)? })
             }
             _ => Some(model.clone()),
         };

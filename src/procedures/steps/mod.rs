@@ -8,13 +8,15 @@ pub mod halt;
 pub mod join;
 pub mod rebuild;
 mod store_config;
+pub mod unstack;
+mod update;
 mod update_api_server;
 mod update_control_plane;
 mod update_member;
 
 use jiff::Timestamp;
 
-use crate::codes::change;
+use crate::codes::{change, general};
 use crate::config::member::Side;
 use crate::report::Finding;
 use crate::rules::certificates::judge_ca;
@@ -26,8 +28,8 @@ pub use found::{Found, Source};
 pub use halt::Halt;
 pub use join::Rejoin;
 pub use rebuild::Rebuilding;
+pub use update::{MemberUpdate, Running, Update};
 pub use update_control_plane::{ControlPlaneUpdate, ENDPOINTS};
-pub use update_member::{MemberUpdate, Running};
 
 pub fn first_run(command: &str, message: &str) -> Finding {
     change::OUT_OF_ORDER.finding(message, format!("first run kubeadm-etcd members {command}"))
@@ -47,9 +49,12 @@ pub fn provide_ca(
     side: Side,
     place: &mut Option<SiteCa>,
     given: Option<&SiteCa>,
-    options: &SiteOptions,
+    (options, has_signer): (&SiteOptions, bool),
     now: Timestamp,
 ) -> Result<Vec<Finding>, Finding> {
+    if has_signer && side == Side::Client && place.is_none() && given.is_none() {
+        return Err(general::USAGE.finding("--csr-dir and --sign-with need the CA that will sign", "pass --ca-cert"));
+    }
     if place.as_ref().zip(given).is_some_and(|(present, given)| present.certificate != given.certificate) {
         let message = "the folder already has another CA for this change, in ca/";
         return Err(change::FOLDER_CONFLICT.finding(message, "leave out --ca-cert to go on with that one"));

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::Carry;
-use crate::codes::change;
+use crate::codes::{change, cluster};
 use crate::engine::{ApiServer, ClientSettings, Gate, Run, Situation, Step, Turn, Undo, first_of};
 use crate::etcd::Credentials;
 use crate::observe::{ClusterState, Target};
 use crate::report::{Finding, Verb, progress};
 use crate::runtime::Task;
-use crate::site::FileSet;
+use crate::site::{FileSet, Journal, Site};
 use crate::text::{self, shell};
 
 pub(super) const POLL: Duration = Duration::from_secs(1);
@@ -20,6 +22,25 @@ pub(super) const POLL: Duration = Duration::from_secs(1);
 pub(super) fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
     let looked = run.with.control_planes.look(&[host.to_owned()], run.site.options.layout.certificates_dir().as_path());
     looked.into_iter().next().unwrap_or_else(|| Err(lost(host, "cannot be looked at")))
+}
+
+/// By the first of the folder's control planes that leads to an API server. A load balancer takes a while to notice
+/// one that is back.
+pub(super) fn through_api<T>(run: &Run, call: impl Fn(&str) -> Result<T, Finding>) -> Result<T, Finding> {
+    let (clock, mut failure) = (run.with.clock, None);
+    let deadline = clock.elapsed() + run.with.wait;
+    for (host, turn) in run.site.control_planes.iter().cycle().zip(1..) {
+        match call(host) {
+            Err(error) if error.is(&cluster::UNREACHABLE) => failure = Some(error),
+            other => return other,
+        }
+        if turn >= run.site.control_planes.len() && clock.elapsed() > deadline {
+            break;
+        }
+        clock.sleep(POLL);
+    }
+    Err(failure
+        .unwrap_or_else(|| change::HOST_UNFIT.finding("the folder lists no control plane", "pass --control-plane")))
 }
 
 fn lost(host: &str, predicate: &str) -> Finding {
@@ -30,6 +51,8 @@ fn lost(host: &str, predicate: &str) -> Finding {
 pub(super) struct UpdateApiServer {
     pub carry: Carry,
     pub host: String,
+    /// As the plan found it.
+    pub before: ApiServer,
 }
 
 impl fmt::Display for UpdateApiServer {
@@ -39,6 +62,8 @@ impl fmt::Display for UpdateApiServer {
             Carry::Files => "the CA and a new client certificate",
             Carry::EndpointsAndFiles => "the CA, a client certificate and the https endpoints",
             Carry::OnlyOurCa => "only the new CA",
+            Carry::OffStacked => "the external members' endpoints",
+            Carry::OntoStacked => "the endpoints that it had",
         };
         write!(f, "control plane {}: give it {what}", self.host)
     }
@@ -58,12 +83,17 @@ impl Step for UpdateApiServer {
     }
 
     fn follows_up(&self) -> bool {
-        true
+        !matches!(self.carry, Carry::OffStacked | Carry::OntoStacked)
     }
 
     /// An API server cannot start without a quorum.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         first_of([if gate.state.contact().is_some() { Vec::new() } else { gate.voters_are_healthy() }])
+    }
+
+    /// The folder stays as it is. A certificate that cannot be had shows before any step is taken.
+    fn edit(&self, site: &Site, _journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
+        self.carry.wanted(&self.before, site, now).map(|_| site.clone())
     }
 
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -125,8 +155,9 @@ impl UpdateApiServer {
     fn try_settings(&self, wanted: &ClientSettings, run: &Run, state: &ClusterState) -> Result<(), Finding> {
         let credentials =
             Rc::new(Credentials { roots: Some(wanted.trusted.clone()), identity: wanted.client.clone(), login: None });
-        let tried =
-            run.with.cluster.observe(wanted.endpoints.iter().map(|url| Target::at(url, &credentials)).collect());
+        // The node's loopback is not this machine's.
+        let urls = wanted.endpoints.iter().filter(|url| !url.host.is_loopback());
+        let tried = run.with.cluster.observe(urls.map(|url| Target::at(url, &credentials)).collect());
         let ours = state.contact().and_then(|contact| contact.cluster_id());
         if tried.members.is_empty()
             || tried

@@ -5,116 +5,38 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::config::member::Side;
-use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn, Undo, first_of};
-use crate::etcd::{Fault, Handshake, Member, MemberChange};
-use crate::net::Scheme;
-use crate::observe::{ClusterState, MemberState, PeerCall};
+use super::update::{Update, is_peer_port_hidden};
+use crate::config::member::{EtcdRelease, Side};
+use crate::engine::{Gate, Run, Situation, Step, Turn, Undo, first_of};
+use crate::etcd::MemberChange;
+use crate::observe::ClusterState;
 use crate::report::{Finding, Findings, progress};
 use crate::runtime::{Activation, Task, Visit};
 use crate::site::{FileSet, Journal, MemberFiles, Site};
 use crate::text;
 
-/// One change to a member, and how to tell from its files and from its ports that it has been made.
-pub struct MemberUpdate {
-    /// See [`Step::kind`].
-    pub kind: &'static str,
-    pub purpose: &'static str,
-    pub activation: Activation,
-    /// Whether the schemes of the peer URLs may meanwhile differ between the cluster and the folder.
-    pub moves_to_tls: bool,
-    pub make: fn(&mut MemberFiles, &Site, Timestamp) -> Result<(), Finding>,
-    pub is_in_files: fn(&MemberFiles, &Site, &Journal) -> bool,
-    pub is_running: fn(&MemberFiles, &Running) -> bool,
+pub(super) struct UpdateMember<Change> {
+    pub update: Change,
+    pub name: String,
 }
 
-/// What a member shows.
-pub struct Running<'a> {
-    pub listed: &'a Member,
-    pub asked: &'a MemberState,
-}
-
-impl Running<'_> {
-    /// Whether each of the member's TLS ports passes the test, but for a peer port that this machine cannot reach.
-    pub fn on_each_port(&self, member: &MemberFiles, test: impl Fn(Side, &Handshake) -> bool) -> bool {
-        let has_https = |side: &Side| member.schemes(*side).contains(&Scheme::Https);
-        let mut seen = member
-            .tls_sides()
-            .into_iter()
-            .filter(has_https)
-            .filter(|side| *side == Side::Client || !is_peer_port_hidden(self.asked));
-        seen.all(|side| self.asked.handshake(side).is_some_and(|handshake| test(side, handshake)))
-    }
-
-    pub fn serves_certificates_of(&self, member: &MemberFiles) -> bool {
-        self.on_each_port(member, |side, handshake| {
-            handshake.served.first() == member.pair(side).map(|pair| &pair.leaf)
-        })
-    }
-}
-
-/// A member that answers clients also listens for peers, so this is a firewall.
-fn is_peer_port_hidden(member: &MemberState) -> bool {
-    let is_blocked = |call: &PeerCall| {
-        matches!(call.outcome, Err(Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
-    };
-    member.answer().is_some()
-        && member.peer.as_ref().is_none_or(|call| call.handshake.served.is_empty() && is_blocked(call))
-}
-
-impl MemberUpdate {
-    pub fn on_each_member(&'static self, situation: &Situation) -> Runbook {
-        self.on_members(situation, |_| true)
-    }
-
-    /// One at a time. The leader is last, so that leadership moves least.
-    pub fn on_members(&'static self, situation: &Situation, is_meant: impl Fn(&String) -> bool) -> Runbook {
-        let mut names: Vec<_> =
-            situation.site.members.iter().map(|member| member.name().to_string()).filter(is_meant).collect();
-        names.sort_by_key(|name| situation.state.leader().is_some_and(|leader| leader.name == *name));
-        Runbook::stage(names.into_iter().map(|name| UpdateMember { update: self, name }))
-    }
-
-    pub fn is_in_all_files(&self, Situation { site, journal, .. }: &Situation) -> bool {
-        site.members.iter().all(|member| (self.is_in_files)(member, site, journal))
-    }
-
-    /// Whether both the files and the running member show it.
-    pub fn is_applied(&self, name: &str, site: &Site, journal: &Journal, state: &ClusterState) -> bool {
-        let shows_it = || {
-            let (member, asked) = (site.member(name)?, state.member(name)?);
-            let running = Running { listed: state.listed(member)?, asked };
-            Some((self.is_in_files)(member, site, journal) && (self.is_running)(member, &running))
-        };
-        shows_it() == Some(true)
-    }
-
-    pub fn edit(&self, names: &[String], before: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        let mut after = before.clone();
-        for member in after.members.iter_mut().filter(|member| names.contains(&member.name().to_string())) {
-            if !(self.is_in_files)(member, before, journal) {
-                (self.make)(member, before, now)?;
-            }
-        }
-        after.align_cluster_lists();
-        Ok(after)
-    }
-}
-
-struct UpdateMember {
-    update: &'static MemberUpdate,
-    name: String,
-}
-
-impl fmt::Display for UpdateMember {
+impl<Change: Update> fmt::Display for UpdateMember<Change> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.update.purpose)
+        write!(f, "{}: {}", self.name, self.update.purpose(&self.name))
     }
 }
 
-impl Step for UpdateMember {
+impl<Change: Update> Step for UpdateMember<Change> {
     fn kind(&self) -> &'static str {
-        self.update.kind
+        self.update.kind()
+    }
+
+    fn mark(&self) -> String {
+        format!("{}:{}", self.kind(), self.name)
+    }
+
+    fn release(&self) -> Option<EtcdRelease> {
+        self.update.release(&self.name)
     }
 
     fn members(&self) -> Vec<String> {
@@ -122,7 +44,11 @@ impl Step for UpdateMember {
     }
 
     fn is_done(&self, Situation { site, journal, state, .. }: &Situation) -> bool {
-        self.update.is_applied(&self.name, site, journal, state)
+        if self.update.shows() {
+            self.update.is_applied(&self.name, site, journal, state)
+        } else {
+            journal.has_taken(&self.mark())
+        }
     }
 
     fn visit(&self) -> Option<Visit> {
@@ -134,7 +60,9 @@ impl Step for UpdateMember {
         if gate.is_resumed && !gate.state.is_healthy(&self.name) {
             first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)])
         } else {
-            gate.all_is_well(None, !self.update.moves_to_tls)
+            let is_tolerated = gate.state.alarms().iter().all(|(_, alarm)| self.update.tolerates(*alarm));
+            let alarms = if is_tolerated { Vec::new() } else { gate.has_no_alarm() };
+            [gate.is_whole(None, !self.update.moves_to_tls()), alarms].concat()
         }
     }
 
@@ -143,18 +71,18 @@ impl Step for UpdateMember {
     }
 
     fn activation(&self) -> Option<Activation> {
-        Some(self.update.activation)
+        Some(self.update.activation())
     }
 
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let (name, activation, is_up) = (&self.name, self.update.activation, turn.state.is_healthy(&self.name));
+        let (name, activation, is_up) = (&self.name, self.update.activation(), turn.state.is_healthy(&self.name));
         if is_up {
             if run.with.runtime.interrupts(activation) {
                 run.move_leadership_off(name, turn.later)?;
             }
             self.store_peer_urls(run)?;
         }
-        let is_hidden = self.hides_peer_port(&run.site, turn.state);
+        let is_hidden = self.hides_peer_port(&run.site, turn.state) || self.is_unseen(run);
         // By hand, a member that is down is one that the user has just restarted.
         let is_due = || (is_hidden && !turn.is_resumed) || (is_up && !self.unproven(run, &run.observe()).is_empty());
         if (run.with.runtime.is_automatic() || is_due())
@@ -181,13 +109,19 @@ impl Step for UpdateMember {
         let before = run.journal.pending.as_ref().and_then(|pending| pending.process_start.as_ref());
         let has_restarted = |before: &String| run.process(&self.name, state).is_some_and(|process| process != *before);
         let is_proven = run.is_whole(&self.name, state)
+            && (run.has_acted || !self.is_unseen(run))
             && self.update.is_applied(&self.name, &run.site, &run.journal, state)
-            && (self.update.activation == Activation::Reload || before.is_none_or(has_restarted));
+            && (self.update.activation() == Activation::Reload || before.is_none_or(has_restarted));
         if is_proven { Vec::new() } else { self.members() }
     }
 
     fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
         let name = &self.name;
+        if self.update.is_final(&run.observe()) {
+            return Ok(Undo::Impossible(Some(
+                "it keeps its new files, since it would not start with the previous ones",
+            )));
+        }
         progress::step(format!("  putting back the previous files of {name}"));
         self.restore_files(run)?;
         // Without this member there may be no quorum to store its URL, until it is back.
@@ -207,7 +141,7 @@ impl Step for UpdateMember {
             });
         }
         let in_folder = "its previous files are back in the folder";
-        let (gate, activation) = (run.gate_as_resumed(&state), self.update.activation);
+        let (gate, activation) = (run.gate_as_resumed(&state), self.update.activation());
         let would_harm = match state.is_healthy(name) {
             true => state.healthy().count() < state.voters(),
             false => !gate.can_spare(name).is_empty(),
@@ -245,7 +179,12 @@ impl Step for UpdateMember {
     }
 }
 
-impl UpdateMember {
+impl<Change: Update> UpdateMember<Change> {
+    /// Whether nothing but our own act tells that the member has restarted.
+    fn is_unseen(&self, run: &Run) -> bool {
+        !self.update.shows() && run.journal.pending.as_ref().is_none_or(|pending| pending.process_start.is_none())
+    }
+
     fn hides_peer_port(&self, site: &Site, state: &ClusterState) -> bool {
         state.member(&self.name).is_some_and(is_peer_port_hidden)
             && site.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))

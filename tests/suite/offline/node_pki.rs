@@ -92,17 +92,14 @@ fn each_ca_may_be_keyless_on_its_own() {
         let prepare = |flags: &str| site.prepare(&format!("--rootfs . {flags}"));
         site.edit(Site::CONFIG, &site.at("tls"), "/tls");
         site.remove(&format!("pki/{stem}.key"));
-        prepare("").warns(warnings);
+        assert_eq!(prepare("").warns(warnings).json["next"].is_null(), stem == "ca");
         ["crt", "key"].iter().for_each(|kind| site.remove(&format!("pki/{leaf}.{kind}")));
         prepare("").fails_only_with("ca-keyless").says(&format!("{leaf}.crt")).says("--csr-dir");
         assert!(!prepare("--csr-dir requests").succeeds().stdout.contains("kubeadm init"));
         let requests = site.files("requests");
-        assert_eq!(
-            requests.iter().map(|(name, (mode, _))| (name.clone(), mode & 0o077)).next_back(),
-            Some((format!("{leaf}.key"), 0))
-        );
+        assert_eq!(requests[&format!("{leaf}.key")].0, 0o600);
         prepare("--csr-dir requests").succeeds();
-        assert_eq!((site.files("requests"), requests.len()), (requests, 2));
+        assert_eq!((site.files("requests"), requests.len()), (requests, if stem == "ca" { 12 } else { 2 }));
     }
 }
 

@@ -35,7 +35,7 @@ fn is_pending(world: &World) -> bool {
 fn plans() {
     type Row = (fn(&World), &'static str, &'static str);
     // Each step by the start of its line. The leader is a, unless the row moves it.
-    let rows: [Row; 12] = [
+    let rows: [Row; 15] = [
         (|_| {}, "renew", "b c a control-plane/"),
         (|world| world.etcd().leader += 1, "renew", "a c b control-plane/"),
         (|_| {}, "rotate-ca", "b c a control-plane/"),
@@ -45,6 +45,9 @@ fn plans() {
         (|_| {}, "add c", ""),
         (|_| {}, "remove b", "b"),
         (|_| {}, "enable-tls", ""),
+        (|_| {}, "restart", "b c a"),
+        (|world| drop(world.does("restart")), "restart --set snapshot-count=7", "a b c"),
+        (|world| kill_after(world, "restart", "stop c"), "restart", "c a"),
         (|world| kill_after(world, "rotate-ca", "stop c"), "rotate-ca", "c a control-plane/"),
         (|world| kill_after(world, "add d", "AddLearner"), "add d", "d control-plane/"),
         (|world| world.sleep(YEAR), "renew", "a, control-plane/"),

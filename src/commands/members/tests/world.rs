@@ -17,13 +17,13 @@ use crate::codes::change;
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
 use crate::config::member::{ReadOptions, read_all};
-use crate::engine::{ApiServer, ClientSettings, Clock, Cluster, ControlPlanes, Procedure, Surroundings};
+use crate::engine::{ApiServer, ClientSettings, Clock, Cluster, ConfigEdit, ControlPlanes, Procedure, Surroundings};
 use crate::etcd::{CallError, KeyCall, Login, MemberChange, Metrics};
 use crate::files::{Changes, FileMode, ReadError, WriteError};
 use crate::host::{Context, Host, Memory, Program, SshHosts, Stat};
 use crate::net::{Endpoint, Scheme};
 use crate::observe::{ClusterState, MemberState, PeerCall, Target};
-use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Install, Remove, Renew, TrustNewCa};
+use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Install, Remove, Renew, Restart, TrustNewCa};
 use crate::report::{Action, Finding, Format, Policy, Report};
 use crate::runtime::{Activation, ByHand, Deployment, Runtime, Stopped, Task, Visit};
 use crate::site::bootstrap::NewCluster;
@@ -247,6 +247,10 @@ impl World {
             }),
             ("rotate-ca", false) => Box::new(TrustNewCa { ca: None, peer_ca: None }),
             ("rotate-ca", true) => Box::new(DropOldCa),
+            ("restart", _) => Box::new(Restart {
+                set: Vec::from_iter(value("--set").map(|setting| setting.parse().unwrap())),
+                unset: Vec::from_iter(value("--unset").map(|flag| flag.parse().unwrap())),
+            }),
             _ => panic!("{command}"),
         };
         let modes = [(has("--undo"), Mode::Undo), (has("--dry-run"), Mode::DryRun), (true, Mode::Run)];
@@ -261,6 +265,7 @@ impl World {
             control_planes: &[],
             login: None,
             wait,
+            signing: &Default::default(),
         };
         let runtime: &dyn Runtime = if self.way.get() == Way::ByHand { &ByHand } else { self };
         let (policy, login) = (&Policy::default(), login.as_ref());
@@ -384,6 +389,10 @@ impl Cluster for World {
         Some(Metrics { process_start: Some(format!("{start:?}")), ..Metrics::default() })
     }
 
+    fn has_auth(&self, _member: &MemberState) -> bool {
+        false
+    }
+
     fn call(&self, _member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
         if self.mishaps.get().etcd_refuses {
             return Err(refusal("not capable"));
@@ -489,6 +498,14 @@ impl ControlPlanes for World {
     }
 
     fn install(&self, _node: &ApiServer, _files: &FileSet) -> Result<(), Finding> {
+        unreachable!()
+    }
+
+    fn edit_config(&self, _host: &str, _edit: &ConfigEdit) -> Result<String, Finding> {
+        unreachable!()
+    }
+
+    fn delete_secret(&self, _host: &str) -> Result<Option<Action>, Finding> {
         unreachable!()
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
 use super::cluster::{Cluster, spec};
+use super::writer::Finish;
 use crate::lab::{ApiServer, wait_until};
 
 /// A control-plane node, which has only what it was last given.
@@ -48,15 +49,6 @@ impl Node<'_> {
             server.stores(&self.cluster.lab, &name) || server.holds(&self.cluster.lab, &name)
         });
         objects.push(name);
-    }
-}
-
-/// Ends the writer, also when the test fails.
-struct Finish<'a>(&'a AtomicBool);
-
-impl Drop for Finish<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
     }
 }
 
