@@ -41,10 +41,12 @@ timeouts: {controlPlaneComponentHealthCheck: 15m, kubeletHealthCheck: 10m, kuber
 YAML
 }
 
-# The cluster folder's config with the operator's own settings. Without leases, a stall restarts no controller.
-# Only the controllers that a join needs are run.
-add_own_settings() { # [MORE_CONTROLLERS]
-  cat >>etcd-cluster/control-plane/kubeadm.yaml <<YAML
+add_own_settings() { own_settings "$@" >>etcd-cluster/control-plane/kubeadm.yaml; }
+
+# The operator's own part of a config. Without leases, a stall restarts no controller. Only the controllers that a join
+# needs are run.
+own_settings() { # [MORE_CONTROLLERS]
+  cat <<YAML
 controlPlaneEndpoint: $(address_of cp-1):6443
 encryptionAlgorithm: ECDSA-P256
 controllerManager:
@@ -78,6 +80,21 @@ init_first_node() { # KUBEADM'S OPTION...
   on cp-1 "kubeadm init --config control-plane/kubeadm.yaml $*"
   expect "the files that prepare made, after kubeadm init" "$before" "$(pki_digest cp-1)"
   stores_an_object cp-1 from-init
+}
+
+# From what upload-certs has printed into upload.log.
+write_join_config() {
+  local token hash key endpoint
+  read -r endpoint token hash < <(sed -nE 's/^kubeadm join (\S+) --token (\S+) .*-hash (\S+).*/\1 \2 \3/p' upload.log)
+  key=$(tail -n 1 upload.log)
+  cat >join.yaml <<YAML
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: JoinConfiguration
+discovery:
+  bootstrapToken: {apiServerEndpoint: "$endpoint", token: "$token", caCertHashes: ["$hash"]}
+controlPlane: {certificateKey: "$key"}
+$(slow_node_settings)
+YAML
 }
 
 pki_digest() { ssh "$1" "find /etc/kubernetes/pki -type f | sort | xargs sha256sum"; }

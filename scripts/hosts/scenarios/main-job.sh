@@ -28,20 +28,10 @@ reset_first_node() {
 
 # The controller manager is held back, so that the join's token is sure to be unsigned at first.
 share_certificates() {
-  local token hash key endpoint
   on cp-1 "mv /etc/kubernetes/manifests/kube-controller-manager.yaml ."
   wait_until "the controller manager has stopped" ssh cp-1 "! pidof kube-controller-manager"
   on cp-1 "kubeadm-etcd upload-certs --config $config --print-join-command --timeout 1m" | tee upload.log
-  read -r endpoint token hash < <(sed -nE 's/^kubeadm join (\S+) --token (\S+) .*-hash (\S+).*/\1 \2 \3/p' upload.log)
-  key=$(tail -n 1 upload.log)
-  cat >join.yaml <<YAML
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: JoinConfiguration
-discovery:
-  bootstrapToken: {apiServerEndpoint: "$endpoint", token: "$token", caCertHashes: ["$hash"]}
-controlPlane: {certificateKey: "$key"}
-$(slow_node_settings)
-YAML
+  write_join_config
 }
 
 prepare_second_node() {

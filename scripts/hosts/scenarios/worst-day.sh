@@ -56,11 +56,19 @@ repair() { # VERSION COMMAND...
   say "members $2: $((SECONDS - start)) s to its end"
 }
 
+# A controller that has yet to list the Deployments again may make its ReplicaSet anew. The garbage collector, which does not
+# run here, would delete that.
+holds_without_orphans() { # APP...
+  local list
+  for list in /apis/apps/v1/namespaces/default/replicasets $pods; do ask_api "$list?labelSelector=app=later" -X DELETE; done
+  holds "$@"
+}
+
 restore_takes_back_a_deployment() {
   local before
   before=$(processes)
   repair "$(write)" restore etcd/*.db
-  wait_until "only the first Deployment and its Pod are left" holds before
+  wait_until "only the first Deployment and its Pod are left" holds_without_orphans before
   expect "the owner of the new data" etcd "$(ssh etcd-1 stat -c %U /var/lib/etcd-data/a/member/snap/db)"
   kubeadm-etcd members check --ssh --dir etcd-cluster --deep --timeout 1m
   # With a stale cache, the controllers would take its Pod to exist.
