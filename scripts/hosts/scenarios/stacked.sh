@@ -4,7 +4,7 @@
 plain_init() {
   local image
   image=$(etcd_image)
-  ssh cp-1 "cat >kubeadm.yaml" <<YAML
+  quietly_on cp-1 "cat >kubeadm.yaml" <<YAML
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: $(kubernetes_version)

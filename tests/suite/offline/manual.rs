@@ -47,7 +47,8 @@ fn every_command_shown_has_flags_that_exist() {
     let commands = [commands_in_the_manual(), commands_in_help(&lab, "")].concat();
     assert!(commands.len() > 100);
     for command in commands {
-        if let Some(program) = command.split("--apply ").nth(1).and_then(|rest| rest.split(' ').next()) {
+        let named = |flag: &str| command.split(flag).nth(1)?.split(' ').next();
+        for program in ["--apply ", "--sign-with "].into_iter().filter_map(named) {
             lab.write(program, "");
             lab.chmod(program, 0o700);
         }
