@@ -33,6 +33,16 @@ impl PartialFile {
         self.0.path()
     }
 
+    /// The disk works while the processor does.
+    pub fn sync_during<T>(&self, work: impl FnOnce() -> T) -> Result<T, WriteError> {
+        let outcome = std::thread::scope(|scope| {
+            let syncing = std::thread::Builder::new().spawn_scoped(scope, || self.0.as_file().sync_all())?;
+            let done = work();
+            syncing.join().unwrap_or_else(|_| Err(ErrorKind::Other.into())).map(|()| done)
+        });
+        outcome.map_err(|error| WriteError::io(self.path(), error))
+    }
+
     /// Takes the first of these names that is free.
     pub fn finish(self, names: impl IntoIterator<Item = PathBuf>) -> Result<PathBuf, WriteError> {
         let (mut file, mut last) = (self.0, PathBuf::new());

@@ -33,8 +33,10 @@ pub struct Contents {
     pub alarms: Vec<(u64, Alarm)>,
     pub has_auth: bool,
     /// The keys that exist at that revision, by Kubernetes resource.
-    pub resources: BTreeMap<(String, Sealing), Tally>,
+    pub resources: Resources,
 }
+
+type Resources = BTreeMap<(String, Sealing), Tally>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -45,6 +47,29 @@ pub struct Tally {
 impl Contents {
     /// `prefix` is the API server's.
     pub fn read(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
+        Self::counting(source, length, prefix, |database, prefix| tally(database, prefix, KEYS_AT_ONCE, &|_| true))
+    }
+
+    /// The same, but only resources with an encrypted row are counted, which saves passes over a large file.
+    pub fn read_encrypted(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
+        Self::counting(source, length, prefix, |database, prefix| {
+            let mut encrypted = HashSet::new();
+            database.walk_back("key", &mut |row| {
+                let entry = Entry::parse(row.head).filter(|entry| Sealing::of(entry.head) != Sealing::Plain);
+                encrypted.extend(entry.map(|entry| resource(entry.key, prefix)));
+                if encrypted.len() < MAX_KINDS { Continue(()) } else { Break(()) }
+            })?;
+            let counts = |key: &[u8]| encrypted.len() >= MAX_KINDS || encrypted.contains(&resource(key, prefix));
+            if encrypted.is_empty() { Ok(Resources::new()) } else { tally(database, prefix, KEYS_AT_ONCE, &counts) }
+        })
+    }
+
+    fn counting(
+        source: &mut dyn Source,
+        length: u64,
+        prefix: &str,
+        count: fn(&mut Database, &str) -> Result<Resources, Damage>,
+    ) -> Result<Self, Damage> {
         let mut database = Database::open(source, length)?;
         let mut small = |bucket| {
             let mut rows = BTreeMap::new();
@@ -75,7 +100,7 @@ impl Contents {
             members: members.values().flat_map(|json| serde_json::from_slice(json)).collect(),
             alarms: alarms.keys().flat_map(|key| RaisedAlarm::decode(key.as_slice())).map(Into::into).collect(),
             has_auth: auth.get(&b"authEnabled"[..]).is_some_and(|value| value == &[1]),
-            resources: tally(&mut database, &format!("{}/", prefix.trim_end_matches('/')), KEYS_AT_ONCE)?,
+            resources: count(&mut database, &format!("{}/", prefix.trim_end_matches('/')))?,
         })
     }
 
@@ -90,7 +115,12 @@ impl Contents {
 }
 
 /// Going back in time, a key's first row is its present state.
-fn tally(database: &mut Database, prefix: &str, at_once: usize) -> Result<BTreeMap<(String, Sealing), Tally>, Damage> {
+fn tally(
+    database: &mut Database,
+    prefix: &str,
+    at_once: usize,
+    counts: &dyn Fn(&[u8]) -> bool,
+) -> Result<Resources, Damage> {
     let (hasher, mut next_shares) = (RandomState::new(), 1);
     'anew: loop {
         let shares = next_shares;
@@ -98,7 +128,7 @@ fn tally(database: &mut Database, prefix: &str, at_once: usize) -> Result<BTreeM
         for share in 0..shares {
             seen.clear();
             database.walk_back("key", &mut |row| {
-                let Some(entry) = Entry::parse(row.head) else { return Continue(()) };
+                let Some(entry) = Entry::parse(row.head).filter(|entry| counts(entry.key)) else { return Continue(()) };
                 let (hash, is_deletion) =
                     (hasher.hash_one((entry.key, entry.key_length)), row.key.get(17) == Some(&b't'));
                 if hash % shares == share && seen.insert(hash) && !is_deletion {
@@ -234,7 +264,9 @@ mod tests {
         assert_eq!((contents.revision, contents.encryption_keys()), (12, vec!["aescbc:new".to_owned()]));
         let mut source = Cursor::new(&file);
         let mut opened = Database::open(&mut source, file.len() as u64).unwrap();
-        assert_eq!(tally(&mut opened, "/registry/", 2).unwrap(), contents.resources);
+        assert_eq!(tally(&mut opened, "/registry/", 2, &|_| true).unwrap(), contents.resources);
+        let encrypted = Contents::read_encrypted(&mut source, file.len() as u64, KUBERNETES_PREFIX).unwrap();
+        assert_eq!((encrypted.keys(), encrypted.encryption_keys()), (1, contents.encryption_keys()));
     }
 
     #[test]

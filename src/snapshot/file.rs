@@ -72,6 +72,11 @@ impl Snapshot {
         Contents::read(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))
     }
 
+    /// See [`Contents::read_encrypted`].
+    pub fn encrypted_contents(&mut self, prefix: &str) -> Result<Contents, Finding> {
+        Contents::read_encrypted(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))
+    }
+
     /// Without the encryption.
     pub fn copy_to(&mut self, target: &mut dyn Write) -> io::Result<()> {
         self.plain.rewind()?;

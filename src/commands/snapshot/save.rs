@@ -104,7 +104,8 @@ impl Save<'_> {
         let (mut file, encrypted) = (PartialFile::start(folder)?, !self.recipients.is_empty());
         let (recipients, identities) = self.recipients.and_this_run();
         let sha256 = self.download(source, &mut file, &recipients, folder).await?;
-        let contents = Snapshot::open(file.path(), &identities)?.contents(KUBERNETES_PREFIX)?;
+        let contents =
+            file.sync_during(|| Snapshot::open(file.path(), &identities)?.encrypted_contents(KUBERNETES_PREFIX))??;
         let metadata = Metadata {
             format_version: Metadata::FORMAT_VERSION,
             time: self.context.now,
