@@ -90,6 +90,8 @@ fn no_write_is_lost_from_http_to_a_second_ca() {
     assert_eq!(lost, [""; 0]);
     assert!(objects.iter().all(|name| server.holds(lab, name)));
 
+    // etcdctl tells only its last failure, which must not be that of a member that is gone.
+    lab.sh("cp c/control-plane/kubeadm.yaml first-ca/; sed s/https:/http:/ c/control-plane/kubeadm.yaml >plain/kubeadm.yaml");
     cluster.turns_away("plain");
     // With the new CA to verify the members by, only its own certificate can be what is refused.
     lab.sh("cp c/control-plane/pki/etcd/ca.crt first-ca/pki/etcd/");
