@@ -50,7 +50,12 @@ impl Contents {
         Self::counting(source, length, prefix, |database, prefix| tally(database, prefix, KEYS_AT_ONCE, &|_| true))
     }
 
-    /// The same, but only resources with an encrypted row are counted, which saves passes over a large file.
+    /// All but the resources, for which it reads a few pages only.
+    pub fn read_header(source: &mut dyn Source, length: u64) -> Result<Self, Damage> {
+        Self::counting(source, length, "", |_, _| Ok(Resources::new()))
+    }
+
+    /// The same as `read`, but only resources with an encrypted row are counted, which saves passes over a large file.
     pub fn read_encrypted(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
         Self::counting(source, length, prefix, |database, prefix| {
             let mut encrypted = HashSet::new();
@@ -263,6 +268,8 @@ mod tests {
         assert_eq!(Vec::from_iter(rows), expected);
         assert_eq!((contents.revision, contents.encryption_keys()), (12, vec!["aescbc:new".to_owned()]));
         let mut source = Cursor::new(&file);
+        let header = Contents::read_header(&mut source, file.len() as u64).unwrap();
+        assert_eq!((header.revision, header.keys()), (12, 0));
         let mut opened = Database::open(&mut source, file.len() as u64).unwrap();
         assert_eq!(tally(&mut opened, "/registry/", 2, &|_| true).unwrap(), contents.resources);
         let encrypted = Contents::read_encrypted(&mut source, file.len() as u64, KUBERNETES_PREFIX).unwrap();
