@@ -40,6 +40,8 @@ pub struct Setting {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub release: EtcdRelease,
+    /// False if neither the user nor the files name the release.
+    pub is_release_stated: bool,
     /// Whether the command line has a flag that this release lacks, at which etcd exits.
     pub has_unknown_flag: bool,
     pub(super) given: BTreeMap<&'static str, Setting>,

@@ -16,6 +16,8 @@ pub struct Execution {
     pub program: Option<Located<String>>,
     /// Only for a Pod.
     pub image: Option<Located<String>>,
+    /// Every key and value of a unit's `[Service]` section and of its drop-ins', in order.
+    pub service: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default)]

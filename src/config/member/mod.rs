@@ -72,6 +72,8 @@ pub struct MemberConfig {
     pub execution: Execution,
     /// `ETCDCTL_ENDPOINTS`, which etcd ignores and its operators use.
     pub etcdctl_endpoints: Option<Word>,
+    /// `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, in either case, as etcd's process gets them.
+    pub proxy_variables: Vec<(String, Word)>,
 }
 
 impl MemberConfig {

@@ -48,6 +48,7 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
     let Gatherer { launch, given, .. } = gatherer;
     Settings {
         release,
+        is_release_stated: launch.release.is_some(),
         has_unknown_flag,
         given,
         is_complete: launch.unread.is_empty(),

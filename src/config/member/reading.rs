@@ -110,13 +110,16 @@ fn members_in(
         return Err(no_member(document, &format!("looks like {form}, and starts no etcd")));
     }
     let member = |(mut real, mut fixed): (Launch, Launch)| {
-        let release = release.or(fixed.release).unwrap_or_default();
+        fixed.release = release.or(fixed.release);
+        real.release = fixed.release;
+        let release = fixed.release.unwrap_or_default();
         let home = fixed.home.clone();
         let effective = precedence::resolve(&mut real, release, document, documents);
         let intended = precedence::resolve(&mut fixed, release, document, documents);
         let Launch { mut findings, unread, execution, mut variables, .. } = fixed;
         findings.extend(release.note().map(|note| note.at(&home)));
         let etcdctl_endpoints = variables.remove("ETCDCTL_ENDPOINTS");
+        let is_proxy = |name: &str| ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].contains(&&*name.to_ascii_uppercase());
         MemberConfig {
             path: document.path.clone(),
             form,
@@ -127,6 +130,7 @@ fn members_in(
             unread,
             execution,
             etcdctl_endpoints,
+            proxy_variables: real.variables.into_iter().filter(|(name, _)| is_proxy(name)).collect(),
         }
     };
     Ok(real.into_iter().zip(fixed.drain(..)).map(member).collect())

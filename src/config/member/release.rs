@@ -19,6 +19,7 @@ pub struct EtcdRelease {
 }
 
 impl EtcdRelease {
+    pub const V3_2: Self = Self { major: 3, minor: 2 };
     pub const V3_3: Self = Self { major: 3, minor: 3 };
     pub const V3_4: Self = Self { major: 3, minor: 4 };
     pub const V3_5: Self = Self { major: 3, minor: 5 };

@@ -44,6 +44,9 @@ pub fn read(document: &Document, documents: &Documents, launch: &mut Launch) -> 
     for part in &tree.parts {
         let mut follows_command = false;
         for line in parse_unit(&part.text.source) {
+            if line.section == "Service" {
+                launch.execution.service.push((line.key().to_owned(), line.value().to_owned()));
+            }
             follows_command = service.take(&line, follows_command, &tree, launch)?;
         }
     }
