@@ -7,7 +7,9 @@ mod common;
 mod download_certs;
 mod explain;
 mod generate;
+mod kubeadm;
 mod members;
+mod overview;
 mod prepare;
 mod renew;
 mod snapshot;
@@ -36,6 +38,7 @@ use ssh::OnNode;
     name = "kubeadm-etcd",
     version,
     max_term_width = 110,
+    override_help = overview::text(),
     after_help = "\
 Examples:
   kubeadm-etcd check --config kubeadm.yaml
@@ -64,6 +67,8 @@ enum Command {
     Members(members::Arguments),
     Snapshot(snapshot::Arguments),
     Generate(generate::Arguments),
+    #[command(flatten)]
+    Kubeadm(kubeadm::Command),
 }
 
 impl Command {
@@ -94,6 +99,7 @@ impl Command {
             Self::Members(arguments) => members::run(arguments, executor, common, report),
             Self::Snapshot(arguments) => arguments.run(executor, common, report),
             Self::Generate(arguments) => generate::run(&arguments, &common.context(), report),
+            Self::Kubeadm(command) => command.run(executor, common, report),
         }
     }
 
@@ -103,6 +109,7 @@ impl Command {
             Self::Members(arguments) => arguments.own_output(),
             Self::Snapshot(arguments) => arguments.own_output(),
             Self::CheckExpiration(_) => Some(Output::Prometheus),
+            Self::Kubeadm(command) if command.checks_expiration() => Some(Output::Prometheus),
             _ => None,
         }
     }

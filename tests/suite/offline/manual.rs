@@ -41,10 +41,18 @@ fn commands_in_help(lab: &Lab, command: &str) -> Vec<String> {
     names.flat_map(|name| commands_in_help(lab, &format!("{command} {name}"))).chain(commands_in(examples)).collect()
 }
 
+/// The program's own help lists them by task, some on one line.
+fn top_commands(lab: &Lab) -> Vec<String> {
+    let help = lab.run("--help").succeeds().stdout;
+    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split("  ").next());
+    listed.flat_map(|names| names.split(", ")).map(str::to_owned).collect()
+}
+
 #[test]
 fn every_command_shown_has_flags_that_exist() {
     let lab = Lab::new();
-    let commands = [commands_in_the_manual(), commands_in_help(&lab, "")].concat();
+    let in_help = top_commands(&lab).into_iter().flat_map(|command| commands_in_help(&lab, &command));
+    let commands: Vec<_> = commands_in_the_manual().into_iter().chain(in_help).collect();
     assert!(commands.len() > 100);
     for command in commands {
         let named = |flag: &str| command.split(flag).nth(1)?.split(' ').next();
