@@ -98,9 +98,28 @@ codes! {
          healthy, and the API server sees other objects from one request to the next."
         => "Save a snapshot of each member. `--deep` names the odd one. `members replace` brings it back empty, which drops \
             whatever only it holds. Then restart the API servers.";
+    SLOW_DISK = Warning "etcd-slow-disk":
+        "Syncs of a member's log are slow, by its own metrics since its start. Every write waits for one, so requests time \
+         out and leaders change. A note in the member's first ten minutes."
+        => "Give the data directory an SSD that nothing else keeps busy.";
+    SLOW_LINK = Note "etcd-slow-link":
+        "Round trips between two members take longer than etcd's default heartbeat. A warning if leaders keep changing too."
+        => "Bring the members closer, or set `heartbeat-interval` to a round trip and `election-timeout` to ten.";
+    LINK_DOWN = Warning "etcd-link-down":
+        "Two members serve, and have no connection with each other, so the cluster survives fewer failures than it seems \
+         to. A note in the member's first ten minutes."
+        => "Open the peer port between their hosts. `kubeadm-etcd members check` on each names what is in the way.";
+    LEADER_CHANGES = Warning "etcd-leader-changes":
+        "A member has seen eight leaders or more since its start, and four a day. Requests fail with `leader changed` or \
+         time out at each change. A note in the member's first ten minutes."
+        => "Look for slow disks, members that restart or lack CPU, and lost packets. Longer timers ride out short stalls.";
+    OPEN_FILES = Warning "etcd-open-files":
+        "A member has used 80% of the files and connections that it may have open. At the limit, new clients hang."
+        => "Raise `LimitNOFILE` in its unit, and look for a client that leaks connections.";
     NOT_ETCD = Error "etcd-not-etcd":
-        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either."
-        => "Use one of the member's `advertise-client-urls`.";
+        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either, \
+         nor does a load balancer in HTTP mode."
+        => "Use one of the member's `advertise-client-urls`, or let the load balancer pass TCP through.";
     VERSION = Error "etcd-version-too-old":
         "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
         => "Upgrade etcd, one minor release at a time. `members upgrade` saves a snapshot and does that.";
@@ -112,7 +131,8 @@ codes! {
         "A voting member is not among the endpoints, so the API server cannot fall back on it."
         => "Add its client URL, unless the endpoint is a load balancer in front of all members.";
     CLOCK = Warning "etcd-clock-skew":
-        "The clocks of this machine and of an etcd member differ by more than five seconds."
+        "The clocks of this machine and of an etcd member differ by more than five seconds. From one second, at \
+         which etcd starts to log it, this is a note."
         => "Synchronise both with NTP.";
     PLAIN_HTTP = Warning "etcd-plain-http":
         "etcd is reached without TLS. Anyone on the network can read and change every Secret."
@@ -122,8 +142,9 @@ codes! {
         => "Set `trusted-ca-file` and `client-cert-auth` on each member.";
     PROXIED = Warning "etcd-proxied":
         "`HTTPS_PROXY` is set, and `NO_PROXY` does not cover etcd. kubeadm copies both into the API server's manifest, so \
-         its etcd traffic would go to the proxy. These checks dial etcd directly."
-        => "Add etcd's hosts to `NO_PROXY` before you run kubeadm.";
+         its etcd traffic would go to the proxy. These checks dial etcd directly. A member that has such variables calls its \
+         peers through the proxy."
+        => "Add etcd's hosts to `NO_PROXY`: before you run kubeadm, or in the member's environment.";
     DATA_PRESENT = Warning "etcd-data-present":
         "etcd already holds keys under the API server's prefix, and this node is not part of a running cluster. \
          `kubeadm reset` does not clear an external etcd, so a new cluster would start with the old one's objects."

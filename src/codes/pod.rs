@@ -28,6 +28,10 @@ codes! {
     PATCH_IGNORED = Warning "pod-patch-ignored":
         "A file in the patches folder seems meant for the API server, and kubeadm passes over it."
         => "Start its name with `kube-apiserver`, and end it in `.yaml` or `.json`.";
+    ETCD_MANIFEST = Warning "pod-etcd-manifest":
+        "This node runs etcd as the static Pod `etcd.yaml`. The preflight of `kubeadm init` and `join` stops at that file \
+         even with an external etcd, and `kubeadm reset` deletes it and the data directory that it names."
+        => "Pass `--ignore-preflight-errors=FileAvailable--etc-kubernetes-manifests-etcd.yaml`, or run etcd elsewhere.";
     OTHER_CA = Error "kubeconfig-other-ca":
         "A kubeconfig in `/etc/kubernetes` trusts another CA than the one in `certificatesDir`. `kubeadm init` and `join` \
          stop at it, and do not replace it."

@@ -14,9 +14,10 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use super::PeerView;
 use super::tls::{Credentials, Handshake, RecordingVerifier};
+use super::{CLIENT_PORT, PEER_PORT, PeerView};
 use crate::net::{Endpoint, Scheme, UrlHost};
+use crate::text::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stage {
@@ -57,6 +58,8 @@ pub enum Fault {
     Closed,
     #[error("this is a peer port")]
     PeerPort(PeerView),
+    #[error("it serves the pages of etcd {0}, and no gRPC")]
+    PagesOnly(Version),
     #[error("{0}")]
     NotEtcd(String),
 }
@@ -140,6 +143,27 @@ pub async fn connect(
     let stream = timeout_at(deadline, secure(tcp, &endpoint.host, &verifier, protocol)).await;
     let handshake = verifier.seen().clone();
     Connection { stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))), handshake }
+}
+
+/// Either answer shows that the host is up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherPort {
+    Open(u16),
+    Closed(u16),
+}
+
+/// For an endpoint on one of etcd's usual ports that took no connection. Nothing is sent.
+pub(super) async fn knock_next_door(endpoint: &Endpoint, fault: &Fault, deadline: Instant) -> Option<OtherPort> {
+    let port = match (fault, endpoint.dial_port()) {
+        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), CLIENT_PORT) => PEER_PORT,
+        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), PEER_PORT) => CLIENT_PORT,
+        _ => return None,
+    };
+    match dial(&endpoint.with_port(port), deadline).await {
+        Ok(_) => Some(OtherPort::Open(port)),
+        Err(Fault::Refused) => Some(OtherPort::Closed(port)),
+        Err(_) => None,
+    }
 }
 
 async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault> {

@@ -5,6 +5,7 @@ mod connect;
 mod id;
 mod keys;
 mod messages;
+mod metrics;
 mod probe;
 mod rights;
 mod sample;
@@ -13,15 +14,18 @@ mod tls;
 mod web;
 
 pub use client::{CallError, Client, DataHash, Login, MemberChange};
-pub use connect::{Fault, Protocol, Stage, connect, resolve};
+pub use connect::{Fault, OtherPort, Protocol, Stage, connect, resolve};
 pub use id::Id;
 pub use keys::KeyCall;
 pub use messages::{Alarm, Header, Member, RaisedAlarm, Status};
+pub use metrics::Metrics;
+#[cfg(test)]
+pub use metrics::Timings;
 pub use probe::{Answer, PeerView, Probe, Prober, Read};
 pub use rights::{COMPACTION_KEY, Rights};
 pub use snapshot::{Checksum, SnapshotError};
 pub use tls::{Credentials, Handshake};
-pub use web::{Metrics, Page};
+pub use web::Page;
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::web::{self, Metrics, Page};
+use super::connect::knock_next_door;
+use super::web::{self, Page};
 use super::{
-    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Protocol, Rights, Stage, Status, connect,
+    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status,
+    connect,
 };
 use crate::net::{Endpoint, Scheme};
 use crate::text::Version;
@@ -92,6 +94,8 @@ pub enum Read {
 pub struct PeerView {
     pub cluster_id: Option<u64>,
     pub members: Vec<Member>,
+    /// See [`Page::clock_lead`].
+    pub clock_lead: Option<SignedDuration>,
 }
 
 impl Prober<'_> {
@@ -133,7 +137,10 @@ impl Prober<'_> {
 
     /// Asks a peer port for its members.
     pub async fn peer_view(&self, endpoint: &Endpoint) -> (Handshake, Result<PeerView, Fault>) {
-        let (handshake, page) = self.get(endpoint, "/members").await;
+        let (mut handshake, page) = self.get(endpoint, "/members").await;
+        if let Err(fault) = &page {
+            handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
+        }
         (handshake, page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))))
     }
 
@@ -256,6 +263,7 @@ impl Prober<'_> {
             fault,
             Fault::Closed | Fault::NotEtcd(_) | Fault::Tls(_) | Fault::ServesPlain | Fault::TimedOut(Stage::Answer)
         ) {
+            handshake.other_port = knock_next_door(endpoint, &fault, self.soon()).await;
             return fault;
         }
         let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http { Scheme::Https } else { Scheme::Http });
@@ -273,7 +281,11 @@ impl Prober<'_> {
         }
         match (page, fault) {
             _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => Fault::ServesTls,
-            (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => foreign(&page),
+            (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => {
+                let version = self.get_by(endpoint, "/version", self.soon()).await.1.ok();
+                let version = version.and_then(|page| page.etcd_version()?.parse().ok());
+                version.map_or_else(|| foreign(&page), Fault::PagesOnly)
+            }
             _ if endpoint.scheme == Scheme::Https && other_page.is_some() => Fault::ServesPlain,
             (Err(closer @ (Fault::ClientRefused(_) | Fault::NotEtcd(_))), _) => closer,
             (_, Fault::ServesPlain) => Fault::NotEtcd("it speaks neither TLS nor HTTP".to_owned()),
@@ -290,6 +302,6 @@ fn foreign(page: &Page) -> Fault {
 impl PeerView {
     fn from_page(page: &Page) -> Option<Self> {
         let cluster_id = u64::from_str_radix(page.header("x-etcd-cluster-id")?, 16).ok();
-        Some(Self { cluster_id, members: serde_json::from_slice(&page.body).ok()? })
+        Some(Self { cluster_id, members: serde_json::from_slice(&page.body).ok()?, clock_lead: page.clock_lead() })
     }
 }

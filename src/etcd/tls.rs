@@ -36,6 +36,8 @@ pub struct Handshake {
     pub agreed_on_protocol: bool,
     /// Why the server's proof of its key could not be checked.
     pub uncheckable: Option<String>,
+    /// If no connection came about: what the host did at the other of etcd's two usual ports, if anything.
+    pub other_port: Option<super::OtherPort>,
 }
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout_at};
 
 use super::client::MAX_RESPONSE_BYTES;
@@ -17,7 +17,8 @@ use crate::text::Version;
 pub struct Page {
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// By our clock.
+    /// By our clock, the server wrote its date between these two.
+    pub asked: Timestamp,
     pub received: Timestamp,
 }
 
@@ -31,6 +32,14 @@ impl Page {
         jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header("date")?).ok()
     }
 
+    /// How far the server's clock is ahead of ours at least, or if negative, behind. A slow answer only makes it less.
+    pub fn clock_lead(&self) -> Option<SignedDuration> {
+        let date = self.date()?;
+        let (least, most) =
+            (date.duration_since(self.received), date.duration_since(self.asked) + SignedDuration::from_secs(1));
+        Some(least.max(most.min(SignedDuration::ZERO)))
+    }
+
     /// The version that a `/version` page gives.
     pub fn etcd_version(&self) -> Option<String> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
@@ -41,43 +50,6 @@ impl Page {
     pub fn cluster_version(&self) -> Option<Version> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
         body.get("etcdcluster")?.as_str()?.parse().ok()
-    }
-}
-
-/// What only `/metrics` tells.
-#[derive(Clone, Debug, Default)]
-pub struct Metrics {
-    /// Differs once the member has restarted.
-    pub process_start: Option<String>,
-    /// None if there is no quota, too.
-    pub quota_bytes: Option<u64>,
-    pub size_bytes: Option<u64>,
-    pub used_bytes: Option<u64>,
-    /// Whose metrics these are. None for a proxy's own.
-    pub member_id: Option<u64>,
-    /// The members that it has a working Raft connection with.
-    pub peers: Vec<u64>,
-}
-
-impl From<Page> for Metrics {
-    fn from(page: Page) -> Self {
-        let text = String::from_utf8_lossy(&page.body);
-        let lines: Vec<_> =
-            text.lines().filter(|line| line.starts_with("etcd_") || line.starts_with("process_")).collect();
-        let value = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        let whole = |name: &str| format!("{:.0}", value(name)?.parse::<f64>().ok()?).parse().ok();
-        let ids = |name: &str, label: &str| -> Vec<u64> {
-            let set = lines.iter().filter(|line| line.starts_with(name) && !line.ends_with(" 0"));
-            set.filter_map(|line| u64::from_str_radix(line.split_once(label)?.1.split('"').nth(1)?, 16).ok()).collect()
-        };
-        Self {
-            process_start: value("process_start_time_seconds").map(str::to_owned),
-            quota_bytes: whole("etcd_server_quota_backend_bytes"),
-            size_bytes: whole("etcd_mvcc_db_total_size_in_bytes"),
-            used_bytes: whole("etcd_mvcc_db_total_size_in_use_in_bytes"),
-            member_id: ids("etcd_server_id{", "server_id=").first().copied(),
-            peers: ids("etcd_network_active_peers{", "Remote="),
-        }
     }
 }
 
@@ -94,6 +66,7 @@ pub(super) async fn get(
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(transport)?;
         let connection = tokio::spawn(connection);
+        let asked = Timestamp::now();
         let (head, body) = match sender.send_request(request).await {
             Ok(response) => response.into_parts(),
             // An alert that arrives before the request is sent is the connection's error, not the request's.
@@ -109,7 +82,7 @@ pub(super) async fn get(
                 Fault::NotEtcd(format!("its answer is longer than the limit of {} MiB", MAX_RESPONSE_BYTES >> 20))
             }
         })?;
-        Ok(Page { headers: head.headers, body: body.to_bytes(), received })
+        Ok(Page { headers: head.headers, body: body.to_bytes(), asked, received })
     };
     timeout_at(deadline, exchange).await.unwrap_or(Err(Fault::TimedOut(Stage::Answer)))
 }

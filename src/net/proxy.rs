@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::UrlHost;
+use super::{Endpoint, Scheme, UrlHost};
 
 /// The proxy that a Go program in this environment would use.
 pub fn for_address(host: &UrlHost, port: u16) -> Option<String> {
@@ -25,6 +25,13 @@ pub fn in_environment(variable: impl Fn(&str) -> Option<String>, host: &UrlHost,
     let proxy =
         variable("HTTPS_PROXY").filter(|_| !is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")))?;
     Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
+}
+
+/// The variable that sends a plain HTTP client's call to this URL through a proxy, if it is set. gRPC goes by
+/// `HTTPS_PROXY` alone.
+pub fn variable_for(url: &Endpoint, no_proxy: &str) -> Option<&'static str> {
+    let name = if url.scheme == Scheme::Https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
+    (!is_exempt(&url.host, url.dial_port(), no_proxy)).then_some(name)
 }
 
 pub fn for_uri(uri: &http::Uri) -> Option<String> {

@@ -1,5 +1,6 @@
 //! An external etcd as a control-plane node meets it: the client files, and the members' answers.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::join_all;
@@ -7,7 +8,7 @@ use futures_util::future::join_all;
 use super::{ClusterState, Survey, Target, tunnel};
 use crate::certs::{Ca, PemFile, load_pair};
 use crate::config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
-use crate::config::pod::{ApiServerPod, Override};
+use crate::config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use crate::etcd::{Credentials, Fault, Page};
 use crate::host::{Context, Depth, Host};
 use crate::net::Endpoint;
@@ -96,6 +97,8 @@ pub struct ExternalEtcd {
     pub live: Option<LiveEtcd>,
     pub overrides: Vec<(Override, LiveEtcd)>,
     pub tunnels: Vec<Tunnel>,
+    /// Whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
+    pub has_manifest_in_the_way: bool,
 }
 
 impl ExternalEtcd {
@@ -106,18 +109,29 @@ impl ExternalEtcd {
         let files = ClientFiles::read(host, &external);
         let key_files =
             if cluster.has_local_etcd() { Vec::new() } else { key_files(cluster, &external, files.roots(), host) };
+        let exists = |path: &Path| host.exists(&host.resolve(path));
+        let api_server = Path::new(MANIFEST_PATH);
+        let has_manifest_in_the_way =
+            !cluster.has_local_etcd() && exists(&api_server.with_file_name("etcd.yaml")) && !exists(api_server);
+        let unasked = Self { key_files, has_manifest_in_the_way, ..Self::of(files) };
         if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty() {
-            return Some(Self { files, key_files, live: None, overrides: Vec::new(), tunnels: Vec::new() });
+            return Some(unasked);
         }
+        let files = &unasked.files;
         let others = pod.overrides.iter().filter(|other| !other.etcd.endpoints.is_empty());
         let overrides =
-            others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, &files, context).await) });
+            others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, files, context).await) });
         let tunnels = pod.proxied_endpoints().into_iter().map(|(url, proxy)| async move {
             Tunnel { endpoint: url.clone(), outcome: tunnel::open(&proxy, &url.value, context.timeout).await }
         });
         let (live, overrides, tunnels) =
-            tokio::join!(LiveEtcd::observe(pod, &external, &files, context), join_all(overrides), join_all(tunnels));
-        Some(Self { files, key_files, live: Some(live), overrides, tunnels })
+            tokio::join!(LiveEtcd::observe(pod, &external, files, context), join_all(overrides), join_all(tunnels));
+        Some(Self { live: Some(live), overrides, tunnels, ..unasked })
+    }
+
+    fn of(files: ClientFiles) -> Self {
+        let (key_files, overrides, tunnels) = Default::default();
+        Self { files, key_files, live: None, overrides, tunnels, has_manifest_in_the_way: false }
     }
 
     /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
@@ -129,7 +143,7 @@ impl ExternalEtcd {
             context.depth == Depth::Live && !files.roots().is_empty() && files.chain.as_ref().is_some_and(is_untrusted);
         let pod = ApiServerPod::generate(cluster, &NodeConfig::default(), None, &[]);
         let live = if asks { Some(LiveEtcd::observe(&pod, external, &files, context).await) } else { None };
-        Self { files, key_files: Vec::new(), live, overrides: Vec::new(), tunnels: Vec::new() }
+        Self { live, ..Self::of(files) }
     }
 }
 

@@ -5,14 +5,26 @@ use rustls::AlertDescription;
 
 use super::advice::{Advice, snapshot};
 use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
-use super::membership;
+use super::{membership, strain};
 use crate::codes::{cert, etcd};
-use crate::etcd::{Alarm, Answer, CLIENT_PORT, Credentials, Fault, Member, PEER_PORT, Probe, Read, Stage};
+use crate::etcd::{Alarm, Answer, CLIENT_PORT, Credentials, Fault, Member, OtherPort, PEER_PORT, Probe, Read, Stage};
 use crate::net::{Endpoint, Scheme};
 use crate::observe::MemberState;
 use crate::pki::Identity;
 use crate::report::{Code, Finding, Severity};
 use crate::text::{self, shell};
+
+/// The end of a fix for a member that has a quorum, and a silent client port.
+pub const CONNECTION_LIMIT: &str = "it is at its limit of connections: compare ss -tn on its host with its LimitNOFILE, and \
+    stop the client that leaks them, or raise the limit";
+
+/// The fix for a port that a firewall blocks.
+pub fn opening(port: u16) -> String {
+    format!(
+        "open TCP port {port} to this machine, in any security group and on the host: \
+         firewall-cmd --permanent --add-port={port}/tcp && firewall-cmd --reload, or ufw allow from ADDRESS to any port {port}"
+    )
+}
 
 /// Who called, and what the other endpoints said.
 pub struct EndpointRules<'a> {
@@ -95,18 +107,31 @@ impl EndpointRules<'_> {
     }
 
     /// etcd opens its client port at once, and serves on it only after it has joined a quorum.
-    fn silence(&self) -> String {
+    fn silence(&self, endpoint: &Endpoint) -> String {
+        let state = self.advice.state;
+        let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
+        let has_quorum = |listed: &Member| {
+            self.members.len() == 1 || (state.contact().is_some() && state.is_connected(listed) == Some(true))
+        };
+        if self.members.iter().find(is_at).is_some_and(has_quorum) {
+            return format!(
+                "the member lacks no quorum, so unless it has just started or the network drops large packets, {CONNECTION_LIMIT}"
+            );
+        }
         let roots = self.credentials.roots.iter().flatten();
         match roots.max_by_key(|ca| ca.not_after).filter(|newest| newest.not_after < self.now) {
             Some(ca) => format!("the CA {} has expired, so no member can join another: run kubeadm-etcd members renew --dir DIR --ssh", ca.subject),
             None => "the port is open and silent, as etcd's is until it has joined a quorum: kubeadm-etcd members check on its host \
-                     names what keeps it from one, such as expired certificates, and members recover gets a lost one back. \
-                     If etcd's log shows it serving, look at the network between".to_owned(),
+                     names what keeps it from one, such as a blocked peer port or expired certificates, and members recover gets a lost one back. \
+                     If etcd's log shows it serving, it is at its limit of open files, or the network drops large packets".to_owned(),
         }
     }
 
     fn fault(&self, probe: &Probe, fault: &Fault) -> Finding {
         let (endpoint, host) = (&probe.endpoint, &probe.endpoint.host);
+        if let Some(finding) = by_other_port(probe, fault) {
+            return finding;
+        }
         match fault {
             Fault::NoSuchHost(detail) => etcd::NO_SUCH_HOST.finding(
                 format!("{endpoint}: the name {host} does not resolve ({detail})"),
@@ -118,7 +143,10 @@ impl EndpointRules<'_> {
             ),
             Fault::Unreachable(detail) => etcd::UNREACHABLE.finding(
                 format!("{endpoint} cannot be reached: {detail}"),
-                "check the address, this machine's routes and the firewalls",
+                format!(
+                    "a firewall that rejects the port answers so, as firewalld does. If the address is right and its host is up, {}",
+                    opening(endpoint.dial_port())
+                ),
             ),
             Fault::TimedOut(stage) => {
                 let fix = match stage {
@@ -126,7 +154,7 @@ impl EndpointRules<'_> {
                     Stage::Tcp => {
                         format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port())
                     }
-                    Stage::Tls | Stage::Answer => self.silence(),
+                    Stage::Tls | Stage::Answer => self.silence(endpoint),
                 };
                 etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
             }
@@ -163,6 +191,15 @@ impl EndpointRules<'_> {
                     "read etcd's log, and run kubeadm-etcd members check on its host",
                 ),
             },
+            Fault::PagesOnly(version) if version.major < 3 => etcd::VERSION.finding(
+                format!("{endpoint} runs etcd {version}, which lacks the v3 API that the API server speaks"),
+                "install a current etcd",
+            ),
+            Fault::PagesOnly(_) => etcd::NOT_ETCD.finding(
+                format!("{endpoint} is an HTTP proxy in front of etcd, or its HTTP-only port: {fault}"),
+                "let the load balancer pass TCP through, as HAProxy's mode tcp and nginx's stream do, or list the members' \
+                 advertise-client-urls: the API server balances by itself",
+            ),
             Fault::NotEtcd(detail) => etcd::NOT_ETCD.finding(
                 format!("{endpoint} is not etcd's client port: {detail}"),
                 format!("use one of the member's advertise-client-urls, usually on port {CLIENT_PORT}"),
@@ -292,8 +329,7 @@ impl EndpointRules<'_> {
             Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
             Read::NoLeader => etcd::NO_QUORUM
                 .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), self.advice.lost_quorum()),
-            Read::Stalled => etcd::NO_QUORUM
-                .finding(format!("{endpoint} answers, and no majority confirmed a read in time: quorum is lost, or etcd is overloaded"), "start any stopped member, look for slow disks in etcd's log, and run this again with a longer --timeout"),
+            Read::Stalled => self.stall(endpoint, answer),
             Read::Learner => {
                 let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
                 let id = answer.header.as_ref().map(|it| it.member_id).or(self.members.iter().find(is_at).map(|it| it.id));
@@ -307,6 +343,31 @@ impl EndpointRules<'_> {
                 etcd::READ_FAILED.finding(format!("{endpoint} failed a read of {prefix}: {detail}"), "read etcd's log on that member")
             }
         })
+    }
+
+    fn stall(&self, endpoint: &Endpoint, answer: &Answer) -> Finding {
+        let own = answer.header.as_ref().map(|header| header.member_id);
+        let is_linked =
+            |it: &Member| Some(it.id) == own || answer.metrics.iter().any(|seen| seen.peers.contains(&it.id));
+        let (cause, fix) = match self.advice.state.contact() {
+            Some(contact) => (
+                format!("{} has a quorum, so this member lags behind it", self.advice.title(contact)),
+                "let it catch up; if it does not, look at its disk, its CPU and its way to the leader",
+            ),
+            None if !answer.members.is_empty() && answer.members.iter().all(is_linked) => (
+                "no member is missing, so a disk hangs, or etcd is overloaded".to_owned(),
+                "look for slow syncs in the leader's log, and at its CPU and memory",
+            ),
+            None => (
+                "quorum is lost, or etcd is overloaded".to_owned(),
+                "start any stopped member, look for slow disks in etcd's log",
+            ),
+        };
+        let shown = strain::causes(self.advice).first().map_or(String::new(), |it| format!("; {}", it.message));
+        etcd::NO_QUORUM.finding(
+            format!("{endpoint} answers, and no majority confirmed a read in time: {cause}{shown}"),
+            format!("{fix}, and run this again with a longer --timeout"),
+        )
     }
 
     fn user_at(&self, endpoint: &Endpoint) -> Option<&String> {
@@ -330,6 +391,24 @@ impl EndpointRules<'_> {
         );
         etcd::AUTH_DENIED.finding(format!("etcd's auth is on, and the user {user} {predicate}"), fix)
     }
+}
+
+/// What the host's other port of etcd tells about one that took no connection.
+fn by_other_port(probe: &Probe, fault: &Fault) -> Option<Finding> {
+    let (endpoint, host, port) = (&probe.endpoint, &probe.endpoint.host, probe.endpoint.dial_port());
+    let (code, other) = match (fault, probe.handshake.other_port?) {
+        (Fault::Refused, OtherPort::Open(PEER_PORT)) => {
+            return Some(etcd::REFUSED.finding(
+                format!("{endpoint} refuses connections, and port {PEER_PORT} there is open: etcd runs, and listens for clients elsewhere"),
+                format!("add {endpoint} to listen-client-urls on {host}, which by default has only localhost, and restart it; if it is there, a firewall rejects the port"),
+            ));
+        }
+        (Fault::Unreachable(_), OtherPort::Open(other) | OtherPort::Closed(other)) => (&etcd::UNREACHABLE, other),
+        (Fault::TimedOut(_), OtherPort::Open(other) | OtherPort::Closed(other)) => (&etcd::TIMEOUT, other),
+        _ => return None,
+    };
+    let message = format!("a firewall blocks {endpoint}: {fault}, while the host answers on port {other}");
+    Some(code.finding(message, opening(port)))
 }
 
 /// The same finding under the code for a certificate that a server showed.

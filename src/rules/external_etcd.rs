@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::live_etcd::LiveRules;
 use super::{etcd_files, proxied};
-use crate::codes::etcd;
+use crate::codes::{etcd, pod};
 use crate::config::kubeadm::{External, FileSetting};
 use crate::config::pod::ApiServerPod;
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
@@ -33,6 +33,7 @@ pub fn judge(
     found.add(depth.skips(Depth::Live, LIVE));
     let Some(facts @ ExternalEtcd { files, live, .. }) = facts else { return found };
     found.add(etcd_files::ca_keys_on_node(facts));
+    found.add((facts.has_manifest_in_the_way && pod.faces_preflight()).then(|| etcd_manifest(external)));
     let is_sound = !files.faults.iter().chain(&etcd_files::of_chain(files, now)).any(Finding::is_error);
     if let (Some(identity), Some(path), true) =
         (&files.credentials.identity, external.file(FileSetting::Certificate), is_sound)
@@ -61,6 +62,13 @@ pub fn judge(
         found.add(of_other);
     }
     proxied::excuse_direct_calls(found, &facts.tunnels)
+}
+
+fn etcd_manifest(external: &External) -> Finding {
+    let message = "this node has /etc/kubernetes/manifests/etcd.yaml, at which kubeadm's preflight stops even with an external etcd";
+    let fix = "if that member is meant to run here, pass --ignore-preflight-errors=FileAvailable--etc-kubernetes-manifests-etcd.yaml,Port-10250 \
+               to kubeadm, and never run kubeadm reset here, which erases its data. Otherwise move the file away";
+    pod::ETCD_MANIFEST.finding(message, fix).at(&external.location)
 }
 
 fn is_of_preflight(finding: &Finding) -> bool {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::advice::{Advice, paths_of, snapshot};
 use super::endpoint::EndpointRules;
-use super::{membership, one_cluster, space};
+use super::{membership, one_cluster, space, strain};
 use crate::codes::{cert, etcd};
 use crate::config::kubeadm::{External, FileSetting};
 use crate::config::pod::ApiServerPod;
@@ -15,7 +15,8 @@ use crate::observe::{MemberState, leads_to};
 use crate::report::{Finding, Findings, Located, Severity};
 use crate::text::{self, Version};
 
-/// The `Date` header has whole seconds, and a loaded machine adds a few.
+/// etcd logs a difference from here on.
+const CLOCK_NOTICED: SignedDuration = SignedDuration::from_secs(1);
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct LiveRules<'a> {
@@ -65,7 +66,8 @@ impl LiveRules<'_> {
         }
         let Findings { list: of_space, skipped: unmeasured, .. } = space::judge(advice);
         findings.extend(self.at_section(of_space.into_iter().chain(self.cannot_compact(&caller))));
-        findings.extend(self.missing_version_pages());
+        findings.extend(self.at_section(strain::judge(advice)));
+        findings.extend(self.missing_version_pages().into_iter().chain(self.only_first_is_verified()));
         findings.extend(self.unlisted(advice).into_iter().chain(self.open_to_all()));
         let mut found = Findings { list: findings, passed, skipped: [skipped, unmeasured].concat() };
         found.add(one_cluster::hashed(advice));
@@ -148,6 +150,24 @@ impl LiveRules<'_> {
             etcd::TLS.finding(message, "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN");
         is_lacking
             .then(|| if self.pod.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) })
+    }
+
+    /// The etcd client of these releases checks every member's certificate against the first endpoint's host.
+    fn only_first_is_verified(&self) -> Option<Finding> {
+        let (release, first) = (self.pod.release, self.external.endpoints.first()?);
+        let lacks_first = |probe: &&Probe| {
+            probe.outcome.is_ok()
+                && probe.handshake.served.first().is_some_and(|it| !it.covers(&first.value.host.san()))
+        };
+        let lacking: Vec<_> = self.asked().filter_map(|it| it.client.as_ref()).filter(lacks_first).collect();
+        let message = format!(
+            "the API server of {release} cannot fall back on {}: it wants the first endpoint's host, {}, in every certificate",
+            text::list(lacking.iter().map(|probe| &probe.endpoint)),
+            first.value.host
+        );
+        let fix = "upgrade Kubernetes, or issue every member's certificate with all the members' hosts";
+        (release.is_stated && !release.is_at_least(16) && !lacking.is_empty())
+            .then(|| etcd::SERVER_NAME.finding(message, fix).at(&first.location).with_severity(Severity::Warning))
     }
 
     /// For a node that is about to start a new cluster.
@@ -316,9 +336,13 @@ fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
 }
 
 pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-    let page = answer.version_page.as_ref().ok()?;
-    let lead = page.date()?.duration_since(page.received);
+    clock_finding(endpoint, answer.version_page.as_ref().ok()?.clock_lead()?)
+}
+
+pub fn clock_finding(endpoint: &Endpoint, lead: SignedDuration) -> Option<Finding> {
     let direction = if lead.is_negative() { "behind" } else { "ahead of" };
     let message = format!("the clock at {endpoint} is {} {direction} this machine's", text::span(lead));
-    (lead.abs() > CLOCK_TOLERANCE).then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP"))
+    let severity = if lead.abs() > CLOCK_TOLERANCE { Severity::Warning } else { Severity::Note };
+    (lead.abs() > CLOCK_NOTICED)
+        .then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP").with_severity(severity))
 }

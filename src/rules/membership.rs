@@ -2,7 +2,8 @@
 
 use super::advice::Advice;
 use crate::codes::{etcd, member};
-use crate::etcd::{Fault, Member};
+use crate::etcd::{Fault, Member, Stage};
+use crate::net::Endpoint;
 use crate::observe::{ClusterState, MemberState};
 use crate::report::{Finding, Severity};
 use crate::text;
@@ -14,6 +15,15 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
             format!("member {:x} at {} was added, and has never started", listed.id, text::list(&listed.peer_urls));
         let start = "start it with that peer URL and initial-cluster-state=existing";
         let fix = match advice.contact() {
+            // An update would promote a learner in most releases.
+            Some(to) if !listed.is_learner && meant_peer_url(listed, advice.state).is_some() => {
+                let url = text::list(meant_peer_url(listed, advice.state));
+                let command = advice
+                    .command(to, &format!("etcdctl member update {:x} --peer-urls={}", listed.id, text::shell(&url)));
+                format!(
+                    "the other members have that port for clients, so it was likely meant to be {url}; store that, and start it: {command}"
+                )
+            }
             Some(to) => {
                 let command = advice.command(to, &format!("etcdctl member remove {:x}", listed.id));
                 format!("{start}; if the URL is wrong, remove it: {command}")
@@ -30,6 +40,16 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
             .with_severity(Severity::Error)
     };
     advice.state.list.iter().filter(|listed| listed.name.is_empty()).map(finding).collect()
+}
+
+/// For a member that was added with the port that all the others have for clients.
+fn meant_peer_url(added: &Member, state: &ClusterState) -> Option<Endpoint> {
+    let (url, started) = (added.peer_endpoints().next()?, || state.list.iter().filter(|it| !it.name.is_empty()));
+    let has_port = |own: Endpoint| own.port == url.port;
+    let usual = started().flat_map(Member::peer_endpoints).next()?;
+    started()
+        .all(|it| it.client_endpoints().any(has_port) && !it.peer_endpoints().any(has_port))
+        .then(|| Endpoint { host: url.host.clone(), ..usual })
 }
 
 /// Whether a member that no endpoint led to is shown to be down. One that only this machine cannot reach is not.
@@ -87,8 +107,10 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
         _ if !is_silent => finding,
         Some(listed) if state.is_connected(listed) == Some(true) => {
             let message = format!("{}; the other members do reach {}", finding.message, listed.label());
+            let is_diagnosed = matches!(asked.fault(), Some(Fault::TimedOut(Stage::Tls | Stage::Answer)))
+                || asked.client.as_ref().is_some_and(|probe| probe.handshake.other_port.is_some());
             let fix = "see that its listen-client-urls has this address and port, and that no firewall is in the way";
-            Finding { message, fix: fix.to_owned(), ..finding }
+            Finding { message, fix: if is_diagnosed { finding.fix } else { fix.to_owned() }, ..finding }
         }
         Some(listed) => match advice.removal(listed) {
             Some(removal) => {

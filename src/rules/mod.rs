@@ -24,5 +24,6 @@ pub mod signed;
 pub mod snapshot_source;
 pub mod space;
 pub mod status;
+pub mod strain;
 pub mod upgrade;
 pub mod voters;

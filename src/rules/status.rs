@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::advice::Advice;
 use super::endpoint::EndpointRules;
+use super::live_etcd::clock_skew;
 use super::space::{self, Space};
-use super::{membership, one_cluster};
+use super::{membership, one_cluster, strain};
 use crate::codes::{etcd, member};
 use crate::etcd::{Alarm, Answer, Member, Read};
 use crate::net::Endpoint;
@@ -143,9 +144,11 @@ pub fn judge(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findi
     found.add(of_endpoints);
     for (probe, answer) in state.probes().filter_map(|probe| Some((probe, probe.outcome.as_ref().ok()?))) {
         found.list.extend(rules.alarms(answer).into_iter().chain(withheld(&probe.endpoint, answer)));
+        found.add(clock_skew(&probe.endpoint, answer));
     }
     found.list.extend(state.list.iter().filter_map(|listed| out_of_reach(listed, rules.advice)));
     found.add(space::judge(rules.advice));
+    found.add(strain::judge(rules.advice));
     found.add(one_cluster::hashed(rules.advice));
     if !rows.is_empty() && rows.iter().all(|row| row.is_learner) {
         found.add(Findings::skipped(

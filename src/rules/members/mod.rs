@@ -8,6 +8,7 @@ pub mod client_urls;
 mod conflicts;
 mod data;
 mod dropped_lines;
+mod isolation;
 mod peers;
 mod running;
 mod security;

@@ -1,13 +1,13 @@
 //! Whether the members accept each other's calls: by CA, by name, and by the address that a call comes from.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use crate::codes::member;
+use crate::codes::{etcd, member};
 use crate::config::member::{Settings, Side};
-use crate::net::{Endpoint, UrlHost};
+use crate::net::{Endpoint, UrlHost, proxy};
 use crate::observe::members::{Loaded, Locality, MemberHost, Names, dns_names};
 use crate::pki::{self, San};
 use crate::report::{Finding, Findings};
@@ -32,6 +32,7 @@ pub fn judge(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
     filters.sort_by(|(one, _), (other, _)| one.cmp(other));
     for member in cluster.iter().filter(|member| !member.settings().is_alone()) {
         found.list.extend(loopback_names(member, names));
+        found.add(proxied(member, other_peers(member)));
         let files = &member.pki.peer;
         let Some(caller) = files.caller().filter(|_| member.settings().serves_tls(Side::Peer) == Some(true)) else {
             continue;
@@ -52,6 +53,28 @@ pub fn judge(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
         }
     }
     found
+}
+
+/// etcd's peer transport heeds the proxy variables, as any of Go's HTTP clients does.
+pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -> Option<Finding> {
+    let set = || member.config.proxy_variables.iter().filter(|(_, word)| !word.text.is_empty());
+    let variable =
+        |name: &str| set().find(|(own, _)| own == name).or_else(|| set().find(|(own, _)| *own == name.to_lowercase()));
+    let exempt = variable("NO_PROXY");
+    if set().any(|(_, word)| !word.is_known) {
+        return None;
+    }
+    let no_proxy = exempt.map_or("", |(_, word)| &word.text);
+    let with_variable = |url: Endpoint| Some((variable(proxy::variable_for(&url, no_proxy)?)?, url.host));
+    let proxied: Vec<_> = peers.into_iter().filter_map(with_variable).collect();
+    let ((name, word), _) = proxied.first()?;
+    let hosts = text::list(proxied.iter().map(|(_, host)| host).collect::<BTreeSet<_>>());
+    let message = format!("{name} is set, so {} calls its peers {hosts} through the proxy", member.label);
+    let fix = format!(
+        "add them to {}, or take the proxy out of etcd's environment, and restart it",
+        exempt.map_or("NO_PROXY", |(name, _)| name)
+    );
+    Some(etcd::PROXIED.finding(message, fix).at(&word.location))
 }
 
 fn distrust(member: &MemberHost, pair: &Loaded, judge: &MemberHost, ca: &Loaded, now: Timestamp) -> Option<Finding> {

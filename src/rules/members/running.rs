@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::stale;
+use super::{isolation, stale};
 use crate::codes::{etcd, member};
 use crate::config::member::{DEFAULT_PEER_URL, Side};
 use crate::etcd::{Credentials, Fault, Member, Probe, Read};
@@ -12,7 +12,7 @@ use crate::observe::{ClusterState, HEALTH_PREFIX, PeerCall};
 use crate::report::{Finding, Findings, Severity};
 use crate::rules::advice::{Advice, RECOVERY, replacement, snapshot};
 use crate::rules::endpoint::EndpointRules;
-use crate::rules::{membership, one_cluster, space};
+use crate::rules::{membership, one_cluster, space, strain};
 use crate::text;
 
 /// `is_explained` says that the files hold a fault from which a member that is down or cut off would follow.
@@ -53,11 +53,16 @@ pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Finding
     // A member that is down is why the others have no quorum.
     present.sort_by_key(|member| !matches!(member.client, Some(Probe { outcome: Err(Fault::Refused), .. })));
     found.add(
-        present.into_iter().map(|member| judge_client_port(member, is_explained, advice, now)).collect::<Findings>(),
+        present
+            .into_iter()
+            .map(|member| isolation::explain(judge_client_port(member, is_explained, advice, now), member, group))
+            .collect::<Findings>(),
     );
     let Findings { list: of_space, skipped, .. } = space::judge(advice);
-    let list = of_space.into_iter().map(|finding| finding.at(&first.config.home)).collect();
+    let list =
+        of_space.into_iter().chain(strain::judge(advice)).map(|finding| finding.at(&first.config.home)).collect();
     found.add(Findings { list, skipped, ..Findings::default() });
+    found.add(isolation::clocks(group));
     found.add(one_cluster::hashed(advice));
     found
 }

@@ -59,7 +59,7 @@ pub fn handshake(served: &Identity) -> Handshake {
         covers_host: true,
         asked_for: Some(vec![CA.certificate.subject.clone()]),
         agreed_on_protocol: true,
-        uncheckable: None,
+        ..Handshake::default()
     }
 }
 
@@ -112,7 +112,7 @@ impl Cluster {
                     peers,
                     ..Metrics::default()
                 }),
-                version_page: Ok(Page { headers: http::HeaderMap::new(), body, received: NOW }),
+                version_page: Ok(Page { headers: http::HeaderMap::new(), body, asked: NOW, received: NOW }),
                 ..Answer::default()
             };
             let probe = Probe { endpoint: url(index, 2379), handshake: handshake(&PAIR), outcome: Ok(answer) };

@@ -4,7 +4,7 @@ use rustls::AlertDescription::{BadCertificate, CertificateExpired, CertificateRe
 
 use super::built::{A, B, C, CA, Cluster, authority, days, handshake, id, pair, url};
 use super::table;
-use crate::etcd::{Alarm, Credentials, Fault, Read, Stage};
+use crate::etcd::{Alarm, Credentials, Fault, OtherPort, Read, Stage};
 use crate::pki::{Authority, Name, Validity};
 use crate::report::Findings;
 
@@ -40,7 +40,7 @@ fn each_fault_has_its_code() {
             (|it| _ = it.stop(C), &["error etcd-refused"], "start etcd on 192.0.2.3"),
             (|it| _ = it.fail(C, Fault::Unreachable("no route".to_owned())), &["error etcd-unreachable"], "no route"),
             (|it| _ = it.fail(C, Fault::TimedOut(Stage::Tcp)), &["error etcd-timeout"], "drops port 2379"),
-            (|it| _ = it.fail(C, Fault::TimedOut(Stage::Tls)), &["error etcd-timeout"], "open and silent"),
+            (|it| _ = it.stop(C).fail(C, Fault::TimedOut(Stage::Tls)), &["error etcd-timeout"], "open and silent"),
             (|it| _ = it.fail(C, Fault::ServesPlain), &["error etcd-scheme-mismatch"], "use http://192.0.2.3:2379"),
             (|it| _ = it.fail(C, Fault::ServesTls), &["error etcd-scheme-mismatch"], "with caFile"),
             (|it| _ = it.fail(C, Fault::Tls("alert".to_owned())), &["error etcd-tls-handshake"], "failed: alert"),
@@ -62,6 +62,41 @@ fn each_fault_has_its_code() {
                 "that member c advertises",
             ),
             (|it| it.probe(C).endpoint = url(C, 2380), &["warning etcd-peer-port"], "use https://192.0.2.3:2379"),
+        ],
+    );
+}
+
+#[test]
+fn the_other_port_and_the_other_members_tell_the_cause() {
+    fn knock(cluster: &mut Cluster, fault: Fault, other: OtherPort) {
+        cluster.stop(C).fail(C, fault).probe(C).handshake.other_port = Some(other);
+    }
+    fn pages(cluster: &mut Cluster, version: &str) {
+        cluster.fail(C, Fault::PagesOnly(version.parse().unwrap()));
+    }
+    const TIMEOUT: &[&str] = &["error etcd-timeout"];
+    const NO_QUORUM: &[&str] = &["error etcd-no-quorum"];
+    table(
+        judge,
+        &[
+            (
+                |it| knock(it, Fault::Refused, OtherPort::Open(2380)),
+                &["error etcd-refused"],
+                "listens for clients elsewhere",
+            ),
+            (|it| knock(it, Fault::Refused, OtherPort::Closed(2380)), &["error etcd-refused"], "start etcd on"),
+            (|it| knock(it, Fault::TimedOut(Stage::Tcp), OtherPort::Closed(2380)), TIMEOUT, "a firewall blocks"),
+            (
+                |it| knock(it, Fault::Unreachable("no route".to_owned()), OtherPort::Open(2380)),
+                &["error etcd-unreachable"],
+                "answers on port 2380 => open TCP port 2379",
+            ),
+            (|it| _ = it.fail(C, Fault::TimedOut(Stage::Tls)), TIMEOUT, "the member lacks no quorum"),
+            (|it| pages(it, "3.5.30"), &["error etcd-not-etcd"], "pass TCP through"),
+            (|it| pages(it, "2.3.8"), &["error etcd-version-too-old"], "lacks the v3 API"),
+            (|it| it.answer(C).read = Read::Stalled, NO_QUORUM, "this member lags behind"),
+            (|it| _ = it.each(|answer| answer.read = Read::Stalled), NO_QUORUM, "no member is missing"),
+            (|it| it.stop(A).stop(B).answer(C).read = Read::Stalled, NO_QUORUM, "quorum is lost"),
         ],
     );
 }

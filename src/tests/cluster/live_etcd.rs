@@ -1,4 +1,4 @@
-use super::built::{A, B, C, Cluster, NOW, credentials, id};
+use super::built::{A, B, C, CA, Cluster, NOW, credentials, id};
 use super::table;
 use crate::config::pod::ApiServerPod;
 use crate::etcd::{Alarm, Fault, Read, Rights, Stage};
@@ -8,10 +8,14 @@ use crate::rules::live_etcd::LiveRules;
 
 /// For an API server whose endpoints are the members that were not sought.
 fn judge_with(cluster: &Cluster, flags: &str) -> Findings {
+    judge_as(cluster, "v1.34.3", flags)
+}
+
+fn judge_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
     let live = LiveEtcd { state: cluster.state(), version_pages: Vec::new() };
     let urls: Vec<_> = live.state.members.iter().filter(|it| it.sought.is_none()).map(|it| it.name.as_str()).collect();
     let manifest = format!(
-        "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: kube-apiserver\n    image: kube-apiserver:v1.34.3\n    \
+        "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: kube-apiserver\n    image: kube-apiserver:{release}\n    \
          command: [kube-apiserver, '--etcd-servers={}', {flags}]\n",
         urls.join(",")
     );
@@ -53,6 +57,16 @@ fn the_endpoints_against_the_members() {
     );
 }
 
+#[test]
+fn old_api_servers_want_the_first_host_in_every_certificate() {
+    let renamed = |it: &mut Cluster| it.probe(C).handshake.served = vec![CA.certificate.clone()];
+    table(
+        |cluster| judge_as(cluster, "v1.14.3", ""),
+        &[(|_| (), &[], ""), (renamed, &["warning etcd-server-name"], "cannot fall back on https://192.0.2.3:2379")],
+    );
+    table(judge, &[(renamed, &[], "")]);
+}
+
 fn set_clock(cluster: &mut Cluster, time: &str) {
     let date = format!("Sun, 17 Mar 2030 {time} GMT").parse().unwrap();
     cluster.answer(A).version_page.as_mut().unwrap().headers.insert("date", date);
@@ -60,6 +74,10 @@ fn set_clock(cluster: &mut Cluster, time: &str) {
 
 #[test]
 fn what_each_member_shows() {
+    let slow_answer = |it: &mut Cluster| {
+        set_clock(it, "17:46:10");
+        it.answer(A).version_page.as_mut().unwrap().asked -= jiff::SignedDuration::from_secs(30);
+    };
     table(
         judge,
         &[
@@ -72,7 +90,10 @@ fn what_each_member_shows() {
             ),
             (|it| it.answer(A).version_page = Err(Fault::Closed), &["warning etcd-version-page"], "httpEndpoints"),
             (|it| it.answer(A).version_page = Err(Fault::TimedOut(Stage::Answer)), &[], ""),
-            (|it| set_clock(it, "17:46:45"), &[], ""),
+            (|it| set_clock(it, "17:46:41"), &[], ""),
+            (|it| set_clock(it, "17:46:38"), &[], ""),
+            (|it| set_clock(it, "17:46:45"), &["note etcd-clock-skew"], "5 seconds ahead"),
+            (slow_answer, &[], ""),
             (|it| set_clock(it, "17:36:40"), &["warning etcd-clock-skew"], "10 minutes behind"),
             (
                 |it| _ = it.each(|answer| answer.read = Read::Keys(9)),

@@ -20,6 +20,11 @@ fn members_that_no_endpoint_leads_to() {
         &[
             (|it| _ = it.add(true), &["warning member-unstarted"], "etcdctl member remove d)"),
             (|it| _ = it.add(false), &["error member-unstarted"], "etcdctl member remove d)"),
+            (
+                |it| _ = it.add(false).each(|answer| answer.members[D].peer_urls = vec![url(D, 2379).to_string()]),
+                &["error member-unstarted"],
+                "member update d --peer-urls=https://192.0.2.4:2380)",
+            ),
             (|it| _ = it.add(false).lose_quorum(), &["error member-unstarted"], "members recover"),
             (|it| _ = it.add(true).lose_quorum(), &["warning member-unstarted"], "once there is a quorum"),
             (|it| _ = it.stop(C).seek(C), DOWN, "member c is down (https://192.0.2.3:2379: connection refused)"),

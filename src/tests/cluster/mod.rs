@@ -9,6 +9,7 @@ mod one_cluster;
 mod running;
 mod space;
 mod status;
+mod strain;
 
 use built::Cluster;
 
@@ -22,12 +23,16 @@ fn table(rule: impl Fn(&Cluster) -> Findings, rows: &[Row]) {
     for (index, (change, expected, piece)) in rows.iter().enumerate() {
         let mut cluster = Cluster::of(3);
         change(&mut cluster);
-        let Findings { list, passed, skipped } = rule(&cluster);
-        let codes: Vec<_> = list.iter().map(|it| format!("{} {}", it.severity.name(), it.code.name)).collect();
-        let findings = list.iter().map(|finding| format!("{} => {}", finding.message, finding.fix));
-        let skipped = skipped.iter().map(|skipped| format!("skipped {}: {}", skipped.check, skipped.reason));
-        let said = findings.chain(passed).chain(skipped).collect::<Vec<_>>().join("\n");
-        assert_eq!(codes, *expected, "row {index}:\n{said}");
-        assert!(said.contains(piece), "row {index} lacks {piece:?}:\n{said}");
+        assert_says(&rule(&cluster), expected, piece, &format!("row {index}"));
     }
+}
+
+#[track_caller]
+fn assert_says(Findings { list, passed, skipped }: &Findings, expected: &[&str], piece: &str, row: &str) {
+    let codes: Vec<_> = list.iter().map(|it| format!("{} {}", it.severity.name(), it.code.name)).collect();
+    let findings = list.iter().map(|finding| format!("{} => {}", finding.message, finding.fix));
+    let skipped = skipped.iter().map(|skipped| format!("skipped {}: {}", skipped.check, skipped.reason));
+    let said = findings.chain(passed.iter().cloned()).chain(skipped).collect::<Vec<_>>().join("\n");
+    assert_eq!(codes, expected, "{row}:\n{said}");
+    assert!(said.contains(piece), "{row} lacks {piece:?}:\n{said}");
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use rustls::AlertDescription::BadCertificate;
 
 use super::built::{A, B, C, CA, Cluster, NOW, PAIR, days, handshake, host, listed, pair, url};
-use super::table;
+use super::{assert_says, table};
 use crate::config::member::{DEFAULT_PEER_URL, ReadOptions, read_all};
-use crate::etcd::{Fault, PeerView, Stage};
+use crate::etcd::{Fault, OtherPort, PeerView, Stage};
 use crate::files::FileMode;
 use crate::host::{Context, Depth, Memory};
 use crate::observe::members::{Members, Names};
@@ -33,13 +33,17 @@ fn settings(index: usize) -> String {
 
 /// On the host of `a`, with the files of the first `count` members.
 fn judge(cluster: &Cluster, count: usize) -> Findings {
+    judge_with(cluster, count, "")
+}
+
+fn judge_with(cluster: &Cluster, count: usize, lines: &str) -> Findings {
     let machine = Memory { addresses: vec![host(A).parse().unwrap()], ..Memory::default() };
     for (name, content) in [("ca.crt", CA.certificate.pem()), ("own.crt", PAIR.leaf.pem()), ("own.key", PAIR.key.pem())]
     {
         machine.put(format!("/pki/{name}"), content, FileMode::Private);
     }
     let paths: Vec<_> = (0..count).map(|index| PathBuf::from(format!("/files/{index}.env"))).collect();
-    paths.iter().enumerate().for_each(|(index, path)| machine.put(path, settings(index), FileMode::Private));
+    paths.iter().enumerate().for_each(|(index, path)| machine.put(path, settings(index) + lines, FileMode::Private));
     let context = Context::in_memory(machine, NOW);
     let (configs, _) = read_all(&paths, ReadOptions::default(), &context);
     let mut facts = Members::read(&configs, Names::default(), &context);
@@ -54,6 +58,74 @@ fn call_peer(cluster: &mut Cluster, index: usize, outcome: Result<PeerView, Faul
     cluster
 }
 
+fn view() -> PeerView {
+    PeerView { cluster_id: Some(0x100), members: [A, B, C].map(listed).into(), clock_lead: None }
+}
+
+/// `a` has started, and waits for a quorum. Both its peers give this.
+fn waiting_for(cluster: &mut Cluster, outcome: Result<PeerView, Fault>, other_port: Option<OtherPort>) -> &mut Cluster {
+    call_peer(cluster.fail(A, Fault::TimedOut(Stage::Tls)), A, Ok(view()));
+    for index in [B, C] {
+        let call = &mut call_peer(cluster.leave_out(index), index, outcome.clone()).members[index].peer;
+        call.as_mut().unwrap().handshake.other_port = other_port;
+    }
+    cluster
+}
+
+#[test]
+fn why_a_member_has_no_quorum() {
+    const DROPPED: Fault = Fault::TimedOut(Stage::Tcp);
+    const TIMEOUTS: &[&str] = &["warning etcd-timeout", "warning etcd-timeout", "error etcd-no-quorum"];
+    const REFUSALS: &[&str] = &["warning etcd-refused", "warning etcd-refused", "error etcd-no-quorum"];
+    const NO_QUORUM: &[&str] = &["error etcd-no-quorum"];
+    const OPEN: Option<OtherPort> = Some(OtherPort::Open(2379));
+    fn unresolved(cluster: &mut Cluster) -> &mut Cluster {
+        waiting_for(cluster, Err(Fault::NoSuchHost(String::new())), None)
+    }
+    fn silence(cluster: &mut Cluster) {
+        call_peer(cluster, A, Err(Fault::TimedOut(Stage::Tls)));
+    }
+    let reaching = |it: &mut Cluster| _ = waiting_for(it, Ok(view()), None);
+    table(
+        |cluster| judge(cluster, 1),
+        &[
+            (|it| _ = waiting_for(it, Err(DROPPED), OPEN), TIMEOUTS, "client port answers => open TCP port 2380"),
+            (|it| _ = waiting_for(it, Err(DROPPED), None), TIMEOUTS, "or the host is down"),
+            (|it| _ = waiting_for(it, Err(Fault::TimedOut(Stage::Tls)), None), TIMEOUTS, "MTU"),
+            (|it| _ = waiting_for(it, Err(Fault::Refused), None), REFUSALS, ":2380 => start the other members"),
+            (|it| _ = waiting_for(it, Err(Fault::Refused), OPEN), REFUSALS, "listen-peer-urls there"),
+            (|it| silence(unresolved(it)), &["error etcd-timeout"], "this host cannot resolve"),
+            (|it| silence(waiting_for(it, Err(Fault::Refused), None)), &["error etcd-timeout"], "still starting"),
+            (reaching, NO_QUORUM, "enough of its peers answer"),
+        ],
+    );
+    let proxied = ["warning etcd-proxied", "error etcd-no-quorum"].as_slice();
+    for (lines, codes, piece) in [
+        ("ETCD_HEARTBEAT_INTERVAL=5000\nETCD_ELECTION_TIMEOUT=50000", NO_QUORUM, "up to 100 seconds"),
+        ("HTTPS_PROXY=http://proxy.test", proxied, "members; HTTPS_PROXY is set"),
+        (
+            "https_proxy=proxy.test\nno_proxy=192.0.2.2",
+            proxied,
+            "peers 192.0.2.3 through the proxy => add them to no_proxy",
+        ),
+        ("HTTPS_PROXY=http://proxy.test\nNO_PROXY=192.0.2.0/24", NO_QUORUM, "enough of its peers answer"),
+        ("HTTP_PROXY=http://proxy.test", NO_QUORUM, "enough of its peers answer"),
+    ] {
+        let mut cluster = Cluster::of(3);
+        reaching(&mut cluster);
+        assert_says(&judge_with(&cluster, 1, lines), codes, piece, lines);
+    }
+}
+
+#[test]
+fn a_peers_clock_is_read_from_its_peer_port() {
+    let ahead = |it: &mut Cluster| {
+        let view = PeerView { clock_lead: Some(jiff::SignedDuration::from_secs(12)), ..view() };
+        call_peer(it.leave_out(B).leave_out(C), C, Ok(view));
+    };
+    table(|cluster| judge(cluster, 1), &[(ahead, &["warning etcd-clock-skew"], "192.0.2.3:2380 is 12 seconds ahead")]);
+}
+
 /// Only `a` has a file, so the others are known by their peer ports.
 fn calling_c(cluster: &mut Cluster, fault: Fault) -> &mut Cluster {
     call_peer(cluster.leave_out(B).leave_out(C), C, Err(fault))
@@ -65,8 +137,7 @@ fn the_members_together() {
         it.answer(C).members = vec![crate::etcd::Member { peer_urls: vec![DEFAULT_PEER_URL.to_owned()], ..listed(C) }];
     };
     let waiting = |it: &mut Cluster| {
-        let view = PeerView { cluster_id: Some(0x100), members: [A, B, C].map(listed).into() };
-        call_peer(it.fail(C, Fault::TimedOut(Stage::Answer)), C, Ok(view));
+        call_peer(it.fail(C, Fault::TimedOut(Stage::Answer)), C, Ok(view()));
     };
     table(
         |cluster| judge(cluster, 3),

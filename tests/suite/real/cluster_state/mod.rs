@@ -4,8 +4,11 @@ mod auth;
 mod data;
 mod healthy;
 mod membership;
+mod network;
+mod preflight;
 mod snapshots;
 mod space;
+mod strain;
 
 use crate::lab::hosts::Hosts;
 use crate::lab::{Etcd, EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};

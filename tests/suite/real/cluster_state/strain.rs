@@ -1,0 +1,38 @@
+//! What real members' metrics show.
+
+use std::net::TcpStream;
+
+use super::ask;
+use crate::lab::hosts::Hosts;
+use crate::lab::wait_until;
+
+#[test]
+fn leaders_that_keep_changing_are_counted() {
+    let hosts = Hosts::new(2).start();
+    let all = hosts.clients.join(",");
+    for id in [hosts.id(0), hosts.id(1)].iter().cycle().take(10) {
+        wait_until("the leader moves", || hosts.etcdctl(&all, &format!("move-leader {id}")).status == Some(0));
+    }
+    // The members are young, so that it is no warning yet.
+    let run = ask(&hosts, "members status").warns(&[]);
+    assert_eq!(run.finding("etcd-leader-changes")["severity"], "note");
+}
+
+#[test]
+fn connections_are_a_warning_before_the_limit_and_the_cause_at_it() {
+    let hosts = Hosts::new(1);
+    hosts.write("limited.env", format!("{}ulimit -n 350\n", hosts.read(&Hosts::file(0))));
+    let etcd = crate::lab::hosts::from_file(&hosts, "limited.env", "3.5", "etcd.log");
+    wait_until("etcd serves", || etcd.log().contains("serving client traffic"));
+    let address = hosts.clients[0].trim_start_matches("https://");
+    let connect = |count| (0..count).map(|_| TcpStream::connect(address).unwrap()).collect::<Vec<_>>();
+    ask(&hosts, "check").warns(&[]);
+    let _held = connect(160);
+    ask(&hosts, "check").warns(&["etcd-open-files"]).says("limit of 350");
+    let _more = connect(60);
+    hosts.etcdctl(&hosts.clients[0], "put key value --command-timeout 1s").exits(1);
+    hosts
+        .json("members check m0/etcd.env --timeout 5s")
+        .fails_only_with("etcd-timeout")
+        .says("the member lacks no quorum");
+}
