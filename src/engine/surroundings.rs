@@ -133,7 +133,7 @@ impl Cluster for LiveCluster<'_> {
         let mut file = PartialFile::start(folder)?;
         let receive = |piece: &[u8], _| file.write_all(piece);
         match self.executor.wait(async { self.connect(member).await?.snapshot(receive).await }) {
-            Ok(_) => Ok(file.finish([target.to_owned()]).map(drop)?),
+            Ok(_) => Ok(file.finish(target)?),
             Err(SnapshotError::Call(error)) => Err(failed(&error.to_string(), fix_for(&error))),
             Err(SnapshotError::Receiver(error)) => Err(WriteError::io(target, error).into()),
             Err(error) => Err(failed(&error.to_string(), "check its disk and the network, and try again")),

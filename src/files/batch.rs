@@ -12,6 +12,13 @@ pub enum FileMode {
     Kept,
 }
 
+impl FileMode {
+    /// Of a new file.
+    pub(super) fn bits(self) -> u32 {
+        if self == Self::Public { 0o644 } else { 0o600 }
+    }
+}
+
 /// Where a private copy of the file being replaced goes.
 #[derive(Clone, Debug)]
 pub enum Backup {

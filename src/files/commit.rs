@@ -67,7 +67,7 @@ pub fn interrupted(folder: &Path) -> bool {
 }
 
 /// A link is written through, so that it stays a link.
-fn target_of(path: &Path) -> Result<PathBuf, WriteError> {
+pub(super) fn target_of(path: &Path) -> Result<PathBuf, WriteError> {
     let target = if path.symlink_metadata().is_ok() { path.canonicalize() } else { std::path::absolute(path) };
     match target {
         Ok(target) if target.exists() && !target.is_file() => Err(io::Error::other("it is not a regular file")),
@@ -107,8 +107,7 @@ fn stage(work: &[(PathBuf, &Entry)], folder: &Path, created: &mut NewFolders) ->
 
 fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Metadata>) -> io::Result<()> {
     remove_if_present(path)?;
-    let bits = if mode == FileMode::Public { 0o644 } else { 0o600 };
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(bits).open(path)?;
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode.bits()).open(path)?;
     if let Some(replaced) = replaced {
         // A service must still be able to read its file. Only root may give one away, so a refusal is no failure.
         let _ = fchown(&file, Some(replaced.uid()), Some(replaced.gid()));

@@ -10,6 +10,6 @@ mod text;
 pub use batch::{Backup, Batch, Changes, Effect, Entry, FileMode};
 pub use commit::{WriteError, commit, interrupted};
 pub use lock::{Lock, LockMode};
-pub use partial::{PartialFile, remove, rename};
+pub use partial::{PartialFile, remove, rename, replace};
 pub use read::{MAX_FILE_BYTES, ReadError, read, read_named};
 pub use text::{Encoding, Text, unreadable, utf8};

@@ -1,12 +1,14 @@
-//! What a batch cannot do: a file too large for memory, and moving or removing one.
+//! What a batch cannot do: a file too large for memory or in a folder that others share, and moving or removing one.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::WriteError;
+use super::commit::target_of;
+use super::{FileMode, WriteError};
 
 const PARTIAL: &str = ".kubeadm-etcd-partial";
 
@@ -43,23 +45,23 @@ impl PartialFile {
         outcome.map_err(|error| WriteError::io(self.path(), error))
     }
 
-    /// Takes the first of these names that is free.
-    pub fn finish(self, names: impl IntoIterator<Item = PathBuf>) -> Result<PathBuf, WriteError> {
-        let (mut file, mut last) = (self.0, PathBuf::new());
-        file.as_file().sync_all().map_err(|error| WriteError::io(file.path(), error))?;
-        for name in names {
-            name.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| WriteError::io(&name, error))?;
-            match file.persist_noclobber(&name) {
-                Ok(_) => {
-                    sync_parent(&name);
-                    return Ok(name);
-                }
-                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => (file, last) = (refusal.file, name),
-                Err(refusal) => return Err(WriteError::io(&name, refusal.error)),
-            }
-        }
-        Err(WriteError::io(&last, ErrorKind::AlreadyExists.into()))
+    /// Never replaces a file.
+    pub fn finish(self, name: &Path) -> Result<(), WriteError> {
+        let synced = self.0.as_file().sync_all().and_then(|()| name.parent().map_or(Ok(()), fs::create_dir_all));
+        synced.and_then(|()| Ok(self.0.persist_noclobber(name)?)).map_err(|error| WriteError::io(name, error))?;
+        sync_parent(name);
+        Ok(())
     }
+}
+
+/// Whoever reads the file meets the old content or the new, whole. It keeps its mode, and a new one gets `mode`.
+pub fn replace(path: &Path, content: &[u8], mode: FileMode) -> Result<(), WriteError> {
+    let target = target_of(path)?;
+    let mut partial = PartialFile::start(&target.with_file_name(""))?;
+    let permissions = target.metadata().map_or(Permissions::from_mode(mode.bits()), |old| old.permissions());
+    let written = partial.write_all(content).and_then(|()| partial.0.as_file().set_permissions(permissions));
+    let synced = written.and_then(|()| partial.0.as_file().sync_all());
+    synced.and_then(|()| Ok(partial.0.persist(&target)?)).map(drop).map_err(|error| WriteError::io(path, error))
 }
 
 impl Write for PartialFile {

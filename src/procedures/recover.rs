@@ -55,7 +55,7 @@ impl Procedure for Recover {
         }
 
         let (rebuilding, etcd) = (Rebuilding::of(situation, &self.etcdutl)?, self.etcd.clone()?);
-        let release = rebuild::running_release(situation);
+        let release = situation.state.versions().min();
         let misfits = [etcd].into_iter().chain(self.etcdutl.clone()).filter_map(|tool| tool.fits(release?).err());
         Ok(rebuilding
             .stop_all()
@@ -338,7 +338,9 @@ impl Step for SaveSurvivor {
         snapshot::seal(&copy.join("member/snap/db"), &mut file)
             .map_err(|error| WriteError::io(&run.site.path, error))?;
         let relative = run.unused_path("snapshots", ".db");
-        run.summary.actions.push(Verb::Created.of(file.finish([run.site.path.join(&relative)])?.display()));
+        let path = run.site.path.join(&relative);
+        file.finish(&path)?;
+        run.summary.actions.push(Verb::Created.of(path.display()));
         run.summary.lines.push(format!("The data is that of {name}, up to revision {revision}."));
         (run.journal.snapshot, run.journal.rebuild) = (Some(relative), None);
         Ok(Vec::new())

@@ -14,5 +14,5 @@ pub use encryption::{Identities, Recipients, Writer};
 pub use file::{Snapshot, seal};
 pub use metadata::Metadata;
 pub use programs::{Founder, Tool};
-pub use shelf::{Shelved, new_names, outdated, shelf};
+pub use shelf::{Shelved, new_name, outdated, shelf};
 pub use wal::Log;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Metadata;
 use crate::etcd::Id;
 use crate::files;
+use crate::pki::{self, NoRandomness};
 use crate::report::Finding;
 use crate::text;
 
@@ -49,12 +50,12 @@ fn name_start(cluster: Id) -> String {
     format!("etcd-{:x}-", cluster.0)
 }
 
-/// Names for a new snapshot, to be tried in turn.
-pub fn new_names(folder: &Path, metadata: &Metadata) -> impl Iterator<Item = PathBuf> {
-    let stem = name_start(metadata.cluster_id) + &text::stamp(metadata.time);
+/// The random part keeps a name from being given twice. Otherwise a run could take one that was just pruned, and lose its
+/// snapshot to another run that is still pruning the old one.
+pub fn new_name(folder: &Path, metadata: &Metadata) -> Result<PathBuf, NoRandomness> {
+    let (start, time) = (name_start(metadata.cluster_id), text::stamp(metadata.time));
     let extension = if metadata.encrypted { "db.age" } else { "db" };
-    let counts = std::iter::once(String::new()).chain((2..1000).map(|count| format!("-{count}")));
-    counts.map(move |count| folder.join(format!("{stem}{count}.{extension}")))
+    Ok(folder.join(format!("{start}{time}-{}.{extension}", hex::encode(pki::random_bytes::<4>()?))))
 }
 
 /// Only those that were saved and named here, from this cluster, and never the one just saved: the clock may be behind.

@@ -162,13 +162,15 @@ impl Save<'_> {
         report: &mut Report,
     ) -> Result<(), Finding> {
         let path = match &self.target {
-            Target::File(name) => file.finish([name.clone()])?,
-            _ => file.finish(snapshot::new_names(folder, metadata).filter(|name| !Metadata::path(name).exists()))?,
+            Target::File(name) => name.clone(),
+            _ => snapshot::new_name(folder, metadata)?,
         };
+        file.finish(&path)?;
         report.act([Verb::Created.of(path.display())], false);
         let mut beside = PartialFile::start(folder)?;
         writeln!(beside, "{:#}", serde_json::json!(metadata)).map_err(|error| WriteError::io(folder, error))?;
-        report.act([Verb::Created.of(beside.finish([Metadata::path(&path)])?.display())], false);
+        beside.finish(&Metadata::path(&path))?;
+        report.act([Verb::Created.of(Metadata::path(&path).display())], false);
         report.set("snapshot", super::list::entry(&path, metadata.bytes, metadata.time, Some(metadata)));
         report.say(format!(
             "Saved revision {} from {}: {}.",
