@@ -98,10 +98,6 @@ impl Step for SwitchConfig {
         run.summary.actions.extend(has_changed.then(|| Verb::Replaced.of(StoredConfig::NAME)));
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 pub struct MoveLeadership;
@@ -136,10 +132,6 @@ impl Step for MoveLeadership {
             successor(state).map(MemberChange::MoveLeader)
         })
         .map(|_| Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }
 
@@ -179,14 +171,17 @@ impl Step for ClearNode {
         let leaves = Ca::Etcd.leaves().filter(|leaf| *leaf != Leaf::EtcdClient);
         let pairs = leaves.flat_map(|leaf| ["crt", "key"].map(|extension| config.pki_path(leaf.stem(), extension)));
         let ca_key = config.pki_path(Ca::Etcd.stem(), "key");
-        if let Some(ca) = &mut run.site.ca {
-            ca.take_key(&PemFile::read(&*host, &ca_key));
-        }
+        let key_file = PemFile::read(&*host, &ca_key);
+        let is_kept = run.site.ca.as_mut().is_some_and(|ca| {
+            ca.take_key(&key_file);
+            key_file.private_key().is_ok_and(|key| key.public == ca.certificate.public_key)
+        });
         let (backup, mut copies) =
             (run.site.path.join(run.unused_path("backups", "")).join("control-plane"), FileSet::new());
         let files: Vec<_> =
-            pairs.chain([ca_key]).filter(|path| !node.paths.contains(path) && host.exists(path)).collect();
-        for path in &files {
+            pairs.chain([ca_key.clone()]).filter(|path| !node.paths.contains(path) && host.exists(path)).collect();
+        // The CA's key belongs in ca/ alone.
+        for path in files.iter().filter(|path| !(is_kept && **path == ca_key)) {
             let copy = host.text_if_present(path)?.map(|source| source.text().to_owned());
             copies.extend(path.file_name().map(|name| backup.join(name)).zip(copy));
         }
@@ -196,10 +191,6 @@ impl Step for ClearNode {
             run.summary.actions.push(Verb::Removed.of(format!("{}:{}", self.0, path.display())));
         }
         Ok(Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }
 
@@ -238,9 +229,5 @@ impl Step for DropSecret {
             run.summary.actions.push(removal);
         }
         Ok(Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }

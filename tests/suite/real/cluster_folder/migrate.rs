@@ -108,6 +108,9 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
     );
     assert!(!network.api("cp1", &format!("{SYSTEM}/secrets")).contains("\"kubeadm-certs\""));
     assert_eq!((members(), network.read("c/ca/ca.key")), (3, ca_key));
+    let backups: Vec<_> = network.files("c/backups").into_keys().collect();
+    let has_copy = |name: &str| backups.iter().any(|path| path.ends_with(&format!("control-plane/{name}")));
+    assert!(has_copy("peer.key") && !has_copy("ca.key"), "{backups:?}");
     for (node, before) in NODES.into_iter().zip(&before.0) {
         let changed: Vec<_> = manifest(node).into_iter().filter(|line| !before.contains(line)).collect();
         assert!(matches!(&changed[..], [line] if line.matches("https://192.0.2.1").count() == 3), "{changed:?}");
