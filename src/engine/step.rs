@@ -79,7 +79,9 @@ pub trait Step: Display {
     fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding>;
 
     /// The members that do not yet show the step's effect.
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String>;
+    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
+        self.members()
+    }
 
     /// The part of its proof that cannot be had from here.
     fn unprovable(&self, _site: &Site, _state: &ClusterState) -> Findings {

@@ -140,8 +140,4 @@ impl Step for PlaceConfig {
         }
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }

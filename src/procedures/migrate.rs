@@ -227,10 +227,6 @@ impl Step for NoteMigration {
         }
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 struct EndMigration {
@@ -271,9 +267,5 @@ impl Step for EndMigration {
 
     fn act(&self, _run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         Ok(Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }

@@ -120,10 +120,6 @@ impl Step for OthersAgree {
         };
         compare_data::compare(run, turn.state, Some(&self.0)).map(|_| Vec::new()).map_err(refusal)
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 /// Out of the cluster, and not out of the folder, so that it keeps its layout.
@@ -201,9 +197,5 @@ impl Step for Disarm {
 
     fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         run.disarm_stale_alarms().map(|_| Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }

@@ -100,7 +100,7 @@ impl Restore {
     }
 
     fn misfit(&self, situation: &Situation) -> Option<Finding> {
-        let (saved, running) = (self.contents.cluster_version, rebuild::running_release(situation));
+        let (saved, running) = (self.contents.cluster_version, situation.state.versions().min());
         if let Some((saved, running)) = saved.zip(running).filter(|(saved, running)| saved.minor > running.minor) {
             let message = format!("the snapshot is from etcd 3.{}, and the members run {running}", saved.minor);
             return Some(snapshot::PROGRAM.finding(message, "upgrade the members first, or take an older snapshot"));

@@ -323,10 +323,6 @@ impl Step for NoteUpgrade {
     fn act(&self, _run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 /// None after an undo.
@@ -373,9 +369,5 @@ impl Step for EndUpgrade {
         }
         run.site.known.upgrade = None;
         Ok(Vec::new())
-    }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
     }
 }

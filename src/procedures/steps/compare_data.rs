@@ -58,8 +58,4 @@ impl Step for CompareData {
         run.summary.found.add(found);
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }

@@ -325,10 +325,6 @@ impl Step for TakeOver {
         progress::step("  the cluster takes writes again");
         run.save(FileSet::new()).map(|()| Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::codes::change;
 use crate::engine::{Runbook, Situation};
 use crate::report::{Finding, Severity};
 use crate::snapshot::Tool;
-use crate::text::{self, Version, shell};
+use crate::text::{self, shell};
 
 pub struct Rebuilding {
     pub halt: Halt,
@@ -91,9 +91,4 @@ fn left_out(Situation { site, state, hosts, .. }: &Situation) -> Vec<(String, St
         (listed.label(), text::list(listed.peer_endpoints().map(|url| url.host)), "it is not in the folder".to_owned())
     });
     absent.chain(unknown).collect()
-}
-
-/// The oldest that a member which answers runs.
-pub fn running_release(situation: &Situation) -> Option<Version> {
-    situation.state.members.iter().filter_map(|member| member.status()?.version.parse().ok()).min()
 }

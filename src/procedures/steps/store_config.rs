@@ -70,8 +70,4 @@ impl Step for StoreConfig {
         }
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }

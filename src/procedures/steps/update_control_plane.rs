@@ -72,8 +72,4 @@ impl Step for ControlPlaneUpdate {
         }
         Ok(Vec::new())
     }
-
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        Vec::new()
-    }
 }
