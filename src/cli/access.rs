@@ -51,6 +51,11 @@ impl AccessFlags {
         }
     }
 
+    /// What stands for the cluster in the call.
+    pub fn named(&self) -> impl Iterator<Item = String> {
+        self.config.iter().chain(&self.dir).map(|path| path.display().to_string()).chain(self.endpoints.clone())
+    }
+
     /// None if the report has an error that leaves no way to call.
     pub fn open(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
         let file = |flag: &Option<PathBuf>, name: &str| {

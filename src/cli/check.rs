@@ -12,6 +12,7 @@ use crate::text::Version;
 ///
 /// With a config, makes the checks of `prepare`. On a running node, and with no argument, it judges the API server's
 /// manifest, and compares it with the cluster's ConfigMap. With --kubeconfig it says whether a control-plane node could join now.
+/// Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -52,6 +53,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, patches, key } = arguments;
     let (context, files, role) = (scope.context(common), [config, files].concat(), role.map(Into::into));
+    report.watch(common.watch("check", files.iter().chain(&manifest).map(|path| path.display().to_string())));
     Check {
         files,
         manifest,

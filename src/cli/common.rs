@@ -13,7 +13,7 @@ use crate::config::kubeadm::NodeRole;
 use crate::host::{Comparison, Context, Depth, Local, Ssh};
 use crate::kubernetes::CertificateKey;
 use crate::net::proxy;
-use crate::report::{Code, Finding, Policy};
+use crate::report::{Code, Finding, Policy, Watch};
 use crate::{codes, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,6 +37,9 @@ pub struct Common {
     /// The report's format
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Output,
+    /// Write the report to this file, which is replaced in one step
+    #[arg(long, global = true, value_name = "FILE")]
+    pub output_file: Option<PathBuf>,
     /// Fail on warnings too
     #[arg(long, global = true)]
     strict: bool,
@@ -67,6 +70,12 @@ impl Common {
 
     pub fn is_verbose(&self) -> bool {
         self.verbose > 0
+    }
+
+    /// For the metrics of a command, with what its call named.
+    pub fn watch(&self, command: &'static str, named: impl IntoIterator<Item = String>) -> Watch {
+        let node = self.remote.as_ref().map(|ssh| ssh.destination().to_owned());
+        Watch { command, target: Vec::from_iter(node.into_iter().chain(named)).join(","), time: self.context().now }
     }
 
     /// The same, on another machine's files.

@@ -121,7 +121,7 @@ impl Arguments {
                     .map(|read| read.tell(context.now, report))
             }
             Command::List { dir, max_age } => {
-                List { folder: &dir, max_age, as_metrics: common.output == Output::Prometheus }.run(context.now, report)
+                List { folder: &dir, max_age }.run(context.now, report)
             }
         }
     }

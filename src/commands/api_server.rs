@@ -7,8 +7,8 @@ use crate::host::{Context, Depth};
 use crate::observe::encryption as at_rest;
 use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::pod_files::PodFiles;
-use crate::report::Findings;
-use crate::rules::{encryption, external_etcd, pod_files, pod_flags};
+use crate::report::{Findings, Sample};
+use crate::rules::{encryption, external_etcd, gauges, pod_files, pod_flags};
 
 /// Whether the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {
@@ -33,6 +33,12 @@ pub async fn check_etcd(
     });
     found.add(check_stored_objects(pod, facts.as_ref(), context).await);
     (found, facts)
+}
+
+/// Of each etcd that the Pod calls.
+pub fn samples(facts: Option<&ExternalEtcd>) -> Vec<Sample> {
+    let live = facts.into_iter().flat_map(|facts| facts.live.iter().chain(facts.overrides.iter().map(|(_, live)| live)));
+    live.flat_map(|live| gauges::of(&live.state)).collect()
 }
 
 /// A Pod without a provider config is judged too, since etcd may hold what another has encrypted.

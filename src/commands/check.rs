@@ -111,7 +111,9 @@ impl Check {
             let implied = manifest.implied_config();
             report.add(api_server::check_pod(&implied, manifest, context));
             if !manifest.calls_etcd_as(&planned, context) {
-                report.add(api_server::check_etcd(&implied, manifest, context).await.0);
+                let (found, facts) = api_server::check_etcd(&implied, manifest, context).await;
+                report.add(found);
+                report.measure(api_server::samples(facts.as_ref()));
             }
         }
         // Unasked, the node's own kubeconfig is tried only while etcd is well: otherwise the API server would hang.
@@ -144,7 +146,7 @@ impl Check {
         if let Some(version) = self.kubernetes_version {
             judged.upgrade_to(version);
         }
-        let ((of_etcd, _), stored) = tokio::join!(
+        let ((of_etcd, facts), stored) = tokio::join!(
             api_server::check_etcd(&implied, &judged, context),
             ask_cluster(self.kubeconfig.as_deref(), context, &mut of_cluster)
         );
@@ -153,6 +155,7 @@ impl Check {
         // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for them.
         report.add(api_server::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &judged }, context));
         report.add(of_etcd);
+        report.measure(api_server::samples(facts.as_ref()));
         report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
         report.add(self.certificates_of(&node));
         report.merge(of_cluster);

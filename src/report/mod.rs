@@ -5,6 +5,7 @@ mod finding;
 mod findings;
 mod json;
 mod location;
+mod metrics;
 pub mod progress;
 mod secret_ranges;
 mod secrets;
@@ -22,8 +23,9 @@ use secrets::{hide_logins, hide_logins_in_json};
 pub use finding::{Code, Finding, Severity, Waiver};
 pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
+pub use metrics::{Gauge, Sample, Watch};
 pub use secrets::{Secrets, without_secrets};
-pub use text::{metric_label, printable, table};
+pub use text::{printable, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -76,6 +78,9 @@ pub struct Report {
     lines: Vec<String>,
     /// The command's own result in JSON form.
     fields: serde_json::Map<String, serde_json::Value>,
+    /// The command's own result as metrics.
+    samples: Vec<Sample>,
+    watch: Option<Watch>,
     stdout_reserved: bool,
     /// Those of the call. A file's are found through the findings that point into it.
     secrets: Secrets,
@@ -88,6 +93,7 @@ pub enum Format {
     Junit,
     Sarif,
     Github,
+    Prometheus,
 }
 
 pub struct Rendered {
@@ -120,6 +126,7 @@ impl Report {
     pub fn merge(&mut self, other: Self) {
         self.add(Findings { list: other.findings, passed: other.passed, skipped: other.skipped });
         self.fields.extend(other.fields);
+        self.samples.extend(other.samples);
     }
 
     /// Lists what was done, or in a dry run would be.
@@ -147,6 +154,16 @@ impl Report {
         self.fields.insert(field.to_owned(), serde_json::json!(value));
     }
 
+    /// Adds to the metrics. Of two samples of one series, the first stands.
+    pub fn measure(&mut self, samples: impl IntoIterator<Item = Sample>) {
+        self.samples.extend(samples);
+    }
+
+    /// Makes the verdict and the findings metrics too.
+    pub fn watch(&mut self, watch: Watch) {
+        self.watch = Some(watch);
+    }
+
     /// Keeps standard output for the text result alone, which a program will read. Findings go to standard error.
     pub fn reserve_stdout(&mut self) {
         self.stdout_reserved = true;
@@ -172,9 +189,13 @@ impl Report {
         drop_repeats(&mut self.passed);
         drop_repeats(&mut self.skipped);
         self.seen = HashSet::new();
+        if format == Format::Prometheus {
+            (self.lines, self.stdout_reserved) = (metrics::lines(&self), true);
+        }
         self.hide_secrets();
         let stdout = match format {
             Format::Text { colour } => return Ok(text::render(&self, colour)),
+            Format::Prometheus => return Ok(text::render(&self, false)),
             Format::Json => json::render(&self)?,
             Format::Junit => ci::junit(&self),
             Format::Sarif => ci::sarif(&self)?,

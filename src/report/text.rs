@@ -19,11 +19,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if hides(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// A label's value for Prometheus, without its quotes.
-pub fn metric_label(text: &str) -> String {
-    printable(text).replace('\\', "\\\\").replace('"', "\\\"")
-}
-
 /// Lines of left-aligned columns.
 pub fn table<const COLUMNS: usize>(header: [&str; COLUMNS], rows: &[[String; COLUMNS]]) -> Vec<String> {
     let header = header.map(str::to_owned);

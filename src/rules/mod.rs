@@ -9,6 +9,7 @@ pub mod endpoint;
 pub mod etcd_files;
 pub mod expiry;
 pub mod external_etcd;
+pub mod gauges;
 pub mod kubeconfigs;
 pub mod live_etcd;
 pub mod members;

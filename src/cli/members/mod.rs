@@ -49,7 +49,11 @@ enum Command {
 
 impl Arguments {
     pub fn own_output(&self) -> Option<Output> {
-        matches!(self.command, Command::Endpoints(_)).then_some(Output::Kubeadm)
+        match self.command {
+            Command::Endpoints(_) => Some(Output::Kubeadm),
+            Command::Status(_) => Some(Output::Prometheus),
+            _ => None,
+        }
     }
 }
 

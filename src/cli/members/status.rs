@@ -9,12 +9,12 @@ use crate::report::{Finding, Report};
 /// Show each member of a running cluster, and how many more failures it survives
 ///
 /// One endpoint is enough: the others come from the cluster's member list. Without --config and --dir, etcdctl's flags
-/// and its ETCDCTL_ variables say where to connect.
+/// and its ETCDCTL_ variables say where to connect. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   kubeadm-etcd members status --config kubeadm.yaml
-  kubeadm-etcd members status --dir etcd-cluster
+  kubeadm-etcd members status --dir etcd-cluster -o prometheus --output-file etcd.prom
   kubeadm-etcd members status --endpoints https://10.0.0.11:2379 \\
     --cacert ca.crt --cert client.crt --key client.key")]
 pub struct Arguments {
@@ -26,6 +26,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    report.watch(common.watch("members status", arguments.access.named()));
     let context = Context { comparison: comparison_of(arguments.deep), ..common.context() };
     let Some(access) = arguments.access.open(&context, report)? else { return Ok(()) };
     status::run(&access, &context, report).await;

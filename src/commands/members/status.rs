@@ -6,6 +6,7 @@ use crate::commands::etcd_access::EtcdAccess;
 use crate::host::Context;
 use crate::observe::Survey;
 use crate::report::{Report, progress, table};
+use crate::rules::gauges;
 use crate::rules::status::{self, MemberRole, Quorum, Row};
 use crate::text::{self, size};
 
@@ -22,6 +23,7 @@ pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
         report.say_all(table(header, &rows.iter().map(cells).collect::<Vec<_>>()));
     }
     report.say_all(quorum.iter().flat_map(|quorum| [String::new(), verdict(quorum)]));
+    report.measure(gauges::of(&state));
     report.set("members", rows);
     report.set("quorum", quorum);
 }

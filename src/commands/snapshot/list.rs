@@ -6,14 +6,17 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::codes::snapshot as codes;
-use crate::report::{Finding, Location, Report, Severity, metric_label, table};
+use crate::report::{Finding, Gauge, Location, Report, Sample, Severity, table};
 use crate::snapshot::{self, Metadata, Shelved};
 use crate::text::{self, shell};
+
+const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the folder holds." };
+const SAVED: Gauge = Gauge { name: "snapshot_timestamp_seconds", help: "When the newest was saved, in Unix time." };
+const SIZE: Gauge = Gauge { name: "snapshot_size_bytes", help: "The size of the newest." };
 
 pub struct List<'a> {
     pub folder: &'a Path,
     pub max_age: Option<SignedDuration>,
-    pub as_metrics: bool,
 }
 
 impl List<'_> {
@@ -27,10 +30,8 @@ impl List<'_> {
         let entries = shelf.iter().map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
         report.set("snapshots", entries.collect::<Vec<_>>());
         let rows: Vec<_> = shelf.iter().map(|file| cells(file, now)).collect();
-        report.say_all(match self.as_metrics {
-            true => self.metrics(&usable),
-            false => table(["FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS"], &rows),
-        });
+        report.say_all(table(["FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS"], &rows));
+        report.measure(self.samples(&usable));
         Ok(())
     }
 
@@ -49,27 +50,15 @@ impl List<'_> {
         Some(codes::STALE.finding(message, fix).at(&Location::of_file(self.folder)))
     }
 
-    /// In the format of node_exporter's textfile collector. An empty folder gives zeros, so that an alert on the age fires.
-    fn metrics(&self, usable: &[&Shelved]) -> Vec<String> {
-        let (folder, newest) = (metric_label(&self.folder.display().to_string()), usable.first());
-        let gauges = [
-            ("snapshots", "How many snapshots the folder holds.", usable.len() as i128),
-            (
-                "snapshot_timestamp_seconds",
-                "When the newest was saved, in Unix time.",
-                newest.map_or(0, |file| file.time.as_second().into()),
-            ),
-            ("snapshot_size_bytes", "The size of the newest.", newest.map_or(0, |file| file.bytes.into())),
-        ];
-        let lines = |(name, help, value): (&str, &str, i128)| {
-            let name = format!("kubeadm_etcd_{name}");
-            [
-                format!("# HELP {name} {help}"),
-                format!("# TYPE {name} gauge"),
-                format!("{name}{{folder=\"{folder}\"}} {value}"),
-            ]
-        };
-        gauges.into_iter().flat_map(lines).collect()
+    /// An empty folder gives zeros, so that an alert on the age fires.
+    fn samples(&self, usable: &[&Shelved]) -> [Sample; 3] {
+        let (folder, newest) = (self.folder.display().to_string(), usable.first());
+        let labels = [("folder", folder.as_str())];
+        [
+            COUNT.sample(&labels, usable.len() as u64),
+            SAVED.sample(&labels, newest.map_or(0, |file| file.time.as_second())),
+            SIZE.sample(&labels, newest.map_or(0, |file| file.bytes)),
+        ]
     }
 }
 

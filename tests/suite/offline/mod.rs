@@ -6,6 +6,7 @@ mod layers;
 mod manual;
 mod member_settings;
 mod node_pki;
+mod output_file;
 mod pod;
 mod releases;
 mod secrets;

@@ -4,6 +4,7 @@ mod auth;
 mod data;
 mod healthy;
 mod membership;
+mod metrics;
 mod network;
 mod preflight;
 mod snapshots;
