@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::steps::{Halt, Rebuilding, found, halt, rebuild};
+use super::steps::{Halt, Rebuilding, found, halt};
 use crate::codes::{change, etcd, snapshot as codes};
 use crate::engine::{DataMoved, Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
 use crate::files::{PartialFile, WriteError};

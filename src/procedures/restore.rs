@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::steps::{Rebuilding, Source, rebuild};
+use super::steps::{Rebuilding, Source};
 use crate::codes::snapshot;
 use crate::engine::{DataMoved, Procedure, Runbook, Situation};
 use crate::etcd::{Id, Member};

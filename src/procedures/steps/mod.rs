@@ -6,7 +6,7 @@ pub mod expired_ca;
 pub mod found;
 pub mod halt;
 pub mod join;
-pub mod rebuild;
+mod rebuild;
 mod store_config;
 pub mod unstack;
 mod update;

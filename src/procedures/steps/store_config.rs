@@ -6,7 +6,6 @@ use super::Carry;
 use super::update_api_server::{POLL, look};
 use crate::codes::{change, cluster};
 use crate::engine::{Gate, Run, Situation, Step, Turn};
-use crate::observe::ClusterState;
 use crate::report::Finding;
 use crate::runtime::Task;
 use crate::text::shell;

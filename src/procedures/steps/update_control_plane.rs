@@ -5,7 +5,6 @@ use std::fmt;
 use jiff::Timestamp;
 
 use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn};
-use crate::observe::ClusterState;
 use crate::report::Finding;
 use crate::runtime::Task;
 use crate::site::{Journal, Site};
