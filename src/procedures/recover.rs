@@ -12,7 +12,7 @@ use crate::observe::ClusterState;
 use crate::report::{Finding, Severity, Verb, progress};
 use crate::runtime::{Activation, DataPaths, Task, TaskKind, Visit};
 use crate::site::{Journal, Pending};
-use crate::snapshot::{self, Identities, KUBERNETES_PREFIX, Log, Snapshot, Tool};
+use crate::snapshot::{self, Identities, Log, Snapshot, Tool};
 use crate::text::{self, Version, shell};
 
 pub struct Recover {
@@ -260,7 +260,7 @@ impl SaveSurvivor {
     /// Gives the revision of the database, which then holds the whole log.
     fn replay(&self, copy: &Path, log: &Log, run: &Run) -> Result<i64, Finding> {
         let contents =
-            || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.contents(KUBERNETES_PREFIX);
+            || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.header();
         let release = contents()?.cluster_version;
         release.map(|release| self.etcd.fits(release)).transpose()?;
         log.commit_all().map_err(|error| WriteError::io(copy, error))?;

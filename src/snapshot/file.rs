@@ -72,6 +72,11 @@ impl Snapshot {
         Contents::read(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))
     }
 
+    /// With no key counted.
+    pub fn header(&mut self) -> Result<Contents, Finding> {
+        Contents::read_header(&mut *self.plain, self.length).map_err(|damage| damaged(&self.path, damage))
+    }
+
     /// See [`Contents::read_encrypted`].
     pub fn encrypted_contents(&mut self, prefix: &str) -> Result<Contents, Finding> {
         Contents::read_encrypted(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))

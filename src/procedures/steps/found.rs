@@ -16,7 +16,7 @@ use crate::observe::ClusterState;
 use crate::report::{Finding, progress};
 use crate::runtime::{Activation, DataPaths, Task, Visit};
 use crate::site::{FileSet, Journal, Rebuild, Site};
-use crate::snapshot::{Contents, Founder, Identities, KUBERNETES_PREFIX, Snapshot, Tool};
+use crate::snapshot::{Contents, Founder, Identities, Snapshot, Tool};
 use crate::text;
 
 /// No cluster takes this many writes in a second, so the clock gives a revision above all earlier ones, without any state.
@@ -64,7 +64,7 @@ impl Build {
         let (folder, name) = (work_folder(&run.site), self.founder.as_str());
         let failed = |error| WriteError::io(&folder, error);
         let mut snapshot = Snapshot::open(&source.path, &source.identities)?;
-        let Contents { revision, last_row, has_auth, .. } = snapshot.contents(KUBERNETES_PREFIX)?;
+        let Contents { revision, last_row, has_auth, .. } = snapshot.header()?;
         let locked_out = etcd::AUTH_DENIED.finding(
             "etcd's auth is on in this data, and would hide the new cluster from us",
             "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; or, if the folder's client certificate \
