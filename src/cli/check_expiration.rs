@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::common::{Common, Output, depth_of, parse_time};
+use super::common::{Common, depth_of, parse_time};
 use crate::commands::check_expiration::CheckExpiration;
 use crate::host::Context;
 use crate::report::{Finding, Report};
@@ -45,7 +45,5 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let (Arguments { config, dir, members, warn_within, offline, at }, context) = (arguments, common.context());
     let context = Context { depth: depth_of(offline), now: at.unwrap_or(context.now), ..context };
-    CheckExpiration { config, dir, members, notice: warn_within, as_metrics: common.output == Output::Prometheus }
-        .run(&context, report)
-        .await
+    CheckExpiration { config, dir, members, notice: warn_within }.run(&context, report).await
 }

@@ -9,6 +9,7 @@ mod explain;
 mod generate;
 mod kubeadm;
 mod members;
+mod output;
 mod overview;
 mod prepare;
 mod renew;
@@ -18,7 +19,8 @@ mod sync_endpoints;
 mod upload_certs;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
@@ -26,8 +28,9 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::codes::general;
 use crate::net::Executor;
-use crate::report::{Finding, Format, Rendered, Report, Secrets, progress};
+use crate::report::{Finding, Report, Secrets, progress};
 use common::{Common, Output};
+use output::finish;
 use ssh::OnNode;
 
 /// A companion to kubeadm for clusters whose etcd is external.
@@ -108,7 +111,7 @@ impl Command {
         match self {
             Self::Members(arguments) => arguments.own_output(),
             Self::Snapshot(arguments) => arguments.own_output(),
-            Self::CheckExpiration(_) => Some(Output::Prometheus),
+            Self::Check(_) | Self::CheckExpiration(_) => Some(Output::Prometheus),
             Self::Kubeadm(command) if command.checks_expiration() => Some(Output::Prometheus),
             _ => None,
         }
@@ -126,16 +129,16 @@ pub fn run() -> ExitCode {
     progress::set_verbose(common.is_verbose());
     let mut report = report_of(command, &common);
     report.conceal(&secrets);
-    finish(report, common.output)
+    finish(report, common.output, common.output_file.as_deref())
 }
 
 /// Runs a command line on another host and clock. Returns the exit status, and what would be printed.
 #[cfg(test)]
-pub fn run_on(context: crate::host::Context, words: &[String]) -> (u8, Rendered) {
+pub fn run_on(context: crate::host::Context, words: &[String]) -> (u8, crate::report::Rendered) {
     let Arguments { command, mut common } = Arguments::try_parse_from(words).unwrap();
     common.stand_in = Some(context);
     let report = report_of(command, &common);
-    (status_of(&report), report.render(format_of(common.output, false)).unwrap())
+    (output::status_of(&report), report.render(output::format_of(common.output, false)).unwrap())
 }
 
 fn report_of(command: Command, common: &Common) -> Report {
@@ -156,8 +159,7 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
         if command.own_output() != Some(common.output) {
-            let fix =
-                "-o prometheus belongs to check-expiration and snapshot list, and -o kubeadm to members endpoints";
+            let fix = "-o prometheus belongs to check, check-expiration, members status and snapshot list, and -o kubeadm to members endpoints";
             return Err(general::USAGE.finding("this command does not have that output format", fix));
         }
     }
@@ -167,10 +169,14 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
 /// Answers a call that clap did not accept, in the format that it asked for.
 fn refuse(error: &clap::Error, words: &[OsString], secrets: &Secrets) -> ExitCode {
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-    let asked = words.iter().enumerate().find_map(|(index, word)| {
-        let rest = word.strip_prefix("--output").or_else(|| word.strip_prefix("-o"))?.trim_start_matches('=');
-        Output::from_str(if rest.is_empty() { words.get(index + 1)? } else { rest }, false).ok()
-    });
+    let values_of = |flag: &'static str| {
+        let words = &words;
+        words.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
+            "" => words.get(index + 1).map(AsRef::as_ref),
+            joined => Some(joined.strip_prefix('=').unwrap_or(joined)),
+        })
+    };
+    let asked = values_of("--output").chain(values_of("-o")).find_map(|name| Output::from_str(name, false).ok());
     let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
     let mut text = error.render().to_string();
     secrets.hide(&mut text);
@@ -180,48 +186,12 @@ fn refuse(error: &clap::Error, words: &[OsString], secrets: &Secrets) -> ExitCod
                 text.split_once("\n\n").map_or(text.as_str(), |(first, _)| first).trim_start_matches("error: ");
             let mut report = Report::default();
             report.add(general::USAGE.finding(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
-            finish(report, output)
+            finish(report, output, values_of("--output-file").next().map(Path::new))
         }
         _ => {
             let is_as_written = is_help || text == error.render().to_string();
             let _ = if is_as_written { error.print() } else { io::stderr().write_all(text.as_bytes()) };
             ExitCode::from(if is_help { 0 } else { 2 })
         }
-    }
-}
-
-fn status_of(report: &Report) -> u8 {
-    let wrong_calls = [&general::USAGE, &general::INPUT_UNREADABLE, &crate::codes::cluster::CONFIG_REQUIRED];
-    let is_wrong_call = |finding: &Finding| wrong_calls.iter().any(|code| finding.is(code));
-    match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
-        true => 2,
-        false => u8::from(report.failed()),
-    }
-}
-
-fn format_of(output: Output, colour: bool) -> Format {
-    match output {
-        Output::Text | Output::Prometheus | Output::Kubeadm => Format::Text { colour },
-        Output::Json => Format::Json,
-        Output::Junit => Format::Junit,
-        Output::Sarif => Format::Sarif,
-        Output::Github => Format::Github,
-    }
-}
-
-fn finish(report: Report, output: Output) -> ExitCode {
-    let status = status_of(&report);
-    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let rendered = report.render(format_of(output, colour));
-    let print = |rendered: Rendered| {
-        let _ = io::stderr().write_all(rendered.stderr.as_bytes());
-        io::stdout().write_all(rendered.stdout.as_bytes()).and_then(|()| io::stdout().flush())
-    };
-    match rendered.map_err(io::Error::from).and_then(print) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            progress::step(format!("cannot write the report: {error}"));
-            ExitCode::from(status.max(1))
-        }
-        _ => ExitCode::from(status),
     }
 }

@@ -120,9 +120,7 @@ impl Arguments {
                 Inspected::read(&file, &identities.read(&context)?, &prefix, report)
                     .map(|read| read.tell(context.now, report))
             }
-            Command::List { dir, max_age } => {
-                List { folder: &dir, max_age }.run(context.now, report)
-            }
+            Command::List { dir, max_age } => List { folder: &dir, max_age }.run(context.now, report),
         }
     }
 }

@@ -37,7 +37,8 @@ pub async fn check_etcd(
 
 /// Of each etcd that the Pod calls.
 pub fn samples(facts: Option<&ExternalEtcd>) -> Vec<Sample> {
-    let live = facts.into_iter().flat_map(|facts| facts.live.iter().chain(facts.overrides.iter().map(|(_, live)| live)));
+    let live =
+        facts.into_iter().flat_map(|facts| facts.live.iter().chain(facts.overrides.iter().map(|(_, live)| live)));
     live.flat_map(|live| gauges::of(&live.state)).collect()
 }
 

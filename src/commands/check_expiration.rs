@@ -11,7 +11,7 @@ use crate::codes::{cert, general};
 use crate::config::member::{ReadOptions, read_all};
 use crate::host::Context;
 use crate::observe::expiry::{Holder, Inventory, Row};
-use crate::report::{Finding, Findings, Report, metric_label, table};
+use crate::report::{Finding, Findings, Gauge, Report, Sample, table};
 use crate::site::Folder;
 use crate::{rules, text};
 
@@ -26,12 +26,14 @@ const MEMBER_FILES: [&str; 7] = [
     "/etc/kubernetes/manifests/etcd.yaml",
 ];
 
+const EXPIRY: Gauge =
+    Gauge { name: "certificate_expiry_timestamp_seconds", help: "When the certificate ends, in Unix time." };
+
 pub struct CheckExpiration {
     pub config: Option<PathBuf>,
     pub dir: Option<PathBuf>,
     pub members: Vec<PathBuf>,
     pub notice: SignedDuration,
-    pub as_metrics: bool,
 }
 
 impl CheckExpiration {
@@ -82,7 +84,8 @@ impl CheckExpiration {
         }
         report.add(rows.iter().map(|row| rules::expiry::judge(row, self.notice, now)).collect::<Findings>());
         report.set("certificates", rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>());
-        report.say_all(if self.as_metrics { metrics(&rows) } else { expiry_table(&rows, now) });
+        report.say_all(expiry_table(&rows, now));
+        report.measure(rows.iter().map(sample));
         Ok(())
     }
 }
@@ -115,19 +118,7 @@ fn expiry_table(rows: &[Row], now: Timestamp) -> Vec<String> {
     table(["CERTIFICATE", "EXPIRES", "LEFT", "ISSUER", "WHERE"], &rows.iter().map(cells).collect::<Vec<_>>())
 }
 
-/// In the format of node_exporter's textfile collector.
-fn metrics(rows: &[Row]) -> Vec<String> {
-    const METRIC: &str = "kubeadm_etcd_certificate_expiry_timestamp_seconds";
-    let sample = |row: &Row| {
-        let labels = [&row.name, &row.source, row.certificate.subject.text()].map(metric_label);
-        format!(
-            "{METRIC}{{name=\"{}\",source=\"{}\",subject=\"{}\"}} {}",
-            labels[0],
-            labels[1],
-            labels[2],
-            row.certificate.not_after.as_second()
-        )
-    };
-    let head = [format!("# HELP {METRIC} When the certificate ends, in Unix time."), format!("# TYPE {METRIC} gauge")];
-    head.into_iter().chain(rows.iter().map(sample)).collect()
+fn sample(row: &Row) -> Sample {
+    let labels = [("name", row.name.as_str()), ("source", &row.source), ("subject", row.certificate.subject.text())];
+    EXPIRY.sample(&labels, row.certificate.not_after.as_second())
 }

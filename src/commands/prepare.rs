@@ -149,6 +149,7 @@ impl Preparation<'_> {
             });
         };
         let (found, facts) = api_server::check_etcd(cluster, pod, context).await;
+        report.measure(api_server::samples(facts.as_ref()));
         report.add(found);
         let live = facts.as_ref().and_then(|facts| facts.live.as_ref()).filter(|_| is_new_cluster);
         report.add(live.and_then(|live| LiveRules { pod, external, live }.leftover_data()));

@@ -259,8 +259,7 @@ impl SaveSurvivor {
 
     /// Gives the revision of the database, which then holds the whole log.
     fn replay(&self, copy: &Path, log: &Log, run: &Run) -> Result<i64, Finding> {
-        let contents =
-            || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.header();
+        let contents = || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.header();
         let release = contents()?.cluster_version;
         release.map(|release| self.etcd.fits(release)).transpose()?;
         log.commit_all().map_err(|error| WriteError::io(copy, error))?;

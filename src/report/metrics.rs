@@ -71,7 +71,10 @@ fn verdict(report: &Report, watch: &Watch) -> Vec<Sample> {
     let by_code = counts
         .into_iter()
         .map(|((severity, code), count)| FINDINGS.sample(&[("code", code), ("severity", severity.name())], count));
-    [OK.sample(&[], !report.failed()), LAST_RUN.sample(&[], watch.time.as_second())].into_iter().chain(by_code).collect()
+    [OK.sample(&[], !report.failed()), LAST_RUN.sample(&[], watch.time.as_second())]
+        .into_iter()
+        .chain(by_code)
+        .collect()
 }
 
 fn escaped(label: &str) -> String {

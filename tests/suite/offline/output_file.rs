@@ -18,7 +18,8 @@ fn metrics_are_replaced_whole_and_a_wrong_call_leaves_them() {
     let site = site();
     let check = |more: &str| site.run(&format!("check --offline --config kubeadm.yaml {more} {TO_METRICS}"));
     assert_eq!(check("").succeeds().stdout, "");
-    let (passed, mut being_read) = (site.read("out/etcd.prom"), std::fs::File::open(site.path("out/etcd.prom")).unwrap());
+    let (passed, mut being_read) =
+        (site.read("out/etcd.prom"), std::fs::File::open(site.path("out/etcd.prom")).unwrap());
     assert!(passed.contains("kubeadm_etcd_ok{command=\"check\",target=\"kubeadm.yaml\"} 1\n"), "{passed}");
 
     for wrong in ["absent.yaml", "--no-such-flag"] {
@@ -27,10 +28,10 @@ fn metrics_are_replaced_whole_and_a_wrong_call_leaves_them() {
     }
 
     site.remove("tls");
-    check("").exits(1).logs("error[cert-file-missing]");
+    check("").exits(1).logs("error[file-missing]");
     let failed = site.read("out/etcd.prom");
     assert!(failed.contains("target=\"kubeadm.yaml\"} 0\n"), "{failed}");
-    assert!(failed.contains("code=\"cert-file-missing\",severity=\"error\"} 3\n"), "{failed}");
+    assert!(failed.contains("code=\"file-missing\",severity=\"error\"} 3\n"), "{failed}");
     let mut rest = String::new();
     being_read.read_to_string(&mut rest).unwrap();
     assert_eq!(rest, passed);
@@ -54,10 +55,10 @@ fn other_reports_are_private_and_tell_of_a_wrong_call() {
     let site = site();
     site.run("check --config-only kubeadm.yaml -o json --output-file out/report.json").succeeds();
     assert_eq!(site.files("out")["report.json"].0, 0o600);
-    site.chmod("out/report.json", 0o640);
     symlink("out/report.json", site.path("link.json")).unwrap();
     for wrong in ["absent.yaml", "--no-such-flag"] {
         site.write("out/report.json", "{\"ok\": true}");
+        site.chmod("out/report.json", 0o640);
         site.run(&format!("check {wrong} -o json --output-file link.json")).exits(2);
         assert!(site.read("out/report.json").contains("\"ok\": false"), "{wrong}");
     }
@@ -67,7 +68,8 @@ fn other_reports_are_private_and_tell_of_a_wrong_call() {
 #[test]
 fn a_report_that_cannot_be_stored_is_printed() {
     let site = site();
-    for place in ["absent/report.txt", "out", "/dev/null"] {
+    site.sh("mkfifo pipe");
+    for place in ["absent/report.txt", "out", "pipe"] {
         let run = site.run(&format!("check --config-only kubeadm.yaml --output-file {place}"));
         run.exits(1).says("No error was found").logs("the report is not written");
     }
