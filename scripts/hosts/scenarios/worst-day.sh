@@ -11,6 +11,14 @@ start_three_members() {
     --ssh --wait 10m --timeout 30s
 }
 
+# The kubelet restarts an API server that fails its probe for 80 seconds, and an emulated restore can take longer.
+make_the_probe_patient() {
+  mkdir etcd-cluster/control-plane/patches
+  echo '[{"op": "replace", "path": "/spec/containers/0/livenessProbe/failureThreshold", "value": 180}]' \
+    >etcd-cluster/control-plane/patches/kube-apiserver+json.json
+  echo "patches: {directory: /root/control-plane/patches}" >>etcd-cluster/control-plane/kubeadm.yaml
+}
+
 take_credentials() {
   ssh cp-1 cat /etc/kubernetes/admin.conf | sed -n 's/^ *client-\(certificate\|key\)-data: //p' | base64 -d >admin.pem
   ssh cp-1 cat /etc/kubernetes/pki/ca.crt >kubernetes-ca.crt
@@ -90,6 +98,7 @@ start_afresh
 step boot etcd-1 etcd-2 etcd-3 cp-1
 step start_three_members
 step add_own_settings deployment,replicaset,serviceaccount
+step make_the_probe_patient
 step init_first_node
 step take_credentials
 step deploy before
