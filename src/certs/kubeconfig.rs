@@ -7,16 +7,16 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::Leaf;
 use crate::config::kubeadm::{ClusterConfig, NodeFacts};
-use crate::pki::{self, Certificate, Identity};
+use crate::pki::{self, Certificate, Name, PrivateKey};
 use crate::yaml::{Node, quote};
 
 const USUAL_PORT: u16 = 6443;
 
-/// The node comes with its API server's port, if the config states one.
+/// `signed` is the user's chain and the CA, once there is a signature. The node comes with its API server's port, if the config states one.
 pub fn kubeconfig_text(
     leaf: Leaf,
-    pair: &Identity,
-    ca: &Certificate,
+    (subject, key): (&Name, &PrivateKey),
+    signed: Option<(&[Certificate], &Certificate)>,
     cluster: &ClusterConfig,
     (node, port): (&NodeFacts, Option<u16>),
 ) -> String {
@@ -30,17 +30,19 @@ pub fn kubeconfig_text(
     let is_local = matches!(leaf, Leaf::ControllerManager | Leaf::Scheduler);
     let server = shared.filter(|_| !is_local).or(own).unwrap_or_else(|| format!("{}:{port}", node.name));
     let name = cluster.document.get("clusterName").and_then(Node::text).unwrap_or("kubernetes");
-    let user = pair.leaf.subject.common_name.as_deref().unwrap_or(leaf.stem());
+    let user = subject.common_name.as_deref().unwrap_or(leaf.stem());
     let [context, name, user, server] =
         [&format!("{user}@{name}"), name, user, &format!("https://{server}")].map(quote);
-    let [ca, chain, key] = [ca.pem(), pki::bundle(&pair.chain()), pair.key.pem()].map(|pem| STANDARD.encode(pem));
+    let line = |field: &str, pem: String| format!("    {field}-data: {}\n", STANDARD.encode(pem));
+    let ca = signed.map_or(String::new(), |(_, ca)| line("certificate-authority", ca.pem()));
+    let chain = signed.map_or(String::new(), |(chain, _)| line("client-certificate", pki::bundle(chain)));
+    let key = line("client-key", key.pem());
     format!(
         "\
 apiVersion: v1
 clusters:
 - cluster:
-    certificate-authority-data: {ca}
-    server: {server}
+{ca}    server: {server}
   name: {name}
 contexts:
 - context:
@@ -52,8 +54,6 @@ kind: Config
 users:
 - name: {user}
   user:
-    client-certificate-data: {chain}
-    client-key-data: {key}
-"
+{chain}{key}"
     )
 }

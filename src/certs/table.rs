@@ -108,18 +108,27 @@ impl Leaf {
         TABLE.iter().filter(move |row| row.1 == home).map(|row| row.0)
     }
 
-    /// Those that `renew` and `check-expiration` cover. The kubelet renews its own.
+    /// Those that `renew` may find on some node. The kubelet renews its own.
+    pub fn renewable() -> impl Iterator<Item = Self> {
+        Self::at(Home::CertificatesDir).chain(Self::at(Home::Kubeconfig)).filter(|leaf| *leaf != Self::Kubelet)
+    }
+
+    /// Those that `renew` and `check-expiration` cover on this one.
     pub fn of_node(cluster: &ClusterConfig, pod: &ApiServerPod) -> Vec<Self> {
         let has_pair = pod.etcd.as_ref().is_some_and(|etcd| etcd.file(FileSetting::Certificate).is_some());
         let external = (has_pair && !cluster.has_local_etcd()).then_some(Self::EtcdClient);
-        let kubeconfigs = Self::at(Home::Kubeconfig).filter(|leaf| *leaf != Self::Kubelet);
+        let kubeconfigs = Self::renewable().filter(|leaf| leaf.home() == Home::Kubeconfig);
         Ca::all_of(cluster).iter().flat_map(|ca| ca.leaves()).chain(external).chain(kubeconfigs).collect()
     }
 
-    /// Those that kubeadm demands of a node without the Kubernetes CA's key. A joining kubelet asks for its own.
-    pub fn kubeconfigs_for(role: NodeRole) -> impl Iterator<Item = Self> {
-        Self::at(Home::Kubeconfig)
-            .filter(move |leaf| *leaf != Self::SuperAdmin && (*leaf != Self::Kubelet || role == NodeRole::Init))
+    /// Those that kubeadm makes, and so demands of a node without the Kubernetes CA's key.
+    pub fn kubeconfigs_for(role: NodeRole, cluster: &ClusterConfig) -> impl Iterator<Item = Self> {
+        Self::at(Home::Kubeconfig).filter(move |leaf| match leaf {
+            // A joining kubelet asks for its own.
+            Self::Kubelet => role == NodeRole::Init,
+            Self::SuperAdmin => role == NodeRole::Init && cluster.release.is_at_least(29),
+            _ => true,
+        })
     }
 
     pub fn home(self) -> Home {
@@ -173,7 +182,7 @@ impl Leaf {
         let mut profile = self.bare_profile(&holder, group);
         match (self, &cluster.etcd) {
             (Self::ApiServer, _) => {
-                let full = format!("kubernetes.default.svc.{}", cluster.dns_domain);
+                let full = cluster.service_name();
                 let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", &full]
                     .map(|name| San::Dns(name.to_owned()));
                 profile.add_sans(
@@ -188,11 +197,45 @@ impl Leaf {
             | (Self::EtcdPeer, Etcd::Local { peer_sans: extra, .. }) => {
                 profile.add_sans(own.chain(loopback).chain(extra.clone()));
             }
+            (Self::EtcdServer | Self::EtcdPeer, _) => profile.add_sans(own.chain(loopback)),
             _ => {}
         }
         // As kubeadm orders them: names sorted, addresses as given.
         profile.sans.sort_by_cached_key(|san| if let San::Dns(name) = san { Ok(name.clone()) } else { Err(()) });
         profile
+    }
+}
+
+/// What one of kubeadm's `init phase certs NAME` makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Ca(Ca),
+    Leaf(Leaf),
+    ServiceAccount,
+}
+
+impl Part {
+    /// Each CA comes before its leaves.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let of_ca = |ca: Ca| std::iter::once(Self::Ca(ca)).chain(ca.leaves().map(Self::Leaf));
+        [Ca::Kubernetes, Ca::FrontProxy, Ca::Etcd].into_iter().flat_map(of_ca).chain([Self::ServiceAccount])
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Ca(ca) => ca.name().to_owned(),
+            Self::Leaf(leaf) => leaf.name(),
+            Self::ServiceAccount => "sa".to_owned(),
+        }
+    }
+
+    /// The CA that it is, or that signs it.
+    pub fn ca(self) -> Option<Ca> {
+        match self {
+            Self::Ca(ca) => Some(ca),
+            Self::Leaf(leaf) => Some(leaf.ca()),
+            Self::ServiceAccount => None,
+        }
     }
 }
 

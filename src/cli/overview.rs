@@ -9,7 +9,7 @@ const TASKS: [(&str, &[(&str, &str)]); 4] = [
             ("check", "Judge a config, or this node as it runs; change nothing"),
             ("upload-certs", "Put the shared certificates into the kubeadm-certs Secret"),
             ("download-certs", "Fetch them from that Secret"),
-            ("certs", "kubeadm's own commands for certificates, with its flags"),
+            ("init, join, certs", "The same in kubeadm's words, such as init phase certs all"),
         ],
     ),
     (

@@ -3,28 +3,30 @@
 use std::path::PathBuf;
 
 use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
+use super::kubeadm::JoinLine;
 use crate::codes::general;
+use crate::commands::Mode;
 use crate::commands::prepare::Preparation;
-use crate::commands::{Mode, read_config};
-use crate::config::pod::ApiServerPod;
 use crate::host::Context;
 use crate::report::{Finding, Report};
 
 /// Check etcd and this node's certificates, then create what is missing
 ///
-/// Takes the place of kubeadm's certs phase. With a JoinConfiguration, downloads the shared files first and never
-/// creates a CA. If any check fails, nothing is written.
+/// Takes the place of kubeadm's certs phase. With a JoinConfiguration or the arguments of a kubeadm join line,
+/// downloads the shared files first and never creates a CA. If any check fails, nothing is written.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   kubeadm-etcd prepare --config kubeadm.yaml
   kubeadm-etcd prepare --config kubeadm.yaml --offline --dry-run
   kubeadm-etcd prepare --config kubeadm.yaml --csr-dir requests
-  kubeadm-etcd prepare --config join.yaml")]
+  kubeadm-etcd prepare --config join.yaml
+  kubeadm-etcd prepare api.example.com:6443 --token TOKEN --control-plane --certificate-key KEY \\
+    --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
     /// The kubeadm config; - is standard input
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    #[arg(long, value_name = "FILE", conflicts_with = "server", required_unless_present_any = ["server", "discovery_file"])]
+    config: Option<PathBuf>,
     /// Do not ask the running etcd
     #[arg(long)]
     offline: bool,
@@ -48,12 +50,14 @@ pub struct Arguments {
     /// On a join: replace files that differ from the cluster's, keeping a backup
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    line: JoinLine,
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
     let context =
         Context { depth: depth_of(arguments.offline), comparison: comparison_of(arguments.deep), ..common.context() };
-    let config = read_config(&arguments.config, &context, report)?;
+    let config = arguments.line.config(arguments.config.as_deref(), (common, &context), report)?;
     let role = config.role(arguments.role.map(Into::into))?.ok_or_else(|| {
         let message =
             "the file has documents for both kubeadm init and kubeadm join, and only the first node may create CAs";
@@ -61,17 +65,11 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
     })?;
     let key = arguments.key.read(&context)?;
     let preparation = Preparation {
-        config: &config,
-        context: &context,
-        mode: Mode::of(arguments.dry_run),
         requests: arguments.csr_dir.as_deref(),
         kubeconfig: arguments.kubeconfig.as_deref(),
-        is_running: ApiServerPod::on_node(&*context.host)
-            .and_then(Result::ok)
-            .zip(config.cluster.as_ref())
-            .is_some_and(|(own, cluster)| own.may_belong_to(cluster)),
         certificate_key: key.as_ref(),
         force: arguments.force,
+        ..Preparation::new(&config, &context, Mode::of(arguments.dry_run))
     };
     preparation.run(role, report).await
 }

@@ -6,8 +6,9 @@ use super::common::Common;
 use crate::certs::{PemFile, RequestFolder};
 use crate::codes::general;
 use crate::commands::Mode;
-use crate::commands::renew::{Method, Renewal};
+use crate::commands::renew::{Manner, Method, Renewal};
 use crate::commands::this_node::{ThisNode, say_what_was_read};
+use crate::host::Context;
 use crate::report::{Finding, Report};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
@@ -28,7 +29,7 @@ pub struct Arguments {
     name: String,
     /// The kubeadm config that this node was set up from [default: what the API server's manifest and the ConfigMap say]
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub(super) config: Option<PathBuf>,
     /// The key of the external etcd's CA, or - for standard input. It is read and never copied
     #[arg(long, value_name = "PATH", conflicts_with_all = ["csr_dir", "signed"])]
     etcd_ca_key: Option<PathBuf>,
@@ -47,25 +48,35 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
-    if arguments.name == "all" && arguments.signed.is_some() {
-        return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
-    }
     let context = common.context();
-    let (node, host) = (ThisNode::read(arguments.config.as_deref(), &context, report).await?, &*context.host);
-    say_what_was_read(&node.sources, report);
-    let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
-    let method = match (&arguments.csr_dir, read(&arguments.signed)?) {
-        (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),
-        (None, Some(file)) => Method::Install(file),
-        (None, None) => Method::Sign {
-            etcd_ca_key: read(&arguments.etcd_ca_key)?,
-            etcd_ca_certificate: read(&arguments.etcd_ca_cert)?,
-        },
-    };
-    if report.failed() {
-        return Ok(());
+    let node = ThisNode::read(arguments.config.as_deref(), &context, report).await?;
+    arguments.renew(&node, Manner::Ours, &context, report).await
+}
+
+impl Arguments {
+    pub(super) async fn renew(
+        &self,
+        node: &ThisNode,
+        manner: Manner,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
+        if self.name == "all" && self.signed.is_some() {
+            return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
+        }
+        say_what_was_read(&node.sources, report);
+        let host = &*context.host;
+        let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
+        let method = match (&self.csr_dir, read(&self.signed)?) {
+            (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),
+            (None, Some(file)) => Method::Install(file),
+            (None, None) => {
+                Method::Sign { etcd_ca_key: read(&self.etcd_ca_key)?, etcd_ca_certificate: read(&self.etcd_ca_cert)? }
+            }
+        };
+        if report.failed() {
+            return Ok(());
+        }
+        Renewal { node, context, method, manner, mode: Mode::of(self.dry_run) }.run(&self.name, report).await
     }
-    Renewal { node: &node, context: &context, method, mode: Mode::of(arguments.dry_run) }
-        .run(&arguments.name, report)
-        .await
 }

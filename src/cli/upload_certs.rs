@@ -11,7 +11,7 @@ use crate::commands::read_config;
 use crate::commands::upload_certs::Uploader;
 use crate::kubernetes::CertificateKey;
 use crate::observe::kubernetes;
-use crate::report::{Finding, Report};
+use crate::report::{Finding, Findings, Report};
 
 /// Put the shared certificates into the kubeadm-certs Secret, for control-plane nodes to join with
 ///
@@ -49,6 +49,15 @@ pub struct Arguments {
     /// kubeadm's own flag, which has no effect here
     #[arg(long, hide = true)]
     upload_certs: bool,
+}
+
+/// As `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is asked.
+pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    if !arguments.upload_certs {
+        report.add(Findings::skipped("the upload", "as with kubeadm, this phase needs --upload-certs"));
+        return Ok(());
+    }
+    run(&Arguments { from_cluster: arguments.config.is_none(), ..arguments }, common, report).await
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {

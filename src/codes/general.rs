@@ -21,6 +21,9 @@ codes! {
     WRITE_FAILED = Error "write-failed":
         "A file or folder could not be written. Files are written as one change, so nothing that existed is lost."
         => "Free some space, remount the disk or run as root, then run the same command again.";
+    FILE_EXISTS = Error "file-exists":
+        "`certs generate-csr` makes every key anew, and one of its files is there already. Nothing was written."
+        => "Name empty folders, or use `prepare --csr-dir DIR`, which keeps the keys that exist.";
     FOLDER_LOCKED = Error "folder-locked":
         "Another run of kubeadm-etcd is changing the same cluster folder. The lock ends with that process."
         => "Wait for the other run to end.";

@@ -75,7 +75,8 @@ pub async fn run(
     let pki = NodePki::read(&*after.host, &cluster, None);
     let (mut findings, keyless) = node_pki::examine_shared(&pki, &cluster, NodeRole::Join, context.now);
     for ca in keyless.iter().map(|files| files.ca) {
-        let reason = format!("the Secret has none, so this node must be given {}", node_pki::files_instead_of(ca));
+        let reason =
+            format!("the Secret has none, so this node must be given {}", node_pki::files_instead_of(ca, &cluster));
         report.add(Findings::skipped(format!("{}.key", ca.stem()), reason));
     }
     if let Some(external) = cluster.external() {

@@ -2,7 +2,7 @@
 
 use crate::certs::{Ca, Leaf, PemFile, Request, RequestFolder, kubeconfig_text};
 use crate::codes::cert;
-use crate::config::kubeadm::{ClusterConfig, FileSetting, NodeConfig, NodeRole};
+use crate::config::kubeadm::{ClusterConfig, FileSetting, NodeConfig};
 use crate::config::pod::ApiServerPod;
 use crate::files::{Batch, FileMode};
 use crate::host::Context;
@@ -49,17 +49,18 @@ impl Requests<'_> {
     pub fn kubeconfigs(
         &self,
         ca: &Certificate,
-        (role, node): (NodeRole, &NodeConfig),
+        (absent, node): (&[Leaf], &NodeConfig),
         batch: &mut Batch,
         report: &mut Report,
     ) -> Result<bool, Finding> {
         let (host, cluster, mut awaited) = (&*self.context.host, self.cluster, Vec::new());
         let facts = node.on(host);
-        for leaf in absent_kubeconfigs(cluster, role, self.context) {
+        for &leaf in absent {
             facts.shortfall(&cluster.location).map_or(Ok(()), Err)?;
             match self.obtain(leaf, leaf.profile(cluster, &facts), None, vec![ca.clone()], batch, report)? {
                 Some(pair) => {
-                    let text = kubeconfig_text(leaf, &pair, ca, cluster, (&facts, node.port));
+                    let (user, chain) = ((&pair.leaf.subject, &pair.key), pair.chain());
+                    let text = kubeconfig_text(leaf, user, Some((&chain, ca)), cluster, (&facts, node.port));
                     batch.write(host.resolve(&leaf.kubeconfig_path()), text, FileMode::Private);
                 }
                 None => awaited.push(leaf.name()),
@@ -113,11 +114,4 @@ impl Requests<'_> {
             "have each NAME.csr in {folder} signed, save the result beside it as NAME.crt, and run this command again"
         )
     }
-}
-
-/// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.
-pub fn absent_kubeconfigs(cluster: &ClusterConfig, role: NodeRole, context: &Context) -> Vec<Leaf> {
-    let super_admin = (role == NodeRole::Init && cluster.release.is_at_least(29)).then_some(Leaf::SuperAdmin);
-    let is_absent = |leaf: &Leaf| !context.host.exists(&context.host.resolve(&leaf.kubeconfig_path()));
-    Leaf::kubeconfigs_for(role).chain(super_admin).filter(is_absent).collect()
 }

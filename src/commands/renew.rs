@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use super::this_node::ThisNode;
 use super::{Mode, apply};
 use crate::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
-use crate::codes::{cert, general};
+use crate::codes::{cert, cluster, general};
 use crate::config::pod::Origin;
 use crate::files::{Backup, Batch, FileMode};
 use crate::host::Context;
 use crate::observe::external_etcd::ExternalEtcd;
 use crate::observe::node_certificates::NodeCertificate;
 use crate::pki::{self, Authority, Identity, Profile, Usage, Validity};
-use crate::report::{Finding, Findings, Report};
+use crate::report::{Finding, Findings, Report, Severity};
 use crate::rules::certificates::judge_file;
 use crate::rules::{etcd_files, renewal};
 use crate::text::{self, shell};
@@ -30,10 +30,18 @@ pub enum Method {
     Install(PemFile),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    Ours,
+    /// No SAN is added. A certificate that the node lacks, or that is valid and cannot be signed here, fails no run.
+    Kubeadms,
+}
+
 pub struct Renewal<'a> {
     pub node: &'a ThisNode,
     pub context: &'a Context,
     pub method: Method,
+    pub manner: Manner,
     pub mode: Mode,
 }
 
@@ -43,7 +51,8 @@ impl Renewal<'_> {
         let (host, is_all, known) =
             (&self.context.host, name == "all", Leaf::of_node(&self.node.cluster, &self.node.pod));
         let leaves: Vec<_> = known.iter().copied().filter(|leaf| is_all || leaf.name() == name).collect();
-        if leaves.is_empty() {
+        let is_lenient = self.manner == Manner::Kubeadms;
+        if leaves.is_empty() && !(is_lenient && Leaf::renewable().any(|leaf| leaf.name() == name)) {
             let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
             return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
         }
@@ -52,7 +61,7 @@ impl Renewal<'_> {
         for leaf in leaves {
             match NodeCertificate::find(leaf, &self.node.cluster, &self.node.pod, &**host)
                 .transpose()
-                .map(|found| self.plan(&found?, is_all, &mut batch, report))
+                .map(|found| self.plan(&found?, is_all || is_lenient, &mut batch, report))
             {
                 None => report.add(Findings::skipped(leaf.name(), "this node has none for this config")),
                 Some(Ok(is_renewed)) => renewed.extend(is_renewed.then_some(leaf)),
@@ -68,7 +77,13 @@ impl Renewal<'_> {
         }
         if batch.0.is_empty() {
             let fix = "run this on the node that has the certificate, or make it with prepare";
-            return Err(cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix));
+            let finding = cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix);
+            if !is_lenient {
+                return Err(finding);
+            }
+            let is_explained = report.findings().iter().any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
+            report.add((!is_explained).then(|| finding.with_severity(Severity::Warning)));
+            return Ok(());
         }
         apply(&host.compare(&batch, self.context.now)?, lock.as_ref(), self.context, report)?;
         self.say_next(&renewed, report);
@@ -135,7 +150,7 @@ impl Renewal<'_> {
     /// What the old certificate said, and the SANs that the config has gained.
     fn profile(&self, held: &NodeCertificate, Identity { leaf: old, .. }: &Identity) -> Profile {
         let mut profile = Profile::of(old);
-        if held.leaf.home() == Home::CertificatesDir {
+        if held.leaf.home() == Home::CertificatesDir && self.manner == Manner::Ours {
             let may_guess = self.context.host.is_running() && self.node.pod.origin != Origin::Manifest;
             let is_wanted = |san: &pki::San| !self.node.facts.guessed.contains(san) || (!old.covers(san) && may_guess);
             profile

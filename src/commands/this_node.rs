@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use super::read_config;
 use crate::certs::{Ca, PemFile};
 use crate::codes::general;
-use crate::config::kubeadm::{self, ClusterConfig, Etcd, NodeFacts};
+use crate::config::kubeadm::{self, ClusterConfig, Config, Etcd, NodeFacts};
 use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
 use crate::host::{Context, Depth, Host};
 use crate::kubernetes::{Api, StoredConfig};
 use crate::observe::kubeconfigs::trusted_cas;
 use crate::observe::kubernetes;
-use crate::report::{Finding, Findings, Report};
+use crate::report::{Finding, Findings, Policy, Report};
 use crate::rules::drift::CONFIG_MAP;
 use crate::rules::kubeconfigs;
 
@@ -35,6 +35,32 @@ impl ThisNode {
         let cluster = config.require_cluster()?.clone();
         let pod = ApiServerPod::of_config(&cluster, &config.node, context);
         Ok(Self { facts: config.node.on(&*context.host), cluster, pod, sources: Vec::new() })
+    }
+
+    /// As kubeadm's `certs` commands find it without a config: on any machine, whatever the state of the API server.
+    /// With `has_folder`, the folder of `defaults` is one that the user named.
+    pub async fn or_defaults(
+        defaults: &Config,
+        has_folder: bool,
+        kubeconfig: Option<&Path>,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<Self, Finding> {
+        let usual = defaults.require_cluster()?;
+        let asked = read_stored(kubeconfig, context, &report.policy).await;
+        let stored = asked.map_err(|finding| report.add(Findings::skipped(CONFIG_MAP, finding.message))).ok();
+        let stored = stored.map(|stored| stored.cluster);
+        let manifest = ApiServerPod::on_node(&*context.host).and_then(Result::ok);
+        if let Some(pod) = manifest.filter(|pod| !has_folder || pod.may_belong_to(usual)) {
+            return Ok(Self::running(pod, stored.as_ref(), context));
+        }
+        let sources = Vec::from_iter(stored.is_some().then(|| StoredConfig::NAME.to_owned()));
+        let mut cluster = stored.unwrap_or_else(|| usual.clone());
+        if has_folder {
+            cluster.certificates_dir.clone_from(&usual.certificates_dir);
+        }
+        let pod = ApiServerPod::of_config(&cluster, &defaults.node, context);
+        Ok(Self { facts: defaults.node.on(&*context.host), cluster, pod, sources })
     }
 
     /// Where the two differ, the manifest tells where the files and etcd are.
@@ -101,16 +127,17 @@ pub async fn ask_cluster(kubeconfig: Option<&Path>, context: &Context, report: &
         report.add(context.depth.skips(Depth::Live, CONFIG_MAP));
         return None;
     }
-    let asked = async {
-        let api = kubernetes::connect(kubeconfig, context).await?;
-        let config_map = api.stored_config().await?;
-        let (found, cluster) = kubeadm::read_cluster(&config_map.source, &report.policy);
-        Ok(Stored { api, config_map, cluster: cluster?, errors: found.errors() })
-    };
     let tell = |finding: Finding| {
         if kubeconfig.is_some() { finding.into() } else { Findings::skipped(CONFIG_MAP, finding.message) }
     };
-    asked.await.map_err(|finding| report.add(tell(finding))).ok()
+    read_stored(kubeconfig, context, &report.policy).await.map_err(|finding| report.add(tell(finding))).ok()
+}
+
+async fn read_stored(kubeconfig: Option<&Path>, context: &Context, policy: &Policy) -> Result<Stored, Finding> {
+    let api = kubernetes::connect(kubeconfig, context).await?;
+    let config_map = api.stored_config().await?;
+    let (found, cluster) = kubeadm::read_cluster(&config_map.source, policy);
+    Ok(Stored { api, config_map, cluster: cluster?, errors: found.errors() })
 }
 
 /// Those in `/etc/kubernetes` that trust another CA than the cluster's.

@@ -122,8 +122,10 @@ async fn check_files(cluster: &ClusterConfig, context: &Context, report: &mut Re
     let (findings, keyless) = node_pki::examine_shared(&pki, cluster, NodeRole::Init, context.now);
     report.add(findings);
     for ca in keyless {
-        let predicate =
-            format!("does not exist, so each joining node must be given its own {}", node_pki::files_instead_of(ca.ca));
+        let predicate = format!(
+            "does not exist, so each joining node must be given its own {}",
+            node_pki::files_instead_of(ca.ca, cluster)
+        );
         let fix =
             "have those signed where the CA's key is (prepare --csr-dir helps), and add --allow upload-ca-keyless";
         report.add(ca.files[1].finding(&cluster::UPLOAD_KEYLESS, predicate, fix));

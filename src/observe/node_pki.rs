@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::certs::{Ca, Home, Leaf, PemFile, RequestFolder};
-use crate::config::kubeadm::ClusterConfig;
+use crate::config::kubeadm::{ClusterConfig, NodeRole};
 use crate::host::Host;
 
 /// The certificate's file, and the key's.
@@ -47,5 +47,11 @@ impl NodePki {
             service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
             kubeconfigs: kubeconfigs.filter(|(_, path)| host.exists(path)).collect(),
         }
+    }
+
+    /// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.
+    pub fn absent_kubeconfigs(&self, role: NodeRole, cluster: &ClusterConfig) -> Vec<Leaf> {
+        let is_absent = |leaf: &Leaf| self.kubeconfigs.iter().all(|(present, _)| present != leaf);
+        Leaf::kubeconfigs_for(role, cluster).filter(is_absent).collect()
     }
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::certificates::{describe_sans, judge_ca, judge_file, missing_sans};
-use crate::certs::{Ca, CaPlan, CaState, Leaf, MissingLeaf, PemFile, Plan, ServiceAccount, load_pair};
+use crate::certs::{Ca, CaPlan, CaState, Leaf, MissingLeaf, Part, PemFile, Plan, ServiceAccount, load_pair};
 use crate::codes::cert;
 use crate::config::kubeadm::{ClusterConfig, DEFAULT_CERTIFICATES_DIR, KUBERNETES_DIR, NodeFacts, NodeRole};
-use crate::config::pod::ApiServerPod;
+use crate::config::pod::{ApiServerPod, Origin};
 use crate::observe::node_pki::{CaFiles, LeafFiles, NodePki};
 use crate::pki::{Authority, Certificate, KeyKind, PrivateKey, Profile, San};
-use crate::report::{Finding, Location, Severity};
+use crate::report::{Finding, Severity};
 use crate::text::{self, shell};
 
 const RESTORE: &str = "restore it from a backup or from another control-plane node";
@@ -34,10 +34,45 @@ pub fn examine(
             ca.leaves.iter().filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, (node, pod))).collect();
         if matches!(state, CaState::Keyless(_)) {
             examiner.note_keyless(ca, &leaves, requests);
+            if ca.ca == Ca::Kubernetes && requests.is_none() {
+                examiner.note_absent_kubeconfigs(&ca.files[1]);
+            }
         }
         examiner.plan.cas.push(CaPlan { ca: ca.ca, state, leaves });
     }
     examiner.examine_service_account();
+    (examiner.findings, examiner.plan)
+}
+
+/// One part of a first node's folder, with the CA that signs it.
+pub fn examine_part(
+    pki: &NodePki,
+    cluster: &ClusterConfig,
+    part: Part,
+    node: (&NodeFacts, &ApiServerPod),
+    now: Timestamp,
+) -> (Vec<Finding>, Plan) {
+    let role = NodeRole::Init;
+    let mut examiner = Examiner { cluster, pki, role, now, findings: Vec::new(), plan: Plan::default() };
+    if part == Part::ServiceAccount {
+        examiner.examine_service_account();
+    }
+    for ca in pki.cas.iter().filter(|ca| Some(ca.ca) == part.ca()) {
+        let Some(state) = examiner.examine_ca(ca) else { continue };
+        if matches!((part, &state), (Part::Leaf(_), CaState::New)) {
+            let fix =
+                format!("copy it there, or for a new CA run kubeadm-etcd init phase certs {} first", ca.ca.name());
+            let predicate = format!("does not exist, so nothing can sign {}", part.name());
+            examiner.findings.push(ca.files[0].finding(&cert::PAIR_INCOMPLETE, predicate, fix).fatal());
+            continue;
+        }
+        let named = ca.leaves.iter().filter(|leaf| part == Part::Leaf(leaf.leaf));
+        let leaves: Vec<_> = named.filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, node)).collect();
+        if matches!(state, CaState::Keyless(_)) {
+            examiner.note_keyless(ca, &leaves, None);
+        }
+        examiner.plan.cas.push(CaPlan { ca: ca.ca, state, leaves });
+    }
     (examiner.findings, examiner.plan)
 }
 
@@ -55,9 +90,11 @@ pub fn examine_shared<'a>(
 }
 
 /// What a node needs from a CA whose key it does not get.
-pub fn files_instead_of(ca: Ca) -> String {
+pub fn files_instead_of(ca: Ca, cluster: &ClusterConfig) -> String {
     let pairs = ca.leaves().map(|leaf| format!("{0}.crt, {0}.key", leaf.stem()));
-    text::list(pairs.chain(Leaf::kubeconfigs_for(NodeRole::Join).filter(|leaf| leaf.ca() == ca).map(Leaf::name)))
+    text::list(
+        pairs.chain(Leaf::kubeconfigs_for(NodeRole::Join, cluster).filter(|leaf| leaf.ca() == ca).map(Leaf::name)),
+    )
 }
 
 struct Examiner<'a> {
@@ -197,7 +234,10 @@ impl Examiner<'_> {
                 .map_err(|finding| self.findings.push(finding))
                 .ok();
         };
-        let remake = format!("move {} and its key away, and run prepare again", shell(file.path.display()));
+        // Neither prepare nor renew would know what kubeadm's flags said.
+        let is_of_flags = self.cluster.is_implied && pod.origin != Origin::Manifest;
+        let command = if is_of_flags { "this command" } else { "prepare" };
+        let remake = format!("move {} and its key away, and run {command} again", shell(file.path.display()));
         if key_file.is_missing() {
             self.findings.push(key_file.finding(
                 &cert::PAIR_INCOMPLETE,
@@ -212,6 +252,7 @@ impl Examiner<'_> {
         }
         let chain = chain?;
         let renewal = format!("kubeadm-etcd renew {}{}", leaf.name(), pod.origin.arguments());
+        let renewal = if is_of_flags { remake.clone() } else { renewal };
         for finding in judge_file(
             (&file, &chain),
             (&ca.files[0], std::slice::from_ref(issuer)),
@@ -245,7 +286,7 @@ impl Examiner<'_> {
         let missing = missing_sans(certificate, &profile.sans);
         // The node may have got its name and address from kubeadm's flags. A join gets them as we do, and checks.
         let is_guess = self.role == NodeRole::Init && missing.iter().all(|san: &&San| node.guessed.contains(san));
-        let source = if is_guess { ", which this machine has and the config does not state" } else { "" };
+        let source = if is_guess { ", which is a default that the config does not state" } else { "" };
         let predicate = format!("lacks {}{source}; {}", text::list(&missing), describe_sans(certificate));
         let severity = if is_guess { Severity::Warning } else { Severity::Error };
         self.findings.extend(
@@ -298,19 +339,14 @@ impl Examiner<'_> {
                 cert::CA_KEYLESS.finding(message, fix).at(place).with_severity(Severity::Warning)
             }
         }));
-        let is_absent = |leaf: &Leaf| self.pki.kubeconfigs.iter().all(|(present, _)| present != leaf);
-        let absent: Vec<_> = Leaf::kubeconfigs_for(self.role).filter(is_absent).collect();
-        if ca.ca == Ca::Kubernetes && !absent.is_empty() && requests.is_none() {
-            self.findings.push(kubeconfigs_missing(&absent, self.cluster, place));
-        }
     }
-}
 
-pub fn kubeconfigs_missing(absent: &[Leaf], cluster: &ClusterConfig, place: &Location) -> Finding {
-    let (key, names) =
-        (cluster.pki_path(Ca::Kubernetes.stem(), "key"), text::list(absent.iter().map(|leaf| leaf.name())));
-    let message = format!("without {}, kubeadm cannot make {names} in {KUBERNETES_DIR}", key.display());
-    cert::KUBECONFIG_MISSING
-        .finding(message, "run prepare with --csr-dir DIR, or make them where the CA's key is")
-        .at(place)
+    fn note_absent_kubeconfigs(&mut self, key: &PemFile) {
+        let absent = self.pki.absent_kubeconfigs(self.role, self.cluster);
+        let names = text::list(absent.iter().map(|leaf| leaf.name()));
+        let message = format!("without {}, kubeadm cannot make {names} in {KUBERNETES_DIR}", key.path.display());
+        let fix = "run prepare with --csr-dir DIR, or make them where the CA's key is";
+        self.findings
+            .extend((!absent.is_empty()).then(|| cert::KUBECONFIG_MISSING.finding(message, fix).at(&key.location)));
+    }
 }

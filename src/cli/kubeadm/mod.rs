@@ -1,26 +1,49 @@
 //! kubeadm's own words for our commands, so that a script works with the program's name swapped.
 
 mod certs;
+mod init;
+mod join;
+mod join_line;
+mod words;
+
+pub use join_line::{DiscoveryFlags, JoinLine};
+pub use words::as_clap_reads_them;
 
 use super::common::Common;
+use crate::config::kubeadm::{Config, Flags};
 use crate::net::Executor;
 use crate::report::{Finding, Report};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    #[command(alias = "certificates")]
-    Certs(certs::Arguments),
+    /// The phases of kubeadm init that make and share certificates
+    #[command(subcommand, after_help = init::EXAMPLES)]
+    Init(Box<init::Command>),
+    /// The phases of kubeadm join that fetch and make certificates
+    #[command(subcommand, after_help = join::EXAMPLES)]
+    Join(Box<join::Command>),
+    /// kubeadm's commands for a node's certificates
+    #[command(subcommand, alias = "certificates", after_help = certs::EXAMPLES)]
+    Certs(Box<certs::Command>),
 }
 
 impl Command {
-    pub fn run(self, _executor: &Executor, _common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
         match self {
-            Self::Certs(arguments) => arguments.run(report),
+            Self::Init(command) => executor.wait(command.run(common, report)),
+            Self::Join(command) => executor.wait(command.run(common, report)),
+            Self::Certs(command) => executor.wait(command.run(common, report)),
         }
     }
 
     /// Whether it is a spelling of `check-expiration`.
     pub fn checks_expiration(&self) -> bool {
-        false
+        matches!(self, Self::Certs(command) if matches!(**command, certs::Command::CheckExpiration(_)))
     }
+}
+
+fn read_flags(flags: &Flags, report: &mut Report) -> Result<Config, Finding> {
+    let (found, config) = flags.config();
+    report.add(found);
+    config
 }

@@ -35,7 +35,7 @@ pub struct ClusterConfig {
     pub dns_domain: String,
     /// The control-plane endpoint's host, then `certSANs`.
     pub extra_sans: Vec<San>,
-    /// True if no config is at hand, and this was worked out from a manifest.
+    /// True if no config is at hand, and this was worked out from a manifest or from flags.
     pub is_implied: bool,
 }
 
@@ -53,6 +53,11 @@ pub enum Etcd {
 impl ClusterConfig {
     pub fn external(&self) -> Option<&External> {
         if let Etcd::External(external) = &self.etcd { Some(external) } else { None }
+    }
+
+    /// The whole name of the `kubernetes` Service.
+    pub fn service_name(&self) -> String {
+        format!("kubernetes.default.svc.{}", self.dns_domain)
     }
 
     /// `controlPlaneEndpoint` as `HOST:PORT`, if it states a port.

@@ -25,6 +25,8 @@ pub struct Config {
     pub join: Option<Join>,
     /// False if a value outside the etcd section was refused, so that the certificates' contents are unknown.
     pub is_sound: bool,
+    /// False if flags stand for it.
+    pub is_file: bool,
 }
 
 /// Which of kubeadm's two ways to start a control-plane node.
@@ -151,7 +153,7 @@ fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mu
             .finding("it is unclear which etcd the config means", "fix the etcd section")
             .at(location));
     }
-    Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_sound })
+    Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_sound, is_file: true })
 }
 
 fn read_join(document: &Document, found: &mut Findings) -> Join {

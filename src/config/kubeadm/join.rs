@@ -70,6 +70,12 @@ impl CertificateKey {
 }
 
 impl Join {
+    pub fn lacks_discovery(&self) -> Finding {
+        config::VALUE
+            .finding("the JoinConfiguration has no usable discovery", "fix it, or pass --kubeconfig")
+            .at(&self.location)
+    }
+
     pub(super) fn read(fields: &mut Fields) -> Self {
         let location = fields.node.get("kind").unwrap_or(fields.node).location.clone();
         fields.parse("caCertPath", |text| match text.ends_with(".crt") {

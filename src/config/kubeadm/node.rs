@@ -17,12 +17,14 @@ use crate::yaml;
 /// What the config says.
 #[derive(Clone, Debug, Default)]
 pub struct NodeConfig {
-    name: Option<String>,
+    pub(super) name: Option<String>,
     pub address: Option<IpAddr>,
     /// Its API server's.
     pub port: Option<u16>,
     /// `patches.directory`, as written.
     pub patches_directory: Option<Located<PathBuf>>,
+    /// The SANs that come from the defaults of flags.
+    pub(super) assumed: Vec<San>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +32,7 @@ pub struct NodeFacts {
     pub name: String,
     /// None on a machine with no default route.
     pub address: Option<IpAddr>,
-    /// The SANs that come from this machine, not from the config.
+    /// The SANs that come from this machine or from defaults, not from the config.
     pub guessed: Vec<San>,
 }
 
@@ -61,6 +63,7 @@ impl NodeConfig {
             address: address.map(|address| address.value),
             port: fields.node.at(&port_path).and_then(|port| port.text()?.parse().ok()).filter(|port| *port != 0),
             patches_directory: patches_directory.map(|folder| folder.map(PathBuf::from)),
+            assumed: Vec::new(),
         }
     }
 
@@ -71,7 +74,8 @@ impl NodeConfig {
         let address =
             stated.or_else(|| default_route_address(host, self.address.is_some_and(|address| address.is_ipv6())));
         let guessed_name = self.name.is_none().then(|| San::Dns(name.clone()));
-        let guessed = guessed_name.into_iter().chain(address.filter(|_| stated.is_none()).map(San::Ip)).collect();
+        let guessed_address = address.filter(|_| stated.is_none()).map(San::Ip);
+        let guessed = guessed_name.into_iter().chain(guessed_address).chain(self.assumed.clone()).collect();
         NodeFacts { name, address, guessed }
     }
 }
@@ -82,7 +86,7 @@ impl NodeFacts {
         let (message, fix) = match (self.address, fields::dns_name(&self.name)) {
             (None, _) => (
                 "no advertise address is set, and this machine has no default route".to_owned(),
-                "set localAPIEndpoint.advertiseAddress",
+                "set localAPIEndpoint.advertiseAddress, or without a config --apiserver-advertise-address",
             ),
             (_, Err(_)) => (
                 format!("no node name is set, and the host name {} is not a valid one", self.name),

@@ -15,7 +15,7 @@ mod merge_patch;
 mod mounts;
 mod patches;
 mod storage;
-mod tree;
+pub(super) mod tree;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,0 +1,87 @@
+//! What kubeadm's parser takes and clap does not.
+
+use std::ffi::OsString;
+
+use clap::Command;
+
+/// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to
+/// behind them.
+pub fn as_clap_reads_them(words: Vec<OsString>, program: &Command) -> Vec<OsString> {
+    let words: Vec<_> = words.into_iter().filter_map(|word| plain_switch(word, program)).collect();
+    let mut rest = words.iter().cloned();
+    let (mut command, mut names, mut flags) = (program, Vec::from_iter(rest.next()), Vec::new());
+    while command.has_subcommands()
+        && let Some(word) = rest.next()
+    {
+        let text = word.to_string_lossy().into_owned();
+        if let Some(subcommand) = command.find_subcommand(&word) {
+            command = subcommand;
+            names.push(word);
+        } else if text.starts_with('-') {
+            flags.push(word);
+            if flag_named(&text, program).is_some_and(|flag| flag.get_action().takes_values()) {
+                flags.extend(rest.next());
+            }
+        } else {
+            return words;
+        }
+    }
+    let first = names.get(1).and_then(|name| program.find_subcommand(name));
+    match first.is_some_and(|first| <super::Command as clap::Subcommand>::has_subcommand(first.get_name())) {
+        true => names.into_iter().chain(flags).chain(rest).collect(),
+        false => words,
+    }
+}
+
+/// None for a switch that is turned off.
+fn plain_switch(word: OsString, program: &Command) -> Option<OsString> {
+    let is_switch = |name| flag_named(name, program).is_some_and(|flag| !flag.get_action().takes_values());
+    match word.to_str().and_then(|text| text.split_once('=')) {
+        // As Go's ParseBool has them.
+        Some((name, "1" | "t" | "T" | "true" | "TRUE" | "True")) if is_switch(name) => Some(name.into()),
+        Some((name, "0" | "f" | "F" | "false" | "FALSE" | "False")) if is_switch(name) => None,
+        _ => Some(word),
+    }
+}
+
+/// Of kubeadm's commands, or of every command.
+fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
+    let is_it = |flag: &&clap::Arg| {
+        flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
+            || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+    };
+    let is_kubeadms = |command: &&Command| <super::Command as clap::Subcommand>::has_subcommand(command.get_name());
+    let mut commands: Vec<_> = program.get_subcommands().filter(is_kubeadms).collect();
+    let mut found = program.get_arguments().find(is_it);
+    while let (None, Some(command)) = (found, commands.pop()) {
+        found = command.get_arguments().find(is_it);
+        commands.extend(command.get_subcommands());
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn flags_go_behind_kubeadms_words_and_switches_lose_their_values() {
+        let program = crate::cli::Arguments::command();
+        for (given, expected) in [
+            ("init --config a phase certs all", "init phase certs --config a all"),
+            ("--config certs -v certs renew all", "certs renew --config certs -v all"),
+            ("-o json certificates --cert-dir=/a renew all", "certificates renew -o json --cert-dir=/a all"),
+            ("init --upload-certs=true phase upload-certs --dry-run=false", "init phase upload-certs --upload-certs"),
+            ("prepare a:1 --control-plane=true --node-name=true", "prepare a:1 --control-plane --node-name=true"),
+            ("init phase upload-certs --upload-certs=maybe", "init phase upload-certs --upload-certs=maybe"),
+            ("--config a prepare", "--config a prepare"),
+            ("join a:1 --token phase", "join a:1 --token phase"),
+            ("init --config", "init --config"),
+        ] {
+            let words = |line: &str| format!("program {line}").split(' ').map(OsString::from).collect::<Vec<_>>();
+            assert_eq!(as_clap_reads_them(words(given), &program), words(expected));
+        }
+    }
+}

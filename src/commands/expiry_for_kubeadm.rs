@@ -1,0 +1,95 @@
+//! `certs check-expiration`: a node's part of `check-expiration`, in the columns and the JSON fields that scripts for
+//! kubeadm read.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::check_expiration::sample;
+use super::this_node::ThisNode;
+use crate::certs::{Ca, Leaf, PemFile};
+use crate::host::{Context, Depth};
+use crate::observe::expiry::{Inventory, Row};
+use crate::report::{Report, Severity, table};
+use crate::rules;
+use crate::text::DAY;
+
+const EXTERNAL_CA: &str = "external-etcd-ca";
+
+struct Line<'a> {
+    name: String,
+    /// None if the node does not have it.
+    row: Option<&'a Row>,
+    /// Of a leaf.
+    ca: Option<&'static str>,
+    is_externally_managed: bool,
+}
+
+pub async fn run(ThisNode { cluster, pod, .. }: &ThisNode, context: &Context, report: &mut Report) {
+    let (now, mut inventory) = (context.now, Inventory::default());
+    inventory.add_node(cluster, pod, &Context { depth: Depth::Offline, ..context.clone() }).await;
+    let Inventory { rows, gaps } = inventory;
+    report.add(gaps.list);
+    // kubeadm exits 0, and a script's next line is often the renewal.
+    let ending = rows.iter().filter_map(|row| rules::expiry::judge(row, DAY * 30, now));
+    report.add(ending.map(|finding| finding.with_severity(Severity::Warning)).collect::<Vec<_>>());
+    report.measure(rows.iter().map(sample));
+
+    let row = |name: &str| rows.iter().find(|row| row.name == name);
+    let line = |name: String, ca, is_externally_managed| Line { row: row(&name), name, ca, is_externally_managed };
+    let is_keyless = |ca: Ca| PemFile::in_pki(&*context.host, cluster, ca.stem(), "key").is_missing();
+    let of_leaf = |leaf: Leaf| match leaf.ca() {
+        Ca::Etcd if !cluster.has_local_etcd() => line(leaf.name(), Some(EXTERNAL_CA), true),
+        ca => line(leaf.name(), Some(ca.name()), is_keyless(ca)),
+    };
+    let mut leaves: Vec<_> = Leaf::of_node(cluster, pod).into_iter().map(of_leaf).collect();
+    let mut cas: Vec<_> = Ca::all_of(cluster).iter().map(|&ca| line(ca.name().into(), None, is_keyless(ca))).collect();
+    cas.extend(row(EXTERNAL_CA).map(|row| line(row.name.clone(), None, true)));
+    for (field, lines) in [("certificates", &mut leaves), ("certificateAuthorities", &mut cas)] {
+        lines.sort_by(|one, other| one.name.cmp(&other.name));
+        report.set(field, lines.iter().map(|line| line.json(now)).collect::<Vec<_>>());
+    }
+    let header = ["CERTIFICATE", "EXPIRES", "RESIDUAL TIME", "CERTIFICATE AUTHORITY", "EXTERNALLY MANAGED"];
+    report.say_all(table(header, &leaves.iter().map(|line| line.cells(now)).collect::<Vec<_>>()));
+    report.say("");
+    let of_cas = cas.iter().map(|line| line.cells(now)).map(|[name, end, left, _, managed]| [name, end, left, managed]);
+    let header = ["CERTIFICATE AUTHORITY", "EXPIRES", "RESIDUAL TIME", "EXTERNALLY MANAGED"];
+    report.say_all(table(header, &of_cas.collect::<Vec<_>>()));
+}
+
+impl Line<'_> {
+    fn cells(&self, now: Timestamp) -> [String; 5] {
+        let Some(row) = self.row else {
+            return [&format!("!MISSING! {}", self.name), "", "", "", ""].map(str::to_owned);
+        };
+        [
+            self.name.clone(),
+            row.certificate.not_after.strftime("%b %d, %Y %H:%M UTC").to_string(),
+            residual_time(row.left(now)),
+            self.ca.unwrap_or_default().to_owned(),
+            if self.is_externally_managed { "yes" } else { "no" }.to_owned(),
+        ]
+    }
+
+    fn json(&self, now: Timestamp) -> Value {
+        let mut entry = json!({
+            "name": self.name,
+            "expirationDate": self.row.map(|row| row.certificate.not_after.to_string()),
+            "residualTime": self.row.map_or(0, |row| row.left(now).as_secs()),
+            "externallyManaged": self.row.is_some() && self.is_externally_managed,
+            "missing": self.row.is_none(),
+        });
+        if let (Some(ca), Some(_)) = (self.ca, self.row) {
+            entry["caName"] = ca.into();
+        }
+        entry
+    }
+}
+
+/// In its largest whole unit.
+fn residual_time(left: SignedDuration) -> String {
+    let units = [(365 * 86_400, 'y'), (86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
+    match units.iter().find(|(size, _)| left.as_secs() >= *size) {
+        Some((size, unit)) => format!("{}{unit}", left.as_secs() / size),
+        None => "<invalid>".to_owned(),
+    }
+}

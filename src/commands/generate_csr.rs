@@ -1,0 +1,60 @@
+//! `certs generate-csr`: every key and signing request of a first node, where kubeadm keeps them.
+
+use std::path::Path;
+
+use super::{Mode, apply};
+use crate::certs::{Home, Leaf, kubeconfig_text};
+use crate::codes::general;
+use crate::config::kubeadm::{ClusterConfig, NodeConfig, NodeRole};
+use crate::files::{Batch, FileMode};
+use crate::host::Context;
+use crate::pki;
+use crate::report::{Finding, Location, Report, progress};
+use crate::text;
+
+pub fn run(
+    cluster: &ClusterConfig,
+    node: &NodeConfig,
+    kubeconfig_dir: &Path,
+    context: &Context,
+    report: &mut Report,
+) -> Result<(), Finding> {
+    let (host, facts) = (&*context.host, node.on(&*context.host));
+    report.add(facts.shortfall(&cluster.location));
+    if report.failed() {
+        return Ok(());
+    }
+    let lock = Mode::Write.lock(&host.resolve(&cluster.certificates_dir), context, report);
+    // kubeadm asks for the etcd certificates even where etcd is external.
+    let leaves: Vec<_> =
+        Leaf::at(Home::CertificatesDir).chain(Leaf::kubeconfigs_for(NodeRole::Init, cluster)).collect();
+    let paths = |leaf: &Leaf| {
+        match leaf.home() {
+            Home::Kubeconfig => ["", ".csr"].map(|end| kubeconfig_dir.join(leaf.name() + end)),
+            _ => ["key", "csr"].map(|extension| cluster.pki_path(leaf.stem(), extension)),
+        }
+        .map(|path| host.resolve(&path))
+    };
+    if let Some(path) = leaves.iter().flat_map(paths).find(|path| host.exists(path)) {
+        let message = format!("{} exists, and no key or request is replaced", path.display());
+        let fix = "name empty folders with --cert-dir and --kubeconfig-dir; or use prepare --csr-dir DIR, which keeps what is there";
+        return Err(general::FILE_EXISTS.finding(message, fix).at(&Location::of_file(path)));
+    }
+    if report.failed() {
+        return Ok(());
+    }
+    let _waiting =
+        progress::waiting(format!("making {}", text::count(leaves.len(), &format!("{} key", cluster.algorithm))));
+    let mut batch = Batch::default();
+    for (leaf, key) in leaves.iter().zip(pki::generate_keys(cluster.algorithm, leaves.len())?) {
+        let ([key_path, request_path], profile) = (paths(leaf), leaf.profile(cluster, &facts));
+        let key_text = match leaf.home() {
+            Home::Kubeconfig => kubeconfig_text(*leaf, (&profile.subject, &key), None, cluster, (&facts, node.port)),
+            _ => key.pem(),
+        };
+        batch.write(key_path, key_text, FileMode::Private);
+        // kubeadm keeps the requests private too.
+        batch.write(request_path, pki::signing_request(&profile, &key, None)?, FileMode::Private);
+    }
+    apply(&host.compare(&batch, context.now)?, lock.as_ref(), context, report)
+}
