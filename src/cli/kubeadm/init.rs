@@ -1,6 +1,7 @@
 //! `init phase certs` and `init phase upload-certs`
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -82,8 +83,8 @@ pub struct Certs {
 
 fn extents() -> impl TypedValueParser<Value = Extent> {
     // clap takes only names that live as long as the program.
-    let names = Part::all().map(|part| &*part.name().leak());
-    PossibleValuesParser::new(std::iter::once("all").chain(names))
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| Part::all().map(Part::name).collect());
+    PossibleValuesParser::new(std::iter::once("all").chain(NAMES.iter().map(String::as_str)))
         .map(|name| Part::all().find(|part| part.name() == name).map_or(Extent::CertsPhase, Extent::Part))
 }
 

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 
-use clap::Command;
+use clap::{Command, CommandFactory, Subcommand};
 
 /// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to
 /// behind them.
-pub fn as_clap_reads_them(words: Vec<OsString>, program: &Command) -> Vec<OsString> {
+pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
+    let program = &crate::cli::Arguments::command();
     let words: Vec<_> = words.into_iter().filter_map(|word| plain_switch(word, program)).collect();
     let mut rest = words.iter().cloned();
     let (mut command, mut names, mut flags) = (program, Vec::from_iter(rest.next()), Vec::new());
@@ -27,10 +28,14 @@ pub fn as_clap_reads_them(words: Vec<OsString>, program: &Command) -> Vec<OsStri
         }
     }
     let first = names.get(1).and_then(|name| program.find_subcommand(name));
-    match first.is_some_and(|first| <super::Command as clap::Subcommand>::has_subcommand(first.get_name())) {
+    match first.is_some_and(is_kubeadms) {
         true => names.into_iter().chain(flags).chain(rest).collect(),
         false => words,
     }
+}
+
+fn is_kubeadms(command: &Command) -> bool {
+    super::Command::has_subcommand(command.get_name())
 }
 
 /// None for a switch that is turned off.
@@ -50,8 +55,7 @@ fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
         flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
             || flag.get_short().is_some_and(|short| word == format!("-{short}"))
     };
-    let is_kubeadms = |command: &&Command| <super::Command as clap::Subcommand>::has_subcommand(command.get_name());
-    let mut commands: Vec<_> = program.get_subcommands().filter(is_kubeadms).collect();
+    let mut commands: Vec<_> = program.get_subcommands().filter(|command| is_kubeadms(command)).collect();
     let mut found = program.get_arguments().find(is_it);
     while let (None, Some(command)) = (found, commands.pop()) {
         found = command.get_arguments().find(is_it);
@@ -62,13 +66,10 @@ fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn flags_go_behind_kubeadms_words_and_switches_lose_their_values() {
-        let program = crate::cli::Arguments::command();
         for (given, expected) in [
             ("init --config a phase certs all", "init phase certs --config a all"),
             ("--config certs -v certs renew all", "certs renew --config certs -v all"),
@@ -81,7 +82,7 @@ mod tests {
             ("init --config", "init --config"),
         ] {
             let words = |line: &str| format!("program {line}").split(' ').map(OsString::from).collect::<Vec<_>>();
-            assert_eq!(as_clap_reads_them(words(given), &program), words(expected));
+            assert_eq!(as_clap_reads_them(words(given)), words(expected));
         }
     }
 }

@@ -2,46 +2,60 @@
 
 use std::collections::BTreeMap;
 
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509CertificationRequest};
 
 use crate::lab::{ApiServer, Lab, Site};
 
 /// Every field but the random ones, for each file of a folder.
-fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, Vec<String>> {
-    let describe_file = |(name, (mode, content)): (String, (u32, Vec<u8>))| {
-        let block = pem::parse(&content).unwrap();
-        let mut fields = vec![format!("{mode:o} {}", block.tag())];
-        if let Ok((_, certificate)) = X509Certificate::from_der(block.contents()) {
-            let validity = certificate.validity();
-            fields.extend([
-                format!(
-                    "{:?} {:?} {:?}",
-                    certificate.version(),
-                    certificate.subject().as_raw(),
-                    certificate.issuer().as_raw()
-                ),
-                format!("{:?} {:?}", certificate.signature_algorithm, certificate.public_key().algorithm),
-                format!("a key of {} bytes", certificate.public_key().raw.len()),
-                format!(
-                    "for {} minutes",
-                    (validity.not_after.timestamp() - validity.not_before.timestamp() + 150) / 300 * 5
-                ),
-            ]);
-            let mut extensions = Vec::from_iter(certificate.extensions().iter().map(|extension| {
-                let is_key_id = ["2.5.29.14", "2.5.29.35"].contains(&extension.oid.to_id_string().as_str());
-                let value = if is_key_id {
-                    format!("{} bytes", extension.value.len())
-                } else {
-                    format!("{:?}", extension.parsed_extension())
-                };
-                format!("{} critical={} {value}", extension.oid, extension.critical)
-            }));
-            extensions.sort();
-            fields.extend(extensions);
-        }
-        (name, fields)
-    };
-    lab.files(folder).into_iter().map(describe_file).collect()
+fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, (u32, Vec<String>)> {
+    lab.files(folder).into_iter().map(|(name, (mode, content))| (name, (mode, describe_pem(&content)))).collect()
+}
+
+/// The same for one key, certificate or request. Ours also ask for their usages, which is left out.
+pub(super) fn describe_pem(content: &[u8]) -> Vec<String> {
+    let block = pem::parse(content).unwrap();
+    let mut fields = vec![block.tag().to_owned()];
+    if let Ok((_, request)) = X509CertificationRequest::from_der(block.contents()) {
+        let info = &request.certification_request_info;
+        let extensions = request.requested_extensions().into_iter().flatten();
+        let sans = extensions.filter(|extension| matches!(extension, ParsedExtension::SubjectAlternativeName(_)));
+        fields.push(format!(
+            "{:?} {:?} {:?}",
+            info.subject.as_raw(),
+            info.subject_pki.algorithm,
+            request.signature_algorithm
+        ));
+        fields.extend(sans.map(|sans| format!("{sans:?}")));
+    }
+    if let Ok((_, certificate)) = X509Certificate::from_der(block.contents()) {
+        let validity = certificate.validity();
+        fields.extend([
+            format!(
+                "{:?} {:?} {:?}",
+                certificate.version(),
+                certificate.subject().as_raw(),
+                certificate.issuer().as_raw()
+            ),
+            format!("{:?} {:?}", certificate.signature_algorithm, certificate.public_key().algorithm),
+            format!("a key of {} bytes", certificate.public_key().raw.len()),
+            format!(
+                "for {} minutes",
+                (validity.not_after.timestamp() - validity.not_before.timestamp() + 150) / 300 * 5
+            ),
+        ]);
+        let mut extensions = Vec::from_iter(certificate.extensions().iter().map(|extension| {
+            let is_key_id = ["2.5.29.14", "2.5.29.35"].contains(&extension.oid.to_id_string().as_str());
+            let value = if is_key_id {
+                format!("{} bytes", extension.value.len())
+            } else {
+                format!("{:?}", extension.parsed_extension())
+            };
+            format!("{} critical={} {value}", extension.oid, extension.critical)
+        }));
+        extensions.sort();
+        fields.extend(extensions);
+    }
+    fields
 }
 
 fn compare(site: &Site, release: &str, count: usize) {

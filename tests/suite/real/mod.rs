@@ -8,6 +8,7 @@ mod etcd_values;
 mod generated;
 mod go_parser;
 mod kubeadm_releases;
+mod kubeadm_words;
 mod member_settings;
 mod pod;
 mod running_node;

@@ -1,0 +1,118 @@
+//! `certs`
+
+use super::{Machine, assert_same, compare, lab_with_configs};
+use crate::lab::{Ca, Lab, Leaf};
+
+const SET_UP: &str =
+    "$real init phase certs all --config local.yaml >&2; $real init phase kubeconfig all --config local.yaml >&2";
+
+#[test]
+fn a_certificate_key_is_new_and_stands_alone() {
+    let lab = Lab::new();
+    let [theirs, ours] = Machine::pair(&lab, "1.34").map(|machine| {
+        machine.run("kubeadm certs certificate-key; kubeadm certificates certificate-key").succeeds().stdout
+    });
+    let shape = |text: &str| text.replace(|c| matches!(c, '0'..='9' | 'a'..='f'), "x");
+    assert_eq!(shape(&ours), shape(&theirs));
+    assert_ne!(ours.lines().next(), ours.lines().last());
+}
+
+#[test]
+fn generate_csr_makes_kubeadms_keys_requests_and_kubeconfigs() {
+    compare(&lab_with_configs(), "1.34", "kubeadm certs generate-csr --config local.yaml", 24);
+    let lab = lab_with_configs();
+    let script = "lab=$PWD; cd /etc
+        kubeadm certs generate-csr --config $lab/external.yaml --cert-dir kubernetes/a --kubeconfig-dir kubernetes/b";
+    compare(&lab, "1.34", script, 24);
+
+    let [theirs, ours] = Machine::pair(&lab, "1.34");
+    let before = lab.files("ours");
+    theirs.run(script).exits(1);
+    ours.run(&format!("{script} -o json")).fails_only_with("file-exists");
+    assert_eq!(lab.files("ours"), before);
+}
+
+#[test]
+fn renew_makes_kubeadms_certificates() {
+    for call in [
+        "renew all",
+        "renew apiserver --cert-dir /etc/kubernetes/pki --kubeconfig absent.conf",
+        "--config external.yaml renew admin.conf",
+    ] {
+        let lab = lab_with_configs();
+        // A config that has gained a name, which kubeadm's renewal does not add.
+        lab.edit("external.yaml", "api.example.test", "new.example.test");
+        let [theirs, ours] = Machine::pair(&lab, "1.34").map(|machine| {
+            // Without admin.conf's server, kubeadm would wait for it.
+            machine
+                .run(&format!("{SET_UP}; sed -i 's/api.example.test/127.0.0.1/' /etc/kubernetes/admin.conf"))
+                .succeeds();
+            let folder = format!("{}/kubernetes", machine.folder);
+            let before = lab.files(&folder);
+            machine.run(&format!("kubeadm certs {call}")).succeeds();
+            let changed =
+                lab.files(&folder).into_iter().filter(|(name, file)| before.get(name).is_some_and(|old| old != file));
+            // kubeadm also makes new keys.
+            (changed.map(|(name, _)| name).filter(|name| !name.ends_with(".key")).collect::<Vec<_>>(), machine.files())
+        });
+        assert!(!ours.0.is_empty() && ours.0 == theirs.0, "{call}: {:?} {:?}", ours.0, theirs.0);
+        assert_same(&theirs.1, &ours.1);
+    }
+}
+
+#[test]
+fn renew_passes_over_what_is_absent_or_signed_elsewhere() {
+    let script = "$real init phase certs all --config local.yaml; rm /etc/kubernetes/pki/etcd/ca.key
+        kubeadm certs renew super-admin.conf
+        kubeadm certs renew etcd-server
+        kubeadm certs renew etcd-server --config external.yaml
+        kubeadm certs renew all
+        if kubeadm certs renew kubelet.conf || kubeadm certs renew; then exit 1; fi";
+    let lab = lab_with_configs();
+    compare(&lab, "1.34", script, 21);
+    let [_, ours] = Machine::pair(&lab, "1.34");
+    ours.run("kubeadm certs renew admin.conf -o json").warns(&["file-missing"]);
+    ours.run("kubeadm certs renew etcd-server -o json").warns(&["renew-needs-ca-key"]);
+}
+
+#[test]
+fn check_expiration_has_kubeadms_columns_and_fields() {
+    let lab = lab_with_configs();
+    // No residual time is near a whole day or year.
+    lab.write(
+        "local.yaml",
+        lab.read("local.yaml") + "certificateValidityPeriod: 1020h\ncaCertificateValidityPeriod: 20000h\n",
+    );
+    let [theirs, ours] = Machine::pair(&lab, "1.34");
+    theirs
+        .run(&format!("{SET_UP}; cd /etc/kubernetes; rm admin.conf pki/etcd/peer.crt pki/front-proxy-ca.key"))
+        .succeeds();
+    let machines = [Machine { folder: "theirs", ..ours }, theirs];
+    for flags in ["", "--config local.yaml --cert-dir /unused", "--cert-dir /etc/kubernetes/pki/etcd"] {
+        let [ours, theirs] = machines.each_ref().map(|machine| {
+            let text = machine.run(&format!("kubeadm certs check-expiration {flags}")).succeeds().stdout;
+            let cells = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+            let mut json = machine.run(&format!("kubeadm certs check-expiration {flags} -o json")).succeeds().json;
+            let lists = ["certificates", "certificateAuthorities"].map(|list| {
+                for entry in json[list].as_array_mut().unwrap() {
+                    entry["residualTime"] = (entry["residualTime"].as_i64().unwrap() / 86_400).into();
+                }
+                json[list].take()
+            });
+            (text.lines().map(cells).collect::<Vec<_>>(), lists)
+        });
+        assert_eq!(ours, theirs, "{flags}");
+    }
+}
+
+#[test]
+fn check_expiration_adds_the_external_etcd_and_only_warns_of_what_has_expired() {
+    let (lab, ca) = (lab_with_configs(), Ca::new("etcd-ca"));
+    let [_, ours] = Machine::pair(&lab, "1.34");
+    lab.write("ours/tls/ca.crt", ca.pem());
+    ca.issue(Leaf::client("client").valid(-30, -1)).write(&lab, "ours/tls/client");
+    let run =
+        ours.run("kubeadm certs check-expiration --config external.yaml").succeeds().logs("warning[cert-expired]");
+    let row = run.stdout.lines().find(|line| line.starts_with("apiserver-etcd-client")).unwrap();
+    assert_eq!(row.split_whitespace().skip(6).collect::<Vec<_>>(), ["<invalid>", "external-etcd-ca", "yes"]);
+}
