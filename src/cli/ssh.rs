@@ -46,6 +46,7 @@ pub struct OnNode<Arguments: clap::Args> {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(next_help_heading = None::<&str>)]
 pub struct Node {
     /// Work on this node's files through ssh. A relative --config is this machine's, and servers are called from here
     #[arg(long, value_name = "HOST")]

@@ -4,7 +4,6 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::check_expiration::sample;
 use super::this_node::ThisNode;
 use crate::certs::{Ca, Leaf, PemFile};
 use crate::host::{Context, Depth};
@@ -32,7 +31,6 @@ pub async fn run(ThisNode { cluster, pod, .. }: &ThisNode, context: &Context, re
     // kubeadm exits 0, and a script's next line is often the renewal.
     let ending = rows.iter().filter_map(|row| rules::expiry::judge(row, DAY * 30, now));
     report.add(ending.map(|finding| finding.with_severity(Severity::Warning)).collect::<Vec<_>>());
-    report.measure(rows.iter().map(sample));
 
     let row = |name: &str| rows.iter().find(|row| row.name == name);
     let line = |name: String, ca, is_externally_managed| Line { row: row(&name), name, ca, is_externally_managed };

@@ -34,26 +34,28 @@ fn generate_csr_makes_kubeadms_keys_requests_and_kubeconfigs() {
 
 #[test]
 fn renew_makes_kubeadms_certificates() {
+    let lab = lab_with_configs();
+    // Without a config kubeadm makes new keys of its default kind, and we keep those that are there.
+    for config in ["local.yaml", "external.yaml"] {
+        lab.edit(config, "ECDSA-P256", "RSA-2048");
+    }
+    // This config has gained a name, which kubeadm's renewal does not add.
+    lab.edit("external.yaml", "api.example.test", "new.example.test");
+    let machines = Machine::pair(&lab, "1.34");
+    machines[0].run(&format!("{SET_UP}; cp -a /etc/kubernetes ours/")).succeeds();
     for call in [
-        "renew all",
-        "renew apiserver --cert-dir /etc/kubernetes/pki --kubeconfig absent.conf",
-        "--config external.yaml renew admin.conf",
+        "renew all --kubeconfig absent.conf",
+        "renew etcd-peer --cert-dir /etc/kubernetes/pki --kubeconfig absent.conf",
+        "renew apiserver --config external.yaml",
+        "renew admin.conf --config external.yaml",
     ] {
-        let lab = lab_with_configs();
-        // A config that has gained a name, which kubeadm's renewal does not add.
-        lab.edit("external.yaml", "api.example.test", "new.example.test");
-        let [theirs, ours] = Machine::pair(&lab, "1.34").map(|machine| {
-            // Without admin.conf's server, kubeadm would wait for it.
-            machine
-                .run(&format!("{SET_UP}; sed -i 's/api.example.test/127.0.0.1/' /etc/kubernetes/admin.conf"))
-                .succeeds();
+        let [theirs, ours] = machines.each_ref().map(|machine| {
             let folder = format!("{}/kubernetes", machine.folder);
             let before = lab.files(&folder);
             machine.run(&format!("kubeadm certs {call}")).succeeds();
-            let changed =
-                lab.files(&folder).into_iter().filter(|(name, file)| before.get(name).is_some_and(|old| old != file));
-            // kubeadm also makes new keys.
-            (changed.map(|(name, _)| name).filter(|name| !name.ends_with(".key")).collect::<Vec<_>>(), machine.files())
+            let mut changed = lab.files(&folder);
+            changed.retain(|name, file| !name.ends_with(".key") && before.get(name).is_some_and(|old| old != file));
+            (Vec::from_iter(changed.into_keys()), machine.files())
         });
         assert!(!ours.0.is_empty() && ours.0 == theirs.0, "{call}: {:?} {:?}", ours.0, theirs.0);
         assert_same(&theirs.1, &ours.1);
@@ -66,7 +68,7 @@ fn renew_passes_over_what_is_absent_or_signed_elsewhere() {
         kubeadm certs renew super-admin.conf
         kubeadm certs renew etcd-server
         kubeadm certs renew etcd-server --config external.yaml
-        kubeadm certs renew all
+        kubeadm certs renew all --config local.yaml
         if kubeadm certs renew kubelet.conf || kubeadm certs renew; then exit 1; fi";
     let lab = lab_with_configs();
     compare(&lab, "1.34", script, 21);
@@ -85,10 +87,10 @@ fn check_expiration_has_kubeadms_columns_and_fields() {
     );
     let [theirs, ours] = Machine::pair(&lab, "1.34");
     theirs
-        .run(&format!("{SET_UP}; cd /etc/kubernetes; rm admin.conf pki/etcd/peer.crt pki/front-proxy-ca.key"))
+        .run(&format!("{SET_UP}; cd /etc/kubernetes; rm admin.conf pki/etcd/peer.crt pki/front-proxy-ca.key; cp -a pki copy; rm copy/apiserver.crt"))
         .succeeds();
     let machines = [Machine { folder: "theirs", ..ours }, theirs];
-    for flags in ["", "--config local.yaml --cert-dir /unused", "--cert-dir /etc/kubernetes/pki/etcd"] {
+    for flags in ["", "--config local.yaml --cert-dir /unused", "--cert-dir /etc/kubernetes/copy"] {
         let [ours, theirs] = machines.each_ref().map(|machine| {
             let text = machine.run(&format!("kubeadm certs check-expiration {flags}")).succeeds().stdout;
             let cells = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");

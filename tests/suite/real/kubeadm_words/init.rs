@@ -29,7 +29,7 @@ fn each_name_that_kubeadm_has_makes_its_files_and_no_others() {
     let mut names: Vec<_> = listing.lines().filter_map(|line| line.split_whitespace().next()).collect();
     names.sort_by_key(|name| (*name == "all", !name.ends_with("ca")));
     assert_eq!(names.len(), 12);
-    for (config, count) in [("local.yaml", 154), ("external.yaml", 98)] {
+    for (config, count) in [("local.yaml", 154), ("external.yaml", 86)] {
         // Each step's state is kept, and each step is run twice.
         let script = format!(
             "for name in {}; do

@@ -29,7 +29,7 @@ fn a_script_that_shares_and_joins_makes_the_same_files() {
              {PHASE} download-certs {line} --certificate-key {KEY}; {PHASE} certs {line}"
         );
         machine.run_in_cluster(&idle).succeeds();
-        assert!(!plane.path("second").exists() && plane.call("GET", SECRET, Value::Null)["code"] == 404);
+        assert!(!plane.path("second").exists() && plane.api.request(&plane, "GET", SECRET, &Value::Null).0 == 404);
     }
 
     let script = format!(
@@ -68,7 +68,7 @@ fn a_script_that_shares_and_joins_makes_the_same_files() {
 
     // With a config, the name on the command line wins, and the certs phase downloads nothing.
     let script =
-        format!("{PHASE} download-certs --config join.yaml; {PHASE} certs --config join.yaml --node-name Other");
+        format!("{PHASE} download-certs --config join.yaml; {PHASE} certs --config join.yaml --node-name other");
     let [theirs, ours] = machines.each_ref().map(|machine| {
         machine.run_in_cluster(&script).succeeds();
         assert!(plane.sans("second/pki/apiserver.crt").contains(&"DNS:other".to_owned()));
