@@ -118,7 +118,7 @@ fn expiry_table(rows: &[Row], now: Timestamp) -> Vec<String> {
     table(["CERTIFICATE", "EXPIRES", "LEFT", "ISSUER", "WHERE"], &rows.iter().map(cells).collect::<Vec<_>>())
 }
 
-fn sample(row: &Row) -> Sample {
+pub(super) fn sample(row: &Row) -> Sample {
     let labels = [("name", row.name.as_str()), ("source", &row.source), ("subject", row.certificate.subject.text())];
     EXPIRY.sample(&labels, row.certificate.not_after.as_second())
 }

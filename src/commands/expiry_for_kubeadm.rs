@@ -4,6 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::check_expiration::sample;
 use super::this_node::ThisNode;
 use crate::certs::{Ca, Leaf, PemFile};
 use crate::host::{Context, Depth};
@@ -31,6 +32,7 @@ pub async fn run(ThisNode { cluster, pod, .. }: &ThisNode, context: &Context, re
     // kubeadm exits 0, and a script's next line is often the renewal.
     let ending = rows.iter().filter_map(|row| rules::expiry::judge(row, DAY * 30, now));
     report.add(ending.map(|finding| finding.with_severity(Severity::Warning)).collect::<Vec<_>>());
+    report.measure(rows.iter().map(sample));
 
     let row = |name: &str| rows.iter().find(|row| row.name == name);
     let line = |name: String, ca, is_externally_managed| Line { row: row(&name), name, ca, is_externally_managed };
@@ -83,11 +85,26 @@ impl Line<'_> {
     }
 }
 
-/// In its largest whole unit.
+/// As Kubernetes prints an age.
 fn residual_time(left: SignedDuration) -> String {
-    let units = [(365 * 86_400, 'y'), (86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
-    match units.iter().find(|(size, _)| left.as_secs() >= *size) {
-        Some((size, unit)) => format!("{}{unit}", left.as_secs() / size),
-        None => "<invalid>".to_owned(),
+    let [second, minute, hour, day, year] = [(1, 's'), (60, 'm'), (3600, 'h'), (86_400, 'd'), (365 * 86_400, 'y')];
+    // Below so many of a unit: the unit to print, and the one for the rest.
+    let steps = [
+        (2, minute, second, None),
+        (10, minute, minute, Some(second)),
+        (3, hour, minute, None),
+        (8, hour, hour, Some(minute)),
+        (2, day, hour, None),
+        (8, day, day, Some(hour)),
+        (2, year, day, None),
+        (8, year, year, Some(day)),
+    ];
+    let left = left.as_secs();
+    if left < 0 {
+        return "<invalid>".to_owned();
     }
+    let step = steps.into_iter().find(|(count, (size, _), ..)| left < count * size);
+    let ((size, unit), finer) = step.map_or((year, None), |(.., unit, finer)| (unit, finer));
+    let rest = finer.map(|(finer, unit)| (left % size / finer, unit)).filter(|(count, _)| *count > 0);
+    format!("{}{unit}{}", left / size, rest.map_or(String::new(), |(count, unit)| format!("{count}{unit}")))
 }

@@ -80,7 +80,7 @@ fn renew_passes_over_what_is_absent_or_signed_elsewhere() {
 #[test]
 fn check_expiration_has_kubeadms_columns_and_fields() {
     let lab = lab_with_configs();
-    // No residual time is near a whole day or year.
+    // No residual time is near a whole unit.
     lab.write(
         "local.yaml",
         lab.read("local.yaml") + "certificateValidityPeriod: 1020h\ncaCertificateValidityPeriod: 20000h\n",
@@ -89,6 +89,9 @@ fn check_expiration_has_kubeadms_columns_and_fields() {
     theirs
         .run(&format!("{SET_UP}; cd /etc/kubernetes; rm admin.conf pki/etcd/peer.crt pki/front-proxy-ca.key; cp -a pki copy; rm copy/apiserver.crt"))
         .succeeds();
+    let script = r#"for each in apiserver:30h30m etcd-server:124h30m etcd-healthcheck-client:12012h scheduler.conf:80000h; do
+        sed "s/1020h/${each#*:}/" local.yaml > other.yaml; kubeadm certs renew ${each%:*} --config other.yaml; done"#;
+    theirs.run(script).succeeds();
     let machines = [Machine { folder: "theirs", ..ours }, theirs];
     for flags in ["", "--config local.yaml --cert-dir /unused", "--cert-dir /etc/kubernetes/copy"] {
         let [ours, theirs] = machines.each_ref().map(|machine| {
