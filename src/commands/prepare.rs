@@ -235,7 +235,7 @@ impl<'a> Preparation<'a> {
         }
         let (stated, node, requests) = (node, node.on(&**host), self.requests(cluster));
         let folder = requests.as_ref().map(|requests| &requests.folder);
-        let pki = NodePki::read(&*self.context.after(&batch).host, cluster, folder);
+        let pki = self.as_seen_by(extent, NodePki::read(&*self.context.after(&batch).host, cluster, folder));
         let (mut findings, mut plan) = node_pki::examine(&pki, cluster, (role, &node, pod), self.requests, *now);
         // kubeadm is done making the kubeconfigs of a node that runs.
         findings.retain(|finding| !self.is_running || !finding.is(&cert::KUBECONFIG_MISSING));
@@ -289,6 +289,11 @@ impl<'a> Preparation<'a> {
             report.set("next", next);
         }
         Ok(())
+    }
+
+    /// A script may make kubelet.conf before the last of its certificates. Only an API server then shows a cluster.
+    pub(super) fn as_seen_by(&self, extent: Extent, pki: NodePki) -> NodePki {
+        NodePki { sign_of_cluster: pki.sign_of_cluster.filter(|_| extent == Extent::Node || self.is_running), ..pki }
     }
 
     /// Adds what the plan lacks to the batch, in memory.

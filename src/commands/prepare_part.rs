@@ -1,6 +1,6 @@
 //! `init phase certs NAME`: `prepare` for one CA, one certificate or the service account key.
 
-use super::prepare::Preparation;
+use super::prepare::{Extent, Preparation};
 use crate::certs::{Ca, Part};
 use crate::config::kubeadm::ClusterConfig;
 use crate::config::pod::ApiServerPod;
@@ -21,7 +21,7 @@ impl Preparation<'_> {
         let (host, lock) = (&*self.context.host, self.lock(cluster, report));
         let (node, pod) =
             (self.config.node.on(host), ApiServerPod::of_config(cluster, &self.config.node, self.context));
-        let pki = NodePki::read(host, cluster, None);
+        let pki = self.as_seen_by(Extent::Part(part), NodePki::read(host, cluster, None));
         let (findings, plan) = node_pki::examine_part(&pki, cluster, part, (&node, &pod), self.context.now);
         report.add(findings);
         let names_the_node = plan.cas.iter().flat_map(|ca| &ca.leaves).any(|leaf| !leaf.profile.sans.is_empty());

@@ -14,7 +14,9 @@ pub struct NodePki {
     /// `sa.pub` and `sa.key`.
     pub service_account: PairFiles,
     /// Those that exist.
-    pub kubeconfigs: Vec<(Leaf, PathBuf)>,
+    pub kubeconfigs: Vec<Leaf>,
+    /// The file that shows that the node is in a cluster.
+    pub sign_of_cluster: Option<PathBuf>,
 }
 
 pub struct CaFiles {
@@ -38,20 +40,20 @@ impl NodePki {
                 .map(|folder| ["crt", "key"].map(|extension| PemFile::read(host, &folder.file(leaf, extension))));
             LeafFiles { leaf, files: pair(leaf.stem()), requested }
         };
-        let kubeconfigs = Leaf::at(Home::Kubeconfig).map(|leaf| (leaf, host.resolve(&leaf.kubeconfig_path())));
+        let kubeconfig = |leaf: Leaf| Some(host.resolve(&leaf.kubeconfig_path())).filter(|path| host.exists(path));
         Self {
             cas: Ca::all_of(cluster)
                 .iter()
                 .map(|&ca| CaFiles { ca, files: pair(ca.stem()), leaves: ca.leaves().map(leaf).collect() })
                 .collect(),
             service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
-            kubeconfigs: kubeconfigs.filter(|(_, path)| host.exists(path)).collect(),
+            kubeconfigs: Leaf::at(Home::Kubeconfig).filter(|leaf| kubeconfig(*leaf).is_some()).collect(),
+            sign_of_cluster: kubeconfig(Leaf::Kubelet),
         }
     }
 
     /// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.
     pub fn absent_kubeconfigs(&self, role: NodeRole, cluster: &ClusterConfig) -> Vec<Leaf> {
-        let is_absent = |leaf: &Leaf| self.kubeconfigs.iter().all(|(present, _)| present != leaf);
-        Leaf::kubeconfigs_for(role, cluster).filter(is_absent).collect()
+        Leaf::kubeconfigs_for(role, cluster).filter(|leaf| !self.kubeconfigs.contains(leaf)).collect()
     }
 }

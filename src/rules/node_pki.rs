@@ -189,7 +189,7 @@ impl Examiner<'_> {
     }
 
     fn running_cluster(&self) -> Option<String> {
-        let (_, kubelet) = self.pki.kubeconfigs.iter().find(|(leaf, _)| *leaf == Leaf::Kubelet)?;
+        let kubelet = self.pki.sign_of_cluster.as_ref()?;
         let is_its_folder = self.cluster.certificates_dir == Path::new(DEFAULT_CERTIFICATES_DIR);
         is_its_folder.then(|| format!("{} shows that this node is already in a cluster", kubelet.display()))
     }

@@ -60,6 +60,27 @@ fn the_usual_script_for_etcd_hosts_makes_the_same_files() {
 }
 
 #[test]
+fn kubeconfigs_may_come_between_the_phases_and_a_running_node_gets_no_new_ca() {
+    let script = "kubeadm init phase certs ca --config local.yaml; $real init phase kubeconfig all --config local.yaml
+        kubeadm init phase certs sa --config local.yaml; kubeadm init phase certs all --config local.yaml";
+    let lab = lab_with_configs();
+    compare(&lab, "1.34", script, 27);
+    let [_, ours] = Machine::pair(&lab, "1.34");
+    ours.run("$real init phase control-plane apiserver --config local.yaml; rm -r /etc/kubernetes/pki").succeeds();
+    for name in ["ca", "sa", "all"] {
+        ours.run(&format!("kubeadm init phase certs {name} -o json")).fails_with("pki-incomplete").says("kubelet.conf");
+    }
+}
+
+#[test]
+fn flags_may_stand_among_the_words_and_switches_may_have_values() {
+    let script = "kubeadm --config local.yaml init phase certs ca --dry-run=false
+        kubeadm init --dry-run=true --config=local.yaml phase certs sa";
+    // kubeadm's dry run leaves a folder.
+    compare(&lab_with_configs(), "1.34", &format!("{script}; rm -rf /etc/kubernetes/tmp"), 2);
+}
+
+#[test]
 fn the_paths_of_a_config_are_under_rootfs() {
     let script = "mkdir -p /etc/kubernetes; cp local.yaml /etc/node.yaml
         printf -- '---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n' >> /etc/node.yaml
