@@ -120,7 +120,7 @@ impl Command {
 
 /// Runs the program with the process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
-    let words = common::accept_kubeadm_verbosity(std::env::args_os());
+    let words = kubeadm::as_clap_reads_them(common::accept_kubeadm_verbosity(std::env::args_os()));
     let secrets = secrets_of_call(&words);
     let Arguments { command, common } = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
