@@ -82,18 +82,19 @@ fn member_settings(text: &str, forms: &[Form]) {
     }
 }
 
-/// Files of variables, as systemd, a shell and Compose read them, and shell scripts.
+/// Files of variables, as systemd, a shell and Compose read them, files of flags, and shell scripts with all that they start and write.
 pub fn member_variables(text: &str) {
     settings::read_dotenv(text);
-    member_settings(text, &[Form::EnvironmentFile, Form::Shell, Form::Script]);
+    settings::read_engine_env_file(text);
+    member_settings(text, &[Form::EnvironmentFile, Form::Shell, Form::Script, Form::Flags]);
 }
 
-/// systemd units.
+/// systemd units and Quadlet's files.
 pub fn member_unit(text: &str) {
     member_settings(text, &[Form::Unit]);
 }
 
-/// etcd's config file, static Pods and Compose files.
+/// etcd's config file, static Pods, Compose files, and the files in Butane's and cloud-init's.
 pub fn member_yaml(text: &str) {
-    member_settings(text, &[Form::ConfigFile, Form::Pod, Form::Compose]);
+    member_settings(text, &[Form::ConfigFile, Form::Pod, Form::Compose, Form::Provisioning]);
 }

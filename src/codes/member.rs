@@ -2,12 +2,16 @@
 
 codes! {
     FORM = Error "member-form":
-        "The file holds no settings of an etcd member in a form that is read, or it starts etcd through a program whose \
-         doings cannot be told, such as `docker run`."
+        "The file holds no settings of an etcd member in a form that is read. Where a script or another program starts etcd in \
+         a way that cannot be followed, it is a note, or a warning if no setting at all could be judged."
         => "Name the member's environment file, systemd unit, config file, start script, Pod manifest or Compose file.";
+    PARTIAL = Note "member-partial":
+        "A file of variables or flags lacks all certificates or the member's name, and no unit that reads it was found. Units \
+         often hold those, so what the file leaves out is not judged."
+        => "Name the unit too. If it does not add them, etcd refuses to start.";
     LINE_DROPPED = Error "member-line-dropped":
         "The program that reads the file drops a line, mostly without a word, and etcd uses its default in that place. \
-         systemd does this to `KEY: value` and to `export KEY=value`."
+         systemd does this to `KEY: value` and to `export KEY=value`. It is a warning if only tuning or logging is lost."
         => "Write one `KEY=value` a line. Pass `--shell` if a shell sources the file.";
     VALUE_MANGLED = Error "member-value-mangled":
         "A value reaches etcd with something in it that was meant as syntax: quotes, a comment, a backslash, a carriage \
@@ -17,7 +21,7 @@ codes! {
         "A unit's command line uses a variable that is not set, so systemd puts nothing in its place."
         => "Set the variable, or write the value into the command line.";
     START_REFUSED = Error "member-start-refused":
-        "systemd, the kubelet or Compose does not start etcd: the unit or manifest is not valid, or a file of settings \
+        "systemd, the kubelet, Docker or Compose does not start etcd: the unit or manifest is not valid, or a file of settings \
          that it names is missing."
         => "Correct the marked line. A drop-in must clear `ExecStart=` before it sets another.";
     ARGUMENT = Error "member-argument":
@@ -49,6 +53,10 @@ codes! {
         "Two listeners want the same address and port, so the second fails with `address already in use`. `0.0.0.0` \
          covers every address."
         => "Give each listener its own port, and list no address next to `0.0.0.0`.";
+    PORT_UNREACHED = Warning "member-port-unreached":
+        "A container publishes etcd's client port, and etcd listens only on the container's loopback, where nothing from \
+         outside arrives."
+        => "Listen on `0.0.0.0`, and advertise the host's address.";
     ADVERTISE = Error "member-advertise-mismatch":
         "A member tells others to use a URL that it does not serve: another scheme, port or address. It is a warning \
          where a proxy or NAT may explain it, or where no other member needs the URL."
@@ -104,7 +112,8 @@ codes! {
          ID. Differing timing is a warning, and so is a differing list once the members have data."
         => "Give all members the same values.";
     DUPLICATE = Error "member-duplicate":
-        "Two members have the same name, advertise the same URL, or share a data directory on one host."
+        "Two members have the same name, advertise the same URL, or share a data directory on one host. A shared \
+         client URL is a warning."
         => "Give each member its own.";
     SEPARATE = Warning "member-separate-clusters":
         "The files describe members that do not list each other, so they form separate clusters. It is a note if each of \

@@ -69,6 +69,12 @@ fn judge(site: &Site, release: Option<EtcdRelease>, now: Timestamp) -> Result<Ve
     let context = Context::in_memory(host, now);
     let (configs, mut found) = read_all(&env_files, ReadOptions { shell: false, release }, &context);
     let members = Members::read(&configs, Names::read(&context), &context);
-    found.extend(rules::members::judge(&members, context.depth, &Policy::default(), now).list);
+    // A slip that would cost a running member only some tuning is still not written into a new file.
+    let slips: Vec<_> = configs.iter().flat_map(|config| &config.findings).filter(|it| it.is_error()).collect();
+    let weigh = |finding: Finding| match slips.iter().any(|slip| finding.message.starts_with(&slip.message)) {
+        true => finding.with_severity(Severity::Error),
+        false => finding,
+    };
+    found.extend(rules::members::judge(&members, context.depth, &Policy::default(), now).list.into_iter().map(weigh));
     Ok(found)
 }

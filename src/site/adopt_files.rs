@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::OwnLayout;
 use super::settings_editor::{SettingsFiles, values};
 use crate::certs::PemFile;
-use crate::config::member::{Form, MemberConfig, ReadOptions, Side, Storage, read_all};
+use crate::config::member::{Form, MemberConfig, ReadOptions, Side, Starter, Storage, read_all};
 use crate::host::{Context, Host, Memory};
 use crate::runtime::{Service, static_pod};
 
@@ -68,6 +68,10 @@ fn places(config: &MemberConfig, flag: &str, is_on_its_host: bool, host: &dyn Ho
 }
 
 fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, context: &Context) -> Option<OwnLayout> {
+    // A new certificate or release would need a mount or an image that lies in a script or on an engine's command line.
+    if config.execution.starter != Starter::Itself {
+        return None;
+    }
     let reader = Rc::new(Memory { below: Some(context.host.clone()), keeps_reads: true, ..Memory::default() });
     let _ = read_all(std::slice::from_ref(&config.path), options, &Context { host: reader.clone(), ..context.clone() });
     let mut read: Vec<_> =
@@ -92,7 +96,7 @@ fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, con
         settings.paths.iter().filter_map(|path| path.file_name()?.to_str()).find(|name| name.ends_with(".service"));
     let service = match config.form {
         Form::Pod => Service::StaticPod(settings.paths.first()?.clone()),
-        Form::Compose | Form::Script => return None,
+        Form::Compose | Form::Script | Form::Flags | Form::Provisioning => return None,
         _ => Service::Unit(unit.unwrap_or("etcd.service").to_owned()),
     };
     let mut layout = OwnLayout::new(service, config.execution.user.as_ref().map(|user| user.value.clone()), settings);

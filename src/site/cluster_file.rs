@@ -116,7 +116,12 @@ impl ClusterFile {
             change::FOLDER_INVALID.finding(message, "fix it, or restore it from a copy").at(&source.whole())
         };
         refuse_newer(source, FORMAT_VERSION)?;
-        let cluster_file: Self = serde_json::from_str(source.text()).map_err(|error| damaged(&error))?;
+        let cluster_file: Self = serde_json::from_str(source.text()).map_err(|error| {
+            let line: usize =
+                source.text().split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+            let at = line + error.column().saturating_sub(1);
+            damaged(&error).at(&source.locate(at..at + 1))
+        })?;
         let names: std::collections::HashSet<_> = cluster_file.members.iter().map(|member| &member.name).collect();
         if names.is_empty() || names.len() < cluster_file.members.len() {
             return Err(damaged(&"it must list each member once"));

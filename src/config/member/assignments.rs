@@ -16,28 +16,58 @@ pub struct Word {
     pub location: Location,
 }
 
+const STAND_IN: [char; 2] = ['‹', '›'];
+
+/// Takes the place of a value that only a run could tell. It survives being split, quoted and written into a file.
+pub fn stand_in(written: &str) -> String {
+    let name = written.split(|c| !is_name_character(c) && c != '@').find(|name| !name.is_empty());
+    format!("{}{}{}", STAND_IN[0], name.map_or("...", |name| &name[..name.len().min(64)]), STAND_IN[1])
+}
+
 impl Word {
     pub fn new(text: impl Into<String>, location: &Location) -> Self {
-        Self { text: text.into(), is_known: true, location: location.clone() }
+        Self { text: text.into(), is_known: true, location: location.clone() }.settled()
+    }
+
+    pub fn has_stand_in(text: &str) -> bool {
+        text.contains(STAND_IN[0])
+    }
+
+    /// Whether the text is one stand-in and nothing else.
+    pub fn is_stand_in(text: &str) -> bool {
+        text.strip_prefix(STAND_IN[0])
+            .and_then(|rest| rest.split_once(STAND_IN[1]))
+            .is_some_and(|(_, rest)| rest.is_empty())
+    }
+
+    /// For a word whose text was added to.
+    pub fn settled(self) -> Self {
+        Self { is_known: self.is_known && !Self::has_stand_in(&self.text), ..self }
+    }
+
+    /// The text, in which stand-ins mark all that is not known.
+    pub fn marked(&self, name: &str) -> String {
+        if self.is_known || Self::has_stand_in(&self.text) { self.text.clone() } else { stand_in(name) }
+    }
+
+    /// Whether a copy of the file at this path could be told by its name.
+    pub fn has_known_file_name(&self) -> bool {
+        self.marked("").rsplit('/').next().is_some_and(|name| !Self::has_stand_in(name))
     }
 
     pub fn unknown(text: impl Into<String>, location: &Location) -> Self {
         Self { is_known: false, ..Self::new(text, location) }
     }
 
+    /// A part of it. That is known if the whole is, or if the whole's stand-ins lie elsewhere.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..self.clone() }
-    }
-
-    /// Appends a variable's value. Without one, `written` stands in its place and the word is unknown.
-    pub fn append(&mut self, value: Option<&Word>, written: &str) {
-        self.text.push_str(value.map_or(written, |value| &value.text));
-        self.is_known &= value.is_some_and(|value| value.is_known);
+        let is_known = self.is_known || Self::has_stand_in(&self.text);
+        Self { text: text.into(), is_known, location: self.location.clone() }.settled()
     }
 }
 
 /// Bytes that may still be copied. Variables that double each other would otherwise fill the memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Budget(Cell<usize>);
 
 impl Budget {
@@ -50,7 +80,7 @@ impl Budget {
 
     /// Returns whether there was enough left.
     pub fn spend(&self, bytes: usize) -> bool {
-        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).is_some()
+        self.0.replace(self.0.get().saturating_sub(bytes)) > bytes
     }
 }
 

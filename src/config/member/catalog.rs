@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::EtcdRelease;
 use super::effective::parse_bool;
-use super::release::ends::{EVER, STILL, V3_3, V3_4, V3_5, V3_6, V3_7};
+use super::release::ends::{EVER, STILL, V2_3, V3_3, V3_4, V3_5, V3_6, V3_7};
 use ValueKind::{Bool, Choice, Cluster, Duration, List, Number, Path, Secret, Text, Urls};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,8 @@ const TABLE: &[(EtcdRelease, EtcdRelease, ValueKind, &str)] = &[
     (EVER, STILL, Duration, "backend-batch-interval grpc-keepalive-min-time grpc-keepalive-interval \
         grpc-keepalive-timeout"),
 
+    (EVER, V2_3, Text, "addr bind-addr peer-addr peer-bind-addr peers peers-file experimental-auto-compaction-retention"),
+    (EVER, V2_3, Bool, "experimental-v3demo"),
     (EVER, V3_3, Path, "ca-file peer-ca-file"),
     (EVER, V3_4, Bool, "debug next-cluster-version-compatible"),
     (EVER, V3_4, List, "log-output"),
@@ -100,6 +102,20 @@ const TABLE: &[(EtcdRelease, EtcdRelease, ValueKind, &str)] = &[
         discovery-dial-timeout discovery-request-timeout discovery-keepalive-time discovery-keepalive-timeout"),
     (V3_6, V3_6, Duration, "experimental-warning-unary-request-duration"),
 ];
+
+/// The settings that no other program has, and that nearly every member sets.
+pub const TELLTALES: [&str; 5] = [
+    "listen-client-urls",
+    "listen-peer-urls",
+    "advertise-client-urls",
+    "initial-advertise-peer-urls",
+    "initial-cluster",
+];
+
+/// Whether a text has one of the telltales, as a flag, a key or a variable.
+pub fn mentions_settings(text: &str) -> bool {
+    TELLTALES.iter().any(|flag| text.contains(flag) || text.contains(&variable_name(flag)))
+}
 
 /// The numbers that may be negative, with or without `experimental-`.
 const SIGNED: [&str; 5] = [
@@ -172,6 +188,10 @@ impl Flag {
     /// Of any release.
     pub fn named(name: &str) -> Option<&'static Self> {
         FLAGS.iter().find(|flag| flag.name == name)
+    }
+
+    pub fn of_variable(name: &str) -> Option<&'static Self> {
+        Self::named(&name.strip_prefix("ETCD_")?.to_ascii_lowercase().replace('_', "-"))
     }
 
     pub fn is_in(&self, release: EtcdRelease) -> bool {

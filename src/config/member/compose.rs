@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Form;
 use super::assignments::{Assignment, Word, is_name};
+use super::command::Files;
 use super::documents::{Document, Documents, Lookup};
 use super::dotenv::{Variables, interpolate, parse_dotenv};
 use super::execution::{Container, Mount, Storage};
-use super::launch::{Launch, View, is_etcd};
+use super::launch::{Launch, View};
 use super::pod::{items, text};
+use super::{Form, container};
 use crate::report::{Finding, Located};
 use crate::yaml::{Entry, Node};
 
@@ -29,16 +30,14 @@ pub fn read(top: &Node, document: &Document, documents: &Documents, view: View) 
     };
     let variables = Variables::new(assignments);
     let project = Project { document, documents, variables };
-    let services = top.get("services").map_or(&[][..], Node::entries);
-    services.iter().filter_map(|service| project.launch(service, view).transpose()).collect()
+    // The first format had its services at the top.
+    let services = top.get("services").unwrap_or(top).entries();
+    Ok(services.iter().flat_map(|service| project.launches(service, view)).collect())
 }
 
 impl Project<'_> {
-    /// None for a service that is not etcd.
-    fn launch(&self, Entry { key, node: service }: &Entry, view: View) -> Result<Option<Launch>, Finding> {
+    fn launches(&self, Entry { key, node: service }: &Entry, view: View) -> Vec<Launch> {
         let mut launch = Launch::new(view, Form::Compose, &key.location);
-        let image = service.get("image").map(|image| self.word(image).text).unwrap_or_default();
-        launch.take_image(&image);
         if service.get("extends").is_some() {
             launch.unread.push("the service extends another".to_owned());
         }
@@ -55,30 +54,25 @@ impl Project<'_> {
             (launch.execution.user, launch.execution.groups) =
                 (Some(Located::new(name.to_owned(), &user.location)), vec![group.to_owned()]);
         }
-        launch.execution.working_directory = Some(text(service, "working_dir").unwrap_or("/").into());
+        launch.execution.working_directory = text(service, "working_dir").map(Into::into);
         let volumes = items(service, "volumes").iter().map(|volume| self.mount(volume)).collect::<Vec<_>>();
+        let ports = items(service, "ports").iter().map(|port| port.get("target").unwrap_or(port));
         launch.execution.container = Some(Container {
             has_unread_mounts: volumes.iter().any(Option::is_none)
                 || ["volumes_from", "extends", "secrets", "configs"].iter().any(|key| service.get(key).is_some()),
             mounts: volumes.into_iter().flatten().collect(),
-            shares_host_network: text(service, "network_mode") == Some("host"),
+            shares_host_network: text(service, "network_mode").or(text(service, "net")) == Some("host"),
+            published: ports.filter_map(|port| container::published_ports(&self.word(port))).collect(),
         });
 
-        let mut command: Vec<_> = ["entrypoint", "command"]
+        let command: Vec<_> = ["entrypoint", "command"]
             .iter()
             .filter_map(|key| service.get(key))
             .flat_map(|node| self.words(node))
             .collect();
-        let has_settings =
-            launch.variables.keys().any(|name| name.starts_with("ETCD_LISTEN_") || name.starts_with("ETCD_INITIAL_"));
-        if (is_etcd(&image) || has_settings) && command.first().is_none_or(|word| word.text.starts_with('-')) {
-            command.insert(0, Word::new("etcd", &key.location));
-        }
-        match launch.run(&command) {
-            Ok(()) => Ok(Some(launch)),
-            Err(finding) if has_settings => Err(finding),
-            Err(_) => Ok(None),
-        }
+        let image = service.get("image").map_or(Word::new("", &key.location), |image| self.word(image));
+        let image = Word { location: key.location.clone(), ..image };
+        container::start(launch, &key.value, &image, command, Files::beside(&self.document.path, self.documents))
     }
 
     fn word(&self, node: &Node) -> Word {
@@ -91,11 +85,7 @@ impl Project<'_> {
             return node.items().iter().map(|item| self.word(item)).collect();
         }
         let whole = self.word(node);
-        let word = |text: String| Word {
-            is_known: whole.is_known || !text.contains('$'),
-            location: whole.location.narrow(&text),
-            text,
-        };
+        let word = |text: String| Word { location: whole.location.narrow(&text), ..whole.with_text(text) };
         shlex::split(&whole.text).map_or_else(|| vec![whole.clone()], |words| words.into_iter().map(word).collect())
     }
 
@@ -144,25 +134,11 @@ impl Project<'_> {
 
     /// None if the place in the container cannot be told.
     fn mount(&self, volume: &Node) -> Option<Mount> {
-        let (source, target, is_read_only) = match volume.get("target") {
-            Some(target) => {
-                let source = volume.get("source").map(|source| self.word(source));
-                (source, self.word(target).text, volume.get("read_only").and_then(Node::bool) == Some(true))
-            }
-            None => {
-                let word = self.word(volume);
-                let (source, rest) = word.text.rsplit_once(":/").map_or((None, word.text.as_str()), |(source, _)| {
-                    (Some(word.with_text(source)), &word.text[source.len() + 1..])
-                });
-                let (target, options) = rest.split_once(':').unwrap_or((rest, ""));
-                (source, target.to_owned(), options.split(',').any(|option| option == "ro"))
-            }
-        };
-        let storage = match source.filter(|source| source.text.starts_with(['/', '.'])) {
-            _ if text(volume, "type") == Some("tmpfs") => Storage::Scratch,
-            Some(source) => self.storage(&source),
-            None => Storage::Opaque,
-        };
-        (!target.contains('$')).then(|| Mount { target: target.into(), storage, is_read_only })
+        let storage = |source: &Word| self.storage(source);
+        let Some(target) = volume.get("target") else { return container::short_mount(&self.word(volume), storage) };
+        let source = volume.get("source").map(|source| self.word(source));
+        let is_read_only = volume.get("read_only").and_then(Node::bool) == Some(true);
+        let mount = container::mount(source, &self.word(target).text, is_read_only, storage)?;
+        Some(if text(volume, "type") == Some("tmpfs") { Mount { storage: Storage::Scratch, ..mount } } else { mount })
     }
 }

@@ -137,6 +137,9 @@ fn place_of(location: &Location, is_secret: bool) -> Location {
 
 /// etcd decodes the file as JSON, which converts nothing.
 fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
+    if node.text().is_some_and(Word::has_stand_in) {
+        return gatherer.set(flag, Word::new(text_of(node), &node.location), Origin::ConfigFile);
+    }
     let is = |wanted: fn(ScalarKind) -> bool| matches!(node.value, Value::Scalar(kind, _) if wanted(kind));
     let (fits, wanted) = match flag.kind {
         ValueKind::Bool => (node.bool().is_some(), "true or false, without quotes"),
@@ -171,7 +174,7 @@ fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
     // Elsewhere an empty value leaves the default.
     if !text.is_empty() || flag.name == "auto-compaction-mode" {
         let is_known = fits || matches!(flag.kind, ValueKind::Urls | ValueKind::Cluster);
-        gatherer.set(flag, Word { is_known, ..Word::new(text, &node.location) }, Origin::ConfigFile);
+        gatherer.set(flag, Word { is_known, ..Word::new(text, &node.location) }.settled(), Origin::ConfigFile);
     }
 }
 

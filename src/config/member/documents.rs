@@ -43,10 +43,19 @@ impl Document {
 
     /// What the real reader of this form holds against the encoding.
     pub fn encoding_fault(&self, form: Form) -> Option<Finding> {
+        let source = &self.text.source;
+        let first_end = source.text().find(['\r', '\n']).filter(|at| source.text()[*at..].starts_with('\r'));
+        if let Some(at) = first_end.filter(|_| form == Form::Script && source.text().starts_with("#!")) {
+            let message = format!("{} cannot be run: its #! line ends in a carriage return", source.name());
+            let finding = general::FILE_ENCODING.finding(message, "save the file with Unix line endings");
+            return Some(finding.at(&source.locate(0..at)));
+        }
         self.text.refusal(match form {
             Form::ConfigFile => Encoding::Utf8OrUtf16,
-            Form::EnvironmentFile | Form::Shell | Form::Script | Form::Unit => Encoding::Utf8OutsideComments,
-            Form::Pod | Form::Compose => Encoding::Utf8,
+            Form::EnvironmentFile | Form::Shell | Form::Script | Form::Unit | Form::Flags => {
+                Encoding::Utf8OutsideComments
+            }
+            Form::Pod | Form::Compose | Form::Provisioning => Encoding::Utf8,
         })
     }
 }
@@ -129,32 +138,48 @@ impl<'a> Documents<'a> {
 
     /// The file that `referrer` names as `written`: a copy beside it or on the command line, or else the file itself.
     pub fn companion(&self, written: &str, storage: &Storage, referrer: &Path) -> Lookup {
+        match self.find(written, storage, referrer) {
+            Ok(path) => self.open(&path).map_or_else(Lookup::Failed, Lookup::Found),
+            Err(Some(reason)) => Lookup::NotRead(reason),
+            Err(None) => Lookup::Missing,
+        }
+    }
+
+    /// The same for a program, if it is a shell script.
+    pub fn script(&self, written: &str, storage: &Storage, referrer: &Path) -> Option<Document> {
+        let path = self.find(written, storage, referrer).ok()?;
+        let is_script = |text: &[u8]| text.starts_with(b"#!") || written.ends_with(".sh");
+        let is_script = match self.named.get(&identity(&path, self.host())) {
+            Some(named) => is_script(named.text.source.text().as_bytes()),
+            None => self
+                .host()
+                .read(&path)
+                .is_ok_and(|bytes| self.budget.spend(bytes.len().min(MAX_BYTES)) && is_script(&bytes)),
+        };
+        is_script.then(|| self.open(&path).ok()).flatten()
+    }
+
+    /// The error is the reason why it is not read, or None if it does not exist.
+    fn find(&self, written: &str, storage: &Storage, referrer: &Path) -> Result<PathBuf, Option<&'static str>> {
         let real = storage.on_disk(self.host());
         let name = Path::new(written).file_name();
         let is_named = |path: &&PathBuf| self.named.contains_key(&identity(path, self.host()));
         let beside =
             name.map(|name| referrer.with_file_name(name)).filter(|path| self.host().is_file(path) && path != referrer);
         let namesake = || {
-            let mut namesakes = self.named.values().filter(|named| named.path.file_name() == name);
+            let mut namesakes =
+                self.named.values().filter(|named| named.path.file_name() == name && named.path != referrer);
             namesakes.next().filter(|_| namesakes.next().is_none()).map(|named| named.path.clone())
         };
         let is_local = matches!(storage, Storage::Local(_));
-        let path = match real
-            .as_ref()
-            .filter(|real| is_named(real) || (is_local && self.host().exists(real)))
-            .cloned()
-            .or(beside)
-            .or_else(namesake)
-        {
-            Some(path) => path,
-            None if self.context.depth == Depth::ConfigOnly => return Lookup::NotRead("--config-only"),
-            None => match real {
-                Some(real) if matches!(self.host().read(&real), Err(ReadError::Missing)) => return Lookup::Missing,
-                Some(real) => real,
-                None => return Lookup::NotRead("it is not on the host's disk"),
-            },
-        };
-        self.open(&path).map_or_else(Lookup::Failed, Lookup::Found)
+        let at_hand = real.as_ref().filter(|real| is_named(real) || (is_local && self.host().exists(real)));
+        match (at_hand.cloned().or(beside).or_else(namesake), real) {
+            (Some(path), _) => Ok(path),
+            _ if self.context.depth == Depth::ConfigOnly => Err(Some("--config-only")),
+            (None, Some(real)) if matches!(self.host().read(&real), Err(ReadError::Missing)) => Err(None),
+            (None, Some(real)) => Ok(real),
+            (None, None) => Err(Some("it is not on the host's disk")),
+        }
     }
 
     /// Empty where no other file may be read.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::assignments::{Assignment, Budget, Word, is_name, is_name_character};
-use super::shell::closing;
+use super::assignments::{Assignment, Budget, Word, is_name, is_name_character, stand_in};
 use crate::report::Source;
 
 /// The variables that a text may use.
@@ -78,7 +77,7 @@ pub fn interpolate(word: &Word, project: &Variables, own: &BTreeMap<String, Word
         filled.text.push_str(before);
         let bare = after.find(|c| !is_name_character(c)).unwrap_or(after.len());
         let length =
-            if after.starts_with('{') { closing(after, '{', '}').map_or(after.len(), |end| end + 1) } else { bare };
+            if after.starts_with('{') { closing_brace(after).map_or(after.len(), |end| end + 1) } else { bare };
         if length == 0 {
             filled.text.push('$');
             rest = after.strip_prefix('$').unwrap_or(after);
@@ -93,13 +92,20 @@ pub fn interpolate(word: &Word, project: &Variables, own: &BTreeMap<String, Word
             .filter(|value| !(operation.starts_with(':') && value.text.is_empty()));
         let operation = operation.trim_start_matches(':');
         let fallback = operation.strip_prefix('-').filter(|text| !text.contains('$')).map(|text| word.with_text(text));
-        filled.append(
-            set.or(fallback.as_ref())
-                .filter(|value| !operation.starts_with('+') && project.budget.spend(value.text.len())),
-            &format!("${}", &after[..length]),
-        );
+        let value =
+            set.or(fallback.as_ref()).filter(|it| !operation.starts_with('+') && project.budget.spend(it.text.len()));
+        filled.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
         rest = &after[length..];
     }
     filled.text.push_str(rest);
-    filled
+    filled.settled()
+}
+
+/// The offset of the brace that closes the one at the start.
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.find(|character| {
+        depth += i64::from(character == '{') - i64::from(character == '}');
+        depth == 0
+    })
 }

@@ -199,7 +199,16 @@ impl Settings {
     /// A trusted CA alone makes etcd demand a certificate, and so does the switch alone.
     pub fn demands_certificate(&self, side: Side) -> Option<bool> {
         let flags = side.flags();
-        if self.has(flags.ca) { Some(true) } else { self.text(flags.ca).and(self.is_on(flags.demands_certificate)) }
+        if self.has(flags.ca) || self.has_old_ca(side) {
+            Some(true)
+        } else {
+            self.text(flags.ca).and(self.is_on(flags.demands_certificate))
+        }
+    }
+
+    /// Up to 3.3, `ca-file` does the job of the trusted CA and of the switch.
+    pub fn has_old_ca(&self, side: Side) -> bool {
+        self.has(if side == Side::Client { "ca-file" } else { "peer-ca-file" })
     }
 
     /// Where a setting is written, or else the member's file.

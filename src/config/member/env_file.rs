@@ -6,6 +6,7 @@ use std::str::CharIndices;
 use std::sync::Arc;
 
 use super::assignments::{Assignment, Loss, Word, is_name};
+use super::command::Files;
 use super::launch::{Launch, View};
 use super::{Form, shell};
 use crate::report::Source;
@@ -67,8 +68,8 @@ pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
 /// The variable and its value, if a line is one assignment that systemd and a shell read alike.
 pub fn assignment_for_both(line: &str) -> Option<(String, String)> {
     let source = Source::new("", line);
-    let mut sourced = Launch::new(View::Real, Form::Shell, &source.whole());
-    shell::source(&source, &mut sourced);
+    let files = Files { documents: None, referrer: "".as_ref() };
+    let sourced = shell::source(&source, Launch::new(View::Real, Form::Shell, &source.whole()), files);
     let [Assignment { name, value, loss: None }] = <[_; 1]>::try_from(parse_environment_file(&source)).ok()? else {
         return None;
     };
@@ -94,8 +95,7 @@ fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span:
     let list = &previous.value.text;
     let is_open = previous.name.starts_with("ETCD_") && list.ends_with(',') && list.len() < LONGEST_LIST;
     (is_open && line.contains("://") && !line.contains("ETCD")).then(|| {
-        let mut value = Word::new(&previous.value.text, &source.locate(span));
-        value.append(Some(&previous.value.with_text(line.trim_end())), "");
+        let value = Word::new(format!("{list}{}", line.trim_end()), &source.locate(span));
         Assignment { name: previous.name.clone(), value, loss: Some(Loss::Unjoined) }
     })
 }

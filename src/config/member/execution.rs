@@ -1,7 +1,9 @@
 //! Where a member runs: its user, its view of the disk, and its network.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use super::Word;
 use crate::host::Host;
 use crate::report::Located;
 
@@ -13,11 +15,24 @@ pub struct Execution {
     /// What relative paths start from, if that is known.
     pub working_directory: Option<PathBuf>,
     pub container: Option<Container>,
+    pub starter: Starter,
     pub program: Option<Located<String>>,
     /// Only for a Pod.
     pub image: Option<Located<String>>,
     /// Every key and value of a unit's `[Service]` section and of its drop-ins', in order.
     pub service: Vec<(String, String)>,
+}
+
+/// What stands between a member's file and etcd.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Starter {
+    /// Nothing, or a shell in the same file.
+    #[default]
+    Itself,
+    /// A script or a container engine, which was followed.
+    Wrapper,
+    /// A program that could not be followed.
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +41,8 @@ pub struct Container {
     pub shares_host_network: bool,
     /// Whether something else may bring more mounts.
     pub has_unread_mounts: bool,
+    /// Its own ports that ports of the host lead to.
+    pub published: Vec<Located<RangeInclusive<u16>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +75,9 @@ impl Execution {
 
     /// What is behind a path that etcd opens.
     pub fn storage(&self, path: &str) -> Storage {
+        if Word::has_stand_in(path) {
+            return Storage::Opaque;
+        }
         let path = self.absolute(path);
         let Some(container) = &self.container else { return path.map_or(Storage::Opaque, Storage::Host) };
         let Some((path, mount)) = path.as_ref().and_then(|path| Some((path, container.mount_of(path)?))) else {

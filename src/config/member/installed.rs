@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::documents::identity;
 use super::unit_tree::UNIT_FOLDERS;
-use super::{Form, ReadOptions, read_all};
+use super::{Form, ReadOptions, Starter, read_all};
 use crate::host::{Context, Host};
 use crate::yaml;
 
@@ -27,7 +27,10 @@ impl Installed {
         let starts_etcd = |path: &PathBuf| {
             let members = || read_all(std::slice::from_ref(path), ReadOptions::default(), context).0;
             USUAL_NAMES.contains(&name_of(path).as_str())
-                || members().iter().any(|member| matches!(member.form, Form::Unit | Form::Pod))
+                || members().iter().any(|member| {
+                    // A backup job may read etcd's environment file too.
+                    matches!(member.form, Form::Unit | Form::Pod) && member.execution.starter != Starter::Unknown
+                })
         };
         let folder = static_pod_folder(host);
         // The kubelet runs every file but the hidden ones, a forgotten backup too.
@@ -52,7 +55,7 @@ fn entries(host: &dyn Host, folder: &Path) -> BTreeMap<String, PathBuf> {
 }
 
 /// Those with etcd in their name, less the overridden, the masked and the aliases.
-fn units(host: &dyn Host) -> Vec<PathBuf> {
+pub(super) fn units(host: &dyn Host) -> Vec<PathBuf> {
     let mut units: BTreeMap<_, _> =
         UNIT_FOLDERS.iter().rev().flat_map(|folder| entries(host, Path::new(folder))).collect();
     units.retain(|name, _| name.contains("etcd") && name.ends_with(".service"));

@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 
 use super::assignments::{Assignment, Budget, Word, losses};
-use super::catalog::Flag;
-use super::execution::Execution;
-use super::unit_syntax::split_words;
-use super::{EtcdRelease, Form, shell};
-use crate::codes::member;
-use crate::report::{Finding, Located, Location};
+use super::execution::{Execution, Starter};
+use super::form::starts_with_flag;
+use super::unit_syntax::split_value;
+use super::{EtcdRelease, Form};
+use crate::report::{Finding, Location};
 use crate::text::Version;
+
+/// Programs that start each other: a unit's shell, a script, a container, its shell, and etcd.
+const MAX_DEPTH: usize = 8;
+/// Bytes that following a file's scripts may copy. Loops and functions would otherwise have no end.
+const MAX_WORK: usize = 32 << 20;
 
 /// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +24,7 @@ pub enum View {
     Fixed,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Launch {
     pub view: View,
     pub form: Form,
@@ -35,9 +40,13 @@ pub struct Launch {
     pub unread: Vec<String>,
     pub findings: Vec<Finding>,
     pub execution: Execution,
-    /// From an image's tag.
+    /// From an image's tag, or the program's path.
     pub release: Option<EtcdRelease>,
-    budget: Budget,
+    /// Whether the script that starts it goes on meanwhile.
+    pub is_detached: bool,
+    pub(super) budget: Budget,
+    pub(super) work: Rc<Budget>,
+    pub(super) depth: usize,
 }
 
 impl Launch {
@@ -54,7 +63,10 @@ impl Launch {
             execution: Execution::default(),
             release: None,
             unexported: BTreeMap::new(),
+            is_detached: false,
             budget: Budget::new(Budget::EXPANSION),
+            work: Rc::new(Budget::new(MAX_WORK)),
+            depth: 0,
         }
     }
 
@@ -75,60 +87,44 @@ impl Launch {
         Some(if self.budget.spend(value.text.len()) { value.clone() } else { Word::unknown(name, &value.location) })
     }
 
-    /// Takes etcd's arguments from a command line, which may go through a shell or a program such as `nice`.
-    pub fn run(&mut self, command: &[Word]) -> Result<(), Finding> {
-        let program = command.first().map_or("", |word| file_name(&word.text));
-        let is_script_flag = |word: &Word| word.text.starts_with('-') && word.text.ends_with('c');
-        let script = command.iter().skip_while(|word| !is_script_flag(word)).nth(1);
-        let is_started = match script.filter(|_| ["sh", "bash", "dash", "ash"].contains(&program)) {
-            Some(script) => shell::run_inline(script, self),
-            None => self.take_arguments(command),
-        };
-        if is_started {
-            return Ok(());
+    pub fn leave_unread(&mut self, reason: impl Into<String>) {
+        let reason = reason.into();
+        if !self.unread.contains(&reason) {
+            self.unread.push(reason);
         }
-        let message = format!("this starts {}, and what that passes to etcd cannot be told", super::shown(program));
-        let fix = "name the file that holds etcd's own settings: its environment file, config file or start script";
-        Err(member::FORM.finding(message, fix).at(command.first().map_or(&self.home, |word| &word.location)))
     }
 
-    /// Returns whether the command starts etcd.
-    pub fn take_arguments(&mut self, command: &[Word]) -> bool {
-        const WRAPPERS: [&str; 9] = ["exec", "env", "nice", "ionice", "chrt", "taskset", "nohup", "sudo", "numactl"];
-        let is_wrapped = command.first().is_some_and(|word| WRAPPERS.contains(&file_name(&word.text)));
-        let searched = if is_wrapped { command } else { command.get(..1).unwrap_or_default() };
-        // From the end, since `sudo -u etcd etcd` names it twice; but not among etcd's own flags.
-        let flags = searched.iter().position(|word| word.text.starts_with("--")).unwrap_or(searched.len());
-        let is_program = |word: &Word| is_etcd(&word.text) && !word.text.contains('=');
-        let found = searched[..flags].iter().rposition(is_program).or_else(|| searched.iter().position(is_program));
-        let Some((before, [program, arguments @ ..])) = found.map(|position| command.split_at(position)) else {
-            return false;
-        };
-        for word in before {
-            if let Some((name, value)) = word.text.split_once('=').filter(|_| !word.text.starts_with('-')) {
-                self.variables.insert(name.to_owned(), word.with_text(value));
-            }
-        }
-        self.execution.program = Some(Located::new(program.text.clone(), &program.location));
-        self.arguments = arguments.to_vec();
-        true
+    /// For a start that cannot be followed to etcd.
+    pub fn give_up(&mut self, reason: String) {
+        self.unread.push(reason);
+        self.execution.starter = Starter::Unknown;
+    }
+
+    /// What a program that this one starts begins with. None past the limits.
+    pub fn child(&self) -> Option<Self> {
+        let child = || Self { unexported: BTreeMap::new(), depth: self.depth + 1, ..self.clone() };
+        (self.depth < MAX_DEPTH && self.afford(self.weight())).then(child)
+    }
+
+    /// Roughly the bytes that a copy takes.
+    pub fn weight(&self) -> usize {
+        let variables =
+            self.variables.iter().chain(&self.unexported).map(|(name, value)| name.len() + value.text.len());
+        let names = self.referenced.iter().chain(&self.unread).map(String::len);
+        let findings = self.findings.iter().map(|finding| finding.message.len());
+        let service = self.execution.service.iter().map(|(key, value)| key.len() + value.len());
+        variables.chain(names).chain(findings).chain(service).map(|bytes| bytes + 32).sum::<usize>() + 256
+    }
+
+    /// Counts work against the limit of the whole file, and returns whether it is within that.
+    pub fn afford(&self, bytes: usize) -> bool {
+        self.work.spend(bytes)
     }
 
     /// A file of variables may hold flags too, such as `DAEMON_ARGS`, which a unit then puts on the command line.
     pub fn take_flags_from_variables(&mut self) {
-        let first_flag = |text: &str| Flag::named(text.strip_prefix("--")?.split(['=', ' ']).next()?);
-        for value in self.variables.values().filter(|value| first_flag(value.text.trim_start()).is_some()) {
-            let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
-            self.arguments.extend(words.into_iter().map(|word| Word { is_known: value.is_known, ..word }));
-        }
-    }
-
-    /// Notes what an image says about the etcd in it.
-    pub fn take_image(&mut self, image: &str) {
-        self.release = image_version(image).map(EtcdRelease::of);
-        if image.contains("bitnami") {
-            self.unread.push("the image's start script sets defaults of its own".to_owned());
-        }
+        self.arguments
+            .extend(self.variables.values().filter(|value| starts_with_flag(&value.text)).flat_map(split_value));
     }
 }
 

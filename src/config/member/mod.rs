@@ -1,23 +1,31 @@
 //! Reads a member's settings as the program that starts it would, and then as etcd would.
 
+mod assemble;
 mod assignments;
 mod catalog;
+mod command;
 mod compose;
 mod config_file;
+mod container;
+mod container_run;
 mod documents;
 mod dotenv;
 mod effective;
 mod env_file;
+mod excerpt;
 mod execution;
+mod flatcar;
 mod form;
 mod installed;
 mod keys;
 mod launch;
 mod mangling;
+mod partial;
 mod pod;
 mod precedence;
 #[cfg(test)]
 mod properties;
+mod quadlet;
 mod reading;
 mod release;
 mod shell;
@@ -25,6 +33,7 @@ mod unit;
 mod unit_syntax;
 mod unit_tree;
 mod urls;
+mod written;
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +41,7 @@ pub use assignments::Word;
 pub use catalog::{Flag, Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
 pub use env_file::assignment_for_both;
-pub use execution::{Execution, Storage};
+pub use execution::{Execution, Starter, Storage};
 pub use form::Form;
 pub use installed::Installed;
 pub use launch::{image_version, is_etcd};
@@ -40,7 +49,7 @@ pub use reading::read_all;
 pub use release::EtcdRelease;
 pub use urls::{Peer, parse_cluster, parse_urls};
 #[cfg(any(test, feature = "fuzzing"))]
-pub use {dotenv::read_dotenv, reading::read_text};
+pub use {container_run::read_engine_env_file, dotenv::read_dotenv, reading::read_text};
 
 use crate::host::Host;
 use crate::report::{Finding, Located, Location};
@@ -49,7 +58,7 @@ use crate::report::{Finding, Located, Location};
 pub struct ReadOptions {
     /// A shell sources the files of variables; systemd does not read them.
     pub shell: bool,
-    /// None means the image's release, or else 3.5.
+    /// None means the release that the files name, or else 3.5.
     pub release: Option<EtcdRelease>,
 }
 
@@ -63,6 +72,8 @@ pub struct MemberConfig {
     pub home: Location,
     /// What etcd really gets.
     pub effective: Settings,
+    /// Whether the files as they stand start no etcd, or give it a command line that it refuses.
+    pub is_never_started: bool,
     /// What it would get with the dropped, mangled and misspelt lines fixed.
     pub intended: Settings,
     /// What went wrong between the files and the settings, causes first.
@@ -95,6 +106,27 @@ impl MemberConfig {
             .into_iter()
             .flat_map(|side| [side.certificate, side.caller_certificate, side.ca]);
         flags.filter_map(|flag| Some((flag, self.host_path(flag, host)?))).collect()
+    }
+
+    /// From now on, a setting that was not given may have any value.
+    fn leave_unread(&mut self, reason: impl Into<String>) {
+        self.unread.push(reason.into());
+        (self.effective.is_complete, self.intended.is_complete) = (false, false);
+    }
+
+    fn places(&mut self) -> impl Iterator<Item = &mut Location> {
+        let Execution { user, program, image, container, .. } = &mut self.execution;
+        let settings = [&mut self.effective, &mut self.intended].into_iter().flat_map(|settings| {
+            settings.given.values_mut().map(|setting| &mut setting.location).chain([&mut settings.home])
+        });
+        let variables =
+            self.etcdctl_endpoints.iter_mut().chain(self.proxy_variables.iter_mut().map(|(_, value)| value));
+        settings
+            .chain([&mut self.home])
+            .chain(self.findings.iter_mut().filter_map(|finding| finding.location.as_mut()))
+            .chain([user, program, image].into_iter().flatten().map(|named| &mut named.location))
+            .chain(container.iter_mut().flat_map(|container| &mut container.published).map(|ports| &mut ports.location))
+            .chain(variables.map(|value| &mut value.location))
     }
 
     /// The folder of the member's file.

@@ -2,31 +2,31 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Form;
-use super::assignments::{Assignment, Word, is_name};
+use super::assignments::{Assignment, Word, is_name, stand_in};
+use super::catalog::mentions_settings;
+use super::command::Files;
 use super::execution::{Container, Mount, Storage};
 use super::launch::{Launch, View, is_etcd};
+use super::{Form, container};
 use crate::codes::member;
 use crate::report::Finding;
 use crate::yaml::{Node, ScalarKind, Value};
 
 /// One launch for each etcd container of a Pod, or of a workload's Pod template.
-pub fn read(object: &Node, view: View) -> Result<Vec<Launch>, Finding> {
+pub fn read(object: &Node, view: View, files: Files) -> Result<Vec<Launch>, Finding> {
     let Some(spec) = object.at("spec.template.spec").or_else(|| object.get("spec")) else { return Ok(Vec::new()) };
-    let runs_etcd = |container: &&Node| match items(container, "command").first().and_then(Node::text) {
-        Some(program) if is_etcd(program) => true,
-        _ => {
-            text(container, "name") == Some("etcd")
-                || (items(spec, "containers").len() == 1 && text(container, "image").is_some_and(is_etcd))
-        }
+    let may_run_etcd = |container: &&Node| {
+        let words = items(container, "command").iter().chain(items(container, "args")).filter_map(Node::text);
+        ["name", "image"].iter().filter_map(|key| text(container, key)).any(|text| text.contains("etcd"))
+            || words.into_iter().any(|word| is_etcd(word) || mentions_settings(word))
     };
-    items(spec, "containers").iter().filter(runs_etcd).map(|container| launch(spec, container, view)).collect()
+    let containers = items(spec, "containers").iter().filter(may_run_etcd);
+    Ok(containers.map(|container| launches(spec, container, view, files)).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-fn launch(spec: &Node, container: &Node, view: View) -> Result<Launch, Finding> {
+fn launches(spec: &Node, container: &Node, view: View, files: Files) -> Result<Vec<Launch>, Finding> {
     let home = container.entries().first().map_or(&container.location, |entry| &entry.key.location);
     let mut launch = Launch::new(view, Form::Pod, home);
-    launch.take_image(text(container, "image").unwrap_or_default());
     launch.execution.image = container.get("image").and_then(Node::located_text);
     if container.get("envFrom").is_some() {
         launch.unread.push("envFrom brings variables from the cluster".to_owned());
@@ -35,7 +35,7 @@ fn launch(spec: &Node, container: &Node, view: View) -> Result<Launch, Finding> 
         let name = text(variable, "name").unwrap_or_default();
         let value = match variable.get("value") {
             Some(value) => expand(value, &mut launch),
-            None if variable.get("valueFrom").is_some() => Word::unknown(format!("$({name})"), &variable.location),
+            None if variable.get("valueFrom").is_some() => Word::new(stand_in(name), &variable.location),
             None => Word::new("", &variable.location),
         };
         launch.assign("the kubelet", vec![Assignment::kept(name, value)]);
@@ -49,23 +49,20 @@ fn launch(spec: &Node, container: &Node, view: View) -> Result<Launch, Finding> 
     ];
     let groups = groups.into_iter().flatten().chain(items(spec, "securityContext.supplementalGroups"));
     launch.execution.groups = groups.filter_map(Node::text).map(str::to_owned).collect();
-    launch.execution.working_directory = Some(text(container, "workingDir").unwrap_or("/").into());
+    launch.execution.working_directory = text(container, "workingDir").map(Into::into);
     launch.execution.container = Some(Container {
         mounts: items(container, "volumeMounts").iter().filter_map(|mount| read_mount(mount, spec)).collect(),
         shares_host_network: spec.get("hostNetwork").and_then(Node::bool) == Some(true),
-        has_unread_mounts: false,
+        ..Container::default()
     });
     let mut lists = ["command", "args"].iter().filter_map(|key| container.get(key));
     if let Some(other) = lists.find(|list| !matches!(list.value, Value::List(_))) {
         return Err(refused(other, "a list", "write one - item for the program and for each flag"));
     }
     let words = items(container, "command").iter().chain(items(container, "args"));
-    let mut command: Vec<_> = words.map(|word| expand(word, &mut launch)).collect();
-    if container.get("command").is_none() && command.first().is_none_or(|word| word.text.starts_with('-')) {
-        command.insert(0, Word::new("etcd", home));
-    }
-    launch.run(&command)?;
-    Ok(launch)
+    let command = words.map(|word| expand(word, &mut launch)).collect();
+    let image = Word::new(text(container, "image").unwrap_or_default(), home);
+    Ok(container::start(launch, text(container, "name").unwrap_or_default(), &image, command, files))
 }
 
 fn read_mount(mount: &Node, spec: &Node) -> Option<Mount> {
@@ -94,7 +91,7 @@ fn expand(node: &Node, launch: &mut Launch) -> Word {
         let is_open = !launch.unread.is_empty();
         match reference.map(|(name, tail)| (name, tail, launch.expand(name))) {
             Some((name, tail, value)) if value.is_some() || is_open => {
-                word.append(value.as_ref(), &format!("$({name})"));
+                word.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
                 rest = tail;
             }
             _ => {
@@ -104,7 +101,7 @@ fn expand(node: &Node, launch: &mut Launch) -> Word {
         }
     }
     word.text.push_str(rest);
-    word
+    word.settled()
 }
 
 fn refused(node: &Node, wanted: &str, fix: &str) -> Finding {

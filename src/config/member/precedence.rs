@@ -93,6 +93,11 @@ impl Gatherer<'_> {
                 self.refuse_word(&word);
                 continue;
             };
+            if Word::has_stand_in(body.split('=').next().unwrap_or_default()) {
+                self.refuse_word(&word);
+                arguments.next_if(|next| !next.text.starts_with('-'));
+                continue;
+            }
             let (name, inline) = body.split_once('=').map_or((body, None), |(name, value)| (name, Some(value)));
             if let Some((name, value)) =
                 body.split_once([' ', '\t', '\u{a0}']).filter(|(head, _)| head.len() < name.len())
@@ -151,7 +156,7 @@ impl Gatherer<'_> {
 
     fn refuse_word(&mut self, word: &Word) {
         if !word.is_known {
-            return self.launch.unread.push(format!("{} may hold more flags", shown(&word.text)));
+            return self.launch.leave_unread(format!("{} may hold more flags", shown(&word.text)));
         }
         let fix = match word.text.chars().next() {
             Some('–' | '—') => "retype the dash as --",
@@ -167,6 +172,9 @@ impl Gatherer<'_> {
 
     fn take_variables(&mut self) {
         for (name, value) in self.launch.variables.clone() {
+            if name == "ETCD_VERSION" {
+                self.judge_version(&value);
+            }
             if !name.to_ascii_uppercase().starts_with("ETCD_") || FOREIGN.contains(&name.as_str()) {
                 continue;
             }
@@ -190,6 +198,17 @@ impl Gatherer<'_> {
         }
     }
 
+    /// Up to 3.4 etcd takes this for its switch `--version`. A file given alone may be meant for an installer.
+    fn judge_version(&mut self, value: &Word) {
+        let arrives = self.launch.execution.program.is_some() && self.launch.unread.is_empty();
+        let is_refused = value.is_known && !value.text.is_empty() && parse_bool(&value.text).is_none();
+        if arrives && is_refused && self.release <= EtcdRelease::V3_4 {
+            let message =
+                format!("etcd {} refuses to start: it takes ETCD_VERSION for its switch --version", self.release);
+            self.report(member::VALUE_INVALID.finding(message, "give the variable another name").at(&value.location));
+        }
+    }
+
     fn take_config_file(&mut self, path: &Word, document: &Document, documents: &Documents) {
         let flags = std::mem::take(&mut self.given)
             .into_values()
@@ -203,7 +222,7 @@ impl Gatherer<'_> {
         // Whatever else was not read is ignored too.
         self.launch.unread.clear();
         match documents.companion(&path.text, &self.launch.execution.storage(&path.text), &document.path) {
-            _ if !path.is_known => {
+            _ if !path.has_known_file_name() => {
                 Lookup::NotRead("its path is filled in at the start").report("the config file", path, self.launch)
             }
             Lookup::Found(file) => {
@@ -220,7 +239,9 @@ impl Gatherer<'_> {
             let message = format!("etcd reads only its config file {}, and ignores {names}", shown(&path.text));
             let finding = member::SETTING_IGNORED
                 .finding(message, "move what you need into the config file, and remove the rest");
-            self.report(finding.at(place).with_severity(Severity::Warning));
+            // The file may say the same.
+            let severity = if self.launch.unread.is_empty() { Severity::Warning } else { Severity::Note };
+            self.report(finding.at(place).with_severity(severity));
         }
     }
 
@@ -265,7 +286,12 @@ impl Gatherer<'_> {
                 Origin::Flag => format!("--{} {predicate}, so etcd refuses to start", shown(&written)),
                 _ => format!("{} {predicate}, and is ignored", shown(&written)),
             };
-            let severity = if origin == Origin::Flag || is_needed { Severity::Error } else { Severity::Warning };
+            let severity = match () {
+                () if origin == Origin::Flag || is_needed => Severity::Error,
+                // The sample files of earlier releases have such switches, and off is what etcd does without them.
+                () if other_release.is_some() && ["false", "off"].contains(&value.text.as_str()) => Severity::Note,
+                () => Severity::Warning,
+            };
             let is_secret = other_release.or(meant).is_some_and(|flag| flag.kind == ValueKind::Secret);
             let place = if is_secret { value.location.source().whole() } else { value.location.clone() };
             self.report(code.finding(message, fix).at(&place).with_severity(severity));

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::env_file::parse_environment_file;
-use super::{Form, read_dotenv, read_text};
+use super::{Form, read_dotenv, read_engine_env_file, read_text};
 use crate::report::Source;
 
 fn config() -> Config {
@@ -64,6 +64,15 @@ fn noise() -> impl Strategy<Value = String> {
         "-",
         "@",
         ":/",
+        "<<END\n",
+        "\nEND\n",
+        "B=(",
+        "${B[",
+        "f() {",
+        "case ",
+        ";;",
+        "|",
+        "‹",
     ];
     prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..30).prop_map(|pieces| pieces.concat())
 }
@@ -83,6 +92,7 @@ proptest! {
             (in_quotes.replace('\n', "\r\n"), false),
             (in_quotes, true),
             (format!("etcd {}\n", crate::text::shell(&flag)), false),
+            (format!("docker run -d etcd {}\n", crate::text::shell(&flag)), false),
             (format!("[Service]\nExecStart=/bin/etcd \"{}\"\n", in_unit(&doubled)), false),
             (format!("[Service]\nEnvironment=\"ETCD_INITIAL_CLUSTER_TOKEN={}\"\nExecStart=/bin/etcd\n", in_unit(&value)), false),
             (format!("initial-cluster-token: {}\n", yaml(&value)), false),
@@ -101,6 +111,8 @@ proptest! {
         let forms = [
             (format!("ETCD_INITIAL_CLUSTER_TOKEN=kept\n{noise}"), false),
             (format!("ETCD_INITIAL_CLUSTER_TOKEN=kept\n{noise}"), true),
+            (format!("#!/bin/sh\ndocker run etcd:v3.5.0 --initial-cluster-token=kept {noise}"), false),
+            (format!("#!/bin/sh\ncat >f <<END\nETCD_INITIAL_CLUSTER_TOKEN=kept\nETCD_LISTEN_PEER_URLS={noise}"), false),
             (format!("[Service]\nExecStart=/bin/etcd --initial-cluster-token=kept {noise}"), false),
             (format!("initial-cluster-token: kept\nname: {quoted}\ninitial-cluster: {quoted}"), false),
             (format!("kind: Pod\nspec:\n  containers:\n  - command: [etcd, --initial-cluster-token=kept, {quoted}]"), false),
@@ -112,6 +124,8 @@ proptest! {
             let token = token_of(&text, shell);
             prop_assert!(!is_plain || token.as_ref().is_none_or(|token| token == "kept"), "{:?} from {}", token, text);
         }
+        let by_docker = read_engine_env_file(&format!("A=kept\n{noise}"));
+        prop_assert!(by_docker.contains(&("A".into(), "kept".into())));
         prop_assert_eq!(&read_dotenv(&format!("A=kept\n{noise}"))[0].1, "kept");
     }
 }

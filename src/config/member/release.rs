@@ -26,12 +26,33 @@ impl EtcdRelease {
     pub const V3_6: Self = Self { major: 3, minor: 6 };
     pub const V3_7: Self = Self { major: 3, minor: 7 };
 
+    /// The other releases, the likeliest first.
+    pub const NEIGHBOURS: [Self; 5] = [Self::V3_6, Self::V3_4, Self::V3_7, Self::V3_3, ends::V2_3];
+
     /// Those whose source the tables were made from.
     const KNOWN: RangeInclusive<Self> = Self::V3_4..=Self::V3_7;
 
     /// Never fails. Report [`Self::note`] with it.
     pub fn of(version: Version) -> Self {
         Self { major: version.major, minor: version.minor }
+    }
+
+    /// That of the version at the start of a text, such as `v3.5.9-linux-amd64`.
+    pub fn leading(text: &str) -> Option<Self> {
+        let text = text.strip_prefix('v').unwrap_or(text);
+        let version =
+            text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.trim_end_matches('.').parse().ok()?;
+        Some(Self::of(version)).filter(|release| (2..10).contains(&release.major))
+    }
+
+    /// The one release that a path or a script names outside its comments, as in `etcd-v3.5.9` or `ETCD_VER=v3.5.9`.
+    pub fn named_in(text: &str) -> Option<Self> {
+        const BEFORE: [&str; 5] = ["etcd-", "etcd_v", "etcd_ver=", "etcd_version=", "etcd/releases/download/"];
+        let text = text.to_ascii_lowercase().replace(['"', '\''], "");
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let rests = lines.flat_map(|line| BEFORE.iter().flat_map(|before| line.split(before).skip(1)));
+        let mut releases = rests.filter_map(Self::leading);
+        releases.next().filter(|first| releases.all(|other| other == *first))
     }
 
     pub fn nearest_known(self) -> Self {
@@ -61,6 +82,7 @@ pub(super) mod ends {
     use super::EtcdRelease;
 
     pub const EVER: EtcdRelease = EtcdRelease { major: 0, minor: 0 };
+    pub const V2_3: EtcdRelease = EtcdRelease { major: 2, minor: 3 };
     pub const V3_3: EtcdRelease = EtcdRelease::V3_3;
     pub const V3_4: EtcdRelease = EtcdRelease::V3_4;
     pub const V3_5: EtcdRelease = EtcdRelease::V3_5;

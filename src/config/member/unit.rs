@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::assignments::{Assignment, Loss, Word, is_invisible, is_name};
+use super::assignments::{Assignment, Loss, Word, is_invisible, is_name, stand_in};
+use super::catalog::{TELLTALES, variable_name};
+use super::command::{self, Files};
 use super::documents::{Document, Documents, Lookup};
 use super::env_file::parse_environment_file;
-use super::execution::Storage;
-use super::launch::{Launch, View};
-use super::unit_syntax::{Line, parse_unit, split_words};
+use super::launch::{Launch, View, file_name, is_etcd};
+use super::unit_syntax::{Line, parse_unit, split_value};
 use super::unit_tree::UnitTree;
+use super::{flatcar, quadlet};
 use crate::codes::member;
 use crate::report::{Finding, Located, Location};
 use crate::text;
+
+const NO_UNIT: &str = "the unit that this drop-in belongs to was not found";
 
 const KEYS: [&str; 7] =
     ["ExecStart", "Environment", "EnvironmentFile", "User", "Group", "SupplementaryGroups", "WorkingDirectory"];
@@ -37,27 +41,39 @@ struct Service {
     environment_files: Vec<Word>,
 }
 
-pub fn read(document: &Document, documents: &Documents, launch: &mut Launch) -> Result<(), Finding> {
+pub fn read(document: &Document, documents: &Documents, mut launch: Launch) -> Result<Vec<Launch>, Finding> {
     let tree = UnitTree::around(document, documents)?;
     launch.execution.working_directory = Some(PathBuf::from("/"));
-    let mut service = Service::default();
+    let (mut service, mut container) = (Service::default(), Vec::new());
     for part in &tree.parts {
         let mut follows_command = false;
         for line in parse_unit(&part.text.source) {
+            if line.section == "Container" {
+                container.push(line);
+                continue;
+            }
             if line.section == "Service" {
                 launch.execution.service.push((line.key().to_owned(), line.value().to_owned()));
             }
-            follows_command = service.take(&line, follows_command, &tree, launch)?;
+            follows_command = service.take(&line, follows_command, &tree, &mut launch)?;
         }
     }
+    service
+        .commands
+        .extend(quadlet::command(&container).map(|words| words.iter().map(|it| tree.specify(it)).collect()));
     launch.assign("systemd", service.environment);
     for file in &service.environment_files {
-        read_environment_file(file, &tree, documents, launch);
+        read_environment_file(file, &tree, documents, &mut launch);
     }
+    let is_drop_in = !tree.has_unit || (!tree.is_installed() && has_shape_of_drop_in(document, &launch));
     let command = match service.commands.as_slice() {
-        [] if !tree.has_unit => {
-            launch.unread.push("the unit that this drop-in belongs to was not found".to_owned());
-            return Ok(());
+        [] if is_drop_in && flatcar::is_its_drop_in(&launch, tree.name()) => {
+            &vec![Word::new(flatcar::WRAPPER, &launch.home), Word::new("$ETCD_OPTS", &launch.home)]
+        }
+        [] if is_drop_in => {
+            launch.leave_unread(NO_UNIT);
+            launch.take_flags_from_variables();
+            return Ok(vec![launch]);
         }
         [] => return Err(refused("it has no ExecStart", "add ExecStart= with etcd's path", &launch.home)),
         [only] => only,
@@ -68,8 +84,48 @@ pub fn read(document: &Document, documents: &Documents, launch: &mut Launch) -> 
             last
         }
     };
-    let command = expand_command(command, launch);
-    launch.run(&command)
+    if is_drop_in {
+        launch.leave_unread(NO_UNIT);
+    }
+    let command = expand_command(command, &mut launch);
+    run(launch, &command, Files::beside(tree.path(), documents))
+}
+
+/// For a copy under another name: it has no command or clears the unit's, and nothing that only a unit has.
+fn has_shape_of_drop_in(document: &Document, launch: &Launch) -> bool {
+    let first_command = launch.execution.service.iter().find(|(key, _)| key == "ExecStart");
+    let is_whole = ["[Install]", "[Container]"].iter().any(|section| document.text.source.text().contains(section));
+    first_command.is_none_or(|(_, command)| command.is_empty()) && !is_whole
+}
+
+fn run(launch: Launch, command: &[Word], files: Files) -> Result<Vec<Launch>, Finding> {
+    let Some((program, arguments)) = command.split_first() else { return Ok(Vec::new()) };
+    let has_engine = |(_, value): &(String, String)| ["docker", "podman"].iter().any(|engine| value.contains(engine));
+    // kubespray's script that starts the container has etcd's own name.
+    let is_disguised = is_etcd(&program.text) && launch.execution.service.iter().any(has_engine);
+    let as_script = || command::through_script(launch.clone(), program, arguments, files);
+    let mut launches = if is_disguised { as_script() } else { Vec::new() };
+    if launches.is_empty() {
+        launches = command::follow(&launch, command, files);
+    }
+    if launches.is_empty() && !is_etcd(&program.text) {
+        launches = as_script();
+    }
+    if !launches.is_empty() {
+        return Ok(launches);
+    }
+    let is_likely = command::has_telltale(command)
+        || command
+            .iter()
+            .take_while(|word| !word.text.starts_with('-'))
+            .any(|word| file_name(&word.text).contains("etcd"))
+        || TELLTALES.iter().any(|flag| launch.variables.contains_key(&variable_name(flag)));
+    if is_likely && !command::runs_tool(command) {
+        return Ok(vec![command::unfollowed(launch, command)]);
+    }
+    let message = format!("this starts {}, and no member of etcd", super::shown(file_name(&program.text)));
+    let fix = "name the member's own unit, environment file, config file or start script";
+    Err(member::FORM.finding(message, fix).at(&program.location))
 }
 
 impl Service {
@@ -158,24 +214,34 @@ fn is_meant(written: &str, key: &str) -> bool {
 
 fn read_environment_file(setting: &Word, tree: &UnitTree, documents: &Documents, launch: &mut Launch) {
     let (path, is_optional) = setting.text.strip_prefix('-').map_or((&*setting.text, false), |path| (path, true));
-    if !setting.is_known || path.contains(['*', '?']) {
+    if !setting.has_known_file_name() || path.contains(['*', '?']) {
         return launch.unread.push(format!("which file {path} stands for is known only to systemd"));
     }
-    if !Path::new(path).is_absolute() {
+    if setting.is_known && !Path::new(path).is_absolute() {
         let message = format!("systemd drops EnvironmentFile={path}, which is not an absolute path");
         launch
             .findings
             .push(member::LINE_DROPPED.finding(message, "write the whole path, without quotes").at(&setting.location));
         return launch.unread.push(format!("systemd does not read {path}"));
     }
-    match documents.companion(path, &Storage::Host(path.into()), tree.path()) {
+    match documents.companion(path, &launch.execution.storage(path), tree.path()) {
         Lookup::Found(file) => match file.encoding_fault(super::Form::EnvironmentFile) {
             None => launch.assign("systemd", parse_environment_file(&file.text.with_mark())),
             Some(finding) => Lookup::Failed(finding).report("EnvironmentFile", setting, launch),
         },
+        // A copy of a unit has left its file behind, without which it sets nothing.
+        Lookup::Missing
+            if is_optional && !tree.is_installed() && launch.variables.is_empty() && needs_variables(launch) =>
+        {
+            Lookup::NotRead("it is not on this machine").report("EnvironmentFile", setting, launch);
+        }
         Lookup::Missing if is_optional => {}
         other => other.report("EnvironmentFile", setting, launch),
     }
+}
+
+fn needs_variables(launch: &Launch) -> bool {
+    launch.execution.service.iter().any(|(key, value)| key == "ExecStart" && value.contains("${"))
 }
 
 /// Strips the prefixes of the program, and fills in `$WORDS` and `${WORD}`.
@@ -191,12 +257,9 @@ fn expand_command(command: &[Word], launch: &mut Launch) -> Vec<Word> {
         match word.text.strip_prefix('$').filter(|rest| !rest.starts_with(['{', '$'])) {
             _ if prefixes.contains(':') => expanded.push(word.clone()),
             Some(name) => match launch.expand(name) {
-                Some(value) => {
-                    let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
-                    expanded.extend(words.into_iter().map(|word| Word { is_known: value.is_known, ..word }));
-                }
+                Some(value) => expanded.extend(split_value(&value)),
                 None if launch.unread.is_empty() => {}
-                None => expanded.push(Word::unknown(&word.text, &word.location)),
+                None => expanded.push(word.with_text(stand_in(name))),
             },
             None => expanded.push(expand_braces(word, launch)),
         }
@@ -218,7 +281,7 @@ fn expand_braces(word: &Word, launch: &mut Launch) -> Word {
         rest = tail;
         let value = launch.expand(name);
         if value.is_some() || !launch.unread.is_empty() || PROVIDED.contains(&name) {
-            expanded.append(value.as_ref(), &format!("${{{name}}}"));
+            expanded.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
         } else {
             let message = format!("{name} is not set, so systemd puts nothing in its place");
             let fix = format!("set {name} with Environment= or in an EnvironmentFile, or write the value here");
@@ -226,7 +289,7 @@ fn expand_braces(word: &Word, launch: &mut Launch) -> Word {
         }
     }
     expanded.text.push_str(rest);
-    expanded
+    expanded.settled()
 }
 
 fn refused(why: &str, fix: &str, place: &Location) -> Finding {

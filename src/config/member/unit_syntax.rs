@@ -94,6 +94,12 @@ pub struct Words {
     pub open_quote: Option<Location>,
 }
 
+/// The words of a variable's value.
+pub fn split_value(value: &Word) -> Vec<Word> {
+    let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
+    words.into_iter().map(|word| Word { location: word.location, ..value.with_text(word.text) }).collect()
+}
+
 /// Splits at blanks, with quotes anywhere in a word and C's escapes.
 pub fn split_words(text: &str, locate: &dyn Fn(Range<usize>) -> Location) -> Words {
     let (mut found, mut rest) = (Words::default(), text.trim_ascii_start());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Form;
-use super::assignments::Word;
+use super::assignments::{Word, stand_in};
 use super::documents::{Document, Documents};
 use crate::report::Finding;
 
@@ -25,6 +25,7 @@ pub struct UnitTree {
     path: PathBuf,
     /// Known if the unit is installed.
     host_name: Option<String>,
+    is_installed: bool,
 }
 
 impl UnitTree {
@@ -66,11 +67,19 @@ impl UnitTree {
         if let Some(finding) = parts.iter().find_map(|part| part.encoding_fault(Form::Unit)) {
             return Err(finding);
         }
-        Ok(Self { parts, has_unit, path, host_name: documents.host_name().filter(|_| is_installed) })
+        Ok(Self { parts, has_unit, path, host_name: documents.host_name().filter(|_| is_installed), is_installed })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.is_installed
     }
 
     /// Fills in `%H` and the like.
@@ -97,8 +106,8 @@ impl UnitTree {
                 't' => Some("/run"),
                 _ => None,
             };
-            specified.append(value.map(|value| word.with_text(value)).as_ref(), &format!("%{letter}"));
+            specified.text.push_str(&value.map_or_else(|| stand_in(&letter.to_string()), str::to_owned));
         }
-        specified
+        specified.settled()
     }
 }

@@ -21,12 +21,20 @@ pub fn separate(clusters: &[Vec<&MemberHost>]) -> Option<Finding> {
     let groups = known.iter().map(|cluster| format!("[{}]", text::list(cluster.iter().map(|member| &member.label))));
     let message = format!("these members form {} separate clusters: {}", known.len(), text::list(groups));
     let fix = format!("if they should be one, list them all in each {}", member.settings().spell("initial-cluster"));
-    let severity = if lone.is_some() { Severity::Warning } else { Severity::Note };
+    // One file that starts several, none of which lists another, means them to be apart.
+    let is_meant =
+        known.iter().copied().flatten().all(|it| it.settings().is_alone() && it.config.path == member.config.path);
+    let severity = if lone.is_some() && !is_meant { Severity::Warning } else { Severity::Note };
     Some(member::SEPARATE.finding(message, fix).at(member.settings().place("initial-cluster")).with_severity(severity))
 }
 
 pub fn judge(cluster: &[&MemberHost]) -> Findings {
-    if cluster.len() < 2 {
+    // Containers that stand alone may all advertise the same 0.0.0.0 or localhost.
+    let is_island = |member: &&MemberHost| {
+        let is_own = |url: &Endpoint| url.host.is_loopback() || url.host.is_unspecified();
+        !member.config.execution.is_on_host_network() && member.settings().listed_peer_urls().all(|url| is_own(&url))
+    };
+    if cluster.len() < 2 || cluster.iter().all(|member| is_island(member) && member.settings().is_alone()) {
         return Findings::default();
     }
     let is_formed = cluster.iter().any(|member| member.has_data);
@@ -131,7 +139,10 @@ fn duplicates(cluster: &[&MemberHost]) -> Vec<Finding> {
             if !std::ptr::eq(owner, member) {
                 let message =
                     format!("{} is {} here and in {}", settings.spell(flag), shown(&value), owner.config.home);
-                findings.push(member::DUPLICATE.finding(message, "give each member its own").at(settings.place(flag)));
+                // Clients may be sent to one virtual address.
+                let severity = if flag == Side::Client.flags().advertise { Severity::Warning } else { Severity::Error };
+                let finding = member::DUPLICATE.finding(message, "give each member its own");
+                findings.push(finding.at(settings.place(flag)).with_severity(severity));
             }
         }
         let Some(host) = host.filter(|_| findings.len() == before) else { continue };

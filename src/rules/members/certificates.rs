@@ -6,7 +6,7 @@ use crate::codes::{cert, member};
 use crate::config::member::Side;
 use crate::net::Scheme;
 use crate::observe::members::{Loaded, MemberHost};
-use crate::pki::{self, Usage};
+use crate::pki::{self, San, Usage};
 use crate::report::{Finding, Findings, Severity};
 use crate::rules::certificates::{ChainDiagnostics, describe_sans, judge_file};
 use crate::text;
@@ -84,7 +84,10 @@ fn names(pair: &Loaded, side: Side, member: &MemberHost) -> Option<Finding> {
     let urls = settings.advertise(side).filter(|_| settings.serves_tls(side) == Some(true))?;
     let hosts =
         urls.iter().filter(|url| url.scheme == Scheme::Https && !url.host.is_unspecified()).map(|url| url.host.san());
-    let missing: Vec<_> = hosts.filter(|san| !pair.leaf().covers(san)).collect();
+    let (covered, missing): (Vec<_>, Vec<_>) = hosts.partition(|san| pair.leaf().covers(san));
+    let is_loopback = |san: &San| ["localhost", "127.0.0.1", "::1"].iter().any(|host| *san == San::for_host(host));
+    // Clients may use any one of the URLs, and peers try them all.
+    let is_spare = if side == Side::Peer { settings.is_alone() } else { !covered.iter().all(is_loopback) };
     (!missing.is_empty()).then(|| {
         let missing = text::list(&missing);
         let predicate = format!("lacks {missing}, from {}: {}", settings.spell(flag), describe_sans(pair.leaf()));
@@ -93,6 +96,6 @@ fn names(pair: &Loaded, side: Side, member: &MemberHost) -> Option<Finding> {
             predicate,
             format!("issue it again with {missing}, or advertise a host that it has"),
         );
-        if side == Side::Peer && settings.is_alone() { finding.with_severity(Severity::Warning) } else { finding }
+        if is_spare { finding.with_severity(Severity::Warning) } else { finding }
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::startup_errors;
 use crate::codes::member;
-use crate::config::member::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Setting, Side, shown};
+use crate::config::member::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Setting, Settings, Side, ValueKind, shown};
 use crate::observe::members::MemberHost;
 use crate::report::{Finding, Severity};
 use crate::text;
@@ -15,7 +15,8 @@ pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
     let mut findings = member.config.findings.clone();
     let is_lost = |setting: &&Setting| real.text(setting.flag.name) != meant.text(setting.flag.name);
     let lost: Vec<_> = meant.given().filter(is_lost).collect();
-    if lost.is_empty() && member.config.unread.is_empty() {
+    let shows_all_effects = member.config.unread.is_empty() && !member.config.is_never_started;
+    if lost.is_empty() && shows_all_effects {
         for finding in findings.iter_mut().filter(|finding| finding.is(&member::LINE_DROPPED)) {
             finding.severity = Severity::Warning;
         }
@@ -28,6 +29,16 @@ pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
         &member::SETTING_REMOVED,
     ];
     let is_silent = |finding: &Finding| silent.iter().any(|code| finding.is(code));
+    let is_tuning = !lost.is_empty() && !lost.iter().any(|setting| matters(setting, real, meant));
+    if is_tuning
+        && shows_all_effects
+        && new_refusal(member).is_none()
+        && findings.iter().all(|it| !it.is_error() || is_silent(it))
+    {
+        for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
+            finding.severity = Severity::Warning;
+        }
+    }
     // The other faults stop etcd, and say so themselves.
     if lost.is_empty()
         || real.has_unknown_flag
@@ -35,19 +46,39 @@ pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
     {
         return findings;
     }
-    let causes = findings.iter_mut().filter(|finding| finding.is_error() || finding.is(&member::LINE_DROPPED));
+    let is_cause = |finding: &Finding| finding.is_error() || finding.is(&member::LINE_DROPPED);
+    let causes = findings.iter_mut().filter(|finding| is_cause(finding) || (is_tuning && is_silent(finding)));
     if let Some(first) = causes.min_by_key(|finding| finding.severity) {
         first.message += &format!("; as the file stands, {}", consequence(member, &lost));
     }
     findings
 }
 
+/// Whether the member is another, cannot be reached, lets others in or runs full without this setting.
+fn matters(setting: &Setting, real: &Settings, meant: &Settings) -> bool {
+    const PARTS: [&str; 8] = ["initial-", "discovery", "-allowed-", "auto-tls", "quota", "proxy", "skip-", "force-"];
+    let name = setting.flag.name;
+    match Side::BOTH.into_iter().find(|side| side.flags().demands_certificate == name) {
+        Some(side) => real.demands_certificate(side) != meant.demands_certificate(side),
+        None if name == "listen-metrics-urls" || name.contains("corrupt") => false,
+        None => {
+            matches!(setting.flag.kind, ValueKind::Urls | ValueKind::Path)
+                || name == "name"
+                || PARTS.iter().any(|part| name.contains(part))
+        }
+    }
+}
+
+/// What stops etcd as the file stands, and would not once its typing is fixed.
+fn new_refusal(member: &MemberHost) -> Option<Finding> {
+    let refusals = |settings| startup_errors::refusals(settings, member.has_data).into_iter();
+    let anyway: HashSet<_> = refusals(member.settings()).map(|finding| finding.message).collect();
+    refusals(&member.config.effective).find(|finding| finding.is_error() && !anyway.contains(&finding.message))
+}
+
 fn consequence(member: &MemberHost, lost: &[&Setting]) -> String {
     let (real, meant) = (&member.config.effective, member.settings());
-    let anyway: HashSet<_> =
-        startup_errors::refusals(meant, member.has_data).into_iter().map(|finding| finding.message).collect();
-    let mut refusals = startup_errors::refusals(real, member.has_data).into_iter();
-    if let Some(refusal) = refusals.find(|finding| finding.is_error() && !anyway.contains(&finding.message)) {
+    if let Some(refusal) = new_refusal(member) {
         return refusal.message;
     }
     let mut effects = Vec::new();

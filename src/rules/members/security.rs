@@ -38,26 +38,28 @@ fn unused(settings: &Settings, side: Side) -> Option<Finding> {
     let idle: Vec<_> = flags.files().into_iter().filter(|flag| settings.has(flag)).chain(switches).collect();
     let (first, listen) = (idle.first()?, settings.spell(flags.listen));
     let names = text::list(idle.iter().map(|flag| settings.spell(flag)));
-    let message =
-        format!("the {side} port serves plain HTTP to anyone, and ignores {names}: {listen} has no https URL");
+    let is_local = settings.listened(side).iter().all(|url| url.host.is_loopback());
+    let to = if is_local { "on loopback" } else { "to anyone" };
+    let message = format!("the {side} port serves plain HTTP {to}, and ignores {names}: {listen} has no https URL");
     let fix = format!(
         "write https in {listen} and {}; on a running cluster, use kubeadm-etcd members enable-tls",
         settings.spell(flags.advertise)
     );
-    Some(member::TLS_UNUSED.finding(message, fix).at(settings.place(if settings.has(flags.listen) {
-        flags.listen
-    } else {
-        first
-    })))
+    let place = settings.place(if settings.has(flags.listen) { flags.listen } else { first });
+    let severity = if is_local && side == Side::Peer { Severity::Note } else { Severity::Warning };
+    Some(member::TLS_UNUSED.finding(message, fix).at(place).with_severity(severity))
 }
 
 fn without_ca(settings: &Settings, side: Side) -> Option<Finding> {
     let flags = side.flags();
-    (settings.serves_tls(side)? && settings.is_on(flags.demands_certificate)? && settings.lacks(flags.ca)).then(|| {
+    let lacks_ca = settings.lacks(flags.ca) && !settings.has_old_ca(side);
+    (settings.serves_tls(side)? && settings.is_on(flags.demands_certificate)? && lacks_ca).then(|| {
         let (switch, ca) = (settings.spell(flags.demands_certificate), settings.spell(flags.ca));
         let message = format!("{switch} is on without {ca}, so callers are judged by the system's CAs: yours is refused unless it is among them");
         let finding = member::TLS_INCOMPLETE.finding(message, format!("set {ca} to the CA that signs the {side}s' certificates"));
-        finding.at(settings.place(flags.demands_certificate))
+        // Nobody calls the peer port of a member that is alone.
+        let severity = if side == Side::Peer && settings.is_alone() { Severity::Warning } else { Severity::Error };
+        finding.at(settings.place(flags.demands_certificate)).with_severity(severity)
     })
 }
 
@@ -88,6 +90,11 @@ fn anonymous(settings: &Settings, side: Side) -> Option<Finding> {
         let code = if side == Side::Client { &etcd::NO_CLIENT_AUTH } else { &member::PEER_OPEN };
         code.finding(message, format!("set {ca}, and turn {switch} on"))
             .at(&settings.place(flags.listen).narrow(&url.to_string()))
+            .with_severity(if side == Side::Peer && url.host.is_loopback() {
+                Severity::Note
+            } else {
+                Severity::Warning
+            })
     })
 }
 

@@ -4,6 +4,7 @@ use super::{THREE_FILES, settings, three_members};
 use crate::tests::{Lab, Run};
 
 const C: &str = "/c/etcd.env";
+const DUPLICATE: &str = "error member-duplicate";
 const DISAGREE: [&str; 1] = ["error member-disagreement"];
 
 fn check_all(lab: &Lab) -> Run {
@@ -22,7 +23,9 @@ table! { three_members() => check_all;
         list_a_fourth(lab);
         lab.append(C, "ETCD_INITIAL_CLUSTER_STATE=existing\nETCD_INITIAL_CLUSTER_TOKEN=other")
     };
-    a_copied_file: ["error member-duplicate"; 4], "/b/etcd.env", |lab| lab.write(C, settings('b'));
+    a_copied_file: [DUPLICATE, DUPLICATE, DUPLICATE, "warning member-duplicate"], "/b/etcd.env", |lab| {
+        lab.write(C, settings('b'))
+    };
     a_member_that_nobody_lists: ["warning member-separate-clusters"], "separate clusters", |lab| {
         lab.write(C, settings('d') + "ETCD_INITIAL_CLUSTER=\n")
     };

@@ -25,6 +25,9 @@ table! { Member::new() => Member::check;
     a_server_without_its_address: ["error cert-san-missing"], OWN, |it| {
         it.issue("server", Leaf::server(&["127.0.0.1"]))
     };
+    a_second_client_url_that_it_lacks: ["warning cert-san-missing"], "lacks", |it| {
+        it.set("ADVERTISE_CLIENT_URLS=https://198.51.100.1:2379,https://store.example.test:2379")
+    };
     a_peer_of_another_ca: ["error cert-untrusted"], "CN=other", |it| {
         Ca::new("other").issue(own()).write(it, &format!("{PKI}/peer"))
     };

@@ -125,3 +125,26 @@ fn what_a_folder_cannot_hold_is_refused() {
     }
     assert!(!lab.path("c").exists());
 }
+
+#[test]
+fn a_member_behind_a_container_engine_is_not_edited_in_place() {
+    let lab = lab_with_members("http");
+    lab.write("1/etcd.env", env(1, "http").replace("'/srv/etcd data'", "/data"));
+    let run = "/usr/bin/docker run --net=host --env-file /etc/etcd/etcd.env -v /mnt/fast:/data etcd:v3.5.30";
+    lab.write("1/etcd.service", format!("[Service]\nExecStart={run}\n"));
+    adopt(&lab, "1/etcd.service 2/etcd.env 3/etcd.env").succeeds().says("m1 will move to the folder's unit");
+    assert!(lab.read("c/members/m1/etcd.env").contains("/mnt/fast"));
+    assert!(!lab.path("c/members/m1/layout.json").exists() && lab.path("c/members/m2/layout.json").exists());
+
+    lab.write("1/etcd.service", "[Service]\nEnvironmentFile=/etc/etcd/etcd.env\nExecStart=/opt/run-etcd\n");
+    lab.json("members adopt --dir d 1/etcd.service 2/etcd.env 3/etcd.env").exits(1).says("cannot be told");
+}
+
+#[test]
+fn a_slip_in_the_cluster_file_is_pointed_at() {
+    let lab = lab_with_members("http");
+    adopt(&lab, ALL).succeeds();
+    lab.edit("c/cluster.json", "{\n", "{\n  // three members\n");
+    let run = lab.json("members renew --dir c --dry-run").fails_only_with("folder-invalid");
+    assert_eq!(run.findings()[0]["location"]["line"], 2);
+}

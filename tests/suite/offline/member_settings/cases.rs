@@ -1,6 +1,6 @@
 //! The verdicts on the files under tests/cases.
 
-use super::effective;
+use super::{check, effective};
 use crate::lab::{Lab, Run, project_file};
 
 pub(super) fn case(files: &str, flags: &str) -> Run {
@@ -87,4 +87,52 @@ fn etcdctl_on_peer_ports() {
         Lab::new().run(&format!("members endpoints '{}'", project_file("tests/cases/e15-scale-up.env").display()));
     let urls = [0, 1, 2].map(|index| format!("https://kv-{index}.kv.data.svc.example.test:2379"));
     assert_eq!(printed.succeeds().stdout, urls.join(",") + "\n");
+}
+
+#[test]
+fn slips_that_cost_nothing_are_no_errors() {
+    case("f04-harmless-ignored-key.conf.yml", "").warns(&["member-setting-ignored"]);
+    case("f10-advertises-loopback-too.env", "").warns(&["member-advertise-mismatch", "etcd-plain-http"]);
+    case("f18-loopback-peer.env", "").warns(&[]).says("on loopback");
+}
+
+#[test]
+fn an_installer_is_judged_by_the_unit_that_it_writes() {
+    let run = case("f05-installer.sh", "").warns(&["etcd-plain-http"]);
+    assert_eq!(effective(&run, "name"), "store-a");
+    assert_eq!(run.finding("etcd-plain-http")["location"]["line"], 9);
+    assert_eq!(run.json["members"][0]["form"], "script");
+}
+
+#[test]
+fn half_of_the_settings_is_no_fault() {
+    let run = case("f08-flags-in-unit/etcd.conf", "").warns(&[]);
+    assert_eq!(effective(&run, "cert-file"), "/srv/store-pki/m.crt");
+    let half = std::fs::read_to_string(project_file("tests/cases/f08-flags-in-unit/etcd.conf")).unwrap();
+    assert_eq!(check(&half, "").warns(&[]).codes("note"), ["member-partial"]);
+    check(half.clone() + "ETCD_CERT_FILE=/m.crt\n", "").fails_only_with("member-tls-incomplete");
+
+    let lab = Lab::new();
+    lab.write("etcd.conf", half);
+    lab.write("etcd.service", "[Service]\nEnvironmentFile=/etc/etcd.conf\nExecStart=/usr/bin/etcd\n");
+    lab.json("members check etcd.conf --config-only").fails_only_with("member-tls-incomplete");
+    assert!(check("ETCD_INITIAL_CLUSTER=a=http://127.0.0.1:2380\n", "").warns(&[]).has("member-partial"));
+}
+
+#[test]
+fn wrappers_files_of_flags_and_debians_file_give_their_settings() {
+    for (files, flag, value) in [
+        ("f12-docker-wrapper/etcd.service", "name", "store-a"),
+        ("f12-docker-wrapper/start-etcd f12-docker-wrapper/etcd.env", "name", "store-a"),
+        ("f14-flatcar/etcd-member.service", "name", "store-a"),
+        ("f14-flatcar/etcd-member.service.d/20-member.conf", "data-dir", "/var/lib/etcd"),
+        ("f17-all-comments.env", "name", "default"),
+        ("f20-args-file", "data-dir", "/srv/store"),
+    ] {
+        let run = case(files, "").warns(&[]);
+        assert_eq!(effective(&run, flag), value, "{files}");
+        assert_eq!(run.json["members"].as_array().unwrap().len(), 1, "{files}");
+    }
+    let run = case("u17-daemon-args", "").warns(&["etcd-plain-http", "member-peer-open"]);
+    assert_eq!(effective(&run, "initial-cluster"), "store-a=http://192.0.2.11:2380");
 }

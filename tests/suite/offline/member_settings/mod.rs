@@ -3,10 +3,12 @@
 mod cases;
 mod containers;
 mod docs;
+mod engines;
 mod installed;
 mod readers;
 mod releases;
 mod sample;
+mod scripts;
 
 use crate::lab::{Ca, Lab, Leaf, Run};
 use sample::{settings as member, write_pki};

@@ -113,8 +113,9 @@ fn a_sourced_file_gives_what_bash_gives() {
 #[test]
 fn slips_in_a_unit() {
     let slips = [
-        (" \\\n", "\n", "member-line-dropped"),
+        (" \\\n", "\n  --data-dir=/srv/a \\\n", "member-line-dropped"),
         (" \\\n", " \\ \n", "member-line-dropped"),
+        ("ExecStart=", "[Unit]\nExecStart=", "member-line-dropped"),
         ("Environment=", "", "member-line-dropped"),
         ("Environment=", "Enviroment=", "member-line-dropped"),
         ("ETCD_NAME=a", "ETCD_NAME: a", "member-line-dropped"),
@@ -123,7 +124,7 @@ fn slips_in_a_unit() {
         ("=5", "=$COUNT", "member-value-mangled"),
         ("=5", "=5 --enable-pprof true", "member-argument"),
         ("=5", "=5 --snapshot-cuont=5", "member-setting-unknown"),
-        ("/usr/bin/etcd", "/usr/bin/docker run etcd", "member-form"),
+        ("/usr/bin/etcd", "/usr/bin/docker run nginx", "member-form"),
     ];
     for (right, wrong, code) in slips {
         check(UNIT.replace(right, wrong), "").fails_only_with(code);
@@ -225,4 +226,18 @@ fn no_password_is_printed() {
         let run = lab.run(&format!("members check file --config-only --show-effective {flags}"));
         assert!(!run.to_string().contains("sesame"), "{run}");
     }
+}
+
+#[test]
+fn a_copy_of_a_unit_or_a_drop_in_is_not_blamed_for_what_stayed_behind() {
+    let lab = Lab::new();
+    lab.write(
+        "copy",
+        "[Service]\nEnvironmentFile=-/etc/etcd.conf\nExecStart=/bin/etcd --listen-peer-urls=http://${IP}:2380\n",
+    );
+    lab.json("members check copy --offline --rootfs .").warns(&[]).says("not on this machine");
+    reads_name("[Service]\nEnvironment=ETCD_NAME=a\n", "");
+    check("[Service]\nExecStart=\nExecStart=/bin/etcd --name=${NAME}\n", "").warns(&[]);
+    check("[Service]\nEnvironment=ETCD_NAME=a\n[Install]\n", "").fails_only_with("member-start-refused");
+    check(member('a') + "ETCD_DEBUG=false\n", "").warns(&[]);
 }

@@ -106,3 +106,28 @@ fn a_release_past_the_tables_gets_a_note_and_no_false_alarm() {
     check(&newer, "--etcd-version 3.7").exits(1);
     assert_eq!(with("4.0", "").warns(&[]).codes("note"), ["release-unknown"]);
 }
+
+#[test]
+fn the_file_names_its_release() {
+    for (text, release) in [
+        ("/opt/etcd-v3.3.27-linux-amd64/etcd --name a --ca-file /ca.crt", "3.3"),
+        ("ETCD_VERSION=v3.6.4\netcd --name a", "3.6"),
+        ("[Service]\nEnvironment=ETCD_IMAGE=quay.example.test:443/etcd:v3.4.1\nEnvironment=ETCD_NAME=a", "3.4"),
+        ("docker run -v d:/ etcd:v2.3.8 -name a -addr 127.0.0.1:4001", "2.3"),
+        ("# wget etcd-v3.3.1.tar.gz\netcd --name a", "3.5"),
+    ] {
+        assert_eq!(check(text, "").warns(&[]).json["members"][0]["etcdVersion"], release, "{text}");
+    }
+    let exported = "export ETCD_VERSION=v3.4.16\netcd --name a";
+    check(exported, "").fails_only_with("member-value-invalid").says("its switch --version");
+    check(exported, "--etcd-version 3.5").warns(&[]);
+}
+
+#[test]
+fn a_flag_of_another_release_is_an_error_only_if_the_release_is_known() {
+    let (old, new) = ("etcd --name a --debug", "etcd --name a --feature-gates=InitialCorruptCheck=true");
+    assert_eq!(check(old, "").warns(&["member-setting-removed"]).json["members"][0]["etcdVersion"], "3.4");
+    assert_eq!(check(new, "").warns(&[]).says("came with etcd 3.6").json["members"][0]["etcdVersion"], "3.6");
+    check(old, "--etcd-version 3.5").fails_only_with("member-setting-removed");
+    check(format!("{new} --debug"), "").exits(1);
+}
