@@ -27,7 +27,8 @@ codes! {
         => "Upgrade one minor release at a time, and check each step.";
     EMBEDDED = Note "config-embedded":
         "The config was found in a file that kubeadm does not read itself: an object of Cluster API, kind's patches, a \
-         `List`, or a fragment with no header. What the other program adds or changes is not judged."
+         `List`, or a fragment with no header. What the other program adds or changes is not judged. It is a warning \
+         for a second cluster's config in the same file, which is not judged at all."
         => "Check the file that kubeadm gets too, on the node.";
     NO_ENDPOINT = Warning "config-no-control-plane-endpoint":
         "A `certificateKey` or a control-plane JoinConfiguration shows that several control-plane nodes are meant, and \

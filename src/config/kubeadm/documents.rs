@@ -6,6 +6,7 @@ use super::embedded;
 use super::release::ApiVersion;
 use super::schema::{self, Field};
 use crate::codes::{config, general};
+use crate::config::member::Form;
 use crate::report::{Finding, Findings, Location, Severity, Source};
 use crate::text::{self, closest};
 use crate::yaml::{self, Node, Stream};
@@ -49,7 +50,8 @@ pub(super) struct Document {
 
 /// Parses a file. If it is a dump of the `kubeadm-config` ConfigMap, parses the config inside instead.
 pub(super) fn parse(source: &Arc<Source>, found: &mut Findings) -> Result<Stream, Finding> {
-    let stream = yaml::parse(source).map_err(|error| template_in_text(source).unwrap_or(error))?;
+    let stream =
+        yaml::parse(source).map_err(|error| script(source).or_else(|| template_in_text(source)).unwrap_or(error))?;
     let is_config_map = |node: &&Node| node.get("kind").and_then(Node::text) == Some("ConfigMap");
     let stored = embedded::objects(&stream)
         .filter(is_config_map)
@@ -183,6 +185,13 @@ fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
     }
     close(piece);
     findings
+}
+
+fn script(source: &Arc<Source>) -> Option<Finding> {
+    (Form::detect(source.text(), false) == Some(Form::Script)).then(|| {
+        let message = format!("{} is a shell script, and no config", source.name());
+        config::DOCUMENT.finding(message, "check the file that it writes").at(&source.whole())
+    })
 }
 
 /// A template's own syntax usually breaks the YAML, and is the better thing to report.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::codes::config;
-use crate::report::{Finding, Findings, Located, Location};
+use crate::report::{Finding, Findings, Located, Location, Severity};
+use crate::text::closest;
 use crate::yaml::{self, Entry, Node, ScalarKind, Stream, Value};
 
 /// Cluster API's kinds, each with the path of its spec, and of kubeadm's part in that.
@@ -15,13 +16,46 @@ const CLUSTER_API: [(&str, &str, &str); 4] = [
 ];
 
 /// Keys that the holder turns into others, or that v1beta4 keeps elsewhere.
-const DROPPED: [&str; 4] =
-    ["apiVersion", "certificateValidityPeriodDays", "caCertificateValidityPeriodDays", "timeoutForControlPlane"];
+const DROPPED: [&str; 5] = [
+    "apiVersion",
+    "metadata",
+    "certificateValidityPeriodDays",
+    "caCertificateValidityPeriodDays",
+    "timeoutForControlPlane",
+];
+
+/// Where a fragment of Cluster API's object or of a chart's values has kubeadm's part.
+const FRAGMENT_PATHS: [&str; 3] =
+    ["clusterConfiguration", "kubeadmConfigSpec.clusterConfiguration", "spec.kubeadmConfigSpec.clusterConfiguration"];
+
+/// A text with no header that has one of these at its top is a part of a ClusterConfiguration.
+const FRAGMENT_KEYS: [&str; 4] = ["etcd", "apiServer", "controlPlaneEndpoint", "kubernetesVersion"];
 
 enum Holder<'a> {
-    ClusterApi { spec: &'a Node, part: &'a Node },
+    ClusterApi { spec: &'a Node, part: Option<&'a Node> },
     Kind(&'a Node),
-    Fragment(&'a Node),
+    Fragment(Node),
+}
+
+/// A holder's ClusterConfiguration, the release that it names beside that, and what it is.
+struct Held {
+    node: Node,
+    version: Option<Node>,
+    what: &'static str,
+}
+
+impl Holder<'_> {
+    fn open(self) -> Result<Held, Finding> {
+        Ok(match self {
+            Self::ClusterApi { spec, part } => {
+                let node = part.map_or_else(|| map(Vec::new(), &spec.location), without_variables);
+                let version = spec.get("version").filter(|version| !has_variable(version)).cloned();
+                Held { node, version, what: "Cluster API's object" }
+            }
+            Self::Kind(cluster) => of_kind(cluster)?,
+            Self::Fragment(node) => Held { node, version: None, what: "a fragment with no apiVersion and kind" },
+        })
+    }
 }
 
 /// The documents, with each `List` replaced by its items.
@@ -44,16 +78,48 @@ fn holders(stream: &Stream) -> Vec<Holder<'_>> {
         return Vec::new();
     }
     let holder = |node| match (text_of(node, "apiVersion").split('/').next()?, text_of(node, "kind")) {
-        ("", "") => node.entry("etcd").map(|_| Holder::Fragment(node)),
-        ("kind.x-k8s.io", "Cluster") => Some(Holder::Kind(node)),
+        ("", "") => fragment(node).map(Holder::Fragment),
+        ("kind.x-k8s.io" | "kind.sigs.k8s.io", "Cluster") => Some(Holder::Kind(node)),
         ("controlplane.cluster.x-k8s.io" | "bootstrap.cluster.x-k8s.io", kind) => {
             let (_, spec, part) = CLUSTER_API.iter().find(|(name, ..)| *name == kind)?;
-            let spec = node.at(spec)?;
-            Some(Holder::ClusterApi { spec, part: spec.at(part).filter(|part| !part.entries().is_empty())? })
+            let spec = node.at(spec).unwrap_or(node);
+            Some(Holder::ClusterApi { spec, part: spec.at(part) })
         }
         _ => None,
     };
     objects(stream).filter_map(holder).collect()
+}
+
+fn fragment(node: &Node) -> Option<Node> {
+    // kubeadm's own file with a slip in its header is no fragment.
+    if node.entries().iter().any(|entry| closest(entry.key.value.trim(), ["apiVersion"]).is_some()) {
+        return None;
+    }
+    match FRAGMENT_PATHS.iter().find_map(|path| node.at(path)) {
+        Some(part) => Some(part.clone()),
+        None if FRAGMENT_KEYS.iter().any(|key| node.entry(key).is_some()) => Some(node.clone()),
+        None => node.at("external.endpoints").map(|_| map(vec![entry("etcd", node.clone())], &node.location)),
+    }
+}
+
+fn has_variable(node: &Node) -> bool {
+    node.text().is_some_and(|text| text.contains("${"))
+        || node.items().iter().chain(node.entries().iter().map(|entry| &entry.node)).any(has_variable)
+}
+
+/// clusterctl fills in `${NAME}`. Such values are left out, save those of an external etcd, which is what is judged.
+fn without_variables(node: &Node) -> Node {
+    let kept = |entry: &Entry| match entry.node.text() {
+        _ if &*entry.key.value == "external" => Some(entry.clone()),
+        Some(_) if has_variable(&entry.node) => None,
+        _ => Some(Entry { key: entry.key.clone(), node: without_variables(&entry.node) }),
+    };
+    let value = match &node.value {
+        Value::Map(entries) => Value::Map(entries.iter().filter_map(kept).collect()),
+        Value::List(items) => Value::List(items.iter().filter(|item| !has_variable(item)).cloned().collect()),
+        other => other.clone(),
+    };
+    Node { value, location: node.location.clone() }
 }
 
 /// Whether what can be judged in the file is no input for kubeadm as it stands.
@@ -70,20 +136,16 @@ pub(super) fn refuse(stream: Stream, file: &Location) -> Result<Stream, Finding>
 
 /// In the shape of v1beta4.
 pub(super) fn cluster_configuration(stream: &Stream, found: &mut Findings) -> Result<Option<Node>, Finding> {
-    let holders = holders(stream);
-    let (node, version, what) = match holders.as_slice() {
-        [] => return Ok(None),
-        [Holder::ClusterApi { spec, part }] => ((*part).clone(), spec.get("version").cloned(), "Cluster API's object"),
-        [Holder::Kind(cluster)] => match of_kind(cluster)? {
-            Some((patch, version)) => (patch, version, "kind's patches"),
-            None => return Ok(None),
-        },
-        [Holder::Fragment(node)] => ((*node).clone(), None, "a fragment with no apiVersion and kind"),
-        [_, Holder::ClusterApi { part: second, .. } | Holder::Kind(second) | Holder::Fragment(second), ..] => {
-            let message = "the file holds the config of a second cluster, and one is judged at a time";
-            return Err(config::DOCUMENT.finding(message, "give each a file of its own").at(&second.location));
-        }
-    };
+    let mut held = holders(stream).into_iter().map(Holder::open).collect::<Result<Vec<_>, _>>()?;
+    // A cluster's file also has its workers' templates, which say nothing of etcd.
+    let is_external = |held: &Held| held.node.at("etcd.external").is_some();
+    held.sort_by_key(|held| (!is_external(held), held.node.entry("etcd").is_none(), held.version.is_none()));
+    for other in held.iter().skip(1).filter(|held| is_external(held)) {
+        let message = "this second config with an external etcd is not judged: one is, at a time";
+        let finding = config::EMBEDDED.finding(message, "check it in a file of its own").at(&other.node.location);
+        found.add(finding.with_severity(Severity::Warning));
+    }
+    let Some(Held { node, version, what }) = held.into_iter().next() else { return Ok(None) };
     let message = format!("only the ClusterConfiguration in {what} is judged, not the file that kubeadm will get");
     found.add(config::EMBEDDED.finding(message, "check that file too, on the node").at(&node.location));
     let mut entries = modernize(&node).entries().to_vec();
@@ -95,7 +157,7 @@ pub(super) fn cluster_configuration(stream: &Stream, found: &mut Findings) -> Re
 }
 
 /// The cluster's merge patches and then its first control-plane node's, as one; and that node's release.
-fn of_kind(cluster: &Node) -> Result<Option<(Node, Option<Node>)>, Finding> {
+fn of_kind(cluster: &Node) -> Result<Held, Finding> {
     let nodes = cluster.get("nodes").map_or(&[][..], Node::items);
     let first = nodes.iter().find(|node| text_of(node, "role") != "worker");
     let mut merged: Option<Node> = None;
@@ -118,7 +180,7 @@ fn of_kind(cluster: &Node) -> Result<Option<(Node, Option<Node>)>, Finding> {
         let (_, tag) = image.text()?.split('@').next()?.rsplit_once(":v")?;
         (tag.matches('.').count() == 2).then(|| string(&format!("v{tag}"), &image.location))
     });
-    Ok(merged.map(|merged| (merged, version)))
+    Ok(Held { node: merged.unwrap_or_else(|| map(Vec::new(), &cluster.location)), version, what: "kind's patches" })
 }
 
 /// As a JSON merge patch.

@@ -108,13 +108,44 @@ fn a_held_config_is_found_merged_and_placed() {
     assert_eq!(by_line(&check(&as_item(&flags), "")), ["11 note config-embedded", "18 error config-value"]);
     check(&format!("# rendered\n---\napiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster\n---\n{object}"), "")
         .warns(&[]);
-    check(&format!("{object}---\n{object}"), "").fails_only_with("config-document");
+    check(&format!("{object}---\n{object}"), "").warns(&["config-embedded"]).says("is not judged");
     assert_eq!(by_line(&check(&as_item(&cluster("v1beta4", "v1.34.3", "")), "")), ["2 note config-embedded"]);
 
     let node = "nodes:\n- role: control-plane\n  kubeadmConfigPatches:\n  - |\n    kind: ClusterConfiguration\n    \
         etcd: {external: {caFile: /etc/kubernetes/pki/etcd/ca.crt}}\n";
     let run = check(&(read("f16-kind.yaml") + node), "").fails_only_with("config-endpoint");
     assert_eq!(run.finding("config-endpoint")["location"]["line"], 8);
+}
+
+#[test]
+fn a_holder_with_variables_other_objects_or_no_etcd_is_not_refused() {
+    let object = std::fs::read_to_string(project_file("tests/cases/f15-cluster-api.yaml")).unwrap();
+    let worker = "apiVersion: bootstrap.cluster.x-k8s.io/v1beta2\nkind: KubeadmConfigTemplate\n\
+        spec: {template: {spec: {clusterConfiguration: {imageRepository: r.example.test}}}}\n";
+    assert_eq!(
+        by_line(&check(&format!("{worker}---\n{object}"), "")),
+        ["12 note config-embedded", "14 error config-endpoint"]
+    );
+    let template = object.replace("v1.34.3", "${VERSION}") + "      apiServer: {certSANs: [a, '${HOST}']}\n";
+    check(&template.replace("192.0.2.11", "https://192.0.2.11"), "").warns(&[]);
+    check(&template.replace("192.0.2.11:2379", "${ETCD}"), "").fails_only_with("config-template");
+    for text in [
+        worker,
+        "apiVersion: controlplane.cluster.x-k8s.io/v1beta1\nkind: KubeadmControlPlaneTemplate\nspec: {template: {}}\n",
+        "apiVersion: kind.x-k8s.io/v1alpha4\nkind: Cluster\n",
+        "apiVersion: kind.x-k8s.io/v1alpha4\nkind: Cluster\nkubeadmConfigPatches: ['{kind: ClusterConfiguration, metadata: {name: c}}']\n",
+        "controlPlaneEndpoint: cp.example.test:6443\n",
+    ] {
+        assert_eq!(check(text, "").warns(&[]).codes("note"), ["config-embedded", "config-local-etcd"], "{text}");
+    }
+    for start in ["external:", "kubeadmConfigSpec:\n clusterConfiguration:\n  etcd:\n   external:"] {
+        let run =
+            check(&format!("{start}\n    endpoints: [a.example.test:2379]\n"), "").fails_only_with("config-endpoint");
+        assert_eq!(run.finding("config-endpoint")["location"]["line"], start.lines().count() + 1);
+    }
+    check(&format!("cat >kubeadm.yaml <<END\n{object}END\n"), "")
+        .fails_only_with("config-document")
+        .says("shell script");
 }
 
 #[test]
