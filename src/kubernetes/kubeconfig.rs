@@ -51,8 +51,15 @@ impl Api {
         let is_only = kubeconfig.clusters.len() == 1;
         let cluster =
             kubeconfig.clusters.iter().find(|named| current.map_or(is_only, |current| current.cluster == named.name));
-        let mut cluster =
-            cluster.and_then(|named| named.cluster.clone()).ok_or_else(|| invalid("it has no current cluster"))?;
+        let no_cluster = || match (current, &kubeconfig.current_context) {
+            _ if kubeconfig.clusters.is_empty() => invalid("it lists no cluster"),
+            (Some(context), _) => {
+                invalid(&format!("its context names the cluster {:?}, which it does not list", context.cluster))
+            }
+            (None, Some(name)) => invalid(&format!("its current-context is {name:?}, which it does not list")),
+            (None, None) => invalid("it has several clusters, and no current-context"),
+        };
+        let mut cluster = cluster.and_then(|named| named.cluster.clone()).ok_or_else(no_cluster)?;
         let user = kubeconfig
             .auth_infos
             .iter()
@@ -69,18 +76,29 @@ impl Api {
         }
         let by_token =
             |token: &Token| file::AuthInfo { token: Some(token.expose_whole().into()), ..Default::default() };
-        let mut user = token.map(by_token).or(user).ok_or_else(|| invalid("it has no current user"))?;
+        let no_user = || match current.and_then(|current| current.user.as_ref()).filter(|name| !name.is_empty()) {
+            Some(name) => invalid(&format!("its context names the user {name:?}, which it does not list")),
+            None => invalid("it has no current user"),
+        };
+        let mut user = token.map(by_token).or(user).ok_or_else(no_user)?;
         // Go's base64 passes over line breaks, and an empty value is an unset one.
-        let embed = |path: &mut Option<String>, data: Option<&str>| {
+        let embed = |key: &str, path: &mut Option<String>, data: Option<&str>| {
             let path = path.take().filter(|path| !path.is_empty());
             let data = data.map(|data| data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
+            if data.as_ref().is_some_and(|data| STANDARD.decode(data).is_err()) {
+                return Err(invalid(&format!("its {key}-data is not base64")));
+            }
             data.map(Ok).or_else(|| path.map(|path| read(path).map(|bytes| STANDARD.encode(bytes)))).transpose()
         };
-        cluster.certificate_authority_data =
-            embed(&mut cluster.certificate_authority, cluster.certificate_authority_data.as_deref())?;
-        user.client_certificate_data = embed(&mut user.client_certificate, user.client_certificate_data.as_deref())?;
+        cluster.certificate_authority_data = embed(
+            "certificate-authority",
+            &mut cluster.certificate_authority,
+            cluster.certificate_authority_data.as_deref(),
+        )?;
+        user.client_certificate_data =
+            embed("client-certificate", &mut user.client_certificate, user.client_certificate_data.as_deref())?;
         user.client_key_data =
-            embed(&mut user.client_key, user.client_key_data.as_ref().map(ExposeSecret::expose_secret))?
+            embed("client-key", &mut user.client_key, user.client_key_data.as_ref().map(ExposeSecret::expose_secret))?
                 .map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
         // The file wins over a token that is written out, if it can be read.

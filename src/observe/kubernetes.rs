@@ -19,9 +19,7 @@ pub fn admin_kubeconfig(context: &Context) -> PathBuf {
 /// Opens the kubeconfig that was named, or else kubeadm's default.
 pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Finding> {
     let path = path.map_or_else(|| admin_kubeconfig(context), |path| context.host.find(path));
-    let source = context
-        .host
-        .named_text(&path)
+    let source = read_named(&path, context)
         .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
     open(&source, Reader::ClientGo { folder: &path.with_file_name("") }, context).await
 }
@@ -36,17 +34,27 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
                 general::INPUT_UNREADABLE
                     .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
             })?;
-            open(&files::utf8(Path::new(name), &bytes)?, Reader::Discovery { token: token.as_ref() }, context).await
+            open(&decode(Path::new(name), &bytes)?, Reader::Discovery { token: token.as_ref() }, context).await
         }
         Discovery::File { source: path, token } => {
             open(
-                &context.host.named_text(&context.host.find(Path::new(path)))?,
+                &read_named(&context.host.find(Path::new(path)), context)?,
                 Reader::Discovery { token: token.as_ref() },
                 context,
             )
             .await
         }
     }
+}
+
+fn read_named(path: &Path, context: &Context) -> Result<Arc<Source>, Finding> {
+    decode(path, &context.host.read_named(path).map_err(|error| files::unreadable(path, &error))?)
+}
+
+/// client-go also reads the UTF-16 that PowerShell writes.
+fn decode(path: &Path, bytes: &[u8]) -> Result<Arc<Source>, Finding> {
+    let text = files::Text::decode(path, bytes);
+    text.refusal(files::Encoding::Utf8OrUtf16).map_or(Ok(text.source), Err)
 }
 
 async fn open(source: &Arc<Source>, reader: Reader<'_>, context: &Context) -> Result<Api, Finding> {

@@ -225,3 +225,28 @@ fn the_examples_raise_only_what_they_are_about() {
         lab.json(&format!("check --config-only {}", path.display())).warns(warnings);
     }
 }
+
+#[test]
+fn a_kubeconfig_is_read_as_client_go_reads_it_and_its_slips_are_named() {
+    let site = Site::new();
+    site.on_config("prepare --offline").succeeds();
+    let upload = |content: &[u8]| {
+        site.write("kubeconfig", content);
+        site.on_config("upload-certs --dry-run --kubeconfig kubeconfig")
+    };
+    let sound = "clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true}}]
+contexts: [{name: x, context: {cluster: c, user: u}}]
+current-context: x
+users: [{name: u, user: {token: t}}]
+";
+    let utf16: Vec<u8> = format!("\u{feff}{sound}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    upload(&utf16).fails_only_with("api-unreachable");
+    for (right, wrong, cause) in [
+        ("cluster: c,", "cluster: C,", "the cluster \"C\""),
+        ("user: u}", "user: U}", "the user \"U\""),
+        ("token: t", "client-key-data: é", "client-key-data is not base64"),
+        (sound, "", "lists no cluster"),
+    ] {
+        upload(sound.replace(right, wrong).as_bytes()).fails_only_with("kubeconfig-invalid").says(cause);
+    }
+}
