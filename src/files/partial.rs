@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::thread::{self, JoinHandle};
 
 use tempfile::NamedTempFile;
 
@@ -11,9 +12,16 @@ use super::commit::target_of;
 use super::{FileMode, WriteError};
 
 const PARTIAL: &str = ".kubeadm-etcd-partial";
+/// The disk works while the rest arrives, and an etcd on the same disk never waits behind gigabytes.
+const SYNC_AFTER: usize = 32 << 20;
 
 /// A private file that is written piece by piece, and gets its name only when it is whole.
-pub struct PartialFile(NamedTempFile);
+pub struct PartialFile {
+    file: NamedTempFile,
+    /// Since the last sync began.
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
 
 impl PartialFile {
     /// Also removes what killed runs left in the folder.
@@ -27,30 +35,31 @@ impl PartialFile {
             }
         }
         let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder);
+        let file = file.map_err(|error| WriteError::io(folder, error))?;
         // Not every file system has locks. There, no file is taken for abandoned either.
-        file.inspect(|file| drop(file.as_file().lock())).map(Self).map_err(|error| WriteError::io(folder, error))
+        let _ = file.as_file().lock();
+        Ok(Self { file, unsynced: 0, syncing: None })
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    /// The disk works while the processor does.
-    pub fn sync_during<T>(&self, work: impl FnOnce() -> T) -> Result<T, WriteError> {
-        let outcome = std::thread::scope(|scope| {
-            let syncing = std::thread::Builder::new().spawn_scoped(scope, || self.0.as_file().sync_all())?;
-            let done = work();
-            syncing.join().unwrap_or_else(|_| Err(ErrorKind::Other.into())).map(|()| done)
-        });
-        outcome.map_err(|error| WriteError::io(self.path(), error))
+        self.file.path()
     }
 
     /// Never replaces a file.
     pub fn finish(self, name: &Path) -> Result<(), WriteError> {
-        let synced = self.0.as_file().sync_all().and_then(|()| name.parent().map_or(Ok(()), fs::create_dir_all));
-        synced.and_then(|()| Ok(self.0.persist_noclobber(name)?)).map_err(|error| WriteError::io(name, error))?;
-        sync_parent(name);
-        Ok(())
+        let folder = name.parent().map_or(Ok(()), fs::create_dir_all);
+        let named = folder.and_then(|()| Ok(self.synced()?.persist_noclobber(name)?));
+        named.map(|_| sync_parent(name)).map_err(|error| WriteError::io(name, error))
+    }
+
+    fn synced(mut self) -> io::Result<NamedTempFile> {
+        self.await_sync()?;
+        self.file.as_file().sync_all().map(|()| self.file)
+    }
+
+    /// The kernel reports a failed write to one sync alone, so each one's outcome counts.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(ErrorKind::Other.into())))
     }
 }
 
@@ -59,14 +68,21 @@ pub fn replace(path: &Path, content: &[u8], mode: FileMode) -> Result<(), WriteE
     let target = target_of(path)?;
     let mut partial = PartialFile::start(&target.with_file_name(""))?;
     let permissions = target.metadata().map_or(Permissions::from_mode(mode.bits()), |old| old.permissions());
-    let written = partial.write_all(content).and_then(|()| partial.0.as_file().set_permissions(permissions));
-    let synced = written.and_then(|()| partial.0.as_file().sync_all());
-    synced.and_then(|()| Ok(partial.0.persist(&target)?)).map(drop).map_err(|error| WriteError::io(path, error))
+    let written = partial.write_all(content).and_then(|()| partial.file.as_file().set_permissions(permissions));
+    written
+        .and_then(|()| Ok(partial.synced()?.persist(&target)?))
+        .map(drop)
+        .map_err(|error| WriteError::io(path, error))
 }
 
 impl Write for PartialFile {
     fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.0.as_file().write(piece)
+        if self.unsynced >= SYNC_AFTER && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_sync()?;
+            let file = self.file.as_file().try_clone()?;
+            (self.syncing, self.unsynced) = (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
+        }
+        self.file.as_file().write(piece).inspect(|length| self.unsynced += length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -93,4 +109,21 @@ pub fn rename(from: &Path, to: &Path) -> Result<(), WriteError> {
 /// Not every file system can sync a folder.
 fn sync_parent(file: &Path) {
     let _ = File::open(Path::new(".").join(file).with_file_name("")).and_then(|folder| folder.sync_all());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_synced_on_the_way_arrives_whole_and_replaces_none() {
+        let (folder, piece) = (tempfile::tempdir().unwrap(), vec![7; SYNC_AFTER]);
+        let (mut file, name) = (PartialFile::start(folder.path()).unwrap(), folder.path().join("name"));
+        file.write_all(&piece).and_then(|()| file.write_all(b"end")).unwrap();
+        assert!(file.syncing.is_some() && !name.exists());
+        file.finish(&name).unwrap();
+        assert!(PartialFile::start(folder.path()).unwrap().finish(&name).is_err());
+        assert!(fs::read(&name).unwrap() == [piece.as_slice(), b"end"].concat());
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
 }

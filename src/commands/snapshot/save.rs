@@ -104,8 +104,7 @@ impl Save<'_> {
         let (mut file, encrypted) = (PartialFile::start(folder)?, !self.recipients.is_empty());
         let (recipients, identities) = self.recipients.and_this_run();
         let sha256 = self.download(source, &mut file, &recipients, folder).await?;
-        let contents =
-            file.sync_during(|| Snapshot::open(file.path(), &identities)?.encrypted_contents(KUBERNETES_PREFIX))??;
+        let contents = Snapshot::open(file.path(), &identities)?.encrypted_contents(KUBERNETES_PREFIX)?;
         let metadata = Metadata {
             format_version: Metadata::FORMAT_VERSION,
             time: self.context.now,
