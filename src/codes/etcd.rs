@@ -129,7 +129,7 @@ codes! {
         => "Set `httpEndpoints` where kubeadm has it, or pass `--ignore-preflight-errors=ExternalEtcdVersion`.";
     MEMBER_UNLISTED = Warning "etcd-member-unlisted":
         "A voting member is not among the endpoints, so the API server cannot fall back on it."
-        => "Add its client URL, unless the endpoint is a load balancer in front of all members.";
+        => "Add its client URL. A load balancer that was seen to lead to several members raises no warning.";
     CLOCK = Warning "etcd-clock-skew":
         "The clocks of this machine and of an etcd member differ by more than five seconds. From one second, at \
          which etcd starts to log it, this is a note."

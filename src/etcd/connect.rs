@@ -58,8 +58,8 @@ pub enum Fault {
     Closed,
     #[error("this is a peer port")]
     PeerPort(PeerView),
-    #[error("it serves the pages of etcd {0}, and no gRPC")]
-    PagesOnly(Version),
+    #[error("it is an HTTP server{server} that serves the pages of etcd {version}, and no gRPC")]
+    PagesOnly { version: Version, server: String },
     #[error("{0}")]
     NotEtcd(String),
 }

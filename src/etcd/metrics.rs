@@ -24,6 +24,8 @@ pub struct Metrics {
     pub syncs: Timings,
     /// By the peer's ID.
     pub round_trips: BTreeMap<u64, Timings>,
+    /// By the peer's ID.
+    pub received_bytes: BTreeMap<u64, u64>,
     /// The first leader counts too.
     pub leader_changes: u64,
     pub open_files: Option<u64>,
@@ -107,6 +109,9 @@ impl From<Page> for Metrics {
             peers: ids("etcd_network_active_peers", "Remote").collect(),
             syncs: Timings { buckets: syncs.collect() },
             round_trips,
+            received_bytes: named("etcd_network_peer_received_bytes_total")
+                .filter_map(|sample| sample.id("From").zip(sample.whole()))
+                .collect(),
             leader_changes: whole("etcd_server_leader_changes_seen_total").unwrap_or(0),
             open_files: whole("process_open_fds"),
             max_open_files: whole("process_max_fds"),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -19,6 +20,9 @@ const ELECTION_GRACE: Duration = Duration::from_millis(1500);
 const LEADER_POLL: Duration = Duration::from_millis(100);
 /// For the side questions to a server that has already answered, so that they cannot hold up the verdict.
 const SECOND_LOOK: Duration = Duration::from_millis(700);
+
+/// Enough to meet a second member behind a load balancer that takes turns.
+const MORE_CONNECTIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prober<'a> {
@@ -55,6 +59,8 @@ pub struct Answer {
     /// None unless etcd's auth limits the caller.
     pub rights: Option<Rights>,
     pub metrics: Option<Metrics>,
+    /// The other members that further connections led to, as behind a load balancer.
+    pub others_behind: Vec<Header>,
     /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
     pub version_page: Result<Page, Fault>,
 }
@@ -70,6 +76,7 @@ impl Default for Answer {
             revision: None,
             rights: None,
             metrics: None,
+            others_behind: Vec::new(),
             version_page: Err(Fault::TimedOut(Stage::Answer)),
         }
     }
@@ -111,7 +118,7 @@ impl Prober<'_> {
             .await
             .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
         {
-            Ok(answer) => Ok(answer),
+            Ok(answer) => Ok(Answer { others_behind: self.others_behind(endpoint, &answer).await, ..answer }),
             Err(error) if error.is_denied() => {
                 Ok(Answer { read: Read::Denied(error.to_string()), ..Answer::default() })
             }
@@ -139,7 +146,7 @@ impl Prober<'_> {
     pub async fn peer_view(&self, endpoint: &Endpoint) -> (Handshake, Result<PeerView, Fault>) {
         let (mut handshake, page) = self.get(endpoint, "/members").await;
         if let Err(fault) = &page {
-            handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
+            self.test_the_way(endpoint, fault, &mut handshake).await;
         }
         (handshake, page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))))
     }
@@ -257,13 +264,40 @@ impl Prober<'_> {
         reached.count() > voters().count() / 2
     }
 
+    /// Only for an endpoint that the member does not advertise.
+    async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
+        let Some(first) = answer.header.as_ref().filter(|_| self.reads_metrics) else { return Vec::new() };
+        let mut advertised = answer.members.iter().flat_map(|member| &member.client_urls);
+        if advertised.any(|url| endpoint.is_address_of(url)) {
+            return Vec::new();
+        }
+        let ask = async || {
+            let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, self.soon()).await;
+            let client = Client::over(connection.stream.ok()?, endpoint, self.credentials, self.timeout).await.ok()?;
+            Some(client.members().await.ok()?.header)
+        };
+        let headers = join_all((0..MORE_CONNECTIONS).map(|_| timeout_at(self.soon(), ask()))).await;
+        let is_other = |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
+        headers.into_iter().flatten().flatten().filter(is_other).collect()
+    }
+
+    /// For a call that got no word back.
+    async fn test_the_way(&self, endpoint: &Endpoint, fault: &Fault, handshake: &mut Handshake) {
+        if matches!(fault, Fault::TimedOut(Stage::Tls)) && handshake.served.is_empty() {
+            // A TLS server that serves at all hangs up on this at once.
+            let (_, page) = self.get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon()).await;
+            handshake.takes_small_packets = matches!(page, Err(Fault::Closed | Fault::NotEtcd(_)));
+        }
+        handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
+    }
+
     /// gRPC failed. HTTP/1.1 and the other scheme often show why.
     async fn look_closer(&self, endpoint: &Endpoint, fault: Fault, handshake: &mut Handshake) -> Fault {
         if !matches!(
             fault,
             Fault::Closed | Fault::NotEtcd(_) | Fault::Tls(_) | Fault::ServesPlain | Fault::TimedOut(Stage::Answer)
         ) {
-            handshake.other_port = knock_next_door(endpoint, &fault, self.soon()).await;
+            self.test_the_way(endpoint, &fault, handshake).await;
             return fault;
         }
         let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http { Scheme::Https } else { Scheme::Http });
@@ -284,7 +318,7 @@ impl Prober<'_> {
             (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => {
                 let version = self.get_by(endpoint, "/version", self.soon()).await.1.ok();
                 let version = version.and_then(|page| page.etcd_version()?.parse().ok());
-                version.map_or_else(|| foreign(&page), Fault::PagesOnly)
+                version.map_or_else(|| foreign(&page), |version| Fault::PagesOnly { version, server: server_of(&page) })
             }
             _ if endpoint.scheme == Scheme::Https && other_page.is_some() => Fault::ServesPlain,
             (Err(closer @ (Fault::ClientRefused(_) | Fault::NotEtcd(_))), _) => closer,
@@ -294,8 +328,13 @@ impl Prober<'_> {
     }
 }
 
+/// To follow a noun.
+fn server_of(page: &Page) -> String {
+    page.header("server").map_or(String::new(), |server| format!(" ({server})"))
+}
+
 fn foreign(page: &Page) -> Fault {
-    let server = page.header("server").map_or(String::new(), |server| format!(" ({server})"));
+    let server = server_of(page);
     Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
 }
 

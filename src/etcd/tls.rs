@@ -38,6 +38,8 @@ pub struct Handshake {
     pub uncheckable: Option<String>,
     /// If no connection came about: what the host did at the other of etcd's two usual ports, if anything.
     pub other_port: Option<super::OtherPort>,
+    /// If the handshake stalled: whether the port did react to a few bytes.
+    pub takes_small_packets: bool,
 }
 
 #[derive(Debug)]

@@ -33,6 +33,8 @@ pub struct MemberState {
     pub views: Vec<View>,
     /// Only in a deep comparison.
     pub hash: Option<Result<DataHash, CallError>>,
+    /// Only for the leader: the members that it counts as connected, and has not heard from while we waited.
+    pub unheard: Vec<u64>,
     /// It belongs to another cluster than most members do.
     pub is_foreign: bool,
 }
@@ -253,6 +255,9 @@ impl ClusterState {
     /// Whether a listed member talks Raft with those that answered, whether or not this machine reaches it. None if
     /// they show no metrics.
     pub fn is_connected(&self, listed: &Member) -> Option<bool> {
+        if self.members.iter().any(|member| member.unheard.contains(&listed.id)) {
+            return Some(false);
+        }
         let has_quorum = self.contact().is_some();
         let witnesses = self.members.iter().filter(|member| member.is_healthy() || !has_quorum);
         let shown = witnesses.filter_map(MemberState::metrics).filter(|metrics| metrics.member_id.is_some());

@@ -12,6 +12,7 @@ pub mod members;
 pub mod node_certificates;
 pub mod node_pki;
 pub mod pod_files;
+mod silence;
 mod survey;
 mod tunnel;
 pub mod voters;

@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::{ClusterState, MemberState, PeerCall, leads_to};
 use crate::etcd::{Credentials, Member, Metrics, Prober};
@@ -62,7 +63,12 @@ impl Survey<'_> {
 
     /// Asks all at once, so that dead members cost one timeout together.
     pub async fn observe(&self, targets: impl IntoIterator<Item = Target>) -> ClusterState {
-        let first = ClusterState::new(join_all(targets.into_iter().map(|target| self.ask(target))).await);
+        let deadline = Instant::now() + self.timeout;
+        let mut first = ClusterState::new(join_all(targets.into_iter().map(|target| self.ask(target))).await);
+        let unheard = self.unheard(&first, deadline).await;
+        if let Some(leader) = first.members.iter_mut().find(|member| member.is_leader() && !member.is_foreign) {
+            leader.unheard = unheard;
+        }
         let sought = join_all(self.missing(&first).into_iter().map(|listed| self.seek(listed, &first))).await;
         let mut members = first.members;
         members.extend(sought.into_iter().flatten());

@@ -18,6 +18,9 @@ use crate::text::{self, shell};
 pub const CONNECTION_LIMIT: &str = "it is at its limit of connections: compare ss -tn on its host with its LimitNOFILE, and \
     stop the client that leaks them, or raise the limit";
 
+pub const LOST_PACKETS: &str = "a small request gets through, so unless etcd is overloaded, the network drops large packets: \
+    compare the MTUs of both hosts and of any tunnel between them, and try ping -M do -s 1472";
+
 /// The fix for a port that a firewall blocks.
 pub fn opening(port: u16) -> String {
     format!(
@@ -50,6 +53,7 @@ impl EndpointRules<'_> {
             Ok(answer) => self
                 .read(endpoint, answer)
                 .into_iter()
+                .chain(two_clusters_behind(endpoint, answer))
                 .chain(self.serving_peer_port(probe, answer))
                 .chain(self.server_certificate(probe))
                 .collect(),
@@ -115,7 +119,7 @@ impl EndpointRules<'_> {
         };
         if self.members.iter().find(is_at).is_some_and(has_quorum) {
             return format!(
-                "the member lacks no quorum, so unless it has just started or the network drops large packets, {CONNECTION_LIMIT}"
+                "the member lacks no quorum, so unless it has just started or is frozen, {CONNECTION_LIMIT}"
             );
         }
         let roots = self.credentials.roots.iter().flatten();
@@ -123,7 +127,7 @@ impl EndpointRules<'_> {
             Some(ca) => format!("the CA {} has expired, so no member can join another: run kubeadm-etcd members renew --dir DIR --ssh", ca.subject),
             None => "the port is open and silent, as etcd's is until it has joined a quorum: kubeadm-etcd members check on its host \
                      names what keeps it from one, such as a blocked peer port or expired certificates, and members recover gets a lost one back. \
-                     If etcd's log shows it serving, it is at its limit of open files, or the network drops large packets".to_owned(),
+                     If etcd's log shows it serving, it is frozen, or at its limit of open files".to_owned(),
         }
     }
 
@@ -154,6 +158,7 @@ impl EndpointRules<'_> {
                     Stage::Tcp => {
                         format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port())
                     }
+                    Stage::Tls if probe.handshake.takes_small_packets => LOST_PACKETS.to_owned(),
                     Stage::Tls | Stage::Answer => self.silence(endpoint),
                 };
                 etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
@@ -179,7 +184,7 @@ impl EndpointRules<'_> {
             Fault::Closed if probe.handshake.asked_for.is_some() => self.refusal(probe, None),
             Fault::Closed => etcd::UNREACHABLE.finding(
                 format!("{endpoint} accepts the connection and closes it without a word"),
-                "if this is a load balancer, check its backends; otherwise read etcd's log",
+                "if this is a load balancer, check its backends, and let it send no PROXY header; otherwise read etcd's log",
             ),
             Fault::Tls(detail) => match &probe.handshake.uncheckable {
                 Some(what) => cert::UNCHECKABLE.finding(
@@ -191,12 +196,12 @@ impl EndpointRules<'_> {
                     "read etcd's log, and run kubeadm-etcd members check on its host",
                 ),
             },
-            Fault::PagesOnly(version) if version.major < 3 => etcd::VERSION.finding(
+            Fault::PagesOnly { version, .. } if version.major < 3 => etcd::VERSION.finding(
                 format!("{endpoint} runs etcd {version}, which lacks the v3 API that the API server speaks"),
                 "install a current etcd",
             ),
-            Fault::PagesOnly(_) => etcd::NOT_ETCD.finding(
-                format!("{endpoint} is an HTTP proxy in front of etcd, or its HTTP-only port: {fault}"),
+            Fault::PagesOnly { .. } => etcd::NOT_ETCD.finding(
+                format!("{endpoint} is a proxy in HTTP mode, or etcd's HTTP-only port: {fault}"),
                 "let the load balancer pass TCP through, as HAProxy's mode tcp and nginx's stream do, or list the members' \
                  advertise-client-urls: the API server balances by itself",
             ),
@@ -307,6 +312,11 @@ impl EndpointRules<'_> {
                 self.ca_setting
             );
         }
+        if leaf.is_self_issued() && leaf.subject.to_string().trim_matches('"') == "O=etcd" {
+            for finding in findings.iter_mut().filter(|finding| finding.is(&etcd::SERVER_UNTRUSTED)) {
+                finding.fix = "etcd made that one itself, as auto-tls and peer-auto-tls do: give the member a certificate from your CA instead".to_owned();
+            }
+        }
         if !handshake.covers_host {
             let message = format!("{} is not valid for {}: {}", diagnostics.holder, endpoint.host, describe_sans(leaf));
             let fix = format!("issue it again with the SAN {}, or use a host that it has", endpoint.host.san());
@@ -327,6 +337,13 @@ impl EndpointRules<'_> {
                 "turn client-cert-auth on for every member and restart each in turn, and let no proxy end the TLS connection",
             ),
             Read::Denied(detail) => self.denial(endpoint, &format!("may not read {prefix} ({detail})")),
+            Read::NoLeader if self.advice.state.leader().is_some() => etcd::NO_QUORUM.finding(
+                format!(
+                    "{endpoint} has no leader: it does not hear from {}, which leads the others",
+                    text::list(self.advice.state.leader().map(|leader| self.advice.title(leader)))
+                ),
+                self.advice.lost_quorum(),
+            ),
             Read::NoLeader => etcd::NO_QUORUM
                 .finding(format!("{endpoint} has no leader: it cannot reach {} of the {voters} voters", voters / 2 + 1), self.advice.lost_quorum()),
             Read::Stalled => self.stall(endpoint, answer),
@@ -391,6 +408,15 @@ impl EndpointRules<'_> {
         );
         etcd::AUTH_DENIED.finding(format!("etcd's auth is on, and the user {user} {predicate}"), fix)
     }
+}
+
+fn two_clusters_behind(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+    let own = answer.header.as_ref()?.cluster_id;
+    let other = answer.others_behind.iter().find(|other| other.cluster_id != own)?.cluster_id;
+    Some(etcd::CLUSTER_MISMATCH.finding(
+        format!("{endpoint} leads to different etcd clusters from one connection to the next: {own:x} and {other:x}"),
+        "run kubeadm-etcd members status with the load balancer's backends as --endpoints, and keep those of one cluster",
+    ))
 }
 
 /// What the host's other port of etcd tells about one that took no connection.

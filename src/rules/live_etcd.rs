@@ -235,6 +235,12 @@ impl LiveRules<'_> {
 
     fn unlisted(&self, advice: Advice) -> Option<Finding> {
         let state = &self.live.state;
+        // A load balancer, or etcd's gRPC proxy, which lists itself without an ID.
+        let is_in_front =
+            |answer: &Answer| !answer.others_behind.is_empty() || answer.members.iter().any(|listed| listed.id == 0);
+        if self.answers().any(|(_, answer)| is_in_front(answer)) {
+            return None;
+        }
         let reached: Vec<_> =
             self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
         let is_listed = |member: &Member| {

@@ -99,12 +99,14 @@ fn slow_disk(witness: &Witness) -> Option<(u64, Finding)> {
 fn slow_link(witness: &Witness) -> Option<(u64, Finding)> {
     let slowness = |listed: &Member| {
         let trips = witness.metrics.round_trips.get(&listed.id)?;
-        let is_usual = |milliseconds: &u16| trips.slower_than(f64::from(*milliseconds) / 1000.0) > trips.count() / 2;
+        let is_usual = |milliseconds: &u16| {
+            trips.slower_than(f64::from(*milliseconds) / 1000.0) >= trips.count().div_ceil(2).max(1)
+        };
         [800, 400, 200, 100].into_iter().find(is_usual)
     };
     let (milliseconds, peer) = witness.others().filter_map(|it| Some((slowness(it)?, it.label()))).max()?;
     let message = format!(
-        "most round trips from {} to member {peer} take over {milliseconds} ms, and etcd's default heartbeat is 100 ms",
+        "half or more of the round trips from {} to member {peer} take over {milliseconds} ms, and etcd's default heartbeat is 100 ms",
         witness.title()
     );
     let fix = format!(

@@ -8,7 +8,7 @@ use crate::etcd::{Fault, OtherPort, Stage};
 use crate::observe::members::{MemberGroup, RunningMember};
 use crate::observe::{MemberState, PeerCall};
 use crate::report::{Finding, Findings};
-use crate::rules::endpoint::{CONNECTION_LIMIT, opening};
+use crate::rules::endpoint::{CONNECTION_LIMIT, LOST_PACKETS, opening};
 use crate::rules::live_etcd::clock_finding;
 use crate::text;
 
@@ -23,15 +23,28 @@ struct Cause {
 
 /// Puts the cause into the finding that the member has no quorum, or does not answer.
 pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup) -> Findings {
-    if !group.caller().is_some_and(|caller| std::ptr::eq(caller, member.host)) {
-        return found;
-    }
+    let is_caller = group.caller().is_some_and(|caller| std::ptr::eq(caller, member.host));
     let calls: Vec<_> = peers_of(member, group).filter_map(|peer| Some((peer, peer.peer.as_ref()?))).collect();
     let is_silent = |call: &PeerCall| matches!(call.outcome, Err(Fault::TimedOut(Stage::Tls | Stage::Answer)));
     for finding in &mut found.list {
         let cause = match () {
+            () if !finding.is(&etcd::NO_QUORUM) && !finding.is(&etcd::TIMEOUT) => None,
+            // Without its own name, a member cannot be told to be this host's.
+            () if !is_caller => {
+                member.peer.as_ref().filter(|own| Obstacle::of(own) == Some(Obstacle::Name)).map(|own| Cause {
+                    evidence: Obstacle::Name.describe(&format!("its own peer URL {}", own.url)),
+                    fix: Obstacle::Name.fix(0),
+                })
+            }
+            () if is_self_signed(member, &calls) => Some(Cause {
+                evidence: "its peers demand a certificate from their CA, and with peer-auto-tls it signs its own"
+                    .to_owned(),
+                fix: Some(
+                    "set its peer-cert-file, peer-key-file and peer-trusted-ca-file as the others have them".to_owned(),
+                ),
+            }),
             () if finding.is(&etcd::NO_QUORUM) => cut_off(member, &calls),
-            () if finding.is(&etcd::TIMEOUT) && member.peer.as_ref().is_some_and(is_silent) => Some(stuck(&calls)),
+            () if member.peer.as_ref().is_some_and(is_silent) => Some(stuck(&calls)),
             () => None,
         };
         if let Some(Cause { evidence, fix }) = cause {
@@ -52,6 +65,13 @@ pub fn clocks(group: &MemberGroup) -> Vec<Finding> {
 fn peers_of<'a>(member: &RunningMember, group: &'a MemberGroup) -> impl Iterator<Item = &'a MemberState> {
     let all = group.state.iter().flat_map(|state| &state.members);
     all.filter(move |other| !std::ptr::eq(*other, &**member))
+}
+
+fn is_self_signed(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> bool {
+    let settings = member.host.settings();
+    settings.is_on("peer-auto-tls") == Some(true)
+        && settings.lacks("peer-cert-file")
+        && calls.iter().any(|(_, call)| call.handshake.asked_for.is_some())
 }
 
 fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Option<Cause> {
@@ -75,12 +95,15 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
             ),
         });
     }
-    // One that serves has metrics, which tell more.
-    member.answer().is_none().then(|| Cause {
+    if member.answer().is_some() {
+        // The one that it misses may be the leader.
+        return unreached(calls);
+    }
+    Some(Cause {
         evidence: "yet enough of its peers answer calls from this host".to_owned(),
         fix: Some(format!(
             "if they have just started, try again. Otherwise run this check on their hosts; look for a proxy in \
-             /proc/PID/environ of etcd, and for an MTU that drops large packets. If its log shows it serving, {CONNECTION_LIMIT}"
+             /proc/PID/environ of etcd, and compare their TLS versions and cipher suites. If its log shows it serving, {CONNECTION_LIMIT}"
         )),
     })
 }
@@ -123,6 +146,7 @@ fn stuck(calls: &[(&MemberState, &PeerCall)]) -> Cause {
 enum Obstacle {
     Name,
     Firewall,
+    LostPackets,
     Stall,
     NoWay,
     NotListening,
@@ -135,6 +159,7 @@ impl Obstacle {
             (Fault::NoSuchHost(_) | Fault::TimedOut(Stage::Name), _) => Self::Name,
             (Fault::TimedOut(Stage::Tcp) | Fault::Unreachable(_), Some(_)) => Self::Firewall,
             (Fault::TimedOut(Stage::Tcp) | Fault::Unreachable(_), None) => Self::NoWay,
+            (Fault::TimedOut(_), _) if call.handshake.takes_small_packets => Self::LostPackets,
             (Fault::TimedOut(_), _) => Self::Stall,
             (Fault::Refused, Some(OtherPort::Open(_))) => Self::NotListening,
             (Fault::Refused, _) => Self::Stopped,
@@ -146,7 +171,7 @@ impl Obstacle {
         match self {
             Self::Name => format!("this host cannot resolve {peers}"),
             Self::Firewall => format!("a firewall blocks the way to {peers}, where the client port answers"),
-            Self::Stall => format!("calls to {peers} connect, and then stall"),
+            Self::LostPackets | Self::Stall => format!("calls to {peers} connect, and then stall"),
             Self::NoWay => {
                 format!("no call gets through to {peers}, so a firewall blocks etcd's ports, or the host is down")
             }
@@ -159,11 +184,8 @@ impl Obstacle {
         Some(match self {
             Self::Name => "add the peers' names to DNS, or to /etc/hosts on every member".to_owned(),
             Self::Firewall => opening(port),
-            Self::Stall => {
-                "see whether etcd is still starting or frozen there. If not, the network drops large packets: compare \
-                            the hosts' MTUs, and try ping -M do -s 1472"
-                    .to_owned()
-            }
+            Self::LostPackets => LOST_PACKETS.to_owned(),
+            Self::Stall => "etcd is frozen or still starting there: run this check on those hosts".to_owned(),
             Self::NoWay => format!(
                 "if those hosts are up, {}. If they are lost, run kubeadm-etcd members recover --dir DIR --ssh",
                 opening(port)

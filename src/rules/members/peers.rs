@@ -30,6 +30,7 @@ pub fn judge(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
         cluster.iter().filter_map(|member| Some((filter_of(member.settings())?, *member))).collect();
     let mut filters: Vec<_> = filters.into_iter().collect();
     filters.sort_by(|(one, _), (other, _)| one.cmp(other));
+    found.add(no_common_version(cluster));
     for member in cluster.iter().filter(|member| !member.settings().is_alone()) {
         found.list.extend(loopback_names(member, names));
         found.add(proxied(member, other_peers(member)));
@@ -75,6 +76,20 @@ pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -
         exempt.map_or("NO_PROXY", |(name, _)| name)
     );
     Some(etcd::PROXIED.finding(message, fix).at(&word.location))
+}
+
+/// The two settings hold for the peer ports too. etcd takes only `TLS1.2` and `TLS1.3` for them.
+fn no_common_version(cluster: &[&MemberHost]) -> Option<Finding> {
+    let with = |flag: &str, version: &str| {
+        let mut secured = cluster.iter().filter(|member| member.settings().serves_tls(Side::Peer) == Some(true));
+        secured.find(|member| member.settings().text(flag).is_some_and(|text| text == version)).copied()
+    };
+    let (new, old) = (with("tls-min-version", "TLS1.3")?, with("tls-max-version", "TLS1.2")?);
+    let message =
+        format!("{} speaks only TLS 1.3, and {} only TLS 1.2, so neither can call the other", new.label, old.label);
+    let finding =
+        member::PEER_REJECTED.finding(message, "give all members the same tls-min-version and tls-max-version");
+    (!std::ptr::eq(new, old)).then(|| finding.at(new.settings().place("tls-min-version")))
 }
 
 fn distrust(member: &MemberHost, pair: &Loaded, judge: &MemberHost, ca: &Loaded, now: Timestamp) -> Option<Finding> {

@@ -4,7 +4,7 @@ use rustls::AlertDescription::{BadCertificate, CertificateExpired, CertificateRe
 
 use super::built::{A, B, C, CA, Cluster, authority, days, handshake, id, pair, url};
 use super::table;
-use crate::etcd::{Alarm, Credentials, Fault, OtherPort, Read, Stage};
+use crate::etcd::{Alarm, Credentials, Fault, Header, OtherPort, Read, Stage};
 use crate::pki::{Authority, Name, Validity};
 use crate::report::Findings;
 
@@ -72,7 +72,7 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
         cluster.stop(C).fail(C, fault).probe(C).handshake.other_port = Some(other);
     }
     fn pages(cluster: &mut Cluster, version: &str) {
-        cluster.fail(C, Fault::PagesOnly(version.parse().unwrap()));
+        cluster.fail(C, Fault::PagesOnly { version: version.parse().unwrap(), server: String::new() });
     }
     const TIMEOUT: &[&str] = &["error etcd-timeout"];
     const NO_QUORUM: &[&str] = &["error etcd-no-quorum"];
@@ -92,6 +92,18 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
                 "answers on port 2380 => open TCP port 2379",
             ),
             (|it| _ = it.fail(C, Fault::TimedOut(Stage::Tls)), TIMEOUT, "the member lacks no quorum"),
+            (
+                |it| it.stop(C).fail(C, Fault::TimedOut(Stage::Tls)).probe(C).handshake.takes_small_packets = true,
+                TIMEOUT,
+                "MTUs",
+            ),
+            (|it| _ = it.cut_off(C), NO_QUORUM, "does not hear from a at"),
+            (
+                |it| it.answer(C).others_behind = vec![Header { cluster_id: 0x100, member_id: id(A), revision: 7 }],
+                &[],
+                "",
+            ),
+            (|it| it.answer(C).others_behind = vec![Header::default()], &["error etcd-cluster-mismatch"], "100 and 0"),
             (|it| pages(it, "3.5.30"), &["error etcd-not-etcd"], "pass TCP through"),
             (|it| pages(it, "2.3.8"), &["error etcd-version-too-old"], "lacks the v3 API"),
             (|it| it.answer(C).read = Read::Stalled, NO_QUORUM, "this member lags behind"),
@@ -138,7 +150,7 @@ fn the_read_and_the_alarms() {
             (|it| it.answer(C).read = Read::WriteDenied, DENIED, "etcdctl user grant-role caller root"),
             (nameless, DENIED, "turn client-cert-auth on"),
             (|it| nameless(anonymous(it)), DENIED, "a caller with no user name"),
-            (|it| _ = it.cut_off(C), &["error etcd-no-quorum"], "cannot reach 2 of the 3 voters"),
+            (|it| _ = it.stop(A).stop(B).cut_off(C), &["error etcd-no-quorum"], "cannot reach 2 of the 3 voters"),
             (|it| it.answer(C).read = Read::Stalled, &["error etcd-no-quorum"], "longer --timeout"),
             (|it| _ = it.demote(C), &["error etcd-learner"], "192.0.2.1:2379; etcdctl member promote c)"),
             (|it| it.answer(C).read = Read::Failed("too large".to_owned()), &["error etcd-read-failed"], "too large"),

@@ -1,7 +1,7 @@
 use super::built::{A, B, C, CA, Cluster, NOW, credentials, id};
 use super::table;
 use crate::config::pod::ApiServerPod;
-use crate::etcd::{Alarm, Fault, Read, Rights, Stage};
+use crate::etcd::{Alarm, Fault, Header, Read, Rights, Stage};
 use crate::observe::external_etcd::{ClientFiles, LiveEtcd};
 use crate::report::{Findings, Source};
 use crate::rules::live_etcd::LiveRules;
@@ -43,6 +43,19 @@ fn the_endpoints_against_the_members() {
                 "a client URL that this machine reaches",
             ),
             (|it| _ = it.demote(C).leave_out(C), &[], ""),
+            (
+                |it| {
+                    it.leave_out(B).leave_out(C).answer(A).others_behind =
+                        vec![Header { cluster_id: 0x100, member_id: id(B), revision: 7 }]
+                },
+                &[],
+                "",
+            ),
+            (
+                |it| it.fail(C, Fault::TimedOut(Stage::Tcp)).seek(C).members[A].unheard = vec![id(C)],
+                &["error etcd-member-down"],
+                "c is down",
+            ),
             (|it| _ = it.stop(C).seek(C), &["error etcd-member-down"], "start it"),
             (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], ""),
             (|it| _ = it.lose_quorum().seek(B).seek(C), &["error etcd-no-quorum"], "start b at"),

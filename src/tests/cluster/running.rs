@@ -33,17 +33,20 @@ fn settings(index: usize) -> String {
 
 /// On the host of `a`, with the files of the first `count` members.
 fn judge(cluster: &Cluster, count: usize) -> Findings {
-    judge_with(cluster, count, "")
+    judge_with(cluster, count, |_| "")
 }
 
-fn judge_with(cluster: &Cluster, count: usize, lines: &str) -> Findings {
+fn judge_with(cluster: &Cluster, count: usize, lines: impl Fn(usize) -> &'static str) -> Findings {
     let machine = Memory { addresses: vec![host(A).parse().unwrap()], ..Memory::default() };
     for (name, content) in [("ca.crt", CA.certificate.pem()), ("own.crt", PAIR.leaf.pem()), ("own.key", PAIR.key.pem())]
     {
         machine.put(format!("/pki/{name}"), content, FileMode::Private);
     }
     let paths: Vec<_> = (0..count).map(|index| PathBuf::from(format!("/files/{index}.env"))).collect();
-    paths.iter().enumerate().for_each(|(index, path)| machine.put(path, settings(index) + lines, FileMode::Private));
+    paths
+        .iter()
+        .enumerate()
+        .for_each(|(index, path)| machine.put(path, settings(index) + lines(index), FileMode::Private));
     let context = Context::in_memory(machine, NOW);
     let (configs, _) = read_all(&paths, ReadOptions::default(), &context);
     let mut facts = Members::read(&configs, Names::default(), &context);
@@ -91,7 +94,11 @@ fn why_a_member_has_no_quorum() {
         &[
             (|it| _ = waiting_for(it, Err(DROPPED), OPEN), TIMEOUTS, "client port answers => open TCP port 2380"),
             (|it| _ = waiting_for(it, Err(DROPPED), None), TIMEOUTS, "or the host is down"),
-            (|it| _ = waiting_for(it, Err(Fault::TimedOut(Stage::Tls)), None), TIMEOUTS, "MTU"),
+            (
+                |it| _ = waiting_for(it, Err(Fault::TimedOut(Stage::Tls)), None),
+                TIMEOUTS,
+                "frozen or still starting there",
+            ),
             (|it| _ = waiting_for(it, Err(Fault::Refused), None), REFUSALS, ":2380 => start the other members"),
             (|it| _ = waiting_for(it, Err(Fault::Refused), OPEN), REFUSALS, "listen-peer-urls there"),
             (|it| silence(unresolved(it)), &["error etcd-timeout"], "this host cannot resolve"),
@@ -113,8 +120,15 @@ fn why_a_member_has_no_quorum() {
     ] {
         let mut cluster = Cluster::of(3);
         reaching(&mut cluster);
-        assert_says(&judge_with(&cluster, 1, lines), codes, piece, lines);
+        assert_says(&judge_with(&cluster, 1, |_| lines), codes, piece, lines);
     }
+}
+
+#[test]
+fn members_with_no_version_of_tls_in_common() {
+    let lines = |index: usize| ["ETCD_TLS_MIN_VERSION=TLS1.3", "", "ETCD_TLS_MAX_VERSION=TLS1.2"][index];
+    assert_says(&judge_with(&Cluster::of(3), 2, lines), &[], "", "a and b");
+    assert_says(&judge_with(&Cluster::of(3), 3, lines), &["error member-peer-rejected"], "and c only TLS 1.2", "all");
 }
 
 #[test]

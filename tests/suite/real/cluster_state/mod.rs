@@ -1,6 +1,7 @@
 //! The state of a real etcd cluster as `check`, `prepare` and `members status` judge it. Each fix is followed as printed.
 
 mod auth;
+mod balancer;
 mod data;
 mod healthy;
 mod membership;

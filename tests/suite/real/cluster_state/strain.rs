@@ -19,6 +19,18 @@ fn leaders_that_keep_changing_are_counted() {
 }
 
 #[test]
+fn a_member_that_falls_silent_is_down_though_its_connections_stand() {
+    let hosts = Hosts::new(3).start();
+    let (all, first) = (hosts.clients.join(","), hosts.id(0));
+    wait_until("m0 leads", || hosts.etcdctl(&all, &format!("move-leader {first}")).status == Some(0));
+    hosts.endpoints(&hosts.clients[..2]);
+    ask(&hosts, "check").warns(&["etcd-member-unlisted"]);
+    hosts.sh(&format!("kill -STOP {}", hosts.processes[2].as_ref().unwrap().id()));
+    // An election on a loaded machine spoils a run.
+    wait_until("m2 is called down", || hosts.on_config("check --timeout 3s").codes("error") == ["etcd-member-down"]);
+}
+
+#[test]
 fn connections_are_a_warning_before_the_limit_and_the_cause_at_it() {
     let hosts = Hosts::new(1);
     hosts.write("limited.env", format!("{}ulimit -n 350\n", hosts.read(&Hosts::file(0))));
