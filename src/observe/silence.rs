@@ -29,7 +29,7 @@ impl Survey<'_> {
                 break;
             };
             unheard.retain(|id| later.received_bytes.get(id) == first.received_bytes.get(id));
-            if unheard.is_empty() || Instant::now() >= deadline {
+            if !unheard.iter().any(|id| later.peers.contains(id)) || Instant::now() >= deadline {
                 return unheard;
             }
             sleep(POLL).await;

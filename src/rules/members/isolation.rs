@@ -26,16 +26,17 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
     let is_caller = group.caller().is_some_and(|caller| std::ptr::eq(caller, member.host));
     let calls: Vec<_> = peers_of(member, group).filter_map(|peer| Some((peer, peer.peer.as_ref()?))).collect();
     let is_silent = |call: &PeerCall| matches!(call.outcome, Err(Fault::TimedOut(Stage::Tls | Stage::Answer)));
+    let own = member.peer.as_ref().map(|call| (&**member, call));
+    // Without its own name, a member may not be known as this host's.
+    let is_nameless = (is_caller || group.members.len() == 1)
+        && own.is_some_and(|(_, call)| Obstacle::of(call) == Some(Obstacle::Name));
     for finding in &mut found.list {
         let cause = match () {
             () if !finding.is(&etcd::NO_QUORUM) && !finding.is(&etcd::TIMEOUT) => None,
-            // Without its own name, a member cannot be told to be this host's.
-            () if !is_caller => {
-                member.peer.as_ref().filter(|own| Obstacle::of(own) == Some(Obstacle::Name)).map(|own| Cause {
-                    evidence: Obstacle::Name.describe(&format!("its own peer URL {}", own.url)),
-                    fix: Obstacle::Name.fix(0),
-                })
+            () if finding.is(&etcd::TIMEOUT) && is_nameless => {
+                Some(stuck(&own.into_iter().chain(calls.clone()).collect::<Vec<_>>()))
             }
+            () if !is_caller => None,
             () if is_self_signed(member, &calls) => Some(Cause {
                 evidence: "its peers demand a certificate from their CA, and with peer-auto-tls it signs its own"
                     .to_owned(),
@@ -129,16 +130,14 @@ fn unreached(calls: &[(&MemberState, &PeerCall)]) -> Option<Cause> {
 fn stuck(calls: &[(&MemberState, &PeerCall)]) -> Cause {
     let unresolved = calls.iter().filter(|(_, call)| Obstacle::of(call) == Some(Obstacle::Name));
     let names: Vec<_> = unresolved.map(|(_, call)| &call.url.host).collect();
-    let evidence = "its peer port is silent too, so it is still starting, or frozen";
     if names.is_empty() {
         let fix = "read the last line of its log: it may be loading a large database, wait for a lock that another etcd \
                    holds on its data, or have a disk that hangs";
+        let evidence = "its peer port is silent too, so it is still starting, or frozen";
         return Cause { evidence: evidence.to_owned(), fix: Some(fix.to_owned()) };
     }
-    Cause {
-        evidence: format!("{evidence}, and {}", Obstacle::Name.describe(&text::list(names))),
-        fix: Obstacle::Name.fix(0),
-    }
+    let evidence = format!("{}, which holds up etcd's start", Obstacle::Name.describe(&text::list(names)));
+    Cause { evidence, fix: Obstacle::Name.fix(0) }
 }
 
 /// What stopped a call to a peer port, the most telling first.

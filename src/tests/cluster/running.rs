@@ -103,6 +103,13 @@ fn why_a_member_has_no_quorum() {
             (|it| _ = waiting_for(it, Err(Fault::Refused), OPEN), REFUSALS, "listen-peer-urls there"),
             (|it| silence(unresolved(it)), &["error etcd-timeout"], "this host cannot resolve"),
             (|it| silence(waiting_for(it, Err(Fault::Refused), None)), &["error etcd-timeout"], "still starting"),
+            (
+                |it| {
+                    _ = call_peer(waiting_for(it, Err(Fault::Refused), None), A, Err(Fault::NoSuchHost(String::new())))
+                },
+                &["error etcd-timeout"],
+                "cannot resolve 192.0.2.1, which holds up",
+            ),
             (reaching, NO_QUORUM, "enough of its peers answer"),
         ],
     );
