@@ -27,11 +27,12 @@ pub fn in_environment(variable: impl Fn(&str) -> Option<String>, host: &UrlHost,
     Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
 }
 
-/// The variable that sends a plain HTTP client's call to this URL through a proxy, if it is set. gRPC goes by
-/// `HTTPS_PROXY` alone.
-pub fn variable_for(url: &Endpoint, no_proxy: &str) -> Option<&'static str> {
-    let name = if url.scheme == Scheme::Https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
-    (!is_exempt(&url.host, url.dial_port(), no_proxy)).then_some(name)
+impl Endpoint {
+    /// The variable that, if it is set, sends a plain HTTP client's call through a proxy. gRPC goes by `HTTPS_PROXY` alone.
+    pub fn proxy_variable(&self, no_proxy: &str) -> Option<&'static str> {
+        let name = if self.scheme == Scheme::Https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
+        (!is_exempt(&self.host, self.dial_port(), no_proxy)).then_some(name)
+    }
 }
 
 pub fn for_uri(uri: &http::Uri) -> Option<String> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::codes::{etcd, member};
 use crate::config::member::{Settings, Side};
-use crate::net::{Endpoint, UrlHost, proxy};
+use crate::net::{Endpoint, UrlHost};
 use crate::observe::members::{Loaded, Locality, MemberHost, Names, dns_names};
 use crate::pki::{self, San};
 use crate::report::{Finding, Findings};
@@ -66,7 +66,7 @@ pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -
         return None;
     }
     let no_proxy = exempt.map_or("", |(_, word)| &word.text);
-    let with_variable = |url: Endpoint| Some((variable(proxy::variable_for(&url, no_proxy)?)?, url.host));
+    let with_variable = |url: Endpoint| Some((variable(url.proxy_variable(no_proxy)?)?, url.host));
     let proxied: Vec<_> = peers.into_iter().filter_map(with_variable).collect();
     let ((name, word), _) = proxied.first()?;
     let hosts = text::list(proxied.iter().map(|(_, host)| host).collect::<BTreeSet<_>>());
