@@ -25,8 +25,9 @@ pub mod general;
 pub mod member;
 pub mod pod;
 pub mod snapshot;
+pub mod startup;
 
-pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 10] {
+pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 11] {
     [
         ("Calls and files", general::ALL),
         ("The kubeadm config", config::ALL),
@@ -36,6 +37,7 @@ pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 10] {
         ("Encryption at rest", encryption::ALL),
         ("The Kubernetes cluster and joins", cluster::ALL),
         ("etcd members' settings", member::ALL),
+        ("Members that will not start", startup::ALL),
         ("Cluster folders and rolling changes", change::ALL),
         ("Snapshots and repairs", snapshot::ALL),
     ]

@@ -1,13 +1,16 @@
 //! This machine, or under `--rootfs` another one's files, mounted or copied under one folder.
 
 use std::ffi::OsString;
+use std::io::{Read, Seek, SeekFrom};
 use std::net::{IpAddr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{fs, io};
 
-use super::{Host, Program, Stat, process_group};
+use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
+
+use super::{Host, JOURNAL_BYTES, JOURNAL_LINES, JOURNAL_TIME, Listed, Program, Room, Stat, process_group};
 use crate::files::{self, Changes, ReadError, WriteError};
 
 /// Linux's own limit.
@@ -69,6 +72,54 @@ impl Host for Local {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 
+    fn entries(&self, folder: &Path) -> io::Result<Vec<Listed>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let file = fs::metadata(entry.path()).or_else(|_| entry.metadata())?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            entries.push(Listed { name, is_folder: file.is_dir(), length: file.len(), modified: file.mtime() });
+        }
+        Ok(entries)
+    }
+
+    fn read_range(&self, path: &Path, start: u64, length: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut bytes) = (open_at_once(path)?, Vec::with_capacity(length as usize));
+        file.seek(SeekFrom::Start(start))?;
+        file.take(length).read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    /// It shares the lock for a moment. An etcd that starts just then tries again.
+    fn is_locked(&self, file: &Path) -> Option<bool> {
+        match open_at_once(file).ok()?.try_lock_shared() {
+            Ok(()) => Some(false),
+            Err(fs::TryLockError::WouldBlock) => Some(true),
+            Err(fs::TryLockError::Error(_)) => None,
+        }
+    }
+
+    fn room(&self, folder: &Path) -> Option<Room> {
+        // Some file systems give no size at all.
+        let system = rustix::fs::statvfs(folder).ok().filter(|system| self.is_running() && system.f_blocks > 0)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(system.f_frsize);
+        Some(match system.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            true => Room::ReadOnly,
+            false => Room::Free { for_root: bytes(system.f_bfree), for_others: bytes(system.f_bavail) },
+        })
+    }
+
+    fn journal(&self, units: &str) -> Option<String> {
+        let (mut printed, mut bytes) = (tempfile::tempfile().ok()?, Vec::new());
+        let mut command = Command::new("journalctl");
+        command.args(["--quiet", "--no-pager", "--output=cat", JOURNAL_LINES, &format!("--unit={units}")]);
+        command.args(self.root.iter().flat_map(|root| ["--root".as_ref(), root.as_os_str()]));
+        command.stdin(Stdio::null()).stdout(printed.try_clone().ok()?).stderr(Stdio::null());
+        process_group::run(&mut command, JOURNAL_TIME).ok()?.filter(ExitStatus::success)?;
+        printed.seek(SeekFrom::Start(printed.metadata().ok()?.len().saturating_sub(JOURNAL_BYTES))).ok()?;
+        printed.read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
         files::commit(changes, folder)
     }
@@ -110,6 +161,11 @@ impl Host for Local {
     fn default_route_addresses(&self) -> Vec<IpAddr> {
         crate::net::default_route_addresses()
     }
+}
+
+/// A named pipe in a file's place would wait for a writer.
+fn open_at_once(path: &Path) -> io::Result<fs::File> {
+    Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 fn reversed_parts(path: &Path) -> Vec<OsString> {

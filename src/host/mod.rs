@@ -5,6 +5,7 @@ mod disk;
 mod local;
 mod memory;
 mod process_group;
+mod ranges;
 mod ssh;
 mod ssh_session;
 
@@ -26,6 +27,7 @@ pub use disk::Disk;
 pub use local::Local;
 pub use memory::Memory;
 pub use process_group::filter;
+pub use ranges::Ranges;
 pub use ssh::Ssh;
 pub use ssh_session::{SshHosts, SshOptions};
 
@@ -38,6 +40,32 @@ pub struct Stat {
     pub group: u32,
     pub has_acl: bool,
 }
+
+/// A file or a folder in a folder. Links are followed.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub name: String,
+    pub is_folder: bool,
+    pub length: u64,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+/// What a file system has left to write to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    ReadOnly,
+    /// In bytes. Some of it may be reserved for root.
+    Free {
+        for_root: u64,
+        for_others: u64,
+    },
+}
+
+/// Of a unit's journal, from its end. A crash of etcd prints the stacks of some hundred goroutines.
+const JOURNAL_LINES: &str = "--lines=5000";
+const JOURNAL_BYTES: u64 = 2 << 20;
+const JOURNAL_TIME: Duration = Duration::from_secs(20);
 
 /// A program to run, without a shell. Its output goes to our standard error.
 pub struct Program {
@@ -69,6 +97,39 @@ pub trait Host {
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
+
+    /// Unlike `list`, it tells why a folder cannot be listed.
+    fn entries(&self, folder: &Path) -> io::Result<Vec<Listed>> {
+        if self.stat(folder).ok_or(io::ErrorKind::NotFound)?.is_file {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
+        let describe = |path: PathBuf| {
+            let (name, is_folder) = (path.file_name()?.to_str()?.to_owned(), !self.stat(&path)?.is_file);
+            Some(Listed { name, is_folder, length: self.read(&path).map_or(0, |it| it.len() as u64), modified: 0 })
+        };
+        Ok(self.list(folder).into_iter().filter_map(describe).collect())
+    }
+
+    /// Part of a file of any size: fewer bytes only at its end. `length` is at most [`files::MAX_FILE_BYTES`].
+    fn read_range(&self, path: &Path, start: u64, length: u64) -> io::Result<Vec<u8>> {
+        let whole = self.read(path).map_err(io::Error::other)?;
+        Ok(whole.into_iter().skip(start as usize).take(length as usize).collect())
+    }
+
+    /// Whether a process holds an exclusive flock(2) on a file. None if that cannot be told.
+    fn is_locked(&self, _file: &Path) -> Option<bool> {
+        None
+    }
+
+    /// Of the file system that a folder is on.
+    fn room(&self, _folder: &Path) -> Option<Room> {
+        None
+    }
+
+    /// The last messages of the systemd units that a pattern matches. None without journalctl.
+    fn journal(&self, _units: &str) -> Option<String> {
+        None
+    }
 
     /// Keeps other runs out of a folder, which it makes if need be.
     fn lock(&self, folder: &Path, mode: LockMode) -> Result<Lock, WriteError> {
@@ -106,6 +167,11 @@ impl dyn Host + '_ {
     /// True for a link that leads nowhere, too.
     pub fn exists(&self, path: &Path) -> bool {
         self.stat(path).is_some() || matches!(self.read(path), Err(ReadError::DanglingLink(_)))
+    }
+
+    /// Unlike `!exists`, false where we may not look.
+    pub fn is_absent(&self, path: &Path) -> bool {
+        self.entries(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
     pub fn is_file(&self, path: &Path) -> bool {

@@ -12,7 +12,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::ssh_session::{self, Session};
-use super::{Host, Program, SshOptions, Stat};
+use super::{Host, JOURNAL_BYTES, JOURNAL_LINES, JOURNAL_TIME, Listed, Program, Room, SshOptions, Stat};
 use crate::codes::change;
 use crate::files::{self, Changes, FileMode, Lock, LockMode, MAX_FILE_BYTES, ReadError, WriteError};
 use crate::net::KernelTables;
@@ -132,6 +132,12 @@ impl Ssh {
         ssh_session::pipe(destination, options, script, input, output)
     }
 
+    /// What a command prints, whatever bytes those are.
+    fn bytes(&self, preamble: &str, command: &str) -> io::Result<Vec<u8>> {
+        let encoded = self.sh(&format!("{preamble}\n{command} | base64 -w 32768")).map_err(io::Error::other)?;
+        STANDARD.decode(encoded.replace('\n', "")).map_err(|_| io::Error::other("it was not sent whole"))
+    }
+
     pub(super) fn write_error(&self, path: &Path, why: &str) -> WriteError {
         WriteError::io(path, io::Error::other(format!("on {}: {why}", self.destination())))
     }
@@ -203,6 +209,65 @@ impl Host for Ssh {
             .flat_map(|names| names.lines())
             .map(|name| folder.join(name))
             .collect()
+    }
+
+    fn entries(&self, folder: &Path) -> io::Result<Vec<Listed>> {
+        let script = format!(
+            r#"if why=$(ls -A {0}/ 2>&1); then cd {0}; stat -L -c '%A %s %Y %n' -- * 2>/dev/null || :
+            else echo "${{why##*: }}"; false; fi"#,
+            self.quoted(folder)
+        );
+        let listed = self.sh(&script).map_err(|why| match why.as_str() {
+            "No such file or directory" => io::ErrorKind::NotFound.into(),
+            "Not a directory" => io::ErrorKind::NotADirectory.into(),
+            _ => io::Error::other(why),
+        })?;
+        let parse = |line: &str| {
+            let mut fields = line.splitn(4, ' ');
+            let is_folder = fields.next()?.starts_with('d');
+            let (length, modified) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+            Some(Listed { name: fields.next()?.to_owned(), is_folder, length, modified })
+        };
+        Ok(listed.lines().filter_map(parse).collect())
+    }
+
+    fn read_range(&self, path: &Path, start: u64, length: u64) -> io::Result<Vec<u8>> {
+        let preamble = format!(r#"f={}; [ -f "$f" ]; : <"$f""#, self.quoted(path));
+        self.bytes(&preamble, &format!(r#"tail -c +{} "$f" 2>/dev/null | head -c {length}"#, start + 1))
+    }
+
+    /// None also where the host lacks flock(1).
+    fn is_locked(&self, file: &Path) -> Option<bool> {
+        let script = format!("[ -f {0} ]; exec 8<{0}; flock -n -s 8 && echo 0 || echo $?", self.quoted(file));
+        match self.sh(&script).ok()?.as_str() {
+            "0" => Some(false),
+            "1" => Some(true),
+            _ => None,
+        }
+    }
+
+    /// Only a read-only file system keeps root from writing.
+    fn room(&self, folder: &Path) -> Option<Room> {
+        let script = format!(
+            r#"if [ -d {0} ] && [ ! -w {0} ] && [ "$(id -u)" = 0 ]; then echo; else stat -f -c '%b %S %f %a' {0}; fi"#,
+            self.quoted(folder)
+        );
+        match self.sh(&script).ok()?.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>().ok()?[..] {
+            [] => Some(Room::ReadOnly),
+            [blocks, size, free, open] if blocks > 0 => {
+                Some(Room::Free { for_root: free.saturating_mul(size), for_others: open.saturating_mul(size) })
+            }
+            _ => None,
+        }
+    }
+
+    fn journal(&self, units: &str) -> Option<String> {
+        let command = format!(
+            "timeout {} journalctl --quiet --no-pager --output=cat {JOURNAL_LINES} --unit={} 2>/dev/null | tail -c {JOURNAL_BYTES}",
+            JOURNAL_TIME.as_secs(),
+            shell(units)
+        );
+        Some(String::from_utf8_lossy(&self.bytes("command -v journalctl >/dev/null", &command).ok()?).into_owned())
     }
 
     /// The host's shell holds it until the connection ends. A host without flock(1) is not locked.

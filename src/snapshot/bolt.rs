@@ -24,6 +24,8 @@ impl<T: Read + Seek> Source for T {}
 pub enum Damage {
     #[error("{0}")]
     Layout(&'static str),
+    #[error("it is a database of another program than etcd")]
+    NoKeys,
     #[error("{0}")]
     Io(#[from] io::Error),
 }
@@ -59,8 +61,8 @@ type Visitor<'v> = &'v mut dyn FnMut(&Row) -> std::ops::ControlFlow<()>;
 impl<'a> Database<'a> {
     /// `length` is that of the database, without a checksum after it.
     pub fn open(source: &'a mut dyn Source, length: u64) -> Result<Self, Damage> {
-        let first = Meta::read(source, 0);
-        let second = Meta::read(source, first.as_ref().map_or(4096, |meta| meta.page_size));
+        let first = Meta::read(source, 0)?;
+        let second = Meta::read(source, first.as_ref().map_or(4096, |meta| meta.page_size))?;
         let newest = first.into_iter().chain(second).max_by_key(|meta| meta.transaction);
         let Meta { page_size, pages, root, .. } =
             newest.ok_or(Damage::Layout("it does not start as a database does"))?;
@@ -164,10 +166,17 @@ struct Meta {
 }
 
 impl Meta {
-    fn read(source: &mut dyn Source, page_start: u64) -> Option<Self> {
-        let bytes = read(source, Span { start: page_start + PAGE_HEADER, length: 64 }).ok()?;
+    /// A file that cannot be read is not thereby damaged.
+    fn read(source: &mut dyn Source, page_start: u64) -> io::Result<Option<Self>> {
+        match read(source, Span { start: page_start + PAGE_HEADER, length: 64 }) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+            other => other.map(|bytes| Self::parse(&bytes)),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Self> {
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-        let (narrow, wide) = (|at| number::<4>(&bytes, at), |at| number::<8>(&bytes, at));
+        let (narrow, wide) = (|at| number::<4>(bytes, at), |at| number::<8>(bytes, at));
         // A fuzzer would get no further than this checksum.
         let is_whole = cfg!(fuzzing) || bytes.get(..56)?.iter().fold(0xcbf2_9ce4_8422_2325, fnv) == wide(56)?;
         let meta = Self { page_size: narrow(8)?, root: wide(16)?, pages: wide(40)?, transaction: wide(48)? };

@@ -29,6 +29,8 @@ pub struct Contents {
     pub applied_index: Option<u64>,
     pub cluster_version: Option<Version>,
     pub members: Vec<Member>,
+    /// The IDs that the cluster will never take again.
+    pub removed: Vec<u64>,
     /// Each with the ID of the member that raised it.
     pub alarms: Vec<(u64, Alarm)>,
     pub has_auth: bool,
@@ -85,7 +87,7 @@ impl Contents {
             database.walk_back(bucket, &mut keep).map(|_| rows)
         };
         let (meta, cluster, members) = (small("meta")?, small("cluster")?, small("members")?);
-        let (alarms, auth) = (small("alarm")?, small("auth")?);
+        let (alarms, auth, removed) = (small("alarm")?, small("auth")?, small("members_removed")?);
         let leading = |bytes: &[u8]| bytes.first_chunk().copied().map(u64::from_be_bytes);
         let (compacted, mut last_row) = (meta.get(&b"finishedCompactRev"[..]).and_then(|value| leading(value)), None);
         let mut last = |row: &Row| {
@@ -93,7 +95,7 @@ impl Contents {
             Break(())
         };
         if !database.walk_back("key", &mut last)? {
-            return Err(Damage::Layout("it is a database of another program than etcd"));
+            return Err(Damage::NoKeys);
         }
         Ok(Self {
             revision: compacted.max(last_row).unwrap_or(1).cast_signed().max(1),
@@ -103,6 +105,7 @@ impl Contents {
                 .get(&b"clusterVersion"[..])
                 .and_then(|text| str::from_utf8(text).ok()?.parse().ok()),
             members: members.values().flat_map(|json| serde_json::from_slice(json)).collect(),
+            removed: removed.keys().filter_map(|id| u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok()).collect(),
             alarms: alarms.keys().flat_map(|key| RaisedAlarm::decode(key.as_slice())).map(Into::into).collect(),
             has_auth: auth.get(&b"authEnabled"[..]).is_some_and(|value| value == &[1]),
             resources: count(&mut database, &format!("{}/", prefix.trim_end_matches('/')))?,

@@ -2,6 +2,7 @@
 
 mod bolt;
 mod contents;
+mod data_folder;
 mod encryption;
 mod file;
 mod metadata;
@@ -10,6 +11,7 @@ mod shelf;
 mod wal;
 
 pub use contents::{Contents, KUBERNETES_PREFIX, Tally};
+pub use data_folder::{Backend, DataFolder, DataPaths, Effort, RaftSnapshot, Top};
 pub use encryption::{Identities, Recipients, Writer};
 pub use file::{Snapshot, seal};
 pub use metadata::Metadata;

@@ -3,8 +3,9 @@
 //! A member learns that an entry is committed only after the client has, so its log can end in acknowledged writes that
 //! `--force-new-cluster` would drop. [`Log::commit_all`] keeps them.
 
+use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -18,12 +19,22 @@ const SNAPSHOT: i64 = 5;
 /// The top byte of a frame's length tells its padding.
 const LENGTH_BITS: u32 = 56;
 const SECTOR: u64 = 512;
+/// Ten times the largest request that etcd advises to allow.
+const LONGEST_RECORD: u64 = 100 << 20;
+/// Far more than there are files for.
+const SNAPSHOTS_KEPT: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Log {
+    pub member_id: u64,
     pub cluster_id: u64,
     /// The term and the index of its last entry. Raft prefers the log in which this is greater.
     pub reach: (u64, u64),
+    /// The term and the index of each Raft snapshot that it records, the oldest first.
+    pub snapshots: VecDeque<(u64, u64)>,
+    /// The index of the last entry that it holds itself, and of the last that it jumps over.
+    last_entry: Option<u64>,
+    last_gap: u64,
     state: State,
     last_file: PathBuf,
     /// Where the next record goes, and the checksum of all before it.
@@ -39,11 +50,25 @@ impl Log {
         let mut log = Self::default();
         for path in files {
             let file = File::open(&path)?;
-            let (length, mut reader) = (file.metadata()?.len(), BufReader::new(file));
-            (log.last_file, log.end) = (path, 0);
-            while log.take_record(&mut reader, length)? {}
+            log.take_file(&path, &mut BufReader::new(&file), file.metadata()?.len())?;
         }
         if log.end == 0 { Err(io::Error::other("it has no log")) } else { Ok(log) }
+    }
+
+    /// Goes on with the next file. Damage is [`ErrorKind::InvalidData`].
+    pub(super) fn take_file(&mut self, path: &Path, reader: &mut impl Read, length: u64) -> io::Result<()> {
+        (self.last_file, self.end) = (path.to_owned(), 0);
+        while self.take_record(reader, length)? {}
+        Ok(())
+    }
+
+    pub fn committed(&self) -> u64 {
+        self.state.commit
+    }
+
+    /// The index up to which a snapshot must stand for entries that are not in the log. Zero if none need.
+    pub fn needs_snapshot(&self) -> u64 {
+        if self.state.commit > self.last_entry.unwrap_or(0) { self.state.commit } else { self.last_gap }
     }
 
     /// The entries that the member holds, and did not yet know to be committed.
@@ -77,29 +102,52 @@ impl Log {
         if length == 0 || start + length + padding > file_length {
             return Ok(false);
         }
+        if length > LONGEST_RECORD {
+            return Err(self.damage(start));
+        }
         let mut frame = vec![0; (length + padding) as usize];
         reader.read_exact(&mut frame)?;
+        // A file starts with the checksum of those before it, which may be gone.
         let is_sound = |record: &Record| {
-            record.kind == CHECKSUM || record.checksum == crc32c::crc32c_append(self.checksum, &record.data)
+            (record.kind == CHECKSUM && self.checksum == 0)
+                || record.checksum == crc32c::crc32c_append(self.checksum, &record.data)
         };
         let Some(Record { kind, checksum, data }) = Record::decode(&frame[..length as usize]).ok().filter(is_sound)
         else {
             let (first, rest) = frame.split_at(frame.len().min((SECTOR - start % SECTOR) as usize));
             let is_torn =
                 rest.chunks(SECTOR as usize).chain([first]).any(|sector| sector.iter().all(|byte| *byte == 0));
-            let damage = format!("its log is damaged at byte {start} of {}", self.last_file.display());
-            return if is_torn { Ok(false) } else { Err(io::Error::other(damage)) };
+            return if is_torn { Ok(false) } else { Err(self.damage(start)) };
         };
         (self.end, self.checksum) = (start + length + padding, checksum);
         match kind {
-            METADATA => self.cluster_id = Pair::decode(data.as_slice())?.second,
+            METADATA => Pair { first: self.member_id, second: self.cluster_id } = Pair::decode(data.as_slice())?,
             STATE => self.state = State::decode(data.as_slice())?,
             // A later entry replaces those from its index on.
-            ENTRY => self.reach = Entry::decode(data.as_slice()).map(|entry| (entry.term, entry.index))?,
-            SNAPSHOT => self.reach = Pair::decode(data.as_slice()).map(|at| self.reach.max((at.second, at.first)))?,
-            _ => {}
+            ENTRY => {
+                let Entry { term, index } = Entry::decode(data.as_slice())?;
+                if index.saturating_sub(1) > self.last_entry.unwrap_or(0) {
+                    self.last_gap = index - 1;
+                }
+                (self.reach, self.last_entry) = ((term, index), Some(index));
+            }
+            SNAPSHOT => {
+                let Pair { first: index, second: term } = Pair::decode(data.as_slice())?;
+                self.reach = self.reach.max((term, index));
+                self.snapshots.push_back((term, index));
+                self.snapshots.drain(..self.snapshots.len().saturating_sub(SNAPSHOTS_KEPT));
+            }
+            CHECKSUM => {}
+            _ => return Err(self.damage(start)),
         }
         Ok(true)
+    }
+
+    fn damage(&self, at: u64) -> io::Error {
+        io::Error::new(
+            ErrorKind::InvalidData,
+            format!("its log is damaged at byte {at} of {}", self.last_file.display()),
+        )
     }
 }
 

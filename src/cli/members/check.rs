@@ -8,21 +8,22 @@ use crate::cli::ssh::SshFlags;
 use crate::codes::general;
 use crate::commands::members::check;
 use crate::host::Context;
-use crate::observe::members::Remote;
+use crate::observe::members::{Circumstances, Remote, SavedLog};
 use crate::report::{Finding, Report};
 use crate::site::Folder;
 
 /// Check etcd members' settings, their certificates, and the running members against both
 ///
 /// Each file is read as the program that really reads it would. Give several members' files to check them against each
-/// other. With no file, this host's systemd unit or static Pod is checked. Nothing is changed.
+/// other. With no file, this host's systemd unit or static Pod is checked. For a stopped member, its data, its host and
+/// its log are read for why it does not start. Nothing is changed.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |files| files.required(false)), after_help = "\
 Examples:
   kubeadm-etcd members check
   kubeadm-etcd members check --ssh 10.0.0.11
   kubeadm-etcd members check --ssh --dir etcd-cluster
-  kubeadm-etcd members check /etc/etcd/etcd.env
+  kubeadm-etcd members check /etc/etcd/etcd.env --log etcd.log
   kubeadm-etcd members check /etc/systemd/system/etcd.service --offline --show-effective
   kubeadm-etcd members check hosts/*/etcd.env --config-only -o junit")]
 pub struct Arguments {
@@ -36,6 +37,9 @@ pub struct Arguments {
     dir: Option<PathBuf>,
     #[command(flatten)]
     login: SshFlags,
+    /// A saved log of the member, or - for standard input, in place of its journal or its Pod's log
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ssh", "config_only"])]
+    log: Option<PathBuf>,
     /// Print the settings that etcd really gets, each with its origin
     #[arg(long)]
     show_effective: bool,
@@ -61,6 +65,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         return Ok(());
     }
     let paths = if files.paths.is_empty() { &check::own_files(&context, report)? } else { &files.paths };
-    check::run(paths, files.options(), arguments.show_effective, &context, report).await;
-    Ok(())
+    let log = arguments.log.as_deref().map(|log| SavedLog::read(log, &*context.host)).transpose()?;
+    let circumstances = Circumstances { are_installed: files.paths.is_empty(), log: log.as_ref() };
+    check::run(paths, files.options(), circumstances, arguments.show_effective, &context, report).await
 }

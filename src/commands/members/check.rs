@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::codes::general;
 use crate::config::member::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
 use crate::host::Context;
-use crate::observe::members::{Members, Remote, RemoteCluster};
+use crate::observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
 use crate::report::{Finding, Findings, Report, table};
 use crate::{rules, text};
 
@@ -68,16 +68,24 @@ pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>,
 pub async fn run(
     paths: &[PathBuf],
     options: ReadOptions,
+    circumstances: Circumstances<'_>,
     show_effective: bool,
     context: &Context,
     report: &mut Report,
-) {
+) -> Result<(), Finding> {
     for path in paths {
         report.input(path.display().to_string());
     }
     let (members, refused) = read_all(paths, options, context);
     report.add(refused);
-    judge(&members, &Members::observe(&members, context).await, show_effective, context, report);
+    if circumstances.log.is_some() && members.len() > 1 {
+        let message = format!("--log is one member's log, and the files describe {}", members.len());
+        return Err(general::USAGE.finding(message, "name only that member's FILE"));
+    }
+    let mut seen = Members::observe(&members, context).await;
+    seen.examine(circumstances, |_| context.clone()).await;
+    judge(&members, &seen, show_effective, context, report);
+    Ok(())
 }
 
 pub async fn run_on_hosts(
@@ -92,7 +100,14 @@ pub async fn run_on_hosts(
     for member in &members {
         report.input(member.path.display().to_string());
     }
-    judge(&members, &remote.observe(&cluster.hosts, context).await, show_effective, context, report);
+    let mut seen = remote.observe(&cluster.hosts, context).await;
+    let context_of = |member: &MemberHost| {
+        let host =
+            cluster.hosts.iter().find(|host| host.configs.iter().any(|config| config.path == member.config.path));
+        host.map_or_else(|| context.clone(), |host| remote.context(&host.ssh))
+    };
+    seen.examine(Circumstances { are_installed: true, log: None }, context_of).await;
+    judge(&members, &seen, show_effective, context, report);
 }
 
 fn judge(members: &[MemberConfig], seen: &Members, show_effective: bool, context: &Context, report: &mut Report) {

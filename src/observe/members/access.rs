@@ -5,15 +5,26 @@ use std::path::{Path, PathBuf};
 use crate::config::member::{Execution, MemberConfig, Side};
 use crate::host::{Host, Stat};
 use crate::report::Located;
+use crate::snapshot::{DataFolder, Top};
 
 pub struct Account {
     pub user: u32,
     pub groups: Vec<u32>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Read,
+    /// For a folder, also to enter it.
+    Write,
+    /// To make the setting's folder in this one.
+    Create,
+}
+
 /// A file or folder that etcd opens.
 pub struct Opened {
     pub flag: &'static str,
+    pub need: Need,
     pub path: Located<PathBuf>,
     pub stat: Stat,
     /// The folders on the way to it, the outermost first.
@@ -31,22 +42,74 @@ pub struct Access {
 impl Access {
     pub(super) fn read(config: &MemberConfig, host: &dyn Host) -> Self {
         let Some(user) = &config.execution.user else { return Self::default() };
+        let open = |(flag, need)| Opened::at(flag, need, config.host_path(flag, host)?, config, host);
+        let tls = Side::BOTH.into_iter().filter(|side| config.intended.serves_tls(*side) == Some(true));
+        let files = tls.flat_map(|side| side.flags().files()).map(|flag| (flag, Need::Read));
+        let opened = files.chain([("data-dir", Need::Write), ("wal-dir", Need::Write)]).filter_map(open).collect();
+        let mut access = Self { account: Account::find(&user.value, &config.execution, host), opened };
+        if access.is_data_handed_over(config, host) {
+            access.opened.retain(|opened| opened.need == Need::Read);
+        }
+        access
+    }
+
+    /// Adds what is in the data folder, which one start as root leaves to root, or where that folder would be made.
+    pub(super) fn add_data(&mut self, data: &DataFolder, config: &MemberConfig, host: &dyn Host) {
+        if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host) {
+            return;
+        }
+        let (paths, settings) = (&data.paths, &config.intended);
+        let log_flag = if settings.has("wal-dir") { "wal-dir" } else { "data-dir" };
+        let mut wanted = Vec::from(
+            [paths.top.join("member"), paths.snapshots(), paths.database()].map(|path| ("data-dir", Need::Write, path)),
+        );
+        wanted.extend(data.snapshots.first().map(|newest| ("data-dir", Need::Read, newest.path.clone())));
+        wanted.push((log_flag, Need::Write, paths.log.clone()));
+        wanted.extend(data.segments.last().map(|newest| (log_flag, Need::Write, newest.path.clone())));
+        // etcd makes its log beside the log's folder, and renames it.
+        let made = [
+            ("data-dir", &paths.top, data.top == Top::Absent),
+            ("wal-dir", &paths.log, settings.has("wal-dir") && !data.has_log()),
+        ];
+        let is_bare = config.execution.container.is_none() && !config.execution.is_prepared();
+        for (flag, folder, _) in made.into_iter().filter(|(.., is_made)| *is_made && is_bare) {
+            let above = folder.ancestors().skip(1).find(|above| host.stat(above).is_some());
+            wanted.extend(above.map(|above| (flag, Need::Create, above.to_owned())));
+        }
+        let open = |(flag, need, path)| Opened::at(flag, need, Located::new(path, settings.place(flag)), config, host);
+        self.opened.extend(wanted.into_iter().filter_map(open));
+    }
+
+    /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top folder's owner.
+    fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> bool {
+        let (execution, user) = (&config.execution, self.account.as_ref().map(|account| account.user));
+        let data = config.intended.text("data-dir").unwrap_or_default();
+        let names = execution.service_values("StateDirectory").flat_map(str::split_whitespace);
+        let mut states =
+            names.map(|name| Path::new("/var/lib").join(name)).filter(|state| Path::new(&*data).starts_with(state));
+        states.any(|state| host.stat(&host.resolve(&state)).map(|stat| stat.owner) != user)
+            || execution.service_values("ExecStartPre").any(|command| command.contains("chown "))
+    }
+}
+
+impl Opened {
+    fn at(
+        flag: &'static str,
+        need: Need,
+        path: Located<PathBuf>,
+        config: &MemberConfig,
+        host: &dyn Host,
+    ) -> Option<Self> {
+        let real = host.real_path(&path.value)?;
         // A container starts below the mount, and --rootfs below its own folder.
         let top = host.real_path(&host.resolve(Path::new("/")));
-        let open = |flag| {
-            let path = config.host_path(flag, host)?;
-            let real = host.real_path(&path.value)?;
-            let above = real
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| Some(*folder) != top.as_deref() && config.execution.container.is_none());
-            let mut above: Vec<_> = above.filter_map(|folder| Some((folder.to_owned(), host.stat(folder)?))).collect();
-            above.reverse();
-            Some(Opened { flag, stat: host.stat(&real)?, path, above })
-        };
-        let tls = Side::BOTH.into_iter().filter(|side| config.intended.serves_tls(*side) == Some(true));
-        let opened = tls.flat_map(|side| side.flags().files()).chain(["data-dir"]).filter_map(open).collect();
-        Self { account: Account::find(&user.value, &config.execution, host), opened }
+        let above = real
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| Some(*folder) != top.as_deref() && config.execution.container.is_none());
+        let mut above: Vec<_> = above.filter_map(|folder| Some((folder.to_owned(), host.stat(folder)?))).collect();
+        above.reverse();
+        Some(Self { flag, need, stat: host.stat(&real)?, path, above })
     }
 }
 

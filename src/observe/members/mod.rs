@@ -1,10 +1,12 @@
 //! etcd members: their settings, and what this machine shows of them.
 
 mod access;
+mod derived;
 mod names;
 mod pki;
 mod remote;
 mod running;
+mod start;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -19,11 +21,13 @@ use crate::host::{Context, Depth};
 use crate::net::UrlHost;
 use crate::pki::{Certificate, San};
 
-pub use access::{Access, Account};
+pub use access::{Access, Account, Need, Opened};
+pub use derived::{founding_ids, jwt_key_files, jwt_option};
 pub use names::{Locality, Names};
 pub use pki::{Loaded, Pki};
 pub use remote::{HostMembers, Remote, RemoteCluster};
 pub use running::{RunningMember, credentials};
+pub use start::{Activity, Circumstances, Listener, Missing, SavedLog, Start, Witness};
 
 const SIGNS_OF_KUBEADM: [&str; 4] =
     ["/etc/kubernetes", "/var/lib/kubelet", "/usr/bin/kubeadm", "/usr/local/bin/kubeadm"];
@@ -34,7 +38,7 @@ pub struct MemberHost {
     pub locality: Locality,
     /// Whether its host was read over SSH, so that "here" is not the machine that calls it.
     pub is_remote: bool,
-    /// With data in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
+    /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
     pub has_data: bool,
     pub has_kubeadm: bool,
     pub pki: Pki,
@@ -43,6 +47,8 @@ pub struct MemberHost {
     pub sources: HashMap<IpAddr, IpAddr>,
     /// What answers where etcd listens if it does not get the member's settings.
     pub stray: Option<Probe>,
+    /// Empty until [`Members::examine`].
+    pub start: Start,
 }
 
 /// The members that belong together.
@@ -117,12 +123,13 @@ impl MemberHost {
             locality,
             is_remote: false,
             has_data: may_look
-                && config.host_path("data-dir", host).is_some_and(|data| host.exists(&data.value.join("member/snap"))),
+                && start::data_paths(config, host).is_some_and(|paths| paths.has_log(host).unwrap_or(false)),
             has_kubeadm: may_look && SIGNS_OF_KUBEADM.iter().any(|sign| host.exists(&host.resolve(Path::new(sign)))),
             pki: Pki::default(),
             access: Access::default(),
             sources: peers.filter_map(|peer| Some((peer, host.source_for(peer)?))).collect(),
             stray: None,
+            start: Start::default(),
         }
     }
 

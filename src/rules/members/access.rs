@@ -1,12 +1,13 @@
 //! Whether the user that etcd runs as may open its files.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::codes::member;
 use crate::config::member::{Form, Side};
 use crate::host::Stat;
-use crate::observe::members::{Account, Locality, MemberHost};
-use crate::report::Findings;
+use crate::observe::members::{Account, Locality, MemberHost, Need, Opened};
+use crate::report::{Finding, Findings};
 use crate::text::shell;
 
 const READ: u32 = 0o4;
@@ -31,24 +32,50 @@ pub fn judge(member: &MemberHost) -> Findings {
     let Some(account) = &member.access.account else {
         return skip(&format!("the user {} is not in the /etc/passwd at hand", user.value));
     };
-    let mut found = Findings::default();
-    for opened in member.access.opened.iter().filter(|_| account.user != 0) {
-        let (owner, file, described) =
-            (shell(&user.value), shell(opened.path.value.display()), describe(&opened.path.value, &opened.stat));
-        let rights = if opened.flag == "data-dir" { READ | WRITE | ENTER } else { READ };
-        let (why, fix) = match opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)) {
-            Some((folder, stat)) => {
-                (format!("may not enter {}", describe(folder, stat)), format!("chmod a+x {}", shell(folder.display())))
-            }
-            None if may(account, rights, &opened.stat) => continue,
-            None if rights == READ => (format!("may not read {described}"), format!("chown {owner} {file}")),
-            None => (format!("may not write {described}"), format!("chown -R {owner} {file}")),
-        };
-        let message =
-            format!("etcd cannot open {}: it runs as {}, who {why}", member.settings().spell(opened.flag), user.value);
-        found.add(member::FILE_DENIED.finding(message, fix).at(&opened.path.location));
-    }
-    found
+    // The first fault under a folder stands for the rest.
+    let mut seen = HashSet::new();
+    let denials = member.access.opened.iter().filter(|_| account.user != 0).filter_map(|opened| {
+        let finding = denial(opened, account, &user.value, member)?;
+        seen.insert(opened.flag).then_some(finding)
+    });
+    denials.collect()
+}
+
+fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -> Option<Finding> {
+    let (owner, described) = (shell(user), describe(&opened.path.value, &opened.stat));
+    let folder =
+        member.start.folder().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
+    let is_data = opened.flag.ends_with("-dir");
+    let whole = shell(folder.filter(|_| is_data).unwrap_or(&opened.path.value).display());
+    let rights = match opened.need {
+        Need::Read => READ,
+        Need::Write if opened.stat.is_file => READ | WRITE,
+        Need::Write => READ | WRITE | ENTER,
+        Need::Create => WRITE | ENTER,
+    };
+    let hand_over = match () {
+        () if opened.stat.owner == account.user => {
+            format!("chmod {}{whole}", if is_data { "-R u+rwX " } else { "u+r " })
+        }
+        () => format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }),
+    };
+    let (why, fix) = match (opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)), opened.need) {
+        (Some((folder, stat)), _) => {
+            (format!("may not enter {}", describe(folder, stat)), format!("chmod a+x {}", shell(folder.display())))
+        }
+        _ if may(account, rights, &opened.stat) => return None,
+        (_, Need::Read) => (format!("may not read {described}"), hand_over),
+        (_, Need::Write) => (format!("may not write {described}"), hand_over),
+        (_, Need::Create) if opened.flag == "wal-dir" => (
+            format!("may not make its log in {described}"),
+            format!("name a folder inside one that belongs to {owner}"),
+        ),
+        (_, Need::Create) => {
+            (format!("may not make it in {described}"), format!("install -d -m 700 -o {owner} {whole}"))
+        }
+    };
+    let message = format!("etcd cannot open {}: it runs as {user}, who {why}", member.settings().spell(opened.flag));
+    Some(member::FILE_DENIED.finding(message, fix).at(&opened.path.location))
 }
 
 fn describe(path: &Path, Stat { owner, group, mode, .. }: &Stat) -> String {

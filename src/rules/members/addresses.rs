@@ -62,37 +62,39 @@ impl Port<'_> {
         let use_right = format!("advertise {right}, or change {}", settings.spell(flags.listen));
         let use_address =
             format!("advertise an address that other machines reach, and have it in {}", settings.spell(flags.listen));
-        let (is_certain, predicate, fix) =
-            if on_port.is_empty() && other_side.iter().any(|listener| listener.port == url.port) {
-                (true, format!("but that is not the {} port: the member listens on {served}", self.side), use_right)
-            } else if (if reached.is_empty() { &candidates } else { &reached })
-                .iter()
-                .all(|listener| listener.scheme != url.scheme)
-            {
-                (true, format!("but the member serves {} there: it listens on {served}", best.scheme), use_right)
-            } else if on_port.is_empty() && !self.is_mapped {
-                (!is_name, format!("but the member listens on another port: {served}"), use_right)
-            } else if url.host.is_unspecified() {
-                (self.side == Side::Peer, "which is no address that another machine can call".to_owned(), use_address)
-            } else if self.side == Side::Peer && url.host.is_loopback() && others_are_remote() {
-                (true, "which members on other machines cannot reach".to_owned(), use_address)
-            } else if reached.is_empty() {
-                // NAT can lead to another address, and a name to loopback.
-                let only_loopback = candidates.iter().all(|listener| listener.host.is_loopback());
-                let fix = format!(
-                    "add {} to {}",
-                    if is_name { "the host's address".to_owned() } else { url.to_string() },
-                    settings.spell(flags.listen)
-                );
-                (
-                    (only_loopback && !is_name) || url.host.is_loopback(),
-                    format!("but the member listens only on {served}"),
-                    fix,
-                )
-            } else {
-                return None;
-            };
-        let is_needed = self.side == Side::Client || !settings.is_alone();
+        let (is_certain, predicate, fix) = if url.host.is_loopback() && reached.is_empty() && !self.is_mapped {
+            let fix = format!("advertise {best}, or add {url} to {}", settings.spell(flags.listen));
+            (true, format!("but the member listens only on {served}"), fix)
+        } else if on_port.is_empty() && other_side.iter().any(|listener| listener.port == url.port) {
+            (true, format!("but that is not the {} port: the member listens on {served}", self.side), use_right)
+        } else if (if reached.is_empty() { &candidates } else { &reached })
+            .iter()
+            .all(|listener| listener.scheme != url.scheme)
+        {
+            (true, format!("but the member serves {} there: it listens on {served}", best.scheme), use_right)
+        } else if on_port.is_empty() && !self.is_mapped {
+            (!is_name, format!("but the member listens on another port: {served}"), use_right)
+        } else if url.host.is_unspecified() {
+            (self.side == Side::Peer, "which is no address that another machine can call".to_owned(), use_address)
+        } else if self.side == Side::Peer && url.host.is_loopback() && others_are_remote() {
+            (true, "which members on other machines cannot reach".to_owned(), use_address)
+        } else if reached.is_empty() {
+            // NAT can lead to another address, and a name to loopback.
+            let only_loopback = candidates.iter().all(|listener| listener.host.is_loopback());
+            let fix = format!(
+                "add {} to {}",
+                if is_name { "the host's address".to_owned() } else { url.to_string() },
+                settings.spell(flags.listen)
+            );
+            (
+                (only_loopback && !is_name) || url.host.is_loopback(),
+                format!("but the member listens only on {served}"),
+                fix,
+            )
+        } else {
+            return None;
+        };
+        let is_needed = self.side == Side::Client || settings.initial_cluster().is_some_and(|peers| peers.len() > 1);
         let by_default = if settings.has(flags.advertise) { "is" } else { "is not set, which means" };
         let message = format!("{} {by_default} {url}, {predicate}", settings.spell(flags.advertise));
         let place = settings

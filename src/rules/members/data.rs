@@ -24,7 +24,7 @@ fn judge_folder(flag: &str, member: &MemberHost) -> Option<Finding> {
         _ if execution.is_read_only(&folder) => {
             member::DATA_VOLUME.finding(format!("{title} is mounted read-only"), mount)
         }
-        Storage::Image if member.config.form == Form::Compose => member::DATA_VOLUME
+        Storage::Image if member.config.form != Form::Pod => member::DATA_VOLUME
             .finding(format!("{title} is on no volume, so the data is lost when the container is made anew"), mount)
             .with_severity(Severity::Warning),
         Storage::Image => {

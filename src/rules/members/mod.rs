@@ -13,6 +13,7 @@ mod peers;
 mod running;
 mod security;
 mod stale;
+mod start;
 mod startup_errors;
 
 use jiff::Timestamp;
@@ -43,8 +44,20 @@ pub fn judge(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -
             found.add(peers::judge(cluster, &members.names, now));
         }
     }
-    let is_explained = found.list.iter().any(|finding| stops_members(finding) && !policy.waives(finding));
-    found.add(members.groups.iter().map(|group| running::judge(group, is_explained, now)).collect::<Findings>());
+    let has_cause = |found: &Findings| found.list.iter().any(|it| stops_members(it) && !policy.waives(it));
+    let (is_explained, mut with_own_cause) = (has_cause(&found), Vec::new());
+    for member in members.all() {
+        let mut own = start::judge(member, &members.names);
+        own.add(start::last_words(member, is_explained || has_cause(&own)));
+        with_own_cause.extend(has_cause(&own).then_some(member));
+        found.add(own);
+    }
+    if !with_own_cause.is_empty() {
+        found.list.sort_by_key(|finding| !stops_members(finding));
+    }
+    let has_own_cause = |member: &MemberHost| with_own_cause.iter().any(|other| std::ptr::eq(*other, member));
+    let of_group = |group| running::judge_beside(group, is_explained, &has_own_cause, now);
+    found.add(members.groups.iter().map(of_group).collect::<Findings>());
     found
 }
 

@@ -17,8 +17,19 @@ use crate::text;
 
 /// `is_explained` says that the files hold a fault from which a member that is down or cut off would follow.
 pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Findings {
+    judge_beside(group, is_explained, &|_| false, now)
+}
+
+/// Also leaves out that a member is down, where `has_own_cause` says that the reason has been given.
+pub fn judge_beside(
+    group: &MemberGroup,
+    is_explained: bool,
+    has_own_cause: &dyn Fn(&MemberHost) -> bool,
+    now: Timestamp,
+) -> Findings {
     let (Some(state), Some(first)) = (&group.state, group.members.first()) else { return Findings::default() };
-    let (running, files) = (group.running(), &group.client_paths());
+    let (mut running, files) = (group.running(), &group.client_paths());
+    running.retain(|member| member.host.start.squatter.is_none() || !has_own_cause(member.host));
     let (advice, list) = (Advice { state, files }, first.settings().place("initial-cluster"));
     let alone: Vec<_> = running.iter().map(|member| running_alone(member, advice)).collect();
     let mut found: Findings = alone.iter().cloned().collect();
@@ -39,14 +50,20 @@ pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Finding
             (finding.is_error() || !is_down(&other.name)).then_some(finding)
         });
         found.list.extend(others.filter(|finding| is_up || finding.is_error()));
-        let remote =
-            present.iter().filter(|member| member.host.locality != caller.locality && member.answer().is_some());
+        // A peer port that hangs up is also why that member serves no client.
+        let hangs_up = |member: &RunningMember| {
+            let is_closed = matches!(member.peer, Some(PeerCall { outcome: Err(Fault::Closed), .. }));
+            is_closed && member.answer().is_none() && !std::ptr::eq(member.host, caller)
+        };
+        let remote = present.iter().filter(|member| {
+            (member.host.locality != caller.locality && member.answer().is_some()) || hangs_up(member)
+        });
         found
             .list
             .extend(remote.filter_map(|member| peer_fault(caller, &member.name, member.peer.as_ref()?, advice, now)));
     }
     let is_explained = is_explained || found.has_error();
-    if !is_explained {
+    if !is_explained && !group.members.iter().any(has_own_cause) {
         let absent = membership::unstarted(advice).into_iter().chain(membership::down(advice));
         found.list.extend(absent.map(|finding| finding.at(list)));
     }
@@ -55,7 +72,13 @@ pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Finding
     found.add(
         present
             .into_iter()
-            .map(|member| isolation::explain(judge_client_port(member, is_explained, advice, now), member, group))
+            .map(|member| {
+                isolation::explain(
+                    judge_client_port(member, is_explained || has_own_cause(member.host), advice, now),
+                    member,
+                    group,
+                )
+            })
             .collect::<Findings>(),
     );
     let Findings { list: of_space, skipped, .. } = space::judge(advice);
@@ -107,10 +130,16 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
         )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
-            format!(
-                "start it, or read its log for why it ended; if its data is lost, run {}. members check --offline looks only at the files",
-                replacement(&host.label)
-            ),
+            match host.start.folder() {
+                Some(_) => "start it: no cause was found in its settings, its data or its host. If it ends again, give its \
+                    log to --log"
+                    .to_owned(),
+                None => format!(
+                    "start it, or run this check on its host for why it ended; if its data is lost, run {}. members check \
+                     --offline looks only at the files",
+                    replacement(&host.label)
+                ),
+            },
         )],
         Err(_) => caller.judge(probe),
     };

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::addresses::takes;
 use crate::codes::member;
 use crate::config::member::{EtcdRelease, Side};
-use crate::etcd::{Fault, Handshake};
-use crate::net::Endpoint;
+use crate::etcd::{Fault, Handshake, Member};
+use crate::net::{Endpoint, UrlHost};
 use crate::observe::members::RunningMember;
 use crate::report::{Finding, Severity};
 use crate::rules::advice::Advice;
@@ -41,6 +42,15 @@ fn restart(member: &RunningMember) -> String {
     format!("restart {}{care}, and see that its service reads {}", member.host.label, member.host.config.home.file())
 }
 
+/// Whether a call to one of a member's stored peer URLs reaches a listener. A name may lead to any.
+pub fn serves(listened: &[Endpoint], entry: &Member) -> bool {
+    let reaches = |url: &Endpoint, listener: &Endpoint| {
+        let is_name = matches!(url.host, UrlHost::Name(_)) && !url.host.is_loopback();
+        (listener.scheme, listener.port) == (url.scheme, url.port) && (is_name || takes(listener, &url.host))
+    };
+    entry.peer_endpoints().any(|url| listened.iter().any(|listener| reaches(&url, listener)))
+}
+
 fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
     let (settings, entry) = (member.host.settings(), member.entry()?);
     let (advertised, stored): (BTreeSet<_>, BTreeSet<_>) =
@@ -49,9 +59,10 @@ fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
         return None;
     }
     let listened = settings.listen(Side::Peer)?;
-    let is_served = stored
-        .iter()
-        .any(|url| listened.iter().any(|listener| (listener.scheme, listener.port) == (url.scheme, url.port)));
+    let has_port =
+        |url: &Endpoint| listened.iter().any(|listener| (listener.scheme, listener.port) == (url.scheme, url.port));
+    // NAT may lead from the stored address to another, as a member that works shows.
+    let is_served = serves(&listened, entry) || (member.is_healthy() && stored.iter().any(has_port));
     let message = format!(
         "the cluster has stored the peer URL {} for {}, and calls that, while the file advertises {}",
         text::list(&stored),

@@ -8,21 +8,30 @@ use crate::config::member::{
     EtcdRelease, Peer, Setting, Settings, Side, ValueKind, cipher_suites, is_cipher_suite, parse_bool, parse_cluster,
     parse_gates, parse_number, parse_urls, shown,
 };
-use crate::net::{Endpoint, UrlHost};
+use crate::net::{Endpoint, Scheme, UrlHost};
+use crate::observe::members::{jwt_key_files, jwt_option};
 use crate::report::{Code, Finding, Severity};
 use crate::text;
 
-const LISTENERS: [&str; 4] =
-    ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls", "listen-metrics-urls"];
+const JWT_METHODS: [&str; 12] =
+    ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "HS256", "HS384", "HS512"];
 const LONGEST_ELECTION_MS: i128 = 50_000;
 
 pub fn refusals(settings: &Settings, has_data: bool) -> Vec<Finding> {
     let known = settings.given().filter(|setting| setting.is_known);
-    let mut findings: Vec<_> = known.filter_map(|setting| invalid(setting, settings)).collect();
+    let judge = |setting: &Setting| {
+        let finding = invalid(setting, settings)?;
+        let is_unread = has_data && setting.flag.kind == ValueKind::Cluster;
+        let message = finding.message.replacen("refuses to start", "would refuse to start without its data", 1);
+        Some(if is_unread { Finding { message, severity: Severity::Warning, ..finding } } else { finding })
+    };
+    let mut findings: Vec<_> = known.filter_map(judge).collect();
     findings.extend(timing(settings));
     findings.extend(listeners(settings));
     findings.extend(Side::BOTH.into_iter().filter_map(|side| missing_pair(settings, side)));
+    findings.extend(further_listeners(settings));
     findings.extend(conflicts::judge(settings));
+    findings.extend(switched_on(settings, has_data));
     findings.extend(unadvertised(settings));
     findings.extend(initial_cluster(settings, has_data));
     findings
@@ -102,6 +111,7 @@ pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
         }
         (_, "v2-deprecation") if text == "not-yet" && release <= EtcdRelease::V3_5 => None,
         (_, "v2-deprecation") => choice(&["write-only", "write-only-skip-check", "write-only-drop-data", "gone"], text),
+        (_, "auth-token") if text.split(',').next() == Some("jwt") => jwt_lack(text).map(str::to_owned),
         (_, "auth-token") => {
             let mut parts = text.split(',');
             let is_kind = parts.next().is_some_and(|kind| ["", "simple", "jwt"].contains(&kind));
@@ -119,6 +129,64 @@ pub fn invalid(setting: &Setting, settings: &Settings) -> Option<Finding> {
         &format!("is {:?}", setting.shown()),
         format!("write {wanted}"),
     ))
+}
+
+fn jwt_lack(token: &str) -> Option<&'static str> {
+    let method = jwt_option(token, "sign-method").filter(|method| JWT_METHODS.contains(method) || *method == "EdDSA");
+    let needs_secret = method.is_some_and(|method| method.starts_with("HS"));
+    match () {
+        () if token.split(',').skip(1).any(|option| option.matches('=').count() != 1) => {
+            Some("jwt followed by ,KEY=VALUE for each option")
+        }
+        () if method.is_none() => Some("a sign-method too, such as ,sign-method=RS256"),
+        () if jwt_key_files(token).next().is_none() || (needs_secret && jwt_option(token, "priv-key").is_none()) => {
+            Some("a key too, as ,priv-key=FILE")
+        }
+        () if jwt_option(token, "ttl").is_some_and(|ttl| text::parse_go_duration(ttl).is_none()) => {
+            Some("a ttl such as 5m")
+        }
+        () => None,
+    }
+}
+
+/// Values that etcd looks at only when another setting asks for them.
+fn switched_on(settings: &Settings, has_data: bool) -> Vec<Finding> {
+    let is_on = |flag: &str| settings.has(flag) && settings.is_on(flag) == Some(true);
+    let number = |flag: &str| settings.get(flag).and(settings.number(flag));
+    let mut faults = Vec::new();
+    let rotation =
+        settings.get("log-rotation-config-json").filter(|json| json.is_known && is_on("enable-log-rotation"));
+    if rotation.is_some_and(|json| serde_json::from_str::<serde_json::Map<_, _>>(&json.text).is_err()) {
+        faults.push((
+            "log-rotation-config-json".to_owned(),
+            "is not a JSON object",
+            r#"write one such as {"maxsize": 100}"#,
+        ));
+    }
+    for stage in ["", "experimental-"] {
+        let flag = format!("{stage}distributed-tracing-sampling-rate");
+        if is_on(&format!("{stage}enable-distributed-tracing"))
+            && number(&flag).is_some_and(|rate| !(0..=1_000_000).contains(&rate))
+        {
+            faults.push((flag, "is out of range", "write a number from 0 to 1000000"));
+        }
+    }
+    let signs_itself =
+        Side::BOTH.map(Side::flags).iter().any(|flags| is_on(flags.auto_tls) && settings.lacks(flags.certificate));
+    if signs_itself && number("self-signed-cert-validity") == Some(0) {
+        faults.push(("self-signed-cert-validity".to_owned(), "is 0", "write a number of years from 1 up"));
+    }
+    if settings.has("discovery") && settings.joins() && !has_data {
+        faults.push((
+            "discovery".to_owned(),
+            "is set for a member that joins",
+            "remove it, and list the members in initial-cluster",
+        ));
+    }
+    faults
+        .into_iter()
+        .map(|(flag, predicate, fix)| refuse(&member::VALUE_INVALID, settings, &flag, predicate, fix))
+        .collect()
 }
 
 fn unknown_suite(setting: &Setting, settings: &Settings) -> Option<Finding> {
@@ -183,25 +251,25 @@ fn listeners(settings: &Settings) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut ports = ListenPorts::default();
     let shares_ports = settings.is_on("socket-reuse-port") != Some(false) && settings.has("socket-reuse-port");
-    for flag in LISTENERS {
-        let mut own = HashSet::new();
-        for url in settings.known_urls(flag) {
-            let place = settings.place(flag).narrow(&url.to_string());
-            if matches!(&url.host, UrlHost::Name(name) if name != "localhost") {
-                let predicate = format!("has the name {}, and etcd listens only on addresses", url.host);
-                findings.push(
-                    refuse(&member::VALUE_INVALID, settings, flag, &predicate, "write the host's address, or 0.0.0.0")
-                        .at(&place),
-                );
-                continue;
-            }
-            // The client port serves http and https on one address.
-            let key = if flag == "listen-client-urls" { url.authority() } else { url.to_string() };
-            if let Some(other) = own.insert(key).then(|| ports.claim(&url, flag)).flatten().filter(|_| !shares_ports) {
-                let predicate = format!("has {url}, and {} already takes that port", settings.spell(other));
-                let fix = "give each listener its own port, and list no address next to 0.0.0.0";
-                findings.push(refuse(&member::PORT_CONFLICT, settings, flag, &predicate, fix).at(&place));
-            }
+    let mut own = HashSet::new();
+    for (flag, url) in settings.listeners() {
+        let place = settings.place(flag).narrow(&url.to_string());
+        if matches!(&url.host, UrlHost::Name(name) if name != "localhost") && settings.release >= EtcdRelease::V3_2 {
+            let predicate = format!("has the name {}, and etcd listens only on addresses", url.host);
+            findings.push(
+                refuse(&member::VALUE_INVALID, settings, flag, &predicate, "write the host's address, or 0.0.0.0")
+                    .at(&place),
+            );
+            continue;
+        }
+        // The client port serves http and https on one address.
+        let key = if flag == "listen-client-urls" { url.authority() } else { url.to_string() };
+        if let Some(other) =
+            own.insert((flag, key)).then(|| ports.claim(&url, flag)).flatten().filter(|_| !shares_ports)
+        {
+            let predicate = format!("has {url}, and {} already takes that port", settings.spell(other));
+            let fix = "give each listener its own port, and list no address next to 0.0.0.0";
+            findings.push(refuse(&member::PORT_CONFLICT, settings, flag, &predicate, fix).at(&place));
         }
     }
     findings
@@ -244,6 +312,25 @@ fn missing_pair(settings: &Settings, side: Side) -> Option<Finding> {
         let predicate = format!("has an https URL, without {missing}");
         refuse(&member::TLS_INCOMPLETE, settings, flags.listen, &predicate, format!("set {missing}"))
     })
+}
+
+/// These serve with the client port's certificate.
+fn further_listeners(settings: &Settings) -> Option<Finding> {
+    let flags = Side::Client.flags();
+    let is_further = |flag: &str| Side::BOTH.iter().all(|side| side.flags().listen != flag);
+    let (flag, _) = settings.listeners().find(|(flag, url)| is_further(flag) && url.scheme == Scheme::Https)?;
+    (settings.lacks(flags.certificate) && !settings.is_on(flags.auto_tls)? && !settings.serves_tls(Side::Client)?).then(
+        || {
+            let pair = format!("{} and {}", settings.spell(flags.certificate), settings.spell(flags.key));
+            refuse(
+                &member::TLS_INCOMPLETE,
+                settings,
+                flag,
+                &format!("has an https URL, without {pair}"),
+                format!("write http, or set {pair}"),
+            )
+        },
+    )
 }
 
 fn unadvertised(settings: &Settings) -> Option<Finding> {
@@ -310,7 +397,11 @@ fn initial_cluster(settings: &Settings, has_data: bool) -> Option<Finding> {
         text::list(&advertised)
     );
     let mut finding = fault(predicate, "write the same URLs in both".to_owned())?;
-    if has_names && shape(&own.urls, false) == shape(&advertised, false) {
+    if settings.joins() && !has_data {
+        // A member that joins goes by the list alone.
+        finding.message = finding.message.replacen("etcd refuses to start", "the cluster will call the listed URL", 1);
+        finding.severity = Severity::Warning;
+    } else if has_names && shape(&own.urls, false) == shape(&advertised, false) {
         finding.message.insert_str(0, "unless both resolve to one address, ");
         finding.severity = Severity::Warning;
     }

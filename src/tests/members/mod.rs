@@ -11,6 +11,7 @@ mod peers;
 #[path = "../../../tests/suite/offline/member_settings/sample.rs"]
 mod sample;
 mod security;
+mod start;
 mod startup_errors;
 
 use super::{Ca, Lab, Leaf, Run};

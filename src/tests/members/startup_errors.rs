@@ -60,6 +60,6 @@ table! { Member::new() => for_3_6;
 table! { Member::new() => Member::check;
     the_list_does_not_count_once_there_is_data: ["warning member-initial-cluster"], "first", |it| {
         it.set("NAME=first");
-        it.write("/srv/etcd/member/snap/db", "")
+        it.write("/srv/etcd/member/wal/0000000000000000-0000000000000000.wal", "")
     };
 }

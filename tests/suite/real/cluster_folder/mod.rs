@@ -14,4 +14,5 @@ mod repairs;
 mod restart_and_upgrade;
 mod set_up;
 mod signing;
+mod stopped_over_ssh;
 mod writer;
