@@ -2,7 +2,7 @@
 
 use super::{Stopped, rebuilding};
 use crate::codes::{etcd, member, startup};
-use crate::config::member::Side;
+use crate::config::member::{DEFAULT_PEER_URL, Side};
 use crate::etcd::Member;
 use crate::net::Endpoint;
 use crate::observe::members::Witness;
@@ -15,7 +15,10 @@ pub fn judge(it: &Stopped) -> Option<Finding> {
     if it.data.log.member_id == 0 || it.member.settings().is_on("force-new-cluster") == Some(true) {
         return None;
     }
-    another_cluster(it).or_else(|| another_member(it)).or_else(|| removed(it)).map(|finding| it.about_data(finding))
+    [another_cluster, another_member, removed, restored_alone, alone]
+        .iter()
+        .find_map(|check| check(it))
+        .map(|found| it.about_data(found))
 }
 
 /// Members call the stored URL. One that has moved still gets in by its own calls, unless all have moved.
@@ -53,7 +56,12 @@ pub fn peer_url(it: &Stopped) -> Option<Finding> {
 
 fn another_cluster(it: &Stopped) -> Option<Finding> {
     let (own, stored) = (it.data.log.cluster_id, it.data.members());
-    let awaits_it = |witness: &&Witness| witness.members.iter().any(|listed| it.is_listed_as_own(listed));
+    let awaits_it = |witness: &&Witness| {
+        // Data of a cluster of one knows no peer, so the witness is one that the settings name.
+        let is_named =
+            || witness.peer_urls.iter().any(|url| it.member.settings().listed_peer_urls().any(|own| own == *url));
+        witness.members.iter().any(|listed| it.is_listed_as_own(listed)) || (stored.len() < 2 && is_named())
+    };
     // Where its data names the peers too, a stranger at one's address is that peer's fault, unless they are a majority.
     let answered = &it.member.start.witnesses.answered;
     let is_majority = |witness: &&Witness| {
@@ -111,6 +119,40 @@ fn removed(it: &Stopped) -> Option<Finding> {
         message,
         format!("if that is meant, turn its service off and take it out of the endpoints. Otherwise {fix}"),
     ))
+}
+
+/// A restore with the founding settings gives the old IDs, and a log that no leader has written to.
+fn restored_alone(it: &Stopped) -> Option<Finding> {
+    const FOUNDING_TERM: u64 = 1;
+    let entry = it.fellows().next()?.members.iter().find(|listed| listed.id == it.data.log.member_id)?;
+    (it.data.log.reach.0 <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
+        let message = format!(
+            "the log of {} was made anew, as when one member alone is restored, and the running cluster counts on what its old one held",
+            it.member.label
+        );
+        let fix = format!("{}. To go back to a snapshot, restore all members together, with members restore", rebuilding(it.member));
+        startup::DATA_LOST.finding(message, fix)
+    })
+}
+
+fn alone(it: &Stopped) -> Option<Finding> {
+    let (settings, [only]) = (it.member.settings(), it.data.members()) else { return None };
+    let listed = settings.initial_cluster()?.len();
+    (listed > 1 && only.id == it.data.log.member_id && it.fellows().next().is_none()).then(|| {
+        let message = format!(
+            "{} will start alone: its data knows only {:?} with the peer URL {}, while the file lists {listed} members",
+            it.member.label,
+            only.name,
+            text::list(&only.peer_urls)
+        );
+        let fix = format!(
+            "if the others were removed on purpose, shorten the list. If it was restored, restore all members together, with \
+             members restore. Otherwise: {}",
+            rebuilding(it.member)
+        );
+        let is_default = only.peer_urls == [DEFAULT_PEER_URL] && !it.is_listed_as_own(only);
+        member::RUNNING_ALONE.finding(message, fix).with_severity(if is_default { Severity::Error } else { Severity::Warning })
+    })
 }
 
 /// For data that this cluster will not take.

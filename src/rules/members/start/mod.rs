@@ -89,7 +89,7 @@ impl Stopped<'_> {
 fn rebuilding(member: &MemberHost) -> String {
     let (start, replace) = (&member.start, replacement(&member.label));
     let stored = start.folder().map_or(0, |data| data.members().len());
-    let is_alone = stored == 1 || (stored == 0 && member.settings().is_alone());
+    let is_alone = stored < 2 && member.settings().is_alone();
     match start.witnesses.answered.first() {
         Some(witness) if witness.is_current => {
             format!("run {replace}, which saves a snapshot, moves this data aside and adds the member again empty (members adopt makes DIR)")

@@ -23,8 +23,8 @@ fn the_cause_is_found_on_the_members_host_and_its_fix_works() {
     network.on("c", &format!("cp {DATA}/snap/db /var/lib/db; truncate -s 12288 {DATA}/snap/db"));
     check().fails_with("member-data-damaged").says("kubeadm-etcd members replace c");
     network.on("c", &format!("cp /var/lib/db {DATA}/snap/db"));
-    let other = "--data-dir /var/lib/etcd-data/c --listen-peer-urls http://127.0.0.1:1 --listen-client-urls http://127.0.0.1:2 \
-                 --advertise-client-urls http://127.0.0.1:2";
+    let other = "--data-dir /var/lib/etcd-data/c --listen-peer-urls http://127.0.0.1:3380 --listen-client-urls http://127.0.0.1:3379 \
+                 --advertise-client-urls http://127.0.0.1:3379";
     network.put("c", "/etc/systemd/system/other.service", &format!("ExecStart=etcd {other}\n"));
     network.on("c", "systemctl start other.service");
     wait_until("it runs", || {

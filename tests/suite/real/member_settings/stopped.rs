@@ -52,7 +52,7 @@ fn each_fault_in_the_data_is_named_and_nothing_is_changed() {
     scene.release = "3.4";
     assert_eq!(scene.start(false), Truth::Exits);
     let run = scene.check("--log m.log").fails_only_with("member-data-release").says("cannot be downgraded");
-    assert_eq!(run.codes("note"), ["member-data-release"]);
+    assert!(run.codes("note").contains(&"member-data-release"));
     // The files no longer show the cause, so the line is all that is known.
     scene.release = "3.5";
     scene.check("--log m.log").fails_only_with("member-data-release").says("if that has been mended since");
@@ -72,6 +72,11 @@ fn the_data_of_others_and_of_a_removed_member() {
     scene.run_a_stranger();
     scene.lab.sh("rm -r m.data; mv x.data m.data");
     scene.check("").fails_only_with("member-data-foreign").says("with the members x");
+    assert_eq!(scene.check("--offline").codes("warning"), ["member-running-alone"]);
+    scene.restore(true);
+    scene.check("").fails_only_with("member-data-lost").says("restored");
+    scene.restore(false);
+    scene.check("--offline").fails_only_with("member-running-alone").says("http://localhost:2380");
     scene.lab.sh("rm -r m.data; mv own m.data");
     scene.at_a(&format!("member remove {}", scene.id.as_ref().unwrap()));
     crate::lab::wait_until("both have heard", || scene.check("").has("etcd-not-a-member"));

@@ -57,7 +57,7 @@ const VALUES: [(&str, &str); 14] = [
 type Change = fn(&mut Scene, &mut Dice) -> Option<()>;
 
 /// None if it does not apply.
-const OTHERS: [(&str, Change); 17] = [
+const OTHERS: [(&str, Change); 18] = [
     ("a changed byte in the log", |scene, dice| {
         let at = dice.below(used_length(scene)?.max(1)) as u64;
         let (file, mut byte) = (open(scene, WAL)?, [0]);
@@ -81,6 +81,9 @@ const OTHERS: [(&str, Change); 17] = [
         scene.run_a_stranger();
         scene.lab.sh("rm -rf m.data; mv x.data m.data");
         Some(())
+    }),
+    ("restored", |scene, dice| {
+        scene.lab.path("early.db").exists().then(|| scene.restore(!scene.has_others() || dice.below(2) == 0))
     }),
     ("removed", remove),
     ("removed and added", |scene, dice| remove(scene, dice).map(|()| scene.add())),

@@ -136,6 +136,17 @@ impl Scene {
         self.stop(process);
     }
 
+    /// Makes its data anew from `early.db`, with its own settings or with etcdutl's defaults.
+    pub fn restore(&self, as_itself: bool) {
+        let own =
+            ["name", "initial-cluster", "initial-advertise-peer-urls"].map(|flag| (flag, self.flags[flag].clone()));
+        let flags = if as_itself { arguments(&own.into()) } else { String::new() };
+        let etcdutl = tool("etcd-3.5", "etcdutl");
+        let restore = format!("{} snapshot restore early.db --skip-hash-check --data-dir m.data", etcdutl.display());
+        // It refuses settings that do not fit together, which leaves no data.
+        self.lab.sh(&format!("rm -rf m.data; {restore} {flags} || true"));
+    }
+
     pub fn check(&self, flags: &str) -> Run {
         self.lab.write("start", format!("exec etcd {}\n", arguments(&self.flags)));
         self.lab.json(&format!("members check start --etcd-version {} {flags}", self.release))
