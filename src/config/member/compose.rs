@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::assignments::{Assignment, Word, is_name};
+use super::assignments::{Assignment, Word, is_name, stand_in};
 use super::command::Files;
 use super::documents::{Document, Documents, Lookup};
 use super::dotenv::{Variables, interpolate, parse_dotenv};
@@ -47,7 +47,8 @@ impl Project<'_> {
             .flat_map(|node| if node.text().is_some() { std::slice::from_ref(node) } else { node.items() });
         files.for_each(|file| self.read_env_file(file, &mut launch));
         if let Some(environment) = service.get("environment") {
-            launch.assign("Compose", self.assignments(environment));
+            let filled = |it: Assignment| Assignment { value: without_swarm_templates(&it.value), ..it };
+            launch.assign("Compose", self.assignments(environment).into_iter().map(filled).collect());
         }
         if let Some(user) = service.get("user").map(|user| self.word(user)).filter(|user| user.is_known) {
             let (name, group) = user.text.split_once(':').unwrap_or((&user.text, "0"));
@@ -141,4 +142,17 @@ impl Project<'_> {
         let mount = container::mount(source, &self.word(target).text, is_read_only, storage)?;
         Some(if text(volume, "type") == Some("tmpfs") { Mount { storage: Storage::Scratch, ..mount } } else { mount })
     }
+}
+
+/// Swarm fills in `{{.Task.Slot}}` and the like in a service's variables.
+fn without_swarm_templates(value: &Word) -> Word {
+    let is_swarms =
+        |inside: &str| [".Task.", ".Service.", ".Node."].iter().any(|start| inside.trim().starts_with(start));
+    let mut parts = value.text.split("{{");
+    let first = parts.next().unwrap_or_default().to_owned();
+    let text = parts.fold(first, |text, part| match part.split_once("}}").filter(|(inside, _)| is_swarms(inside)) {
+        Some((inside, rest)) => text + &stand_in(inside) + rest,
+        None => text + "{{" + part,
+    });
+    Word { text, ..value.clone() }.settled()
 }

@@ -150,6 +150,9 @@ impl<'a> Run<'a> {
         options.sort_by_key(|(name, _)| name == "env");
         let (mut command, mut name, mut user, mut folder) = (Vec::new(), String::new(), None, None);
         for (option, value) in options {
+            if !self.launch.afford(32 * self.outer.len()) {
+                return Vec::new();
+            }
             match option.as_str() {
                 "env" => self.set(&value),
                 "env-file" => self.read_env_file(&value),

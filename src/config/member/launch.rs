@@ -17,6 +17,9 @@ const MAX_DEPTH: usize = 8;
 /// Bytes that following a file's scripts may copy. Loops and functions would otherwise have no end.
 const MAX_WORK: usize = 32 << 20;
 
+/// One reason is enough to leave the settings open.
+const MAX_REASONS: usize = 20;
+
 /// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
@@ -89,7 +92,7 @@ impl Launch {
 
     pub fn leave_unread(&mut self, reason: impl Into<String>) {
         let reason = reason.into();
-        if !self.unread.contains(&reason) {
+        if self.unread.len() < MAX_REASONS && !self.unread.contains(&reason) {
             self.unread.push(reason);
         }
     }

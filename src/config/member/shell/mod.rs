@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::assignments::{Assignment, Loss, Word, is_name, losses, stand_in};
 use super::catalog::Flag;
 use super::command::{self, Files};
+use super::documents::MAX_SETTINGS;
 use super::env_file::caught_lines;
 use super::launch::{Launch, View};
 use super::written::WrittenFile;
@@ -218,7 +219,7 @@ impl<'a> Shell<'a> {
         }
         for mut launch in launches {
             launch.is_detached |= pipeline.is_in_background;
-            self.is_over |= self.branch == 0 && !launch.is_detached;
+            self.is_over |= (self.branch == 0 && !launch.is_detached) || self.starts.len() > MAX_SETTINGS;
             self.starts.push(Start { launch, is_certain: self.branch == 0 });
         }
         strays.len()

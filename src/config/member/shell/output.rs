@@ -38,7 +38,7 @@ impl Shell<'_> {
         };
         let line = text.start().position().map_or(0, |position| position.line);
         let (path, appends) = target.unwrap_or_else(|| (format!("the text from line {line}").into(), false));
-        self.launch.afford(text.text().len());
+        self.launch.afford(16 * first.input.as_ref().map_or(0, |document| document.body.len()) + text.text().len());
         let (branch, is_full) = (self.branch, self.written.len() >= MAX_FILES);
         match self.written.iter_mut().find(|(_, file)| file.path == path) {
             Some((own, file)) if appends && *own == branch => file.text.append(text),

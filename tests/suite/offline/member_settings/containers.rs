@@ -64,6 +64,13 @@ fn the_image_gives_the_release() {
 }
 
 #[test]
+fn swarm_fills_in_its_own_templates_and_no_others() {
+    let service = "services:\n  a: {image: etcd, volumes: [d:/], environment: ['ETCD_NAME=m{{.Task.Slot}}']}\n";
+    assert!(effective(&check(service, "").warns(&[]), "name").is_null());
+    check(service.replace(".Task.Slot", " slot "), "").fails_only_with("member-value-mangled");
+}
+
+#[test]
 fn compose_fills_in_variables_and_reads_env_files() {
     let lab = Lab::new();
     lab.write(".env", "NAME=a\n");
