@@ -19,6 +19,7 @@ mod startup_errors;
 use jiff::Timestamp;
 
 use crate::codes::member;
+use crate::config::member::Starter;
 use crate::host::Depth;
 use crate::observe::members::{MemberHost, Members};
 use crate::report::{Finding, Findings, Policy};
@@ -72,7 +73,8 @@ fn judge_settings(member: &MemberHost) -> Findings {
         .concat()
     };
     let mut found = Findings::from(dropped_lines::mark_latent(rules(settings), &rules(&config.effective)));
-    if !found.has_error() && !config.findings.iter().any(Finding::is_error) {
+    let is_seen = config.execution.starter != Starter::Unknown;
+    if is_seen && !found.has_error() && !config.findings.iter().any(Finding::is_error) {
         found.add(Findings::passed(format!(
             "the settings of {}, read as {} for etcd {}",
             member.label, config.form, settings.release

@@ -43,6 +43,11 @@ table! { Member::new() => Member::check_settings;
     the_default_log_and_another: INVALID, "must stand alone", |it| it.set("LOG_OUTPUTS=default,stdout");
     rotation_without_a_file: INVALID, "exactly one file", |it| it.set("ENABLE_LOG_ROTATION=true");
     version_2_on_and_retired: INVALID, "ETCD_V2_DEPRECATION", |it| it.set("ENABLE_V2=true V2_DEPRECATION=write-only");
+    a_token_without_a_method: INVALID, "sign-method=RS256", |it| it.set("AUTH_TOKEN=jwt,priv-key=/key");
+    a_token_without_a_key: INVALID, "priv-key=FILE", |it| it.set("AUTH_TOKEN=jwt,sign-method=HS256,pub-key=/key");
+    discovery_for_one_that_joins: ["error member-value-invalid"; 2], "a member that joins", |it| {
+        it.set("DISCOVERY=https://discovery.example.test/a INITIAL_CLUSTER_STATE=existing")
+    };
     checkpoints_that_persist_and_are_off: INVALID, "which are off", |it| {
         it.set("EXPERIMENTAL_ENABLE_LEASE_CHECKPOINT_PERSIST=true")
     };

@@ -5,7 +5,7 @@ use crate::lab::{Ca, Lab, Leaf, Process, Run, free_port, tool, wait_until};
 const SUITE: &str = "--cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
 
 /// Each follows a sound command line with TLS on the client port.
-const FOR_3_5: [&str; 32] = [
+const FOR_3_5: [&str; 40] = [
     "",
     SUITE,
     "--cipher-suites=ECDHE-RSA-AES128-GCM-SHA256",
@@ -32,6 +32,14 @@ const FOR_3_5: [&str; 32] = [
     "--quota-backend-bytes=-1",
     "--auth-token=bogus",
     "--auth-token=simple,ttl",
+    "--auth-token=jwt,priv-key=server.key",
+    "--auth-token=jwt,sign-method=HS256,priv-key=server.key,ttl=5",
+    "--auth-token=jwt,sign-method=HS256,priv-key=server.key,ttl=5m",
+    "--enable-log-rotation --log-outputs=stderr,one.log --log-rotation-config-json=maxsize",
+    "--experimental-enable-distributed-tracing --experimental-distributed-tracing-sampling-rate=1000001",
+    "--experimental-distributed-tracing-sampling-rate=1000001",
+    "--peer-auto-tls --self-signed-cert-validity=0",
+    "--self-signed-cert-validity=0",
     "--cors=https://a.example.test",
     "--cors=https://a.example.test:443",
     "--experimental-enable-lease-checkpoint-persist",

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use futures_util::future::join_all;
 
 use super::{Locality, MemberGroup, MemberHost, Members};
-use crate::config::member::{MemberConfig, Side};
-use crate::etcd::{Fault, Member};
+use crate::config::member::{MemberConfig, Side, Starter};
+use crate::etcd::{Fault, Member, Stage};
 use crate::host::{Context, Depth, Host};
 use crate::observe::MemberState;
 use crate::snapshot::{DataFolder, DataPaths, Effort, Top};
@@ -45,6 +45,8 @@ pub enum Activity {
     Running,
     /// Its database is not locked, or its ports are closed.
     Stopped,
+    /// Both its ports are open and silent, as they are until etcd has its data and its cluster.
+    Starting,
     /// A process that does not listen on its ports holds its database.
     LockedOut,
     #[default]
@@ -58,13 +60,19 @@ pub struct Start {
     pub is_down: bool,
     /// The name of another member that answers on its client port.
     pub squatter: Option<String>,
-    /// Only for a stopped member whose folder is at hand. The error says why it could not be read.
+    /// Only for a stopped or a new member whose folder is at hand. The error says why it could not be read.
     pub data: Option<Result<DataFolder, String>>,
-    /// Where the log of a running member should be, and is not.
-    pub vanished_log: Option<PathBuf>,
+    pub vanished_log: Option<VanishedLog>,
     pub machine: Machine,
     pub witnesses: Witnesses,
     pub last_words: Option<LastWords>,
+}
+
+/// Where the log of a running member should be, and is not.
+pub struct VanishedLog {
+    pub path: PathBuf,
+    /// Without it, the folder may only be hidden from us, as from inside a container.
+    pub has_data_directory: bool,
 }
 
 impl Start {
@@ -102,6 +110,9 @@ impl Members {
 
 /// None where the data is not on the host's disk, or the files do not tell.
 pub(super) fn data_paths(config: &MemberConfig, host: &dyn Host) -> Option<DataPaths> {
+    if config.execution.starter == Starter::Unknown {
+        return None;
+    }
     let log = if config.intended.lacks("wal-dir") { None } else { Some(config.host_path("wal-dir", host)?.value) };
     Some(DataPaths::new(config.host_path("data-dir", host)?.value, log))
 }
@@ -130,6 +141,7 @@ impl Visit<'_> {
             Start { activity, squatter, is_down: was_called && activity != Activity::Running, ..Start::default() };
         match activity {
             Activity::Stopped => start.data = paths.and_then(|paths| self.read_data(paths)),
+            Activity::Starting if !member.has_data => start.data = paths.and_then(|paths| self.read_data(paths)),
             Activity::Running if is_locked.is_none() => start.vanished_log = paths.and_then(|it| self.vanished_log(it)),
             _ => {}
         }
@@ -174,10 +186,14 @@ impl Visit<'_> {
         let answers = self.state.is_some_and(|state| state.answer().is_some() || state.peer_view().is_some());
         let has_stray = self.member.stray.as_ref().is_some_and(|probe| probe.outcome.is_ok());
         let is_refused = matches!(self.state.and_then(MemberState::fault), Some(Fault::Refused));
+        let peer_fault = self.state.and_then(|state| state.peer.as_ref()?.outcome.as_ref().err());
+        let faults = [self.state.and_then(MemberState::fault), peer_fault];
+        let is_silent = |fault| matches!(fault, Some(&Fault::TimedOut(Stage::Tls | Stage::Answer)));
         let listens = Side::BOTH.map(|side| machine.listens(side));
         match is_locked {
             _ if answers => Activity::Running,
             Some(true) if is_refused && !has_stray && listens == [Some(false); 2] => Activity::LockedOut,
+            Some(true) if faults.into_iter().all(is_silent) => Activity::Starting,
             Some(true) => Activity::Running,
             _ if has_stray => Activity::Unknown,
             Some(false) => Activity::Stopped,
@@ -187,11 +203,11 @@ impl Visit<'_> {
         }
     }
 
-    /// A folder that is not there at all may be one inside a container, unless the member's own unit or Pod was read.
-    fn vanished_log(&self, paths: DataPaths) -> Option<PathBuf> {
+    fn vanished_log(&self, paths: DataPaths) -> Option<VanishedLog> {
         self.state?.own_entry().filter(|entry| self.is_same(entry) && self.host.is_running())?;
-        let is_expected = self.circumstances.are_installed || self.host.exists(&paths.top);
-        (is_expected && !paths.has_log(self.host).ok()?).then_some(paths.log)
+        let has_data_directory = self.host.exists(&paths.top);
+        let is_expected = has_data_directory || self.circumstances.are_installed;
+        (is_expected && !paths.has_log(self.host).ok()?).then_some(VanishedLog { path: paths.log, has_data_directory })
     }
 
     fn read_data(&self, paths: DataPaths) -> Option<Result<DataFolder, String>> {

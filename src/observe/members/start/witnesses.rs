@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::Activity;
 use crate::config::member::{EtcdRelease, Side};
 use crate::etcd::{Fault, Member, Stage};
 use crate::host::Context;
@@ -36,11 +35,7 @@ pub struct Witnesses {
 impl Witnesses {
     /// Adds to the group's answers those of the peers that the member's settings or its data name.
     pub(super) async fn ask(member: &MemberHost, group: &MemberGroup, context: &Context) -> Self {
-        let (Some(state), Some(folder), Activity::Stopped) =
-            (&group.state, member.start.folder(), member.start.activity)
-        else {
-            return Self::default();
-        };
+        let (Some(state), Some(folder)) = (&group.state, member.start.folder()) else { return Self::default() };
         let (settings, own) = (member.settings(), member.settings().advertised(Side::Peer));
         let is_own_call = |asked: &MemberState| asked.name == member.label;
         let heard = state.members.iter().filter(|asked| !is_own_call(asked) && asked.answer().is_some());

@@ -9,6 +9,10 @@ use crate::report::{Code, Finding, Severity};
 use crate::snapshot::{Backend, DataFolder, RaftSnapshot, Top};
 use crate::text::shell;
 
+/// Entries that hold no client's write: those that a member makes at each start, and at its first two more.
+const START_ENTRIES: u64 = 2;
+const FOUNDING_ENTRIES: u64 = 4;
+
 pub fn layout(it: &Stopped) -> Option<Finding> {
     let (top, flag) = (&it.data.paths.top, it.member.settings().spell("data-dir"));
     let move_proxy =
@@ -66,7 +70,7 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
         ),
     );
     finding.fix += ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
-    Some(finding)
+    Some(if index > FOUNDING_ENTRIES { finding } else { finding.with_severity(Severity::Warning) })
 }
 
 pub fn log(it: &Stopped) -> Option<Finding> {
@@ -100,6 +104,8 @@ pub fn database(it: &Stopped) -> Option<Finding> {
     let (path, base) = (path.display(), base(data).map_or(0, |snapshot| snapshot.index));
     let applied = data.contents().and_then(|contents| contents.applied_index).unwrap_or(0);
     let is_behind = applied < base && !data.received.contains(&base);
+    // A leader does not let a follower lose any.
+    let may_lose = if data.members().len() == 1 { START_ENTRIES } else { 0 };
     let what = match &data.backend {
         Backend::Damaged(why) => {
             return Some(unusable(it, &startup::DATA_DAMAGED, format!("{path} is damaged: {why}")));
@@ -109,7 +115,7 @@ pub fn database(it: &Stopped) -> Option<Finding> {
         _ if is_behind => {
             format!("{path} ends at entry {applied}, before the snapshot at entry {base} that etcd starts from")
         }
-        _ if applied > data.log.reach.1 => format!(
+        _ if applied.saturating_sub(may_lose) > data.log.reach.1 => format!(
             "the log ends at entry {}, before {path} does at {applied}: it has lost its end, or the database is from elsewhere",
             data.log.reach.1
         ),

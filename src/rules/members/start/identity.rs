@@ -127,7 +127,7 @@ fn restored_alone(it: &Stopped) -> Option<Finding> {
     let entry = it.fellows().next()?.members.iter().find(|listed| listed.id == it.data.log.member_id)?;
     (it.data.log.reach.0 <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
         let message = format!(
-            "the log of {} was made anew, as when one member alone is restored, and the running cluster counts on what its old one held",
+            "the log of {} was made anew, by a restore of it alone or a start without its data, and the running cluster counts on what its old one held",
             it.member.label
         );
         let fix = format!("{}. To go back to a snapshot, restore all members together, with members restore", rebuilding(it.member));

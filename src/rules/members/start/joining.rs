@@ -3,10 +3,10 @@
 use super::{Stopped, folder, rebuilding};
 use crate::codes::{etcd, member, startup};
 use crate::config::member::{EtcdRelease, Peer, Side, shown};
-use crate::etcd::Member;
+use crate::etcd::{Fault, Member};
 use crate::net::{Endpoint, UrlHost};
-use crate::observe::members::{Witness, founding_ids};
-use crate::report::Finding;
+use crate::observe::members::{Activity, Witness, founding_ids};
+use crate::report::{Finding, Severity};
 use crate::rules::advice::replacement;
 use crate::text::{self, shell};
 
@@ -25,7 +25,7 @@ pub fn judge(it: &Stopped) -> Option<Finding> {
     let is_cluster = |witness: &&Witness| settings.joins() || witness.members.len() * 2 > peers.len();
     match knows_it.or_else(|| answered.iter().filter(is_asked).find(is_cluster)) {
         Some(witness) => joining.against(witness),
-        None if settings.joins() => joining.without_answer(),
+        None if settings.joins() => joining.without_answer().or_else(|| joining.unknown_name()),
         None => joining.unresolved(),
     }
 }
@@ -59,7 +59,10 @@ impl Joining<'_> {
         let cluster = format!("the cluster that {} joins", member.label);
         let too_old = witness.cluster_release.and_then(|needed| folder::too_old(settings, needed, &cluster));
         let too_old = too_old.map(|finding| finding.at(&member.config.home));
-        self.other_list(witness, entry).or_else(|| self.too_many_learners(witness)).or(too_old)
+        self.other_list(witness, entry)
+            .or_else(|| self.too_many_learners(witness))
+            .or(too_old)
+            .or_else(|| self.unknown_name())
     }
 
     fn unlisted(&self, witness: &Witness) -> Finding {
@@ -174,6 +177,21 @@ impl Joining<'_> {
             self.it.member.label
         );
         Some(self.at("initial-cluster-state", message, fix))
+    }
+
+    /// etcd resolves the names in its list to compare it with the cluster's. 3.4 then gives up, and later ones may go on.
+    fn unknown_name(&self) -> Option<Finding> {
+        let (start, settings) = (&self.it.member.start, self.it.member.settings());
+        let (url, _) = start.witnesses.silent.iter().find(|(_, fault)| matches!(fault, Fault::NoSuchHost(_)))?;
+        let is_certain = settings.release <= EtcdRelease::V3_4 || start.activity == Activity::Starting;
+        let message = format!(
+            "{} is held up in joining: {} does not resolve here, and etcd tries for 30 seconds",
+            self.it.member.label, url.host
+        );
+        let finding = etcd::NO_SUCH_HOST
+            .finding(message, format!("add {} to DNS, or to /etc/hosts on every member's host", url.host));
+        let severity = if is_certain { Severity::Error } else { Severity::Warning };
+        Some(finding.at(&settings.place("initial-cluster").narrow(&url.to_string())).with_severity(severity))
     }
 
     /// The rule for the settings leaves open whether two spellings of its own URL resolve alike.

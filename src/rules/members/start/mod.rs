@@ -8,7 +8,7 @@ mod machine;
 
 use crate::codes::startup;
 use crate::observe::members::{Activity, MemberHost, Names};
-use crate::report::{Finding, Findings};
+use crate::report::{Finding, Findings, Severity};
 use crate::rules::advice::replacement;
 use crate::snapshot::DataFolder;
 
@@ -21,7 +21,7 @@ pub fn judge(member: &MemberHost, names: &Names) -> Findings {
     let is_proxy = member.settings().text("proxy").is_some_and(|mode| !["", "off"].contains(&&*mode));
     match &member.start.data {
         _ if is_proxy => {}
-        None if member.start.is_down && member.start.activity != Activity::LockedOut => found
+        None if member.start.is_down && matches!(member.start.activity, Activity::Stopped | Activity::Unknown) => found
             .add(Findings::skipped(check(), "it is not at hand; run the check on the member's host, or pass --ssh")),
         None => {}
         Some(Err(reason)) => found.add(Findings::skipped(check(), format!("{reason}; run as root"))),
@@ -43,7 +43,9 @@ pub fn judge(member: &MemberHost, names: &Names) -> Findings {
 
 /// etcd goes on writing to files that were deleted under it, as by `kubeadm reset`.
 fn vanished(member: &MemberHost) -> Option<Finding> {
-    let (label, log) = (&member.label, member.start.vanished_log.as_ref()?.display());
+    let vanished = member.start.vanished_log.as_ref()?;
+    let (label, log) = (&member.label, vanished.path.display());
+    let severity = if vanished.has_data_directory { Severity::Error } else { Severity::Warning };
     let message = format!("{label} runs, and {log} has no log, so its next start finds no data");
     let fix = format!(
         "do not restart it. If it runs from another folder, name that in {}. Otherwise save the data now, with kubeadm-etcd \
@@ -51,7 +53,7 @@ fn vanished(member: &MemberHost) -> Option<Finding> {
         member.settings().spell("data-dir"),
         replacement(label)
     );
-    Some(startup::DATA_LOST.finding(message, fix).at(member.settings().place("data-dir")))
+    Some(startup::DATA_LOST.finding(message, fix).at(member.settings().place("data-dir")).with_severity(severity))
 }
 
 /// A member that does not run, with its data.

@@ -45,4 +45,12 @@ fn the_cause_is_found_on_the_members_host_and_its_fix_works() {
     lost.says("has already been bootstrapped");
     network.change("replace c");
     check().warns(&[]);
+
+    for host in ["a", "b", "c"] {
+        network.on(host, "systemctl stop etcd.service; sed -i s/:2380/:2381/g /etc/etcd/etcd.env");
+    }
+    check().fails_only_with("member-stored-peer-url").says("members recover --rebuild");
+    network.product("members adopt --dir moved --ssh {c}").succeeds();
+    network.product("members recover --rebuild --dir moved --ssh --yes").succeeds();
+    assert_eq!(network.etcdctl("get key --print-value-only --command-timeout 60s").succeeds().stdout, "value\n");
 }

@@ -74,7 +74,7 @@ fn the_data_of_others_and_of_a_removed_member() {
     scene.check("").fails_only_with("member-data-foreign").says("with the members x");
     assert_eq!(scene.check("--offline").codes("warning"), ["member-running-alone"]);
     scene.restore(true);
-    scene.check("").fails_only_with("member-data-lost").says("restored");
+    scene.check("").fails_only_with("member-data-lost").says("a restore of it alone");
     scene.restore(false);
     scene.check("--offline").fails_only_with("member-running-alone").says("http://localhost:2380");
     scene.lab.sh("rm -r m.data; mv own m.data");
@@ -83,6 +83,40 @@ fn the_data_of_others_and_of_a_removed_member() {
     scene.check("").fails_only_with("etcd-not-a-member").says("members replace m");
     scene.add();
     crate::lab::wait_until("both have heard", || scene.check("").stdout.contains("the cluster awaits it as member"));
+}
+
+#[test]
+fn a_new_member_that_waits_for_a_name() {
+    let mut scene = Scene::new(Kind::Added, "3.5", false);
+    let unknown = url().replace("127.0.0.1", "absent.invalid");
+    scene.at_a(&format!("member add e --learner --peer-urls {unknown}"));
+    scene.set("initial-cluster", format!("{},e={unknown}", scene.flags["initial-cluster"]));
+    crate::lab::wait_until("both have heard", || scene.check("").codes("warning").contains(&"etcd-no-such-host"));
+    scene.release = "3.4";
+    scene.check("").fails_with("member-data-release").says("the cluster that m joins is of etcd 3.5");
+}
+
+#[test]
+fn a_member_that_may_not_write_its_data() {
+    let mut scene = Scene::new(Kind::Alone, "3.5", true);
+    scene.is_unprivileged = true;
+    let denied = [
+        "m.data",
+        "m.data/member",
+        "m.data/member/snap",
+        "m.data/member/snap/db",
+        "m.data/member/wal",
+        "m.data/member/wal/*.wal",
+    ];
+    for path in denied {
+        scene.lab.sh(&format!("chmod u-w {path}"));
+        scene.check("").fails_only_with("member-file-denied").says("chmod -R u+rwX");
+        assert_eq!(scene.start(false), Truth::Exits, "{path}");
+        scene.lab.sh("chmod -R u+rwX m.data");
+    }
+    scene.lab.sh("chmod u-w m.data/member/snap/*.snap");
+    scene.check("").fails_only_with("etcd-refused");
+    assert_eq!(scene.start(true), Truth::Works);
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::lab::{Etcd, Lab, Process, Run, free_port, tool, wait_until};
+use crate::lab::{Etcd, Lab, PROGRAM, Process, Run, free_port, tool, wait_until};
 
 /// etcd runs on after these, and never gets in.
 const DEAD_ENDS: [&str; 5] = [
@@ -53,6 +55,8 @@ pub struct Scene {
     pub lab: Lab,
     pub release: &'static str,
     pub flags: Flags,
+    /// Whether it and the product run as a user other than root, who owns all files.
+    pub is_unprivileged: bool,
     /// Under which the cluster lists it, in hexadecimal.
     pub id: Option<String>,
     other_ids: Vec<Option<u64>>,
@@ -78,6 +82,7 @@ impl Scene {
             lab,
             release,
             flags: m.clone(),
+            is_unprivileged: false,
             id: None,
             other_ids: Vec::new(),
             term: None,
@@ -148,8 +153,10 @@ impl Scene {
     }
 
     pub fn check(&self, flags: &str) -> Run {
-        self.lab.write("start", format!("exec etcd {}\n", arguments(&self.flags)));
-        self.lab.json(&format!("members check start --etcd-version {} {flags}", self.release))
+        let head = if self.is_unprivileged { "[Service]\nUser=1000\nExecStart=" } else { "exec " };
+        self.lab.write("start", format!("{head}etcd {}\n", arguments(&self.flags)));
+        let check = format!("members check start --etcd-version {} {flags} -o json", self.release);
+        Run::of(&mut self.command(Path::new(PROGRAM), &check))
     }
 
     pub fn start(&mut self, should_work: bool) -> Truth {
@@ -216,7 +223,16 @@ impl Scene {
         let log = format!("{}.log", Some(flags["name"].as_str()).filter(|name| name.len() == 1).unwrap_or("m"));
         self.lab.write(&log, "");
         let etcd = tool(&format!("etcd-{}", self.release), "etcd");
-        Process::spawn(&mut self.lab.command(etcd, &arguments(flags)), self.lab.path(log))
+        Process::spawn(&mut self.command(&etcd, &arguments(flags)), self.lab.path(log))
+    }
+
+    fn command(&self, program: &Path, arguments: &str) -> Command {
+        match self.is_unprivileged {
+            true => self
+                .lab
+                .command("unshare", &format!("--map-user=1000 --map-group=1000 '{}' {arguments}", program.display())),
+            false => self.lab.command(program, arguments),
+        }
     }
 
     fn term_at_a(&self) -> Option<u64> {
