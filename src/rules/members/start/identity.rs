@@ -86,15 +86,16 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
 fn another_member(it: &Stopped) -> Option<Finding> {
     let (list, name) = (it.list(), it.member.settings().name()?);
     let owner = list.iter().find(|listed| listed.id == it.data.log.member_id)?;
-    let meant = list.iter().find(|listed| it.is_listed_as_own(listed))?;
-    (meant.id != owner.id && owner.name != name && !it.is_listed_as_own(owner)).then(|| {
+    // A member may change its name and its URL at once, but not to another's, nor while it runs elsewhere.
+    let is_another = list.iter().any(|listed| it.is_listed_as_own(listed) || listed.name == name)
+        || it.fellows().any(|witness| owner.peer_endpoints().any(|url| witness.peer_urls.contains(&url)));
+    (is_another && owner.name != name && !it.is_listed_as_own(owner)).then(|| {
         let message = format!(
-            "{} holds the data of member {} ({:x}), and the settings are those of {} ({:x})",
+            "{} holds the data of member {} ({:x}), and the settings are those of {}",
             it.data.paths.top.display(),
             owner.label(),
             owner.id,
-            meant.label(),
-            meant.id
+            it.member.label
         );
         let flag = it.member.settings().spell("data-dir");
         startup::DATA_FOREIGN
@@ -112,7 +113,7 @@ fn removed(it: &Stopped) -> Option<Finding> {
         return None;
     }
     let message = format!(
-        "{label} was removed from the cluster: its data is that of member {id:x}, an ID that is never taken again"
+        "{label} was removed, and the other members do not list it: its data is that of member {id:x}, an ID that is never taken again"
     );
     let fix = witness.map_or_else(|| rebuilding(it.member), |witness| rejoining(it, witness));
     Some(etcd::NOT_A_MEMBER.finding(
@@ -159,7 +160,7 @@ fn alone(it: &Stopped) -> Option<Finding> {
 fn rejoining(it: &Stopped, witness: &Witness) -> String {
     let settings = it.member.settings();
     let aside = |folder: &std::path::Path| format!("mv {0} {0}.old", shell(folder.display()));
-    let log = settings.has("wal-dir").then(|| format!(" && {}", aside(&it.data.paths.log))).unwrap_or_default();
+    let log = if settings.has("wal-dir") { format!(" && {}", aside(&it.data.paths.log)) } else { String::new() };
     match witness.members.iter().find(|listed| it.is_listed_as_own(listed)) {
         Some(listed) if listed.client_urls.is_empty() => format!(
             "start it empty with {}=existing, since the cluster awaits it as member {:x}. What only its old data holds stays behind: {}{log}",
