@@ -9,13 +9,17 @@ use crate::report::{Finding, Severity};
 use crate::text;
 
 pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let (mut findings, peer) = (Vec::new(), Side::Peer.flags());
+    // A member that joins, or has data, gets its peer URL from the cluster, so the default is never used.
+    let is_taken_from_cluster =
+        !settings.has(peer.advertise) && settings.has(peer.listen) && (settings.joins() || member.has_data);
     for side in Side::BOTH {
         let (Some(listened), Some(advertised)) = (settings.listen(side), settings.advertise(side)) else { continue };
         let port = Port { settings, side, listened, is_mapped: !member.config.execution.is_on_host_network() };
         let has_outer_url = advertised.iter().any(|url| !url.host.is_loopback() && port.mismatch(url).is_none());
         let mismatch = |url: &Endpoint| {
             let is_spare = side == Side::Client && url.host.is_loopback() && has_outer_url;
+            let is_spare = is_spare || (side == Side::Peer && is_taken_from_cluster);
             port.mismatch(url).map(|finding| if is_spare { finding.with_severity(Severity::Warning) } else { finding })
         };
         let mismatches = advertised.iter().filter(|_| !port.listened.is_empty()).filter_map(mismatch);

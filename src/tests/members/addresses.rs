@@ -33,3 +33,9 @@ table! { Member::new() => Member::check_settings;
     etcdctl_in_plain: ETCDCTL, "does not serve http", |it| it.append(ENV, "ETCDCTL_ENDPOINTS=http://198.51.100.1:2379");
     etcdctl_without_a_scheme: [], SOUND, |it| it.append(ENV, "ETCDCTL_ENDPOINTS=198.51.100.1:2379");
 }
+
+table! { Member::new() => Member::check_settings;
+    no_peer_url_for_one_that_joins: ["warning member-initial-cluster", "warning member-advertise-mismatch"], "is not set", |it| {
+        it.edit(super::ENV, "ETCD_INITIAL_ADVERTISE_PEER_URLS=https://198.51.100.1:2380", "ETCD_INITIAL_CLUSTER_STATE=existing")
+    };
+}
