@@ -28,6 +28,10 @@ pub struct Metrics {
     pub received_bytes: BTreeMap<u64, u64>,
     /// The first leader counts too.
     pub leader_changes: u64,
+    /// Those that it sent while it led.
+    pub late_heartbeats: u64,
+    /// How many revisions it keeps, if it has never dropped one.
+    pub uncompacted_revisions: Option<u64>,
     pub open_files: Option<u64>,
     pub max_open_files: Option<u64>,
 }
@@ -113,6 +117,10 @@ impl From<Page> for Metrics {
                 .filter_map(|sample| sample.id("From").zip(sample.whole()))
                 .collect(),
             leader_changes: whole("etcd_server_leader_changes_seen_total").unwrap_or(0),
+            late_heartbeats: whole("etcd_server_heartbeat_send_failures_total").unwrap_or(0),
+            uncompacted_revisions: named("etcd_debugging_mvcc_compact_revision")
+                .find(|sample| sample.value == "-1")
+                .and_then(|_| whole("etcd_debugging_mvcc_current_revision")),
             open_files: whole("process_open_fds"),
             max_open_files: whole("process_max_fds"),
         }

@@ -5,7 +5,7 @@ use rustls::AlertDescription;
 
 use super::advice::{Advice, snapshot};
 use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
-use super::{membership, strain};
+use super::{membership, space, strain};
 use crate::codes::{cert, etcd};
 use crate::etcd::{Alarm, Answer, CLIENT_PORT, Credentials, Fault, Member, OtherPort, PEER_PORT, Probe, Read, Stage};
 use crate::net::{Endpoint, Scheme};
@@ -18,7 +18,7 @@ use crate::text::{self, shell};
 pub const CONNECTION_LIMIT: &str = "it is at its limit of connections: compare ss -tn on its host with its LimitNOFILE, and \
     stop the client that leaks them, or raise the limit";
 
-pub const LOST_PACKETS: &str = "a small request gets through, so unless etcd is overloaded, the network drops large packets: \
+pub const LOST_PACKETS: &str = "unless etcd is overloaded, the network drops large packets: \
     compare the MTUs of both hosts and of any tunnel between them, and try ping -M do -s 1472";
 
 /// The fix for a port that a firewall blocks.
@@ -77,7 +77,10 @@ impl EndpointRules<'_> {
             let member = self.members.iter().find(|member| member.id == id).map_or(format!("{id:x}"), Member::label);
             match alarm {
                 Alarm::NoSpace => etcd::NO_SPACE.finding(
-                    format!("member {member} has raised the NOSPACE alarm, so the cluster refuses every write"),
+                    format!(
+                        "member {member} has raised the NOSPACE alarm, so the cluster refuses every write{}",
+                        space::cause(self.advice.state)
+                    ),
                     self.advice.free_space(),
                 ),
                 Alarm::Corrupt => etcd::CORRUPT.finding(
@@ -110,18 +113,16 @@ impl EndpointRules<'_> {
         }
     }
 
-    /// etcd opens its client port at once, and serves on it only after it has joined a quorum.
-    fn silence(&self, endpoint: &Endpoint) -> String {
+    fn has_quorum(&self, endpoint: &Endpoint) -> bool {
         let state = self.advice.state;
         let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
-        let has_quorum = |listed: &Member| {
+        self.members.iter().find(is_at).is_some_and(|listed| {
             self.members.len() == 1 || (state.contact().is_some() && state.is_connected(listed) == Some(true))
-        };
-        if self.members.iter().find(is_at).is_some_and(has_quorum) {
-            return format!(
-                "the member lacks no quorum, so unless it has just started or is frozen, {CONNECTION_LIMIT}"
-            );
-        }
+        })
+    }
+
+    /// etcd opens its client port at once, and serves on it only after it has joined a quorum.
+    fn silence(&self) -> String {
         let roots = self.credentials.roots.iter().flatten();
         match roots.max_by_key(|ca| ca.not_after).filter(|newest| newest.not_after < self.now) {
             Some(ca) => format!("the CA {} has expired, so no member can join another: run kubeadm-etcd members renew --dir DIR --ssh", ca.subject),
@@ -152,14 +153,21 @@ impl EndpointRules<'_> {
                     opening(endpoint.dial_port())
                 ),
             ),
+            Fault::TimedOut(Stage::Tls) if probe.handshake.takes_small_packets => etcd::TIMEOUT.finding(
+                format!("{endpoint} timed out in the TLS handshake, and takes a small request: large packets seem to be lost"),
+                LOST_PACKETS,
+            ),
+            Fault::TimedOut(stage @ (Stage::Tls | Stage::Answer)) if self.has_quorum(endpoint) => etcd::TIMEOUT.finding(
+                format!("{endpoint} timed out while {stage}; the member lacks no quorum, so it takes no more connections, or is frozen"),
+                format!("unless it has just started, {CONNECTION_LIMIT}"),
+            ),
             Fault::TimedOut(stage) => {
                 let fix = match stage {
                     Stage::Name => "check this machine's name servers".to_owned(),
                     Stage::Tcp => {
                         format!("see that {host} is up, and that no firewall drops port {}", endpoint.dial_port())
                     }
-                    Stage::Tls if probe.handshake.takes_small_packets => LOST_PACKETS.to_owned(),
-                    Stage::Tls | Stage::Answer => self.silence(endpoint),
+                    Stage::Tls | Stage::Answer => self.silence(),
                 };
                 etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
             }
@@ -342,6 +350,10 @@ impl EndpointRules<'_> {
                     "{endpoint} has no leader: it does not hear from {}, which leads the others",
                     text::list(self.advice.state.leader().map(|leader| self.advice.title(leader)))
                 ),
+                self.advice.lost_quorum(),
+            ),
+            Read::NoLeader if voters == 2 => etcd::NO_QUORUM.finding(
+                format!("{endpoint} has no leader: a cluster of two voters needs both, so it survives no failure"),
                 self.advice.lost_quorum(),
             ),
             Read::NoLeader => etcd::NO_QUORUM

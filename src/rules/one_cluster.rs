@@ -24,7 +24,12 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     let message = match &discord {
         Discord::Ids(groups) => {
             let each = groups.iter().map(|(id, members)| format!("{id:x} ({})", titles(members)));
-            format!("the members belong to {} different etcd clusters: {}", groups.len(), text::list(each))
+            format!(
+                "the members belong to {} different etcd clusters: {}{}",
+                groups.len(),
+                text::list(each),
+                founded_apart(advice)
+            )
         }
         Discord::Twins([(one, id), (other, _)]) => {
             split(format!("{} and {} are two processes that both answer as member {id:x}", one.name, other.name))
@@ -58,6 +63,22 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     Some(
         code.finding(message, odd.and_then(|odd| replacement(odd, advice)).unwrap_or_else(|| choice(&discord, advice))),
     )
+}
+
+/// A foreign member that lists one of the cluster's own meant to join it.
+fn founded_apart(advice: Advice) -> String {
+    let ours = || advice.state.stored_list().iter().flat_map(|listed| &listed.peer_urls);
+    let lists_ours = |member: &&MemberState| {
+        let theirs = member.stored_list().iter().flat_map(|listed| &listed.peer_urls);
+        theirs.filter(|url| ours().any(|own| own == *url)).count() > 1
+    };
+    let stray = advice.state.members.iter().filter(|member| member.is_foreign).find(lists_ours);
+    stray.map_or(String::new(), |stray| {
+        format!(
+            "; {} lists the others, so it was founded apart: with initial-cluster-state=new and another list or token, or from a snapshot",
+            advice.title(stray)
+        )
+    })
 }
 
 fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {

@@ -3,12 +3,14 @@
 use super::advice::Advice;
 use crate::codes::{etcd, member};
 use crate::etcd::Alarm;
-use crate::observe::MemberState;
+use crate::observe::{ClusterState, MemberState};
 use crate::report::Findings;
 use crate::text::Version;
 
 /// etcd refuses a write, and raises the alarm, if the file's size and the write's together reach the quota.
 const USUAL_WRITE_BYTES: u64 = 4096;
+/// In revisions. A shorter one is not what fills a database.
+const LONG_HISTORY: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Space {
@@ -41,6 +43,13 @@ impl Space {
     }
 }
 
+/// To follow a message about a database that is full.
+pub fn cause(state: &ClusterState) -> String {
+    let kept = state.members.iter().filter_map(|member| member.metrics()?.uncompacted_revisions).max();
+    let history = kept.filter(|kept| *kept >= LONG_HISTORY);
+    history.map_or(String::new(), |kept| format!("; it was never compacted, and keeps all its {kept} revisions"))
+}
+
 /// Names the fullest member, since one is enough to stop all writes. A raised alarm is reported as that.
 pub fn judge(advice: Advice) -> Findings {
     let answering = || advice.state.members.iter().filter(|member| member.answer().is_some() && !member.is_foreign);
@@ -55,12 +64,13 @@ pub fn judge(advice: Advice) -> Findings {
     let shares = measured().filter_map(|(member, space)| Some((space.is_full(), space.percent(space.size)?, member)));
     if let Some((is_full, percent @ 80.., member)) = shares.max_by_key(|(is_full, percent, _)| (*is_full, *percent)) {
         let message = format!("the database of {} takes {percent}% of its quota", advice.title(member));
+        let cause = cause(advice.state);
         found.add(match is_full {
             true => etcd::NO_SPACE.finding(
-                format!("{message}, so the next writes raise the NOSPACE alarm and fail"),
+                format!("{message}, so the next writes raise the NOSPACE alarm and fail{cause}"),
                 advice.free_space(),
             ),
-            false => member::QUOTA.finding(message, advice.free_space()),
+            false => member::QUOTA.finding(message + &cause, advice.free_space()),
         });
     }
     found

@@ -97,6 +97,7 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
                 TIMEOUT,
                 "MTUs",
             ),
+            (|it| _ = it.stop(A).remove(B).leave_out(B).cut_off(C), NO_QUORUM, "two voters needs both"),
             (|it| _ = it.cut_off(C), NO_QUORUM, "does not hear from a at"),
             (
                 |it| it.answer(C).others_behind = vec![Header { cluster_id: 0x100, member_id: id(A), revision: 7 }],

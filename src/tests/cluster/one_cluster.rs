@@ -25,6 +25,7 @@ fn separate_clusters() {
         judge,
         &[
             (|it| _ = it.move_to_cluster(C, 0x200), SPLIT, "200 (c at https://192.0.2.3:2379)"),
+            (|it| _ = it.move_to_cluster(C, 0x200), SPLIT, "2379 lists the others, so it was founded apart"),
             (|it| twice(it, "2"), SPLIT, "two processes that both answer as member a"),
             (|it| _ = it.remove(C).look_again(IDLE), SPLIT, "https://192.0.2.3:2379 lists a="),
             (

@@ -15,6 +15,9 @@ fn state_quota(cluster: &mut Cluster, version: &str) {
 #[test]
 fn the_fullest_member_against_its_quota() {
     const FULL: &[&str] = &["error etcd-nospace"];
+    let uncompacted = |it: &mut Cluster| {
+        fill(it, 990_000, 990_000).answer(B).metrics.as_mut().unwrap().uncompacted_revisions = Some(5000);
+    };
     let hidden = |it: &mut Cluster| {
         it.answer(B).status = None;
         it.answer(B).metrics.as_mut().unwrap().size_bytes = Some(QUOTA);
@@ -29,6 +32,7 @@ fn the_fullest_member_against_its_quota() {
             (|it| _ = fill(it, 996_000, 10_000), FULL, "the next writes raise the NOSPACE alarm"),
             (|it| _ = fill(it, 2_000_000, 10_000).raise(id(B), Alarm::NoSpace), &[], ""),
             (|it| _ = fill(it, 2_000_000, 10_000).move_to_cluster(B, 0x200), &[], ""),
+            (uncompacted, FULL, "never compacted, and keeps all its 5000 revisions"),
             (hidden, FULL, "100%"),
             (|it| it.answer(A).metrics = None, &[], "skipped the size against the quota"),
             (|it| state_quota(it, "3.6.6"), FULL, "a at"),

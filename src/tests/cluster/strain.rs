@@ -52,6 +52,10 @@ fn disks() {
 
 #[test]
 fn links_and_leaders() {
+    let stalling = |it: &mut Cluster| {
+        after(it, A, 5).late_heartbeats = 40;
+        after(it, B, 5).leader_changes = 20;
+    };
     fn far(cluster: &mut Cluster) -> &mut Metrics {
         let metrics = after(cluster, B, 5);
         metrics.round_trips.insert(id(C), timings(10, 100, 0.5));
@@ -67,6 +71,7 @@ fn links_and_leaders() {
                 &["warning etcd-slow-link", "warning etcd-leader-changes"],
                 "=> mend etcd-slow-link first",
             ),
+            (stalling, &["warning etcd-leader-changes"], "sent 40 heartbeats late"),
             (|it| after(it, B, 1).leader_changes = 7, &[], ""),
             (|it| after(it, B, 24 * 90).leader_changes = 40, &[], ""),
             (
