@@ -135,7 +135,7 @@ fn elections(witness: &Witness) -> Option<(u64, Finding)> {
     let changes = witness.metrics.leader_changes;
     let late = witness.advice.state.members.iter().filter_map(MemberState::metrics).map(|it| it.late_heartbeats);
     let stalls = match late.fold(0, u64::saturating_add) {
-        0 => String::new(),
+        late if late < changes / 2 => String::new(),
         late => format!("; the leaders themselves stall, and sent {late} heartbeats late"),
     };
     let message = format!(
