@@ -144,7 +144,7 @@ impl EndpointRules<'_> {
             ),
             Fault::Refused => etcd::REFUSED.finding(
                 format!("{endpoint} refuses connections: nothing listens on port {} there", endpoint.dial_port()),
-                format!("start etcd on {host}, and see that its listen-client-urls has this address and port"),
+                format!("start etcd on {host}, and see that its listen-client-urls has this address and port; if it does not start, kubeadm-etcd members check on that host says why"),
             ),
             Fault::Unreachable(detail) => etcd::UNREACHABLE.finding(
                 format!("{endpoint} cannot be reached: {detail}"),
