@@ -21,7 +21,7 @@ const SCRIPTS: [(&str, &str, &str); 17] = [
     ("an empty database", DB, ": >$file"),
     ("a cut database", DB, "truncate -s 12288 $file"),
     ("text for a database", DB, "seq 9000 >$file"),
-    ("an early database", DB, "cp early.db $file"),
+    ("an early database", "early.db", "[ ! -d m.data/member/snap ] || cp early.db m.data/member/snap/db"),
     ("no snapshots", DB, "rm -f m.data/member/snap/*.snap"),
     (
         "an empty last snapshot",

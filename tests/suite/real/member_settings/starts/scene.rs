@@ -180,7 +180,8 @@ impl Scene {
 
     pub fn has_had_an_election(&mut self) -> bool {
         self.process = None;
-        self.term != self.term_at_a()
+        // A member with another's data can bring the whole cluster down.
+        self.others.iter_mut().all(|(_, process)| !process.has_exited()) && self.term != self.term_at_a()
     }
 
     pub fn end_of_log(&self) -> String {
