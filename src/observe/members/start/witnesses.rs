@@ -42,8 +42,7 @@ impl Witnesses {
         let mut found = Self { answered: heard.filter_map(Witness::of).collect(), silent: Vec::new() };
         let listed =
             settings.peers().filter(|peer| Some(&peer.name) != settings.name().as_ref()).flat_map(|it| it.urls);
-        let stored =
-            folder.members().iter().filter(|it| it.id != folder.log.member_id).flat_map(Member::peer_endpoints);
+        let stored = folder.members().iter().flat_map(Member::peer_endpoints);
         let is_heard = |url: &Endpoint| found.answered.iter().any(|witness| witness.peer_urls.contains(url));
         let urls: BTreeSet<_> = listed.chain(stored).filter(|url| !own.contains(url) && !is_heard(url)).collect();
         let (survey, credentials) = (Survey::of(context), credentials(member, member, Side::Peer));

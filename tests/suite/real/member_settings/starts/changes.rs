@@ -31,7 +31,11 @@ const SCRIPTS: [(&str, &str, &str); 17] = [
     ("no snap folder", DB, "rm -r m.data/member/snap"),
     ("one folder too deep", WAL, "mv m.data deep; mkdir m.data; mv deep m.data/restored"),
     ("a proxy folder too", "m.data/member", "mkdir -p m.data/proxy"),
-    ("stray files", WAL, "mkdir -p m.data/lost+found; touch m.data/member/wal/notes m.data/member/snap/db.bak"),
+    (
+        "stray files",
+        WAL,
+        "mkdir -p m.data/lost+found m.data/member/snap; touch m.data/member/wal/notes m.data/member/snap/db.bak",
+    ),
     ("a file for a folder", "", "rm -rf m.data; touch m.data"),
     ("the data of b", "b.data/member", "rm -rf m.data; cp -r --sparse=always b.data m.data"),
 ];
