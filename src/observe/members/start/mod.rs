@@ -193,6 +193,7 @@ impl Visit<'_> {
         match is_locked {
             _ if answers => Activity::Running,
             Some(true) if is_refused && !has_stray && listens == [Some(false); 2] => Activity::LockedOut,
+            Some(true) if listens == [Some(false); 2] => Activity::Unknown,
             Some(true) if faults.into_iter().all(is_silent) => Activity::Starting,
             Some(true) => Activity::Running,
             _ if has_stray => Activity::Unknown,

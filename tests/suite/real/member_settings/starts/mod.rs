@@ -48,7 +48,7 @@ fn compare(seed: u64) -> Option<Result<(), String>> {
         return (!scene.has_had_an_election()).then(|| Err(format!("{story}\n{ours}\n{}\n", scene.end_of_log())));
     }
     let first = ours.codes("error").first().copied();
-    let is_quoted = || scene.check("--log m.log --offline").stdout.contains("the last start of");
+    let is_quoted = || scene.check("--log m.log --offline").stdout.contains("ended with this");
     Some(match () {
         () if !causes.is_empty() && first != causes.first().copied() => {
             Err(format!("{story}: a symptom is first\n{ours}"))
