@@ -90,6 +90,10 @@ fn named(text: &str) -> Vec<Range<usize>> {
             || before.is_empty()
             || before.ends_with('\n');
         let Some(mut value) = value_after(text, start + name.len(), needs_no_sign) else { continue };
+        // etcd's auth-token names a method and its key files.
+        if folded.ends_with("authtoken") && text[value.clone()].starts_with("jwt,") {
+            continue;
+        }
         if !is_secret {
             value.start += text[value.clone()].find(':').map_or(0, |colon| colon + 1);
         }
@@ -192,6 +196,7 @@ mod tests {
             "- name: oidc-client-secret\n  value: \"«é»\"",
             "ROOT_PASSWORD «x»\nEMPTY_PASSWORD=\nETCD_NAME=a",
             "etcd --discovery-password «x» --user=me:«y» --initial-cluster-token=z --token-auth-file=/f",
+            "ETCD_AUTH_TOKEN=jwt,priv-key=/srv/signing.pem\nNPM_AUTH_TOKEN=«x»",
             "# the token for joins",
             "ROOT_PASSWORD=«a b» ETCD_DATA_DIR=/data",
             "tokn «abcdef.0123456789abcdef»",
