@@ -16,6 +16,10 @@ use crate::net::UrlHost;
 use crate::report::{Finding, progress};
 use crate::text::{self, Version, shell};
 
+/// A removed member ends by itself, so the kubelet may be starting it again just as its manifest goes. That process
+/// would make the data folder anew.
+const LATE_START: Duration = Duration::from_secs(2);
+
 pub struct OverSsh<'a> {
     pub hosts: &'a SshHosts,
     /// For a member to stop.
@@ -74,7 +78,7 @@ impl Runtime for OverSsh<'_> {
                 .map_err(failed)?;
             }
             Service::StaticPod(_) if activation == Activation::Restart => {
-                self.await_end(&ssh, member, &before).map_err(failed)?
+                self.await_end(&ssh, member, |process| before.contains(process), Duration::ZERO).map_err(failed)?
             }
             Service::StaticPod(_) => {}
         }
@@ -157,24 +161,35 @@ impl OverSsh<'_> {
                 ssh.sh_within(&format!("systemctl disable --now -- {}", shell(unit)), self.timeout).map_err(failed)?,
             ),
             Service::StaticPod(manifest) => {
-                let (running, stamp) = (processes(&ssh, member).map_err(failed)?, text::stamp(Timestamp::now()));
+                let stamp = text::stamp(Timestamp::now());
                 host.rename(&manifest, &host.unused_path(&static_pod::aside(&manifest), &format!("-{stamp}")))?;
-                self.await_end(&ssh, member, &running).map_err(failed)?;
+                self.await_end(&ssh, member, |_| true, LATE_START).map_err(failed)?;
             }
         }
         Ok(true)
     }
 
-    /// A kubelet takes its time to notice a manifest.
-    fn await_end(&self, ssh: &Ssh, member: &Deployment, old: &[String]) -> Result<(), String> {
-        let deadline = Instant::now() + self.timeout;
-        while processes(ssh, member)?.iter().any(|process| old.contains(process)) {
-            if Instant::now() > deadline {
-                return Err("the kubelet did not end the old Pod within --wait".to_owned());
+    /// Until no old process has been seen for `quiet`. A kubelet takes its time to notice a manifest.
+    fn await_end(
+        &self,
+        ssh: &Ssh,
+        member: &Deployment,
+        is_old: impl Fn(&String) -> bool,
+        quiet: Duration,
+    ) -> Result<(), String> {
+        let (start, mut last_seen) = (Instant::now(), Instant::now());
+        loop {
+            let asked = Instant::now();
+            match processes(ssh, member)?.iter().any(&is_old) {
+                false if asked.duration_since(last_seen) >= quiet => return Ok(()),
+                false => {}
+                true if start.elapsed() > self.timeout => {
+                    return Err("the kubelet did not end the old Pod within --wait".to_owned());
+                }
+                true => last_seen = Instant::now(),
             }
             std::thread::sleep(Duration::from_millis(500));
         }
-        Ok(())
     }
 }
 
