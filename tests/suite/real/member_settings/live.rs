@@ -94,8 +94,11 @@ fn peers_that_all_moved_are_cut_off_whether_they_run_or_not() {
     for (index, peer) in (0..2).flat_map(|index| hosts.peers.iter().map(move |peer| (index, peer))) {
         hosts.edit(index, peer, &peer.replace("127.0.0.1", "127.0.0.2"));
     }
-    let has_stored =
-        |index| hosts.lab.sh(&format!("grep -aoh '\"clientURLs' m{index}/data/member/snap/db | wc -l")) != "0\n";
+    let has_stored = |index| {
+        let database = std::fs::read(hosts.path(format!("m{index}/data/member/snap/db"))).unwrap();
+        let database = String::from_utf8_lossy(&database);
+        hosts.clients.iter().all(|url| database.contains(url))
+    };
     wait_until("both have stored the members", || has_stored(0) && has_stored(1));
     (0..2).for_each(|index| hosts.stop(index));
     hosts.check_all("").fails_only_with("member-stored-peer-url").says("all the others have moved too");
