@@ -35,4 +35,5 @@ fn assert_says(Findings { list, passed, skipped }: &Findings, expected: &[&str],
     let said = findings.chain(passed.iter().cloned()).chain(skipped).collect::<Vec<_>>().join("\n");
     assert_eq!(codes, expected, "{row}:\n{said}");
     assert!(said.contains(piece), "{row} lacks {piece:?}:\n{said}");
+    super::run::record_codes(list.iter().map(|finding| finding.code.name));
 }

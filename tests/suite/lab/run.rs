@@ -133,15 +133,14 @@ impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let json: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        record_codes(&json);
+        record_codes(json["findings"].as_array().into_iter().flatten().filter_map(|finding| finding["code"].as_str()));
         Self { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr), json }
     }
 }
 
 /// scripts/test reads this file, to see that every code was raised by some test.
-fn record_codes(report: &Value) {
+pub fn record_codes<'a>(codes: impl Iterator<Item = &'a str>) {
     let Some(path) = std::env::var_os("KUBEADM_ETCD_RAISED") else { return };
-    let codes = report["findings"].as_array().into_iter().flatten().filter_map(|finding| finding["code"].as_str());
     let lines: String = codes.map(|code| format!("{code}\n")).collect();
     std::fs::File::options().append(true).create(true).open(path).unwrap().write_all(lines.as_bytes()).unwrap();
 }
