@@ -1,6 +1,6 @@
 //! Time and memory for thousands of findings, in every format.
 
-use super::lab::{Lab, PROGRAM};
+use lab::Lab;
 
 const FORMATS: [&str; 5] = ["text", "json", "sarif", "junit", "github"];
 const CONFIG: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
@@ -45,7 +45,7 @@ pub fn print() {
             let arguments = format!("{command} --config-only input");
             let run = lab.json(&arguments);
             assert!(run.findings().len() >= count, "{faults}: {:?}", run.findings().first());
-            let in_format = |format| lab.command(PROGRAM, &format!("{arguments} -o {format}"));
+            let in_format = |format| lab.command(lab::program(), &format!("{arguments} -o {format}"));
             let measures = super::measure(&lab, FORMATS.map(in_format), run.status.unwrap(), 3, ":");
             let worst = |of: fn(&super::Measure) -> f64| measures.iter().map(of).fold(0.0, f64::max);
             (count, worst(|it| it.milliseconds), worst(|it| it.peak_mib))

@@ -1,10 +1,6 @@
 //! Times kubeadm-etcd against real kubeadm, turn by turn, and prints Markdown tables. Run it with scripts/bench.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a benchmark fails by panicking")]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../tests/suite/lab/mod.rs"]
-mod lab;
-
 mod floods;
 mod snapshots;
 
@@ -14,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use lab::control_plane::{ControlPlane, KEY};
-use lab::{Ca, Lab, Leaf, PROGRAM, Run, Site, free_port, tool};
+use lab::{Ca, Lab, Leaf, Run, Site, free_port, tool};
 
 const RUNS: usize = 21;
 /// The time to find RSA primes varies fourfold.
@@ -58,7 +54,7 @@ fn measure<const COUNT: usize>(
 }
 
 fn both(lab: &Lab, ours: &str, theirs: &str) -> [Command; 2] {
-    [lab.command(PROGRAM, ours), lab.command(tool("kubernetes-1.34", "kubeadm"), theirs)]
+    [lab.command(lab::program(), ours), lab.command(tool("kubernetes-1.34", "kubeadm"), theirs)]
 }
 
 fn print_pair(work: &str, [ours, theirs]: &[Measure; 2]) {
@@ -107,7 +103,7 @@ fn verdicts() {
     println!("\n| `check` finds | ms |\n|---|---|");
     let mut site = Site::with_etcd(3);
     let time = |site: &Site, what: &str, status, runs| {
-        let [check] = measure(site, [site.command(PROGRAM, CHECK)], status, runs, ":");
+        let [check] = measure(site, [site.command(lab::program(), CHECK)], status, runs, ":");
         println!("| {what} | {:.0} |", check.milliseconds);
     };
     time(&site, "three healthy members", 0, RUNS);
@@ -131,7 +127,7 @@ fn growth() {
     let row = |input: &str, usual: usize, set_up: &dyn Fn(&Site, usize) -> String| {
         let cells = [usual, usual * 10, usual * 100].map(|count| {
             let site = Site::new();
-            let [run] = measure(&site, [site.command(PROGRAM, &set_up(&site, count))], 0, 5, ":");
+            let [run] = measure(&site, [site.command(lab::program(), &set_up(&site, count))], 0, 5, ":");
             format!("{count} | {:.1}", run.milliseconds)
         });
         println!("| {input} | {} |", cells.join(" | "));

@@ -1,6 +1,7 @@
 //! `snapshot save` and `inspect` against etcd's own programs.
 
-use super::lab::{EtcdSpec, Lab, PROGRAM, Run, tool};
+use lab::{EtcdSpec, Lab, Run, tool};
+
 use super::measure;
 
 const VALUE_BYTES: usize = 4000;
@@ -28,11 +29,11 @@ pub fn print() {
             .succeeds();
         }
         let theirs = etcd.etcdctl_for(&lab, "snapshot save saved.db");
-        let mut ours = lab.command(PROGRAM, "snapshot save saved.db");
+        let mut ours = lab.command(lab::program(), "snapshot save saved.db");
         ours.args(theirs.get_args().take_while(|word| *word != "snapshot"));
         let [save, etcdctl] = measure(&lab, [ours, theirs], 0, runs, "rm -f saved.db*; sync");
         let readers = [
-            lab.command(PROGRAM, "snapshot inspect saved.db"),
+            lab.command(lab::program(), "snapshot inspect saved.db"),
             lab.command(tool("etcd-3.5", "etcdutl"), "snapshot status saved.db"),
         ];
         let [inspect, status] = measure(&lab, readers, 0, runs, ":");

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| kubeadm_etcd::fuzzing::kubeadm_config(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| kubeadm_etcd_fuzz::kubeadm_config(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| kubeadm_etcd::fuzzing::snapshot(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| kubeadm_etcd_fuzz::snapshot(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &str| kubeadm_etcd::fuzzing::values(input));
+libfuzzer_sys::fuzz_target!(|input: &str| kubeadm_etcd_fuzz::values(input));

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::certs::PemFile;
-use crate::codes::general;
+use etcd_client::Login;
+use host::Context;
+use kubeadm_config::certs::PemFile;
+use report::codes::general;
+use report::{Finding, Report};
+
 use crate::commands::etcd_access::EtcdAccess;
-use crate::etcd::Login;
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct AccessFlags {

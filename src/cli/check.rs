@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use kubeadm_config::kubeadm::KubernetesRelease;
+use report::{Finding, Report};
+use text::Version;
+
 use super::common::{Common, KeySource, RoleName, Scope};
 use crate::commands::check::Check;
-use crate::config::kubeadm::KubernetesRelease;
-use crate::report::{Finding, Report};
-use crate::text::Version;
 
 /// Say whether the API server will work with its etcd; change nothing
 ///

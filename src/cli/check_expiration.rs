@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
+use host::Context;
+use report::{Finding, Report};
+
 use super::common::{Common, depth_of, parse_time};
 use crate::commands::check_expiration::CheckExpiration;
-use crate::host::Context;
-use crate::report::{Finding, Report};
-use crate::text;
 
 /// List when each certificate ends, those of an external etcd included
 ///

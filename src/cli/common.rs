@@ -6,15 +6,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
-use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::kubeadm::NodeRole;
-use crate::host::{Comparison, Context, Depth, Local, Ssh};
-use crate::kubernetes::CertificateKey;
-use crate::net::proxy;
-use crate::report::{Code, Finding, Policy, Watch};
-use crate::{codes, text};
+use host::{Comparison, Context, Depth, Local, Ssh};
+use kubeadm_config::kubeadm::NodeRole;
+use kubernetes_client::CertificateKey;
+use net::proxy;
+use report::{Code, Finding, Policy, Watch, codes};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -55,10 +55,9 @@ pub struct Common {
     /// Show each step on standard error
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
-    /// Takes the place of this machine and its clock.
-    #[cfg(test)]
+    /// A caller of [`crate::run_on`] provides this in place of the machine and its clock.
     #[arg(skip)]
-    pub stand_in: Option<Context>,
+    provided_context: Option<Context>,
     #[arg(skip)]
     remote: Option<Ssh>,
 }
@@ -83,10 +82,13 @@ impl Common {
         Self { remote, ..self.clone() }
     }
 
+    pub fn within(&self, context: Context) -> Self {
+        Self { provided_context: Some(context), ..self.clone() }
+    }
+
     /// For a command that looks at everything, as of now.
     pub fn context(&self) -> Context {
-        #[cfg(test)]
-        if let Some(context) = &self.stand_in {
+        if let Some(context) = &self.provided_context {
             return context.clone();
         }
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);

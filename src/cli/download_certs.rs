@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::ArgGroup;
 
+use observe::kubernetes;
+use report::codes::general;
+use report::{Finding, Report};
+
 use super::common::{Common, KeySource};
 use super::kubeadm::DiscoveryFlags;
-use crate::codes::general;
 use crate::commands::{Mode, download_certs, read_config};
-use crate::observe::kubernetes;
-use crate::report::{Finding, Report};
 
 /// Fetch the shared certificates from the kubeadm-certs Secret
 ///

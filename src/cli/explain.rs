@@ -1,7 +1,6 @@
 //! `explain`
 
-use crate::codes;
-use crate::report::{Code, Finding, Report};
+use report::{Code, Finding, Report, codes};
 
 /// Say what a finding code means and how to fix it
 #[derive(Debug, clap::Args)]

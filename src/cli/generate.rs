@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
-use crate::codes;
+use host::Context;
+use host::files::{Batch, FileMode, Lock, LockMode, WriteError};
+use report::{Finding, Report, codes};
+
 use crate::commands::apply;
-use crate::files::{Batch, FileMode, Lock, LockMode, WriteError};
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 /// Make shell completions, man pages or the page of finding codes
 #[derive(Debug, clap::Args)]

@@ -26,9 +26,10 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::codes::general;
-use crate::net::Executor;
-use crate::report::{Finding, Report, Secrets, progress};
+use net::Executor;
+use report::codes::general;
+use report::{Finding, Report, Secrets, progress};
+
 use common::{Common, Output};
 use output::finish;
 use ssh::OnNode;
@@ -133,12 +134,10 @@ pub fn run() -> ExitCode {
 }
 
 /// Runs a command line on another host and clock. Returns the exit status, and what would be printed.
-#[cfg(test)]
-pub fn run_on(context: crate::host::Context, words: &[String]) -> (u8, crate::report::Rendered) {
-    let Arguments { command, mut common } = Arguments::try_parse_from(words).unwrap();
-    common.stand_in = Some(context);
-    let report = report_of(command, &common);
-    (output::status_of(&report), report.render(output::format_of(common.output, false)).unwrap())
+pub fn run_on(context: host::Context, words: &[String]) -> Result<(u8, report::Rendered), Box<dyn std::error::Error>> {
+    let Arguments { command, common } = Arguments::try_parse_from(words)?;
+    let report = report_of(command, &common.within(context));
+    Ok((output::status_of(&report), report.render(output::format_of(common.output, false))?))
 }
 
 fn report_of(command: Command, common: &Common) -> Report {

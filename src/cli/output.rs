@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use host::files::{self, FileMode};
+use report::codes::{cluster, general};
+use report::{Finding, Format, Rendered, Report, progress};
+
 use super::common::Output;
-use crate::codes::{cluster, general};
-use crate::files::{self, FileMode};
-use crate::report::{Finding, Format, Rendered, Report, progress};
 
 const WRONG_CALL: u8 = 2;
 

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use host::Context;
+use report::codes::general;
+use report::{Finding, Report};
+
 use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use super::kubeadm::JoinLine;
-use crate::codes::general;
 use crate::commands::Mode;
 use crate::commands::prepare::Preparation;
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 /// Check etcd and this node's certificates, then create what is missing
 ///

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
+use host::Context;
+use kubeadm_config::certs::{PemFile, RequestFolder};
+use report::codes::general;
+use report::{Finding, Report};
+
 use super::common::Common;
-use crate::certs::{PemFile, RequestFolder};
-use crate::codes::general;
 use crate::commands::Mode;
 use crate::commands::renew::{Manner, Method, Renewal};
 use crate::commands::this_node::{ThisNode, say_what_was_read};
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
 ///

@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use jiff::SignedDuration;
 use secrecy::{ExposeSecret, SecretString};
 
+use etcd_data::{Identities, KUBERNETES_PREFIX, Recipients};
+use host::Context;
+use net::Executor;
+use report::codes::general;
+use report::{Finding, Report};
+
 use super::access::AccessFlags;
 use super::common::{Common, Output};
 use super::ssh::OnNode;
-use crate::codes::general;
 use crate::commands::snapshot::inspect::Inspected;
 use crate::commands::snapshot::list::List;
 use crate::commands::snapshot::save::{Save, Target};
-use crate::host::Context;
-use crate::net::Executor;
-use crate::report::{Finding, Report};
-use crate::snapshot::{Identities, KUBERNETES_PREFIX, Recipients};
-use crate::text;
 
 /// Back etcd up, and see what the backups hold
 #[derive(Debug, clap::Args)]

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use host::{Host, SshHosts, SshOptions};
+use operations::site::Folder;
+use report::Finding;
+use report::codes::general;
+
 use super::common::Common;
-use crate::codes::general;
-use crate::host::{Host, SshHosts, SshOptions};
-use crate::report::Finding;
-use crate::site::Folder;
 
 #[derive(Debug, clap::Args)]
 pub struct SshFlags {

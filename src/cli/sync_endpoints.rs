@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use report::{Finding, Report};
+
 use super::common::Common;
 use crate::commands::sync_endpoints::EndpointSync;
 use crate::commands::this_node::manifest_path;
 use crate::commands::{Mode, read_config};
-use crate::report::{Finding, Report};
 
 /// Carry a config's etcd.external, or else etcd's own voters, into the cluster's ConfigMap and this node's API server manifest
 ///

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use kubernetes_client::CertificateKey;
+use observe::kubernetes;
+use report::codes::{cluster, general};
+use report::{Finding, Findings, Report};
+
 use super::common::{Common, KeySource, parse_timeout};
-use crate::codes::{cluster, general};
 use crate::commands::read_config;
 use crate::commands::upload_certs::Uploader;
-use crate::kubernetes::CertificateKey;
-use crate::observe::kubernetes;
-use crate::report::{Finding, Findings, Report};
 
 /// Put the shared certificates into the kubeadm-certs Secret, for control-plane nodes to join with
 ///

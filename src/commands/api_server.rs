@@ -1,14 +1,14 @@
 //! The checks of an API server's Pod and of its etcd, which `check`, `prepare` and `sync-endpoints` share.
 
-use crate::codes::etcd;
-use crate::config::kubeadm::ClusterConfig;
-use crate::config::pod::{ApiServerPod, Origin};
-use crate::host::{Context, Depth};
-use crate::observe::encryption as at_rest;
-use crate::observe::external_etcd::ExternalEtcd;
-use crate::observe::pod_files::PodFiles;
-use crate::report::{Findings, Sample};
-use crate::rules::{encryption, external_etcd, gauges, pod_files, pod_flags};
+use host::{Context, Depth};
+use kubeadm_config::kubeadm::ClusterConfig;
+use kubeadm_config::pod::{ApiServerPod, Origin};
+use observe::encryption as at_rest;
+use observe::external_etcd::ExternalEtcd;
+use observe::pod_files::PodFiles;
+use report::codes::etcd;
+use report::{Findings, Sample};
+use rules::{encryption, external_etcd, gauges, pod_files, pod_flags};
 
 /// Whether the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {

@@ -5,21 +5,21 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 use serde_json::json;
 
+use host::{Context, Depth};
+use kubeadm_config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
+use kubeadm_config::pod::ApiServerPod;
+use kubernetes_client::{Api, CertificateKey};
+use observe::kubernetes;
+use observe::node_pki::NodePki;
+use report::codes::{self, cert};
+use report::{Finding, Findings, Located, Location, Report, Severity};
+use rules::drift::{self, MANIFEST, Planned};
+use rules::node_pki;
+use rules::secret::{self, UPLOAD_AGAIN, secret_location};
+
 use super::prepare::Preparation;
 use super::this_node::{Stored, ThisNode, ask_cluster, foreign_kubeconfigs, own_manifest, say_what_was_read};
 use super::{Mode, api_server, upgrade};
-use crate::codes::{self, cert};
-use crate::config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
-use crate::config::pod::ApiServerPod;
-use crate::host::{Context, Depth};
-use crate::kubernetes::{Api, CertificateKey};
-use crate::observe::kubernetes;
-use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Located, Location, Report, Severity};
-use crate::rules::drift::{self, MANIFEST, Planned};
-use crate::rules::node_pki;
-use crate::rules::secret::{self, UPLOAD_AGAIN, secret_location};
-use crate::text;
 
 /// Less than this is too little to start a join in.
 const JOIN_TIME: SignedDuration = SignedDuration::from_mins(10);

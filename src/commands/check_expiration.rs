@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use host::Context;
+use kubeadm_config::certs::PemFile;
+use member_config::{ReadOptions, read_all};
+use observe::expiry::{Holder, Inventory, Row};
+use operations::site::Folder;
+use report::codes::{cert, general};
+use report::{Finding, Findings, Gauge, Report, Sample, table};
+
 use super::this_node::{ThisNode, manifest_path, say_what_was_read};
-use crate::certs::PemFile;
-use crate::codes::{cert, general};
-use crate::config::member::{ReadOptions, read_all};
-use crate::host::Context;
-use crate::observe::expiry::{Holder, Inventory, Row};
-use crate::report::{Finding, Findings, Gauge, Report, Sample, table};
-use crate::site::Folder;
-use crate::{rules, text};
 
 /// Where packages, `members bootstrap` and kubeadm put a member's settings.
 const MEMBER_FILES: [&str; 7] = [

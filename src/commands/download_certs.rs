@@ -1,16 +1,17 @@
 //! `download-certs`: from the Secret to this node's files, all or nothing.
 
+use host::Context;
+use host::files::{Backup, Batch, FileMode};
+use kubeadm_config::certs::shared_files;
+use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use kubernetes_client::{Api, CertificateKey};
+use observe::external_etcd::ExternalEtcd;
+use observe::node_pki::NodePki;
+use report::codes::cluster;
+use report::{Finding, Findings, Location, Report};
+use rules::{etcd_files, node_pki, secret};
+
 use super::{Mode, apply, stored_cluster};
-use crate::certs::shared_files;
-use crate::codes::cluster;
-use crate::config::kubeadm::{ClusterConfig, NodeRole};
-use crate::files::{Backup, Batch, FileMode};
-use crate::host::Context;
-use crate::kubernetes::{Api, CertificateKey};
-use crate::observe::external_etcd::ExternalEtcd;
-use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Location, Report};
-use crate::rules::{etcd_files, node_pki, secret};
 
 pub struct Download<'a> {
     pub api: &'a Api,

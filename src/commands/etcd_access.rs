@@ -4,23 +4,24 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use etcd_client::{Credentials, Member};
+use host::Context;
+use kubeadm_config::certs::PemFile;
+use kubeadm_config::kubeadm::{self, External};
+use kubeadm_config::pod::ApiServerPod;
+use member_config::{Installed, ReadOptions, read_all, shown};
+use net::Endpoint;
+use observe::external_etcd::ClientFiles;
+use observe::members::Members;
+use observe::{ClusterState, HEALTH_PREFIX};
+use operations::site::{Folder, Site};
+use report::codes::general;
+use report::{Finding, Report};
+use rules::advice::{Advice, ClientPaths, paths_of};
+use rules::endpoint::EndpointRules;
+use rules::etcd_files;
+
 use super::this_node::{say_what_was_read, sources};
-use crate::certs::PemFile;
-use crate::codes::general;
-use crate::config::kubeadm::{self, External};
-use crate::config::member::{Installed, ReadOptions, read_all, shown};
-use crate::config::pod::ApiServerPod;
-use crate::etcd::{Credentials, Member};
-use crate::host::Context;
-use crate::net::Endpoint;
-use crate::observe::external_etcd::ClientFiles;
-use crate::observe::members::Members;
-use crate::observe::{ClusterState, HEALTH_PREFIX};
-use crate::report::{Finding, Report};
-use crate::rules::advice::{Advice, ClientPaths, paths_of};
-use crate::rules::endpoint::EndpointRules;
-use crate::rules::etcd_files;
-use crate::site::{Folder, Site};
 
 /// As for etcdctl.
 const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";

@@ -4,14 +4,14 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use host::{Context, Depth};
+use kubeadm_config::certs::{Ca, Leaf, PemFile};
+use observe::expiry::{Inventory, Row};
+use report::{Report, Severity, table};
+use text::DAY;
+
 use super::check_expiration::sample;
 use super::this_node::ThisNode;
-use crate::certs::{Ca, Leaf, PemFile};
-use crate::host::{Context, Depth};
-use crate::observe::expiry::{Inventory, Row};
-use crate::report::{Report, Severity, table};
-use crate::rules;
-use crate::text::DAY;
 
 const EXTERNAL_CA: &str = "external-etcd-ca";
 

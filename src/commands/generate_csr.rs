@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
+use host::Context;
+use host::files::{Batch, FileMode};
+use kubeadm_config::certs::{Home, Leaf, kubeconfig_text};
+use kubeadm_config::kubeadm::{ClusterConfig, NodeConfig, NodeRole};
+use report::codes::general;
+use report::{Finding, Location, Report, progress};
+
 use super::{Mode, apply};
-use crate::certs::{Home, Leaf, kubeconfig_text};
-use crate::codes::general;
-use crate::config::kubeadm::{ClusterConfig, NodeConfig, NodeRole};
-use crate::files::{Batch, FileMode};
-use crate::host::Context;
-use crate::pki;
-use crate::report::{Finding, Location, Report, progress};
-use crate::text;
 
 pub fn run(
     cluster: &ClusterConfig,

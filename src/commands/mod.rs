@@ -22,12 +22,12 @@ pub mod upload_certs;
 
 use std::path::Path;
 
-use crate::codes::cert;
-use crate::config::kubeadm::{self, ClusterConfig, Config};
-use crate::files::{self, Changes, Lock, LockMode};
-use crate::host::Context;
-use crate::kubernetes::{Api, StoredConfig};
-use crate::report::{Finding, Location, Report, progress};
+use host::Context;
+use host::files::{self, Changes, Lock, LockMode};
+use kubeadm_config::kubeadm::{self, ClusterConfig, Config};
+use kubernetes_client::{Api, StoredConfig};
+use report::codes::cert;
+use report::{Finding, Location, Report, progress};
 
 /// Where a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,24 +2,25 @@
 
 use std::path::Path;
 
+use host::files::{Batch, Changes, Lock};
+use host::{Context, Depth};
+use kubeadm_config::certs::{Ca, CaState, CertificateWriter, Part, PemFile, Plan, RequestFolder};
+use kubeadm_config::kubeadm::{ClusterConfig, Config, Etcd, Join, NodeConfig, NodeRole};
+use kubeadm_config::pod::ApiServerPod;
+use kubernetes_client::CertificateKey;
+use observe::kubernetes;
+use observe::node_pki::NodePki;
+use report::codes::{cert, config, general, pod};
+use report::{Finding, Findings, Location, Report, Severity, Verb};
+use rules::drift::Planned;
+use rules::live_etcd::LiveRules;
+use rules::{node_pki, secret};
+use text::shell;
+
 use super::download_certs::Download;
 use super::prepare_requests::Requests;
 use super::this_node::foreign_kubeconfigs;
 use super::{Mode, api_server, apply, stored_cluster};
-use crate::certs::{Ca, CaState, CertificateWriter, Part, PemFile, Plan, RequestFolder};
-use crate::codes::{cert, config, general, pod};
-use crate::config::kubeadm::{ClusterConfig, Config, Etcd, Join, NodeConfig, NodeRole};
-use crate::config::pod::ApiServerPod;
-use crate::files::{Batch, Changes, Lock};
-use crate::host::{Context, Depth};
-use crate::kubernetes::CertificateKey;
-use crate::observe::kubernetes;
-use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Location, Report, Severity, Verb};
-use crate::rules::drift::Planned;
-use crate::rules::live_etcd::LiveRules;
-use crate::rules::{node_pki, secret};
-use crate::text::{self, shell};
 
 pub struct Preparation<'a> {
     pub config: &'a Config,

@@ -1,13 +1,14 @@
 //! `init phase certs NAME`: `prepare` for one CA, one certificate or the service account key.
 
+use host::files::Batch;
+use kubeadm_config::certs::{Ca, Part};
+use kubeadm_config::kubeadm::ClusterConfig;
+use kubeadm_config::pod::ApiServerPod;
+use observe::node_pki::NodePki;
+use report::{Finding, Findings, Report};
+use rules::node_pki;
+
 use super::prepare::{Extent, Preparation};
-use crate::certs::{Ca, Part};
-use crate::config::kubeadm::ClusterConfig;
-use crate::config::pod::ApiServerPod;
-use crate::files::Batch;
-use crate::observe::node_pki::NodePki;
-use crate::report::{Finding, Findings, Report};
-use crate::rules::node_pki;
 
 impl Preparation<'_> {
     pub(super) fn part(&self, part: Part, cluster: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {

@@ -1,15 +1,15 @@
 //! What `prepare --csr-dir` gets signed besides the leaves in `certificatesDir`.
 
-use crate::certs::{Ca, Leaf, PemFile, Request, RequestFolder, kubeconfig_text};
-use crate::codes::cert;
-use crate::config::kubeadm::{ClusterConfig, FileSetting, NodeConfig};
-use crate::config::pod::ApiServerPod;
-use crate::files::{Batch, FileMode};
-use crate::host::Context;
-use crate::pki::{self, Certificate, Identity, PrivateKey, Profile};
-use crate::report::{Finding, Location, Report, Severity};
-use crate::rules::signed;
-use crate::text::{self, shell};
+use host::Context;
+use host::files::{Batch, FileMode};
+use kubeadm_config::certs::{Ca, Leaf, PemFile, Request, RequestFolder, kubeconfig_text};
+use kubeadm_config::kubeadm::{ClusterConfig, FileSetting, NodeConfig};
+use kubeadm_config::pod::ApiServerPod;
+use pki::{Certificate, Identity, PrivateKey, Profile};
+use report::codes::cert;
+use report::{Finding, Location, Report, Severity};
+use rules::signed;
+use text::shell;
 
 pub struct Requests<'a> {
     pub folder: RequestFolder,

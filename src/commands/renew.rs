@@ -4,20 +4,21 @@
 
 use std::collections::BTreeSet;
 
+use host::Context;
+use host::files::{Backup, Batch, FileMode};
+use kubeadm_config::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
+use kubeadm_config::pod::Origin;
+use observe::external_etcd::ExternalEtcd;
+use observe::node_certificates::NodeCertificate;
+use pki::{Authority, Identity, Profile, Usage, Validity};
+use report::codes::{cert, cluster, general};
+use report::{Finding, Findings, Report, Severity};
+use rules::certificates::judge_file;
+use rules::{etcd_files, renewal};
+use text::shell;
+
 use super::this_node::ThisNode;
 use super::{Mode, apply};
-use crate::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
-use crate::codes::{cert, cluster, general};
-use crate::config::pod::Origin;
-use crate::files::{Backup, Batch, FileMode};
-use crate::host::Context;
-use crate::observe::external_etcd::ExternalEtcd;
-use crate::observe::node_certificates::NodeCertificate;
-use crate::pki::{self, Authority, Identity, Profile, Usage, Validity};
-use crate::report::{Finding, Findings, Report, Severity};
-use crate::rules::certificates::judge_file;
-use crate::rules::{etcd_files, renewal};
-use crate::text::{self, shell};
 
 /// Where the new certificate comes from.
 pub enum Method {

@@ -5,21 +5,21 @@ use std::path::Path;
 
 use similar::TextDiff;
 
+use host::Context;
+use host::files::{self, Backup, Batch, FileMode};
+use kubeadm_config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
+use kubeadm_config::pod::ApiServerPod;
+use kubernetes_client::{Api, StoredConfig};
+use net::Endpoint;
+use observe::voters::{Voters, cluster_ids};
+use observe::{ClusterState, kubernetes};
+use report::codes::{cluster, config, etcd, general, member};
+use report::{Finding, Findings, Location, Report, Severity, Source, Verb, without_secrets};
+use rules::drift::CONFIG_MAP;
+use rules::voters;
+
 use super::this_node::{Stored, ask_cluster, say_what_was_read, sources};
 use super::{Mode, api_server, apply};
-use crate::codes::{cluster, config, etcd, general, member};
-use crate::config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
-use crate::config::pod::ApiServerPod;
-use crate::files::{self, Backup, Batch, FileMode};
-use crate::host::Context;
-use crate::kubernetes::{Api, StoredConfig};
-use crate::net::Endpoint;
-use crate::observe::voters::{Voters, cluster_ids};
-use crate::observe::{ClusterState, kubernetes};
-use crate::report::{Finding, Findings, Location, Report, Severity, Source, Verb, without_secrets};
-use crate::rules::drift::CONFIG_MAP;
-use crate::rules::voters;
-use crate::text;
 
 pub struct EndpointSync<'a> {
     /// None takes the endpoints from the cluster's voters, and leaves the files as they are.
@@ -50,7 +50,7 @@ impl EndpointSync<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
         let (context, host) = (self.context, &self.context.host);
         self.read_manifest()?;
-        let backups = rewrite::backup_folder(&crate::site::absolute(self.manifest)?);
+        let backups = rewrite::backup_folder(&operations::site::absolute(self.manifest)?);
         let lock = self.mode.lock(&backups, context, report);
         // Another run may have changed it while we waited for the lock.
         let manifest = self.read_manifest()?;
@@ -246,7 +246,7 @@ impl EndpointSync<'_> {
     /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
     async fn other_cluster(&self, manifest: &ApiServerPod, wanted: &External, live: &ClusterState) -> Option<Finding> {
         let current = manifest.etcd.as_ref()?;
-        let shares_address = |url: &crate::report::Located<String>| {
+        let shares_address = |url: &report::Located<String>| {
             live.probes().any(|new| new.outcome.is_ok() && new.endpoint.is_address_of(&url.value))
         };
         if current.written.iter().any(shares_address) {

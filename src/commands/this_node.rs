@@ -2,18 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use host::{Context, Depth, Host};
+use kubeadm_config::certs::{Ca, PemFile};
+use kubeadm_config::kubeadm::{self, ClusterConfig, Config, Etcd, NodeFacts};
+use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
+use kubernetes_client::{Api, StoredConfig};
+use observe::kubeconfigs::trusted_cas;
+use observe::kubernetes;
+use report::codes::general;
+use report::{Finding, Findings, Policy, Report};
+use rules::drift::CONFIG_MAP;
+use rules::kubeconfigs;
+
 use super::read_config;
-use crate::certs::{Ca, PemFile};
-use crate::codes::general;
-use crate::config::kubeadm::{self, ClusterConfig, Config, Etcd, NodeFacts};
-use crate::config::pod::{ApiServerPod, MANIFEST_PATH};
-use crate::host::{Context, Depth, Host};
-use crate::kubernetes::{Api, StoredConfig};
-use crate::observe::kubeconfigs::trusted_cas;
-use crate::observe::kubernetes;
-use crate::report::{Finding, Findings, Policy, Report};
-use crate::rules::drift::CONFIG_MAP;
-use crate::rules::kubeconfigs;
 
 pub struct ThisNode {
     pub cluster: ClusterConfig,

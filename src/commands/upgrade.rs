@@ -1,14 +1,14 @@
 //! The checks that `check --kubernetes-version` adds on a running node.
 
+use host::{Context, Depth};
+use kubeadm_config::kubeadm::KubernetesRelease;
+use kubeadm_config::pod::ApiServerPod;
+use observe::voters::cluster_ids;
+use report::codes::cluster;
+use report::{Finding, Findings, Severity};
+use rules::drift::Planned;
+
 use super::api_server;
-use crate::codes::cluster;
-use crate::config::kubeadm::KubernetesRelease;
-use crate::config::pod::ApiServerPod;
-use crate::host::{Context, Depth};
-use crate::observe::voters::cluster_ids;
-use crate::report::{Finding, Findings, Severity};
-use crate::rules::drift::Planned;
-use crate::text;
 
 /// The little that a manifest alone tells.
 pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Findings {

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use host::Context;
+use kubeadm_config::certs::{Ca, Content, PemFile, shared_files};
+use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use kubernetes_client::{Api, CertificateKey, Pin, Token, Upload, cipher};
+use observe::external_etcd::ExternalEtcd;
+use observe::node_pki::NodePki;
+use pki::{Certificate, KeyKind};
+use report::codes::{cert, cluster};
+use report::{Finding, Report, Severity, Verb};
+use rules::etcd_files::{self, holds_key_of};
+use rules::{node_pki, secret};
+use text::{DAY, shell};
+
 use super::stored_cluster;
-use crate::certs::{Ca, Content, PemFile, shared_files};
-use crate::codes::{cert, cluster};
-use crate::config::kubeadm::{ClusterConfig, NodeRole};
-use crate::host::Context;
-use crate::kubernetes::{Api, CertificateKey, Pin, Token, Upload, cipher};
-use crate::observe::external_etcd::ExternalEtcd;
-use crate::observe::node_pki::NodePki;
-use crate::pki::{Certificate, KeyKind};
-use crate::report::{Finding, Report, Severity, Verb};
-use crate::rules::etcd_files::{self, holds_key_of};
-use crate::rules::{node_pki, secret};
-use crate::text::{self, DAY, shell};
 
 pub struct Uploader<'a> {
     pub api: &'a Api,

@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
+use host::Context;
+use kubeadm_config::kubeadm::{ClusterConfig, Flags, KUBERNETES_DIR};
+use kubernetes_client::CertificateKey;
+use report::{Finding, Report};
+
 use super::read_flags;
 use crate::cli::common::Common;
 use crate::cli::renew;
 use crate::commands::renew::Manner;
 use crate::commands::this_node::ThisNode;
 use crate::commands::{expiry_for_kubeadm, generate_csr, read_config};
-use crate::config::kubeadm::{ClusterConfig, Flags, KUBERNETES_DIR};
-use crate::host::Context;
-use crate::kubernetes::CertificateKey;
-use crate::report::{Finding, Report};
 
 pub const EXAMPLES: &str = "\
 Examples:

@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use kubeadm_config::certs::Part;
+use kubeadm_config::kubeadm::{Flags, NodeRole};
+use report::{Finding, Report};
+
 use super::read_flags;
-use crate::certs::Part;
 use crate::cli::common::Common;
 use crate::cli::upload_certs;
 use crate::commands::prepare::{Extent, Preparation};
 use crate::commands::{Mode, read_config};
-use crate::config::kubeadm::{Flags, NodeRole};
-use crate::report::{Finding, Report};
 
 pub const EXAMPLES: &str = "\
 Examples:

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
+use kubeadm_config::kubeadm::{Config, Join, NodeRole};
+use observe::kubernetes;
+use report::codes::general;
+use report::{Finding, Findings, Report};
+
 use super::JoinLine;
 use crate::cli::common::{Common, KeySource};
-use crate::codes::general;
 use crate::commands::prepare::{Extent, Preparation, worker_join};
 use crate::commands::{Mode, download_certs};
-use crate::config::kubeadm::{Config, Join, NodeRole};
-use crate::observe::kubernetes;
-use crate::report::{Finding, Findings, Report};
 
 pub const EXAMPLES: &str = "\
 Examples:

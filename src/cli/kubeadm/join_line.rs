@@ -4,14 +4,15 @@ use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use host::Context;
+use kubeadm_config::kubeadm::{Config, Discovery, Flags, Join, parse_api_server};
+use kubernetes_client::{Pin, Token, TokenDiscovery};
+use net::Endpoint;
+use report::codes::general;
+use report::{Finding, Report};
+
 use crate::cli::common::{Common, parse_secret};
-use crate::codes::general;
 use crate::commands::read_config;
-use crate::config::kubeadm::{Config, Discovery, Flags, Join, parse_api_server};
-use crate::host::Context;
-use crate::kubernetes::{Pin, Token, TokenDiscovery};
-use crate::net::Endpoint;
-use crate::report::{Finding, Report};
 
 // The command that has these also has `--config`.
 #[derive(Debug, clap::Args)]

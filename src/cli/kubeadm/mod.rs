@@ -9,10 +9,11 @@ mod words;
 pub use join_line::{DiscoveryFlags, JoinLine};
 pub use words::as_clap_reads_them;
 
+use kubeadm_config::kubeadm::{Config, Flags};
+use net::Executor;
+use report::{Finding, Report};
+
 use super::common::Common;
-use crate::config::kubeadm::{Config, Flags};
-use crate::net::Executor;
-use crate::report::{Finding, Report};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use host::Context;
+use member_config::{EtcdRelease, ReadOptions};
+use observe::members::Remote;
+use report::{Finding, Report};
+
 use super::new_folder::{FolderFlags, PeerCaFlags};
 use crate::cli::common::Common;
 use crate::commands::members::adopt::Adopt;
-use crate::config::member::{EtcdRelease, ReadOptions};
-use crate::host::Context;
-use crate::observe::members::Remote;
-use crate::report::{Finding, Report};
 
 /// Make a cluster folder from the files of members that already run, keeping their data, settings and layout
 #[derive(Debug, clap::Args)]

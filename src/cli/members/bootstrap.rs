@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use etcd_client::{CLIENT_PORT, PEER_PORT};
+use net::Executor;
+use operations::procedures::Install;
+use operations::runtime::OverSsh;
+use operations::site::bootstrap::NewCluster;
+use operations::site::{FlagValue, MemberSpec, Ports};
+use report::{Finding, Report};
+
 use super::new_folder::FolderFlags;
 use crate::cli::common::{Common, parse_timeout};
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use crate::net::Executor;
-use crate::procedures::Install;
-use crate::report::{Finding, Report};
-use crate::runtime::OverSsh;
-use crate::site::bootstrap::NewCluster;
-use crate::site::{FlagValue, MemberSpec, Ports};
 
 /// Write the CA, the certificates, the settings and the units for a new etcd cluster
 #[derive(Debug, clap::Args)]

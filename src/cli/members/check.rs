@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
+use host::Context;
+use observe::members::{Circumstances, Remote, SavedLog};
+use operations::site::Folder;
+use report::codes::general;
+use report::{Finding, Report};
+
 use super::Files;
 use crate::cli::common::{Common, Scope};
 use crate::cli::ssh::SshFlags;
-use crate::codes::general;
 use crate::commands::members::check;
-use crate::host::Context;
-use crate::observe::members::{Circumstances, Remote, SavedLog};
-use crate::report::{Finding, Report};
-use crate::site::Folder;
 
 /// Check etcd members' settings, their certificates, and the running members against both
 ///

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use observe::Survey;
+use operations::procedures::Defrag;
+use report::{Finding, Report};
+
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, parse_timeout};
 use crate::commands::members::consent::Consent;
 use crate::commands::members::defrag;
-use crate::observe::Survey;
-use crate::procedures::Defrag;
-use crate::report::{Finding, Report};
 
 /// Give back the members' free space, one at a time, and end a NOSPACE alarm
 ///

@@ -1,10 +1,11 @@
 //! `members endpoints`
 
+use host::Context;
+use report::{Finding, Report};
+
 use super::Files;
 use crate::cli::common::{Common, Output, depth_of};
 use crate::commands::members::endpoints;
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 /// Print the cluster's client URLs, ready for etcdctl --endpoints
 ///

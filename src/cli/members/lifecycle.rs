@@ -1,15 +1,16 @@
 //! `members restart`, `upgrade` and `migrate`
 
+use member_config::{image_version, is_etcd};
+use net::Executor;
+use operations::engine::Procedure;
+use operations::procedures::{Migrate, Restart, Upgrade};
+use operations::site::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
+use report::codes::general;
+use report::{Finding, Report};
+use text::Version;
+
 use super::rolling::Flags;
 use crate::cli::common::Common;
-use crate::codes::general;
-use crate::config::member::{image_version, is_etcd};
-use crate::engine::Procedure;
-use crate::net::Executor;
-use crate::procedures::{Migrate, Restart, Upgrade};
-use crate::report::{Finding, Report};
-use crate::site::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
-use crate::text::Version;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

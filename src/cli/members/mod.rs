@@ -13,11 +13,12 @@ mod status;
 
 use std::path::PathBuf;
 
+use member_config::{EtcdRelease, ReadOptions};
+use net::Executor;
+use report::{Finding, Report};
+
 use super::common::{Common, Output};
 use super::ssh::OnNode;
-use crate::config::member::{EtcdRelease, ReadOptions};
-use crate::net::Executor;
-use crate::report::{Finding, Report};
 
 /// Check, set up, change and repair the etcd members themselves
 #[derive(Debug, clap::Args)]

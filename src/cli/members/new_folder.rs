@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use host::{Context, SshHosts};
+use kubeadm_config::certs::PemFile;
+use operations::site::{self, Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions, Unknown};
+use pki::Algorithm;
+use report::Finding;
+use report::codes::general;
+use text::Version;
+
 use super::rolling::find_program;
-use crate::certs::PemFile;
 use crate::cli::ssh::SshFlags;
-use crate::codes::general;
 use crate::commands::members::new_folder::NewFolder;
 use crate::commands::members::signing::Signing;
-use crate::host::{Context, SshHosts};
-use crate::pki::Algorithm;
-use crate::report::Finding;
-use crate::site::{self, Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions, Unknown};
-use crate::text::{self, Version};
 
 #[derive(Debug, clap::Args)]
 pub struct CaFlags {

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
+use etcd_data::Tool;
+use net::Executor;
+use operations::engine::Procedure;
+use operations::procedures::{Recover, Replace};
+use report::{Finding, Report};
+
 use super::rolling::Flags;
 use crate::cli::common::Common;
 use crate::cli::snapshot::IdentityFlags;
 use crate::commands::members::restore;
-use crate::engine::Procedure;
-use crate::net::Executor;
-use crate::procedures::{Recover, Replace};
-use crate::report::{Finding, Report};
-use crate::snapshot::Tool;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

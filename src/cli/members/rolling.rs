@@ -6,18 +6,19 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+use host::Context;
+use net::Executor;
+use operations::engine::{DataMoved, Procedure};
+use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
+use operations::site::{ExtraSan, MemberSpec};
+use report::{Finding, Report};
+
 use super::new_folder::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::access::login;
 use crate::cli::common::{Common, parse_timeout};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
-use crate::engine::{DataMoved, Procedure};
-use crate::host::Context;
-use crate::net::Executor;
-use crate::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
-use crate::report::{Finding, Report};
-use crate::site::{ExtraSan, MemberSpec};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -1,10 +1,11 @@
 //! `members status`
 
+use host::Context;
+use report::{Finding, Report};
+
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, comparison_of};
 use crate::commands::members::status;
-use crate::host::Context;
-use crate::report::{Finding, Report};
 
 /// Show each member of a running cluster, and how many more failures it survives
 ///

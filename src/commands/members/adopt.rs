@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use host::files::{Lock, LockMode};
+use host::{Context, SshHosts};
+use member_config::{MemberConfig, ReadOptions, Side, read_all};
+use observe::ClusterState;
+use observe::members::{HostMembers, Remote};
+use operations::engine::currency;
+use operations::site::{Adoptee, FileSet, Folder, Journal, Site, adopt, batch_of};
+use report::{Finding, Policy, Report, Severity};
+use text::shell;
+
 use super::new_folder::{NewFolder, list_members};
 use crate::commands::apply;
-use crate::config::member::{MemberConfig, ReadOptions, Side, read_all};
-use crate::engine::currency;
-use crate::files::{Lock, LockMode};
-use crate::host::{Context, SshHosts};
-use crate::observe::ClusterState;
-use crate::observe::members::{HostMembers, Remote};
-use crate::report::{Finding, Policy, Report, Severity};
-use crate::site::{Adoptee, FileSet, Folder, Journal, Site, adopt, batch_of};
-use crate::text::{self, shell};
 
 pub struct Adopt {
     pub folder: NewFolder,

@@ -6,21 +6,22 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::consent::{Consent, describe};
-use super::signing::{Round, Signing};
-use crate::certs::Signatures;
-use crate::codes::{change, general};
-use crate::engine::{
+use etcd_client::Login;
+use host::files::{Lock, LockMode};
+use host::{Context, Host, SshHosts};
+use kubeadm_config::certs::Signatures;
+use net::Executor;
+use operations::engine::{
     DataMoved, Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock,
 };
-use crate::etcd::Login;
-use crate::files::{Lock, LockMode};
-use crate::host::{Context, Host, SshHosts};
-use crate::net::Executor;
-use crate::report::{Finding, Findings, Location, Report, progress};
-use crate::runtime::{ApplyProgram, ByHand, OverSsh, Runtime, Task};
-use crate::site::{Folder, Journal, Layout, Site};
-use crate::text::{self, shell};
+use operations::runtime::{ApplyProgram, ByHand, OverSsh, Runtime, Task};
+use operations::site::{Folder, Journal, Layout, Site};
+use report::codes::{change, general};
+use report::{Finding, Findings, Location, Report, progress};
+use text::shell;
+
+use super::consent::{Consent, describe};
+use super::signing::{Round, Signing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

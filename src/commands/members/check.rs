@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::codes::general;
-use crate::config::member::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
-use crate::host::Context;
-use crate::observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
-use crate::report::{Finding, Findings, Report, table};
-use crate::{rules, text};
+use host::Context;
+use member_config::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
+use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
+use report::codes::general;
+use report::{Finding, Findings, Report, table};
 
 /// The defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [

@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, IsTerminal, Write, stderr, stdin};
 
-use crate::codes::change;
-use crate::report::{Finding, progress};
+use report::codes::change;
+use report::{Finding, progress};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Consent {

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
+use observe::ClusterState;
+use operations::procedures::Defrag;
+use report::{Finding, Report, progress};
+use rules::defrag::{self, Candidate};
+
 use super::consent::{Consent, describe};
 use crate::commands::etcd_access::EtcdAccess;
-use crate::observe::ClusterState;
-use crate::procedures::Defrag;
-use crate::report::{Finding, Report, progress};
-use crate::rules::defrag::{self, Candidate};
-use crate::text;
 
 /// Without `consent` it only shows the plan.
 pub async fn run(

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::kubeadm::{DEFAULT_CERTIFICATES_DIR, rewrite};
-use crate::config::member::{MemberConfig, ReadOptions, Side, read_all};
-use crate::host::{Context, Depth};
-use crate::observe::members::Members;
-use crate::report::{Finding, Findings, Report};
-use crate::rules::members::client_urls::{self, ClientUrl};
+use host::{Context, Depth};
+use kubeadm_config::kubeadm::{DEFAULT_CERTIFICATES_DIR, rewrite};
+use member_config::{MemberConfig, ReadOptions, Side, read_all};
+use observe::members::Members;
+use report::{Finding, Findings, Report};
+use rules::members::client_urls::{self, ClientUrl};
 
 /// A live context asks the cluster. Any other goes by the files.
 pub async fn run(

@@ -10,5 +10,3 @@ pub mod new_folder;
 pub mod restore;
 pub mod signing;
 pub mod status;
-#[cfg(test)]
-mod tests;

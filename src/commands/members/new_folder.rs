@@ -3,18 +3,19 @@
 use jiff::Timestamp;
 use serde_json::json;
 
+use host::Context;
+use host::files::{Lock, LockMode};
+use operations::engine::preflight;
+use operations::runtime::{OverSsh, Runtime, Visit};
+use operations::site::bootstrap::NewCluster;
+use operations::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site};
+use report::codes::{cert, change};
+use report::{Finding, Location, Policy, Report, Severity, Verb};
+use rules::certificates::judge_ca;
+use text::shell;
+
 use super::signing::{Round, Signing};
-use crate::codes::{cert, change};
 use crate::commands::apply;
-use crate::engine::preflight;
-use crate::files::{Lock, LockMode};
-use crate::host::Context;
-use crate::report::{Finding, Location, Policy, Report, Severity, Verb};
-use crate::rules::certificates::judge_ca;
-use crate::runtime::{OverSsh, Runtime, Visit};
-use crate::site::bootstrap::NewCluster;
-use crate::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site};
-use crate::text::shell;
 
 type Judged = Result<Vec<Finding>, Finding>;
 
@@ -139,7 +140,7 @@ pub(super) fn list_members(site: &Site, report: &mut Report) {
         ]
     });
     let rows: Vec<_> = rows.collect();
-    report.say_all(crate::report::table(["MEMBER", "CLIENT URL", "PEER URL", "FILES GO TO"], &rows));
+    report.say_all(report::table(["MEMBER", "CLIENT URL", "PEER URL", "FILES GO TO"], &rows));
     let object = |row: [String; 4]| {
         let [name, client, peer, folder] = row;
         json!({"name": name, "clientURL": client, "peerURL": peer, "installDir": folder})

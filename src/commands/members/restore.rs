@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use etcd_data::{Identities, KUBERNETES_PREFIX, Tool};
+use host::files;
+use operations::procedures::{Restore, Source};
+use operations::site;
+use report::{Finding, Report};
+
 use crate::commands::snapshot::inspect::Inspected;
-use crate::files;
-use crate::procedures::{Restore, Source};
-use crate::report::{Finding, Report};
-use crate::site;
-use crate::snapshot::{Identities, KUBERNETES_PREFIX, Tool};
 
 /// None if the report has an error about the file.
 pub fn of(

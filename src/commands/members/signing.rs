@@ -7,14 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::certs::{Leaf, PemFile, Request, RequestFolder, Signatures};
-use crate::codes::change;
-use crate::files::{Batch, FileMode, LockMode};
-use crate::host::{Host, filter};
-use crate::report::{Finding, Location, Report, progress};
-use crate::rules::signed;
-use crate::site::Site;
-use crate::text::{self, shell};
+use host::files::{Batch, FileMode, LockMode};
+use host::{Host, filter};
+use kubeadm_config::certs::{Leaf, PemFile, Request, RequestFolder, Signatures};
+use operations::site::Site;
+use report::codes::change;
+use report::{Finding, Location, Report, progress};
+use rules::signed;
+use text::shell;
 
 /// The signer may ask for a password or a second factor.
 const SIGNING_TIME: Duration = Duration::from_mins(5);

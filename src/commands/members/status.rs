@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
+use host::Context;
+use observe::Survey;
+use report::{Report, progress, table};
+use rules::gauges;
+use rules::status::{self, MemberRole, Quorum, Row};
+use text::size;
+
 use crate::commands::etcd_access::EtcdAccess;
-use crate::host::Context;
-use crate::observe::Survey;
-use crate::report::{Report, progress, table};
-use crate::rules::gauges;
-use crate::rules::status::{self, MemberRole, Quorum, Row};
-use crate::text::{self, size};
 
 pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
     let (EtcdAccess { endpoints, credentials, .. }, now) = (access, context.now);

@@ -5,10 +5,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::etcd::Member;
-use crate::report::{Finding, Findings, Report, progress, table};
-use crate::snapshot::{Contents, Identities, Metadata, Snapshot, Tally};
-use crate::text;
+use etcd_client::Member;
+use etcd_data::{Contents, Identities, Metadata, Snapshot, Tally};
+use report::{Finding, Findings, Report, progress, table};
 
 /// A snapshot that was read to its end.
 pub struct Inspected {
@@ -33,7 +32,7 @@ impl Inspected {
 
     pub fn tell(&self, now: Timestamp, report: &mut Report) {
         report.say_all(self.facts(now).into_iter().map(|(label, fact)| format!("{label:<9} {fact}")));
-        let row = |((resource, sealing), tally): (&(String, crate::kubernetes::at_rest::Sealing), &Tally)| {
+        let row = |((resource, sealing), tally): (&(String, kubernetes_client::at_rest::Sealing), &Tally)| {
             [resource.clone(), tally.keys.to_string(), text::size(tally.bytes), sealing.key().unwrap_or("-".to_owned())]
         };
         let rows: Vec<_> = self.contents.resources.iter().map(row).collect();

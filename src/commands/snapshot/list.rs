@@ -5,10 +5,10 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::codes::snapshot as codes;
-use crate::report::{Finding, Gauge, Location, Report, Sample, Severity, table};
-use crate::snapshot::{self, Metadata, Shelved};
-use crate::text::{self, shell};
+use etcd_data::{Metadata, Shelved};
+use report::codes::snapshot as codes;
+use report::{Finding, Gauge, Location, Report, Sample, Severity, table};
+use text::shell;
 
 const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the folder holds." };
 const SAVED: Gauge = Gauge { name: "snapshot_timestamp_seconds", help: "When the newest was saved, in Unix time." };
@@ -21,7 +21,7 @@ pub struct List<'a> {
 
 impl List<'_> {
     pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Finding> {
-        let shelf = snapshot::shelf(self.folder)?;
+        let shelf = etcd_data::shelf(self.folder)?;
         report.add(
             shelf.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),
         );

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::codes::{general, snapshot as codes};
+use etcd_client::{CallError, Client, Fault, Id, SnapshotError};
+use etcd_data::{KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
+use host::Context;
+use host::files::{self, PartialFile, WriteError};
+use observe::{ClusterState, MemberState, Survey};
+use report::codes::{general, snapshot as codes};
+use report::{Finding, Report, Verb, progress};
+use rules::snapshot_source::{choose, judge, nobody};
+
 use crate::commands::etcd_access::EtcdAccess;
-use crate::etcd::{CallError, Client, Fault, Id, SnapshotError};
-use crate::files::{self, PartialFile, WriteError};
-use crate::host::Context;
-use crate::observe::{ClusterState, MemberState, Survey};
-use crate::report::{Finding, Report, Verb, progress};
-use crate::rules::snapshot_source::{choose, judge, nobody};
-use crate::snapshot::{self, KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
-use crate::text;
 
 /// For each piece. A member that commits or hashes gigabytes may send nothing for a while.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -162,7 +162,7 @@ impl Save<'_> {
     ) -> Result<(), Finding> {
         let path = match &self.target {
             Target::File(name) => name.clone(),
-            _ => snapshot::new_name(folder, metadata)?,
+            _ => etcd_data::new_name(folder, metadata)?,
         };
         file.finish(&path)?;
         report.act([Verb::Created.of(path.display())], false);
@@ -182,7 +182,7 @@ impl Save<'_> {
             report.say(format!("Keep the API server's encryption keys elsewhere. It needs these to read it: {keys}."));
         }
         if let Target::Folder(_, Some(keep)) = self.target {
-            for old in snapshot::outdated(&snapshot::shelf(folder)?, metadata.cluster_id, &path, keep) {
+            for old in etcd_data::outdated(&etcd_data::shelf(folder)?, metadata.cluster_id, &path, keep) {
                 files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
                 report.act([Verb::Removed.of(old.display())], false);
             }

@@ -1,6 +1,6 @@
 //! Reading kubeadm configs.
 
-use crate::lab::{Lab, PROGRAM, Run, Site, project_file};
+use lab::{Lab, Run, Site, project_file};
 
 pub(super) fn case(name: &str) -> Run {
     Lab::new().json(&format!("check --config-only --config {}", project_file(&format!("tests/cases/{name}")).display()))
@@ -179,8 +179,9 @@ fn every_api_version_gives_the_same_certificate() {
 fn a_config_reads_the_same_however_it_was_saved() {
     let lab = Lab::new();
     let plain = std::fs::read_to_string(project_file("tests/cases/k10-v1beta4-valid-but-wrong.yaml")).unwrap();
-    let check =
-        |bytes: &[u8]| Run::with_input(&mut lab.command(PROGRAM, "check --config-only --config - -o json"), bytes);
+    let check = |bytes: &[u8]| {
+        Run::with_input(&mut lab.command(lab::program(), "check --config-only --config - -o json"), bytes)
+    };
     let expected = check(plain.as_bytes()).json;
     for variant in [
         plain.replace('\n', "\r\n"),

@@ -6,13 +6,13 @@ use std::net::TcpListener;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::lab::{Lab, Leaf, PROGRAM, Run, Site, faults, free_port, project_file};
+use lab::{Lab, Leaf, Run, Site, faults, free_port, project_file};
 
 /// Runs with 512 MiB of address space.
 fn capped(lab: &Lab, arguments: &str) -> Run {
     Run::of(
         lab.command("sh", "-c 'ulimit -v 524288; exec \"$@\"' sh")
-            .arg(PROGRAM)
+            .arg(lab::program())
             .args(arguments.split(' '))
             .args(["-o", "json"]),
     )
@@ -123,7 +123,8 @@ fn the_api_is_reached_through_a_proxy_whose_password_is_never_shown() {
     let arguments =
         format!("download-certs api.invalid:6443 --token aaaaaa.aaaaaaaaaaaaaaaa --certificate-key {}", "0".repeat(64));
     for (scheme, cause) in [("", "tunnel"), ("socks5://", "not an http or https URL")] {
-        let mut command = lab.command(PROGRAM, &format!("{arguments} --discovery-token-unsafe-skip-ca-verification"));
+        let mut command =
+            lab.command(lab::program(), &format!("{arguments} --discovery-token-unsafe-skip-ca-verification"));
         let run =
             Run::of(command.env("https_proxy", format!("{scheme}user:hunter2@127.0.0.1:{proxy}"))).exits(1).says(cause);
         assert!(!run.to_string().contains("hunter2"), "{run}");

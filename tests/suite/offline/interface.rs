@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::lab::{Lab, PROGRAM, Run, Site, project_file};
+use lab::{Lab, Run, Site, project_file};
 
 #[test]
 fn wrong_calls_exit_2_and_still_give_json() {
@@ -106,8 +106,9 @@ fn secrets_in_a_faulty_config_are_not_echoed() {
 fn a_closed_pipe_is_a_quiet_exit() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let run = Run::of(Lab::new().command(PROGRAM, "explain").current_dir("/").stdout(writer).stderr(Stdio::piped()))
-        .succeeds();
+    let run =
+        Run::of(Lab::new().command(lab::program(), "explain").current_dir("/").stdout(writer).stderr(Stdio::piped()))
+            .succeeds();
     assert_eq!(run.stderr, "");
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::lab::{Ca, Lab, Leaf, project_file};
+use lab::{Ca, Lab, Leaf, project_file};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let listed = ["docs", "docs/procedures"].iter().flat_map(|folder| std::fs::read_dir(project_file(folder)).unwrap());

@@ -2,7 +2,7 @@
 
 use rcgen::{GeneralSubtree, NameConstraints};
 
-use crate::lab::{Ca, Leaf, Run, Site};
+use lab::{Ca, Leaf, Run, Site};
 
 const API_SERVER_SANS: [&str; 8] = [
     "kubernetes",
@@ -15,12 +15,17 @@ const API_SERVER_SANS: [&str; 8] = [
     "127.0.0.1",
 ];
 
-impl Site {
+trait Prepares: Sized {
+    fn prepare(&self, flags: &str) -> Run;
+    /// With a whole PKI whose two CAs the test holds.
+    fn prepared() -> (Self, Ca, Ca);
+}
+
+impl Prepares for Site {
     fn prepare(&self, flags: &str) -> Run {
         self.on_config(&format!("prepare --offline {flags}"))
     }
 
-    /// With a whole PKI whose two CAs the test holds.
     fn prepared() -> (Self, Ca, Ca) {
         let (site, ca, proxy_ca) = (Self::new(), Ca::new("kubernetes"), Ca::new("front-proxy-ca"));
         ca.pair.write(&site, "pki/ca");

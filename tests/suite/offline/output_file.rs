@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::os::unix::fs::symlink;
 
-use crate::lab::Site;
+use lab::Site;
 
 const TO_METRICS: &str = "-o prometheus --output-file out/etcd.prom";
 

@@ -1,7 +1,8 @@
 //! The API server's Pod, as a config, its patches or a manifest make it.
 
+use lab::{Lab, Run, Site, project_file};
+
 use super::config::{by_line, case};
-use crate::lab::{Lab, Run, Site, project_file};
 
 const MANIFEST: &str = "kube-apiserver.yaml";
 

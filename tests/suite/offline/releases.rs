@@ -1,7 +1,8 @@
 //! Releases of Kubernetes, upgrades between them, and configs inside other programs' files.
 
+use lab::{Lab, Run, Site, project_file};
+
 use super::config::{by_line, case};
-use crate::lab::{Lab, Run, Site, project_file};
 
 fn check(text: &str, flags: &str) -> Run {
     let lab = Lab::new();

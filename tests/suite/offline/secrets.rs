@@ -1,6 +1,6 @@
 //! No password, token or key reaches a report, whatever is wrong with the URL or the file that holds it.
 
-use crate::lab::{Lab, PROGRAM, Run, Site};
+use lab::{Lab, Run, Site};
 
 const FORMATS: [&str; 5] = ["text", "json", "sarif", "junit", "github"];
 /// Every secret of these tests has this in each of its pieces, and nothing else has.
@@ -37,7 +37,7 @@ fn urls() -> Vec<String> {
 #[track_caller]
 fn shows_nothing(lab: &Lab, formats: &[&str], arguments: &str, variables: &[(&str, &str)]) -> i32 {
     let run = |format| {
-        let run = Run::of(lab.command(PROGRAM, &format!("{arguments} -v -o {format}")).envs(variables.to_vec()));
+        let run = Run::of(lab.command(lab::program(), &format!("{arguments} -v -o {format}")).envs(variables.to_vec()));
         let printed = run.to_string().to_lowercase();
         let leaks: Vec<_> = printed.lines().filter(|line| line.contains(MARK)).collect();
         assert!(leaks.is_empty(), "{arguments} -o {format}, {variables:?}:\n{}", leaks.join("\n"));

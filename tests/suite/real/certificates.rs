@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509CertificationRequest};
 
-use crate::lab::{ApiServer, Lab, Site};
+use lab::{ApiServer, Lab, Site};
 
 /// Every field but the random ones, for each file of a folder.
 fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, (u32, Vec<String>)> {

@@ -16,7 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use crate::lab::{Ca, EtcdSpec, EtcdTls, Leaf, PROGRAM, Pair, Run, Site, tool};
+use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, tool};
 
 /// A server lists its CAs in the handshake, which has room for a few hundred.
 const BATCH: usize = 100;
@@ -216,7 +216,7 @@ fn our_verdicts_are_those_of_etcd_and_etcdctl() {
             site.endpoints(&[&url]);
             let ours = [
                 site.run("check --offline client.yaml"),
-                with_hosts(&site, PROGRAM, "check --timeout 60s kubeadm.yaml"),
+                with_hosts(&site, lab::program(), "check --timeout 60s kubeadm.yaml"),
             ];
             let theirs = [etcd_accepts(&judge.clients[0], &site.ca, pair), etcdctl_accepts(&site, &url)];
             for (side, (ours, theirs)) in ours.into_iter().zip(theirs).enumerate() {

@@ -1,17 +1,18 @@
 //! Real full and read-only file systems, in a mount namespace; a killed download; signing requests that openssl signs.
 
-use crate::lab::control_plane::ControlPlane;
-use crate::lab::{Ca, PROGRAM, Site, faults};
+use lab::control_plane::ControlPlane;
+use lab::{Ca, Site, faults};
 
 #[test]
 fn a_full_or_read_only_disk_loses_nothing() {
+    let program = lab::program();
     let site = Site::new();
     site.ca.pair.write(&site, "seed/ca");
     site.write(
         "script",
         format!(
             "set -eu; mkdir pki; mount -t tmpfs -o size=24k none pki; cp -a seed/. pki
-         prepare() {{ {PROGRAM} prepare --offline --config kubeadm.yaml; }}
+         prepare() {{ {program} prepare --offline --config kubeadm.yaml; }}
          prepare > full && exit 1; diff -r seed pki
          mount --options-mode ignore -o remount,ro,size=1m pki; prepare > read-only && exit 1; diff -r seed pki
          mount --options-mode ignore -o remount,rw pki; prepare; cmp seed/ca.key pki/ca.key

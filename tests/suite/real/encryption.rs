@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::lab::encryption::{Key, config, identity, store};
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{ApiServer, Run, Site, free_port, wait_until};
+use lab::encryption::{Key, config, identity, store};
+use lab::judge::{self, Verdict};
+use lab::{ApiServer, Run, Site, free_port, wait_until};
 
 const CBC: Key = Key { provider: "aescbc", name: "first", secret: b"twenty-four bytes of key" };
 const GCM: Key = Key { provider: "aesgcm", name: "second", secret: b"sixteen of a key" };

@@ -1,6 +1,6 @@
 //! The values and combinations at which real etcd exits, against those that we refuse.
 
-use crate::lab::{Ca, Lab, Leaf, Process, Run, free_port, tool, wait_until};
+use lab::{Ca, Lab, Leaf, Process, Run, free_port, tool, wait_until};
 
 const SUITE: &str = "--cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
 

@@ -1,6 +1,6 @@
 //! Keys and certificates that our libraries and Go see differently. Real etcdctl and kubeadm decide.
 
-use crate::lab::{EtcdSpec, EtcdTls, Run, Site, tool};
+use lab::{EtcdSpec, EtcdTls, Run, Site, tool};
 
 /// `ca NAME [OPTIONS]` makes a root, and `issue NAME ISSUER EXTENSIONS` a certificate; either keeps a key that is there.
 const OPENSSL: &str = r#"

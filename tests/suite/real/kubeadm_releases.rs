@@ -1,7 +1,7 @@
 //! Our tables of kubeadm's releases, and its ways to find an address and a user, against the real ones.
 
-use crate::lab::control_plane::{ControlPlane, TOKEN};
-use crate::lab::{PROGRAM, Run, Site, tool};
+use lab::control_plane::{ControlPlane, TOKEN};
+use lab::{Run, Site, tool};
 
 #[test]
 fn each_release_takes_the_feature_gates_that_we_say() {
@@ -72,7 +72,7 @@ fn the_default_address_is_the_one_that_kubeadm_picks() {
              \"$0\" prepare --offline --config kubeadm.yaml; mv pki ours; \"$1\" init phase certs all --config kubeadm.yaml"
         );
         let mut command = site.command("unshare", "-rn sh -ec");
-        Run::of(command.arg(script).arg(PROGRAM).arg(tool("kubernetes-1.34", "kubeadm"))).succeeds();
+        Run::of(command.arg(script).arg(lab::program()).arg(tool("kubernetes-1.34", "kubeadm"))).succeeds();
         assert_eq!(site.sans("ours/apiserver.crt"), site.sans("pki/apiserver.crt"));
         assert!(site.sans("ours/apiserver.crt").contains(&format!("IP:{address}")));
     }

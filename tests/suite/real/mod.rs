@@ -11,6 +11,7 @@ mod kubeadm_releases;
 mod kubeadm_words;
 mod member_settings;
 mod pod;
+mod pod_against_kubeadm;
 mod running_node;
 mod secrets;
 mod setups;

@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{EtcdSpec, EtcdTls, Leaf, Run, Site, free_port, tool};
+use lab::judge::{self, Verdict};
+use lab::{EtcdSpec, EtcdTls, Leaf, Run, Site, free_port, tool};
 
 fn add_to_api_server(site: &Site, line: &str) {
     site.edit(Site::CONFIG, "apiServer:", &format!("apiServer:\n  {line}"));

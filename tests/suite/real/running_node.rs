@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::control_plane::{ControlPlane, SYSTEM};
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{ApiServer, EtcdSpec, Leaf, Run, Site, free_port};
+use lab::control_plane::{ControlPlane, SYSTEM};
+use lab::judge::{self, Verdict};
+use lab::{ApiServer, EtcdSpec, Leaf, Run, Site, free_port};
 
 const MANIFEST: &str = "root/etc/kubernetes/manifests/kube-apiserver.yaml";
 const CONFIG_MAP: &str = "ConfigMap kube-system/kubeadm-config";
@@ -102,7 +102,7 @@ fn the_manifests_own_endpoints_are_dialled_and_brought_back_to_the_voters() {
 
     // A member that is down is not gone, and without a quorum nobody knows who is.
     site.etcds[0].stop(2);
-    crate::lab::wait_until("the other two have a leader", || site.etcd().etcdctl(&site, "put a b").status == Some(0));
+    lab::wait_until("the other two have a leader", || site.etcd().etcdctl(&site, "put a b").status == Some(0));
     assert_eq!(bare(&site, "sync-endpoints").succeeds().json["diff"], "");
     site.endpoints(&all[..2]);
     let away = bare(&site, "sync-endpoints --config kubeadm.yaml --manifest-only --dry-run").succeeds();

@@ -1,6 +1,6 @@
 //! A password in a URL that etcd itself reports.
 
-use crate::lab::{EtcdSpec, Site, free_port};
+use lab::{EtcdSpec, Site, free_port};
 
 #[test]
 fn a_login_that_a_member_advertises_is_never_shown() {

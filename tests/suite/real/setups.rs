@@ -5,8 +5,8 @@ use std::net::TcpListener;
 
 use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose as Usage, IsCa};
 
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, free_port, wait_until};
+use lab::judge::{self, Verdict};
+use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, free_port, wait_until};
 
 fn judge_broken(site: &Site, codes: &[&str], says: &str, confirm: bool) {
     let run = site.on_config("prepare").fails_with(codes[0]).says(says);
@@ -54,7 +54,22 @@ macro_rules! healthy {
     )*};
 }
 
-impl Site {
+trait SetUps: Sized {
+    fn up(&mut self) -> &mut Self;
+    fn serving_pair(&mut self, server: Pair) -> &mut Self;
+    fn serving(&mut self, leaf: Leaf) -> &mut Self;
+    fn trusting(&mut self, trusted: Option<String>) -> &mut Self;
+    fn with_flags(&mut self, flags: &str) -> &mut Self;
+    fn full(&mut self) -> &mut Self;
+    /// A client certificate that openssl makes, for what rcgen cannot.
+    fn openssl_client(&self, key: &str, signing: &str);
+    fn intermediate(&self, leaf: Leaf) -> Ca;
+    /// Turns etcd's own auth on, after these etcdctl commands.
+    fn enable_auth(&self, commands: &[&str]);
+    fn grant(&self, permission: &str);
+}
+
+impl SetUps for Site {
     fn up(&mut self) -> &mut Self {
         self.start(EtcdSpec::mutual(&self.ca, 1));
         self
@@ -87,7 +102,6 @@ impl Site {
         self
     }
 
-    /// A client certificate that openssl makes, for what rcgen cannot.
     fn openssl_client(&self, key: &str, signing: &str) {
         self.ca.pair.write(self, "signer");
         self.sh(&format!(
@@ -100,7 +114,6 @@ impl Site {
         leaf.signed_by(Some(&self.ca))
     }
 
-    /// Turns etcd's own auth on, after these etcdctl commands.
     fn enable_auth(&self, commands: &[&str]) {
         for command in
             ["user add root:secret", "user grant-role root root"].iter().chain(commands).chain(&["auth enable"])
@@ -408,8 +421,8 @@ fn a_future_date_is_applied_to_what_etcd_serves() {
 fn a_clock_that_differs_is_a_warning() {
     let site = Site::with_etcd(1);
 
-    let mut check = site.command(crate::lab::PROGRAM, "check --config kubeadm.yaml -o json");
-    Run::of(check.env("LD_PRELOAD", crate::lab::faults::library(&site)).env("CLOCK_AHEAD", "600"))
+    let mut check = site.command(lab::program(), "check --config kubeadm.yaml -o json");
+    Run::of(check.env("LD_PRELOAD", lab::faults::library(&site)).env("CLOCK_AHEAD", "600"))
         .warns(&["etcd-clock-skew"])
         .says("10 minutes behind");
 }
@@ -419,7 +432,7 @@ fn a_proxy_that_the_api_server_would_use_is_a_warning() {
     let site = Site::new();
     site.endpoints(&["https://etcd.invalid:2379"]);
     let check = |no_proxy: &str| {
-        let mut check = site.command(crate::lab::PROGRAM, "check --config kubeadm.yaml -o json");
+        let mut check = site.command(lab::program(), "check --config kubeadm.yaml -o json");
         Run::of(check.env("HTTPS_PROXY", "http://127.0.0.1:1").env("no_proxy", no_proxy)).has("etcd-proxied")
     };
     assert!(check("") && !check(".invalid"));

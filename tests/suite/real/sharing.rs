@@ -8,11 +8,24 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::lab::control_plane::{ControlPlane, EtcdMode, KEY, RBAC, SECRET, SYSTEM, TOKEN};
-use crate::lab::{ApiServer, Ca, Leaf, Run, Site, free_port, wait_until};
+use lab::control_plane::{ControlPlane, EtcdMode, KEY, RBAC, SECRET, SYSTEM, TOKEN};
+use lab::{ApiServer, Ca, Leaf, Run, Site, free_port, wait_until};
 
-impl ControlPlane {
+trait Sharing: Sized {
     /// kubeadm takes the key from the config alone.
+    fn upload_by_kubeadm(&self, release: &str, config: &str);
+    /// What a download left in `second`, which is then removed.
+    fn take_download(&self) -> std::collections::BTreeMap<String, (u32, Vec<u8>)>;
+    fn secret(&self) -> Value;
+    /// The Secret, its timer, Role and RoleBinding, without what is random.
+    fn uploaded_objects(&self) -> Value;
+    /// Runs the command that a finding's fix ends with, on the first node.
+    fn run_fix(&self, run: &Run, code: &str);
+    #[track_caller]
+    fn download_fails(&self, flags: &str, code: &str) -> Run;
+}
+
+impl Sharing for ControlPlane {
     fn upload_by_kubeadm(&self, release: &str, config: &str) {
         self.write(
             "keyed.yaml",
@@ -22,7 +35,6 @@ impl ControlPlane {
         self.kubeadm(release, arguments).succeeds();
     }
 
-    /// What a download left in `second`, which is then removed.
     fn take_download(&self) -> std::collections::BTreeMap<String, (u32, Vec<u8>)> {
         let files = self.files("second");
         for (name, (_, content)) in &files {
@@ -36,7 +48,6 @@ impl ControlPlane {
         self.call("GET", SECRET, Value::Null)
     }
 
-    /// The Secret, its timer, Role and RoleBinding, without what is random.
     fn uploaded_objects(&self) -> Value {
         let secret = self.secret();
         let mut owner = secret["metadata"]["ownerReferences"][0].clone();
@@ -68,7 +79,6 @@ impl ControlPlane {
         ])
     }
 
-    /// Runs the command that a finding's fix ends with, on the first node.
     fn run_fix(&self, run: &Run, code: &str) {
         let fix = run.finding(code)["fix"].as_str().unwrap();
         let command = fix.rsplit_once("run: kubeadm-etcd ").unwrap().1;
@@ -126,7 +136,7 @@ fn secrets_of_kubeadm_1_24_and_1_18_are_read() {
     let old = config.replace("v1.30.3", "v1.18.8").replace("v1beta3", "v1beta2");
     plane.write("keyed.yaml", old.replace("nodeRegistration:", &format!("certificateKey: '{KEY}'\nnodeRegistration:")));
     plane.write("etc/kubernetes/admin.conf", plane.read("admin.conf"));
-    let kubeadm = crate::lab::tool("kubernetes-1.18", "kubeadm");
+    let kubeadm = lab::tool("kubernetes-1.18", "kubeadm");
     plane.sh(&format!(
         "unshare -rm sh -c 'mount --bind etc /etc && {} init phase upload-certs --upload-certs --config keyed.yaml'",
         kubeadm.display()
@@ -181,7 +191,7 @@ fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
 
     // As on a real node, where kubeadm finds the files in its default folder.
     plane.sh("mkdir -p etc/kubernetes; cp -a pki etc/kubernetes/");
-    let kubeadm = crate::lab::tool("kubernetes-1.34", "kubeadm");
+    let kubeadm = lab::tool("kubernetes-1.34", "kubeadm");
     let upload = format!(
         "{} init phase upload-certs --upload-certs --certificate-key {KEY} --kubeconfig admin.conf",
         kubeadm.display()
@@ -304,8 +314,8 @@ fn downloads_keep_what_exists_and_reach_the_cluster_in_every_way() {
     let key = upload.stdout.lines().last().unwrap();
     assert!(key.len() == 64 && !upload.stderr.contains(key), "{upload}");
     let arguments = upload.stdout.lines().find_map(|line| line.strip_prefix("kubeadm join ")).unwrap();
-    let mut download = plane.command(crate::lab::PROGRAM, &format!("download-certs {arguments}"));
-    let mut waiting = crate::lab::Process::spawn(&mut download, plane.path("waiting.log"));
+    let mut download = plane.command(lab::program(), &format!("download-certs {arguments}"));
+    let mut waiting = lab::Process::spawn(&mut download, plane.path("waiting.log"));
     wait_until("it waits", || waiting.log().contains("waiting up to 5 minutes for the controller manager"));
     plane.start_controller();
     wait_until("the download ends", || waiting.has_exited());
@@ -358,8 +368,8 @@ fn a_token_that_is_not_signed_yet_is_waited_for_and_told_from_an_expired_one() {
     assert!(!plane.path("second").exists());
 
     plane.write("late.yaml", join);
-    let mut command = plane.command(crate::lab::PROGRAM, "prepare --config late.yaml -v");
-    let mut waiting = crate::lab::Process::spawn(&mut command, plane.path("waiting.log"));
+    let mut command = plane.command(lab::program(), "prepare --config late.yaml -v");
+    let mut waiting = lab::Process::spawn(&mut command, plane.path("waiting.log"));
     // That many requests outlast the time that one request gets.
     wait_until("it has asked for long", || waiting.log().matches("/version").count() > 27 || waiting.has_exited());
     plane.start_controller();
@@ -391,13 +401,13 @@ fn a_discovery_file_is_fetched_from_a_trusted_https_server_only() {
     }
     let port = free_port();
     let serve = format!("s_server -HTTP -accept 127.0.0.1:{port} -cert web.crt -key web.key");
-    let _server = crate::lab::Process::spawn(&mut plane.command("openssl", &serve), plane.path("web.log"));
+    let _server = lab::Process::spawn(&mut plane.command("openssl", &serve), plane.path("web.log"));
     wait_until("the web server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
 
     let fetch = |url: &str, environment: &[(&str, &str)]| {
         let arguments =
             format!("download-certs --discovery-file {url} --token {TOKEN} --certificate-key {KEY} -o json");
-        let mut command = plane.command(crate::lab::PROGRAM, &arguments);
+        let mut command = plane.command(lab::program(), &arguments);
         let run = Run::of(command.env("SSL_CERT_FILE", "web-ca.crt").envs(environment.iter().copied()));
         assert!(!run.to_string().contains("hush"), "{run}");
         run

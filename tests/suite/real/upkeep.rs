@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::lab::control_plane::{ControlPlane, SYSTEM};
-use crate::lab::{ApiServer, EtcdSpec, Leaf, Run, Site, free_port};
+use lab::control_plane::{ControlPlane, SYSTEM};
+use lab::{ApiServer, EtcdSpec, Leaf, Run, Site, free_port};
 
 const MANIFEST: &str = "node/manifests/kube-apiserver.yaml";
 
@@ -67,7 +67,13 @@ fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
     plane.on_config(&format!("upload-certs --kubeconfig {folder}/super-admin.conf")).succeeds();
 }
 
-impl ControlPlane {
+trait Upkeep: Sized {
+    fn sync(&self, flags: &str) -> Run;
+    fn stored_config(&self) -> String;
+    fn drift(&self) -> usize;
+}
+
+impl Upkeep for ControlPlane {
     fn sync(&self, flags: &str) -> Run {
         self.on_config(&format!("sync-endpoints --manifest {MANIFEST} {flags}"))
     }

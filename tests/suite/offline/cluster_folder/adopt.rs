@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::lab::{Ca, Lab, Leaf, Run, project_file};
+use lab::{Ca, Lab, Leaf, Run, project_file};
 
 /// The environment file of one member of three.
 fn env(number: u8, scheme: &str) -> String {

@@ -1,6 +1,6 @@
 //! `members bootstrap`, and opening the folder that it writes.
 
-use crate::lab::{Ca, Lab, Leaf, Run};
+use lab::{Ca, Lab, Leaf, Run};
 
 const MEMBERS: &str = "--member a=203.0.113.11 --member b=b.example.test --member c=2001:db8::c";
 
@@ -126,7 +126,7 @@ fn a_folder_that_cannot_be_trusted_is_refused_before_any_call() {
     let lab = Lab::new();
     let renew = |dir| lab.json(&format!("members renew --dir {dir} --yes"));
     assert!(renew("c").exits(2).has("input-unreadable") && !lab.path("c").exists());
-    bootstrap(&lab, &format!("--in-place --member a=127.0.0.1:{}", crate::lab::free_port())).succeeds();
+    bootstrap(&lab, &format!("--in-place --member a=127.0.0.1:{}", lab::free_port())).succeeds();
     lab.json("members renew --dir c --apply 'no such program'").exits(2);
     lab.sh("cp -r c moved");
     renew("moved").fails_only_with("folder-invalid").says("move it back");

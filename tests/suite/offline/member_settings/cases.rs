@@ -1,7 +1,8 @@
 //! The verdicts on the files under tests/cases.
 
+use lab::{Lab, Run, project_file};
+
 use super::{check, effective};
-use crate::lab::{Lab, Run, project_file};
 
 pub(super) fn case(files: &str, flags: &str) -> Run {
     let paths: Vec<_> =

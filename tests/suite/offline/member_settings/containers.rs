@@ -1,7 +1,8 @@
 //! Pods and Compose files.
 
+use lab::{Ca, Lab};
+
 use super::{check, effective, write_pki};
-use crate::lab::{Ca, Lab};
 
 const POD: &str = "apiVersion: v1
 kind: Pod

@@ -1,6 +1,6 @@
 //! The troubleshooting page names only commands and codes that exist.
 
-use crate::lab::{Lab, project_file};
+use lab::{Lab, project_file};
 
 #[test]
 fn every_row_leads_to_a_command_and_its_codes() {

@@ -1,7 +1,8 @@
 //! Members behind `docker run` and its like, and behind Flatcar's wrapper.
 
+use lab::{Ca, Lab, Run};
+
 use super::{check, effective, member, write_pki};
-use crate::lab::{Ca, Lab, Run};
 
 const IMAGE: &str = "registry.example.test/etcd:v3.4.30";
 const DOCKER: &str =

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use lab::{Lab, Run};
+
 use super::member;
-use crate::lab::{Lab, Run};
 
 const UNIT: &str = "[Service]\nEnvironmentFile=/etc/etcd/etcd.env\nExecStart=/usr/bin/etcd\n";
 const POD: &str = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - command: [etcd, --name=in-pod]\n";

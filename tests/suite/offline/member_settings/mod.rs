@@ -1,4 +1,4 @@
-//! How members' files are read. The rules have their tables in `src/tests/members/`.
+//! How members' files are read. The rules have their tables in `tests/rule_tables/members/`.
 
 mod cases;
 mod containers;
@@ -7,11 +7,11 @@ mod engines;
 mod installed;
 mod readers;
 mod releases;
-mod sample;
+
 mod scripts;
 
-use crate::lab::{Ca, Lab, Leaf, Run};
-use sample::{settings as member, write_pki};
+use lab::sample::{settings as member, write_pki};
+use lab::{Lab, Run};
 
 /// Checks one file by itself.
 fn check(content: impl AsRef<[u8]>, flags: &str) -> Run {

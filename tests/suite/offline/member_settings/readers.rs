@@ -1,7 +1,8 @@
 //! Files of variables, units and etcd's config file, in the shapes that people save them in.
 
+use lab::{Lab, Run};
+
 use super::{check, effective, member};
-use crate::lab::{Lab, PROGRAM, Run};
 
 const UNIT: &str = "[Service]\nEnvironment=ETCD_NAME=a\nExecStart=/usr/bin/etcd \\\n  --snapshot-count=5\n";
 const CONFIG: &str = "name: a\nclient-transport-security:\n  auto-tls: false\n";
@@ -205,8 +206,10 @@ fn flags_in_a_variable_count() {
 #[test]
 fn standard_input_is_read() {
     let lab = Lab::new();
-    let run =
-        Run::with_input(&mut lab.command(PROGRAM, "members check - --config-only --show-effective"), UNIT.as_bytes());
+    let run = Run::with_input(
+        &mut lab.command(lab::program(), "members check - --config-only --show-effective"),
+        UNIT.as_bytes(),
+    );
     run.succeeds().says("--snapshot-count at <stdin>:4:3");
 }
 

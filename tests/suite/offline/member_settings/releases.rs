@@ -1,8 +1,9 @@
 //! What differs between releases of etcd. 3.6 and 3.7 are known from their source alone.
 
+use lab::Run;
+
 use super::cases::case;
 use super::{check, effective, member};
-use crate::lab::Run;
 
 fn with(release: &str, lines: &str) -> Run {
     check(member('a') + &lines.replace(' ', "\n"), &format!("--etcd-version {release}"))
@@ -99,7 +100,7 @@ fn the_config_file_has_keys_of_its_own() {
 
 #[test]
 fn a_release_past_the_tables_gets_a_note_and_no_false_alarm() {
-    let pod = std::fs::read_to_string(crate::lab::project_file("tests/cases/u14-pod-3.7-good.yaml")).unwrap();
+    let pod = std::fs::read_to_string(lab::project_file("tests/cases/u14-pod-3.7-good.yaml")).unwrap();
     let newer = pod.replace("3.7.0", "3.9.1").replace("InitialCorruptCheck", "Unheard").replace("--watch-", "--novel-");
     let run = check(&newer, "").succeeds().says("etcd 3.9 is newer").says("may be new").says("unless the gate is new");
     assert!(run.codes("note").contains(&"release-unknown"));

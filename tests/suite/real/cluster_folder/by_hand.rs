@@ -1,7 +1,8 @@
 //! Rolling changes without `--apply`: one printed step a run.
 
+use lab::Etcd;
+
 use super::cluster::{Cluster, NAMES, spec};
-use crate::lab::Etcd;
 
 /// Does what each run asks for, and returns how many steps that was.
 fn follow(cluster: &Cluster, arguments: &str) -> usize {
@@ -46,7 +47,7 @@ fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
     let (name, (mode, _)) = lab.files("c/snapshots").pop_first().unwrap();
     assert_eq!(mode, 0o600);
     let restore = format!("snapshot restore c/snapshots/{name} --data-dir restored");
-    crate::lab::Run::of(&mut Etcd::etcdctl_command(lab, &restore)).succeeds();
+    lab::Run::of(&mut Etcd::etcdctl_command(lab, &restore)).succeeds();
     lab.sh("grep -q in-the-snapshot restored/member/snap/db");
 }
 

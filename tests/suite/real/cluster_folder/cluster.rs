@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::lab::{ApiServer, Etcd, Lab, PROGRAM, Run, free_port, path_with_etcd, project_file, tool, wait_until};
+use lab::{ApiServer, Etcd, Lab, Run, free_port, path_with_etcd, project_file, tool, wait_until};
 
 pub const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -101,7 +101,7 @@ impl Cluster {
 
     /// kubeadm-etcd on a machine that has etcd's own programs.
     pub fn product(&self, arguments: &str) -> Command {
-        let mut command = self.lab.command(PROGRAM, arguments);
+        let mut command = self.lab.command(lab::program(), arguments);
         command.env("PATH", path_with_etcd(self.release));
         command
     }

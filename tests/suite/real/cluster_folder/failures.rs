@@ -1,7 +1,8 @@
 //! What stops a rolling change, and what it leaves behind.
 
+use lab::{Ca, Leaf, Run};
+
 use super::cluster::{Cluster, NAMES, spec};
-use crate::lab::{Ca, Leaf, PROGRAM, Run};
 
 #[test]
 fn a_failing_apply_and_a_lost_member_are_taken_back() {
@@ -66,7 +67,7 @@ fn a_member_that_never_returns_stops_everything_but_its_removal() {
 fn a_cluster_that_is_one_member_down_is_left_alone() {
     let cluster = Cluster::with_tls(3);
     cluster.by_hand("stop", "c");
-    crate::lab::wait_until("the others have a leader", || cluster.admits("c/control-plane"));
+    lab::wait_until("the others have a leader", || cluster.admits("c/control-plane"));
     let files =
         || cluster.lab.files("c").into_iter().filter(|(path, _)| !path.starts_with("data") && !path.starts_with("run"));
     let before: Vec<_> = files().collect();
@@ -81,20 +82,21 @@ fn a_cluster_that_is_one_member_down_is_left_alone() {
 
 #[test]
 fn nothing_happens_without_consent_or_against_another_cluster() {
+    let program = lab::program();
     let cluster = Cluster::with_tls(1);
     let (lab, add) = (&cluster.lab, format!("members add {} --dir c -o json", spec("b")));
     let before = lab.files("c/members");
     assert_eq!(lab.run(&format!("{add} --dry-run")).succeeds().json["plan"].as_array().unwrap().len(), 2);
-    Run::with_input(&mut lab.command(PROGRAM, &add), b"n\n").fails_only_with("change-not-confirmed");
+    Run::with_input(&mut lab.command(lab::program(), &add), b"n\n").fails_only_with("change-not-confirmed");
     lab.run(&add).fails_only_with("change-not-confirmed");
-    Run::of(&mut lab.command("flock", &format!("c {PROGRAM} {add}"))).fails_only_with("folder-locked");
+    Run::of(&mut lab.command("flock", &format!("c {program} {add}"))).fails_only_with("folder-locked");
     cluster.attempt("remove a").fails_only_with("change-quorum");
     cluster.attempt("remove nobody").fails_only_with("change-no-such-member");
     cluster.attempt("rotate-ca --finish").fails_only_with("change-out-of-order");
     cluster.attempt("add a=127.0.0.2").fails_only_with("folder-conflict");
     assert!(lab.files("c/members") == before && !lab.path("c/snapshots").exists());
 
-    let stray = format!("member add x --learner --peer-urls https://127.0.0.1:{} -w json", crate::lab::free_port());
+    let stray = format!("member add x --learner --peer-urls https://127.0.0.1:{} -w json", lab::free_port());
     let id = cluster.etcdctl("c/control-plane", &stray).succeeds().json["member"]["ID"].as_u64().unwrap();
     cluster.attempt("renew --timeout 2s").fails_only_with("folder-mismatch").says(&format!("members remove {id:x}"));
     cluster.change(&format!("remove {id:x}"));

@@ -1,7 +1,8 @@
 //! A cluster folder that an earlier release left in the middle of a change.
 
+use lab::{Ca, Leaf, free_port, project_file};
+
 use super::cluster::{Cluster, NAMES};
-use crate::lab::{Ca, Leaf, free_port, project_file};
 
 /// tests/stored/format-1, running as it was when that release stopped. Also gives the new CA.
 fn stored_cluster() -> (Cluster, Ca) {

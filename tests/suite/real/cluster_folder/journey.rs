@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
+use lab::{ApiServer, wait_until};
+
 use super::cluster::{Cluster, spec};
 use super::writer::Finish;
-use crate::lab::{ApiServer, wait_until};
 
 /// A control-plane node, which has only what it was last given.
 struct Node<'a> {

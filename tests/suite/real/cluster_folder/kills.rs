@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use lab::{Run, wait_until};
+
 use super::cluster::{Cluster, NAMES, spec};
-use crate::lab::{Run, wait_until};
 
 /// Each `mkdir` succeeds once for a step and its member.
 const KILL_ONCE_BEFORE_AND_ONCE_DURING: &str = r#"

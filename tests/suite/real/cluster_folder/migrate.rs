@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use lab::Run;
+
 use super::network::{Network, address};
 use super::writer::under_writes;
-use crate::lab::{PROGRAM, Run};
 
 const NODES: [&str; 2] = ["cp1", "cp2"];
 const CONFIG: &str = "/etc/kubernetes/kubeadm.yaml";
@@ -34,8 +35,9 @@ fn stacked_cluster() -> Network {
 
 /// Runs a change, and kills it at the first line of its progress that is the end. None if it was killed.
 fn run_until(network: &Network, arguments: &str, mut is_the_end: impl FnMut(&str, &str) -> bool) -> Option<Run> {
+    let program = lab::program();
     let call =
-        format!(r#"-c 'echo $$ >product.pid; exec "$@"' - {PROGRAM} members {arguments} --dir c --yes --ssh -o json"#);
+        format!(r#"-c 'echo $$ >product.pid; exec "$@"' - {program} members {arguments} --dir c --yes --ssh -o json"#);
     let mut child = network.command("sh", &call).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let (mut step, mut log) = (String::new(), String::new());
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
@@ -69,7 +71,7 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
     network.product("members adopt --dir c --ssh {cp2} --algorithm ECDSA-P256").succeeds();
     network.product(&format!("members {migrate} --dir c")).exits(2).says("--ssh");
     network.attempt(&format!("{migrate} --control-plane {{cp1}}")).fails_only_with("host-unfit").says("member cp2");
-    let old = crate::lab::tool("etcd-3.4", "etcd");
+    let old = lab::tool("etcd-3.4", "etcd");
     network
         .attempt(&format!("{migrate} --etcd-binary {}", old.display()))
         .fails_only_with("host-unfit")

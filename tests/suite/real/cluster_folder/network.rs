@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::process::Command;
 
-use crate::lab::{Lab, PROGRAM, Process, Run, path_with_etcd, project_file, tool, wait_until};
+use lab::{Lab, Process, Run, path_with_etcd, project_file, tool, wait_until};
 
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "cp1", "cp2"];
 
@@ -70,7 +70,9 @@ impl Network {
 
     /// kubeadm-etcd, with a host's name in braces for its address.
     pub fn product(&self, arguments: &str) -> Run {
-        Run::of(self.command(PROGRAM, &format!("{} -o json", expand(arguments))).env("PATH", path_with_etcd("3.5")))
+        Run::of(
+            self.command(lab::program(), &format!("{} -o json", expand(arguments))).env("PATH", path_with_etcd("3.5")),
+        )
     }
 
     pub fn attempt(&self, arguments: &str) -> Run {

@@ -1,7 +1,8 @@
 //! `--ssh`, with the folder and the hosts apart: day one, the control planes, and what is refused.
 
+use lab::{Run, project_file};
+
 use super::network::{Network, address};
-use crate::lab::{Run, project_file};
 
 const FAST: &str = "--algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3";
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -103,7 +104,7 @@ fn nothing_is_changed_unless_every_host_is_ours_to_change() {
 
     network.put("d", "/etc/systemd/system/other.service", "ExecStart=etcd --data-dir /var/lib/other --listen-client-urls http://{d}:2379 --advertise-client-urls http://{d}:2379\n");
     network.on("d", "systemctl start other.service");
-    crate::lab::wait_until("it serves", || {
+    lab::wait_until("it serves", || {
         network.get("d", "/var/lib/stand-ins/other.service.log").contains("serving client traffic")
     });
     let flags = "--allow member-value-mangled";

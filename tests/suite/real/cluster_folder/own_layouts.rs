@@ -1,7 +1,8 @@
 //! Clusters that others have set up are adopted over SSH, and then changed where they are.
 
+use lab::{Ca, Leaf};
+
 use super::network::{Network, address};
-use crate::lab::{Ca, Leaf};
 
 const ADOPT: &str = "members adopt --dir c --ssh {b} --algorithm ECDSA-P256";
 const POD: &str = "/etc/kubernetes/manifests/etcd.yaml";

@@ -1,10 +1,11 @@
 //! `members restart` and `members upgrade`
 
+use lab::{Run, tool, wait_until};
+
 use super::cluster::{Cluster, NAMES};
 use super::kills::kill_at_every_step;
 use super::network::{Network, address};
 use super::writer::under_writes;
-use crate::lab::{Run, tool, wait_until};
 
 /// Each member's version, and the leader's name.
 fn versions(cluster: &Cluster) -> (Vec<String>, &'static str) {

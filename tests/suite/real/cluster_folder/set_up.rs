@@ -1,7 +1,8 @@
 //! What `bootstrap` and `adopt` write runs on real etcd.
 
+use lab::{ApiServer, Ca, Leaf, Run, project_file};
+
 use super::cluster::{Cluster, NAMES, spec};
-use crate::lab::{ApiServer, Ca, Leaf, Run, project_file};
 
 const ENV_FILES: &str = "c/members/a/etcd.env c/members/b/etcd.env c/members/c/etcd.env";
 
@@ -46,9 +47,7 @@ fn a_cluster_whose_ca_key_is_lost_moves_to_a_corporate_intermediate() {
     lab.remove("old/ca");
     cluster.adopt(&ENV_FILES.replace("c/members", "old/members"), "c").warns(&[]);
     lab.sh("./apply restart old");
-    crate::lab::wait_until("the members serve", || {
-        cluster.etcdctl("old/control-plane", "endpoint health").status == Some(0)
-    });
+    lab::wait_until("the members serve", || cluster.etcdctl("old/control-plane", "endpoint health").status == Some(0));
     cluster.attempt("renew").fails_only_with("folder-ca-keyless");
 
     let root = Ca::new("corporate root");
@@ -66,10 +65,10 @@ fn a_cluster_whose_ca_key_is_lost_moves_to_a_corporate_intermediate() {
 
 #[test]
 fn the_demo_runs() {
-    let lab = crate::lab::Lab::new();
+    let lab = lab::Lab::new();
     let mut demo = lab.command(project_file("scripts/demo"), "");
-    demo.env("KUBEADM_ETCD", crate::lab::PROGRAM).env("TMPDIR", lab.path(""));
-    demo.env("KUBEADM_ETCD_TOOLS", crate::lab::tool("etcd-3.5", "etcd").ancestors().nth(2).unwrap());
+    demo.env("KUBEADM_ETCD", lab::program()).env("TMPDIR", lab.path(""));
+    demo.env("KUBEADM_ETCD_TOOLS", lab::tool("etcd-3.5", "etcd").ancestors().nth(2).unwrap());
     Run::of(&mut demo).succeeds().says("error[etcd-peer-port]");
     assert!(lab.files("").is_empty());
 }

@@ -1,8 +1,9 @@
 //! A CA whose key the product never sees: real openssl signs from a folder, and real cfssl as a program.
 
+use lab::{Ca, Lab, Leaf, Run, tool};
+
 use super::cluster::{Cluster, NAMES, spec};
 use super::network::Network;
-use crate::lab::{Ca, Lab, Leaf, Run, tool};
 
 const AWAITING: [&str; 1] = ["change-awaiting-signatures"];
 

@@ -1,7 +1,8 @@
 //! `members check --ssh` reads a stopped member's data, ports and journal on its own host.
 
+use lab::wait_until;
+
 use super::network::Network;
-use crate::lab::wait_until;
 
 const DATA: &str = "/var/lib/etcd-data/c/member";
 

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{PASSWORD, ask, follow_fix};
-use crate::lab::hosts::Hosts;
-use crate::lab::{Etcd, EtcdSpec, Run, Site, wait_until};
+use lab::hosts::Hosts;
+use lab::{Etcd, EtcdSpec, Run, Site, wait_until};
+
+use super::{DataFaults, PASSWORD, ask, follow_fix};
 
 const USER: &str = "kube-apiserver-etcd-client";
 

@@ -3,8 +3,9 @@
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread::spawn;
 
+use lab::{EtcdSpec, Site, wait_until};
+
 use super::ask;
-use crate::lab::{EtcdSpec, Site, wait_until};
 
 /// Passes each connection to the next of the backends. Returns its URL.
 fn round_robin(backends: &[String]) -> String {

@@ -1,7 +1,8 @@
 //! Members that answer alike, and are not one cluster or hold different data.
 
-use super::{COMMANDS, ask, follow_fix, saved_snapshots, snapshots_of_writes};
-use crate::lab::hosts::Hosts;
+use lab::hosts::Hosts;
+
+use super::{COMMANDS, DataFaults, ask, follow_fix, saved_snapshots, snapshots_of_writes};
 
 #[test]
 fn restores_with_the_default_flags_make_three_clusters_with_one_id() {

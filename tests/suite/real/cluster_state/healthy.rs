@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use lab::{EtcdSpec, Site};
+
 use super::ask;
-use crate::lab::{EtcdSpec, Site};
 
 /// Calls the JSON gateway, which is far quicker than starting etcdctl.
 fn post(url: &str, path: &str, body: &Value) -> Value {
@@ -66,7 +67,7 @@ fn no_check_adds_to_the_log() {
         status.json[0]["Status"]["raftIndex"].as_u64().unwrap()
     };
     // The member stores the cluster's version a moment after its start.
-    crate::lab::wait_until("the log is still", || {
+    lab::wait_until("the log is still", || {
         let before = index();
         ask(&site, "check --deep").warns(&[]);
         ask(&site, "members status").warns(&[]);

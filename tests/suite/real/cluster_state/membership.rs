@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
-use super::{ask, follow_fix, saved_snapshots};
-use crate::lab::hosts::Hosts;
-use crate::lab::{Ca, Lab, Leaf, PROGRAM, Process, Run, Site, free_port, tool, wait_until};
+use lab::hosts::Hosts;
+use lab::{Ca, Lab, Leaf, Process, Run, Site, free_port, tool, wait_until};
+
+use super::{DataFaults, ask, follow_fix, saved_snapshots};
 
 /// The first report with this code. The members take a moment to notice a change.
 fn once_it_has(site: &Site, command: &str, code: &str) -> Run {
@@ -128,6 +129,7 @@ impl<'a> Network<'a> {
 
 #[test]
 fn members_that_advertise_loopback_first_are_asked_at_their_other_url() {
+    let program = lab::program();
     let lab = Lab::new();
     let network = Network::new(&lab);
     let start = |number: u8| {
@@ -145,9 +147,9 @@ fn members_that_advertise_loopback_first_are_asked_at_their_other_url() {
     };
     let mut members = Vec::from([1, 2, 3].map(start));
     wait_until("all serve", || members.iter().all(|member| member.log().contains("serving client traffic")));
-    let status = || Run::of(&mut network.command(&format!("{PROGRAM} members status --timeout 60s -o json")));
+    let status = || Run::of(&mut network.command(&format!("{program} members status --timeout 60s -o json")));
     assert_eq!(status().warns(&[]).json["quorum"]["healthy"], 3);
-    let check = format!("{PROGRAM} members check m1.service m2.service m3.service --timeout 60s -o json");
+    let check = format!("{program} members check m1.service m2.service m3.service --timeout 60s -o json");
     Run::of(&mut network.command(&check)).succeeds().says("m3 runs at http://192.0.2.3:2379");
     members.pop();
     let run = status().fails_only_with("etcd-refused").says("http://192.0.2.3:2379");

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::snapshots_of_writes;
-use crate::lab::hosts::Hosts;
-use crate::lab::{Run, Site, wait_until};
+use lab::hosts::Hosts;
+use lab::{Run, Site, wait_until};
+
+use super::{DataFaults, snapshots_of_writes};
 
 const WATCHED: [&str; 2] = ["check", "members status"];
 

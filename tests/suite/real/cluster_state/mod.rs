@@ -12,8 +12,8 @@ mod snapshots;
 mod space;
 mod strain;
 
-use crate::lab::hosts::Hosts;
-use crate::lab::{Etcd, EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};
+use lab::hosts::Hosts;
+use lab::{Etcd, EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};
 
 /// Of etcd's root user.
 const PASSWORD: &str = "sesame";
@@ -59,8 +59,20 @@ fn snapshots_of_writes(lab: &Lab, values: &[&str]) {
     }
 }
 
-impl Hosts {
+trait DataFaults: Sized {
     /// Starts one cluster, each member from its own snapshot.
+    fn restored_from(self, snapshots: &[&str]) -> Self;
+    fn restore(&self, index: usize, arguments: &str);
+    /// Adds a member again, empty, through the first.
+    fn rejoin(&mut self, index: usize);
+    /// What each member serves for `/key`.
+    fn values(&self) -> Vec<String>;
+    fn id(&self, index: usize) -> String;
+    #[track_caller]
+    fn assert_sound(&self);
+}
+
+impl DataFaults for Hosts {
     fn restored_from(self, snapshots: &[&str]) -> Self {
         let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
         for (index, (snapshot, peer)) in snapshots.iter().zip(&self.peers).enumerate() {
@@ -78,7 +90,6 @@ impl Hosts {
         Run::of(&mut Etcd::etcdctl_command(&self.lab, &restore)).succeeds();
     }
 
-    /// Adds a member again, empty, through the first.
     fn rejoin(&mut self, index: usize) {
         self.stop(index);
         self.remove(&format!("m{index}/data"));
@@ -91,7 +102,6 @@ impl Hosts {
         self.restart(index);
     }
 
-    /// What each member serves for `/key`.
     fn values(&self) -> Vec<String> {
         let get = |url: &String| self.etcdctl(url, "get /key --print-value-only --command-timeout 60s").succeeds();
         self.clients.iter().map(|url| get(url).stdout.trim().to_owned()).collect()

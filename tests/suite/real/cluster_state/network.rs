@@ -1,6 +1,6 @@
 //! What stands between members. Each test has a network namespace, since the diagnosis goes by etcd's usual ports.
 
-use crate::lab::{Lab, PROGRAM, Run, tool};
+use lab::{Lab, Run, tool};
 
 /// Starts `a` and `b` after the first argument, waits for the second in the log of `a`, and runs the rest.
 const TWO_MEMBERS: &str = r#"
@@ -30,7 +30,7 @@ fn beside_two_members(lines: &str, prelude: &str, symptom: &str, arguments: &str
         lab.write(&format!("{name}.env"), settings);
     }
     let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
-    command.arg(TWO_MEMBERS).arg(tool("etcd-3.5", "etcd")).args([prelude, symptom, PROGRAM]);
+    command.arg(TWO_MEMBERS).arg(tool("etcd-3.5", "etcd")).args([prelude, symptom, lab::program()]);
     Run::of(command.args(arguments.split(' ')).args(["-o", "json"]))
 }
 

@@ -1,6 +1,6 @@
 //! A member on a control-plane node, against kubeadm's preflight.
 
-use crate::lab::{Run, Site, tool};
+use lab::{Run, Site, tool};
 
 #[test]
 fn a_static_pod_of_etcd_stops_kubeadm_unless_it_is_told_otherwise() {

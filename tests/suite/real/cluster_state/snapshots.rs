@@ -5,9 +5,10 @@ use std::process::Stdio;
 use age::secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{ask, snapshots_of_writes};
-use crate::lab::hosts::Hosts;
-use crate::lab::{EtcdSpec, Lab, PROGRAM, Run, tool};
+use lab::hosts::Hosts;
+use lab::{EtcdSpec, Lab, Run, tool};
+
+use super::{DataFaults, ask, snapshots_of_writes};
 
 fn names(lab: &Lab, folder: &str) -> Vec<String> {
     lab.files(folder).into_keys().collect()
@@ -105,7 +106,7 @@ fn keep_prunes_only_what_it_saved_from_this_cluster() {
     lab.write("b/.kubeadm-etcd-partialKILLED", "half");
 
     let at_once: Vec<_> = (0..4)
-        .map(|_| lab.command(PROGRAM, &call).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        .map(|_| lab.command(lab::program(), &call).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
         .collect();
     let runs: Vec<_> = at_once.into_iter().map(|run| Run::from(run.wait_with_output().unwrap()).succeeds()).collect();
     assert_eq!(runs.iter().map(saved_path).collect::<std::collections::HashSet<_>>().len(), 4);
@@ -141,6 +142,7 @@ fn keep_prunes_only_what_it_saved_from_this_cluster() {
 #[test]
 #[expect(deprecated, reason = "these are the keys that age-keygen makes by default")]
 fn an_encrypted_snapshot_opens_only_with_a_recipients_key() {
+    let program = lab::program();
     let lab = Lab::new();
     let etcd = EtcdSpec::plain(1).start(&lab);
     etcd.etcdctl(&lab, &format!("put /registry/secrets/a k8s:enc:kms:v2:vault:{}", "hunter2".repeat(15_000)))
@@ -150,7 +152,7 @@ fn an_encrypted_snapshot_opens_only_with_a_recipients_key() {
         lab.write(&format!("{index}.txt"), format!("\u{feff}# created\r\n{}\r\n", key.to_string().expose_secret()));
         key
     });
-    let call = |target: &str| format!("{PROGRAM} snapshot save {target} --endpoints {}", etcd.clients[0]);
+    let call = |target: &str| format!("{program} snapshot save {target} --endpoints {}", etcd.clients[0]);
     let to = format!("--encrypt-to {} --encrypt-to {}", keys[0].to_public(), keys[1].to_public());
     lab.sh(&format!(
         "{} {to}; {} {to} >piped.age; {} >piped.db; mv b/*.db.age saved.age",
@@ -203,7 +205,7 @@ fn a_member_with_other_data_is_passed_over_and_a_lone_survivor_still_gives_one()
 #[test]
 fn with_no_arguments_it_calls_as_the_nodes_api_server_does() {
     let hosts = Hosts::new(1).start();
-    let manifest = crate::lab::ApiServer::manifest(&hosts, "1.34", "kubeadm.yaml");
+    let manifest = lab::ApiServer::manifest(&hosts, "1.34", "kubeadm.yaml");
     hosts.write("root/etc/kubernetes/manifests/kube-apiserver.yaml", manifest);
     hosts.sh(&format!("mkdir -p root{0}; cp -r tls root{0}", hosts.at("")));
     hosts.json("snapshot save bare.db --rootfs root").warns(&[]).lists_check("kube-apiserver.yaml");

@@ -1,7 +1,8 @@
 //! A database at its quota.
 
-use super::{COMMANDS, ask, follow_fix, saved_snapshots, snapshots_of_writes};
-use crate::lab::hosts::Hosts;
+use lab::hosts::Hosts;
+
+use super::{COMMANDS, DataFaults, ask, follow_fix, saved_snapshots, snapshots_of_writes};
 
 #[test]
 fn a_full_database_fails_before_the_alarm_and_the_fix_frees_every_member() {

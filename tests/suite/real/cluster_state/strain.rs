@@ -2,9 +2,10 @@
 
 use std::net::TcpStream;
 
-use super::ask;
-use crate::lab::hosts::Hosts;
-use crate::lab::wait_until;
+use lab::hosts::Hosts;
+use lab::wait_until;
+
+use super::{DataFaults, ask};
 
 #[test]
 fn leaders_that_keep_changing_are_counted() {
@@ -34,7 +35,7 @@ fn a_member_that_falls_silent_is_down_though_its_connections_stand() {
 fn connections_are_a_warning_before_the_limit_and_the_cause_at_it() {
     let hosts = Hosts::new(1);
     hosts.write("limited.env", format!("{}ulimit -n 350\n", hosts.read(&Hosts::file(0))));
-    let etcd = crate::lab::hosts::from_file(&hosts, "limited.env", "3.5", "etcd.log");
+    let etcd = lab::hosts::from_file(&hosts, "limited.env", "3.5", "etcd.log");
     wait_until("etcd serves", || etcd.log().contains("serving client traffic"));
     let address = hosts.clients[0].trim_start_matches("https://");
     let connect = |count| (0..count).map(|_| TcpStream::connect(address).unwrap()).collect::<Vec<_>>();

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use lab::encryption::{Key, config, identity, store};
+
 use super::Aspect;
 use super::setup::SetUp;
-use crate::lab::encryption::{Key, config, identity, store};
 
 const OLD: Key = Key { provider: "aescbc", name: "old", secret: &[1; 32] };
 const NEW: Key = Key { provider: "aescbc", name: "new", secret: &[2; 16] };

@@ -2,9 +2,10 @@
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
 
+use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, free_port, wait_until};
+
 use super::setup::{NAMES, SetUp};
 use super::{Aspect, Hazard};
-use crate::lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, free_port, wait_until};
 
 pub const CLUSTER: Aspect = Aspect {
     name: "etcd",

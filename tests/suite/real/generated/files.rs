@@ -2,10 +2,11 @@
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
 
+use lab::{Ca, Leaf};
+
 use super::Aspect;
 use super::etcd::USER;
 use super::setup::SetUp;
-use crate::lab::{Ca, Leaf};
 
 pub const CONTENTS: Aspect = Aspect {
     name: "files",

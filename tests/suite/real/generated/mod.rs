@@ -24,8 +24,9 @@ mod setup;
 
 use std::path::PathBuf;
 
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{Run, Site};
+use lab::judge::{self, Verdict};
+use lab::{Run, Site};
+
 use setup::SetUp;
 
 const SAMPLE: u64 = 12;

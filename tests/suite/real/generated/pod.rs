@@ -5,10 +5,11 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 
 use serde_json::json;
 
+use lab::judge::{self, Verdict};
+use lab::{Ca, EtcdSpec, Site, free_port};
+
 use super::setup::{NAMES, Route, SetUp};
 use super::{Aspect, Hazard};
-use crate::lab::judge::{self, Verdict};
-use crate::lab::{Ca, EtcdSpec, Site, free_port};
 
 pub const FLAGS: Aspect = Aspect {
     name: "flags",

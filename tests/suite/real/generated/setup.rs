@@ -3,8 +3,9 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use lab::{ApiServer, Run, Site};
+
 use super::Hazard;
-use crate::lab::{ApiServer, PROGRAM, Run, Site};
 
 /// A name for loopback that Go does not keep from a proxy, and one that no certificate has.
 pub const NAMES: [&str; 2] = ["etcd.store.test", "other.store.test"];
@@ -178,7 +179,7 @@ impl SetUp {
     fn check(&self, flag: &str, file: &str) -> Run {
         let mut command = self.site.command("unshare", "-rm sh -c 'mount --bind hosts /etc/hosts && exec \"$@\"' sh");
         command.envs(self.environment.clone());
-        Run::of(command.args([PROGRAM, "check", flag, file, "-o", "json"]))
+        Run::of(command.args([lab::program(), "check", flag, file, "-o", "json"]))
     }
 }
 

@@ -1,7 +1,8 @@
 //! `certs`
 
+use lab::{Ca, Lab, Leaf};
+
 use super::{Machine, assert_same, compare, lab_with_configs};
-use crate::lab::{Ca, Lab, Leaf};
 
 const SET_UP: &str =
     "$real init phase certs all --config local.yaml >&2; $real init phase kubeconfig all --config local.yaml >&2";

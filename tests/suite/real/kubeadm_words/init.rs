@@ -1,7 +1,8 @@
 //! `init phase certs`
 
+use lab::{Ca, Lab, Leaf};
+
 use super::{Machine, compare, lab_with_configs};
-use crate::lab::{Ca, Lab, Leaf};
 
 #[test]
 fn all_makes_kubeadms_files_with_no_config_and_no_flag() {

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use lab::control_plane::{ControlPlane, KEY, SECRET, TOKEN};
+use lab::{Lab, Site};
+
 use super::{Machine, assert_same, describe};
-use crate::lab::control_plane::{ControlPlane, KEY, SECRET, TOKEN};
-use crate::lab::{Lab, Site};
 
 const PHASE: &str = "kubeadm join phase control-plane-prepare";
 

@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use lab::{Lab, Run, tool};
+
 use super::certificates::describe_pem;
-use crate::lab::{Lab, PROGRAM, Run, tool};
 
 /// A machine whose `/etc` is a folder of a lab, with a name and a network of its own.
 struct Machine<'a> {
@@ -30,7 +31,7 @@ impl<'a> Machine<'a> {
     /// One with kubeadm of this release, and one with our program.
     fn pair(lab: &'a Lab, release: &str) -> [Self; 2] {
         let real = tool(&format!("kubernetes-{release}"), "kubeadm");
-        [("theirs", real.clone()), ("ours", PROGRAM.into())].map(|(folder, program)| {
+        [("theirs", real.clone()), ("ours", lab::program().into())].map(|(folder, program)| {
             lab.write(&format!("{folder}/nsswitch.conf"), "hosts: files\n");
             Self { lab, folder, program, real: real.clone() }
         })

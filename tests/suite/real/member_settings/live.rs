@@ -1,7 +1,8 @@
 //! Situations from the field, each built with real etcd. The cause comes first.
 
+use lab::{Ca, Etcd, Lab, Leaf, Run, free_port, tool, wait_until};
+
 use super::Hosts;
-use crate::lab::{Ca, Etcd, Lab, Leaf, PROGRAM, Run, free_port, tool, wait_until};
 
 fn dies(hosts: &mut Hosts, index: usize, words: &str) {
     hosts.spawn(index);
@@ -63,7 +64,7 @@ fn an_address_that_the_host_does_not_have() {
     lab.write("a.env", format!("ETCD_NAME=a\nETCD_DATA_DIR={}\n{urls},http://198.51.100.7:2379\n", lab.at("data")));
     for flags in ["", "--offline"] {
         let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
-        command.arg(ON_ITS_HOST).arg(tool("etcd-3.5", "etcd")).arg(PROGRAM);
+        command.arg(ON_ITS_HOST).arg(tool("etcd-3.5", "etcd")).arg(lab::program());
         let run = Run::of(command.args(format!("members check a.env --log a.log -o json {flags}").split_whitespace()));
         let run = run.fails_only_with("member-address-foreign").says("does not have the address 198.51.100.7");
         run.says("cannot assign requested address");
@@ -151,7 +152,7 @@ fn a_wildcard_does_not_cover_the_address_that_peers_call_from() {
         lab.write(&format!("{name}.env"), settings.split(' ').map(|line| format!("ETCD_{line}\n")).collect::<String>());
     }
     let mut command = lab.command("unshare", "--map-root-user --net --mount bash -ec");
-    command.arg(WILDCARD).arg(tool("etcd-3.5", "etcd")).arg(PROGRAM);
+    command.arg(WILDCARD).arg(tool("etcd-3.5", "etcd")).arg(lab::program());
     Run::of(command.args("members check a.env b.env --timeout 2s -o json".split(' ')))
         .fails_with("member-source-address");
 }

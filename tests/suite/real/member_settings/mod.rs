@@ -8,4 +8,4 @@ mod status;
 mod stopped;
 mod verdicts;
 
-use crate::lab::hosts::{Hosts, from_file};
+use lab::hosts::{Hosts, from_file};

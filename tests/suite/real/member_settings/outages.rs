@@ -1,7 +1,8 @@
 //! Three real outages. Each gets its true cause first.
 
+use lab::{Lab, Leaf, Run, tool};
+
 use super::Hosts;
-use crate::lab::{Lab, Leaf, PROGRAM, Run, tool};
 
 /// Runs in a network namespace of its own, since etcd takes its default ports. etcd gets no variable, as under systemd.
 const ON_DEFAULTS: &str = r#"
@@ -14,7 +15,7 @@ timeout 180 sh -c 'until grep -q "serving client traffic" etcd.log; do sleep 0.1
 
 fn next_to_a_default_etcd(lab: &Lab, arguments: &str) -> Run {
     let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
-    Run::of(command.arg(ON_DEFAULTS).arg(tool("etcd-3.5", "etcd")).arg(PROGRAM).args(arguments.split(' ')))
+    Run::of(command.arg(ON_DEFAULTS).arg(tool("etcd-3.5", "etcd")).arg(lab::program()).args(arguments.split(' ')))
 }
 
 #[test]
@@ -67,10 +68,8 @@ fn certificates_from_a_fast_clock_are_not_blamed_on_their_sans() {
 fn a_scale_up_with_peer_ports_for_endpoints() {
     let hosts = Hosts::new(3).start();
     let wrong = hosts.peers.join(",");
-    let add = format!(
-        "member add m3 --learner --peer-urls https://127.0.0.1:{} --command-timeout 2s",
-        crate::lab::free_port()
-    );
+    let add =
+        format!("member add m3 --learner --peer-urls https://127.0.0.1:{} --command-timeout 2s", lab::free_port());
     let refusal = hosts.etcdctl(&wrong, &add).exits(1);
     assert!(
         refusal.stderr.contains("error reading server preface") || refusal.stderr.contains("DeadlineExceeded"),
@@ -82,7 +81,7 @@ fn a_scale_up_with_peer_ports_for_endpoints() {
     let live = || hosts.lab.run("members endpoints m0/etcd.env --live").succeeds();
     let right = live().stdout.trim().to_owned();
     assert_eq!(right, hosts.clients.join(","));
-    crate::lab::wait_until("etcd takes the member", || hosts.etcdctl(&right, &add).status == Some(0));
-    crate::lab::wait_until("m0 has stored it", || live().stderr.contains("has never started"));
+    lab::wait_until("etcd takes the member", || hosts.etcdctl(&right, &add).status == Some(0));
+    lab::wait_until("m0 has stored it", || live().stderr.contains("has never started"));
     assert_eq!(live().stdout.trim(), right);
 }

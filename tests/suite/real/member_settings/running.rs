@@ -1,7 +1,8 @@
 //! Running members against their files.
 
+use lab::{Ca, Lab, Leaf, free_port, wait_until};
+
 use super::{Hosts, from_file};
-use crate::lab::{Ca, Lab, Leaf, free_port, wait_until};
 
 #[test]
 fn a_healthy_cluster_passes_until_members_stop() {

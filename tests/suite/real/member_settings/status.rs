@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Ca, Etcd, EtcdSpec, Lab, Leaf, PROGRAM, Run, free_port, wait_until};
+use lab::{Ca, Etcd, EtcdSpec, Lab, Leaf, Run, free_port, wait_until};
 
 fn column<'a>(run: &'a Run, field: &str) -> Vec<&'a Value> {
     run.json["members"].as_array().unwrap().iter().map(|member| &member[field]).collect()
@@ -29,7 +29,7 @@ fn one_endpoint_shows_the_whole_cluster_as_it_fails() {
     assert_eq!(column(&run, "certificateDaysLeft"), [364; 4]);
     assert_eq!(column(&run, "quotaBytes"), [2_u64 << 30; 4]);
 
-    let mut by_variables = lab.command(PROGRAM, "members status --cacert ca.crt");
+    let mut by_variables = lab.command(lab::program(), "members status --cacert ca.crt");
     by_variables
         .env("ETCDCTL_ENDPOINTS", etcd.clients[1].replace("https://", ""))
         .env("ETCDCTL_CERT", certificate)
@@ -67,7 +67,7 @@ fn user_and_password() {
         etcd.etcdctl(&lab, step).succeeds();
     }
     let status = format!("members status --endpoints {}", etcd.clients[0]);
-    let mut by_variables = lab.command(PROGRAM, &status);
+    let mut by_variables = lab.command(lab::program(), &status);
     let runs = [
         lab.json(&format!("{status} --user root:sesame")).warns(&[]),
         Run::of(by_variables.env("ETCDCTL_USER", "root").env("ETCDCTL_PASSWORD", "sesame")).succeeds().says("leader"),

@@ -2,8 +2,9 @@
 
 use std::net::TcpListener;
 
+use lab::{Lab, Run, tool};
+
 use super::starts::scene::{Kind, Scene, Truth, url};
-use crate::lab::{Lab, PROGRAM, Run, tool};
 
 /// A script, the code, and a piece of the finding.
 const DAMAGE: [(&str, &str, &str); 11] = [
@@ -79,10 +80,10 @@ fn the_data_of_others_and_of_a_removed_member() {
     scene.check("--offline").fails_only_with("member-running-alone").says("http://localhost:2380");
     scene.lab.sh("rm -r m.data; mv own m.data");
     scene.at_a(&format!("member remove {}", scene.id.as_ref().unwrap()));
-    crate::lab::wait_until("both have heard", || scene.check("").has("etcd-not-a-member"));
+    lab::wait_until("both have heard", || scene.check("").has("etcd-not-a-member"));
     scene.check("").fails_only_with("etcd-not-a-member").says("members replace m");
     scene.add();
-    crate::lab::wait_until("both have heard", || scene.check("").stdout.contains("the cluster awaits it as member"));
+    lab::wait_until("both have heard", || scene.check("").stdout.contains("the cluster awaits it as member"));
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn a_new_member_that_waits_for_a_name() {
     let unknown = url().replace("127.0.0.1", "absent.invalid");
     scene.at_a(&format!("member add e --learner --peer-urls {unknown}"));
     scene.set("initial-cluster", format!("{},e={unknown}", scene.flags["initial-cluster"]));
-    crate::lab::wait_until("both have heard", || scene.check("").codes("warning").contains(&"etcd-no-such-host"));
+    lab::wait_until("both have heard", || scene.check("").codes("warning").contains(&"etcd-no-such-host"));
     scene.release = "3.4";
     scene.check("").fails_with("member-data-release").says("the cluster that m joins is of etcd 3.5");
 }
@@ -163,7 +164,7 @@ fn a_small_disk_and_a_read_only_one() {
         lab.write("disk/mount-point", "");
         lab.write("start", format!("exec etcd --data-dir {}", lab.at("disk/data")));
         let mut command = lab.command("unshare", "--map-root-user --net --mount bash -ec");
-        command.arg(ON_A_SMALL_DISK).arg(tool("etcd-3.5", "etcd")).arg(PROGRAM).env("OPTIONS", options);
+        command.arg(ON_A_SMALL_DISK).arg(tool("etcd-3.5", "etcd")).arg(lab::program()).env("OPTIONS", options);
         let run = Run::of(command.args("members check start --log etcd.log -o json".split(' ')));
         assert_eq!(run.fails_only_with("member-disk").says(ours).says(theirs).codes("note"), ["member-disk"]);
     }

@@ -1,6 +1,6 @@
 //! We say that etcd starts exactly when it does.
 
-use crate::lab::{Lab, Process, Run, free_port, tool, wait_until};
+use lab::{Lab, Process, Run, free_port, tool, wait_until};
 
 /// Each follows a sound command line. CLIENT and PEER stand for its two ports.
 const FLAGS: [&str; 32] = [

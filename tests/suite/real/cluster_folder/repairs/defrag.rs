@@ -5,10 +5,11 @@ use std::process::Stdio;
 
 use serde_json::json;
 
+use lab::{Run, wait_until};
+
 use super::super::cluster::Cluster;
 use super::start_api_server;
 use super::watcher::Watcher;
-use crate::lab::{Run, wait_until};
 
 fn defrag(cluster: &Cluster, flags: &str) -> Run {
     cluster.lab.json(&format!("members defrag --dir c --yes --timeout 30s {flags}"))

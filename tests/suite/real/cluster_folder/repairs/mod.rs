@@ -8,8 +8,9 @@ mod replace;
 mod restore;
 mod watcher;
 
+use lab::{ApiServer, Run};
+
 use super::cluster::Cluster;
-use crate::lab::{ApiServer, Run};
 
 fn start_api_server(cluster: &Cluster) -> ApiServer {
     cluster.hand_over_files();

@@ -1,7 +1,8 @@
 //! Repairs with the folder and the hosts apart, and with hosts that are lost.
 
+use lab::wait_until;
+
 use super::super::network::{Network, address};
-use crate::lab::wait_until;
 
 const BOOTSTRAP: &str = "members bootstrap --dir c --member a={a},b={b},c={c} --ssh --algorithm ECDSA-P256 \
                          --set unsafe-no-fsync=true --kubernetes-version 1.34.3";

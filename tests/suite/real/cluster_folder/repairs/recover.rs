@@ -1,10 +1,11 @@
 //! `members recover`
 
+use lab::{Run, wait_until};
+
 use super::super::cluster::{Cluster, NAMES};
 use super::super::kills::kill_at_every_step;
 use super::watcher::Watcher;
 use super::{data_folders, follow_by_hand, member_ids, start_api_server};
-use crate::lab::{Run, wait_until};
 
 #[test]
 fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_server() {
@@ -67,9 +68,7 @@ fn etcd_3_4_is_recovered_by_hand() {
     cluster.put("last", "acknowledged");
     cluster.kill(&["b"]);
     let mut with_3_5 = cluster.command("recover --without b");
-    Run::of(with_3_5.env("PATH", crate::lab::path_with_etcd("3.5")))
-        .fails_only_with("repair-program")
-        .says("needs 3.4");
+    Run::of(with_3_5.env("PATH", lab::path_with_etcd("3.5"))).fails_only_with("repair-program").says("needs 3.4");
     follow_by_hand(&cluster, "recover --without b");
     assert_eq!(cluster.get("last"), "acknowledged");
     follow_by_hand(&cluster, "replace b");

@@ -1,10 +1,11 @@
 //! `members replace`
 
+use lab::wait_until;
+
 use super::super::cluster::{Cluster, NAMES, spec};
 use super::super::kills::kill_at_every_step;
 use super::watcher::Watcher;
 use super::{data_folders, member_ids, start_api_server};
-use crate::lab::wait_until;
 
 #[test]
 fn a_wiped_member_comes_back_on_its_host_and_a_dead_one_on_another() {

@@ -1,10 +1,11 @@
 //! `members restore`
 
+use lab::Run;
+
 use super::super::cluster::{Cluster, NAMES};
 use super::super::kills::kill_at_every_step;
 use super::watcher::Watcher;
 use super::{data_folders, follow_by_hand, member_ids, save, start_api_server};
-use crate::lab::{PROGRAM, Run};
 
 #[test]
 fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
@@ -140,7 +141,7 @@ fn an_encrypted_snapshot_is_restored_by_hand() {
     cluster.put("key", "saved");
     save(&cluster, &format!("backup.age --encrypt-to {}", key.to_public()));
     cluster.put("key", "later");
-    Run::of(&mut cluster.lab.command(PROGRAM, "members restore backup.age --dir c -o json"))
+    Run::of(&mut cluster.lab.command(lab::program(), "members restore backup.age --dir c -o json"))
         .fails_only_with("snapshot-encrypted");
     follow_by_hand(&cluster, "restore backup.age --identity key.txt");
     cluster.has_voters(&["a", "b"]);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::{ApiServer, Lab, wait_until};
+use lab::{ApiServer, Lab, wait_until};
 
 const OBJECTS: &str = "/api/v1/namespaces/kube-public/configmaps";
 

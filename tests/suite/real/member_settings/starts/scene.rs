@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::lab::{Etcd, Lab, PROGRAM, Process, Run, free_port, tool, wait_until};
+use lab::{Etcd, Lab, Process, Run, free_port, tool, wait_until};
 
 /// etcd runs on after these, and never gets in.
 const DEAD_ENDS: [&str; 5] = [
@@ -156,7 +156,7 @@ impl Scene {
         let head = if self.is_unprivileged { "[Service]\nUser=1000\nExecStart=" } else { "exec " };
         self.lab.write("start", format!("{head}etcd {}\n", arguments(&self.flags)));
         let check = format!("members check start --etcd-version {} {flags} -o json", self.release);
-        Run::of(&mut self.command(Path::new(PROGRAM), &check))
+        Run::of(&mut self.command(Path::new(lab::program()), &check))
     }
 
     pub fn start(&mut self, should_work: bool) -> Truth {

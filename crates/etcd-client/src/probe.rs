@@ -1,0 +1,346 @@
+//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is judged here.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use net::{Endpoint, Scheme};
+use text::Version;
+
+use super::connect::{connect, knock_next_door};
+use super::web::{self, Page};
+use super::{
+    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status,
+};
+
+/// How long a member that reaches no majority may be without a leader: its peers may be starting.
+const ELECTION_GRACE: Duration = Duration::from_millis(1500);
+const LEADER_POLL: Duration = Duration::from_millis(100);
+/// For the side questions to a server that has already answered, so that they cannot hold up the verdict.
+const SECOND_LOOK: Duration = Duration::from_millis(700);
+
+/// Enough to meet a second member behind a load balancer that takes turns.
+const MORE_CONNECTIONS: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Prober<'a> {
+    pub credentials: &'a Credentials,
+    /// The keys to read, such as `/registry/`.
+    pub prefix: &'a str,
+    /// For one endpoint, from name to read.
+    pub timeout: Duration,
+    pub now: Timestamp,
+    pub reads_metrics: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub endpoint: Endpoint,
+    pub handshake: Handshake,
+    pub outcome: Result<Answer, Fault>,
+}
+
+/// What a server that speaks etcd's gRPC said.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// None if etcd's auth withholds it.
+    pub status: Option<Status>,
+    /// Says which member of which cluster answered.
+    pub header: Option<Header>,
+    /// Empty from a learner, or if etcd's auth withholds it.
+    pub members: Vec<Member>,
+    /// Each with the ID of the member that raised it.
+    pub alarms: Vec<(u64, Alarm)>,
+    pub read: Read,
+    /// The one that the read saw.
+    pub revision: Option<i64>,
+    /// None unless etcd's auth limits the caller.
+    pub rights: Option<Rights>,
+    pub metrics: Option<Metrics>,
+    /// The other members that further connections led to, as behind a load balancer.
+    pub others_behind: Vec<Header>,
+    /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
+    pub version_page: Result<Page, Fault>,
+}
+
+impl Default for Answer {
+    fn default() -> Self {
+        Self {
+            status: None,
+            header: None,
+            members: Vec::new(),
+            alarms: Vec::new(),
+            read: Read::Stalled,
+            revision: None,
+            rights: None,
+            metrics: None,
+            others_behind: Vec::new(),
+            version_page: Err(Fault::TimedOut(Stage::Answer)),
+        }
+    }
+}
+
+/// The outcome of a linearizable read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Read {
+    Keys(i64),
+    /// etcd's auth lets the caller read the prefix and not write it.
+    WriteDenied,
+    Denied(String),
+    NoLeader,
+    Learner,
+    /// The member names a leader, and the read did not return.
+    Stalled,
+    Failed(String),
+}
+
+/// What a peer port tells a caller that it accepts.
+#[derive(Clone, Debug, Default)]
+pub struct PeerView {
+    pub cluster_id: Option<u64>,
+    pub members: Vec<Member>,
+    /// See [`Page::clock_lead`].
+    pub clock_lead: Option<SignedDuration>,
+}
+
+impl Prober<'_> {
+    pub async fn probe(&self, endpoint: &Endpoint) -> Probe {
+        let deadline = Instant::now() + self.timeout;
+        let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, deadline).await;
+        let asked = async {
+            self.ask(&Client::over(connection.stream?, endpoint, self.credentials, self.timeout).await?, deadline).await
+        };
+        let mut handshake = connection.handshake;
+        // The read keeps its own deadline, so that what was learnt before it is not lost.
+        let outcome = match timeout_at(deadline + SECOND_LOOK, asked)
+            .await
+            .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
+        {
+            Ok(answer) => Ok(Answer { others_behind: self.others_behind(endpoint, &answer).await, ..answer }),
+            Err(error) if error.is_denied() => {
+                Ok(Answer { read: Read::Denied(error.to_string()), ..Answer::default() })
+            }
+            Err(CallError::Transport(fault)) => Err(self.look_closer(endpoint, fault, &mut handshake).await),
+            Err(refusal) => Err(Fault::NotEtcd(format!("it speaks gRPC, and answers etcd's calls with: {refusal}"))),
+        };
+        Probe { endpoint: endpoint.clone(), handshake, outcome }
+    }
+
+    /// GETs a path over HTTP/1.1.
+    pub async fn get(&self, endpoint: &Endpoint, path: &str) -> (Handshake, Result<Page, Fault>) {
+        self.get_by(endpoint, path, Instant::now() + self.timeout).await
+    }
+
+    /// None if the port serves none.
+    pub async fn metrics(&self, endpoint: &Endpoint) -> Option<Metrics> {
+        self.metrics_by(endpoint, Instant::now() + self.timeout).await
+    }
+
+    async fn metrics_by(&self, endpoint: &Endpoint, deadline: Instant) -> Option<Metrics> {
+        self.get_by(endpoint, "/metrics", deadline).await.1.ok().map(Metrics::from)
+    }
+
+    /// Asks a peer port for its members.
+    pub async fn peer_view(&self, endpoint: &Endpoint) -> (Handshake, Result<PeerView, Fault>) {
+        let (mut handshake, page) = self.get(endpoint, "/members").await;
+        if let Err(fault) = &page {
+            self.test_the_way(endpoint, fault, &mut handshake).await;
+        }
+        (handshake, page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))))
+    }
+
+    async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> (Handshake, Result<Page, Fault>) {
+        let connection = connect(endpoint, self.credentials, Protocol::Http1, self.now, deadline).await;
+        let page = async { web::get(connection.stream?, endpoint, path, deadline).await }.await;
+        (connection.handshake, page)
+    }
+
+    fn soon(&self) -> Instant {
+        Instant::now() + SECOND_LOOK.min(self.timeout)
+    }
+
+    async fn ask(&self, client: &Client, deadline: Instant) -> Result<Answer, CallError> {
+        let status = match timeout_at(deadline, client.status()).await.map_err(|_| Fault::TimedOut(Stage::Answer))? {
+            Err(error) if error.is_denied() => None,
+            other => Some(other?),
+        };
+        let read = async {
+            if status.as_ref().is_some_and(|status| status.is_learner) {
+                return Answer { read: Read::Learner, ..Answer::default() };
+            }
+            tokio::select! {
+                answer = self.read(client) => answer,
+                read = self.watch_leader(client, deadline) => Answer { read, ..Answer::default() },
+            }
+        };
+        let version = self.get_by(client.endpoint(), "/version", self.soon());
+        let metrics =
+            async { if self.reads_metrics { self.metrics_by(client.endpoint(), deadline).await } else { None } };
+        let (answer, members, (_, page), metrics) =
+            tokio::join!(read, timeout_at(deadline, client.members()), version, metrics);
+        // The read has waited out an election.
+        let status = match status {
+            Some(old) if old.leader == 0 && answer.read != Read::NoLeader => {
+                Some(timeout_at(self.soon(), client.status()).await.ok().and_then(Result::ok).unwrap_or(old))
+            }
+            status => status,
+        };
+        let (listed_by, members) = members.ok().and_then(Result::ok).map(|list| (list.header, list.members)).unzip();
+        let header = status.as_ref().map(|status| status.header.clone()).or(listed_by);
+        let shows_alarms =
+            |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
+        let alarms = match (status.as_ref().filter(shows_alarms), &answer.read) {
+            (Some(status), _) => status.alarms(),
+            (None, Read::NoLeader | Read::Learner | Read::Stalled) => Vec::new(),
+            (None, _) => client.alarms().await.into_iter().flatten().collect(),
+        };
+        Ok(Answer {
+            status,
+            header,
+            members: members.into_iter().flatten().collect(),
+            alarms,
+            metrics,
+            version_page: page,
+            ..answer
+        })
+    }
+
+    /// Gives the read, its revision and the caller's rights.
+    async fn read(&self, client: &Client) -> Answer {
+        let counted = loop {
+            let read = match client.count_keys(self.prefix).await {
+                Ok(counted) => break counted,
+                Err(error) if error.is_denied() => Read::Denied(error.to_string()),
+                // With auth on, a learner hides its status.
+                Err(error) if error.says("not supported for learner") => Read::Learner,
+                // The watch on the leader decides what these mean.
+                Err(error) if error.says("leader") || error.says("timed out") => {
+                    sleep(LEADER_POLL).await;
+                    continue;
+                }
+                Err(CallError::Transport(Fault::TimedOut(_))) => Read::Stalled,
+                Err(error) => Read::Failed(error.to_string()),
+            };
+            return Answer { read, ..Answer::default() };
+        };
+        let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
+        let login = self.credentials.login.as_ref().map(|login| &login.user);
+        let rights = match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
+            Some(user) => client.rights(user, self.prefix).await.ok().flatten(),
+            None => None,
+        };
+        let is_read_only = rights.is_some_and(|rights| !rights.writes_prefix);
+        let read = if is_read_only { Read::WriteDenied } else { Read::Keys(counted.count) };
+        Answer { read, revision: Some(counted.header.revision), rights, ..Answer::default() }
+    }
+
+    /// Ends at the deadline, or sooner if the member has no leader and no election can give it one.
+    async fn watch_leader(&self, client: &Client, deadline: Instant) -> Read {
+        let (mut last_led, mut leaderless) = (Instant::now(), false);
+        let watch = async {
+            loop {
+                sleep(LEADER_POLL).await;
+                leaderless = client.status().await.is_ok_and(|status| status.leader == 0);
+                if leaderless && last_led.elapsed() < ELECTION_GRACE {
+                    continue;
+                } else if leaderless && !self.reaches_majority(client).await {
+                    break;
+                }
+                last_led = Instant::now();
+            }
+        };
+        let _ = timeout_at(deadline, watch).await;
+        if leaderless { Read::NoLeader } else { Read::Stalled }
+    }
+
+    async fn reaches_majority(&self, client: &Client) -> bool {
+        let (Ok(list), Some(metrics)) = tokio::join!(client.members(), self.metrics(client.endpoint())) else {
+            return false;
+        };
+        let voters = || list.members.iter().filter(|member| !member.is_learner);
+        let reached = voters().filter(|voter| voter.id == list.header.member_id || metrics.peers.contains(&voter.id));
+        reached.count() > voters().count() / 2
+    }
+
+    /// Only for an endpoint that the member does not advertise.
+    async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
+        let Some(first) = answer.header.as_ref().filter(|_| self.reads_metrics) else { return Vec::new() };
+        let mut advertised = answer.members.iter().flat_map(|member| &member.client_urls);
+        if advertised.any(|url| endpoint.is_address_of(url)) {
+            return Vec::new();
+        }
+        let ask = async || {
+            let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, self.soon()).await;
+            let client = Client::over(connection.stream.ok()?, endpoint, self.credentials, self.timeout).await.ok()?;
+            Some(client.members().await.ok()?.header)
+        };
+        let headers = join_all((0..MORE_CONNECTIONS).map(|_| timeout_at(self.soon(), ask()))).await;
+        let is_other = |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
+        headers.into_iter().flatten().flatten().filter(is_other).collect()
+    }
+
+    /// For a call that got no word back.
+    async fn test_the_way(&self, endpoint: &Endpoint, fault: &Fault, handshake: &mut Handshake) {
+        if matches!(fault, Fault::TimedOut(Stage::Tls)) && handshake.served.is_empty() {
+            // A TLS server that serves at all hangs up on this at once.
+            let (_, page) = self.get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon()).await;
+            handshake.takes_small_packets = matches!(page, Err(Fault::Closed | Fault::NotEtcd(_)));
+        }
+        handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
+    }
+
+    /// gRPC failed. HTTP/1.1 and the other scheme often show why.
+    async fn look_closer(&self, endpoint: &Endpoint, fault: Fault, handshake: &mut Handshake) -> Fault {
+        if !matches!(
+            fault,
+            Fault::Closed | Fault::NotEtcd(_) | Fault::Tls(_) | Fault::ServesPlain | Fault::TimedOut(Stage::Answer)
+        ) {
+            self.test_the_way(endpoint, &fault, handshake).await;
+            return fault;
+        }
+        let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http { Scheme::Https } else { Scheme::Http });
+        let other_scheme = async {
+            // Nothing is sent in the clear to a server that has shown a certificate.
+            if handshake.served.is_empty() { Some(self.get_by(&flipped, "/members", self.soon()).await) } else { None }
+        };
+        let ((seen, page), other) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
+        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |(seen, page)| (seen, page.ok()));
+        if handshake.served.is_empty() {
+            *handshake = seen;
+        }
+        if let Some(view) = page.iter().chain(&other_page).find_map(PeerView::from_page) {
+            return Fault::PeerPort(view);
+        }
+        match (page, fault) {
+            _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => Fault::ServesTls,
+            (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => {
+                let version = self.get_by(endpoint, "/version", self.soon()).await.1.ok();
+                let version = version.and_then(|page| page.etcd_version()?.parse().ok());
+                version.map_or_else(|| foreign(&page), |version| Fault::PagesOnly { version, server: server_of(&page) })
+            }
+            _ if endpoint.scheme == Scheme::Https && other_page.is_some() => Fault::ServesPlain,
+            (Err(closer @ (Fault::ClientRefused(_) | Fault::NotEtcd(_))), _) => closer,
+            (_, Fault::ServesPlain) => Fault::NotEtcd("it speaks neither TLS nor HTTP".to_owned()),
+            (_, fault) => fault,
+        }
+    }
+}
+
+/// To follow a noun.
+fn server_of(page: &Page) -> String {
+    page.header("server").map_or(String::new(), |server| format!(" ({server})"))
+}
+
+fn foreign(page: &Page) -> Fault {
+    let server = server_of(page);
+    Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
+}
+
+impl PeerView {
+    fn from_page(page: &Page) -> Option<Self> {
+        let cluster_id = u64::from_str_radix(page.header("x-etcd-cluster-id")?, 16).ok();
+        Some(Self { cluster_id, members: serde_json::from_slice(&page.body).ok()?, clock_lead: page.clock_lead() })
+    }
+}

@@ -1,0 +1,309 @@
+//! A stopped member's data folder, read on its own host as far as etcd reads it before it serves.
+
+use std::io::{self, ErrorKind, Read};
+use std::ops::ControlFlow::Continue;
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+
+use etcd_client::Member;
+use host::{Host, Listed, Ranges};
+
+use super::bolt::{Damage, Database};
+use super::{Contents, Log};
+
+const PAGE_BYTES: u64 = 4096;
+const LOG_BLOCK_BYTES: u64 = 1 << 20;
+/// A segment is cut at 64 MB, after the entries that took it past that.
+const LOG_BLOCKS: u64 = 128;
+/// It holds the members and what was written through etcd's v2 API, which for Kubernetes is nothing.
+const SNAPSHOT_BLOCKS: u64 = 16;
+/// etcd keeps five.
+const SNAPSHOTS: usize = 8;
+/// Enough for the small buckets.
+const HEADER_BLOCKS: u64 = 64;
+/// Of the folders in one that has no data.
+const SEARCHED: usize = 8;
+
+/// How much is read of a folder of any size.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    segments: usize,
+    database_block_bytes: u64,
+    database_blocks: u64,
+}
+
+impl Effort {
+    pub const LOCAL: Self = Self { segments: 8, database_block_bytes: PAGE_BYTES, database_blocks: 1 << 16 };
+    /// Each block costs a round trip.
+    pub const REMOTE: Self = Self { segments: 2, database_block_bytes: 64 << 10, database_blocks: 128 };
+}
+
+/// Where a member's settings put its data.
+#[derive(Clone, Debug)]
+pub struct DataPaths {
+    pub top: PathBuf,
+    pub log: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Top {
+    Absent,
+    File,
+    Folder { has_member: bool, has_proxy: bool },
+}
+
+/// One file of the write-ahead log.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub path: PathBuf,
+    pub sequence: u64,
+    pub first_index: u64,
+    length: u64,
+}
+
+/// A `.snap` file, which stands for the log up to its index.
+#[derive(Clone, Debug)]
+pub struct RaftSnapshot {
+    pub path: PathBuf,
+    pub term: u64,
+    pub index: u64,
+    pub is_sound: bool,
+    pub has_v2_keys: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Backend {
+    Absent,
+    /// Empty, or as a failed first start leaves it.
+    Blank,
+    Sound(Contents),
+    Damaged(String),
+}
+
+pub struct DataFolder {
+    pub paths: DataPaths,
+    pub top: Top,
+    /// The oldest first. With none, etcd starts as a new member.
+    pub segments: Vec<Segment>,
+    /// As far as it is sound.
+    pub log: Log,
+    /// The file, and what is wrong with it.
+    pub log_damage: Option<(PathBuf, String)>,
+    /// The index from which the log was read, if it starts earlier.
+    pub read_from: Option<u64>,
+    /// The newest first.
+    pub snapshots: Vec<RaftSnapshot>,
+    /// The indexes of databases that a leader sent, and that are not yet in place.
+    pub received: Vec<u64>,
+    pub backend: Backend,
+    /// Without a log, where one lies nearby: the setting, and the value that would lead to it on the host.
+    pub nearby: Option<(&'static str, PathBuf)>,
+    /// The parts that [`Effort`] did not reach.
+    pub unread: Vec<String>,
+}
+
+impl DataPaths {
+    pub fn new(top: PathBuf, log: Option<PathBuf>) -> Self {
+        Self { log: log.unwrap_or_else(|| top.join("member/wal")), top }
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.top.join("member/snap")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.snapshots().join("db")
+    }
+
+    pub fn has_log(&self, host: &dyn Host) -> io::Result<bool> {
+        Ok(!segments(&self.log, host)?.is_empty())
+    }
+
+    /// The member whose data it is, from a few pages.
+    pub fn owner(&self, host: &dyn Host) -> Option<Member> {
+        let (segment, mut log) = (segments(&self.log, host).ok()?.pop()?, Log::default());
+        // The IDs come first, so the rest may stay unread.
+        let _ = log.take_file(&segment.path, &mut Ranges::new(host, &segment.path, PAGE_BYTES, 1), segment.length);
+        let file = listing(&self.snapshots(), host).ok()?.into_iter().find(|file| file.name == "db")?;
+        let path = self.database();
+        let contents = Contents::read_header(&mut Ranges::new(host, &path, PAGE_BYTES, HEADER_BLOCKS), file.length);
+        contents.ok()?.members.into_iter().find(|member| member.id == log.member_id)
+    }
+}
+
+impl DataFolder {
+    /// Fails only if we cannot look. What is wrong with the data is in the result.
+    pub fn read(paths: DataPaths, effort: Effort, host: &dyn Host) -> io::Result<Self> {
+        let (top, inside) = match host.entries(&paths.top) {
+            Err(error) if error.kind() == ErrorKind::NotFound => (Top::Absent, Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotADirectory => (Top::File, Vec::new()),
+            Err(error) => return Err(error),
+            Ok(inside) => {
+                let has = |name: &str| inside.iter().any(|entry| entry.name == name);
+                (Top::Folder { has_member: has("member"), has_proxy: has("proxy") }, inside)
+            }
+        };
+        let mut folder = Self {
+            segments: segments(&paths.log, host)?,
+            paths,
+            top,
+            log: Log::default(),
+            log_damage: None,
+            read_from: None,
+            snapshots: Vec::new(),
+            received: Vec::new(),
+            backend: Backend::Absent,
+            nearby: None,
+            unread: Vec::new(),
+        };
+        let files = listing(&folder.paths.snapshots(), host)?;
+        folder.read_log(effort, host)?;
+        folder.read_snapshots(&files, host)?;
+        if let Some(file) = files.iter().find(|file| file.name == "db") {
+            folder.backend = folder.read_database(file, effort, host)?;
+        }
+        if !folder.has_log() {
+            folder.nearby = folder.search(&inside, host);
+        }
+        Ok(folder)
+    }
+
+    pub fn has_log(&self) -> bool {
+        !self.segments.is_empty()
+    }
+
+    pub fn contents(&self) -> Option<&Contents> {
+        if let Backend::Sound(contents) = &self.backend { Some(contents) } else { None }
+    }
+
+    /// The cluster as this member last stored it.
+    pub fn members(&self) -> &[Member] {
+        self.contents().map_or(&[], |contents| &contents.members)
+    }
+
+    fn read_log(&mut self, effort: Effort, host: &dyn Host) -> io::Result<()> {
+        let (older, newer) = self.segments.split_at(self.segments.len().saturating_sub(effort.segments));
+        if !older.is_empty() {
+            self.read_from = newer.first().map(|segment| segment.first_index);
+            self.unread.push(format!("the oldest {} of the log", text::count(older.len(), "file")));
+        }
+        for Segment { path, length, .. } in newer {
+            let mut reader = Ranges::new(host, path, LOG_BLOCK_BYTES, LOG_BLOCKS);
+            match self.log.take_file(path, &mut reader, *length) {
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    self.log_damage = Some((path.clone(), error.to_string()));
+                    break;
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_snapshots(&mut self, files: &[Listed], host: &dyn Host) -> io::Result<()> {
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        self.received = files.iter().filter_map(|file| hex(file.name.strip_suffix(".snap.db")?)).collect();
+        let named = files.iter().rev().filter_map(|file| Some((file, numbers(&file.name, ".snap")?)));
+        for (file, (term, index)) in named.take(SNAPSHOTS) {
+            let (path, mut bytes) = (self.paths.snapshots().join(&file.name), Vec::new());
+            let read = Ranges::new(host, &path, LOG_BLOCK_BYTES, SNAPSHOT_BLOCKS).read_to_end(&mut bytes);
+            let has_v2_keys = match read {
+                Err(error) if error.kind() == ErrorKind::QuotaExceeded => {
+                    self.unread.push(path.display().to_string());
+                    Some(false)
+                }
+                other => other.map(|_| has_v2_keys(&bytes))?,
+            };
+            let (is_sound, has_v2_keys) = (has_v2_keys.is_some(), has_v2_keys == Some(true));
+            self.snapshots.push(RaftSnapshot { path, term, index, is_sound, has_v2_keys });
+        }
+        Ok(())
+    }
+
+    /// etcd walks every page at its start, to find the free ones.
+    fn read_database(&mut self, file: &Listed, effort: Effort, host: &dyn Host) -> io::Result<Backend> {
+        if file.is_folder {
+            return Ok(Backend::Damaged("it is a folder".to_owned()));
+        } else if file.length == 0 {
+            return Ok(Backend::Blank);
+        }
+        let path = self.paths.database();
+        let mut source = Ranges::new(host, &path, effort.database_block_bytes, effort.database_blocks);
+        let read = Contents::read_header(&mut source, file.length).and_then(|contents| {
+            let walked = Database::open(&mut source, file.length).and_then(|mut database| {
+                ["lease", "key"].into_iter().try_for_each(|it| database.walk_back(it, &mut |_| Continue(())).map(drop))
+            });
+            match walked {
+                Err(Damage::Io(error)) if error.kind() == ErrorKind::QuotaExceeded => {
+                    self.unread.push(format!("the older keys in the database of {}", text::size(file.length)));
+                    Ok(contents)
+                }
+                other => other.map(|()| contents),
+            }
+        });
+        match read {
+            Ok(contents) => Ok(Backend::Sound(contents)),
+            Err(Damage::NoKeys) => Ok(Backend::Blank),
+            Err(Damage::Layout(why)) => Ok(Backend::Damaged(why.to_owned())),
+            Err(Damage::Io(error)) => Err(error),
+        }
+    }
+
+    /// Where a changed setting, a restore or a copy tends to leave the data.
+    fn search(&self, inside: &[Listed], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
+        let (top, has_log) = (&self.paths.top, |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty()));
+        if has_log(top.join("member/wal")) {
+            return Some(("wal-dir", top.join("member/wal")));
+        }
+        let below = inside.iter().filter(|entry| entry.is_folder).take(SEARCHED).map(|entry| top.join(&entry.name));
+        let mut tops = below.chain(top.parent().map(Path::to_owned));
+        tops.find(|other| has_log(other.join("member/wal"))).map(|other| ("data-dir", other))
+    }
+}
+
+/// By name. A folder that is not there is empty.
+fn listing(folder: &Path, host: &dyn Host) -> io::Result<Vec<Listed>> {
+    let mut entries = match host.entries(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
+        other => other?,
+    };
+    entries.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(entries)
+}
+
+fn segments(folder: &Path, host: &dyn Host) -> io::Result<Vec<Segment>> {
+    let segment = |file: Listed| {
+        let (sequence, first_index) = numbers(&file.name, ".wal")?;
+        Some(Segment { path: folder.join(file.name), sequence, first_index, length: file.length })
+    };
+    Ok(listing(folder, host)?.into_iter().filter_map(segment).collect())
+}
+
+/// The two that etcd names a file by.
+fn numbers(name: &str, ending: &str) -> Option<(u64, u64)> {
+    let (first, second) = name.strip_suffix(ending)?.split_once('-')?;
+    Some((u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?))
+}
+
+/// None if etcd would set the file aside as broken.
+fn has_v2_keys(file: &[u8]) -> Option<bool> {
+    let is_sound = |sealed: &Sealed| !sealed.data.is_empty() && sealed.checksum == crc32c::crc32c(&sealed.data);
+    let sealed = Sealed::decode(file).ok().filter(is_sound)?;
+    let store: serde_json::Value = serde_json::from_slice(&Payload::decode(sealed.data.as_slice()).ok()?.data).ok()?;
+    Some(store.pointer("/Root/Children/1/Children").and_then(|keys| keys.as_object()).is_some_and(|it| !it.is_empty()))
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Sealed {
+    #[prost(uint32, tag = "1")]
+    checksum: u32,
+    #[prost(bytes, tag = "2")]
+    data: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Payload {
+    #[prost(bytes, tag = "1")]
+    data: Vec<u8>,
+}

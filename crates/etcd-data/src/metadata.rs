@@ -1,0 +1,69 @@
+//! `SNAPSHOT.json`: what a snapshot cannot tell of itself, or not without its key.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use etcd_client::Id;
+use host::files::{self, ReadError};
+use report::codes::snapshot;
+use report::{Finding, Location};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub format_version: u64,
+    pub time: Timestamp,
+    pub cluster_id: Id,
+    /// The one that it came from.
+    pub member: String,
+    pub etcd_version: String,
+    pub revision: i64,
+    /// Of the file.
+    pub bytes: u64,
+    /// Of the database, as at its end.
+    pub sha256: String,
+    /// With age.
+    pub encrypted: bool,
+    /// Those of the API server's encryption at rest, each as `PROVIDER:NAME`.
+    pub encryption_keys: Vec<String>,
+}
+
+impl Metadata {
+    /// A later version only adds fields, so every one is read.
+    pub const FORMAT_VERSION: u64 = 1;
+
+    pub fn path(snapshot: &Path) -> PathBuf {
+        snapshot.with_added_extension("json")
+    }
+
+    /// None for a snapshot that another program saved.
+    pub fn beside(snapshot: &Path) -> Result<Option<Self>, Finding> {
+        let path = Self::path(snapshot);
+        let bytes = match files::read(&path) {
+            Err(ReadError::Missing) => return Ok(None),
+            other => other.map_err(|error| Self::unusable(snapshot, &error.to_string()))?,
+        };
+        let source = files::utf8(&path, &bytes)
+            .map_err(|finding| Self::unusable(snapshot, &format!("is not text: {}", finding.message)))?;
+        serde_json::from_str(source.text())
+            .map_err(|error| Self::unusable(snapshot, &format!("is not a snapshot's metadata: {error}")))
+    }
+
+    /// The same, unless it describes another snapshot than the one with this checksum.
+    pub fn of(snapshot: &Path, checksum: Option<&String>) -> Result<Option<Self>, Finding> {
+        match Self::beside(snapshot)? {
+            Some(metadata) if Some(&metadata.sha256) != checksum => {
+                Err(Self::unusable(snapshot, "describes a snapshot with another checksum"))
+            }
+            metadata => Ok(metadata),
+        }
+    }
+
+    fn unusable(snapshot: &Path, predicate: &str) -> Finding {
+        let path = Self::path(snapshot);
+        let fix = "fetch it again with its snapshot, or move it away: the snapshot restores without it";
+        snapshot::METADATA.finding(format!("{} {predicate}", path.display()), fix).at(&Location::of_file(path))
+    }
+}

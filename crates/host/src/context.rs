@@ -1,0 +1,80 @@
+//! What every command is told besides its own arguments.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use report::Findings;
+
+use super::{Host, Memory};
+use crate::files::Batch;
+
+/// How far checks may look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// No other file, no network.
+    ConfigOnly,
+    /// No network.
+    Offline,
+    Live,
+}
+
+impl Depth {
+    /// Lists a check as skipped if it needs more than this.
+    pub fn skips(self, needed: Self, check: &str) -> Findings {
+        match self {
+            _ if self >= needed => Findings::default(),
+            Self::ConfigOnly => Findings::skipped(check, "--config-only"),
+            _ => Findings::skipped(check, "--offline"),
+        }
+    }
+}
+
+/// How etcd's members are compared with each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Comparison {
+    /// By what they say of themselves.
+    #[default]
+    Quick,
+    /// Also by a hash, for which each reads all its keys.
+    Deep,
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub host: Rc<dyn Host>,
+    pub depth: Depth,
+    pub comparison: Comparison,
+    /// For one endpoint or request.
+    pub timeout: Duration,
+    /// The time that everything is judged at.
+    pub now: Timestamp,
+    /// Those of our environment, which kubeadm would copy into a manifest.
+    pub proxy_variables: Vec<(String, String)>,
+}
+
+impl Context {
+    /// Offline, on a host that is all in memory.
+    pub fn in_memory(host: Memory, now: Timestamp) -> Self {
+        Self {
+            host: Rc::new(host),
+            depth: Depth::Offline,
+            comparison: Comparison::Quick,
+            timeout: Duration::ZERO,
+            now,
+            proxy_variables: Vec::new(),
+        }
+    }
+
+    /// The same host as it will be once the batch is written.
+    pub fn after(&self, batch: &Batch) -> Self {
+        Self { host: Rc::new(Memory::with(batch, Some(self.host.clone()))), ..self.clone() }
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} at {}", self.depth, self.now)
+    }
+}

@@ -1,0 +1,157 @@
+//! Writes several files as one change.
+//!
+//! A journal in the locked folder lists the targets. Each file is staged beside its target and synced. Renaming the
+//! journal is the commit point: after a kill before it the next run removes the staged files, and after a kill past it
+//! the next run finishes the renames.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use report::codes::general;
+use report::{Finding, Location};
+
+use super::lock::NewFolders;
+use super::{Changes, Entry, FileMode, ReadError, read};
+
+const STAGING_JOURNAL: &str = ".kubeadm-etcd-staging";
+const COMMITTED_JOURNAL: &str = ".kubeadm-etcd-committed";
+const STAGED_SUFFIX: &str = ".kubeadm-etcd-new";
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("cannot write {}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("another run of kubeadm-etcd is working in {}", .0.display())]
+    Locked(PathBuf),
+}
+
+impl WriteError {
+    pub fn io(path: &Path, source: io::Error) -> Self {
+        Self::Io { path: path.to_owned(), source }
+    }
+}
+
+impl From<WriteError> for Finding {
+    fn from(error: WriteError) -> Self {
+        let (code, fix, path) = match &error {
+            WriteError::Io { path, .. } => {
+                (&general::WRITE_FAILED, "make the folder writable, with free space, and run the command again", path)
+            }
+            WriteError::Locked(folder) => (&general::FOLDER_LOCKED, "wait for the other run to end", folder),
+        };
+        code.finding(error.to_string(), fix).at(&Location::of_file(path))
+    }
+}
+
+/// Writes every file or none. The caller holds the lock on `folder`.
+pub fn commit(changes: &Changes, folder: &Path) -> Result<(), WriteError> {
+    let work =
+        changes.writes().map(|entry| Ok((target_of(&entry.path)?, entry))).collect::<Result<Vec<_>, WriteError>>()?;
+    if work.is_empty() {
+        return Ok(());
+    }
+    let folder = std::path::absolute(folder).map_err(|error| WriteError::io(folder, error))?;
+    let mut created = NewFolders::default();
+    let staged = stage(&work, &folder, &mut created);
+    // Past the commit point this finishes the change; before it, this undoes the staging.
+    staged.and(recover(&folder))
+}
+
+/// Whether a killed run left a change half made in this folder.
+pub fn interrupted(folder: &Path) -> bool {
+    folder.join(COMMITTED_JOURNAL).exists()
+}
+
+/// A link is written through, so that it stays a link.
+pub(super) fn target_of(path: &Path) -> Result<PathBuf, WriteError> {
+    let target = if path.symlink_metadata().is_ok() { path.canonicalize() } else { std::path::absolute(path) };
+    match target {
+        Ok(target) if target.exists() && !target.is_file() => Err(io::Error::other("it is not a regular file")),
+        other => other,
+    }
+    .map_err(|error| WriteError::io(path, error))
+}
+
+/// The leading dot also hides the file from a kubelet that watches the folder.
+fn staged_name(target: &Path) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend(target.file_name());
+    name.push(STAGED_SUFFIX);
+    target.with_file_name(name)
+}
+
+fn stage(work: &[(PathBuf, &Entry)], folder: &Path, created: &mut NewFolders) -> Result<(), WriteError> {
+    let journal = folder.join(STAGING_JOURNAL);
+    // Relative where it can be, so that a folder that was moved after a kill still recovers.
+    let listed = work.iter().map(|(target, _)| target.strip_prefix(folder).unwrap_or(target).as_os_str().as_bytes());
+    let listing = listed.collect::<Vec<_>>().join(&0);
+    create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(folder, error))?;
+    let mut unsynced = BTreeSet::from([journal.clone()]);
+    for (target, entry) in work {
+        let (parent, staged) = (target.parent().unwrap_or(folder), staged_name(target));
+        created
+            .make(parent)
+            .and_then(|()| create(&staged, &entry.content, entry.mode, fs::metadata(target).ok()))
+            .map_err(|error| WriteError::io(target, error))?;
+        unsynced.extend([staged, parent.to_owned()]);
+    }
+    unsynced.extend(created.parents().chain(folder.parent()).map(Path::to_owned));
+    sync_all(unsynced)?;
+    fs::rename(&journal, folder.join(COMMITTED_JOURNAL)).map_err(|error| WriteError::io(folder, error))?;
+    sync_all(BTreeSet::from([folder.to_owned()]))
+}
+
+fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Metadata>) -> io::Result<()> {
+    remove_if_present(path)?;
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode.bits()).open(path)?;
+    if let Some(replaced) = replaced {
+        // A service must still be able to read its file. Only root may give one away, so a refusal is no failure.
+        let _ = fchown(&file, Some(replaced.uid()), Some(replaced.gid()));
+        if mode == FileMode::Kept {
+            file.set_permissions(Permissions::from_mode(replaced.mode() & 0o777))?;
+        }
+    }
+    file.write_all(content)
+}
+
+fn sync_all(paths: BTreeSet<PathBuf>) -> Result<(), WriteError> {
+    paths.iter().try_for_each(|path| match File::open(path).and_then(|file| file.sync_all()) {
+        // A parent that we may not list, or a file system that cannot sync a folder.
+        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),
+        other => other.map_err(|error| WriteError::io(path, error)),
+    })
+}
+
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) }
+}
+
+/// Brings the folder to the state before or after the batch that its journal describes.
+pub(super) fn recover(folder: &Path) -> Result<(), WriteError> {
+    for name in [COMMITTED_JOURNAL, STAGING_JOURNAL] {
+        let journal = folder.join(name);
+        let listing = match read(&journal) {
+            Err(ReadError::Missing) => continue,
+            other => other.map_err(|error| WriteError::io(&journal, io::Error::other(error)))?,
+        };
+        let mut unsynced = BTreeSet::new();
+        for target in listing.split(|&byte| byte == 0).map(|path| folder.join(OsStr::from_bytes(path))) {
+            let staged = staged_name(&target);
+            let finished = if name == COMMITTED_JOURNAL && staged.exists() {
+                unsynced.extend(target.parent().map(Path::to_owned));
+                fs::rename(&staged, &target)
+            } else {
+                remove_if_present(&staged)
+            };
+            finished.map_err(|error| WriteError::io(&target, error))?;
+        }
+        sync_all(unsynced)?;
+        fs::remove_file(&journal).map_err(|error| WriteError::io(&journal, error))?;
+    }
+    Ok(())
+}

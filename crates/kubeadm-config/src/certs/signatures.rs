@@ -1,0 +1,98 @@
+//! The certificates that a change needs from a CA whose key is elsewhere.
+//!
+//! The change is first rehearsed in memory. Each certificate that it asks for is noted as a request, and a stand-in
+//! takes its place. So all requests are known in one round, before anything is changed.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use pki::{Algorithm, Authority, Certificate, Identity, IssueError, PrivateKey, Profile, Validity};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Of its files, less the extension.
+    pub name: String,
+    pub profile: Profile,
+    pub key: PrivateKey,
+    /// False for the key of a certificate that is being renewed, which is stored already.
+    pub has_new_key: bool,
+    /// The CA that is to sign, then those above it.
+    pub cas: Vec<Certificate>,
+    /// The certificate that it replaces, which is no answer.
+    pub previous: Option<Certificate>,
+}
+
+#[derive(Debug, Default)]
+pub struct Signatures {
+    /// Whether an answer outlasts this run.
+    pub are_stored: bool,
+    /// By the name of their request.
+    new_keys: RefCell<BTreeMap<String, PrivateKey>>,
+    open: RefCell<BTreeMap<String, Request>>,
+    accepted: RefCell<BTreeMap<String, Identity>>,
+    is_sealed: Cell<bool>,
+}
+
+impl Signatures {
+    /// With the keys that earlier runs have made, if there is a folder for them.
+    pub fn new(stored_keys: Option<BTreeMap<String, PrivateKey>>) -> Self {
+        let are_stored = stored_keys.is_some();
+        Self { are_stored, new_keys: RefCell::new(stored_keys.into_iter().flatten().collect()), ..Self::default() }
+    }
+
+    /// The same key for a name each time.
+    pub fn new_key(&self, name: &str, algorithm: Algorithm) -> Result<PrivateKey, IssueError> {
+        let known = self.new_keys.borrow().get(name).cloned();
+        let key = known.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
+        self.new_keys.borrow_mut().insert(name.to_owned(), key.clone());
+        Ok(key)
+    }
+
+    /// The answer, or else a stand-in. None once [`Self::seal`] has been called.
+    pub fn ask(&self, mut request: Request, validity: Validity) -> Result<Option<Identity>, IssueError> {
+        let answer = self.answer(&request.name);
+        let Some(ca) = request.cas.first().filter(|_| answer.is_none() && !self.is_sealed.get()) else {
+            return Ok(answer);
+        };
+        let authority = Authority::create(&stand_in_name(ca), PrivateKey::generate(Algorithm::EcdsaP256)?, validity)?;
+        let leaf = authority.issue(&request.profile, &request.key.public, validity)?;
+        let (key, mut open) = (request.key.clone(), self.open.borrow_mut());
+        // One certificate that serves two ports is asked for twice.
+        if let Some(earlier) = open.remove(&request.name) {
+            request.previous = earlier.previous;
+        }
+        open.insert(request.name.clone(), request);
+        Ok(Some(Identity { leaf, intermediates: Vec::new(), key }))
+    }
+
+    pub fn answer(&self, name: &str) -> Option<Identity> {
+        self.accepted.borrow().get(name).cloned()
+    }
+
+    pub fn open_requests(&self) -> Vec<Request> {
+        self.open.borrow().values().cloned().collect()
+    }
+
+    /// Whether a stand-in may be about.
+    pub fn are_awaited(&self) -> bool {
+        !self.open.borrow().is_empty()
+    }
+
+    pub fn accept(&self, name: &str, answer: Identity) {
+        self.open.borrow_mut().remove(name);
+        self.accepted.borrow_mut().insert(name.to_owned(), answer);
+    }
+
+    /// Ends the rehearsal, so that no stand-in is ever written.
+    pub fn seal(&self) {
+        self.is_sealed.set(true);
+    }
+
+    pub fn stands_in_for(ca: &Certificate, leaf: &Certificate) -> bool {
+        leaf.issuer.common_name == Some(stand_in_name(ca))
+    }
+}
+
+fn stand_in_name(ca: &Certificate) -> String {
+    format!("stand-in-{:.32}", pki::sha256_hex(&ca.der))
+}

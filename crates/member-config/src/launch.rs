@@ -1,0 +1,152 @@
+//! How etcd is started: the arguments and variables that every form comes down to.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use report::{Finding, Location};
+use text::Version;
+
+use super::assignments::{Assignment, Budget, Word, losses};
+use super::execution::{Execution, Starter};
+use super::form::starts_with_flag;
+use super::unit_syntax::split_value;
+use super::{EtcdRelease, Form};
+
+/// Programs that start each other: a unit's shell, a script, a container, its shell, and etcd.
+const MAX_DEPTH: usize = 8;
+/// Bytes that following a file's scripts may copy. Loops and functions would otherwise have no end.
+const MAX_WORK: usize = 32 << 20;
+
+/// One reason is enough to leave the settings open.
+const MAX_REASONS: usize = 20;
+
+/// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Real,
+    Fixed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub view: View,
+    pub form: Form,
+    pub home: Location,
+    pub variables: BTreeMap<String, Word>,
+    /// A shell's own variables, which etcd does not get.
+    pub unexported: BTreeMap<String, Word>,
+    /// Without the program.
+    pub arguments: Vec<Word>,
+    /// Variables that the file itself expands, and that therefore need not be etcd's.
+    pub referenced: HashSet<String>,
+    /// The sources that may give more settings, each with the reason why it was not read.
+    pub unread: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub execution: Execution,
+    /// From an image's tag, or the program's path.
+    pub release: Option<EtcdRelease>,
+    /// Whether the script that starts it goes on meanwhile.
+    pub is_detached: bool,
+    pub(super) budget: Budget,
+    pub(super) work: Rc<Budget>,
+    pub(super) depth: usize,
+}
+
+impl Launch {
+    pub fn new(view: View, form: Form, home: &Location) -> Self {
+        Self {
+            view,
+            form,
+            home: home.clone(),
+            variables: BTreeMap::new(),
+            arguments: Vec::new(),
+            referenced: HashSet::new(),
+            unread: Vec::new(),
+            findings: Vec::new(),
+            execution: Execution::default(),
+            release: None,
+            unexported: BTreeMap::new(),
+            is_detached: false,
+            budget: Budget::new(Budget::EXPANSION),
+            work: Rc::new(Budget::new(MAX_WORK)),
+            depth: 0,
+        }
+    }
+
+    /// Makes the assignments that count in this view, and reports those that `reader` drops.
+    pub fn assign(&mut self, reader: &str, assignments: Vec<Assignment>) {
+        self.findings.extend(losses(reader, &assignments));
+        for Assignment { name, value, loss } in assignments {
+            if loss.is_none() || (self.view == View::Fixed && !name.is_empty()) {
+                self.variables.insert(name, value);
+            }
+        }
+    }
+
+    /// A variable's value, for use in another or in an argument.
+    pub fn expand(&mut self, name: &str) -> Option<Word> {
+        self.referenced.insert(name.to_owned());
+        let value = self.variables.get(name).or_else(|| self.unexported.get(name))?;
+        Some(if self.budget.spend(value.text.len()) { value.clone() } else { Word::unknown(name, &value.location) })
+    }
+
+    pub fn leave_unread(&mut self, reason: impl Into<String>) {
+        let reason = reason.into();
+        if self.unread.len() < MAX_REASONS && !self.unread.contains(&reason) {
+            self.unread.push(reason);
+        }
+    }
+
+    /// For a start that cannot be followed to etcd.
+    pub fn give_up(&mut self, reason: String) {
+        self.unread.push(reason);
+        self.execution.starter = Starter::Unknown;
+    }
+
+    /// What a program that this one starts begins with. None past the limits.
+    pub fn child(&self) -> Option<Self> {
+        let child = || Self { unexported: BTreeMap::new(), depth: self.depth + 1, ..self.clone() };
+        (self.depth < MAX_DEPTH && self.afford(self.weight())).then(child)
+    }
+
+    /// Roughly the bytes that a copy takes.
+    pub fn weight(&self) -> usize {
+        let variables =
+            self.variables.iter().chain(&self.unexported).map(|(name, value)| name.len() + value.text.len());
+        let names = self.referenced.iter().chain(&self.unread).map(String::len);
+        let findings = self.findings.iter().map(|finding| finding.message.len());
+        let service = self.execution.service.iter().map(|(key, value)| key.len() + value.len());
+        variables.chain(names).chain(findings).chain(service).map(|bytes| bytes + 32).sum::<usize>() + 256
+    }
+
+    /// Counts work against the limit of the whole file, and returns whether it is within that.
+    pub fn afford(&self, bytes: usize) -> bool {
+        self.work.spend(bytes)
+    }
+
+    /// A file of variables may hold flags too, such as `DAEMON_ARGS`, which a unit then puts on the command line.
+    pub fn take_flags_from_variables(&mut self) {
+        self.arguments
+            .extend(self.variables.values().filter(|value| starts_with_flag(&value.text)).flat_map(split_value));
+    }
+}
+
+pub fn image_version(image: &str) -> Option<Version> {
+    let (_, tag) = file_name(image).split('@').next()?.split_once(':')?;
+    // A larger first number is a date or a build's number.
+    tag.parse::<Version>().ok().filter(|version| (2..10).contains(&version.major))
+}
+
+/// Takes a program or an image, such as `/usr/bin/etcd`, `etcd-v3.5.9` or `registry.k8s.io/etcd:3.5.16-0`.
+pub fn is_etcd(path: &str) -> bool {
+    let name = file_name(path).split([':', '@']).next().unwrap_or_default();
+    name.strip_prefix("etcd").is_some_and(|rest| {
+        let rest = rest.trim_start_matches(['-', '_', 'v']);
+        ["", "amd64", "arm64"].contains(&rest) || rest.starts_with(|c: char| c.is_ascii_digit())
+    })
+}
+
+pub fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -1,0 +1,34 @@
+//! URLs, routes and proxies, whatever protocol is spoken over them.
+
+mod download;
+mod endpoint;
+pub mod proxy;
+mod route;
+
+use tokio::runtime::{Builder, Runtime};
+
+use report::Finding;
+use report::codes::general;
+
+pub use download::download;
+pub use endpoint::{Endpoint, EndpointError, Scheme, UrlHost, best_url};
+pub use route::{KernelTables, default_route_addresses, is_global_unicast};
+
+/// Runs network calls on the caller's thread.
+pub struct Executor(Runtime);
+
+impl Executor {
+    /// Lends one out for some work, and does not wait for a name lookup that timed out and still runs.
+    pub fn with<T>(work: impl FnOnce(&Self) -> Result<T, Finding>) -> Result<T, Finding> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let executor =
+            Self(runtime.map_err(|error| general::USAGE.finding(format!("cannot start: {error}"), "raise ulimit -n"))?);
+        let outcome = work(&executor);
+        executor.0.shutdown_background();
+        outcome
+    }
+
+    pub fn wait<T>(&self, call: impl Future<Output = T>) -> T {
+        self.0.block_on(call)
+    }
+}

@@ -1,0 +1,166 @@
+//! An external etcd as a control-plane node meets it: the client files, and the members' answers.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+
+use etcd_client::{Credentials, Fault, Page};
+use host::{Context, Depth, Host};
+use kubeadm_config::certs::{Ca, PemFile, load_pair};
+use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
+use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
+use net::Endpoint;
+use pki::{Certificate, Identity, PrivateKey};
+use report::{Finding, Located, progress};
+
+use super::{ClusterState, Survey, Target, tunnel};
+
+/// `caFile`, `certFile` and `keyFile`.
+pub struct ClientFiles {
+    /// In the order of [`FileSetting::ALL`].
+    pub files: [Option<PemFile>; 3],
+    pub chain: Option<Vec<Certificate>>,
+    pub key: Option<PrivateKey>,
+    /// With whatever loaded. Its roots are empty if `caFile` did not.
+    pub credentials: Rc<Credentials>,
+    /// Why files did not load.
+    pub faults: Vec<Finding>,
+}
+
+impl ClientFiles {
+    pub fn read(host: &dyn Host, external: &External) -> Self {
+        Self::load(FileSetting::ALL.map(|setting| PemFile::of_external(host, external, setting)))
+    }
+
+    pub fn load(files: [Option<PemFile>; 3]) -> Self {
+        let mut faults = Vec::new();
+        let roots = files[0]
+            .as_ref()
+            .map(|file| file.ca_bundle().map_err(|fault| faults.push(fault)).into_iter().flatten().collect());
+        let (chain, key) = match &files {
+            [_, Some(certificate), Some(key)] => load_pair(certificate, key, &mut faults),
+            _ => (None, None),
+        };
+        let identity = chain
+            .as_ref()
+            .zip(key.clone().filter(PrivateKey::can_sign))
+            .and_then(|(chain, key)| Identity::new(chain, key));
+        Self { files, chain, key, credentials: Rc::new(Credentials { roots, identity, login: None }), faults }
+    }
+
+    pub fn roots(&self) -> &[Certificate] {
+        self.credentials.roots.as_deref().unwrap_or(&[])
+    }
+
+    /// False if a pair is configured and we cannot present it.
+    pub fn has_usable_pair(&self) -> bool {
+        self.credentials.identity.is_some() || matches!(self.files, [_, None, None])
+    }
+
+    pub fn has_usable_roots(&self) -> bool {
+        self.credentials.roots.as_ref().is_none_or(|roots| !roots.is_empty())
+    }
+}
+
+pub struct LiveEtcd {
+    /// One member for each of the endpoints.
+    pub state: ClusterState,
+    /// One for each of the `httpEndpoints`.
+    pub version_pages: Vec<Result<Page, Fault>>,
+}
+
+impl LiveEtcd {
+    pub async fn observe(pod: &ApiServerPod, external: &External, files: &ClientFiles, context: &Context) -> Self {
+        let urls = || external.endpoints.iter().map(|url| &url.value);
+        let _waiting = progress::waiting(format!("asking {}", text::list(urls())));
+        let survey = Survey { prefix: &pod.etcd_prefix(), ..Survey::of(context) };
+        let prober = survey.prober(&files.credentials);
+        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.1 });
+        let (state, version_pages) =
+            tokio::join!(survey.observe(urls().map(|url| Target::at(url, &files.credentials))), join_all(pages));
+        Self { state, version_pages }
+    }
+}
+
+/// What the Pod's proxy said when it was asked for a way to an endpoint.
+pub struct Tunnel {
+    pub endpoint: Located<Endpoint>,
+    pub outcome: Result<(), String>,
+}
+
+pub struct ExternalEtcd {
+    pub files: ClientFiles,
+    /// The files that may hold the key of etcd's CA, each with whether it is the Kubernetes CA's.
+    pub key_files: Vec<(bool, PemFile)>,
+    /// None if etcd was not asked.
+    pub live: Option<LiveEtcd>,
+    pub overrides: Vec<(Override, LiveEtcd)>,
+    pub tunnels: Vec<Tunnel>,
+    /// Whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
+    pub has_manifest_in_the_way: bool,
+}
+
+impl ExternalEtcd {
+    /// As deep as the context allows. None if it allows no file to be read.
+    pub async fn observe(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Option<Self> {
+        let host = (context.depth >= Depth::Offline).then_some(&*context.host)?;
+        let external = pod.etcd_on(host)?;
+        let files = ClientFiles::read(host, &external);
+        let key_files =
+            if cluster.has_local_etcd() { Vec::new() } else { key_files(cluster, &external, files.roots(), host) };
+        let exists = |path: &Path| host.exists(&host.resolve(path));
+        let api_server = Path::new(MANIFEST_PATH);
+        let has_manifest_in_the_way =
+            !cluster.has_local_etcd() && exists(&api_server.with_file_name("etcd.yaml")) && !exists(api_server);
+        let unasked = Self { key_files, has_manifest_in_the_way, ..Self::of(files) };
+        if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty() {
+            return Some(unasked);
+        }
+        let files = &unasked.files;
+        let others = pod.overrides.iter().filter(|other| !other.etcd.endpoints.is_empty());
+        let overrides =
+            others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, files, context).await) });
+        let tunnels = pod.proxied_endpoints().into_iter().map(|(url, proxy)| async move {
+            Tunnel { endpoint: url.clone(), outcome: tunnel::open(&proxy, &url.value, context.timeout).await }
+        });
+        let (live, overrides, tunnels) =
+            tokio::join!(LiveEtcd::observe(pod, &external, files, context), join_all(overrides), join_all(tunnels));
+        Some(Self { live: Some(live), overrides, tunnels, ..unasked })
+    }
+
+    fn of(files: ClientFiles) -> Self {
+        let (key_files, overrides, tunnels) = Default::default();
+        Self { files, key_files, live: None, overrides, tunnels, has_manifest_in_the_way: false }
+    }
+
+    /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
+    pub async fn observe_files(cluster: &ClusterConfig, external: &External, context: &Context) -> Self {
+        let files = ClientFiles::read(&*context.host, external);
+        let is_untrusted =
+            |chain: &Vec<_>| pki::verify(chain, files.roots(), &[], context.now).untrusted_issuer().is_some();
+        let asks =
+            context.depth == Depth::Live && !files.roots().is_empty() && files.chain.as_ref().is_some_and(is_untrusted);
+        let pod = ApiServerPod::generate(cluster, &NodeConfig::default(), None, &[]);
+        let live = if asks { Some(LiveEtcd::observe(&pod, external, &files, context).await) } else { None };
+        Self { live, ..Self::of(files) }
+    }
+}
+
+/// Under the names that kubeadm, openssl and cfssl users give a CA's key.
+fn key_files(
+    cluster: &ClusterConfig,
+    external: &External,
+    roots: &[Certificate],
+    host: &dyn Host,
+) -> Vec<(bool, PemFile)> {
+    let Some(ca) = external.file(FileSetting::Ca).map(|path| &path.value) else { return Vec::new() };
+    let shared = cluster.pki_path(Ca::Kubernetes.stem(), "key");
+    let mut paths =
+        std::collections::BTreeSet::from([ca.with_extension("key"), cluster.pki_path(Ca::Etcd.stem(), "key")]);
+    paths.extend(["ca.key", "ca-key.pem"].map(|name| ca.with_file_name(name)));
+    paths.extend(ca.file_stem().map(|stem| ca.with_file_name(format!("{}-key.pem", stem.display()))));
+    let own = PemFile::in_pki(host, cluster, Ca::Kubernetes.stem(), "crt").certificates();
+    paths.extend(own.is_ok_and(|own| own.iter().any(|own| roots.contains(own))).then(|| shared.clone()));
+    paths.into_iter().map(|path| (path == shared, PemFile::read(host, &host.resolve(&path)))).collect()
+}

@@ -1,0 +1,23 @@
+//! Gathers the facts. Nothing is judged here.
+
+mod cluster_state;
+mod comparison;
+mod discord;
+pub mod encryption;
+pub mod expiry;
+pub mod external_etcd;
+pub mod kubeconfigs;
+pub mod kubernetes;
+pub mod members;
+pub mod node_certificates;
+pub mod node_pki;
+pub mod pod_files;
+mod silence;
+mod survey;
+mod tunnel;
+pub mod voters;
+
+pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
+pub use comparison::{Standing, View};
+pub use discord::{Discord, distinct};
+pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

@@ -1,0 +1,122 @@
+//! What this machine knows of names and addresses. Only name lookups leave it.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout_at};
+
+use host::{Context, Depth};
+use member_config::{MemberConfig, Settings, Side};
+use net::UrlHost;
+
+/// From `/etc/hosts`, and in a live run from the resolver.
+#[derive(Default)]
+pub struct Names {
+    addresses: HashMap<String, Vec<IpAddr>>,
+    /// Reverse lookups.
+    names: HashMap<IpAddr, Vec<String>>,
+}
+
+impl Names {
+    pub fn read(context: &Context) -> Self {
+        let mut known = Self::default();
+        let hosts = (context.depth > Depth::ConfigOnly).then(|| context.host.system_table("/etc/hosts"));
+        for line in hosts.iter().flatten() {
+            let mut words = line.split_once('#').map_or(line.as_str(), |(entry, _)| entry).split_whitespace();
+            let Some(address) = words.next().and_then(|word| word.parse().ok()) else { continue };
+            for name in words.map(str::to_ascii_lowercase) {
+                known.addresses.entry(name.clone()).or_default().push(address);
+                known.names.entry(address).or_default().push(name);
+            }
+        }
+        known.addresses.entry("localhost".to_owned()).or_insert_with(|| vec![[127, 0, 0, 1].into()]);
+        known
+    }
+
+    /// Looks all up at once. For a wildcard name, the addresses that are known so far are looked up in reverse.
+    pub async fn look_up(&mut self, hosts: impl Iterator<Item = UrlHost>, context: &Context) {
+        if context.depth < Depth::Live {
+            return;
+        }
+        let deadline = Instant::now() + context.timeout;
+        let mut forward = HashSet::new();
+        let mut wants_reverse = false;
+        for host in hosts {
+            match host {
+                UrlHost::Ip(address) => drop(self.addresses.insert(address.to_string(), vec![address])),
+                UrlHost::Name(name) if name.starts_with("*.") => wants_reverse = true,
+                UrlHost::Name(name) if self.addresses.contains_key(&name) => {}
+                UrlHost::Name(name) => drop(forward.insert(name)),
+            }
+        }
+        let resolve =
+            |name: String| async move { (etcd_client::resolve(&UrlHost::Name(name.clone()), deadline).await, name) };
+        for (found, name) in join_all(forward.into_iter().map(resolve)).await {
+            self.addresses.insert(name, found.into_iter().flatten().collect());
+        }
+        let unnamed: HashSet<_> = self
+            .addresses
+            .values()
+            .flatten()
+            .copied()
+            .filter(|address| wants_reverse && !self.names.contains_key(address))
+            .collect();
+        let reverse = |address| async move {
+            let name =
+                timeout_at(deadline, tokio::task::spawn_blocking(move || dns_lookup::lookup_addr(&address))).await;
+            (address, name.into_iter().flatten().flatten().collect())
+        };
+        self.names.extend(join_all(unnamed.into_iter().map(reverse)).await);
+    }
+
+    /// Empty if it is not known.
+    pub fn addresses(&self, host: &UrlHost) -> Vec<IpAddr> {
+        match host {
+            UrlHost::Ip(address) => vec![address.to_canonical()],
+            UrlHost::Name(name) => self.addresses.get(name).into_iter().flatten().copied().collect(),
+        }
+    }
+
+    pub fn names(&self, address: IpAddr) -> &[String] {
+        self.names.get(&address).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_loopback(&self, host: &UrlHost) -> bool {
+        let addresses = self.addresses(host);
+        !addresses.is_empty() && addresses.iter().all(IpAddr::is_loopback)
+    }
+}
+
+/// The hosts that a member advertises, and those of its peers.
+pub fn hosts_of(settings: &Settings) -> impl Iterator<Item = UrlHost> {
+    let listed = settings.listed_peer_urls();
+    Side::BOTH.into_iter().flat_map(|side| settings.advertised(side)).chain(listed).map(|url| url.host)
+}
+
+/// Whether a member runs on this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locality {
+    Here,
+    Elsewhere,
+    Unsure,
+}
+
+impl Locality {
+    pub fn of(config: &MemberConfig, names: &Names, context: &Context) -> Self {
+        if context.depth == Depth::ConfigOnly || !context.host.is_running() || !config.execution.is_on_host_network() {
+            return Self::Unsure;
+        }
+        let settings = &config.intended;
+        let peer = settings.advertised(Side::Peer);
+        let listened = Side::BOTH.into_iter().flat_map(|side| settings.listened(side));
+        let addresses = listened.chain(peer.clone()).flat_map(|url| names.addresses(&url.host));
+        let outer: Vec<_> = addresses.filter(|address| !address.is_loopback() && !address.is_unspecified()).collect();
+        match () {
+            () if outer.iter().copied().any(|address| context.host.has_address(address)) => Self::Here,
+            () if !outer.is_empty() => Self::Elsewhere,
+            () if peer.iter().any(|url| names.is_loopback(&url.host)) => Self::Here,
+            () => Self::Unsure,
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Members as their own hosts show them, over SSH. One host leads to the others.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use etcd_client::CLIENT_PORT;
+use host::{Comparison, Context, Depth, Ssh, SshHosts};
+use member_config::{Installed, MemberConfig, ReadOptions, Side, read_all};
+use report::Finding;
+use report::codes::change;
+
+use super::{MemberHost, Members, Names, names};
+use crate::ClusterState;
+
+/// Unlike a [`Context`], it can cross threads.
+#[derive(Clone, Copy)]
+pub struct Remote<'a> {
+    pub hosts: &'a SshHosts,
+    /// On each host. Without any, its unit or static Pod is looked for.
+    pub files: &'a [PathBuf],
+    pub options: ReadOptions,
+    /// Whether paths are shown with their host.
+    pub labels_paths: bool,
+    pub depth: Depth,
+    pub timeout: Duration,
+    pub now: Timestamp,
+}
+
+pub struct HostMembers {
+    pub ssh: Ssh,
+    pub configs: Vec<MemberConfig>,
+}
+
+#[derive(Default)]
+pub struct RemoteCluster {
+    pub hosts: Vec<HostMembers>,
+    /// Why a host or a file gave no member.
+    pub refused: Vec<Finding>,
+    /// None if nobody was asked.
+    pub state: Option<ClusterState>,
+}
+
+impl Remote<'_> {
+    pub fn context(&self, ssh: &Ssh) -> Context {
+        let Self { depth, timeout, now, .. } = *self;
+        Context {
+            host: Rc::new(ssh.clone()),
+            depth,
+            comparison: Comparison::Quick,
+            timeout,
+            now,
+            proxy_variables: Vec::new(),
+        }
+    }
+
+    /// All at once. Each is given as a member's name and its host.
+    pub fn read(&self, hosts: &[(String, String)]) -> RemoteCluster {
+        let mut cluster = RemoteCluster::default();
+        for read in SshHosts::each(hosts, |(name, host)| self.read_host(name, host)) {
+            match read {
+                Ok((host, _)) if cluster.hosts.iter().any(|seen| seen.ssh.destination() == host.ssh.destination()) => {}
+                Ok((host, refused)) => {
+                    cluster.hosts.push(host);
+                    cluster.refused.extend(refused);
+                }
+                Err(failure) => cluster.refused.push(failure),
+            }
+        }
+        cluster
+    }
+
+    /// This host's member, and the others that the running cluster lists, or else its settings.
+    pub async fn discover(&self, destination: &str, here: &Context) -> RemoteCluster {
+        let mut cluster = self.read(&[(destination.to_owned(), destination.to_owned())]);
+        let all = || cluster.hosts.iter().flat_map(|host| &host.configs);
+        // A host may also run a second cluster, for events.
+        let has_usual_port = |config: &&MemberConfig| {
+            config.effective.listened(Side::Client).iter().any(|url| url.port == Some(CLIENT_PORT))
+        };
+        let Some(first) = all().find(has_usual_port).or(all().next()).cloned() else { return cluster };
+        let groups = self.observe(&cluster.hosts, here).await.groups.into_iter();
+        cluster.state = groups
+            .filter(|group| group.members.iter().any(|member| member.label == first.label()))
+            .find_map(|group| group.state);
+        let listed = cluster.state.iter().flat_map(|state| &state.list).filter(|listed| !listed.name.is_empty());
+        let mut peers: Vec<_> = listed
+            .filter_map(|listed| Some((listed.name.clone(), listed.peer_endpoints().next()?.host.to_string())))
+            .collect();
+        if peers.is_empty() {
+            peers.extend(
+                first.effective.peers().filter_map(|peer| Some((peer.name, peer.urls.first()?.host.to_string()))),
+            );
+        }
+        let is_read = |name: &String, cluster: &RemoteCluster| {
+            cluster.hosts.iter().flat_map(|host| &host.configs).any(|config| config.label() == *name)
+        };
+        let others = self.read(&Vec::from_iter(peers.iter().filter(|(name, _)| !is_read(name, &cluster)).cloned()));
+        cluster.hosts.extend(others.hosts);
+        cluster.refused.extend(others.refused);
+        for host in &mut cluster.hosts {
+            host.configs.retain(|config| {
+                config.label() == first.label() || peers.iter().any(|(name, _)| *name == config.label())
+            });
+        }
+        let unread = peers.iter().find(|(name, _)| !is_read(name, &cluster)).filter(|_| cluster.refused.is_empty());
+        cluster.refused.extend(
+            unread.map(|(name, host)| {
+                no_member(&format!("the etcd on {host} is not member {name}, as the cluster has it"))
+            }),
+        );
+        cluster
+    }
+
+    /// Each member's files and data as its host has them, and its answers as this machine gets them.
+    pub async fn observe(&self, hosts: &[HostMembers], here: &Context) -> Members {
+        let mut known = hosts.first().map_or_else(Names::default, |first| Names::read(&self.context(&first.ssh)));
+        known
+            .look_up(
+                hosts.iter().flat_map(|host| &host.configs).flat_map(|config| names::hosts_of(&config.intended)),
+                here,
+            )
+            .await;
+        let read = |host: &HostMembers| Members::on_host(&host.configs, &known, &self.context(&host.ssh));
+        let members = SshHosts::each(hosts, read).into_iter().flatten();
+        Members::of(members.map(|member| MemberHost { is_remote: true, ..member }).collect(), known).ask(here).await
+    }
+
+    fn read_host(&self, name: &str, host: &str) -> Result<(HostMembers, Vec<Finding>), Finding> {
+        let ssh = self.hosts.reach(name, host)?;
+        let ssh = if self.labels_paths { ssh.labelled() } else { ssh };
+        let context = self.context(&ssh);
+        let files = if self.files.is_empty() {
+            Installed::find(&context).files
+        } else {
+            self.files.iter().map(|file| context.host.resolve(file)).collect()
+        };
+        if files.is_empty() {
+            return Err(no_member(&format!(
+                "neither a systemd unit nor a static Pod starts etcd on {}",
+                ssh.destination()
+            )));
+        }
+        let (configs, refused) = read_all(&files, self.options, &context);
+        Ok((HostMembers { ssh, configs }, refused))
+    }
+}
+
+fn no_member(message: &str) -> Finding {
+    change::HOST_UNFIT.finding(message, "check the address, or name the member's file on the hosts as FILE")
+}

@@ -1,0 +1,167 @@
+//! The line with which etcd last ended, from its journal, its Pod's log or a saved log.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use host::files::{self, ReadError};
+use host::{Host, Listed};
+use member_config::{Form, MemberConfig};
+use report::Finding;
+
+const POD_LOGS: &str = "/var/log/pods";
+/// A crash prints the stacks of some hundred goroutines after its one telling line.
+const TAIL_BYTES: u64 = 1 << 20;
+
+/// After one of these, earlier failures are history.
+const RECOVERED: [&str; 3] =
+    ["ready to serve client requests", "received signal; shutting down", "signal, shutting down"];
+/// Lines that end etcd, or keep it from being run, and are not marked as fatal.
+const ENDINGS: [&str; 15] = [
+    "failed to verify flags",
+    "error verifying flags",
+    "flag provided but not defined",
+    "flag needs an argument",
+    "bad flag syntax",
+    " for flag -",
+    "invalid boolean value",
+    "permanently removed from the cluster",
+    "db file is flocked by another process",
+    "another etcd process is using",
+    "Failed at step ",
+    "Failed to load environment files",
+    "Failed to locate executable",
+    "start operation timed out",
+    "killed by the OOM killer",
+];
+/// The Go runtime's own.
+const CRASHES: [&str; 3] = ["panic: ", "fatal error: ", "unexpected fault address"];
+
+pub struct LastWords {
+    /// Continues "in".
+    pub source: String,
+    pub line: String,
+}
+
+/// The end of a log that the user names.
+pub struct SavedLog {
+    name: String,
+    text: String,
+}
+
+impl SavedLog {
+    pub fn read(path: &Path, host: &dyn Host) -> Result<Self, Finding> {
+        let path = &host.find(path);
+        let bytes = match host.read_named(path) {
+            Err(ReadError::TooLarge) if host.is_file(path) => tail(path, host).ok_or(ReadError::TooLarge),
+            other => other,
+        };
+        let bytes = bytes.map_err(|error| files::unreadable(path, &error))?;
+        Ok(Self { name: path.display().to_string(), text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() })
+    }
+
+    pub(super) fn last_words(&self) -> Option<LastWords> {
+        Some(LastWords { source: self.name.clone(), line: last_fatal_line(&self.text)? })
+    }
+}
+
+impl LastWords {
+    pub(super) fn find(config: &MemberConfig, host: &dyn Host) -> Option<Self> {
+        let (name, text) = match config.form {
+            Form::Pod => pod_log(config, host)?,
+            _ => {
+                let unit = unit_of(config)?;
+                (format!("the journal of {unit}"), host.journal(&unit.replace("@.", "@*."))?)
+            }
+        };
+        SavedLog { name, text }.last_words()
+    }
+}
+
+/// Only a unit in one of systemd's folders has a journal. Its file may be a drop-in.
+fn unit_of(config: &MemberConfig) -> Option<String> {
+    let mut parts = config.path.iter().filter_map(|part| part.to_str()).skip_while(|part| *part != "systemd");
+    parts
+        .find_map(|part| Some(part.trim_end_matches(".d")).filter(|name| name.ends_with(".service")))
+        .map(str::to_owned)
+}
+
+/// The kubelet keeps `NAMESPACE_NAME-NODE_UID/CONTAINER/RESTARTS.log`. The newest start may not have failed yet.
+fn pod_log(config: &MemberConfig, host: &dyn Host) -> Option<(String, String)> {
+    let manifest = yaml::parse(config.home.source()).ok()?;
+    let metadata = manifest.documents.iter().find_map(|document| document.get("metadata"))?;
+    let namespace = metadata.get("namespace").and_then(|name| name.text()).unwrap_or("default");
+    let prefix = format!("{namespace}_{}-", metadata.get("name")?.text()?);
+    let inside = |folder: &Path| -> Vec<(PathBuf, Listed)> {
+        host.entries(folder).into_iter().flatten().map(|entry| (folder.join(&entry.name), entry)).collect()
+    };
+    let pods = inside(&host.resolve(Path::new(POD_LOGS)));
+    let node_length = |entry: &Listed| entry.name.strip_prefix(&prefix)?.find('_');
+    // The Pod etcd-events begins as the Pod etcd does.
+    let shortest = pods.iter().filter_map(|(_, entry)| node_length(entry)).min()?;
+    let mut containers: Vec<_> = pods
+        .iter()
+        .filter(|(_, entry)| node_length(entry) == Some(shortest))
+        .flat_map(|(pod, _)| inside(pod))
+        .collect();
+    if containers.iter().any(|(_, entry)| entry.name == "etcd") {
+        containers.retain(|(_, entry)| entry.name == "etcd");
+    }
+    let mut logs: Vec<_> = containers.iter().flat_map(|(container, _)| inside(container)).collect();
+    logs.retain(|(_, file)| file.name.ends_with(".log"));
+    logs.sort_by_key(|(_, file)| (file.modified, file.name.len(), file.name.clone()));
+    let newest = &logs[logs.len().saturating_sub(2)..];
+    let texts =
+        newest.iter().filter_map(|(path, _)| tail(path, host)).map(|it| String::from_utf8_lossy(&it).into_owned());
+    Some((newest.last()?.0.parent()?.display().to_string(), texts.collect::<Vec<_>>().join("\n")))
+}
+
+fn tail(path: &Path, host: &dyn Host) -> Option<Vec<u8>> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = host.entries(folder).ok()?.into_iter().find(|file| path.ends_with(&file.name))?;
+    host.read_range(path, file.length.saturating_sub(TAIL_BYTES), TAIL_BYTES).ok()
+}
+
+fn last_fatal_line(log: &str) -> Option<String> {
+    const ECHO_LINES: usize = 3;
+    let mut last: Option<(usize, String)> = None;
+    for (number, line) in log.lines().enumerate() {
+        let (is_fatal, text) = understand(line);
+        let crash = CRASHES.iter().filter_map(|mark| text.find(mark)).min();
+        // systemd's signal follows its timeout, and a Go panic repeats the line that was just logged.
+        let is_timeout = last.as_ref().is_some_and(|(_, line)| line.contains("operation timed out"));
+        if RECOVERED[..if is_timeout { 1 } else { RECOVERED.len() }].iter().any(|mark| text.contains(mark)) {
+            last = None;
+        } else if is_fatal || ENDINGS.iter().any(|mark| text.contains(mark)) {
+            last = Some((number, text));
+        } else if let Some(start) = crash.filter(|_| last.as_ref().is_none_or(|(at, _)| number - at > ECHO_LINES)) {
+            last = Some((number, text[start..].to_owned()));
+        }
+    }
+    last.map(|(_, line)| line.trim().to_owned())
+}
+
+/// Whether the line is marked as fatal, and its message. It may follow the prefix of a journal or a container runtime.
+fn understand(line: &str) -> (bool, String) {
+    let Some(entry) = line.find('{').and_then(|start| serde_json::from_str::<Value>(&line[start..]).ok()) else {
+        let marked = [" C | ", "\tfatal\t", "\tpanic\t", " PANIC: "].iter().find_map(|mark| line.split_once(mark));
+        let bare = [" stderr F ", " stdout F ", "]: "].iter().find_map(|prefix| line.split_once(prefix));
+        return (marked.is_some(), marked.or(bare).map_or(line, |(_, message)| message).to_owned());
+    };
+    let field = |name: &str| entry.get(name).and_then(Value::as_str);
+    // Docker's log files and `journalctl -o json` wrap the line.
+    if let Some(inner) = field("log").or(field("MESSAGE")) {
+        return understand(inner);
+    }
+    let text = [field("msg"), field("error")].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let is_given_up = field("msg") == Some("failed to start");
+    (
+        is_given_up || matches!(field("level"), Some("fatal" | "panic")) || line.contains("\tfatal\t"),
+        match text.is_empty() {
+            true => {
+                line.rsplit_once(".go:").map_or(line, |(_, rest)| rest.trim_start_matches(char::is_numeric)).to_owned()
+            }
+            false => text,
+        },
+    )
+}

@@ -1,0 +1,225 @@
+//! What a member would meet at its start: its data, its host, its peers, and how its last start ended.
+
+mod last_words;
+mod machine;
+mod witnesses;
+
+use std::path::{Path, PathBuf};
+
+use futures_util::future::join_all;
+
+use etcd_client::{Fault, Member, Stage};
+use etcd_data::{DataFolder, DataPaths, Effort, Top};
+use host::{Context, Depth, Host};
+use member_config::{MemberConfig, Side, Starter};
+
+use super::{Locality, MemberGroup, MemberHost, Members};
+use crate::MemberState;
+
+pub use last_words::{LastWords, SavedLog};
+pub use machine::{Listener, Machine, Missing};
+pub use witnesses::{Witness, Witnesses};
+
+/// A member whose file is in one of these, and whose data directory exists, is meant for this host.
+const USUAL_FOLDERS: [&str; 8] = [
+    "/etc/etcd",
+    "/etc",
+    "/etc/default",
+    "/etc/sysconfig",
+    "/etc/systemd/system",
+    "/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/etc/kubernetes/manifests",
+];
+
+/// What the user has said about the members.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances<'a> {
+    /// They were found on their hosts, and so are meant to run there whatever their addresses.
+    pub are_installed: bool,
+    /// In place of the journal or the Pod's log.
+    pub log: Option<&'a SavedLog>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activity {
+    Running,
+    /// Its database is not locked, or its ports are closed.
+    Stopped,
+    /// Both its ports are open and silent, as they are until etcd has its data and its cluster.
+    Starting,
+    /// A process that does not listen on its ports holds its database.
+    LockedOut,
+    #[default]
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Start {
+    pub activity: Activity,
+    /// It was called, and did not answer as itself.
+    pub is_down: bool,
+    /// The name of another member that answers on its client port.
+    pub squatter: Option<String>,
+    /// Only for a stopped or a new member whose folder is at hand. The error says why it could not be read.
+    pub data: Option<Result<DataFolder, String>>,
+    pub vanished_log: Option<VanishedLog>,
+    pub machine: Machine,
+    pub witnesses: Witnesses,
+    pub last_words: Option<LastWords>,
+}
+
+/// Where the log of a running member should be, and is not.
+pub struct VanishedLog {
+    pub path: PathBuf,
+    /// Without it, the folder may only be hidden from us, as from inside a container.
+    pub has_data_directory: bool,
+}
+
+impl Start {
+    pub fn folder(&self) -> Option<&DataFolder> {
+        self.data.as_ref()?.as_ref().ok()
+    }
+}
+
+impl Members {
+    /// Adds each member's [`Start`]. `context_of` leads to the host that its files were read on.
+    pub async fn examine(&mut self, circumstances: Circumstances<'_>, context_of: impl Fn(&MemberHost) -> Context) {
+        let tops: Vec<_> =
+            self.all().filter_map(|it| Some(data_paths(&it.config, &*context_of(it).host)?.top)).collect();
+        for group in &mut self.groups {
+            for (index, member) in group.members.iter_mut().enumerate() {
+                let (context, state) = (context_of(member), group.state.as_ref().and_then(|it| it.members.get(index)));
+                if context.depth > Depth::ConfigOnly {
+                    let is_sole_claim = |top: &Path| tops.iter().filter(|other| *other == top).count() == 1;
+                    let visit = Visit { member, state, host: &*context.host, circumstances };
+                    member.start = visit.look(is_sole_claim);
+                    if let Some(folder) = member.start.data.as_ref().and_then(|data| data.as_ref().ok()) {
+                        member.access.add_data(folder, &member.config, &*context.host);
+                    }
+                }
+            }
+            let seen: &MemberGroup = group;
+            let ask = async |member| Witnesses::ask(member, seen, &context_of(member)).await;
+            let witnesses = join_all(seen.members.iter().map(ask)).await;
+            for (member, witnesses) in group.members.iter_mut().zip(witnesses) {
+                member.start.witnesses = witnesses;
+            }
+        }
+    }
+}
+
+/// None where the data is not on the host's disk, or the files do not tell.
+pub(super) fn data_paths(config: &MemberConfig, host: &dyn Host) -> Option<DataPaths> {
+    if config.execution.starter == Starter::Unknown {
+        return None;
+    }
+    let log = if config.intended.lacks("wal-dir") { None } else { Some(config.host_path("wal-dir", host)?.value) };
+    Some(DataPaths::new(config.host_path("data-dir", host)?.value, log))
+}
+
+struct Visit<'a> {
+    member: &'a MemberHost,
+    state: Option<&'a MemberState>,
+    host: &'a dyn Host,
+    circumstances: Circumstances<'a>,
+}
+
+impl Visit<'_> {
+    fn look(&self, is_sole_claim: impl Fn(&Path) -> bool) -> Start {
+        let (member, host) = (self.member, self.host);
+        let paths = data_paths(&member.config, host);
+        let is_own_host = self.is_own_host(paths.as_ref(), is_sole_claim);
+        let paths = paths.filter(|_| is_own_host);
+        let mut machine = if is_own_host { Machine::read(member, paths.as_ref(), host) } else { Machine::default() };
+        let database = paths.as_ref().map(DataPaths::database);
+        let is_locked = database.as_ref().and_then(|file| host.is_locked(file));
+        let is_idle = || is_locked == Some(false) || database.as_ref().is_some_and(|file| host.is_absent(file));
+        let squatter = self.squatter().filter(|_| host.is_running() && is_idle());
+        let activity = if squatter.is_some() { Activity::Stopped } else { self.activity(is_locked, &machine) };
+        let was_called = self.state.is_some_and(|state| state.client.is_some());
+        let mut start =
+            Start { activity, squatter, is_down: was_called && activity != Activity::Running, ..Start::default() };
+        match activity {
+            Activity::Stopped => start.data = paths.and_then(|paths| self.read_data(paths)),
+            Activity::Starting if !member.has_data => start.data = paths.and_then(|paths| self.read_data(paths)),
+            Activity::Running if is_locked.is_none() => start.vanished_log = paths.and_then(|it| self.vanished_log(it)),
+            _ => {}
+        }
+        if activity != Activity::Running {
+            start.last_words = match self.circumstances.log {
+                Some(log) => log.last_words(),
+                None => is_own_host.then(|| LastWords::find(&member.config, host)).flatten(),
+            };
+        }
+        // Files that were only brought here for a check are not expected to find their program.
+        if is_own_host && (self.circumstances.are_installed || start.is_down) {
+            machine.missing = Missing::find(&member.config, host);
+        }
+        Start { machine, ..start }
+    }
+
+    /// The members of a cluster mostly name the same folder, each on its own host.
+    fn is_own_host(&self, paths: Option<&DataPaths>, is_sole_claim: impl Fn(&Path) -> bool) -> bool {
+        if self.circumstances.are_installed || self.member.locality == Locality::Here {
+            return true;
+        }
+        let Some(paths) = paths.filter(|paths| self.host.exists(&paths.top)) else { return false };
+        let (is_unsure, folder) = (self.member.locality == Locality::Unsure, self.member.config.folder());
+        let is_in_place = USUAL_FOLDERS.iter().any(|usual| folder == self.host.resolve(Path::new(usual)));
+        let is_likely = (is_unsure || is_in_place) && is_sole_claim(&paths.top);
+        (is_likely && !self.host.is_running()) || paths.owner(self.host).map_or(is_likely, |owner| self.is_same(&owner))
+    }
+
+    fn is_same(&self, listed: &Member) -> bool {
+        let settings = self.member.settings();
+        settings.name().as_ref() == Some(&listed.name)
+            && settings.advertised(Side::Peer).iter().any(|url| listed.peer_endpoints().any(|own| own == *url))
+    }
+
+    /// One named `default` may be this member, started without its settings.
+    fn squatter(&self) -> Option<String> {
+        let (name, own) = (&self.state?.own_entry()?.name, self.member.settings().name()?);
+        (!["", "default", &own].contains(&name.as_str())).then(|| name.clone())
+    }
+
+    fn activity(&self, is_locked: Option<bool>, machine: &Machine) -> Activity {
+        let answers = self.state.is_some_and(|state| state.answer().is_some() || state.peer_view().is_some());
+        let has_stray = self.member.stray.as_ref().is_some_and(|probe| probe.outcome.is_ok());
+        let is_refused = matches!(self.state.and_then(MemberState::fault), Some(Fault::Refused));
+        let peer_fault = self.state.and_then(|state| state.peer.as_ref()?.outcome.as_ref().err());
+        let faults = [self.state.and_then(MemberState::fault), peer_fault];
+        let is_silent = |fault| matches!(fault, Some(&Fault::TimedOut(Stage::Tls | Stage::Answer)));
+        let listens = Side::BOTH.map(|side| machine.listens(side));
+        match is_locked {
+            _ if answers => Activity::Running,
+            Some(true) if is_refused && !has_stray && listens == [Some(false); 2] => Activity::LockedOut,
+            Some(true) if listens == [Some(false); 2] => Activity::Unknown,
+            Some(true) if faults.into_iter().all(is_silent) => Activity::Starting,
+            Some(true) => Activity::Running,
+            _ if has_stray => Activity::Unknown,
+            Some(false) => Activity::Stopped,
+            // etcd opens both its ports before its data.
+            None if is_refused || listens.contains(&Some(false)) || !self.host.is_running() => Activity::Stopped,
+            None => Activity::Unknown,
+        }
+    }
+
+    fn vanished_log(&self, paths: DataPaths) -> Option<VanishedLog> {
+        self.state?.own_entry().filter(|entry| self.is_same(entry) && self.host.is_running())?;
+        let has_data_directory = self.host.exists(&paths.top);
+        let is_expected = has_data_directory || self.circumstances.are_installed;
+        (is_expected && !paths.has_log(self.host).ok()?).then_some(VanishedLog { path: paths.log, has_data_directory })
+    }
+
+    fn read_data(&self, paths: DataPaths) -> Option<Result<DataFolder, String>> {
+        let (top, effort) = (paths.top.clone(), if self.member.is_remote { Effort::REMOTE } else { Effort::LOCAL });
+        let is_meant_for_here =
+            self.circumstances.are_installed || (self.state.is_some() && self.member.locality == Locality::Here);
+        match DataFolder::read(paths, effort, self.host) {
+            // A copy of a host's files may leave the data out.
+            Ok(folder) if folder.top == Top::Absent && !(self.host.is_running() && is_meant_for_here) => None,
+            read => Some(read.map_err(|error| format!("{} cannot be read: {error}", top.display()))),
+        }
+    }
+}

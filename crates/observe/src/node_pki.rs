@@ -1,0 +1,59 @@
+//! What a control-plane node has in `certificatesDir`.
+
+use std::path::PathBuf;
+
+use host::Host;
+use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestFolder};
+use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+
+/// The certificate's file, and the key's.
+pub type PairFiles = [PemFile; 2];
+
+pub struct NodePki {
+    pub cas: Vec<CaFiles>,
+    /// `sa.pub` and `sa.key`.
+    pub service_account: PairFiles,
+    /// Those that exist.
+    pub kubeconfigs: Vec<Leaf>,
+    /// The file that shows that the node is in a cluster.
+    pub sign_of_cluster: Option<PathBuf>,
+}
+
+pub struct CaFiles {
+    pub ca: Ca,
+    pub files: PairFiles,
+    pub leaves: Vec<LeafFiles>,
+}
+
+pub struct LeafFiles {
+    pub leaf: Leaf,
+    pub files: PairFiles,
+    /// Its files in the folder of signing requests, if there is one.
+    pub requested: Option<PairFiles>,
+}
+
+impl NodePki {
+    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Self {
+        let pair = |stem: &str| ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension));
+        let leaf = |leaf: Leaf| {
+            let requested = requests
+                .map(|folder| ["crt", "key"].map(|extension| PemFile::read(host, &folder.file(leaf, extension))));
+            LeafFiles { leaf, files: pair(leaf.stem()), requested }
+        };
+        let kubeconfig = |leaf: Leaf| Some(host.resolve(&leaf.kubeconfig_path())).filter(|path| host.exists(path));
+        Self {
+            cas: Ca::all_of(cluster)
+                .iter()
+                .map(|&ca| CaFiles { ca, files: pair(ca.stem()), leaves: ca.leaves().map(leaf).collect() })
+                .collect(),
+            service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
+            kubeconfigs: Leaf::at(Home::Kubeconfig).filter(|leaf| kubeconfig(*leaf).is_some()).collect(),
+            sign_of_cluster: kubeconfig(Leaf::Kubelet),
+        }
+    }
+
+    /// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.
+    pub fn absent_kubeconfigs(&self, role: NodeRole, cluster: &ClusterConfig) -> Vec<Leaf> {
+        Leaf::kubeconfigs_for(role, cluster).filter(|leaf| !self.kubeconfigs.contains(leaf)).collect()
+    }
+}

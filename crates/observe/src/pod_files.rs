@@ -1,0 +1,89 @@
+//! The files and folders of the host that the API server's Pod needs.
+
+use std::path::PathBuf;
+
+use host::{Context, Depth, Stat};
+use kubeadm_config::kubeadm::FileSetting;
+use kubeadm_config::pod::{ApiServerPod, Unseen, Volume};
+use report::Located;
+
+/// Besides etcd's three. The API server stops if it cannot read one.
+const FILE_FLAGS: [&str; 22] = [
+    "admission-control-config-file",
+    "audit-policy-file",
+    "audit-webhook-config-file",
+    "authentication-config",
+    "authentication-token-webhook-config-file",
+    "authorization-config",
+    "authorization-policy-file",
+    "authorization-webhook-config-file",
+    "client-ca-file",
+    "egress-selector-config-file",
+    "kubelet-certificate-authority",
+    "kubelet-client-certificate",
+    "kubelet-client-key",
+    "oidc-ca-file",
+    "proxy-client-cert-file",
+    "proxy-client-key-file",
+    "requestheader-client-ca-file",
+    "service-account-signing-key-file",
+    "tls-cert-file",
+    "tls-private-key-file",
+    "token-auth-file",
+    "tracing-config-file",
+];
+
+/// Each of its repeats is read.
+const VERIFYING_KEYS: &str = "service-account-key-file";
+
+/// What the host has at a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    File,
+    /// A folder, a socket or a device.
+    Other,
+    Missing,
+    /// No file was looked at, or we may not look into its folder.
+    Unknown,
+}
+
+pub struct PodFile {
+    pub flag: &'static str,
+    /// Inside the Pod.
+    pub path: Located<PathBuf>,
+    pub on_host: Result<(PathBuf, Presence), Unseen>,
+}
+
+pub struct PodFiles {
+    pub files: Vec<PodFile>,
+    pub volumes: Vec<(Volume, Presence)>,
+}
+
+impl PodFiles {
+    pub fn observe(pod: &ApiServerPod, context: &Context) -> Self {
+        let host = (context.depth >= Depth::Offline).then_some(&*context.host);
+        let presence = |path: &PathBuf| {
+            let Some(host) = host else { return Presence::Unknown };
+            let path = host.resolve(path);
+            match host.stat(&path) {
+                Some(Stat { is_file: true, .. }) => Presence::File,
+                Some(_) => Presence::Other,
+                None if matches!(host.read(&path), Err(host::files::ReadError::Io(_))) => Presence::Unknown,
+                None => Presence::Missing,
+            }
+        };
+        let file = |flag, path: &Located<String>| {
+            let path = Some(path).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
+            let on_host = pod.host_file(host, &path.value).map(|path| (path.clone(), presence(&path)));
+            Some(PodFile { flag, path, on_host })
+        };
+        let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(FILE_FLAGS);
+        let single = flags.filter_map(|flag| file(flag, pod.flag(flag)?));
+        let repeated = pod.values(VERIFYING_KEYS).filter_map(|path| file(VERIFYING_KEYS, path));
+        let volumes = pod.mounts.iter().filter_map(|mount| mount.volume.as_ref());
+        Self {
+            files: single.chain(repeated).collect(),
+            volumes: volumes.map(|volume| (volume.clone(), presence(&volume.host_path.value))).collect(),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! What a step may demand of the cluster before it is taken. Each step chooses its own demands.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use etcd_client::{Fault, Read};
+use member_config::Side;
+use net::Endpoint;
+use observe::{ClusterState, HEALTH_PREFIX, MemberState};
+use report::Finding;
+use report::codes::{change, etcd};
+use rules::advice::Advice;
+use rules::endpoint::EndpointRules;
+use rules::one_cluster;
+use text::shell;
+
+use crate::site::{MemberFiles, Membership, Site};
+
+pub struct Gate<'a> {
+    pub site: &'a Site,
+    pub state: &'a ClusterState,
+    /// Whether an earlier run began the step.
+    pub is_resumed: bool,
+    pub now: Timestamp,
+}
+
+/// The first demand that is not met, since the later ones follow from it. `--allow` cannot waive it.
+pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding> {
+    demands.into_iter().find(|findings| !findings.is_empty()).into_iter().flatten().map(Finding::fatal).collect()
+}
+
+impl Gate<'_> {
+    /// All the demands below. See [`Self::matches_folder`] for the arguments.
+    pub fn all_is_well(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        [self.is_whole(joining, compares_schemes), self.has_no_alarm()].concat()
+    }
+
+    /// The same but for alarms.
+    pub fn is_whole(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        let demands = [
+            self.is_shown(),
+            self.is_one_cluster(None),
+            self.voters_are_healthy(),
+            self.matches_folder(joining, compares_schemes),
+        ];
+        first_of(demands)
+    }
+
+    /// etcd's auth does not hide the cluster from us.
+    pub fn is_shown(&self) -> Vec<Finding> {
+        let denial = |member: &MemberState| {
+            let message = format!("etcd's auth is on, and member {} does not show us the cluster", member.name);
+            etcd::AUTH_DENIED.finding(message, "pass --user root, with its password in ETCDCTL_PASSWORD")
+        };
+        let is_learner =
+            |member: &MemberState| self.state.find(&member.name, self.site).is_some_and(|listed| listed.is_learner);
+        self.state
+            .members
+            .iter()
+            .find(|member| member.is_withheld() && !is_learner(member))
+            .map(denial)
+            .into_iter()
+            .collect()
+    }
+
+    pub fn is_one_cluster(&self, apart_from: Option<&str>) -> Vec<Finding> {
+        let clusters = self.state.clusters();
+        let counts = |member: &&&MemberState| Some(member.name.as_str()) != apart_from;
+        if clusters.values().filter(|members| members.iter().any(|member| counts(&member))).count() < 2 {
+            return Vec::from_iter(one_cluster::judge(Advice::without_files(self.state), apart_from));
+        }
+        let each = clusters.iter().flat_map(|(id, members)| {
+            members.iter().filter(counts).map(move |member| format!("{} to {id:x}", member.name))
+        });
+        let fix = "run kubeadm-etcd members check on their files, to see why they started apart";
+        vec![
+            change::FOLDER_MISMATCH
+                .finding(format!("the members belong to different clusters: {}", text::list(each)), fix),
+        ]
+    }
+
+    pub fn voters_are_healthy(&self) -> Vec<Finding> {
+        self.other_voters_are_healthy(None)
+    }
+
+    pub fn other_voters_are_healthy(&self, apart_from: Option<&str>) -> Vec<Finding> {
+        let is_voter = |member: &&MemberFiles| {
+            apart_from != Some(&**member.name())
+                && self.state.listed(member).map_or(self.state.list.is_empty(), |listed| !listed.is_learner)
+        };
+        let voters = self.site.members.iter().filter(is_voter).filter_map(|member| self.state.member(member.name()));
+        let mut down: Vec<_> = voters.filter(|member| !member.is_healthy()).collect();
+        // Those that merely lack a quorum follow from those that do not answer.
+        if down.iter().any(|member| member.status().is_none()) {
+            down.retain(|member| member.status().is_none());
+        }
+        let finding = |member: &MemberState| {
+            let (cause, mut fix) = self.cause(member);
+            fix += &match self.state.contact() {
+                Some(_) => format!(
+                    "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, or members remove {0}",
+                    shell(&member.name)
+                ),
+                None if fix.contains("members recover") => String::new(),
+                None => "; kubeadm-etcd members recover gets a lost quorum back".to_owned(),
+            };
+            change::MEMBER_DOWN
+                .finding(format!("member {} is not healthy, so no step is safe: {cause}", member.name), fix)
+        };
+        down.into_iter().map(finding).collect()
+    }
+
+    /// Stopping a member that does not serve us costs no quorum. It may still vote, and only be out of our reach.
+    pub fn can_spare(&self, name: &str) -> Vec<Finding> {
+        let is_leaderless = |member: &MemberState| member.answer().is_some_and(|answer| answer.read == Read::NoLeader);
+        let is_reached = |member: &MemberState| {
+            !matches!(member.fault(), Some(Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
+        };
+        let can_spare = match self.state.contact() {
+            Some(_) => self.healthy_voters_but(name) > self.state.voters() / 2,
+            None => self.state.members.iter().any(is_leaderless) || self.state.members.iter().all(is_reached),
+        };
+        self.quorum_unless(can_spare, &format!("{name} may still vote, and stopping it"))
+    }
+
+    /// The voters that stay once this member has left are a quorum of their own, by the cluster's list.
+    pub fn keeps_quorum_without(&self, name: &str) -> Vec<Finding> {
+        let is_voter = self.state.find(name, self.site).is_some_and(|listed| !listed.is_learner);
+        let remaining = self.state.voters() - usize::from(is_voter);
+        self.quorum_unless(!is_voter || self.healthy_voters_but(name) > remaining / 2, &format!("removing {name}"))
+    }
+
+    /// What answers at this member's address, if that is not the member.
+    pub fn stranger_at(&self, name: &str) -> Option<Finding> {
+        let (asked, own_id) = (self.state.member(name)?, self.site.known.member_ids.get(name).map(|id| id.0));
+        let own_id = own_id.or(self.state.find(name, self.site).map(|listed| listed.id));
+        let served = asked.handshake(Side::Client).and_then(|handshake| handshake.served.first());
+        let what = match (asked.id(), served) {
+            (Some(id), _) if own_id != Some(id) || asked.is_foreign => {
+                format!("the member {id:x} of the cluster {:x}", asked.cluster_id()?)
+            }
+            (None, Some(leaf)) if !self.site.known.has_held(leaf) => {
+                format!("a server with a certificate from {}", leaf.issuer)
+            }
+            _ => return None,
+        };
+        Some(occupied(asked.endpoint()?, name, &what))
+    }
+
+    /// The same for a repair, in which the member may have come back under any ID.
+    pub fn other_server_at(&self, name: &str) -> Option<Finding> {
+        let asked = self.state.member(name)?;
+        let what = match asked.handshake(Side::Client).and_then(|handshake| handshake.served.first()) {
+            Some(leaf) if self.site.known.has_held(leaf) => return None,
+            Some(leaf) => format!("a server with a certificate from {}", leaf.issuer),
+            None => {
+                format!("the member {}", asked.own_entry().filter(|own| !own.name.is_empty() && own.name != name)?.name)
+            }
+        };
+        Some(occupied(asked.endpoint()?, name, &what))
+    }
+
+    /// Nothing answers where a new member is to listen. `probed` is a look at those addresses.
+    pub fn is_free(&self, name: &str, probed: &ClusterState) -> Option<Finding> {
+        if self.is_resumed || self.state.find(name, self.site).is_some() {
+            return self.stranger_at(name);
+        }
+        let is_silent = |fault: &Fault| {
+            matches!(fault, Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_))
+        };
+        let asked = probed.member(name)?;
+        let client = asked.client.iter().map(|probe| (&probe.endpoint, probe.outcome.as_ref().err()));
+        let peer = asked.peer.iter().map(|call| (&call.url, call.outcome.as_ref().err()));
+        let (url, _) = client.chain(peer).find(|(_, fault)| !fault.is_some_and(is_silent))?;
+        Some(occupied(
+            url,
+            name,
+            &asked.id().map_or("another server".to_owned(), |id| format!("the etcd member {id:x}")),
+        ))
+    }
+
+    fn healthy_voters_but(&self, name: &str) -> usize {
+        let apart = self.state.find(name, self.site).map(|listed| listed.id);
+        let others = self.state.list.iter().filter(|listed| !listed.is_learner && Some(listed.id) != apart);
+        others.filter(|listed| self.state.healthy().any(|member| member.id() == Some(listed.id))).count()
+    }
+
+    fn quorum_unless(&self, is_safe: bool, act: &str) -> Vec<Finding> {
+        let down = self.state.members.iter().filter(|member| !member.is_healthy());
+        let causes = text::list(down.map(|member| format!("{} ({})", member.name, self.cause(member).0)));
+        let message =
+            format!("{act} could cost the quorum, since too few of the other voters are seen to be healthy: {causes}");
+        let fix = "bring those members back, or run this from a machine that reaches them";
+        Vec::from_iter((!is_safe).then(|| change::QUORUM.finding(message, fix)))
+    }
+
+    pub fn has_no_alarm(&self) -> Vec<Finding> {
+        self.state
+            .contact()
+            .and_then(|contact| Some(self.rules(contact).alarms(contact.answer()?)))
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// The cluster's list and the folder agree, but for a member that is `joining`.
+    pub fn matches_folder(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+        let adopt = "or read the members again with kubeadm-etcd members adopt --refresh";
+        let mismatch = |name: &str, predicate: String| {
+            let fix = format!("run kubeadm-etcd members remove {}, {adopt}", shell(name));
+            change::FOLDER_MISMATCH.finding(format!("member {name} {predicate}"), fix)
+        };
+        let known: Vec<_> = self.site.members.iter().filter_map(|member| self.state.listed(member)).collect();
+        let unknown = self.state.list.iter().filter(|listed| !known.contains(listed)).map(|listed| {
+            mismatch(
+                &listed.label(),
+                format!("({}) is in the cluster, and not in the folder", text::list(&listed.peer_urls)),
+            )
+        });
+        let others = self.site.members.iter().filter(|member| joining != Some(member.name()));
+        unknown
+            .chain(
+                others.filter_map(|member| Some(mismatch(member.name(), self.difference(member, compares_schemes)?))),
+            )
+            .collect()
+    }
+
+    /// Why a member is not healthy, and the fix.
+    pub fn cause(&self, member: &MemberState) -> (String, String) {
+        let first = member.client.iter().flat_map(|probe| self.rules(member).judge(probe)).find(Finding::is_error);
+        first.map_or_else(
+            || ("it has no leader".to_owned(), "read etcd's log on its host".to_owned()),
+            |cause| (cause.message, cause.fix),
+        )
+    }
+
+    fn rules<'r>(&'r self, member: &'r MemberState) -> EndpointRules<'r> {
+        EndpointRules {
+            credentials: &member.credentials,
+            ca_setting: "ca/ca.crt",
+            pair_settings: "control-plane/pki/apiserver-etcd-client.crt and its key",
+            prefix: HEALTH_PREFIX,
+            members: &self.state.list,
+            advice: Advice::without_files(self.state),
+            now: self.now,
+        }
+    }
+
+    fn difference(&self, member: &MemberFiles, compares_schemes: bool) -> Option<String> {
+        let Some(listed) = self.state.listed(member) else {
+            return Some("is in the folder, and not in the cluster (members replace brings it back)".to_owned());
+        };
+        let key = |url: Endpoint| (compares_schemes.then_some(url.scheme), url.authority());
+        if listed.peer_endpoints().map(key).collect::<BTreeSet<_>>()
+            != member.advertised(Side::Peer).into_iter().map(key).collect()
+        {
+            let (stored, written) = (text::list(&listed.peer_urls), text::list(member.advertised(Side::Peer)));
+            return Some(format!("has the peer URL {stored} in the cluster, and {written} in the folder"));
+        }
+        if self.state.member(member.name()).and_then(MemberState::id).is_some_and(|id| id != listed.id) {
+            return Some(format!("is not the one that answers at {}", member.address.client));
+        }
+        listed.is_learner.then(|| "is still a learner".to_owned())
+    }
+}
+
+fn occupied(url: &Endpoint, name: &str, what: &str) -> Finding {
+    let fix = "check the address; if what runs there is not needed, stop it and move its data directory away";
+    change::HOST_OCCUPIED.finding(format!("what answers at {} is not member {name}, but {what}", url.authority()), fix)
+}

@@ -1,0 +1,6 @@
+//! Changes to an etcd cluster: the cluster directory, the engine, the procedures, and the ways to reach a host.
+
+pub mod engine;
+pub mod procedures;
+pub mod runtime;
+pub mod site;

@@ -1,0 +1,152 @@
+//! `known.json`: what the folder has seen of the cluster and its hosts. It shows a copy to be out of date.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use etcd_client::Id;
+use host::Host;
+use pki::Certificate;
+use report::codes::change;
+use report::{Finding, Source};
+
+use super::cluster_file::refuse_newer;
+use super::{MigrationRecord, Unknown, UpgradeRecord};
+
+pub(super) const FILE: &str = "known.json";
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Known {
+    format_version: u64,
+    /// When the members were laid out or last read, in milliseconds since 1970.
+    pub since: Option<i64>,
+    pub stamp: Option<Stamp>,
+    pub cluster_id: Option<Id>,
+    /// Those that the cluster had before a restore. Their snapshots are its own, and their members are not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_cluster_ids: Vec<Id>,
+    /// The cluster has reached at least this one.
+    pub revision: i64,
+    pub member_ids: BTreeMap<String, Id>,
+    /// For each member and path on its host, the fingerprint of each content that the folder has had.
+    pub files: BTreeMap<String, BTreeMap<PathBuf, Vec<String>>>,
+    /// The fingerprints of the members' certificates, past and present.
+    certificates: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<UpgradeRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<MigrationRecord>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// Counts the steps taken on a cluster. The folder and the cluster itself each keep the latest that they know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamp {
+    format_version: u64,
+    pub number: i64,
+    /// In milliseconds since 1970.
+    pub time: i64,
+    /// The machine and the folder that the step was taken from.
+    pub by: String,
+    pub command: String,
+}
+
+impl Stamp {
+    /// The one after both the folder's and the cluster's.
+    pub fn after(earlier: [Option<&Self>; 2], now: Timestamp, by: &str, command: String) -> Self {
+        let latest = |part: fn(&Self) -> i64| earlier.iter().flatten().map(|stamp| part(stamp)).max().unwrap_or(0);
+        // Operators' clocks differ.
+        let time = now.as_millisecond().max(latest(|stamp| stamp.time));
+        Self {
+            format_version: FORMAT_VERSION,
+            number: latest(|stamp| stamp.number).saturating_add(1),
+            time,
+            by: by.to_owned(),
+            command,
+        }
+    }
+
+    pub fn parse(key: &str, json: &[u8]) -> Result<Self, Finding> {
+        let source = Source::new(format!("etcd's key {key}"), String::from_utf8_lossy(json).as_ref());
+        refuse_newer(&source, FORMAT_VERSION)?;
+        serde_json::from_slice(json).map_err(|error| {
+            change::FOLDER_INVALID
+                .finding(format!("{} is damaged: {error}", source.name()), format!("run etcdctl del {key}"))
+        })
+    }
+}
+
+impl Default for Known {
+    fn default() -> Self {
+        let (member_ids, files, certificates, unknown) = Default::default();
+        Self {
+            format_version: FORMAT_VERSION,
+            since: None,
+            stamp: None,
+            cluster_id: None,
+            former_cluster_ids: Vec::new(),
+            revision: 0,
+            member_ids,
+            files,
+            certificates,
+            upgrade: None,
+            migration: None,
+            unknown,
+        }
+    }
+}
+
+impl Known {
+    pub(super) fn read(host: &dyn Host, folder: &Path) -> Result<Self, Finding> {
+        let Some(source) = host.text_if_present(&folder.join(FILE))? else { return Ok(Self::default()) };
+        refuse_newer(&source, FORMAT_VERSION)?;
+        serde_json::from_str(source.text()).map_err(|error| {
+            let fix = "delete it, then read the members again with kubeadm-etcd members adopt --refresh";
+            change::FOLDER_INVALID.finding(format!("{} is damaged: {error}", source.name()), fix).at(&source.whole())
+        })
+    }
+
+    /// Also makes the one before it a former one.
+    pub fn note_cluster(&mut self, id: Option<Id>) {
+        let before = std::mem::replace(&mut self.cluster_id, id);
+        self.former_cluster_ids.retain(|former| Some(*former) != id);
+        self.note_former(before);
+    }
+
+    pub fn note_former(&mut self, id: Option<Id>) {
+        let new = id.filter(|id| !self.former_cluster_ids.contains(id) && Some(*id) != self.cluster_id);
+        self.former_cluster_ids.extend(new);
+    }
+
+    pub fn forget_cluster(&mut self) {
+        self.note_cluster(None);
+        self.member_ids.clear();
+    }
+
+    pub fn has_held(&self, certificate: &Certificate) -> bool {
+        self.certificates.contains(&fingerprint(certificate))
+    }
+
+    pub(super) fn note_certificate(&mut self, certificate: &Certificate) {
+        if !self.has_held(certificate) {
+            self.certificates.push(fingerprint(certificate));
+        }
+    }
+
+    pub(super) fn note_file(&mut self, member: &str, path: &Path, fingerprint: String) {
+        let known = self.files.entry(member.to_owned()).or_default().entry(path.to_owned()).or_default();
+        if !known.contains(&fingerprint) {
+            known.push(fingerprint);
+        }
+    }
+}
+
+fn fingerprint(certificate: &Certificate) -> String {
+    pki::sha256_hex(&certificate.der).chars().take(16).collect()
+}

@@ -1,0 +1,252 @@
+//! Public and private keys.
+
+use std::num::NonZero;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, thread};
+
+use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
+use aws_lc_rs::signature as aws;
+use aws_lc_rs::signature::EcdsaKeyPair;
+use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
+use rustls::pki_types::PrivateKeyDer;
+use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
+
+use super::{IssueError, go_parser, pem};
+
+/// The key types that kubeadm makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    #[default]
+    Rsa2048,
+    Rsa3072,
+    Rsa4096,
+    EcdsaP256,
+    EcdsaP384,
+}
+
+impl Algorithm {
+    pub const ALL: [Self; 5] = [Self::Rsa2048, Self::Rsa3072, Self::Rsa4096, Self::EcdsaP256, Self::EcdsaP384];
+
+    pub fn kind(self) -> KeyKind {
+        match self {
+            Self::Rsa2048 => KeyKind::Rsa(2048),
+            Self::Rsa3072 => KeyKind::Rsa(3072),
+            Self::Rsa4096 => KeyKind::Rsa(4096),
+            Self::EcdsaP256 => KeyKind::P256,
+            Self::EcdsaP384 => KeyKind::P384,
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind().fmt(f)
+    }
+}
+
+/// By kubeadm's names.
+impl FromStr for Algorithm {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|algorithm| algorithm.to_string() == name);
+        found.ok_or_else(|| format!("expected one of {}", Self::ALL.map(|algorithm| algorithm.to_string()).join(", ")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyKind {
+    Rsa(usize),
+    /// Go checks signatures by it, and makes no handshake with it.
+    P224,
+    P256,
+    P384,
+    P521,
+    Ed25519,
+    Other,
+}
+
+impl fmt::Display for KeyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rsa(bits) => write!(f, "RSA-{bits}"),
+            Self::P224 => f.write_str("ECDSA-P224"),
+            Self::P256 => f.write_str("ECDSA-P256"),
+            Self::P384 => f.write_str("ECDSA-P384"),
+            Self::P521 => f.write_str("ECDSA-P521"),
+            Self::Ed25519 => f.write_str("Ed25519"),
+            Self::Other => f.write_str("an unsupported type"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicKey {
+    pub kind: KeyKind,
+    /// The DER SubjectPublicKeyInfo.
+    pub info: Vec<u8>,
+    pub(super) bits: Vec<u8>,
+}
+
+impl PublicKey {
+    pub(super) fn from_der(info: &[u8]) -> Option<Self> {
+        let (_, parsed) = SubjectPublicKeyInfo::from_der(info).ok()?;
+        go_parser::public_key_fault(&parsed).is_none().then(|| Self::from_parsed(&parsed))
+    }
+
+    pub(super) fn from_parsed(info: &SubjectPublicKeyInfo) -> Self {
+        let curve = info.algorithm.parameters.as_ref().and_then(|any| any.as_oid().ok()).map(|oid| oid.to_id_string());
+        let kind = match (info.parsed(), info.algorithm.algorithm.to_id_string().as_str(), curve.as_deref()) {
+            (Ok(x509_parser::public_key::PublicKey::RSA(key)), ..) => {
+                let mut bytes = key.modulus.iter().skip_while(|&&byte| byte == 0);
+                KeyKind::Rsa(bytes.next().map_or(0, |top| top.ilog2() as usize + 1) + 8 * bytes.count())
+            }
+            (_, "1.3.101.112", _) => KeyKind::Ed25519,
+            (_, _, Some("1.2.840.10045.3.1.7")) => KeyKind::P256,
+            (_, _, Some("1.3.132.0.33")) => KeyKind::P224,
+            (_, _, Some("1.3.132.0.34")) => KeyKind::P384,
+            (_, _, Some("1.3.132.0.35")) => KeyKind::P521,
+            _ => KeyKind::Other,
+        };
+        Self { kind, info: info.raw.to_vec(), bits: info.subject_public_key.data.to_vec() }
+    }
+
+    pub fn pem(&self) -> String {
+        pem::encode("PUBLIC KEY", &self.info)
+    }
+}
+
+/// Cheap to clone. Its `Debug` shows only the type.
+#[derive(Clone)]
+pub struct PrivateKey {
+    pub public: PublicKey,
+    der: Arc<PrivateKeyDer<'static>>,
+    /// None for RSA under 2048 bits, which Go uses and our library does not.
+    pair: Option<Arc<KeyPair>>,
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.public.kind)
+    }
+}
+
+impl PrivateKey {
+    /// Like Go, tries each format whatever the PEM label said.
+    pub(super) fn from_der(bytes: &[u8]) -> Option<Self> {
+        let der = PrivateKeyDer::try_from(bytes.to_vec()).ok()?;
+        let pair = KeyPair::try_from(&der).ok();
+        let info = match &pair {
+            Some(pair) => pair.subject_public_key_info(),
+            None => rsa_public_key_info(&der)?,
+        };
+        let public = PublicKey::from_der(&info)?;
+        let usable = pair.is_some() || matches!(public.kind, KeyKind::Rsa(1024..2048));
+        usable.then(|| Self { public, der: Arc::new(der), pair: pair.map(Arc::new) })
+    }
+
+    /// In kubeadm's formats: PKCS #1 for RSA and SEC 1 for ECDSA.
+    pub fn generate(algorithm: Algorithm) -> Result<Self, IssueError> {
+        let rsa = |size| {
+            let pair = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size)?;
+            let der = PrivateKeyDer::Pkcs1(inside_pkcs8(pair.serialized_der()).ok_or(IssueError::Encoding)?.into());
+            Ok::<_, IssueError>((pair, der))
+        };
+        let ecdsa = |curve| {
+            let sec1 = EcdsaKeyPair::generate(curve)
+                .and_then(|pair| AsDer::<EcPrivateKeyRfc5915Der>::as_der(&pair.private_key()));
+            let der = PrivateKeyDer::Sec1(sec1.map_err(|_| IssueError::Encoding)?.as_ref().to_vec().into());
+            Ok::<_, IssueError>((KeyPair::try_from(&der)?, der))
+        };
+        let (pair, der) = match algorithm {
+            Algorithm::Rsa2048 => rsa(RsaKeySize::_2048),
+            Algorithm::Rsa3072 => rsa(RsaKeySize::_3072),
+            Algorithm::Rsa4096 => rsa(RsaKeySize::_4096),
+            Algorithm::EcdsaP256 => ecdsa(&aws::ECDSA_P256_SHA256_ASN1_SIGNING),
+            Algorithm::EcdsaP384 => ecdsa(&aws::ECDSA_P384_SHA384_ASN1_SIGNING),
+        }?;
+        let public = PublicKey::from_der(&pair.subject_public_key_info()).ok_or(IssueError::Encoding)?;
+        Ok(Self { public, der: Arc::new(der), pair: Some(Arc::new(pair)) })
+    }
+
+    /// The PEM label of its format.
+    pub(super) fn label(&self) -> &'static str {
+        match *self.der {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        }
+    }
+
+    pub fn pem(&self) -> String {
+        pem::encode(self.label(), self.der.secret_der())
+    }
+
+    pub fn der(&self) -> PrivateKeyDer<'static> {
+        self.der.clone_key()
+    }
+
+    pub fn can_sign(&self) -> bool {
+        self.pair.is_some()
+    }
+
+    pub(super) fn pair(&self) -> Result<&KeyPair, IssueError> {
+        self.pair.as_deref().ok_or(IssueError::WeakKey(self.public.kind))
+    }
+}
+
+/// Makes keys on every core.
+pub fn generate_keys(algorithm: Algorithm, count: usize) -> Result<Vec<PrivateKey>, IssueError> {
+    // A thread costs more than an ECDSA key does.
+    let cores = match algorithm.kind() {
+        KeyKind::Rsa(_) => thread::available_parallelism().map_or(1, NonZero::get),
+        _ => 1,
+    };
+    let started = AtomicUsize::new(0);
+    let work = || -> Vec<_> {
+        let claim = || (started.fetch_add(1, Ordering::Relaxed) < count).then(|| PrivateKey::generate(algorithm));
+        std::iter::from_fn(claim).collect()
+    };
+    thread::scope(|scope| {
+        let helpers: Vec<_> =
+            (1..cores.min(count)).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
+        let own = work();
+        let others =
+            helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|_| vec![Err(IssueError::Encoding)]));
+        own.into_iter().chain(others).collect()
+    })
+}
+
+fn inside_pkcs8(der: &[u8]) -> Option<Vec<u8>> {
+    let inner = yasna::parse_der(der, |reader| {
+        reader.read_sequence(|reader| {
+            reader.next().read_der()?;
+            reader.next().read_der()?;
+            reader.next().read_bytes()
+        })
+    });
+    inner.ok()
+}
+
+/// The SubjectPublicKeyInfo of an RSA key that our library will not load.
+fn rsa_public_key_info(der: &PrivateKeyDer) -> Option<Vec<u8>> {
+    let pkcs1 = inside_pkcs8(der.secret_der()).unwrap_or_else(|| der.secret_der().to_vec());
+    let numbers = yasna::parse_der(&pkcs1, |reader| reader.collect_sequence_of(|reader| reader.read_der())).ok()?;
+    let [_version, modulus, exponent, _, _, _, _, _, _] = numbers.as_slice() else { return None };
+    let key = yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            [modulus, exponent].into_iter().for_each(|number| writer.next().write_der(number))
+        });
+    });
+    Some(yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            writer.next().write_sequence(|writer| {
+                writer.next().write_oid(&yasna::models::ObjectIdentifier::from_slice(&[1, 2, 840, 113_549, 1, 1, 1]));
+                writer.next().write_null();
+            });
+            writer.next().write_bitvec_bytes(&key, key.len() * 8);
+        });
+    }))
+}

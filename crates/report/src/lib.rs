@@ -1,0 +1,235 @@
+//! What a command found and did, and the formats that it is printed in.
+
+mod ci;
+pub mod codes;
+mod finding;
+mod findings;
+mod json;
+mod location;
+mod metrics;
+pub mod progress;
+mod secret_ranges;
+mod secrets;
+mod terminal;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use secrets::{hide_logins, hide_logins_in_json};
+
+pub use finding::{Code, Finding, Severity, Waiver};
+pub use findings::{Findings, Policy, Skipped};
+pub use location::{Located, Location, Source};
+pub use metrics::{Gauge, Sample, Watch};
+pub use secrets::{Secrets, without_secrets};
+pub use terminal::{printable, table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verb {
+    Created,
+    Reused,
+    Replaced,
+    Removed,
+    BackedUp,
+    WouldCreate,
+    WouldReplace,
+    WouldRemove,
+    WouldBackUp,
+}
+
+impl Verb {
+    pub fn of(self, path: impl Display) -> Action {
+        Action { action: self, path: path.to_string() }
+    }
+
+    fn planned(self) -> Self {
+        match self {
+            Self::Created => Self::WouldCreate,
+            Self::Replaced => Self::WouldReplace,
+            Self::Removed => Self::WouldRemove,
+            Self::BackedUp => Self::WouldBackUp,
+            other => other,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Action {
+    action: Verb,
+    /// A file, or an object in a cluster.
+    path: String,
+}
+
+/// Only a command holds one. The stages return [`Findings`].
+#[derive(Debug, Default)]
+pub struct Report {
+    pub policy: Policy,
+    findings: Vec<Finding>,
+    seen: HashSet<(&'static str, String, Option<String>)>,
+    passed: Vec<String>,
+    skipped: Vec<Skipped>,
+    actions: Vec<Action>,
+    inputs: Vec<String>,
+    /// The command's own result in text form, printed last.
+    lines: Vec<String>,
+    /// The command's own result in JSON form.
+    fields: serde_json::Map<String, serde_json::Value>,
+    /// The command's own result as metrics.
+    samples: Vec<Sample>,
+    watch: Option<Watch>,
+    stdout_reserved: bool,
+    /// Those of the call. A file's are found through the findings that point into it.
+    secrets: Secrets,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text { colour: bool },
+    Json,
+    Junit,
+    Sarif,
+    Github,
+    Prometheus,
+}
+
+pub struct Rendered {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Report {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
+    /// Takes a stage's result under the policy. What was already said is not said again.
+    pub fn add(&mut self, found: impl Into<Findings>) {
+        let Findings { list, passed, skipped } = found.into();
+        for mut finding in list {
+            if self.policy.waives(&finding) {
+                (finding.waiver, finding.severity) = (Waiver::Granted, Severity::Note);
+            }
+            let place = finding.location.as_ref().map(Location::to_string);
+            if self.seen.insert((finding.code.name, finding.message.clone(), place)) {
+                self.findings.push(finding);
+            }
+        }
+        self.passed.extend(passed);
+        self.skipped.extend(skipped);
+    }
+
+    /// Takes in the report of work that was judged on its own.
+    pub fn merge(&mut self, other: Self) {
+        self.add(Findings { list: other.findings, passed: other.passed, skipped: other.skipped });
+        self.fields.extend(other.fields);
+        self.samples.extend(other.samples);
+    }
+
+    /// Lists what was done, or in a dry run would be.
+    pub fn act(&mut self, actions: impl IntoIterator<Item = Action>, dry_run: bool) {
+        let verb = |verb: Verb| if dry_run { verb.planned() } else { verb };
+        self.actions.extend(actions.into_iter().map(|Action { action, path }| verb(action).of(path)));
+    }
+
+    /// Names a file that was checked, so that CI reports list it even when it is clean.
+    pub fn input(&mut self, name: impl Into<String>) {
+        self.inputs.push(name.into());
+    }
+
+    /// Adds a line to the text result. Control characters in it are escaped.
+    pub fn say(&mut self, line: impl Into<String>) {
+        self.lines.push(line.into());
+    }
+
+    pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
+        self.lines.extend(lines.into_iter().map(Into::into));
+    }
+
+    /// Adds a top-level field to the JSON result.
+    pub fn set(&mut self, field: &str, value: impl Serialize) {
+        self.fields.insert(field.to_owned(), serde_json::json!(value));
+    }
+
+    /// Adds to the metrics. Of two samples of one series, the first stands.
+    pub fn measure(&mut self, samples: impl IntoIterator<Item = Sample>) {
+        self.samples.extend(samples);
+    }
+
+    /// Makes the verdict and the findings metrics too.
+    pub fn watch(&mut self, watch: Watch) {
+        self.watch = Some(watch);
+    }
+
+    /// Keeps standard output for the text result alone, which a program will read. Findings go to standard error.
+    pub fn reserve_stdout(&mut self) {
+        self.stdout_reserved = true;
+    }
+
+    /// Names secrets that come from no file.
+    pub fn conceal(&mut self, secrets: &Secrets) {
+        self.secrets.extend(secrets);
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Whether the run must write nothing and exit with a failure.
+    pub fn failed(&self) -> bool {
+        self.policy.refuses(&self.findings)
+    }
+
+    pub fn render(mut self, format: Format) -> serde_json::Result<Rendered> {
+        // Stable: within a severity, checks report causes before what depends on them.
+        self.findings.sort_by_key(|finding| finding.severity);
+        drop_repeats(&mut self.passed);
+        drop_repeats(&mut self.skipped);
+        self.seen = HashSet::new();
+        if format == Format::Prometheus {
+            (self.lines, self.stdout_reserved) = (metrics::lines(&self), true);
+        }
+        self.hide_secrets();
+        let stdout = match format {
+            Format::Text { colour } => return Ok(terminal::render(&self, colour)),
+            Format::Prometheus => return Ok(terminal::render(&self, false)),
+            Format::Json => json::render(&self)?,
+            Format::Junit => ci::junit(&self),
+            Format::Sarif => ci::sarif(&self)?,
+            Format::Github => ci::github(&self),
+        };
+        Ok(Rendered { stdout, stderr: String::new() })
+    }
+
+    fn hide_secrets(&mut self) {
+        let (secrets, mut read) = (&mut self.secrets, HashSet::new());
+        let sources = self.findings.iter().flat_map(|finding| &finding.location).map(Location::source);
+        for source in sources.filter(|source| read.insert(Arc::as_ptr(source))) {
+            secrets.extend(&source.secrets().1);
+        }
+        for Finding { message, fix, location, .. } in &mut self.findings {
+            secrets.hide(message);
+            secrets.hide(fix);
+            // What could not be read may be no file's name at all.
+            if let Some(location) = location.as_mut().filter(|location| location.source().text().is_empty()) {
+                let mut name = location.file().to_owned();
+                secrets.hide(&mut name);
+                *location = Location::of_file(name);
+            }
+        }
+        let skipped = self.skipped.iter_mut().flat_map(|skip| [&mut skip.check, &mut skip.reason]);
+        skipped.chain(&mut self.passed).for_each(|text| secrets.hide(text));
+        // Programs read the result, so no word of it is changed for being like a password.
+        self.lines.iter_mut().for_each(hide_logins);
+        self.fields.values_mut().for_each(hide_logins_in_json);
+    }
+}
+
+fn drop_repeats<T: Clone + Eq + Hash>(items: &mut Vec<T>) {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+}

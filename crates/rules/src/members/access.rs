@@ -1,0 +1,89 @@
+//! Whether the user that etcd runs as may open its files.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use host::Stat;
+use member_config::{Form, Side};
+use observe::members::{Account, Locality, MemberHost, Need, Opened};
+use report::codes::member;
+use report::{Finding, Findings};
+use text::shell;
+
+const READ: u32 = 0o4;
+const WRITE: u32 = 0o2;
+const ENTER: u32 = 0o1;
+
+pub fn judge(member: &MemberHost) -> Findings {
+    let skip =
+        |reason: &str| Findings::skipped(format!("whether the user of {} may read its keys", member.label), reason);
+    let Some(user) = &member.config.execution.user else {
+        let has_unit = matches!(member.config.form, Form::EnvironmentFile | Form::Shell | Form::ConfigFile);
+        return if member.pki.is_in_place && has_unit {
+            skip("the file does not say who runs etcd; pass its unit too")
+        } else {
+            Findings::default()
+        };
+    };
+    let has_keys = Side::BOTH.into_iter().any(|side| member.settings().serves_tls(side) == Some(true));
+    if !member.pki.is_in_place && (member.locality == Locality::Elsewhere || has_keys) {
+        return skip("its files are not in their places on this machine");
+    }
+    let Some(account) = &member.access.account else {
+        return skip(&format!("the user {} is not in the /etc/passwd at hand", user.value));
+    };
+    // The first fault under a folder stands for the rest.
+    let mut seen = HashSet::new();
+    let denials = member.access.opened.iter().filter(|_| account.user != 0).filter_map(|opened| {
+        let finding = denial(opened, account, &user.value, member)?;
+        seen.insert(opened.flag).then_some(finding)
+    });
+    denials.collect()
+}
+
+fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -> Option<Finding> {
+    let (owner, described) = (shell(user), describe(&opened.path.value, &opened.stat));
+    let folder =
+        member.start.folder().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
+    let is_data = opened.flag.ends_with("-dir");
+    let whole = shell(folder.filter(|_| is_data).unwrap_or(&opened.path.value).display());
+    let rights = match opened.need {
+        Need::Read => READ,
+        Need::Write if opened.stat.is_file => READ | WRITE,
+        Need::Write => READ | WRITE | ENTER,
+        Need::Create => WRITE | ENTER,
+    };
+    let hand_over = match () {
+        () if opened.stat.owner == account.user => {
+            format!("chmod {}{whole}", if is_data { "-R u+rwX " } else { "u+r " })
+        }
+        () => format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }),
+    };
+    let (why, fix) = match (opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)), opened.need) {
+        (Some((folder, stat)), _) => {
+            (format!("may not enter {}", describe(folder, stat)), format!("chmod a+x {}", shell(folder.display())))
+        }
+        _ if may(account, rights, &opened.stat) => return None,
+        (_, Need::Read) => (format!("may not read {described}"), hand_over),
+        (_, Need::Write) => (format!("may not write {described}"), hand_over),
+        (_, Need::Create) if opened.flag == "wal-dir" => (
+            format!("may not make its log in {described}"),
+            format!("name a folder inside one that belongs to {owner}"),
+        ),
+        (_, Need::Create) => {
+            (format!("may not make it in {described}"), format!("install -d -m 700 -o {owner} {whole}"))
+        }
+    };
+    let message = format!("etcd cannot open {}: it runs as {user}, who {why}", member.settings().spell(opened.flag));
+    Some(member::FILE_DENIED.finding(message, fix).at(&opened.path.location))
+}
+
+fn describe(path: &Path, Stat { owner, group, mode, .. }: &Stat) -> String {
+    format!("{} (owner {owner}:{group}, mode {mode:04o})", path.display())
+}
+
+/// True where an ACL may grant what the mode does not.
+fn may(account: &Account, rights: u32, file: &Stat) -> bool {
+    let shift = if file.owner == account.user { 6 } else { 3 * u32::from(account.groups.contains(&file.group)) };
+    (file.mode >> shift) & rights == rights || file.has_acl
+}

@@ -1,0 +1,203 @@
+//! Who a member's data says it is, against its settings and against what the cluster knows.
+
+use etcd_client::Member;
+use member_config::{DEFAULT_PEER_URL, Side};
+use net::Endpoint;
+use observe::members::Witness;
+use report::codes::{etcd, member, startup};
+use report::{Finding, Severity};
+use text::shell;
+
+use super::{Stopped, rebuilding};
+use crate::advice::replacement;
+use crate::members::stale::serves;
+
+pub fn judge(it: &Stopped) -> Option<Finding> {
+    if it.data.log.member_id == 0 || it.member.settings().is_on("force-new-cluster") == Some(true) {
+        return None;
+    }
+    [another_cluster, another_member, removed, restored_alone, alone]
+        .iter()
+        .find_map(|check| check(it))
+        .map(|found| it.about_data(found))
+}
+
+/// Members call the stored URL. One that has moved still gets in by its own calls, unless all have moved.
+pub fn peer_url(it: &Stopped) -> Option<Finding> {
+    let (settings, list) = (it.member.settings(), it.list());
+    let entry = list.iter().find(|listed| listed.id == it.data.log.member_id).filter(|_| list.len() > 1)?;
+    let advertised = settings.advertise(Side::Peer).filter(|_| settings.has(Side::Peer.flags().advertise))?;
+    if it.is_listed_as_own(entry) || serves(&settings.listen(Side::Peer)?, entry) {
+        return None;
+    }
+    let has_moved = |listed: &Member| {
+        let mut peers = settings.peers();
+        peers.any(|peer| peer.name == listed.name && listed.peer_endpoints().all(|url| !peer.urls.contains(&url)))
+    };
+    let is_cut_off = it.fellows().next().is_none() && list.iter().all(has_moved);
+    let message = format!(
+        "the cluster has stored the peer URL {} for {}, and calls that, while the file advertises {}{}",
+        text::list(&entry.peer_urls),
+        it.member.label,
+        text::list(&advertised),
+        if is_cut_off { "; all the others have moved too, so none reaches another" } else { "" }
+    );
+    let urls = advertised.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(",");
+    let update = format!("etcdctl member update {:x} --peer-urls={}", entry.id, shell(urls));
+    let fix = match is_cut_off {
+        true => format!(
+            "start the members at the stored URLs, and change one at a time with {update}. If those addresses are gone, run \
+             kubeadm-etcd members recover --rebuild --dir DIR --ssh (members adopt makes DIR)"
+        ),
+        false => format!("while the others have a quorum, store the new URL: {update}"),
+    };
+    let finding = member::STORED_PEER_URL.finding(message, fix).at(settings.place(Side::Peer.flags().advertise));
+    Some(finding.with_severity(if is_cut_off { Severity::Error } else { Severity::Warning }))
+}
+
+fn another_cluster(it: &Stopped) -> Option<Finding> {
+    let (own, stored) = (it.data.log.cluster_id, it.data.members());
+    let awaits_it = |witness: &&Witness| {
+        // Data of a cluster of one knows no peer, so the witness is one that the settings name.
+        let is_named =
+            || witness.peer_urls.iter().any(|url| it.member.settings().listed_peer_urls().any(|own| own == *url));
+        witness.members.iter().any(|listed| it.is_listed_as_own(listed)) || (stored.len() < 2 && is_named())
+    };
+    // Where its data names the peers too, a stranger at one's address is that peer's fault, unless they are a majority.
+    let answered = &it.member.start.witnesses.answered;
+    let is_majority = |witness: &&Witness| {
+        let same = answered.iter().filter(|other| other.cluster_id == witness.cluster_id).flat_map(|it| &it.peer_urls);
+        let urls: Vec<_> = same.collect();
+        stored.iter().filter(|listed| listed.peer_endpoints().any(|url| urls.contains(&&url))).count() * 2
+            > stored.len()
+    };
+    let witness =
+        answered.iter().find(|it| awaits_it(it) || is_majority(it)).filter(|_| it.fellows().next().is_none())?;
+    let message = format!(
+        "{} holds the data of cluster {own:x}, with the members {}, while the member at {} is of cluster {:x}",
+        it.data.paths.top.display(),
+        text::list(stored.iter().map(Member::label)),
+        text::list(&witness.peer_urls),
+        witness.cluster_id
+    );
+    let fix = format!("if the running cluster is the right one, {}", rejoining(it, witness));
+    Some(startup::DATA_FOREIGN.finding(message, fix))
+}
+
+fn another_member(it: &Stopped) -> Option<Finding> {
+    let (list, name) = (it.list(), it.member.settings().name()?);
+    let owner = list.iter().find(|listed| listed.id == it.data.log.member_id)?;
+    // A member may change its name and its URL at once, but not to another's, nor while it runs elsewhere.
+    let is_another = list.iter().any(|listed| it.is_listed_as_own(listed) || listed.name == name)
+        || it.fellows().any(|witness| owner.peer_endpoints().any(|url| witness.peer_urls.contains(&url)));
+    (is_another && owner.name != name && !it.is_listed_as_own(owner)).then(|| {
+        let message = format!(
+            "{} holds the data of member {} ({:x}), and the settings are those of {}",
+            it.data.paths.top.display(),
+            owner.label(),
+            owner.id,
+            it.member.label
+        );
+        let flag = it.member.settings().spell("data-dir");
+        startup::DATA_FOREIGN
+            .finding(message, format!("point {flag} at its own data. If that is gone: {}", rebuilding(it.member)))
+    })
+}
+
+fn removed(it: &Stopped) -> Option<Finding> {
+    let (id, label) = (it.data.log.member_id, &it.member.label);
+    let lacks_it = |witness: &Witness| witness.members.iter().all(|listed| listed.id != id);
+    // A member that lags may not have heard of a new one yet.
+    let witness =
+        it.fellows().next().filter(|first| lacks_it(first) && (first.is_current || it.fellows().all(lacks_it)));
+    if witness.is_none() && !it.data.contents()?.removed.contains(&id) {
+        return None;
+    }
+    let message = format!(
+        "{label} was removed, and the other members do not list it: its data is that of member {id:x}, an ID that is never taken again"
+    );
+    let fix = witness.map_or_else(|| rebuilding(it.member), |witness| rejoining(it, witness));
+    Some(etcd::NOT_A_MEMBER.finding(
+        message,
+        format!("if that is meant, turn its service off and take it out of the endpoints. Otherwise {fix}"),
+    ))
+}
+
+/// A restore with the founding settings gives the old IDs, and a log that no leader has written to.
+fn restored_alone(it: &Stopped) -> Option<Finding> {
+    const FOUNDING_TERM: u64 = 1;
+    let entry = it.fellows().next()?.members.iter().find(|listed| listed.id == it.data.log.member_id)?;
+    (it.data.log.reach.0 <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
+        let message = format!(
+            "the log of {} was made anew, by a restore of it alone or a start without its data, and the running cluster counts on what its old one held",
+            it.member.label
+        );
+        let fix = format!("{}. To go back to a snapshot, restore all members together, with members restore", rebuilding(it.member));
+        startup::DATA_LOST.finding(message, fix)
+    })
+}
+
+fn alone(it: &Stopped) -> Option<Finding> {
+    let (settings, [only]) = (it.member.settings(), it.data.members()) else { return None };
+    let listed = settings.initial_cluster()?.len();
+    (listed > 1 && only.id == it.data.log.member_id && it.fellows().next().is_none()).then(|| {
+        let message = format!(
+            "{} will start alone: its data knows only {:?} with the peer URL {}, while the file lists {listed} members",
+            it.member.label,
+            only.name,
+            text::list(&only.peer_urls)
+        );
+        let fix = format!(
+            "if the others were removed on purpose, shorten the list. If it was restored, restore all members together, with \
+             members restore. Otherwise: {}",
+            rebuilding(it.member)
+        );
+        let is_default = only.peer_urls == [DEFAULT_PEER_URL] && !it.is_listed_as_own(only);
+        member::RUNNING_ALONE.finding(message, fix).with_severity(if is_default { Severity::Error } else { Severity::Warning })
+    })
+}
+
+/// For data that this cluster will not take.
+fn rejoining(it: &Stopped, witness: &Witness) -> String {
+    let settings = it.member.settings();
+    let aside = |folder: &std::path::Path| format!("mv {0} {0}.old", shell(folder.display()));
+    let log = if settings.has("wal-dir") { format!(" && {}", aside(&it.data.paths.log)) } else { String::new() };
+    match witness.members.iter().find(|listed| it.is_listed_as_own(listed)) {
+        Some(listed) if listed.client_urls.is_empty() => format!(
+            "start it empty with {}=existing, since the cluster awaits it as member {:x}. What only its old data holds stays behind: {}{log}",
+            settings.spell("initial-cluster-state"),
+            listed.id,
+            aside(&it.data.paths.top.join("member"))
+        ),
+        _ => format!(
+            "run {}, which saves a snapshot, moves its data aside and adds it empty (members adopt makes DIR)",
+            replacement(&it.member.label)
+        ),
+    }
+}
+
+impl Stopped<'_> {
+    /// The members of its own cluster that answered.
+    fn fellows(&self) -> impl Iterator<Item = &Witness> {
+        self.member.start.witnesses.answered.iter().filter(|witness| witness.cluster_id == self.data.log.cluster_id)
+    }
+
+    /// The cluster's list, or else the one that it stored.
+    fn list(&self) -> &[Member] {
+        self.fellows().next().map_or(self.data.members(), |witness| &witness.members)
+    }
+
+    pub(super) fn is_listed_as_own(&self, listed: &Member) -> bool {
+        let advertised = self.member.settings().advertised(Side::Peer);
+        listed.peer_endpoints().any(|url| advertised.iter().any(|own| self.is_same(own, &url) == Some(true)))
+    }
+
+    /// As etcd compares them: by the addresses that they resolve to. None for a name that is not known here.
+    pub(super) fn is_same(&self, one: &Endpoint, other: &Endpoint) -> Option<bool> {
+        if (one.scheme, one.port) != (other.scheme, other.port) || one.host == other.host {
+            return Some(one == other);
+        }
+        let [one, other] = [one, other].map(|url| self.names.addresses(&url.host));
+        (!one.is_empty() && !other.is_empty()).then(|| one.iter().any(|address| other.contains(address)))
+    }
+}

@@ -1,0 +1,106 @@
+//! YAML as Go programs read it, as a tree that keeps every position.
+
+mod parse;
+
+pub use parse::{parse, parse_embedded};
+
+use std::sync::Arc;
+
+use report::{Located, Location};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Null,
+    Scalar(ScalarKind, Arc<str>),
+    List(Arc<[Node]>),
+    /// In the file's order, with `<<` merged in. Of two equal keys only the last is here.
+    Map(Arc<[Entry]>),
+}
+
+/// By YAML 1.1, in which a bare `no` is a boolean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScalarKind {
+    Text,
+    Bool(bool),
+    Number,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: Located<Arc<str>>,
+    pub node: Node,
+}
+
+#[derive(Debug, Default)]
+pub struct Stream {
+    /// An empty document is a null node.
+    pub documents: Vec<Node>,
+    /// Keys that stand a second time in their map, at the later place, which wins.
+    pub repeated_keys: Vec<Located<Arc<str>>>,
+}
+
+impl Node {
+    /// The value under a key, unless it is absent or null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entry(key).map(|entry| &entry.node).filter(|node| !node.is_null())
+    }
+
+    /// Follows a dotted path of keys.
+    pub fn at(&self, path: &str) -> Option<&Node> {
+        path.split('.').try_fold(self, Node::get)
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().iter().find(|entry| &*entry.key.value == key)
+    }
+
+    /// Empty unless this is a map.
+    pub fn entries(&self) -> &[Entry] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    /// Empty unless this is a list.
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// Any scalar's text.
+    pub fn text(&self) -> Option<&str> {
+        if let Value::Scalar(_, text) = &self.value { Some(text) } else { None }
+    }
+
+    pub fn located_text(&self) -> Option<Located<String>> {
+        self.text().map(|text| Located::new(text.to_owned(), &self.location))
+    }
+
+    pub fn bool(&self) -> Option<bool> {
+        if let Value::Scalar(ScalarKind::Bool(value), _) = self.value { Some(value) } else { None }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// What this is, for a message.
+    pub fn describe(&self) -> &'static str {
+        match self.value {
+            Value::Null => "empty",
+            Value::Scalar(ScalarKind::Text, _) => "a string",
+            Value::Scalar(ScalarKind::Bool(_), _) => "a boolean",
+            Value::Scalar(ScalarKind::Number, _) => "a number",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a map",
+        }
+    }
+}
+
+/// A string as YAML that every reader takes for that string.
+pub fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
