@@ -9,6 +9,7 @@ use host::Context;
 use kubeadm_config::certs::PemFile;
 use report::codes::general;
 use report::{Finding, Report};
+use report::Failure;
 
 use crate::commands::etcd_access::EtcdAccess;
 
@@ -41,15 +42,18 @@ pub struct AccessFlags {
 }
 
 impl AccessFlags {
-    /// The same as [`Self::open`], but with no flag and no variable it goes by what runs on the node.
-    pub async fn open_or_find(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
+/// With no flag and no variable, this goes by what runs on the node.
+    pub async fn open(&self, context: &Context, report: &mut Report) -> Result<EtcdAccess, Failure> {
         let has_flag = [&self.config, &self.dir, &self.cacert, &self.cert, &self.key].iter().any(|flag| flag.is_some());
         let has_variable = ["ENDPOINTS", "CACERT", "CERT", "KEY"].into_iter().any(|name| variable(name).is_some());
         let is_bare = !has_flag && !has_variable && self.endpoints.is_empty();
-        match if is_bare { EtcdAccess::of_node(context, report).await? } else { None } {
-            Some(access) => self.log_in(access, report),
-            None => self.open(context, report),
-        }
+        let of_node = if is_bare { EtcdAccess::of_node(context, report).await? } else { None };
+        let mut access = match of_node {
+            Some(access) => access,
+            None => self.as_named(context, report)?,
+        };
+        access.credentials.login = login(self.user.as_ref(), self.password.as_ref())?;
+        Ok(access)
     }
 
     /// What stands for the cluster in the call.
@@ -57,13 +61,12 @@ impl AccessFlags {
         self.config.iter().chain(&self.dir).map(|path| path.display().to_string()).chain(self.endpoints.clone())
     }
 
-    /// None if the report has an error that leaves no way to call.
-    pub fn open(&self, context: &Context, report: &mut Report) -> Result<Option<EtcdAccess>, Finding> {
+    fn as_named(&self, context: &Context, report: &mut Report) -> Result<EtcdAccess, Failure> {
         let file = |flag: &Option<PathBuf>, name: &str| {
             let path = flag.clone().or_else(|| variable(name).map(PathBuf::from))?;
             Some(PemFile::read(&*context.host, &context.host.find(&path)))
         };
-        let access = match (&self.config, &self.dir) {
+        Ok(match (&self.config, &self.dir) {
             (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
             (None, Some(dir)) => EtcdAccess::of_folder(dir, context)?,
             (None, None) => {
@@ -72,14 +75,9 @@ impl AccessFlags {
                 let files = [file(&self.cacert, "CACERT"), file(&self.cert, "CERT"), file(&self.key, "KEY")];
                 EtcdAccess::of_flags(endpoints.as_deref(), files, report)?
             }
-        };
-        self.log_in(access, report)
+        })
     }
 
-    fn log_in(&self, mut access: EtcdAccess, report: &Report) -> Result<Option<EtcdAccess>, Finding> {
-        access.credentials.login = login(self.user.as_ref(), self.password.as_ref())?;
-        Ok((!report.findings().iter().any(Finding::is_error)).then_some(access))
-    }
 }
 
 fn variable(name: &str) -> Option<String> {

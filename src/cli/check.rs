@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use kubeadm_config::kubeadm::KubernetesRelease;
-use report::{Finding, Report};
+use report::Report;
 use text::Version;
+use report::Failure;
 
 use super::common::{Common, KeySource, RoleName, Scope};
 use crate::commands::check::Check;
@@ -51,20 +52,12 @@ pub struct Arguments {
     key: KeySource,
 }
 
-pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, patches, key } = arguments;
-    let (context, files, role) = (scope.context(common), [config, files].concat(), role.map(Into::into));
+    let context = scope.context(common);
+let files = [config, files].concat();
+let role = role.map(Into::into);
     report.watch(common.watch("check", files.iter().chain(&manifest).map(|path| path.display().to_string())));
-    Check {
-        files,
-        manifest,
-        kubeconfig,
-        role,
-        kubernetes_version,
-        patches,
-        certificate_key: key.read(&context)?,
-        context,
-    }
-    .run(report)
-    .await
+    report.say_if_clean("No error was found.");
+Check { files, manifest, kubeconfig, role, kubernetes_version, patches, certificate_key: key.read(&context)?, context }.run(report).await
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 
 use host::Context;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::{Common, depth_of, parse_time};
 use crate::commands::check_expiration::CheckExpiration;
@@ -42,7 +43,7 @@ pub struct Arguments {
     at: Option<Timestamp>,
 }
 
-pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let (Arguments { config, dir, members, warn_within, offline, at }, context) = (arguments, common.context());
     let context = Context { depth: depth_of(offline), now: at.unwrap_or(context.now), ..context };
     CheckExpiration { config, dir, members, notice: warn_within }.run(&context, report).await

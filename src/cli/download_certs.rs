@@ -6,7 +6,8 @@ use clap::ArgGroup;
 
 use observe::kubernetes;
 use report::codes::general;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::{Common, KeySource};
 use super::kubeadm::DiscoveryFlags;
@@ -45,14 +46,12 @@ pub struct Arguments {
     control_plane: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let context = common.context();
     let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
     let join = config.as_ref().and_then(|config| config.join.as_ref());
     let given_key = arguments.key.read(&context)?;
-    if report.failed() {
-        return Ok(());
-    }
+    
     let key = given_key.or_else(|| join?.certificate_key.clone()).ok_or_else(|| {
         general::USAGE.finding(
             "no certificate key is given",
@@ -65,7 +64,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         (None, Some(discovery)) => kubernetes::discover(&discovery, &context).await?,
         (None, None) => {
             let message = "the config has no JoinConfiguration with discovery";
-            return Err(general::USAGE.finding(message, "give the file that kubeadm join gets"));
+            return Err(general::USAGE.finding(message, "give the file that kubeadm join gets").into());
         }
     };
     download_certs::run(&api, &key, arguments.force, Mode::of(arguments.dry_run), &context, report).await

@@ -1,6 +1,7 @@
 //! `explain`
 
-use report::{Code, Finding, Report, codes};
+use report::{Code, Report, codes};
+use report::Failure;
 
 /// Say what a finding code means and how to fix it
 #[derive(Debug, clap::Args)]
@@ -14,7 +15,7 @@ pub struct Arguments {
     code: Option<&'static Code>,
 }
 
-pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Failure> {
     match arguments.code {
         Some(code) => {
             let (title, fix) = (format!("{} ({})", code.name, code.severity.name()), format!("Fix: {}", code.remedy));

@@ -7,7 +7,8 @@ use clap_complete::Shell;
 
 use host::Context;
 use host::files::{Batch, FileMode, Lock, LockMode, WriteError};
-use report::{Finding, Report, codes};
+use report::{Report, codes};
+use report::Failure;
 
 use crate::commands::apply;
 
@@ -35,7 +36,7 @@ enum Document {
     Codes,
 }
 
-pub fn run(arguments: &Arguments, context: &Context, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, context: &Context, report: &mut Report) -> Result<(), Failure> {
     let mut command = super::Arguments::command().disable_help_subcommand(true);
     match &arguments.document {
         Document::Completions { shell } => {

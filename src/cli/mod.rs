@@ -28,11 +28,12 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use net::Executor;
 use report::codes::general;
-use report::{Finding, Report, Secrets, progress};
+use report::{Report, Secrets, progress};
 
 use common::{Common, Output};
 use output::finish;
 use ssh::OnNode;
+use report::Failure;
 
 /// A companion to kubeadm for clusters whose etcd is external.
 ///
@@ -76,7 +77,7 @@ enum Command {
 }
 
 impl Command {
-    fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         match self {
             Self::Prepare(OnNode { arguments, node }) => {
                 executor.wait(prepare::run(&arguments, &node.enter(common)?, report))
@@ -142,9 +143,8 @@ pub fn run_on(context: host::Context, words: &[String]) -> Result<(u8, report::R
 
 fn report_of(command: Command, common: &Common) -> Report {
     let mut report = Report::new(common.policy());
-    if let Err(finding) = execute(command, common, &mut report) {
-        report.add(finding.fatal());
-    }
+    let outcome = execute(command, common, &mut report);
+let _ = report.conclude(outcome);
     report
 }
 
@@ -154,12 +154,12 @@ fn secrets_of_call(words: &[OsString]) -> Secrets {
     Secrets::in_text(&words.iter().chain(&endpoints).map(|word| format!("'{}' ", word.display())).collect::<String>())
 }
 
-fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Finding> {
+fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Failure> {
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
         if command.own_output() != Some(common.output) {
             let fix = "-o prometheus belongs to check, check-expiration, members status and snapshot list, and -o kubeadm to members endpoints";
-            return Err(general::USAGE.finding("this command does not have that output format", fix));
+            return Err(general::USAGE.finding("this command does not have that output format", fix).into());
         }
     }
     Executor::with(|executor| command.run(executor, common, report))

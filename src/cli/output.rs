@@ -14,11 +14,8 @@ const WRONG_CALL: u8 = 2;
 
 pub fn status_of(report: &Report) -> u8 {
     let wrong_calls = [&general::USAGE, &general::INPUT_UNREADABLE, &cluster::CONFIG_REQUIRED];
-    let is_wrong_call = |finding: &Finding| wrong_calls.iter().any(|code| finding.is(code));
-    match report.findings().iter().any(|finding| finding.is_error() && is_wrong_call(finding)) {
-        true => WRONG_CALL,
-        false => u8::from(report.failed()),
-    }
+    let is_wrong_call = |finding: &Finding| finding.is_error() && wrong_calls.iter().any(|code| finding.is(code));
+    if report.findings().iter().any(is_wrong_call) { WRONG_CALL } else { u8::from(report.failed()) }
 }
 
 pub fn format_of(output: Output, colour: bool) -> Format {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use host::Context;
 use report::codes::general;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use super::kubeadm::JoinLine;
@@ -55,10 +56,11 @@ pub struct Arguments {
     line: JoinLine,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let context =
         Context { depth: depth_of(arguments.offline), comparison: comparison_of(arguments.deep), ..common.context() };
-    let config = arguments.line.config(arguments.config.as_deref(), (common, &context), report)?;
+    let checked = arguments.line.config(arguments.config.as_deref(), common, &context, report)?;
+let config = &checked.config;
     let role = config.role(arguments.role.map(Into::into))?.ok_or_else(|| {
         let message =
             "the file has documents for both kubeadm init and kubeadm join, and only the first node may create CAs";
@@ -70,7 +72,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         kubeconfig: arguments.kubeconfig.as_deref(),
         certificate_key: key.as_ref(),
         force: arguments.force,
-        ..Preparation::new(&config, &context, Mode::of(arguments.dry_run))
+        ..Preparation::new(&checked, &context, Mode::of(arguments.dry_run))
     };
     preparation.run(role, report).await
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use host::Context;
 use kubeadm_config::certs::{PemFile, RequestFolder};
 use report::codes::general;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::Common;
 use crate::commands::Mode;
@@ -48,7 +49,7 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let context = common.context();
     let node = ThisNode::read(arguments.config.as_deref(), &context, report).await?;
     arguments.renew(&node, Manner::Ours, &context, report).await
@@ -61,23 +62,21 @@ impl Arguments {
         manner: Manner,
         context: &Context,
         report: &mut Report,
-    ) -> Result<(), Finding> {
+    ) -> Result<(), Failure> {
         if self.name == "all" && self.signed.is_some() {
-            return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all"));
+            return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all").into());
         }
         say_what_was_read(&node.sources, report);
         let host = &*context.host;
         let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
         let method = match (&self.csr_dir, read(&self.signed)?) {
-            (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)),
+            (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)?),
             (None, Some(file)) => Method::Install(file),
             (None, None) => {
                 Method::Sign { etcd_ca_key: read(&self.etcd_ca_key)?, etcd_ca_certificate: read(&self.etcd_ca_cert)? }
             }
         };
-        if report.failed() {
-            return Ok(());
-        }
+        node.verdict.require()?;
         Renewal { node, context, method, manner, mode: Mode::of(self.dry_run) }.run(&self.name, report).await
     }
 }

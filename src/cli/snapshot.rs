@@ -11,6 +11,7 @@ use host::Context;
 use net::Executor;
 use report::codes::general;
 use report::{Finding, Report};
+use report::Failure;
 
 use super::access::AccessFlags;
 use super::common::{Common, Output};
@@ -109,7 +110,7 @@ impl Arguments {
         matches!(self.command, Command::List { .. }).then_some(Output::Prometheus)
     }
 
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let context = common.context();
         match self.command {
             Command::Save(save) => {
@@ -117,8 +118,8 @@ impl Arguments {
                 executor.wait(save.arguments.run(target, &save.node.enter(common)?.context(), report))
             }
             Command::Inspect { file, identities, prefix } => {
-                Inspected::read(&file, &identities.read(&context)?, &prefix, report)
-                    .map(|read| read.tell(context.now, report))
+                Inspected::read(&file, &identities.read(&context)?, &prefix, report)?.tell(context.now, report);
+Ok(())
             }
             Command::List { dir, max_age } => List { folder: &dir, max_age }.run(context.now, report),
         }
@@ -126,29 +127,29 @@ impl Arguments {
 }
 
 impl SaveArguments {
-    fn target(&self, output: Output, report: &mut Report) -> Result<Target, Finding> {
+    fn target(&self, output: Output, report: &mut Report) -> Result<Target, Failure> {
         let (path, is_piped) = (self.target.clone(), self.target == Path::new("-"));
         if is_piped {
             report.reserve_stdout();
         }
         match self.keep {
             _ if is_piped && output != Output::Text => {
-                Err(general::USAGE.finding("the snapshot and the report cannot share standard output", "leave out -o"))
+                Err(general::USAGE.finding("the snapshot and the report cannot share standard output", "leave out -o").into())
             }
             keep if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) => {
                 Ok(Target::Folder(path, keep.map(NonZeroUsize::get)))
             }
             Some(_) => {
                 Err(general::USAGE
-                    .finding("--keep prunes a folder, and none is named", "name one, with a / at its end"))
+                    .finding("--keep prunes a folder, and none is named", "name one, with a / at its end").into())
             }
             None => Ok(if is_piped { Target::StandardOutput } else { Target::File(path) }),
         }
     }
 
-    async fn run(&self, target: Target, context: &Context, report: &mut Report) -> Result<(), Finding> {
+    async fn run(&self, target: Target, context: &Context, report: &mut Report) -> Result<(), Failure> {
         let recipients = Recipients::parse(&Vec::from_iter(self.encrypt_to.iter().map(ExposeSecret::expose_secret)))?;
-        let Some(access) = self.access.open_or_find(context, report).await? else { return Ok(()) };
+        let access = self.access.open(context, report).await?;
         Save { target, recipients: &recipients, member: self.member.as_deref(), access: &access, context }
             .run(report)
             .await

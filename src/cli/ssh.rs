@@ -63,7 +63,7 @@ impl Node {
                 general::USAGE.finding("--ssh and --rootfs both say where the node's files are", "pass one of them")
             );
         }
-        let remote = self.ssh.as_ref().map(|host| self.login.hosts(None)?.reach(host, host)).transpose()?;
+        let remote = match &self.ssh { Some(host) => Some(self.login.hosts(None)?.reach(host, host)?), None => None, };
         Ok(common.on(remote))
     }
 }

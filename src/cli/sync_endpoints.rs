@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::Common;
 use crate::commands::sync_endpoints::EndpointSync;
@@ -38,12 +39,10 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let context = common.context();
     let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
-    if report.failed() {
-        return Ok(());
-    }
+    
     let manifest = arguments.manifest.as_ref().map_or_else(|| manifest_path(&context), |path| context.host.find(path));
     EndpointSync {
         config: config.as_ref(),

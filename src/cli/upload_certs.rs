@@ -8,7 +8,8 @@ use jiff::SignedDuration;
 use kubernetes_client::CertificateKey;
 use observe::kubernetes;
 use report::codes::{cluster, general};
-use report::{Finding, Findings, Report};
+use report::{Findings, Report};
+use report::Failure;
 
 use super::common::{Common, KeySource, parse_timeout};
 use crate::commands::read_config;
@@ -53,7 +54,7 @@ pub struct Arguments {
 }
 
 /// As `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is asked.
-pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     if !arguments.upload_certs {
         report.add(Findings::skipped("the upload", "as with kubeadm, this phase needs --upload-certs"));
         return Ok(());
@@ -61,22 +62,22 @@ pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Re
     run(&Arguments { from_cluster: arguments.config.is_none(), ..arguments }, common, report).await
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     if arguments.config.is_none() && !arguments.from_cluster {
         return Err(cluster::CONFIG_REQUIRED.finding(
             "upload-certs needs --config: without it the external etcd's files are unknown, and a Secret that lacks them breaks every join",
             "add --config FILE, or --from-cluster to use the cluster's kubeadm-config ConfigMap",
-        ));
+        ).into());
     }
     let context = common.context();
     let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
     let cluster = config.as_ref().map(|config| config.require_cluster()).transpose()?;
     let key = match arguments.key.read(&context)?.or_else(|| config.as_ref()?.certificate_key.clone()) {
-        _ if report.failed() => return Ok(()),
+        
         Some(key) => key,
         None if arguments.skip_certificate_key_print => {
             let message = "a new key that is not printed would leave a Secret that nobody can open";
-            return Err(general::USAGE.finding(message, "give a key, or leave out --skip-certificate-key-print"));
+            return Err(general::USAGE.finding(message, "give a key, or leave out --skip-certificate-key-print").into());
         }
         None => CertificateKey::generate()?,
     };

@@ -16,10 +16,14 @@ use report::{Finding, Findings, Located, Location, Report, Severity};
 use rules::drift::{self, MANIFEST, Planned};
 use rules::node_pki;
 use rules::secret::{self, UPLOAD_AGAIN, secret_location};
+use report::Failure;
+use report::Verdict;
+use operations::pod_checks;
 
 use super::prepare::Preparation;
-use super::this_node::{Stored, ThisNode, ask_cluster, foreign_kubeconfigs, own_manifest, say_what_was_read};
-use super::{Mode, api_server, upgrade};
+use super::this_node::{Stored, ThisNode, ask_cluster, ask_cluster_for_report, foreign_kubeconfigs, own_manifest, say_what_was_read};
+use super::{Mode, upgrade};
+use super::CheckedConfig;
 
 /// Less than this is too little to start a join in.
 const JOIN_TIME: SignedDuration = SignedDuration::from_mins(10);
@@ -38,94 +42,89 @@ pub struct Check {
 }
 
 impl Check {
-    pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
         let read = |path| self.context.host.named_text(&self.context.host.find(path));
         let mut manifest = self.manifest.as_deref().map(|path| ApiServerPod::parse(&read(path)?)).transpose()?;
         let mut configs = Vec::new();
-        for source in self.files.iter().map(|path| read(path)) {
-            let (found, input) = source.map_or_else(
-                |finding| (Findings::default(), Err(finding)),
-                |source| {
+        let mut unreadable = Findings::default();
+        for path in &self.files {
+            let (found, input) = match read(path) {
+                Ok(source) => {
                     report.input(source.name());
                     kubeadm::read_input(&source, &report.policy)
-                },
-            );
+                }
+                Err(finding) => (Findings::default(), Err(finding)),
+            };
             match input {
                 Ok(Input::Config(config)) => configs.push((config, found)),
                 Ok(Input::Manifest(given)) => manifest = Some(*given),
-                Err(finding) => report.add(Findings::from_iter([found, finding.fatal().into()])),
+                Err(finding) => unreadable.add(Findings::from_iter([found, finding.fatal().into()])),
             }
         }
-        if configs.is_empty() && !report.failed() {
-            self.check_node(manifest.take().map_or_else(|| own_manifest(&self.context), Ok)?, report).await;
+        let verdict = report.weigh(unreadable);
+        if configs.is_empty() {
+            verdict.require()?;
+            return self.check_node(manifest.map_or_else(|| own_manifest(&self.context), Ok)?, report).await;
         }
-        let joins_in = |config: &Config| {
-            config.cluster.is_none() && config.join.as_ref().is_some_and(|join| join.is_control_plane)
-        };
-        let has_joiner = configs.iter().any(|(config, _)| joins_in(config));
-        // Each file has a report of its own, so that one file's errors cut no other's checks short.
-        for (mut config, found) in configs {
+
+        let joins_a_control_plane = |config: &Config| config.cluster.is_none() && config.join.as_ref().is_some_and(|join| join.is_control_plane);
+        let has_joiner = configs.iter().any(|(config, _)| joins_a_control_plane(config));
+        // One file's errors cut no other file's checks short.
+        for (mut config, mut found) in configs {
             config.node = self.with_patches(config.node);
-            let mut own = Report::new(report.policy.clone());
-            let is_told = found.list.iter().any(|finding| finding.is(&codes::config::NO_ENDPOINT));
-            own.add(found);
-            own.add(
-                config.cluster.as_ref().filter(|_| has_joiner && !is_told).and_then(ClusterConfig::unfit_for_several),
-            );
-            if !own.failed() {
-                own.add(Findings::passed(format!("{} is a valid kubeadm config", config.location.file())));
+            if has_joiner && !found.list.iter().any(|finding| finding.is(&codes::config::NO_ENDPOINT)) {
+                found.add(config.cluster.as_ref().and_then(ClusterConfig::unfit_for_several));
             }
-            own.add(Findings::from_iter(self.kubernetes_version.map(|target| config.upgrade_to(target))));
-            let checked = self.check(&config, manifest.clone(), &mut own).await;
-            own.add(checked.err().map(Finding::fatal));
-            report.merge(own);
-        }
-        if !report.failed() {
-            report.say("No error was found.");
+            let verdict = report.weigh(found);
+            if verdict == Verdict::Accepted {
+                report.add(Findings::passed(format!("{} is a valid kubeadm config", config.location.file())));
+            }
+            let verdict = verdict.and(report.weigh(Findings::from_iter(self.kubernetes_version.map(|target| config.upgrade_to(target)))));
+            let outcome = self.check_config(&CheckedConfig { config: *config, verdict }, manifest.clone(), report).await;
+            let _ = report.conclude(outcome);
         }
         Ok(())
     }
 
-    async fn check(&self, config: &Config, given: Option<ApiServerPod>, report: &mut Report) -> Result<(), Finding> {
-        let (context, kubeconfig, role) =
-            (&self.context, self.kubeconfig.as_deref(), config.role(self.role)?.unwrap_or(NodeRole::Init));
-        let cluster = config.cluster.as_ref().filter(|_| role == NodeRole::Init);
+async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod>, report: &mut Report) -> Result<(), Failure> {
+        let context = &self.context;
+        let config = &checked.config;
+        let kubeconfig = self.kubeconfig.as_deref();
+        let role = config.role(self.role)?.unwrap_or(NodeRole::Init);
+        let cluster = if role == NodeRole::Init { config.cluster.as_ref() } else { None };
         let manifest = given.or_else(|| self.manifest_for(cluster?, report));
-        let (certificate_key, is_running) =
-            (self.certificate_key.as_ref(), manifest.is_some() || self.kubernetes_version.is_some());
-        Preparation {
-            config,
-            context,
-            mode: Mode::Judge,
-            requests: None,
+        let preparation = Preparation {
             kubeconfig,
-            is_running,
-            certificate_key,
-            force: false,
-        }
-        .run(role, report)
-        .await?;
+            is_running: manifest.is_some() || self.kubernetes_version.is_some(),
+            certificate_key: self.certificate_key.as_ref(),
+            ..Preparation::new(checked, context, Mode::Judge)
+        };
+        let mut verdict = match preparation.run(role, report).await {
+            Ok(()) => Verdict::Accepted,
+            Err(Failure::Refused) => Verdict::Refused,
+            Err(fatal) => return Err(fatal),
+        };
         let Some(cluster) = cluster else { return Ok(()) };
+
         let planned = self.next_pod(cluster, &config.node);
         if let Some(manifest) = &manifest {
             let implied = manifest.implied_config();
-            report.add(api_server::check_pod(&implied, manifest, context));
+            let mut found = pod_checks::check_pod(&implied, manifest, context);
             if !manifest.calls_etcd_as(&planned, context) {
-                let (found, facts) = api_server::check_etcd(&implied, manifest, context).await;
-                report.add(found);
-                report.measure(api_server::samples(facts.as_ref()));
+                let (of_etcd, facts) = pod_checks::check_etcd(&implied, manifest, context).await;
+                found.add(of_etcd);
+                report.measure(pod_checks::samples(facts.as_ref()));
             }
+            verdict = verdict.and(report.weigh(found));
         }
-        // Unasked, the node's own kubeconfig is tried only while etcd is well: otherwise the API server would hang.
-        let is_worth_trying =
-            manifest.is_some() && context.host.exists(&kubernetes::admin_kubeconfig(context)) && !report.failed();
-        let stored =
-            if kubeconfig.is_some() || is_worth_trying { ask_cluster(kubeconfig, context, report).await } else { None };
+        // Unasked, the node's own kubeconfig is tried only while etcd is well, since otherwise the API server would hang.
+        let is_worth_trying = manifest.is_some() && verdict == Verdict::Accepted && !context.host.is_absent(&kubernetes::admin_kubeconfig(context));
+        let stored = if kubeconfig.is_some() || is_worth_trying { ask_cluster_for_report(kubeconfig, context, report).await } else { None };
         self.compare(Some((cluster, &planned)), &config.node, stored, manifest.as_ref(), report).await;
         Ok(())
     }
 
-    /// The node's own, unless it is another cluster's.
+    /// Returns the node's own manifest, unless it is another cluster's.
     fn manifest_for(&self, cluster: &ClusterConfig, report: &mut Report) -> Option<ApiServerPod> {
         let host = (self.context.depth >= Depth::Offline).then_some(&*self.context.host)?;
         let why = match ApiServerPod::on_node(host)? {
@@ -137,32 +136,34 @@ impl Check {
         None
     }
 
-    /// With no config: the node as it runs.
-    async fn check_node(&self, manifest: ApiServerPod, report: &mut Report) {
-        let (context, mut of_cluster) = (&self.context, Report::new(report.policy.clone()));
+    /// Without a config, the node is checked as it runs.
+    async fn check_node(&self, manifest: ApiServerPod, report: &mut Report) -> Result<(), Failure> {
+let context = &self.context;
         report.input(manifest.location.file());
-        // Side by side, since in an outage each may wait for its timeout.
-        let (implied, mut judged) = (manifest.implied_config(), manifest.clone());
+        let implied = manifest.implied_config();
+let mut judged = manifest.clone();
         if let Some(version) = self.kubernetes_version {
             judged.upgrade_to(version);
         }
-        let ((of_etcd, facts), stored) = tokio::join!(
-            api_server::check_etcd(&implied, &judged, context),
-            ask_cluster(self.kubeconfig.as_deref(), context, &mut of_cluster)
-        );
+        // etcd and the API server are asked side by side, since in an outage each may wait for its timeout.
+let ((of_etcd, facts), asked) = tokio::join!(
+            pod_checks::check_etcd(&implied, &judged, context),
+            ask_cluster(self.kubeconfig.as_deref(), context, &report.policy));
+let (stored, why_not_stored) = match asked { Ok(stored) => (Some(stored), Findings::default()), Err(why_not) => (None, why_not), };
         let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context);
         say_what_was_read(&node.sources, report);
         // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for them.
-        report.add(api_server::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &judged }, context));
+        report.add(pod_checks::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &judged }, context));
         report.add(of_etcd);
-        report.measure(api_server::samples(facts.as_ref()));
+        report.measure(pod_checks::samples(facts.as_ref()));
         report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
         report.add(self.certificates_of(&node));
-        report.merge(of_cluster);
+        report.add(why_not_stored);
         if self.kubernetes_version.is_some() && stored.is_none() {
             report.add(upgrade::without_config(&node.pod, judged.release));
         }
         self.compare(None, &self.with_patches(NodeConfig::default()), stored, Some(&node.pod), report).await;
+Ok(())
     }
 
     fn with_patches(&self, mut node: NodeConfig) -> NodeConfig {
@@ -184,7 +185,7 @@ impl Check {
         if *depth < Depth::Offline {
             return depth.skips(Depth::Offline, "the Kubernetes certificates");
         }
-        let pki = NodePki::read(&**host, cluster, None);
+        let pki = match NodePki::read(&**host, cluster, None) { Ok(pki) => pki, Err(error) => return Finding::from(error).fatal().into(), };
         let (mut findings, plan) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
         // A name that we guessed is none that the node has to have, and kubeadm is done making kubeconfigs.
         let is_moot = |finding: &Finding| finding.is(&cert::SAN_MISSING) && !finding.is_error();
@@ -192,8 +193,7 @@ impl Check {
         let mut found = Findings::from(findings);
         if !found.has_error() {
             found.add(foreign_kubeconfigs(cluster, &**host).map(|finding| finding.with_severity(Severity::Warning)));
-            let (folder, is_read) = (host.resolve(&cluster.certificates_dir), !plan.reused.is_empty());
-            found.passed.extend(is_read.then(|| format!("{} has no fault", folder.display())));
+            if !plan.reused.is_empty() { found.add(Findings::passed(format!("{} has no fault", host.resolve(&cluster.certificates_dir).display()))); }
         }
         found
     }

@@ -11,7 +11,9 @@ use member_config::{ReadOptions, read_all};
 use observe::expiry::{Holder, Inventory, Row};
 use operations::site::Folder;
 use report::codes::{cert, general};
-use report::{Finding, Findings, Gauge, Report, Sample, table};
+use report::{Findings, Gauge, Report, Sample, table};
+use report::Failure;
+use report::Verdict;
 
 use super::this_node::{ThisNode, manifest_path, say_what_was_read};
 
@@ -37,25 +39,26 @@ pub struct CheckExpiration {
 }
 
 impl CheckExpiration {
-    pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Finding> {
-        let (host, now, mut inventory) = (&*context.host, context.now, Inventory::default());
+    pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Failure> {
+        let host = &*context.host;
+let now = context.now;
+let mut inventory = Inventory::default();
+let mut verdict = Verdict::Accepted;
         let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
         let mut sources = Vec::new();
-        if self.config.is_some() || (is_bare && host.exists(&manifest_path(context))) {
+        if self.config.is_some() || (is_bare && host.exists(&manifest_path(context))?) {
             let node = ThisNode::read(self.config.as_deref(), context, report).await?;
             inventory.add_node(&node.cluster, &node.pod, context).await;
             sources = node.sources;
+verdict = node.verdict;
         }
         if let Some(path) = &self.dir {
             let folder = Folder::open(host, path)?;
-            for file in folder.certificate_files(host) {
-                let name = file.strip_prefix(&folder.path).unwrap_or(&file).with_extension("");
-                inventory.add_file(&name.display().to_string(), &PemFile::read(host, &file), Holder::Member);
-            }
+            for (name, file) in folder.certificate_files(host)? { inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member); }
             inventory.add_served(folder.endpoints(host)?.iter(), context).await;
         }
         let usual =
-            MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && host.exists(path));
+            MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && !host.is_absent(path));
         for path in self.members.iter().cloned().chain(usual) {
             let (members, refused) = read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
             match refused.into_iter().next() {
@@ -63,7 +66,7 @@ impl CheckExpiration {
                 Some(finding) if is_bare => {
                     inventory.gaps.add(Findings::skipped(path.display().to_string(), finding.message))
                 }
-                Some(finding) => return Err(finding),
+                Some(finding) => return Err(finding.into()),
                 None => sources.extend(is_bare.then(|| path.display().to_string())),
             }
             for (flag, file) in members.iter().flat_map(|member| member.certificate_files(host)) {
@@ -76,11 +79,11 @@ impl CheckExpiration {
         }
         let Inventory { rows, gaps } = inventory;
         say_what_was_read(&sources, report);
-        report.add(gaps);
-        if rows.is_empty() && !report.failed() {
+        let verdict = verdict.and(report.weigh(gaps));
+if rows.is_empty() && verdict == Verdict::Accepted {
             let fix = "name --config FILE, --dir DIR or a member's settings, on the machine that has the files";
             return Err(if is_bare { &general::USAGE } else { &cert::FILE_MISSING }
-                .finding("no certificate was found on this machine", fix));
+                .finding("no certificate was found on this machine", fix).into());
         }
         report.add(rows.iter().map(|row| rules::expiry::judge(row, self.notice, now)).collect::<Findings>());
         report.set("certificates", rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>());

@@ -10,8 +10,11 @@ use observe::node_pki::NodePki;
 use report::codes::cluster;
 use report::{Finding, Findings, Location, Report};
 use rules::{etcd_files, node_pki, secret};
+use report::Failure;
 
-use super::{Mode, apply, stored_cluster};
+use super::configs::stored_cluster;
+use super::{Mode, apply};
+
 
 pub struct Download<'a> {
     pub api: &'a Api,
@@ -23,8 +26,9 @@ pub struct Download<'a> {
 
 impl Download<'_> {
     /// Decrypts the Secret into a batch. What the files hold is the caller's to judge.
-    pub async fn plan(&self, key: &CertificateKey, report: &mut Report) -> Result<Batch, Finding> {
-        let (stored, host) = (self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?, &self.context.host);
+    pub async fn plan(&self, key: &CertificateKey, found: &mut Findings) -> Result<Batch, Finding> {
+        let host = &self.context.host;
+let stored = self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?;
         let mut batch = Batch::default();
         for (file, content) in secret::open(&stored.data, self.cluster, key)? {
             // As in kubeadm, the mode follows the content: a certificate's file may hold its key too.
@@ -38,23 +42,26 @@ impl Download<'_> {
                     if self.force { Backup::Beside } else { Backup::None };
             }
         }
-        let changes = host.compare(&batch, self.context.now)?;
-        for file in shared_files(self.cluster).into_iter().filter(|_| !self.force) {
-            if let Some(path) = file
-                .path
-                .map(|path| host.resolve(&path))
-                .filter(|path| changes.replaced().any(|replaced| replaced == path))
-            {
-                let message = format!("{} exists, and differs from the cluster's {}", path.display(), file.entry);
-                report.add(
-                    cluster::FILE_DIFFERS
-                        .finding(message, "add --force to replace it and keep a backup")
-                        .at(&Location::of_file(&path))
-                        .fatal(),
-                );
-            }
+        if !self.force {
+            found.add(self.refuse_replacements(&batch)?);
         }
         Ok(batch)
+    }
+
+    fn refuse_replacements(&self, batch: &Batch) -> Result<Vec<Finding>, Finding> {
+        let host = &self.context.host;
+        let changes = host.compare(batch, self.context.now)?;
+        let mut refusals = Vec::new();
+        for file in shared_files(self.cluster) {
+            if let Some(path) = file.path.map(|path| host.resolve(&path))
+                && changes.replaced().any(|replaced| replaced == path)
+            {
+                let message = format!("{} exists, and differs from the cluster's {}", path.display(), file.entry);
+                let refusal = cluster::FILE_DIFFERS.finding(message, "add --force to replace it and keep a backup");
+                refusals.push(refusal.at(&Location::of_file(&path)).fatal());
+            }
+        }
+        Ok(refusals)
     }
 }
 
@@ -65,15 +72,14 @@ pub async fn run(
     mode: Mode,
     context: &Context,
     report: &mut Report,
-) -> Result<(), Finding> {
-    let (_, cluster) = stored_cluster(api, report).await?;
-    if report.failed() {
-        return Ok(());
-    }
-    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), context, report);
-    let batch = Download { api, cluster: &cluster, context, force }.plan(key, report).await?;
+) -> Result<(), Failure> {
+    let (cluster, verdict) = stored_cluster(api, report).await?;
+verdict.require()?;
+let mut found = Findings::default();
+    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), context, &mut found);
+ let batch = Download { api, cluster: &cluster, context, force }.plan(key, &mut found).await?;
     let after = context.after(&batch);
-    let pki = NodePki::read(&*after.host, &cluster, None);
+    let pki = NodePki::read(&*after.host, &cluster, None)?;
     let (mut findings, keyless) = node_pki::examine_shared(&pki, &cluster, NodeRole::Join, context.now);
     for ca in keyless.iter().map(|files| files.ca) {
         let reason =
@@ -88,10 +94,7 @@ pub async fn run(
         fix: format!("fix it on the node that uploaded it ({}); then {}", finding.fix, secret::UPLOAD_AGAIN),
         ..finding
     };
-    report.add(findings.into_iter().map(at_the_source).collect::<Findings>());
-    if report.failed() {
-        Ok(())
-    } else {
-        apply(&context.host.compare(&batch, context.now)?, lock.as_ref(), context, report)
-    }
+    found.add(findings.into_iter().map(at_the_source).collect::<Findings>());
+report.accept(found)?;
+apply(&context.host.compare(&batch, context.now)?, lock.as_ref(), context, report)
 }

@@ -20,6 +20,8 @@ use report::{Finding, Report};
 use rules::advice::{Advice, ClientPaths, paths_of};
 use rules::endpoint::EndpointRules;
 use rules::etcd_files;
+use report::Failure;
+use report::Findings;
 
 use super::this_node::{say_what_was_read, sources};
 
@@ -42,7 +44,7 @@ pub struct EtcdAccess {
 
 impl EtcdAccess {
     /// What else is wrong with the config is for `check` to say.
-    pub fn of_config(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Finding> {
+    pub fn of_config(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Failure> {
         let (found, config) = kubeadm::read(&context.host.named_text(&context.host.find(path))?, &report.policy);
         let config = config?;
         let Some(external) = ApiServerPod::of_config(config.require_cluster()?, &config.node, context)
@@ -50,20 +52,19 @@ impl EtcdAccess {
             .filter(|external| !external.endpoints.is_empty())
         else {
             let own = general::USAGE.finding("the config names no external etcd", "name the members with --endpoints");
-            return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)));
+            return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)).into());
         };
-        Ok(Self::of_api_server(external, ["caFile", "certFile and keyFile"], context, report))
+        Self::of_api_server(external, ["caFile", "certFile and keyFile"], context, report)
     }
 
-    fn of_api_server(etcd: External, settings: [&'static str; 2], context: &Context, report: &mut Report) -> Self {
-        let files = ClientFiles::read(&*context.host, &etcd);
-        report.add(etcd_files::of_loading(&files));
+    fn of_api_server(etcd: External, settings: [&'static str; 2], context: &Context, report: &mut Report) -> Result<Self, Failure> { let files = ClientFiles::read(&*context.host, &etcd);
+require_loaded(&files, report)?;
         let endpoints = etcd.endpoints.into_iter().map(|url| url.value).collect();
-        Self { endpoints, credentials: (*files.credentials).clone(), files: paths_of(&files), settings }
+        Ok(Self { endpoints, credentials: (*files.credentials).clone(), files: paths_of(&files), settings })
     }
 
     /// As this node's API server calls etcd, or else as this host's member would. None if it runs neither.
-    pub async fn of_node(context: &Context, report: &mut Report) -> Result<Option<Self>, Finding> {
+    pub async fn of_node(context: &Context, report: &mut Report) -> Result<Option<Self>, Failure> {
         if let Some(pod) = ApiServerPod::on_node(&*context.host).transpose()?
             && let Some(etcd) = pod.etcd_on(&*context.host).filter(|etcd| !etcd.endpoints.is_empty())
         {
@@ -71,19 +72,17 @@ impl EtcdAccess {
             return Ok(Some(Self::of_api_server(
                 etcd,
                 ["--etcd-cafile", "--etcd-certfile and --etcd-keyfile"],
-                context,
-                report,
-            )));
+                context, report)?));
         }
-        let files = Installed::find(context).files;
+        let files = Installed::find(context)?.files;
         let (configs, refused) = read_all(&files, ReadOptions::default(), context);
         let members = Members::observe(&configs, context).await;
         let group = match members.groups.as_slice() {
-            [] => return refused.into_iter().next().map_or(Ok(None), Err),
+            [] => return Ok(refused.into_iter().next().map_or(Ok(None), Err)?),
             [only] => only,
             _ => {
                 return Err(
-                    general::USAGE.finding("this host has members of several clusters", "name one with --endpoints")
+                    general::USAGE.finding("this host has members of several clusters", "name one with --endpoints").into()
                 );
             }
         };
@@ -117,13 +116,14 @@ impl EtcdAccess {
 
     pub fn of_folder(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
         let folder = Folder::open(&**host, path)?;
-        let (endpoints, (site, faults)) = (folder.endpoints(&**host)?, Site::salvage(&**host, &folder));
+        let endpoints = folder.endpoints(&**host)?;
+let (site, faults) = Site::salvage(&**host, &folder);
         match (site.credentials(*now), faults.into_iter().next()) {
-            (Credentials { identity: None, .. }, Some(fault)) => Err(fault),
+            (Credentials { identity: None, .. }, Some(fault)) => Err(fault.into()),
             (credentials, _) => Ok(Self {
                 endpoints,
                 credentials,
-                files: FOLDER_FILES.map(|file| Some(path.join(file)).filter(|file| host.is_file(file))),
+                files: FOLDER_FILES.map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
                 settings: ["the folder's CA", "the folder's client certificate and key"],
             }),
         }
@@ -134,13 +134,13 @@ impl EtcdAccess {
         endpoints: Option<&str>,
         files: [Option<PemFile>; 3],
         report: &mut Report,
-    ) -> Result<Self, Finding> {
+    ) -> Result<Self, Failure> {
         if files[1].is_some() != files[2].is_some() {
-            return Err(general::USAGE.finding("--cert and --key go together", "pass both, or neither"));
+            return Err(general::USAGE.finding("--cert and --key go together", "pass both, or neither").into());
         }
         let scheme = if files.iter().any(Option::is_some) { "https" } else { "http" };
         let files = ClientFiles::load(files);
-        report.add(etcd_files::of_loading(&files));
+require_loaded(&files, report)?;
         let parse = |text: &str| {
             let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{text}") };
             url.parse().map_err(|error| {
@@ -156,4 +156,12 @@ impl EtcdAccess {
             settings: ["--cacert", "--cert and --key"],
         })
     }
+}
+
+/// A warning about the files leaves a way to call etcd, even under `--strict`.
+fn require_loaded(files: &ClientFiles, report: &mut Report) -> Result<(), Failure> {
+    let found = Findings::from_iter([etcd_files::of_loading(files)]);
+    let is_unusable = report.policy.upholds_error(&found.list);
+    report.add(found);
+    if is_unusable { Err(Failure::Refused) } else { Ok(()) }
 }

@@ -7,7 +7,9 @@ use host::files::{Batch, FileMode};
 use kubeadm_config::certs::{Home, Leaf, kubeconfig_text};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeConfig, NodeRole};
 use report::codes::general;
-use report::{Finding, Location, Report, progress};
+use report::{Location, Report, progress};
+use report::Failure;
+use report::Findings;
 
 use super::{Mode, apply};
 
@@ -17,13 +19,14 @@ pub fn run(
     kubeconfig_dir: &Path,
     context: &Context,
     report: &mut Report,
-) -> Result<(), Finding> {
-    let (host, facts) = (&*context.host, node.on(&*context.host));
-    report.add(facts.shortfall(&cluster.location));
-    if report.failed() {
-        return Ok(());
-    }
-    let lock = Mode::Write.lock(&host.resolve(&cluster.certificates_dir), context, report);
+) -> Result<(), Failure> {
+    let host = &*context.host;
+let facts = node.on(host);
+report.accept(facts.shortfall(&cluster.location))?;
+let mut found = Findings::default();
+let lock = Mode::Write.lock(&host.resolve(&cluster.certificates_dir), context, &mut found);
+report.accept(found)?;
+
     // kubeadm asks for the etcd certificates even where etcd is external.
     let leaves: Vec<_> =
         Leaf::at(Home::CertificatesDir).chain(Leaf::kubeconfigs_for(NodeRole::Init, cluster)).collect();
@@ -34,19 +37,19 @@ pub fn run(
         }
         .map(|path| host.resolve(&path))
     };
-    if let Some(path) = leaves.iter().flat_map(paths).find(|path| host.exists(path)) {
+    for path in leaves.iter().flat_map(paths) {
+if host.exists(&path)? {
         let message = format!("{} exists, and no key or request is replaced", path.display());
         let fix = "name empty folders with --cert-dir and --kubeconfig-dir; or use prepare --csr-dir DIR, which keeps what is there";
-        return Err(general::FILE_EXISTS.finding(message, fix).at(&Location::of_file(path)));
+        return Err(general::FILE_EXISTS.finding(message, fix).at(&Location::of_file(path)).into());
     }
-    if report.failed() {
-        return Ok(());
     }
     let _waiting =
         progress::waiting(format!("making {}", text::count(leaves.len(), &format!("{} key", cluster.algorithm))));
     let mut batch = Batch::default();
     for (leaf, key) in leaves.iter().zip(pki::generate_keys(cluster.algorithm, leaves.len())?) {
-        let ([key_path, request_path], profile) = (paths(leaf), leaf.profile(cluster, &facts));
+        let [key_path, request_path] = paths(leaf);
+let profile = leaf.profile(cluster, &facts);
         let key_text = match leaf.home() {
             Home::Kubeconfig => kubeconfig_text(*leaf, (&profile.subject, &key), None, cluster, (&facts, node.port)),
             _ => key.pem(),

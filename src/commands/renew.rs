@@ -16,6 +16,10 @@ use report::{Finding, Findings, Report, Severity};
 use rules::certificates::judge_file;
 use rules::{etcd_files, renewal};
 use text::shell;
+use report::Failure;
+use operations::round_trip::Signed;
+use rules::signed;
+use kubeadm_config::certs::Request;
 
 use super::this_node::ThisNode;
 use super::{Mode, apply};
@@ -47,48 +51,63 @@ pub struct Renewal<'a> {
 }
 
 impl Renewal<'_> {
-    /// `name` is a certificate's, or `all`.
-    pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Finding> {
-        let (host, is_all, known) =
-            (&self.context.host, name == "all", Leaf::of_node(&self.node.cluster, &self.node.pod));
-        let leaves: Vec<_> = known.iter().copied().filter(|leaf| is_all || leaf.name() == name).collect();
-        let is_lenient = self.manner == Manner::Kubeadms;
-        if leaves.is_empty() && !(is_lenient && Leaf::renewable().any(|leaf| leaf.name() == name)) {
-            let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
-            return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
-        }
-        let lock = self.mode.lock(&host.resolve(&self.node.cluster.certificates_dir), self.context, report);
-        let (mut batch, mut renewed) = (Batch::default(), Vec::new());
+/// `name` is a certificate's, or `all`.
+    pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Failure> {
+        let host = &self.context.host;
+        let ThisNode { cluster, pod, .. } = self.node;
+        let leaves = self.leaves_named(name)?;
+        let mut found = Findings::default();
+        let lock = self.mode.lock(&host.resolve(&cluster.certificates_dir), self.context, &mut found);
+
+        let mut batch = Batch::default();
+        let mut renewed = Vec::new();
         for leaf in leaves {
-            match NodeCertificate::find(leaf, &self.node.cluster, &self.node.pod, &**host)
-                .transpose()
-                .map(|found| self.plan(&found?, is_all || is_lenient, &mut batch, report))
-            {
-                None => report.add(Findings::skipped(leaf.name(), "this node has none for this config")),
-                Some(Ok(is_renewed)) => renewed.extend(is_renewed.then_some(leaf)),
-                Some(Err(finding)) => report.add(finding.fatal()),
+            let planned = match NodeCertificate::find(leaf, cluster, pod, &**host) {
+                Ok(Some(held)) => self.plan(&held, name == "all" || self.manner == Manner::Kubeadms, &mut batch, &mut found),
+                Ok(None) => {
+                    found.add(Findings::skipped(leaf.name(), "this node has none for this config"));
+                    continue;
+                }
+                Err(unreadable) => Err(unreadable),
+            };
+            match planned {
+                Ok(true) => renewed.push(leaf),
+                Ok(false) => {}
+                Err(finding) => found.add(finding.fatal()),
             }
         }
-        if let Some(external) = self.node.pod.etcd_on(&**host).filter(|_| renewed.contains(&Leaf::EtcdClient)) {
-            let etcd = ExternalEtcd::observe_files(&self.node.cluster, &external, &self.context.after(&batch)).await;
-            report.add(etcd_files::judge(&etcd, self.context.now));
+        if renewed.contains(&Leaf::EtcdClient)
+            && let Some(external) = pod.etcd_on(&**host)
+        {
+            let etcd = ExternalEtcd::observe_files(cluster, &external, &self.context.after(&batch)).await;
+            found.add(etcd_files::judge(&etcd, self.context.now));
         }
-        if report.failed() {
-            return Ok(());
-        }
+        let lacks_a_ca = found.list.iter().any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
+        report.accept(found)?;
+
         if batch.0.is_empty() {
             let fix = "run this on the node that has the certificate, or make it with prepare";
-            let finding = cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix);
-            if !is_lenient {
-                return Err(finding);
-            }
-            let is_explained = report.findings().iter().any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
-            report.add((!is_explained).then(|| finding.with_severity(Severity::Warning)));
-            return Ok(());
+            let nothing = cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix);
+            return match self.manner {
+                Manner::Ours => Err(nothing.into()),
+                Manner::Kubeadms if lacks_a_ca => Ok(()),
+                Manner::Kubeadms => report.accept(nothing.with_severity(Severity::Warning)),
+            };
         }
         apply(&host.compare(&batch, self.context.now)?, lock.as_ref(), self.context, report)?;
         self.say_next(&renewed, report);
         Ok(())
+    }
+
+    fn leaves_named(&self, name: &str) -> Result<Vec<Leaf>, Finding> {
+        let known = Leaf::of_node(&self.node.cluster, &self.node.pod);
+        let named: Vec<_> = known.iter().copied().filter(|leaf| name == "all" || leaf.name() == name).collect();
+        let is_known_to_kubeadm = self.manner == Manner::Kubeadms && Leaf::renewable().any(|leaf| leaf.name() == name);
+        if named.is_empty() && !is_known_to_kubeadm {
+            let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
+            return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
+        }
+        Ok(named)
     }
 
     /// Returns whether the batch now has a new certificate in the old one's place.
@@ -97,11 +116,12 @@ impl Renewal<'_> {
         held: &NodeCertificate,
         is_one_of_all: bool,
         batch: &mut Batch,
-        report: &mut Report,
+        found: &mut Findings,
     ) -> Result<bool, Finding> {
-        let (mut findings, now) = (Vec::new(), self.context.now);
+        let now = self.context.now;
+let mut findings = Vec::new();
         let (chain, key) = load_pair(&held.certificate, &held.key, &mut findings);
-        report.add(findings);
+        found.add(findings);
         let Some(old) = chain.zip(key).and_then(|(chain, key)| Identity::new(&chain, key)) else { return Ok(false) };
         let profile = self.profile(held, &old);
         let mut install = |chain: &[pki::Certificate]| {
@@ -111,8 +131,12 @@ impl Renewal<'_> {
         };
         let signer = match &self.method {
             Method::Install(file) => {
-                report.add(renewal::judge_returned(file, held, &old.key, &profile, now)?);
-                return install(&file.certificates()?);
+                // The etcd client's chain is checked with the other etcd files, where etcd has the last word.
+                let cas = if held.is_external { Vec::new() } else { signed::likely_signer(held.ca.certificates()?, file) };
+                let request = Request { name: held.leaf.name(), profile, key: old.key, has_new_key: false, cas, previous: None };
+                let Signed { identity, findings } = Signed::check(file, &request, &[], now)?;
+                found.add(findings);
+                return install(&identity.chain());
             }
             Method::Request(folder) => Some(Signer::Requests(folder.clone())),
             Method::Sign { etcd_ca_key, etcd_ca_certificate } => {
@@ -120,15 +144,16 @@ impl Renewal<'_> {
             }
         };
         let Some(signer) = signer else {
-            report.add(renewal::needs_ca(held, &old.leaf, is_one_of_all, now));
+            found.add(renewal::needs_ca(held, &old.leaf, is_one_of_all, now));
             return Ok(false);
         };
         let ca = if let Signer::Key { authority, .. } = &signer { &authority.certificate } else { &old.leaf };
         match signer.issue(held.leaf, &profile, old.key.clone(), self.validity(&old.leaf, ca))? {
             Issued::Certificate(new) => {
-                let (chain, roots, fix) =
-                    (new.chain(), std::slice::from_ref(ca), "set a longer certificateValidityPeriod");
-                report.add(judge_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
+                let chain = new.chain();
+let roots = std::slice::from_ref(ca);
+let fix = "set a longer certificateValidityPeriod";
+                found.add(judge_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
                 install(&chain)
             }
             Issued::Request(path, request) => {

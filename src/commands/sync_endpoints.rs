@@ -7,19 +7,23 @@ use similar::TextDiff;
 
 use host::Context;
 use host::files::{self, Backup, Batch, FileMode};
-use kubeadm_config::kubeadm::{self, ClusterConfig, Config, External, FileSetting, rewrite};
+use kubeadm_config::kubeadm;
+use kubeadm_config::kubeadm::{ClusterConfig, Config, External, rewrite};
 use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::{Api, StoredConfig};
 use net::Endpoint;
 use observe::voters::{Voters, cluster_ids};
 use observe::{ClusterState, kubernetes};
-use report::codes::{cluster, config, etcd, general, member};
-use report::{Finding, Findings, Location, Report, Severity, Source, Verb, without_secrets};
+use report::codes::{cluster, config, etcd, general};
+use report::{Finding, Findings, Location, Report, Severity, Verb, without_secrets};
 use rules::drift::CONFIG_MAP;
 use rules::voters;
+use report::Failure;
+use operations::pod_checks::{NewManifest, files_not_mounted};
+use report::Policy;
 
 use super::this_node::{Stored, ask_cluster, say_what_was_read, sources};
-use super::{Mode, api_server, apply};
+use super::{Mode, apply};
 
 pub struct EndpointSync<'a> {
     /// None takes the endpoints from the cluster's voters, and leaves the files as they are.
@@ -43,15 +47,16 @@ struct Goal {
     config_map: Option<ConfigMapChange>,
 }
 
-/// The ConfigMap as it is, and its new text.
-type ConfigMapChange = (Api, StoredConfig, String);
+struct ConfigMapChange { api: Api, stored: StoredConfig, new_text: String, }
 
 impl EndpointSync<'_> {
-    pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
-        let (context, host) = (self.context, &self.context.host);
+    pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
+        let context = self.context;
+let host = &context.host;
         self.read_manifest()?;
         let backups = rewrite::backup_folder(&operations::site::absolute(self.manifest)?);
-        let lock = self.mode.lock(&backups, context, report);
+        let mut found = Findings::default();
+let lock = self.mode.lock(&backups, context, &mut found);
         // Another run may have changed it while we waited for the lock.
         let manifest = self.read_manifest()?;
         if self.manifest_only {
@@ -59,20 +64,15 @@ impl EndpointSync<'_> {
             report.add(Findings::skipped(StoredConfig::NAME, reason));
         }
         let Goal { etcd, proven, model, config_map } = match self.config {
-            Some(config) => self.goal_of_config(config, report).await?,
-            None => self.goal_of_voters(&manifest, report).await?,
-        };
-        if report.failed() {
-            return Ok(());
-        }
+            Some(config) => self.goal_of_config(config, &report.policy, &mut found).await?,
+            None => self.goal_of_voters(&manifest, &mut found, report).await?, };
+report.accept(found)?;
         let rewritten = manifest.with_etcd(&etcd, &model, &**host)?;
         self.check_outcome(&manifest, &rewritten, &proven, report).await?;
-        if report.failed() {
-            return Ok(());
-        }
+
         let old_manifest = manifest.location.source();
         let changes =
-            config_map.iter().map(|(_, stored, new)| (&stored.source, new)).chain([(old_manifest, &rewritten)]);
+            config_map.iter().map(|change| (&change.stored.source, &change.new_text)).chain([(old_manifest, &rewritten)]);
         let diff: String = changes
             .map(|(old, new)| {
                 TextDiff::from_lines(old.text(), new).unified_diff().header(old.name(), old.name()).to_string()
@@ -85,9 +85,9 @@ impl EndpointSync<'_> {
         batch.write(self.manifest, rewritten, FileMode::Kept).backup = Backup::In(backups);
         let changes = host.compare(&batch, context.now)?;
         // First, since a changed manifest restarts the API server.
-        if let Some((api, stored, new)) = config_map {
+        if let Some(ConfigMapChange { api, stored, new_text }) = config_map {
             if self.mode == Mode::Write {
-                api.replace_config(&stored, &new).await?;
+                api.replace_config(&stored, &new_text).await?;
             }
             report.act([Verb::Replaced.of(StoredConfig::NAME)], self.mode != Mode::Write);
         }
@@ -113,7 +113,7 @@ impl EndpointSync<'_> {
         ApiServerPod::parse(&files::utf8(self.manifest, &bytes)?)
     }
 
-    async fn goal_of_config(&self, config: &Config, report: &mut Report) -> Result<Goal, Finding> {
+    async fn goal_of_config(&self, config: &Config, policy: &Policy, found: &mut Findings) -> Result<Goal, Finding> {
         let cluster = config.require_cluster()?;
         let model = ApiServerPod::of_config(cluster, &config.node, self.context);
         let Some((stated, etcd)) = cluster.external().zip(model.etcd.clone()) else {
@@ -121,12 +121,12 @@ impl EndpointSync<'_> {
                 .finding("the config has no etcd.external to carry over", "add it")
                 .at(&cluster.location));
         };
-        report.add(model.faults.clone());
+        found.add(model.faults.clone());
         let at_upgrade = |finding: Finding| {
             let message = format!("once kubeadm writes the manifest anew, {}", finding.message);
             Finding { message, ..finding }.with_severity(Severity::Warning)
         };
-        report.add(self.unseen_files(&model, &etcd).list.into_iter().map(at_upgrade).collect::<Vec<_>>());
+        found.add(files_not_mounted(&model, &etcd, self.context).list.into_iter().map(at_upgrade).collect::<Vec<_>>());
         let mut goal = Goal { proven: etcd.clone(), etcd, model, config_map: None };
         if !self.manifest_only {
             let hint = "if the API server is down because it cannot reach etcd, add --manifest-only";
@@ -136,13 +136,13 @@ impl EndpointSync<'_> {
             let api = kubernetes::connect(self.kubeconfig, self.context).await?;
             // The stored section's faults are about to be replaced.
             let config_map = api.stored_config().await.map_err(explain)?;
-            let stored = kubeadm::read_cluster(&config_map.source, &report.policy).1?;
+            let stored = kubeadm::read_cluster(&config_map.source, policy).1?;
             goal.config_map = config_map_change(api, config_map, &stored, stated)?;
         }
         Ok(goal)
     }
 
-    async fn goal_of_voters(&self, manifest: &ApiServerPod, report: &mut Report) -> Result<Goal, Finding> {
+    async fn goal_of_voters(&self, manifest: &ApiServerPod, found: &mut Findings, report: &mut Report) -> Result<Goal, Failure> {
         let context = self.context;
         let is_plain = |etcd: &External| etcd.written.iter().all(|url| !url.value.starts_with("unix"));
         let running =
@@ -151,9 +151,10 @@ impl EndpointSync<'_> {
             let message = "this API server uses the etcd that kubeadm runs beside it, or a Unix socket";
             return Err(general::USAGE
                 .finding(message, "to give it other endpoints, add --config FILE")
-                .at(&manifest.location));
+                .at(&manifest.location).into());
         };
-        let stored = if self.manifest_only { None } else { ask_cluster(self.kubeconfig, context, report).await };
+        let mut stored = None;
+if !self.manifest_only { match ask_cluster(self.kubeconfig, context, &report.policy).await { Ok(answer) => stored = Some(answer), Err(why_not) => found.add(why_not), } }
         say_what_was_read(&sources(manifest, stored.is_some()), report);
         let urls = |etcd: &External| etcd.endpoints.iter().map(|url| url.value.clone()).collect::<Vec<_>>();
         let section = stored.as_ref().and_then(|stored| stored.cluster.external()).cloned();
@@ -166,18 +167,18 @@ impl EndpointSync<'_> {
                 "etcd's voters",
                 "no one cluster with a quorum lists them; give new endpoints with --config FILE",
             ));
-            report.add(manifest.faults.clone());
+            found.add(manifest.faults.clone());
             return Ok(goal);
         };
         let plan = voters::plan(&urls(running), &of_section, &answers, &members);
         for url in &plan.kept {
             let message = format!("{url} does not serve now; it is kept, since it may be a member that is down");
             let finding = etcd::UNREACHABLE.finding(message, "see what it lacks with: kubeadm-etcd check");
-            report.add(finding.at(&running.location).with_severity(Severity::Warning));
+            found.add(finding.at(&running.location).with_severity(Severity::Warning));
         }
         let all = [&plan.working[..], &plan.kept].concat();
-        (goal.etcd, goal.proven) = (running.with_endpoints(&all), running.with_endpoints(&plan.working));
-        let has_loopback = |urls: &[Endpoint]| urls.iter().any(|url| url.host.is_loopback());
+        goal.etcd = running.with_endpoints(&all);
+goal.proven = running.with_endpoints(&plan.working);
         let schemes = |urls: &[Endpoint]| urls.first().map(|url| url.scheme);
         if stored.is_none() && !goal.etcd.is_same_as(running) {
             report.say("The ConfigMap keeps its endpoints, which an upgrade brings back. Run this again once the API server is up.");
@@ -187,7 +188,7 @@ impl EndpointSync<'_> {
         }
         match stored.zip(section) {
             Some((Stored { api, config_map, cluster, .. }, section))
-                if (has_loopback(&of_section) || !has_loopback(&all)) && schemes(&of_section) == schemes(&all) =>
+                if voters::fits_config_map(&of_section, &all) && schemes(&of_section) == schemes(&all) =>
             {
                 goal.config_map = config_map_change(api, config_map, &cluster, &section.with_endpoints(&all))?;
             }
@@ -200,47 +201,14 @@ impl EndpointSync<'_> {
         Ok(goal)
     }
 
-    /// Judges the Pod that the new manifest will start, with the places of the settings that it came from.
-    async fn check_outcome(
-        &self,
-        old: &ApiServerPod,
-        new: &str,
-        etcd: &External,
-        report: &mut Report,
-    ) -> Result<(), Finding> {
-        let mut pod = ApiServerPod::parse(&Source::new(old.location.file(), new))?;
-        pod.etcd = Some(etcd.clone());
-        // The other clusters are touched only by new files.
-        pod.overrides.retain(|_| old.etcd.as_ref().is_none_or(|old| !old.has_files_of(etcd)));
-        report.add(self.unseen_files(&pod, etcd));
-        let cluster = self.config.and_then(|config| config.cluster.clone()).unwrap_or_else(|| pod.implied_config());
-        let (mut found, facts) = api_server::check_etcd(&cluster, &pod, self.context).await;
-        // Moving away from a member that is down is what this command is for.
-        for finding in found.list.iter_mut().filter(|it| it.is(&etcd::MEMBER_DOWN) || it.is(&member::UNSTARTED)) {
-            finding.severity = Severity::Warning;
-        }
-        report.add(found);
-        match facts.and_then(|facts| facts.live) {
-            _ if report.failed() => {}
-            Some(live) => report.add(self.other_cluster(old, etcd, &live.state).await),
-            None => {
-                let message = "the new settings could not be tried against etcd, so nothing is changed";
-                return Err(config::ETCD_INVALID.finding(message, rewrite::REMAKE).at(&etcd.location));
-            }
-        }
-        Ok(())
-    }
-
-    fn unseen_files(&self, pod: &ApiServerPod, etcd: &External) -> Findings {
-        let explain = |setting: FileSetting| {
-            let file = etcd.file(setting)?;
-            Some(pod.host_path(Some(&*self.context.host), &file.value).err()?.explain(
-                pod,
-                &etcd.name_of(setting),
-                file,
-            ))
-        };
-        FileSetting::ALL.into_iter().filter_map(explain).collect()
+/// Checks the Pod that the new manifest will start.
+    async fn check_outcome(&self, old: &ApiServerPod, text: &str, etcd: &External, report: &mut Report) -> Result<(), Failure> {
+        let cluster = self.config.and_then(|config| config.cluster.as_ref());
+        let trial = NewManifest { old, text, etcd, cluster }.try_out(self.context).await?;
+        report.accept(trial.found)?;
+        let message = "the new settings could not be tried against etcd, so nothing is changed";
+        let reached = trial.cluster.ok_or_else(|| config::ETCD_INVALID.finding(message, rewrite::REMAKE).at(&etcd.location))?;
+        report.accept(self.other_cluster(old, etcd, &reached).await)
     }
 
     /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
@@ -277,5 +245,5 @@ fn config_map_change(
     stored: &ClusterConfig,
     wanted: &External,
 ) -> Result<Option<ConfigMapChange>, Finding> {
-    Ok(stored.with_etcd(wanted)?.map(|new| (api, config_map, new)))
+    Ok(stored.with_etcd(wanted)?.map(|new_text| ConfigMapChange { api, stored: config_map, new_text }))
 }

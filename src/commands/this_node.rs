@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use host::{Context, Depth, Host};
 use kubeadm_config::certs::{Ca, PemFile};
-use kubeadm_config::kubeadm::{self, ClusterConfig, Config, Etcd, NodeFacts};
+use kubeadm_config::kubeadm;
+use kubeadm_config::kubeadm::{ClusterConfig, Etcd, NodeFacts};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
 use kubernetes_client::{Api, StoredConfig};
 use observe::kubeconfigs::trusted_cas;
@@ -13,8 +14,10 @@ use report::codes::general;
 use report::{Finding, Findings, Policy, Report};
 use rules::drift::CONFIG_MAP;
 use rules::kubeconfigs;
+use report::Failure;
+use report::Verdict;
 
-use super::read_config;
+use super::CheckedConfig;
 
 pub struct ThisNode {
     pub cluster: ClusterConfig,
@@ -22,38 +25,44 @@ pub struct ThisNode {
     pub pod: ApiServerPod,
     /// What was read in the place of a config.
     pub sources: Vec<String>,
+/// What the policy says of the config, if one was read.
+pub verdict: Verdict,
 }
 
 impl ThisNode {
     /// Without a config: from the node's manifest, and from the ConfigMap if the API server answers.
-    pub async fn read(config: Option<&Path>, context: &Context, report: &mut Report) -> Result<Self, Finding> {
+    pub async fn read(config: Option<&Path>, context: &Context, report: &mut Report) -> Result<Self, Failure> {
         let Some(path) = config else {
             let pod = own_manifest(context)?;
-            let stored = ask_cluster(None, context, report).await;
+            let stored = ask_cluster_for_report(None, context, report).await;
             return Ok(Self::running(pod, stored.as_ref().map(|stored| &stored.cluster), context));
         };
-        let config = read_config(path, context, report)?;
+        let CheckedConfig { config, verdict } = CheckedConfig::read(path, context, report)?;
         let cluster = config.require_cluster()?.clone();
         let pod = ApiServerPod::of_config(&cluster, &config.node, context);
-        Ok(Self { facts: config.node.on(&*context.host), cluster, pod, sources: Vec::new() })
+        Ok(Self { facts: config.node.on(&*context.host), cluster, pod, sources: Vec::new(), verdict })
     }
 
     /// As kubeadm's `certs` commands find it without a config: on any machine, whatever the state of the API server.
     /// With `has_folder`, the folder of `defaults` is one that the user named.
     pub async fn or_defaults(
-        defaults: &Config,
+        CheckedConfig { config: defaults, verdict }: &CheckedConfig,
         has_folder: bool,
         kubeconfig: Option<&Path>,
         context: &Context,
         report: &mut Report,
-    ) -> Result<Self, Finding> {
+    ) -> Result<Self, Failure> {
         let usual = defaults.require_cluster()?;
-        let asked = read_stored(kubeconfig, context, &report.policy).await;
-        let stored = asked.map_err(|finding| report.add(Findings::skipped(CONFIG_MAP, finding.message))).ok();
-        let stored = stored.map(|stored| stored.cluster);
+        let stored = match read_stored(kubeconfig, context, &report.policy).await {
+            Ok(stored) => Some(stored.cluster),
+            Err(finding) => {
+                report.add(Findings::skipped(CONFIG_MAP, finding.message));
+                None
+            }
+        };
         let manifest = ApiServerPod::on_node(&*context.host).and_then(Result::ok);
         if let Some(pod) = manifest.filter(|pod| !has_folder || pod.may_belong_to(usual)) {
-            return Ok(Self::running(pod, stored.as_ref(), context));
+            return Ok(Self { verdict: *verdict, ..Self::running(pod, stored.as_ref(), context) });
         }
         let sources = Vec::from_iter(stored.is_some().then(|| StoredConfig::NAME.to_owned()));
         let mut cluster = stored.unwrap_or_else(|| usual.clone());
@@ -61,18 +70,19 @@ impl ThisNode {
             cluster.certificates_dir.clone_from(&usual.certificates_dir);
         }
         let pod = ApiServerPod::of_config(&cluster, &defaults.node, context);
-        Ok(Self { facts: defaults.node.on(&*context.host), cluster, pod, sources })
+        Ok(Self { facts: defaults.node.on(&*context.host), cluster, pod, sources, verdict: *verdict })
     }
 
     /// Where the two differ, the manifest tells where the files and etcd are.
     pub fn running(pod: ApiServerPod, stored: Option<&ClusterConfig>, context: &Context) -> Self {
-        let (sources, implied) = (sources(&pod, stored.is_some()), implied_on_node(&pod, context));
+        let sources = sources(&pod, stored.is_some());
+let implied = implied_on_node(&pod, context);
         let cluster = match stored.filter(|stored| pod.may_belong_to(stored)) {
             Some(stored) if stored.has_local_etcd() && pod.uses_etcd_of_its_node() => stored.clone(),
             Some(stored) => ClusterConfig { etcd: implied.etcd, ..stored.clone() },
             None => implied,
         };
-        Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod, sources }
+        Self { facts: pod.implied_node(&cluster, &*context.host), cluster, pod, sources, verdict: Verdict::Accepted }
     }
 }
 
@@ -81,8 +91,8 @@ impl ThisNode {
 fn implied_on_node(pod: &ApiServerPod, context: &Context) -> ClusterConfig {
     let mut implied = pod.implied_config();
     let signs = [Path::new(MANIFEST_PATH).with_file_name("etcd.yaml"), implied.pki_path("etcd/server", "crt")];
-    let lacks = |path: &PathBuf| context.depth >= Depth::Offline && !context.host.exists(&context.host.resolve(path));
-    if let Some(etcd) = pod.etcd.as_ref().filter(|_| signs.iter().all(lacks)) {
+    let lacks = |path: &PathBuf| context.depth >= Depth::Offline && context.host.is_absent(&context.host.resolve(path));
+    if let Some(etcd) = &pod.etcd && signs.iter().all(lacks) {
         implied.etcd = Etcd::External(Box::new(etcd.clone()));
     }
     implied
@@ -122,16 +132,26 @@ pub struct Stored {
     pub errors: Vec<Finding>,
 }
 
-/// A kubeconfig that the user named has to work. The node's own is only tried.
-pub async fn ask_cluster(kubeconfig: Option<&Path>, context: &Context, report: &mut Report) -> Option<Stored> {
+/// A kubeconfig that the user named has to work, so its failure is an error. The node's own is only tried.
+pub async fn ask_cluster(kubeconfig: Option<&Path>, context: &Context, policy: &Policy) -> Result<Stored, Findings> {
     if context.depth < Depth::Live {
-        report.add(context.depth.skips(Depth::Live, CONFIG_MAP));
-        return None;
+        return Err(context.depth.skips(Depth::Live, CONFIG_MAP));
     }
-    let tell = |finding: Finding| {
-        if kubeconfig.is_some() { finding.into() } else { Findings::skipped(CONFIG_MAP, finding.message) }
-    };
-    read_stored(kubeconfig, context, &report.policy).await.map_err(|finding| report.add(tell(finding))).ok()
+    read_stored(kubeconfig, context, policy).await.map_err(|finding| match kubeconfig {
+        Some(_) => finding.into(),
+        None => Findings::skipped(CONFIG_MAP, finding.message),
+    })
+}
+
+/// Does the same for a command that only reads, and tells the report why there is no answer.
+pub async fn ask_cluster_for_report(kubeconfig: Option<&Path>, context: &Context, report: &mut Report) -> Option<Stored> {
+    match ask_cluster(kubeconfig, context, &report.policy).await {
+        Ok(stored) => Some(stored),
+        Err(why_not) => {
+            report.add(why_not);
+            None
+        }
+    }
 }
 
 async fn read_stored(kubeconfig: Option<&Path>, context: &Context, policy: &Policy) -> Result<Stored, Finding> {

@@ -8,7 +8,7 @@ use report::codes::cluster;
 use report::{Finding, Findings, Severity};
 use rules::drift::Planned;
 
-use super::api_server;
+use operations::pod_checks;
 
 /// The little that a manifest alone tells.
 pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Findings {
@@ -24,9 +24,9 @@ pub async fn check_next_pod(
     running: Option<&ApiServerPod>,
     context: &Context,
 ) -> Findings {
-    let mut found = api_server::check_pod(stored, next, context);
+    let mut found = pod_checks::check_pod(stored, next, context);
     if running.is_none_or(|running| !running.calls_etcd_as(next, context)) {
-        found.add(api_server::check_etcd(stored, next, context).await.0);
+        found.add(pod_checks::check_etcd(stored, next, context).await.0);
     }
     for finding in &mut found.list {
         finding.message.insert_str(0, "after the upgrade, ");

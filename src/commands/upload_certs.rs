@@ -16,8 +16,11 @@ use report::{Finding, Report, Severity, Verb};
 use rules::etcd_files::{self, holds_key_of};
 use rules::{node_pki, secret};
 use text::{DAY, shell};
+use report::Failure;
+use report::Findings;
 
-use super::stored_cluster;
+use super::configs::stored_cluster;
+
 
 pub struct Uploader<'a> {
     pub api: &'a Api,
@@ -31,19 +34,18 @@ pub struct Uploader<'a> {
 
 impl Uploader<'_> {
     /// Without a config, follows the cluster's own.
-    pub async fn run(&self, config: Option<&ClusterConfig>, report: &mut Report) -> Result<(), Finding> {
-        let (_, stored) = stored_cluster(self.api, report).await?;
+    pub async fn run(&self, config: Option<&ClusterConfig>, report: &mut Report) -> Result<(), Failure> {
+        let (stored, verdict) = stored_cluster(self.api, report).await?;
         let cluster = config.unwrap_or(&stored);
         if let Some(finding) = secret::disagreement(cluster, &stored) {
-            return Err(finding);
+            return Err(finding.into());
         }
-        report.add(secret::no_stable_endpoint(&stored).map(|finding| finding.with_severity(Severity::Warning)));
+        let mut found = Findings::from(secret::no_stable_endpoint(&stored).map(|finding| finding.with_severity(Severity::Warning)));
         let ca = PemFile::in_pki(&*self.context.host, cluster, Ca::Kubernetes.stem(), "crt");
-        let etcd_cas = check_files(cluster, self.context, report).await;
-        report.add(secret::foreign_ca(&ca, &self.api.server, &self.api.roots));
-        if report.failed() {
-            return Ok(());
-        }
+        let etcd_cas = check_files(cluster, self.context, &mut found).await?;
+        found.add(secret::foreign_ca(&ca, &self.api.server, &self.api.roots));
+verdict.and(report.weigh(found)).require()?;
+
         let from_now = |period| self.context.now.checked_add(period).unwrap_or(Timestamp::MAX);
         let join_token = self.print_join_command.then(Token::generate).transpose()?;
         let upload = Upload {
@@ -117,11 +119,11 @@ impl Uploader<'_> {
 }
 
 /// Judges the shared files, and returns the external etcd's CAs.
-async fn check_files(cluster: &ClusterConfig, context: &Context, report: &mut Report) -> Vec<Certificate> {
+async fn check_files(cluster: &ClusterConfig, context: &Context, found: &mut Findings) -> Result<Vec<Certificate>, Finding> {
     let host = &*context.host;
-    let pki = NodePki::read(host, cluster, None);
+    let pki = NodePki::read(host, cluster, None)?;
     let (findings, keyless) = node_pki::examine_shared(&pki, cluster, NodeRole::Init, context.now);
-    report.add(findings);
+    found.add(findings);
     for ca in keyless {
         let predicate = format!(
             "does not exist, so each joining node must be given its own {}",
@@ -129,27 +131,23 @@ async fn check_files(cluster: &ClusterConfig, context: &Context, report: &mut Re
         );
         let fix =
             "have those signed where the CA's key is (prepare --csr-dir helps), and add --allow upload-ca-keyless";
-        report.add(ca.files[1].finding(&cluster::UPLOAD_KEYLESS, predicate, fix));
+        found.add(ca.files[1].finding(&cluster::UPLOAD_KEYLESS, predicate, fix));
     }
     for file in
         pki.cas.iter().map(|ca| &ca.files[0]).chain(pki.service_account.iter().rev()).filter(|file| file.is_missing())
     {
         let fix = "run this on a control-plane node, with the config that it was set up from";
-        report.add(file.finding(&cert::FILE_MISSING, "does not exist", fix).fatal());
+        found.add(file.finding(&cert::FILE_MISSING, "does not exist", fix).fatal());
     }
-    let Some(external) = cluster.external() else { return Vec::new() };
+    let Some(external) = cluster.external() else { return Ok(Vec::new()) };
     let etcd = ExternalEtcd::observe_files(cluster, external, context).await;
-    report.add(etcd_files::judge(&etcd, context.now));
+    found.add(etcd_files::judge(&etcd, context.now));
     let is_ed25519 =
         |chain: Vec<Certificate>| chain.iter().any(|certificate| certificate.public_key.kind == KeyKind::Ed25519);
     for file in etcd.files.files.iter().take(2).flatten().filter(|file| file.certificates().is_ok_and(is_ed25519)) {
         let fix = "on joining nodes run kubeadm-etcd prepare, then kubeadm join --skip-phases=control-plane-prepare/download-certs";
-        report.add(file.finding(&cert::ALGORITHM, "has an Ed25519 key, which kubeadm's own download refuses", fix));
+        found.add(file.finding(&cert::ALGORITHM, "has an Ed25519 key, which kubeadm's own download refuses", fix));
     }
-    etcd.files
-        .roots()
-        .iter()
-        .chain(etcd.files.credentials.identity.iter().flat_map(|identity| &identity.intermediates))
-        .cloned()
-        .collect()
+    let intermediates = etcd.files.credentials.identity.iter().flat_map(|identity| &identity.intermediates);
+Ok(etcd.files.roots().iter().chain(intermediates).cloned().collect())
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
@@ -52,7 +53,9 @@ pub struct Etcd {
     pub revision: i64,
     /// Each with the time at which its lease ends.
     pub keys: BTreeMap<String, (Vec<u8>, Option<Duration>)>,
-    /// In place of 3.5.
+    /// The writes of clients that each member has on its disk, by its ID.
+pub stored: BTreeMap<u64, BTreeSet<usize>>,
+/// In place of 3.5.
     pub version: Option<&'static str>,
     ids: u64,
 }
@@ -184,6 +187,33 @@ impl Etcd {
         calls(one, other) == Some(true) || calls(other, one) == Some(true)
     }
 
+    /// A client writes through the leader, which acknowledges once a majority has the write. Returns whether it did.
+    pub fn write(&mut self, write: usize, now: Timestamp) -> bool {
+        let has_quorum = self.elect(now);
+        if has_quorum {
+            self.stored.entry(self.leader).or_default().insert(write);
+            self.replicate(now);
+        }
+        has_quorum
+    }
+
+    /// Each member that hears from the leader gets all that it has.
+    fn replicate(&mut self, now: Timestamp) {
+        let Some(leader) = self.list.iter().find(|listed| listed.id == self.leader) else { return };
+        let followers: Vec<_> = self.list.iter().filter(|listed| self.talk(leader, listed, now)).map(|listed| listed.id).collect();
+        let writes = self.stored.get(&self.leader).cloned().unwrap_or_default();
+        for id in followers {
+            self.stored.insert(id, writes.clone());
+        }
+    }
+
+    /// Tells whether a majority of the voters have a write on a disk that still exists.
+    pub fn keeps(&self, write: usize) -> bool {
+        let has_disk = |listed: &&Member| self.machines.values().any(|machine| machine.data == Some(listed.id));
+        let holders = self.voters().filter(has_disk).filter(|listed| self.stored.get(&listed.id).is_some_and(|writes| writes.contains(&write)));
+        holders.count() > self.voters().count() / 2
+    }
+
     pub fn voters(&self) -> impl Iterator<Item = &Member> {
         self.list.iter().filter(|listed| !listed.is_learner)
     }
@@ -196,8 +226,11 @@ impl Etcd {
         self.leader = self
             .voters()
             .filter(has_majority)
-            .min_by_key(|listed| listed.id != self.leader)
+            
+            // As in Raft, only a member with the longest log can win.
+            .max_by_key(|listed| (self.stored.get(&listed.id).map_or(0, BTreeSet::len), listed.id == self.leader, std::cmp::Reverse(listed.id)))
             .map_or(0, |listed| listed.id);
+        self.replicate(now);
         self.leader != 0
     }
 
@@ -284,5 +317,5 @@ impl Etcd {
 }
 
 pub fn refusal(message: &str) -> CallError {
-    CallError::Refused { code: 9, message: format!("etcdserver: {message}") }
+    CallError::from_status(9, format!("etcdserver: {message}"))
 }

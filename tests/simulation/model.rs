@@ -7,10 +7,11 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use member_config::Side;
 use net::Scheme;
-use operations::engine::Clock;
 use operations::site::Journal;
+use host::clock::Clock;
 
 use super::world::{DIR, Way, World};
+use crate::world::address;
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 const COPY: &str = "/copy";
@@ -22,7 +23,9 @@ struct Game {
     /// The folder that has changed the cluster since the two were last alike.
     newer: Option<&'static str>,
     last_command: String,
-    log: Vec<String>,
+/// The writes of clients that the cluster has acknowledged.
+acknowledged: Vec<usize>,
+log: Vec<String>,
 }
 
 impl Game {
@@ -35,7 +38,7 @@ impl Game {
         };
         world.way.set(if seed % 2 == 1 { Way::Apply } else { Way::Ssh });
         world.copy_folder(DIR, COPY);
-        Self { world, random, newer: None, last_command: "renew".to_owned(), log: vec![format!("seed {seed}")] }
+        Self { world, random, newer: None, last_command: "renew".to_owned(), acknowledged: Vec::new(), log: vec![format!("seed {seed}")] }
     }
 
     fn below(&mut self, limit: usize) -> usize {
@@ -85,6 +88,9 @@ impl Game {
     fn run(&mut self, command: String, dir: &'static str) -> bool {
         let kill_after = (self.below(5) < 2).then(|| self.below(25));
         let world = &self.world;
+        if world.etcd().write(self.log.len(), world.now()) {
+            self.acknowledged.push(self.log.len());
+        }
         let (before, keys) = (world.etcd().clone(), private_keys(world, dir));
         world.kill_after.set(kill_after);
         world.deeds.take();
@@ -95,7 +101,8 @@ impl Game {
 
         assert_eq!(world.harms.take(), [""; 0], "{log}");
         assert!(deeds.is_empty() || self.newer.is_none_or(|newer| newer == dir), "a stale folder acted:\n{log}");
-        assert!(world.etcd().revision >= before.revision, "data was lost:\n{log}");
+        world.has_quorum();
+assert!(self.acknowledged.iter().all(|write| world.etcd().keeps(*write)), "an acknowledged write was lost:\n{log}");
         for listed in before.voters().filter(|listed| world.etcd().list.iter().all(|still| still.id != listed.id)) {
             assert!(
                 ["remove", "add"].iter().any(|verb| command.starts_with(&format!("{verb} {}", listed.name))),
@@ -150,8 +157,12 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
     }
     let mut ports = etcd.list.iter().flat_map(|listed| Side::BOTH.map(|side| (listed, side)));
     ports.all(|(listed, side)| {
-        // One that has crashed since its step runs with the same files when it is back.
-        let Some(machine) = etcd.running(listed) else { return true };
+        // One that has crashed since its step must come back with the right files.
+        let mut restarted = etcd.clone();
+        if etcd.running(listed).is_none() {
+            restarted.start(&address(&listed.name), world.elapsed());
+        }
+        let Some(machine) = restarted.running(listed) else { return false };
         let pair = site.member(&listed.name).unwrap().pair(side).unwrap();
         match command {
             "renew" => machine.served(side)[0] == pair.leaf && !journal.is_superseded(pair),
@@ -172,7 +183,7 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
 
 #[test]
 fn no_sequence_does_harm() {
-    let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..6".to_owned());
+    let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..12".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let (seeds, mut changes) = (first.parse().unwrap()..end.parse().unwrap(), 0);
     for seed in seeds.clone() {

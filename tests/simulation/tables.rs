@@ -5,9 +5,9 @@ use std::time::Duration;
 use etcd_client::MemberChange;
 use member_config::Side;
 use net::Scheme;
-use operations::engine::Clock;
 use operations::site::Journal;
 use report::Format;
+use host::clock::Clock;
 
 use super::cluster::{ENV_FILE, Machine};
 use super::world::{DIR, Mishaps, Way, World, address};
@@ -228,6 +228,7 @@ fn refusals() {
         let outcome = world.run(command);
         let is_named = outcome.errors().first().is_some_and(|found| found.0 == code && found.1.contains(text));
         assert!(is_named && !outcome.is_done(), "row {index}: {:#}", outcome.json);
+lab::record_codes([code].into_iter());
         assert_eq!(world.deeds.take(), [""; 0], "row {index}");
     }
 }
@@ -381,4 +382,24 @@ fn a_member_that_was_removed_by_hand_and_wiped_is_added_again() {
     world.does("add c");
     assert!(world.machine("c").files[std::path::Path::new(ENV_FILE)].contains("ETCD_INITIAL_CLUSTER_STATE=existing"));
     assert_eq!(world.etcd().voters().count(), 3);
+}
+
+#[test]
+fn a_recovery_with_nothing_to_do_keeps_the_journal_of_a_half_done_change() {
+    let world = World::with_tls("abc");
+    kill_after(&world, "restart --set snapshot-count=7", "stop b");
+    assert_eq!(world.does("recover").plan(), [""; 0]);
+    assert!(is_pending(&world));
+    assert_eq!(world.run("restart --set snapshot-count=7 --undo").errors(), []);
+    assert!(world.machine("b").process.is_some() && !is_pending(&world));
+}
+
+#[test]
+fn no_member_is_given_up_unless_the_hashes_of_the_others_were_compared() {
+    let world = World::with_tls("abc");
+    world.deeds.take();
+    let outcome = world.run("replace c");
+    assert!(matches!(outcome.errors()[..], [("change-not-compared", text)] if text.contains("a: it gave no hash")), "{:#}", outcome.json);
+    lab::record_codes(["change-not-compared"].into_iter());
+    assert_eq!(world.deeds.take(), [""; 0]);
 }

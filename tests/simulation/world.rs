@@ -2,10 +2,8 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::io;
-use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,24 +11,26 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use etcd_client::{CallError, KeyCall, Login, MemberChange, Metrics};
-use host::files::{Changes, FileMode, ReadError, WriteError};
-use host::{Context, Host, Memory, Program, SshHosts, Stat};
+use host::files::{FileMode, WriteError};
+use host::{Context, Host, Memory, SshHosts, Stat};
 use kubeadm_etcd::commands::members::change::{Change, Mode, Route};
 use kubeadm_etcd::commands::members::consent::Consent;
 use member_config::{ReadOptions, read_all};
 use net::{Endpoint, Scheme};
 use observe::{ClusterState, MemberState, PeerCall, Target};
-use operations::engine::{
-    ApiServer, ClientSettings, Clock, Cluster, ConfigEdit, ControlPlanes, Procedure, Surroundings,
-};
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Install, Remove, Renew, Restart, TrustNewCa};
-use operations::runtime::{Activation, ByHand, Deployment, Runtime, Stopped, Task, Visit};
 use operations::site::bootstrap::NewCluster;
 use operations::site::{
-    Adoptee, Blueprint, FileSet, Folder, Layout, PlainPath, Ports, Site, SiteOptions, Unknown, adopt, batch_of,
+    Adoptee, Blueprint, FileSet, Folder, Layout, PlainPath, Ports, Site, SiteOptions, adopt, batch_of,
 };
-use report::codes::change;
 use report::{Action, Finding, Format, Policy, Report};
+use operations::engine::{ApiServer, Cluster, ConfigEdit, ControlPlanes, Procedure, Surroundings};
+use operations::runtime::{Activation, ByHand, Decommissioned, Deployment, HostOperation, RuntimeError, Task, Transport};
+use host::clock::Clock;
+use host::HostError;
+use operations::pod_checks::Trial;
+use kubeadm_config::kubeadm::External;
+use operations::procedures::{Recover, Replace};
 
 use super::cluster::{ENV_FILE, Etcd, Machine, refusal};
 
@@ -114,7 +114,6 @@ fn blueprint() -> Blueprint {
         install_dir: path("/etc/etcd"),
         data_dir: path("/data"),
         certificates_dir: path("/etc/kubernetes/pki"),
-        unknown: Unknown::default(),
     };
     let options = SiteOptions {
         layout,
@@ -254,6 +253,12 @@ impl World {
                 set: Vec::from_iter(value("--set").map(|setting| setting.parse().unwrap())),
                 unset: Vec::from_iter(value("--unset").map(|flag| flag.parse().unwrap())),
             }),
+            ("replace", _) => Box::new(words[1].parse::<Replace>().unwrap()),
+            // No etcd runs here to rebuild with.
+            ("recover", _) => {
+                let missing = report::codes::snapshot::PROGRAM.finding("there is no etcd here", "none");
+                Box::new(Recover { rebuilds: false, without: Vec::new(), etcdutl: Err(missing.clone()), etcd: Err(missing) })
+            }
             _ => panic!("{command}"),
         };
         let modes = [(has("--undo"), Mode::Undo), (has("--dry-run"), Mode::DryRun), (true, Mode::Run)];
@@ -270,12 +275,12 @@ impl World {
             wait,
             signing: &Default::default(),
         };
-        let runtime: &dyn Runtime = if self.way.get() == Way::ByHand { &ByHand } else { self };
+        let transport: &dyn Transport = if self.way.get() == Way::ByHand { &ByHand } else { self };
         let (policy, login) = (&Policy::default(), login.as_ref());
         let with = Surroundings {
             host: self,
             cluster: self,
-            runtime,
+            transport,
             control_planes: self,
             clock: self,
             operator: dir,
@@ -293,7 +298,7 @@ impl World {
             Err(panic) if !panic.is::<Killed>() => resume_unwind(panic),
             Err(_) => (report, true),
             Ok(result) => {
-                report.add(result.err());
+                let _ = report.conclude(result);
                 (report, false)
             }
         }
@@ -317,12 +322,14 @@ impl World {
         result
     }
 
-    fn reach(&self, member: &Deployment) -> Result<(), Finding> {
-        let failure = change::SSH_FAILED.finding(format!("cannot get a shell on {}", member.host), "none");
-        if self.machine(&member.name).is_cut_off { Err(failure) } else { Ok(()) }
+fn reach(&self, member: &Deployment) -> Result<(), HostError> {
+        if self.machine(&member.name).is_cut_off {
+            return Err(HostError::Unreachable { host: member.host.to_string(), reason: "no route".to_owned() });
+        }
+        Ok(())
     }
 
-    fn write_to_disk(&self) -> Result<(), WriteError> {
+    pub fn before_write(&self) -> Result<(), WriteError> {
         self.before_effect();
         if self.is_disk_full.get() {
             Err(WriteError::io(Path::new(DIR), io::ErrorKind::StorageFull.into()))
@@ -379,7 +386,7 @@ impl Cluster for World {
         ClusterState::new(targets.into_iter().map(ask).collect())
     }
 
-    /// Its members hold no data.
+    /// Its members give no hash.
     fn observe_data(&self, targets: Vec<Target>) -> ClusterState {
         self.observe(targets)
     }
@@ -427,14 +434,14 @@ impl Cluster for World {
         Ok(None)
     }
 
-    fn save_snapshot(&self, _member: &MemberState, _folder: &Path, target: &Path) -> Result<(), Finding> {
-        self.write_to_disk()?;
+    fn save_snapshot(&self, _member: &MemberState, target: &Path) -> Result<(), Finding> {
+        self.before_write()?;
         self.disk.put(target, "snapshot", FileMode::Private);
         Ok(())
     }
 }
 
-impl Runtime for World {
+impl Transport for World {
     fn is_automatic(&self) -> bool {
         true
     }
@@ -443,7 +450,7 @@ impl Runtime for World {
         activation == Activation::Restart || self.way.get() == Way::Apply
     }
 
-    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, Finding> {
+    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError> {
         self.reach(member)?;
         let (name, host, mishaps) = (&member.name, &member.host.to_string(), self.mishaps.get());
         let files = member.files.iter().map(|file| (file.path.clone(), file.content.clone()));
@@ -460,28 +467,31 @@ impl Runtime for World {
         Ok(None)
     }
 
-    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
-        self.reach(member)?;
-        self.deed(format!("stop {}", member.name), |etcd| *etcd.machine(&member.host.to_string()) = Machine::default());
-        Ok(Stopped::DataMoved("/data/aside".into()))
+    fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError> {
+        for member in members {
+            self.reach(member)?;
+            self.deed(format!("stop {}", member.name), |etcd| etcd.machine(&member.host.to_string()).process = None);
+        }
+        Ok(Vec::new())
     }
 
-    fn inspect(&self, visits: &[(Deployment, Visit)]) -> Vec<Finding> {
-        let obstacle = |(member, _): &(Deployment, Visit)| {
+    fn decommission(&self, member: &Deployment) -> Result<Decommissioned, RuntimeError> {
+        self.reach(member)?;
+        self.deed(format!("stop {}", member.name), |etcd| *etcd.machine(&member.host.to_string()) = Machine::default());
+        Ok(Decommissioned::DataMoved("/data/aside".into()))
+    }
+
+fn inspect(&self, operations: &[(Deployment, HostOperation)]) -> Vec<RuntimeError> {
+        let obstacle = |member: &Deployment| {
+            self.reach(member)?;
             let files = self.machine(&member.name).files.clone();
-            let changed = member
-                .files
-                .iter()
-                .find(|file| files.get(&file.path).is_some_and(|present| !file.may_replace(present)));
-            self.reach(member)
-                .err()
-                .or(changed.map(|file| change::HOST_CHANGED.finding(file.path.display().to_string(), "none")))
+            match member.files.iter().find(|file| files.get(&file.path).is_some_and(|present| !file.may_replace(present))) {
+                Some(file) => Err(RuntimeError::FileChanged { host: member.host.to_string(), path: file.path.clone() }),
+                None => Ok(()),
+            }
         };
-        visits
-            .iter()
-            .filter(|(_, visit)| *visit != Visit::Remove && self.way.get() == Way::Ssh)
-            .filter_map(obstacle)
-            .collect()
+        let inspected = operations.iter().filter(|(_, operation)| *operation != HostOperation::Remove && self.way.get() == Way::Ssh);
+        inspected.filter_map(|(member, _)| obstacle(member).err()).collect()
     }
 }
 
@@ -512,61 +522,8 @@ impl ControlPlanes for World {
         unreachable!()
     }
 
-    fn store(&self, _node: &ApiServer, _settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding> {
-        unreachable!()
-    }
+    fn has_secret(&self, _host: &str) -> Result<bool, Finding> { unreachable!() }
+
+fn try_out(&self, _node: &ApiServer, _files: &FileSet, _etcd: &External) -> Result<Option<Trial>, Finding> { unreachable!() }
 }
 
-impl Host for World {
-    fn resolve(&self, path: &Path) -> PathBuf {
-        path.to_owned()
-    }
-
-    fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
-        self.disk.read(path)
-    }
-
-    fn stat(&self, path: &Path) -> Option<Stat> {
-        self.disk.stat(path)
-    }
-
-    fn real_path(&self, path: &Path) -> Option<PathBuf> {
-        self.disk.real_path(path)
-    }
-
-    fn list(&self, folder: &Path) -> Vec<PathBuf> {
-        self.disk.list(folder)
-    }
-
-    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
-        self.write_to_disk().and_then(|()| self.disk.write(changes, folder))
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError> {
-        self.write_to_disk().and_then(|()| self.disk.rename(from, to))
-    }
-
-    fn remove(&self, file: &Path) -> Result<(), WriteError> {
-        self.write_to_disk().and_then(|()| self.disk.remove(file))
-    }
-
-    fn run(&self, program: &Program) -> io::Result<Option<ExitStatus>> {
-        self.disk.run(program)
-    }
-
-    fn is_running(&self) -> bool {
-        false
-    }
-
-    fn name(&self) -> String {
-        self.disk.name()
-    }
-
-    fn has_address(&self, _address: IpAddr) -> bool {
-        false
-    }
-
-    fn source_for(&self, _destination: IpAddr) -> Option<IpAddr> {
-        None
-    }
-}

@@ -17,6 +17,8 @@ use net::Endpoint;
 use super::connect::{Socket, connect};
 use super::messages::{Alarm, MemberList, Nothing, Status};
 use super::{Credentials, Fault, Protocol, Stage, messages as wire};
+use crate::error::CallError;
+use crate::error::Refusal;
 
 /// gRPC's own default. A list of a hundred members takes 10 KiB.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
@@ -28,30 +30,7 @@ pub struct Login {
     pub password: SecretString,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CallError {
-    #[error(transparent)]
-    Transport(#[from] Fault),
-    /// etcd answered with a gRPC status.
-    #[error("{message}")]
-    Refused { code: u32, message: String },
-}
 
-impl CallError {
-    /// etcd tells most of its errors apart by text alone.
-    pub fn says(&self, fragment: &str) -> bool {
-        matches!(self, Self::Refused { message, .. } if message.contains(fragment))
-    }
-
-    pub fn is_denied(&self) -> bool {
-        const PERMISSION_DENIED: u32 = 7;
-        const UNAUTHENTICATED: u32 = 16;
-        matches!(self, Self::Refused { code: PERMISSION_DENIED | UNAUTHENTICATED, .. })
-            || ["permission denied", "user name is empty", "user name not found", "authentication failed"]
-                .iter()
-                .any(|text| self.says(text))
-    }
-}
 
 /// A change to the membership, to who leads, or to the alarms.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,9 +84,9 @@ impl Client {
                 wire::AuthenticateRequest { name: user.clone(), password: password.expose_secret().to_owned() };
             match client.call::<wire::AuthenticateResponse>("Auth/Authenticate", request).await {
                 Ok(response) => client.token = Some(response.token.into()),
-                Err(error) if error.says("authentication is not enabled") => {}
+                Err(error) if error.is(Refusal::AuthNotEnabled) => {}
                 // A learner takes no login, and may still tell its status.
-                Err(error) if error.says("not supported for learner") => {}
+                Err(error) if error.is(Refusal::Learner) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -118,7 +97,7 @@ impl Client {
     pub async fn has_auth(&self) -> bool {
         let nobody = wire::AuthenticateRequest { name: String::new(), password: String::new() };
         let answer = self.call::<wire::AuthenticateResponse>("Auth/Authenticate", nobody).await;
-        answer.is_err_and(|error| error.says("authentication failed"))
+        answer.is_err_and(|error| error.is(Refusal::LoginFailed))
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -255,7 +234,7 @@ fn grpc_status(headers: &HeaderMap) -> Option<Result<(), CallError>> {
     };
     let code = text("grpc-status")?.parse().ok()?;
     let message = text("grpc-message").unwrap_or_else(|| format!("gRPC status {code}"));
-    Some(if code == 0 { Ok(()) } else { Err(CallError::Refused { code, message }) })
+    Some(if code == 0 { Ok(()) } else { Err(CallError::from_status(code, message)) })
 }
 
 pub(super) fn end_of_prefix(prefix: &str) -> Vec<u8> {

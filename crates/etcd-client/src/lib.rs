@@ -1,5 +1,6 @@
 //! Talking to etcd: connections, gRPC calls, and the read-only probe.
 
+mod error;
 mod client;
 mod connect;
 mod id;
@@ -13,7 +14,8 @@ mod snapshot;
 mod tls;
 mod web;
 
-pub use client::{CallError, Client, DataHash, Login, MemberChange};
+pub use error::{CallError, Refusal};
+pub use client::{ Client, DataHash, Login, MemberChange};
 pub use connect::{Fault, OtherPort, Protocol, Stage, connect, resolve};
 pub use id::Id;
 pub use keys::KeyCall;

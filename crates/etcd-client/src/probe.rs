@@ -14,6 +14,7 @@ use super::web::{self, Page};
 use super::{
     Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status,
 };
+use crate::error::Refusal;
 
 /// How long a member that reaches no majority may be without a leader: its peers may be starting.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
@@ -214,9 +215,9 @@ impl Prober<'_> {
                 Ok(counted) => break counted,
                 Err(error) if error.is_denied() => Read::Denied(error.to_string()),
                 // With auth on, a learner hides its status.
-                Err(error) if error.says("not supported for learner") => Read::Learner,
+                Err(error) if error.is(Refusal::Learner) => Read::Learner,
                 // The watch on the leader decides what these mean.
-                Err(error) if error.says("leader") || error.says("timed out") => {
+                Err(error) if error.is(Refusal::NoLeader) || error.is(Refusal::TimedOut) => {
                     sleep(LEADER_POLL).await;
                     continue;
                 }

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use prost::Message;
 
 use etcd_client::Member;
-use host::{Host, Listed, Ranges};
+use host::{Host, DirEntry, Ranges};
+use host::HostError;
 
 use super::bolt::{Damage, Database};
 use super::{Contents, Log};
 
-const PAGE_BYTES: u64 = 4096;
+pub(crate) const PAGE_BYTES: u64 = 4096;
 const LOG_BLOCK_BYTES: u64 = 1 << 20;
 /// A segment is cut at 64 MB, after the entries that took it past that.
 const LOG_BLOCKS: u64 = 128;
@@ -59,7 +60,7 @@ pub struct Segment {
     pub path: PathBuf,
     pub sequence: u64,
     pub first_index: u64,
-    length: u64,
+    pub(crate) length: u64,
 }
 
 /// A `.snap` file, which stands for the log up to its index.
@@ -108,6 +109,11 @@ impl DataPaths {
         Self { log: log.unwrap_or_else(|| top.join("member/wal")), top }
     }
 
+    /// Returns the directory that etcd owns. The data directory above it may be a mount point, or hold other things.
+    pub fn member_dir(&self) -> PathBuf {
+        self.top.join("member")
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.top.join("member/snap")
     }
@@ -116,7 +122,7 @@ impl DataPaths {
         self.snapshots().join("db")
     }
 
-    pub fn has_log(&self, host: &dyn Host) -> io::Result<bool> {
+    pub fn has_log(&self, host: &dyn Host) -> Result<bool, HostError> {
         Ok(!segments(&self.log, host)?.is_empty())
     }
 
@@ -135,15 +141,16 @@ impl DataPaths {
 impl DataFolder {
     /// Fails only if we cannot look. What is wrong with the data is in the result.
     pub fn read(paths: DataPaths, effort: Effort, host: &dyn Host) -> io::Result<Self> {
-        let (top, inside) = match host.entries(&paths.top) {
-            Err(error) if error.kind() == ErrorKind::NotFound => (Top::Absent, Vec::new()),
-            Err(error) if error.kind() == ErrorKind::NotADirectory => (Top::File, Vec::new()),
-            Err(error) => return Err(error),
-            Ok(inside) => {
-                let has = |name: &str| inside.iter().any(|entry| entry.name == name);
-                (Top::Folder { has_member: has("member"), has_proxy: has("proxy") }, inside)
-            }
-        };
+        let listed = host.list(&paths.top)?;
+let top = match &listed {
+Some(inside) => {
+let has = |name: &str| inside.iter().any(|entry| entry.name == name);
+Top::Folder { has_member: has("member"), has_proxy: has("proxy") }
+}
+None if host.stat(&paths.top)?.is_some() => Top::File,
+None => Top::Absent,
+};
+let inside = listed.unwrap_or_default();
         let mut folder = Self {
             segments: segments(&paths.log, host)?,
             paths,
@@ -201,7 +208,7 @@ impl DataFolder {
         Ok(())
     }
 
-    fn read_snapshots(&mut self, files: &[Listed], host: &dyn Host) -> io::Result<()> {
+    fn read_snapshots(&mut self, files: &[DirEntry], host: &dyn Host) -> io::Result<()> {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         self.received = files.iter().filter_map(|file| hex(file.name.strip_suffix(".snap.db")?)).collect();
         let named = files.iter().rev().filter_map(|file| Some((file, numbers(&file.name, ".snap")?)));
@@ -222,7 +229,7 @@ impl DataFolder {
     }
 
     /// etcd walks every page at its start, to find the free ones.
-    fn read_database(&mut self, file: &Listed, effort: Effort, host: &dyn Host) -> io::Result<Backend> {
+    fn read_database(&mut self, file: &DirEntry, effort: Effort, host: &dyn Host) -> io::Result<Backend> {
         if file.is_folder {
             return Ok(Backend::Damaged("it is a folder".to_owned()));
         } else if file.length == 0 {
@@ -251,7 +258,7 @@ impl DataFolder {
     }
 
     /// Where a changed setting, a restore or a copy tends to leave the data.
-    fn search(&self, inside: &[Listed], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
+    fn search(&self, inside: &[DirEntry], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
         let (top, has_log) = (&self.paths.top, |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty()));
         if has_log(top.join("member/wal")) {
             return Some(("wal-dir", top.join("member/wal")));
@@ -262,18 +269,13 @@ impl DataFolder {
     }
 }
 
-/// By name. A folder that is not there is empty.
-fn listing(folder: &Path, host: &dyn Host) -> io::Result<Vec<Listed>> {
-    let mut entries = match host.entries(folder) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
-        other => other?,
-    };
-    entries.sort_by(|one, other| one.name.cmp(&other.name));
-    Ok(entries)
+/// A directory that does not exist is empty.
+fn listing(folder: &Path, host: &dyn Host) -> Result<Vec<DirEntry>, HostError> {
+    Ok(host.list(folder)?.unwrap_or_default())
 }
 
-fn segments(folder: &Path, host: &dyn Host) -> io::Result<Vec<Segment>> {
-    let segment = |file: Listed| {
+pub(crate) fn segments(folder: &Path, host: &dyn Host) -> Result<Vec<Segment>, HostError> {
+    let segment = |file: DirEntry| {
         let (sequence, first_index) = numbers(&file.name, ".wal")?;
         Some(Segment { path: folder.join(file.name), sequence, first_index, length: file.length })
     };

@@ -1,5 +1,6 @@
 //! etcd's data as files: snapshots, what they hold, what is kept beside them, and the way back to a data folder.
 
+mod evidence;
 mod bolt;
 mod contents;
 mod data_folder;
@@ -18,3 +19,4 @@ pub use metadata::Metadata;
 pub use programs::{Founder, Tool};
 pub use shelf::{Shelved, new_name, outdated, shelf};
 pub use wal::Log;
+pub use evidence::{logged_cluster_id, stored_revision};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use report::Findings;
+use report::Skipped;
 
 use super::{Host, Memory};
 use crate::files::Batch;
@@ -26,7 +27,10 @@ impl Depth {
         match self {
             _ if self >= needed => Findings::default(),
             Self::ConfigOnly => Findings::skipped(check, "--config-only"),
-            _ => Findings::skipped(check, "--offline"),
+            _ => {
+                let skipped = Skipped { check: check.to_owned(), reason: "--offline".to_owned(), needs_network: true };
+                Findings { skipped: vec![skipped], ..Findings::default() }
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! This machine, or under `--rootfs` another one's files, mounted or copied under one folder.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,8 +11,13 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
-use super::{Host, JOURNAL_BYTES, JOURNAL_LINES, JOURNAL_TIME, Listed, Program, Room, Stat, process_group};
+use super::{Host, Program, Room, Stat, process_group};
 use crate::files::{self, Changes, ReadError, WriteError};
+use crate::error::HostError;
+use crate::host::DirEntry;
+use crate::host::JOURNAL_LINES;
+use crate::host::JOURNAL_TIME;
+use crate::host::JOURNAL_BYTES;
 
 /// The routing table ignores the port, but a UDP socket cannot connect to port 0.
 const ANY_PORT: u16 = 9;
@@ -56,70 +62,96 @@ impl Host for Local {
         files::read_named(path)
     }
 
-    fn stat(&self, path: &Path) -> Option<Stat> {
-        let file = fs::metadata(path).ok()?;
-        let has_acl = rustix::fs::getxattr(path, "system.posix_acl_access", &mut [0_u8; 0]).is_ok();
-        Some(Stat { is_file: file.is_file(), mode: file.mode() & 0o777, owner: file.uid(), group: file.gid(), has_acl })
+    fn stat(&self, path: &Path) -> Result<Option<Stat>, HostError> {
+        let describe = |file: fs::Metadata| Stat {
+            is_file: file.is_file(),
+            mode: file.mode() & 0o777,
+            owner: file.uid(),
+            group: file.gid(),
+            has_acl: rustix::fs::getxattr(path, "system.posix_acl_access", &mut [0_u8; 0]).is_ok(),
+        };
+        Ok(if_present(path, fs::metadata(path))?.map(describe))
     }
 
-    fn real_path(&self, path: &Path) -> Option<PathBuf> {
-        path.canonicalize().ok()
+    fn real_path(&self, path: &Path) -> Result<Option<PathBuf>, HostError> {
+        if_present(path, path.canonicalize())
     }
 
-    fn read_link(&self, path: &Path) -> Option<PathBuf> {
-        fs::read_link(path).ok()
-    }
-
-    fn list(&self, folder: &Path) -> Vec<PathBuf> {
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-    }
-
-    fn entries(&self, folder: &Path) -> io::Result<Vec<Listed>> {
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let file = fs::metadata(entry.path()).or_else(|_| entry.metadata())?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            entries.push(Listed { name, is_folder: file.is_dir(), length: file.len(), modified: file.mtime() });
+    fn read_link(&self, path: &Path) -> Result<Option<PathBuf>, HostError> {
+        match fs::read_link(path) {
+            // The kernel refuses anything but a link in this way.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(None),
+            other => if_present(path, other),
         }
-        Ok(entries)
     }
 
-    fn read_range(&self, path: &Path, start: u64, length: u64) -> io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (open_at_once(path)?, Vec::with_capacity(length as usize));
-        file.seek(SeekFrom::Start(start))?;
-        file.take(length).read_to_end(&mut bytes).map(|_| bytes)
+    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
+        let Some(listing) = if_present(folder, fs::read_dir(folder))? else { return Ok(None) };
+        let mut entries = Vec::new();
+        for entry in listing {
+            let entry = entry.map_err(|error| look_failed(folder, &error))?;
+            // A link that leads nowhere is listed as itself, and a file that has just been removed is left out.
+            let metadata = fs::metadata(entry.path()).or_else(|_| entry.metadata());
+            if let Some(file) = if_present(&entry.path(), metadata)? {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                entries.push(DirEntry { name, is_folder: file.is_dir(), length: file.len(), modified: file.mtime() });
+            }
+        }
+        entries.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(Some(entries))
+    }
+
+
+
+    fn read_range(&self, path: &Path, start: u64, length: u64) -> Result<Vec<u8>, HostError> {
+        let read = || {
+            let mut file = open_at_once(path)?;
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(start))?;
+            file.take(length).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        read().map_err(|error| look_failed(path, &error))
     }
 
     /// It shares the lock for a moment. An etcd that starts just then tries again.
-    fn is_locked(&self, file: &Path) -> Option<bool> {
-        match open_at_once(file).ok()?.try_lock_shared() {
-            Ok(()) => Some(false),
-            Err(fs::TryLockError::WouldBlock) => Some(true),
-            Err(fs::TryLockError::Error(_)) => None,
+    fn is_locked(&self, file: &Path) -> Result<Option<bool>, HostError> {
+        let Some(opened) = if_present(file, open_at_once(file))? else { return Ok(None) };
+        match opened.try_lock_shared() {
+            Ok(()) => Ok(Some(false)),
+            Err(fs::TryLockError::WouldBlock) => Ok(Some(true)),
+            Err(fs::TryLockError::Error(error)) => Err(look_failed(file, &error)),
         }
     }
 
-    fn room(&self, folder: &Path) -> Option<Room> {
-        // Some file systems give no size at all.
-        let system = rustix::fs::statvfs(folder).ok().filter(|system| self.is_running() && system.f_blocks > 0)?;
+    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError> {
+        let system = rustix::fs::statvfs(folder).map_err(|error| look_failed(folder, &error.into()))?;
+        if !self.is_running() || system.f_blocks == 0 {
+            return Ok(None);
+        }
+        if system.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            return Ok(Some(Room::ReadOnly));
+        }
         let bytes = |blocks: u64| blocks.saturating_mul(system.f_frsize);
-        Some(match system.f_flag.contains(StatVfsMountFlags::RDONLY) {
-            true => Room::ReadOnly,
-            false => Room::Free { for_root: bytes(system.f_bfree), for_others: bytes(system.f_bavail) },
-        })
+        Ok(Some(Room::Free { for_root: bytes(system.f_bfree), for_others: bytes(system.f_bavail) }))
     }
 
-    fn journal(&self, units: &str) -> Option<String> {
-        let (mut printed, mut bytes) = (tempfile::tempfile().ok()?, Vec::new());
-        let mut command = Command::new("journalctl");
-        command.args(["--quiet", "--no-pager", "--output=cat", JOURNAL_LINES, &format!("--unit={units}")]);
-        command.args(self.root.iter().flat_map(|root| ["--root".as_ref(), root.as_os_str()]));
-        command.stdin(Stdio::null()).stdout(printed.try_clone().ok()?).stderr(Stdio::null());
-        process_group::run(&mut command, JOURNAL_TIME).ok()?.filter(ExitStatus::success)?;
-        printed.seek(SeekFrom::Start(printed.metadata().ok()?.len().saturating_sub(JOURNAL_BYTES))).ok()?;
-        printed.read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+    fn journal(&self, units: &str) -> Result<Option<String>, HostError> {
+        let read = || {
+            let mut printed = tempfile::tempfile()?;
+            let mut command = Command::new("journalctl");
+            command.args(["--quiet", "--no-pager", "--output=cat", JOURNAL_LINES, &format!("--unit={units}")]);
+            command.args(self.root.iter().flat_map(|root| ["--root".as_ref(), root.as_os_str()]));
+            command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(Stdio::null());
+            if !process_group::run(&mut command, JOURNAL_TIME)?.is_some_and(|status| status.success()) {
+                return Err(io::Error::other("journalctl failed"));
+            }
+            let mut bytes = Vec::new();
+            printed.seek(SeekFrom::Start(printed.metadata()?.len().saturating_sub(JOURNAL_BYTES)))?;
+            printed.read_to_end(&mut bytes)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        if_present(Path::new("the journal"), read())
     }
 
     fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
@@ -134,34 +166,69 @@ impl Host for Local {
         files::remove(file)
     }
 
-    fn run(&self, Program { path, environment, timeout }: &Program) -> io::Result<Option<ExitStatus>> {
-        // Standard output is the report's.
+    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError> {
+        match fs::remove_dir_all(folder) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(WriteError::io(folder, error)),
+            _ => Ok(()),
+        }
+    }
+
+    fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError> {
+        fs::create_dir_all(folder.with_file_name(""))
+            .and_then(|()| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder))
+            .map_err(|error| WriteError::io(folder, error))
+    }
+
+    /// Only members made with `--in-place` have their data on this machine, and they run as the operator.
+    fn set_owner(&self, _folder: &Path, _user: Option<&str>) -> Result<(), WriteError> {
+        Ok(())
+    }
+
+    fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError> {
+        let copy = || {
+            let mut target = files::create_private(to)?;
+            io::copy(&mut fs::File::open(local)?, &mut target)?;
+            target.sync_all()
+        };
+        copy().map_err(|error| WriteError::io(to, error))
+    }
+
+    fn download(&self, file: &Path, local: &Path) -> Result<(), WriteError> {
+        self.upload(file, local)
+    }
+
+    fn run(&self, Program { path, environment, timeout }: &Program) -> Result<Option<ExitStatus>, HostError> {
         let mut command = Command::new(path);
-        process_group::run(command.envs(environment.clone()).stdin(Stdio::null()).stdout(io::stderr()), *timeout)
+        // Standard output is kept for the report.
+        command.envs(environment.clone()).stdin(Stdio::null()).stdout(io::stderr());
+        process_group::run(&mut command, *timeout).map_err(|error| HostError::from_io(format!("run {}", path.display()), &error))
     }
 
     fn is_running(&self) -> bool {
         self.root.is_none()
     }
 
-    fn name(&self) -> String {
-        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    fn name(&self) -> Result<String, HostError> {
+        Ok(rustix::system::uname().nodename().to_string_lossy().into_owned())
     }
 
-    fn has_address(&self, address: IpAddr) -> bool {
-        UdpSocket::bind((address, 0)).is_ok()
+    fn has_address(&self, address: IpAddr) -> Result<bool, HostError> {
+        Ok(if_routable(UdpSocket::bind((address, 0)))?.is_some())
     }
 
     /// Connecting a UDP socket asks the routing table and sends nothing.
-    fn source_for(&self, destination: IpAddr) -> Option<IpAddr> {
+    fn source_for(&self, destination: IpAddr) -> Result<Option<IpAddr>, HostError> {
         let any = if destination.is_ipv4() { IpAddr::from([0_u8; 4]) } else { IpAddr::from([0_u8; 16]) };
-        let socket = UdpSocket::bind((any, 0)).ok()?;
-        socket.connect((destination, ANY_PORT)).ok()?;
-        Some(socket.local_addr().ok()?.ip())
+        let route = || {
+            let socket = UdpSocket::bind((any, 0))?;
+            socket.connect((destination, ANY_PORT))?;
+            Ok(socket.local_addr()?.ip())
+        };
+        if_routable(route())
     }
 
-    fn default_route_addresses(&self) -> Vec<IpAddr> {
-        net::default_route_addresses()
+    fn default_route_addresses(&self) -> Result<Vec<IpAddr>, HostError> {
+        net::default_route_addresses().map_err(|error| HostError::from_io("read the routing table", &error))
     }
 }
 
@@ -173,6 +240,31 @@ fn open_at_once(path: &Path) -> io::Result<fs::File> {
 fn reversed_parts(path: &Path) -> Vec<OsString> {
     let named = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
     path.components().filter(named).rev().map(|part| part.as_os_str().to_owned()).collect()
+}
+
+fn look_failed(path: &Path, error: &io::Error) -> HostError {
+    HostError::from_io(format!("look at {}", path.display()), error)
+}
+
+/// Only two of the kernel's errors prove that a path does not exist.
+fn if_present<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>, HostError> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(look_failed(path, &error)),
+    }
+}
+
+/// These errors are the kernel's answer that it has no such address or route.
+fn if_routable<T>(outcome: io::Result<T>) -> Result<Option<T>, HostError> {
+    use rustix::io::Errno;
+    const NO_ROUTE: [Errno; 6] =
+        [Errno::ADDRNOTAVAIL, Errno::AFNOSUPPORT, Errno::NETUNREACH, Errno::HOSTUNREACH, Errno::INVAL, Errno::ACCESS];
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if Errno::from_io_error(&error).is_some_and(|number| NO_ROUTE.contains(&number)) => Ok(None),
+        Err(error) => Err(HostError::from_io("read this machine's addresses", &error)),
+    }
 }
 
 #[cfg(test)]

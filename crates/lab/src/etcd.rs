@@ -58,6 +58,11 @@ impl Etcd {
     /// Flags that make a test's etcd quick to start.
     pub const QUICK: &str = "--heartbeat-interval=50 --election-timeout=500";
 
+    /// The same for `members bootstrap`.
+    pub const QUICK_SETTINGS: &str = "--set heartbeat-interval=50 --set election-timeout=500";
+    /// The same for an environment file.
+    pub const QUICK_VARIABLES: &str = "ETCD_HEARTBEAT_INTERVAL=50\nETCD_ELECTION_TIMEOUT=500\n";
+
     fn folder(&self) -> String {
         format!("etcd-{}", self.clients[0].rsplit(':').next().unwrap())
     }

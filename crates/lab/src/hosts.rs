@@ -38,7 +38,7 @@ impl Hosts {
                  CERT_FILE={home}/server.crt KEY_FILE={home}/server.key TRUSTED_CA_FILE={home}/ca.crt \
                  PEER_CERT_FILE={home}/peer.crt PEER_KEY_FILE={home}/peer.key PEER_TRUSTED_CA_FILE={home}/ca.crt"
             );
-            lab.write(&Self::file(index), settings.split(' ').map(|line| format!("ETCD_{line}\n")).collect::<String>());
+            lab.write(&Self::file(index), settings.split(' ').map(|line| format!("ETCD_{line}\n")).collect::<String>() + Etcd::QUICK_VARIABLES);
             lab.write(&format!("m{index}/ca.crt"), lab.ca.pem());
             for stem in ["server", "peer"] {
                 lab.ca.issue(Leaf::server(&[address])).write(&lab, &format!("m{index}/{stem}"));

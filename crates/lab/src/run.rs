@@ -38,11 +38,14 @@ impl Run {
     }
 
     pub fn has(&self, code: &str) -> bool {
-        self.findings().iter().any(|finding| finding["code"] == code)
+        let is_raised = self.findings().iter().any(|finding| finding["code"] == code);
+        record_codes(is_raised.then_some(code).into_iter());
+        is_raised
     }
 
     #[track_caller]
     pub fn finding(&self, code: &str) -> &Value {
+record_codes([code].into_iter());
         self.findings().iter().find(|finding| finding["code"] == code).unwrap_or_else(|| panic!("no {code}:\n{self}"))
     }
 
@@ -61,6 +64,7 @@ impl Run {
     #[track_caller]
     pub fn warns(self, codes: &[&str]) -> Self {
         assert_eq!(self.codes("warning"), codes, "{self}");
+record_codes(codes.iter().copied());
         self.succeeds()
     }
 
@@ -68,6 +72,7 @@ impl Run {
     #[track_caller]
     pub fn fails_with(self, code: &str) -> Self {
         assert_eq!(self.codes("error").first(), Some(&code), "{self}");
+record_codes([code].into_iter());
         self.exits(1)
     }
 
@@ -133,12 +138,12 @@ impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let json: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        record_codes(json["findings"].as_array().into_iter().flatten().filter_map(|finding| finding["code"].as_str()));
+        
         Self { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr), json }
     }
 }
 
-/// scripts/test reads this file, to see that every code was raised by some test.
+/// Notes codes that a test has demanded by name. scripts/test reads the file, to see that every code is among them.
 pub fn record_codes<'a>(codes: impl Iterator<Item = &'a str>) {
     let Some(path) = std::env::var_os("KUBEADM_ETCD_RAISED") else { return };
     let lines: String = codes.map(|code| format!("{code}\n")).collect();

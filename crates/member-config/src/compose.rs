@@ -24,7 +24,7 @@ struct Project<'a> {
 
 pub fn read(top: &Node, document: &Document, documents: &Documents, view: View) -> Result<Vec<Launch>, Finding> {
     let dotenv = document.path.with_file_name(".env");
-    let assignments = if documents.host().is_file(&dotenv) {
+    let assignments = if documents.host().is_file(&dotenv)? {
         parse_dotenv(&documents.open(&dotenv)?.text.source, &Variables::new(Vec::new()))
     } else {
         Vec::new()

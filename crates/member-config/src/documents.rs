@@ -8,6 +8,7 @@ use host::files::{self, Encoding, ReadError, Text};
 use host::{Context, Depth, Host};
 use report::codes::{general, member};
 use report::{Finding, Location};
+use host::HostError;
 
 use super::Form;
 use super::assignments::{Budget, Word};
@@ -100,8 +101,12 @@ pub struct Documents<'a> {
     budget: Budget,
 }
 
+/// Tells files apart. A path that cannot be resolved stands for itself, and reading it reports why.
 pub fn identity(path: &Path, host: &dyn Host) -> PathBuf {
-    host.real_path(path).unwrap_or_else(|| path.to_owned())
+match host.real_path(path) {
+Ok(Some(real)) => real,
+Ok(None) | Err(_) => path.to_owned(),
+}
 }
 
 impl<'a> Documents<'a> {
@@ -166,14 +171,14 @@ impl<'a> Documents<'a> {
         let name = Path::new(written).file_name();
         let is_named = |path: &&PathBuf| self.named.contains_key(&identity(path, self.host()));
         let beside =
-            name.map(|name| referrer.with_file_name(name)).filter(|path| self.host().is_file(path) && path != referrer);
+            name.map(|name| referrer.with_file_name(name)).filter(|path| self.host().may_be_file(path) && path != referrer);
         let namesake = || {
             let mut namesakes =
                 self.named.values().filter(|named| named.path.file_name() == name && named.path != referrer);
             namesakes.next().filter(|_| namesakes.next().is_none()).map(|named| named.path.clone())
         };
         let is_local = matches!(storage, Storage::Local(_));
-        let at_hand = real.as_ref().filter(|real| is_named(real) || (is_local && self.host().exists(real)));
+        let at_hand = real.as_ref().filter(|real| is_named(real) || (is_local && !self.host().is_absent(real)));
         match (at_hand.cloned().or(beside).or_else(namesake), real) {
             (Some(path), _) => Ok(path),
             _ if self.context.depth == Depth::ConfigOnly => Err(Some("--config-only")),
@@ -195,8 +200,10 @@ impl<'a> Documents<'a> {
         self.unit_folders().iter().any(|known| Some(identity(known, self.host())) == folder)
     }
 
-    pub fn host_name(&self) -> Option<String> {
-        let stored = || self.host().system_table("/etc/hostname").first().map(|name| name.trim().to_owned());
-        if self.host().is_running() { Some(self.host().name()) } else { stored() }
+    pub fn host_name(&self) -> Result<Option<String>, HostError> {
+        if self.host().is_running() {
+            return self.host().name().map(Some);
+        }
+        Ok(self.host().system_table("/etc/hostname")?.first().map(|name| name.trim().to_owned()))
     }
 }

@@ -54,6 +54,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Returns every setting that is given, as etcd gets it.
+    pub fn values(&self) -> BTreeMap<String, String> {
+        self.given().map(|setting| (setting.flag.name.to_owned(), setting.text.clone())).collect()
+    }
+
     /// In the order of their flags' names.
     pub fn given(&self) -> impl Iterator<Item = &Setting> {
         self.given.values()

@@ -1,5 +1,9 @@
 //! Reads a member's settings as the program that starts it would, and then as etcd would.
 
+mod portable;
+mod edits;
+mod editor;
+mod unit_search;
 mod assemble;
 mod assignments;
 mod catalog;
@@ -55,6 +59,8 @@ pub use reading::read_all;
 pub use reading::read_text;
 pub use release::EtcdRelease;
 pub use urls::{Peer, parse_cluster, parse_urls};
+pub use editor::{EditError, SettingsFiles};
+pub use portable::{environment_file, first_unportable_line};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReadOptions {

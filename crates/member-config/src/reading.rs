@@ -14,7 +14,8 @@ use super::documents::{Document, Documents, MAX_SETTINGS, identity, past_limit};
 use super::env_file::parse_environment_file;
 use super::launch::{Launch, View};
 use super::written::{self, WrittenFile};
-use super::{EtcdRelease, Form, MemberConfig, ReadOptions, compose, installed, pod, shell, unit};
+use super::{EtcdRelease, Form, MemberConfig, ReadOptions, compose, pod, shell, unit};
+use crate::unit_search::units;
 
 /// The members in a text of a given form. No file is read.
 pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
@@ -108,7 +109,7 @@ impl Reader {
         let (host, folders) = (&*context.host, documents.unit_folders());
         let may_have_unit = self.form_of(document).is_none_or(|form| !form.starts_etcd() && form != Form::Shell);
         let usual = folders.iter().map(|folder| folder.join("etcd.service"));
-        if let Some(members) = usual.filter(|_| may_have_unit).find(|unit| host.is_file(unit)).and_then(through) {
+        if let Some(members) = usual.filter(|_| may_have_unit).find(|unit| host.may_be_file(unit)).and_then(through) {
             return Ok(members);
         }
         let members = self.members_of(document, documents)?;
@@ -116,8 +117,8 @@ impl Reader {
             return Ok(members);
         }
         let folder = document.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let beside = host.list(folder).into_iter().filter(|path| path.extension().is_some_and(|end| end == "service"));
-        let others = if folders.is_empty() { Vec::new() } else { installed::units(host) };
+        let beside = host.paths_in(folder)?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "service"));
+        let others = if folders.is_empty() { Vec::new() } else { units(host)? };
         Ok(beside.chain(others).find_map(through).unwrap_or(members))
     }
 

@@ -26,7 +26,9 @@ impl EtcdRelease {
     pub const V3_6: Self = Self { major: 3, minor: 6 };
     pub const V3_7: Self = Self { major: 3, minor: 7 };
 
-    /// The other releases, the likeliest first.
+    /// The releases whose settings are known, the most widely used first.
+ pub const SUPPORTED: [Self; 4] = [Self::V3_5, Self::V3_6, Self::V3_4, Self::V3_7];
+/// The other releases, the likeliest first.
     pub const NEIGHBOURS: [Self; 5] = [Self::V3_6, Self::V3_4, Self::V3_7, Self::V3_3, ends::V2_3];
 
     /// Those whose source the tables were made from.

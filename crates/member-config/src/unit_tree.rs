@@ -44,7 +44,7 @@ impl UnitTree {
         let mut folders = if is_installed { documents.unit_folders() } else { Vec::new() };
         folders.push(path.parent().map(Path::to_owned).unwrap_or_default());
 
-        let unit = folders.iter().map(|folder| folder.join(&name)).find(|unit| documents.host().is_file(unit));
+        let unit = folders.iter().map(|folder| folder.join(&name)).find(|unit| documents.host().may_be_file(unit));
         let mut parts = match unit {
             _ if !is_drop_in => vec![document.clone()],
             Some(unit) => vec![documents.open(&unit)?],
@@ -52,13 +52,15 @@ impl UnitTree {
         };
         let has_unit = !parts.is_empty();
         let mut drop_ins = BTreeMap::new();
-        for entry in folders.iter().flat_map(|folder| documents.host().list(&folder.join(format!("{name}.d")))) {
-            drop_ins.entry(entry.file_name().map(ToOwned::to_owned)).or_insert(entry);
-        }
+        for folder in &folders {
+for entry in documents.host().paths_in(&folder.join(format!("{name}.d")))? {
+drop_ins.entry(entry.file_name().map(ToOwned::to_owned)).or_insert(entry);
+}
+}
         // A link to /dev/null masks a drop-in of the same name.
         for file in drop_ins
             .values()
-            .filter(|file| file.extension().is_some_and(|end| end == "conf") && documents.host().is_file(file))
+            .filter(|file| file.extension().is_some_and(|end| end == "conf") && documents.host().may_be_file(file))
         {
             parts.push(documents.open(file)?);
         }
@@ -68,7 +70,8 @@ impl UnitTree {
         if let Some(finding) = parts.iter().find_map(|part| part.encoding_fault(Form::Unit)) {
             return Err(finding);
         }
-        Ok(Self { parts, has_unit, path, host_name: documents.host_name().filter(|_| is_installed), is_installed })
+        let host_name = if is_installed { documents.host_name()? } else { None };
+Ok(Self { parts, has_unit, path, host_name, is_installed })
     }
 
     pub fn path(&self) -> &Path {

@@ -19,7 +19,7 @@ pub struct Executor(Runtime);
 
 impl Executor {
     /// Lends one out for some work, and does not wait for a name lookup that timed out and still runs.
-    pub fn with<T>(work: impl FnOnce(&Self) -> Result<T, Finding>) -> Result<T, Finding> {
+    pub fn with<T, Error: From<Finding>>(work: impl FnOnce(&Self) -> Result<T, Error>) -> Result<T, Error> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let executor =
             Self(runtime.map_err(|error| general::USAGE.finding(format!("cannot start: {error}"), "raise ulimit -n"))?);

@@ -1,5 +1,6 @@
 //! The addresses that Kubernetes takes for this machine's own.
 
+use std::io;
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -7,12 +8,15 @@ use if_addrs::Interface;
 
 /// For each default route, in the kernel's order, the first global unicast address of its interface, or else of the
 /// loopback interface. That need not be the address that the kernel would call others from.
-pub fn default_route_addresses() -> Vec<IpAddr> {
-    // What cannot be read leaves no address, and the caller reports that.
-    let Ok(interfaces) = if_addrs::get_if_addrs() else { return Vec::new() };
+pub fn default_route_addresses() -> io::Result<Vec<IpAddr>> {
+let interfaces = if_addrs::get_if_addrs()?;
     let mut addresses = Vec::new();
     for (path, is_ipv6) in [("/proc/net/route", false), ("/proc/net/ipv6_route", true)] {
-        let Ok(table) = fs::read_to_string(path) else { continue };
+        let table = match fs::read_to_string(path) {
+// A kernel without IPv6 has no table for it.
+Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+other => other?,
+};
         let first_of = |name: &str| {
             // `eth0:1` labels an address of eth0.
             let own = interfaces.iter().filter(|interface| interface.name.split(':').next() == Some(name));
@@ -20,8 +24,8 @@ pub fn default_route_addresses() -> Vec<IpAddr> {
         };
         let names = table.lines().filter_map(|route| interface_if_default(route, is_ipv6));
         addresses.extend(names.filter_map(|name| first_of(name).or_else(|| first_of("lo"))));
-    }
-    addresses
+}
+Ok(addresses)
 }
 
 fn interface_if_default(route: &str, is_ipv6: bool) -> Option<&str> {

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use etcd_client::{CallError, Client, Member};
 use host::Comparison;
+use etcd_client::Refusal;
 
 use super::{ClusterState, HEALTH_PREFIX, MemberState, Survey};
 
@@ -99,7 +100,7 @@ impl Survey<'_> {
 }
 
 fn is_about_revision(error: &CallError) -> bool {
-    error.says("compacted") || error.says("future revision")
+    error.is(Refusal::Compacted) || error.is(Refusal::FutureRevision)
 }
 
 /// To each healthy member that still answers.
@@ -115,7 +116,7 @@ async fn view(client: &Client) -> Option<View> {
     let revision = match client.count_keys(HEALTH_PREFIX).await {
         Ok(counted) => Some(counted.header.revision),
         // etcd gives these refusals only after it has waited for the quorum.
-        Err(error) if error.is_denied() || error.says("corrupt") => None,
+        Err(error) if error.is_denied() || error.is(Refusal::Corrupt) => None,
         Err(_) => return None,
     };
     let (status, list) = tokio::join!(client.status(), client.members());

@@ -49,7 +49,7 @@ pub fn providers(pod: &ApiServerPod, context: &Context) -> Result<EncryptionConf
     let path = host.resolve(&path);
     let bytes = host.read(&path).map_err(|error| match error {
         // The API server runs as root.
-        ReadError::Io(_) => Findings::skipped(CHECK, format!("{} {error}", path.display())),
+        ReadError::Unreadable(_) => Findings::skipped(CHECK, format!("{} {error}", path.display())),
         _ => {
             let message = format!("the provider config {} {error}, so the API server stops", path.display());
             let fix = "copy it from a control-plane node that works, or correct the path";

@@ -13,6 +13,7 @@ use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use net::Endpoint;
 use pki::{Certificate, Identity, PrivateKey};
 use report::{Finding, Located, progress};
+use host::HostError;
 
 use super::{ClusterState, Survey, Target, tunnel};
 
@@ -98,7 +99,7 @@ pub struct ExternalEtcd {
     pub overrides: Vec<(Override, LiveEtcd)>,
     pub tunnels: Vec<Tunnel>,
     /// Whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
-    pub has_manifest_in_the_way: bool,
+    pub has_manifest_in_the_way: Result<bool, HostError>,
 }
 
 impl ExternalEtcd {
@@ -109,10 +110,12 @@ impl ExternalEtcd {
         let files = ClientFiles::read(host, &external);
         let key_files =
             if cluster.has_local_etcd() { Vec::new() } else { key_files(cluster, &external, files.roots(), host) };
-        let exists = |path: &Path| host.exists(&host.resolve(path));
-        let api_server = Path::new(MANIFEST_PATH);
-        let has_manifest_in_the_way =
-            !cluster.has_local_etcd() && exists(&api_server.with_file_name("etcd.yaml")) && !exists(api_server);
+        let api_server = host.resolve(Path::new(MANIFEST_PATH));
+let has_manifest_in_the_way = if !cluster.has_local_etcd() && host.is_absent(&api_server) {
+host.exists(&api_server.with_file_name("etcd.yaml"))
+} else {
+Ok(false)
+};
         let unasked = Self { key_files, has_manifest_in_the_way, ..Self::of(files) };
         if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty() {
             return Some(unasked);
@@ -130,8 +133,7 @@ impl ExternalEtcd {
     }
 
     fn of(files: ClientFiles) -> Self {
-        let (key_files, overrides, tunnels) = Default::default();
-        Self { files, key_files, live: None, overrides, tunnels, has_manifest_in_the_way: false }
+        Self { files, key_files: Vec::new(), live: None, overrides: Vec::new(), tunnels: Vec::new(), has_manifest_in_the_way: Ok(false) }
     }
 
     /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.

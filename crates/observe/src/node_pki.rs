@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use host::Host;
 use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestFolder};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use host::HostError;
 
 /// The certificate's file, and the key's.
 pub type PairFiles = [PemFile; 2];
@@ -33,23 +34,30 @@ pub struct LeafFiles {
 }
 
 impl NodePki {
-    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Self {
+    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Result<Self, HostError> {
         let pair = |stem: &str| ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension));
         let leaf = |leaf: Leaf| {
             let requested = requests
                 .map(|folder| ["crt", "key"].map(|extension| PemFile::read(host, &folder.file(leaf, extension))));
             LeafFiles { leaf, files: pair(leaf.stem()), requested }
         };
-        let kubeconfig = |leaf: Leaf| Some(host.resolve(&leaf.kubeconfig_path())).filter(|path| host.exists(path));
-        Self {
-            cas: Ca::all_of(cluster)
+        let mut kubeconfigs = Vec::new();
+let mut sign_of_cluster = None;
+for leaf in Leaf::at(Home::Kubeconfig) {
+let path = host.resolve(&leaf.kubeconfig_path());
+if host.exists(&path)? {
+kubeconfigs.push(leaf);
+if leaf == Leaf::Kubelet {
+sign_of_cluster = Some(path);
+}
+}
+}
+Ok(Self { cas: Ca::all_of(cluster)
                 .iter()
                 .map(|&ca| CaFiles { ca, files: pair(ca.stem()), leaves: ca.leaves().map(leaf).collect() })
                 .collect(),
             service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
-            kubeconfigs: Leaf::at(Home::Kubeconfig).filter(|leaf| kubeconfig(*leaf).is_some()).collect(),
-            sign_of_cluster: kubeconfig(Leaf::Kubelet),
-        }
+            kubeconfigs, sign_of_cluster })
     }
 
     /// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.

@@ -6,6 +6,7 @@ use host::{Context, Depth, Stat};
 use kubeadm_config::kubeadm::FileSetting;
 use kubeadm_config::pod::{ApiServerPod, Unseen, Volume};
 use report::Located;
+use host::HostError;
 
 /// Besides etcd's three. The API server stops if it cannot read one.
 const FILE_FLAGS: [&str; 22] = [
@@ -37,14 +38,15 @@ const FILE_FLAGS: [&str; 22] = [
 const VERIFYING_KEYS: &str = "service-account-key-file";
 
 /// What the host has at a path.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Presence {
     File,
     /// A folder, a socket or a device.
     Other,
     Missing,
-    /// No file was looked at, or we may not look into its folder.
-    Unknown,
+    /// The command reads no other file than the config.
+NotLookedAt,
+Unreadable(HostError),
 }
 
 pub struct PodFile {
@@ -63,13 +65,13 @@ impl PodFiles {
     pub fn observe(pod: &ApiServerPod, context: &Context) -> Self {
         let host = (context.depth >= Depth::Offline).then_some(&*context.host);
         let presence = |path: &PathBuf| {
-            let Some(host) = host else { return Presence::Unknown };
+            let Some(host) = host else { return Presence::NotLookedAt };
             let path = host.resolve(path);
             match host.stat(&path) {
-                Some(Stat { is_file: true, .. }) => Presence::File,
-                Some(_) => Presence::Other,
-                None if matches!(host.read(&path), Err(host::files::ReadError::Io(_))) => Presence::Unknown,
-                None => Presence::Missing,
+                Ok(Some(Stat { is_file: true, .. })) => Presence::File,
+Ok(Some(_)) => Presence::Other,
+Ok(None) => Presence::Missing,
+Err(error) => Presence::Unreadable(error),
             }
         };
         let file = |flag, path: &Located<String>| {

@@ -72,6 +72,12 @@ impl Finding {
         self
     }
 
+    /// Adds what came of the fault to its message.
+    pub fn followed_by(mut self, consequence: &str) -> Self {
+        self.message += &format!("; {consequence}");
+        self
+    }
+
     pub fn with_severity(mut self, severity: Severity) -> Self {
         self.severity = severity;
         self

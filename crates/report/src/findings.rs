@@ -8,6 +8,9 @@ use super::{Code, Finding, Severity, Waiver};
 pub struct Skipped {
     pub check: String,
     pub reason: String,
+/// Whether the check was left out only because it needs the network.
+#[serde(skip)]
+pub needs_network: bool,
 }
 
 /// Causes come before what follows from them.
@@ -21,7 +24,7 @@ pub struct Findings {
 
 impl Findings {
     pub fn skipped(check: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { skipped: vec![Skipped { check: check.into(), reason: reason.into() }], ..Self::default() }
+        Self { skipped: vec![Skipped { check: check.into(), reason: reason.into(), needs_network: false }], ..Self::default() }
     }
 
     pub fn passed(what: impl Into<String>) -> Self {

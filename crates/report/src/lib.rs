@@ -1,5 +1,6 @@
 //! What a command found and did, and the formats that it is printed in.
 
+mod verdict;
 mod ci;
 pub mod codes;
 mod finding;
@@ -27,6 +28,7 @@ pub use location::{Located, Location, Source};
 pub use metrics::{Gauge, Sample, Watch};
 pub use secrets::{Secrets, without_secrets};
 pub use terminal::{printable, table};
+pub use verdict::{Failure, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -82,7 +84,8 @@ pub struct Report {
     /// The command's own result as metrics.
     samples: Vec<Sample>,
     watch: Option<Watch>,
-    stdout_reserved: bool,
+    closing_line: Option<&'static str>,
+stdout_reserved: bool,
     /// Those of the call. A file's are found through the findings that point into it.
     secrets: Secrets,
 }
@@ -123,11 +126,26 @@ impl Report {
         self.skipped.extend(skipped);
     }
 
-    /// Takes in the report of work that was judged on its own.
-    pub fn merge(&mut self, other: Self) {
-        self.add(Findings { list: other.findings, passed: other.passed, skipped: other.skipped });
-        self.fields.extend(other.fields);
-        self.samples.extend(other.samples);
+/// Adds a stage's result, and returns what the policy says of that result alone.
+    pub fn weigh(&mut self, found: impl Into<Findings>) -> Verdict {
+        let found = found.into();
+        let verdict = if self.policy.refuses(&found.list) { Verdict::Refused } else { Verdict::Accepted };
+        self.add(found);
+        verdict
+    }
+
+    /// Adds a stage's result, and stops the command if the policy refuses it.
+    pub fn accept(&mut self, found: impl Into<Findings>) -> Result<(), Failure> {
+        self.weigh(found).require()
+    }
+
+    /// Takes the end of a command, or of a part of it that others follow.
+    pub fn conclude(&mut self, outcome: Result<(), Failure>) -> Verdict {
+        match outcome {
+            Ok(()) => Verdict::Accepted,
+            Err(Failure::Refused) => Verdict::Refused,
+            Err(Failure::Fatal(finding)) => self.weigh(finding.fatal()),
+        }
     }
 
     /// Lists what was done, or in a dry run would be.
@@ -146,7 +164,10 @@ impl Report {
         self.lines.push(line.into());
     }
 
-    pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
+    /// Ends the text result with this line, unless the run fails.
+pub fn say_if_clean(&mut self, line: &'static str) { self.closing_line = Some(line); }
+
+pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
         self.lines.extend(lines.into_iter().map(Into::into));
     }
 
@@ -179,13 +200,14 @@ impl Report {
         &self.findings
     }
 
-    /// Whether the run must write nothing and exit with a failure.
+    /// Tells whether the program exits with a failure. No command asks this: each stage has its own [`Verdict`].
     pub fn failed(&self) -> bool {
         self.policy.refuses(&self.findings)
     }
 
     pub fn render(mut self, format: Format) -> serde_json::Result<Rendered> {
-        // Stable: within a severity, checks report causes before what depends on them.
+        if !self.failed() { self.lines.extend(self.closing_line.map(str::to_owned)); }
+// The sort is stable: within a severity, checks report causes before what depends on them.
         self.findings.sort_by_key(|finding| finding.severity);
         drop_repeats(&mut self.passed);
         drop_repeats(&mut self.skipped);

@@ -33,7 +33,12 @@ pub fn judge(
     found.add(depth.skips(Depth::Live, LIVE));
     let Some(facts @ ExternalEtcd { files, live, .. }) = facts else { return found };
     found.add(etcd_files::ca_keys_on_node(facts));
-    found.add((facts.has_manifest_in_the_way && pod.faces_preflight()).then(|| etcd_manifest(external)));
+    if pod.faces_preflight() {
+match &facts.has_manifest_in_the_way {
+Ok(is_in_the_way) => found.add(is_in_the_way.then(|| etcd_manifest(external))),
+Err(error) => found.add(error.prevents("the static Pods of this node")),
+}
+}
     let is_sound = !files.faults.iter().chain(&etcd_files::of_chain(files, now)).any(Finding::is_error);
     if let (Some(identity), Some(path), true) =
         (&files.credentials.identity, external.file(FileSetting::Certificate), is_sound)

@@ -15,11 +15,17 @@ pub fn judge(cluster: &ClusterConfig, pod: &ApiServerPod, facts: &PodFiles) -> F
         return Findings::skipped("the files that the API server's Pod sees", "its patches were not applied");
     }
     let mut found = Findings::from_iter(facts.volumes.iter().map(wrong_type));
+for (volume, presence) in &facts.volumes {
+if let Presence::Unreadable(error) = presence {
+found.add(error.prevents(format!("the volume {}", volume.host_path.value.display())));
+}
+}
     // One mount mends every file of a folder.
     let mut folders = HashSet::new();
     for file in &facts.files {
         match &file.on_host {
-            Ok((path, presence)) => {
+            Ok((path, Presence::Unreadable(error))) => found.add(error.prevents(format!("--{} {}", file.flag, path.display()))),
+Ok((path, presence)) => {
                 let is_absent = matches!(presence, Presence::Missing | Presence::Other);
                 let is_news = !is_judged_elsewhere(cluster, pod, file, path);
                 found.add((is_absent && is_news && folders.insert(path.parent())).then(|| missing(file, path)));

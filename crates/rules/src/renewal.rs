@@ -2,46 +2,11 @@
 
 use jiff::Timestamp;
 
-use kubeadm_config::certs::PemFile;
 use observe::node_certificates::NodeCertificate;
-use pki::{Certificate, PrivateKey, Profile};
-use report::codes::{cert, cluster};
+use pki::Certificate;
+use report::codes::cluster;
 use report::{Finding, Severity};
 
-use super::certificates::{judge_file, missing_sans};
-
-/// Judges a certificate that was signed elsewhere against what was asked for.
-pub fn judge_returned(
-    file: &PemFile,
-    held: &NodeCertificate,
-    key: &PrivateKey,
-    profile: &Profile,
-    now: Timestamp,
-) -> Result<Vec<Finding>, Finding> {
-    let (chain, again) = (file.certificates()?, "have the request from --csr-dir signed as it is, with its extensions");
-    let Some(leaf) = chain.first().filter(|leaf| leaf.public_key == key.public) else {
-        return Err(file.finding(&cert::KEY_MISMATCH, format!("is not a certificate for {}", held.key.title), again));
-    };
-    // The etcd client's chain is judged with the other etcd files, where etcd has the last word.
-    let mut findings = if held.is_external {
-        Vec::new()
-    } else {
-        judge_file((file, &chain), (&held.ca, &held.ca.certificates()?), &profile.usages, again, now)
-    };
-    let (missing, new, old) = (missing_sans(leaf, &profile.sans), &leaf.subject, &profile.subject);
-    findings.extend(
-        (!missing.is_empty())
-            .then(|| file.finding(&cert::SAN_MISSING, format!("lacks {}", text::list(missing)), again)),
-    );
-    if (&new.common_name, &new.organizations) != (&old.common_name, &old.organizations) {
-        findings.push(file.finding(
-            &cert::SUBJECT,
-            format!("has the subject {new}, and rights were granted to {old}"),
-            again,
-        ));
-    }
-    Ok(findings)
-}
 
 /// `renew all` may leave a certificate out only while it is still valid.
 pub fn needs_ca(held: &NodeCertificate, old: &Certificate, is_one_of_all: bool, now: Timestamp) -> Finding {

@@ -9,7 +9,16 @@ use report::{Finding, Severity};
 
 use super::certificates::judge_file;
 
-/// `all` are the requests of the same round. The identity is good unless a finding is an error.
+/// Returns the CA that a returned chain names as its issuer, where any of `cas` may sign.
+pub fn likely_signer(mut cas: Vec<Certificate>, file: &PemFile) -> Vec<Certificate> {
+    let chain = file.certificates().unwrap_or_default();
+    cas.sort_by_key(|ca| !chain.iter().any(|certificate| certificate.issuer == ca.subject));
+    cas.truncate(1);
+    cas
+}
+
+/// `all` are the requests of the same round. The identity is valid unless a finding is an error. A request without a CA
+/// leaves the chain to the caller.
 pub fn judge(
     file: &PemFile,
     request: &Request,
@@ -17,7 +26,8 @@ pub fn judge(
     now: Timestamp,
 ) -> Result<(Identity, Vec<Finding>), Finding> {
     let Request { name, profile, key, cas, .. } = request;
-    let (chain, again) = (file.certificates()?, format!("have {name}.csr signed as it is, with its SANs and usages"));
+    let chain = file.certificates()?;
+let again = format!("have {name}.csr signed as it is, with its SANs and usages");
     let Some(leaf) = chain.iter().find(|certificate| certificate.public_key == key.public).cloned() else {
         let is_for = |other: &&Request| chain.iter().any(|certificate| certificate.public_key == other.key.public);
         let predicate = match all.iter().find(is_for) {
@@ -34,9 +44,12 @@ pub fn judge(
         }
     }
     let identity = Identity { leaf, intermediates, key: key.clone() };
-    let roots = &cas[..cas.len().min(1)];
+    
     let ca_file = file.clone().titled("the CA's file".to_owned());
-    let mut findings = judge_file((file, &identity.chain()), (&ca_file, roots), &profile.usages, &again, now);
+    let mut findings = match cas.first() {
+        Some(ca) => judge_file((file, &identity.chain()), (&ca_file, std::slice::from_ref(ca)), &profile.usages, &again, now),
+        None => Vec::new(),
+    };
     let dropped = profile.sans.iter().filter(|san| !identity.leaf.sans.contains(san));
     // Many CAs refuse these, and only tools on the member's own host call it by them.
     let (local, needed): (Vec<&San>, Vec<&San>) = dropped.partition(|san| san.is_loopback());
@@ -46,7 +59,8 @@ pub fn judge(
     };
     findings.extend(lacks(&needed).map(Finding::fatal));
     findings.extend(lacks(&local).map(|finding| finding.with_severity(Severity::Warning)));
-    let (new, asked) = (&identity.leaf.subject, &profile.subject);
+    let new = &identity.leaf.subject;
+let asked = &profile.subject;
     if new.common_name != asked.common_name || asked.organizations.iter().any(|it| !new.organizations.contains(it)) {
         let predicate = format!("has the subject {new}, and rights go by the one that was asked for, {asked}");
         findings.push(file.finding(&cert::SUBJECT, predicate, again.as_str()));

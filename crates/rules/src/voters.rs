@@ -39,6 +39,13 @@ pub fn plan(current: &[Endpoint], stored: &[Endpoint], answers: &[Answered], mem
     EndpointPlan { working, kept: kept.cloned().collect() }
 }
 
+/// Tells whether these endpoints may take the place of those in the ConfigMap. Every joining node takes its endpoints
+/// from there, and one node's loopback address leads nowhere on a host without etcd.
+pub fn fits_config_map(stored: &[Endpoint], wanted: &[Endpoint]) -> bool {
+    let has_loopback = |urls: &[Endpoint]| urls.iter().any(|url| url.host.is_loopback());
+    has_loopback(stored) || !has_loopback(wanted)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

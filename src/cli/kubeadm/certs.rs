@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use host::Context;
 use kubeadm_config::kubeadm::{ClusterConfig, Flags, KUBERNETES_DIR};
 use kubernetes_client::CertificateKey;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
-use super::read_flags;
 use crate::cli::common::Common;
 use crate::cli::renew;
 use crate::commands::renew::Manner;
 use crate::commands::this_node::ThisNode;
 use crate::commands::{expiry_for_kubeadm, generate_csr, read_config};
+use crate::commands::CheckedConfig;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -83,7 +84,7 @@ pub struct Requests {
 }
 
 impl Command {
-    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let context = common.context();
         match self {
             Self::CertificateKey => {
@@ -110,21 +111,21 @@ impl Command {
 
 impl NodeFlags {
     /// As in kubeadm, a config wins over both flags.
-    async fn read(self, config: Option<&PathBuf>, context: &Context, report: &mut Report) -> Result<ThisNode, Finding> {
+    async fn read(self, config: Option<&PathBuf>, context: &Context, report: &mut Report) -> Result<ThisNode, Failure> {
         if let Some(path) = config {
             return ThisNode::read(Some(path), context, report).await;
         }
         let has_folder = self.cert_dir.is_some();
-        let defaults = read_flags(&Flags { certificates_dir: self.cert_dir, ..Flags::default() }, report)?;
+        let defaults = CheckedConfig::of_flags(&Flags { certificates_dir: self.cert_dir, ..Flags::default() }, report)?;
         ThisNode::or_defaults(&defaults, has_folder, self.kubeconfig.as_deref(), context, report).await
     }
 }
 
 impl Requests {
-    fn run(self, context: &Context, report: &mut Report) -> Result<(), Finding> {
+    fn run(self, context: &Context, report: &mut Report) -> Result<(), Failure> {
         let config = match &self.config {
             Some(path) => read_config(path, context, report)?,
-            None => read_flags(&Flags::default(), report)?,
+            None => CheckedConfig::of_flags(&Flags::default(), report)?.accepted()?,
         };
         let stated = config.require_cluster()?.clone();
         let cluster = ClusterConfig { certificates_dir: self.cert_dir.unwrap_or(stated.certificates_dir), ..stated };

@@ -7,13 +7,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use kubeadm_config::certs::Part;
 use kubeadm_config::kubeadm::{Flags, NodeRole};
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
-use super::read_flags;
 use crate::cli::common::Common;
 use crate::cli::upload_certs;
 use crate::commands::prepare::{Extent, Preparation};
-use crate::commands::{Mode, read_config};
+use crate::commands::Mode;
+use crate::commands::CheckedConfig;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -90,7 +91,7 @@ fn extents() -> impl TypedValueParser<Value = Extent> {
 }
 
 impl Command {
-    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
         match self {
             Self::Phase(Phase::Certs(arguments)) => arguments.run(common, report).await,
             Self::Phase(Phase::UploadCerts(arguments)) => upload_certs::run_as_phase(arguments, common, report).await,
@@ -99,7 +100,7 @@ impl Command {
 }
 
 impl Certs {
-    async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let context = common.context();
         let flags = Flags {
             certificates_dir: self.cert_dir,
@@ -112,9 +113,9 @@ impl Certs {
             ..Flags::default()
         };
         let config = match &self.config {
-            Some(path) => read_config(path, &context, report)?,
-            None => read_flags(&flags, report)?,
+            Some(path) => CheckedConfig::read(path, &context, report)?,
+            None => CheckedConfig::of_flags(&flags, report)?,
         };
-        Preparation::new(&config, &context, Mode::of(self.dry_run)).run_for(self.extent, NodeRole::Init, report).await
+        Preparation { extent: self.extent, ..Preparation::new(&config, &context, Mode::of(self.dry_run)) }.run(NodeRole::Init, report).await
     }
 }

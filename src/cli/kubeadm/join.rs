@@ -6,6 +6,7 @@ use kubeadm_config::kubeadm::{Config, Join, NodeRole};
 use observe::kubernetes;
 use report::codes::general;
 use report::{Finding, Findings, Report};
+use report::Failure;
 
 use super::JoinLine;
 use crate::cli::common::{Common, KeySource};
@@ -65,25 +66,29 @@ pub struct Arguments {
 }
 
 impl Command {
-    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Finding> {
-        let (Self::Phase(Phase::ControlPlanePrepare(step)), context) = (self, common.context());
+pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
+        let Self::Phase(Phase::ControlPlanePrepare(step)) = self;
         let (Step::DownloadCerts { arguments, .. } | Step::Certs(arguments)) = &step;
-        let config = arguments.line.config(arguments.config.as_deref(), (common, &context), report)?;
-        let (join, mode) = (require_join(&config)?, Mode::of(arguments.dry_run));
+        let context = common.context();
+        let checked = arguments.line.config(arguments.config.as_deref(), common, &context, report)?;
+        let join = require_join(&checked.config)?;
+        let mode = Mode::of(arguments.dry_run);
         let Step::DownloadCerts { key, .. } = &step else {
-            return Preparation::new(&config, &context, mode).run_for(Extent::CertsPhase, NodeRole::Join, report).await;
+            let preparation = Preparation { extent: Extent::CertsPhase, ..Preparation::new(&checked, &context, mode) };
+            return preparation.run(NodeRole::Join, report).await;
         };
-        match (key.read(&context)?.or(join.certificate_key.clone()), &join.discovery) {
-            _ if report.failed() => {}
-            _ if !join.is_control_plane => report.add(worker_join(join)),
-            (None, _) => report.add(Findings::skipped("downloading the shared files", "no certificate key is given")),
-            (_, None) => return Err(join.lacks_discovery()),
-            (Some(key), Some(discovery)) => {
-                let api = kubernetes::discover(discovery, &context).await?;
-                download_certs::run(&api, &key, true, mode, &context, report).await?;
-            }
+
+        let key = key.read(&context)?.or(join.certificate_key.clone());
+        checked.verdict.require()?;
+        if !join.is_control_plane {
+            return report.accept(worker_join(join));
         }
-        Ok(())
+        let Some(key) = key else {
+            return report.accept(Findings::skipped("downloading the shared files", "no certificate key is given"));
+        };
+        let discovery = join.discovery.as_ref().ok_or_else(|| join.lacks_discovery())?;
+        let api = kubernetes::discover(discovery, &context).await?;
+        download_certs::run(&api, &key, true, mode, &context, report).await
     }
 }
 

@@ -10,9 +10,11 @@ use kubernetes_client::{Pin, Token, TokenDiscovery};
 use net::Endpoint;
 use report::codes::general;
 use report::{Finding, Report};
+use report::Failure;
+use report::Verdict;
 
 use crate::cli::common::{Common, parse_secret};
-use crate::commands::read_config;
+use crate::commands::CheckedConfig;
 
 // The command that has these also has `--config`.
 #[derive(Debug, clap::Args)]
@@ -100,9 +102,9 @@ impl JoinLine {
     pub fn config(
         &self,
         file: Option<&Path>,
-        (common, context): (&Common, &Context),
+        common: &Common, context: &Context,
         report: &mut Report,
-    ) -> Result<Config, Finding> {
+    ) -> Result<CheckedConfig, Failure> {
         let flags = Flags {
             advertise_address: self.apiserver_advertise_address.clone(),
             bind_port: self.apiserver_bind_port,
@@ -112,18 +114,14 @@ impl JoinLine {
         };
         let node = flags.node()?;
         if let Some(path) = file {
-            return Ok(read_config(path, context, report)?.overridden_by(&node));
+            let CheckedConfig { config, verdict } = CheckedConfig::read(path, context, report)?;
+return Ok(CheckedConfig { config: config.overridden_by(&node), verdict });
         }
         let discovery = self.discovery.read(common)?.ok_or_else(|| {
             let fix = "add --config FILE, or the arguments of the kubeadm join line, from HOST:PORT on";
             general::USAGE.finding("neither a config nor a cluster is named", fix)
         })?;
-        Ok(Config::of_join_flags(Join {
-            location: Flags::location(),
-            discovery: Some(discovery),
-            is_control_plane: self.control_plane,
-            certificate_key: None,
-            node,
-        }))
+        let join = Join { location: Flags::location(), discovery: Some(discovery), is_control_plane: self.control_plane, certificate_key: None, node };
+Ok(CheckedConfig { config: Config::of_join_flags(join), verdict: Verdict::Accepted })
     }
 }

@@ -9,9 +9,9 @@ mod words;
 pub use join_line::{DiscoveryFlags, JoinLine};
 pub use words::as_clap_reads_them;
 
-use kubeadm_config::kubeadm::{Config, Flags};
 use net::Executor;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::Common;
 
@@ -29,7 +29,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         match self {
             Self::Init(command) => executor.wait(command.run(common, report)),
             Self::Join(command) => executor.wait(command.run(common, report)),
@@ -43,8 +43,3 @@ impl Command {
     }
 }
 
-fn read_flags(flags: &Flags, report: &mut Report) -> Result<Config, Finding> {
-    let (found, config) = flags.config();
-    report.add(found);
-    config
-}

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use host::Context;
 use member_config::{EtcdRelease, ReadOptions};
 use observe::members::Remote;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::new_folder::{FolderFlags, PeerCaFlags};
 use crate::cli::common::Common;
@@ -41,15 +42,15 @@ pub struct Arguments {
     etcd_version: Option<EtcdRelease>,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let options = ReadOptions { shell: arguments.shell, release: arguments.etcd_version };
     let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
     folder.blueprint.peer_ca = arguments.peer_ca.flags().read(&folder.context)?;
     let Context { depth, timeout, now, .. } = folder.context;
     let remote = Remote { hosts: &hosts, files: &arguments.files, options, labels_paths: false, depth, timeout, now };
     let adopt = match &arguments.ssh {
-        Some(first) => Adopt::from_hosts(folder, first, remote, report).await,
-        None => Adopt::from_files(folder, &arguments.files, options, report),
+        Some(first) => Adopt::from_hosts(folder, first, remote, report).await?,
+        None => Adopt::from_files(folder, &arguments.files, options, report)?,
     };
     adopt.run(arguments.refresh, report)
 }

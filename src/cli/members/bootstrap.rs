@@ -8,7 +8,8 @@ use operations::procedures::Install;
 use operations::runtime::OverSsh;
 use operations::site::bootstrap::NewCluster;
 use operations::site::{FlagValue, MemberSpec, Ports};
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::new_folder::FolderFlags;
 use crate::cli::common::{Common, parse_timeout};
@@ -50,15 +51,17 @@ pub struct Arguments {
     wait: Duration,
 }
 
-pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
     arguments.folder.ca.require_certificate(&arguments.folder.signer)?;
     let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
     let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
     let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
     let over_ssh = arguments.ssh.then_some(OverSsh { hosts: &hosts, timeout: arguments.wait });
-    if let Some((runtime, first)) =
-        over_ssh.as_ref().zip(arguments.member.first()).filter(|_| arguments.folder.etcd_binary.is_none())
-        && let Some(program) = runtime.installed_etcd(&first.name, &first.host).and_then(|path| path.parse().ok())
+    // A host that cannot be reached is reported below, with the other obstacles.
+    if arguments.folder.etcd_binary.is_none()
+        && let (Some(transport), Some(first)) = (&over_ssh, arguments.member.first())
+        && let Ok(Some(path)) = transport.installed_etcd(&first.name, &first.host)
+        && let Ok(program) = path.parse()
     {
         folder.blueprint.options.etcd_binary = program;
     }

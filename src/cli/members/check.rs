@@ -6,7 +6,8 @@ use host::Context;
 use observe::members::{Circumstances, Remote, SavedLog};
 use operations::site::Folder;
 use report::codes::general;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::Files;
 use crate::cli::common::{Common, Scope};
@@ -48,7 +49,7 @@ pub struct Arguments {
     scope: Scope,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let (files, context) = (&arguments.files, arguments.scope.context(common));
     if let Some(first) = &arguments.ssh {
         let hosts = &arguments.login.hosts(arguments.dir.as_deref().map(|dir| (&*context.host, dir)))?;
@@ -59,7 +60,7 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
             (Some(first), _) => remote.discover(first, &context).await,
             (None, Some(dir)) => remote.read(&Folder::open(&*context.host, dir)?.hosts(&*context.host)?),
             (None, None) => {
-                return Err(general::USAGE.finding("--ssh does not say which hosts", "add a member's HOST, or --dir"));
+                return Err(general::USAGE.finding("--ssh does not say which hosts", "add a member's HOST, or --dir").into());
             }
         };
         check::run_on_hosts(cluster, remote, arguments.show_effective, &context, report).await;

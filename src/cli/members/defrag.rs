@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use observe::Survey;
 use operations::procedures::Defrag;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
+use net::Executor;
 
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, parse_timeout};
@@ -43,10 +45,10 @@ pub struct Arguments {
     access: AccessFlags,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let context = common.context();
-    let Some(access) = arguments.access.open_or_find(&context, report).await? else { return Ok(()) };
-    let procedure = Defrag {
+    let access = executor.wait(arguments.access.open(&context, report))?;
+    let procedure = Defrag { executor,
         endpoints: &access.endpoints,
         credentials: Rc::new(access.credentials.clone()),
         survey: Survey::of(&context),
@@ -55,5 +57,4 @@ pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) ->
         wait: arguments.wait,
     };
     let consent = Consent { is_given: arguments.yes, accepts_pause: arguments.accept_pause };
-    defrag::run(&procedure, &access, (!arguments.dry_run).then_some(consent), report).await
-}
+    defrag::run(&procedure, &access, (!arguments.dry_run).then_some(consent), report) }

@@ -1,7 +1,8 @@
 //! `members endpoints`
 
 use host::Context;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::Files;
 use crate::cli::common::{Common, Output, depth_of};
@@ -24,7 +25,7 @@ pub struct Arguments {
     live: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let (files, context) = (&arguments.files, Context { depth: depth_of(!arguments.live), ..common.context() });
     endpoints::run(&files.paths, files.options(), common.output == Output::Kubeadm, &context, report).await
 }

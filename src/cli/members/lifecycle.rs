@@ -8,6 +8,7 @@ use operations::site::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget
 use report::codes::general;
 use report::{Finding, Report};
 use text::Version;
+use report::Failure;
 
 use super::rolling::Flags;
 use crate::cli::common::Common;
@@ -70,14 +71,14 @@ Examples:
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
             Self::Restart { set, unset, flags } => (flags, Box::new(Restart { set, unset })),
             Self::Upgrade { etcd_binary, image, to, finish, flags } => {
                 (flags, Box::new(Upgrade { target: target(etcd_binary, image, to)?, finishes: finish }))
             }
             Self::Migrate { flags, .. } if !flags.ssh => {
-                return Err(general::USAGE.finding("a migration changes the control planes too", "pass --ssh"));
+                return Err(general::USAGE.finding("a migration changes the control planes too", "pass --ssh").into());
             }
             Self::Migrate { members, etcd_binary, flags } => {
                 (flags, Box::new(Migrate { newcomers: members, program: etcd_binary }))

@@ -15,7 +15,8 @@ use std::path::PathBuf;
 
 use member_config::{EtcdRelease, ReadOptions};
 use net::Executor;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::common::{Common, Output};
 use super::ssh::OnNode;
@@ -58,7 +59,7 @@ impl Arguments {
     }
 }
 
-pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
     match arguments.command {
         Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
         Command::Endpoints(OnNode { arguments, node }) => {
@@ -72,7 +73,7 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
         Command::Rolling(command) => command.run(executor, common, report),
         Command::Lifecycle(command) => command.run(executor, common, report),
         Command::Defrag(OnNode { arguments, node }) => {
-            executor.wait(defrag::run(&arguments, &node.enter(common)?, report))
+            defrag::run(&arguments, executor, &node.enter(common)?, report)
         }
         Command::Repair(command) => command.run(executor, common, report),
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use host::{Context, SshHosts};
 use kubeadm_config::certs::PemFile;
-use operations::site::{self, Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions, Unknown};
+use operations::site;
+use operations::site::{Blueprint, ExtraSan, Layout, MemberName, PlainPath, SiteCa, SiteOptions};
 use pki::Algorithm;
 use report::Finding;
 use report::codes::general;
@@ -173,14 +174,14 @@ impl FolderFlags {
                 .map_err(|rule| {
                     general::USAGE.finding(format!("--in-place cannot write {} into a unit", absolute.display()), rule)
                 })?;
-            return Ok(Layout::Local { dir, unknown: Unknown::default() });
+            return Ok(Layout::Local { dir });
         }
         let (install_dir, data_dir) = (self.install_dir.clone(), self.data_dir.clone());
         Ok(Layout::Installed {
             install_dir,
             data_dir,
             certificates_dir: self.certificates_dir.clone(),
-            unknown: Unknown::default(),
+            
         })
     }
 }

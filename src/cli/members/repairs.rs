@@ -6,7 +6,8 @@ use etcd_data::Tool;
 use net::Executor;
 use operations::engine::Procedure;
 use operations::procedures::{Recover, Replace};
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::rolling::Flags;
 use crate::cli::common::Common;
@@ -64,13 +65,13 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 pub struct Absent {
-    /// Members whose hosts are lost, and must stay off. With --ssh, those that cannot be reached are left out by themselves
+    /// Members whose hosts are lost, and must stay off. A rebuild leaves out no other host
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without: Vec<String>,
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let context = common.context();
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
             Self::Replace { member, flags } => (flags, Box::new(member)),
@@ -78,9 +79,7 @@ impl Command {
                 (flags, Box::new(Recover { rebuilds: rebuild, without, etcdutl: Tool::etcdutl(), etcd: Tool::etcd() }))
             }
             Self::Restore { file, identities, absent, flags } => {
-                let Some(restore) = restore::of(&file, identities.read(&context)?, absent.without, report)? else {
-                    return Ok(());
-                };
+                let restore = restore::of(&file, identities.read(&context)?, absent.without, report)?;
                 (flags, Box::new(restore))
             }
         };

@@ -8,10 +8,11 @@ use secrecy::SecretString;
 
 use host::Context;
 use net::Executor;
-use operations::engine::{DataMoved, Procedure};
+use operations::engine::Procedure;
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
 use operations::site::{ExtraSan, MemberSpec};
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use super::new_folder::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::access::login;
@@ -104,7 +105,7 @@ pub struct Flags {
     /// The hosts of the API servers, in place of the folder's list. May be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     control_plane: Vec<String>,
-    /// Puts a member's folder on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or
+    /// Puts a member's files on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or
     /// stop) in its environment
     #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
     apply: Option<PathBuf>,
@@ -122,7 +123,7 @@ pub struct Flags {
     /// Take back the step that an earlier run left half done; for upgrade and migrate, all steps so far
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
-    /// How long a restart may take, and a member or an API server to get ready [default: 2m, and 10m where data is moved]
+    /// How long a restart may take, and a member or an API server to get ready [default: 2m, and 10m where a member copies data]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     wait: Option<Duration>,
     /// An etcd user with the root role, if etcd's auth is on. The password may be in ETCDCTL_PASSWORD
@@ -131,7 +132,7 @@ pub struct Flags {
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let context = common.context();
         let signing = |ca: CaFlags, flags: &Flags| ca.require_signer(&flags.signer).and_then(|()| ca.read(&context));
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
@@ -162,7 +163,7 @@ impl Flags {
         executor: &Executor,
         context: &Context,
         report: &mut Report,
-    ) -> Result<(), Finding> {
+    ) -> Result<(), Failure> {
         let signing = self.signer.signing();
         let Flags {
             dir,
@@ -192,12 +193,7 @@ impl Flags {
             consent: Consent { is_given: yes, accepts_pause: accept_pause },
             route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
             login: login(user.as_ref(), None)?,
-            // A learner takes minutes for gigabytes.
-            wait: wait.unwrap_or(Duration::from_mins(if procedure.data_moved() == DataMoved::Nobodys {
-                2
-            } else {
-                10
-            })),
+            wait: wait.unwrap_or(procedure.scope().default_wait()),
         };
         change.run(procedure, executor, context, report)
     }

@@ -1,7 +1,8 @@
 //! `members status`
 
 use host::Context;
-use report::{Finding, Report};
+use report::Report;
+use report::Failure;
 
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, comparison_of};
@@ -9,8 +10,8 @@ use crate::commands::members::status;
 
 /// Show each member of a running cluster, and how many more failures it survives
 ///
-/// One endpoint is enough: the others come from the cluster's member list. Without --config and --dir, etcdctl's flags
-/// and its ETCDCTL_ variables say where to connect. Also has -o prometheus.
+/// One endpoint is enough: the others come from the cluster's member list. Without --config, --dir, etcdctl's
+/// flags and its ETCDCTL_ variables, it calls the etcd of this node's API server, or this host's member. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -26,10 +27,10 @@ pub struct Arguments {
     deep: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Finding> {
+pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     report.watch(common.watch("members status", arguments.access.named()));
     let context = Context { comparison: comparison_of(arguments.deep), ..common.context() };
-    let Some(access) = arguments.access.open(&context, report)? else { return Ok(()) };
+    let access = arguments.access.open(&context, report).await?;
     status::run(&access, &context, report).await;
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -11,14 +11,14 @@ use host::files::{Lock, LockMode};
 use host::{Context, Host, SshHosts};
 use kubeadm_config::certs::Signatures;
 use net::Executor;
-use operations::engine::{
-    DataMoved, Ending, LiveCluster, Plan, Procedure, Run, SshControlPlanes, Surroundings, SystemClock,
-};
-use operations::runtime::{ApplyProgram, ByHand, OverSsh, Runtime, Task};
 use operations::site::{Folder, Journal, Layout, Site};
 use report::codes::{change, general};
 use report::{Finding, Findings, Location, Report, progress};
 use text::shell;
+use report::Failure;
+use host::clock::SystemClock;
+use operations::engine::{Ending, Engine, LiveCluster, Plan, Procedure, SshControlPlanes, Surroundings};
+use operations::runtime::{ApplyProgram, ByHand, OverSsh, Task, Transport};
 
 use super::consent::{Consent, describe};
 use super::signing::{Round, Signing};
@@ -59,37 +59,38 @@ impl Change<'_> {
         executor: &Executor,
         context: &Context,
         report: &mut Report,
-    ) -> Result<(), Finding> {
-        let (host, hosts, timeout, wait) = (&*context.host, self.hosts, context.timeout, self.wait);
+    ) -> Result<(), Failure> {
+        let host = &*context.host;
+let timeout = context.timeout;
+let Self { hosts, wait, .. } = *self;
         // Locking would make a folder that is not there.
         let folder = Folder::open(host, self.dir)?;
-        let _lock = (self.mode != Mode::DryRun).then(|| Lock::acquire(self.dir, LockMode::Refuse)).transpose()?;
+        let _lock = if self.mode == Mode::DryRun { None } else { Some(Lock::acquire(self.dir, LockMode::Refuse)?) };
         let is_in_place = matches!(folder.options().layout, Layout::Local { .. });
-        let runtime: &dyn Runtime = match &self.route {
-            Route::Apply(_) if !is_in_place && procedure.data_moved() != DataMoved::Nobodys => {
+        let transport: &dyn Transport = match &self.route {
+            Route::Apply(_) if !is_in_place && procedure.scope().moves_data() => {
                 let message = "an --apply program only stops and starts, and this must also move data on the hosts";
-                return Err(general::USAGE.finding(message, "use --ssh, or neither, which prints each step"));
+                return Err(general::USAGE.finding(message, "use --ssh, or neither, which prints each step").into());
             }
             Route::ByHand => &ByHand,
             Route::Apply(path) => &ApplyProgram { path, host, timeout: wait },
             Route::Ssh if is_in_place => {
                 let message = "the folder was made with --in-place, so its members have no hosts of their own";
-                return Err(general::USAGE.finding(message, "use --apply"));
+                return Err(general::USAGE.finding(message, "use --apply").into());
             }
             Route::Ssh => &OverSsh { hosts, timeout: wait },
         };
         let with = Surroundings {
             host,
             cluster: &LiveCluster { executor, timeout },
-            runtime,
-            control_planes: &SshControlPlanes {
+            transport, control_planes: &SshControlPlanes {
                 hosts,
                 may_change: matches!(self.route, Route::Ssh),
                 executor,
                 context,
             },
-            clock: &SystemClock(Instant::now()),
-            operator: &format!("{}:{}", host.name(), folder.path.display()),
+            clock: &SystemClock::default(),
+            operator: &format!("{}:{}", host.name()?, folder.path.display()),
             policy: &report.policy.clone(),
             login: self.login.as_ref(),
             timeout,
@@ -98,10 +99,10 @@ impl Change<'_> {
         self.run_in(procedure, with, report)
     }
 
-    pub fn run_in(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Finding> {
+    pub fn run_in(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
         report.set("done", false);
         match (self.mode, procedure.reversal()) {
-            (Mode::Undo, None) => self.open(procedure, with, None)?.undo().map(|aftermath| report.say(aftermath)),
+            (Mode::Undo, None) => { report.say(self.open(procedure, with, None)?.undo()?); Ok(()) }
             (Mode::Undo, Some(reversal)) => {
                 let last = Journal::read(with.host, self.dir)?;
                 if last.is_some_and(|last| last.pending.is_some() && last.command == procedure.command()) {
@@ -118,42 +119,44 @@ impl Change<'_> {
         procedure: &'r dyn Procedure,
         with: Surroundings<'r>,
         signatures: Option<Rc<Signatures>>,
-    ) -> Result<Run<'r>, Finding> {
+    ) -> Result<Engine<'r>, Finding> {
         let mut site = Site::read(with.host, &Folder::open(with.host, self.dir)?)?;
         refuse_if_moved(&site, with.host)?;
         let on_disk = site.files()?;
         site.take_choices(self.control_planes, Some(self.hosts.options()));
         site.signatures = signatures;
-        Run::open(procedure, site, on_disk, with)
+        Engine::open(procedure, site, on_disk, with)
     }
 
-    fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Finding> {
+fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
         let signatures = self.signing.begin(with.host)?;
-        let mut run = self.open(procedure, with, signatures.clone())?;
-        let updates_api_servers = with.control_planes.may_change() && !run.site.control_planes.is_empty();
-        let (mut plan, writes) = run.plan()?;
-        report.add(plan.findings.clone());
-        let steps: Vec<_> = plan.steps.iter().map(ToString::to_string).collect();
+        let mut engine = self.open(procedure, with, signatures.clone())?;
+        let (mut plan, writes) = engine.plan()?;
+        let steps: Vec<_> = plan.steps.iter().map(|step| step.description.summary.clone()).collect();
         report.set("plan", &steps);
         report.set("cautions", &plan.cautions);
-        if report.failed() {
-            return Ok(());
-        }
-        let (pause, heading) =
-            (pause(&plan, &run), if run.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" });
+        report.accept(plan.findings.clone())?;
+
+        let pause = engine.pause(&plan);
+        let heading = if engine.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" };
         let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
-        let (validity_hours, dry_run) = (run.site.options.validity_hours, self.mode == Mode::DryRun);
-        let awaited = || signatures.as_deref().filter(|signatures| signatures.are_awaited());
-        let obtain = |signatures, report: &mut Report| {
-            let round = Round { signatures, host: with.host, validity_hours, dry_run };
-            self.signing.obtain(&round, || with.clock.now(), report)
-        };
-        let was_rehearsed = awaited().is_some();
-        // A program signs only once the plan is confirmed.
-        let unsigned = awaited().filter(|_| dry_run || self.signing.program.is_none());
-        let is_awaiting = unsigned.map(|signatures| obtain(signatures, report)).transpose()? == Some(false);
+        let dry_run = self.mode == Mode::DryRun;
+        let validity_hours = engine.site().options.validity_hours;
+        let round = signatures.as_deref().map(|signatures| Round { signatures, host: with.host, validity_hours, dry_run });
+        let open_round = || round.as_ref().filter(|round| round.signatures.are_awaited());
+        let mut has_placeholders = open_round().is_some();
+
+        // Requests go out before the question is asked, and a program signs only after it.
+        let mut is_awaiting = false;
+        if let Some(round) = open_round()
+            && (dry_run || self.signing.program.is_none())
+        {
+            is_awaiting = !self.signing.obtain(round, || with.clock.now(), report)?;
+        }
         if dry_run || is_awaiting {
-            report.act(writes.into_iter().filter(|_| dry_run), true);
+            if dry_run {
+                report.act(writes, true);
+            }
             report.set("done", plan.steps.is_empty() && !is_awaiting);
             report.say_all(shown);
             return Ok(());
@@ -162,20 +165,25 @@ impl Change<'_> {
             shown.iter().for_each(progress::step);
             self.consent.confirm(pause)?;
         }
-        let mut has_stand_ins = was_rehearsed;
-        while has_stand_ins {
-            if awaited().map(|signatures| obtain(signatures, report)).transpose()? == Some(false) {
+
+        // The plan was rehearsed with placeholders for the certificates, so it is made again with the real ones.
+        while has_placeholders {
+            if let Some(round) = open_round()
+                && !self.signing.obtain(round, || with.clock.now(), report)?
+            {
                 return Ok(());
             }
-            run = self.open(procedure, with, signatures.clone())?;
-            (plan, _) = run.plan()?;
-            report.add(Findings::from(plan.findings.clone()).errors());
-            if report.failed() {
-                return Ok(());
-            }
-            has_stand_ins = awaited().is_some();
+            engine = self.open(procedure, with, signatures.clone())?;
+            (plan, _) = engine.plan()?;
+            report.accept(Findings::from(plan.findings.clone()).errors())?;
+            has_placeholders = open_round().is_some();
         }
-        let (ending, summary) = run.execute(&plan.steps);
+        self.execute(engine, &plan, procedure, with, report)
+    }
+
+    fn execute(&self, engine: Engine, plan: &Plan, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
+        let updates_api_servers = with.control_planes.may_change() && !engine.site().control_planes.is_empty();
+        let (ending, summary) = engine.execute(plan);
         report.add(summary.found);
         report.act(summary.actions, false);
         report.say_all(summary.lines);
@@ -183,16 +191,18 @@ impl Change<'_> {
         match ending {
             Ending::Done if plan.steps.is_empty() => report.say("Nothing to do."),
             Ending::Done => {
-                let dir = shell(self.dir.display());
-                let own = plan.afterwards.map(|afterwards| afterwards(&dir, updates_api_servers));
                 if self.signing.folder.is_some() {
                     self.signing.clear(&Site::read(with.host, &Folder::open(with.host, self.dir)?)?, with.host)?;
                 }
+                let dir = shell(self.dir.display());
                 report.say("Done.");
-                report.say_all(own.unwrap_or_else(|| procedure.afterwards(&dir, updates_api_servers)));
+                report.say_all(match plan.afterwards {
+                    Some(afterwards) => afterwards(&dir, updates_api_servers),
+                    None => procedure.afterwards(&dir, updates_api_servers),
+                });
             }
             Ending::Handed(tasks) => instruct(&tasks, report),
-            Ending::Stopped(findings) => report.add(findings),
+            Ending::Stopped(findings) => report.accept(findings)?,
         }
         Ok(())
     }
@@ -200,26 +210,13 @@ impl Change<'_> {
 
 fn refuse_if_moved(site: &Site, host: &dyn Host) -> Result<(), Finding> {
     match &site.options.layout {
-        Layout::Local { dir, .. } if host.real_path(dir.as_path()) != host.real_path(&site.path) => {
+        Layout::Local { dir, .. } if host.real_path(dir.as_path())? != host.real_path(&site.path)? => {
             let message =
                 format!("the folder was made with --in-place at {dir}, and the members read their files there");
             Err(change::FOLDER_INVALID.finding(message, "move it back").at(&Location::of_file(&site.path)))
         }
         _ => Ok(()),
     }
-}
-
-/// Whether a step stops so many members at once that the rest are no quorum.
-fn pause(plan: &Plan, run: &Run) -> Option<String> {
-    let interrupting = plan
-        .steps
-        .iter()
-        .filter(|step| step.activation().is_some_and(|activation| run.with.runtime.interrupts(activation)));
-    let (at_once, members) = (interrupting.map(|step| step.members().len()).max()?, run.site.members.len());
-    (members.saturating_sub(at_once) <= members / 2).then(|| match at_once {
-        1 => format!("the cluster has {}, so it stops serving during each restart", text::count(members, "member")),
-        _ => format!("{at_once} of {members} members restart at once, so the cluster stops serving meanwhile"),
-    })
 }
 
 fn instruct(tasks: &[Task], report: &mut Report) {
@@ -229,7 +226,8 @@ fn instruct(tasks: &[Task], report: &mut Report) {
     }
     report.say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
     let next = |Task { member, kind, instructions }: &Task| {
-        let (host, dir) = (member.host.to_string(), member.folder.display().to_string());
+        let host = member.host.to_string();
+let dir = member.folder.display().to_string();
         json!({"member": member.name, "host": host, "dir": dir, "action": kind, "instructions": instructions})
     };
     report.set("next", tasks.iter().map(next).collect::<Vec<_>>());

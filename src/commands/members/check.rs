@@ -9,7 +9,8 @@ use host::Context;
 use member_config::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
 use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
 use report::codes::general;
-use report::{Finding, Findings, Report, table};
+use report::{Findings, Report, table};
+use report::Failure;
 
 /// The defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [
@@ -46,14 +47,14 @@ struct Effective {
 }
 
 /// For a call that names no file. Says what it found.
-pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Finding> {
-    let Installed { files, unused, static_pod_folder } = Installed::find(context);
+pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Failure> {
+    let Installed { files, unused, static_pod_folder } = Installed::find(context)?;
     if files.is_empty() {
         let message = format!(
             "no file is given, and neither a systemd unit nor a static Pod in {} starts etcd",
             static_pod_folder.display()
         );
-        return Err(general::USAGE.finding(message, "run this on an etcd host, or name the member's FILE"));
+        return Err(general::USAGE.finding(message, "run this on an etcd host, or name the member's FILE").into());
     }
     let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
     report.add(Findings::passed(format!("read {}", text::list(&names))));
@@ -71,7 +72,7 @@ pub async fn run(
     show_effective: bool,
     context: &Context,
     report: &mut Report,
-) -> Result<(), Finding> {
+) -> Result<(), Failure> {
     for path in paths {
         report.input(path.display().to_string());
     }
@@ -79,7 +80,7 @@ pub async fn run(
     report.add(refused);
     if circumstances.log.is_some() && members.len() > 1 {
         let message = format!("--log is one member's log, and the files describe {}", members.len());
-        return Err(general::USAGE.finding(message, "name only that member's FILE"));
+        return Err(general::USAGE.finding(message, "name only that member's FILE").into());
     }
     let mut seen = Members::observe(&members, context).await;
     seen.examine(circumstances, |_| context.clone()).await;

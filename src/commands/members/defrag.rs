@@ -4,27 +4,30 @@ use serde_json::json;
 
 use observe::ClusterState;
 use operations::procedures::Defrag;
-use report::{Finding, Report, progress};
+use report::{Report, progress};
 use rules::defrag::{self, Candidate};
+use report::Failure;
+use operations::procedures::Shrinkage;
 
 use super::consent::{Consent, describe};
 use crate::commands::etcd_access::EtcdAccess;
 
 /// Without `consent` it only shows the plan.
-pub async fn run(
+pub fn run(
     procedure: &Defrag<'_>,
     access: &EtcdAccess,
     consent: Option<Consent>,
     report: &mut Report,
-) -> Result<(), Finding> {
-    let (state, policy) = (procedure.observe().await, report.policy.clone());
+) -> Result<(), Failure> {
+    let state = procedure.observe();
+let policy = report.policy.clone();
     let obstacles = |state: &ClusterState| defrag::obstacles(&access.rules(state, &state.list, procedure.survey.now));
-    report.add(obstacles(&state));
     report.set("done", false);
-    if report.failed() {
-        return Ok(());
-    }
-    let (steps, due, serving) = (procedure.plan(&state), procedure.due(&state), defrag::candidates(&state).len());
+report.accept(obstacles(&state))?;
+
+    let steps = procedure.plan(&state);
+let due = procedure.due(&state);
+let serving = defrag::candidates(&state).len();
     let stall = due.iter().map(Candidate::stall).max().map(|stall| {
         format!(
             "Writes may stall for about {} at each member, and longer on a slow disk.",
@@ -40,7 +43,7 @@ pub async fn run(
     let shown = describe("Plan:", &steps, &cautions, pause.as_deref());
     report.set("plan", &steps);
     report.set("cautions", cautions);
-    let Some(consent) = consent.filter(|_| !steps.is_empty()) else {
+    let (Some(consent), false) = (consent, steps.is_empty()) else {
         report.set("done", steps.is_empty());
         report.say_all(shown);
         return Ok(());
@@ -48,17 +51,17 @@ pub async fn run(
     shown.iter().for_each(progress::step);
     consent.confirm(pause)?;
     let sizes =
-        procedure.run(&state, |state| obstacles(state).into_iter().find(|finding| policy.fails(finding))).await?;
+        procedure.run(&state, |state| obstacles(state).into_iter().find(|finding| policy.fails(finding)))?;
     report.say_all(
         sizes
             .iter()
-            .map(|(name, before, after)| format!("{name}: from {} to {}", text::size(*before), text::size(*after))),
+            .map(|Shrinkage { member, before, after }| format!("{member}: from {} to {}", text::size(*before), text::size(*after))),
     );
     report.say("Done.");
     report.set(
         "members",
         Vec::from_iter(
-            sizes.iter().map(|(name, before, after)| json!({"name": name, "bytesBefore": before, "bytesAfter": after})),
+            sizes.iter().map(|Shrinkage { member, before, after }| json!({"name": member, "bytesBefore": before, "bytesAfter": after})),
         ),
     );
     report.set("done", true);

@@ -6,8 +6,9 @@ use host::{Context, Depth};
 use kubeadm_config::kubeadm::{DEFAULT_CERTIFICATES_DIR, rewrite};
 use member_config::{MemberConfig, ReadOptions, Side, read_all};
 use observe::members::Members;
-use report::{Finding, Findings, Report};
+use report::{Findings, Report};
 use rules::members::client_urls::{self, ClientUrl};
+use report::Failure;
 
 /// A live context asks the cluster. Any other goes by the files.
 pub async fn run(
@@ -16,15 +17,14 @@ pub async fn run(
     as_kubeadm: bool,
     context: &Context,
     report: &mut Report,
-) -> Result<(), Finding> {
+) -> Result<(), Failure> {
     report.reserve_stdout();
     let (configs, refused) = read_all(paths, options, context);
     let observed = Members::observe(&configs, context).await;
-    report.add(refused);
-    report.add(observed.all().map(client_urls::obstacles).collect::<Findings>());
-    if report.failed() {
-        return Ok(());
-    }
+    let mut found = Findings::from(refused);
+found.add(observed.all().map(client_urls::obstacles).collect::<Findings>());
+report.accept(found)?;
+
     let (found, members) = match context.depth {
         Depth::Live => client_urls::of_cluster(&observed, context.now),
         _ => (Findings::default(), Some(client_urls::derive(&configs)?)),

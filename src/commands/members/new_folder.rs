@@ -6,18 +6,19 @@ use serde_json::json;
 use host::Context;
 use host::files::{Lock, LockMode};
 use operations::engine::preflight;
-use operations::runtime::{OverSsh, Runtime, Visit};
 use operations::site::bootstrap::NewCluster;
 use operations::site::{Blueprint, FileSet, Folder, Layout, MemberSpec, Site};
 use report::codes::{cert, change};
 use report::{Finding, Location, Policy, Report, Severity, Verb};
 use rules::certificates::judge_ca;
 use text::shell;
+use report::Failure;
+use operations::runtime::{HostOperation, OverSsh, Transport};
+use report::Findings;
+use operations::site::MemberFiles;
 
 use super::signing::{Round, Signing};
 use crate::commands::apply;
-
-type Judged = Result<Vec<Finding>, Finding>;
 
 pub struct NewFolder {
     pub blueprint: Blueprint,
@@ -26,95 +27,127 @@ pub struct NewFolder {
     pub context: Context,
 }
 
-impl NewFolder {
-    /// With `hosts`, they are looked at before anything is written. True if the folder was written.
-    pub fn bootstrap(
-        &self,
-        cluster: &NewCluster,
-        hosts: Option<&OverSsh>,
-        report: &mut Report,
-    ) -> Result<bool, Finding> {
-        MemberSpec::check_distinct(cluster.members)?;
-        let missing = |site: &Site| {
-            let is_there =
-                |spec: &&MemberSpec| site.member(&spec.name).is_some_and(|member| spec.describes(&member.address));
-            cluster.members.iter().find(|spec| !is_there(spec)).map(ToString::to_string)
-        };
-        let lay_out = |site: &mut Site, _: &Policy| cluster.lay_out(site, self.context.now).map(|()| Vec::new());
-        let vet = |site: &Site| {
-            let visits: Vec<_> = site.members.iter().map(|member| (site.deployment(member), Visit::Install)).collect();
-            let obstacles = hosts.map_or(Vec::new(), |hosts| hosts.inspect(&visits));
-            let names = Vec::from_iter(cluster.members.iter().map(|spec| spec.name.to_string()));
-            // A program may have signed since this run began.
-            preflight::errors(site, &names, None, Timestamp::now()).map(|errors| [errors, obstacles].concat())
-        };
-        let site = self.make(missing, (lay_out, vet), Severity::Error, report)?;
-        report.say_all(site.iter().filter(|_| hosts.is_none()).flat_map(next_steps));
-        Ok(site.is_some())
+/// Where the members of a new cluster folder come from.
+pub(super) trait MemberSource {
+    /// Fills an empty folder.
+    fn lay_out(&self, site: &mut Site, policy: &Policy) -> Result<Vec<Finding>, Finding>;
+
+    /// Names a member that a folder from an earlier run lacks.
+    fn missing_from(&self, site: &Site) -> Option<String>;
+
+    /// Checks a new folder before it is written.
+    fn check(&self, site: &Site) -> Result<Vec<Finding>, Finding>;
+
+    /// Returns what an expired CA counts as.
+    fn expired_ca(&self) -> Severity;
+}
+
+struct Bootstrap<'a> {
+    cluster: &'a NewCluster<'a>,
+    hosts: Option<&'a OverSsh<'a>>,
+    now: Timestamp,
+}
+
+impl MemberSource for Bootstrap<'_> {
+    fn lay_out(&self, site: &mut Site, _policy: &Policy) -> Result<Vec<Finding>, Finding> {
+        self.cluster.lay_out(site, self.now)?;
+        Ok(Vec::new())
     }
 
-    /// Fills an empty folder by `lay_out` and has `vet` judge it, or keeps one that exists unless a member is `missing` from it. Returns what
-    /// the folder holds, if it was written. `expiry` is what an expired CA counts as.
-    pub(super) fn make(
-        &self,
-        missing: impl Fn(&Site) -> Option<String>,
-        (lay_out, vet): (impl FnOnce(&mut Site, &Policy) -> Judged, impl FnOnce(&Site) -> Judged),
-        expiry: Severity,
-        report: &mut Report,
-    ) -> Result<Option<Site>, Finding> {
-        let (blueprint, host, now) = (&self.blueprint, &*self.context.host, self.context.now);
-        let lock = (!self.dry_run).then(|| Lock::acquire(&blueprint.dir, LockMode::Refuse)).transpose()?;
-        let (mut site, mut before) = (blueprint.empty_site(now)?, FileSet::new());
+    fn missing_from(&self, site: &Site) -> Option<String> {
+        let is_there = |spec: &&MemberSpec| site.member(&spec.name).is_some_and(|member| spec.describes(&member.address));
+        self.cluster.members.iter().find(|spec| !is_there(spec)).map(ToString::to_string)
+    }
+
+    fn check(&self, site: &Site) -> Result<Vec<Finding>, Finding> {
+        let installation = preflight::Installation { members: &site.member_names(), starts_empty: true };
+        // A program may have signed since this run began, so the clock is read again.
+        let mut findings = preflight::errors(site, installation, None, Timestamp::now())?;
+        if let Some(hosts) = self.hosts {
+            let operations: Vec<_> = site.members.iter().map(|member| (site.deployment(member), HostOperation::Install)).collect();
+            findings.extend(hosts.inspect(&operations).into_iter().map(Finding::from));
+        }
+        Ok(findings)
+    }
+
+    fn expired_ca(&self) -> Severity {
+        Severity::Error
+    }
+}
+
+impl NewFolder {
+/// With `hosts`, they are looked at before anything is written. Returns true if the folder was written.
+    pub fn bootstrap(&self, cluster: &NewCluster, hosts: Option<&OverSsh>, report: &mut Report) -> Result<bool, Failure> {
+        MemberSpec::check_distinct(cluster.members)?;
+        let Some(site) = self.make(&Bootstrap { cluster, hosts, now: self.context.now }, report)? else { return Ok(false) };
+        if hosts.is_none() {
+            report.say_all(next_steps(&site));
+        }
+        Ok(true)
+    }
+
+/// Fills an empty folder, or completes one from an earlier run. Returns what the folder holds, if it was written.
+    pub(super) fn make(&self, source: &dyn MemberSource, report: &mut Report) -> Result<Option<Site>, Failure> {
+        let blueprint = &self.blueprint;
+        let host = &*self.context.host;
+        let now = self.context.now;
+        let lock = if self.dry_run { None } else { Some(Lock::acquire(&blueprint.dir, LockMode::Refuse)?) };
+
+        let mut site = blueprint.empty_site(now)?;
+        let mut before = FileSet::new();
+        let mut found = Findings::default();
         if let Some(folder) = Folder::open_if_present(host, &blueprint.dir)? {
             site = Site::read(host, &folder)?;
             before = site.files()?;
-            let missing = missing(&site);
-            report.add(blueprint.reuse(&mut site, missing)?);
+            let missing = source.missing_from(&site);
+            found.add(blueprint.reuse(&mut site, missing)?);
         } else {
-            report.add(lay_out(&mut site, &report.policy)?);
+            found.add(source.lay_out(&mut site, &report.policy)?);
         }
-        let weigh = |found: Finding| if found.is(&cert::EXPIRED) { found.with_severity(expiry) } else { found };
-        report
-            .add(Vec::from_iter(site.ca.iter().flat_map(|ca| judge_ca(&ca.certificate, &ca.location, now)).map(weigh)));
-        if report.failed() {
-            return Ok(None);
+        for finding in site.ca.iter().flat_map(|ca| judge_ca(&ca.certificate, &ca.location, now)) {
+            found.add(if finding.is(&cert::EXPIRED) { finding.with_severity(source.expired_ca()) } else { finding });
         }
+        report.accept(found)?;
+
         let known = site.known.clone();
         if !self.complete(&mut site, report)? {
             return Ok(None);
         }
-        if before.is_empty() {
-            report.add(vet(&site)?);
+        let is_new = before.is_empty();
+        if is_new {
+            report.accept(source.check(&site)?)?;
         } else {
             site.known = known;
         }
-        if report.failed() {
-            return Ok(None);
-        }
-        let (changes, after) = (host.compare(&site.plan_writes(&before)?, now)?, site.files()?);
-        if let Some(path) = changes.replaced().find(|_| before.is_empty()) {
+
+        let changes = host.compare(&site.plan_writes(&before)?, now)?;
+        if is_new && let Some(path) = changes.replaced().next() {
             let message = format!("{} exists, in a folder that is not a cluster folder", path.display());
             let fix = "name an empty folder; to use a CA of your own, pass --ca-cert and --ca-key";
-            return Err(change::FOLDER_CONFLICT.finding(message, fix).at(&Location::of_file(path)));
+            return Err(change::FOLDER_CONFLICT.finding(message, fix).at(&Location::of_file(path)).into());
         }
-        report.act(
-            before
-                .iter()
-                .filter(|(path, text)| after.get(*path) == Some(text))
-                .map(|(path, _)| Verb::Reused.of(path.display())),
-            false,
-        );
+        let after = site.files()?;
+        let unchanged = before.iter().filter(|(path, text)| after.get(*path) == Some(text));
+        report.act(unchanged.map(|(path, _)| Verb::Reused.of(path.display())), false);
+        // The members of an --in-place folder read their files here, and may run as another user.
+        if let Some(lock) = &lock
+            && is_new
+            && !matches!(site.options.layout, Layout::Local { .. })
+        {
+            lock.make_new_folder_private()?;
+        }
         apply(&changes, lock.as_ref(), &self.context, report)?;
         if lock.is_some() {
             self.signing.clear(&site, host)?;
         }
         list_members(&site, report);
-        Ok(lock.map(|_| site))
+        Ok(lock.is_some().then_some(site))
     }
 
-    /// Makes whatever file the folder lacks. False while a certificate is not to be had.
-    pub(super) fn complete(&self, site: &mut Site, report: &mut Report) -> Result<bool, Finding> {
-        let (host, now) = (&*self.context.host, self.context.now);
+    /// Makes whatever file the folder lacks. Returns false while a signature is awaited.
+    pub(super) fn complete(&self, site: &mut Site, report: &mut Report) -> Result<bool, Failure> {
+        let host = &*self.context.host;
+let now = self.context.now;
         site.signatures = self.signing.begin(host)?;
         if let Some(signatures) = &site.signatures {
             self.blueprint.complete(&mut site.clone(), now)?;
@@ -124,14 +157,15 @@ impl NewFolder {
             }
             signatures.seal();
         }
-        self.blueprint.complete(site, now).map(|()| true)
+        self.blueprint.complete(site, now)?;
+Ok(true)
     }
 }
 
 /// Prints the members, and sets them in the JSON report.
 pub(super) fn list_members(site: &Site, report: &mut Report) {
     let rows = site.members.iter().map(|member| {
-        let (address, placement) = (&member.address, &member.placement);
+        let MemberFiles { address, placement, .. } = member;
         [
             placement.name.to_string(),
             address.client.to_string(),
@@ -149,7 +183,8 @@ pub(super) fn list_members(site: &Site, report: &mut Report) {
 }
 
 fn next_steps(site: &Site) -> Vec<String> {
-    let (dir, control_plane) = (shell(site.path.display()), site.control_plane_folder());
+    let dir = shell(site.path.display());
+let control_plane = site.control_plane_folder();
     let mut lines = vec![String::new()];
     if let Layout::Local { .. } = site.options.layout {
         lines.push("Next, start the members:".to_owned());

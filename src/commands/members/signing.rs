@@ -13,8 +13,10 @@ use kubeadm_config::certs::{Leaf, PemFile, Request, RequestFolder, Signatures};
 use operations::site::Site;
 use report::codes::change;
 use report::{Finding, Location, Report, progress};
-use rules::signed;
-use text::shell;
+use report::Failure;
+use operations::round_trip::{RoundTrip, Signed, how_to_go_on};
+use pki::Certificate;
+use report::Findings;
 
 /// The signer may ask for a password or a second factor.
 const SIGNING_TIME: Duration = Duration::from_mins(5);
@@ -34,74 +36,86 @@ pub struct Round<'a> {
 }
 
 impl Signing {
-    /// None if no signer is named.
+/// Returns None if no signer is named.
     pub fn begin(&self, host: &dyn Host) -> Result<Option<Rc<Signatures>>, Finding> {
-        let keys = self.folder.as_ref().map(|folder| RequestFolder::read(host, folder).keys(host)).transpose()?;
+        let keys = self.request_folder(host)?.map(|folder| folder.keys(host)).transpose()?;
         Ok((keys.is_some() || self.program.is_some()).then(|| Rc::new(Signatures::new(keys))))
     }
 
-    /// True once every open request has a sound answer. Otherwise the report says what is awaited, or what is wrong.
-    pub fn obtain(&self, round: &Round, now: impl Fn() -> Timestamp, report: &mut Report) -> Result<bool, Finding> {
+    fn request_folder(&self, host: &dyn Host) -> Result<Option<RequestFolder>, Finding> {
+        self.folder.as_ref().map(|path| RequestFolder::read(host, path)).transpose()
+    }
+
+/// Returns true once every open request has a valid answer. Otherwise the report says what is awaited.
+    pub fn obtain(&self, round: &Round, now: impl Fn() -> Timestamp, report: &mut Report) -> Result<bool, Failure> {
         let Round { signatures, host, dry_run, .. } = *round;
-        let (requests, mut batch, mut awaited) = (signatures.open_requests(), Batch::default(), Vec::new());
-        let folder = RequestFolder::read(host, self.folder.as_deref().unwrap_or(Path::new("")));
-        for request @ Request { name, .. } in &requests {
-            let (path, text) = folder.request(name, &request.profile, &request.key)?;
-            let is_current = self.folder.is_some() && host.read(&path).is_ok_and(|earlier| earlier == text);
-            let is_previous = |file: &PemFile| {
-                file.certificates().is_ok_and(|chain| request.previous.as_ref().is_some_and(|old| chain.contains(old)))
+        let requests = signatures.open_requests();
+        let folder = self.request_folder(host)?;
+        let mut batch = Batch::default();
+        let mut awaited = Vec::new();
+        let mut found = Findings::default();
+        for request in &requests {
+            let Some(answer) = self.answer_to(request, folder.as_ref(), round, &mut batch)? else {
+                awaited.push(request);
+                continue;
             };
-            let returned = is_current.then(|| PemFile::read(host, &folder.named(name, "crt")));
-            let answer = match (returned.filter(|file| !file.is_missing() && !is_previous(file)), &self.program) {
-                (None, Some(program)) if !dry_run => {
-                    let chain = sign(program, request, &text, round.validity_hours)?;
-                    batch.write(folder.named(name, "crt"), chain.clone(), FileMode::Public);
-                    let title = format!("the certificate that {} made for {name}", program.display());
-                    Some(PemFile::in_memory(program, chain).titled(title))
+            match Signed::check(&answer, request, &requests, now()) {
+                Ok(Signed { identity, findings }) => {
+                    found.add(findings);
+                    signatures.accept(&request.name, identity);
                 }
-                (returned, _) => returned,
-            };
-            if request.has_new_key {
-                batch.write(folder.named(name, "key"), request.key.pem(), FileMode::Private);
-            }
-            batch.write(&path, text, FileMode::Public);
-            match answer.map(|file| signed::judge(&file, request, &requests, now())) {
-                Some(Ok((identity, findings))) => {
-                    report.add(findings);
-                    signatures.accept(name, identity);
-                }
-                Some(Err(fault)) => report.add(fault.fatal()),
-                None => awaited.push(request),
+                Err(fault) => found.add(fault.fatal()),
             }
         }
-        if report.failed() {
-            return Ok(false);
-        }
-        if let Some(path) = &self.folder {
-            let lock = (!dry_run).then(|| host.lock(path, LockMode::Refuse)).transpose()?;
+        report.accept(found)?;
+
+        if let Some(folder) = &folder {
+            let lock = if dry_run { None } else { Some(host.lock(&folder.path, LockMode::Refuse)?) };
             let changes = host.compare(&batch, now())?;
-            lock.map(|lock| host.write(&changes, lock.folder())).transpose()?;
+            if let Some(lock) = &lock {
+                host.write(&changes, lock.folder())?;
+            }
             report.act(changes.actions(), dry_run);
         }
         if !awaited.is_empty() {
-            self.tell_awaited(&awaited, &folder, report);
+            self.tell_awaited(&awaited, folder.as_ref(), report);
         }
         Ok(awaited.is_empty())
     }
 
-    fn tell_awaited(&self, awaited: &[&Request], folder: &RequestFolder, report: &mut Report) {
+    /// An answer in the folder comes first. The program's answer is kept there too, so that a rerun finds it.
+    fn answer_to(&self, request: &Request, folder: Option<&RequestFolder>, round: &Round, batch: &mut Batch) -> Result<Option<PemFile>, Finding> {
+        let text = match folder {
+            Some(folder) => {
+                let trip = RoundTrip { host: round.host, folder };
+                let text = trip.send(request, batch)?;
+                if let Some(answer) = trip.answer(request)? {
+                    return Ok(Some(answer));
+                }
+                text
+            }
+            None => pki::signing_request(&request.profile, &request.key, None)?,
+        };
+        let Some(program) = &self.program else { return Ok(None) };
+        if round.dry_run {
+            return Ok(None);
+        }
+        let chain = sign(program, request, &text, round.validity_hours)?;
+        if let Some(folder) = folder {
+            batch.write(folder.named(&request.name, "crt"), chain.clone(), FileMode::Public);
+        }
+        let title = format!("the certificate that {} made for {}", program.display(), request.name);
+        Ok(Some(PemFile::in_memory(program, chain).titled(title)))
+    }
+
+    fn tell_awaited(&self, awaited: &[&Request], folder: Option<&RequestFolder>, report: &mut Report) {
         let names = text::list(awaited.iter().map(|request| &request.name));
         let message = format!("awaiting signatures for {names}; the cluster and its folder are unchanged");
-        report.add(match &self.program {
-            Some(program) => change::AWAITING.finding(message, format!("without --dry-run, {} signs them", program.display())),
-            None => {
-                let fix = format!(
-                    "have each NAME.csr in {} signed, save the result beside it as NAME.crt, and run this command again",
-                    shell(folder.path.display())
-                );
-                change::AWAITING.finding(message, fix).at(&Location::of_file(&folder.path))
-            }
-        });
+        if let Some(program) = &self.program {
+            report.add(change::AWAITING.finding(message, format!("without --dry-run, {} signs them", program.display())));
+        } else if let Some(folder) = folder {
+            report.add(change::AWAITING.finding(message, how_to_go_on(folder)).at(&Location::of_file(&folder.path)));
+        }
         let entry = |Request { name, profile, cas, .. }: &&Request| {
             json!({
                 "name": name,
@@ -114,21 +128,17 @@ impl Signing {
         report.set("done", false);
     }
 
-    /// Removes the requests and keys that the cluster folder now holds, and moves their answers to `used/`.
+/// Ends the round trip of each certificate that the cluster folder or a control plane now holds.
     pub fn clear(&self, site: &Site, host: &dyn Host) -> Result<(), Finding> {
-        let Some(folder) = self.folder.as_ref().map(|path| RequestFolder::read(host, path)) else { return Ok(()) };
-        let client = Leaf::EtcdClient.name();
+        let Some(folder) = self.request_folder(host)? else { return Ok(()) };
+        let is_in_use = |certificate: &Certificate| {
+            site.known.has_held(certificate) || site.control_plane.client.as_ref().is_some_and(|pair| pair.leaf == *certificate)
+        };
         for name in folder.names() {
-            let answer = folder.named(&name, "crt");
-            let Ok(chain) = PemFile::read(host, &answer).certificates() else { continue };
-            let is_in_use = |certificate| {
-                site.known.has_held(certificate)
-                    || site.control_plane.client.as_ref().is_some_and(|pair| pair.leaf == *certificate)
-            };
-            let is_a_nodes = site.control_planes.iter().any(|node| name == format!("{client}-{node}"));
+            let Ok(chain) = PemFile::read(host, &folder.named(&name, "crt")).certificates() else { continue };
+            let is_a_nodes = site.control_planes.iter().any(|node| name == format!("{}-{node}", Leaf::EtcdClient.name()));
             if is_a_nodes || chain.iter().any(is_in_use) {
-                ["csr", "key"].iter().try_for_each(|extension| host.remove(&folder.named(&name, extension)))?;
-                host.rename(&answer, &host.unused_path(&folder.path.join("used").join(&name), ".crt"))?;
+                RoundTrip { host, folder: &folder }.clear(&name)?;
             }
         }
         Ok(())

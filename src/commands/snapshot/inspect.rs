@@ -7,7 +7,9 @@ use serde_json::json;
 
 use etcd_client::Member;
 use etcd_data::{Contents, Identities, Metadata, Snapshot, Tally};
-use report::{Finding, Findings, Report, progress, table};
+use report::{Findings, Report, progress, table};
+use report::Failure;
+use report::Verdict;
 
 /// A snapshot that was read to its end.
 pub struct Inspected {
@@ -15,19 +17,21 @@ pub struct Inspected {
     pub checksum: Option<String>,
     pub contents: Contents,
     pub metadata: Option<Metadata>,
+/// What the policy says of the findings about the file.
+pub verdict: Verdict,
 }
 
 impl Inspected {
-    pub fn read(path: &Path, identities: &Identities, prefix: &str, report: &mut Report) -> Result<Self, Finding> {
+    pub fn read(path: &Path, identities: &Identities, prefix: &str, report: &mut Report) -> Result<Self, Failure> {
         let _waiting = progress::waiting(format!("reading {}", path.display()));
         let mut snapshot = Snapshot::open(path, identities)?;
-        let (checksum, contents) = (snapshot.verify()?, snapshot.contents(prefix)?);
-        report.add(match &checksum {
+        let checksum = snapshot.verify()?;
+let contents = snapshot.contents(prefix)?;
+let mut found = match &checksum {
             Some(_) => Findings::passed(format!("{} matches its SHA-256", path.display())),
-            None => snapshot.unverified().into(),
-        });
-        let metadata = Metadata::of(path, checksum.as_ref()).map_err(|finding| report.add(finding)).ok().flatten();
-        Ok(Self { snapshot, checksum, contents, metadata })
+            None => snapshot.unverified().into(), };
+        let metadata = match Metadata::of(path, checksum.as_ref()) { Ok(metadata) => metadata, Err(finding) => { found.add(finding); None } };
+Ok(Self { snapshot, checksum, contents, metadata, verdict: report.weigh(found) })
     }
 
     pub fn tell(&self, now: Timestamp, report: &mut Report) {
@@ -42,7 +46,7 @@ impl Inspected {
     }
 
     fn facts(&self, now: Timestamp) -> Vec<(&'static str, String)> {
-        let Self { snapshot, checksum, contents, metadata } = self;
+        let Self { snapshot, checksum, contents, metadata, .. } = self;
         let saved = metadata.as_ref().map(|Metadata { time, member, cluster_id, .. }| {
             let age = text::span(now.duration_since(*time));
             format!("{}, {age} ago, from {member} of the cluster {:x}", text::moment(*time), cluster_id.0)
@@ -70,7 +74,7 @@ impl Inspected {
     }
 
     fn json(&self) -> serde_json::Value {
-        let Self { snapshot, checksum, contents, metadata } = self;
+        let Self { snapshot, checksum, contents, metadata, .. } = self;
         let member = |member: &Member| json!({"name": member.name, "id": format!("{:x}", member.id), "peerUrls": member.peer_urls, "isLearner": member.is_learner});
         let resources = contents.resources.iter().map(|((resource, sealing), Tally { keys, bytes })| {
             json!({"resource": resource, "keys": keys, "bytes": bytes, "encryptedBy": sealing.key()})

@@ -9,6 +9,7 @@ use etcd_data::{Metadata, Shelved};
 use report::codes::snapshot as codes;
 use report::{Finding, Gauge, Location, Report, Sample, Severity, table};
 use text::shell;
+use report::Failure;
 
 const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the folder holds." };
 const SAVED: Gauge = Gauge { name: "snapshot_timestamp_seconds", help: "When the newest was saved, in Unix time." };
@@ -20,7 +21,7 @@ pub struct List<'a> {
 }
 
 impl List<'_> {
-    pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Finding> {
+    pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Failure> {
         let shelf = etcd_data::shelf(self.folder)?;
         report.add(
             shelf.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),

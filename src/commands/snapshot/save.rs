@@ -1,24 +1,21 @@
 //! `snapshot save`
 
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
-use etcd_client::{CallError, Client, Fault, Id, SnapshotError};
-use etcd_data::{KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
+use etcd_data::{Metadata, Recipients};
 use host::Context;
-use host::files::{self, PartialFile, WriteError};
+use host::files;
 use observe::{ClusterState, MemberState, Survey};
 use report::codes::{general, snapshot as codes};
 use report::{Finding, Report, Verb, progress};
 use rules::snapshot_source::{choose, judge, nobody};
+use report::Failure;
+use operations::snapshot::{Download, Fetched};
 
 use crate::commands::etcd_access::EtcdAccess;
-
-/// For each piece. A member that commits or hashes gigabytes may send nothing for a while.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub enum Target {
     File(PathBuf),
@@ -36,19 +33,20 @@ pub struct Save<'a> {
 }
 
 impl Save<'_> {
-    pub async fn run(&self, report: &mut Report) -> Result<(), Finding> {
+    pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
         self.refuse_unfit_target()?;
-        let (access, survey) = (self.access, Survey::of(self.context));
+        let access = self.access;
+let survey = Survey::of(self.context);
         let first = survey.discover(&access.endpoints, &Rc::new(access.credentials.clone())).await;
         let Some(likely) = choose(&first, self.member) else {
             let rules = access.rules(&first, &first.list, self.context.now);
-            let faults =
-                first.members.iter().filter(|_| first.list.is_empty()).flat_map(|asked| rules.judge_member(asked));
+            // Once any member has answered, the faults of the others are not why there is no source.
+let asked = if first.list.is_empty() { first.members.as_slice() } else { &[] };
+let faults = asked.iter().flat_map(|asked| rules.judge_member(asked));
             let faults: Vec<_> = faults.filter(Finding::is_error).map(Finding::fatal).collect();
             report.add(if faults.is_empty() { vec![nobody(&first, self.member).fatal()] } else { faults });
-            return Ok(());
-        };
-        let comparing = async {
+            return Err(Failure::Refused); };
+let comparing = async {
             let mut state = first.clone();
             if state.healthy().count() > 1 {
                 survey.hash(&mut state).await;
@@ -61,16 +59,18 @@ impl Save<'_> {
             // What has gone down a pipe cannot be taken back, so the comparison comes first.
             Target::StandardOutput => {
                 let state = comparing.await;
-                let Some(source) = self.vetted(&state, report) else { return Ok(()) };
-                let checksum = self.download(source, io::stdout().lock(), self.recipients, Path::new("-")).await?;
+                let source = self.checked_source(&state, report)?;
+let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-")).await?;
                 progress::step(format!("saved, with the SHA-256 {checksum}"));
                 return Ok(());
             }
         };
-        let (state, fetched) = tokio::join!(comparing, self.fetch(likely, &folder));
-        let Some(source) = self.vetted(&state, report) else { return Ok(()) };
-        let (file, metadata) = if source.id() == likely.id() { fetched? } else { self.fetch(source, &folder).await? };
-        self.shelve(file, &metadata, &folder, report)
+        let now = self.context.now;
+        let download = self.download(likely);
+        let (state, fetched) = tokio::join!(comparing, download.to_folder(&folder, now));
+        let source = self.checked_source(&state, report)?;
+        let fetched = if source.id() == likely.id() { fetched? } else { self.download(source).to_folder(&folder, now).await? };
+        self.store(fetched, &folder, report)
     }
 
     fn refuse_unfit_target(&self) -> Result<(), Finding> {
@@ -91,85 +91,24 @@ impl Save<'_> {
         }
     }
 
-    fn vetted<'s>(&self, state: &'s ClusterState, report: &mut Report) -> Option<&'s MemberState> {
-        let source = choose(state, self.member)?;
-        report.add(judge(source, self.access.advice(state)));
-        (!report.failed()).then_some(source)
+fn checked_source<'s>(&self, state: &'s ClusterState, report: &mut Report) -> Result<&'s MemberState, Failure> {
+        let source = choose(state, self.member).ok_or_else(|| nobody(state, self.member))?;
+        report.accept(judge(source, self.access.advice(state)))?;
+        Ok(source)
     }
 
-    /// Into a file that has no name yet, which is then read back.
-    async fn fetch(&self, source: &MemberState, folder: &Path) -> Result<(PartialFile, Metadata), Finding> {
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        made.map_err(|error| WriteError::io(folder, error))?;
-        let (mut file, encrypted) = (PartialFile::start(folder)?, !self.recipients.is_empty());
-        let (recipients, identities) = self.recipients.and_this_run();
-        let sha256 = self.download(source, &mut file, &recipients, folder).await?;
-        let contents = Snapshot::open(file.path(), &identities)?.encrypted_contents(KUBERNETES_PREFIX)?;
-        let metadata = Metadata {
-            format_version: Metadata::FORMAT_VERSION,
-            time: self.context.now,
-            cluster_id: Id(source.cluster_id().unwrap_or(0)),
-            member: source.own_entry().map_or(source.name.clone(), |own| own.label()),
-            etcd_version: source.status().map_or("unknown".to_owned(), |status| status.version.clone()),
-            revision: contents.revision,
-            bytes: file.path().metadata().map_err(|error| WriteError::io(folder, error))?.len(),
-            sha256,
-            encrypted,
-            encryption_keys: contents.encryption_keys(),
-        };
-        Ok((file, metadata))
+    fn download<'s>(&'s self, source: &'s MemberState) -> Download<'s> {
+        Download { source, recipients: self.recipients, timeout: self.context.timeout }
     }
 
-    /// Gives the checksum. `place` is what a failed write is blamed on.
-    async fn download(
-        &self,
-        source: &MemberState,
-        target: impl Write,
-        recipients: &Recipients,
-        place: &Path,
-    ) -> Result<String, Finding> {
-        progress::step(format!("saving a snapshot from {}", source.name));
-        let received = async {
-            let url = source.endpoint().ok_or(CallError::from(Fault::Refused))?;
-            let client = Client::connect(url, &source.credentials, self.context.timeout.max(PATIENCE)).await?;
-            let (mut writer, mut shown) =
-                (Writer::new(target, recipients).map_err(SnapshotError::Receiver)?, progress::Transfer::start());
-            let receive = |piece: &[u8], remaining| {
-                shown.advance(piece.len(), remaining);
-                writer.write(piece)
-            };
-            let checksum = client.snapshot(receive).await?;
-            writer.finish().map(|()| checksum).map_err(SnapshotError::Receiver)
-        };
-        received.await.map_err(|error| {
-            let fix = match error {
-                SnapshotError::Receiver(error) => return WriteError::io(place, error).into(),
-                SnapshotError::Call(ref error) if error.is_denied() => {
-                    "pass --user root, with its password in ETCDCTL_PASSWORD"
-                }
-                _ => "read etcd's log there, and try again, or name another with --member",
-            };
-            codes::NOT_SAVED.finding(format!("{} gave no snapshot: {error}", source.name), fix)
-        })
-    }
-
-    fn shelve(
-        &self,
-        file: PartialFile,
-        metadata: &Metadata,
-        folder: &Path,
-        report: &mut Report,
-    ) -> Result<(), Finding> {
+    fn store(&self, fetched: Fetched, folder: &Path, report: &mut Report) -> Result<(), Failure> {
+let metadata = &fetched.metadata.clone();
         let path = match &self.target {
             Target::File(name) => name.clone(),
             _ => etcd_data::new_name(folder, metadata)?,
         };
-        file.finish(&path)?;
-        report.act([Verb::Created.of(path.display())], false);
-        let mut beside = PartialFile::start(folder)?;
-        writeln!(beside, "{:#}", serde_json::json!(metadata)).map_err(|error| WriteError::io(folder, error))?;
-        beside.finish(&Metadata::path(&path))?;
-        report.act([Verb::Created.of(Metadata::path(&path).display())], false);
+        fetched.store(&path)?;
+report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&path).display())], false);
         report.set("snapshot", super::list::entry(&path, metadata.bytes, metadata.time, Some(metadata)));
         report.say(format!(
             "Saved revision {} from {}: {}.",

@@ -34,6 +34,7 @@ fn assert_says(Findings { list, passed, skipped }: &Findings, expected: &[&str],
     let skipped = skipped.iter().map(|skipped| format!("skipped {}: {}", skipped.check, skipped.reason));
     let said = findings.chain(passed.iter().cloned()).chain(skipped).collect::<Vec<_>>().join("\n");
     assert_eq!(codes, expected, "{row}:\n{said}");
-    assert!(said.contains(piece), "{row} lacks {piece:?}:\n{said}");
+    assert!(list.is_empty() || !piece.is_empty(), "{row} must name a piece of what is said:\n{said}");
+assert!(said.contains(piece), "{row} lacks {piece:?}:\n{said}");
     lab::record_codes(list.iter().map(|finding| finding.code.name));
 }

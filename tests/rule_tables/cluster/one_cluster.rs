@@ -78,7 +78,7 @@ fn what_a_healthy_cluster_may_show() {
     let compacted =
         |it: &mut Cluster| it.hashes(&[1, 1]).members[C].hash = Some(Ok(DataHash { history: (5, 7), value: 2 }));
     let denied = |it: &mut Cluster| {
-        it.members[A].hash = Some(Err(CallError::Refused { code: 7, message: "permission denied".to_owned() }));
+        it.members[A].hash = Some(Err(CallError::from_status(7, "permission denied".to_owned())));
     };
     table(
         judge,

@@ -12,41 +12,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use report::codes::general;
-use report::{Finding, Location};
 
-use super::lock::NewFolders;
 use super::{Changes, Entry, FileMode, ReadError, read};
+use super::write_error::WriteError;
+use super::new_folders::NewFolders;
 
 const STAGING_JOURNAL: &str = ".kubeadm-etcd-staging";
 const COMMITTED_JOURNAL: &str = ".kubeadm-etcd-committed";
 const STAGED_SUFFIX: &str = ".kubeadm-etcd-new";
 
-#[derive(Debug, thiserror::Error)]
-pub enum WriteError {
-    #[error("cannot write {}: {source}", path.display())]
-    Io { path: PathBuf, source: io::Error },
-    #[error("another run of kubeadm-etcd is working in {}", .0.display())]
-    Locked(PathBuf),
-}
 
-impl WriteError {
-    pub fn io(path: &Path, source: io::Error) -> Self {
-        Self::Io { path: path.to_owned(), source }
-    }
-}
 
-impl From<WriteError> for Finding {
-    fn from(error: WriteError) -> Self {
-        let (code, fix, path) = match &error {
-            WriteError::Io { path, .. } => {
-                (&general::WRITE_FAILED, "make the folder writable, with free space, and run the command again", path)
-            }
-            WriteError::Locked(folder) => (&general::FOLDER_LOCKED, "wait for the other run to end", folder),
-        };
-        code.finding(error.to_string(), fix).at(&Location::of_file(path))
-    }
-}
 
 /// Writes every file or none. The caller holds the lock on `folder`.
 pub fn commit(changes: &Changes, folder: &Path) -> Result<(), WriteError> {

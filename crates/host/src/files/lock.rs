@@ -1,11 +1,15 @@
 //! One writer at a time for a folder.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs;
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
 
-use super::commit::{self, WriteError};
+use super::commit;
+use super::new_folders::NewFolders;
+use super::write_error::WriteError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
@@ -58,37 +62,21 @@ impl Lock {
         Self { folder: folder.to_owned(), _created: NewFolders::default(), _handle: None }
     }
 
+    /// Keeps everyone but the owner out of the folder, if it is still empty. One that holds other things is not ours.
+    pub fn make_new_folder_private(&self) -> Result<(), WriteError> {
+        let restrict = || {
+            if fs::read_dir(&self.folder)?.next().is_none() {
+                fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))?;
+            }
+            Ok(())
+        };
+        restrict().map_err(|error| WriteError::io(&self.folder, error))
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 }
 
-/// Folders that this run made. Those that stay empty are removed again.
-#[derive(Debug, Default)]
-pub(super) struct NewFolders(Vec<PathBuf>);
 
-impl NewFolders {
-    pub(super) fn make(&mut self, folder: &Path) -> io::Result<()> {
-        let missing: Vec<_> = folder.ancestors().take_while(|path| path.symlink_metadata().is_err()).collect();
-        for path in missing.into_iter().rev() {
-            match DirBuilder::new().mode(0o755).create(path) {
-                Ok(()) => self.0.push(path.to_owned()),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
 
-    pub(super) fn parents(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|folder| folder.parent())
-    }
-}
-
-impl Drop for NewFolders {
-    fn drop(&mut self) {
-        for folder in self.0.iter().rev() {
-            let _ = fs::remove_dir(folder);
-        }
-    }
-}

@@ -1,5 +1,6 @@
 //! What a batch cannot do: a file too large for memory or in a folder that others share, and moving or removing one.
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -98,10 +99,10 @@ pub fn remove(file: &Path) -> Result<(), WriteError> {
     }
 }
 
-/// Makes the folders above `to`. A source that is already gone is no failure.
+/// Makes the directories above `to`.
 pub fn rename(from: &Path, to: &Path) -> Result<(), WriteError> {
-    let Some(parent) = to.parent().filter(|_| from.symlink_metadata().is_ok()) else { return Ok(()) };
-    fs::create_dir_all(parent).and_then(|()| fs::rename(from, to)).map_err(|error| WriteError::io(to, error))?;
+    from.symlink_metadata().map_err(|error| WriteError::io(from, error))?;
+    fs::create_dir_all(to.with_file_name("")).and_then(|()| fs::rename(from, to)).map_err(|error| WriteError::io(to, error))?;
     sync_parent(to);
     Ok(())
 }
@@ -109,6 +110,11 @@ pub fn rename(from: &Path, to: &Path) -> Result<(), WriteError> {
 /// Not every file system can sync a folder.
 fn sync_parent(file: &Path) {
     let _ = File::open(Path::new(".").join(file).with_file_name("")).and_then(|folder| folder.sync_all());
+}
+
+/// Creates or empties a file that only its owner may read.
+pub(crate) fn create_private(file: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(file)
 }
 
 #[cfg(test)]

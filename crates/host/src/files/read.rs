@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use crate::error::HostError;
+
 /// Ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -19,13 +21,13 @@ pub enum ReadError {
     NotAFile(&'static str),
     #[error("is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)]
     TooLarge,
-    #[error("cannot be read: {0}")]
-    Io(String),
+    #[error("cannot be read: {}", .0.reason())]
+    Unreadable(#[from] HostError),
 }
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
-        Self::Io(error.to_string())
+        Self::Unreadable(HostError::from_io("read a file", &error))
     }
 }
 

@@ -10,10 +10,14 @@ use report::{Finding, Location, Source};
 use text::shell;
 
 use super::ReadError;
+use crate::error::HostError;
 
 pub fn unreadable(path: &Path, error: &ReadError) -> Finding {
     let fix = match error {
-        ReadError::Io(_) => "run as a user who may read it",
+        ReadError::Unreadable(lost @ (HostError::Unreachable { .. } | HostError::LoginRefused { .. })) => {
+            return lost.clone().into();
+        }
+        ReadError::Unreadable(_) => "run as a user who may read it",
         ReadError::NotAFile(_) => "name a regular file; to read from a pipe, use -",
         _ => "name the right file",
     };

@@ -8,6 +8,7 @@ use pki::{Certificate, LoadError, PrivateKey};
 use report::codes::cert;
 use report::{Code, Finding, Location};
 use text::shell;
+use host::HostError;
 
 use super::Ca;
 use crate::kubeadm::{ClusterConfig, External, FileSetting};
@@ -29,11 +30,12 @@ pub struct PemFile {
 
 impl PemFile {
     pub fn read(host: &dyn Host, path: &Path) -> Self {
-        Self {
-            content: host.read(path),
-            mode: host.stat(path).map(|stat| stat.mode),
-            ..Self::in_memory(path, Vec::new())
-        }
+        let read = || Ok((host.read(path)?, host.stat(path)?));
+let empty = Self::in_memory(path, Vec::new());
+match read() {
+Ok((content, stat)) => Self { content: Ok(content), mode: stat.map(|stat| stat.mode), ..empty },
+Err(error) => Self { content: Err(error), ..empty },
+}
     }
 
     /// A file named on the command line, which must be there.
@@ -81,7 +83,8 @@ impl PemFile {
     pub fn bytes(&self) -> Result<&[u8], Finding> {
         self.content.as_deref().map_err(|error| match error {
             ReadError::Missing => self.finding(&cert::FILE_MISSING, error, "copy the file there, or correct the path"),
-            ReadError::Io(_) => {
+            ReadError::Unreadable(lost @ (HostError::Unreachable { .. } | HostError::LoginRefused { .. })) => Finding::from(lost.clone()).fatal(),
+ReadError::Unreadable(_) => {
                 self.finding(&cert::FILE_UNREADABLE, error, "run as a user who may read it, such as root")
             }
             _ => self.finding(&cert::FILE_UNREADABLE, error, "put the PEM file itself at this path"),

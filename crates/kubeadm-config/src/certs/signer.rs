@@ -52,12 +52,15 @@ pub struct RequestFolder {
 }
 
 impl RequestFolder {
-    pub fn read(host: &dyn Host, path: &Path) -> Self {
-        let requests = host.list(path).into_iter().filter(|file| file.extension().is_some_and(|end| end == "csr"));
-        Self {
-            path: path.to_owned(),
-            earlier: requests.filter_map(|file| Some((file.clone(), host.read(&file).ok()?))).collect(),
+    pub fn read(host: &dyn Host, path: &Path) -> Result<Self, Finding> {
+        let mut earlier = HashMap::new();
+        for file in host.paths_in(path)? {
+            if file.extension().is_some_and(|end| end == "csr") {
+                let request = host.read(&file).map_err(|error| host::files::unreadable(&file, &error))?;
+                earlier.insert(file, request);
+            }
         }
+        Ok(Self { path: path.to_owned(), earlier })
     }
 
     pub fn file(&self, leaf: Leaf, extension: &str) -> PathBuf {

@@ -8,6 +8,7 @@ use kubernetes_client::CertificateKey;
 use pki::San;
 use report::codes::config;
 use report::{Finding, Located, Location};
+use host::HostError;
 
 use super::fields::{self, Fields, object};
 use super::join;
@@ -33,6 +34,8 @@ pub struct NodeFacts {
     pub address: Option<IpAddr>,
     /// The SANs that come from this machine or from defaults, not from the config.
     pub guessed: Vec<San>,
+/// Why the name or the address could not be read from the machine.
+pub unseen: Option<HostError>,
 }
 
 impl NodeConfig {
@@ -68,21 +71,40 @@ impl NodeConfig {
 
     /// Fills in the host name and the default route's address.
     pub fn on(&self, host: &dyn Host) -> NodeFacts {
-        let name = self.name.clone().unwrap_or_else(|| host.name().trim().to_lowercase());
-        let stated = self.address.filter(|address| !address.is_unspecified());
-        let address =
-            stated.or_else(|| default_route_address(host, self.address.is_some_and(|address| address.is_ipv6())));
-        let guessed_name = self.name.is_none().then(|| San::Dns(name.clone()));
-        let guessed_address = address.filter(|_| stated.is_none()).map(San::Ip);
-        let guessed = guessed_name.into_iter().chain(guessed_address).chain(self.assumed.clone()).collect();
-        NodeFacts { name, address, guessed }
+        self.read_facts(host).unwrap_or_else(NodeFacts::unseen)
+    }
+
+    fn read_facts(&self, host: &dyn Host) -> Result<NodeFacts, HostError> {
+        let mut guessed = Vec::new();
+        let name = match &self.name {
+            Some(name) => name.clone(),
+            None => {
+                let name = host.name()?.trim().to_lowercase();
+                guessed.push(San::Dns(name.clone()));
+                name
+            }
+        };
+        let mut address = self.address.filter(|address| !address.is_unspecified());
+        if address.is_none() {
+            address = default_route_address(host, self.address.is_some_and(|address| address.is_ipv6()))?;
+            guessed.extend(address.map(San::Ip));
+        }
+        guessed.extend(self.assumed.clone());
+        Ok(NodeFacts { name, address, guessed, unseen: None })
     }
 }
 
 impl NodeFacts {
+    pub(crate) fn unseen(error: HostError) -> Self {
+        Self { name: String::new(), address: None, guessed: Vec::new(), unseen: Some(error) }
+    }
+
     /// Why kubeadm could not make this node's certificates.
     pub fn shortfall(&self, config: &Location) -> Option<Finding> {
-        let (message, fix) = match (self.address, fields::dns_name(&self.name)) {
+        if let Some(error) = &self.unseen {
+return Some(Finding::from(error.clone()).fatal());
+}
+let (message, fix) = match (self.address, fields::dns_name(&self.name)) {
             (None, _) => (
                 "no advertise address is set, and this machine has no default route".to_owned(),
                 "set localAPIEndpoint.advertiseAddress, or without a config --apiserver-advertise-address",
@@ -154,6 +176,6 @@ fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {
 }
 
 /// IPv4 comes first, unless the config asks for any IPv6 address with `::`.
-fn default_route_address(host: &dyn Host, prefer_ipv6: bool) -> Option<IpAddr> {
-    host.default_route_addresses().into_iter().min_by_key(|address| address.is_ipv6() != prefer_ipv6)
+fn default_route_address(host: &dyn Host, prefer_ipv6: bool) -> Result<Option<IpAddr>, HostError> {
+    Ok(host.default_route_addresses()?.into_iter().min_by_key(|address| address.is_ipv6() != prefer_ipv6))
 }

@@ -192,7 +192,8 @@ fn volumes(cluster: &ClusterConfig, host: Option<&dyn Host>) -> BTreeMap<String,
         let folders = etcd_folders(cluster, &pki).into_iter().enumerate();
         all.extend(folders.map(|(index, folder)| own(&format!("etcd-certs-{index}"), &folder, &external.location)));
     }
-    let exists = |folder: &&str| host.is_none_or(|host| host.stat(&host.resolve(Path::new(folder))).is_some());
+    // Where the host is not seen, a directory counts as mounted. A file in it is then reported when it is read.
+let exists = |folder: &&str| host.is_none_or(|host| host.stat(&host.resolve(Path::new(folder))) != Ok(None));
     let present = optional_folders(cluster.release).into_iter().filter(exists);
     all.extend(present.map(|folder| own(&folder.trim_start_matches('/').replace('/', "-"), folder, &cluster.location)));
     for item in setting(cluster, "extraVolumes", "apiServerExtraVolumes").map_or(&[][..], Node::items) {

@@ -61,12 +61,15 @@ impl ApiServerPod {
 
     /// The node's name is a guess, and so is the cluster's domain unless `cluster` is its real config.
     pub fn implied_node(&self, cluster: &ClusterConfig, host: &dyn Host) -> NodeFacts {
-        let name = host.name().trim().to_lowercase();
+        let name = match host.name() {
+Ok(name) => name.trim().to_lowercase(),
+Err(error) => return NodeFacts::unseen(error),
+};
         let domain = cluster.is_implied.then(|| format!("kubernetes.default.svc.{}", cluster.dns_domain));
         let service = (cluster.is_implied && self.flag("service-cluster-ip-range").is_none())
             .then_some(San::Ip(cluster.service_address));
         let guessed = std::iter::once(name.clone()).chain(domain).map(San::Dns).chain(service).collect();
-        NodeFacts { name, address: self.advertise_address(), guessed }
+        NodeFacts { name, address: self.advertise_address(), guessed, unseen: None }
     }
 
     fn advertise_address(&self) -> Option<IpAddr> {

@@ -8,6 +8,7 @@ use host::Host;
 use report::codes::pod;
 use report::{Finding, Findings, Located, Location};
 use yaml::Node;
+use host::HostError;
 
 use super::generated::clean;
 use super::tree::{items, text_at};
@@ -72,6 +73,8 @@ pub enum Unseen {
     InEmptyVolume(PathBuf),
     /// Nothing here can tell, for this reason.
     Unknown(&'static str),
+/// A directory on the way to it could not be looked at.
+Unreadable(HostError),
 }
 
 pub fn read(pod: &Node, container: &Node, found: &mut Findings) -> Vec<Mount> {
@@ -157,7 +160,11 @@ impl ApiServerPod {
             // The runtime follows the links of a mount's own path on the host.
             let is_mount = self.mounts.iter().any(|mount| mount.path == inside.join(&part));
             let folder = self.behind_mount(&inside).ok().filter(|_| !is_mount && links < MAX_LINKS);
-            match host.zip(folder).and_then(|(host, folder)| host.read_link(&host.resolve(&folder).join(&part))) {
+            let link = match host.zip(folder) {
+Some((host, folder)) => host.read_link(&host.resolve(&folder).join(&part)).map_err(Unseen::Unreadable)?,
+None => None,
+};
+match link {
                 Some(target) => {
                     links += 1;
                     if target.is_absolute() {
@@ -177,8 +184,9 @@ impl ApiServerPod {
     /// As [`Self::host_path`], but a link that leads the host to the same end stands for that end, as it does for the user.
     pub fn host_file(&self, host: Option<&dyn Host>, path: &Path) -> Result<PathBuf, Unseen> {
         let end = self.host_path(host, path)?;
-        let real = |path: &Path| host.and_then(|host| host.real_path(&host.resolve(path)));
-        Ok(self.host_path(None, path).ok().filter(|link| real(link) == real(&end)).unwrap_or(end))
+        let (Some(host), Ok(link)) = (host, self.host_path(None, path)) else { return Ok(end) };
+let real = |path: &Path| host.real_path(&host.resolve(path)).map_err(Unseen::Unreadable);
+Ok(if link == end || real(&link)? == real(&end)? { link } else { end })
     }
 
     /// The mounts to add for it to see etcd's files as `model` does, each as the host's folder and its path in the Pod.
@@ -240,7 +248,8 @@ impl Unseen {
         let title = format!("{setting} {}", file.value.display());
         match self {
             Self::Unknown(reason) => Findings::skipped(format!("whether the API server's Pod sees {title}"), *reason),
-            Self::Unmounted => unmounted(pod, &title, &file.value, &file.location).into(),
+            Self::Unreadable(error) => error.prevents(format!("whether the API server's Pod sees {title}")),
+Self::Unmounted => unmounted(pod, &title, &file.value, &file.location).into(),
             Self::InEmptyVolume(folder) => {
                 let message = format!("{title} is in the emptyDir at {}, which nothing fills", folder.display());
                 let fix = "mount a hostPath volume there in its place";

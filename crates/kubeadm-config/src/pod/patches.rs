@@ -6,6 +6,7 @@ use host::{Host, files};
 use report::codes::{general, pod};
 use report::{Finding, Findings, Located, Location};
 use yaml::Node;
+use host::HostError;
 
 use super::{MAX_VALUES, json_patch, merge_patch, tree};
 
@@ -116,10 +117,12 @@ fn patch_type(name: &str) -> Option<PatchType> {
 
 /// In order of name, with the files of a folder inside at that folder's turn.
 fn files_in(folder: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
-    let is_folder = |path: &Path| host.stat(path).is_some_and(|stat| !stat.is_file) && host.read_link(path).is_none();
+    let is_folder = |path: &Path| -> Result<bool, HostError> {
+Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.is_none())
+};
     let top = host.resolve(&folder.value);
-    if !is_folder(&top) {
-        let state = if host.exists(&top) { "is a file or a link" } else { "does not exist" };
+    if !is_folder(&top)? {
+        let state = if host.exists(&top)? { "is a file or a link" } else { "does not exist" };
         let message = format!("the patches folder {} {state}, so kubeadm will not write the manifest", top.display());
         return Err(pod::PATCH.finding(message, "name the folder itself, or remove patches").at(&folder.location));
     }
@@ -129,10 +132,8 @@ fn files_in(folder: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, 
         if seen > MAX_FILES {
             return Err(past_limit(format!("the patches folder holds more than {MAX_FILES} files"), &folder.location));
         }
-        if is_folder(&path) {
-            let mut inside = host.list(&path);
-            inside.sort_by(|one, other| other.cmp(one));
-            pending.extend(inside);
+        if is_folder(&path)? {
+pending.extend(host.paths_in(&path)?.into_iter().rev());
         } else {
             files.push(path);
         }

@@ -223,7 +223,7 @@ impl ApiServerPod {
             .variable("SSL_CERT_FILE")
             .and_then(|it| Some(Located::new(PathBuf::from(it.value.as_ref()?), &it.location)));
         if etcd.file(FileSetting::Ca).is_none() && etcd.endpoints.iter().any(|url| url.value.scheme == Scheme::Https) {
-            let is_there = |path: PathBuf| host.is_file(&host.resolve(&path));
+            let is_there = |path: PathBuf| host.may_be_file(&host.resolve(&path));
             etcd.set_file(
                 FileSetting::Ca,
                 roots.filter(|file| self.host_path(Some(host), &file.value).is_ok_and(is_there)),

@@ -6,6 +6,7 @@ use etcd_data::{DataFolder, Top};
 use host::{Host, Stat};
 use member_config::{Execution, MemberConfig, Side};
 use report::Located;
+use host::HostError;
 
 pub struct Account {
     pub user: u32,
@@ -40,24 +41,24 @@ pub struct Access {
 }
 
 impl Access {
-    pub(super) fn read(config: &MemberConfig, host: &dyn Host) -> Self {
-        let Some(user) = &config.execution.user else { return Self::default() };
-        let open = |(flag, need)| Opened::at(flag, need, config.host_path(flag, host)?, config, host);
+    pub(super) fn read(config: &MemberConfig, host: &dyn Host) -> Result<Self, HostError> {
+        let Some(user) = &config.execution.user else { return Ok(Self::default()) };
+        let mut access = Self { account: Account::find(&user.value, &config.execution, host)?, opened: Vec::new() };
         let tls = Side::BOTH.into_iter().filter(|side| config.intended.serves_tls(*side) == Some(true));
-        let files = tls.flat_map(|side| side.flags().files()).map(|flag| (flag, Need::Read));
-        let opened = files.chain([("data-dir", Need::Write), ("wal-dir", Need::Write)]).filter_map(open).collect();
-        let mut access = Self { account: Account::find(&user.value, &config.execution, host), opened };
-        if access.is_data_handed_over(config, host) {
-            access.opened.retain(|opened| opened.need == Need::Read);
+        let mut wanted: Vec<_> = tls.flat_map(|side| side.flags().files()).map(|flag| (flag, Need::Read)).collect();
+        if !access.is_data_handed_over(config, host)? {
+            wanted.extend([("data-dir", Need::Write), ("wal-dir", Need::Write)]);
         }
-        access
+        for (flag, need) in wanted {
+            if let Some(path) = config.host_path(flag, host) {
+                access.opened.extend(Opened::at(flag, need, path, config, host)?);
+            }
+        }
+        Ok(access)
     }
 
     /// Adds what is in the data folder, which one start as root leaves to root, or where that folder would be made.
-    pub(super) fn add_data(&mut self, data: &DataFolder, config: &MemberConfig, host: &dyn Host) {
-        if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host) {
-            return;
-        }
+    pub(super) fn add_data(&mut self, data: &DataFolder, config: &MemberConfig, host: &dyn Host) -> Result<(), HostError> { if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host)? { return Ok(()); }
         let (paths, settings) = (&data.paths, &config.intended);
         let log_flag = if settings.has("wal-dir") { "wal-dir" } else { "data-dir" };
         let mut wanted = Vec::from(
@@ -73,66 +74,67 @@ impl Access {
         ];
         let is_bare = config.execution.container.is_none() && !config.execution.is_prepared();
         for (flag, folder, _) in made.into_iter().filter(|(.., is_made)| *is_made && is_bare) {
-            let above = folder.ancestors().skip(1).find(|above| host.stat(above).is_some());
-            wanted.extend(above.map(|above| (flag, Need::Create, above.to_owned())));
+            let above = host.nearest_existing(&folder.with_file_name(""))?;
+            wanted.extend(above.map(|above| (flag, Need::Create, above)));
         }
-        let open = |(flag, need, path)| Opened::at(flag, need, Located::new(path, settings.place(flag)), config, host);
-        self.opened.extend(wanted.into_iter().filter_map(open));
+        for (flag, need, path) in wanted {
+self.opened.extend(Opened::at(flag, need, Located::new(path, settings.place(flag)), config, host)?);
+}
+Ok(())
     }
 
     /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top folder's owner.
-    fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> bool {
+    fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> Result<bool, HostError> {
         let (execution, user) = (&config.execution, self.account.as_ref().map(|account| account.user));
         let data = config.intended.text("data-dir").unwrap_or_default();
         let names = execution.service_values("StateDirectory").flat_map(str::split_whitespace);
-        let mut states =
-            names.map(|name| Path::new("/var/lib").join(name)).filter(|state| Path::new(&*data).starts_with(state));
-        states.any(|state| host.stat(&host.resolve(&state)).map(|stat| stat.owner) != user)
-            || execution.service_values("ExecStartPre").any(|command| command.contains("chown "))
+        let states = names.map(|name| Path::new("/var/lib").join(name)).filter(|state| Path::new(&*data).starts_with(state));
+        for state in states {
+if host.stat(&host.resolve(&state))?.map(|stat| stat.owner) != user {
+return Ok(true);
+}
+}
+Ok(execution.service_values("ExecStartPre").any(|command| command.contains("chown ")))
     }
 }
 
 impl Opened {
-    fn at(
-        flag: &'static str,
-        need: Need,
-        path: Located<PathBuf>,
-        config: &MemberConfig,
-        host: &dyn Host,
-    ) -> Option<Self> {
-        let real = host.real_path(&path.value)?;
-        // A container starts below the mount, and --rootfs below its own folder.
-        let top = host.real_path(&host.resolve(Path::new("/")));
-        let above = real
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| Some(*folder) != top.as_deref() && config.execution.container.is_none());
-        let mut above: Vec<_> = above.filter_map(|folder| Some((folder.to_owned(), host.stat(folder)?))).collect();
+    /// Returns None for a path that does not exist.
+    fn at(flag: &'static str, need: Need, path: Located<PathBuf>, config: &MemberConfig, host: &dyn Host) -> Result<Option<Self>, HostError> {
+        let Some(real) = host.real_path(&path.value)? else { return Ok(None) };
+        let mut above = Vec::new();
+        // A container starts below the mount, and --rootfs below its own directory.
+        if config.execution.container.is_none() {
+            let top = host.real_path(&host.resolve(Path::new("/")))?;
+            for folder in real.ancestors().skip(1).take_while(|folder| Some(*folder) != top.as_deref()) {
+                above.extend(host.stat(folder)?.map(|stat| (folder.to_owned(), stat)));
+            }
+        }
         above.reverse();
-        Some(Self { flag, need, stat: host.stat(&real)?, path, above })
+        Ok(host.stat(&real)?.map(|stat| Self { flag, need, path, stat, above }))
     }
 }
 
 impl Account {
-    fn find(name: &str, execution: &Execution, host: &dyn Host) -> Option<Self> {
-        // A container has its own users.
-        let table = |path| -> Vec<Vec<String>> {
-            let lines = host.system_table(path).into_iter().filter(|_| execution.container.is_none());
-            lines.map(|line| line.split(':').map(str::to_owned).collect()).collect()
-        };
+    fn find(name: &str, execution: &Execution, host: &dyn Host) -> Result<Option<Self>, HostError> {
+let table = |path| -> Result<Vec<Vec<String>>, HostError> {
+// A container has its own users.
+let lines = if execution.container.is_none() { host.system_table(path)? } else { Vec::new() };
+Ok(lines.iter().map(|line| line.split(':').map(str::to_owned).collect()).collect())
+};
         let number = |row: &[String], column: usize| row.get(column)?.parse::<u32>().ok();
         let has = |row: &[String], column: usize, wanted: &str| {
             row.get(column).is_some_and(|cell| cell.split(',').any(|item| item == wanted))
         };
-        let users = table("/etc/passwd");
+        let users = table("/etc/passwd")?;
         let row = users.iter().find(|row| has(row, 0, name) || has(row, 2, name));
-        let user = row.and_then(|row| number(row, 2)).or_else(|| name.parse().ok())?;
+        let Some(user) = row.and_then(|row| number(row, 2)).or_else(|| name.parse().ok()) else { return Ok(None) };
         let is_member =
             |group: &&Vec<String>| has(group, 3, name) || execution.groups.iter().any(|wanted| has(group, 0, wanted));
         let mut groups: Vec<_> =
-            table("/etc/group").iter().filter(is_member).filter_map(|group| number(group, 2)).collect();
+            table("/etc/group")?.iter().filter(is_member).filter_map(|group| number(group, 2)).collect();
         groups.extend(execution.groups.iter().flat_map(|group| group.parse::<u32>()));
         groups.extend(row.map_or(execution.container.as_ref().map(|_| 0), |row| number(row, 3)));
-        Some(Self { user, groups })
+        Ok(Some(Self { user, groups }))
     }
 }

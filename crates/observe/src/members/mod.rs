@@ -22,6 +22,9 @@ use net::UrlHost;
 
 use super::ClusterState;
 use pki::San;
+use host::HostError;
+use report::Findings;
+use start::data_paths;
 
 pub use access::{Access, Account, Need, Opened};
 
@@ -41,16 +44,26 @@ pub struct MemberHost {
     /// Whether its host was read over SSH, so that "here" is not the machine that calls it.
     pub is_remote: bool,
     /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
-    pub has_data: bool,
+    pub has_data: Result<bool, HostError>,
     pub has_kubeadm: bool,
     pub pki: Pki,
-    pub access: Access,
+    /// None unless the files were looked at.
+pub access: Option<Access>,
     /// For each peer's address, the one that a member on this machine calls it from.
     pub sources: HashMap<IpAddr, IpAddr>,
     /// What answers where etcd listens if it does not get the member's settings.
     pub stray: Option<Probe>,
     /// Empty until [`Members::examine`].
     pub start: Start,
+/// The checks that a failed look at its host has prevented.
+pub unchecked: Findings,
+}
+
+pub struct PlannedMember {
+    pub config: MemberConfig,
+    /// Its host holds the member's files, in memory.
+    pub context: Context,
+    pub has_data: bool,
 }
 
 /// The members that belong together.
@@ -87,12 +100,26 @@ impl Members {
         Self::of(Self::on_host(configs, &names, context), names)
     }
 
+    /// Reads members whose files are not installed yet, each from a host of its own. It uses no network.
+    pub fn planned(planned: &[PlannedMember]) -> Self {
+        let names = Names::default();
+        let read = |PlannedMember { config, context, has_data }: &PlannedMember| {
+            let members = Self::on_host(std::slice::from_ref(config), &names, context);
+            // The files get their owners when they are installed.
+            members.into_iter().map(|member| MemberHost { has_data: Ok(*has_data), access: None, ..member }).collect::<Vec<_>>()
+        };
+        Self::of(planned.iter().flat_map(read).collect(), names)
+    }
+
     fn on_host(configs: &[MemberConfig], names: &Names, context: &Context) -> Vec<MemberHost> {
         let mut members: Vec<_> = configs.iter().map(|config| MemberHost::new(config, names, context)).collect();
         if context.depth >= Depth::Offline {
             tls_files::attach(&mut members, names, &*context.host);
             for member in &mut members {
-                member.access = Access::read(&member.config, &*context.host);
+                match Access::read(&member.config, &*context.host) {
+Ok(access) => member.access = Some(access),
+Err(error) => member.note_unchecked("the owners of the files", &error),
+}
             }
         }
         members
@@ -112,27 +139,57 @@ impl Members {
 
 impl MemberHost {
     fn new(config: &MemberConfig, names: &Names, context: &Context) -> Self {
-        let (host, locality) = (&*context.host, Locality::of(config, names, context));
-        let may_look = context.depth > Depth::ConfigOnly && locality != Locality::Elsewhere;
-        let peers = config
-            .intended
-            .listed_peer_urls()
-            .filter(|_| locality == Locality::Here)
-            .flat_map(|url| names.addresses(&url.host));
-        Self {
+        let mut member = Self {
             config: config.clone(),
             label: config.label(),
-            locality,
+            locality: Locality::Unsure,
             is_remote: false,
-            has_data: may_look
-                && start::data_paths(config, host).is_some_and(|paths| paths.has_log(host).unwrap_or(false)),
-            has_kubeadm: may_look && SIGNS_OF_KUBEADM.iter().any(|sign| host.exists(&host.resolve(Path::new(sign)))),
+            has_data: Ok(false),
+            has_kubeadm: false,
             pki: Pki::default(),
-            access: Access::default(),
-            sources: peers.filter_map(|peer| Some((peer, host.source_for(peer)?))).collect(),
+            access: None,
+            sources: HashMap::new(),
             stray: None,
             start: Start::default(),
+            unchecked: Findings::default(),
+        };
+        if let Err(error) = member.look_at_host(names, context) {
+            member.note_unchecked("the host", &error);
         }
+        if let Err(error) = member.has_data.clone() {
+            member.note_unchecked("the data", &error);
+        }
+        member
+    }
+
+    fn look_at_host(&mut self, names: &Names, context: &Context) -> Result<(), HostError> {
+        let host = &*context.host;
+        self.locality = Locality::of(&self.config, names, context)?;
+        if context.depth == Depth::ConfigOnly || self.locality == Locality::Elsewhere {
+            return Ok(());
+        }
+        if let Some(paths) = data_paths(&self.config, host) {
+            self.has_data = paths.has_log(host);
+        }
+        for sign in SIGNS_OF_KUBEADM {
+            self.has_kubeadm = self.has_kubeadm || host.exists(&host.resolve(Path::new(sign)))?;
+        }
+        if self.locality == Locality::Here {
+            for peer in self.config.intended.listed_peer_urls().flat_map(|url| names.addresses(&url.host)) {
+                self.sources.extend(host.source_for(peer)?.map(|source| (peer, source)));
+            }
+        }
+        Ok(())
+    }
+
+    /// `part` continues with "of NAME".
+    pub(super) fn note_unchecked(&mut self, part: &str, error: &HostError) {
+        self.unchecked.add(error.prevents(format!("{part} of {}", self.label)));
+    }
+
+    /// Data that could not be looked at raises no error that only a new member would meet.
+    pub fn may_have_data(&self) -> bool {
+        self.has_data != Ok(false)
     }
 
     /// As seen from the machine that calls it.

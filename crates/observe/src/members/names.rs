@@ -9,6 +9,8 @@ use tokio::time::{Instant, timeout_at};
 use host::{Context, Depth};
 use member_config::{MemberConfig, Settings, Side};
 use net::UrlHost;
+use host::HostError;
+use report::Findings;
 
 /// From `/etc/hosts`, and in a live run from the resolver.
 #[derive(Default)]
@@ -16,13 +18,21 @@ pub struct Names {
     addresses: HashMap<String, Vec<IpAddr>>,
     /// Reverse lookups.
     names: HashMap<IpAddr, Vec<String>>,
+/// Why `/etc/hosts` could not be read.
+unread: Option<HostError>,
 }
 
 impl Names {
     pub fn read(context: &Context) -> Self {
         let mut known = Self::default();
-        let hosts = (context.depth > Depth::ConfigOnly).then(|| context.host.system_table("/etc/hosts"));
-        for line in hosts.iter().flatten() {
+        let mut hosts = Vec::new();
+if context.depth > Depth::ConfigOnly {
+match context.host.system_table("/etc/hosts") {
+Ok(lines) => hosts = lines,
+Err(error) => known.unread = Some(error),
+}
+}
+for line in &hosts {
             let mut words = line.split_once('#').map_or(line.as_str(), |(entry, _)| entry).split_whitespace();
             let Some(address) = words.next().and_then(|word| word.parse().ok()) else { continue };
             for name in words.map(str::to_ascii_lowercase) {
@@ -70,7 +80,11 @@ impl Names {
         self.names.extend(join_all(unnamed.into_iter().map(reverse)).await);
     }
 
-    /// Empty if it is not known.
+    pub fn unchecked(&self) -> Findings {
+self.unread.iter().map(|error| error.prevents("the names in /etc/hosts")).collect()
+}
+
+    /// Returns nothing for a name that is not known.
     pub fn addresses(&self, host: &UrlHost) -> Vec<IpAddr> {
         match host {
             UrlHost::Ip(address) => vec![address.to_canonical()],
@@ -103,20 +117,19 @@ pub enum Locality {
 }
 
 impl Locality {
-    pub fn of(config: &MemberConfig, names: &Names, context: &Context) -> Self {
-        if context.depth == Depth::ConfigOnly || !context.host.is_running() || !config.execution.is_on_host_network() {
-            return Self::Unsure;
+    pub fn of(config: &MemberConfig, names: &Names, context: &Context) -> Result<Self, HostError> { if context.depth == Depth::ConfigOnly || !context.host.is_running() || !config.execution.is_on_host_network() {
+            return Ok(Self::Unsure);
         }
         let settings = &config.intended;
         let peer = settings.advertised(Side::Peer);
         let listened = Side::BOTH.into_iter().flat_map(|side| settings.listened(side));
         let addresses = listened.chain(peer.clone()).flat_map(|url| names.addresses(&url.host));
         let outer: Vec<_> = addresses.filter(|address| !address.is_loopback() && !address.is_unspecified()).collect();
-        match () {
-            () if outer.iter().copied().any(|address| context.host.has_address(address)) => Self::Here,
-            () if !outer.is_empty() => Self::Elsewhere,
-            () if peer.iter().any(|url| names.is_loopback(&url.host)) => Self::Here,
-            () => Self::Unsure,
-        }
+        for address in &outer {
+if context.host.has_address(*address)? {
+return Ok(Self::Here);
+}
+}
+Ok(if !outer.is_empty() { Self::Elsewhere } else if peer.iter().any(|url| names.is_loopback(&url.host)) { Self::Here } else { Self::Unsure })
     }
 }

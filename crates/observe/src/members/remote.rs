@@ -133,7 +133,7 @@ impl Remote<'_> {
         let ssh = if self.labels_paths { ssh.labelled() } else { ssh };
         let context = self.context(&ssh);
         let files = if self.files.is_empty() {
-            Installed::find(&context).files
+            Installed::find(&context)?.files
         } else {
             self.files.iter().map(|file| context.host.resolve(file)).collect()
         };

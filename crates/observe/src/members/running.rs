@@ -87,7 +87,10 @@ impl MemberGroup {
         };
         let (others, seen) = tokio::join!(survey.observe(others), join_all(running.iter().map(stray)));
         for (member, (is_listed, stray)) in self.members.iter_mut().zip(seen) {
-            (member.has_data, member.stray) = (member.has_data || is_listed, stray);
+            if is_listed {
+member.has_data = Ok(true);
+}
+member.stray = stray;
         }
         self.state = Some(ClusterState::new([state.members, others.members].concat()));
     }

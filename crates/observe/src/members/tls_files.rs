@@ -86,7 +86,7 @@ pub fn attach(members: &mut [MemberHost], names: &Names, host: &dyn Host) {
         let (member, Some(claim)) = (&members[index], main_path(paths).and_then(|path| claims.get(path))) else {
             return Some((paths.clone(), true));
         };
-        let exists = paths.values().any(|path| host.exists(&path.value));
+        let exists = paths.values().any(|path| !host.is_absent(&path.value));
         let is_here = member.locality == Locality::Here;
         if let Some(copies) = beside(member, paths, host).filter(|_| !(exists && is_here)) {
             return Some((copies, false));
@@ -139,7 +139,7 @@ fn is_for(leaf: &Certificate, settings: &Settings) -> bool {
 /// Whether a member elsewhere has a peer on this machine, whose certificate this is.
 fn is_for_this_machine(leaf: &Certificate, member: &MemberHost, names: &Names, machine: &dyn Host) -> bool {
     let is_own = |host: &UrlHost| {
-        leaf.covers(&host.san()) && names.addresses(host).into_iter().any(|address| machine.has_address(address))
+        leaf.covers(&host.san()) && names.addresses(host).into_iter().any(|address| machine.has_address(address) == Ok(true))
     };
     let mut peers = member.settings().listed_peer_urls();
     member.locality == Locality::Elsewhere && peers.any(|url| is_own(&url.host))
@@ -152,8 +152,9 @@ fn beside(member: &MemberHost, paths: &Paths, host: &dyn Host) -> Option<Paths> 
         Some((*flag, Located::new(folder.join(path.value.file_name()?), &path.location)))
     };
     let copies: Paths = paths.iter().filter_map(copy).collect();
-    let (copy, named) = (host.real_path(main_path(&copies)?)?, host.real_path(main_path(paths)?));
-    (Some(copy) != named).then_some(copies)
+    let copy = host.real_path(main_path(&copies)?);
+// Copies that cannot be looked at are chosen too, so that loading them reports why.
+(copy != Ok(None) && copy != host.real_path(main_path(paths)?)).then_some(copies)
 }
 
 fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) -> Pki {

@@ -10,6 +10,7 @@ use net::{Endpoint, Scheme};
 use pki::{Certificate, Identity};
 use report::codes::change;
 use report::{Finding, Located, Location};
+use net::UrlHost;
 
 use crate::site::{FileSet, SiteCa};
 
@@ -78,7 +79,13 @@ impl ApiServer {
         Ok(Self { host: name.to_owned(), pod, settings, paths: usual, files, is_current: true, is_ready: false })
     }
 
-    /// Unless its etcd is external.
+    /// kubeadm gives an API server and its stacked member the node's advertise address.
+    pub fn is_on(&self, host: &UrlHost) -> bool {
+        let host = host.to_string();
+        self.pod.as_ref().is_some_and(|pod| self.host == host || pod.flag("advertise-address").is_some_and(|own| own.value == host))
+    }
+
+    /// Refuses an API server whose etcd is not external.
     pub fn refusal(&self) -> Option<Finding> {
         let pod = self.pod.as_ref().filter(|pod| pod.etcd.is_none() || pod.implied_config().has_local_etcd())?;
         let message = format!("the API server on {} does not use an external etcd", self.host);

@@ -8,12 +8,11 @@ use member_config::Side;
 use net::{Endpoint, Scheme};
 use observe::{ClusterState, Target};
 use report::codes::change;
-use report::{Finding, Findings, progress};
+use report::{Finding, progress};
+use host::clock::{POLL_INTERVAL, poll};
 
-use super::{Gate, Run, Step, currency};
+use super::{Gate, Run, currency};
 use crate::site::{MemberFiles, Membership};
-
-const POLL: Duration = Duration::from_millis(200);
 
 impl Run<'_> {
     pub fn observe(&self) -> ClusterState {
@@ -22,96 +21,62 @@ impl Run<'_> {
         ClusterState::disowning(state.members, &self.site.known.former_cluster_ids)
     }
 
-    /// With a hash of the data of each member that counts.
+    /// Also takes a hash of the data of each member that counts.
     pub fn observe_data(&self, counts: impl Fn(&str) -> bool) -> ClusterState {
         let asked = self.site.members.iter().filter(|member| counts(member.name()));
         self.with.cluster.observe_data(self.targets(asked, &self.credentials))
     }
 
-    pub(super) fn targets<'m>(
-        &self,
-        members: impl Iterator<Item = &'m MemberFiles>,
-        credentials: &Rc<Credentials>,
-    ) -> Vec<Target> {
+pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>, credentials: &Rc<Credentials>) -> Vec<Target> {
         let target = |member: &MemberFiles| {
-            // While a port moves to TLS, the files may be ahead of the member or behind it.
-            let is_moving = self
-                .journal
-                .pending
-                .as_ref()
-                .is_some_and(|pending| pending.members.iter().any(|name| *name == **member.name()));
-            let urls = |side: Side, url: &Endpoint| {
-                let schemes = member.schemes(side);
-                let has_https = member.has_tls(side) && schemes.contains(&Scheme::Https);
-                // Anyone who can make TLS fail would be sent the password in the clear.
-                let may_fall_back = side == Side::Peer || credentials.login.is_none() || is_moving;
-                let has_http = !has_https || (may_fall_back && (side == Side::Peer || schemes.contains(&Scheme::Http)));
-                [(has_https, Scheme::Https), (has_http, Scheme::Http)]
-                    .into_iter()
-                    .filter(|(has, _)| *has)
-                    .map(|(_, scheme)| url.with_scheme(scheme))
-                    .collect()
-            };
+            // While a port moves to TLS, the files may be ahead of the member or behind it. At any other time, whoever
+            // can make TLS fail would be sent the password in the clear.
+            let may_fall_back = credentials.login.is_none() || self.journal.is_pending_on(member.name());
+            let client_falls_back = may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
             Target {
                 name: member.name().to_string(),
-                client: urls(Side::Client, &member.address.client),
+                client: urls_to_try(member, Side::Client, &member.address.client, client_falls_back),
                 credentials: credentials.clone(),
-                peer: urls(Side::Peer, &member.address.peer),
+                peer: urls_to_try(member, Side::Peer, &member.address.peer, true),
                 peer_credentials: credentials.clone(),
             }
         };
         members.map(target).collect()
     }
 
-    /// Healthy, and still the member that it was, with the cluster's data.
+/// Tells whether a member is healthy, and still the member that it was, with the cluster's data.
     pub fn is_whole(&self, name: &str, state: &ClusterState) -> bool {
         state.member(name).is_some_and(|member| member.is_healthy() && currency::loss(&self.site, member).is_none())
     }
 
-    /// Why a member is not whole.
+/// Says why [`Self::is_whole`] is false for a member.
     pub fn trouble(&self, name: &str, state: &ClusterState) -> Option<String> {
         let member = state.member(name)?;
-        let cause = || match member.is_learner() {
-            true => "it runs, and does not hear from the leader".to_owned(),
-            false => self.gate_as_resumed(state).cause(member).0,
-        };
-        currency::loss(&self.site, member).or_else(|| (!member.is_healthy()).then(cause))
+        match currency::loss(&self.site, member) {
+            Some(loss) => Some(loss),
+            None if member.is_healthy() => None,
+            None if member.is_learner() => Some("it runs, and does not hear from the leader".to_owned()),
+            None => Some(self.gate_as_resumed(state).cause(member).message),
+        }
     }
 
     pub fn gate_as_resumed<'g>(&'g self, state: &'g ClusterState) -> Gate<'g> {
         Gate { site: &self.site, state, is_resumed: true, now: self.with.clock.now() }
     }
 
-    /// Lists a check as skipped, once.
-    pub(super) fn skip(&mut self, mut found: Findings) {
-        found.skipped.retain(|new| self.summary.found.skipped.iter().all(|listed| listed.check != new.check));
-        self.summary.found.add(found);
-    }
-
-    /// Either way it gives the last look at the cluster.
-    pub fn wait_until(
-        &self,
-        limit: Duration,
-        holds: impl Fn(&ClusterState) -> bool,
-    ) -> Result<ClusterState, ClusterState> {
-        let deadline = self.with.clock.elapsed() + limit;
-        loop {
+/// Returns the last look at the cluster, whether the condition held or not.
+    pub fn wait_until(&self, limit: Duration, holds: impl Fn(&ClusterState) -> bool) -> Result<ClusterState, ClusterState> {
+        poll(self.with.clock, limit, POLL_INTERVAL, || {
             let state = self.observe();
-            if holds(&state) {
-                return Ok(state);
-            }
-            if self.with.clock.elapsed() > deadline {
-                return Err(state);
-            }
-            self.with.clock.sleep(POLL);
-        }
+            if holds(&state) { Ok(state) } else { Err(state) }
+        })
     }
 
-    /// Waits until `behind` names no member, and otherwise says why the first is not there.
-    pub fn wait_for(&self, behind: impl Fn(&ClusterState) -> Vec<String>) -> Result<(), Finding> {
+/// Waits until `behind` names no member, and otherwise says why the first one is still behind.
+    pub fn wait_for(&self, behind: impl Fn(&ClusterState) -> Vec<String>) -> Result<ClusterState, Finding> {
         let _waiting = progress::waiting("  waiting");
-        let Err(state) = self.wait_until(self.with.wait, |state| behind(state).is_empty()) else { return Ok(()) };
-        let Some(name) = behind(&state).into_iter().next() else { return Ok(()) };
+        let state = match self.wait_until(self.with.wait, |state| behind(state).is_empty()) { Ok(state) => return Ok(state), Err(state) => state, };
+        let Some(name) = behind(&state).into_iter().next() else { return Ok(state) };
         let cause = self.trouble(&name, &state).unwrap_or_else(|| "it still runs with its old files".to_owned());
         let waited = text::span(self.with.wait.try_into().unwrap_or(jiff::SignedDuration::MAX));
         Err(change::MEMBER_LOST.finding(
@@ -120,64 +85,61 @@ impl Run<'_> {
         ))
     }
 
-    /// The same for one member that has just been started.
+/// Waits for one member that has just been started.
     pub fn wait_for_member(&self, name: &str, is_there: impl Fn(&ClusterState) -> bool) -> Result<(), Finding> {
         progress::step(format!("  waiting for {name} to catch up"));
-        self.wait_for(|state| Vec::from_iter((!is_there(state)).then(|| name.to_owned())))
+        self.wait_for(|state| if is_there(state) { Vec::new() } else { vec![name.to_owned()] })?;
+        Ok(())
     }
 
-    /// Calls the leader until the cluster shows the effect. `purpose` continues "etcd did not".
+/// Calls the leader until the cluster shows the effect. `purpose` continues "etcd did not".
     pub fn ask_leader(
         &self,
         purpose: &str,
         is_done: impl Fn(&ClusterState) -> bool,
         change: impl Fn(&ClusterState) -> Option<MemberChange>,
     ) -> Result<ClusterState, Finding> {
-        /// For about five seconds after any member starts, etcd calls the cluster unhealthy.
-        const PASSING: [&str; 6] = ["unhealthy", "in sync", "not enough started", "leader", "timed out", "deadline"];
-        let (deadline, mut refusals, mut waiting) = (self.with.clock.elapsed() + self.with.wait, 0, None);
-        let mut last: Option<Result<(), CallError>> = None;
-        loop {
+        let is_shown = |state: &ClusterState| !state.list.is_empty() && is_done(state);
+        let mut waiting = None;
+        let mut last_answer = None;
+        let mut refusals = 0;
+        let attempt = || {
             let state = self.observe();
-            if !state.list.is_empty() && is_done(&state) {
-                return Ok(state);
+            if is_shown(&state) {
+                return Ok(Some(state));
             }
             // One refusal may only mean that an earlier call, whose answer was lost, has had its effect.
-            if refusals > 1 || self.with.clock.elapsed() > deadline {
-                let (cause, fix) = match &last {
-                    None => ("it has no leader".to_owned(), "start the members that are down"),
-                    Some(Ok(())) => ("it took the call, and nothing changed".to_owned(), READ_THE_LOG),
-                    Some(Err(error)) => (error.to_string(), fix_for(error)),
-                };
-                return Err(change::CALL_FAILED.finding(format!("etcd did not {purpose}: {cause}"), fix));
+            if refusals > 1 {
+                return Ok(None);
             }
-            waiting.get_or_insert_with(|| {
+            if waiting.is_none() {
                 progress::step(format!("  asking etcd to {purpose}"));
-                progress::waiting("  waiting for etcd")
-            });
-            let was_accepted = matches!(last, Some(Ok(())));
-            last = state
-                .contact()
-                .zip(change(&state))
-                .map(|(contact, change)| self.with.cluster.call(contact, &change))
-                .or(last);
-            match &last {
-                Some(Ok(())) if !was_accepted => continue,
-                Some(Err(error)) => {
-                    progress::detail(format!("  etcd says: {error}"));
-                    refusals += usize::from(
-                        !matches!(error, CallError::Transport(_)) && !PASSING.iter().any(|text| error.says(text)),
-                    );
-                }
-                _ => {}
+                waiting = Some(progress::waiting("  waiting for etcd"));
             }
-            self.with.clock.sleep(POLL);
+            let (contact, change) = state.contact().zip(change(&state)).ok_or(())?;
+            match last_answer.insert(self.with.cluster.call(contact, &change)) {
+                Ok(()) => Some(self.observe()).filter(is_shown).map(Some).ok_or(()),
+                Err(error) => {
+                    progress::detail(format!("  etcd says: {error}"));
+                    refusals += usize::from(!error.is_transient());
+                    Err(())
+                }
+            }
+        };
+        if let Ok(Some(state)) = poll(self.with.clock, self.with.wait, POLL_INTERVAL, attempt) {
+            return Ok(state);
         }
+        let failure = |cause: &str, fix: &str| change::CALL_FAILED.finding(format!("etcd did not {purpose}: {cause}"), fix);
+        Err(match last_answer {
+            None => failure("it has no leader", "start the members that are down"),
+            Some(Ok(())) => failure("it took the call, and nothing changed", READ_THE_LOG),
+            Some(Err(error)) => failure(&error.to_string(), fix_for(&error)),
+        })
     }
 
-    /// Hands leadership to the member that the `later` steps restart last, or never.
-    pub fn move_leadership_off(&self, name: &str, later: &[Box<dyn Step>]) -> Result<(), Finding> {
-        let turn = |name: &String| later.iter().position(|step| step.members().contains(name)).unwrap_or(usize::MAX);
+    /// Hands leadership to the member that comes last in `later`, or is not in it, so that it moves least often.
+    pub fn move_leadership_off(&self, name: &str, later: &[String]) -> Result<(), Finding> {
+        let turn = |name: &String| later.iter().position(|other| other == name).unwrap_or(usize::MAX);
         let successor = |state: &ClusterState| {
             state.healthy().filter(|member| member.name != name).max_by_key(|member| turn(&member.name))?.id()
         };
@@ -197,7 +159,8 @@ impl Run<'_> {
         self.ask_leader(&format!("remove {name}"), |state| id(state).is_none(), remove).map(drop)
     }
 
-    /// Those of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the data is sound.
+    /// Disarms the alarms of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the
+/// data is valid.
     pub fn disarm_stale_alarms(&self) -> Result<ClusterState, Finding> {
         let disarm = |state: &ClusterState| {
             let is_stale = |(id, alarm): &(u64, Alarm)| {
@@ -219,4 +182,16 @@ pub fn fix_for(error: &CallError) -> &'static str {
     } else {
         READ_THE_LOG
     }
+}
+
+/// Returns https first, if the member's files have it.
+fn urls_to_try(member: &MemberFiles, side: Side, url: &Endpoint, falls_back: bool) -> Vec<Endpoint> {
+    let mut urls = Vec::new();
+    if member.has_tls(side) && member.schemes(side).contains(&Scheme::Https) {
+        urls.push(url.with_scheme(Scheme::Https));
+    }
+    if urls.is_empty() || falls_back {
+        urls.push(url.with_scheme(Scheme::Http));
+    }
+    urls
 }

@@ -10,21 +10,25 @@ use host::files::{Backup, FileMode};
 use host::{Context, Host, Ssh, SshHosts};
 use kubeadm_config::kubeadm::{self, rewrite};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
-use kubernetes_client::{Api, StoredConfig};
+use kubernetes_client::Api;
 use net::{Endpoint, Executor, Scheme};
 use observe::kubernetes;
-use report::codes::change;
-use report::{Action, Finding, Policy, Verb};
+use report::{Action, Finding};
+use kubeadm_config::kubeadm::External;
+use host::HostError;
+use host::Process;
 
-use super::{ApiServer, ClientSettings};
-use crate::runtime::static_pod;
+use super::ApiServer;
+use crate::runtime::restart_mark;
 use crate::site::{FileSet, batch_of};
+use crate::pod_checks::{NewManifest, Trial};
+use crate::runtime::RuntimeError;
 
-/// The new text for the present one. None leaves it alone.
+/// Returns the ConfigMap's new text for its present one, or None to leave it alone.
 pub type ConfigEdit<'a> = dyn Fn(&str) -> Result<Option<String>, Finding> + 'a;
 
 pub trait ControlPlanes {
-    /// Otherwise they are only looked at.
+    /// Returns false if the control planes are only to be looked at.
     fn may_change(&self) -> bool;
 
     /// See [`ApiServer::read`].
@@ -35,14 +39,17 @@ pub trait ControlPlanes {
     /// Writes the files, and has the kubelet restart the API server if there is one.
     fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding>;
 
-    /// Through the `admin.conf` of this host. Returns the ConfigMap's text as it was.
+    /// Uses the `admin.conf` of this host. Returns the ConfigMap's text as it was.
     fn edit_config(&self, host: &str, edit: &ConfigEdit) -> Result<String, Finding>;
 
-    /// None if there was no `kubeadm-certs` Secret.
+    /// Returns None if there was no `kubeadm-certs` Secret.
     fn delete_secret(&self, host: &str) -> Result<Option<Action>, Finding>;
 
-    /// Gives the ConfigMap these settings. Also says whether there is a `kubeadm-certs` Secret.
-    fn store(&self, node: &ApiServer, settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding>;
+    /// Tells whether there is a `kubeadm-certs` Secret.
+    fn has_secret(&self, host: &str) -> Result<bool, Finding>;
+
+    /// Calls etcd from this machine as the node's API server would with these files, at the endpoints of `etcd`.
+    fn try_out(&self, node: &ApiServer, files: &FileSet, etcd: &External) -> Result<Option<Trial>, Finding>;
 }
 
 pub struct SshControlPlanes<'a> {
@@ -57,14 +64,17 @@ impl ControlPlanes for SshControlPlanes<'_> {
         self.may_change
     }
 
-    fn look(&self, names: &[String], certificates_dir: &Path) -> Vec<Result<ApiServer, Finding>> {
+fn look(&self, names: &[String], certificates_dir: &Path) -> Vec<Result<ApiServer, Finding>> {
         let hosts = self.hosts;
         let read = SshHosts::each(names, |name| {
             let ssh = hosts.reach(name, name)?;
             let mut node = ApiServer::read(name, &ssh, certificates_dir)?;
-            let runs = runs_as_written(&ssh, &node).map_err(|why| ssh.failure("look at the API server", &why))?;
-            node.is_current = runs != Some(false);
-            let probe = node.pod.as_ref().filter(|_| runs.is_some()).and_then(|pod| readiness_probe(pod, &ssh));
+            let process = process_state(&ssh, &node)?;
+            node.is_current = process != ProcessState::Outdated;
+            let probe = match &node.pod {
+                Some(pod) if process != ProcessState::Absent => readiness_probe(pod, &ssh),
+                _ => None,
+            };
             Ok((node, probe))
         });
         let ask = |(node, probe): (ApiServer, Option<(Endpoint, Credentials)>)| ApiServer {
@@ -78,28 +88,24 @@ impl ControlPlanes for SshControlPlanes<'_> {
         Ok(Rc::new(self.hosts.reach(name, name)?))
     }
 
-    fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
-        let (host, now, manifest, mut files) =
-            (self.host(&node.host)?, Timestamp::now(), Path::new(MANIFEST_PATH), files.clone());
-        let text = files.remove(manifest).or_else(|| node.files.get(manifest).cloned());
-        let marked = text.map(|text| {
-            static_pod::with_restart_mark(&text, now).ok_or_else(|| {
-                let message = format!("{MANIFEST_PATH} on {} has no block of metadata to note a restart in", node.host);
-                change::HOST_UNFIT.finding(message, "write it as kubeadm does")
-            })
-        });
+fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
+        let host = self.host(&node.host)?;
+        let now = Timestamp::now();
+        let manifest = Path::new(MANIFEST_PATH);
+        let mut others = files.clone();
+        let mut marked = FileSet::new();
+        if let Some(text) = others.remove(manifest).or_else(|| node.files.get(manifest).cloned()) {
+            let unmarkable = || RuntimeError::ManifestUnmarkable { host: node.host.clone(), manifest: manifest.to_owned() };
+            marked.insert(manifest.to_owned(), restart_mark::with_restart_mark(&text, now).ok_or_else(unmarkable)?);
+        }
         // The manifest comes last, since the kubelet acts on it at once.
-        let rounds = [
-            (files, Backup::Beside),
-            (
-                FileSet::from_iter(marked.transpose()?.map(|text| (manifest.into(), text))),
-                Backup::In(rewrite::backup_folder(manifest)),
-            ),
-        ];
-        for (files, backup) in rounds {
+        for (files, backup) in [(others, Backup::Beside), (marked, Backup::In(rewrite::backup_folder(manifest)))] {
             let mut batch = batch_of(files);
-            for entry in batch.0.iter_mut().filter(|entry| host.exists(&entry.path)) {
-                (entry.mode, entry.backup) = (FileMode::Kept, backup.clone());
+            for entry in &mut batch.0 {
+                if host.exists(&entry.path)? {
+                    entry.mode = FileMode::Kept;
+                    entry.backup = backup.clone();
+                }
             }
             host.write(&host.compare(&batch, now)?, &manifest.with_file_name(""))?;
         }
@@ -121,19 +127,16 @@ impl ControlPlanes for SshControlPlanes<'_> {
         self.executor.wait(async { self.api(host).await?.delete_secret().await })
     }
 
-    fn store(&self, node: &ApiServer, settings: Option<&ClientSettings>) -> Result<(Option<Action>, bool), Finding> {
-        self.executor.wait(async {
-            let api = self.api(&node.host).await?;
-            let stored = api.stored_config().await?;
-            let cluster = kubeadm::read_cluster(&stored.source, &Policy::default()).1?;
-            let wanted =
-                settings.zip(cluster.external()).map(|(settings, present)| node.section_for(present, settings));
-            let new = wanted.map(|wanted| cluster.with_etcd(&wanted)).transpose()?.flatten();
-            if let Some(text) = &new {
-                api.replace_config(&stored, text).await?;
-            }
-            Ok((new.map(|_| Verb::Replaced.of(StoredConfig::NAME)), api.stored_secret().await?.is_some()))
-        })
+fn has_secret(&self, host: &str) -> Result<bool, Finding> {
+        self.executor.wait(async { Ok(self.api(host).await?.stored_secret().await?.is_some()) })
+    }
+
+    fn try_out(&self, node: &ApiServer, files: &FileSet, etcd: &External) -> Result<Option<Trial>, Finding> {
+        let Some(old) = &node.pod else { return Ok(None) };
+        let text = files.get(Path::new(MANIFEST_PATH)).map_or(old.location.source().text(), String::as_str);
+        let on_node = Context { host: self.host(&node.host)?, now: Timestamp::now(), ..self.context.clone() };
+        let manifest = NewManifest { old, text, etcd, cluster: None };
+        self.executor.wait(manifest.try_out(&on_node.after(&batch_of(files.clone())))).map(Some)
     }
 }
 
@@ -165,17 +168,26 @@ fn readiness_probe(pod: &ApiServerPod, host: &dyn Host) -> Option<(Endpoint, Cre
     ))
 }
 
-/// None if no API server runs.
-fn runs_as_written(ssh: &Ssh, node: &ApiServer) -> Result<Option<bool>, String> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ProcessState {
+    Absent,
+    /// A process runs that was started with other endpoints, or before the files were written.
+    Outdated,
+    Current,
+}
+
+fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError> {
     // The kernel gives the time of its boot in whole seconds.
     const ROUNDING: i64 = 1;
     let written = ssh.latest_change(node.files.keys())?;
     let has_endpoints = |word: &String| {
-        let listed = word
-            .strip_prefix("--etcd-servers=")
-            .map(|list| Vec::from_iter(list.split(',').flat_map(kubeadm::parse_endpoint)));
-        listed.is_some_and(|listed| listed == node.settings.endpoints)
+        let Some(list) = word.strip_prefix("--etcd-servers=") else { return false };
+        Vec::from_iter(list.split(',').flat_map(kubeadm::parse_endpoint)) == node.settings.endpoints
     };
-    let running = ssh.processes("kube-apiserver")?;
-    Ok(running.iter().map(|(_, started, words)| started + ROUNDING >= written && words.iter().any(has_endpoints)).min())
+    let is_current = |process: &Process| process.started + ROUNDING >= written && process.arguments.iter().any(has_endpoints);
+    Ok(match ssh.processes("kube-apiserver")?.as_slice() {
+        [] => ProcessState::Absent,
+        running if running.iter().all(is_current) => ProcessState::Current,
+        _ => ProcessState::Outdated,
+    })
 }

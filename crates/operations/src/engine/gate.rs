@@ -31,12 +31,12 @@ pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding>
 }
 
 impl Gate<'_> {
-    /// All the demands below. See [`Self::matches_folder`] for the arguments.
+    /// Demands a healthy cluster that matches the cluster folder. See [`Self::matches_folder`] for the arguments.
     pub fn all_is_well(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         [self.is_whole(joining, compares_schemes), self.has_no_alarm()].concat()
     }
 
-    /// The same but for alarms.
+    /// Makes the same demands, except that an alarm may be raised.
     pub fn is_whole(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let demands = [
             self.is_shown(),
@@ -96,13 +96,14 @@ impl Gate<'_> {
             down.retain(|member| member.status().is_none());
         }
         let finding = |member: &MemberState| {
-            let (cause, mut fix) = self.cause(member);
+            let Finding { code, message: cause, mut fix, .. } = self.cause(member);
             fix += &match self.state.contact() {
                 Some(_) => format!(
                     "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, or members remove {0}",
                     shell(&member.name)
                 ),
-                None if fix.contains("members recover") => String::new(),
+                // The fix of that code says how to get a quorum back already.
+None if *code == etcd::NO_QUORUM => String::new(),
                 None => "; kubeadm-etcd members recover gets a lost quorum back".to_owned(),
             };
             change::MEMBER_DOWN
@@ -131,7 +132,16 @@ impl Gate<'_> {
         self.quorum_unless(!is_voter || self.healthy_voters_but(name) > remaining / 2, &format!("removing {name}"))
     }
 
-    /// What answers at this member's address, if that is not the member.
+    /// Alarms and a cluster folder that disagrees with the cluster are no obstacle, since a removal is the cure for both.
+    pub fn can_remove(&self, name: &str) -> Vec<Finding> {
+        let has_failed = self.state.member(name).is_none_or(|member| !member.is_healthy());
+        let costs_no_vote = has_failed || self.state.find(name, self.site).is_none_or(|listed| listed.is_learner);
+        let voters = if costs_no_vote && self.state.contact().is_some() { Vec::new() } else { self.voters_are_healthy() };
+        // It may be the very member that differs from the others.
+        first_of([self.is_shown(), self.is_one_cluster(Some(name)), voters, self.keeps_quorum_without(name)])
+    }
+
+    /// Refuses a server at this member's address that is not the member.
     pub fn stranger_at(&self, name: &str) -> Option<Finding> {
         let (asked, own_id) = (self.state.member(name)?, self.site.known.member_ids.get(name).map(|id| id.0));
         let own_id = own_id.or(self.state.find(name, self.site).map(|listed| listed.id));
@@ -148,7 +158,7 @@ impl Gate<'_> {
         Some(occupied(asked.endpoint()?, name, &what))
     }
 
-    /// The same for a repair, in which the member may have come back under any ID.
+    /// Does the same for a repair, in which the member may have come back under any ID.
     pub fn other_server_at(&self, name: &str) -> Option<Finding> {
         let asked = self.state.member(name)?;
         let what = match asked.handshake(Side::Client).and_then(|handshake| handshake.served.first()) {
@@ -188,7 +198,7 @@ impl Gate<'_> {
 
     fn quorum_unless(&self, is_safe: bool, act: &str) -> Vec<Finding> {
         let down = self.state.members.iter().filter(|member| !member.is_healthy());
-        let causes = text::list(down.map(|member| format!("{} ({})", member.name, self.cause(member).0)));
+        let causes = text::list(down.map(|member| format!("{} ({})", member.name, self.cause(member).message)));
         let message =
             format!("{act} could cost the quorum, since too few of the other voters are seen to be healthy: {causes}");
         let fix = "bring those members back, or run this from a machine that reaches them";
@@ -226,13 +236,10 @@ impl Gate<'_> {
             .collect()
     }
 
-    /// Why a member is not healthy, and the fix.
-    pub fn cause(&self, member: &MemberState) -> (String, String) {
+/// Returns why a member is not healthy.
+    pub fn cause(&self, member: &MemberState) -> Finding {
         let first = member.client.iter().flat_map(|probe| self.rules(member).judge(probe)).find(Finding::is_error);
-        first.map_or_else(
-            || ("it has no leader".to_owned(), "read etcd's log on its host".to_owned()),
-            |cause| (cause.message, cause.fix),
-        )
+        first.unwrap_or_else(|| change::MEMBER_DOWN.finding("it has no leader", "read etcd's log on its host"))
     }
 
     fn rules<'r>(&'r self, member: &'r MemberState) -> EndpointRules<'r> {

@@ -1,4 +1,4 @@
-//! What a step can do on a member's host.
+//! What a step can do on a member's host or on a control plane.
 
 use std::path::PathBuf;
 
@@ -6,48 +6,69 @@ use observe::ClusterState;
 use report::Finding;
 use report::codes::change;
 
-use super::Run;
-use crate::runtime::{Activation, Data, Deployment, HostLook, Runtime, Task};
-use crate::site::{MemberFiles, Site};
+use super::{ApiServer, HostState, HostSurvey, Run};
+use crate::runtime::{Activation, Deployment, MemberData, RuntimeError, Task};
+use crate::site::{FileSet, MemberFiles};
 
 impl Run<'_> {
     pub fn deployment(&self, name: &str) -> Option<Deployment> {
         self.site.member(name).map(|member| self.site.deployment(member))
     }
 
-    pub fn install(&self, name: &str, activation: Activation) -> Result<Option<Task>, Finding> {
+    pub fn install(&self, name: &str, activation: Activation) -> Result<Option<Task>, RuntimeError> {
         self.may_have_installed.set(true);
-        self.deployment(name).map_or(Ok(None), |member| self.with.runtime.install(&member, activation))
+        self.deployment(name).map_or(Ok(None), |member| self.with.transport.install(&member, activation))
     }
 
-    /// See [`Runtime::process`].
-    pub fn process(&self, name: &str, state: &ClusterState) -> Option<String> {
-        self.with.runtime.process(&self.deployment(name)?, self.with.cluster.metrics(state.member(name)?))
+    /// Does not wait for one member before it installs the next.
+    pub fn install_each(&self, names: &[String], activation: Activation) -> Result<Vec<Task>, RuntimeError> {
+        let mut tasks = Vec::new();
+        for name in names {
+            tasks.extend(self.install(name, activation)?);
+        }
+        Ok(tasks)
     }
 
-    /// See [`Runtime::data`].
-    pub fn data(&self, name: &str) -> Result<Option<Data>, Finding> {
-        self.deployment(name).map_or(Ok(None), |member| self.with.runtime.data(&member))
+    pub fn install_on_control_plane(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
+        self.may_have_installed.set(true);
+        self.with.control_planes.install(node, files)
     }
 
-    pub fn tell_moved(&mut self, name: &str, folders: impl IntoIterator<Item = PathBuf>) {
+    pub fn stop(&self, names: &[String]) -> Result<Vec<Task>, RuntimeError> {
+        self.with.transport.stop(&Vec::from_iter(names.iter().filter_map(|name| self.deployment(name))))
+    }
+
+    /// Returns when the member's process started, by its metrics. A different value proves a restart.
+    pub fn process_start(&self, name: &str, state: &ClusterState) -> Option<String> {
+        self.with.cluster.metrics(state.member(name)?)?.process_start
+    }
+
+    /// Returns None if only the operator can get at the member's data.
+    pub fn data(&self, name: &str) -> Result<Option<MemberData>, RuntimeError> {
+        self.deployment(name).map_or(Ok(None), |member| self.with.transport.data(&member))
+    }
+
+    pub fn tell_moved(&mut self, name: &str, folders: Vec<PathBuf>) {
         let host = text::list(self.deployment(name).map(|member| member.host));
-        let line = |folder: PathBuf| format!("The previous data of {name} is now in {} on {host}.", folder.display());
-        self.summary.lines.extend(folders.into_iter().map(line));
+        for folder in folders {
+            self.summary.lines.push(format!("The previous data of {name} is now in {} on {host}.", folder.display()));
+        }
     }
-}
 
-/// Every member's host. Those of the members in `without` are not tried.
-pub(super) fn look(site: &Site, without: &[String], runtime: &dyn Runtime) -> Result<Vec<HostLook>, Finding> {
-    if let Some(name) = without.iter().find(|name| site.member(name).is_none()) {
-        let names = text::list(site.members.iter().map(MemberFiles::name));
-        return Err(
-            change::NO_SUCH_MEMBER.finding(format!("the folder has no member {name}"), format!("name one of {names}"))
-        );
+    /// Looks at every member's host, except those that `without` names.
+    pub(super) fn survey_hosts(&self, without: &[String]) -> Result<Vec<HostSurvey>, Finding> {
+        if let Some(name) = without.iter().find(|name| self.site.member(name).is_none()) {
+            let names = text::list(self.site.members.iter().map(MemberFiles::name));
+            return Err(change::NO_SUCH_MEMBER.finding(format!("the folder has no member {name}"), format!("name one of {names}")));
+        }
+        let all = self.site.members.iter().map(|member| self.site.deployment(member));
+        let tried: Vec<_> = all.filter(|member| !without.contains(&member.name)).collect();
+        let mut hosts = Vec::new();
+        for (member, found) in tried.iter().zip(self.with.transport.find_data(&tried)) {
+            let state = found.map_or_else(|error| HostState::Unseen(error.to_string()), HostState::Reached);
+            hosts.push(HostSurvey { member: member.name.clone(), state });
+        }
+        hosts.extend(without.iter().map(|name| HostSurvey { member: name.clone(), state: HostState::LeftOut }));
+        Ok(hosts)
     }
-    let tried =
-        site.members.iter().map(|member| site.deployment(member)).filter(|member| !without.contains(&member.name));
-    let left_out =
-        |name: &String| HostLook { name: name.clone(), absence: Some("--without names it".to_owned()), has_data: None };
-    Ok(runtime.look(&Vec::from_iter(tried)).into_iter().chain(without.iter().map(left_out)).collect())
 }

@@ -6,6 +6,7 @@ use etcd_client::{CallError, KeyCall};
 use observe::ClusterState;
 use report::codes::change;
 use report::{Finding, Findings};
+use etcd_client::Refusal;
 
 use super::Run;
 use super::calls::fix_for;
@@ -16,31 +17,48 @@ const STAMP: &str = "/kubeadm-etcd/last-change";
 /// A step has no more waits than this, its undoing included.
 const WAITS_IN_A_STEP: u32 = 8;
 
+enum KeyAnswer {
+    Value(Vec<u8>),
+    Empty,
+    /// etcd has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
+    NotServed,
+}
+
 impl Run<'_> {
-    /// The stamp that the cluster holds, unless another operator is at work.
+/// Returns the stamp that the cluster holds, and fails if another operator is at work.
     pub(super) fn read_stamp(&self, state: &ClusterState) -> Result<Option<Stamp>, Finding> {
-        self.refuse_other_holder(self.key(state, LOCK, KeyCall::Get)?.flatten())?;
-        self.key(state, STAMP, KeyCall::Get)?.flatten().map(|json| Stamp::parse(STAMP, &json)).transpose()
+        if let KeyAnswer::Value(holder) = self.key(state, LOCK, KeyCall::Get)? {
+            self.refuse_other_holder(&holder)?;
+        }
+        match self.key(state, STAMP, KeyCall::Get)? {
+            KeyAnswer::Value(json) => Ok(Some(Stamp::parse(STAMP, &json)?)),
+            KeyAnswer::Empty | KeyAnswer::NotServed => Ok(None),
+        }
     }
 
-    /// For the time of one step. The same folder can take it again at once after a kill.
+/// Takes the lock for the time of one step. The same cluster folder can take it again at once after a kill.
     pub(super) fn lock(&mut self, state: &ClusterState) -> Result<(), Finding> {
         let time = self.with.wait.max(Duration::from_secs(15)) * WAITS_IN_A_STEP;
-        let Some(holder) = self.key(state, LOCK, KeyCall::Claim(self.with.operator.as_bytes(), time))? else {
-            if state.contact().is_some() {
-                self.skip(Findings::skipped("the lock in etcd against other operators", "etcd takes no write from us"));
+        match self.key(state, LOCK, KeyCall::Claim(self.with.operator.as_bytes(), time))? {
+            KeyAnswer::Value(holder) => self.refuse_other_holder(&holder)?,
+            KeyAnswer::Empty => {}
+            KeyAnswer::NotServed => {
+                if state.contact().is_some() {
+                    self.skip(Findings::skipped("the lock in etcd against other operators", "etcd takes no write from us"));
+                }
+                return Ok(());
             }
-            return Ok(());
-        };
-        self.refuse_other_holder(holder)?;
+        }
         self.holds_lock = true;
         Ok(())
     }
 
-    /// For data from a snapshot, which was saved while someone held the lock.
+/// A snapshot may have been saved while someone held the lock, so restored data can bring it back.
     pub fn break_lock(&self, state: &ClusterState) -> Result<(), Finding> {
-        let holder = self.key(state, LOCK, KeyCall::Get)?.flatten();
-        holder.map(|holder| self.key(state, LOCK, KeyCall::Release(&holder))).transpose().map(drop)
+        if let KeyAnswer::Value(holder) = self.key(state, LOCK, KeyCall::Get)? {
+            self.key(state, LOCK, KeyCall::Release(&holder))?;
+        }
+        Ok(())
     }
 
     /// A lock that cannot be given back ends by itself.
@@ -57,29 +75,29 @@ impl Run<'_> {
         }
     }
 
-    fn refuse_other_holder(&self, holder: Option<Vec<u8>>) -> Result<(), Finding> {
-        holder.filter(|holder| holder != self.with.operator.as_bytes()).map_or(Ok(()), |holder| {
-            let fix =
-                format!("wait for that run, then use its folder; if it is dead for certain, run etcdctl del {LOCK}");
-            Err(change::IN_PROGRESS
-                .finding(format!("the cluster is being changed from {}", String::from_utf8_lossy(&holder)), fix)
-                .fatal())
-        })
+fn refuse_other_holder(&self, holder: &[u8]) -> Result<(), Finding> {
+        if holder == self.with.operator.as_bytes() {
+            return Ok(());
+        }
+        let message = format!("the cluster is being changed from {}", String::from_utf8_lossy(holder));
+        let fix = format!("wait for that run, then use its folder; if it is dead for certain, run etcdctl del {LOCK}");
+        Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }
 
     /// None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
-    fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<Option<Option<Vec<u8>>>, Finding> {
-        let is_lasting = |error: &CallError| error.is_denied() || error.says("space exceeded") || error.says("corrupt");
+fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
+        let is_lasting = |error: &CallError| error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt);
         let mut failure = None;
         for member in state.healthy() {
             match self.with.cluster.key(member, key, call) {
-                Ok(value) => return Ok(Some(value)),
-                Err(error) if is_lasting(&error) => return Ok(None),
+                Ok(value) => return Ok(value.map_or(KeyAnswer::Empty, KeyAnswer::Value)),
+                Err(error) if is_lasting(&error) => return Ok(KeyAnswer::NotServed),
                 Err(error) => failure = Some(error),
             }
         }
-        failure.map_or(Ok(None), |error| {
-            Err(change::CALL_FAILED.finding(format!("etcd did not serve the key {key}: {error}"), fix_for(&error)))
-        })
+        match failure {
+            Some(error) => Err(change::CALL_FAILED.finding(format!("etcd did not serve the key {key}: {error}"), fix_for(&error))),
+            None => Ok(KeyAnswer::NotServed),
+        }
     }
 }

@@ -1,28 +1,36 @@
 //! Runs the steps of a procedure: gate, journal, proof, rollback and resume. It names no procedure.
 //!
-//! `plan`, `gate` and `currency` are pure. `run` reaches the world only through its [`Surroundings`].
+//! `runbook`, `gate` and `currency` are pure. A [`Run`] reaches the world only through its [`Surroundings`].
 
 mod api_server;
 mod calls;
+mod cluster;
 mod control_planes;
 pub mod currency;
+mod execution;
 mod gate;
 mod hosts;
 mod lock;
-mod plan;
+mod planning;
 pub mod preflight;
+mod procedure;
 mod record;
 mod run;
+mod runbook;
+mod situation;
 mod step;
 mod surroundings;
 
 pub use api_server::{ApiServer, ClientSettings};
 pub use calls::fix_for;
-pub use control_planes::ConfigEdit;
-pub use control_planes::{ControlPlanes, SshControlPlanes};
+pub use cluster::{Cluster, LiveCluster};
+pub use control_planes::{ConfigEdit, ControlPlanes, SshControlPlanes};
+pub use execution::Ending;
 pub use gate::{Gate, first_of};
-pub use plan::{DataMoved, Plan, Procedure, Runbook, Situation};
-pub use run::{Ending, Run};
-pub use step::{Step, Turn, Undo};
-pub use surroundings::{Clock, Cluster};
-pub use surroundings::{LiveCluster, Surroundings, SystemClock};
+pub use planning::Engine;
+pub use procedure::{Procedure, Scope};
+pub use run::{Run, Summary};
+pub use runbook::{Plan, PlannedStep, Runbook};
+pub use situation::{HostState, HostSurvey, Situation};
+pub use step::{Description, Proof, Rollback, Step, Turn};
+pub use surroundings::Surroundings;

@@ -1,51 +1,50 @@
-//! Runs the rules of `members check` on files that are not written yet.
+//! Runs the rules of `members check` on the very files that a step is about to install.
 
 use std::path::Path;
 
 use jiff::Timestamp;
 
 use host::files::FileMode;
-use host::{Context, Memory};
-use member_config::{EtcdRelease, ReadOptions, Side, read_all};
-use observe::members::{Members, Names};
-use report::codes::member;
+use host::{Context, Depth, Memory};
+use member_config::{EtcdRelease, Side};
+use observe::members::{Members, PlannedMember};
+use report::codes::{cert, change, member};
 use report::{Finding, Location, Policy, Severity};
 
-use crate::site::{ENV_FILE, Site, batch_of};
+use crate::runtime::FileRole;
+use crate::site::{DirectoryError, MemberFiles, Site};
 
-/// The errors that concern the named members. The states between two steps would raise warnings that are no news,
-/// such as a port that still takes http.
-pub fn errors(
-    site: &Site,
-    names: &[String],
-    release: Option<EtcdRelease>,
-    now: Timestamp,
-) -> Result<Vec<Finding>, Finding> {
-    let concerned: Vec<_> =
-        names.iter().filter_map(|name| Some(site.member_folder(site.member(name)?.name()))).collect();
-    if concerned.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut errors = judge(site, release, now)?;
-    errors.retain(Finding::is_error);
+/// The members that a step installs.
+#[derive(Clone, Copy, Default)]
+pub struct Installation<'a> {
+    pub members: &'a [String],
+    /// Whether they start without data, so that etcd reads their `initial-` settings.
+    pub starts_empty: bool,
+}
+
+/// Returns the errors that concern the installed members. The states between two steps would raise warnings that are
+/// no news, such as a port that still takes http.
+pub fn errors(site: &Site, installation: Installation, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    let installed: Vec<_> = installation.members.iter().filter_map(|name| site.member(name)).collect();
     let is_mutual = |finding: &Finding| {
         [&member::PEER_REJECTED, &member::DUPLICATE, &member::PORT_CONFLICT].iter().any(|code| finding.is(code))
     };
-    let is_theirs = |place: &Location| concerned.iter().any(|folder| Path::new(place.file()).starts_with(folder));
-    errors.retain(|finding| is_mutual(finding) || finding.location.as_ref().is_none_or(is_theirs));
+    let is_theirs = |place: &Location| {
+        installed.iter().any(|member| Path::new(place.file()).starts_with(site.member_folder(member.name())))
+    };
+    let mut errors: Vec<_> = installed.iter().filter_map(|member| forced_new_cluster(member)).collect();
+    let found = check(site, installation, release, now)?.into_iter().filter(Finding::is_error);
+    errors.extend(found.filter(|finding| is_mutual(finding) || finding.location.as_ref().is_none_or(is_theirs)));
     Ok(errors)
 }
 
-/// The warnings that an edit brings.
-pub fn new_warnings(
-    before: &Site,
-    after: &Site,
-    release: Option<EtcdRelease>,
-    now: Timestamp,
-) -> Result<Vec<Finding>, Finding> {
-    let (mut seen, mut new) = (judge(before, release, now)?, Vec::new());
-    for finding in judge(after, release, now)?.into_iter().filter(|finding| finding.severity == Severity::Warning) {
-        if seen.iter().all(|earlier| earlier.message != finding.message) {
+/// Returns the warnings that an edit brings.
+pub fn new_warnings(before: &Site, after: &Site, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    let mut seen = check(before, Installation::default(), release, now)?;
+    let mut new = Vec::new();
+    for finding in check(after, Installation::default(), release, now)? {
+        let is_seen = seen.iter().any(|earlier| earlier.is(finding.code) && earlier.message == finding.message);
+        if finding.severity == Severity::Warning && !is_seen {
             seen.push(finding.clone());
             new.push(finding);
         }
@@ -53,28 +52,63 @@ pub fn new_warnings(
     Ok(new)
 }
 
-fn judge(site: &Site, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-    let (host, mut env_files) = (Memory::with(&batch_of(site.files()?), None), Vec::new());
-    for member in &site.members {
-        let folder = site.member_folder(member.name());
-        // A revocation list is on the member's host alone, so an empty one stands in, there and among the copies.
-        for list in Side::BOTH.into_iter().filter_map(|side| member.env.get(side.flags().revocations)).map(Path::new) {
-            for path in list.file_name().map(|name| folder.join("pki").join(name)).into_iter().chain([list.to_owned()])
-            {
-                host.put(path, [], FileMode::Public);
-            }
-        }
-        env_files.push(folder.join(ENV_FILE));
+/// The flag is often left over from a recovery by hand. It does no harm until the member's next start.
+fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
+    let settings = &member.settings.config().effective;
+    if settings.is_on("force-new-cluster") != Some(true) {
+        return None;
     }
-    let context = Context::in_memory(host, now);
-    let (configs, mut found) = read_all(&env_files, ReadOptions { shell: false, release }, &context);
-    let members = Members::read(&configs, Names::read(&context), &context);
-    // A slip that would cost a running member only some tuning is still not written into a new file.
-    let slips: Vec<_> = configs.iter().flat_map(|config| &config.findings).filter(|it| it.is_error()).collect();
-    let weigh = |finding: Finding| match slips.iter().any(|slip| finding.message.starts_with(&slip.message)) {
-        true => finding.with_severity(Severity::Error),
-        false => finding,
-    };
-    found.extend(rules::members::judge(&members, context.depth, &Policy::default(), now).list.into_iter().map(weigh));
+    let message = format!("member {} has force-new-cluster on, so a start would throw out every other member", member.name());
+    let fix = "run kubeadm-etcd members restart --unset force-new-cluster; if the cluster is down, remove the setting on \
+               the host, and run members adopt --refresh";
+    Some(change::HOST_UNFIT.finding(message, fix).at(settings.place("force-new-cluster")).fatal())
+}
+
+fn check(site: &Site, installation: Installation, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    let mut planned = Vec::new();
+    let mut only_on_hosts = Vec::new();
+    for member in &site.members {
+        let context = Context::in_memory(host_with_files_of(member, site), now);
+        let mut files = member.settings.files().clone();
+        files.release = release.or(files.release);
+        files.paths = files.paths.iter().map(|path| context.host.resolve(path)).collect();
+        let config = files.read_on(&context).map_err(|source| DirectoryError::NotEditable { member: member.name().to_string(), source })?;
+        only_on_hosts.extend(unmanaged_flags(member).map(|flag| config.intended.place(flag).to_string()));
+        let is_installed = installation.members.iter().any(|name| *name == **member.name());
+        planned.push(PlannedMember { config, context, has_data: !(is_installed && installation.starts_empty) });
+    }
+    let mut found = rules::members::judge(&Members::planned(&planned), Depth::Offline, &Policy::default(), now).list;
+
+    let place = |finding: &Finding| finding.location.as_ref().map(ToString::to_string);
+    found.retain(|finding| !finding.is(&cert::FILE_MISSING) || place(finding).is_none_or(|it| !only_on_hosts.contains(&it)));
+    // A slip that costs a running member only some tuning is a warning there, and is still not written into a new file.
+    for slip in planned.iter().flat_map(|member| &member.config.findings).filter(|slip| slip.is_error()) {
+        for finding in found.iter_mut().filter(|finding| finding.is(slip.code) && place(finding) == place(slip)) {
+            finding.severity = Severity::Error;
+        }
+    }
     Ok(found)
+}
+
+/// Returns the member's host as it will be. Each file lies at its copy's path, so that a finding names a file here.
+fn host_with_files_of(member: &MemberFiles, site: &Site) -> Memory {
+    let folder = site.member_folder(member.name());
+    let mut tls_files = site.deployment(member).files;
+    tls_files.retain(|file| file.role != FileRole::Settings);
+    let settings = member.settings.files();
+    let paths = settings.texts.keys().chain(tls_files.iter().map(|file| &file.path));
+    let copies = paths.map(|path| (path.clone(), member.copy_of(path, &folder))).collect();
+
+    let host = settings.in_memory(Memory { copies, ..Memory::default() });
+    for file in tls_files {
+        host.put(member.copy_of(&file.path, &folder), file.content, FileMode::Private);
+    }
+    host
+}
+
+/// Returns the settings that name a file of which the cluster folder has no copy, such as a revocation list.
+fn unmanaged_flags(member: &MemberFiles) -> impl Iterator<Item = &'static str> {
+    let is_managed = |side: Side, flag: &str| flag != side.flags().revocations && member.tls_path(flag).is_some();
+    let flags = Side::BOTH.into_iter().flat_map(|side| side.flags().files().into_iter().map(move |flag| (side, flag)));
+    flags.filter(move |(side, flag)| member.settings.get(flag).is_some() && !is_managed(*side, flag)).map(|(_, flag)| flag)
 }

@@ -1,30 +1,43 @@
-//! What a run writes into the folder: the journal, the members' previous files, and a snapshot.
+//! What a run writes into the cluster folder: the journal, the members' previous files, and a snapshot.
 
 use std::path::{Path, PathBuf};
 
+use host::HostError;
 use observe::ClusterState;
-use report::{Finding, Verb, progress};
+use report::{Finding, Severity, Verb};
+use rules::advice::Advice;
+use rules::snapshot_source;
 
-use super::{Run, Step, Turn};
-use crate::site::{FileSet, Pending, Site, Stamp, batch_of};
+use super::Run;
+use crate::site::{Change, FileSet, Journal, Pending, Site, Stamp, StepId, StepTarget, batch_of, private_batch_of};
 
 impl Run<'_> {
-    /// Writes the note that the step has begun, its files and a copy of the previous ones as one change.
-    pub(super) fn begin(&mut self, step: &dyn Step, edited: Site, turn: &Turn) -> Result<(), Finding> {
-        let (members, mut previous) = (step.members(), FileSet::new());
-        self.may_have_installed.set(turn.is_resumed);
-        if let Some(first) = members.first().filter(|_| !turn.is_resumed) {
-            let (backup, process_start) = (self.unused_path("backups", ""), self.process(first, turn.state));
-            for member in members.iter().filter_map(|name| self.site.member(name)).filter(|_| step.edits_first()) {
-                previous.extend(member.files(&self.site.path.join(&backup).join(&**member.name()))?);
+    /// Writes the note that a step has begun, its edited files and a copy of the previous ones, as one change.
+    pub(super) fn begin_step(&mut self, step: &StepId, edited: Option<Site>, state: &ClusterState) -> Result<(), Finding> {
+        let is_resumed = self.journal.is_pending(step);
+        self.may_have_installed.set(is_resumed);
+        let mut previous = FileSet::new();
+        if !is_resumed && step.target != StepTarget::Cluster {
+            let backup = self.unused_path("backups", "")?;
+            let members = step.target.members();
+            if edited.is_some() {
+                for member in members.iter().filter_map(|name| self.site.member(name)) {
+                    previous.extend(member.files(&self.site.path.join(&backup).join(&**member.name()))?);
+                }
             }
-            self.journal.pending = Some(Pending { step: step.kind().to_owned(), members, backup, process_start });
+            let process_start = members.first().and_then(|name| self.process_start(name, state));
+            self.journal.pending = Some(Pending { step: step.clone(), backup, process_start });
         }
-        self.journal.is_in_flux = step.is_in_flux();
-        if step.edits_first() {
+        if let Some(edited) = edited {
             self.site = edited;
         }
-        self.save(previous)
+        self.save(previous)?;
+        self.set_shadow_copies_aside()
+    }
+
+    pub(super) fn complete_step(&mut self, step: StepId) -> Result<(), Finding> {
+        self.journal.completed.push(step);
+        self.end_step()
     }
 
     pub(super) fn end_step(&mut self) -> Result<(), Finding> {
@@ -32,55 +45,75 @@ impl Run<'_> {
         self.save(FileSet::new())
     }
 
-    pub(super) fn save_snapshot(&mut self, state: &ClusterState, distrusted: Option<&str>) -> Result<(), Finding> {
-        let source = state
-            .healthy()
-            .filter(|member| Some(member.name.as_str()) != distrusted)
-            .min_by_key(|member| member.is_leader());
-        let Some(source) = source.filter(|_| self.lacks_snapshot()) else { return Ok(()) };
-        let relative = self.unused_path("snapshots", ".db");
+    /// Records that the change has reached a new phase, before anything relies on that.
+    pub fn checkpoint(&mut self, change: Change) -> Result<(), Finding> {
+        self.journal.change = change;
+        self.save(FileSet::new())
+    }
+
+    /// Chooses the member as `snapshot save` does. Without a healthy one, no snapshot is saved.
+    pub(super) fn save_snapshot(&mut self, state: &ClusterState, suspect: Option<&str>) -> Result<(), Finding> {
+        let compared = self.observe_data(|name| Some(name) != suspect && state.is_healthy(name));
+        let Some(source) = snapshot_source::choose(&compared, None).filter(|source| source.is_healthy()) else { return Ok(()) };
+        // The change may be the very cure for members that differ, so a doubt about the snapshot does not stop it.
+        let doubts = snapshot_source::judge(source, Advice::without_files(&compared)).list;
+        self.summary.found.add(Vec::from_iter(doubts.into_iter().map(|doubt| doubt.with_severity(Severity::Warning))));
+
+        let relative = self.unused_path("snapshots", ".db")?;
         let target = self.site.path.join(&relative);
-        progress::step(format!("saving a snapshot from {}", source.name));
-        self.with.cluster.save_snapshot(source, &self.site.path, &target)?;
+        self.with.cluster.save_snapshot(source, &target)?;
         self.summary.actions.push(Verb::Created.of(target.display()));
         self.journal.snapshot = Some(relative);
         self.write(FileSet::new())
     }
 
-    /// Writes the folder, the journal and some more files as one change, which puts every other copy out of date.
-    pub fn save(&mut self, more: FileSet) -> Result<(), Finding> {
+    /// Writes the cluster folder, the journal and some backups as one change, which puts every other copy out of date.
+    pub fn save(&mut self, backups: FileSet) -> Result<(), Finding> {
         let earlier = [self.site.known.stamp.as_ref(), self.stamp.as_ref()];
-        self.site.known.stamp =
-            Some(Stamp::after(earlier, self.with.clock.now(), self.with.operator, self.procedure.command()));
-        self.write(more).map(|()| self.publish_stamp())
+        let stamp = Stamp::after(earlier, self.with.clock.now(), self.with.operator, self.journal.command.clone());
+        self.site.known.stamp = Some(stamp);
+        self.write(backups)?;
+        self.publish_stamp();
+        Ok(())
     }
 
-    pub(super) fn write(&mut self, mut more: FileSet) -> Result<(), Finding> {
-        self.site.settle()?;
-        more.extend([self.journal.file(&self.site.path)?]);
-        // First, since a CA's certificate can be read without a key, and not beside another's.
+    pub(super) fn write(&mut self, backups: FileSet) -> Result<(), Finding> {
+        let host = self.with.host;
+        let now = self.with.clock.now();
+        self.site.record_contents();
+        // These go first, since a CA's certificate can be read without a key, and not beside another CA's key.
         for key in self.site.outdated_ca_keys(&self.on_disk) {
-            let ending = format!(".bak-{}", text::stamp(self.with.clock.now()));
-            self.with.host.rename(&key, &self.with.host.unused_path(&key, &ending))?;
+            host.rename_if_present(&key, &host.unused_path(&key, &format!(".bak-{}", text::stamp(now)))?)?;
         }
         let mut batch = self.site.plan_writes(&self.on_disk)?;
-        batch.0.extend(batch_of(more).0);
-        self.with.host.write(&self.with.host.compare(&batch, self.with.clock.now())?, &self.site.path)?;
+        batch.0.extend(batch_of(FileSet::from([(Journal::path(&self.site.path), self.journal.text()?)])).0);
+        batch.0.extend(private_batch_of(backups).0);
+        host.write(&host.compare(&batch, now)?, &self.site.path)?;
         self.on_disk = self.site.files()?;
         Ok(())
     }
 
-    /// Where the step under way keeps a member's previous files.
-    pub fn backup_of(&self, name: &str) -> PathBuf {
-        self.site
-            .path
-            .join(self.journal.pending.as_ref().map_or(Path::new("backups"), |pending| &pending.backup))
-            .join(name)
+    /// A stale second copy of a member would mislead whoever reads the cluster folder.
+    fn set_shadow_copies_aside(&self) -> Result<(), Finding> {
+        let aside = self.site.path.join("backups/shadow-copies");
+        for path in self.site.shadow_copies() {
+            if self.with.host.exists(&path)? {
+                let inside = path.strip_prefix(&self.site.path).unwrap_or(&path);
+                self.with.host.rename(&path, &self.with.host.unused_path(&aside.join(inside), "")?)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Relative to the cluster folder.
-    pub fn unused_path(&self, folder: &str, extension: &str) -> PathBuf {
+    /// Returns where the step under way keeps a member's previous files.
+    pub fn backup_of(&self, name: &str) -> PathBuf {
+        let backup = self.journal.pending.as_ref().map_or(Path::new("backups"), |pending| &pending.backup);
+        self.site.path.join(backup).join(name)
+    }
+
+    /// Returns a free path that is named after the time, relative to the cluster folder.
+    pub fn unused_path(&self, folder: &str, extension: &str) -> Result<PathBuf, HostError> {
         let stem = self.site.path.join(folder).join(text::stamp(self.with.clock.now()));
-        Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension).file_name()).collect()
+        Ok(Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension)?.file_name()).collect())
     }
 }

@@ -1,6 +1,6 @@
-//! One step of a runbook: its precondition, its action, its proof and its undoing.
+//! One step of a runbook.
 
-use std::fmt::Display;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -9,102 +9,161 @@ use observe::ClusterState;
 use report::{Finding, Findings};
 
 use super::{Gate, Run, Situation};
-use crate::runtime::{Activation, Task, Visit};
-use crate::site::{Journal, Pending, Site};
+use crate::runtime::{Activation, HostOperation, Task};
+use crate::site::{Journal, Site, StepId, StepKind, StepTarget};
 
-/// Each can be taken again from any point at which it was cut short. `Display` gives its line in the plan.
-pub trait Step: Display {
-    /// Tells it from the procedure's other steps for the same members. The journal stores it, so it never changes.
-    fn kind(&self) -> &'static str;
+/// A step can be taken again from any point at which it was cut short.
+pub trait Step {
+    fn describe(&self, situation: &Situation) -> Description;
 
-    /// What the journal notes once it has ended.
-    fn mark(&self) -> String {
-        self.kind().to_owned()
+    /// Returns what stands in the step's way.
+    fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
+        Vec::new()
     }
 
-    /// The release that its members' files are for, if that is not the one that runs.
-    fn release(&self) -> Option<EtcdRelease> {
-        None
+    /// Makes the step's change to a copy of the cluster folder. The plan does this for every step, so that all files
+    /// are checked before the first is written.
+    fn edit(&self, _site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        Ok(())
     }
 
-    /// Empty for a step that only writes to the folder, which is done whole or not at all.
-    fn members(&self) -> Vec<String>;
-
-    /// Whether it is the step that an earlier run began.
-    fn is_pending(&self, pending: &Pending) -> bool {
-        pending.step == self.kind() && pending.members == self.members()
+    /// Acts on the cluster and its hosts. Returns what the operator has to do first, if anything.
+    fn apply(&self, _run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        Ok(Vec::new())
     }
 
-    /// Whether a plan may leave it out.
-    fn is_done(&self, situation: &Situation) -> bool;
-
-    /// Whether the steps before it make it due, whatever it shows now.
-    fn follows_up(&self) -> bool {
-        false
+    /// The engine waits until this names nobody. A step that has none is proven by the success of `apply`.
+    fn verify(&self, _run: &Run, _state: &ClusterState) -> Proof {
+        Proof::default()
     }
 
-    /// Why it comes to its members' hosts, which are looked at first.
-    fn visit(&self) -> Option<Visit> {
-        None
+    fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
+        Ok(Rollback::Impossible(None))
+    }
+}
+
+/// What the plan and the engine need to know of a step.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub id: StepId,
+    /// The step's line in the plan.
+    pub summary: String,
+    pub(super) is_done: bool,
+    pub(super) follows_up: bool,
+    pub(super) is_verified_on_resume: bool,
+    pub(super) operation: Option<HostOperation>,
+    pub(super) activation: Option<Activation>,
+    pub(super) release: Option<EtcdRelease>,
+}
+
+impl Description {
+    pub fn new(kind: StepKind, target: StepTarget, summary: impl Into<String>) -> Self {
+        Self {
+            id: StepId { kind, target },
+            summary: summary.into(),
+            is_done: false,
+            follows_up: false,
+            is_verified_on_resume: false,
+            operation: None,
+            activation: None,
+            release: None,
+        }
     }
 
-    /// See [`Journal::is_in_flux`]. It lasts until the next step begins.
-    fn is_in_flux(&self) -> bool {
-        false
+    /// Describes a step that changes no host.
+    pub fn of_cluster(kind: StepKind, summary: impl Into<String>) -> Self {
+        Self::new(kind, StepTarget::Cluster, summary)
     }
 
-    /// A member that no snapshot is taken from.
-    fn distrusts(&self) -> Option<&str> {
-        None
+    /// `action` follows the member's name in the plan.
+    pub fn of_member(kind: StepKind, name: &str, action: &str) -> Self {
+        Self::new(kind, StepTarget::Member(name.to_owned()), format!("{name}: {action}"))
     }
 
-    /// What stands in its way.
-    fn precondition(&self, gate: &Gate) -> Vec<Finding>;
-
-    /// What it does to the folder. What is already in the files is left as it is.
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        Ok(site.clone())
+    pub fn of_members(kind: StepKind, names: &[String], action: &str) -> Self {
+        Self::new(kind, StepTarget::Members(names.to_vec()), format!("{}: {action}", text::list(names)))
     }
 
-    /// Whether the engine writes that before the action, and keeps the members' previous files. If not, the action does.
-    fn edits_first(&self) -> bool {
-        true
+    /// A plan leaves out a step that is done.
+    pub fn done_if(self, is_done: bool) -> Self {
+        Self { is_done, ..self }
     }
 
-    /// How it brings new files into use on members that serve.
-    fn activation(&self) -> Option<Activation> {
-        None
+    /// Makes the step due whenever an earlier one is, whatever it shows now.
+    pub fn following_up(self) -> Self {
+        Self { follows_up: true, ..self }
     }
 
-    /// Returns what is left for the user to do first, if anything.
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding>;
-
-    /// The members that do not yet show the step's effect.
-    fn unproven(&self, _run: &Run, _state: &ClusterState) -> Vec<String> {
-        self.members()
+    /// A resumed run applies a step again, unless this is set and [`Step::verify`] shows its effect.
+    pub fn verified_on_resume_if(self, is_verified_on_resume: bool) -> Self {
+        Self { is_verified_on_resume, ..self }
     }
 
-    /// The part of its proof that cannot be had from here.
-    fn unprovable(&self, _site: &Site, _state: &ClusterState) -> Findings {
-        Findings::default()
+    pub fn verified_on_resume(self) -> Self {
+        self.verified_on_resume_if(true)
     }
 
-    fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
-        Ok(Undo::Impossible(None))
+    /// Has the hosts of the step's members checked for this operation first.
+    pub fn on_hosts(self, operation: HostOperation) -> Self {
+        Self { operation: Some(operation), ..self }
+    }
+
+    /// Says how the step brings new files into use on members that serve, so that the plan can warn of a pause.
+    pub fn activating(self, activation: Option<Activation>) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Names the release that the members' files are for, if that is not the one that runs.
+    pub fn for_release(self, release: Option<EtcdRelease>) -> Self {
+        Self { release, ..self }
+    }
+
+    pub fn members(&self) -> &[String] {
+        self.id.target.members()
     }
 }
 
 /// What a step finds when its turn comes.
 pub struct Turn<'a> {
-    /// As the gate saw it.
+    /// The cluster as the gate saw it.
     pub state: &'a ClusterState,
-    /// Whether an earlier run began it.
+    /// Whether an earlier run began the step.
     pub is_resumed: bool,
-    pub later: &'a [Box<dyn Step>],
+    /// The members that later steps work on, in order.
+    pub later_members: Vec<String>,
+}
+
+impl Turn<'_> {
+    /// Returns how long to wait for a member that the operator may have started a moment ago.
+    pub fn grace(&self, run: &Run) -> Duration {
+        if self.is_resumed && !run.with.transport.is_automatic() { run.with.timeout } else { Duration::ZERO }
+    }
+}
+
+#[derive(Default)]
+pub struct Proof {
+    /// The members or hosts that do not show the step's effect yet.
+    pub waiting_for: Vec<String>,
+    /// The part of the proof that cannot be had from this machine.
+    pub skipped: Findings,
+}
+
+impl Proof {
+    pub fn of(name: &str, shows_effect: bool) -> Self {
+        Self::of_each(&[name.to_owned()], |_| shows_effect)
+    }
+
+    pub fn of_each(names: &[String], shows_effect: impl Fn(&str) -> bool) -> Self {
+        Self { waiting_for: names.iter().filter(|name| !shows_effect(name)).cloned().collect(), ..Self::default() }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.waiting_for.is_empty()
+    }
 }
 
 /// Each text says how things now stand.
-pub enum Undo {
+pub enum Rollback {
     Done(String),
     /// The step stays pending.
     Partial(String),

@@ -1,6 +1,5 @@
 //! More members, each a learner until it has caught up.
 
-use std::fmt;
 
 use jiff::Timestamp;
 
@@ -10,12 +9,19 @@ use report::codes::change;
 use report::{Finding, progress};
 use text::shell;
 
+use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn};
+use crate::runtime::{HostOperation, Task};
+use crate::site::{Journal, MemberFiles, Site, StepKind};
+use super::next_steps;
+use super::new_ca::judge_dates;
+use super::next_steps::ControlPlaneTask;
 use super::remove::remove_member;
 use super::steps::join::{is_voter, join};
-use super::steps::{self, Carry, ENDPOINTS};
-use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo};
-use crate::runtime::{Stopped, Task, Visit};
-use crate::site::{Journal, MemberFiles, MemberSpec, Site};
+use super::steps::{ApiServerUpdate, ClientFilesUpdate, update_api_servers_and_config_map};
+use crate::runtime::Decommissioned;
+use crate::site::MemberSpec;
+use super::remove::Removal;
+
 
 pub struct Add(pub Vec<MemberSpec>);
 
@@ -24,15 +30,17 @@ impl Procedure for Add {
         format!("add {}", self.0.iter().map(shell).collect::<Vec<_>>().join(" "))
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        Ok(steps::judge_dates(site.ca.as_ref(), now))
+    fn scope(&self) -> Scope<'_> { Scope::AddsMembers }
+
+fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        Ok(judge_dates(site.ca.as_ref(), now))
     }
 
     fn runbook(&self, situation @ Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
         MemberSpec::check_distinct(&self.0)?;
         if site.known.upgrade.is_some() || site.known.migration.is_some() {
             let command = if site.known.upgrade.is_some() { "upgrade --finish" } else { "migrate" };
-            return Err(steps::first_run(command, "another change is under way, and a new member would miss it"));
+            return Err(next_steps::first_run(command, "another change is under way, and a new member would miss it"));
         }
         let shape = |member: &MemberFiles| {
             (Side::BOTH.map(|side| (member.schemes(side), member.has_tls(side))), member.trusted.len())
@@ -51,88 +59,63 @@ impl Procedure for Add {
             let message = format!("there is already a member {}, at {}", other.name(), other.address.client);
             return Err(change::FOLDER_CONFLICT.finding(message, "choose another name, or remove that member first"));
         }
-        let is_new = self.0.iter().any(|spec| site.member(&spec.name).is_none());
-        Ok(Runbook::stage(self.0.iter().cloned().map(AddMember))
-            .then(if is_new { ENDPOINTS.after_others() } else { ENDPOINTS.once() })
-            .then(Carry::Endpoints.to_api_servers(situation)))
+        Ok(Runbook::new().steps(self.0.iter().cloned().map(AddMember)).step(ClientFilesUpdate::Endpoints).then(update_api_servers_and_config_map(&ApiServerUpdate::Endpoints, situation)))
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        steps::on_each_control_plane(has_updated_api_servers, [steps::sync_endpoints(dir)])
+        next_steps::on_each_control_plane(dir, has_updated_api_servers, &[ControlPlaneTask::SyncEndpoints])
     }
 }
 
 pub(super) struct AddMember(pub MemberSpec);
 
-impl fmt::Display for AddMember {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: add it as a learner on {}, start it, promote it", self.0.name, self.0.host)
-    }
-}
-
 impl Step for AddMember {
-    fn kind(&self) -> &'static str {
-        "add"
-    }
-
-    fn members(&self) -> Vec<String> {
-        vec![self.0.name.to_string()]
-    }
-
-    /// A voter that has lost its data is still listed. The gate then says what to do.
-    fn is_done(&self, situation: &Situation) -> bool {
-        is_voter(&self.0.name, situation.site, situation.state) && situation.state.is_healthy(&self.0.name)
-    }
-
-    fn visit(&self) -> Option<Visit> {
-        Some(Visit::Install)
-    }
+fn describe(&self, Situation { site, state, .. }: &Situation) -> Description {
+let name = &self.0.name;
+Description::of_member(StepKind::Add, name, &format!("add it as a learner on {}, start it, promote it", self.0.host))
+// A voter that has lost its data is still listed. The precondition then says what to do.
+.done_if(is_voter(name, site, state) && state.is_healthy(name)).verified_on_resume().on_hosts(HostOperation::Install)
+}
 
     /// The folder's list of members is then the cluster's, so `initial-cluster` is the live list.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.all_is_well(Some(&self.0.name), true)
     }
 
-    fn edit(&self, site: &Site, _journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        let mut site = site.clone();
+fn edit(&self, site: &mut Site, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
         match site.member(&self.0.name) {
-            // It was removed without us, and its settings may still found a cluster.
-            Some(_) => site.note_new_membership(),
-            None => site.add_member(&self.0, now)?,
+            // It was removed without us, and its settings may still start a cluster of its own.
+            Some(_) => Ok(site.note_new_membership()?),
+            None => site.add_member(&self.0, now),
         }
-        Ok(site)
     }
 
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         join(run, &self.0.name, turn).map(Vec::from_iter)
     }
 
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        if is_voter(&self.0.name, &run.site, state) && run.is_whole(&self.0.name, state) {
-            Vec::new()
-        } else {
-            self.members()
-        }
+fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
+        Proof::of(&self.0.name, is_voter(&self.0.name, &run.site, state) && run.is_whole(&self.0.name, state))
     }
 
-    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
-        let (name, state) = (&self.0.name, run.observe());
-        if let Some(obstacle) = run.gate_as_resumed(&state).keeps_quorum_without(name).first() {
-            return Ok(Undo::Partial(format!("it was left in the cluster: {}", obstacle.message)));
+fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
+        let name = &self.0.name;
+        if let Some(obstacle) = run.gate_as_resumed(&run.observe()).keeps_quorum_without(name).first() {
+            return Ok(Rollback::Partial(format!("it was left in the cluster: {}", obstacle.message)));
         }
         progress::step(format!("  taking {name} out again"));
-        let (data, was_started) =
-            (run.site.member(name).and_then(|member| run.site.remote_data(member)), run.may_have_installed.get());
+        let data = run.site.member(name).and_then(|member| run.site.remote_data(member));
+        let was_started = run.may_have_installed();
         let taken_out = format!("{name} was taken out of the cluster again");
         Ok(match (remove_member(run, name, was_started), data) {
-            (Ok(Ok(Stopped::DataMoved(aside))), _) => {
-                Undo::Done(format!("{taken_out}, and its data is now in {} on its host", aside.display()))
+            (Ok(Removal::Left(Decommissioned::DataMoved(aside))), _) => {
+                Rollback::Done(format!("{taken_out}, and its data is now in {} on its host", aside.display()))
             }
-            (Ok(_), Some(data)) if was_started => Undo::Done(format!(
-                "{taken_out}; see that it is stopped, and move away {data} on its host before the next try"
-            )),
-            (Ok(_), _) => Undo::Done(taken_out),
-            (Err(failure), _) => Undo::Partial(format!("taking it out again failed too: {}", failure.message)),
+            (Ok(_), Some(data)) if was_started => {
+                Rollback::Done(format!("{taken_out}; see that it is stopped, and move away {} on its host before the next try", data.display()))
+            }
+            (Ok(_), _) => Rollback::Done(taken_out),
+            (Err(failure), _) => Rollback::Partial(format!("taking it out again failed too: {}", failure.message)),
         })
     }
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
 
 use etcd_client::{Alarm, CallError, Client, Credentials, Fault, MemberChange};
 use net::Endpoint;
@@ -14,28 +13,32 @@ use observe::{ClusterState, MemberState, Survey};
 use report::codes::change;
 use report::{Finding, progress};
 use rules::defrag::{self, Candidate};
+use host::clock::{Clock, POLL_INTERVAL, SystemClock, poll, wait_until};
+use net::Executor;
+use etcd_client::Refusal;
 
 use crate::engine::fix_for;
 
-const POLL: Duration = Duration::from_millis(200);
 /// A member that is compacting frees pages many times in a second.
 const QUIET: Duration = Duration::from_secs(1);
 
+/// A member's size before and after its turn, in bytes.
+pub struct Shrinkage { pub member: String, pub before: u64, pub after: u64, }
+
 pub struct Defrag<'a> {
+pub executor: &'a Executor,
     pub endpoints: &'a [Endpoint],
     pub credentials: Rc<Credentials>,
     pub survey: Survey<'a>,
     pub compacts: bool,
-    /// In percent of a member's file.
+    /// The least gain that is worth a member's turn, in percent of its file.
     pub least_gain: u8,
-    /// For each call.
+    /// How long each call may take.
     pub wait: Duration,
 }
 
 impl Defrag<'_> {
-    pub async fn observe(&self) -> ClusterState {
-        Survey { now: Timestamp::now(), ..self.survey }.discover(self.endpoints, &self.credentials).await
-    }
+pub fn observe(&self) -> ClusterState { self.executor.wait(Survey { now: Timestamp::now(), ..self.survey }.discover(self.endpoints, &self.credentials)) }
 
     /// What a compaction frees shows only after later writes, so then every member has its turn.
     pub fn due<'s>(&self, state: &'s ClusterState) -> Vec<Candidate<'s>> {
@@ -58,82 +61,72 @@ impl Defrag<'_> {
         compact.into_iter().chain(defragment).chain(disarm).collect()
     }
 
-    /// `obstacle` is asked before each member's turn. Returns each member's sizes before and after.
-    pub async fn run(
-        &self,
-        first: &ClusterState,
-        obstacle: impl Fn(&ClusterState) -> Option<Finding>,
-    ) -> Result<Vec<(String, u64, u64)>, Finding> {
+/// `obstacle` is asked before each member's turn.
+    pub fn run(&self, first: &ClusterState, obstacle: impl Fn(&ClusterState) -> Option<Finding>) -> Result<Vec<Shrinkage>, Finding> {
         if self.compacts {
-            self.compact(first).await?;
+            self.compact(first)?;
         }
         let mut left: Vec<_> = self.due(first).iter().map(|candidate| candidate.listed.id).collect();
         let mut sizes = Vec::new();
         while !left.is_empty() {
-            let state = self.settle(&obstacle).await?;
-            // Leadership may have moved by itself.
-            let Some(next) =
-                defrag::candidates(&state).into_iter().find(|candidate| left.contains(&candidate.listed.id))
-            else {
-                break;
-            };
+            let state = self.wait_until_clear(&obstacle)?;
+            // Leadership may have moved by itself, so the order is taken anew.
+            let Some(next) = defrag::candidates(&state).into_iter().find(|candidate| left.contains(&candidate.listed.id)) else { break };
             left.retain(|id| *id != next.listed.id);
-            sizes.push((next.listed.label(), next.space.size, self.defragment(&next, &state).await?));
+            sizes.push(Shrinkage { member: next.listed.label(), before: next.space.size, after: self.defragment(&next, &state)? });
         }
-        let state = self.settle(&obstacle).await?;
-        defrag::still_full(&state, self.compacts).map_or(Ok(()), Err)?;
+        let state = self.wait_until_clear(&obstacle)?;
+        if let Some(still_full) = defrag::still_full(&state, self.compacts) {
+            return Err(still_full);
+        }
         for id in no_space(&state) {
             progress::step("disarming NOSPACE");
-            self.call(state.contact(), "disarm the alarm", async |client| {
-                client.change(&MemberChange::Disarm(id, Alarm::NoSpace)).await
-            })
-            .await?;
+            self.call(state.contact(), "disarm the alarm", async |client| client.change(&MemberChange::Disarm(id, Alarm::NoSpace)).await)?;
         }
         Ok(sizes)
     }
 
-    async fn compact(&self, state: &ClusterState) -> Result<(), Finding> {
-        let compact = async |client: &Client| {
+fn compact(&self, state: &ClusterState) -> Result<(), Finding> {
+        self.call(state.contact(), "compact", async |client| {
             let revision = client.status().await?.header.revision;
             progress::step(format!("compacting up to revision {revision}"));
-            client
-                .compact(revision)
-                .await
-                .or_else(|error| if error.says("has been compacted") { Ok(()) } else { Err(error) })
+            client.compact(revision).await.or_else(|error| if error.is(Refusal::Compacted) { Ok(()) } else { Err(error) })
+        })?;
+
+        // That call waits only for the member that it went to. The others are done when they free no more pages.
+        let sizes_in_use = || -> Result<Vec<_>, Finding> {
+            let size = |member| self.call(Some(member), "finish the compaction", async |client| Ok(client.status().await?.db_size_in_use));
+            state.healthy().map(size).collect()
         };
-        self.call(state.contact(), "compact", compact).await?;
-        // That call waits only for the member that it went to.
-        let wait_for_quiet = async |client: &Client| {
-            let (deadline, mut used) = (Instant::now() + self.wait, client.status().await?.db_size_in_use);
-            while Instant::now() < deadline {
-                sleep(QUIET).await;
-                if std::mem::replace(&mut used, client.status().await?.db_size_in_use) <= used {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        let waits = state.healthy().map(|member| self.call(Some(member), "finish the compaction", &wait_for_quiet));
-        futures_util::future::try_join_all(waits).await.map(drop)
+        let clock = SystemClock::default();
+        let mut earlier = sizes_in_use()?;
+        clock.sleep(QUIET);
+        wait_until(&clock, self.wait, QUIET, || {
+            let now = sizes_in_use()?;
+            let is_quiet = earlier.iter().zip(&now).all(|(earlier, now)| earlier <= now);
+            earlier = now;
+            Ok::<_, Finding>(is_quiet)
+        })?;
+        Ok(())
     }
 
-    /// Gives the new size.
-    async fn defragment(
+    /// Returns the new size.
+    fn defragment(
         &self,
         Candidate { listed, member, .. }: &Candidate<'_>,
         state: &ClusterState,
     ) -> Result<u64, Finding> {
         let name = listed.label();
         let successor = state.healthy().filter_map(MemberState::id).find(|id| *id != listed.id);
-        if let Some(id) = successor.filter(|_| member.is_leader()) {
+        if member.is_leader() && let Some(id) = successor {
             progress::step(format!("moving leadership off {name}"));
             let hand_over = async |client: &Client| {
                 client
                     .change(&MemberChange::MoveLeader(id))
                     .await
-                    .or_else(|error| if error.says("not leader") { Ok(()) } else { Err(error) })
+                    .or_else(|error| if error.is(Refusal::NotLeader) { Ok(()) } else { Err(error) })
             };
-            self.call(Some(member), &format!("move leadership off {name}"), hand_over).await?;
+            self.call(Some(member), &format!("move leadership off {name}"), hand_over)?;
         }
         progress::step(format!("defragmenting {name}"));
         let _waiting = progress::waiting("  waiting");
@@ -141,24 +134,19 @@ impl Defrag<'_> {
             client.defragment().await?;
             Ok(client.status().await?.db_size.unsigned_abs())
         };
-        self.call(Some(member), &format!("defragment {name}"), defragment).await
+        self.call(Some(member), &format!("defragment {name}"), defragment)
     }
 
     /// A member that has just had its turn needs a moment to catch up.
-    async fn settle(&self, obstacle: impl Fn(&ClusterState) -> Option<Finding>) -> Result<ClusterState, Finding> {
-        let deadline = Instant::now() + self.wait.min(self.survey.timeout * 12);
-        loop {
-            let state = self.observe().await;
-            match obstacle(&state) {
-                None => return Ok(state),
-                Some(finding) if Instant::now() > deadline => return Err(finding),
-                Some(_) => sleep(POLL).await,
-            }
-        }
+fn wait_until_clear(&self, obstacle: impl Fn(&ClusterState) -> Option<Finding>) -> Result<ClusterState, Finding> {
+        poll(&SystemClock::default(), self.wait.min(self.survey.timeout * 12), POLL_INTERVAL, || {
+            let state = self.observe();
+            obstacle(&state).map_or(Ok(state), Err)
+        })
     }
 
     /// `purpose` continues "etcd did not".
-    async fn call<T>(
+    fn call<T>(
         &self,
         member: Option<&MemberState>,
         purpose: &str,
@@ -168,13 +156,11 @@ impl Defrag<'_> {
             let url = member.and_then(MemberState::endpoint).ok_or(Fault::Refused)?;
             call(&Client::connect(url, &self.credentials, self.wait).await?).await
         };
-        called
-            .await
-            .map_err(|error| change::CALL_FAILED.finding(format!("etcd did not {purpose}: {error}"), fix_for(&error)))
+        self.executor.wait(called).map_err(|error| change::CALL_FAILED.finding(format!("etcd did not {purpose}: {error}"), fix_for(&error)))
     }
 }
 
-/// Each member raises its own.
+/// Returns the members that have raised NOSPACE.
 fn no_space(state: &ClusterState) -> impl Iterator<Item = u64> {
     state.alarms().into_iter().filter(|(_, alarm)| *alarm == Alarm::NoSpace).map(|(id, _)| id)
 }

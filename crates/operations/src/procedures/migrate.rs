@@ -1,28 +1,31 @@
 //! From the members that kubeadm runs on the control planes to members on hosts of their own.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 
 use member_config::EtcdRelease;
-use observe::ClusterState;
 use report::Finding;
 use report::codes::{change, general};
 use rules::upgrade;
 
-use super::Remove;
-use super::add::AddMember;
-use super::steps::unstack::{self, ClearNode, DropSecret, MoveLeadership, SwitchConfig};
-use super::steps::{self, Carry, ENDPOINTS};
-use crate::engine::{ApiServer, Gate, Procedure, Run, Runbook, Situation, Step, Turn};
+use crate::engine::{Description, Gate, Procedure, Run, Runbook, Scope, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, MemberFiles, MemberSpec, Membership, MigrationRecord, PlainPath, Site};
+use crate::site::{Journal, MemberFiles, Membership, Site, StepKind};
+use super::next_steps;
+use super::new_ca::judge_dates;
+use super::add::AddMember;
+use super::remove::RemoveMember;
+use super::steps::unstack::{self, DeleteSecret, MoveLeadership, RemoveEtcdKeys, SwitchConfig};
+use super::steps::{ApiServerUpdate, ClientFilesUpdate, update_api_servers};
+use crate::engine::ApiServer;
+use crate::site::{MemberSpec, MigrationRecord, PlainPath};
+
 
 pub struct Migrate {
-    /// Empty for those of the migration that is under way.
+    /// This is empty to continue the migration that is under way.
     pub newcomers: Vec<MemberSpec>,
-    /// In place of the folder's.
+    /// This takes the place of the cluster folder's program.
     pub program: Option<PlainPath>,
 }
 
@@ -31,7 +34,9 @@ impl Procedure for Migrate {
         "migrate".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    fn scope(&self) -> Scope<'_> { Scope::AddsMembers }
+
+fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
         MemberSpec::check_distinct(&self.newcomers)?;
         site.options.etcd_binary = self.program.clone().unwrap_or(site.options.etcd_binary.clone());
         let has_ended = !site.members.iter().any(MemberFiles::is_static_pod)
@@ -39,21 +44,21 @@ impl Procedure for Migrate {
         match &site.known.migration {
             Some(record) if !self.newcomers.is_empty() && record.newcomers != self.newcomers => {
                 let message = format!("a migration to {} is under way", text::list(&record.newcomers));
-                return Err(steps::first_run("migrate with no members named, or with --undo", &message));
+                return Err(next_steps::first_run("migrate with no members named, or with --undo", &message));
             }
             None if !has_ended => self.begin(site)?,
             _ => {}
         }
-        Ok(steps::judge_dates(site.ca.as_ref(), now))
+        Ok(judge_dates(site.ca.as_ref(), now))
     }
 
     fn runbook(&self, situation @ Situation { site, api_servers, .. }: &Situation) -> Result<Runbook, Finding> {
-        let Some(record) = &site.known.migration else { return Ok(Runbook::default()) };
+        let Some(record) = &site.known.migration else { return Ok(Runbook::new()) };
         let left_out = record
             .stacked
             .iter()
             .filter_map(|name| site.member(name))
-            .find(|member| !api_servers.iter().any(|node| is_beside(node, member)));
+            .find(|member| !api_servers.iter().any(|node| node.is_on(&member.address.peer.host)));
         let left_out = left_out.map(|member| {
             let message =
                 format!("no API server is seen on {}, the host of member {}", member.address.peer.host, member.name());
@@ -61,30 +66,30 @@ impl Procedure for Migrate {
                 .finding(message, "name every control plane with --control-plane; only a stacked etcd is migrated")
                 .fatal()
         });
-        let hosts = || api_servers.iter().map(|node| node.host.clone());
-        Ok(Runbook::stage([NoteMigration(api_servers.to_vec())])
-            .then(Runbook::stage(record.newcomers.iter().cloned().map(AddMember)))
-            .then(if record.newcomers.iter().any(|spec| site.member(&spec.name).is_none()) {
-                ENDPOINTS.after_others()
-            } else {
-                ENDPOINTS.once()
-            })
-            .then(Runbook::stage([SwitchConfig::ToExternal]))
-            .then(Carry::OffStacked.to_each_api_server(situation))
-            .then(Runbook::stage([MoveLeadership]))
-            .then(Runbook::stage(record.stacked.iter().cloned().map(Remove)))
-            .then(Runbook::stage(hosts().map(ClearNode)))
-            .then(Runbook::stage([DropSecret]))
-            .then(Runbook::stage([EndMigration { is_undone: false }]))
-            .finding(left_out)
+        Ok(Runbook::new()
+            .step(NoteMigration(api_servers.to_vec()))
+            .steps(record.newcomers.iter().cloned().map(AddMember))
+            .step(ClientFilesUpdate::Endpoints)
+            .step(SwitchConfig::ToExternal)
+            .then(update_api_servers(&ApiServerUpdate::OffStacked, situation))
+            .step(MoveLeadership)
+            .steps(record.stacked.iter().cloned().map(RemoveMember))
+            .steps(api_servers.iter().map(|node| RemoveEtcdKeys(node.host.clone())))
+            .step(DeleteSecret)
+            .step(EndMigration { is_undone: false })
+            .findings(left_out)
             .caution("--undo leads back until the first stacked member is removed."))
     }
 
-    fn examine(&self, run: &Run, state: &ClusterState) -> Vec<Finding> {
+fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
         let Some(record) = &run.site.known.migration else { return Vec::new() };
-        let config = record.config.is_none().then(|| unstack::stacked_config(run).err()).flatten();
+        let mut obstacles = Vec::new();
+        if record.config.is_none() {
+            obstacles.extend(unstack::stacked_config(run).err());
+        }
         let newcomers = record.newcomers.iter().filter(|spec| run.site.member(&spec.name).is_none());
-        config.into_iter().chain(newcomers.filter_map(|spec| unfit_program(run, spec, state))).collect()
+        obstacles.extend(newcomers.filter_map(|spec| unfit_program(run, spec, situation)));
+        obstacles
     }
 
     fn reversal(&self) -> Option<&dyn Procedure> {
@@ -104,7 +109,7 @@ impl Procedure for Migrate {
 }
 
 impl Migrate {
-    /// In memory. The first step writes it.
+    /// Records the migration in memory. The first step writes the record.
     fn begin(&self, site: &mut Site) -> Result<(), Finding> {
         if self.newcomers.is_empty() {
             return Err(general::USAGE
@@ -136,27 +141,19 @@ impl Migrate {
     }
 }
 
-/// kubeadm gives both the node's advertise address.
-fn is_beside(node: &ApiServer, member: &MemberFiles) -> bool {
-    let host = member.address.peer.host.to_string();
-    node.pod
-        .as_ref()
-        .is_some_and(|pod| node.host == host || pod.flag("advertise-address").is_some_and(|own| own.value == host))
-}
-
 /// An older minor release cannot join, and a newer one would upgrade the cluster unasked.
-fn unfit_program(run: &Run, spec: &MemberSpec, state: &ClusterState) -> Option<Finding> {
-    let (program, running) = (&run.site.options.etcd_binary, state.releases().min()?);
-    let found = match run.with.runtime.version_on(&spec.name, &spec.host, program) {
+fn unfit_program(run: &Run, spec: &MemberSpec, situation: &Situation) -> Option<Finding> {
+    let program = &run.site.options.etcd_binary;
+    let running = situation.state.releases().min()?;
+    let found = match run.with.transport.version_on(&spec.name, &spec.host, program) {
         Ok(found) => found?,
-        Err(failure) => return Some(failure),
+        Err(failure) => return Some(failure.into()),
     };
+    if EtcdRelease::of(found) == running {
+        return upgrade::judge_floor(found, situation.kubernetes()?);
+    }
     let message = format!("{program} on {} is etcd {found}, and the stacked members run {running}", spec.host);
-    let mismatch =
-        change::HOST_UNFIT.finding(message, format!("install etcd {running} there, and name it with --etcd-binary"));
-    (EtcdRelease::of(found) != running)
-        .then(|| mismatch.fatal())
-        .or_else(|| upgrade::judge_floor(found, run.kubernetes()?))
+    Some(change::HOST_UNFIT.finding(message, format!("install etcd {running} there, and name it with --etcd-binary")).fatal())
 }
 
 /// `migrate --undo`
@@ -171,7 +168,7 @@ impl Procedure for Restack {
         let Some(record) = &site.known.migration else {
             let refusal =
                 change::NO_RETURN.finding("no migration is under way", "one that has ended cannot be taken back");
-            return if *is_repeat { Ok(Runbook::default()) } else { Err(refusal) };
+            return if *is_repeat { Ok(Runbook::new()) } else { Err(refusal) };
         };
         let is_gone = |name: &&String| {
             site.member(name).is_none() || (!state.list.is_empty() && state.find(name, site).is_none())
@@ -180,11 +177,7 @@ impl Procedure for Restack {
             let message = format!("the stacked member {name} has been removed, so there is no way back");
             return Err(change::NO_RETURN.finding(message, "finish it with kubeadm-etcd members migrate"));
         }
-        Ok(Carry::OntoStacked
-            .to_each_api_server(situation)
-            .then(Runbook::stage([SwitchConfig::ToLocal]))
-            .then(Runbook::stage(record.newcomers.iter().rev().map(|spec| Remove(spec.name.to_string()))))
-            .then(Runbook::stage([EndMigration { is_undone: true }])))
+        Ok(update_api_servers(&ApiServerUpdate::OntoStacked, situation).step(SwitchConfig::ToLocal).steps(record.newcomers.iter().rev().map(|spec| RemoveMember(spec.name.to_string()))).step(EndMigration { is_undone: true }))
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -194,36 +187,23 @@ impl Procedure for Restack {
 
 struct NoteMigration(Vec<ApiServer>);
 
-impl fmt::Display for NoteMigration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("note the API servers' endpoints and the kubeadm-config ConfigMap, for --undo")
-    }
-}
-
 impl Step for NoteMigration {
-    fn kind(&self) -> &'static str {
-        "note-migration"
-    }
-
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn is_done(&self, situation: &Situation) -> bool {
-        situation.site.known.migration.as_ref().is_some_and(|record| record.config.is_some())
-    }
+fn describe(&self, situation: &Situation) -> Description {
+Description::of_cluster(StepKind::NoteMigration, "note the API servers' endpoints and the kubeadm-config ConfigMap, for --undo").done_if(situation.site.known.migration.as_ref().is_some_and(|record| record.config.is_some()))
+}
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.all_is_well(None, true)
     }
 
-    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+    fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let config = unstack::stacked_config(run)?;
         if let Some(record) = &mut run.site.known.migration {
             let called = |node: &ApiServer| {
                 (node.host.clone(), node.settings.endpoints.iter().map(ToString::to_string).collect())
             };
-            (record.endpoints, record.config) = (self.0.iter().map(called).collect(), Some(config));
+            record.endpoints = self.0.iter().map(called).collect();
+record.config = Some(config);
         }
         Ok(Vec::new())
     }
@@ -233,39 +213,23 @@ struct EndMigration {
     is_undone: bool,
 }
 
-impl fmt::Display for EndMigration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("note that the migration has ended")
-    }
-}
-
 impl Step for EndMigration {
-    fn kind(&self) -> &'static str {
-        "end-migration"
-    }
-
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn is_done(&self, _situation: &Situation) -> bool {
-        false
-    }
+fn describe(&self, _situation: &Situation) -> Description {
+Description::of_cluster(StepKind::EndMigration, "note that the migration has ended")
+}
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.voters_are_healthy()
     }
 
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        let mut site = site.clone();
-        if let Some(record) = site.known.migration.take().filter(|_| self.is_undone) {
+fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        if let Some(record) = site.known.migration.take()
+            && self.is_undone
+        {
             site.control_planes = record.control_planes;
         }
         site.publish();
-        Ok(site)
+        Ok(())
     }
 
-    fn act(&self, _run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        Ok(Vec::new())
-    }
 }

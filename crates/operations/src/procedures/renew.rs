@@ -1,6 +1,5 @@
 //! New certificates for the keys that the members have, also after expiry.
 
-use std::fmt;
 
 use jiff::Timestamp;
 
@@ -9,10 +8,14 @@ use member_config::Side;
 use observe::ClusterState;
 use report::Finding;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Update, expired_ca};
-use crate::engine::{Gate, Procedure, Run, Runbook, Situation, Step, Turn, Undo, first_of};
-use crate::runtime::{Activation, Task, Visit};
-use crate::site::{ExtraSan, Journal, KeyPolicy, MemberFiles, Site};
+use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
+use crate::runtime::{Activation, HostOperation, Task};
+use crate::site::{Change, Journal, MemberFiles, Site, StepKind};
+use super::next_steps;
+use super::new_ca::judge_dates;
+use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, edit_members, expired_ca, is_applied, update_api_servers_and_config_map, update_members};
+use crate::site::{ExtraSan, KeyPolicy};
+
 
 /// Both choices are recorded in the folder, for this and later changes.
 #[derive(Default)]
@@ -33,9 +36,9 @@ impl Procedure for Renew {
                 site.options.extra_sans.push(san.clone());
             }
         }
-        if expired_ca::has_struck(site, now) {
+        if expired_ca::has_expired(site, now) {
             if site.next_ca.is_some() {
-                return Err(steps::first_run("rotate-ca", "the CA has expired in the middle of a move to a new one"));
+                return Err(next_steps::first_run("rotate-ca", "the CA has expired in the middle of a move to a new one"));
             }
             let options = site.options.clone();
             for ca in
@@ -45,69 +48,58 @@ impl Procedure for Renew {
             }
             return expired_ca::begin(site, journal, KeyPolicy::Keep, now).map(|()| Vec::new());
         }
-        let is_resumed = !journal.superseded.is_empty();
-        journal.supersede(site, |pair| !is_resumed || pair.leaf.not_after < now);
-        Ok(steps::judge_dates(site.ca.as_ref(), now))
+        // A resumed run leaves the certificates that it has made alone, unless they have expired since.
+        let is_resumed = !journal.superseded().is_empty();
+        let superseded = journal.superseding(site.pairs().filter(|pair| !is_resumed || pair.leaf.not_after < now));
+        journal.change = if journal.replaces_expired_ca() { Change::ExpiredCa { superseded } } else { Change::Renewal { superseded } };
+        Ok(judge_dates(site.ca.as_ref(), now))
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
         if situation.site.members.iter().all(|member| member.tls_sides().is_empty()) {
-            return Err(steps::first_run("enable-tls", "the members have no certificates to renew"));
+            return Err(next_steps::first_run("enable-tls", "the members have no certificates to renew"));
         }
-        if situation.journal.replaces_expired_ca {
+        if situation.journal.replaces_expired_ca() {
             return Ok(expired_ca::runbook(situation, KeyPolicy::Keep));
         }
         let expired = RenewExpired::among(situation);
-        let others = RENEW.on_members(situation, |name| !expired.members.contains(name));
-        Ok(Runbook::stage([expired])
-            .then(others)
-            .then(CLIENT_CERTIFICATE.once())
-            .then(Carry::Files.to_api_servers(situation)))
+        let mut others = situation.site.member_names();
+        others.retain(|name| !expired.members.contains(name));
+        Ok(Runbook::new().step(expired).then(update_members(&RenewCertificates, others, situation.state)).step(ClientFilesUpdate::Renew).then(update_api_servers_and_config_map(&ApiServerUpdate::Files, situation)))
     }
 
-    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        let tasks = [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()];
-        [
-            vec!["The members serve their new certificates.".to_owned()],
-            steps::on_each_control_plane(has_updated_api_servers, tasks),
-        ]
-        .concat()
+fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        next_steps::after_new_certificates("The members serve their new certificates.", dir, has_updated_api_servers)
     }
 
-    fn absentees(&self, journal: &Journal) -> Option<&[String]> {
-        journal.replaces_expired_ca.then_some(&[])
+}
+
+#[derive(Clone)]
+struct RenewCertificates;
+
+impl MemberUpdate for RenewCertificates {
+    fn describe(&self, _member: &str) -> Update {
+        Update::by_reload(StepKind::Renew, "renew its certificates")
+    }
+
+    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+        for side in member.tls_sides() {
+            member.issue(side, &site.issuer_of(side, member.pair(side), now)?, KeyPolicy::Keep)?;
+        }
+        Ok(())
+    }
+
+    fn is_in_files(&self, member: &MemberFiles, site: &Site, journal: &Journal) -> bool {
+        let is_new = |side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair));
+        member.tls_sides().into_iter().all(|side| is_new(side) && member.has_all_names(side, &site.options))
+    }
+
+    fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
+        running.serves_certificates_of(member)
     }
 }
 
-static RENEW: MemberUpdate = MemberUpdate {
-    kind: "renew",
-    purpose: "renew its certificates",
-    activation: Activation::Reload,
-    moves_to_tls: false,
-    make: |member, site, now| {
-        member
-            .tls_sides()
-            .into_iter()
-            .try_for_each(|side| member.issue(side, &site.issuer_of(side, member.pair(side), now)?, KeyPolicy::Keep))
-    },
-    is_in_files: |member, site, journal| {
-        let is_new = |side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair));
-        member.tls_sides().into_iter().all(|side| is_new(side) && member.has_all_names(side, &site.options))
-    },
-    is_running: |member, running| running.serves_certificates_of(member),
-};
-
-const CLIENT_CERTIFICATE: ControlPlaneUpdate = ControlPlaneUpdate {
-    purpose: "renew the client certificate",
-    make: |site, now| {
-        let before = site.clone();
-        site.control_plane
-            .issue(&before.issuer_of(Side::Client, before.control_plane.client.as_ref(), now)?, KeyPolicy::Keep)
-    },
-    is_in_files: |site, journal| site.control_plane.client.as_ref().is_some_and(|pair| !journal.is_superseded(pair)),
-};
-
-/// All at once, since none can catch up before a majority has new certificates.
+/// Renews all at once, since none can catch up before a majority has new certificates.
 struct RenewExpired {
     members: Vec<String>,
     /// Whether the cluster still serves, so that there is something to interrupt.
@@ -115,21 +107,17 @@ struct RenewExpired {
 }
 
 impl RenewExpired {
-    const KIND: &str = "renew-expired";
-
     /// Goes by what is served. The folder's own copies count only for a member that is seen to be stopped.
     fn among(Situation { site, journal, state, now, .. }: &Situation) -> Self {
         let has_expired = |member: &&MemberFiles| {
             let Some(asked) = state.member(member.name()) else { return false };
             let is_stopped = matches!(asked.fault(), Some(Fault::Refused));
-            let stored =
-                Side::BOTH.into_iter().filter_map(|side| Some(&member.pair(side)?.leaf)).filter(|_| is_stopped);
+            let mut stored = Side::BOTH.into_iter().filter_map(|side| Some(&member.pair(side)?.leaf));
             // One that still serves lives on connections from before the expiry, which a restart of any peer would end.
-            let served = Side::BOTH.into_iter().filter_map(|side| asked.handshake(side)?.served.first());
-            served.chain(stored).any(|leaf| leaf.not_after < *now)
+            let mut served = Side::BOTH.into_iter().filter_map(|side| asked.handshake(side)?.served.first());
+            served.any(|leaf| leaf.not_after < *now) || (is_stopped && stored.any(|leaf| leaf.not_after < *now))
         };
-        let members = match &journal.pending {
-            Some(pending) if pending.step == Self::KIND => pending.members.clone(),
+        let members = match journal.pending_step() { Some(step) if step.kind == StepKind::RenewExpired => step.target.members().to_vec(),
             Some(_) => Vec::new(),
             None => site.members.iter().filter(has_expired).map(|member| member.name().to_string()).collect(),
         };
@@ -137,28 +125,11 @@ impl RenewExpired {
     }
 }
 
-impl fmt::Display for RenewExpired {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: replace the expired certificates, all at once", text::list(&self.members))
-    }
-}
-
 impl Step for RenewExpired {
-    fn kind(&self) -> &'static str {
-        Self::KIND
-    }
-
-    fn members(&self) -> Vec<String> {
-        self.members.clone()
-    }
-
-    fn is_done(&self, _situation: &Situation) -> bool {
-        self.members.is_empty()
-    }
-
-    fn visit(&self) -> Option<Visit> {
-        Some(Visit::Update)
-    }
+fn describe(&self, _situation: &Situation) -> Description {
+Description::of_members(StepKind::RenewExpired, &self.members, "replace the expired certificates, all at once")
+.done_if(self.members.is_empty()).verified_on_resume().on_hosts(HostOperation::Update).activating(self.has_quorum.then_some(Activation::Reload))
+}
 
     /// Health cannot be demanded of members whose certificates have expired, but it can of the others while they serve.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
@@ -171,33 +142,24 @@ impl Step for RenewExpired {
         ])
     }
 
-    fn activation(&self) -> Option<Activation> {
-        self.has_quorum.then_some(Activation::Reload)
+fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        edit_members(&RenewCertificates, &self.members, site, journal, now)
     }
 
-    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        RENEW.edit(&self.members, site, journal, now)
+fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        if run.with.transport.is_automatic() {
+            return Ok(run.install_each(&self.members, Activation::Reload)?);
+        }
+        // The operator is asked only for the members that do not serve their new certificates yet.
+        let (Ok(state) | Err(state)) = run.wait_until(run.with.timeout, |state| self.verify(run, state).holds());
+        Ok(run.install_each(&self.verify(run, &state).waiting_for, Activation::Reload)?)
     }
 
-    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let behind = match run.with.runtime.is_automatic() {
-            true => self.members(),
-            false => run
-                .wait_until(run.with.timeout, |state| self.unproven(run, state).is_empty())
-                .map_or_else(|state| self.unproven(run, &state), |_| Vec::new()),
-        };
-        behind.iter().filter_map(|name| run.install(name, Activation::Reload).transpose()).collect()
+fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
+        Proof::of_each(&self.members, |name| run.is_whole(name, state) && is_applied(&RenewCertificates, name, &run.site, &run.journal, state))
     }
 
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        self.members
-            .iter()
-            .filter(|name| !run.is_whole(name, state) || !RENEW.is_applied(name, &run.site, &run.journal, state))
-            .cloned()
-            .collect()
-    }
-
-    fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
-        Ok(Undo::Impossible(Some("the new certificates stay in the folder")))
+    fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
+        Ok(Rollback::Impossible(Some("the new certificates stay in the folder")))
     }
 }

@@ -1,27 +1,29 @@
 //! A member whose data is lost or wrong comes back empty, under a new ID, on its own host or another.
 
-use std::fmt;
 use std::str::FromStr;
 
+
 use observe::ClusterState;
-use report::Finding;
 use report::codes::change;
+use report::Finding;
 use text::shell;
 
-use super::Remove;
-use super::steps::{self, Carry, CompareData, Rejoin, compare_data};
-use crate::engine::{DataMoved, Gate, Procedure, Run, Runbook, Situation, Step, Turn, first_of};
-use crate::runtime::{Task, Visit};
-use crate::site::{Journal, MemberFiles, MemberSpec, Membership};
+use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn, first_of};
+use crate::runtime::{HostOperation, Task};
+use crate::site::{Journal, Membership, StepKind};
+use super::next_steps::{self, ControlPlaneTask};
+use super::remove::{Remove, RemoveMember};
+use super::steps::{ApiServerUpdate, ClientFilesUpdate, CompareData, Leaving, Rejoin, compare_data, update_api_servers_and_config_map};
+use crate::site::MemberSpec;
 
 #[derive(Clone, Debug)]
 pub struct Replace {
     name: String,
-    /// None for the host that it has.
+    /// None keeps the member on the host that it has.
     place: Option<MemberSpec>,
 }
 
-/// `NAME`, or `NAME=HOST` as for a new member.
+/// Parses `NAME`, or `NAME=HOST` as for a new member.
 impl FromStr for Replace {
     type Err = String;
 
@@ -31,172 +33,144 @@ impl FromStr for Replace {
     }
 }
 
+
 impl Procedure for Replace {
     fn command(&self) -> String {
         format!("replace {}", self.place.as_ref().map_or_else(|| shell(&self.name), shell))
     }
 
-    fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
-        let (name, present) = (&self.name, site.member(&self.name));
-        let is_begun = journal.pending.is_some() || journal.has_taken(OthersAgree::KIND);
-        let is_known = present.is_some() || state.find(name, site).is_some();
-        if present.is_none() && !(self.place.is_some() && (is_known || is_begun)) {
-            let names = text::list(site.members.iter().map(MemberFiles::name));
-            let fix =
-                if is_known { format!("say where it is to run: {name}=HOST") } else { format!("name one of {names}") };
-            return Err(change::NO_SUCH_MEMBER.finding(format!("the folder has no member {name}"), fix));
-        }
-        let place = self.place.clone().filter(|spec| present.is_none_or(|member| !spec.describes(&member.address)));
-        let is_removing = journal.pending.as_ref().is_some_and(|pending| pending.step == "remove");
-        let leave = match &place {
-            Some(_) if is_known || is_removing => Runbook::stage([Remove(name.clone())]),
-            Some(_) => Runbook::default(),
-            None => Runbook::stage([TakeOut(name.clone())]),
-        };
-        let visit = if place.is_some() { Visit::Install } else { Visit::Repair };
-        let runbook = Runbook::stage([OthersAgree(name.clone())])
-            .then(leave)
-            .then(Runbook::stage([Disarm]))
-            .then(Runbook::stage([Rejoin { name: name.clone(), place, visit }]))
-            .then(Runbook::stage([CompareData]));
-        Ok(match self.place {
-            Some(_) => runbook.then(steps::ENDPOINTS.after_others()).then(Carry::Endpoints.to_api_servers(situation)),
-            None => runbook,
-        })
-    }
-
-    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        steps::on_each_control_plane(has_updated_api_servers || self.place.is_none(), [steps::sync_endpoints(dir)])
+    fn scope(&self) -> Scope<'_> {
+        if self.place.is_some() { Scope::AddsMembers } else { Scope::OneMembersData }
     }
 
     fn supersedes(&self, last: &Journal) -> bool {
         Remove(self.name.clone()).supersedes(last)
     }
 
-    fn data_moved(&self) -> DataMoved {
-        if self.place.is_some() { DataMoved::Nobodys } else { DataMoved::OneMembers }
+    fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
+        let name = &self.name;
+        let present = site.member(name);
+        let is_known = present.is_some() || state.find(name, site).is_some();
+        let can_be_placed = self.place.is_some() && (is_known || journal.has_begun());
+        if present.is_none() && !can_be_placed {
+            let fix = if is_known {
+                format!("say where it is to run: {name}=HOST")
+            } else {
+                format!("name one of {}", text::list(situation.site.member_names()))
+            };
+            return Err(change::NO_SUCH_MEMBER.finding(format!("the folder has no member {name}"), fix));
+        }
+        // A resumed run finds the member at its new place already.
+        let new_place = self.place.clone().filter(|spec| present.is_none_or(|member| !spec.describes(&member.address)));
+
+        let mut runbook = Runbook::new().suspecting(name).step(CompareOthers(name.clone()));
+        if new_place.is_none() {
+            runbook = runbook.step(LeaveCluster(name.clone()));
+        } else if is_known || journal.pending_kind() == Some(StepKind::Remove) {
+            runbook = runbook.then(rescue_api_servers(name, situation)).step(RemoveMember(name.clone()));
+        }
+        runbook = runbook.step(DisarmAlarms).step(Rejoin { name: name.clone(), place: new_place }).step(CompareData);
+        if self.place.is_some() {
+            runbook = runbook.step(ClientFilesUpdate::Endpoints).then(update_api_servers_and_config_map(&ApiServerUpdate::Endpoints, situation));
+        }
+        Ok(runbook)
+    }
+
+    fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
+        let is_done = has_updated_api_servers || self.place.is_none();
+        next_steps::on_each_control_plane(dir, is_done, &[ControlPlaneTask::SyncEndpoints])
     }
 }
 
-/// Otherwise the wrong member was named, and the only sound copies could be given up one by one.
-struct OthersAgree(String);
-
-impl OthersAgree {
-    const KIND: &str = "others-agree";
+/// Moves the API servers that call only the member that leaves. The others restart once, at the end.
+fn rescue_api_servers(name: &str, situation: &Situation) -> Runbook {
+    let leaving = Leaving::of(name, situation);
+    let dependent: Vec<_> = situation.api_servers.iter().filter(|node| leaving.is_only_endpoint_of(node)).cloned().collect();
+    update_api_servers_and_config_map(&ApiServerUpdate::AwayFrom(leaving), &Situation { api_servers: &dependent, ..*situation })
 }
 
-impl fmt::Display for OthersAgree {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "see that the members other than {} hold the same data", self.0)
-    }
+/// etcd adds no member while a voter is down.
+fn others_can_carry_on(gate: &Gate, name: &str) -> Vec<Finding> {
+    first_of([gate.is_shown(), gate.other_voters_are_healthy(Some(name)), gate.keeps_quorum_without(name)])
 }
 
-impl Step for OthersAgree {
-    fn kind(&self) -> &'static str {
-        Self::KIND
+/// If the others differ, the wrong member was named, and the only valid copies could be given up one by one.
+struct CompareOthers(String);
+
+impl Step for CompareOthers {
+    fn describe(&self, situation: &Situation) -> Description {
+        Description::of_cluster(StepKind::CompareOthers, format!("see that the members other than {} hold the same data", self.0))
+            .done_if(situation.journal.has_completed(StepKind::CompareOthers))
     }
 
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn is_done(&self, situation: &Situation) -> bool {
-        situation.journal.has_taken(Self::KIND)
-    }
-
-    fn distrusts(&self) -> Option<&str> {
-        Some(&self.0)
-    }
-
-    /// etcd adds no member while a voter is down.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        first_of([gate.is_shown(), gate.other_voters_are_healthy(Some(&self.0)), gate.keeps_quorum_without(&self.0)])
+        others_can_carry_on(gate, &self.0)
     }
 
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let refusal = |discord: Finding| Finding {
-            message: format!("{}; so {} was left as it is", discord.message, self.0),
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let untouched = format!("so {} was left as it is", self.0);
+        let comparison = compare_data::compare(run, turn.state, Some(&self.0)).map_err(|difference| Finding {
             fix: "kubeadm-etcd members status --deep names the odd member, if there is just one".to_owned(),
-            ..discord
-        };
-        compare_data::compare(run, turn.state, Some(&self.0)).map(|_| Vec::new()).map_err(refusal)
+            ..difference.followed_by(&untouched)
+        })?;
+        if comparison.gaps.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A hash that was not compared is no proof that the others agree.
+        let causes = text::list(&comparison.gaps);
+        let refusal = change::NOT_COMPARED.finding(
+            format!("the data of the other members could not be compared ({causes})"),
+            "run the same command again; if etcd's auth is on, pass --user root; to go on without the proof, add --allow change-not-compared",
+        );
+        if run.with.policy.fails(&refusal) {
+            return Err(refusal.followed_by(&untouched));
+        }
+        run.summary.found.add(refusal);
+        Ok(Vec::new())
     }
 }
 
-/// Out of the cluster, and not out of the folder, so that it keeps its layout.
-struct TakeOut(String);
+/// The member leaves the cluster and not the cluster folder, so that it keeps its layout.
+struct LeaveCluster(String);
 
-impl TakeOut {
-    const KIND: &str = "take-out";
-}
-
-impl fmt::Display for TakeOut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: remove it from the cluster", self.0)
-    }
-}
-
-impl Step for TakeOut {
-    fn kind(&self) -> &'static str {
-        Self::KIND
-    }
-
-    fn members(&self) -> Vec<String> {
-        vec![self.0.clone()]
-    }
-
-    fn is_done(&self, Situation { site, journal, state, .. }: &Situation) -> bool {
-        [Self::KIND, Rejoin::KIND].iter().any(|kind| journal.has_taken(kind)) || state.find(&self.0, site).is_none()
-    }
-
-    fn visit(&self) -> Option<Visit> {
-        Some(Visit::Repair)
+impl Step for LeaveCluster {
+    fn describe(&self, Situation { site, journal, state, .. }: &Situation) -> Description {
+        let has_left = journal.has_completed(StepKind::LeaveCluster) || journal.has_completed(StepKind::Rejoin);
+        Description::of_member(StepKind::LeaveCluster, &self.0, "remove it from the cluster")
+            .done_if(has_left || state.find(&self.0, site).is_none())
+            .verified_on_resume()
+            .on_hosts(HostOperation::Prepare)
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        first_of([OthersAgree(self.0.clone()).precondition(gate), Vec::from_iter(gate.other_server_at(&self.0))])
+        first_of([others_can_carry_on(gate, &self.0), Vec::from_iter(gate.other_server_at(&self.0))])
     }
 
-    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        run.take_out(&self.0).map(|()| Vec::new())
+    fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        run.take_out(&self.0)?;
+        Ok(Vec::new())
     }
 
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        if state.contact().is_some() && state.find(&self.0, &run.site).is_none() { Vec::new() } else { self.members() }
+    fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
+        Proof::of(&self.0, state.contact().is_some() && state.find(&self.0, &run.site).is_none())
     }
 
-    fn undo(&self, run: &mut Run) -> Result<crate::engine::Undo, Finding> {
-        Remove(self.0.clone()).undo(run)
+    fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
+        RemoveMember(self.0.clone()).roll_back(run)
     }
 }
 
 /// Removing a member leaves its alarms raised.
-struct Disarm;
+struct DisarmAlarms;
 
-impl fmt::Display for Disarm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("disarm the alarm that it leaves behind")
-    }
-}
-
-impl Step for Disarm {
-    fn kind(&self) -> &'static str {
-        "disarm"
+impl Step for DisarmAlarms {
+    fn describe(&self, Situation { journal, state, .. }: &Situation) -> Description {
+        Description::of_cluster(StepKind::DisarmAlarms, "disarm the alarm that it leaves behind")
+            .done_if(state.alarms().is_empty() || journal.has_completed(StepKind::DisarmAlarms))
     }
 
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn is_done(&self, situation: &Situation) -> bool {
-        situation.state.alarms().is_empty() || situation.journal.has_taken(self.kind())
-    }
-
-    fn precondition(&self, _gate: &Gate) -> Vec<Finding> {
-        Vec::new()
-    }
-
-    fn act(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        run.disarm_stale_alarms().map(|_| Vec::new())
+    fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        run.disarm_stale_alarms()?;
+        Ok(Vec::new())
     }
 }

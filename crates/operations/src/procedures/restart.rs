@@ -8,10 +8,14 @@ use report::Finding;
 use report::codes::{etcd, general, member};
 use rules::space::Space;
 use text::shell;
+use observe::ClusterState;
 
-use super::steps::{Running, Update};
-use crate::engine::{Procedure, Runbook, Situation, preflight};
-use crate::site::{FlagName, FlagValue, Journal, MemberFiles, Site};
+use crate::engine::{Procedure, Runbook, Situation};
+use crate::site::{Journal, MemberFiles, Site, StepKind};
+use super::steps::{MemberUpdate, Running, Update, edit_members, update_each_member};
+use crate::engine::preflight;
+use crate::site::{FlagName, FlagValue};
+
 
 const QUOTA: &str = "quota-backend-bytes";
 const USUAL_QUOTA: u64 = 2 << 30;
@@ -30,25 +34,26 @@ impl Procedure for Restart {
         format!("restart{}", set.chain(unset).collect::<String>())
     }
 
-    fn runbook(&self, situation @ Situation { site, journal, state, now, .. }: &Situation) -> Result<Runbook, Finding> {
-        let release = state.releases().min();
+fn runbook(&self, situation @ Situation { site, journal, state, now, .. }: &Situation) -> Result<Runbook, Finding> {
         for (index, flag) in self.flags().enumerate() {
             if self.flags().take(index).any(|earlier| earlier == flag) {
                 return Err(general::USAGE.finding(format!("{flag} is named twice"), "name each setting once"));
             }
-            refuse_unless_shared(flag)?;
+            // Taking this one out is the cure for a setting that was left over from a recovery by hand.
+            if !(flag == "force-new-cluster" && self.unset.iter().any(|unset| unset.0 == flag)) {
+                refuse_unless_shared(flag)?;
+            }
         }
-        let releases = || state.releases().chain(release.is_none().then(EtcdRelease::default));
-        let mut unknown = self.set.iter().flat_map(|setting| releases().map(|release| (&setting.flag, release)));
-        if let Some((flag, release)) = unknown.find(|(flag, release)| release.flag(flag).is_none()) {
-            let fix =
-                release.meant_by(flag).map_or("check its spelling".to_owned(), |near| format!("write {}", near.name));
-            return Err(member::SETTING_UNKNOWN.finding(format!("etcd {release} has no setting {flag}"), fix));
+        for FlagValue { flag, .. } in &self.set {
+            refuse_unless_known(flag, state)?;
         }
+        let release = state.releases().min();
         let update = NewSettings { restart: self.clone(), release };
-        let names = Vec::from_iter(site.members.iter().map(|member| member.name().to_string()));
-        let warnings = preflight::new_warnings(site, &update.edit(&names, site, journal, *now)?, release, *now)?;
-        Ok(update.on_each_member(situation).finding(warnings).finding(self.too_small_a_quota(situation)))
+        let mut edited = (*site).clone();
+        edit_members(&update, &site.member_names(), &mut edited, journal, *now)?;
+        Ok(update_each_member(&update, situation)
+            .findings(preflight::new_warnings(site, &edited, release, *now)?)
+            .findings(self.too_small_a_quota(situation)))
     }
 
     fn afterwards(&self, dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -70,11 +75,7 @@ impl Restart {
     /// Zero means etcd's default, and a negative one means none.
     fn too_small_a_quota(&self, Situation { state, .. }: &Situation) -> Option<Finding> {
         let given = self.set.iter().find(|setting| setting.flag == QUOTA).map_or("0", |setting| &setting.value);
-        let quota = given
-            .parse()
-            .ok()
-            .filter(|_| self.changes_quota())
-            .map(|bytes| if bytes == 0 { USUAL_QUOTA } else { bytes })?;
+        let quota = match given.parse().ok()? { _ if !self.changes_quota() => return None, 0 => USUAL_QUOTA, bytes => bytes, };
         let spaces = state
             .members
             .iter()
@@ -90,6 +91,18 @@ impl Restart {
                 .finding(message, "choose a larger quota, or first run kubeadm-etcd members defrag --compact"),
         )
     }
+}
+
+/// Every running release must have the setting. If no member answers, any supported release will do.
+fn refuse_unless_known(flag: &str, state: &ClusterState) -> Result<(), Finding> {
+    let lacking = match state.releases().next() {
+        Some(_) => state.releases().find(|release| release.flag(flag).is_none()),
+        None if EtcdRelease::SUPPORTED.iter().any(|release| release.flag(flag).is_some()) => None,
+        None => EtcdRelease::SUPPORTED.first().copied(),
+    };
+    let Some(release) = lacking else { return Ok(()) };
+    let fix = release.meant_by(flag).map_or("check its spelling".to_owned(), |near| format!("write {}", near.name));
+    Err(member::SETTING_UNKNOWN.finding(format!("etcd {release} has no setting {flag}"), fix))
 }
 
 /// What differs between members, or needs more than a restart, has a procedure of its own.
@@ -115,43 +128,40 @@ fn refuse_unless_shared(name: &str) -> Result<(), Finding> {
 #[derive(Clone)]
 struct NewSettings {
     restart: Restart,
-    /// None if no member answers.
+    /// This is None if no member answers.
     release: Option<EtcdRelease>,
 }
 
-impl Update for NewSettings {
-    fn kind(&self) -> &'static str {
-        "restart"
-    }
-
-    fn purpose(&self, _name: &str) -> String {
-        let Restart { set, unset } = &self.restart;
-        let set = set.iter().map(|FlagValue { flag, value }| format!("set {flag} to {value}, "));
-        set.chain(unset.iter().map(|flag| format!("unset {}, ", flag.0))).collect::<String>() + "restart it"
-    }
-
-    fn make(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
-        self.release.into_iter().for_each(|release| member.read_as(release));
-        for FlagValue { flag, value } in &self.restart.set {
-            if value.is_empty() { member.unset(flag)? } else { member.env.set(flag, value) }
+impl MemberUpdate for NewSettings {
+    fn describe(&self, _member: &str) -> Update {
+        let set = self.restart.set.iter().map(|FlagValue { flag, value }| format!("set {flag} to {value}, "));
+        let unset = self.restart.unset.iter().map(|flag| format!("unset {}, ", flag.0));
+        Update {
+            shows_from_outside: false,
+            cures: self.restart.changes_quota().then_some(Alarm::NoSpace),
+            ..Update::by_restart(StepKind::Restart, set.chain(unset).collect::<String>() + "restart it")
         }
-        self.restart.unset.iter().try_for_each(|flag| member.unset(&flag.0))
+    }
+
+    fn edit(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
+        if let Some(release) = self.release {
+            member.settings.read_as(release)?;
+        }
+        for FlagValue { flag, value } in &self.restart.set {
+            if value.is_empty() { member.settings.unset(flag)? } else { member.settings.set(flag, value)? }
+        }
+        for flag in &self.restart.unset {
+            member.settings.unset(&flag.0)?;
+        }
+        Ok(())
     }
 
     fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
-        self.restart.set.iter().all(|FlagValue { flag, value }| member.env.get(flag).unwrap_or("") == value)
-            && self.restart.unset.iter().all(|flag| member.env.get(&flag.0).is_none())
+        self.restart.set.iter().all(|FlagValue { flag, value }| member.settings.get(flag).unwrap_or("") == value)
+            && self.restart.unset.iter().all(|flag| member.settings.get(&flag.0).is_none())
     }
 
     fn is_running(&self, _member: &MemberFiles, _running: &Running) -> bool {
         true
-    }
-
-    fn shows(&self) -> bool {
-        false
-    }
-
-    fn tolerates(&self, alarm: Alarm) -> bool {
-        alarm == Alarm::NoSpace && self.restart.changes_quota()
     }
 }

@@ -8,15 +8,17 @@ use report::codes::snapshot;
 use report::{Finding, Location};
 use text::shell;
 
-use super::steps::{Rebuilding, Source};
-use crate::engine::{DataMoved, Procedure, Runbook, Situation};
-use crate::site::{Journal, Site};
+use crate::engine::{Procedure, Run, Runbook, Scope, Situation};
+use crate::site::{Change, Journal, Site};
+use super::rebuild::{self, DataSource, SnapshotFile};
+use crate::engine::HostSurvey;
+use crate::site::{RebuildPhase, SeedOrigin};
+
 
 pub struct Restore {
-    /// Verified, and with an absolute path.
-    pub source: Source,
+    pub source: SnapshotFile,
     pub contents: Contents,
-    /// By its metadata, or else by its file.
+    /// When the snapshot was saved, by its metadata or else by its file's time.
     pub saved: Timestamp,
     pub etcdutl: Result<Tool, Finding>,
     pub without: Vec<String>,
@@ -24,28 +26,36 @@ pub struct Restore {
 
 impl Procedure for Restore {
     fn command(&self) -> String {
-        format!("restore {}{}", shell(self.source.path.display()), super::without_flag(&self.without))
+        format!("restore {}{}", shell(self.source.path.display()), rebuild::without_flag(&self.without))
     }
 
-    fn prepare(&self, _site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        if journal.rebuild.as_ref().is_some_and(|begun| begun.checksum != self.source.checksum) {
+/// Another file at the same path begins the restore anew.
+fn prepare(&self, _site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        let origin = SeedOrigin::Snapshot { checksum: self.source.checksum.clone() };
+        let is_same_file = journal.rebuild_phase().is_some_and(|phase| phase.seed().is_none_or(|seed| seed.origin == origin));
+        if !is_same_file {
             *journal = Journal::new(self.command(), now);
+            journal.change = Change::Rebuild(RebuildPhase::Begun);
         }
         Ok(Vec::new())
     }
 
-    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        let rebuilding = Rebuilding::of(situation, &self.etcdutl)?;
-        let runbook = rebuilding
-            .build(Some(self.source.clone()))
-            .then(rebuilding.stop_all())
-            .then(rebuilding.start_anew(situation));
-        let is_begun = situation.journal.rebuild.is_some();
-        let objections =
-            [self.misfit(situation), self.foreignness(situation)].into_iter().flatten().filter(|_| !is_begun);
-        let cautions =
-            self.cautions(situation).into_iter().filter(|_| !situation.journal.has_taken(super::steps::Found::KIND));
-        Ok(cautions.fold(Runbook::default(), Runbook::caution).then(runbook).finding(objections))
+    fn recheck(&self, run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
+        rebuild::recheck(run, hosts)
+    }
+
+fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        let phase = situation.journal.rebuild_phase().unwrap_or(&RebuildPhase::Begun);
+        let mut runbook = Runbook::new();
+        if !phase.has_served() {
+            runbook = self.cautions(situation).into_iter().fold(runbook, Runbook::caution);
+        }
+        runbook = runbook.then(rebuild::runbook(situation, DataSource::Snapshot(self.source.clone()), &self.etcdutl)?);
+        // The operator has answered these objections if the data has been built.
+        if phase.seed().is_none() {
+            runbook = runbook.findings(self.wrong_release(situation)).findings(self.other_cluster(situation));
+        }
+        Ok(runbook)
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -59,18 +69,8 @@ impl Procedure for Restore {
         true
     }
 
-    /// The data that it replaces is moved aside, and the cluster may be in no state to give one.
-    fn needs_snapshot(&self) -> bool {
-        false
-    }
+fn scope(&self) -> Scope<'_> { Scope::AllData { without: &self.without } }
 
-    fn data_moved(&self) -> DataMoved {
-        DataMoved::Everyones
-    }
-
-    fn absentees(&self, _journal: &Journal) -> Option<&[String]> {
-        Some(&self.without)
-    }
 }
 
 impl Restore {
@@ -100,7 +100,7 @@ impl Restore {
         cautions
     }
 
-    fn misfit(&self, situation: &Situation) -> Option<Finding> {
+    fn wrong_release(&self, situation: &Situation) -> Option<Finding> {
         let (saved, running) = (self.contents.cluster_version, situation.state.versions().min());
         if let Some((saved, running)) = saved.zip(running).filter(|(saved, running)| saved.minor > running.minor) {
             let message = format!("the snapshot is from etcd 3.{}, and the members run {running}", saved.minor);
@@ -109,7 +109,7 @@ impl Restore {
         self.etcdutl.as_ref().ok()?.fits(running.or(saved)?).err()
     }
 
-    fn foreignness(&self, Situation { site, state, .. }: &Situation) -> Option<Finding> {
+    fn other_cluster(&self, Situation { site, state, .. }: &Situation) -> Option<Finding> {
         let live = state.clusters().into_keys().map(Id);
         let ours: Vec<_> =
             site.known.cluster_id.iter().chain(&site.known.former_cluster_ids).copied().chain(live).collect();

@@ -3,19 +3,21 @@
 use jiff::Timestamp;
 
 use member_config::Side;
-use net::Scheme;
-use report::Finding;
 use report::codes::change;
+use report::Finding;
+use net::Scheme;
 
-use super::steps::{self, Carry, ControlPlaneUpdate, MemberUpdate, Running, Update, expired_ca};
-use crate::engine::{Procedure, Runbook, Situation};
-use crate::runtime::Activation;
-use crate::site::{Issuer, Journal, KeyPolicy, MemberFiles, Site, SiteCa};
+use crate::engine::{Procedure, Runbook, Scope, Situation};
+use crate::site::{Journal, MemberFiles, Site, StepKind};
+use super::new_ca::{choose_ca, judge_dates};
+use super::next_steps::{self, ControlPlaneTask};
+use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, edit_members, expired_ca, lagging_api_servers, update_api_servers_and_config_map, update_each_member};
+use crate::site::{KeyPolicy, SiteCa};
 
 pub struct TrustNewCa {
-    /// In place of a new one.
+    /// With None, a new CA is made.
     pub ca: Option<SiteCa>,
-    /// The same where the peer ports have a CA of their own.
+    /// This counts only where the peer ports have a CA of their own.
     pub peer_ca: Option<SiteCa>,
 }
 
@@ -25,106 +27,68 @@ impl Procedure for TrustNewCa {
     }
 
     fn prepare(&self, site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        if journal.replaces_expired_ca {
+        if journal.replaces_expired_ca() {
             return Ok(Vec::new());
         }
         if self.peer_ca.is_some() && site.peer_ca.is_none() {
-            return Err(
-                change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert")
-            );
+            return Err(change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert"));
         }
-        let Site { ca, next_ca, peer_ca, next_peer_ca, members, options, signatures, .. } = site;
-        let own_peer_ca = peer_ca.is_some().then_some((Side::Peer, &self.peer_ca, peer_ca, next_peer_ca));
-        let mut findings = Vec::new();
-        for (side, given, current, next) in [(Side::Client, &self.ca, ca, next_ca)].into_iter().chain(own_peer_ca) {
-            let is_current =
-                |ca: &SiteCa| current.as_ref().is_some_and(|current| current.certificate == ca.certificate);
-            if given.as_ref().is_some_and(is_current) {
-                let fix = "name the new CA, or none to have one made";
-                return Err(change::FOLDER_CONFLICT.finding("that is the CA that the cluster already has", fix));
-            }
-            // A run that was killed as it ended a rotation leaves a copy of the CA. And a new CA that no member trusts
-            // yet may be exchanged for another.
-            let is_unused =
-                |next: &SiteCa| !members.iter().any(|member| member.trusted_on(side).contains(&next.certificate));
-            next.take_if(|next| is_current(next) || (given.is_some() && is_unused(next)));
-            findings.extend(steps::provide_ca(side, next, given.as_ref(), (options, signatures.is_some()), now)?);
+        site.next_ca = Some(next_ca(Side::Client, site.ca.as_ref(), self.ca.as_ref(), site, now)?);
+        if site.peer_ca.is_some() {
+            site.next_peer_ca = Some(next_ca(Side::Peer, site.peer_ca.as_ref(), self.peer_ca.as_ref(), site, now)?);
         }
-        // Nobody can use an expired CA, so there is nothing to keep until a --finish.
-        if expired_ca::has_struck(site, now) {
-            (site.ca, site.peer_ca) = (site.next_ca.take(), site.next_peer_ca.take());
+        let findings = [&site.next_ca, &site.next_peer_ca].into_iter().flat_map(|ca| judge_dates(ca.as_ref(), now)).collect();
+
+        if expired_ca::has_expired(site, now) {
+            // Nobody can use an expired CA, so there is nothing to keep until a --finish.
+            site.ca = site.next_ca.take();
+            site.peer_ca = site.next_peer_ca.take();
             expired_ca::begin(site, journal, KeyPolicy::Replace, now)?;
         } else if site.signatures.as_ref().is_some_and(|signatures| signatures.are_stored) {
-            // Those that --finish will need go into the same round of requests.
-            for mut member in site.members.clone() {
-                if !(REISSUE.is_in_files)(&member, site, journal) {
-                    (REISSUE.make)(&mut member, site, now)?;
-                }
-            }
+            // The certificates that --finish will need go into the same round of requests.
+            edit_members(&Reissue, &site.member_names(), &mut site.clone(), journal, now)?;
         }
         Ok(findings)
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        if situation.journal.replaces_expired_ca {
+        if situation.journal.replaces_expired_ca() {
             return Ok(expired_ca::runbook(situation, KeyPolicy::Replace));
         }
         let ports = || situation.site.members.iter().flat_map(|member| Side::BOTH.map(|side| (member, side)));
         if !ports().all(|(member, side)| member.schemes(side).contains(&Scheme::Https)) {
-            return Err(steps::first_run("enable-tls", "not every port has TLS, so there is no CA to rotate"));
+            return Err(next_steps::first_run("enable-tls", "not every port has TLS, so there is no CA to rotate"));
         }
         if !ports().all(|(member, side)| member.demands_certificates(side)) {
-            return Err(steps::first_run(
-                "enable-tls --finish",
-                "not every port asks for a certificate, so there is no trust to rotate",
-            ));
+            let message = "not every port asks for a certificate, so there is no trust to rotate";
+            return Err(next_steps::first_run("enable-tls --finish", message));
         }
-        Ok(TRUST_BOTH.on_each_member(situation).then(BOTH_CAS.once()).then(Carry::Files.to_api_servers(situation)))
+        Ok(update_each_member(&TrustBothCas, situation)
+            .step(ClientFilesUpdate::TrustBothCas)
+            .then(update_api_servers_and_config_map(&ApiServerUpdate::Files, situation)))
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        let mut lines = steps::on_each_control_plane(
-            has_updated_api_servers,
-            [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()],
-        );
+        let tasks = [ControlPlaneTask::CopyClientFiles, ControlPlaneTask::RestartApiServer];
+        let mut lines = next_steps::on_each_control_plane(dir, has_updated_api_servers, &tasks);
         lines.push(format!("Then: kubeadm-etcd members rotate-ca --finish --dir {dir}"));
         lines
     }
-
-    fn absentees(&self, journal: &Journal) -> Option<&[String]> {
-        journal.replaces_expired_ca.then_some(&[])
-    }
 }
 
-static TRUST_BOTH: MemberUpdate = MemberUpdate {
-    kind: "trust-both-cas",
-    purpose: "trust the new CA as well",
-    activation: Activation::Restart,
-    moves_to_tls: false,
-    make: |member, site, now| {
-        Side::BOTH
-            .into_iter()
-            .try_for_each(|side| new_issuer(side, site, now).map(|issuer| member.trust(side, &issuer.ca.certificate)))
-    },
-    is_in_files: |member, site, _| {
-        Side::BOTH
-            .into_iter()
-            .all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side).contains(&next.certificate)))
-    },
-    is_running: trusts_as_in_its_files,
-};
-
-const BOTH_CAS: ControlPlaneUpdate = ControlPlaneUpdate {
-    purpose: "write both CAs, and a client certificate from the new one",
-    make: |site, now| {
-        let before = site.clone();
-        site.control_plane.trusted = before.trusted_cas();
-        site.control_plane.issue(&new_issuer(Side::Client, &before, now)?, KeyPolicy::Replace)
-    },
-    is_in_files: |site, _| {
-        site.next_ca.as_ref().zip(site.control_plane.client.as_ref()).is_some_and(|(next, pair)| next.signed(pair))
-    },
-};
+/// Returns the CA that a port moves to from `current`.
+fn next_ca(side: Side, current: Option<&SiteCa>, given: Option<&SiteCa>, site: &Site, now: Timestamp) -> Result<SiteCa, Finding> {
+    let is_current = |ca: &SiteCa| current.is_some_and(|current| current.certificate == ca.certificate);
+    if given.is_some_and(is_current) {
+        let fix = "name the new CA, or none to have one made";
+        return Err(change::FOLDER_CONFLICT.finding("that is the CA that the cluster already has", fix));
+    }
+    let is_trusted = |ca: &SiteCa| site.members.iter().any(|member| member.trusted_on(side).contains(&ca.certificate));
+    // A run that was killed as it ended a rotation leaves a copy of the current CA. And a new CA that no member trusts
+    // yet may be exchanged for another.
+    let stored = site.next_ca_of(side).filter(|stored| !is_current(stored) && (given.is_none() || is_trusted(stored)));
+    choose_ca(side, stored.cloned(), given, site, now)
+}
 
 pub struct DropOldCa;
 
@@ -133,109 +97,114 @@ impl Procedure for DropOldCa {
         "rotate-ca --finish".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        Ok(steps::judge_dates(site.next_ca.as_ref(), now))
+    fn scope(&self) -> Scope<'_> {
+        Scope::ClosesAccess
     }
 
-    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        if situation.site.next_ca.is_none() && situation.is_repeat {
-            return Ok(Carry::OnlyOurCa.to_api_servers(situation));
+    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        Ok(judge_dates(site.next_ca.as_ref(), now))
+    }
+
+    fn runbook(&self, situation @ Situation { site, journal, .. }: &Situation) -> Result<Runbook, Finding> {
+        let update_api_servers = update_api_servers_and_config_map(&ApiServerUpdate::OnlyOurCa, situation);
+        if site.next_ca.is_none() && situation.is_repeat {
+            return Ok(update_api_servers);
         }
-        if !TRUST_BOTH.is_in_all_files(situation) || !(BOTH_CAS.is_in_files)(situation.site, situation.journal) {
-            return Err(steps::nothing_to_finish("rotate-ca"));
+        let members_trust_both = site.members.iter().all(|member| TrustBothCas.is_in_files(member, site, journal));
+        if !members_trust_both || !ClientFilesUpdate::TrustBothCas.is_in_files(site, journal) {
+            return Err(next_steps::nothing_to_finish("rotate-ca"));
         }
-        Ok(REISSUE
-            .on_each_member(situation)
-            .then(TRUST_ONLY_NEW.on_each_member(situation))
-            .then(ONLY_NEW_CA.once())
-            .then(Carry::OnlyOurCa.to_api_servers(situation))
-            .finding(steps::lagging_api_servers(situation, situation.site.next_ca.as_ref()))
+        Ok(update_each_member(&Reissue, situation)
+            .then(update_each_member(&TrustOnlyNewCa, situation))
+            .step(ClientFilesUpdate::TrustOnlyNewCa)
+            .then(update_api_servers)
+            .findings(lagging_api_servers(situation, site.next_ca.as_ref()))
             .caution("Any client without the new CA and a certificate from it will be cut off."))
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        let tasks = [steps::copy_client_files(dir), steps::RESTART_API_SERVER.to_owned()];
-        [
-            vec!["The members trust only the new CA.".to_owned()],
-            steps::on_each_control_plane(has_updated_api_servers, tasks),
-        ]
-        .concat()
-    }
-
-    fn cuts_off_clients(&self) -> bool {
-        true
+        next_steps::after_new_certificates("The members trust only the new CA.", dir, has_updated_api_servers)
     }
 }
 
-static REISSUE: MemberUpdate = MemberUpdate {
-    kind: "reissue",
-    purpose: "give it keys and certificates from the new CA",
-    activation: Activation::Reload,
-    moves_to_tls: false,
-    // A CA is often replaced because the folder leaked, and the members' keys with it.
-    make: |member, site, now| {
-        member
-            .tls_sides()
-            .into_iter()
-            .try_for_each(|side| member.issue(side, &new_issuer(side, site, now)?, KeyPolicy::Replace))
-    },
-    is_in_files: |member, site, _| {
-        member
-            .tls_sides()
-            .into_iter()
-            .all(|side| site.next_ca_of(side).zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair)))
-    },
-    is_running: |member, running| running.serves_certificates_of(member),
-};
+#[derive(Clone)]
+struct TrustBothCas;
 
-static TRUST_ONLY_NEW: MemberUpdate = MemberUpdate {
-    kind: "trust-only-new-ca",
-    purpose: "trust only the new CA",
-    activation: Activation::Restart,
-    moves_to_tls: false,
-    make: |member, site, now| {
-        let trust = |side| {
-            new_issuer(side, site, now).map(|issuer| member.set_trusted(side, vec![issuer.ca.certificate.clone()]))
-        };
-        Side::BOTH.into_iter().try_for_each(trust)
-    },
-    is_in_files: |member, site, _| {
-        Side::BOTH
-            .into_iter()
-            .all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side) == [next.certificate.clone()]))
-    },
-    is_running: trusts_as_in_its_files,
-};
+impl MemberUpdate for TrustBothCas {
+    fn describe(&self, _member: &str) -> Update {
+        Update::by_restart(StepKind::TrustBothCas, "trust the new CA as well")
+    }
 
-const ONLY_NEW_CA: ControlPlaneUpdate = ControlPlaneUpdate {
-    purpose: "keep only the new CA, which becomes ca/ca.crt",
-    make: |site, _| {
-        if let Some(next) = &site.next_ca {
-            site.control_plane.trusted = vec![next.certificate.clone()];
-        }
-        for (current, next) in [(&mut site.ca, &mut site.next_ca), (&mut site.peer_ca, &mut site.next_peer_ca)] {
-            if let Some(next) = next.take() {
-                // A killed run may have removed the next CA's key already, after it had been copied.
-                *current = current.take().filter(|ca| ca.certificate == next.certificate).or(Some(next));
-            }
+    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+        for side in Side::BOTH {
+            member.trust(side, &site.next_issuer(side, now)?.ca.certificate);
         }
         Ok(())
-    },
-    is_in_files: |site, _| site.next_ca.is_none(),
-};
+    }
 
-fn new_issuer(side: Side, site: &Site, now: Timestamp) -> Result<Issuer<'_>, Finding> {
-    let ca = site.next_ca_of(side).ok_or_else(|| steps::nothing_to_finish("rotate-ca"))?;
-    Ok(site.issuer(ca, now))
+    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
+        Side::BOTH.into_iter().all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side).contains(&next.certificate)))
+    }
+
+    fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
+        trusts_as_in_its_files(member, running)
+    }
+}
+
+#[derive(Clone)]
+struct Reissue;
+
+impl MemberUpdate for Reissue {
+    fn describe(&self, _member: &str) -> Update {
+        Update::by_reload(StepKind::Reissue, "give it keys and certificates from the new CA")
+    }
+
+    /// A CA is often replaced because the cluster folder leaked, and the members' keys with it.
+    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+        for side in member.tls_sides() {
+            member.issue(side, &site.next_issuer(side, now)?, KeyPolicy::Replace)?;
+        }
+        Ok(())
+    }
+
+    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
+        let is_from_new_ca = |side| site.next_ca_of(side).zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair));
+        member.tls_sides().into_iter().all(is_from_new_ca)
+    }
+
+    fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
+        running.serves_certificates_of(member)
+    }
+}
+
+#[derive(Clone)]
+struct TrustOnlyNewCa;
+
+impl MemberUpdate for TrustOnlyNewCa {
+    fn describe(&self, _member: &str) -> Update {
+        Update::by_restart(StepKind::TrustOnlyNewCa, "trust only the new CA")
+    }
+
+    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+        for side in Side::BOTH {
+            member.set_trusted(side, vec![site.next_issuer(side, now)?.ca.certificate.clone()]);
+        }
+        Ok(())
+    }
+
+    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
+        Side::BOTH.into_iter().all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side) == [next.certificate.clone()]))
+    }
+
+    fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
+        trusts_as_in_its_files(member, running)
+    }
 }
 
 /// A port names the CAs that it trusts when it asks for a certificate. Two may have the same name, so they are counted.
 fn trusts_as_in_its_files(member: &MemberFiles, running: &Running) -> bool {
     running.on_each_port(member, |side, handshake| {
         let trusted = member.trusted_on(side);
-        handshake
-            .asked_for
-            .as_ref()
-            .is_some_and(|names| names.len() == trusted.len() && trusted.iter().all(|ca| names.contains(&ca.subject)))
+        handshake.asked_for.as_ref().is_some_and(|names| names.len() == trusted.len() && trusted.iter().all(|ca| names.contains(&ca.subject)))
     })
 }

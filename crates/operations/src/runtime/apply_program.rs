@@ -1,69 +1,78 @@
-//! The user's `--apply` program, which gets a member's folder onto its host.
+//! The operator's `--apply` program, which gets a member's files onto its host.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use host::{Host, Local, Program};
-use report::codes::change;
-use report::{Finding, progress};
+use report::progress;
 
-use super::{Activation, Data, DataPaths, Deployment, Runtime, Stopped, Task};
+use super::{Activation, Deployment, MemberData, RuntimeError, Service, Task, Transport};
 
 pub struct ApplyProgram<'a> {
     pub path: &'a Path,
-    /// Where it runs.
+    /// The machine that the program runs on.
     pub host: &'a dyn Host,
     pub timeout: Duration,
 }
 
 impl ApplyProgram<'_> {
-    fn run(&self, action: &str, member: &Deployment) -> Result<Option<Task>, Finding> {
-        let name = &member.name;
-        progress::step(format!("  running --apply to {action} {name}"));
+    fn run(&self, action: &'static str, member: &Deployment) -> Result<(), RuntimeError> {
+        progress::step(format!("  running --apply to {action} {}", member.name));
         let mut environment = vec![
-            ("MEMBER_NAME", name.into()),
+            ("MEMBER_NAME", member.name.clone().into()),
             ("MEMBER_HOST", member.host.to_string().into()),
             ("MEMBER_DIR", member.folder.clone().into()),
             ("MEMBER_ACTION", action.into()),
             ("MEMBER_INSTALL_DIR", member.install_dir.clone().into()),
-            ("MEMBER_UNIT", format!("{}.service", member.unit).into()),
         ];
-        environment.extend(member.own_service.as_ref().map(|_| ("MEMBER_FILES", member.folder.join("host").into())));
-        let cause = match self.host.run(&Program { path: PathBuf::from(self.path), environment, timeout: self.timeout })
-        {
-            Ok(Some(status)) if status.success() => return Ok(None),
+        let unit = match &member.service {
+            Service::Unit(unit) => unit.as_str(),
+            Service::StaticPod(_) => "",
+        };
+        environment.push(("MEMBER_UNIT", unit.into()));
+        if member.is_adopted {
+            environment.push(("MEMBER_FILES", member.folder.join("host").into()));
+        }
+
+        let program = self.path.to_owned();
+        let cause = match self.host.run(&Program { path: program.clone(), environment, timeout: self.timeout }) {
+            Ok(Some(status)) if status.success() => return Ok(()),
             Ok(Some(status)) => status.to_string(),
             Ok(None) => "it did not end within --wait, and was killed".to_owned(),
-            Err(error) => error.to_string(),
+            Err(error) => error.reason(),
         };
-        Err(change::APPLY_FAILED.finding(
-            format!("{} failed to {action} member {name} ({cause})", self.path.display()),
-            "read the program's output above, fix the cause, and run the same command again",
-        ))
+        Err(RuntimeError::ApplyFailed { program, action, member: member.name.clone(), cause })
     }
 }
 
-/// There are two actions for good: programs already written take any other word for `restart`.
-impl Runtime for ApplyProgram<'_> {
+impl Transport for ApplyProgram<'_> {
     fn is_automatic(&self) -> bool {
         true
     }
 
+    /// The program's only action that installs files is `restart`.
     fn interrupts(&self, _activation: Activation) -> bool {
         true
     }
 
-    fn install(&self, member: &Deployment, _activation: Activation) -> Result<Option<Task>, Finding> {
-        self.run("restart", member)
+    fn install(&self, member: &Deployment, _activation: Activation) -> Result<Option<Task>, RuntimeError> {
+        self.run("restart", member)?;
+        Ok(None)
     }
 
-    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
-        self.run("stop", member).map(|_| Stopped::Done)
+    fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError> {
+        for member in members {
+            self.run("stop", member)?;
+        }
+        Ok(Vec::new())
     }
 
-    /// Only the members of an `--in-place` folder have theirs on this machine.
-    fn data(&self, member: &Deployment) -> Result<Option<Data>, Finding> {
-        let paths = DataPaths::of(member).filter(|_| member.folder == member.install_dir);
-        Ok(paths.map(|paths| Data { disk: Box::new(Local::default()), paths, user: None }))
+    /// Only the members of an `--in-place` folder have their data on this machine.
+    fn data(&self, member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
+        if !member.runs_in_place() {
+            return Ok(None);
+        }
+        Ok(Some(MemberData { host: Rc::new(Local::default()), layout: member.data_layout()?, user: None }))
     }
 }

@@ -1,13 +1,10 @@
-//! The user does each step, from what we print.
+//! The operator does each step, from what we print.
 
-use report::Finding;
-use text::shell;
-
-use super::{Activation, Deployment, FileRole, HostFile, Runtime, Service, Stopped, Task, TaskKind, static_pod};
+use super::{Activation, Deployment, FileRole, RuntimeError, Service, Task, TaskKind, Transport};
 
 pub struct ByHand;
 
-impl Runtime for ByHand {
+impl Transport for ByHand {
     fn is_automatic(&self) -> bool {
         false
     }
@@ -16,51 +13,45 @@ impl Runtime for ByHand {
         activation == Activation::Restart
     }
 
-    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, Finding> {
-        let (folder, service) = (member.folder.display(), member.service());
-        let verb = if activation == Activation::Start { "start" } else { "restart" };
-        let copy = format!("copy what is in {folder}/ to {}/", member.install_dir.display());
-        let own = |file: &HostFile| format!("{folder}/host{0} to {0}", file.path.display());
-        let files = member
-            .files
-            .iter()
-            .filter(|file| activation != Activation::Reload || file.role == FileRole::CertificateOrKey);
-        let mut instructions = match &member.own_service {
-            _ if member.folder == member.install_dir => {
-                return task(member, vec![format!("{verb} it with {folder}/etcd.env")]);
-            }
-            Some(_) => files.map(|file| format!("copy {}, keeping its owner and mode", own(file))).collect(),
-            None if activation == Activation::Reload => vec![copy],
-            None => vec![copy, format!("install etcd.service as /etc/systemd/system/{}.service", member.unit)],
-        };
-        instructions.push(match (activation, service) {
-            (Activation::Reload, _) => "restart it only if it is down".to_owned(),
-            (_, Service::Unit(unit)) => {
-                format!("systemctl daemon-reload && systemctl enable {0} && systemctl {verb} {0}", shell(unit))
-            }
-            (_, Service::StaticPod(_)) => {
-                "unless the manifest changed, which restarts it: crictl stop $(crictl ps -q --name '^etcd$')".to_owned()
-            }
-        });
-        task(member, instructions)
+    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError> {
+        let mut instructions = Vec::new();
+        if member.runs_in_place() {
+            let verb = if activation == Activation::Start { "start" } else { "restart" };
+            instructions.push(format!("{verb} it with {}/etcd.env", member.folder.display()));
+        } else {
+            instructions.extend(copy_instructions(member, activation));
+            instructions.push(match activation {
+                Activation::Reload => "restart it only if it is down".to_owned(),
+                Activation::Start | Activation::Restart => member.service_manager().start_by_hand(activation),
+            });
+        }
+        Ok(Some(Task { member: member.clone(), kind: TaskKind::Restart, instructions }))
     }
 
-    fn stop(&self, member: &Deployment) -> Result<Stopped, Finding> {
-        let instruction = match member.service() {
-            _ if member.folder == member.install_dir => "stop it".to_owned(),
-            Service::Unit(unit) => format!("systemctl disable --now {}", shell(unit)),
-            Service::StaticPod(manifest) => {
-                format!("mv {} {}", shell(manifest.display()), shell(static_pod::aside(&manifest).display()))
-            }
+    fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError> {
+        let task = |member: &Deployment| {
+            let instruction =
+                if member.runs_in_place() { "stop it".to_owned() } else { member.service_manager().stop_by_hand() };
+            Task { member: member.clone(), kind: TaskKind::Stop, instructions: vec![instruction] }
         };
-        Ok(Stopped::ByHand(Box::new(Task {
-            member: member.clone(),
-            kind: TaskKind::Stop,
-            instructions: vec![instruction],
-        })))
+        Ok(members.iter().map(task).collect())
     }
 }
 
-fn task(member: &Deployment, instructions: Vec<String>) -> Result<Option<Task>, Finding> {
-    Ok(Some(Task { member: member.clone(), kind: TaskKind::Restart, instructions }))
+fn copy_instructions(member: &Deployment, activation: Activation) -> Vec<String> {
+    let folder = member.folder.display();
+    let is_reload = activation == Activation::Reload;
+    if member.is_adopted {
+        let files = member.files.iter().filter(|file| !is_reload || file.role == FileRole::CertificateOrKey);
+        return files
+            .map(|file| format!("copy {folder}/host{0} to {0}, keeping its owner and mode", file.path.display()))
+            .collect();
+    }
+    let mut instructions = vec![format!("copy what is in {folder}/ to {}/", member.install_dir.display())];
+    if let Service::Unit(unit) = &member.service
+        && !is_reload
+    {
+        instructions.push(format!("install etcd.service as /etc/systemd/system/{unit}"));
+    }
+    instructions
 }

@@ -1,63 +1,115 @@
-//! Having a kubelet restart a static Pod, with no tool on the host: its manifest gets an annotation with the time.
+//! A member that the kubelet runs as a static Pod.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use report::Source;
+use host::clock::{Clock, SystemClock, wait_until};
+use host::{Host, HostError, Ssh};
+use text::shell;
 
-const ANNOTATION: &str = "kubeadm-etcd/restarted-at";
-/// Ends each line that is ours.
-const MARK: &str = " # by kubeadm-etcd";
+use super::service_manager::ServiceManager;
+use super::{Activation, RuntimeError, restart_mark};
 
-/// None unless `metadata` is a block that lines can be added to.
-pub fn with_restart_mark(manifest: &str, now: Timestamp) -> Option<String> {
-    let text = without_restart_mark(manifest);
-    let pod = yaml::parse(&Source::new("", text.as_str()))
-        .ok()?
-        .documents
-        .into_iter()
-        .find(|document| !document.is_null())?;
-    let annotations = pod.at("metadata.annotations").and_then(|present| present.entries().first());
-    let start = annotations.or(pod.get("metadata")?.entries().first())?.key.location.bytes()?.start;
-    let line = text.get(..start)?.rfind('\n')? + 1;
-    let (indent, end) = (text.get(line..start)?, if text.contains("\r\n") { "\r\n" } else { "\n" });
-    let heading = if annotations.is_none() { format!("{indent}annotations:{MARK}{end}  ") } else { String::new() };
-    let marked =
-        format!("{}{heading}{indent}{ANNOTATION}: \"{now}\"{MARK}{end}{}", text.get(..line)?, text.get(line..)?);
-    let stream =
-        yaml::parse(&Source::new("", marked.as_str())).ok().filter(|stream| stream.repeated_keys.is_empty())?;
-    let is_annotated = stream
-        .documents
-        .iter()
-        .any(|pod| pod.at("metadata.annotations").is_some_and(|all| all.get(ANNOTATION).is_some()));
-    (is_annotated && indent.trim().is_empty()).then_some(marked)
+/// A removed member ends by itself, so the kubelet may be starting it again just as its manifest goes. That process
+/// would make the data directory anew.
+const LATE_START: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) struct StaticPod<'a> {
+    pub manifest: &'a Path,
+    pub member: &'a str,
+    pub database: Option<PathBuf>,
 }
 
-pub fn without_restart_mark(manifest: &str) -> String {
-    manifest.split_inclusive('\n').filter(|line| !line.trim_end().ends_with(MARK)).collect()
-}
+impl ServiceManager for StaticPod<'_> {
+    fn sign_of_use(&self, ssh: &Ssh) -> Result<Option<String>, HostError> {
+        let host: &dyn Host = ssh;
+        Ok(host.exists(self.manifest)?.then(|| format!("{} exists", self.manifest.display())))
+    }
 
-/// Where a manifest goes that the kubelet is no longer to run.
-pub fn aside(manifest: &Path) -> PathBuf {
-    let outside = manifest.parent().and_then(Path::parent).unwrap_or(Path::new("/"));
-    outside.iter().chain(manifest.with_extension("removed").file_name()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_mark_changes_the_pod_and_nothing_else() {
-        let times = [1, 2].map(|second| Timestamp::from_second(second).unwrap());
-        for metadata in ["  name: etcd\n", "    annotations:\n        a: b\n    name: etcd\n", "  name: etcd\r\n"] {
-            let manifest = format!("# mine\nkind: Pod\nmetadata:\n{metadata}spec: {{}}\n");
-            let first = with_restart_mark(&manifest, times[0]).unwrap();
-            let second = with_restart_mark(&first, times[1]).unwrap();
-            assert!(first != second && second.matches(ANNOTATION).count() == 1, "{second}");
-            assert_eq!(without_restart_mark(&second), manifest);
+    fn text_to_install(&self, path: &Path, content: &str) -> Option<String> {
+        if path == self.manifest {
+            restart_mark::with_restart_mark(content, Timestamp::now())
+        } else {
+            Some(content.to_owned())
         }
-        assert_eq!(with_restart_mark("kind: Pod\nmetadata: {name: etcd}\n", times[0]), None);
+    }
+
+    fn activate(
+        &self,
+        ssh: &Ssh,
+        activation: Activation,
+        timeout: Duration,
+        write_files: &dyn Fn() -> Result<(), RuntimeError>,
+    ) -> Result<(), RuntimeError> {
+        let old_processes = self.processes(ssh)?;
+        write_files()?;
+        if activation != Activation::Restart {
+            return Ok(());
+        }
+        self.wait_for_end(ssh, timeout, || Ok(!self.processes(ssh)?.iter().any(|id| old_processes.contains(id))))
+    }
+
+    fn stop(&self, ssh: &Ssh, timeout: Duration) -> Result<(), RuntimeError> {
+        let host: &dyn Host = ssh;
+        let aside = host.unused_path(&self.aside(), &format!("-{}", text::stamp(Timestamp::now())))?;
+        host.rename_if_present(self.manifest, &aside)?;
+
+        let clock = SystemClock::default();
+        let mut last_seen = clock.elapsed();
+        self.wait_for_end(ssh, timeout + LATE_START, || {
+            let asked = clock.elapsed();
+            if self.runs(ssh)? {
+                last_seen = clock.elapsed();
+            }
+            Ok(asked >= last_seen + LATE_START)
+        })
+    }
+
+    fn start_by_hand(&self, _activation: Activation) -> String {
+        "unless the manifest changed, which restarts it: crictl stop $(crictl ps -q --name '^etcd$')".to_owned()
+    }
+
+    fn stop_by_hand(&self) -> String {
+        format!("mv {} {}", shell(self.manifest.display()), shell(self.aside().display()))
+    }
+}
+
+impl StaticPod<'_> {
+    /// Returns where the manifest goes when the kubelet is no longer to run it.
+    fn aside(&self) -> PathBuf {
+        let outside = self.manifest.parent().and_then(Path::parent).unwrap_or(Path::new("/"));
+        outside.iter().chain(self.manifest.with_extension("removed").file_name()).collect()
+    }
+
+    /// The member's name may come from a variable or a config file. Its lock on the database shows it all the same.
+    fn runs(&self, ssh: &Ssh) -> Result<bool, HostError> {
+        let holds_database = match &self.database {
+            Some(database) => ssh.is_locked(database)? == Some(true),
+            None => false,
+        };
+        Ok(holds_database || !self.processes(ssh)?.is_empty())
+    }
+
+    /// Returns the IDs of the processes that have the member's name among their arguments.
+    fn processes(&self, ssh: &Ssh) -> Result<Vec<String>, HostError> {
+        let is_name = |word: &String| word.trim_start_matches('-').strip_prefix("name=").unwrap_or(word) == self.member;
+        let named = ssh.processes("etcd")?.into_iter().filter(|process| process.arguments.iter().any(is_name));
+        Ok(named.map(|process| process.id).collect())
+    }
+
+    /// A kubelet takes its time to notice a manifest.
+    fn wait_for_end(
+        &self,
+        ssh: &Ssh,
+        timeout: Duration,
+        has_ended: impl FnMut() -> Result<bool, HostError>,
+    ) -> Result<(), RuntimeError> {
+        if wait_until(&SystemClock::default(), timeout, POLL_INTERVAL, has_ended)? {
+            return Ok(());
+        }
+        Err(RuntimeError::PodStillRuns { host: ssh.destination().to_owned(), member: self.member.to_owned() })
     }
 }

@@ -1,5 +1,75 @@
-//! A member's systemd unit.
+//! A member that a systemd unit runs.
 
+use std::time::Duration;
+
+use host::{HostError, Ssh};
+use text::shell;
+
+use super::service_manager::ServiceManager;
+use super::{Activation, RuntimeError};
+
+pub(super) struct Systemd<'a> {
+    pub unit: &'a str,
+}
+
+impl ServiceManager for Systemd<'_> {
+    fn sign_of_use(&self, ssh: &Ssh) -> Result<Option<String>, HostError> {
+        let state = self.property(ssh, "ActiveState")?;
+        let is_active = !["inactive", "failed"].contains(&state.as_str());
+        Ok(is_active.then(|| format!("{} runs", self.unit)))
+    }
+
+    fn activate(
+        &self,
+        ssh: &Ssh,
+        activation: Activation,
+        timeout: Duration,
+        write_files: &dyn Fn() -> Result<(), RuntimeError>,
+    ) -> Result<(), RuntimeError> {
+        write_files()?;
+        let unit = shell(self.unit);
+        let prepare = match activation {
+            Activation::Start => format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload"),
+            Activation::Restart => format!("systemctl daemon-reload; systemctl stop -- {unit}"),
+            Activation::Reload => ":".to_owned(),
+        };
+        // A plain start would block until the member has a quorum, and the engine does that waiting.
+        let script = format!("trap '' HUP PIPE; {prepare}; systemctl start --no-block -- {unit}");
+        ssh.sh_within(&format!("start {}", self.unit), &script, timeout)?;
+        Ok(())
+    }
+
+    fn stop(&self, ssh: &Ssh, timeout: Duration) -> Result<(), RuntimeError> {
+        // A host that was installed anew has no unit to stop.
+        if self.property(ssh, "LoadState")? != "not-found" {
+            let script = format!("systemctl disable --now -- {}", shell(self.unit));
+            ssh.sh_within(&format!("stop {}", self.unit), &script, timeout)?;
+        }
+        Ok(())
+    }
+
+    fn start_by_hand(&self, activation: Activation) -> String {
+        let verb = if activation == Activation::Start { "start" } else { "restart" };
+        format!("systemctl daemon-reload && systemctl enable {0} && systemctl {verb} {0}", shell(self.unit))
+    }
+
+    fn stop_by_hand(&self) -> String {
+        format!("systemctl disable --now {}", shell(self.unit))
+    }
+}
+
+impl Systemd<'_> {
+    /// Unlike `systemctl is-active`, this fails if systemd does not answer.
+    fn property(&self, ssh: &Ssh, name: &str) -> Result<String, HostError> {
+        let script = format!("systemctl show --property={name} -- {}", shell(self.unit));
+        let action = format!("ask systemd about {}", self.unit);
+        let output = ssh.sh(&action, &script)?;
+        let value = output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        value.map(str::to_owned).ok_or_else(|| HostError::failed(action, format!("it gave no {name}")))
+    }
+}
+
+/// Returns the unit of a member in the standard layout.
 pub fn unit_text(name: &str, unit: &str, env_file: &str, program: &str, user: Option<&str>) -> String {
     let (env_file, program) = (env_file.replace('%', "%%"), program.replace('%', "%%"));
     let needs_quotes = program.contains([' ', '"', '\'', ';']);

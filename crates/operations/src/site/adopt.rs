@@ -1,21 +1,21 @@
 //! Lays out the folder for a cluster that already runs, from its members' own files.
 
-use std::path::Path;
 
 use kubeadm_config::certs::PemFile;
-use member_config::{MemberConfig, Side, Storage, ValueKind};
+use member_config::{MemberConfig, Side};
 use net::Scheme;
-use pki::{Certificate, Identity};
+use pki::Identity;
 use report::codes::{cert, change};
 use report::{Finding, Policy, Severity};
+use member_config::SettingsFiles;
 
-use super::{Adoptee, EnvFile, MemberFiles, MemberName, Site, SiteCa, file_set, member};
+use super::adopted_layout::AdoptedLayout;
+use super::member::MemberLayout;
+use super::standard_layout::{self, Unconvertible};
+use super::{Adoptee, Layout, MemberFiles, MemberName, MemberSettings, Site, SiteCa, file_set};
 
-/// These say how the member was started once, and must not act at its next start.
-const LEFT_BEHIND: [&str; 5] =
-    ["config-file", "force-new-cluster", "discovery", "discovery-srv", "discovery-endpoints"];
 
-/// The site is of no use if the policy refuses the findings.
+/// Fills `site` with the members. It is of no use if the policy refuses the findings.
 pub fn lay_out(site: &mut Site, all: &[Adoptee], policy: &Policy) -> Vec<Finding> {
     let mut findings = Vec::new();
     for member in all {
@@ -33,17 +33,18 @@ pub fn lay_out(site: &mut Site, all: &[Adoptee], policy: &Policy) -> Vec<Finding
             ca.take_key(file);
         }
     }
-    site.align_cluster_lists();
-    for member in &mut site.members {
-        if let Some(layout) = &mut member.own_layout {
-            layout.followed = Some(member.env.clone());
-        }
+    if let Err(error) = site.align_standard_cluster_lists() {
+        findings.push(Finding::from(error).fatal());
     }
     if site.members.iter().all(|member| member.has_tls(Side::Client)) {
         site.control_plane.trusted = site.trusted_cas();
     }
     let is_live = all.iter().all(|member| member.is_on_its_host);
-    findings.extend(left_out(all, site).filter(|_| !is_live).into_iter().chain(handover(site, is_live)));
+    if !is_live {
+        findings.extend(left_out(all, site));
+    }
+    findings.extend(handover(site, is_live));
+    findings.extend(site.members.iter().filter_map(forced_new_cluster));
     findings
 }
 
@@ -59,22 +60,39 @@ fn left_out(all: &[Adoptee], site: &Site) -> Option<Finding> {
 }
 
 fn handover(site: &Site, is_live: bool) -> Option<Finding> {
-    let (user, program) = (site.options.service_user.as_deref().unwrap_or("root"), &site.options.etcd_binary);
-    let unit = format!("the folder's unit, which runs {program} as {user}");
-    let moving: Vec<_> =
-        site.members.iter().filter(|member| member.own_layout.is_none()).map(MemberFiles::name).collect();
+    let moving: Vec<_> = site.members.iter().filter(|member| member.adopted().is_none()).map(MemberFiles::name).collect();
     if !moving.is_empty() {
-        let fix =
-            "read members/NAME/etcd.service, and have --apply stop any old unit of another name, Pod or container";
-        return Some(
-            change::ADOPT_HANDOVER
-                .finding(format!("at the first restart, {} will move to {unit}", text::list(moving)), fix),
+        let user = site.options.service_user.as_deref().unwrap_or("root");
+        let message = format!(
+            "at the first restart, {} will move to the folder's unit, which runs {} as {user}",
+            text::list(moving),
+            site.options.etcd_binary
         );
+        let fix = "read members/NAME/etcd.service, and have --apply stop any old unit of another name, Pod or container";
+        return Some(change::ADOPT_HANDOVER.finding(message, fix));
     }
-    let message = format!("the members stay in their own layout, unless an --apply program installs {unit}");
-    (!is_live).then(|| {
-        change::ADOPT_HANDOVER.finding(message, "see that members/NAME/host/ has each file at its path on the host")
-    })
+    if is_live {
+        return None;
+    }
+    let message = "the members stay in their own layout, and the place of each file on its host was guessed from the copies";
+    Some(change::ADOPT_HANDOVER.finding(message, "see that members/NAME/host/ has each file at its path on the host"))
+}
+
+fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
+    let settings = &member.settings.config().effective;
+    if settings.is_on("force-new-cluster") != Some(true) {
+        return None;
+    }
+    let message = format!("member {} has force-new-cluster on, so its next start throws out every other member", member.name());
+    let fix = "run kubeadm-etcd members restart --unset force-new-cluster; until then no change restarts this member";
+    let finding = change::ADOPT_UNSUPPORTED.finding(message, fix).with_severity(Severity::Warning);
+    Some(finding.at(settings.place("force-new-cluster")))
+}
+
+struct FoundPair<'a> {
+ identity: Identity,
+ certificate: &'a PemFile,
+ key: &'a PemFile,
 }
 
 struct Adoption<'a> {
@@ -84,57 +102,84 @@ struct Adoption<'a> {
 }
 
 impl Adoption<'_> {
-    fn add_to(&self, site: &mut Site) -> Result<(), Finding> {
+fn add_to(&self, site: &mut Site) -> Result<(), Finding> {
         self.refuse_what_cannot_be_kept()?;
-        let name: MemberName =
-            self.value("name")?.parse().map_err(|rule| self.refusal("name", "cannot be a folder's name", rule))?;
-        if site.member(&name).is_some() {
-            return Err(self.refusal(
-                "name",
-                "is that of another member too",
-                "give one file for each member".to_owned(),
-            ));
-        }
-        let env = self.env(&site.member_folder(&name).join(member::ENV_FILE))?;
-        let (mut member, is_local) = (site.push_member(&name, env)?.clone(), site.local_data(&name).is_some());
-        let mut layout = self.member.layout.clone().filter(|_| !is_local);
-        let mut used = Vec::new();
+        // This also refuses a member whose name, URLs or data cannot be told, whichever layout it gets.
+        let converted = standard_layout::converted(self.config, |side| self.is_secure(side)).map_err(|gap| self.unconvertible(gap))?;
+        let name = self.name(site)?;
+        let host = net::best_url(self.config.effective.advertised(Side::Peer)).map(|url| url.host);
+        let host = host.ok_or_else(|| self.unconvertible(Unconvertible::UnknownValue(Side::Peer.flags().advertise)))?;
+        let placement = site.place(&name, &host);
+
+        let mut pairs = Vec::new();
         for side in self.tls_sides() {
-            let (pair, files) =
-                self.pair(side, &member).ok_or_else(|| self.lacking(side.flags().certificate, "with its key "))?;
-            used.extend([side.flags().certificate, side.flags().key].into_iter().zip(files));
-            member.set_pair(side, pair);
+            pairs.push((side, self.pair(side).ok_or_else(|| self.lacking(side.flags().certificate, "with its key "))?));
         }
-        used.extend(
-            self.tls_sides().filter_map(|side| Some((side.flags().ca, self.candidates(side.flags().ca).first()?))),
-        );
+        let mut member = match self.own_layout(site, &pairs)? {
+            Some((layout, files)) => MemberFiles::new(placement, MemberLayout::Adopted(layout), MemberSettings::new(&name, files)?)?,
+            None => site.standard_member(placement, standard_layout::env_text(&converted))?,
+        };
+        for (side, pair) in pairs {
+            member.set_pair(side, pair.identity);
+        }
         self.trust(site, &mut member)?;
-        for side in self.tls_sides() {
-            member.use_pair(side);
-            if self.config.effective.has(side.flags().ca) {
-                member.demand_certificates(side);
+        if member.adopted().is_none() {
+            for side in self.tls_sides() {
+                member.use_pair(side)?;
+                if self.config.effective.has(side.flags().ca) {
+                    member.demand_certificates(side)?;
+                }
             }
         }
-        if let Some(own) = &mut layout {
-            own.tls_paths.retain(|flag, _| member.env.get(flag).is_some());
-            let copy = |(flag, file): &(&str, &PemFile)| {
-                Some((own.tls_paths.get(*flag)?.clone(), String::from_utf8(file.content.clone().ok()?).ok()?))
-            };
-            own.tls_files = used.iter().filter_map(copy).collect();
-            let [client, peer] = Side::BOTH.map(|side| own.tls_paths.get(side.flags().key));
-            if client.is_some() && client == peer && !own.shares_certificate() {
-                return Err(self.refusal(
-                    Side::Peer.flags().key,
-                    "is also the key of another certificate",
-                    "give each certificate a key file of its own".to_owned(),
-                ));
-            }
-        }
-        // A file in a volume or at a relative path has no place on the host to be replaced at.
-        member.own_layout = layout.filter(|own| used.iter().all(|(flag, _)| own.tls_paths.contains_key(*flag)));
-        site.members.pop();
         site.members.push(member);
         Ok(())
+    }
+
+    fn name(&self, site: &Site) -> Result<MemberName, Finding> {
+        let name = self.config.effective.name().unwrap_or_default();
+        let name: MemberName = name.parse().map_err(|rule| self.refusal("name", "cannot be a folder's name", rule))?;
+        if site.member(&name).is_some() {
+            return Err(self.refusal("name", "is that of another member too", "give one file for each member".to_owned()));
+        }
+        Ok(name)
+    }
+
+    /// Returns the member's own layout with the certificate files that it uses, or None if it cannot keep that layout.
+    fn own_layout(&self, site: &Site, pairs: &[(Side, FoundPair)]) -> Result<Option<(AdoptedLayout, SettingsFiles)>, Finding> {
+        let Some((mut layout, files)) = self.member.layout.clone() else { return Ok(None) };
+        if matches!(site.options.layout, Layout::Local { .. }) {
+            return Ok(None);
+        }
+        let mut used = Vec::new();
+        for (side, pair) in pairs {
+            let flags = side.flags();
+            used.extend([(flags.certificate, pair.certificate), (flags.key, pair.key)]);
+            used.extend(self.candidates(flags.ca).first().map(|file| (flags.ca, file)));
+        }
+        // The certificate settings of a port without TLS do nothing, so those files are not ours to manage.
+        let is_in_use = |flag: &str| self.tls_sides().any(|side| [side.flags().certificate, side.flags().key, side.flags().ca].contains(&flag));
+        layout.tls_paths.retain(|flag, _| is_in_use(flag));
+        for (flag, file) in used {
+            // A file in a volume or at a relative path has no place on the host to be replaced at.
+            let Some(path) = layout.tls_paths.get(flag) else { return Ok(None) };
+            layout.tls_texts.insert(path.clone(), String::from_utf8_lossy(file.bytes()?).into_owned());
+        }
+        let [client_key, peer_key] = Side::BOTH.map(|side| layout.tls_paths.get(side.flags().key));
+        if client_key.is_some() && client_key == peer_key && !layout.shares_certificate() {
+            let fix = "give each certificate a key file of its own".to_owned();
+            return Err(self.refusal(Side::Peer.flags().key, "is also the key of another certificate", fix));
+        }
+        Ok(Some((layout, files)))
+    }
+
+    fn unconvertible(&self, gap: Unconvertible) -> Finding {
+        match gap {
+            Unconvertible::UnknownValue(flag) => self.refusal(flag, "cannot be told from the files", "write its value out".to_owned()),
+            Unconvertible::UnknownPlace(flag) => {
+                let fix = "in a copy of the file, set it to the absolute path on the member's host, and adopt that";
+                self.refusal(flag, "is not a known place on the host", fix.to_owned())
+            }
+        }
     }
 
     fn refuse_what_cannot_be_kept(&self) -> Result<(), Finding> {
@@ -177,52 +222,6 @@ impl Adoption<'_> {
         Ok(())
     }
 
-    fn env(&self, path: &Path) -> Result<EnvFile, Finding> {
-        let mut env = EnvFile::new(path);
-        let given =
-            self.config.effective.given().filter(|setting| !setting.text.is_empty()).map(|setting| setting.flag);
-        // These are written out even where the member relies on etcd's default.
-        let urls = Side::BOTH.into_iter().flat_map(|side| [side.flags().listen, side.flags().advertise]);
-        for flag in ["name", "data-dir"].into_iter().chain(urls) {
-            env.set(flag, &self.value(flag)?);
-        }
-        env.set("data-dir", &self.host_path("data-dir")?);
-        for flag in given.filter(|flag| !LEFT_BEHIND.contains(&flag.name)) {
-            if !Side::BOTH.into_iter().any(|side| self.is_superseded(flag.name, side)) {
-                env.set(
-                    flag.name,
-                    &if flag.kind == ValueKind::Path { self.host_path(flag.name)? } else { self.value(flag.name)? },
-                );
-            }
-        }
-        Ok(env)
-    }
-
-    /// The folder has its own certificate files, and keeps no TLS switch for a port without TLS.
-    fn is_superseded(&self, flag: &str, side: Side) -> bool {
-        let flags = side.flags();
-        [flags.certificate, flags.key, flags.ca].contains(&flag)
-            || ([flags.demands_certificate, flags.auto_tls].contains(&flag) && !self.is_secure(side))
-    }
-
-    fn value(&self, flag: &str) -> Result<String, Finding> {
-        let text = self.config.effective.text(flag).filter(|text| !text.is_empty() && !text.contains(char::is_control));
-        text.map(Into::into)
-            .ok_or_else(|| self.refusal(flag, "cannot be told from the files", "write its value out".to_owned()))
-    }
-
-    /// A path as the member's host has it, since the unit runs outside any container.
-    fn host_path(&self, flag: &str) -> Result<String, Finding> {
-        let path = match self.config.execution.storage(&self.value(flag)?) {
-            Storage::Host(path) => Some(path),
-            Storage::Local(path) => std::path::absolute(path).ok(),
-            Storage::Opaque | Storage::Scratch | Storage::Image => None,
-        };
-        let fix = "in a copy of the file, set it to the absolute path on the member's host, and adopt that";
-        path.map(|path| path.display().to_string())
-            .ok_or_else(|| self.refusal(flag, "is not a known place on the host", fix.to_owned()))
-    }
-
     /// Whether any member has https on this port. If none has, the port's TLS settings do nothing.
     fn is_secure(&self, side: Side) -> bool {
         let mut urls = self.all.iter().flat_map(|other| other.config.effective.urls(side.flags().listen)).flatten();
@@ -239,56 +238,40 @@ impl Adoption<'_> {
         self.member.candidates.get(flag).map_or(&[], Vec::as_slice)
     }
 
-    /// None unless it was found, and is this member's.
-    fn pair(&self, side: Side, member: &MemberFiles) -> Option<(Identity, [&PemFile; 2])> {
-        let keys = self.candidates(side.flags().key);
-        let files = self
-            .candidates(side.flags().certificate)
-            .iter()
-            .flat_map(|certificate| keys.iter().map(move |key| [certificate, key]));
-        let is_its = |leaf: &Certificate| {
-            self.member.is_on_its_host || member.advertised(side).iter().any(|url| leaf.covers(&url.host.san()))
-        };
-        files
-            .filter_map(|files| Some((file_set::identity(files[0], files[1]).ok()??, files)))
-            .find(|(pair, _)| is_its(&pair.leaf))
+/// Returns a port's certificate and key, if they were found and are this member's.
+    fn pair(&self, side: Side) -> Option<FoundPair<'_>> {
+        let advertised = self.config.effective.advertised(side);
+        for certificate in self.candidates(side.flags().certificate) {
+            for key in self.candidates(side.flags().key) {
+                let Ok(Some(identity)) = file_set::identity(certificate, key) else { continue };
+                if self.member.is_on_its_host || advertised.iter().any(|url| identity.leaf.covers(&url.host.san())) {
+                    return Some(FoundPair { identity, certificate, key });
+                }
+            }
+        }
+        None
     }
 
-    /// Takes what each port trusts. Without `--ca-cert`, the CA that signed the first member becomes the folder's.
+/// Takes what each port trusts. Without `--ca-cert`, the CA that signed the first member becomes the folder's.
     fn trust(&self, site: &mut Site, member: &mut MemberFiles) -> Result<(), Finding> {
-        let is_same = |one: &[Certificate], other: &[Certificate]| {
-            one.len() == other.len() && one.iter().all(|ca| other.contains(ca))
-        };
+        let has_no_ca_file = self.tls_sides().all(|side| self.candidates(side.flags().ca).is_empty());
         for side in self.tls_sides() {
             let flag = side.flags().ca;
-            let Some(file) = self.candidates(flag).first() else {
-                if member.trusted.is_empty() && self.tls_sides().all(|side| self.candidates(side.flags().ca).is_empty())
-                {
-                    member.trusted = vec![site.ca.as_ref().ok_or_else(|| self.lacking(flag, ""))?.certificate.clone()];
-                }
-                continue;
-            };
-            let bundle = super::distinct(file.ca_bundle()?);
-            let is_apart = side == Side::Peer && !member.trusted.is_empty() && !is_same(&bundle, &member.trusted);
-            let (place, trusted) = if is_apart {
-                (&mut site.peer_ca, member.peer_trusted.insert(Vec::new()))
-            } else {
-                (&mut site.ca, &mut member.trusted)
-            };
-            if trusted.is_empty() {
-                trusted.clone_from(&bundle);
+            if has_no_ca_file {
+                member.trusted = vec![site.ca.as_ref().ok_or_else(|| self.lacking(flag, ""))?.certificate.clone()];
             }
-            let cas = bundle.iter().map(|ca| SiteCa::keyless(ca.clone(), &file.location));
-            let signer = cas.min_by_key(|ca| !member.pair(side).is_some_and(|pair| ca.signed(pair)));
-            *place = place.take().or(signer);
-            let is_untrusted = |ca: &&SiteCa| {
-                pki::verify(&ca.certificates().collect::<Vec<_>>(), &bundle, &[], ca.certificate.not_before)
-                    .untrusted_issuer()
-                    .is_some()
-            };
-            if let Some(ca) = place.as_ref().filter(is_untrusted) {
-                let message =
-                    format!("member {} does not trust the CA {}", self.config.label(), ca.certificate.subject);
+            let Some(file) = self.candidates(flag).first() else { continue };
+            let bundle = text::distinct(file.ca_bundle()?);
+            member.take_bundle(side, bundle.clone());
+
+            let candidates = bundle.iter().map(|ca| SiteCa::keyless(ca.clone(), &file.location));
+            let signer = candidates.min_by_key(|ca| !member.pair(side).is_some_and(|pair| ca.signed(pair)));
+            let slot = if side == Side::Peer && member.peer_trusted.is_some() { &mut site.peer_ca } else { &mut site.ca };
+            *slot = slot.take().or(signer);
+            if let Some(ca) = slot
+                && !bundle.iter().any(|root| ca.is_below(root))
+            {
+                let message = format!("member {} does not trust the CA {}", self.config.label(), ca.certificate.subject);
                 let fix = "adopt with the CA that the members have, or with none; members rotate-ca then moves them to another";
                 return Err(cert::UNTRUSTED.finding(message, fix).at(self.config.effective.place(flag)));
             }

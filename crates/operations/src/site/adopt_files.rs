@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::collections::BTreeSet;
 
 use host::{Context, Host, Memory};
 use kubeadm_config::certs::PemFile;
 use member_config::{Form, MemberConfig, ReadOptions, Side, Starter, Storage, read_all};
+use member_config::SettingsFiles;
 
-use super::OwnLayout;
-use super::settings_editor::{SettingsFiles, values};
-use crate::runtime::{Service, static_pod};
+use crate::runtime::{Service, restart_mark};
+use super::adopted_layout::{self, AdoptedLayout};
+use super::FileSet;
 
 /// A member's settings, and the files that go with them. It can cross threads, so that hosts are read at once.
 pub struct Adoptee {
@@ -22,7 +24,7 @@ pub struct Adoptee {
     /// What lies beside a CA's certificate under the names that kubeadm and cfssl give its key.
     pub(super) ca_keys: Vec<PemFile>,
     /// None if its files cannot be told, or are of a form that is not edited in place.
-    pub(super) layout: Option<OwnLayout>,
+    pub(super) layout: Option<(AdoptedLayout, SettingsFiles)>,
 }
 
 impl Adoptee {
@@ -68,54 +70,82 @@ fn places(config: &MemberConfig, flag: &str, is_on_its_host: bool, host: &dyn Ho
     copies.into_iter().map(|(_, path)| path).chain(storage.on_disk(host)).collect()
 }
 
-fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, context: &Context) -> Option<OwnLayout> {
+/// Returns None for a member whose files cannot be edited in place.
+fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, context: &Context) -> Option<(AdoptedLayout, SettingsFiles)> {
     // A new certificate or release would need a mount or an image that lies in a script or on an engine's command line.
     if config.execution.starter != Starter::Itself {
         return None;
     }
-    let reader = Rc::new(Memory { below: Some(context.host.clone()), keeps_reads: true, ..Memory::default() });
-    let _ = read_all(std::slice::from_ref(&config.path), options, &Context { host: reader.clone(), ..context.clone() });
-    let mut read: Vec<_> =
-        reader.files.take().into_iter().filter(|(path, _)| !path.ends_with("etc/hostname")).collect();
-    read.sort_by_key(|(path, _)| *path != config.path);
-    let texts = read
-        .into_iter()
-        .map(|(path, (bytes, _))| Some((path, static_pod::without_restart_mark(&String::from_utf8(bytes).ok()?))));
-    let texts: Vec<_> = texts.collect::<Option<_>>()?;
-    let place = |path: &PathBuf| if is_on_its_host { Some(path.clone()) } else { place_on_host(path, config, &texts) };
-    let paths: Vec<_> = texts.iter().map(|(path, _)| place(path)).collect::<Option<_>>()?;
-    let texts = paths.iter().cloned().zip(texts.iter().map(|(_, text)| text.clone())).collect();
-    let settings = SettingsFiles {
-        paths,
+    let files = files_read_for(config, options, context)?;
+    let mut settings = SettingsFiles {
+        paths: Vec::new(),
         shell: options.shell,
-        host_name: is_on_its_host.then(|| context.host.name()),
+        host_name: if is_on_its_host { context.host.name().ok() } else { None },
         release: options.release,
-        texts,
+ texts: FileSet::new(),
+        is_portable: false,
     };
-    settings.read().filter(|again| values(again) == values(config))?;
-    let unit =
-        settings.paths.iter().filter_map(|path| path.file_name()?.to_str()).find(|name| name.ends_with(".service"));
+    let mut private = BTreeSet::new();
+    for file in &files {
+        let path = if is_on_its_host { file.path.clone() } else { place_on_host(&file.path, config, &files)? };
+        settings.paths.push(path.clone());
+        settings.texts.insert(path.clone(), file.text.clone());
+        if file.is_private {
+            private.insert(path);
+        }
+    }
+    // The copies must give the same member as the originals.
+    if settings.read().ok()?.effective.values() != config.effective.values() {
+        return None;
+    }
+
+    let unit = settings.paths.iter().filter_map(|path| path.file_name()?.to_str()).find(|name| name.ends_with(".service"));
     let service = match config.form {
         Form::Pod => Service::StaticPod(settings.paths.first()?.clone()),
         Form::Compose | Form::Script | Form::Flags | Form::Provisioning => return None,
         _ => Service::Unit(unit.unwrap_or("etcd.service").to_owned()),
     };
-    let mut layout = OwnLayout::new(service, config.execution.user.as_ref().map(|user| user.value.clone()), settings);
-    for side in Side::BOTH {
-        for flag in [side.flags().certificate, side.flags().key, side.flags().ca] {
-            if let Some(Storage::Host(path)) =
-                config.effective.text(flag).filter(|path| !path.is_empty()).map(|path| config.execution.storage(&path))
-            {
-                layout.tls_paths.insert(flag.to_owned(), path);
-            }
+    let user = config.execution.user.as_ref().map(|user| user.value.clone());
+    Some((AdoptedLayout { service, user, tls_paths: tls_paths(config), tls_texts: FileSet::new(), private }, settings))
+}
+
+struct ReadFile {
+    path: PathBuf,
+    text: String,
+    is_private: bool,
+}
+
+/// Returns every file that a member's settings come from, the one that leads to the others first.
+fn files_read_for(config: &MemberConfig, options: ReadOptions, context: &Context) -> Option<Vec<ReadFile>> {
+    let recorder = Rc::new(Memory { below: Some(context.host.clone()), keeps_reads: true, ..Memory::default() });
+    let _ = read_all(std::slice::from_ref(&config.path), options, &Context { host: recorder.clone(), ..context.clone() });
+    let mut files = Vec::new();
+    for (path, (bytes, stat)) in recorder.files.take() {
+        if !path.ends_with("etc/hostname") {
+            let text = restart_mark::without_restart_mark(&String::from_utf8(bytes).ok()?);
+            files.push(ReadFile { path, text, is_private: adopted_layout::is_private(stat.mode) });
         }
     }
-    Some(layout)
+    files.sort_by_key(|file| file.path != config.path);
+    Some(files)
+}
+
+fn tls_paths(config: &MemberConfig) -> BTreeMap<String, PathBuf> {
+    let mut paths = BTreeMap::new();
+    for flag in Side::BOTH.into_iter().flat_map(|side| [side.flags().certificate, side.flags().key, side.flags().ca]) {
+        if let Some(named) = config.effective.text(flag)
+            && !named.is_empty()
+            && let Storage::Host(path) = config.execution.storage(&named)
+        {
+            paths.insert(flag.to_owned(), path);
+        }
+    }
+    paths
 }
 
 /// Where a copy came from: by its own path, by the file that names it, or by where such a file usually is. `--ssh`
 /// sees whether that is so before it writes there.
-fn place_on_host(copy: &Path, config: &MemberConfig, files: &[(PathBuf, String)]) -> Option<PathBuf> {
+fn place_on_host(copy: &Path, config: &MemberConfig, files: &[ReadFile]) -> Option<PathBuf> {
     let (parts, name) = (Vec::from_iter(copy.iter()), copy.file_name()?.to_str()?);
     let top = parts
         .iter()
@@ -126,8 +156,7 @@ fn place_on_host(copy: &Path, config: &MemberConfig, files: &[(PathBuf, String)]
     }
     let words = files
         .iter()
-        .filter(|(path, _)| path != copy)
-        .flat_map(|(_, text)| text.split([' ', '\n', '\r', '=', '"', '\'']));
+        .filter(|file| file.path != copy).flat_map(|file| file.text.split([' ', '\n', '\r', '=', '"', '\'']));
     let named = words
         .map(|word| word.trim_start_matches('-'))
         .find(|word| word.starts_with('/') && Path::new(word).ends_with(name) && !word.contains("bin/"));
@@ -140,7 +169,7 @@ fn place_on_host(copy: &Path, config: &MemberConfig, files: &[(PathBuf, String)]
             Path::new("/etc/systemd/system").join(folder?).join(name)
         }
         (None, "etcd") => "/etc/default/etcd".into(),
-        (None, _) if files.iter().any(|(_, text)| text.contains("/etc/ssl/etcd/ssl/")) => "/etc/etcd.env".into(),
+        (None, _) if files.iter().any(|file| file.text.contains("/etc/ssl/etcd/ssl/")) => "/etc/etcd.env".into(),
         (None, _) => Path::new("/etc/etcd").join(name),
     })
 }

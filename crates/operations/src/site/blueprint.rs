@@ -25,7 +25,9 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn empty_site(&self, now: Timestamp) -> Result<Site, Finding> {
         let mut site = Site::empty(&self.dir, self.options.clone())?;
-        (site.ca, site.peer_ca, site.known.since) = (self.ca.clone(), self.peer_ca.clone(), Some(now.as_millisecond()));
+        site.ca.clone_from(&self.ca);
+site.peer_ca.clone_from(&self.peer_ca);
+site.known.since = Some(now.as_millisecond());
         site.take_choices(&self.control_planes, self.ssh.as_ref());
         Ok(site)
     }
@@ -80,6 +82,7 @@ impl Blueprint {
             control_plane.config = Some(control_plane::new_config(&options.layout, self.kubernetes));
             site.publish();
         }
-        site.settle()
+        site.record_contents();
+        Ok(())
     }
 }

@@ -6,7 +6,11 @@ use member_config::Side;
 use report::Finding;
 use report::codes::general;
 
-use super::{EnvFile, FlagValue, MemberSpec, Ports, Site, SiteCa, member};
+use super::standard_layout::{self, SettingList};
+use super::{FlagValue, MemberSpec, MemberUrls, Placement, Ports, Site, SiteCa, member};
+
+
+const TOKEN: &str = "initial-cluster-token";
 
 pub struct NewCluster<'a> {
     pub members: &'a [MemberSpec],
@@ -16,35 +20,57 @@ pub struct NewCluster<'a> {
 }
 
 impl NewCluster<'_> {
-    pub fn lay_out(&self, site: &mut Site, now: Timestamp) -> Result<(), Finding> {
-        let (options, token) = (&site.options.clone(), hex::encode(pki::random_bytes::<8>()?));
+pub fn lay_out(&self, site: &mut Site, now: Timestamp) -> Result<(), Finding> {
+        let mut addresses = Vec::new();
         for spec in self.members {
-            let address = spec.address(self.ports, &site.addresses(), &options.layout)?;
-            let mut env = EnvFile::new(&site.member_folder(&spec.name).join(member::ENV_FILE));
-            member::set_identity(&mut env, &spec.name, &address, options);
-            env.set("initial-cluster", "");
-            env.set("initial-cluster-state", "new");
-            env.set("initial-cluster-token", &format!("etcd-{token}"));
-            let member = site.push_member(&spec.name, env)?;
-            for side in Side::BOTH {
-                member.use_pair(side);
-                member.demand_certificates(side);
-            }
+            addresses.push(spec.address(self.ports, &addresses, &site.options.layout)?);
         }
-        site.align_cluster_lists();
-        for member in &mut site.members {
-            let ours = member.env.clone();
-            for FlagValue { flag, value } in self.settings {
-                if ours.get(flag).is_some() && flag != "initial-cluster-token" {
-                    let fix = "use the options for members, ports and paths, which --help lists";
-                    return Err(general::USAGE.finding(format!("--set cannot change {flag}"), fix));
-                }
-                member.env.set(flag, value);
-            }
+        let entry = |(spec, address): (&MemberSpec, &MemberUrls)| format!("{}={}", spec.name, address.peer);
+        let entries: Vec<_> = self.members.iter().zip(&addresses).map(entry).collect();
+        let shared = [
+            ("initial-cluster", entries.join(",")),
+            ("initial-cluster-state", "new".to_owned()),
+            (TOKEN, format!("etcd-{}", hex::encode(pki::random_bytes::<8>()?))),
+        ];
+
+        for (spec, address) in self.members.iter().zip(&addresses) {
+            let placement = site.place(&spec.name, &spec.host);
+            let mut settings = standard_layout::identity(&spec.name, address, &site.options);
+            settings.extend(shared.iter().cloned().chain(mutual_tls(&placement)).map(|(flag, value)| (flag.to_owned(), value)));
+            self.add_own_settings(&mut settings)?;
+            site.members.push(site.standard_member(placement, standard_layout::env_text(&settings))?);
         }
         if site.ca.is_none() {
-            site.ca = Some(SiteCa::create(Side::Client, options, now)?);
+            site.ca = Some(SiteCa::create(Side::Client, &site.options, now)?);
         }
         Ok(())
     }
+
+    /// A setting that is named twice takes its last value.
+    fn add_own_settings(&self, settings: &mut SettingList) -> Result<(), Finding> {
+        let is_ours = |flag: &String| flag != TOKEN && settings.iter().any(|(ours, _)| ours == flag);
+        if let Some(FlagValue { flag, .. }) = self.settings.iter().find(|setting| is_ours(&setting.flag)) {
+            let fix = "use the options for members, ports and paths, which --help lists";
+            return Err(general::USAGE.finding(format!("--set cannot change {flag}"), fix));
+        }
+        for FlagValue { flag, value } in self.settings {
+            settings.retain(|(earlier, _)| earlier != flag);
+            settings.push((flag.clone(), value.clone()));
+        }
+        Ok(())
+    }
+}
+
+fn mutual_tls(placement: &Placement) -> Vec<(&'static str, String)> {
+    let installed = |file: &str| placement.install_dir.join(file).to_string();
+    let of_port = |side: Side| {
+        let stem = member::leaf(side).stem();
+        [
+            (side.flags().certificate, installed(&format!("{stem}.crt"))),
+            (side.flags().key, installed(&format!("{stem}.key"))),
+            (side.flags().ca, installed(standard_layout::TRUSTED_FILE)),
+            (side.flags().demands_certificate, "true".to_owned()),
+        ]
+    };
+    Side::BOTH.into_iter().flat_map(of_port).collect()
 }

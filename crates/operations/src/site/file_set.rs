@@ -73,3 +73,12 @@ pub(super) fn put_pair(files: &mut FileSet, folder: &Path, stem: &str, pair: Opt
         files.insert(key(folder, stem), pair.key.pem());
     }
 }
+
+/// For copies under `backups/`, which may hold any secret of the files that they copy.
+pub fn private_batch_of(files: FileSet) -> Batch {
+    let mut batch = Batch::default();
+    for (path, text) in files {
+        batch.write(path, text, FileMode::Private);
+    }
+    batch
+}

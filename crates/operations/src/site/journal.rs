@@ -6,119 +6,153 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use host::Host;
-use member_config::Side;
 use pki::Identity;
-use report::Finding;
-use report::codes::change;
 
-use super::cluster_file::{json_text, refuse_newer};
-use super::{Site, Unknown, journal_format_1};
+use super::error::Record;
+use super::{DirectoryError, RebuildPhase, StepId, StepKind, journal_format_1, journal_format_2, stored_json};
 
 const FILE: &str = "change.json";
-const FORMAT_VERSION: u64 = 2;
+const FORMAT_VERSION: u64 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     format_version: u64,
-    /// The words after `kubeadm-etcd members` that tell this change from others.
+    /// The words after `kubeadm-etcd members` that resume this change.
     pub command: String,
     /// In seconds since 1970.
     pub started: i64,
     pub finished: bool,
-    /// Relative to the cluster folder.
+    /// The snapshot that was saved before the first step, relative to the cluster folder.
     pub snapshot: Option<PathBuf>,
-    /// The fingerprints of the certificates that the change is to replace.
-    pub superseded: Vec<String>,
+    pub change: Change,
+    /// Not every step shows from outside that it was taken.
+    pub completed: Vec<StepId>,
     pub pending: Option<Pending>,
-    /// The kinds of the steps that have ended. Not every step shows from outside.
-    #[serde(default)]
-    pub taken: Vec<String>,
-    /// While the cluster's identity or its CA is being replaced, the folder cannot be held against it.
-    #[serde(default)]
-    pub is_in_flux: bool,
-    #[serde(default)]
-    pub replaces_expired_ca: bool,
-    #[serde(default)]
-    pub rebuild: Option<Rebuild>,
-    #[serde(flatten)]
-    unknown: Unknown,
 }
 
-/// The data that was built for a new cluster.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Rebuild {
-    /// The member that starts with it.
-    pub founder: String,
-    /// The one that it starts at.
-    pub revision: i64,
-    /// Of the snapshot that the user named.
-    pub checksum: Option<String>,
+/// What kind of change it is, with the state that only this kind has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Change {
+    /// The members and their files show how far it has come.
+    Rolling,
+    /// `superseded` has the fingerprints of the certificates that are to be replaced.
+    Renewal { superseded: Vec<String> },
+    /// A renewal in which the CA has expired too, so that all members restart at once.
+    ExpiredCa { superseded: Vec<String> },
+    /// A restore or a recovery.
+    Rebuild(RebuildPhase),
 }
 
 /// A step that was begun and has not ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pending {
-    /// The kind of step.
-    pub step: String,
-    pub members: Vec<String>,
-    /// Where the members' previous files are kept, relative to the cluster folder.
+    pub step: StepId,
+    /// Where the previous files are kept, relative to the cluster folder.
     pub backup: PathBuf,
-    /// What named the first member's process before the step.
+    /// When the member's process had started before the step. Another value proves a restart.
     pub process_start: Option<String>,
 }
 
 impl Journal {
     pub fn new(command: String, now: Timestamp) -> Self {
-        let (started, superseded, unknown) = (now.as_second(), Vec::new(), Unknown::default());
         Self {
             format_version: FORMAT_VERSION,
             command,
-            started,
+            started: now.as_second(),
             finished: false,
             snapshot: None,
-            superseded,
+            change: Change::Rolling,
+            completed: Vec::new(),
             pending: None,
-            taken: Vec::new(),
-            is_in_flux: false,
-            replaces_expired_ca: false,
-            rebuild: None,
-            unknown,
         }
     }
 
-    pub fn has_taken(&self, kind: &str) -> bool {
-        self.taken.iter().any(|taken| taken == kind)
-    }
-
-    pub fn read(host: &dyn Host, cluster_folder: &Path) -> Result<Option<Self>, Finding> {
-        let Some(source) = host.text_if_present(&cluster_folder.join(FILE))? else { return Ok(None) };
-        let is_format_1 = refuse_newer(&source, FORMAT_VERSION)?.is_none();
-        let json = serde_json::from_str(source.text())
-            .map(|json| if is_format_1 { journal_format_1::upgrade(json) } else { json });
-        json.and_then(serde_json::from_value).map(Some).map_err(|error| {
-            let fix = "delete it, then run the last change again: it goes on from what the members show";
-            change::FOLDER_INVALID.finding(format!("{} is damaged: {error}", source.name()), fix).at(&source.whole())
-        })
+    /// Reads any format, and converts it in memory.
+    pub fn read(host: &dyn Host, cluster_folder: &Path) -> Result<Option<Self>, DirectoryError> {
+        let Some(source) = host.text_if_present(&Self::path(cluster_folder))? else { return Ok(None) };
+        let format = stored_json::format_of(&source, FORMAT_VERSION)?;
+        let json = stored_json::parse(&source, Record::Journal)?;
+        let current = match format {
+            None => journal_format_2::upgrade(journal_format_1::upgrade(json)),
+            Some(FORMAT_VERSION) => Ok(json),
+            Some(_) => journal_format_2::upgrade(json),
+        };
+        let journal = current.and_then(serde_json::from_value);
+        journal.map(Some).map_err(|error| stored_json::damaged(&source, error, Record::Journal))
     }
 
     pub fn path(cluster_folder: &Path) -> PathBuf {
         cluster_folder.join(FILE)
     }
 
-    pub fn file(&self, cluster_folder: &Path) -> Result<(PathBuf, String), Finding> {
-        Ok((cluster_folder.join(FILE), json_text(self)?))
+    pub fn text(&self) -> Result<String, DirectoryError> {
+        stored_json::text_of(self)
     }
 
-    pub fn supersede(&mut self, site: &Site, is_due: impl Fn(&Identity) -> bool) {
-        let members = site.members.iter().flat_map(|member| Side::BOTH.map(|side| member.pair(side)));
-        let pairs = members.chain([site.control_plane.client.as_ref()]).flatten();
-        self.superseded.extend(pairs.filter(|pair| is_due(pair)).map(|pair| pki::sha256_hex(&pair.leaf.der)));
+    /// Tells whether any run of this change has got as far as its first step.
+    pub fn has_begun(&self) -> bool {
+        self.snapshot.is_some() || self.pending.is_some() || !self.completed.is_empty()
+    }
+
+    pub fn has_completed(&self, kind: StepKind) -> bool {
+        self.completed.iter().any(|step| step.kind == kind)
+    }
+
+    pub fn pending_step(&self) -> Option<&StepId> {
+        self.pending.as_ref().map(|pending| &pending.step)
+    }
+
+    pub fn pending_kind(&self) -> Option<StepKind> {
+        self.pending_step().map(|step| step.kind)
+    }
+
+    pub fn is_pending(&self, step: &StepId) -> bool {
+        self.pending_step().is_some_and(|pending| pending.is_same_step(step))
+    }
+
+    pub fn is_pending_on(&self, member: &str) -> bool {
+        self.pending_step().is_some_and(|step| step.target.members().iter().any(|name| name == member))
+    }
+
+    pub fn rebuild_phase(&self) -> Option<&RebuildPhase> {
+        if let Change::Rebuild(phase) = &self.change { Some(phase) } else { None }
+    }
+
+    pub fn is_replacing_data(&self) -> bool {
+        !self.finished && self.rebuild_phase().is_some_and(RebuildPhase::is_replacing_data)
+    }
+
+    pub fn replaces_expired_ca(&self) -> bool {
+        matches!(self.change, Change::ExpiredCa { .. })
+    }
+
+    /// While the cluster's data or its CA is being replaced, the cluster folder cannot be compared with it.
+    pub fn is_replacing_identity(&self) -> bool {
+        self.is_replacing_data() || self.pending_kind() == Some(StepKind::ReplaceExpiredCa)
+    }
+
+    /// Tells whether another change must wait for this one.
+    pub fn is_half_done(&self) -> bool {
+        self.pending.is_some() || self.is_replacing_data()
+    }
+
+    pub fn superseded(&self) -> &[String] {
+        match &self.change {
+            Change::Renewal { superseded } | Change::ExpiredCa { superseded } => superseded,
+            Change::Rolling | Change::Rebuild(_) => &[],
+        }
     }
 
     pub fn is_superseded(&self, pair: &Identity) -> bool {
-        self.superseded.contains(&pki::sha256_hex(&pair.leaf.der))
+        self.superseded().contains(&pki::sha256_hex(&pair.leaf.der))
+    }
+
+    /// Returns the superseded certificates, and these as well.
+    pub fn superseding<'a>(&self, pairs: impl IntoIterator<Item = &'a Identity>) -> Vec<String> {
+        let fingerprints = pairs.into_iter().map(|pair| pki::sha256_hex(&pair.leaf.der));
+        text::distinct(self.superseded().iter().cloned().chain(fingerprints))
     }
 }

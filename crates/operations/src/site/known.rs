@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use etcd_client::Id;
 use host::Host;
 use pki::Certificate;
-use report::codes::change;
-use report::{Finding, Source};
+use report::Source;
 
-use super::cluster_file::refuse_newer;
-use super::{MigrationRecord, Unknown, UpgradeRecord};
+use super::error::Record;
+use super::{DirectoryError, MigrationRecord, UpgradeRecord, stored_json};
+
 
 pub(super) const FILE: &str = "known.json";
 const FORMAT_VERSION: u64 = 1;
@@ -26,10 +26,10 @@ pub struct Known {
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
     pub cluster_id: Option<Id>,
-    /// Those that the cluster had before a restore. Their snapshots are its own, and their members are not.
+    /// The IDs from before a restore. A snapshot with such an ID is this cluster's, and a member with one is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_cluster_ids: Vec<Id>,
-    /// The cluster has reached at least this one.
+    /// The cluster has reached at least this revision.
     pub revision: i64,
     pub member_ids: BTreeMap<String, Id>,
     /// For each member and path on its host, the fingerprint of each content that the folder has had.
@@ -40,8 +40,6 @@ pub struct Known {
     pub upgrade: Option<UpgradeRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration: Option<MigrationRecord>,
-    #[serde(flatten)]
-    unknown: Unknown,
 }
 
 /// Counts the steps taken on a cluster. The folder and the cluster itself each keep the latest that they know.
@@ -58,7 +56,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// The one after both the folder's and the cluster's.
+    /// Returns the stamp that follows both the folder's and the cluster's.
     pub fn after(earlier: [Option<&Self>; 2], now: Timestamp, by: &str, command: String) -> Self {
         let latest = |part: fn(&Self) -> i64| earlier.iter().flatten().map(|stamp| part(stamp)).max().unwrap_or(0);
         // Operators' clocks differ.
@@ -72,47 +70,37 @@ impl Stamp {
         }
     }
 
-    pub fn parse(key: &str, json: &[u8]) -> Result<Self, Finding> {
+pub fn parse(key: &'static str, json: &[u8]) -> Result<Self, DirectoryError> {
         let source = Source::new(format!("etcd's key {key}"), String::from_utf8_lossy(json).as_ref());
-        refuse_newer(&source, FORMAT_VERSION)?;
-        serde_json::from_slice(json).map_err(|error| {
-            change::FOLDER_INVALID
-                .finding(format!("{} is damaged: {error}", source.name()), format!("run etcdctl del {key}"))
-        })
+        stored_json::format_of(&source, FORMAT_VERSION)?;
+        stored_json::parse(&source, Record::Stamp(key))
     }
 }
 
 impl Default for Known {
     fn default() -> Self {
-        let (member_ids, files, certificates, unknown) = Default::default();
+        
         Self {
             format_version: FORMAT_VERSION,
             since: None,
             stamp: None,
             cluster_id: None,
             former_cluster_ids: Vec::new(),
-            revision: 0,
-            member_ids,
-            files,
-            certificates,
+            revision: 0, member_ids: BTreeMap::new(), files: BTreeMap::new(), certificates: Vec::new(),
             upgrade: None,
             migration: None,
-            unknown,
         }
     }
 }
 
 impl Known {
-    pub(super) fn read(host: &dyn Host, folder: &Path) -> Result<Self, Finding> {
+pub(super) fn read(host: &dyn Host, folder: &Path) -> Result<Self, DirectoryError> {
         let Some(source) = host.text_if_present(&folder.join(FILE))? else { return Ok(Self::default()) };
-        refuse_newer(&source, FORMAT_VERSION)?;
-        serde_json::from_str(source.text()).map_err(|error| {
-            let fix = "delete it, then read the members again with kubeadm-etcd members adopt --refresh";
-            change::FOLDER_INVALID.finding(format!("{} is damaged: {error}", source.name()), fix).at(&source.whole())
-        })
+        stored_json::format_of(&source, FORMAT_VERSION)?;
+        stored_json::parse(&source, Record::Known)
     }
 
-    /// Also makes the one before it a former one.
+    /// Records the cluster's ID. A different earlier ID becomes a former one.
     pub fn note_cluster(&mut self, id: Option<Id>) {
         let before = std::mem::replace(&mut self.cluster_id, id);
         self.former_cluster_ids.retain(|former| Some(*former) != id);

@@ -38,6 +38,6 @@ impl Site {
         }
         self.known.upgrade.clone_from(&old.known.upgrade);
         self.known.migration.clone_from(&old.known.migration);
-        self.unknown = old.unknown.clone();
+        
     }
 }

@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use text::Version;
 
-use super::cluster_file::as_text;
 use super::{MemberSpec, PlainPath};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UpgradeTarget {
-    #[serde(with = "as_text")]
+    #[serde(with = "super::stored_json::as_text")]
     pub version: Version,
     /// For units.
     pub program: Option<PlainPath>,
@@ -24,7 +23,7 @@ pub struct UpgradeTarget {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Edition {
-    #[serde(with = "as_text")]
+    #[serde(with = "super::stored_json::as_text")]
     pub version: Version,
     /// A unit's program, or a static Pod's image.
     pub program: String,

@@ -30,6 +30,10 @@ codes! {
         "One member stays on the old release. Once it is upgraded too, the cluster's version rises, and only a \
          snapshot leads back."
         => "Run `members upgrade --finish` to go on, or `members upgrade --undo` to go back.";
+    NOT_COMPARED = Error "change-not-compared":
+        "Before `members replace` gives up one member's data, it compares the data of the others. One of them gave no \
+         hash, or one that cannot be compared, so nothing shows that the right member was named."
+        => "Run the command again. If etcd's auth is on, pass `--user root`.";
     NO_RETURN = Error "change-no-return":
         "`--undo` comes too late: every member has been upgraded, or a stacked member has been removed."
         => "Run the command without `--undo`. After an upgrade, the snapshot in `snapshots/` has the earlier data.";

@@ -8,6 +8,10 @@ codes! {
         "A file named on the command line is missing, is not a regular file, is over 4 MiB or may not be read. \
          The exit status is 2."
         => "Correct the path, or run as a user who may read the file. Use `-` to read from a pipe.";
+    HOST_ERROR = Error "host-error":
+        "A file, a directory or a program on a host could not be used, for another reason than that it is missing. \
+         The command stops, because it does not know what is there."
+        => "Run as root, or fix the cause that the message names. Then run the same command again.";
     FILE_ENCODING = Error "file-encoding":
         "A text file is binary, UTF-16 or otherwise not UTF-8. PowerShell's `>` and some Windows editors write UTF-16."
         => "Save the file as UTF-8.";

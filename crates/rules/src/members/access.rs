@@ -29,12 +29,16 @@ pub fn judge(member: &MemberHost) -> Findings {
     if !member.pki.is_in_place && (member.locality == Locality::Elsewhere || has_keys) {
         return skip("its files are not in their places on this machine");
     }
-    let Some(account) = &member.access.account else {
+    let Some(access) = &member.access else { return Findings::default() };
+let Some(account) = &access.account else {
         return skip(&format!("the user {} is not in the /etc/passwd at hand", user.value));
     };
     // The first fault under a folder stands for the rest.
     let mut seen = HashSet::new();
-    let denials = member.access.opened.iter().filter(|_| account.user != 0).filter_map(|opened| {
+    if account.user == 0 {
+return Findings::default();
+}
+let denials = access.opened.iter().filter_map(|opened| {
         let finding = denial(opened, account, &user.value, member)?;
         seen.insert(opened.flag).then_some(finding)
     });

@@ -12,7 +12,7 @@ pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
     let (mut findings, peer) = (Vec::new(), Side::Peer.flags());
     // A member that joins, or has data, gets its peer URL from the cluster, so the default is never used.
     let is_taken_from_cluster =
-        !settings.has(peer.advertise) && settings.has(peer.listen) && (settings.joins() || member.has_data);
+        !settings.has(peer.advertise) && settings.has(peer.listen) && (settings.joins() || member.has_data == Ok(true));
     for side in Side::BOTH {
         let (Some(listened), Some(advertised)) = (settings.listen(side), settings.advertise(side)) else { continue };
         let port = Port { settings, side, listened, is_mapped: !member.config.execution.is_on_host_network() };

@@ -37,7 +37,7 @@ pub fn judge(cluster: &[&MemberHost]) -> Findings {
     if cluster.len() < 2 || cluster.iter().all(|member| is_island(member) && member.settings().is_alone()) {
         return Findings::default();
     }
-    let is_formed = cluster.iter().any(|member| member.has_data);
+    let is_formed = cluster.iter().any(|member| member.may_have_data());
     let founders: Vec<_> = cluster.iter().copied().filter(|member| !member.settings().joins()).collect();
     let entries = |member: &MemberHost| -> Option<BTreeSet<String>> {
         let peers = member.settings().initial_cluster()?;

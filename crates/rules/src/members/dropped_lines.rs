@@ -71,7 +71,7 @@ fn matters(setting: &Setting, real: &Settings, meant: &Settings) -> bool {
 
 /// What stops etcd as the file stands, and would not once its typing is fixed.
 fn new_refusal(member: &MemberHost) -> Option<Finding> {
-    let refusals = |settings| startup_errors::refusals(settings, member.has_data).into_iter();
+    let refusals = |settings| startup_errors::refusals(settings, member.may_have_data()).into_iter();
     let anyway: HashSet<_> = refusals(member.settings()).map(|finding| finding.message).collect();
     refusals(&member.config.effective).find(|finding| finding.is_error() && !anyway.contains(&finding.message))
 }
@@ -95,7 +95,7 @@ fn consequence(member: &MemberHost, lost: &[&Setting]) -> String {
             text("name"),
             text("data-dir")
         ));
-    } else if real.is_alone() && !meant.is_alone() && !member.has_data {
+    } else if real.is_alone() && !meant.is_alone() && !member.may_have_data() {
         effects.push("starts alone, as a new cluster".to_owned());
     }
     let is_opened =

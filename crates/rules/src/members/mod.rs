@@ -31,6 +31,8 @@ pub fn judge(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -
     let each = |rule: &dyn Fn(&MemberHost) -> Findings| members.all().map(rule).collect::<Findings>();
     found.add(each(&|member| dropped_lines::of_reading(member).into()));
     found.add(each(&judge_settings));
+found.add(each(&|member| member.unchecked.clone()));
+found.add(members.names.unchecked());
     if depth >= Depth::Offline {
         found.add(each(&|member| certificates::judge(member, now)));
         found.add(each(&access::judge));
@@ -65,7 +67,7 @@ fn judge_settings(member: &MemberHost) -> Findings {
     let (config, settings) = (&member.config, member.settings());
     let rules = |settings| {
         [
-            startup_errors::refusals(settings, member.has_data),
+            startup_errors::refusals(settings, member.may_have_data()),
             addresses::judge(settings, member),
             security::judge(settings),
         ]

@@ -58,17 +58,18 @@ fn data_and_settings_are_kept_whatever_the_form() {
     let spec = json!({"hostNetwork": true, "containers": [container], "volumes": volumes});
     lab.write("3.yaml", format!("apiVersion: v1\nkind: Pod\nspec: {spec}\n"));
 
-    assert!(adopt(&lab, "1/etcd.env 2.service 3.yaml").warns(&[]).has("adopt-handover"));
-    let shown = |name| {
-        lab.sh(&format!(
-            ". c/members/{name}/etcd.env; echo $ETCD_DATA_DIR $ETCD_QUOTA_BACKEND_BYTES ${{ETCD_FORCE_NEW_CLUSTER:-}}"
-        ))
-    };
-    assert_eq!(
-        ["m1", "m2", "m3"].map(shown),
-        ["/srv/etcd data 4000000000\n", "/data/member 4000000000\n", "/mnt/fast/member 4000000000\n"]
-    );
-    assert!(lab.read("c/members/m2/etcd.service").contains("\nUser=etcd\n"));
+    let run = adopt(&lab, "1/etcd.env 2.service 3.yaml").warns(&["adopt-unsupported"]).says("m2 has force-new-cluster on");
+    assert!(run.has("adopt-handover"));
+
+    // Each member is its own files, byte for byte, and there is no other copy of its settings.
+    for (name, original, on_host) in [
+        ("m1", "1/etcd.env", "etc/etcd/etcd.env"),
+        ("m2", "2.service", "etc/systemd/system/2.service"),
+        ("m3", "3.yaml", "etc/kubernetes/manifests/etcd.yaml"),
+    ] {
+        assert_eq!(lab.read(&format!("c/members/{name}/host/{on_host}")), lab.read(original));
+        assert_eq!(Vec::from_iter(lab.files(&format!("c/members/{name}")).into_keys()), [&format!("host/{on_host}"), "layout.json"]);
+    }
     assert!(
         lab.read("c/control-plane/kubeadm.yaml").contains("\"http://203.0.113.3:2379\"") && !lab.path("c/ca").exists()
     );
@@ -100,11 +101,11 @@ fn certificates_are_found_beside_the_files_and_never_made_up() {
 
     adopt(&lab, &with_key).warns(&[]);
     assert_eq!(
-        ["m1", "m2"].map(|name| lab.read(&format!("c/members/{name}/pki/peer.crt"))),
+        ["m1", "m2"].map(|name| lab.read(&format!("c/members/{name}/host/nowhere/etcd.crt"))),
         [first.certificate, second.certificate]
     );
-    let check = "members check --offline c/members/m1/etcd.env c/members/m2/etcd.env c/members/m3/etcd.env";
-    lab.json(check).warns(&[]).says("the peer certificate of m2");
+    let listed = lab.json("check-expiration --dir c --offline").succeeds();
+    assert!(listed.fields("certificates", "name").contains(&"members/m2/pki/peer"), "{listed}");
 }
 
 #[test]

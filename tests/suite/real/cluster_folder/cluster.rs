@@ -46,7 +46,7 @@ impl Cluster {
         let members: Vec<_> = NAMES[..size].iter().map(|name| spec(name)).collect();
         let call =
             format!("members bootstrap --dir c --in-place --kubernetes-version 1.34.3 --member {}", members.join(","));
-        self.lab.json(&format!("{call} {flags}")).warns(&[]);
+        self.lab.json(&format!("{call} {} {flags}", Etcd::QUICK_SETTINGS)).warns(&[]);
         self
     }
 
@@ -63,8 +63,7 @@ impl Cluster {
                 format!(
                     "ETCD_NAME={name}\nETCD_DATA_DIR={data}\nETCD_INITIAL_CLUSTER={list}\nETCD_PRE_VOTE=true\n\
                      ETCD_LISTEN_CLIENT_URLS={client}\nETCD_ADVERTISE_CLIENT_URLS={client}\n\
-                     ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n"
-                ),
+                     ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n") + Etcd::QUICK_VARIABLES,
             )
         });
         cluster.adopt(&files.collect::<Vec<_>>().join(" "), "c").warns(&[]);

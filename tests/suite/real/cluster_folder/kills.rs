@@ -1,6 +1,7 @@
 //! Each rolling command still reaches its goal if it is killed as each step begins, before it acts, and while it acts.
 //!
-//! The engine's model test has a kill point at every effect.
+//! The engine's model test has a kill point at every effect. So here a kind of step is killed for its first member
+//! alone, unless `KUBEADM_ETCD_KILL_EVERY_MEMBER` is set, as scripts/test-long does.
 
 use std::collections::BTreeSet;
 use std::process::Stdio;
@@ -12,34 +13,38 @@ use lab::{Run, wait_until};
 
 use super::cluster::{Cluster, NAMES, spec};
 
-/// Each `mkdir` succeeds once for a step and its member.
+/// Each `mkdir` succeeds once for a point.
 const KILL_ONCE_BEFORE_AND_ONCE_DURING: &str = r#"
-point=points/$(sed -n 's/.*"step": "\(.*\)".*/\1/p' c/change.json)-$MEMBER_NAME
+point=points/$(sed -n '/"pending"/,$s/.*"kind": "\(.*\)".*/\1/p' c/change.json)$POINT_SUFFIX
 if mkdir "$point-before" 2>/dev/null; then kill -9 $PPID; exit; fi
 if mkdir "$point-during" 2>/dev/null; then kill -9 $PPID; fi"#;
 
-/// Also between two steps. `steps` are those that the journal must show, each as its kind and its first member.
+/// Also kills between two steps. `steps` are those that the journal must show, each as its kind and its first members.
 pub fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[&str])]) -> Run {
-    let (lab, mut begun, mut ended) = (&cluster.lab, BTreeSet::new(), BTreeSet::new());
+    let lab = &cluster.lab;
+    let kills_every_member = std::env::var_os("KUBEADM_ETCD_KILL_EVERY_MEMBER").is_some();
+    let point = |kind: &str, member: &str| if kills_every_member { format!("{kind}-{member}") } else { kind.to_owned() };
+    let expected: BTreeSet<_> = steps.iter().flat_map(|(kind, names)| names.iter().map(|name| point(kind, name))).collect();
     lab.sh("rm -rf points; mkdir points");
-    cluster.before_each_apply(KILL_ONCE_BEFORE_AND_ONCE_DURING);
+    let suffix = if kills_every_member { "-$MEMBER_NAME" } else { "" };
+    cluster.before_each_apply(&format!("POINT_SUFFIX={suffix}{KILL_ONCE_BEFORE_AND_ONCE_DURING}"));
+
     let journal = || std::fs::read_to_string(lab.path("c/change.json")).ok()?.parse::<Value>().ok();
-    let pending = |journal: &Value| {
-        Some(format!("{}-{}", journal["pending"]["step"].as_str()?, journal["pending"]["members"][0].as_str()?))
+    let point_of = |step: &Value| {
+        let member = step["target"]["member"].as_str().or(step["target"]["members"][0].as_str());
+        Some(point(step["kind"].as_str()?, member.unwrap_or("")))
     };
-    // After the last step, the same command would begin a new change.
-    let is_midway = |journal: &Value| journal["finished"] == false;
+    let mut begun = BTreeSet::new();
+    let mut ended = BTreeSet::new();
+    let mut is_new_point = |journal: &Value| match point_of(&journal["pending"]["step"]) {
+        Some(pending) => begun.insert(pending),
+        // After the last step, the same command would begin a new change.
+        None => begun.len() < expected.len() && ended.insert(journal["completed"].as_array().unwrap().last().and_then(point_of)),
+    };
     let run = loop {
         let mut child = cluster.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
-            let is_new = |journal: Value| match pending(&journal) {
-                Some(step) => begun.insert(step),
-                None => {
-                    begun.len() < steps.iter().map(|(_, names)| names.len()).sum()
-                        && ended.insert(journal["taken"].to_string())
-                }
-            };
-            if journal().filter(is_midway).is_some_and(is_new) {
+            if journal().is_some_and(|journal| journal["finished"] == false && is_new_point(&journal)) {
                 child.kill().unwrap();
             }
             std::thread::sleep(Duration::from_millis(5));
@@ -51,13 +56,13 @@ pub fn kill_at_every_step(cluster: &Cluster, arguments: &str, steps: &[(&str, &[
     };
     cluster.before_each_apply("");
     assert_eq!((run.status, &run.json["done"]), (Some(0), &true.into()), "{run}");
-    let expected: BTreeSet<_> =
-        steps.iter().flat_map(|(kind, names)| names.iter().map(move |name| format!("{kind}-{name}"))).collect();
     assert_eq!(begun, expected);
+
     // In this layout a renewed certificate is served as soon as it is written, and these steps start and stop nothing.
-    let needs_no_apply = ["renew", "reissue", "build-data", "save-survivor", "take-out"];
-    assert!(expected.iter().all(|step| needs_no_apply.iter().any(|kind| step.starts_with(kind))
-        || lab.path(format!("points/{step}-during")).exists()));
+    let needs_no_apply = ["renew", "reissue", "build-seed-data", "save-survivor", "leave-cluster"];
+    for point in expected.iter().filter(|point| !needs_no_apply.iter().any(|kind| point.starts_with(kind))) {
+        assert!(lab.path(format!("points/{point}-during")).exists(), "{point}");
+    }
     run
 }
 

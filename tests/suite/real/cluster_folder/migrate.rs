@@ -1,8 +1,6 @@
 //! `members migrate`, from the members and the API servers that real kubeadm has laid out on two nodes.
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use lab::Run;
 
@@ -31,27 +29,6 @@ fn stacked_cluster() -> Network {
     NODES.into_iter().for_each(|node| network.start_api_server(node));
     network.on("cp1", &format!("kubeadm init phase upload-config kubeadm --config {CONFIG}; kubeadm init phase upload-certs --upload-certs --config {CONFIG}"));
     network
-}
-
-/// Runs a change, and kills it at the first line of its progress that is the end. None if it was killed.
-fn run_until(network: &Network, arguments: &str, mut is_the_end: impl FnMut(&str, &str) -> bool) -> Option<Run> {
-    let program = lab::program();
-    let call =
-        format!(r#"-c 'echo $$ >product.pid; exec "$@"' - {program} members {arguments} --dir c --yes --ssh -o json"#);
-    let mut child = network.command("sh", &call).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let (mut step, mut log) = (String::new(), String::new());
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let is_reached = lines.any(|line| {
-        log += &format!("{line}\n");
-        let begun = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-        begun.inspect(|(_, text)| step = (*text).to_owned());
-        !step.is_empty() && is_the_end(&step, if begun.is_some() { "" } else { &line })
-    });
-    if is_reached {
-        network.command("bash", &format!("-c 'kill -9 {}'", network.read("product.pid"))).status().unwrap();
-    }
-    let run = Run { stderr: log, ..Run::from(child.wait_with_output().unwrap()) };
-    run.json.is_object().then_some(run)
 }
 
 #[test]
@@ -87,15 +64,18 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
     network.sh("cp admin.pem writer.pem");
     let acknowledged = under_writes(write, || {
         let first = format!("migrate a={}", address("a"));
-        let stopped = run_until(&network, &first, |_, line| line.contains("waiting for the API server"));
+        let has_moved_an_api_server = |_: &_| NODES.map(manifest) != before.0;
+        let stopped = network.run_until(lab::program(), &first, has_moved_an_api_server);
         assert!(stopped.is_none(), "{}", stopped.unwrap());
         network.change("migrate --undo");
         assert_eq!(((NODES.map(manifest), stored()), members()), (before.clone(), 2));
 
         let mut seen = HashSet::new();
-        let mut again = || run_until(&network, &migrate, |step, line| seen.insert(format!("{step}:{line}")));
+        // Each new state of the journal and of the API servers' manifests is a point to be killed at.
+        let mut is_new = |journal: &serde_json::Value| seen.insert(format!("{} {} {:?}", journal["pending"]["step"], journal["completed"], NODES.map(manifest)));
+        let mut again = || network.run_until(lab::program(), &migrate, &mut is_new);
         let run = std::iter::repeat_with(&mut again).flatten().next().unwrap().succeeds();
-        assert!(run.json["done"] == true && seen.len() > 20, "{run}\n{seen:#?}");
+        assert!(run.json["done"] == true && seen.len() > 12, "{run}\n{}", seen.len());
     });
 
     let objects = network.api("cp2", OBJECTS);

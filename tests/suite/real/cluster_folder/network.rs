@@ -93,6 +93,52 @@ impl Network {
         Run::with_input(&mut ssh, expand(script).as_bytes()).succeeds().stdout
     }
 
+    /// Ends every process of a host at once, its sshd included.
+    pub fn cut_power(&self, host: &str) {
+        Run::with_input(&mut self.command("ssh", &format!("{} sudo -n sh", address(host))), b"kill -9 -1");
+        wait_until("the host is off", || !self.takes_logins(host));
+    }
+
+    /// Boots a host, which starts its enabled units.
+    pub fn power_on(&self, host: &str) {
+        self.put(host, "/power-on", "");
+        wait_until("the host is up", || self.takes_logins(host));
+    }
+
+    fn takes_logins(&self, host: &str) -> bool {
+        Run::of(&mut self.command("ssh", &format!("{} true", address(host)))).status == Some(0)
+    }
+
+    /// Bootstraps and starts a cluster that is quick to test with. `members` are the hosts' names.
+    #[track_caller]
+    pub fn bootstrap(&self, members: &[&str], flags: &str) -> Run {
+        let members: Vec<_> = members.iter().map(|name| format!("{name}={}", address(name))).collect();
+        let usual = "--ssh --algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3";
+        self.product(&format!("members bootstrap --dir c --member {} {usual} {} {flags}", members.join(","), lab::Etcd::QUICK_SETTINGS)).succeeds()
+    }
+
+    /// Returns the value of a key, once the cluster serves.
+    pub fn value_of(&self, key: &str) -> String {
+        self.etcdctl(&format!("get {key} --print-value-only --command-timeout 60s")).succeeds().stdout.trim().to_owned()
+    }
+
+    /// Runs a change, and kills it as soon as its journal passes the test. Returns None if it was killed.
+    pub fn run_until(&self, program: &str, arguments: &str, mut is_the_end: impl FnMut(&serde_json::Value) -> bool) -> Option<Run> {
+        let call = format!(r#"-c 'echo $$ >product.pid; exec "$@" 2>product.log' - {program} members {} --dir c --yes --ssh -o json"#, expand(arguments));
+        let mut command = self.command("sh", &call);
+        let mut child = command.env("PATH", path_with_etcd("3.5")).stdout(std::fs::File::create(self.path("product.json")).unwrap()).spawn().unwrap();
+        let journal = || std::fs::read_to_string(self.path("c/change.json")).ok()?.parse::<serde_json::Value>().ok();
+        while child.try_wait().unwrap().is_none() {
+            if journal().is_some_and(|journal| journal["finished"] == false && is_the_end(&journal)) {
+                self.command("bash", &format!("-c 'kill -9 {}'", self.read("product.pid"))).status().unwrap();
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        let run = Run::from(std::process::Output { status: child.wait().unwrap(), stdout: self.read("product.json").into(), stderr: self.read("product.log").into() });
+        run.json.is_object().then_some(run)
+    }
+
     /// Writes a file on a host.
     pub fn put(&self, host: &str, path: &str, text: &str) {
         self.write(&format!("hosts/{host}{path}"), expand(text));

@@ -1,10 +1,15 @@
 //! `--ssh`, with the folder and the hosts apart: day one, the control planes, and what is refused.
 
-use lab::{Run, project_file};
+use lab::Run;
 
 use super::network::{Network, address};
 
-const FAST: &str = "--algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3";
+const FAST: &str = "--algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3 \
+                    --set heartbeat-interval=50 --set election-timeout=500";
+const APPLY: &str = r#"#!/bin/sh
+tar -c -C "$MEMBER_DIR" . |
+  ssh "$MEMBER_HOST" "sudo -n sh -c 'tar -x --no-same-owner -C $MEMBER_INSTALL_DIR && systemctl stop $MEMBER_UNIT && systemctl start $MEMBER_UNIT'"
+"#;
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 
@@ -57,8 +62,10 @@ fn from_bare_hosts_to_a_control_plane_that_follows_every_change() {
         network.read("c/control-plane/pki/apiserver-etcd-client.crt")
     );
 
-    // The example of an --apply program leaves the API server to the user.
-    let by_program = format!("--dir c --yes --apply {}", project_file("scripts/apply-over-ssh").display());
+    // An --apply program leaves the API server to the operator.
+    network.write("apply.sh", APPLY);
+    network.sh("cp apply.sh apply; chmod +x apply");
+    let by_program = "--dir c --yes --apply ./apply";
     network.product(&format!("members rotate-ca {by_program}")).succeeds();
     let behind = |text: &str| {
         network
@@ -133,4 +140,29 @@ fn nothing_is_changed_unless_every_host_is_ours_to_change() {
     assert!(network.sans("served.crt").contains(&"DNS:lb.example".to_owned()));
     assert!(network.on("c", &format!("cat {folder}/etcd.env")).ends_with("ETCD_SNAPSHOT_COUNT=5000\n"));
     assert!(network.files("hosts").keys().all(|path| !path.contains("kubeadm-etcd-new")));
+}
+
+#[test]
+fn no_api_server_and_no_joining_node_is_left_without_etcd() {
+    let network = Network::new(&["a", "b", "c", "d", "cp1"]);
+    network.bootstrap(&["a", "b", "c"], "--control-plane {cp1},{a}");
+    // One API server calls a single member, and the other calls the member on its own host.
+    let config = network.get("cp1", "/etc/kubernetes/kubeadm.yaml") + "encryptionAlgorithm: ECDSA-P256\n";
+    for (node, endpoint) in [("cp1", "{b}"), ("a", "127.0.0.1")] {
+        let own = format!("apiServer:\n  extraArgs:\n  - {{name: etcd-servers, value: 'https://{endpoint}:2379'}}\n");
+        network.put(node, "/etc/kubernetes/kubeadm.yaml", &(config.clone() + &own));
+        network.start_api_server(node);
+        network.sh("cp -n hosts/cp1/etc/kubernetes/pki/{ca,sa,front-proxy-ca}.* hosts/a/etc/kubernetes/pki/ || true");
+    }
+    network.put("cp1", "/etc/stored.yaml", &config);
+    network.on("cp1", "kubeadm init phase upload-config kubeadm --config /etc/stored.yaml");
+
+    let removal = network.change("remove b").says(&format!("the API server on {} keeps its endpoints", address("a")));
+    assert!(removal.json["plan"].as_array().unwrap().last().unwrap().as_str().unwrap().starts_with("b: remove"), "{removal}");
+    let manifest = network.get("cp1", MANIFEST);
+    assert!(manifest.contains(&address("c")) && !manifest.contains(&address("b")), "{manifest}");
+
+    network.change("add d={d} --control-plane {a}");
+    let stored = network.api("cp1", CONFIG_MAP);
+    assert!(stored.contains(&address("d")) && !stored.contains(&address("b")) && !stored.contains("127.0.0.1"), "{stored}");
 }

@@ -84,7 +84,7 @@ fn variables(name: &str, scheme: &str, cluster: &str) -> String {
     let urls =
         [("LISTEN_CLIENT", 2379), ("ADVERTISE_CLIENT", 2379), ("LISTEN_PEER", 2380), ("INITIAL_ADVERTISE_PEER", 2380)];
     let urls = urls.map(|(list, port)| format!("ETCD_{list}_URLS={scheme}://{{{name}}}:{port}\n")).concat();
-    format!("# ours\nETCD_NAME={name}\n{urls}ETCD_INITIAL_CLUSTER={cluster}\nETCD_UNSAFE_NO_FSYNC=true\nGOGC=50\n")
+    format!("# ours\nETCD_NAME={name}\n{urls}ETCD_INITIAL_CLUSTER={cluster}\nETCD_UNSAFE_NO_FSYNC=true\n{}GOGC=50\n", lab::Etcd::QUICK_VARIABLES)
 }
 
 const START: &str = "systemctl enable etcd.service; systemctl start etcd.service";
@@ -196,4 +196,33 @@ fn a_shared_certificate_and_separate_cas_are_rotated() {
         }
         assert_eq!(network.read("c/ca/ca.crt") == network.read(&format!("c/ca/{peer_ca}.crt")), peer != "peer");
     }
+}
+
+#[test]
+fn what_is_checked_and_cloned_is_the_members_real_file() {
+    let network = Network::new(&["a", "d"]);
+    let own = "ETCD_DATA_DIR=/var/lib/etcd/a\nETCD_WAL_DIR=/var/lib/etcd-wal\nETCD_LISTEN_METRICS_URLS=http://{a}:2381\n\
+               ETCDCTL_PASSWORD=sesame\n";
+    network.put("a", "/etc/etcd.env", &(variables("a", "http", "a=http://{a}:2380") + own));
+    network.put("a", "/etc/systemd/system/etcd.service", &unit_with("/etc/etcd.env"));
+    network.on("a", &format!("chmod 644 /etc/systemd/system/etcd.service; {START}"));
+    network.wait_for_members(&["a"]);
+    // This is often left over from a recovery by hand.
+    network.on("a", "echo ETCD_FORCE_NEW_CLUSTER=true >>/etc/etcd.env");
+
+    network.product("members adopt --dir c --ssh {a}").warns(&["adopt-unsupported"]).says("force-new-cluster");
+    let modes = network.sh("cd c; stat -c %a . members/a/host/etc/etcd.env members/a/host/etc/systemd/system/etcd.service | xargs");
+    assert_eq!(modes, "700 600 644\n");
+    assert_eq!(network.sh("ls c/members/a | xargs"), "host layout.json\n");
+    let process = network.get("a", "/var/lib/stand-ins/etcd.service.pid");
+    network.attempt("restart --accept-pause").fails_only_with("host-unfit").says("--unset force-new-cluster");
+    assert_eq!(network.get("a", "/var/lib/stand-ins/etcd.service.pid"), process);
+
+    network.change("restart --accept-pause --unset force-new-cluster");
+    assert!(!network.get("a", "/etc/etcd.env").contains("FORCE"));
+    network.change("add d={d}");
+    let clone = network.get("d", "/etc/etcd.env");
+    assert!(clone.contains("ETCD_DATA_DIR=/var/lib/etcd/d\n") && !clone.contains("WAL_DIR") && !clone.contains("METRICS"), "{clone}");
+    assert_eq!(network.files("hosts/d/etc")["etcd.env"].0, 0o600);
+    assert_eq!(network.sh("grep -rl sesame c | xargs stat -c %a | sort -u"), "600\n");
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use host::files::{self, ReadError};
-use host::{Host, Listed};
+use host::Host;
 use member_config::{Form, MemberConfig};
 use report::Finding;
+use host::HostError;
 
 const POD_LOGS: &str = "/var/log/pods";
 /// A crash prints the stacks of some hundred goroutines after its one telling line.
@@ -53,7 +54,7 @@ impl SavedLog {
     pub fn read(path: &Path, host: &dyn Host) -> Result<Self, Finding> {
         let path = &host.find(path);
         let bytes = match host.read_named(path) {
-            Err(ReadError::TooLarge) if host.is_file(path) => tail(path, host).ok_or(ReadError::TooLarge),
+            Err(ReadError::TooLarge) if host.is_file(path)? => Ok(tail(path, host)?),
             other => other,
         };
         let bytes = bytes.map_err(|error| files::unreadable(path, &error))?;
@@ -66,15 +67,16 @@ impl SavedLog {
 }
 
 impl LastWords {
-    pub(super) fn find(config: &MemberConfig, host: &dyn Host) -> Option<Self> {
-        let (name, text) = match config.form {
-            Form::Pod => pod_log(config, host)?,
-            _ => {
-                let unit = unit_of(config)?;
-                (format!("the journal of {unit}"), host.journal(&unit.replace("@.", "@*."))?)
+    pub(super) fn find(config: &MemberConfig, host: &dyn Host) -> Result<Option<Self>, HostError> {
+        let log = match (config.form, unit_of(config)) {
+            (Form::Pod, _) => pod_log(config, host)?,
+            (_, Some(unit)) => {
+                let journal = host.journal(&unit.replace("@.", "@*."))?;
+                journal.map(|text| SavedLog { name: format!("the journal of {unit}"), text })
             }
+            (_, None) => None,
         };
-        SavedLog { name, text }.last_words()
+        Ok(log.and_then(|log| log.last_words()))
     }
 }
 
@@ -86,40 +88,47 @@ fn unit_of(config: &MemberConfig) -> Option<String> {
         .map(str::to_owned)
 }
 
-/// The kubelet keeps `NAMESPACE_NAME-NODE_UID/CONTAINER/RESTARTS.log`. The newest start may not have failed yet.
-fn pod_log(config: &MemberConfig, host: &dyn Host) -> Option<(String, String)> {
+/// Returns `NAMESPACE_NAME-`, with which the kubelet's directory for a static Pod's logs begins.
+fn pod_prefix(config: &MemberConfig) -> Option<String> {
     let manifest = yaml::parse(config.home.source()).ok()?;
     let metadata = manifest.documents.iter().find_map(|document| document.get("metadata"))?;
     let namespace = metadata.get("namespace").and_then(|name| name.text()).unwrap_or("default");
-    let prefix = format!("{namespace}_{}-", metadata.get("name")?.text()?);
-    let inside = |folder: &Path| -> Vec<(PathBuf, Listed)> {
-        host.entries(folder).into_iter().flatten().map(|entry| (folder.join(&entry.name), entry)).collect()
-    };
-    let pods = inside(&host.resolve(Path::new(POD_LOGS)));
-    let node_length = |entry: &Listed| entry.name.strip_prefix(&prefix)?.find('_');
-    // The Pod etcd-events begins as the Pod etcd does.
-    let shortest = pods.iter().filter_map(|(_, entry)| node_length(entry)).min()?;
-    let mut containers: Vec<_> = pods
-        .iter()
-        .filter(|(_, entry)| node_length(entry) == Some(shortest))
-        .flat_map(|(pod, _)| inside(pod))
-        .collect();
-    if containers.iter().any(|(_, entry)| entry.name == "etcd") {
-        containers.retain(|(_, entry)| entry.name == "etcd");
-    }
-    let mut logs: Vec<_> = containers.iter().flat_map(|(container, _)| inside(container)).collect();
-    logs.retain(|(_, file)| file.name.ends_with(".log"));
-    logs.sort_by_key(|(_, file)| (file.modified, file.name.len(), file.name.clone()));
-    let newest = &logs[logs.len().saturating_sub(2)..];
-    let texts =
-        newest.iter().filter_map(|(path, _)| tail(path, host)).map(|it| String::from_utf8_lossy(&it).into_owned());
-    Some((newest.last()?.0.parent()?.display().to_string(), texts.collect::<Vec<_>>().join("\n")))
+    Some(format!("{namespace}_{}-", metadata.get("name")?.text()?))
 }
 
-fn tail(path: &Path, host: &dyn Host) -> Option<Vec<u8>> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = host.entries(folder).ok()?.into_iter().find(|file| path.ends_with(&file.name))?;
-    host.read_range(path, file.length.saturating_sub(TAIL_BYTES), TAIL_BYTES).ok()
+/// The kubelet keeps `NAMESPACE_NAME-NODE_UID/CONTAINER/RESTARTS.log`.
+fn pod_log(config: &MemberConfig, host: &dyn Host) -> Result<Option<SavedLog>, HostError> {
+    let Some(prefix) = pod_prefix(config) else { return Ok(None) };
+    let pods = host.paths_in(&host.resolve(Path::new(POD_LOGS)))?;
+    let node_length = |pod: &PathBuf| pod.file_name()?.to_str()?.strip_prefix(&prefix)?.find('_');
+    // The name of the Pod etcd-events begins as that of the Pod etcd does, so the shortest match is the right one.
+    let Some(shortest) = pods.iter().filter_map(node_length).min() else { return Ok(None) };
+    let mut containers = Vec::new();
+    for pod in pods.iter().filter(|pod| node_length(pod) == Some(shortest)) {
+        containers.extend(host.paths_in(pod)?);
+    }
+    if containers.iter().any(|container| container.ends_with("etcd")) {
+        containers.retain(|container| container.ends_with("etcd"));
+    }
+    let mut logs = Vec::new();
+    for container in &containers {
+        let files = host.list(container)?.unwrap_or_default();
+        logs.extend(files.into_iter().filter(|file| file.name.ends_with(".log")).map(|file| (container, file)));
+    }
+    logs.sort_by_key(|(_, file)| (file.modified, file.name.len(), file.name.clone()));
+    // The newest start may not have failed yet, so the one before it is read too.
+    let mut texts = Vec::new();
+    for (container, file) in &logs[logs.len().saturating_sub(2)..] {
+        texts.push(String::from_utf8_lossy(&tail(&container.join(&file.name), host)?).into_owned());
+    }
+    Ok(logs.last().map(|(container, _)| SavedLog { name: container.display().to_string(), text: texts.join("\n") }))
+}
+
+fn tail(path: &Path, host: &dyn Host) -> Result<Vec<u8>, HostError> {
+    let folder = Path::new(".").join(path).with_file_name("");
+    let file = host.list(&folder)?.into_iter().flatten().find(|file| path.ends_with(&file.name));
+    let length = file.map_or(0, |file| file.length);
+    host.read_range(path, length.saturating_sub(TAIL_BYTES), TAIL_BYTES)
 }
 
 fn last_fatal_line(log: &str) -> Option<String> {

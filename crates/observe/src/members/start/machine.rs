@@ -8,6 +8,7 @@ use host::{Host, Room};
 use member_config::{MemberConfig, Side, jwt_key_files};
 use net::{Endpoint, UrlHost};
 use report::Located;
+use host::HostError;
 
 use crate::members::MemberHost;
 
@@ -44,39 +45,58 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub(super) fn read(member: &MemberHost, paths: Option<&DataPaths>, host: &dyn Host) -> Self {
-        let apart = paths.filter(|_| member.settings().has("wal-dir")).map(|paths| ("wal-dir", &paths.log));
-        let folders = paths.map(|paths| ("data-dir", &paths.top)).into_iter().chain(apart);
-        let room = |folder: &Path| host.room(folder.ancestors().find(|folder| host.stat(folder).is_some())?);
-        let room = folders.filter_map(|(flag, folder)| Some((flag, room(folder)?))).collect();
-        if !host.is_running() || !member.config.execution.is_on_host_network() {
-            return Self { room, ..Self::default() };
+    pub(super) fn read(member: &MemberHost, paths: Option<&DataPaths>, host: &dyn Host) -> Result<Self, HostError> {
+        let mut machine = Self::default();
+        if let Some(paths) = paths {
+            machine.read_room("data-dir", &paths.top, host)?;
+            if member.settings().has("wal-dir") {
+                machine.read_room("wal-dir", &paths.log, host)?;
+            }
         }
-        let kernel = |name: &str| host.system_table(&format!("/proc/sys/net/{name}")).first()?.parse::<u16>().ok();
-        let first_open = kernel("ipv4/ip_unprivileged_port_start").unwrap_or(FIRST_OPEN_PORT);
-        let table = |name: &str| host.read_range(&Path::new("/proc/net").join(name), 0, TABLE_BYTES).ok();
-        let (tables, mut listeners) = ([table("tcp"), table("tcp6")], Vec::new());
-        let open: Vec<_> =
-            tables.iter().flatten().flat_map(|table| listening(&String::from_utf8_lossy(table))).collect();
+        if host.is_running() && member.config.execution.is_on_host_network() {
+            machine.read_listeners(member, host)?;
+        }
+        Ok(machine)
+    }
+
+    fn read_room(&mut self, flag: &'static str, folder: &Path, host: &dyn Host) -> Result<(), HostError> {
+        if let Some(existing) = host.nearest_existing(folder)? {
+            self.room.extend(host.room(&existing)?.map(|room| (flag, room)));
+        }
+        Ok(())
+    }
+
+    fn read_listeners(&mut self, member: &MemberHost, host: &dyn Host) -> Result<(), HostError> {
+        let sysctl = |name: &str| -> Result<Option<u16>, HostError> {
+            let lines = host.system_table(&format!("/proc/sys/net/{name}"))?;
+            Ok(lines.first().and_then(|value| value.parse().ok()))
+        };
+        let first_open = sysctl("ipv4/ip_unprivileged_port_start")?.unwrap_or(FIRST_OPEN_PORT);
+        let mut open = Vec::new();
+        for table in ["/proc/net/tcp", "/proc/net/tcp6"].map(Path::new) {
+            if host.exists(table)? {
+                self.shows_ports = true;
+                open.extend(listening(&String::from_utf8_lossy(&host.read_range(table, 0, TABLE_BYTES)?)));
+            }
+        }
         for (flag, url) in member.settings().listeners() {
             let address = match &url.host {
                 UrlHost::Ip(address) => address.to_canonical(),
                 UrlHost::Name(name) if name == "localhost" => Ipv4Addr::LOCALHOST.into(),
                 UrlHost::Name(_) => continue,
             };
-            let binds_any =
-                || kernel(if address.is_ipv4() { "ipv4/ip_nonlocal_bind" } else { "ipv6/ip_nonlocal_bind" });
+            let nonlocal_bind = if address.is_ipv4() { "ipv4/ip_nonlocal_bind" } else { "ipv6/ip_nonlocal_bind" };
             let is_everywhere = address.is_unspecified() || (address.is_ipv4() && address.is_loopback());
             let taken_at = open.iter().find(|other| other.port() == url.dial_port() && overlap(other.ip(), address));
-            listeners.push(Listener {
+            self.listeners.push(Listener {
                 flag,
-                is_foreign: !is_everywhere && !host.has_address(address) && binds_any() != Some(1),
+                is_foreign: !is_everywhere && !host.has_address(address)? && sysctl(nonlocal_bind)? != Some(1),
                 is_privileged: (1..first_open).contains(&url.dial_port()),
                 taken_at: taken_at.map(ToString::to_string),
                 url,
             });
         }
-        Self { listeners, shows_ports: tables[0].is_some(), room, missing: Vec::new() }
+        Ok(())
     }
 
     /// Whether anything listens where that port of the member would. None if that cannot be told.

@@ -12,6 +12,7 @@ use etcd_client::{Fault, Member, Stage};
 use etcd_data::{DataFolder, DataPaths, Effort, Top};
 use host::{Context, Depth, Host};
 use member_config::{MemberConfig, Side, Starter};
+use host::HostError;
 
 use super::{Locality, MemberGroup, MemberHost, Members};
 use crate::MemberState;
@@ -67,6 +68,8 @@ pub struct Start {
     pub machine: Machine,
     pub witnesses: Witnesses,
     pub last_words: Option<LastWords>,
+/// Why the log could not be read.
+pub unread_log: Option<HostError>,
 }
 
 /// Where the log of a running member should be, and is not.
@@ -93,10 +96,14 @@ impl Members {
                 if context.depth > Depth::ConfigOnly {
                     let is_sole_claim = |top: &Path| tops.iter().filter(|other| *other == top).count() == 1;
                     let visit = Visit { member, state, host: &*context.host, circumstances };
-                    member.start = visit.look(is_sole_claim);
-                    if let Some(folder) = member.start.data.as_ref().and_then(|data| data.as_ref().ok()) {
-                        member.access.add_data(folder, &member.config, &*context.host);
-                    }
+                    match visit.look(is_sole_claim) {
+Ok(start) => member.start = start,
+Err(error) => member.note_unchecked("the start", &error),
+}
+if let (Some(folder), Some(access)) = (member.start.folder(), &mut member.access)
+&& let Err(error) = access.add_data(folder, &member.config, &*context.host) {
+member.note_unchecked("the owners of the data", &error);
+}
                 }
             }
             let seen: &MemberGroup = group;
@@ -126,49 +133,61 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    fn look(&self, is_sole_claim: impl Fn(&Path) -> bool) -> Start {
+    fn look(&self, is_sole_claim: impl Fn(&Path) -> bool) -> Result<Start, HostError> {
         let (member, host) = (self.member, self.host);
         let paths = data_paths(&member.config, host);
-        let is_own_host = self.is_own_host(paths.as_ref(), is_sole_claim);
+        let is_own_host = self.is_own_host(paths.as_ref(), is_sole_claim)?;
         let paths = paths.filter(|_| is_own_host);
-        let mut machine = if is_own_host { Machine::read(member, paths.as_ref(), host) } else { Machine::default() };
+        let mut machine = if is_own_host { Machine::read(member, paths.as_ref(), host)? } else { Machine::default() };
         let database = paths.as_ref().map(DataPaths::database);
-        let is_locked = database.as_ref().and_then(|file| host.is_locked(file));
-        let is_idle = || is_locked == Some(false) || database.as_ref().is_some_and(|file| host.is_absent(file));
-        let squatter = self.squatter().filter(|_| host.is_running() && is_idle());
+        let lock = database.as_ref().map(|file| host.is_locked(file));
+// Where the lock cannot be seen, the member's ports tell whether it runs, and reading its data reports the cause.
+let is_locked = match &lock {
+Some(Ok(seen)) => *seen,
+Some(Err(_)) | None => None,
+};
+let is_idle = matches!(lock, Some(Ok(None | Some(false))));
+let squatter = if host.is_running() && is_idle { self.squatter() } else { None };
         let activity = if squatter.is_some() { Activity::Stopped } else { self.activity(is_locked, &machine) };
         let was_called = self.state.is_some_and(|state| state.client.is_some());
         let mut start =
             Start { activity, squatter, is_down: was_called && activity != Activity::Running, ..Start::default() };
         match activity {
             Activity::Stopped => start.data = paths.and_then(|paths| self.read_data(paths)),
-            Activity::Starting if !member.has_data => start.data = paths.and_then(|paths| self.read_data(paths)),
-            Activity::Running if is_locked.is_none() => start.vanished_log = paths.and_then(|it| self.vanished_log(it)),
+            Activity::Starting if !member.may_have_data() => start.data = paths.and_then(|paths| self.read_data(paths)),
+            Activity::Running if lock == Some(Ok(None)) && let Some(paths) = paths => start.vanished_log = self.vanished_log(paths)?,
             _ => {}
         }
         if activity != Activity::Running {
             start.last_words = match self.circumstances.log {
                 Some(log) => log.last_words(),
-                None => is_own_host.then(|| LastWords::find(&member.config, host)).flatten(),
+                None if is_own_host => LastWords::find(&member.config, host).unwrap_or_else(|error| {
+start.unread_log = Some(error);
+None
+}),
+None => None,
             };
         }
         // Files that were only brought here for a check are not expected to find their program.
         if is_own_host && (self.circumstances.are_installed || start.is_down) {
             machine.missing = Missing::find(&member.config, host);
         }
-        Start { machine, ..start }
+        Ok(Start { machine, ..start })
     }
 
     /// The members of a cluster mostly name the same folder, each on its own host.
-    fn is_own_host(&self, paths: Option<&DataPaths>, is_sole_claim: impl Fn(&Path) -> bool) -> bool {
+    fn is_own_host(&self, paths: Option<&DataPaths>, is_sole_claim: impl Fn(&Path) -> bool) -> Result<bool, HostError> {
         if self.circumstances.are_installed || self.member.locality == Locality::Here {
-            return true;
-        }
-        let Some(paths) = paths.filter(|paths| self.host.exists(&paths.top)) else { return false };
+            return Ok(true);
+}
+let Some(paths) = paths else { return Ok(false) };
+if !self.host.exists(&paths.top)? {
+return Ok(false);
+}
         let (is_unsure, folder) = (self.member.locality == Locality::Unsure, self.member.config.folder());
         let is_in_place = USUAL_FOLDERS.iter().any(|usual| folder == self.host.resolve(Path::new(usual)));
         let is_likely = (is_unsure || is_in_place) && is_sole_claim(&paths.top);
-        (is_likely && !self.host.is_running()) || paths.owner(self.host).map_or(is_likely, |owner| self.is_same(&owner))
+        Ok((is_likely && !self.host.is_running()) || paths.owner(self.host).map_or(is_likely, |owner| self.is_same(&owner)))
     }
 
     fn is_same(&self, listed: &Member) -> bool {
@@ -205,11 +224,14 @@ impl Visit<'_> {
         }
     }
 
-    fn vanished_log(&self, paths: DataPaths) -> Option<VanishedLog> {
-        self.state?.own_entry().filter(|entry| self.is_same(entry) && self.host.is_running())?;
-        let has_data_directory = self.host.exists(&paths.top);
+    fn vanished_log(&self, paths: DataPaths) -> Result<Option<VanishedLog>, HostError> {
+        let own_entry = self.state.and_then(MemberState::own_entry);
+        if !self.host.is_running() || !own_entry.is_some_and(|entry| self.is_same(entry)) {
+            return Ok(None);
+        }
+        let has_data_directory = self.host.exists(&paths.top)?;
         let is_expected = has_data_directory || self.circumstances.are_installed;
-        (is_expected && !paths.has_log(self.host).ok()?).then_some(VanishedLog { path: paths.log, has_data_directory })
+        Ok((is_expected && !paths.has_log(self.host)?).then_some(VanishedLog { path: paths.log, has_data_directory }))
     }
 
     fn read_data(&self, paths: DataPaths) -> Option<Result<DataFolder, String>> {

@@ -1,62 +1,64 @@
 //! The step that shows the members to hold the same data.
 
-use std::fmt;
-
 use jiff::Timestamp;
 
 use observe::ClusterState;
-use report::{Finding, Findings};
+use report::Finding;
+use report::Findings;
 use rules::advice::Advice;
 use rules::one_cluster;
+use observe::MemberState;
 
-use crate::engine::{Gate, Run, Situation, Step, Turn};
+use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, Membership, Site};
+use crate::site::{Journal, Membership, Site, StepKind};
 
-/// Of the members that the cluster lists.
-pub fn compare(run: &Run, state: &ClusterState, apart_from: Option<&str>) -> Result<Findings, Finding> {
-    let counts = |name: &str| Some(name) != apart_from && state.find(name, &run.site).is_some();
-    let hashed = run.observe_data(counts);
+/// Compares the members that the cluster lists. Returns what was shown and what was skipped, or else the difference.
+pub fn compare(run: &Run, state: &ClusterState, apart_from: Option<&str>) -> Result<Comparison, Finding> {
+    let hashed = run.observe_data(|name| Some(name) != apart_from && state.find(name, &run.site).is_some());
     let advice = Advice::without_files(&hashed);
-    one_cluster::judge(advice, None).map_or_else(|| Ok(one_cluster::hashed(advice)), Err)
+    if let Some(difference) = one_cluster::judge(advice, None) {
+        return Err(difference);
+    }
+    let voters: Vec<_> = hashed.members.iter().filter(|member| !member.is_learner()).collect();
+    let first_history = voters.iter().find_map(|member| Some(member.data_hash()?.history));
+    let gap = |member: &&MemberState| match &member.hash {
+        Some(Ok(hash)) if Some(hash.history) == first_history => None,
+        Some(Ok(_)) => Some(format!("{}: its last compaction is not that of the others", member.name)),
+        Some(Err(error)) => Some(format!("{}: {error}", member.name)),
+        None => Some(format!("{}: it gave no hash", member.name)),
+    };
+    // A single member has nobody to be compared with.
+    let gaps = if voters.len() < 2 { Vec::new() } else { voters.iter().filter_map(gap).collect() };
+    Ok(Comparison { found: one_cluster::hashed(advice), gaps })
 }
 
-/// Ends a repair.
+pub struct Comparison {
+    pub found: Findings,
+    /// Each voter whose hash could not be compared with the others', and why.
+ pub gaps: Vec<String>,
+}
+
+/// This step ends a repair.
 pub struct CompareData;
 
-impl fmt::Display for CompareData {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("compare the members' data by a hash")
-    }
-}
-
 impl Step for CompareData {
-    fn kind(&self) -> &'static str {
-        "compare-data"
-    }
-
-    fn members(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn is_done(&self, _situation: &Situation) -> bool {
-        false
+    fn describe(&self, _situation: &Situation) -> Description {
+        Description::of_cluster(StepKind::CompareData, "compare the members' data by a hash")
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.voters_are_healthy()
     }
 
-    /// Each member was started with the list as it then was.
-    fn edit(&self, site: &Site, _journal: &Journal, _now: Timestamp) -> Result<Site, Finding> {
-        let mut site = site.clone();
-        site.note_new_membership();
-        Ok(site)
+    /// Each member was started with the list as it then was, and now gets the whole one.
+    fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        Ok(site.note_new_membership()?)
     }
 
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let found = compare(run, turn.state, None)?;
-        run.summary.found.add(found);
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let comparison = compare(run, turn.state, None)?;
+        run.summary.found.add(comparison.found);
         Ok(Vec::new())
     }
 }

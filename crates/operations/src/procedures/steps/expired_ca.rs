@@ -1,59 +1,52 @@
 //! After a CA has expired, no member can join another. All get a valid CA and new certificates, and restart at once.
 
-use std::fmt;
-
 use jiff::Timestamp;
 
 use member_config::Side;
 use observe::ClusterState;
-use pki::Certificate;
 use report::codes::change;
 use report::{Finding, Severity};
 use text::shell;
+use pki::Certificate;
 
-use super::{Carry, Halt};
-use crate::engine::{Gate, Run, Runbook, Situation, Step, Turn, Undo, first_of};
-use crate::runtime::{Activation, Task, Visit};
-use crate::site::{Journal, KeyPolicy, MemberFiles, Membership, Pending, Site, SiteCa};
+use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
+use crate::runtime::{Activation, HostOperation, Task};
+use crate::site::{Change, Journal, MemberFiles, Site, StepKind};
+use super::{ApiServerUpdate, Running, StopMembers, update_api_servers_and_config_map};
+use crate::procedures::next_steps;
+use crate::site::{KeyPolicy, SiteCa};
 
-/// Whether a member's certificate comes from a CA of the folder that has expired.
-pub fn has_struck(site: &Site, now: Timestamp) -> bool {
+/// Tells whether a member's certificate comes from a CA of the cluster folder that has expired.
+pub fn has_expired(site: &Site, now: Timestamp) -> bool {
     let pairs = || site.members.iter().flat_map(|member| Side::BOTH.map(|side| member.pair(side))).flatten();
     site.ca.iter().chain(&site.peer_ca).any(|ca| ca.certificate.not_after < now && pairs().any(|pair| ca.signed(pair)))
 }
 
-/// For a `prepare` that has just put valid CAs into the folder.
+/// The caller has just put valid CAs into `site`.
 pub fn begin(site: &mut Site, journal: &mut Journal, keys: KeyPolicy, now: Timestamp) -> Result<(), Finding> {
-    journal.replaces_expired_ca = true;
-    journal.supersede(site, |_| true);
+    journal.change = Change::ExpiredCa { superseded: journal.superseding(site.pairs()) };
     let before = site.clone();
     let issuer = before.issuer_of(Side::Client, None, now)?;
-    site.control_plane.trusted = valid(&site.control_plane.trusted, issuer.ca, now);
+    site.control_plane.trusted = valid_cas(&site.control_plane.trusted, issuer.ca, now);
     site.control_plane.issue(&issuer, keys)
 }
 
 pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
-    let Halt { members, absent } = Halt::of(situation);
+    let StopMembers { members, absent } = StopMembers::of(situation);
     let left_out = |name: &String| {
         let message = format!("member {name} cannot be reached, and keeps the expired CA");
         let fix = format!("once its host is back, run kubeadm-etcd members replace {}", shell(name));
         change::MEMBER_DOWN.finding(message, fix).with_severity(Severity::Warning)
     };
-    Runbook::stage([ReplaceExpiredCa { members, keys }])
-        .then(Carry::OnlyOurCa.to_api_servers(situation))
+    Runbook::new()
+        .step(ReplaceExpiredCa { members, keys })
+        .then(update_api_servers_and_config_map(&ApiServerUpdate::OnlyOurCa, situation))
         .caution("The CA has expired. Connections that are still open end here, and every client needs the new files.")
-        .finding(absent.iter().map(left_out))
-        .ending_with(|dir, has_updated_api_servers| {
-            let tasks = [super::copy_client_files(dir), super::RESTART_API_SERVER.to_owned()];
-            [
-                vec!["The members serve under a valid CA.".to_owned()],
-                super::on_each_control_plane(has_updated_api_servers, tasks),
-            ]
-            .concat()
-        })
+        .findings(absent.iter().map(left_out))
+        .ending_with(|dir, is_done| next_steps::after_new_certificates("The members serve under a valid CA.", dir, is_done))
 }
 
-fn valid(trusted: &[Certificate], ca: &SiteCa, now: Timestamp) -> Vec<Certificate> {
+fn valid_cas(trusted: &[Certificate], ca: &SiteCa, now: Timestamp) -> Vec<Certificate> {
     let others = trusted.iter().filter(|other| other.not_after > now && **other != ca.certificate);
     std::iter::once(&ca.certificate).chain(others).cloned().collect()
 }
@@ -63,96 +56,53 @@ struct ReplaceExpiredCa {
     keys: KeyPolicy,
 }
 
-impl ReplaceExpiredCa {
-    const KIND: &str = "replace-expired-ca";
-}
-
-impl fmt::Display for ReplaceExpiredCa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: give them a valid CA and new certificates, and restart all at once", text::list(&self.members))
-    }
-}
-
 impl Step for ReplaceExpiredCa {
-    fn kind(&self) -> &'static str {
-        Self::KIND
-    }
-
-    fn is_pending(&self, pending: &Pending) -> bool {
-        pending.step == Self::KIND
-    }
-
-    fn members(&self) -> Vec<String> {
-        self.members.clone()
-    }
-
-    fn is_done(&self, situation: &Situation) -> bool {
-        situation.journal.has_taken(Self::KIND)
-    }
-
-    fn visit(&self) -> Option<Visit> {
-        Some(Visit::Update)
-    }
-
-    fn is_in_flux(&self) -> bool {
-        true
+    fn describe(&self, situation: &Situation) -> Description {
+        let action = "give them a valid CA and new certificates, and restart all at once";
+        Description::of_members(StepKind::ReplaceExpiredCa, &self.members, action)
+            .done_if(situation.journal.has_completed(StepKind::ReplaceExpiredCa))
+            .verified_on_resume()
+            .on_hosts(HostOperation::Update)
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let is_majority = self.members.len() > gate.site.members.len() / 2;
-        let message = format!("only {} can be reached, which is no quorum", text::list(&self.members));
-        let too_few = change::QUORUM.finding(message, "bring back the hosts of the other members");
-        first_of([
-            self.members.iter().filter_map(|name| gate.other_server_at(name)).collect(),
-            Vec::from_iter((!is_majority).then_some(too_few)),
-        ])
+        let mut too_few = Vec::new();
+        if self.members.len() <= gate.site.members.len() / 2 {
+            let message = format!("only {} can be reached, which is no quorum", text::list(&self.members));
+            too_few.push(change::QUORUM.finding(message, "bring back the hosts of the other members"));
+        }
+        first_of([self.members.iter().filter_map(|name| gate.other_server_at(name)).collect(), too_few])
     }
 
-    fn edit(&self, before: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        let mut site = before.clone();
-        let is_old = |member: &MemberFiles, side| member.pair(side).is_some_and(|pair| journal.is_superseded(pair));
+    fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        let before = site.clone();
         for member in &mut site.members {
             for side in member.tls_sides() {
                 let issuer = before.issuer_of(side, None, now)?;
-                member.set_trusted(side, valid(member.trusted_on(side), issuer.ca, now));
-                if is_old(member, side) {
+                member.set_trusted(side, valid_cas(member.trusted_on(side), issuer.ca, now));
+                if member.pair(side).is_some_and(|pair| journal.is_superseded(pair)) {
                     member.issue(side, &issuer, self.keys)?;
                 }
             }
         }
-        Ok(site)
+        Ok(())
     }
 
-    /// None waits for another, since none is healthy before a majority has restarted.
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+    /// No member waits for another, since none is healthy before a majority has restarted.
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         for file in run.site.next_ca_files() {
             run.with.host.remove(&file)?;
         }
-        let grace = if turn.is_resumed && !run.with.runtime.is_automatic() {
-            run.with.timeout
-        } else {
-            std::time::Duration::ZERO
-        };
-        let (Ok(state) | Err(state)) = run.wait_until(grace, |state| self.unproven(run, state).is_empty());
-        self.unproven(run, &state)
-            .iter()
-            .filter_map(|name| run.install(name, Activation::Restart).transpose())
-            .collect()
+        let (Ok(state) | Err(state)) = run.wait_until(turn.grace(run), |state| self.verify(run, state).holds());
+        Ok(run.install_each(&self.verify(run, &state).waiting_for, Activation::Restart)?)
     }
 
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        let serves_new = |name: &str| {
-            let (member, asked) = (run.site.member(name)?, state.member(name)?);
-            Some(super::Running { listed: state.listed(member)?, asked }.serves_certificates_of(member))
-        };
-        self.members
-            .iter()
-            .filter(|name| !run.is_whole(name, state) || serves_new(name) != Some(true))
-            .cloned()
-            .collect()
+    fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
+        let serves_new = |member: &MemberFiles| Running::of(member, state).is_some_and(|running| running.serves_certificates_of(member));
+        Proof::of_each(&self.members, |name| run.is_whole(name, state) && run.site.member(name).is_some_and(serves_new))
     }
 
-    fn undo(&self, _run: &mut Run) -> Result<Undo, Finding> {
-        Ok(Undo::Impossible(Some("the new CA and the new certificates stay in the folder")))
+    fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
+        Ok(Rollback::Impossible(Some("the new CA and the new certificates stay in the folder")))
     }
 }

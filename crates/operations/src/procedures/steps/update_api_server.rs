@@ -1,198 +1,203 @@
 //! The step that gives one API server new etcd settings, and its rollback.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::time::Duration;
+use std::path::{Component, Path, PathBuf};
 
 use jiff::Timestamp;
 
-use etcd_client::Credentials;
-use observe::{ClusterState, Target};
-use report::codes::{change, cluster};
-use report::{Finding, Verb, progress};
-use text::shell;
+use observe::ClusterState;
+use report::{Finding, progress};
+use host::clock::wait_until;
+use net::Endpoint;
+use report::{Findings, Verb};
 
-use super::Carry;
-use crate::engine::{ApiServer, ClientSettings, Gate, Run, Situation, Step, Turn, Undo, first_of};
+use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
 use crate::runtime::Task;
-use crate::site::{FileSet, Journal, Site};
+use crate::site::{FileSet, Journal, Site, StepKind, StepTarget};
+use super::ApiServerUpdate;
+use super::control_plane_access::{POLL_INTERVAL, api_server_lost, look};
+use super::update_config_map::{UpdateConfigMap, left_as_it_is};
+use crate::engine::{ApiServer, ClientSettings};
+use crate::site::SiteCa;
 
-pub(super) const POLL: Duration = Duration::from_secs(1);
-
-pub(super) fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
-    let looked = run.with.control_planes.look(&[host.to_owned()], run.site.options.layout.certificates_dir().as_path());
-    looked.into_iter().next().unwrap_or_else(|| Err(lost(host, "cannot be looked at")))
+pub fn update_api_servers_and_config_map(update: &ApiServerUpdate, situation: &Situation) -> Runbook {
+    let running = changed_nodes(situation).iter().filter(|node| node.pod.is_some());
+    let through = running.max_by_key(|node| node.is_ready);
+    update_api_servers(update, situation).steps(through.map(|node| UpdateConfigMap { update: update.clone(), host: node.host.clone() }))
 }
 
-/// By the first of the folder's control planes that leads to an API server. A load balancer takes a while to notice
-/// one that is back.
-pub(super) fn through_api<T>(run: &Run, call: impl Fn(&str) -> Result<T, Finding>) -> Result<T, Finding> {
-    let (clock, mut failure) = (run.with.clock, None);
-    let deadline = clock.elapsed() + run.with.wait;
-    for (host, turn) in run.site.control_planes.iter().cycle().zip(1..) {
-        match call(host) {
-            Err(error) if error.is(&cluster::UNREACHABLE) => failure = Some(error),
-            other => return other,
-        }
-        if turn >= run.site.control_planes.len() && clock.elapsed() > deadline {
-            break;
-        }
-        clock.sleep(POLL);
+/// Those that are not ready go first, so that the last working one is not risked for nothing.
+pub fn update_api_servers(update: &ApiServerUpdate, situation: &Situation) -> Runbook {
+    let mut nodes = changed_nodes(situation).to_vec();
+    nodes.sort_by_key(|node| node.is_ready);
+    let running: Vec<_> = nodes.iter().filter(|node| node.pod.is_some()).collect();
+
+    let mut runbook = Runbook::new();
+    if running.len() == 1 {
+        runbook = runbook.caution("The Kubernetes API pauses while its only server restarts.");
     }
-    Err(failure
-        .unwrap_or_else(|| change::HOST_UNFIT.finding("the folder lists no control plane", "pass --control-plane")))
-}
-
-fn lost(host: &str, predicate: &str) -> Finding {
-    let fix = format!("run kubeadm-etcd check --ssh {}, fix the cause, and run the same command again", shell(host));
-    change::API_SERVER_LOST.finding(format!("the API server on {host} {predicate}"), fix)
-}
-
-pub(super) struct UpdateApiServer {
-    pub carry: Carry,
-    pub host: String,
-    /// As the plan found it.
-    pub before: ApiServer,
-}
-
-impl fmt::Display for UpdateApiServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match self.carry {
-            Carry::Endpoints => "the members' endpoints",
-            Carry::Files => "the CA and a new client certificate",
-            Carry::EndpointsAndFiles => "the CA, a client certificate and the https endpoints",
-            Carry::OnlyOurCa => "only the new CA",
-            Carry::OffStacked => "the external members' endpoints",
-            Carry::OntoStacked => "the endpoints that it had",
-        };
-        write!(f, "control plane {}: give it {what}", self.host)
+    for node in running {
+        if update.moves_endpoints() && !update.lists_members(&node.settings.endpoints, Some(node), situation.site) {
+            runbook = runbook.findings([left_as_it_is(&format!("the API server on {}", node.host), &node.settings.endpoints)]);
+        }
     }
+    runbook.steps(nodes.into_iter().map(|node| UpdateApiServer { update: update.clone(), planned_for: node }))
+}
+
+fn changed_nodes<'a>(situation: &Situation<'a>) -> &'a [ApiServer] {
+    if situation.changes_api_servers { situation.api_servers } else { &[] }
+}
+
+/// Returns the API servers that a cluster with only https and only this CA would cut off.
+pub fn lagging_api_servers(Situation { site, journal, api_servers, .. }: &Situation, ca: Option<&SiteCa>) -> Vec<Finding> {
+    let Some(ca) = ca else { return Vec::new() };
+    let running = api_servers.iter().filter(|node| node.pod.is_some());
+    // On a member's host, the change's own steps rewrite a file of CAs that the API server may share.
+    let nodes = running.map(|node| ApiServer { is_current: node.is_current || journal.has_begun(), ..node.clone() });
+    nodes.filter_map(|node| node.lacks_for(ca, &site.client_endpoints())).collect()
+}
+
+struct UpdateApiServer {
+    update: ApiServerUpdate,
+    /// The node as the plan found it. The step looks at it again.
+    planned_for: ApiServer,
 }
 
 impl Step for UpdateApiServer {
-    fn kind(&self) -> &'static str {
-        "api-server"
+    fn describe(&self, Situation { site, now, .. }: &Situation) -> Description {
+        let what = match &self.update {
+            ApiServerUpdate::Endpoints => "the members' endpoints".to_owned(),
+            ApiServerUpdate::AwayFrom(leaving) => format!("the members' endpoints without {}", leaving.name),
+            ApiServerUpdate::Files => "the CA and a new client certificate".to_owned(),
+            ApiServerUpdate::EndpointsAndFiles => "the CA, a client certificate and the https endpoints".to_owned(),
+            ApiServerUpdate::OnlyOurCa => "only the new CA".to_owned(),
+            ApiServerUpdate::OffStacked => "the external members' endpoints".to_owned(),
+            ApiServerUpdate::OntoStacked => "the endpoints that it had".to_owned(),
+        };
+        let target = StepTarget::ControlPlane(self.host().to_owned());
+        let step = Description::new(StepKind::UpdateApiServer, target, format!("control plane {}: give it {what}", self.host()))
+            .done_if(self.update.has_reached(&self.planned_for, site, *now))
+            .verified_on_resume();
+        match self.update {
+            ApiServerUpdate::OffStacked | ApiServerUpdate::OntoStacked => step,
+            _ => step.following_up(),
+        }
     }
 
-    fn members(&self) -> Vec<String> {
-        vec![self.host.clone()]
-    }
-
-    fn is_done(&self, Situation { site, api_servers, now, .. }: &Situation) -> bool {
-        api_servers.iter().any(|node| node.host == self.host && self.carry.has_reached(node, site, *now))
-    }
-
-    fn follows_up(&self) -> bool {
-        !matches!(self.carry, Carry::OffStacked | Carry::OntoStacked)
-    }
-
-    /// An API server cannot start without a quorum.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        first_of([if gate.state.contact().is_some() { Vec::new() } else { gate.voters_are_healthy() }])
+        match &self.update {
+            // No API server is moved away from a member that then cannot leave.
+            ApiServerUpdate::AwayFrom(leaving) => gate.can_remove(&leaving.name),
+            // An API server cannot start without a quorum.
+            _ if gate.state.contact().is_none() => first_of([gate.voters_are_healthy()]),
+            _ => Vec::new(),
+        }
     }
 
-    /// The folder stays as it is. A certificate that cannot be had shows before any step is taken.
-    fn edit(&self, site: &Site, _journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        self.carry.wanted(&self.before, site, now).map(|_| site.clone())
+    /// The cluster folder stays as it is. A certificate that cannot be had shows here, before any step is taken.
+    fn edit(&self, site: &mut Site, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        self.update.wanted(&self.planned_for, site, now)?;
+        Ok(())
     }
 
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let (node, now) = (look(run, &self.host)?, run.with.clock.now());
-        if self.carry.has_reached(&node, &run.site, now) {
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let host = self.host();
+        let node = look(run, host)?;
+        let now = run.with.clock.now();
+        if self.update.has_reached(&node, &run.site, now) {
             return Ok(Vec::new());
         }
-        let wanted = self.carry.wanted(&node, &run.site, now)?;
-        self.try_settings(&wanted, run, turn.state)?;
-        let files = node.files_for(&wanted, &*run.with.control_planes.host(&self.host)?)?;
-        if !run.with.host.exists(&self.backup(run, Path::new("/"))) {
-            run.save(node.files.iter().map(|(path, text)| (self.backup(run, path), text.clone())).collect())?;
+        let wanted = self.update.wanted(&node, &run.site, now)?;
+        let files = node.files_for(&wanted, &*run.with.control_planes.host(host)?)?;
+        try_out(run, &node, &wanted, &files, turn.state)?;
+        if !run.with.host.exists(&backup_of(run, Path::new("/")))? {
+            run.save(node.files.iter().map(|(path, text)| (backup_of(run, path), text.clone())).collect())?;
         }
-        progress::step(format!("  installing the etcd settings on {}", self.host));
-        run.may_have_installed.set(true);
-        run.with.control_planes.install(&node, &files)?;
-        let verb = |path| if node.files.contains_key(path) { Verb::Replaced } else { Verb::Created };
-        run.summary.actions.extend(files.keys().map(|path| verb(path).of(format!("{}:{}", self.host, path.display()))));
-        match node.pod.is_none() || self.wait_until_ready(run)? {
-            true => Ok(Vec::new()),
-            false => Err(lost(&self.host, "did not get ready with its new etcd settings within --wait")),
+
+        progress::step(format!("  installing the etcd settings on {host}"));
+        run.install_on_control_plane(&node, &files)?;
+        for path in files.keys() {
+            let verb = if node.files.contains_key(path) { Verb::Replaced } else { Verb::Created };
+            run.summary.actions.push(verb.of(format!("{host}:{}", path.display())));
         }
+        if node.pod.is_some() && !self.wait_until_ready(run)? {
+            return Err(api_server_lost(host, "did not get ready with its new etcd settings within --wait"));
+        }
+        Ok(Vec::new())
     }
 
-    fn unproven(&self, run: &Run, _state: &ClusterState) -> Vec<String> {
-        let has_reached =
-            look(run, &self.host).is_ok_and(|node| self.carry.has_reached(&node, &run.site, run.with.clock.now()));
-        if has_reached { Vec::new() } else { self.members() }
+    fn verify(&self, run: &Run, _state: &ClusterState) -> Proof {
+        let looked = look(run, self.host());
+        Proof::of(self.host(), looked.is_ok_and(|node| self.update.has_reached(&node, &run.site, run.with.clock.now())))
     }
 
-    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
-        let untouched = Ok(Undo::Done(format!("nothing on {} was changed", self.host)));
-        if !run.may_have_installed.get() {
-            return untouched;
+    fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
+        let host = self.host();
+        let untouched = Rollback::Done(format!("nothing on {host} was changed"));
+        if !run.may_have_installed() {
+            return Ok(untouched);
         }
-        let (node, mut previous) = (look(run, &self.host)?, FileSet::new());
+        let node = look(run, host)?;
+        let mut previous = FileSet::new();
         for path in node.files.keys() {
-            previous.extend(
-                run.with
-                    .host
-                    .text_if_present(&self.backup(run, path))?
-                    .map(|copy| (path.clone(), copy.text().to_owned())),
-            );
+            previous.extend(run.with.host.text_if_present(&backup_of(run, path))?.map(|copy| (path.clone(), copy.text().to_owned())));
         }
         if previous.iter().all(|(path, text)| node.files.get(path) == Some(text)) {
-            return untouched;
+            return Ok(untouched);
         }
-        progress::step(format!("  putting back the previous files on {}", self.host));
-        run.with.control_planes.install(&node, &previous)?;
-        Ok(match node.pod.is_none() || self.wait_until_ready(run)? {
-            true => Undo::Done("it has its previous files again, and is ready".to_owned()),
-            false => Undo::Partial("it has its previous files again, and IS STILL DOWN".to_owned()),
+        progress::step(format!("  putting back the previous files on {host}"));
+        run.install_on_control_plane(&node, &previous)?;
+        Ok(if node.pod.is_none() || self.wait_until_ready(run)? {
+            Rollback::Done("it has its previous files again, and is ready".to_owned())
+        } else {
+            Rollback::Partial("it has its previous files again, and IS STILL DOWN".to_owned())
         })
     }
 }
 
 impl UpdateApiServer {
-    /// Calls etcd as the API server will, which also shows that it is an API server of this cluster.
-    fn try_settings(&self, wanted: &ClientSettings, run: &Run, state: &ClusterState) -> Result<(), Finding> {
-        let credentials =
-            Rc::new(Credentials { roots: Some(wanted.trusted.clone()), identity: wanted.client.clone(), login: None });
-        // The node's loopback is not this machine's.
-        let urls = wanted.endpoints.iter().filter(|url| !url.host.is_loopback());
-        let tried = run.with.cluster.observe(urls.map(|url| Target::at(url, &credentials)).collect());
-        let ours = state.contact().and_then(|contact| contact.cluster_id());
-        if tried.members.is_empty()
-            || tried
-                .members
-                .iter()
-                .any(|member| member.answer().is_some() && member.cluster_id().is_none_or(|id| Some(id) == ours))
-        {
-            return Ok(());
-        }
-        let causes = tried.members.iter().map(|member| match member.fault() {
-            Some(fault) => format!("{}: {fault}", member.name),
-            None => format!("{} is another cluster", member.name),
-        });
-        Err(lost(
-            &self.host,
-            &format!("would not reach this cluster with its new settings, as tried from here ({})", text::list(causes)),
-        ))
+    fn host(&self) -> &str {
+        &self.planned_for.host
     }
 
     fn wait_until_ready(&self, run: &Run) -> Result<bool, Finding> {
-        progress::step(format!("  waiting for the API server on {} to restart and get ready", self.host));
-        let (clock, _waiting) = (run.with.clock, progress::waiting("  waiting"));
-        let deadline = clock.elapsed() + run.with.wait;
-        while clock.elapsed() < deadline {
-            clock.sleep(POLL);
-            if look(run, &self.host).map(|node| node.is_current && node.is_ready)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        progress::step(format!("  waiting for the API server on {} to restart and get ready", self.host()));
+        let _waiting = progress::waiting("  waiting");
+        // The old process's start time is known only to the second, so at first it may look like the new one.
+        run.with.clock.sleep(POLL_INTERVAL);
+        wait_until(run.with.clock, run.with.wait, POLL_INTERVAL, || look(run, self.host()).map(|node| node.is_current && node.is_ready))
     }
+}
 
-    fn backup(&self, run: &Run, on_host: &Path) -> PathBuf {
-        let inside = on_host.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
-        run.backup_of("api-server").components().chain(inside).collect()
+/// Checks the whole new Pod as `sync-endpoints` does, and that its endpoints lead to this very cluster.
+fn try_out(run: &mut Run, node: &ApiServer, wanted: &ClientSettings, files: &FileSet, state: &ClusterState) -> Result<(), Finding> {
+    let Some(present) = node.pod.as_ref().and_then(|pod| pod.etcd.as_ref()) else { return Ok(()) };
+    let is_down = |url: &Endpoint| {
+        run.site.members.iter().any(|member| member.address.client.authority() == url.authority() && !state.is_healthy(member.name()))
+    };
+    // The node's loopback is not this machine's, and a member that is known to be down is no fault of the new settings.
+    let endpoints: Vec<_> = wanted.endpoints.iter().filter(|url| !url.host.is_loopback() && !is_down(url)).cloned().collect();
+    if endpoints.is_empty() {
+        let check = format!("the new etcd settings of {}, before its restart", node.host);
+        run.skip(Findings::skipped(check, "this machine reaches none of its endpoints"));
+        return Ok(());
     }
+    let section = node.section_for(present, &ClientSettings { endpoints, ..wanted.clone() });
+    let Some(trial) = run.with.control_planes.try_out(node, files, &section)? else { return Ok(()) };
+
+    let would_fail = |cause: &str| {
+        api_server_lost(&node.host, &format!("would not reach this cluster with its new settings, as tried from here ({cause})"))
+    };
+    if let Some(fault) = trial.found.errors().into_iter().find(|fault| run.with.policy.fails(fault)) {
+        return Err(Finding { fix: format!("{}; or pass --allow {}", fault.fix, fault.code.name), ..would_fail(&fault.message) });
+    }
+    let ours = state.cluster_ids();
+    match trial.cluster {
+        Some(reached) if !reached.cluster_ids().is_subset(&ours) => Err(would_fail("its endpoints are another cluster")),
+        _ => Ok(()),
+    }
+}
+
+fn backup_of(run: &Run, on_host: &Path) -> PathBuf {
+    let inside = on_host.components().filter(|part| matches!(part, Component::Normal(_)));
+    run.backup_of("api-server").components().chain(inside).collect()
 }

@@ -1,193 +1,166 @@
 //! The step that gives a running member new files, and its rollback.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use jiff::Timestamp;
 
-use etcd_client::MemberChange;
-use member_config::{EtcdRelease, Side};
+use member_config::Side;
 use observe::ClusterState;
-use report::{Finding, Findings, progress};
+use report::{Finding, progress};
+use etcd_client::MemberChange;
+use report::Findings;
 
-use super::update::{Update, is_peer_port_hidden};
-use crate::engine::{Gate, Run, Situation, Step, Turn, Undo, first_of};
-use crate::runtime::{Activation, Task, Visit};
+use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
+use crate::runtime::{Activation, HostOperation, Task};
 use crate::site::{FileSet, Journal, MemberFiles, Membership, Site};
+use super::member_update::is_peer_port_hidden;
+use super::{MemberUpdate, Running, Update};
 
-pub(super) struct UpdateMember<Change> {
-    pub update: Change,
-    pub name: String,
+pub fn update_each_member(update: &impl MemberUpdate, situation: &Situation) -> Runbook {
+    update_members(update, situation.site.member_names(), situation.state)
 }
 
-impl<Change: Update> fmt::Display for UpdateMember<Change> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.update.purpose(&self.name))
-    }
+/// Updates one member at a time. The leader is last, so that leadership moves least.
+pub fn update_members(update: &impl MemberUpdate, mut names: Vec<String>, state: &ClusterState) -> Runbook {
+    names.sort_by_key(|name| state.leader().is_some_and(|leader| leader.name == *name));
+    Runbook::new().steps(names.into_iter().map(|name| UpdateMember { what: update.describe(&name), update: update.clone(), name }))
 }
 
-impl<Change: Update> Step for UpdateMember<Change> {
-    fn kind(&self) -> &'static str {
-        self.update.kind()
-    }
+/// Tells whether both the files and the running member show the update.
+pub fn is_applied(update: &impl MemberUpdate, name: &str, site: &Site, journal: &Journal, state: &ClusterState) -> bool {
+    site.member(name).is_some_and(|member| {
+        update.is_in_files(member, site, journal) && Running::of(member, state).is_some_and(|running| update.is_running(member, &running))
+    })
+}
 
-    fn mark(&self) -> String {
-        format!("{}:{}", self.kind(), self.name)
-    }
-
-    fn release(&self) -> Option<EtcdRelease> {
-        self.update.release(&self.name)
-    }
-
-    fn members(&self) -> Vec<String> {
-        vec![self.name.clone()]
-    }
-
-    fn is_done(&self, Situation { site, journal, state, .. }: &Situation) -> bool {
-        if self.update.shows() {
-            self.update.is_applied(&self.name, site, journal, state)
-        } else {
-            journal.has_taken(&self.mark())
+/// What is already in a member's files is left as it is.
+pub fn edit_members(update: &impl MemberUpdate, names: &[String], site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+    let before = site.clone();
+    for member in site.members.iter_mut().filter(|member| names.iter().any(|name| *name == **member.name())) {
+        if !update.is_in_files(member, &before, journal) {
+            update.edit(member, &before, now)?;
         }
     }
+    Ok(site.follow_peer_urls(&before)?)
+}
 
-    fn visit(&self) -> Option<Visit> {
-        Some(Visit::Update)
+struct UpdateMember<Kind> {
+    update: Kind,
+    what: Update,
+    name: String,
+}
+
+impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
+    fn describe(&self, Situation { site, journal, state, .. }: &Situation) -> Description {
+        let step = Description::of_member(self.what.kind, &self.name, &self.what.purpose);
+        let is_done = if self.what.shows_from_outside {
+            is_applied(&self.update, &self.name, site, journal, state)
+        } else {
+            journal.completed.contains(&step.id)
+        };
+        step.done_if(is_done)
+            .verified_on_resume_if(self.leaves_evidence(journal))
+            .on_hosts(HostOperation::Update)
+            .activating(Some(self.what.activation))
+            .for_release(self.what.release)
     }
 
-    /// A member that this step has already taken down need not be healthy.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
+        // A member that this step has already taken down need not be healthy.
         if gate.is_resumed && !gate.state.is_healthy(&self.name) {
-            first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)])
-        } else {
-            let is_tolerated = gate.state.alarms().iter().all(|(_, alarm)| self.update.tolerates(*alarm));
-            let alarms = if is_tolerated { Vec::new() } else { gate.has_no_alarm() };
-            [gate.is_whole(None, !self.update.moves_to_tls()), alarms].concat()
+            return first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)]);
         }
+        let mut obstacles = gate.is_whole(None, !self.what.moves_to_tls);
+        if gate.state.alarms().iter().any(|(_, alarm)| Some(*alarm) != self.what.cures) {
+            obstacles.extend(gate.has_no_alarm());
+        }
+        obstacles
     }
 
-    fn edit(&self, site: &Site, journal: &Journal, now: Timestamp) -> Result<Site, Finding> {
-        self.update.edit(&self.members(), site, journal, now)
+    fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        edit_members(&self.update, std::slice::from_ref(&self.name), site, journal, now)
     }
 
-    fn activation(&self) -> Option<Activation> {
-        Some(self.update.activation())
-    }
-
-    fn act(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let (name, activation, is_up) = (&self.name, self.update.activation(), turn.state.is_healthy(&self.name));
-        if is_up {
-            if run.with.runtime.interrupts(activation) {
-                run.move_leadership_off(name, turn.later)?;
+    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let name = &self.name;
+        if turn.state.is_healthy(name) {
+            if run.with.transport.interrupts(self.what.activation) {
+                run.move_leadership_off(name, &turn.later_members)?;
             }
             self.store_peer_urls(run)?;
         }
-        let is_hidden = self.hides_peer_port(&run.site, turn.state) || self.is_unseen(run);
-        // By hand, a member that is down is one that the user has just restarted.
-        let is_due = || (is_hidden && !turn.is_resumed) || (is_up && !self.unproven(run, &run.observe()).is_empty());
-        if (run.with.runtime.is_automatic() || is_due())
-            && let Some(task) = run.install(name, activation)?
+        if (run.with.transport.is_automatic() || self.is_due_by_hand(run, turn))
+            && let Some(task) = run.install(name, self.what.activation)?
         {
             return Ok(vec![task]);
         }
         run.wait_for_member(name, |state| run.is_whole(name, state))?;
-        self.store_peer_urls(run).map(|()| Vec::new())
+        self.store_peer_urls(run)?;
+        Ok(Vec::new())
     }
 
-    fn unprovable(&self, site: &Site, state: &ClusterState) -> Findings {
-        match self.hides_peer_port(site, state) {
-            true => Findings::skipped(
-                format!("the proof on the peer port of {}", self.name),
-                "this machine does not reach it",
-            ),
-            false => Findings::default(),
-        }
-    }
-
-    fn unproven(&self, run: &Run, state: &ClusterState) -> Vec<String> {
-        // Not every change shows from outside.
-        let before = run.journal.pending.as_ref().and_then(|pending| pending.process_start.as_ref());
-        let has_restarted = |before: &String| run.process(&self.name, state).is_some_and(|process| process != *before);
-        let is_proven = run.is_whole(&self.name, state)
-            && (run.has_acted || !self.is_unseen(run))
-            && self.update.is_applied(&self.name, &run.site, &run.journal, state)
-            && (self.update.activation() == Activation::Reload || before.is_none_or(has_restarted));
-        if is_proven { Vec::new() } else { self.members() }
-    }
-
-    fn undo(&self, run: &mut Run) -> Result<Undo, Finding> {
+    fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
         let name = &self.name;
-        if self.update.is_final(&run.observe()) {
-            return Ok(Undo::Impossible(Some(
-                "it keeps its new files, since it would not start with the previous ones",
-            )));
+        let has_restarted = match run.journal.pending.as_ref().and_then(|pending| pending.process_start.as_ref()) {
+            Some(before) if self.what.activation != Activation::Reload => run.process_start(name, state).is_some_and(|now| now != *before),
+            _ => true,
+        };
+        let shows_effect = run.is_whole(name, state) && is_applied(&self.update, name, &run.site, &run.journal, state) && has_restarted;
+        let mut proof = Proof::of(name, shows_effect);
+        if self.hides_peer_port(&run.site, state) {
+            proof.skipped.add(Findings::skipped(format!("the proof on the peer port of {name}"), "this machine does not reach it"));
+        }
+        if !self.leaves_evidence(&run.journal) {
+            proof.skipped.add(Findings::skipped(format!("the proof that {name} has restarted"), "it serves no metrics to this machine"));
+        }
+        proof
+    }
+
+    fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
+        let name = &self.name;
+        if self.update.is_irreversible(&run.observe()) {
+            return Ok(Rollback::Impossible(Some("it keeps its new files, since it would not start with the previous ones")));
         }
         progress::step(format!("  putting back the previous files of {name}"));
         self.restore_files(run)?;
         // Without this member there may be no quorum to store its URL, until it is back.
         let state = run.observe();
-        let is_stored = state.contact().is_some() && self.store_peer_urls(run).is_ok();
-        if is_stored && !run.may_have_installed.get() {
-            return Ok(Undo::Done("nothing on its host was changed".to_owned()));
+        let is_url_stored = state.contact().is_some() && self.store_peer_urls(run).is_ok();
+        if is_url_stored && !run.may_have_installed() {
+            return Ok(Rollback::Done("nothing on its host was changed".to_owned()));
         }
-        if !run.with.runtime.is_automatic() {
+        if !run.with.transport.is_automatic() {
             let folder = run.site.path.join("members").join(name);
-            let told =
-                format!("its previous files are back in {}: put them on its host and restart it", folder.display());
-            return Ok(if is_stored {
-                Undo::Done(told)
+            let task = format!("its previous files are back in {}: put them on its host and restart it", folder.display());
+            return Ok(if is_url_stored {
+                Rollback::Done(task)
             } else {
-                Undo::Partial(format!("{told}, then run this command with --undo to put back its peer URL"))
+                Rollback::Partial(format!("{task}, then run this command with --undo to put back its peer URL"))
             });
         }
-        let in_folder = "its previous files are back in the folder";
-        let (gate, activation) = (run.gate_as_resumed(&state), self.update.activation());
-        let would_harm = match state.is_healthy(name) {
-            true => state.healthy().count() < state.voters(),
-            false => !gate.can_spare(name).is_empty(),
-        };
-        if gate.stranger_at(name).is_some() {
-            return Ok(Undo::Partial(format!(
-                "{in_folder}, and it was not restarted: {}",
-                run.trouble(name, &state).unwrap_or("another etcd answers there".to_owned())
-            )));
-        }
-        if would_harm && run.with.runtime.interrupts(activation) {
-            let standing = if state.is_healthy(name) {
-                "it".to_owned()
-            } else {
-                format!("{name} IS STILL DOWN, as seen from here; it")
-            };
-            return Ok(Undo::Partial(format!(
-                "{in_folder}, and {standing} was not restarted, as another member is down"
-            )));
-        }
-        let is_installed = run.install(name, activation).is_ok();
-        let limit = if is_installed { run.with.wait } else { run.with.timeout };
-        let waited = run.wait_until(limit, |state| run.is_whole(name, state));
-        let is_back = waited.is_ok() && (is_stored || self.store_peer_urls(run).is_ok());
-        Ok(match waited {
-            _ if is_back && is_installed => {
-                Undo::Done("it has its previous files and peer URL again, and is healthy".to_owned())
-            }
-            _ if is_back => Undo::Done(format!("it is healthy, and {in_folder}; they could not be put on its host")),
-            Err(state) if state.is_healthy(name) => {
-                Undo::Partial(format!("{in_folder}, and {name} DID NOT COME BACK WHOLE"))
-            }
-            _ => Undo::Partial(format!("{in_folder}, and {name} IS STILL DOWN")),
+        Ok(match self.obstacle_to_restart(run, &state) {
+            Some(obstacle) => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {obstacle}")),
+            None => self.install_previous_files(run, is_url_stored),
         })
     }
 }
 
-impl<Change: Update> UpdateMember<Change> {
-    /// Whether nothing but our own act tells that the member has restarted.
-    fn is_unseen(&self, run: &Run) -> bool {
-        !self.update.shows() && run.journal.pending.as_ref().is_none_or(|pending| pending.process_start.is_none())
+const BACK_IN_FOLDER: &str = "its previous files are back in the folder";
+
+impl<Kind: MemberUpdate> UpdateMember<Kind> {
+    /// Returns false if nothing but our own action tells that the member has restarted.
+    fn leaves_evidence(&self, journal: &Journal) -> bool {
+        self.what.shows_from_outside || journal.pending.as_ref().is_some_and(|pending| pending.process_start.is_some())
+    }
+
+    /// Where the effect cannot be seen, the operator is asked once. A member that is down has just been restarted.
+    fn is_due_by_hand(&self, run: &Run, turn: &Turn) -> bool {
+        let is_hidden = self.hides_peer_port(&run.site, turn.state) || !self.leaves_evidence(&run.journal);
+        (is_hidden && !turn.is_resumed) || (turn.state.is_healthy(&self.name) && !self.verify(run, &run.observe()).holds())
     }
 
     fn hides_peer_port(&self, site: &Site, state: &ClusterState) -> bool {
-        state.member(&self.name).is_some_and(is_peer_port_hidden)
-            && site.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))
+        state.member(&self.name).is_some_and(is_peer_port_hidden) && site.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))
     }
 
     /// A restart does not change the peer URLs that the cluster has stored.
@@ -198,21 +171,55 @@ impl<Change: Update> UpdateMember<Change> {
             &format!("store {} as the peer URL of {}", text::list(&urls), self.name),
             |state| state.listed(member).is_some_and(|listed| listed.peer_endpoints().collect::<BTreeSet<_>>() == urls),
             |state| Some(MemberChange::SetPeerUrls(state.listed(member)?.id, Vec::from_iter(urls.clone()))),
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     fn restore_files(&self, run: &mut Run) -> Result<(), Finding> {
-        let (backup, host, folder) =
-            (run.backup_of(&self.name), run.with.host, run.site.path.join("members").join(&self.name));
-        let Some(member) = run.site.members.iter_mut().find(|member| **member.name() == *self.name) else {
-            return Ok(());
-        };
-        let undone =
-            std::mem::replace(member, MemberFiles::read(host, &backup, member.placement.clone())?).files(&folder)?;
-        let kept = member.files(&folder)?;
-        run.site.align_cluster_lists();
+        let host = run.with.host;
+        let backup = run.backup_of(&self.name);
+        let before = run.site.clone();
+        let Some(member) = run.site.members.iter_mut().find(|member| **member.name() == *self.name) else { return Ok(()) };
+        *member = MemberFiles::read(host, &backup, member.placement.clone())?;
+        run.site.follow_peer_urls(&before)?;
         run.save(FileSet::new())?;
-        Ok(undone.keys().filter(|file| !kept.contains_key(*file)).try_for_each(|file| host.remove(file))?)
+
+        let kept = run.site.files()?;
+        for file in before.files()?.keys().filter(|file| !kept.contains_key(*file)) {
+            host.remove(file)?;
+        }
+        Ok(())
+    }
+
+    /// A rollback must not cost the quorum, or restart a server that is not the member.
+    fn obstacle_to_restart(&self, run: &Run, state: &ClusterState) -> Option<String> {
+        let name = &self.name;
+        let gate = run.gate_as_resumed(state);
+        if gate.stranger_at(name).is_some() {
+            let trouble = run.trouble(name, state).unwrap_or_else(|| "another etcd answers there".to_owned());
+            return Some(format!("it was not restarted: {trouble}"));
+        }
+        if !run.with.transport.interrupts(self.what.activation) {
+            return None;
+        }
+        if state.is_healthy(name) {
+            return (state.healthy().count() < state.voters()).then(|| "it was not restarted, as another member is down".to_owned());
+        }
+        let is_needed = !gate.can_spare(name).is_empty();
+        is_needed.then(|| format!("{name} IS STILL DOWN, as seen from here; it was not restarted, as another member is down"))
+    }
+
+    fn install_previous_files(&self, run: &Run, is_url_stored: bool) -> Rollback {
+        let name = &self.name;
+        let is_installed = run.install(name, self.what.activation).is_ok();
+        let limit = if is_installed { run.with.wait } else { run.with.timeout };
+        let waited = run.wait_until(limit, |state| run.is_whole(name, state));
+        let is_back = waited.is_ok() && (is_url_stored || self.store_peer_urls(run).is_ok());
+        match waited {
+            _ if is_back && is_installed => Rollback::Done("it has its previous files and peer URL again, and is healthy".to_owned()),
+            _ if is_back => Rollback::Done(format!("it is healthy, and {BACK_IN_FOLDER}; they could not be put on its host")),
+            Err(state) if state.is_healthy(name) => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {name} DID NOT COME BACK WHOLE")),
+            _ => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {name} IS STILL DOWN")),
+        }
     }
 }

@@ -101,7 +101,7 @@ fn may_take_any_port(member: &MemberHost) -> bool {
 }
 
 fn is_root(member: &MemberHost) -> Option<bool> {
-    member.access.account.as_ref().map(|account| account.user == 0)
+    member.access.as_ref()?.account.as_ref().map(|account| account.user == 0)
 }
 
 /// Go raises the soft limit to the hard one.

@@ -18,6 +18,9 @@ pub use log::last_words;
 pub fn judge(member: &MemberHost, names: &Names) -> Findings {
     let mut found = Findings::from(machine::judge(member));
     found.add(vanished(member));
+if let Some(error) = &member.start.unread_log {
+found.add(error.prevents(format!("the log of {}", member.label)));
+}
     let check = || format!("the data of {}", member.label);
     let is_proxy = member.settings().text("proxy").is_some_and(|mode| !["", "off"].contains(&&*mode));
     match &member.start.data {

@@ -25,10 +25,10 @@ fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_ser
         cluster.kill(&["a", "c"]);
         lab.sh("rm -r c/data/a c/data/c");
         let steps = [
-            ("halt", &["a"][..]),
+            ("stop-members", &["a"][..]),
             ("save-survivor", &["b"]),
-            ("build-data", &["b"]),
-            ("found", &["b"]),
+            ("build-seed-data", &["b"]),
+            ("start-seed", &["b"]),
             ("rejoin", &["a", "c"]),
         ];
         kill_at_every_step(&cluster, "recover", &steps).warns(&[]);
@@ -86,4 +86,27 @@ fn nothing_is_rebuilt_from_no_data_or_from_a_damaged_log() {
     assert_eq!(data_folders(&cluster, "a"), "member");
     cluster.lab.remove("c/data/a");
     cluster.attempt("recover").fails_only_with("repair-no-survivor").says("members restore");
+}
+
+#[test]
+fn a_write_after_a_failed_recovery_is_not_lost_to_its_stale_snapshot() {
+    let cluster = Cluster::with_tls(1);
+    let lab = &cluster.lab;
+    cluster.put("key", "first");
+    cluster.kill(&["a"]);
+    let real = lab::tool("etcd-3.5", "etcdutl");
+    lab.write("failing/etcdutl", format!("#!/bin/sh\n[ $1 = version ] && exec '{}' version\nexit 1\n", real.display()));
+    lab.sh("cp failing/etcdutl failing/new; chmod +x failing/new; mv failing/new failing/etcdutl");
+    let path = format!("{}:{}", lab.at("failing"), lab::path_with_etcd("3.5").display());
+    Run::of(cluster.command("recover --rebuild").env("PATH", path)).fails_only_with("repair-program").says("stopped and disabled");
+
+    // While nothing has changed, the saved snapshot still counts.
+    let plan = || cluster.attempt("recover --rebuild --dry-run").succeeds().json["plan"][0].to_string();
+    assert!(plan().contains("build new data"), "{}", plan());
+
+    cluster.by_hand("restart", "a");
+    cluster.put("key", "second");
+    cluster.kill(&["a"]);
+    cluster.change("recover --rebuild").logs("the log of a has grown since");
+    assert_eq!(cluster.get("key"), "second");
 }

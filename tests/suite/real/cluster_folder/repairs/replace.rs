@@ -19,7 +19,7 @@ fn a_wiped_member_comes_back_on_its_host_and_a_dead_one_on_another() {
         watcher.create("second");
         lab.json("members status --dir c").exits(1).says("members replace b");
         cluster.attempt("replace c").fails_only_with("change-member-down").says("member b");
-        kill_at_every_step(&cluster, "replace b", &[("take-out", &["b"]), ("rejoin", &["b"])]).warns(&[]);
+        kill_at_every_step(&cluster, "replace b", &[("leave-cluster", &["b"]), ("rejoin", &["b"])]).warns(&[]);
         cluster.has_voters(&NAMES);
 
         cluster.kill(&["c"]);
@@ -62,5 +62,9 @@ fn only_the_corrupt_member_is_replaced_and_the_alarm_goes_with_it() {
         (cluster.get("key"), data_folders(&cluster, "c")),
         ("right-value".to_owned(), "member member.before".to_owned())
     );
-    lab.sh("grep -q wrong-value c/data/c/member.before-*/snap/db; ! grep -q wrong-value c/snapshots/*");
+    lab.sh("grep -q wrong-value c/data/c/member.before-*/snap/db");
+    // The snapshot before the change comes from a member with the right data, and has its metadata.
+    let saved = lab.json("snapshot list c/snapshots").warns(&[]).json["snapshots"].clone();
+    assert!(saved[0]["metadata"]["member"].as_str().is_some_and(|member| member != "c"), "{saved}");
+    lab.sh(&format!("grep -q right-value {}", saved[0]["path"]));
 }

@@ -20,7 +20,7 @@ fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
         let plan = cluster.attempt("restore backup.db --dry-run").succeeds().json["cautions"].to_string();
         assert!(plan.contains("seconds old") && plan.contains("changes so far"), "{plan}");
 
-        let steps = [("build-data", &["a"][..]), ("halt", &["a"]), ("found", &["a"]), ("rejoin", &["b", "c"])];
+        let steps = [("build-seed-data", &["a"][..]), ("stop-members", &["a"]), ("start-seed", &["a"]), ("rejoin", &["b", "c"])];
         kill_at_every_step(&cluster, "restore backup.db", &steps)
             .warns(&[])
             .lists_check("3 members hold the same data");

@@ -1,0 +1,136 @@
+//! What every kind of host can do.
+
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use crate::HostError;
+use crate::files::{Changes, Lock, LockMode, ReadError, WriteError};
+
+/// A crash of etcd prints the stacks of some hundred goroutines, so this much of a unit's journal is read.
+pub(crate) const JOURNAL_LINES: &str = "--lines=5000";
+pub(crate) const JOURNAL_BYTES: u64 = 2 << 20;
+pub(crate) const JOURNAL_TIME: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub is_file: bool,
+    /// The permission bits.
+    pub mode: u32,
+    pub owner: u32,
+    pub group: u32,
+    pub has_acl: bool,
+}
+
+/// One entry of a directory. A link counts as what it leads to.
+#[derive(Clone, Debug)]
+pub struct DirEntry {
+    pub name: String,
+    pub is_folder: bool,
+    pub length: u64,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+/// What a file system has left to write to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    ReadOnly,
+    /// In bytes. Some of it may be reserved for root.
+    Free {
+        for_root: u64,
+        for_others: u64,
+    },
+}
+
+/// A program to run, without a shell. Its output goes to our standard error.
+pub struct Program {
+    pub path: PathBuf,
+    pub environment: Vec<(&'static str, OsString)>,
+    pub timeout: Duration,
+}
+
+/// `Ok(None)` always means that the host was seen not to have the thing. A failure to look is always an error.
+pub trait Host {
+    /// Returns where a path that a config names is found. Only `--rootfs` and a label move it.
+    fn resolve(&self, path: &Path) -> PathBuf;
+
+    /// Returns false for a copy of a machine's files, which has no processes, name or addresses of its own.
+    fn is_running(&self) -> bool;
+
+    fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError>;
+
+    /// Reads a file named on the command line, which may also be `-` or a shell's `<(command)`.
+    fn read_named(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
+        self.read(path)
+    }
+
+    /// Reads part of a file of any size, and fewer bytes only at its end. `length` is at most
+    /// [`MAX_FILE_BYTES`](crate::files::MAX_FILE_BYTES).
+    fn read_range(&self, path: &Path, start: u64, length: u64) -> Result<Vec<u8>, HostError>;
+
+    /// Follows links.
+    fn stat(&self, path: &Path) -> Result<Option<Stat>, HostError>;
+
+    /// Resolves every link.
+    fn real_path(&self, path: &Path) -> Result<Option<PathBuf>, HostError>;
+
+    /// Returns None for anything but a symbolic link.
+    fn read_link(&self, path: &Path) -> Result<Option<PathBuf>, HostError>;
+
+    /// Lists a directory, sorted by name. Returns None for anything but a directory.
+    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError>;
+
+    /// Tells whether a process holds an exclusive flock(2) on a file, as etcd does on its database.
+    fn is_locked(&self, file: &Path) -> Result<Option<bool>, HostError>;
+
+    /// Returns None for a file system that states no size.
+    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError>;
+
+    /// Returns the last messages of the systemd units that a pattern matches, or None without journalctl.
+    fn journal(&self, units: &str) -> Result<Option<String>, HostError>;
+
+    /// Keeps other runs out of a directory, which it makes if need be.
+    fn lock(&self, folder: &Path, mode: LockMode) -> Result<Lock, WriteError> {
+        Lock::acquire(folder, mode)
+    }
+
+    /// Writes every file or none. The caller holds the lock on `folder`.
+    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError>;
+
+    /// Moves a file or a directory. It fails if the source is missing.
+    fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError>;
+
+    /// Removes a file, if it exists.
+    fn remove(&self, file: &Path) -> Result<(), WriteError>;
+
+    /// Removes a directory and all in it, if it exists. It is only ever used for a copy that we made.
+    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError>;
+
+    /// Makes a directory that only its owner may enter. Missing parents stay open, so that the owner can reach it.
+    fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError>;
+
+    /// Gives a directory and all in it to a user, or else to the owner of its parent.
+    fn set_owner(&self, folder: &Path, user: Option<&str>) -> Result<(), WriteError>;
+
+    /// Copies a file of any size from the operator's machine into an existing directory, and syncs it.
+    fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError>;
+
+    /// Copies a file of any size into an existing directory of the operator's machine.
+    fn download(&self, file: &Path, local: &Path) -> Result<(), WriteError>;
+
+    /// Returns None if the program was killed at its timeout.
+    fn run(&self, program: &Program) -> Result<Option<ExitStatus>, HostError>;
+
+    fn name(&self) -> Result<String, HostError>;
+
+    fn has_address(&self, address: IpAddr) -> Result<bool, HostError>;
+
+    /// Returns the address that the host would call `destination` from, or None if it has no route there.
+    fn source_for(&self, destination: IpAddr) -> Result<Option<IpAddr>, HostError>;
+
+    /// Returns the addresses that kubeadm chooses from when a config names no advertise address.
+    fn default_route_addresses(&self) -> Result<Vec<IpAddr>, HostError>;
+}

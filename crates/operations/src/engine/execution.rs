@@ -1,0 +1,177 @@
+//! Takes the steps of a plan, or rolls back the one that is half done.
+
+use observe::ClusterState;
+use report::codes::change;
+use report::{Finding, Findings, progress};
+
+use super::planning::host_operations;
+use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, currency};
+use crate::runtime::{HostOperation, Task};
+use crate::site::{FileSet, StepTarget, differences};
+
+pub enum Ending {
+    Done,
+    /// These tasks are the operator's. The same command then continues.
+    Handed(Vec<Task>),
+    Stopped(Vec<Finding>),
+}
+
+impl Engine<'_> {
+    pub fn execute(mut self, plan: &Plan) -> (Ending, Summary) {
+        // A command with nothing to do must not erase the journal of a change that is half done.
+        if plan.steps.is_empty() && self.displaces_a_change {
+            return (Ending::Done, self.run.summary);
+        }
+        let before = self.run.on_disk.clone();
+        if let Some(signatures) = &self.run.site.signatures {
+            signatures.seal();
+        }
+        self.run.unasked = self.hosts.iter().filter(|host| !host.is_reached()).map(|host| host.member.clone()).collect();
+
+        let ending = self.take_all(plan).unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
+        self.run.unlock();
+        self.run.summary.actions.extend(differences(&before, &self.run.on_disk));
+        if self.lacks_snapshot() && !plan.steps.is_empty() && !matches!(ending, Ending::Stopped(_)) {
+            self.run.summary.found.add(Findings::skipped("snapshot", "no member was healthy enough to give one"));
+        }
+        (ending, self.run.summary)
+    }
+
+    fn take_all(&mut self, plan: &Plan) -> Result<Ending, Finding> {
+        for (index, planned) in plan.steps.iter().enumerate() {
+            // Evidence ages, so the cluster is looked at again before each step.
+            let state = self.wait_until_clear(|state| self.obstacles(planned, state));
+            let is_comparable = !self.run.journal.is_replacing_identity();
+            if is_comparable {
+                self.run.lock(&state)?;
+            }
+            self.refuse_stale_folder(&state)?;
+            let obstacles = self.obstacles(planned, &state);
+            if self.run.with.policy.refuses(&obstacles) {
+                return Ok(Ending::Stopped(obstacles));
+            }
+            if is_comparable {
+                currency::note(&mut self.run.site, &state);
+            }
+            if self.lacks_snapshot() {
+                self.run.save_snapshot(&state, plan.suspect.as_deref())?;
+            }
+
+            progress::step(format!("[{}/{}] {}", index + 1, plan.steps.len(), planned.description.summary));
+            let later = plan.steps[index + 1..].iter().flat_map(|later| later.description.members());
+            let turn = Turn {
+                state: &state,
+                is_resumed: self.run.journal.is_pending(&planned.description.id),
+                later_members: later.cloned().collect(),
+            };
+            match self.take(planned, &turn)? {
+                Ending::Done => self.run.complete_step(planned.description.id.clone())?,
+                other => return Ok(other),
+            }
+        }
+        let state = self.run.observe();
+        currency::note(&mut self.run.site, &state);
+        self.run.journal.finished = true;
+        self.run.journal.pending = None;
+        self.run.write(FileSet::new())?;
+        Ok(Ending::Done)
+    }
+
+    fn take(&mut self, planned: &PlannedStep, turn: &Turn) -> Result<Ending, Finding> {
+        let PlannedStep { description, step } = planned;
+        if turn.is_resumed && description.is_verified_on_resume {
+            let proof = step.verify(&self.run, turn.state);
+            if proof.holds() {
+                self.run.skip(proof.skipped);
+                return Ok(Ending::Done);
+            }
+        }
+        let edited = self.edited(&self.run.site, planned)?;
+        let mut errors = self.check_files(&edited, description, turn.state)?;
+        let operations = host_operations(description, &self.run.site, &edited);
+        errors.extend(self.run.with.transport.inspect(&operations).into_iter().map(Finding::from));
+        if self.run.with.policy.refuses(&errors) {
+            return Ok(Ending::Stopped(errors));
+        }
+
+        // A member that is being removed stays in the cluster folder until it is stopped, so that a rerun finds it.
+        let is_removal = description.operation == Some(HostOperation::Remove);
+        self.run.begin_step(&description.id, (!is_removal).then_some(edited), turn.state)?;
+        match self.apply_and_verify(planned, turn) {
+            Ok(tasks) if tasks.is_empty() => Ok(Ending::Done),
+            Ok(tasks) => Ok(Ending::Handed(tasks)),
+            // The first failure is what the operator must hear of, whatever else goes wrong.
+            Err(failure) => Err(match self.roll_back_after_failure(planned) {
+                Some(aftermath) => failure.followed_by(&aftermath),
+                None => failure,
+            }),
+        }
+    }
+
+    fn apply_and_verify(&mut self, planned: &PlannedStep, turn: &Turn) -> Result<Vec<Task>, Finding> {
+        let tasks = planned.step.apply(&mut self.run, turn)?;
+        if tasks.is_empty() && planned.description.id.target != StepTarget::Cluster {
+            let state = self.run.wait_for(|state| planned.step.verify(&self.run, state).waiting_for)?;
+            self.run.skip(planned.step.verify(&self.run, &state).skipped);
+        }
+        Ok(tasks)
+    }
+
+    /// Returns how things then stand, if there is anything to say.
+    fn roll_back_after_failure(&mut self, planned: &PlannedStep) -> Option<String> {
+        Some(match planned.step.roll_back(&mut self.run) {
+            Ok(Rollback::Done(aftermath)) => match self.run.end_step() {
+                Ok(()) => aftermath,
+                Err(failure) => format!("{aftermath}; {}", failure.message),
+            },
+            Ok(Rollback::Partial(aftermath)) => aftermath,
+            Ok(Rollback::Impossible(aftermath)) => aftermath?.to_owned(),
+            Err(failure) => format!("taking the step back failed too: {}", self.naming_members_down(failure, planned).message),
+        })
+    }
+
+    /// Rolls back the step that is half done, and says how things stand.
+    pub fn undo(mut self) -> Result<String, Finding> {
+        let refusal = |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
+        let nothing_pending = || refusal("no step of this command is half done");
+        self.run.journal.pending.as_ref().ok_or_else(nothing_pending)?;
+        let state = self.run.observe();
+        self.refuse_stale_folder(&state)?;
+        let mut steps = self.plan_for(&state)?.steps.into_iter();
+        let planned = steps.find(|planned| self.run.journal.is_pending(&planned.description.id)).ok_or_else(nothing_pending)?;
+        self.prepare_rollback(&planned, &state)?;
+
+        let summary = &planned.description.summary;
+        let outcome = match planned.step.roll_back(&mut self.run) {
+            Ok(Rollback::Done(aftermath)) => self.run.end_step().map(|()| format!("Took back the step ({summary}): {aftermath}.")),
+            Ok(Rollback::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
+                format!("the step ({summary}) is not fully taken back: {aftermath}"),
+                "bring it up, then run this command again",
+            )),
+            Ok(Rollback::Impossible(_)) => Err(refusal("the step that is half done cannot be taken back")),
+            Err(failure) => Err(self.naming_members_down(failure, &planned)),
+        };
+        self.run.unlock();
+        outcome
+    }
+
+    /// The rollback of an update installs files too, so it must not overwrite an edit that was made on the host.
+    fn prepare_rollback(&mut self, planned: &PlannedStep, state: &ClusterState) -> Result<(), Finding> {
+        let with = self.run.with;
+        if planned.description.operation == Some(HostOperation::Update) {
+            let operations = host_operations(&planned.description, &self.run.site, &self.run.site);
+            let mut obstacles = with.transport.inspect(&operations).into_iter().map(Finding::from);
+            if let Some(obstacle) = obstacles.find(|obstacle| with.policy.fails(obstacle)) {
+                return Err(obstacle);
+            }
+        }
+        if self.run.journal.is_replacing_identity() { Ok(()) } else { self.run.lock(state) }
+    }
+
+    fn naming_members_down(&self, failure: Finding, planned: &PlannedStep) -> Finding {
+        let state = self.run.observe();
+        let is_down = |name: &&String| state.member(name).is_some_and(|member| !member.is_healthy());
+        let down = planned.description.members().iter().filter(is_down);
+        down.fold(failure, |failure, name| failure.followed_by(&format!("{name} IS STILL DOWN")))
+    }
+}

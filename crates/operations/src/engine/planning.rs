@@ -1,0 +1,244 @@
+//! Opens a change, and plans the steps that are left. Nothing is changed here.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use etcd_client::Credentials;
+use observe::ClusterState;
+use report::codes::change;
+use report::{Action, Finding, Severity};
+use text::DAY;
+
+use super::{
+    ApiServer, Description, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope, Situation, Surroundings, currency, preflight,
+};
+use crate::runtime::{Deployment, HostOperation};
+use crate::site::{FileSet, Journal, Site, differences};
+
+pub struct Engine<'a> {
+    pub(super) run: Run<'a>,
+    pub(super) procedure: &'a dyn Procedure,
+    /// The API servers and the hosts are as they were before the plan.
+    api_servers: Vec<ApiServer>,
+    pub(super) hosts: Vec<HostSurvey>,
+    is_repeat: bool,
+    /// Whether the journal on disk is that of another change, which is half done.
+    pub(super) displaces_a_change: bool,
+}
+
+impl<'a> Engine<'a> {
+    /// `site` is the cluster folder with the command's own choices, and `on_disk` is its files without them.
+    pub fn open(procedure: &'a dyn Procedure, mut site: Site, on_disk: FileSet, with: Surroundings<'a>) -> Result<Self, Finding> {
+        let now = with.clock.now();
+        let last = Journal::read(with.host, &site.path)?;
+        let is_repeat = last.as_ref().is_some_and(|last| last.command == procedure.command());
+        let displaces_a_change = !is_repeat && last.as_ref().is_some_and(Journal::is_half_done);
+        let mut journal = journal_for(procedure, last, now)?;
+        site.record_contents();
+        let findings = procedure.prepare(&mut site, &mut journal, now)?;
+
+        let mut run = Run::new(with, site, journal, on_disk);
+        run.summary.found.add(findings);
+        let hosts = match procedure.scope() {
+            Scope::AllData { without } => run.survey_hosts(without)?,
+            _ if run.journal.replaces_expired_ca() => run.survey_hosts(&[])?,
+            _ => Vec::new(),
+        };
+        let mut engine = Self { run, procedure, api_servers: Vec::new(), hosts, is_repeat, displaces_a_change };
+        engine.look_at_api_servers();
+        Ok(engine)
+    }
+
+    fn look_at_api_servers(&mut self) {
+        let Run { with, site, journal, summary, .. } = &mut self.run;
+        let scope = self.procedure.scope();
+        let may_change_them = with.control_planes.may_change() && !scope.moves_data();
+        if !may_change_them && scope != Scope::ClosesAccess {
+            return;
+        }
+        // The cluster is down after its CA has expired, and a control plane that is down too must not delay the repair.
+        let severity = if journal.replaces_expired_ca() { Severity::Warning } else { Severity::Error };
+        let may_be_stacked = site.known.migration.is_some();
+        for looked in with.control_planes.look(&site.control_planes, site.options.layout.certificates_dir().as_path()) {
+            let usable = looked.and_then(|node| match node.refusal() {
+                Some(refusal) if !may_be_stacked => Err(refusal),
+                _ => Ok(node),
+            });
+            match usable {
+                Ok(node) => self.api_servers.push(node),
+                Err(failure) => summary.found.add(failure.with_severity(severity)),
+            }
+        }
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.run.site
+    }
+
+    pub fn lacks_snapshot(&self) -> bool {
+        self.run.journal.snapshot.is_none() && self.procedure.scope().needs_snapshot()
+    }
+
+    /// Returns the steps that are left, and what they would write. Each step's files are made in memory and checked,
+    /// and each host is looked at, so that a fault shows before anything is changed.
+    pub fn plan(&mut self) -> Result<(Plan, Vec<Action>), Finding> {
+        self.procedure.recheck(&mut self.run, &self.hosts)?;
+        let first_obstacles = |engine: &Self, plan: &Plan, state: &ClusterState| {
+            plan.steps.first().map_or_else(Vec::new, |first| engine.obstacles(first, state))
+        };
+        // A member that is slow to answer once would look as if it had every step still to take.
+        let state = self.wait_until_clear(|state| self.plan_for(state).map_or_else(|_| Vec::new(), |plan| first_obstacles(self, &plan, state)));
+        self.refuse_stale_folder(&state)?;
+
+        let mut plan = self.plan_for(&state)?;
+        let mut findings = std::mem::take(&mut self.run.summary.found).list;
+        findings.extend(first_obstacles(self, &plan, &state));
+        findings.append(&mut plan.findings);
+        let policy = self.run.with.policy;
+        if !plan.steps.is_empty() && !policy.refuses(&findings) {
+            findings.extend(self.procedure.examine(&self.run, &self.situation(&state)));
+        }
+        let mut site = self.run.site.clone();
+        if !policy.refuses(&findings) {
+            findings.extend(self.rehearse(&plan, &mut site, &state)?);
+        }
+        Ok((Plan { findings, ..plan }, differences(&self.run.on_disk, &site.files()?)))
+    }
+
+    /// Makes the edits of all steps to `site`, and returns what their files and their hosts hold against them.
+    fn rehearse(&self, plan: &Plan, site: &mut Site, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+        let mut findings = Vec::new();
+        let mut operations: Vec<(Deployment, HostOperation)> = Vec::new();
+        for planned in &plan.steps {
+            let edited = self.edited(site, planned)?;
+            findings.extend(self.check_files(&edited, &planned.description, state)?);
+            // A host is checked for the first step that comes to it, since that step changes what the later ones find.
+            for (member, operation) in host_operations(&planned.description, site, &edited) {
+                if !operations.iter().any(|(seen, _)| seen.name == member.name && seen.host == member.host) {
+                    operations.push((member, operation));
+                }
+            }
+            *site = edited;
+        }
+        findings.extend(self.run.with.transport.inspect(&operations).into_iter().map(Finding::from));
+        Ok(findings)
+    }
+
+    /// Says why the cluster will stop serving for a while, if a step stops so many members that the rest are no quorum.
+    pub fn pause(&self, plan: &Plan) -> Option<String> {
+        let transport = self.run.with.transport;
+        let descriptions = plan.steps.iter().map(|planned| &planned.description);
+        let interrupting = descriptions.filter(|step| step.activation.is_some_and(|activation| transport.interrupts(activation)));
+        let at_once = interrupting.map(|step| step.members().len()).max()?;
+        let members = self.run.site.members.len();
+        if members.saturating_sub(at_once) > members / 2 {
+            return None;
+        }
+        Some(match at_once {
+            1 => format!("the cluster has {}, so it stops serving during each restart", text::count(members, "member")),
+            _ => format!("{at_once} of {members} members restart at once, so the cluster stops serving meanwhile"),
+        })
+    }
+
+    fn situation<'s>(&'s self, state: &'s ClusterState) -> Situation<'s> {
+        let Run { with, site, journal, .. } = &self.run;
+        Situation {
+            site,
+            journal,
+            state,
+            api_servers: &self.api_servers,
+            changes_api_servers: with.control_planes.may_change(),
+            hosts: &self.hosts,
+            is_automatic: with.transport.is_automatic(),
+            is_repeat: self.is_repeat,
+            now: with.clock.now(),
+        }
+    }
+
+    pub(super) fn plan_for(&self, state: &ClusterState) -> Result<Plan, Finding> {
+        let situation = self.situation(state);
+        Ok(self.procedure.runbook(&situation)?.plan(&situation))
+    }
+
+    fn gate<'g>(&'g self, step: &Description, state: &'g ClusterState) -> Gate<'g> {
+        Gate { is_resumed: self.run.journal.is_pending(&step.id), ..self.run.gate_as_resumed(state) }
+    }
+
+    pub(super) fn obstacles(&self, planned: &PlannedStep, state: &ClusterState) -> Vec<Finding> {
+        planned.step.precondition(&self.gate(&planned.description, state))
+    }
+
+    /// Looks at the cluster until nothing stands in the way, or until an election would be over. Returns the last look.
+    pub(super) fn wait_until_clear(&self, obstacles: impl Fn(&ClusterState) -> Vec<Finding>) -> ClusterState {
+        let with = self.run.with;
+        let (Ok(state) | Err(state)) = self.run.wait_until(with.timeout, |state| !with.policy.refuses(&obstacles(state)));
+        state
+    }
+
+    pub(super) fn refuse_stale_folder(&mut self, state: &ClusterState) -> Result<(), Finding> {
+        if self.run.journal.is_replacing_identity() {
+            return Ok(());
+        }
+        self.run.stamp = self.run.read_stamp(state)?;
+        // What the members have become does not matter to a change that replaces all their data.
+        let replaces_all_data = matches!(self.procedure.scope(), Scope::AllData { .. });
+        let members = if replaces_all_data { &ClusterState::default() } else { state };
+        currency::judge(&self.run.site, members, self.run.stamp.as_ref()).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn edited(&self, site: &Site, planned: &PlannedStep) -> Result<Site, Finding> {
+        let mut edited = site.clone();
+        planned.step.edit(&mut edited, &self.run.journal, self.run.with.clock.now())?;
+        edited.record_contents();
+        Ok(edited)
+    }
+
+    /// Checks the files that a step installs, and looks for a server where it would start a new member.
+    pub(super) fn check_files(&self, edited: &Site, step: &Description, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+        let Some(operation) = step.operation.filter(|operation| operation.installs_files()) else { return Ok(Vec::new()) };
+        let mut findings = Vec::new();
+        // A placeholder for a certificate would fail every rule.
+        if !edited.awaits_signatures() {
+            let installation = preflight::Installation { members: step.members(), starts_empty: operation.starts_empty() };
+            let release = step.release.or(state.releases().max());
+            findings = preflight::errors(edited, installation, release, self.run.with.clock.now())?;
+        }
+        if operation == HostOperation::Install {
+            let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
+            // No password goes to whatever may listen there.
+            let credentials = Rc::new(Credentials { login: None, ..(*self.run.credentials).clone() });
+            let probed = self.run.with.cluster.observe(self.run.targets(newcomers(), &credentials));
+            let gate = self.gate(step, state);
+            findings.extend(newcomers().filter_map(|member| gate.is_free(member.name(), &probed)).map(Finding::fatal));
+        }
+        Ok(findings)
+    }
+}
+
+/// Returns each of a step's members as the step leaves it, or else as the step finds it.
+pub(super) fn host_operations(step: &Description, before: &Site, after: &Site) -> Vec<(Deployment, HostOperation)> {
+    let deployment = |name: &String| [after, before].into_iter().find_map(|site| Some(site.deployment(site.member(name)?)));
+    step.members().iter().filter_map(|name| deployment(name).zip(step.operation)).collect()
+}
+
+/// Continues an unfinished run of the same command, or starts afresh.
+fn journal_for(procedure: &dyn Procedure, last: Option<Journal>, now: Timestamp) -> Result<Journal, Finding> {
+    let Some(last) = last else { return Ok(Journal::new(procedure.command(), now)) };
+    // The snapshot of an old run is no snapshot of this change.
+    let is_recent = now.as_second().saturating_sub(last.started) < DAY.as_secs();
+    if last.command == procedure.command() && !last.finished && (last.is_half_done() || is_recent) {
+        return Ok(last);
+    }
+    if !last.is_half_done() || procedure.supersedes(&last) {
+        return Ok(Journal::new(procedure.command(), now));
+    }
+    let finish = format!("finish it with kubeadm-etcd members {}", last.command);
+    Err(match last.pending_step() {
+        Some(step) => change::OUT_OF_ORDER.finding(
+            format!("another change stopped in the middle of a step ({step})"),
+            format!("{finish}, or add --undo to that to take the step back"),
+        ),
+        None => change::OUT_OF_ORDER.finding("another change stopped in the middle", finish),
+    })
+}

@@ -1,0 +1,74 @@
+//! All that a plan is made from.
+
+use jiff::Timestamp;
+
+use kubeadm_config::kubeadm::{self, KubernetesRelease};
+use observe::ClusterState;
+use report::{Policy, Source};
+
+use super::ApiServer;
+use crate::runtime::DataPresence;
+use crate::site::{Journal, Site};
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub site: &'a Site,
+    pub journal: &'a Journal,
+    pub state: &'a ClusterState,
+    /// This is empty unless the control planes were looked at.
+    pub api_servers: &'a [ApiServer],
+    pub changes_api_servers: bool,
+    /// This is empty unless the change can go on without some hosts.
+    pub hosts: &'a [HostSurvey],
+    /// This is false if the operator does each step.
+    pub is_automatic: bool,
+    /// Whether the latest change was this same command.
+    pub is_repeat: bool,
+    pub now: Timestamp,
+}
+
+impl Situation<'_> {
+    /// Returns the release of an API server, or else the one that the cluster folder's `kubeadm.yaml` states.
+    pub fn kubernetes(&self) -> Option<KubernetesRelease> {
+        let running = self.api_servers.iter().filter_map(|node| Some(node.pod.as_ref()?.release));
+        let read = |text: &String| kubeadm::read_cluster(&Source::new("", text.as_str()), &Policy::default()).1.ok();
+        let stated = self.site.control_plane.config.iter().filter_map(read).map(|config| config.release);
+        running.chain(stated).find(|release| release.is_stated)
+    }
+
+}
+
+/// What a repair finds on a member's host.
+#[derive(Clone, Debug)]
+pub struct HostSurvey {
+    pub member: String,
+    pub state: HostState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostState {
+    Reached(DataPresence),
+    /// The operator has named it with `--without`, and so vouches that it stays off.
+    LeftOut,
+    /// We could not look, for this reason. The member may be running all the same.
+    Unseen(String),
+}
+
+impl HostSurvey {
+    pub fn is_reached(&self) -> bool {
+        matches!(self.state, HostState::Reached(_))
+    }
+
+    pub fn may_have_data(&self) -> bool {
+        matches!(self.state, HostState::Reached(DataPresence::Present | DataPresence::Unknown))
+    }
+
+    /// Returns None for a host that was reached.
+    pub fn why_absent(&self) -> Option<&str> {
+        match &self.state {
+            HostState::Reached(_) => None,
+            HostState::LeftOut => Some("--without names it"),
+            HostState::Unseen(reason) => Some(reason),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Gives each member another program or image, with the settings that its release needs.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use observe::ClusterState;
+use report::Finding;
+use member_config::EtcdRelease;
+use report::codes::general;
+use rules::upgrade::{self, Values};
+use text::Version;
+use observe::MemberState;
+
+use crate::site::{Journal, MemberFiles, Site, StepKind};
+use super::steps::{MemberUpdate, Running, Update};
+use crate::site::{Edition, UpgradeRecord};
+
+/// This serves an upgrade and its rollback alike.
+#[derive(Clone)]
+pub(super) struct Rollout {
+    pub kind: StepKind,
+    /// What each member is to run, by its name.
+    pub editions: BTreeMap<String, Edition>,
+    /// The oldest version that the members leave.
+    pub from: Version,
+}
+
+impl Rollout {
+    pub fn forward(UpgradeRecord { target, before }: &UpgradeRecord, site: &Site) -> Result<Self, Finding> {
+        let mut editions = BTreeMap::new();
+        for member in &site.members {
+            let (program, need) = if member.is_static_pod() {
+                (target.image.clone(), "a static Pod, so it needs --image")
+            } else {
+                (target.program.as_ref().map(ToString::to_string), "run by a unit, so it needs --etcd-binary")
+            };
+            let program = program.ok_or_else(|| general::USAGE.finding(format!("member {} is {need}", member.name()), "pass that"))?;
+            let old = before.get(&**member.name()).map_or_else(|| settings_of(member), |before| settings_before(member, before));
+            let settings = differences(&old, &upgrade::rewritten(&old, EtcdRelease::of(target.version)));
+            editions.insert(member.name().to_string(), Edition { version: target.version, program, settings });
+        }
+        let from = before.values().map(|before| before.version).min().unwrap_or(target.version);
+        Ok(Self { kind: StepKind::Upgrade, editions, from })
+    }
+}
+
+impl MemberUpdate for Rollout {
+    fn describe(&self, member: &str) -> Update {
+        let Some(Edition { version, program, settings }) = self.editions.get(member) else { return Update::by_restart(self.kind, "") };
+        let change = |(flag, value): (&String, &Option<String>)| match value {
+            Some(value) => format!("set {flag} to {value}, "),
+            None => format!("unset {flag}, "),
+        };
+        let purpose = format!("{}restart it as etcd {version}, from {program}", settings.iter().map(change).collect::<String>());
+        Update { release: Some(EtcdRelease::of(*version)), ..Update::by_restart(self.kind, purpose) }
+    }
+
+    /// Each release reads only its own settings, so the old ones go first.
+    fn edit(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
+        let Some(Edition { version, program, settings }) = self.editions.get(&**member.name()) else { return Ok(()) };
+        member.settings.read_as(EtcdRelease::of(self.from))?;
+        for (flag, _) in settings.iter().filter(|(_, value)| value.is_none()) {
+            member.settings.unset(flag)?;
+        }
+        member.settings.read_as(EtcdRelease::of(*version))?;
+        for (flag, value) in settings {
+            if let Some(value) = value {
+                member.settings.set(flag, value)?;
+            }
+        }
+        Ok(member.settings.set_program(program)?)
+    }
+
+    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
+        self.editions.get(&**member.name()).is_none_or(|Edition { program, settings, .. }| {
+            member.settings.program() == Some(program) && settings.iter().all(|(flag, value)| member.settings.get(flag) == value.as_deref())
+        })
+    }
+
+    fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
+        self.editions.get(&**member.name()).is_none_or(|edition| running.asked.version() == Some(edition.version))
+    }
+
+    fn is_irreversible(&self, state: &ClusterState) -> bool {
+        has_left(self.from, state)
+    }
+}
+
+/// Tells whether the cluster's version has risen above this release, or is about to.
+pub(super) fn has_left(old: Version, state: &ClusterState) -> bool {
+    let old = EtcdRelease::of(old);
+    state.members.iter().filter_map(MemberState::cluster_release).any(|release| release > old)
+        || state.members.iter().all(|member| member.release().is_some_and(|release| release > old))
+}
+
+pub(super) fn settings_of(member: &MemberFiles) -> Values {
+    let mut values = member.settings.config().effective.values();
+    values.retain(|_, value| !value.is_empty());
+    values
+}
+
+pub(super) fn settings_before(member: &MemberFiles, before: &Edition) -> Values {
+    let unchanged = settings_of(member).into_iter().filter(|(flag, _)| !before.settings.contains_key(flag));
+    unchanged.chain(before.settings.iter().filter_map(|(flag, value)| Some((flag.clone(), value.clone()?)))).collect()
+}
+
+/// Returns what turns `from` into `to`. None stands for a setting that is taken out.
+pub(super) fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option<String>> {
+    let changed = from.keys().chain(to.keys()).filter(|flag| from.get(*flag) != to.get(*flag));
+    changed.map(|flag| (flag.clone(), to.get(flag).cloned())).collect()
+}

@@ -1,0 +1,146 @@
+//! What an API server and the ConfigMap are to have after a change.
+
+use jiff::Timestamp;
+
+use member_config::Side;
+use report::Finding;
+use net::{Endpoint, Scheme};
+use pki::Identity;
+use kubeadm_config::kubeadm::parse_endpoint;
+
+use crate::engine::Situation;
+use crate::site::{Membership, Site};
+use crate::engine::{ApiServer, ClientSettings};
+use crate::site::{Issuer, KeyPolicy};
+
+/// What an API server gets from the cluster folder. The rest of its settings stay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ApiServerUpdate {
+    Endpoints,
+    /// The endpoints without a member that is about to leave.
+    AwayFrom(Leaving),
+    /// The CAs besides those that it has, and a client certificate as new as the cluster folder's.
+    Files,
+    EndpointsAndFiles,
+    /// The same files, and no other CA.
+    OnlyOurCa,
+    /// A migration moves it to the external members.
+    OffStacked,
+    /// The rollback of a migration gives it the endpoints that it had.
+    OntoStacked,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leaving {
+    pub name: String,
+    /// Its client URLs, by the cluster folder and by the cluster's own list.
+    urls: Vec<Endpoint>,
+}
+
+impl Leaving {
+    pub fn of(name: &str, Situation { site, state, .. }: &Situation) -> Self {
+        let mut urls = site.member(name).map_or_else(Vec::new, |member| member.advertised(Side::Client));
+        urls.extend(state.find(name, site).iter().flat_map(|listed| listed.client_endpoints()));
+        urls.retain(|url| !url.host.is_loopback() || site.member(name).is_some_and(|member| member.address.client.host.is_loopback()));
+        Self { name: name.to_owned(), urls }
+    }
+
+    /// An API server on the member's own host may call it on loopback.
+    fn is_at(&self, url: &Endpoint, node: Option<&ApiServer>) -> bool {
+        self.urls.iter().any(|own| {
+            let is_beside = url.host.is_loopback() && node.is_some_and(|node| node.is_on(&own.host));
+            own.authority() == url.authority() || (is_beside && own.dial_port() == url.dial_port())
+        })
+    }
+
+    pub fn is_only_endpoint_of(&self, node: &ApiServer) -> bool {
+        node.pod.is_some() && node.settings.endpoints.iter().all(|url| self.is_at(url, Some(node)))
+    }
+}
+
+impl ApiServerUpdate {
+    pub(super) fn moves_endpoints(&self) -> bool {
+        matches!(self, Self::Endpoints | Self::AwayFrom(_) | Self::EndpointsAndFiles)
+    }
+
+    pub(super) fn moves_files(&self) -> bool {
+        matches!(self, Self::Files | Self::EndpointsAndFiles | Self::OnlyOurCa)
+    }
+
+    fn leaving(&self) -> Option<&Leaving> {
+        if let Self::AwayFrom(leaving) = self { Some(leaving) } else { None }
+    }
+
+    /// Returns false for a list that leads through something else, such as a load balancer, or that uses other names.
+    pub(super) fn lists_members(&self, present: &[Endpoint], node: Option<&ApiServer>, site: &Site) -> bool {
+        let members = site.client_endpoints();
+        present.iter().any(|url| {
+            members.iter().any(|member| member.authority() == url.authority()) || self.leaving().is_some_and(|leaving| leaving.is_at(url, node))
+        })
+    }
+
+    /// Returns what takes the place of a list of endpoints. `node` is None for the ConfigMap's list.
+    pub(super) fn new_endpoints(&self, present: &[Endpoint], node: Option<&ApiServer>, site: &Site) -> Vec<Endpoint> {
+        let mut members = site.client_endpoints();
+        members.retain(|url| !self.leaving().is_some_and(|leaving| leaving.is_at(url, None)));
+        match members.first() {
+            Some(_) if self.lists_members(present, node, site) => members,
+            Some(member) => present.iter().map(|url| url.with_scheme(member.scheme)).collect(),
+            None => present.to_vec(),
+        }
+    }
+
+    fn endpoints_of(&self, node: &ApiServer, site: &Site) -> Vec<Endpoint> {
+        let present = &node.settings.endpoints;
+        let before_migration = site.known.migration.as_ref().and_then(|record| record.endpoints.get(&node.host));
+        match (self, before_migration) {
+            (Self::OffStacked, _) => site.client_endpoints(),
+            (Self::OntoStacked, Some(urls)) => urls.iter().flat_map(|url| parse_endpoint(url)).collect(),
+            _ if self.moves_endpoints() && node.pod.is_some() => self.new_endpoints(present, Some(node), site),
+            _ => present.clone(),
+        }
+    }
+
+    /// Returns the settings that a node is to have.
+    pub(super) fn wanted(&self, node: &ApiServer, site: &Site, now: Timestamp) -> Result<ClientSettings, Finding> {
+        let mut wanted = ClientSettings { endpoints: self.endpoints_of(node, site), ..node.settings.clone() };
+        let stays_on_http = node.pod.is_some() && wanted.endpoints.iter().all(|url| url.scheme == Scheme::Http);
+        if !self.moves_files() || stays_on_http {
+            return Ok(wanted);
+        }
+        let ours = &site.control_plane;
+        if *self == Self::OnlyOurCa {
+            wanted.trusted.retain(|ca| ours.trusted.contains(ca));
+        }
+        wanted.trusted.extend(ours.trusted.iter().filter(|ca| !node.settings.trusted.contains(ca)).cloned());
+        if let Some(model) = &ours.client {
+            wanted.client = Some(client_certificate(node, model, &site.issuer_of(Side::Client, Some(model), now)?)?);
+        }
+        Ok(wanted)
+    }
+
+    pub(super) fn has_reached(&self, node: &ApiServer, site: &Site, now: Timestamp) -> bool {
+        let runs_as_written = node.pod.is_none() || (node.is_current && node.is_ready);
+        runs_as_written && self.wanted(node, site, now).is_ok_and(|wanted| wanted == node.settings)
+    }
+}
+
+/// A node with a certificate of its own keeps its subject, which etcd's auth takes for the user.
+fn client_certificate(node: &ApiServer, model: &Identity, issuer: &Issuer) -> Result<Identity, Finding> {
+    let Some(own) = &node.settings.client else { return Ok(model.clone()) };
+    // Someone else's CA adds to a subject as it likes.
+    let is_its_own = if issuer.ca.has_key() {
+        own.leaf.subject != model.leaf.subject || own.leaf.sans != model.leaf.sans
+    } else {
+        own.leaf.subject.common_name != model.leaf.subject.common_name
+    };
+    if !is_its_own {
+        Ok(model.clone())
+    } else if !issuer.ca.signed(own) {
+        issuer.reissue_client(&node.host, own, KeyPolicy::Replace)
+    } else if own.leaf.not_before < model.leaf.not_before {
+        issuer.reissue_client(&node.host, own, KeyPolicy::Keep)
+    } else {
+        Ok(own.clone())
+    }
+}

@@ -1,0 +1,128 @@
+//! All that is needed to put one member on its host.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use etcd_data::DataPaths;
+use net::UrlHost;
+
+use super::service_manager::ServiceManager;
+use super::static_pod::StaticPod;
+use super::systemd::Systemd;
+use super::{DataLayout, RuntimeError, restart_mark};
+
+#[derive(Clone, Debug)]
+pub struct Deployment {
+    pub name: String,
+    pub host: UrlHost,
+    /// The member's part of the cluster folder.
+    pub folder: PathBuf,
+    /// This is the same as `folder` where members run from the cluster folder itself.
+    pub install_dir: PathBuf,
+    pub service: Service,
+    /// An adopted member keeps its own paths, and their copies are under `host/`.
+    pub is_adopted: bool,
+    pub files: Vec<HostFile>,
+    /// The program that the standard unit starts.
+    pub program: PathBuf,
+    /// The owner of new files, or None for root.
+    pub user: Option<String>,
+    pub data: Option<DataPaths>,
+}
+
+impl Deployment {
+    pub fn runs_in_place(&self) -> bool {
+        self.folder == self.install_dir
+    }
+
+    pub fn data_layout(&self) -> Result<DataLayout, RuntimeError> {
+        let paths = self.data.clone().ok_or_else(|| RuntimeError::NoDataDir(self.name.clone()))?;
+        Ok(DataLayout(paths))
+    }
+
+    pub(super) fn service_manager(&self) -> Box<dyn ServiceManager + '_> {
+        match &self.service {
+            Service::Unit(unit) => Box::new(Systemd { unit }),
+            Service::StaticPod(manifest) => Box::new(StaticPod {
+                manifest,
+                member: &self.name,
+                database: self.data.as_ref().map(DataPaths::database),
+            }),
+        }
+    }
+}
+
+/// What starts a member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Service {
+    /// The name of a systemd unit.
+    Unit(String),
+    /// The path of a manifest.
+    StaticPod(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct HostFile {
+    /// The path on the host.
+    pub path: PathBuf,
+    pub content: String,
+    pub role: FileRole,
+    /// Only its owner may read a private file.
+    pub is_private: bool,
+    /// The [`fingerprint`] of each content that the cluster folder has had for this path.
+    pub known: Vec<String>,
+}
+
+impl HostFile {
+    /// Tells whether replacing this content would undo only what the cluster folder knows of.
+    pub fn may_replace(&self, present: &str) -> bool {
+        self.known.contains(&fingerprint(present))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileRole {
+    Settings,
+    TrustedCas,
+    /// etcd reads these at each handshake.
+    CertificateOrKey,
+}
+
+/// Leaves out the list of members, which the cluster folder keeps up to date in files that it need not install.
+pub fn fingerprint(content: &str) -> String {
+    let is_member_list =
+        |line: &str| line.starts_with("ETCD_INITIAL_CLUSTER=") || line.starts_with("ETCD_INITIAL_CLUSTER_STATE=");
+    let unmarked = restart_mark::without_restart_mark(content);
+    let kept: String = unmarked.split_inclusive('\n').filter(|line| !is_member_list(line)).collect();
+    pki::sha256_hex(kept.as_bytes()).chars().take(16).collect()
+}
+
+/// What a step does on a member's host. It decides what is checked there first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostOperation {
+    /// Gives a running member new files.
+    Update,
+    /// Starts a new member, so the host must be free.
+    Install,
+    /// Stops a member for good. The host may be gone.
+    Remove,
+    /// Stops a member or copies data for a repair, and installs nothing.
+    Prepare,
+    /// Starts a member with data. The host may have lost the member's files.
+    Start,
+    /// Starts a member without data, on the host that it has.
+    Rejoin,
+}
+
+impl HostOperation {
+    pub fn installs_files(self) -> bool {
+        !matches!(self, Self::Remove | Self::Prepare)
+    }
+
+    /// etcd reads its `initial-` settings only when it has no data.
+    pub fn starts_empty(self) -> bool {
+        matches!(self, Self::Install | Self::Rejoin)
+    }
+}

@@ -1,0 +1,83 @@
+//! Why a step could not be taken on a member's host.
+
+use std::io;
+use std::path::PathBuf;
+
+use host::HostError;
+use host::files::WriteError;
+use report::Finding;
+use report::codes::{change, general};
+use text::shell;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RuntimeError {
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    #[error("cannot read {}: {source}", path.display())]
+    UnreadableData { path: PathBuf, source: io::Error },
+    #[error("{} failed to {action} member {member} ({cause})", program.display())]
+    ApplyFailed { program: PathBuf, action: &'static str, member: String, cause: String },
+    #[error("the kubelet on {host} did not end the old Pod of member {member} within --wait")]
+    PodStillRuns { host: String, member: String },
+    #[error("{host} already has an etcd, which is not member {member}: {sign}")]
+    Occupied { host: String, member: String, sign: String },
+    #[error("{host} cannot run member {member}: {} is not installed", program.display())]
+    ProgramMissing { host: String, member: String, program: PathBuf },
+    #[error("{program} does not run on {host}: {reason}")]
+    ProgramFails { host: String, program: String, reason: String },
+    #[error("{host} cannot run member {member}: it has no user {user}")]
+    UserMissing { host: String, member: String, user: String },
+    #[error("{} on {host} has no block of metadata to note a restart in", manifest.display())]
+    ManifestUnmarkable { host: String, manifest: PathBuf },
+    #[error("{} on {host} is not a file that this folder has written or read", path.display())]
+    FileChanged { host: String, path: PathBuf },
+    #[error("{} on {host} does not exist, so the member runs from other files", path.display())]
+    SettingsMissing { host: String, path: PathBuf },
+    #[error("the files of member {0} do not say where its data-dir is on its host")]
+    NoDataDir(String),
+    #[error("a process still has {} open, so the data was not moved", .0.display())]
+    DataInUse(PathBuf),
+    #[error("the new data is neither in {} nor in its final place", .0.display())]
+    NothingStaged(PathBuf),
+}
+
+impl From<RuntimeError> for Finding {
+    fn from(error: RuntimeError) -> Self {
+        const INSTALL_ETCD: &str = "install etcd there, or name its path with --etcd-binary";
+        const RUN_AGAIN: &str = "fix that on the host, and run the same command again";
+        let message = error.to_string();
+        match error {
+            RuntimeError::Host(error) => Finding { code: &change::SSH_FAILED, ..error.into() },
+            RuntimeError::Write(error) => error.into(),
+            RuntimeError::UnreadableData { .. } => general::HOST_ERROR.finding(message, RUN_AGAIN),
+            RuntimeError::ApplyFailed { .. } => change::APPLY_FAILED
+                .finding(message, "read the program's output above, fix the cause, and run the same command again"),
+            RuntimeError::PodStillRuns { .. } => change::SSH_FAILED
+                .finding(message, "read the kubelet's log on that host, and run the same command again"),
+            RuntimeError::Occupied { .. } => change::HOST_OCCUPIED
+                .finding(message, "check the address; if that etcd is not needed, stop it and move its data directory away")
+                .fatal(),
+            RuntimeError::ProgramMissing { .. } | RuntimeError::ProgramFails { .. } => {
+                change::HOST_UNFIT.finding(message, INSTALL_ETCD).fatal()
+            }
+            RuntimeError::UserMissing { user, .. } => {
+                change::HOST_UNFIT.finding(message, format!("there: useradd --system {}", shell(user))).fatal()
+            }
+            RuntimeError::ManifestUnmarkable { .. } => change::HOST_UNFIT.finding(message, "write it as kubeadm does").fatal(),
+            RuntimeError::FileChanged { .. } | RuntimeError::SettingsMissing { .. } => change::HOST_CHANGED.finding(
+                message,
+                "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST --dir DIR; to overwrite \
+                 it, add --allow host-changed",
+            ),
+            RuntimeError::NoDataDir(_) => change::FOLDER_INVALID.finding(message, "set it to an absolute path"),
+            RuntimeError::DataInUse(_) => change::HOST_OCCUPIED
+                .finding(message, "stop that etcd, and run the same command again")
+                .fatal(),
+            RuntimeError::NothingStaged(_) => change::HOST_CHANGED
+                .finding(message, "run the same command again, which builds the data anew")
+                .fatal(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The ways in which a step reaches a member's host: through ssh, through a program, or through the operator.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use net::UrlHost;
+use text::Version;
+
+use super::{Activation, Deployment, HostOperation, MemberData, RuntimeError};
+
+/// Each action is either done, or handed to the operator as a task.
+pub trait Transport {
+    /// Returns false if the operator does each step.
+    fn is_automatic(&self) -> bool;
+
+    /// Tells whether the member stops serving for a while.
+    fn interrupts(&self, activation: Activation) -> bool;
+
+    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError>;
+
+    /// Stops members and keeps them from starting. Their data stays where it is.
+    fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError>;
+
+    /// Stops a member that has left the cluster.
+    fn decommission(&self, member: &Deployment) -> Result<Decommissioned, RuntimeError> {
+        let task = self.stop(std::slice::from_ref(member))?.pop();
+        Ok(task.map_or(Decommissioned::Stopped, |task| Decommissioned::ByHand(Box::new(task))))
+    }
+
+    /// Returns None if only the operator can get at the member's data.
+    fn data(&self, _member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
+        Ok(None)
+    }
+
+    /// Returns one answer for each member, in order.
+    fn find_data(&self, members: &[Deployment]) -> Vec<Result<DataPresence, RuntimeError>> {
+        members.iter().map(|member| DataPresence::of(self.data(member)?)).collect()
+    }
+
+    /// Returns what the hosts hold against these operations. Nothing is changed.
+    fn inspect(&self, _operations: &[(Deployment, HostOperation)]) -> Vec<RuntimeError> {
+        Vec::new()
+    }
+
+    /// Returns the version of a program on a member's host, or None if this transport cannot run one.
+    fn version_on(&self, _name: &str, _host: &UrlHost, _program: &str) -> Result<Option<Version>, RuntimeError> {
+        Ok(None)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DataPresence {
+    Present,
+    Absent,
+    /// Only the operator can look.
+    Unknown,
+}
+
+impl DataPresence {
+    pub(super) fn of(data: Option<MemberData>) -> Result<Self, RuntimeError> {
+        Ok(match data {
+            None => Self::Unknown,
+            Some(data) if data.exists()? => Self::Present,
+            Some(_) => Self::Absent,
+        })
+    }
+}
+
+pub enum Decommissioned {
+    Stopped,
+    /// The member is stopped, and its data is now at this path.
+    DataMoved(PathBuf),
+    ByHand(Box<Task>),
+}
+
+/// What the operator has to do.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub member: Deployment,
+    pub kind: TaskKind,
+    pub instructions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskKind {
+    /// This also starts a member that is stopped.
+    Restart,
+    Stop,
+    CopyData,
+}

@@ -1,0 +1,53 @@
+//! Where a command that can write stops, and how it locks and writes.
+
+use std::path::Path;
+
+use host::Context;
+use host::files::{self, Changes, Lock, LockMode};
+use report::codes::cert;
+use report::{Finding, Location, Report, progress};
+use report::Failure;
+use report::Findings;
+
+
+/// Where a command stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Judge,
+    /// Also list what would be written.
+    DryRun,
+    Write,
+}
+
+impl Mode {
+    pub fn of(dry_run: bool) -> Self {
+        if dry_run { Self::DryRun } else { Self::Write }
+    }
+
+/// Locks a folder before it is observed, if it is going to be written. A failure is one finding among the others.
+    pub(super) fn lock(self, folder: &Path, context: &Context, found: &mut Findings) -> Option<Lock> {
+        if self != Self::Write {
+            if files::interrupted(folder) {
+                let message = format!("a run was killed while it wrote {}, so some files are not in place yet", folder.display());
+                found.add(cert::INTERRUPTED.finding(message, "run that command again").at(&Location::of_file(folder)));
+            }
+            return None;
+        }
+        let _waiting = progress::waiting(format!("locking {}", folder.display()));
+        match context.host.lock(folder, LockMode::Wait) {
+            Ok(lock) => Some(lock),
+            Err(error) => {
+                found.add(Finding::from(error).fatal());
+                None
+            }
+        }
+    }
+}
+
+/// Writes the changes if the folder was locked for them, and lists what was or would be written.
+pub fn apply(changes: &Changes, lock: Option<&Lock>, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    if let Some(lock) = lock { context.host.write(changes, lock.folder())?; }
+    report.act(changes.actions(), lock.is_none());
+    Ok(())
+}
+
