@@ -6,4 +6,4 @@
 mod cli;
 pub mod commands;
 
-pub use cli::{run, run_on};
+pub use cli::{check_syntax, run, run_on};

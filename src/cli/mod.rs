@@ -59,7 +59,9 @@ struct Arguments {
     common: Common,
 }
 
+// Deferring builds the arguments of only the command that is called.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     Prepare(OnNode<prepare::Arguments>),
     Check(OnNode<check::Arguments>),
@@ -122,7 +124,7 @@ impl Command {
 
 /// Runs the program with the process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
-    let words = kubeadm::as_clap_reads_them(common::accept_kubeadm_verbosity(std::env::args_os()));
+    let words = in_claps_syntax(std::env::args_os());
     let secrets = secrets_of_call(&words);
     let Arguments { command, common } = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
@@ -139,6 +141,15 @@ pub fn run_on(context: host::Context, words: &[String]) -> Result<(u8, report::R
     let Arguments { command, common } = Arguments::try_parse_from(words)?;
     let report = report_of(command, &common.within(context));
     Ok((output::status_of(&report), report.render(output::format_of(common.output, false))?))
+}
+
+/// Parses a command line as [`run`] does, and runs nothing.
+pub fn check_syntax(words: &[String]) -> Result<(), clap::Error> {
+    Arguments::try_parse_from(in_claps_syntax(words.iter().map(OsString::from))).map(drop)
+}
+
+fn in_claps_syntax(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    kubeadm::as_clap_reads_them(common::accept_kubeadm_verbosity(words))
 }
 
 fn report_of(command: Command, common: &Common) -> Report {

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use host::files::{Changes, ReadError, WriteError};
 use host::{DirEntry, Host, HostError, Program, Room, Stat};
+use text::Version;
 
 use crate::world::World;
 
@@ -98,7 +99,11 @@ fn run(&self, program: &Program) -> Result<Option<ExitStatus>, HostError> {
 self.disk.run(program)
 }
 
-fn name(&self) -> Result<String, HostError> {
+fn version_of(&self, program: &str) -> Result<Version, HostError> {
+        Err(HostError::failed(format!("run {program}"), "the operator's machine has no etcd"))
+    }
+
+    fn name(&self) -> Result<String, HostError> {
 self.disk.name()
 }
 

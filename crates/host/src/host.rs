@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use text::Version;
+
 use crate::HostError;
 use crate::files::{Changes, Lock, LockMode, ReadError, WriteError};
 
@@ -124,6 +126,9 @@ pub trait Host {
     /// Returns None if the program was killed at its timeout.
     fn run(&self, program: &Program) -> Result<Option<ExitStatus>, HostError>;
 
+    /// Runs a program with `--version`, and returns the first version that it prints.
+    fn version_of(&self, program: &str) -> Result<Version, HostError>;
+
     fn name(&self) -> Result<String, HostError>;
 
     fn has_address(&self, address: IpAddr) -> Result<bool, HostError>;
@@ -134,3 +139,10 @@ pub trait Host {
     /// Returns the addresses that kubeadm chooses from when a config names no advertise address.
     fn default_route_addresses(&self) -> Result<Vec<IpAddr>, HostError>;
 }
+
+
+pub(crate) fn version_in(program: &str, output: &str) -> Result<Version, HostError> {
+    let version = output.split_whitespace().find_map(|word| word.parse().ok());
+    version.ok_or_else(|| HostError::failed(format!("run {program}"), "it tells no version"))
+}
+

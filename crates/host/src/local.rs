@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
+use text::Version;
 
 use super::{Host, Program, Room, Stat, process_group};
 use crate::files::{self, Changes, ReadError, WriteError};
@@ -18,6 +19,7 @@ use crate::host::DirEntry;
 use crate::host::JOURNAL_LINES;
 use crate::host::JOURNAL_TIME;
 use crate::host::JOURNAL_BYTES;
+use crate::host::version_in;
 
 /// The routing table ignores the port, but a UDP socket cannot connect to port 0.
 const ANY_PORT: u16 = 9;
@@ -206,6 +208,12 @@ impl Host for Local {
 
     fn is_running(&self) -> bool {
         self.root.is_none()
+    }
+
+    fn version_of(&self, program: &str) -> Result<Version, HostError> {
+        let output = Command::new(program).arg("--version").stdin(Stdio::null()).output();
+        let output = output.map_err(|error| HostError::from_io(format!("run {program}"), &error))?;
+        version_in(program, &String::from_utf8_lossy(&output.stdout))
     }
 
     fn name(&self) -> Result<String, HostError> {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::rc::Rc;
 
+use text::Version;
+
 use super::{Host, Program, Stat};
 use crate::files::{Batch, Changes, FileMode, ReadError, WriteError};
 use crate::error::HostError;
@@ -181,6 +183,10 @@ let moved = |path: PathBuf| path.strip_prefix(from).map_or(path.clone(), |rest| 
 
     fn is_running(&self) -> bool {
         self.below.as_ref().map_or(!self.addresses.is_empty(), |below| below.is_running())
+    }
+
+    fn version_of(&self, program: &str) -> Result<Version, HostError> {
+        Err(HostError::failed(format!("run {program}"), "a host in memory runs nothing"))
     }
 
     fn name(&self) -> Result<String, HostError> {

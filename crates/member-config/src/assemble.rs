@@ -7,6 +7,7 @@ use super::command::flag_of;
 use super::documents::{Document, Documents};
 use super::launch::Launch;
 use super::{EtcdRelease, Form, MemberConfig, Starter, ValueKind, container, partial, precedence};
+use crate::release_guess::ReleaseGuess;
 
 pub struct Assembler<'a> {
     pub document: &'a Document,
@@ -15,16 +16,40 @@ pub struct Assembler<'a> {
     pub release: Option<EtcdRelease>,
     /// What an installer downloads.
     pub installed: Option<EtcdRelease>,
-    /// Whether the flags may tell a release that nothing names. Not where etcd may have failed on one of them.
-    pub infers_release: bool,
+    /// Whether a running member may yet tell its release, so that the reading of each release must be kept.
+    pub may_learn_release: bool,
+}
+
+#[derive(Clone, Copy)]
+enum ReleaseChoice {
+    Known(EtcdRelease),
+    Guessed(EtcdRelease),
 }
 
 impl Assembler<'_> {
-    pub fn member(&self, mut real: Launch, mut fixed: Launch) -> MemberConfig {
+    pub fn member(&self, real: Launch, fixed: Launch) -> MemberConfig {
         let stated = self.release.or(fixed.release).or_else(|| by_variables(&fixed)).or(self.installed);
-        (real.release, fixed.release) = (stated, stated);
-        let (inferred, why) = by_flags(&fixed).filter(|_| stated.is_none() && self.infers_release).unzip();
-        let (release, home, form) = (stated.or(inferred).unwrap_or_default(), fixed.home.clone(), fixed.form);
+        let read = |release| self.read_as(release, real.clone(), fixed.clone());
+        if let Some(release) = stated {
+            return self.read_as(ReleaseChoice::Known(release), real, fixed);
+        }
+        let mut member = read(ReleaseChoice::Guessed(EtcdRelease::default()));
+        if let Some(guess) = ReleaseGuess::from_settings(&member.intended) {
+            member = read(ReleaseChoice::Guessed(guess.release));
+            member.findings.push(guess.reason);
+        }
+        if self.may_learn_release {
+            member.by_release = EtcdRelease::SUPPORTED.map(|release| read(ReleaseChoice::Known(release))).into();
+        }
+        member
+    }
+
+    fn read_as(&self, choice: ReleaseChoice, mut real: Launch, mut fixed: Launch) -> MemberConfig {
+        let (ReleaseChoice::Known(release) | ReleaseChoice::Guessed(release)) = choice;
+        real.release = matches!(choice, ReleaseChoice::Known(_)).then_some(release);
+        fixed.release = real.release;
+        let home = fixed.home.clone();
+        let form = fixed.form;
         let given_up = fixed.unread.last().cloned().filter(|_| fixed.execution.starter == Starter::Unknown);
         let effective = precedence::resolve(&mut real, release, self.document, self.documents);
         let intended = precedence::resolve(&mut fixed, release, self.document, self.documents);
@@ -33,7 +58,7 @@ impl Assembler<'_> {
             || real.findings.iter().any(|finding| stops.iter().any(|code| finding.is(code)))
             || (real.execution.program.is_none() && fixed.execution.program.is_some());
         let Launch { mut findings, unread, execution, mut variables, .. } = fixed;
-        findings.extend(why);
+        
         findings.extend(given_up.map(|why| unfollowed(&why, intended.given().next().is_some()).at(&home)));
         findings.extend(container::unreached_port(&execution, &intended));
         findings.extend(release.note().map(|note| note.at(&home)));
@@ -50,6 +75,7 @@ impl Assembler<'_> {
             execution,
             etcdctl_endpoints: variables.remove("ETCDCTL_ENDPOINTS"),
             proxy_variables: real.variables.into_iter().filter(|(name, _)| is_proxy(name)).collect(),
+ by_release: Vec::new(),
         };
         let is_lone = matches!(form, Form::EnvironmentFile | Form::Shell | Form::Flags);
         if let Some(note) = partial::missing_group(&member.intended).filter(|_| is_lone) {
@@ -76,18 +102,3 @@ fn by_variables(launch: &Launch) -> Option<EtcdRelease> {
         .find_map(|name| EtcdRelease::leading(launch.variables.get(name)?.text.split('@').next()?.rsplit(':').next()?))
 }
 
-/// The nearest release that has all the flags, where the default one lacks one.
-fn by_flags(launch: &Launch) -> Option<(EtcdRelease, Finding)> {
-    let flags = || launch.arguments.iter().filter_map(|word| Some((flag_of(word)?, word)));
-    let (odd, word) = flags().find(|(flag, _)| !flag.is_in(EtcdRelease::default()))?;
-    let release = EtcdRelease::NEIGHBOURS.into_iter().find(|release| flags().all(|(flag, _)| flag.is_in(*release)))?;
-    let (code, severity, fact) = match release < EtcdRelease::default() {
-        true => (&member::SETTING_REMOVED, Severity::Warning, format!("was removed after etcd {}: later", odd.last)),
-        false => (&member::SETTING_UNKNOWN, Severity::Note, format!("came with etcd {}: earlier", odd.first)),
-    };
-    let message = format!("--{} {fact} releases refuse to start, so the settings are judged for {release}", odd.name);
-    let finding = code.finding(message, "name the release that you run with --etcd-version");
-    // A report shows the line of a place.
-    let place = if odd.kind == ValueKind::Secret { word.location.source().whole() } else { word.location.clone() };
-    Some((release, finding.at(&place).with_severity(severity)))
-}

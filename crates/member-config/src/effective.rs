@@ -43,6 +43,7 @@ pub struct Settings {
     pub release: EtcdRelease,
     /// False if neither the user nor the files name the release.
     pub is_release_stated: bool,
+ pub(crate) foreign: Vec<ForeignSetting>,
     /// Whether the command line has a flag that this release lacks, at which etcd exits.
     pub has_unknown_flag: bool,
     pub(super) given: BTreeMap<&'static str, Setting>,
@@ -274,3 +275,14 @@ pub fn parse_number(text: &str) -> Option<i128> {
     let number = i128::from(u64::from_str_radix(digits, base).ok()?);
     Some(if text.starts_with('-') { -number } else { number })
 }
+
+
+/// A setting that the release in use lacks, and another release has.
+#[derive(Clone, Debug)]
+pub struct ForeignSetting {
+    pub flag: &'static Flag,
+    pub origin: Origin,
+    pub location: Location,
+}
+
+

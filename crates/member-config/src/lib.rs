@@ -32,6 +32,7 @@ mod precedence;
 mod quadlet;
 mod reading;
 mod release;
+mod release_guess;
 mod shell;
 mod unit;
 mod unit_syntax;
@@ -43,6 +44,7 @@ use std::path::{Path, PathBuf};
 
 use host::Host;
 use report::{Finding, Located, Location};
+use text::Version;
 
 pub use assignments::Word;
 pub use catalog::{Flag, Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
@@ -66,7 +68,7 @@ pub use portable::{environment_file, first_unportable_line};
 pub struct ReadOptions {
     /// A shell sources the files of variables; systemd does not read them.
     pub shell: bool,
-    /// None means the release that the files name, or else 3.5.
+    /// None means the release that the files name, or else the one that fits their settings.
     pub release: Option<EtcdRelease>,
 }
 
@@ -93,9 +95,27 @@ pub struct MemberConfig {
     pub etcdctl_endpoints: Option<Word>,
     /// `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, in either case, as etcd's process gets them.
     pub proxy_variables: Vec<(String, Word)>,
+    /// The same files as each supported release reads them. It is empty where the release is known, or cannot be learned.
+    by_release: Vec<MemberConfig>,
 }
 
 impl MemberConfig {
+    /// Replaces a guessed release with the one that the member is seen to run.
+    pub fn learn_release(&mut self, release: EtcdRelease) {
+        if let Some(index) = self.by_release.iter().position(|it| it.effective.release == release.nearest_known()) {
+            *self = self.by_release.swap_remove(index);
+        }
+    }
+
+    pub fn can_learn_release(&self) -> bool {
+        !self.by_release.is_empty()
+    }
+
+    /// Returns the version in the tag of the member's image.
+    pub fn image_version(&self) -> Option<Version> {
+        launch::image_version(&self.execution.image.as_ref()?.value)
+    }
+
     /// The member's name, or else its place.
     pub fn label(&self) -> String {
         self.intended.get("name").and(self.intended.name()).map_or_else(|| self.home.to_string(), |name| shown(&name))

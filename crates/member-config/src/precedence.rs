@@ -11,6 +11,7 @@ use super::documents::{Document, Documents, Lookup};
 use super::effective::{Origin, Setting, Settings, parse_bool, shown};
 use super::launch::{Launch, View};
 use super::{EtcdRelease, Form, config_file, mangling};
+use crate::effective::ForeignSetting;
 
 /// Read by etcd outside its flags, or by a common image or installer, and close enough to a flag to look misspelt.
 const FOREIGN: [&str; 4] = ["ETCD_UNSUPPORTED_ARCH", "ETCD_CONF_FILE", "ETCD_CA_CERT_FILE", "ETCD_VERSION"];
@@ -44,11 +45,12 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
     }
     let has_unknown_flag =
         gatherer.strays.iter().any(|(name, _, origin)| *origin == Origin::Flag && !may_be_new(name, release));
-    gatherer.judge_strays();
+    let foreign = gatherer.judge_strays();
     let Gatherer { launch, given, .. } = gatherer;
     Settings {
         release,
         is_release_stated: launch.release.is_some(),
+ foreign,
         has_unknown_flag,
         given,
         is_complete: launch.unread.is_empty(),
@@ -245,7 +247,9 @@ impl Gatherer<'_> {
         }
     }
 
-    fn judge_strays(&mut self) {
+    /// Returns those that another release has.
+fn judge_strays(&mut self) -> Vec<ForeignSetting> {
+ let mut foreign = Vec::new();
         for (written, value, origin) in std::mem::take(&mut self.strays) {
             let name = if origin == Origin::Variable { flag_name(&written) } else { written.clone() };
             let (release, meant) = (self.release, self.release.meant_by(&name));
@@ -286,21 +290,22 @@ impl Gatherer<'_> {
                 Origin::Flag => format!("--{} {predicate}, so etcd refuses to start", shown(&written)),
                 _ => format!("{} {predicate}, and is ignored", shown(&written)),
             };
-            let severity = match () {
-                () if origin == Origin::Flag || is_needed => Severity::Error,
+            // Where the release is a guess, the member may well run the one that reads this setting.
+            let may_be_read = other_release.is_some() && self.launch.release.is_none();
+            let severity = if origin == Origin::Flag || (is_needed && !may_be_read) {
+                Severity::Error
+            } else if other_release.is_some() && ["false", "off"].contains(&value.text.as_str()) {
                 // The sample files of earlier releases have such switches, and off is what etcd does without them.
-                () if other_release.is_some() && ["false", "off"].contains(&value.text.as_str()) => Severity::Note,
-                () => Severity::Warning,
+                Severity::Note
+            } else {
+                Severity::Warning
             };
             let is_secret = other_release.or(meant).is_some_and(|flag| flag.kind == ValueKind::Secret);
             let place = if is_secret { value.location.source().whole() } else { value.location.clone() };
             self.report(code.finding(message, fix).at(&place).with_severity(severity));
             if let Some(flag) = meant.filter(|_| is_needed && self.is_mended()) {
-                self.set(flag, value, origin);
-            }
-        }
-    }
-}
+                self.set(flag, value, origin); } 
+ foreign.extend(other_release.map(|flag| ForeignSetting { flag, origin, location: place })); } foreign } }
 
 fn may_be_new(name: &str, release: EtcdRelease) -> bool {
     release.is_newer_than_known() && Flag::named(name).is_none()

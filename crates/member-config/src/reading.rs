@@ -34,7 +34,7 @@ pub fn read_all(paths: &[PathBuf], options: ReadOptions, context: &Context) -> (
 #[derive(Clone, Copy)]
 pub(super) struct Reader {
     options: ReadOptions,
-    infers_release: bool,
+    may_learn_release: bool,
     /// Whether the files are those that another one holds or writes.
     is_inner: bool,
     /// The release that the outer file installs.
@@ -43,7 +43,7 @@ pub(super) struct Reader {
 
 impl Reader {
     fn new(options: ReadOptions, context: &Context) -> Self {
-        Self { options, infers_release: context.depth < Depth::Live, is_inner: false, installed: None }
+        Self { options, may_learn_release: context.depth == Depth::Live, is_inner: false, installed: None }
     }
 
     pub fn read_inner(
@@ -166,7 +166,7 @@ impl Reader {
             documents,
             release: self.options.release,
             installed: self.installed.or_else(|| EtcdRelease::named_in(source.text()).filter(|_| form == Form::Script)),
-            infers_release: self.infers_release,
+            may_learn_release: self.may_learn_release && !self.is_inner,
         };
         Ok(real.into_iter().zip(fixed).map(|(real, fixed)| assembler.member(real, fixed)).collect())
     }

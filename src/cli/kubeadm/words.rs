@@ -2,12 +2,18 @@
 
 use std::ffi::OsString;
 
-use clap::{Command, CommandFactory, Subcommand};
+use clap::{Args, Command, Subcommand};
+
+use crate::cli::common::Common;
 
 /// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to
 /// behind them.
 pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
-    let program = &crate::cli::Arguments::command();
+    // Most calls need none of this, and building the commands' description is much of a short run's time.
+    if !words.iter().filter_map(|word| word.to_str()).any(|word| super::Command::has_subcommand(word) || switch_value(word).is_some()) {
+        return words;
+    }
+    let program = &Common::augment_args(super::Command::augment_subcommands(Command::new("kubeadm-etcd")));
     let words: Vec<_> = words.into_iter().filter_map(|word| plain_switch(word, program)).collect();
     let mut rest = words.iter().cloned();
     let (mut command, mut names, mut flags) = (program, Vec::from_iter(rest.next()), Vec::new());
@@ -27,25 +33,24 @@ pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
             return words;
         }
     }
-    let first = names.get(1).and_then(|name| program.find_subcommand(name));
-    match first.is_some_and(is_kubeadms) {
-        true => names.into_iter().chain(flags).chain(rest).collect(),
-        false => words,
+    names.into_iter().chain(flags).chain(rest).collect()
+}
+
+/// Returns None for a switch that is turned off.
+fn plain_switch(word: OsString, program: &Command) -> Option<OsString> {
+    let is_switch = |name| flag_named(name, program).is_some_and(|flag| !flag.get_action().takes_values());
+    match word.to_str().and_then(switch_value) {
+        Some((name, is_on)) if is_switch(name) => is_on.then(|| name.into()),
+        _ => Some(word),
     }
 }
 
-fn is_kubeadms(command: &Command) -> bool {
-    super::Command::has_subcommand(command.get_name())
-}
-
-/// None for a switch that is turned off.
-fn plain_switch(word: OsString, program: &Command) -> Option<OsString> {
-    let is_switch = |name| flag_named(name, program).is_some_and(|flag| !flag.get_action().takes_values());
-    match word.to_str().and_then(|text| text.split_once('=')) {
-        // As Go's ParseBool has them.
-        Some((name, "1" | "t" | "T" | "true" | "TRUE" | "True")) if is_switch(name) => Some(name.into()),
-        Some((name, "0" | "f" | "F" | "false" | "FALSE" | "False")) if is_switch(name) => None,
-        _ => Some(word),
+/// Splits `--name=value` if Go's ParseBool takes the value.
+fn switch_value(word: &str) -> Option<(&str, bool)> {
+    match word.split_once('=')? {
+        (name, "1" | "t" | "T" | "true" | "TRUE" | "True") => Some((name, true)),
+        (name, "0" | "f" | "F" | "false" | "FALSE" | "False") => Some((name, false)),
+        _ => None,
     }
 }
 
@@ -55,7 +60,7 @@ fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
         flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
             || flag.get_short().is_some_and(|short| word == format!("-{short}"))
     };
-    let mut commands: Vec<_> = program.get_subcommands().filter(|command| is_kubeadms(command)).collect();
+    let mut commands: Vec<_> = program.get_subcommands().collect();
     let mut found = program.get_arguments().find(is_it);
     while let (None, Some(command)) = (found, commands.pop()) {
         found = command.get_arguments().find(is_it);

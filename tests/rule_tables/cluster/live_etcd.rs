@@ -58,7 +58,7 @@ fn the_endpoints_against_the_members() {
                 "c is down",
             ),
             (|it| _ = it.stop(C).seek(C), &["error etcd-member-down"], "start it"),
-            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], ""),
+            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], "members recover --dir DIR --ssh starts the stopped members"),
             (|it| _ = it.lose_quorum().seek(B).seek(C), &["error etcd-no-quorum"], "start b at"),
             (|it| _ = it.hashes(&[1, 1, 2]).seek(C), &["error etcd-data-differs"], "c at"),
             (|it| it.status(B).db_size = 999_999, &["error etcd-nospace"], "b at"),

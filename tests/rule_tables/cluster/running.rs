@@ -167,7 +167,7 @@ fn the_members_together() {
             (|_| (), &[], "c runs at https://192.0.2.3:2379, one of 3 members"),
             (|it| _ = it.stop(C), &["error etcd-refused"], "c does not run with these settings"),
             (|it| _ = it.stop(C).remove(C), &["error etcd-not-a-member"], "the other members do not list it"),
-            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], ""),
+            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], "members recover --dir DIR --ssh starts the stopped members"),
             (|it| _ = it.move_to_cluster(C, 0x200), &["error etcd-cluster-mismatch"], "200 (c)"),
             (|it| _ = it.hashes(&[1, 2, 1]), &["error etcd-data-differs"], "ETCDCTL_KEY=/pki/own.key;"),
             (|it| _ = it.add(true), &["warning member-unstarted"], "member d"),

@@ -70,7 +70,7 @@ fn findings() {
             (|it| _ = it.demote(C), &[], ""),
             (|it| _ = it.demote(C).leave_out(A).leave_out(B), &[], "skipped the other members"),
             (|it| _ = it.stop(C).seek(C), &["error etcd-refused"], "member remove c"),
-            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], ""),
+            (|it| _ = it.lose_quorum(), &["error etcd-refused", "error etcd-refused", "error etcd-no-quorum"], "members recover --dir DIR --ssh starts the stopped members"),
             (
                 |it| _ = it.leave_out(C).seek(C),
                 &["warning member-advertise-mismatch"],

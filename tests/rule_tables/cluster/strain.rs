@@ -81,7 +81,7 @@ fn links_and_leaders() {
                 "284 leaders in the 53 days",
             ),
             (|it| after(it, B, 1).peers = vec![id(A)], &["warning etcd-link-down"], "no connection with member c"),
-            (|it| after(it, B, 0).peers = vec![id(A)], &["note etcd-link-down"], ""),
+            (|it| after(it, B, 0).peers = vec![id(A)], &["note etcd-link-down"], "has no connection with member c"),
             (|it| _ = it.stop(C), &[], ""),
             (|it| _ = it.cut_off(C), &[], ""),
         ],

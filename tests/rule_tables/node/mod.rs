@@ -116,7 +116,7 @@ impl std::ops::Deref for Node {
 impl Node {
     /// With a sound config and etcd's three files, before `prepare`.
     pub fn new() -> Self {
-        let [etcd_ca, ca, proxy_ca] = ["etcd-ca", "kubernetes", "front-proxy-ca"].map(Ca::new);
+        let [etcd_ca, ca, proxy_ca] = ["etcd-ca", "kubernetes", "front-proxy-ca"].map(crate::new_ca);
         let node = Self { lab: Lab::at(ADDRESS), etcd_ca, ca, proxy_ca };
         node.write(CONFIG, CONFIG_TEXT);
         node.write(CA_FILE, node.etcd_ca.pem());

@@ -22,7 +22,36 @@ fn commands_in(text: &str) -> Vec<String> {
 
 fn commands_in_the_manual() -> Vec<String> {
     let code_blocks = |text: &str| text.split("```").skip(1).step_by(2).flat_map(commands_in).collect::<Vec<_>>();
-    pages().iter().flat_map(|(_, text)| code_blocks(text)).collect()
+    pages().iter().flat_map(|(_, text)| code_blocks(text)).collect() }
+
+/// Returns the commands that sentences and tables show in code spans.
+fn commands_in_prose() -> Vec<String> {
+    let spans = |prose: &str| {
+        let joined = prose.replace('\n', " ").replace("\\|", "|");
+        joined.split('`').skip(1).step_by(2).flat_map(commands_in).collect::<Vec<_>>()
+    };
+    pages().iter().flat_map(|(_, text)| text.split("```").step_by(2).flat_map(spans)).collect()
+}
+
+/// Parses a command to its end, so that a missing or conflicting argument shows too.
+fn parse(command: &str) -> Result<(), clap::Error> {
+    let command = command
+        .replace("sha256:HASH", &format!("sha256:{}", "0".repeat(64)))
+        .replace("explain CODE", "explain usage")
+        .replace("--allow CODE", "--allow usage");
+    let mut words = shlex::split(&format!("kubeadm-etcd {command}")).unwrap_or_else(|| panic!("{command}"));
+    // These flags take only a program or a directory that exists.
+    for index in 1..words.len() {
+        match words[index - 1].as_str() {
+            "--apply" | "--sign-with" => words[index] = "/bin/true".to_owned(),
+            "--rootfs" => words[index] = "/".to_owned(),
+            _ => {}
+        }
+    }
+    match kubeadm_etcd::check_syntax(&words) {
+        Err(error) if !error.use_stderr() => Ok(()),
+        outcome => outcome,
+    }
 }
 
 fn commands_in_help(lab: &Lab, command: &str) -> Vec<String> {
@@ -49,23 +78,14 @@ fn top_commands(lab: &Lab) -> Vec<String> {
 }
 
 #[test]
-fn every_command_shown_has_flags_that_exist() {
+fn every_command_shown_is_whole_and_has_flags_that_exist() {
     let lab = Lab::new();
     let in_help = top_commands(&lab).into_iter().flat_map(|command| commands_in_help(&lab, &command));
-    let commands: Vec<_> = commands_in_the_manual().into_iter().chain(in_help).collect();
+    let commands: Vec<_> = commands_in_the_manual().into_iter().chain(in_help).chain(commands_in_prose()).collect();
     assert!(commands.len() > 100);
-    for command in commands {
-        let named = |flag: &str| command.split(flag).nth(1)?.split(' ').next();
-        for program in ["--apply ", "--sign-with "].into_iter().filter_map(named) {
-            lab.write(program, "");
-            lab.chmod(program, 0o700);
-        }
-        // The parser reads from the left, so it reaches the last flag only if all before it are sound.
-        let command = command
-            .replace("sha256:HASH", &format!("sha256:{}", "0".repeat(64)))
-            .replace("explain CODE", "explain usage");
-        lab.run(&format!("{command} --help")).succeeds();
-    }
+    let refusal = |command: &String| Some(format!("{command}\n{}", parse(command).err()?));
+    let refusals: Vec<_> = commands.iter().filter_map(refusal).collect();
+    assert!(refusals.is_empty(), "{}", refusals.join("\n"));
 }
 
 #[test]

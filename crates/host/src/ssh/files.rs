@@ -14,11 +14,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use net::KernelTables;
 use text::shell;
+use text::Version;
 
 use super::connection::{SCRIPT_TIME, Ssh};
 use crate::files::{self, Changes, FileMode, Lock, LockMode, MAX_FILE_BYTES, ReadError, WriteError};
 use crate::host::{JOURNAL_BYTES, JOURNAL_LINES, JOURNAL_TIME};
 use crate::{DirEntry, Host, HostError, Program, Room, Stat};
+use crate::host::version_in;
 
 /// Removing gigabytes from a slow disk takes minutes.
 const LONG_SCRIPT_TIME: Duration = Duration::from_secs(600);
@@ -287,6 +289,10 @@ truncate -s {length} "$f"; sync "$f" "${{f%/*}}""#,
 
     fn is_running(&self) -> bool {
         true
+    }
+
+    fn version_of(&self, program: &str) -> Result<Version, HostError> {
+        version_in(program, &self.sh(&format!("run {program}"), &format!("{} --version 2>&1", shell(program)))?)
     }
 
     fn name(&self) -> Result<String, HostError> {

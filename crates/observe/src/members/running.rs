@@ -75,6 +75,11 @@ impl MemberGroup {
     pub(super) async fn ask(&mut self, context: &Context) {
         let survey = Survey::of(context);
         let state = survey.observe(self.members.iter().map(|member| self.target(member))).await;
+        for (member, answer) in self.members.iter_mut().zip(&state.members) {
+            if let Some(release) = answer.release() {
+                member.config.learn_release(release);
+            }
+        }
         self.state = Some(state.clone());
         let (running, survey) =
             (self.running(), Survey { reach: Reach::Targets, comparison: Comparison::Quick, ..survey });

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use observe::ClusterState;
 use report::Finding;
 use report::codes::change;
+use text::Version;
 
 use super::{ApiServer, HostState, HostSurvey, Run};
 use crate::runtime::{Activation, Deployment, MemberData, RuntimeError, Task};
@@ -66,9 +67,19 @@ impl Run<'_> {
         let mut hosts = Vec::new();
         for (member, found) in tried.iter().zip(self.with.transport.find_data(&tried)) {
             let state = found.map_or_else(|error| HostState::Unseen(error.to_string()), HostState::Reached);
-            hosts.push(HostSurvey { member: member.name.clone(), state });
+            let version = if matches!(state, HostState::Reached(_)) { self.installed_version(&member.name) } else { None };
+            hosts.push(HostSurvey { member: member.name.clone(), state, version });
         }
-        hosts.extend(without.iter().map(|name| HostSurvey { member: name.clone(), state: HostState::LeftOut }));
-        Ok(hosts)
+        hosts.extend(without.iter().map(|name| HostSurvey { member: name.clone(), state: HostState::LeftOut, version: None }));
+        Ok(hosts) }
+
+    /// A program that does not run gives no version here. The inspection of its host reports it.
+    fn installed_version(&self, name: &str) -> Option<Version> {
+        let member = self.site.member(name)?;
+        let config = member.settings.config();
+        if config.execution.image.is_some() {
+            return config.image_version();
+        }
+        self.with.transport.version_on(name, &member.address.peer.host, member.settings.program()?).ok()?
     }
 }

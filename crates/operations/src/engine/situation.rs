@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use kubeadm_config::kubeadm::{self, KubernetesRelease};
 use observe::ClusterState;
 use report::{Policy, Source};
+use text::Version;
 
 use super::ApiServer;
 use crate::runtime::DataPresence;
@@ -28,6 +29,11 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
+    /// Returns the oldest etcd among the members: the one that answers, or else the one that its host would start.
+    pub fn oldest_etcd(&self) -> Option<Version> {
+        self.state.versions().min().or_else(|| self.hosts.iter().filter_map(|host| host.version).min())
+    }
+
     /// Returns the release of an API server, or else the one that the cluster folder's `kubeadm.yaml` states.
     pub fn kubernetes(&self) -> Option<KubernetesRelease> {
         let running = self.api_servers.iter().filter_map(|node| Some(node.pod.as_ref()?.release));
@@ -43,7 +49,8 @@ impl Situation<'_> {
 pub struct HostSurvey {
     pub member: String,
     pub state: HostState,
-}
+ /// That of the program or the image that the member starts, where the host tells it.
+ pub version: Option<Version>, }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostState {

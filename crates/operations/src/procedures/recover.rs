@@ -78,7 +78,7 @@ impl Procedure for Recover {
         }
         let source = DataSource::Survivors { among: survivors, etcd: self.etcd.clone()? };
         let tools = [&self.etcd, &self.etcdutl].into_iter().flatten();
-        let wrong_releases = tools.filter_map(|tool| tool.fits(state.versions().min()?).err());
+        let wrong_releases = tools.filter_map(|tool| tool.fits(situation.oldest_etcd()?).err());
         Ok(Runbook::new()
             .caution("Writes that only the lost members held are gone. The present data is moved aside on each host.")
             .then(rebuild::runbook(situation, source, &self.etcdutl)?)

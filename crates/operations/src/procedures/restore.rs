@@ -101,7 +101,7 @@ impl Restore {
     }
 
     fn wrong_release(&self, situation: &Situation) -> Option<Finding> {
-        let (saved, running) = (self.contents.cluster_version, situation.state.versions().min());
+        let (saved, running) = (self.contents.cluster_version, situation.oldest_etcd());
         if let Some((saved, running)) = saved.zip(running).filter(|(saved, running)| saved.minor > running.minor) {
             let message = format!("the snapshot is from etcd 3.{}, and the members run {running}", saved.minor);
             return Some(snapshot::PROGRAM.finding(message, "upgrade the members first, or take an older snapshot"));

@@ -79,11 +79,8 @@ impl Transport for OverSsh<'_> {
 
     fn version_on(&self, name: &str, host: &UrlHost, program: &str) -> Result<Option<Version>, RuntimeError> {
         let ssh = self.hosts.reach(name, &host.to_string())?;
-        let reason = match ssh.sh(&format!("run {program}"), &format!("{} --version 2>&1", shell(program))) {
-            Ok(output) => match output.split_whitespace().find_map(|word| word.parse().ok()) {
-                Some(version) => return Ok(Some(version)),
-                None => "it tells no version".to_owned(),
-            },
+        let reason = match ssh.version_of(program) {
+            Ok(version) => return Ok(Some(version)),
             Err(HostError::Failed { reason, .. } | HostError::Denied { reason, .. }) => reason,
             Err(lost) => return Err(lost.into()),
         };

@@ -105,7 +105,9 @@ fn certificates_are_found_beside_the_files_and_never_made_up() {
         [first.certificate, second.certificate]
     );
     let listed = lab.json("check-expiration --dir c --offline").succeeds();
-    assert!(listed.fields("certificates", "name").contains(&"members/m2/pki/peer"), "{listed}");
+    let copy = lab.at("c/members/m2/host/nowhere/etcd.crt");
+assert!(listed.fields("certificates", "name").contains(&"members/m2/pki/server"), "{listed}");
+assert!(listed.fields("certificates", "source").contains(&copy.as_str()), "{listed}");
 }
 
 #[test]

@@ -135,6 +135,6 @@ fn a_folder_that_cannot_be_trusted_is_refused_before_any_call() {
     assert_eq!(renew("c").fails_only_with("folder-invalid").finding("folder-invalid")["location"]["line"], 2);
     lab.edit("c/cluster.json", "\"name\": \"a\"", "\"name\": \"../a\"");
     renew("c").fails_only_with("folder-invalid").says("cluster.json");
-    lab.edit("c/cluster.json", "\"formatVersion\": 1", "\"formatVersion\": 3");
+    lab.edit("c/cluster.json", "\"formatVersion\": 2", "\"formatVersion\": 3");
     renew("c").fails_only_with("folder-too-new");
 }

@@ -132,3 +132,16 @@ fn a_flag_of_another_release_is_an_error_only_if_the_release_is_known() {
     check(old, "--etcd-version 3.5").fails_only_with("member-setting-removed");
     check(format!("{new} --debug"), "").exits(1);
 }
+
+
+#[test]
+fn a_variable_or_a_key_of_a_later_release_tells_that_release() {
+    let variable = member('a') + "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=5s\n";
+    let key = "name: a\ndata-dir: /srv/etcd\nwatch-progress-notify-interval: 5000000000\n".to_owned();
+    for text in [variable, key] {
+        let run = check(&text, "").succeeds().says("came with etcd 3.6");
+        assert_eq!(run.json["members"][0]["etcdVersion"], "3.6");
+        check(&text, "--etcd-version 3.5").fails_only_with("member-setting-unknown");
+    }
+}
+

@@ -49,7 +49,7 @@ fn what_only_a_run_could_tell_stays_unknown() {
         "N=a; read -p 'name: ' N; etcd --name=$N",
         ". /nowhere/settings; etcd --name ${N:-a}",
         "if [ -d x ]; then exec etcd --name a; fi\nexec etcd --name b",
-        "$lab::program() --name $N --listen-peer-urls http://127.0.0.1:2380",
+        "$PROGRAM --name $N --listen-peer-urls http://127.0.0.1:2380",
     ] {
         let run = check(script(body), "").warns(&[]);
         assert!(effective(&run, "name").is_null() && !run.has("member-form"), "{body}\n{run}");

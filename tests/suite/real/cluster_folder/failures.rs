@@ -102,7 +102,7 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
     cluster.change(&format!("remove {id:x}"));
     cluster.has_voters(&["a"]);
 
-    lab.edit("c/members/a/etcd.env", "ETCD_NAME=a", "ETCD_NAME=a\nETCD_ELECTION_TIMEOUT=soon");
+    lab.write("c/members/a/etcd.env", lab.read("c/members/a/etcd.env") + "ETCD_ELECTION_TIMEOUT=soon\n");
     let refused = cluster.attempt("rotate-ca --accept-pause").exits(1);
     assert!(refused.findings()[0]["message"].to_string().contains("ETCD_ELECTION_TIMEOUT"), "{refused}");
     assert!(!lab.path("c/ca/next.key").exists());

@@ -18,12 +18,12 @@ pub const FORM: Aspect = Aspect {
         ));
     },
     suspect: changes! { s;
-        "a feature gate that is gone" => s.edits.push(("etcd:\n", "featureGates: {EtcdLearnerMode: true}\netcd:\n"));
-        "local etcd too" => s.edits.push(("etcd:\n", "etcd:\n  local: {dataDir: /var/lib/etcd}\n"));
-        "an API version that no release has" => s.edits.push(("v1beta4", "v1"));
-        "a certificate without its key" if s.has_pair() => s.edits.push(("    keyFile:", "    keyfile:"));
-        "a relative path" if s.has_pair() => s.edits.push(("caFile: /", "caFile: "));
-        "a patches folder that is missing" if !s.site.path("patches").exists() && s.story.iter().all(|it| !it.ends_with("Patch")) => {
+        "a feature gate that is gone" ["config-value"] => s.edits.push(("etcd:\n", "featureGates: {EtcdLearnerMode: true}\netcd:\n"));
+        "local etcd too" ["config-etcd-invalid"] => s.edits.push(("etcd:\n", "etcd:\n  local: {dataDir: /var/lib/etcd}\n"));
+        "an API version that no release has" ["config-api-version"] => s.edits.push(("v1beta4", "v1"));
+        "a certificate without its key" ["config-etcd-key", "config-etcd-invalid"] if s.has_pair() => s.edits.push(("    keyFile:", "    keyfile:"));
+        "a relative path" ["config-etcd-invalid"] if s.has_pair() => s.edits.push(("caFile: /", "caFile: "));
+        "a patches folder that is missing" ["pod-patch"] if !s.site.path("patches").exists() && s.story.iter().all(|it| !it.ends_with("Patch")) => {
             s.edits.push(("nodeRegistration:", "patches: {directory: /no-such-folder}\nnodeRegistration:"));
         };
     },

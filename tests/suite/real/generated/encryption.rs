@@ -38,25 +38,25 @@ pub const AT_REST: Aspect = Aspect {
         "encrypted values under another prefix" if s.takes_writes => store(&s.site, "/elsewhere", "secrets", &[Some(OLD)]);
     },
     suspect: changes! { s;
-        "the file is missing" => s.flag(FLAG, &s.site.at("pki/enc.yaml"));
-        "the file is not mounted" => s.flag(FLAG, &s.site.write("enc/enc.yaml", config(&["secrets"], &[OLD.provider()])));
-        "a key of 20 bytes" => s.encrypt(&["secrets"], &[Key { secret: &[1; 20], ..OLD }.provider()]);
-        "two providers in one item" => s.encrypt(&["secrets"], &[json!({"identity": {}, "aescbc": OLD.provider()["aescbc"]})]);
-        "encrypted values, and none" if s.takes_writes => s.stored("secrets", &[None, Some(OLD)]);
-        "the old key dropped too soon" if s.takes_writes => {
+        "the file is missing" ["pod-file-missing", "file-missing"] => s.flag(FLAG, &s.site.at("pki/enc.yaml"));
+        "the file is not mounted" ["pod-file-unseen"] => s.flag(FLAG, &s.site.write("enc/enc.yaml", config(&["secrets"], &[OLD.provider()])));
+        "a key of 20 bytes" ["encryption-config"] => s.encrypt(&["secrets"], &[Key { secret: &[1; 20], ..OLD }.provider()]);
+        "two providers in one item" ["encryption-config"] => s.encrypt(&["secrets"], &[json!({"identity": {}, "aescbc": OLD.provider()["aescbc"]})]);
+        "encrypted values, and none" ["encryption-key-missing"] if s.takes_writes => s.stored("secrets", &[None, Some(OLD)]);
+        "the old key dropped too soon" ["encryption-key-missing"] if s.takes_writes => {
             s.stored("secrets", &[Some(NEW), Some(OLD), Some(NEW)]).encrypt(&["secrets"], &[NEW.provider(), identity()]);
         };
-        "plain values without identity" if s.takes_writes => s.stored("secrets", &[None, Some(GCM)]).encrypt(&["secrets"], &[GCM.provider()]);
-        "another secret for aescbc" if s.takes_writes => {
+        "plain values without identity" ["encryption-key-missing"] if s.takes_writes => s.stored("secrets", &[None, Some(GCM)]).encrypt(&["secrets"], &[GCM.provider()]);
+        "another secret for aescbc" ["encryption-key-wrong"] if s.takes_writes => {
             s.stored("secrets", &[Some(OLD)]).encrypt(&["secrets"], &[Key { secret: &[9; 32], ..OLD }.provider()]);
         };
-        "another secret for aesgcm" if s.takes_writes => {
+        "another secret for aesgcm" ["encryption-key-wrong"] if s.takes_writes => {
             s.stored("secrets", &[Some(GCM)]).encrypt(&["secrets"], &[Key { secret: &[9; 32], ..GCM }.provider()]);
         };
-        "the key under another provider" if s.takes_writes => {
+        "the key under another provider" ["encryption-key-missing"] if s.takes_writes => {
             s.stored("secrets", &[Some(OLD)]).encrypt(&["secrets"], &[Key { provider: "aesgcm", ..OLD }.provider()]);
         };
-        "ConfigMaps no longer listed" if s.takes_writes => s.stored("configmaps", &[Some(OLD)]).encrypt(&["secrets"], &[OLD.provider()]);
+        "ConfigMaps no longer listed" ["encryption-key-missing"] if s.takes_writes => s.stored("configmaps", &[Some(OLD)]).encrypt(&["secrets"], &[OLD.provider()]);
     },
 };
 

@@ -26,29 +26,29 @@ pub const CLUSTER: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "release 3.4" => { s.start(EtcdSpec { release: "3.4", ..s.mutual(1) }); s.fails_preflight = true };
-        "a database over its quota, with no alarm yet" => { s.start_with("--quota-backend-bytes 4096"); s.takes_writes = false };
-        "a database that filled up" => {
+        "release 3.4" ["etcd-version-too-old"] => { s.start(EtcdSpec { release: "3.4", ..s.mutual(1) }); s.fails_preflight = true };
+        "a database over its quota, with no alarm yet" ["etcd-nospace"] => { s.start_with("--quota-backend-bytes 4096"); s.takes_writes = false };
+        "a database that filled up" ["etcd-nospace"] => {
             s.start_with("--quota-backend-bytes 100000");
             let put = format!("put key {}", "x".repeat(60_000));
             wait_until("the quota is hit", || s.site.etcd().etcdctl(&s.site, &put).status != Some(0));
             s.takes_writes = false;
         };
-        "two clusters of one member" => { s.start(s.mutual(1)); s.start(s.mutual(1)); s.hazard = Some(Hazard::SeveralClusters) };
-        "two clusters in plain HTTP" => {
+        "two clusters of one member" ["etcd-cluster-mismatch"] => { s.start(s.mutual(1)); s.start(s.mutual(1)); s.hazard = Some(Hazard::SeveralClusters) };
+        "two clusters in plain HTTP" ["etcd-cluster-mismatch"] => {
             s.start(EtcdSpec::plain(1));
             s.start(EtcdSpec::plain(1));
             s.files.clear();
             s.hazard = Some(Hazard::SeveralClusters);
         };
-        "a learner among the endpoints" => {
+        "a learner among the endpoints" ["etcd-learner"] => {
             s.start(s.mutual(1));
             let learner = s.site.etcds[0].add_learner(&s.site.lab);
             s.endpoints.push(learner);
             s.hazard = Some(Hazard::BadEndpoint);
         };
-        "three members, of which one is stopped" => { s.start(s.mutual(3)); s.stop_last(); s.hazard = Some(Hazard::BadEndpoint) };
-        "three members, of which one is stopped and not listed" => {
+        "three members, of which one is stopped" ["etcd-refused"] => { s.start(s.mutual(3)); s.stop_last(); s.hazard = Some(Hazard::BadEndpoint) };
+        "three members, of which one is stopped and not listed" ["etcd-member-down"] => {
             s.start(s.mutual(3));
             s.stop_last();
             s.endpoints.pop();
@@ -70,13 +70,13 @@ pub const ENDPOINTS: Aspect = Aspect {
         "one of three" if s.endpoints.len() == 3 && s.hazard.is_none() => s.endpoints.truncate(1);
     },
     suspect: changes! { s;
-        "a closed port" => s.endpoints = vec![s.closed_port()];
-        "a closed port among good ones" => { s.endpoints.push(s.closed_port()); s.hazard = Some(Hazard::BadEndpoint) };
-        "the peer ports" if s.hazard.is_none() => s.endpoints = s.site.etcd().peers.clone();
-        "a name that the certificate lacks" => s.respell("127.0.0.1", NAMES[1]);
-        "https for plain HTTP" if !s.has_tls() => s.respell("http:", "https:");
-        "http for TLS" if s.has_tls() => { s.respell("https:", "http:"); s.files.clear() };
-        "no scheme" => s.respell(if s.has_tls() { "https://" } else { "http://" }, "");
+        "a closed port" ["etcd-refused"] => s.endpoints = vec![s.closed_port()];
+        "a closed port among good ones" ["etcd-refused"] => { s.endpoints.push(s.closed_port()); s.hazard = Some(Hazard::BadEndpoint) };
+        "the peer ports" ["etcd-peer-port"] if s.hazard.is_none() => s.endpoints = s.site.etcd().peers.clone();
+        "a name that the certificate lacks" ["etcd-server-name"] => s.respell("127.0.0.1", NAMES[1]);
+        "https for plain HTTP" ["etcd-scheme-mismatch"] if !s.has_tls() => s.respell("http:", "https:");
+        "http for TLS" ["etcd-scheme-mismatch"] if s.has_tls() => { s.respell("https:", "http:"); s.files.clear() };
+        "no scheme" ["config-endpoint"] => s.respell(if s.has_tls() { "https://" } else { "http://" }, "");
     },
 };
 
@@ -96,15 +96,15 @@ pub const STATE: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "the NOSPACE alarm" if s.has_gateway() => s.alarm("NOSPACE");
-        "the CORRUPT alarm" if s.has_gateway() => s.alarm("CORRUPT");
-        "auth, with no role" if s.may_authenticate() => s.auth(&[]);
-        "auth, reading only" if s.may_authenticate() => s.grant(&["read / --prefix"]);
-        "auth, writing only" if s.may_authenticate() => s.grant(&["write / --prefix"]);
-        "auth, with another prefix" if s.may_authenticate() => s.grant(&["readwrite /other/ --prefix"]);
-        "auth, with half of the prefix" if s.may_authenticate() => s.grant(&[&format!("readwrite / {}/m", s.prefix)]);
-        "auth in plain HTTP" if !s.has_tls() && s.takes_writes => s.auth(&[]);
-        "two of three members stopped" if s.site.etcd().clients.len() == 3 => (1..3).for_each(|index| s.site.etcds[0].stop(index));
+        "the NOSPACE alarm" ["etcd-nospace"] if s.has_gateway() => s.alarm("NOSPACE");
+        "the CORRUPT alarm" ["etcd-corrupt"] if s.has_gateway() => s.alarm("CORRUPT");
+        "auth, with no role" ["etcd-auth-denied"] if s.may_authenticate() => s.auth(&[]);
+        "auth, reading only" ["etcd-auth-denied", "etcd-auth-limited"] if s.may_authenticate() => s.grant(&["read / --prefix"]);
+        "auth, writing only" ["etcd-auth-denied"] if s.may_authenticate() => s.grant(&["write / --prefix"]);
+        "auth, with another prefix" ["etcd-auth-denied"] if s.may_authenticate() => s.grant(&["readwrite /other/ --prefix"]);
+        "auth, with half of the prefix" ["etcd-auth-denied", "etcd-auth-limited"] if s.may_authenticate() => s.grant(&[&format!("readwrite / {}/m", s.prefix)]);
+        "auth in plain HTTP" ["etcd-auth-denied"] if !s.has_tls() && s.takes_writes => s.auth(&[]);
+        "two of three members stopped" ["etcd-no-quorum", "etcd-refused"] if s.site.etcd().clients.len() == 3 => (1..3).for_each(|index| s.site.etcds[0].stop(index));
     },
 };
 
@@ -122,12 +122,12 @@ pub const CERTIFICATE: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "expired" if s.is_one_tls_member() => s.serve(server().valid(-9, -2));
-        "not yet valid" if s.is_one_tls_member() => s.serve(server().valid(2, 99));
-        "for the address alone" if s.is_one_tls_member() => s.serve(Leaf::server(&["127.0.0.1"]));
-        "for the names alone" if s.is_one_tls_member() => s.serve(Leaf::server(&["localhost", NAMES[0]]));
-        "clientAuth alone" if s.is_one_tls_member() => s.serve(server().usages(&[Usage::ClientAuth]));
-        "from another CA" if s.is_one_tls_member() => s.serve_pair(&Ca::new("other-ca").issue(server()));
+        "expired" ["etcd-server-expired"] if s.is_one_tls_member() => s.serve(server().valid(-9, -2));
+        "not yet valid" ["etcd-server-not-yet-valid"] if s.is_one_tls_member() => s.serve(server().valid(2, 99));
+        "for the address alone" ["etcd-server-name"] if s.is_one_tls_member() => s.serve(Leaf::server(&["127.0.0.1"]));
+        "for the names alone" ["etcd-server-name"] if s.is_one_tls_member() => s.serve(Leaf::server(&["localhost", NAMES[0]]));
+        "clientAuth alone" ["etcd-server-usage"] if s.is_one_tls_member() => s.serve(server().usages(&[Usage::ClientAuth]));
+        "from another CA" ["etcd-server-untrusted"] if s.is_one_tls_member() => s.serve_pair(&Ca::new("other-ca").issue(server()));
     },
 };
 

@@ -29,20 +29,20 @@ pub const CONTENTS: Aspect = Aspect {
         "a key in SEC 1" if s.has_pair() => s.site.sh("openssl ec -in tls/client.key -out key 2>&1; mv key tls/client.key");
     },
     suspect: changes! { s;
-        "an expired client" if s.is_asked_for_pair() => s.site.client(client().valid(-9, -1));
-        "a client that is not yet valid" if s.is_asked_for_pair() => s.site.client(client().valid(2, 99));
-        "a client with serverAuth alone" if s.is_asked_for_pair() => s.site.client(client().usages(&[Usage::ServerAuth]));
-        "a client from another CA" if s.has_pair() => s.site.client_pair(&Ca::new("other-ca").issue(client()));
-        "a client without its intermediate" if s.has_pair() => {
+        "an expired client" ["cert-expired"] if s.is_asked_for_pair() => s.site.client(client().valid(-9, -1));
+        "a client that is not yet valid" ["cert-not-yet-valid"] if s.is_asked_for_pair() => s.site.client(client().valid(2, 99));
+        "a client with serverAuth alone" ["cert-usage"] if s.is_asked_for_pair() => s.site.client(client().usages(&[Usage::ServerAuth]));
+        "a client from another CA" ["cert-untrusted", "etcd-client-cert-rejected"] if s.has_pair() => s.site.client_pair(&Ca::new("other-ca").issue(client()));
+        "a client without its intermediate" ["cert-untrusted", "etcd-client-cert-rejected"] if s.has_pair() => {
             s.site.client_pair(&Leaf::authority("issuing").signed_by(Some(&s.site.ca)).issue(client()));
         };
-        "another CA of the same name" if s.has_pair() => s.site.write("tls/ca.crt", Ca::new("etcd-ca").pem());
-        "another certificate's key" if s.has_pair() => s.site.write("tls/client.key", s.site.ca.issue(client()).key);
-        "an empty key" if s.has_pair() => s.site.write("tls/client.key", "");
-        "a key with explicit curve parameters" if s.has_pair() => {
+        "another CA of the same name" ["etcd-server-untrusted", "cert-untrusted"] if s.has_pair() => s.site.write("tls/ca.crt", Ca::new("etcd-ca").pem());
+        "another certificate's key" ["key-mismatch"] if s.has_pair() => s.site.write("tls/client.key", s.site.ca.issue(client()).key);
+        "an empty key" ["file-format"] if s.has_pair() => s.site.write("tls/client.key", "");
+        "a key with explicit curve parameters" ["file-format"] if s.has_pair() => {
             s.site.sh("openssl ec -in tls/client.key -param_enc explicit -out key 2>&1; mv key tls/client.key");
         };
-        "no client certificate" if s.has_pair() => s.files.truncate(1);
+        "no client certificate" ["etcd-client-cert-required"] if s.has_pair() => s.files.truncate(1);
     },
 };
 
@@ -71,23 +71,23 @@ pub const PLACES: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "beside certificatesDir" if s.has_pair() => s.move_to(["pki-etcd/ca.crt", "pki-etcd/client.crt", "pki-etcd/client.key"]);
-        "in folders whose names start alike" if s.has_pair() => s.move_to(["ssl/ca.crt", "ssl-own/client.crt", "ssl-own/client.key"]);
-        "links out of the folder" if s.has_pair() => s.link("vault", &s.site.at("vault"));
-        "relative links out of the folder" if s.has_pair() => s.link("vault", "../vault");
-        "links into a volume that is mounted elsewhere" if s.has_pair() => {
+        "beside certificatesDir" ["pod-file-unseen"] if s.has_pair() => s.move_to(["pki-etcd/ca.crt", "pki-etcd/client.crt", "pki-etcd/client.key"]);
+        "in folders whose names start alike" ["pod-file-unseen"] if s.has_pair() => s.move_to(["ssl/ca.crt", "ssl-own/client.crt", "ssl-own/client.key"]);
+        "links out of the folder" ["pod-file-unseen"] if s.has_pair() => s.link("vault", &s.site.at("vault"));
+        "relative links out of the folder" ["pod-file-unseen"] if s.has_pair() => s.link("vault", "../vault");
+        "links into a volume that is mounted elsewhere" ["pod-file-unseen"] if s.has_pair() => {
             s.link("vault", &s.site.at("vault"));
             s.mount("vault", "/vault", "Directory");
         };
-        "links that pass through an unmounted link" if s.has_pair() => {
+        "links that pass through an unmounted link" ["pod-file-unseen"] if s.has_pair() => {
             s.link("pki/store", &s.site.at("current"));
             s.site.sh("ln -s pki/store current");
         };
-        "absolute links within a folder that is a link" if s.has_pair() => {
+        "absolute links within a folder that is a link" ["pod-file-unseen"] if s.has_pair() => {
             s.link("tls/v1", &s.site.at("vault/v1"));
             s.site.sh("mv tls vault; ln -s vault tls");
         };
-        "the key is missing" if s.has_pair() => s.site.remove("tls/client.key");
+        "the key is missing" ["file-missing"] if s.has_pair() => s.site.remove("tls/client.key");
     },
 };
 

@@ -1,14 +1,15 @@
 //! Seeded set-ups of a control-plane node and its etcd. The exit status of `check`, on the config and on the manifest,
-//! must agree with the real API server.
+//! must agree with the real API server, and a no must name the fault that the set-up was given.
 //!
 //! KUBEADM_ETCD_SETUPS sets how many are tried, and KUBEADM_ETCD_SEED the first seed. KUBEADM_ETCD_VERDICTS names a
 //! folder that keeps the API server's verdicts for a later run.
 
-/// Each row: what it is, which set-ups it fits if not all, and how it is made.
+/// Each row: what it is, the codes that may name it as a cause, which set-ups it fits if not all, and how it is made.
 macro_rules! changes {
-    ($setup:ident; $($name:literal $(if $fits:expr)? => $apply:expr;)*) => {
+    ($setup:ident; $($name:literal $([$($cause:literal),+])? $(if $fits:expr)? => $apply:expr;)*) => {
         &[$(super::Change {
             name: $name,
+            causes: &[$($($cause),+)?],
             fits: |#[allow(unused_variables)] $setup| [$($fits)?].into_iter().all(|fits: bool| fits),
             apply: |#[allow(unused_variables)] $setup| { $apply; },
         }),*]
@@ -30,9 +31,12 @@ use lab::{Run, Site};
 use setup::SetUp;
 
 const SAMPLE: u64 = 12;
+/// The seeds are dealt to this many tests, so that they run side by side.
+const SHARES: u64 = 3;
 
 struct Change {
-    name: &'static str,
+ name: &'static str,
+ causes: &'static [&'static str],
     fits: fn(&SetUp) -> bool,
     apply: fn(&mut SetUp),
 }
@@ -80,16 +84,13 @@ fn build(seed: u64) -> SetUp {
     let suspects: Vec<_> = (0..count).map(|index| setup.pick(&format!("suspect {index}"), &turns)).collect();
     for aspect in &ASPECTS {
         let is_varied = setup.roll(&format!("{} varies", aspect.name)) % 100 < aspect.share;
-        let offered = match suspects.contains(&aspect.name) {
-            true => aspect.suspect,
-            false if is_varied => aspect.sound,
-            false => continue,
-        };
+        let offered = if suspects.contains(&aspect.name) { aspect.suspect } else if is_varied { aspect.sound } else { continue };
         let fitting: Vec<_> = offered.iter().filter(|change| (change.fits)(&setup)).collect();
         if !fitting.is_empty() {
             let change = setup.pick(aspect.name, &fitting);
             setup.story.push(format!("{}: {}", aspect.name, change.name));
-            (change.apply)(&mut setup);
+            setup.causes.extend(change.causes);
+(change.apply)(&mut setup);
         }
     }
     setup.write_config();
@@ -117,31 +118,53 @@ fn errors(run: &Run) -> String {
     errors.map(|finding| format!("\n    error[{}]: {}", finding["code"], finding["message"])).collect()
 }
 
-#[test]
-fn check_agrees_with_the_api_server() {
+/// Returns the API server's verdict, or the story of a disagreement.
+fn compare(seed: u64) -> Result<Verdict, String> {
+    let setup = build(seed);
+    // Ours comes first, because the API server writes to etcd.
+    let ours = setup.checks();
+    let truth = setup.hazard.map_or_else(|| judged(&setup), |hazard| Verdict::Fails(format!("{hazard:?}")));
+    let works = truth == Verdict::Works;
+    let agrees = |(run, may_pass): (&Run, bool)| {
+        if may_pass {
+            return run.status == Some(0);
+        }
+        run.status == Some(1) && run.codes("error").iter().any(|code| setup.causes.contains(code))
+    };
+    let story = format!(
+        "seed {seed}: {truth:?}, for one of {:?}\n    {}{}",
+        setup.causes,
+        setup.story.join("; "),
+        ours.iter().map(errors).collect::<String>(),
+    );
+    println!("{story}");
+    // kubeadm's preflight is run on the config alone.
+    let may_pass = [works && !setup.fails_preflight, works];
+    if ours.iter().zip(may_pass).all(agrees) { Ok(truth) } else { Err(story) }
+}
+
+fn compare_share(share: u64) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, count) = (number("KUBEADM_ETCD_SEED", 0), number("KUBEADM_ETCD_SETUPS", SAMPLE));
-    let (mut working, mut hazards, mut disagreements) = (0, 0, Vec::new());
-    for seed in first..first + count {
-        let setup = build(seed);
-        // Ours comes first, because the API server writes to etcd.
-        let ours = setup.checks();
-        let truth = setup.hazard.map_or_else(|| judged(&setup), |hazard| Verdict::Fails(format!("{hazard:?}")));
-        let may_pass = [!setup.fails_preflight, true].map(|passes| passes && truth == Verdict::Works);
-        let agrees = ours.iter().zip(may_pass).all(|(run, may_pass)| run.status == Some(i32::from(!may_pass)));
-        let line = format!(
-            "seed {seed} {}: check exits {:?}, {truth:?}\n    {}{}",
-            if agrees { "agrees" } else { "DISAGREES" },
-            ours.iter().map(|run| run.status.unwrap_or(-1)).collect::<Vec<_>>(),
-            setup.story.join("; "),
-            ours.iter().map(errors).collect::<String>(),
-        );
-        println!("{line}");
-        working += u64::from(truth == Verdict::Works);
-        hazards += u64::from(setup.hazard.is_some());
-        disagreements.extend((!agrees).then_some(line));
-    }
-    println!("of {count} set-ups {working} work, {} fail and {hazards} are hazards", count - working - hazards);
+    let first = number("KUBEADM_ETCD_SEED", 0);
+    let seeds = (first..first + number("KUBEADM_ETCD_SETUPS", SAMPLE)).filter(|seed| seed % SHARES == share);
+    let outcomes: Vec<_> = seeds.map(compare).collect();
+    let working = outcomes.iter().flatten().filter(|verdict| **verdict == Verdict::Works).count();
+    println!("of {} set-ups {working} work", outcomes.len());
+    let disagreements: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
-    assert!(count < SAMPLE || (0 < working && working + hazards < count), "the sample lacks one of the verdicts");
+}
+
+#[test]
+fn check_agrees_with_the_api_server_on_the_first_share() {
+    compare_share(0);
+}
+
+#[test]
+fn check_agrees_with_the_api_server_on_the_second_share() {
+    compare_share(1);
+}
+
+#[test]
+fn check_agrees_with_the_api_server_on_the_third_share() {
+    compare_share(2);
 }

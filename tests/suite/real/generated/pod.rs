@@ -39,31 +39,31 @@ pub const FLAGS: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "servers that are closed" => { let url = s.closed_port(); s.by(Route::Config).flag("etcd-servers", &url) };
-        "a closed server added" => {
+        "servers that are closed" ["etcd-refused"] => { let url = s.closed_port(); s.by(Route::Config).flag("etcd-servers", &url) };
+        "a closed server added" ["etcd-refused"] => {
             let url = s.closed_port();
             s.by_any_patch().flag("etcd-servers", &url);
             s.hazard = Some(Hazard::BadEndpoint);
         };
-        "no servers" => s.by(Route::Config).flag("etcd-servers", "");
-        "a CA outside the mounts" if s.has_pair() => s.flag("etcd-cafile", &s.site.write("trust-store/ca.crt", s.site.ca.pem()));
-        "a CA by the host's path of a volume" if s.has_pair() => {
+        "no servers" ["pod-flag"] => s.by(Route::Config).flag("etcd-servers", "");
+        "a CA outside the mounts" ["pod-file-unseen"] if s.has_pair() => s.flag("etcd-cafile", &s.site.write("trust-store/ca.crt", s.site.ca.pem()));
+        "a CA by the host's path of a volume" ["pod-file-unseen"] if s.has_pair() => {
             let path = s.site.write("trust-store/ca.crt", s.site.ca.pem());
             s.mount("trust-store", "/etc/etcd-trust", "Directory");
             s.flag("etcd-cafile", &path);
         };
-        "another CA" if s.has_pair() => s.flag("etcd-cafile", &s.site.write("pki/other.crt", Ca::new("other-ca").pem()));
-        "no CA" if s.has_pair() => s.flag("etcd-cafile", "");
-        "no key" if s.has_pair() => s.flag("etcd-keyfile", "");
-        "a duration without a unit" => s.flag("etcd-compaction-interval", "300");
-        "a duration in days" => s.flag("etcd-healthcheck-timeout", "1d");
-        "the etcd2 backend" => s.flag("storage-backend", "etcd2");
-        "an unknown media type" => s.flag("storage-media-type", "protobuf");
-        "a flag that is gone" => s.flag("etcd-quorum-read", "true");
-        "a misspelt flag" => s.flag("etcd-ca-file", &s.site.at("pki/ca.crt"));
-        "events on a closed port" => s.flag("etcd-servers-overrides", &format!("/events#{}", s.closed_port()));
-        "an override with commas" => s.flag("etcd-servers-overrides", &format!("/events#{0},{0}", s.endpoints[0]));
-        "an override without its group" => s.flag("etcd-servers-overrides", &format!("events#{}", s.endpoints[0]));
+        "another CA" ["etcd-server-untrusted", "cert-untrusted"] if s.has_pair() => s.flag("etcd-cafile", &s.site.write("pki/other.crt", Ca::new("other-ca").pem()));
+        "no CA" ["etcd-server-untrusted"] if s.has_pair() => s.flag("etcd-cafile", "");
+        "no key" ["pod-flag"] if s.has_pair() => s.flag("etcd-keyfile", "");
+        "a duration without a unit" ["pod-flag"] => s.flag("etcd-compaction-interval", "300");
+        "a duration in days" ["pod-flag"] => s.flag("etcd-healthcheck-timeout", "1d");
+        "the etcd2 backend" ["pod-flag"] => s.flag("storage-backend", "etcd2");
+        "an unknown media type" ["pod-flag"] => s.flag("storage-media-type", "protobuf");
+        "a flag that is gone" ["pod-flag"] => s.flag("etcd-quorum-read", "true");
+        "a misspelt flag" ["pod-flag"] => s.flag("etcd-ca-file", &s.site.at("pki/ca.crt"));
+        "events on a closed port" ["etcd-refused"] => s.flag("etcd-servers-overrides", &format!("/events#{}", s.closed_port()));
+        "an override with commas" ["pod-flag"] => s.flag("etcd-servers-overrides", &format!("/events#{0},{0}", s.endpoints[0]));
+        "an override without its group" ["pod-flag"] => s.flag("etcd-servers-overrides", &format!("events#{}", s.endpoints[0]));
     },
 };
 
@@ -80,18 +80,18 @@ pub const PATCHES: Aspect = Aspect {
         "a volume that is created" => s.mount("audit", "/var/log/audit", "DirectoryOrCreate");
     },
     suspect: changes! { s;
-        "the key's folder unmounted" if s.has_pair() => s.unmount(&s.key_folder());
-        "the key's folder hidden by an empty volume" if s.has_pair() => {
+        "the key's folder unmounted" ["pod-file-unseen"] if s.has_pair() => s.unmount(&s.key_folder());
+        "the key's folder hidden by an empty volume" ["pod-file-unseen"] if s.has_pair() => {
             let mount = json!({"name": "blank", "mountPath": s.key_folder()});
             let spec = json!({"containers": [{"name": "kube-apiserver", "volumeMounts": [mount]}], "volumes": [{"name": "blank", "emptyDir": {}}]});
             s.patch("kube-apiserver8.json", &json!({"spec": spec}));
         };
-        "every mount replaced" => s.json_patch(json!({"op": "replace", "path": "/spec/containers/0/volumeMounts", "value": []}));
-        "the volumes merged away" => s.patch("kube-apiserver9+merge.json", &json!({"spec": {"volumes": [{"name": "logs", "emptyDir": {}}]}}));
-        "a path that is not there" => s.json_patch(json!({"op": "replace", "path": "/spec/containers/3/image", "value": "x"}));
-        "a test that fails" => s.json_patch(json!({"op": "test", "path": "/spec/hostNetwork", "value": false}));
-        "an unknown patch type" => s.patch("kube-apiserver+yaml.yaml", &json!({"metadata": {"labels": {"team": "platform"}}}));
-        "a volume whose folder is missing" => s.mount("absent", "/etc/absent", "Directory");
+        "every mount replaced" ["pod-file-unseen"] => s.json_patch(json!({"op": "replace", "path": "/spec/containers/0/volumeMounts", "value": []}));
+        "the volumes merged away" ["pod-invalid"] => s.patch("kube-apiserver9+merge.json", &json!({"spec": {"volumes": [{"name": "logs", "emptyDir": {}}]}}));
+        "a path that is not there" ["pod-patch"] => s.json_patch(json!({"op": "replace", "path": "/spec/containers/3/image", "value": "x"}));
+        "a test that fails" ["pod-patch"] => s.json_patch(json!({"op": "test", "path": "/spec/hostNetwork", "value": false}));
+        "an unknown patch type" ["pod-patch"] => s.patch("kube-apiserver+yaml.yaml", &json!({"metadata": {"labels": {"team": "platform"}}}));
+        "a volume whose folder is missing" ["pod-invalid", "pod-file-missing"] => s.mount("absent", "/etc/absent", "Directory");
     },
 };
 
@@ -108,10 +108,10 @@ pub const PROXY: Aspect = Aspect {
         };
     },
     suspect: changes! { s;
-        "closed" => s.proxy(&[("HTTPS_PROXY", &closed())]);
-        "closed, in lower case" => s.proxy(&[("https_proxy", &closed())]);
-        "closed, and only the address is excepted" => s.proxy(&[("HTTPS_PROXY", &closed()), ("NO_PROXY", "127.0.0.0/8")]);
-        "closed, with exceptions split by spaces" => s.proxy(&[("HTTPS_PROXY", &closed()), ("NO_PROXY", "localhost .store.test")]);
+        "closed" ["etcd-proxied"] => s.proxy(&[("HTTPS_PROXY", &closed())]);
+        "closed, in lower case" ["etcd-proxied"] => s.proxy(&[("https_proxy", &closed())]);
+        "closed, and only the address is excepted" ["etcd-proxied"] => s.proxy(&[("HTTPS_PROXY", &closed()), ("NO_PROXY", "127.0.0.0/8")]);
+        "closed, with exceptions split by spaces" ["etcd-proxied"] => s.proxy(&[("HTTPS_PROXY", &closed()), ("NO_PROXY", "localhost .store.test")]);
     },
 };
 

@@ -33,6 +33,8 @@ pub struct SetUp {
     /// Every choice that was made.
     pub story: Vec<String>,
     pub hazard: Option<Hazard>,
+/// The codes that name one of its faults.
+pub causes: Vec<&'static str>,
     /// kubeadm's preflight refuses this etcd, which counts against the config and not against the manifest.
     pub fails_preflight: bool,
     pub endpoints: Vec<String>,
@@ -59,6 +61,7 @@ impl SetUp {
             seed,
             story: Vec::new(),
             hazard: None,
+causes: Vec::new(),
             fails_preflight: false,
             endpoints: Vec::new(),
             files: ["ca.crt", "client.crt", "client.key"].map(|name| site.at(&format!("tls/{name}"))).to_vec(),

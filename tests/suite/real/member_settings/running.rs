@@ -28,7 +28,8 @@ fn a_bootstrapped_cluster_passes_without_a_warning() {
         lab.json(&format!("{check} --offline")).warns(&[]);
         let processes = files.each_ref().map(|file| from_file(&lab, file, release, &format!("{file}.log")));
         wait_until("all serve", || processes.iter().all(|process| process.log().contains("serving client")));
-        assert_eq!(lab.json(&check).warns(&[]).has("member-release"), release == "3.4");
+        assert_eq!(lab.json(&check).warns(&[]).fields("members", "etcdVersion"), [release; 3]);
+        assert_eq!(lab.json(&format!("{check} --etcd-version 3.5")).has("member-release"), release == "3.4");
         lab.json(&check.replace(".env", ".service")).warns(&[]);
         assert_eq!(lab.json("members status --dir cluster").warns(&[]).json["quorum"]["failuresTolerated"], 1);
     }

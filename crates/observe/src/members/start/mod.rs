@@ -93,6 +93,9 @@ impl Members {
         for group in &mut self.groups {
             for (index, member) in group.members.iter_mut().enumerate() {
                 let (context, state) = (context_of(member), group.state.as_ref().and_then(|it| it.members.get(index)));
+                if circumstances.are_installed && let Some(release) = installed_release(&member.config, &*context.host) {
+                    member.config.learn_release(release);
+                }
                 if context.depth > Depth::ConfigOnly {
                     let is_sole_claim = |top: &Path| tops.iter().filter(|other| *other == top).count() == 1;
                     let visit = Visit { member, state, host: &*context.host, circumstances };
@@ -245,3 +248,17 @@ return Ok(false);
         }
     }
 }
+
+
+/// Asks the program of a member whose release is still a guess. The guess stays if the program does not answer, and
+/// the rules on the start say why.
+fn installed_release(config: &MemberConfig, host: &dyn Host) -> Option<EtcdRelease> {
+    let program = &config.execution.program.as_ref()?.value;
+    // A wrapper script might pass over the flag, and start the member.
+    let is_etcd_itself = config.execution.starter == Starter::Itself && config.execution.container.is_none();
+    if !config.can_learn_release() || !is_etcd_itself || !host.is_running() {
+        return None;
+    }
+    host.version_of(program).ok().map(EtcdRelease::of)
+}
+
