@@ -43,7 +43,8 @@ fn measure<const COUNT: usize>(
     }
     std::array::from_fn(|index| {
         lab.sh(reset);
-        let (command, mut timed) = (&commands[index], lab.command("time", "-q -f %M -o peak"));
+        let command = &commands[index];
+let mut timed = lab.command("time", "-q -f %M -o peak");
         Run::of(timed.arg(command.get_program()).args(command.get_args())).exits(status);
         times[index].sort_by(f64::total_cmp);
         Measure {

@@ -18,7 +18,8 @@ pub fn print() {
         let flags = "--quota-backend-bytes 8000000000 --max-txn-ops 500 --max-request-bytes 2000000 --snapshot-count 100 \
                      --heartbeat-interval 500 --election-timeout 5000";
         let etcd = EtcdSpec { flags: flags.to_owned(), ..EtcdSpec::mutual(&super::Ca::new("etcd"), size) }.start(&lab);
-        let (calls, value) = (megabytes * 1_000_000 / 4096 / KEYS_A_CALL, "v".repeat(VALUE_BYTES));
+        let calls = megabytes * 1_000_000 / 4096 / KEYS_A_CALL;
+let value = "v".repeat(VALUE_BYTES);
         for call in 0..calls {
             let puts: String =
                 (0..KEYS_A_CALL).map(|key| format!("put /registry/pods/{call}/{key} {value}\n")).collect();

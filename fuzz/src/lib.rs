@@ -29,7 +29,7 @@ pub fn kubeadm_config(bytes: &[u8]) {
     report.add(found);
     match input {
         Ok(Input::Config(config)) => drop(rewrite::cluster_configuration(config.location.source(), wanted)),
-        Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(&manifest, wanted, &[("/a".into(), "/a".into())])),
+        Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(&manifest, wanted, &[kubeadm_config::pod::NewMount { on_host: "/a".into(), in_pod: "/a".into() }])),
         Err(finding) => report.add(finding),
     }
     render(report, bytes.len());

@@ -44,7 +44,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let (Arguments { config, dir, members, warn_within, offline, at }, context) = (arguments, common.context());
+    let Arguments { config, dir, members, warn_within, offline, at } = arguments;
+let context = common.context();
     let context = Context { depth: depth_of(offline), now: at.unwrap_or(context.now), ..context };
     CheckExpiration { config, dir, members, notice: warn_within }.run(&context, report).await
 }

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
+use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
 
 use clap::{ArgAction, Args, ValueEnum};
 use jiff::tz::TimeZone;
@@ -224,3 +226,11 @@ pub fn accept_kubeadm_verbosity(words: impl Iterator<Item = OsString>) -> Vec<Os
     }
     accepted
 }
+
+/// Finds the program at once, so that a typing mistake does not show in the middle of a step.
+pub fn find_program(text: &str) -> Result<PathBuf, &'static str> {
+    let found = which::which(text).or_else(|_| which::which(Path::new(".").join(text)));
+    found.or(Err("no such executable file; name a program alone, as it is run without a shell or arguments"))
+}
+
+

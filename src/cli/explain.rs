@@ -18,7 +18,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<(), Failure> {
     match arguments.code {
         Some(code) => {
-            let (title, fix) = (format!("{} ({})", code.name, code.severity.name()), format!("Fix: {}", code.remedy));
+            let title = format!("{} ({})", code.name, code.severity.name());
+let fix = format!("Fix: {}", code.remedy);
             report.say_all([&title, "", code.meaning, "", &fix]);
             report.set("codes", [code]);
         }

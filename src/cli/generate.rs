@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 use clap_complete::Shell;
 
 use host::Context;
@@ -36,8 +36,9 @@ enum Document {
     Codes,
 }
 
-pub fn run(arguments: &Arguments, context: &Context, report: &mut Report) -> Result<(), Failure> {
-    let mut command = super::Arguments::command().disable_help_subcommand(true);
+/// `program` describes the whole command line.
+pub fn run(arguments: &Arguments, program: clap::Command, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    let mut command = program.disable_help_subcommand(true);
     match &arguments.document {
         Document::Completions { shell } => {
             let mut script = Vec::new();

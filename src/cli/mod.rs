@@ -34,6 +34,7 @@ use common::{Common, Output};
 use output::finish;
 use ssh::OnNode;
 use report::Failure;
+use clap::CommandFactory;
 
 /// A companion to kubeadm for clusters whose etcd is external.
 ///
@@ -105,7 +106,7 @@ impl Command {
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, executor, common, report),
             Self::Snapshot(arguments) => arguments.run(executor, common, report),
-            Self::Generate(arguments) => generate::run(&arguments, &common.context(), report),
+            Self::Generate(arguments) => generate::run(&arguments, Arguments::command(),  &common.context(), report),
             Self::Kubeadm(command) => command.run(executor, common, report),
         }
     }

@@ -128,7 +128,8 @@ Ok(())
 
 impl SaveArguments {
     fn target(&self, output: Output, report: &mut Report) -> Result<Target, Failure> {
-        let (path, is_piped) = (self.target.clone(), self.target == Path::new("-"));
+        let path = self.target.clone();
+let is_piped = self.target == Path::new("-");
         if is_piped {
             report.reserve_stdout();
         }

@@ -14,6 +14,7 @@ use report::codes::{cert, general};
 use report::{Findings, Gauge, Report, Sample, table};
 use report::Failure;
 use report::Verdict;
+use member_config::Reading;
 
 use super::this_node::{ThisNode, manifest_path, say_what_was_read};
 
@@ -60,7 +61,7 @@ verdict = node.verdict;
         let usual =
             MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && !host.is_absent(path));
         for path in self.members.iter().cloned().chain(usual) {
-            let (members, refused) = read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
+            let Reading { members, refused } = read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
             match refused.into_iter().next() {
                 // A file that nobody named must not hide the certificates that the others lead to.
                 Some(finding) if is_bare => {

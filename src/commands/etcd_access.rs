@@ -22,6 +22,7 @@ use rules::endpoint::EndpointRules;
 use rules::etcd_files;
 use report::Failure;
 use report::Findings;
+use member_config::Reading;
 
 use super::this_node::{say_what_was_read, sources};
 
@@ -75,7 +76,7 @@ require_loaded(&files, report)?;
                 context, report)?));
         }
         let files = Installed::find(context)?.files;
-        let (configs, refused) = read_all(&files, ReadOptions::default(), context);
+        let Reading { members: configs, refused } = read_all(&files, ReadOptions::default(), context);
         let members = Members::observe(&configs, context).await;
         let group = match members.groups.as_slice() {
             [] => return Ok(refused.into_iter().next().map_or(Ok(None), Err)?),
@@ -102,7 +103,8 @@ require_loaded(&files, report)?;
     }
 
     pub fn rules<'a>(&'a self, state: &'a ClusterState, members: &'a [Member], now: Timestamp) -> EndpointRules<'a> {
-        let (credentials, [ca_setting, pair_settings]) = (&self.credentials, self.settings);
+        let credentials = &self.credentials;
+let [ca_setting, pair_settings] = self.settings;
         EndpointRules {
             credentials,
             ca_setting,

@@ -25,7 +25,8 @@ struct Line<'a> {
 }
 
 pub async fn run(ThisNode { cluster, pod, .. }: &ThisNode, context: &Context, report: &mut Report) {
-    let (now, mut inventory) = (context.now, Inventory::default());
+    let now = context.now;
+let mut inventory = Inventory::default();
     inventory.add_node(cluster, pod, &Context { depth: Depth::Offline, ..context.clone() }).await;
     let Inventory { rows, gaps } = inventory;
     report.add(gaps.list);

@@ -217,7 +217,7 @@ let fix = "set a longer certificateValidityPeriod";
         let above = std::iter::once(&certificate)
             .chain(old.intermediates.iter().filter(|other| other.public_key != key.public));
         Ok(Some(Signer::Key {
-            intermediates: above.filter(|_| travels).cloned().collect(),
+            intermediates: if travels { above.cloned().collect() } else { Vec::new() },
             authority: Authority { certificate, key },
         }))
     }

@@ -220,7 +220,8 @@ goal.proven = running.with_endpoints(&plan.working);
         if current.written.iter().any(shares_address) {
             return None;
         }
-        let (old_ids, new_ids) = (cluster_ids(manifest, self.context).await, live.cluster_ids());
+        let old_ids = cluster_ids(manifest, self.context).await;
+let new_ids = live.cluster_ids();
         let message = match old_ids.is_empty() {
             _ if !old_ids.is_disjoint(&new_ids) => return None,
             true => {

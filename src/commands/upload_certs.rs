@@ -66,7 +66,8 @@ verdict.and(report.weigh(found)).require()?;
     }
 
     fn seal(&self, cluster: &ClusterConfig, etcd_cas: &[Certificate]) -> Result<BTreeMap<String, Vec<u8>>, Finding> {
-        let (mut data, host) = (BTreeMap::new(), &*self.context.host);
+        let mut data = BTreeMap::new();
+let host = &*self.context.host;
         for shared in shared_files(cluster) {
             let is_kept_elsewhere = |file: &PemFile| matches!(shared.content, Content::CaKey(_)) && file.is_missing();
             let Some(file) = shared
@@ -100,7 +101,8 @@ verdict.and(report.weigh(found)).require()?;
                 .unwrap_or_else(|| self.api.server.trim_start_matches("https://").to_owned());
             let pins: String =
                 cas.iter().map(|ca| format!(" --discovery-token-ca-cert-hash {}", Pin::of(ca))).collect();
-            let (token, key) = (token.expose_whole(), key.as_deref().unwrap_or("KEY"));
+            let token = token.expose_whole();
+let key = key.as_deref().unwrap_or("KEY");
             let command =
                 format!("kubeadm join {} --token {token}{pins} --control-plane --certificate-key {key}", shell(server));
             report.say_all(["To join a control-plane node:", &command, ""]);

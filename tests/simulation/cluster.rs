@@ -112,7 +112,8 @@ impl Machine {
             Scheme::Http => Fault::ServesTls,
             Scheme::Https if !self.listens(side, Scheme::Https) => Fault::ServesPlain,
             Scheme::Https => {
-                let (served, trusted) = (self.served(side), self.trusted(side));
+                let served = self.served(side);
+let trusted = self.trusted(side);
                 let outcome = match &caller.identity {
                     _ if !trusts(caller.roots.as_ref().unwrap(), &served, now) => Err(Fault::ServerUntrusted),
                     Some(pair) if trusts(trusted, &pair.chain(), now) => Ok(()),
@@ -137,8 +138,8 @@ impl Etcd {
     pub fn start(&mut self, host: &str, time: Duration) {
         let machine = self.machine(host).clone();
         let Some(env) = machine.files.get(Path::new(ENV_FILE)).cloned() else { return };
-        let (peer_urls, is_new) =
-            (urls(&env, Side::Peer.flags().advertise), setting(&env, "initial-cluster-state") != Some("existing"));
+        let peer_urls = urls(&env, Side::Peer.flags().advertise);
+let is_new = setting(&env, "initial-cluster-state") != Some("existing");
         if self.list.is_empty() {
             for entry in urls(&env, "initial-cluster") {
                 self.add(vec![entry.split_once('=').unwrap().1.to_owned()], false);
@@ -155,9 +156,10 @@ impl Etcd {
             self.revision = 1;
             self.keys.clear();
         }
-        (listed.name, listed.client_urls) =
-            (setting(&env, "name").unwrap().to_owned(), urls(&env, Side::Client.flags().advertise));
-        let (data, trusted) = (Some(listed.id), Side::BOTH.map(|side| machine.certificates(&env, side.flags().ca)));
+        listed.name = setting(&env, "name").unwrap().to_owned();
+listed.client_urls = urls(&env, Side::Client.flags().advertise);
+        let data = Some(listed.id);
+let trusted = Side::BOTH.map(|side| machine.certificates(&env, side.flags().ca));
         *self.machine(host) = Machine { process: Some(Process { env, trusted, start: time }), data, ..machine };
     }
 
@@ -175,7 +177,9 @@ impl Etcd {
     /// Either of two peers may open the connection that both use.
     fn talk(&self, one: &Member, other: &Member, now: Timestamp) -> bool {
         let calls = |from: &Member, to: &Member| {
-            let (caller, called, scheme) = (self.running(from)?, self.running(to)?, to.peer_endpoints().next()?.scheme);
+            let caller = self.running(from)?;
+let called = self.running(to)?;
+let scheme = to.peer_endpoints().next()?.scheme;
             let accepts =
                 |one: &Machine, other: &Machine| trusts(one.trusted(Side::Peer), &other.served(Side::Peer), now);
             Some(
@@ -264,8 +268,8 @@ impl Etcd {
                 is_learner: own.is_learner,
                 ..Status::default()
             };
-            let (members, revision) =
-                (if own.is_learner { Vec::new() } else { list }, (read == Read::Keys(0)).then_some(self.revision));
+            let members = if own.is_learner { Vec::new() } else { list };
+let revision = (read == Read::Keys(0)).then_some(self.revision);
             Answer { status: Some(status), header: Some(header), members, read, revision, ..Answer::default() }
         };
         Probe { endpoint: url.clone(), handshake, outcome: outcome.map(answer) }

@@ -46,7 +46,8 @@ impl Game {
     }
 
     fn play(&mut self) -> bool {
-        let (name, current) = (NAMES[self.below(NAMES.len())], self.newer.unwrap_or(DIR));
+        let name = NAMES[self.below(NAMES.len())];
+let current = self.newer.unwrap_or(DIR);
         let other = if current == DIR { COPY } else { DIR };
         match self.below(20) {
             0 => self.fault(format!("crash {name}"), |world| world.stop(name)),
@@ -91,7 +92,8 @@ impl Game {
         if world.etcd().write(self.log.len(), world.now()) {
             self.acknowledged.push(self.log.len());
         }
-        let (before, keys) = (world.etcd().clone(), private_keys(world, dir));
+        let before = world.etcd().clone();
+let keys = private_keys(world, dir);
         world.kill_after.set(kill_after);
         world.deeds.take();
         let outcome = world.run(&format!("{command} --dir {dir}"));
@@ -146,8 +148,9 @@ fn private_keys(world: &World, dir: &str) -> Vec<Vec<u8>> {
 
 /// Judged by what runs, not by the engine's own proofs.
 fn is_true(command: &str, dir: &str, world: &World) -> bool {
-    let (site, journal, etcd) =
-        (world.site(dir), Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap(), world.etcd().clone());
+    let site = world.site(dir);
+let journal = Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap();
+let etcd = world.etcd().clone();
     let listed = |name: &str| etcd.list.iter().find(|listed| listed.name == name);
     if let Some(name) = command.strip_prefix("remove ") {
         return listed(name).is_none() && site.member(name).is_none();
@@ -185,10 +188,11 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
 fn no_sequence_does_harm() {
     let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..12".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
-    let (seeds, mut changes) = (first.parse().unwrap()..end.parse().unwrap(), 0);
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+let mut changes = 0;
     for seed in seeds.clone() {
         let mut game = Game::new(seed);
-        changes += (0..MOVES).filter(|_| game.play()).count();
+        for _ in 0..MOVES { changes += usize::from(game.play()); }
     }
     assert!(changes >= seeds.count(), "only {changes} changes got to their end, so little was tested");
 }

@@ -56,7 +56,8 @@ fn plans() {
     for (index, (arrange, command, expected)) in rows.into_iter().enumerate() {
         let world = World::with_tls("abc");
         arrange(&world);
-        let (files, deeds) = (world.disk.files.borrow().clone(), world.deeds.borrow().len());
+        let files = world.disk.files.borrow().clone();
+let deeds = world.deeds.borrow().len();
         let outcome = world.run(&format!("{command} --dry-run"));
         let starts: Vec<_> = outcome.plan().iter().map(|step| step.split([':', ' ']).next().unwrap()).collect();
         assert_eq!((starts.join(" ").as_str(), outcome.errors()), (expected, Vec::new()), "row {index}: {command}");

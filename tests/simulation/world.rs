@@ -138,7 +138,8 @@ fn blueprint() -> Blueprint {
 impl World {
     /// Bootstrapped and started, with one member for each letter.
     pub fn with_tls(names: &str) -> Self {
-        let (world, mut site) = (Self::default(), blueprint().empty_site(START).unwrap());
+        let world = Self::default();
+let mut site = blueprint().empty_site(START).unwrap();
         let members: Vec<_> =
             names.chars().map(|name| format!("{name}={}", address(&name.to_string())).parse().unwrap()).collect();
         NewCluster { members: &members, ports: Ports { client: 2379, peer: 2380 }, settings: &[] }
@@ -151,11 +152,13 @@ impl World {
 
     /// Started from files of their own, and adopted.
     pub fn with_http(names: &str) -> Self {
-        let (world, copies) = (Self::default(), Memory::default());
+        let world = Self::default();
+let copies = Memory::default();
         let names: Vec<_> = names.chars().map(String::from).collect();
         let list: Vec<_> = names.iter().map(|name| format!("{name}=http://{}:2380", address(name))).collect();
         for name in &names {
-            let (host, list) = (address(name), list.join(","));
+            let host = address(name);
+let list = list.join(",");
             let text = format!(
                 "# ours\nETCD_NAME={name}\nETCD_DATA_DIR=/data\nETCD_INITIAL_CLUSTER={list}\nETCD_LISTEN_CLIENT_URLS=http://{host}:2379\n\
                  ETCD_ADVERTISE_CLIENT_URLS=http://{host}:2379\nETCD_LISTEN_PEER_URLS=http://{host}:2380\nETCD_INITIAL_ADVERTISE_PEER_URLS=http://{host}:2380\n"
@@ -164,10 +167,11 @@ impl World {
             world.machine(name).files.insert(ENV_FILE.into(), text);
             world.start(name);
         }
-        let (context, options) = (Context::in_memory(copies, START), ReadOptions::default());
+        let context = Context::in_memory(copies, START);
+let options = ReadOptions::default();
         let files: Vec<PathBuf> = names.iter().map(|name| format!("/{name}{ENV_FILE}").into()).collect();
         let members: Vec<_> = read_all(&files, options, &context)
-            .0
+            .members
             .into_iter()
             .map(|config| Adoptee::read(config, options, false, &context))
             .collect();
@@ -236,7 +240,8 @@ impl World {
 
     pub fn report(&self, command: &str) -> (Report, bool) {
         let words: Vec<_> = command.split(' ').collect();
-        let (has, value) = (|flag| words.contains(&flag), |flag| words.iter().skip_while(|word| **word != flag).nth(1));
+        let has = |flag| words.contains(&flag);
+let value = |flag| words.iter().skip_while(|word| **word != flag).nth(1);
         let procedure: Box<dyn Procedure> = match (words[0], has("--finish")) {
             ("bootstrap", _) => Box::new(Install { first_control_plane: None }),
             ("enable-tls", false) => Box::new(EnableTls { ca: None }),
@@ -262,7 +267,9 @@ impl World {
             _ => panic!("{command}"),
         };
         let modes = [(has("--undo"), Mode::Undo), (has("--dry-run"), Mode::DryRun), (true, Mode::Run)];
-        let (dir, timeout, wait) = (*value("--dir").unwrap_or(&DIR), Duration::from_secs(1), Duration::from_secs(2));
+        let dir = *value("--dir").unwrap_or(&DIR);
+let timeout = Duration::from_secs(1);
+let wait = Duration::from_secs(2);
         let login = has("--user").then(|| Login { user: "root".to_owned(), password: "sesame".into() });
         let change = Change {
             dir: Path::new(dir),
@@ -276,7 +283,8 @@ impl World {
             signing: &Default::default(),
         };
         let transport: &dyn Transport = if self.way.get() == Way::ByHand { &ByHand } else { self };
-        let (policy, login) = (&Policy::default(), login.as_ref());
+        let policy = &Policy::default();
+let login = login.as_ref();
         let with = Surroundings {
             host: self,
             cluster: self,
@@ -359,7 +367,8 @@ impl Clock for World {
 impl Cluster for World {
     fn observe(&self, targets: Vec<Target>) -> ClusterState {
         self.has_quorum();
-        let (etcd, now) = (self.etcd(), self.now());
+        let etcd = self.etcd();
+let now = self.now();
         let ask = |Target { name, client, credentials, peer, peer_credentials }: Target| {
             let probe = |url: &Endpoint| {
                 let probe = etcd.probe(url, &credentials, now);
@@ -379,8 +388,8 @@ impl Cluster for World {
             let answered =
                 client.iter().map(probe).find(|probe| probe.outcome.is_ok() || !probe.handshake.served.is_empty());
             let called = peer.iter().map(call).find(|call| call.outcome.is_ok() || !call.handshake.served.is_empty());
-            let (client, peer) =
-                (answered.or_else(|| client.first().map(probe)), called.or_else(|| peer.first().map(call)));
+            let client = answered.or_else(|| client.first().map(probe));
+let peer = called.or_else(|| peer.first().map(call));
             MemberState { name, credentials: credentials.clone(), client, peer, ..MemberState::default() }
         };
         ClusterState::new(targets.into_iter().map(ask).collect())
@@ -417,7 +426,8 @@ impl Cluster for World {
         if !matches!(call, KeyCall::Get) {
             self.before_effect();
         }
-        let (mut etcd, time) = (self.etcd(), self.elapsed());
+        let mut etcd = self.etcd();
+let time = self.elapsed();
         let held =
             etcd.keys.get(key).filter(|(_, end)| end.is_none_or(|end| end > time)).map(|(value, _)| value.clone());
         let (value, end) = match call {
@@ -452,7 +462,9 @@ impl Transport for World {
 
     fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError> {
         self.reach(member)?;
-        let (name, host, mishaps) = (&member.name, &member.host.to_string(), self.mishaps.get());
+        let name = &member.name;
+let host = &member.host.to_string();
+let mishaps = self.mishaps.get();
         let files = member.files.iter().map(|file| (file.path.clone(), file.content.clone()));
         self.deed(format!("write {name}"), |etcd| etcd.machine(host).files.extend(files));
         if self.interrupts(activation) {

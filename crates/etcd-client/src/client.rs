@@ -19,18 +19,12 @@ use super::messages::{Alarm, MemberList, Nothing, Status};
 use super::{Credentials, Fault, Protocol, Stage, messages as wire};
 use crate::error::CallError;
 use crate::error::Refusal;
+use crate::credentials::Login;
+use crate::messages::MemberAlarm;
 
 /// gRPC's own default. A list of a hundred members takes 10 KiB.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const FRAME_HEADER_BYTES: usize = 5;
-
-#[derive(Clone, Debug)]
-pub struct Login {
-    pub user: String,
-    pub password: SecretString,
-}
-
-
 
 /// A change to the membership, to who leads, or to the alarms.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +36,7 @@ pub enum MemberChange {
     /// Only the leader takes this one.
     MoveLeader(u64),
     /// With the ID under which it was raised.
-    Disarm(u64, Alarm),
+    Disarm(MemberAlarm),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +103,7 @@ impl Client {
     }
 
     /// Unlike the status, which has them too, this needs a quorum and no root role.
-    pub async fn alarms(&self) -> Result<Vec<(u64, Alarm)>, CallError> {
+    pub async fn alarms(&self) -> Result<Vec<MemberAlarm>, CallError> {
         let raised = self.call::<wire::AlarmList>("Maintenance/Alarm", Nothing {}).await?.alarms;
         Ok(raised.into_iter().map(Into::into).collect())
     }
@@ -139,7 +133,7 @@ impl Client {
                 let request = wire::MemberAddRequest { peer_urls: texts(urls), is_learner: true };
                 return self.call("Cluster/MemberAdd", request).await.map(|Nothing {}| ());
             }
-            MemberChange::Disarm(member_id, alarm) => {
+            MemberChange::Disarm(MemberAlarm { member_id, alarm }) => {
                 let kind = if *alarm == Alarm::NoSpace { 1 } else { 2 };
                 let request = wire::AlarmRequest { action: 2, member_id: *member_id, kind };
                 return self.call("Maintenance/Alarm", request).await.map(|Nothing {}| ());
@@ -187,7 +181,8 @@ impl Client {
         if !head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
             return Err(not_grpc(&format!("it answers a gRPC call with HTTP {}", head.status)).into());
         }
-        let (mut pending, mut outcome) = (BytesMut::new(), grpc_status(&head.headers));
+        let mut pending = BytesMut::new();
+let mut outcome = grpc_status(&head.headers);
         while let Some(frame) = time::timeout(self.timeout, body.frame()).await.map_err(late)? {
             let frame = frame.map_err(transport)?;
             outcome = frame.trailers_ref().and_then(grpc_status).or(outcome);

@@ -1,13 +1,12 @@
 //! From a URL to a stream: name, TCP, TLS. Each way to fail has its own name.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
 use jiff::Timestamp;
-use rustls::AlertDescription;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -15,87 +14,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use net::{Endpoint, Scheme, UrlHost};
-use text::Version;
 
-use super::tls::{Credentials, Handshake, RecordingVerifier};
-use super::{CLIENT_PORT, PEER_PORT, PeerView};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Stage {
-    #[error("resolving the name")]
-    Name,
-    #[error("opening the TCP connection")]
-    Tcp,
-    #[error("waiting for the TLS handshake")]
-    Tls,
-    #[error("waiting for an answer")]
-    Answer,
-}
-
-/// Why an endpoint cannot be used.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("the name does not resolve ({0})")]
-    NoSuchHost(String),
-    #[error("connection refused")]
-    Refused,
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("timed out {0}")]
-    TimedOut(Stage),
-    #[error("the port speaks plain HTTP, not TLS")]
-    ServesPlain,
-    #[error("the port speaks TLS, not plain HTTP")]
-    ServesTls,
-    /// The [`Handshake`] has the details.
-    #[error("the server's certificate is not trusted")]
-    ServerUntrusted,
-    #[error("the server refused the client certificate (TLS alert {0:?})")]
-    ClientRefused(AlertDescription),
-    #[error("the TLS handshake failed: {0}")]
-    Tls(String),
-    /// A peer port does this to a caller whose address is not in its certificate.
-    #[error("the server closed the connection without a word")]
-    Closed,
-    #[error("this is a peer port")]
-    PeerPort(PeerView),
-    #[error("it is an HTTP server{server} that serves the pages of etcd {version}, and no gRPC")]
-    PagesOnly { version: Version, server: String },
-    #[error("{0}")]
-    NotEtcd(String),
-}
-
-impl Fault {
-    /// Names the TLS or socket error at the bottom of a chain of errors.
-    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        use AlertDescription as Alert;
-        for cause in std::iter::successors(Some(error), |error| error.source()) {
-            let Some(io) = cause.downcast_ref::<io::Error>() else { continue };
-            return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-                Some(rustls::Error::AlertReceived(
-                    alert @ (Alert::BadCertificate
-                    | Alert::UnknownCA
-                    | Alert::CertificateRequired
-                    | Alert::CertificateExpired
-                    | Alert::CertificateUnknown
-                    | Alert::UnsupportedCertificate
-                    | Alert::CertificateRevoked
-                    | Alert::DecryptError),
-                )) => Self::ClientRefused(*alert),
-                Some(rustls::Error::InvalidCertificate(rustls::CertificateError::ApplicationVerificationFailure)) => {
-                    Self::ServerUntrusted
-                }
-                Some(rustls::Error::InvalidMessage(_)) => Self::ServesPlain,
-                Some(other) => Self::Tls(other.to_string()),
-                None => Self::Closed,
-            };
-        }
-        match error.downcast_ref::<hyper::Error>() {
-            Some(error) if error.is_parse() => Self::NotEtcd("it does not speak HTTP".to_owned()),
-            _ => Self::Closed,
-        }
-    }
-}
+use super::tls::{Handshake, RecordingVerifier};
+use crate::credentials::{Credentials};
+use super::{CLIENT_PORT, PEER_PORT};
+use crate::fault::Stage;
+use crate::fault::Fault;
+use crate::fault::OtherPort;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -144,13 +69,6 @@ pub async fn connect(
     let stream = timeout_at(deadline, secure(tcp, &endpoint.host, &verifier, protocol)).await;
     let handshake = verifier.seen().clone();
     Connection { stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))), handshake }
-}
-
-/// Either answer shows that the host is up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OtherPort {
-    Open(u16),
-    Closed(u16),
 }
 
 /// For an endpoint on one of etcd's usual ports that took no connection. Nothing is sent.

@@ -1,5 +1,8 @@
 //! Talking to etcd: connections, gRPC calls, and the read-only probe.
 
+mod fault;
+mod peer_view;
+mod credentials;
 mod error;
 mod client;
 mod connect;
@@ -15,17 +18,21 @@ mod tls;
 mod web;
 
 pub use error::{CallError, Refusal};
-pub use client::{ Client, DataHash, Login, MemberChange};
-pub use connect::{Fault, OtherPort, Protocol, Stage, connect, resolve};
+pub use client::{Client, DataHash, MemberChange};
+pub use credentials::{Login};
+pub use connect::{Protocol, connect, resolve};
+pub use fault::{Fault, OtherPort, Stage};
 pub use id::Id;
 pub use keys::KeyCall;
-pub use messages::{Alarm, Header, Member, RaisedAlarm, Status};
+pub use messages::{Alarm, Header, Member, MemberAlarm, RaisedAlarm, Status};
 pub use metrics::Metrics;
 pub use metrics::Timings;
-pub use probe::{Answer, PeerView, Probe, Prober, Read};
+pub use probe::{Answer, Fetched, Probe, Prober, Read};
+pub use peer_view::{PeerView};
 pub use rights::{COMPACTION_KEY, Rights};
 pub use snapshot::{Checksum, SnapshotError};
-pub use tls::{Credentials, Handshake};
+pub use tls::{Handshake};
+pub use credentials::{Credentials};
 pub use web::Page;
 
 pub const CLIENT_PORT: u16 = 2379;

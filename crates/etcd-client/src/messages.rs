@@ -63,11 +63,11 @@ impl Alarm {
 
 impl Status {
     /// The cluster's alarms, each with the ID of the member that raised it. etcd gives them as text here.
-    pub fn alarms(&self) -> Vec<(u64, Alarm)> {
+    pub fn alarms(&self) -> Vec<MemberAlarm> {
         let read = |error: &String| {
             let alarm = [Alarm::NoSpace, Alarm::Corrupt].into_iter().find(|alarm| error.contains(alarm.name()))?;
             let member = error.split_whitespace().find_map(|word| word.strip_prefix("memberID:")?.parse().ok());
-            Some((member.unwrap_or(0), alarm))
+            Some(MemberAlarm { member_id: member.unwrap_or(0), alarm })
         };
         self.errors.iter().filter_map(read).collect()
     }
@@ -88,9 +88,17 @@ pub struct RaisedAlarm {
     pub kind: i32,
 }
 
-impl From<RaisedAlarm> for (u64, Alarm) {
+/// An alarm, and the member that raised it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberAlarm {
+    /// This is zero if etcd names no member.
+    pub member_id: u64,
+    pub alarm: Alarm,
+}
+
+impl From<RaisedAlarm> for MemberAlarm {
     fn from(raised: RaisedAlarm) -> Self {
-        (raised.member_id, if raised.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt })
+        Self { member_id: raised.member_id, alarm: if raised.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt } }
     }
 }
 

@@ -149,7 +149,8 @@ process_max_fds 1.048576e+06
 process_start_time_seconds 3.00012e+03
 "#;
         let headers = [(http::header::DATE, "Thu, 01 Jan 1970 01:00:00 GMT".parse().unwrap())].into_iter().collect();
-        let (asked, received) = (Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
+        let asked = Timestamp::UNIX_EPOCH;
+let received = Timestamp::UNIX_EPOCH;
         let metrics = Metrics::from(Page { headers, body: body.into(), asked, received });
         assert_eq!([0.1, 1.0, 9.0].map(|seconds| metrics.syncs.slower_than(seconds)), [10, 3, 0]);
         assert_eq!((metrics.round_trips[&0xb].slower_than(0.1), metrics.uptime.as_secs()), (4, 600));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use net::{Endpoint, Scheme};
@@ -11,10 +11,10 @@ use text::Version;
 
 use super::connect::{connect, knock_next_door};
 use super::web::{self, Page};
-use super::{
-    Alarm, CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status,
-};
+use super::{CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status};
 use crate::error::Refusal;
+use crate::peer_view::PeerView;
+use crate::messages::MemberAlarm;
 
 /// How long a member that reaches no majority may be without a leader: its peers may be starting.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
@@ -53,7 +53,7 @@ pub struct Answer {
     /// Empty from a learner, or if etcd's auth withholds it.
     pub members: Vec<Member>,
     /// Each with the ID of the member that raised it.
-    pub alarms: Vec<(u64, Alarm)>,
+    pub alarms: Vec<MemberAlarm>,
     pub read: Read,
     /// The one that the read saw.
     pub revision: Option<i64>,
@@ -97,15 +97,6 @@ pub enum Read {
     Failed(String),
 }
 
-/// What a peer port tells a caller that it accepts.
-#[derive(Clone, Debug, Default)]
-pub struct PeerView {
-    pub cluster_id: Option<u64>,
-    pub members: Vec<Member>,
-    /// See [`Page::clock_lead`].
-    pub clock_lead: Option<SignedDuration>,
-}
-
 impl Prober<'_> {
     pub async fn probe(&self, endpoint: &Endpoint) -> Probe {
         let deadline = Instant::now() + self.timeout;
@@ -130,7 +121,7 @@ impl Prober<'_> {
     }
 
     /// GETs a path over HTTP/1.1.
-    pub async fn get(&self, endpoint: &Endpoint, path: &str) -> (Handshake, Result<Page, Fault>) {
+    pub async fn get(&self, endpoint: &Endpoint, path: &str) -> Fetched<Page> {
         self.get_by(endpoint, path, Instant::now() + self.timeout).await
     }
 
@@ -140,22 +131,22 @@ impl Prober<'_> {
     }
 
     async fn metrics_by(&self, endpoint: &Endpoint, deadline: Instant) -> Option<Metrics> {
-        self.get_by(endpoint, "/metrics", deadline).await.1.ok().map(Metrics::from)
+        self.get_by(endpoint, "/metrics", deadline).await.outcome.ok().map(Metrics::from)
     }
 
     /// Asks a peer port for its members.
-    pub async fn peer_view(&self, endpoint: &Endpoint) -> (Handshake, Result<PeerView, Fault>) {
-        let (mut handshake, page) = self.get(endpoint, "/members").await;
+    pub async fn peer_view(&self, endpoint: &Endpoint) -> Fetched<PeerView> {
+        let Fetched { mut handshake, outcome: page } = self.get(endpoint, "/members").await;
         if let Err(fault) = &page {
             self.test_the_way(endpoint, fault, &mut handshake).await;
         }
-        (handshake, page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))))
+        Fetched { handshake, outcome: page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))) }
     }
 
-    async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> (Handshake, Result<Page, Fault>) {
+    async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> Fetched<Page> {
         let connection = connect(endpoint, self.credentials, Protocol::Http1, self.now, deadline).await;
         let page = async { web::get(connection.stream?, endpoint, path, deadline).await }.await;
-        (connection.handshake, page)
+        Fetched { handshake: connection.handshake, outcome: page }
     }
 
     fn soon(&self) -> Instant {
@@ -179,7 +170,7 @@ impl Prober<'_> {
         let version = self.get_by(client.endpoint(), "/version", self.soon());
         let metrics =
             async { if self.reads_metrics { self.metrics_by(client.endpoint(), deadline).await } else { None } };
-        let (answer, members, (_, page), metrics) =
+        let (answer, members, Fetched { outcome: page, .. }, metrics) =
             tokio::join!(read, timeout_at(deadline, client.members()), version, metrics);
         // The read has waited out an election.
         let status = match status {
@@ -239,7 +230,8 @@ impl Prober<'_> {
 
     /// Ends at the deadline, or sooner if the member has no leader and no election can give it one.
     async fn watch_leader(&self, client: &Client, deadline: Instant) -> Read {
-        let (mut last_led, mut leaderless) = (Instant::now(), false);
+        let mut last_led = Instant::now();
+let mut leaderless = false;
         let watch = async {
             loop {
                 sleep(LEADER_POLL).await;
@@ -267,7 +259,8 @@ impl Prober<'_> {
 
     /// Only for an endpoint that the member does not advertise.
     async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
-        let Some(first) = answer.header.as_ref().filter(|_| self.reads_metrics) else { return Vec::new() };
+        if !self.reads_metrics { return Vec::new() }
+let Some(first) = answer.header.as_ref() else { return Vec::new() };
         let mut advertised = answer.members.iter().flat_map(|member| &member.client_urls);
         if advertised.any(|url| endpoint.is_address_of(url)) {
             return Vec::new();
@@ -286,7 +279,7 @@ impl Prober<'_> {
     async fn test_the_way(&self, endpoint: &Endpoint, fault: &Fault, handshake: &mut Handshake) {
         if matches!(fault, Fault::TimedOut(Stage::Tls)) && handshake.served.is_empty() {
             // A TLS server that serves at all hangs up on this at once.
-            let (_, page) = self.get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon()).await;
+            let page = self.get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon()).await.outcome;
             handshake.takes_small_packets = matches!(page, Err(Fault::Closed | Fault::NotEtcd(_)));
         }
         handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
@@ -306,8 +299,8 @@ impl Prober<'_> {
             // Nothing is sent in the clear to a server that has shown a certificate.
             if handshake.served.is_empty() { Some(self.get_by(&flipped, "/members", self.soon()).await) } else { None }
         };
-        let ((seen, page), other) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
-        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |(seen, page)| (seen, page.ok()));
+        let (Fetched { handshake: seen, outcome: page }, other) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
+        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |other| (other.handshake, other.outcome.ok()));
         if handshake.served.is_empty() {
             *handshake = seen;
         }
@@ -317,7 +310,7 @@ impl Prober<'_> {
         match (page, fault) {
             _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => Fault::ServesTls,
             (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => {
-                let version = self.get_by(endpoint, "/version", self.soon()).await.1.ok();
+                let version = self.get_by(endpoint, "/version", self.soon()).await.outcome.ok();
                 let version = version.and_then(|page| page.etcd_version()?.parse().ok());
                 version.map_or_else(|| foreign(&page), |version| Fault::PagesOnly { version, server: server_of(&page) })
             }
@@ -339,9 +332,8 @@ fn foreign(page: &Page) -> Fault {
     Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
 }
 
-impl PeerView {
-    fn from_page(page: &Page) -> Option<Self> {
-        let cluster_id = u64::from_str_radix(page.header("x-etcd-cluster-id")?, 16).ok();
-        Some(Self { cluster_id, members: serde_json::from_slice(&page.body).ok()?, clock_lead: page.clock_lead() })
-    }
-}
+
+
+/// The outcome of one HTTP request, and what the TLS handshake showed on the way.
+pub struct Fetched<T> { pub handshake: Handshake, pub outcome: Result<T, Fault> }
+

@@ -11,17 +11,9 @@ use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 
 use net::UrlHost;
-use pki::{Certificate, Hash, Identity, Name, San, SignatureError, SignatureKind, Usage, Verdict};
+use pki::{Certificate, Hash, Name, San, SignatureError, SignatureKind, Usage, Verdict};
 
-use super::Login;
-
-#[derive(Clone, Debug, Default)]
-pub struct Credentials {
-    /// None means the system's roots.
-    pub roots: Option<Vec<Certificate>>,
-    pub identity: Option<Identity>,
-    pub login: Option<Login>,
-}
+use crate::credentials::Credentials;
 
 /// What a TLS server revealed, whether or not the connection came about.
 #[derive(Clone, Debug, Default)]
@@ -125,7 +117,9 @@ impl ServerCertVerifier for RecordingVerifier {
         let covers_host = served.first().is_some_and(|leaf| leaf.covers(&self.host));
         let trusted = verdict.is_valid() && covers_host;
         let mut seen = self.seen();
-        (seen.served, seen.verdict, seen.covers_host) = (served, Some(verdict), covers_host);
+        seen.served = served;
+seen.verdict = Some(verdict);
+seen.covers_host = covers_host;
         // Failing here ends the handshake before our own certificate is sent.
         trusted.then(ServerCertVerified::assertion).ok_or(CertificateError::ApplicationVerificationFailure.into())
     }

@@ -36,8 +36,8 @@ impl Page {
     /// How far the server's clock is ahead of ours at least, or if negative, behind. A slow answer only makes it less.
     pub fn clock_lead(&self) -> Option<SignedDuration> {
         let date = self.date()?;
-        let (least, most) =
-            (date.duration_since(self.received), date.duration_since(self.asked) + SignedDuration::from_secs(1));
+        let least = date.duration_since(self.received);
+let most = date.duration_since(self.asked) + SignedDuration::from_secs(1);
         Some(least.max(most.min(SignedDuration::ZERO)))
     }
 

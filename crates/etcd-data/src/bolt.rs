@@ -74,7 +74,8 @@ impl<'a> Database<'a> {
 
     /// Visits a bucket's rows from the last to the first. False if there is no such bucket.
     pub fn walk_back(&mut self, bucket: &str, visit: Visitor) -> Result<bool, Damage> {
-        let (mut found, root) = (None, self.page(self.root)?);
+        let mut found = None;
+let root = self.page(self.root)?;
         let mut find = |row: &Row| {
             found = found.or((row.key == bucket.as_bytes()).then_some((row.value, number::<8>(row.head, 0))));
             std::ops::ControlFlow::Continue(())
@@ -92,10 +93,11 @@ impl<'a> Database<'a> {
 
     /// `unvisited` counts pages down, since no sound tree reaches one twice. False once the visitor has had enough.
     fn descend(&mut self, node: &Node, depth: usize, unvisited: &mut u64, visit: Visitor) -> Result<bool, Damage> {
-        let left = unvisited.checked_sub(node.span.length.div_ceil(self.page_size)).filter(|_| depth < MAX_DEPTH);
+        let left = if depth < MAX_DEPTH { unvisited.checked_sub(node.span.length.div_ceil(self.page_size)) } else { None };
         *unvisited = left.ok_or(Damage::Layout("its pages lead in a circle"))?;
         let header = |at| number::<2>(&node.first_bytes, at).ok_or(Damage::Layout("a page has no header"));
-        let (kind, count) = (header(8)?, header(10)?);
+        let kind = header(8)?;
+let count = header(10)?;
         for at in (0..count).rev().map(|index| PAGE_HEADER + index * ELEMENT) {
             let element = self.bytes(node, node.span.part(at, ELEMENT)?)?;
             let field = |at| number::<4>(&element, at).unwrap_or(0);
@@ -107,8 +109,8 @@ impl<'a> Database<'a> {
                 LEAF => {
                     let key = node.span.part(at + field(4), field(8))?;
                     let value = node.span.part(at + field(4) + field(8), field(12))?;
-                    let (key, head) =
-                        (self.bytes(node, key.first(KEY_BYTES))?, self.bytes(node, value.first(HEAD_BYTES))?);
+                    let key = self.bytes(node, key.first(KEY_BYTES))?;
+let head = self.bytes(node, value.first(HEAD_BYTES))?;
                     visit(&Row { key: &key, head: &head, value }).is_continue()
                 }
                 _ => return Err(Damage::Layout("a page is neither a branch nor a leaf")),
@@ -147,10 +149,7 @@ impl<'a> Database<'a> {
 
 impl Span {
     fn part(self, offset: u64, length: u64) -> Result<Self, Damage> {
-        match offset.checked_add(length).is_some_and(|end| end <= self.length) {
-            true => Ok(Self { start: self.start + offset, length }),
-            false => Err(Damage::Layout("a row or a page lies out of bounds")),
-        }
+        if offset.checked_add(length).is_some_and(|end| end <= self.length) { Ok(Self { start: self.start + offset, length }) } else { Err(Damage::Layout("a row or a page lies out of bounds")) }
     }
 
     fn first(self, most: u64) -> Self {
@@ -176,7 +175,8 @@ impl Meta {
 
     fn parse(bytes: &[u8]) -> Option<Self> {
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-        let (narrow, wide) = (|at| number::<4>(bytes, at), |at| number::<8>(bytes, at));
+        let narrow = |at| number::<4>(bytes, at);
+let wide = |at| number::<8>(bytes, at);
         // A fuzzer would get no further than this checksum.
         let is_whole = cfg!(fuzzing) || bytes.get(..56)?.iter().fold(0xcbf2_9ce4_8422_2325, fnv) == wide(56)?;
         let meta = Self { page_size: narrow(8)?, root: wide(16)?, pages: wide(40)?, transaction: wide(48)? };

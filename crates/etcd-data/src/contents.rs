@@ -6,9 +6,10 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use prost::Message;
 
-use etcd_client::{Alarm, Member, RaisedAlarm};
+use etcd_client::{Member, RaisedAlarm};
 use kubernetes_client::at_rest::Sealing;
 use text::Version;
+use etcd_client::MemberAlarm;
 
 use super::bolt::{Damage, Database, Row, Source};
 
@@ -33,7 +34,7 @@ pub struct Contents {
     /// The IDs that the cluster will never take again.
     pub removed: Vec<u64>,
     /// Each with the ID of the member that raised it.
-    pub alarms: Vec<(u64, Alarm)>,
+    pub alarms: Vec<MemberAlarm>,
     pub has_auth: bool,
     /// The keys that exist at that revision, by Kubernetes resource.
     pub resources: Resources,
@@ -87,10 +88,15 @@ impl Contents {
             };
             database.walk_back(bucket, &mut keep).map(|_| rows)
         };
-        let (meta, cluster, members) = (small("meta")?, small("cluster")?, small("members")?);
-        let (alarms, auth, removed) = (small("alarm")?, small("auth")?, small("members_removed")?);
+        let meta = small("meta")?;
+let cluster = small("cluster")?;
+let members = small("members")?;
+        let alarms = small("alarm")?;
+let auth = small("auth")?;
+let removed = small("members_removed")?;
         let leading = |bytes: &[u8]| bytes.first_chunk().copied().map(u64::from_be_bytes);
-        let (compacted, mut last_row) = (meta.get(&b"finishedCompactRev"[..]).and_then(|value| leading(value)), None);
+        let compacted = meta.get(&b"finishedCompactRev"[..]).and_then(|value| leading(value));
+let mut last_row = None;
         let mut last = |row: &Row| {
             last_row = leading(row.key);
             Break(())
@@ -130,16 +136,18 @@ fn tally(
     at_once: usize,
     counts: &dyn Fn(&[u8]) -> bool,
 ) -> Result<Resources, Damage> {
-    let (hasher, mut next_shares) = (RandomState::new(), 1);
+    let hasher = RandomState::new();
+let mut next_shares = 1;
     'anew: loop {
         let shares = next_shares;
-        let (mut resources, mut seen) = (BTreeMap::<_, Tally>::new(), HashSet::new());
+        let mut resources = BTreeMap::<_, Tally>::new();
+let mut seen = HashSet::new();
         for share in 0..shares {
             seen.clear();
             database.walk_back("key", &mut |row| {
                 let Some(entry) = Entry::parse(row.head).filter(|entry| counts(entry.key)) else { return Continue(()) };
-                let (hash, is_deletion) =
-                    (hasher.hash_one((entry.key, entry.key_length)), row.key.get(17) == Some(&b't'));
+                let hash = hasher.hash_one((entry.key, entry.key_length));
+let is_deletion = row.key.get(17) == Some(&b't');
                 if hash % shares == share && seen.insert(hash) && !is_deletion {
                     let mut kind = (resource(entry.key, prefix), Sealing::of(entry.head));
                     if resources.len() >= MAX_KINDS && !resources.contains_key(&kind) {

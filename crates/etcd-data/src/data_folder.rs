@@ -128,7 +128,8 @@ impl DataPaths {
 
     /// The member whose data it is, from a few pages.
     pub fn owner(&self, host: &dyn Host) -> Option<Member> {
-        let (segment, mut log) = (segments(&self.log, host).ok()?.pop()?, Log::default());
+        let segment = segments(&self.log, host).ok()?.pop()?;
+let mut log = Log::default();
         // The IDs come first, so the rest may stay unread.
         let _ = log.take_file(&segment.path, &mut Ranges::new(host, &segment.path, PAGE_BYTES, 1), segment.length);
         let file = listing(&self.snapshots(), host).ok()?.into_iter().find(|file| file.name == "db")?;
@@ -213,7 +214,8 @@ let inside = listed.unwrap_or_default();
         self.received = files.iter().filter_map(|file| hex(file.name.strip_suffix(".snap.db")?)).collect();
         let named = files.iter().rev().filter_map(|file| Some((file, numbers(&file.name, ".snap")?)));
         for (file, (term, index)) in named.take(SNAPSHOTS) {
-            let (path, mut bytes) = (self.paths.snapshots().join(&file.name), Vec::new());
+            let path = self.paths.snapshots().join(&file.name);
+let mut bytes = Vec::new();
             let read = Ranges::new(host, &path, LOG_BLOCK_BYTES, SNAPSHOT_BLOCKS).read_to_end(&mut bytes);
             let has_v2_keys = match read {
                 Err(error) if error.kind() == ErrorKind::QuotaExceeded => {
@@ -222,7 +224,8 @@ let inside = listed.unwrap_or_default();
                 }
                 other => other.map(|_| has_v2_keys(&bytes))?,
             };
-            let (is_sound, has_v2_keys) = (has_v2_keys.is_some(), has_v2_keys == Some(true));
+            let is_sound = has_v2_keys.is_some();
+let has_v2_keys = has_v2_keys == Some(true);
             self.snapshots.push(RaftSnapshot { path, term, index, is_sound, has_v2_keys });
         }
         Ok(())
@@ -259,7 +262,8 @@ let inside = listed.unwrap_or_default();
 
     /// Where a changed setting, a restore or a copy tends to leave the data.
     fn search(&self, inside: &[DirEntry], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
-        let (top, has_log) = (&self.paths.top, |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty()));
+        let top = &self.paths.top;
+let has_log = |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty());
         if has_log(top.join("member/wal")) {
             return Some(("wal-dir", top.join("member/wal")));
         }

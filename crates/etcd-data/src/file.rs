@@ -35,7 +35,8 @@ impl Snapshot {
             return Err(general::USAGE.finding(message, "name a file; snapshot list DIR shows those in a folder"));
         }
         let missing = |error: io::Error| if path.exists() { error.into() } else { ReadError::Missing };
-        let (mut file, mut start) = (File::open(path).map_err(missing).map_err(unreadable)?, Vec::new());
+        let mut file = File::open(path).map_err(missing).map_err(unreadable)?;
+let mut start = Vec::new();
         let peeked = (&file).take(AGE_START.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind());
         peeked.map_err(|error| unreadable(error.into()))?;
         let is_encrypted = start == AGE_START;
@@ -113,7 +114,9 @@ fn damaged(path: &Path, why: impl std::fmt::Display) -> Finding {
 
 /// Makes a snapshot of the database of a member that has ended in order.
 pub fn seal(database: &Path, target: &mut dyn Write) -> io::Result<()> {
-    let (mut source, mut digest, mut piece) = (File::open(database)?, Context::new(&SHA256), vec![0; 1 << 18]);
+    let mut source = File::open(database)?;
+let mut digest = Context::new(&SHA256);
+let mut piece = vec![0; 1 << 18];
     while let length @ 1.. = source.read(&mut piece)? {
         digest.update(&piece[..length]);
         target.write_all(&piece[..length])?;

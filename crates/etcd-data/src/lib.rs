@@ -20,3 +20,4 @@ pub use programs::{Founder, Tool};
 pub use shelf::{Shelved, new_name, outdated, shelf};
 pub use wal::Log;
 pub use evidence::{logged_cluster_id, stored_revision};
+pub use wal::{LogPosition};

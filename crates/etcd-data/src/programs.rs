@@ -102,7 +102,9 @@ impl Tool {
                 "--quota-backend-bytes=-1",
             ]);
             etcd.current_dir(data).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::create(&log)?);
-            let (mut child, deadline, mut is_ready) = (etcd.spawn()?, Instant::now() + timeout, false);
+            let mut child = etcd.spawn()?;
+let deadline = Instant::now() + timeout;
+let mut is_ready = false;
             while !is_ready && child.try_wait()?.is_none() && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(50));
                 is_ready = fs::read_to_string(&log)?.contains(READY);

@@ -21,7 +21,8 @@ pub struct Shelved {
 
 impl Shelved {
     pub fn at(path: &Path) -> Option<Self> {
-        let (file, metadata) = (path.metadata().ok().filter(|file| file.is_file())?, Metadata::beside(path));
+        let file = path.metadata().ok().filter(|file| file.is_file())?;
+let metadata = Metadata::beside(path);
         let saved = metadata.as_ref().ok().and_then(|metadata| Some(metadata.as_ref()?.time));
         let time = saved.or_else(|| file.modified().ok()?.try_into().ok())?;
         Some(Self { path: path.to_owned(), bytes: file.len(), time, metadata })
@@ -53,7 +54,8 @@ fn name_start(cluster: Id) -> String {
 /// The random part keeps a name from being given twice. Otherwise a run could take one that was just pruned, and lose its
 /// snapshot to another run that is still pruning the old one.
 pub fn new_name(folder: &Path, metadata: &Metadata) -> Result<PathBuf, NoRandomness> {
-    let (start, time) = (name_start(metadata.cluster_id), text::stamp(metadata.time));
+    let start = name_start(metadata.cluster_id);
+let time = text::stamp(metadata.time);
     let extension = if metadata.encrypted { "db.age" } else { "db" };
     Ok(folder.join(format!("{start}{time}-{}.{extension}", hex::encode(pki::random_bytes::<4>()?))))
 }

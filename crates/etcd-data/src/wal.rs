@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
 const METADATA: i64 = 1;
 const ENTRY: i64 = 2;
@@ -29,7 +30,7 @@ pub struct Log {
     pub member_id: u64,
     pub cluster_id: u64,
     /// The term and the index of its last entry. Raft prefers the log in which this is greater.
-    pub reach: (u64, u64),
+    pub last: LogPosition,
     /// The term and the index of each Raft snapshot that it records, the oldest first.
     pub snapshots: VecDeque<(u64, u64)>,
     /// The index of the last entry that it holds itself, and of the last that it jumps over.
@@ -57,7 +58,8 @@ impl Log {
 
     /// Goes on with the next file. Damage is [`ErrorKind::InvalidData`].
     pub(super) fn take_file(&mut self, path: &Path, reader: &mut impl Read, length: u64) -> io::Result<()> {
-        (self.last_file, self.end) = (path.to_owned(), 0);
+        self.last_file = path.to_owned();
+self.end = 0;
         while self.take_record(reader, length)? {}
         Ok(())
     }
@@ -73,16 +75,18 @@ impl Log {
 
     /// The entries that the member holds, and did not yet know to be committed.
     pub fn undecided(&self) -> u64 {
-        self.reach.1.saturating_sub(self.state.commit)
+        self.last.index.saturating_sub(self.state.commit)
     }
 
     /// Only ever for a copy, whose cluster is then given up: any leader with this log would have committed them.
     pub fn commit_all(&self) -> io::Result<()> {
-        let (term, commit) = (self.state.term.max(self.reach.0), self.state.commit.max(self.reach.1));
+        let term = self.state.term.max(self.last.term);
+let commit = self.state.commit.max(self.last.index);
         let data = State { term, commit, ..self.state }.encode_to_vec();
         let mut frame =
             Record { kind: STATE, checksum: crc32c::crc32c_append(self.checksum, &data), data }.encode_to_vec();
-        let (length, padding) = (frame.len() as u64, frame.len().wrapping_neg() % 8);
+        let length = frame.len() as u64;
+let padding = frame.len().wrapping_neg() % 8;
         let padding_mark = if padding == 0 { 0 } else { (0x80 | padding as u64) << LENGTH_BITS };
         frame.splice(0..0, (length | padding_mark).to_le_bytes());
         frame.resize(frame.len() + padding, 0);
@@ -92,13 +96,15 @@ impl Log {
 
     /// False at the end of the file, or at a record whose writing was cut short.
     fn take_record(&mut self, reader: &mut impl Read, file_length: u64) -> io::Result<bool> {
-        let (start, mut header) = (self.end + 8, [0; 8]);
+        let start = self.end + 8;
+let mut header = [0; 8];
         if start > file_length {
             return Ok(false);
         }
         reader.read_exact(&mut header)?;
         let header = u64::from_le_bytes(header);
-        let (length, padding) = (header & ((1 << LENGTH_BITS) - 1), header >> LENGTH_BITS & 7);
+        let length = header & ((1 << LENGTH_BITS) - 1);
+let padding = header >> LENGTH_BITS & 7;
         if length == 0 || start + length + padding > file_length {
             return Ok(false);
         }
@@ -119,7 +125,8 @@ impl Log {
                 rest.chunks(SECTOR as usize).chain([first]).any(|sector| sector.iter().all(|byte| *byte == 0));
             return if is_torn { Ok(false) } else { Err(self.damage(start)) };
         };
-        (self.end, self.checksum) = (start + length + padding, checksum);
+        self.end = start + length + padding;
+self.checksum = checksum;
         match kind {
             METADATA => Pair { first: self.member_id, second: self.cluster_id } = Pair::decode(data.as_slice())?,
             STATE => self.state = State::decode(data.as_slice())?,
@@ -129,11 +136,12 @@ impl Log {
                 if index.saturating_sub(1) > self.last_entry.unwrap_or(0) {
                     self.last_gap = index - 1;
                 }
-                (self.reach, self.last_entry) = ((term, index), Some(index));
+                self.last = LogPosition { term, index };
+self.last_entry = Some(index);
             }
             SNAPSHOT => {
                 let Pair { first: index, second: term } = Pair::decode(data.as_slice())?;
-                self.reach = self.reach.max((term, index));
+                self.last = self.last.max(LogPosition { term, index });
                 self.snapshots.push_back((term, index));
                 self.snapshots.drain(..self.snapshots.len().saturating_sub(SNAPSHOTS_KEPT));
             }
@@ -187,3 +195,13 @@ struct Pair {
     #[prost(uint64, tag = "2")]
     second: u64,
 }
+
+
+/// The last entry of a Raft log. Raft prefers the log whose position is greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogPosition {
+    pub term: u64,
+    pub index: u64,
+}
+
+

@@ -36,7 +36,8 @@ impl Host for Local {
     fn resolve(&self, path: &Path) -> PathBuf {
         let Some(root) = &self.root else { return path.to_owned() };
         let mut pending = reversed_parts(path);
-        let (mut inside, mut links) = (PathBuf::new(), 0);
+        let mut inside = PathBuf::new();
+let mut links = 0;
         while let Some(part) = pending.pop() {
             if part == ".." {
                 inside.pop();

@@ -40,7 +40,9 @@ pub fn filter(
 ) -> Result<Vec<u8>, String> {
     const MOST_BYTES: u64 = 1 << 20;
     let exchange = || {
-        let (mut given, mut printed, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?, Vec::new());
+        let mut given = tempfile::tempfile()?;
+let mut printed = tempfile::tempfile()?;
+let mut output = Vec::new();
         given.write_all(input).and_then(|()| given.rewind())?;
         let mut command = Command::new(program);
         let status = run(command.envs(variables.iter().cloned()).stdin(given).stdout(printed.try_clone()?), timeout)?;
@@ -67,7 +69,8 @@ pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option
 }
 
 fn supervise(mut child: Child, timeout: Duration, caught: &AtomicUsize) -> io::Result<Option<ExitStatus>> {
-    let (group, deadline) = (Pid::from_raw(child.id().cast_signed()), Instant::now() + timeout);
+    let group = Pid::from_raw(child.id().cast_signed());
+let deadline = Instant::now() + timeout;
     // It may ask for a password, which only the terminal's foreground group can.
     let terminal = File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
     if terminal.as_ref().is_some_and(|terminal| tcsetpgrp(terminal, group).is_ok()) {

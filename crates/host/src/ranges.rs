@@ -56,7 +56,8 @@ mod tests {
     fn it_reads_across_blocks_until_its_allowance_is_spent() {
         let host = Memory::default();
         host.put("/file", "0123456789", FileMode::Private);
-        let (mut ranges, mut bytes) = (Ranges::new(&host, Path::new("/file"), 4, 2), [0; 5]);
+        let mut ranges = Ranges::new(&host, Path::new("/file"), 4, 2);
+let mut bytes = [0; 5];
         ranges.seek(SeekFrom::Start(2)).and_then(|_| ranges.read_exact(&mut bytes)).unwrap();
         assert_eq!(&bytes, b"23456");
         assert_eq!(ranges.read_exact(&mut bytes).unwrap_err().kind(), ErrorKind::QuotaExceeded);

@@ -151,12 +151,12 @@ impl Api {
     fn explain(&self, status: StatusCode, detail: &str, path: &str) -> Finding {
         match (self.credential, status) {
             (Credential::Anonymous, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                super::discovery::bad_cluster_info(&format!("is closed to anonymous callers ({detail})"))
+                crate::join_findings::bad_cluster_info(&format!("is closed to anonymous callers ({detail})"))
             }
             (Credential::BootstrapToken, StatusCode::UNAUTHORIZED) => {
-                super::discovery::token_expired("the API server does not accept the token: it has expired, was deleted or is mistyped")
+                crate::join_findings::token_expired("the API server does not accept the token: it has expired, was deleted or is mistyped")
             }
-            (Credential::BootstrapToken, StatusCode::FORBIDDEN) => super::objects::rbac_missing(path, detail),
+            (Credential::BootstrapToken, StatusCode::FORBIDDEN) => crate::join_findings::rbac_missing(path, detail),
             (_, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => cluster::DENIED.finding(
                 format!("the API server refuses the kubeconfig's user: {detail}"),
                 "pass --kubeconfig /etc/kubernetes/super-admin.conf; kubeadm-etcd check-expiration shows whether its certificate has expired",

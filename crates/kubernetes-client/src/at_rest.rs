@@ -60,10 +60,7 @@ impl Sealing {
             let name = str::from_utf8(name).ok().filter(|name| !name.contains(char::is_control))?;
             Some(Self::By(provider, name.to_owned()))
         };
-        match value.starts_with(ENCRYPTED.as_bytes()) {
-            true => Provider::ALL.into_iter().find_map(named).unwrap_or(Self::Unknown),
-            false => Self::Plain,
-        }
+        if value.starts_with(ENCRYPTED.as_bytes()) { Provider::ALL.into_iter().find_map(named).unwrap_or(Self::Unknown) } else { Self::Plain }
     }
 
     /// As `PROVIDER:NAME`. None for a value that is not encrypted.

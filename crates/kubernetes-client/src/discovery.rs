@@ -18,6 +18,8 @@ use report::codes::cluster;
 use report::{Finding, Location, Source, progress};
 
 use super::{Api, Credential, Token, kubeconfig};
+use crate::join_findings::NEW_TOKEN;
+use crate::join_findings::bad_cluster_info;
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 /// A running controller manager signs a moment after a token is made.
@@ -25,8 +27,6 @@ const FIRST_POLLS: Duration = Duration::from_millis(200);
 const LATER_POLLS: Duration = Duration::from_secs(1);
 const SIGNER_FIX: &str = "on a control-plane node, see that kube-controller-manager runs, with bootstrapsigner among its \
     --controllers, and that kubeadm token list shows the token with the usage signing";
-const NEW_TOKEN: &str = "on a control-plane node, run: kubeadm-etcd upload-certs --from-cluster --print-join-command";
-
 /// The SHA-256 of a CA's public key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin(String);
@@ -115,7 +115,8 @@ impl TokenDiscovery {
             // Spares reading the system's roots, which go unused.
             config.root_cert = Some(Vec::new());
         })?;
-        let (start, timeout) = (Instant::now(), self.timeout.max(request_timeout));
+        let start = Instant::now();
+let timeout = self.timeout.max(request_timeout);
         let mut waiting = None;
         loop {
             let unsigned = match anonymous.get(CLUSTER_INFO).await {
@@ -175,13 +176,15 @@ impl TokenDiscovery {
     }
 
     fn announce(&self, timeout: Duration) -> progress::Waiting {
-        let (limit, id) = (span(timeout), &self.token.id);
+        let limit = span(timeout);
+let id = &self.token.id;
         progress::step(format!("waiting up to {limit} for the controller manager to sign for the token {id}"));
         progress::waiting("  waiting")
     }
 
     fn accepted_but_unsigned(&self, waited: Duration) -> Finding {
-        let (waited, id) = (span(waited), &self.token.id);
+        let waited = span(waited);
+let id = &self.token.id;
         cluster::TOKEN_UNSIGNED.finding(
             format!("the token {id} is valid, but the controller manager has not signed for it within {waited}"),
             SIGNER_FIX,
@@ -189,7 +192,8 @@ impl TokenDiscovery {
     }
 
     fn unsigned_or_unknown(&self, waited: Duration) -> Finding {
-        let (waited, id) = (span(waited), &self.token.id);
+        let waited = span(waited);
+let id = &self.token.id;
         cluster::TOKEN_UNSIGNED.finding(
             format!(
                 "the cluster has no signature for the token {id} after {waited}; \
@@ -217,11 +221,3 @@ fn is_signed(payload: &str, jws: &str, token: &Token) -> bool {
     URL_SAFE_NO_PAD.decode(signature).is_ok_and(|signature| hmac::verify(&key, signed.as_bytes(), &signature).is_ok())
 }
 
-pub(super) fn bad_cluster_info(predicate: &str) -> Finding {
-    let fix = "on a control-plane node, run: kubeadm init phase bootstrap-token --config FILE";
-    cluster::CLUSTER_INFO.finding(format!("the ConfigMap kube-public/cluster-info {predicate}"), fix)
-}
-
-pub(super) fn token_expired(message: &str) -> Finding {
-    cluster::TOKEN_EXPIRED.finding(message, NEW_TOKEN)
-}

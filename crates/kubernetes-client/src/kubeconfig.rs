@@ -46,8 +46,8 @@ impl Api {
         };
         let kubeconfig = parse(source)?;
         let current = kubeconfig.contexts.iter().find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
-        let current = current
-            .or(kubeconfig.contexts.first().filter(|_| kubeconfig.contexts.len() == 1))
+        let sole = if let [only] = &kubeconfig.contexts[..] { Some(only) } else { None };
+let current = current.or(sole)
             .and_then(|named| named.context.as_ref());
         let is_only = kubeconfig.clusters.len() == 1;
         let cluster =

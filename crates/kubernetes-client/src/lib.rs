@@ -1,5 +1,6 @@
 //! The Kubernetes API: kubeconfigs, discovery, kubeadm's ConfigMap, and the Secret with its cipher.
 
+mod join_findings;
 mod api;
 pub mod at_rest;
 pub mod cipher;

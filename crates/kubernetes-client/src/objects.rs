@@ -14,6 +14,8 @@ use report::codes::cluster;
 use report::{Action, Finding, Location, Source, Verb};
 
 use super::{Api, Token};
+use crate::join_findings::rbac_missing;
+use crate::join_findings::SECRET_NAME;
 
 const NAMESPACE: &str = "kube-system";
 const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
@@ -21,7 +23,6 @@ const CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-conf
 const CONFIG_KEY: &str = "ClusterConfiguration";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
-const SECRET_NAME: &str = "kubeadm-certs";
 const ROLE_NAME: &str = "kubeadm:kubeadm-certs";
 const JOINERS: &str = "system:bootstrappers:kubeadm:default-node-token";
 
@@ -186,18 +187,6 @@ impl Api {
         }
         Ok(self.send(Method::PUT, &path, secret).await.map(|_| Verb::Replaced)?)
     }
-}
-
-/// `object` is the name or path of what was refused.
-pub(super) fn rbac_missing(object: &str, detail: &str) -> Finding {
-    let (source, command) = match object.ends_with(SECRET_NAME) {
-        true => ("an upload", "kubeadm-etcd upload-certs --from-cluster"),
-        false => ("kubeadm init", "kubeadm init phase upload-config kubeadm --config FILE"),
-    };
-    cluster::RBAC.finding(
-        format!("a join token lacks a right that {source} grants: {detail}"),
-        format!("on a control-plane node, run: {command}"),
-    )
 }
 
 fn named(name: &str) -> ObjectMeta {

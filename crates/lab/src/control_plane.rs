@@ -37,7 +37,8 @@ impl ControlPlane {
     }
 
     pub fn start_with(release: &str, configure: impl FnOnce(&Site)) -> Self {
-        let (site, port) = (Site::with_etcd(1), free_port());
+        let site = Site::with_etcd(1);
+let port = free_port();
         configure(&site);
         site.set("controlPlaneEndpoint", &format!("127.0.0.1:{port}"));
         site.edit(

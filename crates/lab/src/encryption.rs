@@ -23,7 +23,8 @@ impl Key {
         let start = if self.provider == "aesgcm" {
             let key =
                 aead::UnboundKey::new(if is_short { &aead::AES_128_GCM } else { &aead::AES_256_GCM }, self.secret);
-            let (key, nonce) = (aead::LessSafeKey::new(key.unwrap()), [7; 12]);
+            let key = aead::LessSafeKey::new(key.unwrap());
+let nonce = [7; 12];
             key.seal_in_place_append_tag(aead::Nonce::assume_unique_for_key(nonce), aead::Aad::from(path), &mut value)
                 .unwrap();
             nonce.to_vec()
@@ -43,8 +44,8 @@ pub fn identity() -> Value {
 }
 
 pub fn config(resources: &[&str], providers: &[Value]) -> String {
-    let (resources, providers) =
-        (json!(resources), providers.iter().map(|it| format!("  - {it}\n")).collect::<String>());
+    let resources = json!(resources);
+let providers = providers.iter().map(|it| format!("  - {it}\n")).collect::<String>();
     format!(
         "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n\
          - resources: {resources}\n  providers:\n{providers}"
@@ -54,7 +55,8 @@ pub fn config(resources: &[&str], providers: &[Value]) -> String {
 /// Puts one Secret or ConfigMap into the first etcd for each key, or a plain one for None.
 pub fn store(site: &Site, prefix: &str, resource: &str, keys: &[Option<Key>]) {
     for (index, key) in keys.iter().enumerate() {
-        let (path, name) = (format!("{prefix}/{resource}/default/stored-{index}"), format!("stored-{index}"));
+        let path = format!("{prefix}/{resource}/default/stored-{index}");
+let name = format!("stored-{index}");
         let kind = if resource == "secrets" { "Secret" } else { "ConfigMap" };
         let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "default"}});
         let plain = object.to_string().into_bytes();

@@ -68,7 +68,9 @@ impl Etcd {
     }
 
     fn spawn(&self, lab: &Lab, index: usize, state: &str) -> Process {
-        let (folder, client, peer) = (self.folder(), &self.clients[index], &self.peers[index]);
+        let folder = self.folder();
+let client = &self.clients[index];
+let peer = &self.peers[index];
         let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
         let mut flags = format!(
             "--name m{index} --data-dir {folder}/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
@@ -113,7 +115,8 @@ impl Etcd {
     /// Adds and starts a learner, and returns its client URL.
     pub fn add_learner(&mut self, lab: &Lab) -> String {
         let scheme = self.clients[0].split(':').next().unwrap().to_owned();
-        let (index, url) = (self.peers.len(), || format!("{scheme}://127.0.0.1:{}", free_port()));
+        let index = self.peers.len();
+let url = || format!("{scheme}://127.0.0.1:{}", free_port());
         let add = format!("member add m{index} --learner --peer-urls {}", {
             self.peers.push(url());
             &self.peers[index]

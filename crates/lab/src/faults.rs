@@ -18,7 +18,8 @@ pub fn library(lab: &Lab) -> String {
 
 /// Each time from the same start: disturbs the command, sees that nothing in `folder` is lost, and runs it again.
 pub fn at_every_write(lab: &Lab, folder: &str, arguments: &str, mut inspect: impl FnMut(Stage)) {
-    let (library, before) = (library(lab), lab.files(folder));
+    let library = library(lab);
+let before = lab.files(folder);
     lab.sh(&format!("mkdir -p {folder}; cp -a {folder} at-the-start"));
     let assert_nothing_is_lost = |when: &str| {
         let now = lab.files(folder);

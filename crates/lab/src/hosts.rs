@@ -28,10 +28,12 @@ impl Hosts {
     pub fn at(size: usize, address: &str) -> Self {
         let lab = Site::new();
         let urls = || (0..size).map(|_| format!("https://{address}:{}", free_port())).collect::<Vec<_>>();
-        let (clients, peers) = (urls(), urls());
+        let clients = urls();
+let peers = urls();
         let cluster: Vec<_> = peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
         for (index, (client, peer)) in clients.iter().zip(&peers).enumerate() {
-            let (home, cluster) = (lab.at(&format!("m{index}")), cluster.join(","));
+            let home = lab.at(&format!("m{index}"));
+let cluster = cluster.join(",");
             let settings = format!(
                 "NAME=m{index} DATA_DIR={home}/data LISTEN_CLIENT_URLS={client} ADVERTISE_CLIENT_URLS={client} \
                  LISTEN_PEER_URLS={peer} INITIAL_ADVERTISE_PEER_URLS={peer} INITIAL_CLUSTER={cluster} \

@@ -51,7 +51,8 @@ pub fn manifest(lab: &Lab, manifest: &str) -> Verdict {
 
 fn attempt(lab: &Lab, pod: &StaticPod, patience: Duration) -> Result<(), Failure> {
     let mut server = ApiServer::of_pod(lab, RELEASE, pod, free_port()).map_err(Failure::Certain)?;
-    let (start, etcd_servers) = (Instant::now(), pod.values("etcd-servers").join(","));
+    let start = Instant::now();
+let etcd_servers = pod.values("etcd-servers").join(",");
     let mut last = "it does not serve".to_owned();
     while start.elapsed() < patience {
         sleep(Duration::from_millis(250));

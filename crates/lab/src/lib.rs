@@ -1,6 +1,7 @@
 //! Support for the tests and benchmarks: a temporary directory, and the real programs that run in it on loopback.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod paths;
 mod api_server;
 pub mod control_plane;
 pub mod encryption;
@@ -27,20 +28,7 @@ pub use pki::{Ca, Files, Leaf, Pair};
 pub use process::{Process, free_port, path_with_etcd, tool, wait_until};
 pub use run::{Run, record_codes};
 pub use site::Site;
-
-/// Returns the path of the program under test. Cargo builds it one level above the tests and benchmarks.
-pub fn program() -> &'static str {
-    static PATH: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-        let test = std::env::current_exe().unwrap();
-        test.ancestors().nth(2).unwrap().join("kubeadm-etcd").to_str().unwrap().to_owned()
-    });
-    &PATH
-}
-
-/// A file of the repository.
-pub fn project_file(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(relative)
-}
+pub use paths::{program, project_file};
 
 pub struct Lab {
     folder: tempfile::TempDir,
@@ -92,7 +80,8 @@ impl Lab {
 
     /// The mode and content of every file under a folder, by relative path.
     pub fn files(&self, relative: &str) -> BTreeMap<String, (u32, Vec<u8>)> {
-        let (top, mut found) = (self.path(relative), BTreeMap::new());
+        let top = self.path(relative);
+let mut found = BTreeMap::new();
         let mut pending = vec![top.clone()];
         while let Some(folder) = pending.pop() {
             for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {

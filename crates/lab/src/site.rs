@@ -89,7 +89,8 @@ etcd:
 
     /// Sets a key, given with its indentation. A new key goes to the end of the file.
     pub fn set(&self, key: &str, value: &str) {
-        let (text, line) = (self.read(Self::CONFIG), format!("{key}: {value}"));
+        let text = self.read(Self::CONFIG);
+let line = format!("{key}: {value}");
         match text.lines().find(|line| line.starts_with(&format!("{key}:"))) {
             Some(old) => self.edit(Self::CONFIG, old, &line),
             None => drop(self.write(Self::CONFIG, format!("{text}{line}\n"))),

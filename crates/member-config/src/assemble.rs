@@ -3,10 +3,9 @@
 use report::codes::member;
 use report::{Finding, Severity};
 
-use super::command::flag_of;
 use super::documents::{Document, Documents};
 use super::launch::Launch;
-use super::{EtcdRelease, Form, MemberConfig, Starter, ValueKind, container, partial, precedence};
+use super::{EtcdRelease, Form, MemberConfig, Starter, container, partial, precedence};
 use crate::release_guess::ReleaseGuess;
 
 pub struct Assembler<'a> {
@@ -50,7 +49,7 @@ impl Assembler<'_> {
         fixed.release = real.release;
         let home = fixed.home.clone();
         let form = fixed.form;
-        let given_up = fixed.unread.last().cloned().filter(|_| fixed.execution.starter == Starter::Unknown);
+        let given_up = if fixed.execution.starter == Starter::Unknown { fixed.unread.last().cloned() } else { None };
         let effective = precedence::resolve(&mut real, release, self.document, self.documents);
         let intended = precedence::resolve(&mut fixed, release, self.document, self.documents);
         let stops = [&member::ARGUMENT, &member::START_REFUSED, &member::FLAG_AND_VARIABLE, &member::VALUE_INVALID];
@@ -78,7 +77,7 @@ impl Assembler<'_> {
  by_release: Vec::new(),
         };
         let is_lone = matches!(form, Form::EnvironmentFile | Form::Shell | Form::Flags);
-        if let Some(note) = partial::missing_group(&member.intended).filter(|_| is_lone) {
+        if let Some(note) = partial::missing_group(&member.intended) && is_lone {
             member.findings.push(note);
             member.leave_unread("a unit may hold the rest");
         }
@@ -87,10 +86,7 @@ impl Assembler<'_> {
 }
 
 fn unfollowed(why: &str, has_settings: bool) -> Finding {
-    let (effect, severity) = match has_settings {
-        true => ("only the settings at hand are judged", Severity::Note),
-        false => ("no setting is judged", Severity::Warning),
-    };
+    let (effect, severity) = if has_settings { ("only the settings at hand are judged", Severity::Note) } else { ("no setting is judged", Severity::Warning) };
     let fix = "also name the file that holds etcd's own settings: its environment file, config file or start script";
     member::FORM.finding(format!("{why}, so {effect}"), fix).with_severity(severity)
 }

@@ -181,13 +181,7 @@ impl Assignment {
             _ if name.starts_with("ETCD_") && tail.starts_with(blank) => separator,
             _ => return None,
         };
-        let shape = match () {
-            () if separator.starts_with(':') => Loss::Colon,
-            () if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible) => Loss::Invisible,
-            () if tail.starts_with(is_invisible) => Loss::Invisible,
-            () if exported.is_some() => Loss::Export,
-            () => Loss::NoAssignment,
-        };
+        let shape = if separator.starts_with(':') { Loss::Colon } else if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible) { Loss::Invisible } else if tail.starts_with(is_invisible) { Loss::Invisible } else if exported.is_some() { Loss::Export } else { Loss::NoAssignment };
         let value = value.trim_matches(blank);
         let value = Word::new(unquoted(value).unwrap_or(value.trim_matches('"')), location);
         let loss = if shape == Loss::Colon || shape == Loss::Invisible { shape } else { cause.unwrap_or(shape) };
@@ -214,7 +208,8 @@ pub fn losses(reader: &str, assignments: &[Assignment]) -> Vec<Finding> {
         }
     }
     let finding = |((is_foreign, loss), lost): ((bool, Loss), Vec<&Assignment>)| {
-        let (first, (cause, fix)) = (lost.first()?, loss.cause_and_fix());
+        let first = lost.first()?;
+let (cause, fix) = loss.cause_and_fix();
         let what = match lost.len() {
             1 if !first.name.is_empty() => format!("the line of {}", first.name),
             count => text::count(count, "line"),

@@ -7,7 +7,7 @@ use report::{Finding, Located};
 use yaml::{Entry, Node};
 
 use super::assignments::{Assignment, Word, is_name, stand_in};
-use super::command::Files;
+use crate::companions::{Files};
 use super::documents::{Document, Documents, Lookup};
 use super::dotenv::{Variables, interpolate, parse_dotenv};
 use super::execution::{Container, Mount, Storage};
@@ -53,8 +53,8 @@ impl Project<'_> {
         }
         if let Some(user) = service.get("user").map(|user| self.word(user)).filter(|user| user.is_known) {
             let (name, group) = user.text.split_once(':').unwrap_or((&user.text, "0"));
-            (launch.execution.user, launch.execution.groups) =
-                (Some(Located::new(name.to_owned(), &user.location)), vec![group.to_owned()]);
+            launch.execution.user = Some(Located::new(name.to_owned(), &user.location));
+launch.execution.groups = vec![group.to_owned()];
         }
         launch.execution.working_directory = text(service, "working_dir").map(Into::into);
         let volumes = items(service, "volumes").iter().map(|volume| self.mount(volume)).collect::<Vec<_>>();
@@ -96,10 +96,7 @@ impl Project<'_> {
             let word = Word::new(format!("${{{name}}}"), &node.location);
             Assignment::kept(name, interpolate(&word, &self.variables, &BTreeMap::new()))
         };
-        let from_map = environment.entries().iter().map(|Entry { key, node }| match node.is_null() {
-            true => passed_on(&key.value, node),
-            false => Assignment::kept(&*key.value, self.word(node)),
-        });
+        let from_map = environment.entries().iter().map(|Entry { key, node }| if node.is_null() { passed_on(&key.value, node) } else { Assignment::kept(&*key.value, self.word(node)) });
         let from_list = environment.items().iter().filter_map(|item| {
             let word = match item.entries() {
                 [Entry { key, node }] => Word::new(format!("{}: {}", key.value, self.word(node).text), &key.location),

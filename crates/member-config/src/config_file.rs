@@ -9,7 +9,7 @@ use super::catalog::{Flag, ValueKind};
 use super::documents::{Document, MAX_SETTINGS, past_limit};
 use super::effective::Origin;
 use super::keys::{self, CLIENT, PEER, key_of};
-use super::precedence::Gatherer;
+use crate::gatherer::{Gatherer};
 use super::{EtcdRelease, Form};
 
 pub fn is_key(key: &str) -> bool {
@@ -93,7 +93,8 @@ fn read_section<'a>(
             return;
         }
     }
-    let (release, is_secret) = (gatherer.release, section == keys::DISCOVERY_LOGIN);
+    let release = gatherer.release;
+let is_secret = section == keys::DISCOVERY_LOGIN;
     let may_be_empty = section != PEER || release < EtcdRelease::V3_6;
     if !(matches!(entry.node.value, Value::Map(_)) || (entry.node.is_null() && may_be_empty)) {
         let message = format!("{section} is {}, so etcd refuses to start", entry.node.describe());

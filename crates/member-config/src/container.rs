@@ -6,10 +6,13 @@ use report::codes::member;
 use report::{Finding, Located};
 
 use super::assignments::Word;
-use super::catalog::{Side, TELLTALES, variable_name};
-use super::command::{self, Files};
+use super::catalog::{TELLTALES, variable_name};
+use crate::side::{Side};
+use super::command::{self};
+use crate::companions::{Files};
 use super::execution::{Execution, Mount, Storage};
-use super::launch::{Launch, file_name, image_version, is_etcd};
+use super::launch::{Launch};
+use crate::program_name::{file_name, image_version, is_etcd};
 use super::{EtcdRelease, Settings};
 
 /// The working directory of some releases' images.
@@ -31,7 +34,7 @@ pub fn start(mut launch: Launch, name: &str, image: &Word, mut command: Vec<Word
         execution.working_directory = Some(if is_mounted { USUAL_DATA } else { "/" }.into());
     }
     let has_variables = TELLTALES.iter().any(|flag| launch.variables.contains_key(&variable_name(flag)));
-    let is_meant = name == "etcd" || has_variables || command::has_telltale(&command);
+    let is_meant = name == "etcd" || has_variables || crate::arguments::has_telltale(&command);
     if command.first().is_none_or(|word| word.text.starts_with('-')) && (is_etcds || is_meant) {
         if !is_etcds {
             launch.leave_unread("the image is not etcd's own, and may add settings");
@@ -42,7 +45,7 @@ pub fn start(mut launch: Launch, name: &str, image: &Word, mut command: Vec<Word
     // etcd's image also serves as a shell for etcdctl, and a start script mostly has etcd or .sh in its name.
     let has_script = command.iter().any(|word| word.text.contains("etcd") || word.text.ends_with(".sh"));
     let is_likely = (is_etcds && has_script) || (is_meant && (name.contains("etcd") || image.text.contains("etcd")));
-    if launches.is_empty() && is_likely && (has_variables || !command::runs_tool(&command)) {
+    if launches.is_empty() && is_likely && (has_variables || !crate::arguments::runs_tool(&command)) {
         return vec![command::unfollowed(launch, &command)];
     }
     launches
@@ -87,7 +90,8 @@ pub fn unreached_port(execution: &Execution, settings: &Settings) -> Option<Find
     let port_of = |url: &net::Endpoint| container.published.iter().find(|ports| ports.value.contains(&url.dial_port()));
     let (url, ports) = listened.iter().find_map(|url| Some((url, port_of(url)?)))?;
     listened.iter().all(|url| url.host.is_loopback()).then(|| {
-        let (port, listen) = (url.dial_port(), settings.spell(Side::Client.flags().listen));
+        let port = url.dial_port();
+let listen = settings.spell(Side::Client.flags().listen);
         let message =
             format!("port {port} is published, and leads nowhere: etcd listens only on {url} in its container");
         member::PORT_UNREACHED

@@ -7,10 +7,12 @@ use report::codes::member;
 use report::{Located, Source};
 
 use super::assignments::{Assignment, Loss, Word, is_name, stand_in};
-use super::command::{Files, flag_of};
+use crate::arguments::{flag_of};
+use crate::companions::{Files};
 use super::documents::Lookup;
 use super::execution::{Container, Mount, Storage};
-use super::launch::{Launch, file_name, is_etcd};
+use super::launch::{Launch};
+use crate::program_name::{file_name, is_etcd};
 use super::{Form, Starter, container, shown};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +100,8 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     /// The container gets nothing of the caller's but what the options hand over.
     fn new(engine: Engine, mut launch: Launch, files: Files<'a>) -> Self {
-        let (outer, outer_unread) = (std::mem::take(&mut launch.variables), std::mem::take(&mut launch.unread));
+        let outer = std::mem::take(&mut launch.variables);
+let outer_unread = std::mem::take(&mut launch.unread);
         let is_open = !outer_unread.is_empty() || launch.form == Form::Script;
         Self { engine, files, launch, outer, is_open, container: Container::default(), options: Vec::new() }
     }
@@ -148,7 +151,10 @@ impl<'a> Run<'a> {
         let mut options = std::mem::take(&mut self.options);
         // Single variables win over files, wherever they stand.
         options.sort_by_key(|(name, _)| name == "env");
-        let (mut command, mut name, mut user, mut folder) = (Vec::new(), String::new(), None, None);
+        let mut command = Vec::new();
+let mut name = String::new();
+let mut user = None;
+let mut folder = None;
         for (option, value) in options {
             if !self.launch.afford(32 * self.outer.len()) {
                 return Vec::new();
@@ -175,13 +181,15 @@ impl<'a> Run<'a> {
         }
         command.extend_from_slice(arguments);
         let execution = &mut self.launch.execution;
-        (execution.user, execution.groups) = (None, Vec::new());
+        execution.user = None;
+execution.groups = Vec::new();
         if let Some(user) = user {
             let (name, group) = user.text.split_once(':').unwrap_or((&user.text, "0"));
-            (execution.user, execution.groups) =
-                (Some(Located::new(name.to_owned(), &user.location)), vec![group.to_owned()]);
+            execution.user = Some(Located::new(name.to_owned(), &user.location));
+execution.groups = vec![group.to_owned()];
         }
-        (execution.working_directory, execution.container) = (folder, Some(self.container));
+        execution.working_directory = folder;
+execution.container = Some(self.container);
         execution.starter = Starter::Wrapper;
         container::start(self.launch, &name, image, command, self.files)
     }
@@ -223,21 +231,19 @@ impl<'a> Run<'a> {
 
     /// Each line is taken as it stands: with its quotes, and with no `export` and no continuation.
     fn take_lines(&mut self, source: &Arc<Source>) {
-        let (mut assignments, mut next) = (Vec::new(), 0);
+        let mut assignments = Vec::new();
+let mut next = 0;
         for raw in source.text().split_inclusive('\n') {
-            let (line, start) = (raw.trim_end_matches(['\n', '\r']), next);
+            let line = raw.trim_end_matches(['\n', '\r']);
+let start = next;
             next += raw.len();
             let bare = line.trim_start();
             let place = source.locate(start..start + line.len());
             let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
-            match () {
-                () if bare.is_empty() || bare.starts_with('#') => {}
-                () if is_name(bare) => self.set(&Word::new(bare, &place)),
-                () if is_name(name) => {
+            if bare.is_empty() || bare.starts_with('#') {} else if is_name(bare) { self.set(&Word::new(bare, &place)) } else if is_name(name) {
                     let end = start + line.len();
                     assignments.push(Assignment::kept(name, Word::new(value, &source.locate(end - value.len()..end))));
-                }
-                () if self.engine == Engine::Docker && name.contains([' ', '\t']) => {
+                } else if self.engine == Engine::Docker && name.contains([' ', '\t']) {
                     let message = "docker refuses this --env-file: the name of a variable holds a space";
                     let fix = "write KEY=value, with no export and no space round =";
                     if !self.launch.findings.iter().any(|finding| finding.message == message) {
@@ -245,9 +251,7 @@ impl<'a> Run<'a> {
                     }
                     assignments
                         .extend(Assignment::meant_by(bare, &place, None).map(|it| Assignment { loss: None, ..it }));
-                }
-                () => assignments.extend(Assignment::meant_by(bare, &place, Some(Loss::NoAssignment))),
-            }
+                } else { assignments.extend(Assignment::meant_by(bare, &place, Some(Loss::NoAssignment))) }
         }
         self.launch.assign(self.engine.name(), assignments);
     }

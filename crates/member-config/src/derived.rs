@@ -40,11 +40,15 @@ impl Execution {
     }
 }
 
-/// The member's and the cluster's ID that a founder works out. They depend on the URLs as they are written.
-pub fn founding_ids(settings: &Settings) -> Option<(u64, u64)> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct InitialIds { pub member: u64, pub cluster: u64 }
+
+/// Returns the IDs that a member of a new cluster works out. They depend on the URLs as they are written.
+pub fn founding_ids(settings: &Settings) -> Option<InitialIds> {
     let hash =
         |bytes: &[u8]| digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes).as_ref().first_chunk().copied().map(u64::from_be_bytes);
-    let (list, token) = (settings.text("initial-cluster")?, settings.text("initial-cluster-token")?);
+    let list = settings.text("initial-cluster")?;
+let token = settings.text("initial-cluster-token")?;
     let id = |name: &str| {
         let entries = list.split(',').filter_map(|entry| entry.split_once('='));
         let mut urls: Vec<_> = entries.filter(|(own, _)| *own == name).map(|(_, url)| url.trim()).collect();
@@ -53,7 +57,8 @@ pub fn founding_ids(settings: &Settings) -> Option<(u64, u64)> {
     };
     let mut ids: Vec<_> = settings.peers().map(|peer| id(&peer.name)).collect::<Option<_>>()?;
     ids.sort_unstable();
-    Some((id(&settings.name()?)?, hash(&ids.iter().flat_map(|id| id.to_be_bytes()).collect::<Vec<_>>())?))
+    let all_ids: Vec<_> = ids.iter().flat_map(|id| id.to_be_bytes()).collect();
+Some(InitialIds { member: id(&settings.name()?)?, cluster: hash(&all_ids)? })
 }
 
 /// One option of an `auth-token` of the form `jwt,KEY=VALUE,...`.

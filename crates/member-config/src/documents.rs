@@ -14,7 +14,6 @@ use super::Form;
 use super::assignments::{Budget, Word};
 use super::execution::Storage;
 use super::launch::Launch;
-use super::unit_tree::UNIT_FOLDERS;
 
 /// Ten times the file of a cluster of a hundred members.
 const MAX_BYTES: usize = 256 << 10;
@@ -47,7 +46,7 @@ impl Document {
     pub fn encoding_fault(&self, form: Form) -> Option<Finding> {
         let source = &self.text.source;
         let first_end = source.text().find(['\r', '\n']).filter(|at| source.text()[*at..].starts_with('\r'));
-        if let Some(at) = first_end.filter(|_| form == Form::Script && source.text().starts_with("#!")) {
+        if let Some(at) = first_end && form == Form::Script && source.text().starts_with("#!") {
             let message = format!("{} cannot be run: its #! line ends in a carriage return", source.name());
             let finding = general::FILE_ENCODING.finding(message, "save the file with Unix line endings");
             return Some(finding.at(&source.locate(0..at)));
@@ -175,7 +174,8 @@ impl<'a> Documents<'a> {
         let namesake = || {
             let mut namesakes =
                 self.named.values().filter(|named| named.path.file_name() == name && named.path != referrer);
-            namesakes.next().filter(|_| namesakes.next().is_none()).map(|named| named.path.clone())
+            let only = namesakes.next()?;
+namesakes.next().is_none().then(|| only.path.clone())
         };
         let is_local = matches!(storage, Storage::Local(_));
         let at_hand = real.as_ref().filter(|real| is_named(real) || (is_local && !self.host().is_absent(real)));
@@ -190,8 +190,8 @@ impl<'a> Documents<'a> {
 
     /// Empty where no other file may be read.
     pub fn unit_folders(&self) -> Vec<PathBuf> {
-        let folders = UNIT_FOLDERS.iter().filter(|_| self.context.depth > Depth::ConfigOnly);
-        folders.map(|folder| self.host().resolve(Path::new(folder))).collect()
+        if self.context.depth == Depth::ConfigOnly { return Vec::new(); }
+UNIT_FOLDERS.iter().map(|folder| self.host().resolve(Path::new(folder))).collect()
     }
 
     /// Whether a unit lies where systemd looks.
@@ -207,3 +207,14 @@ impl<'a> Documents<'a> {
         Ok(self.host().system_table("/etc/hostname")?.first().map(|name| name.trim().to_owned()))
     }
 }
+
+/// Earlier ones win.
+pub const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+
+

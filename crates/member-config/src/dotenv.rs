@@ -29,7 +29,8 @@ pub fn read_dotenv(text: &str) -> Vec<(String, String)> {
 /// Unlike systemd, Compose takes `export`, `KEY: value` and a comment after the value, and expands variables.
 pub fn parse_dotenv(source: &Arc<Source>, project: &Variables) -> Vec<Assignment> {
     let text = source.text();
-    let (mut found, mut own) = (Vec::new(), BTreeMap::new());
+    let mut found = Vec::new();
+let mut own = BTreeMap::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
         let start = text.len() - rest.len();
@@ -55,7 +56,8 @@ pub fn parse_dotenv(source: &Arc<Source>, project: &Variables) -> Vec<Assignment
 /// The quoted value at the start of a text, and what follows it.
 fn quoted(text: &str) -> Option<(String, &str)> {
     let mut characters = text.chars();
-    let (quote, mut value) = (characters.next().filter(|c| matches!(c, '"' | '\''))?, String::new());
+    let quote = characters.next().filter(|c| matches!(c, '"' | '\''))?;
+let mut value = String::new();
     loop {
         match characters.next()? {
             '\\' => match characters.next()? {
@@ -72,7 +74,8 @@ fn quoted(text: &str) -> Option<(String, &str)> {
 
 /// A name that is in neither set may come from the shell that runs Compose, so it leaves the word unknown.
 pub fn interpolate(word: &Word, project: &Variables, own: &BTreeMap<String, Word>) -> Word {
-    let (mut filled, mut rest) = (word.with_text(""), word.text.as_str());
+    let mut filled = word.with_text("");
+let mut rest = word.text.as_str();
     while let Some((before, after)) = rest.split_once('$') {
         filled.text.push_str(before);
         let bare = after.find(|c| !is_name_character(c)).unwrap_or(after.len());

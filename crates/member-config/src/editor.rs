@@ -83,7 +83,7 @@ pub fn read(&self) -> Result<MemberConfig, EditError> {
     /// Reads the member from a host that [`Self::in_memory`] has filled.
     pub fn read_on(&self, context: &Context) -> Result<MemberConfig, EditError> {
         let first = self.paths.get(..1).ok_or(EditError::NotOneMember)?;
-        let (members, _) = read_all(first, ReadOptions { shell: self.shell, release: self.release }, context);
+        let members = read_all(first, ReadOptions { shell: self.shell, release: self.release }, context).members;
         let [only] = members.try_into().map_err(|_| EditError::NotOneMember)?;
         Ok(only)
     }
@@ -262,7 +262,8 @@ mod tests {
             ),
         ];
         for (before, expected) in rows {
-            let (mut edited, (changed, others)) = (files(before), before.split_last().unwrap());
+            let mut edited = files(before);
+let (changed, others) = before.split_last().unwrap();
             edited.set("listen-client-urls", "https://a:1").and_then(|()| edited.set("snapshot-count", "7")).unwrap();
             assert_eq!(edited.texts[Path::new(changed.0)], expected);
             assert!(others.iter().all(|(path, text)| edited.texts[Path::new(path)] == *text));
@@ -291,7 +292,8 @@ mod tests {
 
     #[test]
     fn a_program_or_an_image_is_exchanged() {
-        let (unit, text) = ("/etc/systemd/system/etcd.service", "[Service]\nExecStart=/usr/bin/etcd --name etcd\n");
+        let unit = "/etc/systemd/system/etcd.service";
+let text = "[Service]\nExecStart=/usr/bin/etcd --name etcd\n";
         for (path, before, program, after) in [
             (unit, text, "/opt/3.6/etcd", text.replace("/usr/bin/", "/opt/3.6/")),
             (unit, text, "/opt/100% new/etcd", text.replace("/usr/bin/etcd", "\"/opt/100%% new/etcd\"")),

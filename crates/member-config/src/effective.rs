@@ -7,8 +7,11 @@ use net::{Endpoint, Scheme};
 use report::{Location, without_secrets};
 
 use super::EtcdRelease;
-use super::catalog::{Flag, Side, ValueKind, variable_name};
+use super::catalog::{Flag, ValueKind, variable_name};
+use crate::side::{Side};
 use super::urls::{Peer, parse_cluster, parse_urls};
+use crate::values::parse_bool;
+use crate::values::parse_number;
 
 pub const DEFAULT_CLIENT_URL: &str = "http://localhost:2379";
 pub const DEFAULT_PEER_URL: &str = "http://localhost:2380";
@@ -106,7 +109,8 @@ impl Settings {
     }
 
     fn own_cluster(&self) -> Option<Cow<'_, str>> {
-        let (name, urls) = (self.name()?, self.text(Side::Peer.flags().advertise)?);
+        let name = self.name()?;
+let urls = self.text(Side::Peer.flags().advertise)?;
         if name == "default" {
             return Some(DEFAULT_CLUSTER.into());
         }
@@ -141,7 +145,8 @@ impl Settings {
 
     /// The items of a list. Before 3.5 a filter for callers' names is one name, commas and all.
     pub fn items(&self, flag: &str) -> Option<Vec<String>> {
-        let (text, is_one) = (self.text(flag)?, flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4);
+        let text = self.text(flag)?;
+let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         Some(text.split(|c| c == ',' && !is_one).filter(|item| !item.is_empty()).map(str::to_owned).collect())
     }
 
@@ -255,27 +260,6 @@ pub fn shown(text: &str) -> String {
     let more = if first.len() < text.len() || safe.len() > LONGEST_SHOWN { "..." } else { "" };
     format!("{}{more}", &safe[..safe.floor_char_boundary(LONGEST_SHOWN)])
 }
-
-/// As Go does.
-pub fn parse_bool(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-        _ => None,
-    }
-}
-
-/// As Go's flags do: a prefix gives the base.
-pub fn parse_number(text: &str) -> Option<i128> {
-    let digits = text.strip_prefix('-').unwrap_or(text).to_ascii_lowercase().replace('_', "");
-    let prefixed = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)].into_iter().find_map(|(prefix, base)| {
-        digits.strip_prefix(prefix).filter(|rest| !rest.is_empty()).map(|rest| (rest, base))
-    });
-    let (digits, base) = prefixed.unwrap_or((&digits, 10));
-    let number = i128::from(u64::from_str_radix(digits, base).ok()?);
-    Some(if text.starts_with('-') { -number } else { number })
-}
-
 
 /// A setting that the release in use lacks, and another release has.
 #[derive(Clone, Debug)]

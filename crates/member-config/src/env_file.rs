@@ -8,9 +8,6 @@ use std::sync::Arc;
 use report::Source;
 
 use super::assignments::{Assignment, Loss, Word, is_name};
-use super::command::Files;
-use super::launch::{Launch, View};
-use super::{Form, shell};
 
 const NEWLINES: [char; 2] = ['\n', '\r'];
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -19,7 +16,8 @@ const BLANKS: [char; 2] = [' ', '\t'];
 pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
     let text = source.text();
     let mut found: Vec<Assignment> = Vec::new();
-    let (mut next, mut comment_continues) = (0, false);
+    let mut next = 0;
+let mut comment_continues = false;
     while next < text.len() {
         let end = text[next..].find(NEWLINES).map_or(text.len(), |length| next + length);
         let line = text[next..end].trim_start_matches(BLANKS);
@@ -45,13 +43,11 @@ pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
         };
         let name = line[..equals].trim_end_matches(BLANKS);
         let (value, span) = read_value(text, start + equals + 1);
-        let (value, rest) = (Word::new(value, &source.locate(span.clone())), end.min(span.end)..span.end);
+        let value = Word::new(value, &source.locate(span.clone()));
+let rest = end.min(span.end)..span.end;
         next = span.end;
         if !is_name(name) {
-            let whole = meant(None).map(|meant| match line[..equals].contains(':') {
-                true => meant,
-                false => Assignment { value: meant.value.with_text(&value.text), ..meant },
-            });
+            let whole = meant(None).map(|meant| if line[..equals].contains(':') { meant } else { Assignment { value: meant.value.with_text(&value.text), ..meant } });
             found.extend(rest_of_list.or(whole));
             continue;
         }
@@ -64,18 +60,6 @@ pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
         }
     }
     found
-}
-
-/// The variable and its value, if a line is one assignment that systemd and a shell read alike.
-pub fn assignment_for_both(line: &str) -> Option<(String, String)> {
-    let source = Source::new("", line);
-    let files = Files { documents: None, referrer: "".as_ref() };
-    let sourced = shell::source(&source, Launch::new(View::Real, Form::Shell, &source.whole()), files);
-    let [Assignment { name, value, loss: None }] = <[_; 1]>::try_from(parse_environment_file(&source)).ok()? else {
-        return None;
-    };
-    let is_same = sourced.variables.get(&name).is_some_and(|word| word.is_known && word.text == value.text);
-    (is_same && sourced.findings.is_empty() && !line.ends_with('\\')).then_some((name, value.text))
 }
 
 /// The lines in a range, each as it was meant.
@@ -104,7 +88,8 @@ fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span:
 /// The value that starts at an offset, and the bytes that it takes up to the end of its last line.
 fn read_value(text: &str, offset: usize) -> (String, Range<usize>) {
     let rest = text[offset..].trim_start_matches(BLANKS);
-    let (start, mut characters) = (text.len() - rest.len(), rest.char_indices().peekable());
+    let start = text.len() - rest.len();
+let mut characters = rest.char_indices().peekable();
     let mut value = String::new();
     while let Some((_, quote)) = characters.next_if(|(_, c)| matches!(c, '"' | '\'')) {
         read_quoted(&mut characters, quote, &mut value);

@@ -21,8 +21,10 @@ impl Excerpt {
 
     /// A YAML string. `fill_in` changes each line as the program that takes it would.
     pub fn of_scalar(node: &Node, fill_in: impl Fn(&str) -> String) -> Self {
-        let (source, whole) = (node.location.source(), node.location.bytes().unwrap_or_default());
-        let (mut excerpt, mut cursor) = (Self::new(source), Some(whole.start));
+        let source = node.location.source();
+let whole = node.location.bytes().unwrap_or_default();
+        let mut excerpt = Self::new(source);
+let mut cursor = Some(whole.start);
         for line in node.text().unwrap_or_default().split_inclusive('\n') {
             // In a block scalar each line stands verbatim, after some indentation.
             let start = cursor.and_then(|at| Some(at + source.text().get(at..whole.end)?.find(line.trim_end())?));

@@ -2,7 +2,7 @@
 
 use super::Starter;
 use super::assignments::Word;
-use super::command::flag_of;
+use crate::arguments::{flag_of};
 use super::execution::{Container, Mount, Storage};
 use super::launch::Launch;
 

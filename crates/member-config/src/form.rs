@@ -5,7 +5,7 @@ use std::fmt;
 use super::assignments::{is_invisible, is_name, is_name_character};
 use super::catalog::Flag;
 use super::config_file;
-use super::launch::{file_name, is_etcd};
+use crate::program_name::{file_name, is_etcd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -49,14 +49,11 @@ impl Form {
         let is_word = |key: &str| key.chars().all(|c| is_name_character(c) || c == '-') && !key.starts_with("ETCD");
         let is_yaml =
             is_json || first.starts_with("---") || key_of(first).is_some_and(|key| !key.is_empty() && is_word(key));
-        let is_provisioning = match is_json {
-            true => has_key(&["ignition"]),
-            false => {
+        let is_provisioning = if is_json { has_key(&["ignition"]) } else {
                 text.lines().any(|line| line.split_once(':').is_some_and(|(key, _)| PROVISIONING_KEYS.contains(&key)))
-            }
-        };
-        let (commands, has_variables) =
-            (lines().filter(|line| is_command(line)).count(), lines().any(starts_with_variable));
+            };
+        let commands = lines().filter(|line| is_command(line)).count();
+let has_variables = lines().any(starts_with_variable);
         let writes_files = lines().any(|line| is_command(line) && line.contains("<<"));
         let is_script = lines().any(starts_etcd) || writes_files || (commands > 0 && !is_sourced);
         let variables = if is_sourced { Self::Shell } else { Self::EnvironmentFile };
@@ -69,21 +66,7 @@ impl Form {
         let has_interpreter =
             text.trim_start_matches(blank).strip_prefix("#!").is_some_and(|rest| rest.trim_start().starts_with('/'));
         let has_later_command = |line: &str| line.split([';', '&', '|']).any(starts_etcd);
-        Some(match () {
-            () if has_interpreter && has_variables && !is_script && !lines().any(has_later_command) => Self::Shell,
-            () if has_interpreter => Self::Script,
-            () if starts_with_flag(first.trim_start_matches("- ")) && !has_variables => Self::Flags,
-            () if is_yaml && is_provisioning => Self::Provisioning,
-            () if !is_yaml && !first.starts_with('[') && is_script && (writes_files || commands > 1) => Self::Script,
-            () if has_key(&["apiVersion", "kind"]) => Self::Pod,
-            () if has_key(&["services"]) || (is_yaml && has_key(&["image"])) => Self::Compose,
-            () if lines().any(is_unit_line) => Self::Unit,
-            () if lines().any(starts_etcd) || (is_script && !is_yaml && !has_variables) => Self::Script,
-            () if has_variables || lines().any(assigns_flags) => variables,
-            () if keys().any(config_file::is_key) => Self::ConfigFile,
-            () if names_variables() => variables,
-            () => return None,
-        })
+        Some(if has_interpreter && has_variables && !is_script && !lines().any(has_later_command) { Self::Shell } else if has_interpreter { Self::Script } else if starts_with_flag(first.trim_start_matches("- ")) && !has_variables { Self::Flags } else if is_yaml && is_provisioning { Self::Provisioning } else if !is_yaml && !first.starts_with('[') && is_script && (writes_files || commands > 1) { Self::Script } else if has_key(&["apiVersion", "kind"]) { Self::Pod } else if has_key(&["services"]) || (is_yaml && has_key(&["image"])) { Self::Compose } else if lines().any(is_unit_line) { Self::Unit } else if lines().any(starts_etcd) || (is_script && !is_yaml && !has_variables) { Self::Script } else if has_variables || lines().any(assigns_flags) { variables } else if keys().any(config_file::is_key) { Self::ConfigFile } else if names_variables() { variables } else { return None; })
     }
 
     /// Whether it can name files of the other forms.

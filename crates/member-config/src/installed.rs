@@ -27,7 +27,7 @@ impl Installed {
     pub fn find(context: &Context) -> Result<Self, Finding> {
         let host = &*context.host;
         let starts_etcd = |path: &PathBuf| {
-            let members = || read_all(std::slice::from_ref(path), ReadOptions::default(), context).0;
+            let members = || read_all(std::slice::from_ref(path), ReadOptions::default(), context).members;
             USUAL_NAMES.contains(&name_of(path).as_str())
                 || members().iter().any(|member| {
                     // A backup job may read etcd's environment file too.

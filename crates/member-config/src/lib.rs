@@ -1,5 +1,12 @@
 //! Reads a member's settings as the program that starts it would, and then as etcd would.
 
+mod unknown_settings;
+mod gatherer;
+mod program_name;
+mod arguments;
+mod companions;
+mod side;
+mod values;
 mod portable;
 mod edits;
 mod editor;
@@ -47,16 +54,19 @@ use report::{Finding, Located, Location};
 use text::Version;
 
 pub use assignments::Word;
-pub use catalog::{Flag, Side, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
+pub use catalog::{Flag, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
+pub use side::{Side};
 pub use container_run::read_engine_env_file;
-pub use derived::{founding_ids, jwt_key_files, jwt_option};
+pub use derived::{InitialIds, founding_ids, jwt_key_files, jwt_option};
 pub use dotenv::read_dotenv;
-pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, parse_bool, parse_number, shown};
-pub use env_file::{assignment_for_both, parse_environment_file};
+pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, shown};
+pub use values::{parse_bool, parse_number};
+pub use env_file::{parse_environment_file};
+pub use portable::{assignment_for_both};
 pub use execution::{Execution, Starter, Storage};
 pub use form::Form;
 pub use installed::Installed;
-pub use launch::{image_version, is_etcd};
+pub use program_name::{image_version, is_etcd};
 pub use reading::read_all;
 pub use reading::read_text;
 pub use release::EtcdRelease;
@@ -70,6 +80,14 @@ pub struct ReadOptions {
     pub shell: bool,
     /// None means the release that the files name, or else the one that fits their settings.
     pub release: Option<EtcdRelease>,
+}
+
+/// What a list of files gives.
+pub struct Reading {
+    /// They are in the order of their files.
+    pub members: Vec<MemberConfig>,
+    /// Why the other files gave no member.
+    pub refused: Vec<Finding>,
 }
 
 /// One etcd process, as its files describe it.
@@ -113,7 +131,7 @@ impl MemberConfig {
 
     /// Returns the version in the tag of the member's image.
     pub fn image_version(&self) -> Option<Version> {
-        launch::image_version(&self.execution.image.as_ref()?.value)
+        crate::program_name::image_version(&self.execution.image.as_ref()?.value)
     }
 
     /// The member's name, or else its place.
@@ -139,7 +157,8 @@ impl MemberConfig {
     /// From now on, a setting that was not given may have any value.
     fn leave_unread(&mut self, reason: impl Into<String>) {
         self.unread.push(reason.into());
-        (self.effective.is_complete, self.intended.is_complete) = (false, false);
+        self.effective.is_complete = false;
+self.intended.is_complete = false;
     }
 
     fn places(&mut self) -> impl Iterator<Item = &mut Location> {

@@ -18,8 +18,7 @@ pub fn detect(flag: &Flag, value: &Word, origin: Origin, form: Form) -> Option<(
     // After a closing quote systemd drops the space, so only the file shows it.
     let written =
         value.location.bytes().and_then(|bytes| value.location.source().text().get(bytes)).unwrap_or_default();
-    let comment =
-        text.split_once('#').filter(|_| [" #", "\t#"].iter().any(|mark| text.contains(mark) || written.contains(mark)));
+    let comment = if [" #", "\t#"].iter().any(|mark| text.contains(mark) || written.contains(mark)) { text.split_once('#') } else { None };
     let is_token = flag.name == "initial-cluster-token";
     let (what, fix, fixed) = if text.contains("{{") || text.contains("<%") {
         ("holds a template that was never rendered", "check the rendered file", unknown())

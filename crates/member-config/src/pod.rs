@@ -8,9 +8,10 @@ use yaml::{Node, ScalarKind, Value};
 
 use super::assignments::{Assignment, Word, is_name, stand_in};
 use super::catalog::mentions_settings;
-use super::command::Files;
+use crate::companions::{Files};
 use super::execution::{Container, Mount, Storage};
-use super::launch::{Launch, View, is_etcd};
+use super::launch::{Launch, View};
+use crate::program_name::{is_etcd};
 use super::{Form, container};
 
 /// One launch for each etcd container of a Pod, or of a workload's Pod template.

@@ -2,7 +2,15 @@
 
 use std::ops::Range;
 
-use crate::{assignment_for_both, variable_name};
+use report::Source;
+
+use crate::{variable_name};
+use crate::companions::Files;
+use crate::launch::Launch;
+use crate::launch::View;
+use crate::form::Form;
+use crate::env_file::parse_environment_file;
+use crate::assignments::Assignment;
 
 /// Between double quotes, both readers take a backslash before these as an escape.
 const ESCAPED: [char; 4] = ['"', '\\', '$', '`'];
@@ -42,6 +50,20 @@ pub(crate) fn quote(value: &str) -> String {
     }
     quoted + "\""
 }
+
+/// The variable and its value, if a line is one assignment that systemd and a shell read alike.
+pub fn assignment_for_both(line: &str) -> Option<(String, String)> {
+    let source = Source::new("", line);
+    let files = Files { documents: None, referrer: "".as_ref() };
+    let sourced = crate::shell::source(&source, Launch::new(View::Real, Form::Shell, &source.whole()), files, crate::command::follow);
+    let [Assignment { name, value, loss: None }] = <[_; 1]>::try_from(parse_environment_file(&source)).ok()? else {
+        return None;
+    };
+    let is_same = sourced.variables.get(&name).is_some_and(|word| word.is_known && word.text == value.text);
+    (is_same && sourced.findings.is_empty() && !line.ends_with('\\')).then_some((name, value.text))
+}
+
+
 
 #[cfg(test)]
 mod tests {

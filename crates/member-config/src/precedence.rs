@@ -3,27 +3,21 @@
 use std::collections::BTreeMap;
 
 use report::codes::member;
-use report::{Finding, Severity};
+use report::Severity;
 
 use super::assignments::Word;
-use super::catalog::{self, Flag, Successor, ValueKind, variable_name};
+use super::catalog;
+use super::catalog::{Flag, ValueKind, variable_name};
 use super::documents::{Document, Documents, Lookup};
-use super::effective::{Origin, Setting, Settings, parse_bool, shown};
-use super::launch::{Launch, View};
-use super::{EtcdRelease, Form, config_file, mangling};
-use crate::effective::ForeignSetting;
+use super::effective::{Origin, Settings, shown};
+use crate::values::{parse_bool};
+use super::launch::Launch;
+use super::{EtcdRelease, Form, config_file};
+use crate::gatherer::Gatherer;
+use crate::unknown_settings::{flag_name, may_be_new};
 
 /// Read by etcd outside its flags, or by a common image or installer, and close enough to a flag to look misspelt.
 const FOREIGN: [&str; 4] = ["ETCD_UNSUPPORTED_ARCH", "ETCD_CONF_FILE", "ETCD_CA_CERT_FILE", "ETCD_VERSION"];
-
-/// Gathers the settings of one launch.
-pub struct Gatherer<'a> {
-    pub launch: &'a mut Launch,
-    pub release: EtcdRelease,
-    given: BTreeMap<&'static str, Setting>,
-    /// Names that etcd does not know. They are judged once all that it does know are in.
-    strays: Vec<(String, Word, Origin)>,
-}
 
 pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, documents: &Documents) -> Settings {
     let mut style = if launch.arguments.is_empty() { Origin::Variable } else { Origin::Flag };
@@ -60,33 +54,6 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
 }
 
 impl Gatherer<'_> {
-    pub fn is_mended(&self) -> bool {
-        self.launch.view == View::Fixed
-    }
-
-    pub fn report(&mut self, finding: Finding) {
-        self.launch.findings.push(finding);
-    }
-
-    pub fn has(&self, flag: &Flag) -> bool {
-        self.given.contains_key(flag.name)
-    }
-
-    pub fn set(&mut self, flag: &'static Flag, mut value: Word, origin: Origin) {
-        if self.is_mended() {
-            while let Some((finding, fixed)) = mangling::detect(flag, &value, origin, self.launch.form) {
-                self.report(finding);
-                value = fixed;
-            }
-        }
-        let Word { text, is_known, location } = value;
-        self.given.insert(flag.name, Setting { flag, text, is_known, origin, location });
-    }
-
-    pub fn stray(&mut self, name: &str, value: Word, origin: Origin) {
-        self.strays.push((name.to_owned(), value, origin));
-    }
-
     /// As Go's `flag` package does, but going on after a fault.
     fn take_arguments(&mut self) {
         let mut arguments = std::mem::take(&mut self.launch.arguments).into_iter().peekable();
@@ -247,70 +214,5 @@ impl Gatherer<'_> {
         }
     }
 
-    /// Returns those that another release has.
-fn judge_strays(&mut self) -> Vec<ForeignSetting> {
- let mut foreign = Vec::new();
-        for (written, value, origin) in std::mem::take(&mut self.strays) {
-            let name = if origin == Origin::Variable { flag_name(&written) } else { written.clone() };
-            let (release, meant) = (self.release, self.release.meant_by(&name));
-            let other_release = Flag::named(&name).filter(|flag| !flag.is_in(release));
-            if origin == Origin::Variable && meant.is_none() && other_release.is_none() {
-                continue;
-            }
-            if may_be_new(&name, release) {
-                let message = format!(
-                    "{} does not exist in etcd {}, and may be new in {release}",
-                    shown(&written),
-                    release.nearest_known()
-                );
-                let finding = member::SETTING_UNKNOWN.finding(message, "look for it in etcd --help");
-                self.report(finding.at(&value.location).with_severity(Severity::Warning));
-                continue;
-            }
-            let (code, predicate) = match other_release {
-                Some(flag) if flag.last < release => {
-                    (&member::SETTING_REMOVED, format!("was removed after etcd {}", flag.last))
-                }
-                Some(flag) => {
-                    (&member::SETTING_UNKNOWN, format!("is not in etcd {release}: it came with {}", flag.first))
-                }
-                None => (&member::SETTING_UNKNOWN, format!("does not exist in etcd {release}")),
-            };
-            let is_needed = meant.is_some_and(|flag| !self.has(flag));
-            let fix = match (meant, release.successor(&name)) {
-                (_, Some(Successor::Gate(gate))) => {
-                    format!("set the gate {gate} in {} instead", origin.spell("feature-gates"))
-                }
-                (Some(flag), _) if is_needed => format!("write {}", origin.spell(flag.name)),
-                (Some(flag), _) => format!("remove it; the setting that etcd reads is {}", origin.spell(flag.name)),
-                _ if name == "debug" => format!("set {} to debug", origin.spell("log-level")),
-                _ => "remove it, or name the release that you run with --etcd-version".to_owned(),
-            };
-            let message = match origin {
-                Origin::Flag => format!("--{} {predicate}, so etcd refuses to start", shown(&written)),
-                _ => format!("{} {predicate}, and is ignored", shown(&written)),
-            };
-            // Where the release is a guess, the member may well run the one that reads this setting.
-            let may_be_read = other_release.is_some() && self.launch.release.is_none();
-            let severity = if origin == Origin::Flag || (is_needed && !may_be_read) {
-                Severity::Error
-            } else if other_release.is_some() && ["false", "off"].contains(&value.text.as_str()) {
-                // The sample files of earlier releases have such switches, and off is what etcd does without them.
-                Severity::Note
-            } else {
-                Severity::Warning
-            };
-            let is_secret = other_release.or(meant).is_some_and(|flag| flag.kind == ValueKind::Secret);
-            let place = if is_secret { value.location.source().whole() } else { value.location.clone() };
-            self.report(code.finding(message, fix).at(&place).with_severity(severity));
-            if let Some(flag) = meant.filter(|_| is_needed && self.is_mended()) {
-                self.set(flag, value, origin); } 
- foreign.extend(other_release.map(|flag| ForeignSetting { flag, origin, location: place })); } foreign } }
+ }
 
-fn may_be_new(name: &str, release: EtcdRelease) -> bool {
-    release.is_newer_than_known() && Flag::named(name).is_none()
-}
-
-fn flag_name(variable: &str) -> String {
-    variable.get("ETCD_".len()..).unwrap_or_default().to_ascii_lowercase().replace('_', "-")
-}

@@ -9,13 +9,14 @@ use report::codes::member;
 use report::{Finding, Source};
 
 use super::assemble::Assembler;
-use super::command::Files;
+use crate::companions::{Files};
 use super::documents::{Document, Documents, MAX_SETTINGS, identity, past_limit};
 use super::env_file::parse_environment_file;
 use super::launch::{Launch, View};
 use super::written::{self, WrittenFile};
 use super::{EtcdRelease, Form, MemberConfig, ReadOptions, compose, pod, shell, unit};
 use crate::unit_search::units;
+use crate::Reading;
 
 /// The members in a text of a given form. No file is read.
 pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
@@ -25,9 +26,9 @@ pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
     Reader::new(ReadOptions::default(), &context).members_in(&document, form, &Documents::new(&context, &[]))
 }
 
-/// The members in the order of their files, and why the other files gave none. A file that is part of another's
+/// Reads the members in some files. A file that is part of another's
 /// settings, such as a unit's environment file, is no member of its own.
-pub fn read_all(paths: &[PathBuf], options: ReadOptions, context: &Context) -> (Vec<MemberConfig>, Vec<Finding>) {
+pub fn read_all(paths: &[PathBuf], options: ReadOptions, context: &Context) -> Reading {
     Reader::new(options, context).read(paths, context)
 }
 
@@ -51,13 +52,15 @@ impl Reader {
         paths: &[PathBuf],
         outer: &Document,
         context: &Context,
-    ) -> (Vec<MemberConfig>, Vec<Finding>) {
+    ) -> Reading {
         Self { is_inner: true, installed: EtcdRelease::named_in(outer.text.source.text()), ..*self }
             .read(paths, context)
     }
 
-    fn read(&self, paths: &[PathBuf], context: &Context) -> (Vec<MemberConfig>, Vec<Finding>) {
-        let (mut named, mut refused, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    fn read(&self, paths: &[PathBuf], context: &Context) -> Reading {
+        let mut named = Vec::new();
+let mut refused = Vec::new();
+let mut seen = HashSet::new();
         for path in
             paths.iter().map(|path| context.host.find(path)).filter(|path| seen.insert(identity(path, &*context.host)))
         {
@@ -87,7 +90,7 @@ impl Reader {
             }
         }
         members.sort_by_key(|(index, _)| *index);
-        (members.into_iter().map(|(_, member)| member).collect(), refused)
+        Reading { members: members.into_iter().map(|(_, member)| member).collect(), refused }
     }
 
     fn form_of(&self, document: &Document) -> Option<Form> {
@@ -106,10 +109,11 @@ impl Reader {
             let members = self.members_of(&documents.open(&unit).ok()?, &documents).ok()?;
             documents.is_used(document).then_some(members)
         };
-        let (host, folders) = (&*context.host, documents.unit_folders());
+        let host = &*context.host;
+let folders = documents.unit_folders();
         let may_have_unit = self.form_of(document).is_none_or(|form| !form.starts_etcd() && form != Form::Shell);
-        let usual = folders.iter().map(|folder| folder.join("etcd.service"));
-        if let Some(members) = usual.filter(|_| may_have_unit).find(|unit| host.may_be_file(unit)).and_then(through) {
+        let mut usual = folders.iter().map(|folder| folder.join("etcd.service"));
+        if may_have_unit && let Some(members) = usual.find(|unit| host.may_be_file(unit)).and_then(through) {
             return Ok(members);
         }
         let members = self.members_of(document, documents)?;
@@ -143,7 +147,7 @@ impl Reader {
         }
         if !written.is_empty() && !self.is_inner {
             let form = if form == Form::Script { form } else { Form::Provisioning };
-            let members = written::members(&written, document, form, self)?;
+            let members = written::members(&written, document, form, |paths, context| self.read_inner(paths, document, context))?;
             if !members.is_empty() {
                 return Ok(members);
             }
@@ -161,11 +165,12 @@ impl Reader {
             |launch: &Launch| Launch { unread: launch.unread.clone(), ..Launch::new(View::Real, form, &launch.home) };
         let real = real.ok().map(|(real, _)| real).filter(|real| real.len() == fixed.len());
         let real = real.unwrap_or_else(|| fixed.iter().map(nothing).collect());
-        let assembler = Assembler {
+        let downloaded = if form == Form::Script { EtcdRelease::named_in(source.text()) } else { None };
+let assembler = Assembler {
             document,
             documents,
             release: self.options.release,
-            installed: self.installed.or_else(|| EtcdRelease::named_in(source.text()).filter(|_| form == Form::Script)),
+            installed: self.installed.or(downloaded),
             may_learn_release: self.may_learn_release && !self.is_inner,
         };
         Ok(real.into_iter().zip(fixed).map(|(real, fixed)| assembler.member(real, fixed)).collect())
@@ -181,22 +186,24 @@ fn launches(
 ) -> Result<(Vec<Launch>, Vec<WrittenFile>), Finding> {
     let is_marked = matches!(form, Form::EnvironmentFile | Form::Shell | Form::Script | Form::Flags);
     let source = &if is_marked { document.text.with_mark() } else { document.text.source.clone() };
-    let (mut launch, files) = (Launch::new(view, form, &source.whole()), Files::beside(&document.path, documents));
+    let mut launch = Launch::new(view, form, &source.whole());
+let files = Files::beside(&document.path, documents);
     match form {
         Form::EnvironmentFile => launch.assign("systemd", parse_environment_file(source)),
-        Form::Shell => launch = shell::source(source, launch, files),
+        Form::Shell => launch = shell::source(source, launch, files, crate::command::follow),
         // A lone dash is that of a YAML list.
         Form::Flags => {
-            launch.arguments = shell::words(source, &launch, files).into_iter().filter(|it| it.text != "-").collect()
+            launch.arguments = shell::words(source, &launch, files, crate::command::follow).into_iter().filter(|it| it.text != "-").collect()
         }
         Form::ConfigFile => drop(parse_yaml(source)?),
         Form::Script => {
-            let shell::Outcome { launches, written } = shell::run_script(source, None, launch, files);
+            let shell::Outcome { launches, written } = shell::run_script(source, None, launch, files, crate::command::follow);
             return Ok((launches, written));
         }
         Form::Unit => return Ok((unit::read(document, documents, launch)?, Vec::new())),
         Form::Pod | Form::Compose | Form::Provisioning => {
-            let (stream, mut found) = (parse_yaml(source)?, Vec::new());
+            let stream = parse_yaml(source)?;
+let mut found = Vec::new();
             let objects =
                 || stream.documents.iter().flat_map(|top| std::iter::once(top).chain(pod::items(top, "items")));
             for object in objects() {

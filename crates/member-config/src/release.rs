@@ -69,10 +69,7 @@ impl EtcdRelease {
     /// For a release outside the tables.
     pub fn note(self) -> Option<Finding> {
         let nearest = self.nearest_known();
-        let (side, fix) = match self.is_newer_than_known() {
-            true => ("newer", "read its release notes, or use a newer kubeadm-etcd"),
-            false => ("older", "upgrade etcd, one minor release at a time"),
-        };
+        let (side, fix) = if self.is_newer_than_known() { ("newer", "read its release notes, or use a newer kubeadm-etcd") } else { ("older", "upgrade etcd, one minor release at a time") };
         let message =
             format!("etcd {self} is {side} than any release that is known here, and is judged much as {nearest} is");
         (self != nearest).then(|| config::RELEASE_UNKNOWN.finding(message, fix))
@@ -104,7 +101,8 @@ impl FromStr for EtcdRelease {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (release, oldest) = (Self::of(text.parse()?), *Self::KNOWN.start());
+        let release = Self::of(text.parse()?);
+let oldest = *Self::KNOWN.start();
         if release < oldest { Err(format!("the settings of etcd {oldest} and later are known")) } else { Ok(release) }
     }
 }

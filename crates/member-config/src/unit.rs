@@ -7,10 +7,12 @@ use report::{Finding, Located, Location};
 
 use super::assignments::{Assignment, Loss, Word, is_invisible, is_name, stand_in};
 use super::catalog::{TELLTALES, variable_name};
-use super::command::{self, Files};
+use super::command::{self};
+use crate::companions::{Files};
 use super::documents::{Document, Documents, Lookup};
 use super::env_file::parse_environment_file;
-use super::launch::{Launch, View, file_name, is_etcd};
+use super::launch::{Launch, View};
+use crate::program_name::{file_name, is_etcd};
 use super::unit_syntax::{Line, parse_unit, split_value};
 use super::unit_tree::UnitTree;
 use super::{flatcar, quadlet};
@@ -44,7 +46,8 @@ struct Service {
 pub fn read(document: &Document, documents: &Documents, mut launch: Launch) -> Result<Vec<Launch>, Finding> {
     let tree = UnitTree::around(document, documents)?;
     launch.execution.working_directory = Some(PathBuf::from("/"));
-    let (mut service, mut container) = (Service::default(), Vec::new());
+    let mut service = Service::default();
+let mut container = Vec::new();
     for part in &tree.parts {
         let mut follows_command = false;
         for line in parse_unit(&part.text.source) {
@@ -114,13 +117,13 @@ fn run(launch: Launch, command: &[Word], files: Files) -> Result<Vec<Launch>, Fi
     if !launches.is_empty() {
         return Ok(launches);
     }
-    let is_likely = command::has_telltale(command)
+    let is_likely = crate::arguments::has_telltale(command)
         || command
             .iter()
             .take_while(|word| !word.text.starts_with('-'))
             .any(|word| file_name(&word.text).contains("etcd"))
         || TELLTALES.iter().any(|flag| launch.variables.contains_key(&variable_name(flag)));
-    if is_likely && !command::runs_tool(command) {
+    if is_likely && !crate::arguments::runs_tool(command) {
         return Ok(vec![command::unfollowed(launch, command)]);
     }
     let message = format!("this starts {}, and no member of etcd", super::shown(file_name(&program.text)));
@@ -137,9 +140,10 @@ impl Service {
         tree: &UnitTree,
         launch: &mut Launch,
     ) -> Result<bool, Finding> {
-        let (place, written) = (line.location(), line.key());
+        let place = line.location();
+let written = line.key();
         let specified = |words: Vec<Word>| words.iter().map(|word| tree.specify(word)).collect::<Vec<_>>();
-        if let Some(command) = self.commands.last_mut().filter(|_| follows_command && written.starts_with('-')) {
+        if let Some(command) = self.commands.last_mut() && follows_command && written.starts_with('-') {
             self.environment.push(Assignment::lost_flag(place, Loss::Unjoined));
             if launch.view == View::Fixed {
                 command.pop_if(|word| word.text == "\\");
@@ -268,7 +272,8 @@ fn expand_command(command: &[Word], launch: &mut Launch) -> Vec<Word> {
 }
 
 fn expand_braces(word: &Word, launch: &mut Launch) -> Word {
-    let (mut expanded, mut rest) = (word.with_text(""), word.text.as_str());
+    let mut expanded = word.with_text("");
+let mut rest = word.text.as_str();
     while let Some((before, after)) = rest.split_once('$') {
         expanded.text.push_str(before);
         let braced =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use host::Host;
 use host::HostError;
 
-use crate::unit_tree::UNIT_FOLDERS;
+use crate::documents::{UNIT_FOLDERS};
 
 pub(super) fn name_of(path: &Path) -> String {
     path.file_name().map_or(String::new(), |name| name.to_string_lossy().into_owned())

@@ -20,11 +20,13 @@ pub struct Line {
 /// Without comments, blank lines and section headers.
 pub fn parse_unit(source: &Arc<Source>) -> Vec<Line> {
     let text = source.text();
-    let (mut lines, mut section) = (Vec::new(), String::new());
+    let mut lines = Vec::new();
+let mut section = String::new();
     let (mut open, mut next): (Option<Line>, _) = (None, 0);
     // The extra line ends a continuation that runs to the end of the file.
     for raw in with_unix_line_ends(text).split_inclusive('\n').chain([""]) {
-        let (physical, start) = (raw.trim_end_matches(['\n', '\r']), next);
+        let physical = raw.trim_end_matches(['\n', '\r']);
+let start = next;
         next += raw.len();
         if physical.trim_ascii_start().starts_with(['#', ';']) {
             continue;
@@ -103,9 +105,12 @@ pub fn split_value(value: &Word) -> Vec<Word> {
 
 /// Splits at blanks, with quotes anywhere in a word and C's escapes.
 pub fn split_words(text: &str, locate: &dyn Fn(Range<usize>) -> Location) -> Words {
-    let (mut found, mut rest) = (Words::default(), text.trim_ascii_start());
+    let mut found = Words::default();
+let mut rest = text.trim_ascii_start();
     while !rest.is_empty() {
-        let (start, mut word, mut quote) = (text.len() - rest.len(), String::new(), None);
+        let start = text.len() - rest.len();
+let mut word = String::new();
+let mut quote = None;
         while let Some(character) = rest.chars().next().filter(|c| quote.is_some() || !c.is_ascii_whitespace()) {
             rest = &rest[character.len_utf8()..];
             match (quote, character) {

@@ -9,15 +9,6 @@ use super::Form;
 use super::assignments::{Word, stand_in};
 use super::documents::{Document, Documents};
 
-/// Earlier ones win.
-pub const UNIT_FOLDERS: [&str; 5] = [
-    "/etc/systemd/system",
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
-
 pub struct UnitTree {
     /// The unit, then its drop-ins in the order that they apply.
     pub parts: Vec<Document>,
@@ -90,7 +81,8 @@ Ok(Self { parts, has_unit, path, host_name, is_installed })
     pub fn specify(&self, word: &Word) -> Word {
         let name = self.path.file_name().and_then(|name| name.to_str()).and_then(|name| name.strip_suffix(".service"));
         let (prefix, instance) = name.map(|name| name.split_once('@').unwrap_or((name, ""))).unzip();
-        let (mut specified, mut characters) = (word.with_text(""), word.text.chars().peekable());
+        let mut specified = word.with_text("");
+let mut characters = word.text.chars().peekable();
         while let Some(character) = characters.next() {
             let Some(letter) =
                 characters.next_if(|next| character == '%' && (next.is_ascii_alphabetic() || *next == '%'))

@@ -28,7 +28,8 @@ pub fn parse_urls(text: &str) -> Result<Vec<Endpoint>, BadUrl> {
 
 /// In the order of first mention. As in etcd, a space next to a name is part of it.
 pub fn parse_cluster(text: &str) -> Result<Vec<Peer>, BadUrl> {
-    let (mut peers, mut index) = (Vec::<Peer>::new(), HashMap::new());
+    let mut peers = Vec::<Peer>::new();
+let mut index = HashMap::new();
     for entry in text.split(',').filter(|entry| !entry.is_empty()) {
         let unnamed = || BadUrl { text: entry.to_owned(), problem: "is not of the form NAME=URL".to_owned() };
         let (name, url) = entry.split_once('=').ok_or_else(unnamed)?;

@@ -16,8 +16,8 @@ use super::catalog::{TELLTALES, mentions_settings};
 use super::documents::Document;
 use super::excerpt::Excerpt;
 use super::pod::{items, text};
-use super::reading::Reader;
 use super::{Form, MemberConfig, Starter};
+use crate::Reading;
 
 pub struct WrittenFile {
     pub path: PathBuf,
@@ -35,10 +35,7 @@ impl WrittenFile {
 
     /// With each line blanked that is nothing but an unknown value.
     fn known_text(&self) -> String {
-        let blanked = |line: &str| match Word::is_stand_in(line.trim()) {
-            true => " ".repeat(line.len() - 1) + "\n",
-            false => line.to_owned(),
-        };
+        let blanked = |line: &str| if Word::is_stand_in(line.trim()) { " ".repeat(line.len() - 1) + "\n" } else { line.to_owned() };
         self.text.text().split_inclusive('\n').map(blanked).collect()
     }
 }
@@ -79,10 +76,12 @@ pub fn members(
     files: &[WrittenFile],
     outer: &Document,
     form: Form,
-    reader: &Reader,
+    read_inner: impl Fn(&[PathBuf], &Context) -> Reading,
 ) -> Result<Vec<MemberConfig>, Finding> {
     let is_about_etcd = |file: &&WrittenFile| mentions_settings(file.text.text());
-    let (host, mut excerpts, mut paths) = (Memory::default(), HashMap::new(), Vec::new());
+    let host = Memory::default();
+let mut excerpts = HashMap::new();
+let mut paths = Vec::new();
     for file in files.iter().filter(|file| !file.is_edited) {
         host.put(&file.path, file.known_text(), FileMode::Public);
         excerpts.insert(file.path.display().to_string(), file);
@@ -92,7 +91,7 @@ pub fn members(
     host.put(script, outer.text.with_mark().text(), FileMode::Public);
     let context = Context { depth: Depth::ConfigOnly, ..Context::in_memory(host, Timestamp::UNIX_EPOCH) };
     let read = |paths: &[PathBuf]| {
-        let (mut members, refused) = reader.read_inner(paths, outer, &context);
+        let Reading { mut members, refused } = read_inner(paths, &context);
         members.retain(|it| it.execution.program.is_some() || TELLTALES.iter().any(|flag| it.intended.has(flag)));
         (members, refused)
     };
@@ -121,7 +120,8 @@ pub fn members(
             member.leave_unread(format!("{} may get more lines than the script shows", file.path.display()));
         }
         member.places().for_each(relocate);
-        (member.path, member.form) = (outer.path.clone(), form);
+        member.path = outer.path.clone();
+member.form = form;
         member.execution.starter = member.execution.starter.max(Starter::Wrapper);
     }
     Ok(members)

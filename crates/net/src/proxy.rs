@@ -22,8 +22,8 @@ pub fn variables() -> Vec<(String, String)> {
 
 /// The same for any environment. `variable` is given each name in capitals.
 pub fn in_environment(variable: impl Fn(&str) -> Option<String>, host: &UrlHost, port: u16) -> Option<String> {
-    let proxy =
-        variable("HTTPS_PROXY").filter(|_| !is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")))?;
+    if is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")) { return None; }
+let proxy = variable("HTTPS_PROXY")?;
     Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
 }
 

@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use etcd_client::{
-    Alarm, Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, Metrics, PeerView, Probe, Read,
-    Status,
-};
+use etcd_client::{Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, Metrics, PeerView, Probe, Read, Status};
 use member_config::{EtcdRelease, Side};
 use net::Endpoint;
 use text::Version;
+use etcd_client::MemberAlarm;
 
-use super::comparison::View;
+
 
 #[derive(Clone, Debug)]
 pub struct PeerCall {
@@ -259,7 +257,7 @@ impl ClusterState {
     }
 
     /// Each once, with the ID of the member that raised it. Not every member can tell them.
-    pub fn alarms(&self) -> Vec<(u64, Alarm)> {
+    pub fn alarms(&self) -> Vec<MemberAlarm> {
         let answers = self.members.iter().filter(|member| !member.is_foreign).filter_map(MemberState::answer);
         Vec::from_iter(answers.flat_map(|answer| &answer.alarms).copied().collect::<BTreeSet<_>>())
     }
@@ -282,3 +280,26 @@ pub fn leads_to(url: &Endpoint, member: &Member) -> bool {
     let is_local = || member.peer_endpoints().all(|peer| peer.host.is_loopback());
     !url.host.is_unspecified() && (!url.host.is_loopback() || is_local())
 }
+
+/// What a member shows once it has applied all that was committed before it was asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    /// None where etcd's auth hides it.
+    pub revision: Option<i64>,
+    pub standing: Standing,
+}
+
+
+
+/// The part of a view that writes do not change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub member_id: u64,
+    pub members: Vec<Member>,
+    /// With its term.
+    pub leader: Option<(u64, u64)>,
+    /// Only for a member whose ID answers at several endpoints.
+    pub process_start: Option<String>,
+}
+
+

@@ -14,31 +14,14 @@ use host::Comparison;
 use etcd_client::Refusal;
 
 use super::{ClusterState, HEALTH_PREFIX, MemberState, Survey};
+use crate::cluster_state::View;
+use crate::cluster_state::Standing;
 
 /// What a member shows in the first and the last round held throughout the one between them.
 pub(super) const ROUNDS: usize = 3;
 const HASH_ATTEMPTS: usize = 4;
 /// A member hashes some hundred MiB a second, and may hold several GiB.
 const HASH_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// What a member shows once it has applied all that was committed before it was asked.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct View {
-    /// None where etcd's auth hides it.
-    pub revision: Option<i64>,
-    pub standing: Standing,
-}
-
-/// The part of a view that writes do not change.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
-    pub member_id: u64,
-    pub members: Vec<Member>,
-    /// With its term.
-    pub leader: Option<(u64, u64)>,
-    /// Only for a member whose ID answers at several endpoints.
-    pub process_start: Option<String>,
-}
 
 /// What all members of one cluster agree on. Names and client URLs follow a moment later.
 pub(super) fn membership(list: &[Member]) -> BTreeSet<(u64, BTreeSet<&String>)> {
@@ -77,10 +60,11 @@ impl Survey<'_> {
     /// Tries again after a compaction has come between the members, and to confirm a difference.
     pub async fn hash(&self, state: &mut ClusterState) {
         let mut open = connect(state, self.timeout.max(HASH_TIMEOUT)).await;
-        let (mut differed, mut takes_current) = (false, false);
+        let mut differed = false;
+let mut takes_current = false;
         for _ in 0..HASH_ATTEMPTS {
             let views = join_all(open.iter().map(|(_, client)| timeout(self.timeout, view(client)))).await;
-            let least = views.into_iter().filter_map(|view| view.ok()??.revision).min().filter(|_| !takes_current);
+            let least = if !takes_current { views.into_iter().filter_map(|view| view.ok()??.revision).min() } else { None };
             let hashes = join_all(open.iter().map(|(_, client)| client.hash(least))).await;
             let is_hopeless = hashes.iter().any(|hash| hash.as_ref().is_err_and(|error| !is_about_revision(error)));
             let (histories, values): (HashSet<_>, HashSet<_>) =
@@ -94,7 +78,8 @@ impl Survey<'_> {
             }
             // An idle cluster may stand at the very revision of its last compaction. Asked for that one by number, a
             // member refuses, or answers from a cache that a restart empties.
-            (differed, takes_current) = (differed || are_comparable, takes_current == are_comparable);
+            differed = differed || are_comparable;
+takes_current = takes_current == are_comparable;
         }
     }
 }
@@ -120,7 +105,8 @@ async fn view(client: &Client) -> Option<View> {
         Err(_) => return None,
     };
     let (status, list) = tokio::join!(client.status(), client.members());
-    let (status, list) = (status.ok(), list.ok()?);
+    let status = status.ok();
+let list = list.ok()?;
     let leader = status.as_ref().filter(|status| status.leader != 0).map(|status| (status.leader, status.raft_term));
     Some(View {
         revision: revision.or(status.map(|status| status.header.revision)),

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use etcd_client::Read;
 
-use super::comparison::{ROUNDS, Standing, membership};
+use super::comparison::{ROUNDS, membership};
+use crate::cluster_state::{Standing};
 use super::{ClusterState, MemberState};
 
 /// Of two members, the second is the odd one, as far as that can be told.
@@ -46,7 +47,7 @@ impl ClusterState {
                 && self.discord_among(&|other| other.id() != odd.id()).is_none()
         };
         let odd: Vec<_> = self.healthy().filter(is_odd).collect();
-        odd.first().copied().filter(|_| distinct(&odd) == 1)
+        if distinct(&odd) == 1 { odd.first().copied() } else { None }
     }
 
     fn discord_among(&self, counts: &dyn Fn(&&MemberState) -> bool) -> Option<Discord<'_>> {
@@ -132,7 +133,8 @@ fn revisions<'a>(healthy: &[&'a MemberState]) -> Option<Discord<'a>> {
     let of_round =
         |round: usize| healthy.iter().filter_map(move |member| Some((*member, member.views.get(round)?.revision?)));
     (1..ROUNDS).find_map(|round| {
-        let (ahead, behind) = (of_round(round - 1).max_by_key(|it| it.1)?, of_round(round).min_by_key(|it| it.1)?);
+        let ahead = of_round(round - 1).max_by_key(|it| it.1)?;
+let behind = of_round(round).min_by_key(|it| it.1)?;
         (behind.1 < ahead.1).then_some(Discord::Revisions([ahead, behind]))
     })
 }

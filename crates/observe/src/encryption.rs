@@ -79,7 +79,8 @@ pub async fn sample(
     (endpoint, credentials): (&Endpoint, &Credentials),
     context: &Context,
 ) -> Result<Vec<Sample>, CallError> {
-    let (client, prefix) = (Client::connect(endpoint, credentials, context.timeout).await?, pod.etcd_prefix());
+    let client = Client::connect(endpoint, credentials, context.timeout).await?;
+let prefix = pod.etcd_prefix();
     let built_in = Resource::built_in().filter(|it| it.is_usual() || !config.providers(it).is_empty());
     let named = config.resources.keys().filter(|it| !Resource::built_in().any(|known| known == **it)).cloned();
     let is_here = |resource: &Resource| {

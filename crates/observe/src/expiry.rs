@@ -72,7 +72,8 @@ impl Inventory {
         let calls =
             secure.iter().map(|endpoint| connect(endpoint, &trust_nobody, Protocol::Http2, context.now, deadline));
         for (endpoint, connection) in secure.iter().zip(futures_util::future::join_all(calls).await) {
-            let (source, served) = (endpoint.to_string(), connection.handshake.served);
+            let source = endpoint.to_string();
+let served = connection.handshake.served;
             if let (Err(fault), []) = (connection.stream, served.as_slice()) {
                 self.gaps.add(Findings::skipped(format!("the certificate that {source} serves"), fault.to_string()));
             }

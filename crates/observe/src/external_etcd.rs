@@ -77,7 +77,7 @@ impl LiveEtcd {
         let _waiting = progress::waiting(format!("asking {}", text::list(urls())));
         let survey = Survey { prefix: &pod.etcd_prefix(), ..Survey::of(context) };
         let prober = survey.prober(&files.credentials);
-        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.1 });
+        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.outcome });
         let (state, version_pages) =
             tokio::join!(survey.observe(urls().map(|url| Target::at(url, &files.credentials))), join_all(pages));
         Self { state, version_pages }

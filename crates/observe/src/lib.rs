@@ -18,6 +18,7 @@ mod tunnel;
 pub mod voters;
 
 pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
-pub use comparison::{Standing, View};
+pub use cluster_state::{Standing};
+pub use cluster_state::{View};
 pub use discord::{Discord, distinct};
 pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

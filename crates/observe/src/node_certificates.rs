@@ -31,7 +31,7 @@ impl NodeCertificate {
         pod: &ApiServerPod,
         host: &dyn Host,
     ) -> Result<Option<Self>, Finding> {
-        if let Some(external) = pod.etcd_on(host).filter(|_| leaf == Leaf::EtcdClient && !cluster.has_local_etcd()) {
+        if let Some(external) = pod.etcd_on(host) && leaf == Leaf::EtcdClient && !cluster.has_local_etcd() {
             let [Some(ca), Some(certificate), Some(key)] =
                 FileSetting::ALL.map(|setting| PemFile::of_external(host, &external, setting))
             else {
@@ -68,7 +68,8 @@ impl NodeCertificate {
                     None,
                 )),
             };
-            let ((certificate, embedded), (key, _)) = (part("client-certificate")?, part("client-key")?);
+            let (certificate, embedded) = part("client-certificate")?;
+let (key, _) = part("client-key")?;
             // The folder is the same for every config, so the file may be another cluster's.
             Some(found(certificate, key, embedded)).filter(|found| !found.is_from_another_ca())
         }))

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use etcd_client::{Credentials, Member, Metrics, Prober};
 use host::{Comparison, Context};
 use net::{Endpoint, Scheme, best_url};
+use etcd_client::Fetched;
 
 use super::{ClusterState, MemberState, PeerCall, leads_to};
 
@@ -144,7 +145,7 @@ impl Survey<'_> {
             (probe.outcome.is_ok() || !probe.handshake.served.is_empty(), probe)
         });
         let peer = first_answer(&target.peer, async |url| {
-            let (handshake, outcome) =
+            let Fetched { handshake, outcome } =
                 Prober { timeout: self.peer_timeout, ..self.prober(&target.peer_credentials) }.peer_view(url).await;
             (outcome.is_ok() || !handshake.served.is_empty(), PeerCall { url: url.clone(), handshake, outcome })
         });

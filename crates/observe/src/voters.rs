@@ -21,7 +21,8 @@ impl Voters {
     /// `etcd` is the Pod's, on this host. None unless one cluster with a quorum answers at its endpoints, or, where none
     /// of them answers at all, at the `others`.
     pub async fn observe(pod: &ApiServerPod, etcd: &External, others: &[Endpoint], context: &Context) -> Option<Self> {
-        let (credentials, prefix) = (ClientFiles::read(&*context.host, etcd).credentials, pod.etcd_prefix());
+        let credentials = ClientFiles::read(&*context.host, etcd).credentials;
+let prefix = pod.etcd_prefix();
         let survey = Survey { prefix: &prefix, ..Survey::of(context) };
         let ask = async |urls: &[Endpoint]| {
             survey.observe(urls.iter().map(|url| Target::at(url, &credentials))).await.members
@@ -39,7 +40,8 @@ impl Voters {
         };
         let members = states.iter().find(|state| serves(state))?.answer()?.members.clone();
         // The API server calls every endpoint by one scheme, and another node's loopback is not ours.
-        let (scheme, has_loopback) = (urls.first()?.scheme, urls.iter().any(|url| url.host.is_loopback()));
+        let scheme = urls.first()?.scheme;
+let has_loopback = urls.iter().any(|url| url.host.is_loopback());
         let is_usable = |url: &Endpoint| {
             url.scheme == scheme && !url.host.is_unspecified() && (has_loopback || !url.host.is_loopback())
         };

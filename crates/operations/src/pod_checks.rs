@@ -52,7 +52,8 @@ pub fn samples(facts: Option<&ExternalEtcd>) -> Vec<Sample> {
 /// A Pod without a provider config is judged too, since etcd may hold what another has encrypted.
 async fn check_stored_objects(pod: &ApiServerPod, facts: Option<&ExternalEtcd>, context: &Context) -> Findings {
     let flag = at_rest::flag(pod);
-    let Some(reader) = facts.and_then(at_rest::reader).filter(|_| pod.origin != Origin::UnpatchedConfig) else {
+    let reader = if pod.origin == Origin::UnpatchedConfig { None } else { facts.and_then(at_rest::reader) };
+let Some(reader) = reader else {
         return match (flag, context.depth) {
             (None, _) => Findings::default(),
             (_, Depth::Live) => Findings::skipped(encryption::STORED, "etcd was not read"),

@@ -1,56 +1,18 @@
 //! An X.509 certificate, parsed once into what Go looks at.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
+use x509_parser::prelude::{ASN1Time, FromDer, ParsedExtension, X509Certificate, X509Version};
 
 use super::constraints::NameConstraints;
 use super::policies::Policies;
 use super::signature::{SignatureError, SignatureKind};
 use super::{Name, PublicKey};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum San {
-    Dns(String),
-    Ip(IpAddr),
-    Email(String),
-    Uri(String),
-}
-
-impl San {
-    /// The SAN for a host name or address.
-    pub fn for_host(host: &str) -> Self {
-        host.parse().map_or_else(|_| Self::Dns(host.to_ascii_lowercase()), |ip: IpAddr| Self::Ip(ip.to_canonical()))
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        matches!(self, Self::Ip(address) if address.is_loopback()) || *self == Self::for_host("localhost")
-    }
-
-    /// Whether a certificate with this SAN is valid for `wanted`.
-    pub fn covers(&self, wanted: &Self) -> bool {
-        let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else { return self == wanted };
-        let host = host.strip_suffix('.').unwrap_or(host);
-        let by_wildcard = pattern.strip_prefix("*.").zip(host.split_once('.'));
-        pattern.eq_ignore_ascii_case(host)
-            || by_wildcard.is_some_and(|(suffix, (label, rest))| !label.is_empty() && suffix.eq_ignore_ascii_case(rest))
-    }
-}
-
-impl fmt::Display for San {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dns(name) => write!(f, "DNS:{name}"),
-            Self::Ip(address) => write!(f, "IP:{address}"),
-            Self::Email(address) => write!(f, "email:{address}"),
-            Self::Uri(uri) => write!(f, "URI:{uri}"),
-        }
-    }
-}
+use crate::san::San;
+use crate::san::san;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
@@ -162,7 +124,7 @@ impl Certificate {
     }
 
     pub fn pem(&self) -> String {
-        super::pem::encode("CERTIFICATE", &self.der)
+        crate::pem_text::encode("CERTIFICATE", &self.der)
     }
 
     /// Whether the SANs cover a host. As in Go, the common name does not count.
@@ -193,7 +155,8 @@ impl Fields {
     fn take_in(&mut self, extension: &ParsedExtension) -> bool {
         match extension {
             ParsedExtension::BasicConstraints(constraints) => {
-                (self.is_ca, self.path_length) = (constraints.ca, constraints.path_len_constraint);
+                self.is_ca = constraints.ca;
+self.path_length = constraints.path_len_constraint;
             }
             ParsedExtension::KeyUsage(usage) => self.may_sign_certificates = usage.flags == 0 || usage.key_cert_sign(),
             ParsedExtension::ExtendedKeyUsage(usage) if !usage.any => {
@@ -220,16 +183,3 @@ impl Fields {
     }
 }
 
-fn san(name: &GeneralName) -> Option<San> {
-    match name {
-        GeneralName::DNSName(name) => Some(San::Dns((*name).to_owned())),
-        GeneralName::RFC822Name(address) => Some(San::Email((*address).to_owned())),
-        GeneralName::URI(uri) => Some(San::Uri((*uri).to_owned())),
-        GeneralName::IPAddress(bytes) => ip_address(bytes).map(|ip| San::Ip(ip.to_canonical())),
-        _ => None,
-    }
-}
-
-pub(super) fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
-    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
-}

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use x509_parser::extensions::{self, GeneralName, GeneralSubtree};
 
 use super::San;
-use super::certificate::ip_address;
+use crate::san::{ip_address};
 
 #[derive(Debug, Default)]
 pub(super) struct NameConstraints {
@@ -25,7 +25,8 @@ enum Subtree {
 impl NameConstraints {
     pub(super) fn from_parsed(parsed: &extensions::NameConstraints) -> Self {
         let read = |list: &Option<Vec<GeneralSubtree>>| list.iter().flatten().map(Subtree::read).collect::<Vec<_>>();
-        let (permitted, excluded) = (read(&parsed.permitted_subtrees), read(&parsed.excluded_subtrees));
+        let permitted = read(&parsed.permitted_subtrees);
+let excluded = read(&parsed.excluded_subtrees);
         Self {
             all_understood: permitted.iter().chain(&excluded).all(Option::is_some),
             permitted: permitted.into_iter().flatten().collect(),
@@ -110,10 +111,8 @@ fn is_readable(san: &San) -> bool {
 
 /// A leading dot leaves out the domain itself.
 fn is_within(name: &str, domain: &str) -> bool {
-    let (name, domain) = (name.to_ascii_lowercase(), domain.to_ascii_lowercase());
+    let name = name.to_ascii_lowercase();
+let domain = domain.to_ascii_lowercase();
     domain.is_empty()
-        || name.strip_suffix(&domain).is_some_and(|head| match domain.starts_with('.') {
-            true => !head.is_empty(),
-            false => head.is_empty() || head.ends_with('.'),
-        })
+        || name.strip_suffix(&domain).is_some_and(|head| if domain.starts_with('.') { !head.is_empty() } else { head.is_empty() || head.ends_with('.') })
 }

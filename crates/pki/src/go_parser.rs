@@ -8,9 +8,9 @@ use x509_parser::prelude::{
 };
 use yasna::models::ObjectIdentifier;
 
-use super::certificate::ip_address;
+use crate::san::{ip_address};
 use super::constraints::{is_domain, uri_host};
-use super::{KeyKind, PublicKey};
+use super::KeyKind;
 
 const RSA: &str = "1.2.840.113549.1.1.1";
 const ECDSA: &str = "1.2.840.10045.2.1";
@@ -45,11 +45,12 @@ fn name_fault(name: &X509Name) -> Option<&'static str> {
 }
 
 pub(super) fn public_key_fault(info: &SubjectPublicKeyInfo) -> Option<&'static str> {
-    let (parameters, bits) = (info.algorithm.parameters.as_ref().map(|any| any.tag()), &info.subject_public_key.data);
+    let parameters = info.algorithm.parameters.as_ref().map(|any| any.tag());
+let bits = &info.subject_public_key.data;
     match info.algorithm.algorithm.to_id_string().as_str() {
         RSA if parameters != Some(Tag::Null) => Some("its RSA key lacks the NULL parameters"),
         ECDSA if parameters != Some(Tag::Oid) => Some("its key spells out the curve's parameters in place of its name"),
-        ECDSA if PublicKey::from_parsed(info).kind == KeyKind::Other => {
+        ECDSA if KeyKind::of(info) == KeyKind::Other => {
             Some("its key is on a curve that is not NIST's")
         }
         ECDSA if bits.first() != Some(&4) => Some("its key is a compressed point"),

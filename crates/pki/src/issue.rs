@@ -10,28 +10,9 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use report::Finding;
-use report::codes::cert;
 
-use super::{Certificate, KeyKind, Name, NoRandomness, PrivateKey, Problem, PublicKey, San, Usage, pem, verify};
-
-#[derive(Debug, thiserror::Error)]
-pub enum IssueError {
-    #[error("{0}")]
-    Library(#[from] rcgen::Error),
-    #[error("{0}")]
-    Random(#[from] NoRandomness),
-    #[error("a key or certificate could not be encoded")]
-    Encoding,
-    #[error("an {0} key is too weak to sign with")]
-    WeakKey(KeyKind),
-    #[error("the CA's name constraints do not allow {0}")]
-    NameNotAllowed(San),
-    #[error("the CA's extended key usage does not allow {0}")]
-    UsageNotAllowed(Usage),
-    #[error("the new certificate does not verify against its CA ({0:?})")]
-    Unverifiable(Problem),
-}
+use super::{Certificate, KeyKind, Name, PrivateKey, Problem, PublicKey, San, Usage, verify};
+use crate::issue_error::IssueError;
 
 /// What a certificate says about its holder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +81,8 @@ impl Authority {
     pub fn extended(&self, validity: Validity) -> Result<Certificate, IssueError> {
         let body = |der: &[u8]| fields(fields(der)?.first().ok_or(IssueError::Encoding)?);
         let draft = dated(CertificateParams::default(), validity)?.self_signed(&Unsigned(self.key.pair()?))?;
-        let (new, mut old) = (body(draft.der())?, body(&self.certificate.der)?);
+        let new = body(draft.der())?;
+let mut old = body(&self.certificate.der)?;
         // A version 1 certificate has no field for its version.
         let shift = usize::from(old.first().and_then(|field| field.first()) != Some(&0xa0));
         for position in [SERIAL, ALGORITHM, DATES] {
@@ -129,7 +111,8 @@ impl Authority {
         let draft = parameters.signed_by(&Certified::new(key)?, &Issuer::new(issuer, Unsigned(signer)))?;
         let der = sign(draft.der(), &[(ISSUER, &self.certificate.subject), (SUBJECT, &profile.subject)], signer)?;
         let leaf = Certificate::from_der(&der).map_err(|_| IssueError::Encoding)?;
-        let (presented, roots) = ([leaf.clone()], [self.certificate.clone()]);
+        let presented = [leaf.clone()];
+let roots = [self.certificate.clone()];
         let mut problems = verify(&presented, &roots, &profile.usages, validity.not_before)
             .faults
             .into_iter()
@@ -149,7 +132,7 @@ pub fn signing_request(profile: &Profile, key: &PrivateKey, earlier: Option<&[u8
     let der = sign(draft.der(), &[(REQUEST_SUBJECT, &profile.subject)], key.pair()?)?;
     let body = |der: &[u8]| fields(der).ok()?.into_iter().next();
     let asks_the_same = |file: &&[u8]| ::pem::parse(file).is_ok_and(|block| body(block.contents()) == body(&der));
-    Ok(earlier.filter(asks_the_same).map_or_else(|| pem::encode("CERTIFICATE REQUEST", &der).into(), <[u8]>::to_vec))
+    Ok(earlier.filter(asks_the_same).map_or_else(|| crate::pem_text::encode("CERTIFICATE REQUEST", &der).into(), <[u8]>::to_vec))
 }
 
 fn parameters(profile: &Profile) -> Result<CertificateParams, IssueError> {
@@ -178,7 +161,8 @@ fn parameters(profile: &Profile) -> Result<CertificateParams, IssueError> {
 fn dated(mut parameters: CertificateParams, validity: Validity) -> Result<CertificateParams, IssueError> {
     let time =
         |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second()).map_err(|_| IssueError::Encoding);
-    (parameters.not_before, parameters.not_after) = (time(validity.not_before)?, time(validity.not_after)?);
+    parameters.not_before = time(validity.not_before)?;
+parameters.not_after = time(validity.not_after)?;
     parameters.serial_number = Some((u64::from_be_bytes(super::random_bytes()?) >> 1).max(1).into());
     Ok(parameters)
 }
@@ -267,15 +251,4 @@ impl PublicKeyData for Certified<'_> {
     }
 }
 
-impl From<IssueError> for Finding {
-    fn from(error: IssueError) -> Self {
-        let fix = "use a CA that may sign these names and usages, with a key of 2048 bits or more";
-        cert::ISSUE_FAILED.finding(format!("a certificate could not be issued: {error}"), fix)
-    }
-}
 
-impl From<NoRandomness> for Finding {
-    fn from(error: NoRandomness) -> Self {
-        cert::ISSUE_FAILED.finding(error.to_string(), "check that getrandom(2) or /dev/urandom works here")
-    }
-}

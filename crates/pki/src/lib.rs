@@ -1,5 +1,10 @@
 //! Certificates and keys: load, verify by the rules of Go's `crypto/x509`, and issue.
 
+mod key_kind;
+mod issue_error;
+mod policy_chain;
+mod san;
+mod pem_text;
 mod certificate;
 mod constraints;
 mod go_parser;
@@ -11,9 +16,12 @@ mod policies;
 mod signature;
 mod verify;
 
-pub use certificate::{Certificate, San, Usage};
-pub use issue::{Authority, IssueError, Profile, Validity, signing_request};
-pub use key::{Algorithm, KeyKind, PrivateKey, PublicKey, generate_keys};
+pub use certificate::{Certificate, Usage};
+pub use san::{San};
+pub use issue::{Authority, Profile, Validity, signing_request};
+pub use issue_error::{IssueError};
+pub use key::{PrivateKey, PublicKey, generate_keys};
+pub use key_kind::{Algorithm, KeyKind};
 pub use name::Name;
 pub use pem::{
     LoadError, bundle, load_ca_bundle, load_certificates, load_private_key, load_public_keys, load_signing_key,

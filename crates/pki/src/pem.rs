@@ -44,10 +44,6 @@ struct Block {
     has_headers: bool,
 }
 
-pub(super) fn encode(label: &str, der: &[u8]) -> String {
-    pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
-}
-
 /// Several certificates as one PEM file.
 pub fn bundle<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
     certificates.into_iter().map(Certificate::pem).collect()
@@ -144,7 +140,8 @@ fn describe(label: &str) -> String {
 /// The blocks that Go reads, and why it skips one, if it does.
 fn blocks(file: &[u8]) -> (Vec<Block>, Option<&'static str>) {
     let text = String::from_utf8_lossy(file);
-    let (mut blocks, mut skipped) = (Vec::new(), None);
+    let mut blocks = Vec::new();
+let mut skipped = None;
     let mut open: Option<(&str, String, bool)> = None;
     for line in text.lines().map(|line| line.trim_end_matches([' ', '\t', '\r'])) {
         let marker = |word: &str| line.strip_prefix(word)?.strip_suffix("-----").filter(|label| !label.contains("--"));

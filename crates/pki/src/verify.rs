@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 
-use super::{Certificate, Name, San, SignatureError, Usage, policies};
+use super::{Certificate, Name, San, SignatureError, Usage};
 
 /// Real chains have two to four certificates.
 pub const MAX_CHAIN_LENGTH: usize = 16;
@@ -125,7 +125,7 @@ impl Search<'_> {
                 next.faults.push(ChainFault { certificate: parent.clone(), depth, problem: Problem::NotAnAuthority });
             }
             next.chain.push(parent.clone());
-            if let Some(leaf) = next.chain.first().filter(|_| is_root && !policies::hold(&next.chain)) {
+            if let Some(leaf) = next.chain.first() && is_root && !crate::policy_chain::hold(&next.chain) {
                 next.faults.push(ChainFault { certificate: leaf.clone(), depth: 0, problem: Problem::NoValidPolicy });
             }
             let complete = if is_root { next } else { self.extend(next) };

@@ -27,7 +27,8 @@ pub(super) fn junit(report: &Report) -> String {
     };
     let mut cases = Vec::new();
     for finding in &report.findings {
-        let (code, text) = (finding.code.name, xml(&with_fix(finding)));
+        let code = finding.code.name;
+let text = xml(&with_fix(finding));
         let body = if report.policy.fails(finding) {
             format!("<failure type=\"{code}\" message=\"{}\">{text}</failure>", xml(&finding.message))
         } else {

@@ -1,5 +1,8 @@
 //! What a command found and did, and the formats that it is printed in.
 
+mod gauge;
+mod render;
+mod action;
 mod verdict;
 mod ci;
 pub mod codes;
@@ -14,58 +17,20 @@ mod secrets;
 mod terminal;
 
 use std::collections::HashSet;
-use std::fmt::Display;
-use std::hash::Hash;
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use secrets::{hide_logins, hide_logins_in_json};
 
 pub use finding::{Code, Finding, Severity, Waiver};
 pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
-pub use metrics::{Gauge, Sample, Watch};
+pub use gauge::{Gauge, Sample, Watch};
 pub use secrets::{Secrets, without_secrets};
 pub use terminal::{printable, table};
 pub use verdict::{Failure, Verdict};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verb {
-    Created,
-    Reused,
-    Replaced,
-    Removed,
-    BackedUp,
-    WouldCreate,
-    WouldReplace,
-    WouldRemove,
-    WouldBackUp,
-}
-
-impl Verb {
-    pub fn of(self, path: impl Display) -> Action {
-        Action { action: self, path: path.to_string() }
-    }
-
-    fn planned(self) -> Self {
-        match self {
-            Self::Created => Self::WouldCreate,
-            Self::Replaced => Self::WouldReplace,
-            Self::Removed => Self::WouldRemove,
-            Self::BackedUp => Self::WouldBackUp,
-            other => other,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Action {
-    action: Verb,
-    /// A file, or an object in a cluster.
-    path: String,
-}
+pub use action::{Action, Verb};
+pub use render::{Format};
+pub use terminal::{Rendered};
 
 /// Only a command holds one. The stages return [`Findings`].
 #[derive(Debug, Default)]
@@ -90,21 +55,6 @@ stdout_reserved: bool,
     secrets: Secrets,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Text { colour: bool },
-    Json,
-    Junit,
-    Sarif,
-    Github,
-    Prometheus,
-}
-
-pub struct Rendered {
-    pub stdout: String,
-    pub stderr: String,
-}
-
 impl Report {
     pub fn new(policy: Policy) -> Self {
         Self { policy, ..Self::default() }
@@ -115,7 +65,8 @@ impl Report {
         let Findings { list, passed, skipped } = found.into();
         for mut finding in list {
             if self.policy.waives(&finding) {
-                (finding.waiver, finding.severity) = (Waiver::Granted, Severity::Note);
+                finding.waiver = Waiver::Granted;
+finding.severity = Severity::Note;
             }
             let place = finding.location.as_ref().map(Location::to_string);
             if self.seen.insert((finding.code.name, finding.message.clone(), place)) {
@@ -205,53 +156,5 @@ pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
         self.policy.refuses(&self.findings)
     }
 
-    pub fn render(mut self, format: Format) -> serde_json::Result<Rendered> {
-        if !self.failed() { self.lines.extend(self.closing_line.map(str::to_owned)); }
-// The sort is stable: within a severity, checks report causes before what depends on them.
-        self.findings.sort_by_key(|finding| finding.severity);
-        drop_repeats(&mut self.passed);
-        drop_repeats(&mut self.skipped);
-        self.seen = HashSet::new();
-        if format == Format::Prometheus {
-            (self.lines, self.stdout_reserved) = (metrics::lines(&self), true);
-        }
-        self.hide_secrets();
-        let stdout = match format {
-            Format::Text { colour } => return Ok(terminal::render(&self, colour)),
-            Format::Prometheus => return Ok(terminal::render(&self, false)),
-            Format::Json => json::render(&self)?,
-            Format::Junit => ci::junit(&self),
-            Format::Sarif => ci::sarif(&self)?,
-            Format::Github => ci::github(&self),
-        };
-        Ok(Rendered { stdout, stderr: String::new() })
-    }
-
-    fn hide_secrets(&mut self) {
-        let (secrets, mut read) = (&mut self.secrets, HashSet::new());
-        let sources = self.findings.iter().flat_map(|finding| &finding.location).map(Location::source);
-        for source in sources.filter(|source| read.insert(Arc::as_ptr(source))) {
-            secrets.extend(&source.secrets().1);
-        }
-        for Finding { message, fix, location, .. } in &mut self.findings {
-            secrets.hide(message);
-            secrets.hide(fix);
-            // What could not be read may be no file's name at all.
-            if let Some(location) = location.as_mut().filter(|location| location.source().text().is_empty()) {
-                let mut name = location.file().to_owned();
-                secrets.hide(&mut name);
-                *location = Location::of_file(name);
-            }
-        }
-        let skipped = self.skipped.iter_mut().flat_map(|skip| [&mut skip.check, &mut skip.reason]);
-        skipped.chain(&mut self.passed).for_each(|text| secrets.hide(text));
-        // Programs read the result, so no word of it is changed for being like a password.
-        self.lines.iter_mut().for_each(hide_logins);
-        self.fields.values_mut().for_each(hide_logins_in_json);
-    }
 }
 
-fn drop_repeats<T: Clone + Eq + Hash>(items: &mut Vec<T>) {
-    let mut seen = HashSet::new();
-    items.retain(|item| seen.insert(item.clone()));
-}

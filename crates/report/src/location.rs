@@ -33,7 +33,8 @@ impl Source {
             *count += characters(block);
             Some(*count)
         }));
-        let (secrets, is_confidential) = (OnceLock::new(), false);
+        let secrets = OnceLock::new();
+let is_confidential = false;
         Self { name, text, line_starts, characters_before_block, secrets, is_confidential }
     }
 
@@ -151,7 +152,8 @@ impl Location {
             return None;
         }
         let bytes = self.bytes.as_ref()?;
-        let (from, to) = ((bytes.start - start).min(line.len()), (bytes.end - start).min(line.len()));
+        let from = (bytes.start - start).min(line.len());
+let to = (bytes.end - start).min(line.len());
         Some([line.get(..from)?, line.get(from..to)?, line.get(to..)?])
     }
 

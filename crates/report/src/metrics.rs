@@ -2,50 +2,24 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use jiff::Timestamp;
 
-use super::{Report, printable};
-
-pub struct Gauge {
-    /// Without `kubeadm_etcd_`.
-    pub name: &'static str,
-    pub help: &'static str,
-}
-
-#[derive(Debug)]
-pub struct Sample {
-    name: &'static str,
-    help: &'static str,
-    labels: Vec<(&'static str, String)>,
-    value: i128,
-}
-
-/// A run whose verdict is a metric too. Its labels keep the series of two runs apart, which one collector may gather.
-#[derive(Debug)]
-pub struct Watch {
-    pub command: &'static str,
-    /// What the call named. Empty for the node itself.
-    pub target: String,
-    pub time: Timestamp,
-}
+use super::Report;
+use crate::gauge::Gauge;
+use crate::gauge::Sample;
+use crate::gauge::Watch;
+use crate::gauge::escaped;
 
 const OK: Gauge = Gauge { name: "ok", help: "1 if the run passed, and 0 if it failed." };
 const LAST_RUN: Gauge = Gauge { name: "last_run_timestamp_seconds", help: "When the run began, in Unix time." };
 const FINDINGS: Gauge = Gauge { name: "findings", help: "How many findings have this code and severity." };
-
-impl Gauge {
-    pub fn sample(&self, labels: &[(&'static str, &str)], value: impl Into<i128>) -> Sample {
-        let labels = labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
-        Sample { name: self.name, help: self.help, labels, value: value.into() }
-    }
-}
 
 /// A collector drops a file that has a series twice, or a gauge in two places.
 pub(super) fn lines(report: &Report) -> Vec<String> {
     let watch = report.watch.as_ref();
     let of_run = watch.map_or(Vec::new(), |watch| verdict(report, watch));
     let shared = watch.map_or(Vec::new(), |watch| vec![("command", watch.command), ("target", &watch.target)]);
-    let (mut gauges, mut seen) = (Vec::<(&str, Vec<String>)>::new(), HashSet::new());
+    let mut gauges = Vec::<(&str, Vec<String>)>::new();
+let mut seen = HashSet::new();
     for Sample { name, help, labels, value } in of_run.iter().chain(&report.samples) {
         let labels = shared.iter().copied().chain(labels.iter().map(|(name, value)| (*name, value.as_str())));
         let labels: Vec<_> = labels.map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
@@ -77,6 +51,3 @@ fn verdict(report: &Report, watch: &Watch) -> Vec<Sample> {
         .collect()
 }
 
-fn escaped(label: &str) -> String {
-    printable(label).replace('\\', "\\\\").replace('"', "\\\"")
-}

@@ -57,7 +57,8 @@ impl Transfer {
     pub fn advance(&mut self, bytes: usize, remaining: u64) {
         self.done += bytes as u64;
         if self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 100 } else { 10_000 }) {
-            let (done, whole) = (size(self.done), size(self.done.saturating_add(remaining)));
+            let done = size(self.done);
+let whole = size(self.done.saturating_add(remaining));
             let _ = write!(stderr(), "  {done} of {whole}{}", if self.is_terminal { "\x1b[K\r" } else { "\n" });
             self.shown = Instant::now();
         }
@@ -82,7 +83,8 @@ pub fn waiting(what: impl Display) -> Waiting {
     if !stderr().is_terminal() {
         return Waiting(None);
     }
-    let (what, start) = (shown(what), Instant::now());
+    let what = shown(what);
+let start = Instant::now();
     let (stop, stopped) = mpsc::channel();
     let ticker = thread::Builder::new().spawn(move || {
         let mut shown = false;

@@ -50,7 +50,8 @@ pub(super) fn logins(text: &str, reach: Reach) -> Vec<Range<usize>> {
         // The start of a password that an earlier word began.
         let mut open = None;
         for (word_start, word) in runs(line, |c| !c.is_whitespace() && !"\"'".contains(c)) {
-            let (mut start, mut previous) = (line_start + word_start, None::<&str>);
+            let mut start = line_start + word_start;
+let mut previous = None::<&str>;
             for piece in word.split("://") {
                 let has_scheme = previous.replace(piece).is_some_and(|scheme| !scheme.ends_with("ssh"));
                 let (login, host) = piece.rsplit_once('@').map_or((piece, None), |(login, host)| (login, Some(host)));
@@ -58,7 +59,7 @@ pub(super) fn logins(text: &str, reach: Reach) -> Vec<Range<usize>> {
                 if has_scheme {
                     let port = login.rsplit(':').next().unwrap_or_default().trim_end_matches([',', '/', ']', '}']);
                     let is_address = host.is_none() && port.parse::<u16>().is_ok();
-                    open = after_colon.filter(|_| reach == Reach::Line && !is_address);
+                    open = if reach == Reach::Line && !is_address { after_colon } else { None };
                 }
                 let is_other_notation = host.is_some_and(|host| host.starts_with("sha256:"))
                     || (!has_scheme && ["system:", "email:"].iter().any(|kind| login.starts_with(kind)));

@@ -107,7 +107,8 @@ fn replace(text: &mut String, ranges: Vec<Range<usize>>) {
     if ranges.is_empty() {
         return;
     }
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+let mut done = 0;
     for range in ranges {
         result.extend([&text[done..range.start], HIDDEN]);
         done = range.end;

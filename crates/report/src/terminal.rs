@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Finding, Rendered, Report, Severity, Verb};
+use super::{Finding, Report, Severity, Verb};
 
 /// Escapes what could move a terminal's cursor, fake a line or hide in plain sight.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -112,3 +112,10 @@ fn draw(finding: &Finding, renderer: &Renderer) -> String {
     }
     renderer.render(&[group])
 }
+
+pub struct Rendered {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+

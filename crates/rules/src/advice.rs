@@ -41,7 +41,8 @@ impl<'a> Advice<'a> {
         let is_limited = |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
         let login = self.state.members.iter().find_map(|member| member.credentials.login.as_ref());
         let user = if answers().any(is_limited) { Some("root") } else { login.map(|login| login.user.as_str()) };
-        let files = ["CACERT", "CERT", "KEY"].into_iter().zip(self.files).filter(|_| to.scheme == Scheme::Https);
+        let names: &[&str] = if to.scheme == Scheme::Https { &["CACERT", "CERT", "KEY"] } else { &[] };
+let files = names.iter().copied().zip(self.files);
         let variables = std::iter::once(("ENDPOINTS", to.to_string()))
             .chain(files.filter_map(|(name, path)| Some((name, path.as_ref()?.display().to_string()))))
             .chain(user.map(|user| ("USER", user.to_owned())));
@@ -59,7 +60,8 @@ impl<'a> Advice<'a> {
     pub fn serving_url(&self, listed: &Member) -> Option<Endpoint> {
         match self.state.call_to(listed) {
             _ if listed.is_learner => None,
-            Some(asked) => asked.endpoint().filter(|_| asked.is_healthy() && asked.id() == Some(listed.id)).cloned(),
+            Some(asked) if asked.is_healthy() && asked.id() == Some(listed.id) => asked.endpoint().cloned(),
+Some(_) => None,
             None if self.state.is_connected(listed) == Some(false) => None,
             None => best_url(listed.client_endpoints().filter(|url| leads_to(url, listed))),
         }
@@ -107,7 +109,8 @@ impl<'a> Advice<'a> {
         let voters = state.members.iter().filter(|member| member.answer().is_some() && !member.is_learner());
         let check = "kubeadm-etcd members check on each host names what keeps them apart";
         let survivor = voters.filter(|member| !member.is_foreign).max_by_key(progress);
-        let Some(survivor) = survivor.filter(|_| silent.len() * 2 >= state.voters().max(1)) else {
+        let lacks_majority = silent.len() * 2 >= state.voters().max(1);
+let (Some(survivor), true) = (survivor, lacks_majority) else {
             return format!("enough members run, so mend the network between them; {check}");
         };
         let place = |listed: &&Member| match text::list(&listed.peer_urls) {

@@ -77,7 +77,8 @@ impl ChainDiagnostics<'_> {
 
     fn fault(&self, fault: &ChainFault) -> Option<Finding> {
         let ChainFault { certificate, depth, problem } = fault;
-        let (issuer, trust) = (&certificate.issuer, self.trust);
+        let issuer = &certificate.issuer;
+let trust = self.trust;
         let reissue = "issue the certificate from a CA that may sign it".to_owned();
         let (code, predicate, fix) = match problem {
             Problem::Expired => return self.ending(certificate, *depth),
@@ -203,9 +204,7 @@ pub fn judge_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Fi
 
 /// The code and the predicate for a certificate that has ended, or ends within `notice`.
 pub fn expiry(certificate: &Certificate, notice: SignedDuration, now: Timestamp) -> Option<(&'static Code, String)> {
-    let (left, end) = (certificate.not_after.duration_since(now), text::moment(certificate.not_after));
-    match left.is_negative() {
-        true => Some((&cert::EXPIRED, format!("expired {} ago, at {end}", text::span(left)))),
-        false => (left < notice).then(|| (&cert::EXPIRING, format!("expires in {}, at {end}", text::span(left)))),
-    }
+    let left = certificate.not_after.duration_since(now);
+let end = text::moment(certificate.not_after);
+    if left.is_negative() { Some((&cert::EXPIRED, format!("expired {} ago, at {end}", text::span(left)))) } else { (left < notice).then(|| (&cert::EXPIRING, format!("expires in {}, at {end}", text::span(left)))) }
 }

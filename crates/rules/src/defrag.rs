@@ -48,7 +48,8 @@ pub fn candidates(state: &ClusterState) -> Vec<Candidate<'_>> {
 }
 
 pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
-    let (advice, state) = (rules.advice, rules.advice.state);
+    let advice = rules.advice;
+let state = rules.advice.state;
     let Some(contact) = state.contact() else {
         let faults = state.members.iter().flat_map(|member| rules.judge_member(member)).filter(Finding::is_error);
         let leaderless = etcd::NO_QUORUM.finding("no member serves", advice::RECOVERY);
@@ -58,15 +59,15 @@ pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
         let fix = "pass --user root, with its password in ETCDCTL_PASSWORD";
         return vec![etcd::AUTH_DENIED.finding("etcd's auth is on, and hides the members' state from us", fix).fatal()];
     };
-    let is_corrupt = state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
+    let is_corrupt = state.alarms().iter().any(|raised| raised.alarm == Alarm::Corrupt);
     let alarms = contact
         .answer()
         .into_iter()
         .flat_map(|answer| rules.alarms(answer))
         .filter(|alarm| is_corrupt && alarm.is(&etcd::CORRUPT));
     let unfit = |listed: &Member| {
-        let (name, asked) =
-            (listed.label(), state.call_to(listed).filter(|asked| asked.is_healthy() || asked.is_learner()));
+        let name = listed.label();
+let asked = state.call_to(listed).filter(|asked| asked.is_healthy() || asked.is_learner());
         match asked.and_then(MemberState::status).map(|status| lead.raft_applied_index.saturating_sub(status.raft_applied_index)) {
             Some(lag) if lag <= MOST_LAG => None,
             Some(lag) => {
@@ -96,12 +97,9 @@ pub fn still_full(state: &ClusterState, has_compacted: bool) -> Option<Finding> 
         text::size(space.size),
         text::size(space.quota?)
     );
-    let fix = match has_compacted {
-        true => {
+    let fix = if has_compacted {
             "the keys themselves fill it: delete some, which works under the alarm and which kubeadm-etcd snapshot inspect \
                  helps to choose, or raise quota-backend-bytes with members restart --set; then run this again"
-        }
-        false => "run this again with --compact, which drops the history",
-    };
+        } else { "run this again with --compact, which drops the history" };
     Some(etcd::NO_SPACE.finding(message, fix))
 }

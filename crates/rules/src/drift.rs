@@ -101,7 +101,8 @@ fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding
     let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["encryption-provider-config"]);
     flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find_map(|file| {
         let path = Path::new(&file.value);
-        let (now, name) = (manifest.host_path(None, path).ok()?, path.display());
+        let now = manifest.host_path(None, path).ok()?;
+let name = path.display();
         let message = match next.host_path(None, path) {
             Err(Unseen::Unmounted) => format!(
                 "only {MANIFEST} mounts {name}; the next kubeadm upgrade will drop that mount, and the API server will not start"
@@ -135,7 +136,8 @@ fn compare(
     let finding = |difference: String, fix: &str, location: &Location| {
         cluster::DRIFT.finding(format!("{difference}; {consequence}"), fix).at(location)
     };
-    let (ours, theirs) = (copy.etcd.endpoint_set(), reference.etcd.endpoint_set());
+    let ours = copy.etcd.endpoint_set();
+let theirs = reference.etcd.endpoint_set();
     let endpoints = (ours != theirs).then(|| {
         let difference = format!(
             "{} has the endpoints {}, and {} has {}",

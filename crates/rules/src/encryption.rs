@@ -11,15 +11,13 @@ use report::{Finding, Findings, Location};
 pub const STORED: &str = "whether the API server can read the stored objects";
 
 pub fn plugins(config: &EncryptionConfig) -> Findings {
-    match config.uses_kms() {
-        true => Findings::skipped("the KMS plugin, and what it has encrypted", "only the API server can ask it"),
-        false => Findings::default(),
-    }
+    if config.uses_kms() { Findings::skipped("the KMS plugin, and what it has encrypted", "only the API server can ask it") } else { Findings::default() }
 }
 
 /// `place` is that of the flag, or of the Pod if it has none.
 pub fn judge(config: &EncryptionConfig, samples: &[Sample], place: &Location) -> Findings {
-    let (mut unread, mut untried) = (BTreeMap::<_, (&StoredValue, BTreeSet<_>, usize)>::new(), false);
+    let mut unread = BTreeMap::<_, (&StoredValue, BTreeSet<_>, usize)>::new();
+let mut untried = false;
     for (resource, value) in samples.iter().flat_map(|it| it.values.iter().map(|value| (&it.resource, value))) {
         untried |= value.fit == Fit::Untried && matches!(value.sealing, Sealing::By(Provider::Secretbox, _));
         if value.fit < Fit::Untried {

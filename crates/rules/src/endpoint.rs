@@ -10,6 +10,7 @@ use pki::Identity;
 use report::codes::{cert, etcd};
 use report::{Code, Finding, Severity};
 use text::shell;
+use etcd_client::MemberAlarm;
 
 use super::advice::{Advice, snapshot};
 use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
@@ -74,7 +75,7 @@ impl EndpointRules<'_> {
 
     /// The cluster's alarms. Every member reports the same ones in the same words.
     pub fn alarms(&self, answer: &Answer) -> Vec<Finding> {
-        let finding = |(id, alarm)| {
+        let finding = |MemberAlarm { member_id: id, alarm }| {
             let member = self.members.iter().find(|member| member.id == id).map_or(format!("{id:x}"), Member::label);
             match alarm {
                 Alarm::NoSpace => etcd::NO_SPACE.finding(
@@ -134,7 +135,8 @@ impl EndpointRules<'_> {
     }
 
     fn fault(&self, probe: &Probe, fault: &Fault) -> Finding {
-        let (endpoint, host) = (&probe.endpoint, &probe.endpoint.host);
+        let endpoint = &probe.endpoint;
+let host = &probe.endpoint.host;
         if let Some(finding) = by_other_port(probe, fault) {
             return finding;
         }
@@ -254,7 +256,8 @@ impl EndpointRules<'_> {
 
     /// Without TLS, the peer port of etcd 3.4 and 3.5 answers gRPC calls too.
     fn serving_peer_port(&self, probe: &Probe, answer: &Answer) -> Option<Finding> {
-        let (endpoint, id) = (&probe.endpoint, answer.header.as_ref()?.member_id);
+        let endpoint = &probe.endpoint;
+let id = answer.header.as_ref()?.member_id;
         let member = answer.members.iter().find(|member| member.id == id)?;
         let has_port = |url: Endpoint| url.port == endpoint.port;
         let message =
@@ -264,7 +267,8 @@ impl EndpointRules<'_> {
     }
 
     fn refusal(&self, probe: &Probe, alert: Option<AlertDescription>) -> Finding {
-        let (endpoint, trusted) = (&probe.endpoint, probe.handshake.asked_for.as_deref().unwrap_or(&[]));
+        let endpoint = &probe.endpoint;
+let trusted = probe.handshake.asked_for.as_deref().unwrap_or(&[]);
         let cas =
             if trusted.is_empty() { "it names no CA".to_owned() } else { format!("it trusts {}", text::list(trusted)) };
         let Some(identity @ Identity { leaf, .. }) = &self.credentials.identity else {
@@ -302,7 +306,8 @@ impl EndpointRules<'_> {
     }
 
     fn server_certificate(&self, probe: &Probe) -> Vec<Finding> {
-        let (endpoint, handshake) = (&probe.endpoint, &probe.handshake);
+        let endpoint = &probe.endpoint;
+let handshake = &probe.handshake;
         let (Some(verdict), Some(leaf)) = (&handshake.verdict, handshake.served.first()) else { return Vec::new() };
         let system = format!("the system's roots, as {} is not set", self.ca_setting);
         let diagnostics = ChainDiagnostics {
@@ -402,8 +407,7 @@ impl EndpointRules<'_> {
 
     fn user_at(&self, endpoint: &Endpoint) -> Option<&String> {
         let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
-        let from_certificate =
-            leaf.and_then(|leaf| leaf.subject.common_name.as_ref()).filter(|_| endpoint.scheme == Scheme::Https);
+        let from_certificate = if endpoint.scheme == Scheme::Https { leaf.and_then(|leaf| leaf.subject.common_name.as_ref()) } else { None };
         self.credentials.login.as_ref().map(|login| &login.user).or(from_certificate)
     }
 
@@ -434,7 +438,9 @@ fn two_clusters_behind(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> 
 
 /// What the host's other port of etcd tells about one that took no connection.
 fn by_other_port(probe: &Probe, fault: &Fault) -> Option<Finding> {
-    let (endpoint, host, port) = (&probe.endpoint, &probe.endpoint.host, probe.endpoint.dial_port());
+    let endpoint = &probe.endpoint;
+let host = &probe.endpoint.host;
+let port = probe.endpoint.dial_port();
     let (code, other) = match (fault, probe.handshake.other_port?) {
         (Fault::Refused, OtherPort::Open(PEER_PORT)) => {
             return Some(etcd::REFUSED.finding(

@@ -57,17 +57,14 @@ pub fn holds_key_of(file: &PemFile, authorities: &[Certificate]) -> bool {
 
 pub fn ca_keys_on_node(etcd: &ExternalEtcd) -> Vec<Finding> {
     let found = etcd.key_files.iter().filter(|(_, file)| holds_key_of(file, etcd.files.roots()));
-    let finding = |(is_shared, file): &(bool, PemFile)| match is_shared {
-        true => file.finding(
+    let finding = |(is_shared, file): &(bool, PemFile)| if *is_shared { file.finding(
             &cert::ETCD_CA_KEY,
             "signs for etcd too, so every Kubernetes client certificate opens etcd",
             "give etcd a CA of its own",
-        ),
-        false => file.finding(
+        ) } else { file.finding(
             &cert::ETCD_CA_KEY,
             "is the key of etcd's CA, which no control-plane node needs",
             format!("make sure that it is kept elsewhere, then: rm {}", shell(file.path.display())),
-        ),
-    };
+        ) };
     found.map(finding).collect()
 }

@@ -43,7 +43,8 @@ Err(error) => found.add(error.prevents("the static Pods of this node")),
     if let (Some(identity), Some(path), true) =
         (&files.credentials.identity, external.file(FileSetting::Certificate), is_sound)
     {
-        let (path, until) = (path.value.display(), text::moment(identity.leaf.not_after));
+        let path = path.value.display();
+let until = text::moment(identity.leaf.not_after);
         let ca = external.name_of(FileSetting::Ca);
         found.add(Findings::passed(format!("{path} fits its key and {ca}, until {until}")));
     }

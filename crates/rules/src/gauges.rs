@@ -21,7 +21,8 @@ const QUOTA: Gauge = Gauge { name: "member_quota_bytes", help: "The size at whic
 
 pub fn of(state: &ClusterState) -> Vec<Sample> {
     let of_endpoint = |asked: &MemberState| {
-        let url = asked.endpoint().filter(|_| asked.sought.is_none())?.to_string();
+        if asked.sought.is_some() { return None; }
+let url = asked.endpoint()?.to_string();
         Some(ENDPOINT_HEALTHY.sample(&[("endpoint", &url)], asked.is_healthy()))
     };
     let mut samples: Vec<_> = state.members.iter().filter_map(of_endpoint).collect();
@@ -29,7 +30,8 @@ pub fn of(state: &ClusterState) -> Vec<Sample> {
     let Some(cluster) = ours().find_map(MemberState::cluster_id).map(|id| format!("{id:x}")) else { return samples };
     // The latest term's, since one that is cut off may still name the last leader.
     let leader = ours().filter_map(MemberState::status).max_by_key(|status| (status.leader != 0, status.raft_term));
-    let (leader, of_cluster) = (leader.map(|status| status.leader), [("cluster_id", cluster.as_str())]);
+    let leader = leader.map(|status| status.leader);
+let of_cluster = [("cluster_id", cluster.as_str())];
     samples.extend(leader.map(|leader| HAS_LEADER.sample(&of_cluster, leader != 0)));
     if !state.list.is_empty() {
         let voters = || state.list.iter().filter(|listed| !listed.is_learner);
@@ -40,11 +42,12 @@ pub fn of(state: &ClusterState) -> Vec<Sample> {
     if state.contact().is_some() {
         let raised = state.alarms();
         samples.extend([Alarm::NoSpace, Alarm::Corrupt].map(|kind| {
-            ALARM.sample(&[of_cluster[0], ("alarm", kind.name())], raised.iter().any(|(_, alarm)| *alarm == kind))
+            ALARM.sample(&[of_cluster[0], ("alarm", kind.name())], raised.iter().any(|raised| raised.alarm == kind))
         }));
     }
     for listed in status::members(state) {
-        let (name, id) = (listed.label(), format!("{:x}", listed.id));
+        let name = listed.label();
+let id = format!("{:x}", listed.id);
         let labels = [of_cluster[0], ("member", &name), ("member_id", &id)];
         samples.push(HEALTHY.sample(&labels, is_healthy(&listed, state)));
         samples.extend(leader.map(|leader| IS_LEADER.sample(&labels, leader == listed.id)));

@@ -37,7 +37,8 @@ impl LiveRules<'_> {
 
     /// The files' findings and the endpoints', causes first.
     pub fn judge(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
-        let (members, prefix) = (self.live.state.known_members(), self.pod.etcd_prefix());
+        let members = self.live.state.known_members();
+let prefix = self.pod.etcd_prefix();
         let paths = paths_of(files);
         let advice = Advice { state: &self.live.state, files: &paths };
         let [ca_setting, certificate, key] = FileSetting::ALL.map(|setting| self.external.name_of(setting));
@@ -155,7 +156,8 @@ impl LiveRules<'_> {
 
     /// The etcd client of these releases checks every member's certificate against the first endpoint's host.
     fn only_first_is_verified(&self) -> Option<Finding> {
-        let (release, first) = (self.pod.release, self.external.endpoints.first()?);
+        let release = self.pod.release;
+let first = self.external.endpoints.first()?;
         let lacks_first = |probe: &&Probe| {
             probe.outcome.is_ok()
                 && probe.handshake.served.first().is_some_and(|it| !it.covers(&first.value.host.san()))
@@ -190,14 +192,16 @@ impl LiveRules<'_> {
     }
 
     fn discord(&self, advice: Advice) -> Option<Finding> {
-        let (finding, state) = (one_cluster::judge(advice, None)?, advice.state);
+        let finding = one_cluster::judge(advice, None)?;
+let state = advice.state;
         let odd = state.outvoted().or_else(|| state.discord(None)?.odd_member());
         let url = self.external.endpoints.iter().find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
         Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
     }
 
     fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-        let (release, version) = (self.pod.release, version_of(answer)?.parse::<Version>().ok()?);
+        let release = self.pod.release;
+let version = version_of(answer)?.parse::<Version>().ok()?;
         let least = release.least_etcd();
         let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
         let finding = etcd::VERSION.finding(
@@ -269,10 +273,7 @@ impl LiveRules<'_> {
                 text::list(absent.iter().map(|member| member.label()))
             );
             let urls: Vec<_> = absent.iter().filter_map(|member| advice.serving_url(member)).collect();
-            let fix = match urls.len() == absent.len() {
-                true => format!("add {}", text::list(urls)),
-                false => "give each a client URL that this machine reaches, and add those".to_owned(),
-            };
+            let fix = if urls.len() == absent.len() { format!("add {}", text::list(urls)) } else { "give each a client URL that this machine reaches, and add those".to_owned() };
             etcd::MEMBER_UNLISTED.finding(message, fix).at(&self.external.location)
         })
     }

@@ -44,7 +44,8 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
 
 /// For a member that was added with the port that all the others have for clients.
 fn meant_peer_url(added: &Member, state: &ClusterState) -> Option<Endpoint> {
-    let (url, started) = (added.peer_endpoints().next()?, || state.list.iter().filter(|it| !it.name.is_empty()));
+    let url = added.peer_endpoints().next()?;
+let started = || state.list.iter().filter(|it| !it.name.is_empty());
     let has_port = |own: Endpoint| own.port == url.port;
     let usual = started().flat_map(Member::peer_endpoints).next()?;
     started()
@@ -71,7 +72,8 @@ pub fn down(advice: Advice) -> Vec<Finding> {
 }
 
 pub fn as_down(listed: &Member, advice: Advice) -> Option<Finding> {
-    let (state, peers) = (advice.state, text::list(&listed.peer_urls));
+    let state = advice.state;
+let peers = text::list(&listed.peer_urls);
     let evidence = match state.call_to(listed).and_then(|asked| Some((asked.endpoint()?, asked.fault()?))) {
         Some((url, fault)) => format!("{url}: {fault}"),
         None if state.is_connected(listed).is_some() => {

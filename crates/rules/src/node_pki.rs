@@ -121,10 +121,7 @@ impl Examiner<'_> {
             ));
             return None;
         }
-        let (bundle, key) = match key_file.is_missing() {
-            true => (file.certificates().map_err(|finding| self.findings.push(finding)).ok(), None),
-            false => load_pair(&file, &key_file, &mut self.findings),
-        };
+        let (bundle, key) = if key_file.is_missing() { (file.certificates().map_err(|finding| self.findings.push(finding)).ok(), None) } else { load_pair(&file, &key_file, &mut self.findings) };
         // kubeadm signs and verifies with the first certificate alone.
         let certificate = bundle?.into_iter().next()?;
         self.findings.extend(judge_ca(&certificate, &file.location, self.now));
@@ -196,7 +193,8 @@ impl Examiner<'_> {
     }
 
     fn check_key_kind(&mut self, file: &PemFile, key: &PrivateKey) {
-        let (kind, wanted) = (key.public.kind, self.cluster.algorithm);
+        let kind = key.public.kind;
+let wanted = self.cluster.algorithm;
         if kind == KeyKind::Ed25519 {
             let finding = file.finding(
                 &cert::ALGORITHM,
@@ -221,10 +219,12 @@ impl Examiner<'_> {
         &LeafFiles { leaf, ref files, ref requested }: &LeafFiles,
         (node, pod): (&NodeFacts, &ApiServerPod),
     ) -> Option<MissingLeaf> {
-        let (profile, [mut file, mut key_file]) = (leaf.profile(self.cluster, node), files.clone());
+        let profile = leaf.profile(self.cluster, node);
+let [mut file, mut key_file] = files.clone();
         let is_in_place = !file.is_missing();
         if let (Some([returned, key]), CaState::Keyless(_), false) = (requested.clone(), state, is_in_place) {
-            (file, key_file) = (returned, if key_file.is_missing() { key } else { key_file });
+            file = returned;
+key_file = if key_file.is_missing() { key } else { key_file };
         }
         let (CaState::Present(Authority { certificate: issuer, .. }) | CaState::Keyless(issuer), false) =
             (state, file.is_missing())
@@ -301,7 +301,8 @@ impl Examiner<'_> {
         profile: &Profile,
         pod: &ApiServerPod,
     ) -> Option<(String, Severity)> {
-        let (subject, wanted) = (&certificate.subject, &profile.subject);
+        let subject = &certificate.subject;
+let wanted = &profile.subject;
         let name = subject.common_name.as_deref().unwrap_or_default();
         let (fits, severity) = match leaf {
             Leaf::FrontProxyClient => {
@@ -330,7 +331,8 @@ impl Examiner<'_> {
     }
 
     fn note_keyless(&mut self, ca: &CaFiles, missing: &[MissingLeaf], requests: Option<&Path>) {
-        let (key, place) = (ca.files[1].path.display(), &ca.files[1].location);
+        let key = ca.files[1].path.display();
+let place = &ca.files[1].location;
         let names = text::list(missing.iter().map(|missing| format!("{}.crt", missing.leaf.stem())));
         let message = format!("{names} cannot be made here, as {key} does not exist");
         self.findings.extend((!missing.is_empty()).then(|| match requests {

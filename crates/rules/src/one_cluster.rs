@@ -16,7 +16,7 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     let title = |member: &MemberState| advice.title(member);
     let titles = |members: &[&MemberState]| text::list(members.iter().map(|member| title(member)));
     let split = |evidence: String| format!("the members run as separate clusters under one cluster ID: {evidence}");
-    let odd = advice.state.outvoted().filter(|_| apart_from.is_none());
+    let odd = if apart_from.is_none() { advice.state.outvoted() } else { None };
     let differ = |evidence: String| match odd {
         Some(odd) => format!("{} holds other data than the other members: {evidence}", title(odd)),
         None => format!("the members hold different data: {evidence}"),
@@ -83,8 +83,9 @@ fn founded_apart(advice: Advice) -> String {
 
 fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
     let sound = advice.state.healthy().find(|other| other.id() != odd.id() && other.data_hash().is_some())?;
-    let (to, id) = (sound.endpoint()?, odd.id()?);
-    let is_alarmed = advice.state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::Corrupt);
+    let to = sound.endpoint()?;
+let id = odd.id()?;
+    let is_alarmed = advice.state.alarms().iter().any(|raised| raised.alarm == Alarm::Corrupt);
     // If the removed member led, the first call is lost in the election.
     let disarm = if is_alarmed { " && { etcdctl alarm disarm || etcdctl alarm disarm; }" } else { "" };
     let script =

@@ -46,19 +46,17 @@ fn unknown(pod: &ApiServerPod, flag: &Flag) -> Option<Finding> {
     let is_ours = meant.is_some() || ["etcd", "storage-"].iter().any(|start| flag.name.starts_with(start));
     let fix = meant.map_or("remove it".to_owned(), |meant| format!("write {meant}"));
     let name = if is_plain { format!("flag --{}", flag.name) } else { "such flag".to_owned() };
-    let finding = match pod.release.is_newer_than_known() && meant.is_none() {
-        true => {
+    let finding = if pod.release.is_newer_than_known() && meant.is_none() {
             let message =
                 format!("the API server had no {name} in the known releases, and stops at a flag that it lacks");
             pod::FLAG.finding(message, "look for it in kube-apiserver --help").with_severity(Severity::Warning)
-        }
-        false => pod::FLAG.finding(format!("the API server has no {name}, so it stops"), fix),
-    };
+        } else { pod::FLAG.finding(format!("the API server has no {name}, so it stops"), fix) };
     is_ours.then(|| finding.at(&flag.value.location))
 }
 
 fn not_in_release(pod: &ApiServerPod, flag: &Flag, known: &StorageFlag) -> Option<Finding> {
-    let (first, last) = (*known.releases.start(), *known.releases.end());
+    let first = *known.releases.start();
+let last = *known.releases.end();
     let when = match pod.release.version.minor {
         minor if minor < first => format!("comes with 1.{first}"),
         minor if minor > last => format!("is gone after 1.{last}"),
@@ -117,7 +115,8 @@ fn is_go_integer(text: &str) -> bool {
 }
 
 fn repeated(pod: &ApiServerPod, known: &StorageFlag) -> Option<Finding> {
-    let last = pod.flag(known.name).filter(|_| known.kind != FlagType::List)?;
+    if known.kind == FlagType::List { return None; }
+let last = pod.flag(known.name)?;
     let message = format!("--{} has several values, and the API server takes this one", known.name);
     let differs = pod.values(known.name).any(|other| other.value != last.value);
     differs.then(|| pod::FLAG_REPEATED.finding(message, "keep one").at(&last.location))

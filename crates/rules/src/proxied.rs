@@ -17,10 +17,7 @@ pub fn judge(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
     let Some(first) = proxied.first() else { return Findings::default() };
     let hosts = text::list(proxied.iter().map(|url| &url.value.host).collect::<BTreeSet<_>>());
     let exempt = pod.proxy_variable("NO_PROXY").unwrap_or(variable);
-    let (cause, place) = match variable.is_inherited() {
-        true => ("is set here, and kubeadm copies it into the manifest", &first.location),
-        false => ("is set in the Pod", &variable.location),
-    };
+    let (cause, place) = if variable.is_inherited() { ("is set here, and kubeadm copies it into the manifest", &first.location) } else { ("is set in the Pod", &variable.location) };
     let home = match pod.origin {
         _ if exempt.is_inherited() => "before you run kubeadm",
         Origin::Manifest => "in the manifest's env",

@@ -62,7 +62,8 @@ pub fn open(
     if let Some(finding) = judge_entries(data, cluster) {
         return Err(finding);
     }
-    let (mut opened, mut closed) = (Vec::new(), Vec::new());
+    let mut opened = Vec::new();
+let mut closed = Vec::new();
     for file in shared_files(cluster).into_iter().filter(|file| file.path.is_some()) {
         match data.get(&file.entry).filter(|value| !value.is_empty()).map(|value| cipher::decrypt(key, value)) {
             Some(Some(content)) => opened.push((file, content)),

@@ -13,10 +13,11 @@ pub fn choose<'a>(state: &'a ClusterState, named: Option<&str>) -> Option<&'a Me
         let id = member.id().map(|id| format!("{id:x}"));
         named.is_none_or(|name| id.as_deref() == Some(name) || member.own_entry().is_some_and(|own| own.name == name))
     };
-    let (odd, has_quorum) = (state.outvoted().and_then(MemberState::id), state.contact().is_some());
+    let odd = state.outvoted().and_then(MemberState::id);
+let has_quorum = state.contact().is_some();
     let rank = |member: &&MemberState| {
         // A snapshot holds what was applied. With a quorum, the read that showed a member healthy has seen to that.
-        let applied = member.status().filter(|_| !has_quorum).map(|status| status.raft_applied_index);
+        let applied = if has_quorum { None } else { member.status().map(|status| status.raft_applied_index) };
         (member.is_healthy(), !member.is_foreign, member.id() != odd, applied, !member.is_leader())
     };
     let voters = state.members.iter().filter(|member| member.id().is_some() && !member.is_learner());
@@ -25,17 +26,16 @@ pub fn choose<'a>(state: &'a ClusterState, named: Option<&str>) -> Option<&'a Me
 
 /// What speaks against the snapshot of this member. A fault that it is free of is only a warning.
 pub fn judge(source: &MemberState, advice: Advice) -> Findings {
-    let (state, title, mut found) = (advice.state, advice.title(source), one_cluster::hashed(advice));
+    let state = advice.state;
+let title = advice.title(source);
+let mut found = one_cluster::hashed(advice);
     if let Some(discord) = one_cluster::judge(advice, None) {
-        found.add(match state.outvoted().is_some_and(|odd| odd.id() != source.id()) {
-            true => discord.with_severity(Severity::Warning),
-            false => {
+        found.add(if state.outvoted().is_some_and(|odd| odd.id() != source.id()) { discord.with_severity(Severity::Warning) } else {
                 let code = discord.code.name;
                 let fix =
                     format!("to save one side all the same, pass --member NAME --allow {code}. Then {}", discord.fix);
                 Finding { fix, ..discord }
-            }
-        });
+            });
     }
     if !source.is_healthy() {
         let message =

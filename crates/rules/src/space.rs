@@ -23,7 +23,8 @@ pub struct Space {
 
 impl Space {
     pub fn of(member: &MemberState) -> Option<Self> {
-        let (status, metrics) = (member.status(), member.metrics());
+        let status = member.status();
+let metrics = member.metrics();
         let positive = |bytes: i64| u64::try_from(bytes).ok().filter(|bytes| *bytes > 0);
         let has_quota = |version: Version| version >= Version::new(3, 6, 6);
         let stated = status.filter(|status| status.version.parse().is_ok_and(has_quota));
@@ -54,7 +55,7 @@ pub fn cause(state: &ClusterState) -> String {
 /// Names the fullest member, since one is enough to stop all writes. A raised alarm is reported as that.
 pub fn judge(advice: Advice) -> Findings {
     let answering = || advice.state.members.iter().filter(|member| member.answer().is_some() && !member.is_foreign);
-    if advice.state.alarms().iter().any(|(_, alarm)| *alarm == Alarm::NoSpace) {
+    if advice.state.alarms().iter().any(|raised| raised.alarm == Alarm::NoSpace) {
         return Findings::default();
     }
     let measured = || answering().filter_map(|member| Some((member, Space::of(member)?)));
@@ -66,13 +67,10 @@ pub fn judge(advice: Advice) -> Findings {
     if let Some((is_full, percent @ 80.., member)) = shares.max_by_key(|(is_full, percent, _)| (*is_full, *percent)) {
         let message = format!("the database of {} takes {percent}% of its quota", advice.title(member));
         let cause = cause(advice.state);
-        found.add(match is_full {
-            true => etcd::NO_SPACE.finding(
+        found.add(if is_full { etcd::NO_SPACE.finding(
                 format!("{message}, so the next writes raise the NOSPACE alarm and fail{cause}"),
                 advice.free_space(),
-            ),
-            false => member::QUOTA.finding(message + &cause, advice.free_space()),
-        });
+            ) } else { member::QUOTA.finding(message + &cause, advice.free_space()) });
     }
     found
 }

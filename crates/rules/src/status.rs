@@ -110,7 +110,7 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
             quota_bytes: space.and_then(|space| space.quota),
             alarms: [Alarm::NoSpace, Alarm::Corrupt]
                 .into_iter()
-                .filter(|kind| alarms.iter().any(|(id, alarm)| alarm == kind && is_of(*id, member)))
+                .filter(|kind| alarms.iter().any(|raised| raised.alarm == *kind && is_of(raised.member_id, member)))
                 .collect(),
             certificate_days_left: end.map(|end| end.duration_since(now).as_secs().div_euclid(text::DAY.as_secs())),
         }

@@ -22,7 +22,7 @@ const TIMES_A_DAY: u64 = 4;
 const SLOWER_TIMERS: &str =
     "kubeadm-etcd members restart --dir DIR --ssh --set heartbeat-interval=500 --set election-timeout=5000";
 
-struct Witness<'a> {
+struct MeasuredMember<'a> {
     member: &'a MemberState,
     metrics: &'a Metrics,
     advice: Advice<'a>,
@@ -30,7 +30,7 @@ struct Witness<'a> {
 
 /// Causes first. Of each kind, the member that shows it most.
 pub fn judge(advice: Advice) -> Vec<Finding> {
-    let worst = |rule: fn(&Witness) -> Option<(u64, Finding)>| worst(advice, rule);
+    let worst = |rule: fn(&MeasuredMember) -> Option<Strain>| worst(advice, rule);
     let causes = causes(advice);
     let elections = worst(elections).map(|finding| match causes.first() {
         Some(cause) => Finding { fix: format!("mend {} first", cause.code.name), ..finding },
@@ -44,15 +44,22 @@ pub fn causes(advice: Advice) -> Vec<Finding> {
     [slow_disk, broken_link, slow_link].into_iter().filter_map(|rule| worst(advice, rule)).collect()
 }
 
-fn worst(advice: Advice, rule: fn(&Witness) -> Option<(u64, Finding)>) -> Option<Finding> {
-    let witnesses = advice.state.members.iter().filter(|member| !member.is_foreign).filter_map(|member| {
-        Some(Witness { member, metrics: member.metrics().filter(|it| it.member_id == member.id())?, advice })
-    });
-    let found = witnesses.filter_map(|witness| rule(&witness));
-    found.min_by_key(|(weight, finding)| (finding.severity, std::cmp::Reverse(*weight))).map(|(_, finding)| finding)
+/// What one member suffers from.
+struct Strain {
+    /// It orders the members that have the same finding, so that only the worst is reported.
+    weight: u64,
+    finding: Finding,
 }
 
-impl Witness<'_> {
+fn worst(advice: Advice, rule: fn(&MeasuredMember) -> Option<Strain>) -> Option<Finding> {
+    let members = advice.state.members.iter().filter(|member| !member.is_foreign).filter_map(|member| {
+        Some(MeasuredMember { member, metrics: member.metrics().filter(|it| it.member_id == member.id())?, advice })
+    });
+    let found = members.filter_map(|measured| rule(&measured));
+    found.min_by_key(|strain| (strain.finding.severity, std::cmp::Reverse(strain.weight))).map(|strain| strain.finding)
+}
+
+impl MeasuredMember<'_> {
     fn title(&self) -> String {
         self.advice.title(self.member)
     }
@@ -75,89 +82,84 @@ impl Witness<'_> {
 }
 
 /// etcd logs a sync of over a second, which is its default election timeout. Its own guide asks for 10 ms.
-fn slow_disk(witness: &Witness) -> Option<(u64, Finding)> {
-    let syncs = &witness.metrics.syncs;
+fn slow_disk(measured: &MeasuredMember) -> Option<Strain> {
+    let syncs = &measured.metrics.syncs;
     let [stalled, slow, sluggish] = [1.0, 0.25, 0.06].map(|seconds| syncs.slower_than(seconds));
-    let (times, limit) = match () {
-        () if stalled >= 3 && witness.is_frequent(stalled) => (stalled, "a second"),
-        () if slow >= 10 && slow >= syncs.count() / 100 => (slow, "250 ms"),
-        () if sluggish >= 10 && sluggish > syncs.count() / 2 => (sluggish, "60 ms"),
-        () => return None,
-    };
+    let (times, limit) = if stalled >= 3 && measured.is_frequent(stalled) { (stalled, "a second") } else if slow >= 10 && slow >= syncs.count() / 100 { (slow, "250 ms") } else if sluggish >= 10 && sluggish > syncs.count() / 2 { (sluggish, "60 ms") } else { return None; };
     let message = format!(
         "the disk of {} is slow: {times} of {} syncs of its log took over {limit} {}",
-        witness.title(),
+        measured.title(),
         syncs.count(),
-        witness.since_start()
+        measured.since_start()
     );
     let fix = format!(
         "give its data directory an SSD that nothing else keeps busy. Until then, this spares some elections: {SLOWER_TIMERS}"
     );
-    Some((stalled.saturating_add(slow), witness.by_age(etcd::SLOW_DISK.finding(message, fix))))
+    Some(Strain { weight: stalled.saturating_add(slow), finding: measured.by_age(etcd::SLOW_DISK.finding(message, fix)) })
 }
 
 /// The timers cannot be seen from outside, so a far member is a warning only where leaders do change.
-fn slow_link(witness: &Witness) -> Option<(u64, Finding)> {
+fn slow_link(measured: &MeasuredMember) -> Option<Strain> {
     let slowness = |listed: &Member| {
-        let trips = witness.metrics.round_trips.get(&listed.id)?;
+        let trips = measured.metrics.round_trips.get(&listed.id)?;
         let is_usual = |milliseconds: &u16| {
             trips.slower_than(f64::from(*milliseconds) / 1000.0) >= trips.count().div_ceil(2).max(1)
         };
         [800, 400, 200, 100].into_iter().find(is_usual)
     };
-    let (milliseconds, peer) = witness.others().filter_map(|it| Some((slowness(it)?, it.label()))).max()?;
+    let (milliseconds, peer) = measured.others().filter_map(|it| Some((slowness(it)?, it.label()))).max()?;
     let message = format!(
         "half or more of the round trips from {} to member {peer} take over {milliseconds} ms, and etcd's default heartbeat is 100 ms",
-        witness.title()
+        measured.title()
     );
     let fix = format!(
         "bring the members closer, or let the heartbeat be a round trip and the election timeout ten, as in: {SLOWER_TIMERS}"
     );
     let finding = etcd::SLOW_LINK.finding(message, fix);
-    let finding = if elections(witness).is_some() { finding.with_severity(Severity::Warning) } else { finding };
-    Some((milliseconds.into(), witness.by_age(finding)))
+    let finding = if elections(measured).is_some() { finding.with_severity(Severity::Warning) } else { finding };
+    Some(Strain { weight: milliseconds.into(), finding: measured.by_age(finding) })
 }
 
 /// Between two members that each have a quorum. One that has none is reported as that.
-fn broken_link(witness: &Witness) -> Option<(u64, Finding)> {
-    let serves = |listed: &&Member| witness.advice.state.healthy().any(|other| other.id() == Some(listed.id));
-    let lost = witness.others().filter(serves).find(|listed| !witness.metrics.peers.contains(&listed.id))?;
+fn broken_link(measured: &MeasuredMember) -> Option<Strain> {
+    let serves = |listed: &&Member| measured.advice.state.healthy().any(|other| other.id() == Some(listed.id));
+    let lost = measured.others().filter(serves).find(|listed| !measured.metrics.peers.contains(&listed.id))?;
     let message = format!(
         "{} has no connection with member {} at {}, though both serve: without the member between them, the quorum may be lost",
-        witness.title(),
+        measured.title(),
         lost.label(),
         text::list(&lost.peer_urls)
     );
     let fix = "open the peer port between the two hosts; kubeadm-etcd members check on each names what is in the way";
-    witness.member.is_healthy().then(|| (0, witness.by_age(etcd::LINK_DOWN.finding(message, fix))))
+    measured.member.is_healthy().then(|| Strain { weight: 0, finding: measured.by_age(etcd::LINK_DOWN.finding(message, fix)) })
 }
 
-fn elections(witness: &Witness) -> Option<(u64, Finding)> {
-    let changes = witness.metrics.leader_changes;
-    let late = witness.advice.state.members.iter().filter_map(MemberState::metrics).map(|it| it.late_heartbeats);
+fn elections(measured: &MeasuredMember) -> Option<Strain> {
+    let changes = measured.metrics.leader_changes;
+    let late = measured.advice.state.members.iter().filter_map(MemberState::metrics).map(|it| it.late_heartbeats);
     let stalls = match late.fold(0, u64::saturating_add) {
         late if late < changes / 2 => String::new(),
         late => format!("; the leaders themselves stall, and sent {late} heartbeats late"),
     };
     let message = format!(
         "{} has seen {changes} leaders {}, and requests fail at each change{stalls}",
-        witness.title(),
-        witness.since_start()
+        measured.title(),
+        measured.since_start()
     );
     let fix = format!(
         "look for members that restart, lack CPU or swap, and for lost packets. Longer timers ride out short stalls: {SLOWER_TIMERS}"
     );
-    (changes >= MANY_LEADERS && witness.is_frequent(changes))
-        .then(|| (changes, witness.by_age(etcd::LEADER_CHANGES.finding(message, fix))))
+    (changes >= MANY_LEADERS && measured.is_frequent(changes))
+        .then(|| Strain { weight: changes, finding: measured.by_age(etcd::LEADER_CHANGES.finding(message, fix)) })
 }
 
-fn open_files(witness: &Witness) -> Option<(u64, Finding)> {
-    let (open, limit) = witness.metrics.open_files.zip(witness.metrics.max_open_files)?;
+fn open_files(measured: &MeasuredMember) -> Option<Strain> {
+    let (open, limit) = measured.metrics.open_files.zip(measured.metrics.max_open_files)?;
     let percent = open.saturating_mul(100).checked_div(limit.saturating_sub(RESERVED_FILES))?;
     let message = format!(
         "{} has {open} files and connections open, and accepts no client within {RESERVED_FILES} of its limit of {limit}",
-        witness.title()
+        measured.title()
     );
     let fix = "raise LimitNOFILE in its unit and restart it; ss -tn on its host shows a client that leaks connections";
-    (percent >= 80).then(|| (percent, etcd::OPEN_FILES.finding(message, fix)))
+    (percent >= 80).then(|| Strain { weight: percent, finding: etcd::OPEN_FILES.finding(message, fix) })
 }

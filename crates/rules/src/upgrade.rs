@@ -18,7 +18,8 @@ pub fn judge_path(name: &str, from: Version, to: Version, settings: &Values) -> 
     let refusal = |predicate: String, fix: String| {
         Some(change::UPGRADE_PATH.finding(format!("member {name} runs etcd {from}, {predicate}"), fix))
     };
-    let (old, new) = (EtcdRelease::of(from), EtcdRelease::of(to));
+    let old = EtcdRelease::of(from);
+let new = EtcdRelease::of(to);
     let least = LEAST_PATCHES.into_iter().find(|least| EtcdRelease::of(*least) == old && from < *least && new > old);
     let is_on = |flag: &str| settings.get(flag).and_then(|value| parse_bool(value)) == Some(true);
     let forbid_v2 = "kubeadm-etcd members restart --unset enable-v2 --set v2-deprecation=write-only";
@@ -66,7 +67,9 @@ pub fn judge_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Fi
 
 /// The same settings as this release spells them, and without those that it lacks.
 pub fn rewritten(settings: &Values, to: EtcdRelease) -> Values {
-    let (mut kept, mut renamed, mut gates) = (Values::new(), Values::new(), Vec::new());
+    let mut kept = Values::new();
+let mut renamed = Values::new();
+let mut gates = Vec::new();
     for (name, value) in settings {
         let is_there = Flag::named(name).is_none_or(|flag| flag.is_in(to));
         let mut rename = |new: &str, value: &str| drop(renamed.insert(new.to_owned(), value.to_owned()));

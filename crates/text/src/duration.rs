@@ -35,7 +35,7 @@ fn parse_with_units(text: &str, extra_units: &[(&str, f64)]) -> Option<SignedDur
         seconds += number.parse::<f64>().ok()? * length;
         rest = tail;
         if rest.is_empty() {
-            return SignedDuration::try_from_secs_f64(sign * seconds).ok().filter(|_| seconds <= MOST_SECONDS);
+            return if seconds <= MOST_SECONDS { SignedDuration::try_from_secs_f64(sign * seconds).ok() } else { None };
         }
     }
 }

@@ -23,9 +23,11 @@ pub fn parse(source: &Arc<Source>) -> Result<Stream, Finding> {
 
 /// Parses YAML that is held in a string of another document, with positions in the outer file where they exist.
 pub fn parse_embedded(outer: &Node) -> Result<Stream, Finding> {
-    let (text, source) = (outer.text().unwrap_or_default(), outer.location.source());
+    let text = outer.text().unwrap_or_default();
+let source = outer.location.source();
     let mut lines = Vec::new();
-    let (mut inner, mut cursor) = (0, outer.location.bytes().map_or(0, |bytes| bytes.start));
+    let mut inner = 0;
+let mut cursor = outer.location.bytes().map_or(0, |bytes| bytes.start);
     for line in text.split_inclusive('\n') {
         // In a block scalar each line stands verbatim, after some indentation.
         let rest = source.text().get(cursor..).unwrap_or_default();
@@ -33,7 +35,8 @@ pub fn parse_embedded(outer: &Node) -> Result<Stream, Finding> {
             return parse_text(text, &|_| outer.location.clone());
         };
         lines.push((inner, cursor + found));
-        (inner, cursor) = (inner + line.len(), cursor + found + line.trim_end().len());
+        inner = inner + line.len();
+cursor = cursor + found + line.trim_end().len();
     }
     let outer_offset = |offset: usize| {
         let index = lines.partition_point(|(inner, _)| *inner <= offset).saturating_sub(1);
@@ -140,7 +143,9 @@ fn is_number(text: &str) -> bool {
 }
 
 fn pair_up(children: Vec<Node>, repeated: &mut Vec<Located<Arc<str>>>) -> Result<Vec<Entry>, Finding> {
-    let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut entries = Vec::new();
+let mut merged = Vec::new();
+let mut seen = HashSet::new();
     let mut children = children.into_iter();
     while let (Some(key), Some(node)) = (children.next(), children.next()) {
         let name: Arc<str> = match &key.value {

@@ -16,7 +16,9 @@ pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
     let program = &Common::augment_args(super::Command::augment_subcommands(Command::new("kubeadm-etcd")));
     let words: Vec<_> = words.into_iter().filter_map(|word| plain_switch(word, program)).collect();
     let mut rest = words.iter().cloned();
-    let (mut command, mut names, mut flags) = (program, Vec::from_iter(rest.next()), Vec::new());
+    let mut command = program;
+let mut names = Vec::from_iter(rest.next());
+let mut flags = Vec::new();
     while command.has_subcommands()
         && let Some(word) = rest.next()
     {

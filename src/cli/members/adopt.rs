@@ -8,7 +8,8 @@ use observe::members::Remote;
 use report::Report;
 use report::Failure;
 
-use super::new_folder::{FolderFlags, PeerCaFlags};
+use super::new_folder::{FolderFlags};
+use crate::cli::members::signer_flags::{PeerCaFlags};
 use crate::cli::common::Common;
 use crate::commands::members::adopt::Adopt;
 

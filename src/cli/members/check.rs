@@ -9,7 +9,7 @@ use report::codes::general;
 use report::Report;
 use report::Failure;
 
-use super::Files;
+use super::member_files::Files;
 use crate::cli::common::{Common, Scope};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::check;
@@ -50,7 +50,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let (files, context) = (&arguments.files, arguments.scope.context(common));
+    let files = &arguments.files;
+let context = arguments.scope.context(common);
     if let Some(first) = &arguments.ssh {
         let hosts = &arguments.login.hosts(arguments.dir.as_deref().map(|dir| (&*context.host, dir)))?;
         let Context { depth, timeout, now, .. } = context;

@@ -4,7 +4,7 @@ use host::Context;
 use report::Report;
 use report::Failure;
 
-use super::Files;
+use super::member_files::Files;
 use crate::cli::common::{Common, Output, depth_of};
 use crate::commands::members::endpoints;
 
@@ -26,6 +26,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let (files, context) = (&arguments.files, Context { depth: depth_of(!arguments.live), ..common.context() });
+    let files = &arguments.files;
+let context = Context { depth: depth_of(!arguments.live), ..common.context() };
     endpoints::run(&files.paths, files.options(), common.output == Output::Kubeadm, &context, report).await
 }

@@ -1,5 +1,7 @@
 //! `members`: the commands for the etcd hosts.
 
+mod signer_flags;
+mod member_files;
 mod adopt;
 mod bootstrap;
 mod check;
@@ -11,9 +13,7 @@ mod repairs;
 mod rolling;
 mod status;
 
-use std::path::PathBuf;
 
-use member_config::{EtcdRelease, ReadOptions};
 use net::Executor;
 use report::Report;
 use report::Failure;
@@ -79,22 +79,3 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
     }
 }
 
-/// The members' files, and how to read them.
-#[derive(Debug, clap::Args)]
-struct Files {
-    /// A member's EnvironmentFile, systemd unit, etcd config file, start script, Pod manifest or Compose file; - for standard input
-    #[arg(required = true, value_name = "FILE")]
-    paths: Vec<PathBuf>,
-    /// Read files of variables as a shell that sources them would, not as systemd
-    #[arg(long)]
-    shell: bool,
-    /// The release of etcd to judge the settings for, from 3.4 on [default: the image's, or 3.5]
-    #[arg(long, value_name = "VERSION")]
-    etcd_version: Option<EtcdRelease>,
-}
-
-impl Files {
-    fn options(&self) -> ReadOptions {
-        ReadOptions { shell: self.shell, release: self.etcd_version }
-    }
-}

@@ -1,7 +1,6 @@
 //! `members enable-tls`, `add`, `remove`, `renew` and `rotate-ca`
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -14,12 +13,13 @@ use operations::site::{ExtraSan, MemberSpec};
 use report::Report;
 use report::Failure;
 
-use super::new_folder::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
+use crate::cli::members::signer_flags::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::access::login;
 use crate::cli::common::{Common, parse_timeout};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
+use crate::cli::common::find_program;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -148,7 +148,8 @@ impl Command {
             }
             Self::RotateCa { flags, finish: true, .. } => (flags, Box::new(DropOldCa)),
             Self::RotateCa { flags, ca, peer_ca, .. } => {
-                let (ca, peer_ca) = (signing(ca, &flags)?, signing(peer_ca.flags(), &flags)?);
+                let ca = signing(ca, &flags)?;
+let peer_ca = signing(peer_ca.flags(), &flags)?;
                 (flags, Box::new(TrustNewCa { ca, peer_ca }))
             }
         };
@@ -199,12 +200,3 @@ impl Flags {
     }
 }
 
-/// Finds the program at once, so that a typing mistake does not show in the middle of a step.
-pub fn find_program(text: &str) -> Result<PathBuf, &'static str> {
-    let can_run =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let search = std::env::var_os("PATH").filter(|_| !text.contains('/'));
-    let on_path = search.iter().flat_map(std::env::split_paths).map(|folder| folder.join(text));
-    let found = on_path.chain([Path::new(".").join(text).components().collect()]).find(can_run);
-    found.ok_or("no such executable file; name a program alone, as it is run without a shell or arguments")
-}

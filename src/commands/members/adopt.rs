@@ -13,6 +13,7 @@ use report::{Finding, Policy, Report, Severity};
 use text::shell;
 use report::Failure;
 use operations::site::private_batch_of;
+use member_config::Reading;
 
 use super::new_folder::{NewFolder, list_members};
 use crate::commands::apply;
@@ -27,7 +28,7 @@ pub struct Adopt {
 
 impl Adopt {
     pub fn from_files(folder: NewFolder, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<Self, Failure> {
-        let (configs, refused) = read_all(files, options, &folder.context);
+        let Reading { members: configs, refused } = read_all(files, options, &folder.context);
         report.accept(refused)?;
         let members =
             configs.into_iter().map(|config| Adoptee::read(config, options, false, &folder.context)).collect();

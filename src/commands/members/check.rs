@@ -11,6 +11,7 @@ use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster
 use report::codes::general;
 use report::{Findings, Report, table};
 use report::Failure;
+use member_config::Reading;
 
 /// The defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [
@@ -76,7 +77,7 @@ pub async fn run(
     for path in paths {
         report.input(path.display().to_string());
     }
-    let (members, refused) = read_all(paths, options, context);
+    let Reading { members, refused } = read_all(paths, options, context);
     report.add(refused);
     if circumstances.log.is_some() && members.len() > 1 {
         let message = format!("--log is one member's log, and the files describe {}", members.len());

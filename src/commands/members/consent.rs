@@ -14,7 +14,8 @@ pub struct Consent {
 impl Consent {
     /// `pause` says why the cluster will stop serving for a while, if it will.
     pub fn confirm(self, pause: Option<String>) -> Result<(), Finding> {
-        match (self.is_given, pause.filter(|_| !self.accepts_pause)) {
+        let unaccepted_pause = if self.accepts_pause { None } else { pause };
+match (self.is_given, unaccepted_pause) {
             (true, Some(pause)) => Err(change::QUORUM
                 .finding(pause, "pass --accept-pause; a cluster of one or two members can be grown to three first")),
             (true, None) => Ok(()),

@@ -9,6 +9,7 @@ use observe::members::Members;
 use report::{Findings, Report};
 use rules::members::client_urls::{self, ClientUrl};
 use report::Failure;
+use member_config::Reading;
 
 /// A live context asks the cluster. Any other goes by the files.
 pub async fn run(
@@ -19,7 +20,7 @@ pub async fn run(
     report: &mut Report,
 ) -> Result<(), Failure> {
     report.reserve_stdout();
-    let (configs, refused) = read_all(paths, options, context);
+    let Reading { members: configs, refused } = read_all(paths, options, context);
     let observed = Members::observe(&configs, context).await;
     let mut found = Findings::from(refused);
 found.add(observed.all().map(client_urls::obstacles).collect::<Findings>());

@@ -12,12 +12,14 @@ use text::size;
 use crate::commands::etcd_access::EtcdAccess;
 
 pub async fn run(access: &EtcdAccess, context: &Context, report: &mut Report) {
-    let (EtcdAccess { endpoints, credentials, .. }, now) = (access, context.now);
+    let EtcdAccess { endpoints, credentials, .. } = access;
+let now = context.now;
     let waiting = progress::waiting(format!("asking {}", text::list(endpoints)));
     let state = Survey::of(context).discover(endpoints, &Rc::new(credentials.clone())).await;
     drop(waiting);
     let members = &status::members(&state);
-    let (rows, quorum) = (status::rows(&state, members, now), status::quorum(&state, members));
+    let rows = status::rows(&state, members, now);
+let quorum = status::quorum(&state, members);
     report.add(status::judge(&state, &rows, &access.rules(&state, members, now)));
     if !rows.is_empty() {
         let header = ["NAME", "ID", "CLIENT URLS", "PEER URLS", "VERSION", "ROLE", "SIZE", "ALARMS", "CERTIFICATE"];

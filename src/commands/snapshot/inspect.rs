@@ -68,7 +68,7 @@ Ok(Self { snapshot, checksum, contents, metadata, verdict: report.weigh(found) }
         facts.extend(contents.members.iter().map(member));
         facts.push((
             "Alarms",
-            text::list(contents.alarms.iter().map(|(id, alarm)| format!("{} ({id:x})", alarm.name()))),
+            text::list(contents.alarms.iter().map(|raised| format!("{} ({:x})", raised.alarm.name(), raised.member_id))),
         ));
         facts
     }
@@ -79,7 +79,7 @@ Ok(Self { snapshot, checksum, contents, metadata, verdict: report.weigh(found) }
         let resources = contents.resources.iter().map(|((resource, sealing), Tally { keys, bytes })| {
             json!({"resource": resource, "keys": keys, "bytes": bytes, "encryptedBy": sealing.key()})
         });
-        let alarms = contents.alarms.iter().map(|(id, alarm)| json!({"alarm": alarm, "memberId": format!("{id:x}")}));
+        let alarms = contents.alarms.iter().map(|raised| json!({"alarm": raised.alarm, "memberId": format!("{:x}", raised.member_id)}));
         json!({
             "path": snapshot.path.display().to_string(),
             "sha256": checksum,

@@ -53,7 +53,8 @@ impl List<'_> {
 
     /// An empty folder gives zeros, so that an alert on the age fires.
     fn samples(&self, usable: &[&Shelved]) -> [Sample; 3] {
-        let (folder, newest) = (self.folder.display().to_string(), usable.first());
+        let folder = self.folder.display().to_string();
+let newest = usable.first();
         let labels = [("folder", folder.as_str())];
         [
             COUNT.sample(&labels, usable.len() as u64),

@@ -19,7 +19,8 @@ fn advises(advise: impl Fn(Advice) -> String, rows: &[Row]) {
 
 #[test]
 fn a_command_carries_the_files_and_the_user() {
-    let (state, files) = (Cluster::of(1).state(), [Some("/my pki/ca.crt".into()), Some("c.crt".into()), None]);
+    let state = Cluster::of(1).state();
+let files = [Some("/my pki/ca.crt".into()), Some("c.crt".into()), None];
     let command = |scheme| Advice { state: &state, files: &files }.command(&url(A, 2379).with_scheme(scheme), "true");
     assert_eq!(
         command(Scheme::Https),

@@ -13,6 +13,7 @@ use observe::{ClusterState, MemberState, Standing, View};
 use pki::{Algorithm, Authority, Identity, Name, PrivateKey, Profile, San, Usage, Validity};
 use rules::advice::Advice;
 use rules::endpoint::EndpointRules;
+use etcd_client::MemberAlarm;
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const A: usize = 0;
@@ -179,7 +180,8 @@ impl Cluster {
 
     /// It runs, and has no leader.
     pub fn cut_off(&mut self, index: usize) -> &mut Self {
-        (self.status(index).leader, self.answer(index).read) = (0, Read::NoLeader);
+        self.status(index).leader = 0;
+self.answer(index).read = Read::NoLeader;
         self.disconnect(index)
     }
 
@@ -222,7 +224,7 @@ impl Cluster {
     }
 
     pub fn raise(&mut self, by: u64, alarm: Alarm) -> &mut Self {
-        self.each(|answer| answer.alarms.push((by, alarm)))
+        self.each(|answer| answer.alarms.push(MemberAlarm { member_id: by, alarm }))
     }
 
     pub fn move_to_cluster(&mut self, index: usize, cluster_id: u64) -> &mut Self {

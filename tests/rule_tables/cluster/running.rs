@@ -18,7 +18,8 @@ use super::built::{A, B, C, CA, Cluster, NOW, PAIR, days, handshake, host, liste
 use super::{assert_says, table};
 
 fn settings(index: usize) -> String {
-    let (client, peer) = (url(index, 2379), url(index, 2380));
+    let client = url(index, 2379);
+let peer = url(index, 2380);
     let cluster = [A, B, C].map(|index| format!("{}={}", listed(index).name, url(index, 2380))).join(",");
     let mut text =
         format!("ETCD_NAME={}\nETCD_DATA_DIR=/srv/etcd\nETCD_INITIAL_CLUSTER={cluster}\n", listed(index).name);
@@ -49,7 +50,7 @@ fn judge_with(cluster: &Cluster, count: usize, lines: impl Fn(usize) -> &'static
         .enumerate()
         .for_each(|(index, path)| machine.put(path, settings(index) + lines(index), FileMode::Private));
     let context = Context::in_memory(machine, NOW);
-    let (configs, _) = read_all(&paths, ReadOptions::default(), &context);
+    let configs = read_all(&paths, ReadOptions::default(), &context).members;
     let mut facts = Members::read(&configs, Names::default(), &context);
     let mut states = cluster.members.clone();
     states.iter_mut().enumerate().for_each(|(index, state)| state.name = listed(index).name);

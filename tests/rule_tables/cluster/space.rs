@@ -5,12 +5,14 @@ use super::built::{A, B, Cluster, QUOTA, id};
 use super::table;
 
 fn fill(cluster: &mut Cluster, size: i64, used: i64) -> &mut Cluster {
-    (cluster.status(B).db_size, cluster.status(B).db_size_in_use) = (size, used);
+    cluster.status(B).db_size = size;
+cluster.status(B).db_size_in_use = used;
     cluster
 }
 
 fn state_quota(cluster: &mut Cluster, version: &str) {
-    (cluster.status(A).version, cluster.status(A).db_size_quota) = (version.to_owned(), 100_000);
+    cluster.status(A).version = version.to_owned();
+cluster.status(A).db_size_quota = 100_000;
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use etcd_client::{Alarm, Read};
 use rules::status::MemberRole::{self, Follower, Leader, Leaderless, Learner, Unreachable, Unstarted, Voter};
 use rules::status::{self, Row};
+use etcd_client::MemberAlarm;
 
 use super::built::{A, B, C, Cluster, NOW, id};
 use super::table;
@@ -20,7 +21,8 @@ fn rows(cluster: &Cluster) -> Vec<Row> {
 
 /// As etcd's auth does for a user without the root role.
 fn withhold(cluster: &mut Cluster, index: usize) {
-    (cluster.answer(index).status, cluster.answer(index).read) = (None, Read::Denied("permission denied".to_owned()));
+    cluster.answer(index).status = None;
+cluster.answer(index).read = Read::Denied("permission denied".to_owned());
 }
 
 #[test]
@@ -52,7 +54,7 @@ fn the_alarms_column_has_what_any_member_told() {
     let cases: [(Change, [&[Alarm]; 3]); 4] = [
         (|it| _ = it.raise(id(B), Alarm::NoSpace), [&[], FULL, &[]]),
         (|it| withhold(it.raise(id(A), Alarm::NoSpace), A), [FULL, &[], &[]]),
-        (|it| it.answer(C).alarms.push((id(B), Alarm::NoSpace)), [&[], FULL, &[]]),
+        (|it| it.answer(C).alarms.push(MemberAlarm { member_id: id(B), alarm: Alarm::NoSpace }), [&[], FULL, &[]]),
         (|it| _ = it.raise(0, Alarm::Corrupt), [&[Alarm::Corrupt]; 3]),
     ];
     for (change, alarms) in cases {

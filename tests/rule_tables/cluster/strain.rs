@@ -92,7 +92,8 @@ fn links_and_leaders() {
 fn open_files() {
     fn open(cluster: &mut Cluster, files: u64) -> &mut Metrics {
         let metrics = after(cluster, A, 0);
-        (metrics.open_files, metrics.max_open_files) = (Some(files), Some(1024));
+        metrics.open_files = Some(files);
+metrics.max_open_files = Some(1024);
         metrics
     }
     table(

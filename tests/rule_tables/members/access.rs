@@ -27,7 +27,9 @@ fn check_unit(member: &Member) -> Run {
 }
 
 fn of_group(file: &mut Stat) {
-    (file.owner, file.group, file.mode) = (0, 7, 0o640);
+    file.owner = 0;
+file.group = 7;
+file.mode = 0o640;
 }
 
 table! { with_own_user() => check_unit;

@@ -44,7 +44,9 @@ fn fifty_members_on_one_host_need_their_own_ports_and_folders() {
     let url = |port: i32| format!("http://127.0.0.1:{port}");
     let list: Vec<_> = (0..50).map(|index| format!("m{index}={}", url(20_000 + index))).collect();
     let write = |index| {
-        let (client, peer, list) = (url(10_000 + index), url(20_000 + index), list.join(","));
+        let client = url(10_000 + index);
+let peer = url(20_000 + index);
+let list = list.join(",");
         let script = format!(
             "etcd --name m{index} --data-dir /srv/m{index} --listen-client-urls {client} \
              --advertise-client-urls {client} --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} \

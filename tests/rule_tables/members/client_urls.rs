@@ -41,7 +41,8 @@ fn scheme_and_port_come_from_the_client_settings() {
 
 #[test]
 fn members_on_one_host_need_all_their_files() {
-    let (a, b) = (on_one_host("a", 2379, 2380), on_one_host("b", 2381, 2382));
+    let a = on_one_host("a", 2379, 2380);
+let b = on_one_host("b", 2381, 2382);
     endpoints(&[&a], "-o json").fails_only_with("member-endpoints-ambiguous");
     assert_eq!(endpoints(&[&a], "").exits(1).stdout, "");
     prints(&[&b, &a], "http://[::1]:2379,http://[::1]:2381");
@@ -64,7 +65,8 @@ fn dropped_lines_are_named_in_place_of_a_wrong_answer() {
 
 #[test]
 fn the_kubeadm_block_passes_our_own_check() {
-    let (lab, block) = (Lab::default(), endpoints(&[&settings('a')], "-o kubeadm").succeeds().stdout);
+    let lab = Lab::default();
+let block = endpoints(&[&settings('a')], "-o kubeadm").succeeds().stdout;
     assert!(block.contains("https://198.51.100.3:2379") && block.contains("keyFile"), "{block}");
     lab.write("/kubeadm.yaml", format!("apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n{block}"));
     lab.json("check --config /kubeadm.yaml --config-only").warns(&[]);

@@ -38,7 +38,8 @@ impl std::ops::Deref for Member {
 
 impl Member {
     pub fn new() -> Self {
-        let (lab, ca) = (Lab::at(OWN), crate::new_ca("etcd"));
+        let lab = Lab::at(OWN);
+let ca = crate::new_ca("etcd");
         lab.write(ENV, settings('a'));
         write_pki(&lab, PKI, &ca, 'a');
         Self { lab, ca }

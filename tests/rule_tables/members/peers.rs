@@ -53,7 +53,9 @@ fn check_all(lab: &Lab) -> Run {
 
 #[test]
 fn each_must_trust_the_others() {
-    let (lab, ca, twin) = (three_members(), crate::new_ca("etcd"), crate::new_ca("etcd"));
+    let lab = three_members();
+let ca = crate::new_ca("etcd");
+let twin = crate::new_ca("etcd");
     for name in ['a', 'b', 'c'] {
         write_pki(&lab, &format!("/{name}/pki"), &ca, name);
     }

@@ -15,7 +15,9 @@ fn compare(node: &Node, own: Option<&Node>) -> Run {
         let cluster = node.cluster();
         (ApiServerPod::of_config(&cluster, &NodeConfig::default(), &node.context()), cluster)
     };
-    let (stored, own, manifest) = (plan(node), own.map(plan), ApiServerPod::parse(&node.source(MANIFEST)).unwrap());
+    let stored = plan(node);
+let own = own.map(plan);
+let manifest = ApiServerPod::parse(&node.source(MANIFEST)).unwrap();
     reported(drift::judge(
         own.as_ref().map(|(pod, cluster)| (cluster, pod)),
         Some((&stored.1, &stored.0)),

@@ -36,7 +36,8 @@ fn use_the_flags_of_a_local_etcd(node: &Node) {
         ("client.crt", "apiserver-etcd-client.crt"),
         ("client.key", "apiserver-etcd-client.key"),
     ] {
-        let (from, to) = (format!("/etc/etcd-tls/{name}"), pki(usual));
+        let from = format!("/etc/etcd-tls/{name}");
+let to = pki(usual);
         node.copy(&from, &to);
         node.edit(MANIFEST, &from, &to);
     }

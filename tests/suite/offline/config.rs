@@ -139,8 +139,8 @@ fn each_fault_of_a_config_has_its_code() {
 #[test]
 fn every_api_version_gives_the_same_certificate() {
     let cluster = "certificatesDir: /pki\nnetworking: {serviceSubnet: 10.7.0.0/16}\nkubernetesVersion: v1.11.0\n";
-    let (flat, nested) =
-        ("etcd: {endpoints: ['http://127.0.0.1:1']}", "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}");
+    let flat = "etcd: {endpoints: ['http://127.0.0.1:1']}";
+let nested = "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}";
     let master = |etcd| {
         format!(
             "kind: MasterConfiguration\nnodeName: n1\napi: {{advertiseAddress: 203.0.113.10}}\napiServerCertSANs: [a.test]\n{cluster}{etcd}"

@@ -105,7 +105,8 @@ fn a_server_that_stalls_or_streams_forever_gets_a_clear_error() {
         (b"", vec![0xff; 65_536], "etcd-not-etcd", "api-unreachable"),
         (b"HTTP/1.1 503 Unavailable\r\nContent-Length: 2\r\n\r\nno", Vec::new(), "etcd-not-etcd", "api-failed"),
     ] {
-        let (site, url) = (Site::new(), format!("http://127.0.0.1:{}", serve(head, filler)));
+        let site = Site::new();
+let url = format!("http://127.0.0.1:{}", serve(head, filler));
         site.without_files();
         site.endpoints(&[&url]);
         capped(&site, "check --timeout 2s kubeadm.yaml").fails_only_with(etcd_code);
@@ -119,7 +120,8 @@ fn a_server_that_stalls_or_streams_forever_gets_a_clear_error() {
 
 #[test]
 fn the_api_is_reached_through_a_proxy_whose_password_is_never_shown() {
-    let (lab, proxy) = (Lab::new(), serve(b"HTTP/1.1 403 Forbidden\r\n\r\n", Vec::new()));
+    let lab = Lab::new();
+let proxy = serve(b"HTTP/1.1 403 Forbidden\r\n\r\n", Vec::new());
     let arguments =
         format!("download-certs api.invalid:6443 --token aaaaaa.aaaaaaaaaaaaaaaa --certificate-key {}", "0".repeat(64));
     for (scheme, cause) in [("", "tunnel"), ("socks5://", "not an http or https URL")] {

@@ -84,7 +84,8 @@ fn text_from_a_file_cannot_drive_a_terminal_or_a_ci_runner() {
 
 #[test]
 fn secrets_in_a_faulty_config_are_not_echoed() {
-    let (site, key) = (Site::new(), "5ec4e7".repeat(10));
+    let site = Site::new();
+let key = "5ec4e7".repeat(10);
     for line in [
         format!("certificateKey: {key}x"),
         format!("certifcateKey: {key}abcd"),
@@ -114,7 +115,8 @@ fn a_closed_pipe_is_a_quiet_exit() {
 
 #[test]
 fn the_page_of_codes_is_current_and_explain_gives_the_same_text() {
-    let (lab, page) = (Lab::new(), std::fs::read_to_string(project_file("docs/codes.md")).unwrap());
+    let lab = Lab::new();
+let page = std::fs::read_to_string(project_file("docs/codes.md")).unwrap();
     assert!(lab.run("generate codes").succeeds().stdout == page, "run: cargo run -- generate codes > docs/codes.md");
     let explanation = lab.run("explain etcd-peer-port").succeeds().stdout;
     assert!(explanation.lines().skip(1).all(|line| page.contains(line)) && explanation.contains("preface"));

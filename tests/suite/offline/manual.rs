@@ -90,7 +90,8 @@ fn every_command_shown_is_whole_and_has_flags_that_exist() {
 
 #[test]
 fn the_commands_that_need_no_network_run_on_the_example_configs() {
-    let (lab, ca) = (Lab::new(), Ca::new("etcd-ca"));
+    let lab = Lab::new();
+let ca = Ca::new("etcd-ca");
     for (name, example) in [
         ("kubeadm.yaml", "kubeadm-configs/three-members.yaml"),
         ("join.yaml", "kubeadm-configs/join.yaml"),

@@ -27,7 +27,9 @@ impl Prepares for Site {
     }
 
     fn prepared() -> (Self, Ca, Ca) {
-        let (site, ca, proxy_ca) = (Self::new(), Ca::new("kubernetes"), Ca::new("front-proxy-ca"));
+        let site = Self::new();
+let ca = Ca::new("kubernetes");
+let proxy_ca = Ca::new("front-proxy-ca");
         ca.pair.write(&site, "pki/ca");
         proxy_ca.pair.write(&site, "pki/front-proxy-ca");
         site.prepare("").warns(&[]);
@@ -64,7 +66,8 @@ fn nothing_is_written_beside_a_faulty_file() {
 
 #[test]
 fn nothing_is_written_if_the_ca_may_not_sign_a_leaf() {
-    let (site, permitted_subtrees) = (Site::new(), vec![GeneralSubtree::DnsName("corp.test".into())]);
+    let site = Site::new();
+let permitted_subtrees = vec![GeneralSubtree::DnsName("corp.test".into())];
     let constraints = NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
     Leaf::authority("narrow")
         .with(|it| it.name_constraints = Some(constraints))

@@ -18,8 +18,8 @@ fn metrics_are_replaced_whole_and_a_wrong_call_leaves_them() {
     let site = site();
     let check = |more: &str| site.run(&format!("check --offline --config kubeadm.yaml {more} {TO_METRICS}"));
     assert_eq!(check("").succeeds().stdout, "");
-    let (passed, mut being_read) =
-        (site.read("out/etcd.prom"), std::fs::File::open(site.path("out/etcd.prom")).unwrap());
+    let passed = site.read("out/etcd.prom");
+let mut being_read = std::fs::File::open(site.path("out/etcd.prom")).unwrap();
     assert!(passed.contains("kubeadm_etcd_ok{command=\"check\",target=\"kubeadm.yaml\"} 1\n"), "{passed}");
 
     for wrong in ["absent.yaml", "--no-such-flag"] {

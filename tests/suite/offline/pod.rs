@@ -184,14 +184,16 @@ fn what_cannot_be_judged_is_listed_as_skipped() {
 
 #[test]
 fn what_the_next_upgrade_changes_is_said() {
-    let (lab, manifest) = (Lab::new(), case_text("f01-local-configmap/kube-apiserver.yaml"));
+    let lab = Lab::new();
+let manifest = case_text("f01-local-configmap/kube-apiserver.yaml");
     lab.write("kubeadm.yaml", case_text("f02-not-mounted/kubeadm.yaml"));
     let check = |text: &str, flags: &str| {
         lab.write(MANIFEST, text);
         lab.json(&format!("check --config-only kubeadm.yaml {MANIFEST} {flags}"))
     };
     let with = |flag: &str| manifest.replace("    volumeMounts:", &format!("    - {flag}\n    volumeMounts:"));
-    let (drift, upgrade) = ("etcd-settings-drift", "--kubernetes-version 1.35");
+    let drift = "etcd-settings-drift";
+let upgrade = "--kubernetes-version 1.35";
     check(&manifest, upgrade).warns(&[]);
     check(&with("--etcd-prefix=/registry/"), "").warns(&[]);
     check(&with("--etcd-prefix=/a"), "").warns(&[drift]).says("will find none of its data");
@@ -203,7 +205,8 @@ fn what_the_next_upgrade_changes_is_said() {
 
 #[test]
 fn a_manifest_reads_the_same_however_it_is_written() {
-    let (lab, plain) = (Lab::new(), case_text("f02-not-mounted/kube-apiserver.yaml"));
+    let lab = Lab::new();
+let plain = case_text("f02-not-mounted/kube-apiserver.yaml");
     let as_json = serde_saphyr::from_str::<serde_json::Value>(&plain).unwrap().to_string();
     for variant in [
         plain.replace('\n', "\r\n"),

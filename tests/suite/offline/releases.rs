@@ -35,7 +35,8 @@ fn each_case_gets_its_verdict() {
 
 #[test]
 fn a_value_needs_a_release_that_has_it() {
-    let (gate, p384) = ("featureGates: {EtcdLearnerMode: true}", "encryptionAlgorithm: ECDSA-P384");
+    let gate = "featureGates: {EtcdLearnerMode: true}";
+let p384 = "encryptionAlgorithm: ECDSA-P384";
     check(&cluster("v1beta4", "v1.32.9", gate), "").warns(&[]);
     check(&cluster("v1beta4", "v1.33.0", gate), "").fails_only_with("config-value").says("last in kubeadm 1.32");
     check(&cluster("v1beta4", "", gate), "").warns(&["config-value"]);

@@ -224,8 +224,8 @@ fn we_refuse_the_values_that_kubeadm_refuses() {
         let site = Site::new();
         let (key, value) = line.split_once(": ").unwrap();
         site.set(key, value);
-        let (theirs, ours) =
-            (site.kubeadm("1.34", "config validate --config kubeadm.yaml"), site.on_config("check --config-only"));
+        let theirs = site.kubeadm("1.34", "config validate --config kubeadm.yaml");
+let ours = site.on_config("check --config-only");
         assert_eq!(ours.status == Some(0), theirs.status == Some(0), "{line}\n{ours}\n{theirs}");
     }
 }
@@ -246,8 +246,8 @@ fn we_cut_documents_where_kubeadm_does() {
     ] {
         for line_end in ["\n", "\r\n"] {
             site.write(Site::CONFIG, format!("{before}{plain}{after}").replace('\n', line_end));
-            let (theirs, ours) =
-                (site.kubeadm("1.34", "config validate --config kubeadm.yaml"), site.on_config("check --config-only"));
+            let theirs = site.kubeadm("1.34", "config validate --config kubeadm.yaml");
+let ours = site.on_config("check --config-only");
             assert_eq!(ours.status == Some(0), theirs.status == Some(0), "{before:?} {after:?}\n{ours}\n{theirs}");
         }
     }

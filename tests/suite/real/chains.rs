@@ -194,7 +194,8 @@ fn our_verdicts_are_those_of_etcd_and_etcdctl() {
     let count: usize = std::env::var("KUBEADM_ETCD_CHAINS").map_or(60, |count| count.parse().unwrap());
     let mut dice = Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]));
     let chains: Vec<_> = (0..count).map(|index| dice.chain(index)).collect();
-    let (mut accepted, mut disagreements) = ([0, 0], Vec::new());
+    let mut accepted = [0, 0];
+let mut disagreements = Vec::new();
     for batch in chains.chunks(BATCH) {
         let site = Site::new();
         site.write("hosts", format!("127.0.0.1 localhost {NAME}\n"));
@@ -203,7 +204,8 @@ fn our_verdicts_are_those_of_etcd_and_etcdctl() {
             EtcdSpec { tls: Some(tls), flags: "--enable-grpc-gateway=false".to_owned(), ..EtcdSpec::plain(1) }
                 .start(&site)
         };
-        let (judge, server) = (start(Some(batch.iter().map(|chain| chain.trusted.as_str()).collect())), start(None));
+        let judge = start(Some(batch.iter().map(|chain| chain.trusted.as_str()).collect()));
+let server = start(None);
         let port = server.clients[0].rsplit(':').next().unwrap();
         site.write("client.yaml", site.read(Site::CONFIG));
         site.unset(&["certFile", "keyFile"]);

@@ -42,7 +42,8 @@ fn sign(site: &Site, request: &str, extensions: &str) {
 
 #[test]
 fn requests_that_openssl_signs_complete_a_keyless_ca() {
-    let (site, ca) = (Site::new(), Ca::new("kubernetes"));
+    let site = Site::new();
+let ca = Ca::new("kubernetes");
     ca.pair.write(&site, "signer");
     site.write("pki/ca.crt", ca.pem());
     let prepare = || site.on_config("prepare --offline --csr-dir requests");

@@ -80,7 +80,8 @@ fn a_provider_config_must_be_there_and_in_the_pods_reach() {
 
 /// It reads the file before it calls etcd.
 fn api_server_takes_the_file(site: &Site, release: &str, manifest: &str) -> bool {
-    let (port, mut takes) = (free_port(), false);
+    let port = free_port();
+let mut takes = false;
     let mut server = ApiServer::spawn(site, release, manifest, port);
     wait_until("the API server has read its provider config", || {
         takes = site.read(&format!("apiserver-{port}.log")).contains("Using reconciler");

@@ -58,10 +58,12 @@ const FOR_3_4: [&str; 6] = [
 ];
 
 fn disagreement(release: &str, flags: &str) -> Option<String> {
-    let (lab, ca) = (Lab::new(), Ca::new("ca"));
+    let lab = Lab::new();
+let ca = Ca::new("ca");
     lab.write("ca.crt", ca.pem());
     ca.issue(Leaf::server(&["127.0.0.1"])).write(&lab, "server");
-    let (client, peer) = (format!("https://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
+    let client = format!("https://127.0.0.1:{}", free_port());
+let peer = format!("http://127.0.0.1:{}", free_port());
     let flags = flags.replace("FOLDER", &lab.at(""));
     let arguments = format!(
         "--name=a --data-dir=data --heartbeat-interval=10 --election-timeout=50 --unsafe-no-fsync \

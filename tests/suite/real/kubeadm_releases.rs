@@ -92,7 +92,8 @@ fn a_kubeconfig_works_for_us_as_it_does_for_kubeadm() {
     let by_path = "certificate-authority-data: '', certificate-authority: pki/ca.crt";
     let program = "exec: {apiVersion: client.authentication.k8s.io/v1, command: conf/login, interactiveMode: Never}";
     let join = plane.read("join.yaml") + "timeouts: {discovery: 60s}\n";
-    let (start, end) = (join.find("discovery:").unwrap(), join.find("controlPlane:").unwrap());
+    let start = join.find("discovery:").unwrap();
+let end = join.find("controlPlane:").unwrap();
     let unknown = "aaaaaa.0000000000000000";
     plane.edit("join.yaml", "discovery:\n", &format!("discovery:\n  tlsBootstrapToken: {unknown}\n"));
     plane.download("").fails_only_with("join-token-expired");

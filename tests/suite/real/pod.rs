@@ -142,8 +142,8 @@ fn we_refuse_the_flags_that_the_api_server_cannot_parse_and_no_others() {
             Run::of(site.command(tool(&format!("kubernetes-{release}"), "kube-apiserver"), "").args(flags))
         };
         for flag in tries.split_whitespace().map(|flag| format!("--{flag}")) {
-            let (theirs, ours) =
-                (api_server(&["--version", &flag]), check_flags(&site, release, std::slice::from_ref(&flag)));
+            let theirs = api_server(&["--version", &flag]);
+let ours = check_flags(&site, release, std::slice::from_ref(&flag));
             assert_eq!(ours.status, theirs.status, "{release} {flag}\n{ours}\n{theirs}");
         }
         let help = api_server(&["--help"]).stdout;

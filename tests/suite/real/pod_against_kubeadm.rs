@@ -57,10 +57,8 @@ impl Case<'_> {
         write("kubeadm.yaml", &self.config());
 
         let config = kubeadm::read(&Source::new("kubeadm.yaml", self.config()), &Policy::default()).1.unwrap();
-        let (host, inherited) = (
-            Local { root: Some(root.path().to_owned()) },
-            INHERITED.map(|(name, value)| (name.to_owned(), value.to_owned())),
-        );
+        let host = Local { root: Some(root.path().to_owned()) };
+let inherited = INHERITED.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let ours = ApiServerPod::generate(config.cluster.as_ref().unwrap(), &config.node, Some(&host), &inherited);
 
         let program = lab::tool(&format!("kubernetes-{}", self.release), "kubeadm");
@@ -68,7 +66,8 @@ impl Case<'_> {
         kubeadm.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(INHERITED).arg("-rn").arg(program);
         kubeadm.args("init phase control-plane apiserver --config /kubeadm.yaml --rootfs".split(' ')).arg(root.path());
         let output = kubeadm.output().unwrap();
-        let (said, faults) = (String::from_utf8_lossy(&output.stderr), &ours.faults.list);
+        let said = String::from_utf8_lossy(&output.stderr);
+let faults = &ours.faults.list;
         if !output.status.success() {
             assert!(said.contains("patch") && ours.faults.has_error(), "{self:?}\nkubeadm: {said}");
             return false;
@@ -204,7 +203,9 @@ fn json_patches_apply_as_kubeadms_do() {
 fn the_same_files_of_a_folder_count_in_the_same_order() {
     let add =
         |value: &str| format!(r#"[{{"op": "add", "path": "/spec/containers/0/command/-", "value": "--v={value}"}}]"#);
-    let (one, two, both) = (add("1"), add("2"), format!("{}\n---\n{}\n", add("3"), add("4")));
+    let one = add("1");
+let two = add("2");
+let both = format!("{}\n---\n{}\n", add("3"), add("4"));
     let merge = "spec: {containers: [{name: kube-apiserver, image: a, command: [a, '--etcd-servers=https://c:1']}], volumes: null}";
     let cases: [(&[(&str, &str)], bool); 10] = [
         (

@@ -87,7 +87,8 @@ fn a_joined_node_with_a_keyless_ca_and_its_own_serving_pair_raises_no_alarm() {
 #[test]
 fn the_manifests_own_endpoints_are_dialled_and_brought_back_to_the_voters() {
     let mut site = node_in_an_outage(3);
-    let (all, gone) = (servers(&site), format!("https://127.0.0.1:{}", free_port()));
+    let all = servers(&site);
+let gone = format!("https://127.0.0.1:{}", free_port());
     site.edit(MANIFEST, &all[1], &gone);
     for command in ["check", "check --config kubeadm.yaml"] {
         let run = bare(&site, command).fails_only_with("etcd-refused");
@@ -147,7 +148,8 @@ fn the_config_map_is_added_and_tells_what_an_upgrade_would_do() {
     upgrade("").warns(&[]);
 
     // The ConfigMap still names the etcd that the data was moved away from.
-    let (right, mut former) = (stored(), EtcdSpec::mutual(&plane.ca, 1).start(&plane));
+    let right = stored();
+let mut former = EtcdSpec::mutual(&plane.ca, 1).start(&plane);
     plane.endpoints(&former.clients);
     publish();
     bare(&plane, "check").warns(&[DRIFT]).says("node: kubeadm-etcd sync-endpoints");

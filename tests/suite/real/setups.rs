@@ -161,13 +161,15 @@ fn tls_proxy(pair: &Pair, backend: &str) -> u16 {
     let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = config.with_single_cert(chain, PemObject::from_pem_slice(pair.key.as_bytes()).unwrap()).unwrap();
-    let (acceptor, backend) =
-        (tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config)), backend.replace("http://", ""));
-    let (runtime, port) = (tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(), free_port());
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+let backend = backend.replace("http://", "");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+let port = free_port();
     let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
     let serve = async move {
         while let Ok((caller, _)) = listener.accept().await {
-            let (handshake, backend) = (acceptor.accept(caller), tokio::net::TcpStream::connect(backend.clone()));
+            let handshake = acceptor.accept(caller);
+let backend = tokio::net::TcpStream::connect(backend.clone());
             tokio::spawn(async { tokio::io::copy_bidirectional(&mut handshake.await?, &mut backend.await?).await });
         }
     };

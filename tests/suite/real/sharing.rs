@@ -65,7 +65,8 @@ impl Sharing for ControlPlane {
             )
         };
         let rbac = |kind| self.call("GET", &format!("{RBAC}/{kind}/kubeadm:kubeadm-certs"), Value::Null);
-        let (role, binding) = (rbac("roles"), rbac("rolebindings"));
+        let role = rbac("roles");
+let binding = rbac("rolebindings");
         json!([
             secret["type"],
             lengths(&secret),
@@ -355,7 +356,8 @@ fn a_token_that_is_not_signed_yet_is_waited_for_and_told_from_an_expired_one() {
     assert!(run.stderr.lines().filter(|line| line.starts_with("GET ")).all(is_anonymous), "{run}");
 
     // A server that publishes the pinned CA beside its own is not verified by that pin.
-    let (info, other) = ("/api/v1/namespaces/kube-public/configmaps/cluster-info", Ca::new("other"));
+    let info = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
+let other = Ca::new("other");
     let published = plane.call("GET", info, Value::Null)["data"]["kubeconfig"].as_str().unwrap().to_owned();
     let own = plane.read("pki/ca.crt");
     let both = published.replace(&STANDARD.encode(&own), &STANDARD.encode(own + other.pem()));
@@ -441,14 +443,16 @@ fn a_discovery_file_is_fetched_from_a_trusted_https_server_only() {
 /// A proxy that leads every CONNECT to one loopback port. Returns its own port, and the requests' heads.
 fn connect_proxy(to: u16) -> (u16, mpsc::Receiver<String>) {
     let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
-    let (port, (heads, received)) = (listener.local_addr().unwrap().port(), mpsc::channel());
+    let port = listener.local_addr().unwrap().port();
+let (heads, received) = mpsc::channel();
     std::thread::spawn(move || {
         for mut caller in listener.incoming().flatten() {
             let lines = BufReader::new(&caller).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
             heads.send(lines.collect::<Vec<_>>().join("\n")).unwrap();
             let mut server = TcpStream::connect(("127.0.0.1", to)).unwrap();
             caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            let (mut from, mut back) = (server.try_clone().unwrap(), caller.try_clone().unwrap());
+            let mut from = server.try_clone().unwrap();
+let mut back = caller.try_clone().unwrap();
             std::thread::spawn(move || std::io::copy(&mut from, &mut back));
             let _ = std::io::copy(&mut caller, &mut server);
             let _ = server.shutdown(Shutdown::Both);
@@ -536,7 +540,8 @@ fn relay(to: u16, mut budget: usize) -> u16 {
     std::thread::spawn(move || {
         for mut caller in listener.incoming().flatten() {
             let mut server = TcpStream::connect(("127.0.0.1", to)).unwrap();
-            let (mut from, mut back) = (server.try_clone().unwrap(), caller.try_clone().unwrap());
+            let mut from = server.try_clone().unwrap();
+let mut back = caller.try_clone().unwrap();
             std::thread::spawn(move || std::io::copy(&mut from, &mut back));
             let mut bytes = [0; 65_536];
             while let Ok(length @ 1..) = caller.read(&mut bytes) {

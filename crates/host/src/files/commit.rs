@@ -69,7 +69,8 @@ fn stage(work: &[(PathBuf, &Entry)], folder: &Path, created: &mut NewFolders) ->
     create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(folder, error))?;
     let mut unsynced = BTreeSet::from([journal.clone()]);
     for (target, entry) in work {
-        let (parent, staged) = (target.parent().unwrap_or(folder), staged_name(target));
+        let parent = target.parent().unwrap_or(folder);
+let staged = staged_name(target);
         created
             .make(parent)
             .and_then(|()| create(&staged, &entry.content, entry.mode, fs::metadata(target).ok()))

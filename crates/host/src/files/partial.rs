@@ -81,7 +81,8 @@ impl Write for PartialFile {
         if self.unsynced >= SYNC_AFTER && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.await_sync()?;
             let file = self.file.as_file().try_clone()?;
-            (self.syncing, self.unsynced) = (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
+            self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+self.unsynced = 0;
         }
         self.file.as_file().write(piece).inspect(|length| self.unsynced += length)
     }
@@ -123,8 +124,10 @@ mod tests {
 
     #[test]
     fn a_file_that_is_synced_on_the_way_arrives_whole_and_replaces_none() {
-        let (folder, piece) = (tempfile::tempdir().unwrap(), vec![7; SYNC_AFTER]);
-        let (mut file, name) = (PartialFile::start(folder.path()).unwrap(), folder.path().join("name"));
+        let folder = tempfile::tempdir().unwrap();
+let piece = vec![7; SYNC_AFTER];
+        let mut file = PartialFile::start(folder.path()).unwrap();
+let name = folder.path().join("name");
         file.write_all(&piece).and_then(|()| file.write_all(b"end")).unwrap();
         assert!(file.syncing.is_some() && !name.exists());
         file.finish(&name).unwrap();

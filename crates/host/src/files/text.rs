@@ -69,7 +69,8 @@ impl Text {
 
     /// What such a reader holds against the file.
     pub fn refusal(&self, accepted: Encoding) -> Option<Finding> {
-        let (name, text) = (self.source.name(), self.source.text());
+        let name = self.source.name();
+let text = self.source.text();
         let refuse = |what: &str, fix: &str| general::FILE_ENCODING.finding(format!("{name} {what}"), fix);
         let convert = format!("save it as UTF-8: iconv -f UTF-16 -t UTF-8 {}", shell(name));
         if self.is_utf16 && accepted != Encoding::Utf8OrUtf16 {
@@ -82,10 +83,13 @@ impl Text {
         let is_passed_over =
             |line: &str| accepted == Encoding::Utf8OutsideComments && line.trim_start().starts_with(['#', ';']);
         let mut start = 0;
-        let bad = text.split_inclusive('\n').filter(|_| self.has_bad_bytes).find_map(|line| {
-            start += line.len();
-            line.find(char::REPLACEMENT_CHARACTER).filter(|_| !is_passed_over(line)).map(|at| start - line.len() + at)
-        })?;
+        if !self.has_bad_bytes { return None; }
+let mut bad = None;
+for line in text.split_inclusive('\n') {
+    if let Some(at) = line.find(char::REPLACEMENT_CHARACTER) && !is_passed_over(line) { bad = Some(start + at); break; }
+    start += line.len();
+}
+let bad = bad?;
         let place = self.source.locate(bad..bad + char::REPLACEMENT_CHARACTER.len_utf8());
         Some(refuse("is not valid UTF-8", "retype this character, or save the file as UTF-8").at(&place))
     }

@@ -206,7 +206,8 @@ _ => Err(WriteError::Locked(folder.to_owned())),
 let mut staged = String::new();
 let mut rename = String::new();
         for (index, entry) in changes.writes().enumerate() {
-            let (target, new) = (format!("\"$target{index}\""), format!("\"$new{index}\""));
+            let target = format!("\"$target{index}\"");
+let new = format!("\"$new{index}\"");
             let mode = if entry.mode == FileMode::Public { "644" } else { "600" };
             let keep_mode =
                 if entry.mode == FileMode::Kept { format!("chmod --reference={target} {new}") } else { ":".to_owned() };

@@ -135,7 +135,8 @@ impl Session {
         };
         let (sender, lines) = mpsc::sync_channel(64);
         let relay = move || {
-            let (mut output, mut line) = (BufReader::new(output), Vec::new());
+            let mut output = BufReader::new(output);
+let mut line = Vec::new();
             while (&mut output).take(1 << 16).read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
                 && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
             {

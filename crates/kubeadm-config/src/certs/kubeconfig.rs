@@ -29,7 +29,8 @@ pub fn kubeconfig_text(
     });
     // These two must follow their own node's API server through an upgrade.
     let is_local = matches!(leaf, Leaf::ControllerManager | Leaf::Scheduler);
-    let server = shared.filter(|_| !is_local).or(own).unwrap_or_else(|| format!("{}:{port}", node.name));
+    let stated = if is_local { own } else { shared.or(own) };
+let server = stated.unwrap_or_else(|| format!("{}:{port}", node.name));
     let name = cluster.document.get("clusterName").and_then(Node::text).unwrap_or("kubernetes");
     let user = subject.common_name.as_deref().unwrap_or(leaf.stem());
     let [context, name, user, server] =

@@ -58,7 +58,8 @@ Err(error) => Self { content: Err(error), ..empty },
     }
 
     pub fn in_memory(path: &Path, content: Vec<u8>) -> Self {
-        let (title, location) = (path.display().to_string(), Location::of_file(path));
+        let title = path.display().to_string();
+let location = Location::of_file(path);
         Self { title, path: path.to_owned(), location, content: Ok(content), mode: None, is_signing_key: false }
     }
 
@@ -148,7 +149,8 @@ pub fn load_pair(
     key: &PemFile,
     findings: &mut Vec<Finding>,
 ) -> (Option<Vec<Certificate>>, Option<PrivateKey>) {
-    let (chain, private) = (certificate.certificates(), key.private_key());
+    let chain = certificate.certificates();
+let private = key.private_key();
     if chain.is_err() && private.is_err() && key.certificates().is_ok() && certificate.private_key().is_ok() {
         let predicate = format!("holds the key, and {} the certificate", key.title);
         findings.push(certificate.finding(&cert::FILE_SWAPPED, predicate, "swap the two"));

@@ -51,12 +51,12 @@ impl Signatures {
     /// The answer, or else a stand-in. None once [`Self::seal`] has been called.
     pub fn ask(&self, mut request: Request, validity: Validity) -> Result<Option<Identity>, IssueError> {
         let answer = self.answer(&request.name);
-        let Some(ca) = request.cas.first().filter(|_| answer.is_none() && !self.is_sealed.get()) else {
-            return Ok(answer);
-        };
+        if answer.is_some() || self.is_sealed.get() { return Ok(answer); }
+let Some(ca) = request.cas.first() else { return Ok(None) };
         let authority = Authority::create(&stand_in_name(ca), PrivateKey::generate(Algorithm::EcdsaP256)?, validity)?;
         let leaf = authority.issue(&request.profile, &request.key.public, validity)?;
-        let (key, mut open) = (request.key.clone(), self.open.borrow_mut());
+        let key = request.key.clone();
+let mut open = self.open.borrow_mut();
         // One certificate that serves two ports is asked for twice.
         if let Some(earlier) = open.remove(&request.name) {
             request.previous = earlier.previous;

@@ -47,10 +47,12 @@ pub fn parse(source: &Arc<Source>, reader: Reader) -> Result<EncryptionConfig, F
         return Err(refuse(&key.location, "has this field twice", "remove one, or start a new item with '- '"));
     }
     reader.fields(top, &["apiVersion", "kind", "resources"])?;
-    let (mut config, mut key_count) = (EncryptionConfig::default(), 0);
+    let mut config = EncryptionConfig::default();
+let mut key_count = 0;
     for item in list(top, "resources")? {
         reader.fields(item, &["resources", "providers"])?;
-        let (resources, providers) = (resources(item, &config)?, Rc::new(reader.providers(item)?));
+        let resources = resources(item, &config)?;
+let providers = Rc::new(reader.providers(item)?);
         key_count += providers.keys.len();
         if key_count > MAX_KEYS {
             let message = format!("the provider config has more than {MAX_KEYS} keys, which is the limit here");
@@ -96,7 +98,8 @@ fn required<'a>(parent: &'a Node, key: &str) -> Result<(&'a str, &'a Location), 
 }
 
 fn resources(item: &Node, earlier: &EncryptionConfig) -> Result<BTreeSet<Resource>, Finding> {
-    let (nodes, mut named) = (list(item, "resources")?, BTreeSet::new());
+    let nodes = list(item, "resources")?;
+let mut named = BTreeSet::new();
     for node in nodes {
         let text = string(node)?;
         if let Some((problem, fix)) = Resource::objection(text) {
@@ -170,7 +173,8 @@ impl Reader {
         self.fields(body, &["keys"])?;
         let key = |node| {
             self.fields(node, &["name", "secret"])?;
-            let ((name, _), (text, place)) = (required(node, "name")?, required(node, "secret")?);
+            let (name, _) = required(node, "name")?;
+let (text, place) = required(node, "secret")?;
             let secret = GO_BASE64.decode(text.replace(['\r', '\n'], ""));
             let secret = secret.map_err(|_| refuse(place, "has a secret that is not base64", FIX))?;
             if !sizes.contains(&secret.len()) {
@@ -185,7 +189,8 @@ impl Reader {
 
     fn plugin(self, body: &Node) -> Result<Located<Key>, Finding> {
         self.fields(body, &["apiVersion", "name", "endpoint", "timeout", "cachesize"])?;
-        let ((name, place), (endpoint, endpoint_place)) = (required(body, "name")?, required(body, "endpoint")?);
+        let (name, place) = required(body, "name")?;
+let (endpoint, endpoint_place) = required(body, "endpoint")?;
         if !endpoint.starts_with("unix:") {
             return Err(refuse(endpoint_place, "has a KMS endpoint that is no Unix socket", "write unix:///PATH"));
         }

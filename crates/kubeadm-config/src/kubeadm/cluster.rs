@@ -83,7 +83,7 @@ impl ClusterConfig {
         extra_sans.extend(fields.parse_all(sans_path, fields::san));
         fields.arguments(flags_path);
         check_other_components(fields, release);
-        let (leaf_period, ca_period) = read_periods(fields);
+        let ValidityPeriods { leaf: leaf_period, ca: ca_period } = read_periods(fields);
         let algorithm = read_algorithm(fields, release);
         let default_service = IpAddr::from([10, 96, 0, 1]);
         Self {
@@ -118,7 +118,7 @@ impl ClusterConfig {
             if is_flat { !fields.texts("etcd.endpoints").is_empty() } else { fields.node.at(external).is_some() };
         let key_of =
             |name| fields.node.get("etcd").and_then(|etcd| etcd.entry(name)).map(|entry| entry.key.location.clone());
-        self.etcd = match (key_of("local").filter(|_| fields.node.at(local).is_some()), key_of("external")) {
+        self.etcd = match (fields.node.at(local).and(key_of("local")), key_of("external")) {
             (Some(local), _) if is_external => {
                 fields.add(
                     config::ETCD_INVALID
@@ -127,7 +127,7 @@ impl ClusterConfig {
                 );
                 Etcd::Unclear
             }
-            _ if is_external => Etcd::External(Box::new(external::read(fields, external, self))),
+            _ if is_external => Etcd::External(Box::new(external::read(fields, external, self.release))),
             (None, Some(empty)) => {
                 let message = "etcd.external is empty, so kubeadm would set up a local etcd";
                 fields.add(
@@ -180,20 +180,21 @@ fn read_algorithm(fields: &mut Fields, release: KubernetesRelease) -> Option<Alg
     }
 }
 
-fn read_periods(fields: &mut Fields) -> (SignedDuration, SignedDuration) {
+struct ValidityPeriods { leaf: SignedDuration, ca: SignedDuration }
+
+fn read_periods(fields: &mut Fields) -> ValidityPeriods {
     let mut period = |path: &str| {
-        let text = fields.text(path).filter(|_| fields.api >= ApiVersion::V1Beta4)?;
+        if fields.api < ApiVersion::V1Beta4 { return None; }
+let text = fields.text(path)?;
         let period = text::parse_go_duration(&text.value)?;
-        fields.accept(path, &text, |_| match period.is_positive() {
-            true => Ok(period),
-            false => {
+        fields.accept(path, &text, |_| if period.is_positive() { Ok(period) } else {
                 object("is not above zero, so the certificates would be born expired", "write a period such as 8760h")
-            }
-        })
+            })
     };
-    let (leaf, ca) = (period("certificateValidityPeriod"), period("caCertificateValidityPeriod"));
-    let periods = (leaf.as_ref().map_or(DAY * 365, |leaf| leaf.value), ca.as_ref().map_or(DAY * 3650, |ca| ca.value));
-    if let Some(written) = leaf.or(ca).filter(|_| periods.0 > periods.1) {
+    let leaf = period("certificateValidityPeriod");
+let ca = period("caCertificateValidityPeriod");
+    let periods = ValidityPeriods { leaf: leaf.as_ref().map_or(DAY * 365, |leaf| leaf.value), ca: ca.as_ref().map_or(DAY * 3650, |ca| ca.value) };
+    if let Some(written) = leaf.or(ca) && periods.leaf > periods.ca {
         let message =
             "certificateValidityPeriod is longer than caCertificateValidityPeriod, and a leaf ends with its CA";
         fields.add(
@@ -224,13 +225,10 @@ fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
     fields.parse("networking.podSubnet", |text| {
         let fits =
             |subnet: &IpNet| u8::checked_sub(node_mask(subnet), subnet.prefix_len()).is_some_and(|bits| bits <= 16);
-        match !release.is_at_least(20) || subnets(text)?.iter().all(|subnet| !allocates || fits(subnet)) {
-            true => Ok(()),
-            false => object(
+        if !release.is_at_least(20) || subnets(text)?.iter().all(|subnet| !allocates || fits(subnet)) { Ok(()) } else { object(
                 "does not fit the size of a node's subnet",
                 "make its mask up to 16 bits shorter than node-cidr-mask-size",
-            ),
-        }
+            ) }
     });
     for path in ["imageRepository", "dns.imageRepository", "etcd.local.imageRepository"] {
         fields.parse(path, fields::image_repository);
@@ -262,10 +260,8 @@ fn service_address(text: &str) -> Result<IpAddr, Objection> {
         IpAddr::V4(network) => IpAddr::V4((network.to_bits() | 1).into()),
         IpAddr::V6(network) => IpAddr::V6((network.to_bits() | 1).into()),
     });
-    match address
-        .filter(|_| subnets.iter().all(|subnet| (4..=20).contains(&(subnet.max_prefix_len() - subnet.prefix_len()))))
-    {
-        Some(address) => Ok(address),
-        None => object("is too small or too large", "use a mask from /12 to /28, or from /108 to /124 for IPv6"),
+    let has_usable_size = |subnet: &IpNet| (4..=20).contains(&(subnet.max_prefix_len() - subnet.prefix_len()));
+match address { Some(address) if subnets.iter().all(has_usable_size) => Ok(address),
+ _ => object("is too small or too large", "use a mask from /12 to /28, or from /108 to /124 for IPv6"),
     }
 }

@@ -126,12 +126,13 @@ fn from_stream(stream: &Stream, location: &Location, policy: &Policy, found: &mu
     }
 
     let is_in_force = policy.upholds_error(&survey.findings);
-    let (etcd_is_unclear, has_wrong_type) =
-        (survey.etcd_is_misread && is_in_force, survey.other_is_misread && is_in_force);
+    let etcd_is_unclear = survey.etcd_is_misread && is_in_force;
+let has_wrong_type = survey.other_is_misread && is_in_force;
     found.add(survey.findings);
 
     let find = |kind| documents.iter().find(|document| document.kind == kind);
-    let (init, stated) = (find(DocumentKind::Init), find(DocumentKind::Cluster));
+    let init = find(DocumentKind::Init);
+let stated = find(DocumentKind::Cluster);
     let nothing = yaml::Node { value: Value::Null, location: location.clone() };
     let cluster_document =
         stated.map(|document| (&document.node, document.api)).or(init.map(|init| (&nothing, init.api)));

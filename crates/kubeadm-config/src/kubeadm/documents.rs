@@ -75,7 +75,7 @@ pub(super) fn parse(source: &Arc<Source>, found: &mut Findings) -> Result<Stream
 
 pub(super) fn select(stream: &Stream, file: &Location, found: &mut Findings) -> Result<Vec<Document>, Finding> {
     let held = embedded::cluster_configuration(stream, found)?;
-    let own = embedded::objects(stream).filter(|_| held.is_none()).collect::<Vec<_>>();
+    let own = if held.is_some() { Vec::new() } else { embedded::objects(stream).collect() };
     let mut documents =
         Vec::from_iter(held.map(|node| Document { kind: DocumentKind::Cluster, api: ApiVersion::V1Beta4, node }));
     for node in own {
@@ -132,7 +132,8 @@ fn identify(node: &Node, found: &mut Findings) -> Result<Option<Document>, Findi
             config::DOCUMENT.finding(message, fix).at(near.map_or(&node.location, |entry| &entry.key.location))
         })
     };
-    let (version, kind) = (header("apiVersion")?, header("kind")?);
+    let version = header("apiVersion")?;
+let kind = header("kind")?;
     let (group, name) = version.value.split_once('/').unwrap_or(("", &version.value));
     let is_kubeadm_kind = DocumentKind::of(ApiVersion::V1).iter().any(|(name, _)| *name == kind.value);
     if group != ApiVersion::GROUP && !is_kubeadm_kind {
@@ -164,7 +165,8 @@ fn identify(node: &Node, found: &mut Findings) -> Result<Option<Document>, Findi
 /// kubeadm cuts the text at each `---` itself, and refuses a piece that holds only comments or blank lines.
 fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
     let is_blank = |text: &str| text.split('\r').map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
-    let (mut findings, mut offset) = (Vec::new(), 0);
+    let mut findings = Vec::new();
+let mut offset = 0;
     // Where the current piece starts, and whether it has any content.
     let mut piece: Option<(usize, bool)> = None;
     let mut close = |piece: Option<(usize, bool)>| {
@@ -199,7 +201,8 @@ fn script(source: &Arc<Source>) -> Option<Finding> {
 fn template_in_text(source: &Arc<Source>) -> Option<Finding> {
     let mut offset = 0;
     let places = source.text().split_inclusive('\n').filter_map(|line| {
-        let (start, code) = (offset, line.split(" #").next().filter(|code| !code.starts_with('#')));
+        let start = offset;
+let code = line.split(" #").next().filter(|code| !code.starts_with('#'));
         offset += line.len();
         let at = ["{{", "{%", "<%", "%{", "${"].iter().filter_map(|mark| code?.find(mark)).min()?;
         Some(source.locate(start + at..start + line.trim_end().len()))

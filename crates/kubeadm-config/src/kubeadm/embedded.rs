@@ -61,10 +61,7 @@ impl Holder<'_> {
 /// The documents, with each `List` replaced by its items.
 pub(super) fn objects(stream: &Stream) -> impl Iterator<Item = &Node> {
     stream.documents.iter().filter(|node| !node.is_null()).flat_map(|node| {
-        match text_of(node, "kind").ends_with("List") {
-            true => node.get("items").map_or(&[][..], Node::items),
-            false => std::slice::from_ref(node),
-        }
+        if text_of(node, "kind").ends_with("List") { node.get("items").map_or(&[][..], Node::items) } else { std::slice::from_ref(node) }
     })
 }
 

@@ -8,8 +8,8 @@ use net::{Endpoint, EndpointError, Scheme};
 use report::codes::config;
 use report::{Finding, Findings, Located, Location, Severity};
 
-use super::ClusterConfig;
 use super::fields::{self, Fields};
+use super::release::KubernetesRelease;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileSetting {
@@ -121,7 +121,7 @@ pub fn parse_endpoint(text: &str) -> Result<Endpoint, EndpointError> {
     })
 }
 
-pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> External {
+pub(super) fn read(fields: &mut Fields, path: &str, release: KubernetesRelease) -> External {
     let section = fields.node.get("etcd").and_then(|etcd| etcd.entry("external")).or_else(|| fields.node.entry("etcd"));
     let location = section.map_or(&fields.node.location, |entry| &entry.key.location).clone();
     let key_path = |setting: FileSetting| format!("{path}.{}", setting.key());
@@ -149,7 +149,7 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> 
     let has_files = given.contains(&true);
     let endpoints = read_endpoints(fields, &written, has_files);
     let for_preflight = fields.texts(&format!("{path}.httpEndpoints"));
-    if let Some(first) = for_preflight.first().filter(|_| !cluster.release.is_at_least(35)) {
+    if let Some(first) = for_preflight.first() && !release.is_at_least(35) {
         let message = "kubeadm 1.34.3 and earlier ignore httpEndpoints, and ask the endpoints for /version instead";
         fields.add(
             config::HTTP_ENDPOINTS
@@ -172,7 +172,8 @@ pub(super) fn read(fields: &mut Fields, path: &str, cluster: &ClusterConfig) -> 
 fn read_endpoints(fields: &mut Fields, written: &[Located<String>], has_files: bool) -> Vec<Located<Endpoint>> {
     let has_port = |url: &Located<String>| parse_endpoint(&url.value).is_ok_and(|url| url.port.is_some());
     let any_has_port = written.iter().any(has_port);
-    let (mut usable, mut seen) = (Vec::new(), HashSet::new());
+    let mut usable = Vec::new();
+let mut seen = HashSet::new();
     for Located { value: text, location } in written {
         let mut add = |finding: Finding| fields.add(finding.at(location));
         let endpoint = match parse_endpoint(text) {

@@ -94,10 +94,7 @@ impl Fields<'_> {
 }
 
 pub(super) fn absolute_path(text: &str) -> Result<PathBuf, Objection> {
-    match text.starts_with('/') {
-        true => Ok(text.into()),
-        false => object("is not an absolute path", "write the whole path, from /; kubeadm expands neither ~ nor ."),
-    }
+    if text.starts_with('/') { Ok(text.into()) } else { object("is not an absolute path", "write the whole path, from /; kubeadm expands neither ~ nor .") }
 }
 
 /// RFC 1123, as Kubernetes reads it.
@@ -106,12 +103,9 @@ pub(super) fn dns_name(text: &str) -> Result<String, Objection> {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         !label.is_empty() && label.chars().all(is_allowed) && !label.starts_with('-') && !label.ends_with('-')
     };
-    match text.len() <= 253 && text.split('.').all(is_label) {
-        true => Ok(text.to_owned()),
-        false => {
+    if text.len() <= 253 && text.split('.').all(is_label) { Ok(text.to_owned()) } else {
             object("is not a valid DNS name", "use lower-case letters, digits, - and ., with no scheme, port or space")
         }
-    }
 }
 
 /// By the grammar of image references.
@@ -131,24 +125,18 @@ pub(super) fn image_repository(text: &str) -> Result<(), Objection> {
             .is_some_and(|inside| inside.parse::<IpAddr>().is_ok());
         is_ipv6 || is_path_part(first) || dns_name(&host.to_ascii_lowercase()).is_ok()
     });
-    match has_start && parts.all(is_path_part) {
-        true => Ok(()),
-        false => object(
+    if has_start && parts.all(is_path_part) { Ok(()) } else { object(
             "is not an image repository",
             "write HOST/PATH, with no scheme, no capitals in the path and no slash at the end",
-        ),
-    }
+        ) }
 }
 
 pub(super) fn san(text: &str) -> Result<San, Objection> {
     let lower = text.to_ascii_lowercase();
-    match lower.parse::<IpAddr>().is_ok() || dns_name(lower.strip_prefix("*.").unwrap_or(&lower)).is_ok() {
-        true => Ok(San::for_host(&lower)),
-        false => object(
+    if lower.parse::<IpAddr>().is_ok() || dns_name(lower.strip_prefix("*.").unwrap_or(&lower)).is_ok() { Ok(San::for_host(&lower)) } else { object(
             "has an item that is no IP address, DNS name or *.wildcard",
             "write one bare name or address an item, with no port or mask",
-        ),
-    }
+        ) }
 }
 
 /// The host of `host` or `host:port`.

@@ -24,12 +24,14 @@ pub(super) fn judge(documents: &[Document], cluster: Option<&ClusterConfig>) -> 
         DocumentKind::Join => document.node.get("controlPlane").is_some(),
         DocumentKind::Cluster => false,
     };
-    found.add(cluster.filter(|_| documents.iter().any(means_several)).and_then(ClusterConfig::unfit_for_several));
+    if documents.iter().any(means_several) { found.add(cluster.and_then(ClusterConfig::unfit_for_several)); }
     found
 }
 
 fn unread(api: ApiVersion, release: KubernetesRelease) -> Option<Finding> {
-    let (name, minor, readers) = (api.name(), release.version.minor, api.read_by());
+    let name = api.name();
+let minor = release.version.minor;
+let readers = api.read_by();
     let Some(readers) = readers else {
         let finding = config::API_VERSION
             .finding(format!("no known release of kubeadm reads {name}, which is still a draft"), "write v1beta4");

@@ -88,11 +88,11 @@ impl Flags {
     }
 }
 
-/// A value's message starts with its field, for which the user wrote a flag.
+/// The user wrote a flag for this field, and the finding's place has the flag's name.
 fn as_wrong_call(error: &Finding) -> Finding {
     let flag = error.location.as_ref().map_or("a flag", Location::file);
-    let problem = error.message.split_once(' ').map_or("is wrong", |(_, problem)| problem);
-    general::USAGE.finding(format!("{flag} {problem}"), &error.fix)
+    
+    general::USAGE.finding(format!("{flag} is wrong: {}", error.message), &error.fix)
 }
 
 impl Config {

@@ -24,7 +24,8 @@ const GATES: [(&str, RangeInclusive<u32>); 10] = [
 ];
 
 pub(super) fn listed(document: &Node, api: ApiVersion) -> &[Entry] {
-    document.get("featureGates").filter(|_| api >= ApiVersion::V1Beta1).map_or(&[], Node::entries)
+    if api < ApiVersion::V1Beta1 { return &[]; }
+document.get("featureGates").map_or(&[], Node::entries)
 }
 
 pub(super) fn judge(gate: &Entry, release: KubernetesRelease, api: ApiVersion) -> Option<Finding> {

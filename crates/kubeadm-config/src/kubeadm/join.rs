@@ -7,11 +7,14 @@ use jiff::SignedDuration;
 use kubernetes_client::{CertificateKey, Token, TokenDiscovery};
 use net::{Endpoint, Scheme};
 use report::codes::{cluster, config};
-use report::{Finding, Located, Location};
+use report::{Finding, Location};
 
 use super::NodeConfig;
-use super::fields::{self, Fields, Objection, object};
+use super::fields;
+use super::fields::{Fields, object};
 use super::release::ApiVersion;
+use crate::kubeadm::join_secrets::token;
+use crate::kubeadm::join_secrets::certificate_key;
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -49,17 +52,6 @@ impl Discovery {
     }
 }
 
-const NEW_TOKEN: &str = "copy it again from kubeadm token create";
-
-pub(super) fn token(text: &str) -> Result<Token, Objection> {
-    text.parse().or_else(|problem: &str| object(problem, NEW_TOKEN))
-}
-
-pub(super) fn certificate_key(fields: &mut Fields, path: &str) -> Option<CertificateKey> {
-    let Located { value, location } = fields.text(path)?;
-    value.parse().map_err(|problem: String| fields.add(CertificateKey::malformed(path, &problem).at(&location))).ok()
-}
-
 impl Join {
     pub fn lacks_discovery(&self) -> Finding {
         config::VALUE
@@ -69,10 +61,7 @@ impl Join {
 
     pub(super) fn read(fields: &mut Fields) -> Self {
         let location = fields.node.get("kind").unwrap_or(fields.node).location.clone();
-        fields.parse("caCertPath", |text| match text.ends_with(".crt") {
-            true => fields::absolute_path(text),
-            false => object("does not end in .crt, which kubeadm demands", "write /etc/kubernetes/pki/ca.crt"),
-        });
+        fields.parse("caCertPath", |text| if text.ends_with(".crt") { fields::absolute_path(text) } else { object("does not end in .crt, which kubeadm demands", "write /etc/kubernetes/pki/ca.crt") });
         Self {
             discovery: read_discovery(fields, &location),
             is_control_plane: fields.node.get("controlPlane").is_some(),

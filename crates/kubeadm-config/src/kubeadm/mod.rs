@@ -1,5 +1,6 @@
 //! kubeadm's side: every config version as one model with positions.
 
+mod join_secrets;
 mod cluster;
 mod config;
 mod documents;

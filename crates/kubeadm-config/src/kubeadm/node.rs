@@ -11,7 +11,6 @@ use report::{Finding, Located, Location};
 use host::HostError;
 
 use super::fields::{self, Fields, object};
-use super::join;
 use super::release::ApiVersion;
 
 /// What the config says.
@@ -59,7 +58,7 @@ impl NodeConfig {
             Some(_) => object("is not a Unix socket", "write unix:///PATH"),
         });
         fields.arguments("nodeRegistration.kubeletExtraArgs");
-        let patches_directory = fields.text("patches.directory").filter(|_| fields.api >= ApiVersion::V1Beta3);
+        let patches_directory = if fields.api >= ApiVersion::V1Beta3 { fields.text("patches.directory") } else { None };
         Self {
             name: name.map(|name| name.value),
             address: address.map(|address| address.value),
@@ -122,7 +121,7 @@ let (message, fix) = match (self.address, fields::dns_name(&self.name)) {
 pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateKey>) {
     for node in fields.node.get("bootstrapTokens").map_or(&[][..], yaml::Node::items) {
         let mut item = Fields { node, api: fields.api, found: fields.found };
-        item.parse("token", join::token);
+        item.parse("token", crate::kubeadm::join_secrets::token);
         item.parse_all("usages", |text| match text {
             "signing" | "authentication" => Ok(()),
             _ => object("has an item that is no token usage", "write signing or authentication"),
@@ -131,15 +130,12 @@ pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateK
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
             name.len() <= 256 && name.ends_with(is_plain) && name.chars().all(|c| is_plain(c) || ":-".contains(c))
         };
-        item.parse_all("groups", |text| match text.strip_prefix("system:bootstrappers:").is_some_and(is_group_name) {
-            true => Ok(()),
-            false => {
+        item.parse_all("groups", |text| if text.strip_prefix("system:bootstrappers:").is_some_and(is_group_name) { Ok(()) } else {
                 object("has an item that is no bootstrap group", "write system:bootstrappers: and a name in lower case")
-            }
-        });
+            });
         // A token without groups gets the default one.
         let usages = item.texts("usages");
-        if let Some(first) = usages.first().filter(|_| usages.iter().all(|usage| usage.value == "signing")) {
+        if let Some(first) = usages.first() && usages.iter().all(|usage| usage.value == "signing") {
             item.accept("usages", first, |_| {
                 object::<()>("lacks authentication, which the token's groups need", "add authentication")
             });
@@ -155,7 +151,7 @@ pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateK
         ApiVersion::V1Alpha3 => "apiEndpoint",
         _ => "localAPIEndpoint",
     };
-    (NodeConfig::read(fields, endpoint_path), join::certificate_key(fields, "certificateKey"))
+    (NodeConfig::read(fields, endpoint_path), crate::kubeadm::join_secrets::certificate_key(fields, "certificateKey"))
 }
 
 fn advertise_address(text: &str) -> Result<IpAddr, fields::Objection> {

@@ -127,7 +127,7 @@ impl KubernetesRelease {
         if !label.is_empty() && label.chars().all(|c| c.is_ascii_lowercase()) {
             return Some(Self::parse_version(number).map_or(Self::assumed(api), stated));
         }
-        Self::parse_version(text).ok().filter(|_| has_patch(text)).map(stated)
+        if has_patch(text) { Self::parse_version(text).ok().map(stated) } else { None }
     }
 
     pub fn is_at_least(self, minor: u32) -> bool {
@@ -165,7 +165,9 @@ impl KubernetesRelease {
 
     /// For something that only some minor releases of kubeadm have. It is a warning if one of those may be the reader.
     pub(super) fn lacks(self, what: &str, minors: &RangeInclusive<u32>, api: ApiVersion) -> Option<Finding> {
-        let (own, first, last) = (self.version.minor, *minors.start(), *minors.end());
+        let own = self.version.minor;
+let first = *minors.start();
+let last = *minors.end();
         let (history, fix) = match own {
             _ if own > last => (format!("was last in kubeadm 1.{last}"), "remove it".to_owned()),
             _ if own < first => {
@@ -173,11 +175,9 @@ impl KubernetesRelease {
             }
             _ => return None,
         };
-        let may_have_it = match self.is_stated {
-            // kubeadm also sets up the release before its own.
-            true => own.saturating_add(1) == first,
-            false => api.read_by().is_some_and(|readers| *readers.start() <= last && first <= *readers.end()),
-        };
+        let may_have_it = if self.is_stated {
+// kubeadm also sets up the release before its own.
+ own.saturating_add(1) == first } else { api.read_by().is_some_and(|readers| *readers.start() <= last && first <= *readers.end()) };
         let finding = config::VALUE.finding(format!("{what} {history}, so the kubeadm of {self} refuses it"), fix);
         Some(if may_have_it { finding.with_severity(Severity::Warning) } else { finding })
     }

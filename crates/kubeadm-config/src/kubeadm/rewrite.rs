@@ -12,6 +12,7 @@ use yaml::{Node, Value};
 
 use super::{ClusterConfig, External, FileSetting};
 use crate::pod::ApiServerPod;
+use crate::pod::NewMount;
 
 type Edit = (Range<usize>, String);
 
@@ -92,15 +93,17 @@ fn split_at_etcd(config: &str) -> [String; 3] {
 
 /// The config's text without one of the API server's `extraArgs`. None if that is not on lines of its own.
 pub fn without_argument(config: &ClusterConfig, name: &str) -> Option<String> {
-    let (text, arguments) = (config.location.source().text(), config.document.at("apiServer.extraArgs"));
+    let text = config.location.source().text();
+let arguments = config.document.at("apiServer.extraArgs");
     let is_named = |item: &&Node| item.get("name").and_then(Node::text) == Some(name);
     let items = arguments.into_iter().flat_map(Node::items).filter(is_named);
     let items = items.filter_map(|item| Some((&item.entries().first()?.key.location, item)));
     let entry = arguments.and_then(|map| map.entry(name)).map(|entry| (&entry.key.location, &entry.node));
     let lines = |(key, node): (&Location, &Node)| {
-        let (first, last) = (key.bytes()?.start, end_of(node)?);
-        let (start, end) =
-            (line_start(text, first)?, text.get(last..)?.find('\n').map_or(text.len(), |at| last + at + 1));
+        let first = key.bytes()?.start;
+let last = end_of(node)?;
+        let start = line_start(text, first)?;
+let end = text.get(last..)?.find('\n').map_or(text.len(), |at| last + at + 1);
         ["", "-"].contains(&text.get(start..first)?.trim()).then(|| (start..end, String::new()))
     };
     splice(text, items.chain(entry).map(lines).collect::<Option<_>>()?)
@@ -119,7 +122,8 @@ pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<
     // In kubeadm's own order and style, so that the difference stays small.
     let mut keys: Vec<(&str, serde_json::Value)> = lists.chain(files).collect();
     keys.sort_by_key(|(key, _)| *key);
-    let (text, start) = (source.text(), section.location.bytes()?.start);
+    let text = source.text();
+let start = section.location.bytes()?.start;
     if text.get(start..)?.starts_with('{') {
         return splice(text, vec![(section.location.bytes()?, serde_json::Value::from_iter(keys).to_string())]);
     }
@@ -132,8 +136,8 @@ pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<
     splice(text, vec![(start..end_of(section)?, lines.collect::<Vec<_>>().join(&new_line_at(text, start)?))])
 }
 
-/// Sets the etcd flags, and mounts folders of the host, each given with its path inside the Pod.
-pub fn manifest(manifest: &ApiServerPod, wanted: &External, mounts: &[(PathBuf, PathBuf)]) -> Option<String> {
+/// Sets the etcd flags, and adds these mounts.
+pub fn manifest(manifest: &ApiServerPod, wanted: &External, mounts: &[NewMount]) -> Option<String> {
     let first = |node: &Node, path| Some(node.at(path)?.items().first()?.location.clone());
     let words = ["command", "args"].into_iter().filter_map(|list| manifest.container.get(list)).flat_map(Node::items);
     let words_of = |flag: &str| {
@@ -160,7 +164,7 @@ pub fn manifest(manifest: &ApiServerPod, wanted: &External, mounts: &[(PathBuf, 
         }
     }
     let names = (0..).map(|index| format!("etcd-certs-{index}")).filter(|name| !text.contains(name));
-    for ((folder, inside), name) in mounts.iter().zip(names) {
+    for (NewMount { on_host: folder, in_pod: inside }, name) in mounts.iter().zip(names) {
         let [path, inside] = [folder, inside].map(|path| scalar(&path.display().to_string()));
         let mount = [format!("mountPath: {inside}"), format!("name: {name}"), "readOnly: true".to_owned()];
         let volume = [
@@ -217,7 +221,8 @@ fn new_line_at(text: &str, offset: usize) -> Option<String> {
 
 /// The line of a block list's item, with its line break.
 fn whole_item(item: &Location) -> Option<Range<usize>> {
-    let (text, bytes) = (item.source().text(), item.bytes()?);
+    let text = item.source().text();
+let bytes = item.bytes()?;
     let start = line_start(text, bytes.start)?;
     let end = text.get(bytes.end..)?.find('\n').map_or(text.len(), |at| bytes.end + at + 1);
     (text.get(start..bytes.start)?.trim() == "-").then_some(start..end)
@@ -225,7 +230,9 @@ fn whole_item(item: &Location) -> Option<Range<usize>> {
 
 /// A new item of a block list, in front of `item`.
 fn insert_before(item: &Location, lines: &[String]) -> Option<Edit> {
-    let (text, start, line) = (item.source().text(), item.bytes()?.start, whole_item(item)?.start);
+    let text = item.source().text();
+let start = item.bytes()?.start;
+let line = whole_item(item)?.start;
     let next_line = new_line_at(text, start)?;
     Some((
         line..line,
@@ -235,7 +242,8 @@ fn insert_before(item: &Location, lines: &[String]) -> Option<Edit> {
 
 fn splice(text: &str, mut edits: Vec<Edit>) -> Option<String> {
     edits.sort_by_key(|(range, _)| range.start);
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+let mut done = 0;
     for (range, replacement) in edits {
         result += text.get(done..range.start)?;
         result += &replacement;

@@ -77,7 +77,7 @@ impl Survey {
         let place = if path.is_empty() { "at the top level".to_owned() } else { format!("under {path}") };
         let spelt = key.trim_matches(char::is_whitespace);
         let sibling = closest(spelt, fields.iter().filter(|field| field.is_in(api)).map(|field| field.name));
-        let home = etcd_key(spelt, api).filter(|_| sibling.is_none());
+        let home = if sibling.is_none() { etcd_key(spelt, api) } else { None };
         let in_etcd = matches!(path, "etcd" | "etcd.external");
         let fix = match (sibling, &home) {
             _ if key.contains('\u{a0}') => "retype the non-breaking spaces before the key as plain spaces".to_owned(),

@@ -19,7 +19,8 @@ impl Config {
 impl ClusterConfig {
     /// From here on, every check judges the config as the kubeadm of `target` would: its least etcd, above all.
     pub fn upgrade_to(&mut self, target: Version) -> Findings {
-        let (current, target) = (self.release, KubernetesRelease { version: target, is_stated: true });
+        let current = self.release;
+let target = KubernetesRelease { version: target, is_stated: true };
         let stated = self.document.get("kubernetesVersion").map_or(&self.location, |node| &node.location);
         let mut found = current.distance_to(target, stated);
         found.add(self.api_unread_by(target));
@@ -29,7 +30,7 @@ impl ClusterConfig {
             let fix = "remove it here and, with kubectl -n kube-system edit configmap kubeadm-config, in the cluster";
             found.add(gates::judge(gate, target, self.api).map(|finding| Finding { fix: fix.to_owned(), ..finding }));
         }
-        found.add(target.note().filter(|_| target.version.minor != current.version.minor));
+        if target.version.minor != current.version.minor { found.add(target.note()); }
         if !found.has_error() {
             let floor = self.external().map(|_| format!(", and wants etcd {} or later", target.least_etcd()));
             found.add(Findings::passed(format!(
@@ -42,7 +43,8 @@ impl ClusterConfig {
     }
 
     fn api_unread_by(&self, target: KubernetesRelease) -> Option<Finding> {
-        let (written, readers) = (self.document.get("apiVersion")?, self.api.read_by()?);
+        let written = self.document.get("apiVersion")?;
+let readers = self.api.read_by()?;
         let fix = match target.version.minor {
             minor if minor > *readers.end() => format!(
                 "{}, and store it with kubeadm init phase upload-config kubeadm --config FILE",
@@ -63,11 +65,9 @@ impl KubernetesRelease {
             let reason = "the config names no kubernetesVersion";
             return Findings::skipped("whether the upgrade skips a minor release", reason);
         }
-        let (from, to) = (self.version.minor, target.version.minor);
-        let fix = match to > from {
-            true => format!("upgrade to 1.{} first", from.saturating_add(1)),
-            false => "name a release from the cluster's own on".to_owned(),
-        };
+        let from = self.version.minor;
+let to = target.version.minor;
+        let fix = if to > from { format!("upgrade to 1.{} first", from.saturating_add(1)) } else { "name a release from the cluster's own on".to_owned() };
         let message = format!("kubeadm moves one minor release at a time, so not from {self} to {target}");
         (from.abs_diff(to) > 1).then(|| config::UPGRADE_SKEW.finding(message, fix).at(stated)).into()
     }

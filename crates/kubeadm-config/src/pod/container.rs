@@ -86,14 +86,15 @@ struct Known {
 impl Known {
     /// `$$` is one `$`, and a name that is not known stays as it is written.
     fn expand(&mut self, text: &str) -> String {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let mut expanded = String::new();
+let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
             expanded += before;
             let reference = after.strip_prefix('(').map(|inside| inside.split_once(')'));
             rest = match reference {
                 Some(None) => return expanded + "$" + after,
                 Some(Some((name, after))) => {
-                    let value = self.values.get(name).filter(|_| self.added <= LONGEST_WORD);
+                    let value = if self.added <= LONGEST_WORD { self.values.get(name) } else { None };
                     self.added += value.map_or(0, String::len);
                     expanded += &value.cloned().unwrap_or_else(|| format!("$({name})"));
                     after

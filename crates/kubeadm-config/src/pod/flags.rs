@@ -78,7 +78,8 @@ impl StorageFlag {
 
 /// As Go's pflag reads them. No message repeats a word, which may be a secret.
 pub(super) fn parse(words: &[Located<String>], found: &mut Findings) -> Vec<Flag> {
-    let (mut flags, mut words) = (Vec::new(), words.iter().filter(|word| !word.value.is_empty()).peekable());
+    let mut flags = Vec::new();
+let mut words = words.iter().filter(|word| !word.value.is_empty()).peekable();
     while let Some(word) = words.next() {
         let mut refuse = |message: &str, fix: &str| found.add(pod::FLAG.finding(message, fix).at(&word.location));
         let Some(text) = word.value.strip_prefix("--") else {

@@ -3,7 +3,7 @@
 use report::Finding;
 use yaml::Node;
 
-use super::patches::refuse;
+use crate::pod::tree::{refuse};
 use super::tree;
 
 enum Change {

@@ -3,7 +3,7 @@
 use report::Finding;
 use yaml::Node;
 
-use super::patches::refuse;
+use crate::pod::tree::{refuse};
 use super::tree;
 
 pub fn plain(original: Option<&Node>, patch: &Node) -> Node {
@@ -45,7 +45,8 @@ pub fn strategic(original: &Node, patch: &Node) -> Result<Node, Finding> {
         merged = tree::map(entries.filter(is_kept), &original.location);
     }
     for entry in patch.entries() {
-        let (key, new) = (&*entry.key.value, &entry.node);
+        let key = &*entry.key.value;
+let new = &entry.node;
         if let Some((name, old)) =
             key.strip_prefix("$deleteFromPrimitiveList/").and_then(|name| Some((name, merged.get(name)?)))
         {
@@ -109,7 +110,8 @@ fn merge_lists(original: &Node, patch: &Node, key: &str) -> Result<Node, Finding
         }
     }
     // The patch's items keep its order. Another item goes first only if the original had it first.
-    let (mut untouched, mut merged) = (untouched.into_iter().peekable(), Vec::new());
+    let mut untouched = untouched.into_iter().peekable();
+let mut merged = Vec::new();
     for (place, item) in patched {
         merged.extend(std::iter::from_fn(|| untouched.next_if(|(other, _)| *other < place)).map(|(_, item)| item));
         merged.push(item);

@@ -81,7 +81,9 @@ pub fn read(pod: &Node, container: &Node, found: &mut Findings) -> Vec<Mount> {
     let mut refuse = |problem: String, fix: &str, node: &Node| {
         found.add(pod::INVALID.finding(format!("{problem}, so the kubelet refuses the Pod"), fix).at(&node.location));
     };
-    let (mut volumes, mut mounts, mut taken) = (HashMap::new(), Vec::new(), HashSet::new());
+    let mut volumes = HashMap::new();
+let mut mounts = Vec::new();
+let mut taken = HashSet::new();
     let is_alone = items(pod, "spec.containers").len() + items(pod, "spec.initContainers").len() == 1;
     let stays_empty = |node: &&Node| is_alone && node.get("emptyDir").is_some();
     let empty: HashSet<_> =
@@ -103,7 +105,8 @@ pub fn read(pod: &Node, container: &Node, found: &mut Findings) -> Vec<Mount> {
         }
     }
     for node in items(container, "volumeMounts") {
-        let (name, path) = (text_at(node, "name").unwrap_or(""), text_at(node, "mountPath"));
+        let name = text_at(node, "name").unwrap_or("");
+let path = text_at(node, "mountPath");
         match (volumes.get(name), path) {
             (None, _) => {
                 refuse(format!("no volume is named {name:?}"), "add it under volumes, or correct the name", node)
@@ -151,7 +154,9 @@ impl ApiServerPod {
             return Err(Unseen::Unknown("the kubelet fills in a part of its path"));
         }
         // The image's working folder is its root.
-        let (mut inside, mut pending, mut links) = (PathBuf::from("/"), reversed_parts(path), 0);
+        let mut inside = PathBuf::from("/");
+let mut pending = reversed_parts(path);
+let mut links = 0;
         while let Some(part) = pending.pop() {
             if part == ".." {
                 inside.pop();
@@ -159,7 +164,7 @@ impl ApiServerPod {
             }
             // The runtime follows the links of a mount's own path on the host.
             let is_mount = self.mounts.iter().any(|mount| mount.path == inside.join(&part));
-            let folder = self.behind_mount(&inside).ok().filter(|_| !is_mount && links < MAX_LINKS);
+            let folder = if !is_mount && links < MAX_LINKS { self.behind_mount(&inside).ok() } else { None };
             let link = match host.zip(folder) {
 Some((host, folder)) => host.read_link(&host.resolve(&folder).join(&part)).map_err(Unseen::Unreadable)?,
 None => None,
@@ -189,9 +194,10 @@ let real = |path: &Path| host.real_path(&host.resolve(path)).map_err(Unseen::Unr
 Ok(if link == end || real(&link)? == real(&end)? { link } else { end })
     }
 
-    /// The mounts to add for it to see etcd's files as `model` does, each as the host's folder and its path in the Pod.
-    pub fn mounts_lacking(&self, etcd: &External, model: &Self, host: &dyn Host) -> Vec<(PathBuf, PathBuf)> {
-        let (mut pod, mut added) = (self.clone(), Vec::new());
+    /// Returns the mounts that it needs to see etcd's files as `model` does.
+    pub fn mounts_lacking(&self, etcd: &External, model: &Self, host: &dyn Host) -> Vec<NewMount> {
+        let mut pod = self.clone();
+let mut added = Vec::new();
         for file in FileSetting::ALL.into_iter().filter_map(|setting| etcd.file(setting)) {
             // Each round follows one more link.
             for _ in 0..MAX_LINKS {
@@ -215,7 +221,7 @@ Ok(if link == end || real(&link)? == real(&end)? { link } else { end })
                     sub_path: PathBuf::new(),
                     stays_empty: false,
                 });
-                added.push((folder, inside.to_owned()));
+                added.push(NewMount { on_host: folder, in_pod: inside.to_owned() });
             }
         }
         added
@@ -273,11 +279,9 @@ fn unmounted(pod: &ApiServerPod, title: &str, path: &Path, place: &Location) -> 
         return pod::FILE_UNSEEN.finding(message, "write the whole path, from /").at(place);
     }
     let starts_alike = |mount: &&Mount| path.to_string_lossy().starts_with(&*mount.path.to_string_lossy());
-    let cause = match pod.mounts.iter().find(starts_alike).filter(|_| pod.origin != Origin::Manifest) {
-        Some(mount) => {
-            format!(": kubeadm takes its folder for a part of {}, and does not mount it", mount.path.display())
-        }
-        None => String::new(),
+    let cause = match pod.mounts.iter().find(starts_alike) { Some(mount) if pod.origin != Origin::Manifest => {
+format!(": kubeadm takes its folder for a part of {}, and does not mount it", mount.path.display()) }
+_ => String::new(),
     };
     pod::FILE_UNSEEN
         .finding(format!("{title} is in no mount of the API server's Pod{cause}"), how_to_mount(pod, path))
@@ -300,3 +304,8 @@ fn reversed_parts(path: &Path) -> Vec<OsString> {
     let named = |part: &Component| matches!(part, Component::Normal(_) | Component::ParentDir);
     path.components().filter(named).rev().map(|part| part.as_os_str().to_owned()).collect()
 }
+
+
+/// A directory of the host that a Pod is to be given.
+pub struct NewMount { pub on_host: PathBuf, pub in_pod: PathBuf }
+

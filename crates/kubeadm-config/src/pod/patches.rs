@@ -8,7 +8,9 @@ use report::{Finding, Findings, Located, Location};
 use yaml::Node;
 use host::HostError;
 
-use super::{MAX_VALUES, json_patch, merge_patch, tree};
+use super::tree::MAX_VALUES;
+use super::{ json_patch, merge_patch, tree};
+use crate::pod::tree::refuse;
 
 const TARGET: &str = "kube-apiserver";
 const OTHER_TARGETS: [&str; 5] =
@@ -23,10 +25,6 @@ enum PatchType {
     Strategic,
     Merge,
     Json,
-}
-
-pub fn refuse(problem: impl std::fmt::Display, fix: impl Into<String>, place: &Location) -> Finding {
-    pod::PATCH.finding(format!("kubeadm cannot apply this patch: {problem}"), fix).at(place)
 }
 
 /// None if kubeadm would stop.
@@ -77,7 +75,7 @@ fn apply_all(mut pod: Node, folder: &Located<PathBuf>, host: &dyn Host, found: &
                 }
             };
             for step in steps {
-                applied += tree::measure(step, MAX_VALUES).0;
+                applied += tree::measure(step, MAX_VALUES).values;
                 within_limits(step, applied, &place)?;
                 pod = match kind {
                     PatchType::Strategic => merge_patch::strategic(&pod, step)?,
@@ -92,7 +90,7 @@ fn apply_all(mut pod: Node, folder: &Located<PathBuf>, host: &dyn Host, found: &
 }
 
 fn within_limits(node: &Node, applied: usize, place: &Location) -> Result<(), Finding> {
-    let (values, depth) = tree::measure(node, MAX_VALUES);
+    let tree::Size { values, depth } = tree::measure(node, MAX_VALUES);
     if applied <= MAX_VALUES && values <= MAX_VALUES && depth <= MAX_DEPTH {
         return Ok(());
     }
@@ -126,7 +124,9 @@ Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.i
         let message = format!("the patches folder {} {state}, so kubeadm will not write the manifest", top.display());
         return Err(pod::PATCH.finding(message, "name the folder itself, or remove patches").at(&folder.location));
     }
-    let (mut files, mut pending, mut seen) = (Vec::new(), vec![top], 0);
+    let mut files = Vec::new();
+let mut pending = vec![top];
+let mut seen = 0;
     while let Some(path) = pending.pop() {
         seen += 1;
         if seen > MAX_FILES {

@@ -4,29 +4,22 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use etcd_client::CLIENT_PORT;
-use host::{Context, Depth, Host};
-use net::{Endpoint, EndpointError, Scheme, UrlHost, proxy};
+use net::{EndpointError, Scheme};
 use report::codes::{config, general, pod};
 use report::{Finding, Findings, Located, Location, Severity};
 
 use super::container::LONGEST_WORD;
 use super::flags::split;
-use super::{ApiServerPod, Origin, Unseen, Variable, generated};
+use super::{ApiServerPod, generated};
 use crate::kubeadm::{ClusterConfig, Etcd, External, FileSetting, malformed_endpoint, parse_endpoint};
-
-/// An etcd of `--etcd-servers-overrides`. It is called with the same files as the main one.
-#[derive(Clone, Debug)]
-pub struct Override {
-    /// Each as `GROUP/RESOURCE`.
-    pub resources: Vec<String>,
-    pub etcd: External,
-}
+use crate::pod::Override;
 
 pub(super) fn read(pod: &mut ApiServerPod, cluster: Option<&ClusterConfig>) {
     if cluster.is_some_and(|cluster| matches!(cluster.etcd, Etcd::Unclear)) {
         return;
     }
-    let (mut found, stated) = (Findings::default(), cluster.and_then(ClusterConfig::external));
+    let mut found = Findings::default();
+let stated = cluster.and_then(ClusterConfig::external);
     let of_section = cluster.map_or_else(Vec::new, generated::etcd_arguments);
     let is_kept = |name: &str| {
         let written = of_section.iter().filter(|(own, _)| *own == name).map(|(_, value)| &value.value);
@@ -139,7 +132,9 @@ fn with_servers(
     let has_files = FileSetting::ALL.into_iter().any(|setting| like.file(setting).is_some());
     let first = etcd.written.first().and_then(|url| parse_endpoint(&url.value).ok());
     let usual = first.map_or(if has_files { Scheme::Https } else { Scheme::Http }, |first| first.scheme);
-    let (mut faults, mut seen, mut has_socket) = (Vec::new(), HashSet::new(), false);
+    let mut faults = Vec::new();
+let mut seen = HashSet::new();
+let mut has_socket = false;
     for Located { value: text, location } in &etcd.written {
         let with_scheme = if text.contains("://") { text.clone() } else { format!("{usual}://{text}") };
         match parse_endpoint(&with_scheme) {
@@ -213,90 +208,3 @@ fn overrides(pod: &ApiServerPod, main: &External, found: &mut Findings) -> Vec<O
     by_servers.into_values().collect()
 }
 
-impl ApiServerPod {
-    /// [`Self::etcd`], with the host's paths of its files. A file that the Pod cannot see keeps its path, so that its
-    /// content is judged all the same.
-    pub fn etcd_on(&self, host: &dyn Host) -> Option<External> {
-        let mut etcd = self.etcd.clone()?;
-        // Go's own way to replace the system's roots.
-        let roots = self
-            .variable("SSL_CERT_FILE")
-            .and_then(|it| Some(Located::new(PathBuf::from(it.value.as_ref()?), &it.location)));
-        if etcd.file(FileSetting::Ca).is_none() && etcd.endpoints.iter().any(|url| url.value.scheme == Scheme::Https) {
-            let is_there = |path: PathBuf| host.may_be_file(&host.resolve(&path));
-            etcd.set_file(
-                FileSetting::Ca,
-                roots.filter(|file| self.host_path(Some(host), &file.value).is_ok_and(is_there)),
-            );
-        }
-        for setting in FileSetting::ALL {
-            let Some(file) = etcd.file(setting).cloned() else { continue };
-            match self.host_file(Some(host), &file.value) {
-                Ok(path) => etcd.set_file(setting, Some(Located::new(path, &file.location))),
-                Err(Unseen::Unknown(_)) if self.origin != Origin::UnpatchedConfig => {
-                    etcd.set_file(setting, None);
-                    etcd.files_are_valid = false;
-                }
-                _ => {}
-            }
-        }
-        Some(etcd)
-    }
-
-    /// Whether what etcd says to one of the two holds for the other.
-    pub fn calls_etcd_as(&self, other: &Self, context: &Context) -> bool {
-        let etcd =
-            |pod: &Self| if context.depth < Depth::Offline { pod.etcd.clone() } else { pod.etcd_on(&*context.host) };
-        let ways = |pod: &Self| {
-            let proxied = pod.proxied_endpoints().into_iter().map(|(url, proxy)| (url.value.clone(), Some(proxy)));
-            pod.all_endpoints().map(|url| (url.value.clone(), None)).chain(proxied).collect::<HashSet<_>>()
-        };
-        let encryption = |pod: &Self| pod.flag("encryption-provider-config").map(|file| file.value.clone());
-        etcd(self).zip(etcd(other)).is_some_and(|(ours, theirs)| ours.is_same_as(&theirs))
-            && (ways(self), self.etcd_prefix(), encryption(self))
-                == (ways(other), other.etcd_prefix(), encryption(other))
-    }
-
-    /// The main one, and those of the overrides.
-    pub fn all_etcds(&self) -> impl Iterator<Item = &External> {
-        self.etcd.iter().chain(self.overrides.iter().map(|other| &other.etcd))
-    }
-
-    pub fn all_endpoints(&self) -> impl Iterator<Item = &Located<Endpoint>> {
-        self.all_etcds().flat_map(|etcd| &etcd.endpoints)
-    }
-
-    /// Go takes `HTTPS_PROXY` before `https_proxy`, and so on.
-    pub fn proxy_variable(&self, name: &str) -> Option<&Variable> {
-        let is_set = |variable: &&Variable| variable.value.as_deref() != Some("");
-        self.variable(name).filter(is_set).or_else(|| self.variable(&name.to_lowercase()).filter(is_set))
-    }
-
-    /// The endpoints that the API server will dial through a proxy, each with it. gRPC asks `HTTPS_PROXY`, for plain HTTP
-    /// too.
-    pub fn proxied_endpoints(&self) -> Vec<(&Located<Endpoint>, String)> {
-        let variable = |name: &str| self.proxy_variable(name)?.value.clone();
-        let proxy_for = |url: &Endpoint| proxy::in_environment(variable, &url.host, url.dial_port());
-        let mut proxied = Vec::new();
-        for etcd in self.all_etcds() {
-            let for_all = match (self.spoiler_of_exemptions(etcd), etcd.endpoints.first()) {
-                (Some(url), _) => Some(proxy::in_environment(variable, &UrlHost::Name(url.value.clone()), 0)),
-                (None, first) => first.filter(|_| self.goes_by_first_endpoint()).map(|url| proxy_for(&url.value)),
-            };
-            let proxy = |url: &Endpoint| for_all.clone().unwrap_or_else(|| proxy_for(url));
-            proxied.extend(etcd.endpoints.iter().filter_map(|url| Some((url, proxy(&url.value)?))));
-        }
-        proxied
-    }
-
-    /// The gRPC of Kubernetes 1.34 decides once for a cluster's endpoints.
-    fn goes_by_first_endpoint(&self) -> bool {
-        self.release.version.minor == 34
-    }
-
-    /// The endpoint that decides, if a slash follows its port. gRPC takes all of it for a name, which only `*` exempts.
-    pub fn spoiler_of_exemptions<'a>(&self, etcd: &'a External) -> Option<&'a Located<String>> {
-        let has_path = |url: &&Located<String>| url.value.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
-        etcd.written.first().filter(has_path).filter(|_| self.goes_by_first_endpoint())
-    }
-}

@@ -2,6 +2,8 @@
 
 use report::{Located, Location};
 use yaml::{Entry, Node, ScalarKind, Value};
+use report::Finding;
+use report::codes::pod;
 
 pub fn null(location: &Location) -> Node {
     Node { value: Value::Null, location: location.clone() }
@@ -68,13 +70,28 @@ pub fn is_equal(one: &Node, other: &Node) -> bool {
     }
 }
 
-/// How many values it holds and how deep they nest. Counting stops past `limit` values.
-pub fn measure(node: &Node, limit: usize) -> (usize, usize) {
-    let (mut count, mut deepest, mut pending) = (0, 0, vec![(node, 1)]);
-    while let Some((node, depth)) = pending.pop().filter(|_| count <= limit) {
-        (count, deepest) = (count + 1, deepest.max(depth));
+pub struct Size { pub values: usize, pub depth: usize }
+
+/// Counts the values in a node, and how deep they nest. Counting stops past `limit` values.
+pub fn measure(node: &Node, limit: usize) -> Size {
+    let mut count = 0;
+let mut deepest = 0;
+let mut pending = vec![(node, 1)];
+    while let Some((node, depth)) = pending.pop() && count <= limit {
+        count = count + 1;
+deepest = deepest.max(depth);
         let children = node.items().iter().chain(node.entries().iter().map(|entry| &entry.node));
         pending.extend(children.map(|child| (child, depth + 1)));
     }
-    (count, deepest)
+    Size { values: count, depth: deepest } }
+
+pub fn refuse(problem: impl std::fmt::Display, fix: impl Into<String>, place: &Location) -> Finding {
+    pod::PATCH.finding(format!("kubeadm cannot apply this patch: {problem}"), fix).at(place)
 }
+
+
+
+/// A real Pod has about 200.
+pub(super) const MAX_VALUES: usize = 5000;
+
+

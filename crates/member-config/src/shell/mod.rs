@@ -1,5 +1,6 @@
 //! Files that a shell sources, and scripts. Nothing is run: what only a run could tell stays unknown.
 
+mod built_ins;
 mod output;
 mod starts;
 mod syntax;
@@ -13,7 +14,7 @@ use report::{Location, Source};
 
 use super::assignments::{Assignment, Loss, Word, is_name, losses, stand_in};
 use super::catalog::Flag;
-use super::command::{self, Files};
+use crate::companions::{Files};
 use super::documents::MAX_SETTINGS;
 use super::env_file::caught_lines;
 use super::launch::{Launch, View};
@@ -26,6 +27,9 @@ const MAX_DEPTH: usize = 32;
 /// A loop over more values is followed once, with its variable unknown.
 const MAX_ROUNDS: usize = 9;
 
+/// Returns the members that a command starts. A command can run another script, so the caller provides this.
+pub type FollowCommand = fn(&Launch, &[Word], Files) -> Vec<Launch>;
+
 /// What a script does.
 pub struct Outcome {
     pub launches: Vec<Launch>,
@@ -33,28 +37,28 @@ pub struct Outcome {
 }
 
 /// Takes every assignment as exported, as `set -a` does.
-pub fn source(source: &Arc<Source>, launch: Launch, files: Files) -> Launch {
-    let mut shell = Shell { exports_all: true, is_sourced: true, ..Shell::new(source, launch, files) };
+pub fn source(source: &Arc<Source>, launch: Launch, files: Files, follow: FollowCommand) -> Launch {
+    let mut shell = Shell { exports_all: true, is_sourced: true, ..Shell::new(source, launch, files, follow) };
     shell.run_list(&syntax::parse(source.text()));
     shell.launch.findings.extend(losses("the shell", &shell.lost));
     shell.starts.pop().map_or(shell.launch, |start| start.launch)
 }
 
 /// Without `arguments`, those that the script gets are unknown.
-pub fn run_script(source: &Arc<Source>, arguments: Option<&[Word]>, launch: Launch, files: Files) -> Outcome {
-    Shell::new(source, launch, files).run(arguments)
+pub fn run_script(source: &Arc<Source>, arguments: Option<&[Word]>, launch: Launch, files: Files, follow: FollowCommand) -> Outcome {
+    Shell::new(source, launch, files, follow).run(arguments)
 }
 
 /// The same for the argument of `sh -c`.
-pub fn run_inline(script: &Word, arguments: &[Word], launch: Launch, files: Files) -> Vec<Launch> {
-    let mut shell = Shell::new(&Source::new(script.location.file(), &script.text), launch, files);
+pub fn run_inline(script: &Word, arguments: &[Word], launch: Launch, files: Files, follow: FollowCommand) -> Vec<Launch> {
+    let mut shell = Shell::new(&Source::new(script.location.file(), &script.text), launch, files, follow);
     shell.text.outer = Some(script.location.clone());
     shell.run(Some(arguments)).launches
 }
 
 /// The words of a file that a shell puts on a command line.
-pub fn words(source: &Arc<Source>, launch: &Launch, files: Files) -> Vec<Word> {
-    let mut shell = Shell::new(source, launch.clone(), files);
+pub fn words(source: &Arc<Source>, launch: &Launch, files: Files, follow: FollowCommand) -> Vec<Word> {
+    let mut shell = Shell::new(source, launch.clone(), files, follow);
     syntax::words(source.text()).iter().flat_map(|span| shell.fields(span)).collect()
 }
 
@@ -75,14 +79,13 @@ impl Text {
 }
 
 #[derive(Clone)]
-struct Function {
+pub(super) struct Function {
     text: Text,
     body: Rc<[Node]>,
     was_called: bool,
 }
 
-struct Shell<'a> {
-    text: Text,
+struct Shell<'a> { text: Text, follow: FollowCommand,
     files: Files<'a>,
     /// What a command would be started with at this point.
     launch: Launch,
@@ -104,8 +107,7 @@ struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    fn new(source: &Arc<Source>, launch: Launch, files: Files<'a>) -> Self {
-        Self {
+    fn new(source: &Arc<Source>, launch: Launch, files: Files<'a>, follow: FollowCommand) -> Self { Self { follow,
             text: Text { source: source.clone(), outer: None },
             files,
             launch,
@@ -165,7 +167,8 @@ impl<'a> Shell<'a> {
 
     /// Within a branch its own assignments hold. After it, they leave their variables unknown.
     fn run_branches<T>(&mut self, branches: &[T], run: impl Fn(&mut Self, &T)) {
-        let (before, outer) = (self.snapshot(), self.branch);
+        let before = self.snapshot();
+let outer = self.branch;
         let mut merged = before.clone();
         for branch in branches {
             if !self.launch.afford(64) {
@@ -183,7 +186,8 @@ impl<'a> Shell<'a> {
 
     fn run_loop(&mut self, name: &Span, values: &[Span], body: &[Node]) {
         let values: Vec<_> = values.iter().flat_map(|value| self.fields(value)).collect();
-        let (place, name) = (self.text.locate(name.clone()), self.written_at(name).to_owned());
+        let place = self.text.locate(name.clone());
+let name = self.written_at(name).to_owned();
         let round = |shell: &mut Self, value: &Word| {
             shell.set(&name, value.clone(), false);
             shell.run_list(body);
@@ -201,7 +205,8 @@ impl<'a> Shell<'a> {
         let text = std::mem::replace(&mut self.text, text.clone());
         let arguments = std::mem::replace(&mut self.arguments, arguments);
         self.run_list(nodes);
-        (self.text, self.arguments) = (text, arguments);
+        self.text = text;
+self.arguments = arguments;
     }
 
     /// Returns how many of the later commands were lines of flags that this one has lost.
@@ -265,74 +270,10 @@ impl<'a> Shell<'a> {
         let (assignments, _) = self.split(command);
         let before = (!assignments.is_empty()).then(|| self.snapshot());
         assignments.iter().for_each(|span| self.assign(span, true));
-        let mut launches = command::follow(&self.launch, &words, self.files);
+        let mut launches = (self.follow)(&self.launch, &words, self.files);
         before.into_iter().for_each(|before| self.restore(before));
         launches.iter_mut().for_each(|launch| launch.findings.extend(losses("the shell", &lost)));
         launches
-    }
-
-    /// Returns whether the command is the shell's own.
-    fn run_built_in(&mut self, command: &Command, words: &[Word]) -> bool {
-        let (assignments, spans) = self.split(command);
-        let Some((name, arguments)) = words.split_first() else {
-            assignments.iter().for_each(|span| self.assign(span, false));
-            return true;
-        };
-        let has_option = |letter| arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letter));
-        let texts = || arguments.iter().map(|word| word.marked(""));
-        match name.text.as_str() {
-            "export" | "declare" | "typeset" | "local" | "readonly" => {
-                let exports = name.text == "export" || has_option('x');
-                spans.iter().skip(1).for_each(|span| self.assign(span, exports));
-                // `export KEY = value` and `export KEY: value` set nothing.
-                if let [_, first, _, ..] = spans
-                    && !self.is_assignment(first)
-                    && !words.iter().all(|word| is_name(&word.text))
-                {
-                    self.lose_command(spans);
-                }
-            }
-            "set" if arguments.first().is_some_and(|word| word.text == "--") => {
-                self.arguments = Some(texts().skip(1).collect());
-            }
-            "set" if arguments.iter().any(|word| word.text == "+a") => self.exports_all = self.is_sourced,
-            "set" => self.exports_all |= has_option('a') || arguments.iter().any(|word| word.text == "allexport"),
-            "shift" => self.arguments = None,
-            "unset" => {
-                for word in arguments {
-                    self.launch.variables.remove(&word.text);
-                    self.launch.unexported.remove(&word.text);
-                }
-            }
-            "read" | "getopts" => {
-                for word in arguments.iter().filter(|word| is_name(&word.text)) {
-                    self.set(&word.text, word.with_text(stand_in(&word.text)), false);
-                }
-            }
-            "cd" => self.launch.execution.working_directory = None,
-            "exit" => self.is_over |= self.branch == 0,
-            "." | "source" => match arguments.first().and_then(|path| self.files.sourced(path, &self.launch)) {
-                Some(source) => self.run_text(Text { source, outer: None }),
-                None => self.launch.leave_unread("the shell sources another file"),
-            },
-            "eval" => {
-                let source = Source::new(name.location.file(), texts().collect::<Vec<_>>().join(" "));
-                self.run_text(Text { source, outer: arguments.first().map(|word| word.location.clone()) });
-            }
-            other => {
-                let Some(function) = self.functions.get_mut(other) else { return false };
-                function.was_called = true;
-                let Function { text, body, .. } = function.clone();
-                self.run_in(&text, &body, Some(texts().collect()));
-            }
-        }
-        true
-    }
-
-    fn run_text(&mut self, text: Text) {
-        if self.launch.afford(text.source.text().len()) {
-            self.run_in(&text, &syntax::parse(text.source.text()), self.arguments.clone());
-        }
     }
 
     fn lose_command(&mut self, words: &[Span]) {

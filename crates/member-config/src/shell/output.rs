@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::Shell;
 use super::syntax::Pipeline;
 use crate::assignments::Word;
-use crate::command::without_wrappers;
+use crate::arguments::{without_wrappers};
 use crate::excerpt::Excerpt;
-use crate::launch::file_name;
+use crate::program_name::{file_name};
 use crate::written::WrittenFile;
 
 /// An installer writes a handful.
@@ -39,7 +39,8 @@ impl Shell<'_> {
         let line = text.start().position().map_or(0, |position| position.line);
         let (path, appends) = target.unwrap_or_else(|| (format!("the text from line {line}").into(), false));
         self.launch.afford(16 * first.input.as_ref().map_or(0, |document| document.body.len()) + text.text().len());
-        let (branch, is_full) = (self.branch, self.written.len() >= MAX_FILES);
+        let branch = self.branch;
+let is_full = self.written.len() >= MAX_FILES;
         match self.written.iter_mut().find(|(_, file)| file.path == path) {
             Some((own, file)) if appends && *own == branch => file.text.append(text),
             Some((_, file)) if appends => file.is_whole = false,
@@ -62,7 +63,8 @@ impl Shell<'_> {
             Some((rest.trim_start_matches('>').trim().to_owned(), rest.starts_with('>')))
         };
         let (path, appends) = by_tee.or_else(by_inner_cat).or_else(|| {
-            let (output, source) = (pipeline.commands.last()?.output.as_ref()?, self.text.source.clone());
+            let output = pipeline.commands.last()?.output.as_ref()?;
+let source = self.text.source.clone();
             Some((self.unsplit(&source.text()[output.target.clone()]), output.appends))
         })?;
         let path = PathBuf::from(path.trim_start_matches("./"));

@@ -13,7 +13,7 @@ pub struct Start {
 
 /// Processes that surely run side by side under their own names are several members. All else are ways to start one.
 pub fn members(starts: Vec<Start>) -> Vec<Launch> {
-    let own_name = |start: &Start| name_of(&start.launch).filter(|_| start.is_certain);
+    let own_name = |start: &Start| if start.is_certain { name_of(&start.launch) } else { None };
     let names: BTreeMap<_, _> =
         starts.iter().enumerate().filter_map(|(index, start)| Some((own_name(start)?, index))).collect();
     let launches = starts.into_iter().map(|start| start.launch);

@@ -72,7 +72,9 @@ pub fn parse(text: &str) -> Vec<Node> {
 
 /// The end of the word at an offset, or with `is_one_part` of the quote or expansion there. None if that stays open.
 pub fn end_of(text: &str, start: usize, is_one_part: bool) -> Option<usize> {
-    let (bytes, mut open, mut at) = (text.as_bytes(), Vec::new(), start);
+    let bytes = text.as_bytes();
+let mut open = Vec::new();
+let mut at = start;
     while let Some(&byte) = bytes.get(at) {
         match (open.last().copied(), byte, bytes.get(at + 1)) {
             (Some(closing), ..) if closing == byte => drop(open.pop()),
@@ -112,7 +114,8 @@ pub fn words(text: &str) -> Vec<Span> {
 fn tokens(text: &str) -> Vec<Token> {
     const REDIRECTIONS: [&str; 10] = ["<<<", "<<-", "<<", "<&", "<", "&>>", "&>", ">>", ">&", ">"];
     const OPERATORS: [&str; 9] = ["\n", ";;", ";", "&&", "&", "||", "|", "(", ")"];
-    let (mut found, mut at) = (Vec::new(), 0);
+    let mut found = Vec::new();
+let mut at = 0;
     // The here-documents that start after this line, each with its end mark.
     let mut awaited: Vec<(usize, String)> = Vec::new();
     while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {
@@ -131,7 +134,8 @@ fn tokens(text: &str) -> Vec<Token> {
             match operator {
                 "<<" | "<<-" => {
                     let mark = text[start..end].replace(['"', '\'', '\\'], "");
-                    let (expands, strips_tabs) = (mark.len() == end - start, operator == "<<-");
+                    let expands = mark.len() == end - start;
+let strips_tabs = operator == "<<-";
                     awaited.push((found.len(), mark));
                     found.push(Token::Input(HereDocument { body: end..end, expands, strips_tabs }));
                 }
@@ -208,7 +212,8 @@ impl<'a> Parser<'a> {
 
     /// Stops in front of one of `ends`.
     fn list(&mut self, ends: &[&str]) -> Vec<Node> {
-        let (mut nodes, mut is_conditional) = (Vec::new(), false);
+        let mut nodes = Vec::new();
+let mut is_conditional = false;
         self.depth += 1;
         while let Some(next) = self.peek().filter(|next| !ends.contains(next)) {
             match self.tokens.peek() {

@@ -48,7 +48,8 @@ impl Fields {
 impl Shell<'_> {
     /// The arguments that a word gives.
     pub(super) fn fields(&mut self, span: &Span) -> Vec<Word> {
-        let (source, place) = (self.text.source.clone(), self.text.locate(span.clone()));
+        let source = self.text.source.clone();
+let place = self.text.locate(span.clone());
         let fields = self.expand(&source.text()[span.clone()], true, 0);
         let is_one = fields.len() == 1;
         let word = |text: String| Word::new(&text, &if is_one { place.clone() } else { place.narrow(&text) });
@@ -63,7 +64,9 @@ impl Shell<'_> {
         if written.starts_with(['~', '<', '>']) || depth > MAX_DEPTH {
             return vec![stand_in("")];
         }
-        let (mut fields, mut quote, mut rest) = (Fields::default(), None, written);
+        let mut fields = Fields::default();
+let mut quote = None;
+let mut rest = written;
         let mut was_empty_list = false;
         while let Some(character) = rest.chars().next() {
             let mut length = character.len_utf8();
@@ -158,7 +161,8 @@ impl Shell<'_> {
 
     pub(super) fn here_document(&mut self, document: &HereDocument) -> Excerpt {
         let source = self.text.source.clone();
-        let (text, mut at) = (&source.text()[..document.body.end], document.body.start);
+        let text = &source.text()[..document.body.end];
+let mut at = document.body.start;
         let mut excerpt = Excerpt::new(&source);
         while let Some(character) = text[at..].chars().next() {
             let rest = &text[at..];
@@ -215,14 +219,17 @@ impl Shell<'_> {
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
-        let (exported, own) = (self.launch.variables.clone(), self.launch.unexported.clone());
+        let exported = self.launch.variables.clone();
+let own = self.launch.unexported.clone();
         let items = self.arrays.values().flatten().map(|item| item.len() + 32);
         self.launch.afford(self.launch.weight() + items.sum::<usize>());
         Snapshot { exported, own, arrays: self.arrays.clone() }
     }
 
     pub(super) fn restore(&mut self, Snapshot { exported, own, arrays }: Snapshot) {
-        (self.launch.variables, self.launch.unexported, self.arrays) = (exported, own, arrays);
+        self.launch.variables = exported;
+self.launch.unexported = own;
+self.arrays = arrays;
     }
 }
 

@@ -59,7 +59,8 @@ impl Access {
 
     /// Adds what is in the data folder, which one start as root leaves to root, or where that folder would be made.
     pub(super) fn add_data(&mut self, data: &DataFolder, config: &MemberConfig, host: &dyn Host) -> Result<(), HostError> { if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host)? { return Ok(()); }
-        let (paths, settings) = (&data.paths, &config.intended);
+        let paths = &data.paths;
+let settings = &config.intended;
         let log_flag = if settings.has("wal-dir") { "wal-dir" } else { "data-dir" };
         let mut wanted = Vec::from(
             [paths.top.join("member"), paths.snapshots(), paths.database()].map(|path| ("data-dir", Need::Write, path)),
@@ -85,7 +86,8 @@ Ok(())
 
     /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top folder's owner.
     fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> Result<bool, HostError> {
-        let (execution, user) = (&config.execution, self.account.as_ref().map(|account| account.user));
+        let execution = &config.execution;
+let user = self.account.as_ref().map(|account| account.user);
         let data = config.intended.text("data-dir").unwrap_or_default();
         let names = execution.service_values("StateDirectory").flat_map(str::split_whitespace);
         let states = names.map(|name| Path::new("/var/lib").join(name)).filter(|state| Path::new(&*data).starts_with(state));

@@ -11,6 +11,7 @@ use host::{Comparison, Context, Depth, Ssh, SshHosts};
 use member_config::{Installed, MemberConfig, ReadOptions, Side, read_all};
 use report::Finding;
 use report::codes::change;
+use member_config::Reading;
 
 use super::{MemberHost, Members, Names, names};
 use crate::ClusterState;
@@ -28,6 +29,10 @@ pub struct Remote<'a> {
     pub timeout: Duration,
     pub now: Timestamp,
 }
+
+/// A member's name, and the host that it runs on.
+#[derive(Clone)]
+pub struct MemberAtHost { pub name: String, pub host: String }
 
 pub struct HostMembers {
     pub ssh: Ssh,
@@ -56,10 +61,10 @@ impl Remote<'_> {
         }
     }
 
-    /// All at once. Each is given as a member's name and its host.
-    pub fn read(&self, hosts: &[(String, String)]) -> RemoteCluster {
+    /// Reads all hosts at once.
+    pub fn read(&self, hosts: &[MemberAtHost]) -> RemoteCluster {
         let mut cluster = RemoteCluster::default();
-        for read in SshHosts::each(hosts, |(name, host)| self.read_host(name, host)) {
+        for read in SshHosts::each(hosts, |MemberAtHost { name, host }| self.read_host(name, host)) {
             match read {
                 Ok((host, _)) if cluster.hosts.iter().any(|seen| seen.ssh.destination() == host.ssh.destination()) => {}
                 Ok((host, refused)) => {
@@ -74,7 +79,7 @@ impl Remote<'_> {
 
     /// This host's member, and the others that the running cluster lists, or else its settings.
     pub async fn discover(&self, destination: &str, here: &Context) -> RemoteCluster {
-        let mut cluster = self.read(&[(destination.to_owned(), destination.to_owned())]);
+        let mut cluster = self.read(&[MemberAtHost { name: destination.to_owned(), host: destination.to_owned() }]);
         let all = || cluster.hosts.iter().flat_map(|host| &host.configs);
         // A host may also run a second cluster, for events.
         let has_usual_port = |config: &&MemberConfig| {
@@ -87,27 +92,27 @@ impl Remote<'_> {
             .find_map(|group| group.state);
         let listed = cluster.state.iter().flat_map(|state| &state.list).filter(|listed| !listed.name.is_empty());
         let mut peers: Vec<_> = listed
-            .filter_map(|listed| Some((listed.name.clone(), listed.peer_endpoints().next()?.host.to_string())))
+            .filter_map(|listed| Some(MemberAtHost { name: listed.name.clone(), host: listed.peer_endpoints().next()?.host.to_string() }))
             .collect();
         if peers.is_empty() {
             peers.extend(
-                first.effective.peers().filter_map(|peer| Some((peer.name, peer.urls.first()?.host.to_string()))),
+                first.effective.peers().filter_map(|peer| Some(MemberAtHost { host: peer.urls.first()?.host.to_string(), name: peer.name })),
             );
         }
         let is_read = |name: &String, cluster: &RemoteCluster| {
             cluster.hosts.iter().flat_map(|host| &host.configs).any(|config| config.label() == *name)
         };
-        let others = self.read(&Vec::from_iter(peers.iter().filter(|(name, _)| !is_read(name, &cluster)).cloned()));
+        let others = self.read(&Vec::from_iter(peers.iter().filter(|peer| !is_read(&peer.name, &cluster)).cloned()));
         cluster.hosts.extend(others.hosts);
         cluster.refused.extend(others.refused);
         for host in &mut cluster.hosts {
             host.configs.retain(|config| {
-                config.label() == first.label() || peers.iter().any(|(name, _)| *name == config.label())
+                config.label() == first.label() || peers.iter().any(|peer| peer.name == config.label())
             });
         }
-        let unread = peers.iter().find(|(name, _)| !is_read(name, &cluster)).filter(|_| cluster.refused.is_empty());
+        let unread = if cluster.refused.is_empty() { peers.iter().find(|peer| !is_read(&peer.name, &cluster)) } else { None };
         cluster.refused.extend(
-            unread.map(|(name, host)| {
+            unread.map(|MemberAtHost { name, host }| {
                 no_member(&format!("the etcd on {host} is not member {name}, as the cluster has it"))
             }),
         );
@@ -143,7 +148,7 @@ impl Remote<'_> {
                 ssh.destination()
             )));
         }
-        let (configs, refused) = read_all(&files, self.options, &context);
+        let Reading { members: configs, refused } = read_all(&files, self.options, &context);
         Ok((HostMembers { ssh, configs }, refused))
     }
 }

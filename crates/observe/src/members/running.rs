@@ -34,7 +34,8 @@ impl Deref for RunningMember<'_> {
 impl RunningMember<'_> {
     /// The member's own entry in its stored list.
     pub fn entry(&self) -> Option<&Member> {
-        let (name, stored) = (self.host.settings().name(), self.stored_list());
+        let name = self.host.settings().name();
+let stored = self.stored_list();
         let by_name = || stored.iter().find(|member| Some(&member.name) == name.as_ref());
         stored.iter().find(|member| Some(member.id) == self.id() || stored.len() == 1).or_else(by_name)
     }
@@ -81,8 +82,8 @@ impl MemberGroup {
             }
         }
         self.state = Some(state.clone());
-        let (running, survey) =
-            (self.running(), Survey { reach: Reach::Targets, comparison: Comparison::Quick, ..survey });
+        let running = self.running();
+let survey = Survey { reach: Reach::Targets, comparison: Comparison::Quick, ..survey };
         let others = self.caller().into_iter().flat_map(|caller| unvisited(caller, &running));
         let stray = async |member: &RunningMember| {
             let tried = member.client.as_ref().map(|probe| &probe.endpoint);
@@ -105,7 +106,7 @@ member.stray = stray;
         let holder =
             std::iter::once(member).chain(self.caller()).chain(&self.members).find(has_files).unwrap_or(member);
         // A peer port takes a certificate only from the host that it names.
-        let peer_holder = self.caller().filter(|_| member.locality_to_us() != Locality::Here).unwrap_or(holder);
+        let peer_holder = if member.locality_to_us() == Locality::Here { holder } else { self.caller().unwrap_or(holder) };
         let [client, peer] = Side::BOTH.map(|side| urls_to_call(member.settings(), side, member));
         Target {
             name: member.label.clone(),
@@ -132,8 +133,8 @@ fn urls_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Vec<End
 /// The advertised URL, with the scheme and port that the member listens with.
 fn url_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Option<Endpoint> {
     let is_on_host = member.config.execution.is_on_host_network();
-    let (listened, advertised) =
-        (settings.listen(side)?, settings.advertise(side).filter(|_| settings.has(side.flags().advertise)));
+    let listened = settings.listen(side)?;
+let advertised = if settings.has(side.flags().advertise) { settings.advertise(side) } else { None };
     let is_served =
         |url: &&Endpoint| listened.iter().any(|listener| (listener.scheme, listener.port) == (url.scheme, url.port));
     let advertised: Vec<_> = advertised.into_iter().flatten().filter(|url| !url.host.is_unspecified()).collect();
@@ -152,19 +153,20 @@ fn url_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Option<E
 
 /// Where the member answers if its lines were dropped, now or at an earlier start.
 fn stray_url(member: &MemberHost) -> Option<Endpoint> {
-    let real =
-        member.config.effective.listen(Side::Client).filter(|_| member.locality_to_us() != Locality::Elsewhere)?;
+    if member.locality_to_us() == Locality::Elsewhere { return None; }
+let real = member.config.effective.listen(Side::Client)?;
     if Some(&real) != member.settings().listen(Side::Client).as_ref() {
         return url_to_call(&member.config.effective, Side::Client, member);
     }
     let owns_default_port =
         member.locality_to_us() == Locality::Here && real.iter().any(|url| url.port == Some(CLIENT_PORT));
-    DEFAULT_CLIENT_URL.parse().ok().filter(|_| owns_default_port)
+    if owns_default_port { DEFAULT_CLIENT_URL.parse().ok() } else { None }
 }
 
 /// `holder`'s pair, and trust in whatever the two members' files vouch for.
 pub fn credentials(holder: &MemberHost, target: &MemberHost, side: Side) -> Credentials {
-    let (own, other) = (holder.pki.of(side), &holder.pki.peer);
+    let own = holder.pki.of(side);
+let other = &holder.pki.peer;
     let vouched = [&own.ca, &other.ca, &target.pki.of(side).ca, &target.pki.of(side).serving];
     let roots: Vec<_> = vouched.into_iter().flatten().flat_map(|file| file.certificates.clone()).collect();
     Credentials {

@@ -7,64 +7,14 @@ use host::Host;
 use kubeadm_config::certs::{PemFile, load_pair};
 use member_config::{Settings, Side, Storage, shown};
 use net::{Scheme, UrlHost};
-use pki::{Certificate, Identity, PrivateKey};
+use pki::Certificate;
 use report::codes::cert;
-use report::{Finding, Located};
+use report::Located;
 
 use super::{Locality, MemberHost, Names};
-
-/// A certificate file or a CA file that could be loaded.
-pub struct Loaded {
-    pub file: PemFile,
-    /// Never empty.
-    pub certificates: Vec<Certificate>,
-    key: Option<PrivateKey>,
-    pub key_path: Option<PathBuf>,
-}
-
-impl Loaded {
-    pub fn leaf(&self) -> &Certificate {
-        &self.certificates[0]
-    }
-
-    pub fn identity(&self) -> Option<Identity> {
-        Identity::new(&self.certificates, self.key.clone()?)
-    }
-}
-
-#[derive(Default)]
-pub struct PortFiles {
-    pub serving: Option<Loaded>,
-    /// Only where it is not the serving pair.
-    pub calling: Option<Loaded>,
-    pub ca: Option<Loaded>,
-}
-
-impl PortFiles {
-    pub fn caller(&self) -> Option<&Loaded> {
-        self.calling.as_ref().or(self.serving.as_ref())
-    }
-}
-
-#[derive(Default)]
-pub struct Pki {
-    pub client: PortFiles,
-    pub peer: PortFiles,
-    /// Why files did not load.
-    pub faults: Vec<Finding>,
-    /// Whether they were read from the paths that etcd will open.
-    pub is_in_place: bool,
-    /// Why some or all of them were not read.
-    pub unread: Option<&'static str>,
-    /// What peers are judged by where no CA is set for them. Otherwise empty.
-    pub system_roots: Vec<Certificate>,
-}
-
-impl Pki {
-    pub fn of(&self, side: Side) -> &PortFiles {
-        if side == Side::Client { &self.client } else { &self.peer }
-    }
-}
+use crate::members::loaded::Loaded;
+use crate::members::loaded::PortFiles;
+use crate::members::loaded::Pki;
 
 type Paths = HashMap<&'static str, Located<PathBuf>>;
 
@@ -88,7 +38,7 @@ pub fn attach(members: &mut [MemberHost], names: &Names, host: &dyn Host) {
         };
         let exists = paths.values().any(|path| !host.is_absent(&path.value));
         let is_here = member.locality == Locality::Here;
-        if let Some(copies) = beside(member, paths, host).filter(|_| !(exists && is_here)) {
+        if let Some(copies) = beside(member, paths, host) && !(exists && is_here) {
             return Some((copies, false));
         }
         let is_a_neighbours =
@@ -158,7 +108,9 @@ fn beside(member: &MemberHost, paths: &Paths, host: &dyn Host) -> Option<Paths> 
 }
 
 fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) -> Pki {
-    let (settings, mut faults, mut unread) = (member.settings(), Vec::new(), None);
+    let settings = member.settings();
+let mut faults = Vec::new();
+let mut unread = None;
     for flag in flags_in_use(settings).filter(|flag| !paths.contains_key(flag)) {
         match settings.text(flag).map(|path| (member.config.execution.storage(&path), path)) {
             Some((Storage::Image, path)) => {
@@ -176,11 +128,13 @@ fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) 
     let mut port = |side: Side| {
         let flags = side.flags();
         let mut pair = |certificate: &str, key: &str| {
-            let (file, key_file) = (open(certificate)?, open(key)?);
+            let file = open(certificate)?;
+let key_file = open(key)?;
             let (certificates, key) = load_pair(&file, &key_file, &mut faults);
             Some(Loaded { file, certificates: certificates?, key, key_path: Some(key_file.path) })
         };
-        let (serving, calling) = (pair(flags.certificate, flags.key), pair(flags.caller_certificate, flags.caller_key));
+        let serving = pair(flags.certificate, flags.key);
+let calling = pair(flags.caller_certificate, flags.caller_key);
         let ca = open(flags.ca).and_then(|file| {
             let certificates = file.ca_bundle().map_err(|finding| faults.push(finding)).ok()?;
             Some(Loaded { file, certificates, key: None, key_path: None })
@@ -188,7 +142,8 @@ fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) 
         faults.extend(open(flags.revocations).and_then(|file| file.bytes().err()));
         PortFiles { serving, calling, ca }
     };
-    let (client, peer) = (port(Side::Client), port(Side::Peer));
+    let client = port(Side::Client);
+let peer = port(Side::Peer);
     let system_roots =
         if peer.serving.is_some() && settings.lacks(Side::Peer.flags().ca) { pki::system_roots() } else { Vec::new() };
     Pki { client, peer, faults, is_in_place, unread, system_roots }

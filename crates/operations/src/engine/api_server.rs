@@ -67,7 +67,7 @@ impl ApiServer {
         // Files that lie there unused are not the API server's.
         let [ca, certificate, key] = FileSetting::ALL.map(|setting| {
             let is_used = on_host.as_ref().is_none_or(|etcd| etcd.file(setting).is_some());
-            files.get(&usual[setting as usize]).filter(|_| is_used).map(String::as_bytes)
+            if is_used { files.get(&usual[setting as usize]).map(String::as_bytes) } else { None }
         });
         let pair = || Identity::new(&pki::load_certificates(certificate?).ok()?, pki::load_private_key(key?).ok()?);
         let settings = ClientSettings {
@@ -95,7 +95,8 @@ impl ApiServer {
 
     /// The files that differ once it has these settings. `host` is the node as it is.
     pub fn files_for(&self, wanted: &ClientSettings, host: &dyn Host) -> Result<FileSet, Finding> {
-        let ([ca, certificate, key], mut files) = (self.paths.clone(), BTreeMap::new());
+        let [ca, certificate, key] = self.paths.clone();
+let mut files = BTreeMap::new();
         if wanted.trusted != self.settings.trusted {
             files.insert(ca, pki::bundle(&wanted.trusted));
         }

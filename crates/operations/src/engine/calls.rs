@@ -10,6 +10,7 @@ use observe::{ClusterState, Target};
 use report::codes::change;
 use report::{Finding, progress};
 use host::clock::{POLL_INTERVAL, poll};
+use etcd_client::MemberAlarm;
 
 use super::{Gate, Run, currency};
 use crate::site::{MemberFiles, Membership};
@@ -163,12 +164,11 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
 /// data is valid.
     pub fn disarm_stale_alarms(&self) -> Result<ClusterState, Finding> {
         let disarm = |state: &ClusterState| {
-            let is_stale = |(id, alarm): &(u64, Alarm)| {
-                *alarm == Alarm::Corrupt || state.list.iter().all(|listed| listed.id != *id)
+            let is_stale = |raised: &MemberAlarm| { raised.alarm == Alarm::Corrupt || state.list.iter().all(|listed| listed.id != raised.member_id)
             };
             let raised =
                 state.healthy().filter_map(|member| member.answer()).flat_map(|answer| answer.alarms.iter().copied());
-            raised.into_iter().find(is_stale).map(|(id, alarm)| MemberChange::Disarm(id, alarm))
+            raised.into_iter().find(is_stale).map(MemberChange::Disarm)
         };
         self.ask_leader("disarm the alarms", |state| state.contact().is_some() && disarm(state).is_none(), disarm)
     }

@@ -154,7 +154,7 @@ impl SshControlPlanes<'_> {
             now: Timestamp::now(),
             reads_metrics: false,
         };
-        self.executor.wait(prober.get(url, "/readyz")).1.is_ok_and(|page| page.body == "ok")
+        self.executor.wait(prober.get(url, "/readyz")).outcome.is_ok_and(|page| page.body == "ok")
     }
 }
 

@@ -76,7 +76,8 @@ fn later_change(site: &Site, theirs: &Stamp) -> Option<String> {
 }
 
 fn other_history(site: &Site, state: &ClusterState) -> Option<String> {
-    let (contact, known) = (state.contact()?, &site.known);
+    let contact = state.contact()?;
+let known = &site.known;
     if let Some((Id(was), is)) = known.cluster_id.zip(contact.cluster_id()).filter(|(was, is)| was.0 != *is) {
         return Some(format!("it was made for the cluster {was:x}, and the members now form the cluster {is:x}"));
     }
@@ -88,7 +89,8 @@ fn other_history(site: &Site, state: &ClusterState) -> Option<String> {
 }
 
 fn difference(member: &MemberFiles, site: &Site, state: &ClusterState) -> Option<String> {
-    let (asked, listed) = (state.member(member.name())?, state.listed(member));
+    let asked = state.member(member.name())?;
+let listed = state.listed(member);
     if let Some((Id(was), listed)) =
         site.known.member_ids.get(&**member.name()).zip(listed).filter(|(was, is)| was.0 != is.id)
     {
@@ -114,7 +116,8 @@ fn difference(member: &MemberFiles, site: &Site, state: &ClusterState) -> Option
 }
 
 fn unknown_tls(member: &MemberFiles, side: Side, handshake: &Handshake, site: &Site) -> Option<String> {
-    let (served, port) = (handshake.served.first()?, if side == Side::Peer { "peer" } else { "client" });
+    let served = handshake.served.first()?;
+let port = if side == Side::Peer { "peer" } else { "client" };
     // One that the folder has replaced and never held is older, and has no name that its successor lacks.
     let is_superseded = |ours: &Certificate| {
         served.not_before < ours.not_before && served.sans.iter().all(|san| ours.sans.contains(san))
@@ -128,7 +131,7 @@ fn unknown_tls(member: &MemberFiles, side: Side, handshake: &Handshake, site: &S
     let cas = site.all_cas();
     let unknown = handshake.asked_for.iter().flatten().find(|name| cas.iter().all(|ca| ca.subject != **name));
     // A port without a file of CAs goes by the system's.
-    unknown
-        .filter(|_| member.demands_certificates(side))
+    if !member.demands_certificates(side) { return None; }
+unknown
         .map(|name| format!("trusts the CA {name} on its {port} port, which this copy does not have"))
 }

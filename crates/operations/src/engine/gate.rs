@@ -143,7 +143,8 @@ None if *code == etcd::NO_QUORUM => String::new(),
 
     /// Refuses a server at this member's address that is not the member.
     pub fn stranger_at(&self, name: &str) -> Option<Finding> {
-        let (asked, own_id) = (self.state.member(name)?, self.site.known.member_ids.get(name).map(|id| id.0));
+        let asked = self.state.member(name)?;
+let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
         let own_id = own_id.or(self.state.find(name, self.site).map(|listed| listed.id));
         let served = asked.handshake(Side::Client).and_then(|handshake| handshake.served.first());
         let what = match (asked.id(), served) {
@@ -262,7 +263,8 @@ None if *code == etcd::NO_QUORUM => String::new(),
         if listed.peer_endpoints().map(key).collect::<BTreeSet<_>>()
             != member.advertised(Side::Peer).into_iter().map(key).collect()
         {
-            let (stored, written) = (text::list(&listed.peer_urls), text::list(member.advertised(Side::Peer)));
+            let stored = text::list(&listed.peer_urls);
+let written = text::list(member.advertised(Side::Peer));
             return Some(format!("has the peer URL {stored} in the cluster, and {written} in the folder"));
         }
         if self.state.member(member.name()).and_then(MemberState::id).is_some_and(|id| id != listed.id) {

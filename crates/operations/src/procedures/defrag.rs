@@ -16,6 +16,7 @@ use rules::defrag::{self, Candidate};
 use host::clock::{Clock, POLL_INTERVAL, SystemClock, poll, wait_until};
 use net::Executor;
 use etcd_client::Refusal;
+use etcd_client::MemberAlarm;
 
 use crate::engine::fix_for;
 
@@ -81,7 +82,7 @@ pub fn observe(&self) -> ClusterState { self.executor.wait(Survey { now: Timesta
         }
         for id in no_space(&state) {
             progress::step("disarming NOSPACE");
-            self.call(state.contact(), "disarm the alarm", async |client| client.change(&MemberChange::Disarm(id, Alarm::NoSpace)).await)?;
+            self.call(state.contact(), "disarm the alarm", async |client| client.change(&MemberChange::Disarm(MemberAlarm { member_id: id, alarm: Alarm::NoSpace })).await)?;
         }
         Ok(sizes)
     }
@@ -162,5 +163,5 @@ fn wait_until_clear(&self, obstacle: impl Fn(&ClusterState) -> Option<Finding>) 
 
 /// Returns the members that have raised NOSPACE.
 fn no_space(state: &ClusterState) -> impl Iterator<Item = u64> {
-    state.alarms().into_iter().filter(|(_, alarm)| *alarm == Alarm::NoSpace).map(|(id, _)| id)
+    state.alarms().into_iter().filter(|raised| raised.alarm == Alarm::NoSpace).map(|raised| raised.member_id)
 }

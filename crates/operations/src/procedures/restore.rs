@@ -76,8 +76,8 @@ fn scope(&self) -> Scope<'_> { Scope::AllData { without: &self.without } }
 impl Restore {
     fn cautions(&self, Situation { state, now, .. }: &Situation) -> Vec<String> {
         let Contents { revision, members, .. } = &self.contents;
-        let (age, keys) =
-            (text::span(now.duration_since(self.saved)), text::count(self.contents.keys() as usize, "key"));
+        let age = text::span(now.duration_since(self.saved));
+let keys = text::count(self.contents.keys() as usize, "key");
         let by = if self.source.cluster_id.is_none() { ", by its file's time" } else { "" };
         // Revisions count changes only while no restore has come between.
         let same = state.members.iter().filter(|member| members.iter().any(|saved| Some(saved.id) == member.id()));
@@ -101,7 +101,8 @@ impl Restore {
     }
 
     fn wrong_release(&self, situation: &Situation) -> Option<Finding> {
-        let (saved, running) = (self.contents.cluster_version, situation.oldest_etcd());
+        let saved = self.contents.cluster_version;
+let running = situation.oldest_etcd();
         if let Some((saved, running)) = saved.zip(running).filter(|(saved, running)| saved.minor > running.minor) {
             let message = format!("the snapshot is from etcd 3.{}, and the members run {running}", saved.minor);
             return Some(snapshot::PROGRAM.finding(message, "upgrade the members first, or take an older snapshot"));
@@ -117,9 +118,9 @@ impl Restore {
             let has_address = |url: &String| site.members.iter().any(|member| member.address.peer.is_address_of(url));
             site.known.member_ids.values().any(|id| id.0 == saved.id) || saved.peer_urls.iter().any(has_address)
         };
-        let evidence = match self.source.cluster_id.filter(|_| !ours.is_empty()) {
-            Some(id) if ours.contains(&id) => return None,
-            Some(id) => format!("it is of the cluster {:x}, and this one is {:x}", id.0, ours.first()?.0),
+        let evidence = match self.source.cluster_id.zip(ours.first()) {
+Some((id, _)) if ours.contains(&id) => return None,
+Some((id, own)) => format!("it is of the cluster {:x}, and this one is {:x}", id.0, own.0),
             None if self.contents.members.iter().any(is_ours) => return None,
             None => format!(
                 "its members were at {}",

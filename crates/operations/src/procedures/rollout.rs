@@ -15,6 +15,7 @@ use observe::MemberState;
 use crate::site::{Journal, MemberFiles, Site, StepKind};
 use super::steps::{MemberUpdate, Running, Update};
 use crate::site::{Edition, UpgradeRecord};
+use crate::site::DirectoryError;
 
 /// This serves an upgrade and its rollback alike.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ impl Rollout {
                 (target.program.as_ref().map(ToString::to_string), "run by a unit, so it needs --etcd-binary")
             };
             let program = program.ok_or_else(|| general::USAGE.finding(format!("member {} is {need}", member.name()), "pass that"))?;
-            let old = before.get(&**member.name()).map_or_else(|| settings_of(member), |before| settings_before(member, before));
+            let old = match before.get(&**member.name()) { Some(before) => settings_before(member, before)?, None => settings_of(member, target.version)?, };
             let settings = differences(&old, &upgrade::rewritten(&old, EtcdRelease::of(target.version)));
             editions.insert(member.name().to_string(), Edition { version: target.version, program, settings });
         }
@@ -73,10 +74,13 @@ impl MemberUpdate for Rollout {
     }
 
     fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
-        self.editions.get(&**member.name()).is_none_or(|Edition { program, settings, .. }| {
-            member.settings.program() == Some(program) && settings.iter().all(|(flag, value)| member.settings.get(flag) == value.as_deref())
-        })
-    }
+        let Some(Edition { version, program, settings }) = self.editions.get(&**member.name()) else { return true };
+        let (Ok(old), Ok(new)) = (settings_of(member, self.from), settings_of(member, *version)) else { return false };
+        let is_as_wanted = |(flag, value): (&String, &Option<String>)| match value {
+            Some(value) => new.get(flag) == Some(value),
+            None => !old.contains_key(flag),
+        };
+        member.settings.program() == Some(program) && settings.iter().all(is_as_wanted) }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
         self.editions.get(&**member.name()).is_none_or(|edition| running.asked.version() == Some(edition.version))
@@ -94,15 +98,20 @@ pub(super) fn has_left(old: Version, state: &ClusterState) -> bool {
         || state.members.iter().all(|member| member.release().is_some_and(|release| release > old))
 }
 
-pub(super) fn settings_of(member: &MemberFiles) -> Values {
-    let mut values = member.settings.config().effective.values();
+/// Returns the settings that this version of etcd takes from the member's files.
+pub(super) fn settings_of(member: &MemberFiles, version: Version) -> Result<Values, DirectoryError> {
+    let mut settings = member.settings.clone();
+    settings.read_as(EtcdRelease::of(version))?;
+    let mut values = settings.config().effective.values();
     values.retain(|_, value| !value.is_empty());
-    values
+    Ok(values)
 }
 
-pub(super) fn settings_before(member: &MemberFiles, before: &Edition) -> Values {
-    let unchanged = settings_of(member).into_iter().filter(|(flag, _)| !before.settings.contains_key(flag));
-    unchanged.chain(before.settings.iter().filter_map(|(flag, value)| Some((flag.clone(), value.clone()?)))).collect()
+pub(super) fn settings_before(member: &MemberFiles, before: &Edition) -> Result<Values, DirectoryError> {
+    let mut values = settings_of(member, before.version)?;
+    values.retain(|flag, _| !before.settings.contains_key(flag));
+    values.extend(before.settings.iter().filter_map(|(flag, value)| Some((flag.clone(), value.clone()?))));
+    Ok(values)
 }
 
 /// Returns what turns `from` into `to`. None stands for a setting that is taken out.

@@ -39,7 +39,7 @@ fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation
         if site.known.upgrade.is_none() && site.members.iter().all(|member| is_applied(&forward, member.name(), site, journal, state)) {
             return Ok(Runbook::new());
         }
-        let mut runbook = Runbook::new().step(NoteUpgrade(record.clone())).findings(objections(&record, situation));
+        let mut runbook = Runbook::new().step(NoteUpgrade(record.clone())).findings(objections(&record, situation)?);
         if let Some(image) = &record.target.image {
             runbook = runbook.caution(format!("Pull {image} on every host first: a member is down while its kubelet does."));
         }
@@ -78,18 +78,16 @@ fn examine(&self, run: &Run, Situation { site, state, .. }: &Situation) -> Vec<F
     }
 }
 
-fn objections(record: &UpgradeRecord, situation: &Situation) -> Vec<Finding> {
-    let to = record.target.version;
+fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Finding>, Finding> { let to = record.target.version;
     let mut findings = Vec::new();
     for member in &situation.site.members {
         if let Some(before) = record.before.get(&**member.name()) {
-            findings.extend(upgrade::judge_path(member.name(), before.version, to, &settings_before(member, before)));
+            findings.extend(upgrade::judge_path(member.name(), before.version, to, &settings_before(member, before)?));
         }
     }
     let too_old = situation.kubernetes().and_then(|kubernetes| upgrade::judge_floor(to, kubernetes));
     findings.extend(too_old.map(|finding| finding.with_severity(Severity::Warning)));
-    findings.extend(EtcdRelease::of(to).note());
-    findings
+    findings.extend(EtcdRelease::of(to).note()); Ok(findings)
 }
 
 /// The cluster's version rises with its last old member, so one is held back. A member that does not answer counts as
@@ -147,7 +145,7 @@ impl Upgrade {
                 change::HOST_UNFIT
                     .finding(message, "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST")
             })?;
-            let old = settings_of(member);
+            let old = settings_of(member, version)?;
 let release = EtcdRelease::of(record.target.version);
             let settings = differences(&upgrade::rewritten(&old, release), &old);
             record.before.insert(member.name().to_string(), Edition { version, program, settings });

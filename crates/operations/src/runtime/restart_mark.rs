@@ -20,7 +20,8 @@ pub fn with_restart_mark(manifest: &str, now: Timestamp) -> Option<String> {
     let annotations = pod.at("metadata.annotations").and_then(|present| present.entries().first());
     let start = annotations.or(pod.get("metadata")?.entries().first())?.key.location.bytes()?.start;
     let line = text.get(..start)?.rfind('\n')? + 1;
-    let (indent, end) = (text.get(line..start)?, if text.contains("\r\n") { "\r\n" } else { "\n" });
+    let indent = text.get(line..start)?;
+let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let heading = if annotations.is_none() { format!("{indent}annotations:{MARK}{end}  ") } else { String::new() };
     let marked =
         format!("{}{heading}{indent}{ANNOTATION}: \"{now}\"{MARK}{end}{}", text.get(..line)?, text.get(line..)?);

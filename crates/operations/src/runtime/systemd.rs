@@ -71,7 +71,8 @@ impl Systemd<'_> {
 
 /// Returns the unit of a member in the standard layout.
 pub fn unit_text(name: &str, unit: &str, env_file: &str, program: &str, user: Option<&str>) -> String {
-    let (env_file, program) = (env_file.replace('%', "%%"), program.replace('%', "%%"));
+    let env_file = env_file.replace('%', "%%");
+let program = program.replace('%', "%%");
     let needs_quotes = program.contains([' ', '"', '\'', ';']);
     let program = if needs_quotes { format!("\"{}\"", program.replace('"', "\\\"")) } else { program };
     let user = user.map_or(String::new(), |user| format!("User={user}\n"));

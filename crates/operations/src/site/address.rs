@@ -83,7 +83,8 @@ impl MemberSpec {
 
 /// Whether two members compete for ports.
 pub(super) fn same_machine(one: &UrlHost, other: &UrlHost, layout: &Layout) -> bool {
-    let (one_listens, other_listens) = (listen_host(one), listen_host(other));
+    let one_listens = listen_host(one);
+let other_listens = listen_host(other);
     let everywhere = one_listens.is_unspecified() || other_listens.is_unspecified();
     if everywhere { one == other || matches!(layout, Layout::Local { .. }) } else { one_listens == other_listens }
 }

@@ -183,7 +183,8 @@ fn add_to(&self, site: &mut Site) -> Result<(), Finding> {
     }
 
     fn refuse_what_cannot_be_kept(&self) -> Result<(), Finding> {
-        let (config, settings) = (self.config, &self.config.effective);
+        let config = self.config;
+let settings = &self.config.effective;
         let whole = |predicate: String, fix: &str| {
             Err(change::ADOPT_UNSUPPORTED
                 .finding(format!("member {} {predicate}", config.label()), fix)
@@ -202,7 +203,8 @@ fn add_to(&self, site: &mut Site) -> Result<(), Finding> {
             );
         }
         for side in Side::BOTH {
-            let (own_made, own_caller) = (side.flags().auto_tls, side.flags().caller_certificate);
+            let own_made = side.flags().auto_tls;
+let own_caller = side.flags().caller_certificate;
             if settings.is_on(own_made) == Some(true) && self.is_secure(side) && !settings.has(side.flags().certificate)
             {
                 return Err(self.refusal(

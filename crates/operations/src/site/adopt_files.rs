@@ -45,7 +45,7 @@ impl Adoptee {
                 .into_iter()
                 .chain([ca.with_extension("key")])
         };
-        let ca_keys = read(cas.filter(|_| is_on_its_host).flat_map(key_names).collect());
+        let ca_keys = if is_on_its_host { read(cas.flat_map(key_names).collect()) } else { Vec::new() };
         Self { layout: layout(&config, options, is_on_its_host, context), config, is_on_its_host, candidates, ca_keys }
     }
 }
@@ -55,8 +55,9 @@ impl Adoptee {
 fn places(config: &MemberConfig, flag: &str, is_on_its_host: bool, host: &dyn Host) -> Vec<PathBuf> {
     let Some(named) = config.effective.text(flag).filter(|named| !named.is_empty()) else { return Vec::new() };
     let storage = config.execution.storage(&named);
-    let mut copies = Vec::new();
-    for path in storage.path().into_iter().chain([Path::new(&*named)]).filter(|_| !is_on_its_host) {
+    if is_on_its_host { return Vec::from_iter(storage.on_disk(host)); }
+let mut copies = Vec::new();
+for path in storage.path().into_iter().chain([Path::new(&*named)]) {
         let parts: Vec<_> = path.iter().filter(|part| *part != "/").collect();
         for (height, base) in config.folder().ancestors().take(4).filter(|base| *base != Path::new("/")).enumerate() {
             // Above the file's own folder, a name alone proves too little.
@@ -146,7 +147,8 @@ fn tls_paths(config: &MemberConfig) -> BTreeMap<String, PathBuf> {
 /// Where a copy came from: by its own path, by the file that names it, or by where such a file usually is. `--ssh`
 /// sees whether that is so before it writes there.
 fn place_on_host(copy: &Path, config: &MemberConfig, files: &[ReadFile]) -> Option<PathBuf> {
-    let (parts, name) = (Vec::from_iter(copy.iter()), copy.file_name()?.to_str()?);
+    let parts = Vec::from_iter(copy.iter());
+let name = copy.file_name()?.to_str()?;
     let top = parts
         .iter()
         .position(|part| ["etc", "lib", "usr"].iter().any(|top| part == top))

@@ -52,7 +52,8 @@ impl SiteCa {
     }
 
     pub fn from_files(file: &PemFile, key_file: Option<&PemFile>) -> Result<Self, Finding> {
-        let (mut above, key) = (file.certificates()?, key_file.map(PemFile::private_key).transpose()?);
+        let mut above = file.certificates()?;
+let key = key_file.map(PemFile::private_key).transpose()?;
         let is_ours = |certificate: &Certificate| key.as_ref().is_none_or(|key| key.public == certificate.public_key);
         let certificate = above.iter().position(is_ours).map(|position| above.remove(position)).ok_or_else(|| {
             let predicate = format!("is not the key of {}", file.title);
@@ -77,7 +78,8 @@ impl SiteCa {
 
     /// The same CA for a new period, so that all it has signed stays good.
     pub fn extended(&self, options: &SiteOptions, now: Timestamp) -> Result<Self, Finding> {
-        let Some(key) = self.key.clone().filter(|_| self.certificate.is_self_issued()) else {
+        let own_key = if self.certificate.is_self_issued() { self.key.clone() } else { None };
+let Some(key) = own_key else {
             let lack = if self.has_key() { "another CA has signed it" } else { "the folder lacks its key" };
             let message = format!("the CA {} has expired, and {lack}", self.certificate.subject);
             let fix =
@@ -144,7 +146,8 @@ pub(super) struct Holder<'a> {
 impl Issuer<'_> {
     /// For one node's API server, with the same subject and names.
     pub fn reissue_client(&self, node: &str, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
-        let (leaf, name) = (Leaf::EtcdClient, format!("{}-{node}", Leaf::EtcdClient.name()));
+        let leaf = Leaf::EtcdClient;
+let name = format!("{}-{node}", Leaf::EtcdClient.name());
         self.issue(Holder { leaf, name, previous: None }, &Profile::of(&pair.leaf), keys.of(Some(pair)))
     }
 
@@ -155,7 +158,8 @@ impl Issuer<'_> {
         profile: &Profile,
         key: Option<PrivateKey>,
     ) -> Result<Identity, Finding> {
-        let (algorithm, validity) = (self.options.algorithm, Validity::starting(self.now, self.options.validity()));
+        let algorithm = self.options.algorithm;
+let validity = Validity::starting(self.now, self.options.validity());
         let issued = match (self.ca.signer(), self.signatures) {
             (Some(signer), _) => {
                 let key = key.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
@@ -195,6 +199,6 @@ pub enum KeyPolicy {
 
 impl KeyPolicy {
     pub(super) fn of(self, pair: Option<&Identity>) -> Option<PrivateKey> {
-        pair.filter(|_| self == Self::Keep).map(|pair| pair.key.clone())
+        if self == Self::Keep { pair.map(|pair| pair.key.clone()) } else { None }
     }
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use host::SshOptions;
 use pki::Algorithm;
 use report::Source;
+use serde_with::{As, DisplayFromStr};
 
 use super::error::Record;
 use super::{DirectoryError, ExtraSan, MemberName, PlainPath, stored_json};
@@ -42,7 +43,7 @@ pub struct SiteOptions {
     pub etcd_binary: PlainPath,
     /// None for root.
     pub service_user: Option<MemberName>,
-    #[serde(with = "super::stored_json::as_text")]
+    #[serde(with = "As::<DisplayFromStr>")]
     pub algorithm: Algorithm,
     pub validity_hours: u32,
     pub ca_validity_hours: u32,

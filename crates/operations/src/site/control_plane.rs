@@ -49,7 +49,8 @@ impl ControlPlane {
     pub fn issue(&mut self, issuer: &Issuer, keys: KeyPolicy) -> Result<(), Finding> {
         let profile =
             self.client.as_ref().map_or(Leaf::EtcdClient.bare_profile("", None), |pair| Profile::of(&pair.leaf));
-        let (leaf, previous) = (Leaf::EtcdClient, self.client.as_ref());
+        let leaf = Leaf::EtcdClient;
+let previous = self.client.as_ref();
         let holder = Holder { leaf, name: leaf.name(), previous: previous.map(|pair| &pair.leaf) };
         self.client = Some(issuer.issue(holder, &profile, keys.of(previous))?);
         Ok(())

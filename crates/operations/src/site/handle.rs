@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use host::{Host, SshOptions};
 use member_config::Side;
 use net::Endpoint;
+use observe::members::MemberAtHost;
 
 use super::{ClusterFile, DirectoryError, MemberFiles, SiteOptions, authority, cluster_file, control_plane, file_set, member};
 
@@ -34,9 +35,9 @@ impl Folder {
     }
 
     /// Returns each member's name and its host.
-    pub fn hosts(&self, host: &dyn Host) -> Result<Vec<(String, String)>, DirectoryError> {
+    pub fn hosts(&self, host: &dyn Host) -> Result<Vec<MemberAtHost>, DirectoryError> {
         let members = self.members(host)?;
-        Ok(members.iter().map(|member| (member.name().to_string(), member.address.peer.host.to_string())).collect())
+        Ok(members.iter().map(|member| MemberAtHost { name: member.name().to_string(), host: member.address.peer.host.to_string() }).collect())
     }
 
     /// Returns the best of each member's advertised client URLs: https before http, and loopback last.

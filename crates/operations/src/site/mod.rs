@@ -49,6 +49,6 @@ pub use known::{Known, Stamp};
 pub use member::MemberFiles;
 pub use member_settings::MemberSettings;
 pub use membership::Membership;
-pub use rebuild_phase::{LogPosition, RebuildPhase, Seed, SeedOrigin, Survivor};
+pub use rebuild_phase::{RebuildPhase, Seed, SeedOrigin, Survivor};
 pub use step_id::{StepId, StepKind, StepTarget};
 pub use under_way::{Edition, MigrationRecord, UpgradeRecord, UpgradeTarget};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use etcd_client::Id;
+use etcd_data::LogPosition;
 
 use crate::runtime::SeedEvidence;
 
@@ -57,20 +58,6 @@ pub struct Survivor {
     pub snapshot: PathBuf,
     /// The snapshot holds the log up to here. A journal of format 2 does not have it.
     pub log: Option<LogPosition>,
-}
-
-/// The last entry of a Raft log. Raft prefers the log whose position is greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct LogPosition {
-    pub term: u64,
-    pub index: u64,
-}
-
-impl LogPosition {
-    pub fn of(log: &etcd_data::Log) -> Self {
-        let (term, index) = log.reach;
-        Self { term, index }
-    }
 }
 
 /// The data that was built for a new cluster.

@@ -36,18 +36,3 @@ pub(super) fn text_of(value: &impl Serialize) -> Result<String, DirectoryError> 
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// Stores a value as the text that it is printed and parsed as.
-pub(super) mod as_text {
-    use std::fmt::Display;
-    use std::str::FromStr;
-
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(value)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
-    }
-}

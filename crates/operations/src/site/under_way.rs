@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use text::Version;
+use serde_with::{As, DisplayFromStr};
 
 use super::{MemberSpec, PlainPath};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UpgradeTarget {
-    #[serde(with = "super::stored_json::as_text")]
+    #[serde(with = "As::<DisplayFromStr>")]
     pub version: Version,
     /// For units.
     pub program: Option<PlainPath>,
@@ -23,7 +24,7 @@ pub struct UpgradeTarget {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Edition {
-    #[serde(with = "super::stored_json::as_text")]
+    #[serde(with = "As::<DisplayFromStr>")]
     pub version: Version,
     /// A unit's program, or a static Pod's image.
     pub program: String,

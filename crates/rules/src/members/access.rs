@@ -46,23 +46,21 @@ let denials = access.opened.iter().filter_map(|opened| {
 }
 
 fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -> Option<Finding> {
-    let (owner, described) = (shell(user), describe(&opened.path.value, &opened.stat));
+    let owner = shell(user);
+let described = describe(&opened.path.value, &opened.stat);
     let folder =
         member.start.folder().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
     let is_data = opened.flag.ends_with("-dir");
-    let whole = shell(folder.filter(|_| is_data).unwrap_or(&opened.path.value).display());
+    let whole = match folder { Some(folder) if is_data => shell(folder.display()), _ => shell(opened.path.value.display()) };
     let rights = match opened.need {
         Need::Read => READ,
         Need::Write if opened.stat.is_file => READ | WRITE,
         Need::Write => READ | WRITE | ENTER,
         Need::Create => WRITE | ENTER,
     };
-    let hand_over = match () {
-        () if opened.stat.owner == account.user => {
+    let hand_over = if opened.stat.owner == account.user {
             format!("chmod {}{whole}", if is_data { "-R u+rwX " } else { "u+r " })
-        }
-        () => format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }),
-    };
+        } else { format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }) };
     let (why, fix) = match (opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)), opened.need) {
         (Some((folder, stat)), _) => {
             (format!("may not enter {}", describe(folder, stat)), format!("chmod a+x {}", shell(folder.display())))

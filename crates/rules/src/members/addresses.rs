@@ -9,7 +9,8 @@ use report::{Finding, Severity};
 use super::client_urls;
 
 pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
-    let (mut findings, peer) = (Vec::new(), Side::Peer.flags());
+    let mut findings = Vec::new();
+let peer = Side::Peer.flags();
     // A member that joins, or has data, gets its peer URL from the cluster, so the default is never used.
     let is_taken_from_cluster =
         !settings.has(peer.advertise) && settings.has(peer.listen) && (settings.joins() || member.has_data == Ok(true));
@@ -22,8 +23,7 @@ pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
             let is_spare = is_spare || (side == Side::Peer && is_taken_from_cluster);
             port.mismatch(url).map(|finding| if is_spare { finding.with_severity(Severity::Warning) } else { finding })
         };
-        let mismatches = advertised.iter().filter(|_| !port.listened.is_empty()).filter_map(mismatch);
-        findings.extend(mismatches.min_by_key(|finding| finding.severity));
+        if !port.listened.is_empty() { findings.extend(advertised.iter().filter_map(mismatch).min_by_key(|finding| finding.severity)); }
     }
     findings.extend(etcdctl_endpoints(settings, member));
     findings
@@ -48,7 +48,8 @@ struct Port<'a> {
 
 impl Port<'_> {
     fn mismatch(&self, url: &Endpoint) -> Option<Finding> {
-        let (settings, flags) = (self.settings, self.side.flags());
+        let settings = self.settings;
+let flags = self.side.flags();
         let is_name = matches!(url.host, UrlHost::Name(_)) && !url.host.is_loopback();
         let on_port: Vec<_> = self.listened.iter().filter(|listener| listener.port == url.port).collect();
         let candidates = if on_port.is_empty() { self.listened.iter().collect() } else { on_port.clone() };
@@ -115,7 +116,8 @@ impl Port<'_> {
 
 fn etcdctl_endpoints(settings: &Settings, member: &MemberHost) -> Option<Finding> {
     let written = member.config.etcdctl_endpoints.as_ref().filter(|word| word.is_known)?;
-    let (listened, own_peer) = (settings.listen(Side::Client)?, settings.listen(Side::Peer)?);
+    let listened = settings.listen(Side::Client)?;
+let own_peer = settings.listen(Side::Peer)?;
     let peers = settings.listed_peer_urls();
     let peers: std::collections::HashSet<_> = peers.map(|url| url.authority()).collect();
     let on = |listeners: &[Endpoint], url: &Endpoint| -> Vec<Endpoint> {

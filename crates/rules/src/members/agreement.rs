@@ -9,7 +9,7 @@ use observe::members::{Locality, MemberHost};
 use report::codes::member;
 use report::{Finding, Findings, Severity};
 
-use super::startup_errors::ListenPorts;
+use crate::members::listeners::{ListenPorts};
 
 pub fn separate(clusters: &[Vec<&MemberHost>]) -> Option<Finding> {
     let known: Vec<_> = clusters
@@ -17,7 +17,8 @@ pub fn separate(clusters: &[Vec<&MemberHost>]) -> Option<Finding> {
         .filter(|cluster| cluster.iter().all(|member| member.settings().initial_cluster().is_some()))
         .collect();
     let lone = known.iter().filter_map(|cluster| cluster.first()).find(|member| member.settings().is_alone());
-    let member = lone.or(known.get(1)?.first()).filter(|_| known.len() > 1)?;
+    if known.len() <= 1 { return None; }
+let member = lone.or(known.get(1)?.first())?;
     let groups = known.iter().map(|cluster| format!("[{}]", text::list(cluster.iter().map(|member| &member.label))));
     let message = format!("these members form {} separate clusters: {}", known.len(), text::list(groups));
     let fix = format!("if they should be one, list them all in each {}", member.settings().spell("initial-cluster"));
@@ -44,10 +45,7 @@ pub fn judge(cluster: &[&MemberHost]) -> Findings {
         Some(peers.iter().flat_map(|peer| peer.urls.iter().map(|url| format!("{}={url}", shown(&peer.name)))).collect())
     };
     let mut findings = duplicates(cluster);
-    let (effect, severity) = match is_formed {
-        true => ("which would split the cluster if it were founded again", Severity::Warning),
-        false => ("so the two get different cluster IDs and refuse each other", Severity::Error),
-    };
+    let (effect, severity) = if is_formed { ("which would split the cluster if it were founded again", Severity::Warning) } else { ("so the two get different cluster IDs and refuse each other", Severity::Error) };
     for (member, own, model, usual) in odd_ones(&founders, entries) {
         let only = |label: &str, extra: Vec<&String>| {
             (!extra.is_empty()).then(|| format!("only {label} has {}", text::list(extra)))
@@ -103,8 +101,9 @@ fn odd_ones<'a, T: Clone + Eq + Hash>(
 }
 
 fn duplicates(cluster: &[&MemberHost]) -> Vec<Finding> {
-    let (mut findings, mut owners, mut ports) =
-        (Vec::new(), HashMap::new(), HashMap::<_, ListenPorts<&MemberHost>>::new());
+    let mut findings = Vec::new();
+let mut owners = HashMap::new();
+let mut ports = HashMap::<_, ListenPorts<&MemberHost>>::new();
     for &member in cluster {
         let settings = member.settings();
         let advertised = |side| settings.advertised(side);
@@ -131,7 +130,7 @@ fn duplicates(cluster: &[&MemberHost]) -> Vec<Finding> {
         claims.push((
             "data-dir",
             host.clone(),
-            folder.filter(|_| host.is_some()).map(|folder| folder.display().to_string()),
+            host.as_ref().and(folder).map(|folder| folder.display().to_string()),
         ));
         let before = findings.len();
         for (flag, scope, value) in claims.into_iter().filter_map(|(flag, scope, value)| Some((flag, scope, value?))) {
@@ -145,7 +144,8 @@ fn duplicates(cluster: &[&MemberHost]) -> Vec<Finding> {
                 findings.push(finding.at(settings.place(flag)).with_severity(severity));
             }
         }
-        let Some(host) = host.filter(|_| findings.len() == before) else { continue };
+        if findings.len() != before { continue }
+let Some(host) = host else { continue };
         for side in Side::BOTH {
             for url in settings.listened(side) {
                 let owner = ports.entry(host.clone()).or_default().claim(&url, member);

@@ -39,7 +39,8 @@ pub fn judge(member: &MemberHost, now: Timestamp) -> Findings {
 }
 
 fn chain(pair: &Loaded, usage: Usage, side: Side, member: &MemberHost, now: Timestamp) -> Vec<Finding> {
-    let (file, is_needed) = (&pair.file, side == Side::Peer && !member.settings().is_alone());
+    let file = &pair.file;
+let is_needed = side == Side::Peer && !member.settings().is_alone();
     let Some(ca) = &member.pki.of(side).ca else {
         let diagnostics = ChainDiagnostics { holder: &file.title, trust: "", roots: &[], renewal: RENEWAL, now };
         let findings =
@@ -57,11 +58,13 @@ fn chain(pair: &Loaded, usage: Usage, side: Side, member: &MemberHost, now: Time
 }
 
 fn without_peer_ca(pair: &Loaded, member: &MemberHost, now: Timestamp) -> Option<Finding> {
-    let (settings, flags) = (member.settings(), Side::Peer.flags());
+    let settings = member.settings();
+let flags = Side::Peer.flags();
     let is_open =
         settings.lacks(flags.ca) && settings.serves_tls(Side::Peer)? && !settings.demands_certificate(Side::Peer)?;
     let verdict = is_open.then(|| pki::verify(&pair.certificates, &member.pki.system_roots, &[], now))?;
-    let (issuer, ca) = (verdict.untrusted_issuer()?, settings.spell(flags.ca));
+    let issuer = verdict.untrusted_issuer()?;
+let ca = settings.spell(flags.ca);
     let predicate = format!(
         "is signed by {issuer}, and without {ca} the members judge each other by the system's CAs, which lack it"
     );
@@ -80,8 +83,10 @@ fn for_own_calls(mut finding: Finding, side: Side, member: &MemberHost) -> Findi
 }
 
 fn names(pair: &Loaded, side: Side, member: &MemberHost) -> Option<Finding> {
-    let (settings, flag) = (member.settings(), side.flags().advertise);
-    let urls = settings.advertise(side).filter(|_| settings.serves_tls(side) == Some(true))?;
+    let settings = member.settings();
+let flag = side.flags().advertise;
+    if settings.serves_tls(side) != Some(true) { return None; }
+let urls = settings.advertise(side)?;
     let hosts =
         urls.iter().filter(|url| url.scheme == Scheme::Https && !url.host.is_unspecified()).map(|url| url.host.san());
     let (covered, missing): (Vec<_>, Vec<_>) = hosts.partition(|san| pair.leaf().covers(san));

@@ -11,7 +11,7 @@ use observe::members::{MemberHost, Members};
 use report::codes::{etcd, member};
 use report::{Finding, Findings, Severity};
 
-use super::{dropped_lines, running, startup_errors};
+use super::{dropped_lines, running};
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct ClientUrl {
@@ -25,20 +25,21 @@ pub fn joined(members: &[ClientUrl]) -> String {
 
 /// What keeps the files from giving etcd the URLs that they seem to give.
 pub fn obstacles(member: &MemberHost) -> Vec<Finding> {
-    let (config, flags) =
-        (&member.config, ["name", "initial-cluster", Side::Client.flags().listen, Side::Client.flags().advertise]);
+    let config = &member.config;
+let flags = ["name", "initial-cluster", Side::Client.flags().listen, Side::Client.flags().advertise];
     let is_touched = flags.iter().any(|flag| config.effective.text(flag) != config.intended.text(flag));
     let findings = dropped_lines::of_reading(member)
         .into_iter()
         .filter(|finding| finding.is_error() && (is_touched || !config.unread.is_empty()));
     let given = flags.iter().filter_map(|flag| config.intended.get(flag)).filter(|setting| setting.is_known);
-    findings.chain(given.filter_map(|setting| startup_errors::invalid(setting, &config.intended))).collect()
+    findings.chain(given.filter_map(|setting| crate::members::values::invalid(setting, &config.intended))).collect()
 }
 
 /// One URL a member. A member without a file is taken to be set up like one that has, on the host of its peer URL.
 pub fn derive(configs: &[MemberConfig]) -> Result<Vec<ClientUrl>, Finding> {
     let mut own = HashMap::new();
-    let (mut peers, mut seen) = (Vec::new(), HashSet::new());
+    let mut peers = Vec::new();
+let mut seen = HashSet::new();
     for settings in configs.iter().map(|config| &config.intended) {
         let unknown = |flag| ambiguous(settings, flag, format!("{} is not known from the file", settings.spell(flag)));
         let listed = settings.initial_cluster().ok_or_else(|| unknown("initial-cluster"))?;
@@ -81,9 +82,8 @@ fn best(urls: impl IntoIterator<Item = Endpoint>) -> Option<Endpoint> {
 fn own_url(settings: &Settings) -> Option<Endpoint> {
     let listened = settings.listened(Side::Client);
     let peer_host = || best(settings.advertise(Side::Peer)?).map(|url| url.host);
-    let advertised = settings
-        .advertise(Side::Client)
-        .filter(|_| settings.has(Side::Client.flags().advertise) || !settings.has(Side::Client.flags().listen));
+    let advertised = if settings.has(Side::Client.flags().advertise) || !settings.has(Side::Client.flags().listen) { settings
+        .advertise(Side::Client) } else { None };
     let is_peer_port = |url: &Endpoint| settings.listened(Side::Peer).iter().any(|peer| peer.port == url.port);
     let with_host =
         |url: Endpoint| Some(if url.host.is_unspecified() { Endpoint { host: peer_host()?, ..url } } else { url });
@@ -91,12 +91,7 @@ fn own_url(settings: &Settings) -> Option<Endpoint> {
         .or_else(|| best(listened.iter().cloned().filter_map(with_host)))?;
     let schemes: Vec<_> =
         listened.iter().filter(|listener| listener.port == url.port).map(|listener| listener.scheme).collect();
-    Some(
-        schemes
-            .first()
-            .filter(|_| !schemes.contains(&url.scheme))
-            .map_or(url.clone(), |scheme| url.with_scheme(*scheme)),
-    )
+    match schemes.first() { Some(scheme) if !schemes.contains(&url.scheme) => Some(url.with_scheme(*scheme)), _ => Some(url.clone()) }
 }
 
 fn by_analogy(peer: &Peer, model: &Settings, on_host: &HashMap<&UrlHost, usize>) -> Result<Endpoint, String> {
@@ -105,27 +100,20 @@ fn by_analogy(peer: &Peer, model: &Settings, on_host: &HashMap<&UrlHost, usize>)
     let pattern = pattern.ok_or("the file gives no client URL to go by")?;
     let hosts: HashSet<_> = peer.urls.iter().map(|url| &url.host).collect();
     // With several networks, the member's own URLs show which of them the clients use.
-    let position =
-        own_peers.iter().position(|url| url.host == pattern.host).filter(|_| own_peers.len() == peer.urls.len());
+    let position = if own_peers.len() == peer.urls.len() { own_peers.iter().position(|url| url.host == pattern.host) } else { None };
     let url = peer.urls.get(position.unwrap_or(0)).ok_or("it has no peer URL with a host")?;
     let is_apart =
         !own_peers.is_empty() && !pattern.host.is_unspecified() && own_peers.iter().all(|url| url.host != pattern.host);
     let are_addresses = own_peers.iter().chain([&pattern]).all(|url| matches!(url.host, UrlHost::Ip(_)));
-    Err(match () {
-        () if on_host.get(&url.host).is_some_and(|count| *count > 1) => {
+    Err(if on_host.get(&url.host).is_some_and(|count| *count > 1) {
             format!("it shares the host {} with another member", url.host)
-        }
-        () if !own_peers.is_empty() && own_peers.iter().all(|own| own.port != url.port) => {
+        } else if !own_peers.is_empty() && own_peers.iter().all(|own| own.port != url.port) {
             "its peer port is not this member's, so its client port may differ too".to_owned()
-        }
-        () if hosts.len() > 1 && position.is_none() => {
+        } else if hosts.len() > 1 && position.is_none() {
             format!("it has several hosts: {}", text::list(peer.urls.iter().map(|url| &url.host)))
-        }
-        () if is_apart && (are_addresses || pattern.host.is_loopback()) => {
+        } else if is_apart && (are_addresses || pattern.host.is_loopback()) {
             format!("this member serves clients on {}, which is not its peer address", pattern.host)
-        }
-        () => return Ok(Endpoint { host: url.host.clone(), ..pattern }),
-    })
+        } else { return Ok(Endpoint { host: url.host.clone(), ..pattern }); })
 }
 
 fn ambiguous(settings: &Settings, flag: &str, message: String) -> Finding {
@@ -140,7 +128,8 @@ pub fn of_cluster(members: &Members, now: Timestamp) -> (Findings, Option<Vec<Cl
     let stored =
         states().flat_map(|state| &state.members).map(|member| member.stored_list()).find(|stored| !stored.is_empty());
     let mut found = Findings::default();
-    let Some(stored) = stored.filter(|_| ids.len() <= 1) else {
+    let stored = if ids.len() <= 1 { stored } else { None };
+let Some(stored) = stored else {
         found.list.extend(members.all().flat_map(|member| member.pki.faults.clone()));
         for group in &members.groups {
             found.add(running::judge(group, found.has_error(), now));
@@ -152,9 +141,8 @@ pub fn of_cluster(members: &Members, now: Timestamp) -> (Findings, Option<Vec<Cl
     };
     let mut urls = Vec::new();
     for member in stored {
-        match best(member.client_endpoints()).filter(|_| !member.is_learner) {
-            Some(url) => urls.push(ClientUrl { name: member.label(), url }),
-            None => found.add(left_out(member)),
+        match best(member.client_endpoints()) { Some(url) if !member.is_learner => urls.push(ClientUrl { name: member.label(), url }),
+ _ => found.add(left_out(member)),
         }
     }
     urls.sort_by(|one, other| one.name.cmp(&other.name));
@@ -162,11 +150,7 @@ pub fn of_cluster(members: &Members, now: Timestamp) -> (Findings, Option<Vec<Cl
 }
 
 fn left_out(member: &Member) -> Finding {
-    let (code, why) = match () {
-        () if member.name.is_empty() => (&member::UNSTARTED, "has never started"),
-        () if member.is_learner => (&etcd::LEARNER, "is a learner, which serves no API server"),
-        () => (&member::ADVERTISE, "advertises no client URL that can be called"),
-    };
+    let (code, why) = if member.name.is_empty() { (&member::UNSTARTED, "has never started") } else if member.is_learner { (&etcd::LEARNER, "is a learner, which serves no API server") } else { (&member::ADVERTISE, "advertises no client URL that can be called") };
     code.finding(format!("member {} is left out: it {why}", member.label()), code.remedy)
         .with_severity(Severity::Warning)
 }

@@ -5,7 +5,7 @@ use net::Scheme;
 use report::Finding;
 use report::codes::member;
 
-use super::startup_errors::refuse;
+use crate::members::refusal::{refuse};
 
 const EXCLUSIVE: [(&str, &str); 7] = [
     ("peer-cert-allowed-cn", "peer-cert-allowed-hostname"),
@@ -90,10 +90,7 @@ fn tls(settings: &Settings) -> Option<Finding> {
     if is_only_1_3 {
         return Some(together(settings, "cipher-suites", "tls-min-version", "remove it: TLS 1.3 has its own suites"));
     }
-    let serves_https = match settings.has("listen-client-http-urls") {
-        true => settings.urls("listen-client-http-urls")?.iter().any(|url| url.scheme == Scheme::Https),
-        false => settings.serves_tls(Side::Client)?,
-    };
+    let serves_https = if settings.has("listen-client-http-urls") { settings.urls("listen-client-http-urls")?.iter().any(|url| url.scheme == Scheme::Https) } else { settings.serves_tls(Side::Client)? };
     // A name that Go does not know stops etcd earlier, and has its own finding.
     let lacks_http2 = suites.iter().all(|suite| is_cipher_suite(suite) && !HTTP2_SUITES.contains(&suite.as_str()));
     (serves_https && lacks_http2).then(|| {
@@ -135,15 +132,12 @@ fn lease_checkpoints(settings: &Settings) -> Option<Finding> {
     let by_gate = |gate| gates.iter().rfind(|(name, _)| *name == gate).map(|(_, is_on)| *is_on);
     let is_on =
         |flag, gate| by_gate(gate).or_else(|| settings.get(flag).and(settings.is_on(flag))).or(by_gate("AllAlpha"));
-    let (persist, checkpoint) =
-        ("experimental-enable-lease-checkpoint-persist", "experimental-enable-lease-checkpoint");
+    let persist = "experimental-enable-lease-checkpoint-persist";
+let checkpoint = "experimental-enable-lease-checkpoint";
     let is_open = settings.get(checkpoint).is_some_and(|setting| !setting.is_known);
     (is_on(persist, "LeaseCheckpointPersist")? && !is_open && is_on(checkpoint, "LeaseCheckpoint") != Some(true)).then(
         || {
-            let (flag, fix) = match settings.has(persist) {
-                true => (persist, format!("set {} too", settings.spell(checkpoint))),
-                false => ("feature-gates", "add LeaseCheckpoint=true".to_owned()),
-            };
+            let (flag, fix) = if settings.has(persist) { (persist, format!("set {} too", settings.spell(checkpoint))) } else { ("feature-gates", "add LeaseCheckpoint=true".to_owned()) };
             conflict(settings, flag, "persists lease checkpoints, which are off", fix)
         },
     )

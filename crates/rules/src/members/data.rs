@@ -16,7 +16,8 @@ pub fn judge(member: &MemberHost) -> Vec<Finding> {
 }
 
 fn judge_folder(flag: &str, member: &MemberHost) -> Option<Finding> {
-    let (settings, execution) = (member.settings(), &member.config.execution);
+    let settings = member.settings();
+let execution = &member.config.execution;
     let folder = settings.text(flag).filter(|folder| !folder.is_empty())?;
     let title = format!("{} {}", settings.spell(flag), shown(&folder));
     let mount = "mount a writable host folder or volume there";

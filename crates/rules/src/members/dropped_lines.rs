@@ -11,7 +11,8 @@ use super::startup_errors;
 
 /// The findings of the reading. The first that changes the settings also says what comes of them all.
 pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
-    let (real, meant) = (&member.config.effective, member.settings());
+    let real = &member.config.effective;
+let meant = member.settings();
     let mut findings = member.config.findings.clone();
     let is_lost = |setting: &&Setting| real.text(setting.flag.name) != meant.text(setting.flag.name);
     let lost: Vec<_> = meant.given().filter(is_lost).collect();
@@ -77,7 +78,8 @@ fn new_refusal(member: &MemberHost) -> Option<Finding> {
 }
 
 fn consequence(member: &MemberHost, lost: &[&Setting]) -> String {
-    let (real, meant) = (&member.config.effective, member.settings());
+    let real = &member.config.effective;
+let meant = member.settings();
     if let Some(refusal) = new_refusal(member) {
         return refusal.message;
     }
@@ -87,7 +89,8 @@ fn consequence(member: &MemberHost, lost: &[&Setting]) -> String {
         && (!meant.is_alone() || real.name() != meant.name())
         && real.text("data-dir") != meant.text("data-dir")
     {
-        let (client, peer) = (text("listen-client-urls"), text("listen-peer-urls"));
+        let client = text("listen-client-urls");
+let peer = text("listen-peer-urls");
         let defaults =
             if (&*client, &*peer) == (DEFAULT_CLIENT_URL, DEFAULT_PEER_URL) { " with its defaults" } else { "" };
         effects.push(format!(

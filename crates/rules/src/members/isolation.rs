@@ -31,23 +31,15 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
     let is_nameless = (is_caller || group.members.len() == 1)
         && own.is_some_and(|(_, call)| Obstacle::of(call) == Some(Obstacle::Name));
     for finding in &mut found.list {
-        let cause = match () {
-            () if !finding.is(&etcd::NO_QUORUM) && !finding.is(&etcd::TIMEOUT) => None,
-            () if finding.is(&etcd::TIMEOUT) && is_nameless => {
+        let cause = if !finding.is(&etcd::NO_QUORUM) && !finding.is(&etcd::TIMEOUT) { None } else if finding.is(&etcd::TIMEOUT) && is_nameless {
                 Some(stuck(&own.into_iter().chain(calls.clone()).collect::<Vec<_>>()))
-            }
-            () if !is_caller => None,
-            () if is_self_signed(member, &calls) => Some(Cause {
+            } else if !is_caller { None } else if is_self_signed(member, &calls) { Some(Cause {
                 evidence: "its peers demand a certificate from their CA, and with peer-auto-tls it signs its own"
                     .to_owned(),
                 fix: Some(
                     "set its peer-cert-file, peer-key-file and peer-trusted-ca-file as the others have them".to_owned(),
                 ),
-            }),
-            () if finding.is(&etcd::NO_QUORUM) => cut_off(member, &calls),
-            () if member.peer.as_ref().is_some_and(is_silent) => Some(stuck(&calls)),
-            () => None,
-        };
+            }) } else if finding.is(&etcd::NO_QUORUM) { cut_off(member, &calls) } else if member.peer.as_ref().is_some_and(is_silent) { Some(stuck(&calls)) } else { None };
         if let Some(Cause { evidence, fix }) = cause {
             finding.message += &format!("; {evidence}");
             finding.fix = fix.unwrap_or(finding.fix.clone());
@@ -82,7 +74,8 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
     if reached < voters().count() / 2 {
         return unreached(calls);
     }
-    let (host, settings) = (member.host, member.host.settings());
+    let host = member.host;
+let settings = member.host.settings();
     if let Some(proxied) = peers::proxied(host, calls.iter().map(|(_, call)| call.url.clone())) {
         return Some(Cause { evidence: proxied.message, fix: Some(proxied.fix) });
     }

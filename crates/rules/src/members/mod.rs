@@ -1,5 +1,8 @@
 //! The rules of `members check` and `members endpoints`.
 
+mod values;
+mod listeners;
+mod refusal;
 mod access;
 mod addresses;
 mod agreement;
@@ -47,7 +50,8 @@ found.add(members.names.unchecked());
         }
     }
     let has_cause = |found: &Findings| found.list.iter().any(|it| stops_members(it) && !policy.waives(it));
-    let (is_explained, mut with_own_cause) = (has_cause(&found), Vec::new());
+    let is_explained = has_cause(&found);
+let mut with_own_cause = Vec::new();
     for member in members.all() {
         let mut own = start::judge(member, &members.names);
         own.add(start::last_words(member, is_explained || has_cause(&own)));
@@ -64,7 +68,8 @@ found.add(members.names.unchecked());
 }
 
 fn judge_settings(member: &MemberHost) -> Findings {
-    let (config, settings) = (&member.config, member.settings());
+    let config = &member.config;
+let settings = member.settings();
     let rules = |settings| {
         [
             startup_errors::refusals(settings, member.may_have_data()),

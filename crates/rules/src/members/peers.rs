@@ -35,7 +35,10 @@ pub fn judge(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
         found.list.extend(loopback_names(member, names));
         found.add(proxied(member, other_peers(member)));
         let files = &member.pki.peer;
-        let Some(caller) = files.caller().filter(|_| member.settings().serves_tls(Side::Peer) == Some(true)) else {
+        if member.settings().serves_tls(Side::Peer) != Some(true) {
+            continue;
+        }
+let Some(caller) = files.caller() else {
             continue;
         };
         for pair in files.serving.iter().chain(&files.calling) {
@@ -84,7 +87,8 @@ fn no_common_version(cluster: &[&MemberHost]) -> Option<Finding> {
         let mut secured = cluster.iter().filter(|member| member.settings().serves_tls(Side::Peer) == Some(true));
         secured.find(|member| member.settings().text(flag).is_some_and(|text| text == version)).copied()
     };
-    let (new, old) = (with("tls-min-version", "TLS1.3")?, with("tls-max-version", "TLS1.2")?);
+    let new = with("tls-min-version", "TLS1.3")?;
+let old = with("tls-max-version", "TLS1.2")?;
     let message =
         format!("{} speaks only TLS 1.3, and {} only TLS 1.2, so neither can call the other", new.label, old.label);
     let finding =
@@ -115,11 +119,13 @@ fn distrust(member: &MemberHost, pair: &Loaded, judge: &MemberHost, ca: &Loaded,
 
 fn filter_of(settings: &Settings) -> Option<(&'static str, String)> {
     let flag = ["peer-cert-allowed-cn", "peer-cert-allowed-hostname"].into_iter().find(|flag| settings.has(flag))?;
-    Some((flag, settings.text(flag).filter(|_| settings.demands_certificate(Side::Peer) == Some(true))?.into_owned()))
+    if settings.demands_certificate(Side::Peer) != Some(true) { return None; }
+Some((flag, settings.text(flag)?.into_owned()))
 }
 
 fn filtered(caller: &Loaded, (flag, allowed): &(&str, String), judge: &MemberHost) -> Option<Finding> {
-    let (leaf, by_name) = (caller.leaf(), flag.ends_with("-cn"));
+    let leaf = caller.leaf();
+let by_name = flag.ends_with("-cn");
     let passes = |name: &str| {
         if by_name { leaf.subject.common_name.as_deref() == Some(name) } else { leaf.covers(&San::for_host(name)) }
     };
@@ -148,8 +154,8 @@ fn other_peers(member: &MemberHost) -> Vec<Endpoint> {
 /// etcd's rule: no SAN at all, an IP SAN that is the source, or a DNS SAN that leads to it or that it leads to.
 fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findings {
     let mut found = Findings::default();
-    let (leaf, check) =
-        (caller.leaf(), format!("whether the peers accept the address that {} calls from", member.label));
+    let leaf = caller.leaf();
+let check = format!("whether the peers accept the address that {} calls from", member.label);
     let advertised = member.settings().advertised(Side::Peer);
     let dns: Vec<_> = dns_names(leaf).collect();
     let lacks_own_host =
@@ -211,7 +217,8 @@ fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findin
 }
 
 fn loopback_names(member: &MemberHost, names: &Names) -> Vec<Finding> {
-    let (own, others) = (member.settings().advertised(Side::Peer), other_peers(member));
+    let own = member.settings().advertised(Side::Peer);
+let others = other_peers(member);
     let is_spread = own.iter().chain(&others).any(|url| !names.is_loopback(&url.host));
     let is_trap = |url: &&Endpoint| is_spread && !url.host.is_loopback() && names.is_loopback(&url.host);
     let finding = |url: &Endpoint, flag: &str, effect: &str| {
@@ -227,7 +234,8 @@ fn loopback_names(member: &MemberHost, names: &Names) -> Vec<Finding> {
             "which is not the address that other members reach it at or see it call from",
         )
     });
-    let of_others = others.iter().filter(is_trap).filter(|_| member.locality == Locality::Here).map(|url| {
+    let called_from_here = if member.locality == Locality::Here { &others[..] } else { &[] };
+let of_others = called_from_here.iter().filter(is_trap).map(|url| {
         finding(
             url,
             "initial-cluster",

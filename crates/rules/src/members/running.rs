@@ -28,9 +28,11 @@ pub fn judge_beside(
     now: Timestamp,
 ) -> Findings {
     let (Some(state), Some(first)) = (&group.state, group.members.first()) else { return Findings::default() };
-    let (mut running, files) = (group.running(), &group.client_paths());
+    let mut running = group.running();
+let files = &group.client_paths();
     running.retain(|member| member.host.start.squatter.is_none() || !has_own_cause(member.host));
-    let (advice, list) = (Advice { state, files }, first.settings().place("initial-cluster"));
+    let advice = Advice { state, files };
+let list = first.settings().place("initial-cluster");
     let alone: Vec<_> = running.iter().map(|member| running_alone(member, advice)).collect();
     let mut found: Findings = alone.iter().cloned().collect();
     if !found.has_error() {
@@ -39,7 +41,7 @@ pub fn judge_beside(
     let present = running.iter().zip(&alone).filter(|(_, alone)| !alone.as_ref().is_some_and(Finding::is_error));
     let mut present: Vec<_> = present.map(|(member, _)| member).collect();
     found.list.extend(present.iter().flat_map(|member| stale::judge(member, advice, now)));
-    if let Some(caller) = group.caller().filter(|_| !is_explained && !found.has_error()) {
+    if let Some(caller) = group.caller() && !is_explained && !found.has_error() {
         let is_up = running.iter().any(|member| std::ptr::eq(member.host, caller) && !member.stored_list().is_empty());
         let is_down = |name: &str| {
             state.contact().is_some()
@@ -154,7 +156,8 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
 
 /// Goes only by a cluster that has another of the peers in the member's file, and so is the one that it means.
 fn is_unlisted(host: &MemberHost, state: &ClusterState) -> bool {
-    let (settings, known) = (host.settings(), state.known_members());
+    let settings = host.settings();
+let known = state.known_members();
     let is_listed = |url: Endpoint| known.iter().flat_map(|it| &it.peer_urls).any(|own| url.is_address_of(own));
     state.discord(None).is_none()
         && settings.listed_peer_urls().any(is_listed)
@@ -168,12 +171,14 @@ fn caller<'a>(
     advice: Advice<'a>,
     now: Timestamp,
 ) -> EndpointRules<'a> {
-    let (ca_setting, pair_settings) = ("the member's trusted CA file", "the member's certificate and key");
+    let ca_setting = "the member's trusted CA file";
+let pair_settings = "the member's certificate and key";
     EndpointRules { credentials, ca_setting, pair_settings, prefix: HEALTH_PREFIX, members, advice, now }
 }
 
 fn running_alone(member: &RunningMember, advice: Advice) -> Option<Finding> {
-    let (host, settings) = (member.host, member.host.settings());
+    let host = member.host;
+let settings = member.host.settings();
     let stray =
         host.stray.as_ref().and_then(|probe| Some((&probe.endpoint, probe.outcome.as_ref().ok()?.members.as_slice())));
     let (url, [only]) = stray.or_else(|| Some((&member.client.as_ref()?.endpoint, member.stored_list())))? else {
@@ -212,7 +217,9 @@ fn running_alone(member: &RunningMember, advice: Advice) -> Option<Finding> {
 
 /// What happened when this machine called another member as `from` does.
 fn peer_fault(from: &MemberHost, name: &str, call: &PeerCall, advice: Advice, now: Timestamp) -> Option<Finding> {
-    let (fault, url, label) = (call.outcome.as_ref().err()?, &call.url, &from.label);
+    let fault = call.outcome.as_ref().err()?;
+let url = &call.url;
+let label = &from.label;
     let has_pair = from.pki.peer.caller().is_some_and(|pair| pair.identity().is_some());
     let credentials = credentials(from, from, Side::Peer);
     let judged = || {

@@ -35,7 +35,8 @@ fn unused(settings: &Settings, side: Side) -> Option<Finding> {
     let switches =
         [flags.demands_certificate, flags.auto_tls].into_iter().filter(|flag| settings.is_on(flag) == Some(true));
     let idle: Vec<_> = flags.files().into_iter().filter(|flag| settings.has(flag)).chain(switches).collect();
-    let (first, listen) = (idle.first()?, settings.spell(flags.listen));
+    let first = idle.first()?;
+let listen = settings.spell(flags.listen);
     let names = text::list(idle.iter().map(|flag| settings.spell(flag)));
     let is_local = settings.listened(side).iter().all(|url| url.host.is_loopback());
     let to = if is_local { "on loopback" } else { "to anyone" };
@@ -53,7 +54,8 @@ fn without_ca(settings: &Settings, side: Side) -> Option<Finding> {
     let flags = side.flags();
     let lacks_ca = settings.lacks(flags.ca) && !settings.has_old_ca(side);
     (settings.serves_tls(side)? && settings.is_on(flags.demands_certificate)? && lacks_ca).then(|| {
-        let (switch, ca) = (settings.spell(flags.demands_certificate), settings.spell(flags.ca));
+        let switch = settings.spell(flags.demands_certificate);
+let ca = settings.spell(flags.ca);
         let message = format!("{switch} is on without {ca}, so callers are judged by the system's CAs: yours is refused unless it is among them");
         let finding = member::TLS_INCOMPLETE.finding(message, format!("set {ca} to the CA that signs the {side}s' certificates"));
         // Nobody calls the peer port of a member that is alone.
@@ -63,17 +65,16 @@ fn without_ca(settings: &Settings, side: Side) -> Option<Finding> {
 }
 
 fn plain(settings: &Settings, side: Side) -> Option<Finding> {
-    let (flags, listened) = (side.flags(), settings.listen(side)?);
+    let flags = side.flags();
+let listened = settings.listen(side)?;
     let url = listened.iter().filter(|url| url.scheme == Scheme::Http).min_by_key(|url| url.host.is_loopback())?;
-    let (has_tls, is_local) = (settings.serves_tls(side)?, url.host.is_loopback());
+    let has_tls = settings.serves_tls(side)?;
+let is_local = url.host.is_loopback();
     if unused(settings, side).is_some() || (is_local && !has_tls && (side == Side::Peer || !settings.has(flags.listen)))
     {
         return None;
     }
-    let fix = match has_tls {
-        true => format!("take it out of {} once no {side} uses it", settings.spell(flags.listen)),
-        false => "move the cluster to TLS with kubeadm-etcd members enable-tls".to_owned(),
-    };
+    let fix = if has_tls { format!("take it out of {} once no {side} uses it", settings.spell(flags.listen)) } else { "move the cluster to TLS with kubeadm-etcd members enable-tls".to_owned() };
     let code = if side == Side::Client { &etcd::PLAIN_HTTP } else { &member::PEER_OPEN };
     let finding = code.finding(format!("{url} is served without TLS, so {}", exposure(url, side)), fix);
     let severity = if is_local && !has_tls { Severity::Note } else { Severity::Warning };
@@ -81,10 +82,12 @@ fn plain(settings: &Settings, side: Side) -> Option<Finding> {
 }
 
 fn anonymous(settings: &Settings, side: Side) -> Option<Finding> {
-    let (flags, listened) = (side.flags(), settings.listen(side)?);
+    let flags = side.flags();
+let listened = settings.listen(side)?;
     let url = listened.iter().filter(|url| url.scheme == Scheme::Https).min_by_key(|url| url.host.is_loopback())?;
     (!settings.demands_certificate(side)?).then(|| {
-        let (ca, switch) = (settings.spell(flags.ca), settings.spell(flags.demands_certificate));
+        let ca = settings.spell(flags.ca);
+let switch = settings.spell(flags.demands_certificate);
         let message = format!("{url} asks for no certificate, as {ca} is not set, so {}", exposure(url, side));
         let code = if side == Side::Client { &etcd::NO_CLIENT_AUTH } else { &member::PEER_OPEN };
         code.finding(message, format!("set {ca}, and turn {switch} on"))

@@ -52,7 +52,8 @@ pub fn serves(listened: &[Endpoint], entry: &Member) -> bool {
 }
 
 fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
-    let (settings, entry) = (member.host.settings(), member.entry()?);
+    let settings = member.host.settings();
+let entry = member.entry()?;
     let (advertised, stored): (BTreeSet<_>, BTreeSet<_>) =
         (settings.advertise(Side::Peer)?.into_iter().collect(), entry.peer_endpoints().collect());
     if advertised == stored || !settings.has(Side::Peer.flags().advertise) {
@@ -97,7 +98,8 @@ fn scheme(member: &RunningMember, side: Side, url: &Endpoint, fault: Option<&Fau
 }
 
 fn served(member: &RunningMember, side: Side, url: &Endpoint, handshake: &Handshake) -> Option<Finding> {
-    let (on_disk, served) = (member.host.pki.of(side).serving.as_ref()?, handshake.served.first()?);
+    let on_disk = member.host.pki.of(side).serving.as_ref()?;
+let served = handshake.served.first()?;
     let leaf = Some(on_disk.leaf()).filter(|leaf| *leaf != served)?;
     let which =
         if (served.not_before, served.not_after) < (leaf.not_before, leaf.not_after) { "an older" } else { "another" };
@@ -118,7 +120,8 @@ fn trusted(
     fault: Option<&Fault>,
     now: Timestamp,
 ) -> Option<Finding> {
-    let (ca, is_reached) = (member.host.pki.of(side).ca.as_ref()?, !handshake.served.is_empty() && fault.is_none());
+    let ca = member.host.pki.of(side).ca.as_ref()?;
+let is_reached = !handshake.served.is_empty() && fault.is_none();
     let on_disk: BTreeSet<_> = ca.certificates.iter().map(|certificate| certificate.subject.to_string()).collect();
     let Some(asked_for) = &handshake.asked_for else {
         let predicate = format!("is set, and the running {side} port asks for no certificate");
@@ -145,17 +148,14 @@ fn trusted(
 }
 
 fn identity(member: &RunningMember) -> Option<Finding> {
-    let (settings, entry) = (member.host.settings(), member.entry().filter(|entry| !entry.name.is_empty())?);
+    let settings = member.host.settings();
+let entry = member.entry().filter(|entry| !entry.name.is_empty())?;
     // A member publishes these through the cluster, so without a quorum the old ones stand.
     member.answer()?;
     let flag = Side::Client.flags().advertise;
     let (advertised, running): (BTreeSet<_>, BTreeSet<_>) =
         (settings.urls(flag)?.into_iter().collect(), entry.client_endpoints().collect());
-    let (flag, now) = match () {
-        () if settings.has("name") && settings.name()? != entry.name => ("name", entry.name.clone()),
-        () if settings.has(flag) && advertised != running => (flag, text::list(&running)),
-        () => return None,
-    };
+    let (flag, now) = if settings.has("name") && settings.name()? != entry.name { ("name", entry.name.clone()) } else if settings.has(flag) && advertised != running { (flag, text::list(&running)) } else { return None; };
     let message = format!("the running member has {now} where the file has this {}", settings.spell(flag));
     Some(member::STALE.finding(message, restart(member)).at(settings.place(flag)))
 }
@@ -165,7 +165,8 @@ fn clock(member: &RunningMember) -> Option<Finding> {
 }
 
 fn release(member: &RunningMember) -> Option<Finding> {
-    let (version, assumed) = (&member.answer()?.status.as_ref()?.version, member.host.settings().release);
+    let version = &member.answer()?.status.as_ref()?.version;
+let assumed = member.host.settings().release;
     let running = version.parse::<EtcdRelease>().ok().filter(|running| *running != assumed)?;
     let message = format!("{} runs etcd {version}, and its settings were judged for {assumed}", member.host.label);
     Some(member::RELEASE.finding(message, format!("pass --etcd-version {running}")).at(&member.host.config.home))

@@ -7,7 +7,8 @@ use lab::{Ca, Lab, Leaf, Run, project_file};
 /// The environment file of one member of three.
 fn env(number: u8, scheme: &str) -> String {
     let url = |number: u8, port| format!("{scheme}://203.0.113.{number}:{port}");
-    let (client, peer) = (url(number, 2379), url(number, 2380));
+    let client = url(number, 2379);
+let peer = url(number, 2380);
     let list = [1, 2, 3].map(|number| format!("m{number}={}", url(number, 2380))).join(",");
     let tls = ["", "PEER_"].map(|side| {
         format!(
@@ -81,7 +82,8 @@ fn data_and_settings_are_kept_whatever_the_form() {
 
 #[test]
 fn certificates_are_found_beside_the_files_and_never_made_up() {
-    let (lab, ca) = (lab_with_members("https"), Ca::new("theirs"));
+    let lab = lab_with_members("https");
+let ca = Ca::new("theirs");
     adopt(&lab, ALL).fails_only_with("file-missing").says("--ssh");
     ca.pair.write(&lab, "1/ca");
     let first = ca.issue(Leaf::server(&["203.0.113.1"]));

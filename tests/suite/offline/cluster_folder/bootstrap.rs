@@ -43,7 +43,8 @@ fn a_second_run_keeps_what_exists_and_makes_what_is_missing() {
 
     lab.remove("c/members/b/pki/peer.crt");
     bootstrap(&lab, MEMBERS).warns(&[]);
-    let (old_key, after) = (before.remove("members/b/pki/peer.key").unwrap(), lab.files("c"));
+    let old_key = before.remove("members/b/pki/peer.key").unwrap();
+let after = lab.files("c");
     assert!(after.iter().any(|(path, file)| path.starts_with("backups/") && *file == old_key));
     let changed: Vec<_> = before.iter().filter(|(path, file)| after[*path] != **file).map(|(path, _)| path).collect();
     assert_eq!(changed, ["members/b/pki/peer.crt"]);
@@ -87,7 +88,8 @@ fn a_wrong_call_writes_nothing() {
 
 #[test]
 fn a_ca_of_ones_own_must_be_able_to_sign() {
-    let (lab, ca) = (Lab::new(), Ca::new("own"));
+    let lab = Lab::new();
+let ca = Ca::new("own");
     ca.pair.write(&lab, "own");
     ca.issue(Leaf::client("leaf")).write(&lab, "leaf");
     Leaf::authority("old").valid(-9, -1).signed_by(None).pair.write(&lab, "old");
@@ -106,9 +108,11 @@ fn a_ca_of_ones_own_must_be_able_to_sign() {
 
 #[test]
 fn an_odd_path_stays_text_for_a_shell_and_for_the_checks() {
-    let (lab, dir) = (Lab::new(), r#"it's "$(odd)" 100% `x`"#);
+    let lab = Lab::new();
+let dir = r#"it's "$(odd)" 100% `x`"#;
     // What looks like a variable is usually one that was quoted by mistake.
-    let (quoted, meant) = (shlex::try_quote(dir).unwrap(), "--allow member-value-mangled");
+    let quoted = shlex::try_quote(dir).unwrap();
+let meant = "--allow member-value-mangled";
     lab.json(&format!(
         "members bootstrap --dir {quoted} {meant} --in-place --algorithm ECDSA-P256 --member a=127.0.0.1"
     ))

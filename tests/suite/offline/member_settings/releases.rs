@@ -126,7 +126,8 @@ fn the_file_names_its_release() {
 
 #[test]
 fn a_flag_of_another_release_is_an_error_only_if_the_release_is_known() {
-    let (old, new) = ("etcd --name a --debug", "etcd --name a --feature-gates=InitialCorruptCheck=true");
+    let old = "etcd --name a --debug";
+let new = "etcd --name a --feature-gates=InitialCorruptCheck=true";
     assert_eq!(check(old, "").warns(&["member-setting-removed"]).json["members"][0]["etcdVersion"], "3.4");
     assert_eq!(check(new, "").warns(&[]).says("came with etcd 3.6").json["members"][0]["etcdVersion"], "3.6");
     check(old, "--etcd-version 3.5").fails_only_with("member-setting-removed");

@@ -20,9 +20,10 @@ fn follow(cluster: &Cluster, arguments: &str) -> usize {
 #[test]
 fn etcd_3_4_moves_to_tls_and_grows() {
     let cluster = Cluster::with_http("3.4", 3);
-    let (lab, ask) =
-        (&cluster.lab, || cluster.lab.json("members enable-tls --dir c --yes").succeeds().json["next"].clone());
-    let (before, first) = (lab.files("c/members"), ask());
+    let lab = &cluster.lab;
+let ask = || cluster.lab.json("members enable-tls --dir c --yes").succeeds().json["next"].clone();
+    let before = lab.files("c/members");
+let first = ask();
     assert_eq!(ask(), first, "a step that was not done is asked for again");
     lab.run("members enable-tls --dir c --undo").succeeds().says("Took back");
     assert!(lab.files("c/members") == before);
@@ -38,7 +39,8 @@ fn etcd_3_4_moves_to_tls_and_grows() {
 #[test]
 fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
     let cluster = Cluster::with_tls(1);
-    let (lab, before) = (&cluster.lab, cluster.served());
+    let lab = &cluster.lab;
+let before = cluster.served();
     cluster.etcdctl("c/control-plane", "put kept in-the-snapshot").succeeds();
     assert_eq!(follow(&cluster, "renew"), 0);
     assert_ne!(cluster.served(), before);
@@ -54,7 +56,8 @@ fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
 #[test]
 fn installed_files_are_asked_for_until_the_member_serves_them() {
     let cluster = Cluster::new("3.5");
-    let (lab, copy) = (&cluster.lab, "mkdir -p host; cp -r c/members/a/. host/");
+    let lab = &cluster.lab;
+let copy = "mkdir -p host; cp -r c/members/a/. host/";
     let paths = format!("--install-dir {} --data-dir {}", lab.at("host"), lab.at("data"));
     lab.json(&format!("members bootstrap --dir c --algorithm ECDSA-P256 --member {} {paths}", spec("a"))).warns(&[]);
     lab.sh(copy);

@@ -28,7 +28,8 @@ impl Cluster {
 
     /// Puts shell commands before the real work of `./apply`.
     pub fn before_each_apply(&self, commands: &str) {
-        let (etcd, apply) = (tool(&format!("etcd-{}", self.release), "etcd"), project_file("scripts/apply-locally"));
+        let etcd = tool(&format!("etcd-{}", self.release), "etcd");
+let apply = project_file("scripts/apply-locally");
         let quoted = |path: std::path::PathBuf| shlex::try_quote(path.to_str().unwrap()).unwrap().into_owned();
         let script = format!("{commands}\nETCD={} STOP_SECONDS=3 exec {} \"$@\"\n", quoted(etcd), quoted(apply));
         // A program that this process has just written may still be open in another test's child, and refuse to run.
@@ -57,7 +58,8 @@ impl Cluster {
         let members: Vec<_> = NAMES[..size].iter().map(|name| (name, url(), url())).collect();
         let list: Vec<_> = members.iter().map(|(name, _, peer)| format!("{name}={peer}")).collect();
         let files = members.iter().map(|(name, client, peer)| {
-            let (data, list) = (cluster.lab.at(&format!("old/data-{name}")), list.join(","));
+            let data = cluster.lab.at(&format!("old/data-{name}"));
+let list = list.join(",");
             cluster.lab.write(
                 &format!("old/members/{name}/etcd.env"),
                 format!(

@@ -7,7 +7,8 @@ use super::cluster::{Cluster, NAMES, spec};
 #[test]
 fn a_failing_apply_and_a_lost_member_are_taken_back() {
     let cluster = Cluster::with_http("3.5", 3);
-    let (lab, files) = (&cluster.lab, || cluster.lab.files("c/members"));
+    let lab = &cluster.lab;
+let files = || cluster.lab.files("c/members");
     let before = files();
     cluster.before_each_apply("echo the host is unreachable; exit 3");
     cluster
@@ -84,7 +85,8 @@ fn a_cluster_that_is_one_member_down_is_left_alone() {
 fn nothing_happens_without_consent_or_against_another_cluster() {
     let program = lab::program();
     let cluster = Cluster::with_tls(1);
-    let (lab, add) = (&cluster.lab, format!("members add {} --dir c -o json", spec("b")));
+    let lab = &cluster.lab;
+let add = format!("members add {} --dir c -o json", spec("b"));
     let before = lab.files("c/members");
     assert_eq!(lab.run(&format!("{add} --dry-run")).succeeds().json["plan"].as_array().unwrap().len(), 2);
     Run::with_input(&mut lab.command(lab::program(), &add), b"n\n").fails_only_with("change-not-confirmed");
@@ -110,7 +112,8 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
 
 #[test]
 fn expired_certificates_are_renewed() {
-    let (cluster, ca) = (Cluster::new("3.5"), Ca::new("own"));
+    let cluster = Cluster::new("3.5");
+let ca = Ca::new("own");
     let (certificate, key) = ca.pair.write(&cluster.lab, "own");
     cluster.bootstrap(3, &format!("--algorithm ECDSA-P256 --ca-cert {certificate} --ca-key {key}")).start("c");
     for stem in NAMES.iter().flat_map(|name| ["server", "peer"].map(|port| format!("c/members/{name}/pki/{port}"))) {
@@ -136,13 +139,15 @@ pub fn turn_on_auth(release: &'static str) -> Cluster {
 
 #[test]
 fn with_etcds_auth_on_a_change_needs_a_root_user() {
-    let (cluster, add) = (turn_on_auth("3.5"), format!("add {}", spec("b")));
+    let cluster = turn_on_auth("3.5");
+let add = format!("add {}", spec("b"));
     cluster.attempt(&format!("{add} --timeout 2s")).fails_only_with("etcd-auth-denied").says("--user root");
     let run = Run::of(cluster.command(&format!("{add} --user root -v")).env("ETCDCTL_PASSWORD", "sesame")).succeeds();
     assert!(run.json["done"] == true && !run.to_string().contains("sesame"), "{run}");
 
     // This release shows anyone its status, so the refusal comes later.
-    let (cluster, add) = (turn_on_auth("3.4"), format!("add {}", spec("b")));
+    let cluster = turn_on_auth("3.4");
+let add = format!("add {}", spec("b"));
     cluster.attempt(&add).fails_only_with("change-snapshot-failed").says("--user root");
     cluster.lab.json(&format!("members {add} --dir c --yes --user root:sesame")).succeeds();
     cluster.attempt(&add).fails_only_with("change-call-failed").says("--user root");

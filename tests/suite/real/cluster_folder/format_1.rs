@@ -6,7 +6,9 @@ use super::cluster::{Cluster, NAMES};
 
 /// tests/stored/format-1, running as it was when that release stopped. Also gives the new CA.
 fn stored_cluster() -> (Cluster, Ca) {
-    let (cluster, ca, next) = (Cluster::new("3.5"), Ca::new("first"), Ca::new("second"));
+    let cluster = Cluster::new("3.5");
+let ca = Ca::new("first");
+let next = Ca::new("second");
     let lab = &cluster.lab;
     lab.sh(&format!("cp -r {} c", shlex::try_quote(project_file("tests/stored/format-1").to_str().unwrap()).unwrap()));
     let ports: Vec<_> = (4001..=4006).map(|stored| (format!("127.0.0.1:{stored}"), free_port())).collect();

@@ -30,7 +30,8 @@ impl Node<'_> {
 
     fn write_steadily(&self) {
         for number in (0..).take_while(|_| !self.is_finished.load(Ordering::Relaxed)) {
-            let (files, key) = (self.files.read().unwrap(), format!("steady/{number}"));
+            let files = self.files.read().unwrap();
+let key = format!("steady/{number}");
             if self.cluster.etcdctl("node", &format!("--command-timeout 2s put {key} x")).status == Some(0) {
                 self.acknowledged.lock().unwrap().push(key);
             }
@@ -59,7 +60,8 @@ fn no_write_is_lost_from_http_to_a_second_ca() {
     let lab = &cluster.lab;
     let node =
         Node { cluster: &cluster, files: RwLock::default(), acknowledged: Mutex::default(), is_finished: false.into() };
-    let (mut server, mut objects) = (node.restart_api_server(None), Vec::new());
+    let mut server = node.restart_api_server(None);
+let mut objects = Vec::new();
     lab.sh("cp -r c/control-plane plain");
     let server = std::thread::scope(|scope| {
         let _finish = Finish(&node.is_finished);

@@ -44,7 +44,8 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
             .to_string()
     };
     let members = || network.etcdctl("member list").succeeds().stdout.lines().count();
-    let (before, ca_key) = ((NODES.map(manifest), stored()), network.get("cp2", "/etc/kubernetes/pki/etcd/ca.key"));
+    let before = (NODES.map(manifest), stored());
+let ca_key = network.get("cp2", "/etc/kubernetes/pki/etcd/ca.key");
     network.product("members adopt --dir c --ssh {cp2} --algorithm ECDSA-P256").succeeds();
     network.product(&format!("members {migrate} --dir c")).exits(2).says("--ssh");
     network.attempt(&format!("{migrate} --control-plane {{cp1}}")).fails_only_with("host-unfit").says("member cp2");
@@ -55,7 +56,8 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
         .says("is etcd 3.4");
 
     let write = |number: usize| {
-        let (node, body) = (address(NODES[number % 2]), format!(r#"{{"metadata": {{"name": "w{number}"}}}}"#));
+        let node = address(NODES[number % 2]);
+let body = format!(r#"{{"metadata": {{"name": "w{number}"}}}}"#);
         let call = format!(
             "-sfk -m 10 --cert writer.pem -H 'Content-Type: application/json' -d '{body}' https://{node}:6443{OBJECTS}"
         );

@@ -1,5 +1,6 @@
 //! Cluster folders and rolling changes, on real etcd.
 
+mod format_2;
 mod by_hand;
 mod cluster;
 mod failures;

@@ -148,8 +148,8 @@ fn no_api_server_and_no_joining_node_is_left_without_etcd() {
     network.bootstrap(&["a", "b", "c"], "--control-plane {cp1},{a}");
     // One API server calls a single member, and the other calls the member on its own host.
     let config = network.get("cp1", "/etc/kubernetes/kubeadm.yaml") + "encryptionAlgorithm: ECDSA-P256\n";
-    for (node, endpoint) in [("cp1", "{b}"), ("a", "127.0.0.1")] {
-        let own = format!("apiServer:\n  extraArgs:\n  - {{name: etcd-servers, value: 'https://{endpoint}:2379'}}\n");
+    for (node, endpoint) in [("cp1", "https://{b}:2379"), ("a", "https://127.0.0.1:2379,https://localhost:2379")] {
+        let own = format!("apiServer:\n  extraArgs:\n  - {{name: etcd-servers, value: '{endpoint}'}}\n");
         network.put(node, "/etc/kubernetes/kubeadm.yaml", &(config.clone() + &own));
         network.start_api_server(node);
         network.sh("cp -n hosts/cp1/etc/kubernetes/pki/{ca,sa,front-proxy-ca}.* hosts/a/etc/kubernetes/pki/ || true");

@@ -38,7 +38,8 @@ fn static_pods_by_kubeadm() {
     network.sh("rm hosts/[bc]/etc/kubernetes/pki/etcd/ca.key");
     network.on("d", "kubelet etcd");
     network.wait_for_members(&["a", "b", "c"]);
-    let (before, files) = (network.get("c", POD), network.files("hosts/c/etc"));
+    let before = network.get("c", POD);
+let files = network.files("hosts/c/etc");
     network.product(ADOPT).warns(&[]);
     assert_eq!(network.read("c/ca/ca.crt"), network.get("a", "/etc/kubernetes/pki/etcd/ca.crt"));
     assert_eq!(network.product("members check --ssh {c}").succeeds().json["members"].as_array().unwrap().len(), 3);
@@ -155,7 +156,8 @@ fn three_layouts_move_to_https_with_two_api_servers() {
 #[test]
 fn a_shared_certificate_and_separate_cas_are_rotated() {
     for peer in ["member-a", "peer"] {
-        let (network, ssl) = (Network::new(&["a"]), "/etc/ssl/etcd/ssl");
+        let network = Network::new(&["a"]);
+let ssl = "/etc/ssl/etcd/ssl";
         let peer_ca = if peer == "peer" { "peer-ca" } else { "ca" };
         for (stem, ca_stem) in [(peer, peer_ca), ("member-a", "ca")] {
             let ca = Ca::new(ca_stem);

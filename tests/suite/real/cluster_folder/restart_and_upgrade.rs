@@ -53,7 +53,8 @@ fn a_quota_is_raised_under_its_alarm_and_a_bad_setting_is_taken_back() {
     cluster.lab.json("members defrag --dir c --yes").succeeds();
     cluster.put("kept", "value");
 
-    let (before, leader) = (cluster.lab.files("c/members"), versions(&cluster).1);
+    let before = cluster.lab.files("c/members");
+let leader = versions(&cluster).1;
     cluster.before_each_apply("! grep -q SNAPSHOT_COUNT $MEMBER_DIR/etcd.env || MEMBER_ACTION=stop");
     let failed = cluster.attempt("restart --set snapshot-count=7 --wait 8s").fails_only_with("change-member-lost");
     assert!(failed.says("previous files").json["plan"][2].as_str().unwrap().starts_with(leader));
@@ -103,8 +104,10 @@ fn auth_keeps_3_4_from_a_rolling_upgrade() {
 
 #[test]
 fn a_unit_an_env_file_and_a_static_pod_are_upgraded_and_set_where_they_are() {
-    let (network, [old, new]) = (Network::new(&["a", "b", "c"]), ["3.4", "3.5"].map(version_of));
-    let (unit, pod) = ("/etc/systemd/system/etcd.service", "/etc/kubernetes/manifests/etcd.yaml");
+    let network = Network::new(&["a", "b", "c"]);
+let [old, new] = ["3.4", "3.5"].map(version_of);
+    let unit = "/etc/systemd/system/etcd.service";
+let pod = "/etc/kubernetes/manifests/etcd.yaml";
     let flags = |name: &str| {
         let urls = [
             ("listen-client", 2379),

@@ -8,7 +8,8 @@ const ENV_FILES: &str = "c/members/a/etcd.env c/members/b/etcd.env c/members/c/e
 
 fn carries_an_api_server(etcd: &'static str, kubernetes: &str) {
     let cluster = Cluster::new(etcd);
-    let (lab, members) = (&cluster.lab, NAMES.map(spec).join(",").replace("b=127.0.0.1", "b=localhost"));
+    let lab = &cluster.lab;
+let members = NAMES.map(spec).join(",").replace("b=127.0.0.1", "b=localhost");
     let flags =
         format!("--kubernetes-version {kubernetes}.3 --member {}", members.replace("c=127.0.0.1", "c=127.0.0.3"));
     lab.json(&format!("members bootstrap --dir c --in-place {flags}")).warns(&[]);

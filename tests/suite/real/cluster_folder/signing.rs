@@ -48,7 +48,8 @@ fn a_cluster_is_made_and_changed_with_one_round_of_requests_each_time() {
     answer(lab, "corporate", bootstrap(), all);
     assert!(requests.iter().all(|(name, file)| lab.files("requests")[name] == *file));
 
-    let (good, request) = (lab.read("requests/b-peer.crt"), "requests/b-peer");
+    let good = lab.read("requests/b-peer.crt");
+let request = "requests/b-peer";
     let with = |extension: &str| {
         sign(lab, "corporate", request, &format!("-copy_extensions copy -extfile <(echo {extension})"))
     };
@@ -69,7 +70,8 @@ fn a_cluster_is_made_and_changed_with_one_round_of_requests_each_time() {
     cluster.put("kept", "value");
 
     let change = |ca: &str, command: &str, names: &str| {
-        let (command, before) = (format!("{command} --csr-dir requests"), lab.files("c/members"));
+        let command = format!("{command} --csr-dir requests");
+let before = lab.files("c/members");
         answer(lab, ca, cluster.attempt(&command), names);
         assert!(lab.files("c/members") == before);
         cluster.change(&command).warns(&[]);
@@ -110,7 +112,8 @@ fn tls_is_turned_on_and_the_cluster_adopted_anew_by_requests() {
 #[test]
 fn the_folders_own_ca_gives_way_to_one_whose_key_is_elsewhere() {
     let cluster = Cluster::with_tls(1);
-    let (lab, key) = (&cluster.lab, cluster.lab.read("c/ca/ca.key").into_bytes());
+    let lab = &cluster.lab;
+let key = cluster.lab.read("c/ca/ca.key").into_bytes();
     make_ca(lab, "corporate");
     let rotate = "rotate-ca --accept-pause --csr-dir requests";
     let first = format!("{rotate} --ca-cert corporate.crt");

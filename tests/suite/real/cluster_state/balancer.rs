@@ -9,10 +9,12 @@ use super::ask;
 
 /// Passes each connection to the next of the backends. Returns its URL.
 fn round_robin(backends: &[String]) -> String {
-    let (listener, backends) = (TcpListener::bind("127.0.0.1:0").unwrap(), backends.to_vec());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+let backends = backends.to_vec();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let pump = |from: &TcpStream, to: &TcpStream| {
-        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        let mut from = from.try_clone().unwrap();
+let mut to = to.try_clone().unwrap();
         spawn(move || drop((std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write))));
     };
     spawn(move || {

@@ -13,7 +13,8 @@ use super::ask;
 
 /// Calls the JSON gateway, which is far quicker than starting etcdctl.
 fn post(url: &str, path: &str, body: &Value) -> Value {
-    let (mut stream, body) = (TcpStream::connect(url.trim_start_matches("http://")).unwrap(), body.to_string());
+    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+let body = body.to_string();
     write!(stream, "POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();

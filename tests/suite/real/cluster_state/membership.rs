@@ -133,7 +133,9 @@ fn members_that_advertise_loopback_first_are_asked_at_their_other_url() {
     let lab = Lab::new();
     let network = Network::new(&lab);
     let start = |number: u8| {
-        let (name, own, local) = (format!("m{number}"), format!("http://192.0.2.{number}"), "http://127.0.0.1:2379");
+        let name = format!("m{number}");
+let own = format!("http://192.0.2.{number}");
+let local = "http://127.0.0.1:2379";
         let listened = if number == 1 { format!("{local},{own}:2379") } else { format!("{own}:2379") };
         let flags = format!(
             "--name {name} --data-dir {} --listen-client-urls {listened} --advertise-client-urls {local},{own}:2379 \

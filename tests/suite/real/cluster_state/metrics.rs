@@ -46,7 +46,8 @@ fn the_gauges_follow_a_cluster_down() {
     for command in WATCHED {
         // On a busy machine, the leader and the sizes can change between two looks.
         wait_until("etcd stays as it is for one run", || {
-            let (before, run) = (told(&hosts), measure(&hosts, command));
+            let before = told(&hosts);
+let run = measure(&hosts, command);
             if before != told(&hosts) || run.status != Some(0) {
                 return false;
             }

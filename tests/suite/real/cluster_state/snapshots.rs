@@ -46,8 +46,8 @@ fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
         let call = format!("snapshot save one.db --endpoints {}", etcd.clients[0]);
         let saved = lab.json(&call).warns(&[]);
         lab.json(&call).fails_only_with("snapshot-not-saved").says("exists");
-        let (metadata, status) =
-            (lab.read("one.db.json").parse::<Value>().unwrap(), etcd.etcdctl(&lab, "endpoint status -w json").json);
+        let metadata = lab.read("one.db.json").parse::<Value>().unwrap();
+let status = etcd.etcdctl(&lab, "endpoint status -w json").json;
         let header = &status[0]["Status"]["header"];
         assert_eq!(metadata, saved.json["snapshot"]["metadata"]);
         assert_eq!(
@@ -67,8 +67,8 @@ fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
         etcdutl(&lab, "snapshot restore one.db --data-dir restored").succeeds();
 
         let pods = etcd.etcdctl(&lab, "get --prefix /registry/pods/ --print-value-only").succeeds().stdout;
-        let (inspected, text) =
-            (lab.json("snapshot inspect one.db").warns(&[]), lab.run("snapshot inspect one.db").succeeds());
+        let inspected = lab.json("snapshot inspect one.db").warns(&[]);
+let text = lab.run("snapshot inspect one.db").succeeds();
         let row = |resource, keys, bytes, key: Option<&str>| json!({"resource": resource, "keys": keys, "bytes": bytes, "encryptedBy": key});
         let expected = [
             row("(outside the prefix)", 1, 1, None),
@@ -97,7 +97,8 @@ fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
 #[test]
 fn keep_prunes_only_what_it_saved_from_this_cluster() {
     let lab = Lab::new();
-    let (mut ours, other) = (EtcdSpec::plain(1).start(&lab), EtcdSpec::plain(1).start(&lab));
+    let mut ours = EtcdSpec::plain(1).start(&lab);
+let other = EtcdSpec::plain(1).start(&lab);
     let call = format!("snapshot save b/ --keep 2 --endpoints {} -o json", ours.clients[0]);
     let foreign = lab.json(&format!("snapshot save b/ --endpoints {}", other.clients[0])).succeeds();
     lab.json(&format!("snapshot save b/named.db --endpoints {}", ours.clients[0])).succeeds();

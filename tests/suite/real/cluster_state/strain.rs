@@ -22,7 +22,8 @@ fn leaders_that_keep_changing_are_counted() {
 #[test]
 fn a_member_that_falls_silent_is_down_though_its_connections_stand() {
     let hosts = Hosts::new(3).start();
-    let (all, first) = (hosts.clients.join(","), hosts.id(0));
+    let all = hosts.clients.join(",");
+let first = hosts.id(0);
     wait_until("m0 leads", || hosts.etcdctl(&all, &format!("move-leader {first}")).status == Some(0));
     hosts.endpoints(&hosts.clients[..2]);
     ask(&hosts, "check").warns(&["etcd-member-unlisted"]);

@@ -179,7 +179,8 @@ impl SetUp {
     }
 
     fn alarm(&self, kind: &str) {
-        let (etcd, site) = (self.site.etcd(), &self.site);
+        let etcd = self.site.etcd();
+let site = &self.site;
         let member = &etcd.etcdctl(site, "member list -w json").succeeds().json["header"]["member_id"];
         site.ca.issue(Leaf::client("alarm")).write(site, "alarm/client");
         site.write("alarm/ca.crt", site.ca.pem());

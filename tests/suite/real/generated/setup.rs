@@ -113,7 +113,8 @@ causes: Vec::new(),
 
     /// Mounts a path of the lab.
     pub fn mount(&mut self, source: &str, target: &str, kind: &str) {
-        let (name, source) = (format!("extra-{}", self.story.len()), self.site.at(source));
+        let name = format!("extra-{}", self.story.len());
+let source = self.site.at(source);
         let volume = json!({"name": name, "hostPath": source, "mountPath": target, "pathType": kind, "readOnly": true});
         self.by_any_route().volumes.push(volume);
     }

@@ -113,7 +113,8 @@ fn check_expiration_has_kubeadms_columns_and_fields() {
 
 #[test]
 fn check_expiration_adds_the_external_etcd_and_only_warns_of_what_has_expired() {
-    let (lab, ca) = (lab_with_configs(), Ca::new("etcd-ca"));
+    let lab = lab_with_configs();
+let ca = Ca::new("etcd-ca");
     let [_, ours] = Machine::pair(&lab, "1.34");
     lab.write("ours/tls/ca.crt", ca.pem());
     ca.issue(Leaf::client("client").valid(-30, -1)).write(&lab, "ours/tls/client");

@@ -160,7 +160,8 @@ fn a_name_that_was_asked_for_must_be_in_the_certificate_and_a_default_need_not()
 
 #[test]
 fn etcd_and_its_files_may_come_later_but_files_that_are_there_must_be_right() {
-    let (lab, ca) = (lab_with_configs(), Ca::new("etcd-ca"));
+    let lab = lab_with_configs();
+let ca = Ca::new("etcd-ca");
     let [_, ours] = Machine::pair(&lab, "1.34");
     let phase = |flags: &str| ours.run(&format!("kubeadm init phase certs all --config external.yaml -o json {flags}"));
     phase("--strict").exits(1);

@@ -13,7 +13,8 @@ const PHASE: &str = "kubeadm join phase control-plane-prepare";
 fn a_script_that_shares_and_joins_makes_the_same_files() {
     let plane = ControlPlane::start("1.34");
     let machines = Machine::pair(&plane, "1.34");
-    let (server, pin) = (plane.api.address(), plane.pin());
+    let server = plane.api.address();
+let pin = plane.pin();
     let line = format!("{server} --token {TOKEN} --discovery-token-ca-cert-hash {pin}");
     let node = "--control-plane --apiserver-advertise-address 203.0.113.12";
     let upload = "kubeadm init phase upload-certs --config kubeadm.yaml --kubeconfig admin.conf";
@@ -118,8 +119,10 @@ fn we_refuse_the_flags_beside_a_config_that_kubeadm_refuses() {
 
 #[test]
 fn no_token_or_key_of_a_join_line_reaches_an_error() {
-    let (lab, key) = (Lab::new(), "5ec4e7".repeat(11));
-    let (token, key) = ("abcdef.5ec4e75ec4e75ec4", &key[..64]);
+    let lab = Lab::new();
+let key = "5ec4e7".repeat(11);
+    let token = "abcdef.5ec4e75ec4e75ec4";
+let key = &key[..64];
     let sound = format!("--token {token} --discovery-token-unsafe-skip-ca-verification --control-plane");
     for command in ["prepare", "join phase control-plane-prepare download-certs", "join"] {
         for arguments in [

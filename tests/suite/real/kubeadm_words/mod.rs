@@ -72,10 +72,7 @@ fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, Vec<String>> {
         None => line.replace('"', ""),
     };
     let describe_file = |(name, (mode, content)): (String, (u32, Vec<u8>))| {
-        let mut fields = match content.starts_with(b"-----") {
-            true => describe_pem(&content),
-            false => String::from_utf8(content).unwrap().lines().map(describe_line).collect(),
-        };
+        let mut fields = if content.starts_with(b"-----") { describe_pem(&content) } else { String::from_utf8(content).unwrap().lines().map(describe_line).collect() };
         fields.push(format!("mode {mode:o}"));
         (name, fields)
     };

@@ -136,9 +136,10 @@ timeout 180 sh -c 'until grep -q "does not match any of DNSNames" a.log; do slee
 
 #[test]
 fn a_wildcard_does_not_cover_the_address_that_peers_call_from() {
-    let (lab, ca) = (Lab::new(), Ca::new("ca"));
-    let (trusted, (certificate, key)) =
-        (lab.write("ca.crt", ca.pem()), ca.issue(Leaf::server(&["*.example.test"])).write(&lab, "own"));
+    let lab = Lab::new();
+let ca = Ca::new("ca");
+    let trusted = lab.write("ca.crt", ca.pem());
+let (certificate, key) = ca.issue(Leaf::server(&["*.example.test"])).write(&lab, "own");
     for (name, address) in [("a", "192.0.2.11"), ("b", "192.0.2.12")] {
         let mut settings = format!(
             "NAME={name} DATA_DIR={} LISTEN_CLIENT_URLS=https://{address}:2379 LISTEN_PEER_URLS=https://{address}:2380 \

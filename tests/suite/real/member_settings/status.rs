@@ -10,11 +10,12 @@ fn column<'a>(run: &'a Run, field: &str) -> Vec<&'a Value> {
 
 #[test]
 fn one_endpoint_shows_the_whole_cluster_as_it_fails() {
-    let (lab, ca) = (Lab::new(), Ca::new("etcd"));
+    let lab = Lab::new();
+let ca = Ca::new("etcd");
     let mut etcd = EtcdSpec::mutual(&ca, 3).start(&lab);
     etcd.add_learner(&lab);
-    let ((certificate, key), ca_file) =
-        (ca.issue(Leaf::client("operator")).write(&lab, "client"), lab.write("ca.crt", ca.pem()));
+    let (certificate, key) = ca.issue(Leaf::client("operator")).write(&lab, "client");
+let ca_file = lab.write("ca.crt", ca.pem());
     let external =
         format!("{{endpoints: ['{}'], caFile: {ca_file}, certFile: {certificate}, keyFile: {key}}}", etcd.clients[0]);
     lab.write(
@@ -51,8 +52,8 @@ fn the_quota_the_alarm_and_a_member_that_never_started() {
     let lab = Lab::new();
     let etcd = EtcdSpec { flags: "--quota-backend-bytes=3000000".to_owned(), ..EtcdSpec::plain(1) }.start(&lab);
     let status = || lab.json(&format!("members status --endpoints {}", etcd.clients[0]));
-    let put = || etcd.etcdctl(&lab, &format!("put key {}", "x".repeat(100_000)));
-    wait_until("the database is nearly full", || put().status == Some(0) && status().has("member-quota"));
+    let put = || etcd.etcdctl(&lab, &format!("put key {}", "x".repeat(40_000)));
+ wait_until("the database is nearly full", || put().status == Some(0) && status().has("member-quota"));
     etcd.etcdctl(&lab, &format!("member add more --learner --peer-urls http://127.0.0.1:{}", free_port())).succeeds();
     status().warns(&["member-unstarted", "member-quota"]);
     wait_until("the database is full", || put().status != Some(0));

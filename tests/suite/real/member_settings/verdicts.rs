@@ -57,7 +57,8 @@ const SOUND: &str = "name=a data-dir=data listen-client-urls=http://127.0.0.1:CL
 
 /// `file` is a script in which `etcd` is the real one, or else its config file.
 fn disagreement(release: &str, text: &str, start: &str) -> Option<String> {
-    let (lab, etcd) = (Lab::new(), tool(&format!("etcd-{release}"), "etcd"));
+    let lab = Lab::new();
+let etcd = tool(&format!("etcd-{release}"), "etcd");
     lab.write("file", text.replace("CLIENT", &free_port().to_string()).replace("PEER", &free_port().to_string()));
     let ours = lab.json(&format!("members check file --offline --etcd-version {release}"));
     let mut command = lab.command("bash", "-c");

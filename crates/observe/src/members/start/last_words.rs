@@ -135,7 +135,7 @@ fn last_fatal_line(log: &str) -> Option<String> {
     const ECHO_LINES: usize = 3;
     let mut last: Option<(usize, String)> = None;
     for (number, line) in log.lines().enumerate() {
-        let (is_fatal, text) = understand(line);
+        let LogLine { is_fatal, text } = parse_line(line);
         let crash = CRASHES.iter().filter_map(|mark| text.find(mark)).min();
         // systemd's signal follows its timeout, and a Go panic repeats the line that was just logged.
         let is_timeout = last.as_ref().is_some_and(|(_, line)| line.contains("operation timed out"));
@@ -143,34 +143,30 @@ fn last_fatal_line(log: &str) -> Option<String> {
             last = None;
         } else if is_fatal || ENDINGS.iter().any(|mark| text.contains(mark)) {
             last = Some((number, text));
-        } else if let Some(start) = crash.filter(|_| last.as_ref().is_none_or(|(at, _)| number - at > ECHO_LINES)) {
+        } else if let Some(start) = crash && last.as_ref().is_none_or(|(at, _)| number - at > ECHO_LINES) {
             last = Some((number, text[start..].to_owned()));
         }
     }
     last.map(|(_, line)| line.trim().to_owned())
 }
 
-/// Whether the line is marked as fatal, and its message. It may follow the prefix of a journal or a container runtime.
-fn understand(line: &str) -> (bool, String) {
+struct LogLine { is_fatal: bool, text: String }
+
+/// Reads one line of etcd's log. It may follow the prefix of a journal or a container runtime.
+fn parse_line(line: &str) -> LogLine {
     let Some(entry) = line.find('{').and_then(|start| serde_json::from_str::<Value>(&line[start..]).ok()) else {
         let marked = [" C | ", "\tfatal\t", "\tpanic\t", " PANIC: "].iter().find_map(|mark| line.split_once(mark));
         let bare = [" stderr F ", " stdout F ", "]: "].iter().find_map(|prefix| line.split_once(prefix));
-        return (marked.is_some(), marked.or(bare).map_or(line, |(_, message)| message).to_owned());
+        return LogLine { is_fatal: marked.is_some(), text: marked.or(bare).map_or(line, |(_, message)| message).to_owned() };
     };
     let field = |name: &str| entry.get(name).and_then(Value::as_str);
     // Docker's log files and `journalctl -o json` wrap the line.
     if let Some(inner) = field("log").or(field("MESSAGE")) {
-        return understand(inner);
+        return parse_line(inner);
     }
     let text = [field("msg"), field("error")].into_iter().flatten().collect::<Vec<_>>().join(": ");
     let is_given_up = field("msg") == Some("failed to start");
-    (
-        is_given_up || matches!(field("level"), Some("fatal" | "panic")) || line.contains("\tfatal\t"),
-        match text.is_empty() {
-            true => {
-                line.rsplit_once(".go:").map_or(line, |(_, rest)| rest.trim_start_matches(char::is_numeric)).to_owned()
-            }
-            false => text,
-        },
-    )
+    LogLine { is_fatal: is_given_up || matches!(field("level"), Some("fatal" | "panic")) || line.contains("\tfatal\t"),
+        text: if text.is_empty() { line.rsplit_once(".go:").map_or(line, |(_, rest)| rest.trim_start_matches(char::is_numeric)).to_owned()
+            } else { text }, }
 }

@@ -108,7 +108,8 @@ impl Machine {
 
 impl Missing {
     pub(super) fn find(config: &MemberConfig, host: &dyn Host) -> Vec<Self> {
-        let (execution, settings) = (&config.execution, &config.intended);
+        let execution = &config.execution;
+let settings = &config.intended;
         if !host.is_running() || execution.is_prepared() {
             return Vec::new();
         }
@@ -124,7 +125,7 @@ impl Missing {
         let token = settings.text("auth-token").unwrap_or_default();
         missing.extend(jwt_key_files(&token).filter_map(absent).map(|file| Self::File("auth-token", file)));
         // With rotation, etcd makes the folder.
-        let logs = settings.items("log-outputs").filter(|_| settings.is_on("enable-log-rotation") != Some(true));
+        let logs = if settings.is_on("enable-log-rotation") != Some(true) { settings.items("log-outputs") } else { None };
         let folders = logs.iter().flatten().filter_map(|file| file.rsplit_once('/')).map(|(folder, _)| folder);
         let folders = folders.filter(|folder| folder.starts_with('/')).filter_map(absent);
         missing.extend(folders.map(|folder| Self::File("log-outputs", folder)));

@@ -37,7 +37,8 @@ impl Witnesses {
     /// Adds to the group's answers those of the peers that the member's settings or its data name.
     pub(super) async fn ask(member: &MemberHost, group: &MemberGroup, context: &Context) -> Self {
         let (Some(state), Some(folder)) = (&group.state, member.start.folder()) else { return Self::default() };
-        let (settings, own) = (member.settings(), member.settings().advertised(Side::Peer));
+        let settings = member.settings();
+let own = member.settings().advertised(Side::Peer);
         let is_own_call = |asked: &MemberState| asked.name == member.label;
         let heard = state.members.iter().filter(|asked| !is_own_call(asked) && asked.answer().is_some());
         let mut found = Self { answered: heard.filter_map(Witness::of).collect(), silent: Vec::new() };
@@ -46,16 +47,17 @@ impl Witnesses {
         let stored = folder.members().iter().flat_map(Member::peer_endpoints);
         let is_heard = |url: &Endpoint| found.answered.iter().any(|witness| witness.peer_urls.contains(url));
         let urls: BTreeSet<_> = listed.chain(stored).filter(|url| !own.contains(url) && !is_heard(url)).collect();
-        let (survey, credentials) = (Survey::of(context), credentials(member, member, Side::Peer));
+        let survey = Survey::of(context);
+let credentials = credentials(member, member, Side::Peer);
         let call = async |url: Endpoint| {
             let prober = survey.prober(&credentials);
             let earlier = state.members.iter().filter_map(|asked| asked.peer.as_ref()).find(|call| call.url == url);
             let view = match earlier {
                 Some(call) => call.outcome.clone(),
-                None => prober.peer_view(&url).await.1,
+                None => prober.peer_view(&url).await.outcome,
             };
             // Only a member without data is held to the cluster's version by its peers.
-            let page = if view.is_ok() && !folder.has_log() { prober.get(&url, "/version").await.1.ok() } else { None };
+            let page = if view.is_ok() && !folder.has_log() { prober.get(&url, "/version").await.outcome.ok() } else { None };
             (url, view, page.and_then(|page| page.cluster_version()).map(EtcdRelease::of))
         };
         for (url, view, cluster_release) in join_all(urls.into_iter().take(MOST_CALLS).map(call)).await {

@@ -8,7 +8,7 @@ use crate::site::Change;
 use super::start_seed::serves;
 use super::work_folder;
 use crate::runtime::SeedData;
-use crate::site::{LogPosition, RebuildPhase, Seed, Survivor};
+use crate::site::{RebuildPhase, Seed, Survivor};
 use crate::engine::HostSurvey;
 
 /// Sets the journal back to the last phase whose evidence still holds. Once the seed member may have served the new
@@ -63,7 +63,7 @@ fn doubt_about(survivor: &Survivor, run: &Run, reached: &[&str], is_swapping: bo
     
     for name in reached {
         let Some(data) = run.data(name)? else { return cannot_compare() };
-        if data.log()?.is_some_and(|log| LogPosition::of(&log) > saved) {
+        if data.log()?.is_some_and(|log| log.last > saved) {
             return Ok(Some(format!("the log of {name} has grown since")));
         }
     }

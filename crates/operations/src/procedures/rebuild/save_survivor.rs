@@ -20,7 +20,7 @@ use super::build_seed_data::STILL_STOPPED;
 use super::work_folder;
 use crate::procedures::steps::stop_members::may_run;
 use crate::runtime::{CopiedDir, TaskKind};
-use crate::site::{LogPosition, RebuildPhase, Survivor};
+use crate::site::{RebuildPhase, Survivor};
 
 pub(super) struct SaveSurvivor {
     pub among: Vec<String>,
@@ -57,7 +57,7 @@ impl Step for SaveSurvivor {
             return Ok(tasks);
         }
         let Candidate { name, log } = self.longest_log(run)?;
-        let position = LogPosition::of(&log);
+        let position = log.last;
         let copy = work_folder::survivor(&run.site, name);
         progress::step(format!(
             "  replaying the log of {name}, up to entry {}, with {} not yet marked as committed",
@@ -123,7 +123,7 @@ impl SaveSurvivor {
             return Err(change::FOLDER_MISMATCH.finding("the survivors hold the data of different clusters", fix));
         }
         run.summary.lines.extend(flaws.iter().map(|flaw| format!("Not used was the data of {flaw}.")));
-        let longest = candidates.into_iter().rev().max_by_key(|candidate| LogPosition::of(&candidate.log));
+        let longest = candidates.into_iter().rev().max_by_key(|candidate| candidate.log.last);
         longest.ok_or_else(|| no_survivor(&format!("no survivor's data is of use ({})", text::list(flaws))))
     }
 
@@ -138,7 +138,7 @@ impl SaveSurvivor {
         self.etcd.replay(copy, run.with.wait)?;
 
         let replayed = contents()?;
-        let last_entry = LogPosition::of(log).index;
+        let last_entry = log.last.index;
         // Before 3.5 the database notes only the entries that change a key.
         if release >= Some(Version::new(3, 5, 0)) && replayed.applied_index < Some(last_entry) {
             let message = format!("etcd did not apply the survivor's log up to its last entry, {last_entry}");

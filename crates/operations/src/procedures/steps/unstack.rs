@@ -30,7 +30,8 @@ pub fn stacked_config(run: &Run) -> Result<String, Finding> {
 
 /// Returns the ConfigMap's text with an external etcd, under the file names that the API servers have already.
 fn external_config(text: &str, run: &Run) -> Result<String, Finding> {
-    let (config, endpoints) = (parse_config_map(text)?, run.site.client_endpoints());
+    let config = parse_config_map(text)?;
+let endpoints = run.site.client_endpoints();
     let block = rewrite::etcd_block(&endpoints, &config.certificates_dir, true);
     let is_right = |new: &String| {
         let external = parse_config_map(new).ok().and_then(|config| config.external().cloned());

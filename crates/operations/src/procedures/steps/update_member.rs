@@ -71,7 +71,7 @@ impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
             return first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)]);
         }
         let mut obstacles = gate.is_whole(None, !self.what.moves_to_tls);
-        if gate.state.alarms().iter().any(|(_, alarm)| Some(*alarm) != self.what.cures) {
+        if gate.state.alarms().iter().any(|raised| Some(raised.alarm) != self.what.cures) {
             obstacles.extend(gate.has_no_alarm());
         }
         obstacles

@@ -8,14 +8,15 @@ use report::codes::startup;
 use report::{Code, Finding, Severity};
 use text::shell;
 
-use super::{Stopped, rebuilding};
+use super::stopped::{Stopped, rebuilding};
 
 /// Entries that hold no client's write: those that a member makes at each start, and at its first two more.
 const START_ENTRIES: u64 = 2;
 const FOUNDING_ENTRIES: u64 = 4;
 
 pub fn layout(it: &Stopped) -> Option<Finding> {
-    let (top, flag) = (&it.data.paths.top, it.member.settings().spell("data-dir"));
+    let top = &it.data.paths.top;
+let flag = it.member.settings().spell("data-dir");
     let move_proxy =
         || format!("it holds no keys, so move it away: mv {0} {0}.old", shell(top.join("proxy").display()));
     let (predicate, fix) = match it.data.top {
@@ -32,7 +33,8 @@ pub fn layout(it: &Stopped) -> Option<Finding> {
 }
 
 pub fn misplaced(it: &Stopped) -> Option<Finding> {
-    let ((flag, place), settings) = (it.data.nearby.as_ref()?, it.member.settings());
+    let (flag, place) = it.data.nearby.as_ref()?;
+let settings = it.member.settings();
     let message = format!(
         "{} has no log in {}, so etcd takes it for a new member, while {} holds one",
         it.member.label,
@@ -47,7 +49,8 @@ pub fn misplaced(it: &Stopped) -> Option<Finding> {
 
 /// etcd skips every entry up to the index in the database, and so the new member's first writes.
 pub fn without_log(it: &Stopped) -> Option<Finding> {
-    let (database, log) = (it.data.paths.database(), it.data.paths.log.display());
+    let database = it.data.paths.database();
+let log = it.data.paths.log.display();
     if let Backend::Damaged(why) = &it.data.backend {
         return Some(unusable(it, &startup::DATA_DAMAGED, format!("{} is damaged: {why}", database.display())));
     }
@@ -75,7 +78,8 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
 }
 
 pub fn log(it: &Stopped) -> Option<Finding> {
-    let (data, base) = (it.data, base(it.data).map_or(0, |snapshot| snapshot.index));
+    let data = it.data;
+let base = base(it.data).map_or(0, |snapshot| snapshot.index);
     let incomplete = |what: String| Some(unusable(it, &startup::DATA_INCOMPLETE, what));
     if let Some([before, after]) = data.segments.array_windows().find(|[one, next]| next.sequence - one.sequence > 1) {
         return incomplete(format!("the log lacks a file between {} and {}", before.path.display(), name(&after.path)));
@@ -101,8 +105,10 @@ pub fn log(it: &Stopped) -> Option<Finding> {
 }
 
 pub fn database(it: &Stopped) -> Option<Finding> {
-    let (data, path) = (it.data, it.data.paths.database());
-    let (path, base) = (path.display(), base(data).map_or(0, |snapshot| snapshot.index));
+    let data = it.data;
+let path = it.data.paths.database();
+    let path = path.display();
+let base = base(data).map_or(0, |snapshot| snapshot.index);
     let applied = data.contents().and_then(|contents| contents.applied_index).unwrap_or(0);
     let is_behind = applied < base && !data.received.contains(&base);
     // A leader does not let a follower lose any.
@@ -116,9 +122,9 @@ pub fn database(it: &Stopped) -> Option<Finding> {
         _ if is_behind => {
             format!("{path} ends at entry {applied}, before the snapshot at entry {base} that etcd starts from")
         }
-        _ if applied.saturating_sub(may_lose) > data.log.reach.1 => format!(
+        _ if applied.saturating_sub(may_lose) > data.log.last.index => format!(
             "the log ends at entry {}, before {path} does at {applied}: it has lost its end, or the database is from elsewhere",
-            data.log.reach.1
+            data.log.last.index
         ),
         _ => return None,
     };
@@ -126,7 +132,8 @@ pub fn database(it: &Stopped) -> Option<Finding> {
 }
 
 pub fn release(it: &Stopped) -> Option<Finding> {
-    let (settings, label) = (it.member.settings(), &it.member.label);
+    let settings = it.member.settings();
+let label = &it.member.label;
     let stored = it.data.contents().and_then(|contents| contents.cluster_version).map(EtcdRelease::of);
     if let Some(finding) = stored.and_then(|stored| too_old(settings, stored, &format!("the data of {label}"))) {
         return Some(it.about_data(finding));
@@ -142,16 +149,14 @@ pub fn release(it: &Stopped) -> Option<Finding> {
 
 /// `subject` is of the release `needed`.
 pub fn too_old(settings: &Settings, needed: EtcdRelease, subject: &str) -> Option<Finding> {
-    let (own, fix) = (settings.release, format!("run etcd {needed} on this host"));
-    (needed > own).then(|| match settings.is_release_stated {
-        true => startup::DATA_RELEASE.finding(format!("{subject} is of etcd {needed}, so etcd {own} exits"), fix),
-        false => startup::DATA_RELEASE
+    let own = settings.release;
+let fix = format!("run etcd {needed} on this host");
+    (needed > own).then(|| if settings.is_release_stated { startup::DATA_RELEASE.finding(format!("{subject} is of etcd {needed}, so etcd {own} exits"), fix) } else { startup::DATA_RELEASE
             .finding(
                 format!("{subject} is of etcd {needed}, so an older etcd exits, and the files do not say which runs"),
                 format!("{fix}, and pass --etcd-version {needed}"),
             )
-            .with_severity(Severity::Warning),
-    })
+            .with_severity(Severity::Warning) })
 }
 
 /// The snapshot that etcd starts from: the newest sound one that the log records and has committed.

@@ -8,7 +8,7 @@ use report::codes::{etcd, member, startup};
 use report::{Finding, Severity};
 use text::shell;
 
-use super::{Stopped, rebuilding};
+use super::stopped::{Stopped, rebuilding};
 use crate::advice::replacement;
 use crate::members::stale::serves;
 
@@ -24,9 +24,12 @@ pub fn judge(it: &Stopped) -> Option<Finding> {
 
 /// Members call the stored URL. One that has moved still gets in by its own calls, unless all have moved.
 pub fn peer_url(it: &Stopped) -> Option<Finding> {
-    let (settings, list) = (it.member.settings(), it.list());
-    let entry = list.iter().find(|listed| listed.id == it.data.log.member_id).filter(|_| list.len() > 1)?;
-    let advertised = settings.advertise(Side::Peer).filter(|_| settings.has(Side::Peer.flags().advertise))?;
+    let settings = it.member.settings();
+let list = it.list();
+    if list.len() <= 1 { return None; }
+let entry = list.iter().find(|listed| listed.id == it.data.log.member_id)?;
+    if !settings.has(Side::Peer.flags().advertise) { return None; }
+let advertised = settings.advertise(Side::Peer)?;
     if it.is_listed_as_own(entry) || serves(&settings.listen(Side::Peer)?, entry) {
         return None;
     }
@@ -44,19 +47,17 @@ pub fn peer_url(it: &Stopped) -> Option<Finding> {
     );
     let urls = advertised.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(",");
     let update = format!("etcdctl member update {:x} --peer-urls={}", entry.id, shell(urls));
-    let fix = match is_cut_off {
-        true => format!(
+    let fix = if is_cut_off { format!(
             "start the members at the stored URLs, and change one at a time with {update}. If those addresses are gone, run \
              kubeadm-etcd members recover --rebuild --dir DIR --ssh (members adopt makes DIR)"
-        ),
-        false => format!("while the others have a quorum, store the new URL: {update}"),
-    };
+        ) } else { format!("while the others have a quorum, store the new URL: {update}") };
     let finding = member::STORED_PEER_URL.finding(message, fix).at(settings.place(Side::Peer.flags().advertise));
     Some(finding.with_severity(if is_cut_off { Severity::Error } else { Severity::Warning }))
 }
 
 fn another_cluster(it: &Stopped) -> Option<Finding> {
-    let (own, stored) = (it.data.log.cluster_id, it.data.members());
+    let own = it.data.log.cluster_id;
+let stored = it.data.members();
     let awaits_it = |witness: &&Witness| {
         // Data of a cluster of one knows no peer, so the witness is one that the settings name.
         let is_named =
@@ -71,8 +72,8 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
         stored.iter().filter(|listed| listed.peer_endpoints().any(|url| urls.contains(&&url))).count() * 2
             > stored.len()
     };
-    let witness =
-        answered.iter().find(|it| awaits_it(it) || is_majority(it)).filter(|_| it.fellows().next().is_none())?;
+    if it.fellows().next().is_some() { return None; }
+let witness = answered.iter().find(|it| awaits_it(it) || is_majority(it))?;
     let message = format!(
         "{} holds the data of cluster {own:x}, with the members {}, while the member at {} is of cluster {:x}",
         it.data.paths.top.display(),
@@ -85,7 +86,8 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
 }
 
 fn another_member(it: &Stopped) -> Option<Finding> {
-    let (list, name) = (it.list(), it.member.settings().name()?);
+    let list = it.list();
+let name = it.member.settings().name()?;
     let owner = list.iter().find(|listed| listed.id == it.data.log.member_id)?;
     // A member may change its name and its URL at once, but not to another's, nor while it runs elsewhere.
     let is_another = list.iter().any(|listed| it.is_listed_as_own(listed) || listed.name == name)
@@ -105,7 +107,8 @@ fn another_member(it: &Stopped) -> Option<Finding> {
 }
 
 fn removed(it: &Stopped) -> Option<Finding> {
-    let (id, label) = (it.data.log.member_id, &it.member.label);
+    let id = it.data.log.member_id;
+let label = &it.member.label;
     let lacks_it = |witness: &Witness| witness.members.iter().all(|listed| listed.id != id);
     // A member that lags may not have heard of a new one yet.
     let witness =
@@ -127,7 +130,7 @@ fn removed(it: &Stopped) -> Option<Finding> {
 fn restored_alone(it: &Stopped) -> Option<Finding> {
     const FOUNDING_TERM: u64 = 1;
     let entry = it.fellows().next()?.members.iter().find(|listed| listed.id == it.data.log.member_id)?;
-    (it.data.log.reach.0 <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
+    (it.data.log.last.term <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
         let message = format!(
             "the log of {} was made anew, by a restore of it alone or a start without its data, and the running cluster counts on what its old one held",
             it.member.label

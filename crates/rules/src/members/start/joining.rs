@@ -7,12 +7,15 @@ use observe::members::{Activity, Witness};
 use report::codes::{etcd, member, startup};
 use report::{Finding, Severity};
 use text::shell;
+use member_config::InitialIds;
 
-use super::{Stopped, folder, rebuilding};
+use super::stopped::{Stopped, rebuilding};
 use crate::advice::replacement;
+use super::folder;
 
 pub fn judge(it: &Stopped) -> Option<Finding> {
-    let (settings, name) = (it.member.settings(), it.member.settings().name()?);
+    let settings = it.member.settings();
+let name = it.member.settings().name()?;
     let peers = settings.initial_cluster()?;
     // A list without this member stops etcd earlier, and has its own finding.
     let own = peers.iter().find(|peer| peer.name == name)?;
@@ -40,7 +43,8 @@ struct Joining<'a> {
 
 impl Joining<'_> {
     fn against(&self, witness: &Witness) -> Option<Finding> {
-        let (member, settings) = (self.it.member, self.it.member.settings());
+        let member = self.it.member;
+let settings = self.it.member.settings();
         let Some(entry) = self.entry(witness) else { return Some(self.unlisted(witness)) };
         // A member publishes its client URLs when it first gets in.
         if !entry.client_urls.is_empty() {
@@ -67,7 +71,8 @@ impl Joining<'_> {
     }
 
     fn unlisted(&self, witness: &Witness) -> Finding {
-        let (label, own) = (&self.it.member.label, self.own.urls.iter().map(Endpoint::to_string).collect::<Vec<_>>());
+        let label = &self.it.member.label;
+let own = self.own.urls.iter().map(Endpoint::to_string).collect::<Vec<_>>();
         let shares_host =
             |listed: &&Member| listed.peer_endpoints().any(|url| self.own.urls.iter().any(|own| own.host == url.host));
         let unstarted = || witness.members.iter().filter(|listed| listed.client_urls.is_empty());
@@ -94,33 +99,29 @@ impl Joining<'_> {
                 text::list(&listed.peer_urls)
             )))
         );
-        let fix = match witness.members.iter().any(|listed| listed.name == self.own.name) {
-            true => {
+        let fix = if witness.members.iter().any(|listed| listed.name == self.own.name) {
                 format!("if it takes the place of the listed {label}, run {}", replacement(&format!("{label}=HOST")))
-            }
-            false => format!(
+            } else { format!(
                 "run kubeadm-etcd members add; or by hand, etcdctl member add {} --learner --peer-urls={}, and use the settings that it prints",
                 shell(label),
                 shell(own.join(","))
-            ),
-        };
+            ) };
         etcd::NOT_A_MEMBER.finding(message, fix).at(self.it.member.settings().place("initial-cluster"))
     }
 
     /// A founder may come late, if it works out the same IDs as the others did.
     fn as_founder(&self, witness: &Witness, entry: &Member) -> Option<Finding> {
-        let (settings, label) = (self.it.member.settings(), &self.it.member.label);
-        let (id, cluster_id) = founding_ids(settings).filter(|ids| *ids != (entry.id, witness.cluster_id))?;
-        let (state, list) = (settings.spell("initial-cluster-state"), self.list_for(witness, entry));
-        let (flag, why) = match () {
-            () if entry.name.is_empty() => {
+        let settings = self.it.member.settings();
+let label = &self.it.member.label;
+        let InitialIds { member: id, cluster: cluster_id } = founding_ids(settings)?;
+if id == entry.id && cluster_id == witness.cluster_id { return None; }
+        let state = settings.spell("initial-cluster-state");
+let list = self.list_for(witness, entry);
+        let (flag, why) = if entry.name.is_empty() {
                 ("initial-cluster-state", format!("it was added to that one, and {state} is new"))
-            }
-            () if id != entry.id => {
+            } else if id != entry.id {
                 ("initial-cluster-token", format!("its {} is not the others'", settings.spell("initial-cluster-token")))
-            }
-            () => ("initial-cluster", format!("its {} is not the others'", settings.spell("initial-cluster"))),
-        };
+            } else { ("initial-cluster", format!("its {} is not the others'", settings.spell("initial-cluster"))) };
         let message = format!(
             "{label} would found cluster {cluster_id:x}, and be refused by the running cluster {:x}: {why}",
             witness.cluster_id
@@ -129,7 +130,8 @@ impl Joining<'_> {
     }
 
     fn other_list(&self, witness: &Witness, entry: &Member) -> Option<Finding> {
-        let (is_open, settings) = (|peer, listed| self.fits(peer, listed) != Some(false), self.it.member.settings());
+        let is_open = |peer, listed| self.fits(peer, listed) != Some(false);
+let settings = self.it.member.settings();
         let lacking: Vec<_> =
             witness.members.iter().filter(|listed| !self.peers.iter().any(|peer| is_open(peer, listed))).collect();
         let extra: Vec<_> =
@@ -152,23 +154,22 @@ impl Joining<'_> {
     fn too_many_learners(&self, witness: &Witness) -> Option<Finding> {
         let settings = Some(self.it.member.settings()).filter(|settings| settings.release >= EtcdRelease::V3_6)?;
         let most = if settings.lacks("max-learners") { 1 } else { settings.number("max-learners")? };
-        let (count, flag) =
-            (witness.members.iter().filter(|listed| listed.is_learner).count(), settings.spell("max-learners"));
+        let count = witness.members.iter().filter(|listed| listed.is_learner).count();
+let flag = settings.spell("max-learners");
         let message =
             format!("{} cannot join: the cluster has {count} learners, and {flag} allows {most}", self.it.member.label);
         (count as i128 > most).then(|| self.at("max-learners", message, format!("set {flag}={count}")))
     }
 
     fn without_answer(&self) -> Option<Finding> {
-        let (settings, silent) = (self.it.member.settings(), &self.it.member.start.witnesses.silent);
+        let settings = self.it.member.settings();
+let silent = &self.it.member.start.witnesses.silent;
         let fault =
             |url: &Endpoint| silent.iter().find(|(own, _)| own == url).map(|(_, fault)| format!("{url}: {fault}"));
         let faults: Vec<_> = self.others().map(fault).collect::<Option<_>>()?;
-        let (state, list) = (settings.spell("initial-cluster-state"), settings.spell("initial-cluster"));
-        let why = match faults.is_empty() {
-            true => format!("{list} names no other member"),
-            false => format!("none of its peers answers ({})", text::list(&faults)),
-        };
+        let state = settings.spell("initial-cluster-state");
+let list = settings.spell("initial-cluster");
+        let why = if faults.is_empty() { format!("{list} names no other member") } else { format!("none of its peers answers ({})", text::list(&faults)) };
         let fix = format!(
             "if the cluster exists, start its members first, list them all in {list}, and open their peer ports. If this \
              member has run before, look for its data. Only for a cluster that never ran, set {state}=new on all"
@@ -182,7 +183,8 @@ impl Joining<'_> {
 
     /// etcd resolves the names in its list to compare it with the cluster's. 3.4 then gives up, and later ones may go on.
     fn unknown_name(&self) -> Option<Finding> {
-        let (start, settings) = (&self.it.member.start, self.it.member.settings());
+        let start = &self.it.member.start;
+let settings = self.it.member.settings();
         let (url, _) = start.witnesses.silent.iter().find(|(_, fault)| matches!(fault, Fault::NoSuchHost(_)))?;
         let is_certain = settings.release <= EtcdRelease::V3_4 || start.activity == Activity::Starting;
         let message = format!(
@@ -197,13 +199,12 @@ impl Joining<'_> {
 
     /// The rule for the settings leaves open whether two spellings of its own URL resolve alike.
     fn unresolved(&self) -> Option<Finding> {
-        let settings =
-            Some(self.it.member.settings()).filter(|_| self.it.member.start.is_down && !self.it.member.is_remote)?;
+        if !self.it.member.start.is_down || self.it.member.is_remote { return None; }
+let settings = Some(self.it.member.settings())?;
         let ([advertised], [listed]) = (&settings.advertise(Side::Peer)?[..], &self.own.urls[..]) else { return None };
-        let verdict = self
+        let verdict = if advertised.port == listed.port && advertised.scheme == listed.scheme { self
             .it
-            .is_same(advertised, listed)
-            .filter(|_| advertised.port == listed.port && advertised.scheme == listed.scheme);
+            .is_same(advertised, listed) } else { None };
         let is_open =
             [advertised, listed].iter().any(|url| matches!(&url.host, UrlHost::Name(name) if name != "localhost"));
         (is_open && advertised.port == listed.port && verdict != Some(true)).then(|| {

@@ -5,7 +5,7 @@ use observe::members::MemberHost;
 use report::codes::{cert, etcd, member, startup};
 use report::{Code, Finding, Severity};
 
-use super::rebuilding;
+use super::stopped::rebuilding;
 
 const LONGEST_QUOTE: usize = 400;
 
@@ -51,17 +51,9 @@ pub fn last_words(member: &MemberHost, has_cause: bool) -> Option<Finding> {
     let more = if cut.is_empty() { "" } else { "..." };
     let message = format!("the last start of {} ended with this, in {}: {quote}{more}", member.label, words.source);
     let needs_rebuilding = [&startup::DATA_LOST, &startup::DATA_INCOMPLETE, &startup::DATA_DAMAGED].contains(&code);
-    let fix = match () {
-        () if has_cause => "fix the errors above first".to_owned(),
-        () if needs_rebuilding => format!("unless that has been mended since: {}", rebuilding(member)),
-        () => {
+    let fix = if has_cause { "fix the errors above first".to_owned() } else if needs_rebuilding { format!("unless that has been mended since: {}", rebuilding(member)) } else {
             format!("if that has been mended since, start the member. Otherwise: {}", code.remedy.trim_end_matches('.'))
-        }
-    };
-    let severity = match () {
-        () if has_cause => Severity::Note,
-        () if member.start.is_down => Severity::Error,
-        () => Severity::Warning,
-    };
+        };
+    let severity = if has_cause { Severity::Note } else if member.start.is_down { Severity::Error } else { Severity::Warning };
     Some(code.finding(message, fix).at(&member.config.home).with_severity(severity))
 }

@@ -56,7 +56,9 @@ fn missing(what: &Missing, member: &MemberHost) -> Finding {
 }
 
 fn unbound(listener: &Listener, member: &MemberHost) -> Option<Finding> {
-    let (Listener { flag, url, .. }, settings, start) = (listener, member.settings(), &member.start);
+    let Listener { flag, url, .. } = listener;
+let settings = member.settings();
+let start = &member.start;
     let cannot = |why: String| format!("{} cannot listen on {url}: {why}", member.label);
     let shares_ports = settings.has("socket-reuse-port") && settings.is_on("socket-reuse-port") != Some(false);
     let finding = match &listener.taken_at {
@@ -68,7 +70,7 @@ fn unbound(listener: &Listener, member: &MemberHost) -> Option<Finding> {
             ),
         ),
         Some(address) if start.activity == Activity::Stopped && !shares_ports => {
-            let squatter = start.squatter.as_ref().filter(|_| *flag == Side::Client.flags().listen);
+            let squatter = if *flag == Side::Client.flags().listen { start.squatter.as_ref() } else { None };
             let who = squatter.map_or("another process".to_owned(), |name| format!("another etcd, named {name},"));
             startup::PORT_TAKEN.finding(
                 cannot(format!("{who} listens on {address}")),
@@ -115,7 +117,8 @@ fn descriptors(member: &MemberHost) -> Option<Finding> {
 }
 
 fn locked(member: &MemberHost) -> Option<Finding> {
-    let settings = Some(member.settings()).filter(|_| member.start.activity == Activity::LockedOut)?;
+    if member.start.activity != Activity::LockedOut { return None; }
+let settings = Some(member.settings())?;
     let folder = settings.text("data-dir")?;
     let message = format!(
         "another process holds the database in {}, and does not listen on the ports of {}",
@@ -131,7 +134,8 @@ fn locked(member: &MemberHost) -> Option<Finding> {
 }
 
 fn disk(flag: &str, room: Room, member: &MemberHost) -> Option<Finding> {
-    let (settings, start) = (member.settings(), &member.start);
+    let settings = member.settings();
+let start = &member.start;
     let title = format!("the file system of {} {}", settings.spell(flag), shown(&settings.text(flag)?));
     let make_room = "make room there. Delete nothing under member/ but *.broken files";
     let holds_log = flag == "wal-dir" || !settings.has("wal-dir");
@@ -143,18 +147,14 @@ fn disk(flag: &str, room: Room, member: &MemberHost) -> Option<Finding> {
             let free = if is_root(member) == Some(false) { for_others } else { for_root };
             let message = format!("{title} has {} free", text::size(free));
             let is_new = start.folder().is_some_and(|data| !data.has_log());
-            match () {
-                () if free < LEAST_BYTES => {
+            if free < LEAST_BYTES {
                     startup::DISK.finding(format!("{message}, and etcd ends at a write that needs more"), make_room)
-                }
-                () if free < SEGMENT_BYTES && holds_log => startup::DISK
+                } else if free < SEGMENT_BYTES && holds_log { startup::DISK
                     .finding(
                         format!("{message}, and etcd ends when it next needs 64 MB for a file of its log"),
                         make_room,
                     )
-                    .with_severity(if is_new { Severity::Error } else { Severity::Warning }),
-                () => return None,
-            }
+                    .with_severity(if is_new { Severity::Error } else { Severity::Warning }) } else { return None; }
         }
     };
     Some(finding.at(settings.place(flag)))

@@ -1,15 +1,16 @@
 //! Why a stopped member does not start or join, in the order in which etcd would find out.
 
+mod stopped;
 mod folder;
 mod identity;
 mod joining;
 mod log;
 mod machine;
 
-use etcd_data::DataFolder;
 use observe::members::{Activity, MemberHost, Names};
 use report::codes::startup;
 use report::{Finding, Findings, Severity};
+use stopped::Stopped;
 
 use crate::advice::replacement;
 
@@ -33,7 +34,8 @@ found.add(error.prevents(format!("the log of {}", member.label)));
             let stopped = Stopped { member, data, names };
             let findings = stopped.judge();
             if data.has_log() && !findings.iter().any(Finding::is_error) {
-                let (id, cluster) = (data.log.member_id, data.log.cluster_id);
+                let id = data.log.member_id;
+let cluster = data.log.cluster_id;
                 found.add(Findings::passed(format!("{}, which is member {id:x} of cluster {cluster:x}", check())));
             }
             found.add(findings);
@@ -48,7 +50,8 @@ found.add(error.prevents(format!("the log of {}", member.label)));
 /// etcd goes on writing to files that were deleted under it, as by `kubeadm reset`.
 fn vanished(member: &MemberHost) -> Option<Finding> {
     let vanished = member.start.vanished_log.as_ref()?;
-    let (label, log) = (&member.label, vanished.path.display());
+    let label = &member.label;
+let log = vanished.path.display();
     let severity = if vanished.has_data_directory { Severity::Error } else { Severity::Warning };
     let message = format!("{label} runs, and {log} has no log, so its next start finds no data");
     let fix = format!(
@@ -60,22 +63,12 @@ fn vanished(member: &MemberHost) -> Option<Finding> {
     Some(startup::DATA_LOST.finding(message, fix).at(member.settings().place("data-dir")).with_severity(severity))
 }
 
-/// A member that does not run, with its data.
-struct Stopped<'a> {
-    member: &'a MemberHost,
-    data: &'a DataFolder,
-    names: &'a Names,
-}
-
 impl Stopped<'_> {
     /// One error at most, since each check takes for granted what the earlier ones have shown.
     fn judge(&self) -> Vec<Finding> {
-        let checks: &[fn(&Stopped) -> Option<Finding>] = match self.data.has_log() {
-            true => {
+        let checks: &[fn(&Stopped) -> Option<Finding>] = if self.data.has_log() {
                 &[folder::layout, identity::judge, folder::log, folder::database, folder::release, identity::peer_url]
-            }
-            false => &[folder::layout, folder::misplaced, joining::judge, folder::without_log],
-        };
+            } else { &[folder::layout, folder::misplaced, joining::judge, folder::without_log] };
         let mut findings = Vec::new();
         for check in checks {
             findings.extend(check(self));
@@ -86,28 +79,5 @@ impl Stopped<'_> {
         findings
     }
 
-    fn about_data(&self, finding: Finding) -> Finding {
-        finding.at(self.member.settings().place("data-dir"))
-    }
 }
 
-/// The fix for data that cannot be used.
-fn rebuilding(member: &MemberHost) -> String {
-    let (start, replace) = (&member.start, replacement(&member.label));
-    let stored = start.folder().map_or(0, |data| data.members().len());
-    let is_alone = stored < 2 && member.settings().is_alone();
-    match start.witnesses.answered.first() {
-        Some(witness) if witness.is_current => {
-            format!("run {replace}, which saves a snapshot, moves this data aside and adds the member again empty (members adopt makes DIR)")
-        }
-        None if is_alone => "no other member is known to hold the data, so keep a copy of the folder. Then run kubeadm-etcd \
-            members restore SNAPSHOT --dir DIR --ssh, which moves it aside, and loses what was written after the snapshot \
-            (members adopt makes DIR)"
-            .to_owned(),
-        _ => format!(
-            "while the other members have a quorum, run {replace}, which moves this data aside and adds the member again empty. \
-             Without one, run kubeadm-etcd members recover --dir DIR --ssh, which drops what only this member held \
-             (members adopt makes DIR)"
-        ),
-    }
-}

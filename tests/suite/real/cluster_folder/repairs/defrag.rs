@@ -27,7 +27,8 @@ fn one_command_ends_nospace_under_a_running_api_server() {
     cluster
         .bootstrap(3, "--algorithm ECDSA-P256 --set unsafe-no-fsync=true --set quota-backend-bytes=4000000")
         .start("c");
-    let (lab, api) = (&cluster.lab, start_api_server(&cluster));
+    let lab = &cluster.lab;
+let api = start_api_server(&cluster);
     Watcher::during(lab, &api, |watcher| {
         watcher.create("first");
         fill(&cluster, |_| "history".to_owned());

@@ -15,7 +15,9 @@ fn expire_ca(cluster: &Cluster) {
 #[test]
 fn renew_keeps_the_cas_key_and_rotate_ca_needs_none() {
     let cluster = Cluster::with_tls(3);
-    let (lab, ids, key) = (&cluster.lab, member_ids(&cluster), cluster.lab.read("c/ca/ca.key"));
+    let lab = &cluster.lab;
+let ids = member_ids(&cluster);
+let key = cluster.lab.read("c/ca/ca.key");
     let api = start_api_server(&cluster);
     Watcher::during(lab, &api, |watcher| {
         watcher.create("first");

@@ -10,7 +10,9 @@ use super::{data_folders, follow_by_hand, member_ids, start_api_server};
 #[test]
 fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_server() {
     let cluster = Cluster::with_tls(3);
-    let (lab, api, ids) = (&cluster.lab, start_api_server(&cluster), member_ids(&cluster));
+    let lab = &cluster.lab;
+let api = start_api_server(&cluster);
+let ids = member_ids(&cluster);
     assert_eq!(cluster.change("recover").json["plan"], serde_json::json!([]));
     Watcher::during(lab, &api, |watcher| {
         watcher.create("first");

@@ -10,7 +10,9 @@ use super::{data_folders, member_ids, start_api_server};
 #[test]
 fn a_wiped_member_comes_back_on_its_host_and_a_dead_one_on_another() {
     let cluster = Cluster::with_tls(3);
-    let (lab, api, ids) = (&cluster.lab, start_api_server(&cluster), member_ids(&cluster));
+    let lab = &cluster.lab;
+let api = start_api_server(&cluster);
+let ids = member_ids(&cluster);
     cluster.attempt("replace x").fails_only_with("change-no-such-member");
     Watcher::during(lab, &api, |watcher| {
         watcher.create("first");

@@ -10,7 +10,9 @@ use super::{data_folders, follow_by_hand, member_ids, save, start_api_server};
 #[test]
 fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
     let cluster = Cluster::with_tls(3);
-    let (lab, api, ids) = (&cluster.lab, start_api_server(&cluster), member_ids(&cluster));
+    let lab = &cluster.lab;
+let api = start_api_server(&cluster);
+let ids = member_ids(&cluster);
     Watcher::during(lab, &api, |watcher| {
         watcher.create("kept");
         watcher.create("deleted-later");
@@ -43,7 +45,8 @@ fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
 
 #[test]
 fn a_damaged_truncated_or_foreign_snapshot_changes_nothing() {
-    let (cluster, other) = (Cluster::with_tls(1), Cluster::with_tls(1));
+    let cluster = Cluster::with_tls(1);
+let other = Cluster::with_tls(1);
     let lab = &cluster.lab;
     other.put("key", "theirs");
     save(&other, &lab.at("foreign.db"));
@@ -136,7 +139,8 @@ fn new_data_that_does_not_come_up_gives_way_to_the_old() {
 #[test]
 fn an_encrypted_snapshot_is_restored_by_hand() {
     use age::secrecy::ExposeSecret;
-    let (cluster, key) = (Cluster::with_tls(2), age::pq::Identity::generate());
+    let cluster = Cluster::with_tls(2);
+let key = age::pq::Identity::generate();
     cluster.lab.write("key.txt", key.to_string().expose_secret());
     cluster.put("key", "saved");
     save(&cluster, &format!("backup.age --encrypt-to {}", key.to_public()));

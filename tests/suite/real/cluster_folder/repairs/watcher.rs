@@ -65,14 +65,16 @@ impl Watcher<'_> {
             std::thread::sleep(Duration::from_millis(200));
             let Some(from) = &version else {
                 if let Some((names, at)) = self.list("") {
-                    (*self.cache.lock().unwrap(), version) = (names, Some(at));
+                    *self.cache.lock().unwrap() = names;
+version = Some(at);
                 }
                 continue;
             };
             let path = format!("{OBJECTS}?watch=1&timeoutSeconds=1&resourceVersion={from}");
             let (_, events) = self.api.request_text(self.lab, "GET", &path, &Value::Null);
             for event in events.lines().flat_map(str::parse::<Value>) {
-                let (object, mut cache) = (&event["object"], self.cache.lock().unwrap());
+                let object = &event["object"];
+let mut cache = self.cache.lock().unwrap();
                 match event["type"].as_str() {
                     Some("ADDED" | "MODIFIED") => drop(cache.insert(text(object, "name"))),
                     Some("DELETED") => drop(cache.remove(&text(object, "name"))),

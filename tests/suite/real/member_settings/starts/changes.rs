@@ -64,7 +64,8 @@ type Change = fn(&mut Scene, &mut Dice) -> Option<()>;
 const OTHERS: [(&str, Change); 18] = [
     ("a changed byte in the log", |scene, dice| {
         let at = dice.below(used_length(scene)?.max(1)) as u64;
-        let (file, mut byte) = (open(scene, WAL)?, [0]);
+        let file = open(scene, WAL)?;
+let mut byte = [0];
         file.read_exact_at(&mut byte, at).and_then(|()| file.write_all_at(&[!byte[0]], at)).ok()
     }),
     ("a torn last record", |scene, _| {
@@ -106,7 +107,8 @@ const OTHERS: [(&str, Change); 18] = [
         Some(())
     }),
     ("another peer port", |scene, _| {
-        let (old, new) = (scene.flags["listen-peer-urls"].clone(), url());
+        let old = scene.flags["listen-peer-urls"].clone();
+let new = url();
         scene.flags.values_mut().for_each(|value| *value = value.replace(&old, &new));
         Some(())
     }),

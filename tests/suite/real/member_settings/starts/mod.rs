@@ -36,7 +36,8 @@ fn compare(seed: u64) -> Option<Result<(), String>> {
         Kind::LateFounder,
         Kind::Fresh,
     ]);
-    let (release, has_snapshots) = (dice.pick(&["3.5", "3.5", "3.4"]), dice.below(3) > 0);
+    let release = dice.pick(&["3.5", "3.5", "3.4"]);
+let has_snapshots = dice.below(3) > 0;
     let mut scene = Scene::new(kind, release, has_snapshots);
     let made: Vec<_> = (0..dice.pick(&[1, 1, 2, 2, 3])).map(|_| changes::make_one(&mut scene, &mut dice)).collect();
     let ours = scene.check("");
@@ -49,19 +50,16 @@ fn compare(seed: u64) -> Option<Result<(), String>> {
     }
     let first = ours.codes("error").first().copied();
     let is_quoted = || scene.check("--log m.log --offline").stdout.contains("ended with this");
-    Some(match () {
-        () if !causes.is_empty() && first != causes.first().copied() => {
+    Some(if !causes.is_empty() && first != causes.first().copied() {
             Err(format!("{story}: a symptom is first\n{ours}"))
-        }
-        () if truth == Truth::Exits && !is_quoted() => Err(format!("{story}: not quoted\n{}\n", scene.end_of_log())),
-        () => Ok(()),
-    })
+        } else if truth == Truth::Exits && !is_quoted() { Err(format!("{story}: not quoted\n{}\n", scene.end_of_log())) } else { Ok(()) })
 }
 
 #[test]
 fn we_name_a_cause_exactly_when_etcd_does_not_come_up_or_join() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
-    let (first, count) = (number("KUBEADM_ETCD_SEED", 0), number("KUBEADM_ETCD_STARTS", 6));
+    let first = number("KUBEADM_ETCD_SEED", 0);
+let count = number("KUBEADM_ETCD_STARTS", 6);
     let verdict =
         |seed| (0..5).find_map(|_| compare(seed)).unwrap_or(Err(format!("seed {seed} always has an election\n")));
     let differences: String = (first..first + count).filter_map(|seed| verdict(seed).err()).collect();

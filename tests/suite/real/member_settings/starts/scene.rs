@@ -74,7 +74,8 @@ impl Scene {
         let [mut a, mut b, mut m] = ["a", "b", "m"].map(|name| alone(&lab, name, has_snapshots));
         let list =
             |members: &[&Flags]| members.iter().map(|it| it["initial-cluster"].clone()).collect::<Vec<_>>().join(",");
-        let (pair, all) = (list(&[&a, &b]), list(&[&a, &b, &m]));
+        let pair = list(&[&a, &b]);
+let all = list(&[&a, &b, &m]);
         let mut scene = Self {
             others: Vec::new(),
             process: None,
@@ -160,18 +161,14 @@ impl Scene {
     }
 
     pub fn start(&mut self, should_work: bool) -> Truth {
-        let (mut process, began) = (self.spawn(&self.flags), Instant::now());
+        let mut process = self.spawn(&self.flags);
+let began = Instant::now();
         let mut truth = None;
         wait_until("etcd serves or fails", || {
             let log = process.log();
-            truth = match () {
-                () if process.has_exited() => Some(Truth::Exits),
-                () if serves(&log) => {
+            truth = if process.has_exited() { Some(Truth::Exits) } else if serves(&log) {
                     Some(self.try_a_write()).map(|it| if process.has_exited() { Truth::Exits } else { it })
-                }
-                () if DEAD_ENDS.iter().any(|mark| log.contains(mark)) => Some(Truth::StaysOut),
-                () => (began.elapsed() > PATIENCE * if should_work { 6 } else { 1 }).then_some(Truth::NeverServes),
-            };
+                } else if DEAD_ENDS.iter().any(|mark| log.contains(mark)) { Some(Truth::StaysOut) } else { (began.elapsed() > PATIENCE * if should_work { 6 } else { 1 }).then_some(Truth::NeverServes) };
             truth.is_some()
         });
         self.process = Some(process);
@@ -228,12 +225,9 @@ impl Scene {
     }
 
     fn command(&self, program: &Path, arguments: &str) -> Command {
-        match self.is_unprivileged {
-            true => self
+        if self.is_unprivileged { self
                 .lab
-                .command("unshare", &format!("--map-user=1000 --map-group=1000 '{}' {arguments}", program.display())),
-            false => self.lab.command(program, arguments),
-        }
+                .command("unshare", &format!("--map-user=1000 --map-group=1000 '{}' {arguments}", program.display())) } else { self.lab.command(program, arguments) }
     }
 
     fn term_at_a(&self) -> Option<u64> {
@@ -256,7 +250,8 @@ impl Scene {
 }
 
 fn alone(lab: &Lab, name: &str, has_snapshots: bool) -> Flags {
-    let (client, peer) = (url(), url());
+    let client = url();
+let peer = url();
     Flags::from([
         ("name", name.to_owned()),
         ("data-dir", lab.at(&format!("{name}.data"))),

@@ -1,0 +1,45 @@
+//! A stopped member, with the data that it would start from.
+
+use etcd_data::DataFolder;
+use observe::members::{MemberHost, Names};
+use report::Finding;
+
+use crate::advice::replacement;
+
+
+/// A member that does not run, with its data.
+pub(super) struct Stopped<'a> {
+    pub(super) member: &'a MemberHost,
+    pub(super) data: &'a DataFolder,
+    pub(super) names: &'a Names,
+}
+
+/// The fix for data that cannot be used.
+pub(super) fn rebuilding(member: &MemberHost) -> String {
+    let start = &member.start;
+let replace = replacement(&member.label);
+    let stored = start.folder().map_or(0, |data| data.members().len());
+    let is_alone = stored < 2 && member.settings().is_alone();
+    match start.witnesses.answered.first() {
+        Some(witness) if witness.is_current => {
+            format!("run {replace}, which saves a snapshot, moves this data aside and adds the member again empty (members adopt makes DIR)")
+        }
+        None if is_alone => "no other member is known to hold the data, so keep a copy of the folder. Then run kubeadm-etcd \
+            members restore SNAPSHOT --dir DIR --ssh, which moves it aside, and loses what was written after the snapshot \
+            (members adopt makes DIR)"
+            .to_owned(),
+        _ => format!(
+            "while the other members have a quorum, run {replace}, which moves this data aside and adds the member again empty. \
+             Without one, run kubeadm-etcd members recover --dir DIR --ssh, which drops what only this member held \
+             (members adopt makes DIR)"
+        ),
+    }
+}
+
+impl Stopped<'_> {
+    pub(super) fn about_data(&self, finding: Finding) -> Finding {
+        finding.at(self.member.settings().place("data-dir"))
+    }
+
+}
+

@@ -1,0 +1,11 @@
+# kubeadm-etcd rewrites the etcd block when the members change, and leaves the rest of this file to you.
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+certificatesDir: "/etc/kubernetes/pki"
+etcd:
+  external:
+    endpoints:
+      - "https://192.0.2.11:2379"
+    caFile: /etc/kubernetes/pki/etcd/ca.crt
+    certFile: /etc/kubernetes/pki/apiserver-etcd-client.crt
+    keyFile: /etc/kubernetes/pki/apiserver-etcd-client.key
