@@ -8,7 +8,7 @@ use kubeadm_config::kubeadm::{self, Input, rewrite};
 use kubernetes_client::{CertificateKey, Pin, Token};
 use member_config as settings;
 use member_config::Form;
-use operations::site::{FlagValue, MemberSpec};
+use operations::cluster_dir::{FlagValue, MemberSpec};
 use pki::Usage;
 use report::{Findings, Format, Report, Source};
 

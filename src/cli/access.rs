@@ -18,7 +18,7 @@ pub struct AccessFlags {
     /// A kubeadm config, whose etcd.external is used
     #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "endpoints", "cacert", "cert", "key"])]
     config: Option<PathBuf>,
-    /// A cluster folder
+    /// A cluster directory
     #[arg(long, value_name = "DIR", conflicts_with_all = ["endpoints", "cacert", "cert", "key"])]
     dir: Option<PathBuf>,
     /// Client URLs, with commas between them [env: ETCDCTL_ENDPOINTS] [default: 127.0.0.1:2379]
@@ -68,7 +68,7 @@ impl AccessFlags {
         };
         Ok(match (&self.config, &self.dir) {
             (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
-            (None, Some(dir)) => EtcdAccess::of_folder(dir, context)?,
+            (None, Some(dir)) => EtcdAccess::of_directory(dir, context)?,
             (None, None) => {
                 let endpoints =
                     Some(self.endpoints.join(",")).filter(|list| !list.is_empty()).or_else(|| variable("ENDPOINTS"));

@@ -12,7 +12,7 @@ use crate::commands::check::Check;
 
 /// Say whether the API server will work with its etcd; change nothing
 ///
-/// With a config, makes the checks of `prepare`. On a running node, and with no argument, it judges the API server's
+/// With a config, makes the checks of `prepare`. On a running node, and with no argument, it checks the API server's
 /// manifest, and compares it with the cluster's ConfigMap. With --kubeconfig it says whether a control-plane node could join now.
 /// Also has -o prometheus.
 #[derive(Debug, clap::Args)]
@@ -42,10 +42,10 @@ pub struct Arguments {
     /// What to check for, if a file has documents for both [default: init]
     #[arg(long = "as", value_name = "ROLE")]
     role: Option<RoleName>,
-    /// Judge an upgrade to this release: its least etcd, its config API, its feature gates and the Pod that it will write
+    /// Check an upgrade to this release: its least etcd, its config API, its feature gates and the Pod that it will write
     #[arg(long, value_name = "VERSION", value_parser = KubernetesRelease::parse_version)]
     kubernetes_version: Option<Version>,
-    /// The folder of patches that kubeadm upgrade will get, in place of the config's
+    /// The directory of patches that kubeadm upgrade will get, in place of the config's
     #[arg(long, value_name = "DIR")]
     patches: Option<PathBuf>,
     #[command(flatten)]

@@ -26,7 +26,7 @@ pub struct Arguments {
     /// A kubeadm config: this node's certificates, and those that the etcd endpoints serve
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A cluster folder: its CA, its members' certificates, and those that they serve
+    /// A cluster directory: its CA, its members' certificates, and those that they serve
     #[arg(long)]
     dir: Option<PathBuf>,
     /// An etcd member's settings, in any form that `members check` reads
@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Do not ask the endpoints
     #[arg(long)]
     offline: bool,
-    /// Judge as of this time: a date, an RFC 3339 time, or a span from now such as 90d
+    /// Check as of this time: a date, an RFC 3339 time, or a span from now such as 90d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
 }

@@ -51,7 +51,7 @@ pub struct Common {
     /// How long to wait for an endpoint or a request [default: 5s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = parse_timeout)]
     pub timeout: Option<Duration>,
-    /// Look for the paths that configs name under this folder
+    /// Look for the paths that configs name under this directory
     #[arg(long, global = true, value_name = "DIR", value_parser = parse_rootfs)]
     rootfs: Option<PathBuf>,
     /// Show each step on standard error
@@ -117,7 +117,7 @@ pub struct Scope {
     /// Use no network
     #[arg(long)]
     offline: bool,
-    /// Judge certificates as of this time: a date, an RFC 3339 time, or a span from now such as 90d
+    /// Check certificates as of this time: a date, an RFC 3339 time, or a span from now such as 90d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
     /// Also compare the etcd members' data by a hash, for which each reads all its keys
@@ -204,7 +204,7 @@ pub fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 fn parse_rootfs(text: &str) -> Result<PathBuf, String> {
-    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or_else(|| "no such folder".to_owned())
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or_else(|| "no such directory".to_owned())
 }
 
 /// Turns kubeadm's `--v=5`, `-v=5` and `-v 5` into `-v`.

@@ -28,7 +28,7 @@ enum Document {
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  kubeadm-etcd generate completions bash > /etc/bash_completion.d/kubeadm-etcd")]
     Completions { shell: Shell },
-    /// Write a man page for each command into a folder
+    /// Write a man page for each command into a directory
     #[command(after_help = "Examples:\n  kubeadm-etcd generate man /usr/local/share/man/man1")]
     Man { dir: PathBuf },
     /// Print the page of finding codes as Markdown
@@ -57,12 +57,12 @@ pub fn run(arguments: &Arguments, program: clap::Command, context: &Context, rep
     Ok(())
 }
 
-fn man_pages(command: &clap::Command, folder: &Path, batch: &mut Batch) -> Result<(), WriteError> {
+fn man_pages(command: &clap::Command, directory: &Path, batch: &mut Batch) -> Result<(), WriteError> {
     let page = clap_mangen::Man::new(command.clone());
     let mut text = Vec::new();
-    page.render(&mut text).map_err(|error| WriteError::io(folder, error))?;
-    batch.write(folder.join(page.get_filename()), text, FileMode::Public);
-    command.get_subcommands().try_for_each(|subcommand| man_pages(subcommand, folder, batch))
+    page.render(&mut text).map_err(|error| WriteError::io(directory, error))?;
+    batch.write(directory.join(page.get_filename()), text, FileMode::Public);
+    command.get_subcommands().try_for_each(|subcommand| man_pages(subcommand, directory, batch))
 }
 
 fn codes_page(report: &mut Report) {

@@ -6,7 +6,7 @@ const TASKS: [(&str, &[(&str, &str)]); 4] = [
         "Set up or join a control-plane node",
         &[
             ("prepare", "Check etcd and the certificates, and make what is missing"),
-            ("check", "Judge a config, or this node as it runs; change nothing"),
+            ("check", "Check a config, or this node as it runs; change nothing"),
             ("upload-certs", "Put the shared certificates into the kubeadm-certs Secret"),
             ("download-certs", "Fetch them from that Secret"),
             ("init, join, certs", "The same in kubeadm's words, such as init phase certs all"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use host::Context;
-use kubeadm_config::certs::{PemFile, RequestFolder};
+use kubeadm_config::certs::{PemFile, RequestDirectory};
 use report::codes::general;
 use report::Report;
 use report::Failure;
@@ -38,7 +38,7 @@ pub struct Arguments {
     /// That CA's certificate, if it is not in caFile
     #[arg(long, value_name = "PATH", requires = "etcd_ca_key")]
     etcd_ca_cert: Option<PathBuf>,
-    /// Only write signing requests, into this folder
+    /// Only write signing requests, into this directory
     #[arg(long, value_name = "DIR", conflicts_with = "signed")]
     csr_dir: Option<PathBuf>,
     /// Check and install the certificate that came back for a request
@@ -70,7 +70,7 @@ impl Arguments {
         let host = &*context.host;
         let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
         let method = match (&self.csr_dir, read(&self.signed)?) {
-            (Some(folder), _) => Method::Request(RequestFolder::read(host, folder)?),
+            (Some(directory), _) => Method::Request(RequestDirectory::read(host, directory)?),
             (None, Some(file)) => Method::Install(file),
             (None, None) => {
                 Method::Sign { etcd_ca_key: read(&self.etcd_ca_key)?, etcd_ca_certificate: read(&self.etcd_ca_cert)? }

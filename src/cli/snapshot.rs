@@ -58,13 +58,13 @@ Examples:
         #[arg(long, default_value = KUBERNETES_PREFIX)]
         prefix: String,
     },
-    /// List the snapshots in a folder, the newest first
+    /// List the snapshots in a directory, the newest first
     #[command(after_help = "\
 Examples:
   kubeadm-etcd snapshot list /var/backups/etcd --max-age 2h
   kubeadm-etcd snapshot list /var/backups/etcd -o prometheus")]
     List {
-        /// The folder that they were saved in
+        /// The directory that they were saved in
         dir: PathBuf,
         /// Fail unless one is at most this old
         #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
@@ -74,7 +74,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 struct SaveArguments {
-    /// A new file on this machine; a folder, which ends in / unless it exists; or - for standard output
+    /// A new file on this machine; a directory, which ends in / unless it exists; or - for standard output
     #[arg(value_name = "FILE|DIR|-")]
     target: PathBuf,
     /// After a good save, remove all but this many of the snapshots that were saved into DIR from this cluster
@@ -121,7 +121,7 @@ impl Arguments {
                 Inspected::read(&file, &identities.read(&context)?, &prefix, report)?.tell(context.now, report);
 Ok(())
             }
-            Command::List { dir, max_age } => List { folder: &dir, max_age }.run(context.now, report),
+            Command::List { dir, max_age } => List { directory: &dir, max_age }.run(context.now, report),
         }
     }
 }
@@ -138,11 +138,11 @@ let is_piped = self.target == Path::new("-");
                 Err(general::USAGE.finding("the snapshot and the report cannot share standard output", "leave out -o").into())
             }
             keep if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) => {
-                Ok(Target::Folder(path, keep.map(NonZeroUsize::get)))
+                Ok(Target::DirectoryHandle(path, keep.map(NonZeroUsize::get)))
             }
             Some(_) => {
                 Err(general::USAGE
-                    .finding("--keep prunes a folder, and none is named", "name one, with a / at its end").into())
+                    .finding("--keep prunes a directory, and none is named", "name one, with a / at its end").into())
             }
             None => Ok(if is_piped { Target::StandardOutput } else { Target::File(path) }),
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use host::{Host, SshHosts, SshOptions};
-use operations::site::Folder;
+use operations::cluster_dir::DirectoryHandle;
 use report::Finding;
 use report::codes::general;
 
@@ -23,11 +23,11 @@ pub struct SshFlags {
 }
 
 impl SshFlags {
-    /// What the flags leave open is as the cluster folder has it, if there is one.
-    pub fn hosts(&self, folder: Option<(&dyn Host, &Path)>) -> Result<SshHosts, Finding> {
-        let folder = folder.map(|(host, dir)| Folder::open_if_present(host, dir)).transpose()?.flatten();
+    /// What the flags leave open is as the cluster directory has it, if there is one.
+    pub fn hosts(&self, directory: Option<(&dyn Host, &Path)>) -> Result<SshHosts, Finding> {
+        let directory = directory.map(|(host, dir)| DirectoryHandle::open_if_present(host, dir)).transpose()?.flatten();
         let SshOptions { user, mut destinations, unprivileged } =
-            folder.and_then(|folder| folder.ssh().cloned()).unwrap_or_default();
+            directory.and_then(|directory| directory.ssh().cloned()).unwrap_or_default();
         destinations.extend(self.ssh_host.iter().cloned());
         Ok(SshHosts::new(SshOptions {
             user: self.ssh_user.clone().or(user),

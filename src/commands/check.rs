@@ -34,7 +34,7 @@ pub struct Check {
     pub kubeconfig: Option<PathBuf>,
     pub role: Option<NodeRole>,
     pub certificate_key: Option<CertificateKey>,
-    /// The release to judge an upgrade to.
+    /// The release to check an upgrade to.
     pub kubernetes_version: Option<text::Version>,
     /// Takes the place of a config's `patches.directory`.
     pub patches: Option<PathBuf>,
@@ -97,7 +97,7 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
             kubeconfig,
             is_running: manifest.is_some() || self.kubernetes_version.is_some(),
             certificate_key: self.certificate_key.as_ref(),
-            ..Preparation::new(checked, context, Mode::Judge)
+            ..Preparation::new(checked, context, Mode::Checker)
         };
         let mut verdict = match preparation.run(role, report).await {
             Ok(()) => Verdict::Accepted,
@@ -141,34 +141,34 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
 let context = &self.context;
         report.input(manifest.location.file());
         let implied = manifest.implied_config();
-let mut judged = manifest.clone();
+let mut checked = manifest.clone();
         if let Some(version) = self.kubernetes_version {
-            judged.upgrade_to(version);
+            checked.upgrade_to(version);
         }
         // etcd and the API server are asked side by side, since in an outage each may wait for its timeout.
 let ((of_etcd, facts), asked) = tokio::join!(
-            pod_checks::check_etcd(&implied, &judged, context),
+            pod_checks::check_etcd(&implied, &checked, context),
             ask_cluster(self.kubeconfig.as_deref(), context, &report.policy));
 let (stored, why_not_stored) = match asked { Ok(stored) => (Some(stored), Findings::default()), Err(why_not) => (None, why_not), };
         let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context);
         say_what_was_read(&node.sources, report);
         // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for them.
-        report.add(pod_checks::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &judged }, context));
+        report.add(pod_checks::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &checked }, context));
         report.add(of_etcd);
         report.measure(pod_checks::samples(facts.as_ref()));
         report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
         report.add(self.certificates_of(&node));
         report.add(why_not_stored);
         if self.kubernetes_version.is_some() && stored.is_none() {
-            report.add(upgrade::without_config(&node.pod, judged.release));
+            report.add(upgrade::without_config(&node.pod, checked.release));
         }
         self.compare(None, &self.with_patches(NodeConfig::default()), stored, Some(&node.pod), report).await;
 Ok(())
     }
 
     fn with_patches(&self, mut node: NodeConfig) -> NodeConfig {
-        if let Some(folder) = &self.patches {
-            node.patches_directory = Some(Located::new(folder.clone(), &Location::of_file(folder)));
+        if let Some(directory) = &self.patches {
+            node.patches_directory = Some(Located::new(directory.clone(), &Location::of_file(directory)));
         }
         node
     }
@@ -210,7 +210,7 @@ Ok(())
             if let Some(((_, next), running)) = config.zip(manifest).filter(|((_, next), _)| next.is_upgrade) {
                 report.add(upgrade::other_cluster(running, next, &self.context).await);
             }
-            return report.add(drift::judge(config, None, manifest));
+            return report.add(drift::check(config, None, manifest));
         };
         report.add(errors);
         report.add(Findings::from_iter(self.kubernetes_version.map(|target| cluster.upgrade_to(target))));
@@ -220,7 +220,7 @@ Ok(())
         } else if self.patches.is_some() {
             report.add(next.faults.clone());
         }
-        report.add(drift::judge(config, Some((&cluster, &next)), manifest));
+        report.add(drift::check(config, Some((&cluster, &next)), manifest));
         if self.kubeconfig.is_some() {
             let readiness = self.join_readiness(&api, &cluster, report).await;
             report.add(readiness.err());
@@ -237,7 +237,7 @@ Ok(())
             Some(found) => {
                 findings.extend(match self.certificate_key.as_ref() {
                     Some(key) => secret::open(&found.data, stored, key).err(),
-                    None => secret::judge_entries(&found.data, stored),
+                    None => secret::check_entries(&found.data, stored),
                 });
                 findings.extend(api.joiners_lack().await?.into_iter().map(|finding| finding.at(&secret_location())));
                 expires = api.expiry_of(&found).await?;

@@ -9,7 +9,7 @@ use host::Context;
 use kubeadm_config::certs::PemFile;
 use member_config::{ReadOptions, read_all};
 use observe::expiry::{Holder, Inventory, Row};
-use operations::site::Folder;
+use operations::cluster_dir::DirectoryHandle;
 use report::codes::{cert, general};
 use report::{Findings, Gauge, Report, Sample, table};
 use report::Failure;
@@ -54,9 +54,9 @@ let mut verdict = Verdict::Accepted;
 verdict = node.verdict;
         }
         if let Some(path) = &self.dir {
-            let folder = Folder::open(host, path)?;
-            for (name, file) in folder.certificate_files(host)? { inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member); }
-            inventory.add_served(folder.endpoints(host)?.iter(), context).await;
+            let directory = DirectoryHandle::open(host, path)?;
+            for (name, file) in directory.certificate_files(host)? { inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member); }
+            inventory.add_served(directory.endpoints(host)?.iter(), context).await;
         }
         let usual =
             MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && !host.is_absent(path));
@@ -86,7 +86,7 @@ if rows.is_empty() && verdict == Verdict::Accepted {
             return Err(if is_bare { &general::USAGE } else { &cert::FILE_MISSING }
                 .finding("no certificate was found on this machine", fix).into());
         }
-        report.add(rows.iter().map(|row| rules::expiry::judge(row, self.notice, now)).collect::<Findings>());
+        report.add(rows.iter().map(|row| rules::expiry::check(row, self.notice, now)).collect::<Findings>());
         report.set("certificates", rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>());
         report.say_all(expiry_table(&rows, now));
         report.measure(rows.iter().map(sample));

@@ -25,7 +25,7 @@ pub struct Download<'a> {
 }
 
 impl Download<'_> {
-    /// Decrypts the Secret into a batch. What the files hold is the caller's to judge.
+    /// Decrypts the Secret into a batch. What the files hold is the caller's to check.
     pub async fn plan(&self, key: &CertificateKey, found: &mut Findings) -> Result<Batch, Finding> {
         let host = &self.context.host;
 let stored = self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?;
@@ -87,7 +87,7 @@ let mut found = Findings::default();
         report.add(Findings::skipped(format!("{}.key", ca.stem()), reason));
     }
     if let Some(external) = cluster.external() {
-        findings.extend(etcd_files::judge(&ExternalEtcd::observe_files(&cluster, external, &after).await, context.now));
+        findings.extend(etcd_files::check(&ExternalEtcd::observe_files(&cluster, external, &after).await, context.now));
     }
     // The fault is in the Secret, and so on the node that uploaded it.
     let at_the_source = |finding: Finding| Finding {

@@ -14,7 +14,7 @@ use net::Endpoint;
 use observe::external_etcd::ClientFiles;
 use observe::members::Members;
 use observe::{ClusterState, HEALTH_PREFIX};
-use operations::site::{Folder, Site};
+use operations::cluster_dir::{DirectoryHandle, ClusterDirectory};
 use report::codes::general;
 use report::{Finding, Report};
 use rules::advice::{Advice, ClientPaths, paths_of};
@@ -29,7 +29,7 @@ use super::this_node::{say_what_was_read, sources};
 /// As for etcdctl.
 const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";
 
-const FOLDER_FILES: [&str; 3] = [
+const DIRECTORY_FILES: [&str; 3] = [
     "control-plane/pki/etcd/ca.crt",
     "control-plane/pki/apiserver-etcd-client.crt",
     "control-plane/pki/apiserver-etcd-client.key",
@@ -116,17 +116,17 @@ let [ca_setting, pair_settings] = self.settings;
         }
     }
 
-    pub fn of_folder(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
-        let folder = Folder::open(&**host, path)?;
-        let endpoints = folder.endpoints(&**host)?;
-let (site, faults) = Site::salvage(&**host, &folder);
-        match (site.credentials(*now), faults.into_iter().next()) {
+    pub fn of_directory(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
+        let directory = DirectoryHandle::open(&**host, path)?;
+        let endpoints = directory.endpoints(&**host)?;
+let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
+        match (cluster_dir.credentials(*now), faults.into_iter().next()) {
             (Credentials { identity: None, .. }, Some(fault)) => Err(fault.into()),
             (credentials, _) => Ok(Self {
                 endpoints,
                 credentials,
-                files: FOLDER_FILES.map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
-                settings: ["the folder's CA", "the folder's client certificate and key"],
+                files: DIRECTORY_FILES.map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
+                settings: ["the directory's CA", "the directory's client certificate and key"],
             }),
         }
     }

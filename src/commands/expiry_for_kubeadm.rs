@@ -31,7 +31,7 @@ let mut inventory = Inventory::default();
     let Inventory { rows, gaps } = inventory;
     report.add(gaps.list);
     // kubeadm exits 0, and a script's next line is often the renewal.
-    let ending = rows.iter().filter_map(|row| rules::expiry::judge(row, DAY * 30, now));
+    let ending = rows.iter().filter_map(|row| rules::expiry::check(row, DAY * 30, now));
     report.add(ending.map(|finding| finding.with_severity(Severity::Warning)).collect::<Vec<_>>());
     report.measure(rows.iter().map(sample));
 

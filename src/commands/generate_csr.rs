@@ -40,7 +40,7 @@ report.accept(found)?;
     for path in leaves.iter().flat_map(paths) {
 if host.exists(&path)? {
         let message = format!("{} exists, and no key or request is replaced", path.display());
-        let fix = "name empty folders with --cert-dir and --kubeconfig-dir; or use prepare --csr-dir DIR, which keeps what is there";
+        let fix = "name empty directories with --cert-dir and --kubeconfig-dir; or use prepare --csr-dir DIR, which keeps what is there";
         return Err(general::FILE_EXISTS.finding(message, fix).at(&Location::of_file(path)).into());
     }
     }

@@ -1,4 +1,4 @@
-//! One file a command. Each joins the stages: read, observe, judge, plan, apply, report.
+//! One file a command. Each joins the stages: read, observe, check, plan, apply, report.
 //!
 //! A command hands each stage's findings to the report, and goes on only if the policy accepts them.
 

@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
-use kubeadm_config::certs::{Home, Issued, Leaf, PemFile, RequestFolder, Signer, load_pair};
+use kubeadm_config::certs::{Home, Issued, Leaf, PemFile, RequestDirectory, Signer, load_pair};
 use kubeadm_config::pod::Origin;
 use observe::external_etcd::ExternalEtcd;
 use observe::node_certificates::NodeCertificate;
 use pki::{Authority, Identity, Profile, Usage, Validity};
 use report::codes::{cert, cluster, general};
 use report::{Finding, Findings, Report, Severity};
-use rules::certificates::judge_file;
+use rules::certificates::check_file;
 use rules::{etcd_files, renewal};
 use text::shell;
 use report::Failure;
@@ -31,7 +31,7 @@ pub enum Method {
         etcd_ca_key: Option<PemFile>,
         etcd_ca_certificate: Option<PemFile>,
     },
-    Request(RequestFolder),
+    Request(RequestDirectory),
     Install(PemFile),
 }
 
@@ -80,7 +80,7 @@ impl Renewal<'_> {
             && let Some(external) = pod.etcd_on(&**host)
         {
             let etcd = ExternalEtcd::observe_files(cluster, &external, &self.context.after(&batch)).await;
-            found.add(etcd_files::judge(&etcd, self.context.now));
+            found.add(etcd_files::check(&etcd, self.context.now));
         }
         let lacks_a_ca = found.list.iter().any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
         report.accept(found)?;
@@ -138,7 +138,7 @@ let mut findings = Vec::new();
                 found.add(findings);
                 return install(&identity.chain());
             }
-            Method::Request(folder) => Some(Signer::Requests(folder.clone())),
+            Method::Request(directory) => Some(Signer::Requests(directory.clone())),
             Method::Sign { etcd_ca_key, etcd_ca_certificate } => {
                 self.signer(held, &old, etcd_ca_key.as_ref(), etcd_ca_certificate.as_ref())?
             }
@@ -153,7 +153,7 @@ let mut findings = Vec::new();
                 let chain = new.chain();
 let roots = std::slice::from_ref(ca);
 let fix = "set a longer certificateValidityPeriod";
-                found.add(judge_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
+                found.add(check_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
                 install(&chain)
             }
             Issued::Request(path, request) => {
@@ -228,10 +228,10 @@ let fix = "set a longer certificateValidityPeriod";
         if self.mode != Mode::Write {
             return;
         }
-        if let Method::Request(folder) = &self.method {
+        if let Method::Request(directory) = &self.method {
             report.say(format!(
                 "Have each request in {} signed, then run: kubeadm-etcd renew NAME{} --signed CERTIFICATE",
-                shell(folder.path.display()),
+                shell(directory.path.display()),
                 self.node.pod.origin.arguments()
             ));
         }

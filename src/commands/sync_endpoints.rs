@@ -54,7 +54,7 @@ impl EndpointSync<'_> {
         let context = self.context;
 let host = &context.host;
         self.read_manifest()?;
-        let backups = rewrite::backup_folder(&operations::site::absolute(self.manifest)?);
+        let backups = rewrite::backup_directory(&operations::cluster_dir::absolute(self.manifest)?);
         let mut found = Findings::default();
 let lock = self.mode.lock(&backups, context, &mut found);
         // Another run may have changed it while we waited for the lock.
@@ -184,7 +184,7 @@ goal.proven = running.with_endpoints(&plan.working);
             report.say("The ConfigMap keeps its endpoints, which an upgrade brings back. Run this again once the API server is up.");
         }
         if stored.is_some() && section.is_none() {
-            report.add(Findings::skipped(CONFIG_MAP, "its etcd is local; kubeadm-etcd check says how to mend that"));
+            report.add(Findings::skipped(CONFIG_MAP, "its etcd is local; kubeadm-etcd check says how to fix that"));
         }
         match stored.zip(section) {
             Some((Stored { api, config_map, cluster, .. }, section))

@@ -44,10 +44,10 @@ impl ThisNode {
     }
 
     /// As kubeadm's `certs` commands find it without a config: on any machine, whatever the state of the API server.
-    /// With `has_folder`, the folder of `defaults` is one that the user named.
+    /// With `has_folder`, the directory of `defaults` is one that the user named.
     pub async fn or_defaults(
         CheckedConfig { config: defaults, verdict }: &CheckedConfig,
-        has_folder: bool,
+        has_directory: bool,
         kubeconfig: Option<&Path>,
         context: &Context,
         report: &mut Report,
@@ -61,12 +61,12 @@ impl ThisNode {
             }
         };
         let manifest = ApiServerPod::on_node(&*context.host).and_then(Result::ok);
-        if let Some(pod) = manifest.filter(|pod| !has_folder || pod.may_belong_to(usual)) {
+        if let Some(pod) = manifest.filter(|pod| !has_directory || pod.may_belong_to(usual)) {
             return Ok(Self { verdict: *verdict, ..Self::running(pod, stored.as_ref(), context) });
         }
         let sources = Vec::from_iter(stored.is_some().then(|| StoredConfig::NAME.to_owned()));
         let mut cluster = stored.unwrap_or_else(|| usual.clone());
-        if has_folder {
+        if has_directory {
             cluster.certificates_dir.clone_from(&usual.certificates_dir);
         }
         let pod = ApiServerPod::of_config(&cluster, &defaults.node, context);

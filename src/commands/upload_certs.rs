@@ -120,7 +120,7 @@ let key = key.as_deref().unwrap_or("KEY");
     }
 }
 
-/// Judges the shared files, and returns the external etcd's CAs.
+/// Checks the shared files, and returns the external etcd's CAs.
 async fn check_files(cluster: &ClusterConfig, context: &Context, found: &mut Findings) -> Result<Vec<Certificate>, Finding> {
     let host = &*context.host;
     let pki = NodePki::read(host, cluster, None)?;
@@ -143,7 +143,7 @@ async fn check_files(cluster: &ClusterConfig, context: &Context, found: &mut Fin
     }
     let Some(external) = cluster.external() else { return Ok(Vec::new()) };
     let etcd = ExternalEtcd::observe_files(cluster, external, context).await;
-    found.add(etcd_files::judge(&etcd, context.now));
+    found.add(etcd_files::check(&etcd, context.now));
     let is_ed25519 =
         |chain: Vec<Certificate>| chain.iter().any(|certificate| certificate.public_key.kind == KeyKind::Ed25519);
     for file in etcd.files.files.iter().take(2).flatten().filter(|file| file.certificates().is_ok_and(is_ed25519)) {

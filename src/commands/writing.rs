@@ -13,7 +13,7 @@ use report::Findings;
 /// Where a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    Judge,
+    Checker,
     /// Also list what would be written.
     DryRun,
     Write,
@@ -24,17 +24,17 @@ impl Mode {
         if dry_run { Self::DryRun } else { Self::Write }
     }
 
-/// Locks a folder before it is observed, if it is going to be written. A failure is one finding among the others.
-    pub(super) fn lock(self, folder: &Path, context: &Context, found: &mut Findings) -> Option<Lock> {
+/// Locks a directory before it is observed, if it is going to be written. A failure is one finding among the others.
+    pub(super) fn lock(self, directory: &Path, context: &Context, found: &mut Findings) -> Option<Lock> {
         if self != Self::Write {
-            if files::interrupted(folder) {
-                let message = format!("a run was killed while it wrote {}, so some files are not in place yet", folder.display());
-                found.add(cert::INTERRUPTED.finding(message, "run that command again").at(&Location::of_file(folder)));
+            if files::interrupted(directory) {
+                let message = format!("a run was killed while it wrote {}, so some files are not in place yet", directory.display());
+                found.add(cert::INTERRUPTED.finding(message, "run that command again").at(&Location::of_file(directory)));
             }
             return None;
         }
-        let _waiting = progress::waiting(format!("locking {}", folder.display()));
-        match context.host.lock(folder, LockMode::Wait) {
+        let _waiting = progress::waiting(format!("locking {}", directory.display()));
+        match context.host.lock(directory, LockMode::Wait) {
             Ok(lock) => Some(lock),
             Err(error) => {
                 found.add(Finding::from(error).fatal());
@@ -44,9 +44,9 @@ impl Mode {
     }
 }
 
-/// Writes the changes if the folder was locked for them, and lists what was or would be written.
+/// Writes the changes if the directory was locked for them, and lists what was or would be written.
 pub fn apply(changes: &Changes, lock: Option<&Lock>, context: &Context, report: &mut Report) -> Result<(), Failure> {
-    if let Some(lock) = lock { context.host.write(changes, lock.folder())?; }
+    if let Some(lock) = lock { context.host.write(changes, lock.directory())?; }
     report.act(changes.actions(), lock.is_none());
     Ok(())
 }

@@ -84,7 +84,7 @@ impl Lab {
         assert!(files.len() < before, "there is no {start}");
     }
 
-    /// Changes the mode or the owner of a file, or of a folder that holds one.
+    /// Changes the mode or the owner of a file, or of a directory that holds one.
     pub fn change(&self, path: &str, change: impl FnOnce(&mut Stat)) {
         let present = self.host.stat(Path::new(path)).unwrap().unwrap();
         change(&mut self.host.files.borrow_mut().entry(path.into()).or_insert((Vec::new(), present)).1);

@@ -3,7 +3,7 @@
 
 /// One test a row: its name, its findings as `severity code`, a piece of what the report says, and its set-up.
 ///
-/// The head gives what each row starts from, and the function that judges it.
+/// The head gives what each row starts from, and the function that checks it.
 macro_rules! table {
     ($start:expr => $judge:expr; $($name:ident: $findings:expr, $says:expr, |$it:pat_param| $setup:expr;)+) => {$(
         #[test]

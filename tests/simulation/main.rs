@@ -1,4 +1,4 @@
-//! The engine and the procedures, on a cluster, hosts and a clock in memory. Real etcd judges them in `tests/suite`.
+//! The engine and the procedures, on a cluster, hosts and a clock in memory. Real etcd checks them in `tests/suite`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod operator_disk;

@@ -1,4 +1,4 @@
-//! Random sequences of procedures, kills, undos, stale folders, crashes and partitions.
+//! Random sequences of procedures, kills, undos, stale directories, crashes and partitions.
 //!
 //! `KUBEADM_ETCD_SEEDS=FIRST..END` runs other seeds than the usual few.
 
@@ -7,7 +7,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use member_config::Side;
 use net::Scheme;
-use operations::site::Journal;
+use operations::cluster_dir::Journal;
 use host::clock::Clock;
 
 use super::world::{DIR, Way, World};
@@ -20,7 +20,7 @@ const MOVES: usize = 30;
 struct Game {
     world: World,
     random: TestRng,
-    /// The folder that has changed the cluster since the two were last alike.
+    /// The directory that has changed the cluster since the two were last alike.
     newer: Option<&'static str>,
     last_command: String,
 /// The writes of clients that the cluster has acknowledged.
@@ -37,7 +37,7 @@ impl Game {
             World::with_tls(if seed.is_multiple_of(4) { "abcd" } else { "abc" })
         };
         world.way.set(if seed % 2 == 1 { Way::Apply } else { Way::Ssh });
-        world.copy_folder(DIR, COPY);
+        world.copy_directory(DIR, COPY);
         Self { world, random, newer: None, last_command: "renew".to_owned(), acknowledged: Vec::new(), log: vec![format!("seed {seed}")] }
     }
 
@@ -54,7 +54,7 @@ let current = self.newer.unwrap_or(DIR);
             1 => self.fault(format!("cut off {name}"), |world| world.machine(name).is_cut_off = true),
             2..=4 => self.fault("heal".to_owned(), heal),
             5 => {
-                self.fault(format!("copy {current}"), |world| world.copy_folder(current, other));
+                self.fault(format!("copy {current}"), |world| world.copy_directory(current, other));
                 self.newer = None;
             }
             6 => return self.run(format!("{} --undo", self.last_command), current),
@@ -102,7 +102,7 @@ let keys = private_keys(world, dir);
         let log = self.log.join("\n");
 
         assert_eq!(world.harms.take(), [""; 0], "{log}");
-        assert!(deeds.is_empty() || self.newer.is_none_or(|newer| newer == dir), "a stale folder acted:\n{log}");
+        assert!(deeds.is_empty() || self.newer.is_none_or(|newer| newer == dir), "a stale directory acted:\n{log}");
         world.has_quorum();
 assert!(self.acknowledged.iter().all(|write| world.etcd().keeps(*write)), "an acknowledged write was lost:\n{log}");
         for listed in before.voters().filter(|listed| world.etcd().list.iter().all(|still| still.id != listed.id)) {
@@ -148,12 +148,12 @@ fn private_keys(world: &World, dir: &str) -> Vec<Vec<u8>> {
 
 /// Judged by what runs, not by the engine's own proofs.
 fn is_true(command: &str, dir: &str, world: &World) -> bool {
-    let site = world.site(dir);
+    let cluster_dir = world.cluster_dir(dir);
 let journal = Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap();
 let etcd = world.etcd().clone();
     let listed = |name: &str| etcd.list.iter().find(|listed| listed.name == name);
     if let Some(name) = command.strip_prefix("remove ") {
-        return listed(name).is_none() && site.member(name).is_none();
+        return listed(name).is_none() && cluster_dir.member(name).is_none();
     }
     if let Some(name) = command.strip_prefix("add ") {
         return listed(name).is_some_and(|listed| !listed.is_learner && etcd.running(listed).is_some());
@@ -166,13 +166,13 @@ let etcd = world.etcd().clone();
             restarted.start(&address(&listed.name), world.elapsed());
         }
         let Some(machine) = restarted.running(listed) else { return false };
-        let pair = site.member(&listed.name).unwrap().pair(side).unwrap();
+        let pair = cluster_dir.member(&listed.name).unwrap().pair(side).unwrap();
         match command {
             "renew" => machine.served(side)[0] == pair.leaf && !journal.is_superseded(pair),
-            "rotate-ca" => machine.trusted(side).contains(&site.next_ca.as_ref().unwrap().certificate),
+            "rotate-ca" => machine.trusted(side).contains(&cluster_dir.next_ca.as_ref().unwrap().certificate),
             "rotate-ca --finish" => {
-                let ca = &site.ca.as_ref().unwrap().certificate;
-                site.next_ca.is_none()
+                let ca = &cluster_dir.ca.as_ref().unwrap().certificate;
+                cluster_dir.next_ca.is_none()
                     && machine.trusted(side) == [ca.clone()]
                     && machine.served(side)[0].issuer == ca.subject
             }

@@ -39,25 +39,25 @@ fn read_link(&self, path: &Path) -> Result<Option<PathBuf>, HostError> {
 self.disk.read_link(path)
 }
 
-fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
-self.disk.list(folder)
+fn list(&self, directory: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
+self.disk.list(directory)
 }
 
 fn is_locked(&self, file: &Path) -> Result<Option<bool>, HostError> {
 self.disk.is_locked(file)
 }
 
-fn room(&self, folder: &Path) -> Result<Option<Room>, HostError> {
-self.disk.room(folder)
+fn room(&self, directory: &Path) -> Result<Option<Room>, HostError> {
+self.disk.room(directory)
 }
 
 fn journal(&self, units: &str) -> Result<Option<String>, HostError> {
 self.disk.journal(units)
 }
 
-fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
+fn write(&self, changes: &Changes, directory: &Path) -> Result<(), WriteError> {
 self.before_write()?;
-self.disk.write(changes, folder)
+self.disk.write(changes, directory)
 }
 
 fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError> {
@@ -70,19 +70,19 @@ self.before_write()?;
 self.disk.remove(file)
 }
 
-fn remove_tree(&self, folder: &Path) -> Result<(), WriteError> {
+fn remove_tree(&self, directory: &Path) -> Result<(), WriteError> {
 self.before_write()?;
-self.disk.remove_tree(folder)
+self.disk.remove_tree(directory)
 }
 
-fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError> {
+fn create_private_dir(&self, directory: &Path) -> Result<(), WriteError> {
 self.before_write()?;
-self.disk.create_private_dir(folder)
+self.disk.create_private_dir(directory)
 }
 
-fn set_owner(&self, folder: &Path, user: Option<&str>) -> Result<(), WriteError> {
+fn set_owner(&self, directory: &Path, user: Option<&str>) -> Result<(), WriteError> {
 self.before_write()?;
-self.disk.set_owner(folder, user)
+self.disk.set_owner(directory, user)
 }
 
 fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError> {

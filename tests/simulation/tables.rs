@@ -5,7 +5,7 @@ use std::time::Duration;
 use etcd_client::MemberChange;
 use member_config::Side;
 use net::Scheme;
-use operations::site::Journal;
+use operations::cluster_dir::Journal;
 use report::Format;
 use host::clock::Clock;
 
@@ -91,7 +91,7 @@ fn replace_c_without_the_product(world: &World) {
 
 /// From another copy, and with etcd's record of it lost, as a release without stamps would leave it.
 fn unstamped(world: &World, commands: &[&str]) {
-    world.copy_folder(DIR, "/other");
+    world.copy_directory(DIR, "/other");
     for command in commands {
         world.does(&format!("{command} --dir /other"));
     }
@@ -148,16 +148,16 @@ fn refusals() {
         ),
         (
             |world| {
-                world.copy_folder(DIR, "/old");
+                world.copy_directory(DIR, "/old");
                 world.does("renew");
             },
             "renew --dir /old",
             "folder-out-of-date",
-            "members renew was run from /folder",
+            "members renew was run from /directory",
         ),
         (
             |world| {
-                world.copy_folder(DIR, "/old");
+                world.copy_directory(DIR, "/old");
                 world.does("remove c");
             },
             "add c --dir /old",
@@ -167,7 +167,7 @@ fn refusals() {
         (
             |world| {
                 kill_after(world, "renew", "write b");
-                world.copy_folder(DIR, "/old");
+                world.copy_directory(DIR, "/old");
                 world.does("renew");
             },
             "renew --undo --dir /old",
@@ -187,7 +187,7 @@ fn refusals() {
             "folder-out-of-date",
             "serves a certificate",
         ),
-        // The folder's own certificates have expired, and those on the hosts have not.
+        // The directory's own certificates have expired, and those on the hosts have not.
         (
             |world| {
                 world.sleep(YEAR / 2);
@@ -203,11 +203,11 @@ fn refusals() {
         (
             |world| {
                 kill_after(world, "renew", "write b");
-                world.copy_folder(DIR, "/other")
+                world.copy_directory(DIR, "/other")
             },
             "renew --dir /other",
             "change-in-progress",
-            "from /folder",
+            "from /directory",
         ),
         (|world| occupy(world, "d"), "add d", "host-occupied", "is not member d"),
         (

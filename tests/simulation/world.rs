@@ -19,12 +19,12 @@ use member_config::{ReadOptions, read_all};
 use net::{Endpoint, Scheme};
 use observe::{ClusterState, MemberState, PeerCall, Target};
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Install, Remove, Renew, Restart, TrustNewCa};
-use operations::site::bootstrap::NewCluster;
-use operations::site::{
-    Adoptee, Blueprint, FileSet, Folder, Layout, PlainPath, Ports, Site, SiteOptions, adopt, batch_of,
+use operations::cluster_dir::bootstrap::NewCluster;
+use operations::cluster_dir::{
+    Adoptee, ClusterSpec, FileSet, DirectoryHandle, Layout, PlainPath, Ports, ClusterDirectory, ClusterOptions, adopt, batch_of,
 };
 use report::{Action, Finding, Format, Policy, Report};
-use operations::engine::{ApiServer, Cluster, ConfigEdit, ControlPlanes, Procedure, Surroundings};
+use operations::engine::{ApiServer, Cluster, ConfigEdit, ControlPlanes, Procedure, Env};
 use operations::runtime::{Activation, ByHand, Decommissioned, Deployment, HostOperation, RuntimeError, Task, Transport};
 use host::clock::Clock;
 use host::HostError;
@@ -34,7 +34,7 @@ use operations::procedures::{Recover, Replace};
 
 use super::cluster::{ENV_FILE, Etcd, Machine, refusal};
 
-pub const DIR: &str = "/folder";
+pub const DIR: &str = "/directory";
 const START: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
 /// Member a is on 192.0.2.1, b on 192.0.2.2, and so on.
@@ -108,14 +108,14 @@ impl Outcome {
     }
 }
 
-fn blueprint() -> Blueprint {
+fn cluster_spec() -> ClusterSpec {
     let path = |text: &str| text.parse::<PlainPath>().unwrap();
     let layout = Layout::Installed {
         install_dir: path("/etc/etcd"),
         data_dir: path("/data"),
         certificates_dir: path("/etc/kubernetes/pki"),
     };
-    let options = SiteOptions {
+    let options = ClusterOptions {
         layout,
         etcd_binary: PlainPath::usual_etcd(),
         service_user: None,
@@ -124,7 +124,7 @@ fn blueprint() -> Blueprint {
         ca_validity_hours: 3650 * 24,
         extra_sans: Vec::new(),
     };
-    Blueprint {
+    ClusterSpec {
         dir: DIR.into(),
         options,
         ca: None,
@@ -139,13 +139,13 @@ impl World {
     /// Bootstrapped and started, with one member for each letter.
     pub fn with_tls(names: &str) -> Self {
         let world = Self::default();
-let mut site = blueprint().empty_site(START).unwrap();
+let mut cluster_dir = cluster_spec().empty_cluster_dir(START).unwrap();
         let members: Vec<_> =
             names.chars().map(|name| format!("{name}={}", address(&name.to_string())).parse().unwrap()).collect();
         NewCluster { members: &members, ports: Ports { client: 2379, peer: 2380 }, settings: &[] }
-            .lay_out(&mut site, START)
+            .lay_out(&mut cluster_dir, START)
             .unwrap();
-        world.store(site);
+        world.store(cluster_dir);
         world.does("bootstrap");
         world
     }
@@ -175,24 +175,24 @@ let options = ReadOptions::default();
             .into_iter()
             .map(|config| Adoptee::read(config, options, false, &context))
             .collect();
-        let mut site = blueprint().empty_site(START).unwrap();
-        assert!(!adopt::lay_out(&mut site, &members, &Policy::default()).iter().any(Finding::is_error));
-        world.store(site);
+        let mut cluster_dir = cluster_spec().empty_cluster_dir(START).unwrap();
+        assert!(!adopt::lay_out(&mut cluster_dir, &members, &Policy::default()).iter().any(Finding::is_error));
+        world.store(cluster_dir);
         world
     }
 
-    fn store(&self, mut site: Site) {
-        blueprint().complete(&mut site, START).unwrap();
-        for entry in batch_of(site.files().unwrap()).0 {
+    fn store(&self, mut cluster_dir: ClusterDirectory) {
+        cluster_spec().complete(&mut cluster_dir, START).unwrap();
+        for entry in batch_of(cluster_dir.files().unwrap()).0 {
             self.disk.put(entry.path, entry.content, entry.mode);
         }
     }
 
-    pub fn site(&self, dir: &str) -> Site {
-        Site::read(&self.disk, &Folder::open(&self.disk, Path::new(dir)).unwrap()).unwrap()
+    pub fn cluster_dir(&self, dir: &str) -> ClusterDirectory {
+        ClusterDirectory::read(&self.disk, &DirectoryHandle::open(&self.disk, Path::new(dir)).unwrap()).unwrap()
     }
 
-    pub fn copy_folder(&self, from: &str, to: &str) {
+    pub fn copy_directory(&self, from: &str, to: &str) {
         let mut files = self.disk.files.borrow_mut();
         let copy = |(path, file): (&PathBuf, &(Vec<u8>, Stat))| {
             Some((Path::new(to).join(path.strip_prefix(from).ok()?), file.clone()))
@@ -285,7 +285,7 @@ let wait = Duration::from_secs(2);
         let transport: &dyn Transport = if self.way.get() == Way::ByHand { &ByHand } else { self };
         let policy = &Policy::default();
 let login = login.as_ref();
-        let with = Surroundings {
+        let env = Env {
             host: self,
             cluster: self,
             transport,
@@ -299,7 +299,7 @@ let login = login.as_ref();
         };
         let mut report = Report::default();
         self.sleep(Duration::from_secs(2));
-        let ended = catch_unwind(AssertUnwindSafe(|| change.run_in(&*procedure, with, &mut report)));
+        let ended = catch_unwind(AssertUnwindSafe(|| change.run_in(&*procedure, env, &mut report)));
         self.kill_after.set(None);
         self.is_disk_full.set(false);
         match ended {
@@ -507,7 +507,7 @@ fn inspect(&self, operations: &[(Deployment, HostOperation)]) -> Vec<RuntimeErro
     }
 }
 
-/// The folders here list none.
+/// The directories here list none.
 impl ControlPlanes for World {
     fn may_change(&self) -> bool {
         false

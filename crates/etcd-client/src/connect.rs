@@ -51,7 +51,7 @@ pub async fn resolve(host: &UrlHost, deadline: Instant) -> Result<Vec<IpAddr>, F
     }
 }
 
-/// Certificates are judged as of `now`.
+/// Certificates are checked as of `now`.
 pub async fn connect(
     endpoint: &Endpoint,
     credentials: &Credentials,

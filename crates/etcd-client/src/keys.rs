@@ -1,4 +1,4 @@
-//! Single keys of our own, which keep operators and their folders apart.
+//! Single keys of our own, which keep operators and their directories apart.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is judged here.
+//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is checked here.
 
 use std::time::Duration;
 

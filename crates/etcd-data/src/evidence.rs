@@ -6,7 +6,7 @@ use std::path::Path;
 use host::{Host, Ranges};
 
 use crate::bolt::Damage;
-use crate::data_folder::{PAGE_BYTES, segments};
+use crate::data_directory::{PAGE_BYTES, segments};
 use crate::{Contents, Log};
 
 /// This is enough for the small buckets, and for the way to the last key.

@@ -32,7 +32,7 @@ impl Snapshot {
         let unreadable = |error: ReadError| files::unreadable(path, &error);
         if path == Path::new("-") || path.metadata().is_ok_and(|file| !file.is_file()) {
             let message = format!("{} is not a regular file, and a snapshot is not read in order", path.display());
-            return Err(general::USAGE.finding(message, "name a file; snapshot list DIR shows those in a folder"));
+            return Err(general::USAGE.finding(message, "name a file; snapshot list DIR shows those in a directory"));
         }
         let missing = |error: io::Error| if path.exists() { error.into() } else { ReadError::Missing };
         let mut file = File::open(path).map_err(missing).map_err(unreadable)?;

@@ -1,4 +1,4 @@
-//! etcd's own programs, run on this machine and on copies: `etcdutl` builds a data folder, and `etcd` replays a log.
+//! etcd's own programs, run on this machine and on copies: `etcdutl` builds a data directory, and `etcd` replays a log.
 
 use std::fs::{self, File};
 use std::io;
@@ -24,7 +24,7 @@ pub struct Tool {
 }
 
 /// The one member of a new cluster.
-pub struct Founder<'a> {
+pub struct SeedMember<'a> {
     pub name: &'a str,
     pub peer_urls: Vec<String>,
     pub token: &'a str,
@@ -68,11 +68,11 @@ impl Tool {
         self,
         snapshot: &Path,
         is_verified: bool,
-        founder: &Founder,
+        seed: &SeedMember,
         bump: i64,
         data: &Path,
     ) -> Result<(), Finding> {
-        let Founder { name, peer_urls, token } = founder;
+        let SeedMember { name, peer_urls, token } = seed;
         let cluster: Vec<_> = peer_urls.iter().map(|url| format!("{name}={url}")).collect();
         let mut restore = command(self.name);
         restore.args(["snapshot", "restore", "--mark-compacted", "--data-dir"]).arg(data).args([
@@ -85,12 +85,12 @@ impl Tool {
         ]);
         match restore.arg("--").arg(snapshot).output() {
             Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => Err(self.failure(&last_words(&String::from_utf8_lossy(&output.stderr)))),
+            Ok(output) => Err(self.failure(&fatal_log_line(&String::from_utf8_lossy(&output.stderr)))),
             Err(error) => Err(self.failure(&error.to_string())),
         }
     }
 
-    /// Applies the whole log of `data/member` to its database. It listens only on sockets in that folder.
+    /// Applies the whole log of `data/member` to its database. It listens only on sockets in that directory.
     pub fn replay(self, data: &Path, timeout: Duration) -> Result<(), Finding> {
         let log = data.join("etcd.log");
         let run = || -> io::Result<bool> {
@@ -115,14 +115,14 @@ let mut is_ready = false;
         match run() {
             Ok(true) => Ok(()),
             Ok(false) => Err(self
-                .failure(&fs::read_to_string(&log).map_or_else(|error| error.to_string(), |text| last_words(&text)))),
+                .failure(&fs::read_to_string(&log).map_or_else(|error| error.to_string(), |text| fatal_log_line(&text)))),
             Err(error) => Err(self.failure(&error.to_string())),
         }
     }
 
     fn failure(self, why: &str) -> Finding {
         let fix =
-            "see that the cluster folder's disk has room for two copies of the data, or restore an older snapshot";
+            "see that the cluster directory's disk has room for two copies of the data, or restore an older snapshot";
         snapshot::PROGRAM.finding(format!("{} failed on a copy of the data: {why}", self.name), fix)
     }
 }
@@ -135,7 +135,7 @@ fn command(program: &str) -> Command {
 }
 
 /// Go's panic ends in a stack, which says less than its first line.
-fn last_words(log: &str) -> String {
+fn fatal_log_line(log: &str) -> String {
     let line =
         log.lines().find(|line| line.starts_with("panic: ")).or_else(|| log.lines().rfind(|line| !line.is_empty()));
     line.unwrap_or("it said nothing").chars().take(400).collect()

@@ -44,8 +44,8 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn read(folder: &Path) -> io::Result<Self> {
-        let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    pub fn read(directory: &Path) -> io::Result<Self> {
+        let mut files = directory.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         files.retain(|path| path.extension().is_some_and(|extension| extension == "wal"));
         files.sort();
         let mut log = Self::default();
@@ -114,11 +114,11 @@ let padding = header >> LENGTH_BITS & 7;
         let mut frame = vec![0; (length + padding) as usize];
         reader.read_exact(&mut frame)?;
         // A file starts with the checksum of those before it, which may be gone.
-        let is_sound = |record: &Record| {
+        let is_valid = |record: &Record| {
             (record.kind == CHECKSUM && self.checksum == 0)
                 || record.checksum == crc32c::crc32c_append(self.checksum, &record.data)
         };
-        let Some(Record { kind, checksum, data }) = Record::decode(&frame[..length as usize]).ok().filter(is_sound)
+        let Some(Record { kind, checksum, data }) = Record::decode(&frame[..length as usize]).ok().filter(is_valid)
         else {
             let (first, rest) = frame.split_at(frame.len().min((SECTOR - start % SECTOR) as usize));
             let is_torn =

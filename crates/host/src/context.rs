@@ -52,7 +52,7 @@ pub struct Context {
     pub comparison: Comparison,
     /// For one endpoint or request.
     pub timeout: Duration,
-    /// The time that everything is judged at.
+    /// The time that everything is checked at.
     pub now: Timestamp,
     /// Those of our environment, which kubeadm would copy into a manifest.
     pub proxy_variables: Vec<(String, String)>,

@@ -30,7 +30,7 @@ pub struct Stat {
 #[derive(Clone, Debug)]
 pub struct DirEntry {
     pub name: String,
-    pub is_folder: bool,
+    pub is_directory: bool,
     pub length: u64,
     /// In seconds since 1970.
     pub modified: i64,
@@ -83,24 +83,24 @@ pub trait Host {
     fn read_link(&self, path: &Path) -> Result<Option<PathBuf>, HostError>;
 
     /// Lists a directory, sorted by name. Returns None for anything but a directory.
-    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError>;
+    fn list(&self, directory: &Path) -> Result<Option<Vec<DirEntry>>, HostError>;
 
     /// Tells whether a process holds an exclusive flock(2) on a file, as etcd does on its database.
     fn is_locked(&self, file: &Path) -> Result<Option<bool>, HostError>;
 
     /// Returns None for a file system that states no size.
-    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError>;
+    fn room(&self, directory: &Path) -> Result<Option<Room>, HostError>;
 
     /// Returns the last messages of the systemd units that a pattern matches, or None without journalctl.
     fn journal(&self, units: &str) -> Result<Option<String>, HostError>;
 
     /// Keeps other runs out of a directory, which it makes if need be.
-    fn lock(&self, folder: &Path, mode: LockMode) -> Result<Lock, WriteError> {
-        Lock::acquire(folder, mode)
+    fn lock(&self, directory: &Path, mode: LockMode) -> Result<Lock, WriteError> {
+        Lock::acquire(directory, mode)
     }
 
     /// Writes every file or none. The caller holds the lock on `folder`.
-    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError>;
+    fn write(&self, changes: &Changes, directory: &Path) -> Result<(), WriteError>;
 
     /// Moves a file or a directory. It fails if the source is missing.
     fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError>;
@@ -109,13 +109,13 @@ pub trait Host {
     fn remove(&self, file: &Path) -> Result<(), WriteError>;
 
     /// Removes a directory and all in it, if it exists. It is only ever used for a copy that we made.
-    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError>;
+    fn remove_tree(&self, directory: &Path) -> Result<(), WriteError>;
 
     /// Makes a directory that only its owner may enter. Missing parents stay open, so that the owner can reach it.
-    fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError>;
+    fn create_private_dir(&self, directory: &Path) -> Result<(), WriteError>;
 
     /// Gives a directory and all in it to a user, or else to the owner of its parent.
-    fn set_owner(&self, folder: &Path, user: Option<&str>) -> Result<(), WriteError>;
+    fn set_owner(&self, directory: &Path, user: Option<&str>) -> Result<(), WriteError>;
 
     /// Copies a file of any size from the operator's machine into an existing directory, and syncs it.
     fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError>;

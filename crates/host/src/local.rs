@@ -1,4 +1,4 @@
-//! This machine, or under `--rootfs` another one's files, mounted or copied under one folder.
+//! This machine, or under `--rootfs` another one's files, mounted or copied under one directory.
 
 use std::os::unix::fs::DirBuilderExt;
 use std::ffi::OsString;
@@ -88,16 +88,16 @@ let mut links = 0;
         }
     }
 
-    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
-        let Some(listing) = if_present(folder, fs::read_dir(folder))? else { return Ok(None) };
+    fn list(&self, directory: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
+        let Some(listing) = if_present(directory, fs::read_dir(directory))? else { return Ok(None) };
         let mut entries = Vec::new();
         for entry in listing {
-            let entry = entry.map_err(|error| look_failed(folder, &error))?;
+            let entry = entry.map_err(|error| look_failed(directory, &error))?;
             // A link that leads nowhere is listed as itself, and a file that has just been removed is left out.
             let metadata = fs::metadata(entry.path()).or_else(|_| entry.metadata());
             if let Some(file) = if_present(&entry.path(), metadata)? {
                 let name = entry.file_name().to_string_lossy().into_owned();
-                entries.push(DirEntry { name, is_folder: file.is_dir(), length: file.len(), modified: file.mtime() });
+                entries.push(DirEntry { name, is_directory: file.is_dir(), length: file.len(), modified: file.mtime() });
             }
         }
         entries.sort_by(|one, other| one.name.cmp(&other.name));
@@ -127,8 +127,8 @@ let mut links = 0;
         }
     }
 
-    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError> {
-        let system = rustix::fs::statvfs(folder).map_err(|error| look_failed(folder, &error.into()))?;
+    fn room(&self, directory: &Path) -> Result<Option<Room>, HostError> {
+        let system = rustix::fs::statvfs(directory).map_err(|error| look_failed(directory, &error.into()))?;
         if !self.is_running() || system.f_blocks == 0 {
             return Ok(None);
         }
@@ -157,8 +157,8 @@ let mut links = 0;
         if_present(Path::new("the journal"), read())
     }
 
-    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
-        files::commit(changes, folder)
+    fn write(&self, changes: &Changes, directory: &Path) -> Result<(), WriteError> {
+        files::commit(changes, directory)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<(), WriteError> {
@@ -169,21 +169,21 @@ let mut links = 0;
         files::remove(file)
     }
 
-    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError> {
-        match fs::remove_dir_all(folder) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(WriteError::io(folder, error)),
+    fn remove_tree(&self, directory: &Path) -> Result<(), WriteError> {
+        match fs::remove_dir_all(directory) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(WriteError::io(directory, error)),
             _ => Ok(()),
         }
     }
 
-    fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError> {
-        fs::create_dir_all(folder.with_file_name(""))
-            .and_then(|()| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder))
-            .map_err(|error| WriteError::io(folder, error))
+    fn create_private_dir(&self, directory: &Path) -> Result<(), WriteError> {
+        fs::create_dir_all(directory.with_file_name(""))
+            .and_then(|()| fs::DirBuilder::new().recursive(true).mode(0o700).create(directory))
+            .map_err(|error| WriteError::io(directory, error))
     }
 
     /// Only members made with `--in-place` have their data on this machine, and they run as the operator.
-    fn set_owner(&self, _folder: &Path, _user: Option<&str>) -> Result<(), WriteError> {
+    fn set_owner(&self, _directory: &Path, _user: Option<&str>) -> Result<(), WriteError> {
         Ok(())
     }
 
@@ -282,10 +282,10 @@ mod tests {
 
     #[test]
     fn nothing_leads_outside() {
-        let folder = tempfile::tempdir().unwrap();
-        std::os::unix::fs::symlink("/etc/real", folder.path().join("link")).unwrap();
-        let root = Local { root: Some(folder.path().to_owned()) };
-        assert_eq!(root.resolve(Path::new("/link/ca.crt")), folder.path().join("etc/real/ca.crt"));
-        assert_eq!(root.resolve(Path::new("/../../ca.crt")), folder.path().join("ca.crt"));
+        let directory = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/etc/real", directory.path().join("link")).unwrap();
+        let root = Local { root: Some(directory.path().to_owned()) };
+        assert_eq!(root.resolve(Path::new("/link/ca.crt")), directory.path().join("etc/real/ca.crt"));
+        assert_eq!(root.resolve(Path::new("/../../ca.crt")), directory.path().join("ca.crt"));
     }
 }

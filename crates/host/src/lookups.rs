@@ -31,9 +31,9 @@ impl dyn Host + '_ {
     }
 
     /// Returns the paths in a directory, sorted by name. A directory that does not exist has none.
-    pub fn paths_in(&self, folder: &Path) -> Result<Vec<PathBuf>, HostError> {
-        let entries = self.list(folder)?.unwrap_or_default();
-        Ok(entries.iter().map(|entry| folder.join(&entry.name)).collect())
+    pub fn paths_in(&self, directory: &Path) -> Result<Vec<PathBuf>, HostError> {
+        let entries = self.list(directory)?.unwrap_or_default();
+        Ok(entries.iter().map(|entry| directory.join(&entry.name)).collect())
     }
 
     /// Returns the path itself if it exists, or else the closest directory above it that does.
@@ -117,7 +117,7 @@ _ => Effect::Replace,
             changes.push((effect, entry.clone()));
             let mut stem = match (&entry.backup, entry.path.file_name(), effect) {
                 (Backup::Beside, _, Effect::Replace) => entry.path.clone(),
-                (Backup::In(folder), Some(name), Effect::Replace) => folder.join(name),
+                (Backup::In(directory), Some(name), Effect::Replace) => directory.join(name),
                 _ => continue,
             };
             stem.as_mut_os_string().push(format!(".bak-{}", text::stamp(now)));

@@ -79,12 +79,12 @@ self.files.borrow_mut().insert(path.to_owned(), (content.clone(), stat));
     }
 
     fn stat(&self, path: &Path) -> Result<Option<Stat>, HostError> {
-        const FOLDER: Stat = Stat { is_file: false, mode: 0o755, owner: 0, group: 0, has_acl: false };
+        const DIRECTORY: Stat = Stat { is_file: false, mode: 0o755, owner: 0, group: 0, has_acl: false };
         let files = self.files.borrow();
         if let Some((_, stat)) = files.get(path) {
             return Ok(Some(*stat));
         }
-        let implied = files.keys().any(|file| file.starts_with(path)).then_some(FOLDER);
+        let implied = files.keys().any(|file| file.starts_with(path)).then_some(DIRECTORY);
         Ok(self.ask_below(|below| below.stat(path))?.or(implied))
     }
 
@@ -99,13 +99,13 @@ self.files.borrow_mut().insert(path.to_owned(), (content.clone(), stat));
         self.ask_below(|below| below.read_link(path))
     }
 
-    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
-        let mut listing = self.ask_below(|below| below.list(folder))?;
+    fn list(&self, directory: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
+        let mut listing = self.ask_below(|below| below.list(directory))?;
         for (path, (content, _)) in self.files.borrow().iter() {
-            let Some(name) = path.strip_prefix(folder).ok().and_then(|inside| inside.iter().next()) else { continue };
+            let Some(name) = path.strip_prefix(directory).ok().and_then(|inside| inside.iter().next()) else { continue };
             let entry = DirEntry {
                 name: name.to_string_lossy().into_owned(),
-                is_folder: *path != folder.join(name),
+                is_directory: *path != directory.join(name),
                 length: content.len() as u64,
                 modified: 0,
             };
@@ -122,15 +122,15 @@ self.files.borrow_mut().insert(path.to_owned(), (content.clone(), stat));
         if self.files.borrow().contains_key(file) { Ok(Some(false)) } else { self.ask_below(|below| below.is_locked(file)) }
     }
 
-    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError> {
-        self.ask_below(|below| below.room(folder))
+    fn room(&self, directory: &Path) -> Result<Option<Room>, HostError> {
+        self.ask_below(|below| below.room(directory))
     }
 
     fn journal(&self, units: &str) -> Result<Option<String>, HostError> {
         self.ask_below(|below| below.journal(units))
     }
 
-    fn write(&self, changes: &Changes, _folder: &Path) -> Result<(), WriteError> {
+    fn write(&self, changes: &Changes, _directory: &Path) -> Result<(), WriteError> {
         for entry in changes.writes() {
             self.put(&entry.path, entry.content.clone(), entry.mode);
         }
@@ -151,18 +151,18 @@ let moved = |path: PathBuf| path.strip_prefix(from).map_or(path.clone(), |rest| 
         Ok(())
     }
 
-    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError> {
-        self.files.borrow_mut().retain(|path, _| !path.starts_with(folder));
+    fn remove_tree(&self, directory: &Path) -> Result<(), WriteError> {
+        self.files.borrow_mut().retain(|path, _| !path.starts_with(directory));
         Ok(())
     }
 
     /// In memory, a directory exists only through its files.
-    fn create_private_dir(&self, _folder: &Path) -> Result<(), WriteError> {
+    fn create_private_dir(&self, _directory: &Path) -> Result<(), WriteError> {
         Ok(())
     }
 
     /// In memory, everything belongs to root.
-    fn set_owner(&self, _folder: &Path, _user: Option<&str>) -> Result<(), WriteError> {
+    fn set_owner(&self, _directory: &Path, _user: Option<&str>) -> Result<(), WriteError> {
         Ok(())
     }
 

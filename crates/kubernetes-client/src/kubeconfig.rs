@@ -19,7 +19,7 @@ use super::{Api, Credential, Token};
 #[derive(Clone, Copy)]
 pub enum Reader<'a> {
     ClientGo {
-        folder: &'a Path,
+        directory: &'a Path,
     },
     /// `kubeadm join`, with the token that takes the place of the file's credentials.
     Discovery {
@@ -28,7 +28,7 @@ pub enum Reader<'a> {
 }
 
 impl Api {
-    /// `read` gives a file that the kubeconfig names, from the folder that relative paths start in.
+    /// `read` gives a file that the kubeconfig names, from the directory that relative paths start in.
     pub async fn from_kubeconfig(
         source: &Arc<Source>,
         reader: Reader<'_>,
@@ -40,8 +40,8 @@ impl Api {
                 "use /etc/kubernetes/admin.conf from a control-plane node, or a discovery file together with a token";
             cluster::KUBECONFIG.finding(format!("{} cannot be used: {why}", source.name()), fix).at(&source.whole())
         };
-        let (folder, token) = match reader {
-            Reader::ClientGo { folder } => (folder, None),
+        let (directory, token) = match reader {
+            Reader::ClientGo { directory } => (directory, None),
             Reader::Discovery { token } => (Path::new(""), token),
         };
         let kubeconfig = parse(source)?;
@@ -67,7 +67,7 @@ let current = current.or(sole)
             .find(|named| current.and_then(|current| current.user.as_ref()) == Some(&named.name));
         let user = user.and_then(|named| named.auth_info.clone());
         // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
-        let read = |path: String| read(folder, Path::new(&path)).map_err(|why| invalid(&why));
+        let read = |path: String| read(directory, Path::new(&path)).map_err(|why| invalid(&why));
         // Token or not, kubeadm asks for cluster-info as the file's user.
         let token_file = user.as_ref().filter(|user| user.token.is_none()).and_then(|user| user.token_file.clone());
         let is_broken = |path| read(path).is_ok_and(|bytes| bytes.iter().any(|byte| b"\r\n".contains(byte)));
@@ -111,7 +111,7 @@ let current = current.or(sole)
         if let Some(command) =
             user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|name| name.contains('/'))
         {
-            *command = folder.join(&*command).display().to_string();
+            *command = directory.join(&*command).display().to_string();
         }
         let certificate = user
             .client_certificate_data

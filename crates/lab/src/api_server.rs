@@ -26,14 +26,14 @@ impl ApiServer {
 
     /// The same with variables in kubeadm's environment, or else what kubeadm said against it.
     pub fn manifest_in(lab: &Lab, release: &str, config: &str, environment: &Environment) -> Result<String, String> {
-        let folder = tempfile::Builder::new().prefix("dry-run-").tempdir_in(lab.path("")).unwrap();
+        let directory = tempfile::Builder::new().prefix("dry-run-").tempdir_in(lab.path("")).unwrap();
         let arguments = format!("init phase control-plane apiserver --dry-run --config {config}");
         let mut kubeadm = lab.command(tool(&format!("kubernetes-{release}"), "kubeadm"), &arguments);
-        let run = Run::of(kubeadm.envs(environment.to_vec()).env("KUBEADM_INIT_DRYRUN_DIR", folder.path()));
+        let run = Run::of(kubeadm.envs(environment.to_vec()).env("KUBEADM_INIT_DRYRUN_DIR", directory.path()));
         if run.status != Some(0) {
             return Err(run.stderr);
         }
-        let files = lab.files(folder.path().to_str().unwrap());
+        let files = lab.files(directory.path().to_str().unwrap());
         let (_, (_, manifest)) = files.into_iter().find(|(name, _)| name.ends_with("kube-apiserver.yaml")).unwrap();
         Ok(String::from_utf8(manifest).unwrap())
     }

@@ -108,7 +108,7 @@ let port = free_port();
         self.publish_config();
     }
 
-    /// Joiners take their paths from the ConfigMap, so it names the folder `second`, which keeps their files apart.
+    /// Joiners take their paths from the ConfigMap, so it names the directory `second`, which keeps their files apart.
     pub fn publish_config(&self) {
         self.write("second.yaml", self.read(Site::CONFIG).replace(&self.at(""), &self.at("second")));
         self.phase("upload-config kubeadm --config second.yaml");

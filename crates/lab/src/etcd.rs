@@ -63,17 +63,17 @@ impl Etcd {
     /// The same for an environment file.
     pub const QUICK_VARIABLES: &str = "ETCD_HEARTBEAT_INTERVAL=50\nETCD_ELECTION_TIMEOUT=500\n";
 
-    fn folder(&self) -> String {
+    fn directory(&self) -> String {
         format!("etcd-{}", self.clients[0].rsplit(':').next().unwrap())
     }
 
     fn spawn(&self, lab: &Lab, index: usize, state: &str) -> Process {
-        let folder = self.folder();
+        let directory = self.directory();
 let client = &self.clients[index];
 let peer = &self.peers[index];
         let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
         let mut flags = format!(
-            "--name m{index} --data-dir {folder}/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
+            "--name m{index} --data-dir {directory}/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
              --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster {} \
              --initial-cluster-state {state} {} {}",
             cluster.join(","),
@@ -84,20 +84,20 @@ let peer = &self.peers[index];
             flags += " --unsafe-no-fsync";
         }
         if let Some(tls) = &self.spec.tls {
-            // One folder a member, so that no file is rewritten under a running one.
-            let (certificate, key) = tls.server.write(lab, &format!("{folder}/tls{index}/server"));
+            // One directory a member, so that no file is rewritten under a running one.
+            let (certificate, key) = tls.server.write(lab, &format!("{directory}/tls{index}/server"));
             flags += &format!(
                 " --cert-file {certificate} --key-file {key} --peer-cert-file {certificate} --peer-key-file {key}"
             );
             if let Some(trusted) = &tls.trusted {
-                let file = lab.write(&format!("{folder}/tls{index}/ca.crt"), trusted);
+                let file = lab.write(&format!("{directory}/tls{index}/ca.crt"), trusted);
                 flags += &format!(
                     " --client-cert-auth --trusted-ca-file {file} --peer-client-cert-auth --peer-trusted-ca-file {file}"
                 );
             }
         }
         let mut command = lab.command(tool(&format!("etcd-{}", self.spec.release), "etcd"), &flags);
-        Process::spawn(&mut command, lab.path(format!("{folder}-m{index}.log")))
+        Process::spawn(&mut command, lab.path(format!("{directory}-m{index}.log")))
     }
 
     fn wait_for(&mut self, index: usize) {
@@ -134,7 +134,7 @@ let url = || format!("{scheme}://127.0.0.1:{}", free_port());
     }
 
     pub fn etcdctl_for(&self, lab: &Lab, arguments: &str) -> Command {
-        let tls = format!("{}/tls0", self.folder());
+        let tls = format!("{}/tls0", self.directory());
         let files = format!("--cacert {tls}/ca.crt --cert {tls}/server.crt --key {tls}/server.key");
         let files = if self.spec.tls.is_some() { &files } else { "" };
         Self::etcdctl_command(lab, &format!("--endpoints {} {files} {arguments}", self.clients[0]))

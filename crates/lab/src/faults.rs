@@ -17,12 +17,12 @@ pub fn library(lab: &Lab) -> String {
 }
 
 /// Each time from the same start: disturbs the command, sees that nothing in `folder` is lost, and runs it again.
-pub fn at_every_write(lab: &Lab, folder: &str, arguments: &str, mut inspect: impl FnMut(Stage)) {
+pub fn at_every_write(lab: &Lab, directory: &str, arguments: &str, mut inspect: impl FnMut(Stage)) {
     let library = library(lab);
-let before = lab.files(folder);
-    lab.sh(&format!("mkdir -p {folder}; cp -a {folder} at-the-start"));
+let before = lab.files(directory);
+    lab.sh(&format!("mkdir -p {directory}; cp -a {directory} at-the-start"));
     let assert_nothing_is_lost = |when: &str| {
-        let now = lab.files(folder);
+        let now = lab.files(directory);
         for (name, (_, content)) in &before {
             assert!(now.contains_key(name) && now.values().any(|(_, kept)| kept == content), "{name} was lost {when}");
         }
@@ -33,7 +33,7 @@ let before = lab.files(folder);
     };
     for fault in ["KILL_AT", "FULL_FROM"] {
         for count in 1.. {
-            lab.sh(&format!("rm -r {folder}; cp -a at-the-start {folder}"));
+            lab.sh(&format!("rm -r {directory}; cp -a at-the-start {directory}"));
             let mut command = lab.command(crate::program(), &format!("{arguments} -o json"));
             let run = Run::of(command.env("LD_PRELOAD", &library).env(fault, count.to_string()));
             match run.status {
@@ -47,7 +47,7 @@ let before = lab.files(folder);
             inspect(Stage::Interrupted);
             lab.json(arguments).succeeds();
             assert_nothing_is_lost(&when);
-            assert!(!lab.files(folder).keys().any(|name| name.contains(".kubeadm-etcd")), "litter {when}");
+            assert!(!lab.files(directory).keys().any(|name| name.contains(".kubeadm-etcd")), "litter {when}");
             inspect(Stage::Finished);
         }
     }

@@ -31,17 +31,17 @@ pub use site::Site;
 pub use paths::{program, project_file};
 
 pub struct Lab {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
 }
 
 impl Lab {
     #[expect(clippy::new_without_default, reason = "it creates a directory")]
     pub fn new() -> Self {
-        Self { folder: tempfile::Builder::new().prefix("kubeadm-etcd-").tempdir().unwrap() }
+        Self { directory: tempfile::Builder::new().prefix("kubeadm-etcd-").tempdir().unwrap() }
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
-        self.folder.path().join(relative).components().collect()
+        self.directory.path().join(relative).components().collect()
     }
 
     /// The absolute path as text.
@@ -78,13 +78,13 @@ impl Lab {
         fs::set_permissions(self.path(relative), fs::Permissions::from_mode(mode)).unwrap();
     }
 
-    /// The mode and content of every file under a folder, by relative path.
+    /// The mode and content of every file under a directory, by relative path.
     pub fn files(&self, relative: &str) -> BTreeMap<String, (u32, Vec<u8>)> {
         let top = self.path(relative);
 let mut found = BTreeMap::new();
         let mut pending = vec![top.clone()];
-        while let Some(folder) = pending.pop() {
-            for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        while let Some(directory) = pending.pop() {
+            for path in fs::read_dir(directory).into_iter().flatten().map(|entry| entry.unwrap().path()) {
                 if path.is_dir() {
                     pending.push(path);
                 } else if path.is_file() {
@@ -112,7 +112,7 @@ let mut found = BTreeMap::new();
         certificate.subject_alternative_name().unwrap().unwrap().value.general_names.iter().map(show).collect()
     }
 
-    /// Any program, to run in the lab's folder with a bare environment in which no name lookup leaves the machine.
+    /// Any program, to run in the lab's directory with a bare environment in which no name lookup leaves the machine.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(shlex::split(arguments).unwrap()).current_dir(self.path("")).env_clear();

@@ -19,8 +19,8 @@ pub fn tool(name: &str, program: &str) -> PathBuf {
 /// A `PATH` that has the product, etcd of this release, and etcdutl.
 pub fn path_with_etcd(release: &str) -> std::ffi::OsString {
     let programs = [crate::program().into(), tool(&format!("etcd-{release}"), "etcd"), tool("etcd-3.5", "etcdutl")];
-    let folders = programs.map(|program: PathBuf| program.with_file_name(""));
-    std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
+    let directories = programs.map(|program: PathBuf| program.with_file_name(""));
+    std::env::join_paths(directories.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
 }
 
 /// A loopback port below the range that the kernel hands to callers, and that no other test will take.

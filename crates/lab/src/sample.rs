@@ -28,10 +28,10 @@ ETCD_PEER_TRUSTED_CA_FILE=/etc/etcd/pki/ca.crt
     )
 }
 
-/// Writes the files that [`settings`] names into a folder.
-pub fn write_pki(lab: &impl Files, folder: &str, ca: &Ca, name: char) {
-    lab.put(&format!("{folder}/ca.crt"), ca.pem());
+/// Writes the files that [`settings`] names into a directory.
+pub fn write_pki(lab: &impl Files, directory: &str, ca: &Ca, name: char) {
+    lab.put(&format!("{directory}/ca.crt"), ca.pem());
     for stem in ["server", "peer"] {
-        ca.issue(Leaf::server(&[&address(name)])).write(lab, &format!("{folder}/{stem}"));
+        ca.issue(Leaf::server(&[&address(name)])).write(lab, &format!("{directory}/{stem}"));
     }
 }

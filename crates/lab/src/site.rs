@@ -3,7 +3,7 @@
 use super::{Ca, Etcd, EtcdSpec, Lab, Leaf, Pair, Run};
 
 pub struct Site {
-    /// Declared first, so that the servers end before their folder goes.
+    /// Declared first, so that the servers end before their directory goes.
     pub etcds: Vec<Etcd>,
     pub lab: Lab,
     pub ca: Ca,

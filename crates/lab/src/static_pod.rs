@@ -16,8 +16,8 @@ const ENTER: &str = r#"
 root=$1; shift
 while [ "$1" != -- ]; do
   if [ -d "$1" ]; then mkdir -p "$root$2"; else mkdir -p "$root${2%/*}"; [ -e "$root$2" ] || : >"$root$2"; fi
-  [ -d "$1" ] && [ ! -d "$root$2" ] && { echo "cannot mount a folder on the file $2"; exit 1; }
-  [ ! -d "$1" ] && [ -d "$root$2" ] && { echo "cannot mount a file on the folder $2"; exit 1; }
+  [ -d "$1" ] && [ ! -d "$root$2" ] && { echo "cannot mount a directory on the file $2"; exit 1; }
+  [ ! -d "$1" ] && [ -d "$root$2" ] && { echo "cannot mount a file on the directory $2"; exit 1; }
   mount --rbind "$1" "$root$2" || exit 1
   [ "$3" = rw ] || mount -o remount,bind,ro "$root$2" || exit 1
   shift 3
@@ -61,7 +61,7 @@ impl StaticPod {
         [&self.container.command, &self.container.args].into_iter().flatten().flatten().skip(1).map(expand).collect()
     }
 
-    /// The command that runs `program` as the container, with the lab's folder `root` as its root. The lab's file
+    /// The command that runs `program` as the container, with the lab's directory `root` as its root. The lab's file
     /// `hosts`, if there is one, is its `/etc/hosts`. Fails with the reason for which a kubelet would not start it.
     pub fn container(&self, lab: &Lab, root: &str, program: &Path) -> Result<Command, String> {
         let hosts = fs::read(lab.path("hosts")).unwrap_or_else(|_| b"127.0.0.1 localhost\n".to_vec());
@@ -70,8 +70,8 @@ impl StaticPod {
         let mut command = lab.command("unshare", "--map-root-user --mount sh -ec");
         command.arg(ENTER.replace("|| exit 1", &format!("|| {{ echo \"{NO_SANDBOX}\"; exit 1; }}")));
         command.arg("sh").arg(lab.path(root));
-        for folder in RUNTIME_MOUNTS.into_iter().filter(|folder| Path::new(folder).exists()) {
-            command.args([folder, folder, "rw"]);
+        for directory in RUNTIME_MOUNTS.into_iter().filter(|directory| Path::new(directory).exists()) {
+            command.args([directory, directory, "rw"]);
         }
         command.arg(program).args([PROGRAM, "rw"]);
         let mut mounts: Vec<_> = self.container.volume_mounts.iter().flatten().collect();
@@ -93,11 +93,11 @@ impl StaticPod {
         let volume = volume.ok_or(format!("no volume is named {}", mount.name))?;
         // Stands in for what a kubelet would create, so that the host stays as it is.
         let empty = lab.path(format!("{root}-volumes/{}", mount.name));
-        let empty_folder = || fs::create_dir_all(&empty).map(|()| empty.clone()).unwrap();
-        let Some(host) = &volume.host_path else { return Ok(empty_folder()) };
+        let empty_directory = || fs::create_dir_all(&empty).map(|()| empty.clone()).unwrap();
+        let Some(host) = &volume.host_path else { return Ok(empty_directory()) };
         let path = PathBuf::from(&host.path);
         let source = match host.type_.as_deref().unwrap_or("") {
-            "" | "DirectoryOrCreate" if !path.exists() => empty_folder(),
+            "" | "DirectoryOrCreate" if !path.exists() => empty_directory(),
             "FileOrCreate" if !path.exists() => lab.write(empty.to_str().unwrap(), "").into(),
             "" => path,
             "Directory" | "DirectoryOrCreate" if path.is_dir() => path,
@@ -109,6 +109,6 @@ impl StaticPod {
 }
 
 fn on_path(program: &str) -> PathBuf {
-    let folders = std::env::var_os("PATH").unwrap();
-    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.exists()).unwrap()
+    let directories = std::env::var_os("PATH").unwrap();
+    std::env::split_paths(&directories).map(|directory| directory.join(program)).find(|path| path.exists()).unwrap()
 }

@@ -86,7 +86,7 @@ impl Assembler<'_> {
 }
 
 fn unfollowed(why: &str, has_settings: bool) -> Finding {
-    let (effect, severity) = if has_settings { ("only the settings at hand are judged", Severity::Note) } else { ("no setting is judged", Severity::Warning) };
+    let (effect, severity) = if has_settings { ("only the settings at hand are checked", Severity::Note) } else { ("no setting is checked", Severity::Warning) };
     let fix = "also name the file that holds etcd's own settings: its environment file, config file or start script";
     member::FORM.finding(format!("{why}, so {effect}"), fix).with_severity(severity)
 }

@@ -16,12 +16,12 @@ pub struct Word {
     pub location: Location,
 }
 
-const STAND_IN: [char; 2] = ['‹', '›'];
+const PLACEHOLDER: [char; 2] = ['‹', '›'];
 
 /// Takes the place of a value that only a run could tell. It survives being split, quoted and written into a file.
-pub fn stand_in(written: &str) -> String {
+pub fn placeholder(written: &str) -> String {
     let name = written.split(|c| !is_name_character(c) && c != '@').find(|name| !name.is_empty());
-    format!("{}{}{}", STAND_IN[0], name.map_or("...", |name| &name[..name.len().min(64)]), STAND_IN[1])
+    format!("{}{}{}", PLACEHOLDER[0], name.map_or("...", |name| &name[..name.len().min(64)]), PLACEHOLDER[1])
 }
 
 impl Word {
@@ -29,30 +29,30 @@ impl Word {
         Self { text: text.into(), is_known: true, location: location.clone() }.settled()
     }
 
-    pub fn has_stand_in(text: &str) -> bool {
-        text.contains(STAND_IN[0])
+    pub fn has_placeholder(text: &str) -> bool {
+        text.contains(PLACEHOLDER[0])
     }
 
     /// Whether the text is one stand-in and nothing else.
-    pub fn is_stand_in(text: &str) -> bool {
-        text.strip_prefix(STAND_IN[0])
-            .and_then(|rest| rest.split_once(STAND_IN[1]))
+    pub fn is_placeholder(text: &str) -> bool {
+        text.strip_prefix(PLACEHOLDER[0])
+            .and_then(|rest| rest.split_once(PLACEHOLDER[1]))
             .is_some_and(|(_, rest)| rest.is_empty())
     }
 
     /// For a word whose text was added to.
     pub fn settled(self) -> Self {
-        Self { is_known: self.is_known && !Self::has_stand_in(&self.text), ..self }
+        Self { is_known: self.is_known && !Self::has_placeholder(&self.text), ..self }
     }
 
     /// The text, in which stand-ins mark all that is not known.
     pub fn marked(&self, name: &str) -> String {
-        if self.is_known || Self::has_stand_in(&self.text) { self.text.clone() } else { stand_in(name) }
+        if self.is_known || Self::has_placeholder(&self.text) { self.text.clone() } else { placeholder(name) }
     }
 
     /// Whether a copy of the file at this path could be told by its name.
     pub fn has_known_file_name(&self) -> bool {
-        self.marked("").rsplit('/').next().is_some_and(|name| !Self::has_stand_in(name))
+        self.marked("").rsplit('/').next().is_some_and(|name| !Self::has_placeholder(name))
     }
 
     pub fn unknown(text: impl Into<String>, location: &Location) -> Self {
@@ -61,7 +61,7 @@ impl Word {
 
     /// A part of it. That is known if the whole is, or if the whole's stand-ins lie elsewhere.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
-        let is_known = self.is_known || Self::has_stand_in(&self.text);
+        let is_known = self.is_known || Self::has_placeholder(&self.text);
         Self { text: text.into(), is_known, location: self.location.clone() }.settled()
     }
 }

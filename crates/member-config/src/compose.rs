@@ -6,7 +6,7 @@ use std::path::Path;
 use report::{Finding, Located};
 use yaml::{Entry, Node};
 
-use super::assignments::{Assignment, Word, is_name, stand_in};
+use super::assignments::{Assignment, Word, is_name, placeholder};
 use crate::companions::{Files};
 use super::documents::{Document, Documents, Lookup};
 use super::dotenv::{Variables, interpolate, parse_dotenv};
@@ -149,7 +149,7 @@ fn without_swarm_templates(value: &Word) -> Word {
     let mut parts = value.text.split("{{");
     let first = parts.next().unwrap_or_default().to_owned();
     let text = parts.fold(first, |text, part| match part.split_once("}}").filter(|(inside, _)| is_swarms(inside)) {
-        Some((inside, rest)) => text + &stand_in(inside) + rest,
+        Some((inside, rest)) => text + &placeholder(inside) + rest,
         None => text + "{{" + part,
     });
     Word { text, ..value.clone() }.settled()

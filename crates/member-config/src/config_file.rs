@@ -73,7 +73,7 @@ pub fn read(document: &Document, gatherer: &mut Gatherer) {
         let severity = if gatherer.has(flag) { Severity::Warning } else { Severity::Error };
         let place = place_of(&entry.key.location, flag.kind == ValueKind::Secret);
         gatherer.report(member::SETTING_IGNORED.finding(message, fix).at(&place).with_severity(severity));
-        if gatherer.is_mended() && !gatherer.has(flag) {
+        if gatherer.is_fixed_view() && !gatherer.has(flag) {
             take(flag, &entry.node, gatherer);
         }
     }
@@ -89,7 +89,7 @@ fn read_section<'a>(
     if !is_spelt_right {
         let message = format!("{} does not exist in etcd {}, and is ignored", entry.key.value, gatherer.release);
         gatherer.report(member::SETTING_UNKNOWN.finding(message, format!("write {section}")).at(&entry.key.location));
-        if !gatherer.is_mended() {
+        if !gatherer.is_fixed_view() {
             return;
         }
     }
@@ -138,7 +138,7 @@ fn place_of(location: &Location, is_secret: bool) -> Location {
 
 /// etcd decodes the file as JSON, which converts nothing.
 fn take(flag: &'static Flag, node: &Node, gatherer: &mut Gatherer) {
-    if node.text().is_some_and(Word::has_stand_in) {
+    if node.text().is_some_and(Word::has_placeholder) {
         return gatherer.set(flag, Word::new(text_of(node), &node.location), Origin::ConfigFile);
     }
     let is = |wanted: fn(ScalarKind) -> bool| matches!(node.value, Value::Scalar(kind, _) if wanted(kind));

@@ -68,7 +68,7 @@ pub fn mount(
     storage: impl Fn(&Word) -> Storage,
 ) -> Option<Mount> {
     let source = source.filter(|source| source.text.starts_with(['/', '.']));
-    let is_known = target.starts_with('/') && !target.contains('$') && !Word::has_stand_in(target);
+    let is_known = target.starts_with('/') && !target.contains('$') && !Word::has_placeholder(target);
     is_known.then(|| Mount {
         target: target.into(),
         storage: source.as_ref().map_or(Storage::Opaque, storage),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use report::codes::member;
 use report::{Located, Source};
 
-use super::assignments::{Assignment, Loss, Word, is_name, stand_in};
+use super::assignments::{Assignment, Loss, Word, is_name, placeholder};
 use crate::arguments::{flag_of};
 use crate::companions::{Files};
 use super::documents::Lookup;
@@ -58,7 +58,7 @@ pub fn split<'a>(program: &Word, arguments: &'a [Word]) -> Option<(Engine, &'a [
         "docker" | "docker-current" | "nerdctl" => Engine::Docker,
         "podman" => Engine::Podman,
         "ctr" => Engine::Ctr,
-        name if Word::is_stand_in(name) => Engine::Docker,
+        name if Word::is_placeholder(name) => Engine::Docker,
         _ => return None,
     };
     let verb = arguments.iter().position(|word| word.text == "run" || word.text == "create")?;
@@ -154,7 +154,7 @@ let outer_unread = std::mem::take(&mut launch.unread);
         let mut command = Vec::new();
 let mut name = String::new();
 let mut user = None;
-let mut folder = None;
+let mut directory = None;
         for (option, value) in options {
             if !self.launch.afford(32 * self.outer.len()) {
                 return Vec::new();
@@ -175,7 +175,7 @@ let mut folder = None;
                 "name" => name = value.text,
                 // podman may map users to others on the host.
                 "user" => user = Some(value).filter(|user| user.is_known && self.engine != Engine::Podman),
-                "workdir" | "cwd" => folder = Some(value.text.into()),
+                "workdir" | "cwd" => directory = Some(value.text.into()),
                 _ => {}
             }
         }
@@ -188,7 +188,7 @@ execution.groups = Vec::new();
             execution.user = Some(Located::new(name.to_owned(), &user.location));
 execution.groups = vec![group.to_owned()];
         }
-        execution.working_directory = folder;
+        execution.working_directory = directory;
 execution.container = Some(self.container);
         execution.starter = Starter::Wrapper;
         container::start(self.launch, &name, image, command, self.files)
@@ -204,7 +204,7 @@ execution.container = Some(self.container);
         let assignment = match word.text.split_once('=') {
             Some((name, value)) if is_name(name) => Some(Assignment::kept(name, word.with_text(value))),
             None if is_name(&word.text) => {
-                let unknown = self.is_open.then(|| word.with_text(stand_in(&word.text)));
+                let unknown = self.is_open.then(|| word.with_text(placeholder(&word.text)));
                 self.outer.get(&word.text).cloned().or(unknown).map(|value| Assignment::kept(&word.text, value))
             }
             None if word.text.ends_with('*') => {

@@ -24,7 +24,7 @@ impl Execution {
         values.into_iter().skip(first)
     }
 
-    /// Whether the unit may make folders, change their owners or mount them before etcd runs.
+    /// Whether the unit may make directories, change their owners or mount them before etcd runs.
     pub fn is_prepared(&self) -> bool {
         [
             "ExecStartPre",
@@ -44,7 +44,7 @@ impl Execution {
 pub struct InitialIds { pub member: u64, pub cluster: u64 }
 
 /// Returns the IDs that a member of a new cluster works out. They depend on the URLs as they are written.
-pub fn founding_ids(settings: &Settings) -> Option<InitialIds> {
+pub fn initial_ids(settings: &Settings) -> Option<InitialIds> {
     let hash =
         |bytes: &[u8]| digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes).as_ref().first_chunk().copied().map(u64::from_be_bytes);
     let list = settings.text("initial-cluster")?;

@@ -189,15 +189,15 @@ namesakes.next().is_none().then(|| only.path.clone())
     }
 
     /// Empty where no other file may be read.
-    pub fn unit_folders(&self) -> Vec<PathBuf> {
+    pub fn unit_directories(&self) -> Vec<PathBuf> {
         if self.context.depth == Depth::ConfigOnly { return Vec::new(); }
-UNIT_FOLDERS.iter().map(|folder| self.host().resolve(Path::new(folder))).collect()
+UNIT_DIRECTORIES.iter().map(|directory| self.host().resolve(Path::new(directory))).collect()
     }
 
     /// Whether a unit lies where systemd looks.
     pub fn is_installed(&self, unit: &Path) -> bool {
-        let folder = std::path::absolute(unit).ok().and_then(|unit| Some(identity(unit.parent()?, self.host())));
-        self.unit_folders().iter().any(|known| Some(identity(known, self.host())) == folder)
+        let directory = std::path::absolute(unit).ok().and_then(|unit| Some(identity(unit.parent()?, self.host())));
+        self.unit_directories().iter().any(|known| Some(identity(known, self.host())) == directory)
     }
 
     pub fn host_name(&self) -> Result<Option<String>, HostError> {
@@ -209,7 +209,7 @@ UNIT_FOLDERS.iter().map(|folder| self.host().resolve(Path::new(folder))).collect
 }
 
 /// Earlier ones win.
-pub const UNIT_FOLDERS: [&str; 5] = [
+pub const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",

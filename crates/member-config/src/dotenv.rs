@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use report::Source;
 
-use super::assignments::{Assignment, Budget, Word, is_name, is_name_character, stand_in};
+use super::assignments::{Assignment, Budget, Word, is_name, is_name_character, placeholder};
 
 /// The variables that a text may use.
 pub struct Variables {
@@ -97,7 +97,7 @@ let mut rest = word.text.as_str();
         let fallback = operation.strip_prefix('-').filter(|text| !text.contains('$')).map(|text| word.with_text(text));
         let value =
             set.or(fallback.as_ref()).filter(|it| !operation.starts_with('+') && project.budget.spend(it.text.len()));
-        filled.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
+        filled.text.push_str(&value.map_or_else(|| placeholder(name), |value| value.marked(name)));
         rest = &after[length..];
     }
     filled.text.push_str(rest);

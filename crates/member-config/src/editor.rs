@@ -144,18 +144,18 @@ pub fn set(&mut self, flag: &str, value: &str) -> Result<(), EditError> {
         Ok(())
     }
 
-/// Points a setting at a file of the host. A Pod that would not see it gets a mount for its folder.
+/// Points a setting at a file of the host. A Pod that would not see it gets a mount for its directory.
     pub fn set_path(&mut self, flag: &str, path: &Path) -> Result<(), EditError> {
         let text = path.display().to_string();
         let sees_it = |files: &Self| {
             files.read().is_ok_and(|config| config.execution.storage(&text) == Storage::Host(path.to_owned()))
         };
         if !sees_it(self) {
-            let folder = yaml::quote(&path.parent().unwrap_or(path).display().to_string());
-            let mount = format!("{{name: etcd-pki, mountPath: {folder}, readOnly: true}}");
-            let volume = format!("{{name: etcd-pki, hostPath: {{path: {folder}, type: DirectoryOrCreate}}}}");
+            let directory = yaml::quote(&path.parent().unwrap_or(path).display().to_string());
+            let mount = format!("{{name: etcd-pki, mountPath: {directory}, readOnly: true}}");
+            let volume = format!("{{name: etcd-pki, hostPath: {{path: {directory}, type: DirectoryOrCreate}}}}");
             let mounted = self.with_item("volumeMounts:", &mount).and_then(|files| files.with_item("volumes:", &volume));
-            *self = mounted.filter(sees_it).ok_or(EditError::CannotMount(folder))?;
+            *self = mounted.filter(sees_it).ok_or(EditError::CannotMount(directory))?;
         }
         self.set(flag, &text)
     }

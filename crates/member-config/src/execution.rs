@@ -76,7 +76,7 @@ impl Execution {
 
     /// What is behind a path that etcd opens.
     pub fn storage(&self, path: &str) -> Storage {
-        if Word::has_stand_in(path) {
+        if Word::has_placeholder(path) {
             return Storage::Opaque;
         }
         let path = self.absolute(path);

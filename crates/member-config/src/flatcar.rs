@@ -26,7 +26,7 @@ pub fn wrap(mut launch: Launch, arguments: &[Word]) -> Launch {
     }
     let mount = |variable: &str, target: &str| {
         let storage = match launch.variables.get(variable) {
-            Some(folder) if folder.is_known => Storage::Host(folder.text.clone().into()),
+            Some(directory) if directory.is_known => Storage::Host(directory.text.clone().into()),
             Some(_) => Storage::Opaque,
             None => Storage::Host(target.into()),
         };
@@ -37,8 +37,8 @@ pub fn wrap(mut launch: Launch, arguments: &[Word]) -> Launch {
     launch.execution.container =
         Some(Container { mounts, shares_host_network: true, has_unread_mounts, published: Vec::new() });
     launch.execution.starter = Starter::Wrapper;
-    if let Some(folder) = launch.variables.get_mut("ETCD_DATA_DIR") {
-        *folder = Word::new(DATA, &folder.location);
+    if let Some(directory) = launch.variables.get_mut("ETCD_DATA_DIR") {
+        *directory = Word::new(DATA, &directory.location);
     }
     launch
 }

@@ -16,12 +16,12 @@ pub struct Gatherer<'a> {
     pub launch: &'a mut Launch,
     pub release: EtcdRelease,
     pub(super) given: BTreeMap<&'static str, Setting>,
-    /// Names that etcd does not know. They are judged once all that it does know are in.
+    /// Names that etcd does not know. They are checked once all that it does know are in.
     pub(super) strays: Vec<(String, Word, Origin)>,
 }
 
 impl Gatherer<'_> {
-    pub fn is_mended(&self) -> bool {
+    pub fn is_fixed_view(&self) -> bool {
         self.launch.view == View::Fixed
     }
 
@@ -34,7 +34,7 @@ impl Gatherer<'_> {
     }
 
     pub fn set(&mut self, flag: &'static Flag, mut value: Word, origin: Origin) {
-        if self.is_mended() {
+        if self.is_fixed_view() {
             while let Some((finding, fixed)) = mangling::detect(flag, &value, origin, self.launch.form) {
                 self.report(finding);
                 value = fixed;

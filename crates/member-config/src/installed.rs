@@ -20,7 +20,7 @@ pub struct Installed {
     pub files: Vec<PathBuf>,
     /// Units that are not enabled, where something else does start etcd. Installing a package for etcdctl leaves one.
     pub unused: Vec<PathBuf>,
-    pub static_pod_folder: PathBuf,
+    pub static_pod_directory: PathBuf,
 }
 
 impl Installed {
@@ -34,23 +34,23 @@ impl Installed {
                     matches!(member.form, Form::Unit | Form::Pod) && member.execution.starter != Starter::Unknown
                 })
         };
-        let folder = static_pod_folder(host)?;
+        let directory = static_pod_directory(host)?;
 let mut started = Vec::new();
 let mut disabled = Vec::new();
 for unit in units(host)?.into_iter().filter(starts_etcd) {
 if is_enabled(&name_of(&unit), host)? { started.push(unit) } else { disabled.push(unit) }
 }
 // The kubelet runs every file but the hidden ones, a forgotten backup too.
-for (name, path) in entries(host, &folder)? {
+for (name, path) in entries(host, &directory)? {
 if !name.starts_with('.') && host.is_file(&path)? && starts_etcd(&path) {
 started.push(path);
 }
 }
-let static_pod_folder = host.resolve(&folder);
+let static_pod_directory = host.resolve(&directory);
 Ok(if started.is_empty() {
-Self { files: disabled, unused: Vec::new(), static_pod_folder }
+Self { files: disabled, unused: Vec::new(), static_pod_directory }
 } else {
-Self { files: started, unused: disabled, static_pod_folder }
+Self { files: started, unused: disabled, static_pod_directory }
 })
     }
 }
@@ -59,7 +59,7 @@ Self { files: started, unused: disabled, static_pod_folder }
 
 
 
-fn static_pod_folder(host: &dyn Host) -> Result<PathBuf, Finding> {
+fn static_pod_directory(host: &dyn Host) -> Result<PathBuf, Finding> {
     let source = host.text_if_present(&host.resolve(Path::new(KUBELET_CONFIG)))?;
     // A kubelet whose config is not valid YAML does not run, so its Pods are looked for in the usual place.
     let stated = || {

@@ -57,7 +57,7 @@ pub use assignments::Word;
 pub use catalog::{Flag, Successor, ValueKind, cipher_suites, is_cipher_suite, parse_gates, variable_name};
 pub use side::{Side};
 pub use container_run::read_engine_env_file;
-pub use derived::{InitialIds, founding_ids, jwt_key_files, jwt_option};
+pub use derived::{InitialIds, initial_ids, jwt_key_files, jwt_option};
 pub use dotenv::read_dotenv;
 pub use effective::{DEFAULT_CLIENT_URL, DEFAULT_PEER_URL, Origin, Setting, Settings, shown};
 pub use values::{parse_bool, parse_number};
@@ -139,7 +139,7 @@ impl MemberConfig {
         self.intended.get("name").and(self.intended.name()).map_or_else(|| self.home.to_string(), |name| shown(&name))
     }
 
-    /// Where the file or folder of a setting is on this machine, through any mount and `--rootfs`.
+    /// Where the file or directory of a setting is on this machine, through any mount and `--rootfs`.
     pub fn host_path(&self, flag: &str, host: &dyn Host) -> Option<Located<PathBuf>> {
         let path = self.intended.text(flag).filter(|path| !path.is_empty())?;
         Some(Located::new(self.execution.storage(&path).on_disk(host)?, self.intended.place(flag)))
@@ -176,8 +176,8 @@ self.intended.is_complete = false;
             .chain(variables.map(|value| &mut value.location))
     }
 
-    /// The folder of the member's file.
-    pub fn folder(&self) -> &Path {
+    /// The directory of the member's file.
+    pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 }

@@ -6,7 +6,7 @@ use report::Finding;
 use report::codes::member;
 use yaml::{Node, ScalarKind, Value};
 
-use super::assignments::{Assignment, Word, is_name, stand_in};
+use super::assignments::{Assignment, Word, is_name, placeholder};
 use super::catalog::mentions_settings;
 use crate::companions::{Files};
 use super::execution::{Container, Mount, Storage};
@@ -37,7 +37,7 @@ fn launches(spec: &Node, container: &Node, view: View, files: Files) -> Result<V
         let name = text(variable, "name").unwrap_or_default();
         let value = match variable.get("value") {
             Some(value) => expand(value, &mut launch),
-            None if variable.get("valueFrom").is_some() => Word::new(stand_in(name), &variable.location),
+            None if variable.get("valueFrom").is_some() => Word::new(placeholder(name), &variable.location),
             None => Word::new("", &variable.location),
         };
         launch.assign("the kubelet", vec![Assignment::kept(name, value)]);
@@ -93,7 +93,7 @@ fn expand(node: &Node, launch: &mut Launch) -> Word {
         let is_open = !launch.unread.is_empty();
         match reference.map(|(name, tail)| (name, tail, launch.expand(name))) {
             Some((name, tail, value)) if value.is_some() || is_open => {
-                word.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
+                word.text.push_str(&value.map_or_else(|| placeholder(name), |value| value.marked(name)));
                 rest = tail;
             }
             _ => {

@@ -39,7 +39,7 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
     }
     let has_unknown_flag =
         gatherer.strays.iter().any(|(name, _, origin)| *origin == Origin::Flag && !may_be_new(name, release));
-    let foreign = gatherer.judge_strays();
+    let foreign = gatherer.check_strays();
     let Gatherer { launch, given, .. } = gatherer;
     Settings {
         release,
@@ -62,7 +62,7 @@ impl Gatherer<'_> {
                 self.refuse_word(&word);
                 continue;
             };
-            if Word::has_stand_in(body.split('=').next().unwrap_or_default()) {
+            if Word::has_placeholder(body.split('=').next().unwrap_or_default()) {
                 self.refuse_word(&word);
                 arguments.next_if(|next| !next.text.starts_with('-'));
                 continue;
@@ -142,7 +142,7 @@ impl Gatherer<'_> {
     fn take_variables(&mut self) {
         for (name, value) in self.launch.variables.clone() {
             if name == "ETCD_VERSION" {
-                self.judge_version(&value);
+                self.check_version(&value);
             }
             if !name.to_ascii_uppercase().starts_with("ETCD_") || FOREIGN.contains(&name.as_str()) {
                 continue;
@@ -168,7 +168,7 @@ impl Gatherer<'_> {
     }
 
     /// Up to 3.4 etcd takes this for its switch `--version`. A file given alone may be meant for an installer.
-    fn judge_version(&mut self, value: &Word) {
+    fn check_version(&mut self, value: &Word) {
         let arrives = self.launch.execution.program.is_some() && self.launch.unread.is_empty();
         let is_refused = value.is_known && !value.text.is_empty() && parse_bool(&value.text).is_none();
         if arrives && is_refused && self.release <= EtcdRelease::V3_4 {

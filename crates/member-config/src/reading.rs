@@ -110,9 +110,9 @@ let mut seen = HashSet::new();
             documents.is_used(document).then_some(members)
         };
         let host = &*context.host;
-let folders = documents.unit_folders();
+let directories = documents.unit_directories();
         let may_have_unit = self.form_of(document).is_none_or(|form| !form.starts_etcd() && form != Form::Shell);
-        let mut usual = folders.iter().map(|folder| folder.join("etcd.service"));
+        let mut usual = directories.iter().map(|directory| directory.join("etcd.service"));
         if may_have_unit && let Some(members) = usual.find(|unit| host.may_be_file(unit)).and_then(through) {
             return Ok(members);
         }
@@ -120,9 +120,9 @@ let folders = documents.unit_folders();
         if self.is_inner || !members.iter().flat_map(|member| &member.findings).any(|it| it.is(&member::PARTIAL)) {
             return Ok(members);
         }
-        let folder = document.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let beside = host.paths_in(folder)?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "service"));
-        let others = if folders.is_empty() { Vec::new() } else { units(host)? };
+        let directory = document.path.parent().filter(|directory| *directory != Path::new("")).unwrap_or(Path::new("."));
+        let beside = host.paths_in(directory)?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "service"));
+        let others = if directories.is_empty() { Vec::new() } else { units(host)? };
         Ok(beside.chain(others).find_map(through).unwrap_or(members))
     }
 

@@ -10,7 +10,7 @@ use report::Finding;
 use report::codes::config;
 use text::Version;
 
-/// The tables have open ends, so a release outside them is judged as the nearest one inside.
+/// The tables have open ends, so a release outside them is checked as the nearest one inside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct EtcdRelease {
@@ -71,7 +71,7 @@ impl EtcdRelease {
         let nearest = self.nearest_known();
         let (side, fix) = if self.is_newer_than_known() { ("newer", "read its release notes, or use a newer kubeadm-etcd") } else { ("older", "upgrade etcd, one minor release at a time") };
         let message =
-            format!("etcd {self} is {side} than any release that is known here, and is judged much as {nearest} is");
+            format!("etcd {self} is {side} than any release that is known here, and is checked much as {nearest} is");
         (self != nearest).then(|| config::RELEASE_UNKNOWN.finding(message, fix))
     }
 }

@@ -24,7 +24,7 @@ impl ReleaseGuess {
 
         let name = first.origin.spell(first.flag.name);
         let effect = if first.origin == Origin::Flag { "refuse to start" } else { "ignore it" };
-        let checked = format!("releases {effect}, so the settings are judged for {release}");
+        let checked = format!("releases {effect}, so the settings are checked for {release}");
         let fix = "name the release that you run with --etcd-version";
         let reason = if release < settings.release {
             let message = format!("{name} was removed after etcd {}: later {checked}", first.flag.last);

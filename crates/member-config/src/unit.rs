@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use report::codes::member;
 use report::{Finding, Located, Location};
 
-use super::assignments::{Assignment, Loss, Word, is_invisible, is_name, stand_in};
+use super::assignments::{Assignment, Loss, Word, is_invisible, is_name, placeholder};
 use super::catalog::{TELLTALES, variable_name};
 use super::command::{self};
 use crate::companions::{Files};
@@ -183,8 +183,8 @@ let written = line.key();
             "EnvironmentFile" => self.environment_files.push(value),
             "User" => launch.execution.user = known.map(|user| Located::new(user, &value.location)),
             "WorkingDirectory" => {
-                let folder = known.map(|folder| PathBuf::from(folder.trim_start_matches('-')));
-                launch.execution.working_directory = folder.filter(|folder| folder.is_absolute());
+                let directory = known.map(|directory| PathBuf::from(directory.trim_start_matches('-')));
+                launch.execution.working_directory = directory.filter(|directory| directory.is_absolute());
             }
             _ => launch.execution.groups.extend(value.text.split_whitespace().map(str::to_owned)),
         }
@@ -263,7 +263,7 @@ fn expand_command(command: &[Word], launch: &mut Launch) -> Vec<Word> {
             Some(name) => match launch.expand(name) {
                 Some(value) => expanded.extend(split_value(&value)),
                 None if launch.unread.is_empty() => {}
-                None => expanded.push(word.with_text(stand_in(name))),
+                None => expanded.push(word.with_text(placeholder(name))),
             },
             None => expanded.push(expand_braces(word, launch)),
         }
@@ -286,7 +286,7 @@ let mut rest = word.text.as_str();
         rest = tail;
         let value = launch.expand(name);
         if value.is_some() || !launch.unread.is_empty() || PROVIDED.contains(&name) {
-            expanded.text.push_str(&value.map_or_else(|| stand_in(name), |value| value.marked(name)));
+            expanded.text.push_str(&value.map_or_else(|| placeholder(name), |value| value.marked(name)));
         } else {
             let message = format!("{name} is not set, so systemd puts nothing in its place");
             let fix = format!("set {name} with Environment= or in an EnvironmentFile, or write the value here");

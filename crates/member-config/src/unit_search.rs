@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 use host::Host;
 use host::HostError;
 
-use crate::documents::{UNIT_FOLDERS};
+use crate::documents::{UNIT_DIRECTORIES};
 
 pub(super) fn name_of(path: &Path) -> String {
     path.file_name().map_or(String::new(), |name| name.to_string_lossy().into_owned())
 }
 
 /// Each path is resolved, since under `--rootfs` a link must not lead out to this machine's own files.
-pub(super) fn entries(host: &dyn Host, folder: &Path) -> Result<BTreeMap<String, PathBuf>, HostError> {
-    let names = host.paths_in(&host.resolve(folder))?.into_iter().map(|path| name_of(&path));
-    Ok(names.map(|name| (name.clone(), host.resolve(&folder.join(name)))).collect())
+pub(super) fn entries(host: &dyn Host, directory: &Path) -> Result<BTreeMap<String, PathBuf>, HostError> {
+    let names = host.paths_in(&host.resolve(directory))?.into_iter().map(|path| name_of(&path));
+    Ok(names.map(|name| (name.clone(), host.resolve(&directory.join(name)))).collect())
 }
 
 /// Returns the units with etcd in their name, less the overridden, the masked and the aliases.
 pub(super) fn units(host: &dyn Host) -> Result<Vec<PathBuf>, HostError> {
     let mut by_name = BTreeMap::new();
-    for folder in UNIT_FOLDERS.iter().rev() {
-        by_name.extend(entries(host, Path::new(folder))?);
+    for directory in UNIT_DIRECTORIES.iter().rev() {
+        by_name.extend(entries(host, Path::new(directory))?);
     }
     by_name.retain(|name, _| name.contains("etcd") && name.ends_with(".service"));
     let mut units = Vec::new();
@@ -39,8 +39,8 @@ pub(super) fn units(host: &dyn Host) -> Result<Vec<PathBuf>, HostError> {
 pub(super) fn is_enabled(unit: &str, host: &dyn Host) -> Result<bool, HostError> {
     let template = unit.strip_suffix(".service").filter(|stem| stem.ends_with('@'));
     let is_this_unit = |name: String| name == unit || template.is_some_and(|stem| name.starts_with(stem));
-    for folder in UNIT_FOLDERS {
-        for list in host.paths_in(&host.resolve(Path::new(folder)))? {
+    for directory in UNIT_DIRECTORIES {
+        for list in host.paths_in(&host.resolve(Path::new(directory)))? {
             if list.extension().is_some_and(|end| end == "wants" || end == "requires")
                 && host.paths_in(&list)?.iter().any(|link| is_this_unit(name_of(link)))
             {

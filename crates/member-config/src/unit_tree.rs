@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use report::Finding;
 
 use super::Form;
-use super::assignments::{Word, stand_in};
+use super::assignments::{Word, placeholder};
 use super::documents::{Document, Documents};
 
 pub struct UnitTree {
@@ -32,10 +32,10 @@ impl UnitTree {
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_installed = documents.is_installed(&path);
-        let mut folders = if is_installed { documents.unit_folders() } else { Vec::new() };
-        folders.push(path.parent().map(Path::to_owned).unwrap_or_default());
+        let mut directories = if is_installed { documents.unit_directories() } else { Vec::new() };
+        directories.push(path.parent().map(Path::to_owned).unwrap_or_default());
 
-        let unit = folders.iter().map(|folder| folder.join(&name)).find(|unit| documents.host().may_be_file(unit));
+        let unit = directories.iter().map(|directory| directory.join(&name)).find(|unit| documents.host().may_be_file(unit));
         let mut parts = match unit {
             _ if !is_drop_in => vec![document.clone()],
             Some(unit) => vec![documents.open(&unit)?],
@@ -43,8 +43,8 @@ impl UnitTree {
         };
         let has_unit = !parts.is_empty();
         let mut drop_ins = BTreeMap::new();
-        for folder in &folders {
-for entry in documents.host().paths_in(&folder.join(format!("{name}.d")))? {
+        for directory in &directories {
+for entry in documents.host().paths_in(&directory.join(format!("{name}.d")))? {
 drop_ins.entry(entry.file_name().map(ToOwned::to_owned)).or_insert(entry);
 }
 }
@@ -102,7 +102,7 @@ let mut characters = word.text.chars().peekable();
                 't' => Some("/run"),
                 _ => None,
             };
-            specified.text.push_str(&value.map_or_else(|| stand_in(&letter.to_string()), str::to_owned));
+            specified.text.push_str(&value.map_or_else(|| placeholder(&letter.to_string()), str::to_owned));
         }
         specified.settled()
     }

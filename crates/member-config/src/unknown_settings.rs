@@ -21,7 +21,7 @@ pub(super) fn flag_name(variable: &str) -> String {
 
 impl Gatherer<'_> {
     /// Returns those that another release has.
-pub(super) fn judge_strays(&mut self) -> Vec<ForeignSetting> {
+pub(super) fn check_strays(&mut self) -> Vec<ForeignSetting> {
  let mut foreign = Vec::new();
         for (written, value, origin) in std::mem::take(&mut self.strays) {
             let name = if origin == Origin::Variable { flag_name(&written) } else { written.clone() };
@@ -77,7 +77,7 @@ let meant = self.release.meant_by(&name);
             let is_secret = other_release.or(meant).is_some_and(|flag| flag.kind == ValueKind::Secret);
             let place = if is_secret { value.location.source().whole() } else { value.location.clone() };
             self.report(code.finding(message, fix).at(&place).with_severity(severity));
-            if let Some(flag) = meant && is_needed && self.is_mended() {
+            if let Some(flag) = meant && is_needed && self.is_fixed_view() {
                 self.set(flag, value, origin); } 
  foreign.extend(other_release.map(|flag| ForeignSetting { flag, origin, location: place })); } foreign }
 

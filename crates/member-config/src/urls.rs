@@ -47,7 +47,7 @@ fn parse_url(text: &str) -> Result<Option<Endpoint>, BadUrl> {
     let problem = match text.parse::<Endpoint>() {
         _ if text.is_empty() => "is empty: a comma is left over".to_owned(),
         Err(EndpointError::UnixSocket) => return Ok(None),
-        // etcd takes an address with a zone, which nothing else here can judge.
+        // etcd takes an address with a zone, which nothing else here can check.
         Err(EndpointError::BadAddress) if text.contains("%25") => return Ok(None),
         Err(error) => error.to_string(),
         Ok(_) if text.ends_with('/') => "ends in a slash, which etcd takes for a path".to_owned(),

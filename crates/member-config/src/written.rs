@@ -11,7 +11,7 @@ use report::codes::member;
 use report::{Finding, Location};
 use yaml::Node;
 
-use super::assignments::{Word, stand_in};
+use super::assignments::{Word, placeholder};
 use super::catalog::{TELLTALES, mentions_settings};
 use super::documents::Document;
 use super::excerpt::Excerpt;
@@ -35,7 +35,7 @@ impl WrittenFile {
 
     /// With each line blanked that is nothing but an unknown value.
     fn known_text(&self) -> String {
-        let blanked = |line: &str| if Word::is_stand_in(line.trim()) { " ".repeat(line.len() - 1) + "\n" } else { line.to_owned() };
+        let blanked = |line: &str| if Word::is_placeholder(line.trim()) { " ".repeat(line.len() - 1) + "\n" } else { line.to_owned() };
         self.text.text().split_inclusive('\n').map(blanked).collect()
     }
 }
@@ -46,7 +46,7 @@ pub fn held_by(top: &Node) -> Vec<WrittenFile> {
     let fill_in = |line: &str| {
         ["private_ipv4", "public_ipv4"]
             .iter()
-            .fold(line.to_owned(), |line, name| line.replace(&format!("${name}"), &stand_in(name)))
+            .fold(line.to_owned(), |line, name| line.replace(&format!("${name}"), &placeholder(name)))
     };
     let content = |holder: &'_ Node| {
         let mut nodes = ["contents", "content", "contents.inline"].into_iter().filter_map(|key| holder.at(key));
@@ -108,7 +108,7 @@ let mut paths = Vec::new();
     // A text with unknown parts may be sound once they are filled in.
     let is_certain = |finding: &Finding| {
         let file = finding.location.as_ref().and_then(|place| excerpts.get(place.file())).copied();
-        !finding.is(&member::FORM) && file.filter(is_about_etcd).is_some_and(|it| !Word::has_stand_in(it.text.text()))
+        !finding.is(&member::FORM) && file.filter(is_about_etcd).is_some_and(|it| !Word::has_placeholder(it.text.text()))
     };
     if let Some(mut finding) = refused.into_iter().find(is_certain) {
         finding.location.iter_mut().for_each(relocate);

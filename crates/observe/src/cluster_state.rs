@@ -173,7 +173,7 @@ impl ClusterState {
         Self { list: best.map_or(Vec::new(), |(_, answer)| answer.members.clone()), members }
     }
 
-    /// The members that answered, by cluster ID. [`Self::discord`] tells whether those of one ID are one cluster.
+    /// The members that answered, by cluster ID. [`Self::inconsistency`] tells whether those of one ID are one cluster.
     pub fn clusters(&self) -> BTreeMap<u64, Vec<&MemberState>> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
         for (id, member) in self.members.iter().filter_map(|member| Some((member.cluster_id()?, member))) {
@@ -220,7 +220,7 @@ impl ClusterState {
     }
 
     /// Whom to send a change to. The leader may be a member that was not asked.
-    pub fn contact(&self) -> Option<&MemberState> {
+    pub fn healthy_member(&self) -> Option<&MemberState> {
         self.leader().or_else(|| self.healthy().next())
     }
 
@@ -240,9 +240,9 @@ impl ClusterState {
         if self.members.iter().any(|member| member.unheard.contains(&listed.id)) {
             return Some(false);
         }
-        let has_quorum = self.contact().is_some();
-        let witnesses = self.members.iter().filter(|member| member.is_healthy() || !has_quorum);
-        let shown = witnesses.filter_map(MemberState::metrics).filter(|metrics| metrics.member_id.is_some());
+        let has_quorum = self.healthy_member().is_some();
+        let peer_reports = self.members.iter().filter(|member| member.is_healthy() || !has_quorum);
+        let shown = peer_reports.filter_map(MemberState::metrics).filter(|metrics| metrics.member_id.is_some());
         shown.map(|metrics| metrics.member_id == Some(listed.id) || metrics.peers.contains(&listed.id)).max()
     }
 

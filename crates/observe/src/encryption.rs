@@ -87,14 +87,14 @@ let prefix = pod.etcd_prefix();
         let name = format!("{}/{}", resource.group, resource.name);
         !pod.overrides.iter().any(|other| other.resources.contains(&name))
     };
-    let folders =
-        built_in.chain(named).filter(is_here).filter_map(|it| Some((format!("{prefix}{}", it.folder()?), it)));
-    let read = async |(folder, resource): (String, Resource)| {
-        let values = client.sample(&folder).await?.into_iter().map(|stored| {
+    let directories =
+        built_in.chain(named).filter(is_here).filter_map(|it| Some((format!("{prefix}{}", it.directory()?), it)));
+    let read = async |(directory, resource): (String, Resource)| {
+        let values = client.sample(&directory).await?.into_iter().map(|stored| {
             let (fit, key) = config.fit(&resource, &stored.key, &stored.value);
             StoredValue { sealing: Sealing::of(&stored.value), fit, key }
         });
         Ok(Sample { values: values.collect(), resource })
     };
-    stream::iter(folders.take(MAX_RESOURCES)).map(read).buffered(AT_ONCE).try_collect().await
+    stream::iter(directories.take(MAX_RESOURCES)).map(read).buffered(AT_ONCE).try_collect().await
 }

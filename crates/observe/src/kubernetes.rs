@@ -20,7 +20,7 @@ pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Find
     let path = path.map_or_else(|| admin_kubeconfig(context), |path| context.host.find(path));
     let source = read_named(&path, context)
         .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
-    open(&source, Reader::ClientGo { folder: &path.with_file_name("") }, context).await
+    open(&source, Reader::ClientGo { directory: &path.with_file_name("") }, context).await
 }
 
 pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
@@ -57,8 +57,8 @@ fn decode(path: &Path, bytes: &[u8]) -> Result<Arc<Source>, Finding> {
 }
 
 async fn open(source: &Arc<Source>, reader: Reader<'_>, context: &Context) -> Result<Api, Finding> {
-    let read = |folder: &Path, path: &Path| {
-        let path = if path.is_absolute() { context.host.resolve(path) } else { folder.join(path) };
+    let read = |directory: &Path, path: &Path| {
+        let path = if path.is_absolute() { context.host.resolve(path) } else { directory.join(path) };
         context.host.read(&path).map_err(|error| format!("{} {error}", path.display()))
     };
     Api::from_kubeconfig(source, reader, read, context.timeout).await

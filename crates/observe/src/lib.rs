@@ -1,8 +1,8 @@
-//! Gathers the facts. Nothing is judged here.
+//! Gathers the facts. Nothing is checked here.
 
 mod cluster_state;
 mod comparison;
-mod discord;
+mod inconsistency;
 pub mod encryption;
 pub mod expiry;
 pub mod external_etcd;
@@ -20,5 +20,5 @@ pub mod voters;
 pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
 pub use cluster_state::{Standing};
 pub use cluster_state::{View};
-pub use discord::{Discord, distinct};
+pub use inconsistency::{Inconsistency, distinct};
 pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

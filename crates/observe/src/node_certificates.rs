@@ -70,7 +70,7 @@ impl NodeCertificate {
             };
             let (certificate, embedded) = part("client-certificate")?;
 let (key, _) = part("client-key")?;
-            // The folder is the same for every config, so the file may be another cluster's.
+            // The directory is the same for every config, so the file may be another cluster's.
             Some(found(certificate, key, embedded)).filter(|found| !found.is_from_another_ca())
         }))
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use host::Host;
-use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestFolder};
+use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestDirectory};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use host::HostError;
 
@@ -29,16 +29,16 @@ pub struct CaFiles {
 pub struct LeafFiles {
     pub leaf: Leaf,
     pub files: PairFiles,
-    /// Its files in the folder of signing requests, if there is one.
+    /// Its files in the directory of signing requests, if there is one.
     pub requested: Option<PairFiles>,
 }
 
 impl NodePki {
-    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Result<Self, HostError> {
+    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestDirectory>) -> Result<Self, HostError> {
         let pair = |stem: &str| ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension));
         let leaf = |leaf: Leaf| {
             let requested = requests
-                .map(|folder| ["crt", "key"].map(|extension| PemFile::read(host, &folder.file(leaf, extension))));
+                .map(|directory| ["crt", "key"].map(|extension| PemFile::read(host, &directory.file(leaf, extension))));
             LeafFiles { leaf, files: pair(leaf.stem()), requested }
         };
         let mut kubeconfigs = Vec::new();

@@ -1,4 +1,4 @@
-//! The files and folders of the host that the API server's Pod needs.
+//! The files and directories of the host that the API server's Pod needs.
 
 use std::path::PathBuf;
 
@@ -41,7 +41,7 @@ const VERIFYING_KEYS: &str = "service-account-key-file";
 #[derive(Clone, PartialEq, Eq)]
 pub enum Presence {
     File,
-    /// A folder, a socket or a device.
+    /// A directory, a socket or a device.
     Other,
     Missing,
     /// The command reads no other file than the config.

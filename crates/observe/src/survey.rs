@@ -99,7 +99,7 @@ impl Survey<'_> {
     fn missing(&self, state: &ClusterState) -> Vec<Member> {
         let is_missing = |listed: &Member| !listed.name.is_empty() && state.call_to(listed).is_none();
         // Without a quorum, the advice depends on who has the longest log.
-        let needs_all_voters = self.comparison == Comparison::Deep || state.contact().is_none();
+        let needs_all_voters = self.comparison == Comparison::Deep || state.healthy_member().is_none();
         let is_doubtful = |listed: &&Member| match state.is_connected(listed) {
             Some(false) => true,
             Some(true) => needs_all_voters && !listed.is_learner,

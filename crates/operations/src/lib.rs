@@ -6,4 +6,4 @@ pub mod snapshot;
 pub mod engine;
 pub mod procedures;
 pub mod runtime;
-pub mod site;
+pub mod cluster_dir;

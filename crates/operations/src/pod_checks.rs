@@ -19,9 +19,9 @@ use report::Severity;
 
 /// Checks that the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {
-    let files = pod_files::judge(cluster, pod, &PodFiles::observe(pod, context));
+    let files = pod_files::check(cluster, pod, &PodFiles::observe(pod, context));
     let providers = at_rest::providers(pod, context).map_or_else(|found| found, |config| encryption::plugins(&config));
-    Findings::from_iter([pod.faults.clone(), pod_flags::judge(pod), files, providers])
+    Findings::from_iter([pod.faults.clone(), pod_flags::check(pod), files, providers])
 }
 
 /// Also returns what was seen of etcd, if the Pod names one and the depth allows a look.
@@ -32,7 +32,7 @@ pub async fn check_etcd(
 ) -> (Findings, Option<ExternalEtcd>) {
     let Some(external) = &pod.etcd else { return (Findings::default(), None) };
     let facts = ExternalEtcd::observe(cluster, pod, context).await;
-    let mut found = external_etcd::judge(pod, external, facts.as_ref(), context.depth, context.now);
+    let mut found = external_etcd::check(pod, external, facts.as_ref(), context.depth, context.now);
     // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and kubeadm
     // upgrades that etcd itself.
     found.list.retain(|finding| {
@@ -49,7 +49,7 @@ pub fn samples(facts: Option<&ExternalEtcd>) -> Vec<Sample> {
     live.flat_map(|live| gauges::of(&live.state)).collect()
 }
 
-/// A Pod without a provider config is judged too, since etcd may hold what another has encrypted.
+/// A Pod without a provider config is checked too, since etcd may hold what another has encrypted.
 async fn check_stored_objects(pod: &ApiServerPod, facts: Option<&ExternalEtcd>, context: &Context) -> Findings {
     let flag = at_rest::flag(pod);
     let reader = if pod.origin == Origin::UnpatchedConfig { None } else { facts.and_then(at_rest::reader) };
@@ -64,7 +64,7 @@ let Some(reader) = reader else {
         return Findings::skipped(encryption::STORED, "its providers are not known");
     };
     match at_rest::sample(pod, &config, reader, context).await {
-        Ok(samples) => encryption::judge(&config, &samples, flag.map_or(&pod.location, |flag| &flag.location)),
+        Ok(samples) => encryption::check(&config, &samples, flag.map_or(&pod.location, |flag| &flag.location)),
         Err(error) => Findings::skipped(encryption::STORED, error.to_string()),
     }
 }

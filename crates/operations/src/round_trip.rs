@@ -4,14 +4,14 @@ use jiff::Timestamp;
 
 use host::Host;
 use host::files::{Batch, FileMode, WriteError};
-use kubeadm_config::certs::{PemFile, Request, RequestFolder};
+use kubeadm_config::certs::{PemFile, Request, RequestDirectory};
 use pki::{Certificate, Identity};
 use report::Finding;
 use rules::signed;
 
 pub struct RoundTrip<'a> {
     pub host: &'a dyn Host,
-    pub folder: &'a RequestFolder,
+    pub directory: &'a RequestDirectory,
 }
 
 /// An answer that was checked against its request. The identity is valid unless a finding is an error.
@@ -23,7 +23,7 @@ pub struct Signed {
 impl Signed {
     /// `round` has all requests that went out together, so that a mix-up of two answers can be named.
     pub fn check(answer: &PemFile, request: &Request, round: &[Request], now: Timestamp) -> Result<Self, Finding> {
-        let (identity, findings) = signed::judge(answer, request, round, now)?;
+        let (identity, findings) = signed::check(answer, request, round, now)?;
         Ok(Self { identity, findings })
     }
 }
@@ -31,9 +31,9 @@ impl Signed {
 impl RoundTrip<'_> {
     /// Plans the request's files, and returns its text.
     pub fn send(&self, request: &Request, batch: &mut Batch) -> Result<Vec<u8>, Finding> {
-        let (path, text) = self.folder.request(&request.name, &request.profile, &request.key)?;
+        let (path, text) = self.directory.request(&request.name, &request.profile, &request.key)?;
         if request.has_new_key {
-            batch.write(self.folder.named(&request.name, "key"), request.key.pem(), FileMode::Private);
+            batch.write(self.directory.named(&request.name, "key"), request.key.pem(), FileMode::Private);
         }
         batch.write(path, text.clone(), FileMode::Public);
         Ok(text)
@@ -41,12 +41,12 @@ impl RoundTrip<'_> {
 
     /// Returns the answer that lies beside a request. One to an earlier request of the same name does not count.
     pub fn answer(&self, request: &Request) -> Result<Option<PemFile>, Finding> {
-        let file = PemFile::read(self.host, &self.folder.named(&request.name, "crt"));
+        let file = PemFile::read(self.host, &self.directory.named(&request.name, "crt"));
         let holds = |test: &dyn Fn(&Certificate) -> bool| file.certificates().is_ok_and(|chain| chain.iter().any(test));
         if file.is_missing() || holds(&|certificate| Some(certificate) == request.previous.as_ref()) {
             return Ok(None);
         }
-        let (path, text) = self.folder.request(&request.name, &request.profile, &request.key)?;
+        let (path, text) = self.directory.request(&request.name, &request.profile, &request.key)?;
         let is_current = if self.host.exists(&path)? {
             self.host.read(&path).is_ok_and(|sent| sent == text)
         } else {
@@ -55,19 +55,19 @@ impl RoundTrip<'_> {
         Ok(is_current.then_some(file))
     }
 
-    /// Ends a round trip whose key and certificate are in place. The folder goes to the signer, so no key stays in it.
+    /// Ends a round trip whose key and certificate are in place. The directory goes to the signer, so no key stays in it.
     pub fn clear(&self, name: &str) -> Result<(), WriteError> {
         for extension in ["key", "csr"] {
-            self.host.remove(&self.folder.named(name, extension))?;
+            self.host.remove(&self.directory.named(name, extension))?;
         }
-        let used = self.host.unused_path(&self.folder.path.join("used").join(name), ".crt")?;
-        self.host.rename_if_present(&self.folder.named(name, "crt"), &used)?;
+        let used = self.host.unused_path(&self.directory.path.join("used").join(name), ".crt")?;
+        self.host.rename_if_present(&self.directory.named(name, "crt"), &used)?;
         Ok(())
     }
 }
 
 /// Returns the fix of a finding about requests that await their answers.
-pub fn how_to_go_on(folder: &RequestFolder) -> String {
-    let folder = text::shell(folder.path.display());
-    format!("have each NAME.csr in {folder} signed, save the result beside it as NAME.crt, and run this command again")
+pub fn how_to_go_on(directory: &RequestDirectory) -> String {
+    let directory = text::shell(directory.path.display());
+    format!("have each NAME.csr in {directory} signed, save the result beside it as NAME.crt, and run this command again")
 }

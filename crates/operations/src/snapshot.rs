@@ -56,12 +56,12 @@ pub struct Fetched {
 }
 
 impl Download<'_> {
-    pub async fn to_folder(&self, folder: &Path, now: Timestamp) -> Result<Fetched, SaveError> {
-        Local::default().create_private_dir(folder)?;
-        let mut file = PartialFile::start(folder)?;
+    pub async fn to_directory(&self, directory: &Path, now: Timestamp) -> Result<Fetched, SaveError> {
+        Local::default().create_private_dir(directory)?;
+        let mut file = PartialFile::start(directory)?;
         // A key of this run's own lets us read the encrypted file back.
         let (recipients, identities) = self.recipients.and_this_run();
-        let sha256 = Download { recipients: &recipients, ..*self }.to_writer(&mut file, folder).await?;
+        let sha256 = Download { recipients: &recipients, ..*self }.to_writer(&mut file, directory).await?;
         let contents = Snapshot::open(file.path(), &identities)
             .and_then(|mut snapshot| snapshot.encrypted_contents(KUBERNETES_PREFIX))
             .map_err(|finding| SaveError::Unreadable(Box::new(finding)))?;
@@ -74,7 +74,7 @@ impl Download<'_> {
             member: source.own_entry().map_or(source.name.clone(), |own| own.label()),
             etcd_version: source.status().map_or("unknown".to_owned(), |status| status.version.clone()),
             revision: contents.revision,
-            bytes: file.path().metadata().map_err(|error| WriteError::io(folder, error))?.len(),
+            bytes: file.path().metadata().map_err(|error| WriteError::io(directory, error))?.len(),
             sha256,
             encrypted: !self.recipients.is_empty(),
             encryption_keys: contents.encryption_keys(),
@@ -107,12 +107,12 @@ impl Download<'_> {
 }
 
 impl Fetched {
-    /// `path` must be in the folder that the snapshot was fetched into.
+    /// `path` must be in the directory that the snapshot was fetched into.
     pub fn store(self, path: &Path) -> Result<(), SaveError> {
         self.file.finish(path)?;
-        let folder = Path::new(".").join(path).with_file_name("");
-        let mut beside = PartialFile::start(&folder)?;
-        writeln!(beside, "{:#}", serde_json::json!(self.metadata)).map_err(|error| WriteError::io(&folder, error))?;
+        let directory = Path::new(".").join(path).with_file_name("");
+        let mut beside = PartialFile::start(&directory)?;
+        writeln!(beside, "{:#}", serde_json::json!(self.metadata)).map_err(|error| WriteError::io(&directory, error))?;
         Ok(beside.finish(&Metadata::path(path))?)
     }
 }

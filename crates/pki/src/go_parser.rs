@@ -103,7 +103,7 @@ fn san_fault(name: &GeneralName) -> Option<&'static str> {
 
 fn constraint_fault(base: &GeneralName) -> Option<&'static str> {
     let is_parent = |text: &str| text != "." && is_domain(text.strip_prefix('.').unwrap_or(text));
-    let is_sound = match *base {
+    let is_valid = match *base {
         GeneralName::DNSName(domain) => is_parent(domain),
         GeneralName::RFC822Name(address) => {
             address.rsplit_once('@').map_or_else(|| is_parent(address), |(_, domain)| is_domain(domain))
@@ -112,7 +112,7 @@ fn constraint_fault(base: &GeneralName) -> Option<&'static str> {
         GeneralName::IPAddress(bytes) => super::constraints::network(bytes).is_some(),
         _ => true,
     };
-    (!is_sound)
+    (!is_valid)
         .then_some("it has a name constraint that is no network, or a domain with an empty label or a dot at its end")
 }
 

@@ -95,7 +95,7 @@ let mut old = body(&self.certificate.der)?;
         Ok(certificate)
     }
 
-    /// Signs a leaf, and verifies it against this CA. Dates are the caller's to judge.
+    /// Signs a leaf, and verifies it against this CA. Dates are the caller's to check.
     pub fn issue(&self, profile: &Profile, key: &PublicKey, validity: Validity) -> Result<Certificate, IssueError> {
         let mut parameters = dated(parameters(profile)?, validity)?;
         // rcgen's own CA:FALSE would bring a subject key identifier, which kubeadm's leaves lack.

@@ -11,8 +11,8 @@ use super::{Finding, Location, Report, Severity, printable};
 const TOOL: &str = "kubeadm-etcd";
 
 fn with_fix(finding: &Finding) -> String {
-    let waiver = if finding.is_waived() { "\nwaived by --allow" } else { "" };
-    format!("{}\nfix: {}{waiver}", printable(&finding.message), printable(&finding.fix))
+    let allowance = if finding.is_allowed() { "\nwaived by --allow" } else { "" };
+    format!("{}\nfix: {}{allowance}", printable(&finding.message), printable(&finding.fix))
 }
 
 fn xml(text: &str) -> String {

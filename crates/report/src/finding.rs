@@ -42,7 +42,7 @@ impl Code {
             message: message.into(),
             fix: fix.into(),
             location: None,
-            waiver: Waiver::Possible,
+            allowance: Allowance::Possible,
         }
     }
 }
@@ -55,12 +55,12 @@ pub struct Finding {
     pub message: String,
     pub fix: String,
     pub location: Option<Location>,
-    pub waiver: Waiver,
+    pub allowance: Allowance,
 }
 
 /// What `--allow` can do to a finding, or has done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waiver {
+pub enum Allowance {
     Possible,
     Impossible,
     Granted,
@@ -85,11 +85,11 @@ impl Finding {
 
     /// An error that the command cannot go on from, whatever the user allows.
     pub fn fatal(self) -> Self {
-        Self { severity: Severity::Error, waiver: Waiver::Impossible, ..self }
+        Self { severity: Severity::Error, allowance: Allowance::Impossible, ..self }
     }
 
-    pub fn is_waived(&self) -> bool {
-        self.waiver == Waiver::Granted
+    pub fn is_allowed(&self) -> bool {
+        self.allowance == Allowance::Granted
     }
 
     pub fn is(&self, code: &Code) -> bool {

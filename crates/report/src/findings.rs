@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Code, Finding, Severity, Waiver};
+use super::{Code, Finding, Severity, Allowance};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Skipped {
@@ -84,12 +84,12 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn waives(&self, finding: &Finding) -> bool {
-        finding.waiver != Waiver::Impossible && self.allowed.iter().any(|code| finding.is(code))
+    pub fn allows(&self, finding: &Finding) -> bool {
+        finding.allowance != Allowance::Impossible && self.allowed.iter().any(|code| finding.is(code))
     }
 
     pub fn fails(&self, finding: &Finding) -> bool {
-        !self.waives(finding) && (finding.is_error() || (self.strict && finding.severity == Severity::Warning))
+        !self.allows(finding) && (finding.is_error() || (self.strict && finding.severity == Severity::Warning))
     }
 
     pub fn refuses(&self, findings: &[Finding]) -> bool {
@@ -98,6 +98,6 @@ impl Policy {
 
     /// Whether any is an error that the user has not waived.
     pub fn upholds_error(&self, findings: &[Finding]) -> bool {
-        findings.iter().any(|finding| finding.is_error() && !self.waives(finding))
+        findings.iter().any(|finding| finding.is_error() && !self.allows(finding))
     }
 }

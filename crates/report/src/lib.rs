@@ -21,7 +21,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 
-pub use finding::{Code, Finding, Severity, Waiver};
+pub use finding::{Code, Finding, Severity, Allowance};
 pub use findings::{Findings, Policy, Skipped};
 pub use location::{Located, Location, Source};
 pub use gauge::{Gauge, Sample, Watch};
@@ -64,8 +64,8 @@ impl Report {
     pub fn add(&mut self, found: impl Into<Findings>) {
         let Findings { list, passed, skipped } = found.into();
         for mut finding in list {
-            if self.policy.waives(&finding) {
-                finding.waiver = Waiver::Granted;
+            if self.policy.allows(&finding) {
+                finding.allowance = Allowance::Granted;
 finding.severity = Severity::Note;
             }
             let place = finding.location.as_ref().map(Location::to_string);

@@ -147,7 +147,7 @@ fn shaped(text: &str) -> Vec<Range<usize>> {
         run.split_once('.').is_some_and(is_bootstrap) || (run.starts_with("eyJ") && run.len() >= SHORTEST_KEY)
     };
     let is_key = |&(start, run): &(usize, &str)| {
-        // Host names and folders have such parts too.
+        // Host names and directories have such parts too.
         let is_part_of_name = text[start + run.len()..].starts_with(['-', '.', '/']);
         let is_long = run.len() >= SHORTEST_KEY && run.contains(|c: char| c.is_ascii_digit());
         is_long && !is_part_of_name && !text[..start].ends_with("sha256:")

@@ -107,7 +107,7 @@ fn draw(finding: &Finding, renderer: &Renderer) -> String {
         };
     }
     group = group.element(Level::HELP.with_name("fix").message(printable(&finding.fix)));
-    if finding.is_waived() {
+    if finding.is_allowed() {
         group = group.element(Level::NOTE.message(format!("waived by --allow {}", finding.code.name)));
     }
     renderer.render(&[group])

@@ -51,8 +51,8 @@ let files = names.iter().copied().zip(self.files);
     }
 
     /// Where a change can be sent. None without a quorum.
-    pub fn contact(&self) -> Option<&'a Endpoint> {
-        self.state.contact()?.endpoint()
+    pub fn healthy_member(&self) -> Option<&'a Endpoint> {
+        self.state.healthy_member()?.endpoint()
     }
 
     /// Where a voter serves clients: the URL at which it answered, or else the best that it advertises. None for one that
@@ -86,7 +86,7 @@ Some(_) => None,
 
     /// For a member that is down, and may never come back. None without a quorum.
     pub fn removal(&self, member: &Member) -> Option<String> {
-        let to = self.contact()?;
+        let to = self.healthy_member()?;
         let command = self.command(to, &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id));
         let replace = replacement(&member.label());
         Some(format!(
@@ -97,10 +97,10 @@ Some(_) => None,
     /// For a member that has no leader.
     pub fn lost_quorum(&self) -> String {
         let state = self.state;
-        if let Some(contact) = state.contact() {
+        if let Some(healthy_member) = state.healthy_member() {
             return format!(
-                "{} has a quorum, so this member is cut off: mend the peer network, for which kubeadm-etcd members check on its host names the cause",
-                self.title(contact)
+                "{} has a quorum, so this member is cut off: fix the peer network, for which kubeadm-etcd members check on its host names the cause",
+                self.title(healthy_member)
             );
         }
         let is_silent = |listed: &&Member| state.call_to(listed).and_then(MemberState::answer).is_none();
@@ -111,7 +111,7 @@ Some(_) => None,
         let survivor = voters.filter(|member| !member.is_foreign).max_by_key(progress);
         let lacks_majority = silent.len() * 2 >= state.voters().max(1);
 let (Some(survivor), true) = (survivor, lacks_majority) else {
-            return format!("enough members run, so mend the network between them; {check}");
+            return format!("enough members run, so fix the network between them; {check}");
         };
         let place = |listed: &&Member| match text::list(&listed.peer_urls) {
             urls if listed.name.is_empty() => format!("the added member at {urls} with initial-cluster-state=existing"),
@@ -129,7 +129,7 @@ let (Some(survivor), true) = (survivor, lacks_majority) else {
         let raise =
             "if the keys themselves fill it, raise quota-backend-bytes on every member, as members restart --set does";
         let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
-        match self.contact() {
+        match self.healthy_member() {
             Some(to) => format!(
                 "{raise}. This saves a snapshot, drops the history, defragments each member, which pauses it, and disarms \
                  any alarm: {}",

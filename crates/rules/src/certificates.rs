@@ -32,7 +32,7 @@ pub struct ChainDiagnostics<'a> {
 
 impl ChainDiagnostics<'_> {
     /// Verifies a chain, and gives its faults or else its coming expiry. The findings have no location yet.
-    pub fn judge(&self, presented: &[Certificate], usages: &[Usage]) -> Vec<Finding> {
+    pub fn check(&self, presented: &[Certificate], usages: &[Usage]) -> Vec<Finding> {
         self.findings(&pki::verify(presented, self.roots, usages, self.now))
             .into_iter()
             .map(|(_, finding)| finding)
@@ -158,7 +158,7 @@ let trust = self.trust;
 }
 
 /// Verifies a certificate file against a CA file. The findings point at the file that holds the fault.
-pub fn judge_file(
+pub fn check_file(
     (file, chain): (&PemFile, &[Certificate]),
     (ca_file, roots): (&PemFile, &[Certificate]),
     usages: &[Usage],
@@ -196,10 +196,10 @@ pub fn missing_sans<'a>(certificate: &Certificate, wanted: &'a [San]) -> Vec<&'a
 }
 
 /// Whether a CA is outside its dates, or soon will be.
-pub fn judge_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Finding> {
+pub fn check_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Finding> {
     let roots = std::slice::from_ref(ca);
     let diagnostics = ChainDiagnostics { holder: location.file(), trust: location.file(), roots, renewal: "", now };
-    diagnostics.judge(roots, &[]).into_iter().map(|finding| finding.at(location)).collect()
+    diagnostics.check(roots, &[]).into_iter().map(|finding| finding.at(location)).collect()
 }
 
 /// The code and the predicate for a certificate that has ended, or ends within `notice`.

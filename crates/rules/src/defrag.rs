@@ -50,17 +50,17 @@ pub fn candidates(state: &ClusterState) -> Vec<Candidate<'_>> {
 pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
     let advice = rules.advice;
 let state = rules.advice.state;
-    let Some(contact) = state.contact() else {
-        let faults = state.members.iter().flat_map(|member| rules.judge_member(member)).filter(Finding::is_error);
+    let Some(healthy_member) = state.healthy_member() else {
+        let faults = state.members.iter().flat_map(|member| rules.check_member(member)).filter(Finding::is_error);
         let leaderless = etcd::NO_QUORUM.finding("no member serves", advice::RECOVERY);
         return Vec::from_iter(Some(faults.into_iter().next().unwrap_or(leaderless).fatal()));
     };
-    let Some(lead) = contact.status() else {
+    let Some(lead) = healthy_member.status() else {
         let fix = "pass --user root, with its password in ETCDCTL_PASSWORD";
         return vec![etcd::AUTH_DENIED.finding("etcd's auth is on, and hides the members' state from us", fix).fatal()];
     };
     let is_corrupt = state.alarms().iter().any(|raised| raised.alarm == Alarm::Corrupt);
-    let alarms = contact
+    let alarms = healthy_member
         .answer()
         .into_iter()
         .flat_map(|answer| rules.alarms(answer))
@@ -80,7 +80,7 @@ let asked = state.call_to(listed).filter(|asked| asked.is_healthy() || asked.is_
             )),
         }
     };
-    one_cluster::judge(advice, None)
+    one_cluster::check(advice, None)
         .into_iter()
         .chain(alarms)
         .map(Finding::fatal)

@@ -22,7 +22,7 @@ pub const MANIFEST: &str = "the API server's manifest";
 /// A config, and the Pod that kubeadm would write for it.
 pub type Planned<'a> = (&'a ClusterConfig, &'a ApiServerPod);
 
-pub fn judge(config: Option<Planned>, stored: Option<Planned>, manifest: Option<&ApiServerPod>) -> Findings {
+pub fn check(config: Option<Planned>, stored: Option<Planned>, manifest: Option<&ApiServerPod>) -> Findings {
     let mut findings = Vec::new();
     if let (Some((own, _)), Some((stored, _))) = (config, stored) {
         match own.external().zip(stored.external()) {
@@ -96,7 +96,7 @@ fn changed_flag(flag: &str, manifest: &ApiServerPod, name: &str, next: &ApiServe
     Some(cluster::DRIFT.finding(format!("{change}{effect}"), fix).at(place).with_severity(severity))
 }
 
-/// A mount that was added to the manifest by hand, or pointed at another folder.
+/// A mount that was added to the manifest by hand, or pointed at another directory.
 fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
     let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["encryption-provider-config"]);
     flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find_map(|file| {
@@ -114,7 +114,7 @@ let name = path.display();
             ),
             _ => return None,
         };
-        let fix = format!("mount its folder with apiServer.extraVolumes, then: {PUBLISH}");
+        let fix = format!("mount its directory with apiServer.extraVolumes, then: {PUBLISH}");
         Some(cluster::DRIFT.finding(message, fix).at(&file.location))
     })
 }

@@ -15,7 +15,7 @@ pub fn plugins(config: &EncryptionConfig) -> Findings {
 }
 
 /// `place` is that of the flag, or of the Pod if it has none.
-pub fn judge(config: &EncryptionConfig, samples: &[Sample], place: &Location) -> Findings {
+pub fn check(config: &EncryptionConfig, samples: &[Sample], place: &Location) -> Findings {
     let mut unread = BTreeMap::<_, (&StoredValue, BTreeSet<_>, usize)>::new();
 let mut untried = false;
     for (resource, value) in samples.iter().flat_map(|it| it.values.iter().map(|value| (&it.resource, value))) {
@@ -108,14 +108,14 @@ mod tests {
         if items.is_empty() { EncryptionConfig::default() } else { parse(&Source::new("enc", text), reader).unwrap() }
     }
 
-    fn judged(items: &[&str], value: &str) -> Findings {
+    fn checked(items: &[&str], value: &str) -> Findings {
         let config = config(items);
         let sample = |resource: Resource| {
             let (fit, key) = config.fit(&resource, b"/path", value.as_bytes());
             Sample { resource, values: vec![StoredValue { sealing: Sealing::of(value.as_bytes()), fit, key }] }
         };
         let samples = ["secrets", "configmaps"].map(Resource::parse).map(sample);
-        Findings::from_iter([plugins(&config), judge(&config, &samples, &Location::of_file("pod"))])
+        Findings::from_iter([plugins(&config), check(&config, &samples, &Location::of_file("pod"))])
     }
 
     #[test]
@@ -136,7 +136,7 @@ mod tests {
             (&["'*.*': kms"], "k8s:enc:kms:v1:a:", Some(("KMS v1 plugin", "enc:4:24"))),
             (&["'*.*': aesgcm"], "k8s:enc:aesgcm:v1:a:garbage", Some(("does not open", "enc:4:71"))),
         ] {
-            let found = judged(items, value).list;
+            let found = checked(items, value).list;
             assert_eq!(found.len(), usize::from(expected.is_some()), "{items:?} {value}: {found:?}");
             for (finding, (words, place)) in found.iter().zip(expected) {
                 assert!(finding.message.contains(words), "{finding:?}");
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_tried_is_skipped() {
-        let skipped = |items, value| judged(items, value).skipped.into_iter().map(|it| it.check).collect::<Vec<_>>();
+        let skipped = |items, value| checked(items, value).skipped.into_iter().map(|it| it.check).collect::<Vec<_>>();
         assert_eq!(skipped(&["'*.*': kms identity"], "{}"), ["the KMS plugin, and what it has encrypted"]);
         assert_eq!(skipped(&["'*.*': secretbox"], "k8s:enc:secretbox:v1:a:"), ["the secrets of secretbox keys"]);
         assert!(skipped(&["'*.*': secretbox identity"], "{}").is_empty());

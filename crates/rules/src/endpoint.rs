@@ -47,7 +47,7 @@ pub struct EndpointRules<'a> {
 
 impl EndpointRules<'_> {
     /// Why the endpoint is of no use to this caller, and its certificate's coming expiry. The findings have no location.
-    pub fn judge(&self, probe: &Probe) -> Vec<Finding> {
+    pub fn check(&self, probe: &Probe) -> Vec<Finding> {
         let endpoint = &probe.endpoint;
         let is_listed_peer =
             self.members.iter().flat_map(|member| &member.peer_urls).any(|url| endpoint.is_address_of(url));
@@ -68,8 +68,8 @@ impl EndpointRules<'_> {
     }
 
     /// The same, with what the cluster's list tells of the member.
-    pub fn judge_member(&self, member: &MemberState) -> Vec<Finding> {
-        let findings = member.client.iter().flat_map(|probe| self.judge(probe));
+    pub fn check_member(&self, member: &MemberState) -> Vec<Finding> {
+        let findings = member.client.iter().flat_map(|probe| self.check(probe));
         findings.map(|finding| membership::explain(finding, member, self.advice)).collect()
     }
 
@@ -105,12 +105,12 @@ impl EndpointRules<'_> {
             |listed: &Member| listed.is_learner || state.call_to(listed).and_then(MemberState::data_hash).is_some();
         let hashes = state.members.iter().filter_map(MemberState::data_hash);
         let agree = hashes.clone().zip(hashes.skip(1)).all(|(one, other)| one == other);
-        match self.advice.contact() {
-            Some(to) if agree && state.list.iter().all(is_hashed) && state.discord(None).is_none() => {
+        match self.advice.healthy_member() {
+            Some(to) if agree && state.list.iter().all(is_hashed) && state.inconsistency(None).is_none() => {
                 let script = format!("{} && etcdctl alarm disarm", snapshot(to));
                 format!("no member's data differs now, so save a snapshot and disarm it: {}", self.advice.command(to, &script))
             }
-            _ if state.discord(None).is_some() => "replace the member whose data differs, with kubeadm-etcd members replace NAME --dir DIR --ssh, which also disarms the alarm".to_owned(),
+            _ if state.inconsistency(None).is_some() => "replace the member whose data differs, with kubeadm-etcd members replace NAME --dir DIR --ssh, which also disarms the alarm".to_owned(),
             _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status --deep, which names the odd one for members replace".to_owned(),
         }
     }
@@ -119,7 +119,7 @@ impl EndpointRules<'_> {
         let state = self.advice.state;
         let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
         self.members.iter().find(is_at).is_some_and(|listed| {
-            self.members.len() == 1 || (state.contact().is_some() && state.is_connected(listed) == Some(true))
+            self.members.len() == 1 || (state.healthy_member().is_some() && state.is_connected(listed) == Some(true))
         })
     }
 
@@ -369,7 +369,7 @@ let handshake = &probe.handshake;
                 let is_at = |listed: &&Member| listed.client_urls.iter().any(|url| endpoint.is_address_of(url));
                 let id = answer.header.as_ref().map(|it| it.member_id).or(self.members.iter().find(is_at).map(|it| it.id));
                 let fix = "take it out of the endpoints, or promote it through a voter once it has caught up";
-                let fix = self.advice.contact().zip(id).map_or(fix.to_owned(), |(to, id)| {
+                let fix = self.advice.healthy_member().zip(id).map_or(fix.to_owned(), |(to, id)| {
                     format!("{fix}: {}", self.advice.command(to, &format!("etcdctl member promote {id:x}")))
                 });
                 etcd::LEARNER.finding(format!("{endpoint} is a learner, which serves neither writes nor consistent reads"), fix)
@@ -384,9 +384,9 @@ let handshake = &probe.handshake;
         let own = answer.header.as_ref().map(|header| header.member_id);
         let is_linked =
             |it: &Member| Some(it.id) == own || answer.metrics.iter().any(|seen| seen.peers.contains(&it.id));
-        let (cause, fix) = match self.advice.state.contact() {
-            Some(contact) => (
-                format!("{} has a quorum, so this member lags behind it", self.advice.title(contact)),
+        let (cause, fix) = match self.advice.state.healthy_member() {
+            Some(healthy_member) => (
+                format!("{} has a quorum, so this member lags behind it", self.advice.title(healthy_member)),
                 "let it catch up; if it does not, look at its disk, its CPU and its way to the leader",
             ),
             None if !answer.members.is_empty() && answer.members.iter().all(is_linked) => (

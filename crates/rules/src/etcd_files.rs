@@ -10,14 +10,14 @@ use report::codes::cert;
 use report::{Finding, Severity};
 use text::shell;
 
-use super::certificates::judge_file;
+use super::certificates::check_file;
 
 pub const RENEWAL: &str = "kubeadm-etcd renew apiserver-etcd-client, with --etcd-ca-key PATH or --csr-dir DIR; \
     before kubeadm has set the node up, with --config FILE too";
 
 /// The running etcd has the last word on the client's chain: errors become warnings where it shows that they do not
 /// matter.
-pub fn judge(ExternalEtcd { files, live, .. }: &ExternalEtcd, now: Timestamp) -> Vec<Finding> {
+pub fn check(ExternalEtcd { files, live, .. }: &ExternalEtcd, now: Timestamp) -> Vec<Finding> {
     let probes = || live.iter().flat_map(|live| live.state.probes());
     let accepted: Vec<_> = probes().filter(|probe| probe.outcome.is_ok()).collect();
     let refused = probes().any(|probe| matches!(probe.outcome, Err(Fault::ClientRefused(_))));
@@ -45,7 +45,7 @@ pub fn of_loading(files: &ClientFiles) -> Vec<Finding> {
 
 pub fn of_chain(files: &ClientFiles, now: Timestamp) -> Vec<Finding> {
     let ([Some(ca), Some(certificate), _], Some(chain)) = (&files.files, &files.chain) else { return Vec::new() };
-    let mut findings = judge_file((certificate, chain), (ca, files.roots()), &[Usage::Client], RENEWAL, now);
+    let mut findings = check_file((certificate, chain), (ca, files.roots()), &[Usage::Client], RENEWAL, now);
     findings.retain(|finding| files.has_usable_roots() || !finding.is(&cert::UNTRUSTED));
     findings
 }

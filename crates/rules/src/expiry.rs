@@ -8,7 +8,7 @@ use report::Finding;
 use super::certificates::{CA_RENEWAL, FaultSide, expiry};
 use super::endpoint::as_served;
 
-pub fn judge(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
+pub fn check(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
     let (code, predicate) = expiry(&row.certificate, notice, now)?;
     let fix = match (row.holder, row.certificate.is_ca) {
         (Holder::ControlPlane(_), true) => CA_RENEWAL.to_owned(),

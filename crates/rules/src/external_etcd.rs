@@ -17,7 +17,7 @@ use super::{etcd_files, proxied};
 const LIVE: &str = "the running etcd";
 
 /// `facts` is None where the depth allows no file to be read.
-pub fn judge(
+pub fn check(
     pod: &ApiServerPod,
     external: &External,
     facts: Option<&ExternalEtcd>,
@@ -25,7 +25,7 @@ pub fn judge(
     now: Timestamp,
 ) -> Findings {
     let mut found = Findings::from(plain_http(pod));
-    found.add(proxied::judge(pod, facts.map_or(&[], |facts| &facts.tunnels)));
+    found.add(proxied::check(pod, facts.map_or(&[], |facts| &facts.tunnels)));
     if depth < Depth::Live {
         found.add(peer_ports(pod));
     }
@@ -39,16 +39,16 @@ Ok(is_in_the_way) => found.add(is_in_the_way.then(|| etcd_manifest(external))),
 Err(error) => found.add(error.prevents("the static Pods of this node")),
 }
 }
-    let is_sound = !files.faults.iter().chain(&etcd_files::of_chain(files, now)).any(Finding::is_error);
+    let is_valid = !files.faults.iter().chain(&etcd_files::of_chain(files, now)).any(Finding::is_error);
     if let (Some(identity), Some(path), true) =
-        (&files.credentials.identity, external.file(FileSetting::Certificate), is_sound)
+        (&files.credentials.identity, external.file(FileSetting::Certificate), is_valid)
     {
         let path = path.value.display();
 let until = text::moment(identity.leaf.not_after);
         let ca = external.name_of(FileSetting::Ca);
         found.add(Findings::passed(format!("{path} fits its key and {ca}, until {until}")));
     }
-    let of_files = etcd_files::judge(facts, now);
+    let of_files = etcd_files::check(facts, now);
     let Some(live) = live else {
         found.add(of_files);
         if depth == Depth::Live {
@@ -56,10 +56,10 @@ let until = text::moment(identity.leaf.not_after);
         }
         return found;
     };
-    let of_main = LiveRules { pod, external, live }.judge(files, of_files.clone(), now);
+    let of_main = LiveRules { pod, external, live }.check(files, of_files.clone(), now);
     found.add(if pod.faces_preflight() { of_main } else { past_preflight(of_main) });
     for (other, live) in &facts.overrides {
-        let mut of_other = LiveRules { pod, external: &other.etcd, live }.judge(files, of_files.clone(), now);
+        let mut of_other = LiveRules { pod, external: &other.etcd, live }.check(files, of_files.clone(), now);
         let is_of_files = |finding: &Finding| of_files.iter().any(|own| own.message == finding.message);
         of_other.list.retain(|finding| !is_of_files(finding) && !is_of_preflight(finding));
         for finding in &mut of_other.list {

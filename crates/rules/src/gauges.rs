@@ -39,7 +39,7 @@ let of_cluster = [("cluster_id", cluster.as_str())];
         samples.push(VOTERS.sample(&of_cluster, voters().count() as u64));
         samples.push(HEALTHY_VOTERS.sample(&of_cluster, healthy as u64));
     }
-    if state.contact().is_some() {
+    if state.healthy_member().is_some() {
         let raised = state.alarms();
         samples.extend([Alarm::NoSpace, Alarm::Corrupt].map(|kind| {
             ALARM.sample(&[of_cluster[0], ("alarm", kind.name())], raised.iter().any(|raised| raised.alarm == kind))
@@ -64,11 +64,11 @@ fn answer_of<'s>(listed: &Member, state: &'s ClusterState) -> Option<&'s MemberS
     state.members.iter().find(|asked| asked.id() == Some(listed.id))
 }
 
-/// A learner serves no linearizable read. One that gave no answer here is judged by those that it talks Raft with.
+/// A learner serves no linearizable read. One that gave no answer here is checked by those that it talks Raft with.
 fn is_healthy(listed: &Member, state: &ClusterState) -> bool {
     match answer_of(listed, state) {
         Some(asked) if asked.is_learner() => asked.status().is_some_and(|status| status.leader != 0),
         Some(asked) => asked.is_healthy(),
-        None => state.contact().is_some() && state.is_connected(listed) == Some(true),
+        None => state.healthy_member().is_some() && state.is_connected(listed) == Some(true),
     }
 }

@@ -36,7 +36,7 @@ impl LiveRules<'_> {
     }
 
     /// The files' findings and the endpoints', causes first.
-    pub fn judge(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
+    pub fn check(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
         let members = self.live.state.known_members();
 let prefix = self.pod.etcd_prefix();
         let paths = paths_of(files);
@@ -51,7 +51,7 @@ let prefix = self.pod.etcd_prefix();
             advice,
             now,
         };
-        let Findings { list: of_endpoints, passed, skipped } = self.judge_endpoints(&caller, files, &findings);
+        let Findings { list: of_endpoints, passed, skipped } = self.check_endpoints(&caller, files, &findings);
         let distrusts_server = of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
         findings.extend(self.at_section(membership::unstarted(advice)));
         findings.extend(of_endpoints);
@@ -60,15 +60,15 @@ let prefix = self.pod.etcd_prefix();
         // that file is wrong, and the client certificate may be fine.
         findings
             .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
-        findings.extend(self.discord(advice));
+        findings.extend(self.inconsistency(advice));
         for (url, answer) in self.answers() {
             findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
             let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
             findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
         }
-        let Findings { list: of_space, skipped: unmeasured, .. } = space::judge(advice);
+        let Findings { list: of_space, skipped: unmeasured, .. } = space::check(advice);
         findings.extend(self.at_section(of_space.into_iter().chain(self.cannot_compact(&caller))));
-        findings.extend(self.at_section(strain::judge(advice)));
+        findings.extend(self.at_section(strain::check(advice)));
         findings.extend(self.missing_version_pages().into_iter().chain(self.only_first_is_verified()));
         findings.extend(self.unlisted(advice).into_iter().chain(self.open_to_all()));
         let mut found = Findings { list: findings, passed, skipped: [skipped, unmeasured].concat() };
@@ -116,12 +116,12 @@ let prefix = self.pod.etcd_prefix();
     }
 
     /// Lists each endpoint as passed or skipped, and returns its findings.
-    fn judge_endpoints(&self, caller: &EndpointRules, files: &ClientFiles, of_files: &[Finding]) -> Findings {
+    fn check_endpoints(&self, caller: &EndpointRules, files: &ClientFiles, of_files: &[Finding]) -> Findings {
         let mut found = Findings::default();
         for (url, member) in self.external.endpoints.iter().zip(self.asked()) {
             let Some(probe) = &member.client else { continue };
-            let judged = caller.judge_member(member).into_iter().chain(self.no_alpn(probe));
-            let (follows, own): (Vec<_>, Vec<_>) = judged.partition(|finding| follows_from(finding, files, of_files));
+            let checked = caller.check_member(member).into_iter().chain(self.no_alpn(probe));
+            let (follows, own): (Vec<_>, Vec<_>) = checked.partition(|finding| follows_from(finding, files, of_files));
             match &probe.outcome {
                 Ok(answer) if !own.iter().any(Finding::is_error) => {
                     found.add(Findings::passed(describe(&url.value, answer)))
@@ -191,10 +191,10 @@ let first = self.external.endpoints.first()?;
         Some(etcd::DATA_PRESENT.finding(message, fix).at(&self.external.location))
     }
 
-    fn discord(&self, advice: Advice) -> Option<Finding> {
-        let finding = one_cluster::judge(advice, None)?;
+    fn inconsistency(&self, advice: Advice) -> Option<Finding> {
+        let finding = one_cluster::check(advice, None)?;
 let state = advice.state;
-        let odd = state.outvoted().or_else(|| state.discord(None)?.odd_member());
+        let odd = state.outvoted().or_else(|| state.inconsistency(None)?.odd_member());
         let url = self.external.endpoints.iter().find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
         Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
     }
@@ -267,7 +267,7 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
             .collect();
         // An endpoint that did not answer may be any of them, under another name.
         let silent = self.external.written.len().saturating_sub(reached.len());
-        (absent.len() > silent && state.contact().is_some() && state.discord(None).is_none()).then(|| {
+        (absent.len() > silent && state.healthy_member().is_some() && state.inconsistency(None).is_none()).then(|| {
             let message = format!(
                 "the endpoints leave out the members {}",
                 text::list(absent.iter().map(|member| member.label()))

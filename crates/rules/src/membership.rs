@@ -14,7 +14,7 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
         let message =
             format!("member {:x} at {} was added, and has never started", listed.id, text::list(&listed.peer_urls));
         let start = "start it with that peer URL and initial-cluster-state=existing";
-        let fix = match advice.contact() {
+        let fix = match advice.healthy_member() {
             // An update would promote a learner in most releases.
             Some(to) if !listed.is_learner && meant_peer_url(listed, advice.state).is_some() => {
                 let url = text::list(meant_peer_url(listed, advice.state));
@@ -34,7 +34,7 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
         if listed.is_learner {
             return member::UNSTARTED.finding(message, fix);
         }
-        let effect = if advice.contact().is_some() { " that is down" } else { ", and the quorum is lost" };
+        let effect = if advice.healthy_member().is_some() { " that is down" } else { ", and the quorum is lost" };
         member::UNSTARTED
             .finding(format!("{message}; it counts as a voter{effect}"), fix)
             .with_severity(Severity::Error)
@@ -81,7 +81,7 @@ let peers = text::list(&listed.peer_urls);
         }
         None => format!("it is at {peers}, and none of its client URLs leads to it from here"),
     };
-    let fix = format!("start it, or mend its network; if it is gone for good, {}", advice.removal(listed)?);
+    let fix = format!("start it, or fix its network; if it is gone for good, {}", advice.removal(listed)?);
     Some(etcd::MEMBER_DOWN.finding(format!("member {} is down ({evidence})", listed.label()), fix))
 }
 
@@ -90,7 +90,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
     let state = advice.state;
     let is_silent =
         [&etcd::REFUSED, &etcd::UNREACHABLE, &etcd::TIMEOUT, &etcd::NO_SUCH_HOST].iter().any(|it| finding.is(it));
-    if !(is_silent || finding.is(&etcd::NO_QUORUM)) || state.contact().is_none() {
+    if !(is_silent || finding.is(&etcd::NO_QUORUM)) || state.healthy_member().is_none() {
         return finding;
     }
     let is_on_list = |id| state.healthy().flat_map(MemberState::stored_list).any(|listed| listed.id == id);

@@ -13,14 +13,14 @@ use report::codes::cert;
 use report::{Finding, Severity};
 use text::shell;
 
-use super::certificates::{describe_sans, judge_ca, judge_file, missing_sans};
+use super::certificates::{describe_sans, check_ca, check_file, missing_sans};
 
 const RESTORE: &str = "restore it from a backup or from another control-plane node";
 const DOWNLOAD: &str = "set controlPlane.certificateKey so that it is downloaded, or copy it from a control-plane node";
 
-/// Everything in the folder. The plan is good only if no finding is an error.
+/// Everything in the directory. The plan is good only if no finding is an error.
 ///
-/// `requests` is the folder of signing requests, if the user gave one.
+/// `requests` is the directory of signing requests, if the user gave one.
 pub fn examine(
     pki: &NodePki,
     cluster: &ClusterConfig,
@@ -45,7 +45,7 @@ pub fn examine(
     (examiner.findings, examiner.plan)
 }
 
-/// One part of a first node's folder, with the CA that signs it.
+/// One part of a first node's directory, with the CA that signs it.
 pub fn examine_part(
     pki: &NodePki,
     cluster: &ClusterConfig,
@@ -124,7 +124,7 @@ impl Examiner<'_> {
         let (bundle, key) = if key_file.is_missing() { (file.certificates().map_err(|finding| self.findings.push(finding)).ok(), None) } else { load_pair(&file, &key_file, &mut self.findings) };
         // kubeadm signs and verifies with the first certificate alone.
         let certificate = bundle?.into_iter().next()?;
-        self.findings.extend(judge_ca(&certificate, &file.location, self.now));
+        self.findings.extend(check_ca(&certificate, &file.location, self.now));
         if !certificate.can_be_root() {
             let predicate = format!("starts with {}, which lacks CA:TRUE or keyCertSign", certificate.subject);
             self.findings.push(file.finding(
@@ -188,8 +188,8 @@ impl Examiner<'_> {
 
     fn running_cluster(&self) -> Option<String> {
         let kubelet = self.pki.sign_of_cluster.as_ref()?;
-        let is_its_folder = self.cluster.certificates_dir == Path::new(DEFAULT_CERTIFICATES_DIR);
-        is_its_folder.then(|| format!("{} shows that this node is already in a cluster", kubelet.display()))
+        let is_its_directory = self.cluster.certificates_dir == Path::new(DEFAULT_CERTIFICATES_DIR);
+        is_its_directory.then(|| format!("{} shows that this node is already in a cluster", kubelet.display()))
     }
 
     fn check_key_kind(&mut self, file: &PemFile, key: &PrivateKey) {
@@ -254,7 +254,7 @@ key_file = if key_file.is_missing() { key } else { key_file };
         let chain = chain?;
         let renewal = format!("kubeadm-etcd renew {}{}", leaf.name(), pod.origin.arguments());
         let renewal = if is_of_flags { remake.clone() } else { renewal };
-        for finding in judge_file(
+        for finding in check_file(
             (&file, &chain),
             (&ca.files[0], std::slice::from_ref(issuer)),
             &profile.usages,
@@ -337,8 +337,8 @@ let place = &ca.files[1].location;
         let message = format!("{names} cannot be made here, as {key} does not exist");
         self.findings.extend((!missing.is_empty()).then(|| match requests {
             None => cert::CA_KEYLESS.finding(message, "run prepare with --csr-dir DIR to get keys and signing requests for that CA").at(place),
-            Some(folder) => {
-                let fix = format!("have each NAME.csr in {} signed, save the result beside it as NAME.crt, and run this command again", folder.display());
+            Some(directory) => {
+                let fix = format!("have each NAME.csr in {} signed, save the result beside it as NAME.crt, and run this command again", directory.display());
                 cert::CA_KEYLESS.finding(message, fix).at(place).with_severity(Severity::Warning)
             }
         }));

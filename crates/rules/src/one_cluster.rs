@@ -2,7 +2,7 @@
 
 use etcd_client::{Alarm, Member};
 use member_config::DEFAULT_PEER_URL;
-use observe::{Discord, MemberState, distinct};
+use observe::{Inconsistency, MemberState, distinct};
 use report::codes::etcd;
 use report::{Finding, Findings};
 
@@ -11,8 +11,8 @@ use super::advice::{Advice, snapshot, snapshot_of};
 const REJOIN: &str = "move its data directory aside, and add it again empty, with initial-cluster-state=existing";
 
 /// `apart_from` names a member that does not count. The finding has no location.
-pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
-    let discord = advice.state.discord(apart_from)?;
+pub fn check(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
+    let inconsistency = advice.state.inconsistency(apart_from)?;
     let title = |member: &MemberState| advice.title(member);
     let titles = |members: &[&MemberState]| text::list(members.iter().map(|member| title(member)));
     let split = |evidence: String| format!("the members run as separate clusters under one cluster ID: {evidence}");
@@ -21,8 +21,8 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
         Some(odd) => format!("{} holds other data than the other members: {evidence}", title(odd)),
         None => format!("the members hold different data: {evidence}"),
     };
-    let message = match &discord {
-        Discord::Ids(groups) => {
+    let message = match &inconsistency {
+        Inconsistency::Ids(groups) => {
             let each = groups.iter().map(|(id, members)| format!("{id:x} ({})", titles(members)));
             format!(
                 "the members belong to {} different etcd clusters: {}{}",
@@ -31,37 +31,37 @@ pub fn judge(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
                 founded_apart(advice)
             )
         }
-        Discord::Twins([(one, id), (other, _)]) => {
+        Inconsistency::Twins([(one, id), (other, _)]) => {
             split(format!("{} and {} are two processes that both answer as member {id:x}", one.name, other.name))
         }
-        Discord::Lists(sides) => {
+        Inconsistency::Lists(sides) => {
             let [one, other] = sides.map(|(member, standing)| {
                 let entry = |listed: &Member| format!("{}={}", listed.label(), listed.peer_urls.join(","));
                 format!("{} lists {}", member.name, text::list(standing.members.iter().map(entry)))
             });
             split(format!("{one}, and {other}"))
         }
-        Discord::Leaders([(one, first), (other, second)]) => {
+        Inconsistency::Leaders([(one, first), (other, second)]) => {
             split(format!("{} follows the leader {first:x}, and {} follows {second:x}", title(one), title(other)))
         }
-        Discord::Hashes { revision, groups } => {
+        Inconsistency::Hashes { revision, groups } => {
             let each = groups.iter().map(|(hash, members)| format!("{hash} on {}", titles(members)));
             differ(format!("the hash up to revision {revision} is {}", each.collect::<Vec<_>>().join("; ")))
         }
-        Discord::Revisions([(ahead, high), (behind, low)]) => differ(format!(
+        Inconsistency::Revisions([(ahead, high), (behind, low)]) => differ(format!(
             "with the whole log applied, {} is at revision {low} after {} has shown {high}",
             title(behind),
             title(ahead)
         )),
-        Discord::KeyCounts { revision, counts: [(one, usual), (other, odd)] } => differ(format!(
+        Inconsistency::KeyCounts { revision, counts: [(one, usual), (other, odd)] } => differ(format!(
             "at revision {revision}, {} has {odd} of the API server's keys, and {} has {usual}",
             title(other),
             title(one)
         )),
     };
-    let code = if discord.is_about_data() { &etcd::DATA_DIFFERS } else { &etcd::CLUSTER_MISMATCH };
+    let code = if inconsistency.is_about_data() { &etcd::DATA_DIFFERS } else { &etcd::CLUSTER_MISMATCH };
     Some(
-        code.finding(message, odd.and_then(|odd| replacement(odd, advice)).unwrap_or_else(|| choice(&discord, advice))),
+        code.finding(message, odd.and_then(|odd| replacement(odd, advice)).unwrap_or_else(|| choice(&inconsistency, advice))),
     )
 }
 
@@ -91,7 +91,7 @@ let id = odd.id()?;
     let script =
         format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
     Some(format!(
-        "run {}, which drops whatever only that member holds, and restart the API servers. Without a cluster folder, \
+        "run {}, which drops whatever only that member holds, and restart the API servers. Without a cluster directory, \
          remove it, then {REJOIN}. This saves a snapshot of both sides and removes it: {}",
         super::advice::replacement(&odd.own_entry()?.label()),
         advice.command(to, &script)
@@ -99,11 +99,11 @@ let id = odd.id()?;
 }
 
 /// Where only the user can tell whose data is right.
-fn choice(discord: &Discord, advice: Advice) -> String {
+fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
     let members = &advice.state.members;
-    let opening = match discord {
-        Discord::Ids(_) => "if an endpoint is another cluster's, take it out. If they should be one, stop",
-        _ if discord.is_about_data() && members.iter().all(|member| member.hash.is_none()) => {
+    let opening = match inconsistency {
+        Inconsistency::Ids(_) => "if an endpoint is another cluster's, take it out. If they should be one, stop",
+        _ if inconsistency.is_about_data() && members.iter().all(|member| member.hash.is_none()) => {
             "members status --deep names the odd member, if there is just one. Otherwise stop"
         }
         _ => "stop",
@@ -121,7 +121,7 @@ fn choice(discord: &Discord, advice: Advice) -> String {
 /// What a deep comparison without a difference has shown, and what it could not. Nothing if none was made.
 pub fn hashed(advice: Advice) -> Findings {
     let state = advice.state;
-    if state.members.iter().all(|member| member.hash.is_none()) || state.discord(None).is_some() {
+    if state.members.iter().all(|member| member.hash.is_none()) || state.inconsistency(None).is_some() {
         return Findings::default();
     }
     let hash = MemberState::data_hash;

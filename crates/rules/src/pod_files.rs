@@ -10,7 +10,7 @@ use observe::pod_files::{PodFile, PodFiles, Presence};
 use report::codes::pod;
 use report::{Finding, Findings};
 
-pub fn judge(cluster: &ClusterConfig, pod: &ApiServerPod, facts: &PodFiles) -> Findings {
+pub fn check(cluster: &ClusterConfig, pod: &ApiServerPod, facts: &PodFiles) -> Findings {
     if pod.origin == Origin::UnpatchedConfig {
         return Findings::skipped("the files that the API server's Pod sees", "its patches were not applied");
     }
@@ -20,19 +20,19 @@ if let Presence::Unreadable(error) = presence {
 found.add(error.prevents(format!("the volume {}", volume.host_path.value.display())));
 }
 }
-    // One mount mends every file of a folder.
-    let mut folders = HashSet::new();
+    // One mount fixes every file of a directory.
+    let mut directories = HashSet::new();
     for file in &facts.files {
         match &file.on_host {
             Ok((path, Presence::Unreadable(error))) => found.add(error.prevents(format!("--{} {}", file.flag, path.display()))),
 Ok((path, presence)) => {
                 let is_absent = matches!(presence, Presence::Missing | Presence::Other);
-                let is_news = !is_judged_elsewhere(cluster, pod, file, path);
-                found.add((is_absent && is_news && folders.insert(path.parent())).then(|| missing(file, path)));
+                let is_news = !is_checked_elsewhere(cluster, pod, file, path);
+                found.add((is_absent && is_news && directories.insert(path.parent())).then(|| missing(file, path)));
             }
             Err(unseen) => {
                 let end = if let Unseen::LinksOut(target) = unseen { target } else { &file.path.value };
-                if folders.insert(end.parent()) {
+                if directories.insert(end.parent()) {
                     found.add(unseen.explain(pod, &format!("--{}", file.flag), &file.path));
                 }
             }
@@ -41,8 +41,8 @@ Ok((path, presence)) => {
     found
 }
 
-/// etcd's files are loaded and judged in full. Those of `certificatesDir` are too, or are yet to be made.
-fn is_judged_elsewhere(cluster: &ClusterConfig, pod: &ApiServerPod, file: &PodFile, on_host: &Path) -> bool {
+/// etcd's files are loaded and checked in full. Those of `certificatesDir` are too, or are yet to be made.
+fn is_checked_elsewhere(cluster: &ClusterConfig, pod: &ApiServerPod, file: &PodFile, on_host: &Path) -> bool {
     let is_of_etcd = FileSetting::ALL.iter().any(|setting| setting.flag() == file.flag);
     (is_of_etcd && pod.etcd.is_some()) || (pod.origin != Origin::Manifest && is_made_by_kubeadm(cluster, on_host))
 }

@@ -4,7 +4,7 @@ use kubeadm_config::pod::{ApiServerPod, Flag, FlagType, STORAGE_FLAGS, StorageFl
 use report::codes::pod;
 use report::{Finding, Findings, Severity};
 
-pub fn judge(pod: &ApiServerPod) -> Findings {
+pub fn check(pod: &ApiServerPod) -> Findings {
     let mut found = Findings::from_iter(pod.flags.iter().map(|flag| match StorageFlag::named(&flag.name) {
         _ if pod.is_filled_in_later(&flag.value.value) => None,
         Some(known) => not_in_release(pod, flag, known).or_else(|| malformed(pod, flag, known.kind)),
@@ -15,7 +15,7 @@ pub fn judge(pod: &ApiServerPod) -> Findings {
     found
 }
 
-/// What may come between the API server and etcd, and is not judged.
+/// What may come between the API server and etcd, and is not checked.
 fn left_open(pod: &ApiServerPod) -> Findings {
     let is_set = |flag| pod.flag(flag).is_some_and(|value| !value.value.is_empty());
     let checks = [

@@ -8,7 +8,7 @@ use report::codes::etcd;
 use report::{Finding, Findings, Severity};
 
 /// `tunnels` is empty unless the proxy was asked.
-pub fn judge(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
+pub fn check(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
     let Some(variable) = pod.proxy_variable("HTTPS_PROXY") else { return Findings::default() };
     if variable.value.is_none() || pod.proxy_variable("NO_PROXY").is_some_and(|exempt| exempt.value.is_none()) {
         return Findings::skipped("the API server's proxy", "the kubelet fills in its variables");

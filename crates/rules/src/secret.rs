@@ -23,7 +23,7 @@ pub fn secret_missing() -> Finding {
 }
 
 /// What can be said without the key: are the entries there that this cluster's joiners need?
-pub fn judge_entries(data: &BTreeMap<String, Vec<u8>>, cluster: &ClusterConfig) -> Option<Finding> {
+pub fn check_entries(data: &BTreeMap<String, Vec<u8>>, cluster: &ClusterConfig) -> Option<Finding> {
     let wanted = shared_files(cluster);
     let absent: Vec<_> = wanted.iter().map(|file| &file.entry).filter(|entry| !data.contains_key(*entry)).collect();
     // An empty key is how a CA that is kept elsewhere is uploaded.
@@ -59,7 +59,7 @@ pub fn open(
     cluster: &ClusterConfig,
     key: &CertificateKey,
 ) -> Result<Vec<(SharedFile, Vec<u8>)>, Finding> {
-    if let Some(finding) = judge_entries(data, cluster) {
+    if let Some(finding) = check_entries(data, cluster) {
         return Err(finding);
     }
     let mut opened = Vec::new();

@@ -7,7 +7,7 @@ use pki::{Certificate, Identity, San};
 use report::codes::cert;
 use report::{Finding, Severity};
 
-use super::certificates::judge_file;
+use super::certificates::check_file;
 
 /// Returns the CA that a returned chain names as its issuer, where any of `cas` may sign.
 pub fn likely_signer(mut cas: Vec<Certificate>, file: &PemFile) -> Vec<Certificate> {
@@ -19,7 +19,7 @@ pub fn likely_signer(mut cas: Vec<Certificate>, file: &PemFile) -> Vec<Certifica
 
 /// `all` are the requests of the same round. The identity is valid unless a finding is an error. A request without a CA
 /// leaves the chain to the caller.
-pub fn judge(
+pub fn check(
     file: &PemFile,
     request: &Request,
     all: &[Request],
@@ -47,7 +47,7 @@ let again = format!("have {name}.csr signed as it is, with its SANs and usages")
     
     let ca_file = file.clone().titled("the CA's file".to_owned());
     let mut findings = match cas.first() {
-        Some(ca) => judge_file((file, &identity.chain()), (&ca_file, std::slice::from_ref(ca)), &profile.usages, &again, now),
+        Some(ca) => check_file((file, &identity.chain()), (&ca_file, std::slice::from_ref(ca)), &profile.usages, &again, now),
         None => Vec::new(),
     };
     let dropped = profile.sans.iter().filter(|san| !identity.leaf.sans.contains(san));

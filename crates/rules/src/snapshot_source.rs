@@ -14,7 +14,7 @@ pub fn choose<'a>(state: &'a ClusterState, named: Option<&str>) -> Option<&'a Me
         named.is_none_or(|name| id.as_deref() == Some(name) || member.own_entry().is_some_and(|own| own.name == name))
     };
     let odd = state.outvoted().and_then(MemberState::id);
-let has_quorum = state.contact().is_some();
+let has_quorum = state.healthy_member().is_some();
     let rank = |member: &&MemberState| {
         // A snapshot holds what was applied. With a quorum, the read that showed a member healthy has seen to that.
         let applied = if has_quorum { None } else { member.status().map(|status| status.raft_applied_index) };
@@ -25,16 +25,16 @@ let has_quorum = state.contact().is_some();
 }
 
 /// What speaks against the snapshot of this member. A fault that it is free of is only a warning.
-pub fn judge(source: &MemberState, advice: Advice) -> Findings {
+pub fn check(source: &MemberState, advice: Advice) -> Findings {
     let state = advice.state;
 let title = advice.title(source);
 let mut found = one_cluster::hashed(advice);
-    if let Some(discord) = one_cluster::judge(advice, None) {
-        found.add(if state.outvoted().is_some_and(|odd| odd.id() != source.id()) { discord.with_severity(Severity::Warning) } else {
-                let code = discord.code.name;
+    if let Some(inconsistency) = one_cluster::check(advice, None) {
+        found.add(if state.outvoted().is_some_and(|odd| odd.id() != source.id()) { inconsistency.with_severity(Severity::Warning) } else {
+                let code = inconsistency.code.name;
                 let fix =
-                    format!("to save one side all the same, pass --member NAME --allow {code}. Then {}", discord.fix);
-                Finding { fix, ..discord }
+                    format!("to save one side all the same, pass --member NAME --allow {code}. Then {}", inconsistency.fix);
+                Finding { fix, ..inconsistency }
             });
     }
     if !source.is_healthy() {

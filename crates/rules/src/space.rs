@@ -53,7 +53,7 @@ pub fn cause(state: &ClusterState) -> String {
 }
 
 /// Names the fullest member, since one is enough to stop all writes. A raised alarm is reported as that.
-pub fn judge(advice: Advice) -> Findings {
+pub fn check(advice: Advice) -> Findings {
     let answering = || advice.state.members.iter().filter(|member| member.answer().is_some() && !member.is_foreign);
     if advice.state.alarms().iter().any(|raised| raised.alarm == Alarm::NoSpace) {
         return Findings::default();

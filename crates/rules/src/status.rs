@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use etcd_client::{Alarm, Answer, Member, Read};
 use net::Endpoint;
-use observe::{ClusterState, Discord, MemberState};
+use observe::{ClusterState, Inconsistency, MemberState};
 use report::codes::{etcd, member};
 use report::{Finding, Findings, Severity};
 
@@ -69,7 +69,7 @@ pub fn members(state: &ClusterState) -> Vec<Member> {
             });
         }
     }
-    if matches!(state.discord(None), Some(Discord::Twins(_))) {
+    if matches!(state.inconsistency(None), Some(Inconsistency::Twins(_))) {
         for own in state.members.iter().filter_map(MemberState::own_entry) {
             members.extend((!members.contains(own)).then(|| own.clone()));
         }
@@ -125,7 +125,7 @@ pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
     let voters = members.iter().filter(|member| !member.is_learner).count();
     let healthy = members.iter().filter(|member| state.healthy().any(|asked| asked.id() == Some(member.id))).count();
     let needed = voters / 2 + 1;
-    (voters > 0 && !state.clusters().is_empty() && state.discord(None).is_none()).then(|| Quorum {
+    (voters > 0 && !state.clusters().is_empty() && state.inconsistency(None).is_none()).then(|| Quorum {
         voters,
         healthy,
         needed,
@@ -133,13 +133,13 @@ pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
     })
 }
 
-pub fn judge(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findings {
-    let mut found = Findings::from(one_cluster::judge(rules.advice, None));
+pub fn check(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findings {
+    let mut found = Findings::from(one_cluster::check(rules.advice, None));
     found.add(membership::unstarted(rules.advice));
     // This command reads no keys of the user's, and a learner is no fault here.
     let matters = |finding: &Finding| !finding.is(&etcd::AUTH_DENIED) && !finding.is(&etcd::LEARNER);
     let mut of_endpoints: Vec<_> =
-        state.members.iter().flat_map(|member| rules.judge_member(member)).filter(matters).collect();
+        state.members.iter().flat_map(|member| rules.check_member(member)).filter(matters).collect();
     of_endpoints.sort_by_key(|finding| finding.is(&etcd::NO_QUORUM));
     found.add(of_endpoints);
     for (probe, answer) in state.probes().filter_map(|probe| Some((probe, probe.outcome.as_ref().ok()?))) {
@@ -147,8 +147,8 @@ pub fn judge(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findi
         found.add(clock_skew(&probe.endpoint, answer));
     }
     found.list.extend(state.list.iter().filter_map(|listed| out_of_reach(listed, rules.advice)));
-    found.add(space::judge(rules.advice));
-    found.add(strain::judge(rules.advice));
+    found.add(space::check(rules.advice));
+    found.add(strain::check(rules.advice));
     found.add(one_cluster::hashed(rules.advice));
     if !rows.is_empty() && rows.iter().all(|row| row.is_learner) {
         found.add(Findings::skipped(

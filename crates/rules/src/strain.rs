@@ -29,11 +29,11 @@ struct MeasuredMember<'a> {
 }
 
 /// Causes first. Of each kind, the member that shows it most.
-pub fn judge(advice: Advice) -> Vec<Finding> {
+pub fn check(advice: Advice) -> Vec<Finding> {
     let worst = |rule: fn(&MeasuredMember) -> Option<Strain>| worst(advice, rule);
     let causes = causes(advice);
     let elections = worst(elections).map(|finding| match causes.first() {
-        Some(cause) => Finding { fix: format!("mend {} first", cause.code.name), ..finding },
+        Some(cause) => Finding { fix: format!("fix {} first", cause.code.name), ..finding },
         None => finding,
     });
     causes.into_iter().chain(elections).chain(worst(open_files)).collect()

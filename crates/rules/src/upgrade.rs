@@ -14,7 +14,7 @@ pub type Values = BTreeMap<String, String>;
 /// What every member must run before it goes to the next minor release.
 const LEAST_PATCHES: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
 
-pub fn judge_path(name: &str, from: Version, to: Version, settings: &Values) -> Option<Finding> {
+pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> Option<Finding> {
     let refusal = |predicate: String, fix: String| {
         Some(change::UPGRADE_PATH.finding(format!("member {name} runs etcd {from}, {predicate}"), fix))
     };
@@ -51,7 +51,7 @@ let new = EtcdRelease::of(to);
     }
 }
 
-pub fn judge_auth(from: Version, to: Version) -> Option<Finding> {
+pub fn check_auth(from: Version, to: Version) -> Option<Finding> {
     let message = "etcd's auth is on, and a rolling upgrade from 3.4 to 3.5 is then not supported";
     let fix = "run etcdctl auth disable, upgrade, and run etcdctl auth enable";
     (EtcdRelease::of(from) == EtcdRelease::V3_4 && EtcdRelease::of(to) == EtcdRelease::V3_5)
@@ -59,7 +59,7 @@ pub fn judge_auth(from: Version, to: Version) -> Option<Finding> {
 }
 
 /// For kubeadm's preflight, at the next join or upgrade.
-pub fn judge_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Finding> {
+pub fn check_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Finding> {
     let least = kubernetes.least_etcd();
     let message = format!("the kubeadm of {kubernetes} refuses an external etcd {version}, at a join or an upgrade");
     (version < least).then(|| etcd::VERSION.finding(message, format!("use etcd {least} or later")))
@@ -121,7 +121,7 @@ mod tests {
             ("3.6.10", "3.7.0", "", "error needs 3.6.11 or later"),
             ("3.6.11", "3.7.0", "", ""),
         ] {
-            let found = judge_path("a", from.parse().unwrap(), to.parse().unwrap(), &values(settings));
+            let found = check_path("a", from.parse().unwrap(), to.parse().unwrap(), &values(settings));
             let fits = |finding: &Finding| {
                 let (severity, text) = expected.split_once(' ').unwrap_or(("none", ""));
                 finding.severity.name() == severity && finding.message.contains(text)

@@ -19,8 +19,8 @@ pub struct EndpointPlan {
 /// `answers` is in the order of preference.
 pub fn plan(current: &[Endpoint], stored: &[Endpoint], answers: &[Answered], members: &[Member]) -> EndpointPlan {
     let voter_at = |url: &Endpoint| answers.iter().find(|(asked, _)| asked == url).and_then(|(_, voter)| *voter);
-    let is_sound = !stored.is_empty() && stored.iter().all(|url| voter_at(url).is_some());
-    let mut working: Vec<_> = if is_sound { stored } else { current }.to_vec();
+    let is_valid = !stored.is_empty() && stored.iter().all(|url| voter_at(url).is_some());
+    let mut working: Vec<_> = if is_valid { stored } else { current }.to_vec();
     working.retain(|url| voter_at(url).is_some());
     let mut out_of_reach = Vec::new();
     for voter in members.iter().filter(|member| !member.is_learner) {

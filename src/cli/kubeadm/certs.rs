@@ -53,7 +53,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct NodeFlags {
-    /// Where the certificates are kept, if no config says [default: the API server's folder, or /etc/kubernetes/pki]
+    /// Where the certificates are kept, if no config says [default: the API server's directory, or /etc/kubernetes/pki]
     #[arg(long, value_name = "DIR")]
     cert_dir: Option<String>,
     /// To try the cluster's ConfigMap with, if no config is given [default: /etc/kubernetes/admin.conf]
@@ -115,9 +115,9 @@ impl NodeFlags {
         if let Some(path) = config {
             return ThisNode::read(Some(path), context, report).await;
         }
-        let has_folder = self.cert_dir.is_some();
+        let has_directory = self.cert_dir.is_some();
         let defaults = CheckedConfig::of_flags(&Flags { certificates_dir: self.cert_dir, ..Flags::default() }, report)?;
-        ThisNode::or_defaults(&defaults, has_folder, self.kubeconfig.as_deref(), context, report).await
+        ThisNode::or_defaults(&defaults, has_directory, self.kubeconfig.as_deref(), context, report).await
     }
 }
 

@@ -89,7 +89,7 @@ pub struct JoinLine {
     /// Its name, also beside --config [default: the host's]
     #[arg(long, value_name = "NAME")]
     node_name: Option<String>,
-    /// The folder of patches for its Pods, also beside --config
+    /// The directory of patches for its Pods, also beside --config
     #[arg(long, value_name = "DIR")]
     patches: Option<String>,
     /// kubeadm's own flags, which have no effect here

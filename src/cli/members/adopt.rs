@@ -8,12 +8,12 @@ use observe::members::Remote;
 use report::Report;
 use report::Failure;
 
-use super::new_folder::{FolderFlags};
+use super::new_directory::{DirectoryFlags};
 use crate::cli::members::signer_flags::{PeerCaFlags};
 use crate::cli::common::Common;
 use crate::commands::members::adopt::Adopt;
 
-/// Make a cluster folder from the files of members that already run, keeping their data, settings and layout
+/// Make a cluster directory from the files of members that already run, keeping their data, settings and layout
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -28,11 +28,11 @@ pub struct Arguments {
     /// Read this member's host through ssh, and from there find and read all the others
     #[arg(long, value_name = "HOST", conflicts_with = "in_place")]
     ssh: Option<String>,
-    /// Catch up a folder that is out of date: read the members again, and keep its options and its CA keys
+    /// Catch up a directory that is out of date: read the members again, and keep its options and its CA keys
     #[arg(long)]
     refresh: bool,
     #[command(flatten)]
-    folder: FolderFlags,
+    directory: DirectoryFlags,
     #[command(flatten)]
     peer_ca: PeerCaFlags,
     /// A shell sources the files of variables; systemd does not read them
@@ -45,13 +45,13 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     let options = ReadOptions { shell: arguments.shell, release: arguments.etcd_version };
-    let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
-    folder.blueprint.peer_ca = arguments.peer_ca.flags().read(&folder.context)?;
-    let Context { depth, timeout, now, .. } = folder.context;
+    let (mut directory, hosts) = arguments.directory.new_directory(common.context())?;
+    directory.cluster_spec.peer_ca = arguments.peer_ca.flags().read(&directory.context)?;
+    let Context { depth, timeout, now, .. } = directory.context;
     let remote = Remote { hosts: &hosts, files: &arguments.files, options, labels_paths: false, depth, timeout, now };
     let adopt = match &arguments.ssh {
-        Some(first) => Adopt::from_hosts(folder, first, remote, report).await?,
-        None => Adopt::from_files(folder, &arguments.files, options, report)?,
+        Some(first) => Adopt::from_hosts(directory, first, remote, report).await?,
+        None => Adopt::from_files(directory, &arguments.files, options, report)?,
     };
     adopt.run(arguments.refresh, report)
 }

@@ -6,12 +6,12 @@ use etcd_client::{CLIENT_PORT, PEER_PORT};
 use net::Executor;
 use operations::procedures::Install;
 use operations::runtime::OverSsh;
-use operations::site::bootstrap::NewCluster;
-use operations::site::{FlagValue, MemberSpec, Ports};
+use operations::cluster_dir::bootstrap::NewCluster;
+use operations::cluster_dir::{FlagValue, MemberSpec, Ports};
 use report::Report;
 use report::Failure;
 
-use super::new_folder::FolderFlags;
+use super::new_directory::DirectoryFlags;
 use crate::cli::common::{Common, parse_timeout};
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long, required = true, value_name = "NAME=HOST", value_delimiter = ',')]
     member: Vec<MemberSpec>,
     #[command(flatten)]
-    folder: FolderFlags,
+    directory: DirectoryFlags,
     /// For members without ports of their own. Each further member on a host gets 10 more
     #[arg(long, value_name = "PORT", default_value_t = CLIENT_PORT, value_parser = clap::value_parser!(u16).range(1..))]
     client_port: u16,
@@ -52,25 +52,25 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    arguments.folder.ca.require_certificate(&arguments.folder.signer)?;
+    arguments.directory.ca.require_certificate(&arguments.directory.signer)?;
     let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
     let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
-    let (mut folder, hosts) = arguments.folder.new_folder(common.context())?;
+    let (mut directory, hosts) = arguments.directory.new_directory(common.context())?;
     let over_ssh = arguments.ssh.then_some(OverSsh { hosts: &hosts, timeout: arguments.wait });
     // A host that cannot be reached is reported below, with the other obstacles.
-    if arguments.folder.etcd_binary.is_none()
+    if arguments.directory.etcd_binary.is_none()
         && let (Some(transport), Some(first)) = (&over_ssh, arguments.member.first())
         && let Ok(Some(path)) = transport.installed_etcd(&first.name, &first.host)
         && let Ok(program) = path.parse()
     {
-        folder.blueprint.options.etcd_binary = program;
+        directory.cluster_spec.options.etcd_binary = program;
     }
-    if !folder.bootstrap(&cluster, over_ssh.as_ref(), report)? || !arguments.ssh {
+    if !directory.bootstrap(&cluster, over_ssh.as_ref(), report)? || !arguments.ssh {
         return Ok(());
     }
     // It only fills hosts that are free, so there is nothing to ask.
     let change = Change {
-        dir: &arguments.folder.dir,
+        dir: &arguments.directory.dir,
         mode: Mode::Run,
         consent: Consent { is_given: true, accepts_pause: true },
         route: Route::Ssh,
@@ -78,12 +78,12 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
         control_planes: &[],
         login: None,
         wait: arguments.wait,
-        signing: &folder.signing,
+        signing: &directory.signing,
     };
     change.run(
-        &Install { first_control_plane: arguments.folder.control_plane.first().cloned() },
+        &Install { first_control_plane: arguments.directory.control_plane.first().cloned() },
         executor,
-        &folder.context,
+        &directory.context,
         report,
     )
 }

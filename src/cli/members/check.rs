@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use host::Context;
 use observe::members::{Circumstances, Remote, SavedLog};
-use operations::site::Folder;
+use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
 use report::Report;
 use report::Failure;
@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Check every member on its own host, through ssh: those of --dir, or this host's and the others of its cluster
     #[arg(long, value_name = "HOST", conflicts_with = "config_only")]
     ssh: Option<Option<String>>,
-    /// With --ssh, the cluster folder that lists the hosts
+    /// With --ssh, the cluster directory that lists the hosts
     #[arg(long, requires = "ssh")]
     dir: Option<PathBuf>,
     #[command(flatten)]
@@ -59,7 +59,7 @@ let context = arguments.scope.context(common);
             Remote { hosts, files: &files.paths, options: files.options(), labels_paths: true, depth, timeout, now };
         let cluster = match (first, &arguments.dir) {
             (Some(first), _) => remote.discover(first, &context).await,
-            (None, Some(dir)) => remote.read(&Folder::open(&*context.host, dir)?.hosts(&*context.host)?),
+            (None, Some(dir)) => remote.read(&DirectoryHandle::open(&*context.host, dir)?.hosts(&*context.host)?),
             (None, None) => {
                 return Err(general::USAGE.finding("--ssh does not say which hosts", "add a member's HOST, or --dir").into());
             }

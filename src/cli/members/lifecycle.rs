@@ -4,7 +4,7 @@ use member_config::{image_version, is_etcd};
 use net::Executor;
 use operations::engine::Procedure;
 use operations::procedures::{Migrate, Restart, Upgrade};
-use operations::site::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
+use operations::cluster_dir::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
 use report::codes::general;
 use report::{Finding, Report};
 use text::Version;
@@ -62,7 +62,7 @@ Examples:
         /// The new members, as for members add
         #[arg(value_name = "NAME=HOST")]
         members: Vec<MemberSpec>,
-        /// The program on the new hosts [default: the folder's, usually /usr/local/bin/etcd]
+        /// The program on the new hosts [default: the directory's, usually /usr/local/bin/etcd]
         #[arg(long, value_name = "PATH", value_parser = parse_program)]
         etcd_binary: Option<PlainPath>,
         #[command(flatten)]

@@ -15,7 +15,7 @@ pub(super) struct Files {
     /// Read files of variables as a shell that sources them would, not as systemd
     #[arg(long)]
     shell: bool,
-    /// The release of etcd to judge the settings for, from 3.4 on [default: the image's, or 3.5]
+    /// The release of etcd to check the settings for, from 3.4 on [default: the image's, or 3.5]
     #[arg(long, value_name = "VERSION")]
     etcd_version: Option<EtcdRelease>,
 }

@@ -8,7 +8,7 @@ mod check;
 mod defrag;
 mod endpoints;
 mod lifecycle;
-mod new_folder;
+mod new_directory;
 mod repairs;
 mod rolling;
 mod status;

@@ -9,7 +9,7 @@ use host::Context;
 use net::Executor;
 use operations::engine::Procedure;
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
-use operations::site::{ExtraSan, MemberSpec};
+use operations::cluster_dir::{ExtraSan, MemberSpec};
 use report::Report;
 use report::Failure;
 
@@ -67,7 +67,7 @@ Examples:
     Renew {
         #[command(flatten)]
         flags: Flags,
-        /// The lifetime of these and later certificates [default: the folder's]
+        /// The lifetime of these and later certificates [default: the directory's]
         #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
         validity: Option<u32>,
         /// Another name or address for these and later certificates. May be repeated
@@ -94,7 +94,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
-    /// The cluster folder, from members bootstrap or adopt
+    /// The cluster directory, from members bootstrap or adopt
     #[arg(long)]
     dir: PathBuf,
     /// Change the members' hosts and the control planes through ssh. Without it or --apply, each run prints the one next step
@@ -102,7 +102,7 @@ pub struct Flags {
     pub ssh: bool,
     #[command(flatten)]
     login: SshFlags,
-    /// The hosts of the API servers, in place of the folder's list. May be repeated
+    /// The hosts of the API servers, in place of the directory's list. May be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     control_plane: Vec<String>,
     /// Puts a member's files on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use host::Context;
 use kubeadm_config::certs::PemFile;
-use operations::site::SiteCa;
+use operations::cluster_dir::ClusterCa;
 use report::Finding;
 use report::codes::general;
 
@@ -23,10 +23,10 @@ pub struct CaFlags {
 }
 
 impl CaFlags {
-    pub fn read(&self, context: &Context) -> Result<Option<SiteCa>, Finding> {
+    pub fn read(&self, context: &Context) -> Result<Option<ClusterCa>, Finding> {
         let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(&*context.host, path)).transpose();
         read(&self.ca_cert)?
-            .map(|certificate| SiteCa::from_files(&certificate, read(&self.ca_key)?.as_ref()))
+            .map(|certificate| ClusterCa::from_files(&certificate, read(&self.ca_key)?.as_ref()))
             .transpose()
     }
 
@@ -64,7 +64,7 @@ impl SignerFlags {
     }
 
     pub fn signing(&self) -> Signing {
-        Signing { folder: self.csr_dir.clone(), program: self.sign_with.clone() }
+        Signing { directory: self.csr_dir.clone(), program: self.sign_with.clone() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `members adopt`: a cluster folder from the files of members that already run.
+//! `members adopt`: a cluster directory from the files of members that already run.
 
 use std::path::PathBuf;
 
@@ -7,36 +7,36 @@ use host::SshHosts;
 use member_config::{MemberConfig, ReadOptions, Side, read_all};
 use observe::ClusterState;
 use observe::members::{HostMembers, Remote};
-use operations::engine::currency;
-use operations::site::{Adoptee, Folder, Journal, Site, adopt};
+use operations::engine::staleness;
+use operations::cluster_dir::{Adoptee, DirectoryHandle, Journal, ClusterDirectory, adopt};
 use report::{Finding, Policy, Report, Severity};
 use text::shell;
 use report::Failure;
-use operations::site::private_batch_of;
+use operations::cluster_dir::private_batch_of;
 use member_config::Reading;
 
-use super::new_folder::{NewFolder, list_members};
+use super::new_directory::{NewDirectory, list_members};
 use crate::commands::apply;
-use super::new_folder::MemberSource;
+use super::new_directory::MemberSource;
 
 pub struct Adopt {
-    pub folder: NewFolder,
+    pub directory: NewDirectory,
     members: Vec<Adoptee>,
     /// Only where the hosts were read.
     state: Option<ClusterState>,
 }
 
 impl Adopt {
-    pub fn from_files(folder: NewFolder, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<Self, Failure> {
-        let Reading { members: configs, refused } = read_all(files, options, &folder.context);
+    pub fn from_files(directory: NewDirectory, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<Self, Failure> {
+        let Reading { members: configs, refused } = read_all(files, options, &directory.context);
         report.accept(refused)?;
         let members =
-            configs.into_iter().map(|config| Adoptee::read(config, options, false, &folder.context)).collect();
-        Ok(Self { folder, members, state: None })
+            configs.into_iter().map(|config| Adoptee::read(config, options, false, &directory.context)).collect();
+        Ok(Self { directory, members, state: None })
     }
 
-    pub async fn from_hosts(mut folder: NewFolder, first: &str, remote: Remote<'_>, report: &mut Report) -> Result<Self, Failure> {
-        let cluster = remote.discover(first, &folder.context).await;
+    pub async fn from_hosts(mut directory: NewDirectory, first: &str, remote: Remote<'_>, report: &mut Report) -> Result<Self, Failure> {
+        let cluster = remote.discover(first, &directory.context).await;
         report.accept(cluster.refused)?;
         let read = |HostMembers { ssh, configs }: &HostMembers| {
             Vec::from_iter(
@@ -46,7 +46,7 @@ impl Adopt {
         let mut members: Vec<_> = SshHosts::each(&cluster.hosts, read).into_iter().flatten().collect();
         members.sort_by_cached_key(|member| member.config.label());
         // Later commands log in to that member as this one did.
-        if let Some((host, ssh)) = cluster.hosts.first().zip(folder.blueprint.ssh.as_mut()) {
+        if let Some((host, ssh)) = cluster.hosts.first().zip(directory.cluster_spec.ssh.as_mut()) {
             let is_elsewhere = |config: &&MemberConfig| {
                 config.effective.advertised(Side::Peer).iter().all(|url| url.host.to_string() != host.ssh.destination())
             };
@@ -57,81 +57,81 @@ impl Adopt {
                     .map(|config| (config.label(), host.ssh.destination().to_owned())),
             );
         }
-        Ok(Self { folder, members, state: cluster.state })
+        Ok(Self { directory, members, state: cluster.state })
     }
 
     pub fn run(mut self, refreshes: bool, report: &mut Report) -> Result<(), Failure> {
         // The data belongs to the user that the members run as now.
-        let user = &mut self.folder.blueprint.options.service_user;
+        let user = &mut self.directory.cluster_spec.options.service_user;
         *user = user.take().or_else(|| {
             self.members.iter().find_map(|member| member.config.execution.user.as_ref()?.value.parse().ok())
         });
-        let is_written = if refreshes { self.refresh(report)? } else { self.folder.make(&self, report)?.is_some() };
+        let is_written = if refreshes { self.refresh(report)? } else { self.directory.make(&self, report)?.is_some() };
         if is_written {
-            let status = format!("kubeadm-etcd members status --dir {}", shell(self.folder.blueprint.dir.display()));
+            let status = format!("kubeadm-etcd members status --dir {}", shell(self.directory.cluster_spec.dir.display()));
             report.say_all([String::new(), format!("Nothing on the hosts was changed. Next: {status}")]);
         }
         Ok(())
     }
 
-/// Keeps the folder's options, its CA keys and its snapshots. All that it held before goes to `backups/`.
+/// Keeps the directory's options, its CA keys and its snapshots. All that it held before goes to `backups/`.
     fn refresh(&self, report: &mut Report) -> Result<bool, Failure> {
-        let NewFolder { blueprint, dry_run, context, .. } = &self.folder;
+        let NewDirectory { cluster_spec, dry_run, context, .. } = &self.directory;
         let host = &*context.host;
-        let folder = Folder::open(host, &blueprint.dir)?;
-        let lock = if *dry_run { None } else { Some(Lock::acquire(&folder.path, LockMode::Refuse)?) };
-        let (old, _) = Site::salvage(host, &folder);
-        let mut site = blueprint.empty_site(context.now)?;
-        site.options = old.options.clone();
-        report.accept(self.lay_out(&mut site, &report.policy)?)?;
-        site.inherit(&old);
-        if !self.folder.complete(&mut site, report)? {
+        let directory = DirectoryHandle::open(host, &cluster_spec.dir)?;
+        let lock = if *dry_run { None } else { Some(Lock::acquire(&directory.path, LockMode::Refuse)?) };
+        let (old, _) = ClusterDirectory::salvage(host, &directory);
+        let mut cluster_dir = cluster_spec.empty_cluster_dir(context.now)?;
+        cluster_dir.options = old.options.clone();
+        report.accept(self.lay_out(&mut cluster_dir, &report.policy)?)?;
+        cluster_dir.inherit(&old);
+        if !self.directory.complete(&mut cluster_dir, report)? {
             return Ok(false);
         }
 
         let before = old.files()?;
-        let after = site.files()?;
-        let backup = host.unused_path(&folder.path.join("backups").join(text::stamp(context.now)), "")?;
-        let aside = |path: &PathBuf| path.strip_prefix(&folder.path).map_or_else(|_| path.clone(), |inside| backup.join(inside));
+        let after = cluster_dir.files()?;
+        let backup = host.unused_path(&directory.path.join("backups").join(text::stamp(context.now)), "")?;
+        let aside = |path: &PathBuf| path.strip_prefix(&directory.path).map_or_else(|_| path.clone(), |inside| backup.join(inside));
         let mut batch = private_batch_of(before.iter().map(|(path, text)| (aside(path), text.clone())).collect());
-        batch.0.extend(site.plan_writes(&before)?.0);
+        batch.0.extend(cluster_dir.plan_writes(&before)?.0);
         let changes = host.compare(&batch, context.now)?;
 
         // A half-done step ends with its journal. A CA's certificate goes after its key, which cannot be read without it.
         let mut dropped: Vec<_> = before.keys().filter(|path| !after.contains_key(*path)).cloned().collect();
-        dropped.push(Journal::path(&folder.path));
-        dropped.extend(old.shadow_copies().into_iter().filter(|path| site.shadow_copies().contains(path)));
-        dropped.sort_by_key(|path| path.starts_with(folder.path.join("ca")) && path.extension().is_some_and(|end| end == "crt"));
+        dropped.push(Journal::path(&directory.path));
+        dropped.extend(old.shadow_copies().into_iter().filter(|path| cluster_dir.shadow_copies().contains(path)));
+        dropped.sort_by_key(|path| path.starts_with(directory.path.join("ca")) && path.extension().is_some_and(|end| end == "crt"));
         if lock.is_some() {
             for path in &dropped {
                 host.rename_if_present(path, &aside(path))?;
             }
         }
         apply(&changes, lock.as_ref(), context, report)?;
-        list_members(&site, report);
+        list_members(&cluster_dir, report);
         Ok(lock.is_some())
     }
 }
 
 impl MemberSource for Adopt {
-    fn lay_out(&self, site: &mut Site, policy: &Policy) -> Result<Vec<Finding>, Finding> {
-        let findings = adopt::lay_out(site, &self.members, policy);
+    fn lay_out(&self, cluster_dir: &mut ClusterDirectory, policy: &Policy) -> Result<Vec<Finding>, Finding> {
+        let findings = adopt::lay_out(cluster_dir, &self.members, policy);
         if let Some(state) = &self.state {
-            currency::note(site, state);
+            staleness::note(cluster_dir, state);
         }
         Ok(findings)
     }
 
-    fn missing_from(&self, site: &Site) -> Option<String> {
-        self.members.iter().map(|member| member.config.label()).find(|name| site.member(name).is_none())
+    fn missing_from(&self, cluster_dir: &ClusterDirectory) -> Option<String> {
+        self.members.iter().map(|member| member.config.label()).find(|name| cluster_dir.member(name).is_none())
     }
 
     /// An adoption installs nothing. Each later step checks the files that it installs.
-    fn check(&self, _site: &Site) -> Result<Vec<Finding>, Finding> {
+    fn check(&self, _cluster_dir: &ClusterDirectory) -> Result<Vec<Finding>, Finding> {
         Ok(Vec::new())
     }
 
-    /// The repair of an expired CA needs a cluster folder, so that must not stop an adoption.
+    /// The repair of an expired CA needs a cluster directory, so that must not stop an adoption.
     fn expired_ca(&self) -> Severity {
         Severity::Warning
     }

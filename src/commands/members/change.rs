@@ -11,13 +11,13 @@ use host::files::{Lock, LockMode};
 use host::{Context, Host, SshHosts};
 use kubeadm_config::certs::Signatures;
 use net::Executor;
-use operations::site::{Folder, Journal, Layout, Site};
+use operations::cluster_dir::{DirectoryHandle, Journal, Layout, ClusterDirectory};
 use report::codes::{change, general};
 use report::{Finding, Findings, Location, Report, progress};
 use text::shell;
 use report::Failure;
 use host::clock::SystemClock;
-use operations::engine::{Ending, Engine, LiveCluster, Plan, Procedure, SshControlPlanes, Surroundings};
+use operations::engine::{Ending, Engine, LiveCluster, Plan, Procedure, SshControlPlanes, Env};
 use operations::runtime::{ApplyProgram, ByHand, OverSsh, Task, Transport};
 
 use super::consent::{Consent, describe};
@@ -45,7 +45,7 @@ pub struct Change<'a> {
     pub route: Route,
     /// Also the way to the control planes, whatever the route.
     pub hosts: &'a SshHosts,
-    /// In place of the folder's, unless it is empty.
+    /// In place of the directory's, unless it is empty.
     pub control_planes: &'a [String],
     pub login: Option<Login>,
     pub wait: Duration,
@@ -63,10 +63,10 @@ impl Change<'_> {
         let host = &*context.host;
 let timeout = context.timeout;
 let Self { hosts, wait, .. } = *self;
-        // Locking would make a folder that is not there.
-        let folder = Folder::open(host, self.dir)?;
+        // Locking would make a directory that is not there.
+        let directory = DirectoryHandle::open(host, self.dir)?;
         let _lock = if self.mode == Mode::DryRun { None } else { Some(Lock::acquire(self.dir, LockMode::Refuse)?) };
-        let is_in_place = matches!(folder.options().layout, Layout::Local { .. });
+        let is_in_place = matches!(directory.options().layout, Layout::Local { .. });
         let transport: &dyn Transport = match &self.route {
             Route::Apply(_) if !is_in_place && procedure.scope().moves_data() => {
                 let message = "an --apply program only stops and starts, and this must also move data on the hosts";
@@ -75,12 +75,12 @@ let Self { hosts, wait, .. } = *self;
             Route::ByHand => &ByHand,
             Route::Apply(path) => &ApplyProgram { path, host, timeout: wait },
             Route::Ssh if is_in_place => {
-                let message = "the folder was made with --in-place, so its members have no hosts of their own";
+                let message = "the directory was made with --in-place, so its members have no hosts of their own";
                 return Err(general::USAGE.finding(message, "use --apply").into());
             }
             Route::Ssh => &OverSsh { hosts, timeout: wait },
         };
-        let with = Surroundings {
+        let env = Env {
             host,
             cluster: &LiveCluster { executor, timeout },
             transport, control_planes: &SshControlPlanes {
@@ -90,47 +90,47 @@ let Self { hosts, wait, .. } = *self;
                 context,
             },
             clock: &SystemClock::default(),
-            operator: &format!("{}:{}", host.name()?, folder.path.display()),
+            operator: &format!("{}:{}", host.name()?, directory.path.display()),
             policy: &report.policy.clone(),
             login: self.login.as_ref(),
             timeout,
             wait,
         };
-        self.run_in(procedure, with, report)
+        self.run_in(procedure, env, report)
     }
 
-    pub fn run_in(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
+    pub fn run_in(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
         report.set("done", false);
         match (self.mode, procedure.reversal()) {
-            (Mode::Undo, None) => { report.say(self.open(procedure, with, None)?.undo()?); Ok(()) }
+            (Mode::Undo, None) => { report.say(self.open(procedure, env, None)?.undo()?); Ok(()) }
             (Mode::Undo, Some(reversal)) => {
-                let last = Journal::read(with.host, self.dir)?;
+                let last = Journal::read(env.host, self.dir)?;
                 if last.is_some_and(|last| last.pending.is_some() && last.command == procedure.command()) {
-                    report.say(self.open(procedure, with, None)?.undo()?);
+                    report.say(self.open(procedure, env, None)?.undo()?);
                 }
-                self.take(reversal, with, report)
+                self.take(reversal, env, report)
             }
-            _ => self.take(procedure, with, report),
+            _ => self.take(procedure, env, report),
         }
     }
 
     fn open<'r>(
         &self,
         procedure: &'r dyn Procedure,
-        with: Surroundings<'r>,
+        env: Env<'r>,
         signatures: Option<Rc<Signatures>>,
     ) -> Result<Engine<'r>, Finding> {
-        let mut site = Site::read(with.host, &Folder::open(with.host, self.dir)?)?;
-        refuse_if_moved(&site, with.host)?;
-        let on_disk = site.files()?;
-        site.take_choices(self.control_planes, Some(self.hosts.options()));
-        site.signatures = signatures;
-        Engine::open(procedure, site, on_disk, with)
+        let mut cluster_dir = ClusterDirectory::read(env.host, &DirectoryHandle::open(env.host, self.dir)?)?;
+        refuse_if_moved(&cluster_dir, env.host)?;
+        let on_disk = cluster_dir.files()?;
+        cluster_dir.take_choices(self.control_planes, Some(self.hosts.options()));
+        cluster_dir.signatures = signatures;
+        Engine::open(procedure, cluster_dir, on_disk, env)
     }
 
-fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
-        let signatures = self.signing.begin(with.host)?;
-        let mut engine = self.open(procedure, with, signatures.clone())?;
+fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
+        let signatures = self.signing.begin(env.host)?;
+        let mut engine = self.open(procedure, env, signatures.clone())?;
         let (mut plan, writes) = engine.plan()?;
         let steps: Vec<_> = plan.steps.iter().map(|step| step.description.summary.clone()).collect();
         report.set("plan", &steps);
@@ -141,8 +141,8 @@ fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Repor
         let heading = if engine.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" };
         let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
         let dry_run = self.mode == Mode::DryRun;
-        let validity_hours = engine.site().options.validity_hours;
-        let round = signatures.as_deref().map(|signatures| Round { signatures, host: with.host, validity_hours, dry_run });
+        let validity_hours = engine.cluster_dir().options.validity_hours;
+        let round = signatures.as_deref().map(|signatures| Round { signatures, host: env.host, validity_hours, dry_run });
         let open_round = || round.as_ref().filter(|round| round.signatures.are_awaited());
         let mut has_placeholders = open_round().is_some();
 
@@ -151,7 +151,7 @@ fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Repor
         if let Some(round) = open_round()
             && (dry_run || self.signing.program.is_none())
         {
-            is_awaiting = !self.signing.obtain(round, || with.clock.now(), report)?;
+            is_awaiting = !self.signing.obtain(round, || env.clock.now(), report)?;
         }
         if dry_run || is_awaiting {
             if dry_run {
@@ -169,20 +169,20 @@ fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Repor
         // The plan was rehearsed with placeholders for the certificates, so it is made again with the real ones.
         while has_placeholders {
             if let Some(round) = open_round()
-                && !self.signing.obtain(round, || with.clock.now(), report)?
+                && !self.signing.obtain(round, || env.clock.now(), report)?
             {
                 return Ok(());
             }
-            engine = self.open(procedure, with, signatures.clone())?;
+            engine = self.open(procedure, env, signatures.clone())?;
             (plan, _) = engine.plan()?;
             report.accept(Findings::from(plan.findings.clone()).errors())?;
             has_placeholders = open_round().is_some();
         }
-        self.execute(engine, &plan, procedure, with, report)
+        self.execute(engine, &plan, procedure, env, report)
     }
 
-    fn execute(&self, engine: Engine, plan: &Plan, procedure: &dyn Procedure, with: Surroundings, report: &mut Report) -> Result<(), Failure> {
-        let updates_api_servers = with.control_planes.may_change() && !engine.site().control_planes.is_empty();
+    fn execute(&self, engine: Engine, plan: &Plan, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
+        let updates_api_servers = env.control_planes.may_change() && !engine.cluster_dir().control_planes.is_empty();
         let (ending, summary) = engine.execute(plan);
         report.add(summary.found);
         report.act(summary.actions, false);
@@ -191,8 +191,8 @@ fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Repor
         match ending {
             Ending::Done if plan.steps.is_empty() => report.say("Nothing to do."),
             Ending::Done => {
-                if self.signing.folder.is_some() {
-                    self.signing.clear(&Site::read(with.host, &Folder::open(with.host, self.dir)?)?, with.host)?;
+                if self.signing.directory.is_some() {
+                    self.signing.clear(&ClusterDirectory::read(env.host, &DirectoryHandle::open(env.host, self.dir)?)?, env.host)?;
                 }
                 let dir = shell(self.dir.display());
                 report.say("Done.");
@@ -208,12 +208,12 @@ fn take(&self, procedure: &dyn Procedure, with: Surroundings, report: &mut Repor
     }
 }
 
-fn refuse_if_moved(site: &Site, host: &dyn Host) -> Result<(), Finding> {
-    match &site.options.layout {
-        Layout::Local { dir, .. } if host.real_path(dir.as_path())? != host.real_path(&site.path)? => {
+fn refuse_if_moved(cluster_dir: &ClusterDirectory, host: &dyn Host) -> Result<(), Finding> {
+    match &cluster_dir.options.layout {
+        Layout::Local { dir, .. } if host.real_path(dir.as_path())? != host.real_path(&cluster_dir.path)? => {
             let message =
-                format!("the folder was made with --in-place at {dir}, and the members read their files there");
-            Err(change::FOLDER_INVALID.finding(message, "move it back").at(&Location::of_file(&site.path)))
+                format!("the directory was made with --in-place at {dir}, and the members read their files there");
+            Err(change::DIRECTORY_INVALID.finding(message, "move it back").at(&Location::of_file(&cluster_dir.path)))
         }
         _ => Ok(()),
     }
@@ -227,7 +227,7 @@ fn instruct(tasks: &[Task], report: &mut Report) {
     report.say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
     let next = |Task { member, kind, instructions }: &Task| {
         let host = member.host.to_string();
-let dir = member.folder.display().to_string();
+let dir = member.directory.display().to_string();
         json!({"member": member.name, "host": host, "dir": dir, "action": kind, "instructions": instructions})
     };
     report.set("next", tasks.iter().map(next).collect::<Vec<_>>());

@@ -49,11 +49,11 @@ struct Effective {
 
 /// For a call that names no file. Says what it found.
 pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Failure> {
-    let Installed { files, unused, static_pod_folder } = Installed::find(context)?;
+    let Installed { files, unused, static_pod_directory } = Installed::find(context)?;
     if files.is_empty() {
         let message = format!(
             "no file is given, and neither a systemd unit nor a static Pod in {} starts etcd",
-            static_pod_folder.display()
+            static_pod_directory.display()
         );
         return Err(general::USAGE.finding(message, "run this on an etcd host, or name the member's FILE").into());
     }
@@ -85,7 +85,7 @@ pub async fn run(
     }
     let mut seen = Members::observe(&members, context).await;
     seen.examine(circumstances, |_| context.clone()).await;
-    judge(&members, &seen, show_effective, context, report);
+    check(&members, &seen, show_effective, context, report);
     Ok(())
 }
 
@@ -108,12 +108,12 @@ pub async fn run_on_hosts(
         host.map_or_else(|| context.clone(), |host| remote.context(&host.ssh))
     };
     seen.examine(Circumstances { are_installed: true, log: None }, context_of).await;
-    judge(&members, &seen, show_effective, context, report);
+    check(&members, &seen, show_effective, context, report);
 }
 
-fn judge(members: &[MemberConfig], seen: &Members, show_effective: bool, context: &Context, report: &mut Report) {
+fn check(members: &[MemberConfig], seen: &Members, show_effective: bool, context: &Context, report: &mut Report) {
     if !members.is_empty() {
-        report.add(rules::members::judge(seen, context.depth, &report.policy, context.now));
+        report.add(rules::members::check(seen, context.depth, &report.policy, context.now));
     }
     let summary = |member: &MemberConfig| Summary {
         name: member.effective.name().map(|name| shown(&name)),

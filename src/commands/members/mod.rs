@@ -6,7 +6,7 @@ pub mod check;
 pub mod consent;
 pub mod defrag;
 pub mod endpoints;
-pub mod new_folder;
+pub mod new_directory;
 pub mod restore;
 pub mod signing;
 pub mod status;

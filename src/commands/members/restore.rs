@@ -5,7 +5,7 @@ use std::path::Path;
 use etcd_data::{Identities, KUBERNETES_PREFIX, Tool};
 use host::files;
 use operations::procedures::{Restore, SnapshotFile};
-use operations::site;
+use operations::cluster_dir;
 use report::Report;
 use report::Failure;
 
@@ -24,6 +24,6 @@ verdict.require()?;
     let saved = metadata.as_ref().map_or_else(written, |metadata| Ok(metadata.time));
     let saved = saved.map_err(|error| files::unreadable(file, &error.into()))?;
     let source =
-        SnapshotFile { path: site::absolute(file)?, identities, checksum, cluster_id: metadata.map(|it| it.cluster_id) };
+        SnapshotFile { path: cluster_dir::absolute(file)?, identities, checksum, cluster_id: metadata.map(|it| it.cluster_id) };
     Ok(Restore { source, contents, saved, etcdutl: Tool::etcdutl(), without })
 }

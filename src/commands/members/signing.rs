@@ -1,4 +1,4 @@
-//! Gets requests signed by a CA whose key is elsewhere: through a folder, a program, or both.
+//! Gets requests signed by a CA whose key is elsewhere: through a directory, a program, or both.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,8 +9,8 @@ use serde_json::json;
 
 use host::files::{Batch, FileMode, LockMode};
 use host::{Host, filter};
-use kubeadm_config::certs::{Leaf, PemFile, Request, RequestFolder, Signatures};
-use operations::site::Site;
+use kubeadm_config::certs::{Leaf, PemFile, Request, RequestDirectory, Signatures};
+use operations::cluster_dir::ClusterDirectory;
 use report::codes::change;
 use report::{Finding, Location, Report, progress};
 use report::Failure;
@@ -23,7 +23,7 @@ const SIGNING_TIME: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Signing {
-    pub folder: Option<PathBuf>,
+    pub directory: Option<PathBuf>,
     pub program: Option<PathBuf>,
 }
 
@@ -38,24 +38,24 @@ pub struct Round<'a> {
 impl Signing {
 /// Returns None if no signer is named.
     pub fn begin(&self, host: &dyn Host) -> Result<Option<Rc<Signatures>>, Finding> {
-        let keys = self.request_folder(host)?.map(|folder| folder.keys(host)).transpose()?;
+        let keys = self.request_directory(host)?.map(|directory| directory.keys(host)).transpose()?;
         Ok((keys.is_some() || self.program.is_some()).then(|| Rc::new(Signatures::new(keys))))
     }
 
-    fn request_folder(&self, host: &dyn Host) -> Result<Option<RequestFolder>, Finding> {
-        self.folder.as_ref().map(|path| RequestFolder::read(host, path)).transpose()
+    fn request_directory(&self, host: &dyn Host) -> Result<Option<RequestDirectory>, Finding> {
+        self.directory.as_ref().map(|path| RequestDirectory::read(host, path)).transpose()
     }
 
 /// Returns true once every open request has a valid answer. Otherwise the report says what is awaited.
     pub fn obtain(&self, round: &Round, now: impl Fn() -> Timestamp, report: &mut Report) -> Result<bool, Failure> {
         let Round { signatures, host, dry_run, .. } = *round;
         let requests = signatures.open_requests();
-        let folder = self.request_folder(host)?;
+        let directory = self.request_directory(host)?;
         let mut batch = Batch::default();
         let mut awaited = Vec::new();
         let mut found = Findings::default();
         for request in &requests {
-            let Some(answer) = self.answer_to(request, folder.as_ref(), round, &mut batch)? else {
+            let Some(answer) = self.answer_to(request, directory.as_ref(), round, &mut batch)? else {
                 awaited.push(request);
                 continue;
             };
@@ -69,25 +69,25 @@ impl Signing {
         }
         report.accept(found)?;
 
-        if let Some(folder) = &folder {
-            let lock = if dry_run { None } else { Some(host.lock(&folder.path, LockMode::Refuse)?) };
+        if let Some(directory) = &directory {
+            let lock = if dry_run { None } else { Some(host.lock(&directory.path, LockMode::Refuse)?) };
             let changes = host.compare(&batch, now())?;
             if let Some(lock) = &lock {
-                host.write(&changes, lock.folder())?;
+                host.write(&changes, lock.directory())?;
             }
             report.act(changes.actions(), dry_run);
         }
         if !awaited.is_empty() {
-            self.tell_awaited(&awaited, folder.as_ref(), report);
+            self.tell_awaited(&awaited, directory.as_ref(), report);
         }
         Ok(awaited.is_empty())
     }
 
-    /// An answer in the folder comes first. The program's answer is kept there too, so that a rerun finds it.
-    fn answer_to(&self, request: &Request, folder: Option<&RequestFolder>, round: &Round, batch: &mut Batch) -> Result<Option<PemFile>, Finding> {
-        let text = match folder {
-            Some(folder) => {
-                let trip = RoundTrip { host: round.host, folder };
+    /// An answer in the directory comes first. The program's answer is kept there too, so that a rerun finds it.
+    fn answer_to(&self, request: &Request, directory: Option<&RequestDirectory>, round: &Round, batch: &mut Batch) -> Result<Option<PemFile>, Finding> {
+        let text = match directory {
+            Some(directory) => {
+                let trip = RoundTrip { host: round.host, directory };
                 let text = trip.send(request, batch)?;
                 if let Some(answer) = trip.answer(request)? {
                     return Ok(Some(answer));
@@ -101,20 +101,20 @@ impl Signing {
             return Ok(None);
         }
         let chain = sign(program, request, &text, round.validity_hours)?;
-        if let Some(folder) = folder {
-            batch.write(folder.named(&request.name, "crt"), chain.clone(), FileMode::Public);
+        if let Some(directory) = directory {
+            batch.write(directory.named(&request.name, "crt"), chain.clone(), FileMode::Public);
         }
         let title = format!("the certificate that {} made for {}", program.display(), request.name);
         Ok(Some(PemFile::in_memory(program, chain).titled(title)))
     }
 
-    fn tell_awaited(&self, awaited: &[&Request], folder: Option<&RequestFolder>, report: &mut Report) {
+    fn tell_awaited(&self, awaited: &[&Request], directory: Option<&RequestDirectory>, report: &mut Report) {
         let names = text::list(awaited.iter().map(|request| &request.name));
-        let message = format!("awaiting signatures for {names}; the cluster and its folder are unchanged");
+        let message = format!("awaiting signatures for {names}; the cluster and its directory are unchanged");
         if let Some(program) = &self.program {
             report.add(change::AWAITING.finding(message, format!("without --dry-run, {} signs them", program.display())));
-        } else if let Some(folder) = folder {
-            report.add(change::AWAITING.finding(message, how_to_go_on(folder)).at(&Location::of_file(&folder.path)));
+        } else if let Some(directory) = directory {
+            report.add(change::AWAITING.finding(message, how_to_go_on(directory)).at(&Location::of_file(&directory.path)));
         }
         let entry = |Request { name, profile, cas, .. }: &&Request| {
             json!({
@@ -128,17 +128,17 @@ impl Signing {
         report.set("done", false);
     }
 
-/// Ends the round trip of each certificate that the cluster folder or a control plane now holds.
-    pub fn clear(&self, site: &Site, host: &dyn Host) -> Result<(), Finding> {
-        let Some(folder) = self.request_folder(host)? else { return Ok(()) };
+/// Ends the round trip of each certificate that the cluster directory or a control plane now holds.
+    pub fn clear(&self, cluster_dir: &ClusterDirectory, host: &dyn Host) -> Result<(), Finding> {
+        let Some(directory) = self.request_directory(host)? else { return Ok(()) };
         let is_in_use = |certificate: &Certificate| {
-            site.known.has_held(certificate) || site.control_plane.client.as_ref().is_some_and(|pair| pair.leaf == *certificate)
+            cluster_dir.known.has_held(certificate) || cluster_dir.control_plane.client.as_ref().is_some_and(|pair| pair.leaf == *certificate)
         };
-        for name in folder.names() {
-            let Ok(chain) = PemFile::read(host, &folder.named(&name, "crt")).certificates() else { continue };
-            let is_a_nodes = site.control_planes.iter().any(|node| name == format!("{}-{node}", Leaf::EtcdClient.name()));
+        for name in directory.names() {
+            let Ok(chain) = PemFile::read(host, &directory.named(&name, "crt")).certificates() else { continue };
+            let is_a_nodes = cluster_dir.control_planes.iter().any(|node| name == format!("{}-{node}", Leaf::EtcdClient.name()));
             if is_a_nodes || chain.iter().any(is_in_use) {
-                RoundTrip { host, folder: &folder }.clear(&name)?;
+                RoundTrip { host, directory: &directory }.clear(&name)?;
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ let now = context.now;
     let members = &status::members(&state);
     let rows = status::rows(&state, members, now);
 let quorum = status::quorum(&state, members);
-    report.add(status::judge(&state, &rows, &access.rules(&state, members, now)));
+    report.add(status::check(&state, &rows, &access.rules(&state, members, now)));
     if !rows.is_empty() {
         let header = ["NAME", "ID", "CLIENT URLS", "PEER URLS", "VERSION", "ROLE", "SIZE", "ALARMS", "CERTIFICATE"];
         report.say_all(table(header, &rows.iter().map(cells).collect::<Vec<_>>()));

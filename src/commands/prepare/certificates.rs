@@ -2,7 +2,7 @@
 
 use host::files::{Batch, Changes, Lock};
 use host::{Context, Depth, Host};
-use kubeadm_config::certs::{Ca, CaState, CertificateWriter, Plan, RequestFolder};
+use kubeadm_config::certs::{Ca, CaState, CertificateWriter, Plan, RequestDirectory};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use observe::node_pki::NodePki;
 use report::codes::cert;
@@ -23,13 +23,13 @@ pub(super) struct Missing {
     /// The files that were downloaded or have come back from a CA, and the requests that go out.
     new_files: Batch,
     awaits_kubeconfigs: bool,
-    /// This is false if `--allow` has waived an error in the folder.
+    /// This is false if `--allow` has waived an error in the directory.
     is_valid: bool,
 }
 
 impl Preparation<'_> {
     /// Checks `certificatesDir` as it will be with the new files. `verdict` is that of the earlier checks. Returns None
-    /// if the folder is not looked at.
+    /// if the directory is not looked at.
     pub(super) fn find_missing_certificates(
         &self,
         node: &PlannedNode,
@@ -42,13 +42,13 @@ impl Preparation<'_> {
             report.add(depth.skips(Depth::Offline, CHECK_NAME));
             return verdict.require().map(|()| None);
         }
-        if !self.config.is_sound {
+        if !self.config.is_valid {
             report.add(Findings::skipped(CHECK_NAME, "the config has errors"));
             return verdict.require().map(|()| None);
         }
         let facts = node.config.on(&**host);
         let after = self.context.after(&new_files);
-        let pki = self.read_pki(&*after.host, node.cluster, self.request_folder()?.as_ref())?;
+        let pki = self.read_pki(&*after.host, node.cluster, self.request_directory()?.as_ref())?;
         let (mut findings, mut plan) = node_pki::examine(&pki, node.cluster, (node.role, &facts, &node.pod), self.requests, *now);
         if self.is_running {
             // kubeadm is done making the kubeconfigs of a node that runs.
@@ -63,7 +63,7 @@ impl Preparation<'_> {
             && let Some(shortfall) = facts.shortfall(&self.config.location)
         {
             // A check may run on another machine than the node.
-            found.add(if self.mode == Mode::Judge { shortfall.with_severity(Severity::Warning) } else { shortfall });
+            found.add(if self.mode == Mode::Checker { shortfall.with_severity(Severity::Warning) } else { shortfall });
         }
         let verdict = verdict.and(report.weigh(found));
 
@@ -84,8 +84,8 @@ impl Preparation<'_> {
     pub(super) fn issue(&self, node: &PlannedNode, missing: Option<Missing>, lock: Option<Lock>, report: &mut Report) -> Result<bool, Failure> {
         let Some(Missing { plan, new_files, awaits_kubeconfigs, is_valid }) = missing else { return Ok(false) };
         // A check makes them too, in memory, to find a CA that may not sign them.
-        let changes = self.make(node.cluster, &plan, self.request_folder()?.as_ref(), new_files)?;
-        if self.mode == Mode::Judge {
+        let changes = self.make(node.cluster, &plan, self.request_directory()?.as_ref(), new_files)?;
+        if self.mode == Mode::Checker {
             if is_valid {
                 report.add(self.passed(node.cluster, &changes));
             }
@@ -101,7 +101,7 @@ impl Preparation<'_> {
     }
 
     /// A script may make kubelet.conf before the last of its certificates. Only an API server then shows a cluster.
-    pub(super) fn read_pki(&self, host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestFolder>) -> Result<NodePki, Finding> {
+    pub(super) fn read_pki(&self, host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestDirectory>) -> Result<NodePki, Finding> {
         let mut pki = NodePki::read(host, cluster, requests)?;
         if self.extent != Extent::Node && !self.is_running {
             pki.sign_of_cluster = None;
@@ -112,12 +112,12 @@ impl Preparation<'_> {
     /// A kubeconfig from another CA stops `kubeadm init`, and does no harm to a node that runs already.
     fn check_kubeconfigs(&self, cluster: &ClusterConfig, host: &dyn Host) -> Option<Finding> {
         let finding = foreign_kubeconfigs(cluster, host)?;
-        let is_in_the_way = self.extent == Extent::Node && (self.mode != Mode::Judge || !self.is_running);
+        let is_in_the_way = self.extent == Extent::Node && (self.mode != Mode::Checker || !self.is_running);
         Some(if is_in_the_way { finding } else { finding.with_severity(Severity::Warning) })
     }
 
     /// Adds what the plan lacks to the batch, in memory.
-    pub(super) fn make(&self, cluster: &ClusterConfig, plan: &Plan, requests: Option<&RequestFolder>, mut batch: Batch) -> Result<Changes, Finding> {
+    pub(super) fn make(&self, cluster: &ClusterConfig, plan: &Plan, requests: Option<&RequestDirectory>, mut batch: Batch) -> Result<Changes, Finding> {
         let Context { host, now, .. } = self.context;
         CertificateWriter { cluster, host: &**host, requests, now: *now, dry_run: self.mode != Mode::Write }
             .write(plan, &mut batch)
@@ -131,10 +131,10 @@ impl Preparation<'_> {
     }
 
     fn passed(&self, cluster: &ClusterConfig, changes: &Changes) -> Findings {
-        let folder = self.context.host.resolve(&cluster.certificates_dir);
+        let directory = self.context.host.resolve(&cluster.certificates_dir);
         Findings::passed(match changes.writes().count() {
-            0 => format!("{} is complete and valid", folder.display()),
-            missing => format!("{} has no fault; prepare would write {}", folder.display(), text::count(missing, "file")),
+            0 => format!("{} is complete and valid", directory.display()),
+            missing => format!("{} has no fault; prepare would write {}", directory.display(), text::count(missing, "file")),
         })
     }
 

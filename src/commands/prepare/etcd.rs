@@ -20,7 +20,7 @@ impl Preparation<'_> {
                 config::LOCAL_ETCD.finding(message, "for an external etcd, add etcd.external").at(&cluster.location).into()
             }
             (None, _) => Findings::skipped("the etcd client files and the running etcd", "the etcd section has errors"),
-            (Some(_), _) if self.mode == Mode::Judge || cluster.has_local_etcd() => Findings::default(),
+            (Some(_), _) if self.mode == Mode::Checker || cluster.has_local_etcd() => Findings::default(),
             (Some(_), _) => {
                 let local_only = "etcd/ca, etcd/server, etcd/peer, etcd/healthcheck-client and apiserver-etcd-client";
                 Findings::skipped(local_only, "etcd is external")

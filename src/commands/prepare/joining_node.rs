@@ -61,13 +61,13 @@ impl Preparation<'_> {
         }
         if self.context.depth < Depth::Live {
             report.add(self.context.depth.skips(Depth::Live, "the cluster, its Secret and its etcd"));
-            if self.mode == Mode::Judge {
+            if self.mode == Mode::Checker {
                 return Ok(None);
             }
             let message = "a join cannot be prepared offline: its settings come from the cluster";
             return Err(general::USAGE.finding(message, "leave out --offline").into());
         }
-        if !self.config.is_sound {
+        if !self.config.is_valid {
             return Ok(None);
         }
         Ok(Some(match (self.kubeconfig, &join.discovery) {

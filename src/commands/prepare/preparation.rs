@@ -19,7 +19,7 @@ pub struct Preparation<'a> {
     pub context: &'a Context,
     pub mode: Mode,
     pub extent: Extent,
-    /// The folder for signing requests.
+    /// The directory for signing requests.
     pub requests: Option<&'a Path>,
     pub kubeconfig: Option<&'a Path>,
     /// Whether the node has an API server already.
@@ -77,7 +77,7 @@ impl<'a> Preparation<'a> {
 
     /// Keeps other runs out of `certificatesDir` from before it is read until it is written.
     pub(super) fn lock(&self, cluster: &ClusterConfig, found: &mut Findings) -> Option<Lock> {
-        if self.context.depth < Depth::Offline || !self.config.is_sound {
+        if self.context.depth < Depth::Offline || !self.config.is_valid {
             return None;
         }
         self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), self.context, found)

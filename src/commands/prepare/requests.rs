@@ -1,7 +1,7 @@
 //! What `prepare --csr-dir` gets signed besides the certificates in `certificatesDir`.
 
 use host::files::{Batch, Changes, FileMode};
-use kubeadm_config::certs::{Ca, Leaf, PemFile, Request, RequestFolder, kubeconfig_text};
+use kubeadm_config::certs::{Ca, Leaf, PemFile, Request, RequestDirectory, kubeconfig_text};
 use kubeadm_config::kubeadm::FileSetting;
 use operations::round_trip::{RoundTrip, Signed, how_to_go_on};
 use pki::{Certificate, Identity, PrivateKey, Profile};
@@ -23,18 +23,18 @@ struct Wanted {
 }
 
 impl Preparation<'_> {
-    pub(super) fn request_folder(&self) -> Result<Option<RequestFolder>, Finding> {
-        self.requests.map(|path| RequestFolder::read(&*self.context.host, path)).transpose()
+    pub(super) fn request_directory(&self) -> Result<Option<RequestDirectory>, Finding> {
+        self.requests.map(|path| RequestDirectory::read(&*self.context.host, path)).transpose()
     }
 
     /// Asks etcd's CA for the API server's first client certificate, if that is missing and `--csr-dir` is given.
     /// Returns false while the answer is awaited.
     pub(super) fn obtain_client_certificate(&self, node: &PlannedNode, batch: &mut Batch, found: &mut Findings) -> Result<bool, Finding> {
         let host = &*self.context.host;
-        if !self.config.is_sound || node.cluster.has_local_etcd() {
+        if !self.config.is_valid || node.cluster.has_local_etcd() {
             return Ok(true);
         }
-        let Some(folder) = self.request_folder()? else { return Ok(true) };
+        let Some(directory) = self.request_directory()? else { return Ok(true) };
         let Some(external) = node.pod.etcd_on(host) else { return Ok(true) };
         let files = FileSetting::ALL.map(|setting| PemFile::of_external(host, &external, setting));
         // Any other fault of these files is for the later checks to name.
@@ -43,9 +43,9 @@ impl Preparation<'_> {
 
         let own_key = if key.is_missing() { None } else { Some(key.private_key()?) };
         let wanted = Wanted { leaf: Leaf::EtcdClient, profile: Leaf::EtcdClient.bare_profile("", None), key: own_key, cas };
-        let Some(pair) = self.obtain(wanted, &folder, node, batch, found)? else {
+        let Some(pair) = self.obtain(wanted, &directory, node, batch, found)? else {
             let message = format!("{} does not exist, and awaits a signature from etcd's CA", certificate.title);
-            let awaited = cert::CA_KEYLESS.finding(message, how_to_go_on(&folder)).at(&certificate.location);
+            let awaited = cert::CA_KEYLESS.finding(message, how_to_go_on(&directory)).at(&certificate.location);
             found.add(awaited.with_severity(Severity::Warning));
             found.add(Findings::skipped("the API server's Pod and its etcd", "the client certificate is not signed yet"));
             return Ok(false);
@@ -72,7 +72,7 @@ impl Preparation<'_> {
         batch: &mut Batch,
         found: &mut Findings,
     ) -> Result<bool, Finding> {
-        let Some(folder) = self.request_folder()? else { return Ok(absent.is_empty()) };
+        let Some(directory) = self.request_directory()? else { return Ok(absent.is_empty()) };
         let host = &*self.context.host;
         let facts = node.config.on(host);
         let mut awaited = Vec::new();
@@ -81,7 +81,7 @@ impl Preparation<'_> {
                 return Err(shortfall);
             }
             let wanted = Wanted { leaf, profile: leaf.profile(node.cluster, &facts), key: None, cas: vec![ca.clone()] };
-            let Some(pair) = self.obtain(wanted, &folder, node, batch, found)? else {
+            let Some(pair) = self.obtain(wanted, &directory, node, batch, found)? else {
                 awaited.push(leaf.name());
                 continue;
             };
@@ -92,16 +92,16 @@ impl Preparation<'_> {
         if !awaited.is_empty() {
             let message = format!("kubeadm needs {}, and their certificates await a signature", text::list(&awaited));
             let place = Location::of_file(host.resolve(&node.cluster.pki_path(Ca::Kubernetes.stem(), "key")));
-            found.add(cert::KUBECONFIG_MISSING.finding(message, how_to_go_on(&folder)).at(&place));
+            found.add(cert::KUBECONFIG_MISSING.finding(message, how_to_go_on(&directory)).at(&place));
         }
         Ok(awaited.is_empty())
     }
 
     /// Checks the answer if there is one, and otherwise plans the request.
-    fn obtain(&self, wanted: Wanted, folder: &RequestFolder, node: &PlannedNode, batch: &mut Batch, found: &mut Findings) -> Result<Option<Identity>, Finding> {
+    fn obtain(&self, wanted: Wanted, directory: &RequestDirectory, node: &PlannedNode, batch: &mut Batch, found: &mut Findings) -> Result<Option<Identity>, Finding> {
         let Wanted { leaf, profile, key, cas } = wanted;
         let host = &*self.context.host;
-        let stored_key = PemFile::read(host, &folder.file(leaf, "key"));
+        let stored_key = PemFile::read(host, &directory.file(leaf, "key"));
         let has_new_key = key.is_none();
         let key = match key {
             Some(key) => key,
@@ -110,7 +110,7 @@ impl Preparation<'_> {
         };
         let mut request = Request { name: leaf.name(), profile, key, has_new_key, cas, previous: None };
 
-        let trip = RoundTrip { host, folder };
+        let trip = RoundTrip { host, directory };
         let Some(answer) = trip.answer(&request)? else {
             trip.send(&request, batch)?;
             return Ok(None);
@@ -123,17 +123,17 @@ impl Preparation<'_> {
 
     /// Ends the round trip of each answer that these changes have put in its place on the node.
     pub(super) fn clear_used_requests(&self, changes: &Changes) -> Result<(), Finding> {
-        let Some(folder) = self.request_folder()? else { return Ok(()) };
+        let Some(directory) = self.request_directory()? else { return Ok(()) };
         let host = &*self.context.host;
-        let installed: Vec<_> = changes.writes().filter(|entry| !entry.path.starts_with(&folder.path)).collect();
-        for name in folder.names() {
-            let Ok(answer) = PemFile::read(host, &folder.named(&name, "crt")).certificates() else { continue };
+        let installed: Vec<_> = changes.writes().filter(|entry| !entry.path.starts_with(&directory.path)).collect();
+        for name in directory.names() {
+            let Ok(answer) = PemFile::read(host, &directory.named(&name, "crt")).certificates() else { continue };
             let holds_answer = |content: &[u8]| {
                 pki::load_certificates(content).is_ok_and(|held| held.iter().any(|leaf| !leaf.is_ca && answer.contains(leaf)))
             };
             // A kubeconfig has its request's name, and holds the certificate in base64.
             if installed.iter().any(|entry| entry.path.ends_with(&name) || holds_answer(&entry.content)) {
-                RoundTrip { host, folder: &folder }.clear(&name)?;
+                RoundTrip { host, directory: &directory }.clear(&name)?;
             }
         }
         Ok(())

@@ -11,26 +11,26 @@ use report::{Finding, Gauge, Location, Report, Sample, Severity, table};
 use text::shell;
 use report::Failure;
 
-const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the folder holds." };
+const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the directory holds." };
 const SAVED: Gauge = Gauge { name: "snapshot_timestamp_seconds", help: "When the newest was saved, in Unix time." };
 const SIZE: Gauge = Gauge { name: "snapshot_size_bytes", help: "The size of the newest." };
 
 pub struct List<'a> {
-    pub folder: &'a Path,
+    pub directory: &'a Path,
     pub max_age: Option<SignedDuration>,
 }
 
 impl List<'_> {
     pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Failure> {
-        let shelf = etcd_data::shelf(self.folder)?;
+        let snapshot_store = etcd_data::snapshot_store(self.directory)?;
         report.add(
-            shelf.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),
+            snapshot_store.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),
         );
-        let usable: Vec<_> = shelf.iter().filter(|file| changed(file).is_none()).collect();
+        let usable: Vec<_> = snapshot_store.iter().filter(|file| changed(file).is_none()).collect();
         report.add(self.max_age.and_then(|limit| self.stale(&usable, limit, now)));
-        let entries = shelf.iter().map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
+        let entries = snapshot_store.iter().map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
         report.set("snapshots", entries.collect::<Vec<_>>());
-        let rows: Vec<_> = shelf.iter().map(|file| cells(file, now)).collect();
+        let rows: Vec<_> = snapshot_store.iter().map(|file| cells(file, now)).collect();
         report.say_all(table(["FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS"], &rows));
         report.measure(self.samples(&usable));
         Ok(())
@@ -41,21 +41,21 @@ impl List<'_> {
         let ages = usable.iter().map(|file| now.duration_since(file.time));
         let message = match ages.filter(|age| *age > SignedDuration::from_mins(-5)).min() {
             Some(age) if age <= limit => return None,
-            Some(age) => format!("the newest snapshot in {} is {} old", self.folder.display(), text::span(age)),
-            None => format!("{} has no usable snapshot", self.folder.display()),
+            Some(age) => format!("the newest snapshot in {} is {} old", self.directory.display(), text::span(age)),
+            None => format!("{} has no usable snapshot", self.directory.display()),
         };
         let fix = format!(
             "read the log of the job that saves them, and run kubeadm-etcd snapshot save {}",
-            shell(self.folder.display())
+            shell(self.directory.display())
         );
-        Some(codes::STALE.finding(message, fix).at(&Location::of_file(self.folder)))
+        Some(codes::STALE.finding(message, fix).at(&Location::of_file(self.directory)))
     }
 
-    /// An empty folder gives zeros, so that an alert on the age fires.
+    /// An empty directory gives zeros, so that an alert on the age fires.
     fn samples(&self, usable: &[&Shelved]) -> [Sample; 3] {
-        let folder = self.folder.display().to_string();
+        let directory = self.directory.display().to_string();
 let newest = usable.first();
-        let labels = [("folder", folder.as_str())];
+        let labels = [("folder", directory.as_str())];
         [
             COUNT.sample(&labels, usable.len() as u64),
             SAVED.sample(&labels, newest.map_or(0, |file| file.time.as_second())),

@@ -11,7 +11,7 @@ use host::files;
 use observe::{ClusterState, MemberState, Survey};
 use report::codes::{general, snapshot as codes};
 use report::{Finding, Report, Verb, progress};
-use rules::snapshot_source::{choose, judge, nobody};
+use rules::snapshot_source::{choose, check, nobody};
 use report::Failure;
 use operations::snapshot::{Download, Fetched};
 
@@ -20,7 +20,7 @@ use crate::commands::etcd_access::EtcdAccess;
 pub enum Target {
     File(PathBuf),
     /// With how many snapshots to keep there.
-    Folder(PathBuf, Option<usize>),
+    DirectoryHandle(PathBuf, Option<usize>),
     StandardOutput,
 }
 
@@ -42,7 +42,7 @@ let survey = Survey::of(self.context);
             let rules = access.rules(&first, &first.list, self.context.now);
             // Once any member has answered, the faults of the others are not why there is no source.
 let asked = if first.list.is_empty() { first.members.as_slice() } else { &[] };
-let faults = asked.iter().flat_map(|asked| rules.judge_member(asked));
+let faults = asked.iter().flat_map(|asked| rules.check_member(asked));
             let faults: Vec<_> = faults.filter(Finding::is_error).map(Finding::fatal).collect();
             report.add(if faults.is_empty() { vec![nobody(&first, self.member).fatal()] } else { faults });
             return Err(Failure::Refused); };
@@ -53,8 +53,8 @@ let comparing = async {
             }
             state
         };
-        let folder = match &self.target {
-            Target::Folder(folder, _) => folder.clone(),
+        let directory = match &self.target {
+            Target::DirectoryHandle(directory, _) => directory.clone(),
             Target::File(file) => Path::new(".").join(file).with_file_name(""),
             // What has gone down a pipe cannot be taken back, so the comparison comes first.
             Target::StandardOutput => {
@@ -67,22 +67,22 @@ let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-
         };
         let now = self.context.now;
         let download = self.download(likely);
-        let (state, fetched) = tokio::join!(comparing, download.to_folder(&folder, now));
+        let (state, fetched) = tokio::join!(comparing, download.to_directory(&directory, now));
         let source = self.checked_source(&state, report)?;
-        let fetched = if source.id() == likely.id() { fetched? } else { self.download(source).to_folder(&folder, now).await? };
-        self.store(fetched, &folder, report)
+        let fetched = if source.id() == likely.id() { fetched? } else { self.download(source).to_directory(&directory, now).await? };
+        self.store(fetched, &directory, report)
     }
 
     fn refuse_unfit_target(&self) -> Result<(), Finding> {
         match &self.target {
             Target::StandardOutput if io::stdout().is_terminal() => {
-                Err(general::USAGE.finding("standard output is a terminal", "name a file or a folder, or pipe it on"))
+                Err(general::USAGE.finding("standard output is a terminal", "name a file or a directory, or pipe it on"))
             }
             Target::File(file) => {
                 match [file.clone(), Metadata::path(file)].iter().find(|it| it.symlink_metadata().is_ok()) {
                     Some(taken) => Err(codes::NOT_SAVED.finding(
                         format!("{} exists, and is not replaced", taken.display()),
-                        "name another file, or a folder and --keep N",
+                        "name another file, or a directory and --keep N",
                     )),
                     None => Ok(()),
                 }
@@ -93,7 +93,7 @@ let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-
 
 fn checked_source<'s>(&self, state: &'s ClusterState, report: &mut Report) -> Result<&'s MemberState, Failure> {
         let source = choose(state, self.member).ok_or_else(|| nobody(state, self.member))?;
-        report.accept(judge(source, self.access.advice(state)))?;
+        report.accept(check(source, self.access.advice(state)))?;
         Ok(source)
     }
 
@@ -101,11 +101,11 @@ fn checked_source<'s>(&self, state: &'s ClusterState, report: &mut Report) -> Re
         Download { source, recipients: self.recipients, timeout: self.context.timeout }
     }
 
-    fn store(&self, fetched: Fetched, folder: &Path, report: &mut Report) -> Result<(), Failure> {
+    fn store(&self, fetched: Fetched, directory: &Path, report: &mut Report) -> Result<(), Failure> {
 let metadata = &fetched.metadata.clone();
         let path = match &self.target {
             Target::File(name) => name.clone(),
-            _ => etcd_data::new_name(folder, metadata)?,
+            _ => etcd_data::new_name(directory, metadata)?,
         };
         fetched.store(&path)?;
 report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&path).display())], false);
@@ -120,8 +120,8 @@ report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&p
             let keys = text::list(&metadata.encryption_keys);
             report.say(format!("Keep the API server's encryption keys elsewhere. It needs these to read it: {keys}."));
         }
-        if let Target::Folder(_, Some(keep)) = self.target {
-            for old in etcd_data::outdated(&etcd_data::shelf(folder)?, metadata.cluster_id, &path, keep) {
+        if let Target::DirectoryHandle(_, Some(keep)) = self.target {
+            for old in etcd_data::outdated(&etcd_data::snapshot_store(directory)?, metadata.cluster_id, &path, keep) {
                 files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
                 report.act([Verb::Removed.of(old.display())], false);
             }

@@ -10,10 +10,10 @@ use super::built::{A, B, C, CA, Cluster, authority, days, handshake, id, pair, u
 use super::table;
 
 /// Of `c`.
-fn judge(cluster: &Cluster) -> Findings {
+fn check(cluster: &Cluster) -> Findings {
     cluster.call(|rules| {
         let alarms = cluster.members[C].answer().into_iter().flat_map(|answer| rules.alarms(answer));
-        rules.judge(cluster.members[C].client.as_ref().unwrap()).into_iter().chain(alarms).collect()
+        rules.check(cluster.members[C].client.as_ref().unwrap()).into_iter().chain(alarms).collect()
     })
 }
 
@@ -30,11 +30,11 @@ fn serve<'a>(cluster: &'a mut Cluster, ca: &Authority, validity: Validity) -> &'
 #[test]
 fn each_fault_has_its_code() {
     const REJECTED: &[&str] = &["error etcd-client-cert-rejected"];
-    let stranger = |it: &mut Cluster| {
+    let foreign_member = |it: &mut Cluster| {
         it.fail(C, Fault::ClientRefused(UnknownCA)).probe(C).handshake.asked_for = Some(vec![Name::new(None, "other")]);
     };
     table(
-        judge,
+        check,
         &[
             (|_| (), &[], ""),
             (|it| _ = it.fail(C, Fault::NoSuchHost("no name".to_owned())), &["error etcd-no-such-host"], "(no name)"),
@@ -51,7 +51,7 @@ fn each_fault_has_its_code() {
             (|it| _ = it.fail(C, Fault::ClientRefused(CertificateExpired)), REJECTED, "by etcd's clock"),
             (|it| _ = it.fail(C, Fault::ClientRefused(UnknownCA)), REJECTED, "another CA with the same name"),
             (|it| _ = it.fail(C, Fault::ClientRefused(BadCertificate)), REJECTED, "filters by name"),
-            (stranger, REJECTED, "its issuer is not among them"),
+            (foreign_member, REJECTED, "its issuer is not among them"),
             (
                 |it| _ = anonymous(it).fail(C, Fault::ClientRefused(CertificateRequired)),
                 &["error etcd-client-cert-required"],
@@ -78,7 +78,7 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
     const TIMEOUT: &[&str] = &["error etcd-timeout"];
     const NO_QUORUM: &[&str] = &["error etcd-no-quorum"];
     table(
-        judge,
+        check,
         &[
             (
                 |it| knock(it, Fault::Refused, OtherPort::Open(2380)),
@@ -119,7 +119,7 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
 fn the_served_certificate_as_of_the_given_time() {
     const DISTRUST: Fault = Fault::ServerUntrusted;
     table(
-        judge,
+        check,
         &[
             (|it| _ = serve(it, &CA, days(-9, 31)), &[], ""),
             (|it| _ = serve(it, &CA, days(-9, 9)), &["warning etcd-server-expiring"], "9 days"),
@@ -147,7 +147,7 @@ fn the_read_and_the_alarms() {
         cluster.answer(C).read = Read::Denied("etcdserver: user name is empty".to_owned());
     }
     table(
-        judge,
+        check,
         &[
             (|it| it.answer(C).read = Read::WriteDenied, DENIED, "etcdctl user grant-role caller root"),
             (nameless, DENIED, "turn client-cert-auth on"),

@@ -8,11 +8,11 @@ use super::built::{A, B, C, CA, Cluster, NOW, credentials, id};
 use super::table;
 
 /// For an API server whose endpoints are the members that were not sought.
-fn judge_with(cluster: &Cluster, flags: &str) -> Findings {
-    judge_as(cluster, "v1.34.3", flags)
+fn check_with(cluster: &Cluster, flags: &str) -> Findings {
+    check_as(cluster, "v1.34.3", flags)
 }
 
-fn judge_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
+fn check_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
     let live = LiveEtcd { state: cluster.state(), version_pages: Vec::new() };
     let urls: Vec<_> = live.state.members.iter().filter(|it| it.sought.is_none()).map(|it| it.name.as_str()).collect();
     let manifest = format!(
@@ -23,18 +23,18 @@ fn judge_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
     let pod = ApiServerPod::parse(&Source::new("manifest", manifest)).unwrap();
     let files = ClientFiles { credentials: credentials(), ..ClientFiles::load([None, None, None]) };
     let rules = LiveRules { pod: &pod, external: pod.etcd.as_ref().unwrap(), live: &live };
-    Findings::from_iter([rules.judge(&files, Vec::new(), NOW), rules.leftover_data().into()])
+    Findings::from_iter([rules.check(&files, Vec::new(), NOW), rules.leftover_data().into()])
 }
 
-fn judge(cluster: &Cluster) -> Findings {
-    judge_with(cluster, "")
+fn check(cluster: &Cluster) -> Findings {
+    check_with(cluster, "")
 }
 
 #[test]
 fn the_endpoints_against_the_members() {
     const UNLISTED: &[&str] = &["warning etcd-member-unlisted"];
     table(
-        judge,
+        check,
         &[
             (|_| (), &[], "https://192.0.2.3:2379 answers: etcd 3.5.30, member c of 3"),
             (|it| _ = it.leave_out(C), UNLISTED, "=> add https://192.0.2.3:2379"),
@@ -75,10 +75,10 @@ fn the_endpoints_against_the_members() {
 fn old_api_servers_want_the_first_host_in_every_certificate() {
     let renamed = |it: &mut Cluster| it.probe(C).handshake.served = vec![CA.certificate.clone()];
     table(
-        |cluster| judge_as(cluster, "v1.14.3", ""),
+        |cluster| check_as(cluster, "v1.14.3", ""),
         &[(|_| (), &[], ""), (renamed, &["warning etcd-server-name"], "cannot fall back on https://192.0.2.3:2379")],
     );
-    table(judge, &[(renamed, &[], "")]);
+    table(check, &[(renamed, &[], "")]);
 }
 
 fn set_clock(cluster: &mut Cluster, time: &str) {
@@ -93,7 +93,7 @@ fn what_each_member_shows() {
         it.answer(A).version_page.as_mut().unwrap().asked -= jiff::SignedDuration::from_secs(30);
     };
     table(
-        judge,
+        check,
         &[
             (|it| it.status(A).version = "3.4.16".to_owned(), &["error etcd-version-too-old"], "runs etcd 3.4.16"),
             (|it| it.probe(A).handshake.agreed_on_protocol = false, &["error etcd-tls-handshake"], "ALPN"),
@@ -128,13 +128,13 @@ fn who_may_compact() {
     };
     let warns = |found: Findings| found.list.iter().any(|finding| finding.code.name == "etcd-auth-limited");
     for version in ["3.4.42", "3.5.28", "3.5.32", "3.6.9", "3.6.12", "3.7.0", "4.0.0"] {
-        assert!(warns(judge(&limited(version, true))), "{version}");
+        assert!(warns(check(&limited(version, true))), "{version}");
     }
     for version in ["3.3.27", "3.4.41", "3.5.27", "3.6.0", "3.6.8"] {
-        assert!(!warns(judge(&limited(version, true))) && warns(judge(&limited(version, false))), "{version}");
+        assert!(!warns(check(&limited(version, true))) && warns(check(&limited(version, false))), "{version}");
     }
     for (interval, compacts) in [("0", false), ("0s", false), ("10m", true)] {
-        let found = judge_with(&limited("3.5.30", false), &format!("--etcd-compaction-interval={interval}"));
+        let found = check_with(&limited("3.5.30", false), &format!("--etcd-compaction-interval={interval}"));
         assert_eq!(warns(found), compacts, "{interval}");
     }
 }

@@ -14,10 +14,10 @@ fn without_metrics(cluster: &mut Cluster) -> &mut Cluster {
 
 #[test]
 fn members_that_no_endpoint_leads_to() {
-    let judge =
+    let check =
         |cluster: &Cluster| cluster.advise(|it| [membership::unstarted(it), membership::down(it)].concat().into());
     table(
-        judge,
+        check,
         &[
             (|it| _ = it.add(true), &["warning member-unstarted"], "etcdctl member remove d)"),
             (|it| _ = it.add(false), &["error member-unstarted"], "etcdctl member remove d)"),
@@ -42,11 +42,11 @@ fn members_that_no_endpoint_leads_to() {
 
 #[test]
 fn what_the_list_tells_of_an_endpoint_that_does_not_serve() {
-    let judge = |cluster: &Cluster| -> Findings {
-        cluster.call(|rules| rules.judge_member(&rules.advice.state.members[C])).into()
+    let check = |cluster: &Cluster| -> Findings {
+        cluster.call(|rules| rules.check_member(&rules.advice.state.members[C])).into()
     };
     table(
-        judge,
+        check,
         &[
             (
                 |it| _ = it.stop(C),
@@ -66,8 +66,8 @@ fn what_the_list_tells_of_an_endpoint_that_does_not_serve() {
 fn no_fix_sends_the_user_to_a_dead_voter() {
     let mut cluster = Cluster::of(4);
     cluster.stop(D).remove(D).stop(A);
-    let found = cluster.call(|rules| rules.judge_member(&cluster.state().members[D]));
+    let found = cluster.call(|rules| rules.check_member(&cluster.state().members[D]));
     assert!(found[0].fix.ends_with(&format!("are at {}, {}", url(B, 2379), url(C, 2379))), "{}", found[0].fix);
-    let found = cluster.call(|rules| rules.judge_member(&rules.advice.state.members[A]));
+    let found = cluster.call(|rules| rules.check_member(&rules.advice.state.members[A]));
     assert!(found[0].fix.contains(&format!("ETCDCTL_ENDPOINTS={};", url(B, 2379))), "{}", found[0].fix);
 }

@@ -8,8 +8,8 @@ use super::table;
 const SPLIT: &[&str] = &["error etcd-cluster-mismatch"];
 const DIFFERS: &[&str] = &["error etcd-data-differs"];
 
-fn judge(cluster: &Cluster) -> Findings {
-    cluster.advise(|advice| Findings::from_iter([one_cluster::judge(advice, None).into(), one_cluster::hashed(advice)]))
+fn check(cluster: &Cluster) -> Findings {
+    cluster.advise(|advice| Findings::from_iter([one_cluster::check(advice, None).into(), one_cluster::hashed(advice)]))
 }
 
 /// `a` answers at the second endpoint too, from a process that started at this time.
@@ -23,7 +23,7 @@ fn twice(cluster: &mut Cluster, start: &str) {
 #[test]
 fn separate_clusters() {
     table(
-        judge,
+        check,
         &[
             (|it| _ = it.move_to_cluster(C, 0x200), SPLIT, "200 (c at https://192.0.2.3:2379)"),
             (|it| _ = it.move_to_cluster(C, 0x200), SPLIT, "2379 lists the others, so it was founded apart"),
@@ -46,7 +46,7 @@ fn different_data() {
     const C_BEHIND: [[i64; 3]; 3] = [[7; 3], [7; 3], [6; 3]];
     const C_AHEAD: [[i64; 3]; 3] = [[7; 3], [7; 3], [9; 3]];
     table(
-        judge,
+        check,
         &[
             (|it| _ = it.look_again(C_BEHIND), DIFFERS, "is at revision 6 after"),
             (|it| _ = it.look_again(C_BEHIND), DIFFERS, "--deep names the odd member"),
@@ -81,7 +81,7 @@ fn what_a_healthy_cluster_may_show() {
         it.members[A].hash = Some(Err(CallError::from_status(7, "permission denied".to_owned())));
     };
     table(
-        judge,
+        check,
         &[
             (|it| twice(it, "1"), &[], ""),
             (|it| _ = it.look_again([[7, 9, 12], [8, 11, 11], [9, 9, 15]]), &[], ""),
@@ -100,6 +100,6 @@ fn the_member_that_is_being_replaced_does_not_count() {
     let mut cluster = Cluster::of(3);
     cluster.move_to_cluster(C, 0x200);
     let fails_apart_from =
-        |index: usize| cluster.advise(|it| one_cluster::judge(it, Some(&cluster.members[index].name)));
+        |index: usize| cluster.advise(|it| one_cluster::check(it, Some(&cluster.members[index].name)));
     assert!(fails_apart_from(C).is_none() && fails_apart_from(B).is_some());
 }

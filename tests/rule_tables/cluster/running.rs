@@ -34,11 +34,11 @@ let peer = url(index, 2380);
 }
 
 /// On the host of `a`, with the files of the first `count` members.
-fn judge(cluster: &Cluster, count: usize) -> Findings {
-    judge_with(cluster, count, |_| "")
+fn check(cluster: &Cluster, count: usize) -> Findings {
+    check_with(cluster, count, |_| "")
 }
 
-fn judge_with(cluster: &Cluster, count: usize, lines: impl Fn(usize) -> &'static str) -> Findings {
+fn check_with(cluster: &Cluster, count: usize, lines: impl Fn(usize) -> &'static str) -> Findings {
     let machine = Memory { addresses: vec![host(A).parse().unwrap()], ..Memory::default() };
     for (name, content) in [("ca.crt", CA.certificate.pem()), ("own.crt", PAIR.leaf.pem()), ("own.key", PAIR.key.pem())]
     {
@@ -55,7 +55,7 @@ fn judge_with(cluster: &Cluster, count: usize, lines: impl Fn(usize) -> &'static
     let mut states = cluster.members.clone();
     states.iter_mut().enumerate().for_each(|(index, state)| state.name = listed(index).name);
     facts.groups[0].state = Some(ClusterState::new(states));
-    members::judge(&facts, Depth::Live, &Policy::default(), NOW)
+    members::check(&facts, Depth::Live, &Policy::default(), NOW)
 }
 
 fn call_peer(cluster: &mut Cluster, index: usize, outcome: Result<PeerView, Fault>) -> &mut Cluster {
@@ -92,7 +92,7 @@ fn why_a_member_has_no_quorum() {
     }
     let reaching = |it: &mut Cluster| _ = waiting_for(it, Ok(view()), None);
     table(
-        |cluster| judge(cluster, 1),
+        |cluster| check(cluster, 1),
         &[
             (|it| _ = waiting_for(it, Err(DROPPED), OPEN), TIMEOUTS, "client port answers => open TCP port 2380"),
             (|it| _ = waiting_for(it, Err(DROPPED), None), TIMEOUTS, "or the host is down"),
@@ -129,15 +129,15 @@ fn why_a_member_has_no_quorum() {
     ] {
         let mut cluster = Cluster::of(3);
         reaching(&mut cluster);
-        assert_says(&judge_with(&cluster, 1, |_| lines), codes, piece, lines);
+        assert_says(&check_with(&cluster, 1, |_| lines), codes, piece, lines);
     }
 }
 
 #[test]
 fn members_with_no_version_of_tls_in_common() {
     let lines = |index: usize| ["ETCD_TLS_MIN_VERSION=TLS1.3", "", "ETCD_TLS_MAX_VERSION=TLS1.2"][index];
-    assert_says(&judge_with(&Cluster::of(3), 2, lines), &[], "", "a and b");
-    assert_says(&judge_with(&Cluster::of(3), 3, lines), &["error member-peer-rejected"], "and c only TLS 1.2", "all");
+    assert_says(&check_with(&Cluster::of(3), 2, lines), &[], "", "a and b");
+    assert_says(&check_with(&Cluster::of(3), 3, lines), &["error member-peer-rejected"], "and c only TLS 1.2", "all");
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_peers_clock_is_read_from_its_peer_port() {
         let view = PeerView { clock_lead: Some(jiff::SignedDuration::from_secs(12)), ..view() };
         call_peer(it.leave_out(B).leave_out(C), C, Ok(view));
     };
-    table(|cluster| judge(cluster, 1), &[(ahead, &["warning etcd-clock-skew"], "192.0.2.3:2380 is 12 seconds ahead")]);
+    table(|cluster| check(cluster, 1), &[(ahead, &["warning etcd-clock-skew"], "192.0.2.3:2380 is 12 seconds ahead")]);
 }
 
 /// Only `a` has a file, so the others are known by their peer ports.
@@ -163,7 +163,7 @@ fn the_members_together() {
         call_peer(it.fail(C, Fault::TimedOut(Stage::Answer)), C, Ok(view()));
     };
     table(
-        |cluster| judge(cluster, 3),
+        |cluster| check(cluster, 3),
         &[
             (|_| (), &[], "c runs at https://192.0.2.3:2379, one of 3 members"),
             (|it| _ = it.stop(C), &["error etcd-refused"], "c does not run with these settings"),
@@ -182,7 +182,7 @@ fn the_members_together() {
 #[test]
 fn calls_from_this_host_to_a_peer() {
     table(
-        |cluster| judge(cluster, 1),
+        |cluster| check(cluster, 1),
         &[
             (
                 |it| _ = calling_c(it, Fault::ClientRefused(BadCertificate)),
@@ -207,7 +207,7 @@ fn a_member_that_differs_from_its_files() {
         cluster.each(|answer| answer.members[A].peer_urls = vec![peer_url.to_owned()]);
     }
     table(
-        |cluster| judge(cluster, 1),
+        |cluster| check(cluster, 1),
         &[
             (|it| it.probe(A).handshake = handshake(&pair(&CA, days(-50, 100))), STALE, "serves an older certificate"),
             (|it| it.probe(A).handshake.asked_for = None, STALE, "asks for no certificate"),

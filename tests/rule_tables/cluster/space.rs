@@ -26,7 +26,7 @@ fn the_fullest_member_against_its_quota() {
         it.answer(B).metrics.as_mut().unwrap().size_bytes = Some(QUOTA);
     };
     table(
-        |cluster| cluster.advise(space::judge),
+        |cluster| cluster.advise(space::check),
         &[
             (|it| _ = fill(it, 799_999, 700_000), &[], ""),
             (|it| _ = fill(it, 800_000, 700_000), &["warning member-quota"], "b at https://192.0.2.2:2379 takes 80%"),

@@ -64,9 +64,9 @@ fn the_alarms_column_has_what_any_member_told() {
 
 #[test]
 fn findings() {
-    let judge = |cluster: &Cluster| cluster.call(|rules| status::judge(rules.advice.state, &rows(cluster), rules));
+    let check = |cluster: &Cluster| cluster.call(|rules| status::check(rules.advice.state, &rows(cluster), rules));
     table(
-        judge,
+        check,
         &[
             (|_| (), &[], ""),
             (|it| _ = it.demote(C), &[], ""),

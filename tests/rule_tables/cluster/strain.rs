@@ -7,8 +7,8 @@ use rules::strain;
 use super::built::{A, B, C, Cluster, id};
 use super::table;
 
-fn judge(cluster: &Cluster) -> Findings {
-    cluster.advise(strain::judge).into()
+fn check(cluster: &Cluster) -> Findings {
+    cluster.advise(strain::check).into()
 }
 
 fn after(cluster: &mut Cluster, index: usize, hours: i64) -> &mut Metrics {
@@ -31,7 +31,7 @@ fn disks() {
         after(it, C, 1).syncs = timings(1000, 40, 2.0);
     };
     table(
-        judge,
+        check,
         &[
             (|_| (), &[], ""),
             (|it| after(it, B, 5).syncs = timings(0, 1_000_000, 0.02), &[], ""),
@@ -63,14 +63,14 @@ fn links_and_leaders() {
         metrics
     }
     table(
-        judge,
+        check,
         &[
             (|it| _ = after(it, B, 5).round_trips.insert(id(C), timings(100, 10, 0.5)), &[], ""),
             (|it| _ = far(it), &["note etcd-slow-link"], "to member c take over 200 ms"),
             (
                 |it| far(it).leader_changes = 20,
                 &["warning etcd-slow-link", "warning etcd-leader-changes"],
-                "=> mend etcd-slow-link first",
+                "=> fix etcd-slow-link first",
             ),
             (stalling, &["warning etcd-leader-changes"], "sent 40 heartbeats late"),
             (|it| after(it, B, 1).leader_changes = 7, &[], ""),
@@ -97,7 +97,7 @@ metrics.max_open_files = Some(1024);
         metrics
     }
     table(
-        judge,
+        check,
         &[
             (|it| _ = open(it, 690), &[], ""),
             (|it| _ = open(it, 700), &["warning etcd-open-files"], "raise LimitNOFILE"),

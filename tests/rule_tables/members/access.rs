@@ -45,8 +45,8 @@ table! { with_own_user() => check_unit;
         it.append(UNIT, "SupplementaryGroups=7")
     };
     a_key_with_an_acl: [], OPENED, |it| it.change(KEY, |file| (file.owner, file.has_acl) = (0, true));
-    a_closed_folder: ["error member-file-denied"; 6], "chmod a+x /etc/etcd", |it| {
-        it.change("/etc/etcd", |folder| folder.mode = 0o700)
+    a_closed_directory: ["error member-file-denied"; 6], "chmod a+x /etc/etcd", |it| {
+        it.change("/etc/etcd", |directory| directory.mode = 0o700)
     };
     data_of_roots: DENIED, "chown -R etcd /srv/etcd", |it| it.write("/srv/etcd/member/snap/db", "");
     run_by_root: [], OPENED, |it| it.edit(UNIT, "User=etcd", "User=root");

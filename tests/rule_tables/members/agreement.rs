@@ -16,7 +16,7 @@ fn list_a_fourth(lab: &Lab) {
 }
 
 table! { three_members() => check_all;
-    founders: [], "a, b, c agree", |_| ();
+    initial_members: [], "a, b, c agree", |_| ();
     a_founder_with_a_longer_list: DISAGREE, "only c has d=", |lab| list_a_fourth(lab);
     a_founder_with_another_token: DISAGREE, "TOKEN", |lab| lab.append(C, "ETCD_INITIAL_CLUSTER_TOKEN=other");
     a_later_member_may_differ: [], "the settings of c", |lab| {
@@ -39,7 +39,7 @@ fn the_odd_one_out_is_the_place() {
 }
 
 #[test]
-fn fifty_members_on_one_host_need_their_own_ports_and_folders() {
+fn fifty_members_on_one_host_need_their_own_ports_and_directories() {
     let lab = Lab::default();
     let url = |port: i32| format!("http://127.0.0.1:{port}");
     let list: Vec<_> = (0..50).map(|index| format!("m{index}={}", url(20_000 + index))).collect();

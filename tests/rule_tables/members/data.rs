@@ -13,7 +13,7 @@ table! { Member::new() => Member::check;
         it.write("/etc/kubernetes/admin.conf", "")
     };
     beside_kubeadms_own: [], SOUND, |it| it.set("DATA_DIR=/var/lib/etcd-data");
-    the_log_in_the_kubelets_folder: RESET, "ETCD_WAL_DIR", |it| it.set("WAL_DIR=/var/lib/kubelet/wal");
+    the_log_in_the_kubelets_directory: RESET, "ETCD_WAL_DIR", |it| it.set("WAL_DIR=/var/lib/kubelet/wal");
 }
 
 const POD: &str = "/etcd.yaml";
@@ -47,7 +47,7 @@ table! { pod() => check_pod;
     in_a_read_only_mount: LOST, "read-only", |lab| {
         lab.edit(POD, "mountPath: /data", "mountPath: /data, readOnly: true")
     };
-    behind_a_mount_of_the_kubelets_folder: RESET, "kubeadm reset", |lab| {
+    behind_a_mount_of_the_kubelets_directory: RESET, "kubeadm reset", |lab| {
         lab.edit(POD, "/srv/etcd", "/var/lib/kubelet/etcd")
     };
 }

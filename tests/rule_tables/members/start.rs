@@ -36,7 +36,7 @@ impl Member {
         let files =
             ["ca.crt", "server.crt", "server.key", "peer.crt", "peer.key"].map(|name| format!("/etc/etcd/pki/{name}"));
         files.iter().for_each(|file| self.change(file, |file| file.owner = USER));
-        self.change("/srv/etcd", |folder| folder.owner = USER);
+        self.change("/srv/etcd", |directory| directory.owner = USER);
     }
 }
 
@@ -64,11 +64,11 @@ table! { installed() => check_host;
     no_working_directory: REFUSED, "mkdir -p /srv/gone", |it| it.append(UNIT, "WorkingDirectory=/srv/gone");
     an_optional_working_directory: [], SOUND, |it| it.append(UNIT, "WorkingDirectory=-/srv/gone");
     few_descriptors: ["error member-value-invalid"], "LimitNOFILE is 100", |it| it.append(UNIT, "LimitNOFILE=100");
-    no_folder_for_its_log: ["error file-missing"], "needs /var/log/etcd,", |it| it.set("LOG_OUTPUTS=/var/log/etcd/out");
+    no_directory_for_its_log: ["error file-missing"], "needs /var/log/etcd,", |it| it.set("LOG_OUTPUTS=/var/log/etcd/out");
     joining_nobody: ["error member-join"], "names no other member", |it| {
         it.set("INITIAL_CLUSTER=a=https://198.51.100.1:2380 INITIAL_CLUSTER_STATE=existing")
     };
-    data_one_folder_deeper: ["warning member-data-folder"], "/srv/etcd/restored holds one", |it| {
+    data_one_directory_deeper: ["warning member-data-folder"], "/srv/etcd/restored holds one", |it| {
         it.write("/srv/etcd/restored/member/wal/0000000000000000-0000000000000000.wal", "")
     };
     once_started_by_root: DENIED, "chown -R etcd /srv/etcd", |it| {
@@ -80,7 +80,7 @@ table! { installed() => check_host;
         it.write("/srv/etcd/member/snap/db", "");
         it.append(UNIT, "ExecStartPre=+/bin/chown -R etcd /srv/etcd")
     };
-    a_folder_that_it_may_not_make: DENIED, "install -d -m 700 -o etcd /srv/new", |it| {
+    a_directory_that_it_may_not_make: DENIED, "install -d -m 700 -o etcd /srv/new", |it| {
         it.run_as_its_own_user();
         it.set("DATA_DIR=/srv/new")
     };

@@ -18,7 +18,7 @@ fn compare(node: &Node, own: Option<&Node>) -> Run {
     let stored = plan(node);
 let own = own.map(plan);
 let manifest = ApiServerPod::parse(&node.source(MANIFEST)).unwrap();
-    reported(drift::judge(
+    reported(drift::check(
         own.as_ref().map(|(pod, cluster)| (cluster, pod)),
         Some((&stored.1, &stored.0)),
         Some(&manifest),

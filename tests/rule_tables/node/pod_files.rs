@@ -6,11 +6,11 @@ const UNSEEN: [&str; 1] = ["error pod-file-unseen"];
 const MISSING: [&str; 1] = ["error pod-file-missing"];
 
 impl Node {
-    fn move_etcd_files(&self, folder: &str) {
+    fn move_etcd_files(&self, directory: &str) {
         for name in ["ca.crt", "client.crt", "client.key"] {
-            self.copy(&format!("/etc/etcd-tls/{name}"), &format!("{folder}/{name}"));
+            self.copy(&format!("/etc/etcd-tls/{name}"), &format!("{directory}/{name}"));
         }
-        self.edit(CONFIG, "/etc/etcd-tls", folder);
+        self.edit(CONFIG, "/etc/etcd-tls", directory);
     }
 
     /// The Pod reads `/audit/policy.yaml`, from the host's `/srv/audit`.
@@ -24,7 +24,7 @@ impl Node {
 
 table! { Node::new() => Node::check;
     inside_certificates_dir: [], "fits its key", |node| node.move_etcd_files("/etc/kubernetes/pki/etcd");
-    beside_certificates_dir: UNSEEN, "takes its folder for a part of", |node| {
+    beside_certificates_dir: UNSEEN, "takes its directory for a part of", |node| {
         node.move_etcd_files("/etc/kubernetes/pki-etcd")
     };
     in_no_mount: UNSEEN, "apiServer.extraVolumes", |node| {
@@ -32,7 +32,7 @@ table! { Node::new() => Node::check;
         node.extra_args("audit-policy-file=/srv/policy.yaml")
     };
     by_a_relative_path: UNSEEN, "not an absolute path", |node| node.extra_args("audit-policy-file=policy.yaml");
-    mounted_from_another_folder: [], "fits its key", |node| {
+    mounted_from_another_directory: [], "fits its key", |node| {
         node.write("/srv/audit/policy.yaml", "");
         node.mount_audit_policy("Directory")
     };

@@ -59,6 +59,6 @@ fn a_proxy_is_an_error_only_if_it_refuses_every_endpoint() {
         let outcome = |index| if index < refused { Err("answers 403".to_owned()) } else { Ok(()) };
         let endpoints = pod.all_endpoints().cloned().enumerate();
         let tunnels: Vec<_> = endpoints.map(|(index, endpoint)| Tunnel { endpoint, outcome: outcome(index) }).collect();
-        reported(proxied::judge(&pod, &tunnels)).finds(&[finding]).says("the proxy answers 403");
+        reported(proxied::check(&pod, &tunnels)).finds(&[finding]).says("the proxy answers 403");
     }
 }

@@ -106,10 +106,10 @@ fn the_nodes_ca_must_be_the_clusters_or_come_from_it() {
     let node = Node::prepared();
     let read = |path: &str| PemFile::read(&*node.context().host, Path::new(path));
     let roots = read(&pki("ca.crt")).certificates().unwrap();
-    let judge = |ca: &Ca| reported(secret::foreign_ca(&read(&node.write("/own.crt", ca.pem())), "api", &roots));
-    judge(&node.ca).finds(&[]);
-    judge(&Leaf::authority("issuing").signed_by(Some(&node.ca))).finds(&[]);
-    judge(&crate::new_ca("kubernetes"))
+    let check = |ca: &Ca| reported(secret::foreign_ca(&read(&node.write("/own.crt", ca.pem())), "api", &roots));
+    check(&node.ca).finds(&[]);
+    check(&Leaf::authority("issuing").signed_by(Some(&node.ca))).finds(&[]);
+    check(&crate::new_ca("kubernetes"))
         .finds(&["error cluster-config-mismatch"])
         .says("not the CA of the cluster at api");
 }

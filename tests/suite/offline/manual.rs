@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lab::{Ca, Lab, Leaf, project_file};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let listed = ["docs", "docs/procedures"].iter().flat_map(|folder| std::fs::read_dir(project_file(folder)).unwrap());
+    let listed = ["docs", "docs/procedures"].iter().flat_map(|directory| std::fs::read_dir(project_file(directory)).unwrap());
     let paths =
         listed.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).chain([project_file("README.md")]);
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()

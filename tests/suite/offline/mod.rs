@@ -1,4 +1,4 @@
-mod cluster_folder;
+mod cluster_directory;
 mod config;
 mod hostile;
 mod interface;

@@ -192,7 +192,7 @@ fn expiry_is_listed_for_people_and_for_prometheus() {
 }
 
 #[test]
-fn expiry_is_listed_on_an_etcd_host_and_for_a_cluster_folder() {
+fn expiry_is_listed_on_an_etcd_host_and_for_a_cluster_directory() {
     let site = Site::new();
     site.json("check-expiration --rootfs .").exits(2);
     site.ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1)).write(&site, "tls/server");

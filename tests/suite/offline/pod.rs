@@ -10,12 +10,12 @@ fn case_text(name: &str) -> String {
     std::fs::read_to_string(project_file("tests/cases").join(name)).unwrap()
 }
 
-fn pair(folder: &str, config: &str) -> Run {
-    let folder = project_file("tests/cases").join(folder);
-    Lab::new().json(&format!("check --config-only {0}/{config} {0}/{MANIFEST}", folder.display()))
+fn pair(directory: &str, config: &str) -> Run {
+    let directory = project_file("tests/cases").join(directory);
+    Lab::new().json(&format!("check --config-only {0}/{config} {0}/{MANIFEST}", directory.display()))
 }
 
-/// A site whose `apiServer` has these lines too. `LAB` stands for its folder.
+/// A site whose `apiServer` has these lines too. `LAB` stands for its directory.
 fn site_with(lines: &str) -> Site {
     let site = Site::new();
     let lines = lines.replace("LAB", &site.at("")).replace('\n', "\n  ");
@@ -133,7 +133,7 @@ fn a_link_is_followed_as_inside_the_pod() {
         ("mkdir out; mv tls/client.key out; ln -s $PWD/out/client.key tls", false),
         ("mkdir out; mv tls/client.key out; ln -s ../out/client.key tls", false),
         ("mkdir pki; mv tls/client.key pki/etcd.key; ln -s ../pki/etcd.key tls/client.key", true),
-        // It ends in a mount, and on its way passes through a folder that is in none.
+        // It ends in a mount, and on its way passes through a directory that is in none.
         ("mv tls/client.key tls/real; mkdir out; ln -s ../tls/real out/hop; ln -s ../out/hop tls/client.key", false),
         ("mv tls real; ln -s real tls", true),
     ] {

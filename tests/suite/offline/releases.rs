@@ -110,7 +110,7 @@ fn a_held_config_is_found_merged_and_placed() {
     assert_eq!(by_line(&check(&as_item(&flags), "")), ["11 note config-embedded", "18 error config-value"]);
     check(&format!("# rendered\n---\napiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster\n---\n{object}"), "")
         .warns(&[]);
-    check(&format!("{object}---\n{object}"), "").warns(&["config-embedded"]).says("is not judged");
+    check(&format!("{object}---\n{object}"), "").warns(&["config-embedded"]).says("is not checked");
     assert_eq!(by_line(&check(&as_item(&cluster("v1beta4", "v1.34.3", "")), "")), ["2 note config-embedded"]);
 
     let node = "nodes:\n- role: control-plane\n  kubeadmConfigPatches:\n  - |\n    kind: ClusterConfiguration\n    \

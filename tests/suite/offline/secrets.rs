@@ -46,7 +46,7 @@ fn shows_nothing(lab: &Lab, formats: &[&str], arguments: &str, variables: &[(&st
     formats.iter().map(run).max().unwrap()
 }
 
-/// Writes each text to a file of this name in a folder of its own, and returns the paths as arguments.
+/// Writes each text to a file of this name in a directory of its own, and returns the paths as arguments.
 fn write_all(lab: &Lab, name: &str, texts: impl Iterator<Item = String>) -> String {
     texts.enumerate().map(|(index, text)| lab.write(&format!("{index}/{name}"), text) + " ").collect()
 }

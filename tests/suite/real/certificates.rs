@@ -6,9 +6,9 @@ use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509Certif
 
 use lab::{ApiServer, Lab, Site};
 
-/// Every field but the random ones, for each file of a folder.
-fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, (u32, Vec<String>)> {
-    lab.files(folder).into_iter().map(|(name, (mode, content))| (name, (mode, describe_pem(&content)))).collect()
+/// Every field but the random ones, for each file of a directory.
+fn describe(lab: &Lab, directory: &str) -> BTreeMap<String, (u32, Vec<String>)> {
+    lab.files(directory).into_iter().map(|(name, (mode, content))| (name, (mode, describe_pem(&content)))).collect()
 }
 
 /// The same for one key, certificate or request. Ours also ask for their usages, which is left out.

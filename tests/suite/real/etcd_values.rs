@@ -45,7 +45,7 @@ const FOR_3_5: [&str; 40] = [
     "--experimental-enable-lease-checkpoint-persist",
     "--experimental-enable-lease-checkpoint-persist --experimental-enable-lease-checkpoint",
     "--experimental-compact-hash-check-time=0s",
-    "--listen-metrics-urls=unix:FOLDER/metrics.sock",
+    "--listen-metrics-urls=unix:DIRECTORY/metrics.sock",
 ];
 
 const FOR_3_4: [&str; 6] = [
@@ -54,7 +54,7 @@ const FOR_3_4: [&str; 6] = [
     "--log-level=warning",
     "--log-outputs=stdout,stderr",
     "--log-outputs=stdout,stderr --logger=zap",
-    "--listen-metrics-urls=unix://FOLDER/metrics.sock",
+    "--listen-metrics-urls=unix://DIRECTORY/metrics.sock",
 ];
 
 fn disagreement(release: &str, flags: &str) -> Option<String> {
@@ -64,7 +64,7 @@ let ca = Ca::new("ca");
     ca.issue(Leaf::server(&["127.0.0.1"])).write(&lab, "server");
     let client = format!("https://127.0.0.1:{}", free_port());
 let peer = format!("http://127.0.0.1:{}", free_port());
-    let flags = flags.replace("FOLDER", &lab.at(""));
+    let flags = flags.replace("DIRECTORY", &lab.at(""));
     let arguments = format!(
         "--name=a --data-dir=data --heartbeat-interval=10 --election-timeout=50 --unsafe-no-fsync \
          --listen-client-urls={client} --advertise-client-urls={client} --cert-file=server.crt --key-file=server.key \

@@ -1,6 +1,6 @@
 mod certificates;
 mod chains;
-mod cluster_folder;
+mod cluster_directory;
 mod cluster_state;
 mod disks;
 mod encryption;

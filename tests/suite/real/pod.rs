@@ -24,20 +24,20 @@ fn confirmed(site: &Site) -> Run {
 fn linked_certs_need_the_mount_that_the_fix_names() {
     let site = Site::with_etcd(1);
     site.sh("mkdir elsewhere; mv tls/client.* elsewhere; ln -s $PWD/elsewhere/client.{crt,key} tls");
-    let folder = site.at("elsewhere");
-    confirmed(&site).fails_only_with("pod-file-unseen").says(&format!("{folder} as its hostPath and mountPath"));
-    add_to_api_server(&site, &format!("extraVolumes: [{{name: a, hostPath: {folder}, mountPath: {folder}}}]"));
+    let directory = site.at("elsewhere");
+    confirmed(&site).fails_only_with("pod-file-unseen").says(&format!("{directory} as its hostPath and mountPath"));
+    add_to_api_server(&site, &format!("extraVolumes: [{{name: a, hostPath: {directory}, mountPath: {directory}}}]"));
     // A path after the port is as harmless as we say.
     site.endpoints(&[format!("{}/v3", site.etcd().clients[0])]);
     confirmed(&site).warns(&[]);
 }
 
 #[test]
-fn a_folder_whose_name_starts_as_certificates_dirs_is_not_mounted() {
+fn a_directory_whose_name_starts_as_certificates_dirs_is_not_mounted() {
     let site = Site::with_etcd(1);
     site.sh("mv tls pki-etcd");
     site.edit(Site::CONFIG, "/tls/", "/pki-etcd/");
-    confirmed(&site).fails_only_with("pod-file-unseen").says("kubeadm takes its folder for a part of");
+    confirmed(&site).fails_only_with("pod-file-unseen").says("kubeadm takes its directory for a part of");
 }
 
 #[test]

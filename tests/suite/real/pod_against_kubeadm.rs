@@ -106,7 +106,7 @@ fn each_release_writes_the_same_flags_and_mounts() {
 }
 
 #[test]
-fn the_folders_of_etcds_files_are_mounted_by_kubeadms_rules() {
+fn the_directories_of_etcds_files_are_mounted_by_kubeadms_rules() {
     for files in [
         "",
         FILES,
@@ -200,7 +200,7 @@ fn json_patches_apply_as_kubeadms_do() {
 }
 
 #[test]
-fn the_same_files_of_a_folder_count_in_the_same_order() {
+fn the_same_files_of_a_directory_count_in_the_same_order() {
     let add =
         |value: &str| format!(r#"[{{"op": "add", "path": "/spec/containers/0/command/-", "value": "--v={value}"}}]"#);
     let one = add("1");

@@ -21,8 +21,8 @@ fn node_in_an_outage(members: usize) -> Site {
     let site = Site::with_etcd(members);
     site.set("controlPlaneEndpoint", &format!("127.0.0.1:{}", free_port()));
     site.on_config("prepare").succeeds();
-    let folder = site.at("root/etc/kubernetes");
-    site.kubeadm("1.34", &format!("init phase kubeconfig admin --config kubeadm.yaml --kubeconfig-dir {folder}"))
+    let directory = site.at("root/etc/kubernetes");
+    site.kubeadm("1.34", &format!("init phase kubeconfig admin --config kubeadm.yaml --kubeconfig-dir {directory}"))
         .succeeds();
     install(&site);
     site

@@ -186,7 +186,7 @@ mod broken {
     broken! {
         ca_file_missing: ["file-missing"], "caFile", |site| site.up().remove("tls/ca.crt");
         key_file_missing: ["file-missing"], "keyFile", |site| site.up().remove("tls/client.key");
-        certificate_is_a_folder: ["file-unreadable"], "directory", |site| site.up().sh("rm tls/client.crt; mkdir tls/client.crt");
+        certificate_is_a_directory: ["file-unreadable"], "directory", |site| site.up().sh("rm tls/client.crt; mkdir tls/client.crt");
         certificate_in_der: ["file-format"], "-inform der",
             |site| site.up().sh("openssl x509 -in tls/client.crt -outform der -out der; mv der tls/client.crt");
         ca_with_a_byte_order_mark confirmed: ["file-format"], "byte order mark",

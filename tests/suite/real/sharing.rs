@@ -190,7 +190,7 @@ fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
     assert_eq!(refused.codes("error"), ["upload-needs-config"]);
     assert_eq!(plane.secret(), good);
 
-    // As on a real node, where kubeadm finds the files in its default folder.
+    // As on a real node, where kubeadm finds the files in its default directory.
     plane.sh("mkdir -p etc/kubernetes; cp -a pki etc/kubernetes/");
     let kubeadm = lab::tool("kubernetes-1.34", "kubeadm");
     let upload = format!(

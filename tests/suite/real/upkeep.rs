@@ -50,9 +50,9 @@ fn an_expired_etcd_client_is_listed_and_renewed_where_kubeadm_sees_nothing() {
 #[test]
 fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
     let plane = ControlPlane::start("1.34");
-    let folder = plane.at("root/etc/kubernetes");
+    let directory = plane.at("root/etc/kubernetes");
     plane
-        .kubeadm("1.34", &format!("init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir {folder}"))
+        .kubeadm("1.34", &format!("init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir {directory}"))
         .succeeds();
     plane.sh("mkdir -p root/$PWD; cp -a pki tls root/$PWD/");
     let before = plane.read("root/etc/kubernetes/super-admin.conf");
@@ -63,8 +63,8 @@ fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
     let after = plane.read("root/etc/kubernetes/super-admin.conf");
     let changed: Vec<_> = before.lines().zip(after.lines()).filter(|(old, new)| old != new).collect();
     assert!(matches!(changed[..], [(old, _)] if old.contains("client-certificate-data")));
-    plane.kubeadm("1.34", &format!("token list --kubeconfig {folder}/super-admin.conf")).succeeds();
-    plane.on_config(&format!("upload-certs --kubeconfig {folder}/super-admin.conf")).succeeds();
+    plane.kubeadm("1.34", &format!("token list --kubeconfig {directory}/super-admin.conf")).succeeds();
+    plane.on_config(&format!("upload-certs --kubeconfig {directory}/super-admin.conf")).succeeds();
 }
 
 trait Upkeep: Sized {
@@ -136,7 +136,7 @@ fn sync_leaves_what_kubeadm_itself_would_write() {
 }
 
 #[test]
-fn sync_adds_and_removes_the_tls_flags_and_mounts_their_folder() {
+fn sync_adds_and_removes_the_tls_flags_and_mounts_their_directory() {
     let mut site = Site::new();
     let with_tls = site.read(Site::CONFIG);
     site.start(EtcdSpec::plain(1));
@@ -169,7 +169,7 @@ fn sync_adds_and_removes_the_tls_flags_and_mounts_their_folder() {
 }
 
 #[test]
-fn sync_keeps_to_the_folder_of_a_manifest_that_lies_elsewhere() {
+fn sync_keeps_to_the_directory_of_a_manifest_that_lies_elsewhere() {
     let site = Site::with_etcd(1);
     let old = ApiServer::manifest(&site, "1.34", Site::CONFIG);
     site.write("top/home/copy.yaml", &old);

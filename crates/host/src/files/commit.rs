@@ -1,6 +1,6 @@
 //! Writes several files as one change.
 //!
-//! A journal in the locked folder lists the targets. Each file is staged beside its target and synced. Renaming the
+//! A journal in the locked directory lists the targets. Each file is staged beside its target and synced. Renaming the
 //! journal is the commit point: after a kill before it the next run removes the staged files, and after a kill past it
 //! the next run finishes the renames.
 
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Changes, Entry, FileMode, ReadError, read};
 use super::write_error::WriteError;
-use super::new_folders::NewFolders;
+use super::new_directories::NewDirectories;
 
 const STAGING_JOURNAL: &str = ".kubeadm-etcd-staging";
 const COMMITTED_JOURNAL: &str = ".kubeadm-etcd-committed";
@@ -25,22 +25,22 @@ const STAGED_SUFFIX: &str = ".kubeadm-etcd-new";
 
 
 /// Writes every file or none. The caller holds the lock on `folder`.
-pub fn commit(changes: &Changes, folder: &Path) -> Result<(), WriteError> {
+pub fn commit(changes: &Changes, directory: &Path) -> Result<(), WriteError> {
     let work =
         changes.writes().map(|entry| Ok((target_of(&entry.path)?, entry))).collect::<Result<Vec<_>, WriteError>>()?;
     if work.is_empty() {
         return Ok(());
     }
-    let folder = std::path::absolute(folder).map_err(|error| WriteError::io(folder, error))?;
-    let mut created = NewFolders::default();
-    let staged = stage(&work, &folder, &mut created);
+    let directory = std::path::absolute(directory).map_err(|error| WriteError::io(directory, error))?;
+    let mut created = NewDirectories::default();
+    let staged = stage(&work, &directory, &mut created);
     // Past the commit point this finishes the change; before it, this undoes the staging.
-    staged.and(recover(&folder))
+    staged.and(recover(&directory))
 }
 
-/// Whether a killed run left a change half made in this folder.
-pub fn interrupted(folder: &Path) -> bool {
-    folder.join(COMMITTED_JOURNAL).exists()
+/// Whether a killed run left a change half made in this directory.
+pub fn interrupted(directory: &Path) -> bool {
+    directory.join(COMMITTED_JOURNAL).exists()
 }
 
 /// A link is written through, so that it stays a link.
@@ -53,7 +53,7 @@ pub(super) fn target_of(path: &Path) -> Result<PathBuf, WriteError> {
     .map_err(|error| WriteError::io(path, error))
 }
 
-/// The leading dot also hides the file from a kubelet that watches the folder.
+/// The leading dot also hides the file from a kubelet that watches the directory.
 fn staged_name(target: &Path) -> PathBuf {
     let mut name = OsString::from(".");
     name.extend(target.file_name());
@@ -61,15 +61,15 @@ fn staged_name(target: &Path) -> PathBuf {
     target.with_file_name(name)
 }
 
-fn stage(work: &[(PathBuf, &Entry)], folder: &Path, created: &mut NewFolders) -> Result<(), WriteError> {
-    let journal = folder.join(STAGING_JOURNAL);
-    // Relative where it can be, so that a folder that was moved after a kill still recovers.
-    let listed = work.iter().map(|(target, _)| target.strip_prefix(folder).unwrap_or(target).as_os_str().as_bytes());
+fn stage(work: &[(PathBuf, &Entry)], directory: &Path, created: &mut NewDirectories) -> Result<(), WriteError> {
+    let journal = directory.join(STAGING_JOURNAL);
+    // Relative where it can be, so that a directory that was moved after a kill still recovers.
+    let listed = work.iter().map(|(target, _)| target.strip_prefix(directory).unwrap_or(target).as_os_str().as_bytes());
     let listing = listed.collect::<Vec<_>>().join(&0);
-    create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(folder, error))?;
+    create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(directory, error))?;
     let mut unsynced = BTreeSet::from([journal.clone()]);
     for (target, entry) in work {
-        let parent = target.parent().unwrap_or(folder);
+        let parent = target.parent().unwrap_or(directory);
 let staged = staged_name(target);
         created
             .make(parent)
@@ -77,10 +77,10 @@ let staged = staged_name(target);
             .map_err(|error| WriteError::io(target, error))?;
         unsynced.extend([staged, parent.to_owned()]);
     }
-    unsynced.extend(created.parents().chain(folder.parent()).map(Path::to_owned));
+    unsynced.extend(created.parents().chain(directory.parent()).map(Path::to_owned));
     sync_all(unsynced)?;
-    fs::rename(&journal, folder.join(COMMITTED_JOURNAL)).map_err(|error| WriteError::io(folder, error))?;
-    sync_all(BTreeSet::from([folder.to_owned()]))
+    fs::rename(&journal, directory.join(COMMITTED_JOURNAL)).map_err(|error| WriteError::io(directory, error))?;
+    sync_all(BTreeSet::from([directory.to_owned()]))
 }
 
 fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Metadata>) -> io::Result<()> {
@@ -98,7 +98,7 @@ fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Meta
 
 fn sync_all(paths: BTreeSet<PathBuf>) -> Result<(), WriteError> {
     paths.iter().try_for_each(|path| match File::open(path).and_then(|file| file.sync_all()) {
-        // A parent that we may not list, or a file system that cannot sync a folder.
+        // A parent that we may not list, or a file system that cannot sync a directory.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),
         other => other.map_err(|error| WriteError::io(path, error)),
     })
@@ -108,16 +108,16 @@ fn remove_if_present(path: &Path) -> io::Result<()> {
     if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) }
 }
 
-/// Brings the folder to the state before or after the batch that its journal describes.
-pub(super) fn recover(folder: &Path) -> Result<(), WriteError> {
+/// Brings the directory to the state before or after the batch that its journal describes.
+pub(super) fn recover(directory: &Path) -> Result<(), WriteError> {
     for name in [COMMITTED_JOURNAL, STAGING_JOURNAL] {
-        let journal = folder.join(name);
+        let journal = directory.join(name);
         let listing = match read(&journal) {
             Err(ReadError::Missing) => continue,
             other => other.map_err(|error| WriteError::io(&journal, io::Error::other(error)))?,
         };
         let mut unsynced = BTreeSet::new();
-        for target in listing.split(|&byte| byte == 0).map(|path| folder.join(OsStr::from_bytes(path))) {
+        for target in listing.split(|&byte| byte == 0).map(|path| directory.join(OsStr::from_bytes(path))) {
             let staged = staged_name(&target);
             let finished = if name == COMMITTED_JOURNAL && staged.exists() {
                 unsynced.extend(target.parent().map(Path::to_owned));

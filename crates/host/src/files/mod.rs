@@ -1,6 +1,6 @@
 //! This machine's disk: bounded reads, text, locks, and writes that are whole or absent.
 
-mod new_folders;
+mod new_directories;
 mod write_error;
 mod batch;
 mod commit;

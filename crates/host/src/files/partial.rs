@@ -1,4 +1,4 @@
-//! What a batch cannot do: a file too large for memory or in a folder that others share, and moving or removing one.
+//! What a batch cannot do: a file too large for memory or in a directory that others share, and moving or removing one.
 
 use std::os::unix::fs::OpenOptionsExt;
 use std::fs::{self, File, Permissions};
@@ -25,18 +25,18 @@ pub struct PartialFile {
 }
 
 impl PartialFile {
-    /// Also removes what killed runs left in the folder.
-    pub fn start(folder: &Path) -> Result<Self, WriteError> {
+    /// Also removes what killed runs left in the directory.
+    pub fn start(directory: &Path) -> Result<Self, WriteError> {
         let is_partial = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(PARTIAL);
         // A run locks its file before the first byte.
         let is_abandoned = |file: File| file.metadata().is_ok_and(|file| file.len() > 0) && file.try_lock().is_ok();
-        for path in folder.read_dir().into_iter().flatten().flatten().filter(is_partial).map(|entry| entry.path()) {
+        for path in directory.read_dir().into_iter().flatten().flatten().filter(is_partial).map(|entry| entry.path()) {
             if File::open(&path).is_ok_and(is_abandoned) {
                 let _ = fs::remove_file(path);
             }
         }
-        let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder);
-        let file = file.map_err(|error| WriteError::io(folder, error))?;
+        let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(directory);
+        let file = file.map_err(|error| WriteError::io(directory, error))?;
         // Not every file system has locks. There, no file is taken for abandoned either.
         let _ = file.as_file().lock();
         Ok(Self { file, unsynced: 0, syncing: None })
@@ -48,8 +48,8 @@ impl PartialFile {
 
     /// Never replaces a file.
     pub fn finish(self, name: &Path) -> Result<(), WriteError> {
-        let folder = name.parent().map_or(Ok(()), fs::create_dir_all);
-        let named = folder.and_then(|()| Ok(self.synced()?.persist_noclobber(name)?));
+        let directory = name.parent().map_or(Ok(()), fs::create_dir_all);
+        let named = directory.and_then(|()| Ok(self.synced()?.persist_noclobber(name)?));
         named.map(|_| sync_parent(name)).map_err(|error| WriteError::io(name, error))
     }
 
@@ -108,9 +108,9 @@ pub fn rename(from: &Path, to: &Path) -> Result<(), WriteError> {
     Ok(())
 }
 
-/// Not every file system can sync a folder.
+/// Not every file system can sync a directory.
 fn sync_parent(file: &Path) {
-    let _ = File::open(Path::new(".").join(file).with_file_name("")).and_then(|folder| folder.sync_all());
+    let _ = File::open(Path::new(".").join(file).with_file_name("")).and_then(|directory| directory.sync_all());
 }
 
 /// Creates or empties a file that only its owner may read.
@@ -124,15 +124,15 @@ mod tests {
 
     #[test]
     fn a_file_that_is_synced_on_the_way_arrives_whole_and_replaces_none() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
 let piece = vec![7; SYNC_AFTER];
-        let mut file = PartialFile::start(folder.path()).unwrap();
-let name = folder.path().join("name");
+        let mut file = PartialFile::start(directory.path()).unwrap();
+let name = directory.path().join("name");
         file.write_all(&piece).and_then(|()| file.write_all(b"end")).unwrap();
         assert!(file.syncing.is_some() && !name.exists());
         file.finish(&name).unwrap();
-        assert!(PartialFile::start(folder.path()).unwrap().finish(&name).is_err());
+        assert!(PartialFile::start(directory.path()).unwrap().finish(&name).is_err());
         assert!(fs::read(&name).unwrap() == [piece.as_slice(), b"end"].concat());
-        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+        assert_eq!(directory.path().read_dir().unwrap().count(), 1);
     }
 }

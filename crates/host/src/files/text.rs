@@ -80,13 +80,13 @@ let text = self.source.text();
             let fix = format!("name a text file, or {convert}");
             return Some(refuse("holds NUL bytes: it is a binary file, or UTF-16", &fix).at(&self.source.whole()));
         }
-        let is_passed_over =
+        let is_skipped =
             |line: &str| accepted == Encoding::Utf8OutsideComments && line.trim_start().starts_with(['#', ';']);
         let mut start = 0;
         if !self.has_bad_bytes { return None; }
 let mut bad = None;
 for line in text.split_inclusive('\n') {
-    if let Some(at) = line.find(char::REPLACEMENT_CHARACTER) && !is_passed_over(line) { bad = Some(start + at); break; }
+    if let Some(at) = line.find(char::REPLACEMENT_CHARACTER) && !is_skipped(line) { bad = Some(start + at); break; }
     start += line.len();
 }
 let bad = bad?;

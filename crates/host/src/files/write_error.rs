@@ -28,9 +28,9 @@ impl From<WriteError> for Finding {
         let (code, fix, path) = match &error {
 WriteError::Host(error) => return error.clone().into(),
             WriteError::Io { path, .. } => {
-                (&general::WRITE_FAILED, "make the folder writable, with free space, and run the command again", path)
+                (&general::WRITE_FAILED, "make the directory writable, with free space, and run the command again", path)
             }
-            WriteError::Locked(folder) => (&general::FOLDER_LOCKED, "wait for the other run to end", folder),
+            WriteError::Locked(directory) => (&general::DIRECTORY_LOCKED, "wait for the other run to end", directory),
         };
         code.finding(error.to_string(), fix).at(&Location::of_file(path))
     }

@@ -122,20 +122,20 @@ content => Ok(content),
         Ok((!target.is_empty()).then(|| target.into()))
     }
 
-    fn list(&self, folder: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
+    fn list(&self, directory: &Path) -> Result<Option<Vec<DirEntry>>, HostError> {
         // A pattern that matches nothing makes stat fail. The second call follows links, and wins where it can.
         let script = r#"if [ -d "$f" ]; then
 ls -A "$f/." >/dev/null; cd "$f"; echo directory
 for follow in '' -L; do stat $follow -c '%A %s %Y %n' -- * .[!.]* ..?* 2>/dev/null || :; done
 fi"#;
-        let output = self.look(folder, script)?;
+        let output = self.look(directory, script)?;
         let Some(lines) = output.as_deref().and_then(|output| output.strip_prefix("directory")) else { return Ok(None) };
         let parse = |line: &str| {
             let mut fields = line.splitn(4, ' ');
-            let is_folder = fields.next()?.starts_with('d');
+            let is_directory = fields.next()?.starts_with('d');
             let length = fields.next()?.parse().ok()?;
             let modified = fields.next()?.parse().ok()?;
-            Some(DirEntry { name: fields.next()?.to_owned(), is_folder, length, modified })
+            Some(DirEntry { name: fields.next()?.to_owned(), is_directory, length, modified })
         };
         let mut by_name = std::collections::BTreeMap::new();
         for entry in lines.lines().filter_map(parse) {
@@ -161,9 +161,9 @@ fi"#;
     }
 
     /// Only a read-only file system keeps root from writing.
-    fn room(&self, folder: &Path) -> Result<Option<Room>, HostError> {
+    fn room(&self, directory: &Path) -> Result<Option<Room>, HostError> {
         let script = r#"if [ -d "$f" ] && [ ! -w "$f" ] && [ "$(id -u)" = 0 ]; then :; else stat -f -c '%b %S %f %a' "$f"; fi"#;
-        let Some(output) = self.look(folder, script)? else { return Ok(None) };
+        let Some(output) = self.look(directory, script)? else { return Ok(None) };
         let numbers: Result<Vec<u64>, _> = output.split_whitespace().map(str::parse).collect();
         match numbers.as_deref() {
             Ok([]) => Ok(Some(Room::ReadOnly)),
@@ -190,18 +190,18 @@ tail -c {JOURNAL_BYTES} | base64 -w 32768",
     }
 
     /// The host's shell holds it until the connection ends. A host without flock(1) is not locked.
-    fn lock(&self, folder: &Path, mode: LockMode) -> Result<Lock, WriteError> {
-        self.change(folder, &format!("mkdir -p {0}; : <{0}", self.quoted(folder)))?;
+    fn lock(&self, directory: &Path, mode: LockMode) -> Result<Lock, WriteError> {
+        self.change(directory, &format!("mkdir -p {0}; : <{0}", self.quoted(directory)))?;
         let wait = if mode == LockMode::Wait { "-w 50" } else { "-n" };
-        let script = format!("exec 9<{}; ! command -v flock || flock {wait} 9", self.quoted(folder));
+        let script = format!("exec 9<{}; ! command -v flock || flock {wait} 9", self.quoted(directory));
 match self.exchange(&script, SCRIPT_TIME)?.status {
-0 => Ok(Lock::held_elsewhere(folder)),
-_ => Err(WriteError::Locked(folder.to_owned())),
+0 => Ok(Lock::held_elsewhere(directory)),
+_ => Err(WriteError::Locked(directory.to_owned())),
 }
     }
 
     /// Every file is staged beside its target and synced before the first is renamed. A link is written through.
-    fn write(&self, changes: &Changes, folder: &Path) -> Result<(), WriteError> {
+    fn write(&self, changes: &Changes, directory: &Path) -> Result<(), WriteError> {
         let mut stage = String::new();
 let mut staged = String::new();
 let mut rename = String::new();
@@ -226,7 +226,7 @@ let new = format!("\"$new{index}\"");
         if staged.is_empty() {
             Ok(())
         } else {
-            self.change(folder, &format!("trap '' HUP PIPE\n{stage}sync{staged}\n{rename}"))
+            self.change(directory, &format!("trap '' HUP PIPE\n{stage}sync{staged}\n{rename}"))
         }
     }
 
@@ -239,20 +239,20 @@ let new = format!("\"$new{index}\"");
         self.change(file, &format!("rm -f {}", self.quoted(file)))
     }
 
-    fn remove_tree(&self, folder: &Path) -> Result<(), WriteError> {
-        self.change_within(folder, &format!("rm -rf {}", self.quoted(folder)), LONG_SCRIPT_TIME)
+    fn remove_tree(&self, directory: &Path) -> Result<(), WriteError> {
+        self.change_within(directory, &format!("rm -rf {}", self.quoted(directory)), LONG_SCRIPT_TIME)
     }
 
-    fn create_private_dir(&self, folder: &Path) -> Result<(), WriteError> {
-        self.change(folder, &format!("mkdir -p -m 700 {}", self.quoted(folder)))
+    fn create_private_dir(&self, directory: &Path) -> Result<(), WriteError> {
+        self.change(directory, &format!("mkdir -p -m 700 {}", self.quoted(directory)))
     }
 
-    fn set_owner(&self, folder: &Path, user: Option<&str>) -> Result<(), WriteError> {
+    fn set_owner(&self, directory: &Path, user: Option<&str>) -> Result<(), WriteError> {
         let owner = match user {
             Some(user) => format!("-- {}", shell(user)),
-            None => format!("--reference={}", self.quoted(&folder.with_file_name(""))),
+            None => format!("--reference={}", self.quoted(&directory.with_file_name(""))),
         };
-        self.change(folder, &format!("chown -R {owner} {}", self.quoted(folder)))
+        self.change(directory, &format!("chown -R {owner} {}", self.quoted(directory)))
     }
 
     fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError> {

@@ -143,11 +143,11 @@ let mut line = Vec::new();
                 line.clear();
             }
         };
-        let last_words =
+        let fatal_log_line =
             move || BufReader::new(errors).lines().map_while(Result::ok).filter(|line| !line.trim().is_empty()).last();
         thread::Builder::new().spawn(relay).map_err(|error| cannot_run_ssh(destination, &error))?;
         let complaints =
-            thread::Builder::new().spawn(last_words).ok();
+            thread::Builder::new().spawn(fatal_log_line).ok();
         let mut session = Self { destination: destination.to_owned(), ssh, scripts, lines, complaints };
         // This also reads past whatever a login prints.
         session.exchange(PRELUDE, LOGIN_TIME)?;

@@ -11,5 +11,5 @@ pub use kubeconfig::kubeconfig_text;
 pub use pem_file::{PemFile, load_pair};
 pub use plan::{CaPlan, CaState, CertificateWriter, MissingLeaf, Plan, ServiceAccount};
 pub use signatures::{Request, Signatures};
-pub use signer::{Issued, RequestFolder, Signer};
+pub use signer::{Issued, RequestDirectory, Signer};
 pub use table::{Ca, Content, Home, Leaf, Part, SharedFile, shared_files};

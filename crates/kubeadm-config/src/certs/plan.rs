@@ -9,7 +9,7 @@ use host::files::{Batch, FileMode};
 use pki::{Authority, Certificate, IssueError, PrivateKey, Profile, PublicKey};
 use report::progress;
 
-use super::{Ca, Issued, Leaf, PemFile, RequestFolder, Signer};
+use super::{Ca, Issued, Leaf, PemFile, RequestDirectory, Signer};
 use crate::kubeadm::ClusterConfig;
 
 /// What `prepare` has to make.
@@ -18,7 +18,7 @@ pub struct Plan {
     pub reused: Vec<PathBuf>,
     pub cas: Vec<CaPlan>,
     pub service_account: ServiceAccount,
-    /// Signed certificates and their keys, to be copied from the folder of signing requests.
+    /// Signed certificates and their keys, to be copied from the directory of signing requests.
     pub returned: Vec<(Leaf, [PemFile; 2])>,
 }
 
@@ -54,7 +54,7 @@ pub enum ServiceAccount {
 pub struct CertificateWriter<'a> {
     pub cluster: &'a ClusterConfig,
     pub host: &'a dyn Host,
-    pub requests: Option<&'a RequestFolder>,
+    pub requests: Option<&'a RequestDirectory>,
     pub now: Timestamp,
     /// A dry run writes nothing, so it makes the quickest kind of key.
     pub dry_run: bool,
@@ -112,7 +112,7 @@ impl CertificateWriter<'_> {
         };
         let (issuer, signer) = match (state, self.requests) {
             (CaState::Keyless(_), None) => return Ok(()),
-            (CaState::Keyless(issuer), Some(folder)) => (issuer.clone(), Signer::Requests(folder.clone())),
+            (CaState::Keyless(issuer), Some(directory)) => (issuer.clone(), Signer::Requests(directory.clone())),
             (CaState::Present(authority), _) => by_key(authority.clone()),
             (CaState::New, _) => {
                 let key = new_key(keys, self.path(ca.stem(), "key"), batch)?;
@@ -123,7 +123,7 @@ impl CertificateWriter<'_> {
         };
         for MissingLeaf { leaf, profile, key } in leaves {
             let key_path = match &signer {
-                Signer::Requests(folder) => folder.file(*leaf, "key"),
+                Signer::Requests(directory) => directory.file(*leaf, "key"),
                 Signer::Key { .. } => self.path(leaf.stem(), "key"),
             };
             let key = key.clone().map_or_else(|| new_key(keys, key_path, batch), Ok)?;

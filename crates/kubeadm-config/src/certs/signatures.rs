@@ -34,7 +34,7 @@ pub struct Signatures {
 }
 
 impl Signatures {
-    /// With the keys that earlier runs have made, if there is a folder for them.
+    /// With the keys that earlier runs have made, if there is a directory for them.
     pub fn new(stored_keys: Option<BTreeMap<String, PrivateKey>>) -> Self {
         let are_stored = stored_keys.is_some();
         Self { are_stored, new_keys: RefCell::new(stored_keys.into_iter().flatten().collect()), ..Self::default() }
@@ -53,7 +53,7 @@ impl Signatures {
         let answer = self.answer(&request.name);
         if answer.is_some() || self.is_sealed.get() { return Ok(answer); }
 let Some(ca) = request.cas.first() else { return Ok(None) };
-        let authority = Authority::create(&stand_in_name(ca), PrivateKey::generate(Algorithm::EcdsaP256)?, validity)?;
+        let authority = Authority::create(&placeholder_name(ca), PrivateKey::generate(Algorithm::EcdsaP256)?, validity)?;
         let leaf = authority.issue(&request.profile, &request.key.public, validity)?;
         let key = request.key.clone();
 let mut open = self.open.borrow_mut();
@@ -89,10 +89,10 @@ let mut open = self.open.borrow_mut();
     }
 
     pub fn stands_in_for(ca: &Certificate, leaf: &Certificate) -> bool {
-        leaf.issuer.common_name == Some(stand_in_name(ca))
+        leaf.issuer.common_name == Some(placeholder_name(ca))
     }
 }
 
-fn stand_in_name(ca: &Certificate) -> String {
+fn placeholder_name(ca: &Certificate) -> String {
     format!("stand-in-{:.32}", pki::sha256_hex(&ca.der))
 }

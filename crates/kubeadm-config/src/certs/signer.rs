@@ -14,7 +14,7 @@ pub enum Signer {
     /// The intermediates travel with each leaf.
     Key { authority: Authority, intermediates: Vec<Certificate> },
     /// The CA's key is elsewhere.
-    Requests(RequestFolder),
+    Requests(RequestDirectory),
 }
 
 pub enum Issued {
@@ -36,8 +36,8 @@ impl Signer {
                 let leaf = authority.issue(profile, &key.public, validity)?;
                 Issued::Certificate(Identity { leaf, intermediates: intermediates.clone(), key })
             }
-            Self::Requests(folder) => {
-                let (path, request) = folder.request(&leaf.name(), profile, &key)?;
+            Self::Requests(directory) => {
+                let (path, request) = directory.request(&leaf.name(), profile, &key)?;
                 Issued::Request(path, request)
             }
         })
@@ -46,12 +46,12 @@ impl Signer {
 
 /// Holds `NAME.csr` for each request, and `NAME.crt` once it is signed.
 #[derive(Clone, Debug)]
-pub struct RequestFolder {
+pub struct RequestDirectory {
     pub path: PathBuf,
     earlier: HashMap<PathBuf, Vec<u8>>,
 }
 
-impl RequestFolder {
+impl RequestDirectory {
     pub fn read(host: &dyn Host, path: &Path) -> Result<Self, Finding> {
         let mut earlier = HashMap::new();
         for file in host.paths_in(path)? {

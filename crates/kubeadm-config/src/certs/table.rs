@@ -71,8 +71,8 @@ pub enum Home {
     CertificatesDir,
     /// Inside a kubeconfig in `/etc/kubernetes`.
     Kubeconfig,
-    /// A member's part of a cluster folder.
-    MemberFolder,
+    /// A member's part of a cluster directory.
+    MemberDirectory,
 }
 
 /// The certificate; its home and its path there, less `.crt` or `.key`; its CA; its common name, unless that is its
@@ -81,7 +81,7 @@ struct Row(Leaf, Home, &'static str, Ca, Option<&'static str>, &'static [Usage],
 
 #[rustfmt::skip]
 const TABLE: [Row; 14] = {
-    use {Ca::{Etcd, FrontProxy, Kubernetes}, Home::{CertificatesDir as Pki, Kubeconfig, MemberFolder}};
+    use {Ca::{Etcd, FrontProxy, Kubernetes}, Home::{CertificatesDir as Pki, Kubeconfig, MemberDirectory}};
     const CLIENT: &[Usage] = &[Usage::Client];
     // A member is also a client: the peer of other members, and the server of its own JSON gateway.
     const BOTH: &[Usage] = &[Usage::Server, Usage::Client];
@@ -99,8 +99,8 @@ const TABLE: [Row; 14] = {
         Row(Leaf::Scheduler, Kubeconfig, "scheduler.conf", Kubernetes, Some("system:kube-scheduler"), CLIENT, Some("kube-scheduler")),
         Row(Leaf::SuperAdmin, Kubeconfig, "super-admin.conf", Kubernetes, Some("kubernetes-super-admin"), CLIENT, None),
         Row(Leaf::Kubelet, Kubeconfig, "kubelet.conf", Kubernetes, None, CLIENT, None),
-        Row(Leaf::MemberServer, MemberFolder, "pki/server", Etcd, None, BOTH, None),
-        Row(Leaf::MemberPeer, MemberFolder, "pki/peer", Etcd, None, BOTH, None),
+        Row(Leaf::MemberServer, MemberDirectory, "pki/server", Etcd, None, BOTH, None),
+        Row(Leaf::MemberPeer, MemberDirectory, "pki/peer", Etcd, None, BOTH, None),
     ]
 };
 

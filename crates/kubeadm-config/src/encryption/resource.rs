@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Kubernetes' own resources that are looked at, each with its folder under the prefix. The first two always are.
+/// Kubernetes' own resources that are looked at, each with its directory under the prefix. The first two always are.
 const BUILT_IN: [(&str, &str); 10] = [
     ("secrets", "secrets"),
     ("configmaps", "configmaps"),
@@ -44,10 +44,10 @@ impl Resource {
     }
 
     /// Under the API server's prefix. None for a wildcard, and where it is not known.
-    pub fn folder(&self) -> Option<String> {
+    pub fn directory(&self) -> Option<String> {
         let built_in = BUILT_IN.into_iter().find(|(name, _)| Self::parse(name) == *self);
         let is_custom = self.name != "*" && self.group.contains('.');
-        built_in.map(|(_, folder)| format!("{folder}/")).or(is_custom.then(|| format!("{}/{}/", self.group, self.name)))
+        built_in.map(|(_, directory)| format!("{directory}/")).or(is_custom.then(|| format!("{}/{}/", self.group, self.name)))
     }
 
     /// Why the API server refuses this name, and what to write.

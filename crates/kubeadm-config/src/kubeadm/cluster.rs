@@ -234,7 +234,7 @@ fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
         fields.parse(path, fields::image_repository);
     }
     for gate in gates::listed(fields.node, fields.api) {
-        fields.found.add(gates::judge(gate, release, fields.api));
+        fields.found.add(gates::check(gate, release, fields.api));
     }
 }
 

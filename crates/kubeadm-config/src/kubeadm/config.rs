@@ -25,7 +25,7 @@ pub struct Config {
     pub certificate_key: Option<CertificateKey>,
     pub join: Option<Join>,
     /// False if a value outside the etcd section was refused, so that the certificates' contents are unknown.
-    pub is_sound: bool,
+    pub is_valid: bool,
     /// False if flags stand for it.
     pub is_file: bool,
 }
@@ -144,9 +144,9 @@ let stated = find(DocumentKind::Cluster);
         None => (NodeConfig::default(), None),
     };
     let join = find(DocumentKind::Join).map(|document| read_join(document, &mut values));
-    let is_sound = !has_wrong_type && !policy.upholds_error(&values.list);
+    let is_valid = !has_wrong_type && !policy.upholds_error(&values.list);
     found.add(values);
-    found.add(fitness::judge(&documents, cluster.as_ref()));
+    found.add(fitness::check(&documents, cluster.as_ref()));
     if let (Some(cluster), Some((node, api)), false) = (&mut cluster, cluster_document, etcd_is_unclear) {
         cluster.read_etcd(&mut Fields { node, api, found });
     }
@@ -155,7 +155,7 @@ let stated = find(DocumentKind::Cluster);
             .finding("it is unclear which etcd the config means", "fix the etcd section")
             .at(location));
     }
-    Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_sound, is_file: true })
+    Ok(Config { location: location.clone(), cluster, node, certificate_key, join, is_valid, is_file: true })
 }
 
 fn read_join(document: &Document, found: &mut Findings) -> Join {

@@ -98,7 +98,7 @@ pub(super) fn select(stream: &Stream, file: &Location, found: &mut Findings) -> 
         found.add(
             config::EMBEDDED
                 .finding(
-                    "the items of this list are judged, and kubeadm itself reads no list",
+                    "the items of this list are checked, and kubeadm itself reads no list",
                     "give kubeadm the items as documents, with --- between them",
                 )
                 .at(&list.location),

@@ -104,7 +104,7 @@ fn has_variable(node: &Node) -> bool {
         || node.items().iter().chain(node.entries().iter().map(|entry| &entry.node)).any(has_variable)
 }
 
-/// clusterctl fills in `${NAME}`. Such values are left out, save those of an external etcd, which is what is judged.
+/// clusterctl fills in `${NAME}`. Such values are left out, save those of an external etcd, which is what is checked.
 fn without_variables(node: &Node) -> Node {
     let kept = |entry: &Entry| match entry.node.text() {
         _ if &*entry.key.value == "external" => Some(entry.clone()),
@@ -119,7 +119,7 @@ fn without_variables(node: &Node) -> Node {
     Node { value, location: node.location.clone() }
 }
 
-/// Whether what can be judged in the file is no input for kubeadm as it stands.
+/// Whether what can be checked in the file is no input for kubeadm as it stands.
 pub(super) fn is_foreign(stream: &Stream) -> bool {
     !holders(stream).is_empty() || stream.documents.iter().any(|node| text_of(node, "kind") == "List")
 }
@@ -138,12 +138,12 @@ pub(super) fn cluster_configuration(stream: &Stream, found: &mut Findings) -> Re
     let is_external = |held: &Held| held.node.at("etcd.external").is_some();
     held.sort_by_key(|held| (!is_external(held), held.node.entry("etcd").is_none(), held.version.is_none()));
     for other in held.iter().skip(1).filter(|held| is_external(held)) {
-        let message = "this second config with an external etcd is not judged: one is, at a time";
+        let message = "this second config with an external etcd is not checked: one is, at a time";
         let finding = config::EMBEDDED.finding(message, "check it in a file of its own").at(&other.node.location);
         found.add(finding.with_severity(Severity::Warning));
     }
     let Some(Held { node, version, what }) = held.into_iter().next() else { return Ok(None) };
-    let message = format!("only the ClusterConfiguration in {what} is judged, not the file that kubeadm will get");
+    let message = format!("only the ClusterConfiguration in {what} is checked, not the file that kubeadm will get");
     found.add(config::EMBEDDED.finding(message, "check that file too, on the node").at(&node.location));
     let mut entries = modernize(&node).entries().to_vec();
     if let Some(version) = version {

@@ -7,7 +7,7 @@ use super::ClusterConfig;
 use super::documents::{Document, DocumentKind};
 use super::release::{ApiVersion, KubernetesRelease, STILL};
 
-pub(super) fn judge(documents: &[Document], cluster: Option<&ClusterConfig>) -> Findings {
+pub(super) fn check(documents: &[Document], cluster: Option<&ClusterConfig>) -> Findings {
     // An embedded config has no apiVersion: the program that holds it chooses one.
     let own = documents.iter().filter_map(|document| Some((document.api, &document.node.get("apiVersion")?.location)));
     let mut versions: Vec<_> = own.collect();

@@ -108,7 +108,7 @@ impl Config {
             node: NodeConfig::default(),
             certificate_key: None,
             join: None,
-            is_sound: true,
+            is_valid: true,
             is_file: false,
         }
     }

@@ -28,7 +28,7 @@ pub(super) fn listed(document: &Node, api: ApiVersion) -> &[Entry] {
 document.get("featureGates").map_or(&[], Node::entries)
 }
 
-pub(super) fn judge(gate: &Entry, release: KubernetesRelease, api: ApiVersion) -> Option<Finding> {
+pub(super) fn check(gate: &Entry, release: KubernetesRelease, api: ApiVersion) -> Option<Finding> {
     let name = &*gate.key.value;
     let finding = match GATES.iter().find(|(known, _)| *known == name) {
         Some(_) if name == "RootlessControlPlane" && release.is_stated && release.is_at_least(35) => config::VALUE

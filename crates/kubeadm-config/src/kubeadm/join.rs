@@ -107,12 +107,12 @@ fn read_discovery(fields: &mut Fields, document: &Location) -> Option<Discovery>
     let pins = fields.parse_all(&hashes, |text| {
         text.parse().or_else(|problem: &str| object(problem, "copy it from kubeadm token create --print-join-command"))
     });
-    let is_waived =
+    let is_allowed =
         fields.node.at(&format!("{BY_TOKEN}.unsafeSkipCAVerification")).and_then(yaml::Node::bool) == Some(true);
     if pins.len() < fields.texts(&hashes).len() {
         return None;
     }
-    if pins.is_empty() && !is_waived {
+    if pins.is_empty() && !is_allowed {
         fields.add(Discovery::refuse_unpinned().at(&location).fatal());
         return None;
     }

@@ -63,7 +63,7 @@ impl NodeConfig {
             name: name.map(|name| name.value),
             address: address.map(|address| address.value),
             port: fields.node.at(&port_path).and_then(|port| port.text()?.parse().ok()).filter(|port| *port != 0),
-            patches_directory: patches_directory.map(|folder| folder.map(PathBuf::from)),
+            patches_directory: patches_directory.map(|directory| directory.map(PathBuf::from)),
             assumed: Vec::new(),
         }
     }

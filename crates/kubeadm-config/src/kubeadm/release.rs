@@ -140,7 +140,7 @@ impl KubernetesRelease {
 
     /// For a release past the tables.
     pub fn note(self) -> Option<Finding> {
-        let message = format!("{self} is newer than any release that is known here, and is judged as 1.{NEWEST} is");
+        let message = format!("{self} is newer than any release that is known here, and is checked as 1.{NEWEST} is");
         self.is_newer_than_known()
             .then(|| config::RELEASE_UNKNOWN.finding(message, "read its release notes, or use a newer kubeadm-etcd"))
     }

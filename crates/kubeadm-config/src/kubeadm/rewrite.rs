@@ -19,7 +19,7 @@ type Edit = (Range<usize>, String);
 pub const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
 
 impl ApiServerPod {
-    /// This manifest's text with other etcd settings, whose paths are the Pod's. A folder that it cannot see is mounted
+    /// This manifest's text with other etcd settings, whose paths are the Pod's. A directory that it cannot see is mounted
     /// as `model` mounts it, or else at its own path.
     pub fn with_etcd(&self, wanted: &External, model: &Self, host: &dyn Host) -> Result<String, Finding> {
         manifest(self, wanted, &self.mounts_lacking(wanted, model, host)).ok_or_else(|| {
@@ -43,11 +43,11 @@ impl ClusterConfig {
     }
 }
 
-/// A kubelet would start a backup in the manifests folder as a second API server. kubeadm keeps its own in `tmp` beside
+/// A kubelet would start a backup in the manifests directory as a second API server. kubeadm keeps its own in `tmp` beside
 /// it, and a kubelet passes over a name that starts with a dot.
-pub fn backup_folder(absolute_manifest: &Path) -> PathBuf {
-    let folder = absolute_manifest.with_file_name("");
-    if folder.ends_with("manifests") { folder.with_file_name("tmp") } else { folder.join(".backups") }
+pub fn backup_directory(absolute_manifest: &Path) -> PathBuf {
+    let directory = absolute_manifest.with_file_name("");
+    if directory.ends_with("manifests") { directory.with_file_name("tmp") } else { directory.join(".backups") }
 }
 
 /// A whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
@@ -164,8 +164,8 @@ pub fn manifest(manifest: &ApiServerPod, wanted: &External, mounts: &[NewMount])
         }
     }
     let names = (0..).map(|index| format!("etcd-certs-{index}")).filter(|name| !text.contains(name));
-    for (NewMount { on_host: folder, in_pod: inside }, name) in mounts.iter().zip(names) {
-        let [path, inside] = [folder, inside].map(|path| scalar(&path.display().to_string()));
+    for (NewMount { on_host: directory, in_pod: inside }, name) in mounts.iter().zip(names) {
+        let [path, inside] = [directory, inside].map(|path| scalar(&path.display().to_string()));
         let mount = [format!("mountPath: {inside}"), format!("name: {name}"), "readOnly: true".to_owned()];
         let volume = [
             "hostPath:".to_owned(),

@@ -17,7 +17,7 @@ impl Config {
 }
 
 impl ClusterConfig {
-    /// From here on, every check judges the config as the kubeadm of `target` would: its least etcd, above all.
+    /// From here on, every check checks the config as the kubeadm of `target` would: its least etcd, above all.
     pub fn upgrade_to(&mut self, target: Version) -> Findings {
         let current = self.release;
 let target = KubernetesRelease { version: target, is_stated: true };
@@ -25,10 +25,10 @@ let target = KubernetesRelease { version: target, is_stated: true };
         let mut found = current.distance_to(target, stated);
         found.add(self.api_unread_by(target));
         // What the config's own release refuses has been reported.
-        let is_sound_now = |gate: &_| !gates::judge(gate, current, self.api).is_some_and(|finding| finding.is_error());
-        for gate in gates::listed(&self.document, self.api).iter().filter(|gate| is_sound_now(gate)) {
+        let is_valid_now = |gate: &_| !gates::check(gate, current, self.api).is_some_and(|finding| finding.is_error());
+        for gate in gates::listed(&self.document, self.api).iter().filter(|gate| is_valid_now(gate)) {
             let fix = "remove it here and, with kubectl -n kube-system edit configmap kubeadm-config, in the cluster";
-            found.add(gates::judge(gate, target, self.api).map(|finding| Finding { fix: fix.to_owned(), ..finding }));
+            found.add(gates::check(gate, target, self.api).map(|finding| Finding { fix: fix.to_owned(), ..finding }));
         }
         if target.version.minor != current.version.minor { found.add(target.note()); }
         if !found.has_error() {

@@ -13,7 +13,7 @@ use crate::kubeadm::{External, FileSetting};
 
 impl ApiServerPod {
     /// [`Self::etcd`], with the host's paths of its files. A file that the Pod cannot see keeps its path, so that its
-    /// content is judged all the same.
+    /// content is checked all the same.
     pub fn etcd_on(&self, host: &dyn Host) -> Option<External> {
         let mut etcd = self.etcd.clone()?;
         // Go's own way to replace the system's roots.

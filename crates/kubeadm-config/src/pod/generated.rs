@@ -182,20 +182,20 @@ fn volumes(cluster: &ClusterConfig, host: Option<&dyn Host>) -> BTreeMap<String,
             map([("name", text(name, place)), ("hostPath", map([("path", from), ("type", kind)], place))], place);
         (name.to_owned(), (mount, volume))
     };
-    let own = |name: &str, folder: &str, place: &Location| {
-        pair(name, [folder, folder, "DirectoryOrCreate"].map(|value| text(value, place)), place)
+    let own = |name: &str, directory: &str, place: &Location| {
+        pair(name, [directory, directory, "DirectoryOrCreate"].map(|value| text(value, place)), place)
     };
     let pki = cluster.certificates_dir.display().to_string();
     let mut all =
         BTreeMap::from([own("k8s-certs", &pki, place_of_pki(cluster)), own("ca-certs", SYSTEM_CAS, &cluster.location)]);
     if let Some(external) = cluster.external() {
-        let folders = etcd_folders(cluster, &pki).into_iter().enumerate();
-        all.extend(folders.map(|(index, folder)| own(&format!("etcd-certs-{index}"), &folder, &external.location)));
+        let directories = etcd_directories(cluster, &pki).into_iter().enumerate();
+        all.extend(directories.map(|(index, directory)| own(&format!("etcd-certs-{index}"), &directory, &external.location)));
     }
     // Where the host is not seen, a directory counts as mounted. A file in it is then reported when it is read.
-let exists = |folder: &&str| host.is_none_or(|host| host.stat(&host.resolve(Path::new(folder))) != Ok(None));
-    let present = optional_folders(cluster.release).into_iter().filter(exists);
-    all.extend(present.map(|folder| own(&folder.trim_start_matches('/').replace('/', "-"), folder, &cluster.location)));
+let exists = |directory: &&str| host.is_none_or(|host| host.stat(&host.resolve(Path::new(directory))) != Ok(None));
+    let present = optional_directories(cluster.release).into_iter().filter(exists);
+    all.extend(present.map(|directory| own(&directory.trim_start_matches('/').replace('/', "-"), directory, &cluster.location)));
     for item in setting(cluster, "extraVolumes", "apiServerExtraVolumes").map_or(&[][..], Node::items) {
         let field = |name| item.get(name).cloned().unwrap_or_else(|| text("", &item.location));
         let name = text_at(item, "name").unwrap_or("");
@@ -205,26 +205,26 @@ let exists = |folder: &&str| host.is_none_or(|host| host.stat(&host.resolve(Path
 }
 
 /// Where the links in `/etc/ssl/certs` lead. kubeadm mounts those that exist.
-fn optional_folders(release: KubernetesRelease) -> Vec<&'static str> {
+fn optional_directories(release: KubernetesRelease) -> Vec<&'static str> {
     let red_hat: &[_] =
         if release.is_at_least(31) { &["/etc/pki/ca-trust", "/etc/pki/tls/certs"] } else { &["/etc/pki"] };
     [red_hat, &["/etc/ca-certificates", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"]].concat()
 }
 
 /// kubeadm compares characters, not the parts of a path: it takes `pki-etcd` to lie inside `pki`.
-fn etcd_folders(cluster: &ClusterConfig, pki: &str) -> BTreeSet<String> {
-    let mounted = [&optional_folders(cluster.release)[..], &[SYSTEM_CAS, pki]].concat();
+fn etcd_directories(cluster: &ClusterConfig, pki: &str) -> BTreeSet<String> {
+    let mounted = [&optional_directories(cluster.release)[..], &[SYSTEM_CAS, pki]].concat();
     let files = FileSetting::ALL.into_iter().filter_map(|setting| cluster.external()?.file(setting));
-    let mut folders = BTreeSet::<String>::new();
-    for folder in files.map(|file| clean(&format!("{}/..", file.value.display()))) {
-        if !mounted.iter().any(|other| folder.starts_with(other)) {
-            folders.retain(|other| !other.starts_with(&folder));
-            if !folders.iter().any(|other| folder.starts_with(other)) {
-                folders.insert(folder);
+    let mut directories = BTreeSet::<String>::new();
+    for directory in files.map(|file| clean(&format!("{}/..", file.value.display()))) {
+        if !mounted.iter().any(|other| directory.starts_with(other)) {
+            directories.retain(|other| !other.starts_with(&directory));
+            if !directories.iter().any(|other| directory.starts_with(other)) {
+                directories.insert(directory);
             }
         }
     }
-    folders
+    directories
 }
 
 /// An absolute path as Go's `path.Clean` leaves it.

@@ -19,9 +19,9 @@ impl ApiServerPod {
             let flag = self.flag(flag)?;
             Some((key, text(convert(&flag.value)?, &flag.location)))
         };
-        let folder = self
+        let directory = self
             .certificates_dir()
-            .map(|folder| ("certificatesDir", text(folder.value.to_string_lossy(), &folder.location)));
+            .map(|directory| ("certificatesDir", text(directory.value.to_string_lossy(), &directory.location)));
         let networking = [
             setting("serviceSubnet", "service-cluster-ip-range", &|range| Some(range.to_owned())),
             setting("dnsDomain", "service-account-issuer", &|issuer| {
@@ -29,7 +29,7 @@ impl ApiServerPod {
             }),
         ];
         let networking = ("networking", map(networking.into_iter().flatten(), &self.location));
-        let mut cluster = ClusterConfig::implied_by(&map(folder.into_iter().chain([networking]), &self.location));
+        let mut cluster = ClusterConfig::implied_by(&map(directory.into_iter().chain([networking]), &self.location));
         cluster.release = self.release;
         let has_local_files = |etcd: &External| {
             let mut usual = FileSetting::ALL.into_iter().zip(generated::LOCAL_ETCD_FILES);
@@ -43,13 +43,13 @@ impl ApiServerPod {
         cluster
     }
 
-    /// On the host: the folder that most of kubeadm's own flags point into, since `extraArgs` may have moved some.
+    /// On the host: the directory that most of kubeadm's own flags point into, since `extraArgs` may have moved some.
     fn certificates_dir(&self) -> Option<Located<PathBuf>> {
         let files = generated::PKI_FLAGS.iter().filter_map(|(flag, _)| self.flag(flag));
-        let folders: Vec<_> =
+        let directories: Vec<_> =
             files.filter_map(|file| Some((Path::new(&file.value).parent()?, &file.location))).collect();
         let (inside, place) =
-            folders.iter().max_by_key(|(folder, _)| folders.iter().filter(|(other, _)| other == folder).count())?;
+            directories.iter().max_by_key(|(directory, _)| directories.iter().filter(|(other, _)| other == directory).count())?;
         Some(Located::new(self.host_path(None, inside).unwrap_or_else(|_| inside.to_path_buf()), place))
     }
 

@@ -62,7 +62,7 @@ pub struct ApiServerPod {
     pub overrides: Vec<Override>,
     /// What kubeadm, the kubelet or the API server would refuse in it, and what could not be worked out.
     pub faults: Findings,
-    /// Whether it is judged as an upgrade would start it.
+    /// Whether it is checked as an upgrade would start it.
     pub is_upgrade: bool,
     /// The whole manifest, and the API server's container in it.
     pub(super) document: Node,
@@ -70,7 +70,7 @@ pub struct ApiServerPod {
 }
 
 impl ApiServerPod {
-    /// From here on, it is judged as the Pod that an upgrade would start, if that kept its flags.
+    /// From here on, it is checked as the Pod that an upgrade would start, if that kept its flags.
     pub fn upgrade_to(&mut self, version: Version) {
         self.release = KubernetesRelease { version, is_stated: true };
 self.is_upgrade = true;

@@ -113,7 +113,7 @@ let path = text_at(node, "mountPath");
             }
             (_, None) => refuse(format!("the mount {name} has no mountPath"), "add it", node),
             (_, Some(path)) if !taken.insert(path) => {
-                let fix = "remove one; kubeadm itself mounts certificatesDir and the folders of etcd.external's files";
+                let fix = "remove one; kubeadm itself mounts certificatesDir and the directories of etcd.external's files";
                 refuse(format!("two volumes are mounted at {path}"), fix, node);
             }
             (Some(volume), Some(path)) => {
@@ -153,7 +153,7 @@ impl ApiServerPod {
         if self.is_filled_in_later(&path.to_string_lossy()) {
             return Err(Unseen::Unknown("the kubelet fills in a part of its path"));
         }
-        // The image's working folder is its root.
+        // The image's working directory is its root.
         let mut inside = PathBuf::from("/");
 let mut pending = reversed_parts(path);
 let mut links = 0;
@@ -164,9 +164,9 @@ let mut links = 0;
             }
             // The runtime follows the links of a mount's own path on the host.
             let is_mount = self.mounts.iter().any(|mount| mount.path == inside.join(&part));
-            let folder = if !is_mount && links < MAX_LINKS { self.behind_mount(&inside).ok() } else { None };
-            let link = match host.zip(folder) {
-Some((host, folder)) => host.read_link(&host.resolve(&folder).join(&part)).map_err(Unseen::Unreadable)?,
+            let directory = if !is_mount && links < MAX_LINKS { self.behind_mount(&inside).ok() } else { None };
+            let link = match host.zip(directory) {
+Some((host, directory)) => host.read_link(&host.resolve(&directory).join(&part)).map_err(Unseen::Unreadable)?,
 None => None,
 };
 match link {
@@ -206,13 +206,13 @@ let mut added = Vec::new();
                     Err(Unseen::LinksOut(target)) => target,
                     _ => break,
                 };
-                let Some(inside) = end.parent().filter(|folder| folder.is_absolute() && folder.parent().is_some())
+                let Some(inside) = end.parent().filter(|directory| directory.is_absolute() && directory.parent().is_some())
                 else {
                     break;
                 };
-                let folder = model.behind_mount(inside).unwrap_or_else(|_| inside.to_owned());
+                let directory = model.behind_mount(inside).unwrap_or_else(|_| inside.to_owned());
                 let volume = Volume {
-                    host_path: Located::new(folder.clone(), &file.location),
+                    host_path: Located::new(directory.clone(), &file.location),
                     path_type: Some(PathType::DirectoryOrCreate),
                 };
                 pod.mounts.push(Mount {
@@ -221,7 +221,7 @@ let mut added = Vec::new();
                     sub_path: PathBuf::new(),
                     stays_empty: false,
                 });
-                added.push(NewMount { on_host: folder, in_pod: inside.to_owned() });
+                added.push(NewMount { on_host: directory, in_pod: inside.to_owned() });
             }
         }
         added
@@ -256,8 +256,8 @@ impl Unseen {
             Self::Unknown(reason) => Findings::skipped(format!("whether the API server's Pod sees {title}"), *reason),
             Self::Unreadable(error) => error.prevents(format!("whether the API server's Pod sees {title}")),
 Self::Unmounted => unmounted(pod, &title, &file.value, &file.location).into(),
-            Self::InEmptyVolume(folder) => {
-                let message = format!("{title} is in the emptyDir at {}, which nothing fills", folder.display());
+            Self::InEmptyVolume(directory) => {
+                let message = format!("{title} is in the emptyDir at {}, which nothing fills", directory.display());
                 let fix = "mount a hostPath volume there in its place";
                 pod::FILE_UNSEEN.finding(message, fix).at(&file.location).into()
             }
@@ -280,7 +280,7 @@ fn unmounted(pod: &ApiServerPod, title: &str, path: &Path, place: &Location) -> 
     }
     let starts_alike = |mount: &&Mount| path.to_string_lossy().starts_with(&*mount.path.to_string_lossy());
     let cause = match pod.mounts.iter().find(starts_alike) { Some(mount) if pod.origin != Origin::Manifest => {
-format!(": kubeadm takes its folder for a part of {}, and does not mount it", mount.path.display()) }
+format!(": kubeadm takes its directory for a part of {}, and does not mount it", mount.path.display()) }
 _ => String::new(),
     };
     pod::FILE_UNSEEN
@@ -289,13 +289,13 @@ _ => String::new(),
 }
 
 fn how_to_mount(pod: &ApiServerPod, file: &Path) -> String {
-    let folder = file.parent().filter(|folder| folder.parent().is_some()).unwrap_or(file).display();
+    let directory = file.parent().filter(|directory| directory.parent().is_some()).unwrap_or(file).display();
     match pod.origin {
         Origin::Manifest => {
-            format!("add a hostPath volume for {folder} to the manifest, and mount it at the same path")
+            format!("add a hostPath volume for {directory} to the manifest, and mount it at the same path")
         }
         _ => format!(
-            "add an item to apiServer.extraVolumes with a name, and with {folder} as its hostPath and mountPath"
+            "add an item to apiServer.extraVolumes with a name, and with {directory} as its hostPath and mountPath"
         ),
     }
 }

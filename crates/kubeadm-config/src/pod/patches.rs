@@ -1,4 +1,4 @@
-//! kubeadm's folder of patches: which files count, and in what order.
+//! kubeadm's directory of patches: which files count, and in what order.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ const TARGET: &str = "kube-apiserver";
 const OTHER_TARGETS: [&str; 5] =
     ["etcd", "kube-controller-manager", "kube-scheduler", "kubeletconfiguration", "corednsdeployment"];
 
-/// A real folder has a handful.
+/// A real directory has a handful.
 const MAX_FILES: usize = 1000;
 const MAX_DEPTH: usize = 64;
 
@@ -28,13 +28,13 @@ enum PatchType {
 }
 
 /// None if kubeadm would stop.
-pub fn apply(pod: &Node, folder: &Located<PathBuf>, host: &dyn Host, found: &mut Findings) -> Option<Node> {
-    apply_all(pod.clone(), folder, host, found).map_err(|finding| found.add(finding)).ok()
+pub fn apply(pod: &Node, directory: &Located<PathBuf>, host: &dyn Host, found: &mut Findings) -> Option<Node> {
+    apply_all(pod.clone(), directory, host, found).map_err(|finding| found.add(finding)).ok()
 }
 
-fn apply_all(mut pod: Node, folder: &Located<PathBuf>, host: &dyn Host, found: &mut Findings) -> Result<Node, Finding> {
+fn apply_all(mut pod: Node, directory: &Located<PathBuf>, host: &dyn Host, found: &mut Findings) -> Result<Node, Finding> {
     let mut applied = 0;
-    for path in files_in(folder, host)? {
+    for path in files_in(directory, host)? {
         let name = path.file_name().map_or_else(String::new, |name| name.to_string_lossy().into_owned());
         let place = Location::of_file(&path);
         let is_ours = name.starts_with(TARGET);
@@ -101,7 +101,7 @@ fn within_limits(node: &Node, applied: usize, place: &Location) -> Result<(), Fi
 }
 
 fn past_limit(message: String, place: &Location) -> Finding {
-    general::INPUT_LIMIT.finding(message, "name the right folder: no real patches come near this limit").at(place)
+    general::INPUT_LIMIT.finding(message, "name the right directory: no real patches come near this limit").at(place)
 }
 
 /// The name is `TARGET[SUFFIX][+TYPE].EXTENSION`, and the suffix ends at the first dot or plus.
@@ -113,16 +113,16 @@ fn patch_type(name: &str) -> Option<PatchType> {
     types.into_iter().find(|(word, _)| rest.starts_with(word)).map(|(_, kind)| kind)
 }
 
-/// In order of name, with the files of a folder inside at that folder's turn.
-fn files_in(folder: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
-    let is_folder = |path: &Path| -> Result<bool, HostError> {
+/// In order of name, with the files of a directory inside at that directory's turn.
+fn files_in(directory: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
+    let is_directory = |path: &Path| -> Result<bool, HostError> {
 Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.is_none())
 };
-    let top = host.resolve(&folder.value);
-    if !is_folder(&top)? {
+    let top = host.resolve(&directory.value);
+    if !is_directory(&top)? {
         let state = if host.exists(&top)? { "is a file or a link" } else { "does not exist" };
-        let message = format!("the patches folder {} {state}, so kubeadm will not write the manifest", top.display());
-        return Err(pod::PATCH.finding(message, "name the folder itself, or remove patches").at(&folder.location));
+        let message = format!("the patches directory {} {state}, so kubeadm will not write the manifest", top.display());
+        return Err(pod::PATCH.finding(message, "name the directory itself, or remove patches").at(&directory.location));
     }
     let mut files = Vec::new();
 let mut pending = vec![top];
@@ -130,9 +130,9 @@ let mut seen = 0;
     while let Some(path) = pending.pop() {
         seen += 1;
         if seen > MAX_FILES {
-            return Err(past_limit(format!("the patches folder holds more than {MAX_FILES} files"), &folder.location));
+            return Err(past_limit(format!("the patches directory holds more than {MAX_FILES} files"), &directory.location));
         }
-        if is_folder(&path)? {
+        if is_directory(&path)? {
 pending.extend(host.paths_in(&path)?.into_iter().rev());
         } else {
             files.push(path);

@@ -56,9 +56,9 @@ impl ApiServerPod {
         let mut faults = Findings::default();
         let patched = match (&node.patches_directory, host) {
             (None, _) => Some(plain.clone()),
-            (Some(folder), Some(host)) => patches::apply(&plain, folder, host, &mut faults),
-            (Some(folder), None) => {
-                faults.add(Findings::skipped(format!("the patches in {}", folder.value.display()), "--config-only"));
+            (Some(directory), Some(host)) => patches::apply(&plain, directory, host, &mut faults),
+            (Some(directory), None) => {
+                faults.add(Findings::skipped(format!("the patches in {}", directory.value.display()), "--config-only"));
                 None
             }
         };

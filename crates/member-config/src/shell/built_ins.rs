@@ -4,7 +4,7 @@ use report::Source;
 
 use super::syntax::{self, Command};
 use super::{Shell, Text};
-use crate::assignments::{Word, is_name, stand_in};
+use crate::assignments::{Word, is_name, placeholder};
 use crate::shell::Function;
 
 impl Shell<'_> {
@@ -43,7 +43,7 @@ impl Shell<'_> {
             }
             "read" | "getopts" => {
                 for word in arguments.iter().filter(|word| is_name(&word.text)) {
-                    self.set(&word.text, word.with_text(stand_in(&word.text)), false);
+                    self.set(&word.text, word.with_text(placeholder(&word.text)), false);
                 }
             }
             "cd" => self.launch.execution.working_directory = None,

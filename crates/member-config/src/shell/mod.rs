@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use report::{Location, Source};
 
-use super::assignments::{Assignment, Loss, Word, is_name, losses, stand_in};
+use super::assignments::{Assignment, Loss, Word, is_name, losses, placeholder};
 use super::catalog::Flag;
 use crate::companions::{Files};
 use super::documents::MAX_SETTINGS;
@@ -196,7 +196,7 @@ let name = self.written_at(name).to_owned();
         if (1..=MAX_ROUNDS).contains(&values.len()) && values.iter().all(is_plain) {
             values.iter().for_each(|value| round(self, value));
         } else {
-            self.run_branches(&[Word::new(stand_in(&name), &place)], round);
+            self.run_branches(&[Word::new(placeholder(&name), &place)], round);
         }
     }
 

@@ -43,7 +43,7 @@ fn common(earlier: Launch, mut later: Launch) -> Launch {
     let texts = |words: &[Word]| words.iter().map(|word| word.text.clone()).collect::<HashSet<_>>();
     let shared = texts(&earlier.arguments);
     if shared != texts(&later.arguments) {
-        later.leave_unread("the script has several ways to start etcd, and what differs between them is not judged");
+        later.leave_unread("the script has several ways to start etcd, and what differs between them is not checked");
     }
     for word in &mut later.arguments {
         word.is_known &= shared.contains(&word.text);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Shell;
 use super::syntax::{self, HereDocument, Span, end_of};
-use crate::assignments::{Word, is_name, is_name_character, stand_in};
+use crate::assignments::{Word, is_name, is_name_character, placeholder};
 use crate::excerpt::Excerpt;
 
 /// Defaults inside defaults.
@@ -62,7 +62,7 @@ let place = self.text.locate(span.clone());
 
     fn expand(&mut self, written: &str, splits: bool, depth: usize) -> Vec<String> {
         if written.starts_with(['~', '<', '>']) || depth > MAX_DEPTH {
-            return vec![stand_in("")];
+            return vec![placeholder("")];
         }
         let mut fields = Fields::default();
 let mut quote = None;
@@ -120,7 +120,7 @@ let mut rest = written;
             braced => self.parameter(braced.unwrap_or(inside), depth),
         };
         let fits = |values: &Vec<String>| self.launch.afford(values.iter().map(|value| value.len() + 32).sum());
-        (values.filter(fits).unwrap_or_else(|| vec![stand_in(inside)]), length)
+        (values.filter(fits).unwrap_or_else(|| vec![placeholder(inside)]), length)
     }
 
     /// `NAME`, `NAME[index]`, `1` or `@`, with or without a default.
@@ -136,7 +136,7 @@ let mut rest = written;
                 let index: usize = self.expand(index, false, depth + 1).join("").parse().ok()?;
                 // A stand-in may be several items, or none.
                 Some(vec![
-                    items.get(index).filter(|_| items[..index].iter().all(|it| !Word::has_stand_in(it)))?.clone(),
+                    items.get(index).filter(|_| items[..index].iter().all(|it| !Word::has_placeholder(it)))?.clone(),
                 ])
             }
             _ if index != "0" || !is_name(name) => return None,
@@ -243,8 +243,8 @@ impl Snapshot {
                 let text = match old.as_ref().and_then(|old| Some((old, new.text.strip_prefix(old.as_str())?))) {
                     Some((_, "")) => continue,
                     // Flags are often gathered so, and the earlier ones stay.
-                    Some((old, added)) if added.starts_with(' ') => format!("{old} {}", stand_in(&name)),
-                    _ => stand_in(&name),
+                    Some((old, added)) if added.starts_with(' ') => format!("{old} {}", placeholder(&name)),
+                    _ => placeholder(&name),
                 };
                 values.insert(name, Word::new(text, &new.location));
             }
@@ -253,7 +253,7 @@ impl Snapshot {
             let items = self.arrays.entry(name.clone()).or_default();
             if *items != new {
                 items.truncate(items.iter().zip(&new).take_while(|(one, other)| one == other).count());
-                items.push(stand_in(&name));
+                items.push(placeholder(&name));
             }
         }
     }

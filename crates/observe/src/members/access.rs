@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use etcd_data::{DataFolder, Top};
+use etcd_data::{DataDirectory, Top};
 use host::{Host, Stat};
 use member_config::{Execution, MemberConfig, Side};
 use report::Located;
@@ -16,19 +16,19 @@ pub struct Account {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Read,
-    /// For a folder, also to enter it.
+    /// For a directory, also to enter it.
     Write,
-    /// To make the setting's folder in this one.
+    /// To make the setting's directory in this one.
     Create,
 }
 
-/// A file or folder that etcd opens.
+/// A file or directory that etcd opens.
 pub struct Opened {
     pub flag: &'static str,
     pub need: Need,
     pub path: Located<PathBuf>,
     pub stat: Stat,
-    /// The folders on the way to it, the outermost first.
+    /// The directories on the way to it, the outermost first.
     pub above: Vec<(PathBuf, Stat)>,
 }
 
@@ -57,8 +57,8 @@ impl Access {
         Ok(access)
     }
 
-    /// Adds what is in the data folder, which one start as root leaves to root, or where that folder would be made.
-    pub(super) fn add_data(&mut self, data: &DataFolder, config: &MemberConfig, host: &dyn Host) -> Result<(), HostError> { if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host)? { return Ok(()); }
+    /// Adds what is in the data directory, which one start as root leaves to root, or where that directory would be made.
+    pub(super) fn add_data(&mut self, data: &DataDirectory, config: &MemberConfig, host: &dyn Host) -> Result<(), HostError> { if self.account.as_ref().is_none_or(|account| account.user == 0) || self.is_data_handed_over(config, host)? { return Ok(()); }
         let paths = &data.paths;
 let settings = &config.intended;
         let log_flag = if settings.has("wal-dir") { "wal-dir" } else { "data-dir" };
@@ -68,14 +68,14 @@ let settings = &config.intended;
         wanted.extend(data.snapshots.first().map(|newest| ("data-dir", Need::Read, newest.path.clone())));
         wanted.push((log_flag, Need::Write, paths.log.clone()));
         wanted.extend(data.segments.last().map(|newest| (log_flag, Need::Write, newest.path.clone())));
-        // etcd makes its log beside the log's folder, and renames it.
+        // etcd makes its log beside the log's directory, and renames it.
         let made = [
             ("data-dir", &paths.top, data.top == Top::Absent),
             ("wal-dir", &paths.log, settings.has("wal-dir") && !data.has_log()),
         ];
         let is_bare = config.execution.container.is_none() && !config.execution.is_prepared();
-        for (flag, folder, _) in made.into_iter().filter(|(.., is_made)| *is_made && is_bare) {
-            let above = host.nearest_existing(&folder.with_file_name(""))?;
+        for (flag, directory, _) in made.into_iter().filter(|(.., is_made)| *is_made && is_bare) {
+            let above = host.nearest_existing(&directory.with_file_name(""))?;
             wanted.extend(above.map(|above| (flag, Need::Create, above)));
         }
         for (flag, need, path) in wanted {
@@ -84,7 +84,7 @@ self.opened.extend(Opened::at(flag, need, Located::new(path, settings.place(flag
 Ok(())
     }
 
-    /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top folder's owner.
+    /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top directory's owner.
     fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> Result<bool, HostError> {
         let execution = &config.execution;
 let user = self.account.as_ref().map(|account| account.user);
@@ -108,8 +108,8 @@ impl Opened {
         // A container starts below the mount, and --rootfs below its own directory.
         if config.execution.container.is_none() {
             let top = host.real_path(&host.resolve(Path::new("/")))?;
-            for folder in real.ancestors().skip(1).take_while(|folder| Some(*folder) != top.as_deref()) {
-                above.extend(host.stat(folder)?.map(|stat| (folder.to_owned(), stat)));
+            for directory in real.ancestors().skip(1).take_while(|directory| Some(*directory) != top.as_deref()) {
+                above.extend(host.stat(directory)?.map(|stat| (directory.to_owned(), stat)));
             }
         }
         above.reverse();

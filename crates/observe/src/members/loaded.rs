@@ -52,7 +52,7 @@ pub struct Pki {
     pub is_in_place: bool,
     /// Why some or all of them were not read.
     pub unread: Option<&'static str>,
-    /// What peers are judged by where no CA is set for them. Otherwise empty.
+    /// What peers are checked by where no CA is set for them. Otherwise empty.
     pub system_roots: Vec<Certificate>,
 }
 

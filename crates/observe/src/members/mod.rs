@@ -30,7 +30,7 @@ pub use access::{Access, Account, Need, Opened};
 pub use names::{Locality, Names};
 pub use remote::{HostMembers, MemberAtHost, Remote, RemoteCluster};
 pub use running::{RunningMember, credentials};
-pub use start::{Activity, Circumstances, Listener, Missing, SavedLog, Start, Witness};
+pub use start::{Activity, Circumstances, Listener, Missing, SavedLog, Start, PeerReport};
 pub use loaded::{Loaded, Pki};
 
 pub struct MemberHost {

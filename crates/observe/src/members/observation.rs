@@ -62,7 +62,7 @@ let other = root(&parents, other);
     groups
 }
 
-/// The names that etcd would look up to judge this member's calls.
+/// The names that etcd would look up to check this member's calls.
 fn names_in_certificate(member: &MemberHost) -> Vec<UrlHost> {
     let caller = if !member.settings().is_alone() { member.pki.peer.caller() } else { None };
     let Some(leaf) = caller.map(Loaded::leaf) else { return Vec::new() };

@@ -95,11 +95,11 @@ fn is_for_this_machine(leaf: &Certificate, member: &MemberHost, names: &Names, m
     member.locality == Locality::Elsewhere && peers.any(|url| is_own(&url.host))
 }
 
-/// Copies in `pki/` beside the member's file, as a cluster folder has them.
+/// Copies in `pki/` beside the member's file, as a cluster directory has them.
 fn beside(member: &MemberHost, paths: &Paths, host: &dyn Host) -> Option<Paths> {
-    let folder = member.config.folder().join("pki");
+    let directory = member.config.directory().join("pki");
     let copy = |(flag, path): (&&'static str, &Located<PathBuf>)| {
-        Some((*flag, Located::new(folder.join(path.value.file_name()?), &path.location)))
+        Some((*flag, Located::new(directory.join(path.value.file_name()?), &path.location)))
     };
     let copies: Paths = paths.iter().filter_map(copy).collect();
     let copy = host.real_path(main_path(&copies)?);
@@ -116,7 +116,7 @@ let mut unread = None;
             Some((Storage::Image, path)) => {
                 let message = format!("{} {} is on none of the container's mounts", settings.spell(flag), shown(&path));
                 faults.push(
-                    cert::FILE_MISSING.finding(message, "mount the folder that holds it").at(settings.place(flag)),
+                    cert::FILE_MISSING.finding(message, "mount the directory that holds it").at(settings.place(flag)),
                 );
             }
             _ => unread = Some("some are in a volume or a Secret, or their path is not known from the files"),

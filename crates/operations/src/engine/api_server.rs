@@ -12,7 +12,7 @@ use report::codes::change;
 use report::{Finding, Located, Location};
 use net::UrlHost;
 
-use crate::site::{FileSet, SiteCa};
+use crate::cluster_dir::{FileSet, ClusterCa};
 
 #[derive(Clone)]
 pub struct ApiServer {
@@ -128,7 +128,7 @@ let mut files = BTreeMap::new();
     }
 
     /// What would cut it off from a cluster at these addresses that takes only https, and only this CA.
-    pub fn lacks_for(&self, ca: &SiteCa, members: &[Endpoint]) -> Option<Finding> {
+    pub fn lacks_for(&self, ca: &ClusterCa, members: &[Endpoint]) -> Option<Finding> {
         let is_members = |url: &&Endpoint| members.iter().any(|member| member.authority() == url.authority());
         let overrides = self.pod.iter().flat_map(ApiServerPod::all_endpoints).map(|url| &url.value).filter(is_members);
         let predicate =

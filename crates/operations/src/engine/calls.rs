@@ -12,20 +12,20 @@ use report::{Finding, progress};
 use host::clock::{POLL_INTERVAL, poll};
 use etcd_client::MemberAlarm;
 
-use super::{Gate, Run, currency};
-use crate::site::{MemberFiles, Membership};
+use super::{Gate, Run, staleness};
+use crate::cluster_dir::{MemberFiles, Membership};
 
 impl Run<'_> {
     pub fn observe(&self) -> ClusterState {
-        let asked = self.site.members.iter().filter(|member| self.unasked.iter().all(|name| *name != **member.name()));
-        let state = self.with.cluster.observe(self.targets(asked, &self.credentials));
-        ClusterState::disowning(state.members, &self.site.known.former_cluster_ids)
+        let asked = self.cluster_dir.members.iter().filter(|member| self.unasked.iter().all(|name| *name != **member.name()));
+        let state = self.env.cluster.observe(self.targets(asked, &self.credentials));
+        ClusterState::disowning(state.members, &self.cluster_dir.known.former_cluster_ids)
     }
 
     /// Also takes a hash of the data of each member that counts.
     pub fn observe_data(&self, counts: impl Fn(&str) -> bool) -> ClusterState {
-        let asked = self.site.members.iter().filter(|member| counts(member.name()));
-        self.with.cluster.observe_data(self.targets(asked, &self.credentials))
+        let asked = self.cluster_dir.members.iter().filter(|member| counts(member.name()));
+        self.env.cluster.observe_data(self.targets(asked, &self.credentials))
     }
 
 pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>, credentials: &Rc<Credentials>) -> Vec<Target> {
@@ -46,14 +46,14 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
     }
 
 /// Tells whether a member is healthy, and still the member that it was, with the cluster's data.
-    pub fn is_whole(&self, name: &str, state: &ClusterState) -> bool {
-        state.member(name).is_some_and(|member| member.is_healthy() && currency::loss(&self.site, member).is_none())
+    pub fn is_healthy_and_same(&self, name: &str, state: &ClusterState) -> bool {
+        state.member(name).is_some_and(|member| member.is_healthy() && staleness::loss(&self.cluster_dir, member).is_none())
     }
 
-/// Says why [`Self::is_whole`] is false for a member.
+/// Says why [`Self::is_healthy_and_same`] is false for a member.
     pub fn trouble(&self, name: &str, state: &ClusterState) -> Option<String> {
         let member = state.member(name)?;
-        match currency::loss(&self.site, member) {
+        match staleness::loss(&self.cluster_dir, member) {
             Some(loss) => Some(loss),
             None if member.is_healthy() => None,
             None if member.is_learner() => Some("it runs, and does not hear from the leader".to_owned()),
@@ -62,12 +62,12 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
     }
 
     pub fn gate_as_resumed<'g>(&'g self, state: &'g ClusterState) -> Gate<'g> {
-        Gate { site: &self.site, state, is_resumed: true, now: self.with.clock.now() }
+        Gate { cluster_dir: &self.cluster_dir, state, is_resumed: true, now: self.env.clock.now() }
     }
 
 /// Returns the last look at the cluster, whether the condition held or not.
     pub fn wait_until(&self, limit: Duration, holds: impl Fn(&ClusterState) -> bool) -> Result<ClusterState, ClusterState> {
-        poll(self.with.clock, limit, POLL_INTERVAL, || {
+        poll(self.env.clock, limit, POLL_INTERVAL, || {
             let state = self.observe();
             if holds(&state) { Ok(state) } else { Err(state) }
         })
@@ -76,10 +76,10 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
 /// Waits until `behind` names no member, and otherwise says why the first one is still behind.
     pub fn wait_for(&self, behind: impl Fn(&ClusterState) -> Vec<String>) -> Result<ClusterState, Finding> {
         let _waiting = progress::waiting("  waiting");
-        let state = match self.wait_until(self.with.wait, |state| behind(state).is_empty()) { Ok(state) => return Ok(state), Err(state) => state, };
+        let state = match self.wait_until(self.env.wait, |state| behind(state).is_empty()) { Ok(state) => return Ok(state), Err(state) => state, };
         let Some(name) = behind(&state).into_iter().next() else { return Ok(state) };
         let cause = self.trouble(&name, &state).unwrap_or_else(|| "it still runs with its old files".to_owned());
-        let waited = text::span(self.with.wait.try_into().unwrap_or(jiff::SignedDuration::MAX));
+        let waited = text::span(self.env.wait.try_into().unwrap_or(jiff::SignedDuration::MAX));
         Err(change::MEMBER_LOST.finding(
             format!("member {name} did not catch up with its new files within {waited}: {cause}"),
             "read etcd's log on its host, fix the cause, and run the same command again",
@@ -117,8 +117,8 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
                 progress::step(format!("  asking etcd to {purpose}"));
                 waiting = Some(progress::waiting("  waiting for etcd"));
             }
-            let (contact, change) = state.contact().zip(change(&state)).ok_or(())?;
-            match last_answer.insert(self.with.cluster.call(contact, &change)) {
+            let (healthy_member, change) = state.healthy_member().zip(change(&state)).ok_or(())?;
+            match last_answer.insert(self.env.cluster.call(healthy_member, &change)) {
                 Ok(()) => Some(self.observe()).filter(is_shown).map(Some).ok_or(()),
                 Err(error) => {
                     progress::detail(format!("  etcd says: {error}"));
@@ -127,7 +127,7 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
                 }
             }
         };
-        if let Ok(Some(state)) = poll(self.with.clock, self.with.wait, POLL_INTERVAL, attempt) {
+        if let Ok(Some(state)) = poll(self.env.clock, self.env.wait, POLL_INTERVAL, attempt) {
             return Ok(state);
         }
         let failure = |cause: &str, fix: &str| change::CALL_FAILED.finding(format!("etcd did not {purpose}: {cause}"), fix);
@@ -145,7 +145,7 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
             state.healthy().filter(|member| member.name != name).max_by_key(|member| turn(&member.name))?.id()
         };
         let is_off =
-            |state: &ClusterState| state.contact().is_some_and(|contact| contact.name != name) || state.voters() < 2;
+            |state: &ClusterState| state.healthy_member().is_some_and(|healthy_member| healthy_member.name != name) || state.voters() < 2;
         self.ask_leader(&format!("move leadership off {name}"), is_off, |state| {
             successor(state).map(MemberChange::MoveLeader)
         })
@@ -154,7 +154,7 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
 
     /// Removes a member from the cluster, if it is in it.
     pub fn take_out(&self, name: &str) -> Result<(), Finding> {
-        let id = |state: &ClusterState| Some(state.find(name, &self.site)?.id);
+        let id = |state: &ClusterState| Some(state.find(name, &self.cluster_dir)?.id);
         self.move_leadership_off(name, &[])?;
         let remove = |state: &ClusterState| id(state).map(MemberChange::Remove);
         self.ask_leader(&format!("remove {name}"), |state| id(state).is_none(), remove).map(drop)
@@ -170,7 +170,7 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
                 state.healthy().filter_map(|member| member.answer()).flat_map(|answer| answer.alarms.iter().copied());
             raised.into_iter().find(is_stale).map(MemberChange::Disarm)
         };
-        self.ask_leader("disarm the alarms", |state| state.contact().is_some() && disarm(state).is_none(), disarm)
+        self.ask_leader("disarm the alarms", |state| state.healthy_member().is_some() && disarm(state).is_none(), disarm)
     }
 }
 

@@ -85,7 +85,7 @@ impl Cluster for LiveCluster<'_> {
 
 fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
         let download = Download { source: member, recipients: &Recipients::default(), timeout: self.timeout };
-        let saved = self.executor.wait(download.to_folder(&target.with_file_name(""), Timestamp::now()));
+        let saved = self.executor.wait(download.to_directory(&target.with_file_name(""), Timestamp::now()));
         saved.and_then(|fetched| fetched.store(target)).map_err(|error| match error {
             SaveError::Transfer { .. } => Finding { code: &change::SNAPSHOT_FAILED, ..error.into() },
             other => other.into(),

@@ -1,4 +1,4 @@
-//! The control-plane nodes that a folder lists, reached over SSH.
+//! The control-plane nodes that a directory lists, reached over SSH.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -20,7 +20,7 @@ use host::Process;
 
 use super::ApiServer;
 use crate::runtime::restart_mark;
-use crate::site::{FileSet, batch_of};
+use crate::cluster_dir::{FileSet, batch_of};
 use crate::pod_checks::{NewManifest, Trial};
 use crate::runtime::RuntimeError;
 
@@ -99,7 +99,7 @@ fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
             marked.insert(manifest.to_owned(), restart_mark::with_restart_mark(&text, now).ok_or_else(unmarkable)?);
         }
         // The manifest comes last, since the kubelet acts on it at once.
-        for (files, backup) in [(others, Backup::Beside), (marked, Backup::In(rewrite::backup_folder(manifest)))] {
+        for (files, backup) in [(others, Backup::Beside), (marked, Backup::In(rewrite::backup_directory(manifest)))] {
             let mut batch = batch_of(files);
             for entry in &mut batch.0 {
                 if host.exists(&entry.path)? {

@@ -5,9 +5,9 @@ use report::codes::change;
 use report::{Finding, Findings, progress};
 
 use super::planning::host_operations;
-use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, currency};
+use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, staleness};
 use crate::runtime::{HostOperation, Task};
-use crate::site::{FileSet, StepTarget, differences};
+use crate::cluster_dir::{FileSet, StepTarget, differences};
 
 pub enum Ending {
     Done,
@@ -23,7 +23,7 @@ impl Engine<'_> {
             return (Ending::Done, self.run.summary);
         }
         let before = self.run.on_disk.clone();
-        if let Some(signatures) = &self.run.site.signatures {
+        if let Some(signatures) = &self.run.cluster_dir.signatures {
             signatures.seal();
         }
         self.run.unasked = self.hosts.iter().filter(|host| !host.is_reached()).map(|host| host.member.clone()).collect();
@@ -45,13 +45,13 @@ impl Engine<'_> {
             if is_comparable {
                 self.run.lock(&state)?;
             }
-            self.refuse_stale_folder(&state)?;
+            self.refuse_stale_directory(&state)?;
             let obstacles = self.obstacles(planned, &state);
-            if self.run.with.policy.refuses(&obstacles) {
+            if self.run.env.policy.refuses(&obstacles) {
                 return Ok(Ending::Stopped(obstacles));
             }
             if is_comparable {
-                currency::note(&mut self.run.site, &state);
+                staleness::note(&mut self.run.cluster_dir, &state);
             }
             if self.lacks_snapshot() {
                 self.run.save_snapshot(&state, plan.suspect.as_deref())?;
@@ -70,7 +70,7 @@ impl Engine<'_> {
             }
         }
         let state = self.run.observe();
-        currency::note(&mut self.run.site, &state);
+        staleness::note(&mut self.run.cluster_dir, &state);
         self.run.journal.finished = true;
         self.run.journal.pending = None;
         self.run.write(FileSet::new())?;
@@ -86,15 +86,15 @@ impl Engine<'_> {
                 return Ok(Ending::Done);
             }
         }
-        let edited = self.edited(&self.run.site, planned)?;
+        let edited = self.edited(&self.run.cluster_dir, planned)?;
         let mut errors = self.check_files(&edited, description, turn.state)?;
-        let operations = host_operations(description, &self.run.site, &edited);
-        errors.extend(self.run.with.transport.inspect(&operations).into_iter().map(Finding::from));
-        if self.run.with.policy.refuses(&errors) {
+        let operations = host_operations(description, &self.run.cluster_dir, &edited);
+        errors.extend(self.run.env.transport.inspect(&operations).into_iter().map(Finding::from));
+        if self.run.env.policy.refuses(&errors) {
             return Ok(Ending::Stopped(errors));
         }
 
-        // A member that is being removed stays in the cluster folder until it is stopped, so that a rerun finds it.
+        // A member that is being removed stays in the cluster directory until it is stopped, so that a rerun finds it.
         let is_removal = description.operation == Some(HostOperation::Remove);
         self.run.begin_step(&description.id, (!is_removal).then_some(edited), turn.state)?;
         match self.apply_and_verify(planned, turn) {
@@ -136,7 +136,7 @@ impl Engine<'_> {
         let nothing_pending = || refusal("no step of this command is half done");
         self.run.journal.pending.as_ref().ok_or_else(nothing_pending)?;
         let state = self.run.observe();
-        self.refuse_stale_folder(&state)?;
+        self.refuse_stale_directory(&state)?;
         let mut steps = self.plan_for(&state)?.steps.into_iter();
         let planned = steps.find(|planned| self.run.journal.is_pending(&planned.description.id)).ok_or_else(nothing_pending)?;
         self.prepare_rollback(&planned, &state)?;
@@ -157,11 +157,11 @@ impl Engine<'_> {
 
     /// The rollback of an update installs files too, so it must not overwrite an edit that was made on the host.
     fn prepare_rollback(&mut self, planned: &PlannedStep, state: &ClusterState) -> Result<(), Finding> {
-        let with = self.run.with;
+        let env = self.run.env;
         if planned.description.operation == Some(HostOperation::Update) {
-            let operations = host_operations(&planned.description, &self.run.site, &self.run.site);
-            let mut obstacles = with.transport.inspect(&operations).into_iter().map(Finding::from);
-            if let Some(obstacle) = obstacles.find(|obstacle| with.policy.fails(obstacle)) {
+            let operations = host_operations(&planned.description, &self.run.cluster_dir, &self.run.cluster_dir);
+            let mut obstacles = env.transport.inspect(&operations).into_iter().map(Finding::from);
+            if let Some(obstacle) = obstacles.find(|obstacle| env.policy.fails(obstacle)) {
                 return Err(obstacle);
             }
         }

@@ -15,10 +15,10 @@ use rules::endpoint::EndpointRules;
 use rules::one_cluster;
 use text::shell;
 
-use crate::site::{MemberFiles, Membership, Site};
+use crate::cluster_dir::{MemberFiles, Membership, ClusterDirectory};
 
 pub struct Gate<'a> {
-    pub site: &'a Site,
+    pub cluster_dir: &'a ClusterDirectory,
     pub state: &'a ClusterState,
     /// Whether an earlier run began the step.
     pub is_resumed: bool,
@@ -31,18 +31,18 @@ pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding>
 }
 
 impl Gate<'_> {
-    /// Demands a healthy cluster that matches the cluster folder. See [`Self::matches_folder`] for the arguments.
+    /// Demands a healthy cluster that matches the cluster directory. See [`Self::matches_directory`] for the arguments.
     pub fn all_is_well(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
-        [self.is_whole(joining, compares_schemes), self.has_no_alarm()].concat()
+        [self.is_healthy_and_same(joining, compares_schemes), self.has_no_alarm()].concat()
     }
 
     /// Makes the same demands, except that an alarm may be raised.
-    pub fn is_whole(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+    pub fn is_healthy_and_same(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let demands = [
             self.is_shown(),
             self.is_one_cluster(None),
             self.voters_are_healthy(),
-            self.matches_folder(joining, compares_schemes),
+            self.matches_directory(joining, compares_schemes),
         ];
         first_of(demands)
     }
@@ -54,7 +54,7 @@ impl Gate<'_> {
             etcd::AUTH_DENIED.finding(message, "pass --user root, with its password in ETCDCTL_PASSWORD")
         };
         let is_learner =
-            |member: &MemberState| self.state.find(&member.name, self.site).is_some_and(|listed| listed.is_learner);
+            |member: &MemberState| self.state.find(&member.name, self.cluster_dir).is_some_and(|listed| listed.is_learner);
         self.state
             .members
             .iter()
@@ -68,14 +68,14 @@ impl Gate<'_> {
         let clusters = self.state.clusters();
         let counts = |member: &&&MemberState| Some(member.name.as_str()) != apart_from;
         if clusters.values().filter(|members| members.iter().any(|member| counts(&member))).count() < 2 {
-            return Vec::from_iter(one_cluster::judge(Advice::without_files(self.state), apart_from));
+            return Vec::from_iter(one_cluster::check(Advice::without_files(self.state), apart_from));
         }
         let each = clusters.iter().flat_map(|(id, members)| {
             members.iter().filter(counts).map(move |member| format!("{} to {id:x}", member.name))
         });
         let fix = "run kubeadm-etcd members check on their files, to see why they started apart";
         vec![
-            change::FOLDER_MISMATCH
+            change::DIRECTORY_MISMATCH
                 .finding(format!("the members belong to different clusters: {}", text::list(each)), fix),
         ]
     }
@@ -89,7 +89,7 @@ impl Gate<'_> {
             apart_from != Some(&**member.name())
                 && self.state.listed(member).map_or(self.state.list.is_empty(), |listed| !listed.is_learner)
         };
-        let voters = self.site.members.iter().filter(is_voter).filter_map(|member| self.state.member(member.name()));
+        let voters = self.cluster_dir.members.iter().filter(is_voter).filter_map(|member| self.state.member(member.name()));
         let mut down: Vec<_> = voters.filter(|member| !member.is_healthy()).collect();
         // Those that merely lack a quorum follow from those that do not answer.
         if down.iter().any(|member| member.status().is_none()) {
@@ -97,7 +97,7 @@ impl Gate<'_> {
         }
         let finding = |member: &MemberState| {
             let Finding { code, message: cause, mut fix, .. } = self.cause(member);
-            fix += &match self.state.contact() {
+            fix += &match self.state.healthy_member() {
                 Some(_) => format!(
                     "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, or members remove {0}",
                     shell(&member.name)
@@ -118,7 +118,7 @@ None if *code == etcd::NO_QUORUM => String::new(),
         let is_reached = |member: &MemberState| {
             !matches!(member.fault(), Some(Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
         };
-        let can_spare = match self.state.contact() {
+        let can_spare = match self.state.healthy_member() {
             Some(_) => self.healthy_voters_but(name) > self.state.voters() / 2,
             None => self.state.members.iter().any(is_leaderless) || self.state.members.iter().all(is_reached),
         };
@@ -127,31 +127,31 @@ None if *code == etcd::NO_QUORUM => String::new(),
 
     /// The voters that stay once this member has left are a quorum of their own, by the cluster's list.
     pub fn keeps_quorum_without(&self, name: &str) -> Vec<Finding> {
-        let is_voter = self.state.find(name, self.site).is_some_and(|listed| !listed.is_learner);
+        let is_voter = self.state.find(name, self.cluster_dir).is_some_and(|listed| !listed.is_learner);
         let remaining = self.state.voters() - usize::from(is_voter);
         self.quorum_unless(!is_voter || self.healthy_voters_but(name) > remaining / 2, &format!("removing {name}"))
     }
 
-    /// Alarms and a cluster folder that disagrees with the cluster are no obstacle, since a removal is the cure for both.
+    /// Alarms and a cluster directory that disagrees with the cluster are no obstacle, since a removal is the cure for both.
     pub fn can_remove(&self, name: &str) -> Vec<Finding> {
         let has_failed = self.state.member(name).is_none_or(|member| !member.is_healthy());
-        let costs_no_vote = has_failed || self.state.find(name, self.site).is_none_or(|listed| listed.is_learner);
-        let voters = if costs_no_vote && self.state.contact().is_some() { Vec::new() } else { self.voters_are_healthy() };
+        let costs_no_vote = has_failed || self.state.find(name, self.cluster_dir).is_none_or(|listed| listed.is_learner);
+        let voters = if costs_no_vote && self.state.healthy_member().is_some() { Vec::new() } else { self.voters_are_healthy() };
         // It may be the very member that differs from the others.
         first_of([self.is_shown(), self.is_one_cluster(Some(name)), voters, self.keeps_quorum_without(name)])
     }
 
     /// Refuses a server at this member's address that is not the member.
-    pub fn stranger_at(&self, name: &str) -> Option<Finding> {
+    pub fn foreign_member_at(&self, name: &str) -> Option<Finding> {
         let asked = self.state.member(name)?;
-let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
-        let own_id = own_id.or(self.state.find(name, self.site).map(|listed| listed.id));
+let own_id = self.cluster_dir.known.member_ids.get(name).map(|id| id.0);
+        let own_id = own_id.or(self.state.find(name, self.cluster_dir).map(|listed| listed.id));
         let served = asked.handshake(Side::Client).and_then(|handshake| handshake.served.first());
         let what = match (asked.id(), served) {
             (Some(id), _) if own_id != Some(id) || asked.is_foreign => {
                 format!("the member {id:x} of the cluster {:x}", asked.cluster_id()?)
             }
-            (None, Some(leaf)) if !self.site.known.has_held(leaf) => {
+            (None, Some(leaf)) if !self.cluster_dir.known.has_held(leaf) => {
                 format!("a server with a certificate from {}", leaf.issuer)
             }
             _ => return None,
@@ -163,7 +163,7 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
     pub fn other_server_at(&self, name: &str) -> Option<Finding> {
         let asked = self.state.member(name)?;
         let what = match asked.handshake(Side::Client).and_then(|handshake| handshake.served.first()) {
-            Some(leaf) if self.site.known.has_held(leaf) => return None,
+            Some(leaf) if self.cluster_dir.known.has_held(leaf) => return None,
             Some(leaf) => format!("a server with a certificate from {}", leaf.issuer),
             None => {
                 format!("the member {}", asked.own_entry().filter(|own| !own.name.is_empty() && own.name != name)?.name)
@@ -174,8 +174,8 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
 
     /// Nothing answers where a new member is to listen. `probed` is a look at those addresses.
     pub fn is_free(&self, name: &str, probed: &ClusterState) -> Option<Finding> {
-        if self.is_resumed || self.state.find(name, self.site).is_some() {
-            return self.stranger_at(name);
+        if self.is_resumed || self.state.find(name, self.cluster_dir).is_some() {
+            return self.foreign_member_at(name);
         }
         let is_silent = |fault: &Fault| {
             matches!(fault, Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_))
@@ -192,7 +192,7 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
     }
 
     fn healthy_voters_but(&self, name: &str) -> usize {
-        let apart = self.state.find(name, self.site).map(|listed| listed.id);
+        let apart = self.state.find(name, self.cluster_dir).map(|listed| listed.id);
         let others = self.state.list.iter().filter(|listed| !listed.is_learner && Some(listed.id) != apart);
         others.filter(|listed| self.state.healthy().any(|member| member.id() == Some(listed.id))).count()
     }
@@ -208,28 +208,28 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
 
     pub fn has_no_alarm(&self) -> Vec<Finding> {
         self.state
-            .contact()
-            .and_then(|contact| Some(self.rules(contact).alarms(contact.answer()?)))
+            .healthy_member()
+            .and_then(|healthy_member| Some(self.rules(healthy_member).alarms(healthy_member.answer()?)))
             .into_iter()
             .flatten()
             .collect()
     }
 
-    /// The cluster's list and the folder agree, but for a member that is `joining`.
-    pub fn matches_folder(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
+    /// The cluster's list and the directory agree, but for a member that is `joining`.
+    pub fn matches_directory(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let adopt = "or read the members again with kubeadm-etcd members adopt --refresh";
         let mismatch = |name: &str, predicate: String| {
             let fix = format!("run kubeadm-etcd members remove {}, {adopt}", shell(name));
-            change::FOLDER_MISMATCH.finding(format!("member {name} {predicate}"), fix)
+            change::DIRECTORY_MISMATCH.finding(format!("member {name} {predicate}"), fix)
         };
-        let known: Vec<_> = self.site.members.iter().filter_map(|member| self.state.listed(member)).collect();
+        let known: Vec<_> = self.cluster_dir.members.iter().filter_map(|member| self.state.listed(member)).collect();
         let unknown = self.state.list.iter().filter(|listed| !known.contains(listed)).map(|listed| {
             mismatch(
                 &listed.label(),
-                format!("({}) is in the cluster, and not in the folder", text::list(&listed.peer_urls)),
+                format!("({}) is in the cluster, and not in the directory", text::list(&listed.peer_urls)),
             )
         });
-        let others = self.site.members.iter().filter(|member| joining != Some(member.name()));
+        let others = self.cluster_dir.members.iter().filter(|member| joining != Some(member.name()));
         unknown
             .chain(
                 others.filter_map(|member| Some(mismatch(member.name(), self.difference(member, compares_schemes)?))),
@@ -239,7 +239,7 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
 
 /// Returns why a member is not healthy.
     pub fn cause(&self, member: &MemberState) -> Finding {
-        let first = member.client.iter().flat_map(|probe| self.rules(member).judge(probe)).find(Finding::is_error);
+        let first = member.client.iter().flat_map(|probe| self.rules(member).check(probe)).find(Finding::is_error);
         first.unwrap_or_else(|| change::MEMBER_DOWN.finding("it has no leader", "read etcd's log on its host"))
     }
 
@@ -257,7 +257,7 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
 
     fn difference(&self, member: &MemberFiles, compares_schemes: bool) -> Option<String> {
         let Some(listed) = self.state.listed(member) else {
-            return Some("is in the folder, and not in the cluster (members replace brings it back)".to_owned());
+            return Some("is in the directory, and not in the cluster (members replace brings it back)".to_owned());
         };
         let key = |url: Endpoint| (compares_schemes.then_some(url.scheme), url.authority());
         if listed.peer_endpoints().map(key).collect::<BTreeSet<_>>()
@@ -265,7 +265,7 @@ let own_id = self.site.known.member_ids.get(name).map(|id| id.0);
         {
             let stored = text::list(&listed.peer_urls);
 let written = text::list(member.advertised(Side::Peer));
-            return Some(format!("has the peer URL {stored} in the cluster, and {written} in the folder"));
+            return Some(format!("has the peer URL {stored} in the cluster, and {written} in the directory"));
         }
         if self.state.member(member.name()).and_then(MemberState::id).is_some_and(|id| id != listed.id) {
             return Some(format!("is not the one that answers at {}", member.address.client));

@@ -1,4 +1,4 @@
-//! Two keys in etcd keep copies of a folder apart: a lock for the time of a run, and the stamp of the latest change.
+//! Two keys in etcd keep copies of a directory apart: a lock for the time of a run, and the stamp of the latest change.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use etcd_client::Refusal;
 
 use super::Run;
 use super::calls::fix_for;
-use crate::site::Stamp;
+use crate::cluster_dir::Stamp;
 
 const LOCK: &str = "/kubeadm-etcd/lock";
 const STAMP: &str = "/kubeadm-etcd/last-change";
@@ -36,14 +36,14 @@ impl Run<'_> {
         }
     }
 
-/// Takes the lock for the time of one step. The same cluster folder can take it again at once after a kill.
+/// Takes the lock for the time of one step. The same cluster directory can take it again at once after a kill.
     pub(super) fn lock(&mut self, state: &ClusterState) -> Result<(), Finding> {
-        let time = self.with.wait.max(Duration::from_secs(15)) * WAITS_IN_A_STEP;
-        match self.key(state, LOCK, KeyCall::Claim(self.with.operator.as_bytes(), time))? {
+        let time = self.env.wait.max(Duration::from_secs(15)) * WAITS_IN_A_STEP;
+        match self.key(state, LOCK, KeyCall::Claim(self.env.operator.as_bytes(), time))? {
             KeyAnswer::Value(holder) => self.refuse_other_holder(&holder)?,
             KeyAnswer::Empty => {}
             KeyAnswer::NotServed => {
-                if state.contact().is_some() {
+                if state.healthy_member().is_some() {
                     self.skip(Findings::skipped("the lock in etcd against other operators", "etcd takes no write from us"));
                 }
                 return Ok(());
@@ -64,23 +64,23 @@ impl Run<'_> {
     /// A lock that cannot be given back ends by itself.
     pub(super) fn unlock(&self) {
         if self.holds_lock {
-            let _ = self.key(&self.observe(), LOCK, KeyCall::Release(self.with.operator.as_bytes()));
+            let _ = self.key(&self.observe(), LOCK, KeyCall::Release(self.env.operator.as_bytes()));
         }
     }
 
-    /// If this fails, the next write of the folder makes up for it.
+    /// If this fails, the next write of the directory makes up for it.
     pub(super) fn publish_stamp(&self) {
-        if let Some(stamp) = &self.site.known.stamp {
+        if let Some(stamp) = &self.cluster_dir.known.stamp {
             let _ = self.key(&self.observe(), STAMP, KeyCall::Put(serde_json::json!(stamp).to_string().as_bytes()));
         }
     }
 
 fn refuse_other_holder(&self, holder: &[u8]) -> Result<(), Finding> {
-        if holder == self.with.operator.as_bytes() {
+        if holder == self.env.operator.as_bytes() {
             return Ok(());
         }
         let message = format!("the cluster is being changed from {}", String::from_utf8_lossy(holder));
-        let fix = format!("wait for that run, then use its folder; if it is dead for certain, run etcdctl del {LOCK}");
+        let fix = format!("wait for that run, then use its directory; if it is dead for certain, run etcdctl del {LOCK}");
         Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }
 
@@ -89,7 +89,7 @@ fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswe
         let is_lasting = |error: &CallError| error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt);
         let mut failure = None;
         for member in state.healthy() {
-            match self.with.cluster.key(member, key, call) {
+            match self.env.cluster.key(member, key, call) {
                 Ok(value) => return Ok(value.map_or(KeyAnswer::Empty, KeyAnswer::Value)),
                 Err(error) if is_lasting(&error) => return Ok(KeyAnswer::NotServed),
                 Err(error) => failure = Some(error),

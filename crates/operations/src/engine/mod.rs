@@ -1,12 +1,12 @@
 //! Runs the steps of a procedure: gate, journal, proof, rollback and resume. It names no procedure.
 //!
-//! `runbook`, `gate` and `currency` are pure. A [`Run`] reaches the world only through its [`Surroundings`].
+//! `runbook`, `gate` and `currency` are pure. A [`Run`] reaches the world only through its [`Env`].
 
 mod api_server;
 mod calls;
 mod cluster;
 mod control_planes;
-pub mod currency;
+pub mod staleness;
 mod execution;
 mod gate;
 mod hosts;
@@ -19,7 +19,7 @@ mod run;
 mod runbook;
 mod situation;
 mod step;
-mod surroundings;
+mod env;
 
 pub use api_server::{ApiServer, ClientSettings};
 pub use calls::fix_for;
@@ -33,4 +33,4 @@ pub use run::{Run, Summary};
 pub use runbook::{Plan, PlannedStep, Runbook};
 pub use situation::{HostState, HostSurvey, Situation};
 pub use step::{Description, Proof, Rollback, Step, Turn};
-pub use surroundings::Surroundings;
+pub use env::Env;

@@ -11,10 +11,10 @@ use report::{Action, Finding, Severity};
 use text::DAY;
 
 use super::{
-    ApiServer, Description, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope, Situation, Surroundings, currency, preflight,
+    ApiServer, Description, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope, Situation, Env, staleness, preflight,
 };
 use crate::runtime::{Deployment, HostOperation};
-use crate::site::{FileSet, Journal, Site, differences};
+use crate::cluster_dir::{FileSet, Journal, ClusterDirectory, differences};
 
 pub struct Engine<'a> {
     pub(super) run: Run<'a>,
@@ -28,17 +28,17 @@ pub struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    /// `site` is the cluster folder with the command's own choices, and `on_disk` is its files without them.
-    pub fn open(procedure: &'a dyn Procedure, mut site: Site, on_disk: FileSet, with: Surroundings<'a>) -> Result<Self, Finding> {
-        let now = with.clock.now();
-        let last = Journal::read(with.host, &site.path)?;
+    /// `cluster directory` is the cluster directory with the command's own choices, and `on_disk` is its files without them.
+    pub fn open(procedure: &'a dyn Procedure, mut cluster_dir: ClusterDirectory, on_disk: FileSet, env: Env<'a>) -> Result<Self, Finding> {
+        let now = env.clock.now();
+        let last = Journal::read(env.host, &cluster_dir.path)?;
         let is_repeat = last.as_ref().is_some_and(|last| last.command == procedure.command());
         let displaces_a_change = !is_repeat && last.as_ref().is_some_and(Journal::is_half_done);
         let mut journal = journal_for(procedure, last, now)?;
-        site.record_contents();
-        let findings = procedure.prepare(&mut site, &mut journal, now)?;
+        cluster_dir.record_contents();
+        let findings = procedure.prepare(&mut cluster_dir, &mut journal, now)?;
 
-        let mut run = Run::new(with, site, journal, on_disk);
+        let mut run = Run::new(env, cluster_dir, journal, on_disk);
         run.summary.found.add(findings);
         let hosts = match procedure.scope() {
             Scope::AllData { without } => run.survey_hosts(without)?,
@@ -51,16 +51,16 @@ impl<'a> Engine<'a> {
     }
 
     fn look_at_api_servers(&mut self) {
-        let Run { with, site, journal, summary, .. } = &mut self.run;
+        let Run { env, cluster_dir, journal, summary, .. } = &mut self.run;
         let scope = self.procedure.scope();
-        let may_change_them = with.control_planes.may_change() && !scope.moves_data();
+        let may_change_them = env.control_planes.may_change() && !scope.moves_data();
         if !may_change_them && scope != Scope::ClosesAccess {
             return;
         }
         // The cluster is down after its CA has expired, and a control plane that is down too must not delay the repair.
         let severity = if journal.replaces_expired_ca() { Severity::Warning } else { Severity::Error };
-        let may_be_stacked = site.known.migration.is_some();
-        for looked in with.control_planes.look(&site.control_planes, site.options.layout.certificates_dir().as_path()) {
+        let may_be_stacked = cluster_dir.known.migration.is_some();
+        for looked in env.control_planes.look(&cluster_dir.control_planes, cluster_dir.options.layout.certificates_dir().as_path()) {
             let usable = looked.and_then(|node| match node.refusal() {
                 Some(refusal) if !may_be_stacked => Err(refusal),
                 _ => Ok(node),
@@ -72,8 +72,8 @@ impl<'a> Engine<'a> {
         }
     }
 
-    pub fn site(&self) -> &Site {
-        &self.run.site
+    pub fn cluster_dir(&self) -> &ClusterDirectory {
+        &self.run.cluster_dir
     }
 
     pub fn lacks_snapshot(&self) -> bool {
@@ -89,49 +89,49 @@ impl<'a> Engine<'a> {
         };
         // A member that is slow to answer once would look as if it had every step still to take.
         let state = self.wait_until_clear(|state| self.plan_for(state).map_or_else(|_| Vec::new(), |plan| first_obstacles(self, &plan, state)));
-        self.refuse_stale_folder(&state)?;
+        self.refuse_stale_directory(&state)?;
 
         let mut plan = self.plan_for(&state)?;
         let mut findings = std::mem::take(&mut self.run.summary.found).list;
         findings.extend(first_obstacles(self, &plan, &state));
         findings.append(&mut plan.findings);
-        let policy = self.run.with.policy;
+        let policy = self.run.env.policy;
         if !plan.steps.is_empty() && !policy.refuses(&findings) {
             findings.extend(self.procedure.examine(&self.run, &self.situation(&state)));
         }
-        let mut site = self.run.site.clone();
+        let mut cluster_dir = self.run.cluster_dir.clone();
         if !policy.refuses(&findings) {
-            findings.extend(self.rehearse(&plan, &mut site, &state)?);
+            findings.extend(self.dry_run_for_requests(&plan, &mut cluster_dir, &state)?);
         }
-        Ok((Plan { findings, ..plan }, differences(&self.run.on_disk, &site.files()?)))
+        Ok((Plan { findings, ..plan }, differences(&self.run.on_disk, &cluster_dir.files()?)))
     }
 
-    /// Makes the edits of all steps to `site`, and returns what their files and their hosts hold against them.
-    fn rehearse(&self, plan: &Plan, site: &mut Site, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+    /// Makes the edits of all steps to `cluster directory`, and returns what their files and their hosts hold against them.
+    fn dry_run_for_requests(&self, plan: &Plan, cluster_dir: &mut ClusterDirectory, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
         let mut findings = Vec::new();
         let mut operations: Vec<(Deployment, HostOperation)> = Vec::new();
         for planned in &plan.steps {
-            let edited = self.edited(site, planned)?;
+            let edited = self.edited(cluster_dir, planned)?;
             findings.extend(self.check_files(&edited, &planned.description, state)?);
             // A host is checked for the first step that comes to it, since that step changes what the later ones find.
-            for (member, operation) in host_operations(&planned.description, site, &edited) {
+            for (member, operation) in host_operations(&planned.description, cluster_dir, &edited) {
                 if !operations.iter().any(|(seen, _)| seen.name == member.name && seen.host == member.host) {
                     operations.push((member, operation));
                 }
             }
-            *site = edited;
+            *cluster_dir = edited;
         }
-        findings.extend(self.run.with.transport.inspect(&operations).into_iter().map(Finding::from));
+        findings.extend(self.run.env.transport.inspect(&operations).into_iter().map(Finding::from));
         Ok(findings)
     }
 
     /// Says why the cluster will stop serving for a while, if a step stops so many members that the rest are no quorum.
     pub fn pause(&self, plan: &Plan) -> Option<String> {
-        let transport = self.run.with.transport;
+        let transport = self.run.env.transport;
         let descriptions = plan.steps.iter().map(|planned| &planned.description);
         let interrupting = descriptions.filter(|step| step.activation.is_some_and(|activation| transport.interrupts(activation)));
         let at_once = interrupting.map(|step| step.members().len()).max()?;
-        let members = self.run.site.members.len();
+        let members = self.run.cluster_dir.members.len();
         if members.saturating_sub(at_once) > members / 2 {
             return None;
         }
@@ -142,17 +142,17 @@ impl<'a> Engine<'a> {
     }
 
     fn situation<'s>(&'s self, state: &'s ClusterState) -> Situation<'s> {
-        let Run { with, site, journal, .. } = &self.run;
+        let Run { env, cluster_dir, journal, .. } = &self.run;
         Situation {
-            site,
+            cluster_dir,
             journal,
             state,
             api_servers: &self.api_servers,
-            changes_api_servers: with.control_planes.may_change(),
+            changes_api_servers: env.control_planes.may_change(),
             hosts: &self.hosts,
-            is_automatic: with.transport.is_automatic(),
+            is_automatic: env.transport.is_automatic(),
             is_repeat: self.is_repeat,
-            now: with.clock.now(),
+            now: env.clock.now(),
         }
     }
 
@@ -171,12 +171,12 @@ impl<'a> Engine<'a> {
 
     /// Looks at the cluster until nothing stands in the way, or until an election would be over. Returns the last look.
     pub(super) fn wait_until_clear(&self, obstacles: impl Fn(&ClusterState) -> Vec<Finding>) -> ClusterState {
-        let with = self.run.with;
-        let (Ok(state) | Err(state)) = self.run.wait_until(with.timeout, |state| !with.policy.refuses(&obstacles(state)));
+        let env = self.run.env;
+        let (Ok(state) | Err(state)) = self.run.wait_until(env.timeout, |state| !env.policy.refuses(&obstacles(state)));
         state
     }
 
-    pub(super) fn refuse_stale_folder(&mut self, state: &ClusterState) -> Result<(), Finding> {
+    pub(super) fn refuse_stale_directory(&mut self, state: &ClusterState) -> Result<(), Finding> {
         if self.run.journal.is_replacing_identity() {
             return Ok(());
         }
@@ -184,31 +184,31 @@ impl<'a> Engine<'a> {
         // What the members have become does not matter to a change that replaces all their data.
         let replaces_all_data = matches!(self.procedure.scope(), Scope::AllData { .. });
         let members = if replaces_all_data { &ClusterState::default() } else { state };
-        currency::judge(&self.run.site, members, self.run.stamp.as_ref()).map_or(Ok(()), Err)
+        staleness::check(&self.run.cluster_dir, members, self.run.stamp.as_ref()).map_or(Ok(()), Err)
     }
 
-    pub(super) fn edited(&self, site: &Site, planned: &PlannedStep) -> Result<Site, Finding> {
-        let mut edited = site.clone();
-        planned.step.edit(&mut edited, &self.run.journal, self.run.with.clock.now())?;
+    pub(super) fn edited(&self, cluster_dir: &ClusterDirectory, planned: &PlannedStep) -> Result<ClusterDirectory, Finding> {
+        let mut edited = cluster_dir.clone();
+        planned.step.edit(&mut edited, &self.run.journal, self.run.env.clock.now())?;
         edited.record_contents();
         Ok(edited)
     }
 
     /// Checks the files that a step installs, and looks for a server where it would start a new member.
-    pub(super) fn check_files(&self, edited: &Site, step: &Description, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+    pub(super) fn check_files(&self, edited: &ClusterDirectory, step: &Description, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
         let Some(operation) = step.operation.filter(|operation| operation.installs_files()) else { return Ok(Vec::new()) };
         let mut findings = Vec::new();
         // A placeholder for a certificate would fail every rule.
         if !edited.awaits_signatures() {
             let installation = preflight::Installation { members: step.members(), starts_empty: operation.starts_empty() };
             let release = step.release.or(state.releases().max());
-            findings = preflight::errors(edited, installation, release, self.run.with.clock.now())?;
+            findings = preflight::errors(edited, installation, release, self.run.env.clock.now())?;
         }
         if operation == HostOperation::Install {
             let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
             // No password goes to whatever may listen there.
             let credentials = Rc::new(Credentials { login: None, ..(*self.run.credentials).clone() });
-            let probed = self.run.with.cluster.observe(self.run.targets(newcomers(), &credentials));
+            let probed = self.run.env.cluster.observe(self.run.targets(newcomers(), &credentials));
             let gate = self.gate(step, state);
             findings.extend(newcomers().filter_map(|member| gate.is_free(member.name(), &probed)).map(Finding::fatal));
         }
@@ -217,8 +217,8 @@ impl<'a> Engine<'a> {
 }
 
 /// Returns each of a step's members as the step leaves it, or else as the step finds it.
-pub(super) fn host_operations(step: &Description, before: &Site, after: &Site) -> Vec<(Deployment, HostOperation)> {
-    let deployment = |name: &String| [after, before].into_iter().find_map(|site| Some(site.deployment(site.member(name)?)));
+pub(super) fn host_operations(step: &Description, before: &ClusterDirectory, after: &ClusterDirectory) -> Vec<(Deployment, HostOperation)> {
+    let deployment = |name: &String| [after, before].into_iter().find_map(|cluster_dir| Some(cluster_dir.deployment(cluster_dir.member(name)?)));
     step.members().iter().filter_map(|name| deployment(name).zip(step.operation)).collect()
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use report::Finding;
 
 use super::{HostSurvey, Run, Runbook, Situation};
-use crate::site::{Journal, Site};
+use crate::cluster_dir::{Journal, ClusterDirectory};
 
 pub trait Procedure {
     /// Returns the words after `kubeadm-etcd members`, without `--dir`. The journal stores them.
@@ -22,8 +22,8 @@ pub trait Procedure {
         false
     }
 
-    /// Puts the operator's choices into the cluster folder and the journal in memory. The first step writes them.
-    fn prepare(&self, _site: &mut Site, _journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    /// Puts the operator's choices into the cluster directory and the journal in memory. The first step writes them.
+    fn prepare(&self, _cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
         Ok(Vec::new())
     }
 

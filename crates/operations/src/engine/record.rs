@@ -1,4 +1,4 @@
-//! What a run writes into the cluster folder: the journal, the members' previous files, and a snapshot.
+//! What a run writes into the cluster directory: the journal, the members' previous files, and a snapshot.
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +9,11 @@ use rules::advice::Advice;
 use rules::snapshot_source;
 
 use super::Run;
-use crate::site::{Change, FileSet, Journal, Pending, Site, Stamp, StepId, StepTarget, batch_of, private_batch_of};
+use crate::cluster_dir::{Change, FileSet, Journal, Pending, ClusterDirectory, Stamp, StepId, StepTarget, batch_of, private_batch_of};
 
 impl Run<'_> {
     /// Writes the note that a step has begun, its edited files and a copy of the previous ones, as one change.
-    pub(super) fn begin_step(&mut self, step: &StepId, edited: Option<Site>, state: &ClusterState) -> Result<(), Finding> {
+    pub(super) fn begin_step(&mut self, step: &StepId, edited: Option<ClusterDirectory>, state: &ClusterState) -> Result<(), Finding> {
         let is_resumed = self.journal.is_pending(step);
         self.may_have_installed.set(is_resumed);
         let mut previous = FileSet::new();
@@ -21,15 +21,15 @@ impl Run<'_> {
             let backup = self.unused_path("backups", "")?;
             let members = step.target.members();
             if edited.is_some() {
-                for member in members.iter().filter_map(|name| self.site.member(name)) {
-                    previous.extend(member.files(&self.site.path.join(&backup).join(&**member.name()))?);
+                for member in members.iter().filter_map(|name| self.cluster_dir.member(name)) {
+                    previous.extend(member.files(&self.cluster_dir.path.join(&backup).join(&**member.name()))?);
                 }
             }
             let process_start = members.first().and_then(|name| self.process_start(name, state));
             self.journal.pending = Some(Pending { step: step.clone(), backup, process_start });
         }
         if let Some(edited) = edited {
-            self.site = edited;
+            self.cluster_dir = edited;
         }
         self.save(previous)?;
         self.set_shadow_copies_aside()
@@ -56,50 +56,50 @@ impl Run<'_> {
         let compared = self.observe_data(|name| Some(name) != suspect && state.is_healthy(name));
         let Some(source) = snapshot_source::choose(&compared, None).filter(|source| source.is_healthy()) else { return Ok(()) };
         // The change may be the very cure for members that differ, so a doubt about the snapshot does not stop it.
-        let doubts = snapshot_source::judge(source, Advice::without_files(&compared)).list;
+        let doubts = snapshot_source::check(source, Advice::without_files(&compared)).list;
         self.summary.found.add(Vec::from_iter(doubts.into_iter().map(|doubt| doubt.with_severity(Severity::Warning))));
 
         let relative = self.unused_path("snapshots", ".db")?;
-        let target = self.site.path.join(&relative);
-        self.with.cluster.save_snapshot(source, &target)?;
+        let target = self.cluster_dir.path.join(&relative);
+        self.env.cluster.save_snapshot(source, &target)?;
         self.summary.actions.push(Verb::Created.of(target.display()));
         self.journal.snapshot = Some(relative);
         self.write(FileSet::new())
     }
 
-    /// Writes the cluster folder, the journal and some backups as one change, which puts every other copy out of date.
+    /// Writes the cluster directory, the journal and some backups as one change, which puts every other copy out of date.
     pub fn save(&mut self, backups: FileSet) -> Result<(), Finding> {
-        let earlier = [self.site.known.stamp.as_ref(), self.stamp.as_ref()];
-        let stamp = Stamp::after(earlier, self.with.clock.now(), self.with.operator, self.journal.command.clone());
-        self.site.known.stamp = Some(stamp);
+        let earlier = [self.cluster_dir.known.stamp.as_ref(), self.stamp.as_ref()];
+        let stamp = Stamp::after(earlier, self.env.clock.now(), self.env.operator, self.journal.command.clone());
+        self.cluster_dir.known.stamp = Some(stamp);
         self.write(backups)?;
         self.publish_stamp();
         Ok(())
     }
 
     pub(super) fn write(&mut self, backups: FileSet) -> Result<(), Finding> {
-        let host = self.with.host;
-        let now = self.with.clock.now();
-        self.site.record_contents();
+        let host = self.env.host;
+        let now = self.env.clock.now();
+        self.cluster_dir.record_contents();
         // These go first, since a CA's certificate can be read without a key, and not beside another CA's key.
-        for key in self.site.outdated_ca_keys(&self.on_disk) {
+        for key in self.cluster_dir.outdated_ca_keys(&self.on_disk) {
             host.rename_if_present(&key, &host.unused_path(&key, &format!(".bak-{}", text::stamp(now)))?)?;
         }
-        let mut batch = self.site.plan_writes(&self.on_disk)?;
-        batch.0.extend(batch_of(FileSet::from([(Journal::path(&self.site.path), self.journal.text()?)])).0);
+        let mut batch = self.cluster_dir.plan_writes(&self.on_disk)?;
+        batch.0.extend(batch_of(FileSet::from([(Journal::path(&self.cluster_dir.path), self.journal.text()?)])).0);
         batch.0.extend(private_batch_of(backups).0);
-        host.write(&host.compare(&batch, now)?, &self.site.path)?;
-        self.on_disk = self.site.files()?;
+        host.write(&host.compare(&batch, now)?, &self.cluster_dir.path)?;
+        self.on_disk = self.cluster_dir.files()?;
         Ok(())
     }
 
-    /// A stale second copy of a member would mislead whoever reads the cluster folder.
+    /// A stale second copy of a member would mislead whoever reads the cluster directory.
     fn set_shadow_copies_aside(&self) -> Result<(), Finding> {
-        let aside = self.site.path.join("backups/shadow-copies");
-        for path in self.site.shadow_copies() {
-            if self.with.host.exists(&path)? {
-                let inside = path.strip_prefix(&self.site.path).unwrap_or(&path);
-                self.with.host.rename(&path, &self.with.host.unused_path(&aside.join(inside), "")?)?;
+        let aside = self.cluster_dir.path.join("backups/shadow-copies");
+        for path in self.cluster_dir.shadow_copies() {
+            if self.env.host.exists(&path)? {
+                let inside = path.strip_prefix(&self.cluster_dir.path).unwrap_or(&path);
+                self.env.host.rename(&path, &self.env.host.unused_path(&aside.join(inside), "")?)?;
             }
         }
         Ok(())
@@ -108,12 +108,12 @@ impl Run<'_> {
     /// Returns where the step under way keeps a member's previous files.
     pub fn backup_of(&self, name: &str) -> PathBuf {
         let backup = self.journal.pending.as_ref().map_or(Path::new("backups"), |pending| &pending.backup);
-        self.site.path.join(backup).join(name)
+        self.cluster_dir.path.join(backup).join(name)
     }
 
-    /// Returns a free path that is named after the time, relative to the cluster folder.
-    pub fn unused_path(&self, folder: &str, extension: &str) -> Result<PathBuf, HostError> {
-        let stem = self.site.path.join(folder).join(text::stamp(self.with.clock.now()));
-        Ok(Path::new(folder).iter().chain(self.with.host.unused_path(&stem, extension)?.file_name()).collect())
+    /// Returns a free path that is named after the time, relative to the cluster directory.
+    pub fn unused_path(&self, directory: &str, extension: &str) -> Result<PathBuf, HostError> {
+        let stem = self.cluster_dir.path.join(directory).join(text::stamp(self.env.clock.now()));
+        Ok(Path::new(directory).iter().chain(self.env.host.unused_path(&stem, extension)?.file_name()).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! The state of one run, through which a step reaches the cluster, the hosts and the cluster folder.
+//! The state of one run, through which a step reaches the cluster, the hosts and the cluster directory.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -6,15 +6,15 @@ use std::rc::Rc;
 use etcd_client::Credentials;
 use report::{Action, Findings};
 
-use super::Surroundings;
-use crate::site::{FileSet, Journal, Site, Stamp};
+use super::Env;
+use crate::cluster_dir::{FileSet, Journal, ClusterDirectory, Stamp};
 
 pub struct Run<'a> {
-    pub with: Surroundings<'a>,
-    pub site: Site,
+    pub env: Env<'a>,
+    pub cluster_dir: ClusterDirectory,
     pub journal: Journal,
     pub summary: Summary,
-    /// What the cluster folder holds. `site` may be ahead of it, by a CA that the first step will write.
+    /// What the cluster directory holds. `cluster directory` may be ahead of it, by a CA that the first step will write.
     pub(super) on_disk: FileSet,
     pub(super) credentials: Rc<Credentials>,
     /// The members that a repair goes on without. Each call to a dead host would cost a timeout.
@@ -34,11 +34,11 @@ pub struct Summary {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(with: Surroundings<'a>, site: Site, journal: Journal, on_disk: FileSet) -> Self {
-        let credentials = Rc::new(Credentials { login: with.login.cloned(), ..site.credentials(with.clock.now()) });
+    pub(super) fn new(env: Env<'a>, cluster_dir: ClusterDirectory, journal: Journal, on_disk: FileSet) -> Self {
+        let credentials = Rc::new(Credentials { login: env.login.cloned(), ..cluster_dir.credentials(env.clock.now()) });
         Self {
-            with,
-            site,
+            env,
+            cluster_dir,
             journal,
             summary: Summary::default(),
             on_disk,

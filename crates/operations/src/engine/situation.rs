@@ -9,11 +9,11 @@ use text::Version;
 
 use super::ApiServer;
 use crate::runtime::DataPresence;
-use crate::site::{Journal, Site};
+use crate::cluster_dir::{Journal, ClusterDirectory};
 
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
-    pub site: &'a Site,
+    pub cluster_dir: &'a ClusterDirectory,
     pub journal: &'a Journal,
     pub state: &'a ClusterState,
     /// This is empty unless the control planes were looked at.
@@ -34,11 +34,11 @@ impl Situation<'_> {
         self.state.versions().min().or_else(|| self.hosts.iter().filter_map(|host| host.version).min())
     }
 
-    /// Returns the release of an API server, or else the one that the cluster folder's `kubeadm.yaml` states.
+    /// Returns the release of an API server, or else the one that the cluster directory's `kubeadm.yaml` states.
     pub fn kubernetes(&self) -> Option<KubernetesRelease> {
         let running = self.api_servers.iter().filter_map(|node| Some(node.pod.as_ref()?.release));
         let read = |text: &String| kubeadm::read_cluster(&Source::new("", text.as_str()), &Policy::default()).1.ok();
-        let stated = self.site.control_plane.config.iter().filter_map(read).map(|config| config.release);
+        let stated = self.cluster_dir.control_plane.config.iter().filter_map(read).map(|config| config.release);
         running.chain(stated).find(|release| release.is_stated)
     }
 

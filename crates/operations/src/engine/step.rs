@@ -10,7 +10,7 @@ use report::{Finding, Findings};
 
 use super::{Gate, Run, Situation};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{Journal, Site, StepId, StepKind, StepTarget};
+use crate::cluster_dir::{Journal, ClusterDirectory, StepId, StepKind, StepTarget};
 
 /// A step can be taken again from any point at which it was cut short.
 pub trait Step {
@@ -21,9 +21,9 @@ pub trait Step {
         Vec::new()
     }
 
-    /// Makes the step's change to a copy of the cluster folder. The plan does this for every step, so that all files
+    /// Makes the step's change to a copy of the cluster directory. The plan does this for every step, so that all files
     /// are checked before the first is written.
-    fn edit(&self, _site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, _cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
         Ok(())
     }
 
@@ -136,7 +136,7 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// Returns how long to wait for a member that the operator may have started a moment ago.
     pub fn grace(&self, run: &Run) -> Duration {
-        if self.is_resumed && !run.with.transport.is_automatic() { run.with.timeout } else { Duration::ZERO }
+        if self.is_resumed && !run.env.transport.is_automatic() { run.env.timeout } else { Duration::ZERO }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Gives back the members' free pages, one member at a time, and ends a NOSPACE alarm.
 //!
-//! It changes no host, so it needs no folder and no journal: each run goes on from what the members show.
+//! It changes no host, so it needs no directory and no journal: each run goes on from what the members show.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -82,13 +82,13 @@ pub fn observe(&self) -> ClusterState { self.executor.wait(Survey { now: Timesta
         }
         for id in no_space(&state) {
             progress::step("disarming NOSPACE");
-            self.call(state.contact(), "disarm the alarm", async |client| client.change(&MemberChange::Disarm(MemberAlarm { member_id: id, alarm: Alarm::NoSpace })).await)?;
+            self.call(state.healthy_member(), "disarm the alarm", async |client| client.change(&MemberChange::Disarm(MemberAlarm { member_id: id, alarm: Alarm::NoSpace })).await)?;
         }
         Ok(sizes)
     }
 
 fn compact(&self, state: &ClusterState) -> Result<(), Finding> {
-        self.call(state.contact(), "compact", async |client| {
+        self.call(state.healthy_member(), "compact", async |client| {
             let revision = client.status().await?.header.revision;
             progress::step(format!("compacting up to revision {revision}"));
             client.compact(revision).await.or_else(|error| if error.is(Refusal::Compacted) { Ok(()) } else { Err(error) })

@@ -7,15 +7,15 @@ use report::Finding;
 use net::Scheme::{Http, Https};
 
 use crate::engine::{Procedure, Runbook, Scope, Situation};
-use crate::site::{Journal, MemberFiles, Site, StepKind};
-use super::new_ca::{choose_ca, judge_dates};
+use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
+use super::new_ca::{choose_ca, check_dates};
 use super::next_steps::{self, ControlPlaneTask};
 use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, lagging_api_servers, update_api_servers_and_config_map, update_each_member};
-use crate::site::SiteCa;
+use crate::cluster_dir::ClusterCa;
 
 pub struct EnableTls {
     /// With None, a new CA is made.
-    pub ca: Option<SiteCa>,
+    pub ca: Option<ClusterCa>,
 }
 
 impl Procedure for EnableTls {
@@ -23,9 +23,9 @@ impl Procedure for EnableTls {
         "enable-tls".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        site.ca = Some(choose_ca(Side::Client, site.ca.clone(), self.ca.as_ref(), site, now)?);
-        Ok(judge_dates(site.ca.as_ref(), now))
+    fn prepare(&self, cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        cluster_dir.ca = Some(choose_ca(Side::Client, cluster_dir.ca.clone(), self.ca.as_ref(), cluster_dir, now)?);
+        Ok(check_dates(cluster_dir.ca.as_ref(), now))
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
@@ -54,13 +54,13 @@ impl Procedure for CloseHttp {
         Scope::ClosesAccess
     }
 
-    fn runbook(&self, situation @ Situation { site, journal, .. }: &Situation) -> Result<Runbook, Finding> {
-        let has_first_half = |member| ServeHttps.is_in_files(member, site, journal) && PeerHttps.is_in_files(member, site, journal);
-        if !site.members.iter().all(has_first_half) {
+    fn runbook(&self, situation @ Situation { cluster_dir, journal, .. }: &Situation) -> Result<Runbook, Finding> {
+        let has_first_half = |member| ServeHttps.is_in_files(member, cluster_dir, journal) && PeerHttps.is_in_files(member, cluster_dir, journal);
+        if !cluster_dir.members.iter().all(has_first_half) {
             return Err(next_steps::nothing_to_finish("enable-tls"));
         }
         Ok(update_each_member(&OnlyHttps, situation)
-            .findings(lagging_api_servers(situation, site.ca.as_ref()))
+            .findings(lagging_api_servers(situation, cluster_dir.ca.as_ref()))
             .caution("Any client that still calls etcd over http will be cut off."))
     }
 
@@ -79,10 +79,10 @@ impl MemberUpdate for ServeHttps {
         Update { moves_to_tls: true, ..Update::by_restart(StepKind::ServeHttps, purpose) }
     }
 
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         for side in Side::BOTH {
             if !member.has_tls(side) {
-                member.prepare_tls(side, &site.issuer_of(side, None, now)?)?;
+                member.prepare_tls(side, &cluster_dir.issuer_of(side, None, now)?)?;
             }
         }
         if !member.schemes(Side::Client).contains(&Https) {
@@ -91,7 +91,7 @@ impl MemberUpdate for ServeHttps {
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
+    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
         member.tls_sides() == Side::BOTH && member.schemes(Side::Client).contains(&Https)
     }
 
@@ -108,11 +108,11 @@ impl MemberUpdate for PeerHttps {
         Update { moves_to_tls: true, ..Update::by_restart(StepKind::PeerHttps, "move its peer URL to https") }
     }
 
-    fn edit(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, _cluster_dir: &ClusterDirectory, _now: Timestamp) -> Result<(), Finding> {
         Ok(member.set_schemes(Side::Peer, &[Https])?)
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
+    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
         member.schemes(Side::Peer) == [Https]
     }
 
@@ -129,20 +129,20 @@ impl MemberUpdate for OnlyHttps {
         Update::by_restart(StepKind::CloseHttp, "serve only https to clients")
     }
 
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         member.set_schemes(Side::Client, &[Https])?;
         member.settings.set_schemes("listen-client-http-urls", &[Https])?;
         for side in Side::BOTH {
             // An adopted member that has asked for no certificates so far has no file of CAs.
             if member.trusted_on(side).is_empty() {
-                member.trust(side, &site.issuer_of(side, None, now)?.ca.certificate);
+                member.trust(side, &cluster_dir.issuer_of(side, None, now)?.ca.certificate);
             }
             member.demand_certificates(side)?;
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
+    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
         member.schemes(Side::Client) == [Https] && Side::BOTH.iter().all(|&side| member.demands_certificates(side))
     }
 

@@ -9,9 +9,9 @@ use text::shell;
 
 use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{FileSet, StepKind};
+use crate::cluster_dir::{FileSet, StepKind};
 use super::steps::{ApiServerUpdate, update_api_servers_and_config_map};
-use crate::site::batch_of;
+use crate::cluster_dir::batch_of;
 
 
 const CONFIG_PATH: &str = "/etc/kubernetes/kubeadm.yaml";
@@ -29,7 +29,7 @@ impl Procedure for Install {
         
         let new_nodes: Vec<_> = situation.api_servers.iter().filter(|node| node.pod.is_none()).cloned().collect();
         let first = self.first_control_plane.clone().filter(|first| new_nodes.iter().any(|node| node.host == *first));
-        Ok(Runbook::new().step(StartMembers(situation.site.member_names())).then(update_api_servers_and_config_map(&ApiServerUpdate::Files, &Situation { api_servers: &new_nodes, ..*situation })).steps(first.map(PlaceConfig)))
+        Ok(Runbook::new().step(StartMembers(situation.cluster_dir.member_names())).then(update_api_servers_and_config_map(&ApiServerUpdate::Files, &Situation { api_servers: &new_nodes, ..*situation })).steps(first.map(PlaceConfig)))
     }
 
     fn afterwards(&self, dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -57,11 +57,11 @@ Description::of_members(StepKind::Start, &self.0, "install the files, start etcd
     /// On hosts that have lost their data, this would start an empty cluster in the place of the old one.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         let has_run =
-            gate.site.known.cluster_id.is_some() || gate.site.known.since.is_none() || gate.state.contact().is_some();
+            gate.cluster_dir.known.cluster_id.is_some() || gate.cluster_dir.known.since.is_none() || gate.state.healthy_member().is_some();
         let fix =
-            "see what its members lack with kubeadm-etcd members check --ssh; for a new cluster, name an empty folder";
+            "see what its members lack with kubeadm-etcd members check --ssh; for a new cluster, name an empty directory";
         let refusal = change::OUT_OF_ORDER
-            .finding("this folder's cluster may have run before, and not all its members are healthy", fix);
+            .finding("this directory's cluster may have run before, and not all its members are healthy", fix);
         Vec::from_iter((has_run && !gate.is_resumed).then(|| refusal.fatal()))
     }
 
@@ -70,7 +70,7 @@ fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         Ok(run.install_each(&down, Activation::Start)?)
     }
 
-fn verify(&self, run: &Run, state: &ClusterState) -> Proof { Proof::of_each(&self.0, |name| run.is_whole(name, state)) }
+fn verify(&self, run: &Run, state: &ClusterState) -> Proof { Proof::of_each(&self.0, |name| run.is_healthy_and_same(name, state)) }
 
     fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
         Ok(Rollback::Impossible(Some("the members that were started keep running")))
@@ -86,12 +86,12 @@ Description::of_cluster(StepKind::PlaceConfig, format!("control plane {}: write 
 }
 
 fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let host = run.with.control_planes.host(&self.0)?;
+        let host = run.env.control_planes.host(&self.0)?;
         let path = Path::new(CONFIG_PATH);
-        let verb = match &run.site.control_plane.config {
+        let verb = match &run.cluster_dir.control_plane.config {
             Some(text) if !host.exists(path)? => {
                 let batch = batch_of(FileSet::from([(path.to_owned(), text.clone())]));
-                host.write(&host.compare(&batch, run.with.clock.now())?, path)?;
+                host.write(&host.compare(&batch, run.env.clock.now())?, path)?;
                 Verb::Created
             }
             _ => Verb::Reused,

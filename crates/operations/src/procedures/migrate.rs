@@ -11,21 +11,21 @@ use rules::upgrade;
 
 use crate::engine::{Description, Gate, Procedure, Run, Runbook, Scope, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, MemberFiles, Membership, Site, StepKind};
+use crate::cluster_dir::{Journal, MemberFiles, Membership, ClusterDirectory, StepKind};
 use super::next_steps;
-use super::new_ca::judge_dates;
+use super::new_ca::check_dates;
 use super::add::AddMember;
 use super::remove::RemoveMember;
 use super::steps::unstack::{self, DeleteSecret, MoveLeadership, RemoveEtcdKeys, SwitchConfig};
 use super::steps::{ApiServerUpdate, ClientFilesUpdate, update_api_servers};
 use crate::engine::ApiServer;
-use crate::site::{MemberSpec, MigrationRecord, PlainPath};
+use crate::cluster_dir::{MemberSpec, MigrationRecord, PlainPath};
 
 
 pub struct Migrate {
     /// This is empty to continue the migration that is under way.
     pub newcomers: Vec<MemberSpec>,
-    /// This takes the place of the cluster folder's program.
+    /// This takes the place of the cluster directory's program.
     pub program: Option<PlainPath>,
 }
 
@@ -36,28 +36,28 @@ impl Procedure for Migrate {
 
     fn scope(&self) -> Scope<'_> { Scope::AddsMembers }
 
-fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+fn prepare(&self, cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
         MemberSpec::check_distinct(&self.newcomers)?;
-        site.options.etcd_binary = self.program.clone().unwrap_or(site.options.etcd_binary.clone());
-        let has_ended = !site.members.iter().any(MemberFiles::is_static_pod)
-            && self.newcomers.iter().all(|spec| site.member(&spec.name).is_some());
-        match &site.known.migration {
+        cluster_dir.options.etcd_binary = self.program.clone().unwrap_or(cluster_dir.options.etcd_binary.clone());
+        let has_ended = !cluster_dir.members.iter().any(MemberFiles::is_static_pod)
+            && self.newcomers.iter().all(|spec| cluster_dir.member(&spec.name).is_some());
+        match &cluster_dir.known.migration {
             Some(record) if !self.newcomers.is_empty() && record.newcomers != self.newcomers => {
                 let message = format!("a migration to {} is under way", text::list(&record.newcomers));
                 return Err(next_steps::first_run("migrate with no members named, or with --undo", &message));
             }
-            None if !has_ended => self.begin(site)?,
+            None if !has_ended => self.begin(cluster_dir)?,
             _ => {}
         }
-        Ok(judge_dates(site.ca.as_ref(), now))
+        Ok(check_dates(cluster_dir.ca.as_ref(), now))
     }
 
-    fn runbook(&self, situation @ Situation { site, api_servers, .. }: &Situation) -> Result<Runbook, Finding> {
-        let Some(record) = &site.known.migration else { return Ok(Runbook::new()) };
+    fn runbook(&self, situation @ Situation { cluster_dir, api_servers, .. }: &Situation) -> Result<Runbook, Finding> {
+        let Some(record) = &cluster_dir.known.migration else { return Ok(Runbook::new()) };
         let left_out = record
             .stacked
             .iter()
-            .filter_map(|name| site.member(name))
+            .filter_map(|name| cluster_dir.member(name))
             .find(|member| !api_servers.iter().any(|node| node.is_on(&member.address.peer.host)));
         let left_out = left_out.map(|member| {
             let message =
@@ -82,12 +82,12 @@ fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Re
     }
 
 fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
-        let Some(record) = &run.site.known.migration else { return Vec::new() };
+        let Some(record) = &run.cluster_dir.known.migration else { return Vec::new() };
         let mut obstacles = Vec::new();
         if record.config.is_none() {
             obstacles.extend(unstack::stacked_config(run).err());
         }
-        let newcomers = record.newcomers.iter().filter(|spec| run.site.member(&spec.name).is_none());
+        let newcomers = record.newcomers.iter().filter(|spec| run.cluster_dir.member(&spec.name).is_none());
         obstacles.extend(newcomers.filter_map(|spec| unfit_program(run, spec, situation)));
         obstacles
     }
@@ -98,7 +98,7 @@ fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
 
     fn afterwards(&self, dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec![
-            format!("etcd is external, and its CA's key is in {dir}/ca/ alone. Keep that folder safe."),
+            format!("etcd is external, and its CA's key is in {dir}/ca/ alone. Keep that directory safe."),
             format!("  - That key was on every control plane. To replace it: kubeadm-etcd members rotate-ca --dir {dir} --ssh"),
             format!("  - kubeadm no longer renews etcd's certificates. Once a year: kubeadm-etcd members renew --dir {dir} --ssh"),
             format!("  - Put the etcd block of {dir}/control-plane/kubeadm.yaml into any kubeadm config that you keep."),
@@ -110,32 +110,32 @@ fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
 
 impl Migrate {
     /// Records the migration in memory. The first step writes the record.
-    fn begin(&self, site: &mut Site) -> Result<(), Finding> {
+    fn begin(&self, cluster_dir: &mut ClusterDirectory) -> Result<(), Finding> {
         if self.newcomers.is_empty() {
             return Err(general::USAGE
                 .finding("no migration is under way, and no new member is named", "name each as NAME=HOST"));
         }
-        if let Some(other) = site.members.iter().find(|member| !member.is_static_pod()) {
+        if let Some(other) = cluster_dir.members.iter().find(|member| !member.is_static_pod()) {
             let message = format!("member {} is no static Pod, so this is no stacked etcd", other.name());
-            return Err(change::FOLDER_CONFLICT.finding(message, "to move it, use kubeadm-etcd members add and remove"));
+            return Err(change::DIRECTORY_CONFLICT.finding(message, "to move it, use kubeadm-etcd members add and remove"));
         }
-        if let Some(spec) = self.newcomers.iter().find(|spec| site.member(&spec.name).is_some()) {
-            return Err(change::FOLDER_CONFLICT
+        if let Some(spec) = self.newcomers.iter().find(|spec| cluster_dir.member(&spec.name).is_some()) {
+            return Err(change::DIRECTORY_CONFLICT
                 .finding(format!("a stacked member is named {}", spec.name), "choose another name"));
         }
-        site.known.migration = Some(MigrationRecord {
-            stacked: site.members.iter().map(|member| member.name().to_string()).collect(),
+        cluster_dir.known.migration = Some(MigrationRecord {
+            stacked: cluster_dir.members.iter().map(|member| member.name().to_string()).collect(),
             newcomers: self.newcomers.clone(),
-            control_planes: site.control_planes.clone(),
+            control_planes: cluster_dir.control_planes.clone(),
             endpoints: BTreeMap::new(),
             config: None,
         });
-        if site.control_planes.is_empty() {
+        if cluster_dir.control_planes.is_empty() {
             let login = |member: &MemberFiles| {
-                let named = site.ssh.as_ref().and_then(|ssh| ssh.destinations.get(&**member.name())).cloned();
+                let named = cluster_dir.ssh.as_ref().and_then(|ssh| ssh.destinations.get(&**member.name())).cloned();
                 named.unwrap_or_else(|| member.address.peer.host.to_string())
             };
-            site.control_planes = site.members.iter().map(login).collect();
+            cluster_dir.control_planes = cluster_dir.members.iter().map(login).collect();
         }
         Ok(())
     }
@@ -143,14 +143,14 @@ impl Migrate {
 
 /// An older minor release cannot join, and a newer one would upgrade the cluster unasked.
 fn unfit_program(run: &Run, spec: &MemberSpec, situation: &Situation) -> Option<Finding> {
-    let program = &run.site.options.etcd_binary;
+    let program = &run.cluster_dir.options.etcd_binary;
     let running = situation.state.releases().min()?;
-    let found = match run.with.transport.version_on(&spec.name, &spec.host, program) {
+    let found = match run.env.transport.version_on(&spec.name, &spec.host, program) {
         Ok(found) => found?,
         Err(failure) => return Some(failure.into()),
     };
     if EtcdRelease::of(found) == running {
-        return upgrade::judge_floor(found, situation.kubernetes()?);
+        return upgrade::check_floor(found, situation.kubernetes()?);
     }
     let message = format!("{program} on {} is etcd {found}, and the stacked members run {running}", spec.host);
     Some(change::HOST_UNFIT.finding(message, format!("install etcd {running} there, and name it with --etcd-binary")).fatal())
@@ -164,14 +164,14 @@ impl Procedure for Restack {
         "migrate --undo".to_owned()
     }
 
-    fn runbook(&self, situation @ Situation { site, state, is_repeat, .. }: &Situation) -> Result<Runbook, Finding> {
-        let Some(record) = &site.known.migration else {
+    fn runbook(&self, situation @ Situation { cluster_dir, state, is_repeat, .. }: &Situation) -> Result<Runbook, Finding> {
+        let Some(record) = &cluster_dir.known.migration else {
             let refusal =
                 change::NO_RETURN.finding("no migration is under way", "one that has ended cannot be taken back");
             return if *is_repeat { Ok(Runbook::new()) } else { Err(refusal) };
         };
         let is_gone = |name: &&String| {
-            site.member(name).is_none() || (!state.list.is_empty() && state.find(name, site).is_none())
+            cluster_dir.member(name).is_none() || (!state.list.is_empty() && state.find(name, cluster_dir).is_none())
         };
         if let Some(name) = record.stacked.iter().find(is_gone) {
             let message = format!("the stacked member {name} has been removed, so there is no way back");
@@ -189,7 +189,7 @@ struct NoteMigration(Vec<ApiServer>);
 
 impl Step for NoteMigration {
 fn describe(&self, situation: &Situation) -> Description {
-Description::of_cluster(StepKind::NoteMigration, "note the API servers' endpoints and the kubeadm-config ConfigMap, for --undo").done_if(situation.site.known.migration.as_ref().is_some_and(|record| record.config.is_some()))
+Description::of_cluster(StepKind::NoteMigration, "note the API servers' endpoints and the kubeadm-config ConfigMap, for --undo").done_if(situation.cluster_dir.known.migration.as_ref().is_some_and(|record| record.config.is_some()))
 }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
@@ -198,7 +198,7 @@ Description::of_cluster(StepKind::NoteMigration, "note the API servers' endpoint
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let config = unstack::stacked_config(run)?;
-        if let Some(record) = &mut run.site.known.migration {
+        if let Some(record) = &mut run.cluster_dir.known.migration {
             let called = |node: &ApiServer| {
                 (node.host.clone(), node.settings.endpoints.iter().map(ToString::to_string).collect())
             };
@@ -222,13 +222,13 @@ Description::of_cluster(StepKind::EndMigration, "note that the migration has end
         gate.voters_are_healthy()
     }
 
-fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
-        if let Some(record) = site.known.migration.take()
+fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        if let Some(record) = cluster_dir.known.migration.take()
             && self.is_undone
         {
-            site.control_planes = record.control_planes;
+            cluster_dir.control_planes = record.control_planes;
         }
-        site.publish();
+        cluster_dir.publish();
         Ok(())
     }
 

@@ -26,7 +26,7 @@ pub fn on_each_control_plane(dir: &str, is_done: bool, tasks: &[ControlPlaneTask
         return Vec::new();
     }
     let line = |task: &ControlPlaneTask| match task {
-        ControlPlaneTask::CopyClientFiles => format!("  - copy {dir}/control-plane/pki/ over its certificates folder"),
+        ControlPlaneTask::CopyClientFiles => format!("  - copy {dir}/control-plane/pki/ over its certificates directory"),
         ControlPlaneTask::SyncEndpoints => {
             format!("  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and run kubeadm-etcd sync-endpoints")
         }

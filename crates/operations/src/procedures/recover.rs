@@ -11,11 +11,11 @@ use report::codes::etcd;
 
 use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{Change, Journal, Site, StepKind};
+use crate::cluster_dir::{Change, Journal, ClusterDirectory, StepKind};
 use super::rebuild::{self, DataSource};
 use super::steps::stop_members::may_run;
 use crate::engine::HostSurvey;
-use crate::site::RebuildPhase;
+use crate::cluster_dir::RebuildPhase;
 
 pub struct Recover {
     /// Rebuild even if starting members might be enough.
@@ -40,7 +40,7 @@ impl Procedure for Recover {
         !last.is_replacing_data()
     }
 
-    fn prepare(&self, _site: &mut Site, journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    fn prepare(&self, _cluster_dir: &mut ClusterDirectory, journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
         if journal.rebuild_phase().is_none() {
             journal.change = Change::Rebuild(RebuildPhase::Begun);
         }
@@ -57,7 +57,7 @@ impl Procedure for Recover {
         }
         let phase = journal.rebuild_phase().unwrap_or(&RebuildPhase::Begun);
         let has_new_data = phase.is_replacing_data() || phase.has_served();
-        if state.contact().is_some() && !has_new_data {
+        if state.healthy_member().is_some() && !has_new_data {
             return Ok(Runbook::new().findings(still_down(situation)));
         }
 
@@ -90,15 +90,15 @@ impl Procedure for Recover {
     }
 }
 
-/// Returns the voters as a member that answers lists them, or else as the cluster folder last saw them.
-fn voters(Situation { site, state, .. }: &Situation) -> Vec<String> {
+/// Returns the voters as a member that answers lists them, or else as the cluster directory last saw them.
+fn voters(Situation { cluster_dir, state, .. }: &Situation) -> Vec<String> {
     let is_former =
-        state.clusters().keys().all(|id| site.known.former_cluster_ids.iter().any(|former| former.0 == *id));
+        state.clusters().keys().all(|id| cluster_dir.known.former_cluster_ids.iter().any(|former| former.0 == *id));
     if !state.stored_list().is_empty() && !is_former {
         return state.stored_list().iter().filter(|listed| !listed.is_learner).map(|listed| listed.label()).collect();
     }
-    let names = site.members.iter().map(|member| member.name().to_string());
-    names.filter(|name| site.known.member_ids.is_empty() || site.known.member_ids.contains_key(name)).collect()
+    let names = cluster_dir.members.iter().map(|member| member.name().to_string());
+    names.filter(|name| cluster_dir.known.member_ids.is_empty() || cluster_dir.known.member_ids.contains_key(name)).collect()
 }
 
 fn still_down(Situation { state, .. }: &Situation) -> Vec<Finding> {
@@ -114,8 +114,8 @@ fn still_down(Situation { state, .. }: &Situation) -> Vec<Finding> {
 fn enough_run(running: &[String]) -> Finding {
     etcd::NO_QUORUM.finding(
         format!("enough members run ({}), and they form no quorum, or show none to this machine", text::list(running)),
-        "kubeadm-etcd members check --ssh names the cause, and members renew mends expired certificates; if it cannot be \
-         mended, add --rebuild",
+        "kubeadm-etcd members check --ssh names the cause, and members renew fixes expired certificates; if it cannot be \
+         fixed, add --rebuild",
     )
 }
 
@@ -147,12 +147,12 @@ impl Step for StartStopped {
         }
 
         progress::step("  waiting for a quorum; if they cannot start, end this, and add --rebuild");
-        if run.wait_until(run.with.wait, |state| self.verify(run, state).holds()).is_err() {
+        if run.wait_until(run.env.wait, |state| self.verify(run, state).holds()).is_err() {
             let message = format!("starting {} brought no quorum within --wait", text::list(&self.0));
             return Err(etcd::NO_QUORUM.finding(message, "read etcd's log on their hosts; if they cannot start, add --rebuild to this command"));
         }
         // A quorum is there before the last member is.
-        let (Ok(state) | Err(state)) = run.wait_until(run.with.timeout * 3, |state| self.0.iter().all(|name| state.is_healthy(name)));
+        let (Ok(state) | Err(state)) = run.wait_until(run.env.timeout * 3, |state| self.0.iter().all(|name| state.is_healthy(name)));
         for name in self.0.iter().filter(|name| !state.is_healthy(name)) {
             run.summary.lines.push(format!("Member {name} does not serve yet. If it never does: kubeadm-etcd members replace {}", shell(name)));
         }
@@ -160,7 +160,7 @@ impl Step for StartStopped {
     }
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        let has_quorum = state.healthy().any(|member| run.is_whole(&member.name, state));
+        let has_quorum = state.healthy().any(|member| run.is_healthy_and_same(&member.name, state));
         Proof::of_each(&self.0, |_| has_quorum)
     }
 

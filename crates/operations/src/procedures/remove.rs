@@ -9,11 +9,11 @@ use text::shell;
 
 use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Situation, Step, Turn};
 use crate::runtime::{HostOperation, Task};
-use crate::site::{FileSet, Journal, Membership, Site, StepKind};
+use crate::cluster_dir::{FileSet, Journal, Membership, ClusterDirectory, StepKind};
 use super::next_steps::{self, ControlPlaneTask};
 use super::steps::{ApiServerUpdate, Leaving, update_api_servers_and_config_map};
 use crate::runtime::Decommissioned;
-use crate::site::MemberName;
+use crate::cluster_dir::MemberName;
 
 /// Holds a name, or the hexadecimal ID of a member that has none.
 pub struct Remove(pub String);
@@ -28,22 +28,22 @@ impl Procedure for Remove {
         !last.is_replacing_data() && last.is_pending_on(&self.0)
     }
 
-    fn runbook(&self, situation @ Situation { site, .. }: &Situation) -> Result<Runbook, Finding> {
+    fn runbook(&self, situation @ Situation { cluster_dir, .. }: &Situation) -> Result<Runbook, Finding> {
         let name = &self.0;
-        let remaining = site.members.iter().filter(|member| **member.name() != **name).count();
+        let remaining = cluster_dir.members.iter().filter(|member| **member.name() != **name).count();
         if remaining == 0 {
             let message = format!("{name} is the last member, and the cluster would end with it");
             return Err(change::QUORUM.finding(message, "add another member first"));
         }
         if is_gone(name, situation) && !situation.is_repeat {
-            let names = text::list(situation.site.member_names());
+            let names = text::list(situation.cluster_dir.member_names());
             return Err(change::NO_SUCH_MEMBER.finding(format!("there is no member {name}"), format!("name one of {names}")));
         }
 
         // The API servers move first, since one of them may call no other member.
         let away = ApiServerUpdate::AwayFrom(Leaving::of(name, situation));
         let mut runbook = update_api_servers_and_config_map(&away, situation).step(RemoveMember(name.clone()));
-        if remaining < 3 && remaining < site.members.len() {
+        if remaining < 3 && remaining < cluster_dir.members.len() {
             let message = format!("with {} the cluster survives no failure", text::count(remaining, "member"));
             runbook = runbook.findings([change::QUORUM.finding(message, "grow it to three soon").with_severity(Severity::Warning)]);
         }
@@ -55,8 +55,8 @@ impl Procedure for Remove {
     }
 }
 
-fn is_gone(name: &str, Situation { site, state, .. }: &Situation) -> bool {
-    site.member(name).is_none() && state.find(name, site).is_none()
+fn is_gone(name: &str, Situation { cluster_dir, state, .. }: &Situation) -> bool {
+    cluster_dir.member(name).is_none() && state.find(name, cluster_dir).is_none()
 }
 
 pub(super) struct RemoveMember(pub String);
@@ -72,15 +72,15 @@ impl Step for RemoveMember {
         gate.can_remove(&self.0)
     }
 
-    fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
-        Ok(site.remove_member(&self.0)?)
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        Ok(cluster_dir.remove_member(&self.0)?)
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let name = &self.0;
-        let member = run.site.member(name);
+        let member = run.cluster_dir.member(name);
         let host = member.map(|member| member.address.peer.host.clone());
-        let data = member.and_then(|member| run.site.remote_data(member));
+        let data = member.and_then(|member| run.cluster_dir.remote_data(member));
         let removal = remove_member(run, name, true)?;
 
         if let (Some(host), Some(data)) = (host, data) {
@@ -104,11 +104,11 @@ impl Step for RemoveMember {
     }
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        Proof::of(&self.0, state.find(&self.0, &run.site).is_none())
+        Proof::of(&self.0, state.find(&self.0, &run.cluster_dir).is_none())
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
-        Ok(match run.observe().find(&self.0, &run.site) {
+        Ok(match run.observe().find(&self.0, &run.cluster_dir) {
             Some(_) => Rollback::Done(format!("{} is still a member, and nothing was changed", self.0)),
             None => Rollback::Impossible(None),
         })
@@ -122,30 +122,30 @@ pub(super) enum Removal {
     NotStopped(Finding),
 }
 
-/// Removes a member from the cluster and from the cluster folder, and moves its files aside.
+/// Removes a member from the cluster and from the cluster directory, and moves its files aside.
 pub(super) fn remove_member(run: &mut Run, name: &str, may_run: bool) -> Result<Removal, Finding> {
     let before = run.observe();
-    let stranger = run.gate_as_resumed(&before).stranger_at(name);
-    if before.list.is_empty() || before.find(name, &run.site).is_some() {
+    let foreign_member = run.gate_as_resumed(&before).foreign_member_at(name);
+    if before.list.is_empty() || before.find(name, &run.cluster_dir).is_some() {
         run.take_out(name)?;
     }
-    let removal = match (run.deployment(name), stranger) {
-        (Some(_), Some(stranger)) if may_run => Removal::NotStopped(stranger),
-        (Some(member), None) if may_run => match run.with.transport.decommission(&member) {
+    let removal = match (run.deployment(name), foreign_member) {
+        (Some(_), Some(foreign_member)) if may_run => Removal::NotStopped(foreign_member),
+        (Some(member), None) if may_run => match run.env.transport.decommission(&member) {
             Ok(outcome) => Removal::Left(outcome),
             Err(error) => Removal::NotStopped(error.into()),
         },
         _ => Removal::Left(Decommissioned::Stopped),
     };
-    run.site.remove_member(name)?;
+    run.cluster_dir.remove_member(name)?;
     run.save(FileSet::new())?;
 
-    // A name that only the cluster knew may be no name for a folder.
+    // A name that only the cluster knew may be no name for a directory.
     if let Ok(name) = name.parse::<MemberName>() {
         let backup = run.backup_of(&name);
-        run.with.host.rename_if_present(&run.site.member_folder(&name), &backup)?;
-        if let Some(data) = run.site.local_data(&name) {
-            run.with.host.rename_if_present(&data, &backup.join("data"))?;
+        run.env.host.rename_if_present(&run.cluster_dir.member_directory(&name), &backup)?;
+        if let Some(data) = run.cluster_dir.local_data(&name) {
+            run.env.host.rename_if_present(&data, &backup.join("data"))?;
         }
     }
     Ok(removal)

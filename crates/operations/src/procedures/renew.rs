@@ -10,14 +10,14 @@ use report::Finding;
 
 use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{Change, Journal, MemberFiles, Site, StepKind};
+use crate::cluster_dir::{Change, Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::next_steps;
-use super::new_ca::judge_dates;
+use super::new_ca::check_dates;
 use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, edit_members, expired_ca, is_applied, update_api_servers_and_config_map, update_members};
-use crate::site::{ExtraSan, KeyPolicy};
+use crate::cluster_dir::{ExtraSan, KeyPolicy};
 
 
-/// Both choices are recorded in the folder, for this and later changes.
+/// Both choices are recorded in the directory, for this and later changes.
 #[derive(Default)]
 pub struct Renew {
     pub validity_hours: Option<u32>,
@@ -29,41 +29,41 @@ impl Procedure for Renew {
         "renew".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        site.options.validity_hours = self.validity_hours.unwrap_or(site.options.validity_hours);
+    fn prepare(&self, cluster_dir: &mut ClusterDirectory, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        cluster_dir.options.validity_hours = self.validity_hours.unwrap_or(cluster_dir.options.validity_hours);
         for san in &self.extra_sans {
-            if !site.options.extra_sans.contains(san) {
-                site.options.extra_sans.push(san.clone());
+            if !cluster_dir.options.extra_sans.contains(san) {
+                cluster_dir.options.extra_sans.push(san.clone());
             }
         }
-        if expired_ca::has_expired(site, now) {
-            if site.next_ca.is_some() {
+        if expired_ca::has_expired(cluster_dir, now) {
+            if cluster_dir.next_ca.is_some() {
                 return Err(next_steps::first_run("rotate-ca", "the CA has expired in the middle of a move to a new one"));
             }
-            let options = site.options.clone();
+            let options = cluster_dir.options.clone();
             for ca in
-                [&mut site.ca, &mut site.peer_ca].into_iter().flatten().filter(|ca| ca.certificate.not_after < now)
+                [&mut cluster_dir.ca, &mut cluster_dir.peer_ca].into_iter().flatten().filter(|ca| ca.certificate.not_after < now)
             {
                 *ca = ca.extended(&options, now)?;
             }
-            return expired_ca::begin(site, journal, KeyPolicy::Keep, now).map(|()| Vec::new());
+            return expired_ca::begin(cluster_dir, journal, KeyPolicy::Keep, now).map(|()| Vec::new());
         }
         // A resumed run leaves the certificates that it has made alone, unless they have expired since.
         let is_resumed = !journal.superseded().is_empty();
-        let superseded = journal.superseding(site.pairs().filter(|pair| !is_resumed || pair.leaf.not_after < now));
+        let superseded = journal.superseding(cluster_dir.pairs().filter(|pair| !is_resumed || pair.leaf.not_after < now));
         journal.change = if journal.replaces_expired_ca() { Change::ExpiredCa { superseded } } else { Change::Renewal { superseded } };
-        Ok(judge_dates(site.ca.as_ref(), now))
+        Ok(check_dates(cluster_dir.ca.as_ref(), now))
     }
 
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        if situation.site.members.iter().all(|member| member.tls_sides().is_empty()) {
+        if situation.cluster_dir.members.iter().all(|member| member.tls_sides().is_empty()) {
             return Err(next_steps::first_run("enable-tls", "the members have no certificates to renew"));
         }
         if situation.journal.replaces_expired_ca() {
             return Ok(expired_ca::runbook(situation, KeyPolicy::Keep));
         }
         let expired = RenewExpired::among(situation);
-        let mut others = situation.site.member_names();
+        let mut others = situation.cluster_dir.member_names();
         others.retain(|name| !expired.members.contains(name));
         Ok(Runbook::new().step(expired).then(update_members(&RenewCertificates, others, situation.state)).step(ClientFilesUpdate::Renew).then(update_api_servers_and_config_map(&ApiServerUpdate::Files, situation)))
     }
@@ -82,16 +82,16 @@ impl MemberUpdate for RenewCertificates {
         Update::by_reload(StepKind::Renew, "renew its certificates")
     }
 
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         for side in member.tls_sides() {
-            member.issue(side, &site.issuer_of(side, member.pair(side), now)?, KeyPolicy::Keep)?;
+            member.issue(side, &cluster_dir.issuer_of(side, member.pair(side), now)?, KeyPolicy::Keep)?;
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, site: &Site, journal: &Journal) -> bool {
+    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, journal: &Journal) -> bool {
         let is_new = |side| member.pair(side).is_some_and(|pair| !journal.is_superseded(pair));
-        member.tls_sides().into_iter().all(|side| is_new(side) && member.has_all_names(side, &site.options))
+        member.tls_sides().into_iter().all(|side| is_new(side) && member.has_all_names(side, &cluster_dir.options))
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
@@ -107,8 +107,8 @@ struct RenewExpired {
 }
 
 impl RenewExpired {
-    /// Goes by what is served. The folder's own copies count only for a member that is seen to be stopped.
-    fn among(Situation { site, journal, state, now, .. }: &Situation) -> Self {
+    /// Goes by what is served. The directory's own copies count only for a member that is seen to be stopped.
+    fn among(Situation { cluster_dir, journal, state, now, .. }: &Situation) -> Self {
         let has_expired = |member: &&MemberFiles| {
             let Some(asked) = state.member(member.name()) else { return false };
             let is_stopped = matches!(asked.fault(), Some(Fault::Refused));
@@ -119,9 +119,9 @@ impl RenewExpired {
         };
         let members = match journal.pending_step() { Some(step) if step.kind == StepKind::RenewExpired => step.target.members().to_vec(),
             Some(_) => Vec::new(),
-            None => site.members.iter().filter(has_expired).map(|member| member.name().to_string()).collect(),
+            None => cluster_dir.members.iter().filter(has_expired).map(|member| member.name().to_string()).collect(),
         };
-        Self { members, has_quorum: state.contact().is_some() }
+        Self { members, has_quorum: state.healthy_member().is_some() }
     }
 }
 
@@ -133,33 +133,33 @@ Description::of_members(StepKind::RenewExpired, &self.members, "replace the expi
 
     /// Health cannot be demanded of members whose certificates have expired, but it can of the others while they serve.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let strangers = self.members.iter().filter_map(|name| gate.stranger_at(name)).collect();
+        let foreign_members = self.members.iter().filter_map(|name| gate.foreign_member_at(name)).collect();
         let is_other_down =
             gate.state.members.iter().any(|member| !member.is_healthy() && !self.members.contains(&member.name));
         first_of([
-            strangers,
-            if is_other_down && gate.state.contact().is_some() { gate.voters_are_healthy() } else { Vec::new() },
+            foreign_members,
+            if is_other_down && gate.state.healthy_member().is_some() { gate.voters_are_healthy() } else { Vec::new() },
         ])
     }
 
-fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-        edit_members(&RenewCertificates, &self.members, site, journal, now)
+fn edit(&self, cluster_dir: &mut ClusterDirectory, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        edit_members(&RenewCertificates, &self.members, cluster_dir, journal, now)
     }
 
 fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if run.with.transport.is_automatic() {
+        if run.env.transport.is_automatic() {
             return Ok(run.install_each(&self.members, Activation::Reload)?);
         }
         // The operator is asked only for the members that do not serve their new certificates yet.
-        let (Ok(state) | Err(state)) = run.wait_until(run.with.timeout, |state| self.verify(run, state).holds());
+        let (Ok(state) | Err(state)) = run.wait_until(run.env.timeout, |state| self.verify(run, state).holds());
         Ok(run.install_each(&self.verify(run, &state).waiting_for, Activation::Reload)?)
     }
 
 fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        Proof::of_each(&self.members, |name| run.is_whole(name, state) && is_applied(&RenewCertificates, name, &run.site, &run.journal, state))
+        Proof::of_each(&self.members, |name| run.is_healthy_and_same(name, state) && is_applied(&RenewCertificates, name, &run.cluster_dir, &run.journal, state))
     }
 
     fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
-        Ok(Rollback::Impossible(Some("the new certificates stay in the folder")))
+        Ok(Rollback::Impossible(Some("the new certificates stay in the directory")))
     }
 }

@@ -10,11 +10,11 @@ use text::shell;
 
 use crate::engine::{Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn, first_of};
 use crate::runtime::{HostOperation, Task};
-use crate::site::{Journal, Membership, StepKind};
+use crate::cluster_dir::{Journal, Membership, StepKind};
 use super::next_steps::{self, ControlPlaneTask};
 use super::remove::{Remove, RemoveMember};
 use super::steps::{ApiServerUpdate, ClientFilesUpdate, CompareData, Leaving, Rejoin, compare_data, update_api_servers_and_config_map};
-use crate::site::MemberSpec;
+use crate::cluster_dir::MemberSpec;
 
 #[derive(Clone, Debug)]
 pub struct Replace {
@@ -47,18 +47,18 @@ impl Procedure for Replace {
         Remove(self.name.clone()).supersedes(last)
     }
 
-    fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
+    fn runbook(&self, situation @ Situation { cluster_dir, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
         let name = &self.name;
-        let present = site.member(name);
-        let is_known = present.is_some() || state.find(name, site).is_some();
+        let present = cluster_dir.member(name);
+        let is_known = present.is_some() || state.find(name, cluster_dir).is_some();
         let can_be_placed = self.place.is_some() && (is_known || journal.has_begun());
         if present.is_none() && !can_be_placed {
             let fix = if is_known {
                 format!("say where it is to run: {name}=HOST")
             } else {
-                format!("name one of {}", text::list(situation.site.member_names()))
+                format!("name one of {}", text::list(situation.cluster_dir.member_names()))
             };
-            return Err(change::NO_SUCH_MEMBER.finding(format!("the folder has no member {name}"), fix));
+            return Err(change::NO_SUCH_MEMBER.finding(format!("the directory has no member {name}"), fix));
         }
         // A resumed run finds the member at its new place already.
         let new_place = self.place.clone().filter(|spec| present.is_none_or(|member| !spec.describes(&member.address)));
@@ -122,7 +122,7 @@ impl Step for CompareOthers {
             format!("the data of the other members could not be compared ({causes})"),
             "run the same command again; if etcd's auth is on, pass --user root; to go on without the proof, add --allow change-not-compared",
         );
-        if run.with.policy.fails(&refusal) {
+        if run.env.policy.fails(&refusal) {
             return Err(refusal.followed_by(&untouched));
         }
         run.summary.found.add(refusal);
@@ -130,14 +130,14 @@ impl Step for CompareOthers {
     }
 }
 
-/// The member leaves the cluster and not the cluster folder, so that it keeps its layout.
+/// The member leaves the cluster and not the cluster directory, so that it keeps its layout.
 struct LeaveCluster(String);
 
 impl Step for LeaveCluster {
-    fn describe(&self, Situation { site, journal, state, .. }: &Situation) -> Description {
+    fn describe(&self, Situation { cluster_dir, journal, state, .. }: &Situation) -> Description {
         let has_left = journal.has_completed(StepKind::LeaveCluster) || journal.has_completed(StepKind::Rejoin);
         Description::of_member(StepKind::LeaveCluster, &self.0, "remove it from the cluster")
-            .done_if(has_left || state.find(&self.0, site).is_none())
+            .done_if(has_left || state.find(&self.0, cluster_dir).is_none())
             .verified_on_resume()
             .on_hosts(HostOperation::Prepare)
     }
@@ -152,7 +152,7 @@ impl Step for LeaveCluster {
     }
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        Proof::of(&self.0, state.contact().is_some() && state.find(&self.0, &run.site).is_none())
+        Proof::of(&self.0, state.healthy_member().is_some() && state.find(&self.0, &run.cluster_dir).is_none())
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {

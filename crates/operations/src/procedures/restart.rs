@@ -11,10 +11,10 @@ use text::shell;
 use observe::ClusterState;
 
 use crate::engine::{Procedure, Runbook, Situation};
-use crate::site::{Journal, MemberFiles, Site, StepKind};
+use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::steps::{MemberUpdate, Running, Update, edit_members, update_each_member};
 use crate::engine::preflight;
-use crate::site::{FlagName, FlagValue};
+use crate::cluster_dir::{FlagName, FlagValue};
 
 
 const QUOTA: &str = "quota-backend-bytes";
@@ -34,7 +34,7 @@ impl Procedure for Restart {
         format!("restart{}", set.chain(unset).collect::<String>())
     }
 
-fn runbook(&self, situation @ Situation { site, journal, state, now, .. }: &Situation) -> Result<Runbook, Finding> {
+fn runbook(&self, situation @ Situation { cluster_dir, journal, state, now, .. }: &Situation) -> Result<Runbook, Finding> {
         for (index, flag) in self.flags().enumerate() {
             if self.flags().take(index).any(|earlier| earlier == flag) {
                 return Err(general::USAGE.finding(format!("{flag} is named twice"), "name each setting once"));
@@ -49,10 +49,10 @@ fn runbook(&self, situation @ Situation { site, journal, state, now, .. }: &Situ
         }
         let release = state.releases().min();
         let update = NewSettings { restart: self.clone(), release };
-        let mut edited = (*site).clone();
-        edit_members(&update, &site.member_names(), &mut edited, journal, *now)?;
+        let mut edited = (*cluster_dir).clone();
+        edit_members(&update, &cluster_dir.member_names(), &mut edited, journal, *now)?;
         Ok(update_each_member(&update, situation)
-            .findings(preflight::new_warnings(site, &edited, release, *now)?)
+            .findings(preflight::new_warnings(cluster_dir, &edited, release, *now)?)
             .findings(self.too_small_a_quota(situation)))
     }
 
@@ -143,7 +143,7 @@ impl MemberUpdate for NewSettings {
         }
     }
 
-    fn edit(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, _cluster_dir: &ClusterDirectory, _now: Timestamp) -> Result<(), Finding> {
         if let Some(release) = self.release {
             member.settings.read_as(release)?;
         }
@@ -156,7 +156,7 @@ impl MemberUpdate for NewSettings {
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
+    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
         self.restart.set.iter().all(|FlagValue { flag, value }| member.settings.get(flag).unwrap_or("") == value)
             && self.restart.unset.iter().all(|flag| member.settings.get(&flag.0).is_none())
     }

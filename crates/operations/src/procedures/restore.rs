@@ -9,10 +9,10 @@ use report::{Finding, Location};
 use text::shell;
 
 use crate::engine::{Procedure, Run, Runbook, Scope, Situation};
-use crate::site::{Change, Journal, Site};
+use crate::cluster_dir::{Change, Journal, ClusterDirectory};
 use super::rebuild::{self, DataSource, SnapshotFile};
 use crate::engine::HostSurvey;
-use crate::site::{RebuildPhase, SeedOrigin};
+use crate::cluster_dir::{RebuildPhase, SeedOrigin};
 
 
 pub struct Restore {
@@ -30,7 +30,7 @@ impl Procedure for Restore {
     }
 
 /// Another file at the same path begins the restore anew.
-fn prepare(&self, _site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+fn prepare(&self, _cluster_dir: &mut ClusterDirectory, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
         let origin = SeedOrigin::Snapshot { checksum: self.source.checksum.clone() };
         let is_same_file = journal.rebuild_phase().is_some_and(|phase| phase.seed().is_none_or(|seed| seed.origin == origin));
         if !is_same_file {
@@ -110,13 +110,13 @@ let running = situation.oldest_etcd();
         self.etcdutl.as_ref().ok()?.fits(running.or(saved)?).err()
     }
 
-    fn other_cluster(&self, Situation { site, state, .. }: &Situation) -> Option<Finding> {
+    fn other_cluster(&self, Situation { cluster_dir, state, .. }: &Situation) -> Option<Finding> {
         let live = state.clusters().into_keys().map(Id);
         let ours: Vec<_> =
-            site.known.cluster_id.iter().chain(&site.known.former_cluster_ids).copied().chain(live).collect();
+            cluster_dir.known.cluster_id.iter().chain(&cluster_dir.known.former_cluster_ids).copied().chain(live).collect();
         let is_ours = |saved: &Member| {
-            let has_address = |url: &String| site.members.iter().any(|member| member.address.peer.is_address_of(url));
-            site.known.member_ids.values().any(|id| id.0 == saved.id) || saved.peer_urls.iter().any(has_address)
+            let has_address = |url: &String| cluster_dir.members.iter().any(|member| member.address.peer.is_address_of(url));
+            cluster_dir.known.member_ids.values().any(|id| id.0 == saved.id) || saved.peer_urls.iter().any(has_address)
         };
         let evidence = match self.source.cluster_id.zip(ours.first()) {
 Some((id, _)) if ours.contains(&id) => return None,
@@ -127,7 +127,7 @@ Some((id, own)) => format!("it is of the cluster {:x}, and this one is {:x}", id
                 text::list(self.contents.members.iter().flat_map(|saved| &saved.peer_urls))
             ),
         };
-        let fix = "name the right file and folder; to move that cluster's data here, pass --allow snapshot-foreign";
+        let fix = "name the right file and directory; to move that cluster's data here, pass --allow snapshot-foreign";
         let finding = snapshot::FOREIGN.finding(format!("the snapshot is not of this cluster: {evidence}"), fix);
         Some(finding.at(&Location::of_file(&self.source.path)))
     }

@@ -12,25 +12,25 @@ use rules::upgrade::{self, Values};
 use text::Version;
 use observe::MemberState;
 
-use crate::site::{Journal, MemberFiles, Site, StepKind};
+use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::steps::{MemberUpdate, Running, Update};
-use crate::site::{Edition, UpgradeRecord};
-use crate::site::DirectoryError;
+use crate::cluster_dir::{MemberVersion, UpgradeRecord};
+use crate::cluster_dir::DirectoryError;
 
 /// This serves an upgrade and its rollback alike.
 #[derive(Clone)]
 pub(super) struct Rollout {
     pub kind: StepKind,
     /// What each member is to run, by its name.
-    pub editions: BTreeMap<String, Edition>,
+    pub member_versions: BTreeMap<String, MemberVersion>,
     /// The oldest version that the members leave.
     pub from: Version,
 }
 
 impl Rollout {
-    pub fn forward(UpgradeRecord { target, before }: &UpgradeRecord, site: &Site) -> Result<Self, Finding> {
-        let mut editions = BTreeMap::new();
-        for member in &site.members {
+    pub fn forward(UpgradeRecord { target, before }: &UpgradeRecord, cluster_dir: &ClusterDirectory) -> Result<Self, Finding> {
+        let mut member_versions = BTreeMap::new();
+        for member in &cluster_dir.members {
             let (program, need) = if member.is_static_pod() {
                 (target.image.clone(), "a static Pod, so it needs --image")
             } else {
@@ -39,16 +39,16 @@ impl Rollout {
             let program = program.ok_or_else(|| general::USAGE.finding(format!("member {} is {need}", member.name()), "pass that"))?;
             let old = match before.get(&**member.name()) { Some(before) => settings_before(member, before)?, None => settings_of(member, target.version)?, };
             let settings = differences(&old, &upgrade::rewritten(&old, EtcdRelease::of(target.version)));
-            editions.insert(member.name().to_string(), Edition { version: target.version, program, settings });
+            member_versions.insert(member.name().to_string(), MemberVersion { version: target.version, program, settings });
         }
         let from = before.values().map(|before| before.version).min().unwrap_or(target.version);
-        Ok(Self { kind: StepKind::Upgrade, editions, from })
+        Ok(Self { kind: StepKind::Upgrade, member_versions, from })
     }
 }
 
 impl MemberUpdate for Rollout {
     fn describe(&self, member: &str) -> Update {
-        let Some(Edition { version, program, settings }) = self.editions.get(member) else { return Update::by_restart(self.kind, "") };
+        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(member) else { return Update::by_restart(self.kind, "") };
         let change = |(flag, value): (&String, &Option<String>)| match value {
             Some(value) => format!("set {flag} to {value}, "),
             None => format!("unset {flag}, "),
@@ -58,8 +58,8 @@ impl MemberUpdate for Rollout {
     }
 
     /// Each release reads only its own settings, so the old ones go first.
-    fn edit(&self, member: &mut MemberFiles, _site: &Site, _now: Timestamp) -> Result<(), Finding> {
-        let Some(Edition { version, program, settings }) = self.editions.get(&**member.name()) else { return Ok(()) };
+    fn edit(&self, member: &mut MemberFiles, _cluster_dir: &ClusterDirectory, _now: Timestamp) -> Result<(), Finding> {
+        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(&**member.name()) else { return Ok(()) };
         member.settings.read_as(EtcdRelease::of(self.from))?;
         for (flag, _) in settings.iter().filter(|(_, value)| value.is_none()) {
             member.settings.unset(flag)?;
@@ -73,8 +73,8 @@ impl MemberUpdate for Rollout {
         Ok(member.settings.set_program(program)?)
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _site: &Site, _journal: &Journal) -> bool {
-        let Some(Edition { version, program, settings }) = self.editions.get(&**member.name()) else { return true };
+    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(&**member.name()) else { return true };
         let (Ok(old), Ok(new)) = (settings_of(member, self.from), settings_of(member, *version)) else { return false };
         let is_as_wanted = |(flag, value): (&String, &Option<String>)| match value {
             Some(value) => new.get(flag) == Some(value),
@@ -83,7 +83,7 @@ impl MemberUpdate for Rollout {
         member.settings.program() == Some(program) && settings.iter().all(is_as_wanted) }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        self.editions.get(&**member.name()).is_none_or(|edition| running.asked.version() == Some(edition.version))
+        self.member_versions.get(&**member.name()).is_none_or(|member_version| running.asked.version() == Some(member_version.version))
     }
 
     fn is_irreversible(&self, state: &ClusterState) -> bool {
@@ -107,7 +107,7 @@ pub(super) fn settings_of(member: &MemberFiles, version: Version) -> Result<Valu
     Ok(values)
 }
 
-pub(super) fn settings_before(member: &MemberFiles, before: &Edition) -> Result<Values, DirectoryError> {
+pub(super) fn settings_before(member: &MemberFiles, before: &MemberVersion) -> Result<Values, DirectoryError> {
     let mut values = settings_of(member, before.version)?;
     values.retain(|flag, _| !before.settings.contains_key(flag));
     values.extend(before.settings.iter().filter_map(|(flag, value)| Some((flag.clone(), value.clone()?))));

@@ -8,17 +8,17 @@ use report::Finding;
 use net::Scheme;
 
 use crate::engine::{Procedure, Runbook, Scope, Situation};
-use crate::site::{Journal, MemberFiles, Site, StepKind};
-use super::new_ca::{choose_ca, judge_dates};
+use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
+use super::new_ca::{choose_ca, check_dates};
 use super::next_steps::{self, ControlPlaneTask};
 use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, edit_members, expired_ca, lagging_api_servers, update_api_servers_and_config_map, update_each_member};
-use crate::site::{KeyPolicy, SiteCa};
+use crate::cluster_dir::{KeyPolicy, ClusterCa};
 
 pub struct TrustNewCa {
     /// With None, a new CA is made.
-    pub ca: Option<SiteCa>,
+    pub ca: Option<ClusterCa>,
     /// This counts only where the peer ports have a CA of their own.
-    pub peer_ca: Option<SiteCa>,
+    pub peer_ca: Option<ClusterCa>,
 }
 
 impl Procedure for TrustNewCa {
@@ -26,27 +26,27 @@ impl Procedure for TrustNewCa {
         "rotate-ca".to_owned()
     }
 
-    fn prepare(&self, site: &mut Site, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    fn prepare(&self, cluster_dir: &mut ClusterDirectory, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
         if journal.replaces_expired_ca() {
             return Ok(Vec::new());
         }
-        if self.peer_ca.is_some() && site.peer_ca.is_none() {
-            return Err(change::FOLDER_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert"));
+        if self.peer_ca.is_some() && cluster_dir.peer_ca.is_none() {
+            return Err(change::DIRECTORY_CONFLICT.finding("the peer ports have no CA of their own", "leave out --peer-ca-cert"));
         }
-        site.next_ca = Some(next_ca(Side::Client, site.ca.as_ref(), self.ca.as_ref(), site, now)?);
-        if site.peer_ca.is_some() {
-            site.next_peer_ca = Some(next_ca(Side::Peer, site.peer_ca.as_ref(), self.peer_ca.as_ref(), site, now)?);
+        cluster_dir.next_ca = Some(next_ca(Side::Client, cluster_dir.ca.as_ref(), self.ca.as_ref(), cluster_dir, now)?);
+        if cluster_dir.peer_ca.is_some() {
+            cluster_dir.next_peer_ca = Some(next_ca(Side::Peer, cluster_dir.peer_ca.as_ref(), self.peer_ca.as_ref(), cluster_dir, now)?);
         }
-        let findings = [&site.next_ca, &site.next_peer_ca].into_iter().flat_map(|ca| judge_dates(ca.as_ref(), now)).collect();
+        let findings = [&cluster_dir.next_ca, &cluster_dir.next_peer_ca].into_iter().flat_map(|ca| check_dates(ca.as_ref(), now)).collect();
 
-        if expired_ca::has_expired(site, now) {
+        if expired_ca::has_expired(cluster_dir, now) {
             // Nobody can use an expired CA, so there is nothing to keep until a --finish.
-            site.ca = site.next_ca.take();
-            site.peer_ca = site.next_peer_ca.take();
-            expired_ca::begin(site, journal, KeyPolicy::Replace, now)?;
-        } else if site.signatures.as_ref().is_some_and(|signatures| signatures.are_stored) {
+            cluster_dir.ca = cluster_dir.next_ca.take();
+            cluster_dir.peer_ca = cluster_dir.next_peer_ca.take();
+            expired_ca::begin(cluster_dir, journal, KeyPolicy::Replace, now)?;
+        } else if cluster_dir.signatures.as_ref().is_some_and(|signatures| signatures.are_stored) {
             // The certificates that --finish will need go into the same round of requests.
-            edit_members(&Reissue, &site.member_names(), &mut site.clone(), journal, now)?;
+            edit_members(&Reissue, &cluster_dir.member_names(), &mut cluster_dir.clone(), journal, now)?;
         }
         Ok(findings)
     }
@@ -55,7 +55,7 @@ impl Procedure for TrustNewCa {
         if situation.journal.replaces_expired_ca() {
             return Ok(expired_ca::runbook(situation, KeyPolicy::Replace));
         }
-        let ports = || situation.site.members.iter().flat_map(|member| Side::BOTH.map(|side| (member, side)));
+        let ports = || situation.cluster_dir.members.iter().flat_map(|member| Side::BOTH.map(|side| (member, side)));
         if !ports().all(|(member, side)| member.schemes(side).contains(&Scheme::Https)) {
             return Err(next_steps::first_run("enable-tls", "not every port has TLS, so there is no CA to rotate"));
         }
@@ -77,17 +77,17 @@ impl Procedure for TrustNewCa {
 }
 
 /// Returns the CA that a port moves to from `current`.
-fn next_ca(side: Side, current: Option<&SiteCa>, given: Option<&SiteCa>, site: &Site, now: Timestamp) -> Result<SiteCa, Finding> {
-    let is_current = |ca: &SiteCa| current.is_some_and(|current| current.certificate == ca.certificate);
+fn next_ca(side: Side, current: Option<&ClusterCa>, given: Option<&ClusterCa>, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<ClusterCa, Finding> {
+    let is_current = |ca: &ClusterCa| current.is_some_and(|current| current.certificate == ca.certificate);
     if given.is_some_and(is_current) {
         let fix = "name the new CA, or none to have one made";
-        return Err(change::FOLDER_CONFLICT.finding("that is the CA that the cluster already has", fix));
+        return Err(change::DIRECTORY_CONFLICT.finding("that is the CA that the cluster already has", fix));
     }
-    let is_trusted = |ca: &SiteCa| site.members.iter().any(|member| member.trusted_on(side).contains(&ca.certificate));
+    let is_trusted = |ca: &ClusterCa| cluster_dir.members.iter().any(|member| member.trusted_on(side).contains(&ca.certificate));
     // A run that was killed as it ended a rotation leaves a copy of the current CA. And a new CA that no member trusts
     // yet may be exchanged for another.
-    let stored = site.next_ca_of(side).filter(|stored| !is_current(stored) && (given.is_none() || is_trusted(stored)));
-    choose_ca(side, stored.cloned(), given, site, now)
+    let stored = cluster_dir.next_ca_of(side).filter(|stored| !is_current(stored) && (given.is_none() || is_trusted(stored)));
+    choose_ca(side, stored.cloned(), given, cluster_dir, now)
 }
 
 pub struct DropOldCa;
@@ -101,24 +101,24 @@ impl Procedure for DropOldCa {
         Scope::ClosesAccess
     }
 
-    fn prepare(&self, site: &mut Site, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        Ok(judge_dates(site.next_ca.as_ref(), now))
+    fn prepare(&self, cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
+        Ok(check_dates(cluster_dir.next_ca.as_ref(), now))
     }
 
-    fn runbook(&self, situation @ Situation { site, journal, .. }: &Situation) -> Result<Runbook, Finding> {
+    fn runbook(&self, situation @ Situation { cluster_dir, journal, .. }: &Situation) -> Result<Runbook, Finding> {
         let update_api_servers = update_api_servers_and_config_map(&ApiServerUpdate::OnlyOurCa, situation);
-        if site.next_ca.is_none() && situation.is_repeat {
+        if cluster_dir.next_ca.is_none() && situation.is_repeat {
             return Ok(update_api_servers);
         }
-        let members_trust_both = site.members.iter().all(|member| TrustBothCas.is_in_files(member, site, journal));
-        if !members_trust_both || !ClientFilesUpdate::TrustBothCas.is_in_files(site, journal) {
+        let members_trust_both = cluster_dir.members.iter().all(|member| TrustBothCas.is_in_files(member, cluster_dir, journal));
+        if !members_trust_both || !ClientFilesUpdate::TrustBothCas.is_in_files(cluster_dir, journal) {
             return Err(next_steps::nothing_to_finish("rotate-ca"));
         }
         Ok(update_each_member(&Reissue, situation)
             .then(update_each_member(&TrustOnlyNewCa, situation))
             .step(ClientFilesUpdate::TrustOnlyNewCa)
             .then(update_api_servers)
-            .findings(lagging_api_servers(situation, site.next_ca.as_ref()))
+            .findings(lagging_api_servers(situation, cluster_dir.next_ca.as_ref()))
             .caution("Any client without the new CA and a certificate from it will be cut off."))
     }
 
@@ -135,15 +135,15 @@ impl MemberUpdate for TrustBothCas {
         Update::by_restart(StepKind::TrustBothCas, "trust the new CA as well")
     }
 
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         for side in Side::BOTH {
-            member.trust(side, &site.next_issuer(side, now)?.ca.certificate);
+            member.trust(side, &cluster_dir.next_issuer(side, now)?.ca.certificate);
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
-        Side::BOTH.into_iter().all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side).contains(&next.certificate)))
+    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+        Side::BOTH.into_iter().all(|side| cluster_dir.next_ca_of(side).is_some_and(|next| member.trusted_on(side).contains(&next.certificate)))
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
@@ -159,16 +159,16 @@ impl MemberUpdate for Reissue {
         Update::by_reload(StepKind::Reissue, "give it keys and certificates from the new CA")
     }
 
-    /// A CA is often replaced because the cluster folder leaked, and the members' keys with it.
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    /// A CA is often replaced because the cluster directory leaked, and the members' keys with it.
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         for side in member.tls_sides() {
-            member.issue(side, &site.next_issuer(side, now)?, KeyPolicy::Replace)?;
+            member.issue(side, &cluster_dir.next_issuer(side, now)?, KeyPolicy::Replace)?;
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
-        let is_from_new_ca = |side| site.next_ca_of(side).zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair));
+    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+        let is_from_new_ca = |side| cluster_dir.next_ca_of(side).zip(member.pair(side)).is_some_and(|(next, pair)| next.signed(pair));
         member.tls_sides().into_iter().all(is_from_new_ca)
     }
 
@@ -185,15 +185,15 @@ impl MemberUpdate for TrustOnlyNewCa {
         Update::by_restart(StepKind::TrustOnlyNewCa, "trust only the new CA")
     }
 
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
         for side in Side::BOTH {
-            member.set_trusted(side, vec![site.next_issuer(side, now)?.ca.certificate.clone()]);
+            member.set_trusted(side, vec![cluster_dir.next_issuer(side, now)?.ca.certificate.clone()]);
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, site: &Site, _journal: &Journal) -> bool {
-        Side::BOTH.into_iter().all(|side| site.next_ca_of(side).is_some_and(|next| member.trusted_on(side) == [next.certificate.clone()]))
+    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+        Side::BOTH.into_iter().all(|side| cluster_dir.next_ca_of(side).is_some_and(|next| member.trusted_on(side) == [next.certificate.clone()]))
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {

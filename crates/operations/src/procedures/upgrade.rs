@@ -13,11 +13,11 @@ use text::Version;
 
 use crate::engine::{Description, Gate, Procedure, Run, Runbook, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, MemberFiles, Site, StepKind};
+use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::next_steps;
 use super::rollout::{Rollout, differences, has_left, settings_before, settings_of};
 use super::steps::{is_applied, update_each_member, update_members};
-use crate::site::{Edition, UpgradeRecord, UpgradeTarget};
+use crate::cluster_dir::{MemberVersion, UpgradeRecord, UpgradeTarget};
 use super::steps::MemberUpdate;
 
 
@@ -32,11 +32,11 @@ impl Procedure for Upgrade {
         if self.finishes { "upgrade --finish" } else { "upgrade" }.to_owned()
     }
 
-fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
+fn runbook(&self, situation @ Situation { cluster_dir, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
         let Some(record) = self.record(situation)? else { return Ok(Runbook::new()) };
         let to = record.target.version;
-        let forward = Rollout::forward(&record, site)?;
-        if site.known.upgrade.is_none() && site.members.iter().all(|member| is_applied(&forward, member.name(), site, journal, state)) {
+        let forward = Rollout::forward(&record, cluster_dir)?;
+        if cluster_dir.known.upgrade.is_none() && cluster_dir.members.iter().all(|member| is_applied(&forward, member.name(), cluster_dir, journal, state)) {
             return Ok(Runbook::new());
         }
         let mut runbook = Runbook::new().step(NoteUpgrade(record.clone())).findings(objections(&record, situation)?);
@@ -54,16 +54,16 @@ fn runbook(&self, situation @ Situation { site, journal, state, .. }: &Situation
         Ok(runbook.then(update_each_member(&forward, situation)).step(EndUpgrade(Some(record.target))))
     }
 
-fn examine(&self, run: &Run, Situation { site, state, .. }: &Situation) -> Vec<Finding> {
-        let Some(target) = self.target.as_ref().or(site.known.upgrade.as_ref().map(|record| &record.target)) else { return Vec::new() };
+fn examine(&self, run: &Run, Situation { cluster_dir, state, .. }: &Situation) -> Vec<Finding> {
+        let Some(target) = self.target.as_ref().or(cluster_dir.known.upgrade.as_ref().map(|record| &record.target)) else { return Vec::new() };
         let mut obstacles = Vec::new();
-        if let Some(unsupported) = state.versions().min().and_then(|from| upgrade::judge_auth(from, target.version))
-            && state.contact().is_some_and(|contact| run.with.cluster.has_auth(contact))
+        if let Some(unsupported) = state.versions().min().and_then(|from| upgrade::check_auth(from, target.version))
+            && state.healthy_member().is_some_and(|healthy_member| run.env.cluster.has_auth(healthy_member))
         {
             obstacles.push(unsupported);
         }
         if let Some(program) = &target.program {
-            let units = site.members.iter().filter(|member| !member.is_static_pod());
+            let units = cluster_dir.members.iter().filter(|member| !member.is_static_pod());
             obstacles.extend(units.filter_map(|member| wrong_program(run, member, program, target.version)));
         }
         obstacles
@@ -80,28 +80,28 @@ fn examine(&self, run: &Run, Situation { site, state, .. }: &Situation) -> Vec<F
 
 fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Finding>, Finding> { let to = record.target.version;
     let mut findings = Vec::new();
-    for member in &situation.site.members {
+    for member in &situation.cluster_dir.members {
         if let Some(before) = record.before.get(&**member.name()) {
-            findings.extend(upgrade::judge_path(member.name(), before.version, to, &settings_before(member, before)?));
+            findings.extend(upgrade::check_path(member.name(), before.version, to, &settings_before(member, before)?));
         }
     }
-    let too_old = situation.kubernetes().and_then(|kubernetes| upgrade::judge_floor(to, kubernetes));
+    let too_old = situation.kubernetes().and_then(|kubernetes| upgrade::check_floor(to, kubernetes));
     findings.extend(too_old.map(|finding| finding.with_severity(Severity::Warning)));
     findings.extend(EtcdRelease::of(to).note()); Ok(findings)
 }
 
 /// The cluster's version rises with its last old member, so one is held back. A member that does not answer counts as
 /// old until its files say otherwise, and is the first choice, since nothing shows that it could be upgraded now.
-fn all_but_the_last(forward: &Rollout, to: Version, Situation { site, journal, state, .. }: &Situation) -> Runbook {
+fn all_but_the_last(forward: &Rollout, to: Version, Situation { cluster_dir, journal, state, .. }: &Situation) -> Runbook {
     let is_old = |member: &&MemberFiles| match state.member(member.name()).and_then(MemberState::release) {
         Some(release) => release < EtcdRelease::of(to),
-        None => !forward.is_in_files(member, site, journal),
+        None => !forward.is_in_files(member, cluster_dir, journal),
     };
     let is_leader = |member: &&MemberFiles| state.leader().is_some_and(|leader| leader.name == **member.name());
-    let old = site.members.iter().filter(is_old).filter(|member| !journal.is_pending_on(member.name()));
+    let old = cluster_dir.members.iter().filter(is_old).filter(|member| !journal.is_pending_on(member.name()));
     let last = old.max_by_key(|member| (!state.is_healthy(member.name()), is_leader(member))).map(|member| member.name().to_string());
 
-    let mut others = site.member_names();
+    let mut others = cluster_dir.member_names();
     others.retain(|name| Some(name) != last.as_ref());
     let stop = last.map(|last| {
         let message = format!("this stops before {last}, the last member: upgrading it is the point of no return");
@@ -117,9 +117,9 @@ fn all_but_the_last(forward: &Rollout, to: Version, Situation { site, journal, s
 }
 
 impl Upgrade {
-    /// Returns the cluster folder's record, with any member added that it lacks, or None if the upgrade has ended.
-    fn record(&self, Situation { site, state, is_repeat, .. }: &Situation) -> Result<Option<UpgradeRecord>, Finding> {
-        let mut record = match (site.known.upgrade.clone(), &self.target) {
+    /// Returns the cluster directory's record, with any member added that it lacks, or None if the upgrade has ended.
+    fn record(&self, Situation { cluster_dir, state, is_repeat, .. }: &Situation) -> Result<Option<UpgradeRecord>, Finding> {
+        let mut record = match (cluster_dir.known.upgrade.clone(), &self.target) {
             (Some(record), Some(target)) if record.target != *target => {
                 let message =
                     format!("an upgrade to {} is under way, with another program or image", record.target.version);
@@ -136,19 +136,19 @@ impl Upgrade {
             }
         };
         for member in
-            site.members.iter().filter(|member| !record.before.contains_key(&**member.name())).collect::<Vec<_>>()
+            cluster_dir.members.iter().filter(|member| !record.before.contains_key(&**member.name())).collect::<Vec<_>>()
         {
             // The gate says why a member does not answer.
             let Some(version) = state.member(member.name()).and_then(MemberState::version) else { continue };
             let program = member.settings.program().map(str::to_owned).ok_or_else(|| {
-                let message = format!("the folder lacks the unit of member {}, which names its program", member.name());
+                let message = format!("the directory lacks the unit of member {}, which names its program", member.name());
                 change::HOST_UNFIT
                     .finding(message, "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST")
             })?;
             let old = settings_of(member, version)?;
 let release = EtcdRelease::of(record.target.version);
             let settings = differences(&upgrade::rewritten(&old, release), &old);
-            record.before.insert(member.name().to_string(), Edition { version, program, settings });
+            record.before.insert(member.name().to_string(), MemberVersion { version, program, settings });
         }
         Ok(Some(record))
     }
@@ -162,8 +162,8 @@ impl Procedure for Downgrade {
         "upgrade --undo".to_owned()
     }
 
-    fn runbook(&self, Situation { site, state, is_repeat, .. }: &Situation) -> Result<Runbook, Finding> {
-        let Some(record) = &site.known.upgrade else {
+    fn runbook(&self, Situation { cluster_dir, state, is_repeat, .. }: &Situation) -> Result<Runbook, Finding> {
+        let Some(record) = &cluster_dir.known.upgrade else {
             let refusal = change::NO_RETURN
                 .finding("no upgrade is under way", "to go back after one, restore the snapshot that it saved");
             return if *is_repeat { Ok(Runbook::new()) } else { Err(refusal) };
@@ -175,16 +175,16 @@ impl Procedure for Downgrade {
             );
             return Err(change::NO_RETURN.finding(message, "run kubeadm-etcd members upgrade --finish"));
         }
-        let back = Rollout { kind: StepKind::Downgrade, editions: record.before.clone(), from: record.target.version };
-        let mut names = site.member_names();
+        let back = Rollout { kind: StepKind::Downgrade, member_versions: record.before.clone(), from: record.target.version };
+        let mut names = cluster_dir.member_names();
 names.retain(|name| record.before.contains_key(name));
 Ok(update_members(&back, names, state).step(EndUpgrade(None)))
     }
 
     fn examine(&self, run: &Run, _situation: &Situation) -> Vec<Finding> {
-        let units = run.site.members.iter().filter(|member| !member.is_static_pod());
+        let units = run.cluster_dir.members.iter().filter(|member| !member.is_static_pod());
         let program = |member: &MemberFiles| {
-            let before = run.site.known.upgrade.as_ref()?.before.get(&**member.name())?;
+            let before = run.cluster_dir.known.upgrade.as_ref()?.before.get(&**member.name())?;
             wrong_program(run, member, &before.program, before.version)
         };
         units.filter_map(program).collect()
@@ -196,7 +196,7 @@ Ok(update_members(&back, names, state).step(EndUpgrade(None)))
 }
 
 fn wrong_program(run: &Run, member: &MemberFiles, program: &str, wanted: Version) -> Option<Finding> {
-    let found = match run.with.transport.version_on(member.name(), &member.address.peer.host, program) {
+    let found = match run.env.transport.version_on(member.name(), &member.address.peer.host, program) {
         Ok(found) => found.filter(|found| *found != wanted)?,
         Err(failure) => return Some(failure.into()),
     };
@@ -209,15 +209,15 @@ struct NoteUpgrade(UpgradeRecord);
 impl Step for NoteUpgrade {
 fn describe(&self, situation: &Situation) -> Description {
 let versions: BTreeSet<_> = self.0.before.values().map(|before| before.version).collect();
-Description::of_cluster(StepKind::NoteUpgrade, format!("note how the members run etcd {}, for --undo", text::list(versions))).done_if(situation.site.known.upgrade.as_ref() == Some(&self.0))
+Description::of_cluster(StepKind::NoteUpgrade, format!("note how the members run etcd {}, for --undo", text::list(versions))).done_if(situation.cluster_dir.known.upgrade.as_ref() == Some(&self.0))
 }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.all_is_well(None, true)
     }
 
-fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
-        site.known.upgrade = Some(self.0.clone());
+fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        cluster_dir.known.upgrade = Some(self.0.clone());
         Ok(())
     }
 
@@ -241,15 +241,15 @@ Description::of_cluster(StepKind::EndUpgrade, summary)
             let release = EtcdRelease::of(*version);
             let has_risen =
                 |state: &ClusterState| state.members.iter().all(|member| member.cluster_release() == Some(release));
-            run.wait_until(run.with.wait, has_risen).map_err(|_| {
+            run.wait_until(run.env.wait, has_risen).map_err(|_| {
                 let message = format!(
                     "the members run etcd {version}, and the cluster's version did not rise to {release} within --wait"
                 );
                 change::CALL_FAILED.finding(message, "read etcd's log on the leader, then run the same command again")
             })?;
-            run.site.options.etcd_binary = program.clone().unwrap_or(run.site.options.etcd_binary.clone());
+            run.cluster_dir.options.etcd_binary = program.clone().unwrap_or(run.cluster_dir.options.etcd_binary.clone());
         }
-        run.site.known.upgrade = None;
+        run.cluster_dir.known.upgrade = None;
         Ok(Vec::new())
     }
 }

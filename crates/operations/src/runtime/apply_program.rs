@@ -22,7 +22,7 @@ impl ApplyProgram<'_> {
         let mut environment = vec![
             ("MEMBER_NAME", member.name.clone().into()),
             ("MEMBER_HOST", member.host.to_string().into()),
-            ("MEMBER_DIR", member.folder.clone().into()),
+            ("MEMBER_DIR", member.directory.clone().into()),
             ("MEMBER_ACTION", action.into()),
             ("MEMBER_INSTALL_DIR", member.install_dir.clone().into()),
         ];
@@ -32,7 +32,7 @@ impl ApplyProgram<'_> {
         };
         environment.push(("MEMBER_UNIT", unit.into()));
         if member.is_adopted {
-            environment.push(("MEMBER_FILES", member.folder.join("host").into()));
+            environment.push(("MEMBER_FILES", member.directory.join("host").into()));
         }
 
         let program = self.path.to_owned();
@@ -68,7 +68,7 @@ impl Transport for ApplyProgram<'_> {
         Ok(Vec::new())
     }
 
-    /// Only the members of an `--in-place` folder have their data on this machine.
+    /// Only the members of an `--in-place` directory have their data on this machine.
     fn data(&self, member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
         if !member.runs_in_place() {
             return Ok(None);

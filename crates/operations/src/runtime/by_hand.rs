@@ -17,7 +17,7 @@ impl Transport for ByHand {
         let mut instructions = Vec::new();
         if member.runs_in_place() {
             let verb = if activation == Activation::Start { "start" } else { "restart" };
-            instructions.push(format!("{verb} it with {}/etcd.env", member.folder.display()));
+            instructions.push(format!("{verb} it with {}/etcd.env", member.directory.display()));
         } else {
             instructions.extend(copy_instructions(member, activation));
             instructions.push(match activation {
@@ -39,15 +39,15 @@ impl Transport for ByHand {
 }
 
 fn copy_instructions(member: &Deployment, activation: Activation) -> Vec<String> {
-    let folder = member.folder.display();
+    let directory = member.directory.display();
     let is_reload = activation == Activation::Reload;
     if member.is_adopted {
         let files = member.files.iter().filter(|file| !is_reload || file.role == FileRole::CertificateOrKey);
         return files
-            .map(|file| format!("copy {folder}/host{0} to {0}, keeping its owner and mode", file.path.display()))
+            .map(|file| format!("copy {directory}/host{0} to {0}, keeping its owner and mode", file.path.display()))
             .collect();
     }
-    let mut instructions = vec![format!("copy what is in {folder}/ to {}/", member.install_dir.display())];
+    let mut instructions = vec![format!("copy what is in {directory}/ to {}/", member.install_dir.display())];
     if let Service::Unit(unit) = &member.service
         && !is_reload
     {

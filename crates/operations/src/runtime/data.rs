@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_data::{DataFolder, DataPaths, Effort, Log, logged_cluster_id, stored_revision};
+use etcd_data::{DataDirectory, DataPaths, Effort, Log, logged_cluster_id, stored_revision};
 use host::clock::{POLL_INTERVAL, SystemClock, wait_until};
 use host::{Host, Local};
 use text::shell;
@@ -97,7 +97,7 @@ impl MemberData {
     /// Returns the member's write-ahead log as far as it is valid, or None if it has none.
     pub fn log(&self) -> Result<Option<Log>, RuntimeError> {
         let paths = &self.layout.0;
-        let data = DataFolder::read(paths.clone(), Effort::REMOTE, &*self.host).map_err(unreadable(&paths.top))?;
+        let data = DataDirectory::read(paths.clone(), Effort::REMOTE, &*self.host).map_err(unreadable(&paths.top))?;
         Ok(data.has_log().then_some(data.log))
     }
 

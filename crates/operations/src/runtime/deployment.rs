@@ -16,9 +16,9 @@ use super::{DataLayout, RuntimeError, restart_mark};
 pub struct Deployment {
     pub name: String,
     pub host: UrlHost,
-    /// The member's part of the cluster folder.
-    pub folder: PathBuf,
-    /// This is the same as `folder` where members run from the cluster folder itself.
+    /// The member's part of the cluster directory.
+    pub directory: PathBuf,
+    /// This is the same as `folder` where members run from the cluster directory itself.
     pub install_dir: PathBuf,
     pub service: Service,
     /// An adopted member keeps its own paths, and their copies are under `host/`.
@@ -33,7 +33,7 @@ pub struct Deployment {
 
 impl Deployment {
     pub fn runs_in_place(&self) -> bool {
-        self.folder == self.install_dir
+        self.directory == self.install_dir
     }
 
     pub fn data_layout(&self) -> Result<DataLayout, RuntimeError> {
@@ -71,12 +71,12 @@ pub struct HostFile {
     pub role: FileRole,
     /// Only its owner may read a private file.
     pub is_private: bool,
-    /// The [`fingerprint`] of each content that the cluster folder has had for this path.
+    /// The [`fingerprint`] of each content that the cluster directory has had for this path.
     pub known: Vec<String>,
 }
 
 impl HostFile {
-    /// Tells whether replacing this content would undo only what the cluster folder knows of.
+    /// Tells whether replacing this content would undo only what the cluster directory knows of.
     pub fn may_replace(&self, present: &str) -> bool {
         self.known.contains(&fingerprint(present))
     }
@@ -90,7 +90,7 @@ pub enum FileRole {
     CertificateOrKey,
 }
 
-/// Leaves out the list of members, which the cluster folder keeps up to date in files that it need not install.
+/// Leaves out the list of members, which the cluster directory keeps up to date in files that it need not install.
 pub fn fingerprint(content: &str) -> String {
     let is_member_list =
         |line: &str| line.starts_with("ETCD_INITIAL_CLUSTER=") || line.starts_with("ETCD_INITIAL_CLUSTER_STATE=");

@@ -31,7 +31,7 @@ pub enum RuntimeError {
     UserMissing { host: String, member: String, user: String },
     #[error("{} on {host} has no block of metadata to note a restart in", manifest.display())]
     ManifestUnmarkable { host: String, manifest: PathBuf },
-    #[error("{} on {host} is not a file that this folder has written or read", path.display())]
+    #[error("{} on {host} is not a file that this directory has written or read", path.display())]
     FileChanged { host: String, path: PathBuf },
     #[error("{} on {host} does not exist, so the member runs from other files", path.display())]
     SettingsMissing { host: String, path: PathBuf },
@@ -71,7 +71,7 @@ impl From<RuntimeError> for Finding {
                 "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST --dir DIR; to overwrite \
                  it, add --allow host-changed",
             ),
-            RuntimeError::NoDataDir(_) => change::FOLDER_INVALID.finding(message, "set it to an absolute path"),
+            RuntimeError::NoDataDir(_) => change::DIRECTORY_INVALID.finding(message, "set it to an absolute path"),
             RuntimeError::DataInUse(_) => change::HOST_OCCUPIED
                 .finding(message, "stop that etcd, and run the same command again")
                 .fatal(),

@@ -4,7 +4,7 @@ codes! {
     FILE_MISSING = Error "file-missing":
         "A certificate or key file that the config names does not exist on this machine."
         => "Copy the file from where etcd's certificates were made, or correct the path. Use `--rootfs` if the files are \
-            under another folder, and `--config-only` where they are not at hand.";
+            under another directory, and `--config-only` where they are not at hand.";
     FILE_UNREADABLE = Error "file-unreadable":
         "A certificate or key path is a directory, a pipe or a dangling link, is too large, or may not be read."
         => "Put a regular file there, and run as a user who may read it.";

@@ -1,18 +1,18 @@
-//! Codes for the cluster folder and for changes to a running cluster.
+//! Codes for the cluster directory and for changes to a running cluster.
 
 codes! {
-    FOLDER_INVALID = Error "folder-invalid":
-        "A file of the cluster folder is damaged, or says something that contradicts the rest of the folder."
+    DIRECTORY_INVALID = Error "folder-invalid":
+        "A file of the cluster directory is damaged, or says something that contradicts the rest of the directory."
         => "Correct the marked line, or restore the file from `backups/` or from the member's host.";
-    FOLDER_TOO_NEW = Error "folder-too-new":
-        "A later release of kubeadm-etcd wrote this cluster folder, in a format that this one does not know."
+    DIRECTORY_TOO_NEW = Error "folder-too-new":
+        "A later release of kubeadm-etcd wrote this cluster directory, in a format that this one does not know."
         => "Use that release or a newer one.";
-    FOLDER_CONFLICT = Error "folder-conflict":
-        "The cluster folder already holds something other than what was asked for, and what exists is never \
+    DIRECTORY_CONFLICT = Error "folder-conflict":
+        "The cluster directory already holds something other than what was asked for, and what exists is never \
          overwritten. Options that differ from the first run's are a warning."
-        => "Use `members add`, `remove`, `renew` or `rotate-ca` to change the cluster, or name an empty folder.";
+        => "Use `members add`, `remove`, `renew` or `rotate-ca` to change the cluster, or name an empty directory.";
     CA_KEY_MISSING = Error "folder-ca-keyless":
-        "The change needs new certificates, and the cluster folder has the CA's certificate without its key."
+        "The change needs new certificates, and the cluster directory has the CA's certificate without its key."
         => "Pass `--csr-dir` or `--sign-with`, or put the key at `ca/ca.key`. If it is lost, move to a new CA with \
             `members rotate-ca`.";
     AWAITING = Warning "change-awaiting-signatures":
@@ -37,17 +37,17 @@ codes! {
     NO_RETURN = Error "change-no-return":
         "`--undo` comes too late: every member has been upgraded, or a stacked member has been removed."
         => "Run the command without `--undo`. After an upgrade, the snapshot in `snapshots/` has the earlier data.";
-    FOLDER_MISMATCH = Error "folder-mismatch":
-        "The running cluster is not the one that the folder describes: it has other members or peer URLs, or its \
+    DIRECTORY_MISMATCH = Error "folder-mismatch":
+        "The running cluster is not the one that the directory describes: it has other members or peer URLs, or its \
          members belong to different clusters."
         => "Take out a stray member with `members remove`, or read the members again with `members adopt --refresh`.";
-    FOLDER_OUT_OF_DATE = Error "folder-out-of-date":
-        "The cluster was changed after this copy of the folder was last used: from another copy, by hand, or by a \
+    DIRECTORY_OUT_OF_DATE = Error "folder-out-of-date":
+        "The cluster was changed after this copy of the directory was last used: from another copy, by hand, or by a \
          restore. A change from this copy would undo that, or act on a member that has since been replaced."
         => "Use the newer copy. If there is none, read the members again with `members adopt --refresh`.";
     IN_PROGRESS = Error "change-in-progress":
-        "Someone else is changing this cluster, from another copy of its folder."
-        => "Wait for that run, then use its folder. The lock of a run that was killed ends by itself.";
+        "Someone else is changing this cluster, from another copy of its directory."
+        => "Wait for that run, then use its directory. The lock of a run that was killed ends by itself.";
     SSH_FAILED = Error "ssh-failed":
         "`ssh` gave no shell on a host, `sudo -n` was refused there, or a command on the host failed."
         => "Make `ssh HOST sudo -n true` work without a question. Ports, keys and jump hosts belong in `~/.ssh/config`.";
@@ -56,13 +56,13 @@ codes! {
          it is not stopped. It is a warning when the member has been removed from the cluster all the same."
         => "Check the host's address. If that etcd is not needed, stop it and move its data directory away.";
     HOST_CHANGED = Error "host-changed":
-        "A file on a member's host is not one that this folder has written or read, so installing would undo an edit."
-        => "Take the edit into the folder with `members adopt --refresh`, or overwrite it with `--allow host-changed`.";
+        "A file on a member's host is not one that this directory has written or read, so installing would undo an edit."
+        => "Take the edit into the directory with `members adopt --refresh`, or overwrite it with `--allow host-changed`.";
     HOST_UNFIT = Error "host-unfit":
         "The host lacks what the member needs, or the member's own files cannot be edited as the change needs."
         => "Install what the message names, or make that edit by hand and run `members adopt --refresh`.";
     API_SERVER_BEHIND = Error "change-api-server-behind":
-        "`--finish` would cut off one of the folder's API servers: it still calls etcd over http, lacks the new CA or a \
+        "`--finish` would cut off one of the directory's API servers: it still calls etcd over http, lacks the new CA or a \
          client certificate from it, or has not been restarted since it got them."
         => "Run the command without `--finish` and with `--ssh`, which moves the API servers.";
     API_SERVER_LOST = Error "change-api-server-lost":
@@ -74,12 +74,12 @@ codes! {
          would get those. Only its certificate key could update it."
         => "Before the next join, run `kubeadm-etcd upload-certs` on a control-plane node.";
     ADOPT_UNSUPPORTED = Error "adopt-unsupported":
-        "The members use something that a cluster folder cannot hold, such as self-made certificates, or a \
+        "The members use something that a cluster directory cannot hold, such as self-made certificates, or a \
          member's file was not given."
         => "Give one file for each member, and change the named setting by hand first.";
     ADOPT_HANDOVER = Note "adopt-handover":
         "An adopted member stays in its own layout. Only an `--apply` program that installs `etcd.env` and \
-         `etcd.service` moves it to the folder's unit, as does any change if its own files could not be kept."
+         `etcd.service` moves it to the directory's unit, as does any change if its own files could not be kept."
         => "Use `--ssh`, or have the `--apply` program install what is under `MEMBER_FILES`.";
     MEMBER_DOWN = Error "change-member-down":
         "A voting member is not healthy, so taking another one down could cost the quorum. No step was begun. It is a \
@@ -97,7 +97,7 @@ codes! {
         "Another change must come first: one is half done, `--finish` has nothing to finish, or the cluster has no TLS."
         => "Run the command that the message names. `--undo` takes back a step that is half done.";
     NO_SUCH_MEMBER = Error "change-no-such-member":
-        "Neither the cluster folder nor the running cluster has a member of this name or ID."
+        "Neither the cluster directory nor the running cluster has a member of this name or ID."
         => "Use a name that `members status` shows.";
     SNAPSHOT_FAILED = Error "change-snapshot-failed":
         "No snapshot with a correct checksum could be saved, so no step was begun."

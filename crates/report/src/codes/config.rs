@@ -19,7 +19,7 @@ codes! {
         "Current releases of kubeadm no longer read this API version. kubeadm-etcd does."
         => "Convert the file with `kubeadm config migrate`, using a kubeadm that reads both versions.";
     RELEASE_UNKNOWN = Note "release-unknown":
-        "A release of Kubernetes or etcd lies outside the tables of this kubeadm-etcd. It is judged by the nearest release \
+        "A release of Kubernetes or etcd lies outside the tables of this kubeadm-etcd. It is checked by the nearest release \
          in them, so whatever changed in between is missed."
         => "Read that release's notes, or use a newer kubeadm-etcd.";
     UPGRADE_SKEW = Error "upgrade-skips-release":
@@ -27,8 +27,8 @@ codes! {
         => "Upgrade one minor release at a time, and check each step.";
     EMBEDDED = Note "config-embedded":
         "The config was found in a file that kubeadm does not read itself: an object of Cluster API, kind's patches, a \
-         `List`, or a fragment with no header. What the other program adds or changes is not judged. It is a warning \
-         for a second cluster's config in the same file, which is not judged at all."
+         `List`, or a fragment with no header. What the other program adds or changes is not checked. It is a warning \
+         for a second cluster's config in the same file, which is not checked at all."
         => "Check the file that kubeadm gets too, on the node.";
     NO_ENDPOINT = Warning "config-no-control-plane-endpoint":
         "A `certificateKey` or a control-plane JoinConfiguration shows that several control-plane nodes are meant, and \

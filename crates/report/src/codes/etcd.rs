@@ -34,10 +34,10 @@ codes! {
         => "Use a name or address that is among the SANs, or issue the certificate again with this one.";
     SERVER_EXPIRED = Error "etcd-server-expired":
         "The certificate that etcd serves, or a CA above it, is past its end date."
-        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster folder.";
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster directory.";
     SERVER_EXPIRING = Warning "etcd-server-expiring":
         "The certificate that etcd serves ends within 30 days."
-        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster folder.";
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster directory.";
     SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":
         "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, or this machine's is behind."
         => "Correct the wrong clock. Then issue the certificate again, or wait.";

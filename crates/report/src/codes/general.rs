@@ -23,12 +23,12 @@ codes! {
         "The input is past a limit that is set far above real use, such as 64 levels of nesting or 100,000 YAML values."
         => "Check that this is the file you meant.";
     WRITE_FAILED = Error "write-failed":
-        "A file or folder could not be written. Files are written as one change, so nothing that existed is lost."
+        "A file or directory could not be written. Files are written as one change, so nothing that existed is lost."
         => "Free some space, remount the disk or run as root, then run the same command again.";
     FILE_EXISTS = Error "file-exists":
         "`certs generate-csr` makes every key anew, and one of its files is there already. Nothing was written."
-        => "Name empty folders, or use `prepare --csr-dir DIR`, which keeps the keys that exist.";
-    FOLDER_LOCKED = Error "folder-locked":
-        "Another run of kubeadm-etcd is changing the same cluster folder. The lock ends with that process."
+        => "Name empty directories, or use `prepare --csr-dir DIR`, which keeps the keys that exist.";
+    DIRECTORY_LOCKED = Error "folder-locked":
+        "Another run of kubeadm-etcd is changing the same cluster directory. The lock ends with that process."
         => "Wait for the other run to end.";
 }

@@ -3,11 +3,11 @@
 codes! {
     FORM = Error "member-form":
         "The file holds no settings of an etcd member in a form that is read. Where a script or another program starts etcd in \
-         a way that cannot be followed, it is a note, or a warning if no setting at all could be judged."
+         a way that cannot be followed, it is a note, or a warning if no setting at all could be checked."
         => "Name the member's environment file, systemd unit, config file, start script, Pod manifest or Compose file.";
     PARTIAL = Note "member-partial":
         "A file of variables or flags lacks all certificates or the member's name, and no unit that reads it was found. Units \
-         often hold those, so what the file leaves out is not judged."
+         often hold those, so what the file leaves out is not checked."
         => "Name the unit too. If it does not add them, etcd refuses to start.";
     LINE_DROPPED = Error "member-line-dropped":
         "The program that reads the file drops a line, mostly without a word, and etcd uses its default in that place. \
@@ -81,15 +81,15 @@ codes! {
         => "Use the client URLs, which `kubeadm-etcd members endpoints` prints.";
     FILE_DENIED = Error "member-file-denied":
         "The user that etcd runs as may not read a certificate or key, or may not write the data directory."
-        => "Give the file to that user with `chown`, and let the user enter the folders above it.";
+        => "Give the file to that user with `chown`, and let the user enter the directories above it.";
     DATA_RESET = Warning "member-data-reset":
-        "The data lies in a folder that `kubeadm reset` empties. For `/var/lib/etcd` this is only a note unless the host \
+        "The data lies in a directory that `kubeadm reset` empties. For `/var/lib/etcd` this is only a note unless the host \
          shows signs of kubeadm."
         => "Keep the data elsewhere, such as `/var/lib/etcd-external`, or never run `kubeadm reset` on this host.";
     DATA_VOLUME = Error "member-data-volume":
         "A container keeps etcd's data on no lasting, writable volume. In a Pod it is lost at a restart; under Compose \
          when the container is made anew, which is a warning."
-        => "Mount a host folder or a volume at the data directory.";
+        => "Mount a host directory or a volume at the data directory.";
     UNSAFE = Warning "member-unsafe-setting":
         "`force-new-cluster` throws out every other member at each start, and `unsafe-no-fsync` loses acknowledged \
          writes in a crash."
@@ -134,7 +134,7 @@ codes! {
          or other client URLs. etcd reads its settings and CA files only at start."
         => "Restart the member, one at a time, and see that its service reads this file.";
     RELEASE = Note "member-release":
-        "The running member is of another release than the one that its settings were judged for."
+        "The running member is of another release than the one that its settings were checked for."
         => "Pass that release with `--etcd-version`.";
     ENDPOINTS_AMBIGUOUS = Error "member-endpoints-ambiguous":
         "One member's file does not tell the other members' client URLs: they share a host or use other peer ports, so \

@@ -38,7 +38,7 @@ pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 11] {
         ("The Kubernetes cluster and joins", cluster::ALL),
         ("etcd members' settings", member::ALL),
         ("Members that will not start", startup::ALL),
-        ("Cluster folders and rolling changes", change::ALL),
+        ("Cluster directories and rolling changes", change::ALL),
         ("Snapshots and repairs", snapshot::ALL),
     ]
 }

@@ -3,9 +3,9 @@
 codes! {
     FILE_UNSEEN = Error "pod-file-unseen":
         "A flag names a file that no mount of the API server's Pod holds, or a link that leads out of the mounts. kubeadm \
-         mounts `certificatesDir`, the system's CA folders and the folders of `etcd.external`'s files. It mounts nothing \
+         mounts `certificatesDir`, the system's CA directories and the directories of `etcd.external`'s files. It mounts nothing \
          for `extraArgs`, and follows no link."
-        => "Mount the folder with `apiServer.extraVolumes`, or put the file itself into a folder that is mounted.";
+        => "Mount the directory with `apiServer.extraVolumes`, or put the file itself into a directory that is mounted.";
     FILE_MISSING = Error "pod-file-missing":
         "The host lacks a file that a flag of the API server names, or the path of a volume is not of the type that the \
          volume demands."
@@ -23,10 +23,10 @@ codes! {
          image, or a value has the wrong type."
         => "Correct the manifest, the patch or `apiServer.extraVolumes`.";
     PATCH = Error "pod-patch":
-        "kubeadm cannot read the patches folder or apply a patch, and so writes no manifest."
+        "kubeadm cannot read the patches directory or apply a patch, and so writes no manifest."
         => "Correct the patch. A file is named `kube-apiserver[SUFFIX][+strategic|+merge|+json].yaml`.";
     PATCH_IGNORED = Warning "pod-patch-ignored":
-        "A file in the patches folder seems meant for the API server, and kubeadm passes over it."
+        "A file in the patches directory seems meant for the API server, and kubeadm passes over it."
         => "Start its name with `kube-apiserver`, and end it in `.yaml` or `.json`.";
     ETCD_MANIFEST = Warning "pod-etcd-manifest":
         "This node runs etcd as the static Pod `etcd.yaml`. The preflight of `kubeadm init` and `join` stops at that file \

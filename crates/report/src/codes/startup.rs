@@ -27,9 +27,9 @@ codes! {
         "Another process holds the member's database, and does not listen on the member's ports. A second etcd waits for \
          that lock without end."
         => "Stop the other etcd, or give each its own data directory.";
-    DATA_FOLDER = Error "member-data-folder":
-        "The data directory is a file, or holds a `proxy` folder, with which etcd starts as a v2 proxy or not at all. It is \
-         a warning if the directory has no data while a folder next to it does, since etcd then starts empty."
+    DATA_DIRECTORY = Error "member-data-folder":
+        "The data directory is a file, or holds a `proxy` directory, with which etcd starts as a v2 proxy or not at all. It is \
+         a warning if the directory has no data while a directory next to it does, since etcd then starts empty."
         => "Correct `data-dir`, or move what is in the way aside.";
     DISK = Error "member-disk":
         "The data's file system is read-only or full. Each file of the write-ahead log takes 64 MB at once; with less \
@@ -54,5 +54,5 @@ codes! {
     EXITED = Error "member-exited":
         "The last fatal line in a stopped member's log, where no other code fits it. A line that one does fit gets that \
          code. Either is a note beside another cause, and a warning unless the member is seen to be down."
-        => "Mend what the line says, and start the member.";
+        => "Fix what the line says, and start the member.";
 }

@@ -14,7 +14,7 @@ const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
 const ENTER: u32 = 0o1;
 
-pub fn judge(member: &MemberHost) -> Findings {
+pub fn check(member: &MemberHost) -> Findings {
     let skip =
         |reason: &str| Findings::skipped(format!("whether the user of {} may read its keys", member.label), reason);
     let Some(user) = &member.config.execution.user else {
@@ -33,7 +33,7 @@ pub fn judge(member: &MemberHost) -> Findings {
 let Some(account) = &access.account else {
         return skip(&format!("the user {} is not in the /etc/passwd at hand", user.value));
     };
-    // The first fault under a folder stands for the rest.
+    // The first fault under a directory stands for the rest.
     let mut seen = HashSet::new();
     if account.user == 0 {
 return Findings::default();
@@ -48,10 +48,10 @@ let denials = access.opened.iter().filter_map(|opened| {
 fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -> Option<Finding> {
     let owner = shell(user);
 let described = describe(&opened.path.value, &opened.stat);
-    let folder =
-        member.start.folder().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
+    let directory =
+        member.start.directory().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
     let is_data = opened.flag.ends_with("-dir");
-    let whole = match folder { Some(folder) if is_data => shell(folder.display()), _ => shell(opened.path.value.display()) };
+    let whole = match directory { Some(directory) if is_data => shell(directory.display()), _ => shell(opened.path.value.display()) };
     let rights = match opened.need {
         Need::Read => READ,
         Need::Write if opened.stat.is_file => READ | WRITE,
@@ -62,15 +62,15 @@ let described = describe(&opened.path.value, &opened.stat);
             format!("chmod {}{whole}", if is_data { "-R u+rwX " } else { "u+r " })
         } else { format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }) };
     let (why, fix) = match (opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)), opened.need) {
-        (Some((folder, stat)), _) => {
-            (format!("may not enter {}", describe(folder, stat)), format!("chmod a+x {}", shell(folder.display())))
+        (Some((directory, stat)), _) => {
+            (format!("may not enter {}", describe(directory, stat)), format!("chmod a+x {}", shell(directory.display())))
         }
         _ if may(account, rights, &opened.stat) => return None,
         (_, Need::Read) => (format!("may not read {described}"), hand_over),
         (_, Need::Write) => (format!("may not write {described}"), hand_over),
         (_, Need::Create) if opened.flag == "wal-dir" => (
             format!("may not make its log in {described}"),
-            format!("name a folder inside one that belongs to {owner}"),
+            format!("name a directory inside one that belongs to {owner}"),
         ),
         (_, Need::Create) => {
             (format!("may not make it in {described}"), format!("install -d -m 700 -o {owner} {whole}"))

@@ -8,7 +8,7 @@ use report::{Finding, Severity};
 
 use super::client_urls;
 
-pub fn judge(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
+pub fn check(settings: &Settings, member: &MemberHost) -> Vec<Finding> {
     let mut findings = Vec::new();
 let peer = Side::Peer.flags();
     // A member that joins, or has data, gets its peer URL from the cluster, so the default is never used.

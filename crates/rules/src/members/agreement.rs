@@ -29,7 +29,7 @@ let member = lone.or(known.get(1)?.first())?;
     Some(member::SEPARATE.finding(message, fix).at(member.settings().place("initial-cluster")).with_severity(severity))
 }
 
-pub fn judge(cluster: &[&MemberHost]) -> Findings {
+pub fn check(cluster: &[&MemberHost]) -> Findings {
     // Containers that stand alone may all advertise the same 0.0.0.0 or localhost.
     let is_island = |member: &&MemberHost| {
         let is_own = |url: &Endpoint| url.host.is_loopback() || url.host.is_unspecified();
@@ -39,14 +39,14 @@ pub fn judge(cluster: &[&MemberHost]) -> Findings {
         return Findings::default();
     }
     let is_formed = cluster.iter().any(|member| member.may_have_data());
-    let founders: Vec<_> = cluster.iter().copied().filter(|member| !member.settings().joins()).collect();
+    let initial_members: Vec<_> = cluster.iter().copied().filter(|member| !member.settings().joins()).collect();
     let entries = |member: &MemberHost| -> Option<BTreeSet<String>> {
         let peers = member.settings().initial_cluster()?;
         Some(peers.iter().flat_map(|peer| peer.urls.iter().map(|url| format!("{}={url}", shown(&peer.name)))).collect())
     };
     let mut findings = duplicates(cluster);
     let (effect, severity) = if is_formed { ("which would split the cluster if it were founded again", Severity::Warning) } else { ("so the two get different cluster IDs and refuse each other", Severity::Error) };
-    for (member, own, model, usual) in odd_ones(&founders, entries) {
+    for (member, own, model, usual) in odd_ones(&initial_members, entries) {
         let only = |label: &str, extra: Vec<&String>| {
             (!extra.is_empty()).then(|| format!("only {label} has {}", text::list(extra)))
         };
@@ -59,7 +59,7 @@ pub fn judge(cluster: &[&MemberHost]) -> Findings {
             .push(differs(member, model, "initial-cluster", &format!("{effect}: {detail}")).with_severity(severity));
     }
     let token = |member: &MemberHost| Some(member.settings().text("initial-cluster-token")?.into_owned());
-    for (member, _, model, _) in odd_ones(&founders, token) {
+    for (member, _, model, _) in odd_ones(&initial_members, token) {
         findings.push(differs(member, model, "initial-cluster-token", effect).with_severity(severity));
     }
     for flag in ["heartbeat-interval", "election-timeout"] {
@@ -113,8 +113,8 @@ let mut ports = HashMap::<_, ListenPorts<&MemberHost>>::new();
             Some(url) if url.host.is_loopback() || member.locality_to_us() == Locality::Here => Some(String::new()),
             other => other.map(|url| url.host.to_string()),
         };
-        let storage = settings.text("data-dir").map(|folder| member.config.execution.storage(&folder));
-        let folder = storage.and_then(|storage| storage.path().map(ToOwned::to_owned));
+        let storage = settings.text("data-dir").map(|directory| member.config.execution.storage(&directory));
+        let directory = storage.and_then(|storage| storage.path().map(ToOwned::to_owned));
         // Clients may be sent to one load balancer by name, and each host has its own loopback.
         let is_own = |url: &Endpoint| matches!(url.host, UrlHost::Ip(ip) if !ip.is_loopback() && !ip.is_unspecified());
         let mut claims = vec![("name", None, settings.name())];
@@ -130,7 +130,7 @@ let mut ports = HashMap::<_, ListenPorts<&MemberHost>>::new();
         claims.push((
             "data-dir",
             host.clone(),
-            host.as_ref().and(folder).map(|folder| folder.display().to_string()),
+            host.as_ref().and(directory).map(|directory| directory.display().to_string()),
         ));
         let before = findings.len();
         for (flag, scope, value) in claims.into_iter().filter_map(|(flag, scope, value)| Some((flag, scope, value?))) {

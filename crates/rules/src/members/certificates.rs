@@ -9,11 +9,11 @@ use pki::{San, Usage};
 use report::codes::{cert, member};
 use report::{Finding, Findings, Severity};
 
-use crate::certificates::{ChainDiagnostics, describe_sans, judge_file};
+use crate::certificates::{ChainDiagnostics, describe_sans, check_file};
 
 const RENEWAL: &str = "renew it: kubeadm-etcd members renew --dir DIR";
 
-pub fn judge(member: &MemberHost, now: Timestamp) -> Findings {
+pub fn check(member: &MemberHost, now: Timestamp) -> Findings {
     let unread =
         member.pki.unread.map(|reason| Findings::skipped(format!("the certificates of {}", member.label), reason));
     let mut found: Findings = unread.into_iter().chain([member.pki.faults.clone().into()]).collect();
@@ -44,13 +44,13 @@ let is_needed = side == Side::Peer && !member.settings().is_alone();
     let Some(ca) = &member.pki.of(side).ca else {
         let diagnostics = ChainDiagnostics { holder: &file.title, trust: "", roots: &[], renewal: RENEWAL, now };
         let findings =
-            diagnostics.judge(&pair.certificates, &[usage]).into_iter().filter(|finding| !finding.is(&cert::UNTRUSTED));
+            diagnostics.check(&pair.certificates, &[usage]).into_iter().filter(|finding| !finding.is(&cert::UNTRUSTED));
         let untrusted = (is_needed && usage == Usage::Server).then(|| without_peer_ca(pair, member, now)).flatten();
         return findings.map(|finding| finding.at(&file.location)).chain(untrusted).collect();
     };
-    let mut findings = judge_file((file, &pair.certificates), (&ca.file, &ca.certificates), &[usage], RENEWAL, now);
+    let mut findings = check_file((file, &pair.certificates), (&ca.file, &ca.certificates), &[usage], RENEWAL, now);
     for finding in findings.iter_mut().filter(|finding| finding.is(&cert::UNTRUSTED) && !is_needed) {
-        // etcd itself never holds what it serves to clients against the CA that it judges them by.
+        // etcd itself never holds what it serves to clients against the CA that it checks them by.
         finding.message += "; that works only for callers that trust its issuer by other means";
         finding.severity = Severity::Warning;
     }
@@ -66,7 +66,7 @@ let flags = Side::Peer.flags();
     let issuer = verdict.untrusted_issuer()?;
 let ca = settings.spell(flags.ca);
     let predicate = format!(
-        "is signed by {issuer}, and without {ca} the members judge each other by the system's CAs, which lack it"
+        "is signed by {issuer}, and without {ca} the members check each other by the system's CAs, which lack it"
     );
     Some(pair.file.finding(&member::TLS_INCOMPLETE, predicate, format!("set {ca} on every member")))
 }

@@ -32,7 +32,7 @@ let flags = ["name", "initial-cluster", Side::Client.flags().listen, Side::Clien
         .into_iter()
         .filter(|finding| finding.is_error() && (is_touched || !config.unread.is_empty()));
     let given = flags.iter().filter_map(|flag| config.intended.get(flag)).filter(|setting| setting.is_known);
-    findings.chain(given.filter_map(|setting| crate::members::values::invalid(setting, &config.intended))).collect()
+    findings.chain(given.filter_map(|setting| crate::members::values::invalid(setting, &config.intended, false))).collect()
 }
 
 /// One URL a member. A member without a file is taken to be set up like one that has, on the host of its peer URL.
@@ -132,7 +132,7 @@ pub fn of_cluster(members: &Members, now: Timestamp) -> (Findings, Option<Vec<Cl
 let Some(stored) = stored else {
         found.list.extend(members.all().flat_map(|member| member.pki.faults.clone()));
         for group in &members.groups {
-            found.add(running::judge(group, found.has_error(), now));
+            found.add(running::check(group, found.has_error(), now));
         }
         let fix = "ask with kubeadm-etcd members status and a client certificate";
         let silent = member::ENDPOINTS_AMBIGUOUS.finding("no member of these files gave its list", fix).fatal();

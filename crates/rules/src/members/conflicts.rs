@@ -20,7 +20,7 @@ const EXCLUSIVE: [(&str, &str); 7] = [
 /// HTTP/2 demands one of them.
 const HTTP2_SUITES: [&str; 2] = ["TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"];
 
-pub fn judge(settings: &Settings) -> Vec<Finding> {
+pub fn check(settings: &Settings) -> Vec<Finding> {
     let mut findings = exclusive(settings);
     findings.extend(old_and_new_names(settings));
     findings.extend(halves(settings));

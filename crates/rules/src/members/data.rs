@@ -11,18 +11,18 @@ use report::{Finding, Severity};
 const KUBEADM_DEFAULT: &str = "/var/lib/etcd";
 const ALWAYS_EMPTIED: [&str; 3] = ["/var/lib/kubelet", "/etc/kubernetes/pki", "/etc/kubernetes/manifests"];
 
-pub fn judge(member: &MemberHost) -> Vec<Finding> {
-    ["data-dir", "wal-dir"].into_iter().filter_map(|flag| judge_folder(flag, member)).collect()
+pub fn check(member: &MemberHost) -> Vec<Finding> {
+    ["data-dir", "wal-dir"].into_iter().filter_map(|flag| check_directory(flag, member)).collect()
 }
 
-fn judge_folder(flag: &str, member: &MemberHost) -> Option<Finding> {
+fn check_directory(flag: &str, member: &MemberHost) -> Option<Finding> {
     let settings = member.settings();
 let execution = &member.config.execution;
-    let folder = settings.text(flag).filter(|folder| !folder.is_empty())?;
-    let title = format!("{} {}", settings.spell(flag), shown(&folder));
-    let mount = "mount a writable host folder or volume there";
-    let finding = match execution.storage(&folder) {
-        _ if execution.is_read_only(&folder) => {
+    let directory = settings.text(flag).filter(|directory| !directory.is_empty())?;
+    let title = format!("{} {}", settings.spell(flag), shown(&directory));
+    let mount = "mount a writable host directory or volume there";
+    let finding = match execution.storage(&directory) {
+        _ if execution.is_read_only(&directory) => {
             member::DATA_VOLUME.finding(format!("{title} is mounted read-only"), mount)
         }
         Storage::Image if member.config.form != Form::Pod => member::DATA_VOLUME
@@ -40,7 +40,7 @@ let execution = &member.config.execution;
 }
 
 fn reset(path: &Path, title: &str, member: &MemberHost) -> Option<Finding> {
-    let emptied = ALWAYS_EMPTIED.into_iter().chain([KUBEADM_DEFAULT]).find(|folder| path.starts_with(folder))?;
+    let emptied = ALWAYS_EMPTIED.into_iter().chain([KUBEADM_DEFAULT]).find(|directory| path.starts_with(directory))?;
     let when = if emptied == KUBEADM_DEFAULT { " whenever it cannot fetch the cluster's config" } else { "" };
     let message = format!("{title} lies in the host's {emptied}, which kubeadm reset empties{when}");
     let fix = "keep the data elsewhere, such as /var/lib/etcd-external, or never run kubeadm reset on this host";

@@ -28,33 +28,33 @@ use report::codes::member;
 use report::{Finding, Findings, Policy};
 
 /// A fault in the files explains a member that is down, unless the policy waives it.
-pub fn judge(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -> Findings {
+pub fn check(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -> Findings {
     let mut found = depth.skips(Depth::Offline, "certificates, keys and their owners");
     found.add(depth.skips(Depth::Live, "the running members"));
     let each = |rule: &dyn Fn(&MemberHost) -> Findings| members.all().map(rule).collect::<Findings>();
     found.add(each(&|member| dropped_lines::of_reading(member).into()));
-    found.add(each(&judge_settings));
+    found.add(each(&check_settings));
 found.add(each(&|member| member.unchecked.clone()));
 found.add(members.names.unchecked());
     if depth >= Depth::Offline {
-        found.add(each(&|member| certificates::judge(member, now)));
-        found.add(each(&access::judge));
+        found.add(each(&|member| certificates::check(member, now)));
+        found.add(each(&access::check));
     }
-    found.add(each(&|member| data::judge(member).into()));
+    found.add(each(&|member| data::check(member).into()));
     let clusters: Vec<Vec<_>> = members.groups.iter().map(|group| group.members.iter().collect()).collect();
     found.add(agreement::separate(&clusters));
     for cluster in &clusters {
-        found.add(agreement::judge(cluster));
+        found.add(agreement::check(cluster));
         if depth >= Depth::Offline {
-            found.add(peers::judge(cluster, &members.names, now));
+            found.add(peers::check(cluster, &members.names, now));
         }
     }
-    let has_cause = |found: &Findings| found.list.iter().any(|it| stops_members(it) && !policy.waives(it));
+    let has_cause = |found: &Findings| found.list.iter().any(|it| stops_members(it) && !policy.allows(it));
     let is_explained = has_cause(&found);
 let mut with_own_cause = Vec::new();
     for member in members.all() {
-        let mut own = start::judge(member, &members.names);
-        own.add(start::last_words(member, is_explained || has_cause(&own)));
+        let mut own = start::check(member, &members.names);
+        own.add(start::fatal_log_line(member, is_explained || has_cause(&own)));
         with_own_cause.extend(has_cause(&own).then_some(member));
         found.add(own);
     }
@@ -62,19 +62,19 @@ let mut with_own_cause = Vec::new();
         found.list.sort_by_key(|finding| !stops_members(finding));
     }
     let has_own_cause = |member: &MemberHost| with_own_cause.iter().any(|other| std::ptr::eq(*other, member));
-    let of_group = |group| running::judge_beside(group, is_explained, &has_own_cause, now);
+    let of_group = |group| running::check_beside(group, is_explained, &has_own_cause, now);
     found.add(members.groups.iter().map(of_group).collect::<Findings>());
     found
 }
 
-fn judge_settings(member: &MemberHost) -> Findings {
+fn check_settings(member: &MemberHost) -> Findings {
     let config = &member.config;
 let settings = member.settings();
     let rules = |settings| {
         [
             startup_errors::refusals(settings, member.may_have_data()),
-            addresses::judge(settings, member),
-            security::judge(settings),
+            addresses::check(settings, member),
+            security::check(settings),
         ]
         .concat()
     };

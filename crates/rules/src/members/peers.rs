@@ -16,14 +16,14 @@ use crate::certificates::describe_sans;
 
 const SKIP_FLAGS: [&str; 2] = ["experimental-peer-skip-client-san-verification", "peer-skip-client-san-verification"];
 
-pub fn judge(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings {
+pub fn check(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings {
     let mut found = Findings::default();
     // Members mostly trust the same CAs, so each distinct file is tried once.
-    let mut judges: Vec<(&MemberHost, &Loaded)> = Vec::new();
+    let mut checkers: Vec<(&MemberHost, &Loaded)> = Vec::new();
     let mut seen = HashSet::new();
     for (member, ca) in cluster.iter().filter_map(|member| Some((*member, member.pki.peer.ca.as_ref()?))) {
         if seen.insert(ca.certificates.iter().map(|certificate| &certificate.der).collect::<Vec<_>>()) {
-            judges.push((member, ca));
+            checkers.push((member, ca));
         }
     }
     let filters: HashMap<_, _> =
@@ -42,14 +42,14 @@ let Some(caller) = files.caller() else {
             continue;
         };
         for pair in files.serving.iter().chain(&files.calling) {
-            found.list.extend(judges.iter().filter_map(|(judge, ca)| distrust(member, pair, judge, ca, now)));
+            found.list.extend(checkers.iter().filter_map(|(check, ca)| distrust(member, pair, check, ca, now)));
         }
-        let is_other = |judge: &MemberHost| cluster.len() == 1 || !std::ptr::eq(judge, *member) || filters.len() == 1;
+        let is_other = |check: &MemberHost| cluster.len() == 1 || !std::ptr::eq(check, *member) || filters.len() == 1;
         found.list.extend(
             filters
                 .iter()
-                .filter(|(_, judge)| is_other(judge))
-                .filter_map(|(filter, judge)| filtered(caller, filter, judge)),
+                .filter(|(_, check)| is_other(check))
+                .filter_map(|(filter, check)| filtered(caller, filter, check)),
         );
         let mut others = cluster.iter().filter(|other| cluster.len() == 1 || !std::ptr::eq(**other, *member));
         if others.any(|other| checks_source(other.settings())) {
@@ -96,7 +96,7 @@ let old = with("tls-max-version", "TLS1.2")?;
     (!std::ptr::eq(new, old)).then(|| finding.at(new.settings().place("tls-min-version")))
 }
 
-fn distrust(member: &MemberHost, pair: &Loaded, judge: &MemberHost, ca: &Loaded, now: Timestamp) -> Option<Finding> {
+fn distrust(member: &MemberHost, pair: &Loaded, check: &MemberHost, ca: &Loaded, now: Timestamp) -> Option<Finding> {
     let verdict = |ca: &Loaded| pki::verify(&pair.certificates, &ca.certificates, &[], now);
     let refusal = verdict(ca);
     let issuer = refusal.untrusted_issuer()?;
@@ -108,11 +108,11 @@ fn distrust(member: &MemberHost, pair: &Loaded, judge: &MemberHost, ca: &Loaded,
     let lack = if has_namesake { "holds another CA of that name" } else { "lacks that CA" };
     let message = format!(
         "{} does not trust the peer certificate of {}, which is signed by {issuer}: its {} {lack}",
-        judge.label, member.label, ca.file.title
+        check.label, member.label, ca.file.title
     );
     let fix = format!(
         "add that CA to the file and restart {}, or issue the certificate from a CA that is in it",
-        judge.label
+        check.label
     );
     Some(member::PEER_REJECTED.finding(message, fix).at(&ca.file.location))
 }
@@ -123,18 +123,18 @@ fn filter_of(settings: &Settings) -> Option<(&'static str, String)> {
 Some((flag, settings.text(flag)?.into_owned()))
 }
 
-fn filtered(caller: &Loaded, (flag, allowed): &(&str, String), judge: &MemberHost) -> Option<Finding> {
+fn filtered(caller: &Loaded, (flag, allowed): &(&str, String), check: &MemberHost) -> Option<Finding> {
     let leaf = caller.leaf();
 let by_name = flag.ends_with("-cn");
     let passes = |name: &str| {
         if by_name { leaf.subject.common_name.as_deref() == Some(name) } else { leaf.covers(&San::for_host(name)) }
     };
-    (!judge.settings().items(flag)?.iter().any(|name| passes(name))).then(|| {
+    (!check.settings().items(flag)?.iter().any(|name| passes(name))).then(|| {
         let has = if by_name { format!("its subject is {}", leaf.subject) } else { describe_sans(leaf) };
         let predicate = format!(
             "is refused by {} of {}, which allows only {allowed}: {has}",
-            judge.settings().spell(flag),
-            judge.label
+            check.settings().spell(flag),
+            check.label
         );
         caller.file.finding(&member::PEER_REJECTED, predicate, "issue it with an allowed name, or widen the filter")
     })

@@ -16,12 +16,12 @@ use crate::endpoint::EndpointRules;
 use crate::{membership, one_cluster, space, strain};
 
 /// `is_explained` says that the files hold a fault from which a member that is down or cut off would follow.
-pub fn judge(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Findings {
-    judge_beside(group, is_explained, &|_| false, now)
+pub fn check(group: &MemberGroup, is_explained: bool, now: Timestamp) -> Findings {
+    check_beside(group, is_explained, &|_| false, now)
 }
 
 /// Also leaves out that a member is down, where `has_own_cause` says that the reason has been given.
-pub fn judge_beside(
+pub fn check_beside(
     group: &MemberGroup,
     is_explained: bool,
     has_own_cause: &dyn Fn(&MemberHost) -> bool,
@@ -36,15 +36,15 @@ let list = first.settings().place("initial-cluster");
     let alone: Vec<_> = running.iter().map(|member| running_alone(member, advice)).collect();
     let mut found: Findings = alone.iter().cloned().collect();
     if !found.has_error() {
-        found.add(one_cluster::judge(advice, None).map(|finding| finding.at(list)));
+        found.add(one_cluster::check(advice, None).map(|finding| finding.at(list)));
     }
     let present = running.iter().zip(&alone).filter(|(_, alone)| !alone.as_ref().is_some_and(Finding::is_error));
     let mut present: Vec<_> = present.map(|(member, _)| member).collect();
-    found.list.extend(present.iter().flat_map(|member| stale::judge(member, advice, now)));
+    found.list.extend(present.iter().flat_map(|member| stale::check(member, advice, now)));
     if let Some(caller) = group.caller() && !is_explained && !found.has_error() {
         let is_up = running.iter().any(|member| std::ptr::eq(member.host, caller) && !member.stored_list().is_empty());
         let is_down = |name: &str| {
-            state.contact().is_some()
+            state.healthy_member().is_some()
                 && state.list.iter().any(|it| it.label() == name && membership::is_down(it, state))
         };
         let others = group.others().filter_map(|other| {
@@ -76,23 +76,23 @@ let list = first.settings().place("initial-cluster");
             .into_iter()
             .map(|member| {
                 isolation::explain(
-                    judge_client_port(member, is_explained || has_own_cause(member.host), advice, now),
+                    check_client_port(member, is_explained || has_own_cause(member.host), advice, now),
                     member,
                     group,
                 )
             })
             .collect::<Findings>(),
     );
-    let Findings { list: of_space, skipped, .. } = space::judge(advice);
+    let Findings { list: of_space, skipped, .. } = space::check(advice);
     let list =
-        of_space.into_iter().chain(strain::judge(advice)).map(|finding| finding.at(&first.config.home)).collect();
+        of_space.into_iter().chain(strain::check(advice)).map(|finding| finding.at(&first.config.home)).collect();
     found.add(Findings { list, skipped, ..Findings::default() });
     found.add(isolation::clocks(group));
     found.add(one_cluster::hashed(advice));
     found
 }
 
-fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice, now: Timestamp) -> Findings {
+fn check_client_port(member: &RunningMember, is_explained: bool, advice: Advice, now: Timestamp) -> Findings {
     let host = member.host;
     let skip = |reason: &str| Findings::skipped(format!("the running member {}", host.label), reason);
     let Some(probe) = &member.client else {
@@ -107,7 +107,7 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
             found.add(Findings::passed(format!("{} runs at {}, one of {members}", host.label, probe.endpoint)));
             return found;
         }
-        Ok(_) => caller.judge_member(member).into_iter().filter(|finding| !finding.is(&etcd::SERVER_EXPIRING)).collect(),
+        Ok(_) => caller.check_member(member).into_iter().filter(|finding| !finding.is(&etcd::SERVER_EXPIRING)).collect(),
         Err(fault @ Fault::ServerUntrusted) if host.pki.client.serving.is_none() => {
             return skip(&format!("{fault} by any file at hand"));
         }
@@ -132,7 +132,7 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
         )],
         Err(Fault::Refused) => vec![etcd::REFUSED.finding(
             format!("{} does not run with these settings: {} refuses connections", host.label, probe.endpoint),
-            match host.start.folder() {
+            match host.start.directory() {
                 Some(_) => "start it: no cause was found in its settings, its data or its host. If it ends again, give its \
                     log to --log"
                     .to_owned(),
@@ -143,7 +143,7 @@ fn judge_client_port(member: &RunningMember, is_explained: bool, advice: Advice,
                 ),
             },
         )],
-        Err(_) => caller.judge(probe),
+        Err(_) => caller.check(probe),
     };
     match findings.first() {
         Some(first) if is_explained => found.add(skip(&format!("fix the errors above first ({})", first.code.name))),
@@ -159,7 +159,7 @@ fn is_unlisted(host: &MemberHost, state: &ClusterState) -> bool {
     let settings = host.settings();
 let known = state.known_members();
     let is_listed = |url: Endpoint| known.iter().flat_map(|it| &it.peer_urls).any(|own| url.is_address_of(own));
-    state.discord(None).is_none()
+    state.inconsistency(None).is_none()
         && settings.listed_peer_urls().any(is_listed)
         && !settings.advertised(Side::Peer).into_iter().any(is_listed)
         && known.iter().all(|listed| Some(&listed.name) != settings.name().as_ref())
@@ -222,9 +222,9 @@ let url = &call.url;
 let label = &from.label;
     let has_pair = from.pki.peer.caller().is_some_and(|pair| pair.identity().is_some());
     let credentials = credentials(from, from, Side::Peer);
-    let judged = || {
+    let checked = || {
         let probe = Probe { endpoint: url.clone(), handshake: call.handshake.clone(), outcome: Err(fault.clone()) };
-        caller(&credentials, &[], advice, now).judge(&probe).into_iter().next()
+        caller(&credentials, &[], advice, now).check(&probe).into_iter().next()
     };
     let finding = match fault {
         Fault::ServerUntrusted | Fault::ClientRefused(_) | Fault::Closed if !has_pair => return None,
@@ -240,9 +240,9 @@ let label = &from.label;
             format!("{label} calls {name} at {url}, which speaks plain HTTP"),
             format!("restart {name} with https peer URLs"),
         ),
-        Fault::ServerUntrusted => judged()?,
+        Fault::ServerUntrusted => checked()?,
         _ => {
-            let code = judged().map(|finding| finding.code).filter(|code| **code != etcd::PEER_PORT).unwrap_or(&etcd::UNREACHABLE);
+            let code = checked().map(|finding| finding.code).filter(|code| **code != etcd::PEER_PORT).unwrap_or(&etcd::UNREACHABLE);
             let message = format!("{label} cannot reach its peer {name} at {url}: {fault}");
             code.finding(message, format!("run this check on the host of {name}, and see that no firewall is in the way")).with_severity(Severity::Warning)
         }

@@ -5,7 +5,7 @@ use net::{Endpoint, Scheme};
 use report::codes::{etcd, member};
 use report::{Finding, Severity};
 
-pub fn judge(settings: &Settings) -> Vec<Finding> {
+pub fn check(settings: &Settings) -> Vec<Finding> {
     let of_side =
         |side| [unused(settings, side), without_ca(settings, side), plain(settings, side), anonymous(settings, side)];
     let mut findings: Vec<_> = Side::BOTH.into_iter().flat_map(of_side).flatten().collect();
@@ -56,7 +56,7 @@ fn without_ca(settings: &Settings, side: Side) -> Option<Finding> {
     (settings.serves_tls(side)? && settings.is_on(flags.demands_certificate)? && lacks_ca).then(|| {
         let switch = settings.spell(flags.demands_certificate);
 let ca = settings.spell(flags.ca);
-        let message = format!("{switch} is on without {ca}, so callers are judged by the system's CAs: yours is refused unless it is among them");
+        let message = format!("{switch} is on without {ca}, so callers are checked by the system's CAs: yours is refused unless it is among them");
         let finding = member::TLS_INCOMPLETE.finding(message, format!("set {ca} to the CA that signs the {side}s' certificates"));
         // Nobody calls the peer port of a member that is alone.
         let severity = if side == Side::Peer && settings.is_alone() { Severity::Warning } else { Severity::Error };

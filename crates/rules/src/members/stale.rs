@@ -15,7 +15,7 @@ use super::addresses::takes;
 use crate::advice::Advice;
 use crate::live_etcd::clock_skew;
 
-pub fn judge(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Finding> {
+pub fn check(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Finding> {
     let client = member
         .client
         .as_ref()
@@ -71,7 +71,7 @@ let entry = member.entry()?;
         text::list(&advertised)
     );
     let urls = advertised.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(",");
-    let fix = match advice.contact() {
+    let fix = match advice.healthy_member() {
         _ if entry.is_learner => {
             "remove the learner, and add it again with the new URL; an update would promote it in most releases".to_owned()
         }
@@ -168,6 +168,6 @@ fn release(member: &RunningMember) -> Option<Finding> {
     let version = &member.answer()?.status.as_ref()?.version;
 let assumed = member.host.settings().release;
     let running = version.parse::<EtcdRelease>().ok().filter(|running| *running != assumed)?;
-    let message = format!("{} runs etcd {version}, and its settings were judged for {assumed}", member.host.label);
+    let message = format!("{} runs etcd {version}, and its settings were checked for {assumed}", member.host.label);
     Some(member::RELEASE.finding(message, format!("pass --etcd-version {running}")).at(&member.host.config.home))
 }

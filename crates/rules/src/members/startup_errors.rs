@@ -25,7 +25,7 @@ pub fn refusals(settings: &Settings, has_data: bool) -> Vec<Finding> {
     findings.extend(listeners(settings));
     findings.extend(Side::BOTH.into_iter().filter_map(|side| missing_pair(settings, side)));
     findings.extend(further_listeners(settings));
-    findings.extend(conflicts::judge(settings));
+    findings.extend(conflicts::check(settings));
     findings.extend(switched_on(settings, has_data));
     findings.extend(unadvertised(settings));
     findings.extend(initial_cluster(settings, has_data));

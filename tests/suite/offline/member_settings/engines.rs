@@ -88,7 +88,7 @@ fn a_unit_is_followed_through_its_script() {
 #[test]
 fn a_wrapper_that_is_not_at_hand_is_no_error() {
     let wrapped = unit("run-etcd");
-    check(&wrapped, "").warns(&["member-form"]).says("no setting is judged");
+    check(&wrapped, "").warns(&["member-form"]).says("no setting is checked");
     check(wrapped.clone() + "Environment=ETCD_NAME=a\n", "").warns(&[]).says("only the settings at hand");
     check(wrapped + "Environment=ETCD_MAX_WALS=many\n", "").fails_only_with("member-value-invalid");
     let rkt = unit("rkt run --net=host coreos.com/etcd -- --name a --listen-peer-urls http://127.0.0.1:2380");
@@ -128,7 +128,7 @@ fn quadlet_makes_a_podman_run() {
 }
 
 #[test]
-fn flatcars_wrapper_mounts_its_folders_and_drops_a_second_name() {
+fn flatcars_wrapper_mounts_its_directories_and_drops_a_second_name() {
     let variables = member('a').replace("/etc/etcd/pki", "/etc/ssl/certs").replace("NAME=a", "NAME=%m");
     let text = "[Service]\nEnvironment=ETCD_IMAGE_TAG=v3.4.30 ETCD_SSL_DIR=/opt/tls \"ETCD_OPTS=--name a\"\n\
         EnvironmentFile=/etc/etcd/etcd.env\nExecStart=/usr/lib/flatcar/etcd-wrapper $ETCD_OPTS\n";

@@ -10,8 +10,8 @@ use lab::{EtcdSpec, Lab, Run, tool};
 
 use super::{DataFaults, ask, snapshots_of_writes};
 
-fn names(lab: &Lab, folder: &str) -> Vec<String> {
-    lab.files(folder).into_keys().collect()
+fn names(lab: &Lab, directory: &str) -> Vec<String> {
+    lab.files(directory).into_keys().collect()
 }
 
 fn etcdutl(lab: &Lab, arguments: &str) -> Run {

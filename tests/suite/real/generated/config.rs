@@ -23,7 +23,7 @@ pub const FORM: Aspect = Aspect {
         "an API version that no release has" ["config-api-version"] => s.edits.push(("v1beta4", "v1"));
         "a certificate without its key" ["config-etcd-key", "config-etcd-invalid"] if s.has_pair() => s.edits.push(("    keyFile:", "    keyfile:"));
         "a relative path" ["config-etcd-invalid"] if s.has_pair() => s.edits.push(("caFile: /", "caFile: "));
-        "a patches folder that is missing" ["pod-patch"] if !s.site.path("patches").exists() && s.story.iter().all(|it| !it.ends_with("Patch")) => {
+        "a patches directory that is missing" ["pod-patch"] if !s.site.path("patches").exists() && s.story.iter().all(|it| !it.ends_with("Patch")) => {
             s.edits.push(("nodeRegistration:", "patches: {directory: /no-such-folder}\nnodeRegistration:"));
         };
     },

@@ -22,7 +22,7 @@ pub const CLUSTER: Aspect = Aspect {
         "one member that asks for no certificate" => {
             let tls = EtcdTls { server: s.site.ca.issue(server()), trusted: None };
             s.start(EtcdSpec { tls: Some(tls), ..EtcdSpec::plain(1) });
-            s.site.sh("for folder in etcd-*/tls0; do cp tls/ca.crt $folder; done");
+            s.site.sh("for directory in etcd-*/tls0; do cp tls/ca.crt $directory; done");
         };
     },
     suspect: changes! { s;

@@ -54,11 +54,11 @@ pub const PLACES: Aspect = Aspect {
         "under kubeadm's names" if s.has_pair() => {
             s.move_to(["pki/etcd/ca.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-etcd-client.key"]);
         };
-        "in three folders" if s.has_pair() => s.move_to(["trust/ca.pem", "public/client.pem", "private/client.pem"]);
-        "in nested folders" if s.has_pair() => s.move_to(["ssl/ca.pem", "ssl/client/cert.pem", "ssl/client/keys/key.pem"]);
-        "in a folder with a space" if s.has_pair() => s.move_to(["my tls/ca.crt", "my tls/client.crt", "my tls/client.key"]);
-        "in a folder that is a link" if s.has_pair() => s.site.sh("mv tls vault; ln -s vault tls");
-        "links within the folder" if s.has_pair() => s.link("tls/v1", "v1");
+        "in three directories" if s.has_pair() => s.move_to(["trust/ca.pem", "public/client.pem", "private/client.pem"]);
+        "in nested directories" if s.has_pair() => s.move_to(["ssl/ca.pem", "ssl/client/cert.pem", "ssl/client/keys/key.pem"]);
+        "in a directory with a space" if s.has_pair() => s.move_to(["my tls/ca.crt", "my tls/client.crt", "my tls/client.key"]);
+        "in a directory that is a link" if s.has_pair() => s.site.sh("mv tls vault; ln -s vault tls");
+        "links within the directory" if s.has_pair() => s.link("tls/v1", "v1");
         "links into certificatesDir" if s.has_pair() => s.link("pki/store", &s.site.at("pki/store"));
         "relative links into certificatesDir" if s.has_pair() => s.link("pki/store", "../pki/store");
         "links into a volume" if s.has_pair() => {
@@ -72,9 +72,9 @@ pub const PLACES: Aspect = Aspect {
     },
     suspect: changes! { s;
         "beside certificatesDir" ["pod-file-unseen"] if s.has_pair() => s.move_to(["pki-etcd/ca.crt", "pki-etcd/client.crt", "pki-etcd/client.key"]);
-        "in folders whose names start alike" ["pod-file-unseen"] if s.has_pair() => s.move_to(["ssl/ca.crt", "ssl-own/client.crt", "ssl-own/client.key"]);
-        "links out of the folder" ["pod-file-unseen"] if s.has_pair() => s.link("vault", &s.site.at("vault"));
-        "relative links out of the folder" ["pod-file-unseen"] if s.has_pair() => s.link("vault", "../vault");
+        "in directories whose names start alike" ["pod-file-unseen"] if s.has_pair() => s.move_to(["ssl/ca.crt", "ssl-own/client.crt", "ssl-own/client.key"]);
+        "links out of the directory" ["pod-file-unseen"] if s.has_pair() => s.link("vault", &s.site.at("vault"));
+        "relative links out of the directory" ["pod-file-unseen"] if s.has_pair() => s.link("vault", "../vault");
         "links into a volume that is mounted elsewhere" ["pod-file-unseen"] if s.has_pair() => {
             s.link("vault", &s.site.at("vault"));
             s.mount("vault", "/vault", "Directory");
@@ -83,7 +83,7 @@ pub const PLACES: Aspect = Aspect {
             s.link("pki/store", &s.site.at("current"));
             s.site.sh("ln -s pki/store current");
         };
-        "absolute links within a folder that is a link" ["pod-file-unseen"] if s.has_pair() => {
+        "absolute links within a directory that is a link" ["pod-file-unseen"] if s.has_pair() => {
             s.link("tls/v1", &s.site.at("vault/v1"));
             s.site.sh("mv tls vault; ln -s vault tls");
         };
@@ -107,10 +107,10 @@ impl SetUp {
         }
     }
 
-    /// Moves the files to a folder, and leaves links that reach it as `spelt`.
-    fn link(&self, folder: &str, spelt: &str) {
+    /// Moves the files to a directory, and leaves links that reach it as `spelt`.
+    fn link(&self, directory: &str, spelt: &str) {
         self.site.sh(&format!(
-            "mkdir {folder}; for name in ca.crt client.crt client.key; do mv tls/$name {folder}; ln -s {spelt}/$name tls; done"
+            "mkdir {directory}; for name in ca.crt client.crt client.key; do mv tls/$name {directory}; ln -s {spelt}/$name tls; done"
         ));
     }
 }

@@ -2,7 +2,7 @@
 //! must agree with the real API server, and a no must name the fault that the set-up was given.
 //!
 //! KUBEADM_ETCD_SETUPS sets how many are tried, and KUBEADM_ETCD_SEED the first seed. KUBEADM_ETCD_VERDICTS names a
-//! folder that keeps the API server's verdicts for a later run.
+//! directory that keeps the API server's verdicts for a later run.
 
 /// Each row: what it is, the codes that may name it as a cause, which set-ups it fits if not all, and how it is made.
 macro_rules! changes {
@@ -99,7 +99,7 @@ fn build(seed: u64) -> SetUp {
 
 fn judged(setup: &SetUp) -> Verdict {
     let kept =
-        std::env::var_os("KUBEADM_ETCD_VERDICTS").map(|folder| PathBuf::from(folder).join(setup.seed.to_string()));
+        std::env::var_os("KUBEADM_ETCD_VERDICTS").map(|directory| PathBuf::from(directory).join(setup.seed.to_string()));
     let earlier = kept.as_ref().and_then(|file| std::fs::read(file).ok());
     match earlier.map(|bytes| serde_json::from_slice::<(Vec<String>, Verdict)>(&bytes).unwrap()) {
         Some((story, verdict)) if story == setup.story => verdict,

@@ -80,9 +80,9 @@ pub const PATCHES: Aspect = Aspect {
         "a volume that is created" => s.mount("audit", "/var/log/audit", "DirectoryOrCreate");
     },
     suspect: changes! { s;
-        "the key's folder unmounted" ["pod-file-unseen"] if s.has_pair() => s.unmount(&s.key_folder());
-        "the key's folder hidden by an empty volume" ["pod-file-unseen"] if s.has_pair() => {
-            let mount = json!({"name": "blank", "mountPath": s.key_folder()});
+        "the key's directory unmounted" ["pod-file-unseen"] if s.has_pair() => s.unmount(&s.key_directory());
+        "the key's directory hidden by an empty volume" ["pod-file-unseen"] if s.has_pair() => {
+            let mount = json!({"name": "blank", "mountPath": s.key_directory()});
             let spec = json!({"containers": [{"name": "kube-apiserver", "volumeMounts": [mount]}], "volumes": [{"name": "blank", "emptyDir": {}}]});
             s.patch("kube-apiserver8.json", &json!({"spec": spec}));
         };
@@ -91,7 +91,7 @@ pub const PATCHES: Aspect = Aspect {
         "a path that is not there" ["pod-patch"] => s.json_patch(json!({"op": "replace", "path": "/spec/containers/3/image", "value": "x"}));
         "a test that fails" ["pod-patch"] => s.json_patch(json!({"op": "test", "path": "/spec/hostNetwork", "value": false}));
         "an unknown patch type" ["pod-patch"] => s.patch("kube-apiserver+yaml.yaml", &json!({"metadata": {"labels": {"team": "platform"}}}));
-        "a volume whose folder is missing" ["pod-invalid", "pod-file-missing"] => s.mount("absent", "/etc/absent", "Directory");
+        "a volume whose directory is missing" ["pod-invalid", "pod-file-missing"] => s.mount("absent", "/etc/absent", "Directory");
     },
 };
 
@@ -123,7 +123,7 @@ impl SetUp {
         url
     }
 
-    fn key_folder(&self) -> String {
+    fn key_directory(&self) -> String {
         self.files[2].rsplit_once('/').unwrap().0.to_owned()
     }
 

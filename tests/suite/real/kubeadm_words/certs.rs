@@ -51,10 +51,10 @@ fn renew_makes_kubeadms_certificates() {
         "renew admin.conf --config external.yaml",
     ] {
         let [theirs, ours] = machines.each_ref().map(|machine| {
-            let folder = format!("{}/kubernetes", machine.folder);
-            let before = lab.files(&folder);
+            let directory = format!("{}/kubernetes", machine.directory);
+            let before = lab.files(&directory);
             machine.run(&format!("kubeadm certs {call}")).succeeds();
-            let mut changed = lab.files(&folder);
+            let mut changed = lab.files(&directory);
             changed.retain(|name, file| !name.ends_with(".key") && before.get(name).is_some_and(|old| old != file));
             (Vec::from_iter(changed.into_keys()), machine.files())
         });
@@ -93,7 +93,7 @@ fn check_expiration_has_kubeadms_columns_and_fields() {
     let script = r#"for each in apiserver:30h30m etcd-server:124h30m etcd-healthcheck-client:12012h scheduler.conf:80000h; do
         sed "s/1020h/${each#*:}/" local.yaml > other.yaml; kubeadm certs renew ${each%:*} --config other.yaml; done"#;
     theirs.run(script).succeeds();
-    let machines = [Machine { folder: "theirs", ..ours }, theirs];
+    let machines = [Machine { directory: "theirs", ..ours }, theirs];
     for flags in ["", "--config local.yaml --cert-dir /unused", "--cert-dir /etc/kubernetes/copy"] {
         let [ours, theirs] = machines.each_ref().map(|machine| {
             let text = machine.run(&format!("kubeadm certs check-expiration {flags}")).succeeds().stdout;

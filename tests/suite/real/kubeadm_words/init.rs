@@ -77,7 +77,7 @@ fn kubeconfigs_may_come_between_the_phases_and_a_running_node_gets_no_new_ca() {
 fn flags_may_stand_among_the_words_and_switches_may_have_values() {
     let script = "kubeadm --config local.yaml init phase certs ca --dry-run=false
         kubeadm init --dry-run=true --config=local.yaml phase certs sa";
-    // kubeadm's dry run leaves a folder.
+    // kubeadm's dry run leaves a directory.
     compare(&lab_with_configs(), "1.34", &format!("{script}; rm -rf /etc/kubernetes/tmp"), 2);
 }
 
@@ -130,7 +130,7 @@ fn we_take_and_refuse_the_calls_that_kubeadm_does() {
         };
         let run = machine.run(&calls.iter().map(step).collect::<String>()).succeeds();
         let verdicts = calls.iter().zip(run.stdout.lines()).map(|((call, _), verdict)| (*call, verdict == "true"));
-        assert_eq!(verdicts.collect::<Vec<_>>(), calls, "{}: {run}", machine.folder);
+        assert_eq!(verdicts.collect::<Vec<_>>(), calls, "{}: {run}", machine.directory);
     }
 }
 

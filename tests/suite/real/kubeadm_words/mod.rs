@@ -14,10 +14,10 @@ use lab::{Lab, Run, tool};
 
 use super::certificates::describe_pem;
 
-/// A machine whose `/etc` is a folder of a lab, with a name and a network of its own.
+/// A machine whose `/etc` is a directory of a lab, with a name and a network of its own.
 struct Machine<'a> {
     lab: &'a Lab,
-    folder: &'a str,
+    directory: &'a str,
     /// What `kubeadm` stands for in a script. `$real` is always real kubeadm.
     program: PathBuf,
     real: PathBuf,
@@ -31,9 +31,9 @@ impl<'a> Machine<'a> {
     /// One with kubeadm of this release, and one with our program.
     fn pair(lab: &'a Lab, release: &str) -> [Self; 2] {
         let real = tool(&format!("kubernetes-{release}"), "kubeadm");
-        [("theirs", real.clone()), ("ours", lab::program().into())].map(|(folder, program)| {
-            lab.write(&format!("{folder}/nsswitch.conf"), "hosts: files\n");
-            Self { lab, folder, program, real: real.clone() }
+        [("theirs", real.clone()), ("ours", lab::program().into())].map(|(directory, program)| {
+            lab.write(&format!("{directory}/nsswitch.conf"), "hosts: files\n");
+            Self { lab, directory, program, real: real.clone() }
         })
     }
 
@@ -51,7 +51,7 @@ impl<'a> Machine<'a> {
             r#"mount --bind {} /etc; mount -t tmpfs none /run; hostname Node-7
             real=$1; kubeadm() {{ "$0" "$@"; }}
             {script}"#,
-            self.folder
+            self.directory
         );
         let mut command = self.lab.command("unshare", &format!("{namespaces} bash -euo pipefail -c"));
         Run::of(command.arg(script).arg(&self.program).arg(&self.real))
@@ -59,14 +59,14 @@ impl<'a> Machine<'a> {
 
     /// What is in `/etc/kubernetes`, but for our backups.
     fn files(&self) -> BTreeMap<String, Vec<String>> {
-        let mut files = describe(self.lab, &format!("{}/kubernetes", self.folder));
+        let mut files = describe(self.lab, &format!("{}/kubernetes", self.directory));
         files.retain(|name, _| !name.contains(".bak-"));
         files
     }
 }
 
-/// Every field but the random ones, for each certificate, key, request and kubeconfig of a folder.
-fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, Vec<String>> {
+/// Every field but the random ones, for each certificate, key, request and kubeconfig of a directory.
+fn describe(lab: &Lab, directory: &str) -> BTreeMap<String, Vec<String>> {
     let describe_line = |line: &str| match line.split_once("-data: ") {
         Some((field, data)) => format!("{field} {:?}", describe_pem(&STANDARD.decode(data).unwrap())),
         None => line.replace('"', ""),
@@ -76,7 +76,7 @@ fn describe(lab: &Lab, folder: &str) -> BTreeMap<String, Vec<String>> {
         fields.push(format!("mode {mode:o}"));
         (name, fields)
     };
-    lab.files(folder).into_iter().map(describe_file).collect()
+    lab.files(directory).into_iter().map(describe_file).collect()
 }
 
 #[track_caller]

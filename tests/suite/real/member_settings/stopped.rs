@@ -56,7 +56,7 @@ fn each_fault_in_the_data_is_named_and_nothing_is_changed() {
     assert!(run.codes("note").contains(&"member-data-release"));
     // The files no longer show the cause, so the line is all that is known.
     scene.release = "3.5";
-    scene.check("--log m.log").fails_only_with("member-data-release").says("if that has been mended since");
+    scene.check("--log m.log").fails_only_with("member-data-release").says("if that has been fixed since");
     assert!(scene.check("--log m.log --offline").succeeds().has("member-data-release"));
     scene.lab.sh("cp m.log old.log");
     assert_eq!(scene.start(true), Truth::Works);

@@ -5,7 +5,7 @@ use std::path::Path;
 use futures_util::future::join_all;
 
 use etcd_client::{Fault, Member, Stage};
-use etcd_data::{DataFolder, DataPaths, Effort, Top};
+use etcd_data::{DataDirectory, DataPaths, Effort, Top};
 use host::{Context, Depth, Host};
 use member_config::{MemberConfig, Side, Starter};
 use host::HostError;
@@ -14,18 +14,18 @@ use member_config::EtcdRelease;
 use super::{Locality, MemberGroup, MemberHost, Members};
 use crate::MemberState;
 use crate::members::start::Circumstances;
-use super::witnesses::Witnesses;
+use super::peer_reports::PeerReports;
 use crate::members::start::Start;
 use super::machine::Machine;
 use crate::members::start::Activity;
-use super::last_words::LastWords;
+use super::fatal_log_line::FatalLogLine;
 use super::machine::Missing;
 use crate::members::start::VanishedLog;
 use crate::members::data_paths::data_paths;
 
 
 /// A member whose file is in one of these, and whose data directory exists, is meant for this host.
-const USUAL_FOLDERS: [&str; 8] = [
+const USUAL_DIRECTORIES: [&str; 8] = [
     "/etc/etcd",
     "/etc",
     "/etc/default",
@@ -50,35 +50,35 @@ let state = group.state.as_ref().and_then(|it| it.members.get(index));
                 }
                 if context.depth > Depth::ConfigOnly {
                     let is_sole_claim = |top: &Path| tops.iter().filter(|other| *other == top).count() == 1;
-                    let visit = Visit { member, state, host: &*context.host, circumstances };
-                    match visit.look(is_sole_claim) {
+                    let inspection = HostInspection { member, state, host: &*context.host, circumstances };
+                    match inspection.look(is_sole_claim) {
 Ok(start) => member.start = start,
 Err(error) => member.note_unchecked("the start", &error),
 }
-if let (Some(folder), Some(access)) = (member.start.folder(), &mut member.access)
-&& let Err(error) = access.add_data(folder, &member.config, &*context.host) {
+if let (Some(directory), Some(access)) = (member.start.directory(), &mut member.access)
+&& let Err(error) = access.add_data(directory, &member.config, &*context.host) {
 member.note_unchecked("the owners of the data", &error);
 }
                 }
             }
             let seen: &MemberGroup = group;
-            let ask = async |member| Witnesses::ask(member, seen, &context_of(member)).await;
-            let witnesses = join_all(seen.members.iter().map(ask)).await;
-            for (member, witnesses) in group.members.iter_mut().zip(witnesses) {
-                member.start.witnesses = witnesses;
+            let ask = async |member| PeerReports::ask(member, seen, &context_of(member)).await;
+            let peer_reports = join_all(seen.members.iter().map(ask)).await;
+            for (member, peer_reports) in group.members.iter_mut().zip(peer_reports) {
+                member.start.peer_reports = peer_reports;
             }
         }
     }
 }
 
-struct Visit<'a> {
+struct HostInspection<'a> {
     member: &'a MemberHost,
     state: Option<&'a MemberState>,
     host: &'a dyn Host,
     circumstances: Circumstances<'a>,
 }
 
-impl Visit<'_> {
+impl HostInspection<'_> {
     fn look(&self, is_sole_claim: impl Fn(&Path) -> bool) -> Result<Start, HostError> {
         let member = self.member;
 let host = self.host;
@@ -106,9 +106,9 @@ let squatter = if host.is_running() && is_idle { self.squatter() } else { None }
             _ => {}
         }
         if activity != Activity::Running {
-            start.last_words = match self.circumstances.log {
-                Some(log) => log.last_words(),
-                None if is_own_host => LastWords::find(&member.config, host).unwrap_or_else(|error| {
+            start.fatal_log_line = match self.circumstances.log {
+                Some(log) => log.fatal_log_line(),
+                None if is_own_host => FatalLogLine::find(&member.config, host).unwrap_or_else(|error| {
 start.unread_log = Some(error);
 None
 }),
@@ -122,7 +122,7 @@ None => None,
         Ok(Start { machine, ..start })
     }
 
-    /// The members of a cluster mostly name the same folder, each on its own host.
+    /// The members of a cluster mostly name the same directory, each on its own host.
     fn is_own_host(&self, paths: Option<&DataPaths>, is_sole_claim: impl Fn(&Path) -> bool) -> Result<bool, HostError> {
         if self.circumstances.are_installed || self.member.locality == Locality::Here {
             return Ok(true);
@@ -132,8 +132,8 @@ if !self.host.exists(&paths.top)? {
 return Ok(false);
 }
         let is_unsure = self.member.locality == Locality::Unsure;
-let folder = self.member.config.folder();
-        let is_in_place = USUAL_FOLDERS.iter().any(|usual| folder == self.host.resolve(Path::new(usual)));
+let directory = self.member.config.directory();
+        let is_in_place = USUAL_DIRECTORIES.iter().any(|usual| directory == self.host.resolve(Path::new(usual)));
         let is_likely = (is_unsure || is_in_place) && is_sole_claim(&paths.top);
         Ok((is_likely && !self.host.is_running()) || paths.owner(self.host).map_or(is_likely, |owner| self.is_same(&owner)))
     }
@@ -183,14 +183,14 @@ let own = self.member.settings().name()?;
         Ok((is_expected && !paths.has_log(self.host)?).then_some(VanishedLog { path: paths.log, has_data_directory }))
     }
 
-    fn read_data(&self, paths: DataPaths) -> Option<Result<DataFolder, String>> {
+    fn read_data(&self, paths: DataPaths) -> Option<Result<DataDirectory, String>> {
         let top = paths.top.clone();
 let effort = if self.member.is_remote { Effort::REMOTE } else { Effort::LOCAL };
         let is_meant_for_here =
             self.circumstances.are_installed || (self.state.is_some() && self.member.locality == Locality::Here);
-        match DataFolder::read(paths, effort, self.host) {
+        match DataDirectory::read(paths, effort, self.host) {
             // A copy of a host's files may leave the data out.
-            Ok(folder) if folder.top == Top::Absent && !(self.host.is_running() && is_meant_for_here) => None,
+            Ok(directory) if directory.top == Top::Absent && !(self.host.is_running() && is_meant_for_here) => None,
             read => Some(read.map_err(|error| format!("{} cannot be read: {error}", top.display()))),
         }
     }

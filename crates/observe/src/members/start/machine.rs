@@ -26,7 +26,7 @@ pub struct Listener {
     pub taken_at: Option<String>,
 }
 
-/// A file or a folder that must be there before the start, and is not.
+/// A file or a directory that must be there before the start, and is not.
 pub enum Missing {
     Program(Located<String>),
     WorkingDirectory(String),
@@ -59,8 +59,8 @@ impl Machine {
         Ok(machine)
     }
 
-    fn read_room(&mut self, flag: &'static str, folder: &Path, host: &dyn Host) -> Result<(), HostError> {
-        if let Some(existing) = host.nearest_existing(folder)? {
+    fn read_room(&mut self, flag: &'static str, directory: &Path, host: &dyn Host) -> Result<(), HostError> {
+        if let Some(existing) = host.nearest_existing(directory)? {
             self.room.extend(host.room(&existing)?.map(|room| (flag, room)));
         }
         Ok(())
@@ -119,16 +119,16 @@ let settings = &config.intended;
         let program =
             execution.program.clone().filter(|program| execution.container.is_none() && is_gone(&program.value));
         // A leading dash makes it optional.
-        let folder = execution.service_values("WorkingDirectory").last().filter(|folder| is_gone(folder));
+        let directory = execution.service_values("WorkingDirectory").last().filter(|directory| is_gone(directory));
         let mut missing = Vec::from_iter(program.map(Self::Program));
-        missing.extend(folder.map(|folder| Self::WorkingDirectory(folder.to_owned())));
+        missing.extend(directory.map(|directory| Self::WorkingDirectory(directory.to_owned())));
         let token = settings.text("auth-token").unwrap_or_default();
         missing.extend(jwt_key_files(&token).filter_map(absent).map(|file| Self::File("auth-token", file)));
-        // With rotation, etcd makes the folder.
+        // With rotation, etcd makes the directory.
         let logs = if settings.is_on("enable-log-rotation") != Some(true) { settings.items("log-outputs") } else { None };
-        let folders = logs.iter().flatten().filter_map(|file| file.rsplit_once('/')).map(|(folder, _)| folder);
-        let folders = folders.filter(|folder| folder.starts_with('/')).filter_map(absent);
-        missing.extend(folders.map(|folder| Self::File("log-outputs", folder)));
+        let directories = logs.iter().flatten().filter_map(|file| file.rsplit_once('/')).map(|(directory, _)| directory);
+        let directories = directories.filter(|directory| directory.starts_with('/')).filter_map(absent);
+        missing.extend(directories.map(|directory| Self::File("log-outputs", directory)));
         missing
     }
 }

@@ -1,21 +1,21 @@
 //! What a member would meet at its start: its data, its host, its peers, and how its last start ended.
 
 mod examine;
-mod last_words;
+mod fatal_log_line;
 mod machine;
-mod witnesses;
+mod peer_reports;
 
 use std::path::PathBuf;
 
 
-use etcd_data::DataFolder;
+use etcd_data::DataDirectory;
 use host::HostError;
 
 use super::{Locality, MemberGroup, MemberHost, Members};
 
-pub use last_words::{LastWords, SavedLog};
+pub use fatal_log_line::{FatalLogLine, SavedLog};
 pub use machine::{Listener, Machine, Missing};
-pub use witnesses::{Witness, Witnesses};
+pub use peer_reports::{PeerReport, PeerReports};
 
 /// What the user has said about the members.
 #[derive(Clone, Copy, Default)]
@@ -46,12 +46,12 @@ pub struct Start {
     pub is_down: bool,
     /// The name of another member that answers on its client port.
     pub squatter: Option<String>,
-    /// Only for a stopped or a new member whose folder is at hand. The error says why it could not be read.
-    pub data: Option<Result<DataFolder, String>>,
+    /// Only for a stopped or a new member whose directory is at hand. The error says why it could not be read.
+    pub data: Option<Result<DataDirectory, String>>,
     pub vanished_log: Option<VanishedLog>,
     pub machine: Machine,
-    pub witnesses: Witnesses,
-    pub last_words: Option<LastWords>,
+    pub peer_reports: PeerReports,
+    pub fatal_log_line: Option<FatalLogLine>,
 /// Why the log could not be read.
 pub unread_log: Option<HostError>,
 }
@@ -59,12 +59,12 @@ pub unread_log: Option<HostError>,
 /// Where the log of a running member should be, and is not.
 pub struct VanishedLog {
     pub path: PathBuf,
-    /// Without it, the folder may only be hidden from us, as from inside a container.
+    /// Without it, the directory may only be hidden from us, as from inside a container.
     pub has_data_directory: bool,
 }
 
 impl Start {
-    pub fn folder(&self) -> Option<&DataFolder> {
+    pub fn directory(&self) -> Option<&DataDirectory> {
         self.data.as_ref()?.as_ref().ok()
     }
 }

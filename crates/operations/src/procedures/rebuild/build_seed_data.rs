@@ -8,18 +8,18 @@ use member_config::Side;
 use observe::ClusterState;
 use report::{Finding, progress};
 use etcd_client::Id;
-use etcd_data::{Founder, Identities, Log, Snapshot, Tool};
+use etcd_data::{SeedMember, Identities, Log, Snapshot, Tool};
 use host::files::{self, PartialFile, WriteError};
 use host::{Host, Local};
 use report::codes::etcd;
 
 use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn};
 use crate::runtime::{HostOperation, Task};
-use crate::site::{Change, StepKind};
-use super::work_folder;
+use crate::cluster_dir::{Change, StepKind};
+use super::work_directory;
 use crate::procedures::next_steps;
 use crate::procedures::steps::StopMembers;
-use crate::site::{RebuildPhase, Seed, SeedOrigin};
+use crate::cluster_dir::{RebuildPhase, Seed, SeedOrigin};
 
 /// No cluster takes this many writes in a second, so the clock gives a revision above all earlier ones, without any state.
 const REVISIONS_A_SECOND: i64 = 100_000;
@@ -61,14 +61,14 @@ impl Step for BuildSeedData {
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let (file, origin) = self.source(run)?;
         let revision = self.build(&file, run, turn.state)?;
-        let built = work_folder::built(&run.site);
+        let built = work_directory::built(&run.cluster_dir);
         let log = Log::read(&built.join("wal")).map_err(|error| WriteError::io(&built, error))?;
         if let Some(data) = run.data(&self.seed)? {
             progress::step(format!("  copying it to the host of {}", self.seed));
             data.stage(&built)?;
-            work_folder::discard(&run.site)?;
+            work_directory::discard(&run.cluster_dir)?;
         }
-        run.site.known.note_former(file.cluster_id);
+        run.cluster_dir.known.note_former(file.cluster_id);
         let seed = Seed { member: self.seed.clone(), revision, cluster_id: Some(Id(log.cluster_id)), origin };
         run.journal.change = Change::Rebuild(RebuildPhase::Staged { seed });
         Ok(Vec::new())
@@ -76,7 +76,7 @@ impl Step for BuildSeedData {
 
     /// The copies take only room, so a failure to remove them is not worth hiding the first failure for.
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
-        let _ = work_folder::discard(&run.site);
+        let _ = work_directory::discard(&run.cluster_dir);
         if let Ok(Some(data)) = run.data(&self.seed) {
             let _ = data.discard_staged();
         }
@@ -96,39 +96,39 @@ impl BuildSeedData {
         }
         let saved = run.journal.rebuild_phase().and_then(RebuildPhase::survivor);
         let survivor = saved.ok_or_else(|| next_steps::first_run("recover", "no snapshot was saved"))?;
-        let path = run.site.path.join(&survivor.snapshot);
+        let path = run.cluster_dir.path.join(&survivor.snapshot);
         let file = SnapshotFile { path, identities: Identities::default(), checksum: None, cluster_id: None };
         Ok((file, SeedOrigin::Survivor(survivor.clone())))
     }
 
-    /// Builds the data in the work folder, and returns the revision that it starts at.
+    /// Builds the data in the work directory, and returns the revision that it starts at.
     fn build(&self, file: &SnapshotFile, run: &Run, state: &ClusterState) -> Result<i64, Finding> {
         let mut snapshot = Snapshot::open(&file.path, &file.identities)?;
         let contents = snapshot.header()?;
-        if contents.has_auth && run.with.login.is_none() && run.with.policy.fails(&locked_out()) {
+        if contents.has_auth && run.env.login.is_none() && run.env.policy.fails(&locked_out()) {
             return Err(locked_out());
         }
         let shown = state.members.iter().filter_map(|member| Some(member.status()?.header.revision));
-        let revision = target_revision(run.with.clock.now(), shown.chain([contents.revision, run.site.known.revision]));
+        let revision = target_revision(run.env.clock.now(), shown.chain([contents.revision, run.cluster_dir.known.revision]));
 
-        let folder = work_folder::path(&run.site);
-        let failed = |error| WriteError::io(&folder, error);
-        work_folder::discard(&run.site)?;
-        Local::default().create_private_dir(&folder)?;
-        // Each run has a folder of its own, since an etcdutl may outlive a run that was killed.
-        let scratch = tempfile::tempdir_in(&folder).map_err(failed)?;
-        let mut decrypted = PartialFile::start(&folder)?;
+        let directory = work_directory::path(&run.cluster_dir);
+        let failed = |error| WriteError::io(&directory, error);
+        work_directory::discard(&run.cluster_dir)?;
+        Local::default().create_private_dir(&directory)?;
+        // Each run has a directory of its own, since an etcdutl may outlive a run that was killed.
+        let scratch = tempfile::tempdir_in(&directory).map_err(failed)?;
+        let mut decrypted = PartialFile::start(&directory)?;
         if snapshot.is_encrypted {
             snapshot.copy_to(&mut decrypted).map_err(failed)?;
         }
         let plain = if snapshot.is_encrypted { decrypted.path() } else { &file.path };
 
-        let advertised = run.site.member(&self.seed).map_or_else(Vec::new, |member| member.advertised(Side::Peer));
+        let advertised = run.cluster_dir.member(&self.seed).map_or_else(Vec::new, |member| member.advertised(Side::Peer));
         let token = hex::encode(pki::random_bytes::<16>()?);
-        let member = Founder { name: &self.seed, peer_urls: advertised.iter().map(ToString::to_string).collect(), token: &token };
+        let member = SeedMember { name: &self.seed, peer_urls: advertised.iter().map(ToString::to_string).collect(), token: &token };
         let data = scratch.path().join("data");
         self.etcdutl.restore(plain, snapshot.has_checksum(), &member, revision.saturating_sub(contents.last_row), &data)?;
-        files::rename(&data.join("member"), &work_folder::built(&run.site))?;
+        files::rename(&data.join("member"), &work_directory::built(&run.cluster_dir))?;
         Ok(revision)
     }
 }
@@ -136,7 +136,7 @@ impl BuildSeedData {
 fn locked_out() -> Finding {
     etcd::AUTH_DENIED.finding(
         "etcd's auth is on in this data, and would hide the new cluster from us",
-        "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; or, if the folder's client certificate \
+        "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; or, if the directory's client certificate \
          has the root role, --allow etcd-auth-denied",
     )
 }

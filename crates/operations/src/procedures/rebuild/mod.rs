@@ -6,7 +6,7 @@ mod recheck;
 mod runbook;
 mod save_survivor;
 mod start_seed;
-mod work_folder;
+mod work_directory;
 
 pub use build_seed_data::SnapshotFile;
 pub use recheck::recheck;

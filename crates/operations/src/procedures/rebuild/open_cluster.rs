@@ -7,11 +7,11 @@ use text::shell;
 
 use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Change, FileSet, StepKind};
+use crate::cluster_dir::{Change, FileSet, StepKind};
 use super::start_seed::seed_of;
-use super::work_folder;
-use crate::engine::currency;
-use crate::site::RebuildPhase;
+use super::work_directory;
+use crate::engine::staleness;
+use crate::cluster_dir::RebuildPhase;
 
 pub(super) struct OpenCluster {
     pub seed: String,
@@ -35,8 +35,8 @@ impl Step for OpenCluster {
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let state = run.disarm_stale_alarms()?;
         run.break_lock(&state)?;
-        currency::note(&mut run.site, &state);
-        work_folder::discard(&run.site)?;
+        staleness::note(&mut run.cluster_dir, &state);
+        work_directory::discard(&run.cluster_dir)?;
         progress::step("  the cluster takes writes again");
         // The restored data has an old stamp, and the next phase compares stamps again. So ours goes in first.
         run.save(FileSet::new())?;

@@ -4,11 +4,11 @@
 use report::{Finding, progress};
 
 use crate::engine::Run;
-use crate::site::Change;
+use crate::cluster_dir::Change;
 use super::start_seed::serves;
-use super::work_folder;
+use super::work_directory;
 use crate::runtime::SeedData;
-use crate::site::{RebuildPhase, Seed, Survivor};
+use crate::cluster_dir::{RebuildPhase, Seed, Survivor};
 use crate::engine::HostSurvey;
 
 /// Sets the journal back to the last phase whose evidence still holds. Once the seed member may have served the new
@@ -42,7 +42,7 @@ fn seed_data(run: &Run, seed: &Seed, is_swapping: bool) -> Result<SeedData, Find
         return Ok(SeedData::InPlace);
     }
     let Some(data) = run.data(&seed.member)? else {
-        let is_here = run.with.host.exists(&work_folder::built(&run.site))?;
+        let is_here = run.env.host.exists(&work_directory::built(&run.cluster_dir))?;
         return Ok(if is_here { SeedData::Staged } else { SeedData::Missing });
     };
     match data.locate(seed.evidence())? {
@@ -54,7 +54,7 @@ fn seed_data(run: &Run, seed: &Seed, is_swapping: bool) -> Result<SeedData, Find
 
 /// Says why the snapshot may lack a write that a member has acknowledged since.
 fn doubt_about(survivor: &Survivor, run: &Run, reached: &[&str], is_swapping: bool) -> Result<Option<String>, Finding> {
-    if !run.with.host.exists(&run.site.path.join(&survivor.snapshot))? {
+    if !run.env.host.exists(&run.cluster_dir.path.join(&survivor.snapshot))? {
         return Ok(Some(format!("{} is gone", survivor.snapshot.display())));
     }
     // The operator has been told to move the data by now, so it may no longer be there to copy.

@@ -13,7 +13,7 @@ use super::save_survivor::SaveSurvivor;
 use super::start_seed::StartSeed;
 use crate::engine::{HostState, HostSurvey};
 use crate::procedures::steps::{CompareData, Rejoin, StopMembers};
-use crate::site::RebuildPhase;
+use crate::cluster_dir::RebuildPhase;
 
 pub enum DataSource {
     Snapshot(SnapshotFile),
@@ -83,22 +83,22 @@ fn causes<'a>(hosts: impl IntoIterator<Item = &'a HostSurvey>) -> String {
 }
 
 /// Warns of each member that keeps the old data.
-fn left_out_members(Situation { site, state, hosts, .. }: &Situation) -> Runbook {
+fn left_out_members(Situation { cluster_dir, state, hosts, .. }: &Situation) -> Runbook {
     let warning = |name: &str, place: String, why: &str, fix: String| {
         let message = format!("etcd on {place} MUST STAY OFF: member {name} has the old data, and is left out ({why})");
         Runbook::new().caution(format!("{message}.")).findings([change::MEMBER_DOWN.finding(message, fix).with_severity(Severity::Warning)])
     };
     let mut runbook = Runbook::new();
     for host in *hosts {
-        let (Some(why), Some(member)) = (host.why_absent(), site.member(&host.member)) else { continue };
+        let (Some(why), Some(member)) = (host.why_absent(), cluster_dir.member(&host.member)) else { continue };
         let fix = format!("run kubeadm-etcd members replace {0} once its host is back, or members replace {0}=HOST", shell(&host.member));
         runbook = runbook.then(warning(&host.member, member.address.peer.host.to_string(), why, fix));
     }
-    for listed in state.stored_list().iter().filter(|listed| site.member(&listed.name).is_none()) {
+    for listed in state.stored_list().iter().filter(|listed| cluster_dir.member(&listed.name).is_none()) {
         let name = listed.label();
         let fix = format!("move its data aside, or take another host, and run kubeadm-etcd members add {}=HOST", shell(&name));
         let place = text::list(listed.peer_endpoints().map(|url| url.host));
-        runbook = runbook.then(warning(&name, place, "it is not in the folder", fix));
+        runbook = runbook.then(warning(&name, place, "it is not in the directory", fix));
     }
     runbook
 }

@@ -15,12 +15,12 @@ use text::Version;
 
 use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::runtime::Task;
-use crate::site::{Change, StepKind};
+use crate::cluster_dir::{Change, StepKind};
 use super::build_seed_data::STILL_STOPPED;
-use super::work_folder;
+use super::work_directory;
 use crate::procedures::steps::stop_members::may_run;
 use crate::runtime::{CopiedDir, TaskKind};
-use crate::site::{RebuildPhase, Survivor};
+use crate::cluster_dir::{RebuildPhase, Survivor};
 
 pub(super) struct SaveSurvivor {
     pub among: Vec<String>,
@@ -58,7 +58,7 @@ impl Step for SaveSurvivor {
         }
         let Candidate { name, log } = self.longest_log(run)?;
         let position = log.last;
-        let copy = work_folder::survivor(&run.site, name);
+        let copy = work_directory::survivor(&run.cluster_dir, name);
         progress::step(format!(
             "  replaying the log of {name}, up to entry {}, with {} not yet marked as committed",
             position.index,
@@ -67,11 +67,11 @@ impl Step for SaveSurvivor {
         let revision = self.replay(&copy, &log, run)?;
         refuse_if_behind(run, name, revision)?;
 
-        let mut file = PartialFile::start(&run.site.path)?;
-        etcd_data::seal(&copy.join("member/snap/db"), &mut file).map_err(|error| WriteError::io(&run.site.path, error))?;
+        let mut file = PartialFile::start(&run.cluster_dir.path)?;
+        etcd_data::seal(&copy.join("member/snap/db"), &mut file).map_err(|error| WriteError::io(&run.cluster_dir.path, error))?;
         let snapshot = run.unused_path("snapshots", ".db")?;
-        file.finish(&run.site.path.join(&snapshot))?;
-        run.summary.actions.push(Verb::Created.of(run.site.path.join(&snapshot).display()));
+        file.finish(&run.cluster_dir.path.join(&snapshot))?;
+        run.summary.actions.push(Verb::Created.of(run.cluster_dir.path.join(&snapshot).display()));
         run.summary.lines.push(format!("The data is that of {name}, up to revision {revision}."));
         run.journal.change = Change::Rebuild(RebuildPhase::SurvivorSaved { survivor: Survivor { snapshot, log: Some(position) } });
         Ok(Vec::new())
@@ -79,8 +79,8 @@ impl Step for SaveSurvivor {
 
     /// Copies that the operator has made by hand are kept.
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
-        if run.with.transport.is_automatic() {
-            let _ = work_folder::discard(&run.site);
+        if run.env.transport.is_automatic() {
+            let _ = work_directory::discard(&run.cluster_dir);
         }
         Ok(Rollback::Done(STILL_STOPPED.to_owned()))
     }
@@ -89,19 +89,19 @@ impl Step for SaveSurvivor {
 impl SaveSurvivor {
     /// Returns the copies that are left for the operator to make.
     fn fetch_copies(&self, run: &Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if run.with.transport.is_automatic() || !turn.is_resumed {
-            work_folder::discard(&run.site)?;
+        if run.env.transport.is_automatic() || !turn.is_resumed {
+            work_directory::discard(&run.cluster_dir)?;
         }
         let mut tasks = Vec::new();
         for member in self.among.iter().filter_map(|name| run.deployment(name)) {
-            let copy = work_folder::survivor(&run.site, &member.name).join("member");
+            let copy = work_directory::survivor(&run.cluster_dir, &member.name).join("member");
             if let Some(data) = run.data(&member.name)? {
                 progress::step(format!("  copying the data of {}", member.name));
                 data.copy_to(&copy)?;
-            } else if !run.with.host.exists(&copy)? {
+            } else if !run.env.host.exists(&copy)? {
                 let line = |dir: CopiedDir| format!("copy {}/ to {}/ on this machine", dir.on_host.display(), dir.in_copy.display());
                 let mut instructions = Vec::from(member.data_layout()?.copied_to(&copy).map(line));
-                instructions.push(format!("if its data is lost, only make the folder {}", copy.display()));
+                instructions.push(format!("if its data is lost, only make the directory {}", copy.display()));
                 tasks.push(Task { member, kind: TaskKind::CopyData, instructions });
             }
         }
@@ -112,15 +112,15 @@ impl SaveSurvivor {
         let mut candidates = Vec::new();
         let mut flaws = Vec::new();
         for name in &self.among {
-            match Log::read(&work_folder::survivor(&run.site, name).join("member/wal")) {
-                Ok(log) if run.site.known.cluster_id.is_some_and(|id| id.0 != log.cluster_id) => flaws.push(format!("{name}: it is another cluster's")),
+            match Log::read(&work_directory::survivor(&run.cluster_dir, name).join("member/wal")) {
+                Ok(log) if run.cluster_dir.known.cluster_id.is_some_and(|id| id.0 != log.cluster_id) => flaws.push(format!("{name}: it is another cluster's")),
                 Ok(log) => candidates.push(Candidate { name, log }),
                 Err(error) => flaws.push(format!("{name}: {error}")),
             }
         }
         if candidates.array_windows().any(|[one, other]| one.log.cluster_id != other.log.cluster_id) {
             let fix = "name those that do not count with --without";
-            return Err(change::FOLDER_MISMATCH.finding("the survivors hold the data of different clusters", fix));
+            return Err(change::DIRECTORY_MISMATCH.finding("the survivors hold the data of different clusters", fix));
         }
         run.summary.lines.extend(flaws.iter().map(|flaw| format!("Not used was the data of {flaw}.")));
         let longest = candidates.into_iter().rev().max_by_key(|candidate| candidate.log.last);
@@ -135,7 +135,7 @@ impl SaveSurvivor {
             self.etcd.fits(release)?;
         }
         log.commit_all().map_err(|error| WriteError::io(copy, error))?;
-        self.etcd.replay(copy, run.with.wait)?;
+        self.etcd.replay(copy, run.env.wait)?;
 
         let replayed = contents()?;
         let last_entry = log.last.index;
@@ -150,13 +150,13 @@ impl SaveSurvivor {
 
 /// A survivor below a revision that the cluster is known to have reached would lose acknowledged writes.
 fn refuse_if_behind(run: &mut Run, name: &str, revision: i64) -> Result<(), Finding> {
-    let reached = run.site.known.revision;
+    let reached = run.cluster_dir.known.revision;
     if revision >= reached {
         return Ok(());
     }
     let mut behind = no_survivor(&format!("the best survivor, {name}, is at revision {revision}, and the cluster had reached {reached}"));
     behind.fix += &format!("; or pass --allow {}", behind.code.name);
-    if run.with.policy.fails(&behind) {
+    if run.env.policy.fails(&behind) {
         return Err(behind);
     }
     run.summary.found.add(behind);

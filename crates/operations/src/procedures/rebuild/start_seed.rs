@@ -8,11 +8,11 @@ use report::{Finding, progress};
 
 use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{Change, Journal, Site, StepKind};
-use super::work_folder;
+use crate::cluster_dir::{Change, Journal, ClusterDirectory, StepKind};
+use super::work_directory;
 use crate::procedures::steps::stop_members::{aside_extension, may_run, set_aside_by_hand, start_again};
 use crate::runtime::CopiedDir;
-use crate::site::{RebuildPhase, Seed};
+use crate::cluster_dir::{RebuildPhase, Seed};
 
 pub(super) struct StartSeed {
     pub seed: String,
@@ -37,14 +37,14 @@ impl Step for StartSeed {
     }
 
     /// All members will have new IDs, and one that loses its data must not start a cluster of its own.
-    fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
-        site.known.forget_cluster();
-        Ok(site.note_new_membership()?)
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        cluster_dir.known.forget_cluster();
+        Ok(cluster_dir.note_new_membership()?)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let seed = seed_of(run)?;
-        let is_starting = turn.is_resumed && run.wait_until(run.with.timeout, |state| serves(&seed, state)).is_ok();
+        let is_starting = turn.is_resumed && run.wait_until(run.env.timeout, |state| serves(&seed, state)).is_ok();
         if !is_starting {
             if let Some(task) = self.swap_and_start(run, &seed, turn)? {
                 return Ok(vec![task]);
@@ -71,10 +71,10 @@ impl Step for StartSeed {
         run.summary.lines.clear();
         let mut standing = start_again(run, &self.stopped)?;
         if !new_data.is_empty() {
-            let places = text::list(new_data.iter().map(|folder| folder.display()));
+            let places = text::list(new_data.iter().map(|directory| directory.display()));
             standing += &format!("; the new data is now in {places} on the host of {}", self.seed);
         }
-        run.journal = Journal::new(run.journal.command.clone(), run.with.clock.now());
+        run.journal = Journal::new(run.journal.command.clone(), run.env.clock.now());
         Ok(Rollback::Done(standing))
     }
 }
@@ -99,7 +99,7 @@ impl StartSeed {
 
         let mut first = set_aside_by_hand(run, &task.member)?;
         let owner = task.member.user.as_deref().unwrap_or("the user that etcd runs as");
-        for CopiedDir { on_host, in_copy } in task.member.data_layout()?.copied_to(&work_folder::built(&run.site)) {
+        for CopiedDir { on_host, in_copy } in task.member.data_layout()?.copied_to(&work_directory::built(&run.cluster_dir)) {
             first.push(format!("copy {}/ to {}/, owned by {owner}", in_copy.display(), on_host.display()));
         }
         task.instructions.splice(0..0, first);

@@ -9,17 +9,17 @@ use pki::Identity;
 use kubeadm_config::kubeadm::parse_endpoint;
 
 use crate::engine::Situation;
-use crate::site::{Membership, Site};
+use crate::cluster_dir::{Membership, ClusterDirectory};
 use crate::engine::{ApiServer, ClientSettings};
-use crate::site::{Issuer, KeyPolicy};
+use crate::cluster_dir::{Issuer, KeyPolicy};
 
-/// What an API server gets from the cluster folder. The rest of its settings stay.
+/// What an API server gets from the cluster directory. The rest of its settings stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ApiServerUpdate {
     Endpoints,
     /// The endpoints without a member that is about to leave.
     AwayFrom(Leaving),
-    /// The CAs besides those that it has, and a client certificate as new as the cluster folder's.
+    /// The CAs besides those that it has, and a client certificate as new as the cluster directory's.
     Files,
     EndpointsAndFiles,
     /// The same files, and no other CA.
@@ -33,15 +33,15 @@ pub enum ApiServerUpdate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leaving {
     pub name: String,
-    /// Its client URLs, by the cluster folder and by the cluster's own list.
+    /// Its client URLs, by the cluster directory and by the cluster's own list.
     urls: Vec<Endpoint>,
 }
 
 impl Leaving {
-    pub fn of(name: &str, Situation { site, state, .. }: &Situation) -> Self {
-        let mut urls = site.member(name).map_or_else(Vec::new, |member| member.advertised(Side::Client));
-        urls.extend(state.find(name, site).iter().flat_map(|listed| listed.client_endpoints()));
-        urls.retain(|url| !url.host.is_loopback() || site.member(name).is_some_and(|member| member.address.client.host.is_loopback()));
+    pub fn of(name: &str, Situation { cluster_dir, state, .. }: &Situation) -> Self {
+        let mut urls = cluster_dir.member(name).map_or_else(Vec::new, |member| member.advertised(Side::Client));
+        urls.extend(state.find(name, cluster_dir).iter().flat_map(|listed| listed.client_endpoints()));
+        urls.retain(|url| !url.host.is_loopback() || cluster_dir.member(name).is_some_and(|member| member.address.client.host.is_loopback()));
         Self { name: name.to_owned(), urls }
     }
 
@@ -72,56 +72,56 @@ impl ApiServerUpdate {
     }
 
     /// Returns false for a list that leads through something else, such as a load balancer, or that uses other names.
-    pub(super) fn lists_members(&self, present: &[Endpoint], node: Option<&ApiServer>, site: &Site) -> bool {
-        let members = site.client_endpoints();
+    pub(super) fn lists_members(&self, present: &[Endpoint], node: Option<&ApiServer>, cluster_dir: &ClusterDirectory) -> bool {
+        let members = cluster_dir.client_endpoints();
         present.iter().any(|url| {
             members.iter().any(|member| member.authority() == url.authority()) || self.leaving().is_some_and(|leaving| leaving.is_at(url, node))
         })
     }
 
     /// Returns what takes the place of a list of endpoints. `node` is None for the ConfigMap's list.
-    pub(super) fn new_endpoints(&self, present: &[Endpoint], node: Option<&ApiServer>, site: &Site) -> Vec<Endpoint> {
-        let mut members = site.client_endpoints();
+    pub(super) fn new_endpoints(&self, present: &[Endpoint], node: Option<&ApiServer>, cluster_dir: &ClusterDirectory) -> Vec<Endpoint> {
+        let mut members = cluster_dir.client_endpoints();
         members.retain(|url| !self.leaving().is_some_and(|leaving| leaving.is_at(url, None)));
         match members.first() {
-            Some(_) if self.lists_members(present, node, site) => members,
+            Some(_) if self.lists_members(present, node, cluster_dir) => members,
             Some(member) => present.iter().map(|url| url.with_scheme(member.scheme)).collect(),
             None => present.to_vec(),
         }
     }
 
-    fn endpoints_of(&self, node: &ApiServer, site: &Site) -> Vec<Endpoint> {
+    fn endpoints_of(&self, node: &ApiServer, cluster_dir: &ClusterDirectory) -> Vec<Endpoint> {
         let present = &node.settings.endpoints;
-        let before_migration = site.known.migration.as_ref().and_then(|record| record.endpoints.get(&node.host));
+        let before_migration = cluster_dir.known.migration.as_ref().and_then(|record| record.endpoints.get(&node.host));
         match (self, before_migration) {
-            (Self::OffStacked, _) => site.client_endpoints(),
+            (Self::OffStacked, _) => cluster_dir.client_endpoints(),
             (Self::OntoStacked, Some(urls)) => urls.iter().flat_map(|url| parse_endpoint(url)).collect(),
-            _ if self.moves_endpoints() && node.pod.is_some() => self.new_endpoints(present, Some(node), site),
+            _ if self.moves_endpoints() && node.pod.is_some() => self.new_endpoints(present, Some(node), cluster_dir),
             _ => present.clone(),
         }
     }
 
     /// Returns the settings that a node is to have.
-    pub(super) fn wanted(&self, node: &ApiServer, site: &Site, now: Timestamp) -> Result<ClientSettings, Finding> {
-        let mut wanted = ClientSettings { endpoints: self.endpoints_of(node, site), ..node.settings.clone() };
+    pub(super) fn wanted(&self, node: &ApiServer, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<ClientSettings, Finding> {
+        let mut wanted = ClientSettings { endpoints: self.endpoints_of(node, cluster_dir), ..node.settings.clone() };
         let stays_on_http = node.pod.is_some() && wanted.endpoints.iter().all(|url| url.scheme == Scheme::Http);
         if !self.moves_files() || stays_on_http {
             return Ok(wanted);
         }
-        let ours = &site.control_plane;
+        let ours = &cluster_dir.control_plane;
         if *self == Self::OnlyOurCa {
             wanted.trusted.retain(|ca| ours.trusted.contains(ca));
         }
         wanted.trusted.extend(ours.trusted.iter().filter(|ca| !node.settings.trusted.contains(ca)).cloned());
         if let Some(model) = &ours.client {
-            wanted.client = Some(client_certificate(node, model, &site.issuer_of(Side::Client, Some(model), now)?)?);
+            wanted.client = Some(client_certificate(node, model, &cluster_dir.issuer_of(Side::Client, Some(model), now)?)?);
         }
         Ok(wanted)
     }
 
-    pub(super) fn has_reached(&self, node: &ApiServer, site: &Site, now: Timestamp) -> bool {
+    pub(super) fn has_reached(&self, node: &ApiServer, cluster_dir: &ClusterDirectory, now: Timestamp) -> bool {
         let runs_as_written = node.pod.is_none() || (node.is_current && node.is_ready);
-        runs_as_written && self.wanted(node, site, now).is_ok_and(|wanted| wanted == node.settings)
+        runs_as_written && self.wanted(node, cluster_dir, now).is_ok_and(|wanted| wanted == node.settings)
     }
 }
 

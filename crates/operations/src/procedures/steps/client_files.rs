@@ -8,8 +8,8 @@ use net::Scheme;
 
 use crate::engine::{Description, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, Site, StepKind};
-use crate::site::KeyPolicy;
+use crate::cluster_dir::{Journal, ClusterDirectory, StepKind};
+use crate::cluster_dir::KeyPolicy;
 
 #[derive(Clone, Copy)]
 pub enum ClientFilesUpdate {
@@ -21,14 +21,14 @@ pub enum ClientFilesUpdate {
 }
 
 impl ClientFilesUpdate {
-    pub fn is_in_files(self, site: &Site, journal: &Journal) -> bool {
-        let client = site.control_plane.client.as_ref();
+    pub fn is_in_files(self, cluster_dir: &ClusterDirectory, journal: &Journal) -> bool {
+        let client = cluster_dir.control_plane.client.as_ref();
         match self {
-            Self::Endpoints => site.is_published(),
-            Self::EnableTls => client.is_some() && site.is_published() && site.client_endpoints().iter().all(|url| url.scheme == Scheme::Https),
+            Self::Endpoints => cluster_dir.is_published(),
+            Self::EnableTls => client.is_some() && cluster_dir.is_published() && cluster_dir.client_endpoints().iter().all(|url| url.scheme == Scheme::Https),
             Self::Renew => client.is_some_and(|pair| !journal.is_superseded(pair)),
-            Self::TrustBothCas => site.next_ca.as_ref().zip(client).is_some_and(|(next, pair)| next.signed(pair)),
-            Self::TrustOnlyNewCa => site.next_ca.is_none(),
+            Self::TrustBothCas => cluster_dir.next_ca.as_ref().zip(client).is_some_and(|(next, pair)| next.signed(pair)),
+            Self::TrustOnlyNewCa => cluster_dir.next_ca.is_none(),
         }
     }
 }
@@ -43,37 +43,37 @@ impl Step for ClientFilesUpdate {
             Self::TrustOnlyNewCa => "keep only the new CA, which becomes ca/ca.crt",
         };
         let step = Description::of_cluster(StepKind::UpdateClientFiles, format!("control-plane/: {purpose}"))
-            .done_if(self.is_in_files(situation.site, situation.journal));
+            .done_if(self.is_in_files(situation.cluster_dir, situation.journal));
         // The steps that add a member come first, and only they put the list out of date.
         if matches!(self, Self::Endpoints) { step.following_up() } else { step }
     }
 
-    fn edit(&self, site: &mut Site, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-        let before = site.clone();
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        let before = cluster_dir.clone();
         match self {
-            Self::Endpoints => site.publish(),
+            Self::Endpoints => cluster_dir.publish(),
             Self::EnableTls => {
-                site.control_plane.complete(&before.issuer_of(Side::Client, None, now)?)?;
-                site.publish();
+                cluster_dir.control_plane.complete(&before.issuer_of(Side::Client, None, now)?)?;
+                cluster_dir.publish();
             }
             Self::Renew => {
                 let issuer = before.issuer_of(Side::Client, before.control_plane.client.as_ref(), now)?;
-                site.control_plane.issue(&issuer, KeyPolicy::Keep)?;
+                cluster_dir.control_plane.issue(&issuer, KeyPolicy::Keep)?;
             }
             Self::TrustBothCas => {
-                site.control_plane.trusted = before.trusted_cas();
-                site.control_plane.issue(&before.next_issuer(Side::Client, now)?, KeyPolicy::Replace)?;
+                cluster_dir.control_plane.trusted = before.trusted_cas();
+                cluster_dir.control_plane.issue(&before.next_issuer(Side::Client, now)?, KeyPolicy::Replace)?;
             }
-            Self::TrustOnlyNewCa => site.end_rotation(),
+            Self::TrustOnlyNewCa => cluster_dir.end_rotation(),
         }
         Ok(())
     }
 
     /// A write removes nothing, so the files of a rotation that has ended go here.
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if run.site.next_ca.is_none() {
-            for file in run.site.next_ca_files() {
-                run.with.host.remove(&file)?;
+        if run.cluster_dir.next_ca.is_none() {
+            for file in run.cluster_dir.next_ca_files() {
+                run.env.host.remove(&file)?;
             }
         }
         Ok(Vec::new())

@@ -11,13 +11,13 @@ use observe::MemberState;
 
 use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Journal, Membership, Site, StepKind};
+use crate::cluster_dir::{Journal, Membership, ClusterDirectory, StepKind};
 
 /// Compares the members that the cluster lists. Returns what was shown and what was skipped, or else the difference.
 pub fn compare(run: &Run, state: &ClusterState, apart_from: Option<&str>) -> Result<Comparison, Finding> {
-    let hashed = run.observe_data(|name| Some(name) != apart_from && state.find(name, &run.site).is_some());
+    let hashed = run.observe_data(|name| Some(name) != apart_from && state.find(name, &run.cluster_dir).is_some());
     let advice = Advice::without_files(&hashed);
-    if let Some(difference) = one_cluster::judge(advice, None) {
+    if let Some(difference) = one_cluster::check(advice, None) {
         return Err(difference);
     }
     let voters: Vec<_> = hashed.members.iter().filter(|member| !member.is_learner()).collect();
@@ -52,8 +52,8 @@ impl Step for CompareData {
     }
 
     /// Each member was started with the list as it then was, and now gets the whole one.
-    fn edit(&self, site: &mut Site, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
-        Ok(site.note_new_membership()?)
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+        Ok(cluster_dir.note_new_membership()?)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {

@@ -11,24 +11,24 @@ use pki::Certificate;
 
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{Change, Journal, MemberFiles, Site, StepKind};
+use crate::cluster_dir::{Change, Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::{ApiServerUpdate, Running, StopMembers, update_api_servers_and_config_map};
 use crate::procedures::next_steps;
-use crate::site::{KeyPolicy, SiteCa};
+use crate::cluster_dir::{KeyPolicy, ClusterCa};
 
-/// Tells whether a member's certificate comes from a CA of the cluster folder that has expired.
-pub fn has_expired(site: &Site, now: Timestamp) -> bool {
-    let pairs = || site.members.iter().flat_map(|member| Side::BOTH.map(|side| member.pair(side))).flatten();
-    site.ca.iter().chain(&site.peer_ca).any(|ca| ca.certificate.not_after < now && pairs().any(|pair| ca.signed(pair)))
+/// Tells whether a member's certificate comes from a CA of the cluster directory that has expired.
+pub fn has_expired(cluster_dir: &ClusterDirectory, now: Timestamp) -> bool {
+    let pairs = || cluster_dir.members.iter().flat_map(|member| Side::BOTH.map(|side| member.pair(side))).flatten();
+    cluster_dir.ca.iter().chain(&cluster_dir.peer_ca).any(|ca| ca.certificate.not_after < now && pairs().any(|pair| ca.signed(pair)))
 }
 
-/// The caller has just put valid CAs into `site`.
-pub fn begin(site: &mut Site, journal: &mut Journal, keys: KeyPolicy, now: Timestamp) -> Result<(), Finding> {
-    journal.change = Change::ExpiredCa { superseded: journal.superseding(site.pairs()) };
-    let before = site.clone();
+/// The caller has just put valid CAs into `cluster directory`.
+pub fn begin(cluster_dir: &mut ClusterDirectory, journal: &mut Journal, keys: KeyPolicy, now: Timestamp) -> Result<(), Finding> {
+    journal.change = Change::ExpiredCa { superseded: journal.superseding(cluster_dir.pairs()) };
+    let before = cluster_dir.clone();
     let issuer = before.issuer_of(Side::Client, None, now)?;
-    site.control_plane.trusted = valid_cas(&site.control_plane.trusted, issuer.ca, now);
-    site.control_plane.issue(&issuer, keys)
+    cluster_dir.control_plane.trusted = valid_cas(&cluster_dir.control_plane.trusted, issuer.ca, now);
+    cluster_dir.control_plane.issue(&issuer, keys)
 }
 
 pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
@@ -46,7 +46,7 @@ pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
         .ending_with(|dir, is_done| next_steps::after_new_certificates("The members serve under a valid CA.", dir, is_done))
 }
 
-fn valid_cas(trusted: &[Certificate], ca: &SiteCa, now: Timestamp) -> Vec<Certificate> {
+fn valid_cas(trusted: &[Certificate], ca: &ClusterCa, now: Timestamp) -> Vec<Certificate> {
     let others = trusted.iter().filter(|other| other.not_after > now && **other != ca.certificate);
     std::iter::once(&ca.certificate).chain(others).cloned().collect()
 }
@@ -67,16 +67,16 @@ impl Step for ReplaceExpiredCa {
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         let mut too_few = Vec::new();
-        if self.members.len() <= gate.site.members.len() / 2 {
+        if self.members.len() <= gate.cluster_dir.members.len() / 2 {
             let message = format!("only {} can be reached, which is no quorum", text::list(&self.members));
             too_few.push(change::QUORUM.finding(message, "bring back the hosts of the other members"));
         }
         first_of([self.members.iter().filter_map(|name| gate.other_server_at(name)).collect(), too_few])
     }
 
-    fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-        let before = site.clone();
-        for member in &mut site.members {
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        let before = cluster_dir.clone();
+        for member in &mut cluster_dir.members {
             for side in member.tls_sides() {
                 let issuer = before.issuer_of(side, None, now)?;
                 member.set_trusted(side, valid_cas(member.trusted_on(side), issuer.ca, now));
@@ -90,8 +90,8 @@ impl Step for ReplaceExpiredCa {
 
     /// No member waits for another, since none is healthy before a majority has restarted.
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        for file in run.site.next_ca_files() {
-            run.with.host.remove(&file)?;
+        for file in run.cluster_dir.next_ca_files() {
+            run.env.host.remove(&file)?;
         }
         let (Ok(state) | Err(state)) = run.wait_until(turn.grace(run), |state| self.verify(run, state).holds());
         Ok(run.install_each(&self.verify(run, &state).waiting_for, Activation::Restart)?)
@@ -99,10 +99,10 @@ impl Step for ReplaceExpiredCa {
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
         let serves_new = |member: &MemberFiles| Running::of(member, state).is_some_and(|running| running.serves_certificates_of(member));
-        Proof::of_each(&self.members, |name| run.is_whole(name, state) && run.site.member(name).is_some_and(serves_new))
+        Proof::of_each(&self.members, |name| run.is_healthy_and_same(name, state) && run.cluster_dir.member(name).is_some_and(serves_new))
     }
 
     fn roll_back(&self, _run: &mut Run) -> Result<Rollback, Finding> {
-        Ok(Rollback::Impossible(Some("the new CA and the new certificates stay in the folder")))
+        Ok(Rollback::Impossible(Some("the new CA and the new certificates stay in the directory")))
     }
 }

@@ -9,24 +9,24 @@ use etcd_client::MemberChange;
 
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{FileSet, Journal, Membership, Site, StepKind};
+use crate::cluster_dir::{FileSet, Journal, Membership, ClusterDirectory, StepKind};
 use super::stop_members::{aside_extension, set_aside_by_hand};
-use crate::site::MemberSpec;
+use crate::cluster_dir::MemberSpec;
 
-pub fn is_voter(name: &str, site: &Site, state: &ClusterState) -> bool {
-    site.member(name).and_then(|member| state.listed(member)).is_some_and(|listed| !listed.is_learner)
+pub fn is_voter(name: &str, cluster_dir: &ClusterDirectory, state: &ClusterState) -> bool {
+    cluster_dir.member(name).and_then(|member| state.listed(member)).is_some_and(|listed| !listed.is_learner)
 }
 
 /// Continues from wherever it was cut short. Returns what the operator has to do first, if anything.
 pub fn join(run: &mut Run, name: &str, turn: &Turn) -> Result<Option<Task>, Finding> {
-    let Some(member) = run.site.member(name).cloned() else { return Ok(None) };
+    let Some(member) = run.cluster_dir.member(name).cloned() else { return Ok(None) };
     let add = MemberChange::AddLearner(member.advertised(Side::Peer));
     let state = run.ask_leader(&format!("add {name} as a learner"), |state| state.listed(&member).is_some(), |_| Some(add.clone()))?;
 
-    // During a repair the cluster folder has members that are not in the cluster yet.
-    let absent: Vec<_> = run.site.members.iter().filter(|other| state.listed(other).is_none()).map(|other| other.name().clone()).collect();
+    // During a repair the cluster directory has members that are not in the cluster yet.
+    let absent: Vec<_> = run.cluster_dir.members.iter().filter(|other| state.listed(other).is_none()).map(|other| other.name().clone()).collect();
     if !absent.is_empty() {
-        run.site.shorten_cluster_list(name, &absent)?;
+        run.cluster_dir.shorten_cluster_list(name, &absent)?;
         run.save(FileSet::new())?;
     }
 
@@ -43,11 +43,11 @@ pub fn join(run: &mut Run, name: &str, turn: &Turn) -> Result<Option<Task>, Find
     }
 
     let promote = |state: &ClusterState| Some(MemberChange::Promote(state.listed(&member)?.id));
-    run.ask_leader(&format!("promote {name}"), |state| is_voter(name, &run.site, state), promote)?;
+    run.ask_leader(&format!("promote {name}"), |state| is_voter(name, &run.cluster_dir, state), promote)?;
     Ok(None)
 }
 
-/// Brings back a member that the cluster does not list. It stays in the cluster folder if this fails.
+/// Brings back a member that the cluster does not list. It stays in the cluster directory if this fails.
 pub struct Rejoin {
     pub name: String,
     /// This is set if the member comes back on another host.
@@ -55,13 +55,13 @@ pub struct Rejoin {
 }
 
 impl Step for Rejoin {
-    fn describe(&self, Situation { site, state, .. }: &Situation) -> Description {
+    fn describe(&self, Situation { cluster_dir, state, .. }: &Situation) -> Description {
         let (action, operation) = match &self.place {
             Some(spec) => (format!("add it as a learner on {}, start it, promote it", spec.host), HostOperation::Install),
             None => ("move its data aside, add it as a learner, start it empty, promote it".to_owned(), HostOperation::Rejoin),
         };
         Description::of_member(StepKind::Rejoin, &self.name, &action)
-            .done_if(is_voter(&self.name, site, state) && state.is_healthy(&self.name))
+            .done_if(is_voter(&self.name, cluster_dir, state) && state.is_healthy(&self.name))
             .following_up()
             .verified_on_resume()
             .on_hosts(operation)
@@ -69,15 +69,15 @@ impl Step for Rejoin {
 
     /// Members that are still to come back are no obstacle, whatever they answer.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let is_catching_up = gate.is_resumed && gate.state.contact().is_some();
+        let is_catching_up = gate.is_resumed && gate.state.healthy_member().is_some();
         let voters = if is_catching_up { Vec::new() } else { gate.voters_are_healthy() };
         first_of([gate.is_shown(), voters, Vec::from_iter(gate.other_server_at(&self.name))])
     }
 
-    fn edit(&self, site: &mut Site, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
         match &self.place {
-            Some(spec) if site.member(&self.name).is_none() => site.add_member(spec, now),
-            _ => Ok(site.note_new_membership()?),
+            Some(spec) if cluster_dir.member(&self.name).is_none() => cluster_dir.add_member(spec, now),
+            _ => Ok(cluster_dir.note_new_membership()?),
         }
     }
 
@@ -86,7 +86,7 @@ impl Step for Rejoin {
         let has_old_data = self.place.is_none();
         // Once the member is listed, the data on its host is the new cluster's.
         if has_old_data
-            && turn.state.find(name, &run.site).is_none()
+            && turn.state.find(name, &run.cluster_dir).is_none()
             && let Some(data) = run.data(name)?
         {
             run.stop(std::slice::from_ref(name))?;
@@ -101,17 +101,17 @@ impl Step for Rejoin {
     }
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        Proof::of(&self.name, is_voter(&self.name, &run.site, state) && run.is_whole(&self.name, state))
+        Proof::of(&self.name, is_voter(&self.name, &run.cluster_dir, state) && run.is_healthy_and_same(&self.name, state))
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
         let name = &self.name;
-        if is_voter(name, &run.site, &run.observe()) {
+        if is_voter(name, &run.cluster_dir, &run.observe()) {
             return Ok(Rollback::Impossible(Some("it is a voter already")));
         }
         run.take_out(name)?;
         let is_stopped = run.stop(std::slice::from_ref(name)).is_ok_and(|tasks| tasks.is_empty());
         let standing = if is_stopped { "is stopped" } else { "must be stopped" };
-        Ok(Rollback::Done(format!("{name} is out of the cluster again, and {standing}; it stays in the folder")))
+        Ok(Rollback::Done(format!("{name} is out of the cluster again, and {standing}; it stays in the directory")))
     }
 }

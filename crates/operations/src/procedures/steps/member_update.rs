@@ -12,15 +12,15 @@ use observe::MemberState;
 use observe::PeerCall;
 
 use crate::runtime::Activation;
-use crate::site::{Journal, MemberFiles, Membership, Site, StepKind};
+use crate::cluster_dir::{Journal, MemberFiles, Membership, ClusterDirectory, StepKind};
 
 pub trait MemberUpdate: Clone + 'static {
     fn describe(&self, member: &str) -> Update;
 
-    /// `site` is the cluster folder before the edit.
-    fn edit(&self, member: &mut MemberFiles, site: &Site, now: Timestamp) -> Result<(), Finding>;
+    /// `cluster directory` is the cluster directory before the edit.
+    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding>;
 
-    fn is_in_files(&self, member: &MemberFiles, site: &Site, journal: &Journal) -> bool;
+    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, journal: &Journal) -> bool;
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool;
 
@@ -36,7 +36,7 @@ pub struct Update {
     /// This follows the member's name in the plan.
     pub purpose: String,
     pub activation: Activation,
-    /// The schemes of the peer URLs may meanwhile differ between the cluster and the cluster folder.
+    /// The schemes of the peer URLs may meanwhile differ between the cluster and the cluster directory.
     pub moves_to_tls: bool,
     /// This is false if only the journal can tell that a member has had the update.
     pub shows_from_outside: bool,

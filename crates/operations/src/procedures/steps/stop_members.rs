@@ -10,7 +10,7 @@ use etcd_client::{Fault, Stage};
 
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::StepKind;
+use crate::cluster_dir::StepKind;
 use crate::runtime::Deployment;
 
 #[derive(Clone)]
@@ -40,13 +40,13 @@ impl Step for StopMembers {
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let strangers = self.members.iter().filter_map(|name| gate.other_server_at(name)).collect();
+        let foreign_members = self.members.iter().filter_map(|name| gate.other_server_at(name)).collect();
         let unstoppable = |name: String| {
             let message = format!("member {name} runs and cannot be stopped from here, so it would go on serving the old data");
             let fix = format!("stop it on its host, or have --ssh reach it, and do not pass --without {}", shell(&name));
             change::HOST_OCCUPIED.finding(message, fix)
         };
-        [first_of([strangers, may_run(&self.absent, gate.state).into_iter().map(unstoppable).collect()]), gate.is_shown()].concat()
+        [first_of([foreign_members, may_run(&self.absent, gate.state).into_iter().map(unstoppable).collect()]), gate.is_shown()].concat()
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -77,13 +77,13 @@ pub fn aside_extension(run: &Run) -> String {
 
 /// Returns what the operator runs to stop a member and to move its data aside.
 pub fn set_aside_by_hand(run: &Run, member: &Deployment) -> Result<Vec<String>, Finding> {
-    let stop = run.with.transport.stop(std::slice::from_ref(member))?.into_iter().flat_map(|task| task.instructions);
+    let stop = run.env.transport.stop(std::slice::from_ref(member))?.into_iter().flat_map(|task| task.instructions);
     Ok(stop.chain(member.data_layout()?.commands_to_set_aside(&aside_extension(run))).collect())
 }
 
 /// Starts only the members that have data, since two that have none could form an empty cluster. Says how things stand.
 pub fn start_again(run: &Run, names: &[String]) -> Result<String, Finding> {
-    if !run.with.transport.is_automatic() {
+    if !run.env.transport.is_automatic() {
         return Ok("start the members that you have stopped, each with the data that it had before".to_owned());
     }
     for name in names {

@@ -11,13 +11,13 @@ use report::{Finding, Verb};
 
 use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{FileSet, StepKind, StepTarget};
+use crate::cluster_dir::{FileSet, StepKind, StepTarget};
 use super::control_plane_access::{look, parse_config_map, through_api};
 
 
 /// Returns the ConfigMap's text, if its etcd is local and can be made external.
 pub fn stacked_config(run: &Run) -> Result<String, Finding> {
-    let text = through_api(run, |host| run.with.control_planes.edit_config(host, &|_| Ok(None)))?;
+    let text = through_api(run, |host| run.env.control_planes.edit_config(host, &|_| Ok(None)))?;
     let config = parse_config_map(&text)?;
     if !config.has_local_etcd() {
         let fix = "to move members of an external etcd, use kubeadm-etcd members add and remove";
@@ -31,7 +31,7 @@ pub fn stacked_config(run: &Run) -> Result<String, Finding> {
 /// Returns the ConfigMap's text with an external etcd, under the file names that the API servers have already.
 fn external_config(text: &str, run: &Run) -> Result<String, Finding> {
     let config = parse_config_map(text)?;
-let endpoints = run.site.client_endpoints();
+let endpoints = run.cluster_dir.client_endpoints();
     let block = rewrite::etcd_block(&endpoints, &config.certificates_dir, true);
     let is_right = |new: &String| {
         let external = parse_config_map(new).ok().and_then(|config| config.external().cloned());
@@ -63,7 +63,7 @@ Description::of_cluster(StepKind::SwitchConfig, format!("Kubernetes: put etcd.{s
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let original = run.site.known.migration.as_ref().and_then(|record| record.config.clone());
+        let original = run.cluster_dir.known.migration.as_ref().and_then(|record| record.config.clone());
         let edit = |present: &str| match (self, &original) {
             (Self::ToExternal, _) => external_config(present, run).map(Some),
             (Self::ToLocal, Some(original)) if !parse_config_map(present)?.has_local_etcd() => {
@@ -77,7 +77,7 @@ Description::of_cluster(StepKind::SwitchConfig, format!("Kubernetes: put etcd.{s
             }
             (Self::ToLocal, _) => Ok(None),
         };
-        let before = through_api(run, |host| run.with.control_planes.edit_config(host, &edit))?;
+        let before = through_api(run, |host| run.env.control_planes.edit_config(host, &edit))?;
         let has_changed = edit(&before)?.is_some_and(|after| after != before);
         run.summary.actions.extend(has_changed.then(|| Verb::Replaced.of(StoredConfig::NAME)));
         Ok(Vec::new())
@@ -87,8 +87,8 @@ Description::of_cluster(StepKind::SwitchConfig, format!("Kubernetes: put etcd.{s
 pub struct MoveLeadership;
 
 impl Step for MoveLeadership {
-fn describe(&self, Situation { site, state, .. }: &Situation) -> Description {
-Description::of_cluster(StepKind::MoveLeadership, "move leadership to an external member").done_if(state.leader().is_some_and(|leader| !site.is_stacked(&leader.name)))
+fn describe(&self, Situation { cluster_dir, state, .. }: &Situation) -> Description {
+Description::of_cluster(StepKind::MoveLeadership, "move leadership to an external member").done_if(state.leader().is_some_and(|leader| !cluster_dir.is_stacked(&leader.name)))
 }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
@@ -96,8 +96,8 @@ Description::of_cluster(StepKind::MoveLeadership, "move leadership to an externa
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let has_moved = |state: &ClusterState| state.leader().is_some_and(|leader| !run.site.is_stacked(&leader.name));
-        let successor = |state: &ClusterState| state.healthy().find(|member| !run.site.is_stacked(&member.name))?.id();
+        let has_moved = |state: &ClusterState| state.leader().is_some_and(|leader| !run.cluster_dir.is_stacked(&leader.name));
+        let successor = |state: &ClusterState| state.healthy().find(|member| !run.cluster_dir.is_stacked(&member.name))?.id();
         run.ask_leader("move leadership to an external member", has_moved, |state| {
             successor(state).map(MemberChange::MoveLeader)
         })
@@ -105,7 +105,7 @@ Description::of_cluster(StepKind::MoveLeadership, "move leadership to an externa
     }
 }
 
-/// Every key that opens etcd but the API server's own leaves a control plane, for the folder's `backups/`.
+/// Every key that opens etcd but the API server's own leaves a control plane, for the directory's `backups/`.
 pub struct RemoveEtcdKeys(pub String);
 
 impl Step for RemoveEtcdKeys {
@@ -122,12 +122,12 @@ step.done_if(is_done)
 
 fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let node = look(run, &self.0)?;
-        let host = run.with.control_planes.host(&self.0)?;
+        let host = run.env.control_planes.host(&self.0)?;
         let Some(config) = node.pod.as_ref().map(|pod| pod.implied_config()) else { return Ok(Vec::new()) };
         let ca_key = config.pki_path(Ca::Etcd.stem(), "key");
         let key_file = PemFile::read(&*host, &ca_key);
         let mut is_ca_key_kept = false;
-        if let Some(ca) = &mut run.site.ca {
+        if let Some(ca) = &mut run.cluster_dir.ca {
             ca.take_key(&key_file);
             is_ca_key_kept = key_file.private_key().is_ok_and(|key| key.public == ca.certificate.public_key);
         }
@@ -163,7 +163,7 @@ Description::of_cluster(StepKind::DeleteSecret, "Kubernetes: delete the kubeadm-
 }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if let Some(removal) = through_api(run, |host| run.with.control_planes.delete_secret(host))? {
+        if let Some(removal) = through_api(run, |host| run.env.control_planes.delete_secret(host))? {
             let fix = "before the next join, run kubeadm-etcd upload-certs --from-cluster on a control plane";
             run.summary.found.add(
                 change::SECRET_STALE.finding("the kubeadm-certs Secret was for a stacked etcd, and is deleted", fix),

@@ -12,12 +12,12 @@ use report::{Findings, Verb};
 
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
 use crate::runtime::Task;
-use crate::site::{FileSet, Journal, Site, StepKind, StepTarget};
+use crate::cluster_dir::{FileSet, Journal, ClusterDirectory, StepKind, StepTarget};
 use super::ApiServerUpdate;
 use super::control_plane_access::{POLL_INTERVAL, api_server_lost, look};
 use super::update_config_map::{UpdateConfigMap, left_as_it_is};
 use crate::engine::{ApiServer, ClientSettings};
-use crate::site::SiteCa;
+use crate::cluster_dir::ClusterCa;
 
 pub fn update_api_servers_and_config_map(update: &ApiServerUpdate, situation: &Situation) -> Runbook {
     let running = changed_nodes(situation).iter().filter(|node| node.pod.is_some());
@@ -36,7 +36,7 @@ pub fn update_api_servers(update: &ApiServerUpdate, situation: &Situation) -> Ru
         runbook = runbook.caution("The Kubernetes API pauses while its only server restarts.");
     }
     for node in running {
-        if update.moves_endpoints() && !update.lists_members(&node.settings.endpoints, Some(node), situation.site) {
+        if update.moves_endpoints() && !update.lists_members(&node.settings.endpoints, Some(node), situation.cluster_dir) {
             runbook = runbook.findings([left_as_it_is(&format!("the API server on {}", node.host), &node.settings.endpoints)]);
         }
     }
@@ -48,12 +48,12 @@ fn changed_nodes<'a>(situation: &Situation<'a>) -> &'a [ApiServer] {
 }
 
 /// Returns the API servers that a cluster with only https and only this CA would cut off.
-pub fn lagging_api_servers(Situation { site, journal, api_servers, .. }: &Situation, ca: Option<&SiteCa>) -> Vec<Finding> {
+pub fn lagging_api_servers(Situation { cluster_dir, journal, api_servers, .. }: &Situation, ca: Option<&ClusterCa>) -> Vec<Finding> {
     let Some(ca) = ca else { return Vec::new() };
     let running = api_servers.iter().filter(|node| node.pod.is_some());
     // On a member's host, the change's own steps rewrite a file of CAs that the API server may share.
     let nodes = running.map(|node| ApiServer { is_current: node.is_current || journal.has_begun(), ..node.clone() });
-    nodes.filter_map(|node| node.lacks_for(ca, &site.client_endpoints())).collect()
+    nodes.filter_map(|node| node.lacks_for(ca, &cluster_dir.client_endpoints())).collect()
 }
 
 struct UpdateApiServer {
@@ -63,7 +63,7 @@ struct UpdateApiServer {
 }
 
 impl Step for UpdateApiServer {
-    fn describe(&self, Situation { site, now, .. }: &Situation) -> Description {
+    fn describe(&self, Situation { cluster_dir, now, .. }: &Situation) -> Description {
         let what = match &self.update {
             ApiServerUpdate::Endpoints => "the members' endpoints".to_owned(),
             ApiServerUpdate::AwayFrom(leaving) => format!("the members' endpoints without {}", leaving.name),
@@ -75,7 +75,7 @@ impl Step for UpdateApiServer {
         };
         let target = StepTarget::ControlPlane(self.host().to_owned());
         let step = Description::new(StepKind::UpdateApiServer, target, format!("control plane {}: give it {what}", self.host()))
-            .done_if(self.update.has_reached(&self.planned_for, site, *now))
+            .done_if(self.update.has_reached(&self.planned_for, cluster_dir, *now))
             .verified_on_resume();
         match self.update {
             ApiServerUpdate::OffStacked | ApiServerUpdate::OntoStacked => step,
@@ -88,28 +88,28 @@ impl Step for UpdateApiServer {
             // No API server is moved away from a member that then cannot leave.
             ApiServerUpdate::AwayFrom(leaving) => gate.can_remove(&leaving.name),
             // An API server cannot start without a quorum.
-            _ if gate.state.contact().is_none() => first_of([gate.voters_are_healthy()]),
+            _ if gate.state.healthy_member().is_none() => first_of([gate.voters_are_healthy()]),
             _ => Vec::new(),
         }
     }
 
-    /// The cluster folder stays as it is. A certificate that cannot be had shows here, before any step is taken.
-    fn edit(&self, site: &mut Site, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-        self.update.wanted(&self.planned_for, site, now)?;
+    /// The cluster directory stays as it is. A certificate that cannot be had shows here, before any step is taken.
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        self.update.wanted(&self.planned_for, cluster_dir, now)?;
         Ok(())
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let host = self.host();
         let node = look(run, host)?;
-        let now = run.with.clock.now();
-        if self.update.has_reached(&node, &run.site, now) {
+        let now = run.env.clock.now();
+        if self.update.has_reached(&node, &run.cluster_dir, now) {
             return Ok(Vec::new());
         }
-        let wanted = self.update.wanted(&node, &run.site, now)?;
-        let files = node.files_for(&wanted, &*run.with.control_planes.host(host)?)?;
+        let wanted = self.update.wanted(&node, &run.cluster_dir, now)?;
+        let files = node.files_for(&wanted, &*run.env.control_planes.host(host)?)?;
         try_out(run, &node, &wanted, &files, turn.state)?;
-        if !run.with.host.exists(&backup_of(run, Path::new("/")))? {
+        if !run.env.host.exists(&backup_of(run, Path::new("/")))? {
             run.save(node.files.iter().map(|(path, text)| (backup_of(run, path), text.clone())).collect())?;
         }
 
@@ -127,7 +127,7 @@ impl Step for UpdateApiServer {
 
     fn verify(&self, run: &Run, _state: &ClusterState) -> Proof {
         let looked = look(run, self.host());
-        Proof::of(self.host(), looked.is_ok_and(|node| self.update.has_reached(&node, &run.site, run.with.clock.now())))
+        Proof::of(self.host(), looked.is_ok_and(|node| self.update.has_reached(&node, &run.cluster_dir, run.env.clock.now())))
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
@@ -139,7 +139,7 @@ impl Step for UpdateApiServer {
         let node = look(run, host)?;
         let mut previous = FileSet::new();
         for path in node.files.keys() {
-            previous.extend(run.with.host.text_if_present(&backup_of(run, path))?.map(|copy| (path.clone(), copy.text().to_owned())));
+            previous.extend(run.env.host.text_if_present(&backup_of(run, path))?.map(|copy| (path.clone(), copy.text().to_owned())));
         }
         if previous.iter().all(|(path, text)| node.files.get(path) == Some(text)) {
             return Ok(untouched);
@@ -163,8 +163,8 @@ impl UpdateApiServer {
         progress::step(format!("  waiting for the API server on {} to restart and get ready", self.host()));
         let _waiting = progress::waiting("  waiting");
         // The old process's start time is known only to the second, so at first it may look like the new one.
-        run.with.clock.sleep(POLL_INTERVAL);
-        wait_until(run.with.clock, run.with.wait, POLL_INTERVAL, || look(run, self.host()).map(|node| node.is_current && node.is_ready))
+        run.env.clock.sleep(POLL_INTERVAL);
+        wait_until(run.env.clock, run.env.wait, POLL_INTERVAL, || look(run, self.host()).map(|node| node.is_current && node.is_ready))
     }
 }
 
@@ -172,7 +172,7 @@ impl UpdateApiServer {
 fn try_out(run: &mut Run, node: &ApiServer, wanted: &ClientSettings, files: &FileSet, state: &ClusterState) -> Result<(), Finding> {
     let Some(present) = node.pod.as_ref().and_then(|pod| pod.etcd.as_ref()) else { return Ok(()) };
     let is_down = |url: &Endpoint| {
-        run.site.members.iter().any(|member| member.address.client.authority() == url.authority() && !state.is_healthy(member.name()))
+        run.cluster_dir.members.iter().any(|member| member.address.client.authority() == url.authority() && !state.is_healthy(member.name()))
     };
     // The node's loopback is not this machine's, and a member that is known to be down is no fault of the new settings.
     let endpoints: Vec<_> = wanted.endpoints.iter().filter(|url| !url.host.is_loopback() && !is_down(url)).cloned().collect();
@@ -182,12 +182,12 @@ fn try_out(run: &mut Run, node: &ApiServer, wanted: &ClientSettings, files: &Fil
         return Ok(());
     }
     let section = node.section_for(present, &ClientSettings { endpoints, ..wanted.clone() });
-    let Some(trial) = run.with.control_planes.try_out(node, files, &section)? else { return Ok(()) };
+    let Some(trial) = run.env.control_planes.try_out(node, files, &section)? else { return Ok(()) };
 
     let would_fail = |cause: &str| {
         api_server_lost(&node.host, &format!("would not reach this cluster with its new settings, as tried from here ({cause})"))
     };
-    if let Some(fault) = trial.found.errors().into_iter().find(|fault| run.with.policy.fails(fault)) {
+    if let Some(fault) = trial.found.errors().into_iter().find(|fault| run.env.policy.fails(fault)) {
         return Err(Finding { fix: format!("{}; or pass --allow {}", fault.fix, fault.code.name), ..would_fail(&fault.message) });
     }
     let ours = state.cluster_ids();

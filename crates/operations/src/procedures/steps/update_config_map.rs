@@ -12,7 +12,7 @@ use kubernetes_client::StoredConfig;
 
 use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::site::{Membership, StepKind};
+use crate::cluster_dir::{Membership, StepKind};
 use super::control_plane_access::{look, parse_config_map, through_any};
 use super::{ApiServerUpdate, Leaving};
 use crate::engine::ClientSettings;
@@ -25,14 +25,14 @@ pub(super) struct UpdateConfigMap {
 }
 
 impl Step for UpdateConfigMap {
-    fn describe(&self, Situation { site, journal, state, .. }: &Situation) -> Description {
+    fn describe(&self, Situation { cluster_dir, journal, state, .. }: &Situation) -> Description {
         let summary = if self.update.moves_endpoints() {
             "Kubernetes: update the kubeadm-config ConfigMap"
         } else {
             "Kubernetes: look for a stale kubeadm-certs Secret"
         };
         let is_done = match &self.update {
-            ApiServerUpdate::AwayFrom(Leaving { name, .. }) => site.member(name).is_none() && state.find(name, site).is_none(),
+            ApiServerUpdate::AwayFrom(Leaving { name, .. }) => cluster_dir.member(name).is_none() && state.find(name, cluster_dir).is_none(),
             // The step is quick and can be repeated, so any change that has begun takes it.
             _ => !journal.has_begun(),
         };
@@ -51,7 +51,7 @@ impl Step for UpdateConfigMap {
             self.store_endpoints(run)?;
         }
         let hosts = std::slice::from_ref(&self.host);
-        if self.update.moves_files() && through_any(run, hosts, |host| run.with.control_planes.has_secret(host))? {
+        if self.update.moves_files() && through_any(run, hosts, |host| run.env.control_planes.has_secret(host))? {
             let fix = format!("before the next join, run kubeadm-etcd upload-certs --ssh {}", shell(&self.host));
             run.summary.found.add(change::SECRET_STALE.finding("the kubeadm-certs Secret holds the etcd files from before this change", fix));
         }
@@ -67,19 +67,19 @@ impl UpdateConfigMap {
             let config = parse_config_map(text)?;
             let Some(section) = config.external() else { return Ok(None) };
             let stored = endpoints_of(section);
-            let endpoints = self.update.new_endpoints(&stored, None, &run.site);
+            let endpoints = self.update.new_endpoints(&stored, None, &run.cluster_dir);
             if !fits_config_map(&stored, &endpoints) {
                 return Ok(None);
             }
             config.with_etcd(&node.section_for(section, &ClientSettings { endpoints, ..node.settings.clone() }))
         };
-        let before = through_any(run, std::slice::from_ref(&self.host), |host| run.with.control_planes.edit_config(host, &edit))?;
+        let before = through_any(run, std::slice::from_ref(&self.host), |host| run.env.control_planes.edit_config(host, &edit))?;
 
         if edit(&before)?.is_some() {
             run.summary.actions.push(Verb::Replaced.of(StoredConfig::NAME));
         }
         if let Some(stored) = parse_config_map(&before)?.external().map(endpoints_of)
-            && !self.update.lists_members(&stored, None, &run.site)
+            && !self.update.lists_members(&stored, None, &run.cluster_dir)
         {
             run.summary.found.add(left_as_it_is(StoredConfig::NAME, &stored));
         }

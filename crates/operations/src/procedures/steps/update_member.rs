@@ -12,12 +12,12 @@ use report::Findings;
 
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Runbook, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::site::{FileSet, Journal, MemberFiles, Membership, Site};
+use crate::cluster_dir::{FileSet, Journal, MemberFiles, Membership, ClusterDirectory};
 use super::member_update::is_peer_port_hidden;
 use super::{MemberUpdate, Running, Update};
 
 pub fn update_each_member(update: &impl MemberUpdate, situation: &Situation) -> Runbook {
-    update_members(update, situation.site.member_names(), situation.state)
+    update_members(update, situation.cluster_dir.member_names(), situation.state)
 }
 
 /// Updates one member at a time. The leader is last, so that leadership moves least.
@@ -27,21 +27,21 @@ pub fn update_members(update: &impl MemberUpdate, mut names: Vec<String>, state:
 }
 
 /// Tells whether both the files and the running member show the update.
-pub fn is_applied(update: &impl MemberUpdate, name: &str, site: &Site, journal: &Journal, state: &ClusterState) -> bool {
-    site.member(name).is_some_and(|member| {
-        update.is_in_files(member, site, journal) && Running::of(member, state).is_some_and(|running| update.is_running(member, &running))
+pub fn is_applied(update: &impl MemberUpdate, name: &str, cluster_dir: &ClusterDirectory, journal: &Journal, state: &ClusterState) -> bool {
+    cluster_dir.member(name).is_some_and(|member| {
+        update.is_in_files(member, cluster_dir, journal) && Running::of(member, state).is_some_and(|running| update.is_running(member, &running))
     })
 }
 
 /// What is already in a member's files is left as it is.
-pub fn edit_members(update: &impl MemberUpdate, names: &[String], site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-    let before = site.clone();
-    for member in site.members.iter_mut().filter(|member| names.iter().any(|name| *name == **member.name())) {
+pub fn edit_members(update: &impl MemberUpdate, names: &[String], cluster_dir: &mut ClusterDirectory, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+    let before = cluster_dir.clone();
+    for member in cluster_dir.members.iter_mut().filter(|member| names.iter().any(|name| *name == **member.name())) {
         if !update.is_in_files(member, &before, journal) {
             update.edit(member, &before, now)?;
         }
     }
-    Ok(site.follow_peer_urls(&before)?)
+    Ok(cluster_dir.follow_peer_urls(&before)?)
 }
 
 struct UpdateMember<Kind> {
@@ -51,10 +51,10 @@ struct UpdateMember<Kind> {
 }
 
 impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
-    fn describe(&self, Situation { site, journal, state, .. }: &Situation) -> Description {
+    fn describe(&self, Situation { cluster_dir, journal, state, .. }: &Situation) -> Description {
         let step = Description::of_member(self.what.kind, &self.name, &self.what.purpose);
         let is_done = if self.what.shows_from_outside {
-            is_applied(&self.update, &self.name, site, journal, state)
+            is_applied(&self.update, &self.name, cluster_dir, journal, state)
         } else {
             journal.completed.contains(&step.id)
         };
@@ -68,33 +68,33 @@ impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         // A member that this step has already taken down need not be healthy.
         if gate.is_resumed && !gate.state.is_healthy(&self.name) {
-            return first_of([Vec::from_iter(gate.stranger_at(&self.name)), gate.can_spare(&self.name)]);
+            return first_of([Vec::from_iter(gate.foreign_member_at(&self.name)), gate.can_spare(&self.name)]);
         }
-        let mut obstacles = gate.is_whole(None, !self.what.moves_to_tls);
+        let mut obstacles = gate.is_healthy_and_same(None, !self.what.moves_to_tls);
         if gate.state.alarms().iter().any(|raised| Some(raised.alarm) != self.what.cures) {
             obstacles.extend(gate.has_no_alarm());
         }
         obstacles
     }
 
-    fn edit(&self, site: &mut Site, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
-        edit_members(&self.update, std::slice::from_ref(&self.name), site, journal, now)
+    fn edit(&self, cluster_dir: &mut ClusterDirectory, journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+        edit_members(&self.update, std::slice::from_ref(&self.name), cluster_dir, journal, now)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let name = &self.name;
         if turn.state.is_healthy(name) {
-            if run.with.transport.interrupts(self.what.activation) {
+            if run.env.transport.interrupts(self.what.activation) {
                 run.move_leadership_off(name, &turn.later_members)?;
             }
             self.store_peer_urls(run)?;
         }
-        if (run.with.transport.is_automatic() || self.is_due_by_hand(run, turn))
+        if (run.env.transport.is_automatic() || self.is_due_by_hand(run, turn))
             && let Some(task) = run.install(name, self.what.activation)?
         {
             return Ok(vec![task]);
         }
-        run.wait_for_member(name, |state| run.is_whole(name, state))?;
+        run.wait_for_member(name, |state| run.is_healthy_and_same(name, state))?;
         self.store_peer_urls(run)?;
         Ok(Vec::new())
     }
@@ -105,9 +105,9 @@ impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
             Some(before) if self.what.activation != Activation::Reload => run.process_start(name, state).is_some_and(|now| now != *before),
             _ => true,
         };
-        let shows_effect = run.is_whole(name, state) && is_applied(&self.update, name, &run.site, &run.journal, state) && has_restarted;
+        let shows_effect = run.is_healthy_and_same(name, state) && is_applied(&self.update, name, &run.cluster_dir, &run.journal, state) && has_restarted;
         let mut proof = Proof::of(name, shows_effect);
-        if self.hides_peer_port(&run.site, state) {
+        if self.hides_peer_port(&run.cluster_dir, state) {
             proof.skipped.add(Findings::skipped(format!("the proof on the peer port of {name}"), "this machine does not reach it"));
         }
         if !self.leaves_evidence(&run.journal) {
@@ -125,13 +125,13 @@ impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
         self.restore_files(run)?;
         // Without this member there may be no quorum to store its URL, until it is back.
         let state = run.observe();
-        let is_url_stored = state.contact().is_some() && self.store_peer_urls(run).is_ok();
+        let is_url_stored = state.healthy_member().is_some() && self.store_peer_urls(run).is_ok();
         if is_url_stored && !run.may_have_installed() {
             return Ok(Rollback::Done("nothing on its host was changed".to_owned()));
         }
-        if !run.with.transport.is_automatic() {
-            let folder = run.site.path.join("members").join(name);
-            let task = format!("its previous files are back in {}: put them on its host and restart it", folder.display());
+        if !run.env.transport.is_automatic() {
+            let directory = run.cluster_dir.path.join("members").join(name);
+            let task = format!("its previous files are back in {}: put them on its host and restart it", directory.display());
             return Ok(if is_url_stored {
                 Rollback::Done(task)
             } else {
@@ -139,13 +139,13 @@ impl<Kind: MemberUpdate> Step for UpdateMember<Kind> {
             });
         }
         Ok(match self.obstacle_to_restart(run, &state) {
-            Some(obstacle) => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {obstacle}")),
+            Some(obstacle) => Rollback::Partial(format!("{BACK_IN_DIRECTORY}, and {obstacle}")),
             None => self.install_previous_files(run, is_url_stored),
         })
     }
 }
 
-const BACK_IN_FOLDER: &str = "its previous files are back in the folder";
+const BACK_IN_DIRECTORY: &str = "its previous files are back in the directory";
 
 impl<Kind: MemberUpdate> UpdateMember<Kind> {
     /// Returns false if nothing but our own action tells that the member has restarted.
@@ -155,17 +155,17 @@ impl<Kind: MemberUpdate> UpdateMember<Kind> {
 
     /// Where the effect cannot be seen, the operator is asked once. A member that is down has just been restarted.
     fn is_due_by_hand(&self, run: &Run, turn: &Turn) -> bool {
-        let is_hidden = self.hides_peer_port(&run.site, turn.state) || !self.leaves_evidence(&run.journal);
+        let is_hidden = self.hides_peer_port(&run.cluster_dir, turn.state) || !self.leaves_evidence(&run.journal);
         (is_hidden && !turn.is_resumed) || (turn.state.is_healthy(&self.name) && !self.verify(run, &run.observe()).holds())
     }
 
-    fn hides_peer_port(&self, site: &Site, state: &ClusterState) -> bool {
-        state.member(&self.name).is_some_and(is_peer_port_hidden) && site.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))
+    fn hides_peer_port(&self, cluster_dir: &ClusterDirectory, state: &ClusterState) -> bool {
+        state.member(&self.name).is_some_and(is_peer_port_hidden) && cluster_dir.member(&self.name).is_some_and(|member| member.has_tls(Side::Peer))
     }
 
     /// A restart does not change the peer URLs that the cluster has stored.
     fn store_peer_urls(&self, run: &Run) -> Result<(), Finding> {
-        let Some(member) = run.site.member(&self.name) else { return Ok(()) };
+        let Some(member) = run.cluster_dir.member(&self.name) else { return Ok(()) };
         let urls = BTreeSet::from_iter(member.advertised(Side::Peer));
         run.ask_leader(
             &format!("store {} as the peer URL of {}", text::list(&urls), self.name),
@@ -176,15 +176,15 @@ impl<Kind: MemberUpdate> UpdateMember<Kind> {
     }
 
     fn restore_files(&self, run: &mut Run) -> Result<(), Finding> {
-        let host = run.with.host;
+        let host = run.env.host;
         let backup = run.backup_of(&self.name);
-        let before = run.site.clone();
-        let Some(member) = run.site.members.iter_mut().find(|member| **member.name() == *self.name) else { return Ok(()) };
+        let before = run.cluster_dir.clone();
+        let Some(member) = run.cluster_dir.members.iter_mut().find(|member| **member.name() == *self.name) else { return Ok(()) };
         *member = MemberFiles::read(host, &backup, member.placement.clone())?;
-        run.site.follow_peer_urls(&before)?;
+        run.cluster_dir.follow_peer_urls(&before)?;
         run.save(FileSet::new())?;
 
-        let kept = run.site.files()?;
+        let kept = run.cluster_dir.files()?;
         for file in before.files()?.keys().filter(|file| !kept.contains_key(*file)) {
             host.remove(file)?;
         }
@@ -195,11 +195,11 @@ impl<Kind: MemberUpdate> UpdateMember<Kind> {
     fn obstacle_to_restart(&self, run: &Run, state: &ClusterState) -> Option<String> {
         let name = &self.name;
         let gate = run.gate_as_resumed(state);
-        if gate.stranger_at(name).is_some() {
+        if gate.foreign_member_at(name).is_some() {
             let trouble = run.trouble(name, state).unwrap_or_else(|| "another etcd answers there".to_owned());
             return Some(format!("it was not restarted: {trouble}"));
         }
-        if !run.with.transport.interrupts(self.what.activation) {
+        if !run.env.transport.interrupts(self.what.activation) {
             return None;
         }
         if state.is_healthy(name) {
@@ -212,14 +212,14 @@ impl<Kind: MemberUpdate> UpdateMember<Kind> {
     fn install_previous_files(&self, run: &Run, is_url_stored: bool) -> Rollback {
         let name = &self.name;
         let is_installed = run.install(name, self.what.activation).is_ok();
-        let limit = if is_installed { run.with.wait } else { run.with.timeout };
-        let waited = run.wait_until(limit, |state| run.is_whole(name, state));
+        let limit = if is_installed { run.env.wait } else { run.env.timeout };
+        let waited = run.wait_until(limit, |state| run.is_healthy_and_same(name, state));
         let is_back = waited.is_ok() && (is_url_stored || self.store_peer_urls(run).is_ok());
         match waited {
             _ if is_back && is_installed => Rollback::Done("it has its previous files and peer URL again, and is healthy".to_owned()),
-            _ if is_back => Rollback::Done(format!("it is healthy, and {BACK_IN_FOLDER}; they could not be put on its host")),
-            Err(state) if state.is_healthy(name) => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {name} DID NOT COME BACK WHOLE")),
-            _ => Rollback::Partial(format!("{BACK_IN_FOLDER}, and {name} IS STILL DOWN")),
+            _ if is_back => Rollback::Done(format!("it is healthy, and {BACK_IN_DIRECTORY}; they could not be put on its host")),
+            Err(state) if state.is_healthy(name) => Rollback::Partial(format!("{BACK_IN_DIRECTORY}, and {name} DID NOT COME BACK WHOLE")),
+            _ => Rollback::Partial(format!("{BACK_IN_DIRECTORY}, and {name} IS STILL DOWN")),
         }
     }
 }

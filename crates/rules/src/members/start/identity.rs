@@ -3,7 +3,7 @@
 use etcd_client::Member;
 use member_config::{DEFAULT_PEER_URL, Side};
 use net::Endpoint;
-use observe::members::Witness;
+use observe::members::PeerReport;
 use report::codes::{etcd, member, startup};
 use report::{Finding, Severity};
 use text::shell;
@@ -12,7 +12,7 @@ use super::stopped::{Stopped, rebuilding};
 use crate::advice::replacement;
 use crate::members::stale::serves;
 
-pub fn judge(it: &Stopped) -> Option<Finding> {
+pub fn check(it: &Stopped) -> Option<Finding> {
     if it.data.log.member_id == 0 || it.member.settings().is_on("force-new-cluster") == Some(true) {
         return None;
     }
@@ -58,30 +58,30 @@ let advertised = settings.advertise(Side::Peer)?;
 fn another_cluster(it: &Stopped) -> Option<Finding> {
     let own = it.data.log.cluster_id;
 let stored = it.data.members();
-    let awaits_it = |witness: &&Witness| {
+    let awaits_it = |peer_report: &&PeerReport| {
         // Data of a cluster of one knows no peer, so the witness is one that the settings name.
         let is_named =
-            || witness.peer_urls.iter().any(|url| it.member.settings().listed_peer_urls().any(|own| own == *url));
-        witness.members.iter().any(|listed| it.is_listed_as_own(listed)) || (stored.len() < 2 && is_named())
+            || peer_report.peer_urls.iter().any(|url| it.member.settings().listed_peer_urls().any(|own| own == *url));
+        peer_report.members.iter().any(|listed| it.is_listed_as_own(listed)) || (stored.len() < 2 && is_named())
     };
     // Where its data names the peers too, a stranger at one's address is that peer's fault, unless they are a majority.
-    let answered = &it.member.start.witnesses.answered;
-    let is_majority = |witness: &&Witness| {
-        let same = answered.iter().filter(|other| other.cluster_id == witness.cluster_id).flat_map(|it| &it.peer_urls);
+    let answered = &it.member.start.peer_reports.answered;
+    let is_majority = |peer_report: &&PeerReport| {
+        let same = answered.iter().filter(|other| other.cluster_id == peer_report.cluster_id).flat_map(|it| &it.peer_urls);
         let urls: Vec<_> = same.collect();
         stored.iter().filter(|listed| listed.peer_endpoints().any(|url| urls.contains(&&url))).count() * 2
             > stored.len()
     };
     if it.fellows().next().is_some() { return None; }
-let witness = answered.iter().find(|it| awaits_it(it) || is_majority(it))?;
+let peer_report = answered.iter().find(|it| awaits_it(it) || is_majority(it))?;
     let message = format!(
         "{} holds the data of cluster {own:x}, with the members {}, while the member at {} is of cluster {:x}",
         it.data.paths.top.display(),
         text::list(stored.iter().map(Member::label)),
-        text::list(&witness.peer_urls),
-        witness.cluster_id
+        text::list(&peer_report.peer_urls),
+        peer_report.cluster_id
     );
-    let fix = format!("if the running cluster is the right one, {}", rejoining(it, witness));
+    let fix = format!("if the running cluster is the right one, {}", rejoining(it, peer_report));
     Some(startup::DATA_FOREIGN.finding(message, fix))
 }
 
@@ -91,7 +91,7 @@ let name = it.member.settings().name()?;
     let owner = list.iter().find(|listed| listed.id == it.data.log.member_id)?;
     // A member may change its name and its URL at once, but not to another's, nor while it runs elsewhere.
     let is_another = list.iter().any(|listed| it.is_listed_as_own(listed) || listed.name == name)
-        || it.fellows().any(|witness| owner.peer_endpoints().any(|url| witness.peer_urls.contains(&url)));
+        || it.fellows().any(|peer_report| owner.peer_endpoints().any(|url| peer_report.peer_urls.contains(&url)));
     (is_another && owner.name != name && !it.is_listed_as_own(owner)).then(|| {
         let message = format!(
             "{} holds the data of member {} ({:x}), and the settings are those of {}",
@@ -109,17 +109,17 @@ let name = it.member.settings().name()?;
 fn removed(it: &Stopped) -> Option<Finding> {
     let id = it.data.log.member_id;
 let label = &it.member.label;
-    let lacks_it = |witness: &Witness| witness.members.iter().all(|listed| listed.id != id);
+    let lacks_it = |peer_report: &PeerReport| peer_report.members.iter().all(|listed| listed.id != id);
     // A member that lags may not have heard of a new one yet.
-    let witness =
+    let peer_report =
         it.fellows().next().filter(|first| lacks_it(first) && (first.is_current || it.fellows().all(lacks_it)));
-    if witness.is_none() && !it.data.contents()?.removed.contains(&id) {
+    if peer_report.is_none() && !it.data.contents()?.removed.contains(&id) {
         return None;
     }
     let message = format!(
         "{label} was removed, and the other members do not list it: its data is that of member {id:x}, an ID that is never taken again"
     );
-    let fix = witness.map_or_else(|| rebuilding(it.member), |witness| rejoining(it, witness));
+    let fix = peer_report.map_or_else(|| rebuilding(it.member), |peer_report| rejoining(it, peer_report));
     Some(etcd::NOT_A_MEMBER.finding(
         message,
         format!("if that is meant, turn its service off and take it out of the endpoints. Otherwise {fix}"),
@@ -128,9 +128,9 @@ let label = &it.member.label;
 
 /// A restore with the founding settings gives the old IDs, and a log that no leader has written to.
 fn restored_alone(it: &Stopped) -> Option<Finding> {
-    const FOUNDING_TERM: u64 = 1;
+    const FIRST_TERM: u64 = 1;
     let entry = it.fellows().next()?.members.iter().find(|listed| listed.id == it.data.log.member_id)?;
-    (it.data.log.last.term <= FOUNDING_TERM && !entry.client_urls.is_empty()).then(|| {
+    (it.data.log.last.term <= FIRST_TERM && !entry.client_urls.is_empty()).then(|| {
         let message = format!(
             "the log of {} was made anew, by a restore of it alone or a start without its data, and the running cluster counts on what its old one held",
             it.member.label
@@ -161,11 +161,11 @@ fn alone(it: &Stopped) -> Option<Finding> {
 }
 
 /// For data that this cluster will not take.
-fn rejoining(it: &Stopped, witness: &Witness) -> String {
+fn rejoining(it: &Stopped, peer_report: &PeerReport) -> String {
     let settings = it.member.settings();
-    let aside = |folder: &std::path::Path| format!("mv {0} {0}.old", shell(folder.display()));
+    let aside = |directory: &std::path::Path| format!("mv {0} {0}.old", shell(directory.display()));
     let log = if settings.has("wal-dir") { format!(" && {}", aside(&it.data.paths.log)) } else { String::new() };
-    match witness.members.iter().find(|listed| it.is_listed_as_own(listed)) {
+    match peer_report.members.iter().find(|listed| it.is_listed_as_own(listed)) {
         Some(listed) if listed.client_urls.is_empty() => format!(
             "start it empty with {}=existing, since the cluster awaits it as member {:x}. What only its old data holds stays behind: {}{log}",
             settings.spell("initial-cluster-state"),
@@ -181,13 +181,13 @@ fn rejoining(it: &Stopped, witness: &Witness) -> String {
 
 impl Stopped<'_> {
     /// The members of its own cluster that answered.
-    fn fellows(&self) -> impl Iterator<Item = &Witness> {
-        self.member.start.witnesses.answered.iter().filter(|witness| witness.cluster_id == self.data.log.cluster_id)
+    fn fellows(&self) -> impl Iterator<Item = &PeerReport> {
+        self.member.start.peer_reports.answered.iter().filter(|peer_report| peer_report.cluster_id == self.data.log.cluster_id)
     }
 
     /// The cluster's list, or else the one that it stored.
     fn list(&self) -> &[Member] {
-        self.fellows().next().map_or(self.data.members(), |witness| &witness.members)
+        self.fellows().next().map_or(self.data.members(), |peer_report| &peer_report.members)
     }
 
     pub(super) fn is_listed_as_own(&self, listed: &Member) -> bool {

@@ -1,9 +1,9 @@
 //! Whether a member without data gets into its cluster.
 
 use etcd_client::{Fault, Member};
-use member_config::{EtcdRelease, Peer, Side, founding_ids, shown};
+use member_config::{EtcdRelease, Peer, Side, initial_ids, shown};
 use net::{Endpoint, UrlHost};
-use observe::members::{Activity, Witness};
+use observe::members::{Activity, PeerReport};
 use report::codes::{etcd, member, startup};
 use report::{Finding, Severity};
 use text::shell;
@@ -11,24 +11,24 @@ use member_config::InitialIds;
 
 use super::stopped::{Stopped, rebuilding};
 use crate::advice::replacement;
-use super::folder;
+use super::directory;
 
-pub fn judge(it: &Stopped) -> Option<Finding> {
+pub fn check(it: &Stopped) -> Option<Finding> {
     let settings = it.member.settings();
 let name = it.member.settings().name()?;
     let peers = settings.initial_cluster()?;
     // A list without this member stops etcd earlier, and has its own finding.
     let own = peers.iter().find(|peer| peer.name == name)?;
     let joining = Joining { it, own, peers: &peers };
-    let answered = &it.member.start.witnesses.answered;
-    let knows_it = answered.iter().find(|witness| joining.entry(witness).is_some());
-    let is_asked = |witness: &&Witness| {
-        witness.peer_urls.iter().any(|url| joining.others().any(|own| it.is_same(own, url) == Some(true)))
+    let answered = &it.member.start.peer_reports.answered;
+    let knows_it = answered.iter().find(|peer_report| joining.entry(peer_report).is_some());
+    let is_asked = |peer_report: &&PeerReport| {
+        peer_report.peer_urls.iter().any(|url| joining.others().any(|own| it.is_same(own, url) == Some(true)))
     };
     // A peer that has started alone says nothing about the cluster that the others are about to found.
-    let is_cluster = |witness: &&Witness| settings.joins() || witness.members.len() * 2 > peers.len();
+    let is_cluster = |peer_report: &&PeerReport| settings.joins() || peer_report.members.len() * 2 > peers.len();
     match knows_it.or_else(|| answered.iter().filter(is_asked).find(is_cluster)) {
-        Some(witness) => joining.against(witness),
+        Some(peer_report) => joining.against(peer_report),
         None if settings.joins() => joining.without_answer().or_else(|| joining.unknown_name()),
         None => joining.unresolved(),
     }
@@ -42,10 +42,10 @@ struct Joining<'a> {
 }
 
 impl Joining<'_> {
-    fn against(&self, witness: &Witness) -> Option<Finding> {
+    fn against(&self, peer_report: &PeerReport) -> Option<Finding> {
         let member = self.it.member;
 let settings = self.it.member.settings();
-        let Some(entry) = self.entry(witness) else { return Some(self.unlisted(witness)) };
+        let Some(entry) = self.entry(peer_report) else { return Some(self.unlisted(peer_report)) };
         // A member publishes its client URLs when it first gets in.
         if !entry.client_urls.is_empty() {
             let message = format!(
@@ -59,23 +59,23 @@ let settings = self.it.member.settings();
             return Some(self.it.about_data(startup::DATA_LOST.finding(message, fix)));
         }
         if !settings.joins() {
-            return self.as_founder(witness, entry);
+            return self.as_initial_member(peer_report, entry);
         }
         let cluster = format!("the cluster that {} joins", member.label);
-        let too_old = witness.cluster_release.and_then(|needed| folder::too_old(settings, needed, &cluster));
+        let too_old = peer_report.cluster_release.and_then(|needed| directory::too_old(settings, needed, &cluster));
         let too_old = too_old.map(|finding| finding.at(&member.config.home));
-        self.other_list(witness, entry)
-            .or_else(|| self.too_many_learners(witness))
+        self.other_list(peer_report, entry)
+            .or_else(|| self.too_many_learners(peer_report))
             .or(too_old)
             .or_else(|| self.unknown_name())
     }
 
-    fn unlisted(&self, witness: &Witness) -> Finding {
+    fn unlisted(&self, peer_report: &PeerReport) -> Finding {
         let label = &self.it.member.label;
 let own = self.own.urls.iter().map(Endpoint::to_string).collect::<Vec<_>>();
         let shares_host =
             |listed: &&Member| listed.peer_endpoints().any(|url| self.own.urls.iter().any(|own| own.host == url.host));
-        let unstarted = || witness.members.iter().filter(|listed| listed.client_urls.is_empty());
+        let unstarted = || peer_report.members.iter().filter(|listed| listed.client_urls.is_empty());
         let is_unclaimed = |listed: &&Member| self.peers.iter().all(|peer| self.fits(peer, listed) != Some(true));
         if let Some(added) = unstarted().filter(is_unclaimed).max_by_key(shares_host) {
             let message = format!(
@@ -93,13 +93,13 @@ let own = self.own.urls.iter().map(Endpoint::to_string).collect::<Vec<_>>();
         let message = format!(
             "{label} has no data, and the running cluster lists no member at {}, only {}: it was never added, or was removed",
             text::list(&own),
-            text::list(witness.members.iter().map(|listed| format!(
+            text::list(peer_report.members.iter().map(|listed| format!(
                 "{} at {}",
                 listed.label(),
                 text::list(&listed.peer_urls)
             )))
         );
-        let fix = if witness.members.iter().any(|listed| listed.name == self.own.name) {
+        let fix = if peer_report.members.iter().any(|listed| listed.name == self.own.name) {
                 format!("if it takes the place of the listed {label}, run {}", replacement(&format!("{label}=HOST")))
             } else { format!(
                 "run kubeadm-etcd members add; or by hand, etcdctl member add {} --learner --peer-urls={}, and use the settings that it prints",
@@ -110,13 +110,13 @@ let own = self.own.urls.iter().map(Endpoint::to_string).collect::<Vec<_>>();
     }
 
     /// A founder may come late, if it works out the same IDs as the others did.
-    fn as_founder(&self, witness: &Witness, entry: &Member) -> Option<Finding> {
+    fn as_initial_member(&self, peer_report: &PeerReport, entry: &Member) -> Option<Finding> {
         let settings = self.it.member.settings();
 let label = &self.it.member.label;
-        let InitialIds { member: id, cluster: cluster_id } = founding_ids(settings)?;
-if id == entry.id && cluster_id == witness.cluster_id { return None; }
+        let InitialIds { member: id, cluster: cluster_id } = initial_ids(settings)?;
+if id == entry.id && cluster_id == peer_report.cluster_id { return None; }
         let state = settings.spell("initial-cluster-state");
-let list = self.list_for(witness, entry);
+let list = self.list_for(peer_report, entry);
         let (flag, why) = if entry.name.is_empty() {
                 ("initial-cluster-state", format!("it was added to that one, and {state} is new"))
             } else if id != entry.id {
@@ -124,37 +124,37 @@ let list = self.list_for(witness, entry);
             } else { ("initial-cluster", format!("its {} is not the others'", settings.spell("initial-cluster"))) };
         let message = format!(
             "{label} would found cluster {cluster_id:x}, and be refused by the running cluster {:x}: {why}",
-            witness.cluster_id
+            peer_report.cluster_id
         );
         Some(self.at(flag, message, format!("set {state}=existing and {list}")))
     }
 
-    fn other_list(&self, witness: &Witness, entry: &Member) -> Option<Finding> {
+    fn other_list(&self, peer_report: &PeerReport, entry: &Member) -> Option<Finding> {
         let is_open = |peer, listed| self.fits(peer, listed) != Some(false);
 let settings = self.it.member.settings();
         let lacking: Vec<_> =
-            witness.members.iter().filter(|listed| !self.peers.iter().any(|peer| is_open(peer, listed))).collect();
+            peer_report.members.iter().filter(|listed| !self.peers.iter().any(|peer| is_open(peer, listed))).collect();
         let extra: Vec<_> =
-            self.peers.iter().filter(|peer| !witness.members.iter().any(|listed| is_open(peer, listed))).collect();
+            self.peers.iter().filter(|peer| !peer_report.members.iter().any(|listed| is_open(peer, listed))).collect();
         let lacks =
             text::list(lacking.iter().map(|listed| format!("{} at {}", listed.label(), text::list(&listed.peer_urls))));
         let names = text::list(extra.iter().map(|peer| format!("{} at {}", shown(&peer.name), text::list(&peer.urls))));
         let predicate = match (lacking.is_empty(), extra.is_empty()) {
-            (true, true) if self.peers.len() == witness.members.len() => return None,
-            (true, true) => format!("has {} members, and the cluster {}", self.peers.len(), witness.members.len()),
+            (true, true) if self.peers.len() == peer_report.members.len() => return None,
+            (true, true) => format!("has {} members, and the cluster {}", self.peers.len(), peer_report.members.len()),
             (true, false) => format!("names {names}, which is no member"),
             (false, true) => format!("lacks {lacks}"),
             (false, false) => format!("names {names}, where the cluster has {lacks}"),
         };
         let message =
             format!("{} cannot join: {} {predicate}", self.it.member.label, settings.spell("initial-cluster"));
-        Some(self.at("initial-cluster", message, format!("set {}", self.list_for(witness, entry))))
+        Some(self.at("initial-cluster", message, format!("set {}", self.list_for(peer_report, entry))))
     }
 
-    fn too_many_learners(&self, witness: &Witness) -> Option<Finding> {
+    fn too_many_learners(&self, peer_report: &PeerReport) -> Option<Finding> {
         let settings = Some(self.it.member.settings()).filter(|settings| settings.release >= EtcdRelease::V3_6)?;
         let most = if settings.lacks("max-learners") { 1 } else { settings.number("max-learners")? };
-        let count = witness.members.iter().filter(|listed| listed.is_learner).count();
+        let count = peer_report.members.iter().filter(|listed| listed.is_learner).count();
 let flag = settings.spell("max-learners");
         let message =
             format!("{} cannot join: the cluster has {count} learners, and {flag} allows {most}", self.it.member.label);
@@ -163,7 +163,7 @@ let flag = settings.spell("max-learners");
 
     fn without_answer(&self) -> Option<Finding> {
         let settings = self.it.member.settings();
-let silent = &self.it.member.start.witnesses.silent;
+let silent = &self.it.member.start.peer_reports.silent;
         let fault =
             |url: &Endpoint| silent.iter().find(|(own, _)| own == url).map(|(_, fault)| format!("{url}: {fault}"));
         let faults: Vec<_> = self.others().map(fault).collect::<Option<_>>()?;
@@ -185,7 +185,7 @@ let list = settings.spell("initial-cluster");
     fn unknown_name(&self) -> Option<Finding> {
         let start = &self.it.member.start;
 let settings = self.it.member.settings();
-        let (url, _) = start.witnesses.silent.iter().find(|(_, fault)| matches!(fault, Fault::NoSuchHost(_)))?;
+        let (url, _) = start.peer_reports.silent.iter().find(|(_, fault)| matches!(fault, Fault::NoSuchHost(_)))?;
         let is_certain = settings.release <= EtcdRelease::V3_4 || start.activity == Activity::Starting;
         let message = format!(
             "{} is held up in joining: {} does not resolve here, and etcd tries for 30 seconds",
@@ -220,8 +220,8 @@ let settings = Some(self.it.member.settings())?;
     }
 
     /// etcd takes its own ID from the member that has its URLs in `initial-cluster`.
-    fn entry<'w>(&self, witness: &'w Witness) -> Option<&'w Member> {
-        let by = |verdict| witness.members.iter().find(|listed| self.fits(self.own, listed) == verdict);
+    fn entry<'w>(&self, peer_report: &'w PeerReport) -> Option<&'w Member> {
+        let by = |verdict| peer_report.members.iter().find(|listed| self.fits(self.own, listed) == verdict);
         by(Some(true)).or_else(|| by(None).filter(|listed| listed.name.is_empty() || listed.name == self.own.name))
     }
 
@@ -240,8 +240,8 @@ let settings = Some(self.it.member.settings())?;
     }
 
     /// `initial-cluster` as `etcdctl member add` would print it.
-    fn list_for(&self, witness: &Witness, entry: &Member) -> String {
-        let items = witness.members.iter().flat_map(|listed| {
+    fn list_for(&self, peer_report: &PeerReport, entry: &Member) -> String {
+        let items = peer_report.members.iter().flat_map(|listed| {
             let name = if listed.id == entry.id { self.own.name.clone() } else { listed.label() };
             listed.peer_urls.iter().map(move |url| format!("{name}={url}"))
         });

@@ -24,7 +24,7 @@ static MEANINGS: [(&Code, &str); 20] = [
     (&startup::DATA_RELEASE, "invalid downgrade|cannot be downgraded|incompatible with current running cluster|\
         custom content in v2store|is not supported, please upgrade|downgrades are not allowed"),
     (&startup::DATA_LOCKED, "file already locked|flocked by another process|another etcd process is using"),
-    (&startup::DATA_FOLDER, "invalid datadir|unknown directory type|not a directory"),
+    (&startup::DATA_DIRECTORY, "invalid datadir|unknown directory type|not a directory"),
     (&startup::DATA_INCOMPLETE, "snapshot file doesn't exist|backend from snapshot|of the backend is missing|\
         does not match with snapshot|wal: file not found|wal: snapshot not found|slice bounds out of range|state.commit"),
     (&startup::DATA_DAMAGED, "crc mismatch|failed to read WAL|read wal error|max entry size limit|proto: |freepages|\
@@ -42,8 +42,8 @@ static MEANINGS: [(&Code, &str); 20] = [
 ];
 
 /// `has_cause` says that an error has been found already, beside which the line is only evidence.
-pub fn last_words(member: &MemberHost, has_cause: bool) -> Option<Finding> {
-    let words = member.start.last_words.as_ref()?;
+pub fn fatal_log_line(member: &MemberHost, has_cause: bool) -> Option<Finding> {
+    let words = member.start.fatal_log_line.as_ref()?;
     let fits = |pieces: &str| pieces.split('|').any(|piece| words.line.contains(piece));
     let code = MEANINGS.iter().find(|(_, pieces)| fits(pieces)).map_or(&startup::EXITED, |(code, _)| *code);
     let line = shown(&words.line);
@@ -51,8 +51,8 @@ pub fn last_words(member: &MemberHost, has_cause: bool) -> Option<Finding> {
     let more = if cut.is_empty() { "" } else { "..." };
     let message = format!("the last start of {} ended with this, in {}: {quote}{more}", member.label, words.source);
     let needs_rebuilding = [&startup::DATA_LOST, &startup::DATA_INCOMPLETE, &startup::DATA_DAMAGED].contains(&code);
-    let fix = if has_cause { "fix the errors above first".to_owned() } else if needs_rebuilding { format!("unless that has been mended since: {}", rebuilding(member)) } else {
-            format!("if that has been mended since, start the member. Otherwise: {}", code.remedy.trim_end_matches('.'))
+    let fix = if has_cause { "fix the errors above first".to_owned() } else if needs_rebuilding { format!("unless that has been fixed since: {}", rebuilding(member)) } else {
+            format!("if that has been fixed since, start the member. Otherwise: {}", code.remedy.trim_end_matches('.'))
         };
     let severity = if has_cause { Severity::Note } else if member.start.is_down { Severity::Error } else { Severity::Warning };
     Some(code.finding(message, fix).at(&member.config.home).with_severity(severity))

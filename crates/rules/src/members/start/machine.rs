@@ -14,7 +14,7 @@ const LEAST_BYTES: u64 = 1 << 20;
 /// etcd keeps as many for itself, and exits if that leaves none for clients.
 const OWN_DESCRIPTORS: u64 = 150;
 
-pub fn judge(member: &MemberHost) -> Vec<Finding> {
+pub fn check(member: &MemberHost) -> Vec<Finding> {
     let machine = &member.start.machine;
     let mut findings: Vec<_> = machine.missing.iter().map(|what| missing(what, member)).collect();
     findings.extend(machine.listeners.iter().filter_map(|listener| unbound(listener, member)));
@@ -32,14 +32,14 @@ fn missing(what: &Missing, member: &MemberHost) -> Finding {
                 "install etcd there, or correct the path",
             )
             .at(&program.location),
-        Missing::WorkingDirectory(folder) => member::START_REFUSED
+        Missing::WorkingDirectory(directory) => member::START_REFUSED
             .finding(
                 format!(
                     "systemd does not start {}: its WorkingDirectory {} does not exist",
                     member.label,
-                    shown(folder)
+                    shown(directory)
                 ),
-                format!("make it, for the user that etcd runs as: mkdir -p {}", shell(folder)),
+                format!("make it, for the user that etcd runs as: mkdir -p {}", shell(directory)),
             )
             .at(&member.config.home),
         Missing::File(flag, path) => cert::FILE_MISSING
@@ -119,15 +119,15 @@ fn descriptors(member: &MemberHost) -> Option<Finding> {
 fn locked(member: &MemberHost) -> Option<Finding> {
     if member.start.activity != Activity::LockedOut { return None; }
 let settings = Some(member.settings())?;
-    let folder = settings.text("data-dir")?;
+    let directory = settings.text("data-dir")?;
     let message = format!(
         "another process holds the database in {}, and does not listen on the ports of {}",
-        shown(&folder),
+        shown(&directory),
         member.label
     );
-    let database = member.config.execution.storage(&folder).path()?.join("member/snap/db");
+    let database = member.config.execution.storage(&directory).path()?.join("member/snap/db");
     let fix = format!(
-        "if it is this member with earlier settings, restart it. Otherwise stop it, or give each etcd its own folder. This names it: fuser -v {}",
+        "if it is this member with earlier settings, restart it. Otherwise stop it, or give each etcd its own directory. This names it: fuser -v {}",
         shell(database.display())
     );
     Some(startup::DATA_LOCKED.finding(message, fix).at(settings.place("data-dir")))
@@ -140,13 +140,13 @@ let start = &member.start;
     let make_room = "make room there. Delete nothing under member/ but *.broken files";
     let holds_log = flag == "wal-dir" || !settings.has("wal-dir");
     let finding = match room {
-        Room::ReadOnly if start.folder().is_some() => startup::DISK
+        Room::ReadOnly if start.directory().is_some() => startup::DISK
             .finding(format!("{title} is read-only"), "see whether dmesg shows disk errors, then mount it for writing"),
         Room::ReadOnly => return None,
         Room::Free { for_root, for_others } => {
             let free = if is_root(member) == Some(false) { for_others } else { for_root };
             let message = format!("{title} has {} free", text::size(free));
-            let is_new = start.folder().is_some_and(|data| !data.has_log());
+            let is_new = start.directory().is_some_and(|data| !data.has_log());
             if free < LEAST_BYTES {
                     startup::DISK.finding(format!("{message}, and etcd ends at a write that needs more"), make_room)
                 } else if free < SEGMENT_BYTES && holds_log { startup::DISK

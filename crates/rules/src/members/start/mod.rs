@@ -1,7 +1,7 @@
 //! Why a stopped member does not start or join, in the order in which etcd would find out.
 
 mod stopped;
-mod folder;
+mod directory;
 mod identity;
 mod joining;
 mod log;
@@ -14,10 +14,10 @@ use stopped::Stopped;
 
 use crate::advice::replacement;
 
-pub use log::last_words;
+pub use log::fatal_log_line;
 
-pub fn judge(member: &MemberHost, names: &Names) -> Findings {
-    let mut found = Findings::from(machine::judge(member));
+pub fn check(member: &MemberHost, names: &Names) -> Findings {
+    let mut found = Findings::from(machine::check(member));
     found.add(vanished(member));
 if let Some(error) = &member.start.unread_log {
 found.add(error.prevents(format!("the log of {}", member.label)));
@@ -32,7 +32,7 @@ found.add(error.prevents(format!("the log of {}", member.label)));
         Some(Err(reason)) => found.add(Findings::skipped(check(), format!("{reason}; run as root"))),
         Some(Ok(data)) => {
             let stopped = Stopped { member, data, names };
-            let findings = stopped.judge();
+            let findings = stopped.check();
             if data.has_log() && !findings.iter().any(Finding::is_error) {
                 let id = data.log.member_id;
 let cluster = data.log.cluster_id;
@@ -55,7 +55,7 @@ let log = vanished.path.display();
     let severity = if vanished.has_data_directory { Severity::Error } else { Severity::Warning };
     let message = format!("{label} runs, and {log} has no log, so its next start finds no data");
     let fix = format!(
-        "do not restart it. If it runs from another folder, name that in {}. Otherwise save the data now, with kubeadm-etcd \
+        "do not restart it. If it runs from another directory, name that in {}. Otherwise save the data now, with kubeadm-etcd \
          snapshot save; then run {}, or members restore if it is the only member",
         member.settings().spell("data-dir"),
         replacement(label)
@@ -65,10 +65,10 @@ let log = vanished.path.display();
 
 impl Stopped<'_> {
     /// One error at most, since each check takes for granted what the earlier ones have shown.
-    fn judge(&self) -> Vec<Finding> {
+    fn check(&self) -> Vec<Finding> {
         let checks: &[fn(&Stopped) -> Option<Finding>] = if self.data.has_log() {
-                &[folder::layout, identity::judge, folder::log, folder::database, folder::release, identity::peer_url]
-            } else { &[folder::layout, folder::misplaced, joining::judge, folder::without_log] };
+                &[directory::layout, identity::check, directory::log, directory::database, directory::release, identity::peer_url]
+            } else { &[directory::layout, directory::misplaced, joining::check, directory::without_log] };
         let mut findings = Vec::new();
         for check in checks {
             findings.extend(check(self));

@@ -1,6 +1,6 @@
 //! A stopped member, with the data that it would start from.
 
-use etcd_data::DataFolder;
+use etcd_data::DataDirectory;
 use observe::members::{MemberHost, Names};
 use report::Finding;
 
@@ -10,7 +10,7 @@ use crate::advice::replacement;
 /// A member that does not run, with its data.
 pub(super) struct Stopped<'a> {
     pub(super) member: &'a MemberHost,
-    pub(super) data: &'a DataFolder,
+    pub(super) data: &'a DataDirectory,
     pub(super) names: &'a Names,
 }
 
@@ -18,13 +18,13 @@ pub(super) struct Stopped<'a> {
 pub(super) fn rebuilding(member: &MemberHost) -> String {
     let start = &member.start;
 let replace = replacement(&member.label);
-    let stored = start.folder().map_or(0, |data| data.members().len());
+    let stored = start.directory().map_or(0, |data| data.members().len());
     let is_alone = stored < 2 && member.settings().is_alone();
-    match start.witnesses.answered.first() {
-        Some(witness) if witness.is_current => {
+    match start.peer_reports.answered.first() {
+        Some(peer_report) if peer_report.is_current => {
             format!("run {replace}, which saves a snapshot, moves this data aside and adds the member again empty (members adopt makes DIR)")
         }
-        None if is_alone => "no other member is known to hold the data, so keep a copy of the folder. Then run kubeadm-etcd \
+        None if is_alone => "no other member is known to hold the data, so keep a copy of the directory. Then run kubeadm-etcd \
             members restore SNAPSHOT --dir DIR --ssh, which moves it aside, and loses what was written after the snapshot \
             (members adopt makes DIR)"
             .to_owned(),

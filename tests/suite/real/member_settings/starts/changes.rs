@@ -28,31 +28,31 @@ const SCRIPTS: [(&str, &str, &str); 17] = [
         DB,
         "for it in $(ls m.data/member/snap | grep 'snap$' | tail -n 1); do : >m.data/member/snap/$it; done",
     ),
-    ("no snap folder", DB, "rm -r m.data/member/snap"),
-    ("one folder too deep", WAL, "mv m.data deep; mkdir m.data; mv deep m.data/restored"),
-    ("a proxy folder too", "m.data/member", "mkdir -p m.data/proxy"),
+    ("no snap directory", DB, "rm -r m.data/member/snap"),
+    ("one directory too deep", WAL, "mv m.data deep; mkdir m.data; mv deep m.data/restored"),
+    ("a proxy directory too", "m.data/member", "mkdir -p m.data/proxy"),
     (
         "stray files",
         WAL,
         "mkdir -p m.data/lost+found m.data/member/snap; touch m.data/member/wal/notes m.data/member/snap/db.bak",
     ),
-    ("a file for a folder", "", "rm -rf m.data; touch m.data"),
+    ("a file for a directory", "", "rm -rf m.data; touch m.data"),
     ("the data of b", "b.data/member", "rm -rf m.data; cp -r --sparse=always b.data m.data"),
 ];
 
-/// Flags with their values. FOLDER is the scene's.
+/// Flags with their values. DIRECTORY is the scene's.
 const VALUES: [(&str, &str); 14] = [
     ("initial-cluster-state", "existing"),
     ("initial-cluster-state", "new"),
     ("initial-cluster-token", "other"),
     ("name", "renamed"),
-    ("wal-dir", "FOLDER/wal"),
+    ("wal-dir", "DIRECTORY/wal"),
     ("election-timeout", "100"),
     ("max-wals", "1"),
     ("auth-token", "jwt,sign-method=RS256"),
-    ("auth-token", "jwt,sign-method=HS256,priv-key=FOLDER/absent"),
-    ("auth-token", "jwt,sign-method=HS256,priv-key=FOLDER/start"),
-    ("log-outputs", "FOLDER/absent/etcd.log"),
+    ("auth-token", "jwt,sign-method=HS256,priv-key=DIRECTORY/absent"),
+    ("auth-token", "jwt,sign-method=HS256,priv-key=DIRECTORY/start"),
+    ("log-outputs", "DIRECTORY/absent/etcd.log"),
     ("auto-compaction-retention", "1d"),
     ("quota-backend-bytes", "8000000000"),
     ("initial-cluster", "m=http://127.0.0.1"),
@@ -143,7 +143,7 @@ pub fn make_one(scene: &mut Scene, dice: &mut Dice) -> String {
         }
         2 => {
             let (flag, value) = dice.pick(&VALUES);
-            scene.set(flag, value.replace("FOLDER", &scene.lab.at("")));
+            scene.set(flag, value.replace("DIRECTORY", &scene.lab.at("")));
             Some(format!("{flag}={value}"))
         }
         _ => {

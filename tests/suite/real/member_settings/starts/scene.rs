@@ -47,7 +47,7 @@ pub enum Truth {
 type Flags = BTreeMap<&'static str, String>;
 
 pub struct Scene {
-    /// Declared first, so that they end before their folder is removed.
+    /// Declared first, so that they end before their directory is removed.
     others: Vec<(Flags, Process)>,
     process: Option<Process>,
     /// Ports and locks that are in the member's way.

@@ -1,0 +1,4 @@
+//! Cluster directories, with no etcd running.
+
+mod adopt;
+mod bootstrap;

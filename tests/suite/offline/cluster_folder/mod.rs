@@ -1,4 +1,0 @@
-//! Cluster folders, with no etcd running.
-
-mod adopt;
-mod bootstrap;

@@ -1,0 +1,19 @@
+//! Cluster directories and rolling changes, on real etcd.
+
+mod format_2;
+mod by_hand;
+mod cluster;
+mod failures;
+mod format_1;
+mod journey;
+mod kills;
+mod migrate;
+mod network;
+mod over_ssh;
+mod own_layouts;
+mod repairs;
+mod restart_and_upgrade;
+mod set_up;
+mod signing;
+mod stopped_over_ssh;
+mod writer;
