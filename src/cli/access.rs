@@ -56,7 +56,7 @@ impl AccessFlags {
         Ok(access)
     }
 
-    /// What stands for the cluster in the call.
+    /// Returns what stands for the cluster in the call.
     pub fn named(&self) -> impl Iterator<Item = String> {
         self.config.iter().chain(&self.dir).map(|path| path.display().to_string()).chain(self.endpoints.clone())
     }

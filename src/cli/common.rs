@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 use std::path::Path;
-use std::os::unix::fs::PermissionsExt;
 
 use clap::{ArgAction, Args, ValueEnum};
 use jiff::tz::TimeZone;
@@ -73,13 +72,13 @@ impl Common {
         self.verbose > 0
     }
 
-    /// For the metrics of a command, with what its call named.
+    /// Labels the metrics of a command with what its call named.
     pub fn watch(&self, command: &'static str, named: impl IntoIterator<Item = String>) -> Watch {
         let node = self.remote.as_ref().map(|ssh| ssh.destination().to_owned());
         Watch { command, target: Vec::from_iter(node.into_iter().chain(named)).join(","), time: self.context().now }
     }
 
-    /// The same, on another machine's files.
+    /// Returns the same options, for another machine's files.
     pub fn on(&self, remote: Option<Ssh>) -> Self {
         Self { remote, ..self.clone() }
     }
@@ -88,7 +87,7 @@ impl Common {
         Self { provided_context: Some(context), ..self.clone() }
     }
 
-    /// For a command that looks at everything, as of now.
+    /// Returns the context of a command that looks at everything, as of now.
     pub fn context(&self) -> Context {
         if let Some(context) = &self.provided_context {
             return context.clone();
@@ -196,7 +195,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     })
 }
 
-/// A duration above zero, short enough to add to any clock.
+/// Reads a duration above zero, short enough to add to any clock.
 pub fn parse_timeout(text: &str) -> Result<Duration, String> {
     let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| text::parse_duration(text))?;
     let is_sane = duration.is_positive() && duration <= text::DAY * 365;

@@ -111,7 +111,7 @@ impl Command {
         }
     }
 
-    /// The format that this command has besides those of every command.
+    /// Returns the format that this command has besides those of every command.
     fn own_output(&self) -> Option<Output> {
         match self {
             Self::Members(arguments) => arguments.own_output(),
@@ -160,7 +160,7 @@ let _ = report.conclude(outcome);
     report
 }
 
-/// Those in the arguments, and in the one variable that messages repeat.
+/// Returns the secrets in the arguments, and in the one variable that messages repeat.
 fn secrets_of_call(words: &[OsString]) -> Secrets {
     let endpoints = std::env::var_os("ETCDCTL_ENDPOINTS");
     Secrets::in_text(&words.iter().chain(&endpoints).map(|word| format!("'{}' ", word.display())).collect::<String>())

@@ -1,6 +1,6 @@
 //! The program's own `--help`: one screen, with the commands by task. Each command's help has the rest.
 
-/// A task, and its commands with a summary that fits the line.
+/// Each row has a task, and its commands with a summary that fits the line.
 const TASKS: [(&str, &[(&str, &str)]); 4] = [
     (
         "Set up or join a control-plane node",

@@ -138,7 +138,7 @@ let is_piped = self.target == Path::new("-");
                 Err(general::USAGE.finding("the snapshot and the report cannot share standard output", "leave out -o").into())
             }
             keep if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) => {
-                Ok(Target::DirectoryHandle(path, keep.map(NonZeroUsize::get)))
+                Ok(Target::Directory(path, keep.map(NonZeroUsize::get)))
             }
             Some(_) => {
                 Err(general::USAGE

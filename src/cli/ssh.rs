@@ -37,7 +37,7 @@ impl SshFlags {
     }
 }
 
-// A command for one node, which need not be this machine. A doc comment here would become each command's help.
+// This is a command for one node, which need not be this machine. A doc comment here would become each command's help.
 #[derive(Debug, clap::Args)]
 pub struct OnNode<Arguments: clap::Args> {
     #[command(flatten)]

@@ -53,7 +53,7 @@ pub struct Arguments {
     upload_certs: bool,
 }
 
-/// As `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is asked.
+/// Runs as `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is asked.
 pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
     if !arguments.upload_certs {
         report.add(Findings::skipped("the upload", "as with kubeadm, this phase needs --upload-certs"));

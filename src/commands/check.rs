@@ -34,7 +34,7 @@ pub struct Check {
     pub kubeconfig: Option<PathBuf>,
     pub role: Option<NodeRole>,
     pub certificate_key: Option<CertificateKey>,
-    /// The release to check an upgrade to.
+    /// This is the release to check an upgrade to.
     pub kubernetes_version: Option<text::Version>,
     /// Takes the place of a config's `patches.directory`.
     pub patches: Option<PathBuf>,
@@ -173,7 +173,7 @@ Ok(())
         node
     }
 
-    /// The Pod that kubeadm will write from a config.
+    /// Returns the Pod that kubeadm will write from a config.
     fn next_pod(&self, cluster: &ClusterConfig, node: &NodeConfig) -> ApiServerPod {
         let mut pod = ApiServerPod::of_config(cluster, node, &self.context);
         pod.is_upgrade = self.kubernetes_version.is_some();

@@ -18,7 +18,7 @@ use member_config::Reading;
 
 use super::this_node::{ThisNode, manifest_path, say_what_was_read};
 
-/// Where packages, `members bootstrap` and kubeadm put a member's settings.
+/// This says where packages, `members bootstrap` and kubeadm put a member's settings.
 const MEMBER_FILES: [&str; 7] = [
     "/etc/systemd/system/etcd.service",
     "/etc/etcd/etcd.env",

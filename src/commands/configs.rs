@@ -7,7 +7,7 @@ use kubeadm_config::kubeadm::{self, ClusterConfig, Config};
 use kubernetes_client::Api;
 use report::{Failure, Findings, Report, Verdict};
 
-/// A config, and what the policy says of its own findings. Those are in the report.
+/// This is a config, and what the policy says of its own findings. Those are in the report.
 pub struct CheckedConfig {
     pub config: Config,
     pub verdict: Verdict,

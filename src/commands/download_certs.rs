@@ -18,7 +18,7 @@ use super::{Mode, apply};
 
 pub struct Download<'a> {
     pub api: &'a Api,
-    /// The cluster's own config, which names the paths.
+    /// This is the cluster's own config, which names the paths.
     pub cluster: &'a ClusterConfig,
     pub context: &'a Context,
     pub force: bool,

@@ -26,7 +26,7 @@ use member_config::Reading;
 
 use super::this_node::{say_what_was_read, sources};
 
-/// As for etcdctl.
+/// This is etcdctl's default too.
 const DEFAULT_ENDPOINT: &str = "127.0.0.1:2379";
 
 const DIRECTORY_FILES: [&str; 3] = [
@@ -39,7 +39,7 @@ pub struct EtcdAccess {
     pub endpoints: Vec<Endpoint>,
     pub credentials: Credentials,
     pub files: ClientPaths,
-    /// How the user names the CA, and the client's certificate and key.
+    /// This says how the user names the CA, and the client's certificate and key.
     pub settings: [&'static str; 2],
 }
 
@@ -64,7 +64,7 @@ require_loaded(&files, report)?;
         Ok(Self { endpoints, credentials: (*files.credentials).clone(), files: paths_of(&files), settings })
     }
 
-    /// As this node's API server calls etcd, or else as this host's member would. None if it runs neither.
+    /// Calls etcd as this node's API server does, or else as this host's member would. Returns None if it runs neither.
     pub async fn of_node(context: &Context, report: &mut Report) -> Result<Option<Self>, Failure> {
         if let Some(pod) = ApiServerPod::on_node(&*context.host).transpose()?
             && let Some(etcd) = pod.etcd_on(&*context.host).filter(|etcd| !etcd.endpoints.is_empty())
@@ -131,7 +131,7 @@ let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
         }
     }
 
-    /// From etcdctl's `--endpoints`, and its `--cacert`, `--cert` and `--key`.
+    /// Takes etcdctl's `--endpoints`, and its `--cacert`, `--cert` and `--key`.
     pub fn of_flags(
         endpoints: Option<&str>,
         files: [Option<PemFile>; 3],

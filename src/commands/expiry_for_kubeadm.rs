@@ -17,9 +17,9 @@ const EXTERNAL_CA: &str = "external-etcd-ca";
 
 struct Line<'a> {
     name: String,
-    /// None if the node does not have it.
+    /// This is None if the node does not have it.
     row: Option<&'a Row>,
-    /// Of a leaf.
+    /// This is the name of a leaf's CA.
     ca: Option<&'static str>,
     is_externally_managed: bool,
 }
@@ -86,10 +86,10 @@ impl Line<'_> {
     }
 }
 
-/// As Kubernetes prints an age.
+/// Formats a time as Kubernetes prints an age.
 fn residual_time(left: SignedDuration) -> String {
     let [second, minute, hour, day, year] = [(1, 's'), (60, 'm'), (3600, 'h'), (86_400, 'd'), (365 * 86_400, 'y')];
-    // Below so many of a unit: the unit to print, and the one for the rest.
+    // Each row has a bound, the unit to print below it, and the unit for the rest.
     let steps = [
         (2, minute, second, None),
         (10, minute, minute, Some(second)),

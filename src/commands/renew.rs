@@ -24,9 +24,9 @@ use kubeadm_config::certs::Request;
 use super::this_node::ThisNode;
 use super::{Mode, apply};
 
-/// Where the new certificate comes from.
+/// This says where the new certificate comes from.
 pub enum Method {
-    /// Signed here. The etcd client certificate needs its CA's key, and its certificate unless `caFile` has it.
+    /// It is signed here. The etcd client certificate needs its CA's key, and its certificate unless `caFile` has it.
     Sign {
         etcd_ca_key: Option<PemFile>,
         etcd_ca_certificate: Option<PemFile>,
@@ -173,7 +173,7 @@ let fix = "set a longer certificateValidityPeriod";
         }
     }
 
-    /// What the old certificate said, and the SANs that the config has gained.
+    /// Returns what the old certificate said, and the SANs that the config has gained.
     fn profile(&self, held: &NodeCertificate, Identity { leaf: old, .. }: &Identity) -> Profile {
         let mut profile = Profile::of(old);
         if held.leaf.home() == Home::CertificatesDir && self.manner == Manner::Ours {
@@ -188,7 +188,7 @@ let fix = "set a longer certificateValidityPeriod";
         profile
     }
 
-    /// None if the CA's key is not at hand.
+    /// Returns None if the CA's key is not at hand.
     fn signer(
         &self,
         held: &NodeCertificate,

@@ -36,13 +36,13 @@ pub struct EndpointSync<'a> {
     pub mode: Mode,
 }
 
-/// What the settings are to become.
+/// This is what the settings are to become.
 struct Goal {
-    /// For the manifest.
+    /// These settings go into the manifest.
     etcd: External,
-    /// The part of that which has to work now.
+    /// This is the part of `etcd` that has to work now.
     proven: External,
-    /// A Pod that sees the files as they are meant.
+    /// This is a Pod that sees the files as they are meant.
     model: ApiServerPod,
     config_map: Option<ConfigMapChange>,
 }
@@ -84,7 +84,7 @@ report.accept(found)?;
         let mut batch = Batch::default();
         batch.write(self.manifest, rewritten, FileMode::Kept).backup = Backup::In(backups);
         let changes = host.compare(&batch, context.now)?;
-        // First, since a changed manifest restarts the API server.
+        // This comes first, since a changed manifest restarts the API server.
         if let Some(ConfigMapChange { api, stored, new_text }) = config_map {
             if self.mode == Mode::Write {
                 api.replace_config(&stored, &new_text).await?;
@@ -211,7 +211,7 @@ goal.proven = running.with_endpoints(&plan.working);
         report.accept(self.other_cluster(old, etcd, &reached).await)
     }
 
-    /// Nothing, if the endpoints in use and the wanted ones are shown to be one cluster.
+    /// Returns nothing if the endpoints in use and the wanted ones are shown to be one cluster.
     async fn other_cluster(&self, manifest: &ApiServerPod, wanted: &External, live: &ClusterState) -> Option<Finding> {
         let current = manifest.etcd.as_ref()?;
         let shares_address = |url: &report::Located<String>| {
@@ -239,7 +239,7 @@ let new_ids = live.cluster_ids();
     }
 }
 
-/// None if the ConfigMap has these settings already.
+/// Returns None if the ConfigMap has these settings already.
 fn config_map_change(
     api: Api,
     config_map: StoredConfig,

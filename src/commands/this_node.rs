@@ -23,14 +23,14 @@ pub struct ThisNode {
     pub cluster: ClusterConfig,
     pub facts: NodeFacts,
     pub pod: ApiServerPod,
-    /// What was read in the place of a config.
+    /// This is what was read in the place of a config.
     pub sources: Vec<String>,
-/// What the policy says of the config, if one was read.
+/// This is what the policy says of the config, if one was read.
 pub verdict: Verdict,
 }
 
 impl ThisNode {
-    /// Without a config: from the node's manifest, and from the ConfigMap if the API server answers.
+    /// Reads the node. Without a config, it reads the node's manifest, and the ConfigMap if the API server answers.
     pub async fn read(config: Option<&Path>, context: &Context, report: &mut Report) -> Result<Self, Failure> {
         let Some(path) = config else {
             let pod = own_manifest(context)?;
@@ -43,8 +43,7 @@ impl ThisNode {
         Ok(Self { facts: config.node.on(&*context.host), cluster, pod, sources: Vec::new(), verdict })
     }
 
-    /// As kubeadm's `certs` commands find it without a config: on any machine, whatever the state of the API server.
-    /// With `has_folder`, the directory of `defaults` is one that the user named.
+    /// Finds the node as kubeadm's `certs` commands do without a config: on any machine, whatever the state of the API server. With `has_directory`, the directory of `defaults` is one that the user named.
     pub async fn or_defaults(
         CheckedConfig { config: defaults, verdict }: &CheckedConfig,
         has_directory: bool,
@@ -86,8 +85,7 @@ let implied = implied_on_node(&pod, context);
     }
 }
 
-/// An external etcd on the node itself, with files under kubeadm's names, has the flags of a local one. Only the node
-/// tells them apart.
+/// An external etcd on the node itself, with files under kubeadm's names, has the flags of a local one. Only the node tells them apart.
 fn implied_on_node(pod: &ApiServerPod, context: &Context) -> ClusterConfig {
     let mut implied = pod.implied_config();
     let signs = [Path::new(MANIFEST_PATH).with_file_name("etcd.yaml"), implied.pki_path("etcd/server", "crt")];
@@ -103,7 +101,7 @@ pub fn sources(manifest: &ApiServerPod, has_config_map: bool) -> Vec<String> {
     std::iter::once(manifest.location.file()).chain(config_map).map(str::to_owned).collect()
 }
 
-/// For a command that found its input by itself.
+/// Says which input a command has found by itself.
 pub fn say_what_was_read(sources: &[String], report: &mut Report) {
     if !sources.is_empty() {
         report.add(Findings::passed(format!("read {}", sources.join(" and "))));
@@ -115,7 +113,7 @@ pub fn manifest_path(context: &Context) -> PathBuf {
     context.host.resolve(Path::new(MANIFEST_PATH))
 }
 
-/// For a command that was given no config.
+/// Finds the manifest for a command that was given no config.
 pub fn own_manifest(context: &Context) -> Result<ApiServerPod, Finding> {
     ApiServerPod::on_node(&*context.host).unwrap_or_else(|| {
         let message = format!("no config is given, and there is no {}", manifest_path(context).display());
@@ -123,12 +121,12 @@ pub fn own_manifest(context: &Context) -> Result<ApiServerPod, Finding> {
     })
 }
 
-/// The cluster's ConfigMap.
+/// This is the cluster's ConfigMap.
 pub struct Stored {
     pub api: Api,
     pub config_map: StoredConfig,
     pub cluster: ClusterConfig,
-    /// What kubeadm would refuse in it.
+    /// This is what kubeadm would refuse in it.
     pub errors: Vec<Finding>,
 }
 
@@ -161,7 +159,7 @@ async fn read_stored(kubeconfig: Option<&Path>, context: &Context, policy: &Poli
     Ok(Stored { api, config_map, cluster: cluster?, errors: found.errors() })
 }
 
-/// Those in `/etc/kubernetes` that trust another CA than the cluster's.
+/// Reports the kubeconfigs in `/etc/kubernetes` that trust another CA than the cluster's.
 pub fn foreign_kubeconfigs(cluster: &ClusterConfig, host: &dyn Host) -> Option<Finding> {
     kubeconfigs::of_another_ca(
         &trusted_cas(host, cluster),

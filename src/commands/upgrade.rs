@@ -10,7 +10,7 @@ use rules::drift::Planned;
 
 use operations::pod_checks;
 
-/// The little that a manifest alone tells.
+/// Returns the little that a manifest alone tells.
 pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Findings {
     let mut found = manifest.release.distance_to(target, &manifest.location);
     found.add(target.note());

@@ -10,11 +10,11 @@ use report::Failure;
 use report::Findings;
 
 
-/// Where a command stops.
+/// This says where a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Checker,
-    /// Also list what would be written.
+    /// It also lists what would be written.
     DryRun,
     Write,
 }

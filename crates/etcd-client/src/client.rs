@@ -22,11 +22,11 @@ use crate::error::Refusal;
 use crate::credentials::Login;
 use crate::messages::MemberAlarm;
 
-/// gRPC's own default. A list of a hundred members takes 10 KiB.
+/// This is gRPC's own default. A list of a hundred members takes 10 KiB.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const FRAME_HEADER_BYTES: usize = 5;
 
-/// A change to the membership, to who leads, or to the alarms.
+/// This is a change to the membership, to who leads, or to the alarms.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MemberChange {
     AddLearner(Vec<Endpoint>),
@@ -35,24 +35,24 @@ pub enum MemberChange {
     Remove(u64),
     /// Only the leader takes this one.
     MoveLeader(u64),
-    /// With the ID under which it was raised.
+    /// The member's ID must be the one under which the alarm was raised.
     Disarm(MemberAlarm),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DataHash {
-    /// The revision of the last compaction, and the last one hashed. Only hashes of the same history can be compared.
+    /// These are the revision of the last compaction, and the last one hashed. Only hashes of the same history can be compared.
     pub history: (i64, i64),
     pub value: u32,
 }
 
-/// Cheap to clone; clones share the connection.
+/// A client is cheap to clone, and its clones share the connection.
 #[derive(Clone, Debug)]
 pub struct Client {
     sender: SendRequest<Full<Bytes>>,
     endpoint: Endpoint,
     token: Option<SecretString>,
-    /// For each call, and for each piece of a snapshot.
+    /// This is for each call, and for each piece of a snapshot.
     timeout: Duration,
 }
 
@@ -113,13 +113,13 @@ impl Client {
         self.call("Cluster/MemberList", Nothing {}).await
     }
 
-    /// A linearizable read, which succeeds only with a quorum.
+    /// Counts keys by a linearizable read, which succeeds only with a quorum.
     pub async fn count_keys(&self, prefix: &str) -> Result<wire::RangeResponse, CallError> {
         let request = wire::RangeRequest { key: prefix.into(), range_end: end_of_prefix(prefix), count_only: true };
         self.call("KV/Range", request).await
     }
 
-    /// Of all keys and their history up to a revision, or else up to the current one. The member reads its whole store.
+    /// Hashes all keys and their history up to a revision, or else up to the current one. The member reads its whole store.
     pub async fn hash(&self, revision: Option<i64>) -> Result<DataHash, CallError> {
         let request = wire::HashRequest { revision: revision.unwrap_or(0) };
         let wire::HashResponse { header, hash, compact_revision } = self.call("Maintenance/HashKV", request).await?;

@@ -32,7 +32,7 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-/// The outcome of dialling, and what was learnt on the way.
+/// This is the outcome of dialling, and what was learnt on the way.
 pub struct Connection {
     pub stream: Result<Box<dyn Socket>, Fault>,
     pub handshake: Handshake,
@@ -71,7 +71,7 @@ pub async fn connect(
     Connection { stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))), handshake }
 }
 
-/// For an endpoint on one of etcd's usual ports that took no connection. Nothing is sent.
+/// Tries etcd's other usual port, for an endpoint that took no connection. Nothing is sent.
 pub(super) async fn knock_next_door(endpoint: &Endpoint, fault: &Fault, deadline: Instant) -> Option<OtherPort> {
     let port = match (fault, endpoint.dial_port()) {
         (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), CLIENT_PORT) => PEER_PORT,
@@ -86,7 +86,7 @@ pub(super) async fn knock_next_door(endpoint: &Endpoint, fault: &Fault, deadline
 }
 
 async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault> {
-    /// As in Go: a name's later addresses get their turn while an earlier one stays silent.
+    /// As in Go, a name's later addresses get their turn while an earlier one stays silent.
     const HEAD_START: Duration = Duration::from_millis(50);
     let addresses = resolve(&endpoint.host, deadline).await?;
     if addresses.is_empty() {

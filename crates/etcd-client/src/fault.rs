@@ -21,7 +21,7 @@ pub enum Stage {
     Answer,
 }
 
-/// Why an endpoint cannot be used.
+/// This says why an endpoint cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the name does not resolve ({0})")]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Of a member or a cluster. It is written in hexadecimal, as etcd does.
+/// This identifies a member or a cluster. It is written in hexadecimal, as etcd does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Id(pub u64);

@@ -25,7 +25,7 @@ pub struct Status {
     pub version: String,
     #[prost(int64, tag = "3")]
     pub db_size: i64,
-    /// Zero while there is none.
+    /// This is zero while there is none.
     #[prost(uint64, tag = "4")]
     pub leader: u64,
     #[prost(uint64, tag = "5")]
@@ -40,7 +40,7 @@ pub struct Status {
     pub db_size_in_use: i64,
     #[prost(bool, tag = "10")]
     pub is_learner: bool,
-    /// From 3.6, and right from 3.6.6.
+    /// etcd sends this since 3.6, and its value is right since 3.6.6.
     #[prost(int64, tag = "12")]
     pub db_size_quota: i64,
 }
@@ -62,7 +62,7 @@ impl Alarm {
 }
 
 impl Status {
-    /// The cluster's alarms, each with the ID of the member that raised it. etcd gives them as text here.
+    /// Returns the cluster's alarms, each with the ID of the member that raised it. etcd gives them as text here.
     pub fn alarms(&self) -> Vec<MemberAlarm> {
         let read = |error: &String| {
             let alarm = [Alarm::NoSpace, Alarm::Corrupt].into_iter().find(|alarm| error.contains(alarm.name()))?;
@@ -88,7 +88,7 @@ pub struct RaisedAlarm {
     pub kind: i32,
 }
 
-/// An alarm, and the member that raised it.
+/// This is an alarm, and the member that raised it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MemberAlarm {
     /// This is zero if etcd names no member.
@@ -104,7 +104,7 @@ impl From<RaisedAlarm> for MemberAlarm {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct AlarmRequest {
-    /// Two disarms.
+    /// The value 2 disarms the alarm.
     #[prost(int32, tag = "1")]
     pub action: i32,
     #[prost(uint64, tag = "2")]
@@ -117,7 +117,7 @@ pub struct AlarmRequest {
 pub struct CompactionRequest {
     #[prost(int64, tag = "1")]
     pub revision: i64,
-    /// Whether the answer waits until the rows are gone from this member's database.
+    /// This tells whether the answer waits until the rows are gone from this member's database.
     #[prost(bool, tag = "2")]
     pub physical: bool,
 }
@@ -127,7 +127,7 @@ pub struct CompactionRequest {
 pub struct Member {
     #[prost(uint64, tag = "1")]
     pub id: u64,
-    /// Empty until the member has started.
+    /// This is empty until the member has started.
     #[prost(string, tag = "2")]
     pub name: String,
     #[prost(string, repeated, tag = "3")]
@@ -142,7 +142,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// The name, or else the ID.
+    /// Returns the name, or else the ID.
     pub fn label(&self) -> String {
         if self.name.is_empty() { format!("{:x}", self.id) } else { self.name.clone() }
     }

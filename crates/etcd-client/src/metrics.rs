@@ -8,38 +8,38 @@ use super::Page;
 
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    /// Differs once the member has restarted.
+    /// This differs once the member has restarted.
     pub process_start: Option<String>,
-    /// By the member's own clock.
+    /// This is measured by the member's own clock.
     pub uptime: SignedDuration,
-    /// None if there is no quota, too.
+    /// This is None if there is no quota, too.
     pub quota_bytes: Option<u64>,
     pub size_bytes: Option<u64>,
     pub used_bytes: Option<u64>,
-    /// Whose metrics these are. None for a proxy's own.
+    /// This says whose metrics these are. It is None for a proxy's own.
     pub member_id: Option<u64>,
-    /// The members that it has a working Raft connection with.
+    /// These are the members that it has a working Raft connection with.
     pub peers: Vec<u64>,
-    /// Of the write-ahead log, which every write waits for.
+    /// These are the syncs of the write-ahead log, which every write waits for.
     pub syncs: Timings,
-    /// By the peer's ID.
+    /// The key is the peer's ID.
     pub round_trips: BTreeMap<u64, Timings>,
-    /// By the peer's ID.
+    /// The key is the peer's ID.
     pub received_bytes: BTreeMap<u64, u64>,
     /// The first leader counts too.
     pub leader_changes: u64,
-    /// Those that it sent while it led.
+    /// This counts the heartbeats that it sent late while it led.
     pub late_heartbeats: u64,
-    /// How many revisions it keeps, if it has never dropped one.
+    /// This says how many revisions it keeps, if it has never dropped one.
     pub uncompacted_revisions: Option<u64>,
     pub open_files: Option<u64>,
     pub max_open_files: Option<u64>,
 }
 
-/// A histogram.
+/// This is a histogram.
 #[derive(Clone, Debug, Default)]
 pub struct Timings {
-    /// Each bound in seconds, rising to infinity, with the number of times within it.
+    /// Each is a bound in seconds, with the number of times within it. The bounds rise to infinity.
     pub buckets: Vec<(f64, u64)>,
 }
 
@@ -48,14 +48,14 @@ impl Timings {
         self.buckets.last().map_or(0, |(_, within)| *within)
     }
 
-    /// How many are known to have taken longer.
+    /// Returns how many are known to have taken longer.
     pub fn slower_than(&self, seconds: f64) -> u64 {
         let bucket = self.buckets.iter().find(|(bound, _)| *bound >= seconds);
         bucket.map_or(0, |(_, within)| self.count().saturating_sub(*within))
     }
 }
 
-/// One line of the page.
+/// This is one line of the page.
 struct Sample<'a> {
     name: &'a str,
     labels: &'a str,

@@ -8,7 +8,7 @@ use super::web::Page;
 use super::Member;
 
 
-/// What a peer port tells a caller that it accepts.
+/// This is what a peer port tells a caller that it accepts.
 #[derive(Clone, Debug, Default)]
 pub struct PeerView {
     pub cluster_id: Option<u64>,

@@ -16,21 +16,21 @@ use crate::error::Refusal;
 use crate::peer_view::PeerView;
 use crate::messages::MemberAlarm;
 
-/// How long a member that reaches no majority may be without a leader: its peers may be starting.
+/// This says how long a member that reaches no majority may be without a leader: its peers may be starting.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
 const LEADER_POLL: Duration = Duration::from_millis(100);
-/// For the side questions to a server that has already answered, so that they cannot hold up the verdict.
+/// This limits the side questions to a server that has already answered, so that they cannot hold up the verdict.
 const SECOND_LOOK: Duration = Duration::from_millis(700);
 
-/// Enough to meet a second member behind a load balancer that takes turns.
+/// This is enough to meet a second member behind a load balancer that takes turns.
 const MORE_CONNECTIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prober<'a> {
     pub credentials: &'a Credentials,
-    /// The keys to read, such as `/registry/`.
+    /// These are the keys to read, such as `/registry/`.
     pub prefix: &'a str,
-    /// For one endpoint, from name to read.
+    /// This limits the whole probe of one endpoint, from the name look-up to the read.
     pub timeout: Duration,
     pub now: Timestamp,
     pub reads_metrics: bool,
@@ -43,26 +43,26 @@ pub struct Probe {
     pub outcome: Result<Answer, Fault>,
 }
 
-/// What a server that speaks etcd's gRPC said.
+/// This is what a server that speaks etcd's gRPC said.
 #[derive(Clone, Debug)]
 pub struct Answer {
-    /// None if etcd's auth withholds it.
+    /// This is None if etcd's auth withholds it.
     pub status: Option<Status>,
     /// Says which member of which cluster answered.
     pub header: Option<Header>,
-    /// Empty from a learner, or if etcd's auth withholds it.
+    /// This is empty if a learner answered, or if etcd's auth withholds it.
     pub members: Vec<Member>,
-    /// Each with the ID of the member that raised it.
+    /// These are the alarms of the whole cluster.
     pub alarms: Vec<MemberAlarm>,
     pub read: Read,
-    /// The one that the read saw.
+    /// This is the revision that the read saw.
     pub revision: Option<i64>,
-    /// None unless etcd's auth limits the caller.
+    /// This is None unless etcd's auth limits the caller.
     pub rights: Option<Rights>,
     pub metrics: Option<Metrics>,
-    /// The other members that further connections led to, as behind a load balancer.
+    /// These are the other members that further connections led to, as behind a load balancer.
     pub others_behind: Vec<Header>,
-    /// The `/version` page, which kubeadm's preflight reads and which shows the server's clock.
+    /// This is the `/version` page, which kubeadm's preflight reads and which shows the server's clock.
     pub version_page: Result<Page, Fault>,
 }
 
@@ -83,7 +83,7 @@ impl Default for Answer {
     }
 }
 
-/// The outcome of a linearizable read.
+/// This is the outcome of a linearizable read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
     Keys(i64),
@@ -125,7 +125,7 @@ impl Prober<'_> {
         self.get_by(endpoint, path, Instant::now() + self.timeout).await
     }
 
-    /// None if the port serves none.
+    /// Returns None if the port serves none.
     pub async fn metrics(&self, endpoint: &Endpoint) -> Option<Metrics> {
         self.metrics_by(endpoint, Instant::now() + self.timeout).await
     }
@@ -257,7 +257,7 @@ let mut leaderless = false;
         reached.count() > voters().count() / 2
     }
 
-    /// Only for an endpoint that the member does not advertise.
+    /// Looks for more members behind an endpoint that the member does not advertise.
     async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
         if !self.reads_metrics { return Vec::new() }
 let Some(first) = answer.header.as_ref() else { return Vec::new() };
@@ -275,7 +275,7 @@ let Some(first) = answer.header.as_ref() else { return Vec::new() };
         headers.into_iter().flatten().flatten().filter(is_other).collect()
     }
 
-    /// For a call that got no word back.
+    /// Tests the network path, after a call that got no answer.
     async fn test_the_way(&self, endpoint: &Endpoint, fault: &Fault, handshake: &mut Handshake) {
         if matches!(fault, Fault::TimedOut(Stage::Tls)) && handshake.served.is_empty() {
             // A TLS server that serves at all hangs up on this at once.
@@ -285,7 +285,7 @@ let Some(first) = answer.header.as_ref() else { return Vec::new() };
         handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
     }
 
-    /// gRPC failed. HTTP/1.1 and the other scheme often show why.
+    /// Tries HTTP/1.1 and the other scheme, which often show why gRPC has failed.
     async fn look_closer(&self, endpoint: &Endpoint, fault: Fault, handshake: &mut Handshake) -> Fault {
         if !matches!(
             fault,
@@ -322,7 +322,7 @@ let Some(first) = answer.header.as_ref() else { return Vec::new() };
     }
 }
 
-/// To follow a noun.
+/// Returns words that name the server, to follow a noun.
 fn server_of(page: &Page) -> String {
     page.header("server").map_or(String::new(), |server| format!(" ({server})"))
 }
@@ -334,6 +334,6 @@ fn foreign(page: &Page) -> Fault {
 
 
 
-/// The outcome of one HTTP request, and what the TLS handshake showed on the way.
+/// This is the outcome of one HTTP request, and what the TLS handshake showed on the way.
 pub struct Fetched<T> { pub handshake: Handshake, pub outcome: Result<T, Fault> }
 

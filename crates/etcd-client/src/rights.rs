@@ -12,19 +12,18 @@ pub const COMPACTION_KEY: &str = "compact_rev_key";
 const READ: i32 = 0;
 const WRITE: i32 = 1;
 
-/// Those of a user without the root role.
+/// These are the rights of a user without the root role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rights {
     pub writes_prefix: bool,
-    /// To read and to write it.
+    /// This tells whether the user may both read and write that key.
     pub has_compaction_key: bool,
 }
 
 impl Client {
-    /// `user` must be the caller. None if it may do everything.
+    /// `user` must be the caller. Returns None if it may do everything.
     pub async fn rights(&self, user: &str, prefix: &str) -> Result<Option<Rights>, CallError> {
-        // Only root may ask for a hash, or anyone while auth is off. One of a revision to come is refused at no cost,
-        // while each call of the Auth service adds an entry to the log.
+        // Only root may ask for a hash, or anyone while auth is off. One of a revision to come is refused at no cost, while each call of the Auth service adds an entry to the log.
         if !self.hash(Some(i64::MAX)).await.is_err_and(|error| error.is_denied()) {
             return Ok(None);
         }
@@ -46,7 +45,7 @@ impl Rights {
     }
 }
 
-/// Whether the grants together leave no gap from `start` up to `end`.
+/// Tells whether the grants together leave no gap from `start` up to `end`.
 fn covers<'a>(grants: impl Iterator<Item = &'a Permission>, start: &[u8], end: &[u8]) -> bool {
     let mut grants: Vec<_> = grants.collect();
     grants.sort_by_key(|grant| &grant.key);
@@ -63,7 +62,7 @@ fn covers<'a>(grants: impl Iterator<Item = &'a Permission>, start: &[u8], end: &
     reached.as_slice() >= end
 }
 
-/// The very next key.
+/// Returns the very next key.
 fn after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }

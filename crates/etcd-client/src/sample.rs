@@ -8,7 +8,7 @@ use super::{CallError, Client};
 
 /// Keys are listed from the prefix and from these letters on, since a rewrite of all that broke off went by the alphabet.
 const STARTS: [&str; 3] = ["", "h", "p"];
-/// From each start. etcd loads their values to list them.
+/// This many keys are listed from each start. etcd loads their values to list them.
 const KEYS_LISTED: i64 = 100;
 const VALUES_READ: usize = 16;
 
@@ -46,19 +46,19 @@ pub struct KeyValue {
 }
 
 impl Client {
-    /// Of the keys that it lists: the oldest value, the newest, and others evenly between. Read from this member's store.
+    /// Samples the keys that it lists from this member's store: the oldest value, the newest, and others evenly between.
     pub async fn sample(&self, prefix: &str) -> Result<Vec<KeyValue>, CallError> {
         let starts = STARTS.map(|start| format!("{prefix}{start}").into_bytes());
         let ends = starts.iter().skip(1).cloned().chain([end_of_prefix(prefix)]);
         let lists = starts.iter().zip(ends).map(|(start, end)| self.entries(start.clone(), end));
         let mut listed = try_join_all(lists).await?.concat();
         listed.sort_by_key(|entry| entry.mod_revision);
-        // One call each, because a few large values would not fit one answer.
+        // Each value takes a call of its own, because a few large values would not fit one answer.
         let values = spread(&listed).map(|entry| self.entries(entry.key.clone(), Vec::new()));
         Ok(try_join_all(values).await?.into_iter().filter_map(|found| found.into_iter().next()).collect())
     }
 
-    /// The keys of a range, or without an end, one key with its value.
+    /// Returns the keys of a range, or without an end, one key with its value.
     async fn entries(&self, key: Vec<u8>, range_end: Vec<u8>) -> Result<Vec<KeyValue>, CallError> {
         let keys_only = !range_end.is_empty();
         let request = RangeRequest { key, range_end, limit: KEYS_LISTED, serializable: true, keys_only };

@@ -50,7 +50,7 @@ impl Checksum {
         self.digest.update(self.tail.drain(..body_length).as_slice());
     }
 
-    /// In hexadecimal. None if it does not match.
+    /// Returns the checksum in hexadecimal, or None if it does not match.
     pub fn verified(self) -> Option<String> {
         (self.digest.finish().as_ref() == self.tail).then(|| hex::encode(self.tail))
     }

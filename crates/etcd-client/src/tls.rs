@@ -15,23 +15,23 @@ use pki::{Certificate, Hash, Name, San, SignatureError, SignatureKind, Usage, Ve
 
 use crate::credentials::Credentials;
 
-/// What a TLS server revealed, whether or not the connection came about.
+/// This is what a TLS server revealed, whether or not the connection came about.
 #[derive(Clone, Debug, Default)]
 pub struct Handshake {
-    /// The leaf first.
+    /// The leaf comes first.
     pub served: Vec<Certificate>,
-    /// Our verdict on `served`.
+    /// This is our verdict on `served`.
     pub verdict: Option<Verdict>,
     pub covers_host: bool,
-    /// The CAs that the server trusts, if it asked for a client certificate.
+    /// These are the CAs that the server trusts, if it asked for a client certificate.
     pub asked_for: Option<Vec<Name>>,
-    /// Whether the server chose the protocol that we offered by ALPN.
+    /// This tells whether the server chose the protocol that we offered by ALPN.
     pub agreed_on_protocol: bool,
-    /// Why the server's proof of its key could not be checked.
+    /// This says why the server's proof of its key could not be checked.
     pub uncheckable: Option<String>,
-    /// If no connection came about: what the host did at the other of etcd's two usual ports, if anything.
+    /// If no connection came about, this is what the host did at the other of etcd's two usual ports.
     pub other_port: Option<super::OtherPort>,
-    /// If the handshake stalled: whether the port did react to a few bytes.
+    /// If the handshake stalled, this tells whether the port did react to a few bytes.
     pub takes_small_packets: bool,
 }
 
@@ -59,7 +59,7 @@ const SCHEMES: [(SignatureScheme, SignatureKind); 10] = [
 
 impl RecordingVerifier {
     pub(super) fn new(credentials: &Credentials, host: &UrlHost, now: Timestamp) -> Arc<Self> {
-        // Built by hand, since rustls's own check refuses version 1 certificates, which Go accepts.
+        // This is built by hand, since rustls's own check refuses version 1 certificates, which Go accepts.
         let identity = credentials.identity.as_ref().and_then(|identity| {
             let chain = identity.chain().into_iter().map(|certificate| certificate.der.clone().into()).collect();
             Some(Arc::new(CertifiedKey::new(chain, provider::sign::any_supported_type(&identity.key.der()).ok()?)))

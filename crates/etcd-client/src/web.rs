@@ -28,12 +28,12 @@ impl Page {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The server's clock, to the second.
+    /// Returns the server's clock, to the second.
     pub fn date(&self) -> Option<Timestamp> {
         jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header("date")?).ok()
     }
 
-    /// How far the server's clock is ahead of ours at least, or if negative, behind. A slow answer only makes it less.
+    /// Returns how far the server's clock is ahead of ours at least, or if negative, behind. A slow answer only makes it less.
     pub fn clock_lead(&self) -> Option<SignedDuration> {
         let date = self.date()?;
         let least = date.duration_since(self.received);
@@ -41,13 +41,13 @@ let most = date.duration_since(self.asked) + SignedDuration::from_secs(1);
         Some(least.max(most.min(SignedDuration::ZERO)))
     }
 
-    /// The version that a `/version` page gives.
+    /// Returns the version that a `/version` page gives.
     pub fn etcd_version(&self) -> Option<String> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
         body.get("etcdserver")?.as_str().map(str::to_owned)
     }
 
-    /// None until the members have agreed on one.
+    /// Returns None until the members have agreed on one.
     pub fn cluster_version(&self) -> Option<Version> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
         body.get("etcdcluster")?.as_str()?.parse().ok()

@@ -14,7 +14,7 @@ const LEAF: u64 = 2;
 const MAX_DEPTH: usize = 32;
 /// etcd's longest row key is a user's name.
 const KEY_BYTES: u64 = 256;
-/// Of a value. A Kubernetes key and the name of its encryption key take at most half of that.
+/// This much of a value is read. A Kubernetes key and the name of its encryption key take at most half of that.
 pub const HEAD_BYTES: u64 = 2048;
 
 pub trait Source: Read + Seek {}
@@ -50,7 +50,7 @@ struct Span {
     length: u64,
 }
 
-/// A page with its overflow, or a small bucket inside its parent's value.
+/// This is a page with its overflow, or a small bucket inside its parent's value.
 struct Node {
     span: Span,
     first_bytes: Vec<u8>,
@@ -72,7 +72,7 @@ impl<'a> Database<'a> {
         Ok(Self { source, page_size, pages, root })
     }
 
-    /// Visits a bucket's rows from the last to the first. False if there is no such bucket.
+    /// Visits a bucket's rows from the last to the first. Returns false if there is no such bucket.
     pub fn walk_back(&mut self, bucket: &str, visit: Visitor) -> Result<bool, Damage> {
         let mut found = None;
 let root = self.page(self.root)?;
@@ -91,7 +91,7 @@ let root = self.page(self.root)?;
         self.descend(&top, 0, &mut self.pages.clone(), visit).map(|_| true)
     }
 
-    /// `unvisited` counts pages down, since no sound tree reaches one twice. False once the visitor has had enough.
+    /// `unvisited` counts pages down, since no sound tree reaches one twice. Returns false once the visitor has had enough.
     fn descend(&mut self, node: &Node, depth: usize, unvisited: &mut u64, visit: Visitor) -> Result<bool, Damage> {
         let left = if depth < MAX_DEPTH { unvisited.checked_sub(node.span.length.div_ceil(self.page_size)) } else { None };
         *unvisited = left.ok_or(Damage::Layout("its pages lead in a circle"))?;
@@ -191,7 +191,7 @@ fn read(source: &mut dyn Source, Span { start, length }: Span) -> io::Result<Vec
     source.read_exact(&mut bytes).map(|()| bytes)
 }
 
-/// Little-endian, of `WIDTH` bytes.
+/// Reads a little-endian number of `WIDTH` bytes.
 fn number<const WIDTH: usize>(bytes: &[u8], at: usize) -> Option<u64> {
     Some(bytes.get(at..at + WIDTH)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
 }

@@ -14,7 +14,7 @@ use etcd_client::MemberAlarm;
 use super::bolt::{Damage, Database, Row, Source};
 
 pub const KUBERNETES_PREFIX: &str = "/registry";
-/// As many as a table of 4.5 MiB holds. With more, the keys are read in several passes.
+/// This many keys fit a table of 4.5 MiB. With more, the keys are read in several passes.
 const KEYS_AT_ONCE: usize = 450_000;
 /// Beyond that, further resources are counted together.
 const MAX_KINDS: usize = 4096;
@@ -24,19 +24,18 @@ const LONGEST_NAME: usize = 253;
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
     pub revision: i64,
-    /// That of its last row, from which `etcdutl` counts. It is lower if nothing was ever written, or if a compaction has
-    /// dropped a last deletion.
+    /// This is the revision of its last row, from which `etcdutl` counts. It is lower if nothing was ever written, or if a compaction has dropped a last deletion.
     pub last_row: i64,
-    /// The last entry of the Raft log that is in it.
+    /// This is the last entry of the Raft log that is in it.
     pub applied_index: Option<u64>,
     pub cluster_version: Option<Version>,
     pub members: Vec<Member>,
-    /// The IDs that the cluster will never take again.
+    /// These are the IDs that the cluster will never take again.
     pub removed: Vec<u64>,
-    /// Each with the ID of the member that raised it.
+    /// These are the alarms that were raised when it was saved.
     pub alarms: Vec<MemberAlarm>,
     pub has_auth: bool,
-    /// The keys that exist at that revision, by Kubernetes resource.
+    /// These are the keys that exist at that revision, by Kubernetes resource.
     pub resources: Resources,
 }
 
@@ -54,12 +53,12 @@ impl Contents {
         Self::counting(source, length, prefix, |database, prefix| tally(database, prefix, KEYS_AT_ONCE, &|_| true))
     }
 
-    /// All but the resources, for which it reads a few pages only.
+    /// Reads all but the resources, which takes a few pages only.
     pub fn read_header(source: &mut dyn Source, length: u64) -> Result<Self, Damage> {
         Self::counting(source, length, "", |_, _| Ok(Resources::new()))
     }
 
-    /// The same as `read`, but only resources with an encrypted row are counted, which saves passes over a large file.
+    /// Works as `read` does, but counts only resources with an encrypted row, which saves ignores a large file.
     pub fn read_encrypted(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
         Self::counting(source, length, prefix, |database, prefix| {
             let mut encrypted = HashSet::new();
@@ -123,7 +122,7 @@ let mut last_row = None;
         self.resources.values().map(|tally| tally.keys).sum()
     }
 
-    /// Those that an API server needs to read it all, each as `PROVIDER:NAME`.
+    /// Returns the keys that an API server needs to read it all, each as `PROVIDER:NAME`.
     pub fn encryption_keys(&self) -> Vec<String> {
         Vec::from_iter(self.resources.keys().filter_map(|(_, sealing)| sealing.key()).collect::<BTreeSet<_>>())
     }
@@ -168,7 +167,7 @@ let is_deletion = row.key.get(17) == Some(&b't');
     }
 }
 
-/// The start of etcd's `KeyValue` message, which prost would only read whole.
+/// This is the start of etcd's `KeyValue` message, which prost would only read whole.
 #[derive(Default)]
 struct Entry<'a> {
     key: &'a [u8],
@@ -178,7 +177,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// None for the empty row that a raised revision leaves.
+    /// Returns None for the empty row that a raised revision leaves.
     fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         const KEY: usize = 1 << 3 | 2;
         const VALUE: usize = 5 << 3 | 2;
@@ -197,7 +196,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// As kubectl names it, though without the group for most of Kubernetes' own.
+/// Returns the resource as kubectl names it, though without the group for most of Kubernetes' own.
 fn resource(key: &[u8], prefix: &str) -> String {
     let Some(path) = key.strip_prefix(prefix.as_bytes()) else { return "(outside the prefix)".to_owned() };
     let short = |part: &[u8]| String::from_utf8_lossy(part.get(..LONGEST_NAME).unwrap_or(part)).into_owned();
@@ -233,7 +232,7 @@ mod tests {
         page
     }
 
-    /// A branch over one leaf for each change. None is a deletion.
+    /// Builds a branch over one leaf for each change. None stands for a deletion.
     fn database(changes: &[(&str, Option<&str>)]) -> Vec<u8> {
         let count = changes.len() as u64;
         let mut meta = [0xED0C_DAED_u32, 2, PAGE as u32, 0].map(u32::to_le_bytes).concat();

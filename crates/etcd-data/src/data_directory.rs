@@ -21,12 +21,12 @@ const LOG_BLOCKS: u64 = 128;
 const SNAPSHOT_BLOCKS: u64 = 16;
 /// etcd keeps five.
 const SNAPSHOTS: usize = 8;
-/// Enough for the small buckets.
+/// This is enough for the small buckets.
 const HEADER_BLOCKS: u64 = 64;
-/// Of the directories in one that has no data.
+/// At most this many subdirectories are searched, where a directory has no data.
 const SEARCHED: usize = 8;
 
-/// How much is read of a directory of any size.
+/// This says how much is read of a directory of any size.
 #[derive(Clone, Copy)]
 pub struct Effort {
     segments: usize,
@@ -36,11 +36,11 @@ pub struct Effort {
 
 impl Effort {
     pub const LOCAL: Self = Self { segments: 8, database_block_bytes: PAGE_BYTES, database_blocks: 1 << 16 };
-    /// Each block costs a round trip.
+    /// Less is read over ssh, since each block costs a round trip.
     pub const REMOTE: Self = Self { segments: 2, database_block_bytes: 64 << 10, database_blocks: 128 };
 }
 
-/// Where a member's settings put its data.
+/// This says where a member's settings put its data.
 #[derive(Clone, Debug)]
 pub struct DataPaths {
     pub top: PathBuf,
@@ -51,10 +51,10 @@ pub struct DataPaths {
 pub enum Top {
     Absent,
     File,
-    DirectoryHandle { has_member: bool, has_proxy: bool },
+    Directory { has_member: bool, has_proxy: bool },
 }
 
-/// One file of the write-ahead log.
+/// This is one file of the write-ahead log.
 #[derive(Clone, Debug)]
 pub struct Segment {
     pub path: PathBuf,
@@ -63,7 +63,7 @@ pub struct Segment {
     pub(crate) length: u64,
 }
 
-/// A `.snap` file, which stands for the log up to its index.
+/// This is a `.snap` file, which stands for the log up to its index.
 #[derive(Clone, Debug)]
 pub struct RaftSnapshot {
     pub path: PathBuf,
@@ -76,7 +76,7 @@ pub struct RaftSnapshot {
 #[derive(Clone, Debug)]
 pub enum Backend {
     Absent,
-    /// Empty, or as a failed first start leaves it.
+    /// It is empty, or as a failed first start leaves it.
     Blank,
     Sound(Contents),
     Damaged(String),
@@ -85,22 +85,22 @@ pub enum Backend {
 pub struct DataDirectory {
     pub paths: DataPaths,
     pub top: Top,
-    /// The oldest first. With none, etcd starts as a new member.
+    /// The oldest comes first. With none, etcd starts as a new member.
     pub segments: Vec<Segment>,
-    /// As far as it is sound.
+    /// This is the log as far as it is valid.
     pub log: Log,
-    /// The file, and what is wrong with it.
+    /// This is the file, and what is wrong with it.
     pub log_damage: Option<(PathBuf, String)>,
-    /// The index from which the log was read, if it starts earlier.
+    /// This is the index from which the log was read, if it starts earlier.
     pub read_from: Option<u64>,
-    /// The newest first.
+    /// The newest comes first.
     pub snapshots: Vec<RaftSnapshot>,
-    /// The indexes of databases that a leader sent, and that are not yet in place.
+    /// These are the indexes of databases that a leader sent, and that are not yet in place.
     pub received: Vec<u64>,
     pub backend: Backend,
-    /// Without a log, where one lies nearby: the setting, and the value that would lead to it on the host.
+    /// If the log is missing and one lies nearby, this is the setting and the value that would lead to it.
     pub nearby: Option<(&'static str, PathBuf)>,
-    /// The parts that [`Effort`] did not reach.
+    /// These are the parts that [`Effort`] did not reach.
     pub unread: Vec<String>,
 }
 
@@ -126,7 +126,7 @@ impl DataPaths {
         Ok(!segments(&self.log, host)?.is_empty())
     }
 
-    /// The member whose data it is, from a few pages.
+    /// Returns the member whose data it is, from a few pages.
     pub fn owner(&self, host: &dyn Host) -> Option<Member> {
         let segment = segments(&self.log, host).ok()?.pop()?;
 let mut log = Log::default();
@@ -146,7 +146,7 @@ impl DataDirectory {
 let top = match &listed {
 Some(inside) => {
 let has = |name: &str| inside.iter().any(|entry| entry.name == name);
-Top::DirectoryHandle { has_member: has("member"), has_proxy: has("proxy") }
+Top::Directory { has_member: has("member"), has_proxy: has("proxy") }
 }
 None if host.stat(&paths.top)?.is_some() => Top::File,
 None => Top::Absent,
@@ -185,7 +185,7 @@ let inside = listed.unwrap_or_default();
         if let Backend::Sound(contents) = &self.backend { Some(contents) } else { None }
     }
 
-    /// The cluster as this member last stored it.
+    /// Returns the cluster as this member last stored it.
     pub fn members(&self) -> &[Member] {
         self.contents().map_or(&[], |contents| &contents.members)
     }
@@ -231,7 +231,7 @@ let has_v2_keys = has_v2_keys == Some(true);
         Ok(())
     }
 
-    /// etcd walks every page at its start, to find the free ones.
+    /// Walks every page, as etcd does at its start to find the free ones.
     fn read_database(&mut self, file: &DirEntry, effort: Effort, host: &dyn Host) -> io::Result<Backend> {
         if file.is_directory {
             return Ok(Backend::Damaged("it is a directory".to_owned()));
@@ -260,7 +260,7 @@ let has_v2_keys = has_v2_keys == Some(true);
         }
     }
 
-    /// Where a changed setting, a restore or a copy tends to leave the data.
+    /// Looks where a changed setting, a restore or a copy tends to leave the data.
     fn search(&self, inside: &[DirEntry], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
         let top = &self.paths.top;
 let has_log = |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty());
@@ -286,13 +286,13 @@ pub(crate) fn segments(directory: &Path, host: &dyn Host) -> Result<Vec<Segment>
     Ok(listing(directory, host)?.into_iter().filter_map(segment).collect())
 }
 
-/// The two that etcd names a file by.
+/// Returns the two numbers that etcd names a file by.
 fn numbers(name: &str, ending: &str) -> Option<(u64, u64)> {
     let (first, second) = name.strip_suffix(ending)?.split_once('-')?;
     Some((u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?))
 }
 
-/// None if etcd would set the file aside as broken.
+/// Returns None if etcd would set the file aside as broken.
 fn has_v2_keys(file: &[u8]) -> Option<bool> {
     let is_valid = |sealed: &Sealed| !sealed.data.is_empty() && sealed.checksum == crc32c::crc32c(&sealed.data);
     let sealed = Sealed::decode(file).ok().filter(is_valid)?;

@@ -10,12 +10,12 @@ use age::{Encryptor, IdentityFile, pq, x25519};
 use report::codes::general;
 use report::{Finding, Source};
 
-/// The keys that encrypted snapshots are opened with.
+/// These are the keys that encrypted snapshots are opened with.
 #[derive(Clone, Default)]
 pub struct Identities(Vec<Rc<dyn age::Identity>>);
 
 impl Identities {
-    /// As `age-keygen` writes them.
+    /// Adds the keys of a file as `age-keygen` writes it.
     pub fn add(&mut self, file: &Source) -> Result<(), Finding> {
         let lines: String = file.text().lines().map(|line| format!("{}\n", line.trim())).collect();
         let parsed = IdentityFile::from_buffer(lines.as_bytes()).ok().and_then(|file| file.into_identities().ok());
@@ -32,7 +32,7 @@ impl Identities {
     }
 }
 
-/// The keys that a snapshot is encrypted to. age does not mix the two kinds.
+/// These are the keys that a snapshot is encrypted to. age does not mix the two kinds.
 #[derive(Clone, Default)]
 pub struct Recipients {
     keys: Vec<Rc<dyn age::Recipient>>,
@@ -58,7 +58,7 @@ impl Recipients {
         self.keys.is_empty()
     }
 
-    /// With one more key, which is never stored. With it a run reads back what it has just encrypted.
+    /// Adds one more key, which is never stored. With it a run reads back what it has just encrypted.
     pub fn and_this_run(&self) -> (Self, Identities) {
         let (own, public): (Rc<dyn age::Identity>, Rc<dyn age::Recipient>) = match self.are_post_quantum {
             _ if self.is_empty() => return Default::default(),

@@ -22,7 +22,7 @@ const SECTOR: u64 = 512;
 pub struct Snapshot {
     pub path: PathBuf,
     pub is_encrypted: bool,
-    /// Without the encryption.
+    /// This is the length before any encryption.
     pub length: u64,
     plain: Box<dyn Source>,
 }
@@ -74,7 +74,7 @@ let mut start = Vec::new();
         Contents::read(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))
     }
 
-    /// With no key counted.
+    /// Reads the contents without counting any key.
     pub fn header(&mut self) -> Result<Contents, Finding> {
         Contents::read_header(&mut *self.plain, self.length).map_err(|damage| damaged(&self.path, damage))
     }
@@ -84,7 +84,7 @@ let mut start = Vec::new();
         Contents::read_encrypted(&mut *self.plain, self.length, prefix).map_err(|damage| damaged(&self.path, damage))
     }
 
-    /// Without the encryption.
+    /// Writes the snapshot in its decrypted form.
     pub fn copy_to(&mut self, target: &mut dyn Write) -> io::Result<()> {
         self.plain.rewind()?;
         io::copy(&mut BufReader::with_capacity(1 << 18, &mut self.plain), target).map(drop)

@@ -16,17 +16,17 @@ pub struct Metadata {
     pub format_version: u64,
     pub time: Timestamp,
     pub cluster_id: Id,
-    /// The one that it came from.
+    /// This is the member that it came from.
     pub member: String,
     pub etcd_version: String,
     pub revision: i64,
-    /// Of the file.
+    /// This is the file's size.
     pub bytes: u64,
-    /// Of the database, as at its end.
+    /// This is the checksum at the end of the database.
     pub sha256: String,
-    /// With age.
+    /// This tells whether age has encrypted the file.
     pub encrypted: bool,
-    /// Those of the API server's encryption at rest, each as `PROVIDER:NAME`.
+    /// These are the keys of the API server's encryption at rest, each as `PROVIDER:NAME`.
     pub encryption_keys: Vec<String>,
 }
 
@@ -38,7 +38,7 @@ impl Metadata {
         snapshot.with_added_extension("json")
     }
 
-    /// None for a snapshot that another program saved.
+    /// Returns None for a snapshot that another program saved.
     pub fn beside(snapshot: &Path) -> Result<Option<Self>, Finding> {
         let path = Self::path(snapshot);
         let bytes = match files::read(&path) {
@@ -51,7 +51,7 @@ impl Metadata {
             .map_err(|error| Self::unusable(snapshot, &format!("is not a snapshot's metadata: {error}")))
     }
 
-    /// The same, unless it describes another snapshot than the one with this checksum.
+    /// Returns the metadata, unless it describes another snapshot than the one with this checksum.
     pub fn of(snapshot: &Path, checksum: Option<&String>) -> Result<Option<Self>, Finding> {
         match Self::beside(snapshot)? {
             Some(metadata) if Some(&metadata.sha256) != checksum => {

@@ -10,20 +10,20 @@ use report::Finding;
 use report::codes::snapshot;
 use text::Version;
 
-/// The first that can raise the revision.
+/// This is the first version that can raise the revision.
 const LEAST_ETCDUTL: Version = Version::new(3, 5, 10);
 const READY: &str = "ready to serve client requests";
 /// etcd ends in order when its standard input closes, which a kill of this process does too.
 const TIED_TO_INPUT: &str = r#"exec 3<&0; (read -r _ <&3; kill $$) 2>/dev/null & exec "$@""#;
 
-/// A program on PATH.
+/// This is a program on PATH.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     name: &'static str,
     version: Version,
 }
 
-/// The one member of a new cluster.
+/// This is the one member of a new cluster.
 pub struct SeedMember<'a> {
     pub name: &'a str,
     pub peer_urls: Vec<String>,
@@ -50,7 +50,7 @@ impl Tool {
         })
     }
 
-    /// Whether it writes data that members of this release read.
+    /// Tells whether it writes data that members of this release read.
     pub fn fits(self, members: Version) -> Result<(), Finding> {
         // 3.4 has no etcdutl, and takes what that of 3.5 builds.
         let minor = if self.name == "etcdutl" { members.minor.max(LEAST_ETCDUTL.minor) } else { members.minor };

@@ -14,7 +14,7 @@ use super::Metadata;
 pub struct Shelved {
     pub path: PathBuf,
     pub bytes: u64,
-    /// When it was saved, or without metadata, when its file was last written.
+    /// This says when it was saved, or without metadata, when its file was last written.
     pub time: Timestamp,
     pub metadata: Result<Option<Metadata>, Finding>,
 }
@@ -28,13 +28,13 @@ let metadata = Metadata::beside(path);
         Some(Self { path: path.to_owned(), bytes: file.len(), time, metadata })
     }
 
-    /// Its metadata, if the file still has the size that it was saved with.
+    /// Returns its metadata, if the file still has the size that it was saved with.
     pub fn intact(&self) -> Option<&Metadata> {
         self.metadata.as_ref().ok()?.as_ref().filter(|metadata| metadata.bytes == self.bytes)
     }
 }
 
-/// The newest first. No snapshot is opened.
+/// Lists the snapshots, the newest first. No snapshot is opened.
 pub fn snapshot_store(directory: &Path) -> Result<Vec<Shelved>, Finding> {
     let entries = directory.read_dir().map_err(|error| files::unreadable(directory, &error.into()))?;
     let is_snapshot = |path: &PathBuf| {
@@ -51,8 +51,7 @@ fn name_start(cluster: Id) -> String {
     format!("etcd-{:x}-", cluster.0)
 }
 
-/// The random part keeps a name from being given twice. Otherwise a run could take one that was just pruned, and lose its
-/// snapshot to another run that is still pruning the old one.
+/// The random part keeps a name from being given twice. Otherwise a run could take one that was just pruned, and lose its snapshot to another run that is still pruning the old one.
 pub fn new_name(directory: &Path, metadata: &Metadata) -> Result<PathBuf, NoRandomness> {
     let start = name_start(metadata.cluster_id);
 let time = text::stamp(metadata.time);
@@ -60,7 +59,7 @@ let time = text::stamp(metadata.time);
     Ok(directory.join(format!("{start}{time}-{}.{extension}", hex::encode(pki::random_bytes::<4>()?))))
 }
 
-/// Only those that were saved and named here, from this cluster, and never the one just saved: the clock may be behind.
+/// Returns only snapshots that were saved and named here, from this cluster. The one just saved is never among them, since the clock may be behind.
 pub fn outdated<'a>(snapshot_store: &'a [Shelved], cluster: Id, saved: &Path, keep: usize) -> Vec<&'a Path> {
     let is_ours = |file: &&Shelved| {
         let is_named_here =

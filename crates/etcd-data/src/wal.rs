@@ -20,7 +20,7 @@ const SNAPSHOT: i64 = 5;
 /// The top byte of a frame's length tells its padding.
 const LENGTH_BITS: u32 = 56;
 const SECTOR: u64 = 512;
-/// Ten times the largest request that etcd advises to allow.
+/// This is ten times the largest request that etcd advises to allow.
 const LONGEST_RECORD: u64 = 100 << 20;
 /// Far more than there are files for.
 const SNAPSHOTS_KEPT: usize = 1024;
@@ -29,16 +29,16 @@ const SNAPSHOTS_KEPT: usize = 1024;
 pub struct Log {
     pub member_id: u64,
     pub cluster_id: u64,
-    /// The term and the index of its last entry. Raft prefers the log in which this is greater.
+    /// This is the position of its last entry.
     pub last: LogPosition,
-    /// The term and the index of each Raft snapshot that it records, the oldest first.
+    /// These are the term and the index of each Raft snapshot that it records, the oldest first.
     pub snapshots: VecDeque<(u64, u64)>,
-    /// The index of the last entry that it holds itself, and of the last that it jumps over.
+    /// This is the index of the last entry that it holds itself, and of the last that it jumps over.
     last_entry: Option<u64>,
     last_gap: u64,
     state: State,
     last_file: PathBuf,
-    /// Where the next record goes, and the checksum of all before it.
+    /// This says where the next record goes, and the checksum of all before it.
     end: u64,
     checksum: u32,
 }
@@ -68,17 +68,17 @@ self.end = 0;
         self.state.commit
     }
 
-    /// The index up to which a snapshot must stand for entries that are not in the log. Zero if none need.
+    /// Returns the index up to which a snapshot must stand for entries that are not in the log, or zero if there are none.
     pub fn needs_snapshot(&self) -> u64 {
         if self.state.commit > self.last_entry.unwrap_or(0) { self.state.commit } else { self.last_gap }
     }
 
-    /// The entries that the member holds, and did not yet know to be committed.
+    /// Returns the entries that the member holds, and did not yet know to be committed.
     pub fn undecided(&self) -> u64 {
         self.last.index.saturating_sub(self.state.commit)
     }
 
-    /// Only ever for a copy, whose cluster is then given up: any leader with this log would have committed them.
+    /// Commits every entry, as any leader with this log would have. It is only for a copy whose cluster is then given up.
     pub fn commit_all(&self) -> io::Result<()> {
         let term = self.state.term.max(self.last.term);
 let commit = self.state.commit.max(self.last.index);
@@ -94,7 +94,7 @@ let padding = frame.len().wrapping_neg() % 8;
         file.set_len(self.end).and_then(|()| file.write_all_at(&frame, self.end))
     }
 
-    /// False at the end of the file, or at a record whose writing was cut short.
+    /// Returns false at the end of the file, or at a record whose writing was cut short.
     fn take_record(&mut self, reader: &mut impl Read, file_length: u64) -> io::Result<bool> {
         let start = self.end + 8;
 let mut header = [0; 8];
@@ -187,7 +187,7 @@ struct Entry {
     index: u64,
 }
 
-/// The member's and the cluster's ID, or a Raft snapshot's index and term.
+/// These are the member's and the cluster's ID, or a Raft snapshot's index and term.
 #[derive(Clone, PartialEq, Message)]
 struct Pair {
     #[prost(uint64, tag = "1")]
@@ -197,7 +197,7 @@ struct Pair {
 }
 
 
-/// The last entry of a Raft log. Raft prefers the log whose position is greater.
+/// This is the last entry of a Raft log. Raft prefers the log whose position is greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogPosition {
     pub term: u64,

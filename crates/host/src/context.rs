@@ -11,12 +11,12 @@ use report::Skipped;
 use super::{Host, Memory};
 use crate::files::Batch;
 
-/// How far checks may look.
+/// This says how far checks may look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// No other file, no network.
+    /// No other file is read, and no network is used.
     ConfigOnly,
-    /// No network.
+    /// No network is used.
     Offline,
     Live,
 }
@@ -35,13 +35,13 @@ impl Depth {
     }
 }
 
-/// How etcd's members are compared with each other.
+/// This says how etcd's members are compared with each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Comparison {
-    /// By what they say of themselves.
+    /// They are compared by what they say of themselves.
     #[default]
     Quick,
-    /// Also by a hash, for which each reads all its keys.
+    /// They are also compared by a hash, for which each reads all its keys.
     Deep,
 }
 
@@ -50,16 +50,16 @@ pub struct Context {
     pub host: Rc<dyn Host>,
     pub depth: Depth,
     pub comparison: Comparison,
-    /// For one endpoint or request.
+    /// This is for one endpoint or request.
     pub timeout: Duration,
-    /// The time that everything is checked at.
+    /// This is the time that everything is checked at.
     pub now: Timestamp,
-    /// Those of our environment, which kubeadm would copy into a manifest.
+    /// These are the proxy variables of our environment, which kubeadm would copy into a manifest.
     pub proxy_variables: Vec<(String, String)>,
 }
 
 impl Context {
-    /// Offline, on a host that is all in memory.
+    /// Returns an offline context, on a host that is all in memory.
     pub fn in_memory(host: Memory, now: Timestamp) -> Self {
         Self {
             host: Rc::new(host),
@@ -71,7 +71,7 @@ impl Context {
         }
     }
 
-    /// The same host as it will be once the batch is written.
+    /// Returns the same host as it will be once the batch is written.
     pub fn after(&self, batch: &Batch) -> Self {
         Self { host: Rc::new(Memory::with(batch, Some(self.host.clone()))), ..self.clone() }
     }

@@ -19,35 +19,35 @@ pub(crate) const JOURNAL_TIME: Duration = Duration::from_secs(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stat {
     pub is_file: bool,
-    /// The permission bits.
+    /// These are the permission bits.
     pub mode: u32,
     pub owner: u32,
     pub group: u32,
     pub has_acl: bool,
 }
 
-/// One entry of a directory. A link counts as what it leads to.
+/// This is one entry of a directory. A link counts as what it leads to.
 #[derive(Clone, Debug)]
 pub struct DirEntry {
     pub name: String,
     pub is_directory: bool,
     pub length: u64,
-    /// In seconds since 1970.
+    /// This is in seconds since 1970.
     pub modified: i64,
 }
 
-/// What a file system has left to write to.
+/// This is what a file system has left to write to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     ReadOnly,
-    /// In bytes. Some of it may be reserved for root.
+    /// The sizes are in bytes. Some of the room may be reserved for root.
     Free {
         for_root: u64,
         for_others: u64,
     },
 }
 
-/// A program to run, without a shell. Its output goes to our standard error.
+/// This is a program to run, without a shell. Its output goes to our standard error.
 pub struct Program {
     pub path: PathBuf,
     pub environment: Vec<(&'static str, OsString)>,
@@ -69,8 +69,7 @@ pub trait Host {
         self.read(path)
     }
 
-    /// Reads part of a file of any size, and fewer bytes only at its end. `length` is at most
-    /// [`MAX_FILE_BYTES`](crate::files::MAX_FILE_BYTES).
+    /// Reads part of a file of any size, and fewer bytes only at its end. `length` is at most [`MAX_FILE_BYTES`](crate::files::MAX_FILE_BYTES).
     fn read_range(&self, path: &Path, start: u64, length: u64) -> Result<Vec<u8>, HostError>;
 
     /// Follows links.
@@ -99,7 +98,7 @@ pub trait Host {
         Lock::acquire(directory, mode)
     }
 
-    /// Writes every file or none. The caller holds the lock on `folder`.
+    /// Writes every file or none. The caller holds the lock on `directory`.
     fn write(&self, changes: &Changes, directory: &Path) -> Result<(), WriteError>;
 
     /// Moves a file or a directory. It fails if the source is missing.

@@ -65,12 +65,12 @@ impl dyn Host + '_ {
         }
     }
 
-    /// The text of a file named on the command line.
+    /// Returns the text of a file named on the command line.
     pub fn named_text(&self, path: &Path) -> Result<Arc<Source>, Finding> {
         files::utf8(path, &self.read_named(path).map_err(|error| files::unreadable(path, &error))?)
     }
 
-    /// The text of a file that may rightly be absent.
+    /// Returns the text of a file that may rightly be absent.
     pub fn text_if_present(&self, path: &Path) -> Result<Option<Arc<Source>>, Finding> {
         match self.read(path) {
             Err(ReadError::Missing) => Ok(None),
@@ -103,7 +103,7 @@ impl dyn Host + '_ {
         }
     }
 
-    /// What a batch would change here. No earlier backup is overwritten.
+    /// Returns what a batch would change here. No earlier backup is overwritten.
     pub fn compare(&self, batch: &Batch, now: Timestamp) -> Result<Changes, WriteError> {
         let mut changes = Vec::new();
         for entry in &batch.0 {

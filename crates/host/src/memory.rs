@@ -23,9 +23,9 @@ pub struct Memory {
     /// With any, it counts as a running machine. It calls others from the first.
     pub addresses: Vec<IpAddr>,
     pub files: RefCell<BTreeMap<PathBuf, (Vec<u8>, Stat)>>,
-    /// Whether what is read from below is kept in memory from then on.
+    /// This tells whether what is read from below is kept in memory from then on.
     pub keeps_reads: bool,
-    /// For a host that is a copy of another's files, where each of the original paths is kept.
+    /// If the host is a copy of another's files, this says where each of the original paths is kept.
     pub copies: BTreeMap<PathBuf, PathBuf>,
 }
 

@@ -31,7 +31,7 @@ static SIGNALS: LazyLock<io::Result<Signals>> = LazyLock::new(|| {
     Ok(signals)
 });
 
-/// What a program on this machine prints for this input, or else why it failed.
+/// Returns what a program on this machine prints for this input, or else why it failed.
 pub fn filter(
     program: &Path,
     variables: &[(&str, String)],
@@ -56,7 +56,7 @@ let mut output = Vec::new();
     }
 }
 
-/// None if it was killed at the timeout.
+/// Returns None if it was killed at the timeout.
 pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option<ExitStatus>> {
     let signals = SIGNALS.as_ref().map_err(|error| io::Error::from(error.kind()))?;
     signals.is_idle.store(false, Ordering::SeqCst);

@@ -12,7 +12,7 @@ pub struct Ranges<'a> {
     block_bytes: u64,
     blocks_left: u64,
     position: u64,
-    /// The last one fetched, with its start.
+    /// This is the last block that was fetched, with its start.
     block: Option<(u64, Vec<u8>)>,
 }
 

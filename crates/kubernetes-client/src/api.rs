@@ -15,10 +15,10 @@ use report::{Finding, Location, progress};
 
 /// The API server stores no object over 3 MiB.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
-/// What the API server asks for when it sheds load.
+/// This is what the API server asks for when it sheds load.
 const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 
-/// Whose credentials the requests carry, which decides what a refusal means.
+/// This says whose credentials the requests carry, which decides what a refusal means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Credential {
     Anonymous,
@@ -30,14 +30,14 @@ pub struct Api {
     client: kube::Client,
     credential: Credential,
     timeout: Duration,
-    /// The URL, without a slash at the end.
+    /// This is the URL, without a slash at the end.
     pub server: String,
-    /// The CAs that the server was verified against.
+    /// These are the CAs that the server was verified against.
     pub roots: Vec<Certificate>,
 }
 
 pub(super) struct Refusal {
-    /// None if no answer came.
+    /// This is None if no answer came.
     pub status: Option<StatusCode>,
     pub finding: Finding,
 }
@@ -59,7 +59,7 @@ impl Api {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         // kube reads the environment by rules of its own, and would send loopback through the proxy.
         let proxy = stated_proxy.map(str::to_owned).or_else(|| proxy::for_uri(&config.cluster_url));
-        // Checked here, since kube's refusal would print the URL with its password.
+        // This is checked here, since kube's refusal would print the URL with its password.
         let parse =
             |url: String| url.parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
         config.proxy_url = proxy.map(|url| parse(url).ok_or("its proxy is not an http or https URL")).transpose()?;
@@ -70,7 +70,7 @@ impl Api {
         Ok(Self { client, credential, timeout, server, roots })
     }
 
-    /// None if there is no such object.
+    /// Returns None if there is no such object.
     pub(super) async fn get<Object: DeserializeOwned>(&self, path: &str) -> Result<Option<Object>, Refusal> {
         match self.exchange(Method::GET, path, Vec::new()).await {
             Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
@@ -78,7 +78,7 @@ impl Api {
         }
     }
 
-    /// False if there was no such object.
+    /// Returns false if there was no such object.
     pub(super) async fn delete(&self, path: &str) -> Result<bool, Refusal> {
         match self.exchange::<IgnoredAny>(Method::DELETE, path, Vec::new()).await {
             Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(false),
@@ -86,7 +86,7 @@ impl Api {
         }
     }
 
-    /// Whether the server knows the credentials. It does if it gets as far as forbidding the request.
+    /// Tells whether the server knows the credentials. It does if it gets as far as forbidding the request.
     pub(super) async fn authenticate(&self) -> Result<(), Refusal> {
         match self.get::<IgnoredAny>("/version").await {
             Ok(_) | Err(Refusal { status: Some(StatusCode::FORBIDDEN), .. }) => Ok(()),

@@ -23,7 +23,7 @@ pub enum Provider {
 impl Provider {
     const ALL: [Self; 5] = [Self::AesCbc, Self::AesGcm, Self::Secretbox, Self::KmsV1, Self::KmsV2];
 
-    /// Its field in a provider config.
+    /// Returns its field in a provider config.
     pub fn name(self) -> &'static str {
         match self {
             Self::AesCbc => "aescbc",
@@ -43,11 +43,11 @@ impl Provider {
     }
 }
 
-/// What the start of a stored value says about it.
+/// This is what the start of a stored value says about it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sealing {
     Plain,
-    /// With the name of the key, or of the KMS plugin.
+    /// It holds the name of the key, or of the KMS plugin.
     By(Provider, String),
     Unknown,
 }
@@ -63,7 +63,7 @@ impl Sealing {
         if value.starts_with(ENCRYPTED.as_bytes()) { Provider::ALL.into_iter().find_map(named).unwrap_or(Self::Unknown) } else { Self::Plain }
     }
 
-    /// As `PROVIDER:NAME`. None for a value that is not encrypted.
+    /// Returns the key as `PROVIDER:NAME`, or None for a value that is not encrypted.
     pub fn key(&self) -> Option<String> {
         match self {
             Self::Plain => None,
@@ -85,7 +85,7 @@ impl fmt::Display for Sealing {
     }
 }
 
-/// From worst to best: the API server tries each key until one opens the value.
+/// The variants go from worst to best. The API server tries each key until one opens the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     /// The value names another provider or key.
@@ -96,12 +96,12 @@ pub enum Fit {
     Opens,
 }
 
-/// A key of a provider config, or a KMS plugin.
+/// This is a key of a provider config, or a KMS plugin.
 #[derive(Clone, Debug)]
 pub struct Key {
     pub provider: Provider,
     pub name: String,
-    /// Empty for KMS.
+    /// This is empty for KMS.
     pub secret: SecretSlice<u8>,
 }
 

@@ -16,7 +16,7 @@ pub fn encrypt(key: &CertificateKey, plain: &[u8]) -> Result<Vec<u8>, IssueError
     Ok([nonce.as_slice(), &sealed].concat())
 }
 
-/// None for a wrong key or a changed value.
+/// Returns None for a wrong key or a changed value.
 pub fn decrypt(key: &CertificateKey, value: &[u8]) -> Option<Vec<u8>> {
     let (nonce, sealed) = value.split_first_chunk::<NONCE_BYTES>()?;
     Aes256Gcm::new(key.expose_bytes().into()).decrypt(nonce.into(), sealed).ok()

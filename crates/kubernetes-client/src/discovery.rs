@@ -27,7 +27,7 @@ const FIRST_POLLS: Duration = Duration::from_millis(200);
 const LATER_POLLS: Duration = Duration::from_secs(1);
 const SIGNER_FIX: &str = "on a control-plane node, see that kube-controller-manager runs, with bootstrapsigner among its \
     --controllers, and that kubeadm token list shows the token with the usage signing";
-/// The SHA-256 of a CA's public key.
+/// This is the SHA-256 of a CA's public key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin(String);
 
@@ -57,24 +57,24 @@ impl std::fmt::Display for Pin {
 pub struct TokenDiscovery {
     pub server: Endpoint,
     pub token: Token,
-    /// `tlsBootstrapToken`, which takes the token's place once the server is verified.
+    /// This is `tlsBootstrapToken`, which takes the token's place once the server is verified.
     pub later_token: Option<Token>,
-    /// None at all means that the user waived them.
+    /// This is None at all means that the user waived them.
     pub pins: Vec<Pin>,
-    /// How long the controller manager may take to sign for the token.
+    /// This says how long the controller manager may take to sign for the token.
     pub timeout: Duration,
 }
 
-/// What `cluster-info` publishes, once it has passed the pins.
+/// This is what `cluster-info` publishes, once it has passed the pins.
 enum Roots {
     Signed(Vec<Certificate>),
-    /// Only those with a pinned hash: nothing vouches for the others, and anyone can publish a CA beside a pinned one.
+    /// Only the CAs with a pinned hash count. Nothing vouches for the others, and anyone can publish a CA beside a pinned one.
     Pinned(Vec<Certificate>),
     Unverified,
 }
 
 impl TokenDiscovery {
-    /// kubeadm's.
+    /// This is kubeadm's default too.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
     pub async fn connect(&self, request_timeout: Duration) -> Result<Api, Finding> {
@@ -112,7 +112,7 @@ impl TokenDiscovery {
     async fn signed_roots(&self, request_timeout: Duration) -> Result<Vec<Certificate>, Finding> {
         let anonymous = self.client(Credential::Anonymous, request_timeout, |config| {
             config.accept_invalid_certs = true;
-            // Spares reading the system's roots, which go unused.
+            // This spares reading the system's roots, which go unused.
             config.root_cert = Some(Vec::new());
         })?;
         let start = Instant::now();

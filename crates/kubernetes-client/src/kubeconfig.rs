@@ -15,13 +15,13 @@ use report::{Finding, Source};
 
 use super::{Api, Credential, Token};
 
-/// Who would read a kubeconfig. The two differ in where relative paths start, and in how they read a `tokenFile`.
+/// This says who would read a kubeconfig. The two differ in where relative paths start, and in how they read a `tokenFile`.
 #[derive(Clone, Copy)]
 pub enum Reader<'a> {
     ClientGo {
         directory: &'a Path,
     },
-    /// `kubeadm join`, with the token that takes the place of the file's credentials.
+    /// The reader is `kubeadm join`, with the token that takes the place of the file's credentials.
     Discovery {
         token: Option<&'a Token>,
     },
@@ -66,7 +66,7 @@ let current = current.or(sole)
             .iter()
             .find(|named| current.and_then(|current| current.user.as_ref()) == Some(&named.name));
         let user = user.and_then(|named| named.auth_info.clone());
-        // Read here, since kube would hang on a pipe, and knows nothing of --rootfs.
+        // The file is read here, since kube would hang on a pipe, and knows nothing of --rootfs.
         let read = |path: String| read(directory, Path::new(&path)).map_err(|why| invalid(&why));
         // Token or not, kubeadm asks for cluster-info as the file's user.
         let token_file = user.as_ref().filter(|user| user.token.is_none()).and_then(|user| user.token_file.clone());

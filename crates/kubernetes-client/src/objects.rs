@@ -26,7 +26,7 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const ROLE_NAME: &str = "kubeadm:kubeadm-certs";
 const JOINERS: &str = "system:bootstrappers:kubeadm:default-node-token";
 
-/// The `kubeadm-config` ConfigMap.
+/// This is the `kubeadm-config` ConfigMap.
 pub struct StoredConfig {
     object: ConfigMap,
     pub source: std::sync::Arc<Source>,
@@ -36,10 +36,10 @@ impl StoredConfig {
     pub const NAME: &str = "ConfigMap kube-system/kubeadm-config";
 }
 
-/// The `kubeadm-certs` Secret, still encrypted.
+/// This is the `kubeadm-certs` Secret, still encrypted.
 pub struct StoredSecret {
     pub data: BTreeMap<String, Vec<u8>>,
-    /// The name of the token whose expiry takes the Secret with it.
+    /// This is the name of the token whose expiry takes the Secret with it.
     timer: Option<String>,
 }
 
@@ -48,7 +48,7 @@ pub struct Upload {
     /// Owns the Secret, and is only a timer.
     pub timer: Token,
     pub expires: Timestamp,
-    /// A token to join with, and its expiry.
+    /// This is a token to join with, and its expiry.
     pub join_token: Option<(Token, Timestamp)>,
 }
 
@@ -91,13 +91,13 @@ impl Api {
         }))
     }
 
-    /// None if there was none.
+    /// Returns None if there was none.
     pub async fn delete_secret(&self) -> Result<Option<Action>, Finding> {
         let was_there = self.delete(&format!("{SECRETS}/{SECRET_NAME}")).await?;
         Ok(was_there.then(|| Verb::Removed.of(format!("Secret {NAMESPACE}/{SECRET_NAME}"))))
     }
 
-    /// None if the Secret has no timer. The past, if the timer is gone.
+    /// Returns None if the Secret has no timer. The past, if the timer is gone.
     pub async fn expiry_of(&self, secret: &StoredSecret) -> Result<Option<Timestamp>, Finding> {
         let Some(name) = &secret.timer else { return Ok(None) };
         let Some(token) = self.get::<Secret>(&format!("{SECRETS}/{name}")).await? else {

@@ -10,7 +10,7 @@ use report::codes::cluster;
 
 #[derive(Clone, Debug)]
 pub struct Token {
-    /// The public part.
+    /// This is the public part.
     pub id: String,
     secret: SecretString,
 }
@@ -48,7 +48,7 @@ impl FromStr for Token {
     }
 }
 
-/// The AES-256 key of the `kubeadm-certs` Secret.
+/// This is the AES-256 key of the `kubeadm-certs` Secret.
 #[derive(Clone)]
 pub struct CertificateKey([u8; 32]);
 

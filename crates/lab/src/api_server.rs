@@ -11,7 +11,7 @@ pub type Environment = [(String, String)];
 
 pub struct ApiServer {
     pub port: u16,
-    /// The absolute path of a kubeconfig with every right.
+    /// This is the absolute path of a kubeconfig with every right.
     pub kubeconfig: String,
     pub release: String,
     ca_file: String,
@@ -19,12 +19,12 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    /// The static Pod manifest that kubeadm writes for a config.
+    /// Returns the static Pod manifest that kubeadm writes for a config.
     pub fn manifest(lab: &Lab, release: &str, config: &str) -> String {
         Self::manifest_in(lab, release, config, &[]).unwrap_or_else(|refusal| panic!("{refusal}"))
     }
 
-    /// The same with variables in kubeadm's environment, or else what kubeadm said against it.
+    /// Does the same with variables in kubeadm's environment. An error holds what kubeadm said.
     pub fn manifest_in(lab: &Lab, release: &str, config: &str, environment: &Environment) -> Result<String, String> {
         let directory = tempfile::Builder::new().prefix("dry-run-").tempdir_in(lab.path("")).unwrap();
         let arguments = format!("init phase control-plane apiserver --dry-run --config {config}");
@@ -102,7 +102,7 @@ impl ApiServer {
         !self.process.has_exited()
     }
 
-    /// The HTTP status, which is zero if there was no answer, and the body.
+    /// Returns the HTTP status, which is zero if there was no answer, and the body.
     pub fn request(&self, lab: &Lab, method: &str, path: &str, body: &Value) -> (u16, Value) {
         let (status, text) = self.request_text(lab, method, path, body);
         (status, serde_json::from_str(&text).unwrap_or_default())
@@ -124,7 +124,7 @@ impl ApiServer {
         (status.parse().unwrap(), body.to_owned())
     }
 
-    /// A request that must succeed.
+    /// Makes a request that must succeed.
     #[track_caller]
     pub fn call(&self, lab: &Lab, method: &str, path: &str, body: &Value) -> Value {
         let (status, answer) = self.request(lab, method, path, body);

@@ -114,12 +114,12 @@ let port = free_port();
         self.phase("upload-config kubeadm --config second.yaml");
     }
 
-    /// A phase of real `kubeadm init` that must succeed.
+    /// Runs a phase of real `kubeadm init`, which must succeed.
     pub fn phase(&self, arguments: &str) -> Run {
         self.kubeadm(&self.api.release, &format!("init phase {arguments} --kubeconfig admin.conf")).succeeds()
     }
 
-    /// A phase of real `kubeadm join --control-plane`.
+    /// Runs a phase of real `kubeadm join --control-plane`.
     pub fn join_phase(&self, phase: &str) -> Run {
         self.kubeadm(&self.api.release, &format!("join phase control-plane-prepare {phase} --config join.yaml"))
     }

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use super::{Ca, Lab, Leaf, Pair, Process, Run, free_port, tool, wait_until};
 
-/// What the members serve on both ports, and whom they trust.
+/// This is what the members serve on both ports, and whom they trust.
 #[derive(Clone)]
 pub struct EtcdTls {
     pub server: Pair,
-    /// None for an etcd that asks for no client certificate.
+    /// This is None for an etcd that asks for no client certificate.
     pub trusted: Option<String>,
 }
 
@@ -23,7 +23,7 @@ pub struct EtcdSpec {
     pub size: usize,
     pub release: &'static str,
     pub tls: Option<EtcdTls>,
-    /// More flags for every member.
+    /// This is more flags for every member.
     pub flags: String,
 }
 
@@ -55,12 +55,12 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// Flags that make a test's etcd quick to start.
+    /// These are flags that make a test's etcd quick to start.
     pub const QUICK: &str = "--heartbeat-interval=50 --election-timeout=500";
 
-    /// The same for `members bootstrap`.
+    /// These are the same flags for `members bootstrap`.
     pub const QUICK_SETTINGS: &str = "--set heartbeat-interval=50 --set election-timeout=500";
-    /// The same for an environment file.
+    /// These are the same flags for an environment file.
     pub const QUICK_VARIABLES: &str = "ETCD_HEARTBEAT_INTERVAL=50\nETCD_ELECTION_TIMEOUT=500\n";
 
     fn directory(&self) -> String {
@@ -84,7 +84,7 @@ let peer = &self.peers[index];
             flags += " --unsafe-no-fsync";
         }
         if let Some(tls) = &self.spec.tls {
-            // One directory a member, so that no file is rewritten under a running one.
+            // Each member has its own directory, so that no file is rewritten under a running one.
             let (certificate, key) = tls.server.write(lab, &format!("{directory}/tls{index}/server"));
             flags += &format!(
                 " --cert-file {certificate} --key-file {key} --peer-cert-file {certificate} --peer-key-file {key}"
@@ -128,7 +128,7 @@ let url = || format!("{scheme}://127.0.0.1:{}", free_port());
         self.clients[index].clone()
     }
 
-    /// Real etcdctl against the first member, with the members' own certificate.
+    /// Runs real etcdctl against the first member, with the members' own certificate.
     pub fn etcdctl(&self, lab: &Lab, arguments: &str) -> Run {
         Run::of(&mut self.etcdctl_for(lab, arguments))
     }

@@ -16,7 +16,7 @@ pub fn library(lab: &Lab) -> String {
     lab.at("faults.so")
 }
 
-/// Each time from the same start: disturbs the command, sees that nothing in `folder` is lost, and runs it again.
+/// Disturbs the command, sees that nothing in `directory` is lost, and runs it again. Each round has the same start.
 pub fn at_every_write(lab: &Lab, directory: &str, arguments: &str, mut inspect: impl FnMut(Stage)) {
     let library = library(lab);
 let before = lab.files(directory);

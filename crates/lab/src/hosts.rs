@@ -2,9 +2,9 @@
 
 use super::{Etcd, Lab, Leaf, Process, Run, Site, free_port, tool, wait_until};
 
-/// Members on loopback that start from `NAME/etcd.env`, with mutual TLS.
+/// These are members on loopback that start from `NAME/etcd.env`, with mutual TLS.
 pub struct Hosts {
-    /// Declared first, so that they end before their directory is removed.
+    /// These are declared first, so that they end before their directory is removed.
     pub processes: Vec<Option<Process>>,
     /// Its config names all the members.
     pub lab: Site,

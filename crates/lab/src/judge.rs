@@ -11,15 +11,15 @@ use super::static_pod::{NO_SANDBOX, StaticPod};
 use super::{ApiServer, Lab, free_port};
 
 const RELEASE: &str = "1.34";
-/// For the first try, and for the one that must confirm a "no" which may be the doing of a busy machine.
+/// The second is for the try that must confirm a "no", which may be the doing of a busy machine.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(75)];
-/// How often each etcd server must have turned the API server away before the rest of its 20 seconds are not waited for.
+/// This says how often each etcd server must have turned the API server away before the rest of its 20 seconds are not waited for.
 const REFUSALS: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     Works,
-    /// With the words of kubeadm or the API server.
+    /// It holds the words of kubeadm or the API server.
     Fails(String),
 }
 
@@ -120,7 +120,7 @@ fn refusal_by_all(log: &str, servers: &str) -> Option<String> {
     servers.split(',').map(refusal).collect::<Option<Vec<_>>>()?.pop()
 }
 
-/// The line with which a Go program gave up.
+/// Returns the line with which a Go program gave up.
 fn error_in(log: &str) -> String {
     let is_fatal = |line: &&str| ["F", "error", "Error", "panic"].iter().any(|start| line.starts_with(start));
     log.lines().find(is_fatal).or(log.lines().next_back()).unwrap_or("").chars().take(400).collect()

@@ -44,7 +44,7 @@ impl Lab {
         self.directory.path().join(relative).components().collect()
     }
 
-    /// The absolute path as text.
+    /// Returns the absolute path as text.
     pub fn at(&self, relative: &str) -> String {
         self.path(relative).display().to_string()
     }
@@ -78,7 +78,7 @@ impl Lab {
         fs::set_permissions(self.path(relative), fs::Permissions::from_mode(mode)).unwrap();
     }
 
-    /// The mode and content of every file under a directory, by relative path.
+    /// Returns the mode and content of every file under a directory, by relative path.
     pub fn files(&self, relative: &str) -> BTreeMap<String, (u32, Vec<u8>)> {
         let top = self.path(relative);
 let mut found = BTreeMap::new();
@@ -99,7 +99,7 @@ let mut found = BTreeMap::new();
         found
     }
 
-    /// A certificate's SANs, each as `DNS:name` or `IP:address`.
+    /// Returns a certificate's SANs, each as `DNS:name` or `IP:address`.
     pub fn sans(&self, relative: &str) -> Vec<String> {
         use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
         let der = pem::parse(self.read(relative)).unwrap().into_contents();
@@ -112,7 +112,7 @@ let mut found = BTreeMap::new();
         certificate.subject_alternative_name().unwrap().unwrap().value.general_names.iter().map(show).collect()
     }
 
-    /// Any program, to run in the lab's directory with a bare environment in which no name lookup leaves the machine.
+    /// Prepares any program to run in the lab's directory, with a bare environment in which no name lookup leaves the machine.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(shlex::split(arguments).unwrap()).current_dir(self.path("")).env_clear();

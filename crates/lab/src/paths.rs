@@ -12,7 +12,7 @@ pub fn program() -> &'static str {
     &PATH
 }
 
-/// A file of the repository.
+/// Returns a file of the repository.
 pub fn project_file(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(relative)
 }

@@ -6,7 +6,7 @@ use rcgen::{
 };
 use time::{Duration, OffsetDateTime};
 
-/// A place that a test writes files to.
+/// This is a place that a test writes files to.
 pub trait Files {
     /// Writes a private file, and returns its absolute path.
     fn put(&self, path: &str, content: &str) -> String;
@@ -22,7 +22,7 @@ fn days(count: i64) -> OffsetDateTime {
     OffsetDateTime::now_utc() + Duration::days(count)
 }
 
-/// A certificate and its key, as PEM.
+/// This is a certificate and its key, as PEM.
 #[derive(Clone)]
 pub struct Pair {
     pub certificate: String,
@@ -35,13 +35,13 @@ impl Pair {
         (lab.put(&format!("{stem}.crt"), &self.certificate), lab.put(&format!("{stem}.key"), &self.key))
     }
 
-    /// With an intermediate appended to the certificate.
+    /// Appends an intermediate to the certificate.
     pub fn followed_by(self, intermediate: &Ca) -> Self {
         Self { certificate: self.certificate + &intermediate.pair.certificate, ..self }
     }
 }
 
-/// A certificate to be.
+/// This describes a certificate that is still to be signed.
 #[derive(Clone)]
 pub struct Leaf {
     parameters: CertificateParams,
@@ -65,7 +65,7 @@ impl Leaf {
         Self::named(common_name, &[], vec![ExtendedKeyUsagePurpose::ClientAuth])
     }
 
-    /// With both usages, as an etcd member needs.
+    /// Describes a certificate with both usages, as an etcd member needs.
     pub fn server(sans: &[&str]) -> Self {
         Self::named("member", sans, vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
     }
@@ -77,7 +77,7 @@ impl Leaf {
         })
     }
 
-    /// In days from now.
+    /// Sets the validity, in days from now.
     pub fn valid(self, from: i64, until: i64) -> Self {
         Self { valid_days: from..until, ..self }
     }
@@ -95,7 +95,7 @@ impl Leaf {
         self
     }
 
-    /// Self-signed unless a signer is given.
+    /// Signs the certificate. Without a signer it is self-signed.
     pub fn signed_by(self, signer: Option<&Ca>) -> Ca {
         self.sign(signer, signer.map_or_else(OffsetDateTime::now_utc, |ca| ca.now))
     }
@@ -132,7 +132,7 @@ impl Ca {
         &self.pair.certificate
     }
 
-    /// A DER revocation list with one serial number. etcd does not check who signed it.
+    /// Returns a DER revocation list with one serial number. etcd does not check who signed it.
     pub fn revocation_list(serial: u64) -> Vec<u8> {
         let revoked = rcgen::RevokedCertParams {
             serial_number: serial.into(),

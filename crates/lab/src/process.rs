@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::thread::{panicking, sleep};
 use std::time::{Duration, Instant};
 
-/// A real program, such as `tool("etcd-3.5", "etcdctl")`. A missing one fails the test.
+/// Returns a real program, such as `tool("etcd-3.5", "etcdctl")`. A missing one fails the test.
 pub fn tool(name: &str, program: &str) -> PathBuf {
     let tools = std::env::var_os("KUBEADM_ETCD_TOOLS").map_or_else(|| super::project_file(".tools"), PathBuf::from);
     let path = tools.join(name).join(program);
@@ -16,14 +16,14 @@ pub fn tool(name: &str, program: &str) -> PathBuf {
     path
 }
 
-/// A `PATH` that has the product, etcd of this release, and etcdutl.
+/// Returns a `PATH` that has the product, etcd of this release, and etcdutl.
 pub fn path_with_etcd(release: &str) -> std::ffi::OsString {
     let programs = [crate::program().into(), tool(&format!("etcd-{release}"), "etcd"), tool("etcd-3.5", "etcdutl")];
     let directories = programs.map(|program: PathBuf| program.with_file_name(""));
     std::env::join_paths(directories.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
 }
 
-/// A loopback port below the range that the kernel hands to callers, and that no other test will take.
+/// Returns a loopback port below the range that the kernel hands to callers, and that no other test will take.
 pub fn free_port() -> u16 {
     // The UDP port of the same number is the reservation, which other test processes see too.
     static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
@@ -46,7 +46,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Killed when dropped. A failing test prints the end of its log.
+/// The process is killed when this is dropped. A failing test prints the end of its log.
 pub struct Process {
     child: Child,
     log: PathBuf,

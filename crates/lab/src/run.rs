@@ -7,11 +7,11 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 
 pub struct Run {
-    /// None if a signal ended it.
+    /// This is None if a signal ended it.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
-    /// Null unless standard output is JSON.
+    /// This is null unless standard output is JSON.
     pub json: Value,
 }
 
@@ -31,7 +31,7 @@ impl Run {
         self.json["findings"].as_array().unwrap_or_else(|| panic!("no JSON report:\n{self}"))
     }
 
-    /// The codes of one severity, in the report's order.
+    /// Returns the codes of one severity, in the report's order.
     pub fn codes(&self, severity: &str) -> Vec<&str> {
         let of_severity = self.findings().iter().filter(|finding| finding["severity"] == severity);
         of_severity.map(|finding| finding["code"].as_str().unwrap()).collect()
@@ -60,7 +60,7 @@ record_codes([code].into_iter());
         self.exits(0)
     }
 
-    /// Exit status 0, and exactly these warnings.
+    /// Asserts exit status 0, and exactly these warnings.
     #[track_caller]
     pub fn warns(self, codes: &[&str]) -> Self {
         assert_eq!(self.codes("warning"), codes, "{self}");
@@ -68,7 +68,7 @@ record_codes(codes.iter().copied());
         self.succeeds()
     }
 
-    /// Exit status 1, with this error first.
+    /// Asserts exit status 1, with this error first.
     #[track_caller]
     pub fn fails_with(self, code: &str) -> Self {
         assert_eq!(self.codes("error").first(), Some(&code), "{self}");
@@ -76,15 +76,14 @@ record_codes([code].into_iter());
         self.exits(1)
     }
 
-    /// Exit status 1, with no error but this one.
+    /// Asserts exit status 1, with no error but this one.
     #[track_caller]
     pub fn fails_only_with(self, code: &str) -> Self {
         assert!(self.codes("error").iter().all(|found| *found == code), "expected only {code}:\n{self}");
         self.fails_with(code)
     }
 
-    /// Standard output has this text. In a JSON report, a finding's message or fix must have it; if there is no error,
-    /// a passed or skipped check will do.
+    /// Standard output has this text. In a JSON report, a finding's message or fix must have it; if there is no error, a passed or skipped check will do.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         if !self.json["findings"].is_array() {
@@ -115,7 +114,7 @@ record_codes([code].into_iter());
         self.expect("standard error", text, |run| vec![&run.stderr])
     }
 
-    /// One field of each object in a list of the JSON report.
+    /// Returns one field of each object in a list of the JSON report.
     pub fn fields(&self, list: &str, field: &str) -> Vec<&str> {
         let items = self.json[list].as_array().unwrap_or_else(|| panic!("no list {list}:\n{self}"));
         items.iter().filter_map(|item| item[field].as_str()).collect()

@@ -7,7 +7,7 @@ fn address(name: char) -> String {
     format!("198.51.100.{}", name as u8 - b'a' + 1)
 }
 
-/// A sound member of three with mutual TLS.
+/// Returns a sound member of three with mutual TLS.
 pub fn settings(name: char) -> String {
     let host = address(name);
     format!(

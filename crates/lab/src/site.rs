@@ -3,7 +3,7 @@
 use super::{Ca, Etcd, EtcdSpec, Lab, Leaf, Pair, Run};
 
 pub struct Site {
-    /// Declared first, so that the servers end before their directory goes.
+    /// These are declared first, so that the servers end before their directory goes.
     pub etcds: Vec<Etcd>,
     pub lab: Lab,
     pub ca: Ca,
@@ -20,7 +20,7 @@ impl std::ops::Deref for Site {
 impl Site {
     pub const CONFIG: &str = "kubeadm.yaml";
 
-    /// With `tls/ca.crt`, `tls/client.crt` and `tls/client.key`, a config for Kubernetes 1.34, and no etcd.
+    /// Makes `tls/ca.crt`, `tls/client.crt`, `tls/client.key` and a config for Kubernetes 1.34. It starts no etcd.
     pub fn new() -> Self {
         let site = Self { etcds: Vec::new(), lab: Lab::new(), ca: Ca::new("etcd-ca") };
         site.write("tls/ca.crt", site.ca.pem());
@@ -57,7 +57,7 @@ etcd:
         site
     }
 
-    /// With a mutual-TLS etcd of this size.
+    /// Also starts a mutual-TLS etcd of this size.
     pub fn with_etcd(size: usize) -> Self {
         let mut site = Self::new();
         site.start(EtcdSpec::mutual(&site.ca, size));
@@ -125,7 +125,7 @@ let line = format!("{key}: {value}");
         self.json(&format!("{command} --config {}", Self::CONFIG))
     }
 
-    /// The text that openssl prints for a certificate.
+    /// Returns the text that openssl prints for a certificate.
     pub fn x509(&self, file: &str, options: &str) -> String {
         self.sh(&format!("openssl x509 -noout -in {file} {options}"))
     }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, Volume, VolumeMount};
 
 use super::Lab;
 
-/// Logged where this machine cannot make the mounts, which says nothing about the Pod.
+/// This is logged where this machine cannot make the mounts, which says nothing about the Pod.
 pub const NO_SANDBOX: &str = "the container's root could not be built";
 
 /// Takes the root, then a source, a target and `ro` or `rw` for each mount, then `--`, variables and the command.
@@ -26,7 +26,7 @@ shift
 exec env -i "$@"
 "#;
 
-/// What any container has besides its volumes. The libraries stand in for the image's.
+/// This is what any container has besides its volumes. The libraries stand in for the image's.
 const RUNTIME_MOUNTS: [&str; 4] = ["/dev", "/proc", "/lib", "/lib64"];
 const PROGRAM: &str = "/usr/local/bin/kube-apiserver";
 
@@ -43,7 +43,7 @@ impl StaticPod {
         Self { container: spec.containers.remove(own), volumes: spec.volumes.unwrap_or_default() }
     }
 
-    /// Each value that a flag is given as `--NAME=VALUE`.
+    /// Returns each value that a flag is given as `--NAME=VALUE`.
     pub fn values(&self, flag: &str) -> Vec<String> {
         let start = format!("--{flag}=");
         self.arguments().iter().filter_map(|word| word.strip_prefix(&start)).map(str::to_owned).collect()
@@ -53,7 +53,7 @@ impl StaticPod {
         self.container.env.iter().flatten().map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or("")))
     }
 
-    /// With `$(NAME)` replaced, as the kubelet does.
+    /// Returns the arguments with `$(NAME)` replaced, as the kubelet does.
     fn arguments(&self) -> Vec<String> {
         let expand = |word: &String| {
             self.variables().rev().fold(word.clone(), |word, (name, value)| word.replace(&format!("$({name})"), value))
@@ -61,8 +61,7 @@ impl StaticPod {
         [&self.container.command, &self.container.args].into_iter().flatten().flatten().skip(1).map(expand).collect()
     }
 
-    /// The command that runs `program` as the container, with the lab's directory `root` as its root. The lab's file
-    /// `hosts`, if there is one, is its `/etc/hosts`. Fails with the reason for which a kubelet would not start it.
+    /// Returns the command that runs `program` as the container, with the lab's directory `root` as its root. The lab's file `hosts`, if there is one, is its `/etc/hosts`. Fails with the reason for which a kubelet would not start it.
     pub fn container(&self, lab: &Lab, root: &str, program: &Path) -> Result<Command, String> {
         let hosts = fs::read(lab.path("hosts")).unwrap_or_else(|_| b"127.0.0.1 localhost\n".to_vec());
         lab.write(&format!("{root}/etc/hosts"), hosts);
@@ -91,7 +90,7 @@ impl StaticPod {
     fn source(&self, lab: &Lab, root: &str, mount: &VolumeMount) -> Result<PathBuf, String> {
         let volume = self.volumes.iter().find(|volume| volume.name == mount.name);
         let volume = volume.ok_or(format!("no volume is named {}", mount.name))?;
-        // Stands in for what a kubelet would create, so that the host stays as it is.
+        // This stands in for what a kubelet would create, so that the host stays as it is.
         let empty = lab.path(format!("{root}-volumes/{}", mount.name));
         let empty_directory = || fs::create_dir_all(&empty).map(|()| empty.clone()).unwrap();
         let Some(host) = &volume.host_path else { return Ok(empty_directory()) };

@@ -7,7 +7,7 @@ use super::catalog::{Flag, TELLTALES};
 use crate::program_name::file_name;
 
 
-/// Programs that run the rest of their command line: their options that take a value, and their own arguments' count.
+/// These programs run the rest of their command line. Each comes with its options that take a value, and the number of its own arguments.
 const WRAPPERS: [(&str, &[&str], usize); 20] = [
     ("exec", &["-a"], 0),
     ("env", &["-u", "-C"], 0),
@@ -36,7 +36,7 @@ const OTHER_JOBS: [&str; 5] = ["gateway", "grpc-proxy", "version", "help", "h"];
 
 pub struct Unwrapped<'a> {
     pub command: &'a [Word],
-    /// `NAME=value` words, as `env` and `sudo` take them.
+    /// These are `NAME=value` words, as `env` and `sudo` take them.
     pub(super) assignments: Vec<&'a Word>,
 }
 
@@ -61,7 +61,7 @@ pub fn without_wrappers(mut command: &[Word]) -> Unwrapped<'_> {
     Unwrapped { command, assignments }
 }
 
-/// Whether a command is one of etcd's other programs or jobs, which are no members.
+/// Tells whether a command is one of etcd's other programs or jobs, which are no members.
 pub fn runs_tool(command: &[Word]) -> bool {
     command
         .iter()
@@ -76,12 +76,12 @@ pub(super) fn has_other_job(arguments: &[Word]) -> bool {
     arguments.first().is_some_and(|word| OTHER_JOBS.contains(&word.text.trim_start_matches('-')))
 }
 
-/// The flag of any release that an argument names.
+/// Returns the flag of any release that an argument names.
 pub fn flag_of(word: &Word) -> Option<&'static Flag> {
     Flag::named(word.text.strip_prefix('-')?.trim_start_matches('-').split('=').next()?)
 }
 
-/// Whether there is a flag that no other program has.
+/// Tells whether there is a flag that no other program has.
 pub fn has_telltale(arguments: &[Word]) -> bool {
     arguments.iter().filter_map(flag_of).any(|flag| TELLTALES.contains(&flag.name))
 }

@@ -11,11 +11,11 @@ use crate::release_guess::ReleaseGuess;
 pub struct Assembler<'a> {
     pub document: &'a Document,
     pub documents: &'a Documents<'a>,
-    /// The user's word, which outranks the files'.
+    /// The user has named this release, which outranks what the files say.
     pub release: Option<EtcdRelease>,
-    /// What an installer downloads.
+    /// This is the release that an installer downloads.
     pub installed: Option<EtcdRelease>,
-    /// Whether a running member may yet tell its release, so that the reading of each release must be kept.
+    /// This tells whether a running member may yet tell its release, so that the reading of each release must be kept.
     pub may_learn_release: bool,
 }
 
@@ -91,7 +91,7 @@ fn unfollowed(why: &str, has_settings: bool) -> Finding {
     member::FORM.finding(format!("{why}, so {effect}"), fix).with_severity(severity)
 }
 
-/// Those that wrappers and installers choose the release by.
+/// Returns the release in the variables that wrappers and installers choose it by.
 fn by_variables(launch: &Launch) -> Option<EtcdRelease> {
     ["ETCD_IMAGE", "ETCD_IMAGE_TAG", "ETCD_VERSION", "ETCD_VER"]
         .into_iter()

@@ -7,11 +7,11 @@ use report::{Finding, Location, Severity};
 
 use super::catalog::variable_name;
 
-/// An argument, or a variable's value.
+/// This is an argument, or a variable's value.
 #[derive(Clone, Debug)]
 pub struct Word {
     pub text: String,
-    /// False if part of it is filled in only when etcd is started.
+    /// This is false if part of it is filled in only when etcd is started.
     pub is_known: bool,
     pub location: Location,
 }
@@ -33,24 +33,24 @@ impl Word {
         text.contains(PLACEHOLDER[0])
     }
 
-    /// Whether the text is one stand-in and nothing else.
+    /// Tells whether the text is one stand-in and nothing else.
     pub fn is_placeholder(text: &str) -> bool {
         text.strip_prefix(PLACEHOLDER[0])
             .and_then(|rest| rest.split_once(PLACEHOLDER[1]))
             .is_some_and(|(_, rest)| rest.is_empty())
     }
 
-    /// For a word whose text was added to.
+    /// Brings a word up to date after text was added to it.
     pub fn settled(self) -> Self {
         Self { is_known: self.is_known && !Self::has_placeholder(&self.text), ..self }
     }
 
-    /// The text, in which stand-ins mark all that is not known.
+    /// Returns the text, in which placeholders mark all that is not known.
     pub fn marked(&self, name: &str) -> String {
         if self.is_known || Self::has_placeholder(&self.text) { self.text.clone() } else { placeholder(name) }
     }
 
-    /// Whether a copy of the file at this path could be told by its name.
+    /// Tells whether a copy of the file at this path could be told by its name.
     pub fn has_known_file_name(&self) -> bool {
         self.marked("").rsplit('/').next().is_some_and(|name| !Self::has_placeholder(name))
     }
@@ -59,19 +59,19 @@ impl Word {
         Self { is_known: false, ..Self::new(text, location) }
     }
 
-    /// A part of it. That is known if the whole is, or if the whole's stand-ins lie elsewhere.
+    /// Returns a part of the word. That is known if the whole is, or if the whole's placeholders lie elsewhere.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
         let is_known = self.is_known || Self::has_placeholder(&self.text);
         Self { text: text.into(), is_known, location: self.location.clone() }.settled()
     }
 }
 
-/// Bytes that may still be copied. Variables that double each other would otherwise fill the memory.
+/// This counts the bytes that may still be copied. Variables that double each other would otherwise fill the memory.
 #[derive(Clone, Debug)]
 pub struct Budget(Cell<usize>);
 
 impl Budget {
-    /// For the variables that one member expands, which come to a few KiB in real files.
+    /// This is for the variables that one member expands, which come to a few KiB in real files.
     pub const EXPANSION: usize = 256 << 10;
 
     pub fn new(bytes: usize) -> Self {
@@ -86,10 +86,10 @@ impl Budget {
 
 #[derive(Clone, Debug)]
 pub struct Assignment {
-    /// Empty for a dropped line that is no assignment at all.
+    /// This is empty for a dropped line that is no assignment at all.
     pub name: String,
     pub value: Word,
-    /// Why the reader does not make this assignment, which is then what the line was meant to say.
+    /// This says why the reader does not make this assignment, which is then what the line was meant to say.
     pub loss: Option<Loss>,
 }
 
@@ -162,7 +162,7 @@ impl Assignment {
         Self { name: name.into(), value, loss: None }
     }
 
-    /// What a person would take a dropped line to say. The line's own shape names the loss unless `cause` does.
+    /// Returns what a person would take a dropped line to say. The line's own shape names the loss unless `cause` does.
     pub fn meant_by(line: &str, location: &Location, cause: Option<Loss>) -> Option<Self> {
         let blank = |c: char| c.is_whitespace() || is_invisible(c);
         let trimmed = line.trim_matches(blank);
@@ -188,7 +188,7 @@ impl Assignment {
         Some(Self { name: name.to_owned(), value, loss: Some(loss) })
     }
 
-    /// A dropped line that holds flags.
+    /// Returns a dropped line that holds flags.
     pub fn lost_flag(location: &Location, loss: Loss) -> Self {
         Self { name: String::new(), value: Word::new("", location), loss: Some(loss) }
     }
@@ -198,7 +198,7 @@ impl Assignment {
     }
 }
 
-/// One finding for each way in which `reader` drops lines.
+/// Returns one finding for each way in which `reader` drops lines.
 pub fn losses(reader: &str, assignments: &[Assignment]) -> Vec<Finding> {
     let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
     // etcdctl's variables are for the operator's shell, which has its own rules.

@@ -16,10 +16,10 @@ pub enum ValueKind {
     Bool,
     Number,
     Duration,
-    /// Comma-separated, and a list in the config file.
+    /// The items have commas between them, and are a list in the config file.
     List,
     Urls,
-    /// `name=URL,...`
+    /// The value has the form `name=URL,...`.
     Cluster,
     Choice(&'static [&'static str]),
 }
@@ -32,7 +32,7 @@ pub struct Flag {
     pub last: EtcdRelease,
 }
 
-/// The first and last release, the kind, and the names. What a late patch of a release gained counts for all of it.
+/// Each row has the first and last release, the kind, and the names. What a late patch of a release gained counts for all of it.
 #[rustfmt::skip]
 const TABLE: &[(EtcdRelease, EtcdRelease, ValueKind, &str)] = &[
     (EVER, STILL, Urls, "listen-client-urls listen-peer-urls advertise-client-urls initial-advertise-peer-urls \
@@ -103,7 +103,7 @@ const TABLE: &[(EtcdRelease, EtcdRelease, ValueKind, &str)] = &[
     (V3_6, V3_6, Duration, "experimental-warning-unary-request-duration"),
 ];
 
-/// The settings that no other program has, and that nearly every member sets.
+/// These are the settings that no other program has, and that nearly every member sets.
 pub const TELLTALES: [&str; 5] = [
     "listen-client-urls",
     "listen-peer-urls",
@@ -112,12 +112,12 @@ pub const TELLTALES: [&str; 5] = [
     "initial-cluster",
 ];
 
-/// Whether a text has one of the telltales, as a flag, a key or a variable.
+/// Tells whether a text has one of the telltales, as a flag, a key or a variable.
 pub fn mentions_settings(text: &str) -> bool {
     TELLTALES.iter().any(|flag| text.contains(flag) || text.contains(&variable_name(flag)))
 }
 
-/// The numbers that may be negative, with or without `experimental-`.
+/// These are the numbers that may be negative, with or without `experimental-`.
 const SIGNED: [&str; 5] = [
     "quota-backend-bytes",
     "backend-batch-limit",
@@ -126,7 +126,7 @@ const SIGNED: [&str; 5] = [
     "distributed-tracing-sampling-rate",
 ];
 
-/// The first release, the feature gate, and the flag that it took over from.
+/// Each row has the first release, the feature gate, and the flag that it took over from.
 const GATES: &[(EtcdRelease, &str, Option<&str>)] = &[
     (V3_6, "AllAlpha", None),
     (V3_6, "AllBeta", None),
@@ -154,17 +154,17 @@ const CIPHER_SUITES: &str = "AES_128_GCM_SHA256 AES_256_GCM_SHA384 CHACHA20_POLY
 
 const EXPERIMENTAL: &str = "experimental-";
 
-/// What does the job of an `experimental-` flag.
+/// This is what does the job of an `experimental-` flag.
 pub enum Successor {
     Flag(&'static Flag),
     Gate(&'static str),
 }
 
-/// Left from etcd 0.4: accepted, and without effect.
+/// These are left from etcd 0.4. They are accepted, and have no effect.
 const IGNORED: &str = "cluster-active-size cluster-remove-delay cluster-sync-interval config force max-result-buffer \
     max-retry-attempts peer-heartbeat-interval peer-election-timeout retry-interval snapshot v vv";
 
-/// What people write, and the setting that does the job.
+/// Each row has what people write, and the setting that does the job.
 const STANDS_FOR: [(&str, &str); 9] = [
     ("ca-file", "trusted-ca-file"),
     ("peer-ca-file", "peer-trusted-ca-file"),
@@ -185,7 +185,7 @@ static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
 });
 
 impl Flag {
-    /// Of any release.
+    /// Finds a flag of any release.
     pub fn named(name: &str) -> Option<&'static Self> {
         FLAGS.iter().find(|flag| flag.name == name)
     }
@@ -218,7 +218,7 @@ impl EtcdRelease {
         GATES.iter().filter(move |(first, ..)| *first <= self).map(|(_, gate, _)| *gate)
     }
 
-    /// The setting of this release that a name which it lacks was most likely meant to be.
+    /// Returns the setting of this release that a name which it lacks was most likely meant to be.
     pub fn meant_by(self, name: &str) -> Option<&'static Flag> {
         let name = name.to_ascii_lowercase().replace('_', "-");
         let listed = STANDS_FOR.iter().find(|(written, _)| *written == name).map(|(_, meant)| *meant);
@@ -237,7 +237,7 @@ impl EtcdRelease {
     }
 }
 
-/// `Name=true,...`. The error is the item that is not of that form.
+/// Reads `Name=true,...`. The error is the item that is not of that form.
 pub fn parse_gates(text: &str) -> Result<Vec<(&str, bool)>, &str> {
     let items = text.split(',').filter(|item| !item.is_empty());
     items
@@ -259,7 +259,7 @@ pub fn is_ignored(name: &str) -> bool {
     IGNORED.split_whitespace().any(|ignored| ignored == name)
 }
 
-/// The environment variable of a flag.
+/// Returns the environment variable of a flag.
 pub fn variable_name(flag: &str) -> String {
     format!("ETCD_{}", flag.to_ascii_uppercase().replace('-', "_"))
 }

@@ -19,7 +19,7 @@ use crate::arguments::has_only_etcds_flags;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "zsh", "su"];
 
-/// The members that a command starts. None if it is not known to start etcd.
+/// Returns the members that a command starts, and none if it is not known to start etcd.
 pub fn follow(launch: &Launch, command: &[Word], files: Files) -> Vec<Launch> {
     let Unwrapped { command, assignments } = without_wrappers(command);
     let Some((program, arguments)) = command.split_first() else { return Vec::new() };
@@ -71,7 +71,7 @@ fn run_together(program: &Word) -> Option<Vec<Word>> {
     (is_etcd(first) && rest.trim_start().starts_with('-')).then(words)
 }
 
-/// The same for a program that is a script, if that is at hand.
+/// Returns the members that a script starts, if the script is at hand.
 pub fn through_script(mut launch: Launch, program: &Word, arguments: &[Word], files: Files) -> Vec<Launch> {
     let Some(script) = files.script(program, &launch) else { return Vec::new() };
     launch.execution.starter = Starter::Wrapper;
@@ -90,7 +90,7 @@ fn itself(mut launch: Launch, program: &Word, arguments: &[Word]) -> Launch {
     launch
 }
 
-/// For a command that seems to start etcd, and cannot be followed. Its variables and etcd's flags are taken to arrive.
+/// Handles a command that seems to start etcd, and cannot be followed. Its variables and etcd's flags are taken to arrive.
 pub fn unfollowed(mut launch: Launch, command: &[Word]) -> Launch {
     let command = without_wrappers(command).command;
     let program = command.first().map_or("", |word| file_name(&word.text));

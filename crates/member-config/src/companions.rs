@@ -10,12 +10,12 @@ use super::documents::{Document, Documents, Lookup};
 use super::launch::{Launch};
 
 
-/// Where the files that a command names are looked for.
+/// This says where the files that a command names are looked for.
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
-    /// None where no file is read.
+    /// This is None where no file is read.
     pub documents: Option<&'a Documents<'a>>,
-    /// The file that holds the command.
+    /// This is the file that holds the command.
     pub referrer: &'a Path,
 }
 

@@ -18,7 +18,7 @@ use super::{Form, container};
 struct Project<'a> {
     document: &'a Document,
     documents: &'a Documents<'a>,
-    /// From `.env`.
+    /// These come from `.env`.
     variables: Variables,
 }
 
@@ -81,7 +81,7 @@ launch.execution.groups = vec![group.to_owned()];
         interpolate(&Word::new(node.text().unwrap_or_default(), &node.location), &self.variables, &BTreeMap::new())
     }
 
-    /// Compose splits a string as a shell would, and expands nothing more.
+    /// Splits a string as Compose does: as a shell would, but with nothing more expanded.
     fn words(&self, node: &Node) -> Vec<Word> {
         if node.text().is_none() {
             return node.items().iter().map(|item| self.word(item)).collect();
@@ -131,7 +131,7 @@ launch.execution.groups = vec![group.to_owned()];
         }
     }
 
-    /// None if the place in the container cannot be told.
+    /// Returns None if the place in the container cannot be told.
     fn mount(&self, volume: &Node) -> Option<Mount> {
         let storage = |source: &Word| self.storage(source);
         let Some(target) = volume.get("target") else { return container::short_mount(&self.word(volume), storage) };
@@ -142,7 +142,7 @@ launch.execution.groups = vec![group.to_owned()];
     }
 }
 
-/// Swarm fills in `{{.Task.Slot}}` and the like in a service's variables.
+/// Marks `{{.Task.Slot}}` and the like as unknown, since Swarm fills them in.
 fn without_swarm_templates(value: &Word) -> Word {
     let is_swarms =
         |inside: &str| [".Task.", ".Service.", ".Node."].iter().any(|start| inside.trim().starts_with(start));

@@ -15,10 +15,10 @@ use super::launch::{Launch};
 use crate::program_name::{file_name, image_version, is_etcd};
 use super::{EtcdRelease, Settings};
 
-/// The working directory of some releases' images.
+/// This is the working directory of some releases' images.
 const USUAL_DATA: &str = "/var/lib/etcd";
 
-/// The members that a container starts. `name` is the container's or the service's.
+/// Returns the members that a container starts. `name` is the container's or the service's.
 pub fn start(mut launch: Launch, name: &str, image: &Word, mut command: Vec<Word>, files: Files) -> Vec<Launch> {
     let is_etcds = is_etcd(&image.text);
     if file_name(&image.text).contains("etcd") || !image.is_known {
@@ -51,7 +51,7 @@ pub fn start(mut launch: Launch, name: &str, image: &Word, mut command: Vec<Word
     launches
 }
 
-/// `SOURCE:TARGET:OPTIONS`. None if the place in the container cannot be told.
+/// Reads `SOURCE:TARGET:OPTIONS`. Returns None if the place in the container cannot be told.
 pub fn short_mount(volume: &Word, storage: impl Fn(&Word) -> Storage) -> Option<Mount> {
     let (source, rest) = volume.text.rsplit_once(":/").map_or((None, volume.text.as_str()), |(source, _)| {
         (Some(volume.with_text(source)), &volume.text[source.len() + 1..])
@@ -76,7 +76,7 @@ pub fn mount(
     })
 }
 
-/// The container's side of `ADDRESS:OUTER:INNER/tcp`, where each port may be a range.
+/// Returns the container's side of `ADDRESS:OUTER:INNER/tcp`, where each port may be a range.
 pub fn published_ports(mapping: &Word) -> Option<Located<RangeInclusive<u16>>> {
     let inner = mapping.text.rsplit(':').next()?.trim_end_matches("/tcp");
     let (first, last) = inner.split_once('-').unwrap_or((inner, inner));

@@ -22,7 +22,7 @@ pub enum Engine {
     Ctr,
 }
 
-/// The options that take no value. All others take one.
+/// These are the options that take no value. All others take one.
 const SWITCHES: &str = "rm detach interactive tty quiet privileged init read-only publish-all no-healthcheck \
     oom-kill-disable sig-proxy disable-content-trust use-api-socket replace rmi env-host no-hosts no-hostname http-proxy \
     read-only-tmpfs tls-verify rootfs passwd unsetenv-all net-host null-io no-pivot seccomp cni local allow-new-privs \
@@ -52,7 +52,7 @@ impl Engine {
     }
 }
 
-/// The engine and what follows `run`, if the command starts a container.
+/// Returns the engine and what follows `run`, if the command starts a container.
 pub fn split<'a>(program: &Word, arguments: &'a [Word]) -> Option<(Engine, &'a [Word])> {
     let engine = match file_name(&program.text) {
         "docker" | "docker-current" | "nerdctl" => Engine::Docker,
@@ -75,7 +75,7 @@ pub fn read(engine: Engine, words: &[Word], launch: Launch, files: Files) -> Vec
     run.start(image, command)
 }
 
-/// The names and values that `--env-file` gives Docker.
+/// Returns the names and values that `--env-file` gives Docker.
 pub fn read_engine_env_file(text: &str) -> Vec<(String, String)> {
     let source = Source::new("text", text);
     let files = Files { documents: None, referrer: "".as_ref() };
@@ -88,12 +88,12 @@ struct Run<'a> {
     engine: Engine,
     files: Files<'a>,
     launch: Launch,
-    /// The caller's variables.
+    /// These are the caller's variables.
     outer: BTreeMap<String, Word>,
-    /// Whether the caller may have more.
+    /// This tells whether the caller may have more.
     is_open: bool,
     container: Container,
-    /// By their long names.
+    /// They are kept under their long names.
     options: Vec<(String, Word)>,
 }
 
@@ -128,7 +128,7 @@ let outer_unread = std::mem::take(&mut launch.unread);
         }
     }
 
-    /// The long name, and a value in the same word. Of several letters, all but the last are taken here.
+    /// Returns the long name, and a value in the same word. Of several letters, all but the last are taken here.
     fn option<'w>(&mut self, word: &'w Word) -> Option<(&'w str, Option<&'w str>)> {
         let letters = word.text.strip_prefix('-')?;
         let is_long = letters.starts_with('-') || letters.starts_with("name") || letters.starts_with("net");
@@ -199,7 +199,7 @@ execution.container = Some(self.container);
         self.container.mounts.extend(mount);
     }
 
-    /// `NAME=value`, or `NAME` for the caller's own value.
+    /// Takes `NAME=value`, or `NAME` for the caller's own value.
     fn set(&mut self, word: &Word) {
         let assignment = match word.text.split_once('=') {
             Some((name, value)) if is_name(name) => Some(Assignment::kept(name, word.with_text(value))),
@@ -261,7 +261,7 @@ fn is_switch(name: &str) -> bool {
     SWITCHES.split_whitespace().any(|switch| switch == name)
 }
 
-/// Whether an unknown word is the image, and not more options.
+/// Tells whether an unknown word is the image, and not more options.
 fn is_image(word: &Word, rest: &[Word], engine: Engine) -> bool {
     let is_command = |next: &Word| {
         flag_of(next).is_some_and(|flag| flag.name != "name") || (is_etcd(&next.text) && !next.text.contains(':'))
@@ -289,7 +289,7 @@ fn scratch(mount: Mount) -> Mount {
     Mount { storage: Storage::Scratch, ..mount }
 }
 
-/// `type=bind,src=SOURCE,dst=TARGET,readonly`
+/// Reads a mount of the form `type=bind,src=SOURCE,dst=TARGET,readonly`.
 fn long_mount(value: &Word) -> Option<Mount> {
     let fields = || value.text.split(',').map(|field| field.split_once('=').unwrap_or((field, "true")));
     let field = |keys: &[&str]| fields().find(|(key, _)| keys.contains(key)).map(|(_, value)| value);

@@ -9,14 +9,14 @@ const LISTENERS: [&str; 4] =
     ["listen-peer-urls", "listen-client-urls", "listen-client-http-urls", "listen-metrics-urls"];
 
 impl Settings {
-    /// Each known URL that etcd listens on, with its setting, in the order in which it opens them.
+    /// Returns each known URL that etcd listens on, with its setting, in the order in which it opens them.
     pub fn listeners(&self) -> impl Iterator<Item = (&'static str, Endpoint)> {
         LISTENERS.into_iter().flat_map(|flag| self.known_urls(flag).into_iter().map(move |url| (flag, url)))
     }
 }
 
 impl Execution {
-    /// Those of one key of the unit's service. An empty one clears the earlier ones.
+    /// Returns the values of one key of the unit's service. An empty one clears the earlier ones.
     pub fn service_values(&self, key: &str) -> impl Iterator<Item = &str> {
         let values: Vec<_> =
             self.service.iter().filter(|(own, _)| own == key).map(|(_, value)| value.as_str()).collect();
@@ -24,7 +24,7 @@ impl Execution {
         values.into_iter().skip(first)
     }
 
-    /// Whether the unit may make directories, change their owners or mount them before etcd runs.
+    /// Tells whether the unit may make directories, change their owners or mount them before etcd runs.
     pub fn is_prepared(&self) -> bool {
         [
             "ExecStartPre",
@@ -61,7 +61,7 @@ let token = settings.text("initial-cluster-token")?;
 Some(InitialIds { member: id(&settings.name()?)?, cluster: hash(&all_ids)? })
 }
 
-/// One option of an `auth-token` of the form `jwt,KEY=VALUE,...`.
+/// Returns one option of an `auth-token` of the form `jwt,KEY=VALUE,...`.
 pub fn jwt_option<'a>(token: &'a str, key: &str) -> Option<&'a str> {
     let mut options = token.strip_prefix("jwt,")?.split(',').filter_map(|option| option.split_once('='));
     options.find(|(own, value)| *own == key && !value.is_empty()).map(|(_, value)| value)

@@ -15,11 +15,11 @@ use super::assignments::{Budget, Word};
 use super::execution::Storage;
 use super::launch::Launch;
 
-/// Ten times the file of a cluster of a hundred members.
+/// This is ten times the file of a cluster of a hundred members.
 const MAX_BYTES: usize = 256 << 10;
-/// For all the files that others name, each time that they are named.
+/// This limits the files that others name. Each counts as often as it is named.
 const MAX_TOTAL_BYTES: usize = 8 << 20;
-/// In one file. A member has about thirty.
+/// This limits one file. A member has about thirty settings.
 pub const MAX_SETTINGS: usize = 3_000;
 
 pub fn past_limit(predicate: &str, place: &Location) -> Finding {
@@ -42,7 +42,7 @@ impl Document {
         Ok(Self { path: path.to_owned(), text })
     }
 
-    /// What the real reader of this form holds against the encoding.
+    /// Returns what the real reader of this form holds against the encoding.
     pub fn encoding_fault(&self, form: Form) -> Option<Finding> {
         let source = &self.text.source;
         let first_end = source.text().find(['\r', '\n']).filter(|at| source.text()[*at..].starts_with('\r'));
@@ -64,7 +64,7 @@ impl Document {
 pub enum Lookup {
     Found(Document),
     Missing,
-    /// With the reason.
+    /// It holds the reason.
     NotRead(&'static str),
     Failed(Finding),
 }
@@ -93,9 +93,9 @@ impl Lookup {
 
 pub struct Documents<'a> {
     context: &'a Context,
-    /// The files on the command line, by identity. Some, such as standard input, can be read only once.
+    /// These are the files on the command line, by identity. Some, such as standard input, can be read only once.
     named: HashMap<PathBuf, Document>,
-    /// Those that turned out to be part of another's settings.
+    /// These files turned out to be part of another's settings.
     used: RefCell<HashSet<PathBuf>>,
     budget: Budget,
 }
@@ -141,7 +141,7 @@ impl<'a> Documents<'a> {
         Ok(document)
     }
 
-    /// The file that `referrer` names as `written`: a copy beside it or on the command line, or else the file itself.
+    /// Returns the file that `referrer` names as `written`: a copy beside it or on the command line, or else the file itself.
     pub fn companion(&self, written: &str, storage: &Storage, referrer: &Path) -> Lookup {
         match self.find(written, storage, referrer) {
             Ok(path) => self.open(&path).map_or_else(Lookup::Failed, Lookup::Found),
@@ -150,7 +150,7 @@ impl<'a> Documents<'a> {
         }
     }
 
-    /// The same for a program, if it is a shell script.
+    /// Finds a program as [`Self::companion`] does, if it is a shell script.
     pub fn script(&self, written: &str, storage: &Storage, referrer: &Path) -> Option<Document> {
         let path = self.find(written, storage, referrer).ok()?;
         let is_script = |text: &[u8]| text.starts_with(b"#!") || written.ends_with(".sh");
@@ -188,13 +188,13 @@ namesakes.next().is_none().then(|| only.path.clone())
         }
     }
 
-    /// Empty where no other file may be read.
+    /// Returns nothing where no other file may be read.
     pub fn unit_directories(&self) -> Vec<PathBuf> {
         if self.context.depth == Depth::ConfigOnly { return Vec::new(); }
 UNIT_DIRECTORIES.iter().map(|directory| self.host().resolve(Path::new(directory))).collect()
     }
 
-    /// Whether a unit lies where systemd looks.
+    /// Tells whether a unit lies where systemd looks.
     pub fn is_installed(&self, unit: &Path) -> bool {
         let directory = std::path::absolute(unit).ok().and_then(|unit| Some(identity(unit.parent()?, self.host())));
         self.unit_directories().iter().any(|known| Some(identity(known, self.host())) == directory)

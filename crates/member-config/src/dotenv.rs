@@ -7,7 +7,7 @@ use report::Source;
 
 use super::assignments::{Assignment, Budget, Word, is_name, is_name_character, placeholder};
 
-/// The variables that a text may use.
+/// These are the variables that a text may use.
 pub struct Variables {
     values: BTreeMap<String, Word>,
     budget: Budget,
@@ -20,7 +20,7 @@ impl Variables {
     }
 }
 
-/// The names and values in a text of Compose's `env_file` form.
+/// Returns the names and values in a text of Compose's `env_file` form.
 pub fn read_dotenv(text: &str) -> Vec<(String, String)> {
     let found = parse_dotenv(&Source::new("text", text), &Variables::new(Vec::new()));
     found.into_iter().map(|assignment| (assignment.name, assignment.value.text)).collect()
@@ -53,7 +53,7 @@ let mut own = BTreeMap::new();
     found
 }
 
-/// The quoted value at the start of a text, and what follows it.
+/// Returns the quoted value at the start of a text, and what follows it.
 fn quoted(text: &str) -> Option<(String, &str)> {
     let mut characters = text.chars();
     let quote = characters.next().filter(|c| matches!(c, '"' | '\''))?;
@@ -104,7 +104,7 @@ let mut rest = word.text.as_str();
     filled.settled()
 }
 
-/// The offset of the brace that closes the one at the start.
+/// Returns the offset of the brace that closes the one at the start.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut depth = 0;
     text.find(|character| {

@@ -25,14 +25,14 @@ use crate::{EtcdRelease, MemberConfig, ReadOptions, Storage, read_all};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SettingsFiles {
-    /// On the host. The first is the one that leads to the others.
+    /// These are paths on the host. The first is the one that leads to the others.
     #[serde(rename = "settings")]
     pub paths: Vec<PathBuf>,
-    /// Whether a shell sources the files of variables.
+    /// This tells whether a shell sources the files of variables.
     pub shell: bool,
-    /// What a unit's `%H` stands for.
+    /// This is what a unit's `%H` stands for.
     pub host_name: Option<String>,
-    /// The release of etcd that reads them, if it is known.
+    /// This is the release of etcd that reads them, if it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<EtcdRelease>,
     #[serde(skip)]

@@ -25,10 +25,10 @@ impl Edit {
     }
 }
 
-/// The text of each of a member's files, by its path.
+/// This holds the text of each of a member's files, by its path.
 pub(crate) struct Edits<'a>(pub &'a BTreeMap<PathBuf, String>);
 
-/// Where something is written.
+/// This says where something is written.
 struct Place<'a> {
     path: &'a Path,
     text: &'a str,

@@ -15,7 +15,7 @@ use crate::values::parse_number;
 
 pub const DEFAULT_CLIENT_URL: &str = "http://localhost:2379";
 pub const DEFAULT_PEER_URL: &str = "http://localhost:2380";
-/// Enough for the list of a hundred members.
+/// This is enough for the list of a hundred members.
 const LONGEST_SHOWN: usize = 8 << 10;
 const DEFAULT_CLUSTER: &str = "default=http://localhost:2380";
 
@@ -28,13 +28,13 @@ pub enum Origin {
     Default,
 }
 
-/// A setting that was given explicitly.
+/// This is a setting that was given explicitly.
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub flag: &'static Flag,
-    /// As a flag would take it.
+    /// This is the value as a flag would take it.
     pub text: String,
-    /// False if the text holds something that is filled in only when etcd is started.
+    /// This is false if the text holds something that is filled in only when etcd is started.
     pub is_known: bool,
     pub origin: Origin,
     pub location: Location,
@@ -44,15 +44,15 @@ pub struct Setting {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub release: EtcdRelease,
-    /// False if neither the user nor the files name the release.
+    /// This is false if neither the user nor the files name the release.
     pub is_release_stated: bool,
  pub(crate) foreign: Vec<ForeignSetting>,
-    /// Whether the command line has a flag that this release lacks, at which etcd exits.
+    /// This tells whether the command line has a flag that this release lacks, at which etcd exits.
     pub has_unknown_flag: bool,
     pub(super) given: BTreeMap<&'static str, Setting>,
-    /// False if a source that was not read may give more.
+    /// This is false if a source that was not read may give more.
     pub(super) is_complete: bool,
-    /// How a setting would be added.
+    /// This says how a setting would be added.
     pub(super) style: Origin,
     pub(super) home: Location,
 }
@@ -63,7 +63,7 @@ impl Settings {
         self.given().map(|setting| (setting.flag.name.to_owned(), setting.text.clone())).collect()
     }
 
-    /// In the order of their flags' names.
+    /// Returns the given settings, in the order of their flags' names.
     pub fn given(&self) -> impl Iterator<Item = &Setting> {
         self.given.values()
     }
@@ -72,7 +72,7 @@ impl Settings {
         self.given.get(flag)
     }
 
-    /// The value, or else etcd's default. Empty if it has none that matters here.
+    /// Returns the value, or else etcd's default. Returns nothing if it has none that matters here.
     pub fn text(&self, flag: &str) -> Option<Cow<'_, str>> {
         match self.get(flag) {
             // etcd cannot tell its default from the same text written out.
@@ -125,12 +125,12 @@ let urls = self.text(Side::Peer.flags().advertise)?;
         ["discovery", "discovery-srv", "discovery-endpoints"].iter().any(|flag| self.has(flag))
     }
 
-    /// Whether it was given, and is not empty.
+    /// Tells whether it was given, and is not empty.
     pub fn has(&self, flag: &str) -> bool {
         self.get(flag).is_some_and(|setting| !setting.text.is_empty())
     }
 
-    /// Whether it is certainly unset.
+    /// Tells whether it is certainly unset.
     pub fn lacks(&self, flag: &str) -> bool {
         self.text(flag).is_some_and(|text| text.is_empty())
     }
@@ -143,7 +143,7 @@ let urls = self.text(Side::Peer.flags().advertise)?;
         parse_number(&self.text(flag)?)
     }
 
-    /// The items of a list. Before 3.5 a filter for callers' names is one name, commas and all.
+    /// Returns the items of a list. Before 3.5 a filter for callers' names is one name, commas and all.
     pub fn items(&self, flag: &str) -> Option<Vec<String>> {
         let text = self.text(flag)?;
 let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
@@ -166,7 +166,7 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         self.urls(side.flags().advertise)
     }
 
-    /// For a rule that has nothing to say about URLs that are not known.
+    /// Returns the URLs, and none if they are not known.
     pub fn known_urls(&self, flag: &str) -> Vec<Endpoint> {
         self.urls(flag).into_iter().flatten().collect()
     }
@@ -179,7 +179,7 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         self.known_urls(side.flags().advertise)
     }
 
-    /// The members of `initial-cluster`, as far as it is known.
+    /// Returns the members of `initial-cluster`, as far as it is known.
     pub fn peers(&self) -> impl Iterator<Item = Peer> + use<> {
         self.initial_cluster().into_iter().flatten()
     }
@@ -188,17 +188,17 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         parse_cluster(&self.text("initial-cluster")?).ok()
     }
 
-    /// Every URL in `initial-cluster`. None if the list is not known.
+    /// Returns every URL in `initial-cluster`. Returns None if the list is not known.
     pub fn listed_peer_urls(&self) -> impl Iterator<Item = Endpoint> {
         self.peers().flat_map(|peer| peer.urls)
     }
 
-    /// Whether the member joins a running cluster, and so takes no part in founding it.
+    /// Tells whether the member joins a running cluster, and so takes no part in founding it.
     pub fn joins(&self) -> bool {
         self.text("initial-cluster-state").is_some_and(|state| state == "existing")
     }
 
-    /// Whether it is certainly its cluster's only member.
+    /// Tells whether it is certainly its cluster's only member.
     pub fn is_alone(&self) -> bool {
         self.initial_cluster().is_some_and(|peers| peers.len() == 1)
     }
@@ -223,12 +223,12 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         self.has(if side == Side::Client { "ca-file" } else { "peer-ca-file" })
     }
 
-    /// Where a setting is written, or else the member's file.
+    /// Returns where a setting is written, or else the member's file.
     pub fn place(&self, flag: &str) -> &Location {
         self.get(flag).map_or(&self.home, |setting| &setting.location)
     }
 
-    /// A setting's name as the user writes it.
+    /// Returns a setting's name as the user writes it.
     pub fn spell(&self, flag: &str) -> String {
         self.get(flag).map_or(self.style, |setting| setting.origin).spell(flag)
     }
@@ -245,7 +245,7 @@ impl Origin {
 }
 
 impl Setting {
-    /// The value, fit to print.
+    /// Returns the value, fit to print.
     pub fn shown(&self) -> String {
         let mut text = if self.flag.kind == ValueKind::Secret { "(hidden)".to_owned() } else { shown(&self.text) };
         self.location.source().hide_secrets(&mut text);
@@ -261,7 +261,7 @@ pub fn shown(text: &str) -> String {
     format!("{}{more}", &safe[..safe.floor_char_boundary(LONGEST_SHOWN)])
 }
 
-/// A setting that the release in use lacks, and another release has.
+/// This is a setting that the release in use lacks, and another release has.
 #[derive(Clone, Debug)]
 pub struct ForeignSetting {
     pub flag: &'static Flag,

@@ -12,7 +12,7 @@ use super::assignments::{Assignment, Loss, Word, is_name};
 const NEWLINES: [char; 2] = ['\n', '\r'];
 const BLANKS: [char; 2] = [' ', '\t'];
 
-/// In the file's order. The last assignment of a name wins.
+/// Returns the assignments in the file's order. The last assignment of a name wins.
 pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
     let text = source.text();
     let mut found: Vec<Assignment> = Vec::new();
@@ -62,7 +62,7 @@ let rest = end.min(span.end)..span.end;
     found
 }
 
-/// The lines in a range, each as it was meant.
+/// Returns the lines in a range, each as it was meant.
 pub(super) fn caught_lines(source: &Arc<Source>, range: Range<usize>) -> Vec<Assignment> {
     let mut start = range.start;
     let meant = |line: &str| {
@@ -73,7 +73,7 @@ pub(super) fn caught_lines(source: &Arc<Source>, range: Range<usize>) -> Vec<Ass
     source.text()[range].split_inclusive('\n').filter_map(meant).collect()
 }
 
-/// A list of URLs that goes on in the next line without a backslash.
+/// Returns a list of URLs that goes on in the next line without a backslash.
 fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span: Range<usize>) -> Option<Assignment> {
     /// Each further line copies the list, so a very long one is not followed.
     const LONGEST_LIST: usize = 8 << 10;
@@ -85,7 +85,7 @@ fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span:
     })
 }
 
-/// The value that starts at an offset, and the bytes that it takes up to the end of its last line.
+/// Returns the value that starts at an offset, and the bytes that it takes up to the end of its last line.
 fn read_value(text: &str, offset: usize) -> (String, Range<usize>) {
     let rest = text[offset..].trim_start_matches(BLANKS);
     let start = text.len() - rest.len();

@@ -9,7 +9,7 @@ use yaml::Node;
 #[derive(Clone)]
 pub struct Excerpt {
     text: String,
-    /// Each piece's offset in the text, and the place that it was made from.
+    /// Each has a piece's offset in the text, and the place that it was made from.
     pieces: Vec<(usize, Location)>,
     source: Arc<Source>,
 }
@@ -19,7 +19,7 @@ impl Excerpt {
         Self { text: String::new(), pieces: Vec::new(), source: source.clone() }
     }
 
-    /// A YAML string. `fill_in` changes each line as the program that takes it would.
+    /// Takes a YAML string. `fill_in` changes each line as the program that takes it would.
     pub fn of_scalar(node: &Node, fill_in: impl Fn(&str) -> String) -> Self {
         let source = node.location.source();
 let whole = node.location.bytes().unwrap_or_default();

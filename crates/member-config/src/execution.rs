@@ -10,29 +10,29 @@ use super::Word;
 
 #[derive(Clone, Debug, Default)]
 pub struct Execution {
-    /// A name or a number. None for root, and where the file does not say.
+    /// This is a name or a number. This is None for root, and where the file does not say.
     pub user: Option<Located<String>>,
     pub groups: Vec<String>,
-    /// What relative paths start from, if that is known.
+    /// This is what relative paths start from, if that is known.
     pub working_directory: Option<PathBuf>,
     pub container: Option<Container>,
     pub starter: Starter,
     pub program: Option<Located<String>>,
-    /// Only for a Pod.
+    /// This is set only for a Pod.
     pub image: Option<Located<String>>,
     /// Every key and value of a unit's `[Service]` section and of its drop-ins', in order.
     pub service: Vec<(String, String)>,
 }
 
-/// What stands between a member's file and etcd.
+/// This is what stands between a member's file and etcd.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Starter {
-    /// Nothing, or a shell in the same file.
+    /// Nothing does, or only a shell in the same file.
     #[default]
     Itself,
-    /// A script or a container engine, which was followed.
+    /// This is a script or a container engine, which was followed.
     Wrapper,
-    /// A program that could not be followed.
+    /// This is a program that could not be followed.
     Unknown,
 }
 
@@ -40,9 +40,9 @@ pub enum Starter {
 pub struct Container {
     pub mounts: Vec<Mount>,
     pub shares_host_network: bool,
-    /// Whether something else may bring more mounts.
+    /// This tells whether something else may bring more mounts.
     pub has_unread_mounts: bool,
-    /// Its own ports that ports of the host lead to.
+    /// These are its own ports that ports of the host lead to.
     pub published: Vec<Located<RangeInclusive<u16>>>,
 }
 
@@ -53,28 +53,28 @@ pub struct Mount {
     pub is_read_only: bool,
 }
 
-/// What is behind a path.
+/// This is what is behind a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Storage {
-    /// A path of the member's host, which `--rootfs` applies to.
+    /// This is a path of the member's host, which `--rootfs` applies to.
     Host(PathBuf),
-    /// A path that was given relative to the member's file.
+    /// This is a path that was given relative to the member's file.
     Local(PathBuf),
-    /// A volume or a Secret, or a place that cannot be told.
+    /// This is a volume or a Secret, or a place that cannot be told.
     Opaque,
-    /// A mount that ends with the Pod or the container.
+    /// This is a mount that ends with the Pod or the container.
     Scratch,
-    /// No mount: the container's own layer.
+    /// The path is in no mount, and so in the container's own layer.
     Image,
 }
 
 impl Execution {
-    /// What decides the release that runs.
+    /// Returns what decides the release that runs.
     pub fn source(&self) -> Option<&Located<String>> {
         self.image.as_ref().or(self.program.as_ref())
     }
 
-    /// What is behind a path that etcd opens.
+    /// Returns what is behind a path that etcd opens.
     pub fn storage(&self, path: &str) -> Storage {
         if Word::has_placeholder(path) {
             return Storage::Opaque;
@@ -98,7 +98,7 @@ impl Execution {
         mount.is_some_and(|(container, path)| container.mount_of(&path).is_some_and(|mount| mount.is_read_only))
     }
 
-    /// Whether its addresses and ports are the host's.
+    /// Tells whether its addresses and ports are the host's.
     pub fn is_on_host_network(&self) -> bool {
         self.container.as_ref().is_none_or(|container| container.shares_host_network)
     }
@@ -116,7 +116,7 @@ impl Container {
 }
 
 impl Storage {
-    /// Where it can be read on this machine.
+    /// Returns where it can be read on this machine.
     pub fn on_disk(&self, host: &dyn Host) -> Option<PathBuf> {
         self.path().map(|path| if matches!(self, Self::Host(_)) { host.resolve(path) } else { path.to_owned() })
     }

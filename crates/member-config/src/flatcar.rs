@@ -14,7 +14,7 @@ pub fn is_wrapper(program: &str) -> bool {
     ["/flatcar/etcd-wrapper", "/coreos/etcd-wrapper"].iter().any(|end| program.ends_with(end))
 }
 
-/// Whether a drop-in is one for `etcd-member.service`.
+/// Tells whether a drop-in is one for `etcd-member.service`.
 pub fn is_its_drop_in(launch: &Launch, unit: &str) -> bool {
     unit == "etcd-member.service"
         || ["ETCD_IMAGE_TAG", "ETCD_SSL_DIR"].iter().any(|it| launch.variables.contains_key(*it))

@@ -11,21 +11,21 @@ use crate::program_name::{file_name, is_etcd};
 #[serde(rename_all = "kebab-case")]
 pub enum Form {
     EnvironmentFile,
-    /// A file of variables that a shell sources.
+    /// This is a file of variables that a shell sources.
     Shell,
-    /// A shell script that starts etcd, or writes its files.
+    /// This is a shell script that starts etcd, or writes its files.
     Script,
     Unit,
     ConfigFile,
     Pod,
     Compose,
-    /// etcd's command line without the program.
+    /// This is etcd's command line without the program.
     Flags,
-    /// YAML that holds a machine's files: Butane, Ignition, cloud-init, or a ConfigMap.
+    /// This is YAML that holds a machine's files: Butane, Ignition, cloud-init, or a ConfigMap.
     Provisioning,
 }
 
-/// What a script's lines start with, and those of a file of settings do not.
+/// A script's lines start with these words, and those of a file of settings do not.
 const COMMANDS: &str = "apt apt-get cat cd chmod chown cp ctr curl dnf docker echo eval exec kubectl ln mkdir mv nerdctl \
     nohup podman printf rm scp sed service ssh start-stop-daemon sudo systemctl tar tee useradd wget yum";
 
@@ -69,7 +69,7 @@ let has_variables = lines().any(starts_with_variable);
         Some(if has_interpreter && has_variables && !is_script && !lines().any(has_later_command) { Self::Shell } else if has_interpreter { Self::Script } else if starts_with_flag(first.trim_start_matches("- ")) && !has_variables { Self::Flags } else if is_yaml && is_provisioning { Self::Provisioning } else if !is_yaml && !first.starts_with('[') && is_script && (writes_files || commands > 1) { Self::Script } else if has_key(&["apiVersion", "kind"]) { Self::Pod } else if has_key(&["services"]) || (is_yaml && has_key(&["image"])) { Self::Compose } else if lines().any(is_unit_line) { Self::Unit } else if lines().any(starts_etcd) || (is_script && !is_yaml && !has_variables) { Self::Script } else if has_variables || lines().any(assigns_flags) { variables } else if keys().any(config_file::is_key) { Self::ConfigFile } else if names_variables() { variables } else { return None; })
     }
 
-    /// Whether it can name files of the other forms.
+    /// Tells whether it can name files of the other forms.
     pub fn starts_etcd(self) -> bool {
         matches!(self, Self::Unit | Self::Pod | Self::Compose | Self::Script | Self::Provisioning)
     }
@@ -107,7 +107,7 @@ pub(super) fn starts_with_flag(text: &str) -> bool {
     name.and_then(|name| Flag::named(name.split(['=', ' ']).next()?)).is_some()
 }
 
-/// As Debian's `DAEMON_ARGS` does.
+/// Tells whether a line assigns flags to a variable, as with Debian's `DAEMON_ARGS`.
 fn assigns_flags(line: &str) -> bool {
     let assignment = line.trim_start_matches("export ").split_once('=');
     assignment.is_some_and(|(name, value)| name == "DAEMON_ARGS" || (is_name(name) && starts_with_flag(value)))

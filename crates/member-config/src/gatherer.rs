@@ -16,7 +16,7 @@ pub struct Gatherer<'a> {
     pub launch: &'a mut Launch,
     pub release: EtcdRelease,
     pub(super) given: BTreeMap<&'static str, Setting>,
-    /// Names that etcd does not know. They are checked once all that it does know are in.
+    /// These are names that etcd does not know. They are checked once all that it does know are in.
     pub(super) strays: Vec<(String, Word, Origin)>,
 }
 

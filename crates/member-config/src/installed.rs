@@ -18,7 +18,7 @@ const USUAL_NAMES: [&str; 3] = ["etcd.service", "etcd-member.service", "etcd.yam
 
 pub struct Installed {
     pub files: Vec<PathBuf>,
-    /// Units that are not enabled, where something else does start etcd. Installing a package for etcdctl leaves one.
+    /// These are units that are not enabled, where something else does start etcd. Installing a package for etcdctl leaves one.
     pub unused: Vec<PathBuf>,
     pub static_pod_directory: PathBuf,
 }

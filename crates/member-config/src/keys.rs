@@ -13,7 +13,7 @@ pub const DISCOVERY_LOGIN: &str = "discovery-config.client.auth";
 
 pub const TOP_SECTIONS: [&str; 4] = [CLIENT, PEER, SOCKET, DISCOVERY];
 
-/// The section, the key, and the flag.
+/// Each row has the section, the key, and the flag.
 const KEYS: &[(&str, &str, &str)] = &[
     ("", "experimental-snapshot-catch-up-entries", "experimental-snapshot-catchup-entries"),
     (CLIENT, "cert-file", "cert-file"),
@@ -51,7 +51,7 @@ const KEYS: &[(&str, &str, &str)] = &[
     (DISCOVERY_LOGIN, "password", "discovery-password"),
 ];
 
-/// Keys that etcd reads and that no flag stands for.
+/// These are keys that etcd reads and that no flag stands for.
 const WITHOUT_FLAG: [(&str, &str); 4] = [
     (DISCOVERY_CLIENT, "max-request-bytes"),
     (DISCOVERY_CLIENT, "max-recv-bytes"),
@@ -59,7 +59,7 @@ const WITHOUT_FLAG: [(&str, &str); 4] = [
     (DISCOVERY_LOGIN, "token"),
 ];
 
-/// Where the file has a flag, such as `peer-transport-security.cert-file`.
+/// Returns where the file has a flag, such as `peer-transport-security.cert-file`.
 pub fn key_of(flag: &str) -> String {
     match KEYS.iter().find(|(.., name)| *name == flag) {
         None => flag.to_owned(),
@@ -68,12 +68,12 @@ pub fn key_of(flag: &str) -> String {
     }
 }
 
-/// The name of the flag that a key sets in some release. The top level is the empty section.
+/// Returns the name of the flag that a key sets in some release. The top level is the empty section.
 pub fn flag_name(section: &str, key: &str) -> Option<&'static str> {
     KEYS.iter().find(|row| (row.0, row.1) == (section, key)).map(|row| row.2)
 }
 
-/// The keys of a section and of those inside it, each with its flag's name.
+/// Returns the keys of a section and of those inside it, each with its flag's name.
 pub fn keys_under(section: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     KEYS.iter().filter(move |row| row.0.starts_with(section)).map(|row| (row.1, row.2))
 }
@@ -86,7 +86,7 @@ pub fn has_no_flag(section: &str, key: &str) -> bool {
     WITHOUT_FLAG.contains(&(section, key))
 }
 
-/// Whether the file can set a flag that the release has.
+/// Tells whether the file can set a flag that the release has.
 pub fn has_key(flag: &Flag, release: EtcdRelease) -> bool {
     match flag.name {
         "client-crl-file" | "peer-crl-file" | "raft-read-timeout" | "raft-write-timeout" | "config-file" => false,

@@ -11,9 +11,9 @@ use super::form::starts_with_flag;
 use super::unit_syntax::split_value;
 use super::{EtcdRelease, Form};
 
-/// Programs that start each other: a unit's shell, a script, a container, its shell, and etcd.
+/// This many programs may start each other, such as a unit's shell, a script, a container, its shell, and etcd.
 const MAX_DEPTH: usize = 8;
-/// Bytes that following a file's scripts may copy. Loops and functions would otherwise have no end.
+/// Following a file's scripts may copy this many bytes. Loops and functions would otherwise have no end.
 const MAX_WORK: usize = 32 << 20;
 
 /// One reason is enough to leave the settings open.
@@ -32,19 +32,19 @@ pub struct Launch {
     pub form: Form,
     pub home: Location,
     pub variables: BTreeMap<String, Word>,
-    /// A shell's own variables, which etcd does not get.
+    /// These are a shell's own variables, which etcd does not get.
     pub unexported: BTreeMap<String, Word>,
-    /// Without the program.
+    /// The program's own name is not among them.
     pub arguments: Vec<Word>,
-    /// Variables that the file itself expands, and that therefore need not be etcd's.
+    /// These are variables that the file itself expands, and that therefore need not be etcd's.
     pub referenced: HashSet<String>,
-    /// The sources that may give more settings, each with the reason why it was not read.
+    /// These are the sources that may give more settings, each with the reason why it was not read.
     pub unread: Vec<String>,
     pub findings: Vec<Finding>,
     pub execution: Execution,
-    /// From an image's tag, or the program's path.
+    /// This comes from an image's tag, or the program's path.
     pub release: Option<EtcdRelease>,
-    /// Whether the script that starts it goes on meanwhile.
+    /// This tells whether the script that starts it goes on meanwhile.
     pub is_detached: bool,
     pub(super) budget: Budget,
     pub(super) work: Rc<Budget>,
@@ -96,19 +96,19 @@ impl Launch {
         }
     }
 
-    /// For a start that cannot be followed to etcd.
+    /// Notes that the start cannot be followed to etcd.
     pub fn give_up(&mut self, reason: String) {
         self.unread.push(reason);
         self.execution.starter = Starter::Unknown;
     }
 
-    /// What a program that this one starts begins with. None past the limits.
+    /// Returns the launch of a program that this one starts, or None past the limits.
     pub fn child(&self) -> Option<Self> {
         let child = || Self { unexported: BTreeMap::new(), depth: self.depth + 1, ..self.clone() };
         (self.depth < MAX_DEPTH && self.afford(self.weight())).then(child)
     }
 
-    /// Roughly the bytes that a copy takes.
+    /// Returns roughly the bytes that a copy takes.
     pub fn weight(&self) -> usize {
         let variables =
             self.variables.iter().chain(&self.unexported).map(|(name, value)| name.len() + value.text.len());

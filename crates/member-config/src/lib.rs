@@ -82,38 +82,38 @@ pub struct ReadOptions {
     pub release: Option<EtcdRelease>,
 }
 
-/// What a list of files gives.
+/// This is what a list of files gives.
 pub struct Reading {
     /// They are in the order of their files.
     pub members: Vec<MemberConfig>,
-    /// Why the other files gave no member.
+    /// This says why the other files gave no member.
     pub refused: Vec<Finding>,
 }
 
-/// One etcd process, as its files describe it.
+/// This is one etcd process, as its files describe it.
 #[derive(Clone, Debug)]
 pub struct MemberConfig {
-    /// The file that was named.
+    /// This is the file that was named.
     pub path: PathBuf,
     pub form: Form,
-    /// The file, or the service or container in it.
+    /// This is the file, or the service or container in it.
     pub home: Location,
-    /// What etcd really gets.
+    /// This is what etcd really gets.
     pub effective: Settings,
-    /// Whether the files as they stand start no etcd, or give it a command line that it refuses.
+    /// This tells whether the files as they stand start no etcd, or give it a command line that it refuses.
     pub is_never_started: bool,
-    /// What it would get with the dropped, mangled and misspelt lines fixed.
+    /// This is what it would get with the dropped, mangled and misspelt lines fixed.
     pub intended: Settings,
-    /// What went wrong between the files and the settings, causes first.
+    /// This is what went wrong between the files and the settings, causes first.
     pub findings: Vec<Finding>,
-    /// The sources that may give more settings, each with the reason why it was not read.
+    /// These are the sources that may give more settings, each with the reason why it was not read.
     pub unread: Vec<String>,
     pub execution: Execution,
-    /// `ETCDCTL_ENDPOINTS`, which etcd ignores and its operators use.
+    /// This is `ETCDCTL_ENDPOINTS`, which etcd ignores and its operators use.
     pub etcdctl_endpoints: Option<Word>,
-    /// `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, in either case, as etcd's process gets them.
+    /// This is `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, in either case, as etcd's process gets them.
     pub proxy_variables: Vec<(String, Word)>,
-    /// The same files as each supported release reads them. It is empty where the release is known, or cannot be learned.
+    /// These are the same files as each supported release reads them. It is empty where the release is known, or cannot be learned.
     by_release: Vec<MemberConfig>,
 }
 
@@ -134,18 +134,18 @@ impl MemberConfig {
         crate::program_name::image_version(&self.execution.image.as_ref()?.value)
     }
 
-    /// The member's name, or else its place.
+    /// Returns the member's name, or else its place.
     pub fn label(&self) -> String {
         self.intended.get("name").and(self.intended.name()).map_or_else(|| self.home.to_string(), |name| shown(&name))
     }
 
-    /// Where the file or directory of a setting is on this machine, through any mount and `--rootfs`.
+    /// Returns where the file or directory of a setting is on this machine, through any mount and `--rootfs`.
     pub fn host_path(&self, flag: &str, host: &dyn Host) -> Option<Located<PathBuf>> {
         let path = self.intended.text(flag).filter(|path| !path.is_empty())?;
         Some(Located::new(self.execution.storage(&path).on_disk(host)?, self.intended.place(flag)))
     }
 
-    /// The certificate and CA files that are set and on this machine's disk, each with its flag.
+    /// Returns the certificate and CA files that are set and on this machine's disk, each with its flag.
     pub fn certificate_files(&self, host: &dyn Host) -> Vec<(&'static str, Located<PathBuf>)> {
         let flags = Side::BOTH
             .map(Side::flags)
@@ -176,7 +176,7 @@ self.intended.is_complete = false;
             .chain(variables.map(|value| &mut value.location))
     }
 
-    /// The directory of the member's file.
+    /// Returns the directory of the member's file.
     pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }

@@ -8,7 +8,7 @@ use super::assignments::{Word, is_invisible, unquoted};
 use super::catalog::{Flag, ValueKind};
 use super::effective::Origin;
 
-/// The first fault, and the value without it: shorter, or unknown.
+/// Returns the first fault, and the value without it, which is shorter or unknown.
 pub fn detect(flag: &Flag, value: &Word, origin: Origin, form: Form) -> Option<(Finding, Word)> {
     if !value.is_known || flag.kind == ValueKind::Secret {
         return None;

@@ -5,7 +5,7 @@ use report::codes::member;
 
 use super::{Settings, Side};
 
-/// For a file that a unit adds flags to. A whole group of settings is seldom forgotten, and often kept in the unit.
+/// Notes a file that a unit seems to add flags to. A whole group of settings is seldom forgotten, and often kept in the unit.
 pub fn missing_group(settings: &Settings) -> Option<Finding> {
     let lacks_tls = |side: &Side| {
         let flags = side.flags();

@@ -14,7 +14,7 @@ use super::launch::{Launch, View};
 use crate::program_name::{is_etcd};
 use super::{Form, container};
 
-/// One launch for each etcd container of a Pod, or of a workload's Pod template.
+/// Returns one launch for each etcd container of a Pod, or of a workload's Pod template.
 pub fn read(object: &Node, view: View, files: Files) -> Result<Vec<Launch>, Finding> {
     let Some(spec) = object.at("spec.template.spec").or_else(|| object.get("spec")) else { return Ok(Vec::new()) };
     let may_run_etcd = |container: &&Node| {

@@ -51,7 +51,7 @@ pub(crate) fn quote(value: &str) -> String {
     quoted + "\""
 }
 
-/// The variable and its value, if a line is one assignment that systemd and a shell read alike.
+/// Returns the variable and its value, if a line is one assignment that systemd and a shell read alike.
 pub fn assignment_for_both(line: &str) -> Option<(String, String)> {
     let source = Source::new("", line);
     let files = Files { documents: None, referrer: "".as_ref() };

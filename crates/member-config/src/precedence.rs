@@ -16,7 +16,7 @@ use super::{EtcdRelease, Form, config_file};
 use crate::gatherer::Gatherer;
 use crate::unknown_settings::{flag_name, may_be_new};
 
-/// Read by etcd outside its flags, or by a common image or installer, and close enough to a flag to look misspelt.
+/// These are close enough to a flag to look misspelt. etcd reads them outside its flags, or a common image or installer does.
 const FOREIGN: [&str; 4] = ["ETCD_UNSUPPORTED_ARCH", "ETCD_CONF_FILE", "ETCD_CA_CERT_FILE", "ETCD_VERSION"];
 
 pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, documents: &Documents) -> Settings {
@@ -54,7 +54,7 @@ pub fn resolve(launch: &mut Launch, release: EtcdRelease, document: &Document, d
 }
 
 impl Gatherer<'_> {
-    /// As Go's `flag` package does, but going on after a fault.
+    /// Reads the arguments as Go's `flag` package does, but continues after a fault.
     fn take_arguments(&mut self) {
         let mut arguments = std::mem::take(&mut self.launch.arguments).into_iter().peekable();
         while let Some(word) = arguments.next() {

@@ -17,7 +17,7 @@ const OPTIONS: [(&str, &str); 11] = [
     ("WorkingDir", "--workdir"),
 ];
 
-/// None without an image.
+/// Returns None without an image.
 pub fn command(lines: &[Line]) -> Option<Vec<Word>> {
     let of = |key: &'static str| lines.iter().filter(move |line| line.key() == key);
     let image = of("Image").next_back()?;

@@ -18,7 +18,7 @@ use super::{EtcdRelease, Form, MemberConfig, ReadOptions, compose, pod, shell, u
 use crate::unit_search::units;
 use crate::Reading;
 
-/// The members in a text of a given form. No file is read.
+/// Returns the members in a text of a given form. No file is read.
 pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
     let context = Context::in_memory(host::Memory::default(), jiff::Timestamp::UNIX_EPOCH);
     let context = Context { depth: Depth::ConfigOnly, ..context };
@@ -26,8 +26,7 @@ pub fn read_text(text: &str, form: Form) -> Result<Vec<MemberConfig>, Finding> {
     Reader::new(ReadOptions::default(), &context).members_in(&document, form, &Documents::new(&context, &[]))
 }
 
-/// Reads the members in some files. A file that is part of another's
-/// settings, such as a unit's environment file, is no member of its own.
+/// Reads the members in some files. A file that is part of another's settings, such as a unit's environment file, is no member of its own.
 pub fn read_all(paths: &[PathBuf], options: ReadOptions, context: &Context) -> Reading {
     Reader::new(options, context).read(paths, context)
 }
@@ -36,9 +35,9 @@ pub fn read_all(paths: &[PathBuf], options: ReadOptions, context: &Context) -> R
 pub(super) struct Reader {
     options: ReadOptions,
     may_learn_release: bool,
-    /// Whether the files are those that another one holds or writes.
+    /// This tells whether the files are those that another one holds or writes.
     is_inner: bool,
-    /// The release that the outer file installs.
+    /// This is the release that the outer file installs.
     installed: Option<EtcdRelease>,
 }
 
@@ -177,7 +176,7 @@ let assembler = Assembler {
     }
 }
 
-/// The processes that a file starts, and the files that it holds or writes.
+/// Returns the processes that a file starts, and the files that it holds or writes.
 fn launches(
     document: &Document,
     form: Form,

@@ -26,12 +26,12 @@ impl EtcdRelease {
     pub const V3_6: Self = Self { major: 3, minor: 6 };
     pub const V3_7: Self = Self { major: 3, minor: 7 };
 
-    /// The releases whose settings are known, the most widely used first.
+    /// These are the releases whose settings are known, the most widely used first.
  pub const SUPPORTED: [Self; 4] = [Self::V3_5, Self::V3_6, Self::V3_4, Self::V3_7];
-/// The other releases, the likeliest first.
+/// These are the other releases, the likeliest first.
     pub const NEIGHBOURS: [Self; 5] = [Self::V3_6, Self::V3_4, Self::V3_7, Self::V3_3, ends::V2_3];
 
-    /// Those whose source the tables were made from.
+    /// The tables were made from the source of these releases.
     const KNOWN: RangeInclusive<Self> = Self::V3_4..=Self::V3_7;
 
     /// Never fails. Report [`Self::note`] with it.
@@ -39,7 +39,7 @@ impl EtcdRelease {
         Self { major: version.major, minor: version.minor }
     }
 
-    /// That of the version at the start of a text, such as `v3.5.9-linux-amd64`.
+    /// Returns the release of the version at the start of a text, such as `v3.5.9-linux-amd64`.
     pub fn leading(text: &str) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
         let version =
@@ -47,7 +47,7 @@ impl EtcdRelease {
         Some(Self::of(version)).filter(|release| (2..10).contains(&release.major))
     }
 
-    /// The one release that a path or a script names outside its comments, as in `etcd-v3.5.9` or `ETCD_VER=v3.5.9`.
+    /// Returns the one release that a path or a script names outside its comments, as in `etcd-v3.5.9` or `ETCD_VER=v3.5.9`.
     pub fn named_in(text: &str) -> Option<Self> {
         const BEFORE: [&str; 5] = ["etcd-", "etcd_v", "etcd_ver=", "etcd_version=", "etcd/releases/download/"];
         let text = text.to_ascii_lowercase().replace(['"', '\''], "");
@@ -61,12 +61,12 @@ impl EtcdRelease {
         self.clamp(*Self::KNOWN.start(), *Self::KNOWN.end())
     }
 
-    /// Whether it may have settings that the tables lack.
+    /// Tells whether it may have settings that the tables lack.
     pub fn is_newer_than_known(self) -> bool {
         self > self.nearest_known()
     }
 
-    /// For a release outside the tables.
+    /// Returns a note if the release is outside the tables.
     pub fn note(self) -> Option<Finding> {
         let nearest = self.nearest_known();
         let (side, fix) = if self.is_newer_than_known() { ("newer", "read its release notes, or use a newer kubeadm-etcd") } else { ("older", "upgrade etcd, one minor release at a time") };
@@ -76,7 +76,7 @@ impl EtcdRelease {
     }
 }
 
-/// The releases as the tables write them.
+/// These are the releases as the tables write them.
 pub(super) mod ends {
     use super::EtcdRelease;
 

@@ -5,20 +5,20 @@ use std::fmt;
 
 
 
-/// The two ports of a member.
+/// These are the two ports of a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Client,
     Peer,
 }
 
-/// The settings that each side has under its own names.
+/// These are the settings that each side has under its own names.
 pub struct SideFlags {
     pub listen: &'static str,
     pub advertise: &'static str,
     pub certificate: &'static str,
     pub key: &'static str,
-    /// The pair for outgoing calls, where it is not the serving one.
+    /// This is the pair for outgoing calls, where it is not the serving one.
     pub caller_certificate: &'static str,
     pub caller_key: &'static str,
     pub ca: &'static str,

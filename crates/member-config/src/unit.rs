@@ -22,7 +22,7 @@ const NO_UNIT: &str = "the unit that this drop-in belongs to was not found";
 const KEYS: [&str; 7] =
     ["ExecStart", "Environment", "EnvironmentFile", "User", "Group", "SupplementaryGroups", "WorkingDirectory"];
 
-/// What systemd puts into every service's environment, or into that of one which asks.
+/// This is what systemd puts into every service's environment, or into that of one which asks.
 const PROVIDED: [&str; 10] = [
     "STATE_DIRECTORY",
     "RUNTIME_DIRECTORY",
@@ -94,7 +94,7 @@ let mut container = Vec::new();
     run(launch, &command, Files::beside(tree.path(), documents))
 }
 
-/// For a copy under another name: it has no command or clears the unit's, and nothing that only a unit has.
+/// Recognises a drop-in under another name: it has no command or clears the unit's, and has nothing that only a unit has.
 fn has_shape_of_drop_in(document: &Document, launch: &Launch) -> bool {
     let first_command = launch.execution.service.iter().find(|(key, _)| key == "ExecStart");
     let is_whole = ["[Install]", "[Container]"].iter().any(|section| document.text.source.text().contains(section));
@@ -211,7 +211,7 @@ let written = line.key();
     }
 }
 
-/// Whether a key that is near one of ours is that one, and not another of systemd's such as `ExecStop`.
+/// Tells whether a key that is near one of ours is that one, and not another of systemd's such as `ExecStop`.
 fn is_meant(written: &str, key: &str) -> bool {
     strsim::osa_distance(&written.trim_matches(is_invisible).to_lowercase(), &key.to_lowercase()) <= 1
 }

@@ -7,17 +7,17 @@ use report::{Location, Source};
 
 use super::assignments::Word;
 
-/// A line with its continuations joined.
+/// This is a line with its continuations joined.
 #[derive(Clone, Debug)]
 pub struct Line {
     pub section: String,
     pub text: String,
-    /// For each physical line, its offset in `text` and in the file.
+    /// Each physical line has its offset in `text` and in the file here.
     pieces: Vec<(usize, usize)>,
     location: Location,
 }
 
-/// Without comments, blank lines and section headers.
+/// Returns the lines, without comments, blank lines and section headers.
 pub fn parse_unit(source: &Arc<Source>) -> Vec<Line> {
     let text = source.text();
     let mut lines = Vec::new();
@@ -70,7 +70,7 @@ impl Line {
         self.text.split_once('=').map_or("", |(_, value)| value.trim_ascii())
     }
 
-    /// The value's words, up to the first that systemd cannot read.
+    /// Returns the value's words, up to the first that systemd cannot read.
     pub fn value_words(&self) -> Words {
         self.words_from(self.text.find('=').map_or(self.text.len(), |at| at + 1))
     }
@@ -91,13 +91,13 @@ impl Line {
 #[derive(Debug, Default)]
 pub struct Words {
     pub words: Vec<Word>,
-    /// The index of the first word with an escape that systemd does not know. Commands keep those as written.
+    /// This is the index of the first word with an escape that systemd does not know. Commands keep those as written.
     pub first_odd_escape: Option<usize>,
-    /// The word whose quote is never closed.
+    /// This is the word whose quote is never closed.
     pub open_quote: Option<Location>,
 }
 
-/// The words of a variable's value.
+/// Returns the words of a variable's value.
 pub fn split_value(value: &Word) -> Vec<Word> {
     let words = split_words(&value.text, &|span| value.location.narrow(&value.text[span])).words;
     words.into_iter().map(|word| Word { location: word.location, ..value.with_text(word.text) }).collect()
@@ -142,7 +142,7 @@ let mut quote = None;
     found
 }
 
-/// The character that the text after a backslash stands for, and that text's length.
+/// Returns the character that the text after a backslash stands for, and that text's length.
 fn unescape(text: &str) -> Option<(char, usize)> {
     let coded = |digits: Range<usize>, base| {
         let code = u32::from_str_radix(text.get(digits.clone())?, base).ok().filter(|code| *code != 0)?;

@@ -12,10 +12,10 @@ use super::documents::{Document, Documents};
 pub struct UnitTree {
     /// The unit, then its drop-ins in the order that they apply.
     pub parts: Vec<Document>,
-    /// False if there are only drop-ins.
+    /// This is false if there are only drop-ins.
     pub has_unit: bool,
     path: PathBuf,
-    /// Known if the unit is installed.
+    /// This is known if the unit is installed.
     host_name: Option<String>,
     is_installed: bool,
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use net::{Endpoint, EndpointError};
 
-/// One member of `initial-cluster`.
+/// This is one member of `initial-cluster`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Peer {
     pub name: String,
@@ -14,7 +14,7 @@ pub struct Peer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadUrl {
     pub text: String,
-    /// Continues a sentence that starts with the text.
+    /// This continues a sentence that starts with the text.
     pub problem: String,
 }
 
@@ -26,7 +26,7 @@ pub fn parse_urls(text: &str) -> Result<Vec<Endpoint>, BadUrl> {
     text.split(',').filter_map(|url| parse_url(url).transpose()).collect()
 }
 
-/// In the order of first mention. As in etcd, a space next to a name is part of it.
+/// Returns the peers in the order of first mention. As in etcd, a space next to a name is part of it.
 pub fn parse_cluster(text: &str) -> Result<Vec<Peer>, BadUrl> {
     let mut peers = Vec::<Peer>::new();
 let mut index = HashMap::new();

@@ -4,7 +4,7 @@
 
 
 
-/// As Go does.
+/// Reads a boolean as Go does.
 pub fn parse_bool(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
@@ -13,7 +13,7 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-/// As Go's flags do: a prefix gives the base.
+/// Reads a number as Go's flags do, where a prefix gives the base.
 pub fn parse_number(text: &str) -> Option<i128> {
     let digits = text.strip_prefix('-').unwrap_or(text).to_ascii_lowercase().replace('_', "");
     let prefixed = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)].into_iter().find_map(|(prefix, base)| {

@@ -22,9 +22,9 @@ use crate::Reading;
 pub struct WrittenFile {
     pub path: PathBuf,
     pub text: Excerpt,
-    /// False if it may get more lines than these.
+    /// This is false if it may get more lines than these.
     pub is_whole: bool,
-    /// Whether the script goes on to change it.
+    /// This tells whether the script goes on to change it.
     pub is_edited: bool,
 }
 
@@ -33,14 +33,14 @@ impl WrittenFile {
         Self { path, text, is_whole: true, is_edited: false }
     }
 
-    /// With each line blanked that is nothing but an unknown value.
+    /// Returns the text, with each line blanked that is nothing but an unknown value.
     fn known_text(&self) -> String {
         let blanked = |line: &str| if Word::is_placeholder(line.trim()) { " ".repeat(line.len() - 1) + "\n" } else { line.to_owned() };
         self.text.text().split_inclusive('\n').map(blanked).collect()
     }
 }
 
-/// The units and files in a document of Butane, Ignition or cloud-init, or in a ConfigMap.
+/// Returns the units and files in a document of Butane, Ignition or cloud-init, or in a ConfigMap.
 pub fn held_by(top: &Node) -> Vec<WrittenFile> {
     // CoreOS's cloud-init fills these in.
     let fill_in = |line: &str| {

@@ -24,7 +24,7 @@ impl fmt::Display for Scheme {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum UrlHost {
     Ip(IpAddr),
-    /// In lower case.
+    /// The name is in lower case.
     Name(String),
 }
 
@@ -36,12 +36,12 @@ impl UrlHost {
         }
     }
 
-    /// `0.0.0.0` or `::`.
+    /// Tells whether it is `0.0.0.0` or `::`.
     pub fn is_unspecified(&self) -> bool {
         matches!(self, Self::Ip(address) if address.is_unspecified())
     }
 
-    /// The SAN that a certificate needs for this host.
+    /// Returns the SAN that a certificate needs for this host.
     pub fn san(&self) -> San {
         match self {
             Self::Ip(address) => San::Ip(address.to_canonical()),
@@ -74,7 +74,7 @@ impl FromStr for UrlHost {
     }
 }
 
-/// Without brackets.
+/// An IPv6 address is shown without brackets.
 impl fmt::Display for UrlHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -88,7 +88,7 @@ impl fmt::Display for UrlHost {
 pub struct Endpoint {
     pub scheme: Scheme,
     pub host: UrlHost,
-    /// None if the URL gives none.
+    /// This is None if the URL gives none.
     pub port: Option<u16>,
 }
 
@@ -137,7 +137,7 @@ impl Endpoint {
         Self { port: Some(port), ..self.clone() }
     }
 
-    /// `host:port`.
+    /// Returns `host:port`.
     pub fn authority(&self) -> String {
         let host = match &self.host {
             UrlHost::Ip(IpAddr::V6(address)) => format!("[{address}]"),
@@ -146,18 +146,18 @@ impl Endpoint {
         self.port.map_or(host.clone(), |port| format!("{host}:{port}"))
     }
 
-    /// Whether a URL that etcd reports has this host and port, whatever its scheme.
+    /// Tells whether a URL that etcd reports has this host and port, whatever its scheme.
     pub fn is_address_of(&self, url: &str) -> bool {
         url.parse::<Self>().is_ok_and(|other| (&other.host, other.port) == (&self.host, self.port))
     }
 }
 
-/// The one to call of a port's URLs: loopback last, and https before http.
+/// Returns the best of a port's URLs to call: loopback last, and https before http.
 pub fn best_url(urls: impl IntoIterator<Item = Endpoint>) -> Option<Endpoint> {
     urls.into_iter().min_by_key(|url| (url.host.is_unspecified(), url.host.is_loopback(), url.scheme == Scheme::Http))
 }
 
-/// Allows one slash after the port.
+/// One slash may follow the port.
 impl FromStr for Endpoint {
     type Err = EndpointError;
 

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 
 use super::{Endpoint, Scheme, UrlHost};
 
-/// The proxy that a Go program in this environment would use.
+/// Returns the proxy that a Go program in this environment would use.
 pub fn for_address(host: &UrlHost, port: u16) -> Option<String> {
     let variable = |name: &str| {
         [name.to_owned(), name.to_lowercase()]
@@ -14,13 +14,13 @@ pub fn for_address(host: &UrlHost, port: u16) -> Option<String> {
     in_environment(variable, host, port)
 }
 
-/// Those of our variables that kubeadm would copy into a manifest.
+/// Returns the variables of our environment that kubeadm would copy into a manifest.
 pub fn variables() -> Vec<(String, String)> {
     let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     all.filter(|(name, value)| name.to_lowercase().ends_with("_proxy") && !value.is_empty()).collect()
 }
 
-/// The same for any environment. `variable` is given each name in capitals.
+/// Returns the proxy for any environment. `variable` is given each name in capitals.
 pub fn in_environment(variable: impl Fn(&str) -> Option<String>, host: &UrlHost, port: u16) -> Option<String> {
     if is_exempt(host, port, variable("NO_PROXY").as_deref().unwrap_or("")) { return None; }
 let proxy = variable("HTTPS_PROXY")?;
@@ -28,7 +28,7 @@ let proxy = variable("HTTPS_PROXY")?;
 }
 
 impl Endpoint {
-    /// The variable that, if it is set, sends a plain HTTP client's call through a proxy. gRPC goes by `HTTPS_PROXY` alone.
+    /// Returns the variable that, if it is set, sends a plain HTTP client's call through a proxy. gRPC goes by `HTTPS_PROXY` alone.
     pub fn proxy_variable(&self, no_proxy: &str) -> Option<&'static str> {
         let name = if self.scheme == Scheme::Https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
         (!is_exempt(&self.host, self.dial_port(), no_proxy)).then_some(name)

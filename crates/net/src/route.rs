@@ -6,8 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use if_addrs::Interface;
 
-/// For each default route, in the kernel's order, the first global unicast address of its interface, or else of the
-/// loopback interface. That need not be the address that the kernel would call others from.
+/// Returns an address for each default route, in the kernel's order: the first global unicast address of its interface, or else of the loopback interface. That need not be the address that the kernel would call others from.
 pub fn default_route_addresses() -> io::Result<Vec<IpAddr>> {
 let interfaces = if_addrs::get_if_addrs()?;
     let mut addresses = Vec::new();
@@ -40,7 +39,7 @@ fn interface_if_default(route: &str, is_ipv6: bool) -> Option<&str> {
     }
 }
 
-/// As in Go, where private addresses count.
+/// Decides as Go does, where private addresses count.
 pub fn is_global_unicast(address: IpAddr) -> bool {
     let is_confined = match address.to_canonical() {
         IpAddr::V4(address) => address.is_link_local() || address.is_broadcast(),
@@ -49,7 +48,7 @@ pub fn is_global_unicast(address: IpAddr) -> bool {
     !(is_confined || address.is_unspecified() || address.is_loopback() || address.is_multicast())
 }
 
-/// Another machine's addresses and routes, as the files of its `/proc/net` give them.
+/// These are another machine's addresses and routes, as the files of its `/proc/net` give them.
 pub struct KernelTables {
     fib_trie: String,
     route: String,

@@ -22,16 +22,16 @@ pub struct PeerCall {
 pub struct MemberState {
     pub name: String,
     pub credentials: Rc<Credentials>,
-    /// None where that port was not asked.
+    /// This is None where that port was not asked.
     pub client: Option<Probe>,
     pub peer: Option<PeerCall>,
-    /// The ID under which the cluster lists it, if no target led to it and it was looked for by that list.
+    /// This is the ID under which the cluster lists it, if no target led to it and it was looked for by that list.
     pub sought: Option<u64>,
-    /// One for each round of the second look, which is taken only if the first answers do not fit together.
+    /// There is one for each round of the second look, which is taken only if the first answers do not fit together.
     pub views: Vec<View>,
-    /// Only in a deep comparison.
+    /// This is set only in a deep comparison.
     pub hash: Option<Result<DataHash, CallError>>,
-    /// Only for the leader: the members that it counts as connected, and has not heard from while we waited.
+    /// For the leader, these are the members that it counts as connected, and has not heard from while we waited.
     pub unheard: Vec<u64>,
     /// It belongs to another cluster than most members do.
     pub is_foreign: bool,
@@ -39,9 +39,9 @@ pub struct MemberState {
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
-    /// In the order of their targets, then those that were sought.
+    /// They are in the order of their targets. Those that were sought come last.
     pub members: Vec<MemberState>,
-    /// The cluster's own list, from the leader if it answered. Empty if nobody did.
+    /// This is the cluster's own list, from the leader if it answered. This is empty if nobody did.
     pub list: Vec<Member>,
 }
 
@@ -58,12 +58,12 @@ impl MemberState {
         Some(&self.client.as_ref()?.endpoint)
     }
 
-    /// Why the client port was of no use, if it was asked.
+    /// Returns why the client port was of no use, if it was asked.
     pub fn fault(&self) -> Option<&Fault> {
         self.client.as_ref()?.outcome.as_ref().err()
     }
 
-    /// None where that port was not asked.
+    /// Returns None where that port was not asked.
     pub fn handshake(&self, side: Side) -> Option<&Handshake> {
         if side == Side::Peer { Some(&self.peer.as_ref()?.handshake) } else { Some(&self.client.as_ref()?.handshake) }
     }
@@ -76,7 +76,7 @@ impl MemberState {
         self.version().map(EtcdRelease::of)
     }
 
-    /// The one that the members have agreed on, which is the oldest among them.
+    /// Returns the release that the members have agreed on, which is the oldest among them.
     pub fn cluster_release(&self) -> Option<EtcdRelease> {
         self.answer()?.version_page.as_ref().ok()?.cluster_version().map(EtcdRelease::of)
     }
@@ -89,7 +89,7 @@ impl MemberState {
         self.hash.as_ref()?.as_ref().ok().copied()
     }
 
-    /// Its own entry in its own list.
+    /// Returns its own entry in its own list.
     pub fn own_entry(&self) -> Option<&Member> {
         self.stored_list().iter().find(|listed| Some(listed.id) == self.id())
     }
@@ -108,7 +108,7 @@ impl MemberState {
             .or_else(|| self.peer_view()?.cluster_id)
     }
 
-    /// The cluster as this member has stored it. The peer port tells even while the client port waits for a quorum.
+    /// Returns the cluster as this member has stored it. The peer port tells even while the client port waits for a quorum.
     pub fn stored_list(&self) -> &[Member] {
         match self.client.as_ref().map(|probe| &probe.outcome) {
             Some(Ok(Answer { members, .. }) | Err(Fault::PeerPort(PeerView { members, .. })))
@@ -135,7 +135,7 @@ impl MemberState {
             && !self.is_foreign
     }
 
-    /// Whether it answers, and etcd's auth hides the cluster from us.
+    /// Tells whether it answers, and etcd's auth hides the cluster from us.
     pub fn is_withheld(&self) -> bool {
         let is_hidden = |answer: &Answer| answer.status.is_none() || answer.members.is_empty();
         self.answer().is_some_and(|answer| matches!(answer.read, Read::Denied(_)) && is_hidden(answer))
@@ -173,7 +173,7 @@ impl ClusterState {
         Self { list: best.map_or(Vec::new(), |(_, answer)| answer.members.clone()), members }
     }
 
-    /// The members that answered, by cluster ID. [`Self::inconsistency`] tells whether those of one ID are one cluster.
+    /// Returns the members that answered, by cluster ID. [`Self::inconsistency`] tells whether those of one ID are one cluster.
     pub fn clusters(&self) -> BTreeMap<u64, Vec<&MemberState>> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
         for (id, member) in self.members.iter().filter_map(|member| Some((member.cluster_id()?, member))) {
@@ -182,13 +182,13 @@ impl ClusterState {
         clusters
     }
 
-    /// The cluster's list, or without an answer on any client port, the one that a peer port tells.
+    /// Returns the cluster's list, or without an answer on any client port, the one that a peer port tells.
     pub fn stored_list(&self) -> &[Member] {
         let lists = self.members.iter().filter(|member| !member.is_foreign).map(MemberState::stored_list);
         std::iter::once(self.list.as_slice()).chain(lists).find(|list| !list.is_empty()).unwrap_or(&[])
     }
 
-    /// Every member that is in any member's list.
+    /// Returns every member that is in any member's list.
     pub fn known_members(&self) -> Vec<Member> {
         let mut seen = HashSet::new();
         self.members
@@ -219,12 +219,12 @@ impl ClusterState {
         self.healthy().find(|member| member.is_leader())
     }
 
-    /// Whom to send a change to. The leader may be a member that was not asked.
+    /// Returns a member to send a change to. The leader may be a member that was not asked.
     pub fn healthy_member(&self) -> Option<&MemberState> {
         self.leader().or_else(|| self.healthy().next())
     }
 
-    /// The call that reached a listed member, or else the one that should have.
+    /// Returns the call that reached a listed member, or else the one that should have.
     pub fn call_to(&self, listed: &Member) -> Option<&MemberState> {
         let has_failed = |asked: &&MemberState| {
             let is_own = |url: Endpoint| Some(&url) == asked.endpoint() && leads_to(&url, listed);
@@ -234,8 +234,7 @@ impl ClusterState {
         answered.or_else(|| self.members.iter().find(has_failed))
     }
 
-    /// Whether a listed member talks Raft with those that answered, whether or not this machine reaches it. None if
-    /// they show no metrics.
+    /// Tells whether a listed member talks Raft with those that answered, whether or not this machine reaches it. Returns None if they show no metrics.
     pub fn is_connected(&self, listed: &Member) -> Option<bool> {
         if self.members.iter().any(|member| member.unheard.contains(&listed.id)) {
             return Some(false);
@@ -246,7 +245,7 @@ impl ClusterState {
         shown.map(|metrics| metrics.member_id == Some(listed.id) || metrics.peers.contains(&listed.id)).max()
     }
 
-    /// The endpoints that failed, and that no member advertises. Each may be any member under another name.
+    /// Returns the endpoints that failed, and that no member advertises. Each may be any member under another name.
     pub fn unmatched(&self) -> impl Iterator<Item = &MemberState> {
         let advertised: HashSet<_> = self.list.iter().flat_map(Member::client_endpoints).collect();
         self.members.iter().filter(move |asked| {
@@ -256,7 +255,7 @@ impl ClusterState {
         })
     }
 
-    /// Each once, with the ID of the member that raised it. Not every member can tell them.
+    /// Returns each alarm once. Not every member can tell them.
     pub fn alarms(&self) -> Vec<MemberAlarm> {
         let answers = self.members.iter().filter(|member| !member.is_foreign).filter_map(MemberState::answer);
         Vec::from_iter(answers.flat_map(|answer| &answer.alarms).copied().collect::<BTreeSet<_>>())
@@ -275,30 +274,30 @@ impl ClusterState {
     }
 }
 
-/// Whether a URL that a member advertises means that member on this machine too. Every host has its own loopback.
+/// Tells whether a URL that a member advertises means that member on this machine too. Every host has its own loopback.
 pub fn leads_to(url: &Endpoint, member: &Member) -> bool {
     let is_local = || member.peer_endpoints().all(|peer| peer.host.is_loopback());
     !url.host.is_unspecified() && (!url.host.is_loopback() || is_local())
 }
 
-/// What a member shows once it has applied all that was committed before it was asked.
+/// This is what a member shows once it has applied all that was committed before it was asked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
-    /// None where etcd's auth hides it.
+    /// This is None where etcd's auth hides it.
     pub revision: Option<i64>,
     pub standing: Standing,
 }
 
 
 
-/// The part of a view that writes do not change.
+/// This is the part of a view that writes do not change.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
     pub member_id: u64,
     pub members: Vec<Member>,
-    /// With its term.
+    /// The leader comes with its term.
     pub leader: Option<(u64, u64)>,
-    /// Only for a member whose ID answers at several endpoints.
+    /// This is set only for a member whose ID answers at several endpoints.
     pub process_start: Option<String>,
 }
 

@@ -23,7 +23,7 @@ const HASH_ATTEMPTS: usize = 4;
 /// A member hashes some hundred MiB a second, and may hold several GiB.
 const HASH_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What all members of one cluster agree on. Names and client URLs follow a moment later.
+/// Returns what all members of one cluster agree on. Names and client URLs follow a moment later.
 pub(super) fn membership(list: &[Member]) -> BTreeSet<(u64, BTreeSet<&String>)> {
     list.iter().map(|member| (member.id, member.peer_urls.iter().collect())).collect()
 }
@@ -76,8 +76,7 @@ let mut takes_current = false;
             if is_hopeless || (are_comparable && (values.len() == 1 || differed)) {
                 return;
             }
-            // An idle cluster may stand at the very revision of its last compaction. Asked for that one by number, a
-            // member refuses, or answers from a cache that a restart empties.
+            // An idle cluster may stand at the very revision of its last compaction. Asked for that one by number, a member refuses, or answers from a cache that a restart empties.
             differed = differed || are_comparable;
 takes_current = takes_current == are_comparable;
         }
@@ -88,7 +87,7 @@ fn is_about_revision(error: &CallError) -> bool {
     error.is(Refusal::Compacted) || error.is(Refusal::FutureRevision)
 }
 
-/// To each healthy member that still answers.
+/// Connects to each healthy member that still answers.
 async fn connect(state: &mut ClusterState, timeout: Duration) -> Vec<(&mut MemberState, Client)> {
     let calls = state.members.iter_mut().filter(|member| member.is_healthy()).map(|member| async move {
         let client = Client::connect(member.endpoint()?, &member.credentials, timeout).await.ok()?;
@@ -114,7 +113,7 @@ let list = list.ok()?;
     })
 }
 
-/// Seldom true of a healthy cluster, however busy.
+/// Tells whether the answers call for a second look. That is seldom true of a healthy cluster, however busy.
 pub(super) fn gives_doubt(healthy: &[&MemberState]) -> bool {
     let lists: HashSet<_> = healthy.iter().map(|member| membership(member.stored_list())).collect();
     let leaders: HashSet<_> = healthy.iter().filter_map(|member| Some(member.status()?.leader)).collect();

@@ -18,14 +18,14 @@ use report::{Findings, Located, Location};
 use super::external_etcd::ExternalEtcd;
 
 const MAX_RESOURCES: usize = 24;
-/// The values of so many resources are in memory together.
+/// The values of this many resources are in memory together.
 const AT_ONCE: usize = 2;
 
-/// All that is kept of a stored value.
+/// This is all that is kept of a stored value.
 pub struct StoredValue {
     pub sealing: Sealing,
     pub fit: Fit,
-    /// The key that fits best.
+    /// This is the key that fits best.
     pub key: Option<Location>,
 }
 
@@ -34,12 +34,12 @@ pub struct Sample {
     pub values: Vec<StoredValue>,
 }
 
-/// The flag, unless it is absent or empty.
+/// Returns the flag, unless it is absent or empty.
 pub fn flag(pod: &ApiServerPod) -> Option<&Located<String>> {
     pod.flag(FLAG).filter(|path| !path.value.is_empty())
 }
 
-/// The providers that the Pod's API server will have, or why they are not known.
+/// Returns the providers that the Pod's API server will have, or why they are not known.
 pub fn providers(pod: &ApiServerPod, context: &Context) -> Result<EncryptionConfig, Findings> {
     const CHECK: &str = "the encryption provider config";
     let Some(file) = flag(pod).map(|path| path.clone().map(PathBuf::from)) else { return Ok(Default::default()) };
@@ -67,7 +67,7 @@ pub fn providers(pod: &ApiServerPod, context: &Context) -> Result<EncryptionConf
     Ok(provider_config::parse(&text.source, reader)?)
 }
 
-/// An endpoint of the Pod's main etcd that let the API server's certificate read.
+/// Returns an endpoint of the Pod's main etcd that let the API server's certificate read.
 pub fn reader(facts: &ExternalEtcd) -> Option<(&Endpoint, &Credentials)> {
     let has_read = |probe: &&Probe| probe.outcome.as_ref().is_ok_and(|answer| matches!(answer.read, Read::Keys(_)));
     Some((&facts.live.as_ref()?.state.probes().find(has_read)?.endpoint, &facts.files.credentials))

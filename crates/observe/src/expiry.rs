@@ -13,10 +13,10 @@ use report::{Findings, Location};
 
 use super::node_certificates::NodeCertificate;
 
-/// How a certificate is renewed, which decides what is said about it.
+/// This says how a certificate is renewed, which decides what is said about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
-    /// With where its settings were read from.
+    /// It holds the place that its settings were read from.
     ControlPlane(Origin),
     Member,
     Endpoint,
@@ -24,7 +24,7 @@ pub enum Holder {
 
 pub struct Row {
     pub name: String,
-    /// A path or a URL.
+    /// This is a path or a URL.
     pub source: String,
     pub location: Location,
     pub holder: Holder,
@@ -34,7 +34,7 @@ pub struct Row {
 #[derive(Default)]
 pub struct Inventory {
     pub rows: Vec<Row>,
-    /// What could not be listed, and why.
+    /// This is what could not be listed, and why.
     pub gaps: Findings,
 }
 
@@ -61,7 +61,7 @@ impl Inventory {
         self.add_served(pod.all_endpoints().map(|url| &url.value), context).await;
     }
 
-    /// The certificates that endpoints serve. With no roots to trust, each handshake ends once it has shown them.
+    /// Adds the certificates that endpoints serve. With no roots to trust, each handshake ends once it has shown them.
     pub async fn add_served(&mut self, endpoints: impl Iterator<Item = &Endpoint>, context: &Context) {
         let secure: Vec<_> = endpoints.filter(|endpoint| endpoint.scheme == Scheme::Https).collect();
         if !secure.is_empty() && context.depth < Depth::Live {

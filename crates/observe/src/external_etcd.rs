@@ -17,15 +17,15 @@ use host::HostError;
 
 use super::{ClusterState, Survey, Target, tunnel};
 
-/// `caFile`, `certFile` and `keyFile`.
+/// This is `caFile`, `certFile` and `keyFile`.
 pub struct ClientFiles {
-    /// In the order of [`FileSetting::ALL`].
+    /// They are in the order of [`FileSetting::ALL`].
     pub files: [Option<PemFile>; 3],
     pub chain: Option<Vec<Certificate>>,
     pub key: Option<PrivateKey>,
-    /// With whatever loaded. Its roots are empty if `caFile` did not.
+    /// These hold whatever loaded. The roots are empty if `caFile` did not.
     pub credentials: Rc<Credentials>,
-    /// Why files did not load.
+    /// This says why files did not load.
     pub faults: Vec<Finding>,
 }
 
@@ -54,7 +54,7 @@ impl ClientFiles {
         self.credentials.roots.as_deref().unwrap_or(&[])
     }
 
-    /// False if a pair is configured and we cannot present it.
+    /// Returns false if a pair is configured and we cannot present it.
     pub fn has_usable_pair(&self) -> bool {
         self.credentials.identity.is_some() || matches!(self.files, [_, None, None])
     }
@@ -65,9 +65,9 @@ impl ClientFiles {
 }
 
 pub struct LiveEtcd {
-    /// One member for each of the endpoints.
+    /// It has one member for each of the endpoints.
     pub state: ClusterState,
-    /// One for each of the `httpEndpoints`.
+    /// There is one for each of the `httpEndpoints`.
     pub version_pages: Vec<Result<Page, Fault>>,
 }
 
@@ -84,7 +84,7 @@ impl LiveEtcd {
     }
 }
 
-/// What the Pod's proxy said when it was asked for a way to an endpoint.
+/// This is what the Pod's proxy said when it was asked for a way to an endpoint.
 pub struct Tunnel {
     pub endpoint: Located<Endpoint>,
     pub outcome: Result<(), String>,
@@ -92,18 +92,18 @@ pub struct Tunnel {
 
 pub struct ExternalEtcd {
     pub files: ClientFiles,
-    /// The files that may hold the key of etcd's CA, each with whether it is the Kubernetes CA's.
+    /// These are the files that may hold the key of etcd's CA, each with whether it is the Kubernetes CA's.
     pub key_files: Vec<(bool, PemFile)>,
-    /// None if etcd was not asked.
+    /// This is None if etcd was not asked.
     pub live: Option<LiveEtcd>,
     pub overrides: Vec<(Override, LiveEtcd)>,
     pub tunnels: Vec<Tunnel>,
-    /// Whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
+    /// This tells whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
     pub has_manifest_in_the_way: Result<bool, HostError>,
 }
 
 impl ExternalEtcd {
-    /// As deep as the context allows. None if it allows no file to be read.
+    /// Looks as deep as the context allows. Returns None if it allows no file to be read.
     pub async fn observe(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Option<Self> {
         let host = (context.depth >= Depth::Offline).then_some(&*context.host)?;
         let external = pod.etcd_on(host)?;
@@ -136,7 +136,7 @@ Ok(false)
         Self { files, key_files: Vec::new(), live: None, overrides: Vec::new(), tunnels: Vec::new(), has_manifest_in_the_way: Ok(false) }
     }
 
-    /// The files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
+    /// Looks at the files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
     pub async fn observe_files(cluster: &ClusterConfig, external: &External, context: &Context) -> Self {
         let files = ClientFiles::read(&*context.host, external);
         let is_untrusted =
@@ -149,7 +149,7 @@ Ok(false)
     }
 }
 
-/// Under the names that kubeadm, openssl and cfssl users give a CA's key.
+/// Looks for a CA's key under the names that users of kubeadm, openssl and cfssl give it.
 fn key_files(
     cluster: &ClusterConfig,
     external: &External,

@@ -12,13 +12,13 @@ use super::{ClusterState, MemberState};
 type Pair<'a, T> = [(&'a MemberState, T); 2];
 
 pub enum Inconsistency<'a> {
-    /// By cluster ID, the largest group first.
+    /// The members are grouped by cluster ID, the largest group first.
     Ids(Vec<(u64, Vec<&'a MemberState>)>),
     /// Two processes, each with a quorum, answer under one member ID.
     Twins(Pair<'a, u64>),
     Lists(Pair<'a, &'a Standing>),
     Leaders(Pair<'a, u64>),
-    /// By hash, the largest group first.
+    /// The members are grouped by hash, the largest group first.
     Hashes {
         revision: i64,
         groups: Vec<(u32, Vec<&'a MemberState>)>,
@@ -32,12 +32,12 @@ pub enum Inconsistency<'a> {
 }
 
 impl ClusterState {
-    /// Why the members that answered are not one cluster with the same data. `apart_from` names one that does not count.
+    /// Returns why the members that answered are not one cluster with the same data. `apart_from` names one that does not count.
     pub fn inconsistency(&self, apart_from: Option<&str>) -> Option<Inconsistency<'_>> {
         self.inconsistency_among(&|member| Some(member.name.as_str()) != apart_from)
     }
 
-    /// The one member whose data differs from that on which the others, a majority, agree by their hashes.
+    /// Returns the one member whose data differs from that on which the others, a majority, agree by their hashes.
     pub fn outvoted(&self) -> Option<&MemberState> {
         self.inconsistency(None).filter(Inconsistency::is_about_data)?;
         let is_odd = |odd: &&MemberState| {
@@ -79,7 +79,7 @@ impl<'a> Inconsistency<'a> {
     }
 }
 
-/// The largest group first. A member that answers at several endpoints counts once.
+/// Groups members by a key, the largest group first. A member that answers at several endpoints counts once.
 fn grouped<'a, Key: Ord>(members: impl Iterator<Item = (Key, &'a MemberState)>) -> Vec<(Key, Vec<&'a MemberState>)> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (key, member) in members {
@@ -90,7 +90,7 @@ fn grouped<'a, Key: Ord>(members: impl Iterator<Item = (Key, &'a MemberState)>) 
     groups
 }
 
-/// How many members these endpoints lead to.
+/// Returns how many members these endpoints lead to.
 pub fn distinct(members: &[&MemberState]) -> usize {
     members.iter().map(|member| member.id().ok_or(&member.name)).collect::<HashSet<_>>().len()
 }

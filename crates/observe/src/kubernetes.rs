@@ -10,7 +10,7 @@ use kubernetes_client::{Api, Reader};
 use report::codes::general;
 use report::{Finding, Source};
 
-/// kubeadm's default.
+/// Returns kubeadm's default.
 pub fn admin_kubeconfig(context: &Context) -> PathBuf {
     context.host.resolve(&Leaf::Admin.kubeconfig_path())
 }

@@ -14,17 +14,17 @@ use report::{Finding, Located};
 
 pub struct NodeCertificate {
     pub leaf: Leaf,
-    /// Whether `etcd.external` names its files. Its CA's key is then not on the node.
+    /// This tells whether `etcd.external` names its files. Its CA's key is then not on the node.
     pub is_external: bool,
     pub certificate: PemFile,
     pub key: PemFile,
     pub ca: PemFile,
-    /// The certificate's base64 and its place, if it stands inside a kubeconfig.
+    /// These are the certificate's base64 and its place, if it stands inside a kubeconfig.
     embedded: Option<Located<String>>,
 }
 
 impl NodeCertificate {
-    /// None if the node does not have it.
+    /// Returns None if the node does not have it.
     pub fn find(
         leaf: Leaf,
         cluster: &ClusterConfig,
@@ -80,7 +80,7 @@ let (key, _) = part("client-key")?;
         pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH).untrusted_issuer().is_some()
     }
 
-    /// The content of the certificate's file with `pem` in the certificate's place.
+    /// Returns the content of the certificate's file with `pem` in the certificate's place.
     pub fn file_with(&self, pem: &str) -> String {
         match &self.embedded {
             Some(data) => data.location.source().text().replace(&data.value, &STANDARD.encode(pem)),

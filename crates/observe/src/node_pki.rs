@@ -7,16 +7,16 @@ use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestDirectory};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use host::HostError;
 
-/// The certificate's file, and the key's.
+/// This is the certificate's file, and the key's.
 pub type PairFiles = [PemFile; 2];
 
 pub struct NodePki {
     pub cas: Vec<CaFiles>,
-    /// `sa.pub` and `sa.key`.
+    /// This is `sa.pub` and `sa.key`.
     pub service_account: PairFiles,
-    /// Those that exist.
+    /// Only the kubeconfigs that exist are here.
     pub kubeconfigs: Vec<Leaf>,
-    /// The file that shows that the node is in a cluster.
+    /// This is the file that shows that the node is in a cluster.
     pub sign_of_cluster: Option<PathBuf>,
 }
 
@@ -29,7 +29,7 @@ pub struct CaFiles {
 pub struct LeafFiles {
     pub leaf: Leaf,
     pub files: PairFiles,
-    /// Its files in the directory of signing requests, if there is one.
+    /// These are its files in the directory of signing requests, if there is one.
     pub requested: Option<PairFiles>,
 }
 
@@ -60,7 +60,7 @@ Ok(Self { cas: Ca::all_of(cluster)
             kubeconfigs, sign_of_cluster })
     }
 
-    /// Those that kubeadm demands of this node if it lacks the Kubernetes CA's key.
+    /// Returns the missing kubeconfigs that kubeadm demands of this node if it lacks the Kubernetes CA's key.
     pub fn absent_kubeconfigs(&self, role: NodeRole, cluster: &ClusterConfig) -> Vec<Leaf> {
         Leaf::kubeconfigs_for(role, cluster).filter(|leaf| !self.kubeconfigs.contains(leaf)).collect()
     }

@@ -8,7 +8,7 @@ use kubeadm_config::pod::{ApiServerPod, Unseen, Volume};
 use report::Located;
 use host::HostError;
 
-/// Besides etcd's three. The API server stops if it cannot read one.
+/// These name files besides etcd's three. The API server stops if it cannot read one.
 const FILE_FLAGS: [&str; 22] = [
     "admission-control-config-file",
     "audit-policy-file",
@@ -37,11 +37,11 @@ const FILE_FLAGS: [&str; 22] = [
 /// Each of its repeats is read.
 const VERIFYING_KEYS: &str = "service-account-key-file";
 
-/// What the host has at a path.
+/// This is what the host has at a path.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Presence {
     File,
-    /// A directory, a socket or a device.
+    /// This is a directory, a socket or a device.
     Other,
     Missing,
     /// The command reads no other file than the config.
@@ -51,7 +51,7 @@ Unreadable(HostError),
 
 pub struct PodFile {
     pub flag: &'static str,
-    /// Inside the Pod.
+    /// This is the path inside the Pod.
     pub path: Located<PathBuf>,
     pub on_host: Result<(PathBuf, Presence), Unseen>,
 }

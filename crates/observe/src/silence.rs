@@ -12,8 +12,7 @@ use super::{ClusterState, Survey};
 const POLL: Duration = Duration::from_millis(50);
 
 impl Survey<'_> {
-    /// Of the members that did not answer us and seem connected, those from which the leader has had no byte by the
-    /// deadline. A live one answers each of its heartbeats.
+    /// Returns the members that did not answer us and seem connected, and from which the leader has had no byte by the deadline. A live one answers each of its heartbeats.
     pub(super) async fn unheard(&self, state: &ClusterState, deadline: Instant) -> Vec<u64> {
         let Some((leader, first)) = state.leader().and_then(|leader| Some((leader, leader.metrics()?))) else {
             return Vec::new();

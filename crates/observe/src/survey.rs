@@ -19,10 +19,10 @@ use super::{ClusterState, MemberState, PeerCall, leads_to};
 /// Reading it proves a quorum, and costs nothing since no key has it.
 pub const HEALTH_PREFIX: &str = "/kubeadm-etcd/health/";
 
-/// Where to ask one member. Of a port's URLs, each is tried until one answers or shows a certificate.
+/// This says where to ask one member. Of a port's URLs, each is tried until one answers or shows a certificate.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
-    /// What the user knows it by: a name, or a URL.
+    /// This is what the user knows it by: a name, or a URL.
     pub name: String,
     pub client: Vec<Endpoint>,
     pub credentials: Rc<Credentials>,
@@ -36,20 +36,20 @@ impl Target {
     }
 }
 
-/// Who is asked.
+/// This says who is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// The targets alone, and not for their metrics.
+    /// Only the targets are asked, and not for their metrics.
     Targets,
-    /// Also the other members, unless the targets' metrics show them connected.
+    /// The other members are asked too, unless the targets' metrics show them connected.
     Doubtful,
     All,
 }
 
-/// How members are asked.
+/// This says how members are asked.
 #[derive(Clone, Copy)]
 pub struct Survey<'a> {
-    /// The keys to read.
+    /// These are the keys to read.
     pub prefix: &'a str,
     pub timeout: Duration,
     pub peer_timeout: Duration,
@@ -84,7 +84,7 @@ impl Survey<'_> {
         Self { reach: Reach::All, ..*self }.observe(endpoints.iter().map(|url| Target::at(url, credentials))).await
     }
 
-    /// None if the member does not answer, or its client port serves none.
+    /// Returns None if the member does not answer, or its client port serves none.
     pub async fn metrics(&self, member: &MemberState) -> Option<Metrics> {
         let probe = member.client.as_ref().filter(|probe| probe.outcome.is_ok())?;
         self.prober(&member.credentials).metrics(&probe.endpoint).await
@@ -95,7 +95,7 @@ impl Survey<'_> {
         Prober { credentials, prefix: self.prefix, timeout: self.timeout, now: self.now, reads_metrics }
     }
 
-    /// The members to look for.
+    /// Returns the members to look for.
     fn missing(&self, state: &ClusterState) -> Vec<Member> {
         let is_missing = |listed: &Member| !listed.name.is_empty() && state.call_to(listed).is_none();
         // Without a quorum, the advice depends on who has the longest log.
@@ -117,8 +117,7 @@ impl Survey<'_> {
         }
     }
 
-    /// Calls all its URLs at once, as the first member that answered was called. It has no probe if none of them can be
-    /// told to mean this member.
+    /// Calls all its URLs at once, as the first member that answered was called. It has no probe if none of them can be told to mean this member.
     async fn seek(&self, listed: Member, state: &ClusterState) -> Option<MemberState> {
         let credentials = &state.members.iter().find(|member| !member.stored_list().is_empty())?.credentials;
         // A password that was given for TLS does not go out in the clear.
@@ -154,7 +153,7 @@ impl Survey<'_> {
     }
 }
 
-/// The first call that counts as answered, or else the first of all.
+/// Returns the first call that counts as answered, or else the first of all.
 async fn first_answer<Call>(urls: &[Endpoint], call: impl AsyncFn(&Endpoint) -> (bool, Call)) -> Option<Call> {
     let mut first = None;
     for url in urls {
@@ -166,7 +165,7 @@ async fn first_answer<Call>(urls: &[Endpoint], call: impl AsyncFn(&Endpoint) -> 
     first
 }
 
-/// Those that the member advertises. If none leads to it, it may still serve the same ports at its peer address.
+/// Returns the URLs that the member advertises. If none leads to it, it may still serve the same ports at its peer address.
 fn urls_to_try(listed: &Member) -> Vec<Endpoint> {
     let mut urls: Vec<_> = listed.client_endpoints().collect();
     if !urls.iter().any(|url| leads_to(url, listed)) {

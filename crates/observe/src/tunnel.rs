@@ -9,8 +9,7 @@ use tokio::net::TcpStream;
 
 use net::Endpoint;
 
-/// Asks as gRPC does: with CONNECT, over plain TCP. The error continues a sentence that starts with the proxy, and never
-/// holds its login.
+/// Asks as gRPC does: with CONNECT, over plain TCP. The error continues a sentence that starts with the proxy, and never holds its login.
 pub async fn open(proxy: &str, endpoint: &Endpoint, timeout: Duration) -> Result<(), String> {
     let rest = proxy.split_once("://").map_or(proxy, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);

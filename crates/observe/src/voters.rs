@@ -18,8 +18,7 @@ pub struct Voters {
 }
 
 impl Voters {
-    /// `etcd` is the Pod's, on this host. None unless one cluster with a quorum answers at its endpoints, or, where none
-    /// of them answers at all, at the `others`.
+    /// `etcd` is the Pod's, on this host. Returns None unless one cluster with a quorum answers at its endpoints, or, where none of them answers at all, at the `others`.
     pub async fn observe(pod: &ApiServerPod, etcd: &External, others: &[Endpoint], context: &Context) -> Option<Self> {
         let credentials = ClientFiles::read(&*context.host, etcd).credentials;
 let prefix = pod.etcd_prefix();
@@ -59,7 +58,7 @@ let has_loopback = urls.iter().any(|url| url.host.is_loopback());
     }
 }
 
-/// The clusters that answer at the Pod's endpoints, as etcdctl writes their IDs.
+/// Returns the clusters that answer at the Pod's endpoints, as etcdctl writes their IDs.
 pub async fn cluster_ids(pod: &ApiServerPod, context: &Context) -> BTreeSet<String> {
     let Some(etcd) = pod.etcd_on(&*context.host) else { return BTreeSet::new() };
     LiveEtcd::observe(pod, &etcd, &ClientFiles::read(&*context.host, &etcd), context).await.state.cluster_ids()

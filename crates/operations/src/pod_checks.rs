@@ -33,8 +33,7 @@ pub async fn check_etcd(
     let Some(external) = &pod.etcd else { return (Findings::default(), None) };
     let facts = ExternalEtcd::observe(cluster, pod, context).await;
     let mut found = external_etcd::check(pod, external, facts.as_ref(), context.depth, context.now);
-    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and kubeadm
-    // upgrades that etcd itself.
+    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and kubeadm upgrades that etcd itself.
     found.list.retain(|finding| {
         !cluster.has_local_etcd() || !(finding.is(&etcd::MEMBER_UNLISTED) || finding.is(&etcd::VERSION))
     });
@@ -69,17 +68,17 @@ let Some(reader) = reader else {
     }
 }
 
-/// A manifest that is about to be written.
+/// This is a manifest that is about to be written.
 pub struct NewManifest<'a> {
     pub old: &'a ApiServerPod,
     pub text: &'a str,
-    /// The part of its etcd settings that has to work now, with the places that those came from.
+    /// This is the part of its etcd settings that has to work now, with the places that those came from.
     pub etcd: &'a External,
     /// None stands for the config that the manifest implies.
     pub cluster: Option<&'a ClusterConfig>,
 }
 
-/// What a check of a new manifest has found, and the cluster that its settings lead to.
+/// This is what a check of a new manifest has found, and the cluster that its settings lead to.
 pub struct Trial {
     pub found: Findings,
     pub cluster: Option<ClusterState>,

@@ -14,7 +14,7 @@ pub struct RoundTrip<'a> {
     pub directory: &'a RequestDirectory,
 }
 
-/// An answer that was checked against its request. The identity is valid unless a finding is an error.
+/// This is an answer that was checked against its request. The identity is valid unless a finding is an error.
 pub struct Signed {
     pub identity: Identity,
     pub findings: Vec<Finding>,

@@ -49,7 +49,7 @@ pub struct Download<'a> {
     pub timeout: Duration,
 }
 
-/// A whole snapshot that has no name yet. It is removed unless it is stored.
+/// This is a whole snapshot that has no name yet. It is removed unless it is stored.
 pub struct Fetched {
     file: PartialFile,
     pub metadata: Metadata,

@@ -29,7 +29,7 @@ impl fmt::Display for Usage {
     }
 }
 
-/// Cheap to clone.
+/// A certificate is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Certificate(Arc<Fields>);
 
@@ -42,13 +42,13 @@ pub struct Fields {
     pub not_before: Timestamp,
     pub not_after: Timestamp,
     pub sans: Vec<San>,
-    /// None if every usage is allowed.
+    /// This is None if every usage is allowed.
     pub usages: Option<Vec<Usage>>,
     /// Basic constraints say CA:TRUE.
     pub is_ca: bool,
     pub is_version_3: bool,
     pub(super) path_length: Option<u32>,
-    /// False if key usage is present without keyCertSign.
+    /// This is false if key usage is present without keyCertSign.
     pub(super) may_sign_certificates: bool,
     pub(super) key_id: Option<Vec<u8>>,
     pub(super) name_constraints: NameConstraints,
@@ -127,7 +127,7 @@ impl Certificate {
         crate::pem_text::encode("CERTIFICATE", &self.der)
     }
 
-    /// Whether the SANs cover a host. As in Go, the common name does not count.
+    /// Tells whether the SANs cover a host. As in Go, the common name does not count.
     pub fn covers(&self, wanted: &San) -> bool {
         self.sans.iter().any(|san| san.covers(wanted))
     }
@@ -140,7 +140,7 @@ impl Certificate {
         self.subject == self.issuer
     }
 
-    /// Whether Go lets this certificate sign others when it is the trust anchor.
+    /// Tells whether Go lets this certificate sign others when it is the trust anchor.
     pub fn can_be_root(&self) -> bool {
         (self.is_ca || !self.is_version_3) && self.may_sign_certificates
     }

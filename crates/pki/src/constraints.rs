@@ -60,7 +60,7 @@ impl Subtree {
         }
     }
 
-    /// None if the subtree is about another kind of name.
+    /// Returns None if the subtree is about another kind of name.
     fn contains(&self, san: &San) -> Option<bool> {
         Some(match (self, san) {
             (Self::Dns(domain), San::Dns(name)) => is_within(name, domain),
@@ -73,7 +73,7 @@ impl Subtree {
     }
 }
 
-/// An address and its mask.
+/// Returns an address and its mask.
 pub(super) fn network(bytes: &[u8]) -> Option<IpNet> {
     let (address, mask) = bytes.split_at(bytes.len() / 2);
     IpNet::with_netmask(ip_address(address)?, ip_address(mask)?).ok()
@@ -85,7 +85,7 @@ pub(super) fn is_domain(name: &str) -> bool {
         || name.split('.').all(|label| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_graphic()))
 }
 
-/// With its port. Empty if the URI has none.
+/// Returns a URI's host with its port, which is empty if the URI has none.
 pub(super) fn uri_host(uri: &str) -> &str {
     let authority = uri.split_once(':').and_then(|(_, rest)| rest.strip_prefix("//")?.split(['/', '?', '#']).next());
     authority.and_then(|authority| authority.rsplit('@').next()).unwrap_or("")

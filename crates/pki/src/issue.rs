@@ -14,7 +14,7 @@ use time::OffsetDateTime;
 use super::{Certificate, KeyKind, Name, PrivateKey, Problem, PublicKey, San, Usage, verify};
 use crate::issue_error::IssueError;
 
-/// What a certificate says about its holder.
+/// This is what a certificate says about its holder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub subject: Name,
@@ -52,7 +52,7 @@ impl Validity {
     }
 }
 
-/// A CA that can sign. The key is the certificate's.
+/// This is a CA that can sign. The key is the certificate's.
 #[derive(Clone, Debug)]
 pub struct Authority {
     pub certificate: Certificate,
@@ -60,7 +60,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// A new self-signed CA.
+    /// Returns a new self-signed CA.
     pub fn create(common_name: &str, key: PrivateKey, validity: Validity) -> Result<Self, IssueError> {
         let sans = vec![San::Dns(common_name.to_owned())];
         let profile = Profile { subject: Name::new(None, common_name), sans, usages: Vec::new() };
@@ -77,7 +77,7 @@ impl Authority {
         Ok(Self { certificate, key })
     }
 
-    /// A root's certificate with other dates and a new serial number. Its name, key and extensions stay.
+    /// Returns a root's certificate with other dates and a new serial number. Its name, key and extensions stay.
     pub fn extended(&self, validity: Validity) -> Result<Certificate, IssueError> {
         let body = |der: &[u8]| fields(fields(der)?.first().ok_or(IssueError::Encoding)?);
         let draft = dated(CertificateParams::default(), validity)?.self_signed(&Unsigned(self.key.pair()?))?;
@@ -126,7 +126,7 @@ let roots = [self.certificate.clone()];
     }
 }
 
-/// A PEM certificate signing request. `earlier` is returned as it is if it asks for the same, as ECDSA never signs twice alike.
+/// Returns a PEM certificate signing request. `earlier` is returned as it is if it asks for the same, as ECDSA never signs twice alike.
 pub fn signing_request(profile: &Profile, key: &PrivateKey, earlier: Option<&[u8]>) -> Result<Vec<u8>, IssueError> {
     let draft = parameters(profile)?.serialize_request(&Unsigned(key.pair()?))?;
     let der = sign(draft.der(), &[(REQUEST_SUBJECT, &profile.subject)], key.pair()?)?;
@@ -167,7 +167,7 @@ parameters.not_after = time(validity.not_after)?;
     Ok(parameters)
 }
 
-/// Positions within the signed part of a version 3 certificate, and of a request.
+/// These are positions within the signed part of a version 3 certificate, and of a request.
 const SERIAL: usize = 1;
 const ALGORITHM: usize = 2;
 const ISSUER: usize = 3;
@@ -175,7 +175,7 @@ const DATES: usize = 4;
 const SUBJECT: usize = 5;
 const REQUEST_SUBJECT: usize = 1;
 
-/// The parts of a DER sequence.
+/// Returns the parts of a DER sequence.
 fn fields(der: &[u8]) -> Result<Vec<Vec<u8>>, IssueError> {
     yasna::parse_der(der, |reader| reader.collect_sequence_of(|reader| reader.read_der()))
         .map_err(|_| IssueError::Encoding)
@@ -224,7 +224,7 @@ impl SigningKey for Unsigned<'_> {
     }
 }
 
-/// The key that a certificate is made for, in rcgen's terms.
+/// This is the key that a certificate is made for, in rcgen's terms.
 struct Certified<'a>(&'a [u8], &'static rcgen::SignatureAlgorithm);
 
 impl<'a> Certified<'a> {

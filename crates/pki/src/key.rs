@@ -19,7 +19,7 @@ use crate::key_kind::KeyKind;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey {
     pub kind: KeyKind,
-    /// The DER SubjectPublicKeyInfo.
+    /// This is the DER SubjectPublicKeyInfo.
     pub info: Vec<u8>,
     pub(super) bits: Vec<u8>,
 }
@@ -39,12 +39,12 @@ impl PublicKey {
     }
 }
 
-/// Cheap to clone. Its `Debug` shows only the type.
+/// A key is cheap to clone. Its `Debug` shows only the type.
 #[derive(Clone)]
 pub struct PrivateKey {
     pub public: PublicKey,
     der: Arc<PrivateKeyDer<'static>>,
-    /// None for RSA under 2048 bits, which Go uses and our library does not.
+    /// This is None for RSA under 2048 bits, which Go uses and our library does not.
     pair: Option<Arc<KeyPair>>,
 }
 
@@ -68,7 +68,7 @@ impl PrivateKey {
         usable.then(|| Self { public, der: Arc::new(der), pair: pair.map(Arc::new) })
     }
 
-    /// In kubeadm's formats: PKCS #1 for RSA and SEC 1 for ECDSA.
+    /// Makes a key in kubeadm's format: PKCS #1 for RSA and SEC 1 for ECDSA.
     pub fn generate(algorithm: Algorithm) -> Result<Self, IssueError> {
         let rsa = |size| {
             let pair = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size)?;
@@ -92,7 +92,7 @@ impl PrivateKey {
         Ok(Self { public, der: Arc::new(der), pair: Some(Arc::new(pair)) })
     }
 
-    /// The PEM label of its format.
+    /// Returns the PEM label of its format.
     pub(super) fn label(&self) -> &'static str {
         match *self.der {
             PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
@@ -151,7 +151,7 @@ fn inside_pkcs8(der: &[u8]) -> Option<Vec<u8>> {
     inner.ok()
 }
 
-/// The SubjectPublicKeyInfo of an RSA key that our library will not load.
+/// Returns the SubjectPublicKeyInfo of an RSA key that our library will not load.
 fn rsa_public_key_info(der: &PrivateKeyDer) -> Option<Vec<u8>> {
     let pkcs1 = inside_pkcs8(der.secret_der()).unwrap_or_else(|| der.secret_der().to_vec());
     let numbers = yasna::parse_der(&pkcs1, |reader| reader.collect_sequence_of(|reader| reader.read_der())).ok()?;

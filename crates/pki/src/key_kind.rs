@@ -7,7 +7,7 @@ use x509_parser::prelude::SubjectPublicKeyInfo;
 
 
 
-/// The key types that kubeadm makes.
+/// These are the key types that kubeadm makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
     #[default]
@@ -38,7 +38,7 @@ impl fmt::Display for Algorithm {
     }
 }
 
-/// By kubeadm's names.
+/// It takes kubeadm's names.
 impl FromStr for Algorithm {
     type Err = String;
 

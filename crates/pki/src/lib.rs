@@ -45,7 +45,7 @@ pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
 }
 
-/// A certificate, its intermediates and its key.
+/// This is a certificate, its intermediates and its key.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub leaf: Certificate,
@@ -54,7 +54,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// None if the chain is empty.
+    /// Returns None if the chain is empty.
     pub fn new(chain: &[Certificate], key: PrivateKey) -> Option<Self> {
         let (leaf, intermediates) = chain.split_first()?;
         Some(Self { leaf: leaf.clone(), intermediates: intermediates.to_vec(), key })

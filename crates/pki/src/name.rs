@@ -5,7 +5,7 @@ use std::fmt;
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Name};
 use yasna::models::ObjectIdentifier;
 
-/// A distinguished name. Equal only if the bytes are, as in Go.
+/// This is a distinguished name. As in Go, two are equal only if their bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     der: Vec<u8>,
@@ -15,7 +15,7 @@ pub struct Name {
 }
 
 impl Name {
-    /// Encoded as Go would.
+    /// Encodes a name as Go would.
     pub fn new(organization: Option<&str>, common_name: &str) -> Self {
         let attributes = organization.map(|value| ("O", 10, value)).into_iter().chain([("CN", 3, common_name)]);
         let der = yasna::construct_der(|writer| {
@@ -56,7 +56,7 @@ impl Name {
         }
     }
 
-    /// Without the quotes that `Display` adds.
+    /// Returns the name without the quotes that `Display` adds.
     pub fn text(&self) -> &str {
         &self.text
     }

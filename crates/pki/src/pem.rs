@@ -44,17 +44,17 @@ struct Block {
     has_headers: bool,
 }
 
-/// Several certificates as one PEM file.
+/// Returns several certificates as one PEM file.
 pub fn bundle<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
     certificates.into_iter().map(Certificate::pem).collect()
 }
 
-/// A leaf and its intermediates: at least one certificate. Other blocks are passed over.
+/// Loads a leaf and its intermediates, at least one certificate. Other blocks are skipped.
 pub fn load_certificates(file: &[u8]) -> Result<Vec<Certificate>, LoadError> {
     select(file, "a certificate", |label| label == "CERTIFICATE")?.iter().map(parse_certificate).collect()
 }
 
-/// A file of trusted CAs as etcd's client and server read it: every block must be a certificate.
+/// Loads a file of trusted CAs as etcd's client and server do: every block must be a certificate.
 pub fn load_ca_bundle(file: &[u8]) -> Result<Vec<Certificate>, LoadError> {
     let certificates = load_certificates(file)?;
     match blocks(file).0.iter().find(|block| block.label != "CERTIFICATE" && parse_certificate(block).is_err()) {
@@ -63,12 +63,12 @@ pub fn load_ca_bundle(file: &[u8]) -> Result<Vec<Certificate>, LoadError> {
     }
 }
 
-/// As Go's TLS reads a key file: the first private key, in any format whatever its label says.
+/// Loads the first private key as Go's TLS does, in any format whatever its label says.
 pub fn load_private_key(file: &[u8]) -> Result<PrivateKey, LoadError> {
     parse_key(key_blocks(file)?.first().ok_or(LoadError::BadKey)?)
 }
 
-/// As kubeadm and Kubernetes read the key of a CA or of the service accounts: the first that is what its label says.
+/// Loads the first key that is what its label says, as kubeadm and Kubernetes do for a CA or the service accounts.
 pub fn load_signing_key(file: &[u8]) -> Result<PrivateKey, LoadError> {
     let labelled = |block: &Block| {
         parse_key(block)
@@ -92,7 +92,7 @@ fn parse_key(block: &Block) -> Result<PrivateKey, LoadError> {
     }
 }
 
-/// As the API server reads its service account keys: from public keys, private keys and certificates alike.
+/// Loads keys as the API server does for service accounts: from public keys, private keys and certificates alike.
 pub fn load_public_keys(file: &[u8]) -> Result<Vec<PublicKey>, LoadError> {
     let blocks = select(file, "a public key", |label| label.ends_with(" KEY") || label == "CERTIFICATE")?;
     let key = |block: &Block| {
@@ -137,7 +137,7 @@ fn describe(label: &str) -> String {
     }
 }
 
-/// The blocks that Go reads, and why it skips one, if it does.
+/// Returns the blocks that Go reads, and why it skips one, if it does.
 fn blocks(file: &[u8]) -> (Vec<Block>, Option<&'static str>) {
     let text = String::from_utf8_lossy(file);
     let mut blocks = Vec::new();

@@ -9,9 +9,9 @@ pub(super) const ANY: &str = "2.5.29.32.0";
 #[derive(Debug, Default)]
 pub(super) struct Policies {
     pub(super) asserted: Vec<String>,
-    /// From the issuer's policy to the subject's.
+    /// Each leads from the issuer's policy to the subject's.
     pub(super) mappings: Vec<(String, String)>,
-    /// How many more certificates may follow before each rule takes hold.
+    /// This says how many more certificates may follow before each rule takes hold.
     pub(super) explicit_after: Option<u32>,
     pub(super) no_mapping_after: Option<u32>,
     pub(super) no_any_after: Option<u32>,

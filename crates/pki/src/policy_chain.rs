@@ -38,7 +38,7 @@ any = step(any, own.no_any_after);
     !is_demanded || !narrow(&valid, &leaf.policies, any > 0).is_empty()
 }
 
-/// The policies that are still valid below a certificate.
+/// Returns the policies that are still valid below a certificate.
 fn narrow<'a>(valid: &HashSet<&'a str>, own: &'a Policies, any_counts: bool) -> HashSet<&'a str> {
     let named = own.asserted.iter().map(String::as_str).filter(|policy| *policy != ANY);
     let passes_all = any_counts && own.asserted.iter().any(|policy| policy == ANY);

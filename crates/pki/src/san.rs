@@ -16,7 +16,7 @@ pub enum San {
 }
 
 impl San {
-    /// The SAN for a host name or address.
+    /// Returns the SAN for a host name or address.
     pub fn for_host(host: &str) -> Self {
         host.parse().map_or_else(|_| Self::Dns(host.to_ascii_lowercase()), |ip: IpAddr| Self::Ip(ip.to_canonical()))
     }
@@ -25,7 +25,7 @@ impl San {
         matches!(self, Self::Ip(address) if address.is_loopback()) || *self == Self::for_host("localhost")
     }
 
-    /// Whether a certificate with this SAN is valid for `wanted`.
+    /// Tells whether a certificate with this SAN is valid for `wanted`.
     pub fn covers(&self, wanted: &Self) -> bool {
         let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else { return self == wanted };
         let host = host.strip_suffix('.').unwrap_or(host);

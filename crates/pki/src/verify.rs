@@ -34,18 +34,18 @@ pub enum Problem {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChainFault {
-    /// The certificate that has the problem.
+    /// This is the certificate that has the problem.
     pub certificate: Certificate,
-    /// Zero for the leaf.
+    /// This is zero for the leaf.
     pub depth: usize,
     pub problem: Problem,
 }
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
-    /// From the leaf up, as far as it could be built.
+    /// It goes from the leaf up, as far as it could be built.
     pub chain: Vec<Certificate>,
-    /// Empty if Go accepts the chain.
+    /// This is empty if Go accepts the chain.
     pub faults: Vec<ChainFault>,
 }
 
@@ -54,7 +54,7 @@ impl Verdict {
         self.faults.is_empty()
     }
 
-    /// The issuer that the chain ends at without reaching a trusted CA.
+    /// Returns the issuer that the chain ends at without reaching a trusted CA.
     pub fn untrusted_issuer(&self) -> Option<&Name> {
         self.faults.iter().find(|fault| fault.problem.is_missing_trust()).map(|fault| &fault.certificate.issuer)
     }
@@ -90,7 +90,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The best way to go on from a partial chain.
+    /// Returns the best way to go on from a partial chain.
     fn extend(&mut self, partial: Verdict) -> Verdict {
         let Some(child) = partial.chain.last().cloned() else { return partial };
         let fault = |problem| ChainFault { certificate: child.clone(), depth: partial.chain.len() - 1, problem };
@@ -140,7 +140,7 @@ impl Search<'_> {
         })
     }
 
-    /// What is wrong with a certificate that stands on top of `below`.
+    /// Returns what is wrong with a certificate that stands on top of `below`.
     fn faults_of(&self, certificate: &Certificate, below: &[Certificate]) -> Vec<ChainFault> {
         let mut problems = Vec::new();
         problems.extend((self.now < certificate.not_before).then_some(Problem::NotYetValid));

@@ -39,7 +39,7 @@ impl Verb {
 #[derive(Clone, Debug, Serialize)]
 pub struct Action {
     pub(super) action: Verb,
-    /// A file, or an object in a cluster.
+    /// This is a file, or an object in a cluster.
     pub(super) path: String,
 }
 

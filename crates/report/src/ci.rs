@@ -72,7 +72,7 @@ struct SarifRun<'a> {
     results: &'a [Finding],
 }
 
-/// One at a time, since a result takes kilobytes as a tree.
+/// Gives one result at a time, since a result takes kilobytes as a tree.
 fn sarif_results<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(findings.iter().map(sarif_result))
 }

@@ -23,12 +23,12 @@ impl Severity {
     }
 }
 
-/// A kind of finding, with the text that `explain` prints.
+/// This is a kind of finding, with the text that `explain` prints.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Code {
     #[serde(rename = "code")]
     pub name: &'static str,
-    /// The usual severity. A finding may differ where the evidence does.
+    /// This is the usual severity. A finding may differ where the evidence does.
     pub severity: Severity,
     pub meaning: &'static str,
     pub remedy: &'static str,
@@ -58,7 +58,7 @@ pub struct Finding {
     pub allowance: Allowance,
 }
 
-/// What `--allow` can do to a finding, or has done.
+/// This is what `--allow` can do to a finding, or has done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
     Possible,
@@ -83,7 +83,7 @@ impl Finding {
         self
     }
 
-    /// An error that the command cannot go on from, whatever the user allows.
+    /// Makes it an error that the command cannot continue from, whatever the user allows.
     pub fn fatal(self) -> Self {
         Self { severity: Severity::Error, allowance: Allowance::Impossible, ..self }
     }

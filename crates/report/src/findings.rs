@@ -8,7 +8,7 @@ use super::{Code, Finding, Severity, Allowance};
 pub struct Skipped {
     pub check: String,
     pub reason: String,
-/// Whether the check was left out only because it needs the network.
+/// This tells whether the check was left out only because it needs the network.
 #[serde(skip)]
 pub needs_network: bool,
 }
@@ -76,7 +76,7 @@ impl<Part: Into<Findings>> FromIterator<Part> for Findings {
     }
 }
 
-/// Which findings fail a run.
+/// This decides which findings fail a run.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub strict: bool,
@@ -96,7 +96,7 @@ impl Policy {
         findings.iter().any(|finding| self.fails(finding))
     }
 
-    /// Whether any is an error that the user has not waived.
+    /// Tells whether any is an error that the user has not waived.
     pub fn upholds_error(&self, findings: &[Finding]) -> bool {
         findings.iter().any(|finding| finding.is_error() && !self.allows(finding))
     }

@@ -7,7 +7,7 @@ use super::printable;
 
 
 pub struct Gauge {
-    /// Without `kubeadm_etcd_`.
+    /// The name lacks the prefix `kubeadm_etcd_`.
     pub name: &'static str,
     pub help: &'static str,
 }
@@ -20,11 +20,11 @@ pub struct Sample {
     pub(super) value: i128,
 }
 
-/// A run whose verdict is a metric too. Its labels keep the series of two runs apart, which one collector may gather.
+/// This is a run whose verdict is a metric too. Its labels keep the series of two runs apart, which one collector may gather.
 #[derive(Debug)]
 pub struct Watch {
     pub command: &'static str,
-    /// What the call named. Empty for the node itself.
+    /// This is what the call named. This is empty for the node itself.
     pub target: String,
     pub time: Timestamp,
 }

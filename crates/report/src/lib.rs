@@ -42,16 +42,16 @@ pub struct Report {
     skipped: Vec<Skipped>,
     actions: Vec<Action>,
     inputs: Vec<String>,
-    /// The command's own result in text form, printed last.
+    /// This is the command's own result in text form, printed last.
     lines: Vec<String>,
-    /// The command's own result in JSON form.
+    /// This is the command's own result in JSON form.
     fields: serde_json::Map<String, serde_json::Value>,
-    /// The command's own result as metrics.
+    /// This is the command's own result as metrics.
     samples: Vec<Sample>,
     watch: Option<Watch>,
     closing_line: Option<&'static str>,
 stdout_reserved: bool,
-    /// Those of the call. A file's are found through the findings that point into it.
+    /// These are the secrets of the call. A file's are found through the findings that point into it.
     secrets: Secrets,
 }
 

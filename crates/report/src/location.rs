@@ -11,7 +11,7 @@ use super::secrets::{Secrets, overlaps};
 /// Characters are counted ahead in blocks of so many bytes, so that a column on a long line costs no more than another.
 const BLOCK: usize = 256;
 
-/// The text of a file, kept so that findings can quote it.
+/// This is the text of a file, kept so that findings can quote it.
 pub struct Source {
     name: String,
     text: String,
@@ -38,12 +38,12 @@ let is_confidential = false;
         Self { name, text, line_starts, characters_before_block, secrets, is_confidential }
     }
 
-    /// The same file, of which no line is ever quoted.
+    /// Returns the same file, of which no line is ever quoted.
     pub fn confidential(&self) -> Arc<Self> {
         Arc::new(Self { is_confidential: true, ..Self::index(self.name.clone(), self.text.clone()) })
     }
 
-    /// For text that was read from this file, and may be a piece of one of its secrets.
+    /// Hides this file's secrets in a text that was read from it, and may be a piece of one.
     pub fn hide_secrets(&self, text: &mut String) {
         self.secrets().1.hide(text);
     }
@@ -69,7 +69,7 @@ let is_confidential = false;
         &self.text
     }
 
-    /// The place of a range of bytes.
+    /// Returns the place of a range of bytes.
     pub fn locate(self: &Arc<Self>, bytes: Range<usize>) -> Location {
         let start = self.text.floor_char_boundary(bytes.start);
         let end = self.text.floor_char_boundary(bytes.end).max(start);
@@ -86,14 +86,14 @@ fn characters(bytes: &[u8]) -> usize {
     bytes.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count()
 }
 
-/// A file, or a part of one.
+/// This is a file, or a part of one.
 #[derive(Clone)]
 pub struct Location {
     source: Arc<Source>,
     bytes: Option<Range<usize>>,
 }
 
-/// Counted from one; the column in characters.
+/// Both count from one, and the column counts characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Position {
     pub line: usize,
@@ -103,7 +103,7 @@ pub struct Position {
 /// Longer lines are not quoted: they help nobody, and are often encoded keys.
 const LONGEST_QUOTED_LINE: usize = 400;
 
-/// Enough for the URLs of a hundred members. Without a bound, the time for a list would grow with its square.
+/// This is enough for the URLs of a hundred members. Without a bound, the time for a list would grow with its square.
 const FARTHEST_PART: usize = 8 << 10;
 
 impl Location {
@@ -123,7 +123,7 @@ impl Location {
         self.bytes.clone()
     }
 
-    /// The place of `part` within this one, or this one if the file spells it differently or has it far from the start.
+    /// Returns the place of `part` within this one, or this one if the file spells it differently or has it far from the start.
     pub fn narrow(&self, part: &str) -> Self {
         let found = self.bytes.clone().and_then(|bytes| {
             let text = self.source.text.get(bytes.clone())?;
@@ -139,7 +139,7 @@ impl Location {
         Some(Position { line, column })
     }
 
-    /// The first line's text, split before and after the marked part. None if it may hold a secret.
+    /// Returns the first line's text, split before and after the marked part. Returns None if it may hold a secret.
     pub(super) fn quote(&self) -> Option<[&str; 3]> {
         let (number, start) = self.line()?;
         let end = self.source.line_starts.get(number).copied().unwrap_or(self.source.text.len());
@@ -157,7 +157,7 @@ let to = (bytes.end - start).min(line.len());
         Some([line.get(..from)?, line.get(from..to)?, line.get(to..)?])
     }
 
-    /// The line's number and the offset of its first byte.
+    /// Returns the line's number and the offset of its first byte.
     fn line(&self) -> Option<(usize, usize)> {
         let offset = self.bytes.as_ref()?.start;
         let number = self.source.line_starts.partition_point(|&start| start <= offset);
@@ -165,7 +165,7 @@ let to = (bytes.end - start).min(line.len());
     }
 }
 
-/// A line of PEM, or a key that is too damaged to be known for one.
+/// Recognises a line of PEM, or a key that is too damaged to be known for one.
 fn looks_like_a_key(line: &str) -> bool {
     line.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 32)
         || line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).any(|word| word.len() == 64)
@@ -187,7 +187,7 @@ impl fmt::Debug for Location {
     }
 }
 
-/// A value and the place where the user wrote it.
+/// This is a value and the place where the user wrote it.
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     pub value: T,

@@ -18,7 +18,7 @@ pub fn set_verbose(verbose: bool) {
     VERBOSE.store(verbose, Ordering::Relaxed);
 }
 
-/// A step of a long procedure. Always shown.
+/// Shows a step of a long procedure, with or without `-v`.
 pub fn step(text: impl Display) {
     let text = shown(text);
     if cfg!(test) {
@@ -35,7 +35,7 @@ fn shown(text: impl Display) -> String {
     printable(&text).into_owned()
 }
 
-/// Shown under `-v`.
+/// Shows a line only under `-v`.
 pub fn detail(text: impl Display) {
     if VERBOSE.load(Ordering::Relaxed) {
         step(text);

@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-/// How the name of a secret ends, without case, `-` and `_`.
+/// The name of a secret ends in one of these. Case, `-` and `_` do not count.
 const NAMES: [&str; 9] =
     ["token", "password", "passwd", "secret", "certificatekey", "keydata", "privatekey", "secretkey", "accesskey"];
 /// Their value is NAME:PASSWORD.
 const LOGIN_NAMES: [&str; 2] = ["--user", "ETCDCTL_USER"];
-/// That of 16 bytes in hex.
+/// This is the length of 16 bytes in hex.
 const SHORTEST_KEY: usize = 32;
-/// That of 16 bytes in base64.
+/// This is the length of 16 bytes in base64.
 const SHORTEST_PADDED_KEY: usize = 24;
 
-/// In order, and apart from each other.
+/// Returns the secrets' ranges in order, and apart from each other.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = [logins(text, Reach::Line), named(text), shaped(text), private_keys(text)].concat();
     found.sort_by_key(|range| range.start);
@@ -35,19 +35,19 @@ pub(super) fn runs(text: &str, is_part: impl Fn(char) -> bool + Copy) -> impl It
     })
 }
 
-/// How far a password may go on after a space or a quote.
+/// This says how far a password may go on after a space or a quote.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
-    /// For sentences.
+    /// This suits sentences.
     Word,
     Line,
 }
 
-/// The password of each URL, or its user if that stands alone, as a token does. The scheme may be missing or broken.
+/// Returns the password of each URL, or its user if that stands alone, as a token does. The scheme may be missing or broken.
 pub(super) fn logins(text: &str, reach: Reach) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for (line_start, line) in runs(text, |c| c != '\n').filter(|(_, line)| line.contains('@')) {
-        // The start of a password that an earlier word began.
+        // This is the start of a password that an earlier word began.
         let mut open = None;
         for (word_start, word) in runs(line, |c| !c.is_whitespace() && !"\"'".contains(c)) {
             let mut start = line_start + word_start;
@@ -74,7 +74,7 @@ let mut previous = None::<&str>;
     found
 }
 
-/// The values of settings whose names say that they are secret.
+/// Returns the values of settings whose names say that they are secret.
 fn named(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
     for (start, name) in runs(text, |c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
@@ -139,7 +139,7 @@ fn starts_a_setting(text: &str) -> bool {
     }
 }
 
-/// Bootstrap tokens, web tokens, and keys in hex or base64.
+/// Finds bootstrap tokens, web tokens, and keys in hex or base64.
 fn shaped(text: &str) -> Vec<Range<usize>> {
     let range = |(start, run): (usize, &str)| start..start + run.len();
     let is_token = |(_, run): &(usize, &str)| {
@@ -165,7 +165,7 @@ fn shaped(text: &str) -> Vec<Range<usize>> {
     tokens.chain(keys).chain(padded).map(range).collect()
 }
 
-/// What follows the first line of a private key in PEM, up to anything that base64 cannot hold.
+/// Returns what follows the first line of a private key in PEM, up to anything that base64 cannot hold.
 fn private_keys(text: &str) -> Vec<Range<usize>> {
     const MARK: &str = "PRIVATE KEY-----";
     let body = |start: usize| {

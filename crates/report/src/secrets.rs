@@ -14,7 +14,7 @@ const SHORTEST_WORD: usize = 4;
 /// Words are compared by their start, since a message may cut one short.
 const COMPARED: usize = 12;
 
-/// The words that the secrets of some texts are made of.
+/// These are the words that the secrets of some texts are made of.
 #[derive(Default)]
 pub struct Secrets(HashSet<String>);
 
@@ -64,7 +64,7 @@ impl fmt::Debug for Secrets {
     }
 }
 
-/// For a part of a user's file that a result shows.
+/// Hides the secrets in a part of a user's file that a result shows.
 pub fn without_secrets(text: &str) -> String {
     let mut shown = text.to_owned();
     replace(&mut shown, secret_ranges::find(text));

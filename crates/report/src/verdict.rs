@@ -2,7 +2,7 @@
 
 use crate::Finding;
 
-/// What the policy says of one stage's findings.
+/// This is what the policy says of one stage's findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Verdict {
@@ -10,7 +10,7 @@ pub enum Verdict {
     Refused,
 }
 
-/// Why a command stopped before its end.
+/// This says why a command stopped before its end.
 #[derive(Debug)]
 pub enum Failure {
     /// The command cannot go on from this error, which is not in the report yet.

@@ -11,12 +11,12 @@ use text::shell;
 pub const RECOVERY: &str = "kubeadm-etcd members recover --dir DIR --ssh starts the stopped members, or else rebuilds the \
     cluster from the survivor with the newest data, which drops what only the lost ones held (members adopt makes DIR)";
 
-/// For a member whose data or host is lost, while the others have a quorum.
+/// Returns the fix for a member whose data or host is lost, while the others have a quorum.
 pub fn replacement(name: &str) -> String {
     format!("kubeadm-etcd members replace {} --dir DIR --ssh", shell(name))
 }
 
-/// The CA, the certificate and the key that etcd was called with.
+/// This is the CA, the certificate and the key that etcd was called with.
 pub type ClientPaths = [Option<PathBuf>; 3];
 
 pub fn paths_of(files: &ClientFiles) -> ClientPaths {
@@ -35,7 +35,7 @@ impl<'a> Advice<'a> {
         Self { state, files: &[None, None, None] }
     }
 
-    /// A script as one command. It sets variables in a subshell, since etcdctl refuses a flag whose variable is set.
+    /// Returns a script as one command. It sets variables in a subshell, since etcdctl refuses a flag whose variable is set.
     pub fn command(&self, to: &Endpoint, script: &str) -> String {
         let answers = || self.state.members.iter().filter_map(MemberState::answer);
         let is_limited = |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
@@ -50,13 +50,12 @@ let files = names.iter().copied().zip(self.files);
         format!("(export {}; {script})", assignments.join(" "))
     }
 
-    /// Where a change can be sent. None without a quorum.
+    /// Returns where a change can be sent. Returns None without a quorum.
     pub fn healthy_member(&self) -> Option<&'a Endpoint> {
         self.state.healthy_member()?.endpoint()
     }
 
-    /// Where a voter serves clients: the URL at which it answered, or else the best that it advertises. None for one that
-    /// was asked in vain, or that the others have lost.
+    /// Returns where a voter serves clients: the URL at which it answered, or else the best that it advertises. Returns None for one that was asked in vain, or that the others have lost.
     pub fn serving_url(&self, listed: &Member) -> Option<Endpoint> {
         match self.state.call_to(listed) {
             _ if listed.is_learner => None,
@@ -67,7 +66,7 @@ Some(_) => None,
         }
     }
 
-    /// The member's name and where it was asked, as far as they differ.
+    /// Returns the member's name and where it was asked, as far as they differ.
     pub fn title(&self, member: &MemberState) -> String {
         match member.own_entry().map(|entry| &entry.name).filter(|name| !name.is_empty() && **name != member.name) {
             Some(name) => format!("{name} at {}", member.name),
@@ -75,7 +74,7 @@ Some(_) => None,
         }
     }
 
-    /// `fix`, then the command that saves a snapshot of each of the members.
+    /// Returns `fix`, then the command that saves a snapshot of each of the members.
     pub fn with_snapshots<'m>(&self, fix: &str, members: impl IntoIterator<Item = &'m MemberState>) -> String {
         let serving = members.into_iter().filter(|member| member.answer().is_some() && !member.is_learner());
         let urls: Vec<_> = serving.filter_map(MemberState::endpoint).collect();
@@ -84,7 +83,7 @@ Some(_) => None,
         format!("{fix}: {}", self.command(first, &steps.join(" && ")))
     }
 
-    /// For a member that is down, and may never come back. None without a quorum.
+    /// Returns the fix for a member that is down and may never come back, or None without a quorum.
     pub fn removal(&self, member: &Member) -> Option<String> {
         let to = self.healthy_member()?;
         let command = self.command(to, &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id));
@@ -94,7 +93,7 @@ Some(_) => None,
         ))
     }
 
-    /// For a member that has no leader.
+    /// Returns the fix for a member that has no leader.
     pub fn lost_quorum(&self) -> String {
         let state = self.state;
         if let Some(healthy_member) = state.healthy_member() {
@@ -140,13 +139,13 @@ let (Some(survivor), true) = (survivor, lacks_majority) else {
     }
 }
 
-/// The step that saves a snapshot of the command's own endpoint, under a name that no earlier one has.
+/// Returns the step that saves a snapshot of the command's own endpoint, under a name that no earlier one has.
 pub fn snapshot(url: &Endpoint) -> String {
     let place = url.authority().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     format!("etcdctl snapshot save etcd-{place}-$(date +%s).db")
 }
 
-/// The same for another endpoint.
+/// Returns the step that saves a snapshot of another endpoint.
 pub fn snapshot_of(url: &Endpoint) -> String {
     format!("ETCDCTL_ENDPOINTS={} {}", shell(url), snapshot(url))
 }

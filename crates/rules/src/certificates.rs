@@ -11,21 +11,21 @@ pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same ke
     kubeadm-etcd members rotate-ca --dir DIR --ssh moves, and after expiry members renew keeps the key";
 pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// Which side holds the certificate that a finding is about.
+/// This says which side holds the certificate that a finding is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FaultSide {
     Presented,
     TrustedCa,
 }
 
-/// How to speak of a chain's faults.
+/// This says how to speak of a chain's faults.
 pub struct ChainDiagnostics<'a> {
-    /// The holder of the leaf, such as a file's title.
+    /// This is the holder of the leaf, such as a file's title.
     pub holder: &'a str,
-    /// The holder of the trusted CAs.
+    /// This is the holder of the trusted CAs.
     pub trust: &'a str,
     pub roots: &'a [Certificate],
-    /// The command or step that renews the leaf.
+    /// This is the command or step that renews the leaf.
     pub renewal: &'a str,
     pub now: Timestamp,
 }
@@ -179,7 +179,7 @@ fn subjects(roots: &[Certificate]) -> String {
     }
 }
 
-/// What a certificate is valid for, for a message about a missing SAN.
+/// Returns what a certificate is valid for, for a message about a missing SAN.
 pub fn describe_sans(certificate: &Certificate) -> String {
     match &certificate.subject.common_name {
         Some(name) if certificate.sans.is_empty() => {
@@ -189,20 +189,20 @@ pub fn describe_sans(certificate: &Certificate) -> String {
     }
 }
 
-/// The wanted SANs that a certificate does not cover.
+/// Returns the wanted SANs that a certificate does not cover.
 pub fn missing_sans<'a>(certificate: &Certificate, wanted: &'a [San]) -> Vec<&'a San> {
     let exact: std::collections::HashSet<_> = certificate.sans.iter().collect();
     wanted.iter().filter(|san| !exact.contains(san) && !certificate.covers(san)).collect()
 }
 
-/// Whether a CA is outside its dates, or soon will be.
+/// Tells whether a CA is outside its dates, or soon will be.
 pub fn check_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Finding> {
     let roots = std::slice::from_ref(ca);
     let diagnostics = ChainDiagnostics { holder: location.file(), trust: location.file(), roots, renewal: "", now };
     diagnostics.check(roots, &[]).into_iter().map(|finding| finding.at(location)).collect()
 }
 
-/// The code and the predicate for a certificate that has ended, or ends within `notice`.
+/// Returns the code and the predicate for a certificate that has ended, or ends within `notice`.
 pub fn expiry(certificate: &Certificate, notice: SignedDuration, now: Timestamp) -> Option<(&'static Code, String)> {
     let left = certificate.not_after.duration_since(now);
 let end = text::moment(certificate.not_after);

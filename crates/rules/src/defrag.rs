@@ -11,10 +11,9 @@ use super::endpoint::EndpointRules;
 use super::space::Space;
 use super::{advice, one_cluster};
 
-/// The leader keeps as many entries for a slow follower. One that is further behind is sent a Raft snapshot, and
-/// defragmenting while it applies that could corrupt it before etcd 3.4.38, 3.5.23 and 3.6.5.
+/// The leader keeps as many entries for a slow follower. One that is further behind is sent a Raft snapshot, and defragmenting while it applies that could corrupt it before etcd 3.4.38, 3.5.23 and 3.6.5.
 const MOST_LAG: u64 = 5000;
-/// As measured on a slow disk.
+/// This was measured on a slow disk.
 const BYTES_A_SECOND: u64 = 80 << 20;
 
 pub struct Candidate<'a> {
@@ -36,7 +35,7 @@ impl Candidate<'_> {
     }
 }
 
-/// The healthy voters, the leader last.
+/// Returns the healthy voters, the leader last.
 pub fn candidates(state: &ClusterState) -> Vec<Candidate<'_>> {
     let candidate = |listed| {
         let member = state.call_to(listed).filter(|member| member.is_healthy())?;
@@ -88,7 +87,7 @@ let asked = state.call_to(listed).filter(|asked| asked.is_healthy() || asked.is_
         .collect()
 }
 
-/// A member that would raise the alarm again at once.
+/// Reports a member that would raise the alarm again at once.
 pub fn still_full(state: &ClusterState, has_compacted: bool) -> Option<Finding> {
     let Candidate { listed, space, .. } = candidates(state).into_iter().find(|candidate| candidate.space.is_full())?;
     let message = format!(

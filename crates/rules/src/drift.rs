@@ -19,7 +19,7 @@ const REVERT: &str = "the next kubeadm upgrade will revert the manifest";
 pub const CONFIG_MAP: &str = "the kubeadm-config ConfigMap";
 pub const MANIFEST: &str = "the API server's manifest";
 
-/// A config, and the Pod that kubeadm would write for it.
+/// This is a config, and the Pod that kubeadm would write for it.
 pub type Planned<'a> = (&'a ClusterConfig, &'a ApiServerPod);
 
 pub fn check(config: Option<Planned>, stored: Option<Planned>, manifest: Option<&ApiServerPod>) -> Findings {
@@ -49,7 +49,7 @@ pub fn check(config: Option<Planned>, stored: Option<Planned>, manifest: Option<
     findings.into()
 }
 
-/// What changes when kubeadm writes the manifest anew.
+/// Returns what changes when kubeadm writes the manifest anew.
 fn next_upgrade(manifest: &ApiServerPod, name: &str, (reference, next): Planned, fixes: [&str; 2]) -> Vec<Finding> {
     let Some(running) = &manifest.etcd else { return Vec::new() };
     let mut findings = match &next.etcd {
@@ -96,7 +96,7 @@ fn changed_flag(flag: &str, manifest: &ApiServerPod, name: &str, next: &ApiServe
     Some(cluster::DRIFT.finding(format!("{change}{effect}"), fix).at(place).with_severity(severity))
 }
 
-/// A mount that was added to the manifest by hand, or pointed at another directory.
+/// Returns a mount that was added to the manifest by hand, or pointed at another directory.
 fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
     let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(["encryption-provider-config"]);
     flags.filter_map(|flag| next.flag(flag)).filter(|file| !file.value.is_empty()).find_map(|file| {
@@ -119,7 +119,7 @@ let name = path.display();
     })
 }
 
-/// One copy of the settings.
+/// This is one copy of the settings.
 #[derive(Clone, Copy)]
 struct EtcdSettingsCopy<'a> {
     name: &'a str,

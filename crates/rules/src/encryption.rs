@@ -21,7 +21,7 @@ let mut untried = false;
     for (resource, value) in samples.iter().flat_map(|it| it.values.iter().map(|value| (&it.resource, value))) {
         untried |= value.fit == Fit::Untried && matches!(value.sealing, Sealing::By(Provider::Secretbox, _));
         if value.fit < Fit::Untried {
-            // One finding for each edit that is needed.
+            // Each edit that is needed gets one finding.
             let list = config.providers(resource).first().map(|list| list.location.bytes().map(|bytes| bytes.start));
             let (_, resources, count) =
                 unread.entry((&value.sealing, value.fit, list)).or_insert((value, BTreeSet::new(), 0));

@@ -16,14 +16,14 @@ use super::advice::{Advice, snapshot};
 use super::certificates::{ChainDiagnostics, FaultSide, describe_sans};
 use super::{membership, space, strain};
 
-/// The end of a fix for a member that has a quorum, and a silent client port.
+/// This is the end of a fix for a member that has a quorum, and a silent client port.
 pub const CONNECTION_LIMIT: &str = "it is at its limit of connections: compare ss -tn on its host with its LimitNOFILE, and \
     stop the client that leaks them, or raise the limit";
 
 pub const LOST_PACKETS: &str = "unless etcd is overloaded, the network drops large packets: \
     compare the MTUs of both hosts and of any tunnel between them, and try ping -M do -s 1472";
 
-/// The fix for a port that a firewall blocks.
+/// Returns the fix for a port that a firewall blocks.
 pub fn opening(port: u16) -> String {
     format!(
         "open TCP port {port} to this machine, in any security group and on the host: \
@@ -31,22 +31,22 @@ pub fn opening(port: u16) -> String {
     )
 }
 
-/// Who called, and what the other endpoints said.
+/// This says who called, and what the other endpoints said.
 pub struct EndpointRules<'a> {
     pub credentials: &'a Credentials,
-    /// How the user names the CA file, such as `caFile` or `--cacert`.
+    /// This says how the user names the CA file, such as `caFile` or `--cacert`.
     pub ca_setting: &'a str,
-    /// How the user names the client certificate, such as `certFile and keyFile`.
+    /// This says how the user names the client certificate, such as `certFile and keyFile`.
     pub pair_settings: &'a str,
     pub prefix: &'a str,
-    /// From every endpoint that gave a list.
+    /// These come from every endpoint that gave a list.
     pub members: &'a [Member],
     pub advice: Advice<'a>,
     pub now: Timestamp,
 }
 
 impl EndpointRules<'_> {
-    /// Why the endpoint is of no use to this caller, and its certificate's coming expiry. The findings have no location.
+    /// Returns why the endpoint is of no use to this caller, and its certificate's coming expiry. The findings have no location.
     pub fn check(&self, probe: &Probe) -> Vec<Finding> {
         let endpoint = &probe.endpoint;
         let is_listed_peer =
@@ -67,13 +67,13 @@ impl EndpointRules<'_> {
         }
     }
 
-    /// The same, with what the cluster's list tells of the member.
+    /// Works as [`Self::check`] does, and adds what the cluster's list tells of the member.
     pub fn check_member(&self, member: &MemberState) -> Vec<Finding> {
         let findings = member.client.iter().flat_map(|probe| self.check(probe));
         findings.map(|finding| membership::explain(finding, member, self.advice)).collect()
     }
 
-    /// The cluster's alarms. Every member reports the same ones in the same words.
+    /// Returns the cluster's alarms. Every member reports the same ones in the same words.
     pub fn alarms(&self, answer: &Answer) -> Vec<Finding> {
         let finding = |MemberAlarm { member_id: id, alarm }| {
             let member = self.members.iter().find(|member| member.id == id).map_or(format!("{id:x}"), Member::label);
@@ -225,8 +225,7 @@ let host = &probe.endpoint.host;
         }
     }
 
-    /// etcd takes a certificate and then hangs up in two cases: it is revoked, or a peer port misses the caller's address
-    /// among its SANs.
+    /// etcd takes a certificate and then hangs up in two cases: it is revoked, or a peer port misses the caller's address among its SANs.
     fn may_fail_address_rule(&self, endpoint: &Endpoint) -> bool {
         let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
         let mut client_urls = self.members.iter().flat_map(|member| &member.client_urls);
@@ -436,7 +435,7 @@ fn two_clusters_behind(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> 
     ))
 }
 
-/// What the host's other port of etcd tells about one that took no connection.
+/// Returns what the host's other port of etcd tells about one that took no connection.
 fn by_other_port(probe: &Probe, fault: &Fault) -> Option<Finding> {
     let endpoint = &probe.endpoint;
 let host = &probe.endpoint.host;
@@ -456,7 +455,7 @@ let port = probe.endpoint.dial_port();
     Some(code.finding(message, opening(port)))
 }
 
-/// The same finding under the code for a certificate that a server showed.
+/// Returns the same finding under the code for a certificate that a server showed.
 pub(super) fn as_served((side, finding): (FaultSide, Finding)) -> Finding {
     let pairs: [(&Code, &'static Code); 5] = [
         (&cert::UNTRUSTED, &etcd::SERVER_UNTRUSTED),

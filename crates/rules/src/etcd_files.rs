@@ -15,8 +15,7 @@ use super::certificates::check_file;
 pub const RENEWAL: &str = "kubeadm-etcd renew apiserver-etcd-client, with --etcd-ca-key PATH or --csr-dir DIR; \
     before kubeadm has set the node up, with --config FILE too";
 
-/// The running etcd has the last word on the client's chain: errors become warnings where it shows that they do not
-/// matter.
+/// The running etcd has the last word on the client's chain: errors become warnings where it shows that they do not matter.
 pub fn check(ExternalEtcd { files, live, .. }: &ExternalEtcd, now: Timestamp) -> Vec<Finding> {
     let probes = || live.iter().flat_map(|live| live.state.probes());
     let accepted: Vec<_> = probes().filter(|probe| probe.outcome.is_ok()).collect();
@@ -50,7 +49,7 @@ pub fn of_chain(files: &ClientFiles, now: Timestamp) -> Vec<Finding> {
     findings
 }
 
-/// Whether a file holds the key of one of these CAs.
+/// Tells whether a file holds the key of one of these CAs.
 pub fn holds_key_of(file: &PemFile, authorities: &[Certificate]) -> bool {
     file.private_key().is_ok_and(|key| authorities.iter().any(|ca| ca.public_key == key.public))
 }

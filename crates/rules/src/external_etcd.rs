@@ -98,7 +98,7 @@ fn plain_http(pod: &ApiServerPod) -> Option<Finding> {
     )
 }
 
-/// By the number alone, where etcd is not asked.
+/// Recognises peer ports by their number alone, where etcd is not asked.
 fn peer_ports(pod: &ApiServerPod) -> Vec<Finding> {
     let suspects = pod.all_endpoints().filter(|url| url.value.port == Some(PEER_PORT));
     suspects

@@ -28,7 +28,7 @@ let url = asked.endpoint()?.to_string();
     let mut samples: Vec<_> = state.members.iter().filter_map(of_endpoint).collect();
     let ours = || state.members.iter().filter(|asked| !asked.is_foreign);
     let Some(cluster) = ours().find_map(MemberState::cluster_id).map(|id| format!("{id:x}")) else { return samples };
-    // The latest term's, since one that is cut off may still name the last leader.
+    // The latest term's leader counts, since a member that is cut off may still name the last one.
     let leader = ours().filter_map(MemberState::status).max_by_key(|status| (status.leader != 0, status.raft_term));
     let leader = leader.map(|status| status.leader);
 let of_cluster = [("cluster_id", cluster.as_str())];

@@ -35,7 +35,7 @@ impl LiveRules<'_> {
             .filter_map(|(url, member)| Some((url, member.answer()?)))
     }
 
-    /// The files' findings and the endpoints', causes first.
+    /// Returns the files' findings and the endpoints', causes first.
     pub fn check(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
         let members = self.live.state.known_members();
 let prefix = self.pod.etcd_prefix();
@@ -56,8 +56,7 @@ let prefix = self.pod.etcd_prefix();
         findings.extend(self.at_section(membership::unstarted(advice)));
         findings.extend(of_endpoints);
         findings.extend(self.at_section(membership::down(advice)));
-        // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile,
-        // that file is wrong, and the client certificate may be fine.
+        // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile, that file is wrong, and the client certificate may be fine.
         findings
             .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
         findings.extend(self.inconsistency(advice));
@@ -76,7 +75,7 @@ let prefix = self.pod.etcd_prefix();
         found
     }
 
-    /// One for each of the endpoints.
+    /// Returns one member for each of the endpoints.
     fn asked(&self) -> impl Iterator<Item = &MemberState> {
         self.live.state.members.iter().filter(|member| member.sought.is_none())
     }
@@ -173,7 +172,7 @@ let first = self.external.endpoints.first()?;
             .then(|| etcd::SERVER_NAME.finding(message, fix).at(&first.location).with_severity(Severity::Warning))
     }
 
-    /// For a node that is about to start a new cluster.
+    /// Reports data that is in the way of a node that is about to start a new cluster.
     pub fn leftover_data(&self) -> Option<Finding> {
         let (url, keys) =
             self.answers().find_map(
@@ -240,7 +239,7 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
 
     fn unlisted(&self, advice: Advice) -> Option<Finding> {
         let state = &self.live.state;
-        // A load balancer, or etcd's gRPC proxy, which lists itself without an ID.
+        // This is a load balancer, or etcd's gRPC proxy, which lists itself without an ID.
         let is_in_front =
             |answer: &Answer| !answer.others_behind.is_empty() || answer.members.iter().any(|listed| listed.id == 0);
         if self.answers().any(|(_, answer)| is_in_front(answer)) {
@@ -297,7 +296,7 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
     }
 }
 
-/// Whether an endpoint's fault is only the effect of a fault in our own files.
+/// Tells whether an endpoint's fault is only the effect of a fault in our own files.
 fn follows_from(finding: &Finding, files: &ClientFiles, of_files: &[Finding]) -> bool {
     let is_about_our_pair =
         [&etcd::CLIENT_REQUIRED, &etcd::CLIENT_REJECTED, &etcd::AUTH_DENIED].iter().any(|code| finding.is(code));

@@ -42,7 +42,7 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
     advice.state.list.iter().filter(|listed| listed.name.is_empty()).map(finding).collect()
 }
 
-/// For a member that was added with the port that all the others have for clients.
+/// Returns the URL that was meant, for a member that was added with the port that all the others have for clients.
 fn meant_peer_url(added: &Member, state: &ClusterState) -> Option<Endpoint> {
     let url = added.peer_endpoints().next()?;
 let started = || state.list.iter().filter(|it| !it.name.is_empty());
@@ -53,14 +53,14 @@ let started = || state.list.iter().filter(|it| !it.name.is_empty());
         .then(|| Endpoint { host: url.host.clone(), ..usual })
 }
 
-/// Whether a member that no endpoint led to is shown to be down. One that only this machine cannot reach is not.
+/// Tells whether a member that no endpoint led to is shown to be down. One that only this machine cannot reach is not.
 pub fn is_down(listed: &Member, state: &ClusterState) -> bool {
     let Some(asked) = state.call_to(listed).filter(|asked| asked.sought.is_some()) else { return false };
     let is_up = (asked.is_healthy() && asked.id() == Some(listed.id)) || (listed.is_learner && asked.is_learner());
     !is_up && state.is_connected(listed).map_or(matches!(asked.fault(), Some(Fault::Refused)), |is| !is)
 }
 
-/// Those that no endpoint led to. Without a quorum, the finding about that names them.
+/// Reports the members that no endpoint led to. Without a quorum, the finding about that names them.
 pub fn down(advice: Advice) -> Vec<Finding> {
     advice
         .state

@@ -45,7 +45,7 @@ pub fn examine(
     (examiner.findings, examiner.plan)
 }
 
-/// One part of a first node's directory, with the CA that signs it.
+/// Examines one part of a first node's directory, with the CA that signs it.
 pub fn examine_part(
     pki: &NodePki,
     cluster: &ClusterConfig,
@@ -77,7 +77,7 @@ pub fn examine_part(
     (examiner.findings, examiner.plan)
 }
 
-/// The files that all control-plane nodes share. Also gives the CAs whose key is elsewhere.
+/// Examines the files that all control-plane nodes share. It also returns the CAs whose key is elsewhere.
 pub fn examine_shared<'a>(
     pki: &'a NodePki,
     cluster: &ClusterConfig,
@@ -90,7 +90,7 @@ pub fn examine_shared<'a>(
     (examiner.findings, keyless)
 }
 
-/// What a node needs from a CA whose key it does not get.
+/// Returns what a node needs from a CA whose key it does not get.
 pub fn files_instead_of(ca: Ca, cluster: &ClusterConfig) -> String {
     let pairs = ca.leaves().map(|leaf| format!("{0}.crt, {0}.key", leaf.stem()));
     text::list(
@@ -108,7 +108,7 @@ struct Examiner<'a> {
 }
 
 impl Examiner<'_> {
-    /// None if the CA is of no use.
+    /// Returns None if the CA is of no use.
     fn examine_ca(&mut self, ca: &CaFiles) -> Option<CaState> {
         let [file, key_file] = ca.files.clone();
         if file.is_missing() {
@@ -174,7 +174,7 @@ impl Examiner<'_> {
         }
     }
 
-    /// Why a missing CA should have been there.
+    /// Returns why a missing CA should have been there.
     fn reason_to_exist(&self, ca: &CaFiles, key_file: &PemFile) -> Option<String> {
         if self.role == NodeRole::Join {
             return Some("a joining node must have the cluster's".to_owned());

@@ -10,7 +10,7 @@ use super::advice::{Advice, snapshot, snapshot_of};
 
 const REJOIN: &str = "move its data directory aside, and add it again empty, with initial-cluster-state=existing";
 
-/// `apart_from` names a member that does not count. The finding has no location.
+/// Checks that the members are one cluster. `apart_from` names a member that does not count. The finding has no location.
 pub fn check(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     let inconsistency = advice.state.inconsistency(apart_from)?;
     let title = |member: &MemberState| advice.title(member);
@@ -65,7 +65,7 @@ pub fn check(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     )
 }
 
-/// A foreign member that lists one of the cluster's own meant to join it.
+/// Reports a foreign member that lists one of the cluster's own, and so meant to join it.
 fn founded_apart(advice: Advice) -> String {
     let ours = || advice.state.stored_list().iter().flat_map(|listed| &listed.peer_urls);
     let lists_ours = |member: &&MemberState| {
@@ -98,7 +98,7 @@ let id = odd.id()?;
     ))
 }
 
-/// Where only the user can tell whose data is right.
+/// Returns the fix for a case in which only the user can tell whose data is right.
 fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
     let members = &advice.state.members;
     let opening = match inconsistency {
@@ -118,7 +118,7 @@ fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
     advice.with_snapshots(&fix, members)
 }
 
-/// What a deep comparison without a difference has shown, and what it could not. Nothing if none was made.
+/// Returns what a deep comparison without a difference has shown, and what it could not. Returns nothing if none was made.
 pub fn hashed(advice: Advice) -> Findings {
     let state = advice.state;
     if state.members.iter().all(|member| member.hash.is_none()) || state.inconsistency(None).is_some() {

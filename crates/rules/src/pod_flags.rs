@@ -15,7 +15,7 @@ pub fn check(pod: &ApiServerPod) -> Findings {
     found
 }
 
-/// What may come between the API server and etcd, and is not checked.
+/// Returns what may come between the API server and etcd, and is not checked.
 fn left_open(pod: &ApiServerPod) -> Findings {
     let is_set = |flag| pod.flag(flag).is_some_and(|value| !value.value.is_empty());
     let checks = [

@@ -42,7 +42,7 @@ pub fn check(pod: &ApiServerPod, tunnels: &[Tunnel]) -> Findings {
     finding.with_severity(if is_cut_off { Severity::Error } else { Severity::Warning }).into()
 }
 
-/// An endpoint that only the proxy reaches is not down.
+/// Drops the errors about an endpoint that only the proxy reaches, since it is not down.
 pub fn excuse_direct_calls(mut found: Findings, tunnels: &[Tunnel]) -> Findings {
     for Tunnel { endpoint, .. } in tunnels.iter().filter(|tunnel| tunnel.outcome.is_ok()) {
         let is_excused = |finding: &Finding| {

@@ -9,7 +9,7 @@ use pki::Certificate;
 use report::codes::cluster;
 use report::{Finding, Location};
 
-/// The fix for every fault of the Secret.
+/// This is the fix for every fault of the Secret.
 pub const UPLOAD_AGAIN: &str = "upload again, with --config FILE or --from-cluster, and join with the new key; \
     on a control-plane node, run: kubeadm-etcd upload-certs --from-cluster";
 
@@ -22,7 +22,7 @@ pub fn secret_missing() -> Finding {
     cluster::SECRET_MISSING.finding(message, UPLOAD_AGAIN).at(&secret_location())
 }
 
-/// What can be said without the key: are the entries there that this cluster's joiners need?
+/// Checks what needs no key: that the entries are there which this cluster's joining nodes need.
 pub fn check_entries(data: &BTreeMap<String, Vec<u8>>, cluster: &ClusterConfig) -> Option<Finding> {
     let wanted = shared_files(cluster);
     let absent: Vec<_> = wanted.iter().map(|file| &file.entry).filter(|entry| !data.contains_key(*entry)).collect();
@@ -85,7 +85,7 @@ let mut closed = Vec::new();
     Err(finding.at(&secret_location()))
 }
 
-/// Whether an upload by `ours` would fail the joiners, who follow `stored`.
+/// Tells whether an upload by `ours` would fail the joiners, who follow `stored`.
 pub fn disagreement(ours: &ClusterConfig, stored: &ClusterConfig) -> Option<Finding> {
     let mode = |cluster: &ClusterConfig| if cluster.external().is_some() { "external" } else { "local" };
     let difference = match (ours.external(), stored.external()) {
@@ -109,7 +109,7 @@ pub fn no_stable_endpoint(stored: &ClusterConfig) -> Option<Finding> {
     stored.control_plane_endpoint.is_none().then(|| cluster::NO_ENDPOINT.finding(message, fix).at(&stored.location))
 }
 
-/// Whether this node's CA is another than the one that the API server at `server` was verified against.
+/// Tells whether this node's CA is another than the one that the API server at `server` was verified against.
 pub fn foreign_ca(file: &PemFile, server: &str, roots: &[Certificate]) -> Option<Finding> {
     let is_known = |own: &Certificate| {
         roots.iter().any(|root| root.public_key == own.public_key)

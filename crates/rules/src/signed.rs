@@ -17,8 +17,7 @@ pub fn likely_signer(mut cas: Vec<Certificate>, file: &PemFile) -> Vec<Certifica
     cas
 }
 
-/// `all` are the requests of the same round. The identity is valid unless a finding is an error. A request without a CA
-/// leaves the chain to the caller.
+/// `all` are the requests of the same round. The identity is valid unless a finding is an error. A request without a CA leaves the chain to the caller.
 pub fn check(
     file: &PemFile,
     request: &Request,

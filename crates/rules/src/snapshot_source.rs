@@ -7,7 +7,7 @@ use report::{Finding, Findings, Severity};
 use super::advice::Advice;
 use super::one_cluster;
 
-/// `named` is the user's choice, by name or ID. None if no member could give one.
+/// `named` is the user's choice, by name or ID. Returns None if no member could give one.
 pub fn choose<'a>(state: &'a ClusterState, named: Option<&str>) -> Option<&'a MemberState> {
     let is_meant = |member: &&MemberState| {
         let id = member.id().map(|id| format!("{id:x}"));
@@ -24,7 +24,7 @@ let has_quorum = state.healthy_member().is_some();
     voters.rev().filter(is_meant).max_by_key(rank)
 }
 
-/// What speaks against the snapshot of this member. A fault that it is free of is only a warning.
+/// Returns what speaks against the snapshot of this member. A fault that it is free of is only a warning.
 pub fn check(source: &MemberState, advice: Advice) -> Findings {
     let state = advice.state;
 let title = advice.title(source);
@@ -45,7 +45,7 @@ let mut found = one_cluster::hashed(advice);
     found
 }
 
-/// Where [`choose`] finds nobody, and the endpoints have no fault that says why.
+/// Returns the finding for a run in which [`choose`] finds nobody, and the endpoints have no fault that says why.
 pub fn nobody(state: &ClusterState, named: Option<&str>) -> Finding {
     match named
         .filter(|name| !state.list.iter().any(|listed| listed.label() == *name || format!("{:x}", listed.id) == *name))

@@ -10,12 +10,12 @@ use super::advice::Advice;
 
 /// etcd refuses a write, and raises the alarm, if the file's size and the write's together reach the quota.
 const USUAL_WRITE_BYTES: u64 = 4096;
-/// In revisions. A shorter one is not what fills a database.
+/// This counts revisions. A shorter history is not what fills a database.
 const LONG_HISTORY: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Space {
-    /// The file's, which holds free pages too.
+    /// This is the file's size, which includes free pages.
     pub size: u64,
     pub used: Option<u64>,
     pub quota: Option<u64>,
@@ -45,7 +45,7 @@ let metrics = member.metrics();
     }
 }
 
-/// To follow a message about a database that is full.
+/// Returns the words that follow a message about a database that is full.
 pub fn cause(state: &ClusterState) -> String {
     let kept = state.members.iter().filter_map(|member| member.metrics()?.uncompacted_revisions).max();
     let history = kept.filter(|kept| *kept >= LONG_HISTORY);

@@ -21,9 +21,9 @@ pub enum MemberRole {
     Leader,
     Follower,
     Learner,
-    /// A voter that runs, and knows no leader.
+    /// This is a voter that runs, and knows no leader.
     Leaderless,
-    /// A healthy voter whose status etcd's auth hides.
+    /// This is a healthy voter whose status etcd's auth hides.
     Voter,
     Unstarted,
     Unreachable,
@@ -42,7 +42,7 @@ pub struct Row {
     pub size_bytes: Option<u64>,
     pub quota_bytes: Option<u64>,
     pub alarms: Vec<Alarm>,
-    /// Until the first certificate of the served chain ends.
+    /// This counts the days until the first certificate of the served chain expires.
     pub certificate_days_left: Option<i64>,
 }
 
@@ -52,11 +52,11 @@ pub struct Quorum {
     pub voters: usize,
     pub healthy: usize,
     pub needed: usize,
-    /// None if there is no quorum.
+    /// This is None if there is no quorum.
     pub failures_tolerated: Option<usize>,
 }
 
-/// Every member that any of them lists. A learner gives no list, so one that was asked alone stands for itself.
+/// Returns every member that any of them lists. A learner gives no list, so one that was asked alone stands for itself.
 pub fn members(state: &ClusterState) -> Vec<Member> {
     let mut members = state.known_members();
     for (asked, id) in state.members.iter().filter_map(|asked| Some((asked, asked.id()?))) {
@@ -118,7 +118,7 @@ pub fn rows(state: &ClusterState, members: &[Member], now: Timestamp) -> Vec<Row
     members.iter().map(row).collect()
 }
 
-/// None unless the members are known, and are one cluster with the same data.
+/// Returns None unless the members are known, and are one cluster with the same data.
 pub fn quorum(state: &ClusterState, members: &[Member]) -> Option<Quorum> {
     // A member that was removed may still list itself.
     let members = if state.list.is_empty() { members } else { &state.list };
@@ -170,7 +170,7 @@ fn withheld(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
     })
 }
 
-/// A member that has no URL that leads to it from here. Only the others can tell whether it runs.
+/// Handles a member that has no URL that leads to it from here. Only the others can tell whether it runs.
 fn out_of_reach(listed: &Member, advice: Advice) -> Option<Finding> {
     let is_missed = |asked: &&MemberState| asked.client.is_none() || asked.id().is_some_and(|id| id != listed.id);
     advice.state.call_to(listed).filter(is_missed)?;

@@ -14,7 +14,7 @@ use super::advice::Advice;
 const SETTLED: SignedDuration = SignedDuration::from_mins(10);
 /// etcd's client port accepts no connection that would leave it fewer files than this.
 const RESERVED_FILES: u64 = 150;
-/// More than a rolling restart of five members brings about.
+/// This is more than a rolling restart of five members brings about.
 const MANY_LEADERS: u64 = 8;
 /// What happens more seldom, over a member's whole run, is no trouble of today's.
 const TIMES_A_DAY: u64 = 4;
@@ -39,12 +39,12 @@ pub fn check(advice: Advice) -> Vec<Finding> {
     causes.into_iter().chain(elections).chain(worst(open_files)).collect()
 }
 
-/// What may keep members that all run from a leader, or from an answer.
+/// Returns what may keep members that all run from a leader, or from an answer.
 pub fn causes(advice: Advice) -> Vec<Finding> {
     [slow_disk, broken_link, slow_link].into_iter().filter_map(|rule| worst(advice, rule)).collect()
 }
 
-/// What one member suffers from.
+/// This is what one member suffers from.
 struct Strain {
     /// It orders the members that have the same finding, so that only the worst is reported.
     weight: u64,
@@ -120,7 +120,7 @@ fn slow_link(measured: &MeasuredMember) -> Option<Strain> {
     Some(Strain { weight: milliseconds.into(), finding: measured.by_age(finding) })
 }
 
-/// Between two members that each have a quorum. One that has none is reported as that.
+/// Reports a broken link between two members that each have a quorum. One that has none is reported as that.
 fn broken_link(measured: &MeasuredMember) -> Option<Strain> {
     let serves = |listed: &&Member| measured.advice.state.healthy().any(|other| other.id() == Some(listed.id));
     let lost = measured.others().filter(serves).find(|listed| !measured.metrics.peers.contains(&listed.id))?;

@@ -8,10 +8,10 @@ use report::codes::{change, etcd};
 use report::{Finding, Severity};
 use text::Version;
 
-/// A member's settings, by their flags' names.
+/// These are a member's settings, by their flags' names.
 pub type Values = BTreeMap<String, String>;
 
-/// What every member must run before it goes to the next minor release.
+/// This is what every member must run before it goes to the next minor release.
 const LEAST_PATCHES: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
 
 pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> Option<Finding> {
@@ -58,14 +58,14 @@ pub fn check_auth(from: Version, to: Version) -> Option<Finding> {
         .then(|| change::UPGRADE_PATH.finding(message, fix))
 }
 
-/// For kubeadm's preflight, at the next join or upgrade.
+/// Checks the version against kubeadm's preflight, at the next join or upgrade.
 pub fn check_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Finding> {
     let least = kubernetes.least_etcd();
     let message = format!("the kubeadm of {kubernetes} refuses an external etcd {version}, at a join or an upgrade");
     (version < least).then(|| etcd::VERSION.finding(message, format!("use etcd {least} or later")))
 }
 
-/// The same settings as this release spells them, and without those that it lacks.
+/// Returns the same settings as this release spells them, and without those that it lacks.
 pub fn rewritten(settings: &Values, to: EtcdRelease) -> Values {
     let mut kept = Values::new();
 let mut renamed = Values::new();

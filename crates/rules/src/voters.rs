@@ -3,13 +3,13 @@
 use etcd_client::Member;
 use net::Endpoint;
 
-/// An endpoint, and the voter that serves reads there. None if no voter of the API server's cluster does.
+/// This is an endpoint, and the voter that serves reads there. This is None if no voter of the API server's cluster does.
 pub type Answered = (Endpoint, Option<u64>);
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct EndpointPlan {
     pub working: Vec<Endpoint>,
-    /// Those that do not work now, and may be a member that is down.
+    /// These endpoints do not work now, and may be a member that is down.
     pub kept: Vec<Endpoint>,
 }
 
@@ -39,8 +39,7 @@ pub fn plan(current: &[Endpoint], stored: &[Endpoint], answers: &[Answered], mem
     EndpointPlan { working, kept: kept.cloned().collect() }
 }
 
-/// Tells whether these endpoints may take the place of those in the ConfigMap. Every joining node takes its endpoints
-/// from there, and one node's loopback address leads nowhere on a host without etcd.
+/// Tells whether these endpoints may take the place of those in the ConfigMap. Every joining node takes its endpoints from there, and one node's loopback address leads nowhere on a host without etcd.
 pub fn fits_config_map(stored: &[Endpoint], wanted: &[Endpoint]) -> bool {
     let has_loopback = |urls: &[Endpoint]| urls.iter().any(|url| url.host.is_loopback());
     has_loopback(stored) || !has_loopback(wanted)

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use duration::{DAY, parse_duration, parse_go_duration};
 pub use version::Version;
 
-/// A length of time in its largest sensible unit, such as `3 days`.
+/// Returns a length of time in its largest sensible unit, such as `3 days`.
 pub fn span(duration: SignedDuration) -> String {
     let seconds = duration.as_secs().unsigned_abs();
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
@@ -33,7 +33,7 @@ pub fn moment(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// For the name of a backup.
+/// Formats a time for the name of a backup.
 pub fn stamp(time: Timestamp) -> String {
     time.strftime("%Y%m%dT%H%M%SZ").to_string()
 }
@@ -50,14 +50,14 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// One word of a shell command, quoted if it needs to be.
+/// Returns one word of a shell command, quoted if it needs to be.
 pub fn shell(word: impl Display) -> String {
     let word = word.to_string();
     let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@".contains(c));
     if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// The candidate that `word` is most likely a misspelling of. Case, `-` and `_` do not count.
+/// Returns the candidate that `word` is most likely a misspelling of. Case, `-` and `_` do not count.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_WORD: usize = 80;
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");

@@ -19,11 +19,11 @@ pub enum Value {
     Null,
     Scalar(ScalarKind, Arc<str>),
     List(Arc<[Node]>),
-    /// In the file's order, with `<<` merged in. Of two equal keys only the last is here.
+    /// The entries are in the file's order, with `<<` merged in. Of two equal keys only the last is here.
     Map(Arc<[Entry]>),
 }
 
-/// By YAML 1.1, in which a bare `no` is a boolean.
+/// The kinds are those of YAML 1.1, in which a bare `no` is a boolean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScalarKind {
     Text,
@@ -41,12 +41,12 @@ pub struct Entry {
 pub struct Stream {
     /// An empty document is a null node.
     pub documents: Vec<Node>,
-    /// Keys that stand a second time in their map, at the later place, which wins.
+    /// These are keys that stand a second time in their map, at the later place, which wins.
     pub repeated_keys: Vec<Located<Arc<str>>>,
 }
 
 impl Node {
-    /// The value under a key, unless it is absent or null.
+    /// Returns the value under a key, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entry(key).map(|entry| &entry.node).filter(|node| !node.is_null())
     }
@@ -60,17 +60,17 @@ impl Node {
         self.entries().iter().find(|entry| &*entry.key.value == key)
     }
 
-    /// Empty unless this is a map.
+    /// Returns nothing unless this is a map.
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
-    /// Empty unless this is a list.
+    /// Returns nothing unless this is a list.
     pub fn items(&self) -> &[Node] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
-    /// Any scalar's text.
+    /// Returns any scalar's text.
     pub fn text(&self) -> Option<&str> {
         if let Value::Scalar(_, text) = &self.value { Some(text) } else { None }
     }
@@ -87,7 +87,7 @@ impl Node {
         matches!(self.value, Value::Null)
     }
 
-    /// What this is, for a message.
+    /// Returns what this is, for a message.
     pub fn describe(&self) -> &'static str {
         match self.value {
             Value::Null => "empty",
@@ -100,7 +100,7 @@ impl Node {
     }
 }
 
-/// A string as YAML that every reader takes for that string.
+/// Returns a string as YAML that every reader takes for that string.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

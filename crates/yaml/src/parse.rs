@@ -12,9 +12,9 @@ use super::{Entry, Node, ScalarKind, Stream, Value};
 
 /// A kubeadm config nests 6 deep, and a Pod 10.
 const MAX_DEPTH: usize = 64;
-/// Counted with aliases expanded. A large config has a few hundred.
+/// Nodes are counted with aliases expanded. A large config has a few hundred.
 const MAX_NODES: usize = 100_000;
-/// Bytes of text with aliases expanded.
+/// This limits the bytes of text, with aliases expanded.
 const MAX_TEXT: usize = 16 << 20;
 
 pub fn parse(source: &Arc<Source>) -> Result<Stream, Finding> {

@@ -43,7 +43,7 @@ pub struct DiscoveryFlags {
 }
 
 impl DiscoveryFlags {
-    /// None if they name no cluster.
+    /// Returns None if they name no cluster.
     pub fn read(&self, common: &Common) -> Result<Option<Discovery>, Finding> {
         let both = token("--token", self.token.as_ref())?;
         let first = token("--discovery-token", self.discovery_token.as_ref())?.or(both.clone());
@@ -98,7 +98,7 @@ pub struct JoinLine {
 }
 
 impl JoinLine {
-    /// The file if one is named, and otherwise what the arguments say. The certificate key is the caller's to read.
+    /// Returns the file if one is named, and otherwise what the arguments say. The certificate key is the caller's to read.
     pub fn config(
         &self,
         file: Option<&Path>,

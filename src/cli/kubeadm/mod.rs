@@ -37,7 +37,7 @@ impl Command {
         }
     }
 
-    /// Whether it is a spelling of `check-expiration`.
+    /// Tells whether it is a spelling of `check-expiration`.
     pub fn checks_expiration(&self) -> bool {
         matches!(self, Self::Certs(command) if matches!(**command, certs::Command::CheckExpiration(_)))
     }

@@ -6,8 +6,7 @@ use clap::{Args, Command, Subcommand};
 
 use crate::cli::common::Common;
 
-/// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to
-/// behind them.
+/// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to behind them.
 pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
     // Most calls need none of this, and building the commands' description is much of a short run's time.
     if !words.iter().filter_map(|word| word.to_str()).any(|word| super::Command::has_subcommand(word) || switch_value(word).is_some()) {
@@ -56,7 +55,7 @@ fn switch_value(word: &str) -> Option<(&str, bool)> {
     }
 }
 
-/// Of kubeadm's commands, or of every command.
+/// Finds a flag of kubeadm's commands, or one of every command.
 fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
     let is_it = |flag: &&clap::Arg| {
         flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))

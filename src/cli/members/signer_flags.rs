@@ -30,7 +30,7 @@ impl CaFlags {
             .transpose()
     }
 
-    /// For a command that will sign with it.
+    /// Requires the CA's key or a signer, for a command that will sign.
     pub fn require_signer(&self, signer: &SignerFlags) -> Result<(), Finding> {
         if self.ca_cert.is_some() && self.ca_key.is_none() && !signer.is_given() {
             return Err(general::USAGE.finding(
@@ -41,7 +41,7 @@ impl CaFlags {
         Ok(())
     }
 
-    /// For a command that would otherwise make a CA of its own.
+    /// Requires the CA's certificate, for a command that would otherwise make a CA of its own.
     pub fn require_certificate(&self, signer: &SignerFlags) -> Result<(), Finding> {
         let refusal = general::USAGE.finding("--csr-dir and --sign-with need the CA that will sign", "pass --ca-cert");
         if self.ca_cert.is_none() && signer.is_given() { Err(refusal) } else { self.require_signer(signer) }
@@ -84,7 +84,7 @@ impl PeerCaFlags {
     }
 }
 
-/// In whole hours.
+/// Reads a lifetime, and returns it in whole hours.
 pub fn parse_lifetime(text: &str) -> Result<u32, String> {
     let hours = u32::try_from(text::parse_duration(text)?.as_hours()).ok();
     hours.filter(|hours| (1..=100 * 365 * 24).contains(hours)).ok_or_else(|| "expected from 1h to 100y".to_owned())

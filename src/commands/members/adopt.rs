@@ -22,7 +22,7 @@ use super::new_directory::MemberSource;
 pub struct Adopt {
     pub directory: NewDirectory,
     members: Vec<Adoptee>,
-    /// Only where the hosts were read.
+    /// This is set only where the hosts were read.
     state: Option<ClusterState>,
 }
 

@@ -31,7 +31,7 @@ pub enum Mode {
     Undo,
 }
 
-/// How the members' hosts are reached.
+/// This says how the members' hosts are reached.
 pub enum Route {
     ByHand,
     Apply(PathBuf),
@@ -43,9 +43,9 @@ pub struct Change<'a> {
     pub mode: Mode,
     pub consent: Consent,
     pub route: Route,
-    /// Also the way to the control planes, whatever the route.
+    /// These also lead to the control planes, whatever the route.
     pub hosts: &'a SshHosts,
-    /// In place of the directory's, unless it is empty.
+    /// These take the place of the directory's list, unless they are empty.
     pub control_planes: &'a [String],
     pub login: Option<Login>,
     pub wait: Duration,

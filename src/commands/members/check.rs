@@ -13,7 +13,7 @@ use report::{Findings, Report, table};
 use report::Failure;
 use member_config::Reading;
 
-/// The defaults that are worth showing.
+/// These are the defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [
     "name",
     "data-dir",
@@ -41,13 +41,13 @@ struct Summary {
 
 #[derive(Serialize)]
 struct Effective {
-    /// None if the files do not tell.
+    /// This is None if the files do not tell.
     value: Option<String>,
     origin: Origin,
     place: Option<String>,
 }
 
-/// For a call that names no file. Says what it found.
+/// Finds this host's member for a call that names no file, and says what it found.
 pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Failure> {
     let Installed { files, unused, static_pod_directory } = Installed::find(context)?;
     if files.is_empty() {

@@ -38,7 +38,7 @@ report.accept(found)?;
     Ok(())
 }
 
-/// With the paths of kubeadm's own guide, since a member's paths are not those of a control-plane node.
+/// Uses the paths of kubeadm's own guide, since a member's paths are not those of a control-plane node.
 fn kubeadm_block(members: &[ClientUrl], configs: &[MemberConfig]) -> Vec<String> {
     let urls: Vec<_> = members.iter().map(|member| member.url.clone()).collect();
     let needs_pair = configs.iter().any(|config| config.intended.demands_certificate(Side::Client) != Some(false));

@@ -27,7 +27,7 @@ pub struct NewDirectory {
     pub context: Context,
 }
 
-/// Where the members of a new cluster directory come from.
+/// This says where the members of a new cluster directory come from.
 pub(super) trait MemberSource {
     /// Fills an empty directory.
     fn lay_out(&self, cluster_dir: &mut ClusterDirectory, policy: &Policy) -> Result<Vec<Finding>, Finding>;

@@ -30,7 +30,7 @@ pub struct Signing {
 pub struct Round<'a> {
     pub signatures: &'a Signatures,
     pub host: &'a dyn Host,
-    /// The lifetime that a program is asked for.
+    /// This is the lifetime that a program is asked for.
     pub validity_hours: u32,
     pub dry_run: bool,
 }

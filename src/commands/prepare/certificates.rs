@@ -17,10 +17,10 @@ use crate::commands::{Mode, apply};
 
 const CHECK_NAME: &str = "the Kubernetes certificates";
 
-/// What a node lacks. It exists only if every check has passed.
+/// This is what a node lacks. It exists only if every check has passed.
 pub(super) struct Missing {
     plan: Plan,
-    /// The files that were downloaded or have come back from a CA, and the requests that go out.
+    /// These are the files that were downloaded or have come back from a CA, and the requests that go out.
     new_files: Batch,
     awaits_kubeconfigs: bool,
     /// This is false if `--allow` has waived an error in the directory.
@@ -28,8 +28,7 @@ pub(super) struct Missing {
 }
 
 impl Preparation<'_> {
-    /// Checks `certificatesDir` as it will be with the new files. `verdict` is that of the earlier checks. Returns None
-    /// if the directory is not looked at.
+    /// Checks `certificatesDir` as it will be with the new files. `verdict` is that of the earlier checks. Returns None if the directory is not looked at.
     pub(super) fn find_missing_certificates(
         &self,
         node: &PlannedNode,

@@ -19,28 +19,28 @@ pub struct Preparation<'a> {
     pub context: &'a Context,
     pub mode: Mode,
     pub extent: Extent,
-    /// The directory for signing requests.
+    /// This is the directory for signing requests.
     pub requests: Option<&'a Path>,
     pub kubeconfig: Option<&'a Path>,
-    /// Whether the node has an API server already.
+    /// This tells whether the node has an API server already.
     pub is_running: bool,
     /// This takes the place of the config's key.
     pub certificate_key: Option<&'a CertificateKey>,
-    /// Whether a download may replace files.
+    /// This tells whether a download may replace files.
     pub force: bool,
 }
 
-/// How much of the work is asked for.
+/// This says how much of the work is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    /// All that kubeadm and the API server will need.
+    /// It does all that kubeadm and the API server will need.
     Node,
-    /// kubeadm's certs phase, after which a script may still bring files and start etcd. It downloads nothing.
+    /// This is kubeadm's certs phase, after which a script may still bring files and start etcd. It downloads nothing.
     CertsPhase,
     Part(Part),
 }
 
-/// The node as kubeadm will set it up.
+/// This is the node as kubeadm will set it up.
 pub(super) struct PlannedNode<'a> {
     pub role: NodeRole,
     pub cluster: &'a ClusterConfig,

@@ -12,11 +12,11 @@ use rules::signed;
 use super::Preparation;
 use super::preparation::PlannedNode;
 
-/// A certificate to ask for.
+/// This is a certificate to ask for.
 struct Wanted {
     leaf: Leaf,
     profile: Profile,
-    /// A key that the node has already.
+    /// This is a key that the node has already.
     key: Option<PrivateKey>,
     /// Any of these may sign.
     cas: Vec<Certificate>,
@@ -27,8 +27,7 @@ impl Preparation<'_> {
         self.requests.map(|path| RequestDirectory::read(&*self.context.host, path)).transpose()
     }
 
-    /// Asks etcd's CA for the API server's first client certificate, if that is missing and `--csr-dir` is given.
-    /// Returns false while the answer is awaited.
+    /// Asks etcd's CA for the API server's first client certificate, if that is missing and `--csr-dir` is given. Returns false while the answer is awaited.
     pub(super) fn obtain_client_certificate(&self, node: &PlannedNode, batch: &mut Batch, found: &mut Findings) -> Result<bool, Finding> {
         let host = &*self.context.host;
         if !self.config.is_valid || node.cluster.has_local_etcd() {

@@ -11,13 +11,13 @@ use report::{Findings, Report, progress, table};
 use report::Failure;
 use report::Verdict;
 
-/// A snapshot that was read to its end.
+/// This is a snapshot that was read to its end.
 pub struct Inspected {
     pub snapshot: Snapshot,
     pub checksum: Option<String>,
     pub contents: Contents,
     pub metadata: Option<Metadata>,
-/// What the policy says of the findings about the file.
+/// This is what the policy says of the findings about the file.
 pub verdict: Verdict,
 }
 

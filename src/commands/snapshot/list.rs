@@ -64,7 +64,7 @@ let newest = usable.first();
     }
 }
 
-/// A file that is plainly no longer what was saved.
+/// Returns a file that is plainly no longer what was saved.
 fn changed(file: &Shelved) -> Option<Finding> {
     let saved = file.metadata.as_ref().ok().and_then(|metadata| Some(metadata.as_ref()?.bytes));
     let predicate = match saved {

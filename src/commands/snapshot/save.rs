@@ -19,8 +19,8 @@ use crate::commands::etcd_access::EtcdAccess;
 
 pub enum Target {
     File(PathBuf),
-    /// With how many snapshots to keep there.
-    DirectoryHandle(PathBuf, Option<usize>),
+    /// It comes with the number of snapshots to keep there.
+    Directory(PathBuf, Option<usize>),
     StandardOutput,
 }
 
@@ -54,7 +54,7 @@ let comparing = async {
             state
         };
         let directory = match &self.target {
-            Target::DirectoryHandle(directory, _) => directory.clone(),
+            Target::Directory(directory, _) => directory.clone(),
             Target::File(file) => Path::new(".").join(file).with_file_name(""),
             // What has gone down a pipe cannot be taken back, so the comparison comes first.
             Target::StandardOutput => {
@@ -120,7 +120,7 @@ report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&p
             let keys = text::list(&metadata.encryption_keys);
             report.say(format!("Keep the API server's encryption keys elsewhere. It needs these to read it: {keys}."));
         }
-        if let Target::DirectoryHandle(_, Some(keep)) = self.target {
+        if let Target::Directory(_, Some(keep)) = self.target {
             for old in etcd_data::outdated(&etcd_data::snapshot_store(directory)?, metadata.cluster_id, &path, keep) {
                 files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
                 report.act([Verb::Removed.of(old.display())], false);

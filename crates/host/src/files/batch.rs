@@ -8,18 +8,18 @@ use report::{Action, Verb};
 pub enum FileMode {
     Public,
     Private,
-    /// That of the file being replaced.
+    /// The file keeps the mode of the one that it replaces.
     Kept,
 }
 
 impl FileMode {
-    /// Of a new file.
+    /// Returns the permission bits of a new file.
     pub(super) fn bits(self) -> u32 {
         if self == Self::Public { 0o644 } else { 0o600 }
     }
 }
 
-/// Where a private copy of the file being replaced goes.
+/// This says where a private copy of the file being replaced goes.
 #[derive(Clone, Debug)]
 pub enum Backup {
     None,
@@ -35,7 +35,7 @@ pub struct Entry {
     pub backup: Backup,
 }
 
-/// What is wanted, whatever the disk holds.
+/// This is what is wanted, whatever the disk holds.
 #[derive(Clone, Default)]
 pub struct Batch(pub Vec<Entry>);
 
@@ -60,7 +60,7 @@ pub enum Effect {
     Backup,
 }
 
-/// A batch held against a disk.
+/// This is a batch held against a disk.
 pub struct Changes(pub Vec<(Effect, Entry)>);
 
 impl Changes {

@@ -24,7 +24,7 @@ const STAGED_SUFFIX: &str = ".kubeadm-etcd-new";
 
 
 
-/// Writes every file or none. The caller holds the lock on `folder`.
+/// Writes every file or none. The caller holds the lock on `directory`.
 pub fn commit(changes: &Changes, directory: &Path) -> Result<(), WriteError> {
     let work =
         changes.writes().map(|entry| Ok((target_of(&entry.path)?, entry))).collect::<Result<Vec<_>, WriteError>>()?;
@@ -38,7 +38,7 @@ pub fn commit(changes: &Changes, directory: &Path) -> Result<(), WriteError> {
     staged.and(recover(&directory))
 }
 
-/// Whether a killed run left a change half made in this directory.
+/// Tells whether a killed run left a change half made in this directory.
 pub fn interrupted(directory: &Path) -> bool {
     directory.join(COMMITTED_JOURNAL).exists()
 }
@@ -63,7 +63,7 @@ fn staged_name(target: &Path) -> PathBuf {
 
 fn stage(work: &[(PathBuf, &Entry)], directory: &Path, created: &mut NewDirectories) -> Result<(), WriteError> {
     let journal = directory.join(STAGING_JOURNAL);
-    // Relative where it can be, so that a directory that was moved after a kill still recovers.
+    // The path is relative where it can be, so that a directory that was moved after a kill still recovers.
     let listed = work.iter().map(|(target, _)| target.strip_prefix(directory).unwrap_or(target).as_os_str().as_bytes());
     let listing = listed.collect::<Vec<_>>().join(&0);
     create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(directory, error))?;
@@ -98,7 +98,7 @@ fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Meta
 
 fn sync_all(paths: BTreeSet<PathBuf>) -> Result<(), WriteError> {
     paths.iter().try_for_each(|path| match File::open(path).and_then(|file| file.sync_all()) {
-        // A parent that we may not list, or a file system that cannot sync a directory.
+        // We may not be allowed to list the parent, and some file systems cannot sync a directory.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),
         other => other.map_err(|error| WriteError::io(path, error)),
     })

@@ -22,7 +22,7 @@ pub enum LockMode {
 #[derive(Debug)]
 pub struct Lock {
     directory: PathBuf,
-    /// Declared before the handle, so that empty directories go while the lock is still held.
+    /// This is declared before the handle, so that empty directories go while the lock is still held.
     _created: NewDirectories,
     _handle: Option<File>,
 }
@@ -57,7 +57,7 @@ impl Lock {
         }
     }
 
-    /// For a directory on another machine, whose lock the connection to it holds.
+    /// Stands for the lock of a directory on another machine, which the connection to that machine holds.
     pub fn held_elsewhere(directory: &Path) -> Self {
         Self { directory: directory.to_owned(), _created: NewDirectories::default(), _handle: None }
     }

@@ -16,16 +16,16 @@ const PARTIAL: &str = ".kubeadm-etcd-partial";
 /// The disk works while the rest arrives, and an etcd on the same disk never waits behind gigabytes.
 const SYNC_AFTER: usize = 32 << 20;
 
-/// A private file that is written piece by piece, and gets its name only when it is whole.
+/// This is a private file that is written piece by piece, and gets its name only when it is whole.
 pub struct PartialFile {
     file: NamedTempFile,
-    /// Since the last sync began.
+    /// This counts the bytes since the last sync began.
     unsynced: usize,
     syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl PartialFile {
-    /// Also removes what killed runs left in the directory.
+    /// Starts a file, and removes what killed runs left in the directory.
     pub fn start(directory: &Path) -> Result<Self, WriteError> {
         let is_partial = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(PARTIAL);
         // A run locks its file before the first byte.
@@ -46,7 +46,7 @@ impl PartialFile {
         self.file.path()
     }
 
-    /// Never replaces a file.
+    /// Gives the file its name. It never replaces another file.
     pub fn finish(self, name: &Path) -> Result<(), WriteError> {
         let directory = name.parent().map_or(Ok(()), fs::create_dir_all);
         let named = directory.and_then(|()| Ok(self.synced()?.persist_noclobber(name)?));

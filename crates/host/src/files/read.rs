@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::HostError;
 
-/// Ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
+/// This is ten times a whole system's CA bundle, and a hundred times a large kubeadm config.
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Each message continues a sentence that starts with the file's name.

@@ -24,7 +24,7 @@ pub fn unreadable(path: &Path, error: &ReadError) -> Finding {
     general::INPUT_UNREADABLE.finding(format!("{} {error}", name_of(path)), fix).at(&Location::of_file(name_of(path)))
 }
 
-/// For a reader that takes nothing else, as most do.
+/// Decodes a file for a reader that takes nothing but UTF-8, as most do.
 pub fn utf8(path: &Path, bytes: &[u8]) -> Result<Arc<Source>, Finding> {
     let text = Text::decode(path, bytes);
     text.refusal(Encoding::Utf8).map_or(Ok(text.source), Err)
@@ -34,7 +34,7 @@ fn name_of(path: &Path) -> String {
     if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
-/// What a reader puts up with.
+/// This is what a reader puts up with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     Utf8,
@@ -44,7 +44,7 @@ pub enum Encoding {
 
 #[derive(Clone)]
 pub struct Text {
-    /// Without a byte order mark.
+    /// The text has no byte order mark.
     pub source: Arc<Source>,
     is_utf16: bool,
     has_mark: bool,
@@ -58,7 +58,7 @@ impl Text {
         Self { source: Source::new(name_of(path), text), is_utf16: encoding != UTF_8, has_mark, has_bad_bytes }
     }
 
-    /// For a reader that takes a byte order mark for part of the first line.
+    /// Returns the text for a reader that takes a byte order mark for part of the first line.
     pub fn with_mark(&self) -> Arc<Source> {
         if self.has_mark {
             Source::new(self.source.name(), format!("\u{feff}{}", self.source.text()))
@@ -67,7 +67,7 @@ impl Text {
         }
     }
 
-    /// What such a reader holds against the file.
+    /// Returns what such a reader holds against the file.
     pub fn refusal(&self, accepted: Encoding) -> Option<Finding> {
         let name = self.source.name();
 let text = self.source.text();

@@ -17,7 +17,7 @@ pub(super) const SCRIPT_TIME: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Ssh {
     connection: Arc<Connection>,
-    /// Stands for the root directory in the paths that it gives out, as `--rootfs` does.
+    /// This stands for the root directory in the paths that it gives out, as `--rootfs` does.
     pub(super) label: Option<String>,
 }
 

@@ -11,9 +11,9 @@ use crate::HostError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
-    /// Its PID and its start in clock ticks, which no other process shares.
+    /// These are its PID and its start in clock ticks, which no other process shares.
     pub id: String,
-    /// In seconds since 1970, by the host's clock.
+    /// This is in seconds since 1970, by the host's clock.
     pub started: i64,
     pub arguments: Vec<String>,
 }

@@ -18,13 +18,12 @@ use text::shell;
 use crate::error::HostError;
 
 
-/// For a jump host, a slow key exchange and sudo together.
+/// This is enough for a jump host, a slow key exchange and sudo together.
 const LOGIN_TIME: Duration = Duration::from_secs(60);
-/// Room for the largest file that we read, in base64.
+/// This is room for the largest file that we read, in base64.
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const END: &str = "kubeadm-etcd-status:";
-/// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence, and ends the script
-/// if it cannot tell.
+/// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence, and ends the script if it cannot tell.
 const PRELUDE: &str = r#"LC_ALL=C; PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin; export LC_ALL PATH; umask 022
 absent() {
   [ ! -e "$1" ] || return 1
@@ -33,10 +32,10 @@ absent() {
   echo "${why##*: }"; exit 1
 }"#;
 
-/// How a script ended.
+/// This says how a script ended.
 pub(super) struct Reply {
     pub status: i32,
-    /// Its standard output and standard error, together.
+    /// These are its standard output and standard error, together.
     pub output: String,
 }
 
@@ -45,9 +44,9 @@ pub(super) struct Reply {
 pub struct SshOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// What to give `ssh` for a member's name or a host, where that is not the host itself.
+    /// This says what to give `ssh` for a member's name or a host, where that is not the host itself.
     pub destinations: BTreeMap<String, String>,
-    /// Whether to stay the user who logs in. Otherwise anyone but root goes through `sudo -n`.
+    /// This tells whether to stay the user who logs in. Otherwise anyone but root goes through `sudo -n`.
     pub unprivileged: bool,
 }
 
@@ -154,7 +153,7 @@ let mut line = Vec::new();
         Ok(session)
     }
 
-    /// The script's status and output. After an error the session is of no more use.
+    /// Runs a script. After an error the session is of no more use.
     pub(super) fn exchange(&mut self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
         let deadline = Instant::now() + timeout;
         // If ssh has ended, its own last words say more than the broken pipe.

@@ -13,18 +13,18 @@ use host::HostError;
 use super::Ca;
 use crate::kubeadm::{ClusterConfig, External, FileSetting};
 
-/// A PEM file as it was found.
+/// This is a PEM file as it was found.
 #[derive(Clone)]
 pub struct PemFile {
-    /// How messages name it, such as `certFile /etc/kubernetes/pki/client.crt`.
+    /// This says how messages name it, such as `certFile /etc/kubernetes/pki/client.crt`.
     pub title: String,
     pub path: PathBuf,
-    /// The setting that names the file, or else the file.
+    /// This is the setting that names the file, or else the file.
     pub location: Location,
     pub content: Result<Vec<u8>, ReadError>,
-    /// None if the file is only in memory.
+    /// This is None if the file is only in memory.
     mode: Option<u32>,
-    /// The key of one of kubeadm's CAs or of the service accounts, which a stricter loader reads.
+    /// This tells whether it is the key of one of kubeadm's CAs or of the service accounts, which a stricter loader reads.
     is_signing_key: bool,
 }
 
@@ -38,14 +38,14 @@ Err(error) => Self { content: Err(error), ..empty },
 }
     }
 
-    /// A file named on the command line, which must be there.
+    /// Reads a file that is named on the command line, and must be there.
     pub fn named(host: &dyn Host, path: &Path) -> Result<Self, Finding> {
         host.read_named(path)
             .map(|content| Self::in_memory(path, content))
             .map_err(|error| files::unreadable(path, &error))
     }
 
-    /// A file in `certificatesDir`.
+    /// Reads a file in `certificatesDir`.
     pub fn in_pki(host: &dyn Host, cluster: &ClusterConfig, stem: &str, extension: &str) -> Self {
         let is_signing_key = stem == "sa" || Ca::all_of(cluster).iter().any(|ca| ca.stem() == stem);
         Self { is_signing_key, ..Self::read(host, &host.resolve(&cluster.pki_path(stem, extension))) }
@@ -76,7 +76,7 @@ let location = Location::of_file(path);
         matches!(self.content, Err(ReadError::Missing))
     }
 
-    /// A finding whose message starts with this file's title.
+    /// Returns a finding whose message starts with this file's title.
     pub fn finding(&self, code: &'static Code, predicate: impl std::fmt::Display, fix: impl Into<String>) -> Finding {
         code.finding(format!("{} {predicate}", self.title), fix).at(&self.location)
     }
@@ -92,12 +92,12 @@ ReadError::Unreadable(_) => {
         })
     }
 
-    /// The leaf first. Never empty.
+    /// Returns at least one certificate, the leaf first.
     pub fn certificates(&self) -> Result<Vec<Certificate>, Finding> {
         self.load(pki::load_certificates, "x509")
     }
 
-    /// As etcd reads a file of trusted CAs. Never empty.
+    /// Reads a file of trusted CAs as etcd does. The result is never empty.
     pub fn ca_bundle(&self) -> Result<Vec<Certificate>, Finding> {
         self.load(pki::load_ca_bundle, "x509")
     }
@@ -134,7 +134,7 @@ ReadError::Unreadable(_) => {
         })
     }
 
-    /// For a file that holds a private key.
+    /// Reports a private key's file that others may read.
     pub fn loose_mode(&self) -> Option<Finding> {
         // Reading by a service's group is the usual way to share a key with it.
         let mode = self.mode.filter(|mode| mode & 0o026 != 0)?;
@@ -143,7 +143,7 @@ ReadError::Unreadable(_) => {
     }
 }
 
-/// A certificate file and a key file that load and belong together. Each fault is added to `findings`.
+/// Loads a certificate file and a key file that must belong together. Each fault is added to `findings`.
 pub fn load_pair(
     certificate: &PemFile,
     key: &PemFile,

@@ -12,13 +12,13 @@ use report::progress;
 use super::{Ca, Issued, Leaf, PemFile, RequestDirectory, Signer};
 use crate::kubeadm::ClusterConfig;
 
-/// What `prepare` has to make.
+/// This is what `prepare` has to make.
 #[derive(Default)]
 pub struct Plan {
     pub reused: Vec<PathBuf>,
     pub cas: Vec<CaPlan>,
     pub service_account: ServiceAccount,
-    /// Signed certificates and their keys, to be copied from the directory of signing requests.
+    /// These are signed certificates and their keys, to be copied from the directory of signing requests.
     pub returned: Vec<(Leaf, [PemFile; 2])>,
 }
 
@@ -39,7 +39,7 @@ pub enum CaState {
 pub struct MissingLeaf {
     pub leaf: Leaf,
     pub profile: Profile,
-    /// A key that is already there, and is kept.
+    /// This is a key that is already there, and is kept.
     pub key: Option<PrivateKey>,
 }
 

@@ -10,23 +10,23 @@ use pki::{Algorithm, Authority, Certificate, Identity, IssueError, PrivateKey, P
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// Of its files, less the extension.
+    /// This is the name of its files, less the extension.
     pub name: String,
     pub profile: Profile,
     pub key: PrivateKey,
-    /// False for the key of a certificate that is being renewed, which is stored already.
+    /// This is false for the key of a certificate that is being renewed, which is stored already.
     pub has_new_key: bool,
-    /// The CA that is to sign, then those above it.
+    /// This is the CA that is to sign, then those above it.
     pub cas: Vec<Certificate>,
-    /// The certificate that it replaces, which is no answer.
+    /// This is the certificate that it replaces, which is no answer.
     pub previous: Option<Certificate>,
 }
 
 #[derive(Debug, Default)]
 pub struct Signatures {
-    /// Whether an answer outlasts this run.
+    /// This tells whether an answer outlasts this run.
     pub are_stored: bool,
-    /// By the name of their request.
+    /// Each new key is kept under the name of its request.
     new_keys: RefCell<BTreeMap<String, PrivateKey>>,
     open: RefCell<BTreeMap<String, Request>>,
     accepted: RefCell<BTreeMap<String, Identity>>,
@@ -34,13 +34,13 @@ pub struct Signatures {
 }
 
 impl Signatures {
-    /// With the keys that earlier runs have made, if there is a directory for them.
+    /// Takes over the keys that earlier runs have made, if there is a directory for them.
     pub fn new(stored_keys: Option<BTreeMap<String, PrivateKey>>) -> Self {
         let are_stored = stored_keys.is_some();
         Self { are_stored, new_keys: RefCell::new(stored_keys.into_iter().flatten().collect()), ..Self::default() }
     }
 
-    /// The same key for a name each time.
+    /// Returns the same key for a name each time.
     pub fn new_key(&self, name: &str, algorithm: Algorithm) -> Result<PrivateKey, IssueError> {
         let known = self.new_keys.borrow().get(name).cloned();
         let key = known.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
@@ -48,7 +48,7 @@ impl Signatures {
         Ok(key)
     }
 
-    /// The answer, or else a stand-in. None once [`Self::seal`] has been called.
+    /// Returns the answer, or else a placeholder. Returns None once [`Self::seal`] has been called.
     pub fn ask(&self, mut request: Request, validity: Validity) -> Result<Option<Identity>, IssueError> {
         let answer = self.answer(&request.name);
         if answer.is_some() || self.is_sealed.get() { return Ok(answer); }
@@ -73,7 +73,7 @@ let mut open = self.open.borrow_mut();
         self.open.borrow().values().cloned().collect()
     }
 
-    /// Whether a stand-in may be about.
+    /// Tells whether a placeholder may be about.
     pub fn are_awaited(&self) -> bool {
         !self.open.borrow().is_empty()
     }

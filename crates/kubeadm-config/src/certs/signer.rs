@@ -19,7 +19,7 @@ pub enum Signer {
 
 pub enum Issued {
     Certificate(Identity),
-    /// To be written at this path, for someone else to sign.
+    /// The request is to be written at this path, for someone else to sign.
     Request(PathBuf, Vec<u8>),
 }
 
@@ -71,18 +71,18 @@ impl RequestDirectory {
         self.path.join(format!("{name}.{extension}"))
     }
 
-    /// Of the requests that it holds.
+    /// Returns the names of the requests that it holds.
     pub fn names(&self) -> Vec<String> {
         self.earlier.keys().filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect()
     }
 
-    /// The keys that stand beside them.
+    /// Returns the keys that stand beside them.
     pub fn keys(&self, host: &dyn Host) -> Result<BTreeMap<String, PrivateKey>, Finding> {
         let files = self.names().into_iter().map(|name| (PemFile::read(host, &self.named(&name, "key")), name));
         files.filter(|(file, _)| !file.is_missing()).map(|(file, name)| Ok((name, file.private_key()?))).collect()
     }
 
-    /// Its path and its text, which is the earlier one if that asks for the same.
+    /// Returns the request's path and its text, which is the earlier one if that asks for the same.
     pub fn request(&self, name: &str, profile: &Profile, key: &PrivateKey) -> Result<(PathBuf, Vec<u8>), IssueError> {
         let path = self.named(name, "csr");
         pki::signing_request(profile, key, self.earlier.get(&path).map(Vec::as_slice)).map(|text| (path, text))

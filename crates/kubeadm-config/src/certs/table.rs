@@ -14,7 +14,7 @@ use crate::pod::ApiServerPod;
 pub enum Ca {
     Kubernetes,
     FrontProxy,
-    /// Only where etcd is local.
+    /// This CA exists only where etcd is local.
     Etcd,
 }
 
@@ -26,12 +26,12 @@ impl Ca {
         }
     }
 
-    /// Its name on kubeadm's command line and in the Secret.
+    /// Returns its name on kubeadm's command line and in the Secret.
     pub fn name(self) -> &'static str {
         ["ca", "front-proxy-ca", "etcd-ca"][self as usize]
     }
 
-    /// Its files' path in `certificatesDir`, less the extension.
+    /// Returns its files' path in `certificatesDir`, less the extension.
     pub fn stem(self) -> &'static str {
         ["ca", "front-proxy-ca", "etcd/ca"][self as usize]
     }
@@ -40,13 +40,13 @@ impl Ca {
         ["kubernetes", "front-proxy-ca", "etcd-ca"][self as usize]
     }
 
-    /// Those in `certificatesDir`.
+    /// Returns the certificates that it signs in `certificatesDir`.
     pub fn leaves(self) -> impl Iterator<Item = Leaf> {
         Leaf::at(Home::CertificatesDir).filter(move |leaf| leaf.ca() == self)
     }
 }
 
-/// In the order of [`TABLE`].
+/// The variants are in the order of [`TABLE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leaf {
     ApiServer,
@@ -65,18 +65,17 @@ pub enum Leaf {
     MemberPeer,
 }
 
-/// Where a certificate is kept.
+/// This says where a certificate is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
     CertificatesDir,
-    /// Inside a kubeconfig in `/etc/kubernetes`.
+    /// It is inside a kubeconfig in `/etc/kubernetes`.
     Kubeconfig,
-    /// A member's part of a cluster directory.
+    /// It is in a member's part of a cluster directory.
     MemberDirectory,
 }
 
-/// The certificate; its home and its path there, less `.crt` or `.key`; its CA; its common name, unless that is its
-/// holder's own; its usages; and the static Pod that reads it.
+/// This is the certificate; its home and its path there, less `.crt` or `.key`; its CA; its common name, unless that is its holder's own; its usages; and the static Pod that reads it.
 struct Row(Leaf, Home, &'static str, Ca, Option<&'static str>, &'static [Usage], Option<&'static str>);
 
 #[rustfmt::skip]
@@ -109,12 +108,12 @@ impl Leaf {
         TABLE.iter().filter(move |row| row.1 == home).map(|row| row.0)
     }
 
-    /// Those that `renew` may find on some node. The kubelet renews its own.
+    /// Returns the certificates that `renew` may find on some node. The kubelet renews its own.
     pub fn renewable() -> impl Iterator<Item = Self> {
         Self::at(Home::CertificatesDir).chain(Self::at(Home::Kubeconfig)).filter(|leaf| *leaf != Self::Kubelet)
     }
 
-    /// Those that `renew` and `check-expiration` cover on this one.
+    /// Returns the certificates that `renew` and `check-expiration` cover on this node.
     pub fn of_node(cluster: &ClusterConfig, pod: &ApiServerPod) -> Vec<Self> {
         let has_pair = pod.etcd.as_ref().is_some_and(|etcd| etcd.file(FileSetting::Certificate).is_some());
         let external = (has_pair && !cluster.has_local_etcd()).then_some(Self::EtcdClient);
@@ -122,7 +121,7 @@ impl Leaf {
         Ca::all_of(cluster).iter().flat_map(|ca| ca.leaves()).chain(external).chain(kubeconfigs).collect()
     }
 
-    /// Those that kubeadm makes, and so demands of a node without the Kubernetes CA's key.
+    /// Returns the kubeconfigs that kubeadm makes, and so demands of a node without the Kubernetes CA's key.
     pub fn kubeconfigs_for(role: NodeRole, cluster: &ClusterConfig) -> impl Iterator<Item = Self> {
         Self::at(Home::Kubeconfig).filter(move |leaf| match leaf {
             // A joining kubelet asks for its own.
@@ -136,7 +135,7 @@ impl Leaf {
         TABLE[self as usize].1
     }
 
-    /// Its path in its home, less `.crt` or `.key`.
+    /// Returns its path in its home, less `.crt` or `.key`.
     pub fn stem(self) -> &'static str {
         TABLE[self as usize].2
     }
@@ -145,12 +144,12 @@ impl Leaf {
         TABLE[self as usize].3
     }
 
-    /// The static Pod that reads it.
+    /// Returns the static Pod that reads it.
     pub fn component(self) -> Option<&'static str> {
         TABLE[self as usize].6
     }
 
-    /// Its name on kubeadm's command line.
+    /// Returns its name on kubeadm's command line.
     pub fn name(self) -> String {
         self.stem().replace('/', "-")
     }
@@ -159,13 +158,13 @@ impl Leaf {
         Path::new(KUBERNETES_DIR).join(self.stem())
     }
 
-    /// With no SAN yet. `holder` is the name of the node or the member.
+    /// Returns the profile with no SAN yet. `holder` is the name of the node or the member.
     pub fn bare_profile(self, holder: &str, group: Option<&str>) -> Profile {
         let Row(.., common_name, usages, _) = &TABLE[self as usize];
         Profile { subject: Name::new(group, common_name.unwrap_or(holder)), sans: Vec::new(), usages: usages.to_vec() }
     }
 
-    /// As kubeadm makes it.
+    /// Returns the profile as kubeadm makes it.
     pub fn profile(self, cluster: &ClusterConfig, node: &NodeFacts) -> Profile {
         // From 1.29, kubeadm keeps its leaves out of system:masters.
         let group = match (self, cluster.release.is_at_least(29)) {
@@ -201,13 +200,13 @@ impl Leaf {
             (Self::EtcdServer | Self::EtcdPeer, _) => profile.add_sans(own.chain(loopback)),
             _ => {}
         }
-        // As kubeadm orders them: names sorted, addresses as given.
+        // kubeadm sorts the names, and leaves the addresses as they are given.
         profile.sans.sort_by_cached_key(|san| if let San::Dns(name) = san { Ok(name.clone()) } else { Err(()) });
         profile
     }
 }
 
-/// What one of kubeadm's `init phase certs NAME` makes.
+/// This is what one of kubeadm's `init phase certs NAME` makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Ca(Ca),
@@ -230,7 +229,7 @@ impl Part {
         }
     }
 
-    /// The CA that it is, or that signs it.
+    /// Returns the CA that it is, or that signs it.
     pub fn ca(self) -> Option<Ca> {
         match self {
             Self::Ca(ca) => Some(ca),
@@ -241,7 +240,7 @@ impl Part {
 }
 
 impl ClusterConfig {
-    /// The path of a file in `certificatesDir`.
+    /// Returns the path of a file in `certificatesDir`.
     pub fn pki_path(&self, stem: &str, extension: &str) -> PathBuf {
         self.certificates_dir.join(format!("{stem}.{extension}"))
     }
@@ -259,7 +258,7 @@ impl ClusterConfig {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// The certificate and the key of one of kubeadm's own CAs.
+    /// These are the certificate and the key of one of kubeadm's own CAs.
     CaCertificate(Ca),
     CaKey(Ca),
     ServiceAccountKey,
@@ -267,12 +266,12 @@ pub enum Content {
     External(FileSetting),
 }
 
-/// A file that every control-plane node has the same copy of.
+/// This is a file that every control-plane node has the same copy of.
 #[derive(Clone, Debug)]
 pub struct SharedFile {
-    /// Its key in the `kubeadm-certs` Secret.
+    /// This is its key in the `kubeadm-certs` Secret.
     pub entry: String,
-    /// None for an external etcd setting that is not set. kubeadm still wants its entry.
+    /// This is None for an external etcd setting that is not set. kubeadm still wants its entry.
     pub path: Option<PathBuf>,
     pub content: Content,
 }

@@ -14,7 +14,7 @@ pub use resource::Resource;
 
 pub const FLAG: &str = "encryption-provider-config";
 
-/// One list of providers.
+/// This is one list of providers.
 #[derive(Debug)]
 pub struct Providers {
     pub has_identity: bool,
@@ -30,13 +30,13 @@ pub struct EncryptionConfig {
 }
 
 impl EncryptionConfig {
-    /// Empty if nothing covers the resource.
+    /// Returns nothing if nothing covers the resource.
     pub fn providers(&self, resource: &Resource) -> &[Rc<Providers>] {
         let wildcards = resource.wildcards();
         [resource].into_iter().chain(&wildcards).find_map(|name| self.resources.get(name)).map_or(&[], Vec::as_slice)
     }
 
-    /// How well the best of a resource's providers fits a stored value, and the place of that key.
+    /// Returns how well the best of a resource's providers fits a stored value, and the place of that key.
     pub fn fit(&self, resource: &Resource, path: &[u8], value: &[u8]) -> (Fit, Option<Location>) {
         let lists = self.providers(resource);
         if Sealing::of(value) == Sealing::Plain {

@@ -21,7 +21,7 @@ const GO_BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "kms", "identity"];
 
-/// What differs between API servers.
+/// This holds what differs between API servers.
 #[derive(Clone, Copy)]
 pub struct Reader {
     /// Refuses unknown and repeated fields.
@@ -71,7 +71,7 @@ fn refuse(place: &Location, problem: &str, fix: impl Into<String>) -> Finding {
     encryption::CONFIG.finding(format!("the provider config {problem}, so the API server stops"), fix).at(place)
 }
 
-/// A list that may not be empty.
+/// Reads a list that may not be empty.
 fn list<'a>(parent: &'a Node, key: &str) -> Result<&'a [Node], Finding> {
     let found = parent.get(key);
     found.map(Node::items).filter(|items| !items.is_empty()).ok_or_else(|| {
@@ -89,7 +89,7 @@ fn string(node: &Node) -> Result<&str, Finding> {
     }
 }
 
-/// A string that may not be empty.
+/// Reads a string that may not be empty.
 fn required<'a>(parent: &'a Node, key: &str) -> Result<(&'a str, &'a Location), Finding> {
     let found = parent.get(key).map(|node| string(node).map(|text| (text, &node.location))).transpose()?;
     found

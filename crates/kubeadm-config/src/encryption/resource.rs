@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Kubernetes' own resources that are looked at, each with its directory under the prefix. The first two always are.
+/// These are Kubernetes' own resources that are looked at, each with its directory under the prefix. The first two always are.
 const BUILT_IN: [(&str, &str); 10] = [
     ("secrets", "secrets"),
     ("configmaps", "configmaps"),
@@ -33,24 +33,24 @@ impl Resource {
         BUILT_IN.into_iter().map(|(name, _)| Self::parse(name))
     }
 
-    /// Whether clusters encrypt it so often that it is looked at without being named.
+    /// Tells whether clusters encrypt it so often that it is looked at without being named.
     pub fn is_usual(&self) -> bool {
         Self::built_in().take(2).any(|usual| usual == *self)
     }
 
-    /// The wildcards that cover it, the narrower first.
+    /// Returns the wildcards that cover it, the narrower first.
     pub fn wildcards(&self) -> [Self; 2] {
         [self.group.as_str(), "*"].map(|group| Self { name: "*".to_owned(), group: group.to_owned() })
     }
 
-    /// Under the API server's prefix. None for a wildcard, and where it is not known.
+    /// Returns its directory under the API server's prefix, or None for a wildcard and where it is not known.
     pub fn directory(&self) -> Option<String> {
         let built_in = BUILT_IN.into_iter().find(|(name, _)| Self::parse(name) == *self);
         let is_custom = self.name != "*" && self.group.contains('.');
         built_in.map(|(_, directory)| format!("{directory}/")).or(is_custom.then(|| format!("{}/{}/", self.group, self.name)))
     }
 
-    /// Why the API server refuses this name, and what to write.
+    /// Returns why the API server refuses this name, and what to write.
     pub(super) fn objection(text: &str) -> Option<(&'static str, &'static str)> {
         const UNSERVED: [&str; 3] = ["apiserveripinfo", "serviceipallocations", "servicenodeportallocations"];
         let Self { name, group } = Self::parse(text);

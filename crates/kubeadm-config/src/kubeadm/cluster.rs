@@ -21,7 +21,7 @@ use super::release::{ApiVersion, KubernetesRelease, STILL};
 #[derive(Clone, Debug)]
 pub struct ClusterConfig {
     pub location: Location,
-    /// The document as written, and null if the file has only an InitConfiguration.
+    /// This is the document as written, and null if the file has only an InitConfiguration.
     pub document: Node,
     pub api: ApiVersion,
     pub release: KubernetesRelease,
@@ -34,9 +34,9 @@ pub struct ClusterConfig {
     pub etcd: Etcd,
     pub service_address: IpAddr,
     pub dns_domain: String,
-    /// The control-plane endpoint's host, then `certSANs`.
+    /// This is the control-plane endpoint's host, then `certSANs`.
     pub extra_sans: Vec<San>,
-    /// True if no config is at hand, and this was worked out from a manifest or from flags.
+    /// This is true if no config is at hand, and this was worked out from a manifest or from flags.
     pub is_implied: bool,
 }
 
@@ -56,18 +56,18 @@ impl ClusterConfig {
         if let Etcd::External(external) = &self.etcd { Some(external) } else { None }
     }
 
-    /// The whole name of the `kubernetes` Service.
+    /// Returns the whole name of the `kubernetes` Service.
     pub fn service_name(&self) -> String {
         format!("kubernetes.default.svc.{}", self.dns_domain)
     }
 
-    /// `controlPlaneEndpoint` as `HOST:PORT`, if it states a port.
+    /// Returns `controlPlaneEndpoint` as `HOST:PORT`, if it states a port.
     pub fn control_plane_address(&self) -> Option<String> {
         let text = &self.control_plane_endpoint.as_ref()?.value;
         fields::host_and_port(text).ok()?.1.map(|_| text.clone())
     }
 
-    /// Everything but the etcd section.
+    /// Reads everything but the etcd section.
     pub(super) fn read(fields: &mut Fields) -> Self {
         let api = fields.api;
         let release = read_release(fields);
@@ -253,7 +253,7 @@ fn subnets(text: &str) -> Result<Vec<IpNet>, Objection> {
     }
 }
 
-/// The address of the `kubernetes` Service.
+/// Returns the address of the `kubernetes` Service.
 fn service_address(text: &str) -> Result<IpAddr, Objection> {
     let subnets = subnets(text)?;
     let address = subnets.first().map(|first| match first.network() {

@@ -18,19 +18,19 @@ use crate::pod::ApiServerPod;
 #[derive(Clone, Debug)]
 pub struct Config {
     pub location: Location,
-    /// With kubeadm's defaults if the file has only an InitConfiguration. None if it has only a JoinConfiguration.
+    /// This has kubeadm's defaults if the file has only an InitConfiguration, and is None if it has only a JoinConfiguration.
     pub cluster: Option<ClusterConfig>,
-    /// The first node, from the InitConfiguration.
+    /// This is the first node, from the InitConfiguration.
     pub node: NodeConfig,
     pub certificate_key: Option<CertificateKey>,
     pub join: Option<Join>,
-    /// False if a value outside the etcd section was refused, so that the certificates' contents are unknown.
+    /// This is false if a value outside the etcd section was refused, so that the certificates' contents are unknown.
     pub is_valid: bool,
-    /// False if flags stand for it.
+    /// This is false if flags stand for it.
     pub is_file: bool,
 }
 
-/// Which of kubeadm's two ways to start a control-plane node.
+/// These are kubeadm's two ways to start a control-plane node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeRole {
     Init,
@@ -43,7 +43,7 @@ pub enum Input {
 }
 
 impl Config {
-    /// What the config is for. None where the file leaves it open.
+    /// Returns what the config is for. Returns None where the file leaves it open.
     pub fn role(&self, chosen: Option<NodeRole>) -> Result<Option<NodeRole>, Finding> {
         match (chosen, &self.join, &self.cluster) {
             (Some(NodeRole::Join), None, _) => {
@@ -55,7 +55,7 @@ impl Config {
         }
     }
 
-    /// For the commands that work on an existing cluster's first or only config.
+    /// Returns the cluster's config, for the commands that cannot work without one.
     pub fn require_cluster(&self) -> Result<&ClusterConfig, Finding> {
         self.cluster.as_ref().ok_or_else(|| {
             let message = format!("{} has only a JoinConfiguration, and this command needs the ClusterConfiguration", self.location.file());
@@ -66,7 +66,7 @@ impl Config {
 }
 
 impl ClusterConfig {
-    /// From a manifest's few values. One that is not valid gives way to kubeadm's default, and etcd is local.
+    /// Makes a config from a manifest's few values. One that is not valid gives way to kubeadm's default, and etcd is local.
     pub(crate) fn implied_by(node: &yaml::Node) -> Self {
         let mut fields = Fields { node, api: ApiVersion::V1Beta4, found: &mut Findings::default() };
         let mut cluster = Self::read(&mut fields);
@@ -79,7 +79,7 @@ impl ClusterConfig {
     }
 }
 
-/// The faults that leave a usable config, and the config or the fault that ended the reading.
+/// These are the faults that leave a usable config, and the config or the fault that ended the reading.
 pub type Reading<T> = (Findings, Result<T, Finding>);
 
 fn reading<T>(read: impl FnOnce(&mut Findings) -> Result<T, Finding>) -> Reading<T> {
@@ -88,7 +88,7 @@ fn reading<T>(read: impl FnOnce(&mut Findings) -> Result<T, Finding>) -> Reading
     (found, outcome)
 }
 
-/// Where the policy waives a finding, the section is read as kubeadm will read it.
+/// Where the policy allows a finding, the section is read as kubeadm will read it.
 pub fn read(source: &Arc<Source>, policy: &Policy) -> Reading<Config> {
     let file = source.whole();
     reading(|found| from_stream(&embedded::refuse(documents::parse(source, found)?, &file)?, &file, policy, found))

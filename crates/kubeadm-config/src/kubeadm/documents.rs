@@ -28,7 +28,7 @@ impl DocumentKind {
         }
     }
 
-    /// The kinds of an API version, by name. None stands for a kind that is kubeadm's and not ours to read.
+    /// Returns the kinds of an API version, by name. None stands for a kind that is kubeadm's and not ours to read.
     fn of(api: ApiVersion) -> Vec<(&'static str, Option<Self>)> {
         if api <= ApiVersion::V1Alpha2 {
             return vec![("MasterConfiguration", Some(Self::Cluster)), ("NodeConfiguration", Some(Self::Join))];
@@ -167,7 +167,7 @@ fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
     let is_blank = |text: &str| text.split('\r').map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
     let mut findings = Vec::new();
 let mut offset = 0;
-    // Where the current piece starts, and whether it has any content.
+    // These note where the current piece starts, and whether it has any content.
     let mut piece: Option<(usize, bool)> = None;
     let mut close = |piece: Option<(usize, bool)>| {
         if let Some((start, false)) = piece {

@@ -7,7 +7,7 @@ use report::{Finding, Findings, Located, Location, Severity};
 use text::closest;
 use yaml::{Entry, Node, ScalarKind, Stream, Value};
 
-/// Cluster API's kinds, each with the path of its spec, and of kubeadm's part in that.
+/// These are Cluster API's kinds, each with the path of its spec, and of kubeadm's part in that.
 const CLUSTER_API: [(&str, &str, &str); 4] = [
     ("KubeadmControlPlane", "spec", "kubeadmConfigSpec.clusterConfiguration"),
     ("KubeadmControlPlaneTemplate", "spec.template.spec", "kubeadmConfigSpec.clusterConfiguration"),
@@ -15,7 +15,7 @@ const CLUSTER_API: [(&str, &str, &str); 4] = [
     ("KubeadmConfigTemplate", "spec.template.spec", "clusterConfiguration"),
 ];
 
-/// Keys that the holder turns into others, or that v1beta4 keeps elsewhere.
+/// These are keys that the holder turns into others, or that v1beta4 keeps elsewhere.
 const DROPPED: [&str; 5] = [
     "apiVersion",
     "metadata",
@@ -24,11 +24,11 @@ const DROPPED: [&str; 5] = [
     "timeoutForControlPlane",
 ];
 
-/// Where a fragment of Cluster API's object or of a chart's values has kubeadm's part.
+/// This says where a fragment of Cluster API's object or of a chart's values has kubeadm's part.
 const FRAGMENT_PATHS: [&str; 3] =
     ["clusterConfiguration", "kubeadmConfigSpec.clusterConfiguration", "spec.kubeadmConfigSpec.clusterConfiguration"];
 
-/// A text with no header that has one of these at its top is a part of a ClusterConfiguration.
+/// A text with no header is a part of a ClusterConfiguration if it has one of these keys at its top.
 const FRAGMENT_KEYS: [&str; 4] = ["etcd", "apiServer", "controlPlaneEndpoint", "kubernetesVersion"];
 
 enum Holder<'a> {
@@ -37,7 +37,7 @@ enum Holder<'a> {
     Fragment(Node),
 }
 
-/// A holder's ClusterConfiguration, the release that it names beside that, and what it is.
+/// This is a holder's ClusterConfiguration, the release that it names beside that, and what it is.
 struct Held {
     node: Node,
     version: Option<Node>,
@@ -58,7 +58,7 @@ impl Holder<'_> {
     }
 }
 
-/// The documents, with each `List` replaced by its items.
+/// Returns the documents, with each `List` replaced by its items.
 pub(super) fn objects(stream: &Stream) -> impl Iterator<Item = &Node> {
     stream.documents.iter().filter(|node| !node.is_null()).flat_map(|node| {
         if text_of(node, "kind").ends_with("List") { node.get("items").map_or(&[][..], Node::items) } else { std::slice::from_ref(node) }
@@ -69,7 +69,7 @@ fn text_of<'a>(node: &'a Node, key: &str) -> &'a str {
     node.get(key).and_then(Node::text).unwrap_or("")
 }
 
-/// None in a file that kubeadm itself can read.
+/// Returns None in a file that kubeadm itself can read.
 fn holders(stream: &Stream) -> Vec<Holder<'_>> {
     if stream.documents.iter().any(|node| text_of(node, "apiVersion").starts_with("kubeadm.k8s.io/")) {
         return Vec::new();
@@ -104,7 +104,7 @@ fn has_variable(node: &Node) -> bool {
         || node.items().iter().chain(node.entries().iter().map(|entry| &entry.node)).any(has_variable)
 }
 
-/// clusterctl fills in `${NAME}`. Such values are left out, save those of an external etcd, which is what is checked.
+/// Leaves out the values in which clusterctl fills in `${NAME}`, except those of an external etcd, which are checked.
 fn without_variables(node: &Node) -> Node {
     let kept = |entry: &Entry| match entry.node.text() {
         _ if &*entry.key.value == "external" => Some(entry.clone()),
@@ -119,19 +119,19 @@ fn without_variables(node: &Node) -> Node {
     Node { value, location: node.location.clone() }
 }
 
-/// Whether what can be checked in the file is no input for kubeadm as it stands.
+/// Tells whether what can be checked in the file is no input for kubeadm as it stands.
 pub(super) fn is_foreign(stream: &Stream) -> bool {
     !holders(stream).is_empty() || stream.documents.iter().any(|node| text_of(node, "kind") == "List")
 }
 
-/// For the commands that act on a config. A ConfigMap's config has been taken out before.
+/// Refuses an embedded config, for the commands that act on one. A ConfigMap's config has been taken out before.
 pub(super) fn refuse(stream: Stream, file: &Location) -> Result<Stream, Finding> {
     let message = format!("{} is not a file that kubeadm reads, so only check takes it", file.file());
     let fix = "give the file that kubeadm --config gets, in which each document starts with apiVersion and kind";
     if is_foreign(&stream) { Err(config::DOCUMENT.finding(message, fix).at(file)) } else { Ok(stream) }
 }
 
-/// In the shape of v1beta4.
+/// Returns the embedded ClusterConfiguration in the shape of v1beta4.
 pub(super) fn cluster_configuration(stream: &Stream, found: &mut Findings) -> Result<Option<Node>, Finding> {
     let mut held = holders(stream).into_iter().map(Holder::open).collect::<Result<Vec<_>, _>>()?;
     // A cluster's file also has its workers' templates, which say nothing of etcd.
@@ -153,7 +153,7 @@ pub(super) fn cluster_configuration(stream: &Stream, found: &mut Findings) -> Re
     Ok(Some(map(entries, &node.location)))
 }
 
-/// The cluster's merge patches and then its first control-plane node's, as one; and that node's release.
+/// Returns the cluster's merge patches and then its first control-plane node's, as one; and that node's release.
 fn of_kind(cluster: &Node) -> Result<Held, Finding> {
     let nodes = cluster.get("nodes").map_or(&[][..], Node::items);
     let first = nodes.iter().find(|node| text_of(node, "role") != "worker");
@@ -180,7 +180,7 @@ fn of_kind(cluster: &Node) -> Result<Held, Finding> {
     Ok(Held { node: merged.unwrap_or_else(|| map(Vec::new(), &cluster.location)), version, what: "kind's patches" })
 }
 
-/// As a JSON merge patch.
+/// Merges two values as a JSON merge patch does.
 fn merge(base: &Node, patch: &Node) -> Node {
     let (Value::Map(old), Value::Map(new)) = (&base.value, &patch.value) else { return patch.clone() };
     let mut earlier: std::collections::HashMap<_, _> =

@@ -21,12 +21,12 @@ pub enum FileSetting {
 impl FileSetting {
     pub const ALL: [Self; 3] = [Self::Ca, Self::Certificate, Self::Key];
 
-    /// Its key in the config.
+    /// Returns its key in the config.
     pub fn key(self) -> &'static str {
         ["caFile", "certFile", "keyFile"][self as usize]
     }
 
-    /// Its flag on the API server.
+    /// Returns its flag on the API server.
     pub fn flag(self) -> &'static str {
         ["etcd-cafile", "etcd-certfile", "etcd-keyfile"][self as usize]
     }
@@ -35,17 +35,17 @@ impl FileSetting {
 #[derive(Clone, Debug)]
 pub struct External {
     pub location: Location,
-    /// As written, valid or not.
+    /// These are the endpoints as they are written, valid or not.
     pub written: Vec<Located<String>>,
     pub(super) written_for_preflight: Vec<Located<String>>,
-    /// Those that can be dialled, each once.
+    /// These are the endpoints that can be dialled, each once.
     pub endpoints: Vec<Located<Endpoint>>,
-    /// What a kubeadm that knows the field asks for `/version`.
+    /// A kubeadm that knows this field asks these for `/version`.
     pub http_endpoints: Vec<Located<Endpoint>>,
     pub(super) files: [Option<Located<PathBuf>>; 3],
-    /// False if a file setting was refused, so that what TLS would do is unknown.
+    /// This is false if a file setting was refused, so that what TLS would do is unknown.
     pub files_are_valid: bool,
-    /// True if the API server's flags name the files, and not a config's section.
+    /// This is true if the API server's flags name the files, and not a config's section.
     pub is_set_by_flags: bool,
 }
 
@@ -54,12 +54,12 @@ impl External {
         self.files[setting as usize].as_ref()
     }
 
-    /// As the user wrote it: `caFile`, or `--etcd-cafile`.
+    /// Returns the setting's name as the user wrote it: `caFile`, or `--etcd-cafile`.
     pub fn name_of(&self, setting: FileSetting) -> String {
         if self.is_set_by_flags { format!("--{}", setting.flag()) } else { setting.key().to_owned() }
     }
 
-    /// For comparing: order, repeats, case and a slash at the end do not count.
+    /// Returns the endpoints for a comparison, in which order, repeats, case and a slash at the end do not count.
     pub fn endpoint_set(&self) -> BTreeSet<String> {
         let normal = |url: &Located<String>| {
             parse_endpoint(&url.value).map_or_else(|_| url.value.clone(), |url| url.to_string())
@@ -67,12 +67,12 @@ impl External {
         self.written.iter().map(normal).collect()
     }
 
-    /// Whether both name the same endpoints and files.
+    /// Tells whether both name the same endpoints and files.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.endpoint_set() == other.endpoint_set() && self.has_files_of(other)
     }
 
-    /// With no endpoint and no file.
+    /// Returns a section with no endpoint and no file.
     pub fn empty(location: &Location) -> Self {
         Self {
             location: location.clone(),
@@ -86,13 +86,13 @@ impl External {
         }
     }
 
-    /// With no endpoint yet.
+    /// Returns a section with the same files, and no endpoint yet.
     pub fn with_same_files(&self, location: &Location) -> Self {
         let Self { files_are_valid, is_set_by_flags, .. } = *self;
         Self { files: self.files.clone(), files_are_valid, is_set_by_flags, ..Self::empty(location) }
     }
 
-    /// The same but for its endpoints.
+    /// Returns a copy that has these endpoints.
     pub fn with_endpoints(&self, urls: &[Endpoint]) -> Self {
         let endpoints: Vec<_> = urls.iter().map(|url| Located::new(url.clone(), &self.location)).collect();
         let written = endpoints.iter().map(|url| url.clone().map(|url| url.to_string())).collect();
@@ -113,7 +113,7 @@ impl External {
     }
 }
 
-/// As the API server reads it, which passes over a path.
+/// Reads an endpoint as the API server does, which ignores a path.
 pub fn parse_endpoint(text: &str) -> Result<Endpoint, EndpointError> {
     text.parse().or_else(|error| match (&error, text.match_indices('/').nth(2)) {
         (EndpointError::Path, Some((path, _))) => text[..path].parse(),

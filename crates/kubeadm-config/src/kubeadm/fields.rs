@@ -16,7 +16,7 @@ pub(super) struct Fields<'a> {
     pub found: &'a mut Findings,
 }
 
-/// What is wrong with a value, as the end of a sentence, and the fix.
+/// This is what is wrong with a value, as the end of a sentence, and the fix.
 pub(super) type Objection = (String, String);
 
 pub(super) fn object<T>(problem: impl Into<String>, fix: impl Into<String>) -> Result<T, Objection> {
@@ -70,7 +70,7 @@ impl Fields<'_> {
         self.found.add(finding);
     }
 
-    /// Flags for a component, from a map or from v1beta4's list, in the file's order.
+    /// Returns flags for a component, from a map or from v1beta4's list, in the file's order.
     pub fn arguments(&mut self, path: &str) -> Vec<(String, Located<String>)> {
         let Some(node) = self.node.at(path) else { return Vec::new() };
         let mut arguments: Vec<_> = node
@@ -97,7 +97,7 @@ pub(super) fn absolute_path(text: &str) -> Result<PathBuf, Objection> {
     if text.starts_with('/') { Ok(text.into()) } else { object("is not an absolute path", "write the whole path, from /; kubeadm expands neither ~ nor .") }
 }
 
-/// RFC 1123, as Kubernetes reads it.
+/// Checks a name against RFC 1123, as Kubernetes reads it.
 pub(super) fn dns_name(text: &str) -> Result<String, Objection> {
     let is_label = |label: &str| {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
@@ -108,7 +108,7 @@ pub(super) fn dns_name(text: &str) -> Result<String, Objection> {
         }
 }
 
-/// By the grammar of image references.
+/// Checks a repository against the grammar of image references.
 pub(super) fn image_repository(text: &str) -> Result<(), Objection> {
     let is_path_part = |part: &str| {
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -139,7 +139,7 @@ pub(super) fn san(text: &str) -> Result<San, Objection> {
         ) }
 }
 
-/// The host of `host` or `host:port`.
+/// Returns the host of `host` or `host:port`.
 pub(super) fn host_and_port(text: &str) -> Result<(San, Option<u16>), Objection> {
     if text.contains("://") {
         return object("is a URL", "write HOST:PORT, without the scheme");

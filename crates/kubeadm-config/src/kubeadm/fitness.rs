@@ -60,7 +60,7 @@ fn obsolete(api: ApiVersion, place: &Location) -> Option<Finding> {
 }
 
 impl ClusterConfig {
-    /// For a config whose cluster is meant to get more control-plane nodes.
+    /// Reports what keeps this config's cluster from getting more control-plane nodes.
     pub fn unfit_for_several(&self) -> Option<Finding> {
         let message =
             "more control-plane nodes are meant to join, and without controlPlaneEndpoint kubeadm will refuse them";

@@ -30,7 +30,7 @@ impl Flags {
         Location::of_file("<command line>")
     }
 
-    /// As for `kubeadm init`, whose etcd is then local.
+    /// Returns the config that `kubeadm init` makes of the flags. Its etcd is local.
     pub fn config(&self) -> Reading<Config> {
         let document = self.document();
         let mut found = Findings::default();
@@ -96,7 +96,7 @@ fn as_wrong_call(error: &Finding) -> Finding {
 }
 
 impl Config {
-    /// What the arguments of a `kubeadm join` line say.
+    /// Returns what the arguments of a `kubeadm join` line say.
     pub fn of_join_flags(join: Join) -> Self {
         Self { join: Some(join), ..Self::of_flags() }
     }

@@ -8,7 +8,7 @@ use yaml::{Entry, Node};
 
 use super::release::{ApiVersion, KubernetesRelease, STILL};
 
-/// Each with the minor releases that know it.
+/// Each gate comes with the minor releases that know it.
 const GATES: [(&str, RangeInclusive<u32>); 10] = [
     ("ControlPlaneKubeletLocalMode", 31..=35),
     ("CoreDNS", 0..=17),

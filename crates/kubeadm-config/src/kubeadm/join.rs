@@ -19,14 +19,14 @@ use crate::kubeadm::join_secrets::certificate_key;
 #[derive(Clone, Debug)]
 pub struct Join {
     pub location: Location,
-    /// None if it has an error.
+    /// This is None if it has an error.
     pub discovery: Option<Discovery>,
     pub is_control_plane: bool,
     pub certificate_key: Option<CertificateKey>,
     pub node: NodeConfig,
 }
 
-/// How a new node finds the cluster and comes to trust it.
+/// This says how a new node finds the cluster and comes to trust it.
 #[derive(Clone, Debug)]
 pub enum Discovery {
     Token(TokenDiscovery),

@@ -26,6 +26,6 @@ pub use join::{Discovery, Join, parse_api_server};
 pub use node::{NodeConfig, NodeFacts};
 pub use release::{ApiVersion, KubernetesRelease};
 
-/// Where kubeadm keeps its kubeconfigs, whatever `certificatesDir` says.
+/// This says where kubeadm keeps its kubeconfigs, whatever `certificatesDir` says.
 pub const KUBERNETES_DIR: &str = "/etc/kubernetes";
 pub const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";

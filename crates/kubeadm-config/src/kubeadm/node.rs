@@ -13,27 +13,27 @@ use host::HostError;
 use super::fields::{self, Fields, object};
 use super::release::ApiVersion;
 
-/// What the config says.
+/// This is what the config says.
 #[derive(Clone, Debug, Default)]
 pub struct NodeConfig {
     pub(super) name: Option<String>,
     pub address: Option<IpAddr>,
-    /// Its API server's.
+    /// This is the port of the node's API server.
     pub port: Option<u16>,
-    /// `patches.directory`, as written.
+    /// These are `patches.directory`, as written.
     pub patches_directory: Option<Located<PathBuf>>,
-    /// The SANs that come from the defaults of flags.
+    /// These are the SANs that come from the defaults of flags.
     pub(super) assumed: Vec<San>,
 }
 
 #[derive(Clone, Debug)]
 pub struct NodeFacts {
     pub name: String,
-    /// None on a machine with no default route.
+    /// This is None on a machine with no default route.
     pub address: Option<IpAddr>,
-    /// The SANs that come from this machine or from defaults, not from the config.
+    /// These are the SANs that come from this machine or from defaults, not from the config.
     pub guessed: Vec<San>,
-/// Why the name or the address could not be read from the machine.
+/// This says why the name or the address could not be read from the machine.
 pub unseen: Option<HostError>,
 }
 
@@ -98,7 +98,7 @@ impl NodeFacts {
         Self { name: String::new(), address: None, guessed: Vec::new(), unseen: Some(error) }
     }
 
-    /// Why kubeadm could not make this node's certificates.
+    /// Returns why kubeadm could not make this node's certificates.
     pub fn shortfall(&self, config: &Location) -> Option<Finding> {
         if let Some(error) = &self.unseen {
 return Some(Finding::from(error.clone()).fatal());

@@ -45,7 +45,7 @@ impl ApiVersion {
         }
     }
 
-    /// The minor releases of kubeadm that read this API.
+    /// Returns the minor releases of kubeadm that read this API.
     pub fn read_by(self) -> Option<RangeInclusive<u32>> {
         Some(match self {
             Self::V1Alpha1 => 0..=11,
@@ -60,25 +60,25 @@ impl ApiVersion {
     }
 }
 
-/// The Kubernetes release that a config is for.
+/// This is the Kubernetes release that a config is for.
 #[derive(Clone, Copy, Debug)]
 pub struct KubernetesRelease {
     pub version: Version,
-    /// False if the config names none, and this is a guess.
+    /// This is false if the config names none, and this is a guess.
     pub is_stated: bool,
 }
 
 /// The open end of a range of minor releases.
 pub(super) const STILL: u32 = u32::MAX;
-/// Stands for the last patch of a minor release, where none is named.
+/// This stands for the last patch of a minor release, where none is named.
 const LAST_PATCH: u32 = u32::MAX;
 
-/// A minor release of kubeadm, which stands for those up to the next row too.
+/// This is a minor release of kubeadm, which stands for those up to the next row too.
 struct Row {
     minor: u32,
-    /// The least external etcd that its preflight accepts, from each patch on.
+    /// This is the least external etcd that its preflight accepts, from each patch on.
     least_etcd: &'static [(u32, Version)],
-    /// The patch from which the API server's kubelet client certificate has no group.
+    /// This is the patch from which the API server's kubelet client certificate has no group.
     groupless_from: Option<u32>,
 }
 
@@ -103,7 +103,7 @@ const RELEASES: &[Row] = {
 const NEWEST: u32 = RELEASES[RELEASES.len() - 1].minor;
 
 impl KubernetesRelease {
-    /// The newest that reads the API.
+    /// Returns the newest release that reads the API.
     pub fn assumed(api: ApiVersion) -> Self {
         let minor = api.read_by().map_or(NEWEST, |readers| NEWEST.min(*readers.end()));
         Self { version: Version::new(1, minor, LAST_PATCH), is_stated: false }
@@ -138,14 +138,14 @@ impl KubernetesRelease {
         self.version.minor > NEWEST
     }
 
-    /// For a release past the tables.
+    /// Returns a note if the release is newer than the tables.
     pub fn note(self) -> Option<Finding> {
         let message = format!("{self} is newer than any release that is known here, and is checked as 1.{NEWEST} is");
         self.is_newer_than_known()
             .then(|| config::RELEASE_UNKNOWN.finding(message, "read its release notes, or use a newer kubeadm-etcd"))
     }
 
-    /// Its row, and the patch to look up there.
+    /// Returns its row, and the patch to look up there.
     fn row(self) -> (&'static Row, u32) {
         let row = RELEASES.iter().rfind(|row| row.minor <= self.version.minor).unwrap_or(&RELEASES[0]);
         (row, if row.minor == self.version.minor { self.version.patch } else { LAST_PATCH })
@@ -156,14 +156,14 @@ impl KubernetesRelease {
         row.least_etcd.iter().rfind(|(first, _)| *first <= patch).unwrap_or(&row.least_etcd[0]).1
     }
 
-    /// Whether kubeadm surely gives the kubelet client its rights by name. The older group works on every release.
+    /// Tells whether kubeadm surely gives the kubelet client its rights by name. The older group works on every release.
     pub fn binds_kubelet_client_by_name(self) -> bool {
         let (row, patch) = self.row();
         let least_patch = if self.version.patch == LAST_PATCH { 0 } else { patch };
         self.is_stated && row.groupless_from.is_some_and(|first| first <= least_patch)
     }
 
-    /// For something that only some minor releases of kubeadm have. It is a warning if one of those may be the reader.
+    /// Reports something that only some minor releases of kubeadm have. It is a warning if one of those may be the reader.
     pub(super) fn lacks(self, what: &str, minors: &RangeInclusive<u32>, api: ApiVersion) -> Option<Finding> {
         let own = self.version.minor;
 let first = *minors.start();

@@ -19,8 +19,7 @@ type Edit = (Range<usize>, String);
 pub const REMAKE: &str = "write it again with kubeadm init phase control-plane apiserver --config FILE";
 
 impl ApiServerPod {
-    /// This manifest's text with other etcd settings, whose paths are the Pod's. A directory that it cannot see is mounted
-    /// as `model` mounts it, or else at its own path.
+    /// This manifest's text with other etcd settings, whose paths are the Pod's. A directory that it cannot see is mounted as `model` mounts it, or else at its own path.
     pub fn with_etcd(&self, wanted: &External, model: &Self, host: &dyn Host) -> Result<String, Finding> {
         manifest(self, wanted, &self.mounts_lacking(wanted, model, host)).ok_or_else(|| {
             let message = "the manifest's flags or volumes are not block lists of --flag=value items";
@@ -30,7 +29,7 @@ impl ApiServerPod {
 }
 
 impl ClusterConfig {
-    /// This config's text with other etcd settings. None if it has them already.
+    /// This config's text with other etcd settings. Returns None if it has them already.
     pub fn with_etcd(&self, wanted: &External) -> Result<Option<String>, Finding> {
         if self.external().is_some_and(|external| external.is_same_as(wanted)) {
             return Ok(None);
@@ -43,14 +42,13 @@ impl ClusterConfig {
     }
 }
 
-/// A kubelet would start a backup in the manifests directory as a second API server. kubeadm keeps its own in `tmp` beside
-/// it, and a kubelet passes over a name that starts with a dot.
+/// A kubelet would start a backup in the manifests directory as a second API server. kubeadm keeps its own in `tmp` beside it, and a kubelet ignores a name that starts with a dot.
 pub fn backup_directory(absolute_manifest: &Path) -> PathBuf {
     let directory = absolute_manifest.with_file_name("");
     if directory.ends_with("manifests") { directory.with_file_name("tmp") } else { directory.join(".backups") }
 }
 
-/// A whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
+/// Returns a whole `etcd` section, with the file names of kubeadm's guide if an endpoint has TLS.
 pub fn etcd_block(endpoints: &[Endpoint], certificates_dir: &Path, with_pair: bool) -> String {
     let mut block = "etcd:\n  external:\n    endpoints:\n".to_owned();
     block.extend(endpoints.iter().map(|endpoint| format!("      - {}\n", yaml::quote(&endpoint.to_string()))));
@@ -70,7 +68,7 @@ pub fn with_etcd_block(config: &str, etcd_block: &str) -> String {
     before + etcd_block + &after
 }
 
-/// Empty if it has none.
+/// Returns nothing if it has none.
 pub fn etcd_block_of(config: &str) -> String {
     let [_, block, _] = split_at_etcd(config);
     block
@@ -91,7 +89,7 @@ fn split_at_etcd(config: &str) -> [String; 3] {
         .map(|part| lines.iter().take(part.end).skip(part.start).map(|line| format!("{line}\n")).collect())
 }
 
-/// The config's text without one of the API server's `extraArgs`. None if that is not on lines of its own.
+/// Returns the config's text without one of the API server's `extraArgs`. Returns None if that is not on lines of its own.
 pub fn without_argument(config: &ClusterConfig, name: &str) -> Option<String> {
     let text = config.location.source().text();
 let arguments = config.document.at("apiServer.extraArgs");
@@ -109,7 +107,7 @@ let end = text.get(last..)?.find('\n').map_or(text.len(), |at| last + at + 1);
     splice(text, items.chain(entry).map(lines).collect::<Option<_>>()?)
 }
 
-/// None if the text is in a shape that cannot be edited in place.
+/// Returns None if the text is in a shape that cannot be edited in place.
 pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<String> {
     let stream = yaml::parse(source).ok()?;
     let section = stream.documents.iter().find_map(|document| document.at("etcd.external"))?;
@@ -119,7 +117,7 @@ pub fn cluster_configuration(source: &Arc<Source>, wanted: &External) -> Option<
         .filter(|(_, urls)| !urls.is_empty())
         .map(|(key, urls)| (key, urls.iter().map(|url| url.value.clone()).collect()));
     let files = FileSetting::ALL.map(|setting| (setting.key(), path_of(wanted, setting).unwrap_or_default().into()));
-    // In kubeadm's own order and style, so that the difference stays small.
+    // This follows kubeadm's own order and style, so that the difference stays small.
     let mut keys: Vec<(&str, serde_json::Value)> = lists.chain(files).collect();
     keys.sort_by_key(|(key, _)| *key);
     let text = source.text();
@@ -187,7 +185,7 @@ fn path_of(external: &External, setting: FileSetting) -> Option<String> {
     external.file(setting).map(|path| path.value.display().to_string())
 }
 
-/// Quoted unless it is plainly a path, a URL or a flag.
+/// Quotes a value, unless it is plainly a path, a URL or a flag.
 fn scalar(text: &str) -> String {
     let is_plain = text.contains('/')
         && !text.ends_with(':')
@@ -195,7 +193,7 @@ fn scalar(text: &str) -> String {
     if is_plain { text.to_owned() } else { yaml::quote(text) }
 }
 
-/// Where a block's last value ends. The block's own place runs on to the next key.
+/// Returns where a block's last value ends. The block's own place runs on to the next key.
 fn end_of(node: &Node) -> Option<usize> {
     let bytes = node.location.bytes()?;
     let is_flow = node.location.source().text().get(bytes.start..)?.starts_with(['[', '{']);
@@ -210,7 +208,7 @@ fn line_start(text: &str, offset: usize) -> Option<usize> {
     Some(text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1))
 }
 
-/// A line break in the file's own style, and spaces up to the column of `offset`.
+/// Returns a line break in the file's own style, and spaces up to the column of `offset`.
 fn new_line_at(text: &str, offset: usize) -> Option<String> {
     Some(format!(
         "{}{}",
@@ -219,7 +217,7 @@ fn new_line_at(text: &str, offset: usize) -> Option<String> {
     ))
 }
 
-/// The line of a block list's item, with its line break.
+/// Returns the line of a block list's item, with its line break.
 fn whole_item(item: &Location) -> Option<Range<usize>> {
     let text = item.source().text();
 let bytes = item.bytes()?;
@@ -228,7 +226,7 @@ let bytes = item.bytes()?;
     (text.get(start..bytes.start)?.trim() == "-").then_some(start..end)
 }
 
-/// A new item of a block list, in front of `item`.
+/// Returns a new item of a block list, in front of `item`.
 fn insert_before(item: &Location, lines: &[String]) -> Option<Edit> {
     let text = item.source().text();
 let start = item.bytes()?.start;

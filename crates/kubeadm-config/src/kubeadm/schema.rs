@@ -7,7 +7,7 @@ use super::release::ApiVersion::{self, V1, V1Alpha1, V1Alpha2, V1Alpha3, V1Beta1
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
-    /// Text that reaches a container's command line, where `$(NAME)` is expanded.
+    /// This is text that reaches a container's command line, where `$(NAME)` is expanded.
     Argument,
     Bool,
     Integer,
@@ -128,7 +128,7 @@ const FLAT_ETCD: &[Field] = &[
     OLD_ARGUMENTS,
 ];
 
-/// Also the MasterConfiguration of the first two alpha versions, of which only the keys that we read are listed.
+/// This also covers the MasterConfiguration of the first two alpha versions, of which only the keys that we read are listed.
 pub const CLUSTER: &[Field] = &[
     key("apiVersion", Text),
     key("kind", Text),

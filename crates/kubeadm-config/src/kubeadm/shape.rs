@@ -11,7 +11,7 @@ use super::schema::{EXTERNAL, Field, Shape};
 #[derive(Default)]
 pub(super) struct Survey {
     pub findings: Vec<Finding>,
-    /// Values in which a template was left unrendered.
+    /// These are values in which a template was left unrendered.
     pub templates: Vec<Location>,
     /// kubeadm would not read the etcd section as it was meant.
     pub etcd_is_misread: bool,
@@ -112,7 +112,7 @@ impl Survey {
     }
 }
 
-/// The full path of the external etcd setting that a stray key resembles.
+/// Returns the full path of the external etcd setting that a stray key resembles.
 fn etcd_key(key: &str, api: ApiVersion) -> Option<String> {
     let names = EXTERNAL.iter().filter(|field| field.is_in(api)).map(|field| field.name);
     let last_part = key.rsplit('.').next().unwrap_or(key);

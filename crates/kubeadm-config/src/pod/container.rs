@@ -9,7 +9,7 @@ use yaml::{Node, ScalarKind, Value};
 use super::tree::{self, items, text_at};
 use crate::kubeadm::{ApiVersion, KubernetesRelease};
 
-/// The place of the variables that kubeadm copies from its own environment.
+/// This names the place of the variables that kubeadm copies from its own environment.
 pub const OUR_ENVIRONMENT: &str = "<environment>";
 
 /// Linux refuses a longer argument or variable.
@@ -18,13 +18,13 @@ pub(super) const LONGEST_WORD: usize = 128 << 10;
 #[derive(Clone)]
 pub struct Variable {
     pub name: String,
-    /// None if the kubelet fills it in, by `valueFrom`.
+    /// This is None if the kubelet fills it in, by `valueFrom`.
     pub value: Option<String>,
     pub location: Location,
 }
 
 impl Variable {
-    /// Whether kubeadm would copy it from the shell that it runs in.
+    /// Tells whether kubeadm would copy it from the shell that it runs in.
     pub fn is_inherited(&self) -> bool {
         self.location.file() == OUR_ENVIRONMENT
     }
@@ -46,7 +46,7 @@ pub fn find(pod: &Node) -> Option<&Node> {
         .or_else(|| containers().find(is_named))
 }
 
-/// By the image's tag.
+/// Returns the release that the image's tag names.
 pub fn release(container: &Node) -> KubernetesRelease {
     let tag =
         text_at(container, "image").and_then(|image| image.split('@').next()?.rsplit_once(':')).map(|(_, tag)| tag);
@@ -68,7 +68,7 @@ pub fn environment(container: &Node) -> Vec<Variable> {
     items(container, "env").iter().filter_map(variable).collect()
 }
 
-/// The words after the program's name, with `$(NAME)` filled in.
+/// Returns the words after the program's name, with `$(NAME)` filled in.
 pub fn arguments(container: &Node, environment: &[Variable]) -> Vec<Located<String>> {
     let values = environment.iter().filter_map(|variable| Some((variable.name.clone(), variable.value.clone()?)));
     let mut known = Known { values: values.collect(), added: 0 };
@@ -79,7 +79,7 @@ pub fn arguments(container: &Node, environment: &[Variable]) -> Vec<Located<Stri
 #[derive(Default)]
 struct Known {
     values: HashMap<String, String>,
-    /// Bytes filled in so far, since variables can double each other without end.
+    /// This counts the bytes filled in so far, since variables can double each other without end.
     added: usize,
 }
 
@@ -109,7 +109,7 @@ let mut rest = text;
     }
 }
 
-/// What keeps the Pod from being read or started at all.
+/// Returns what keeps the Pod from being read or started at all.
 pub fn refusals(pod: &Node, container: &Node) -> Vec<Finding> {
     let refuse = |message: String, fix: &str, node: &Node| pod::INVALID.finding(message, fix).at(&node.location);
     let lists =

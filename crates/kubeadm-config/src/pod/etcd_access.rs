@@ -12,8 +12,7 @@ use crate::kubeadm::{External, FileSetting};
 
 
 impl ApiServerPod {
-    /// [`Self::etcd`], with the host's paths of its files. A file that the Pod cannot see keeps its path, so that its
-    /// content is checked all the same.
+    /// Returns [`Self::etcd`], with the host's paths of its files. A file that the Pod cannot see keeps its path, so that its content is checked all the same.
     pub fn etcd_on(&self, host: &dyn Host) -> Option<External> {
         let mut etcd = self.etcd.clone()?;
         // Go's own way to replace the system's roots.
@@ -41,7 +40,7 @@ impl ApiServerPod {
         Some(etcd)
     }
 
-    /// Whether what etcd says to one of the two holds for the other.
+    /// Tells whether what etcd says to one of the two holds for the other.
     pub fn calls_etcd_as(&self, other: &Self, context: &Context) -> bool {
         let etcd =
             |pod: &Self| if context.depth < Depth::Offline { pod.etcd.clone() } else { pod.etcd_on(&*context.host) };
@@ -55,7 +54,7 @@ impl ApiServerPod {
                 == (ways(other), other.etcd_prefix(), encryption(other))
     }
 
-    /// The main one, and those of the overrides.
+    /// Returns the main etcd, and those of the overrides.
     pub fn all_etcds(&self) -> impl Iterator<Item = &External> {
         self.etcd.iter().chain(self.overrides.iter().map(|other| &other.etcd))
     }
@@ -70,8 +69,7 @@ impl ApiServerPod {
         self.variable(name).filter(is_set).or_else(|| self.variable(&name.to_lowercase()).filter(is_set))
     }
 
-    /// The endpoints that the API server will dial through a proxy, each with it. gRPC asks `HTTPS_PROXY`, for plain HTTP
-    /// too.
+    /// Returns the endpoints that the API server will dial through a proxy, each with it. gRPC asks `HTTPS_PROXY`, for plain HTTP too.
     pub fn proxied_endpoints(&self) -> Vec<(&Located<Endpoint>, String)> {
         let variable = |name: &str| self.proxy_variable(name)?.value.clone();
         let proxy_for = |url: &Endpoint| proxy::in_environment(variable, &url.host, url.dial_port());
@@ -93,7 +91,7 @@ impl ApiServerPod {
         self.release.version.minor == 34
     }
 
-    /// The endpoint that decides, if a slash follows its port. gRPC takes all of it for a name, which only `*` exempts.
+    /// Returns the endpoint that decides, if a slash follows its port. gRPC takes all of it for a name, which only `*` exempts.
     pub fn spoiler_of_exemptions<'a>(&self, etcd: &'a External) -> Option<&'a Located<String>> {
         let has_path = |url: &&Located<String>| url.value.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
         if self.goes_by_first_endpoint() { etcd.written.first().filter(has_path) } else { None }

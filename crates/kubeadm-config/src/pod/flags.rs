@@ -7,7 +7,7 @@ use report::{Findings, Located};
 
 #[derive(Clone)]
 pub struct Flag {
-    /// Without the dashes before it.
+    /// The name has no dashes before it.
     pub name: String,
     pub value: Located<String>,
 }
@@ -15,21 +15,21 @@ pub struct Flag {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FlagType {
     Text,
-    /// With commas between the items. A repeat adds to it.
+    /// The items have commas between them. A repeat adds to the list.
     List,
     Bool,
     Integer,
     Duration,
-    /// A duration that no request can meet if it is negative.
+    /// This is a duration that no request can meet if it is negative.
     Timeout,
-    /// One of these, or empty.
+    /// The value is one of these, or empty.
     Choice(&'static [&'static str]),
 }
 
 pub struct StorageFlag {
     pub name: &'static str,
     pub kind: FlagType,
-    /// The minor versions of Kubernetes that have it.
+    /// These are the minor versions of Kubernetes that have it.
     pub releases: RangeInclusive<u32>,
 }
 
@@ -76,7 +76,7 @@ impl StorageFlag {
     }
 }
 
-/// As Go's pflag reads them. No message repeats a word, which may be a secret.
+/// Reads flags as Go's pflag does. No message repeats a word, which may be a secret.
 pub(super) fn parse(words: &[Located<String>], found: &mut Findings) -> Vec<Flag> {
     let mut flags = Vec::new();
 let mut words = words.iter().filter(|word| !word.value.is_empty()).peekable();
@@ -118,7 +118,7 @@ let mut words = words.iter().filter(|word| !word.value.is_empty()).peekable();
     flags
 }
 
-/// The pieces of a value, each with its own place where the file spells the value as it is.
+/// Returns the pieces of a value, each with its own place where the file spells the value as it is.
 pub(super) fn split(text: &Located<String>, separator: char) -> Vec<Located<String>> {
     let place = text.location.narrow(&text.value);
     let mut start = place

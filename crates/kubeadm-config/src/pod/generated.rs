@@ -15,7 +15,7 @@ type Argument = (String, Located<String>);
 
 const SYSTEM_CAS: &str = "/etc/ssl/certs";
 
-/// The flags that name a file in `certificatesDir`.
+/// These are the flags that name a file in `certificatesDir`.
 pub const PKI_FLAGS: [(&str, &str); 9] = [
     ("client-ca-file", "ca.crt"),
     ("kubelet-client-certificate", "apiserver-kubelet-client.crt"),
@@ -28,7 +28,7 @@ pub const PKI_FLAGS: [(&str, &str); 9] = [
     ("tls-private-key-file", "apiserver.key"),
 ];
 
-/// In the order of [`FileSetting::ALL`].
+/// They are in the order of [`FileSetting::ALL`].
 pub const LOCAL_ETCD_FILES: [&str; 3] = ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"];
 
 const FIXED_FLAGS: [(&str, &str); 9] = [
@@ -69,7 +69,7 @@ pub fn manifest(
     map([("kind", text("Pod", place)), ("spec", map(spec, place))], place)
 }
 
-/// A key of `apiServer`, which the alpha versions have at the top level.
+/// Returns a key of `apiServer`, which the alpha versions have at the top level.
 fn setting<'a>(cluster: &'a ClusterConfig, name: &str, in_alpha: &str) -> Option<&'a Node> {
     cluster.document.get("apiServer").map_or_else(|| cluster.document.get(in_alpha), |section| section.get(name))
 }
@@ -78,7 +78,7 @@ fn extra_arguments(cluster: &ClusterConfig) -> Vec<Argument> {
     setting(cluster, "extraArgs", "apiServerExtraArgs").map_or_else(Vec::new, named_values)
 }
 
-/// From a map, or from v1beta4's list. A value that is left out is empty.
+/// Reads names and values from a map, or from v1beta4's list. A value that is left out is empty.
 fn named_values(node: &Node) -> Vec<Argument> {
     let value =
         |node: Option<&Node>, place| node.and_then(Node::located_text).unwrap_or(Located::new(String::new(), place));
@@ -102,7 +102,7 @@ fn arguments(cluster: &ClusterConfig, node: &NodeConfig) -> Vec<Argument> {
     all
 }
 
-/// Earlier releases sort them in among kubeadm's own, so that of two values the greater wins.
+/// Tells whether the extra arguments keep their order. Earlier releases sort them in among kubeadm's own, so that of two values the greater wins.
 fn keeps_order_of_extra_arguments(cluster: &ClusterConfig) -> bool {
     const FIRST: [Version; 4] =
         [Version::new(1, 32, 12), Version::new(1, 33, 8), Version::new(1, 34, 4), Version::new(1, 35, 1)];
@@ -131,7 +131,7 @@ fn own_arguments(cluster: &ClusterConfig, node: &NodeConfig) -> Vec<Argument> {
     all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// What the etcd section alone makes of the etcd flags.
+/// Returns what the etcd section alone makes of the etcd flags.
 pub fn etcd_arguments(cluster: &ClusterConfig) -> Vec<(&'static str, Located<String>)> {
     let (servers, files) = match &cluster.etcd {
         Etcd::External(external) => {
@@ -174,7 +174,7 @@ fn environment(cluster: &ClusterConfig, inherited: &[(String, String)]) -> Vec<N
     by_name.into_values().collect()
 }
 
-/// Each volume's mount and the volume, by name. An item of `extraVolumes` replaces kubeadm's of the same name.
+/// Returns each volume's mount and the volume, by name. An item of `extraVolumes` replaces kubeadm's of the same name.
 fn volumes(cluster: &ClusterConfig, host: Option<&dyn Host>) -> BTreeMap<String, (Node, Node)> {
     let pair = |name: &str, [from, to, kind]: [Node; 3], place: &Location| {
         let mount = map([("name", text(name, place)), ("mountPath", to)], place);
@@ -204,7 +204,7 @@ let exists = |directory: &&str| host.is_none_or(|host| host.stat(&host.resolve(P
     all
 }
 
-/// Where the links in `/etc/ssl/certs` lead. kubeadm mounts those that exist.
+/// Returns the directories that the links in `/etc/ssl/certs` lead to. kubeadm mounts those that exist.
 fn optional_directories(release: KubernetesRelease) -> Vec<&'static str> {
     let red_hat: &[_] =
         if release.is_at_least(31) { &["/etc/pki/ca-trust", "/etc/pki/tls/certs"] } else { &["/etc/pki"] };
@@ -227,7 +227,7 @@ fn etcd_directories(cluster: &ClusterConfig, pki: &str) -> BTreeSet<String> {
     directories
 }
 
-/// An absolute path as Go's `path.Clean` leaves it.
+/// Returns an absolute path as Go's `path.Clean` leaves it.
 pub fn clean(path: &str) -> String {
     let mut parts = Vec::new();
     for part in path.split('/') {

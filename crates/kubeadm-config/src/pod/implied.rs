@@ -43,7 +43,7 @@ impl ApiServerPod {
         cluster
     }
 
-    /// On the host: the directory that most of kubeadm's own flags point into, since `extraArgs` may have moved some.
+    /// Returns the directory on the host that most of kubeadm's own flags point into, since `extraArgs` may have moved some.
     fn certificates_dir(&self) -> Option<Located<PathBuf>> {
         let files = generated::PKI_FLAGS.iter().filter_map(|(flag, _)| self.flag(flag));
         let directories: Vec<_> =
@@ -53,7 +53,7 @@ impl ApiServerPod {
         Some(Located::new(self.host_path(None, inside).unwrap_or_else(|_| inside.to_path_buf()), place))
     }
 
-    /// False if its flags show that it runs from another `certificatesDir` than the config's.
+    /// Returns false if its flags show that it runs from another `certificatesDir` than the config's.
     pub fn may_belong_to(&self, cluster: &ClusterConfig) -> bool {
         let mut files = generated::PKI_FLAGS.iter().filter_map(|(flag, _)| self.flag(flag)).peekable();
         files.peek().is_none() || files.any(|file| Path::new(&file.value).starts_with(&cluster.certificates_dir))
@@ -76,7 +76,7 @@ Err(error) => return NodeFacts::unseen(error),
         self.flag("advertise-address")?.value.parse().ok().filter(|address: &IpAddr| !address.is_unspecified())
     }
 
-    /// Whether its one endpoint is on this node, as with an etcd that kubeadm runs.
+    /// Tells whether its one endpoint is on this node, as with an etcd that kubeadm runs.
     pub fn uses_etcd_of_its_node(&self) -> bool {
         let is_own = |host: &UrlHost| {
             host.is_loopback() || self.advertise_address().is_some_and(|own| *host == UrlHost::Ip(own))

@@ -56,7 +56,7 @@ pub fn apply(pod: &Node, operation: &Node) -> Result<Node, Finding> {
     }
 }
 
-/// False for the parts of kubeadm's manifest that ours leaves out, where a path may well exist.
+/// Returns false for the parts of kubeadm's manifest that ours leaves out, where a path may well exist.
 fn is_known(pod: &Node, path: &[String]) -> bool {
     const OF_CONTAINER: [&str; 7] =
         ["imagePullPolicy", "livenessProbe", "ports", "readinessProbe", "resources", "securityContext", "startupProbe"];
@@ -69,7 +69,7 @@ fn is_known(pod: &Node, path: &[String]) -> bool {
     }
 }
 
-/// False for a value that may differ from kubeadm's.
+/// Returns false for a value that may differ from kubeadm's.
 fn is_exact(node: &Node) -> bool {
     let guesses = ["--advertise-address=", "--secure-port=", "kube-apiserver:"];
     node.text().is_some_and(|text| !guesses.iter().any(|start| text.starts_with(start)))

@@ -17,7 +17,7 @@ pub fn plain(original: Option<&Node>, patch: &Node) -> Node {
     })
 }
 
-/// The key by which a Pod's list is merged. Every other list is replaced, `command` and `args` among them.
+/// Returns the key by which a Pod's list is merged. Every other list is replaced, `command` and `args` among them.
 fn merge_key(list: &str) -> Option<&'static str> {
     match list {
         "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" => Some("name"),

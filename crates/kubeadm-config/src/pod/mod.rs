@@ -33,13 +33,13 @@ pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Config,
-    /// A config whose patches could not be applied, so that the Pod may turn out otherwise.
+    /// This is a config whose patches could not be applied, so that the Pod may turn out otherwise.
     UnpatchedConfig,
     Manifest,
 }
 
 impl Origin {
-    /// What one of our commands needs, after its other arguments, to work on the same Pod.
+    /// Returns what one of our commands needs, after its other arguments, to work on the same Pod.
     pub fn arguments(self) -> &'static str {
         if self == Self::Manifest { "" } else { " --config FILE" }
     }
@@ -48,23 +48,22 @@ impl Origin {
 /// Has no `Debug`, since flags and variables may hold secrets.
 #[derive(Clone)]
 pub struct ApiServerPod {
-    /// The config or the manifest.
+    /// This is the config or the manifest.
     pub location: Location,
     pub origin: Origin,
     pub release: KubernetesRelease,
-    /// In the command line's order, repeats included.
+    /// They are in the command line's order, repeats included.
     pub flags: Vec<Flag>,
     pub environment: Vec<Variable>,
     pub mounts: Vec<Mount>,
-    /// The etcd that the flags name, with paths as the Pod sees them. None for a config that leaves etcd to kubeadm, or
-    /// whose etcd section has errors.
+    /// This is the etcd that the flags name, with paths as the Pod sees them. This is None for a config that leaves etcd to kubeadm, or whose etcd section has errors.
     pub etcd: Option<External>,
     pub overrides: Vec<Override>,
-    /// What kubeadm, the kubelet or the API server would refuse in it, and what could not be worked out.
+    /// This is what kubeadm, the kubelet or the API server would refuse in it, and what could not be worked out.
     pub faults: Findings,
-    /// Whether it is checked as an upgrade would start it.
+    /// This tells whether it is checked as an upgrade would start it.
     pub is_upgrade: bool,
-    /// The whole manifest, and the API server's container in it.
+    /// This is the whole manifest, and the API server's container in it.
     pub(super) document: Node,
     pub(super) container: Node,
 }
@@ -76,12 +75,12 @@ impl ApiServerPod {
 self.is_upgrade = true;
     }
 
-    /// Whether kubeadm has yet to accept its etcd.
+    /// Tells whether kubeadm has yet to accept its etcd.
     pub fn faces_preflight(&self) -> bool {
         self.is_upgrade || self.origin != Origin::Manifest
     }
 
-    /// Every value of a flag, named without its dashes.
+    /// Returns every value of a flag, named without its dashes.
     pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Located<String>> {
         self.flags.iter().filter(move |flag| flag.name == name).map(|flag| &flag.value)
     }
@@ -95,7 +94,7 @@ self.is_upgrade = true;
         self.environment.iter().rfind(|variable| variable.name == name)
     }
 
-    /// The keys that the API server stores under, with a slash at each end.
+    /// Returns the keys that the API server stores under, with a slash at each end.
     pub fn etcd_prefix(&self) -> String {
         let prefix = self.flag("etcd-prefix").map_or("registry", |flag| &flag.value);
         let cleaned = generated::clean(&format!("/{prefix}"));
@@ -119,10 +118,10 @@ self.is_upgrade = true;
     }
 }
 
-/// An etcd of `--etcd-servers-overrides`. It is called with the same files as the main one.
+/// This is an etcd of `--etcd-servers-overrides`. It is called with the same files as the main one.
 #[derive(Clone, Debug)]
 pub struct Override {
-    /// Each as `GROUP/RESOURCE`.
+    /// Each is written as `GROUP/RESOURCE`.
     pub resources: Vec<String>,
     pub etcd: External,
 }

@@ -15,28 +15,28 @@ use super::tree::{items, text_at};
 use super::{ApiServerPod, Origin};
 use crate::kubeadm::{External, FileSetting};
 
-/// Linux's own limit.
+/// This is Linux's own limit.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Mount {
-    /// Inside the Pod.
+    /// This is the path inside the Pod.
     pub path: PathBuf,
-    /// None unless it is a `hostPath`.
+    /// This is None unless it is a `hostPath`.
     pub volume: Option<Volume>,
     pub sub_path: PathBuf,
-    /// An `emptyDir`, in a Pod with no other container to fill it.
+    /// This tells whether it is an `emptyDir`, in a Pod with no other container to fill it.
     pub stays_empty: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub host_path: Located<PathBuf>,
-    /// None if the kubelet does not know it.
+    /// This is None if the kubelet does not know it.
     pub path_type: Option<PathType>,
 }
 
-/// What the kubelet demands of a volume's path on the host.
+/// This is what the kubelet demands of a volume's path on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathType {
     Any,
@@ -44,7 +44,7 @@ pub enum PathType {
     DirectoryOrCreate,
     File,
     FileOrCreate,
-    /// A socket or a device.
+    /// This is a socket or a device.
     Special,
 }
 
@@ -62,7 +62,7 @@ impl PathType {
     }
 }
 
-/// Why a path inside the Pod is not a file of the host.
+/// This says why a path inside the Pod is not a file of the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unseen {
     /// No mount holds it.
@@ -144,8 +144,7 @@ fn objection(name: &str, volume: Option<&Volume>) -> Option<(&'static str, &'sta
 }
 
 impl ApiServerPod {
-    /// The path on the host of what the Pod opens at `path`, whether or not a file is there. Links are followed as inside
-    /// the Pod, and not at all without a host. The result is for [`Host::resolve`].
+    /// Returns the path on the host of what the Pod opens at `path`, whether or not a file is there. Links are followed as inside the Pod, and not at all without a host. The result is for [`Host::resolve`].
     pub fn host_path(&self, host: Option<&dyn Host>, path: &Path) -> Result<PathBuf, Unseen> {
         if self.origin == Origin::UnpatchedConfig {
             return Err(Unseen::Unknown("the patches, which were not applied, may change the mounts"));
@@ -186,7 +185,7 @@ match link {
         }
     }
 
-    /// As [`Self::host_path`], but a link that leads the host to the same end stands for that end, as it does for the user.
+    /// Works as [`Self::host_path`] does, but a link that leads the host to the same end stands for that end, as it does for the user.
     pub fn host_file(&self, host: Option<&dyn Host>, path: &Path) -> Result<PathBuf, Unseen> {
         let end = self.host_path(host, path)?;
         let (Some(host), Ok(link)) = (host, self.host_path(None, path)) else { return Ok(end) };
@@ -237,7 +236,7 @@ let mut added = Vec::new();
         Ok(volume.host_path.value.iter().chain(&mount.sub_path).chain(rest).collect())
     }
 
-    /// Whether a value uses a variable that only the kubelet knows.
+    /// Tells whether a value uses a variable that only the kubelet knows.
     pub fn is_filled_in_later(&self, value: &str) -> bool {
         let is_open = |rest: &str| {
             rest.split_once(')')
@@ -249,7 +248,7 @@ let mut added = Vec::new();
 }
 
 impl Unseen {
-    /// An error, or a skipped check. `setting` is how the user names the file, such as `--etcd-cafile`.
+    /// Returns an error, or a skipped check. `setting` is how the user names the file, such as `--etcd-cafile`.
     pub fn explain(&self, pod: &ApiServerPod, setting: &str, file: &Located<PathBuf>) -> Findings {
         let title = format!("{setting} {}", file.value.display());
         match self {
@@ -306,6 +305,6 @@ fn reversed_parts(path: &Path) -> Vec<OsString> {
 }
 
 
-/// A directory of the host that a Pod is to be given.
+/// This is a directory of the host that a Pod is to be given.
 pub struct NewMount { pub on_host: PathBuf, pub in_pod: PathBuf }
 

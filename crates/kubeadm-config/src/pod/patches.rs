@@ -27,7 +27,7 @@ enum PatchType {
     Json,
 }
 
-/// None if kubeadm would stop.
+/// Returns None if kubeadm would stop.
 pub fn apply(pod: &Node, directory: &Located<PathBuf>, host: &dyn Host, found: &mut Findings) -> Option<Node> {
     apply_all(pod.clone(), directory, host, found).map_err(|finding| found.add(finding)).ok()
 }
@@ -113,7 +113,7 @@ fn patch_type(name: &str) -> Option<PatchType> {
     types.into_iter().find(|(word, _)| rest.starts_with(word)).map(|(_, kind)| kind)
 }
 
-/// In order of name, with the files of a directory inside at that directory's turn.
+/// Lists files in order of name, with the files of a subdirectory at that subdirectory's turn.
 fn files_in(directory: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
     let is_directory = |path: &Path| -> Result<bool, HostError> {
 Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.is_none())

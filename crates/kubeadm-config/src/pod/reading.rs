@@ -38,7 +38,7 @@ fn within_limit(document: &Node, place: &Location) -> Result<(), Finding> {
 }
 
 impl ApiServerPod {
-    /// As kubeadm would write it, if it ran on this host with our environment.
+    /// Returns the Pod as kubeadm would write it, if it ran on this host with our environment.
     pub fn of_config(cluster: &ClusterConfig, node: &NodeConfig, context: &Context) -> Self {
         let may_look = context.depth >= Depth::Offline;
         let inherited = if may_look { context.proxy_variables.clone() } else { Vec::new() };
@@ -101,7 +101,7 @@ impl ApiServerPod {
         Ok(pod)
     }
 
-    /// The node's own manifest. None if it has none.
+    /// Returns the node's own manifest. Returns None if it has none.
     pub fn on_node(host: &dyn Host) -> Option<Result<Self, Finding>> {
         let source = host.text_if_present(&host.resolve(Path::new(MANIFEST_PATH))).transpose()?;
         Some(source.and_then(|source| Self::parse(&source)))

@@ -89,7 +89,7 @@ fn half_pair(etcd: &External) -> Option<Finding> {
     Some(pod::FLAG.finding(message, "set both etcd-certfile and etcd-keyfile").at(&given.location))
 }
 
-/// The items of every repeat of a flag. None if the kubelet fills one in.
+/// Returns the items of every repeat of a flag. Returns None if the kubelet fills one in.
 fn list_items(pod: &ApiServerPod, name: &str, found: &mut Findings) -> Option<Vec<Located<String>>> {
     if pod.values(name).any(|value| pod.is_filled_in_later(&value.value)) {
         found.add(Findings::skipped(format!("--{name}"), "the kubelet fills in a part of it"));
@@ -119,7 +119,7 @@ fn list_items(pod: &ApiServerPod, name: &str, found: &mut Findings) -> Option<Ve
     Some(items)
 }
 
-/// The API server passes over a URL that it cannot dial, so one is an error only if no other is left.
+/// The API server ignores a URL that it cannot dial, so one is an error only if no other is left.
 fn with_servers(
     like: &External,
     urls: Option<Vec<Located<String>>>,

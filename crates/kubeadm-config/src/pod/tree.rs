@@ -34,17 +34,17 @@ pub fn is_list(node: &Node) -> bool {
     matches!(node.value, Value::List(_))
 }
 
-/// The items of the list at a dotted path.
+/// Returns the items of the list at a dotted path.
 pub fn items<'a>(node: &'a Node, path: &str) -> &'a [Node] {
     node.at(path).map_or(&[], Node::items)
 }
 
-/// The scalar at a dotted path, unless it is empty.
+/// Returns the scalar at a dotted path, unless it is empty.
 pub fn text_at<'a>(node: &'a Node, path: &str) -> Option<&'a str> {
     node.at(path)?.text().filter(|text| !text.is_empty())
 }
 
-/// The map with a key set, or without it.
+/// Returns the map with a key set, or without it.
 pub fn with(node: &Node, key: &str, value: Option<Node>) -> Node {
     let others = node.entries().iter().filter(|entry| &*entry.key.value != key);
     map(
@@ -53,7 +53,7 @@ pub fn with(node: &Node, key: &str, value: Option<Node>) -> Node {
     )
 }
 
-/// As JSON values: the order of keys does not count.
+/// Compares two nodes as JSON values, so the order of keys does not count.
 pub fn is_equal(one: &Node, other: &Node) -> bool {
     match (&one.value, &other.value) {
         (Value::Null, Value::Null) => true,

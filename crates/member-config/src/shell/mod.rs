@@ -22,7 +22,7 @@ use super::written::WrittenFile;
 use starts::Start;
 use syntax::{Command, Node, Pipeline, Span};
 
-/// Lists, functions and sourced files within each other.
+/// Lists, functions and sourced files may nest this deep.
 const MAX_DEPTH: usize = 32;
 /// A loop over more values is followed once, with its variable unknown.
 const MAX_ROUNDS: usize = 9;
@@ -30,7 +30,7 @@ const MAX_ROUNDS: usize = 9;
 /// Returns the members that a command starts. A command can run another script, so the caller provides this.
 pub type FollowCommand = fn(&Launch, &[Word], Files) -> Vec<Launch>;
 
-/// What a script does.
+/// This is what a script does.
 pub struct Outcome {
     pub launches: Vec<Launch>,
     pub written: Vec<WrittenFile>,
@@ -49,14 +49,14 @@ pub fn run_script(source: &Arc<Source>, arguments: Option<&[Word]>, launch: Laun
     Shell::new(source, launch, files, follow).run(arguments)
 }
 
-/// The same for the argument of `sh -c`.
+/// Runs the argument of `sh -c`.
 pub fn run_inline(script: &Word, arguments: &[Word], launch: Launch, files: Files, follow: FollowCommand) -> Vec<Launch> {
     let mut shell = Shell::new(&Source::new(script.location.file(), &script.text), launch, files, follow);
     shell.text.outer = Some(script.location.clone());
     shell.run(Some(arguments)).launches
 }
 
-/// The words of a file that a shell puts on a command line.
+/// Returns the words of a file that a shell puts on a command line.
 pub fn words(source: &Arc<Source>, launch: &Launch, files: Files, follow: FollowCommand) -> Vec<Word> {
     let mut shell = Shell::new(source, launch.clone(), files, follow);
     syntax::words(source.text()).iter().flat_map(|span| shell.fields(span)).collect()
@@ -65,7 +65,7 @@ pub fn words(source: &Arc<Source>, launch: &Launch, files: Files, follow: Follow
 #[derive(Clone)]
 struct Text {
     source: Arc<Source>,
-    /// The word of another file that holds the script.
+    /// This is the word of another file that holds the script.
     outer: Option<Location>,
 }
 
@@ -87,21 +87,21 @@ pub(super) struct Function {
 
 struct Shell<'a> { text: Text, follow: FollowCommand,
     files: Files<'a>,
-    /// What a command would be started with at this point.
+    /// This is what a command would be started with at this point.
     launch: Launch,
     arrays: BTreeMap<String, Vec<String>>,
     arguments: Option<Vec<String>>,
     functions: BTreeMap<String, Function>,
     exports_all: bool,
-    /// A file of settings, in which any command is a slip.
+    /// This tells whether it is a file of settings, in which any command is a slip.
     is_sourced: bool,
     depth: usize,
-    /// Zero outside any condition.
+    /// This is zero outside any condition.
     branch: usize,
     branches_seen: usize,
     is_over: bool,
     starts: Vec<Start>,
-    /// Each with the branch that began it.
+    /// Each comes with the branch that began it.
     written: Vec<(usize, WrittenFile)>,
     lost: Vec<Assignment>,
 }
@@ -231,7 +231,7 @@ self.arguments = arguments;
         strays.len()
     }
 
-    /// Without the assignments in front.
+    /// Returns a command's words, without the assignments in front.
     fn words_of(&mut self, command: &Command) -> Vec<Word> {
         self.launch.afford(command.words.iter().map(|word| word.len() + 32).sum());
         let (_, words) = self.split(command);

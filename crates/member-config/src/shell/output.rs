@@ -50,14 +50,14 @@ let is_full = self.written.len() >= MAX_FILES;
         }
     }
 
-    /// The file, and whether it is appended to.
+    /// Returns the file, and whether it is appended to.
     fn target(&mut self, pipeline: &Pipeline, commands: &[&[Word]]) -> Option<(PathBuf, bool)> {
         let by_tee =
             commands.iter().find(|words| words.first().is_some_and(|word| word.text == "tee")).and_then(|words| {
                 let path = words[1..].iter().find(|word| !word.text.starts_with('-'))?;
                 Some((path.text.clone(), words.iter().any(|word| word.text == "-a" || word.text == "--append")))
             });
-        // As in `ssh HOST 'cat > FILE'`.
+        // This happens in `ssh HOST 'cat > FILE'`.
         let by_inner_cat = || {
             let (_, rest) = commands.last()?.last()?.text.strip_prefix("cat")?.split_once('>')?;
             Some((rest.trim_start_matches('>').trim().to_owned(), rest.starts_with('>')))

@@ -7,7 +7,7 @@ use crate::launch::Launch;
 
 pub struct Start {
     pub launch: Launch,
-    /// False under a condition.
+    /// This is false under a condition.
     pub is_certain: bool,
 }
 
@@ -38,7 +38,7 @@ fn name_of(launch: &Launch) -> Option<String> {
     by_flag.or_else(|| launch.variables.get("ETCD_NAME").cloned()).filter(|name| name.is_known).map(|name| name.text)
 }
 
-/// The later way, with what the earlier one does not share left unknown.
+/// Returns the later launch, with what the earlier one does not share left unknown.
 fn common(earlier: Launch, mut later: Launch) -> Launch {
     let texts = |words: &[Word]| words.iter().map(|word| word.text.clone()).collect::<HashSet<_>>();
     let shared = texts(&earlier.arguments);

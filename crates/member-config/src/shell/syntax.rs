@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 24;
 #[derive(Debug)]
 pub enum Node {
     Pipeline(Pipeline),
-    /// Lists of which any one may run, or none.
+    /// These are lists of which any one may run, or none.
     Branches(Vec<Vec<Node>>),
     Group(Vec<Node>),
     For {
@@ -52,14 +52,14 @@ pub struct Output {
 #[derive(Debug)]
 pub struct HereDocument {
     pub body: Span,
-    /// False if its end mark is quoted.
+    /// This is false if its end mark is quoted.
     pub expands: bool,
     pub strips_tabs: bool,
 }
 
 enum Token {
     Word(Span),
-    /// With its offset.
+    /// It comes with its offset.
     Operator(&'static str, usize),
     Output(Output),
     Input(HereDocument),
@@ -70,7 +70,7 @@ pub fn parse(text: &str) -> Vec<Node> {
     Parser { text, tokens: tokens(text).into_iter().peekable(), depth: 0 }.list(&[])
 }
 
-/// The end of the word at an offset, or with `is_one_part` of the quote or expansion there. None if that stays open.
+/// Returns the end of the word at an offset, or with `is_one_part` of the quote or expansion there. Returns None if that stays open.
 pub fn end_of(text: &str, start: usize, is_one_part: bool) -> Option<usize> {
     let bytes = text.as_bytes();
 let mut open = Vec::new();
@@ -91,7 +91,7 @@ let mut at = start;
             (Some(b')'), b'(', _) => open.push(b')'),
             (Some(b')'), b'#', _) if bytes[at - 1].is_ascii_whitespace() => at += text[at..].find('\n')?,
             (Some(_), ..) => {}
-            // `<(command)`, `((sum))` and `NAME=(array)`.
+            // This covers `<(command)`, `((sum))` and `NAME=(array)`.
             (None, b'<' | b'>', Some(b'(')) if at == start => {}
             (None, b'(', Some(b'(')) if at == start => open.push(b')'),
             (None, b'(', _) if at > start && b"=<>".contains(&bytes[at - 1]) => open.push(b')'),
@@ -106,7 +106,7 @@ let mut at = start;
     open.is_empty().then(|| text.ceil_char_boundary(at))
 }
 
-/// All the words of a text, on whatever line.
+/// Returns all the words of a text, on whatever line.
 pub fn words(text: &str) -> Vec<Span> {
     tokens(text).into_iter().filter_map(|token| if let Token::Word(span) = token { Some(span) } else { None }).collect()
 }
@@ -116,7 +116,7 @@ fn tokens(text: &str) -> Vec<Token> {
     const OPERATORS: [&str; 9] = ["\n", ";;", ";", "&&", "&", "||", "|", "(", ")"];
     let mut found = Vec::new();
 let mut at = 0;
-    // The here-documents that start after this line, each with its end mark.
+    // These here-documents start after this line. Each has its end mark.
     let mut awaited: Vec<(usize, String)> = Vec::new();
     while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {
         let unnumbered = rest.strip_prefix(['0', '1', '2']).unwrap_or(rest);

@@ -7,10 +7,10 @@ use super::syntax::{self, HereDocument, Span, end_of};
 use crate::assignments::{Word, is_name, is_name_character, placeholder};
 use crate::excerpt::Excerpt;
 
-/// Defaults inside defaults.
+/// Defaults may nest this deep inside defaults.
 const MAX_DEPTH: usize = 8;
 
-/// The variables at one point of a script.
+/// These are the variables at one point of a script.
 #[derive(Clone)]
 pub struct Snapshot {
     exported: BTreeMap<String, Word>,
@@ -46,7 +46,7 @@ impl Fields {
 }
 
 impl Shell<'_> {
-    /// The arguments that a word gives.
+    /// Returns the arguments that a word gives.
     pub(super) fn fields(&mut self, span: &Span) -> Vec<Word> {
         let source = self.text.source.clone();
 let place = self.text.locate(span.clone());
@@ -105,7 +105,7 @@ let mut rest = written;
         fields.done
     }
 
-    /// What the `$` or backtick at the start of a text stands for, and the length that it takes up.
+    /// Returns what the `$` or backtick at the start of a text stands for, and the length that it takes up.
     fn substitute(&mut self, text: &str, depth: usize) -> (Vec<String>, usize) {
         let after = &text[1..];
         let length = match after.chars().next() {
@@ -123,7 +123,7 @@ let mut rest = written;
         (values.filter(fits).unwrap_or_else(|| vec![placeholder(inside)]), length)
     }
 
-    /// `NAME`, `NAME[index]`, `1` or `@`, with or without a default.
+    /// Expands `NAME`, `NAME[index]`, `1` or `@`, with or without a default.
     fn parameter(&mut self, inside: &str, depth: usize) -> Option<Vec<String>> {
         let end = if inside.starts_with(['@', '*']) { Some(1) } else { inside.find(|c| !is_name_character(c)) };
         let (name, rest) = inside.split_at(end.unwrap_or(inside.len()));

@@ -16,27 +16,27 @@ pub struct Account {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Read,
-    /// For a directory, also to enter it.
+    /// For a directory, this includes entering it.
     Write,
-    /// To make the setting's directory in this one.
+    /// etcd must make the setting's directory in this one.
     Create,
 }
 
-/// A file or directory that etcd opens.
+/// This is a file or directory that etcd opens.
 pub struct Opened {
     pub flag: &'static str,
     pub need: Need,
     pub path: Located<PathBuf>,
     pub stat: Stat,
-    /// The directories on the way to it, the outermost first.
+    /// These are the directories on the way to it, the outermost first.
     pub above: Vec<(PathBuf, Stat)>,
 }
 
 #[derive(Default)]
 pub struct Access {
-    /// None if the settings name no user, or the host does not know it.
+    /// This is None if the settings name no user, or the host does not know it.
     pub account: Option<Account>,
-    /// Those that exist.
+    /// Only the files that exist are here.
     pub opened: Vec<Opened>,
 }
 
@@ -84,7 +84,7 @@ self.opened.extend(Opened::at(flag, need, Located::new(path, settings.place(flag
 Ok(())
     }
 
-    /// Whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top directory's owner.
+    /// Tells whether the unit gives the data to its user first. For a `StateDirectory`, systemd goes by the top directory's owner.
     fn is_data_handed_over(&self, config: &MemberConfig, host: &dyn Host) -> Result<bool, HostError> {
         let execution = &config.execution;
 let user = self.account.as_ref().map(|account| account.user);

@@ -4,7 +4,7 @@ use etcd_data::DataPaths;
 use host::Host;
 use member_config::{MemberConfig, Starter};
 
-/// None where the data is not on the host's disk, or the files do not tell.
+/// Returns None where the data is not on the host's disk, or the files do not tell.
 pub(super) fn data_paths(config: &MemberConfig, host: &dyn Host) -> Option<DataPaths> {
     if config.execution.starter == Starter::Unknown {
         return None;

@@ -9,10 +9,10 @@ use report::Finding;
 
 
 
-/// A certificate file or a CA file that could be loaded.
+/// This is a certificate file or a CA file that could be loaded.
 pub struct Loaded {
     pub file: PemFile,
-    /// Never empty.
+    /// This is never empty.
     pub certificates: Vec<Certificate>,
     pub(super) key: Option<PrivateKey>,
     pub key_path: Option<PathBuf>,
@@ -31,7 +31,7 @@ impl Loaded {
 #[derive(Default)]
 pub struct PortFiles {
     pub serving: Option<Loaded>,
-    /// Only where it is not the serving pair.
+    /// This is set only where it is not the serving pair.
     pub calling: Option<Loaded>,
     pub ca: Option<Loaded>,
 }
@@ -46,13 +46,13 @@ impl PortFiles {
 pub struct Pki {
     pub client: PortFiles,
     pub peer: PortFiles,
-    /// Why files did not load.
+    /// This says why files did not load.
     pub faults: Vec<Finding>,
-    /// Whether they were read from the paths that etcd will open.
+    /// This tells whether they were read from the paths that etcd will open.
     pub is_in_place: bool,
-    /// Why some or all of them were not read.
+    /// This says why some or all of them were not read.
     pub unread: Option<&'static str>,
-    /// What peers are checked by where no CA is set for them. Otherwise empty.
+    /// Peers are checked against these where no CA is set for them. Otherwise this is empty.
     pub system_roots: Vec<Certificate>,
 }
 

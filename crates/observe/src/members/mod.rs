@@ -37,21 +37,21 @@ pub struct MemberHost {
     pub config: MemberConfig,
     pub label: String,
     pub locality: Locality,
-    /// Whether its host was read over SSH, so that "here" is not the machine that calls it.
+    /// This tells whether its host was read over SSH, so that "here" is not the machine that calls it.
     pub is_remote: bool,
     /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
     pub has_data: Result<bool, HostError>,
     pub has_kubeadm: bool,
     pub pki: Pki,
-    /// None unless the files were looked at.
+    /// This is None unless the files were looked at.
 pub access: Option<Access>,
-    /// For each peer's address, the one that a member on this machine calls it from.
+    /// For each peer's address, this has the one that a member on this machine calls it from.
     pub sources: HashMap<IpAddr, IpAddr>,
-    /// What answers where etcd listens if it does not get the member's settings.
+    /// This is what answers where etcd listens if it does not get the member's settings.
     pub stray: Option<Probe>,
-    /// Empty until [`Members::examine`].
+    /// This is empty until [`Members::examine`].
     pub start: Start,
-/// The checks that a failed look at its host has prevented.
+/// These are the checks that a failed look at its host has prevented.
 pub unchecked: Findings,
 }
 
@@ -62,10 +62,10 @@ pub struct PlannedMember {
     pub has_data: bool,
 }
 
-/// The members that belong together.
+/// These are the members that belong together.
 pub struct MemberGroup {
     pub members: Vec<MemberHost>,
-    /// Those members in order, then their peers that have no file. None if nobody was asked.
+    /// It has those members in order, then their peers that have no file. It is None if nobody was asked.
     pub state: Option<ClusterState>,
 }
 
@@ -91,12 +91,12 @@ impl MemberHost {
         self.has_data != Ok(false)
     }
 
-    /// As seen from the machine that calls it.
+    /// Returns the locality as seen from the machine that calls the member.
     pub fn locality_to_us(&self) -> Locality {
         if self.is_remote { Locality::Elsewhere } else { self.locality }
     }
 
-    /// With the typing fixed, so that one run names every fault.
+    /// Returns the settings with the typing fixed, so that one run names every fault.
     pub fn settings(&self) -> &Settings {
         &self.config.intended
     }

@@ -12,13 +12,13 @@ use net::UrlHost;
 use host::HostError;
 use report::Findings;
 
-/// From `/etc/hosts`, and in a live run from the resolver.
+/// These names come from `/etc/hosts`, and in a live run from the resolver.
 #[derive(Default)]
 pub struct Names {
     addresses: HashMap<String, Vec<IpAddr>>,
-    /// Reverse lookups.
+    /// These are reverse lookups.
     names: HashMap<IpAddr, Vec<String>>,
-/// Why `/etc/hosts` could not be read.
+/// This says why `/etc/hosts` could not be read.
 unread: Option<HostError>,
 }
 
@@ -102,13 +102,13 @@ self.unread.iter().map(|error| error.prevents("the names in /etc/hosts")).collec
     }
 }
 
-/// The hosts that a member advertises, and those of its peers.
+/// Returns the hosts that a member advertises, and those of its peers.
 pub fn hosts_of(settings: &Settings) -> impl Iterator<Item = UrlHost> {
     let listed = settings.listed_peer_urls();
     Side::BOTH.into_iter().flat_map(|side| settings.advertised(side)).chain(listed).map(|url| url.host)
 }
 
-/// Whether a member runs on this machine.
+/// This tells whether a member runs on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locality {
     Here,

@@ -62,7 +62,7 @@ let other = root(&parents, other);
     groups
 }
 
-/// The names that etcd would look up to check this member's calls.
+/// Returns the names that etcd would look up to check this member's calls.
 fn names_in_certificate(member: &MemberHost) -> Vec<UrlHost> {
     let caller = if !member.settings().is_alone() { member.pki.peer.caller() } else { None };
     let Some(leaf) = caller.map(Loaded::leaf) else { return Vec::new() };
@@ -72,7 +72,7 @@ fn names_in_certificate(member: &MemberHost) -> Vec<UrlHost> {
 }
 
 impl Members {
-    /// As deep as the context allows.
+    /// Looks as deep as the context allows.
     pub async fn observe(configs: &[MemberConfig], context: &Context) -> Self {
         let mut names = Names::read(context);
         names.look_up(configs.iter().flat_map(|config| names::hosts_of(&config.intended)), context).await;

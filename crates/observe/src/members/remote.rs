@@ -20,17 +20,17 @@ use crate::ClusterState;
 #[derive(Clone, Copy)]
 pub struct Remote<'a> {
     pub hosts: &'a SshHosts,
-    /// On each host. Without any, its unit or static Pod is looked for.
+    /// These are read on each host. Without any, its unit or static Pod is looked for.
     pub files: &'a [PathBuf],
     pub options: ReadOptions,
-    /// Whether paths are shown with their host.
+    /// This tells whether paths are shown with their host.
     pub labels_paths: bool,
     pub depth: Depth,
     pub timeout: Duration,
     pub now: Timestamp,
 }
 
-/// A member's name, and the host that it runs on.
+/// This is a member's name, and the host that it runs on.
 #[derive(Clone)]
 pub struct MemberAtHost { pub name: String, pub host: String }
 
@@ -42,9 +42,9 @@ pub struct HostMembers {
 #[derive(Default)]
 pub struct RemoteCluster {
     pub hosts: Vec<HostMembers>,
-    /// Why a host or a file gave no member.
+    /// This says why a host or a file gave no member.
     pub refused: Vec<Finding>,
-    /// None if nobody was asked.
+    /// This is None if nobody was asked.
     pub state: Option<ClusterState>,
 }
 
@@ -119,7 +119,7 @@ impl Remote<'_> {
         cluster
     }
 
-    /// Each member's files and data as its host has them, and its answers as this machine gets them.
+    /// Returns each member's files and data as its host has them, and its answers as this machine gets them.
     pub async fn observe(&self, hosts: &[HostMembers], here: &Context) -> Members {
         let mut known = hosts.first().map_or_else(Names::default, |first| Names::read(&self.context(&first.ssh)));
         known

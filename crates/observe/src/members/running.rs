@@ -16,7 +16,7 @@ use pki::Usage;
 use super::{Loaded, Locality, MemberGroup, MemberHost};
 use crate::{ClusterState, MemberState, Reach, Survey, Target};
 
-/// A member's files, and its answers.
+/// These are a member's files, and its answers.
 #[derive(Clone, Copy)]
 pub struct RunningMember<'a> {
     pub host: &'a MemberHost,
@@ -32,7 +32,7 @@ impl Deref for RunningMember<'_> {
 }
 
 impl RunningMember<'_> {
-    /// The member's own entry in its stored list.
+    /// Returns the member's own entry in its stored list.
     pub fn entry(&self) -> Option<&Member> {
         let name = self.host.settings().name();
 let stored = self.stored_list();
@@ -42,13 +42,13 @@ let stored = self.stored_list();
 }
 
 impl MemberGroup {
-    /// Empty if nobody was asked.
+    /// Returns nothing if nobody was asked.
     pub fn running(&self) -> Vec<RunningMember<'_>> {
         let states = self.state.iter().flat_map(|state| &state.members);
         self.members.iter().zip(states).map(|(host, state)| RunningMember { host, state }).collect()
     }
 
-    /// The peers that have no file among those given.
+    /// Returns the peers that have no file among those given.
     pub fn others(&self) -> impl Iterator<Item = &MemberState> {
         self.state
             .iter()
@@ -57,12 +57,12 @@ impl MemberGroup {
             .filter(|member| member.sought.is_none())
     }
 
-    /// The member on this machine, whose peer certificate the others are called with.
+    /// Returns the member on this machine, whose peer certificate the others are called with.
     pub fn caller(&self) -> Option<&MemberHost> {
         self.members.iter().find(|member| member.locality_to_us() == Locality::Here)
     }
 
-    /// A CA, a certificate and a key with which etcdctl can call the members from here.
+    /// Returns a CA, a certificate and a key with which etcdctl can call the members from here.
     pub fn client_paths(&self) -> [Option<PathBuf>; 3] {
         let mut holders = self.caller().into_iter().chain(&self.members);
         let paths = holders.find_map(|holder| {
@@ -118,7 +118,7 @@ member.stray = stray;
     }
 }
 
-/// The best URL, then the others that are advertised off loopback, since that one may lead to another member.
+/// Returns the best URL, then the others that are advertised off loopback, since that one may lead to another member.
 fn urls_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Vec<Endpoint> {
     let Some(best) = url_to_call(settings, side, member) else { return Vec::new() };
     let is_other = |url: &Endpoint| {
@@ -130,7 +130,7 @@ fn urls_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Vec<End
     std::iter::once(best.clone()).chain(settings.advertised(side).into_iter().filter(is_other)).collect()
 }
 
-/// The advertised URL, with the scheme and port that the member listens with.
+/// Returns the advertised URL, with the scheme and port that the member listens with.
 fn url_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Option<Endpoint> {
     let is_on_host = member.config.execution.is_on_host_network();
     let listened = settings.listen(side)?;
@@ -151,7 +151,7 @@ let advertised = if settings.has(side.flags().advertise) { settings.advertise(si
     (is_on_host && !(url.host.is_loopback() && member.locality_to_us() == Locality::Elsewhere)).then_some(url)
 }
 
-/// Where the member answers if its lines were dropped, now or at an earlier start.
+/// Returns where the member answers if its lines were dropped, now or at an earlier start.
 fn stray_url(member: &MemberHost) -> Option<Endpoint> {
     if member.locality_to_us() == Locality::Elsewhere { return None; }
 let real = member.config.effective.listen(Side::Client)?;
@@ -163,7 +163,7 @@ let real = member.config.effective.listen(Side::Client)?;
     if owns_default_port { DEFAULT_CLIENT_URL.parse().ok() } else { None }
 }
 
-/// `holder`'s pair, and trust in whatever the two members' files vouch for.
+/// Returns `holder`'s pair, and trust in whatever the two members' files vouch for.
 pub fn credentials(holder: &MemberHost, target: &MemberHost, side: Side) -> Credentials {
     let own = holder.pki.of(side);
 let other = &holder.pki.peer;
@@ -181,7 +181,7 @@ fn calling_pairs(holder: &MemberHost, side: Side) -> impl Iterator<Item = &Loade
     pairs.into_iter().flatten().filter(|pair| pair.leaf().allows(Usage::Client))
 }
 
-/// The caller's peers by its stored list, which outdates the file's, less those that have a file here.
+/// Returns the caller's peers by its stored list, which outdates the file's, less those that have a file here.
 fn unvisited(caller: &MemberHost, members: &[RunningMember]) -> Vec<Target> {
     let stored =
         members.iter().find(|member| std::ptr::eq(member.host, caller)).map_or(&[][..], |own| own.stored_list());

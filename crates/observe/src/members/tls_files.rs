@@ -59,11 +59,11 @@ pub fn attach(members: &mut [MemberHost], names: &Names, host: &dyn Host) {
 #[derive(Default)]
 struct Claim {
     count: usize,
-    /// Whether one of the members is known to own the file.
+    /// This tells whether one of the members is known to own the file.
     is_settled: bool,
 }
 
-/// The file settings that etcd opens. It loads the peer files for its own calls even if it listens on http.
+/// Returns the file settings that etcd opens. It loads the peer files for its own calls even if it listens on http.
 fn flags_in_use(settings: &Settings) -> impl Iterator<Item = &'static str> {
     let for_metrics = settings.known_urls("listen-metrics-urls").iter().any(|url| url.scheme == Scheme::Https);
     let is_used = move |side: &Side| *side == Side::Peer || for_metrics || settings.serves_tls(*side) != Some(false);
@@ -74,7 +74,7 @@ fn named_paths(member: &MemberHost, host: &dyn Host) -> Paths {
     flags_in_use(member.settings()).filter_map(|flag| Some((flag, member.config.host_path(flag, host)?))).collect()
 }
 
-/// The certificate that tells best whose the files are.
+/// Returns the certificate that tells best whose the files are.
 fn main_path(paths: &Paths) -> Option<&Path> {
     [Side::Peer, Side::Client]
         .into_iter()
@@ -86,7 +86,7 @@ fn is_for(leaf: &Certificate, settings: &Settings) -> bool {
     settings.advertised(Side::Peer).iter().any(|url| leaf.covers(&url.host.san()))
 }
 
-/// Whether a member elsewhere has a peer on this machine, whose certificate this is.
+/// Tells whether a member elsewhere has a peer on this machine, whose certificate this is.
 fn is_for_this_machine(leaf: &Certificate, member: &MemberHost, names: &Names, machine: &dyn Host) -> bool {
     let is_own = |host: &UrlHost| {
         leaf.covers(&host.san()) && names.addresses(host).into_iter().any(|address| machine.has_address(address) == Ok(true))

@@ -13,7 +13,7 @@ use report::codes::general;
 
 use super::{Layout, MemberName};
 
-/// The distance between the ports of members on one host: 2379, 2389, 2399.
+/// This is the distance between the ports of members on one host: 2379, 2389, 2399.
 const PORT_STRIDE: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Ports {
     pub peer: u16,
 }
 
-/// A member's main advertised URLs.
+/// These are a member's main advertised URLs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemberUrls {
     pub client: Endpoint,
@@ -35,7 +35,7 @@ impl MemberUrls {
     }
 }
 
-/// `NAME=HOST[:CLIENT_PORT[:PEER_PORT]]`
+/// The user writes this as `NAME=HOST[:CLIENT_PORT[:PEER_PORT]]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct MemberSpec {
@@ -45,13 +45,13 @@ pub struct MemberSpec {
 }
 
 impl MemberSpec {
-    /// Whether an existing member of this name is the one that is meant.
+    /// Tells whether an existing member of this name is the one that is meant.
     pub fn describes(&self, address: &MemberUrls) -> bool {
         [&address.client.host, &address.peer.host].contains(&&self.host)
             && self.ports.is_none_or(|ports| ports == address.ports())
     }
 
-    /// Its own ports, or else the first pair from `usual` on that no other member on its host has.
+    /// Returns its own ports, or else the first pair from `usual` on that no other member on its host has.
     pub fn address(&self, usual: Ports, others: &[MemberUrls], layout: &Layout) -> Result<MemberUrls, Finding> {
         let neighbours = others.iter().flat_map(|other| [&other.client, &other.peer]);
         let taken: Vec<_> =
@@ -81,7 +81,7 @@ impl MemberSpec {
     }
 }
 
-/// Whether two members compete for ports.
+/// Tells whether two members compete for ports.
 pub(super) fn same_machine(one: &UrlHost, other: &UrlHost, layout: &Layout) -> bool {
     let one_listens = listen_host(one);
 let other_listens = listen_host(other);

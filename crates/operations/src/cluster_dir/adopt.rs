@@ -224,7 +224,7 @@ let own_caller = side.flags().caller_certificate;
         Ok(())
     }
 
-    /// Whether any member has https on this port. If none has, the port's TLS settings do nothing.
+    /// Tells whether any member has https on this port. If none has, the port's TLS settings do nothing.
     fn is_secure(&self, side: Side) -> bool {
         let mut urls = self.all.iter().flat_map(|other| other.config.effective.urls(side.flags().listen)).flatten();
         urls.any(|url| url.scheme == Scheme::Https)

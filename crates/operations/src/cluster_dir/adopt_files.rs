@@ -14,16 +14,16 @@ use crate::runtime::{Service, restart_mark};
 use super::adopted_layout::{self, AdoptedLayout};
 use super::FileSet;
 
-/// A member's settings, and the files that go with them. It can cross threads, so that hosts are read at once.
+/// These are a member's settings, and the files that go with them. It can cross threads, so that hosts are read at once.
 pub struct Adoptee {
     pub config: MemberConfig,
-    /// Whether it was read on its own host. Otherwise a file at the right path may be another member's.
+    /// This tells whether it was read on its own host. Otherwise a file at the right path may be another member's.
     pub(super) is_on_its_host: bool,
-    /// For each flag that names a certificate, a key or a CA, the files that may be the one, the likeliest first.
+    /// For each flag that names a certificate, a key or a CA, this has the files that may be the one, the likeliest first.
     pub(super) candidates: BTreeMap<&'static str, Vec<PemFile>>,
-    /// What lies beside a CA's certificate under the names that kubeadm and cfssl give its key.
+    /// This is what lies beside a CA's certificate under the names that kubeadm and cfssl give its key.
     pub(super) ca_keys: Vec<PemFile>,
-    /// None if its files cannot be told, or are of a form that is not edited in place.
+    /// This is None if its files cannot be told, or are of a form that is not edited in place.
     pub(super) layout: Option<(AdoptedLayout, SettingsFiles)>,
 }
 
@@ -50,8 +50,7 @@ impl Adoptee {
     }
 }
 
-/// The files of several hosts have the same paths, so a copy near the member's own file comes first: the one that
-/// repeats most of the path, since `pki/ca.crt` is not `pki/etcd/ca.crt`.
+/// The files of several hosts have the same paths, so a copy near the member's own file comes first: the one that repeats most of the path, since `pki/ca.crt` is not `pki/etcd/ca.crt`.
 fn places(config: &MemberConfig, flag: &str, is_on_its_host: bool, host: &dyn Host) -> Vec<PathBuf> {
     let Some(named) = config.effective.text(flag).filter(|named| !named.is_empty()) else { return Vec::new() };
     let storage = config.execution.storage(&named);
@@ -144,8 +143,7 @@ fn tls_paths(config: &MemberConfig) -> BTreeMap<String, PathBuf> {
     paths
 }
 
-/// Where a copy came from: by its own path, by the file that names it, or by where such a file usually is. `--ssh`
-/// sees whether that is so before it writes there.
+/// Returns where a copy came from: by its own path, by the file that names it, or by where such a file usually is. `--ssh` sees whether that is so before it writes there.
 fn place_on_host(copy: &Path, config: &MemberConfig, files: &[ReadFile]) -> Option<PathBuf> {
     let parts = Vec::from_iter(copy.iter());
 let name = copy.file_name()?.to_str()?;

@@ -22,12 +22,12 @@ const FORMAT_VERSION: u64 = 1;
 pub struct AdoptedLayout {
     pub service: Service,
     pub user: Option<String>,
-    /// For each flag that names a certificate, a key or a CA that we manage, that file's path on the host.
+    /// For each flag that names a certificate, a key or a CA that we manage, this has the file's path on the host.
     pub(super) tls_paths: BTreeMap<String, PathBuf>,
-    /// Those files as they were read. A file that still says the same keeps its own text.
+    /// These are those files as they were read. A file that still says the same keeps its own text.
     #[serde(skip)]
     pub(super) tls_texts: FileSet,
-    /// The files of settings that only their owner may read.
+    /// These are the files of settings that only their owner may read.
     #[serde(skip)]
     pub(super) private: BTreeSet<PathBuf>,
 }

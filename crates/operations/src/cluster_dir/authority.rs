@@ -15,13 +15,13 @@ use super::ClusterOptions;
 use super::file_set::{self, FileSet};
 
 pub(super) const CURRENT: &str = "ca/ca";
-/// The CA, the one that a rotation is moving to, and the same two for a peer port with a CA of its own.
+/// This is the CA, the one that a rotation is moving to, and the same two for a peer port with a CA of its own.
 pub(super) const STEMS: [&str; 4] = [CURRENT, "ca/next", "ca/peer-ca", "ca/next-peer"];
 
 #[derive(Clone, Debug)]
 pub struct ClusterCa {
     pub certificate: Certificate,
-    /// The rest of its file, such as the CAs above an intermediate.
+    /// This is the rest of its file, such as the CAs above an intermediate.
     above: Vec<Certificate>,
     key: Option<PrivateKey>,
     pub location: Location,
@@ -66,7 +66,7 @@ let key = key_file.map(PemFile::private_key).transpose()?;
         Ok(Self { certificate, above, key, location: file.location.clone() })
     }
 
-    /// One of a file of trusted CAs, without its key.
+    /// Returns one of a file of trusted CAs, without its key.
     pub(super) fn keyless(certificate: Certificate, location: &Location) -> Self {
         Self { certificate, above: Vec::new(), key: None, location: location.clone() }
     }
@@ -76,7 +76,7 @@ let key = key_file.map(PemFile::private_key).transpose()?;
             self.key.take().or_else(|| file.private_key().ok().filter(|key| key.public == self.certificate.public_key));
     }
 
-    /// The same CA for a new period, so that all it has signed stays good.
+    /// Returns the same CA for a new period, so that all it has signed stays good.
     pub fn extended(&self, options: &ClusterOptions, now: Timestamp) -> Result<Self, Finding> {
         let own_key = if self.certificate.is_self_issued() { self.key.clone() } else { None };
 let Some(key) = own_key else {
@@ -94,14 +94,14 @@ let Some(key) = own_key else {
         self.key.is_some()
     }
 
-    /// Whatever the dates.
+    /// Tells whether this CA has signed the certificate, whatever the dates.
     pub fn signed(&self, pair: &Identity) -> bool {
         let roots = std::slice::from_ref(&self.certificate);
         pki::verify(&pair.chain(), roots, &[], self.certificate.not_before).untrusted_issuer().is_none()
             || (!self.has_key() && Signatures::stands_in_for(&self.certificate, &pair.leaf))
     }
 
-    /// Whether trust in this root covers it.
+    /// Tells whether trust in this root covers it.
     pub fn is_below(&self, root: &Certificate) -> bool {
         let chain: Vec<_> = self.certificates().collect();
         pki::verify(&chain, std::slice::from_ref(root), &[], self.certificate.not_before).untrusted_issuer().is_none()
@@ -126,11 +126,11 @@ let Some(key) = own_key else {
     }
 }
 
-/// The CA and the terms that the directory's certificates are issued on.
+/// These are the CA and the terms that the directory's certificates are issued on.
 pub struct Issuer<'a> {
     pub ca: &'a ClusterCa,
     pub options: &'a ClusterOptions,
-    /// For a CA without its key.
+    /// These serve a CA without its key.
     pub signatures: Option<&'a Signatures>,
     pub now: Timestamp,
 }
@@ -138,20 +138,20 @@ pub struct Issuer<'a> {
 /// Whom a certificate is for.
 pub(super) struct Holder<'a> {
     pub leaf: Leaf,
-    /// Names its request.
+    /// This names its request.
     pub name: String,
     pub previous: Option<&'a Certificate>,
 }
 
 impl Issuer<'_> {
-    /// For one node's API server, with the same subject and names.
+    /// Issues a certificate for one node's API server, with the same subject and names.
     pub fn reissue_client(&self, node: &str, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
         let leaf = Leaf::EtcdClient;
 let name = format!("{}-{node}", Leaf::EtcdClient.name());
         self.issue(Holder { leaf, name, previous: None }, &Profile::of(&pair.leaf), keys.of(Some(pair)))
     }
 
-    /// A certificate for `key`, or for a new key.
+    /// Issues a certificate for `key`, or for a new key.
     pub(super) fn issue(
         &self,
         holder: Holder,
@@ -189,7 +189,7 @@ let validity = Validity::starting(self.now, self.options.validity());
     }
 }
 
-/// Whether a new certificate keeps the key of the one before it.
+/// This tells whether a new certificate keeps the key of the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyPolicy {
     /// etcd reads the two files at each handshake, so only this leaves no moment at which they do not match.

@@ -15,7 +15,7 @@ const TOKEN: &str = "initial-cluster-token";
 pub struct NewCluster<'a> {
     pub members: &'a [MemberSpec],
     pub ports: Ports,
-    /// For every member.
+    /// These are for every member.
     pub settings: &'a [FlagValue],
 }
 

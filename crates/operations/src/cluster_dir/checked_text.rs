@@ -41,7 +41,7 @@ macro_rules! checked_text {
 }
 
 checked_text! {
-    /// Safe as a directory's name, in a unit, and in `initial-cluster`.
+    /// This name is safe as a directory's name, in a unit, and in `initial-cluster`.
     MemberName
 }
 
@@ -65,7 +65,7 @@ impl FromStr for MemberName {
 }
 
 checked_text! {
-    /// An absolute path that systemd takes as it is written.
+    /// This is an absolute path that systemd takes as it is written.
     PlainPath
 }
 
@@ -83,7 +83,7 @@ impl FromStr for PlainPath {
 }
 
 impl PlainPath {
-    /// Where etcd's own release is usually unpacked to.
+    /// Returns where etcd's own release is usually unpacked to.
     pub fn usual_etcd() -> Self {
         Self("/usr/local/bin/etcd".to_owned())
     }
@@ -103,7 +103,7 @@ impl PlainPath {
 }
 
 checked_text! {
-    /// A host name, a wildcard or an address.
+    /// This is a host name, a wildcard or an address.
     ExtraSan
 }
 

@@ -28,7 +28,7 @@ pub struct ClusterFile {
     #[serde(flatten)]
     pub options: ClusterOptions,
     pub members: Vec<Placement>,
-    /// The hosts of the API servers that use the cluster.
+    /// These are the hosts of the API servers that use the cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub control_planes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -40,21 +40,21 @@ pub struct ClusterFile {
 pub struct ClusterOptions {
     pub layout: Layout,
     pub etcd_binary: PlainPath,
-    /// None for root.
+    /// This is None for root.
     pub service_user: Option<MemberName>,
     #[serde(with = "super::stored_json::as_text")]
     pub algorithm: Algorithm,
     pub validity_hours: u32,
     pub ca_validity_hours: u32,
-    /// For every server certificate, such as a load balancer's name.
+    /// These go into every server certificate. A load balancer's name is an example.
     pub extra_sans: Vec<ExtraSan>,
 }
 
-/// Where the paths that we write into configs lead.
+/// This says where the paths that we write into configs lead.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Layout {
-    /// Into the cluster directory itself, which was at this path.
+    /// They lead into the cluster directory itself, which was at this path.
     #[serde(rename = "in-place")]
     Local {
         dir: PlainPath,
@@ -66,13 +66,13 @@ pub enum Layout {
     },
 }
 
-/// Where a member's files go on its host.
+/// This says where a member's files go on its host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
     pub name: MemberName,
     pub install_dir: PlainPath,
-    /// The name of its systemd unit, without `.service`.
+    /// This is the name of its systemd unit, without `.service`.
     pub unit: MemberName,
 }
 

@@ -16,24 +16,24 @@ use super::{ClusterFile, DirectoryError, FileSet, DirectoryHandle, Known, Layout
 
 #[derive(Clone, Debug)]
 pub struct ClusterDirectory {
-    /// Absolute.
+    /// This path is absolute.
     pub path: PathBuf,
     pub options: ClusterOptions,
-    /// None for a cluster without TLS.
+    /// This is None for a cluster without TLS.
     pub ca: Option<ClusterCa>,
-    /// The CA that a rotation is moving to.
+    /// This is the CA that a rotation is moving to.
     pub next_ca: Option<ClusterCa>,
-    /// The same two where the peer ports have a CA of their own.
+    /// This is set where the peer ports have a CA of their own.
     pub peer_ca: Option<ClusterCa>,
     pub next_peer_ca: Option<ClusterCa>,
     pub members: Vec<MemberFiles>,
     pub control_plane: ControlPlane,
-    /// The hosts of the API servers that use the cluster.
+    /// These are the hosts of the API servers that use the cluster.
     pub control_planes: Vec<String>,
-    /// How the hosts were last logged in to.
+    /// This says how the hosts were last logged in to.
     pub ssh: Option<SshOptions>,
     pub known: Known,
-    /// Not stored: each command names its signer.
+    /// These are not stored, since each command names its signer.
     pub signatures: Option<Rc<Signatures>>,
 }
 
@@ -159,7 +159,7 @@ pub fn member_directory(&self, name: &MemberName) -> PathBuf {
         member::directory(&self.path, name)
     }
 
-    /// A member's data directory, where that is inside the directory.
+    /// Returns a member's data directory, where that is inside the directory.
     pub fn local_data(&self, name: &MemberName) -> Option<PathBuf> {
         matches!(self.options.layout, Layout::Local { .. })
             .then(|| self.options.layout.data_dir(name).as_path().to_owned())

@@ -23,7 +23,7 @@ const CONFIG_FILE: &str = "kubeadm.yaml";
 pub struct ControlPlane {
     pub trusted: Vec<Certificate>,
     pub client: Option<Identity>,
-    /// The text of `kubeadm.yaml`. None if the file is missing.
+    /// This is the text of `kubeadm.yaml`. This is None if the file is missing.
     pub config: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl ControlPlane {
         files.extend(self.config.clone().map(|text| (directory.join(CONFIG_FILE), text)));
     }
 
-    /// A new client certificate. Its common name stays, since etcd's auth takes that for the user.
+    /// Issues a new client certificate. Its common name stays, since etcd's auth takes that for the user.
     pub fn issue(&mut self, issuer: &Issuer, keys: KeyPolicy) -> Result<(), Finding> {
         let profile =
             self.client.as_ref().map_or(Leaf::EtcdClient.bare_profile("", None), |pair| Profile::of(&pair.leaf));
@@ -64,14 +64,14 @@ let previous = self.client.as_ref();
         if self.client.is_none() { self.issue(issuer, KeyPolicy::Replace) } else { Ok(()) }
     }
 
-    /// `kubeadm.yaml` with these endpoints. The rest of the file is the user's, and stays.
+    /// Returns `kubeadm.yaml` with these endpoints. The rest of the file is the user's, and stays.
     pub(super) fn config_for(&self, endpoints: &[Endpoint], layout: &Layout) -> String {
         let config = self.config.clone().unwrap_or_else(|| new_config(layout, None));
         rewrite::with_etcd_block(&config, &rewrite::etcd_block(endpoints, layout.certificates_dir().as_path(), true))
     }
 }
 
-/// A ClusterConfiguration whose `etcd` block is still empty.
+/// Returns a ClusterConfiguration whose `etcd` block is still empty.
 pub(super) fn new_config(layout: &Layout, kubernetes: Option<Version>) -> String {
     const FIRST_WITH_V1BETA4: Version = Version::new(1, 31, 0);
     let api = if kubernetes.is_some_and(|version| version < FIRST_WITH_V1BETA4) { "v1beta3" } else { "v1beta4" };

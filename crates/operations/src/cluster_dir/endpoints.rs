@@ -9,7 +9,7 @@ use super::ClusterDirectory;
 
 
 impl ClusterDirectory {
-    /// What the API servers should call: https once every member serves it and they have the files for it.
+    /// Returns what the API servers should call: https once every member serves it and they have the files for it.
     pub fn client_endpoints(&self) -> Vec<Endpoint> {
         let all_serve = |scheme| self.members.iter().all(|member| member.schemes(Side::Client).contains(&scheme));
         let is_ready = all_serve(Scheme::Https) && !self.control_plane.trusted.is_empty();
@@ -19,12 +19,12 @@ impl ClusterDirectory {
         called.map(|member| member.address.client.with_scheme(scheme)).collect()
     }
 
-    /// Whether a migration is taking this member out.
+    /// Tells whether a migration is taking this member out.
     pub fn is_stacked(&self, name: &str) -> bool {
         self.known.migration.as_ref().is_some_and(|record| record.stacked.iter().any(|stacked| stacked == name))
     }
 
-    /// Whether `kubeadm.yaml` lists the members as they are now.
+    /// Tells whether `kubeadm.yaml` lists the members as they are now.
     pub fn is_published(&self) -> bool {
         self.control_plane.config == Some(self.control_plane.config_for(&self.client_endpoints(), &self.options.layout))
     }

@@ -38,14 +38,14 @@ pub enum DirectoryError {
     BadContent(Box<Finding>),
 }
 
-/// What a damaged file holds. It decides how the operator gets it back.
+/// This is what a damaged file holds. It decides how the operator gets it back.
 #[derive(Clone, Copy, Debug)]
 pub enum Record {
     ClusterFile,
     Journal,
     Known,
     MemberFiles,
-    /// The key in etcd that names the latest change.
+    /// This is the key in etcd that names the latest change.
     Stamp(&'static str),
 }
 

@@ -9,7 +9,7 @@ use kubeadm_config::certs::{PemFile, load_pair};
 use pki::{Certificate, Identity};
 use report::{Action, Finding, Verb};
 
-/// Files by path, as they would be written. Those that hold a key are private.
+/// These are files by path, as they would be written. Those that hold a key are private.
 pub type FileSet = BTreeMap<PathBuf, String>;
 
 pub fn batch_of(files: FileSet) -> Batch {
@@ -42,13 +42,13 @@ pub(super) fn is_key(content: &[u8]) -> bool {
     String::from_utf8_lossy(content).contains("PRIVATE KEY-----")
 }
 
-/// Empty if the file is missing.
+/// Returns nothing if the file is missing.
 pub(super) fn read_bundle(host: &dyn Host, path: &Path) -> Result<Vec<Certificate>, Finding> {
     let file = PemFile::read(host, path);
     if file.is_missing() { Ok(Vec::new()) } else { file.ca_bundle() }
 }
 
-/// None if either half is missing.
+/// Returns None if either half is missing.
 pub(super) fn read_pair(host: &dyn Host, directory: &Path, stem: &str) -> Result<Option<Identity>, Finding> {
     let [certificate, key] = [certificate(directory, stem), key(directory, stem)].map(|path| PemFile::read(host, &path));
     if certificate.is_missing() || key.is_missing() { Ok(None) } else { identity(&certificate, &key) }
@@ -74,7 +74,7 @@ pub(super) fn put_pair(files: &mut FileSet, directory: &Path, stem: &str, pair: 
     }
 }
 
-/// For copies under `backups/`, which may hold any secret of the files that they copy.
+/// Makes a batch of copies for `backups/`, which may hold any secret of the files that they copy.
 pub fn private_batch_of(files: FileSet) -> Batch {
     let mut batch = Batch::default();
     for (path, text) in files {

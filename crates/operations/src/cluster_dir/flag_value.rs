@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-/// One of etcd's settings, by its flag's name.
+/// This is one of etcd's settings, by its flag's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlagValue {
     pub flag: String,
@@ -21,7 +21,7 @@ impl FromStr for FlagValue {
     }
 }
 
-/// A flag's name, also from its variable's.
+/// This is a flag's name, which can also be read from its variable's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlagName(pub String);
 

@@ -18,12 +18,12 @@ const FORMAT_VERSION: u64 = 3;
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     format_version: u64,
-    /// The words after `kubeadm-etcd members` that resume this change.
+    /// These are the words after `kubeadm-etcd members` that resume this change.
     pub command: String,
-    /// In seconds since 1970.
+    /// This is in seconds since 1970.
     pub started: i64,
     pub finished: bool,
-    /// The snapshot that was saved before the first step, relative to the cluster directory.
+    /// This is the snapshot that was saved before the first step, relative to the cluster directory.
     pub snapshot: Option<PathBuf>,
     pub change: Change,
     /// Not every step shows from outside that it was taken.
@@ -31,7 +31,7 @@ pub struct Journal {
     pub pending: Option<Pending>,
 }
 
-/// What kind of change it is, with the state that only this kind has.
+/// This is what kind of change it is, with the state that only this kind has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Change {
@@ -39,20 +39,20 @@ pub enum Change {
     Rolling,
     /// `superseded` has the fingerprints of the certificates that are to be replaced.
     Renewal { superseded: Vec<String> },
-    /// A renewal in which the CA has expired too, so that all members restart at once.
+    /// This is a renewal in which the CA has expired too, so that all members restart at once.
     ExpiredCa { superseded: Vec<String> },
-    /// A restore or a recovery.
+    /// This is a restore or a recovery.
     Rebuild(RebuildPhase),
 }
 
-/// A step that was begun and has not ended.
+/// This is a step that was begun and has not ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pending {
     pub step: StepId,
-    /// Where the previous files are kept, relative to the cluster directory.
+    /// This says where the previous files are kept, relative to the cluster directory.
     pub backup: PathBuf,
-    /// When the member's process had started before the step. Another value proves a restart.
+    /// This says when the member's process had started before the step. Another value proves a restart.
     pub process_start: Option<String>,
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use text::shell;
 
-/// The same in format 2. What does not fit is left as it is, for the reader to refuse.
+/// Converts a journal to format 2. What does not fit is left as it is, for the reader to refuse.
 pub(super) fn upgrade(mut journal: Value) -> Value {
     let Some(fields) = journal.as_object_mut() else { return journal };
     fields.insert("formatVersion".to_owned(), 2.into());

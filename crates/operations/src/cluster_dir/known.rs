@@ -22,19 +22,19 @@ const FORMAT_VERSION: u64 = 1;
 #[serde(rename_all = "camelCase", default)]
 pub struct Known {
     format_version: u64,
-    /// When the members were laid out or last read, in milliseconds since 1970.
+    /// This says when the members were laid out or last read, in milliseconds since 1970.
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
     pub cluster_id: Option<Id>,
-    /// The IDs from before a restore. A snapshot with such an ID is this cluster's, and a member with one is not.
+    /// These are the IDs from before a restore. A snapshot with such an ID is this cluster's, and a member with one is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_cluster_ids: Vec<Id>,
     /// The cluster has reached at least this revision.
     pub revision: i64,
     pub member_ids: BTreeMap<String, Id>,
-    /// For each member and path on its host, the fingerprint of each content that the directory has had.
+    /// For each member and path on its host, this has the fingerprint of each content that the directory has had.
     pub files: BTreeMap<String, BTreeMap<PathBuf, Vec<String>>>,
-    /// The fingerprints of the members' certificates, past and present.
+    /// These are the fingerprints of the members' certificates, past and present.
     certificates: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<UpgradeRecord>,
@@ -48,9 +48,9 @@ pub struct Known {
 pub struct Stamp {
     format_version: u64,
     pub number: i64,
-    /// In milliseconds since 1970.
+    /// This is in milliseconds since 1970.
     pub time: i64,
-    /// The machine and the directory that the step was taken from.
+    /// These are the machine and the directory that the step was taken from.
     pub by: String,
     pub command: String,
 }

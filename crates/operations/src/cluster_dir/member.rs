@@ -31,9 +31,9 @@ pub(super) enum MemberLayout {
 pub struct MemberFiles {
     pub placement: Placement,
     pub settings: MemberSettings,
-    /// The URLs as the member was read or made. Only the schemes change later, and `settings` has the current ones.
+    /// These are the URLs as the member was read or made. Only the schemes change later, and `settings` has the current ones.
     pub address: MemberUrls,
-    /// The CAs that the client port trusts, and the peer port too unless it has its own.
+    /// These are the CAs that the client port trusts, and the peer port too unless it has its own.
     pub trusted: Vec<Certificate>,
     pub peer_trusted: Option<Vec<Certificate>>,
     pub(super) layout: MemberLayout,
@@ -126,7 +126,7 @@ impl MemberFiles {
         files
     }
 
-    /// Returns all that the member's part of the cluster directory holds, for a part that lies at `folder`.
+    /// Returns all that the member's part of the cluster directory holds, for a part that lies at `directory`.
     pub fn files(&self, directory: &Path) -> Result<FileSet, DirectoryError> {
         let on_host = self.pair_files().into_iter().chain(self.trusted_files()).chain(self.settings.files().texts.clone());
         let mut files: FileSet = on_host.map(|(path, text)| (self.copy_of(&path, directory), text)).collect();
@@ -136,7 +136,7 @@ impl MemberFiles {
         Ok(files)
     }
 
-    /// Returns where a part of the cluster directory that lies at `folder` keeps a file of the member's host.
+    /// Returns where a part of the cluster directory that lies at `directory` keeps a file of the member's host.
     pub fn copy_of(&self, on_host: &Path, directory: &Path) -> PathBuf {
         match self.layout {
             MemberLayout::Standard => standard_layout::copy_of(on_host, &self.placement, directory),

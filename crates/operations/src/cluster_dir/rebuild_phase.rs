@@ -50,21 +50,21 @@ impl RebuildPhase {
     }
 }
 
-/// The snapshot that a recovery has made from a surviving member's data.
+/// This is the snapshot that a recovery has made from a surviving member's data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Survivor {
-    /// Relative to the cluster directory.
+    /// This path is relative to the cluster directory.
     pub snapshot: PathBuf,
     /// The snapshot holds the log up to here. A journal of format 2 does not have it.
     pub log: Option<LogPosition>,
 }
 
-/// The data that was built for a new cluster.
+/// This is the data that was built for a new cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Seed {
-    /// The member that starts alone with this data.
+    /// This is the member that starts alone with this data.
     pub member: String,
     /// The new cluster starts at this revision, which no earlier one has reached.
     pub revision: i64,
@@ -82,7 +82,7 @@ impl Seed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SeedOrigin {
-    /// The file that the operator named. One that was copied from a data directory has no checksum.
+    /// This is the file that the operator named. One that was copied from a data directory has no checksum.
     Snapshot { checksum: Option<String> },
     Survivor(Survivor),
 }

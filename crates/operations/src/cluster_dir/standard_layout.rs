@@ -19,7 +19,7 @@ pub(super) const PEER_TRUSTED_FILE: &str = "pki/peer-ca.crt";
 /// These say how a member was started once, and must not act at its next start without data.
 pub(super) const FIRST_START_ONLY: [&str; 4] = ["force-new-cluster", "discovery", "discovery-srv", "discovery-endpoints"];
 
-/// Flags' names and their values, in the order in which they are written.
+/// These are flags' names and their values, in the order in which they are written.
 pub(super) type SettingList = Vec<(String, String)>;
 
 pub(super) fn unit_name(placement: &Placement) -> String {
@@ -87,14 +87,13 @@ pub(super) fn identity(name: &MemberName, address: &MemberUrls, options: &Cluste
     settings.into_iter().map(|(flag, value)| (flag.to_owned(), value)).collect()
 }
 
-/// Why a setting cannot be written into an `etcd.env`.
+/// This says why a setting cannot be written into an `etcd.env`.
 pub(super) enum Unconvertible {
     UnknownValue(&'static str),
     UnknownPlace(&'static str),
 }
 
-/// Returns another layout's settings for an `etcd.env`, without its certificate files. The standard unit runs outside
-/// any container, so each path becomes the host's.
+/// Returns another layout's settings for an `etcd.env`, without its certificate files. The standard unit runs outside any container, so each path becomes the host's.
 pub(super) fn converted(config: &MemberConfig, uses_tls: impl Fn(Side) -> bool) -> Result<SettingList, Unconvertible> {
     let is_replaced = |flag: &str, side: Side| {
         let flags = side.flags();

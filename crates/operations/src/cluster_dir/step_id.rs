@@ -54,7 +54,7 @@ impl fmt::Display for StepKind {
     }
 }
 
-/// What a step works on.
+/// This is what a step works on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepTarget {
@@ -63,7 +63,7 @@ pub enum StepTarget {
     Member(String),
     /// The step works on these members all at once.
     Members(Vec<String>),
-    /// The host of an API server.
+    /// This is the host of an API server.
     ControlPlane(String),
 }
 

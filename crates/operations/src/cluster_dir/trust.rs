@@ -26,7 +26,7 @@ impl ClusterDirectory {
         of_members.flatten().chain(&self.control_plane.client)
     }
 
-    /// Every CA of either port that the directory knows.
+    /// Returns every CA of either port that the directory knows.
     pub fn all_cas(&self) -> Vec<Certificate> {
         let for_peers = self.peer_ca.iter().chain(&self.next_peer_ca).map(|ca| &ca.certificate);
         let trusted =
@@ -69,18 +69,18 @@ impl ClusterDirectory {
         Issuer { ca, options: &self.options, signatures: self.signatures.as_deref(), now }
     }
 
-    /// Whether a certificate in memory may be a stand-in.
+    /// Tells whether a certificate in memory may be a placeholder.
     pub fn awaits_signatures(&self) -> bool {
         self.signatures.as_ref().is_some_and(|signatures| signatures.are_awaited())
     }
 
-    /// Every CA that a client port trusts or will trust.
+    /// Returns every CA that a client port trusts or will trust.
     pub fn trusted_cas(&self) -> Vec<Certificate> {
         let own = self.ca.iter().chain(&self.next_ca).map(|ca| &ca.certificate);
         text::distinct(self.members.iter().flat_map(|member| &member.trusted).chain(own).cloned())
     }
 
-    /// What to call the cluster with. If the client certificate is missing or has expired, one is made for this run alone.
+    /// Returns the credentials to call the cluster with. If the client certificate is missing or has expired, one is made for this run alone.
     pub fn credentials(&self, now: Timestamp) -> Credentials {
         let is_current = |pair: &&Identity| pair.chain().iter().all(|certificate| certificate.not_after > now);
         let stored = self.control_plane.client.as_ref();
@@ -97,7 +97,7 @@ impl ClusterDirectory {
         Credentials { roots: Some(self.all_cas()), identity, login: None }
     }
 
-    /// The files of a rotation that has ended, the key first: a certificate alone can still be read.
+    /// Returns the files of a rotation that has ended, the key first: a certificate alone can still be read.
     pub fn next_ca_files(&self) -> Vec<PathBuf> {
         let [_, next, _, next_peer] = authority::STEMS;
         [next, next_peer]
@@ -106,7 +106,7 @@ impl ClusterDirectory {
             .collect()
     }
 
-    /// The files that hold the key of a CA whose place one without a key has taken.
+    /// Returns the files that hold the key of a CA whose place one without a key has taken.
     pub fn outdated_ca_keys(&self, before: &FileSet) -> Vec<PathBuf> {
         let cas = [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca].into_iter().zip(authority::STEMS);
         let keyless = cas.filter(|(ca, _)| ca.as_ref().is_some_and(|ca| !ca.has_key()));

@@ -13,21 +13,21 @@ use super::{MemberSpec, PlainPath};
 pub struct UpgradeTarget {
     #[serde(with = "super::stored_json::as_text")]
     pub version: Version,
-    /// For units.
+    /// This is for members that a unit runs.
     pub program: Option<PlainPath>,
-    /// For static Pods.
+    /// This is for static Pods.
     pub image: Option<String>,
 }
 
-/// What a member runs, and with which settings.
+/// This is what a member runs, and with which settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberVersion {
     #[serde(with = "super::stored_json::as_text")]
     pub version: Version,
-    /// A unit's program, or a static Pod's image.
+    /// This is a unit's program, or a static Pod's image.
     pub program: String,
-    /// Only those that the upgrade changes. None for one that is not set.
+    /// These are only the settings that the upgrade changes. None stands for one that is not set.
     pub settings: BTreeMap<String, Option<String>>,
 }
 
@@ -35,20 +35,20 @@ pub struct MemberVersion {
 #[serde(rename_all = "camelCase")]
 pub struct UpgradeRecord {
     pub target: UpgradeTarget,
-    /// By member.
+    /// The key is the member's name.
     pub before: BTreeMap<String, MemberVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MigrationRecord {
-    /// The members that are to leave.
+    /// These are the members that are to leave.
     pub stacked: Vec<String>,
     pub newcomers: Vec<MemberSpec>,
-    /// The directory's list before.
+    /// These are the control planes that the directory listed before.
     pub control_planes: Vec<String>,
-    /// What each API server called before.
+    /// This is what each API server called before.
     pub endpoints: BTreeMap<String, Vec<String>>,
-    /// The text of the `kubeadm-config` ConfigMap before.
+    /// This is the text of the `kubeadm-config` ConfigMap before.
     pub config: Option<String>,
 }

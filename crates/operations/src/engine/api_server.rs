@@ -17,14 +17,14 @@ use crate::cluster_dir::{FileSet, ClusterCa};
 #[derive(Clone)]
 pub struct ApiServer {
     pub host: String,
-    /// None on a node that kubeadm has not set up yet.
+    /// This is None on a node that kubeadm has not set up yet.
     pub pod: Option<ApiServerPod>,
     pub settings: ClientSettings,
-    /// The CA's, the certificate's and the key's file on the host, or where each would go.
+    /// This is the CA's, the certificate's and the key's file on the host, or where each would go.
     pub paths: [PathBuf; 3],
-    /// Those of them that exist, and the manifest.
+    /// These are the files at `paths` that exist, and the manifest.
     pub files: FileSet,
-    /// False while a process runs that was started with other endpoints, or before the files were written.
+    /// This is false while a process runs that was started with other endpoints, or before the files were written.
     pub is_current: bool,
     pub is_ready: bool,
 }
@@ -49,7 +49,7 @@ impl PartialEq for ClientSettings {
 }
 
 impl ApiServer {
-    /// Its files alone: it counts as current, and as not ready. `certificates_dir` is where files go that it lacks.
+    /// Reads only its files, so it counts as current and as not ready. `certificates_dir` is where files go that it lacks.
     pub fn read(name: &str, host: &dyn Host, certificates_dir: &Path) -> Result<Self, Finding> {
         let pod = ApiServerPod::on_node(host).transpose()?;
         let on_host = pod.as_ref().and_then(|pod| pod.etcd_on(host));
@@ -93,7 +93,7 @@ impl ApiServer {
         Some(change::HOST_UNFIT.finding(message, fix).at(&pod.location))
     }
 
-    /// The files that differ once it has these settings. `host` is the node as it is.
+    /// Returns the files that differ once it has these settings. `host` is the node as it is.
     pub fn files_for(&self, wanted: &ClientSettings, host: &dyn Host) -> Result<FileSet, Finding> {
         let [ca, certificate, key] = self.paths.clone();
 let mut files = BTreeMap::new();
@@ -114,7 +114,7 @@ let mut files = BTreeMap::new();
         Ok(files)
     }
 
-    /// A manifest's or a config's etcd section with these settings. It keeps the paths that it has.
+    /// Returns a manifest's or a config's etcd section with these settings. It keeps the paths that it has.
     pub fn section_for(&self, present: &External, wanted: &ClientSettings) -> External {
         let mut section = present.with_endpoints(&wanted.endpoints);
         for (setting, path) in FileSetting::ALL.into_iter().zip(&self.paths) {
@@ -127,7 +127,7 @@ let mut files = BTreeMap::new();
         section
     }
 
-    /// What would cut it off from a cluster at these addresses that takes only https, and only this CA.
+    /// Returns what would cut it off from a cluster at these addresses that takes only https, and only this CA.
     pub fn lacks_for(&self, ca: &ClusterCa, members: &[Endpoint]) -> Option<Finding> {
         let is_members = |url: &&Endpoint| members.iter().any(|member| member.authority() == url.authority());
         let overrides = self.pod.iter().flat_map(ApiServerPod::all_endpoints).map(|url| &url.value).filter(is_members);

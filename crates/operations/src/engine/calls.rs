@@ -30,8 +30,7 @@ impl Run<'_> {
 
 pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>, credentials: &Rc<Credentials>) -> Vec<Target> {
         let target = |member: &MemberFiles| {
-            // While a port moves to TLS, the files may be ahead of the member or behind it. At any other time, whoever
-            // can make TLS fail would be sent the password in the clear.
+            // While a port moves to TLS, the files may be ahead of the member or behind it. At any other time, whoever can make TLS fail would be sent the password in the clear.
             let may_fall_back = credentials.login.is_none() || self.journal.is_pending_on(member.name());
             let client_falls_back = may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
             Target {
@@ -160,8 +159,7 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
         self.ask_leader(&format!("remove {name}"), |state| id(state).is_none(), remove).map(drop)
     }
 
-    /// Disarms the alarms of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the
-/// data is valid.
+    /// Disarms the alarms of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the data is valid.
     pub fn disarm_stale_alarms(&self) -> Result<ClusterState, Finding> {
         let disarm = |state: &ClusterState| {
             let is_stale = |raised: &MemberAlarm| { raised.alarm == Alarm::Corrupt || state.list.iter().all(|listed| listed.id != raised.member_id)

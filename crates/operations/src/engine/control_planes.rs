@@ -145,7 +145,7 @@ impl SshControlPlanes<'_> {
         kubernetes::connect(None, &Context { host: self.host(host)?, ..self.context.clone() }).await
     }
 
-    /// As the kubelet's own probe asks: at this node's address, and with no credential.
+    /// Asks as the kubelet's own probe does: at this node's address, and with no credential.
     fn is_ready(&self, url: &Endpoint, credentials: &Credentials) -> bool {
         let prober = Prober {
             credentials,

@@ -14,7 +14,7 @@ use crate::runtime::Transport;
 
 #[derive(Clone, Copy)]
 pub struct Env<'a> {
-    /// The machine that has the cluster directory.
+    /// This is the machine that has the cluster directory.
     pub host: &'a dyn Host,
     pub cluster: &'a dyn Cluster,
     pub transport: &'a dyn Transport,
@@ -24,9 +24,9 @@ pub struct Env<'a> {
     pub operator: &'a str,
     pub policy: &'a Policy,
     pub login: Option<&'a Login>,
-    /// How long the cluster may take to settle after an election or a slow answer.
+    /// This says how long the cluster may take to settle after an election or a slow answer.
     pub timeout: Duration,
-    /// How long etcd may take to accept a call, and a member to catch up.
+    /// This says how long etcd may take to accept a call, and a member to catch up.
     pub wait: Duration,
 }
 

@@ -20,12 +20,12 @@ use crate::cluster_dir::{MemberFiles, Membership, ClusterDirectory};
 pub struct Gate<'a> {
     pub cluster_dir: &'a ClusterDirectory,
     pub state: &'a ClusterState,
-    /// Whether an earlier run began the step.
+    /// This tells whether an earlier run began the step.
     pub is_resumed: bool,
     pub now: Timestamp,
 }
 
-/// The first demand that is not met, since the later ones follow from it. `--allow` cannot waive it.
+/// Returns the first demand that is not met, since the later ones follow from it. `--allow` cannot lift it.
 pub fn first_of(demands: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding> {
     demands.into_iter().find(|findings| !findings.is_empty()).into_iter().flatten().map(Finding::fatal).collect()
 }
@@ -125,7 +125,7 @@ None if *code == etcd::NO_QUORUM => String::new(),
         self.quorum_unless(can_spare, &format!("{name} may still vote, and stopping it"))
     }
 
-    /// The voters that stay once this member has left are a quorum of their own, by the cluster's list.
+    /// Requires that the voters that stay once this member has left are a quorum of their own, by the cluster's list.
     pub fn keeps_quorum_without(&self, name: &str) -> Vec<Finding> {
         let is_voter = self.state.find(name, self.cluster_dir).is_some_and(|listed| !listed.is_learner);
         let remaining = self.state.voters() - usize::from(is_voter);
@@ -172,7 +172,7 @@ let own_id = self.cluster_dir.known.member_ids.get(name).map(|id| id.0);
         Some(occupied(asked.endpoint()?, name, &what))
     }
 
-    /// Nothing answers where a new member is to listen. `probed` is a look at those addresses.
+    /// Requires that nothing answers where a new member is to listen. `probed` is a look at those addresses.
     pub fn is_free(&self, name: &str, probed: &ClusterState) -> Option<Finding> {
         if self.is_resumed || self.state.find(name, self.cluster_dir).is_some() {
             return self.foreign_member_at(name);
@@ -215,7 +215,7 @@ let own_id = self.cluster_dir.known.member_ids.get(name).map(|id| id.0);
             .collect()
     }
 
-    /// The cluster's list and the directory agree, but for a member that is `joining`.
+    /// Requires that the cluster's list and the directory agree, except for a member that is `joining`.
     pub fn matches_directory(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let adopt = "or read the members again with kubeadm-etcd members adopt --refresh";
         let mismatch = |name: &str, predicate: String| {

@@ -84,7 +84,7 @@ fn refuse_other_holder(&self, holder: &[u8]) -> Result<(), Finding> {
         Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }
 
-    /// None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
+    /// Returns None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
 fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
         let is_lasting = |error: &CallError| error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt);
         let mut failure = None;

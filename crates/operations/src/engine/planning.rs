@@ -23,7 +23,7 @@ pub struct Engine<'a> {
     api_servers: Vec<ApiServer>,
     pub(super) hosts: Vec<HostSurvey>,
     is_repeat: bool,
-    /// Whether the journal on disk is that of another change, which is half done.
+    /// This tells whether the journal on disk is that of another change, which is half done.
     pub(super) displaces_a_change: bool,
 }
 
@@ -80,8 +80,7 @@ impl<'a> Engine<'a> {
         self.run.journal.snapshot.is_none() && self.procedure.scope().needs_snapshot()
     }
 
-    /// Returns the steps that are left, and what they would write. Each step's files are made in memory and checked,
-    /// and each host is looked at, so that a fault shows before anything is changed.
+    /// Returns the steps that are left, and what they would write. Each step's files are made in memory and checked, and each host is looked at, so that a fault shows before anything is changed.
     pub fn plan(&mut self) -> Result<(Plan, Vec<Action>), Finding> {
         self.procedure.recheck(&mut self.run, &self.hosts)?;
         let first_obstacles = |engine: &Self, plan: &Plan, state: &ClusterState| {

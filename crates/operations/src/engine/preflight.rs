@@ -14,16 +14,15 @@ use report::{Finding, Location, Policy, Severity};
 use crate::runtime::FileRole;
 use crate::cluster_dir::{DirectoryError, MemberFiles, ClusterDirectory};
 
-/// The members that a step installs.
+/// These are the members that a step installs.
 #[derive(Clone, Copy, Default)]
 pub struct Installation<'a> {
     pub members: &'a [String],
-    /// Whether they start without data, so that etcd reads their `initial-` settings.
+    /// This tells whether they start without data, so that etcd reads their `initial-` settings.
     pub starts_empty: bool,
 }
 
-/// Returns the errors that concern the installed members. The states between two steps would raise warnings that are
-/// no news, such as a port that still takes http.
+/// Returns the errors that concern the installed members. The states between two steps would raise warnings that are no news, such as a port that still takes http.
 pub fn errors(cluster_dir: &ClusterDirectory, installation: Installation, release: Option<EtcdRelease>, now: Timestamp) -> Result<Vec<Finding>, Finding> {
     let installed: Vec<_> = installation.members.iter().filter_map(|name| cluster_dir.member(name)).collect();
     let is_mutual = |finding: &Finding| {

@@ -49,7 +49,7 @@ pub trait Procedure {
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String>;
 }
 
-/// How far a procedure reaches.
+/// This says how far a procedure reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope<'a> {
     /// It starts a cluster that has no data yet.

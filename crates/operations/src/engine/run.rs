@@ -14,18 +14,18 @@ pub struct Run<'a> {
     pub cluster_dir: ClusterDirectory,
     pub journal: Journal,
     pub summary: Summary,
-    /// What the cluster directory holds. `cluster directory` may be ahead of it, by a CA that the first step will write.
+    /// This is what the cluster directory holds on disk. `cluster_dir` may be ahead of it, by a CA that the first step will write.
     pub(super) on_disk: FileSet,
     pub(super) credentials: Rc<Credentials>,
-    /// The members that a repair goes on without. Each call to a dead host would cost a timeout.
+    /// These are the members that a repair goes on without. Each call to a dead host would cost a timeout.
     pub(super) unasked: Vec<String>,
-    /// The cluster's stamp, when it was last read.
+    /// This is the cluster's stamp, when it was last read.
     pub(super) stamp: Option<Stamp>,
     pub(super) holds_lock: bool,
     pub(super) may_have_installed: Cell<bool>,
 }
 
-/// What the steps have to tell the operator.
+/// This is what the steps have to tell the operator.
 #[derive(Default)]
 pub struct Summary {
     pub found: Findings,

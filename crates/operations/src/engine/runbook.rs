@@ -19,7 +19,7 @@ pub struct Runbook {
 
 pub struct Plan {
     pub steps: Vec<PlannedStep>,
-    /// What the operator must know before confirming.
+    /// This is what the operator must know before confirming.
     pub cautions: Vec<String>,
     pub findings: Vec<Finding>,
     /// This takes the place of the procedure's own.
@@ -78,8 +78,7 @@ impl Runbook {
         Self { suspect: Some(member.to_owned()), ..self }
     }
 
-    /// A step that was cut short comes first, whatever the members show. The stages before its own are left out: they
-    /// were over when it began, and its member may now be down and unable to show that.
+    /// A step that was cut short comes first, whatever the members show. The stages before its own are left out: they were over when it began, and its member may now be down and unable to show that.
     pub fn plan(self, situation: &Situation) -> Plan {
         let describe = |step: Box<dyn Step>| PlannedStep { description: step.describe(situation), step };
         let stages: Vec<Vec<_>> = self.stages.into_iter().map(|stage| stage.into_iter().map(describe).collect()).collect();

@@ -23,7 +23,7 @@ pub struct Situation<'a> {
     pub hosts: &'a [HostSurvey],
     /// This is false if the operator does each step.
     pub is_automatic: bool,
-    /// Whether the latest change was this same command.
+    /// This tells whether the latest change was this same command.
     pub is_repeat: bool,
     pub now: Timestamp,
 }
@@ -44,12 +44,12 @@ impl Situation<'_> {
 
 }
 
-/// What a repair finds on a member's host.
+/// This is what a repair finds on a member's host.
 #[derive(Clone, Debug)]
 pub struct HostSurvey {
     pub member: String,
     pub state: HostState,
- /// That of the program or the image that the member starts, where the host tells it.
+ /// This is the version of the program or the image that the member starts, where the host tells it.
  pub version: Option<Version>, }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -40,7 +40,7 @@ pub fn note(cluster_dir: &mut ClusterDirectory, state: &ClusterState) {
     }
 }
 
-/// What a member that answers has lost: its identity or its data.
+/// Returns what a member that answers has lost: its identity or its data.
 pub fn loss(cluster_dir: &ClusterDirectory, member: &MemberState) -> Option<String> {
     let differs =
         |known: Option<&Id>, shown: Option<u64>| known.zip(shown).is_some_and(|(known, shown)| known.0 != shown);

@@ -21,8 +21,7 @@ pub trait Step {
         Vec::new()
     }
 
-    /// Makes the step's change to a copy of the cluster directory. The plan does this for every step, so that all files
-    /// are checked before the first is written.
+    /// Makes the step's change to a copy of the cluster directory. The plan does this for every step, so that all files are checked before the first is written.
     fn edit(&self, _cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
         Ok(())
     }
@@ -42,11 +41,11 @@ pub trait Step {
     }
 }
 
-/// What the plan and the engine need to know of a step.
+/// This is what the plan and the engine need to know of a step.
 #[derive(Clone, Debug)]
 pub struct Description {
     pub id: StepId,
-    /// The step's line in the plan.
+    /// This is the step's line in the plan.
     pub summary: String,
     pub(super) is_done: bool,
     pub(super) follows_up: bool,
@@ -123,13 +122,13 @@ impl Description {
     }
 }
 
-/// What a step finds when its turn comes.
+/// This is what a step finds when its turn comes.
 pub struct Turn<'a> {
-    /// The cluster as the gate saw it.
+    /// This is the cluster as the gate saw it.
     pub state: &'a ClusterState,
-    /// Whether an earlier run began the step.
+    /// This tells whether an earlier run began the step.
     pub is_resumed: bool,
-    /// The members that later steps work on, in order.
+    /// These are the members that later steps work on, in order.
     pub later_members: Vec<String>,
 }
 
@@ -142,9 +141,9 @@ impl Turn<'_> {
 
 #[derive(Default)]
 pub struct Proof {
-    /// The members or hosts that do not show the step's effect yet.
+    /// These are the members or hosts that do not show the step's effect yet.
     pub waiting_for: Vec<String>,
-    /// The part of the proof that cannot be had from this machine.
+    /// This is the part of the proof that cannot be had from this machine.
     pub skipped: Findings,
 }
 

@@ -23,7 +23,7 @@ use crate::engine::fix_for;
 /// A member that is compacting frees pages many times in a second.
 const QUIET: Duration = Duration::from_secs(1);
 
-/// A member's size before and after its turn, in bytes.
+/// This is a member's size before and after its turn, in bytes.
 pub struct Shrinkage { pub member: String, pub before: u64, pub after: u64, }
 
 pub struct Defrag<'a> {
@@ -32,9 +32,9 @@ pub executor: &'a Executor,
     pub credentials: Rc<Credentials>,
     pub survey: Survey<'a>,
     pub compacts: bool,
-    /// The least gain that is worth a member's turn, in percent of its file.
+    /// This is the least gain that is worth a member's turn, in percent of its file.
     pub least_gain: u8,
-    /// How long each call may take.
+    /// This says how long each call may take.
     pub wait: Duration,
 }
 

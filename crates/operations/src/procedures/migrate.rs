@@ -156,7 +156,7 @@ fn unfit_program(run: &Run, spec: &MemberSpec, situation: &Situation) -> Option<
     Some(change::HOST_UNFIT.finding(message, format!("install etcd {running} there, and name it with --etcd-binary")).fatal())
 }
 
-/// `migrate --undo`
+/// This is `migrate --undo`.
 struct Restack;
 
 impl Procedure for Restack {

@@ -12,7 +12,7 @@ pub fn nothing_to_finish(command: &str) -> Finding {
     first_run(command, "there is nothing to finish: the first half has not run to its end")
 }
 
-/// What a control plane needs after a change.
+/// This is what a control plane needs after a change.
 #[derive(Clone, Copy)]
 pub enum ControlPlaneTask {
     CopyClientFiles,

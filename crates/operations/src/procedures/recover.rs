@@ -18,7 +18,7 @@ use crate::engine::HostSurvey;
 use crate::cluster_dir::RebuildPhase;
 
 pub struct Recover {
-    /// Rebuild even if starting members might be enough.
+    /// This asks for a rebuild even if starting members might be enough.
     pub rebuilds: bool,
     pub without: Vec<String>,
     /// A missing program is an error only if the cluster has to be rebuilt.

@@ -115,7 +115,7 @@ impl Step for RemoveMember {
     }
 }
 
-/// What became of a member that has left the cluster.
+/// This is what became of a member that has left the cluster.
 pub(super) enum Removal {
     Left(Decommissioned),
     /// Its host could not be reached, or runs something else.

@@ -102,7 +102,7 @@ impl MemberUpdate for RenewCertificates {
 /// Renews all at once, since none can catch up before a majority has new certificates.
 struct RenewExpired {
     members: Vec<String>,
-    /// Whether the cluster still serves, so that there is something to interrupt.
+    /// This tells whether the cluster still serves, so that there is something to interrupt.
     has_quorum: bool,
 }
 

@@ -18,7 +18,7 @@ use crate::cluster_dir::{RebuildPhase, SeedOrigin};
 pub struct Restore {
     pub source: SnapshotFile,
     pub contents: Contents,
-    /// When the snapshot was saved, by its metadata or else by its file's time.
+    /// This says when the snapshot was saved, by its metadata or else by its file's time.
     pub saved: Timestamp,
     pub etcdutl: Result<Tool, Finding>,
     pub without: Vec<String>,

@@ -21,9 +21,9 @@ use crate::cluster_dir::DirectoryError;
 #[derive(Clone)]
 pub(super) struct Rollout {
     pub kind: StepKind,
-    /// What each member is to run, by its name.
+    /// This is what each member is to run, by its name.
     pub member_versions: BTreeMap<String, MemberVersion>,
-    /// The oldest version that the members leave.
+    /// This is the oldest version that the members leave.
     pub from: Version,
 }
 

@@ -84,8 +84,7 @@ fn next_ca(side: Side, current: Option<&ClusterCa>, given: Option<&ClusterCa>, c
         return Err(change::DIRECTORY_CONFLICT.finding("that is the CA that the cluster already has", fix));
     }
     let is_trusted = |ca: &ClusterCa| cluster_dir.members.iter().any(|member| member.trusted_on(side).contains(&ca.certificate));
-    // A run that was killed as it ended a rotation leaves a copy of the current CA. And a new CA that no member trusts
-    // yet may be exchanged for another.
+    // A run that was killed as it ended a rotation leaves a copy of the current CA. And a new CA that no member trusts yet may be exchanged for another.
     let stored = cluster_dir.next_ca_of(side).filter(|stored| !is_current(stored) && (given.is_none() || is_trusted(stored)));
     choose_ca(side, stored.cloned(), given, cluster_dir, now)
 }

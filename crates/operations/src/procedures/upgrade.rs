@@ -90,8 +90,7 @@ fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Findi
     findings.extend(EtcdRelease::of(to).note()); Ok(findings)
 }
 
-/// The cluster's version rises with its last old member, so one is held back. A member that does not answer counts as
-/// old until its files say otherwise, and is the first choice, since nothing shows that it could be upgraded now.
+/// The cluster's version rises with its last old member, so one is held back. A member that does not answer counts as old until its files say otherwise, and is the first choice, since nothing shows that it could be upgraded now.
 fn all_but_the_last(forward: &Rollout, to: Version, Situation { cluster_dir, journal, state, .. }: &Situation) -> Runbook {
     let is_old = |member: &&MemberFiles| match state.member(member.name()).and_then(MemberState::release) {
         Some(release) => release < EtcdRelease::of(to),
@@ -154,7 +153,7 @@ let release = EtcdRelease::of(record.target.version);
     }
 }
 
-/// `upgrade --undo`
+/// This is `upgrade --undo`.
 struct Downgrade;
 
 impl Procedure for Downgrade {

@@ -11,7 +11,7 @@ use super::{Activation, Deployment, MemberData, RuntimeError, Service, Task, Tra
 
 pub struct ApplyProgram<'a> {
     pub path: &'a Path,
-    /// The machine that the program runs on.
+    /// This is the machine that the program runs on.
     pub host: &'a dyn Host,
     pub timeout: Duration,
 }

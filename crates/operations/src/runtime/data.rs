@@ -17,10 +17,10 @@ const STAGED: &str = "restored";
 /// A process that was told to stop may hold its database for a moment longer.
 const RELEASE_TIME: Duration = Duration::from_secs(5);
 
-/// The directories that a member's data is made of.
+/// These are the directories that a member's data is made of.
 pub struct DataLayout(pub(super) DataPaths);
 
-/// One of etcd's two directories on the host, and the same in a copy on this machine.
+/// This is one of etcd's two directories on the host, and the same in a copy on this machine.
 pub struct CopiedDir {
     pub on_host: PathBuf,
     pub in_copy: PathBuf,
@@ -60,7 +60,7 @@ impl DataLayout {
     }
 }
 
-/// What tells the data that was built for a new cluster from all other data.
+/// This is what tells the data that was built for a new cluster from all other data.
 #[derive(Clone, Copy, Debug)]
 pub struct SeedEvidence {
     /// No earlier cluster has reached this revision.
@@ -69,7 +69,7 @@ pub struct SeedEvidence {
     pub cluster_id: Option<u64>,
 }
 
-/// Where the data of a new cluster is on the seed member's host.
+/// This says where the data of a new cluster is on the seed member's host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SeedData {
     /// At least one of its directories still waits beside the old data.

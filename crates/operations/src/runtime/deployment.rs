@@ -16,17 +16,17 @@ use super::{DataLayout, RuntimeError, restart_mark};
 pub struct Deployment {
     pub name: String,
     pub host: UrlHost,
-    /// The member's part of the cluster directory.
+    /// This is the member's part of the cluster directory.
     pub directory: PathBuf,
-    /// This is the same as `folder` where members run from the cluster directory itself.
+    /// This is the same as `directory` where members run from the cluster directory itself.
     pub install_dir: PathBuf,
     pub service: Service,
     /// An adopted member keeps its own paths, and their copies are under `host/`.
     pub is_adopted: bool,
     pub files: Vec<HostFile>,
-    /// The program that the standard unit starts.
+    /// This is the program that the standard unit starts.
     pub program: PathBuf,
-    /// The owner of new files, or None for root.
+    /// This is the owner of new files, or None for root.
     pub user: Option<String>,
     pub data: Option<DataPaths>,
 }
@@ -53,25 +53,25 @@ impl Deployment {
     }
 }
 
-/// What starts a member.
+/// This is what starts a member.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Service {
-    /// The name of a systemd unit.
+    /// This is the name of a systemd unit.
     Unit(String),
-    /// The path of a manifest.
+    /// This is the path of a manifest.
     StaticPod(PathBuf),
 }
 
 #[derive(Clone, Debug)]
 pub struct HostFile {
-    /// The path on the host.
+    /// This is the path on the host.
     pub path: PathBuf,
     pub content: String,
     pub role: FileRole,
     /// Only its owner may read a private file.
     pub is_private: bool,
-    /// The [`fingerprint`] of each content that the cluster directory has had for this path.
+    /// This is the [`fingerprint`] of each content that the cluster directory has had for this path.
     pub known: Vec<String>,
 }
 
@@ -99,7 +99,7 @@ pub fn fingerprint(content: &str) -> String {
     pki::sha256_hex(kept.as_bytes()).chars().take(16).collect()
 }
 
-/// What a step does on a member's host. It decides what is checked there first.
+/// This is what a step does on a member's host. It decides what is checked there first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostOperation {
     /// Gives a running member new files.

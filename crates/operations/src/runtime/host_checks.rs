@@ -8,7 +8,7 @@ use text::shell;
 
 use super::{Deployment, FileRole, HostFile, HostOperation, RuntimeError, fingerprint};
 
-/// One of the member's files, and what the host has at its path.
+/// This is one of the member's files, and what the host has at its path.
 struct Compared<'a> {
     file: &'a HostFile,
     present: Option<String>,

@@ -19,7 +19,7 @@ use super::{
 
 pub struct OverSsh<'a> {
     pub hosts: &'a SshHosts,
-    /// How long a member may take to stop.
+    /// This says how long a member may take to stop.
     pub timeout: Duration,
 }
 

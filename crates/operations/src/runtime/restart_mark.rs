@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use report::Source;
 
 const ANNOTATION: &str = "kubeadm-etcd/restarted-at";
-/// Ends each line that is ours.
+/// This ends each line that is ours.
 const MARK: &str = " # by kubeadm-etcd";
 
-/// None unless `metadata` is a block that lines can be added to.
+/// Returns None unless `metadata` is a block that lines can be added to.
 pub fn with_restart_mark(manifest: &str, now: Timestamp) -> Option<String> {
     let text = without_restart_mark(manifest);
     let pod = yaml::parse(&Source::new("", text.as_str()))

@@ -7,7 +7,7 @@ use host::{HostError, Ssh};
 
 use super::RuntimeError;
 
-/// How a member comes to use its new files.
+/// This says how a member comes to use its new files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     Start,

@@ -74,7 +74,7 @@ pub enum Decommissioned {
     ByHand(Box<Task>),
 }
 
-/// What the operator has to do.
+/// This is what the operator has to do.
 #[derive(Clone, Debug)]
 pub struct Task {
     pub member: Deployment,

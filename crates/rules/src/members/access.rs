@@ -84,7 +84,7 @@ fn describe(path: &Path, Stat { owner, group, mode, .. }: &Stat) -> String {
     format!("{} (owner {owner}:{group}, mode {mode:04o})", path.display())
 }
 
-/// True where an ACL may grant what the mode does not.
+/// Returns true where an ACL may grant what the mode does not.
 fn may(account: &Account, rights: u32, file: &Stat) -> bool {
     let shift = if file.owner == account.user { 6 } else { 3 * u32::from(account.groups.contains(&file.group)) };
     (file.mode >> shift) & rights == rights || file.has_acl

@@ -29,7 +29,7 @@ let peer = Side::Peer.flags();
     findings
 }
 
-/// Whether a listener takes calls to this host.
+/// Tells whether a listener takes calls to this host.
 pub fn takes(listener: &Endpoint, host: &UrlHost) -> bool {
     listener.host.is_unspecified() || listener.host == *host || (is_localhost(&listener.host) && is_localhost(host))
 }

@@ -80,7 +80,7 @@ fn differs(member: &MemberHost, model: &MemberHost, flag: &str, detail: &str) ->
     member::DISAGREE.finding(message, format!("give every member the same {name}")).at(member.settings().place(flag))
 }
 
-/// Each member whose value is not the most common one, with a member that has that, and both values.
+/// Returns each member whose value is not the most common one, with a member that has that, and both values.
 fn odd_ones<'a, T: Clone + Eq + Hash>(
     members: &[&'a MemberHost],
     value: impl Fn(&MemberHost) -> Option<T>,

@@ -23,7 +23,7 @@ pub fn joined(members: &[ClientUrl]) -> String {
     members.iter().map(|member| member.url.to_string()).collect::<Vec<_>>().join(",")
 }
 
-/// What keeps the files from giving etcd the URLs that they seem to give.
+/// Returns what keeps the files from giving etcd the URLs that they seem to give.
 pub fn obstacles(member: &MemberHost) -> Vec<Finding> {
     let config = &member.config;
 let flags = ["name", "initial-cluster", Side::Client.flags().listen, Side::Client.flags().advertise];
@@ -35,7 +35,7 @@ let flags = ["name", "initial-cluster", Side::Client.flags().listen, Side::Clien
     findings.chain(given.filter_map(|setting| crate::members::values::invalid(setting, &config.intended, false))).collect()
 }
 
-/// One URL a member. A member without a file is taken to be set up like one that has, on the host of its peer URL.
+/// Derives one URL for each member. A member without a file is taken to be set up like one that has, on the host of its peer URL.
 pub fn derive(configs: &[MemberConfig]) -> Result<Vec<ClientUrl>, Finding> {
     let mut own = HashMap::new();
     let mut peers = Vec::new();
@@ -78,7 +78,7 @@ fn best(urls: impl IntoIterator<Item = Endpoint>) -> Option<Endpoint> {
     best_url(urls).filter(|url| !url.host.is_unspecified())
 }
 
-/// The advertised client URL, with the scheme that is really served there.
+/// Returns the advertised client URL, with the scheme that is really served there.
 fn own_url(settings: &Settings) -> Option<Endpoint> {
     let listened = settings.listened(Side::Client);
     let peer_host = || best(settings.advertise(Side::Peer)?).map(|url| url.host);
@@ -121,7 +121,7 @@ fn ambiguous(settings: &Settings, flag: &str, message: String) -> Finding {
     member::ENDPOINTS_AMBIGUOUS.finding(message, fix).at(settings.place(flag))
 }
 
-/// From the list that the running members have stored. None if the findings say why not.
+/// Takes the URLs from the list that the running members have stored. There are none if the findings say why not.
 pub fn of_cluster(members: &Members, now: Timestamp) -> (Findings, Option<Vec<ClientUrl>>) {
     let states = || members.groups.iter().flat_map(|group| &group.state);
     let ids: HashSet<_> = states().flat_map(|state| state.clusters().into_keys()).collect();

@@ -9,7 +9,7 @@ use report::{Finding, Severity};
 
 use super::startup_errors;
 
-/// The findings of the reading. The first that changes the settings also says what comes of them all.
+/// Returns the findings of the reading. The first that changes the settings also says what comes of them all.
 pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
     let real = &member.config.effective;
 let meant = member.settings();
@@ -55,7 +55,7 @@ let meant = member.settings();
     findings
 }
 
-/// Whether the member is another, cannot be reached, lets others in or runs full without this setting.
+/// Tells whether the member is another, cannot be reached, lets others in or runs full without this setting.
 fn matters(setting: &Setting, real: &Settings, meant: &Settings) -> bool {
     const PARTS: [&str; 8] = ["initial-", "discovery", "-allowed-", "auto-tls", "quota", "proxy", "skip-", "force-"];
     let name = setting.flag.name;
@@ -70,7 +70,7 @@ fn matters(setting: &Setting, real: &Settings, meant: &Settings) -> bool {
     }
 }
 
-/// What stops etcd as the file stands, and would not once its typing is fixed.
+/// Returns what stops etcd as the file stands, and would not once its typing is fixed.
 fn new_refusal(member: &MemberHost) -> Option<Finding> {
     let refusals = |settings| startup_errors::refusals(settings, member.may_have_data()).into_iter();
     let anyway: HashSet<_> = refusals(member.settings()).map(|finding| finding.message).collect();

@@ -12,12 +12,12 @@ use super::peers;
 use crate::endpoint::{CONNECTION_LIMIT, LOST_PACKETS, opening};
 use crate::live_etcd::clock_finding;
 
-/// Ten times etcd's default. An election starts after one to two of them.
+/// This is ten times etcd's default. An election starts after one to two of them.
 const LONG_ELECTION_TIMEOUT_MS: i128 = 10_000;
 
 struct Cause {
     evidence: String,
-    /// None where the finding's own says it.
+    /// This is None where the finding's own says it.
     fix: Option<String>,
 }
 
@@ -48,7 +48,7 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
     found
 }
 
-/// Those of the peers that have no file here. The others' clocks are read from their client ports.
+/// Checks the clocks of the peers that have no file here. The others' clocks are read from their client ports.
 pub fn clocks(group: &MemberGroup) -> Vec<Finding> {
     let Some(caller) = group.caller() else { return Vec::new() };
     let skewed = group.others().filter_map(|it| clock_finding(&it.peer.as_ref()?.url, it.peer_view()?.clock_lead?));
@@ -133,7 +133,7 @@ fn stuck(calls: &[(&MemberState, &PeerCall)]) -> Cause {
     Cause { evidence, fix: Obstacle::Name.fix(0) }
 }
 
-/// What stopped a call to a peer port, the most telling first.
+/// This is what stopped a call to a peer port, the most telling first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Obstacle {
     Name,

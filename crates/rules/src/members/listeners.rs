@@ -37,7 +37,7 @@ pub(super) fn listeners(settings: &Settings) -> Vec<Finding> {
     findings
 }
 
-/// Who listens where on one host.
+/// This says who listens where on one host.
 pub struct ListenPorts<T> {
     by_address: std::collections::HashMap<(Option<String>, u16), T>,
     by_port: std::collections::HashMap<u16, T>,

@@ -27,7 +27,7 @@ use observe::members::{MemberHost, Members};
 use report::codes::member;
 use report::{Finding, Findings, Policy};
 
-/// A fault in the files explains a member that is down, unless the policy waives it.
+/// A fault in the files explains a member that is down, unless the policy allows it.
 pub fn check(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -> Findings {
     let mut found = depth.skips(Depth::Offline, "certificates, keys and their owners");
     found.add(depth.skips(Depth::Live, "the running members"));
@@ -97,7 +97,7 @@ let settings = member.settings();
     found
 }
 
-/// Whether a finding would account for a member that is down or cut off.
+/// Tells whether a finding would account for a member that is down or cut off.
 fn stops_members(finding: &Finding) -> bool {
     let harmless = [&member::ETCDCTL_ENDPOINTS, &member::DATA_VOLUME, &member::SETTING_REMOVED];
     finding.is_error() && !harmless.iter().any(|code| finding.is(code))

@@ -151,7 +151,7 @@ fn other_peers(member: &MemberHost) -> Vec<Endpoint> {
     peers.filter(|peer| Some(&peer.name) != name.as_ref()).flat_map(|peer| peer.urls).collect()
 }
 
-/// etcd's rule: no SAN at all, an IP SAN that is the source, or a DNS SAN that leads to it or that it leads to.
+/// Applies etcd's rule. It wants no SAN at all, an IP SAN that is the source, or a DNS SAN that leads to it or that it leads to.
 fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findings {
     let mut found = Findings::default();
     let leaf = caller.leaf();

@@ -215,7 +215,7 @@ let settings = member.host.settings();
     Some(member::RUNNING_ALONE.finding(message, fix).at(settings.place("initial-cluster")).with_severity(severity))
 }
 
-/// What happened when this machine called another member as `from` does.
+/// Returns what happened when this machine called another member as `from` does.
 fn peer_fault(from: &MemberHost, name: &str, call: &PeerCall, advice: Advice, now: Timestamp) -> Option<Finding> {
     let fault = call.outcome.as_ref().err()?;
 let url = &call.url;

@@ -42,7 +42,7 @@ fn restart(member: &RunningMember) -> String {
     format!("restart {}{care}, and see that its service reads {}", member.host.label, member.host.config.home.file())
 }
 
-/// Whether a call to one of a member's stored peer URLs reaches a listener. A name may lead to any.
+/// Tells whether a call to one of a member's stored peer URLs reaches a listener. A name may lead to any.
 pub fn serves(listened: &[Endpoint], entry: &Member) -> bool {
     let reaches = |url: &Endpoint, listener: &Endpoint| {
         let is_name = matches!(url.host, UrlHost::Name(_)) && !url.host.is_loopback();

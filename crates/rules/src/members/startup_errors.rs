@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use member_config::{Peer, Setting, Settings, Side, ValueKind, shown};
+use member_config::{Peer, Settings, Side, shown};
 use net::{Endpoint, UrlHost};
 use report::codes::member;
 use report::{Finding, Severity};

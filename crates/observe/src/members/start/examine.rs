@@ -196,8 +196,7 @@ let effort = if self.member.is_remote { Effort::REMOTE } else { Effort::LOCAL };
     }
 }
 
-/// Asks the program of a member whose release is still a guess. The guess stays if the program does not answer, and
-/// the rules on the start say why.
+/// Asks the program of a member whose release is still a guess. The guess stays if the program does not answer, and the rules on the start say why.
 fn installed_release(config: &MemberConfig, host: &dyn Host) -> Option<EtcdRelease> {
     let program = &config.execution.program.as_ref()?.value;
     // A wrapper script might pass over the flag, and start the member.

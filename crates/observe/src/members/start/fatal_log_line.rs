@@ -17,7 +17,7 @@ const TAIL_BYTES: u64 = 1 << 20;
 /// After one of these, earlier failures are history.
 const RECOVERED: [&str; 3] =
     ["ready to serve client requests", "received signal; shutting down", "signal, shutting down"];
-/// Lines that end etcd, or keep it from being run, and are not marked as fatal.
+/// These are lines that end etcd, or keep it from being run, and are not marked as fatal.
 const ENDINGS: [&str; 15] = [
     "failed to verify flags",
     "error verifying flags",
@@ -39,12 +39,12 @@ const ENDINGS: [&str; 15] = [
 const CRASHES: [&str; 3] = ["panic: ", "fatal error: ", "unexpected fault address"];
 
 pub struct FatalLogLine {
-    /// Continues "in".
+    /// This continues a sentence after "in".
     pub source: String,
     pub line: String,
 }
 
-/// The end of a log that the user names.
+/// This is the end of a log that the user names.
 pub struct SavedLog {
     name: String,
     text: String,

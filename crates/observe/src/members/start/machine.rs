@@ -22,24 +22,24 @@ pub struct Listener {
     pub is_foreign: bool,
     /// Only root may take its port.
     pub is_privileged: bool,
-    /// The address of what listens in its way.
+    /// This is the address of what listens in its way.
     pub taken_at: Option<String>,
 }
 
-/// A file or a directory that must be there before the start, and is not.
+/// This is a file or a directory that must be there before the start, and is not.
 pub enum Missing {
     Program(Located<String>),
     WorkingDirectory(String),
-    /// With the setting that names it.
+    /// It comes with the setting that names it.
     File(&'static str, PathBuf),
 }
 
 #[derive(Default)]
 pub struct Machine {
-    /// Empty unless the host runs, and the member has its network.
+    /// This is empty unless the host runs, and the member has its network.
     pub listeners: Vec<Listener>,
     shows_ports: bool,
-    /// For the data directory, and for a log that is kept apart.
+    /// There is one for the data directory, and one for a log that is kept apart.
     pub room: Vec<(&'static str, Room)>,
     pub missing: Vec<Missing>,
 }
@@ -99,7 +99,7 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether anything listens where that port of the member would. None if that cannot be told.
+    /// Tells whether anything listens where that port of the member would. Returns None if that cannot be told.
     pub(super) fn listens(&self, side: Side) -> Option<bool> {
         let own = self.listeners.iter().filter(|listener| self.shows_ports && listener.flag == side.flags().listen);
         own.map(|listener| listener.taken_at.is_some()).max()
@@ -138,7 +138,7 @@ fn overlap(theirs: IpAddr, ours: IpAddr) -> bool {
     theirs == ours || ours.is_unspecified() || (theirs.is_unspecified() && (theirs.is_ipv6() || ours.is_ipv4()))
 }
 
-/// From `/proc/net/tcp` or `tcp6`, which print an address as the machine's own 32-bit words.
+/// Reads `/proc/net/tcp` or `tcp6`, which print an address as the machine's own 32-bit words.
 fn listening(table: &str) -> Vec<SocketAddr> {
     const LISTEN: &str = "0A";
     let parse = |line: &str| {

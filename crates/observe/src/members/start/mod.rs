@@ -17,12 +17,12 @@ pub use fatal_log_line::{FatalLogLine, SavedLog};
 pub use machine::{Listener, Machine, Missing};
 pub use peer_reports::{PeerReport, PeerReports};
 
-/// What the user has said about the members.
+/// This is what the user has said about the members.
 #[derive(Clone, Copy, Default)]
 pub struct Circumstances<'a> {
     /// They were found on their hosts, and so are meant to run there whatever their addresses.
     pub are_installed: bool,
-    /// In place of the journal or the Pod's log.
+    /// This is read in place of the journal or the Pod's log.
     pub log: Option<&'a SavedLog>,
 }
 
@@ -44,19 +44,19 @@ pub struct Start {
     pub activity: Activity,
     /// It was called, and did not answer as itself.
     pub is_down: bool,
-    /// The name of another member that answers on its client port.
+    /// This is the name of another member that answers on its client port.
     pub squatter: Option<String>,
-    /// Only for a stopped or a new member whose directory is at hand. The error says why it could not be read.
+    /// This is set only for a stopped or a new member whose directory is at hand. The error says why it could not be read.
     pub data: Option<Result<DataDirectory, String>>,
     pub vanished_log: Option<VanishedLog>,
     pub machine: Machine,
     pub peer_reports: PeerReports,
     pub fatal_log_line: Option<FatalLogLine>,
-/// Why the log could not be read.
+/// This says why the log could not be read.
 pub unread_log: Option<HostError>,
 }
 
-/// Where the log of a running member should be, and is not.
+/// This says where the log of a running member should be, and is not.
 pub struct VanishedLog {
     pub path: PathBuf,
     /// Without it, the directory may only be hidden from us, as from inside a container.

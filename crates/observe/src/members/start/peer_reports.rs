@@ -12,10 +12,10 @@ use net::Endpoint;
 use crate::members::{MemberGroup, MemberHost, credentials};
 use crate::{MemberState, Survey};
 
-/// Twice the largest cluster that is advised.
+/// This is twice the largest cluster that is advised.
 const MOST_CALLS: usize = 14;
 
-/// Another member that answered.
+/// This is another member that answered.
 pub struct PeerReport {
     pub peer_urls: Vec<Endpoint>,
     pub cluster_id: u64,
@@ -27,9 +27,9 @@ pub struct PeerReport {
 
 #[derive(Default)]
 pub struct PeerReports {
-    /// The current ones first.
+    /// The current members come first.
     pub answered: Vec<PeerReport>,
-    /// The peer URLs at which the member itself would get no answer.
+    /// These are the peer URLs at which the member itself would get no answer.
     pub silent: Vec<(Endpoint, Fault)>,
 }
 

@@ -26,7 +26,7 @@ const REVISIONS_A_SECOND: i64 = 100_000;
 /// In case the clock is behind, this leaves room above a revision that was seen, for the writes after it.
 const MARGIN: i64 = 1_000_000_000;
 
-/// A snapshot that has been verified.
+/// This is a snapshot that has been verified.
 #[derive(Clone)]
 pub struct SnapshotFile {
     /// This path is absolute.

@@ -11,8 +11,7 @@ use crate::runtime::SeedData;
 use crate::cluster_dir::{RebuildPhase, Seed, Survivor};
 use crate::engine::HostSurvey;
 
-/// Sets the journal back to the last phase whose evidence still holds. Once the seed member may have served the new
-/// data, the only way is forward.
+/// Sets the journal back to the last phase whose evidence still holds. Once the seed member may have served the new data, the only way is forward.
 pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
     let Some(phase) = run.journal.rebuild_phase().cloned() else { return Ok(()) };
     let reached: Vec<_> = hosts.iter().filter(|host| host.is_reached()).map(|host| host.member.as_str()).collect();

@@ -17,7 +17,7 @@ use crate::cluster_dir::RebuildPhase;
 
 pub enum DataSource {
     Snapshot(SnapshotFile),
-    /// The longest log among these members, which `etcd` replays on this machine.
+    /// These are the longest log among these members, which `etcd` replays on this machine.
     Survivors { among: Vec<String>, etcd: Tool },
 }
 
@@ -43,8 +43,7 @@ pub fn runbook(situation: &Situation, source: DataSource, etcdutl: &Result<Tool,
         .then(left_out_members(situation)))
 }
 
-/// A host that we cannot reach may run its member all the same, or start it at its next boot. With the old data it
-/// would form a second cluster, so only the operator can leave it out.
+/// A host that we cannot reach may run its member all the same, or start it at its next boot. With the old data it would form a second cluster, so only the operator can leave it out.
 fn require_every_host(Situation { journal, hosts, .. }: &Situation) -> Result<(), Finding> {
     let has_passed_the_stop = journal.rebuild_phase().is_some_and(|phase| phase.is_replacing_data() || phase.has_served());
     let is_unaccounted = |host: &&HostSurvey| matches!(host.state, HostState::Unseen(_)) && !has_passed_the_stop;

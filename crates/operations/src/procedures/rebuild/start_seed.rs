@@ -16,7 +16,7 @@ use crate::cluster_dir::{RebuildPhase, Seed};
 
 pub(super) struct StartSeed {
     pub seed: String,
-    /// Every member that the rebuild has stopped, the seed member included.
+    /// This is every member that the rebuild has stopped, the seed member included.
     pub stopped: Vec<String>,
 }
 

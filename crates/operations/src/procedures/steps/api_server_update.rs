@@ -13,16 +13,16 @@ use crate::cluster_dir::{Membership, ClusterDirectory};
 use crate::engine::{ApiServer, ClientSettings};
 use crate::cluster_dir::{Issuer, KeyPolicy};
 
-/// What an API server gets from the cluster directory. The rest of its settings stay.
+/// This is what an API server gets from the cluster directory. The rest of its settings stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ApiServerUpdate {
     Endpoints,
-    /// The endpoints without a member that is about to leave.
+    /// This is the endpoints without a member that is about to leave.
     AwayFrom(Leaving),
-    /// The CAs besides those that it has, and a client certificate as new as the cluster directory's.
+    /// These are the CAs besides those that it has, and a client certificate as new as the cluster directory's.
     Files,
     EndpointsAndFiles,
-    /// The same files, and no other CA.
+    /// These are the same files, and no other CA.
     OnlyOurCa,
     /// A migration moves it to the external members.
     OffStacked,
@@ -33,7 +33,7 @@ pub enum ApiServerUpdate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leaving {
     pub name: String,
-    /// Its client URLs, by the cluster directory and by the cluster's own list.
+    /// These are its client URLs, by the cluster directory and by the cluster's own list.
     urls: Vec<Endpoint>,
 }
 

@@ -35,7 +35,7 @@ pub fn compare(run: &Run, state: &ClusterState, apart_from: Option<&str>) -> Res
 
 pub struct Comparison {
     pub found: Findings,
-    /// Each voter whose hash could not be compared with the others', and why.
+    /// This is each voter whose hash could not be compared with the others', and why.
  pub gaps: Vec<String>,
 }
 

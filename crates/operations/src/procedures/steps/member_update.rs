@@ -30,7 +30,7 @@ pub trait MemberUpdate: Clone + 'static {
     }
 }
 
-/// What an update means for one member.
+/// This is what an update means for one member.
 pub struct Update {
     pub kind: StepKind,
     /// This follows the member's name in the plan.
@@ -40,9 +40,9 @@ pub struct Update {
     pub moves_to_tls: bool,
     /// This is false if only the journal can tell that a member has had the update.
     pub shows_from_outside: bool,
-    /// An alarm that the update is the cure for, and so does not stop it.
+    /// This is an alarm that the update is the cure for, and so does not stop it.
     pub cures: Option<Alarm>,
-    /// The release that the new files are for, if that is not the one that runs.
+    /// This is the release that the new files are for, if that is not the one that runs.
     pub release: Option<EtcdRelease>,
 }
 
@@ -64,9 +64,9 @@ impl Update {
     }
 }
 
-/// What a running member shows.
+/// This is what a running member shows.
 pub struct Running<'a> {
-    /// The member's entry in the cluster's list.
+    /// This is the member's entry in the cluster's list.
     pub listed: &'a Member,
     pub asked: &'a MemberState,
 }

@@ -16,7 +16,7 @@ use crate::runtime::Deployment;
 #[derive(Clone)]
 pub struct StopMembers {
     pub members: Vec<String>,
-    /// The members whose hosts are left out.
+    /// These are the members whose hosts are left out.
     pub absent: Vec<String>,
 }
 

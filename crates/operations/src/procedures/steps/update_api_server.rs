@@ -58,7 +58,7 @@ pub fn lagging_api_servers(Situation { cluster_dir, journal, api_servers, .. }: 
 
 struct UpdateApiServer {
     update: ApiServerUpdate,
-    /// The node as the plan found it. The step looks at it again.
+    /// This is the node as the plan found it. The step looks at it again.
     planned_for: ApiServer,
 }
 

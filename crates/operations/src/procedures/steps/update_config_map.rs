@@ -20,7 +20,7 @@ use crate::engine::ClientSettings;
 /// An upgrade writes each manifest anew from the ConfigMap, and a join takes its files from the Secret.
 pub(super) struct UpdateConfigMap {
     pub update: ApiServerUpdate,
-    /// The control plane whose `admin.conf` is used.
+    /// This is the control plane whose `admin.conf` is used.
     pub host: String,
 }
 

@@ -10,7 +10,7 @@ use text::shell;
 
 use super::stopped::{Stopped, rebuilding};
 
-/// Entries that hold no client's write: those that a member makes at each start, and at its first two more.
+/// This many entries hold no client's write. A member makes some at each start, and two more at its first.
 const START_ENTRIES: u64 = 2;
 const FOUNDING_ENTRIES: u64 = 4;
 
@@ -21,10 +21,10 @@ let flag = it.member.settings().spell("data-dir");
         || format!("it holds no keys, so move it away: mv {0} {0}.old", shell(top.join("proxy").display()));
     let (predicate, fix) = match it.data.top {
         Top::File => ("is a file, or lies in one", format!("set {flag} to a directory")),
-        Top::DirectoryHandle { has_proxy: true, has_member: true } => {
+        Top::Directory { has_proxy: true, has_member: true } => {
             ("holds both member and proxy, so etcd exits", move_proxy())
         }
-        Top::DirectoryHandle { has_proxy: true, .. } => {
+        Top::Directory { has_proxy: true, .. } => {
             ("holds the directory proxy, so etcd does not start as a member", move_proxy())
         }
         _ => return None,
@@ -159,7 +159,7 @@ let fix = format!("run etcd {needed} on this host");
             .with_severity(Severity::Warning) })
 }
 
-/// The snapshot that etcd starts from: the newest sound one that the log records and has committed.
+/// Returns the snapshot that etcd starts from: the newest sound one that the log records and has committed.
 fn base(data: &DataDirectory) -> Option<&RaftSnapshot> {
     let is_recorded = |snapshot: &RaftSnapshot| {
         data.log.snapshots.contains(&(snapshot.term, snapshot.index))

@@ -160,7 +160,7 @@ fn alone(it: &Stopped) -> Option<Finding> {
     })
 }
 
-/// For data that this cluster will not take.
+/// Returns the fix for data that this cluster will not take.
 fn rejoining(it: &Stopped, peer_report: &PeerReport) -> String {
     let settings = it.member.settings();
     let aside = |directory: &std::path::Path| format!("mv {0} {0}.old", shell(directory.display()));
@@ -180,12 +180,12 @@ fn rejoining(it: &Stopped, peer_report: &PeerReport) -> String {
 }
 
 impl Stopped<'_> {
-    /// The members of its own cluster that answered.
+    /// Returns the members of its own cluster that answered.
     fn fellows(&self) -> impl Iterator<Item = &PeerReport> {
         self.member.start.peer_reports.answered.iter().filter(|peer_report| peer_report.cluster_id == self.data.log.cluster_id)
     }
 
-    /// The cluster's list, or else the one that it stored.
+    /// Returns the cluster's list, or else the one that it stored.
     fn list(&self) -> &[Member] {
         self.fellows().next().map_or(self.data.members(), |peer_report| &peer_report.members)
     }
@@ -195,7 +195,7 @@ impl Stopped<'_> {
         listed.peer_endpoints().any(|url| advertised.iter().any(|own| self.is_same(own, &url) == Some(true)))
     }
 
-    /// As etcd compares them: by the addresses that they resolve to. None for a name that is not known here.
+    /// Compares URLs as etcd does, by the addresses that they resolve to. Returns None for a name that is not known here.
     pub(super) fn is_same(&self, one: &Endpoint, other: &Endpoint) -> Option<bool> {
         if (one.scheme, one.port) != (other.scheme, other.port) || one.host == other.host {
             return Some(one == other);

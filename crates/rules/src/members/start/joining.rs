@@ -36,7 +36,7 @@ let name = it.member.settings().name()?;
 
 struct Joining<'a> {
     it: &'a Stopped<'a>,
-    /// Its own part of `peers`, which is `initial-cluster`.
+    /// This is its own part of `peers`, which is `initial-cluster`.
     own: &'a Peer,
     peers: &'a [Peer],
 }
@@ -225,7 +225,7 @@ let settings = Some(self.it.member.settings())?;
         by(Some(true)).or_else(|| by(None).filter(|listed| listed.name.is_empty() || listed.name == self.own.name))
     }
 
-    /// None if that depends on a name that is not known here.
+    /// Returns None if that depends on a name that is not known here.
     fn fits(&self, peer: &Peer, listed: &Member) -> Option<bool> {
         let urls: Vec<_> = listed.peer_endpoints().collect();
         let has = |url: &Endpoint, verdict| urls.iter().any(|other| self.it.is_same(url, other) == verdict);
@@ -239,7 +239,7 @@ let settings = Some(self.it.member.settings())?;
         self.peers.iter().filter(|peer| peer.name != self.own.name).flat_map(|peer| &peer.urls)
     }
 
-    /// `initial-cluster` as `etcdctl member add` would print it.
+    /// Returns `initial-cluster` as `etcdctl member add` would print it.
     fn list_for(&self, peer_report: &PeerReport, entry: &Member) -> String {
         let items = peer_report.members.iter().flat_map(|listed| {
             let name = if listed.id == entry.id { self.own.name.clone() } else { listed.label() };

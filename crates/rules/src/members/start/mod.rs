@@ -64,7 +64,7 @@ let log = vanished.path.display();
 }
 
 impl Stopped<'_> {
-    /// One error at most, since each check takes for granted what the earlier ones have shown.
+    /// Returns one error at most, since each check takes for granted what the earlier ones have shown.
     fn check(&self) -> Vec<Finding> {
         let checks: &[fn(&Stopped) -> Option<Finding>] = if self.data.has_log() {
                 &[directory::layout, identity::check, directory::log, directory::database, directory::release, identity::peer_url]

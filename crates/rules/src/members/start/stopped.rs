@@ -7,14 +7,14 @@ use report::Finding;
 use crate::advice::replacement;
 
 
-/// A member that does not run, with its data.
+/// This is a member that does not run, with its data.
 pub(super) struct Stopped<'a> {
     pub(super) member: &'a MemberHost,
     pub(super) data: &'a DataDirectory,
     pub(super) names: &'a Names,
 }
 
-/// The fix for data that cannot be used.
+/// Returns the fix for data that cannot be used.
 pub(super) fn rebuilding(member: &MemberHost) -> String {
     let start = &member.start;
 let replace = replacement(&member.label);
