@@ -1,9 +1,9 @@
-//! Entry points for the targets in `fuzz/`. Each runs a parser and what depends on it, with no file and no network.
-
-use jiff::Timestamp;
+//! Entry points for the targets in `fuzz/`. Each runs a parser and what depends on it, with no file
+//! and no network.
 
 use etcd_data::{Contents, KUBERNETES_PREFIX};
 use host::files;
+use jiff::Timestamp;
 use kubeadm_config::kubeadm::{self, Input, rewrite};
 use kubernetes_client::{CertificateKey, Pin, Token};
 use member_config as settings;
@@ -14,22 +14,45 @@ use report::{Findings, Format, Report, Source};
 
 /// Drawing a finding slices the text at its place, so a wrong place shows here.
 fn render(report: Report, choice: usize) {
-    let _ = report.render([Format::Text { colour: false }, Format::Sarif, Format::Text { colour: true }][choice % 3]);
+    let _ = report.render(
+        [
+            Format::Text { colour: false },
+            Format::Sarif,
+            Format::Text { colour: true },
+        ][choice % 3],
+    );
 }
 
 /// YAML, kubeadm configs, ConfigMap dumps and manifests, and their rewriting.
 pub fn kubeadm_config(bytes: &[u8]) {
-    const WANTED: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
-                          etcd: {external: {endpoints: ['https://a:1'], caFile: /a/b, certFile: /c, keyFile: /d}}";
+    const WANTED: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\netcd: \
+                          {external: {endpoints: ['https://a:1'], caFile: /a/b, certFile: /c, \
+                          keyFile: /d}}";
     let mut report = Report::default();
-    let wanted = kubeadm::read_cluster(&Source::new("wanted", WANTED), &report.policy).1.ok();
-    let Some(wanted) = wanted.as_ref().and_then(|cluster| cluster.external()) else { return };
-    let Ok(source) = files::utf8("fuzz".as_ref(), bytes) else { return };
+    let wanted = kubeadm::read_cluster(&Source::new("wanted", WANTED), &report.policy)
+        .1
+        .ok();
+    let Some(wanted) = wanted.as_ref().and_then(|cluster| cluster.external()) else {
+        return;
+    };
+    let Ok(source) = files::utf8("fuzz".as_ref(), bytes) else {
+        return;
+    };
     let (found, input) = kubeadm::read_input(&source, &report.policy);
     report.add(found);
     match input {
-        Ok(Input::Config(config)) => drop(rewrite::cluster_configuration(config.location.source(), wanted)),
-        Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(&manifest, wanted, &[kubeadm_config::pod::NewMount { on_host: "/a".into(), in_pod: "/a".into() }])),
+        Ok(Input::Config(config)) => drop(rewrite::cluster_configuration(
+            config.location.source(),
+            wanted,
+        )),
+        Ok(Input::Manifest(manifest)) => drop(rewrite::manifest(
+            &manifest,
+            wanted,
+            &[kubeadm_config::pod::NewMount {
+                on_host: "/a".into(),
+                in_pod: "/a".into(),
+            }],
+        )),
         Err(finding) => report.add(finding),
     }
     render(report, bytes.len());
@@ -37,17 +60,30 @@ pub fn kubeadm_config(bytes: &[u8]) {
 
 /// PEM, keys, certificates and chains. The bytes are also tried as DER.
 pub fn certificates(bytes: &[u8]) {
-    let _ = (pki::load_private_key(bytes), pki::load_public_keys(bytes), pki::load_ca_bundle(bytes));
+    let _ = (
+        pki::load_private_key(bytes),
+        pki::load_public_keys(bytes),
+        pki::load_ca_bundle(bytes),
+    );
     let chain = pki::Certificate::from_der(bytes)
         .map(|only| vec![only])
         .or_else(|_| pki::load_certificates(bytes))
         .unwrap_or_default();
-    pki::verify(&chain, chain.get(1..).unwrap_or_default(), &[Usage::Client], Timestamp::UNIX_EPOCH);
+    pki::verify(
+        &chain,
+        chain.get(1..).unwrap_or_default(),
+        &[Usage::Client],
+        Timestamp::UNIX_EPOCH,
+    );
 }
 
 /// etcd's database.
 pub fn snapshot(bytes: &[u8]) {
-    let read = Contents::read(&mut std::io::Cursor::new(bytes), bytes.len() as u64, KUBERNETES_PREFIX);
+    let read = Contents::read(
+        &mut std::io::Cursor::new(bytes),
+        bytes.len() as u64,
+        KUBERNETES_PREFIX,
+    );
     assert!(read.map_or(0, |contents| contents.keys()) <= bytes.len() as u64);
 }
 
@@ -76,18 +112,32 @@ fn member_settings(text: &str, forms: &[Form]) {
     for &form in forms {
         let mut report = Report::default();
         match settings::read_text(text, form) {
-            Ok(members) => report.add(members.into_iter().map(|member| member.findings).collect::<Findings>()),
+            Ok(members) => report.add(
+                members
+                    .into_iter()
+                    .map(|member| member.findings)
+                    .collect::<Findings>(),
+            ),
             Err(finding) => report.add(finding),
         }
         render(report, text.len());
     }
 }
 
-/// Files of variables, as systemd, a shell and Compose read them, files of flags, and shell scripts with all that they start and write.
+/// Files of variables, as systemd, a shell and Compose read them, files of flags, and shell scripts
+/// with all that they start and write.
 pub fn member_variables(text: &str) {
     settings::read_dotenv(text);
     settings::read_engine_env_file(text);
-    member_settings(text, &[Form::EnvironmentFile, Form::Shell, Form::Script, Form::Flags]);
+    member_settings(
+        text,
+        &[
+            Form::EnvironmentFile,
+            Form::Shell,
+            Form::Script,
+            Form::Flags,
+        ],
+    );
 }
 
 /// systemd units and Quadlet's files.
@@ -97,5 +147,13 @@ pub fn member_unit(text: &str) {
 
 /// etcd's config file, static Pods, Compose files, and the files in Butane's and cloud-init's.
 pub fn member_yaml(text: &str) {
-    member_settings(text, &[Form::ConfigFile, Form::Pod, Form::Compose, Form::Provisioning]);
+    member_settings(
+        text,
+        &[
+            Form::ConfigFile,
+            Form::Pod,
+            Form::Compose,
+            Form::Provisioning,
+        ],
+    );
 }

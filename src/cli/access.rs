@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use secrecy::{ExposeSecret, SecretString};
-
 use etcd_client::Login;
 use host::Context;
 use kubeadm_config::certs::PemFile;
 use report::codes::general;
-use report::{Finding, Report};
-use report::Failure;
+use report::{Failure, Finding, Report};
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::commands::etcd_access::EtcdAccess;
 
@@ -42,12 +40,24 @@ pub struct AccessFlags {
 }
 
 impl AccessFlags {
-/// With no flag and no variable, this goes by what runs on the node.
-    pub async fn open(&self, context: &Context, report: &mut Report) -> Result<EtcdAccess, Failure> {
-        let has_flag = [&self.config, &self.dir, &self.cacert, &self.cert, &self.key].iter().any(|flag| flag.is_some());
-        let has_variable = ["ENDPOINTS", "CACERT", "CERT", "KEY"].into_iter().any(|name| variable(name).is_some());
+    /// With no flag and no variable, this goes by what runs on the node.
+    pub async fn open(
+        &self,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<EtcdAccess, Failure> {
+        let has_flag = [&self.config, &self.dir, &self.cacert, &self.cert, &self.key]
+            .iter()
+            .any(|flag| flag.is_some());
+        let has_variable = ["ENDPOINTS", "CACERT", "CERT", "KEY"]
+            .into_iter()
+            .any(|name| variable(name).is_some());
         let is_bare = !has_flag && !has_variable && self.endpoints.is_empty();
-        let of_node = if is_bare { EtcdAccess::of_node(context, report).await? } else { None };
+        let of_node = if is_bare {
+            EtcdAccess::of_node(context, report).await?
+        } else {
+            None
+        };
         let mut access = match of_node {
             Some(access) => access,
             None => self.as_named(context, report)?,
@@ -58,7 +68,11 @@ impl AccessFlags {
 
     /// Returns what stands for the cluster in the call.
     pub fn named(&self) -> impl Iterator<Item = String> {
-        self.config.iter().chain(&self.dir).map(|path| path.display().to_string()).chain(self.endpoints.clone())
+        self.config
+            .iter()
+            .chain(&self.dir)
+            .map(|path| path.display().to_string())
+            .chain(self.endpoints.clone())
     }
 
     fn as_named(&self, context: &Context, report: &mut Report) -> Result<EtcdAccess, Failure> {
@@ -70,32 +84,53 @@ impl AccessFlags {
             (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
             (None, Some(dir)) => EtcdAccess::of_directory(dir, context)?,
             (None, None) => {
-                let endpoints =
-                    Some(self.endpoints.join(",")).filter(|list| !list.is_empty()).or_else(|| variable("ENDPOINTS"));
-                let files = [file(&self.cacert, "CACERT"), file(&self.cert, "CERT"), file(&self.key, "KEY")];
+                let endpoints = Some(self.endpoints.join(","))
+                    .filter(|list| !list.is_empty())
+                    .or_else(|| variable("ENDPOINTS"));
+                let files = [
+                    file(&self.cacert, "CACERT"),
+                    file(&self.cert, "CERT"),
+                    file(&self.key, "KEY"),
+                ];
                 EtcdAccess::of_flags(endpoints.as_deref(), files, report)?
             }
         })
     }
-
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("ETCDCTL_{name}")).ok().filter(|value| !value.is_empty())
+    std::env::var(format!("ETCDCTL_{name}"))
+        .ok()
+        .filter(|value| !value.is_empty())
 }
 
 /// A password after the name's colon wins over one that is given apart.
-pub fn login(user: Option<&SecretString>, password: Option<&SecretString>) -> Result<Option<Login>, Finding> {
-    let secret = |flag: Option<&SecretString>, name| flag.cloned().or_else(|| variable(name).map(SecretString::from));
-    let Some(user) = secret(user, "USER").filter(|user| !user.expose_secret().is_empty()) else { return Ok(None) };
-    let (user, password) = match (user.expose_secret().split_once(':'), secret(password, "PASSWORD")) {
+pub fn login(
+    user: Option<&SecretString>,
+    password: Option<&SecretString>,
+) -> Result<Option<Login>, Finding> {
+    let secret = |flag: Option<&SecretString>, name| {
+        flag.cloned()
+            .or_else(|| variable(name).map(SecretString::from))
+    };
+    let Some(user) = secret(user, "USER").filter(|user| !user.expose_secret().is_empty()) else {
+        return Ok(None);
+    };
+    let (user, password) = match (
+        user.expose_secret().split_once(':'),
+        secret(password, "PASSWORD"),
+    ) {
         (Some((name, password)), _) => (name, password.into()),
         (None, Some(password)) => (user.expose_secret(), password),
         (None, None) => {
-            return Err(
-                general::USAGE.finding("--user has no password", "set ETCDCTL_PASSWORD, or pass --user NAME:PASSWORD")
-            );
+            return Err(general::USAGE.finding(
+                "--user has no password",
+                "set ETCDCTL_PASSWORD, or pass --user NAME:PASSWORD",
+            ));
         }
     };
-    Ok(Some(Login { user: user.to_owned(), password }))
+    Ok(Some(Login {
+        user: user.to_owned(),
+        password,
+    }))
 }

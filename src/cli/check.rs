@@ -3,18 +3,17 @@
 use std::path::PathBuf;
 
 use kubeadm_config::kubeadm::KubernetesRelease;
-use report::Report;
+use report::{Failure, Report};
 use text::Version;
-use report::Failure;
 
 use super::common::{Common, KeySource, RoleName, Scope};
 use crate::commands::check::Check;
 
 /// Say whether the API server will work with its etcd; change nothing
 ///
-/// With a config, makes the checks of `prepare`. On a running node, and with no argument, it checks the API server's
-/// manifest, and compares it with the cluster's ConfigMap. With --kubeconfig it says whether a control-plane node could join now.
-/// Also has -o prometheus.
+/// With a config, makes the checks of `prepare`. On a running node, and with no argument, it checks
+/// the API server's manifest, and compares it with the cluster's ConfigMap. With --kubeconfig it
+/// says whether a control-plane node could join now. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,7 +24,8 @@ Examples:
   kubeadm-etcd check --kubernetes-version 1.35 --patches /etc/kubernetes/patches
   kubeadm-etcd check --config-only --strict -o sarif staging.yaml production.yaml")]
 pub struct Arguments {
-    /// A kubeadm config or a dump of the kubeadm-config ConfigMap; - is standard input. May be repeated
+    /// A kubeadm config or a dump of the kubeadm-config ConfigMap; - is standard input. May be
+    /// repeated
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
     /// More configs
@@ -42,7 +42,8 @@ pub struct Arguments {
     /// What to check for, if a file has documents for both [default: init]
     #[arg(long = "as", value_name = "ROLE")]
     role: Option<RoleName>,
-    /// Check an upgrade to this release: its least etcd, its config API, its feature gates and the Pod that it will write
+    /// Check an upgrade to this release: its least etcd, its config API, its feature gates and the
+    /// Pod that it will write
     #[arg(long, value_name = "VERSION", value_parser = KubernetesRelease::parse_version)]
     kubernetes_version: Option<Version>,
     /// The directory of patches that kubeadm upgrade will get, in place of the config's
@@ -52,12 +53,45 @@ pub struct Arguments {
     key: KeySource,
 }
 
-pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let Arguments { config, files, scope, kubeconfig, manifest, role, kubernetes_version, patches, key } = arguments;
+pub async fn run(
+    arguments: Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let Arguments {
+        config,
+        files,
+        scope,
+        kubeconfig,
+        manifest,
+        role,
+        kubernetes_version,
+        patches,
+        key,
+    } = arguments;
     let context = scope.context(common);
-let files = [config, files].concat();
-let role = role.map(Into::into);
-    report.watch(common.watch("check", files.iter().chain(&manifest).map(|path| path.display().to_string())));
+    let files = [config, files].concat();
+    let role = role.map(Into::into);
+    report.watch(
+        common.watch(
+            "check",
+            files
+                .iter()
+                .chain(&manifest)
+                .map(|path| path.display().to_string()),
+        ),
+    );
     report.say_if_clean("No error was found.");
-Check { files, manifest, kubeconfig, role, kubernetes_version, patches, certificate_key: key.read(&context)?, context }.run(report).await
+    Check {
+        files,
+        manifest,
+        kubeconfig,
+        role,
+        kubernetes_version,
+        patches,
+        certificate_key: key.read(&context)?,
+        context,
+    }
+    .run(report)
+    .await
 }

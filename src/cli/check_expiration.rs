@@ -2,19 +2,18 @@
 
 use std::path::PathBuf;
 
-use jiff::{SignedDuration, Timestamp};
-
 use host::Context;
-use report::Report;
-use report::Failure;
+use jiff::{SignedDuration, Timestamp};
+use report::{Failure, Report};
 
 use super::common::{Common, depth_of, parse_time};
 use crate::commands::check_expiration::CheckExpiration;
 
 /// List when each certificate ends, those of an external etcd included
 ///
-/// With no argument, reads this node's API server manifest and this etcd host's settings from the usual places. Exits
-/// with 1 if a certificate has expired. Also has -o prometheus, for node_exporter's textfile collector.
+/// With no argument, reads this node's API server manifest and this etcd host's settings from the
+/// usual places. Exits with 1 if a certificate has expired. Also has -o prometheus, for
+/// node_exporter's textfile collector.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -43,9 +42,31 @@ pub struct Arguments {
     at: Option<Timestamp>,
 }
 
-pub async fn run(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let Arguments { config, dir, members, warn_within, offline, at } = arguments;
-let context = common.context();
-    let context = Context { depth: depth_of(offline), now: at.unwrap_or(context.now), ..context };
-    CheckExpiration { config, dir, members, notice: warn_within }.run(&context, report).await
+pub async fn run(
+    arguments: Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let Arguments {
+        config,
+        dir,
+        members,
+        warn_within,
+        offline,
+        at,
+    } = arguments;
+    let context = common.context();
+    let context = Context {
+        depth: depth_of(offline),
+        now: at.unwrap_or(context.now),
+        ..context
+    };
+    CheckExpiration {
+        config,
+        dir,
+        members,
+        notice: warn_within,
+    }
+    .run(&context, report)
+    .await
 }

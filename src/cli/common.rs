@@ -1,21 +1,19 @@
 //! Flags that several commands share.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
-use std::path::Path;
 
 use clap::{ArgAction, Args, ValueEnum};
+use host::{Comparison, Context, Depth, Local, Ssh};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
-use secrecy::{ExposeSecret, SecretString};
-
-use host::{Comparison, Context, Depth, Local, Ssh};
 use kubeadm_config::kubeadm::NodeRole;
 use kubernetes_client::CertificateKey;
 use net::proxy;
 use report::{Code, Finding, Policy, Watch, codes};
+use secrecy::{ExposeSecret, SecretString};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -36,7 +34,13 @@ pub enum Output {
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
     /// The report's format
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub output: Output,
     /// Write the report to this file, which is replaced in one step
     #[arg(long, global = true, value_name = "FILE")]
@@ -65,7 +69,10 @@ pub struct Common {
 
 impl Common {
     pub fn policy(&self) -> Policy {
-        Policy { strict: self.strict, allowed: self.allow.clone() }
+        Policy {
+            strict: self.strict,
+            allowed: self.allow.clone(),
+        }
     }
 
     pub fn is_verbose(&self) -> bool {
@@ -75,16 +82,26 @@ impl Common {
     /// Labels the metrics of a command with what its call named.
     pub fn watch(&self, command: &'static str, named: impl IntoIterator<Item = String>) -> Watch {
         let node = self.remote.as_ref().map(|ssh| ssh.destination().to_owned());
-        Watch { command, target: Vec::from_iter(node.into_iter().chain(named)).join(","), time: self.context().now }
+        Watch {
+            command,
+            target: Vec::from_iter(node.into_iter().chain(named)).join(","),
+            time: self.context().now,
+        }
     }
 
     /// Returns the same options, for another machine's files.
     pub fn on(&self, remote: Option<Ssh>) -> Self {
-        Self { remote, ..self.clone() }
+        Self {
+            remote,
+            ..self.clone()
+        }
     }
 
     pub fn within(&self, context: Context) -> Self {
-        Self { provided_context: Some(context), ..self.clone() }
+        Self {
+            provided_context: Some(context),
+            ..self.clone()
+        }
     }
 
     /// Returns the context of a command that looks at everything, as of now.
@@ -96,13 +113,19 @@ impl Common {
         Context {
             host: match &self.remote {
                 Some(ssh) => Rc::new(ssh.clone()),
-                None => Rc::new(Local { root: self.rootfs.clone() }),
+                None => Rc::new(Local {
+                    root: self.rootfs.clone(),
+                }),
             },
             depth: Depth::Live,
             comparison: Comparison::Quick,
             timeout,
             now: Timestamp::now(),
-            proxy_variables: if self.remote.is_some() { Vec::new() } else { proxy::variables() },
+            proxy_variables: if self.remote.is_some() {
+                Vec::new()
+            } else {
+                proxy::variables()
+            },
         }
     }
 }
@@ -116,7 +139,8 @@ pub struct Scope {
     /// Use no network
     #[arg(long)]
     offline: bool,
-    /// Check certificates as of this time: a date, an RFC 3339 time, or a span from now such as 90d
+    /// Check certificates as of this time: a date, an RFC 3339 time, or a span from now such as
+    /// 90d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
     /// Also compare the etcd members' data by a hash, for which each reads all its keys
@@ -126,9 +150,18 @@ pub struct Scope {
 
 impl Scope {
     pub fn context(&self, common: &Common) -> Context {
-        let depth = if self.config_only { Depth::ConfigOnly } else { depth_of(self.offline) };
+        let depth = if self.config_only {
+            Depth::ConfigOnly
+        } else {
+            depth_of(self.offline)
+        };
         let context = common.context();
-        Context { depth, comparison: comparison_of(self.deep), now: self.at.unwrap_or(context.now), ..context }
+        Context {
+            depth,
+            comparison: comparison_of(self.deep),
+            now: self.at.unwrap_or(context.now),
+            ..context
+        }
     }
 }
 
@@ -138,15 +171,18 @@ pub struct KeySource {
     /// The key of the kubeadm-certs Secret, in place of the config's
     #[arg(long, value_name = "HEX", value_parser = parse_secret)]
     certificate_key: Option<SecretString>,
-    /// Read that key from a file, or from standard input with -, which keeps it out of the process list
+    /// Read that key from a file, or from standard input with -, which keeps it out of the process
+    /// list
     #[arg(long, value_name = "FILE", conflicts_with = "certificate_key")]
     certificate_key_file: Option<PathBuf>,
 }
 
 impl KeySource {
     pub fn read(&self, context: &Context) -> Result<Option<CertificateKey>, Finding> {
-        let parse =
-            |name: &str, text: &str| text.parse().map_err(|problem: String| CertificateKey::malformed(name, &problem));
+        let parse = |name: &str, text: &str| {
+            text.parse()
+                .map_err(|problem: String| CertificateKey::malformed(name, &problem))
+        };
         match (&self.certificate_key, &self.certificate_key_file) {
             (Some(key), _) => parse("--certificate-key", key.expose_secret()).map(Some),
             (None, Some(path)) => {
@@ -174,7 +210,11 @@ pub enum RoleName {
 
 impl From<RoleName> for NodeRole {
     fn from(name: RoleName) -> Self {
-        if matches!(name, RoleName::Join) { Self::Join } else { Self::Init }
+        if matches!(name, RoleName::Join) {
+            Self::Join
+        } else {
+            Self::Init
+        }
     }
 }
 
@@ -183,27 +223,48 @@ pub fn depth_of(offline: bool) -> Depth {
 }
 
 pub fn comparison_of(deep: bool) -> Comparison {
-    if deep { Comparison::Deep } else { Comparison::Quick }
+    if deep {
+        Comparison::Deep
+    } else {
+        Comparison::Quick
+    }
 }
 
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let from_now = || Timestamp::now().checked_add(text::parse_duration(text).ok()?).ok();
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let from_now = || {
+        Timestamp::now()
+            .checked_add(text::parse_duration(text).ok()?)
+            .ok()
+    };
+    let in_utc = || {
+        TimeZone::UTC
+            .to_timestamp(text.parse::<civil::DateTime>().ok()?)
+            .ok()
+    };
     let time = text.parse().ok().or_else(in_utc).or_else(from_now);
     time.ok_or_else(|| {
-        "expected a date such as 2030-01-31, a time such as 2030-01-31T12:00:00Z, or a span such as 90d".to_owned()
+        "expected a date such as 2030-01-31, a time such as 2030-01-31T12:00:00Z, or a span such \
+         as 90d"
+            .to_owned()
     })
 }
 
 /// Reads a duration above zero, short enough to add to any clock.
 pub fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| text::parse_duration(text))?;
+    let duration = text
+        .parse()
+        .map(SignedDuration::from_secs)
+        .or_else(|_| text::parse_duration(text))?;
     let is_sane = duration.is_positive() && duration <= text::DAY * 365;
-    is_sane.then(|| duration.unsigned_abs()).ok_or_else(|| "expected more than zero and at most a year".to_owned())
+    is_sane
+        .then(|| duration.unsigned_abs())
+        .ok_or_else(|| "expected more than zero and at most a year".to_owned())
 }
 
 fn parse_rootfs(text: &str) -> Result<PathBuf, String> {
-    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or_else(|| "no such directory".to_owned())
+    Some(PathBuf::from(text))
+        .filter(|path| path.is_dir())
+        .ok_or_else(|| "no such directory".to_owned())
 }
 
 /// Turns kubeadm's `--v=5`, `-v=5` and `-v 5` into `-v`.
@@ -212,7 +273,9 @@ pub fn accept_kubeadm_verbosity(words: impl Iterator<Item = OsString>) -> Vec<Os
     let mut words = words.peekable();
     let mut accepted = Vec::new();
     while let Some(word) = words.next() {
-        let level = word.to_str().and_then(|word| word.strip_prefix("--v").or_else(|| word.strip_prefix("-v")));
+        let level = word
+            .to_str()
+            .and_then(|word| word.strip_prefix("--v").or_else(|| word.strip_prefix("-v")));
         match level.map(|level| level.trim_start_matches('=')) {
             Some("") => {
                 words.next_if(|next| next.to_str().is_some_and(is_level));
@@ -229,7 +292,6 @@ pub fn accept_kubeadm_verbosity(words: impl Iterator<Item = OsString>) -> Vec<Os
 /// Finds the program at once, so that a typing mistake does not show in the middle of a step.
 pub fn find_program(text: &str) -> Result<PathBuf, &'static str> {
     let found = which::which(text).or_else(|_| which::which(Path::new(".").join(text)));
-    found.or(Err("no such executable file; name a program alone, as it is run without a shell or arguments"))
+    found.or(Err("no such executable file; name a program alone, as it \
+                 is run without a shell or arguments"))
 }
-
-

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use clap::ArgGroup;
-
 use observe::kubernetes;
 use report::codes::general;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::common::{Common, KeySource};
 use super::kubeadm::DiscoveryFlags;
@@ -15,7 +13,8 @@ use crate::commands::{Mode, download_certs, read_config};
 
 /// Fetch the shared certificates from the kubeadm-certs Secret
 ///
-/// Decrypts and verifies every file, then writes all of them or none, at the paths that the cluster's ConfigMap names.
+/// Decrypts and verifies every file, then writes all of them or none, at the paths that the
+/// cluster's ConfigMap names.
 #[derive(Debug, clap::Args)]
 #[command(group = ArgGroup::new("cluster").args(["server", "config", "discovery_file", "kubeconfig"]).required(true).multiple(true))]
 #[command(after_help = "\
@@ -46,26 +45,50 @@ pub struct Arguments {
     control_plane: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let context = common.context();
-    let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
+    let config = arguments
+        .config
+        .as_ref()
+        .map(|path| read_config(path, &context, report))
+        .transpose()?;
     let join = config.as_ref().and_then(|config| config.join.as_ref());
     let given_key = arguments.key.read(&context)?;
-    
-    let key = given_key.or_else(|| join?.certificate_key.clone()).ok_or_else(|| {
-        general::USAGE.finding(
-            "no certificate key is given",
-            "add --certificate-key or --certificate-key-file, or set controlPlane.certificateKey",
-        )
-    })?;
-    let discovery = arguments.discovery.read(common)?.or_else(|| join?.discovery.clone());
+
+    let key = given_key
+        .or_else(|| join?.certificate_key.clone())
+        .ok_or_else(|| {
+            general::USAGE.finding(
+                "no certificate key is given",
+                "add --certificate-key or --certificate-key-file, or set \
+                 controlPlane.certificateKey",
+            )
+        })?;
+    let discovery = arguments
+        .discovery
+        .read(common)?
+        .or_else(|| join?.discovery.clone());
     let api = match (&arguments.kubeconfig, discovery) {
         (Some(path), _) => kubernetes::connect(Some(path), &context).await?,
         (None, Some(discovery)) => kubernetes::discover(&discovery, &context).await?,
         (None, None) => {
             let message = "the config has no JoinConfiguration with discovery";
-            return Err(general::USAGE.finding(message, "give the file that kubeadm join gets").into());
+            return Err(general::USAGE
+                .finding(message, "give the file that kubeadm join gets")
+                .into());
         }
     };
-    download_certs::run(&api, &key, arguments.force, Mode::of(arguments.dry_run), &context, report).await
+    download_certs::run(
+        &api,
+        &key,
+        arguments.force,
+        Mode::of(arguments.dry_run),
+        &context,
+        report,
+    )
+    .await
 }

@@ -24,17 +24,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand, ValueEnum};
-
-use net::Executor;
-use report::codes::general;
-use report::{Report, Secrets, progress};
-
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use common::{Common, Output};
+use net::Executor;
 use output::finish;
+use report::codes::general;
+use report::{Failure, Report, Secrets, progress};
 use ssh::OnNode;
-use report::Failure;
-use clap::CommandFactory;
 
 /// A companion to kubeadm for clusters whose etcd is external.
 ///
@@ -91,22 +87,28 @@ impl Command {
             Self::UploadCerts(OnNode { arguments, node }) => {
                 executor.wait(upload_certs::run(&arguments, &node.enter(common)?, report))
             }
-            Self::DownloadCerts(OnNode { arguments, node }) => {
-                executor.wait(download_certs::run(&arguments, &node.enter(common)?, report))
-            }
-            Self::CheckExpiration(OnNode { arguments, node }) => {
-                executor.wait(check_expiration::run(arguments, &node.enter(common)?, report))
-            }
+            Self::DownloadCerts(OnNode { arguments, node }) => executor.wait(download_certs::run(
+                &arguments,
+                &node.enter(common)?,
+                report,
+            )),
+            Self::CheckExpiration(OnNode { arguments, node }) => executor.wait(
+                check_expiration::run(arguments, &node.enter(common)?, report),
+            ),
             Self::Renew(OnNode { arguments, node }) => {
                 executor.wait(renew::run(&arguments, &node.enter(common)?, report))
             }
-            Self::SyncEndpoints(OnNode { arguments, node }) => {
-                executor.wait(sync_endpoints::run(&arguments, &node.enter(common)?, report))
-            }
+            Self::SyncEndpoints(OnNode { arguments, node }) => executor.wait(sync_endpoints::run(
+                &arguments,
+                &node.enter(common)?,
+                report,
+            )),
             Self::Explain(arguments) => explain::run(&arguments, report),
             Self::Members(arguments) => members::run(arguments, executor, common, report),
             Self::Snapshot(arguments) => arguments.run(executor, common, report),
-            Self::Generate(arguments) => generate::run(&arguments, Arguments::command(),  &common.context(), report),
+            Self::Generate(arguments) => {
+                generate::run(&arguments, Arguments::command(), &common.context(), report)
+            }
             Self::Kubeadm(command) => command.run(executor, common, report),
         }
     }
@@ -137,11 +139,18 @@ pub fn run() -> ExitCode {
     finish(report, common.output, common.output_file.as_deref())
 }
 
-/// Runs a command line on another host and clock. Returns the exit status, and what would be printed.
-pub fn run_on(context: host::Context, words: &[String]) -> Result<(u8, report::Rendered), Box<dyn std::error::Error>> {
+/// Runs a command line on another host and clock. Returns the exit status, and what would be
+/// printed.
+pub fn run_on(
+    context: host::Context,
+    words: &[String],
+) -> Result<(u8, report::Rendered), Box<dyn std::error::Error>> {
     let Arguments { command, common } = Arguments::try_parse_from(words)?;
     let report = report_of(command, &common.within(context));
-    Ok((output::status_of(&report), report.render(output::format_of(common.output, false))?))
+    Ok((
+        output::status_of(&report),
+        report.render(output::format_of(common.output, false))?,
+    ))
 }
 
 /// Parses a command line as [`run`] does, and runs nothing.
@@ -156,22 +165,31 @@ fn in_claps_syntax(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
 fn report_of(command: Command, common: &Common) -> Report {
     let mut report = Report::new(common.policy());
     let outcome = execute(command, common, &mut report);
-let _ = report.conclude(outcome);
+    let _ = report.conclude(outcome);
     report
 }
 
 /// Returns the secrets in the arguments, and in the one variable that messages repeat.
 fn secrets_of_call(words: &[OsString]) -> Secrets {
     let endpoints = std::env::var_os("ETCDCTL_ENDPOINTS");
-    Secrets::in_text(&words.iter().chain(&endpoints).map(|word| format!("'{}' ", word.display())).collect::<String>())
+    Secrets::in_text(
+        &words
+            .iter()
+            .chain(&endpoints)
+            .map(|word| format!("'{}' ", word.display()))
+            .collect::<String>(),
+    )
 }
 
 fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(), Failure> {
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
         if command.own_output() != Some(common.output) {
-            let fix = "-o prometheus belongs to check, check-expiration, members status and snapshot list, and -o kubeadm to members endpoints";
-            return Err(general::USAGE.finding("this command does not have that output format", fix).into());
+            let fix = "-o prometheus belongs to check, check-expiration, members status and \
+                       snapshot list, and -o kubeadm to members endpoints";
+            return Err(general::USAGE
+                .finding("this command does not have that output format", fix)
+                .into());
         }
     }
     Executor::with(|executor| command.run(executor, common, report))
@@ -182,26 +200,49 @@ fn refuse(error: &clap::Error, words: &[OsString], secrets: &Secrets) -> ExitCod
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let values_of = |flag: &'static str| {
         let words = &words;
-        words.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
-            "" => words.get(index + 1).map(AsRef::as_ref),
-            joined => Some(joined.strip_prefix('=').unwrap_or(joined)),
-        })
+        words
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, word)| match word.strip_prefix(flag)? {
+                "" => words.get(index + 1).map(AsRef::as_ref),
+                joined => Some(joined.strip_prefix('=').unwrap_or(joined)),
+            })
     };
-    let asked = values_of("--output").chain(values_of("-o")).find_map(|name| Output::from_str(name, false).ok());
-    let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let asked = values_of("--output")
+        .chain(values_of("-o"))
+        .find_map(|name| Output::from_str(name, false).ok());
+    let is_help = matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
+    );
     let mut text = error.render().to_string();
     secrets.hide(&mut text);
     match asked {
-        Some(output @ (Output::Json | Output::Junit | Output::Sarif | Output::Github)) if !is_help => {
-            let message =
-                text.split_once("\n\n").map_or(text.as_str(), |(first, _)| first).trim_start_matches("error: ");
+        Some(output @ (Output::Json | Output::Junit | Output::Sarif | Output::Github))
+            if !is_help =>
+        {
+            let message = text
+                .split_once("\n\n")
+                .map_or(text.as_str(), |(first, _)| first)
+                .trim_start_matches("error: ");
             let mut report = Report::default();
-            report.add(general::USAGE.finding(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
-            finish(report, output, values_of("--output-file").next().map(Path::new))
+            report.add(general::USAGE.finding(
+                message.split_whitespace().collect::<Vec<_>>().join(" "),
+                "see --help",
+            ));
+            finish(
+                report,
+                output,
+                values_of("--output-file").next().map(Path::new),
+            )
         }
         _ => {
             let is_as_written = is_help || text == error.render().to_string();
-            let _ = if is_as_written { error.print() } else { io::stderr().write_all(text.as_bytes()) };
+            let _ = if is_as_written {
+                error.print()
+            } else {
+                io::stderr().write_all(text.as_bytes())
+            };
             ExitCode::from(if is_help { 0 } else { 2 })
         }
     }

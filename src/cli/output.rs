@@ -13,9 +13,18 @@ use super::common::Output;
 const WRONG_CALL: u8 = 2;
 
 pub fn status_of(report: &Report) -> u8 {
-    let wrong_calls = [&general::USAGE, &general::INPUT_UNREADABLE, &cluster::CONFIG_REQUIRED];
-    let is_wrong_call = |finding: &Finding| finding.is_error() && wrong_calls.iter().any(|code| finding.is(code));
-    if report.findings().iter().any(is_wrong_call) { WRONG_CALL } else { u8::from(report.failed()) }
+    let wrong_calls = [
+        &general::USAGE,
+        &general::INPUT_UNREADABLE,
+        &cluster::CONFIG_REQUIRED,
+    ];
+    let is_wrong_call =
+        |finding: &Finding| finding.is_error() && wrong_calls.iter().any(|code| finding.is(code));
+    if report.findings().iter().any(is_wrong_call) {
+        WRONG_CALL
+    } else {
+        u8::from(report.failed())
+    }
 }
 
 pub fn format_of(output: Output, colour: bool) -> Format {
@@ -43,7 +52,11 @@ pub fn finish(report: Report, output: Output, file: Option<&Path>) -> ExitCode {
             None => print(&stdout),
         }
     };
-    match report.render(format_of(output, colour)).map_err(io::Error::from).and_then(deliver) {
+    match report
+        .render(format_of(output, colour))
+        .map_err(io::Error::from)
+        .and_then(deliver)
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             progress::step(format!("the report is not written: {error}"));
             ExitCode::from(status.max(1))
@@ -53,13 +66,19 @@ pub fn finish(report: Report, output: Output, file: Option<&Path>) -> ExitCode {
 }
 
 fn print(text: &str) -> io::Result<()> {
-    io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+    io::stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| io::stdout().flush())
 }
 
 /// Prints what it cannot store, since the command may have changed something.
 fn store(text: &str, output: Output, file: &Path) -> io::Result<()> {
     // A collector runs as another user. Other reports may hold a certificate key.
-    let mode = if output == Output::Prometheus { FileMode::Public } else { FileMode::Private };
+    let mode = if output == Output::Prometheus {
+        FileMode::Public
+    } else {
+        FileMode::Private
+    };
     files::replace(file, text.as_bytes(), mode).map_err(|error| {
         let _ = print(text);
         io::Error::other(error)

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use host::Context;
 use report::codes::general;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use super::kubeadm::JoinLine;
@@ -14,8 +13,9 @@ use crate::commands::prepare::Preparation;
 
 /// Check etcd and this node's certificates, then create what is missing
 ///
-/// Takes the place of kubeadm's certs phase. With a JoinConfiguration or the arguments of a kubeadm join line,
-/// downloads the shared files first and never creates a CA. If any check fails, nothing is written.
+/// Takes the place of kubeadm's certs phase. With a JoinConfiguration or the arguments of a kubeadm
+/// join line, downloads the shared files first and never creates a CA. If any check fails, nothing
+/// is written.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -38,7 +38,8 @@ pub struct Arguments {
     /// List what would be written, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// For a CA whose key is elsewhere: write keys and signing requests here, and take signed certificates from here
+    /// For a CA whose key is elsewhere: write keys and signing requests here, and take signed
+    /// certificates from here
     #[arg(long, value_name = "DIR")]
     csr_dir: Option<PathBuf>,
     /// What to prepare for, if the file has documents for both
@@ -56,16 +57,29 @@ pub struct Arguments {
     line: JoinLine,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    let context =
-        Context { depth: depth_of(arguments.offline), comparison: comparison_of(arguments.deep), ..common.context() };
-    let checked = arguments.line.config(arguments.config.as_deref(), common, &context, report)?;
-let config = &checked.config;
-    let role = config.role(arguments.role.map(Into::into))?.ok_or_else(|| {
-        let message =
-            "the file has documents for both kubeadm init and kubeadm join, and only the first node may create CAs";
-        general::USAGE.finding(message, "add --as init or --as join").at(&config.location)
-    })?;
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let context = Context {
+        depth: depth_of(arguments.offline),
+        comparison: comparison_of(arguments.deep),
+        ..common.context()
+    };
+    let checked = arguments
+        .line
+        .config(arguments.config.as_deref(), common, &context, report)?;
+    let config = &checked.config;
+    let role = config
+        .role(arguments.role.map(Into::into))?
+        .ok_or_else(|| {
+            let message = "the file has documents for both kubeadm init and kubeadm join, and \
+                           only the first node may create CAs";
+            general::USAGE
+                .finding(message, "add --as init or --as join")
+                .at(&config.location)
+        })?;
     let key = arguments.key.read(&context)?;
     let preparation = Preparation {
         requests: arguments.csr_dir.as_deref(),

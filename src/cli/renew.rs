@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use host::Context;
 use kubeadm_config::certs::{PemFile, RequestDirectory};
 use report::codes::general;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::common::Common;
 use crate::commands::Mode;
@@ -15,8 +14,8 @@ use crate::commands::this_node::{ThisNode, say_what_was_read};
 
 /// Renew a certificate of this control-plane node, the external etcd's client certificate included
 ///
-/// Keeps the key, subject, SANs and usages, adds SANs that the config has gained, and backs the old file up. The API
-/// server need not be running.
+/// Keeps the key, subject, SANs and usages, adds SANs that the config has gained, and backs the old
+/// file up. The API server need not be running.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -29,7 +28,8 @@ pub struct Arguments {
     /// A name that check-expiration lists, or all
     #[arg(default_value = "all")]
     name: String,
-    /// The kubeadm config that this node was set up from [default: what the API server's manifest and the ConfigMap say]
+    /// The kubeadm config that this node was set up from [default: what the API server's manifest
+    /// and the ConfigMap say]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
     /// The key of the external etcd's CA, or - for standard input. It is read and never copied
@@ -49,7 +49,11 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let context = common.context();
     let node = ThisNode::read(arguments.config.as_deref(), &context, report).await?;
     arguments.renew(&node, Manner::Ours, &context, report).await
@@ -64,19 +68,37 @@ impl Arguments {
         report: &mut Report,
     ) -> Result<(), Failure> {
         if self.name == "all" && self.signed.is_some() {
-            return Err(general::USAGE.finding("--signed installs one certificate", "name it in place of all").into());
+            return Err(general::USAGE
+                .finding(
+                    "--signed installs one certificate",
+                    "name it in place of all",
+                )
+                .into());
         }
         say_what_was_read(&node.sources, report);
         let host = &*context.host;
-        let read = |path: &Option<PathBuf>| path.as_ref().map(|path| PemFile::named(host, path)).transpose();
+        let read = |path: &Option<PathBuf>| {
+            path.as_ref()
+                .map(|path| PemFile::named(host, path))
+                .transpose()
+        };
         let method = match (&self.csr_dir, read(&self.signed)?) {
             (Some(directory), _) => Method::Request(RequestDirectory::read(host, directory)?),
             (None, Some(file)) => Method::Install(file),
-            (None, None) => {
-                Method::Sign { etcd_ca_key: read(&self.etcd_ca_key)?, etcd_ca_certificate: read(&self.etcd_ca_cert)? }
-            }
+            (None, None) => Method::Sign {
+                etcd_ca_key: read(&self.etcd_ca_key)?,
+                etcd_ca_certificate: read(&self.etcd_ca_cert)?,
+            },
         };
         node.verdict.require()?;
-        Renewal { node, context, method, manner, mode: Mode::of(self.dry_run) }.run(&self.name, report).await
+        Renewal {
+            node,
+            context,
+            method,
+            manner,
+            mode: Mode::of(self.dry_run),
+        }
+        .run(&self.name, report)
+        .await
     }
 }

@@ -3,15 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use jiff::SignedDuration;
-use secrecy::{ExposeSecret, SecretString};
-
 use etcd_data::{Identities, KUBERNETES_PREFIX, Recipients};
 use host::Context;
+use jiff::SignedDuration;
 use net::Executor;
 use report::codes::general;
-use report::{Finding, Report};
-use report::Failure;
+use report::{Failure, Finding, Report};
+use secrecy::{ExposeSecret, SecretString};
 
 use super::access::AccessFlags;
 use super::common::{Common, Output};
@@ -37,7 +35,8 @@ pub struct Arguments {
 enum Command {
     /// Save a verified snapshot, from a member whose data the others confirm
     ///
-    /// Without --config, --dir and etcdctl's flags, it calls the etcd of this node's API server, or this host's member.
+    /// Without --config, --dir and etcdctl's flags, it calls the etcd of this node's API server, or
+    /// this host's member.
     #[command(after_help = "\
 Examples:
   kubeadm-etcd snapshot save /var/backups/etcd/ --keep 48
@@ -74,10 +73,12 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 struct SaveArguments {
-    /// A new file on this machine; a directory, which ends in / unless it exists; or - for standard output
+    /// A new file on this machine; a directory, which ends in / unless it exists; or - for
+    /// standard output
     #[arg(value_name = "FILE|DIR|-")]
     target: PathBuf,
-    /// After a good save, remove all but this many of the snapshots that were saved into DIR from this cluster
+    /// After a good save, remove all but this many of the snapshots that were saved into DIR from
+    /// this cluster
     #[arg(long, value_name = "N")]
     keep: Option<NonZeroUsize>,
     /// Encrypt it to this age recipient, age1... May be repeated
@@ -92,7 +93,8 @@ struct SaveArguments {
 
 #[derive(Debug, clap::Args)]
 pub struct IdentityFlags {
-    /// An age identity file, for a snapshot that was saved with --encrypt-to; - for standard input. May be repeated
+    /// An age identity file, for a snapshot that was saved with --encrypt-to; - for standard
+    /// input. May be repeated
     #[arg(short, long, value_name = "FILE")]
     identity: Vec<PathBuf>,
 }
@@ -100,7 +102,9 @@ pub struct IdentityFlags {
 impl IdentityFlags {
     pub fn read(&self, context: &Context) -> Result<Identities, Finding> {
         let mut identities = Identities::default();
-        self.identity.iter().try_for_each(|path| identities.add(&*context.host.named_text(path)?))?;
+        self.identity
+            .iter()
+            .try_for_each(|path| identities.add(&*context.host.named_text(path)?))?;
         Ok(identities)
     }
 }
@@ -110,18 +114,36 @@ impl Arguments {
         matches!(self.command, Command::List { .. }).then_some(Output::Prometheus)
     }
 
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        executor: &Executor,
+        common: &Common,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let context = common.context();
         match self.command {
             Command::Save(save) => {
                 let target = save.arguments.target(common.output, report)?;
-                executor.wait(save.arguments.run(target, &save.node.enter(common)?.context(), report))
+                executor.wait(save.arguments.run(
+                    target,
+                    &save.node.enter(common)?.context(),
+                    report,
+                ))
             }
-            Command::Inspect { file, identities, prefix } => {
-                Inspected::read(&file, &identities.read(&context)?, &prefix, report)?.tell(context.now, report);
-Ok(())
+            Command::Inspect {
+                file,
+                identities,
+                prefix,
+            } => {
+                Inspected::read(&file, &identities.read(&context)?, &prefix, report)?
+                    .tell(context.now, report);
+                Ok(())
             }
-            Command::List { dir, max_age } => List { directory: &dir, max_age }.run(context.now, report),
+            Command::List { dir, max_age } => List {
+                directory: &dir,
+                max_age,
+            }
+            .run(context.now, report),
         }
     }
 }
@@ -129,30 +151,52 @@ Ok(())
 impl SaveArguments {
     fn target(&self, output: Output, report: &mut Report) -> Result<Target, Failure> {
         let path = self.target.clone();
-let is_piped = self.target == Path::new("-");
+        let is_piped = self.target == Path::new("-");
         if is_piped {
             report.reserve_stdout();
         }
         match self.keep {
-            _ if is_piped && output != Output::Text => {
-                Err(general::USAGE.finding("the snapshot and the report cannot share standard output", "leave out -o").into())
-            }
+            _ if is_piped && output != Output::Text => Err(general::USAGE
+                .finding(
+                    "the snapshot and the report cannot share standard output",
+                    "leave out -o",
+                )
+                .into()),
             keep if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) => {
                 Ok(Target::Directory(path, keep.map(NonZeroUsize::get)))
             }
-            Some(_) => {
-                Err(general::USAGE
-                    .finding("--keep prunes a directory, and none is named", "name one, with a / at its end").into())
-            }
-            None => Ok(if is_piped { Target::StandardOutput } else { Target::File(path) }),
+            Some(_) => Err(general::USAGE
+                .finding(
+                    "--keep prunes a directory, and none is named",
+                    "name one, with a / at its end",
+                )
+                .into()),
+            None => Ok(if is_piped {
+                Target::StandardOutput
+            } else {
+                Target::File(path)
+            }),
         }
     }
 
-    async fn run(&self, target: Target, context: &Context, report: &mut Report) -> Result<(), Failure> {
-        let recipients = Recipients::parse(&Vec::from_iter(self.encrypt_to.iter().map(ExposeSecret::expose_secret)))?;
+    async fn run(
+        &self,
+        target: Target,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let recipients = Recipients::parse(&Vec::from_iter(
+            self.encrypt_to.iter().map(ExposeSecret::expose_secret),
+        ))?;
         let access = self.access.open(context, report).await?;
-        Save { target, recipients: &recipients, member: self.member.as_deref(), access: &access, context }
-            .run(report)
-            .await
+        Save {
+            target,
+            recipients: &recipients,
+            member: self.member.as_deref(),
+            access: &access,
+            context,
+        }
+        .run(report)
+        .await
     }
 }

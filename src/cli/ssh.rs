@@ -25,9 +25,17 @@ pub struct SshFlags {
 impl SshFlags {
     /// What the flags leave open is as the cluster directory has it, if there is one.
     pub fn hosts(&self, directory: Option<(&dyn Host, &Path)>) -> Result<SshHosts, Finding> {
-        let directory = directory.map(|(host, dir)| DirectoryHandle::open_if_present(host, dir)).transpose()?.flatten();
-        let SshOptions { user, mut destinations, unprivileged } =
-            directory.and_then(|directory| directory.ssh().cloned()).unwrap_or_default();
+        let directory = directory
+            .map(|(host, dir)| DirectoryHandle::open_if_present(host, dir))
+            .transpose()?
+            .flatten();
+        let SshOptions {
+            user,
+            mut destinations,
+            unprivileged,
+        } = directory
+            .and_then(|directory| directory.ssh().cloned())
+            .unwrap_or_default();
         destinations.extend(self.ssh_host.iter().cloned());
         Ok(SshHosts::new(SshOptions {
             user: self.ssh_user.clone().or(user),
@@ -37,7 +45,8 @@ impl SshFlags {
     }
 }
 
-// This is a command for one node, which need not be this machine. A doc comment here would become each command's help.
+// This is a command for one node, which need not be this machine. A doc comment here would become
+// each command's help.
 #[derive(Debug, clap::Args)]
 pub struct OnNode<Arguments: clap::Args> {
     #[command(flatten)]
@@ -49,7 +58,8 @@ pub struct OnNode<Arguments: clap::Args> {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = None::<&str>)]
 pub struct Node {
-    /// Work on this node's files through ssh. A relative --config is this machine's, and servers are called from here
+    /// Work on this node's files through ssh. A relative --config is this machine's, and servers
+    /// are called from here
     #[arg(long, value_name = "HOST")]
     ssh: Option<String>,
     #[command(flatten)]
@@ -59,17 +69,23 @@ pub struct Node {
 impl Node {
     pub fn enter(&self, common: &Common) -> Result<Common, Finding> {
         if self.ssh.is_some() && !common.context().host.is_running() {
-            return Err(
-                general::USAGE.finding("--ssh and --rootfs both say where the node's files are", "pass one of them")
-            );
+            return Err(general::USAGE.finding(
+                "--ssh and --rootfs both say where the node's files are",
+                "pass one of them",
+            ));
         }
-        let remote = match &self.ssh { Some(host) => Some(self.login.hosts(None)?.reach(host, host)?), None => None, };
+        let remote = match &self.ssh {
+            Some(host) => Some(self.login.hosts(None)?.reach(host, host)?),
+            None => None,
+        };
         Ok(common.on(remote))
     }
 }
 
 fn parse_destination(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('=').filter(|(name, destination)| !name.is_empty() && !destination.is_empty());
+    let parts = text
+        .split_once('=')
+        .filter(|(name, destination)| !name.is_empty() && !destination.is_empty());
     parts
         .map(|(name, destination)| (name.to_owned(), destination.to_owned()))
         .ok_or("expected NAME=DESTINATION, such as a=admin@etcd-a")

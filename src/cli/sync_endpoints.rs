@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::common::Common;
 use crate::commands::sync_endpoints::EndpointSync;
 use crate::commands::this_node::manifest_path;
 use crate::commands::{Mode, read_config};
 
-/// Carry a config's etcd.external, or else etcd's own voters, into the cluster's ConfigMap and this node's API server manifest
+/// Carry a config's etcd.external, or else etcd's own voters, into the cluster's ConfigMap and this
+/// node's API server manifest
 ///
-/// Checks the new settings against the running etcd and shows the difference. Endpoints of another etcd cluster are
-/// refused without --allow sync-other-cluster. Run it on each control-plane node in turn.
+/// Checks the new settings against the running etcd and shows the difference. Endpoints of another
+/// etcd cluster are refused without --allow sync-other-cluster. Run it on each control-plane node
+/// in turn.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,7 +23,8 @@ Examples:
   kubeadm-etcd sync-endpoints --config kubeadm.yaml
   kubeadm-etcd sync-endpoints --config kubeadm.yaml --manifest-only")]
 pub struct Arguments {
-    /// The kubeadm config with the new settings [default: the endpoints follow the cluster's voters]
+    /// The kubeadm config with the new settings [default: the endpoints follow the cluster's
+    /// voters]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// An administrator's kubeconfig [default: /etc/kubernetes/admin.conf]
@@ -39,11 +41,22 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let context = common.context();
-    let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
-    
-    let manifest = arguments.manifest.as_ref().map_or_else(|| manifest_path(&context), |path| context.host.find(path));
+    let config = arguments
+        .config
+        .as_ref()
+        .map(|path| read_config(path, &context, report))
+        .transpose()?;
+
+    let manifest = arguments
+        .manifest
+        .as_ref()
+        .map_or_else(|| manifest_path(&context), |path| context.host.find(path));
     EndpointSync {
         config: config.as_ref(),
         context: &context,

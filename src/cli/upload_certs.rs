@@ -4,12 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-
 use kubernetes_client::CertificateKey;
 use observe::kubernetes;
 use report::codes::{cluster, general};
-use report::{Findings, Report};
-use report::Failure;
+use report::{Failure, Findings, Report};
 
 use super::common::{Common, KeySource, parse_timeout};
 use crate::commands::read_config;
@@ -17,7 +15,8 @@ use crate::commands::upload_certs::Uploader;
 
 /// Put the shared certificates into the kubeadm-certs Secret, for control-plane nodes to join with
 ///
-/// Checks the files and compares the config with the cluster's first. The existing Secret survives any failure.
+/// Checks the files and compares the config with the cluster's first. The existing Secret survives
+/// any failure.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -53,31 +52,70 @@ pub struct Arguments {
     upload_certs: bool,
 }
 
-/// Runs as `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is asked.
-pub async fn run_as_phase(arguments: Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+/// Runs as `init phase upload-certs`. Where kubeadm would assume a local etcd, the cluster is
+/// asked.
+pub async fn run_as_phase(
+    arguments: Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     if !arguments.upload_certs {
-        report.add(Findings::skipped("the upload", "as with kubeadm, this phase needs --upload-certs"));
+        report.add(Findings::skipped(
+            "the upload",
+            "as with kubeadm, this phase needs --upload-certs",
+        ));
         return Ok(());
     }
-    run(&Arguments { from_cluster: arguments.config.is_none(), ..arguments }, common, report).await
+    run(
+        &Arguments {
+            from_cluster: arguments.config.is_none(),
+            ..arguments
+        },
+        common,
+        report,
+    )
+    .await
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     if arguments.config.is_none() && !arguments.from_cluster {
-        return Err(cluster::CONFIG_REQUIRED.finding(
-            "upload-certs needs --config: without it the external etcd's files are unknown, and a Secret that lacks them breaks every join",
-            "add --config FILE, or --from-cluster to use the cluster's kubeadm-config ConfigMap",
-        ).into());
+        return Err(cluster::CONFIG_REQUIRED
+            .finding(
+                "upload-certs needs --config: without it the external etcd's files are unknown, \
+                 and a Secret that lacks them breaks every join",
+                "add --config FILE, or --from-cluster to use the cluster's kubeadm-config \
+                 ConfigMap",
+            )
+            .into());
     }
     let context = common.context();
-    let config = arguments.config.as_ref().map(|path| read_config(path, &context, report)).transpose()?;
-    let cluster = config.as_ref().map(|config| config.require_cluster()).transpose()?;
-    let key = match arguments.key.read(&context)?.or_else(|| config.as_ref()?.certificate_key.clone()) {
-        
+    let config = arguments
+        .config
+        .as_ref()
+        .map(|path| read_config(path, &context, report))
+        .transpose()?;
+    let cluster = config
+        .as_ref()
+        .map(|config| config.require_cluster())
+        .transpose()?;
+    let key = match arguments
+        .key
+        .read(&context)?
+        .or_else(|| config.as_ref()?.certificate_key.clone())
+    {
         Some(key) => key,
         None if arguments.skip_certificate_key_print => {
             let message = "a new key that is not printed would leave a Secret that nobody can open";
-            return Err(general::USAGE.finding(message, "give a key, or leave out --skip-certificate-key-print").into());
+            return Err(general::USAGE
+                .finding(
+                    message,
+                    "give a key, or leave out --skip-certificate-key-print",
+                )
+                .into());
         }
         None => CertificateKey::generate()?,
     };

@@ -1,29 +1,29 @@
-//! `check`: the checks of `prepare`, then for a cluster that already runs, drift and whether a join would work.
+//! `check`: the checks of `prepare`, then for a cluster that already runs, drift and whether a join
+//! would work.
 
 use std::path::PathBuf;
 
-use jiff::SignedDuration;
-use serde_json::json;
-
 use host::{Context, Depth};
+use jiff::SignedDuration;
 use kubeadm_config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
 use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::{Api, CertificateKey};
 use observe::kubernetes;
 use observe::node_pki::NodePki;
+use operations::pod_checks;
 use report::codes::{self, cert};
-use report::{Finding, Findings, Located, Location, Report, Severity};
+use report::{Failure, Finding, Findings, Located, Location, Report, Severity, Verdict};
 use rules::drift::{self, MANIFEST, Planned};
 use rules::node_pki;
 use rules::secret::{self, UPLOAD_AGAIN, secret_location};
-use report::Failure;
-use report::Verdict;
-use operations::pod_checks;
+use serde_json::json;
 
 use super::prepare::Preparation;
-use super::this_node::{Stored, ThisNode, ask_cluster, ask_cluster_for_report, foreign_kubeconfigs, own_manifest, say_what_was_read};
-use super::{Mode, upgrade};
-use super::CheckedConfig;
+use super::this_node::{
+    Stored, ThisNode, ask_cluster, ask_cluster_for_report, foreign_kubeconfigs, own_manifest,
+    say_what_was_read,
+};
+use super::{CheckedConfig, Mode, upgrade};
 
 /// Less than this is too little to start a join in.
 const JOIN_TIME: SignedDuration = SignedDuration::from_mins(10);
@@ -42,9 +42,13 @@ pub struct Check {
 }
 
 impl Check {
-pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
+    pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
         let read = |path| self.context.host.named_text(&self.context.host.find(path));
-        let mut manifest = self.manifest.as_deref().map(|path| ApiServerPod::parse(&read(path)?)).transpose()?;
+        let mut manifest = self
+            .manifest
+            .as_deref()
+            .map(|path| ApiServerPod::parse(&read(path)?))
+            .transpose()?;
         let mut configs = Vec::new();
         let mut unreadable = Findings::default();
         for path in &self.files {
@@ -58,40 +62,91 @@ pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
             match input {
                 Ok(Input::Config(config)) => configs.push((config, found)),
                 Ok(Input::Manifest(given)) => manifest = Some(*given),
-                Err(finding) => unreadable.add(Findings::from_iter([found, finding.fatal().into()])),
+                Err(finding) => {
+                    unreadable.add(Findings::from_iter([found, finding.fatal().into()]))
+                }
             }
         }
         let verdict = report.weigh(unreadable);
         if configs.is_empty() {
             verdict.require()?;
-            return self.check_node(manifest.map_or_else(|| own_manifest(&self.context), Ok)?, report).await;
+            return self
+                .check_node(
+                    manifest.map_or_else(|| own_manifest(&self.context), Ok)?,
+                    report,
+                )
+                .await;
         }
 
-        let joins_a_control_plane = |config: &Config| config.cluster.is_none() && config.join.as_ref().is_some_and(|join| join.is_control_plane);
-        let has_joiner = configs.iter().any(|(config, _)| joins_a_control_plane(config));
+        let joins_a_control_plane = |config: &Config| {
+            config.cluster.is_none()
+                && config
+                    .join
+                    .as_ref()
+                    .is_some_and(|join| join.is_control_plane)
+        };
+        let has_joiner = configs
+            .iter()
+            .any(|(config, _)| joins_a_control_plane(config));
         // One file's errors cut no other file's checks short.
         for (mut config, mut found) in configs {
             config.node = self.with_patches(config.node);
-            if has_joiner && !found.list.iter().any(|finding| finding.is(&codes::config::NO_ENDPOINT)) {
-                found.add(config.cluster.as_ref().and_then(ClusterConfig::unfit_for_several));
+            if has_joiner
+                && !found
+                    .list
+                    .iter()
+                    .any(|finding| finding.is(&codes::config::NO_ENDPOINT))
+            {
+                found.add(
+                    config
+                        .cluster
+                        .as_ref()
+                        .and_then(ClusterConfig::unfit_for_several),
+                );
             }
             let verdict = report.weigh(found);
             if verdict == Verdict::Accepted {
-                report.add(Findings::passed(format!("{} is a valid kubeadm config", config.location.file())));
+                report.add(Findings::passed(format!(
+                    "{} is a valid kubeadm config",
+                    config.location.file()
+                )));
             }
-            let verdict = verdict.and(report.weigh(Findings::from_iter(self.kubernetes_version.map(|target| config.upgrade_to(target)))));
-            let outcome = self.check_config(&CheckedConfig { config: *config, verdict }, manifest.clone(), report).await;
+            let verdict = verdict.and(
+                report.weigh(Findings::from_iter(
+                    self.kubernetes_version
+                        .map(|target| config.upgrade_to(target)),
+                )),
+            );
+            let outcome = self
+                .check_config(
+                    &CheckedConfig {
+                        config: *config,
+                        verdict,
+                    },
+                    manifest.clone(),
+                    report,
+                )
+                .await;
             let _ = report.conclude(outcome);
         }
         Ok(())
     }
 
-async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod>, report: &mut Report) -> Result<(), Failure> {
+    async fn check_config(
+        &self,
+        checked: &CheckedConfig,
+        given: Option<ApiServerPod>,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let context = &self.context;
         let config = &checked.config;
         let kubeconfig = self.kubeconfig.as_deref();
         let role = config.role(self.role)?.unwrap_or(NodeRole::Init);
-        let cluster = if role == NodeRole::Init { config.cluster.as_ref() } else { None };
+        let cluster = if role == NodeRole::Init {
+            config.cluster.as_ref()
+        } else {
+            None
+        };
         let manifest = given.or_else(|| self.manifest_for(cluster?, report));
         let preparation = Preparation {
             kubeconfig,
@@ -104,7 +159,9 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
             Err(Failure::Refused) => Verdict::Refused,
             Err(fatal) => return Err(fatal),
         };
-        let Some(cluster) = cluster else { return Ok(()) };
+        let Some(cluster) = cluster else {
+            return Ok(());
+        };
 
         let planned = self.next_pod(cluster, &config.node);
         if let Some(manifest) = &manifest {
@@ -117,10 +174,26 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
             }
             verdict = verdict.and(report.weigh(found));
         }
-        // Unasked, the node's own kubeconfig is tried only while etcd is well, since otherwise the API server would hang.
-        let is_worth_trying = manifest.is_some() && verdict == Verdict::Accepted && !context.host.is_absent(&kubernetes::admin_kubeconfig(context));
-        let stored = if kubeconfig.is_some() || is_worth_trying { ask_cluster_for_report(kubeconfig, context, report).await } else { None };
-        self.compare(Some((cluster, &planned)), &config.node, stored, manifest.as_ref(), report).await;
+        // Unasked, the node's own kubeconfig is tried only while etcd is well, since otherwise the
+        // API server would hang.
+        let is_worth_trying = manifest.is_some()
+            && verdict == Verdict::Accepted
+            && !context
+                .host
+                .is_absent(&kubernetes::admin_kubeconfig(context));
+        let stored = if kubeconfig.is_some() || is_worth_trying {
+            ask_cluster_for_report(kubeconfig, context, report).await
+        } else {
+            None
+        };
+        self.compare(
+            Some((cluster, &planned)),
+            &config.node,
+            stored,
+            manifest.as_ref(),
+            report,
+        )
+        .await;
         Ok(())
     }
 
@@ -129,7 +202,9 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
         let host = (self.context.depth >= Depth::Offline).then_some(&*self.context.host)?;
         let why = match ApiServerPod::on_node(host)? {
             Ok(own) if own.may_belong_to(cluster) => return Some(own),
-            Ok(_) => "it has another certificatesDir; name it with --manifest to compare all the same".to_owned(),
+            Ok(_) => "it has another certificatesDir; name it with --manifest to compare all the \
+                      same"
+                .to_owned(),
             Err(finding) => finding.message,
         };
         report.add(Findings::skipped(MANIFEST, why));
@@ -138,37 +213,70 @@ async fn check_config(&self, checked: &CheckedConfig, given: Option<ApiServerPod
 
     /// Without a config, the node is checked as it runs.
     async fn check_node(&self, manifest: ApiServerPod, report: &mut Report) -> Result<(), Failure> {
-let context = &self.context;
+        let context = &self.context;
         report.input(manifest.location.file());
         let implied = manifest.implied_config();
-let mut checked = manifest.clone();
+        let mut checked = manifest.clone();
         if let Some(version) = self.kubernetes_version {
             checked.upgrade_to(version);
         }
-        // etcd and the API server are asked side by side, since in an outage each may wait for its timeout.
-let ((of_etcd, facts), asked) = tokio::join!(
+        // etcd and the API server are asked side by side, since in an outage each may wait for its
+        // timeout.
+        let ((of_etcd, facts), asked) = tokio::join!(
             pod_checks::check_etcd(&implied, &checked, context),
-            ask_cluster(self.kubeconfig.as_deref(), context, &report.policy));
-let (stored, why_not_stored) = match asked { Ok(stored) => (Some(stored), Findings::default()), Err(why_not) => (None, why_not), };
-        let node = ThisNode::running(manifest, stored.as_ref().map(|stored| &stored.cluster), context);
+            ask_cluster(self.kubeconfig.as_deref(), context, &report.policy)
+        );
+        let (stored, why_not_stored) = match asked {
+            Ok(stored) => (Some(stored), Findings::default()),
+            Err(why_not) => (None, why_not),
+        };
+        let node = ThisNode::running(
+            manifest,
+            stored.as_ref().map(|stored| &stored.cluster),
+            context,
+        );
         say_what_was_read(&node.sources, report);
-        // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for them.
-        report.add(pod_checks::check_pod(&node.cluster, if stored.is_some() { &node.pod } else { &checked }, context));
+        // An upgrade takes its flags from the ConfigMap. Without that, the manifest's stand for
+        // them.
+        report.add(pod_checks::check_pod(
+            &node.cluster,
+            if stored.is_some() {
+                &node.pod
+            } else {
+                &checked
+            },
+            context,
+        ));
         report.add(of_etcd);
         report.measure(pod_checks::samples(facts.as_ref()));
-        report.add(node.pod.release.note().map(|note| note.at(&node.pod.location)));
+        report.add(
+            node.pod
+                .release
+                .note()
+                .map(|note| note.at(&node.pod.location)),
+        );
         report.add(self.certificates_of(&node));
         report.add(why_not_stored);
         if self.kubernetes_version.is_some() && stored.is_none() {
             report.add(upgrade::without_config(&node.pod, checked.release));
         }
-        self.compare(None, &self.with_patches(NodeConfig::default()), stored, Some(&node.pod), report).await;
-Ok(())
+        self.compare(
+            None,
+            &self.with_patches(NodeConfig::default()),
+            stored,
+            Some(&node.pod),
+            report,
+        )
+        .await;
+        Ok(())
     }
 
     fn with_patches(&self, mut node: NodeConfig) -> NodeConfig {
         if let Some(directory) = &self.patches {
-            node.patches_directory = Some(Located::new(directory.clone(), &Location::of_file(directory)));
+            node.patches_directory = Some(Located::new(
+                directory.clone(),
+                &Location::of_file(directory),
+            ));
         }
         node
     }
@@ -180,20 +288,43 @@ Ok(())
         pod
     }
 
-    fn certificates_of(&self, ThisNode { cluster, facts, pod, .. }: &ThisNode) -> Findings {
-        let Context { host, depth, now, .. } = &self.context;
+    fn certificates_of(
+        &self,
+        ThisNode {
+            cluster,
+            facts,
+            pod,
+            ..
+        }: &ThisNode,
+    ) -> Findings {
+        let Context {
+            host, depth, now, ..
+        } = &self.context;
         if *depth < Depth::Offline {
             return depth.skips(Depth::Offline, "the Kubernetes certificates");
         }
-        let pki = match NodePki::read(&**host, cluster, None) { Ok(pki) => pki, Err(error) => return Finding::from(error).fatal().into(), };
-        let (mut findings, plan) = node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
-        // A name that we guessed is none that the node has to have, and kubeadm is done making kubeconfigs.
+        let pki = match NodePki::read(&**host, cluster, None) {
+            Ok(pki) => pki,
+            Err(error) => return Finding::from(error).fatal().into(),
+        };
+        let (mut findings, plan) =
+            node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
+        // A name that we guessed is none that the node has to have, and kubeadm is done making
+        // kubeconfigs.
         let is_moot = |finding: &Finding| finding.is(&cert::SAN_MISSING) && !finding.is_error();
         findings.retain(|finding| !is_moot(finding) && !finding.is(&cert::KUBECONFIG_MISSING));
         let mut found = Findings::from(findings);
         if !found.has_error() {
-            found.add(foreign_kubeconfigs(cluster, &**host).map(|finding| finding.with_severity(Severity::Warning)));
-            if !plan.reused.is_empty() { found.add(Findings::passed(format!("{} has no fault", host.resolve(&cluster.certificates_dir).display()))); }
+            found.add(
+                foreign_kubeconfigs(cluster, &**host)
+                    .map(|finding| finding.with_severity(Severity::Warning)),
+            );
+            if !plan.reused.is_empty() {
+                found.add(Findings::passed(format!(
+                    "{} has no fault",
+                    host.resolve(&cluster.certificates_dir).display()
+                )));
+            }
         }
         found
     }
@@ -206,14 +337,26 @@ Ok(())
         manifest: Option<&ApiServerPod>,
         report: &mut Report,
     ) {
-        let Some(Stored { api, mut cluster, errors, .. }) = stored else {
-            if let Some(((_, next), running)) = config.zip(manifest).filter(|((_, next), _)| next.is_upgrade) {
+        let Some(Stored {
+            api,
+            mut cluster,
+            errors,
+            ..
+        }) = stored
+        else {
+            if let Some(((_, next), running)) = config
+                .zip(manifest)
+                .filter(|((_, next), _)| next.is_upgrade)
+            {
                 report.add(upgrade::other_cluster(running, next, &self.context).await);
             }
             return report.add(drift::check(config, None, manifest));
         };
         report.add(errors);
-        report.add(Findings::from_iter(self.kubernetes_version.map(|target| cluster.upgrade_to(target))));
+        report.add(Findings::from_iter(
+            self.kubernetes_version
+                .map(|target| cluster.upgrade_to(target)),
+        ));
         let next = self.next_pod(&cluster, node);
         if next.is_upgrade {
             report.add(upgrade::check_next_pod((&cluster, &next), manifest, &self.context).await);
@@ -227,10 +370,17 @@ Ok(())
         }
     }
 
-    async fn join_readiness(&self, api: &Api, stored: &ClusterConfig, report: &mut Report) -> Result<(), Finding> {
+    async fn join_readiness(
+        &self,
+        api: &Api,
+        stored: &ClusterConfig,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
         // A cluster that nobody is about to join is not broken for lacking these.
-        let mut findings =
-            Vec::from_iter(secret::no_stable_endpoint(stored).map(|finding| finding.with_severity(Severity::Warning)));
+        let mut findings = Vec::from_iter(
+            secret::no_stable_endpoint(stored)
+                .map(|finding| finding.with_severity(Severity::Warning)),
+        );
         let mut expires = None;
         match api.stored_secret().await? {
             None => findings.push(secret::secret_missing().with_severity(Severity::Warning)),
@@ -239,7 +389,12 @@ Ok(())
                     Some(key) => secret::open(&found.data, stored, key).err(),
                     None => secret::check_entries(&found.data, stored),
                 });
-                findings.extend(api.joiners_lack().await?.into_iter().map(|finding| finding.at(&secret_location())));
+                findings.extend(
+                    api.joiners_lack()
+                        .await?
+                        .into_iter()
+                        .map(|finding| finding.at(&secret_location())),
+                );
                 expires = api.expiry_of(&found).await?;
             }
         }
@@ -258,12 +413,18 @@ Ok(())
             );
         }
         if is_ready {
-            let time = left.map_or("with no end".to_owned(), |left| format!("for another {}", text::span(left)));
+            let time = left.map_or("with no end".to_owned(), |left| {
+                format!("for another {}", text::span(left))
+            });
             report.add(Findings::passed(format!(
-                "a control-plane node can join: the kubeadm-certs Secret is complete and readable {time}"
+                "a control-plane node can join: the kubeadm-certs Secret is complete and readable \
+                 {time}"
             )));
         }
-        report.set("join", json!({"ready": is_ready, "secretExpires": expires.map(|time| time.to_string())}));
+        report.set(
+            "join",
+            json!({"ready": is_ready, "secretExpires": expires.map(|time| time.to_string())}),
+        );
         report.add(findings);
         Ok(())
     }

@@ -2,19 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
-
 use host::Context;
+use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::PemFile;
-use member_config::{ReadOptions, read_all};
+use member_config::{ReadOptions, Reading, read_all};
 use observe::expiry::{Holder, Inventory, Row};
 use operations::cluster_dir::DirectoryHandle;
 use report::codes::{cert, general};
-use report::{Findings, Gauge, Report, Sample, table};
-use report::Failure;
-use report::Verdict;
-use member_config::Reading;
+use report::{Failure, Findings, Gauge, Report, Sample, Verdict, table};
+use serde_json::json;
 
 use super::this_node::{ThisNode, manifest_path, say_what_was_read};
 
@@ -29,8 +25,10 @@ const MEMBER_FILES: [&str; 7] = [
     "/etc/kubernetes/manifests/etcd.yaml",
 ];
 
-const EXPIRY: Gauge =
-    Gauge { name: "certificate_expiry_timestamp_seconds", help: "When the certificate ends, in Unix time." };
+const EXPIRY: Gauge = Gauge {
+    name: "certificate_expiry_timestamp_seconds",
+    help: "When the certificate ends, in Unix time.",
+};
 
 pub struct CheckExpiration {
     pub config: Option<PathBuf>,
@@ -42,35 +40,46 @@ pub struct CheckExpiration {
 impl CheckExpiration {
     pub async fn run(&self, context: &Context, report: &mut Report) -> Result<(), Failure> {
         let host = &*context.host;
-let now = context.now;
-let mut inventory = Inventory::default();
-let mut verdict = Verdict::Accepted;
+        let now = context.now;
+        let mut inventory = Inventory::default();
+        let mut verdict = Verdict::Accepted;
         let is_bare = self.config.is_none() && self.dir.is_none() && self.members.is_empty();
         let mut sources = Vec::new();
         if self.config.is_some() || (is_bare && host.exists(&manifest_path(context))?) {
             let node = ThisNode::read(self.config.as_deref(), context, report).await?;
             inventory.add_node(&node.cluster, &node.pod, context).await;
             sources = node.sources;
-verdict = node.verdict;
+            verdict = node.verdict;
         }
         if let Some(path) = &self.dir {
             let directory = DirectoryHandle::open(host, path)?;
-            for (name, file) in directory.certificate_files(host)? { inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member); }
-            inventory.add_served(directory.endpoints(host)?.iter(), context).await;
+            for (name, file) in directory.certificate_files(host)? {
+                inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member);
+            }
+            inventory
+                .add_served(directory.endpoints(host)?.iter(), context)
+                .await;
         }
-        let usual =
-            MEMBER_FILES.iter().map(|path| host.resolve(Path::new(path))).filter(|path| is_bare && !host.is_absent(path));
+        let usual = MEMBER_FILES
+            .iter()
+            .map(|path| host.resolve(Path::new(path)))
+            .filter(|path| is_bare && !host.is_absent(path));
         for path in self.members.iter().cloned().chain(usual) {
-            let Reading { members, refused } = read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
+            let Reading { members, refused } =
+                read_all(std::slice::from_ref(&path), ReadOptions::default(), context);
             match refused.into_iter().next() {
                 // A file that nobody named must not hide the certificates that the others lead to.
-                Some(finding) if is_bare => {
-                    inventory.gaps.add(Findings::skipped(path.display().to_string(), finding.message))
-                }
+                Some(finding) if is_bare => inventory.gaps.add(Findings::skipped(
+                    path.display().to_string(),
+                    finding.message,
+                )),
                 Some(finding) => return Err(finding.into()),
                 None => sources.extend(is_bare.then(|| path.display().to_string())),
             }
-            for (flag, file) in members.iter().flat_map(|member| member.certificate_files(host)) {
+            for (flag, file) in members
+                .iter()
+                .flat_map(|member| member.certificate_files(host))
+            {
                 inventory.add_file(
                     flag,
                     &PemFile::read(host, &file.value).named_by(flag, &file.location),
@@ -81,13 +90,26 @@ verdict = node.verdict;
         let Inventory { rows, gaps } = inventory;
         say_what_was_read(&sources, report);
         let verdict = verdict.and(report.weigh(gaps));
-if rows.is_empty() && verdict == Verdict::Accepted {
-            let fix = "name --config FILE, --dir DIR or a member's settings, on the machine that has the files";
-            return Err(if is_bare { &general::USAGE } else { &cert::FILE_MISSING }
-                .finding("no certificate was found on this machine", fix).into());
+        if rows.is_empty() && verdict == Verdict::Accepted {
+            let fix = "name --config FILE, --dir DIR or a member's settings, on the machine that \
+                       has the files";
+            return Err(if is_bare {
+                &general::USAGE
+            } else {
+                &cert::FILE_MISSING
+            }
+            .finding("no certificate was found on this machine", fix)
+            .into());
         }
-        report.add(rows.iter().map(|row| rules::expiry::check(row, self.notice, now)).collect::<Findings>());
-        report.set("certificates", rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>());
+        report.add(
+            rows.iter()
+                .map(|row| rules::expiry::check(row, self.notice, now))
+                .collect::<Findings>(),
+        );
+        report.set(
+            "certificates",
+            rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>(),
+        );
         report.say_all(expiry_table(&rows, now));
         report.measure(rows.iter().map(sample));
         Ok(())
@@ -109,20 +131,35 @@ fn entry(row: &Row, now: Timestamp) -> serde_json::Value {
 
 fn expiry_table(rows: &[Row], now: Timestamp) -> Vec<String> {
     let cells = |row: &Row| {
-        let left = if row.left(now).is_negative() { "EXPIRED".to_owned() } else { text::span(row.left(now)) };
+        let left = if row.left(now).is_negative() {
+            "EXPIRED".to_owned()
+        } else {
+            text::span(row.left(now))
+        };
         let issuer = &row.certificate.issuer;
         [
             row.name.clone(),
             text::moment(row.certificate.not_after),
             left,
-            issuer.common_name.as_deref().unwrap_or(issuer.text()).to_owned(),
+            issuer
+                .common_name
+                .as_deref()
+                .unwrap_or(issuer.text())
+                .to_owned(),
             row.source.clone(),
         ]
     };
-    table(["CERTIFICATE", "EXPIRES", "LEFT", "ISSUER", "WHERE"], &rows.iter().map(cells).collect::<Vec<_>>())
+    table(
+        ["CERTIFICATE", "EXPIRES", "LEFT", "ISSUER", "WHERE"],
+        &rows.iter().map(cells).collect::<Vec<_>>(),
+    )
 }
 
 pub(super) fn sample(row: &Row) -> Sample {
-    let labels = [("name", row.name.as_str()), ("source", &row.source), ("subject", row.certificate.subject.text())];
+    let labels = [
+        ("name", row.name.as_str()),
+        ("source", &row.source),
+        ("subject", row.certificate.subject.text()),
+    ];
     EXPIRY.sample(&labels, row.certificate.not_after.as_second())
 }

@@ -16,16 +16,25 @@ pub struct CheckedConfig {
 impl CheckedConfig {
     /// Reads a file that is named on the command line.
     pub fn read(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Failure> {
-        let (found, config) = kubeadm::read(&context.host.named_text(&context.host.find(path))?, &report.policy);
+        let (found, config) = kubeadm::read(
+            &context.host.named_text(&context.host.find(path))?,
+            &report.policy,
+        );
         let verdict = report.weigh(found);
-        Ok(Self { config: config?, verdict })
+        Ok(Self {
+            config: config?,
+            verdict,
+        })
     }
 
     /// Makes the config that kubeadm's flags stand for.
     pub fn of_flags(flags: &kubeadm::Flags, report: &mut Report) -> Result<Self, Failure> {
         let (found, config): (Findings, _) = flags.config();
         let verdict = report.weigh(found);
-        Ok(Self { config: config?, verdict })
+        Ok(Self {
+            config: config?,
+            verdict,
+        })
     }
 
     /// Stops a command that has nothing more to say about a config with errors.
@@ -40,8 +49,12 @@ pub fn read_config(path: &Path, context: &Context, report: &mut Report) -> Resul
     CheckedConfig::read(path, context, report)?.accepted()
 }
 
-/// Reads the cluster's own ClusterConfiguration. Of its findings only the errors are ours to report.
-pub(super) async fn stored_cluster(api: &Api, report: &mut Report) -> Result<(ClusterConfig, Verdict), Failure> {
+/// Reads the cluster's own ClusterConfiguration. Of its findings only the errors are ours to
+/// report.
+pub(super) async fn stored_cluster(
+    api: &Api,
+    report: &mut Report,
+) -> Result<(ClusterConfig, Verdict), Failure> {
     let stored = api.stored_config().await?;
     let (found, cluster) = kubeadm::read_cluster(&stored.source, &report.policy);
     let verdict = report.weigh(found.errors());

@@ -8,13 +8,11 @@ use kubernetes_client::{Api, CertificateKey};
 use observe::external_etcd::ExternalEtcd;
 use observe::node_pki::NodePki;
 use report::codes::cluster;
-use report::{Finding, Findings, Location, Report};
+use report::{Failure, Finding, Findings, Location, Report};
 use rules::{etcd_files, node_pki, secret};
-use report::Failure;
 
 use super::configs::stored_cluster;
 use super::{Mode, apply};
-
 
 pub struct Download<'a> {
     pub api: &'a Api,
@@ -28,18 +26,26 @@ impl Download<'_> {
     /// Decrypts the Secret into a batch. What the files hold is the caller's to check.
     pub async fn plan(&self, key: &CertificateKey, found: &mut Findings) -> Result<Batch, Finding> {
         let host = &self.context.host;
-let stored = self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?;
+        let stored = self
+            .api
+            .stored_secret()
+            .await?
+            .ok_or_else(secret::secret_missing)?;
         let mut batch = Batch::default();
         for (file, content) in secret::open(&stored.data, self.cluster, key)? {
-            // As in kubeadm, the mode follows the content: a certificate's file may hold its key too.
+            // As in kubeadm, the mode follows the content: a certificate's file may hold its key
+            // too.
             let mode = if String::from_utf8_lossy(&content).contains("PRIVATE KEY-----") {
                 FileMode::Private
             } else {
                 FileMode::Public
             };
             if let Some(path) = file.path {
-                batch.write(host.resolve(&path), content, mode).backup =
-                    if self.force { Backup::Beside } else { Backup::None };
+                batch.write(host.resolve(&path), content, mode).backup = if self.force {
+                    Backup::Beside
+                } else {
+                    Backup::None
+                };
             }
         }
         if !self.force {
@@ -56,8 +62,13 @@ let stored = self.api.stored_secret().await?.ok_or_else(secret::secret_missing)?
             if let Some(path) = file.path.map(|path| host.resolve(&path))
                 && changes.replaced().any(|replaced| replaced == path)
             {
-                let message = format!("{} exists, and differs from the cluster's {}", path.display(), file.entry);
-                let refusal = cluster::FILE_DIFFERS.finding(message, "add --force to replace it and keep a backup");
+                let message = format!(
+                    "{} exists, and differs from the cluster's {}",
+                    path.display(),
+                    file.entry
+                );
+                let refusal = cluster::FILE_DIFFERS
+                    .finding(message, "add --force to replace it and keep a backup");
                 refusals.push(refusal.at(&Location::of_file(&path)).fatal());
             }
         }
@@ -74,27 +85,58 @@ pub async fn run(
     report: &mut Report,
 ) -> Result<(), Failure> {
     let (cluster, verdict) = stored_cluster(api, report).await?;
-verdict.require()?;
-let mut found = Findings::default();
-    let lock = mode.lock(&context.host.resolve(&cluster.certificates_dir), context, &mut found);
- let batch = Download { api, cluster: &cluster, context, force }.plan(key, &mut found).await?;
+    verdict.require()?;
+    let mut found = Findings::default();
+    let lock = mode.lock(
+        &context.host.resolve(&cluster.certificates_dir),
+        context,
+        &mut found,
+    );
+    let batch = Download {
+        api,
+        cluster: &cluster,
+        context,
+        force,
+    }
+    .plan(key, &mut found)
+    .await?;
     let after = context.after(&batch);
     let pki = NodePki::read(&*after.host, &cluster, None)?;
-    let (mut findings, keyless) = node_pki::examine_shared(&pki, &cluster, NodeRole::Join, context.now);
+    let (mut findings, keyless) =
+        node_pki::examine_shared(&pki, &cluster, NodeRole::Join, context.now);
     for ca in keyless.iter().map(|files| files.ca) {
-        let reason =
-            format!("the Secret has none, so this node must be given {}", node_pki::files_instead_of(ca, &cluster));
+        let reason = format!(
+            "the Secret has none, so this node must be given {}",
+            node_pki::files_instead_of(ca, &cluster)
+        );
         report.add(Findings::skipped(format!("{}.key", ca.stem()), reason));
     }
     if let Some(external) = cluster.external() {
-        findings.extend(etcd_files::check(&ExternalEtcd::observe_files(&cluster, external, &after).await, context.now));
+        findings.extend(etcd_files::check(
+            &ExternalEtcd::observe_files(&cluster, external, &after).await,
+            context.now,
+        ));
     }
     // The fault is in the Secret, and so on the node that uploaded it.
     let at_the_source = |finding: Finding| Finding {
-        fix: format!("fix it on the node that uploaded it ({}); then {}", finding.fix, secret::UPLOAD_AGAIN),
+        fix: format!(
+            "fix it on the node that uploaded it ({}); then {}",
+            finding.fix,
+            secret::UPLOAD_AGAIN
+        ),
         ..finding
     };
-    found.add(findings.into_iter().map(at_the_source).collect::<Findings>());
-report.accept(found)?;
-apply(&context.host.compare(&batch, context.now)?, lock.as_ref(), context, report)
+    found.add(
+        findings
+            .into_iter()
+            .map(at_the_source)
+            .collect::<Findings>(),
+    );
+    report.accept(found)?;
+    apply(
+        &context.host.compare(&batch, context.now)?,
+        lock.as_ref(),
+        context,
+        report,
+    )
 }

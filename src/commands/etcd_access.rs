@@ -2,27 +2,23 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
-
 use etcd_client::{Credentials, Member};
 use host::Context;
+use jiff::Timestamp;
 use kubeadm_config::certs::PemFile;
 use kubeadm_config::kubeadm::{self, External};
 use kubeadm_config::pod::ApiServerPod;
-use member_config::{Installed, ReadOptions, read_all, shown};
+use member_config::{Installed, ReadOptions, Reading, read_all, shown};
 use net::Endpoint;
 use observe::external_etcd::ClientFiles;
 use observe::members::Members;
 use observe::{ClusterState, HEALTH_PREFIX};
-use operations::cluster_dir::{DirectoryHandle, ClusterDirectory};
+use operations::cluster_dir::{ClusterDirectory, DirectoryHandle};
 use report::codes::general;
-use report::{Finding, Report};
+use report::{Failure, Finding, Findings, Report};
 use rules::advice::{Advice, ClientPaths, paths_of};
 use rules::endpoint::EndpointRules;
 use rules::etcd_files;
-use report::Failure;
-use report::Findings;
-use member_config::Reading;
 
 use super::this_node::{say_what_was_read, sources};
 
@@ -46,65 +42,118 @@ pub struct EtcdAccess {
 impl EtcdAccess {
     /// What else is wrong with the config is for `check` to say.
     pub fn of_config(path: &Path, context: &Context, report: &mut Report) -> Result<Self, Failure> {
-        let (found, config) = kubeadm::read(&context.host.named_text(&context.host.find(path))?, &report.policy);
+        let (found, config) = kubeadm::read(
+            &context.host.named_text(&context.host.find(path))?,
+            &report.policy,
+        );
         let config = config?;
-        let Some(external) = ApiServerPod::of_config(config.require_cluster()?, &config.node, context)
-            .etcd_on(&*context.host)
-            .filter(|external| !external.endpoints.is_empty())
+        let Some(external) =
+            ApiServerPod::of_config(config.require_cluster()?, &config.node, context)
+                .etcd_on(&*context.host)
+                .filter(|external| !external.endpoints.is_empty())
         else {
-            let own = general::USAGE.finding("the config names no external etcd", "name the members with --endpoints");
-            return Err(found.errors().into_iter().next().unwrap_or(own.at(&config.location)).into());
+            let own = general::USAGE.finding(
+                "the config names no external etcd",
+                "name the members with --endpoints",
+            );
+            return Err(found
+                .errors()
+                .into_iter()
+                .next()
+                .unwrap_or(own.at(&config.location))
+                .into());
         };
-        Self::of_api_server(external, ["caFile", "certFile and keyFile"], context, report)
+        Self::of_api_server(
+            external,
+            ["caFile", "certFile and keyFile"],
+            context,
+            report,
+        )
     }
 
-    fn of_api_server(etcd: External, settings: [&'static str; 2], context: &Context, report: &mut Report) -> Result<Self, Failure> { let files = ClientFiles::read(&*context.host, &etcd);
-require_loaded(&files, report)?;
+    fn of_api_server(
+        etcd: External,
+        settings: [&'static str; 2],
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<Self, Failure> {
+        let files = ClientFiles::read(&*context.host, &etcd);
+        require_loaded(&files, report)?;
         let endpoints = etcd.endpoints.into_iter().map(|url| url.value).collect();
-        Ok(Self { endpoints, credentials: (*files.credentials).clone(), files: paths_of(&files), settings })
+        Ok(Self {
+            endpoints,
+            credentials: (*files.credentials).clone(),
+            files: paths_of(&files),
+            settings,
+        })
     }
 
-    /// Calls etcd as this node's API server does, or else as this host's member would. Returns None if it runs neither.
+    /// Calls etcd as this node's API server does, or else as this host's member would. Returns None
+    /// if it runs neither.
     pub async fn of_node(context: &Context, report: &mut Report) -> Result<Option<Self>, Failure> {
         if let Some(pod) = ApiServerPod::on_node(&*context.host).transpose()?
-            && let Some(etcd) = pod.etcd_on(&*context.host).filter(|etcd| !etcd.endpoints.is_empty())
+            && let Some(etcd) = pod
+                .etcd_on(&*context.host)
+                .filter(|etcd| !etcd.endpoints.is_empty())
         {
             say_what_was_read(&sources(&pod, false), report);
             return Ok(Some(Self::of_api_server(
                 etcd,
                 ["--etcd-cafile", "--etcd-certfile and --etcd-keyfile"],
-                context, report)?));
+                context,
+                report,
+            )?));
         }
         let files = Installed::find(context)?.files;
-        let Reading { members: configs, refused } = read_all(&files, ReadOptions::default(), context);
+        let Reading {
+            members: configs,
+            refused,
+        } = read_all(&files, ReadOptions::default(), context);
         let members = Members::observe(&configs, context).await;
         let group = match members.groups.as_slice() {
             [] => return Ok(refused.into_iter().next().map_or(Ok(None), Err)?),
             [only] => only,
             _ => {
-                return Err(
-                    general::USAGE.finding("this host has members of several clusters", "name one with --endpoints").into()
-                );
+                return Err(general::USAGE
+                    .finding(
+                        "this host has members of several clusters",
+                        "name one with --endpoints",
+                    )
+                    .into());
             }
         };
-        say_what_was_read(&Vec::from_iter(files.iter().map(|file| file.display().to_string())), report);
+        say_what_was_read(
+            &Vec::from_iter(files.iter().map(|file| file.display().to_string())),
+            report,
+        );
         Ok(group.running().first().and_then(|own| {
             Some(Self {
                 endpoints: vec![own.endpoint()?.clone()],
                 credentials: (*own.credentials).clone(),
                 files: group.client_paths(),
-                settings: ["the member's trusted-ca-file", "the member's own certificate and key"],
+                settings: [
+                    "the member's trusted-ca-file",
+                    "the member's own certificate and key",
+                ],
             })
         }))
     }
 
     pub fn advice<'a>(&'a self, state: &'a ClusterState) -> Advice<'a> {
-        Advice { state, files: &self.files }
+        Advice {
+            state,
+            files: &self.files,
+        }
     }
 
-    pub fn rules<'a>(&'a self, state: &'a ClusterState, members: &'a [Member], now: Timestamp) -> EndpointRules<'a> {
+    pub fn rules<'a>(
+        &'a self,
+        state: &'a ClusterState,
+        members: &'a [Member],
+        now: Timestamp,
+    ) -> EndpointRules<'a> {
         let credentials = &self.credentials;
-let [ca_setting, pair_settings] = self.settings;
+        let [ca_setting, pair_settings] = self.settings;
         EndpointRules {
             credentials,
             ca_setting,
@@ -119,14 +168,18 @@ let [ca_setting, pair_settings] = self.settings;
     pub fn of_directory(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
         let directory = DirectoryHandle::open(&**host, path)?;
         let endpoints = directory.endpoints(&**host)?;
-let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
+        let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
         match (cluster_dir.credentials(*now), faults.into_iter().next()) {
             (Credentials { identity: None, .. }, Some(fault)) => Err(fault.into()),
             (credentials, _) => Ok(Self {
                 endpoints,
                 credentials,
-                files: DIRECTORY_FILES.map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
-                settings: ["the directory's CA", "the directory's client certificate and key"],
+                files: DIRECTORY_FILES
+                    .map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
+                settings: [
+                    "the directory's CA",
+                    "the directory's client certificate and key",
+                ],
             }),
         }
     }
@@ -138,19 +191,36 @@ let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
         report: &mut Report,
     ) -> Result<Self, Failure> {
         if files[1].is_some() != files[2].is_some() {
-            return Err(general::USAGE.finding("--cert and --key go together", "pass both, or neither").into());
+            return Err(general::USAGE
+                .finding("--cert and --key go together", "pass both, or neither")
+                .into());
         }
-        let scheme = if files.iter().any(Option::is_some) { "https" } else { "http" };
+        let scheme = if files.iter().any(Option::is_some) {
+            "https"
+        } else {
+            "http"
+        };
         let files = ClientFiles::load(files);
-require_loaded(&files, report)?;
+        require_loaded(&files, report)?;
         let parse = |text: &str| {
-            let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{text}") };
+            let url = if text.contains("://") {
+                text.to_owned()
+            } else {
+                format!("{scheme}://{text}")
+            };
             url.parse().map_err(|error| {
-                general::USAGE.finding(format!("the endpoint {} {error}", shown(&url)), "write https://HOST:2379")
+                general::USAGE.finding(
+                    format!("the endpoint {} {error}", shown(&url)),
+                    "write https://HOST:2379",
+                )
             })
         };
-        let endpoints =
-            endpoints.unwrap_or(DEFAULT_ENDPOINT).split(',').map(str::trim).map(parse).collect::<Result<_, _>>()?;
+        let endpoints = endpoints
+            .unwrap_or(DEFAULT_ENDPOINT)
+            .split(',')
+            .map(str::trim)
+            .map(parse)
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             endpoints,
             credentials: (*files.credentials).clone(),
@@ -165,5 +235,9 @@ fn require_loaded(files: &ClientFiles, report: &mut Report) -> Result<(), Failur
     let found = Findings::from_iter([etcd_files::of_loading(files)]);
     let is_unusable = report.policy.upholds_error(&found.list);
     report.add(found);
-    if is_unusable { Err(Failure::Refused) } else { Ok(()) }
+    if is_unusable {
+        Err(Failure::Refused)
+    } else {
+        Ok(())
+    }
 }

@@ -1,32 +1,33 @@
 //! `renew`: new certificates for the keys that a node already has.
 //!
-//! Keeping the key changes one file a certificate, so a running program never meets a pair that does not match.
+//! Keeping the key changes one file a certificate, so a running program never meets a pair that
+//! does not match.
 
 use std::collections::BTreeSet;
 
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
-use kubeadm_config::certs::{Home, Issued, Leaf, PemFile, RequestDirectory, Signer, load_pair};
+use kubeadm_config::certs::{
+    Home, Issued, Leaf, PemFile, Request, RequestDirectory, Signer, load_pair,
+};
 use kubeadm_config::pod::Origin;
 use observe::external_etcd::ExternalEtcd;
 use observe::node_certificates::NodeCertificate;
+use operations::round_trip::Signed;
 use pki::{Authority, Identity, Profile, Usage, Validity};
 use report::codes::{cert, cluster, general};
-use report::{Finding, Findings, Report, Severity};
+use report::{Failure, Finding, Findings, Report, Severity};
 use rules::certificates::check_file;
-use rules::{etcd_files, renewal};
+use rules::{etcd_files, renewal, signed};
 use text::shell;
-use report::Failure;
-use operations::round_trip::Signed;
-use rules::signed;
-use kubeadm_config::certs::Request;
 
 use super::this_node::ThisNode;
 use super::{Mode, apply};
 
 /// This says where the new certificate comes from.
 pub enum Method {
-    /// It is signed here. The etcd client certificate needs its CA's key, and its certificate unless `caFile` has it.
+    /// It is signed here. The etcd client certificate needs its CA's key, and its certificate
+    /// unless `caFile` has it.
     Sign {
         etcd_ca_key: Option<PemFile>,
         etcd_ca_certificate: Option<PemFile>,
@@ -38,7 +39,8 @@ pub enum Method {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
     Ours,
-    /// No SAN is added. A certificate that the node lacks, or that is valid and cannot be signed here, fails no run.
+    /// No SAN is added. A certificate that the node lacks, or that is valid and cannot be signed
+    /// here, fails no run.
     Kubeadms,
 }
 
@@ -51,21 +53,33 @@ pub struct Renewal<'a> {
 }
 
 impl Renewal<'_> {
-/// `name` is a certificate's, or `all`.
+    /// `name` is a certificate's, or `all`.
     pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Failure> {
         let host = &self.context.host;
         let ThisNode { cluster, pod, .. } = self.node;
         let leaves = self.leaves_named(name)?;
         let mut found = Findings::default();
-        let lock = self.mode.lock(&host.resolve(&cluster.certificates_dir), self.context, &mut found);
+        let lock = self.mode.lock(
+            &host.resolve(&cluster.certificates_dir),
+            self.context,
+            &mut found,
+        );
 
         let mut batch = Batch::default();
         let mut renewed = Vec::new();
         for leaf in leaves {
             let planned = match NodeCertificate::find(leaf, cluster, pod, &**host) {
-                Ok(Some(held)) => self.plan(&held, name == "all" || self.manner == Manner::Kubeadms, &mut batch, &mut found),
+                Ok(Some(held)) => self.plan(
+                    &held,
+                    name == "all" || self.manner == Manner::Kubeadms,
+                    &mut batch,
+                    &mut found,
+                ),
                 Ok(None) => {
-                    found.add(Findings::skipped(leaf.name(), "this node has none for this config"));
+                    found.add(Findings::skipped(
+                        leaf.name(),
+                        "this node has none for this config",
+                    ));
                     continue;
                 }
                 Err(unreadable) => Err(unreadable),
@@ -79,33 +93,53 @@ impl Renewal<'_> {
         if renewed.contains(&Leaf::EtcdClient)
             && let Some(external) = pod.etcd_on(&**host)
         {
-            let etcd = ExternalEtcd::observe_files(cluster, &external, &self.context.after(&batch)).await;
+            let etcd =
+                ExternalEtcd::observe_files(cluster, &external, &self.context.after(&batch)).await;
             found.add(etcd_files::check(&etcd, self.context.now));
         }
-        let lacks_a_ca = found.list.iter().any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
+        let lacks_a_ca = found
+            .list
+            .iter()
+            .any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
         report.accept(found)?;
 
         if batch.0.is_empty() {
             let fix = "run this on the node that has the certificate, or make it with prepare";
-            let nothing = cert::FILE_MISSING.finding(format!("this node has nothing to renew for {name}"), fix);
+            let nothing = cert::FILE_MISSING
+                .finding(format!("this node has nothing to renew for {name}"), fix);
             return match self.manner {
                 Manner::Ours => Err(nothing.into()),
                 Manner::Kubeadms if lacks_a_ca => Ok(()),
                 Manner::Kubeadms => report.accept(nothing.with_severity(Severity::Warning)),
             };
         }
-        apply(&host.compare(&batch, self.context.now)?, lock.as_ref(), self.context, report)?;
+        apply(
+            &host.compare(&batch, self.context.now)?,
+            lock.as_ref(),
+            self.context,
+            report,
+        )?;
         self.say_next(&renewed, report);
         Ok(())
     }
 
     fn leaves_named(&self, name: &str) -> Result<Vec<Leaf>, Finding> {
         let known = Leaf::of_node(&self.node.cluster, &self.node.pod);
-        let named: Vec<_> = known.iter().copied().filter(|leaf| name == "all" || leaf.name() == name).collect();
-        let is_known_to_kubeadm = self.manner == Manner::Kubeadms && Leaf::renewable().any(|leaf| leaf.name() == name);
+        let named: Vec<_> = known
+            .iter()
+            .copied()
+            .filter(|leaf| name == "all" || leaf.name() == name)
+            .collect();
+        let is_known_to_kubeadm =
+            self.manner == Manner::Kubeadms && Leaf::renewable().any(|leaf| leaf.name() == name);
         if named.is_empty() && !is_known_to_kubeadm {
-            let fix = format!("name all, or one of {}", text::list(known.iter().map(|leaf| leaf.name())));
-            return Err(general::USAGE.finding(format!("this node has no certificate named {name}"), fix));
+            let fix = format!(
+                "name all, or one of {}",
+                text::list(known.iter().map(|leaf| leaf.name()))
+            );
+            return Err(
+                general::USAGE.finding(format!("this node has no certificate named {name}"), fix)
+            );
         }
         Ok(named)
     }
@@ -119,41 +153,84 @@ impl Renewal<'_> {
         found: &mut Findings,
     ) -> Result<bool, Finding> {
         let now = self.context.now;
-let mut findings = Vec::new();
+        let mut findings = Vec::new();
         let (chain, key) = load_pair(&held.certificate, &held.key, &mut findings);
         found.add(findings);
-        let Some(old) = chain.zip(key).and_then(|(chain, key)| Identity::new(&chain, key)) else { return Ok(false) };
+        let Some(old) = chain
+            .zip(key)
+            .and_then(|(chain, key)| Identity::new(&chain, key))
+        else {
+            return Ok(false);
+        };
         let profile = self.profile(held, &old);
         let mut install = |chain: &[pki::Certificate]| {
-            batch.write(&held.certificate.path, held.file_with(&pki::bundle(chain)), FileMode::Kept).backup =
-                Backup::Beside;
+            batch
+                .write(
+                    &held.certificate.path,
+                    held.file_with(&pki::bundle(chain)),
+                    FileMode::Kept,
+                )
+                .backup = Backup::Beside;
             Ok(true)
         };
         let signer = match &self.method {
             Method::Install(file) => {
-                // The etcd client's chain is checked with the other etcd files, where etcd has the last word.
-                let cas = if held.is_external { Vec::new() } else { signed::likely_signer(held.ca.certificates()?, file) };
-                let request = Request { name: held.leaf.name(), profile, key: old.key, has_new_key: false, cas, previous: None };
+                // The etcd client's chain is checked with the other etcd files, where etcd has the
+                // last word.
+                let cas = if held.is_external {
+                    Vec::new()
+                } else {
+                    signed::likely_signer(held.ca.certificates()?, file)
+                };
+                let request = Request {
+                    name: held.leaf.name(),
+                    profile,
+                    key: old.key,
+                    has_new_key: false,
+                    cas,
+                    previous: None,
+                };
                 let Signed { identity, findings } = Signed::check(file, &request, &[], now)?;
                 found.add(findings);
                 return install(&identity.chain());
             }
             Method::Request(directory) => Some(Signer::Requests(directory.clone())),
-            Method::Sign { etcd_ca_key, etcd_ca_certificate } => {
-                self.signer(held, &old, etcd_ca_key.as_ref(), etcd_ca_certificate.as_ref())?
-            }
+            Method::Sign {
+                etcd_ca_key,
+                etcd_ca_certificate,
+            } => self.signer(
+                held,
+                &old,
+                etcd_ca_key.as_ref(),
+                etcd_ca_certificate.as_ref(),
+            )?,
         };
         let Some(signer) = signer else {
             found.add(renewal::needs_ca(held, &old.leaf, is_one_of_all, now));
             return Ok(false);
         };
-        let ca = if let Signer::Key { authority, .. } = &signer { &authority.certificate } else { &old.leaf };
-        match signer.issue(held.leaf, &profile, old.key.clone(), self.validity(&old.leaf, ca))? {
+        let ca = if let Signer::Key { authority, .. } = &signer {
+            &authority.certificate
+        } else {
+            &old.leaf
+        };
+        match signer.issue(
+            held.leaf,
+            &profile,
+            old.key.clone(),
+            self.validity(&old.leaf, ca),
+        )? {
             Issued::Certificate(new) => {
                 let chain = new.chain();
-let roots = std::slice::from_ref(ca);
-let fix = "set a longer certificateValidityPeriod";
-                found.add(check_file((&held.certificate, &chain[..1]), (&held.ca, roots), &profile.usages, fix, now));
+                let roots = std::slice::from_ref(ca);
+                let fix = "set a longer certificateValidityPeriod";
+                found.add(check_file(
+                    (&held.certificate, &chain[..1]),
+                    (&held.ca, roots),
+                    &profile.usages,
+                    fix,
+                    now,
+                ));
                 install(&chain)
             }
             Issued::Request(path, request) => {
@@ -167,7 +244,10 @@ let fix = "set a longer certificateValidityPeriod";
     fn validity(&self, old: &pki::Certificate, ca: &pki::Certificate) -> Validity {
         let usual = self.node.cluster.leaf_validity(ca, self.context.now);
         if self.node.cluster.is_implied {
-            Validity { not_after: usual.not_after.max(old.not_after), ..usual }
+            Validity {
+                not_after: usual.not_after.max(old.not_after),
+                ..usual
+            }
         } else {
             usual
         }
@@ -177,10 +257,18 @@ let fix = "set a longer certificateValidityPeriod";
     fn profile(&self, held: &NodeCertificate, Identity { leaf: old, .. }: &Identity) -> Profile {
         let mut profile = Profile::of(old);
         if held.leaf.home() == Home::CertificatesDir && self.manner == Manner::Ours {
-            let may_guess = self.context.host.is_running() && self.node.pod.origin != Origin::Manifest;
-            let is_wanted = |san: &pki::San| !self.node.facts.guessed.contains(san) || (!old.covers(san) && may_guess);
-            profile
-                .add_sans(held.leaf.profile(&self.node.cluster, &self.node.facts).sans.into_iter().filter(is_wanted));
+            let may_guess =
+                self.context.host.is_running() && self.node.pod.origin != Origin::Manifest;
+            let is_wanted = |san: &pki::San| {
+                !self.node.facts.guessed.contains(san) || (!old.covers(san) && may_guess)
+            };
+            profile.add_sans(
+                held.leaf
+                    .profile(&self.node.cluster, &self.node.facts)
+                    .sans
+                    .into_iter()
+                    .filter(is_wanted),
+            );
         }
         if held.is_external && !old.allows(Usage::Client) {
             profile.usages.push(Usage::Client);
@@ -196,28 +284,55 @@ let fix = "set a longer certificateValidityPeriod";
         etcd_key: Option<&PemFile>,
         etcd_certificate: Option<&PemFile>,
     ) -> Result<Option<Signer>, Finding> {
-        let own_key = Some(PemFile::in_pki(&*self.context.host, &self.node.cluster, held.leaf.ca().stem(), "key"))
-            .filter(|file| !file.is_missing());
+        let own_key = Some(PemFile::in_pki(
+            &*self.context.host,
+            &self.node.cluster,
+            held.leaf.ca().stem(),
+            "key",
+        ))
+        .filter(|file| !file.is_missing());
         let (key_file, ca_file) = if held.is_external {
             (etcd_key, etcd_certificate.unwrap_or(&held.ca))
         } else {
             (own_key.as_ref(), &held.ca)
         };
-        let Some(key_file) = key_file else { return Ok(None) };
+        let Some(key_file) = key_file else {
+            return Ok(None);
+        };
         let key = key_file.private_key()?;
-        let candidates = ca_file.certificates()?.into_iter().chain(old.intermediates.clone());
-        let certificate =
-            candidates.filter(|ca| ca.public_key == key.public).max_by_key(|ca| ca.not_after).ok_or_else(|| {
-                let fix = "give that CA's own key; if etcd has a separate CA for clients, add --etcd-ca-cert";
-                key_file.finding(&cert::KEY_MISMATCH, format!("is not the key of a CA in {}", ca_file.title), fix)
+        let candidates = ca_file
+            .certificates()?
+            .into_iter()
+            .chain(old.intermediates.clone());
+        let certificate = candidates
+            .filter(|ca| ca.public_key == key.public)
+            .max_by_key(|ca| ca.not_after)
+            .ok_or_else(|| {
+                let fix = "give that CA's own key; if etcd has a separate CA for clients, add \
+                           --etcd-ca-cert";
+                key_file.finding(
+                    &cert::KEY_MISMATCH,
+                    format!("is not the key of a CA in {}", ca_file.title),
+                    fix,
+                )
             })?;
         // An intermediate that the trusted file lacks has to travel with the leaf.
         let travels = !certificate.is_self_issued()
-            && !held.ca.certificates().is_ok_and(|trusted| trusted.contains(&certificate));
-        let above = std::iter::once(&certificate)
-            .chain(old.intermediates.iter().filter(|other| other.public_key != key.public));
+            && !held
+                .ca
+                .certificates()
+                .is_ok_and(|trusted| trusted.contains(&certificate));
+        let above = std::iter::once(&certificate).chain(
+            old.intermediates
+                .iter()
+                .filter(|other| other.public_key != key.public),
+        );
         Ok(Some(Signer::Key {
-            intermediates: if travels { above.cloned().collect() } else { Vec::new() },
+            intermediates: if travels {
+                above.cloned().collect()
+            } else {
+                Vec::new()
+            },
             authority: Authority { certificate, key },
         }))
     }
@@ -230,7 +345,8 @@ let fix = "set a longer certificateValidityPeriod";
         }
         if let Method::Request(directory) = &self.method {
             report.say(format!(
-                "Have each request in {} signed, then run: kubeadm-etcd renew NAME{} --signed CERTIFICATE",
+                "Have each request in {} signed, then run: kubeadm-etcd renew NAME{} --signed \
+                 CERTIFICATE",
                 shell(directory.path.display()),
                 self.node.pod.origin.arguments()
             ));
@@ -240,7 +356,11 @@ let fix = "set a longer certificateValidityPeriod";
                 "Restart {} on this node, as each reads its certificate at start:",
                 text::list(&components)
             ));
-            report.say_all(components.iter().map(|name| format!("  crictl stop $(crictl ps -q --name '^{name}$')")));
+            report.say_all(
+                components
+                    .iter()
+                    .map(|name| format!("  crictl stop $(crictl ps -q --name '^{name}$')")),
+            );
         }
         if renewed.contains(&Leaf::Admin) {
             report.say("Copy admin.conf again to wherever it is used, such as ~/.kube/config.");

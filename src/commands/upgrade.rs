@@ -4,17 +4,19 @@ use host::{Context, Depth};
 use kubeadm_config::kubeadm::KubernetesRelease;
 use kubeadm_config::pod::ApiServerPod;
 use observe::voters::cluster_ids;
+use operations::pod_checks;
 use report::codes::cluster;
 use report::{Finding, Findings, Severity};
 use rules::drift::Planned;
-
-use operations::pod_checks;
 
 /// Returns the little that a manifest alone tells.
 pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Findings {
     let mut found = manifest.release.distance_to(target, &manifest.location);
     found.add(target.note());
-    found.add(Findings::skipped(format!("whether the kubeadm of {target} takes the config"), "no config was read"));
+    found.add(Findings::skipped(
+        format!("whether the kubeadm of {target} takes the config"),
+        "no config was read",
+    ));
     found
 }
 
@@ -38,18 +40,26 @@ pub async fn check_next_pod(
 }
 
 /// An etcd that the cluster has left may well still answer.
-pub async fn other_cluster(running: &ApiServerPod, next: &ApiServerPod, context: &Context) -> Option<Finding> {
+pub async fn other_cluster(
+    running: &ApiServerPod,
+    next: &ApiServerPod,
+    context: &Context,
+) -> Option<Finding> {
     let (now, then) = running.etcd.as_ref().zip(next.etcd.as_ref())?;
     if context.depth < Depth::Live || !now.endpoint_set().is_disjoint(&then.endpoint_set()) {
         return None;
     }
     let (ours, theirs) = tokio::join!(cluster_ids(running, context), cluster_ids(next, context));
     let message = format!(
-        "the upgrade will move the API server from the etcd cluster {} to {}, which holds other data",
+        "the upgrade will move the API server from the etcd cluster {} to {}, which holds other \
+         data",
         text::list(&ours),
         text::list(&theirs)
     );
-    let finding = cluster::DRIFT.finding(message, "store the endpoints in use: kubeadm-etcd sync-endpoints");
+    let finding = cluster::DRIFT.finding(
+        message,
+        "store the endpoints in use: kubeadm-etcd sync-endpoints",
+    );
     let is_other = !ours.is_empty() && !theirs.is_empty() && ours.is_disjoint(&theirs);
     is_other.then(|| finding.at(&then.location).with_severity(Severity::Error))
 }

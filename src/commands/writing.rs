@@ -5,10 +5,7 @@ use std::path::Path;
 use host::Context;
 use host::files::{self, Changes, Lock, LockMode};
 use report::codes::cert;
-use report::{Finding, Location, Report, progress};
-use report::Failure;
-use report::Findings;
-
+use report::{Failure, Finding, Findings, Location, Report, progress};
 
 /// This says where a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,12 +21,25 @@ impl Mode {
         if dry_run { Self::DryRun } else { Self::Write }
     }
 
-/// Locks a directory before it is observed, if it is going to be written. A failure is one finding among the others.
-    pub(super) fn lock(self, directory: &Path, context: &Context, found: &mut Findings) -> Option<Lock> {
+    /// Locks a directory before it is observed, if it is going to be written. A failure is one
+    /// finding among the others.
+    pub(super) fn lock(
+        self,
+        directory: &Path,
+        context: &Context,
+        found: &mut Findings,
+    ) -> Option<Lock> {
         if self != Self::Write {
             if files::interrupted(directory) {
-                let message = format!("a run was killed while it wrote {}, so some files are not in place yet", directory.display());
-                found.add(cert::INTERRUPTED.finding(message, "run that command again").at(&Location::of_file(directory)));
+                let message = format!(
+                    "a run was killed while it wrote {}, so some files are not in place yet",
+                    directory.display()
+                );
+                found.add(
+                    cert::INTERRUPTED
+                        .finding(message, "run that command again")
+                        .at(&Location::of_file(directory)),
+                );
             }
             return None;
         }
@@ -45,9 +55,15 @@ impl Mode {
 }
 
 /// Writes the changes if the directory was locked for them, and lists what was or would be written.
-pub fn apply(changes: &Changes, lock: Option<&Lock>, context: &Context, report: &mut Report) -> Result<(), Failure> {
-    if let Some(lock) = lock { context.host.write(changes, lock.directory())?; }
+pub fn apply(
+    changes: &Changes,
+    lock: Option<&Lock>,
+    context: &Context,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    if let Some(lock) = lock {
+        context.host.write(changes, lock.directory())?;
+    }
     report.act(changes.actions(), lock.is_none());
     Ok(())
 }
-

@@ -1,4 +1,5 @@
-//! The counterpart of the suite's lab: files, addresses and a clock in memory, and the command line run on them.
+//! The counterpart of the suite's lab: files, addresses and a clock in memory, and the command line
+//! run on them.
 
 use std::cell::{Cell, RefCell};
 use std::os::unix::process::ExitStatusExt;
@@ -7,13 +8,12 @@ use std::process::{ExitStatus, Output};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use time::OffsetDateTime;
-
 use host::files::FileMode;
 use host::{Context, Host, Memory, Stat};
+use jiff::Timestamp;
 use report::{Findings, Format, Rendered, Report, Source};
 use text::DAY;
+use time::OffsetDateTime;
 
 use super::Run;
 
@@ -31,7 +31,10 @@ impl Lab {
     /// A running machine. The default is a copy of a machine's files.
     pub fn at(address: &str) -> Self {
         Self {
-            host: Rc::new(Memory { addresses: vec![address.parse().unwrap()], ..Memory::default() }),
+            host: Rc::new(Memory {
+                addresses: vec![address.parse().unwrap()],
+                ..Memory::default()
+            }),
             ..Self::default()
         }
     }
@@ -46,7 +49,9 @@ impl Lab {
     }
 
     pub fn export(&self, proxy_variable: &str, value: &str) {
-        self.proxy_variables.borrow_mut().push((proxy_variable.to_owned(), value.to_owned()));
+        self.proxy_variables
+            .borrow_mut()
+            .push((proxy_variable.to_owned(), value.to_owned()));
     }
 
     /// Writes a file of root's with mode 0600, and returns its path.
@@ -56,7 +61,9 @@ impl Lab {
     }
 
     pub fn source(&self, path: &str) -> Arc<Source> {
-        (&*self.host as &dyn Host).named_text(Path::new(path)).unwrap()
+        (&*self.host as &dyn Host)
+            .named_text(Path::new(path))
+            .unwrap()
     }
 
     pub fn read(&self, path: &str) -> String {
@@ -87,22 +94,39 @@ impl Lab {
     /// Changes the mode or the owner of a file, or of a directory that holds one.
     pub fn change(&self, path: &str, change: impl FnOnce(&mut Stat)) {
         let present = self.host.stat(Path::new(path)).unwrap().unwrap();
-        change(&mut self.host.files.borrow_mut().entry(path.into()).or_insert((Vec::new(), present)).1);
+        change(
+            &mut self
+                .host
+                .files
+                .borrow_mut()
+                .entry(path.into())
+                .or_insert((Vec::new(), present))
+                .1,
+        );
     }
 
     pub fn context(&self) -> Context {
         let offline = Context::in_memory(Memory::default(), START + DAY * self.days_passed.get());
-        Context { host: self.host.clone(), proxy_variables: self.proxy_variables.borrow().clone(), ..offline }
+        Context {
+            host: self.host.clone(),
+            proxy_variables: self.proxy_variables.borrow().clone(),
+            ..offline
+        }
     }
 
     /// Runs kubeadm-etcd. The arguments are split as a shell would.
     #[track_caller]
     pub fn run(&self, arguments: &str) -> Run {
-        let stays_in_memory = ["--offline", "--config-only", "explain"].iter().any(|word| arguments.contains(word))
+        let stays_in_memory = ["--offline", "--config-only", "explain"]
+            .iter()
+            .any(|word| arguments.contains(word))
             || (arguments.starts_with("renew") && arguments.contains("--dry-run"))
             || (arguments.starts_with("members endpoints") && !arguments.contains("--live"));
         let takes_a_lock = arguments.starts_with("prepare") && !arguments.contains("--dry-run");
-        assert!(stays_in_memory && !takes_a_lock, "this would reach the real network or disk: {arguments}");
+        assert!(
+            stays_in_memory && !takes_a_lock,
+            "this would reach the real network or disk: {arguments}"
+        );
         let words = shlex::split(&format!("kubeadm-etcd {arguments}")).unwrap();
         let (status, rendered) = kubeadm_etcd::run_on(self.context(), &words).unwrap();
         finished(status, rendered)
@@ -134,7 +158,12 @@ pub fn reported(found: impl Into<Findings>) -> Run {
 }
 
 fn finished(status: u8, Rendered { stdout, stderr }: Rendered) -> Run {
-    Output { status: ExitStatus::from_raw(i32::from(status) << 8), stdout: stdout.into(), stderr: stderr.into() }.into()
+    Output {
+        status: ExitStatus::from_raw(i32::from(status) << 8),
+        stdout: stdout.into(),
+        stderr: stderr.into(),
+    }
+    .into()
 }
 
 pub trait Finds {
@@ -142,12 +171,32 @@ pub trait Finds {
 }
 
 impl Finds for Run {
-    /// Exactly these findings as `severity code`, each with a place and a fix, and the exit status that goes with them.
+    /// Exactly these findings as `severity code`, each with a place and a fix, and the exit status
+    /// that goes with them.
     #[track_caller]
     fn finds(self, expected: &[&str]) -> Self {
-        let found = self.fields("findings", "severity").into_iter().zip(self.fields("findings", "code"));
-        assert_eq!(found.map(|(severity, code)| format!("{severity} {code}")).collect::<Vec<_>>(), expected, "{self}");
-        assert!(self.findings().iter().all(|it| it["location"].is_object() && it["fix"] != ""), "{self}");
-        self.exits(expected.iter().any(|finding| finding.starts_with("error")).into())
+        let found = self
+            .fields("findings", "severity")
+            .into_iter()
+            .zip(self.fields("findings", "code"));
+        assert_eq!(
+            found
+                .map(|(severity, code)| format!("{severity} {code}"))
+                .collect::<Vec<_>>(),
+            expected,
+            "{self}"
+        );
+        assert!(
+            self.findings()
+                .iter()
+                .all(|it| it["location"].is_object() && it["fix"] != ""),
+            "{self}"
+        );
+        self.exits(
+            expected
+                .iter()
+                .any(|finding| finding.starts_with("error"))
+                .into(),
+        )
     }
 }

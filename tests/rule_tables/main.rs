@@ -1,7 +1,14 @@
-//! Tables for the rules, and snapshots of the text that users read. All run on a machine and a clock in memory.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+//! Tables for the rules, and snapshots of the text that users read. All run on a machine and a
+//! clock in memory.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
 
-/// One test a row: its name, its findings as `severity code`, a piece of what the report says, and its set-up.
+/// One test a row: its name, its findings as `severity code`, a piece of what the report says, and
+/// its set-up.
 ///
 /// The head gives what each row starts from, and the function that checks it.
 macro_rules! table {
@@ -24,5 +31,4 @@ mod node;
 mod text;
 
 use lab::{Ca, Leaf, Pair, Run};
-
 use machine::{Lab, new_ca, reported};

@@ -1,4 +1,5 @@
-//! What users read, word for word. After a change of wording: `INSTA_UPDATE=always cargo test --lib tests::text`.
+//! What users read, word for word. After a change of wording: `INSTA_UPDATE=always cargo test --lib
+//! tests::text`.
 
 use insta::assert_snapshot;
 
@@ -9,7 +10,12 @@ use super::{Lab, Leaf};
 /// As in a terminal.
 fn session(lab: &Lab, arguments: &str) -> String {
     let run = lab.run(arguments);
-    format!("$ kubeadm-etcd {arguments}\n{}{}[exit {}]", run.stderr, run.stdout, run.status.unwrap())
+    format!(
+        "$ kubeadm-etcd {arguments}\n{}{}[exit {}]",
+        run.stderr,
+        run.stdout,
+        run.status.unwrap()
+    )
 }
 
 /// With an error and a warning.
@@ -22,12 +28,18 @@ fn broken_node() -> Node {
 
 #[test]
 fn a_clean_verdict() {
-    assert_snapshot!(session(&Node::prepared(), &format!("check --offline --config {CONFIG}")));
+    assert_snapshot!(session(
+        &Node::prepared(),
+        &format!("check --offline --config {CONFIG}")
+    ));
 }
 
 #[test]
 fn a_diagnosis() {
-    assert_snapshot!(session(&broken_node(), &format!("check --offline --config {CONFIG}")));
+    assert_snapshot!(session(
+        &broken_node(),
+        &format!("check --offline --config {CONFIG}")
+    ));
 }
 
 #[test]
@@ -35,7 +47,10 @@ fn a_diagnosis_for_programs() {
     let node = broken_node();
     for format in ["json", "junit", "github"] {
         let arguments = format!("check --offline --config {CONFIG} -o {format}");
-        assert_snapshot!(format!("a_diagnosis_as_{format}"), session(&node, &arguments));
+        assert_snapshot!(
+            format!("a_diagnosis_as_{format}"),
+            session(&node, &arguments)
+        );
     }
 }
 
@@ -56,34 +71,52 @@ fn a_misspelt_key() {
 fn a_manifest_that_was_edited_by_hand() {
     let node = Node::running();
     node.edit(MANIFEST, "100.3", "100.4");
-    assert_snapshot!(session(&node, &format!("check --offline --config {CONFIG}")));
+    assert_snapshot!(session(
+        &node,
+        &format!("check --offline --config {CONFIG}")
+    ));
 }
 
 #[test]
 fn a_dry_run() {
     let node = Node::prepared();
     node.remove(&pki("apiserver."));
-    assert_snapshot!(session(&node, &format!("prepare --offline --dry-run --config {CONFIG}")));
+    assert_snapshot!(session(
+        &node,
+        &format!("prepare --offline --dry-run --config {CONFIG}")
+    ));
 }
 
 #[test]
 fn a_renewal_without_etcds_ca_key() {
-    assert_snapshot!(session(&Node::prepared(), &format!("renew all --dry-run --config {CONFIG}")));
+    assert_snapshot!(session(
+        &Node::prepared(),
+        &format!("renew all --dry-run --config {CONFIG}")
+    ));
 }
 
 #[test]
 fn the_expiry_table() {
-    assert_snapshot!(session(&broken_node(), &format!("check-expiration --offline --config {CONFIG}")));
+    assert_snapshot!(session(
+        &broken_node(),
+        &format!("check-expiration --offline --config {CONFIG}")
+    ));
 }
 
 #[test]
 fn the_expiry_metrics() {
-    assert_snapshot!(session(&Member::new(), "check-expiration --offline -o prometheus"));
+    assert_snapshot!(session(
+        &Member::new(),
+        "check-expiration --offline -o prometheus"
+    ));
 }
 
 #[test]
 fn a_members_effective_settings() {
-    assert_snapshot!(session(&Member::new(), &format!("members check {ENV} --offline --show-effective")));
+    assert_snapshot!(session(
+        &Member::new(),
+        &format!("members check {ENV} --offline --show-effective")
+    ));
 }
 
 #[test]
@@ -91,12 +124,18 @@ fn a_members_dropped_line() {
     let member = Member::new();
     member.edit(ENV, "ETCD_TRUSTED", "export ETCD_TRUSTED");
     member.set("QUOTA_BACKEND_BYTES=8GB");
-    assert_snapshot!(session(&member, &format!("members check {ENV} --config-only")));
+    assert_snapshot!(session(
+        &member,
+        &format!("members check {ENV} --config-only")
+    ));
 }
 
 #[test]
 fn the_endpoints_for_kubeadm() {
-    assert_snapshot!(session(&Member::new(), &format!("members endpoints {ENV} -o kubeadm")));
+    assert_snapshot!(session(
+        &Member::new(),
+        &format!("members endpoints {ENV} -o kubeadm")
+    ));
 }
 
 #[test]

@@ -2,13 +2,12 @@
 //!
 //! `KUBEADM_ETCD_SEEDS=FIRST..END` runs other seeds than the usual few.
 
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
-
+use host::clock::Clock;
 use member_config::Side;
 use net::Scheme;
 use operations::cluster_dir::Journal;
-use host::clock::Clock;
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::world::{DIR, Way, World};
 use crate::world::address;
@@ -23,9 +22,9 @@ struct Game {
     /// The directory that has changed the cluster since the two were last alike.
     newer: Option<&'static str>,
     last_command: String,
-/// The writes of clients that the cluster has acknowledged.
-acknowledged: Vec<usize>,
-log: Vec<String>,
+    /// The writes of clients that the cluster has acknowledged.
+    acknowledged: Vec<usize>,
+    log: Vec<String>,
 }
 
 impl Game {
@@ -34,11 +33,24 @@ impl Game {
         let world = if seed.is_multiple_of(3) {
             World::with_http("abc")
         } else {
-            World::with_tls(if seed.is_multiple_of(4) { "abcd" } else { "abc" })
+            World::with_tls(if seed.is_multiple_of(4) {
+                "abcd"
+            } else {
+                "abc"
+            })
         };
-        world.way.set(if seed % 2 == 1 { Way::Apply } else { Way::Ssh });
+        world
+            .way
+            .set(if seed % 2 == 1 { Way::Apply } else { Way::Ssh });
         world.copy_directory(DIR, COPY);
-        Self { world, random, newer: None, last_command: "renew".to_owned(), acknowledged: Vec::new(), log: vec![format!("seed {seed}")] }
+        Self {
+            world,
+            random,
+            newer: None,
+            last_command: "renew".to_owned(),
+            acknowledged: Vec::new(),
+            log: vec![format!("seed {seed}")],
+        }
     }
 
     fn below(&mut self, limit: usize) -> usize {
@@ -47,14 +59,18 @@ impl Game {
 
     fn play(&mut self) -> bool {
         let name = NAMES[self.below(NAMES.len())];
-let current = self.newer.unwrap_or(DIR);
+        let current = self.newer.unwrap_or(DIR);
         let other = if current == DIR { COPY } else { DIR };
         match self.below(20) {
             0 => self.fault(format!("crash {name}"), |world| world.stop(name)),
-            1 => self.fault(format!("cut off {name}"), |world| world.machine(name).is_cut_off = true),
+            1 => self.fault(format!("cut off {name}"), |world| {
+                world.machine(name).is_cut_off = true
+            }),
             2..=4 => self.fault("heal".to_owned(), heal),
             5 => {
-                self.fault(format!("copy {current}"), |world| world.copy_directory(current, other));
+                self.fault(format!("copy {current}"), |world| {
+                    world.copy_directory(current, other)
+                });
                 self.newer = None;
             }
             6 => return self.run(format!("{} --undo", self.last_command), current),
@@ -93,27 +109,47 @@ let current = self.newer.unwrap_or(DIR);
             self.acknowledged.push(self.log.len());
         }
         let before = world.etcd().clone();
-let keys = private_keys(world, dir);
+        let keys = private_keys(world, dir);
         world.kill_after.set(kill_after);
         world.deeds.take();
         let outcome = world.run(&format!("{command} --dir {dir}"));
         let deeds = world.deeds.take();
-        self.log.push(format!("{command} in {dir}, killed {}: {deeds:?} {:?}", outcome.is_killed, outcome.errors()));
+        self.log.push(format!(
+            "{command} in {dir}, killed {}: {deeds:?} {:?}",
+            outcome.is_killed,
+            outcome.errors()
+        ));
         let log = self.log.join("\n");
 
         assert_eq!(world.harms.take(), [""; 0], "{log}");
-        assert!(deeds.is_empty() || self.newer.is_none_or(|newer| newer == dir), "a stale directory acted:\n{log}");
+        assert!(
+            deeds.is_empty() || self.newer.is_none_or(|newer| newer == dir),
+            "a stale directory acted:\n{log}"
+        );
         world.has_quorum();
-assert!(self.acknowledged.iter().all(|write| world.etcd().keeps(*write)), "an acknowledged write was lost:\n{log}");
-        for listed in before.voters().filter(|listed| world.etcd().list.iter().all(|still| still.id != listed.id)) {
+        assert!(
+            self.acknowledged
+                .iter()
+                .all(|write| world.etcd().keeps(*write)),
+            "an acknowledged write was lost:\n{log}"
+        );
+        for listed in before
+            .voters()
+            .filter(|listed| world.etcd().list.iter().all(|still| still.id != listed.id))
+        {
             assert!(
-                ["remove", "add"].iter().any(|verb| command.starts_with(&format!("{verb} {}", listed.name))),
+                ["remove", "add"]
+                    .iter()
+                    .any(|verb| command.starts_with(&format!("{verb} {}", listed.name))),
                 "{} was removed:\n{log}",
                 listed.name
             );
         }
         let kept = private_keys(world, dir);
-        assert!(keys.iter().all(|key| kept.contains(key)), "a key was lost:\n{log}");
+        assert!(
+            keys.iter().all(|key| kept.contains(key)),
+            "a key was lost:\n{log}"
+        );
         if outcome.is_done() && !outcome.plan().is_empty() {
             assert!(is_true(&command, dir, world), "done is not true:\n{log}");
         }
@@ -141,35 +177,52 @@ fn heal(world: &World) {
 /// Those of the CAs, which nothing else can replace.
 fn private_keys(world: &World, dir: &str) -> Vec<Vec<u8>> {
     let files = world.disk.files.borrow();
-    let is_key =
-        |path: &std::path::Path| path.starts_with(format!("{dir}/ca")) && path.to_str().unwrap().contains(".key");
-    files.iter().filter(|(path, _)| is_key(path)).map(|(_, (content, _))| content.clone()).collect()
+    let is_key = |path: &std::path::Path| {
+        path.starts_with(format!("{dir}/ca")) && path.to_str().unwrap().contains(".key")
+    };
+    files
+        .iter()
+        .filter(|(path, _)| is_key(path))
+        .map(|(_, (content, _))| content.clone())
+        .collect()
 }
 
 /// Judged by what runs, not by the engine's own proofs.
 fn is_true(command: &str, dir: &str, world: &World) -> bool {
     let cluster_dir = world.cluster_dir(dir);
-let journal = Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap();
-let etcd = world.etcd().clone();
+    let journal = Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap();
+    let etcd = world.etcd().clone();
     let listed = |name: &str| etcd.list.iter().find(|listed| listed.name == name);
     if let Some(name) = command.strip_prefix("remove ") {
         return listed(name).is_none() && cluster_dir.member(name).is_none();
     }
     if let Some(name) = command.strip_prefix("add ") {
-        return listed(name).is_some_and(|listed| !listed.is_learner && etcd.running(listed).is_some());
+        return listed(name)
+            .is_some_and(|listed| !listed.is_learner && etcd.running(listed).is_some());
     }
-    let mut ports = etcd.list.iter().flat_map(|listed| Side::BOTH.map(|side| (listed, side)));
+    let mut ports = etcd
+        .list
+        .iter()
+        .flat_map(|listed| Side::BOTH.map(|side| (listed, side)));
     ports.all(|(listed, side)| {
         // One that has crashed since its step must come back with the right files.
         let mut restarted = etcd.clone();
         if etcd.running(listed).is_none() {
             restarted.start(&address(&listed.name), world.elapsed());
         }
-        let Some(machine) = restarted.running(listed) else { return false };
-        let pair = cluster_dir.member(&listed.name).unwrap().pair(side).unwrap();
+        let Some(machine) = restarted.running(listed) else {
+            return false;
+        };
+        let pair = cluster_dir
+            .member(&listed.name)
+            .unwrap()
+            .pair(side)
+            .unwrap();
         match command {
             "renew" => machine.served(side)[0] == pair.leaf && !journal.is_superseded(pair),
-            "rotate-ca" => machine.trusted(side).contains(&cluster_dir.next_ca.as_ref().unwrap().certificate),
+            "rotate-ca" => machine
+                .trusted(side)
+                .contains(&cluster_dir.next_ca.as_ref().unwrap().certificate),
             "rotate-ca --finish" => {
                 let ca = &cluster_dir.ca.as_ref().unwrap().certificate;
                 cluster_dir.next_ca.is_none()
@@ -177,7 +230,10 @@ let etcd = world.etcd().clone();
                     && machine.served(side)[0].issuer == ca.subject
             }
             "enable-tls" => {
-                machine.listens(side, Scheme::Https) && listed.peer_endpoints().all(|url| url.scheme == Scheme::Https)
+                machine.listens(side, Scheme::Https)
+                    && listed
+                        .peer_endpoints()
+                        .all(|url| url.scheme == Scheme::Https)
             }
             _ => machine.listens(side, Scheme::Https) && !machine.listens(side, Scheme::Http),
         }
@@ -189,23 +245,37 @@ fn no_sequence_does_harm() {
     let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..12".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse().unwrap()..end.parse().unwrap();
-let mut changes = 0;
+    let mut changes = 0;
     for seed in seeds.clone() {
         let mut game = Game::new(seed);
-        for _ in 0..MOVES { changes += usize::from(game.play()); }
+        for _ in 0..MOVES {
+            changes += usize::from(game.play());
+        }
     }
-    assert!(changes >= seeds.count(), "only {changes} changes got to their end, so little was tested");
+    assert!(
+        changes >= seeds.count(),
+        "only {changes} changes got to their end, so little was tested"
+    );
 }
 
 /// The kill points are the engine's own effects: each write, each call and each act on a host.
 #[test]
 fn a_command_that_is_killed_at_any_point_reaches_its_goal() {
     let world = World::with_http("abc");
-    for command in
-        ["enable-tls", "enable-tls --finish", "add d", "remove a", "renew", "rotate-ca", "rotate-ca --finish"]
-    {
+    for command in [
+        "enable-tls",
+        "enable-tls --finish",
+        "add d",
+        "remove a",
+        "renew",
+        "rotate-ca",
+        "rotate-ca --finish",
+    ] {
         // Each run gets a little further than the one before it, from wherever that was killed.
-        let mut effects = (0..8).cycle().zip(0..).map(|(point, round)| point + round / 8);
+        let mut effects = (0..8)
+            .cycle()
+            .zip(0..)
+            .map(|(point, round)| point + round / 8);
         let ended = effects.find_map(|effects| {
             world.kill_after.set(Some(effects));
             Some(world.run(command)).filter(|outcome| !outcome.is_killed)

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use etcd_client::MemberChange;
+use host::clock::Clock;
 use member_config::Side;
 use net::Scheme;
 use operations::cluster_dir::Journal;
 use report::Format;
-use host::clock::Clock;
 
 use super::cluster::{ENV_FILE, Machine};
 use super::world::{DIR, Mishaps, Way, World, address};
@@ -20,7 +20,10 @@ fn kill_after(world: &World, command: &str, deed: &str) {
     for effects in 0.. {
         world.deeds.take();
         world.kill_after.set(Some(effects));
-        assert!(world.run(command).is_killed, "{command} never got to {deed}");
+        assert!(
+            world.run(command).is_killed,
+            "{command} never got to {deed}"
+        );
         if world.deeds.take().iter().any(|done| done.starts_with(deed)) {
             return;
         }
@@ -29,7 +32,11 @@ fn kill_after(world: &World, command: &str, deed: &str) {
 }
 
 fn is_pending(world: &World) -> bool {
-    Journal::read(&world.disk, DIR.as_ref()).unwrap().unwrap().pending.is_some()
+    Journal::read(&world.disk, DIR.as_ref())
+        .unwrap()
+        .unwrap()
+        .pending
+        .is_some()
 }
 
 #[test]
@@ -38,29 +45,61 @@ fn plans() {
     // Each step by the start of its line. The leader is a, unless the row moves it.
     let rows: [Row; 15] = [
         (|_| {}, "renew", "b c a control-plane/"),
-        (|world| world.etcd().leader += 1, "renew", "a c b control-plane/"),
+        (
+            |world| world.etcd().leader += 1,
+            "renew",
+            "a c b control-plane/",
+        ),
         (|_| {}, "rotate-ca", "b c a control-plane/"),
         (|world| drop(world.does("rotate-ca")), "rotate-ca", ""),
-        (|world| drop(world.does("rotate-ca")), "rotate-ca --finish", "a b c a b c control-plane/"),
+        (
+            |world| drop(world.does("rotate-ca")),
+            "rotate-ca --finish",
+            "a b c a b c control-plane/",
+        ),
         (|_| {}, "add d", "d control-plane/"),
         (|_| {}, "add c", ""),
         (|_| {}, "remove b", "b"),
         (|_| {}, "enable-tls", ""),
         (|_| {}, "restart", "b c a"),
-        (|world| drop(world.does("restart")), "restart --set snapshot-count=7", "a b c"),
-        (|world| kill_after(world, "restart", "stop c"), "restart", "c a"),
-        (|world| kill_after(world, "rotate-ca", "stop c"), "rotate-ca", "c a control-plane/"),
-        (|world| kill_after(world, "add d", "AddLearner"), "add d", "d control-plane/"),
+        (
+            |world| drop(world.does("restart")),
+            "restart --set snapshot-count=7",
+            "a b c",
+        ),
+        (
+            |world| kill_after(world, "restart", "stop c"),
+            "restart",
+            "c a",
+        ),
+        (
+            |world| kill_after(world, "rotate-ca", "stop c"),
+            "rotate-ca",
+            "c a control-plane/",
+        ),
+        (
+            |world| kill_after(world, "add d", "AddLearner"),
+            "add d",
+            "d control-plane/",
+        ),
         (|world| world.sleep(YEAR), "renew", "a, control-plane/"),
     ];
     for (index, (arrange, command, expected)) in rows.into_iter().enumerate() {
         let world = World::with_tls("abc");
         arrange(&world);
         let files = world.disk.files.borrow().clone();
-let deeds = world.deeds.borrow().len();
+        let deeds = world.deeds.borrow().len();
         let outcome = world.run(&format!("{command} --dry-run"));
-        let starts: Vec<_> = outcome.plan().iter().map(|step| step.split([':', ' ']).next().unwrap()).collect();
-        assert_eq!((starts.join(" ").as_str(), outcome.errors()), (expected, Vec::new()), "row {index}: {command}");
+        let starts: Vec<_> = outcome
+            .plan()
+            .iter()
+            .map(|step| step.split([':', ' ']).next().unwrap())
+            .collect();
+        assert_eq!(
+            (starts.join(" ").as_str(), outcome.errors()),
+            (expected, Vec::new()),
+            "row {index}: {command}"
+        );
         assert!(
             *world.disk.files.borrow() == files && world.deeds.borrow().len() == deeds,
             "row {index} changed something"
@@ -70,26 +109,45 @@ let deeds = world.deeds.borrow().len();
 
 #[test]
 fn a_plan_as_users_read_it() {
-    let text = |world: &World, command| world.report(command).0.render(Format::Text { colour: false }).unwrap().stdout;
+    let text = |world: &World, command| {
+        world
+            .report(command)
+            .0
+            .render(Format::Text { colour: false })
+            .unwrap()
+            .stdout
+    };
     let world = World::with_http("ab");
     insta::assert_snapshot!("enable_tls_plan", text(&world, "enable-tls --dry-run"));
     world.way.set(Way::ByHand);
-    insta::assert_snapshot!("next_step_by_hand", text(&world, "enable-tls --accept-pause"));
+    insta::assert_snapshot!(
+        "next_step_by_hand",
+        text(&world, "enable-tls --accept-pause")
+    );
 }
 
 fn replace_c_without_the_product(world: &World) {
     let Machine { data, files, .. } = world.machine("c").clone();
-    world.etcd().change(&MemberChange::Remove(data.unwrap())).unwrap();
     world
         .etcd()
-        .change(&MemberChange::AddLearner(vec![format!("https://{}:2380", address("c")).parse().unwrap()]))
+        .change(&MemberChange::Remove(data.unwrap()))
         .unwrap();
-    *world.machine("c") = Machine { files, ..Machine::default() };
+    world
+        .etcd()
+        .change(&MemberChange::AddLearner(vec![
+            format!("https://{}:2380", address("c")).parse().unwrap(),
+        ]))
+        .unwrap();
+    *world.machine("c") = Machine {
+        files,
+        ..Machine::default()
+    };
     world.start("c");
     world.etcd().list[2].is_learner = false;
 }
 
-/// From another copy, and with etcd's record of it lost, as a release without stamps would leave it.
+/// From another copy, and with etcd's record of it lost, as a release without stamps would leave
+/// it.
 fn unstamped(world: &World, commands: &[&str]) {
     world.copy_directory(DIR, "/other");
     for command in commands {
@@ -100,18 +158,46 @@ fn unstamped(world: &World, commands: &[&str]) {
 
 fn occupy(world: &World, name: &str) {
     let other = world.machine("a").clone();
-    *world.machine(name) = Machine { is_foreign: true, ..other };
+    *world.machine(name) = Machine {
+        is_foreign: true,
+        ..other
+    };
 }
 
 #[test]
 fn refusals() {
     type Row = (fn(&World), &'static str, &'static str, &'static str);
     let rows: [Row; 25] = [
-        (|world| world.stop("c"), "renew", "change-member-down", "member c is not healthy"),
-        (|world| world.stop("c"), "remove a", "change-member-down", "member c is not healthy"),
-        (|world| world.stop("c"), "add d", "change-member-down", "member c is not healthy"),
-        (|world| *world.machine("c") = Machine::default(), "add c", "change-member-down", "member c is not healthy"),
-        (|world| world.machine("c").is_cut_off = true, "rotate-ca", "change-member-down", "member c is not healthy"),
+        (
+            |world| world.stop("c"),
+            "renew",
+            "change-member-down",
+            "member c is not healthy",
+        ),
+        (
+            |world| world.stop("c"),
+            "remove a",
+            "change-member-down",
+            "member c is not healthy",
+        ),
+        (
+            |world| world.stop("c"),
+            "add d",
+            "change-member-down",
+            "member c is not healthy",
+        ),
+        (
+            |world| *world.machine("c") = Machine::default(),
+            "add c",
+            "change-member-down",
+            "member c is not healthy",
+        ),
+        (
+            |world| world.machine("c").is_cut_off = true,
+            "rotate-ca",
+            "change-member-down",
+            "member c is not healthy",
+        ),
         (
             |world| {
                 world.stop("b");
@@ -131,11 +217,26 @@ fn refusals() {
             "change-quorum",
             "b may still vote",
         ),
-        (|world| drop(world.does("remove c")), "rotate-ca", "change-quorum", "stops serving during each restart"),
+        (
+            |world| drop(world.does("remove c")),
+            "rotate-ca",
+            "change-quorum",
+            "stops serving during each restart",
+        ),
         (|_| {}, "remove x", "change-no-such-member", "no member x"),
-        (|_| {}, "rotate-ca --finish", "change-out-of-order", "nothing to finish"),
+        (
+            |_| {},
+            "rotate-ca --finish",
+            "change-out-of-order",
+            "nothing to finish",
+        ),
         (|_| {}, "renew --undo", "change-out-of-order", "no step"),
-        (|world| kill_after(world, "rotate-ca", "write b"), "renew", "change-out-of-order", "in the middle of a step"),
+        (
+            |world| kill_after(world, "rotate-ca", "write b"),
+            "renew",
+            "change-out-of-order",
+            "in the middle of a step",
+        ),
         (
             |world| {
                 for name in ["a", "b", "c"] {
@@ -180,7 +281,12 @@ fn refusals() {
             "folder-out-of-date",
             "serves a certificate on its client port",
         ),
-        (|world| unstamped(world, &["rotate-ca"]), "renew", "folder-out-of-date", "trusts the CA"),
+        (
+            |world| unstamped(world, &["rotate-ca"]),
+            "renew",
+            "folder-out-of-date",
+            "trusts the CA",
+        ),
         (
             |world| unstamped(world, &["rotate-ca", "rotate-ca --finish"]),
             "renew",
@@ -198,8 +304,18 @@ fn refusals() {
             "folder-out-of-date",
             "serves a certificate",
         ),
-        (replace_c_without_the_product, "remove c", "folder-out-of-date", "member c has been replaced"),
-        (|world| world.etcd().revision = 1, "renew", "folder-out-of-date", "restored or has lost data"),
+        (
+            replace_c_without_the_product,
+            "remove c",
+            "folder-out-of-date",
+            "member c has been replaced",
+        ),
+        (
+            |world| world.etcd().revision = 1,
+            "renew",
+            "folder-out-of-date",
+            "restored or has lost data",
+        ),
         (
             |world| {
                 kill_after(world, "renew", "write b");
@@ -209,7 +325,12 @@ fn refusals() {
             "change-in-progress",
             "from /directory",
         ),
-        (|world| occupy(world, "d"), "add d", "host-occupied", "is not member d"),
+        (
+            |world| occupy(world, "d"),
+            "add d",
+            "host-occupied",
+            "is not member d",
+        ),
         (
             |world| {
                 kill_after(world, "rotate-ca", "stop b");
@@ -227,9 +348,16 @@ fn refusals() {
         world.way.set(Way::Apply);
         world.deeds.take();
         let outcome = world.run(command);
-        let is_named = outcome.errors().first().is_some_and(|found| found.0 == code && found.1.contains(text));
-        assert!(is_named && !outcome.is_done(), "row {index}: {:#}", outcome.json);
-lab::record_codes([code].into_iter());
+        let is_named = outcome
+            .errors()
+            .first()
+            .is_some_and(|found| found.0 == code && found.1.contains(text));
+        assert!(
+            is_named && !outcome.is_done(),
+            "row {index}: {:#}",
+            outcome.json
+        );
+        lab::record_codes([code].into_iter());
         assert_eq!(world.deeds.take(), [""; 0], "row {index}");
     }
 }
@@ -238,11 +366,34 @@ lab::record_codes([code].into_iter());
 fn failures() {
     let none = Mishaps::default();
     let rows = [
-        ("abc", Mishaps { etcd_refuses: true, ..none }, "add d", "change-call-failed", "not capable", false),
-        ("abc", Mishaps { etcd_refuses: true, ..none }, "remove c", "change-call-failed", "c is still a member", false),
         (
             "abc",
-            Mishaps { etcd_ignores: true, ..none },
+            Mishaps {
+                etcd_refuses: true,
+                ..none
+            },
+            "add d",
+            "change-call-failed",
+            "not capable",
+            false,
+        ),
+        (
+            "abc",
+            Mishaps {
+                etcd_refuses: true,
+                ..none
+            },
+            "remove c",
+            "change-call-failed",
+            "c is still a member",
+            false,
+        ),
+        (
+            "abc",
+            Mishaps {
+                etcd_ignores: true,
+                ..none
+            },
             "add d",
             "change-call-failed",
             "took the call, and nothing changed",
@@ -250,7 +401,10 @@ fn failures() {
         ),
         (
             "abc",
-            Mishaps { metrics_end: true, ..none },
+            Mishaps {
+                metrics_end: true,
+                ..none
+            },
             "rotate-ca",
             "change-member-lost",
             "still runs with its old files",
@@ -258,25 +412,55 @@ fn failures() {
         ),
         (
             "abc",
-            Mishaps { start_fails: true, ..none },
+            Mishaps {
+                start_fails: true,
+                ..none
+            },
             "add d",
             "change-member-lost",
             "taken out of the cluster again",
             false,
         ),
-        ("abc", Mishaps { start_fails: true, ..none }, "rotate-ca", "change-member-lost", "b IS STILL DOWN", true),
         (
             "abc",
-            Mishaps { start_fails: true, disk_fills: true, ..none },
+            Mishaps {
+                start_fails: true,
+                ..none
+            },
             "rotate-ca",
             "change-member-lost",
             "b IS STILL DOWN",
             true,
         ),
-        ("abc", Mishaps { disk_is_wiped: true, ..none }, "rotate-ca", "change-member-lost", "b IS STILL DOWN", true),
+        (
+            "abc",
+            Mishaps {
+                start_fails: true,
+                disk_fills: true,
+                ..none
+            },
+            "rotate-ca",
+            "change-member-lost",
+            "b IS STILL DOWN",
+            true,
+        ),
+        (
+            "abc",
+            Mishaps {
+                disk_is_wiped: true,
+                ..none
+            },
+            "rotate-ca",
+            "change-member-lost",
+            "b IS STILL DOWN",
+            true,
+        ),
         (
             "a",
-            Mishaps { disk_is_wiped: true, ..none },
+            Mishaps {
+                disk_is_wiped: true,
+                ..none
+            },
             "rotate-ca --accept-pause",
             "change-member-lost",
             "HAS LOST ITS DATA",
@@ -292,17 +476,33 @@ fn failures() {
             "{command}: {:#}",
             outcome.json
         );
-        assert_eq!((outcome.is_done(), is_pending(&world)), (false, stays_pending), "{command}: {text}");
-        assert!(world.has_quorum() && world.etcd().list.len() == members.len(), "{command}: {text}");
+        assert_eq!(
+            (outcome.is_done(), is_pending(&world)),
+            (false, stays_pending),
+            "{command}: {text}"
+        );
+        assert!(
+            world.has_quorum() && world.etcd().list.len() == members.len(),
+            "{command}: {text}"
+        );
     }
 }
 
 #[test]
 fn a_step_that_etcd_refuses_restarts_nothing() {
     let world = World::with_tls("abc");
-    world.mishaps.set(Mishaps { etcd_refuses: true, ..Mishaps::default() });
+    world.mishaps.set(Mishaps {
+        etcd_refuses: true,
+        ..Mishaps::default()
+    });
     let outcome = world.run("rotate-ca");
-    assert!(outcome.errors()[0].1.contains("nothing on its host was changed"), "{:#}", outcome.json);
+    assert!(
+        outcome.errors()[0]
+            .1
+            .contains("nothing on its host was changed"),
+        "{:#}",
+        outcome.json
+    );
     assert!(!is_pending(&world) && !world.deeds.take().contains(&"stop a".to_owned()));
 }
 
@@ -310,7 +510,10 @@ fn a_step_that_etcd_refuses_restarts_nothing() {
 fn a_dead_members_host_that_runs_another_etcd_is_not_stopped() {
     let world = World::with_tls("abc");
     occupy(&world, "c");
-    assert_eq!(world.does("remove c").json["findings"][1]["code"], "host-occupied");
+    assert_eq!(
+        world.does("remove c").json["findings"][1]["code"],
+        "host-occupied"
+    );
     assert!(world.machine("c").process.is_some() && world.etcd().list.len() == 2);
 }
 
@@ -322,16 +525,24 @@ fn a_renewal_by_hand_is_not_done_before_the_peer_port_shows_it() {
         world.machine("a").hides_peer_port = hides_peer_port;
         let copy = |file: &str| {
             let text = String::from_utf8(
-                world.disk.files.borrow()[std::path::Path::new(&format!("{DIR}/members/a/pki/{file}"))].0.clone(),
+                world.disk.files.borrow()
+                    [std::path::Path::new(&format!("{DIR}/members/a/pki/{file}"))]
+                .0
+                .clone(),
             );
-            world.machine("a").files.insert(format!("/etc/etcd/pki/{file}").into(), text.unwrap());
+            world
+                .machine("a")
+                .files
+                .insert(format!("/etc/etcd/pki/{file}").into(), text.unwrap());
         };
         assert_eq!(world.run("renew").json["next"][0]["member"], "a");
         copy("server.crt");
         let outcome = world.run("renew");
         assert_eq!(outcome.is_done(), hides_peer_port);
         assert_eq!(
-            outcome.json["skipped"].to_string().contains("peer port of a"),
+            outcome.json["skipped"]
+                .to_string()
+                .contains("peer port of a"),
             hides_peer_port,
             "{:#}",
             outcome.json
@@ -346,8 +557,14 @@ fn a_name_that_is_asked_for_half_way_gets_to_every_member() {
     let world = World::with_tls("abc");
     kill_after(&world, "renew", "write c");
     world.does("renew --san lb.example");
-    for (name, side) in ["a", "b", "c"].into_iter().flat_map(|name| Side::BOTH.map(|side| (name, side))) {
-        assert!(world.machine(name).served(side)[0].covers(&pki::San::for_host("lb.example")), "{name}");
+    for (name, side) in ["a", "b", "c"]
+        .into_iter()
+        .flat_map(|name| Side::BOTH.map(|side| (name, side)))
+    {
+        assert!(
+            world.machine(name).served(side)[0].covers(&pki::San::for_host("lb.example")),
+            "{name}"
+        );
     }
 }
 
@@ -360,7 +577,10 @@ fn a_password_does_not_follow_a_port_that_has_stopped_speaking_tls() {
     world.machine("c").files = plain;
     world.start("c");
     assert!(!world.machine("c").listens(Side::Client, Scheme::Https));
-    assert_eq!(world.run("enable-tls --finish --user").errors()[0].0, "change-member-down");
+    assert_eq!(
+        world.run("enable-tls --finish --user").errors()[0].0,
+        "change-member-down"
+    );
     assert_eq!(world.harms.take(), [""; 0]);
 }
 
@@ -368,10 +588,20 @@ fn a_password_does_not_follow_a_port_that_has_stopped_speaking_tls() {
 fn a_step_is_vetted_for_the_release_that_runs() {
     let world = World::with_tls("abc");
     let file = std::path::PathBuf::from(format!("{DIR}/members/b/etcd.env"));
-    world.disk.files.borrow_mut().get_mut(&file).unwrap().0.extend(b"ETCD_FEATURE_GATES=Misspelt=true\n");
+    world
+        .disk
+        .files
+        .borrow_mut()
+        .get_mut(&file)
+        .unwrap()
+        .0
+        .extend(b"ETCD_FEATURE_GATES=Misspelt=true\n");
     assert_eq!(world.run("rotate-ca --dry-run").errors(), []);
     world.etcd().version = Some("3.7.0");
-    assert_eq!(world.run("rotate-ca --dry-run").errors()[0].0, "member-value-invalid");
+    assert_eq!(
+        world.run("rotate-ca --dry-run").errors()[0].0,
+        "member-value-invalid"
+    );
 }
 
 #[test]
@@ -381,7 +611,10 @@ fn a_member_that_was_removed_by_hand_and_wiped_is_added_again() {
     world.etcd().change(&MemberChange::Remove(id)).unwrap();
     world.machine("c").data = None;
     world.does("add c");
-    assert!(world.machine("c").files[std::path::Path::new(ENV_FILE)].contains("ETCD_INITIAL_CLUSTER_STATE=existing"));
+    assert!(
+        world.machine("c").files[std::path::Path::new(ENV_FILE)]
+            .contains("ETCD_INITIAL_CLUSTER_STATE=existing")
+    );
     assert_eq!(world.etcd().voters().count(), 3);
 }
 
@@ -391,7 +624,10 @@ fn a_recovery_with_nothing_to_do_keeps_the_journal_of_a_half_done_change() {
     kill_after(&world, "restart --set snapshot-count=7", "stop b");
     assert_eq!(world.does("recover").plan(), [""; 0]);
     assert!(is_pending(&world));
-    assert_eq!(world.run("restart --set snapshot-count=7 --undo").errors(), []);
+    assert_eq!(
+        world.run("restart --set snapshot-count=7 --undo").errors(),
+        []
+    );
     assert!(world.machine("b").process.is_some() && !is_pending(&world));
 }
 
@@ -400,7 +636,11 @@ fn no_member_is_given_up_unless_the_hashes_of_the_others_were_compared() {
     let world = World::with_tls("abc");
     world.deeds.take();
     let outcome = world.run("replace c");
-    assert!(matches!(outcome.errors()[..], [("change-not-compared", text)] if text.contains("a: it gave no hash")), "{:#}", outcome.json);
+    assert!(
+        matches!(outcome.errors()[..], [("change-not-compared", text)] if text.contains("a: it gave no hash")),
+        "{:#}",
+        outcome.json
+    );
     lab::record_codes(["change-not-compared"].into_iter());
     assert_eq!(world.deeds.take(), [""; 0]);
 }

@@ -7,20 +7,17 @@ use std::time::Duration;
 
 use futures_util::future::select_ok;
 use jiff::Timestamp;
+use net::{Endpoint, Scheme, UrlHost};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use net::{Endpoint, Scheme, UrlHost};
-
 use super::tls::{Handshake, RecordingVerifier};
-use crate::credentials::{Credentials};
 use super::{CLIENT_PORT, PEER_PORT};
-use crate::fault::Stage;
-use crate::fault::Fault;
-use crate::fault::OtherPort;
+use crate::credentials::Credentials;
+use crate::fault::{Fault, OtherPort, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -41,13 +38,17 @@ pub struct Connection {
 pub async fn resolve(host: &UrlHost, deadline: Instant) -> Result<Vec<IpAddr>, Fault> {
     match host {
         UrlHost::Ip(address) => Ok(vec![*address]),
-        UrlHost::Name(name) => match timeout_at(deadline, tokio::net::lookup_host((name.as_str(), 0))).await {
-            Ok(Ok(found)) => Ok(found.map(|address| address.ip()).collect()),
-            Ok(Err(error)) => {
-                Err(Fault::NoSuchHost(error.to_string().replace("failed to lookup address information: ", "")))
+        UrlHost::Name(name) => {
+            match timeout_at(deadline, tokio::net::lookup_host((name.as_str(), 0))).await {
+                Ok(Ok(found)) => Ok(found.map(|address| address.ip()).collect()),
+                Ok(Err(error)) => Err(Fault::NoSuchHost(
+                    error
+                        .to_string()
+                        .replace("failed to lookup address information: ", ""),
+                )),
+                Err(_) => Err(Fault::TimedOut(Stage::Name)),
             }
-            Err(_) => Err(Fault::TimedOut(Stage::Name)),
-        },
+        }
     }
 }
 
@@ -59,7 +60,10 @@ pub async fn connect(
     now: Timestamp,
     deadline: Instant,
 ) -> Connection {
-    let plain = |stream| Connection { stream, handshake: Handshake::default() };
+    let plain = |stream| Connection {
+        stream,
+        handshake: Handshake::default(),
+    };
     let tcp = match dial(endpoint, deadline).await {
         Ok(tcp) if endpoint.scheme == Scheme::Http => return plain(Ok(Box::new(tcp))),
         Ok(tcp) => tcp,
@@ -68,14 +72,25 @@ pub async fn connect(
     let verifier = RecordingVerifier::new(credentials, &endpoint.host, now);
     let stream = timeout_at(deadline, secure(tcp, &endpoint.host, &verifier, protocol)).await;
     let handshake = verifier.seen().clone();
-    Connection { stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))), handshake }
+    Connection {
+        stream: stream.unwrap_or(Err(Fault::TimedOut(Stage::Tls))),
+        handshake,
+    }
 }
 
 /// Tries etcd's other usual port, for an endpoint that took no connection. Nothing is sent.
-pub(super) async fn knock_next_door(endpoint: &Endpoint, fault: &Fault, deadline: Instant) -> Option<OtherPort> {
+pub(super) async fn knock_next_door(
+    endpoint: &Endpoint,
+    fault: &Fault,
+    deadline: Instant,
+) -> Option<OtherPort> {
     let port = match (fault, endpoint.dial_port()) {
-        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), CLIENT_PORT) => PEER_PORT,
-        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), PEER_PORT) => CLIENT_PORT,
+        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), CLIENT_PORT) => {
+            PEER_PORT
+        }
+        (Fault::Refused | Fault::Unreachable(_) | Fault::TimedOut(Stage::Tcp), PEER_PORT) => {
+            CLIENT_PORT
+        }
         _ => return None,
     };
     match dial(&endpoint.with_port(port), deadline).await {
@@ -101,7 +116,10 @@ async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault
         })
     });
     match timeout_at(deadline, select_ok(attempts)).await {
-        Ok(Ok((tcp, _))) => tcp.set_nodelay(true).map(|()| tcp).map_err(|_| Fault::Closed),
+        Ok(Ok((tcp, _))) => tcp
+            .set_nodelay(true)
+            .map(|()| tcp)
+            .map_err(|_| Fault::Closed),
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Err(Fault::Refused),
         Ok(Err(error)) => Err(Fault::Unreachable(error.to_string())),
         Err(_) => Err(Fault::TimedOut(Stage::Tcp)),
@@ -114,11 +132,20 @@ async fn secure(
     verifier: &Arc<RecordingVerifier>,
     protocol: Protocol,
 ) -> Result<Box<dyn Socket>, Fault> {
-    let offered: &[u8] = if protocol == Protocol::Http2 { b"h2" } else { b"http/1.1" };
-    let config = verifier.config(offered).map_err(|error| Fault::Tls(error.to_string()))?;
+    let offered: &[u8] = if protocol == Protocol::Http2 {
+        b"h2"
+    } else {
+        b"http/1.1"
+    };
+    let config = verifier
+        .config(offered)
+        .map_err(|error| Fault::Tls(error.to_string()))?;
     // The verifier checks the host. This name is only sent as SNI, which an address leaves out.
-    let name = ServerName::try_from(host.to_string()).unwrap_or(ServerName::from(IpAddr::from([0; 4])));
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, tcp).await;
+    let name =
+        ServerName::try_from(host.to_string()).unwrap_or(ServerName::from(IpAddr::from([0; 4])));
+    let stream = TlsConnector::from(Arc::new(config))
+        .connect(name, tcp)
+        .await;
     let stream = stream.map_err(|error| Fault::from_transport(&error))?;
     verifier.seen().agreed_on_protocol = stream.get_ref().1.alpn_protocol().is_some();
     Ok(Box::new(stream))

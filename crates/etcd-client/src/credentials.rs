@@ -1,19 +1,13 @@
 //! What a client shows to etcd, and whom it trusts.
 
-
+use pki::{Certificate, Identity};
 use secrecy::SecretString;
-
-use pki::Certificate;
-use pki::Identity;
-
-
 
 #[derive(Clone, Debug)]
 pub struct Login {
     pub user: String,
     pub password: SecretString,
 }
-
 
 #[derive(Clone, Debug, Default)]
 pub struct Credentials {
@@ -22,5 +16,3 @@ pub struct Credentials {
     pub identity: Option<Identity>,
     pub login: Option<Login>,
 }
-
-

@@ -25,7 +25,8 @@ pub enum Refusal {
     /// There is no leader, or it has just changed.
     NoLeader,
     TimedOut,
-    /// Too few members are known to be active. etcd says this for about five seconds after any member starts.
+    /// Too few members are known to be active. etcd says this for about five seconds after any
+    /// member starts.
     Unhealthy,
     NoSpace,
     Corrupt,
@@ -34,7 +35,8 @@ pub enum Refusal {
     Other,
 }
 
-/// etcd gives many errors the same gRPC code, so only their text tells them apart. The first match counts.
+/// etcd gives many errors the same gRPC code, so only their text tells them apart. The first match
+/// counts.
 const MESSAGES: [(&str, Refusal); 17] = [
     ("authentication is not enabled", Refusal::AuthNotEnabled),
     ("authentication failed", Refusal::LoginFailed),
@@ -44,7 +46,6 @@ const MESSAGES: [(&str, Refusal); 17] = [
     ("not supported for learner", Refusal::Learner),
     ("in sync", Refusal::LearnerNotInSync),
     ("not leader", Refusal::NotLeader),
-    
     ("leader", Refusal::NoLeader),
     ("timed out", Refusal::TimedOut),
     ("deadline", Refusal::TimedOut),
@@ -62,7 +63,9 @@ impl CallError {
         const UNAUTHENTICATED: u32 = 16;
         let refusal = match MESSAGES.iter().find(|(text, _)| message.contains(text)) {
             Some((_, refusal)) => *refusal,
-            None if code == PERMISSION_DENIED || code == UNAUTHENTICATED => Refusal::PermissionDenied,
+            None if code == PERMISSION_DENIED || code == UNAUTHENTICATED => {
+                Refusal::PermissionDenied
+            }
             None => Refusal::Other,
         };
         Self::Refused { refusal, message }
@@ -82,7 +85,10 @@ impl CallError {
         use Refusal::{LearnerNotInSync, NoLeader, NotLeader, TimedOut, Unhealthy};
         match self {
             Self::Transport(_) => true,
-            Self::Refused { refusal, .. } => matches!(refusal, LearnerNotInSync | NoLeader | NotLeader | TimedOut | Unhealthy),
+            Self::Refused { refusal, .. } => matches!(
+                refusal,
+                LearnerNotInSync | NoLeader | NotLeader | TimedOut | Unhealthy
+            ),
         }
     }
 }
@@ -97,18 +103,45 @@ mod tests {
             (14, "etcdserver: no leader", Refusal::NoLeader),
             (14, "etcdserver: leader changed", Refusal::NoLeader),
             (9, "etcdserver: not leader", Refusal::NotLeader),
-            (9, "etcdserver: can only promote a learner member which is in sync with leader", Refusal::LearnerNotInSync),
+            (
+                9,
+                "etcdserver: can only promote a learner member which is in sync with leader",
+                Refusal::LearnerNotInSync,
+            ),
             (14, "etcdserver: request timed out", Refusal::TimedOut),
             (14, "etcdserver: unhealthy cluster", Refusal::Unhealthy),
-            (8, "etcdserver: mvcc: database space exceeded", Refusal::NoSpace),
+            (
+                8,
+                "etcdserver: mvcc: database space exceeded",
+                Refusal::NoSpace,
+            ),
             (15, "etcdserver: corrupt cluster", Refusal::Corrupt),
-            (11, "etcdserver: mvcc: required revision has been compacted", Refusal::Compacted),
-            (11, "etcdserver: mvcc: required revision is a future revision", Refusal::FutureRevision),
-            (3, "etcdserver: user name is empty", Refusal::PermissionDenied),
-            (16, "etcdserver: invalid auth token", Refusal::PermissionDenied),
+            (
+                11,
+                "etcdserver: mvcc: required revision has been compacted",
+                Refusal::Compacted,
+            ),
+            (
+                11,
+                "etcdserver: mvcc: required revision is a future revision",
+                Refusal::FutureRevision,
+            ),
+            (
+                3,
+                "etcdserver: user name is empty",
+                Refusal::PermissionDenied,
+            ),
+            (
+                16,
+                "etcdserver: invalid auth token",
+                Refusal::PermissionDenied,
+            ),
             (5, "etcdserver: member not found", Refusal::Other),
         ] {
-            assert!(CallError::from_status(code, message.to_owned()).is(expected), "{message}");
+            assert!(
+                CallError::from_status(code, message.to_owned()).is(expected),
+                "{message}"
+            );
         }
     }
 }

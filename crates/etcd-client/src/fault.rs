@@ -3,11 +3,9 @@
 use std::io;
 
 use rustls::AlertDescription;
-
 use text::Version;
 
 use super::PeerView;
-
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stage {
@@ -59,8 +57,13 @@ impl Fault {
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         use AlertDescription as Alert;
         for cause in std::iter::successors(Some(error), |error| error.source()) {
-            let Some(io) = cause.downcast_ref::<io::Error>() else { continue };
-            return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+            let Some(io) = cause.downcast_ref::<io::Error>() else {
+                continue;
+            };
+            return match io
+                .get_ref()
+                .and_then(|inner| inner.downcast_ref::<rustls::Error>())
+            {
                 Some(rustls::Error::AlertReceived(
                     alert @ (Alert::BadCertificate
                     | Alert::UnknownCA
@@ -71,9 +74,9 @@ impl Fault {
                     | Alert::CertificateRevoked
                     | Alert::DecryptError),
                 )) => Self::ClientRefused(*alert),
-                Some(rustls::Error::InvalidCertificate(rustls::CertificateError::ApplicationVerificationFailure)) => {
-                    Self::ServerUntrusted
-                }
+                Some(rustls::Error::InvalidCertificate(
+                    rustls::CertificateError::ApplicationVerificationFailure,
+                )) => Self::ServerUntrusted,
                 Some(rustls::Error::InvalidMessage(_)) => Self::ServesPlain,
                 Some(other) => Self::Tls(other.to_string()),
                 None => Self::Closed,
@@ -92,4 +95,3 @@ pub enum OtherPort {
     Open(u16),
     Closed(u16),
 }
-

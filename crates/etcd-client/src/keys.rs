@@ -20,28 +20,57 @@ pub enum KeyCall<'a> {
 
 impl Client {
     pub async fn key(&self, key: &str, call: KeyCall<'_>) -> Result<Option<Vec<u8>>, CallError> {
-        let put = |value: &[u8], lease| Put { key: key.into(), value: value.to_vec(), lease };
+        let put = |value: &[u8], lease| Put {
+            key: key.into(),
+            value: value.to_vec(),
+            lease,
+        };
         let get = async || {
-            let found: RangeResponse =
-                self.call("KV/Range", RangeRequest { key: key.into(), ..RangeRequest::default() }).await?;
+            let found: RangeResponse = self
+                .call(
+                    "KV/Range",
+                    RangeRequest {
+                        key: key.into(),
+                        ..RangeRequest::default()
+                    },
+                )
+                .await?;
             Ok::<_, CallError>(found.entries.into_iter().next().map(|entry| entry.value))
         };
         match call {
             KeyCall::Get => get().await,
-            KeyCall::Put(value) => self.call("KV/Put", put(value, 0)).await.map(|Nothing {}| None),
+            KeyCall::Put(value) => self
+                .call("KV/Put", put(value, 0))
+                .await
+                .map(|Nothing {}| None),
             KeyCall::Release(value) => {
-                let delete = Operation { put: None, delete: Some(Put { key: key.into(), ..Put::default() }) };
-                self.if_it_holds(key, Some(value), delete).await.map(|_| None)
+                let delete = Operation {
+                    put: None,
+                    delete: Some(Put {
+                        key: key.into(),
+                        ..Put::default()
+                    }),
+                };
+                self.if_it_holds(key, Some(value), delete)
+                    .await
+                    .map(|_| None)
             }
             KeyCall::Claim(value, time) => {
-                let request = LeaseRequest { seconds: time.as_secs() };
+                let request = LeaseRequest {
+                    seconds: time.as_secs(),
+                };
                 let lease = self.call::<Lease>("Lease/LeaseGrant", request).await?.id;
                 loop {
                     let held = get().await?;
-                    let claim = Operation { put: Some(put(value, lease)), delete: None };
+                    let claim = Operation {
+                        put: Some(put(value, lease)),
+                        delete: None,
+                    };
                     match held {
                         Some(other) if other != value => return Ok(Some(other)),
-                        held if self.if_it_holds(key, held.as_deref(), claim).await? => return Ok(None),
+                        held if self.if_it_holds(key, held.as_deref(), claim).await? => {
+                            return Ok(None);
+                        }
                         _ => {}
                     }
                 }
@@ -50,12 +79,29 @@ impl Client {
     }
 
     /// No value stands for a key that does not exist.
-    async fn if_it_holds(&self, key: &str, value: Option<&[u8]>, then: Operation) -> Result<bool, CallError> {
+    async fn if_it_holds(
+        &self,
+        key: &str,
+        value: Option<&[u8]>,
+        then: Operation,
+    ) -> Result<bool, CallError> {
         const VERSION: i32 = 0;
         const VALUE: i32 = 3;
-        let (target, version) = if value.is_some() { (VALUE, None) } else { (VERSION, Some(0)) };
-        let compare = Compare { target, key: key.into(), version, value: value.map(<[u8]>::to_vec) };
-        Ok(self.call::<TransactionOutcome>("KV/Txn", Transaction { compare, then }).await?.succeeded)
+        let (target, version) = if value.is_some() {
+            (VALUE, None)
+        } else {
+            (VERSION, Some(0))
+        };
+        let compare = Compare {
+            target,
+            key: key.into(),
+            version,
+            value: value.map(<[u8]>::to_vec),
+        };
+        Ok(self
+            .call::<TransactionOutcome>("KV/Txn", Transaction { compare, then })
+            .await?
+            .succeeded)
     }
 }
 

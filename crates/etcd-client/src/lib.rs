@@ -1,15 +1,15 @@
 //! Talking to etcd: connections, gRPC calls, and the read-only probe.
 
-mod fault;
-mod peer_view;
-mod credentials;
-mod error;
 mod client;
 mod connect;
+mod credentials;
+mod error;
+mod fault;
 mod id;
 mod keys;
 mod messages;
 mod metrics;
+mod peer_view;
 mod probe;
 mod rights;
 mod sample;
@@ -17,22 +17,20 @@ mod snapshot;
 mod tls;
 mod web;
 
-pub use error::{CallError, Refusal};
 pub use client::{Client, DataHash, MemberChange};
-pub use credentials::{Login};
 pub use connect::{Protocol, connect, resolve};
+pub use credentials::{Credentials, Login};
+pub use error::{CallError, Refusal};
 pub use fault::{Fault, OtherPort, Stage};
 pub use id::Id;
 pub use keys::KeyCall;
 pub use messages::{Alarm, Header, Member, MemberAlarm, RaisedAlarm, Status};
-pub use metrics::Metrics;
-pub use metrics::Timings;
+pub use metrics::{Metrics, Timings};
+pub use peer_view::PeerView;
 pub use probe::{Answer, Fetched, Probe, Prober, Read};
-pub use peer_view::{PeerView};
 pub use rights::{COMPACTION_KEY, Rights};
 pub use snapshot::{Checksum, SnapshotError};
-pub use tls::{Handshake};
-pub use credentials::{Credentials};
+pub use tls::Handshake;
 pub use web::Page;
 
 pub const CLIENT_PORT: u16 = 2379;

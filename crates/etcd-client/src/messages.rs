@@ -1,8 +1,7 @@
 //! The fields that we use of etcd's protobuf messages. The numbers are those of `etcdserverpb`.
 
-use prost::Message;
-
 use net::Endpoint;
+use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Nothing {}
@@ -62,12 +61,20 @@ impl Alarm {
 }
 
 impl Status {
-    /// Returns the cluster's alarms, each with the ID of the member that raised it. etcd gives them as text here.
+    /// Returns the cluster's alarms, each with the ID of the member that raised it. etcd gives them
+    /// as text here.
     pub fn alarms(&self) -> Vec<MemberAlarm> {
         let read = |error: &String| {
-            let alarm = [Alarm::NoSpace, Alarm::Corrupt].into_iter().find(|alarm| error.contains(alarm.name()))?;
-            let member = error.split_whitespace().find_map(|word| word.strip_prefix("memberID:")?.parse().ok());
-            Some(MemberAlarm { member_id: member.unwrap_or(0), alarm })
+            let alarm = [Alarm::NoSpace, Alarm::Corrupt]
+                .into_iter()
+                .find(|alarm| error.contains(alarm.name()))?;
+            let member = error
+                .split_whitespace()
+                .find_map(|word| word.strip_prefix("memberID:")?.parse().ok());
+            Some(MemberAlarm {
+                member_id: member.unwrap_or(0),
+                alarm,
+            })
         };
         self.errors.iter().filter_map(read).collect()
     }
@@ -98,7 +105,14 @@ pub struct MemberAlarm {
 
 impl From<RaisedAlarm> for MemberAlarm {
     fn from(raised: RaisedAlarm) -> Self {
-        Self { member_id: raised.member_id, alarm: if raised.kind == 1 { Alarm::NoSpace } else { Alarm::Corrupt } }
+        Self {
+            member_id: raised.member_id,
+            alarm: if raised.kind == 1 {
+                Alarm::NoSpace
+            } else {
+                Alarm::Corrupt
+            },
+        }
     }
 }
 
@@ -144,7 +158,11 @@ pub struct Member {
 impl Member {
     /// Returns the name, or else the ID.
     pub fn label(&self) -> String {
-        if self.name.is_empty() { format!("{:x}", self.id) } else { self.name.clone() }
+        if self.name.is_empty() {
+            format!("{:x}", self.id)
+        } else {
+            self.name.clone()
+        }
     }
 
     pub fn client_endpoints(&self) -> impl Iterator<Item = Endpoint> {

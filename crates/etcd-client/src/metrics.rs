@@ -39,7 +39,8 @@ pub struct Metrics {
 /// This is a histogram.
 #[derive(Clone, Debug, Default)]
 pub struct Timings {
-    /// Each is a bound in seconds, with the number of times within it. The bounds rise to infinity.
+    /// Each is a bound in seconds, with the number of times within it. The bounds rise to
+    /// infinity.
     pub buckets: Vec<(f64, u64)>,
 }
 
@@ -66,11 +67,21 @@ impl<'a> Sample<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let (series, value) = line.rsplit_once(' ')?;
         let (name, labels) = series.split_once('{').unwrap_or((series, ""));
-        Some(Self { name, labels, value })
+        Some(Self {
+            name,
+            labels,
+            value,
+        })
     }
 
     fn label(&self, name: &str) -> Option<&'a str> {
-        self.labels.split(',').find_map(|label| label.strip_prefix(name)?.strip_prefix("=\"")?.split('"').next())
+        self.labels.split(',').find_map(|label| {
+            label
+                .strip_prefix(name)?
+                .strip_prefix("=\"")?
+                .split('"')
+                .next()
+        })
     }
 
     fn id(&self, label: &str) -> Option<u64> {
@@ -78,7 +89,9 @@ impl<'a> Sample<'a> {
     }
 
     fn whole(&self) -> Option<u64> {
-        format!("{:.0}", self.value.parse::<f64>().ok()?).parse().ok()
+        format!("{:.0}", self.value.parse::<f64>().ok()?)
+            .parse()
+            .ok()
     }
 
     fn bucket(&self) -> Option<(f64, u64)> {
@@ -89,11 +102,17 @@ impl<'a> Sample<'a> {
 impl From<Page> for Metrics {
     fn from(page: Page) -> Self {
         let text = String::from_utf8_lossy(&page.body);
-        let lines = text.lines().filter(|line| line.starts_with("etcd_") || line.starts_with("process_"));
+        let lines = text
+            .lines()
+            .filter(|line| line.starts_with("etcd_") || line.starts_with("process_"));
         let samples: Vec<_> = lines.filter_map(Sample::parse).collect();
         let named = |name: &'static str| samples.iter().filter(move |sample| sample.name == name);
         let whole = |name| named(name).next()?.whole();
-        let ids = |name, label| named(name).filter(|it| it.value != "0").filter_map(move |it| it.id(label));
+        let ids = |name, label| {
+            named(name)
+                .filter(|it| it.value != "0")
+                .filter_map(move |it| it.id(label))
+        };
         let mut round_trips = BTreeMap::<_, Timings>::new();
         for sample in named("etcd_network_peer_round_trip_time_seconds_bucket") {
             if let Some((peer, bucket)) = sample.id("To").zip(sample.bucket()) {
@@ -101,17 +120,24 @@ impl From<Page> for Metrics {
             }
         }
         let start = whole("process_start_time_seconds").and_then(|start| i64::try_from(start).ok());
-        let seconds_up = page.date().zip(start).map(|(now, start)| now.as_second().saturating_sub(start).max(0));
+        let seconds_up = page
+            .date()
+            .zip(start)
+            .map(|(now, start)| now.as_second().saturating_sub(start).max(0));
         let syncs = named("etcd_disk_wal_fsync_duration_seconds_bucket").filter_map(Sample::bucket);
         Self {
-            process_start: named("process_start_time_seconds").next().map(|sample| sample.value.to_owned()),
+            process_start: named("process_start_time_seconds")
+                .next()
+                .map(|sample| sample.value.to_owned()),
             uptime: SignedDuration::from_secs(seconds_up.unwrap_or(0)),
             quota_bytes: whole("etcd_server_quota_backend_bytes"),
             size_bytes: whole("etcd_mvcc_db_total_size_in_bytes"),
             used_bytes: whole("etcd_mvcc_db_total_size_in_use_in_bytes"),
             member_id: ids("etcd_server_id", "server_id").next(),
             peers: ids("etcd_network_active_peers", "Remote").collect(),
-            syncs: Timings { buckets: syncs.collect() },
+            syncs: Timings {
+                buckets: syncs.collect(),
+            },
             round_trips,
             received_bytes: named("etcd_network_peer_received_bytes_total")
                 .filter_map(|sample| sample.id("From").zip(sample.whole()))
@@ -148,13 +174,35 @@ etcd_server_leader_changes_seen_total NaN
 process_max_fds 1.048576e+06
 process_start_time_seconds 3.00012e+03
 "#;
-        let headers = [(http::header::DATE, "Thu, 01 Jan 1970 01:00:00 GMT".parse().unwrap())].into_iter().collect();
+        let headers = [(
+            http::header::DATE,
+            "Thu, 01 Jan 1970 01:00:00 GMT".parse().unwrap(),
+        )]
+        .into_iter()
+        .collect();
         let asked = Timestamp::UNIX_EPOCH;
-let received = Timestamp::UNIX_EPOCH;
-        let metrics = Metrics::from(Page { headers, body: body.into(), asked, received });
-        assert_eq!([0.1, 1.0, 9.0].map(|seconds| metrics.syncs.slower_than(seconds)), [10, 3, 0]);
-        assert_eq!((metrics.round_trips[&0xb].slower_than(0.1), metrics.uptime.as_secs()), (4, 600));
+        let received = Timestamp::UNIX_EPOCH;
+        let metrics = Metrics::from(Page {
+            headers,
+            body: body.into(),
+            asked,
+            received,
+        });
+        assert_eq!(
+            [0.1, 1.0, 9.0].map(|seconds| metrics.syncs.slower_than(seconds)),
+            [10, 3, 0]
+        );
+        assert_eq!(
+            (
+                metrics.round_trips[&0xb].slower_than(0.1),
+                metrics.uptime.as_secs()
+            ),
+            (4, 600)
+        );
         assert_eq!((metrics.member_id, metrics.peers), (Some(0xa), vec![0xb]));
-        assert_eq!((metrics.leader_changes, metrics.max_open_files), (0, Some(1 << 20)));
+        assert_eq!(
+            (metrics.leader_changes, metrics.max_open_files),
+            (0, Some(1 << 20))
+        );
     }
 }

@@ -1,25 +1,30 @@
-//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is checked here.
+//! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is checked
+//! here.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep, timeout_at};
-
 use net::{Endpoint, Scheme};
 use text::Version;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connect::{connect, knock_next_door};
 use super::web::{self, Page};
-use super::{CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights, Stage, Status};
+use super::{
+    CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights,
+    Stage, Status,
+};
 use crate::error::Refusal;
-use crate::peer_view::PeerView;
 use crate::messages::MemberAlarm;
+use crate::peer_view::PeerView;
 
-/// This says how long a member that reaches no majority may be without a leader: its peers may be starting.
+/// This says how long a member that reaches no majority may be without a leader: its peers may be
+/// starting.
 const ELECTION_GRACE: Duration = Duration::from_millis(1500);
 const LEADER_POLL: Duration = Duration::from_millis(100);
-/// This limits the side questions to a server that has already answered, so that they cannot hold up the verdict.
+/// This limits the side questions to a server that has already answered, so that they cannot hold
+/// up the verdict.
 const SECOND_LOOK: Duration = Duration::from_millis(700);
 
 /// This is enough to meet a second member behind a load balancer that takes turns.
@@ -62,7 +67,8 @@ pub struct Answer {
     pub metrics: Option<Metrics>,
     /// These are the other members that further connections led to, as behind a load balancer.
     pub others_behind: Vec<Header>,
-    /// This is the `/version` page, which kubeadm's preflight reads and which shows the server's clock.
+    /// This is the `/version` page, which kubeadm's preflight reads and which shows the server's
+    /// clock.
     pub version_page: Result<Page, Fault>,
 }
 
@@ -100,9 +106,20 @@ pub enum Read {
 impl Prober<'_> {
     pub async fn probe(&self, endpoint: &Endpoint) -> Probe {
         let deadline = Instant::now() + self.timeout;
-        let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, deadline).await;
+        let connection = connect(
+            endpoint,
+            self.credentials,
+            Protocol::Http2,
+            self.now,
+            deadline,
+        )
+        .await;
         let asked = async {
-            self.ask(&Client::over(connection.stream?, endpoint, self.credentials, self.timeout).await?, deadline).await
+            self.ask(
+                &Client::over(connection.stream?, endpoint, self.credentials, self.timeout).await?,
+                deadline,
+            )
+            .await
         };
         let mut handshake = connection.handshake;
         // The read keeps its own deadline, so that what was learnt before it is not lost.
@@ -110,43 +127,77 @@ impl Prober<'_> {
             .await
             .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
         {
-            Ok(answer) => Ok(Answer { others_behind: self.others_behind(endpoint, &answer).await, ..answer }),
-            Err(error) if error.is_denied() => {
-                Ok(Answer { read: Read::Denied(error.to_string()), ..Answer::default() })
+            Ok(answer) => Ok(Answer {
+                others_behind: self.others_behind(endpoint, &answer).await,
+                ..answer
+            }),
+            Err(error) if error.is_denied() => Ok(Answer {
+                read: Read::Denied(error.to_string()),
+                ..Answer::default()
+            }),
+            Err(CallError::Transport(fault)) => {
+                Err(self.look_closer(endpoint, fault, &mut handshake).await)
             }
-            Err(CallError::Transport(fault)) => Err(self.look_closer(endpoint, fault, &mut handshake).await),
-            Err(refusal) => Err(Fault::NotEtcd(format!("it speaks gRPC, and answers etcd's calls with: {refusal}"))),
+            Err(refusal) => Err(Fault::NotEtcd(format!(
+                "it speaks gRPC, and answers etcd's calls with: {refusal}"
+            ))),
         };
-        Probe { endpoint: endpoint.clone(), handshake, outcome }
+        Probe {
+            endpoint: endpoint.clone(),
+            handshake,
+            outcome,
+        }
     }
 
     /// GETs a path over HTTP/1.1.
     pub async fn get(&self, endpoint: &Endpoint, path: &str) -> Fetched<Page> {
-        self.get_by(endpoint, path, Instant::now() + self.timeout).await
+        self.get_by(endpoint, path, Instant::now() + self.timeout)
+            .await
     }
 
     /// Returns None if the port serves none.
     pub async fn metrics(&self, endpoint: &Endpoint) -> Option<Metrics> {
-        self.metrics_by(endpoint, Instant::now() + self.timeout).await
+        self.metrics_by(endpoint, Instant::now() + self.timeout)
+            .await
     }
 
     async fn metrics_by(&self, endpoint: &Endpoint, deadline: Instant) -> Option<Metrics> {
-        self.get_by(endpoint, "/metrics", deadline).await.outcome.ok().map(Metrics::from)
+        self.get_by(endpoint, "/metrics", deadline)
+            .await
+            .outcome
+            .ok()
+            .map(Metrics::from)
     }
 
     /// Asks a peer port for its members.
     pub async fn peer_view(&self, endpoint: &Endpoint) -> Fetched<PeerView> {
-        let Fetched { mut handshake, outcome: page } = self.get(endpoint, "/members").await;
+        let Fetched {
+            mut handshake,
+            outcome: page,
+        } = self.get(endpoint, "/members").await;
         if let Err(fault) = &page {
             self.test_the_way(endpoint, fault, &mut handshake).await;
         }
-        Fetched { handshake, outcome: page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))) }
+        Fetched {
+            handshake,
+            outcome: page.and_then(|page| PeerView::from_page(&page).ok_or_else(|| foreign(&page))),
+        }
     }
 
     async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> Fetched<Page> {
-        let connection = connect(endpoint, self.credentials, Protocol::Http1, self.now, deadline).await;
+        let connection = connect(
+            endpoint,
+            self.credentials,
+            Protocol::Http1,
+            self.now,
+            deadline,
+        )
+        .await;
         let page = async { web::get(connection.stream?, endpoint, path, deadline).await }.await;
-        Fetched { handshake: connection.handshake, outcome: page }
+        Fetched {
+            handshake: connection.handshake,
+            outcome: page,
+        }
     }
 
     fn soon(&self) -> Instant {
@@ -154,13 +205,19 @@ impl Prober<'_> {
     }
 
     async fn ask(&self, client: &Client, deadline: Instant) -> Result<Answer, CallError> {
-        let status = match timeout_at(deadline, client.status()).await.map_err(|_| Fault::TimedOut(Stage::Answer))? {
+        let status = match timeout_at(deadline, client.status())
+            .await
+            .map_err(|_| Fault::TimedOut(Stage::Answer))?
+        {
             Err(error) if error.is_denied() => None,
             other => Some(other?),
         };
         let read = async {
             if status.as_ref().is_some_and(|status| status.is_learner) {
-                return Answer { read: Read::Learner, ..Answer::default() };
+                return Answer {
+                    read: Read::Learner,
+                    ..Answer::default()
+                };
             }
             tokio::select! {
                 answer = self.read(client) => answer,
@@ -168,21 +225,45 @@ impl Prober<'_> {
             }
         };
         let version = self.get_by(client.endpoint(), "/version", self.soon());
-        let metrics =
-            async { if self.reads_metrics { self.metrics_by(client.endpoint(), deadline).await } else { None } };
-        let (answer, members, Fetched { outcome: page, .. }, metrics) =
-            tokio::join!(read, timeout_at(deadline, client.members()), version, metrics);
+        let metrics = async {
+            if self.reads_metrics {
+                self.metrics_by(client.endpoint(), deadline).await
+            } else {
+                None
+            }
+        };
+        let (answer, members, Fetched { outcome: page, .. }, metrics) = tokio::join!(
+            read,
+            timeout_at(deadline, client.members()),
+            version,
+            metrics
+        );
         // The read has waited out an election.
         let status = match status {
-            Some(old) if old.leader == 0 && answer.read != Read::NoLeader => {
-                Some(timeout_at(self.soon(), client.status()).await.ok().and_then(Result::ok).unwrap_or(old))
-            }
+            Some(old) if old.leader == 0 && answer.read != Read::NoLeader => Some(
+                timeout_at(self.soon(), client.status())
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .unwrap_or(old),
+            ),
             status => status,
         };
-        let (listed_by, members) = members.ok().and_then(Result::ok).map(|list| (list.header, list.members)).unzip();
-        let header = status.as_ref().map(|status| status.header.clone()).or(listed_by);
-        let shows_alarms =
-            |status: &&Status| status.version.parse().is_ok_and(|version: Version| version >= Version::new(3, 4, 0));
+        let (listed_by, members) = members
+            .ok()
+            .and_then(Result::ok)
+            .map(|list| (list.header, list.members))
+            .unzip();
+        let header = status
+            .as_ref()
+            .map(|status| status.header.clone())
+            .or(listed_by);
+        let shows_alarms = |status: &&Status| {
+            status
+                .version
+                .parse()
+                .is_ok_and(|version: Version| version >= Version::new(3, 4, 0))
+        };
         let alarms = match (status.as_ref().filter(shows_alarms), &answer.read) {
             (Some(status), _) => status.alarms(),
             (None, Read::NoLeader | Read::Learner | Read::Stalled) => Vec::new(),
@@ -215,23 +296,39 @@ impl Prober<'_> {
                 Err(CallError::Transport(Fault::TimedOut(_))) => Read::Stalled,
                 Err(error) => Read::Failed(error.to_string()),
             };
-            return Answer { read, ..Answer::default() };
+            return Answer {
+                read,
+                ..Answer::default()
+            };
         };
-        let leaf = self.credentials.identity.as_ref().map(|identity| &identity.leaf);
+        let leaf = self
+            .credentials
+            .identity
+            .as_ref()
+            .map(|identity| &identity.leaf);
         let login = self.credentials.login.as_ref().map(|login| &login.user);
         let rights = match login.or(leaf.and_then(|leaf| leaf.subject.common_name.as_ref())) {
             Some(user) => client.rights(user, self.prefix).await.ok().flatten(),
             None => None,
         };
         let is_read_only = rights.is_some_and(|rights| !rights.writes_prefix);
-        let read = if is_read_only { Read::WriteDenied } else { Read::Keys(counted.count) };
-        Answer { read, revision: Some(counted.header.revision), rights, ..Answer::default() }
+        let read = if is_read_only {
+            Read::WriteDenied
+        } else {
+            Read::Keys(counted.count)
+        };
+        Answer {
+            read,
+            revision: Some(counted.header.revision),
+            rights,
+            ..Answer::default()
+        }
     }
 
     /// Ends at the deadline, or sooner if the member has no leader and no election can give it one.
     async fn watch_leader(&self, client: &Client, deadline: Instant) -> Read {
         let mut last_led = Instant::now();
-let mut leaderless = false;
+        let mut leaderless = false;
         let watch = async {
             loop {
                 sleep(LEADER_POLL).await;
@@ -245,62 +342,121 @@ let mut leaderless = false;
             }
         };
         let _ = timeout_at(deadline, watch).await;
-        if leaderless { Read::NoLeader } else { Read::Stalled }
+        if leaderless {
+            Read::NoLeader
+        } else {
+            Read::Stalled
+        }
     }
 
     async fn reaches_majority(&self, client: &Client) -> bool {
-        let (Ok(list), Some(metrics)) = tokio::join!(client.members(), self.metrics(client.endpoint())) else {
+        let (Ok(list), Some(metrics)) =
+            tokio::join!(client.members(), self.metrics(client.endpoint()))
+        else {
             return false;
         };
         let voters = || list.members.iter().filter(|member| !member.is_learner);
-        let reached = voters().filter(|voter| voter.id == list.header.member_id || metrics.peers.contains(&voter.id));
+        let reached = voters()
+            .filter(|voter| voter.id == list.header.member_id || metrics.peers.contains(&voter.id));
         reached.count() > voters().count() / 2
     }
 
     /// Looks for more members behind an endpoint that the member does not advertise.
     async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
-        if !self.reads_metrics { return Vec::new() }
-let Some(first) = answer.header.as_ref() else { return Vec::new() };
+        if !self.reads_metrics {
+            return Vec::new();
+        }
+        let Some(first) = answer.header.as_ref() else {
+            return Vec::new();
+        };
         let mut advertised = answer.members.iter().flat_map(|member| &member.client_urls);
         if advertised.any(|url| endpoint.is_address_of(url)) {
             return Vec::new();
         }
         let ask = async || {
-            let connection = connect(endpoint, self.credentials, Protocol::Http2, self.now, self.soon()).await;
-            let client = Client::over(connection.stream.ok()?, endpoint, self.credentials, self.timeout).await.ok()?;
+            let connection = connect(
+                endpoint,
+                self.credentials,
+                Protocol::Http2,
+                self.now,
+                self.soon(),
+            )
+            .await;
+            let client = Client::over(
+                connection.stream.ok()?,
+                endpoint,
+                self.credentials,
+                self.timeout,
+            )
+            .await
+            .ok()?;
             Some(client.members().await.ok()?.header)
         };
         let headers = join_all((0..MORE_CONNECTIONS).map(|_| timeout_at(self.soon(), ask()))).await;
-        let is_other = |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
-        headers.into_iter().flatten().flatten().filter(is_other).collect()
+        let is_other =
+            |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
+        headers
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_other)
+            .collect()
     }
 
     /// Tests the network path, after a call that got no answer.
     async fn test_the_way(&self, endpoint: &Endpoint, fault: &Fault, handshake: &mut Handshake) {
         if matches!(fault, Fault::TimedOut(Stage::Tls)) && handshake.served.is_empty() {
             // A TLS server that serves at all hangs up on this at once.
-            let page = self.get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon()).await.outcome;
+            let page = self
+                .get_by(&endpoint.with_scheme(Scheme::Http), "/version", self.soon())
+                .await
+                .outcome;
             handshake.takes_small_packets = matches!(page, Err(Fault::Closed | Fault::NotEtcd(_)));
         }
         handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
     }
 
     /// Tries HTTP/1.1 and the other scheme, which often show why gRPC has failed.
-    async fn look_closer(&self, endpoint: &Endpoint, fault: Fault, handshake: &mut Handshake) -> Fault {
+    async fn look_closer(
+        &self,
+        endpoint: &Endpoint,
+        fault: Fault,
+        handshake: &mut Handshake,
+    ) -> Fault {
         if !matches!(
             fault,
-            Fault::Closed | Fault::NotEtcd(_) | Fault::Tls(_) | Fault::ServesPlain | Fault::TimedOut(Stage::Answer)
+            Fault::Closed
+                | Fault::NotEtcd(_)
+                | Fault::Tls(_)
+                | Fault::ServesPlain
+                | Fault::TimedOut(Stage::Answer)
         ) {
             self.test_the_way(endpoint, &fault, handshake).await;
             return fault;
         }
-        let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http { Scheme::Https } else { Scheme::Http });
+        let flipped = endpoint.with_scheme(if endpoint.scheme == Scheme::Http {
+            Scheme::Https
+        } else {
+            Scheme::Http
+        });
         let other_scheme = async {
             // Nothing is sent in the clear to a server that has shown a certificate.
-            if handshake.served.is_empty() { Some(self.get_by(&flipped, "/members", self.soon()).await) } else { None }
+            if handshake.served.is_empty() {
+                Some(self.get_by(&flipped, "/members", self.soon()).await)
+            } else {
+                None
+            }
         };
-        let (Fetched { handshake: seen, outcome: page }, other) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
-        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |other| (other.handshake, other.outcome.ok()));
+        let (
+            Fetched {
+                handshake: seen,
+                outcome: page,
+            },
+            other,
+        ) = tokio::join!(self.get_by(endpoint, "/members", self.soon()), other_scheme);
+        let (other_seen, other_page) = other.map_or((Handshake::default(), None), |other| {
+            (other.handshake, other.outcome.ok())
+        });
         if handshake.served.is_empty() {
             *handshake = seen;
         }
@@ -308,11 +464,23 @@ let Some(first) = answer.header.as_ref() else { return Vec::new() };
             return Fault::PeerPort(view);
         }
         match (page, fault) {
-            _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => Fault::ServesTls,
+            _ if endpoint.scheme == Scheme::Http && !other_seen.served.is_empty() => {
+                Fault::ServesTls
+            }
             (Ok(page), fault) if !matches!(fault, Fault::TimedOut(_)) => {
-                let version = self.get_by(endpoint, "/version", self.soon()).await.outcome.ok();
+                let version = self
+                    .get_by(endpoint, "/version", self.soon())
+                    .await
+                    .outcome
+                    .ok();
                 let version = version.and_then(|page| page.etcd_version()?.parse().ok());
-                version.map_or_else(|| foreign(&page), |version| Fault::PagesOnly { version, server: server_of(&page) })
+                version.map_or_else(
+                    || foreign(&page),
+                    |version| Fault::PagesOnly {
+                        version,
+                        server: server_of(&page),
+                    },
+                )
             }
             _ if endpoint.scheme == Scheme::Https && other_page.is_some() => Fault::ServesPlain,
             (Err(closer @ (Fault::ClientRefused(_) | Fault::NotEtcd(_))), _) => closer,
@@ -324,16 +492,19 @@ let Some(first) = answer.header.as_ref() else { return Vec::new() };
 
 /// Returns words that name the server, to follow a noun.
 fn server_of(page: &Page) -> String {
-    page.header("server").map_or(String::new(), |server| format!(" ({server})"))
+    page.header("server")
+        .map_or(String::new(), |server| format!(" ({server})"))
 }
 
 fn foreign(page: &Page) -> Fault {
     let server = server_of(page);
-    Fault::NotEtcd(format!("it is an HTTP server{server} that does not serve etcd's gRPC API"))
+    Fault::NotEtcd(format!(
+        "it is an HTTP server{server} that does not serve etcd's gRPC API"
+    ))
 }
 
-
-
 /// This is the outcome of one HTTP request, and what the TLS handshake showed on the way.
-pub struct Fetched<T> { pub handshake: Handshake, pub outcome: Result<T, Fault> }
-
+pub struct Fetched<T> {
+    pub handshake: Handshake,
+    pub outcome: Result<T, Fault>,
+}

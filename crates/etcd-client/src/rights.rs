@@ -23,13 +23,33 @@ pub struct Rights {
 impl Client {
     /// `user` must be the caller. Returns None if it may do everything.
     pub async fn rights(&self, user: &str, prefix: &str) -> Result<Option<Rights>, CallError> {
-        // Only root may ask for a hash, or anyone while auth is off. One of a revision to come is refused at no cost, while each call of the Auth service adds an entry to the log.
-        if !self.hash(Some(i64::MAX)).await.is_err_and(|error| error.is_denied()) {
+        // Only root may ask for a hash, or anyone while auth is off. One of a revision to come is
+        // refused at no cost, while each call of the Auth service adds an entry to the log.
+        if !self
+            .hash(Some(i64::MAX))
+            .await
+            .is_err_and(|error| error.is_denied())
+        {
             return Ok(None);
         }
-        let User { roles } = self.call("Auth/UserGet", NameRequest { name: user.to_owned() }).await?;
-        let roles = try_join_all(roles.into_iter().map(|name| self.call::<Role>("Auth/RoleGet", NameRequest { name })));
-        let grants: Vec<_> = roles.await?.into_iter().flat_map(|role| role.permissions).collect();
+        let User { roles } = self
+            .call(
+                "Auth/UserGet",
+                NameRequest {
+                    name: user.to_owned(),
+                },
+            )
+            .await?;
+        let roles = try_join_all(
+            roles
+                .into_iter()
+                .map(|name| self.call::<Role>("Auth/RoleGet", NameRequest { name })),
+        );
+        let grants: Vec<_> = roles
+            .await?
+            .into_iter()
+            .flat_map(|role| role.permissions)
+            .collect();
         Ok(Some(Rights::of(&grants, prefix)))
     }
 }
@@ -40,7 +60,9 @@ impl Rights {
         let key = COMPACTION_KEY.as_bytes();
         Self {
             writes_prefix: covers(without(READ), prefix.as_bytes(), &end_of_prefix(prefix)),
-            has_compaction_key: [READ, WRITE].into_iter().all(|kind| covers(without(kind), key, &after(key))),
+            has_compaction_key: [READ, WRITE]
+                .into_iter()
+                .all(|kind| covers(without(kind), key, &after(key))),
         }
     }
 }
@@ -78,18 +100,58 @@ mod tests {
         let rows: [(&[Grant], bool, bool); 9] = [
             (&[], false, false),
             (&[(BOTH, "/registry/", "/registry0")], true, false),
-            (&[(BOTH, "/registry/n", "/registry0"), (WRITE, "/", "/registry/n")], true, false),
-            (&[(BOTH, "/registry/", "/registry/m"), (BOTH, "/registry/n", "/registry0")], false, false),
-            (&[(BOTH, "/registry/", "/registry/n"), (READ, "/registry/n", "/registry0")], false, false),
-            (&[(BOTH, "/registry/", ""), (BOTH, COMPACTION_KEY, "")], false, true),
-            (&[(READ, COMPACTION_KEY, ""), (WRITE, "c", "d")], false, true),
+            (
+                &[
+                    (BOTH, "/registry/n", "/registry0"),
+                    (WRITE, "/", "/registry/n"),
+                ],
+                true,
+                false,
+            ),
+            (
+                &[
+                    (BOTH, "/registry/", "/registry/m"),
+                    (BOTH, "/registry/n", "/registry0"),
+                ],
+                false,
+                false,
+            ),
+            (
+                &[
+                    (BOTH, "/registry/", "/registry/n"),
+                    (READ, "/registry/n", "/registry0"),
+                ],
+                false,
+                false,
+            ),
+            (
+                &[(BOTH, "/registry/", ""), (BOTH, COMPACTION_KEY, "")],
+                false,
+                true,
+            ),
+            (
+                &[(READ, COMPACTION_KEY, ""), (WRITE, "c", "d")],
+                false,
+                true,
+            ),
             (&[(WRITE, "\0", "\0")], true, false),
             (&[(BOTH, "/", "\0")], true, true),
         ];
         for (grants, writes_prefix, has_compaction_key) in rows {
-            let grant = |&(kind, key, end): &Grant| Permission { kind, key: key.into(), range_end: end.into() };
+            let grant = |&(kind, key, end): &Grant| Permission {
+                kind,
+                key: key.into(),
+                range_end: end.into(),
+            };
             let rights = Rights::of(&grants.iter().map(grant).collect::<Vec<_>>(), "/registry/");
-            assert_eq!(rights, Rights { writes_prefix, has_compaction_key }, "{grants:?}");
+            assert_eq!(
+                rights,
+                Rights {
+                    writes_prefix,
+                    has_compaction_key
+                },
+                "{grants:?}"
+            );
         }
     }
 }

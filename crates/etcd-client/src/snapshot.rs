@@ -18,7 +18,8 @@ pub enum SnapshotError {
 }
 
 impl Client {
-    /// Hands over each piece with the number of bytes still to come, and gives the checksum in hexadecimal.
+    /// Hands over each piece with the number of bytes still to come, and gives the checksum in
+    /// hexadecimal.
     pub async fn snapshot(
         &self,
         mut receive: impl FnMut(&[u8], u64) -> io::Result<()>,
@@ -28,7 +29,8 @@ impl Client {
             checksum.update(&chunk.blob);
             receive(&chunk.blob, chunk.remaining_bytes).map_err(SnapshotError::Receiver)
         };
-        self.stream("Maintenance/Snapshot", Nothing {}, pass_on).await?;
+        self.stream("Maintenance/Snapshot", Nothing {}, pass_on)
+            .await?;
         checksum.verified().ok_or(SnapshotError::Checksum)
     }
 }
@@ -41,13 +43,17 @@ pub struct Checksum {
 
 impl Checksum {
     pub fn new() -> Self {
-        Self { digest: Context::new(&SHA256), tail: Vec::new() }
+        Self {
+            digest: Context::new(&SHA256),
+            tail: Vec::new(),
+        }
     }
 
     fn update(&mut self, piece: &[u8]) {
         self.tail.extend_from_slice(piece);
         let body_length = self.tail.len().saturating_sub(SHA256_OUTPUT_LEN);
-        self.digest.update(self.tail.drain(..body_length).as_slice());
+        self.digest
+            .update(self.tail.drain(..body_length).as_slice());
     }
 
     /// Returns the checksum in hexadecimal, or None if it does not match.
@@ -73,7 +79,9 @@ mod tests {
 
     fn is_accepted(stream: &[u8], piece_length: usize) -> bool {
         let mut checksum = Checksum::new();
-        stream.chunks(piece_length).for_each(|piece| checksum.update(piece));
+        stream
+            .chunks(piece_length)
+            .for_each(|piece| checksum.update(piece));
         checksum.verified().is_some()
     }
 
@@ -81,7 +89,11 @@ mod tests {
     fn only_a_whole_snapshot_is_accepted() {
         let mut stream = vec![7; 1000];
         stream.extend(aws_lc_rs::digest::digest(&SHA256, &stream).as_ref());
-        assert!([1, 31, 1010, 2000].iter().all(|&length| is_accepted(&stream, length)));
+        assert!(
+            [1, 31, 1010, 2000]
+                .iter()
+                .all(|&length| is_accepted(&stream, length))
+        );
         assert!(!is_accepted(&stream[..1000], 100) && !is_accepted(&[], 100));
         stream[500] ^= 1;
         assert!(!is_accepted(&stream, 100));

@@ -1,4 +1,5 @@
-//! Reads a bbolt database row by row. Whatever the file says, memory stays constant and time linear in its size.
+//! Reads a bbolt database row by row. Whatever the file says, memory stays constant and time linear
+//! in its size.
 
 use std::borrow::Cow;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -14,7 +15,8 @@ const LEAF: u64 = 2;
 const MAX_DEPTH: usize = 32;
 /// etcd's longest row key is a user's name.
 const KEY_BYTES: u64 = 256;
-/// This much of a value is read. A Kubernetes key and the name of its encryption key take at most half of that.
+/// This much of a value is read. A Kubernetes key and the name of its encryption key take at most
+/// half of that.
 pub const HEAD_BYTES: u64 = 2048;
 
 pub trait Source: Read + Seek {}
@@ -63,21 +65,39 @@ impl<'a> Database<'a> {
     pub fn open(source: &'a mut dyn Source, length: u64) -> Result<Self, Damage> {
         let first = Meta::read(source, 0)?;
         let second = Meta::read(source, first.as_ref().map_or(4096, |meta| meta.page_size))?;
-        let newest = first.into_iter().chain(second).max_by_key(|meta| meta.transaction);
-        let Meta { page_size, pages, root, .. } =
-            newest.ok_or(Damage::Layout("it does not start as a database does"))?;
-        if pages.checked_mul(page_size).is_none_or(|needed| needed > length) {
+        let newest = first
+            .into_iter()
+            .chain(second)
+            .max_by_key(|meta| meta.transaction);
+        let Meta {
+            page_size,
+            pages,
+            root,
+            ..
+        } = newest.ok_or(Damage::Layout("it does not start as a database does"))?;
+        if pages
+            .checked_mul(page_size)
+            .is_none_or(|needed| needed > length)
+        {
             return Err(Damage::Layout("it is shorter than its own header says"));
         }
-        Ok(Self { source, page_size, pages, root })
+        Ok(Self {
+            source,
+            page_size,
+            pages,
+            root,
+        })
     }
 
     /// Visits a bucket's rows from the last to the first. Returns false if there is no such bucket.
     pub fn walk_back(&mut self, bucket: &str, visit: Visitor) -> Result<bool, Damage> {
         let mut found = None;
-let root = self.page(self.root)?;
+        let root = self.page(self.root)?;
         let mut find = |row: &Row| {
-            found = found.or((row.key == bucket.as_bytes()).then_some((row.value, number::<8>(row.head, 0))));
+            found =
+                found
+                    .or((row.key == bucket.as_bytes())
+                        .then_some((row.value, number::<8>(row.head, 0))));
             std::ops::ControlFlow::Continue(())
         };
         self.descend(&root, 0, &mut self.pages.clone(), &mut find)?;
@@ -88,16 +108,29 @@ let root = self.page(self.root)?;
             }
             Some((_, page)) => self.page(page.ok_or(Damage::Layout("a bucket has no root"))?)?,
         };
-        self.descend(&top, 0, &mut self.pages.clone(), visit).map(|_| true)
+        self.descend(&top, 0, &mut self.pages.clone(), visit)
+            .map(|_| true)
     }
 
-    /// `unvisited` counts pages down, since no sound tree reaches one twice. Returns false once the visitor has had enough.
-    fn descend(&mut self, node: &Node, depth: usize, unvisited: &mut u64, visit: Visitor) -> Result<bool, Damage> {
-        let left = if depth < MAX_DEPTH { unvisited.checked_sub(node.span.length.div_ceil(self.page_size)) } else { None };
+    /// `unvisited` counts pages down, since no sound tree reaches one twice. Returns false once the
+    /// visitor has had enough.
+    fn descend(
+        &mut self,
+        node: &Node,
+        depth: usize,
+        unvisited: &mut u64,
+        visit: Visitor,
+    ) -> Result<bool, Damage> {
+        let left = if depth < MAX_DEPTH {
+            unvisited.checked_sub(node.span.length.div_ceil(self.page_size))
+        } else {
+            None
+        };
         *unvisited = left.ok_or(Damage::Layout("its pages lead in a circle"))?;
-        let header = |at| number::<2>(&node.first_bytes, at).ok_or(Damage::Layout("a page has no header"));
+        let header =
+            |at| number::<2>(&node.first_bytes, at).ok_or(Damage::Layout("a page has no header"));
         let kind = header(8)?;
-let count = header(10)?;
+        let count = header(10)?;
         for at in (0..count).rev().map(|index| PAGE_HEADER + index * ELEMENT) {
             let element = self.bytes(node, node.span.part(at, ELEMENT)?)?;
             let field = |at| number::<4>(&element, at).unwrap_or(0);
@@ -110,8 +143,13 @@ let count = header(10)?;
                     let key = node.span.part(at + field(4), field(8))?;
                     let value = node.span.part(at + field(4) + field(8), field(12))?;
                     let key = self.bytes(node, key.first(KEY_BYTES))?;
-let head = self.bytes(node, value.first(HEAD_BYTES))?;
-                    visit(&Row { key: &key, head: &head, value }).is_continue()
+                    let head = self.bytes(node, value.first(HEAD_BYTES))?;
+                    visit(&Row {
+                        key: &key,
+                        head: &head,
+                        value,
+                    })
+                    .is_continue()
                 }
                 _ => return Err(Damage::Layout("a page is neither a branch nor a leaf")),
             };
@@ -123,7 +161,10 @@ let head = self.bytes(node, value.first(HEAD_BYTES))?;
     }
 
     fn page(&mut self, id: u64) -> Result<Node, Damage> {
-        let whole = Span { start: 0, length: self.pages * self.page_size };
+        let whole = Span {
+            start: 0,
+            length: self.pages * self.page_size,
+        };
         let start = id.saturating_mul(self.page_size);
         let mut node = self.node(whole.part(start, self.page_size)?)?;
         if number::<8>(&node.first_bytes, 0) != Some(id) {
@@ -135,7 +176,10 @@ let head = self.bytes(node, value.first(HEAD_BYTES))?;
     }
 
     fn node(&mut self, span: Span) -> Result<Node, Damage> {
-        Ok(Node { span, first_bytes: read(self.source, span.first(self.page_size))? })
+        Ok(Node {
+            span,
+            first_bytes: read(self.source, span.first(self.page_size))?,
+        })
     }
 
     fn bytes<'n>(&mut self, node: &'n Node, part: Span) -> Result<Cow<'n, [u8]>, Damage> {
@@ -149,11 +193,24 @@ let head = self.bytes(node, value.first(HEAD_BYTES))?;
 
 impl Span {
     fn part(self, offset: u64, length: u64) -> Result<Self, Damage> {
-        if offset.checked_add(length).is_some_and(|end| end <= self.length) { Ok(Self { start: self.start + offset, length }) } else { Err(Damage::Layout("a row or a page lies out of bounds")) }
+        if offset
+            .checked_add(length)
+            .is_some_and(|end| end <= self.length)
+        {
+            Ok(Self {
+                start: self.start + offset,
+                length,
+            })
+        } else {
+            Err(Damage::Layout("a row or a page lies out of bounds"))
+        }
     }
 
     fn first(self, most: u64) -> Self {
-        Self { length: self.length.min(most), ..self }
+        Self {
+            length: self.length.min(most),
+            ..self
+        }
     }
 }
 
@@ -167,7 +224,13 @@ struct Meta {
 impl Meta {
     /// A file that cannot be read is not thereby damaged.
     fn read(source: &mut dyn Source, page_start: u64) -> io::Result<Option<Self>> {
-        match read(source, Span { start: page_start + PAGE_HEADER, length: 64 }) {
+        match read(
+            source,
+            Span {
+                start: page_start + PAGE_HEADER,
+                length: 64,
+            },
+        ) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
             other => other.map(|bytes| Self::parse(&bytes)),
         }
@@ -176,10 +239,16 @@ impl Meta {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
         let narrow = |at| number::<4>(bytes, at);
-let wide = |at| number::<8>(bytes, at);
+        let wide = |at| number::<8>(bytes, at);
         // A fuzzer would get no further than this checksum.
-        let is_whole = cfg!(fuzzing) || bytes.get(..56)?.iter().fold(0xcbf2_9ce4_8422_2325, fnv) == wide(56)?;
-        let meta = Self { page_size: narrow(8)?, root: wide(16)?, pages: wide(40)?, transaction: wide(48)? };
+        let is_whole =
+            cfg!(fuzzing) || bytes.get(..56)?.iter().fold(0xcbf2_9ce4_8422_2325, fnv) == wide(56)?;
+        let meta = Self {
+            page_size: narrow(8)?,
+            root: wide(16)?,
+            pages: wide(40)?,
+            transaction: wide(48)?,
+        };
         let is_bolt = narrow(0)? == u64::from(MAGIC) && narrow(4)? == u64::from(FORMAT);
         (is_bolt && is_whole && (512..=65_536).contains(&meta.page_size)).then_some(meta)
     }
@@ -193,5 +262,11 @@ fn read(source: &mut dyn Source, Span { start, length }: Span) -> io::Result<Vec
 
 /// Reads a little-endian number of `WIDTH` bytes.
 fn number<const WIDTH: usize>(bytes: &[u8], at: usize) -> Option<u64> {
-    Some(bytes.get(at..at + WIDTH)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    Some(
+        bytes
+            .get(at..at + WIDTH)?
+            .iter()
+            .rev()
+            .fold(0, |number, byte| number << 8 | u64::from(*byte)),
+    )
 }

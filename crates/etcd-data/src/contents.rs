@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow::{Break, Continue};
 
-use prost::Message;
-
-use etcd_client::{Member, RaisedAlarm};
+use etcd_client::{Member, MemberAlarm, RaisedAlarm};
 use kubernetes_client::at_rest::Sealing;
+use prost::Message;
 use text::Version;
-use etcd_client::MemberAlarm;
 
 use super::bolt::{Damage, Database, Row, Source};
 
@@ -24,7 +22,8 @@ const LONGEST_NAME: usize = 253;
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
     pub revision: i64,
-    /// This is the revision of its last row, from which `etcdutl` counts. It is lower if nothing was ever written, or if a compaction has dropped a last deletion.
+    /// This is the revision of its last row, from which `etcdutl` counts. It is lower if nothing
+    /// was ever written, or if a compaction has dropped a last deletion.
     pub last_row: i64,
     /// This is the last entry of the Raft log that is in it.
     pub applied_index: Option<u64>,
@@ -50,7 +49,9 @@ pub struct Tally {
 impl Contents {
     /// `prefix` is the API server's.
     pub fn read(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
-        Self::counting(source, length, prefix, |database, prefix| tally(database, prefix, KEYS_AT_ONCE, &|_| true))
+        Self::counting(source, length, prefix, |database, prefix| {
+            tally(database, prefix, KEYS_AT_ONCE, &|_| true)
+        })
     }
 
     /// Reads all but the resources, which takes a few pages only.
@@ -58,17 +59,33 @@ impl Contents {
         Self::counting(source, length, "", |_, _| Ok(Resources::new()))
     }
 
-    /// Works as `read` does, but counts only resources with an encrypted row, which saves ignores a large file.
-    pub fn read_encrypted(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
+    /// Works as `read` does, but counts only resources with an encrypted row, which saves ignores a
+    /// large file.
+    pub fn read_encrypted(
+        source: &mut dyn Source,
+        length: u64,
+        prefix: &str,
+    ) -> Result<Self, Damage> {
         Self::counting(source, length, prefix, |database, prefix| {
             let mut encrypted = HashSet::new();
             database.walk_back("key", &mut |row| {
-                let entry = Entry::parse(row.head).filter(|entry| Sealing::of(entry.head) != Sealing::Plain);
+                let entry = Entry::parse(row.head)
+                    .filter(|entry| Sealing::of(entry.head) != Sealing::Plain);
                 encrypted.extend(entry.map(|entry| resource(entry.key, prefix)));
-                if encrypted.len() < MAX_KINDS { Continue(()) } else { Break(()) }
+                if encrypted.len() < MAX_KINDS {
+                    Continue(())
+                } else {
+                    Break(())
+                }
             })?;
-            let counts = |key: &[u8]| encrypted.len() >= MAX_KINDS || encrypted.contains(&resource(key, prefix));
-            if encrypted.is_empty() { Ok(Resources::new()) } else { tally(database, prefix, KEYS_AT_ONCE, &counts) }
+            let counts = |key: &[u8]| {
+                encrypted.len() >= MAX_KINDS || encrypted.contains(&resource(key, prefix))
+            };
+            if encrypted.is_empty() {
+                Ok(Resources::new())
+            } else {
+                tally(database, prefix, KEYS_AT_ONCE, &counts)
+            }
         })
     }
 
@@ -83,19 +100,25 @@ impl Contents {
             let mut rows = BTreeMap::new();
             let mut keep = |row: &Row| {
                 rows.insert(row.key.to_vec(), row.head.to_vec());
-                if rows.len() < MAX_SMALL_ROWS { Continue(()) } else { Break(()) }
+                if rows.len() < MAX_SMALL_ROWS {
+                    Continue(())
+                } else {
+                    Break(())
+                }
             };
             database.walk_back(bucket, &mut keep).map(|_| rows)
         };
         let meta = small("meta")?;
-let cluster = small("cluster")?;
-let members = small("members")?;
+        let cluster = small("cluster")?;
+        let members = small("members")?;
         let alarms = small("alarm")?;
-let auth = small("auth")?;
-let removed = small("members_removed")?;
+        let auth = small("auth")?;
+        let removed = small("members_removed")?;
         let leading = |bytes: &[u8]| bytes.first_chunk().copied().map(u64::from_be_bytes);
-        let compacted = meta.get(&b"finishedCompactRev"[..]).and_then(|value| leading(value));
-let mut last_row = None;
+        let compacted = meta
+            .get(&b"finishedCompactRev"[..])
+            .and_then(|value| leading(value));
+        let mut last_row = None;
         let mut last = |row: &Row| {
             last_row = leading(row.key);
             Break(())
@@ -106,14 +129,28 @@ let mut last_row = None;
         Ok(Self {
             revision: compacted.max(last_row).unwrap_or(1).cast_signed().max(1),
             last_row: last_row.unwrap_or(0).cast_signed().max(0),
-            applied_index: meta.get(&b"consistent_index"[..]).and_then(|value| leading(value)),
+            applied_index: meta
+                .get(&b"consistent_index"[..])
+                .and_then(|value| leading(value)),
             cluster_version: cluster
                 .get(&b"clusterVersion"[..])
                 .and_then(|text| str::from_utf8(text).ok()?.parse().ok()),
-            members: members.values().flat_map(|json| serde_json::from_slice(json)).collect(),
-            removed: removed.keys().filter_map(|id| u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok()).collect(),
-            alarms: alarms.keys().flat_map(|key| RaisedAlarm::decode(key.as_slice())).map(Into::into).collect(),
-            has_auth: auth.get(&b"authEnabled"[..]).is_some_and(|value| value == &[1]),
+            members: members
+                .values()
+                .flat_map(|json| serde_json::from_slice(json))
+                .collect(),
+            removed: removed
+                .keys()
+                .filter_map(|id| u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok())
+                .collect(),
+            alarms: alarms
+                .keys()
+                .flat_map(|key| RaisedAlarm::decode(key.as_slice()))
+                .map(Into::into)
+                .collect(),
+            has_auth: auth
+                .get(&b"authEnabled"[..])
+                .is_some_and(|value| value == &[1]),
             resources: count(&mut database, &format!("{}/", prefix.trim_end_matches('/')))?,
         })
     }
@@ -124,7 +161,12 @@ let mut last_row = None;
 
     /// Returns the keys that an API server needs to read it all, each as `PROVIDER:NAME`.
     pub fn encryption_keys(&self) -> Vec<String> {
-        Vec::from_iter(self.resources.keys().filter_map(|(_, sealing)| sealing.key()).collect::<BTreeSet<_>>())
+        Vec::from_iter(
+            self.resources
+                .keys()
+                .filter_map(|(_, sealing)| sealing.key())
+                .collect::<BTreeSet<_>>(),
+        )
     }
 }
 
@@ -136,27 +178,40 @@ fn tally(
     counts: &dyn Fn(&[u8]) -> bool,
 ) -> Result<Resources, Damage> {
     let hasher = RandomState::new();
-let mut next_shares = 1;
+    let mut next_shares = 1;
     'anew: loop {
         let shares = next_shares;
         let mut resources = BTreeMap::<_, Tally>::new();
-let mut seen = HashSet::new();
+        let mut seen = HashSet::new();
         for share in 0..shares {
             seen.clear();
             database.walk_back("key", &mut |row| {
-                let Some(entry) = Entry::parse(row.head).filter(|entry| counts(entry.key)) else { return Continue(()) };
+                let Some(entry) = Entry::parse(row.head).filter(|entry| counts(entry.key)) else {
+                    return Continue(());
+                };
                 let hash = hasher.hash_one((entry.key, entry.key_length));
-let is_deletion = row.key.get(17) == Some(&b't');
+                let is_deletion = row.key.get(17) == Some(&b't');
                 if hash % shares == share && seen.insert(hash) && !is_deletion {
                     let mut kind = (resource(entry.key, prefix), Sealing::of(entry.head));
                     if resources.len() >= MAX_KINDS && !resources.contains_key(&kind) {
                         kind.0 = "(more)".to_owned();
-                        kind.1 = if resources.len() < 2 * MAX_KINDS { kind.1 } else { Sealing::Unknown };
+                        kind.1 = if resources.len() < 2 * MAX_KINDS {
+                            kind.1
+                        } else {
+                            Sealing::Unknown
+                        };
                     }
                     let tally = resources.entry(kind).or_default();
-                    *tally = Tally { keys: tally.keys + 1, bytes: tally.bytes.saturating_add(entry.length) };
+                    *tally = Tally {
+                        keys: tally.keys + 1,
+                        bytes: tally.bytes.saturating_add(entry.length),
+                    };
                 }
-                if seen.len() > at_once { Break(()) } else { Continue(()) }
+                if seen.len() > at_once {
+                    Break(())
+                } else {
+                    Continue(())
+                }
             })?;
             if seen.len() > at_once {
                 next_shares *= 3;
@@ -182,9 +237,10 @@ impl<'a> Entry<'a> {
         const KEY: usize = 1 << 3 | 2;
         const VALUE: usize = 5 << 3 | 2;
         let mut entry = Self::default();
-        while let (Ok(field), Ok(number)) =
-            (prost::decode_length_delimiter(&mut bytes), prost::decode_length_delimiter(&mut bytes))
-        {
+        while let (Ok(field), Ok(number)) = (
+            prost::decode_length_delimiter(&mut bytes),
+            prost::decode_length_delimiter(&mut bytes),
+        ) {
             let (content, rest) = bytes.split_at_checked(number).unwrap_or((bytes, &[]));
             match field {
                 KEY => (entry.key, entry.key_length, bytes) = (content, number, rest),
@@ -198,10 +254,17 @@ impl<'a> Entry<'a> {
 
 /// Returns the resource as kubectl names it, though without the group for most of Kubernetes' own.
 fn resource(key: &[u8], prefix: &str) -> String {
-    let Some(path) = key.strip_prefix(prefix.as_bytes()) else { return "(outside the prefix)".to_owned() };
-    let short = |part: &[u8]| String::from_utf8_lossy(part.get(..LONGEST_NAME).unwrap_or(part)).into_owned();
+    let Some(path) = key.strip_prefix(prefix.as_bytes()) else {
+        return "(outside the prefix)".to_owned();
+    };
+    let short = |part: &[u8]| {
+        String::from_utf8_lossy(part.get(..LONGEST_NAME).unwrap_or(part)).into_owned()
+    };
     let mut parts = path.split(|byte| *byte == b'/').map(short);
-    match (parts.next().as_deref().unwrap_or(""), parts.next().as_deref()) {
+    match (
+        parts.next().as_deref().unwrap_or(""),
+        parts.next().as_deref(),
+    ) {
         (group, Some(name)) if group.contains('.') => format!("{name}.{group}"),
         ("services", Some("endpoints")) => "endpoints".to_owned(),
         ("minions", _) => "nodes".to_owned(),
@@ -222,10 +285,18 @@ mod tests {
     const PAGE: usize = 512;
 
     fn leaf(id: u64, rows: &[(Vec<u8>, Vec<u8>)]) -> Vec<u8> {
-        let mut page = [&id.to_le_bytes()[..], &[2, 0, rows.len() as u8, 0, 0, 0, 0, 0]].concat();
+        let mut page = [
+            &id.to_le_bytes()[..],
+            &[2, 0, rows.len() as u8, 0, 0, 0, 0, 0],
+        ]
+        .concat();
         let mut offset = 16 * rows.len();
         for (key, value) in rows {
-            page.extend([0, offset, key.len(), value.len()].iter().flat_map(|field| (*field as u32).to_le_bytes()));
+            page.extend(
+                [0, offset, key.len(), value.len()]
+                    .iter()
+                    .flat_map(|field| (*field as u32).to_le_bytes()),
+            );
             offset += key.len() + value.len() - 16;
         }
         page.extend(rows.iter().flat_map(|(key, value)| key.iter().chain(value)));
@@ -235,22 +306,41 @@ mod tests {
     /// Builds a branch over one leaf for each change. None stands for a deletion.
     fn database(changes: &[(&str, Option<&str>)]) -> Vec<u8> {
         let count = changes.len() as u64;
-        let mut meta = [0xED0C_DAED_u32, 2, PAGE as u32, 0].map(u32::to_le_bytes).concat();
-        meta.extend([2, 0, u64::MAX, 4 + count, 1].map(u64::to_le_bytes).concat());
+        let mut meta = [0xED0C_DAED_u32, 2, PAGE as u32, 0]
+            .map(u32::to_le_bytes)
+            .concat();
+        meta.extend(
+            [2, 0, u64::MAX, 4 + count, 1]
+                .map(u64::to_le_bytes)
+                .concat(),
+        );
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
         meta.extend(meta.iter().fold(0xcbf2_9ce4_8422_2325, fnv).to_le_bytes());
-        let root = leaf(2, &[(b"key".to_vec(), [3, 0].map(u64::to_le_bytes).concat())]);
+        let root = leaf(
+            2,
+            &[(b"key".to_vec(), [3, 0].map(u64::to_le_bytes).concat())],
+        );
         let mut branch = [3_u64.to_le_bytes(), [1, 0, count as u8, 0, 0, 0, 0, 0]].concat();
         branch.extend((4..4 + count).flat_map(|child| [0, child].map(u64::to_le_bytes).concat()));
         let leaves = changes.iter().zip(4_u64..).map(|((key, value), id)| {
             let mark = if value.is_some() { "" } else { "t" };
             let revision = [&id.to_be_bytes()[..], b"_", &[0; 8], mark.as_bytes()].concat();
             let value = value.unwrap_or("").as_bytes();
-            let message = [&[10, key.len() as u8], key.as_bytes(), &[16, 42, 42, value.len() as u8], value].concat();
+            let message = [
+                &[10, key.len() as u8],
+                key.as_bytes(),
+                &[16, 42, 42, value.len() as u8],
+                value,
+            ]
+            .concat();
             leaf(id, &[(revision, message)])
         });
-        let pages = [[vec![0; 16], meta].concat(), Vec::new(), root, branch].into_iter().chain(leaves);
-        pages.flat_map(|page| page.into_iter().chain([0; PAGE]).take(PAGE)).collect()
+        let pages = [[vec![0; 16], meta].concat(), Vec::new(), root, branch]
+            .into_iter()
+            .chain(leaves);
+        pages
+            .flat_map(|page| page.into_iter().chain([0; PAGE]).take(PAGE))
+            .collect()
     }
 
     fn read(file: &[u8]) -> Result<Contents, Damage> {
@@ -273,24 +363,46 @@ mod tests {
     fn only_the_present_state_is_counted_in_however_many_passes() {
         let file = database(&HISTORY);
         let contents = read(&file).unwrap();
-        let rows = contents.resources.iter().map(|((name, _), tally)| (name.as_str(), tally.keys, tally.bytes));
-        let expected =
-            [("(outside the prefix)", 1, 0), ("nodes", 1, 3), ("secrets", 1, 23), ("widgets.example.test", 1, 2)];
+        let rows = contents
+            .resources
+            .iter()
+            .map(|((name, _), tally)| (name.as_str(), tally.keys, tally.bytes));
+        let expected = [
+            ("(outside the prefix)", 1, 0),
+            ("nodes", 1, 3),
+            ("secrets", 1, 23),
+            ("widgets.example.test", 1, 2),
+        ];
         assert_eq!(Vec::from_iter(rows), expected);
-        assert_eq!((contents.revision, contents.encryption_keys()), (12, vec!["aescbc:new".to_owned()]));
+        assert_eq!(
+            (contents.revision, contents.encryption_keys()),
+            (12, vec!["aescbc:new".to_owned()])
+        );
         let mut source = Cursor::new(&file);
         let header = Contents::read_header(&mut source, file.len() as u64).unwrap();
         assert_eq!((header.revision, header.keys()), (12, 0));
         let mut opened = Database::open(&mut source, file.len() as u64).unwrap();
-        assert_eq!(tally(&mut opened, "/registry/", 2, &|_| true).unwrap(), contents.resources);
-        let encrypted = Contents::read_encrypted(&mut source, file.len() as u64, KUBERNETES_PREFIX).unwrap();
-        assert_eq!((encrypted.keys(), encrypted.encryption_keys()), (1, contents.encryption_keys()));
+        assert_eq!(
+            tally(&mut opened, "/registry/", 2, &|_| true).unwrap(),
+            contents.resources
+        );
+        let encrypted =
+            Contents::read_encrypted(&mut source, file.len() as u64, KUBERNETES_PREFIX).unwrap();
+        assert_eq!(
+            (encrypted.keys(), encrypted.encryption_keys()),
+            (1, contents.encryption_keys())
+        );
     }
 
     #[test]
     fn a_cut_file_and_a_page_that_is_its_own_child_are_refused() {
         let mut file = database(&HISTORY);
-        assert!(read(&file[..file.len() - PAGE]).unwrap_err().to_string().contains("shorter"));
+        assert!(
+            read(&file[..file.len() - PAGE])
+                .unwrap_err()
+                .to_string()
+                .contains("shorter")
+        );
         file[3 * PAGE + 24] = 3;
         assert!(read(&file).unwrap_err().to_string().contains("circle"));
     }

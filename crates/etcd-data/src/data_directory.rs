@@ -1,14 +1,13 @@
-//! A stopped member's data directory, read on its own host as far as etcd reads it before it serves.
+//! A stopped member's data directory, read on its own host as far as etcd reads it before it
+//! serves.
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::ControlFlow::Continue;
 use std::path::{Path, PathBuf};
 
-use prost::Message;
-
 use etcd_client::Member;
-use host::{Host, DirEntry, Ranges};
-use host::HostError;
+use host::{DirEntry, Host, HostError, Ranges};
+use prost::Message;
 
 use super::bolt::{Damage, Database};
 use super::{Contents, Log};
@@ -17,7 +16,8 @@ pub(crate) const PAGE_BYTES: u64 = 4096;
 const LOG_BLOCK_BYTES: u64 = 1 << 20;
 /// A segment is cut at 64 MB, after the entries that took it past that.
 const LOG_BLOCKS: u64 = 128;
-/// It holds the members and what was written through etcd's v2 API, which for Kubernetes is nothing.
+/// It holds the members and what was written through etcd's v2 API, which for Kubernetes is
+/// nothing.
 const SNAPSHOT_BLOCKS: u64 = 16;
 /// etcd keeps five.
 const SNAPSHOTS: usize = 8;
@@ -35,9 +35,17 @@ pub struct Effort {
 }
 
 impl Effort {
-    pub const LOCAL: Self = Self { segments: 8, database_block_bytes: PAGE_BYTES, database_blocks: 1 << 16 };
+    pub const LOCAL: Self = Self {
+        segments: 8,
+        database_block_bytes: PAGE_BYTES,
+        database_blocks: 1 << 16,
+    };
     /// Less is read over ssh, since each block costs a round trip.
-    pub const REMOTE: Self = Self { segments: 2, database_block_bytes: 64 << 10, database_blocks: 128 };
+    pub const REMOTE: Self = Self {
+        segments: 2,
+        database_block_bytes: 64 << 10,
+        database_blocks: 128,
+    };
 }
 
 /// This says where a member's settings put its data.
@@ -98,7 +106,8 @@ pub struct DataDirectory {
     /// These are the indexes of databases that a leader sent, and that are not yet in place.
     pub received: Vec<u64>,
     pub backend: Backend,
-    /// If the log is missing and one lies nearby, this is the setting and the value that would lead to it.
+    /// If the log is missing and one lies nearby, this is the setting and the value that would
+    /// lead to it.
     pub nearby: Option<(&'static str, PathBuf)>,
     /// These are the parts that [`Effort`] did not reach.
     pub unread: Vec<String>,
@@ -106,10 +115,14 @@ pub struct DataDirectory {
 
 impl DataPaths {
     pub fn new(top: PathBuf, log: Option<PathBuf>) -> Self {
-        Self { log: log.unwrap_or_else(|| top.join("member/wal")), top }
+        Self {
+            log: log.unwrap_or_else(|| top.join("member/wal")),
+            top,
+        }
     }
 
-    /// Returns the directory that etcd owns. The data directory above it may be a mount point, or hold other things.
+    /// Returns the directory that etcd owns. The data directory above it may be a mount point, or
+    /// hold other things.
     pub fn member_dir(&self) -> PathBuf {
         self.top.join("member")
     }
@@ -129,13 +142,27 @@ impl DataPaths {
     /// Returns the member whose data it is, from a few pages.
     pub fn owner(&self, host: &dyn Host) -> Option<Member> {
         let segment = segments(&self.log, host).ok()?.pop()?;
-let mut log = Log::default();
+        let mut log = Log::default();
         // The IDs come first, so the rest may stay unread.
-        let _ = log.take_file(&segment.path, &mut Ranges::new(host, &segment.path, PAGE_BYTES, 1), segment.length);
-        let file = listing(&self.snapshots(), host).ok()?.into_iter().find(|file| file.name == "db")?;
+        let _ = log.take_file(
+            &segment.path,
+            &mut Ranges::new(host, &segment.path, PAGE_BYTES, 1),
+            segment.length,
+        );
+        let file = listing(&self.snapshots(), host)
+            .ok()?
+            .into_iter()
+            .find(|file| file.name == "db")?;
         let path = self.database();
-        let contents = Contents::read_header(&mut Ranges::new(host, &path, PAGE_BYTES, HEADER_BLOCKS), file.length);
-        contents.ok()?.members.into_iter().find(|member| member.id == log.member_id)
+        let contents = Contents::read_header(
+            &mut Ranges::new(host, &path, PAGE_BYTES, HEADER_BLOCKS),
+            file.length,
+        );
+        contents
+            .ok()?
+            .members
+            .into_iter()
+            .find(|member| member.id == log.member_id)
     }
 }
 
@@ -143,15 +170,18 @@ impl DataDirectory {
     /// Fails only if we cannot look. What is wrong with the data is in the result.
     pub fn read(paths: DataPaths, effort: Effort, host: &dyn Host) -> io::Result<Self> {
         let listed = host.list(&paths.top)?;
-let top = match &listed {
-Some(inside) => {
-let has = |name: &str| inside.iter().any(|entry| entry.name == name);
-Top::Directory { has_member: has("member"), has_proxy: has("proxy") }
-}
-None if host.stat(&paths.top)?.is_some() => Top::File,
-None => Top::Absent,
-};
-let inside = listed.unwrap_or_default();
+        let top = match &listed {
+            Some(inside) => {
+                let has = |name: &str| inside.iter().any(|entry| entry.name == name);
+                Top::Directory {
+                    has_member: has("member"),
+                    has_proxy: has("proxy"),
+                }
+            }
+            None if host.stat(&paths.top)?.is_some() => Top::File,
+            None => Top::Absent,
+        };
+        let inside = listed.unwrap_or_default();
         let mut directory = Self {
             segments: segments(&paths.log, host)?,
             paths,
@@ -182,7 +212,11 @@ let inside = listed.unwrap_or_default();
     }
 
     pub fn contents(&self) -> Option<&Contents> {
-        if let Backend::Sound(contents) = &self.backend { Some(contents) } else { None }
+        if let Backend::Sound(contents) = &self.backend {
+            Some(contents)
+        } else {
+            None
+        }
     }
 
     /// Returns the cluster as this member last stored it.
@@ -191,10 +225,15 @@ let inside = listed.unwrap_or_default();
     }
 
     fn read_log(&mut self, effort: Effort, host: &dyn Host) -> io::Result<()> {
-        let (older, newer) = self.segments.split_at(self.segments.len().saturating_sub(effort.segments));
+        let (older, newer) = self
+            .segments
+            .split_at(self.segments.len().saturating_sub(effort.segments));
         if !older.is_empty() {
             self.read_from = newer.first().map(|segment| segment.first_index);
-            self.unread.push(format!("the oldest {} of the log", text::count(older.len(), "file")));
+            self.unread.push(format!(
+                "the oldest {} of the log",
+                text::count(older.len(), "file")
+            ));
         }
         for Segment { path, length, .. } in newer {
             let mut reader = Ranges::new(host, path, LOG_BLOCK_BYTES, LOG_BLOCKS);
@@ -211,12 +250,19 @@ let inside = listed.unwrap_or_default();
 
     fn read_snapshots(&mut self, files: &[DirEntry], host: &dyn Host) -> io::Result<()> {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        self.received = files.iter().filter_map(|file| hex(file.name.strip_suffix(".snap.db")?)).collect();
-        let named = files.iter().rev().filter_map(|file| Some((file, numbers(&file.name, ".snap")?)));
+        self.received = files
+            .iter()
+            .filter_map(|file| hex(file.name.strip_suffix(".snap.db")?))
+            .collect();
+        let named = files
+            .iter()
+            .rev()
+            .filter_map(|file| Some((file, numbers(&file.name, ".snap")?)));
         for (file, (term, index)) in named.take(SNAPSHOTS) {
             let path = self.paths.snapshots().join(&file.name);
-let mut bytes = Vec::new();
-            let read = Ranges::new(host, &path, LOG_BLOCK_BYTES, SNAPSHOT_BLOCKS).read_to_end(&mut bytes);
+            let mut bytes = Vec::new();
+            let read =
+                Ranges::new(host, &path, LOG_BLOCK_BYTES, SNAPSHOT_BLOCKS).read_to_end(&mut bytes);
             let has_v2_keys = match read {
                 Err(error) if error.kind() == ErrorKind::QuotaExceeded => {
                     self.unread.push(path.display().to_string());
@@ -225,28 +271,49 @@ let mut bytes = Vec::new();
                 other => other.map(|_| has_v2_keys(&bytes))?,
             };
             let is_valid = has_v2_keys.is_some();
-let has_v2_keys = has_v2_keys == Some(true);
-            self.snapshots.push(RaftSnapshot { path, term, index, is_valid, has_v2_keys });
+            let has_v2_keys = has_v2_keys == Some(true);
+            self.snapshots.push(RaftSnapshot {
+                path,
+                term,
+                index,
+                is_valid,
+                has_v2_keys,
+            });
         }
         Ok(())
     }
 
     /// Walks every page, as etcd does at its start to find the free ones.
-    fn read_database(&mut self, file: &DirEntry, effort: Effort, host: &dyn Host) -> io::Result<Backend> {
+    fn read_database(
+        &mut self,
+        file: &DirEntry,
+        effort: Effort,
+        host: &dyn Host,
+    ) -> io::Result<Backend> {
         if file.is_directory {
             return Ok(Backend::Damaged("it is a directory".to_owned()));
         } else if file.length == 0 {
             return Ok(Backend::Blank);
         }
         let path = self.paths.database();
-        let mut source = Ranges::new(host, &path, effort.database_block_bytes, effort.database_blocks);
+        let mut source = Ranges::new(
+            host,
+            &path,
+            effort.database_block_bytes,
+            effort.database_blocks,
+        );
         let read = Contents::read_header(&mut source, file.length).and_then(|contents| {
             let walked = Database::open(&mut source, file.length).and_then(|mut database| {
-                ["lease", "key"].into_iter().try_for_each(|it| database.walk_back(it, &mut |_| Continue(())).map(drop))
+                ["lease", "key"]
+                    .into_iter()
+                    .try_for_each(|it| database.walk_back(it, &mut |_| Continue(())).map(drop))
             });
             match walked {
                 Err(Damage::Io(error)) if error.kind() == ErrorKind::QuotaExceeded => {
-                    self.unread.push(format!("the older keys in the database of {}", text::size(file.length)));
+                    self.unread.push(format!(
+                        "the older keys in the database of {}",
+                        text::size(file.length)
+                    ));
                     Ok(contents)
                 }
                 other => other.map(|()| contents),
@@ -263,13 +330,18 @@ let has_v2_keys = has_v2_keys == Some(true);
     /// Looks where a changed setting, a restore or a copy tends to leave the data.
     fn search(&self, inside: &[DirEntry], host: &dyn Host) -> Option<(&'static str, PathBuf)> {
         let top = &self.paths.top;
-let has_log = |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty());
+        let has_log = |path: PathBuf| segments(&path, host).is_ok_and(|it| !it.is_empty());
         if has_log(top.join("member/wal")) {
             return Some(("wal-dir", top.join("member/wal")));
         }
-        let below = inside.iter().filter(|entry| entry.is_directory).take(SEARCHED).map(|entry| top.join(&entry.name));
+        let below = inside
+            .iter()
+            .filter(|entry| entry.is_directory)
+            .take(SEARCHED)
+            .map(|entry| top.join(&entry.name));
         let mut tops = below.chain(top.parent().map(Path::to_owned));
-        tops.find(|other| has_log(other.join("member/wal"))).map(|other| ("data-dir", other))
+        tops.find(|other| has_log(other.join("member/wal")))
+            .map(|other| ("data-dir", other))
     }
 }
 
@@ -281,23 +353,42 @@ fn listing(directory: &Path, host: &dyn Host) -> Result<Vec<DirEntry>, HostError
 pub(crate) fn segments(directory: &Path, host: &dyn Host) -> Result<Vec<Segment>, HostError> {
     let segment = |file: DirEntry| {
         let (sequence, first_index) = numbers(&file.name, ".wal")?;
-        Some(Segment { path: directory.join(file.name), sequence, first_index, length: file.length })
+        Some(Segment {
+            path: directory.join(file.name),
+            sequence,
+            first_index,
+            length: file.length,
+        })
     };
-    Ok(listing(directory, host)?.into_iter().filter_map(segment).collect())
+    Ok(listing(directory, host)?
+        .into_iter()
+        .filter_map(segment)
+        .collect())
 }
 
 /// Returns the two numbers that etcd names a file by.
 fn numbers(name: &str, ending: &str) -> Option<(u64, u64)> {
     let (first, second) = name.strip_suffix(ending)?.split_once('-')?;
-    Some((u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?))
+    Some((
+        u64::from_str_radix(first, 16).ok()?,
+        u64::from_str_radix(second, 16).ok()?,
+    ))
 }
 
 /// Returns None if etcd would set the file aside as broken.
 fn has_v2_keys(file: &[u8]) -> Option<bool> {
-    let is_valid = |sealed: &Sealed| !sealed.data.is_empty() && sealed.checksum == crc32c::crc32c(&sealed.data);
+    let is_valid = |sealed: &Sealed| {
+        !sealed.data.is_empty() && sealed.checksum == crc32c::crc32c(&sealed.data)
+    };
     let sealed = Sealed::decode(file).ok().filter(is_valid)?;
-    let store: serde_json::Value = serde_json::from_slice(&Payload::decode(sealed.data.as_slice()).ok()?.data).ok()?;
-    Some(store.pointer("/Root/Children/1/Children").and_then(|keys| keys.as_object()).is_some_and(|it| !it.is_empty()))
+    let store: serde_json::Value =
+        serde_json::from_slice(&Payload::decode(sealed.data.as_slice()).ok()?.data).ok()?;
+    Some(
+        store
+            .pointer("/Root/Children/1/Children")
+            .and_then(|keys| keys.as_object())
+            .is_some_and(|it| !it.is_empty()),
+    )
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -12,12 +12,18 @@ use crate::{Contents, Log};
 /// This is enough for the small buckets, and for the way to the last key.
 const HEADER_PAGES: u64 = 1024;
 
-/// Returns the revision of the database in a `snap` directory, or None if there is no valid database.
+/// Returns the revision of the database in a `snap` directory, or None if there is no valid
+/// database.
 pub fn stored_revision(host: &dyn Host, snap_dir: &Path) -> io::Result<Option<i64>> {
     let files = host.list(snap_dir)?.unwrap_or_default();
-    let Some(file) = files.iter().find(|file| file.name == "db") else { return Ok(None) };
+    let Some(file) = files.iter().find(|file| file.name == "db") else {
+        return Ok(None);
+    };
     let path = snap_dir.join("db");
-    match Contents::read_header(&mut Ranges::new(host, &path, PAGE_BYTES, HEADER_PAGES), file.length) {
+    match Contents::read_header(
+        &mut Ranges::new(host, &path, PAGE_BYTES, HEADER_PAGES),
+        file.length,
+    ) {
         Ok(contents) => Ok(Some(contents.revision)),
         Err(Damage::NoKeys | Damage::Layout(_)) => Ok(None),
         Err(Damage::Io(error)) => Err(error),
@@ -26,7 +32,9 @@ pub fn stored_revision(host: &dyn Host, snap_dir: &Path) -> io::Result<Option<i6
 
 /// Returns the ID of the cluster that wrote a write-ahead log, or None if there is no valid log.
 pub fn logged_cluster_id(host: &dyn Host, wal_dir: &Path) -> io::Result<Option<u64>> {
-    let Some(segment) = segments(wal_dir, host)?.pop() else { return Ok(None) };
+    let Some(segment) = segments(wal_dir, host)?.pop() else {
+        return Ok(None);
+    };
     let mut log = Log::default();
     let mut first_page = Ranges::new(host, &segment.path, PAGE_BYTES, 1);
     // The IDs come first, so the read may stop at the end of that page.

@@ -1,10 +1,11 @@
-//! etcd's data as files: snapshots, what they hold, what is kept beside them, and the way back to a data directory.
+//! etcd's data as files: snapshots, what they hold, what is kept beside them, and the way back to a
+//! data directory.
 
-mod evidence;
 mod bolt;
 mod contents;
 mod data_directory;
 mod encryption;
+mod evidence;
 mod file;
 mod metadata;
 mod programs;
@@ -14,10 +15,9 @@ mod wal;
 pub use contents::{Contents, KUBERNETES_PREFIX, Tally};
 pub use data_directory::{Backend, DataDirectory, DataPaths, Effort, RaftSnapshot, Top};
 pub use encryption::{Identities, Recipients, Writer};
+pub use evidence::{logged_cluster_id, stored_revision};
 pub use file::{Snapshot, seal};
 pub use metadata::Metadata;
 pub use programs::{SeedMember, Tool};
 pub use snapshot_store::{Shelved, new_name, outdated, snapshot_store};
-pub use wal::Log;
-pub use evidence::{logged_cluster_id, stored_revision};
-pub use wal::{LogPosition};
+pub use wal::{Log, LogPosition};

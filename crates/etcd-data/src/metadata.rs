@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use etcd_client::Id;
 use host::files::{self, ReadError};
+use jiff::Timestamp;
 use report::codes::snapshot;
 use report::{Finding, Location};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,25 +44,31 @@ impl Metadata {
             Err(ReadError::Missing) => return Ok(None),
             other => other.map_err(|error| Self::unusable(snapshot, &error.to_string()))?,
         };
-        let source = files::utf8(&path, &bytes)
-            .map_err(|finding| Self::unusable(snapshot, &format!("is not text: {}", finding.message)))?;
-        serde_json::from_str(source.text())
-            .map_err(|error| Self::unusable(snapshot, &format!("is not a snapshot's metadata: {error}")))
+        let source = files::utf8(&path, &bytes).map_err(|finding| {
+            Self::unusable(snapshot, &format!("is not text: {}", finding.message))
+        })?;
+        serde_json::from_str(source.text()).map_err(|error| {
+            Self::unusable(snapshot, &format!("is not a snapshot's metadata: {error}"))
+        })
     }
 
     /// Returns the metadata, unless it describes another snapshot than the one with this checksum.
     pub fn of(snapshot: &Path, checksum: Option<&String>) -> Result<Option<Self>, Finding> {
         match Self::beside(snapshot)? {
-            Some(metadata) if Some(&metadata.sha256) != checksum => {
-                Err(Self::unusable(snapshot, "describes a snapshot with another checksum"))
-            }
+            Some(metadata) if Some(&metadata.sha256) != checksum => Err(Self::unusable(
+                snapshot,
+                "describes a snapshot with another checksum",
+            )),
             metadata => Ok(metadata),
         }
     }
 
     fn unusable(snapshot: &Path, predicate: &str) -> Finding {
         let path = Self::path(snapshot);
-        let fix = "fetch it again with its snapshot, or move it away: the snapshot restores without it";
-        snapshot::METADATA.finding(format!("{} {predicate}", path.display()), fix).at(&Location::of_file(path))
+        let fix =
+            "fetch it again with its snapshot, or move it away: the snapshot restores without it";
+        snapshot::METADATA
+            .finding(format!("{} {predicate}", path.display()), fix)
+            .at(&Location::of_file(path))
     }
 }

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-
 use etcd_client::Id;
 use host::files;
+use jiff::Timestamp;
 use pki::NoRandomness;
 use report::Finding;
 
@@ -22,26 +21,45 @@ pub struct Shelved {
 impl Shelved {
     pub fn at(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(|file| file.is_file())?;
-let metadata = Metadata::beside(path);
-        let saved = metadata.as_ref().ok().and_then(|metadata| Some(metadata.as_ref()?.time));
+        let metadata = Metadata::beside(path);
+        let saved = metadata
+            .as_ref()
+            .ok()
+            .and_then(|metadata| Some(metadata.as_ref()?.time));
         let time = saved.or_else(|| file.modified().ok()?.try_into().ok())?;
-        Some(Self { path: path.to_owned(), bytes: file.len(), time, metadata })
+        Some(Self {
+            path: path.to_owned(),
+            bytes: file.len(),
+            time,
+            metadata,
+        })
     }
 
     /// Returns its metadata, if the file still has the size that it was saved with.
     pub fn intact(&self) -> Option<&Metadata> {
-        self.metadata.as_ref().ok()?.as_ref().filter(|metadata| metadata.bytes == self.bytes)
+        self.metadata
+            .as_ref()
+            .ok()?
+            .as_ref()
+            .filter(|metadata| metadata.bytes == self.bytes)
     }
 }
 
 /// Lists the snapshots, the newest first. No snapshot is opened.
 pub fn snapshot_store(directory: &Path) -> Result<Vec<Shelved>, Finding> {
-    let entries = directory.read_dir().map_err(|error| files::unreadable(directory, &error.into()))?;
+    let entries = directory
+        .read_dir()
+        .map_err(|error| files::unreadable(directory, &error.into()))?;
     let is_snapshot = |path: &PathBuf| {
-        let has_usual_name = [".db", ".db.age"].iter().any(|end| path.to_string_lossy().ends_with(end));
+        let has_usual_name = [".db", ".db.age"]
+            .iter()
+            .any(|end| path.to_string_lossy().ends_with(end));
         has_usual_name || Metadata::beside(path).is_ok_and(|metadata| metadata.is_some())
     };
-    let paths = entries.flatten().map(|entry| entry.path()).filter(is_snapshot);
+    let paths = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_snapshot);
     let mut found: Vec<_> = paths.filter_map(|path| Shelved::at(&path)).collect();
     found.sort_by(|one, other| (other.time, &other.path).cmp(&(one.time, &one.path)));
     Ok(found)
@@ -51,23 +69,43 @@ fn name_start(cluster: Id) -> String {
     format!("etcd-{:x}-", cluster.0)
 }
 
-/// The random part keeps a name from being given twice. Otherwise a run could take one that was just pruned, and lose its snapshot to another run that is still pruning the old one.
+/// The random part keeps a name from being given twice. Otherwise a run could take one that was
+/// just pruned, and lose its snapshot to another run that is still pruning the old one.
 pub fn new_name(directory: &Path, metadata: &Metadata) -> Result<PathBuf, NoRandomness> {
     let start = name_start(metadata.cluster_id);
-let time = text::stamp(metadata.time);
+    let time = text::stamp(metadata.time);
     let extension = if metadata.encrypted { "db.age" } else { "db" };
-    Ok(directory.join(format!("{start}{time}-{}.{extension}", hex::encode(pki::random_bytes::<4>()?))))
+    Ok(directory.join(format!(
+        "{start}{time}-{}.{extension}",
+        hex::encode(pki::random_bytes::<4>()?)
+    )))
 }
 
-/// Returns only snapshots that were saved and named here, from this cluster. The one just saved is never among them, since the clock may be behind.
-pub fn outdated<'a>(snapshot_store: &'a [Shelved], cluster: Id, saved: &Path, keep: usize) -> Vec<&'a Path> {
+/// Returns only snapshots that were saved and named here, from this cluster. The one just saved is
+/// never among them, since the clock may be behind.
+pub fn outdated<'a>(
+    snapshot_store: &'a [Shelved],
+    cluster: Id,
+    saved: &Path,
+    keep: usize,
+) -> Vec<&'a Path> {
     let is_ours = |file: &&Shelved| {
-        let is_named_here =
-            file.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&name_start(cluster)));
-        is_named_here && file.intact().is_some_and(|metadata| metadata.cluster_id == cluster)
+        let is_named_here = file
+            .path
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(&name_start(cluster)));
+        is_named_here
+            && file
+                .intact()
+                .is_some_and(|metadata| metadata.cluster_id == cluster)
     };
-    // Of two runs at once, the earlier must not take the later one's snapshot, or they could leave none.
-    let ours = snapshot_store.iter().filter(is_ours).map(|file| file.path.as_path()).enumerate();
+    // Of two runs at once, the earlier must not take the later one's snapshot, or they could leave
+    // none.
+    let ours = snapshot_store
+        .iter()
+        .filter(is_ours)
+        .map(|file| file.path.as_path())
+        .enumerate();
     ours.skip_while(|(_, path)| *path != saved)
         .skip(1)
         .filter(|(rank, _)| *rank >= keep)

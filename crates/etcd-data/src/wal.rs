@@ -1,7 +1,7 @@
 //! How far a member's write-ahead log goes.
 //!
-//! A member learns that an entry is committed only after the client has, so its log can end in acknowledged writes that
-//! `--force-new-cluster` would drop. [`Log::commit_all`] keeps them.
+//! A member learns that an entry is committed only after the client has, so its log can end in
+//! acknowledged writes that `--force-new-cluster` would drop. [`Log::commit_all`] keeps them.
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -33,7 +33,8 @@ pub struct Log {
     pub last: LogPosition,
     /// These are the term and the index of each Raft snapshot that it records, the oldest first.
     pub snapshots: VecDeque<(u64, u64)>,
-    /// This is the index of the last entry that it holds itself, and of the last that it jumps over.
+    /// This is the index of the last entry that it holds itself, and of the last that it jumps
+    /// over.
     last_entry: Option<u64>,
     last_gap: u64,
     state: State,
@@ -45,7 +46,10 @@ pub struct Log {
 
 impl Log {
     pub fn read(directory: &Path) -> io::Result<Self> {
-        let mut files = directory.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        let mut files = directory
+            .read_dir()?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()?;
         files.retain(|path| path.extension().is_some_and(|extension| extension == "wal"));
         files.sort();
         let mut log = Self::default();
@@ -53,13 +57,22 @@ impl Log {
             let file = File::open(&path)?;
             log.take_file(&path, &mut BufReader::new(&file), file.metadata()?.len())?;
         }
-        if log.end == 0 { Err(io::Error::other("it has no log")) } else { Ok(log) }
+        if log.end == 0 {
+            Err(io::Error::other("it has no log"))
+        } else {
+            Ok(log)
+        }
     }
 
     /// Goes on with the next file. Damage is [`ErrorKind::InvalidData`].
-    pub(super) fn take_file(&mut self, path: &Path, reader: &mut impl Read, length: u64) -> io::Result<()> {
+    pub(super) fn take_file(
+        &mut self,
+        path: &Path,
+        reader: &mut impl Read,
+        length: u64,
+    ) -> io::Result<()> {
         self.last_file = path.to_owned();
-self.end = 0;
+        self.end = 0;
         while self.take_record(reader, length)? {}
         Ok(())
     }
@@ -68,9 +81,14 @@ self.end = 0;
         self.state.commit
     }
 
-    /// Returns the index up to which a snapshot must stand for entries that are not in the log, or zero if there are none.
+    /// Returns the index up to which a snapshot must stand for entries that are not in the log, or
+    /// zero if there are none.
     pub fn needs_snapshot(&self) -> u64 {
-        if self.state.commit > self.last_entry.unwrap_or(0) { self.state.commit } else { self.last_gap }
+        if self.state.commit > self.last_entry.unwrap_or(0) {
+            self.state.commit
+        } else {
+            self.last_gap
+        }
     }
 
     /// Returns the entries that the member holds, and did not yet know to be committed.
@@ -78,33 +96,48 @@ self.end = 0;
         self.last.index.saturating_sub(self.state.commit)
     }
 
-    /// Commits every entry, as any leader with this log would have. It is only for a copy whose cluster is then given up.
+    /// Commits every entry, as any leader with this log would have. It is only for a copy whose
+    /// cluster is then given up.
     pub fn commit_all(&self) -> io::Result<()> {
         let term = self.state.term.max(self.last.term);
-let commit = self.state.commit.max(self.last.index);
-        let data = State { term, commit, ..self.state }.encode_to_vec();
-        let mut frame =
-            Record { kind: STATE, checksum: crc32c::crc32c_append(self.checksum, &data), data }.encode_to_vec();
+        let commit = self.state.commit.max(self.last.index);
+        let data = State {
+            term,
+            commit,
+            ..self.state
+        }
+        .encode_to_vec();
+        let mut frame = Record {
+            kind: STATE,
+            checksum: crc32c::crc32c_append(self.checksum, &data),
+            data,
+        }
+        .encode_to_vec();
         let length = frame.len() as u64;
-let padding = frame.len().wrapping_neg() % 8;
-        let padding_mark = if padding == 0 { 0 } else { (0x80 | padding as u64) << LENGTH_BITS };
+        let padding = frame.len().wrapping_neg() % 8;
+        let padding_mark = if padding == 0 {
+            0
+        } else {
+            (0x80 | padding as u64) << LENGTH_BITS
+        };
         frame.splice(0..0, (length | padding_mark).to_le_bytes());
         frame.resize(frame.len() + padding, 0);
         let file = OpenOptions::new().write(true).open(&self.last_file)?;
-        file.set_len(self.end).and_then(|()| file.write_all_at(&frame, self.end))
+        file.set_len(self.end)
+            .and_then(|()| file.write_all_at(&frame, self.end))
     }
 
     /// Returns false at the end of the file, or at a record whose writing was cut short.
     fn take_record(&mut self, reader: &mut impl Read, file_length: u64) -> io::Result<bool> {
         let start = self.end + 8;
-let mut header = [0; 8];
+        let mut header = [0; 8];
         if start > file_length {
             return Ok(false);
         }
         reader.read_exact(&mut header)?;
         let header = u64::from_le_bytes(header);
         let length = header & ((1 << LENGTH_BITS) - 1);
-let padding = header >> LENGTH_BITS & 7;
+        let padding = header >> LENGTH_BITS & 7;
         if length == 0 || start + length + padding > file_length {
             return Ok(false);
         }
@@ -118,17 +151,34 @@ let padding = header >> LENGTH_BITS & 7;
             (record.kind == CHECKSUM && self.checksum == 0)
                 || record.checksum == crc32c::crc32c_append(self.checksum, &record.data)
         };
-        let Some(Record { kind, checksum, data }) = Record::decode(&frame[..length as usize]).ok().filter(is_valid)
+        let Some(Record {
+            kind,
+            checksum,
+            data,
+        }) = Record::decode(&frame[..length as usize])
+            .ok()
+            .filter(is_valid)
         else {
             let (first, rest) = frame.split_at(frame.len().min((SECTOR - start % SECTOR) as usize));
-            let is_torn =
-                rest.chunks(SECTOR as usize).chain([first]).any(|sector| sector.iter().all(|byte| *byte == 0));
-            return if is_torn { Ok(false) } else { Err(self.damage(start)) };
+            let is_torn = rest
+                .chunks(SECTOR as usize)
+                .chain([first])
+                .any(|sector| sector.iter().all(|byte| *byte == 0));
+            return if is_torn {
+                Ok(false)
+            } else {
+                Err(self.damage(start))
+            };
         };
         self.end = start + length + padding;
-self.checksum = checksum;
+        self.checksum = checksum;
         match kind {
-            METADATA => Pair { first: self.member_id, second: self.cluster_id } = Pair::decode(data.as_slice())?,
+            METADATA => {
+                Pair {
+                    first: self.member_id,
+                    second: self.cluster_id,
+                } = Pair::decode(data.as_slice())?
+            }
             STATE => self.state = State::decode(data.as_slice())?,
             // A later entry replaces those from its index on.
             ENTRY => {
@@ -137,13 +187,17 @@ self.checksum = checksum;
                     self.last_gap = index - 1;
                 }
                 self.last = LogPosition { term, index };
-self.last_entry = Some(index);
+                self.last_entry = Some(index);
             }
             SNAPSHOT => {
-                let Pair { first: index, second: term } = Pair::decode(data.as_slice())?;
+                let Pair {
+                    first: index,
+                    second: term,
+                } = Pair::decode(data.as_slice())?;
                 self.last = self.last.max(LogPosition { term, index });
                 self.snapshots.push_back((term, index));
-                self.snapshots.drain(..self.snapshots.len().saturating_sub(SNAPSHOTS_KEPT));
+                self.snapshots
+                    .drain(..self.snapshots.len().saturating_sub(SNAPSHOTS_KEPT));
             }
             CHECKSUM => {}
             _ => return Err(self.damage(start)),
@@ -154,7 +208,10 @@ self.last_entry = Some(index);
     fn damage(&self, at: u64) -> io::Error {
         io::Error::new(
             ErrorKind::InvalidData,
-            format!("its log is damaged at byte {at} of {}", self.last_file.display()),
+            format!(
+                "its log is damaged at byte {at} of {}",
+                self.last_file.display()
+            ),
         )
     }
 }
@@ -196,12 +253,9 @@ struct Pair {
     second: u64,
 }
 
-
 /// This is the last entry of a Raft log. Raft prefers the log whose position is greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogPosition {
     pub term: u64,
     pub index: u64,
 }
-
-

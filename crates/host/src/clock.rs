@@ -1,4 +1,5 @@
-//! The time, and the one loop that waits for something. Tests replace the clock, so they never sleep.
+//! The time, and the one loop that waits for something. Tests replace the clock, so they never
+//! sleep.
 
 use std::time::{Duration, Instant};
 
@@ -36,7 +37,8 @@ impl Clock for SystemClock {
     }
 }
 
-/// Repeats `attempt` until it succeeds, and at least once. After `limit` it returns the last failure.
+/// Repeats `attempt` until it succeeds, and at least once. After `limit` it returns the last
+/// failure.
 pub fn poll<Ready, Waiting>(
     clock: &dyn Clock,
     limit: Duration,

@@ -4,9 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-
-use report::Findings;
-use report::Skipped;
+use report::{Findings, Skipped};
 
 use super::{Host, Memory};
 use crate::files::Batch;
@@ -28,8 +26,15 @@ impl Depth {
             _ if self >= needed => Findings::default(),
             Self::ConfigOnly => Findings::skipped(check, "--config-only"),
             _ => {
-                let skipped = Skipped { check: check.to_owned(), reason: "--offline".to_owned(), needs_network: true };
-                Findings { skipped: vec![skipped], ..Findings::default() }
+                let skipped = Skipped {
+                    check: check.to_owned(),
+                    reason: "--offline".to_owned(),
+                    needs_network: true,
+                };
+                Findings {
+                    skipped: vec![skipped],
+                    ..Findings::default()
+                }
             }
         }
     }
@@ -73,7 +78,10 @@ impl Context {
 
     /// Returns the same host as it will be once the batch is written.
     pub fn after(&self, batch: &Batch) -> Self {
-        Self { host: Rc::new(Memory::with(batch, Some(self.host.clone()))), ..self.clone() }
+        Self {
+            host: Rc::new(Memory::with(batch, Some(self.host.clone()))),
+            ..self.clone()
+        }
     }
 }
 

@@ -33,7 +33,10 @@ impl HostError {
     }
 
     pub fn failed(action: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self::Failed { action: action.into(), reason: reason.into() }
+        Self::Failed {
+            action: action.into(),
+            reason: reason.into(),
+        }
     }
 
     /// Returns the cause alone, for a message that already says what was tried.
@@ -44,11 +47,14 @@ impl HostError {
         }
     }
 
-    /// Reports a check that this error prevented. Without the host nothing can be trusted, so that ends the command.
+    /// Reports a check that this error prevented. Without the host nothing can be trusted, so that
+    /// ends the command.
     pub fn prevents(&self, check: impl Into<String>) -> Findings {
         match self {
             Self::Denied { .. } | Self::Failed { .. } => Findings::skipped(check, self.to_string()),
-            Self::Unreachable { .. } | Self::LoginRefused { .. } => Finding::from(self.clone()).fatal().into(),
+            Self::Unreachable { .. } | Self::LoginRefused { .. } => {
+                Finding::from(self.clone()).fatal().into()
+            }
         }
     }
 }
@@ -59,16 +65,19 @@ impl From<HostError> for Finding {
         match error {
             HostError::Unreachable { host, .. } | HostError::LoginRefused { host, .. } => {
                 let fix = format!(
-                    "see that `ssh {} sudo -n true` works without a question; --ssh-user and --ssh-host \
-                     NAME=DESTINATION say how to log in",
+                    "see that `ssh {} sudo -n true` works without a question; --ssh-user and \
+                     --ssh-host NAME=DESTINATION say how to log in",
                     shell(host)
                 );
                 change::SSH_FAILED.finding(message, fix)
             }
-            HostError::Denied { .. } => general::HOST_ERROR.finding(message, "run as root, and without --ssh-no-sudo"),
-            HostError::Failed { .. } => {
-                general::HOST_ERROR.finding(message, "fix that on the host, and run the same command again")
+            HostError::Denied { .. } => {
+                general::HOST_ERROR.finding(message, "run as root, and without --ssh-no-sudo")
             }
+            HostError::Failed { .. } => general::HOST_ERROR.finding(
+                message,
+                "fix that on the host, and run the same command again",
+            ),
         }
     }
 }

@@ -11,7 +11,8 @@ use text::Version;
 use crate::HostError;
 use crate::files::{Changes, Lock, LockMode, ReadError, WriteError};
 
-/// A crash of etcd prints the stacks of some hundred goroutines, so this much of a unit's journal is read.
+/// A crash of etcd prints the stacks of some hundred goroutines, so this much of a unit's journal
+/// is read.
 pub(crate) const JOURNAL_LINES: &str = "--lines=5000";
 pub(crate) const JOURNAL_BYTES: u64 = 2 << 20;
 pub(crate) const JOURNAL_TIME: Duration = Duration::from_secs(20);
@@ -54,12 +55,14 @@ pub struct Program {
     pub timeout: Duration,
 }
 
-/// `Ok(None)` always means that the host was seen not to have the thing. A failure to look is always an error.
+/// `Ok(None)` always means that the host was seen not to have the thing. A failure to look is
+/// always an error.
 pub trait Host {
     /// Returns where a path that a config names is found. Only `--rootfs` and a label move it.
     fn resolve(&self, path: &Path) -> PathBuf;
 
-    /// Returns false for a copy of a machine's files, which has no processes, name or addresses of its own.
+    /// Returns false for a copy of a machine's files, which has no processes, name or addresses of
+    /// its own.
     fn is_running(&self) -> bool;
 
     fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError>;
@@ -69,7 +72,8 @@ pub trait Host {
         self.read(path)
     }
 
-    /// Reads part of a file of any size, and fewer bytes only at its end. `length` is at most [`MAX_FILE_BYTES`](crate::files::MAX_FILE_BYTES).
+    /// Reads part of a file of any size, and fewer bytes only at its end. `length` is at most
+    /// [`MAX_FILE_BYTES`](crate::files::MAX_FILE_BYTES).
     fn read_range(&self, path: &Path, start: u64, length: u64) -> Result<Vec<u8>, HostError>;
 
     /// Follows links.
@@ -90,7 +94,8 @@ pub trait Host {
     /// Returns None for a file system that states no size.
     fn room(&self, directory: &Path) -> Result<Option<Room>, HostError>;
 
-    /// Returns the last messages of the systemd units that a pattern matches, or None without journalctl.
+    /// Returns the last messages of the systemd units that a pattern matches, or None without
+    /// journalctl.
     fn journal(&self, units: &str) -> Result<Option<String>, HostError>;
 
     /// Keeps other runs out of a directory, which it makes if need be.
@@ -107,16 +112,19 @@ pub trait Host {
     /// Removes a file, if it exists.
     fn remove(&self, file: &Path) -> Result<(), WriteError>;
 
-    /// Removes a directory and all in it, if it exists. It is only ever used for a copy that we made.
+    /// Removes a directory and all in it, if it exists. It is only ever used for a copy that we
+    /// made.
     fn remove_tree(&self, directory: &Path) -> Result<(), WriteError>;
 
-    /// Makes a directory that only its owner may enter. Missing parents stay open, so that the owner can reach it.
+    /// Makes a directory that only its owner may enter. Missing parents stay open, so that the
+    /// owner can reach it.
     fn create_private_dir(&self, directory: &Path) -> Result<(), WriteError>;
 
     /// Gives a directory and all in it to a user, or else to the owner of its parent.
     fn set_owner(&self, directory: &Path, user: Option<&str>) -> Result<(), WriteError>;
 
-    /// Copies a file of any size from the operator's machine into an existing directory, and syncs it.
+    /// Copies a file of any size from the operator's machine into an existing directory, and syncs
+    /// it.
     fn upload(&self, local: &Path, to: &Path) -> Result<(), WriteError>;
 
     /// Copies a file of any size into an existing directory of the operator's machine.
@@ -132,16 +140,15 @@ pub trait Host {
 
     fn has_address(&self, address: IpAddr) -> Result<bool, HostError>;
 
-    /// Returns the address that the host would call `destination` from, or None if it has no route there.
+    /// Returns the address that the host would call `destination` from, or None if it has no route
+    /// there.
     fn source_for(&self, destination: IpAddr) -> Result<Option<IpAddr>, HostError>;
 
     /// Returns the addresses that kubeadm chooses from when a config names no advertise address.
     fn default_route_addresses(&self) -> Result<Vec<IpAddr>, HostError>;
 }
 
-
 pub(crate) fn version_in(program: &str, output: &str) -> Result<Version, HostError> {
     let version = output.split_whitespace().find_map(|word| word.parse().ok());
     version.ok_or_else(|| HostError::failed(format!("run {program}"), "it tells no version"))
 }
-

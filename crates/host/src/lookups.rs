@@ -16,7 +16,8 @@ impl dyn Host + '_ {
         Ok(self.stat(path)?.is_some() || self.read_link(path)?.is_some())
     }
 
-    /// Returns true only for a proven absence. A caller that goes on to read the path learns of any other failure.
+    /// Returns true only for a proven absence. A caller that goes on to read the path learns of any
+    /// other failure.
     pub fn is_absent(&self, path: &Path) -> bool {
         self.exists(path) == Ok(false)
     }
@@ -25,7 +26,8 @@ impl dyn Host + '_ {
         Ok(self.stat(path)?.is_some_and(|stat| stat.is_file))
     }
 
-    /// Returns false only if the path was seen to be no file. Reading it then tells why it could not be seen.
+    /// Returns false only if the path was seen to be no file. Reading it then tells why it could
+    /// not be seen.
     pub fn may_be_file(&self, path: &Path) -> bool {
         self.is_file(path) != Ok(false)
     }
@@ -33,7 +35,10 @@ impl dyn Host + '_ {
     /// Returns the paths in a directory, sorted by name. A directory that does not exist has none.
     pub fn paths_in(&self, directory: &Path) -> Result<Vec<PathBuf>, HostError> {
         let entries = self.list(directory)?.unwrap_or_default();
-        Ok(entries.iter().map(|entry| directory.join(&entry.name)).collect())
+        Ok(entries
+            .iter()
+            .map(|entry| directory.join(&entry.name))
+            .collect())
     }
 
     /// Returns the path itself if it exists, or else the closest directory above it that does.
@@ -55,7 +60,8 @@ impl dyn Host + '_ {
         Ok(is_present)
     }
 
-    /// Returns where a file named on the command line is: as given, or else inside `--rootfs`, as for kubeadm.
+    /// Returns where a file named on the command line is: as given, or else inside `--rootfs`, as
+    /// for kubeadm.
     pub fn find(&self, path: &Path) -> PathBuf {
         let inside = self.resolve(path);
         if inside != path && self.exists(path) != Ok(true) && !self.is_absent(&inside) {
@@ -67,24 +73,39 @@ impl dyn Host + '_ {
 
     /// Returns the text of a file named on the command line.
     pub fn named_text(&self, path: &Path) -> Result<Arc<Source>, Finding> {
-        files::utf8(path, &self.read_named(path).map_err(|error| files::unreadable(path, &error))?)
+        files::utf8(
+            path,
+            &self
+                .read_named(path)
+                .map_err(|error| files::unreadable(path, &error))?,
+        )
     }
 
     /// Returns the text of a file that may rightly be absent.
     pub fn text_if_present(&self, path: &Path) -> Result<Option<Arc<Source>>, Finding> {
         match self.read(path) {
             Err(ReadError::Missing) => Ok(None),
-            other => files::utf8(path, &other.map_err(|error| files::unreadable(path, &error))?).map(Some),
+            other => files::utf8(
+                path,
+                &other.map_err(|error| files::unreadable(path, &error))?,
+            )
+            .map(Some),
         }
     }
 
     /// Returns the lines of a table such as `/etc/hosts`. A table that does not exist has none.
     pub fn system_table(&self, path: &str) -> Result<Vec<String>, HostError> {
         match self.read(&self.resolve(Path::new(path))) {
-            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect()),
+            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes)
+                .lines()
+                .map(str::to_owned)
+                .collect()),
             Err(ReadError::Missing | ReadError::DanglingLink(_)) => Ok(Vec::new()),
             Err(ReadError::Unreadable(error)) => Err(error),
-            Err(other) => Err(HostError::failed(format!("read {path}"), format!("it {other}"))),
+            Err(other) => Err(HostError::failed(
+                format!("read {path}"),
+                format!("it {other}"),
+            )),
         }
     }
 
@@ -112,7 +133,7 @@ impl dyn Host + '_ {
                 Err(ReadError::Missing) => Effect::Create,
                 Ok(content) if *content == entry.content => Effect::Keep,
                 Err(ReadError::Unreadable(error)) => return Err(error.clone().into()),
-_ => Effect::Replace,
+                _ => Effect::Replace,
             };
             changes.push((effect, entry.clone()));
             let mut stem = match (&entry.backup, entry.path.file_name(), effect) {
@@ -120,10 +141,16 @@ _ => Effect::Replace,
                 (Backup::In(directory), Some(name), Effect::Replace) => directory.join(name),
                 _ => continue,
             };
-            stem.as_mut_os_string().push(format!(".bak-{}", text::stamp(now)));
-            let content = present.map_err(|error| WriteError::io(&entry.path, io::Error::other(error)))?;
-            let copy =
-                Entry { path: self.unused_path(&stem, "")?, content, mode: FileMode::Private, backup: Backup::None };
+            stem.as_mut_os_string()
+                .push(format!(".bak-{}", text::stamp(now)));
+            let content =
+                present.map_err(|error| WriteError::io(&entry.path, io::Error::other(error)))?;
+            let copy = Entry {
+                path: self.unused_path(&stem, "")?,
+                content,
+                mode: FileMode::Private,
+                backup: Backup::None,
+            };
             changes.push((Effect::Backup, copy));
         }
         Ok(Changes(changes))

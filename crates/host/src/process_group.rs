@@ -23,10 +23,17 @@ struct Signals {
 }
 
 static SIGNALS: LazyLock<io::Result<Signals>> = LazyLock::new(|| {
-    let signals = Signals { is_idle: Arc::new(true.into()), caught: Arc::default() };
+    let signals = Signals {
+        is_idle: Arc::new(true.into()),
+        caught: Arc::default(),
+    };
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, signals.is_idle.clone())?;
-        flag::register_usize(signal, signals.caught.clone(), signal.unsigned_abs() as usize)?;
+        flag::register_usize(
+            signal,
+            signals.caught.clone(),
+            signal.unsigned_abs() as usize,
+        )?;
     }
     Ok(signals)
 });
@@ -41,43 +48,80 @@ pub fn filter(
     const MOST_BYTES: u64 = 1 << 20;
     let exchange = || {
         let mut given = tempfile::tempfile()?;
-let mut printed = tempfile::tempfile()?;
-let mut output = Vec::new();
+        let mut printed = tempfile::tempfile()?;
+        let mut output = Vec::new();
         given.write_all(input).and_then(|()| given.rewind())?;
         let mut command = Command::new(program);
-        let status = run(command.envs(variables.iter().cloned()).stdin(given).stdout(printed.try_clone()?), timeout)?;
-        printed.rewind().and_then(|()| printed.take(MOST_BYTES).read_to_end(&mut output))?;
+        let status = run(
+            command
+                .envs(variables.iter().cloned())
+                .stdin(given)
+                .stdout(printed.try_clone()?),
+            timeout,
+        )?;
+        printed
+            .rewind()
+            .and_then(|()| printed.take(MOST_BYTES).read_to_end(&mut output))?;
         io::Result::Ok((status, output))
     };
     match exchange().map_err(|error| error.to_string())? {
         (Some(status), output) if status.success() => Ok(output),
         (Some(status), _) => Err(status.to_string()),
-        (None, _) => Err(format!("it did not end within {} seconds, and was killed", timeout.as_secs())),
+        (None, _) => Err(format!(
+            "it did not end within {} seconds, and was killed",
+            timeout.as_secs()
+        )),
     }
 }
 
 /// Returns None if it was killed at the timeout.
 pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option<ExitStatus>> {
-    let signals = SIGNALS.as_ref().map_err(|error| io::Error::from(error.kind()))?;
+    let signals = SIGNALS
+        .as_ref()
+        .map_err(|error| io::Error::from(error.kind()))?;
     signals.is_idle.store(false, Ordering::SeqCst);
-    let outcome = command.process_group(0).spawn().and_then(|child| supervise(child, timeout, &signals.caught));
+    let outcome = command
+        .process_group(0)
+        .spawn()
+        .and_then(|child| supervise(child, timeout, &signals.caught));
     signals.is_idle.store(true, Ordering::SeqCst);
     // While the program has the terminal, Ctrl-C goes to it alone.
-    let passed_on = outcome.as_ref().ok().and_then(|status| (*status)?.signal()).filter(|signal| *signal == SIGINT);
-    let caught = i32::try_from(signals.caught.load(Ordering::SeqCst)).ok().filter(|signal| *signal != 0);
-    caught.or(passed_on).map_or(Ok(()), low_level::emulate_default_handler).and(outcome)
+    let passed_on = outcome
+        .as_ref()
+        .ok()
+        .and_then(|status| (*status)?.signal())
+        .filter(|signal| *signal == SIGINT);
+    let caught = i32::try_from(signals.caught.load(Ordering::SeqCst))
+        .ok()
+        .filter(|signal| *signal != 0);
+    caught
+        .or(passed_on)
+        .map_or(Ok(()), low_level::emulate_default_handler)
+        .and(outcome)
 }
 
-fn supervise(mut child: Child, timeout: Duration, caught: &AtomicUsize) -> io::Result<Option<ExitStatus>> {
+fn supervise(
+    mut child: Child,
+    timeout: Duration,
+    caught: &AtomicUsize,
+) -> io::Result<Option<ExitStatus>> {
     let group = Pid::from_raw(child.id().cast_signed());
-let deadline = Instant::now() + timeout;
+    let deadline = Instant::now() + timeout;
     // It may ask for a password, which only the terminal's foreground group can.
-    let terminal = File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
-    if terminal.as_ref().is_some_and(|terminal| tcsetpgrp(terminal, group).is_ok()) {
+    let terminal = File::open("/dev/tty")
+        .ok()
+        .filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
+    if terminal
+        .as_ref()
+        .is_some_and(|terminal| tcsetpgrp(terminal, group).is_ok())
+    {
         let _ = killpg(group, Signal::SIGCONT);
     }
     let mut ended = child.try_wait();
-    while matches!(ended, Ok(None)) && Instant::now() < deadline && caught.load(Ordering::SeqCst) == 0 {
+    while matches!(ended, Ok(None))
+        && Instant::now() < deadline
+        && caught.load(Ordering::SeqCst) == 0
+    {
         std::thread::sleep(POLL);
         ended = child.try_wait();
     }
@@ -88,7 +132,9 @@ let deadline = Instant::now() + timeout;
     }
     if let Some(terminal) = terminal {
         let stop_on_write = SigSet::from(Signal::SIGTTOU);
-        let _ = stop_on_write.thread_block().and_then(|()| tcsetpgrp(terminal, getpgrp()));
+        let _ = stop_on_write
+            .thread_block()
+            .and_then(|()| tcsetpgrp(terminal, getpgrp()));
         let _ = stop_on_write.thread_unblock();
     }
     ended

@@ -18,7 +18,14 @@ pub struct Ranges<'a> {
 
 impl<'a> Ranges<'a> {
     pub fn new(host: &'a dyn Host, path: &'a Path, block_bytes: u64, most_blocks: u64) -> Self {
-        Self { host, path, block_bytes, blocks_left: most_blocks, position: 0, block: None }
+        Self {
+            host,
+            path,
+            block_bytes,
+            blocks_left: most_blocks,
+            position: 0,
+            block: None,
+        }
     }
 }
 
@@ -28,11 +35,20 @@ impl Read for Ranges<'_> {
         let (_, bytes) = match &mut self.block {
             Some(block) if block.0 == start => block,
             slot => {
-                self.blocks_left = self.blocks_left.checked_sub(1).ok_or(ErrorKind::QuotaExceeded)?;
-                slot.insert((start, self.host.read_range(self.path, start, self.block_bytes)?))
+                self.blocks_left = self
+                    .blocks_left
+                    .checked_sub(1)
+                    .ok_or(ErrorKind::QuotaExceeded)?;
+                slot.insert((
+                    start,
+                    self.host.read_range(self.path, start, self.block_bytes)?,
+                ))
             }
         };
-        let count = bytes.get((self.position - start) as usize..).unwrap_or_default().read(buffer)?;
+        let count = bytes
+            .get((self.position - start) as usize..)
+            .unwrap_or_default()
+            .read(buffer)?;
         self.position += count as u64;
         Ok(count)
     }
@@ -40,7 +56,9 @@ impl Read for Ranges<'_> {
 
 impl Seek for Ranges<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let SeekFrom::Start(position) = to else { return Err(ErrorKind::Unsupported.into()) };
+        let SeekFrom::Start(position) = to else {
+            return Err(ErrorKind::Unsupported.into());
+        };
         self.position = position;
         Ok(position)
     }
@@ -57,9 +75,15 @@ mod tests {
         let host = Memory::default();
         host.put("/file", "0123456789", FileMode::Private);
         let mut ranges = Ranges::new(&host, Path::new("/file"), 4, 2);
-let mut bytes = [0; 5];
-        ranges.seek(SeekFrom::Start(2)).and_then(|_| ranges.read_exact(&mut bytes)).unwrap();
+        let mut bytes = [0; 5];
+        ranges
+            .seek(SeekFrom::Start(2))
+            .and_then(|_| ranges.read_exact(&mut bytes))
+            .unwrap();
         assert_eq!(&bytes, b"23456");
-        assert_eq!(ranges.read_exact(&mut bytes).unwrap_err().kind(), ErrorKind::QuotaExceeded);
+        assert_eq!(
+            ranges.read_exact(&mut bytes).unwrap_err().kind(),
+            ErrorKind::QuotaExceeded
+        );
     }
 }

@@ -5,13 +5,12 @@ use std::time::Duration;
 use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use serde::Serialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-
 use net::proxy;
 use pki::Certificate;
 use report::codes::cluster;
 use report::{Finding, Location, progress};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 /// The API server stores no object over 3 MiB.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
@@ -56,40 +55,80 @@ impl Api {
         stated_proxy: Option<&str>,
         timeout: Duration,
     ) -> Result<Self, String> {
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        // kube reads the environment by rules of its own, and would send loopback through the proxy.
-        let proxy = stated_proxy.map(str::to_owned).or_else(|| proxy::for_uri(&config.cluster_url));
+        let server = config
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned();
+        // kube reads the environment by rules of its own, and would send loopback through the
+        // proxy.
+        let proxy = stated_proxy
+            .map(str::to_owned)
+            .or_else(|| proxy::for_uri(&config.cluster_url));
         // This is checked here, since kube's refusal would print the URL with its password.
-        let parse =
-            |url: String| url.parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
-        config.proxy_url = proxy.map(|url| parse(url).ok_or("its proxy is not an http or https URL")).transpose()?;
+        let parse = |url: String| {
+            url.parse()
+                .ok()
+                .filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")))
+        };
+        config.proxy_url = proxy
+            .map(|url| parse(url).ok_or("its proxy is not an http or https URL"))
+            .transpose()?;
         // kube would also repeat a 503 until the time is up, and so hide it.
         config.default_retry = false;
-        let roots = config.root_cert.iter().flatten().flat_map(|der| Certificate::from_der(der)).collect();
+        let roots = config
+            .root_cert
+            .iter()
+            .flatten()
+            .flat_map(|der| Certificate::from_der(der))
+            .collect();
         let client = kube::Client::try_from(config).map_err(|error| innermost(&error))?;
-        Ok(Self { client, credential, timeout, server, roots })
+        Ok(Self {
+            client,
+            credential,
+            timeout,
+            server,
+            roots,
+        })
     }
 
     /// Returns None if there is no such object.
-    pub(super) async fn get<Object: DeserializeOwned>(&self, path: &str) -> Result<Option<Object>, Refusal> {
+    pub(super) async fn get<Object: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<Option<Object>, Refusal> {
         match self.exchange(Method::GET, path, Vec::new()).await {
-            Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
+            Err(Refusal {
+                status: Some(StatusCode::NOT_FOUND),
+                ..
+            }) => Ok(None),
             other => other.map(Some),
         }
     }
 
     /// Returns false if there was no such object.
     pub(super) async fn delete(&self, path: &str) -> Result<bool, Refusal> {
-        match self.exchange::<IgnoredAny>(Method::DELETE, path, Vec::new()).await {
-            Err(Refusal { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(false),
+        match self
+            .exchange::<IgnoredAny>(Method::DELETE, path, Vec::new())
+            .await
+        {
+            Err(Refusal {
+                status: Some(StatusCode::NOT_FOUND),
+                ..
+            }) => Ok(false),
             other => other.map(|_| true),
         }
     }
 
-    /// Tells whether the server knows the credentials. It does if it gets as far as forbidding the request.
+    /// Tells whether the server knows the credentials. It does if it gets as far as forbidding the
+    /// request.
     pub(super) async fn authenticate(&self) -> Result<(), Refusal> {
         match self.get::<IgnoredAny>("/version").await {
-            Ok(_) | Err(Refusal { status: Some(StatusCode::FORBIDDEN), .. }) => Ok(()),
+            Ok(_)
+            | Err(Refusal {
+                status: Some(StatusCode::FORBIDDEN),
+                ..
+            }) => Ok(()),
             Err(refusal) => Err(refusal),
         }
     }
@@ -100,7 +139,8 @@ impl Api {
         path: &str,
         object: &Object,
     ) -> Result<Object, Refusal> {
-        self.exchange(method, path, serde_json::json!(object).to_string().into()).await
+        self.exchange(method, path, serde_json::json!(object).to_string().into())
+            .await
     }
 
     async fn exchange<Object: DeserializeOwned>(
@@ -112,61 +152,108 @@ impl Api {
         let _waiting = progress::waiting(format!("{method} {}{path}", self.server));
         let answer = async {
             let (head, body) = loop {
-                let request = Request::builder().method(&method).uri(path).header("content-type", "application/json");
-                let request = request.body(body.clone().into()).map_err(|error| error.to_string())?;
-                let response = self.client.send(request).await.map_err(|error| innermost(&error))?;
+                let request = Request::builder()
+                    .method(&method)
+                    .uri(path)
+                    .header("content-type", "application/json");
+                let request = request
+                    .body(body.clone().into())
+                    .map_err(|error| error.to_string())?;
+                let response = self
+                    .client
+                    .send(request)
+                    .await
+                    .map_err(|error| innermost(&error))?;
                 if response.status() != StatusCode::TOO_MANY_REQUESTS {
                     break response.into_parts();
                 }
                 tokio::time::sleep(THROTTLED_PAUSE).await;
             };
-            let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| innermost(&*error))?;
+            let body = Limited::new(body, MAX_RESPONSE_BYTES)
+                .collect()
+                .await
+                .map_err(|error| innermost(&*error))?;
             Ok::<_, String>((head.status, body.to_bytes()))
         };
         let late = |_| format!("no answer within {:?}", self.timeout);
-        let (status, body) = tokio::time::timeout(self.timeout, answer).await.map_err(late).flatten().map_err(|cause| {
-            let fix = "see that the API server runs and that this is its address; kubeadm-etcd check on its node says whether etcd is the cause";
-            self.refusal(None, cluster::UNREACHABLE.finding(format!("{method} {}{path} failed: {cause}", self.server), fix))
-        })?;
+        let (status, body) = tokio::time::timeout(self.timeout, answer)
+            .await
+            .map_err(late)
+            .flatten()
+            .map_err(|cause| {
+                let fix = "see that the API server runs and that this is its address; \
+                           kubeadm-etcd check on its node says whether etcd is the cause";
+                self.refusal(
+                    None,
+                    cluster::UNREACHABLE.finding(
+                        format!("{method} {}{path} failed: {cause}", self.server),
+                        fix,
+                    ),
+                )
+            })?;
         let foreign = || {
-            let message =
-                format!("{} answered HTTP {status} with something that is not the Kubernetes API", self.server);
+            let message = format!(
+                "{} answered HTTP {status} with something that is not the Kubernetes API",
+                self.server
+            );
             self.refusal(
                 None,
-                cluster::API_FAILED.finding(message, "check the address, and any load balancer or proxy on the way"),
+                cluster::API_FAILED.finding(
+                    message,
+                    "check the address, and any load balancer or proxy on the way",
+                ),
             )
         };
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| foreign());
         }
-        let detail =
-            serde_json::from_slice::<Status>(&body).ok().and_then(|status| status.message).ok_or_else(foreign)?;
+        let detail = serde_json::from_slice::<Status>(&body)
+            .ok()
+            .and_then(|status| status.message)
+            .ok_or_else(foreign)?;
         Err(self.refusal(Some(status), self.explain(status, &detail, path)))
     }
 
     fn refusal(&self, status: Option<StatusCode>, finding: Finding) -> Refusal {
-        Refusal { status, finding: finding.at(&Location::of_file(&self.server)) }
+        Refusal {
+            status,
+            finding: finding.at(&Location::of_file(&self.server)),
+        }
     }
 
     fn explain(&self, status: StatusCode, detail: &str, path: &str) -> Finding {
         match (self.credential, status) {
             (Credential::Anonymous, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                crate::join_findings::bad_cluster_info(&format!("is closed to anonymous callers ({detail})"))
+                crate::join_findings::bad_cluster_info(&format!(
+                    "is closed to anonymous callers ({detail})"
+                ))
             }
             (Credential::BootstrapToken, StatusCode::UNAUTHORIZED) => {
-                crate::join_findings::token_expired("the API server does not accept the token: it has expired, was deleted or is mistyped")
+                crate::join_findings::token_expired(
+                    "the API server does not accept the token: it has expired, was deleted or is \
+                     mistyped",
+                )
             }
-            (Credential::BootstrapToken, StatusCode::FORBIDDEN) => crate::join_findings::rbac_missing(path, detail),
+            (Credential::BootstrapToken, StatusCode::FORBIDDEN) => {
+                crate::join_findings::rbac_missing(path, detail)
+            }
             (_, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => cluster::DENIED.finding(
                 format!("the API server refuses the kubeconfig's user: {detail}"),
-                "pass --kubeconfig /etc/kubernetes/super-admin.conf; kubeadm-etcd check-expiration shows whether its certificate has expired",
+                "pass --kubeconfig /etc/kubernetes/super-admin.conf; kubeadm-etcd \
+                 check-expiration shows whether its certificate has expired",
             ),
-            _ => cluster::API_FAILED.finding(format!("the API server answered {status} for {path}: {detail}"), "read its log, and run this again"),
+            _ => cluster::API_FAILED.finding(
+                format!("the API server answered {status} for {path}: {detail}"),
+                "read its log, and run this again",
+            ),
         }
     }
 }
 
 /// The outer layers of a network error say only "client error".
 fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }

@@ -21,7 +21,13 @@ pub enum Provider {
 }
 
 impl Provider {
-    const ALL: [Self; 5] = [Self::AesCbc, Self::AesGcm, Self::Secretbox, Self::KmsV1, Self::KmsV2];
+    const ALL: [Self; 5] = [
+        Self::AesCbc,
+        Self::AesGcm,
+        Self::Secretbox,
+        Self::KmsV1,
+        Self::KmsV2,
+    ];
 
     /// Returns its field in a provider config.
     pub fn name(self) -> &'static str {
@@ -56,11 +62,25 @@ impl Sealing {
     pub fn of(value: &[u8]) -> Self {
         let named = |provider: Provider| {
             let rest = provider.strip(value)?;
-            let name = rest.get(..rest.iter().take(LONGEST_NAME + 1).position(|byte| *byte == b':')?)?;
-            let name = str::from_utf8(name).ok().filter(|name| !name.contains(char::is_control))?;
+            let name = rest.get(
+                ..rest
+                    .iter()
+                    .take(LONGEST_NAME + 1)
+                    .position(|byte| *byte == b':')?,
+            )?;
+            let name = str::from_utf8(name)
+                .ok()
+                .filter(|name| !name.contains(char::is_control))?;
             Some(Self::By(provider, name.to_owned()))
         };
-        if value.starts_with(ENCRYPTED.as_bytes()) { Provider::ALL.into_iter().find_map(named).unwrap_or(Self::Unknown) } else { Self::Plain }
+        if value.starts_with(ENCRYPTED.as_bytes()) {
+            Provider::ALL
+                .into_iter()
+                .find_map(named)
+                .unwrap_or(Self::Unknown)
+        } else {
+            Self::Plain
+        }
     }
 
     /// Returns the key as `PROVIDER:NAME`, or None for a value that is not encrypted.
@@ -79,7 +99,9 @@ impl fmt::Display for Sealing {
             Self::Plain => f.write_str("not encrypted"),
             Self::By(Provider::KmsV1, name) => write!(f, "encrypted by the KMS v1 plugin {name:?}"),
             Self::By(Provider::KmsV2, name) => write!(f, "encrypted by the KMS v2 plugin {name:?}"),
-            Self::By(provider, name) => write!(f, "encrypted with the {} key {name:?}", provider.name()),
+            Self::By(provider, name) => {
+                write!(f, "encrypted with the {} key {name:?}", provider.name())
+            }
             Self::Unknown => f.write_str("encrypted by a provider that is not known here"),
         }
     }
@@ -109,7 +131,11 @@ impl Key {
     /// `path` is the value's key in etcd, which aesgcm authenticates.
     pub fn fit(&self, path: &[u8], value: &[u8]) -> Fit {
         let name = format!("{}:", self.name);
-        let Some(sealed) = self.provider.strip(value).and_then(|rest| rest.strip_prefix(name.as_bytes())) else {
+        let Some(sealed) = self
+            .provider
+            .strip(value)
+            .and_then(|rest| rest.strip_prefix(name.as_bytes()))
+        else {
             return Fit::Other;
         };
         let opened = match self.provider {
@@ -123,10 +149,20 @@ impl Key {
 
 fn open_gcm(secret: &[u8], path: &[u8], sealed: &[u8]) -> Option<()> {
     let sizes = [&aead::AES_128_GCM, &aead::AES_192_GCM, &aead::AES_256_GCM];
-    let key = aead::LessSafeKey::new(sizes.into_iter().find_map(|size| aead::UnboundKey::new(size, secret).ok())?);
+    let key = aead::LessSafeKey::new(
+        sizes
+            .into_iter()
+            .find_map(|size| aead::UnboundKey::new(size, secret).ok())?,
+    );
     let (nonce, rest) = sealed.split_first_chunk()?;
     let mut text = Zeroizing::new(rest.to_vec());
-    key.open_in_place(aead::Nonce::assume_unique_for_key(*nonce), aead::Aad::from(path), &mut text).ok().map(drop)
+    key.open_in_place(
+        aead::Nonce::assume_unique_for_key(*nonce),
+        aead::Aad::from(path),
+        &mut text,
+    )
+    .ok()
+    .map(drop)
 }
 
 /// CBC proves nothing by itself, so the result must look like an object: protobuf, CBOR or text.
@@ -136,11 +172,24 @@ fn open_cbc(secret: &[u8], sealed: &[u8]) -> Option<()> {
         24 => &cipher::AES_192,
         _ => &cipher::AES_256,
     };
-    let key = cipher::PaddedBlockDecryptingKey::cbc_pkcs7(cipher::UnboundCipherKey::new(size, secret).ok()?).ok()?;
-    let (start, rest) = sealed.split_first_chunk::<16>().filter(|(_, rest)| !rest.is_empty())?;
+    let key = cipher::PaddedBlockDecryptingKey::cbc_pkcs7(
+        cipher::UnboundCipherKey::new(size, secret).ok()?,
+    )
+    .ok()?;
+    let (start, rest) = sealed
+        .split_first_chunk::<16>()
+        .filter(|(_, rest)| !rest.is_empty())?;
     let mut text = Zeroizing::new(rest.to_vec());
-    let plain = key.decrypt(&mut text, cipher::DecryptionContext::Iv128(FixedLength::from(start))).ok()?;
-    (plain.starts_with(b"k8s\0") || plain.starts_with(b"\xd9\xd9\xf7") || str::from_utf8(plain).is_ok()).then_some(())
+    let plain = key
+        .decrypt(
+            &mut text,
+            cipher::DecryptionContext::Iv128(FixedLength::from(start)),
+        )
+        .ok()?;
+    (plain.starts_with(b"k8s\0")
+        || plain.starts_with(b"\xd9\xd9\xf7")
+        || str::from_utf8(plain).is_ok())
+    .then_some(())
 }
 
 #[cfg(test)]
@@ -153,8 +202,14 @@ mod tests {
         for (value, sealing) in [
             (&b"k8s\0object"[..], Sealing::Plain),
             (b"{}", Sealing::Plain),
-            (b"k8s:enc:aescbc:v1:key 1:\xff:", Sealing::By(Provider::AesCbc, "key 1".to_owned())),
-            (b"k8s:enc:kms:v2:vault:", Sealing::By(Provider::KmsV2, "vault".to_owned())),
+            (
+                b"k8s:enc:aescbc:v1:key 1:\xff:",
+                Sealing::By(Provider::AesCbc, "key 1".to_owned()),
+            ),
+            (
+                b"k8s:enc:kms:v2:vault:",
+                Sealing::By(Provider::KmsV2, "vault".to_owned()),
+            ),
             (b"k8s:enc:aesgcm:v1:\x01\x02:", Sealing::Unknown),
             (b"k8s:enc:rot13:v1:a:", Sealing::Unknown),
             (long.as_bytes(), Sealing::Unknown),
@@ -166,7 +221,11 @@ mod tests {
     #[test]
     fn a_value_that_is_cut_short_opens_with_no_key() {
         for provider in [Provider::AesCbc, Provider::AesGcm] {
-            let key = Key { provider, name: "a".to_owned(), secret: vec![1; 24].into() };
+            let key = Key {
+                provider,
+                name: "a".to_owned(),
+                secret: vec![1; 24].into(),
+            };
             for length in 0..50 {
                 let value = format!("k8s:enc:{}:v1:a:{}", provider.name(), "x".repeat(length));
                 assert_eq!(key.fit(b"/path", value.as_bytes()), Fit::WrongSecret);

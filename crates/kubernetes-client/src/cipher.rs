@@ -2,7 +2,6 @@
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit};
-
 use pki::{IssueError, random_bytes};
 
 use super::CertificateKey;
@@ -11,15 +10,18 @@ const NONCE_BYTES: usize = 12;
 
 pub fn encrypt(key: &CertificateKey, plain: &[u8]) -> Result<Vec<u8>, IssueError> {
     let nonce: [u8; NONCE_BYTES] = random_bytes()?;
-    let sealed =
-        Aes256Gcm::new(key.expose_bytes().into()).encrypt(&nonce.into(), plain).map_err(|_| IssueError::Encoding)?;
+    let sealed = Aes256Gcm::new(key.expose_bytes().into())
+        .encrypt(&nonce.into(), plain)
+        .map_err(|_| IssueError::Encoding)?;
     Ok([nonce.as_slice(), &sealed].concat())
 }
 
 /// Returns None for a wrong key or a changed value.
 pub fn decrypt(key: &CertificateKey, value: &[u8]) -> Option<Vec<u8>> {
     let (nonce, sealed) = value.split_first_chunk::<NONCE_BYTES>()?;
-    Aes256Gcm::new(key.expose_bytes().into()).decrypt(nonce.into(), sealed).ok()
+    Aes256Gcm::new(key.expose_bytes().into())
+        .decrypt(nonce.into(), sealed)
+        .ok()
 }
 
 #[cfg(test)]

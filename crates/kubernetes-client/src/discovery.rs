@@ -1,4 +1,5 @@
-//! How a new node comes to trust the cluster. The token goes only to a server that its signature or a pin has verified.
+//! How a new node comes to trust the cluster. The token goes only to a server that its signature or
+//! a pin has verified.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -10,23 +11,22 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use http::StatusCode;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ConfigMap;
-use tokio::time::{Instant, sleep};
-
 use net::Endpoint;
 use pki::Certificate;
 use report::codes::cluster;
 use report::{Finding, Location, Source, progress};
+use tokio::time::{Instant, sleep};
 
 use super::{Api, Credential, Token, kubeconfig};
-use crate::join_findings::NEW_TOKEN;
-use crate::join_findings::bad_cluster_info;
+use crate::join_findings::{NEW_TOKEN, bad_cluster_info};
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 /// A running controller manager signs a moment after a token is made.
 const FIRST_POLLS: Duration = Duration::from_millis(200);
 const LATER_POLLS: Duration = Duration::from_secs(1);
-const SIGNER_FIX: &str = "on a control-plane node, see that kube-controller-manager runs, with bootstrapsigner among its \
-    --controllers, and that kubeadm token list shows the token with the usage signing";
+const SIGNER_FIX: &str = "on a control-plane node, see that kube-controller-manager runs, with \
+                          bootstrapsigner among its --controllers, and that kubeadm token list \
+                          shows the token with the usage signing";
 /// This is the SHA-256 of a CA's public key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin(String);
@@ -42,8 +42,12 @@ impl FromStr for Pin {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let lower = text.to_ascii_lowercase();
-        let digits = lower.strip_prefix("sha256:").filter(|digits| digits.len() == 64 && hex::decode(digits).is_ok());
-        digits.map(|digits| Self(digits.to_owned())).ok_or("is not sha256: followed by 64 hex digits")
+        let digits = lower
+            .strip_prefix("sha256:")
+            .filter(|digits| digits.len() == 64 && hex::decode(digits).is_ok());
+        digits
+            .map(|digits| Self(digits.to_owned()))
+            .ok_or("is not sha256: followed by 64 hex digits")
     }
 }
 
@@ -68,7 +72,8 @@ pub struct TokenDiscovery {
 /// This is what `cluster-info` publishes, once it has passed the pins.
 enum Roots {
     Signed(Vec<Certificate>),
-    /// Only the CAs with a pinned hash count. Nothing vouches for the others, and anyone can publish a CA beside a pinned one.
+    /// Only the CAs with a pinned hash count. Nothing vouches for the others, and anyone can
+    /// publish a CA beside a pinned one.
     Pinned(Vec<Certificate>),
     Unverified,
 }
@@ -79,12 +84,21 @@ impl TokenDiscovery {
 
     pub async fn connect(&self, request_timeout: Duration) -> Result<Api, Finding> {
         let roots = self.signed_roots(request_timeout).await;
-        let roots = roots.map_err(|finding| finding.at(&Location::of_file(self.server.to_string())))?;
+        let roots =
+            roots.map_err(|finding| finding.at(&Location::of_file(self.server.to_string())))?;
         let token = self.later_token.as_ref().unwrap_or(&self.token).clone();
-        Self { token, ..self.clone() }.token_client(&roots, request_timeout)
+        Self {
+            token,
+            ..self.clone()
+        }
+        .token_client(&roots, request_timeout)
     }
 
-    fn token_client(&self, verified_roots: &[Certificate], request_timeout: Duration) -> Result<Api, Finding> {
+    fn token_client(
+        &self,
+        verified_roots: &[Certificate],
+        request_timeout: Duration,
+    ) -> Result<Api, Finding> {
         self.client(Credential::BootstrapToken, request_timeout, |config| {
             config.root_cert = Some(verified_roots.iter().map(|root| root.der.clone()).collect());
             config.auth_info.token = Some(self.token.expose_whole().into());
@@ -98,11 +112,16 @@ impl TokenDiscovery {
         adjust: impl FnOnce(&mut kube::Config),
     ) -> Result<Api, Finding> {
         let unusable = |why: String| {
-            cluster::UNREACHABLE
-                .finding(format!("{} cannot be called: {why}", self.server), "check the address and HTTPS_PROXY")
+            cluster::UNREACHABLE.finding(
+                format!("{} cannot be called: {why}", self.server),
+                "check the address and HTTPS_PROXY",
+            )
         };
-        let url =
-            self.server.to_string().parse().map_err(|error: http::uri::InvalidUri| unusable(error.to_string()))?;
+        let url = self
+            .server
+            .to_string()
+            .parse()
+            .map_err(|error: http::uri::InvalidUri| unusable(error.to_string()))?;
         let mut config = kube::Config::new(url);
         adjust(&mut config);
         Api::new(config, credential, None, timeout).map_err(unusable)
@@ -116,7 +135,7 @@ impl TokenDiscovery {
             config.root_cert = Some(Vec::new());
         })?;
         let start = Instant::now();
-let timeout = self.timeout.max(request_timeout);
+        let timeout = self.timeout.max(request_timeout);
         let mut waiting = None;
         loop {
             let unsigned = match anonymous.get(CLUSTER_INFO).await {
@@ -124,7 +143,9 @@ let timeout = self.timeout.max(request_timeout);
                     Roots::Signed(roots) => return Ok(roots),
                     Roots::Pinned(roots) => {
                         let api = self.token_client(&roots, request_timeout)?;
-                        api.authenticate().await.map(|()| self.accepted_but_unsigned(timeout))
+                        api.authenticate()
+                            .await
+                            .map(|()| self.accepted_but_unsigned(timeout))
                     }
                     Roots::Unverified => Ok(self.unsigned_or_unknown(timeout)),
                 },
@@ -137,7 +158,9 @@ let timeout = self.timeout.max(request_timeout);
                     (finding, timeout)
                 }
                 // An API server that restarts does not end a wait.
-                Err(refusal) if waiting.is_some() && refusal.status != Some(StatusCode::UNAUTHORIZED) => {
+                Err(refusal)
+                    if waiting.is_some() && refusal.status != Some(StatusCode::UNAUTHORIZED) =>
+                {
                     (refusal.finding, timeout)
                 }
                 // A new token takes a moment to reach the API server's cache.
@@ -146,7 +169,12 @@ let timeout = self.timeout.max(request_timeout);
             if start.elapsed() >= limit {
                 return Err(finding);
             }
-            sleep(if start.elapsed() < request_timeout { FIRST_POLLS } else { LATER_POLLS }).await;
+            sleep(if start.elapsed() < request_timeout {
+                FIRST_POLLS
+            } else {
+                LATER_POLLS
+            })
+            .await;
         }
     }
 
@@ -154,9 +182,16 @@ let timeout = self.timeout.max(request_timeout);
         let Self { token, pins, .. } = self;
         let info = info.ok_or_else(|| bad_cluster_info("does not exist"))?;
         let data: BTreeMap<_, _> = info.data.into_iter().flatten().collect();
-        let text = data.get("kubeconfig").ok_or_else(|| bad_cluster_info("has no kubeconfig"))?;
-        let roots = published_roots(text).ok_or_else(|| bad_cluster_info("holds no CA certificate"))?;
-        let pinned: Vec<_> = roots.iter().filter(|root| pins.contains(&Pin::of(root))).cloned().collect();
+        let text = data
+            .get("kubeconfig")
+            .ok_or_else(|| bad_cluster_info("has no kubeconfig"))?;
+        let roots =
+            published_roots(text).ok_or_else(|| bad_cluster_info("holds no CA certificate"))?;
+        let pinned: Vec<_> = roots
+            .iter()
+            .filter(|root| pins.contains(&Pin::of(root)))
+            .cloned()
+            .collect();
         if pinned.is_empty() && !pins.is_empty() {
             let hashes = text::list(roots.iter().map(Pin::of));
             return Err(cluster::PIN_MISMATCH.finding(
@@ -167,8 +202,12 @@ let timeout = self.timeout.max(request_timeout);
         match data.get(&format!("jws-kubeconfig-{}", token.id)) {
             Some(signature) if is_signed(text, signature, token) => Ok(Roots::Signed(roots)),
             Some(_) => {
-                let message = format!("the cluster knows the token {}, and the part after its dot is wrong", token.id);
-                Err(cluster::TOKEN_WRONG.finding(message, format!("copy it again; or, {NEW_TOKEN}")))
+                let message = format!(
+                    "the cluster knows the token {}, and the part after its dot is wrong",
+                    token.id
+                );
+                Err(cluster::TOKEN_WRONG
+                    .finding(message, format!("copy it again; or, {NEW_TOKEN}")))
             }
             None if pinned.is_empty() => Ok(Roots::Unverified),
             None => Ok(Roots::Pinned(pinned)),
@@ -177,27 +216,32 @@ let timeout = self.timeout.max(request_timeout);
 
     fn announce(&self, timeout: Duration) -> progress::Waiting {
         let limit = span(timeout);
-let id = &self.token.id;
-        progress::step(format!("waiting up to {limit} for the controller manager to sign for the token {id}"));
+        let id = &self.token.id;
+        progress::step(format!(
+            "waiting up to {limit} for the controller manager to sign for the token {id}"
+        ));
         progress::waiting("  waiting")
     }
 
     fn accepted_but_unsigned(&self, waited: Duration) -> Finding {
         let waited = span(waited);
-let id = &self.token.id;
+        let id = &self.token.id;
         cluster::TOKEN_UNSIGNED.finding(
-            format!("the token {id} is valid, but the controller manager has not signed for it within {waited}"),
+            format!(
+                "the token {id} is valid, but the controller manager has not signed for it within \
+                 {waited}"
+            ),
             SIGNER_FIX,
         )
     }
 
     fn unsigned_or_unknown(&self, waited: Duration) -> Finding {
         let waited = span(waited);
-let id = &self.token.id;
+        let id = &self.token.id;
         cluster::TOKEN_UNSIGNED.finding(
             format!(
-                "the cluster has no signature for the token {id} after {waited}; \
-                 without a CA hash the server cannot safely be asked whether the token has expired"
+                "the cluster has no signature for the token {id} after {waited}; without a CA \
+                 hash the server cannot safely be asked whether the token has expired"
             ),
             format!("give the CA hash; or, {SIGNER_FIX}"),
         )
@@ -209,15 +253,23 @@ fn span(duration: Duration) -> String {
 }
 
 fn published_roots(text: &str) -> Option<Vec<Certificate>> {
-    let cluster = kubeconfig::parse(&Source::new("cluster-info", text)).ok()?.clusters.into_iter().next()?.cluster?;
+    let cluster = kubeconfig::parse(&Source::new("cluster-info", text))
+        .ok()?
+        .clusters
+        .into_iter()
+        .next()?
+        .cluster?;
     pki::load_certificates(&STANDARD.decode(cluster.certificate_authority_data?).ok()?).ok()
 }
 
 /// Checks a detached JWS, `header..signature`. It is HS256 whatever its header claims.
 fn is_signed(payload: &str, jws: &str, token: &Token) -> bool {
-    let Some((header, signature)) = jws.split_once("..") else { return false };
+    let Some((header, signature)) = jws.split_once("..") else {
+        return false;
+    };
     let key = hmac::Key::new(hmac::HMAC_SHA256, token.expose_secret().as_bytes());
     let signed = format!("{header}.{}", URL_SAFE_NO_PAD.encode(payload));
-    URL_SAFE_NO_PAD.decode(signature).is_ok_and(|signature| hmac::verify(&key, signed.as_bytes(), &signature).is_ok())
+    URL_SAFE_NO_PAD
+        .decode(signature)
+        .is_ok_and(|signature| hmac::verify(&key, signed.as_bytes(), &signature).is_ok())
 }
-

@@ -1,10 +1,10 @@
 //! The Kubernetes API: kubeconfigs, discovery, kubeadm's ConfigMap, and the Secret with its cipher.
 
-mod join_findings;
 mod api;
 pub mod at_rest;
 pub mod cipher;
 mod discovery;
+mod join_findings;
 mod kubeconfig;
 mod objects;
 mod secrets;

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-
 use report::codes::cluster;
 use report::{Action, Finding, Location, Source, Verb};
 
 use super::{Api, Token};
-use crate::join_findings::rbac_missing;
-use crate::join_findings::SECRET_NAME;
+use crate::join_findings::{SECRET_NAME, rbac_missing};
 
 const NAMESPACE: &str = "kube-system";
 const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
@@ -54,10 +54,18 @@ pub struct Upload {
 
 impl Upload {
     pub fn actions(&self, secret_verb: Verb) -> Vec<Action> {
-        let tokens = std::iter::once(&self.timer).chain(self.join_token.as_ref().map(|(token, _)| token));
-        let tokens = tokens.map(|token| Verb::Created.of(format!("Secret {NAMESPACE}/{}", token_name(token))));
-        let objects = [("Role", ROLE_NAME), ("RoleBinding", ROLE_NAME), ("Secret", SECRET_NAME)];
-        tokens.chain(objects.map(|(kind, name)| secret_verb.of(format!("{kind} {NAMESPACE}/{name}")))).collect()
+        let tokens =
+            std::iter::once(&self.timer).chain(self.join_token.as_ref().map(|(token, _)| token));
+        let tokens = tokens
+            .map(|token| Verb::Created.of(format!("Secret {NAMESPACE}/{}", token_name(token))));
+        let objects = [
+            ("Role", ROLE_NAME),
+            ("RoleBinding", ROLE_NAME),
+            ("Secret", SECRET_NAME),
+        ];
+        tokens
+            .chain(objects.map(|(kind, name)| secret_verb.of(format!("{kind} {NAMESPACE}/{name}"))))
+            .collect()
     }
 }
 
@@ -69,25 +77,45 @@ impl Api {
             Some(StoredConfig { object, source })
         });
         found.ok_or_else(|| {
-            let fix = "on a control-plane node, run: kubeadm init phase upload-config kubeadm --config FILE";
-            let message =
-                "the cluster has no kubeadm-config ConfigMap with a ClusterConfiguration, which joining nodes follow";
-            cluster::CONFIG_MAP_MISSING.finding(message, fix).at(&Location::of_file(StoredConfig::NAME))
+            let fix = "on a control-plane node, run: kubeadm init phase upload-config kubeadm \
+                       --config FILE";
+            let message = "the cluster has no kubeadm-config ConfigMap with a \
+                           ClusterConfiguration, which joining nodes follow";
+            cluster::CONFIG_MAP_MISSING
+                .finding(message, fix)
+                .at(&Location::of_file(StoredConfig::NAME))
         })
     }
 
     /// Fails if someone else has changed the ConfigMap since it was read.
     pub async fn replace_config(&self, stored: &StoredConfig, text: &str) -> Result<(), Finding> {
         let mut object = stored.object.clone();
-        object.data.get_or_insert_default().insert(CONFIG_KEY.to_owned(), text.to_owned());
-        Ok(self.send(Method::PUT, CONFIG_MAP, &object).await.map(drop)?)
+        object
+            .data
+            .get_or_insert_default()
+            .insert(CONFIG_KEY.to_owned(), text.to_owned());
+        Ok(self
+            .send(Method::PUT, CONFIG_MAP, &object)
+            .await
+            .map(drop)?)
     }
 
     pub async fn stored_secret(&self) -> Result<Option<StoredSecret>, Finding> {
         let secret: Option<Secret> = self.get(&format!("{SECRETS}/{SECRET_NAME}")).await?;
         Ok(secret.map(|secret| StoredSecret {
-            data: secret.data.into_iter().flatten().map(|(entry, value)| (entry, value.0)).collect(),
-            timer: secret.metadata.owner_references.into_iter().flatten().next().map(|owner| owner.name),
+            data: secret
+                .data
+                .into_iter()
+                .flatten()
+                .map(|(entry, value)| (entry, value.0))
+                .collect(),
+            timer: secret
+                .metadata
+                .owner_references
+                .into_iter()
+                .flatten()
+                .next()
+                .map(|owner| owner.name),
         }))
     }
 
@@ -99,11 +127,18 @@ impl Api {
 
     /// Returns None if the Secret has no timer. The past, if the timer is gone.
     pub async fn expiry_of(&self, secret: &StoredSecret) -> Result<Option<Timestamp>, Finding> {
-        let Some(name) = &secret.timer else { return Ok(None) };
+        let Some(name) = &secret.timer else {
+            return Ok(None);
+        };
         let Some(token) = self.get::<Secret>(&format!("{SECRETS}/{name}")).await? else {
             return Ok(Some(Timestamp::UNIX_EPOCH));
         };
-        Ok(token.data.and_then(|data| std::str::from_utf8(&data.get("expiration")?.0).ok()?.parse().ok()))
+        Ok(token.data.and_then(|data| {
+            std::str::from_utf8(&data.get("expiration")?.0)
+                .ok()?
+                .parse()
+                .ok()
+        }))
     }
 
     /// Asks the API server's own authorizer what a join token may not read.
@@ -127,44 +162,86 @@ impl Api {
                 }),
                 ..Default::default()
             };
-            let review = SubjectAccessReview { spec, ..Default::default() };
-            let answer = self.send(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?;
+            let review = SubjectAccessReview {
+                spec,
+                ..Default::default()
+            };
+            let answer = self
+                .send(
+                    Method::POST,
+                    "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                    &review,
+                )
+                .await?;
             if !answer.status.is_some_and(|status| status.allowed) {
-                findings.push(rbac_missing(name, &format!("the group {JOINERS} may not get {resource} {name}")));
+                findings.push(rbac_missing(
+                    name,
+                    &format!("the group {JOINERS} may not get {resource} {name}"),
+                ));
             }
         }
         Ok(findings)
     }
 
-    /// Writes the Secret last and in one request, so that the old one survives any failure before it.
+    /// Writes the Secret last and in one request, so that the old one survives any failure before
+    /// it.
     pub async fn upload(&self, upload: &Upload) -> Result<Verb, Finding> {
         // A PUT also creates these two.
-        self.send(Method::PUT, &format!("{RBAC}/roles/{ROLE_NAME}"), &role()).await?;
-        self.send(Method::PUT, &format!("{RBAC}/rolebindings/{ROLE_NAME}"), &role_binding()).await?;
+        self.send(Method::PUT, &format!("{RBAC}/roles/{ROLE_NAME}"), &role())
+            .await?;
+        self.send(
+            Method::PUT,
+            &format!("{RBAC}/rolebindings/{ROLE_NAME}"),
+            &role_binding(),
+        )
+        .await?;
         if let Some((token, expires)) = &upload.join_token {
             let rights = [
                 ("usage-bootstrap-authentication", "true"),
                 ("usage-bootstrap-signing", "true"),
                 ("auth-extra-groups", JOINERS),
             ];
-            self.send(Method::POST, SECRETS, &token_secret(token, *expires, &rights)).await?;
+            self.send(
+                Method::POST,
+                SECRETS,
+                &token_secret(token, *expires, &rights),
+            )
+            .await?;
         }
-        let description = [("description", "Proxy for managing TTL for the kubeadm-certs secret")];
-        let timer =
-            self.send(Method::POST, SECRETS, &token_secret(&upload.timer, upload.expires, &description)).await?;
+        let description = [(
+            "description",
+            "Proxy for managing TTL for the kubeadm-certs secret",
+        )];
+        let timer = self
+            .send(
+                Method::POST,
+                SECRETS,
+                &token_secret(&upload.timer, upload.expires, &description),
+            )
+            .await?;
         let owner = OwnerReference {
             api_version: "v1".to_owned(),
             kind: "Secret".to_owned(),
             name: token_name(&upload.timer),
             uid: timer.metadata.uid.ok_or_else(|| {
-                cluster::API_FAILED.finding("the API server gave the new token no uid", "run this again")
+                cluster::API_FAILED
+                    .finding("the API server gave the new token no uid", "run this again")
             })?,
             controller: Some(true),
             block_owner_deletion: Some(true),
         };
         let secret = Secret {
-            metadata: ObjectMeta { owner_references: Some(vec![owner]), ..named(SECRET_NAME) },
-            data: Some(upload.data.iter().map(|(entry, value)| (entry.clone(), ByteString(value.clone()))).collect()),
+            metadata: ObjectMeta {
+                owner_references: Some(vec![owner]),
+                ..named(SECRET_NAME)
+            },
+            data: Some(
+                upload
+                    .data
+                    .iter()
+                    .map(|(entry, value)| (entry.clone(), ByteString(value.clone())))
+                    .collect(),
+            ),
             ..Default::default()
         };
         self.put_secret(&secret).await
@@ -173,24 +250,37 @@ impl Api {
     /// Another upload, or the garbage collector, may get in between two attempts.
     async fn put_secret(&self, secret: &Secret) -> Result<Verb, Finding> {
         let path = format!("{SECRETS}/{SECRET_NAME}");
-        for (method, path, verb) in
-            [(Method::PUT, path.as_str(), Verb::Replaced), (Method::POST, SECRETS, Verb::Created)]
-                .iter()
-                .cycle()
-                .take(4)
+        for (method, path, verb) in [
+            (Method::PUT, path.as_str(), Verb::Replaced),
+            (Method::POST, SECRETS, Verb::Created),
+        ]
+        .iter()
+        .cycle()
+        .take(4)
         {
             match self.send(method.clone(), path, secret).await {
                 Ok(_) => return Ok(*verb),
-                Err(refusal) if matches!(refusal.status, Some(StatusCode::NOT_FOUND | StatusCode::CONFLICT)) => {}
+                Err(refusal)
+                    if matches!(
+                        refusal.status,
+                        Some(StatusCode::NOT_FOUND | StatusCode::CONFLICT)
+                    ) => {}
                 Err(refusal) => return Err(refusal.into()),
             }
         }
-        Ok(self.send(Method::PUT, &path, secret).await.map(|_| Verb::Replaced)?)
+        Ok(self
+            .send(Method::PUT, &path, secret)
+            .await
+            .map(|_| Verb::Replaced)?)
     }
 }
 
 fn named(name: &str) -> ObjectMeta {
-    ObjectMeta { name: Some(name.to_owned()), namespace: Some(NAMESPACE.to_owned()), ..Default::default() }
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        namespace: Some(NAMESPACE.to_owned()),
+        ..Default::default()
+    }
 }
 
 fn token_name(token: &Token) -> String {
@@ -199,7 +289,11 @@ fn token_name(token: &Token) -> String {
 
 fn token_secret(token: &Token, expires: Timestamp, more: &[(&str, &str)]) -> Secret {
     let expiration = format!("{expires:.0}");
-    let own = [("token-id", token.id.as_str()), ("token-secret", token.expose_secret()), ("expiration", &expiration)];
+    let own = [
+        ("token-id", token.id.as_str()),
+        ("token-secret", token.expose_secret()),
+        ("expiration", &expiration),
+    ];
     Secret {
         metadata: named(&token_name(token)),
         type_: Some("bootstrap.kubernetes.io/token".to_owned()),
@@ -222,13 +316,24 @@ fn role() -> Role {
         resource_names: one(SECRET_NAME),
         ..Default::default()
     };
-    Role { metadata: named(ROLE_NAME), rules: Some(vec![rule]) }
+    Role {
+        metadata: named(ROLE_NAME),
+        rules: Some(vec![rule]),
+    }
 }
 
 fn role_binding() -> RoleBinding {
     RoleBinding {
         metadata: named(ROLE_NAME),
-        role_ref: RoleRef { api_group: RBAC_GROUP.to_owned(), kind: "Role".to_owned(), name: ROLE_NAME.to_owned() },
-        subjects: Some(vec![Subject { kind: "Group".to_owned(), name: JOINERS.to_owned(), ..Default::default() }]),
+        role_ref: RoleRef {
+            api_group: RBAC_GROUP.to_owned(),
+            kind: "Role".to_owned(),
+            name: ROLE_NAME.to_owned(),
+        },
+        subjects: Some(vec![Subject {
+            kind: "Group".to_owned(),
+            name: JOINERS.to_owned(),
+            ..Default::default()
+        }]),
     }
 }

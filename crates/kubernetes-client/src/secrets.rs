@@ -2,11 +2,10 @@
 
 use std::str::FromStr;
 
-use secrecy::{ExposeSecret, SecretString};
-
 use pki::{NoRandomness, random_bytes};
 use report::Finding;
 use report::codes::cluster;
+use secrecy::{ExposeSecret, SecretString};
 
 #[derive(Clone, Debug)]
 pub struct Token {
@@ -20,9 +19,20 @@ const TOKEN_ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
 impl Token {
     pub fn generate() -> Result<Self, NoRandomness> {
         // With 64 bits a character, the remainder's bias is too small to matter.
-        let character = |_| Ok(char::from(TOKEN_ALPHABET[(u64::from_be_bytes(random_bytes()?) % 36) as usize]));
-        let text = |length| (0..length).map(character).collect::<Result<String, NoRandomness>>();
-        Ok(Self { id: text(6)?, secret: text(16)?.into() })
+        let character = |_| {
+            Ok(char::from(
+                TOKEN_ALPHABET[(u64::from_be_bytes(random_bytes()?) % 36) as usize],
+            ))
+        };
+        let text = |length| {
+            (0..length)
+                .map(character)
+                .collect::<Result<String, NoRandomness>>()
+        };
+        Ok(Self {
+            id: text(6)?,
+            secret: text(16)?.into(),
+        })
     }
 
     pub fn expose_secret(&self) -> &str {
@@ -38,11 +48,14 @@ impl FromStr for Token {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let fits = |part: &str, length| part.len() == length && part.bytes().all(|byte| TOKEN_ALPHABET.contains(&byte));
+        let fits = |part: &str, length| {
+            part.len() == length && part.bytes().all(|byte| TOKEN_ALPHABET.contains(&byte))
+        };
         match text.split_once('.') {
-            Some((id, secret)) if fits(id, 6) && fits(secret, 16) => {
-                Ok(Self { id: id.to_owned(), secret: secret.into() })
-            }
+            Some((id, secret)) if fits(id, 6) && fits(secret, 16) => Ok(Self {
+                id: id.to_owned(),
+                secret: secret.into(),
+            }),
             _ => Err("is not a bootstrap token: 6 of a-z and 0-9, a dot, then 16 more"),
         }
     }
@@ -90,7 +103,8 @@ impl CertificateKey {
     pub fn malformed(name: &str, problem: &str) -> Finding {
         cluster::KEY_MALFORMED.finding(
             format!("{name} {problem}"),
-            "copy the last line that kubeadm-etcd upload-certs --config FILE printed; kubeadm certs certificate-key makes a new key",
+            "copy the last line that kubeadm-etcd upload-certs --config FILE printed; kubeadm \
+             certs certificate-key makes a new key",
         )
     }
 }

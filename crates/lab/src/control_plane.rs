@@ -1,4 +1,5 @@
-//! A first control-plane node as `kubeadm init` leaves it, as far as that can be had without a kubelet.
+//! A first control-plane node as `kubeadm init` leaves it, as far as that can be had without a
+//! kubelet.
 
 use serde_json::{Value, json};
 
@@ -38,7 +39,7 @@ impl ControlPlane {
 
     pub fn start_with(release: &str, configure: impl FnOnce(&Site)) -> Self {
         let site = Site::with_etcd(1);
-let port = free_port();
+        let port = free_port();
         configure(&site);
         site.set("controlPlaneEndpoint", &format!("127.0.0.1:{port}"));
         site.edit(
@@ -48,22 +49,40 @@ let port = free_port();
         );
         site.for_release(release);
         site.on_config("prepare").succeeds();
-        let api =
-            ApiServer::spawn(&site, release, &ApiServer::manifest(&site, release, Site::CONFIG), port).ready(&site);
-        let mut plane = Self { controller: None, api, site };
+        let api = ApiServer::spawn(
+            &site,
+            release,
+            &ApiServer::manifest(&site, release, Site::CONFIG),
+            port,
+        )
+        .ready(&site);
+        let mut plane = Self {
+            controller: None,
+            api,
+            site,
+        };
         plane.write("admin.conf", std::fs::read(&plane.api.kubeconfig).unwrap());
         plane.phase("bootstrap-token --config kubeadm.yaml");
         plane.publish_config();
         // A join also reads these. kubeadm's own phase for them waits for a Node.
         let kubelet = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
         let proxy = "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n";
-        for (name, data) in
-            [("kubelet-config", json!({"kubelet": kubelet})), ("kube-proxy", json!({"config.conf": proxy}))]
-        {
-            plane.call("POST", &format!("{SYSTEM}/configmaps"), json!({"metadata": {"name": name}, "data": data}));
+        for (name, data) in [
+            ("kubelet-config", json!({"kubelet": kubelet})),
+            ("kube-proxy", json!({"config.conf": proxy})),
+        ] {
+            plane.call(
+                "POST",
+                &format!("{SYSTEM}/configmaps"),
+                json!({"metadata": {"name": name}, "data": data}),
+            );
         }
         let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["kubelet-config", "kube-proxy"], "verbs": ["get"]});
-        plane.call("POST", &format!("{RBAC}/roles"), json!({"metadata": {"name": "components"}, "rules": [rule]}));
+        plane.call(
+            "POST",
+            &format!("{RBAC}/roles"),
+            json!({"metadata": {"name": "components"}, "rules": [rule]}),
+        );
         plane.call(
             "POST",
             &format!("{RBAC}/rolebindings"),
@@ -79,12 +98,24 @@ let port = free_port();
     }
 
     pub fn start_controller(&mut self) {
-        let flags = "--kubeconfig admin.conf --controllers=bootstrapsigner,tokencleaner,garbagecollector --leader-elect=false --secure-port=0";
-        let mut command =
-            self.command(tool(&format!("kubernetes-{}", self.api.release), "kube-controller-manager"), flags);
+        let flags = "--kubeconfig admin.conf \
+                     --controllers=bootstrapsigner,tokencleaner,garbagecollector \
+                     --leader-elect=false --secure-port=0";
+        let mut command = self.command(
+            tool(
+                &format!("kubernetes-{}", self.api.release),
+                "kube-controller-manager",
+            ),
+            flags,
+        );
         self.controller = Some(Process::spawn(&mut command, self.path("controller.log")));
         super::wait_until("cluster-info is signed", || {
-            self.call("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info", Value::Null)["data"]["jws-kubeconfig-abcdef"].is_string()
+            self.call(
+                "GET",
+                "/api/v1/namespaces/kube-public/configmaps/cluster-info",
+                Value::Null,
+            )["data"]["jws-kubeconfig-abcdef"]
+                .is_string()
         });
     }
 
@@ -108,20 +139,32 @@ let port = free_port();
         self.publish_config();
     }
 
-    /// Joiners take their paths from the ConfigMap, so it names the directory `second`, which keeps their files apart.
+    /// Joiners take their paths from the ConfigMap, so it names the directory `second`, which keeps
+    /// their files apart.
     pub fn publish_config(&self) {
-        self.write("second.yaml", self.read(Site::CONFIG).replace(&self.at(""), &self.at("second")));
+        self.write(
+            "second.yaml",
+            self.read(Site::CONFIG)
+                .replace(&self.at(""), &self.at("second")),
+        );
         self.phase("upload-config kubeadm --config second.yaml");
     }
 
     /// Runs a phase of real `kubeadm init`, which must succeed.
     pub fn phase(&self, arguments: &str) -> Run {
-        self.kubeadm(&self.api.release, &format!("init phase {arguments} --kubeconfig admin.conf")).succeeds()
+        self.kubeadm(
+            &self.api.release,
+            &format!("init phase {arguments} --kubeconfig admin.conf"),
+        )
+        .succeeds()
     }
 
     /// Runs a phase of real `kubeadm join --control-plane`.
     pub fn join_phase(&self, phase: &str) -> Run {
-        self.kubeadm(&self.api.release, &format!("join phase control-plane-prepare {phase} --config join.yaml"))
+        self.kubeadm(
+            &self.api.release,
+            &format!("join phase control-plane-prepare {phase} --config join.yaml"),
+        )
     }
 
     pub fn call(&self, method: &str, path: &str, body: Value) -> Value {
@@ -145,8 +188,9 @@ let port = free_port();
     }
 
     pub fn pin_of(&self, file: &str) -> String {
-        let digest =
-            self.sh(&format!("openssl x509 -pubkey -noout -in {file} | openssl pkey -pubin -outform der | sha256sum"));
+        let digest = self.sh(&format!(
+            "openssl x509 -pubkey -noout -in {file} | openssl pkey -pubin -outform der | sha256sum"
+        ));
         format!("sha256:{}", &digest[..64])
     }
 

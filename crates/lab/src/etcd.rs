@@ -14,7 +14,10 @@ pub struct EtcdTls {
 
 impl EtcdTls {
     pub fn mutual(ca: &Ca) -> Self {
-        Self { server: ca.issue(Leaf::server(&["127.0.0.1", "localhost"])), trusted: Some(ca.pem().to_owned()) }
+        Self {
+            server: ca.issue(Leaf::server(&["127.0.0.1", "localhost"])),
+            trusted: Some(ca.pem().to_owned()),
+        }
     }
 }
 
@@ -29,19 +32,38 @@ pub struct EtcdSpec {
 
 impl EtcdSpec {
     pub fn plain(size: usize) -> Self {
-        Self { size, release: "3.5", tls: None, flags: String::new() }
+        Self {
+            size,
+            release: "3.5",
+            tls: None,
+            flags: String::new(),
+        }
     }
 
     pub fn mutual(ca: &Ca, size: usize) -> Self {
-        Self { tls: Some(EtcdTls::mutual(ca)), ..Self::plain(size) }
+        Self {
+            tls: Some(EtcdTls::mutual(ca)),
+            ..Self::plain(size)
+        }
     }
 
     /// Returns once every member serves.
     pub fn start(self, lab: &Lab) -> Etcd {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let urls = || (0..self.size).map(|_| format!("{scheme}://127.0.0.1:{}", free_port())).collect::<Vec<_>>();
-        let mut etcd = Etcd { clients: urls(), peers: urls(), processes: Vec::new(), spec: self };
-        etcd.processes = (0..etcd.spec.size).map(|index| Some(etcd.spawn(lab, index, "new"))).collect();
+        let urls = || {
+            (0..self.size)
+                .map(|_| format!("{scheme}://127.0.0.1:{}", free_port()))
+                .collect::<Vec<_>>()
+        };
+        let mut etcd = Etcd {
+            clients: urls(),
+            peers: urls(),
+            processes: Vec::new(),
+            spec: self,
+        };
+        etcd.processes = (0..etcd.spec.size)
+            .map(|index| Some(etcd.spawn(lab, index, "new")))
+            .collect();
         (0..etcd.spec.size).for_each(|index| etcd.wait_for(index));
         etcd
     }
@@ -69,13 +91,19 @@ impl Etcd {
 
     fn spawn(&self, lab: &Lab, index: usize, state: &str) -> Process {
         let directory = self.directory();
-let client = &self.clients[index];
-let peer = &self.peers[index];
-        let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
+        let client = &self.clients[index];
+        let peer = &self.peers[index];
+        let cluster: Vec<_> = self
+            .peers
+            .iter()
+            .enumerate()
+            .map(|(index, peer)| format!("m{index}={peer}"))
+            .collect();
         let mut flags = format!(
-            "--name m{index} --data-dir {directory}/m{index} --listen-client-urls {client} --advertise-client-urls {client} \
-             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster {} \
-             --initial-cluster-state {state} {} {}",
+            "--name m{index} --data-dir {directory}/m{index} --listen-client-urls {client} \
+             --advertise-client-urls {client} --listen-peer-urls {peer} \
+             --initial-advertise-peer-urls {peer} --initial-cluster {} --initial-cluster-state \
+             {state} {} {}",
             cluster.join(","),
             Self::QUICK,
             self.spec.flags,
@@ -85,14 +113,18 @@ let peer = &self.peers[index];
         }
         if let Some(tls) = &self.spec.tls {
             // Each member has its own directory, so that no file is rewritten under a running one.
-            let (certificate, key) = tls.server.write(lab, &format!("{directory}/tls{index}/server"));
+            let (certificate, key) = tls
+                .server
+                .write(lab, &format!("{directory}/tls{index}/server"));
             flags += &format!(
-                " --cert-file {certificate} --key-file {key} --peer-cert-file {certificate} --peer-key-file {key}"
+                " --cert-file {certificate} --key-file {key} --peer-cert-file {certificate} \
+                 --peer-key-file {key}"
             );
             if let Some(trusted) = &tls.trusted {
                 let file = lab.write(&format!("{directory}/tls{index}/ca.crt"), trusted);
                 flags += &format!(
-                    " --client-cert-auth --trusted-ca-file {file} --peer-client-cert-auth --peer-trusted-ca-file {file}"
+                    " --client-cert-auth --trusted-ca-file {file} --peer-client-cert-auth \
+                     --peer-trusted-ca-file {file}"
                 );
             }
         }
@@ -104,7 +136,8 @@ let peer = &self.peers[index];
         let process = self.processes[index].as_mut().unwrap();
         wait_until("etcd serves", || {
             assert!(!process.has_exited(), "etcd ended");
-            process.log().contains("serving client traffic") || process.log().contains("client requests on")
+            process.log().contains("serving client traffic")
+                || process.log().contains("client requests on")
         });
     }
 
@@ -116,14 +149,17 @@ let peer = &self.peers[index];
     pub fn add_learner(&mut self, lab: &Lab) -> String {
         let scheme = self.clients[0].split(':').next().unwrap().to_owned();
         let index = self.peers.len();
-let url = || format!("{scheme}://127.0.0.1:{}", free_port());
+        let url = || format!("{scheme}://127.0.0.1:{}", free_port());
         let add = format!("member add m{index} --learner --peer-urls {}", {
             self.peers.push(url());
             &self.peers[index]
         });
-        wait_until("etcd takes a learner", || self.etcdctl(lab, &add).status == Some(0));
+        wait_until("etcd takes a learner", || {
+            self.etcdctl(lab, &add).status == Some(0)
+        });
         self.clients.push(url());
-        self.processes.push(Some(self.spawn(lab, index, "existing")));
+        self.processes
+            .push(Some(self.spawn(lab, index, "existing")));
         self.wait_for(index);
         self.clients[index].clone()
     }
@@ -137,7 +173,10 @@ let url = || format!("{scheme}://127.0.0.1:{}", free_port());
         let tls = format!("{}/tls0", self.directory());
         let files = format!("--cacert {tls}/ca.crt --cert {tls}/server.crt --key {tls}/server.key");
         let files = if self.spec.tls.is_some() { &files } else { "" };
-        Self::etcdctl_command(lab, &format!("--endpoints {} {files} {arguments}", self.clients[0]))
+        Self::etcdctl_command(
+            lab,
+            &format!("--endpoints {} {files} {arguments}", self.clients[0]),
+        )
     }
 
     pub fn etcdctl_command(lab: &Lab, arguments: &str) -> Command {

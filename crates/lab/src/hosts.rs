@@ -27,27 +27,51 @@ impl Hosts {
 
     pub fn at(size: usize, address: &str) -> Self {
         let lab = Site::new();
-        let urls = || (0..size).map(|_| format!("https://{address}:{}", free_port())).collect::<Vec<_>>();
+        let urls = || {
+            (0..size)
+                .map(|_| format!("https://{address}:{}", free_port()))
+                .collect::<Vec<_>>()
+        };
         let clients = urls();
-let peers = urls();
-        let cluster: Vec<_> = peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
+        let peers = urls();
+        let cluster: Vec<_> = peers
+            .iter()
+            .enumerate()
+            .map(|(index, peer)| format!("m{index}={peer}"))
+            .collect();
         for (index, (client, peer)) in clients.iter().zip(&peers).enumerate() {
             let home = lab.at(&format!("m{index}"));
-let cluster = cluster.join(",");
+            let cluster = cluster.join(",");
             let settings = format!(
-                "NAME=m{index} DATA_DIR={home}/data LISTEN_CLIENT_URLS={client} ADVERTISE_CLIENT_URLS={client} \
-                 LISTEN_PEER_URLS={peer} INITIAL_ADVERTISE_PEER_URLS={peer} INITIAL_CLUSTER={cluster} \
-                 CERT_FILE={home}/server.crt KEY_FILE={home}/server.key TRUSTED_CA_FILE={home}/ca.crt \
-                 PEER_CERT_FILE={home}/peer.crt PEER_KEY_FILE={home}/peer.key PEER_TRUSTED_CA_FILE={home}/ca.crt"
+                "NAME=m{index} DATA_DIR={home}/data LISTEN_CLIENT_URLS={client} \
+                 ADVERTISE_CLIENT_URLS={client} LISTEN_PEER_URLS={peer} \
+                 INITIAL_ADVERTISE_PEER_URLS={peer} INITIAL_CLUSTER={cluster} \
+                 CERT_FILE={home}/server.crt KEY_FILE={home}/server.key \
+                 TRUSTED_CA_FILE={home}/ca.crt PEER_CERT_FILE={home}/peer.crt \
+                 PEER_KEY_FILE={home}/peer.key PEER_TRUSTED_CA_FILE={home}/ca.crt"
             );
-            lab.write(&Self::file(index), settings.split(' ').map(|line| format!("ETCD_{line}\n")).collect::<String>() + Etcd::QUICK_VARIABLES);
+            lab.write(
+                &Self::file(index),
+                settings
+                    .split(' ')
+                    .map(|line| format!("ETCD_{line}\n"))
+                    .collect::<String>()
+                    + Etcd::QUICK_VARIABLES,
+            );
             lab.write(&format!("m{index}/ca.crt"), lab.ca.pem());
             for stem in ["server", "peer"] {
-                lab.ca.issue(Leaf::server(&[address])).write(&lab, &format!("m{index}/{stem}"));
+                lab.ca
+                    .issue(Leaf::server(&[address]))
+                    .write(&lab, &format!("m{index}/{stem}"));
             }
         }
         lab.endpoints(&clients);
-        Self { processes: (0..size).map(|_| None).collect(), lab, clients, peers }
+        Self {
+            processes: (0..size).map(|_| None).collect(),
+            lab,
+            clients,
+            peers,
+        }
     }
 
     pub fn file(index: usize) -> String {
@@ -60,7 +84,10 @@ let cluster = cluster.join(",");
 
     /// Adds lines, which win over the earlier ones.
     pub fn append(&self, index: usize, lines: &str) {
-        self.lab.write(&Self::file(index), format!("{}{lines}\n", self.lab.read(&Self::file(index))));
+        self.lab.write(
+            &Self::file(index),
+            format!("{}{lines}\n", self.lab.read(&Self::file(index))),
+        );
     }
 
     pub fn stop(&mut self, index: usize) {
@@ -77,7 +104,12 @@ let cluster = cluster.join(",");
     pub fn spawn(&mut self, index: usize) {
         self.processes[index] = None;
         self.lab.write(&format!("m{index}.log"), "");
-        self.processes[index] = Some(from_file(&self.lab, &Self::file(index), "3.5", &format!("m{index}.log")));
+        self.processes[index] = Some(from_file(
+            &self.lab,
+            &Self::file(index),
+            "3.5",
+            &format!("m{index}.log"),
+        ));
     }
 
     pub fn spawn_all(&mut self) {
@@ -91,26 +123,38 @@ let cluster = cluster.join(",");
     }
 
     pub fn wait_for(&self, index: usize, text: &str) {
-        wait_until(text, || self.processes[index].as_ref().unwrap().log().contains(text));
+        wait_until(text, || {
+            self.processes[index].as_ref().unwrap().log().contains(text)
+        });
     }
 
     pub fn check_all(&self, flags: &str) -> Run {
         let files: Vec<_> = (0..self.processes.len()).map(Self::file).collect();
-        self.lab.json(&format!("members check {} {flags}", files.join(" ")))
+        self.lab
+            .json(&format!("members check {} {flags}", files.join(" ")))
     }
 
     pub fn check(&self, index: usize) -> Run {
-        self.lab.json(&format!("members check {}", Self::file(index)))
+        self.lab
+            .json(&format!("members check {}", Self::file(index)))
     }
 
     pub fn etcdctl(&self, endpoints: &str, arguments: &str) -> Run {
         let files = "--cacert m0/ca.crt --cert m0/server.crt --key m0/server.key";
-        Run::of(&mut Etcd::etcdctl_command(&self.lab, &format!("--endpoints {endpoints} {files} {arguments}")))
+        Run::of(&mut Etcd::etcdctl_command(
+            &self.lab,
+            &format!("--endpoints {endpoints} {files} {arguments}"),
+        ))
     }
 }
 
 /// Starts etcd with the variables of a file.
 pub fn from_file(lab: &Lab, file: &str, release: &str, log: &str) -> Process {
     let mut command = lab.command("bash", r#"-c 'set -a; . "./$0"; exec "$1"'"#);
-    Process::spawn(command.arg(file).arg(tool(&format!("etcd-{release}"), "etcd")), lab.path(log))
+    Process::spawn(
+        command
+            .arg(file)
+            .arg(tool(&format!("etcd-{release}"), "etcd")),
+        lab.path(log),
+    )
 }

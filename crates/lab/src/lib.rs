@@ -1,7 +1,12 @@
-//! Support for the tests and benchmarks: a temporary directory, and the real programs that run in it on loopback.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+//! Support for the tests and benchmarks: a temporary directory, and the real programs that run in
+//! it on loopback.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
 
-mod paths;
 mod api_server;
 pub mod control_plane;
 pub mod encryption;
@@ -9,6 +14,7 @@ mod etcd;
 pub mod faults;
 pub mod hosts;
 pub mod judge;
+mod paths;
 mod pki;
 mod process;
 mod run;
@@ -24,11 +30,11 @@ use std::process::Command;
 
 pub use api_server::ApiServer;
 pub use etcd::{Etcd, EtcdSpec, EtcdTls};
+pub use paths::{program, project_file};
 pub use pki::{Ca, Files, Leaf, Pair};
 pub use process::{Process, free_port, path_with_etcd, tool, wait_until};
 pub use run::{Run, record_codes};
 pub use site::Site;
-pub use paths::{program, project_file};
 
 pub struct Lab {
     directory: tempfile::TempDir,
@@ -37,7 +43,12 @@ pub struct Lab {
 impl Lab {
     #[expect(clippy::new_without_default, reason = "it creates a directory")]
     pub fn new() -> Self {
-        Self { directory: tempfile::Builder::new().prefix("kubeadm-etcd-").tempdir().unwrap() }
+        Self {
+            directory: tempfile::Builder::new()
+                .prefix("kubeadm-etcd-")
+                .tempdir()
+                .unwrap(),
+        }
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -59,7 +70,8 @@ impl Lab {
     }
 
     pub fn read(&self, relative: &str) -> String {
-        fs::read_to_string(self.path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+        fs::read_to_string(self.path(relative))
+            .unwrap_or_else(|error| panic!("{relative}: {error}"))
     }
 
     /// Replaces text that must be there.
@@ -71,7 +83,12 @@ impl Lab {
 
     pub fn remove(&self, relative: &str) {
         let path = self.path(relative);
-        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+        if path.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
+        .unwrap();
     }
 
     pub fn chmod(&self, relative: &str, mode: u32) {
@@ -81,10 +98,14 @@ impl Lab {
     /// Returns the mode and content of every file under a directory, by relative path.
     pub fn files(&self, relative: &str) -> BTreeMap<String, (u32, Vec<u8>)> {
         let top = self.path(relative);
-let mut found = BTreeMap::new();
+        let mut found = BTreeMap::new();
         let mut pending = vec![top.clone()];
         while let Some(directory) = pending.pop() {
-            for path in fs::read_dir(directory).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+            for path in fs::read_dir(directory)
+                .into_iter()
+                .flatten()
+                .map(|entry| entry.unwrap().path())
+            {
                 if path.is_dir() {
                     pending.push(path);
                 } else if path.is_file() {
@@ -109,13 +130,25 @@ let mut found = BTreeMap::new();
             GeneralName::IPAddress([a, b, c, d]) => format!("IP:{a}.{b}.{c}.{d}"),
             other => other.to_string(),
         };
-        certificate.subject_alternative_name().unwrap().unwrap().value.general_names.iter().map(show).collect()
+        certificate
+            .subject_alternative_name()
+            .unwrap()
+            .unwrap()
+            .value
+            .general_names
+            .iter()
+            .map(show)
+            .collect()
     }
 
-    /// Prepares any program to run in the lab's directory, with a bare environment in which no name lookup leaves the machine.
+    /// Prepares any program to run in the lab's directory, with a bare environment in which no name
+    /// lookup leaves the machine.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(shlex::split(arguments).unwrap()).current_dir(self.path("")).env_clear();
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(self.path(""))
+            .env_clear();
         command
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.path(""))
@@ -140,7 +173,9 @@ let mut found = BTreeMap::new();
 
     /// Runs a shell script that must succeed, and returns its output.
     pub fn sh(&self, script: &str) -> String {
-        Run::of(self.command("bash", "-euo pipefail -c").arg(script)).succeeds().stdout
+        Run::of(self.command("bash", "-euo pipefail -c").arg(script))
+            .succeeds()
+            .stdout
     }
 }
 

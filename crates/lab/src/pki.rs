@@ -1,8 +1,8 @@
 //! Certificates for tests, made at run time and without the product's code.
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, SignatureAlgorithm,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, SignatureAlgorithm,
 };
 use time::{Duration, OffsetDateTime};
 
@@ -32,12 +32,18 @@ pub struct Pair {
 impl Pair {
     /// Writes `STEM.crt` and `STEM.key`, and returns their absolute paths.
     pub fn write(&self, lab: &impl Files, stem: &str) -> (String, String) {
-        (lab.put(&format!("{stem}.crt"), &self.certificate), lab.put(&format!("{stem}.key"), &self.key))
+        (
+            lab.put(&format!("{stem}.crt"), &self.certificate),
+            lab.put(&format!("{stem}.key"), &self.key),
+        )
     }
 
     /// Appends an intermediate to the certificate.
     pub fn followed_by(self, intermediate: &Ca) -> Self {
-        Self { certificate: self.certificate + &intermediate.pair.certificate, ..self }
+        Self {
+            certificate: self.certificate + &intermediate.pair.certificate,
+            ..self
+        }
     }
 }
 
@@ -53,12 +59,19 @@ pub struct Leaf {
 impl Leaf {
     fn named(common_name: &str, sans: &[&str], usages: Vec<ExtendedKeyUsagePurpose>) -> Self {
         let mut parameters =
-            CertificateParams::new(sans.iter().map(|san| (*san).to_owned()).collect::<Vec<_>>()).unwrap();
+            CertificateParams::new(sans.iter().map(|san| (*san).to_owned()).collect::<Vec<_>>())
+                .unwrap();
         parameters.distinguished_name = DistinguishedName::new();
-        parameters.distinguished_name.push(DnType::CommonName, common_name);
+        parameters
+            .distinguished_name
+            .push(DnType::CommonName, common_name);
 
         parameters.extended_key_usages = usages;
-        Self { parameters, algorithm: &rcgen::PKCS_ECDSA_P256_SHA256, valid_days: -1..365 }
+        Self {
+            parameters,
+            algorithm: &rcgen::PKCS_ECDSA_P256_SHA256,
+            valid_days: -1..365,
+        }
     }
 
     pub fn client(common_name: &str) -> Self {
@@ -67,19 +80,34 @@ impl Leaf {
 
     /// Describes a certificate with both usages, as an etcd member needs.
     pub fn server(sans: &[&str]) -> Self {
-        Self::named("member", sans, vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
+        Self::named(
+            "member",
+            sans,
+            vec![
+                ExtendedKeyUsagePurpose::ServerAuth,
+                ExtendedKeyUsagePurpose::ClientAuth,
+            ],
+        )
     }
 
     pub fn authority(common_name: &str) -> Self {
-        Self::named(common_name, &[], Vec::new()).valid(-30, 3650).with(|parameters| {
-            parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-            parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
-        })
+        Self::named(common_name, &[], Vec::new())
+            .valid(-30, 3650)
+            .with(|parameters| {
+                parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+                parameters.key_usages = vec![
+                    KeyUsagePurpose::DigitalSignature,
+                    KeyUsagePurpose::KeyCertSign,
+                ];
+            })
     }
 
     /// Sets the validity, in days from now.
     pub fn valid(self, from: i64, until: i64) -> Self {
-        Self { valid_days: from..until, ..self }
+        Self {
+            valid_days: from..until,
+            ..self
+        }
     }
 
     pub fn usages(self, usages: &[ExtendedKeyUsagePurpose]) -> Self {
@@ -97,7 +125,10 @@ impl Leaf {
 
     /// Signs the certificate. Without a signer it is self-signed.
     pub fn signed_by(self, signer: Option<&Ca>) -> Ca {
-        self.sign(signer, signer.map_or_else(OffsetDateTime::now_utc, |ca| ca.now))
+        self.sign(
+            signer,
+            signer.map_or_else(OffsetDateTime::now_utc, |ca| ca.now),
+        )
     }
 
     pub fn self_signed_at(self, now: OffsetDateTime) -> Ca {
@@ -112,8 +143,15 @@ impl Leaf {
             Some(ca) => self.parameters.signed_by(&key, &ca.issuer),
             None => self.parameters.self_signed(&key),
         };
-        let pair = Pair { certificate: certificate.unwrap().pem(), key: key.serialize_pem() };
-        Ca { pair, issuer: Issuer::new(self.parameters, key), now }
+        let pair = Pair {
+            certificate: certificate.unwrap().pem(),
+            key: key.serialize_pem(),
+        };
+        Ca {
+            pair,
+            issuer: Issuer::new(self.parameters, key),
+            now,
+        }
     }
 }
 
@@ -148,7 +186,10 @@ impl Ca {
             revoked_certs: vec![revoked],
             key_identifier_method: rcgen::KeyIdMethod::Sha256,
         };
-        list.signed_by(&Leaf::client("revoker").signed_by(None).issuer).unwrap().der().to_vec()
+        list.signed_by(&Leaf::client("revoker").signed_by(None).issuer)
+            .unwrap()
+            .der()
+            .to_vec()
     }
 
     pub fn issue(&self, leaf: Leaf) -> Pair {

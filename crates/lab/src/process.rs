@@ -10,27 +10,49 @@ use std::time::{Duration, Instant};
 
 /// Returns a real program, such as `tool("etcd-3.5", "etcdctl")`. A missing one fails the test.
 pub fn tool(name: &str, program: &str) -> PathBuf {
-    let tools = std::env::var_os("KUBEADM_ETCD_TOOLS").map_or_else(|| super::project_file(".tools"), PathBuf::from);
+    let tools = std::env::var_os("KUBEADM_ETCD_TOOLS")
+        .map_or_else(|| super::project_file(".tools"), PathBuf::from);
     let path = tools.join(name).join(program);
-    assert!(path.exists(), "{} is missing: run scripts/fetch-tools {name}", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: run scripts/fetch-tools {name}",
+        path.display()
+    );
     path
 }
 
 /// Returns a `PATH` that has the product, etcd of this release, and etcdutl.
 pub fn path_with_etcd(release: &str) -> std::ffi::OsString {
-    let programs = [crate::program().into(), tool(&format!("etcd-{release}"), "etcd"), tool("etcd-3.5", "etcdutl")];
+    let programs = [
+        crate::program().into(),
+        tool(&format!("etcd-{release}"), "etcd"),
+        tool("etcd-3.5", "etcdutl"),
+    ];
     let directories = programs.map(|program: PathBuf| program.with_file_name(""));
-    std::env::join_paths(directories.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
+    std::env::join_paths(
+        directories
+            .into_iter()
+            .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
+    )
+    .unwrap()
 }
 
-/// Returns a loopback port below the range that the kernel hands to callers, and that no other test will take.
+/// Returns a loopback port below the range that the kernel hands to callers, and that no other test
+/// will take.
 pub fn free_port() -> u16 {
     // The UDP port of the same number is the reservation, which other test processes see too.
     static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
     let mut reserved = RESERVED.lock().unwrap();
-    let after = reserved.last().map_or(12_000, |socket| socket.local_addr().unwrap().port() + 1);
-    let reserve =
-        |port| Some((port, UdpSocket::bind(("127.0.0.1", port)).ok()?, TcpListener::bind(("127.0.0.1", port)).ok()?));
+    let after = reserved
+        .last()
+        .map_or(12_000, |socket| socket.local_addr().unwrap().port() + 1);
+    let reserve = |port| {
+        Some((
+            port,
+            UdpSocket::bind(("127.0.0.1", port)).ok()?,
+            TcpListener::bind(("127.0.0.1", port)).ok()?,
+        ))
+    };
     let (port, socket, _) = (after..32_000).find_map(reserve).expect("no free port");
     reserved.push(socket);
     port
@@ -41,7 +63,10 @@ pub fn free_port() -> u16 {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(180),
+            "gave up waiting until {what}"
+        );
         sleep(Duration::from_millis(100));
     }
 }
@@ -54,8 +79,17 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
-        let file = File::options().append(true).create(true).open(&log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(&log)
+            .unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap();
         Self { child, log }
     }
 
@@ -78,8 +112,15 @@ impl Drop for Process {
         let _ = self.child.wait();
         if panicking() {
             let log = self.log();
-            let lines: Vec<_> = log.lines().map(|line| line.chars().take(400).collect::<String>()).collect();
-            eprintln!("--- {}\n{}", self.log.display(), lines[lines.len().saturating_sub(4)..].join("\n"));
+            let lines: Vec<_> = log
+                .lines()
+                .map(|line| line.chars().take(400).collect::<String>())
+                .collect();
+            eprintln!(
+                "--- {}\n{}",
+                self.log.display(),
+                lines[lines.len().saturating_sub(4)..].join("\n")
+            );
         }
     }
 }

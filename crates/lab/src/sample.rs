@@ -32,6 +32,7 @@ ETCD_PEER_TRUSTED_CA_FILE=/etc/etcd/pki/ca.crt
 pub fn write_pki(lab: &impl Files, directory: &str, ca: &Ca, name: char) {
     lab.put(&format!("{directory}/ca.crt"), ca.pem());
     for stem in ["server", "peer"] {
-        ca.issue(Leaf::server(&[&address(name)])).write(lab, &format!("{directory}/{stem}"));
+        ca.issue(Leaf::server(&[&address(name)]))
+            .write(lab, &format!("{directory}/{stem}"));
     }
 }

@@ -20,9 +20,14 @@ impl std::ops::Deref for Site {
 impl Site {
     pub const CONFIG: &str = "kubeadm.yaml";
 
-    /// Makes `tls/ca.crt`, `tls/client.crt`, `tls/client.key` and a config for Kubernetes 1.34. It starts no etcd.
+    /// Makes `tls/ca.crt`, `tls/client.crt`, `tls/client.key` and a config for Kubernetes 1.34. It
+    /// starts no etcd.
     pub fn new() -> Self {
-        let site = Self { etcds: Vec::new(), lab: Lab::new(), ca: Ca::new("etcd-ca") };
+        let site = Self {
+            etcds: Vec::new(),
+            lab: Lab::new(),
+            ca: Ca::new("etcd-ca"),
+        };
         site.write("tls/ca.crt", site.ca.pem());
         site.client(Leaf::client("kube-apiserver-etcd-client"));
         site.write(
@@ -67,7 +72,13 @@ etcd:
     /// Starts an etcd, and points the config at it.
     pub fn start(&mut self, spec: EtcdSpec) {
         self.etcds.push(spec.start(&self.lab));
-        self.endpoints(&self.etcds.iter().flat_map(|etcd| etcd.clients.clone()).collect::<Vec<_>>());
+        self.endpoints(
+            &self
+                .etcds
+                .iter()
+                .flat_map(|etcd| etcd.clients.clone())
+                .collect::<Vec<_>>(),
+        );
     }
 
     pub fn etcd(&self) -> &Etcd {
@@ -83,15 +94,21 @@ etcd:
     }
 
     pub fn endpoints(&self, urls: &[impl AsRef<str>]) {
-        let urls: Vec<_> = urls.iter().map(|url| format!("'{}'", url.as_ref())).collect();
+        let urls: Vec<_> = urls
+            .iter()
+            .map(|url| format!("'{}'", url.as_ref()))
+            .collect();
         self.set("    endpoints", &format!("[{}]", urls.join(", ")));
     }
 
     /// Sets a key, given with its indentation. A new key goes to the end of the file.
     pub fn set(&self, key: &str, value: &str) {
         let text = self.read(Self::CONFIG);
-let line = format!("{key}: {value}");
-        match text.lines().find(|line| line.starts_with(&format!("{key}:"))) {
+        let line = format!("{key}: {value}");
+        match text
+            .lines()
+            .find(|line| line.starts_with(&format!("{key}:")))
+        {
             Some(old) => self.edit(Self::CONFIG, old, &line),
             None => drop(self.write(Self::CONFIG, format!("{text}{line}\n"))),
         }
@@ -99,8 +116,15 @@ let line = format!("{key}: {value}");
 
     pub fn unset(&self, keys: &[&str]) {
         let text = self.read(Self::CONFIG);
-        let kept = text.lines().filter(|line| !keys.iter().any(|key| line.trim().starts_with(&format!("{key}:"))));
-        self.write(Self::CONFIG, kept.map(|line| format!("{line}\n")).collect::<String>());
+        let kept = text.lines().filter(|line| {
+            !keys
+                .iter()
+                .any(|key| line.trim().starts_with(&format!("{key}:")))
+        });
+        self.write(
+            Self::CONFIG,
+            kept.map(|line| format!("{line}\n")).collect::<String>(),
+        );
     }
 
     pub fn without_files(&self) {
@@ -108,14 +132,29 @@ let line = format!("{key}: {value}");
     }
 
     pub fn local_etcd(&self) {
-        self.unset(&["etcd", "external", "endpoints", "caFile", "certFile", "keyFile"]);
+        self.unset(&[
+            "etcd",
+            "external",
+            "endpoints",
+            "caFile",
+            "certFile",
+            "keyFile",
+        ]);
     }
 
     /// Rewrites the config for a release such as `1.30`.
     pub fn for_release(&self, release: &str) {
         self.set("kubernetesVersion", &format!("v{release}.3"));
         if release != "1.34" {
-            self.edit(Self::CONFIG, "v1beta4", if release == "1.18" { "v1beta2" } else { "v1beta3" });
+            self.edit(
+                Self::CONFIG,
+                "v1beta4",
+                if release == "1.18" {
+                    "v1beta2"
+                } else {
+                    "v1beta3"
+                },
+            );
             self.unset(&["encryptionAlgorithm"]);
         }
     }

@@ -1,13 +1,11 @@
 //! Tells from the words of a command line whether it starts etcd.
 
-
-
 use super::assignments::{Word, is_name};
 use super::catalog::{Flag, TELLTALES};
 use crate::program_name::file_name;
 
-
-/// These programs run the rest of their command line. Each comes with its options that take a value, and the number of its own arguments.
+/// These programs run the rest of their command line. Each comes with its options that take a
+/// value, and the number of its own arguments.
 const WRAPPERS: [(&str, &[&str], usize); 20] = [
     ("exec", &["-a"], 0),
     ("env", &["-u", "-C"], 0),
@@ -42,12 +40,18 @@ pub struct Unwrapped<'a> {
 
 pub fn without_wrappers(mut command: &[Word]) -> Unwrapped<'_> {
     let mut assignments = Vec::new();
-    let wrapper = |word: &Word| WRAPPERS.iter().find(|(name, ..)| *name == file_name(&word.text));
+    let wrapper = |word: &Word| {
+        WRAPPERS
+            .iter()
+            .find(|(name, ..)| *name == file_name(&word.text))
+    };
     while let Some((_, with_value, own)) = command.first().and_then(wrapper) {
         command = &command[1..];
         while let [word, rest @ ..] = command {
             match word.text.split_once('=') {
-                _ if with_value.contains(&word.text.as_str()) => command = rest.get(1..).unwrap_or_default(),
+                _ if with_value.contains(&word.text.as_str()) => {
+                    command = rest.get(1..).unwrap_or_default()
+                }
                 _ if word.text.starts_with('-') => command = rest,
                 Some((name, _)) if is_name(name) => {
                     assignments.push(word);
@@ -58,14 +62,20 @@ pub fn without_wrappers(mut command: &[Word]) -> Unwrapped<'_> {
         }
         command = command.get(*own..).unwrap_or_default();
     }
-    Unwrapped { command, assignments }
+    Unwrapped {
+        command,
+        assignments,
+    }
 }
 
 /// Tells whether a command is one of etcd's other programs or jobs, which are no members.
 pub fn runs_tool(command: &[Word]) -> bool {
-    command
-        .iter()
-        .any(|word| is_tool(&word.text) || ["gateway", "grpc-proxy"].iter().any(|job| word.text.contains(job)))
+    command.iter().any(|word| {
+        is_tool(&word.text)
+            || ["gateway", "grpc-proxy"]
+                .iter()
+                .any(|job| word.text.contains(job))
+    })
 }
 
 pub(super) fn is_tool(text: &str) -> bool {
@@ -73,20 +83,30 @@ pub(super) fn is_tool(text: &str) -> bool {
 }
 
 pub(super) fn has_other_job(arguments: &[Word]) -> bool {
-    arguments.first().is_some_and(|word| OTHER_JOBS.contains(&word.text.trim_start_matches('-')))
+    arguments
+        .first()
+        .is_some_and(|word| OTHER_JOBS.contains(&word.text.trim_start_matches('-')))
 }
 
 /// Returns the flag of any release that an argument names.
 pub fn flag_of(word: &Word) -> Option<&'static Flag> {
-    Flag::named(word.text.strip_prefix('-')?.trim_start_matches('-').split('=').next()?)
+    Flag::named(
+        word.text
+            .strip_prefix('-')?
+            .trim_start_matches('-')
+            .split('=')
+            .next()?,
+    )
 }
 
 /// Tells whether there is a flag that no other program has.
 pub fn has_telltale(arguments: &[Word]) -> bool {
-    arguments.iter().filter_map(flag_of).any(|flag| TELLTALES.contains(&flag.name))
+    arguments
+        .iter()
+        .filter_map(flag_of)
+        .any(|flag| TELLTALES.contains(&flag.name))
 }
 
 pub(super) fn has_only_etcds_flags(arguments: &[Word]) -> bool {
     arguments.first().and_then(flag_of).is_some() && has_telltale(arguments)
 }
-

@@ -15,7 +15,8 @@ pub struct Assembler<'a> {
     pub release: Option<EtcdRelease>,
     /// This is the release that an installer downloads.
     pub installed: Option<EtcdRelease>,
-    /// This tells whether a running member may yet tell its release, so that the reading of each release must be kept.
+    /// This tells whether a running member may yet tell its release, so that the reading of each
+    /// release must be kept.
     pub may_learn_release: bool,
 }
 
@@ -27,7 +28,11 @@ enum ReleaseChoice {
 
 impl Assembler<'_> {
     pub fn member(&self, real: Launch, fixed: Launch) -> MemberConfig {
-        let stated = self.release.or(fixed.release).or_else(|| by_variables(&fixed)).or(self.installed);
+        let stated = self
+            .release
+            .or(fixed.release)
+            .or_else(|| by_variables(&fixed))
+            .or(self.installed);
         let read = |release| self.read_as(release, real.clone(), fixed.clone());
         if let Some(release) = stated {
             return self.read_as(ReleaseChoice::Known(release), real, fixed);
@@ -38,7 +43,9 @@ impl Assembler<'_> {
             member.findings.push(guess.reason);
         }
         if self.may_learn_release {
-            member.by_release = EtcdRelease::SUPPORTED.map(|release| read(ReleaseChoice::Known(release))).into();
+            member.by_release = EtcdRelease::SUPPORTED
+                .map(|release| read(ReleaseChoice::Known(release)))
+                .into();
         }
         member
     }
@@ -49,19 +56,41 @@ impl Assembler<'_> {
         fixed.release = real.release;
         let home = fixed.home.clone();
         let form = fixed.form;
-        let given_up = if fixed.execution.starter == Starter::Unknown { fixed.unread.last().cloned() } else { None };
+        let given_up = if fixed.execution.starter == Starter::Unknown {
+            fixed.unread.last().cloned()
+        } else {
+            None
+        };
         let effective = precedence::resolve(&mut real, release, self.document, self.documents);
         let intended = precedence::resolve(&mut fixed, release, self.document, self.documents);
-        let stops = [&member::ARGUMENT, &member::START_REFUSED, &member::FLAG_AND_VARIABLE, &member::VALUE_INVALID];
+        let stops = [
+            &member::ARGUMENT,
+            &member::START_REFUSED,
+            &member::FLAG_AND_VARIABLE,
+            &member::VALUE_INVALID,
+        ];
         let is_never_started = effective.has_unknown_flag
-            || real.findings.iter().any(|finding| stops.iter().any(|code| finding.is(code)))
+            || real
+                .findings
+                .iter()
+                .any(|finding| stops.iter().any(|code| finding.is(code)))
             || (real.execution.program.is_none() && fixed.execution.program.is_some());
-        let Launch { mut findings, unread, execution, mut variables, .. } = fixed;
-        
-        findings.extend(given_up.map(|why| unfollowed(&why, intended.given().next().is_some()).at(&home)));
+        let Launch {
+            mut findings,
+            unread,
+            execution,
+            mut variables,
+            ..
+        } = fixed;
+
+        findings.extend(
+            given_up.map(|why| unfollowed(&why, intended.given().next().is_some()).at(&home)),
+        );
         findings.extend(container::unreached_port(&execution, &intended));
         findings.extend(release.note().map(|note| note.at(&home)));
-        let is_proxy = |name: &str| ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].contains(&&*name.to_ascii_uppercase());
+        let is_proxy = |name: &str| {
+            ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].contains(&&*name.to_ascii_uppercase())
+        };
         let mut member = MemberConfig {
             path: self.document.path.clone(),
             form,
@@ -73,11 +102,17 @@ impl Assembler<'_> {
             unread,
             execution,
             etcdctl_endpoints: variables.remove("ETCDCTL_ENDPOINTS"),
-            proxy_variables: real.variables.into_iter().filter(|(name, _)| is_proxy(name)).collect(),
- by_release: Vec::new(),
+            proxy_variables: real
+                .variables
+                .into_iter()
+                .filter(|(name, _)| is_proxy(name))
+                .collect(),
+            by_release: Vec::new(),
         };
         let is_lone = matches!(form, Form::EnvironmentFile | Form::Shell | Form::Flags);
-        if let Some(note) = partial::missing_group(&member.intended) && is_lone {
+        if let Some(note) = partial::missing_group(&member.intended)
+            && is_lone
+        {
             member.findings.push(note);
             member.leave_unread("a unit may hold the rest");
         }
@@ -86,15 +121,32 @@ impl Assembler<'_> {
 }
 
 fn unfollowed(why: &str, has_settings: bool) -> Finding {
-    let (effect, severity) = if has_settings { ("only the settings at hand are checked", Severity::Note) } else { ("no setting is checked", Severity::Warning) };
-    let fix = "also name the file that holds etcd's own settings: its environment file, config file or start script";
-    member::FORM.finding(format!("{why}, so {effect}"), fix).with_severity(severity)
+    let (effect, severity) = if has_settings {
+        ("only the settings at hand are checked", Severity::Note)
+    } else {
+        ("no setting is checked", Severity::Warning)
+    };
+    let fix = "also name the file that holds etcd's own settings: its environment file, config \
+               file or start script";
+    member::FORM
+        .finding(format!("{why}, so {effect}"), fix)
+        .with_severity(severity)
 }
 
 /// Returns the release in the variables that wrappers and installers choose it by.
 fn by_variables(launch: &Launch) -> Option<EtcdRelease> {
     ["ETCD_IMAGE", "ETCD_IMAGE_TAG", "ETCD_VERSION", "ETCD_VER"]
         .into_iter()
-        .find_map(|name| EtcdRelease::leading(launch.variables.get(name)?.text.split('@').next()?.rsplit(':').next()?))
+        .find_map(|name| {
+            EtcdRelease::leading(
+                launch
+                    .variables
+                    .get(name)?
+                    .text
+                    .split('@')
+                    .next()?
+                    .rsplit(':')
+                    .next()?,
+            )
+        })
 }
-

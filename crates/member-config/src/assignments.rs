@@ -18,15 +18,28 @@ pub struct Word {
 
 const PLACEHOLDER: [char; 2] = ['‹', '›'];
 
-/// Takes the place of a value that only a run could tell. It survives being split, quoted and written into a file.
+/// Takes the place of a value that only a run could tell. It survives being split, quoted and
+/// written into a file.
 pub fn placeholder(written: &str) -> String {
-    let name = written.split(|c| !is_name_character(c) && c != '@').find(|name| !name.is_empty());
-    format!("{}{}{}", PLACEHOLDER[0], name.map_or("...", |name| &name[..name.len().min(64)]), PLACEHOLDER[1])
+    let name = written
+        .split(|c| !is_name_character(c) && c != '@')
+        .find(|name| !name.is_empty());
+    format!(
+        "{}{}{}",
+        PLACEHOLDER[0],
+        name.map_or("...", |name| &name[..name.len().min(64)]),
+        PLACEHOLDER[1]
+    )
 }
 
 impl Word {
     pub fn new(text: impl Into<String>, location: &Location) -> Self {
-        Self { text: text.into(), is_known: true, location: location.clone() }.settled()
+        Self {
+            text: text.into(),
+            is_known: true,
+            location: location.clone(),
+        }
+        .settled()
     }
 
     pub fn has_placeholder(text: &str) -> bool {
@@ -42,31 +55,51 @@ impl Word {
 
     /// Brings a word up to date after text was added to it.
     pub fn settled(self) -> Self {
-        Self { is_known: self.is_known && !Self::has_placeholder(&self.text), ..self }
+        Self {
+            is_known: self.is_known && !Self::has_placeholder(&self.text),
+            ..self
+        }
     }
 
     /// Returns the text, in which placeholders mark all that is not known.
     pub fn marked(&self, name: &str) -> String {
-        if self.is_known || Self::has_placeholder(&self.text) { self.text.clone() } else { placeholder(name) }
+        if self.is_known || Self::has_placeholder(&self.text) {
+            self.text.clone()
+        } else {
+            placeholder(name)
+        }
     }
 
     /// Tells whether a copy of the file at this path could be told by its name.
     pub fn has_known_file_name(&self) -> bool {
-        self.marked("").rsplit('/').next().is_some_and(|name| !Self::has_placeholder(name))
+        self.marked("")
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| !Self::has_placeholder(name))
     }
 
     pub fn unknown(text: impl Into<String>, location: &Location) -> Self {
-        Self { is_known: false, ..Self::new(text, location) }
+        Self {
+            is_known: false,
+            ..Self::new(text, location)
+        }
     }
 
-    /// Returns a part of the word. That is known if the whole is, or if the whole's placeholders lie elsewhere.
+    /// Returns a part of the word. That is known if the whole is, or if the whole's placeholders
+    /// lie elsewhere.
     pub fn with_text(&self, text: impl Into<String>) -> Self {
         let is_known = self.is_known || Self::has_placeholder(&self.text);
-        Self { text: text.into(), is_known, location: self.location.clone() }.settled()
+        Self {
+            text: text.into(),
+            is_known,
+            location: self.location.clone(),
+        }
+        .settled()
     }
 }
 
-/// This counts the bytes that may still be copied. Variables that double each other would otherwise fill the memory.
+/// This counts the bytes that may still be copied. Variables that double each other would otherwise
+/// fill the memory.
 #[derive(Clone, Debug)]
 pub struct Budget(Cell<usize>);
 
@@ -89,7 +122,8 @@ pub struct Assignment {
     /// This is empty for a dropped line that is no assignment at all.
     pub name: String,
     pub value: Word,
-    /// This says why the reader does not make this assignment, which is then what the line was meant to say.
+    /// This says why the reader does not make this assignment, which is then what the line was
+    /// meant to say.
     pub loss: Option<Loss>,
 }
 
@@ -112,17 +146,23 @@ impl Loss {
     fn cause_and_fix(self) -> (&'static str, &'static str) {
         match self {
             Self::Colon => ("written KEY: value", "write KEY=value"),
-            Self::Export => {
-                ("written with export", "remove the word export; if a shell sources this file, pass --shell")
-            }
+            Self::Export => (
+                "written with export",
+                "remove the word export; if a shell sources this file, pass --shell",
+            ),
             Self::Invisible => (
                 "with a byte order mark or a non-breaking space at the name",
-                "retype the start of the line, and save the file as UTF-8 without a byte order mark",
+                "retype the start of the line, and save the file as UTF-8 without a byte order \
+                 mark",
             ),
-            Self::NoAssignment => {
-                ("not of the form KEY=value", "write one KEY=value a line, and quote a value that holds spaces")
-            }
-            Self::OpenQuote => ("caught in a quote that is not closed", "close the quote on the line where it opens"),
+            Self::NoAssignment => (
+                "not of the form KEY=value",
+                "write one KEY=value a line, and quote a value that holds spaces",
+            ),
+            Self::OpenQuote => (
+                "caught in a quote that is not closed",
+                "close the quote on the line where it opens",
+            ),
             Self::CommentContinues => (
                 "after a comment that ends in a backslash (before systemd 254)",
                 "remove the backslash from the comment above",
@@ -131,16 +171,27 @@ impl Loss {
                 "not joined to the line above",
                 "end the line above in a backslash, with no space or carriage return after it",
             ),
-            Self::Spaces => ("with an unquoted space", "write KEY=value with no space round =, and quote the value"),
+            Self::Spaces => (
+                "with an unquoted space",
+                "write KEY=value with no space round =, and quote the value",
+            ),
             Self::AfterSyntaxError => ("after a line that starts with ;", "start comments with #"),
-            Self::OutsideEnvironment => ("without Environment= in front", "write Environment=KEY=value"),
-            Self::WrongSection => ("outside the [Service] section", "put a line [Service] above"),
+            Self::OutsideEnvironment => (
+                "without Environment= in front",
+                "write Environment=KEY=value",
+            ),
+            Self::WrongSection => (
+                "outside the [Service] section",
+                "put a line [Service] above",
+            ),
         }
     }
 }
 
 pub fn is_name(text: &str) -> bool {
-    !text.starts_with(|c: char| c.is_ascii_digit()) && !text.is_empty() && text.chars().all(is_name_character)
+    !text.starts_with(|c: char| c.is_ascii_digit())
+        && !text.is_empty()
+        && text.chars().all(is_name_character)
 }
 
 pub fn is_name_character(character: char) -> bool {
@@ -149,31 +200,51 @@ pub fn is_name_character(character: char) -> bool {
 
 /// Characters that look like a space, or like nothing.
 pub fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{a0}' | '\u{2000}'..='\u{200f}' | '\u{202f}' | '\u{2060}' | '\u{3000}' | '\u{feff}')
+    matches!(
+        character,
+        '\u{a0}' | '\u{2000}'..='\u{200f}' | '\u{202f}' | '\u{2060}' | '\u{3000}' | '\u{feff}'
+    )
 }
 
 pub fn unquoted(text: &str) -> Option<&str> {
     let pairs = [('"', '"'), ('\'', '\''), ('“', '”'), ('”', '”'), ('‘', '’')];
-    pairs.into_iter().find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close))
+    pairs
+        .into_iter()
+        .find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close))
 }
 
 impl Assignment {
     pub fn kept(name: impl Into<String>, value: Word) -> Self {
-        Self { name: name.into(), value, loss: None }
+        Self {
+            name: name.into(),
+            value,
+            loss: None,
+        }
     }
 
-    /// Returns what a person would take a dropped line to say. The line's own shape names the loss unless `cause` does.
+    /// Returns what a person would take a dropped line to say. The line's own shape names the loss
+    /// unless `cause` does.
     pub fn meant_by(line: &str, location: &Location, cause: Option<Loss>) -> Option<Self> {
         let blank = |c: char| c.is_whitespace() || is_invisible(c);
         let trimmed = line.trim_matches(blank);
         if let Some(flag) = trimmed.trim_end_matches(['\\', ' ']).strip_prefix("--") {
             let (flag, value) = flag.split_once(['=', ' ']).unwrap_or((flag, "true"));
             let value = Word::new(unquoted(value).unwrap_or(value), location);
-            let name = Some(variable_name(flag)).filter(|name| is_name(name)).unwrap_or_default();
-            return Some(Self { name, value, loss: cause.or(Some(Loss::NoAssignment)) });
+            let name = Some(variable_name(flag))
+                .filter(|name| is_name(name))
+                .unwrap_or_default();
+            return Some(Self {
+                name,
+                value,
+                loss: cause.or(Some(Loss::NoAssignment)),
+            });
         }
-        let exported = trimmed.strip_prefix("export").filter(|rest| rest.starts_with(blank));
-        let rest = exported.unwrap_or(trimmed).trim_start_matches(|c| blank(c) || c == '-' || c == '"');
+        let exported = trimmed
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with(blank));
+        let rest = exported
+            .unwrap_or(trimmed)
+            .trim_start_matches(|c| blank(c) || c == '-' || c == '"');
         let (name, tail) = rest.split_at(rest.find(|c| !is_name_character(c))?);
         let separator = tail.trim_start_matches(blank);
         let value = match separator.strip_prefix(['=', ':']) {
@@ -181,16 +252,38 @@ impl Assignment {
             _ if name.starts_with("ETCD_") && tail.starts_with(blank) => separator,
             _ => return None,
         };
-        let shape = if separator.starts_with(':') { Loss::Colon } else if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible) { Loss::Invisible } else if tail.starts_with(is_invisible) { Loss::Invisible } else if exported.is_some() { Loss::Export } else { Loss::NoAssignment };
+        let shape = if separator.starts_with(':') {
+            Loss::Colon
+        } else if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible) {
+            Loss::Invisible
+        } else if tail.starts_with(is_invisible) {
+            Loss::Invisible
+        } else if exported.is_some() {
+            Loss::Export
+        } else {
+            Loss::NoAssignment
+        };
         let value = value.trim_matches(blank);
         let value = Word::new(unquoted(value).unwrap_or(value.trim_matches('"')), location);
-        let loss = if shape == Loss::Colon || shape == Loss::Invisible { shape } else { cause.unwrap_or(shape) };
-        Some(Self { name: name.to_owned(), value, loss: Some(loss) })
+        let loss = if shape == Loss::Colon || shape == Loss::Invisible {
+            shape
+        } else {
+            cause.unwrap_or(shape)
+        };
+        Some(Self {
+            name: name.to_owned(),
+            value,
+            loss: Some(loss),
+        })
     }
 
     /// Returns a dropped line that holds flags.
     pub fn lost_flag(location: &Location, loss: Loss) -> Self {
-        Self { name: String::new(), value: Word::new("", location), loss: Some(loss) }
+        Self {
+            name: String::new(),
+            value: Word::new("", location),
+            loss: Some(loss),
+        }
     }
 
     fn concerns_etcd(&self) -> bool {
@@ -202,21 +295,39 @@ impl Assignment {
 pub fn losses(reader: &str, assignments: &[Assignment]) -> Vec<Finding> {
     let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
     // etcdctl's variables are for the operator's shell, which has its own rules.
-    for assignment in assignments.iter().filter(|assignment| !assignment.name.starts_with("ETCDCTL_")) {
+    for assignment in assignments
+        .iter()
+        .filter(|assignment| !assignment.name.starts_with("ETCDCTL_"))
+    {
         if let Some(loss) = assignment.loss {
-            groups.entry((!assignment.concerns_etcd(), loss)).or_default().push(assignment);
+            groups
+                .entry((!assignment.concerns_etcd(), loss))
+                .or_default()
+                .push(assignment);
         }
     }
     let finding = |((is_foreign, loss), lost): ((bool, Loss), Vec<&Assignment>)| {
         let first = lost.first()?;
-let (cause, fix) = loss.cause_and_fix();
+        let (cause, fix) = loss.cause_and_fix();
         let what = match lost.len() {
             1 if !first.name.is_empty() => format!("the line of {}", first.name),
             count => text::count(count, "line"),
         };
-        let message = format!("{reader} drops {what} in {}, {cause}", first.value.location.file());
-        let severity = if is_foreign || loss == Loss::CommentContinues { Severity::Warning } else { Severity::Error };
-        Some(member::LINE_DROPPED.finding(message, fix).at(&first.value.location).with_severity(severity))
+        let message = format!(
+            "{reader} drops {what} in {}, {cause}",
+            first.value.location.file()
+        );
+        let severity = if is_foreign || loss == Loss::CommentContinues {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        Some(
+            member::LINE_DROPPED
+                .finding(message, fix)
+                .at(&first.value.location)
+                .with_severity(severity),
+        )
     };
     groups.into_iter().filter_map(finding).collect()
 }

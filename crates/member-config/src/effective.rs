@@ -8,10 +8,9 @@ use report::{Location, without_secrets};
 
 use super::EtcdRelease;
 use super::catalog::{Flag, ValueKind, variable_name};
-use crate::side::{Side};
 use super::urls::{Peer, parse_cluster, parse_urls};
-use crate::values::parse_bool;
-use crate::values::parse_number;
+use crate::side::Side;
+use crate::values::{parse_bool, parse_number};
 
 pub const DEFAULT_CLIENT_URL: &str = "http://localhost:2379";
 pub const DEFAULT_PEER_URL: &str = "http://localhost:2380";
@@ -46,8 +45,9 @@ pub struct Settings {
     pub release: EtcdRelease,
     /// This is false if neither the user nor the files name the release.
     pub is_release_stated: bool,
- pub(crate) foreign: Vec<ForeignSetting>,
-    /// This tells whether the command line has a flag that this release lacks, at which etcd exits.
+    pub(crate) foreign: Vec<ForeignSetting>,
+    /// This tells whether the command line has a flag that this release lacks, at which etcd
+    /// exits.
     pub has_unknown_flag: bool,
     pub(super) given: BTreeMap<&'static str, Setting>,
     /// This is false if a source that was not read may give more.
@@ -60,7 +60,9 @@ pub struct Settings {
 impl Settings {
     /// Returns every setting that is given, as etcd gets it.
     pub fn values(&self) -> BTreeMap<String, String> {
-        self.given().map(|setting| (setting.flag.name.to_owned(), setting.text.clone())).collect()
+        self.given()
+            .map(|setting| (setting.flag.name.to_owned(), setting.text.clone()))
+            .collect()
     }
 
     /// Returns the given settings, in the order of their flags' names.
@@ -76,8 +78,12 @@ impl Settings {
     pub fn text(&self, flag: &str) -> Option<Cow<'_, str>> {
         match self.get(flag) {
             // etcd cannot tell its default from the same text written out.
-            Some(setting) if flag == "initial-cluster" && setting.text == DEFAULT_CLUSTER => self.own_cluster(),
-            Some(setting) if setting.text.is_empty() && ["name", "data-dir"].contains(&flag) => self.default(flag),
+            Some(setting) if flag == "initial-cluster" && setting.text == DEFAULT_CLUSTER => {
+                self.own_cluster()
+            }
+            Some(setting) if setting.text.is_empty() && ["name", "data-dir"].contains(&flag) => {
+                self.default(flag)
+            }
             Some(setting) => setting.is_known.then_some(Cow::Borrowed(&setting.text)),
             None if self.is_complete => self.default(flag),
             None => None,
@@ -90,7 +96,11 @@ impl Settings {
             "data-dir" => return Some(format!("{}.etcd", self.name()?).into()),
             "listen-client-urls" => DEFAULT_CLIENT_URL,
             "listen-peer-urls" => DEFAULT_PEER_URL,
-            "advertise-client-urls" if self.style != Origin::ConfigFile && self.has("listen-client-urls") => "",
+            "advertise-client-urls"
+                if self.style != Origin::ConfigFile && self.has("listen-client-urls") =>
+            {
+                ""
+            }
             // etcd then advertises the address of the machine's default route.
             "advertise-client-urls" if self.listens_everywhere(Side::Client) => return None,
             "initial-advertise-peer-urls" if self.listens_everywhere(Side::Peer) => return None,
@@ -110,24 +120,36 @@ impl Settings {
 
     fn own_cluster(&self) -> Option<Cow<'_, str>> {
         let name = self.name()?;
-let urls = self.text(Side::Peer.flags().advertise)?;
+        let urls = self.text(Side::Peer.flags().advertise)?;
         if name == "default" {
             return Some(DEFAULT_CLUSTER.into());
         }
-        Some(urls.split(',').map(|url| format!("{name}={url}")).collect::<Vec<_>>().join(",").into())
+        Some(
+            urls.split(',')
+                .map(|url| format!("{name}={url}"))
+                .collect::<Vec<_>>()
+                .join(",")
+                .into(),
+        )
     }
 
     fn listens_everywhere(&self, side: Side) -> bool {
-        self.listen(side).is_none_or(|urls| urls.first().is_some_and(|url| url.host.to_string() == "0.0.0.0"))
+        self.listen(side).is_none_or(|urls| {
+            urls.first()
+                .is_some_and(|url| url.host.to_string() == "0.0.0.0")
+        })
     }
 
     pub fn uses_discovery(&self) -> bool {
-        ["discovery", "discovery-srv", "discovery-endpoints"].iter().any(|flag| self.has(flag))
+        ["discovery", "discovery-srv", "discovery-endpoints"]
+            .iter()
+            .any(|flag| self.has(flag))
     }
 
     /// Tells whether it was given, and is not empty.
     pub fn has(&self, flag: &str) -> bool {
-        self.get(flag).is_some_and(|setting| !setting.text.is_empty())
+        self.get(flag)
+            .is_some_and(|setting| !setting.text.is_empty())
     }
 
     /// Tells whether it is certainly unset.
@@ -143,11 +165,17 @@ let urls = self.text(Side::Peer.flags().advertise)?;
         parse_number(&self.text(flag)?)
     }
 
-    /// Returns the items of a list. Before 3.5 a filter for callers' names is one name, commas and all.
+    /// Returns the items of a list. Before 3.5 a filter for callers' names is one name, commas and
+    /// all.
     pub fn items(&self, flag: &str) -> Option<Vec<String>> {
         let text = self.text(flag)?;
-let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
-        Some(text.split(|c| c == ',' && !is_one).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+        let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
+        Some(
+            text.split(|c| c == ',' && !is_one)
+                .filter(|item| !item.is_empty())
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     pub fn urls(&self, flag: &str) -> Option<Vec<Endpoint>> {
@@ -195,7 +223,8 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
 
     /// Tells whether the member joins a running cluster, and so takes no part in founding it.
     pub fn joins(&self) -> bool {
-        self.text("initial-cluster-state").is_some_and(|state| state == "existing")
+        self.text("initial-cluster-state")
+            .is_some_and(|state| state == "existing")
     }
 
     /// Tells whether it is certainly its cluster's only member.
@@ -205,7 +234,13 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
 
     pub fn serves_tls(&self, side: Side) -> Option<bool> {
         let over_sockets = self.text(side.flags().listen)?.contains("unixs:");
-        Some(over_sockets || self.listen(side)?.iter().any(|url| url.scheme == Scheme::Https))
+        Some(
+            over_sockets
+                || self
+                    .listen(side)?
+                    .iter()
+                    .any(|url| url.scheme == Scheme::Https),
+        )
     }
 
     /// A trusted CA alone makes etcd demand a certificate, and so does the switch alone.
@@ -214,23 +249,31 @@ let is_one = flag.contains("-allowed-") && self.release <= EtcdRelease::V3_4;
         if self.has(flags.ca) || self.has_old_ca(side) {
             Some(true)
         } else {
-            self.text(flags.ca).and(self.is_on(flags.demands_certificate))
+            self.text(flags.ca)
+                .and(self.is_on(flags.demands_certificate))
         }
     }
 
     /// Up to 3.3, `ca-file` does the job of the trusted CA and of the switch.
     pub fn has_old_ca(&self, side: Side) -> bool {
-        self.has(if side == Side::Client { "ca-file" } else { "peer-ca-file" })
+        self.has(if side == Side::Client {
+            "ca-file"
+        } else {
+            "peer-ca-file"
+        })
     }
 
     /// Returns where a setting is written, or else the member's file.
     pub fn place(&self, flag: &str) -> &Location {
-        self.get(flag).map_or(&self.home, |setting| &setting.location)
+        self.get(flag)
+            .map_or(&self.home, |setting| &setting.location)
     }
 
     /// Returns a setting's name as the user writes it.
     pub fn spell(&self, flag: &str) -> String {
-        self.get(flag).map_or(self.style, |setting| setting.origin).spell(flag)
+        self.get(flag)
+            .map_or(self.style, |setting| setting.origin)
+            .spell(flag)
     }
 }
 
@@ -247,7 +290,11 @@ impl Origin {
 impl Setting {
     /// Returns the value, fit to print.
     pub fn shown(&self) -> String {
-        let mut text = if self.flag.kind == ValueKind::Secret { "(hidden)".to_owned() } else { shown(&self.text) };
+        let mut text = if self.flag.kind == ValueKind::Secret {
+            "(hidden)".to_owned()
+        } else {
+            shown(&self.text)
+        };
         self.location.source().hide_secrets(&mut text);
         text
     }
@@ -257,7 +304,11 @@ impl Setting {
 pub fn shown(text: &str) -> String {
     let first = text.split('\n').next().unwrap_or_default();
     let safe = without_secrets(first);
-    let more = if first.len() < text.len() || safe.len() > LONGEST_SHOWN { "..." } else { "" };
+    let more = if first.len() < text.len() || safe.len() > LONGEST_SHOWN {
+        "..."
+    } else {
+        ""
+    };
     format!("{}{more}", &safe[..safe.floor_char_boundary(LONGEST_SHOWN)])
 }
 
@@ -268,5 +319,3 @@ pub struct ForeignSetting {
     pub origin: Origin,
     pub location: Location,
 }
-
-

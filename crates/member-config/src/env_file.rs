@@ -17,9 +17,11 @@ pub fn parse_environment_file(source: &Arc<Source>) -> Vec<Assignment> {
     let text = source.text();
     let mut found: Vec<Assignment> = Vec::new();
     let mut next = 0;
-let mut comment_continues = false;
+    let mut comment_continues = false;
     while next < text.len() {
-        let end = text[next..].find(NEWLINES).map_or(text.len(), |length| next + length);
+        let end = text[next..]
+            .find(NEWLINES)
+            .map_or(text.len(), |length| next + length);
         let line = text[next..end].trim_start_matches(BLANKS);
         let start = end - line.len();
         let meant = |cause| Assignment::meant_by(line, &source.locate(start..end), cause);
@@ -35,7 +37,9 @@ let mut comment_continues = false;
             found.extend(meant(Some(Loss::CommentContinues)));
             continue;
         }
-        let rest_of_list = found.last().and_then(|previous| continued_list(previous, line, source, start..end));
+        let rest_of_list = found
+            .last()
+            .and_then(|previous| continued_list(previous, line, source, start..end));
         // The first character belongs to the name, even if it is `=`.
         let Some((equals, _)) = line.match_indices('=').find(|(at, _)| *at > 0) else {
             found.extend(rest_of_list.or_else(|| meant(None)));
@@ -44,14 +48,27 @@ let mut comment_continues = false;
         let name = line[..equals].trim_end_matches(BLANKS);
         let (value, span) = read_value(text, start + equals + 1);
         let value = Word::new(value, &source.locate(span.clone()));
-let rest = end.min(span.end)..span.end;
+        let rest = end.min(span.end)..span.end;
         next = span.end;
         if !is_name(name) {
-            let whole = meant(None).map(|meant| if line[..equals].contains(':') { meant } else { Assignment { value: meant.value.with_text(&value.text), ..meant } });
+            let whole = meant(None).map(|meant| {
+                if line[..equals].contains(':') {
+                    meant
+                } else {
+                    Assignment {
+                        value: meant.value.with_text(&value.text),
+                        ..meant
+                    }
+                }
+            });
             found.extend(rest_of_list.or(whole));
             continue;
         }
-        let has_run_on = value.text.lines().skip(1).any(|line| line.trim_start().starts_with("ETCD"));
+        let has_run_on = value
+            .text
+            .lines()
+            .skip(1)
+            .any(|line| line.trim_start().starts_with("ETCD"));
         found.push(Assignment::kept(name, value));
         found.extend(rest_of_list);
         if has_run_on {
@@ -70,26 +87,40 @@ pub(super) fn caught_lines(source: &Arc<Source>, range: Range<usize>) -> Vec<Ass
         start += line.len();
         Assignment::meant_by(line, &location, Some(Loss::OpenQuote))
     };
-    source.text()[range].split_inclusive('\n').filter_map(meant).collect()
+    source.text()[range]
+        .split_inclusive('\n')
+        .filter_map(meant)
+        .collect()
 }
 
 /// Returns a list of URLs that goes on in the next line without a backslash.
-fn continued_list(previous: &Assignment, line: &str, source: &Arc<Source>, span: Range<usize>) -> Option<Assignment> {
+fn continued_list(
+    previous: &Assignment,
+    line: &str,
+    source: &Arc<Source>,
+    span: Range<usize>,
+) -> Option<Assignment> {
     /// Each further line copies the list, so a very long one is not followed.
     const LONGEST_LIST: usize = 8 << 10;
     let list = &previous.value.text;
-    let is_open = previous.name.starts_with("ETCD_") && list.ends_with(',') && list.len() < LONGEST_LIST;
+    let is_open =
+        previous.name.starts_with("ETCD_") && list.ends_with(',') && list.len() < LONGEST_LIST;
     (is_open && line.contains("://") && !line.contains("ETCD")).then(|| {
         let value = Word::new(format!("{list}{}", line.trim_end()), &source.locate(span));
-        Assignment { name: previous.name.clone(), value, loss: Some(Loss::Unjoined) }
+        Assignment {
+            name: previous.name.clone(),
+            value,
+            loss: Some(Loss::Unjoined),
+        }
     })
 }
 
-/// Returns the value that starts at an offset, and the bytes that it takes up to the end of its last line.
+/// Returns the value that starts at an offset, and the bytes that it takes up to the end of its
+/// last line.
 fn read_value(text: &str, offset: usize) -> (String, Range<usize>) {
     let rest = text[offset..].trim_start_matches(BLANKS);
     let start = text.len() - rest.len();
-let mut characters = rest.char_indices().peekable();
+    let mut characters = rest.char_indices().peekable();
     let mut value = String::new();
     while let Some((_, quote)) = characters.next_if(|(_, c)| matches!(c, '"' | '\'')) {
         read_quoted(&mut characters, quote, &mut value);
@@ -98,7 +129,12 @@ let mut characters = rest.char_indices().peekable();
     let mut kept = value.len();
     while let Some((_, character)) = characters.next_if(|(_, c)| !NEWLINES.contains(c)) {
         if character == '\\' {
-            value.extend(characters.next().map(|(_, escaped)| escaped).filter(|c| !NEWLINES.contains(c)));
+            value.extend(
+                characters
+                    .next()
+                    .map(|(_, escaped)| escaped)
+                    .filter(|c| !NEWLINES.contains(c)),
+            );
         } else {
             value.push(character);
         }
@@ -107,7 +143,10 @@ let mut characters = rest.char_indices().peekable();
         }
     }
     value.truncate(kept);
-    (value, start..characters.peek().map_or(text.len(), |(at, _)| start + at))
+    (
+        value,
+        start..characters.peek().map_or(text.len(), |(at, _)| start + at),
+    )
 }
 
 fn read_quoted(characters: &mut Peekable<CharIndices>, quote: char, value: &mut String) {

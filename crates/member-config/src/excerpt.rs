@@ -16,20 +16,30 @@ pub struct Excerpt {
 
 impl Excerpt {
     pub fn new(source: &Arc<Source>) -> Self {
-        Self { text: String::new(), pieces: Vec::new(), source: source.clone() }
+        Self {
+            text: String::new(),
+            pieces: Vec::new(),
+            source: source.clone(),
+        }
     }
 
     /// Takes a YAML string. `fill_in` changes each line as the program that takes it would.
     pub fn of_scalar(node: &Node, fill_in: impl Fn(&str) -> String) -> Self {
         let source = node.location.source();
-let whole = node.location.bytes().unwrap_or_default();
+        let whole = node.location.bytes().unwrap_or_default();
         let mut excerpt = Self::new(source);
-let mut cursor = Some(whole.start);
+        let mut cursor = Some(whole.start);
         for line in node.text().unwrap_or_default().split_inclusive('\n') {
             // In a block scalar each line stands verbatim, after some indentation.
-            let start = cursor.and_then(|at| Some(at + source.text().get(at..whole.end)?.find(line.trim_end())?));
+            let start = cursor
+                .and_then(|at| Some(at + source.text().get(at..whole.end)?.find(line.trim_end())?));
             cursor = start.map(|start| start + line.trim_end().len());
-            excerpt.push(&fill_in(line), start.zip(cursor).map_or(whole.clone(), |(start, end)| start..end));
+            excerpt.push(
+                &fill_in(line),
+                start
+                    .zip(cursor)
+                    .map_or(whole.clone(), |(start, end)| start..end),
+            );
         }
         excerpt
     }
@@ -44,13 +54,17 @@ let mut cursor = Some(whole.start);
 
     pub fn push(&mut self, piece: &str, from: Range<usize>) {
         let length = self.text.len();
-        let earlier = self.pieces.last().and_then(|(offset, place)| Some((length - offset, place.bytes()?)));
-        match earlier
-            .filter(|(size, bytes)| *size == bytes.len() && bytes.end == from.start && piece.len() == from.len())
-        {
+        let earlier = self
+            .pieces
+            .last()
+            .and_then(|(offset, place)| Some((length - offset, place.bytes()?)));
+        match earlier.filter(|(size, bytes)| {
+            *size == bytes.len() && bytes.end == from.start && piece.len() == from.len()
+        }) {
             Some((size, bytes)) => {
                 self.pieces.pop();
-                self.pieces.push((length - size, self.source.locate(bytes.start..from.end)));
+                self.pieces
+                    .push((length - size, self.source.locate(bytes.start..from.end)));
             }
             None if piece.is_empty() => {}
             None => self.pieces.push((length, self.source.locate(from))),
@@ -59,7 +73,12 @@ let mut cursor = Some(whole.start);
     }
 
     pub fn append(&mut self, other: Self) {
-        self.pieces.extend(other.pieces.into_iter().map(|(offset, place)| (self.text.len() + offset, place)));
+        self.pieces.extend(
+            other
+                .pieces
+                .into_iter()
+                .map(|(offset, place)| (self.text.len() + offset, place)),
+        );
         self.text.push_str(&other.text);
     }
 
@@ -68,12 +87,19 @@ let mut cursor = Some(whole.start);
     }
 
     pub fn locate(&self, span: Range<usize>) -> Location {
-        let piece = |offset: usize| self.pieces[..self.pieces.partition_point(|(start, _)| *start <= offset)].last();
+        let piece = |offset: usize| {
+            self.pieces[..self.pieces.partition_point(|(start, _)| *start <= offset)].last()
+        };
         let in_file = |(start, place): &(usize, Location), offset: usize| {
-            place.bytes().map_or(0, |bytes| (bytes.start + offset - start).min(bytes.end))
+            place
+                .bytes()
+                .map_or(0, |bytes| (bytes.start + offset - start).min(bytes.end))
         };
         match piece(span.start).zip(piece(span.end.saturating_sub(1).max(span.start))) {
-            Some((first, last)) => first.1.source().locate(in_file(first, span.start)..in_file(last, span.end)),
+            Some((first, last)) => first
+                .1
+                .source()
+                .locate(in_file(first, span.start)..in_file(last, span.end)),
             None => self.source.whole(),
         }
     }

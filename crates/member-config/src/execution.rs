@@ -80,12 +80,24 @@ impl Execution {
             return Storage::Opaque;
         }
         let path = self.absolute(path);
-        let Some(container) = &self.container else { return path.map_or(Storage::Opaque, Storage::Host) };
-        let Some((path, mount)) = path.as_ref().and_then(|path| Some((path, container.mount_of(path)?))) else {
-            return if container.has_unread_mounts { Storage::Opaque } else { Storage::Image };
+        let Some(container) = &self.container else {
+            return path.map_or(Storage::Opaque, Storage::Host);
         };
-        let inside =
-            |base: &Path| base.components().chain(path.components().skip(mount.target.components().count())).collect();
+        let Some((path, mount)) = path
+            .as_ref()
+            .and_then(|path| Some((path, container.mount_of(path)?)))
+        else {
+            return if container.has_unread_mounts {
+                Storage::Opaque
+            } else {
+                Storage::Image
+            };
+        };
+        let inside = |base: &Path| {
+            base.components()
+                .chain(path.components().skip(mount.target.components().count()))
+                .collect()
+        };
         match &mount.storage {
             Storage::Host(base) => Storage::Host(inside(base)),
             Storage::Local(base) => Storage::Local(inside(base)),
@@ -95,22 +107,35 @@ impl Execution {
 
     pub fn is_read_only(&self, path: &str) -> bool {
         let mount = self.container.as_ref().zip(self.absolute(path));
-        mount.is_some_and(|(container, path)| container.mount_of(&path).is_some_and(|mount| mount.is_read_only))
+        mount.is_some_and(|(container, path)| {
+            container
+                .mount_of(&path)
+                .is_some_and(|mount| mount.is_read_only)
+        })
     }
 
     /// Tells whether its addresses and ports are the host's.
     pub fn is_on_host_network(&self) -> bool {
-        self.container.as_ref().is_none_or(|container| container.shares_host_network)
+        self.container
+            .as_ref()
+            .is_none_or(|container| container.shares_host_network)
     }
 
     fn absolute(&self, path: &str) -> Option<PathBuf> {
-        if path.starts_with('/') { Some(path.into()) } else { Some(self.working_directory.as_ref()?.join(path)) }
+        if path.starts_with('/') {
+            Some(path.into())
+        } else {
+            Some(self.working_directory.as_ref()?.join(path))
+        }
     }
 }
 
 impl Container {
     fn mount_of(&self, path: &Path) -> Option<&Mount> {
-        let covering = self.mounts.iter().filter(|mount| path.starts_with(&mount.target));
+        let covering = self
+            .mounts
+            .iter()
+            .filter(|mount| path.starts_with(&mount.target));
         covering.max_by_key(|mount| mount.target.components().count())
     }
 }
@@ -118,7 +143,13 @@ impl Container {
 impl Storage {
     /// Returns where it can be read on this machine.
     pub fn on_disk(&self, host: &dyn Host) -> Option<PathBuf> {
-        self.path().map(|path| if matches!(self, Self::Host(_)) { host.resolve(path) } else { path.to_owned() })
+        self.path().map(|path| {
+            if matches!(self, Self::Host(_)) {
+                host.resolve(path)
+            } else {
+                path.to_owned()
+            }
+        })
     }
 
     pub fn path(&self) -> Option<&Path> {

@@ -11,15 +11,18 @@ use super::form::starts_with_flag;
 use super::unit_syntax::split_value;
 use super::{EtcdRelease, Form};
 
-/// This many programs may start each other, such as a unit's shell, a script, a container, its shell, and etcd.
+/// This many programs may start each other, such as a unit's shell, a script, a container, its
+/// shell, and etcd.
 const MAX_DEPTH: usize = 8;
-/// Following a file's scripts may copy this many bytes. Loops and functions would otherwise have no end.
+/// Following a file's scripts may copy this many bytes. Loops and functions would otherwise have no
+/// end.
 const MAX_WORK: usize = 32 << 20;
 
 /// One reason is enough to leave the settings open.
 const MAX_REASONS: usize = 20;
 
-/// Each file is read twice, so that one run can say what etcd does now and what is left once the typing is fixed.
+/// Each file is read twice, so that one run can say what etcd does now and what is left once the
+/// typing is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     Real,
@@ -38,7 +41,8 @@ pub struct Launch {
     pub arguments: Vec<Word>,
     /// These are variables that the file itself expands, and that therefore need not be etcd's.
     pub referenced: HashSet<String>,
-    /// These are the sources that may give more settings, each with the reason why it was not read.
+    /// These are the sources that may give more settings, each with the reason why it was not
+    /// read.
     pub unread: Vec<String>,
     pub findings: Vec<Finding>,
     pub execution: Execution,
@@ -85,8 +89,15 @@ impl Launch {
     /// A variable's value, for use in another or in an argument.
     pub fn expand(&mut self, name: &str) -> Option<Word> {
         self.referenced.insert(name.to_owned());
-        let value = self.variables.get(name).or_else(|| self.unexported.get(name))?;
-        Some(if self.budget.spend(value.text.len()) { value.clone() } else { Word::unknown(name, &value.location) })
+        let value = self
+            .variables
+            .get(name)
+            .or_else(|| self.unexported.get(name))?;
+        Some(if self.budget.spend(value.text.len()) {
+            value.clone()
+        } else {
+            Word::unknown(name, &value.location)
+        })
     }
 
     pub fn leave_unread(&mut self, reason: impl Into<String>) {
@@ -104,18 +115,35 @@ impl Launch {
 
     /// Returns the launch of a program that this one starts, or None past the limits.
     pub fn child(&self) -> Option<Self> {
-        let child = || Self { unexported: BTreeMap::new(), depth: self.depth + 1, ..self.clone() };
+        let child = || Self {
+            unexported: BTreeMap::new(),
+            depth: self.depth + 1,
+            ..self.clone()
+        };
         (self.depth < MAX_DEPTH && self.afford(self.weight())).then(child)
     }
 
     /// Returns roughly the bytes that a copy takes.
     pub fn weight(&self) -> usize {
-        let variables =
-            self.variables.iter().chain(&self.unexported).map(|(name, value)| name.len() + value.text.len());
+        let variables = self
+            .variables
+            .iter()
+            .chain(&self.unexported)
+            .map(|(name, value)| name.len() + value.text.len());
         let names = self.referenced.iter().chain(&self.unread).map(String::len);
         let findings = self.findings.iter().map(|finding| finding.message.len());
-        let service = self.execution.service.iter().map(|(key, value)| key.len() + value.len());
-        variables.chain(names).chain(findings).chain(service).map(|bytes| bytes + 32).sum::<usize>() + 256
+        let service = self
+            .execution
+            .service
+            .iter()
+            .map(|(key, value)| key.len() + value.len());
+        variables
+            .chain(names)
+            .chain(findings)
+            .chain(service)
+            .map(|bytes| bytes + 32)
+            .sum::<usize>()
+            + 256
     }
 
     /// Counts work against the limit of the whole file, and returns whether it is within that.
@@ -123,10 +151,14 @@ impl Launch {
         self.work.spend(bytes)
     }
 
-    /// A file of variables may hold flags too, such as `DAEMON_ARGS`, which a unit then puts on the command line.
+    /// A file of variables may hold flags too, such as `DAEMON_ARGS`, which a unit then puts on the
+    /// command line.
     pub fn take_flags_from_variables(&mut self) {
-        self.arguments
-            .extend(self.variables.values().filter(|value| starts_with_flag(&value.text)).flat_map(split_value));
+        self.arguments.extend(
+            self.variables
+                .values()
+                .filter(|value| starts_with_flag(&value.text))
+                .flat_map(split_value),
+        );
     }
 }
-

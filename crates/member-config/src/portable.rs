@@ -4,20 +4,20 @@ use std::ops::Range;
 
 use report::Source;
 
-use crate::{variable_name};
-use crate::companions::Files;
-use crate::launch::Launch;
-use crate::launch::View;
-use crate::form::Form;
-use crate::env_file::parse_environment_file;
 use crate::assignments::Assignment;
+use crate::companions::Files;
+use crate::env_file::parse_environment_file;
+use crate::form::Form;
+use crate::launch::{Launch, View};
+use crate::variable_name;
 
 /// Between double quotes, both readers take a backslash before these as an escape.
 const ESCAPED: [char; 4] = ['"', '\\', '$', '`'];
 
 /// Writes an environment file from flags' names and their values.
 pub fn environment_file<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let mut text = "# For systemd's EnvironmentFile= and for a shell: set -a; . ./etcd.env\n".to_owned();
+    let mut text =
+        "# For systemd's EnvironmentFile= and for a shell: set -a; . ./etcd.env\n".to_owned();
     for (flag, value) in settings {
         text += &format!("{}={}\n", variable_name(flag), quote(value));
     }
@@ -38,7 +38,10 @@ pub fn first_unportable_line(text: &str) -> Option<Range<usize>> {
 }
 
 pub(crate) fn quote(value: &str) -> String {
-    if value.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@%[]".contains(c)) {
+    if value
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@%[]".contains(c))
+    {
         return value.to_owned();
     }
     let mut quoted = String::from('"');
@@ -51,19 +54,36 @@ pub(crate) fn quote(value: &str) -> String {
     quoted + "\""
 }
 
-/// Returns the variable and its value, if a line is one assignment that systemd and a shell read alike.
+/// Returns the variable and its value, if a line is one assignment that systemd and a shell read
+/// alike.
 pub fn assignment_for_both(line: &str) -> Option<(String, String)> {
     let source = Source::new("", line);
-    let files = Files { documents: None, referrer: "".as_ref() };
-    let sourced = crate::shell::source(&source, Launch::new(View::Real, Form::Shell, &source.whole()), files, crate::command::follow);
-    let [Assignment { name, value, loss: None }] = <[_; 1]>::try_from(parse_environment_file(&source)).ok()? else {
+    let files = Files {
+        documents: None,
+        referrer: "".as_ref(),
+    };
+    let sourced = crate::shell::source(
+        &source,
+        Launch::new(View::Real, Form::Shell, &source.whole()),
+        files,
+        crate::command::follow,
+    );
+    let [
+        Assignment {
+            name,
+            value,
+            loss: None,
+        },
+    ] = <[_; 1]>::try_from(parse_environment_file(&source)).ok()?
+    else {
         return None;
     };
-    let is_same = sourced.variables.get(&name).is_some_and(|word| word.is_known && word.text == value.text);
+    let is_same = sourced
+        .variables
+        .get(&name)
+        .is_some_and(|word| word.is_known && word.text == value.text);
     (is_same && sourced.findings.is_empty() && !line.ends_with('\\')).then_some((name, value.text))
 }
-
-
 
 #[cfg(test)]
 mod tests {
@@ -80,7 +100,15 @@ mod tests {
 
     #[test]
     fn lines_that_the_two_readers_disagree_on_are_refused() {
-        for line in ["export A=1", "A = 1", "A=1 # why", "A=$B", "A=\"$B\"", "A: 1", "A='it's'"] {
+        for line in [
+            "export A=1",
+            "A = 1",
+            "A=1 # why",
+            "A=$B",
+            "A=\"$B\"",
+            "A: 1",
+            "A='it's'",
+        ] {
             assert_eq!(assignment_for_both(line), None, "{line}");
         }
     }

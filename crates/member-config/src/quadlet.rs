@@ -21,12 +21,18 @@ const OPTIONS: [(&str, &str); 11] = [
 pub fn command(lines: &[Line]) -> Option<Vec<Word>> {
     let of = |key: &'static str| lines.iter().filter(move |line| line.key() == key);
     let image = of("Image").next_back()?;
-    let mut command = ["podman", "run"].map(|word| Word::new(word, image.location())).to_vec();
+    let mut command = ["podman", "run"]
+        .map(|word| Word::new(word, image.location()))
+        .to_vec();
     for (key, option) in OPTIONS {
         let values = of(key).flat_map(|line| line.value_words().words);
         command.extend(values.flat_map(|value| [Word::new(option, &value.location), value]));
     }
     let last = [Some(image), of("Exec").next_back()].into_iter().flatten();
-    command.extend(of("PodmanArgs").chain(last).flat_map(|line| line.value_words().words));
+    command.extend(
+        of("PodmanArgs")
+            .chain(last)
+            .flat_map(|line| line.value_words().words),
+    );
     Some(command)
 }

@@ -4,10 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use report::Finding;
 use report::codes::config;
+use serde::{Deserialize, Serialize};
 use text::Version;
 
 /// The tables have open ends, so a release outside them is checked as the nearest one inside.
@@ -27,8 +26,8 @@ impl EtcdRelease {
     pub const V3_7: Self = Self { major: 3, minor: 7 };
 
     /// These are the releases whose settings are known, the most widely used first.
- pub const SUPPORTED: [Self; 4] = [Self::V3_5, Self::V3_6, Self::V3_4, Self::V3_7];
-/// These are the other releases, the likeliest first.
+    pub const SUPPORTED: [Self; 4] = [Self::V3_5, Self::V3_6, Self::V3_4, Self::V3_7];
+    /// These are the other releases, the likeliest first.
     pub const NEIGHBOURS: [Self; 5] = [Self::V3_6, Self::V3_4, Self::V3_7, Self::V3_3, ends::V2_3];
 
     /// The tables were made from the source of these releases.
@@ -36,25 +35,44 @@ impl EtcdRelease {
 
     /// Never fails. Report [`Self::note`] with it.
     pub fn of(version: Version) -> Self {
-        Self { major: version.major, minor: version.minor }
+        Self {
+            major: version.major,
+            minor: version.minor,
+        }
     }
 
     /// Returns the release of the version at the start of a text, such as `v3.5.9-linux-amd64`.
     pub fn leading(text: &str) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
-        let version =
-            text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.trim_end_matches('.').parse().ok()?;
+        let version = text
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()?
+            .trim_end_matches('.')
+            .parse()
+            .ok()?;
         Some(Self::of(version)).filter(|release| (2..10).contains(&release.major))
     }
 
-    /// Returns the one release that a path or a script names outside its comments, as in `etcd-v3.5.9` or `ETCD_VER=v3.5.9`.
+    /// Returns the one release that a path or a script names outside its comments, as in
+    /// `etcd-v3.5.9` or `ETCD_VER=v3.5.9`.
     pub fn named_in(text: &str) -> Option<Self> {
-        const BEFORE: [&str; 5] = ["etcd-", "etcd_v", "etcd_ver=", "etcd_version=", "etcd/releases/download/"];
+        const BEFORE: [&str; 5] = [
+            "etcd-",
+            "etcd_v",
+            "etcd_ver=",
+            "etcd_version=",
+            "etcd/releases/download/",
+        ];
         let text = text.to_ascii_lowercase().replace(['"', '\''], "");
-        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let rests = lines.flat_map(|line| BEFORE.iter().flat_map(|before| line.split(before).skip(1)));
+        let lines = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
+        let rests =
+            lines.flat_map(|line| BEFORE.iter().flat_map(|before| line.split(before).skip(1)));
         let mut releases = rests.filter_map(Self::leading);
-        releases.next().filter(|first| releases.all(|other| other == *first))
+        releases
+            .next()
+            .filter(|first| releases.all(|other| other == *first))
     }
 
     pub fn nearest_known(self) -> Self {
@@ -69,9 +87,18 @@ impl EtcdRelease {
     /// Returns a note if the release is outside the tables.
     pub fn note(self) -> Option<Finding> {
         let nearest = self.nearest_known();
-        let (side, fix) = if self.is_newer_than_known() { ("newer", "read its release notes, or use a newer kubeadm-etcd") } else { ("older", "upgrade etcd, one minor release at a time") };
-        let message =
-            format!("etcd {self} is {side} than any release that is known here, and is checked much as {nearest} is");
+        let (side, fix) = if self.is_newer_than_known() {
+            (
+                "newer",
+                "read its release notes, or use a newer kubeadm-etcd",
+            )
+        } else {
+            ("older", "upgrade etcd, one minor release at a time")
+        };
+        let message = format!(
+            "etcd {self} is {side} than any release that is known here, and is checked much as \
+             {nearest} is"
+        );
         (self != nearest).then(|| config::RELEASE_UNKNOWN.finding(message, fix))
     }
 }
@@ -87,7 +114,10 @@ pub(super) mod ends {
     pub const V3_5: EtcdRelease = EtcdRelease::V3_5;
     pub const V3_6: EtcdRelease = EtcdRelease::V3_6;
     pub const V3_7: EtcdRelease = EtcdRelease::V3_7;
-    pub const STILL: EtcdRelease = EtcdRelease { major: u32::MAX, minor: 0 };
+    pub const STILL: EtcdRelease = EtcdRelease {
+        major: u32::MAX,
+        minor: 0,
+    };
 }
 
 impl Default for EtcdRelease {
@@ -102,8 +132,12 @@ impl FromStr for EtcdRelease {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let release = Self::of(text.parse()?);
-let oldest = *Self::KNOWN.start();
-        if release < oldest { Err(format!("the settings of etcd {oldest} and later are known")) } else { Ok(release) }
+        let oldest = *Self::KNOWN.start();
+        if release < oldest {
+            Err(format!("the settings of etcd {oldest} and later are known"))
+        } else {
+            Ok(release)
+        }
     }
 }
 

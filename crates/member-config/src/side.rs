@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-
-
-
 /// These are the two ports of a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
@@ -62,7 +59,14 @@ impl Side {
 
 impl SideFlags {
     pub fn files(&self) -> [&'static str; 6] {
-        [self.certificate, self.key, self.caller_certificate, self.caller_key, self.ca, self.revocations]
+        [
+            self.certificate,
+            self.key,
+            self.caller_certificate,
+            self.caller_key,
+            self.ca,
+            self.revocations,
+        ]
     }
 }
 
@@ -74,4 +78,3 @@ impl fmt::Display for Side {
         })
     }
 }
-

@@ -2,19 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use host::Host;
-use host::HostError;
 
-use crate::documents::{UNIT_DIRECTORIES};
+use host::{Host, HostError};
+
+use crate::documents::UNIT_DIRECTORIES;
 
 pub(super) fn name_of(path: &Path) -> String {
-    path.file_name().map_or(String::new(), |name| name.to_string_lossy().into_owned())
+    path.file_name()
+        .map_or(String::new(), |name| name.to_string_lossy().into_owned())
 }
 
-/// Each path is resolved, since under `--rootfs` a link must not lead out to this machine's own files.
-pub(super) fn entries(host: &dyn Host, directory: &Path) -> Result<BTreeMap<String, PathBuf>, HostError> {
-    let names = host.paths_in(&host.resolve(directory))?.into_iter().map(|path| name_of(&path));
-    Ok(names.map(|name| (name.clone(), host.resolve(&directory.join(name)))).collect())
+/// Each path is resolved, since under `--rootfs` a link must not lead out to this machine's own
+/// files.
+pub(super) fn entries(
+    host: &dyn Host,
+    directory: &Path,
+) -> Result<BTreeMap<String, PathBuf>, HostError> {
+    let names = host
+        .paths_in(&host.resolve(directory))?
+        .into_iter()
+        .map(|path| name_of(&path));
+    Ok(names
+        .map(|name| (name.clone(), host.resolve(&directory.join(name))))
+        .collect())
 }
 
 /// Returns the units with etcd in their name, less the overridden, the masked and the aliases.
@@ -37,12 +47,20 @@ pub(super) fn units(host: &dyn Host) -> Result<Vec<PathBuf>, HostError> {
 
 /// A template is enabled through any of its instances.
 pub(super) fn is_enabled(unit: &str, host: &dyn Host) -> Result<bool, HostError> {
-    let template = unit.strip_suffix(".service").filter(|stem| stem.ends_with('@'));
-    let is_this_unit = |name: String| name == unit || template.is_some_and(|stem| name.starts_with(stem));
+    let template = unit
+        .strip_suffix(".service")
+        .filter(|stem| stem.ends_with('@'));
+    let is_this_unit =
+        |name: String| name == unit || template.is_some_and(|stem| name.starts_with(stem));
     for directory in UNIT_DIRECTORIES {
         for list in host.paths_in(&host.resolve(Path::new(directory)))? {
-            if list.extension().is_some_and(|end| end == "wants" || end == "requires")
-                && host.paths_in(&list)?.iter().any(|link| is_this_unit(name_of(link)))
+            if list
+                .extension()
+                .is_some_and(|end| end == "wants" || end == "requires")
+                && host
+                    .paths_in(&list)?
+                    .iter()
+                    .any(|link| is_this_unit(name_of(link)))
             {
                 return Ok(true);
             }
@@ -50,4 +68,3 @@ pub(super) fn is_enabled(unit: &str, host: &dyn Host) -> Result<bool, HostError>
     }
     Ok(false)
 }
-

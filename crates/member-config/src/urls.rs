@@ -23,19 +23,28 @@ pub fn parse_urls(text: &str) -> Result<Vec<Endpoint>, BadUrl> {
     if text.is_empty() {
         return Ok(Vec::new());
     }
-    text.split(',').filter_map(|url| parse_url(url).transpose()).collect()
+    text.split(',')
+        .filter_map(|url| parse_url(url).transpose())
+        .collect()
 }
 
-/// Returns the peers in the order of first mention. As in etcd, a space next to a name is part of it.
+/// Returns the peers in the order of first mention. As in etcd, a space next to a name is part of
+/// it.
 pub fn parse_cluster(text: &str) -> Result<Vec<Peer>, BadUrl> {
     let mut peers = Vec::<Peer>::new();
-let mut index = HashMap::new();
+    let mut index = HashMap::new();
     for entry in text.split(',').filter(|entry| !entry.is_empty()) {
-        let unnamed = || BadUrl { text: entry.to_owned(), problem: "is not of the form NAME=URL".to_owned() };
+        let unnamed = || BadUrl {
+            text: entry.to_owned(),
+            problem: "is not of the form NAME=URL".to_owned(),
+        };
         let (name, url) = entry.split_once('=').ok_or_else(unnamed)?;
         let position = *index.entry(name).or_insert(peers.len());
         if position == peers.len() {
-            peers.push(Peer { name: name.to_owned(), urls: Vec::new() });
+            peers.push(Peer {
+                name: name.to_owned(),
+                urls: Vec::new(),
+            });
         }
         peers[position].urls.extend(parse_url(url)?);
     }
@@ -54,5 +63,8 @@ fn parse_url(text: &str) -> Result<Option<Endpoint>, BadUrl> {
         Ok(Endpoint { port: None, .. }) => "has no port".to_owned(),
         Ok(url) => return Ok(Some(url)),
     };
-    Err(BadUrl { text: text.to_owned(), problem })
+    Err(BadUrl {
+        text: text.to_owned(),
+        problem,
+    })
 }

@@ -1,24 +1,36 @@
 //! Seeded property tests of the readers.
 
+use kubeadm_etcd_member_config::{
+    Form, parse_environment_file, read_dotenv, read_engine_env_file, read_text,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-
 use report::Source;
 
-use kubeadm_etcd_member_config::parse_environment_file;
-use kubeadm_etcd_member_config::{Form, read_dotenv, read_engine_env_file, read_text};
-
 fn config() -> Config {
-    Config { cases: 400, rng_seed: RngSeed::Fixed(2379), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(2379),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn token_of(text: &str, shell: bool) -> Option<String> {
     let members = read_text(text, Form::detect(text, shell)?).ok()?;
-    Some(members.first()?.effective.text("initial-cluster-token")?.into_owned())
+    Some(
+        members
+            .first()?
+            .effective
+            .text("initial-cluster-token")?
+            .into_owned(),
+    )
 }
 
 fn escaped(text: &str, special: &str) -> String {
-    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+    text.chars()
+        .flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
 }
 
 fn noise() -> impl Strategy<Value = String> {
@@ -75,7 +87,8 @@ fn noise() -> impl Strategy<Value = String> {
         "|",
         "‹",
     ];
-    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..30).prop_map(|pieces| pieces.concat())
+    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..30)
+        .prop_map(|pieces| pieces.concat())
 }
 
 proptest! {
@@ -113,17 +126,21 @@ proptest! {
             (format!("ETCD_INITIAL_CLUSTER_TOKEN=kept\n{noise}"), false),
             (format!("ETCD_INITIAL_CLUSTER_TOKEN=kept\n{noise}"), true),
             (format!("#!/bin/sh\ndocker run etcd:v3.5.0 --initial-cluster-token=kept {noise}"), false),
-            (format!("#!/bin/sh\ncat >f <<END\nETCD_INITIAL_CLUSTER_TOKEN=kept\nETCD_LISTEN_PEER_URLS={noise}"), false),
+            (format!("#!/bin/sh\ncat >f \
+                      <<END\nETCD_INITIAL_CLUSTER_TOKEN=kept\nETCD_LISTEN_PEER_URLS={noise}"), false),
             (format!("[Service]\nExecStart=/bin/etcd --initial-cluster-token=kept {noise}"), false),
             (format!("initial-cluster-token: kept\nname: {quoted}\ninitial-cluster: {quoted}"), false),
-            (format!("kind: Pod\nspec:\n  containers:\n  - command: [etcd, --initial-cluster-token=kept, {quoted}]"), false),
-            (format!("services:\n  a:\n    command: [etcd, --initial-cluster-token=kept, {quoted}]\n    environment: [{quoted}]\n    volumes: [{quoted}]"), false),
+            (format!("kind: Pod\nspec:\n  containers:\n  - command: [etcd, \
+                      --initial-cluster-token=kept, {quoted}]"), false),
+            (format!("services:\n  a:\n    command: [etcd, --initial-cluster-token=kept, \
+                      {quoted}]\n    environment: [{quoted}]\n    volumes: [{quoted}]"), false),
         ];
         // Noise with these can turn the file into another form, or replace the command.
         let is_plain = !["etcd", "ExecStart", "Environment"].iter().any(|word| noise.contains(word));
         for (text, shell) in forms {
             let token = token_of(&text, shell);
-            prop_assert!(!is_plain || token.as_ref().is_none_or(|token| token == "kept"), "{:?} from {}", token, text);
+            prop_assert!(!is_plain || token.as_ref().is_none_or(|token| token == "kept"), "{:?} \
+                from {}", token, text);
         }
         let by_docker = read_engine_env_file(&format!("A=kept\n{noise}"));
         prop_assert!(by_docker.contains(&("A".into(), "kept".into())));
@@ -145,8 +162,12 @@ fn environment_files_are_read_as_by_systemd() {
         ("I=\"open\nJ=2\n", "I=open\nJ=2\n"),
     ];
     for (text, expected) in cases {
-        let kept = parse_environment_file(&Source::new("f", text)).into_iter().filter(|line| line.loss.is_none());
-        let pairs: Vec<_> = kept.map(|line| format!("{}={}", line.name, line.value.text)).collect();
+        let kept = parse_environment_file(&Source::new("f", text))
+            .into_iter()
+            .filter(|line| line.loss.is_none());
+        let pairs: Vec<_> = kept
+            .map(|line| format!("{}={}", line.name, line.value.text))
+            .collect();
         assert_eq!(pairs.join("|"), expected);
     }
 }

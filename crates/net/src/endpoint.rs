@@ -55,17 +55,28 @@ impl FromStr for UrlHost {
     type Err = EndpointError;
 
     fn from_str(text: &str) -> Result<Self, EndpointError> {
-        if let Some(inside) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            return inside.parse::<Ipv6Addr>().map(|ip| Self::Ip(ip.into())).map_err(|_| EndpointError::BadAddress);
+        if let Some(inside) = text
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
+            return inside
+                .parse::<Ipv6Addr>()
+                .map(|ip| Self::Ip(ip.into()))
+                .map_err(|_| EndpointError::BadAddress);
         }
         if let Ok(address) = text.parse() {
             return Ok(Self::Ip(address));
         }
         let labels = || text.strip_suffix('.').unwrap_or(text).split('.');
-        match text.chars().find(|c| !c.is_ascii_alphanumeric() && !"-._".contains(*c)) {
+        match text
+            .chars()
+            .find(|c| !c.is_ascii_alphanumeric() && !"-._".contains(*c))
+        {
             _ if text.is_empty() => Err(EndpointError::EmptyHost),
             Some(character) => Err(EndpointError::BadCharacter(character)),
-            None if text.chars().all(|c| c.is_ascii_digit() || c == '.') => Err(EndpointError::BadAddress),
+            None if text.chars().all(|c| c.is_ascii_digit() || c == '.') => {
+                Err(EndpointError::BadAddress)
+            }
             None if text.len() > 254 || labels().any(|label| !(1..=63).contains(&label.len())) => {
                 Err(EndpointError::BadName)
             }
@@ -121,7 +132,11 @@ pub enum EndpointError {
 
 impl Endpoint {
     pub fn new(scheme: Scheme, host: UrlHost, port: u16) -> Self {
-        Self { scheme, host, port: Some(port) }
+        Self {
+            scheme,
+            host,
+            port: Some(port),
+        }
     }
 
     /// gRPC dials 443 when no port is given, whatever the scheme.
@@ -130,11 +145,17 @@ impl Endpoint {
     }
 
     pub fn with_scheme(&self, scheme: Scheme) -> Self {
-        Self { scheme, ..self.clone() }
+        Self {
+            scheme,
+            ..self.clone()
+        }
     }
 
     pub fn with_port(&self, port: u16) -> Self {
-        Self { port: Some(port), ..self.clone() }
+        Self {
+            port: Some(port),
+            ..self.clone()
+        }
     }
 
     /// Returns `host:port`.
@@ -143,18 +164,26 @@ impl Endpoint {
             UrlHost::Ip(IpAddr::V6(address)) => format!("[{address}]"),
             host => host.to_string(),
         };
-        self.port.map_or(host.clone(), |port| format!("{host}:{port}"))
+        self.port
+            .map_or(host.clone(), |port| format!("{host}:{port}"))
     }
 
     /// Tells whether a URL that etcd reports has this host and port, whatever its scheme.
     pub fn is_address_of(&self, url: &str) -> bool {
-        url.parse::<Self>().is_ok_and(|other| (&other.host, other.port) == (&self.host, self.port))
+        url.parse::<Self>()
+            .is_ok_and(|other| (&other.host, other.port) == (&self.host, self.port))
     }
 }
 
 /// Returns the best of a port's URLs to call: loopback last, and https before http.
 pub fn best_url(urls: impl IntoIterator<Item = Endpoint>) -> Option<Endpoint> {
-    urls.into_iter().min_by_key(|url| (url.host.is_unspecified(), url.host.is_loopback(), url.scheme == Scheme::Http))
+    urls.into_iter().min_by_key(|url| {
+        (
+            url.host.is_unspecified(),
+            url.host.is_loopback(),
+            url.scheme == Scheme::Http,
+        )
+    })
 }
 
 /// One slash may follow the port.
@@ -165,14 +194,16 @@ impl FromStr for Endpoint {
         if text.matches("://").count() > 1 && text.contains([',', ' ']) {
             return Err(EndpointError::Several);
         }
-        if let Some(character) = text.chars().find(|c| !c.is_ascii_graphic() || "\"'\\,".contains(*c)) {
+        if let Some(character) = text
+            .chars()
+            .find(|c| !c.is_ascii_graphic() || "\"'\\,".contains(*c))
+        {
             return Err(EndpointError::BadCharacter(character));
         }
         // A socket's URL needs no slashes after its scheme.
-        if text
-            .split_once(':')
-            .is_some_and(|(scheme, _)| ["unix", "unixs"].contains(&scheme.to_ascii_lowercase().as_str()))
-        {
+        if text.split_once(':').is_some_and(|(scheme, _)| {
+            ["unix", "unixs"].contains(&scheme.to_ascii_lowercase().as_str())
+        }) {
             return Err(EndpointError::UnixSocket);
         }
         let (scheme, rest) = text.split_once("://").ok_or(EndpointError::NoScheme)?;
@@ -196,9 +227,19 @@ impl FromStr for Endpoint {
                 EndpointError::UnbracketedIpv6
             });
         }
-        let number = |port: &str| port.parse().ok().filter(|&number| number != 0 && !port.starts_with('+'));
+        let number = |port: &str| {
+            port.parse()
+                .ok()
+                .filter(|&number| number != 0 && !port.starts_with('+'))
+        };
         let host = host.parse()?;
-        Ok(Self { scheme, host, port: port.map(|port| number(port).ok_or(EndpointError::BadPort)).transpose()? })
+        Ok(Self {
+            scheme,
+            host,
+            port: port
+                .map(|port| number(port).ok_or(EndpointError::BadPort))
+                .transpose()?,
+        })
     }
 }
 

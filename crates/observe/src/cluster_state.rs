@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use etcd_client::{Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, Metrics, PeerView, Probe, Read, Status};
+use etcd_client::{
+    Answer, CallError, Credentials, DataHash, Fault, Handshake, Id, Member, MemberAlarm, Metrics,
+    PeerView, Probe, Read, Status,
+};
 use member_config::{EtcdRelease, Side};
 use net::Endpoint;
 use text::Version;
-use etcd_client::MemberAlarm;
-
-
 
 #[derive(Clone, Debug)]
 pub struct PeerCall {
@@ -25,13 +25,16 @@ pub struct MemberState {
     /// This is None where that port was not asked.
     pub client: Option<Probe>,
     pub peer: Option<PeerCall>,
-    /// This is the ID under which the cluster lists it, if no target led to it and it was looked for by that list.
+    /// This is the ID under which the cluster lists it, if no target led to it and it was looked
+    /// for by that list.
     pub sought: Option<u64>,
-    /// There is one for each round of the second look, which is taken only if the first answers do not fit together.
+    /// There is one for each round of the second look, which is taken only if the first answers do
+    /// not fit together.
     pub views: Vec<View>,
     /// This is set only in a deep comparison.
     pub hash: Option<Result<DataHash, CallError>>,
-    /// For the leader, these are the members that it counts as connected, and has not heard from while we waited.
+    /// For the leader, these are the members that it counts as connected, and has not heard from
+    /// while we waited.
     pub unheard: Vec<u64>,
     /// It belongs to another cluster than most members do.
     pub is_foreign: bool,
@@ -41,7 +44,8 @@ pub struct MemberState {
 pub struct ClusterState {
     /// They are in the order of their targets. Those that were sought come last.
     pub members: Vec<MemberState>,
-    /// This is the cluster's own list, from the leader if it answered. This is empty if nobody did.
+    /// This is the cluster's own list, from the leader if it answered. This is empty if nobody
+    /// did.
     pub list: Vec<Member>,
 }
 
@@ -65,7 +69,11 @@ impl MemberState {
 
     /// Returns None where that port was not asked.
     pub fn handshake(&self, side: Side) -> Option<&Handshake> {
-        if side == Side::Peer { Some(&self.peer.as_ref()?.handshake) } else { Some(&self.client.as_ref()?.handshake) }
+        if side == Side::Peer {
+            Some(&self.peer.as_ref()?.handshake)
+        } else {
+            Some(&self.client.as_ref()?.handshake)
+        }
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -78,7 +86,12 @@ impl MemberState {
 
     /// Returns the release that the members have agreed on, which is the oldest among them.
     pub fn cluster_release(&self) -> Option<EtcdRelease> {
-        self.answer()?.version_page.as_ref().ok()?.cluster_version().map(EtcdRelease::of)
+        self.answer()?
+            .version_page
+            .as_ref()
+            .ok()?
+            .cluster_version()
+            .map(EtcdRelease::of)
     }
 
     pub fn metrics(&self) -> Option<&Metrics> {
@@ -91,7 +104,9 @@ impl MemberState {
 
     /// Returns its own entry in its own list.
     pub fn own_entry(&self) -> Option<&Member> {
-        self.stored_list().iter().find(|listed| Some(listed.id) == self.id())
+        self.stored_list()
+            .iter()
+            .find(|listed| Some(listed.id) == self.id())
     }
 
     pub fn peer_view(&self) -> Option<&PeerView> {
@@ -108,7 +123,8 @@ impl MemberState {
             .or_else(|| self.peer_view()?.cluster_id)
     }
 
-    /// Returns the cluster as this member has stored it. The peer port tells even while the client port waits for a quorum.
+    /// Returns the cluster as this member has stored it. The peer port tells even while the client
+    /// port waits for a quorum.
     pub fn stored_list(&self) -> &[Member] {
         match self.client.as_ref().map(|probe| &probe.outcome) {
             Some(Ok(Answer { members, .. }) | Err(Fault::PeerPort(PeerView { members, .. })))
@@ -120,9 +136,12 @@ impl MemberState {
         }
     }
 
-    /// A linearizable read returns only once the member has applied all that a quorum has committed.
+    /// A linearizable read returns only once the member has applied all that a quorum has
+    /// committed.
     pub fn is_healthy(&self) -> bool {
-        let Some(answer) = self.answer() else { return false };
+        let Some(answer) = self.answer() else {
+            return false;
+        };
         let has_quorum = match answer.read {
             Read::Keys(_) | Read::WriteDenied | Read::Denied(_) => true,
             // An alarm is the whole cluster's trouble, and is reported as that.
@@ -138,15 +157,18 @@ impl MemberState {
     /// Tells whether it answers, and etcd's auth hides the cluster from us.
     pub fn is_withheld(&self) -> bool {
         let is_hidden = |answer: &Answer| answer.status.is_none() || answer.members.is_empty();
-        self.answer().is_some_and(|answer| matches!(answer.read, Read::Denied(_)) && is_hidden(answer))
+        self.answer()
+            .is_some_and(|answer| matches!(answer.read, Read::Denied(_)) && is_hidden(answer))
     }
 
     pub fn is_learner(&self) -> bool {
-        self.answer().is_some_and(|answer| answer.read == Read::Learner)
+        self.answer()
+            .is_some_and(|answer| answer.read == Read::Learner)
     }
 
     pub fn is_leader(&self) -> bool {
-        self.status().is_some_and(|status| status.leader == status.header.member_id)
+        self.status()
+            .is_some_and(|status| status.leader == status.header.member_id)
     }
 }
 
@@ -159,33 +181,67 @@ impl ClusterState {
     pub fn disowning(mut members: Vec<MemberState>, former: &[Id]) -> Self {
         let ids: Vec<_> = members.iter().filter_map(MemberState::cluster_id).collect();
         let weight = |member: &&MemberState| {
-            let is_current = member.cluster_id().is_some_and(|id| !former.contains(&Id(id)));
-            (is_current, ids.iter().filter(|&&id| Some(id) == member.cluster_id()).count(), member.stored_list().len())
+            let is_current = member
+                .cluster_id()
+                .is_some_and(|id| !former.contains(&Id(id)));
+            (
+                is_current,
+                ids.iter()
+                    .filter(|&&id| Some(id) == member.cluster_id())
+                    .count(),
+                member.stored_list().len(),
+            )
         };
-        let ours = members.iter().max_by_key(weight).and_then(MemberState::cluster_id);
+        let ours = members
+            .iter()
+            .max_by_key(weight)
+            .and_then(MemberState::cluster_id);
         for member in &mut members {
             member.is_foreign = member.cluster_id().is_some_and(|id| Some(id) != ours);
         }
-        let listing = members
-            .iter()
-            .filter_map(|member| Some((member, member.answer().filter(|answer| !answer.members.is_empty())?)));
-        let best = listing.max_by_key(|(member, _)| (!member.is_foreign, member.is_healthy(), member.is_leader()));
-        Self { list: best.map_or(Vec::new(), |(_, answer)| answer.members.clone()), members }
+        let listing = members.iter().filter_map(|member| {
+            Some((
+                member,
+                member
+                    .answer()
+                    .filter(|answer| !answer.members.is_empty())?,
+            ))
+        });
+        let best = listing.max_by_key(|(member, _)| {
+            (!member.is_foreign, member.is_healthy(), member.is_leader())
+        });
+        Self {
+            list: best.map_or(Vec::new(), |(_, answer)| answer.members.clone()),
+            members,
+        }
     }
 
-    /// Returns the members that answered, by cluster ID. [`Self::inconsistency`] tells whether those of one ID are one cluster.
+    /// Returns the members that answered, by cluster ID. [`Self::inconsistency`] tells whether
+    /// those of one ID are one cluster.
     pub fn clusters(&self) -> BTreeMap<u64, Vec<&MemberState>> {
         let mut clusters = BTreeMap::<_, Vec<_>>::new();
-        for (id, member) in self.members.iter().filter_map(|member| Some((member.cluster_id()?, member))) {
+        for (id, member) in self
+            .members
+            .iter()
+            .filter_map(|member| Some((member.cluster_id()?, member)))
+        {
             clusters.entry(id).or_default().push(member);
         }
         clusters
     }
 
-    /// Returns the cluster's list, or without an answer on any client port, the one that a peer port tells.
+    /// Returns the cluster's list, or without an answer on any client port, the one that a peer
+    /// port tells.
     pub fn stored_list(&self) -> &[Member] {
-        let lists = self.members.iter().filter(|member| !member.is_foreign).map(MemberState::stored_list);
-        std::iter::once(self.list.as_slice()).chain(lists).find(|list| !list.is_empty()).unwrap_or(&[])
+        let lists = self
+            .members
+            .iter()
+            .filter(|member| !member.is_foreign)
+            .map(MemberState::stored_list);
+        std::iter::once(self.list.as_slice())
+            .chain(lists)
+            .find(|list| !list.is_empty())
+            .unwrap_or(&[])
     }
 
     /// Returns every member that is in any member's list.
@@ -200,7 +256,9 @@ impl ClusterState {
     }
 
     pub fn probes(&self) -> impl Iterator<Item = &Probe> {
-        self.members.iter().filter_map(|member| member.client.as_ref())
+        self.members
+            .iter()
+            .filter_map(|member| member.client.as_ref())
     }
 
     pub fn member(&self, name: &str) -> Option<&MemberState> {
@@ -228,37 +286,71 @@ impl ClusterState {
     pub fn call_to(&self, listed: &Member) -> Option<&MemberState> {
         let has_failed = |asked: &&MemberState| {
             let is_own = |url: Endpoint| Some(&url) == asked.endpoint() && leads_to(&url, listed);
-            asked.sought == Some(listed.id) || (asked.id().is_none() && listed.client_endpoints().any(is_own))
+            asked.sought == Some(listed.id)
+                || (asked.id().is_none() && listed.client_endpoints().any(is_own))
         };
-        let answered = self.members.iter().find(|asked| asked.id() == Some(listed.id));
+        let answered = self
+            .members
+            .iter()
+            .find(|asked| asked.id() == Some(listed.id));
         answered.or_else(|| self.members.iter().find(has_failed))
     }
 
-    /// Tells whether a listed member talks Raft with those that answered, whether or not this machine reaches it. Returns None if they show no metrics.
+    /// Tells whether a listed member talks Raft with those that answered, whether or not this
+    /// machine reaches it. Returns None if they show no metrics.
     pub fn is_connected(&self, listed: &Member) -> Option<bool> {
-        if self.members.iter().any(|member| member.unheard.contains(&listed.id)) {
+        if self
+            .members
+            .iter()
+            .any(|member| member.unheard.contains(&listed.id))
+        {
             return Some(false);
         }
         let has_quorum = self.healthy_member().is_some();
-        let peer_reports = self.members.iter().filter(|member| member.is_healthy() || !has_quorum);
-        let shown = peer_reports.filter_map(MemberState::metrics).filter(|metrics| metrics.member_id.is_some());
-        shown.map(|metrics| metrics.member_id == Some(listed.id) || metrics.peers.contains(&listed.id)).max()
+        let peer_reports = self
+            .members
+            .iter()
+            .filter(|member| member.is_healthy() || !has_quorum);
+        let shown = peer_reports
+            .filter_map(MemberState::metrics)
+            .filter(|metrics| metrics.member_id.is_some());
+        shown
+            .map(|metrics| {
+                metrics.member_id == Some(listed.id) || metrics.peers.contains(&listed.id)
+            })
+            .max()
     }
 
-    /// Returns the endpoints that failed, and that no member advertises. Each may be any member under another name.
+    /// Returns the endpoints that failed, and that no member advertises. Each may be any member
+    /// under another name.
     pub fn unmatched(&self) -> impl Iterator<Item = &MemberState> {
-        let advertised: HashSet<_> = self.list.iter().flat_map(Member::client_endpoints).collect();
+        let advertised: HashSet<_> = self
+            .list
+            .iter()
+            .flat_map(Member::client_endpoints)
+            .collect();
         self.members.iter().filter(move |asked| {
             asked.sought.is_none()
                 && asked.id().is_none()
-                && asked.endpoint().is_some_and(|url| !advertised.contains(url))
+                && asked
+                    .endpoint()
+                    .is_some_and(|url| !advertised.contains(url))
         })
     }
 
     /// Returns each alarm once. Not every member can tell them.
     pub fn alarms(&self) -> Vec<MemberAlarm> {
-        let answers = self.members.iter().filter(|member| !member.is_foreign).filter_map(MemberState::answer);
-        Vec::from_iter(answers.flat_map(|answer| &answer.alarms).copied().collect::<BTreeSet<_>>())
+        let answers = self
+            .members
+            .iter()
+            .filter(|member| !member.is_foreign)
+            .filter_map(MemberState::answer);
+        Vec::from_iter(
+            answers
+                .flat_map(|answer| &answer.alarms)
+                .copied()
+                .collect::<BTreeSet<_>>(),
+        )
     }
 
     pub fn versions(&self) -> impl Iterator<Item = Version> {
@@ -274,7 +366,8 @@ impl ClusterState {
     }
 }
 
-/// Tells whether a URL that a member advertises means that member on this machine too. Every host has its own loopback.
+/// Tells whether a URL that a member advertises means that member on this machine too. Every host
+/// has its own loopback.
 pub fn leads_to(url: &Endpoint, member: &Member) -> bool {
     let is_local = || member.peer_endpoints().all(|peer| peer.host.is_loopback());
     !url.host.is_unspecified() && (!url.host.is_loopback() || is_local())
@@ -288,8 +381,6 @@ pub struct View {
     pub standing: Standing,
 }
 
-
-
 /// This is the part of a view that writes do not change.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
@@ -300,5 +391,3 @@ pub struct Standing {
     /// This is set only for a member whose ID answers at several endpoints.
     pub process_start: Option<String>,
 }
-
-

@@ -1,9 +1,8 @@
 //! Gathers certificates from every place, for `check-expiration`.
 
-use jiff::{SignedDuration, Timestamp};
-
 use etcd_client::{Credentials, Protocol, connect};
 use host::{Context, Depth};
+use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::{Ca, Leaf, PemFile};
 use kubeadm_config::kubeadm::{ClusterConfig, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin};
@@ -39,67 +38,139 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub async fn add_node(&mut self, cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) {
+    pub async fn add_node(
+        &mut self,
+        cluster: &ClusterConfig,
+        pod: &ApiServerPod,
+        context: &Context,
+    ) {
         let host = &*context.host;
         for leaf in Leaf::of_node(cluster, pod) {
             match NodeCertificate::find(leaf, cluster, pod, host) {
-                Ok(Some(found)) => self.add_file(&leaf.name(), &found.certificate, Holder::ControlPlane(pod.origin)),
-                Ok(None) => self.gaps.add(Findings::skipped(leaf.name(), "this node has none for this config")),
+                Ok(Some(found)) => self.add_file(
+                    &leaf.name(),
+                    &found.certificate,
+                    Holder::ControlPlane(pod.origin),
+                ),
+                Ok(None) => self.gaps.add(Findings::skipped(
+                    leaf.name(),
+                    "this node has none for this config",
+                )),
                 Err(finding) => self.gaps.add(finding),
             }
         }
         for ca in Ca::all_of(cluster) {
             match PemFile::in_pki(host, cluster, ca.stem(), "crt") {
-                file if file.is_missing() => self.gaps.add(Findings::skipped(ca.name(), "this node does not have it")),
+                file if file.is_missing() => self
+                    .gaps
+                    .add(Findings::skipped(ca.name(), "this node does not have it")),
                 file => self.add_file(ca.name(), &file, Holder::ControlPlane(pod.origin)),
             }
         }
-        let Some(external) = pod.etcd_on(host) else { return };
+        let Some(external) = pod.etcd_on(host) else {
+            return;
+        };
         if let Some(file) = PemFile::of_external(host, &external, FileSetting::Ca) {
             self.add_file("external-etcd-ca", &file, Holder::Member);
         }
-        self.add_served(pod.all_endpoints().map(|url| &url.value), context).await;
+        self.add_served(pod.all_endpoints().map(|url| &url.value), context)
+            .await;
     }
 
-    /// Adds the certificates that endpoints serve. With no roots to trust, each handshake ends once it has shown them.
-    pub async fn add_served(&mut self, endpoints: impl Iterator<Item = &Endpoint>, context: &Context) {
-        let secure: Vec<_> = endpoints.filter(|endpoint| endpoint.scheme == Scheme::Https).collect();
+    /// Adds the certificates that endpoints serve. With no roots to trust, each handshake ends once
+    /// it has shown them.
+    pub async fn add_served(
+        &mut self,
+        endpoints: impl Iterator<Item = &Endpoint>,
+        context: &Context,
+    ) {
+        let secure: Vec<_> = endpoints
+            .filter(|endpoint| endpoint.scheme == Scheme::Https)
+            .collect();
         if !secure.is_empty() && context.depth < Depth::Live {
-            return self.gaps.add(context.depth.skips(Depth::Live, "the certificates that etcd serves"));
+            return self.gaps.add(
+                context
+                    .depth
+                    .skips(Depth::Live, "the certificates that etcd serves"),
+            );
         }
-        let trust_nobody = Credentials { roots: Some(Vec::new()), ..Credentials::default() };
+        let trust_nobody = Credentials {
+            roots: Some(Vec::new()),
+            ..Credentials::default()
+        };
         let deadline = tokio::time::Instant::now() + context.timeout;
-        let calls =
-            secure.iter().map(|endpoint| connect(endpoint, &trust_nobody, Protocol::Http2, context.now, deadline));
-        for (endpoint, connection) in secure.iter().zip(futures_util::future::join_all(calls).await) {
+        let calls = secure.iter().map(|endpoint| {
+            connect(
+                endpoint,
+                &trust_nobody,
+                Protocol::Http2,
+                context.now,
+                deadline,
+            )
+        });
+        for (endpoint, connection) in secure
+            .iter()
+            .zip(futures_util::future::join_all(calls).await)
+        {
             let source = endpoint.to_string();
-let served = connection.handshake.served;
+            let served = connection.handshake.served;
             if let (Err(fault), []) = (connection.stream, served.as_slice()) {
-                self.gaps.add(Findings::skipped(format!("the certificate that {source} serves"), fault.to_string()));
+                self.gaps.add(Findings::skipped(
+                    format!("the certificate that {source} serves"),
+                    fault.to_string(),
+                ));
             }
-            self.add_chain("etcd-endpoint", &source, &Location::of_file(&source), Holder::Endpoint, served);
+            self.add_chain(
+                "etcd-endpoint",
+                &source,
+                &Location::of_file(&source),
+                Holder::Endpoint,
+                served,
+            );
         }
     }
 
     pub fn add_file(&mut self, name: &str, file: &PemFile, holder: Holder) {
         match file.certificates() {
-            Ok(chain) => self.add_chain(name, &file.path.display().to_string(), &file.location, holder, chain),
+            Ok(chain) => self.add_chain(
+                name,
+                &file.path.display().to_string(),
+                &file.location,
+                holder,
+                chain,
+            ),
             Err(finding) => self.gaps.add(finding),
         }
     }
 
     /// A file that several settings name is listed once.
-    fn add_chain(&mut self, name: &str, source: &str, location: &Location, holder: Holder, chain: Vec<Certificate>) {
+    fn add_chain(
+        &mut self,
+        name: &str,
+        source: &str,
+        location: &Location,
+        holder: Holder,
+        chain: Vec<Certificate>,
+    ) {
         if self.rows.iter().any(|row| row.source == source) {
             return;
         }
-        self.rows.extend(chain.into_iter().enumerate().map(|(index, certificate)| Row {
-            name: if index == 0 { name.to_owned() } else { format!("{name}#{}", index + 1) },
-            source: source.to_owned(),
-            location: location.clone(),
-            holder,
-            certificate,
-        }));
+        self.rows.extend(
+            chain
+                .into_iter()
+                .enumerate()
+                .map(|(index, certificate)| Row {
+                    name: if index == 0 {
+                        name.to_owned()
+                    } else {
+                        format!("{name}#{}", index + 1)
+                    },
+                    source: source.to_owned(),
+                    location: location.clone(),
+                    holder,
+                    certificate,
+                }),
+        );
     }
 }
 

@@ -3,17 +3,15 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use futures_util::future::join_all;
-
 use etcd_client::{Credentials, Fault, Page};
-use host::{Context, Depth, Host};
+use futures_util::future::join_all;
+use host::{Context, Depth, Host, HostError};
 use kubeadm_config::certs::{Ca, PemFile, load_pair};
 use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use net::Endpoint;
 use pki::{Certificate, Identity, PrivateKey};
 use report::{Finding, Located, progress};
-use host::HostError;
 
 use super::{ClusterState, Survey, Target, tunnel};
 
@@ -36,9 +34,13 @@ impl ClientFiles {
 
     pub fn load(files: [Option<PemFile>; 3]) -> Self {
         let mut faults = Vec::new();
-        let roots = files[0]
-            .as_ref()
-            .map(|file| file.ca_bundle().map_err(|fault| faults.push(fault)).into_iter().flatten().collect());
+        let roots = files[0].as_ref().map(|file| {
+            file.ca_bundle()
+                .map_err(|fault| faults.push(fault))
+                .into_iter()
+                .flatten()
+                .collect()
+        });
         let (chain, key) = match &files {
             [_, Some(certificate), Some(key)] => load_pair(certificate, key, &mut faults),
             _ => (None, None),
@@ -47,7 +49,17 @@ impl ClientFiles {
             .as_ref()
             .zip(key.clone().filter(PrivateKey::can_sign))
             .and_then(|(chain, key)| Identity::new(chain, key));
-        Self { files, chain, key, credentials: Rc::new(Credentials { roots, identity, login: None }), faults }
+        Self {
+            files,
+            chain,
+            key,
+            credentials: Rc::new(Credentials {
+                roots,
+                identity,
+                login: None,
+            }),
+            faults,
+        }
     }
 
     pub fn roots(&self) -> &[Certificate] {
@@ -60,7 +72,10 @@ impl ClientFiles {
     }
 
     pub fn has_usable_roots(&self) -> bool {
-        self.credentials.roots.as_ref().is_none_or(|roots| !roots.is_empty())
+        self.credentials
+            .roots
+            .as_ref()
+            .is_none_or(|roots| !roots.is_empty())
     }
 }
 
@@ -72,15 +87,31 @@ pub struct LiveEtcd {
 }
 
 impl LiveEtcd {
-    pub async fn observe(pod: &ApiServerPod, external: &External, files: &ClientFiles, context: &Context) -> Self {
+    pub async fn observe(
+        pod: &ApiServerPod,
+        external: &External,
+        files: &ClientFiles,
+        context: &Context,
+    ) -> Self {
         let urls = || external.endpoints.iter().map(|url| &url.value);
         let _waiting = progress::waiting(format!("asking {}", text::list(urls())));
-        let survey = Survey { prefix: &pod.etcd_prefix(), ..Survey::of(context) };
+        let survey = Survey {
+            prefix: &pod.etcd_prefix(),
+            ..Survey::of(context)
+        };
         let prober = survey.prober(&files.credentials);
-        let pages = external.http_endpoints.iter().map(|url| async { prober.get(&url.value, "/version").await.outcome });
-        let (state, version_pages) =
-            tokio::join!(survey.observe(urls().map(|url| Target::at(url, &files.credentials))), join_all(pages));
-        Self { state, version_pages }
+        let pages = external
+            .http_endpoints
+            .iter()
+            .map(|url| async { prober.get(&url.value, "/version").await.outcome });
+        let (state, version_pages) = tokio::join!(
+            survey.observe(urls().map(|url| Target::at(url, &files.credentials))),
+            join_all(pages)
+        );
+        Self {
+            state,
+            version_pages,
+        }
     }
 }
 
@@ -92,60 +123,118 @@ pub struct Tunnel {
 
 pub struct ExternalEtcd {
     pub files: ClientFiles,
-    /// These are the files that may hold the key of etcd's CA, each with whether it is the Kubernetes CA's.
+    /// These are the files that may hold the key of etcd's CA, each with whether it is the
+    /// Kubernetes CA's.
     pub key_files: Vec<(bool, PemFile)>,
     /// This is None if etcd was not asked.
     pub live: Option<LiveEtcd>,
     pub overrides: Vec<(Override, LiveEtcd)>,
     pub tunnels: Vec<Tunnel>,
-    /// This tells whether the node has a static Pod of etcd under kubeadm's own file name, and no API server yet.
+    /// This tells whether the node has a static Pod of etcd under kubeadm's own file name, and no
+    /// API server yet.
     pub has_manifest_in_the_way: Result<bool, HostError>,
 }
 
 impl ExternalEtcd {
     /// Looks as deep as the context allows. Returns None if it allows no file to be read.
-    pub async fn observe(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Option<Self> {
+    pub async fn observe(
+        cluster: &ClusterConfig,
+        pod: &ApiServerPod,
+        context: &Context,
+    ) -> Option<Self> {
         let host = (context.depth >= Depth::Offline).then_some(&*context.host)?;
         let external = pod.etcd_on(host)?;
         let files = ClientFiles::read(host, &external);
-        let key_files =
-            if cluster.has_local_etcd() { Vec::new() } else { key_files(cluster, &external, files.roots(), host) };
+        let key_files = if cluster.has_local_etcd() {
+            Vec::new()
+        } else {
+            key_files(cluster, &external, files.roots(), host)
+        };
         let api_server = host.resolve(Path::new(MANIFEST_PATH));
-let has_manifest_in_the_way = if !cluster.has_local_etcd() && host.is_absent(&api_server) {
-host.exists(&api_server.with_file_name("etcd.yaml"))
-} else {
-Ok(false)
-};
-        let unasked = Self { key_files, has_manifest_in_the_way, ..Self::of(files) };
-        if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty() {
+        let has_manifest_in_the_way = if !cluster.has_local_etcd() && host.is_absent(&api_server) {
+            host.exists(&api_server.with_file_name("etcd.yaml"))
+        } else {
+            Ok(false)
+        };
+        let unasked = Self {
+            key_files,
+            has_manifest_in_the_way,
+            ..Self::of(files)
+        };
+        if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty()
+        {
             return Some(unasked);
         }
         let files = &unasked.files;
-        let others = pod.overrides.iter().filter(|other| !other.etcd.endpoints.is_empty());
-        let overrides =
-            others.map(|other| async { (other.clone(), LiveEtcd::observe(pod, &other.etcd, files, context).await) });
-        let tunnels = pod.proxied_endpoints().into_iter().map(|(url, proxy)| async move {
-            Tunnel { endpoint: url.clone(), outcome: tunnel::open(&proxy, &url.value, context.timeout).await }
+        let others = pod
+            .overrides
+            .iter()
+            .filter(|other| !other.etcd.endpoints.is_empty());
+        let overrides = others.map(|other| async {
+            (
+                other.clone(),
+                LiveEtcd::observe(pod, &other.etcd, files, context).await,
+            )
         });
-        let (live, overrides, tunnels) =
-            tokio::join!(LiveEtcd::observe(pod, &external, files, context), join_all(overrides), join_all(tunnels));
-        Some(Self { live: Some(live), overrides, tunnels, ..unasked })
+        let tunnels = pod
+            .proxied_endpoints()
+            .into_iter()
+            .map(|(url, proxy)| async move {
+                Tunnel {
+                    endpoint: url.clone(),
+                    outcome: tunnel::open(&proxy, &url.value, context.timeout).await,
+                }
+            });
+        let (live, overrides, tunnels) = tokio::join!(
+            LiveEtcd::observe(pod, &external, files, context),
+            join_all(overrides),
+            join_all(tunnels)
+        );
+        Some(Self {
+            live: Some(live),
+            overrides,
+            tunnels,
+            ..unasked
+        })
     }
 
     fn of(files: ClientFiles) -> Self {
-        Self { files, key_files: Vec::new(), live: None, overrides: Vec::new(), tunnels: Vec::new(), has_manifest_in_the_way: Ok(false) }
+        Self {
+            files,
+            key_files: Vec::new(),
+            live: None,
+            overrides: Vec::new(),
+            tunnels: Vec::new(),
+            has_manifest_in_the_way: Ok(false),
+        }
     }
 
-    /// Looks at the files alone. etcd is asked only about a client certificate that does not chain to `caFile`.
-    pub async fn observe_files(cluster: &ClusterConfig, external: &External, context: &Context) -> Self {
+    /// Looks at the files alone. etcd is asked only about a client certificate that does not chain
+    /// to `caFile`.
+    pub async fn observe_files(
+        cluster: &ClusterConfig,
+        external: &External,
+        context: &Context,
+    ) -> Self {
         let files = ClientFiles::read(&*context.host, external);
-        let is_untrusted =
-            |chain: &Vec<_>| pki::verify(chain, files.roots(), &[], context.now).untrusted_issuer().is_some();
-        let asks =
-            context.depth == Depth::Live && !files.roots().is_empty() && files.chain.as_ref().is_some_and(is_untrusted);
+        let is_untrusted = |chain: &Vec<_>| {
+            pki::verify(chain, files.roots(), &[], context.now)
+                .untrusted_issuer()
+                .is_some()
+        };
+        let asks = context.depth == Depth::Live
+            && !files.roots().is_empty()
+            && files.chain.as_ref().is_some_and(is_untrusted);
         let pod = ApiServerPod::generate(cluster, &NodeConfig::default(), None, &[]);
-        let live = if asks { Some(LiveEtcd::observe(&pod, external, &files, context).await) } else { None };
-        Self { live, ..Self::of(files) }
+        let live = if asks {
+            Some(LiveEtcd::observe(&pod, external, &files, context).await)
+        } else {
+            None
+        };
+        Self {
+            live,
+            ..Self::of(files)
+        }
     }
 }
 
@@ -156,13 +245,26 @@ fn key_files(
     roots: &[Certificate],
     host: &dyn Host,
 ) -> Vec<(bool, PemFile)> {
-    let Some(ca) = external.file(FileSetting::Ca).map(|path| &path.value) else { return Vec::new() };
+    let Some(ca) = external.file(FileSetting::Ca).map(|path| &path.value) else {
+        return Vec::new();
+    };
     let shared = cluster.pki_path(Ca::Kubernetes.stem(), "key");
-    let mut paths =
-        std::collections::BTreeSet::from([ca.with_extension("key"), cluster.pki_path(Ca::Etcd.stem(), "key")]);
+    let mut paths = std::collections::BTreeSet::from([
+        ca.with_extension("key"),
+        cluster.pki_path(Ca::Etcd.stem(), "key"),
+    ]);
     paths.extend(["ca.key", "ca-key.pem"].map(|name| ca.with_file_name(name)));
-    paths.extend(ca.file_stem().map(|stem| ca.with_file_name(format!("{}-key.pem", stem.display()))));
+    paths.extend(
+        ca.file_stem()
+            .map(|stem| ca.with_file_name(format!("{}-key.pem", stem.display()))),
+    );
     let own = PemFile::in_pki(host, cluster, Ca::Kubernetes.stem(), "crt").certificates();
-    paths.extend(own.is_ok_and(|own| own.iter().any(|own| roots.contains(own))).then(|| shared.clone()));
-    paths.into_iter().map(|path| (path == shared, PemFile::read(host, &host.resolve(&path)))).collect()
+    paths.extend(
+        own.is_ok_and(|own| own.iter().any(|own| roots.contains(own)))
+            .then(|| shared.clone()),
+    );
+    paths
+        .into_iter()
+        .map(|path| (path == shared, PemFile::read(host, &host.resolve(&path))))
+        .collect()
 }

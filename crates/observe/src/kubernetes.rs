@@ -18,9 +18,18 @@ pub fn admin_kubeconfig(context: &Context) -> PathBuf {
 /// Opens the kubeconfig that was named, or else kubeadm's default.
 pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Finding> {
     let path = path.map_or_else(|| admin_kubeconfig(context), |path| context.host.find(path));
-    let source = read_named(&path, context)
-        .map_err(|finding| Finding { fix: "name a kubeconfig with --kubeconfig".to_owned(), ..finding })?;
-    open(&source, Reader::ClientGo { directory: &path.with_file_name("") }, context).await
+    let source = read_named(&path, context).map_err(|finding| Finding {
+        fix: "name a kubeconfig with --kubeconfig".to_owned(),
+        ..finding
+    })?;
+    open(
+        &source,
+        Reader::ClientGo {
+            directory: &path.with_file_name(""),
+        },
+        context,
+    )
+    .await
 }
 
 pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
@@ -30,15 +39,29 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
             // The query may hold a secret.
             let name = url.split_once('?').map_or(url.as_str(), |(name, _)| name);
             let bytes = net::download(url, context.timeout).map_err(|why| {
-                general::INPUT_UNREADABLE
-                    .finding(format!("{name} cannot be fetched: {why}"), "download the file, and give its path")
+                general::INPUT_UNREADABLE.finding(
+                    format!("{name} cannot be fetched: {why}"),
+                    "download the file, and give its path",
+                )
             })?;
-            open(&decode(Path::new(name), &bytes)?, Reader::Discovery { token: token.as_ref() }, context).await
+            open(
+                &decode(Path::new(name), &bytes)?,
+                Reader::Discovery {
+                    token: token.as_ref(),
+                },
+                context,
+            )
+            .await
         }
-        Discovery::File { source: path, token } => {
+        Discovery::File {
+            source: path,
+            token,
+        } => {
             open(
                 &read_named(&context.host.find(Path::new(path)), context)?,
-                Reader::Discovery { token: token.as_ref() },
+                Reader::Discovery {
+                    token: token.as_ref(),
+                },
                 context,
             )
             .await
@@ -47,19 +70,33 @@ pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, F
 }
 
 fn read_named(path: &Path, context: &Context) -> Result<Arc<Source>, Finding> {
-    decode(path, &context.host.read_named(path).map_err(|error| files::unreadable(path, &error))?)
+    decode(
+        path,
+        &context
+            .host
+            .read_named(path)
+            .map_err(|error| files::unreadable(path, &error))?,
+    )
 }
 
 /// client-go also reads the UTF-16 that PowerShell writes.
 fn decode(path: &Path, bytes: &[u8]) -> Result<Arc<Source>, Finding> {
     let text = files::Text::decode(path, bytes);
-    text.refusal(files::Encoding::Utf8OrUtf16).map_or(Ok(text.source), Err)
+    text.refusal(files::Encoding::Utf8OrUtf16)
+        .map_or(Ok(text.source), Err)
 }
 
 async fn open(source: &Arc<Source>, reader: Reader<'_>, context: &Context) -> Result<Api, Finding> {
     let read = |directory: &Path, path: &Path| {
-        let path = if path.is_absolute() { context.host.resolve(path) } else { directory.join(path) };
-        context.host.read(&path).map_err(|error| format!("{} {error}", path.display()))
+        let path = if path.is_absolute() {
+            context.host.resolve(path)
+        } else {
+            directory.join(path)
+        };
+        context
+            .host
+            .read(&path)
+            .map_err(|error| format!("{} {error}", path.display()))
     };
     Api::from_kubeconfig(source, reader, read, context.timeout).await
 }

@@ -2,10 +2,10 @@
 
 mod cluster_state;
 mod comparison;
-mod inconsistency;
 pub mod encryption;
 pub mod expiry;
 pub mod external_etcd;
+mod inconsistency;
 pub mod kubeconfigs;
 pub mod kubernetes;
 pub mod members;
@@ -17,8 +17,6 @@ mod survey;
 mod tunnel;
 pub mod voters;
 
-pub use cluster_state::{ClusterState, MemberState, PeerCall, leads_to};
-pub use cluster_state::{Standing};
-pub use cluster_state::{View};
+pub use cluster_state::{ClusterState, MemberState, PeerCall, Standing, View, leads_to};
 pub use inconsistency::{Inconsistency, distinct};
 pub use survey::{HEALTH_PREFIX, Reach, Survey, Target};

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use jiff::Timestamp;
-
 use host::{Host, files};
+use jiff::Timestamp;
 use kubeadm_config::certs::{Home, Leaf, PemFile};
 use kubeadm_config::kubeadm::{ClusterConfig, FileSetting, KUBERNETES_DIR};
 use kubeadm_config::pod::ApiServerPod;
@@ -31,20 +30,36 @@ impl NodeCertificate {
         pod: &ApiServerPod,
         host: &dyn Host,
     ) -> Result<Option<Self>, Finding> {
-        if let Some(external) = pod.etcd_on(host) && leaf == Leaf::EtcdClient && !cluster.has_local_etcd() {
+        if let Some(external) = pod.etcd_on(host)
+            && leaf == Leaf::EtcdClient
+            && !cluster.has_local_etcd()
+        {
             let [Some(ca), Some(certificate), Some(key)] =
                 FileSetting::ALL.map(|setting| PemFile::of_external(host, &external, setting))
             else {
                 return Ok(None);
             };
-            return Ok(Some(Self { leaf, is_external: true, certificate, key, ca, embedded: None }));
+            return Ok(Some(Self {
+                leaf,
+                is_external: true,
+                certificate,
+                key,
+                ca,
+                embedded: None,
+            }));
         }
         let ca = PemFile::in_pki(host, cluster, leaf.ca().stem(), "crt");
-        let found =
-            |certificate, key, embedded| Self { leaf, is_external: false, certificate, key, ca: ca.clone(), embedded };
+        let found = |certificate, key, embedded| Self {
+            leaf,
+            is_external: false,
+            certificate,
+            key,
+            ca: ca.clone(),
+            embedded,
+        };
         if leaf.home() != Home::Kubeconfig {
-            let [certificate, key] =
-                ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, leaf.stem(), extension));
+            let [certificate, key] = ["crt", "key"]
+                .map(|extension| PemFile::in_pki(host, cluster, leaf.stem(), extension));
             return Ok((!certificate.is_missing()).then(|| found(certificate, key, None)));
         }
         let file = PemFile::read(host, &host.resolve(&leaf.kubeconfig_path()));
@@ -52,39 +67,69 @@ impl NodeCertificate {
             return Ok(None);
         }
         let stream = yaml::parse(&files::utf8(&file.path, file.bytes()?)?)?;
-        let users = stream.documents.iter().filter_map(|document| document.get("users")).flat_map(yaml::Node::items);
-        Ok(users.filter_map(|named| named.get("user")).find_map(|user| {
-            let part = |field: &str| match user.get(&format!("{field}-data")).and_then(yaml::Node::located_text) {
-                // Text that is no base64 is named as not being PEM.
-                Some(data) => Some((
-                    PemFile::in_memory(
-                        &file.path,
-                        STANDARD.decode(&data.value).unwrap_or_else(|_| data.value.clone().into()),
-                    ),
-                    Some(data),
-                )),
-                None => Some((
-                    PemFile::read(host, &host.resolve(&Path::new(KUBERNETES_DIR).join(user.get(field)?.text()?))),
-                    None,
-                )),
-            };
-            let (certificate, embedded) = part("client-certificate")?;
-let (key, _) = part("client-key")?;
-            // The directory is the same for every config, so the file may be another cluster's.
-            Some(found(certificate, key, embedded)).filter(|found| !found.is_from_another_ca())
-        }))
+        let users = stream
+            .documents
+            .iter()
+            .filter_map(|document| document.get("users"))
+            .flat_map(yaml::Node::items);
+        Ok(users
+            .filter_map(|named| named.get("user"))
+            .find_map(|user| {
+                let part = |field: &str| match user
+                    .get(&format!("{field}-data"))
+                    .and_then(yaml::Node::located_text)
+                {
+                    // Text that is no base64 is named as not being PEM.
+                    Some(data) => Some((
+                        PemFile::in_memory(
+                            &file.path,
+                            STANDARD
+                                .decode(&data.value)
+                                .unwrap_or_else(|_| data.value.clone().into()),
+                        ),
+                        Some(data),
+                    )),
+                    None => Some((
+                        PemFile::read(
+                            host,
+                            &host
+                                .resolve(&Path::new(KUBERNETES_DIR).join(user.get(field)?.text()?)),
+                        ),
+                        None,
+                    )),
+                };
+                let (certificate, embedded) = part("client-certificate")?;
+                let (key, _) = part("client-key")?;
+                // The directory is the same for every config, so the file may be another cluster's.
+                Some(found(certificate, key, embedded)).filter(|found| !found.is_from_another_ca())
+            }))
     }
 
     fn is_from_another_ca(&self) -> bool {
-        let (Ok(chain), Ok(roots)) = (self.certificate.certificates(), self.ca.certificates()) else { return false };
-        pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH).untrusted_issuer().is_some()
+        let (Ok(chain), Ok(roots)) = (self.certificate.certificates(), self.ca.certificates())
+        else {
+            return false;
+        };
+        pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH)
+            .untrusted_issuer()
+            .is_some()
     }
 
     /// Returns the content of the certificate's file with `pem` in the certificate's place.
     pub fn file_with(&self, pem: &str) -> String {
         match &self.embedded {
-            Some(data) => data.location.source().text().replace(&data.value, &STANDARD.encode(pem)),
-            None => pem.to_owned() + &self.certificate.private_key().map_or(String::new(), |key| key.pem()),
+            Some(data) => data
+                .location
+                .source()
+                .text()
+                .replace(&data.value, &STANDARD.encode(pem)),
+            None => {
+                pem.to_owned()
+                    + &self
+                        .certificate
+                        .private_key()
+                        .map_or(String::new(), |key| key.pem())
+            }
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use host::Host;
+use host::{Host, HostError};
 use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestDirectory};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
-use host::HostError;
 
 /// This is the certificate's file, and the key's.
 pub type PairFiles = [PemFile; 2];
@@ -34,34 +33,57 @@ pub struct LeafFiles {
 }
 
 impl NodePki {
-    pub fn read(host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestDirectory>) -> Result<Self, HostError> {
-        let pair = |stem: &str| ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension));
+    pub fn read(
+        host: &dyn Host,
+        cluster: &ClusterConfig,
+        requests: Option<&RequestDirectory>,
+    ) -> Result<Self, HostError> {
+        let pair = |stem: &str| {
+            ["crt", "key"].map(|extension| PemFile::in_pki(host, cluster, stem, extension))
+        };
         let leaf = |leaf: Leaf| {
-            let requested = requests
-                .map(|directory| ["crt", "key"].map(|extension| PemFile::read(host, &directory.file(leaf, extension))));
-            LeafFiles { leaf, files: pair(leaf.stem()), requested }
+            let requested = requests.map(|directory| {
+                ["crt", "key"]
+                    .map(|extension| PemFile::read(host, &directory.file(leaf, extension)))
+            });
+            LeafFiles {
+                leaf,
+                files: pair(leaf.stem()),
+                requested,
+            }
         };
         let mut kubeconfigs = Vec::new();
-let mut sign_of_cluster = None;
-for leaf in Leaf::at(Home::Kubeconfig) {
-let path = host.resolve(&leaf.kubeconfig_path());
-if host.exists(&path)? {
-kubeconfigs.push(leaf);
-if leaf == Leaf::Kubelet {
-sign_of_cluster = Some(path);
-}
-}
-}
-Ok(Self { cas: Ca::all_of(cluster)
+        let mut sign_of_cluster = None;
+        for leaf in Leaf::at(Home::Kubeconfig) {
+            let path = host.resolve(&leaf.kubeconfig_path());
+            if host.exists(&path)? {
+                kubeconfigs.push(leaf);
+                if leaf == Leaf::Kubelet {
+                    sign_of_cluster = Some(path);
+                }
+            }
+        }
+        Ok(Self {
+            cas: Ca::all_of(cluster)
                 .iter()
-                .map(|&ca| CaFiles { ca, files: pair(ca.stem()), leaves: ca.leaves().map(leaf).collect() })
+                .map(|&ca| CaFiles {
+                    ca,
+                    files: pair(ca.stem()),
+                    leaves: ca.leaves().map(leaf).collect(),
+                })
                 .collect(),
-            service_account: ["pub", "key"].map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
-            kubeconfigs, sign_of_cluster })
+            service_account: ["pub", "key"]
+                .map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
+            kubeconfigs,
+            sign_of_cluster,
+        })
     }
 
-    /// Returns the missing kubeconfigs that kubeadm demands of this node if it lacks the Kubernetes CA's key.
+    /// Returns the missing kubeconfigs that kubeadm demands of this node if it lacks the Kubernetes
+    /// CA's key.
     pub fn absent_kubeconfigs(&self, role: NodeRole, cluster: &ClusterConfig) -> Vec<Leaf> {
-        Leaf::kubeconfigs_for(role, cluster).filter(|leaf| !self.kubeconfigs.contains(leaf)).collect()
+        Leaf::kubeconfigs_for(role, cluster)
+            .filter(|leaf| !self.kubeconfigs.contains(leaf))
+            .collect()
     }
 }

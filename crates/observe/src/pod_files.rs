@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use host::{Context, Depth, Stat};
+use host::{Context, Depth, HostError, Stat};
 use kubeadm_config::kubeadm::FileSetting;
 use kubeadm_config::pod::{ApiServerPod, Unseen, Volume};
 use report::Located;
-use host::HostError;
 
 /// These name files besides etcd's three. The API server stops if it cannot read one.
 const FILE_FLAGS: [&str; 22] = [
@@ -45,8 +44,8 @@ pub enum Presence {
     Other,
     Missing,
     /// The command reads no other file than the config.
-NotLookedAt,
-Unreadable(HostError),
+    NotLookedAt,
+    Unreadable(HostError),
 }
 
 pub struct PodFile {
@@ -65,27 +64,45 @@ impl PodFiles {
     pub fn observe(pod: &ApiServerPod, context: &Context) -> Self {
         let host = (context.depth >= Depth::Offline).then_some(&*context.host);
         let presence = |path: &PathBuf| {
-            let Some(host) = host else { return Presence::NotLookedAt };
+            let Some(host) = host else {
+                return Presence::NotLookedAt;
+            };
             let path = host.resolve(path);
             match host.stat(&path) {
                 Ok(Some(Stat { is_file: true, .. })) => Presence::File,
-Ok(Some(_)) => Presence::Other,
-Ok(None) => Presence::Missing,
-Err(error) => Presence::Unreadable(error),
+                Ok(Some(_)) => Presence::Other,
+                Ok(None) => Presence::Missing,
+                Err(error) => Presence::Unreadable(error),
             }
         };
         let file = |flag, path: &Located<String>| {
-            let path = Some(path).filter(|path| !path.value.is_empty())?.clone().map(PathBuf::from);
-            let on_host = pod.host_file(host, &path.value).map(|path| (path.clone(), presence(&path)));
-            Some(PodFile { flag, path, on_host })
+            let path = Some(path)
+                .filter(|path| !path.value.is_empty())?
+                .clone()
+                .map(PathBuf::from);
+            let on_host = pod
+                .host_file(host, &path.value)
+                .map(|path| (path.clone(), presence(&path)));
+            Some(PodFile {
+                flag,
+                path,
+                on_host,
+            })
         };
-        let flags = FileSetting::ALL.map(FileSetting::flag).into_iter().chain(FILE_FLAGS);
+        let flags = FileSetting::ALL
+            .map(FileSetting::flag)
+            .into_iter()
+            .chain(FILE_FLAGS);
         let single = flags.filter_map(|flag| file(flag, pod.flag(flag)?));
-        let repeated = pod.values(VERIFYING_KEYS).filter_map(|path| file(VERIFYING_KEYS, path));
+        let repeated = pod
+            .values(VERIFYING_KEYS)
+            .filter_map(|path| file(VERIFYING_KEYS, path));
         let volumes = pod.mounts.iter().filter_map(|mount| mount.volume.as_ref());
         Self {
             files: single.chain(repeated).collect(),
-            volumes: volumes.map(|volume| (volume.clone(), presence(&volume.host_path.value))).collect(),
+            volumes: volumes
+                .map(|volume| (volume.clone(), presence(&volume.host_path.value)))
+                .collect(),
         }
     }
 }

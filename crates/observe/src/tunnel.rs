@@ -4,24 +4,32 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use net::Endpoint;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use net::Endpoint;
-
-/// Asks as gRPC does: with CONNECT, over plain TCP. The error continues a sentence that starts with the proxy, and never holds its login.
+/// Asks as gRPC does: with CONNECT, over plain TCP. The error continues a sentence that starts with
+/// the proxy, and never holds its login.
 pub async fn open(proxy: &str, endpoint: &Endpoint, timeout: Duration) -> Result<(), String> {
     let rest = proxy.split_once("://").map_or(proxy, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);
-    let (login, address) = authority.rsplit_once('@').map_or((None, authority), |(login, rest)| (Some(login), rest));
-    let address: Endpoint = format!("http://{address}").parse().map_err(|_| "is not http://HOST:PORT")?;
+    let (login, address) = authority
+        .rsplit_once('@')
+        .map_or((None, authority), |(login, rest)| (Some(login), rest));
+    let address: Endpoint = format!("http://{address}")
+        .parse()
+        .map_err(|_| "is not http://HOST:PORT")?;
     let header = login.map_or(String::new(), |login| {
         let plain: Vec<_> = percent_encoding::percent_decode_str(login).collect();
         format!("Proxy-Authorization: Basic {}\r\n", STANDARD.encode(plain))
     });
-    let request = format!("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{header}\r\n", endpoint.authority());
+    let request = format!(
+        "CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{header}\r\n",
+        endpoint.authority()
+    );
     let ask = async {
-        let mut stream = TcpStream::connect((address.host.to_string(), address.dial_port())).await?;
+        let mut stream =
+            TcpStream::connect((address.host.to_string(), address.dial_port())).await?;
         stream.write_all(request.as_bytes()).await?;
         let mut start = *b"HTTP/1.1 200";
         stream.read_exact(&mut start).await.map(|_| start)

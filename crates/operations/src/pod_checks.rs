@@ -1,26 +1,21 @@
-//! The checks of an API server's Pod and of its etcd, which every command that reads or changes one shares.
+//! The checks of an API server's Pod and of its etcd, which every command that reads or changes one
+//! shares.
 
 use host::{Context, Depth};
-use kubeadm_config::kubeadm::ClusterConfig;
+use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin};
-use observe::encryption as at_rest;
 use observe::external_etcd::ExternalEtcd;
 use observe::pod_files::PodFiles;
-use report::codes::etcd;
-use report::{Findings, Sample};
+use observe::{ClusterState, encryption as at_rest};
+use report::codes::{etcd, member};
+use report::{Finding, Findings, Sample, Severity, Source};
 use rules::{encryption, external_etcd, gauges, pod_files, pod_flags};
-use report::codes::member;
-use report::Source;
-use observe::ClusterState;
-use kubeadm_config::kubeadm::External;
-use report::Finding;
-use kubeadm_config::kubeadm::FileSetting;
-use report::Severity;
 
 /// Checks that the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {
     let files = pod_files::check(cluster, pod, &PodFiles::observe(pod, context));
-    let providers = at_rest::providers(pod, context).map_or_else(|found| found, |config| encryption::plugins(&config));
+    let providers = at_rest::providers(pod, context)
+        .map_or_else(|found| found, |config| encryption::plugins(&config));
     Findings::from_iter([pod.faults.clone(), pod_flags::check(pod), files, providers])
 }
 
@@ -30,12 +25,16 @@ pub async fn check_etcd(
     pod: &ApiServerPod,
     context: &Context,
 ) -> (Findings, Option<ExternalEtcd>) {
-    let Some(external) = &pod.etcd else { return (Findings::default(), None) };
+    let Some(external) = &pod.etcd else {
+        return (Findings::default(), None);
+    };
     let facts = ExternalEtcd::observe(cluster, pod, context).await;
     let mut found = external_etcd::check(pod, external, facts.as_ref(), context.depth, context.now);
-    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and kubeadm upgrades that etcd itself.
+    // With an etcd that kubeadm runs, each API server rightly has its own node's member alone, and
+    // kubeadm upgrades that etcd itself.
     found.list.retain(|finding| {
-        !cluster.has_local_etcd() || !(finding.is(&etcd::MEMBER_UNLISTED) || finding.is(&etcd::VERSION))
+        !cluster.has_local_etcd()
+            || !(finding.is(&etcd::MEMBER_UNLISTED) || finding.is(&etcd::VERSION))
     });
     found.add(check_stored_objects(pod, facts.as_ref(), context).await);
     (found, facts)
@@ -43,16 +42,28 @@ pub async fn check_etcd(
 
 /// Returns the metrics of each etcd that the Pod calls.
 pub fn samples(facts: Option<&ExternalEtcd>) -> Vec<Sample> {
-    let live =
-        facts.into_iter().flat_map(|facts| facts.live.iter().chain(facts.overrides.iter().map(|(_, live)| live)));
+    let live = facts.into_iter().flat_map(|facts| {
+        facts
+            .live
+            .iter()
+            .chain(facts.overrides.iter().map(|(_, live)| live))
+    });
     live.flat_map(|live| gauges::of(&live.state)).collect()
 }
 
 /// A Pod without a provider config is checked too, since etcd may hold what another has encrypted.
-async fn check_stored_objects(pod: &ApiServerPod, facts: Option<&ExternalEtcd>, context: &Context) -> Findings {
+async fn check_stored_objects(
+    pod: &ApiServerPod,
+    facts: Option<&ExternalEtcd>,
+    context: &Context,
+) -> Findings {
     let flag = at_rest::flag(pod);
-    let reader = if pod.origin == Origin::UnpatchedConfig { None } else { facts.and_then(at_rest::reader) };
-let Some(reader) = reader else {
+    let reader = if pod.origin == Origin::UnpatchedConfig {
+        None
+    } else {
+        facts.and_then(at_rest::reader)
+    };
+    let Some(reader) = reader else {
         return match (flag, context.depth) {
             (None, _) => Findings::default(),
             (_, Depth::Live) => Findings::skipped(encryption::STORED, "etcd was not read"),
@@ -63,7 +74,11 @@ let Some(reader) = reader else {
         return Findings::skipped(encryption::STORED, "its providers are not known");
     };
     match at_rest::sample(pod, &config, reader, context).await {
-        Ok(samples) => encryption::check(&config, &samples, flag.map_or(&pod.location, |flag| &flag.location)),
+        Ok(samples) => encryption::check(
+            &config,
+            &samples,
+            flag.map_or(&pod.location, |flag| &flag.location),
+        ),
         Err(error) => Findings::skipped(encryption::STORED, error.to_string()),
     }
 }
@@ -72,7 +87,8 @@ let Some(reader) = reader else {
 pub struct NewManifest<'a> {
     pub old: &'a ApiServerPod,
     pub text: &'a str,
-    /// This is the part of its etcd settings that has to work now, with the places that those came from.
+    /// This is the part of its etcd settings that has to work now, with the places that those came
+    /// from.
     pub etcd: &'a External,
     /// None stands for the config that the manifest implies.
     pub cluster: Option<&'a ClusterConfig>,
@@ -85,23 +101,39 @@ pub struct Trial {
 }
 
 impl NewManifest<'_> {
-    /// Calls etcd as the new Pod will. The context's host must have any new files already, at least in memory.
+    /// Calls etcd as the new Pod will. The context's host must have any new files already, at least
+    /// in memory.
     pub async fn try_out(&self, context: &Context) -> Result<Trial, Finding> {
         let mut pod = ApiServerPod::parse(&Source::new(self.old.location.file(), self.text))?;
         pod.etcd = Some(self.etcd.clone());
         // The clusters of --etcd-servers-overrides are affected only by new files.
-        if self.old.etcd.as_ref().is_some_and(|old| old.has_files_of(self.etcd)) {
+        if self
+            .old
+            .etcd
+            .as_ref()
+            .is_some_and(|old| old.has_files_of(self.etcd))
+        {
             pod.overrides.clear();
         }
         let mut found = files_not_mounted(&pod, self.etcd, context);
-        let cluster = self.cluster.cloned().unwrap_or_else(|| pod.implied_config());
+        let cluster = self
+            .cluster
+            .cloned()
+            .unwrap_or_else(|| pod.implied_config());
         let (of_etcd, facts) = check_etcd(&cluster, &pod, context).await;
         found.add(of_etcd);
         // The new manifest may be just what moves the API server away from a member that is down.
-        for finding in found.list.iter_mut().filter(|it| it.is(&etcd::MEMBER_DOWN) || it.is(&member::UNSTARTED)) {
+        for finding in found
+            .list
+            .iter_mut()
+            .filter(|it| it.is(&etcd::MEMBER_DOWN) || it.is(&member::UNSTARTED))
+        {
             finding.severity = Severity::Warning;
         }
-        Ok(Trial { found, cluster: facts.and_then(|facts| facts.live).map(|live| live.state) })
+        Ok(Trial {
+            found,
+            cluster: facts.and_then(|facts| facts.live).map(|live| live.state),
+        })
     }
 }
 

@@ -4,12 +4,11 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use etcd_client::{CallError, Client, Fault, Id, SnapshotError};
 use etcd_data::{KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
 use host::files::{PartialFile, WriteError};
 use host::{Host, Local};
+use jiff::Timestamp;
 use observe::MemberState;
 use report::codes::snapshot;
 use report::{Finding, progress};
@@ -20,7 +19,10 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {
     #[error("{member} gave no snapshot: {source}")]
-    Transfer { member: String, source: SnapshotError },
+    Transfer {
+        member: String,
+        source: SnapshotError,
+    },
     #[error(transparent)]
     Write(#[from] WriteError),
     /// The file that was written does not read back as a snapshot.
@@ -32,10 +34,15 @@ impl From<SaveError> for Finding {
     fn from(error: SaveError) -> Self {
         let message = error.to_string();
         match error {
-            SaveError::Transfer { source: SnapshotError::Call(call), .. } if call.is_denied() => {
-                snapshot::NOT_SAVED.finding(message, "pass --user root, with its password in ETCDCTL_PASSWORD")
-            }
-            SaveError::Transfer { .. } => snapshot::NOT_SAVED.finding(message, "read etcd's log on that member, and try again"),
+            SaveError::Transfer {
+                source: SnapshotError::Call(call),
+                ..
+            } if call.is_denied() => snapshot::NOT_SAVED.finding(
+                message,
+                "pass --user root, with its password in ETCDCTL_PASSWORD",
+            ),
+            SaveError::Transfer { .. } => snapshot::NOT_SAVED
+                .finding(message, "read etcd's log on that member, and try again"),
             SaveError::Write(error) => error.into(),
             SaveError::Unreadable(finding) => *finding,
         }
@@ -56,12 +63,21 @@ pub struct Fetched {
 }
 
 impl Download<'_> {
-    pub async fn to_directory(&self, directory: &Path, now: Timestamp) -> Result<Fetched, SaveError> {
+    pub async fn to_directory(
+        &self,
+        directory: &Path,
+        now: Timestamp,
+    ) -> Result<Fetched, SaveError> {
         Local::default().create_private_dir(directory)?;
         let mut file = PartialFile::start(directory)?;
         // A key of this run's own lets us read the encrypted file back.
         let (recipients, identities) = self.recipients.and_this_run();
-        let sha256 = Download { recipients: &recipients, ..*self }.to_writer(&mut file, directory).await?;
+        let sha256 = Download {
+            recipients: &recipients,
+            ..*self
+        }
+        .to_writer(&mut file, directory)
+        .await?;
         let contents = Snapshot::open(file.path(), &identities)
             .and_then(|mut snapshot| snapshot.encrypted_contents(KUBERNETES_PREFIX))
             .map_err(|finding| SaveError::Unreadable(Box::new(finding)))?;
@@ -71,10 +87,18 @@ impl Download<'_> {
             format_version: Metadata::FORMAT_VERSION,
             time: now,
             cluster_id: Id(source.cluster_id().unwrap_or(0)),
-            member: source.own_entry().map_or(source.name.clone(), |own| own.label()),
-            etcd_version: source.status().map_or("unknown".to_owned(), |status| status.version.clone()),
+            member: source
+                .own_entry()
+                .map_or(source.name.clone(), |own| own.label()),
+            etcd_version: source
+                .status()
+                .map_or("unknown".to_owned(), |status| status.version.clone()),
             revision: contents.revision,
-            bytes: file.path().metadata().map_err(|error| WriteError::io(directory, error))?.len(),
+            bytes: file
+                .path()
+                .metadata()
+                .map_err(|error| WriteError::io(directory, error))?
+                .len(),
             sha256,
             encrypted: !self.recipients.is_empty(),
             encryption_keys: contents.encryption_keys(),
@@ -87,13 +111,24 @@ impl Download<'_> {
         progress::step(format!("saving a snapshot from {}", self.source.name));
         self.receive(target).await.map_err(|error| match error {
             SnapshotError::Receiver(error) => WriteError::io(place, error).into(),
-            source => SaveError::Transfer { member: self.source.name.clone(), source },
+            source => SaveError::Transfer {
+                member: self.source.name.clone(),
+                source,
+            },
         })
     }
 
     async fn receive(&self, target: impl Write) -> Result<String, SnapshotError> {
-        let url = self.source.endpoint().ok_or(CallError::from(Fault::Refused))?;
-        let client = Client::connect(url, &self.source.credentials, self.timeout.max(LONGEST_SILENCE)).await?;
+        let url = self
+            .source
+            .endpoint()
+            .ok_or(CallError::from(Fault::Refused))?;
+        let client = Client::connect(
+            url,
+            &self.source.credentials,
+            self.timeout.max(LONGEST_SILENCE),
+        )
+        .await?;
         let mut writer = Writer::new(target, self.recipients).map_err(SnapshotError::Receiver)?;
         let mut shown = progress::Transfer::start();
         let write = |piece: &[u8], remaining| {
@@ -112,7 +147,8 @@ impl Fetched {
         self.file.finish(path)?;
         let directory = Path::new(".").join(path).with_file_name("");
         let mut beside = PartialFile::start(&directory)?;
-        writeln!(beside, "{:#}", serde_json::json!(self.metadata)).map_err(|error| WriteError::io(&directory, error))?;
+        writeln!(beside, "{:#}", serde_json::json!(self.metadata))
+            .map_err(|error| WriteError::io(&directory, error))?;
         Ok(beside.finish(&Metadata::path(path))?)
     }
 }

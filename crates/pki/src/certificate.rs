@@ -11,8 +11,7 @@ use super::constraints::NameConstraints;
 use super::policies::Policies;
 use super::signature::{SignatureError, SignatureKind};
 use super::{Name, PublicKey};
-use crate::san::San;
-use crate::san::san;
+use crate::san::{San, san};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
@@ -81,19 +80,29 @@ impl Certificate {
         // x509-parser passes over faults in the unsigned outer part, and Go does not.
         let envelope = yasna::parse_der(der, |reader| {
             reader.read_sequence(|reader| {
-                Ok((reader.next().read_der()?, reader.next().read_der()?, reader.next().read_bitvec_bytes()?))
+                Ok((
+                    reader.next().read_der()?,
+                    reader.next().read_der()?,
+                    reader.next().read_bitvec_bytes()?,
+                ))
             })
         });
-        let repeats_algorithm =
-            |body: &[u8], algorithm: &[u8]| body.windows(algorithm.len()).any(|part| part == algorithm);
-        if !envelope.is_ok_and(|(body, algorithm, (_, bits))| bits % 8 == 0 && repeats_algorithm(&body, &algorithm)) {
+        let repeats_algorithm = |body: &[u8], algorithm: &[u8]| {
+            body.windows(algorithm.len()).any(|part| part == algorithm)
+        };
+        if !envelope.is_ok_and(|(body, algorithm, (_, bits))| {
+            bits % 8 == 0 && repeats_algorithm(&body, &algorithm)
+        }) {
             return Err("its outer structure is damaged".to_owned());
         }
         if let Some(fault) = super::go_parser::certificate_fault(&parsed) {
             return Err(fault);
         }
-        parsed.extensions_map().map_err(|_| "an extension stands twice")?;
-        let time = |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
+        parsed
+            .extensions_map()
+            .map_err(|_| "an extension stands twice")?;
+        let time =
+            |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
         let mut fields = Fields {
             der: der.to_vec(),
             subject: Name::from_parsed(parsed.subject()),
@@ -133,7 +142,9 @@ impl Certificate {
     }
 
     pub fn allows(&self, usage: Usage) -> bool {
-        self.usages.as_ref().is_none_or(|usages| usages.contains(&usage))
+        self.usages
+            .as_ref()
+            .is_none_or(|usages| usages.contains(&usage))
     }
 
     pub fn is_self_issued(&self) -> bool {
@@ -146,7 +157,9 @@ impl Certificate {
     }
 
     pub(super) fn check_signature(&self, issuer: &Self) -> Result<(), SignatureError> {
-        self.scheme.clone()?.verify(&issuer.public_key, &self.signed_part, &self.signature)
+        self.scheme
+            .clone()?
+            .verify(&issuer.public_key, &self.signed_part, &self.signature)
     }
 }
 
@@ -156,12 +169,22 @@ impl Fields {
         match extension {
             ParsedExtension::BasicConstraints(constraints) => {
                 self.is_ca = constraints.ca;
-self.path_length = constraints.path_len_constraint;
+                self.path_length = constraints.path_len_constraint;
             }
-            ParsedExtension::KeyUsage(usage) => self.may_sign_certificates = usage.flags == 0 || usage.key_cert_sign(),
+            ParsedExtension::KeyUsage(usage) => {
+                self.may_sign_certificates = usage.flags == 0 || usage.key_cert_sign()
+            }
             ParsedExtension::ExtendedKeyUsage(usage) if !usage.any => {
-                let listed = [(usage.server_auth, Usage::Server), (usage.client_auth, Usage::Client)];
-                self.usages = Some(listed.into_iter().filter_map(|(listed, usage)| listed.then_some(usage)).collect());
+                let listed = [
+                    (usage.server_auth, Usage::Server),
+                    (usage.client_auth, Usage::Client),
+                ];
+                self.usages = Some(
+                    listed
+                        .into_iter()
+                        .filter_map(|(listed, usage)| listed.then_some(usage))
+                        .collect(),
+                );
             }
             ParsedExtension::SubjectAlternativeName(names) => {
                 self.sans = names.general_names.iter().filter_map(san).collect();
@@ -182,4 +205,3 @@ self.path_length = constraints.path_len_constraint;
         true
     }
 }
-

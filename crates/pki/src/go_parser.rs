@@ -8,9 +8,9 @@ use x509_parser::prelude::{
 };
 use yasna::models::ObjectIdentifier;
 
-use crate::san::{ip_address};
-use super::constraints::{is_domain, uri_host};
 use super::KeyKind;
+use super::constraints::{is_domain, uri_host};
+use crate::san::ip_address;
 
 const RSA: &str = "1.2.840.113549.1.1.1";
 const ECDSA: &str = "1.2.840.10045.2.1";
@@ -18,7 +18,11 @@ const ED25519: &str = "1.3.101.112";
 
 /// Each reason is a clause about the certificate.
 pub(super) fn certificate_fault(certificate: &X509Certificate) -> Option<String> {
-    if certificate.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
+    if certificate
+        .raw_serial()
+        .first()
+        .is_some_and(|byte| byte & 0x80 != 0)
+    {
         return Some("its serial number is negative, which Go refuses from 1.23 on".to_owned());
     }
     let fault = name_fault(certificate.subject())
@@ -32,13 +36,17 @@ fn name_fault(name: &X509Name) -> Option<&'static str> {
     let is_printable = |byte: &u8| byte.is_ascii_alphanumeric() || b" '()+,-./:=?*&".contains(byte);
     let is_readable = |tag, bytes: &[u8]| match tag {
         Tag::PrintableString => bytes.iter().all(is_printable),
-        Tag::NumericString => bytes.iter().all(|byte| byte.is_ascii_digit() || *byte == b' '),
+        Tag::NumericString => bytes
+            .iter()
+            .all(|byte| byte.is_ascii_digit() || *byte == b' '),
         Tag::Utf8String => str::from_utf8(bytes).is_ok(),
         Tag::Ia5String => bytes.is_ascii(),
         Tag::BmpString => bytes.len().is_multiple_of(2),
         _ => tag == Tag::TeletexString,
     };
-    let mut values = name.iter_attributes().map(|attribute| attribute.attr_value());
+    let mut values = name
+        .iter_attributes()
+        .map(|attribute| attribute.attr_value());
     values
         .any(|value| !is_readable(value.tag(), value.data))
         .then_some("its subject or issuer has a value that does not fit its string type")
@@ -46,10 +54,12 @@ fn name_fault(name: &X509Name) -> Option<&'static str> {
 
 pub(super) fn public_key_fault(info: &SubjectPublicKeyInfo) -> Option<&'static str> {
     let parameters = info.algorithm.parameters.as_ref().map(|any| any.tag());
-let bits = &info.subject_public_key.data;
+    let bits = &info.subject_public_key.data;
     match info.algorithm.algorithm.to_id_string().as_str() {
         RSA if parameters != Some(Tag::Null) => Some("its RSA key lacks the NULL parameters"),
-        ECDSA if parameters != Some(Tag::Oid) => Some("its key spells out the curve's parameters in place of its name"),
+        ECDSA if parameters != Some(Tag::Oid) => {
+            Some("its key spells out the curve's parameters in place of its name")
+        }
         ECDSA if KeyKind::of(info) == KeyKind::Other => {
             Some("its key is on a curve that is not NIST's")
         }
@@ -60,18 +70,37 @@ let bits = &info.subject_public_key.data;
 }
 
 fn extension_fault(extension: &X509Extension) -> Option<&'static str> {
-    match (extension.oid.to_id_string().as_str(), extension.parsed_extension()) {
-        ("2.5.29.14", _) if extension.critical => Some("its subject key identifier is marked critical"),
-        ("2.5.29.35", _) if extension.critical => Some("its authority key identifier is marked critical"),
-        ("1.3.6.1.5.5.7.1.1", _) if extension.critical => Some("its authority information access is marked critical"),
+    match (
+        extension.oid.to_id_string().as_str(),
+        extension.parsed_extension(),
+    ) {
+        ("2.5.29.14", _) if extension.critical => {
+            Some("its subject key identifier is marked critical")
+        }
+        ("2.5.29.35", _) if extension.critical => {
+            Some("its authority key identifier is marked critical")
+        }
+        ("1.3.6.1.5.5.7.1.1", _) if extension.critical => {
+            Some("its authority information access is marked critical")
+        }
         (
             "2.5.29.14" | "2.5.29.15" | "2.5.29.17" | "2.5.29.19" | "2.5.29.30" | "2.5.29.37",
             ParsedExtension::ParseError { .. },
         ) => Some("its key identifier, usages, SANs or constraints are malformed"),
-        (_, ParsedExtension::SubjectAlternativeName(names)) => names.general_names.iter().find_map(san_fault),
+        (_, ParsedExtension::SubjectAlternativeName(names)) => {
+            names.general_names.iter().find_map(san_fault)
+        }
         (_, ParsedExtension::NameConstraints(constraints)) => {
-            let lists = [&constraints.permitted_subtrees, &constraints.excluded_subtrees];
-            let mut bases = lists.into_iter().flatten().flatten().map(|subtree| &subtree.base).peekable();
+            let lists = [
+                &constraints.permitted_subtrees,
+                &constraints.excluded_subtrees,
+            ];
+            let mut bases = lists
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|subtree| &subtree.base)
+                .peekable();
             if bases.peek().is_none() {
                 Some("its name constraints are empty")
             } else {
@@ -80,7 +109,10 @@ fn extension_fault(extension: &X509Extension) -> Option<&'static str> {
         }
         (_, ParsedExtension::CertificatePolicies(policies)) => {
             let mut seen = HashSet::new();
-            policies.iter().any(|policy| !seen.insert(policy.policy_id.as_bytes())).then_some("it lists a policy twice")
+            policies
+                .iter()
+                .any(|policy| !seen.insert(policy.policy_id.as_bytes()))
+                .then_some("it lists a policy twice")
         }
         _ => None,
     }
@@ -89,14 +121,18 @@ fn extension_fault(extension: &X509Extension) -> Option<&'static str> {
 fn san_fault(name: &GeneralName) -> Option<&'static str> {
     const NOT_ASCII: &str = "it has a SAN that is not ASCII";
     match name {
-        GeneralName::DNSName(text) | GeneralName::RFC822Name(text) | GeneralName::URI(text) if !text.is_ascii() => {
+        GeneralName::DNSName(text) | GeneralName::RFC822Name(text) | GeneralName::URI(text)
+            if !text.is_ascii() =>
+        {
             Some(NOT_ASCII)
         }
         GeneralName::Invalid(Tag(1 | 2 | 6), _) => Some(NOT_ASCII),
         GeneralName::URI(uri) => {
             (!is_domain(uri_host(uri))).then_some("it has a URI SAN whose host has an empty label")
         }
-        GeneralName::IPAddress(bytes) => ip_address(bytes).is_none().then_some("it has an IP SAN that is no address"),
+        GeneralName::IPAddress(bytes) => ip_address(bytes)
+            .is_none()
+            .then_some("it has an IP SAN that is no address"),
         _ => None,
     }
 }
@@ -105,27 +141,41 @@ fn constraint_fault(base: &GeneralName) -> Option<&'static str> {
     let is_parent = |text: &str| text != "." && is_domain(text.strip_prefix('.').unwrap_or(text));
     let is_valid = match *base {
         GeneralName::DNSName(domain) => is_parent(domain),
-        GeneralName::RFC822Name(address) => {
-            address.rsplit_once('@').map_or_else(|| is_parent(address), |(_, domain)| is_domain(domain))
-        }
+        GeneralName::RFC822Name(address) => address
+            .rsplit_once('@')
+            .map_or_else(|| is_parent(address), |(_, domain)| is_domain(domain)),
         GeneralName::URI(host) => is_parent(host) && host.parse::<std::net::IpAddr>().is_err(),
         GeneralName::IPAddress(bytes) => super::constraints::network(bytes).is_some(),
         _ => true,
     };
-    (!is_valid)
-        .then_some("it has a name constraint that is no network, or a domain with an empty label or a dot at its end")
+    (!is_valid).then_some(
+        "it has a name constraint that is no network, or a domain with an empty label or a dot at \
+         its end",
+    )
 }
 
 /// Each reason is a clause about a private key in PKCS #8 or SEC 1.
 pub(super) fn private_key_fault(der: &[u8]) -> Option<&'static str> {
-    const UNNAMED_CURVE: &str = "it spells out its curve's parameters, or lacks them, in place of the curve's name";
-    let parts = |der: &[u8]| yasna::parse_der(der, |reader| reader.collect_sequence_of(|part| part.read_der())).ok();
-    let oid =
-        |der: &[u8]| yasna::parse_der(der, |reader| reader.read_oid()).ok().as_ref().map(ObjectIdentifier::to_string);
+    const UNNAMED_CURVE: &str =
+        "it spells out its curve's parameters, or lacks them, in place of the curve's name";
+    let parts = |der: &[u8]| {
+        yasna::parse_der(der, |reader| {
+            reader.collect_sequence_of(|part| part.read_der())
+        })
+        .ok()
+    };
+    let oid = |der: &[u8]| {
+        yasna::parse_der(der, |reader| reader.read_oid())
+            .ok()
+            .as_ref()
+            .map(ObjectIdentifier::to_string)
+    };
     let names_curve = |sec1: &[u8]| {
         let is_name = |part: &Vec<u8>| {
-            yasna::parse_der(part, |reader| reader.read_tagged(yasna::Tag::context(0), |inner| inner.read_oid()))
-                .is_ok()
+            yasna::parse_der(part, |reader| {
+                reader.read_tagged(yasna::Tag::context(0), |inner| inner.read_oid())
+            })
+            .is_ok()
         };
         parts(sec1).is_some_and(|parts| parts.iter().any(is_name))
     };
@@ -138,7 +188,8 @@ pub(super) fn private_key_fault(der: &[u8]) -> Option<&'static str> {
         RSA | ED25519 => None,
         ECDSA => {
             let inner = yasna::parse_der(outer.get(2)?, |reader| reader.read_bytes()).ok()?;
-            (algorithm.get(1).and_then(|curve| oid(curve)).is_none() && !names_curve(&inner)).then_some(UNNAMED_CURVE)
+            (algorithm.get(1).and_then(|curve| oid(curve)).is_none() && !names_curve(&inner))
+                .then_some(UNNAMED_CURVE)
         }
         _ => Some("its type is none of plain RSA, ECDSA and Ed25519"),
     }

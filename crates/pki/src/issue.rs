@@ -1,15 +1,14 @@
 //! Making certificates and signing requests, shaped as kubeadm's.
 //!
-//! rcgen lays each one out. It cannot write a name that repeats an attribute, as corporate CAs do, so the names are
-//! then put in as raw bytes and only the result is signed.
+//! rcgen lays each one out. It cannot write a name that repeats an attribute, as corporate CAs do,
+//! so the names are then put in as raw bytes and only the result is signed.
 
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyPair,
-    KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
+    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
 };
 use time::OffsetDateTime;
-
 
 use super::{Certificate, KeyKind, Name, PrivateKey, Problem, PublicKey, San, Usage, verify};
 use crate::issue_error::IssueError;
@@ -34,7 +33,8 @@ impl Profile {
     /// Adds the SANs that are not there yet.
     pub fn add_sans(&mut self, sans: impl IntoIterator<Item = San>) {
         let mut present: std::collections::HashSet<_> = self.sans.iter().cloned().collect();
-        self.sans.extend(sans.into_iter().filter(|san| present.insert(san.clone())));
+        self.sans
+            .extend(sans.into_iter().filter(|san| present.insert(san.clone())));
     }
 }
 
@@ -48,7 +48,10 @@ impl Validity {
     /// Starts five minutes early, as kubeadm's do, for machines whose clocks lag.
     pub fn starting(now: Timestamp, period: SignedDuration) -> Self {
         let shifted = |by| now.saturating_add(by).unwrap_or(now);
-        Self { not_before: shifted(SignedDuration::from_mins(-5)), not_after: shifted(period) }
+        Self {
+            not_before: shifted(SignedDuration::from_mins(-5)),
+            not_after: shifted(period),
+        }
     }
 }
 
@@ -61,9 +64,17 @@ pub struct Authority {
 
 impl Authority {
     /// Returns a new self-signed CA.
-    pub fn create(common_name: &str, key: PrivateKey, validity: Validity) -> Result<Self, IssueError> {
+    pub fn create(
+        common_name: &str,
+        key: PrivateKey,
+        validity: Validity,
+    ) -> Result<Self, IssueError> {
         let sans = vec![San::Dns(common_name.to_owned())];
-        let profile = Profile { subject: Name::new(None, common_name), sans, usages: Vec::new() };
+        let profile = Profile {
+            subject: Name::new(None, common_name),
+            sans,
+            usages: Vec::new(),
+        };
         let mut parameters = dated(parameters(&profile)?, validity)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -71,32 +82,51 @@ impl Authority {
         parameters.key_identifier_method =
             KeyIdMethod::PreSpecified(digest.as_ref().iter().copied().take(20).collect());
         let draft = parameters.self_signed(&Unsigned(key.pair()?))?;
-        let der = sign(draft.der(), &[(ISSUER, &profile.subject), (SUBJECT, &profile.subject)], key.pair()?)?;
+        let der = sign(
+            draft.der(),
+            &[(ISSUER, &profile.subject), (SUBJECT, &profile.subject)],
+            key.pair()?,
+        )?;
         let certificate = Certificate::from_der(&der).map_err(|_| IssueError::Encoding)?;
-        certificate.check_signature(&certificate).map_err(|_| IssueError::Unverifiable(Problem::SameNameOtherKey))?;
+        certificate
+            .check_signature(&certificate)
+            .map_err(|_| IssueError::Unverifiable(Problem::SameNameOtherKey))?;
         Ok(Self { certificate, key })
     }
 
-    /// Returns a root's certificate with other dates and a new serial number. Its name, key and extensions stay.
+    /// Returns a root's certificate with other dates and a new serial number. Its name, key and
+    /// extensions stay.
     pub fn extended(&self, validity: Validity) -> Result<Certificate, IssueError> {
         let body = |der: &[u8]| fields(fields(der)?.first().ok_or(IssueError::Encoding)?);
-        let draft = dated(CertificateParams::default(), validity)?.self_signed(&Unsigned(self.key.pair()?))?;
+        let draft = dated(CertificateParams::default(), validity)?
+            .self_signed(&Unsigned(self.key.pair()?))?;
         let new = body(draft.der())?;
-let mut old = body(&self.certificate.der)?;
+        let mut old = body(&self.certificate.der)?;
         // A version 1 certificate has no field for its version.
         let shift = usize::from(old.first().and_then(|field| field.first()) != Some(&0xa0));
         for position in [SERIAL, ALGORITHM, DATES] {
             *old.get_mut(position - shift).ok_or(IssueError::Encoding)? =
                 new.get(position).ok_or(IssueError::Encoding)?.clone();
         }
-        let der = sign_fields(&old, new.get(ALGORITHM).ok_or(IssueError::Encoding)?, self.key.pair()?)?;
+        let der = sign_fields(
+            &old,
+            new.get(ALGORITHM).ok_or(IssueError::Encoding)?,
+            self.key.pair()?,
+        )?;
         let certificate = Certificate::from_der(&der).map_err(|_| IssueError::Encoding)?;
-        certificate.check_signature(&certificate).map_err(|_| IssueError::Unverifiable(Problem::SameNameOtherKey))?;
+        certificate
+            .check_signature(&certificate)
+            .map_err(|_| IssueError::Unverifiable(Problem::SameNameOtherKey))?;
         Ok(certificate)
     }
 
     /// Signs a leaf, and verifies it against this CA. Dates are the caller's to check.
-    pub fn issue(&self, profile: &Profile, key: &PublicKey, validity: Validity) -> Result<Certificate, IssueError> {
+    pub fn issue(
+        &self,
+        profile: &Profile,
+        key: &PublicKey,
+        validity: Validity,
+    ) -> Result<Certificate, IssueError> {
         let mut parameters = dated(parameters(profile)?, validity)?;
         // rcgen's own CA:FALSE would bring a subject key identifier, which kubeadm's leaves lack.
         let mut not_a_ca = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 0]);
@@ -108,11 +138,21 @@ let mut old = body(&self.certificate.der)?;
             parameters.use_authority_key_identifier_extension = true;
         }
         let signer = self.key.pair()?;
-        let draft = parameters.signed_by(&Certified::new(key)?, &Issuer::new(issuer, Unsigned(signer)))?;
-        let der = sign(draft.der(), &[(ISSUER, &self.certificate.subject), (SUBJECT, &profile.subject)], signer)?;
+        let draft = parameters.signed_by(
+            &Certified::new(key)?,
+            &Issuer::new(issuer, Unsigned(signer)),
+        )?;
+        let der = sign(
+            draft.der(),
+            &[
+                (ISSUER, &self.certificate.subject),
+                (SUBJECT, &profile.subject),
+            ],
+            signer,
+        )?;
         let leaf = Certificate::from_der(&der).map_err(|_| IssueError::Encoding)?;
         let presented = [leaf.clone()];
-let roots = [self.certificate.clone()];
+        let roots = [self.certificate.clone()];
         let mut problems = verify(&presented, &roots, &profile.usages, validity.not_before)
             .faults
             .into_iter()
@@ -126,13 +166,26 @@ let roots = [self.certificate.clone()];
     }
 }
 
-/// Returns a PEM certificate signing request. `earlier` is returned as it is if it asks for the same, as ECDSA never signs twice alike.
-pub fn signing_request(profile: &Profile, key: &PrivateKey, earlier: Option<&[u8]>) -> Result<Vec<u8>, IssueError> {
+/// Returns a PEM certificate signing request. `earlier` is returned as it is if it asks for the
+/// same, as ECDSA never signs twice alike.
+pub fn signing_request(
+    profile: &Profile,
+    key: &PrivateKey,
+    earlier: Option<&[u8]>,
+) -> Result<Vec<u8>, IssueError> {
     let draft = parameters(profile)?.serialize_request(&Unsigned(key.pair()?))?;
-    let der = sign(draft.der(), &[(REQUEST_SUBJECT, &profile.subject)], key.pair()?)?;
+    let der = sign(
+        draft.der(),
+        &[(REQUEST_SUBJECT, &profile.subject)],
+        key.pair()?,
+    )?;
     let body = |der: &[u8]| fields(der).ok()?.into_iter().next();
-    let asks_the_same = |file: &&[u8]| ::pem::parse(file).is_ok_and(|block| body(block.contents()) == body(&der));
-    Ok(earlier.filter(asks_the_same).map_or_else(|| crate::pem_text::encode("CERTIFICATE REQUEST", &der).into(), <[u8]>::to_vec))
+    let asks_the_same =
+        |file: &&[u8]| ::pem::parse(file).is_ok_and(|block| body(block.contents()) == body(&der));
+    Ok(earlier.filter(asks_the_same).map_or_else(
+        || crate::pem_text::encode("CERTIFICATE REQUEST", &der).into(),
+        <[u8]>::to_vec,
+    ))
 }
 
 fn parameters(profile: &Profile) -> Result<CertificateParams, IssueError> {
@@ -152,18 +205,32 @@ fn parameters(profile: &Profile) -> Result<CertificateParams, IssueError> {
     let mut sans: Vec<_> = profile.sans.iter().collect();
     sans.sort_by_key(|san| !matches!(san, San::Dns(_)));
     let mut parameters = CertificateParams::default();
-    parameters.subject_alt_names = sans.into_iter().map(san).collect::<Result<_, IssueError>>()?;
-    parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
+    parameters.subject_alt_names = sans
+        .into_iter()
+        .map(san)
+        .collect::<Result<_, IssueError>>()?;
+    parameters.key_usages = vec![
+        KeyUsagePurpose::DigitalSignature,
+        KeyUsagePurpose::KeyEncipherment,
+    ];
     parameters.extended_key_usages = profile.usages.iter().map(usage).collect();
     Ok(parameters)
 }
 
-fn dated(mut parameters: CertificateParams, validity: Validity) -> Result<CertificateParams, IssueError> {
-    let time =
-        |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second()).map_err(|_| IssueError::Encoding);
+fn dated(
+    mut parameters: CertificateParams,
+    validity: Validity,
+) -> Result<CertificateParams, IssueError> {
+    let time = |time: Timestamp| {
+        OffsetDateTime::from_unix_timestamp(time.as_second()).map_err(|_| IssueError::Encoding)
+    };
     parameters.not_before = time(validity.not_before)?;
-parameters.not_after = time(validity.not_after)?;
-    parameters.serial_number = Some((u64::from_be_bytes(super::random_bytes()?) >> 1).max(1).into());
+    parameters.not_after = time(validity.not_after)?;
+    parameters.serial_number = Some(
+        (u64::from_be_bytes(super::random_bytes()?) >> 1)
+            .max(1)
+            .into(),
+    );
     Ok(parameters)
 }
 
@@ -177,13 +244,17 @@ const REQUEST_SUBJECT: usize = 1;
 
 /// Returns the parts of a DER sequence.
 fn fields(der: &[u8]) -> Result<Vec<Vec<u8>>, IssueError> {
-    yasna::parse_der(der, |reader| reader.collect_sequence_of(|reader| reader.read_der()))
-        .map_err(|_| IssueError::Encoding)
+    yasna::parse_der(der, |reader| {
+        reader.collect_sequence_of(|reader| reader.read_der())
+    })
+    .map_err(|_| IssueError::Encoding)
 }
 
 /// Puts the names into a draft and signs it.
 fn sign(draft: &[u8], names: &[(usize, &Name)], key: &KeyPair) -> Result<Vec<u8>, IssueError> {
-    let Ok([body, algorithm, _]) = <[Vec<u8>; 3]>::try_from(fields(draft)?) else { return Err(IssueError::Encoding) };
+    let Ok([body, algorithm, _]) = <[Vec<u8>; 3]>::try_from(fields(draft)?) else {
+        return Err(IssueError::Encoding);
+    };
     let mut body = fields(&body)?;
     for (position, name) in names {
         *body.get_mut(*position).ok_or(IssueError::Encoding)? = name.der().to_vec();
@@ -200,7 +271,9 @@ fn sign_fields(body: &[Vec<u8>], algorithm: &[u8], key: &KeyPair) -> Result<Vec<
         writer.write_sequence(|writer| {
             writer.next().write_der(&body);
             writer.next().write_der(algorithm);
-            writer.next().write_bitvec_bytes(&signature, signature.len() * 8);
+            writer
+                .next()
+                .write_bitvec_bytes(&signature, signature.len() * 8);
         });
     }))
 }
@@ -250,5 +323,3 @@ impl PublicKeyData for Certified<'_> {
         self.1
     }
 }
-
-

@@ -1,11 +1,9 @@
 //! Why a key or a certificate could not be made.
 
-
 use report::Finding;
 use report::codes::cert;
 
 use super::{KeyKind, NoRandomness, Problem, San, Usage};
-
 
 #[derive(Debug, thiserror::Error)]
 pub enum IssueError {
@@ -25,8 +23,6 @@ pub enum IssueError {
     Unverifiable(Problem),
 }
 
-
-
 impl From<IssueError> for Finding {
     fn from(error: IssueError) -> Self {
         let fix = "use a CA that may sign these names and usages, with a key of 2048 bits or more";
@@ -34,11 +30,11 @@ impl From<IssueError> for Finding {
     }
 }
 
-
-
 impl From<NoRandomness> for Finding {
     fn from(error: NoRandomness) -> Self {
-        cert::ISSUE_FAILED.finding(error.to_string(), "check that getrandom(2) or /dev/urandom works here")
+        cert::ISSUE_FAILED.finding(
+            error.to_string(),
+            "check that getrandom(2) or /dev/urandom works here",
+        )
     }
 }
-

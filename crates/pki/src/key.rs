@@ -13,8 +13,7 @@ use rustls::pki_types::PrivateKeyDer;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
 use super::{IssueError, go_parser};
-use crate::key_kind::Algorithm;
-use crate::key_kind::KeyKind;
+use crate::key_kind::{Algorithm, KeyKind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey {
@@ -27,11 +26,17 @@ pub struct PublicKey {
 impl PublicKey {
     pub(super) fn from_der(info: &[u8]) -> Option<Self> {
         let (_, parsed) = SubjectPublicKeyInfo::from_der(info).ok()?;
-        go_parser::public_key_fault(&parsed).is_none().then(|| Self::from_parsed(&parsed))
+        go_parser::public_key_fault(&parsed)
+            .is_none()
+            .then(|| Self::from_parsed(&parsed))
     }
 
     pub(super) fn from_parsed(info: &SubjectPublicKeyInfo) -> Self {
-        Self { kind: KeyKind::of(info), info: info.raw.to_vec(), bits: info.subject_public_key.data.to_vec() }
+        Self {
+            kind: KeyKind::of(info),
+            info: info.raw.to_vec(),
+            bits: info.subject_public_key.data.to_vec(),
+        }
     }
 
     pub fn pem(&self) -> String {
@@ -65,20 +70,33 @@ impl PrivateKey {
         };
         let public = PublicKey::from_der(&info)?;
         let usable = pair.is_some() || matches!(public.kind, KeyKind::Rsa(1024..2048));
-        usable.then(|| Self { public, der: Arc::new(der), pair: pair.map(Arc::new) })
+        usable.then(|| Self {
+            public,
+            der: Arc::new(der),
+            pair: pair.map(Arc::new),
+        })
     }
 
     /// Makes a key in kubeadm's format: PKCS #1 for RSA and SEC 1 for ECDSA.
     pub fn generate(algorithm: Algorithm) -> Result<Self, IssueError> {
         let rsa = |size| {
             let pair = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size)?;
-            let der = PrivateKeyDer::Pkcs1(inside_pkcs8(pair.serialized_der()).ok_or(IssueError::Encoding)?.into());
+            let der = PrivateKeyDer::Pkcs1(
+                inside_pkcs8(pair.serialized_der())
+                    .ok_or(IssueError::Encoding)?
+                    .into(),
+            );
             Ok::<_, IssueError>((pair, der))
         };
         let ecdsa = |curve| {
             let sec1 = EcdsaKeyPair::generate(curve)
                 .and_then(|pair| AsDer::<EcPrivateKeyRfc5915Der>::as_der(&pair.private_key()));
-            let der = PrivateKeyDer::Sec1(sec1.map_err(|_| IssueError::Encoding)?.as_ref().to_vec().into());
+            let der = PrivateKeyDer::Sec1(
+                sec1.map_err(|_| IssueError::Encoding)?
+                    .as_ref()
+                    .to_vec()
+                    .into(),
+            );
             Ok::<_, IssueError>((KeyPair::try_from(&der)?, der))
         };
         let (pair, der) = match algorithm {
@@ -88,8 +106,13 @@ impl PrivateKey {
             Algorithm::EcdsaP256 => ecdsa(&aws::ECDSA_P256_SHA256_ASN1_SIGNING),
             Algorithm::EcdsaP384 => ecdsa(&aws::ECDSA_P384_SHA384_ASN1_SIGNING),
         }?;
-        let public = PublicKey::from_der(&pair.subject_public_key_info()).ok_or(IssueError::Encoding)?;
-        Ok(Self { public, der: Arc::new(der), pair: Some(Arc::new(pair)) })
+        let public =
+            PublicKey::from_der(&pair.subject_public_key_info()).ok_or(IssueError::Encoding)?;
+        Ok(Self {
+            public,
+            der: Arc::new(der),
+            pair: Some(Arc::new(pair)),
+        })
     }
 
     /// Returns the PEM label of its format.
@@ -114,7 +137,9 @@ impl PrivateKey {
     }
 
     pub(super) fn pair(&self) -> Result<&KeyPair, IssueError> {
-        self.pair.as_deref().ok_or(IssueError::WeakKey(self.public.kind))
+        self.pair
+            .as_deref()
+            .ok_or(IssueError::WeakKey(self.public.kind))
     }
 }
 
@@ -127,15 +152,22 @@ pub fn generate_keys(algorithm: Algorithm, count: usize) -> Result<Vec<PrivateKe
     };
     let started = AtomicUsize::new(0);
     let work = || -> Vec<_> {
-        let claim = || (started.fetch_add(1, Ordering::Relaxed) < count).then(|| PrivateKey::generate(algorithm));
+        let claim = || {
+            (started.fetch_add(1, Ordering::Relaxed) < count)
+                .then(|| PrivateKey::generate(algorithm))
+        };
         std::iter::from_fn(claim).collect()
     };
     thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..cores.min(count)).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
+        let helpers: Vec<_> = (1..cores.min(count))
+            .flat_map(|_| thread::Builder::new().spawn_scoped(scope, work))
+            .collect();
         let own = work();
-        let others =
-            helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|_| vec![Err(IssueError::Encoding)]));
+        let others = helpers.into_iter().flat_map(|helper| {
+            helper
+                .join()
+                .unwrap_or_else(|_| vec![Err(IssueError::Encoding)])
+        });
         own.into_iter().chain(others).collect()
     })
 }
@@ -154,17 +186,28 @@ fn inside_pkcs8(der: &[u8]) -> Option<Vec<u8>> {
 /// Returns the SubjectPublicKeyInfo of an RSA key that our library will not load.
 fn rsa_public_key_info(der: &PrivateKeyDer) -> Option<Vec<u8>> {
     let pkcs1 = inside_pkcs8(der.secret_der()).unwrap_or_else(|| der.secret_der().to_vec());
-    let numbers = yasna::parse_der(&pkcs1, |reader| reader.collect_sequence_of(|reader| reader.read_der())).ok()?;
-    let [_version, modulus, exponent, _, _, _, _, _, _] = numbers.as_slice() else { return None };
+    let numbers = yasna::parse_der(&pkcs1, |reader| {
+        reader.collect_sequence_of(|reader| reader.read_der())
+    })
+    .ok()?;
+    let [_version, modulus, exponent, _, _, _, _, _, _] = numbers.as_slice() else {
+        return None;
+    };
     let key = yasna::construct_der(|writer| {
         writer.write_sequence(|writer| {
-            [modulus, exponent].into_iter().for_each(|number| writer.next().write_der(number))
+            [modulus, exponent]
+                .into_iter()
+                .for_each(|number| writer.next().write_der(number))
         });
     });
     Some(yasna::construct_der(|writer| {
         writer.write_sequence(|writer| {
             writer.next().write_sequence(|writer| {
-                writer.next().write_oid(&yasna::models::ObjectIdentifier::from_slice(&[1, 2, 840, 113_549, 1, 1, 1]));
+                writer
+                    .next()
+                    .write_oid(&yasna::models::ObjectIdentifier::from_slice(&[
+                        1, 2, 840, 113_549, 1, 1, 1,
+                    ]));
                 writer.next().write_null();
             });
             writer.next().write_bitvec_bytes(&key, key.len() * 8);

@@ -1,11 +1,9 @@
 //! The kinds of key that we read, and those that we make.
 
-use std::str::FromStr;
 use std::fmt;
+use std::str::FromStr;
 
 use x509_parser::prelude::SubjectPublicKeyInfo;
-
-
 
 /// These are the key types that kubeadm makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +17,13 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub const ALL: [Self; 5] = [Self::Rsa2048, Self::Rsa3072, Self::Rsa4096, Self::EcdsaP256, Self::EcdsaP384];
+    pub const ALL: [Self; 5] = [
+        Self::Rsa2048,
+        Self::Rsa3072,
+        Self::Rsa4096,
+        Self::EcdsaP256,
+        Self::EcdsaP384,
+    ];
 
     pub fn kind(self) -> KeyKind {
         match self {
@@ -43,8 +47,15 @@ impl FromStr for Algorithm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|algorithm| algorithm.to_string() == name);
-        found.ok_or_else(|| format!("expected one of {}", Self::ALL.map(|algorithm| algorithm.to_string()).join(", ")))
+        let found = Self::ALL
+            .into_iter()
+            .find(|algorithm| algorithm.to_string() == name);
+        found.ok_or_else(|| {
+            format!(
+                "expected one of {}",
+                Self::ALL.map(|algorithm| algorithm.to_string()).join(", ")
+            )
+        })
     }
 }
 
@@ -74,15 +85,24 @@ impl fmt::Display for KeyKind {
     }
 }
 
-
-
 impl KeyKind {
-pub(super) fn of(info: &SubjectPublicKeyInfo) -> Self {
-        let curve = info.algorithm.parameters.as_ref().and_then(|any| any.as_oid().ok()).map(|oid| oid.to_id_string());
-        match (info.parsed(), info.algorithm.algorithm.to_id_string().as_str(), curve.as_deref()) {
+    pub(super) fn of(info: &SubjectPublicKeyInfo) -> Self {
+        let curve = info
+            .algorithm
+            .parameters
+            .as_ref()
+            .and_then(|any| any.as_oid().ok())
+            .map(|oid| oid.to_id_string());
+        match (
+            info.parsed(),
+            info.algorithm.algorithm.to_id_string().as_str(),
+            curve.as_deref(),
+        ) {
             (Ok(x509_parser::public_key::PublicKey::RSA(key)), ..) => {
                 let mut bytes = key.modulus.iter().skip_while(|&&byte| byte == 0);
-                Self::Rsa(bytes.next().map_or(0, |top| top.ilog2() as usize + 1) + 8 * bytes.count())
+                Self::Rsa(
+                    bytes.next().map_or(0, |top| top.ilog2() as usize + 1) + 8 * bytes.count(),
+                )
             }
             (_, "1.3.101.112", _) => Self::Ed25519,
             (_, _, Some("1.2.840.10045.3.1.7")) => Self::P256,
@@ -91,6 +111,5 @@ pub(super) fn of(info: &SubjectPublicKeyInfo) -> Self {
             (_, _, Some("1.3.132.0.35")) => Self::P521,
             _ => Self::Other,
         }
+    }
 }
-}
-

@@ -17,14 +17,22 @@ pub struct Name {
 impl Name {
     /// Encodes a name as Go would.
     pub fn new(organization: Option<&str>, common_name: &str) -> Self {
-        let attributes = organization.map(|value| ("O", 10, value)).into_iter().chain([("CN", 3, common_name)]);
+        let attributes = organization
+            .map(|value| ("O", 10, value))
+            .into_iter()
+            .chain([("CN", 3, common_name)]);
         let der = yasna::construct_der(|writer| {
             writer.write_sequence(|writer| {
                 for (_, arc, value) in attributes.clone() {
                     writer.next().write_set(|writer| {
                         writer.next().write_sequence(|writer| {
-                            writer.next().write_oid(&ObjectIdentifier::from_slice(&[2, 5, 4, arc]));
-                            if value.chars().all(|c| c.is_ascii_alphanumeric() || " '()+,-./:=?".contains(c)) {
+                            writer
+                                .next()
+                                .write_oid(&ObjectIdentifier::from_slice(&[2, 5, 4, arc]));
+                            if value
+                                .chars()
+                                .all(|c| c.is_ascii_alphanumeric() || " '()+,-./:=?".contains(c))
+                            {
                                 writer.next().write_printable_string(value);
                             } else {
                                 writer.next().write_utf8_string(value);
@@ -36,18 +44,25 @@ impl Name {
         });
         Self {
             der,
-            text: attributes.map(|(label, _, value)| format!("{label}={value}")).collect::<Vec<_>>().join(", "),
+            text: attributes
+                .map(|(label, _, value)| format!("{label}={value}"))
+                .collect::<Vec<_>>()
+                .join(", "),
             common_name: Some(common_name.to_owned()),
             organizations: organization.into_iter().map(str::to_owned).collect(),
         }
     }
 
     pub fn from_der(der: &[u8]) -> Option<Self> {
-        X509Name::from_der(der).ok().map(|(_, name)| Self::from_parsed(&name))
+        X509Name::from_der(der)
+            .ok()
+            .map(|(_, name)| Self::from_parsed(&name))
     }
 
     pub(super) fn from_parsed(name: &X509Name) -> Self {
-        let value = |attribute: &AttributeTypeAndValue| String::from_utf8_lossy(attribute.as_slice()).into_owned();
+        let value = |attribute: &AttributeTypeAndValue| {
+            String::from_utf8_lossy(attribute.as_slice()).into_owned()
+        };
         Self {
             der: name.as_raw().to_vec(),
             text: name.to_string(),

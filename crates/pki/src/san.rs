@@ -5,8 +5,6 @@ use std::net::IpAddr;
 
 use x509_parser::prelude::GeneralName;
 
-
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum San {
     Dns(String),
@@ -18,20 +16,28 @@ pub enum San {
 impl San {
     /// Returns the SAN for a host name or address.
     pub fn for_host(host: &str) -> Self {
-        host.parse().map_or_else(|_| Self::Dns(host.to_ascii_lowercase()), |ip: IpAddr| Self::Ip(ip.to_canonical()))
+        host.parse().map_or_else(
+            |_| Self::Dns(host.to_ascii_lowercase()),
+            |ip: IpAddr| Self::Ip(ip.to_canonical()),
+        )
     }
 
     pub fn is_loopback(&self) -> bool {
-        matches!(self, Self::Ip(address) if address.is_loopback()) || *self == Self::for_host("localhost")
+        matches!(self, Self::Ip(address) if address.is_loopback())
+            || *self == Self::for_host("localhost")
     }
 
     /// Tells whether a certificate with this SAN is valid for `wanted`.
     pub fn covers(&self, wanted: &Self) -> bool {
-        let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else { return self == wanted };
+        let (Self::Dns(pattern), Self::Dns(host)) = (self, wanted) else {
+            return self == wanted;
+        };
         let host = host.strip_suffix('.').unwrap_or(host);
         let by_wildcard = pattern.strip_prefix("*.").zip(host.split_once('.'));
         pattern.eq_ignore_ascii_case(host)
-            || by_wildcard.is_some_and(|(suffix, (label, rest))| !label.is_empty() && suffix.eq_ignore_ascii_case(rest))
+            || by_wildcard.is_some_and(|(suffix, (label, rest))| {
+                !label.is_empty() && suffix.eq_ignore_ascii_case(rest)
+            })
     }
 }
 
@@ -57,6 +63,8 @@ pub(super) fn san(name: &GeneralName) -> Option<San> {
 }
 
 pub(super) fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
-    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+    <[u8; 4]>::try_from(bytes)
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+        .ok()
 }
-

@@ -46,8 +46,16 @@ impl SignatureKind {
             "1.2.840.10045.4.3.4" => Ok(Self::Ecdsa(Hash::Sha512)),
             "1.3.101.112" => Ok(Self::Ed25519),
             "1.2.840.113549.1.1.10" => {
-                let parameters = algorithm.parameters.as_ref().and_then(|any| RsaSsaPssParams::try_from(any).ok());
-                let found = parameters.map(|found| (found.hash_algorithm_oid().to_id_string(), found.salt_length()));
+                let parameters = algorithm
+                    .parameters
+                    .as_ref()
+                    .and_then(|any| RsaSsaPssParams::try_from(any).ok());
+                let found = parameters.map(|found| {
+                    (
+                        found.hash_algorithm_oid().to_id_string(),
+                        found.salt_length(),
+                    )
+                });
                 match found.as_ref().map(|(hash, salt)| (hash.as_str(), salt)) {
                     Some(("2.16.840.1.101.3.4.2.1", 32)) => Ok(Self::RsaPss(Hash::Sha256)),
                     Some(("2.16.840.1.101.3.4.2.2", 48)) => Ok(Self::RsaPss(Hash::Sha384)),
@@ -61,13 +69,24 @@ impl SignatureKind {
         }
     }
 
-    pub fn verify(self, key: &PublicKey, message: &[u8], signature: &[u8]) -> Result<(), SignatureError> {
+    pub fn verify(
+        self,
+        key: &PublicKey,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), SignatureError> {
         use Hash::{Sha256, Sha384, Sha512};
         let algorithm: &dyn VerificationAlgorithm = match (self, key.kind) {
-            (Self::Rsa(Sha256), KeyKind::Rsa(_)) => &aws::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY,
-            (Self::Rsa(Sha512), KeyKind::Rsa(_)) => &aws::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY,
+            (Self::Rsa(Sha256), KeyKind::Rsa(_)) => {
+                &aws::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY
+            }
+            (Self::Rsa(Sha512), KeyKind::Rsa(_)) => {
+                &aws::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY
+            }
             (Self::Rsa(_) | Self::RsaPss(_), KeyKind::Rsa(bits @ ..2048)) => {
-                return Err(SignatureError::Uncheckable(format!("a signature of this kind by an RSA-{bits} key")));
+                return Err(SignatureError::Uncheckable(format!(
+                    "a signature of this kind by an RSA-{bits} key"
+                )));
             }
             (Self::Rsa(Sha384), KeyKind::Rsa(_)) => &aws::RSA_PKCS1_2048_8192_SHA384,
             (Self::RsaPss(Sha256), KeyKind::Rsa(_)) => &aws::RSA_PSS_2048_8192_SHA256,
@@ -84,13 +103,19 @@ impl SignatureKind {
             (Self::Ecdsa(Sha512), KeyKind::P521) => &aws::ECDSA_P521_SHA512_ASN1,
             (Self::Ed25519, KeyKind::Ed25519) => &aws::ED25519,
             (Self::Ecdsa(_), KeyKind::P224) => {
-                return Err(SignatureError::Uncheckable("a signature by an ECDSA-P224 key".to_owned()));
+                return Err(SignatureError::Uncheckable(
+                    "a signature by an ECDSA-P224 key".to_owned(),
+                ));
             }
             (_, KeyKind::Other) => {
-                return Err(SignatureError::Refused("a key type other than RSA, NIST or Ed25519".into()));
+                return Err(SignatureError::Refused(
+                    "a key type other than RSA, NIST or Ed25519".into(),
+                ));
             }
             _ => return Err(SignatureError::Mismatch),
         };
-        UnparsedPublicKey::new(algorithm, &key.bits).verify(message, signature).map_err(|_| SignatureError::Mismatch)
+        UnparsedPublicKey::new(algorithm, &key.bits)
+            .verify(message, signature)
+            .map_err(|_| SignatureError::Mismatch)
     }
 }

@@ -1,6 +1,7 @@
 //! Chain building by the rules of Go's `crypto/x509`, which etcd and the API server use.
 //!
-//! Go gives one error. Here the most promising chain is found first and then every fault along it is listed.
+//! Go gives one error. Here the most promising chain is found first and then every fault along it
+//! is listed.
 
 use jiff::Timestamp;
 
@@ -56,12 +57,19 @@ impl Verdict {
 
     /// Returns the issuer that the chain ends at without reaching a trusted CA.
     pub fn untrusted_issuer(&self) -> Option<&Name> {
-        self.faults.iter().find(|fault| fault.problem.is_missing_trust()).map(|fault| &fault.certificate.issuer)
+        self.faults
+            .iter()
+            .find(|fault| fault.problem.is_missing_trust())
+            .map(|fault| &fault.certificate.issuer)
     }
 
     /// Lower is closer to valid.
     fn rank(&self) -> (bool, usize, std::cmp::Reverse<usize>) {
-        (self.untrusted_issuer().is_some(), self.faults.len(), std::cmp::Reverse(self.chain.len()))
+        (
+            self.untrusted_issuer().is_some(),
+            self.faults.len(),
+            std::cmp::Reverse(self.chain.len()),
+        )
     }
 }
 
@@ -72,13 +80,34 @@ impl Problem {
 }
 
 /// Verifies the first of `presented`, with the others as intermediates, for each of `usages`.
-pub fn verify(presented: &[Certificate], roots: &[Certificate], usages: &[Usage], now: Timestamp) -> Verdict {
+pub fn verify(
+    presented: &[Certificate],
+    roots: &[Certificate],
+    usages: &[Usage],
+    now: Timestamp,
+) -> Verdict {
     let Some((leaf, intermediates)) = presented.split_first() else {
-        return Verdict { chain: Vec::new(), faults: Vec::new() };
+        return Verdict {
+            chain: Vec::new(),
+            faults: Vec::new(),
+        };
     };
-    let mut search = Search { intermediates, roots, usages, now, checks_left: MAX_SIGNATURE_CHECKS };
-    let start = Verdict { chain: vec![leaf.clone()], faults: search.faults_of(leaf, &[]) };
-    if roots.contains(leaf) { start } else { search.extend(start) }
+    let mut search = Search {
+        intermediates,
+        roots,
+        usages,
+        now,
+        checks_left: MAX_SIGNATURE_CHECKS,
+    };
+    let start = Verdict {
+        chain: vec![leaf.clone()],
+        faults: search.faults_of(leaf, &[]),
+    };
+    if roots.contains(leaf) {
+        start
+    } else {
+        search.extend(start)
+    }
 }
 
 struct Search<'a> {
@@ -92,18 +121,31 @@ struct Search<'a> {
 impl Search<'_> {
     /// Returns the best way to go on from a partial chain.
     fn extend(&mut self, partial: Verdict) -> Verdict {
-        let Some(child) = partial.chain.last().cloned() else { return partial };
-        let fault = |problem| ChainFault { certificate: child.clone(), depth: partial.chain.len() - 1, problem };
+        let Some(child) = partial.chain.last().cloned() else {
+            return partial;
+        };
+        let fault = |problem| ChainFault {
+            certificate: child.clone(),
+            depth: partial.chain.len() - 1,
+            problem,
+        };
         let roots = self.roots.iter().map(|root| (root, true));
-        let parents = roots.chain(self.intermediates.iter().map(|intermediate| (intermediate, false)));
+        let parents = roots.chain(
+            self.intermediates
+                .iter()
+                .map(|intermediate| (intermediate, false)),
+        );
         let is_new = |parent: &Certificate| {
             let same = |seen: &Certificate| {
-                (&seen.subject, &seen.public_key, &seen.sans) == (&parent.subject, &parent.public_key, &parent.sans)
+                (&seen.subject, &seen.public_key, &seen.sans)
+                    == (&parent.subject, &parent.public_key, &parent.sans)
             };
             !partial.chain.iter().any(same)
         };
         let (mut best, mut dead_end): (Option<Verdict>, _) = (None, Problem::UnknownIssuer);
-        for (parent, is_root) in parents.filter(|(parent, _)| parent.subject == child.issuer && is_new(parent)) {
+        for (parent, is_root) in
+            parents.filter(|(parent, _)| parent.subject == child.issuer && is_new(parent))
+        {
             if self.checks_left == 0 || partial.chain.len() >= MAX_CHAIN_LENGTH {
                 dead_end = Problem::ChainTooLong;
                 break;
@@ -116,17 +158,32 @@ impl Search<'_> {
                     dead_end = Problem::SameNameOtherKey;
                     continue;
                 }
-                Err(SignatureError::Refused(what)) => next.faults.push(fault(Problem::RefusedSignature(what))),
-                Err(SignatureError::Uncheckable(what)) => next.faults.push(fault(Problem::UncheckableSignature(what))),
+                Err(SignatureError::Refused(what)) => {
+                    next.faults.push(fault(Problem::RefusedSignature(what)))
+                }
+                Err(SignatureError::Uncheckable(what)) => {
+                    next.faults.push(fault(Problem::UncheckableSignature(what)))
+                }
             }
             next.faults.extend(self.faults_of(parent, &partial.chain));
             if !parent.can_be_root() || !(is_root || parent.is_ca) {
                 let depth = partial.chain.len();
-                next.faults.push(ChainFault { certificate: parent.clone(), depth, problem: Problem::NotAnAuthority });
+                next.faults.push(ChainFault {
+                    certificate: parent.clone(),
+                    depth,
+                    problem: Problem::NotAnAuthority,
+                });
             }
             next.chain.push(parent.clone());
-            if let Some(leaf) = next.chain.first() && is_root && !crate::policy_chain::hold(&next.chain) {
-                next.faults.push(ChainFault { certificate: leaf.clone(), depth: 0, problem: Problem::NoValidPolicy });
+            if let Some(leaf) = next.chain.first()
+                && is_root
+                && !crate::policy_chain::hold(&next.chain)
+            {
+                next.faults.push(ChainFault {
+                    certificate: leaf.clone(),
+                    depth: 0,
+                    problem: Problem::NoValidPolicy,
+                });
             }
             let complete = if is_root { next } else { self.extend(next) };
             if complete.is_valid() {
@@ -135,8 +192,13 @@ impl Search<'_> {
             best = best.into_iter().chain([complete]).min_by_key(Verdict::rank);
         }
         best.unwrap_or_else(|| {
-            let faults = std::iter::once(fault(dead_end)).chain(partial.faults.iter().cloned()).collect();
-            Verdict { chain: partial.chain.clone(), faults }
+            let faults = std::iter::once(fault(dead_end))
+                .chain(partial.faults.iter().cloned())
+                .collect();
+            Verdict {
+                chain: partial.chain.clone(),
+                faults,
+            }
         })
     }
 
@@ -145,17 +207,37 @@ impl Search<'_> {
         let mut problems = Vec::new();
         problems.extend((self.now < certificate.not_before).then_some(Problem::NotYetValid));
         problems.extend((self.now > certificate.not_after).then_some(Problem::Expired));
-        problems.extend(certificate.unhandled_critical.clone().map(Problem::UnhandledCriticalExtension));
         problems.extend(
-            self.usages.iter().filter(|&&usage| !certificate.allows(usage)).map(|&usage| Problem::MissingUsage(usage)),
+            certificate
+                .unhandled_critical
+                .clone()
+                .map(Problem::UnhandledCriticalExtension),
+        );
+        problems.extend(
+            self.usages
+                .iter()
+                .filter(|&&usage| !certificate.allows(usage))
+                .map(|&usage| Problem::MissingUsage(usage)),
         );
         let intermediates = below.len().saturating_sub(1);
-        problems
-            .extend(certificate.path_length.filter(|&most| intermediates > most as usize).map(Problem::PathTooLong));
+        problems.extend(
+            certificate
+                .path_length
+                .filter(|&most| intermediates > most as usize)
+                .map(Problem::PathTooLong),
+        );
         let mut names = below.iter().flat_map(|lower| &lower.sans);
-        problems
-            .extend(names.find(|san| !certificate.name_constraints.allow(san)).cloned().map(Problem::NameNotAllowed));
-        let fault = |problem| ChainFault { certificate: certificate.clone(), depth: below.len(), problem };
+        problems.extend(
+            names
+                .find(|san| !certificate.name_constraints.allow(san))
+                .cloned()
+                .map(Problem::NameNotAllowed),
+        );
+        let fault = |problem| ChainFault {
+            certificate: certificate.clone(),
+            depth: below.len(),
+            problem,
+        };
         problems.into_iter().map(fault).collect()
     }
 }

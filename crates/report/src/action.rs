@@ -4,8 +4,6 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verb {
@@ -22,7 +20,10 @@ pub enum Verb {
 
 impl Verb {
     pub fn of(self, path: impl Display) -> Action {
-        Action { action: self, path: path.to_string() }
+        Action {
+            action: self,
+            path: path.to_string(),
+        }
     }
 
     pub(super) fn planned(self) -> Self {
@@ -42,4 +43,3 @@ pub struct Action {
     /// This is a file, or an object in a cluster.
     pub(super) path: String,
 }
-

@@ -11,46 +11,93 @@ use super::{Finding, Location, Report, Severity, printable};
 const TOOL: &str = "kubeadm-etcd";
 
 fn with_fix(finding: &Finding) -> String {
-    let allowance = if finding.is_allowed() { "\nwaived by --allow" } else { "" };
-    format!("{}\nfix: {}{allowance}", printable(&finding.message), printable(&finding.fix))
+    let allowance = if finding.is_allowed() {
+        "\nwaived by --allow"
+    } else {
+        ""
+    };
+    format!(
+        "{}\nfix: {}{allowance}",
+        printable(&finding.message),
+        printable(&finding.fix)
+    )
 }
 
 fn xml(text: &str) -> String {
     let lines: Vec<_> = text.split('\n').map(printable).collect();
-    let escapes = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\n', "&#10;")];
-    escapes.iter().fold(lines.join("\n"), |text, (raw, escaped)| text.replace(*raw, escaped))
+    let escapes = [
+        ('&', "&amp;"),
+        ('<', "&lt;"),
+        ('>', "&gt;"),
+        ('"', "&quot;"),
+        ('\n', "&#10;"),
+    ];
+    escapes
+        .iter()
+        .fold(lines.join("\n"), |text, (raw, escaped)| {
+            text.replace(*raw, escaped)
+        })
 }
 
 pub(super) fn junit(report: &Report) -> String {
     let case = |class: &str, name: &str, body: &str| {
-        format!("    <testcase classname=\"{}\" name=\"{}\" time=\"0\">{body}</testcase>\n", xml(class), xml(name))
+        format!(
+            "    <testcase classname=\"{}\" name=\"{}\" time=\"0\">{body}</testcase>\n",
+            xml(class),
+            xml(name)
+        )
     };
     let mut cases = Vec::new();
     for finding in &report.findings {
         let code = finding.code.name;
-let text = xml(&with_fix(finding));
+        let text = xml(&with_fix(finding));
         let body = if report.policy.fails(finding) {
-            format!("<failure type=\"{code}\" message=\"{}\">{text}</failure>", xml(&finding.message))
+            format!(
+                "<failure type=\"{code}\" message=\"{}\">{text}</failure>",
+                xml(&finding.message)
+            )
         } else {
-            format!("<system-out>{}: {text}</system-out>", finding.severity.name())
+            format!(
+                "<system-out>{}: {text}</system-out>",
+                finding.severity.name()
+            )
         };
         cases.push(match &finding.location {
             Some(location) => case(location.file(), &format!("{code} at {location}"), &body),
             None => case(TOOL, code, &body),
         });
     }
-    let with_findings: HashSet<_> = report.findings.iter().flat_map(|it| &it.location).map(Location::file).collect();
-    let clean = report.inputs.iter().filter(|input| !with_findings.contains(input.as_str()));
+    let with_findings: HashSet<_> = report
+        .findings
+        .iter()
+        .flat_map(|it| &it.location)
+        .map(Location::file)
+        .collect();
+    let clean = report
+        .inputs
+        .iter()
+        .filter(|input| !with_findings.contains(input.as_str()));
     cases.extend(clean.map(|input| case(input, "no findings", "")));
     cases.extend(report.passed.iter().map(|passed| case(TOOL, passed, "")));
     for skipped in &report.skipped {
-        cases.push(case(TOOL, &skipped.check, &format!("<skipped message=\"{}\"/>", xml(&skipped.reason))));
+        cases.push(case(
+            TOOL,
+            &skipped.check,
+            &format!("<skipped message=\"{}\"/>", xml(&skipped.reason)),
+        ));
     }
-    let failures = report.findings.iter().filter(|finding| report.policy.fails(finding)).count();
-    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\"", cases.len());
+    let failures = report
+        .findings
+        .iter()
+        .filter(|finding| report.policy.fails(finding))
+        .count();
+    let counts = format!(
+        "tests=\"{}\" failures=\"{failures}\" errors=\"0\"",
+        cases.len()
+    );
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  \
-         <testsuite name=\"{TOOL}\" {counts} skipped=\"{}\" time=\"0\">\n{}  </testsuite>\n</testsuites>\n",
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite \
+         name=\"{TOOL}\" {counts} skipped=\"{}\" time=\"0\">\n{}  </testsuite>\n</testsuites>\n",
         report.skipped.len(),
         cases.concat()
     )
@@ -78,7 +125,11 @@ fn sarif_results<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S
 }
 
 pub(super) fn sarif(report: &Report) -> serde_json::Result<String> {
-    let codes: BTreeMap<_, _> = report.findings.iter().map(|finding| (finding.code.name, finding.code)).collect();
+    let codes: BTreeMap<_, _> = report
+        .findings
+        .iter()
+        .map(|finding| (finding.code.name, finding.code))
+        .collect();
     let rules: Vec<_> = codes
         .values()
         .map(|code| {
@@ -101,7 +152,14 @@ pub(super) fn sarif(report: &Report) -> serde_json::Result<String> {
         "columnKind": "unicodeCodePoints",
     });
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
-    let log = SarifLog { schema, version: "2.1.0", runs: [SarifRun { about, results: &report.findings }] };
+    let log = SarifLog {
+        schema,
+        version: "2.1.0",
+        runs: [SarifRun {
+            about,
+            results: &report.findings,
+        }],
+    };
     Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
@@ -109,12 +167,14 @@ fn sarif_result(finding: &Finding) -> Value {
     let own = finding.location.as_ref().map(|location| {
         let mut physical = json!({"artifactLocation": {"uri": uri(location.file())}});
         if let Some(position) = location.position() {
-            physical["region"] = json!({"startLine": position.line, "startColumn": position.column});
+            physical["region"] =
+                json!({"startLine": position.line, "startColumn": position.column});
         }
         json!({"physicalLocation": physical})
     });
     // GitHub rejects a whole upload for one result that has no location.
-    let location = own.unwrap_or_else(|| json!({"physicalLocation": {"artifactLocation": {"uri": "."}}}));
+    let location =
+        own.unwrap_or_else(|| json!({"physicalLocation": {"artifactLocation": {"uri": "."}}}));
     json!({
         "ruleId": finding.code.name,
         "level": finding.severity,
@@ -129,28 +189,57 @@ fn sarif_message(text: &str) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     let scheme = if path.starts_with('/') { "file://" } else { "" };
-    format!("{scheme}{}", utf8_percent_encode(path.trim_start_matches("./"), ENCODED))
+    format!(
+        "{scheme}{}",
+        utf8_percent_encode(path.trim_start_matches("./"), ENCODED)
+    )
 }
 
 pub(super) fn github(report: &Report) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\n', "%0A");
-    let property = |text: &str| data(&printable(text)).replace(':', "%3A").replace(',', "%2C");
+    let property = |text: &str| {
+        data(&printable(text))
+            .replace(':', "%3A")
+            .replace(',', "%2C")
+    };
     let mut output = String::new();
     for finding in &report.findings {
-        let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
+        let level = if finding.severity == Severity::Note {
+            "notice"
+        } else {
+            finding.severity.name()
+        };
         let mut properties = Vec::new();
         if let Some(location) = &finding.location {
             properties.push(format!("file={}", property(location.file())));
-            properties.extend(location.position().map(|at| format!("line={},col={}", at.line, at.column)));
+            properties.extend(
+                location
+                    .position()
+                    .map(|at| format!("line={},col={}", at.line, at.column)),
+            );
         }
         properties.push(format!("title={}", finding.code.name));
-        output += &format!("::{level} {}::{}\n", properties.join(","), data(&with_fix(finding)));
+        output += &format!(
+            "::{level} {}::{}\n",
+            properties.join(","),
+            data(&with_fix(finding))
+        );
     }
     for skipped in &report.skipped {
-        output +=
-            &format!("::debug::skipped {}\n", data(&printable(&format!("{}: {}", skipped.check, skipped.reason))));
+        output += &format!(
+            "::debug::skipped {}\n",
+            data(&printable(&format!(
+                "{}: {}",
+                skipped.check, skipped.reason
+            )))
+        );
     }
     output
 }

@@ -85,7 +85,11 @@ impl Finding {
 
     /// Makes it an error that the command cannot continue from, whatever the user allows.
     pub fn fatal(self) -> Self {
-        Self { severity: Severity::Error, allowance: Allowance::Impossible, ..self }
+        Self {
+            severity: Severity::Error,
+            allowance: Allowance::Impossible,
+            ..self
+        }
     }
 
     pub fn is_allowed(&self) -> bool {

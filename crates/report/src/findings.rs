@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 
-use super::{Code, Finding, Severity, Allowance};
+use super::{Allowance, Code, Finding, Severity};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Skipped {
     pub check: String,
     pub reason: String,
-/// This tells whether the check was left out only because it needs the network.
-#[serde(skip)]
-pub needs_network: bool,
+    /// This tells whether the check was left out only because it needs the network.
+    #[serde(skip)]
+    pub needs_network: bool,
 }
 
 /// Causes come before what follows from them.
@@ -24,16 +24,30 @@ pub struct Findings {
 
 impl Findings {
     pub fn skipped(check: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { skipped: vec![Skipped { check: check.into(), reason: reason.into(), needs_network: false }], ..Self::default() }
+        Self {
+            skipped: vec![Skipped {
+                check: check.into(),
+                reason: reason.into(),
+                needs_network: false,
+            }],
+            ..Self::default()
+        }
     }
 
     pub fn passed(what: impl Into<String>) -> Self {
-        Self { passed: vec![what.into()], ..Self::default() }
+        Self {
+            passed: vec![what.into()],
+            ..Self::default()
+        }
     }
 
     /// Takes one finding, an optional one, a list, or another stage's result.
     pub fn add(&mut self, more: impl Into<Self>) {
-        let Self { list, passed, skipped } = more.into();
+        let Self {
+            list,
+            passed,
+            skipped,
+        } = more.into();
         self.list.extend(list);
         self.passed.extend(passed);
         self.skipped.extend(skipped);
@@ -50,7 +64,10 @@ impl Findings {
 
 impl From<Vec<Finding>> for Findings {
     fn from(list: Vec<Finding>) -> Self {
-        Self { list, ..Self::default() }
+        Self {
+            list,
+            ..Self::default()
+        }
     }
 }
 
@@ -85,11 +102,13 @@ pub struct Policy {
 
 impl Policy {
     pub fn allows(&self, finding: &Finding) -> bool {
-        finding.allowance != Allowance::Impossible && self.allowed.iter().any(|code| finding.is(code))
+        finding.allowance != Allowance::Impossible
+            && self.allowed.iter().any(|code| finding.is(code))
     }
 
     pub fn fails(&self, finding: &Finding) -> bool {
-        !self.allows(finding) && (finding.is_error() || (self.strict && finding.severity == Severity::Warning))
+        !self.allows(finding)
+            && (finding.is_error() || (self.strict && finding.severity == Severity::Warning))
     }
 
     pub fn refuses(&self, findings: &[Finding]) -> bool {
@@ -98,6 +117,8 @@ impl Policy {
 
     /// Tells whether any is an error that the user has not waived.
     pub fn upholds_error(&self, findings: &[Finding]) -> bool {
-        findings.iter().any(|finding| finding.is_error() && !self.allows(finding))
+        findings
+            .iter()
+            .any(|finding| finding.is_error() && !self.allows(finding))
     }
 }

@@ -1,10 +1,8 @@
 //! The values that a command gives to Prometheus.
 
-
 use jiff::Timestamp;
 
 use super::printable;
-
 
 pub struct Gauge {
     /// The name lacks the prefix `kubeadm_etcd_`.
@@ -20,7 +18,8 @@ pub struct Sample {
     pub(super) value: i128,
 }
 
-/// This is a run whose verdict is a metric too. Its labels keep the series of two runs apart, which one collector may gather.
+/// This is a run whose verdict is a metric too. Its labels keep the series of two runs apart, which
+/// one collector may gather.
 #[derive(Debug)]
 pub struct Watch {
     pub command: &'static str,
@@ -31,12 +30,19 @@ pub struct Watch {
 
 impl Gauge {
     pub fn sample(&self, labels: &[(&'static str, &str)], value: impl Into<i128>) -> Sample {
-        let labels = labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
-        Sample { name: self.name, help: self.help, labels, value: value.into() }
+        let labels = labels
+            .iter()
+            .map(|(name, value)| (*name, (*value).to_owned()))
+            .collect();
+        Sample {
+            name: self.name,
+            help: self.help,
+            labels,
+            value: value.into(),
+        }
     }
 }
 
 pub(super) fn escaped(label: &str) -> String {
     printable(label).replace('\\', "\\\\").replace('"', "\\\"")
 }
-

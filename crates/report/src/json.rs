@@ -48,7 +48,24 @@ pub(super) fn render(report: &Report) -> serde_json::Result<String> {
 }
 
 fn entry(finding: &Finding) -> Entry<'_> {
-    let Finding { code, severity, message, fix, location, .. } = finding;
-    let location = location.as_ref().map(|location| Place { file: location.file(), position: location.position() });
-    Entry { code: code.name, severity: *severity, message, fix, location, allowed: finding.is_allowed() }
+    let Finding {
+        code,
+        severity,
+        message,
+        fix,
+        location,
+        ..
+    } = finding;
+    let location = location.as_ref().map(|location| Place {
+        file: location.file(),
+        position: location.position(),
+    });
+    Entry {
+        code: code.name,
+        severity: *severity,
+        message,
+        fix,
+        location,
+        allowed: finding.is_allowed(),
+    }
 }

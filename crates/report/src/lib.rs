@@ -1,36 +1,33 @@
 //! What a command found and did, and the formats that it is printed in.
 
-mod gauge;
-mod render;
 mod action;
-mod verdict;
 mod ci;
 pub mod codes;
 mod finding;
 mod findings;
+mod gauge;
 mod json;
 mod location;
 mod metrics;
 pub mod progress;
+mod render;
 mod secret_ranges;
 mod secrets;
 mod terminal;
+mod verdict;
 
 use std::collections::HashSet;
 
-use serde::Serialize;
-
-
-pub use finding::{Code, Finding, Severity, Allowance};
-pub use findings::{Findings, Policy, Skipped};
-pub use location::{Located, Location, Source};
-pub use gauge::{Gauge, Sample, Watch};
-pub use secrets::{Secrets, without_secrets};
-pub use terminal::{printable, table};
-pub use verdict::{Failure, Verdict};
 pub use action::{Action, Verb};
-pub use render::{Format};
-pub use terminal::{Rendered};
+pub use finding::{Allowance, Code, Finding, Severity};
+pub use findings::{Findings, Policy, Skipped};
+pub use gauge::{Gauge, Sample, Watch};
+pub use location::{Located, Location, Source};
+pub use render::Format;
+pub use secrets::{Secrets, without_secrets};
+use serde::Serialize;
+pub use terminal::{Rendered, printable, table};
+pub use verdict::{Failure, Verdict};
 
 /// Only a command holds one. The stages return [`Findings`].
 #[derive(Debug, Default)]
@@ -50,26 +47,37 @@ pub struct Report {
     samples: Vec<Sample>,
     watch: Option<Watch>,
     closing_line: Option<&'static str>,
-stdout_reserved: bool,
-    /// These are the secrets of the call. A file's are found through the findings that point into it.
+    stdout_reserved: bool,
+    /// These are the secrets of the call. A file's are found through the findings that point into
+    /// it.
     secrets: Secrets,
 }
 
 impl Report {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, ..Self::default() }
+        Self {
+            policy,
+            ..Self::default()
+        }
     }
 
     /// Takes a stage's result under the policy. What was already said is not said again.
     pub fn add(&mut self, found: impl Into<Findings>) {
-        let Findings { list, passed, skipped } = found.into();
+        let Findings {
+            list,
+            passed,
+            skipped,
+        } = found.into();
         for mut finding in list {
             if self.policy.allows(&finding) {
                 finding.allowance = Allowance::Granted;
-finding.severity = Severity::Note;
+                finding.severity = Severity::Note;
             }
             let place = finding.location.as_ref().map(Location::to_string);
-            if self.seen.insert((finding.code.name, finding.message.clone(), place)) {
+            if self
+                .seen
+                .insert((finding.code.name, finding.message.clone(), place))
+            {
                 self.findings.push(finding);
             }
         }
@@ -77,10 +85,14 @@ finding.severity = Severity::Note;
         self.skipped.extend(skipped);
     }
 
-/// Adds a stage's result, and returns what the policy says of that result alone.
+    /// Adds a stage's result, and returns what the policy says of that result alone.
     pub fn weigh(&mut self, found: impl Into<Findings>) -> Verdict {
         let found = found.into();
-        let verdict = if self.policy.refuses(&found.list) { Verdict::Refused } else { Verdict::Accepted };
+        let verdict = if self.policy.refuses(&found.list) {
+            Verdict::Refused
+        } else {
+            Verdict::Accepted
+        };
         self.add(found);
         verdict
     }
@@ -102,7 +114,11 @@ finding.severity = Severity::Note;
     /// Lists what was done, or in a dry run would be.
     pub fn act(&mut self, actions: impl IntoIterator<Item = Action>, dry_run: bool) {
         let verb = |verb: Verb| if dry_run { verb.planned() } else { verb };
-        self.actions.extend(actions.into_iter().map(|Action { action, path }| verb(action).of(path)));
+        self.actions.extend(
+            actions
+                .into_iter()
+                .map(|Action { action, path }| verb(action).of(path)),
+        );
     }
 
     /// Names a file that was checked, so that CI reports list it even when it is clean.
@@ -116,15 +132,18 @@ finding.severity = Severity::Note;
     }
 
     /// Ends the text result with this line, unless the run fails.
-pub fn say_if_clean(&mut self, line: &'static str) { self.closing_line = Some(line); }
+    pub fn say_if_clean(&mut self, line: &'static str) {
+        self.closing_line = Some(line);
+    }
 
-pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
+    pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
         self.lines.extend(lines.into_iter().map(Into::into));
     }
 
     /// Adds a top-level field to the JSON result.
     pub fn set(&mut self, field: &str, value: impl Serialize) {
-        self.fields.insert(field.to_owned(), serde_json::json!(value));
+        self.fields
+            .insert(field.to_owned(), serde_json::json!(value));
     }
 
     /// Adds to the metrics. Of two samples of one series, the first stands.
@@ -137,7 +156,8 @@ pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
         self.watch = Some(watch);
     }
 
-    /// Keeps standard output for the text result alone, which a program will read. Findings go to standard error.
+    /// Keeps standard output for the text result alone, which a program will read. Findings go to
+    /// standard error.
     pub fn reserve_stdout(&mut self) {
         self.stdout_reserved = true;
     }
@@ -151,10 +171,9 @@ pub fn say_all(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
         &self.findings
     }
 
-    /// Tells whether the program exits with a failure. No command asks this: each stage has its own [`Verdict`].
+    /// Tells whether the program exits with a failure. No command asks this: each stage has its own
+    /// [`Verdict`].
     pub fn failed(&self) -> bool {
         self.policy.refuses(&self.findings)
     }
-
 }
-

@@ -51,15 +51,24 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn start() -> Self {
-        Self { done: 0, shown: Instant::now(), is_terminal: stderr().is_terminal() }
+        Self {
+            done: 0,
+            shown: Instant::now(),
+            is_terminal: stderr().is_terminal(),
+        }
     }
 
     pub fn advance(&mut self, bytes: usize, remaining: u64) {
         self.done += bytes as u64;
-        if self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 100 } else { 10_000 }) {
+        if self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 100 } else { 10_000 })
+        {
             let done = size(self.done);
-let whole = size(self.done.saturating_add(remaining));
-            let _ = write!(stderr(), "  {done} of {whole}{}", if self.is_terminal { "\x1b[K\r" } else { "\n" });
+            let whole = size(self.done.saturating_add(remaining));
+            let _ = write!(
+                stderr(),
+                "  {done} of {whole}{}",
+                if self.is_terminal { "\x1b[K\r" } else { "\n" }
+            );
             self.shown = Instant::now();
         }
     }
@@ -84,7 +93,7 @@ pub fn waiting(what: impl Display) -> Waiting {
         return Waiting(None);
     }
     let what = shown(what);
-let start = Instant::now();
+    let start = Instant::now();
     let (stop, stopped) = mpsc::channel();
     let ticker = thread::Builder::new().spawn(move || {
         let mut shown = false;

@@ -1,4 +1,5 @@
-//! Keeps the secrets of the input out of what is printed, however a reader has cut, joined or quoted them.
+//! Keeps the secrets of the input out of what is printed, however a reader has cut, joined or
+//! quoted them.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -24,13 +25,19 @@ impl Secrets {
     }
 
     pub(super) fn at(text: &str, ranges: &[Range<usize>]) -> Self {
-        let mut known: HashSet<_> =
-            ranges.iter().flat_map(|range| words(&text[range.clone()])).map(|(_, word)| key(word)).collect();
+        let mut known: HashSet<_> = ranges
+            .iter()
+            .flat_map(|range| words(&text[range.clone()]))
+            .map(|(_, word)| key(word))
+            .collect();
         if known.is_empty() {
             return Self::default();
         }
-        // With the password "etcd" or "2379", hiding each one would garble the report and give the password away.
-        let is_plain = |word: &str| word.chars().all(char::is_alphabetic) || word.chars().all(char::is_numeric);
+        // With the password "etcd" or "2379", hiding each one would garble the report and give the
+        // password away.
+        let is_plain = |word: &str| {
+            word.chars().all(char::is_alphabetic) || word.chars().all(char::is_numeric)
+        };
         for (start, word) in words(text).filter(|(_, word)| is_plain(word)) {
             if !overlaps(ranges, &(start..start + word.len())) {
                 known.remove(&key(word));
@@ -54,7 +61,9 @@ impl Secrets {
 
     fn places(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
         let text = if self.0.is_empty() { "" } else { text };
-        words(text).filter(|(_, word)| self.0.contains(&key(word))).map(|(start, word)| start..start + word.len())
+        words(text)
+            .filter(|(_, word)| self.0.contains(&key(word)))
+            .map(|(start, word)| start..start + word.len())
     }
 }
 
@@ -87,7 +96,9 @@ pub(super) fn hide_logins_in_json(value: &mut Value) {
 
 /// `ranges` are in order.
 pub(super) fn overlaps(ranges: &[Range<usize>], part: &Range<usize>) -> bool {
-    ranges.get(ranges.partition_point(|range| range.end <= part.start)).is_some_and(|range| range.start < part.end)
+    ranges
+        .get(ranges.partition_point(|range| range.end <= part.start))
+        .is_some_and(|range| range.start < part.end)
 }
 
 /// The letter of an escape such as `\n` is no part of the word after it.
@@ -96,7 +107,9 @@ fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
         Some(rest) if text[..start].ends_with('\\') => (start + 1, rest),
         _ => (start, word),
     };
-    runs(text, char::is_alphanumeric).map(unescaped).filter(|(_, word)| word.len() >= SHORTEST_WORD)
+    runs(text, char::is_alphanumeric)
+        .map(unescaped)
+        .filter(|(_, word)| word.len() >= SHORTEST_WORD)
 }
 
 fn key(word: &str) -> String {
@@ -108,7 +121,7 @@ fn replace(text: &mut String, ranges: Vec<Range<usize>>) {
         return;
     }
     let mut result = String::new();
-let mut done = 0;
+    let mut done = 0;
     for range in ranges {
         result.extend([&text[done..range.start], HIDDEN]);
         done = range.end;
@@ -123,10 +136,22 @@ mod tests {
     #[test]
     fn pieces_of_a_secret_are_hidden_and_common_words_stay() {
         for (input, message, expected) in [
-            ("https://me:Left1,right2@host", "https://me:left1 or right2@host", "https://me:(hidden) or (hidden)@host"),
-            ("token:\n  0123456789abcdef", r#""token:\n0123456789abc...""#, r#""token:\n(hidden)...""#),
+            (
+                "https://me:Left1,right2@host",
+                "https://me:left1 or right2@host",
+                "https://me:(hidden) or (hidden)@host",
+            ),
+            (
+                "token:\n  0123456789abcdef",
+                r#""token:\n0123456789abc...""#,
+                r#""token:\n(hidden)...""#,
+            ),
             ("name: etcd\npassword: etcd", "etcd stops", "etcd stops"),
-            ("", "https://me:pw@host has the character '@'", "https://me:(hidden)@host has the character '@'"),
+            (
+                "",
+                "https://me:pw@host has the character '@'",
+                "https://me:(hidden)@host has the character '@'",
+            ),
         ] {
             let mut text = message.to_owned();
             Secrets::in_text(input).hide(&mut text);

@@ -1,4 +1,5 @@
-//! Fixes for a running cluster. One that has a command ends in it, ready to paste, and aimed at a member that answers.
+//! Fixes for a running cluster. One that has a command ends in it, ready to paste, and aimed at a
+//! member that answers.
 
 use std::path::PathBuf;
 
@@ -8,19 +9,27 @@ use observe::external_etcd::ClientFiles;
 use observe::{ClusterState, MemberState, leads_to};
 use text::shell;
 
-pub const RECOVERY: &str = "kubeadm-etcd members recover --dir DIR --ssh starts the stopped members, or else rebuilds the \
-    cluster from the survivor with the newest data, which drops what only the lost ones held (members adopt makes DIR)";
+pub const RECOVERY: &str = "kubeadm-etcd members recover --dir DIR --ssh starts the stopped \
+                            members, or else rebuilds the cluster from the survivor with the \
+                            newest data, which drops what only the lost ones held (members adopt \
+                            makes DIR)";
 
 /// Returns the fix for a member whose data or host is lost, while the others have a quorum.
 pub fn replacement(name: &str) -> String {
-    format!("kubeadm-etcd members replace {} --dir DIR --ssh", shell(name))
+    format!(
+        "kubeadm-etcd members replace {} --dir DIR --ssh",
+        shell(name)
+    )
 }
 
 /// This is the CA, the certificate and the key that etcd was called with.
 pub type ClientPaths = [Option<PathBuf>; 3];
 
 pub fn paths_of(files: &ClientFiles) -> ClientPaths {
-    files.files.each_ref().map(|file| Some(file.as_ref()?.path.clone()))
+    files
+        .files
+        .each_ref()
+        .map(|file| Some(file.as_ref()?.path.clone()))
 }
 
 #[derive(Clone, Copy)]
@@ -32,21 +41,42 @@ pub struct Advice<'a> {
 impl<'a> Advice<'a> {
     /// The commands then leave the certificates to the user's own `ETCDCTL_` variables.
     pub fn without_files(state: &'a ClusterState) -> Self {
-        Self { state, files: &[None, None, None] }
+        Self {
+            state,
+            files: &[None, None, None],
+        }
     }
 
-    /// Returns a script as one command. It sets variables in a subshell, since etcdctl refuses a flag whose variable is set.
+    /// Returns a script as one command. It sets variables in a subshell, since etcdctl refuses a
+    /// flag whose variable is set.
     pub fn command(&self, to: &Endpoint, script: &str) -> String {
         let answers = || self.state.members.iter().filter_map(MemberState::answer);
-        let is_limited = |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
-        let login = self.state.members.iter().find_map(|member| member.credentials.login.as_ref());
-        let user = if answers().any(is_limited) { Some("root") } else { login.map(|login| login.user.as_str()) };
-        let names: &[&str] = if to.scheme == Scheme::Https { &["CACERT", "CERT", "KEY"] } else { &[] };
-let files = names.iter().copied().zip(self.files);
+        let is_limited =
+            |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
+        let login = self
+            .state
+            .members
+            .iter()
+            .find_map(|member| member.credentials.login.as_ref());
+        let user = if answers().any(is_limited) {
+            Some("root")
+        } else {
+            login.map(|login| login.user.as_str())
+        };
+        let names: &[&str] = if to.scheme == Scheme::Https {
+            &["CACERT", "CERT", "KEY"]
+        } else {
+            &[]
+        };
+        let files = names.iter().copied().zip(self.files);
         let variables = std::iter::once(("ENDPOINTS", to.to_string()))
-            .chain(files.filter_map(|(name, path)| Some((name, path.as_ref()?.display().to_string()))))
+            .chain(
+                files.filter_map(|(name, path)| Some((name, path.as_ref()?.display().to_string()))),
+            )
             .chain(user.map(|user| ("USER", user.to_owned())));
-        let assignments: Vec<_> = variables.map(|(name, value)| format!("ETCDCTL_{name}={}", shell(value))).collect();
+        let assignments: Vec<_> = variables
+            .map(|(name, value)| format!("ETCDCTL_{name}={}", shell(value)))
+            .collect();
         format!("(export {}; {script})", assignments.join(" "))
     }
 
@@ -55,41 +85,66 @@ let files = names.iter().copied().zip(self.files);
         self.state.healthy_member()?.endpoint()
     }
 
-    /// Returns where a voter serves clients: the URL at which it answered, or else the best that it advertises. Returns None for one that was asked in vain, or that the others have lost.
+    /// Returns where a voter serves clients: the URL at which it answered, or else the best that it
+    /// advertises. Returns None for one that was asked in vain, or that the others have lost.
     pub fn serving_url(&self, listed: &Member) -> Option<Endpoint> {
         match self.state.call_to(listed) {
             _ if listed.is_learner => None,
-            Some(asked) if asked.is_healthy() && asked.id() == Some(listed.id) => asked.endpoint().cloned(),
-Some(_) => None,
+            Some(asked) if asked.is_healthy() && asked.id() == Some(listed.id) => {
+                asked.endpoint().cloned()
+            }
+            Some(_) => None,
             None if self.state.is_connected(listed) == Some(false) => None,
-            None => best_url(listed.client_endpoints().filter(|url| leads_to(url, listed))),
+            None => best_url(
+                listed
+                    .client_endpoints()
+                    .filter(|url| leads_to(url, listed)),
+            ),
         }
     }
 
     /// Returns the member's name and where it was asked, as far as they differ.
     pub fn title(&self, member: &MemberState) -> String {
-        match member.own_entry().map(|entry| &entry.name).filter(|name| !name.is_empty() && **name != member.name) {
+        match member
+            .own_entry()
+            .map(|entry| &entry.name)
+            .filter(|name| !name.is_empty() && **name != member.name)
+        {
             Some(name) => format!("{name} at {}", member.name),
             None => member.name.clone(),
         }
     }
 
     /// Returns `fix`, then the command that saves a snapshot of each of the members.
-    pub fn with_snapshots<'m>(&self, fix: &str, members: impl IntoIterator<Item = &'m MemberState>) -> String {
-        let serving = members.into_iter().filter(|member| member.answer().is_some() && !member.is_learner());
+    pub fn with_snapshots<'m>(
+        &self,
+        fix: &str,
+        members: impl IntoIterator<Item = &'m MemberState>,
+    ) -> String {
+        let serving = members
+            .into_iter()
+            .filter(|member| member.answer().is_some() && !member.is_learner());
         let urls: Vec<_> = serving.filter_map(MemberState::endpoint).collect();
-        let Some((first, rest)) = urls.split_first() else { return fix.to_owned() };
-        let steps: Vec<_> = std::iter::once(snapshot(first)).chain(rest.iter().map(|url| snapshot_of(url))).collect();
+        let Some((first, rest)) = urls.split_first() else {
+            return fix.to_owned();
+        };
+        let steps: Vec<_> = std::iter::once(snapshot(first))
+            .chain(rest.iter().map(|url| snapshot_of(url)))
+            .collect();
         format!("{fix}: {}", self.command(first, &steps.join(" && ")))
     }
 
     /// Returns the fix for a member that is down and may never come back, or None without a quorum.
     pub fn removal(&self, member: &Member) -> Option<String> {
         let to = self.healthy_member()?;
-        let command = self.command(to, &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id));
+        let command = self.command(
+            to,
+            &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id),
+        );
         let replace = replacement(&member.label());
         Some(format!(
-            "run {replace}; or save a snapshot and remove it, after which it can rejoin only without its data: {command}"
+            "run {replace}; or save a snapshot and remove it, after which it can rejoin only \
+             without its data: {command}"
         ))
     }
 
@@ -98,22 +153,44 @@ Some(_) => None,
         let state = self.state;
         if let Some(healthy_member) = state.healthy_member() {
             return format!(
-                "{} has a quorum, so this member is cut off: fix the peer network, for which kubeadm-etcd members check on its host names the cause",
+                "{} has a quorum, so this member is cut off: fix the peer network, for which \
+                 kubeadm-etcd members check on its host names the cause",
                 self.title(healthy_member)
             );
         }
-        let is_silent = |listed: &&Member| state.call_to(listed).and_then(MemberState::answer).is_none();
-        let silent: Vec<_> = state.list.iter().filter(|listed| !listed.is_learner).filter(is_silent).collect();
-        let progress = |member: &&MemberState| member.status().map(|status| (status.raft_term, status.raft_index));
-        let voters = state.members.iter().filter(|member| member.answer().is_some() && !member.is_learner());
+        let is_silent = |listed: &&Member| {
+            state
+                .call_to(listed)
+                .and_then(MemberState::answer)
+                .is_none()
+        };
+        let silent: Vec<_> = state
+            .list
+            .iter()
+            .filter(|listed| !listed.is_learner)
+            .filter(is_silent)
+            .collect();
+        let progress = |member: &&MemberState| {
+            member
+                .status()
+                .map(|status| (status.raft_term, status.raft_index))
+        };
+        let voters = state
+            .members
+            .iter()
+            .filter(|member| member.answer().is_some() && !member.is_learner());
         let check = "kubeadm-etcd members check on each host names what keeps them apart";
-        let survivor = voters.filter(|member| !member.is_foreign).max_by_key(progress);
+        let survivor = voters
+            .filter(|member| !member.is_foreign)
+            .max_by_key(progress);
         let lacks_majority = silent.len() * 2 >= state.voters().max(1);
-let (Some(survivor), true) = (survivor, lacks_majority) else {
+        let (Some(survivor), true) = (survivor, lacks_majority) else {
             return format!("enough members run, so fix the network between them; {check}");
         };
         let place = |listed: &&Member| match text::list(&listed.peer_urls) {
-            urls if listed.name.is_empty() => format!("the added member at {urls} with initial-cluster-state=existing"),
+            urls if listed.name.is_empty() => {
+                format!("the added member at {urls} with initial-cluster-state=existing")
+            }
             urls => format!("{} at {urls}", listed.name),
         };
         let fix = format!(
@@ -125,13 +202,13 @@ let (Some(survivor), true) = (survivor, lacks_majority) else {
     }
 
     pub fn free_space(&self) -> String {
-        let raise =
-            "if the keys themselves fill it, raise quota-backend-bytes on every member, as members restart --set does";
+        let raise = "if the keys themselves fill it, raise quota-backend-bytes on every member, \
+                     as members restart --set does";
         let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
         match self.healthy_member() {
             Some(to) => format!(
-                "{raise}. This saves a snapshot, drops the history, defragments each member, which pauses it, and disarms \
-                 any alarm: {}",
+                "{raise}. This saves a snapshot, drops the history, defragments each member, \
+                 which pauses it, and disarms any alarm: {}",
                 self.command(to, script)
             ),
             None => format!("{raise}. Otherwise, once there is a quorum: {script}"),
@@ -139,9 +216,12 @@ let (Some(survivor), true) = (survivor, lacks_majority) else {
     }
 }
 
-/// Returns the step that saves a snapshot of the command's own endpoint, under a name that no earlier one has.
+/// Returns the step that saves a snapshot of the command's own endpoint, under a name that no
+/// earlier one has.
 pub fn snapshot(url: &Endpoint) -> String {
-    let place = url.authority().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    let place = url
+        .authority()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     format!("etcdctl snapshot save etcd-{place}-$(date +%s).db")
 }
 

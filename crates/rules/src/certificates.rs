@@ -1,14 +1,14 @@
 //! Rules for any certificate and its chain, whoever uses it.
 
 use jiff::{SignedDuration, Timestamp};
-
 use kubeadm_config::certs::PemFile;
 use pki::{Certificate, ChainFault, Problem, San, Usage, Verdict};
 use report::codes::cert;
 use report::{Code, Finding, Location};
 
-pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a new CA. For etcd's, \
-    kubeadm-etcd members rotate-ca --dir DIR --ssh moves, and after expiry members renew keeps the key";
+pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a \
+                              new CA. For etcd's, kubeadm-etcd members rotate-ca --dir DIR --ssh \
+                              moves, and after expiry members renew keeps the key";
 pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// This says which side holds the certificate that a finding is about.
@@ -31,7 +31,8 @@ pub struct ChainDiagnostics<'a> {
 }
 
 impl ChainDiagnostics<'_> {
-    /// Verifies a chain, and gives its faults or else its coming expiry. The findings have no location yet.
+    /// Verifies a chain, and gives its faults or else its coming expiry. The findings have no
+    /// location yet.
     pub fn check(&self, presented: &[Certificate], usages: &[Usage]) -> Vec<Finding> {
         self.findings(&pki::verify(presented, self.roots, usages, self.now))
             .into_iter()
@@ -40,63 +41,89 @@ impl ChainDiagnostics<'_> {
     }
 
     pub fn findings(&self, verdict: &Verdict) -> Vec<(FaultSide, Finding)> {
-        let side =
-            |certificate| if self.roots.contains(certificate) { FaultSide::TrustedCa } else { FaultSide::Presented };
-        let faults = verdict.faults.iter().filter_map(|fault| Some((side(&fault.certificate), self.fault(fault)?)));
+        let side = |certificate| {
+            if self.roots.contains(certificate) {
+                FaultSide::TrustedCa
+            } else {
+                FaultSide::Presented
+            }
+        };
+        let faults = verdict
+            .faults
+            .iter()
+            .filter_map(|fault| Some((side(&fault.certificate), self.fault(fault)?)));
         let soon = verdict
             .chain
             .iter()
             .enumerate()
             .filter(|(_, certificate)| certificate.not_after >= self.now)
-            .filter_map(|(depth, certificate)| Some((side(certificate), self.ending(certificate, depth)?)));
+            .filter_map(|(depth, certificate)| {
+                Some((side(certificate), self.ending(certificate, depth)?))
+            });
         faults.chain(soon).collect()
     }
 
-    /// A CA in the trusted file is named by that file, so that it is reported once however many leaves it has.
+    /// A CA in the trusted file is named by that file, so that it is reported once however many
+    /// leaves it has.
     fn title(&self, certificate: &Certificate, depth: usize) -> String {
         match depth {
-            _ if self.roots.contains(certificate) => format!("the CA {} in {}", certificate.subject, self.trust),
+            _ if self.roots.contains(certificate) => {
+                format!("the CA {} in {}", certificate.subject, self.trust)
+            }
             0 => self.holder.to_owned(),
-            _ => format!("the intermediate {} of {}", certificate.subject, self.holder),
+            _ => format!(
+                "the intermediate {} of {}",
+                certificate.subject, self.holder
+            ),
         }
     }
 
     fn renewal_of(&self, certificate: &Certificate, depth: usize) -> String {
-        if depth == 0 && !self.roots.contains(certificate) { self.renewal.to_owned() } else { CA_RENEWAL.to_owned() }
+        if depth == 0 && !self.roots.contains(certificate) {
+            self.renewal.to_owned()
+        } else {
+            CA_RENEWAL.to_owned()
+        }
     }
 
     fn ending(&self, certificate: &Certificate, depth: usize) -> Option<Finding> {
         let (code, predicate) = expiry(certificate, EXPIRY_NOTICE, self.now)?;
-        Some(
-            code.finding(
-                format!("{} {predicate}", self.title(certificate, depth)),
-                self.renewal_of(certificate, depth),
-            ),
-        )
+        Some(code.finding(
+            format!("{} {predicate}", self.title(certificate, depth)),
+            self.renewal_of(certificate, depth),
+        ))
     }
 
     fn fault(&self, fault: &ChainFault) -> Option<Finding> {
-        let ChainFault { certificate, depth, problem } = fault;
+        let ChainFault {
+            certificate,
+            depth,
+            problem,
+        } = fault;
         let issuer = &certificate.issuer;
-let trust = self.trust;
+        let trust = self.trust;
         let reissue = "issue the certificate from a CA that may sign it".to_owned();
         let (code, predicate, fix) = match problem {
             Problem::Expired => return self.ending(certificate, *depth),
             Problem::NotYetValid => {
                 let early = text::span(certificate.not_before.duration_since(self.now));
                 let predicate = format!(
-                    "is not valid for another {early}, until {}: the clock of the machine that issued it, or of this one, is wrong",
+                    "is not valid for another {early}, until {}: the clock of the machine that \
+                     issued it, or of this one, is wrong",
                     text::moment(certificate.not_before)
                 );
                 let now = text::moment(self.now);
                 let fix = format!(
-                    "this machine says {now}; if that is right, fix the issuer's clock and issue the certificate again"
+                    "this machine says {now}; if that is right, fix the issuer's clock and issue \
+                     the certificate again"
                 );
                 (&cert::NOT_YET_VALID, predicate, fix)
             }
-            Problem::MissingUsage(usage) => {
-                (&cert::USAGE, format!("lacks the {usage} extended key usage"), format!("issue it again with {usage}"))
-            }
+            Problem::MissingUsage(usage) => (
+                &cert::USAGE,
+                format!("lacks the {usage} extended key usage"),
+                format!("issue it again with {usage}"),
+            ),
             Problem::UnknownIssuer if certificate.is_self_issued() => (
                 &cert::UNTRUSTED,
                 format!("is self-signed by {issuer}, which is not in {trust}"),
@@ -104,17 +131,23 @@ let trust = self.trust;
             ),
             Problem::UnknownIssuer => (
                 &cert::UNTRUSTED,
-                format!("is signed by {issuer}, which is not in {trust} ({})", subjects(self.roots)),
                 format!(
-                    "if {issuer} is an intermediate, append it to the certificate's file; otherwise trust that CA, or use a certificate from the trusted one"
+                    "is signed by {issuer}, which is not in {trust} ({})",
+                    subjects(self.roots)
+                ),
+                format!(
+                    "if {issuer} is an intermediate, append it to the certificate's file; \
+                     otherwise trust that CA, or use a certificate from the trusted one"
                 ),
             ),
             Problem::SameNameOtherKey => (
                 &cert::UNTRUSTED,
                 format!(
-                    "is signed by another CA with the same name, {issuer}, as the one in {trust}: their keys differ"
+                    "is signed by another CA with the same name, {issuer}, as the one in {trust}: \
+                     their keys differ"
                 ),
-                "the CA was made twice; take the CA file and the certificate from the same one".to_owned(),
+                "the CA was made twice; take the CA file and the certificate from the same one"
+                    .to_owned(),
             ),
             Problem::RefusedSignature(what) => (
                 &cert::WEAK_SIGNATURE,
@@ -126,17 +159,24 @@ let trust = self.trust;
                 format!("has {what}, which cannot be checked here"),
                 "move to a CA with a stronger key".to_owned(),
             ),
-            Problem::NotAnAuthority => {
-                (&cert::CHAIN_INVALID, "signs certificates, and lacks CA:TRUE or keyCertSign".to_owned(), reissue)
-            }
-            Problem::PathTooLong(most) => (
+            Problem::NotAnAuthority => (
                 &cert::CHAIN_INVALID,
-                format!("allows {} below it, and there are more", text::count(*most as usize, "intermediate")),
+                "signs certificates, and lacks CA:TRUE or keyCertSign".to_owned(),
                 reissue,
             ),
-            Problem::NameNotAllowed(san) => {
-                (&cert::CHAIN_INVALID, format!("has name constraints that forbid {san}"), reissue)
-            }
+            Problem::PathTooLong(most) => (
+                &cert::CHAIN_INVALID,
+                format!(
+                    "allows {} below it, and there are more",
+                    text::count(*most as usize, "intermediate")
+                ),
+                reissue,
+            ),
+            Problem::NameNotAllowed(san) => (
+                &cert::CHAIN_INVALID,
+                format!("has name constraints that forbid {san}"),
+                reissue,
+            ),
             Problem::UnhandledCriticalExtension(oid) => (
                 &cert::CHAIN_INVALID,
                 format!("has the critical extension {oid}, which Go does not know"),
@@ -144,20 +184,30 @@ let trust = self.trust;
             ),
             Problem::NoValidPolicy => (
                 &cert::CHAIN_INVALID,
-                "has no certificate policy that its issuers allow, and its chain demands one".to_owned(),
-                "issue it again with a certificatePolicies extension that names one of the issuer's".to_owned(),
+                "has no certificate policy that its issuers allow, and its chain demands one"
+                    .to_owned(),
+                "issue it again with a certificatePolicies extension that names one of the \
+                 issuer's"
+                    .to_owned(),
             ),
             Problem::ChainTooLong => (
                 &cert::CHAIN_INVALID,
-                format!("reaches no trusted CA within {} certificates and 100 signatures", pki::MAX_CHAIN_LENGTH),
+                format!(
+                    "reaches no trusted CA within {} certificates and 100 signatures",
+                    pki::MAX_CHAIN_LENGTH
+                ),
                 "leave only the leaf and its own issuers in the file".to_owned(),
             ),
         };
-        Some(code.finding(format!("{} {predicate}", self.title(certificate, *depth)), fix))
+        Some(code.finding(
+            format!("{} {predicate}", self.title(certificate, *depth)),
+            fix,
+        ))
     }
 }
 
-/// Verifies a certificate file against a CA file. The findings point at the file that holds the fault.
+/// Verifies a certificate file against a CA file. The findings point at the file that holds the
+/// fault.
 pub fn check_file(
     (file, chain): (&PemFile, &[Certificate]),
     (ca_file, roots): (&PemFile, &[Certificate]),
@@ -165,16 +215,34 @@ pub fn check_file(
     renewal: &str,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let diagnostics = ChainDiagnostics { holder: &file.title, trust: &ca_file.title, roots, renewal, now };
-    let place = |(side, finding): (FaultSide, Finding)| {
-        finding.at(&if side == FaultSide::TrustedCa { ca_file } else { file }.location)
+    let diagnostics = ChainDiagnostics {
+        holder: &file.title,
+        trust: &ca_file.title,
+        roots,
+        renewal,
+        now,
     };
-    diagnostics.findings(&pki::verify(chain, roots, usages, now)).into_iter().map(place).collect()
+    let place = |(side, finding): (FaultSide, Finding)| {
+        finding.at(&if side == FaultSide::TrustedCa {
+            ca_file
+        } else {
+            file
+        }
+        .location)
+    };
+    diagnostics
+        .findings(&pki::verify(chain, roots, usages, now))
+        .into_iter()
+        .map(place)
+        .collect()
 }
 
 fn subjects(roots: &[Certificate]) -> String {
     match roots.len() {
-        0..=4 => format!("it holds {}", text::list(roots.iter().map(|root| &root.subject))),
+        0..=4 => format!(
+            "it holds {}",
+            text::list(roots.iter().map(|root| &root.subject))
+        ),
         count => format!("it holds {count} other CAs"),
     }
 }
@@ -192,19 +260,48 @@ pub fn describe_sans(certificate: &Certificate) -> String {
 /// Returns the wanted SANs that a certificate does not cover.
 pub fn missing_sans<'a>(certificate: &Certificate, wanted: &'a [San]) -> Vec<&'a San> {
     let exact: std::collections::HashSet<_> = certificate.sans.iter().collect();
-    wanted.iter().filter(|san| !exact.contains(san) && !certificate.covers(san)).collect()
+    wanted
+        .iter()
+        .filter(|san| !exact.contains(san) && !certificate.covers(san))
+        .collect()
 }
 
 /// Tells whether a CA is outside its dates, or soon will be.
 pub fn check_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Finding> {
     let roots = std::slice::from_ref(ca);
-    let diagnostics = ChainDiagnostics { holder: location.file(), trust: location.file(), roots, renewal: "", now };
-    diagnostics.check(roots, &[]).into_iter().map(|finding| finding.at(location)).collect()
+    let diagnostics = ChainDiagnostics {
+        holder: location.file(),
+        trust: location.file(),
+        roots,
+        renewal: "",
+        now,
+    };
+    diagnostics
+        .check(roots, &[])
+        .into_iter()
+        .map(|finding| finding.at(location))
+        .collect()
 }
 
 /// Returns the code and the predicate for a certificate that has ended, or ends within `notice`.
-pub fn expiry(certificate: &Certificate, notice: SignedDuration, now: Timestamp) -> Option<(&'static Code, String)> {
+pub fn expiry(
+    certificate: &Certificate,
+    notice: SignedDuration,
+    now: Timestamp,
+) -> Option<(&'static Code, String)> {
     let left = certificate.not_after.duration_since(now);
-let end = text::moment(certificate.not_after);
-    if left.is_negative() { Some((&cert::EXPIRED, format!("expired {} ago, at {end}", text::span(left)))) } else { (left < notice).then(|| (&cert::EXPIRING, format!("expires in {}, at {end}", text::span(left)))) }
+    let end = text::moment(certificate.not_after);
+    if left.is_negative() {
+        Some((
+            &cert::EXPIRED,
+            format!("expired {} ago, at {end}", text::span(left)),
+        ))
+    } else {
+        (left < notice).then(|| {
+            (
+                &cert::EXPIRING,
+                format!("expires in {}, at {end}", text::span(left)),
+            )
+        })
+    }
 }

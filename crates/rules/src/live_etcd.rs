@@ -1,8 +1,7 @@
 //! Rules for what the endpoints of an external etcd answered.
 
-use jiff::{SignedDuration, Timestamp};
-
 use etcd_client::{Answer, COMPACTION_KEY, Fault, Member, Page, Probe, Read};
+use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::ApiServerPod;
 use net::{Endpoint, Scheme};
@@ -36,12 +35,21 @@ impl LiveRules<'_> {
     }
 
     /// Returns the files' findings and the endpoints', causes first.
-    pub fn check(&self, files: &ClientFiles, mut findings: Vec<Finding>, now: Timestamp) -> Findings {
+    pub fn check(
+        &self,
+        files: &ClientFiles,
+        mut findings: Vec<Finding>,
+        now: Timestamp,
+    ) -> Findings {
         let members = self.live.state.known_members();
-let prefix = self.pod.etcd_prefix();
+        let prefix = self.pod.etcd_prefix();
         let paths = paths_of(files);
-        let advice = Advice { state: &self.live.state, files: &paths };
-        let [ca_setting, certificate, key] = FileSetting::ALL.map(|setting| self.external.name_of(setting));
+        let advice = Advice {
+            state: &self.live.state,
+            files: &paths,
+        };
+        let [ca_setting, certificate, key] =
+            FileSetting::ALL.map(|setting| self.external.name_of(setting));
         let caller = EndpointRules {
             credentials: &files.credentials,
             ca_setting: &ca_setting,
@@ -51,42 +59,89 @@ let prefix = self.pod.etcd_prefix();
             advice,
             now,
         };
-        let Findings { list: of_endpoints, passed, skipped } = self.check_endpoints(&caller, files, &findings);
-        let distrusts_server = of_endpoints.iter().any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
+        let Findings {
+            list: of_endpoints,
+            passed,
+            skipped,
+        } = self.check_endpoints(&caller, files, &findings);
+        let distrusts_server = of_endpoints
+            .iter()
+            .any(|finding| finding.is(&etcd::SERVER_UNTRUSTED));
         findings.extend(self.at_section(membership::unstarted(advice)));
         findings.extend(of_endpoints);
         findings.extend(self.at_section(membership::down(advice)));
-        // A lost quorum is the effect of the members that are down. And if neither side's certificate chains to caFile, that file is wrong, and the client certificate may be fine.
-        findings
-            .sort_by_key(|finding| finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED)));
+        // A lost quorum is the effect of the members that are down. And if neither side's
+        // certificate chains to caFile, that file is wrong, and the client certificate may be fine.
+        findings.sort_by_key(|finding| {
+            finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED))
+        });
         findings.extend(self.inconsistency(advice));
         for (url, answer) in self.answers() {
-            findings.extend(caller.alarms(answer).into_iter().map(|finding| finding.at(&self.external.location)));
-            let of_member = [self.too_old(&url.value, answer), clock_skew(&url.value, answer)];
-            findings.extend(of_member.into_iter().flatten().map(|finding| finding.at(&url.location)));
+            findings.extend(
+                caller
+                    .alarms(answer)
+                    .into_iter()
+                    .map(|finding| finding.at(&self.external.location)),
+            );
+            let of_member = [
+                self.too_old(&url.value, answer),
+                clock_skew(&url.value, answer),
+            ];
+            findings.extend(
+                of_member
+                    .into_iter()
+                    .flatten()
+                    .map(|finding| finding.at(&url.location)),
+            );
         }
-        let Findings { list: of_space, skipped: unmeasured, .. } = space::check(advice);
+        let Findings {
+            list: of_space,
+            skipped: unmeasured,
+            ..
+        } = space::check(advice);
         findings.extend(self.at_section(of_space.into_iter().chain(self.cannot_compact(&caller))));
         findings.extend(self.at_section(strain::check(advice)));
-        findings.extend(self.missing_version_pages().into_iter().chain(self.only_first_is_verified()));
+        findings.extend(
+            self.missing_version_pages()
+                .into_iter()
+                .chain(self.only_first_is_verified()),
+        );
         findings.extend(self.unlisted(advice).into_iter().chain(self.open_to_all()));
-        let mut found = Findings { list: findings, passed, skipped: [skipped, unmeasured].concat() };
+        let mut found = Findings {
+            list: findings,
+            passed,
+            skipped: [skipped, unmeasured].concat(),
+        };
         found.add(one_cluster::hashed(advice));
         found
     }
 
     /// Returns one member for each of the endpoints.
     fn asked(&self) -> impl Iterator<Item = &MemberState> {
-        self.live.state.members.iter().filter(|member| member.sought.is_none())
+        self.live
+            .state
+            .members
+            .iter()
+            .filter(|member| member.sought.is_none())
     }
 
-    fn at_section(&self, findings: impl IntoIterator<Item = Finding>) -> impl Iterator<Item = Finding> {
-        findings.into_iter().map(|finding| finding.at(&self.external.location))
+    fn at_section(
+        &self,
+        findings: impl IntoIterator<Item = Finding>,
+    ) -> impl Iterator<Item = Finding> {
+        findings
+            .into_iter()
+            .map(|finding| finding.at(&self.external.location))
     }
 
     fn cannot_compact(&self, caller: &EndpointRules) -> Option<Finding> {
-        let is_zero = |interval: &Located<String>| !interval.value.contains(|c| matches!(c, '1'..='9'));
-        if self.pod.flag("etcd-compaction-interval").is_some_and(is_zero) {
+        let is_zero =
+            |interval: &Located<String>| !interval.value.contains(|c| matches!(c, '1'..='9'));
+        if self
+            .pod
+            .flag("etcd-compaction-interval")
+            .is_some_and(is_zero)
+        {
             return None;
         }
         let (url, cause) = self.answers().find_map(|(url, answer)| {
@@ -96,44 +151,78 @@ let prefix = self.pod.etcd_prefix();
                 Some(version) if compaction_needs_root(version) => {
                     (url, format!("which etcd {version} demands for compaction"))
                 }
-                None => (url, "which etcd's current releases demand for compaction".to_owned()),
-                _ if !rights.has_compaction_key => {
-                    (url, format!("and may not read and write the key {COMPACTION_KEY}"))
-                }
+                None => (
+                    url,
+                    "which etcd's current releases demand for compaction".to_owned(),
+                ),
+                _ if !rights.has_compaction_key => (
+                    url,
+                    format!("and may not read and write the key {COMPACTION_KEY}"),
+                ),
                 _ => return None,
             })
         })?;
-        let user = caller.credentials.identity.as_ref()?.leaf.subject.common_name.as_ref()?;
+        let user = caller
+            .credentials
+            .identity
+            .as_ref()?
+            .leaf
+            .subject
+            .common_name
+            .as_ref()?;
         let message = format!(
-            "the etcd user {user} lacks the root role, {cause}, so the API server cannot compact, and the database grows until it is full"
+            "the etcd user {user} lacks the root role, {cause}, so the API server cannot compact, \
+             and the database grows until it is full"
         );
-        let command = caller.advice.command(&url.value, &format!("etcdctl user grant-role {} root", text::shell(user)));
+        let command = caller.advice.command(
+            &url.value,
+            &format!("etcdctl user grant-role {} root", text::shell(user)),
+        );
         let fix = format!(
-            "set auto-compaction-retention on every member; or, as etcd's root user, grant the role: {command}"
+            "set auto-compaction-retention on every member; or, as etcd's root user, grant the \
+             role: {command}"
         );
         Some(etcd::AUTH_LIMITED.finding(message, fix))
     }
 
     /// Lists each endpoint as passed or skipped, and returns its findings.
-    fn check_endpoints(&self, caller: &EndpointRules, files: &ClientFiles, of_files: &[Finding]) -> Findings {
+    fn check_endpoints(
+        &self,
+        caller: &EndpointRules,
+        files: &ClientFiles,
+        of_files: &[Finding],
+    ) -> Findings {
         let mut found = Findings::default();
         for (url, member) in self.external.endpoints.iter().zip(self.asked()) {
-            let Some(probe) = &member.client else { continue };
-            let checked = caller.check_member(member).into_iter().chain(self.no_alpn(probe));
-            let (follows, own): (Vec<_>, Vec<_>) = checked.partition(|finding| follows_from(finding, files, of_files));
+            let Some(probe) = &member.client else {
+                continue;
+            };
+            let checked = caller
+                .check_member(member)
+                .into_iter()
+                .chain(self.no_alpn(probe));
+            let (follows, own): (Vec<_>, Vec<_>) =
+                checked.partition(|finding| follows_from(finding, files, of_files));
             match &probe.outcome {
                 Ok(answer) if !own.iter().any(Finding::is_error) => {
                     found.add(Findings::passed(describe(&url.value, answer)))
                 }
                 Err(_) if !follows.is_empty() => {
-                    found.add(Findings::skipped(format!("the etcd at {}", url.value), "it needs working client files"));
+                    found.add(Findings::skipped(
+                        format!("the etcd at {}", url.value),
+                        "it needs working client files",
+                    ));
                 }
                 _ => {}
             }
             found.list.extend(own.into_iter().map(|finding| {
                 // A cause that all endpoints share is reported once, at the section.
                 let is_shared = finding.is(&etcd::AUTH_DENIED) || is_about_dates_of_ca(&finding);
-                finding.at(if is_shared { &self.external.location } else { &url.location })
+                finding.at(if is_shared {
+                    &self.external.location
+                } else {
+                    &url.location
+                })
             }));
         }
         found
@@ -141,75 +230,133 @@ let prefix = self.pod.etcd_prefix();
 
     /// gRPC for Go demands the agreement from 1.67, which Kubernetes has from 1.33.
     fn no_alpn(&self, probe: &Probe) -> Option<Finding> {
-        let is_lacking =
-            probe.outcome.is_ok() && probe.endpoint.scheme == Scheme::Https && !probe.handshake.agreed_on_protocol;
+        let is_lacking = probe.outcome.is_ok()
+            && probe.endpoint.scheme == Scheme::Https
+            && !probe.handshake.agreed_on_protocol;
         let message = format!(
-            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands from 1.33",
+            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands \
+             from 1.33",
             probe.endpoint
         );
-        let finding =
-            etcd::TLS.finding(message, "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN");
-        is_lacking
-            .then(|| if self.pod.release.is_at_least(33) { finding } else { finding.with_severity(Severity::Warning) })
+        let finding = etcd::TLS.finding(
+            message,
+            "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN",
+        );
+        is_lacking.then(|| {
+            if self.pod.release.is_at_least(33) {
+                finding
+            } else {
+                finding.with_severity(Severity::Warning)
+            }
+        })
     }
 
-    /// The etcd client of these releases checks every member's certificate against the first endpoint's host.
+    /// The etcd client of these releases checks every member's certificate against the first
+    /// endpoint's host.
     fn only_first_is_verified(&self) -> Option<Finding> {
         let release = self.pod.release;
-let first = self.external.endpoints.first()?;
+        let first = self.external.endpoints.first()?;
         let lacks_first = |probe: &&Probe| {
             probe.outcome.is_ok()
-                && probe.handshake.served.first().is_some_and(|it| !it.covers(&first.value.host.san()))
+                && probe
+                    .handshake
+                    .served
+                    .first()
+                    .is_some_and(|it| !it.covers(&first.value.host.san()))
         };
-        let lacking: Vec<_> = self.asked().filter_map(|it| it.client.as_ref()).filter(lacks_first).collect();
+        let lacking: Vec<_> = self
+            .asked()
+            .filter_map(|it| it.client.as_ref())
+            .filter(lacks_first)
+            .collect();
         let message = format!(
-            "the API server of {release} cannot fall back on {}: it wants the first endpoint's host, {}, in every certificate",
+            "the API server of {release} cannot fall back on {}: it wants the first endpoint's \
+             host, {}, in every certificate",
             text::list(lacking.iter().map(|probe| &probe.endpoint)),
             first.value.host
         );
-        let fix = "upgrade Kubernetes, or issue every member's certificate with all the members' hosts";
-        (release.is_stated && !release.is_at_least(16) && !lacking.is_empty())
-            .then(|| etcd::SERVER_NAME.finding(message, fix).at(&first.location).with_severity(Severity::Warning))
+        let fix =
+            "upgrade Kubernetes, or issue every member's certificate with all the members' hosts";
+        (release.is_stated && !release.is_at_least(16) && !lacking.is_empty()).then(|| {
+            etcd::SERVER_NAME
+                .finding(message, fix)
+                .at(&first.location)
+                .with_severity(Severity::Warning)
+        })
     }
 
     /// Reports data that is in the way of a node that is about to start a new cluster.
     pub fn leftover_data(&self) -> Option<Finding> {
-        let (url, keys) =
-            self.answers().find_map(
-                |(url, answer)| if let Read::Keys(keys @ 1..) = answer.read { Some((url, keys)) } else { None },
-            )?;
+        let (url, keys) = self.answers().find_map(|(url, answer)| {
+            if let Read::Keys(keys @ 1..) = answer.read {
+                Some((url, keys))
+            } else {
+                None
+            }
+        })?;
         let prefix = self.pod.etcd_prefix();
-        let message =
-            format!("etcd already holds {keys} keys under {prefix}, which a new cluster would take for its own");
-        let paths = FileSetting::ALL.map(|setting| Some(self.external.file(setting)?.value.clone()));
-        let script = format!("{} && etcdctl del --prefix {}", snapshot(&url.value), text::shell(&prefix));
-        let fix = format!(
-            "nothing, for a restore or a running cluster; otherwise save a snapshot, and erase every object of the old cluster: {}",
-            Advice { state: &self.live.state, files: &paths }.command(&url.value, &script)
+        let message = format!(
+            "etcd already holds {keys} keys under {prefix}, which a new cluster would take for \
+             its own"
         );
-        Some(etcd::DATA_PRESENT.finding(message, fix).at(&self.external.location))
+        let paths =
+            FileSetting::ALL.map(|setting| Some(self.external.file(setting)?.value.clone()));
+        let script = format!(
+            "{} && etcdctl del --prefix {}",
+            snapshot(&url.value),
+            text::shell(&prefix)
+        );
+        let fix = format!(
+            "nothing, for a restore or a running cluster; otherwise save a snapshot, and erase \
+             every object of the old cluster: {}",
+            Advice {
+                state: &self.live.state,
+                files: &paths
+            }
+            .command(&url.value, &script)
+        );
+        Some(
+            etcd::DATA_PRESENT
+                .finding(message, fix)
+                .at(&self.external.location),
+        )
     }
 
     fn inconsistency(&self, advice: Advice) -> Option<Finding> {
         let finding = one_cluster::check(advice, None)?;
-let state = advice.state;
-        let odd = state.outvoted().or_else(|| state.inconsistency(None)?.odd_member());
-        let url = self.external.endpoints.iter().find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
+        let state = advice.state;
+        let odd = state
+            .outvoted()
+            .or_else(|| state.inconsistency(None)?.odd_member());
+        let url = self
+            .external
+            .endpoints
+            .iter()
+            .find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
         Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
     }
 
     fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
         let release = self.pod.release;
-let version = version_of(answer)?.parse::<Version>().ok()?;
+        let version = version_of(answer)?.parse::<Version>().ok()?;
         let least = release.least_etcd();
-        let message = format!("{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}");
+        let message = format!(
+            "{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}"
+        );
         let finding = etcd::VERSION.finding(
             message,
             format!(
-                "upgrade etcd to {least} or later, one minor release at a time; members upgrade saves a snapshot and does that"
+                "upgrade etcd to {least} or later, one minor release at a time; members upgrade \
+                 saves a snapshot and does that"
             ),
         );
-        (version < least).then(|| if release.is_stated { finding } else { finding.with_severity(Severity::Warning) })
+        (version < least).then(|| {
+            if release.is_stated {
+                finding
+            } else {
+                finding.with_severity(Severity::Warning)
+            }
+        })
     }
 
     fn missing_version_pages(&self) -> Vec<Finding> {
@@ -217,21 +364,35 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
         let lacking: Vec<_> = if self.live.version_pages.is_empty() {
             self.answers()
                 .filter(|(_, answer)| {
-                    answer
-                        .version_page
-                        .as_ref()
-                        .map_or_else(|fault| !matches!(fault, Fault::TimedOut(_)), |page| !has_version(page))
+                    answer.version_page.as_ref().map_or_else(
+                        |fault| !matches!(fault, Fault::TimedOut(_)),
+                        |page| !has_version(page),
+                    )
                 })
                 .map(|(url, _)| url)
                 .collect()
         } else {
-            let pages = self.external.http_endpoints.iter().zip(&self.live.version_pages);
-            pages.filter(|(_, page)| !page.as_ref().is_ok_and(has_version)).map(|(url, _)| url).collect()
+            let pages = self
+                .external
+                .http_endpoints
+                .iter()
+                .zip(&self.live.version_pages);
+            pages
+                .filter(|(_, page)| !page.as_ref().is_ok_and(has_version))
+                .map(|(url, _)| url)
+                .collect()
         };
-        let fix = "list etcd's listen-client-http-urls as httpEndpoints, or pass --ignore-preflight-errors=ExternalEtcdVersion to kubeadm";
+        let fix = "list etcd's listen-client-http-urls as httpEndpoints, or pass \
+                   --ignore-preflight-errors=ExternalEtcdVersion to kubeadm";
         let finding = |url: &Located<Endpoint>| {
             etcd::VERSION_PAGE
-                .finding(format!("{} does not serve /version, so kubeadm's preflight will fail", url.value), fix)
+                .finding(
+                    format!(
+                        "{} does not serve /version, so kubeadm's preflight will fail",
+                        url.value
+                    ),
+                    fix,
+                )
                 .at(&url.location)
         };
         lacking.into_iter().map(finding).collect()
@@ -240,16 +401,21 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
     fn unlisted(&self, advice: Advice) -> Option<Finding> {
         let state = &self.live.state;
         // This is a load balancer, or etcd's gRPC proxy, which lists itself without an ID.
-        let is_in_front =
-            |answer: &Answer| !answer.others_behind.is_empty() || answer.members.iter().any(|listed| listed.id == 0);
+        let is_in_front = |answer: &Answer| {
+            !answer.others_behind.is_empty() || answer.members.iter().any(|listed| listed.id == 0)
+        };
         if self.answers().any(|(_, answer)| is_in_front(answer)) {
             return None;
         }
-        let reached: Vec<_> =
-            self.answers().filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id)).collect();
+        let reached: Vec<_> = self
+            .answers()
+            .filter_map(|(_, answer)| Some(answer.header.as_ref()?.member_id))
+            .collect();
         let is_listed = |member: &Member| {
             let is_named = |url: Endpoint| {
-                self.asked().filter_map(MemberState::endpoint).any(|own| (&own.host, own.port) == (&url.host, url.port))
+                self.asked()
+                    .filter_map(MemberState::endpoint)
+                    .any(|own| (&own.host, own.port) == (&url.host, url.port))
             };
             reached.contains(&member.id)
                 || member
@@ -261,25 +427,41 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
         let absent: Vec<_> = state
             .list
             .iter()
-            .filter(|member| !member.is_learner && !member.client_urls.is_empty() && !is_listed(member))
+            .filter(|member| {
+                !member.is_learner && !member.client_urls.is_empty() && !is_listed(member)
+            })
             .filter(|member| !membership::is_down(member, state))
             .collect();
         // An endpoint that did not answer may be any of them, under another name.
         let silent = self.external.written.len().saturating_sub(reached.len());
-        (absent.len() > silent && state.healthy_member().is_some() && state.inconsistency(None).is_none()).then(|| {
+        (absent.len() > silent
+            && state.healthy_member().is_some()
+            && state.inconsistency(None).is_none())
+        .then(|| {
             let message = format!(
                 "the endpoints leave out the members {}",
                 text::list(absent.iter().map(|member| member.label()))
             );
-            let urls: Vec<_> = absent.iter().filter_map(|member| advice.serving_url(member)).collect();
-            let fix = if urls.len() == absent.len() { format!("add {}", text::list(urls)) } else { "give each a client URL that this machine reaches, and add those".to_owned() };
-            etcd::MEMBER_UNLISTED.finding(message, fix).at(&self.external.location)
+            let urls: Vec<_> = absent
+                .iter()
+                .filter_map(|member| advice.serving_url(member))
+                .collect();
+            let fix = if urls.len() == absent.len() {
+                format!("add {}", text::list(urls))
+            } else {
+                "give each a client URL that this machine reaches, and add those".to_owned()
+            };
+            etcd::MEMBER_UNLISTED
+                .finding(message, fix)
+                .at(&self.external.location)
         })
     }
 
     fn open_to_all(&self) -> Option<Finding> {
         let is_open = |probe: &&Probe| {
-            probe.endpoint.scheme == Scheme::Https && probe.outcome.is_ok() && probe.handshake.asked_for.is_none()
+            probe.endpoint.scheme == Scheme::Https
+                && probe.outcome.is_ok()
+                && probe.handshake.asked_for.is_none()
         };
         let open: Vec<_> = self
             .asked()
@@ -292,14 +474,23 @@ let version = version_of(answer)?.parse::<Version>().ok()?;
             text::list(&open)
         );
         let fix = "set trusted-ca-file and client-cert-auth on each member";
-        (!open.is_empty()).then(|| etcd::NO_CLIENT_AUTH.finding(message, fix).at(&self.external.location))
+        (!open.is_empty()).then(|| {
+            etcd::NO_CLIENT_AUTH
+                .finding(message, fix)
+                .at(&self.external.location)
+        })
     }
 }
 
 /// Tells whether an endpoint's fault is only the effect of a fault in our own files.
 fn follows_from(finding: &Finding, files: &ClientFiles, of_files: &[Finding]) -> bool {
-    let is_about_our_pair =
-        [&etcd::CLIENT_REQUIRED, &etcd::CLIENT_REJECTED, &etcd::AUTH_DENIED].iter().any(|code| finding.is(code));
+    let is_about_our_pair = [
+        &etcd::CLIENT_REQUIRED,
+        &etcd::CLIENT_REJECTED,
+        &etcd::AUTH_DENIED,
+    ]
+    .iter()
+    .any(|code| finding.is(code));
     let explains_refusal = |own: &Finding| own.is_error() && !own.is(&cert::UNTRUSTED);
     (finding.is(&etcd::SERVER_UNTRUSTED) && !files.has_usable_roots())
         || (is_about_our_pair && !files.has_usable_pair())
@@ -310,7 +501,9 @@ fn follows_from(finding: &Finding, files: &ClientFiles, of_files: &[Finding]) ->
 
 /// Of an endpoint's findings, only those about a CA in `caFile` have a file's code.
 fn is_about_dates_of_ca(finding: &Finding) -> bool {
-    [&cert::EXPIRED, &cert::EXPIRING, &cert::NOT_YET_VALID].iter().any(|code| finding.is(code))
+    [&cert::EXPIRED, &cert::EXPIRING, &cert::NOT_YET_VALID]
+        .iter()
+        .any(|code| finding.is(code))
 }
 
 /// Earlier patch releases let any user compact.
@@ -334,8 +527,9 @@ fn version_of(answer: &Answer) -> Option<String> {
 fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
     let id = answer.header.as_ref().map(|header| header.member_id);
     let member = answer.members.iter().find(|member| Some(member.id) == id);
-    let member =
-        member.map_or(String::new(), |member| format!(", member {} of {}", member.label(), answer.members.len()));
+    let member = member.map_or(String::new(), |member| {
+        format!(", member {} of {}", member.label(), answer.members.len())
+    });
     format!(
         "{endpoint} answers: etcd{}{member}",
         version_of(answer).map_or(String::new(), |version| format!(" {version}"))
@@ -347,9 +541,23 @@ pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
 }
 
 pub fn clock_finding(endpoint: &Endpoint, lead: SignedDuration) -> Option<Finding> {
-    let direction = if lead.is_negative() { "behind" } else { "ahead of" };
-    let message = format!("the clock at {endpoint} is {} {direction} this machine's", text::span(lead));
-    let severity = if lead.abs() > CLOCK_TOLERANCE { Severity::Warning } else { Severity::Note };
-    (lead.abs() > CLOCK_NOTICED)
-        .then(|| etcd::CLOCK.finding(message, "synchronise both machines with NTP").with_severity(severity))
+    let direction = if lead.is_negative() {
+        "behind"
+    } else {
+        "ahead of"
+    };
+    let message = format!(
+        "the clock at {endpoint} is {} {direction} this machine's",
+        text::span(lead)
+    );
+    let severity = if lead.abs() > CLOCK_TOLERANCE {
+        Severity::Warning
+    } else {
+        Severity::Note
+    };
+    (lead.abs() > CLOCK_NOTICED).then(|| {
+        etcd::CLOCK
+            .finding(message, "synchronise both machines with NTP")
+            .with_severity(severity)
+    })
 }

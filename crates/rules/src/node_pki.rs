@@ -3,9 +3,12 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-
-use kubeadm_config::certs::{Ca, CaPlan, CaState, Leaf, MissingLeaf, Part, PemFile, Plan, ServiceAccount, load_pair};
-use kubeadm_config::kubeadm::{ClusterConfig, DEFAULT_CERTIFICATES_DIR, KUBERNETES_DIR, NodeFacts, NodeRole};
+use kubeadm_config::certs::{
+    Ca, CaPlan, CaState, Leaf, MissingLeaf, Part, PemFile, Plan, ServiceAccount, load_pair,
+};
+use kubeadm_config::kubeadm::{
+    ClusterConfig, DEFAULT_CERTIFICATES_DIR, KUBERNETES_DIR, NodeFacts, NodeRole,
+};
 use kubeadm_config::pod::{ApiServerPod, Origin};
 use observe::node_pki::{CaFiles, LeafFiles, NodePki};
 use pki::{Authority, Certificate, KeyKind, PrivateKey, Profile, San};
@@ -13,10 +16,11 @@ use report::codes::cert;
 use report::{Finding, Severity};
 use text::shell;
 
-use super::certificates::{describe_sans, check_ca, check_file, missing_sans};
+use super::certificates::{check_ca, check_file, describe_sans, missing_sans};
 
 const RESTORE: &str = "restore it from a backup or from another control-plane node";
-const DOWNLOAD: &str = "set controlPlane.certificateKey so that it is downloaded, or copy it from a control-plane node";
+const DOWNLOAD: &str = "set controlPlane.certificateKey so that it is downloaded, or copy it from \
+                        a control-plane node";
 
 /// Everything in the directory. The plan is good only if no finding is an error.
 ///
@@ -28,18 +32,34 @@ pub fn examine(
     requests: Option<&Path>,
     now: Timestamp,
 ) -> (Vec<Finding>, Plan) {
-    let mut examiner = Examiner { cluster, pki, role, now, findings: Vec::new(), plan: Plan::default() };
+    let mut examiner = Examiner {
+        cluster,
+        pki,
+        role,
+        now,
+        findings: Vec::new(),
+        plan: Plan::default(),
+    };
     for ca in &pki.cas {
-        let Some(state) = examiner.examine_ca(ca) else { continue };
-        let leaves: Vec<_> =
-            ca.leaves.iter().filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, (node, pod))).collect();
+        let Some(state) = examiner.examine_ca(ca) else {
+            continue;
+        };
+        let leaves: Vec<_> = ca
+            .leaves
+            .iter()
+            .filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, (node, pod)))
+            .collect();
         if matches!(state, CaState::Keyless(_)) {
             examiner.note_keyless(ca, &leaves, requests);
             if ca.ca == Ca::Kubernetes && requests.is_none() {
                 examiner.note_absent_kubeconfigs(&ca.files[1]);
             }
         }
-        examiner.plan.cas.push(CaPlan { ca: ca.ca, state, leaves });
+        examiner.plan.cas.push(CaPlan {
+            ca: ca.ca,
+            state,
+            leaves,
+        });
     }
     examiner.examine_service_account();
     (examiner.findings, examiner.plan)
@@ -54,47 +74,89 @@ pub fn examine_part(
     now: Timestamp,
 ) -> (Vec<Finding>, Plan) {
     let role = NodeRole::Init;
-    let mut examiner = Examiner { cluster, pki, role, now, findings: Vec::new(), plan: Plan::default() };
+    let mut examiner = Examiner {
+        cluster,
+        pki,
+        role,
+        now,
+        findings: Vec::new(),
+        plan: Plan::default(),
+    };
     if part == Part::ServiceAccount {
         examiner.examine_service_account();
     }
     for ca in pki.cas.iter().filter(|ca| Some(ca.ca) == part.ca()) {
-        let Some(state) = examiner.examine_ca(ca) else { continue };
+        let Some(state) = examiner.examine_ca(ca) else {
+            continue;
+        };
         if matches!((part, &state), (Part::Leaf(_), CaState::New)) {
-            let fix =
-                format!("copy it there, or for a new CA run kubeadm-etcd init phase certs {} first", ca.ca.name());
+            let fix = format!(
+                "copy it there, or for a new CA run kubeadm-etcd init phase certs {} first",
+                ca.ca.name()
+            );
             let predicate = format!("does not exist, so nothing can sign {}", part.name());
-            examiner.findings.push(ca.files[0].finding(&cert::PAIR_INCOMPLETE, predicate, fix).fatal());
+            examiner.findings.push(
+                ca.files[0]
+                    .finding(&cert::PAIR_INCOMPLETE, predicate, fix)
+                    .fatal(),
+            );
             continue;
         }
-        let named = ca.leaves.iter().filter(|leaf| part == Part::Leaf(leaf.leaf));
-        let leaves: Vec<_> = named.filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, node)).collect();
+        let named = ca
+            .leaves
+            .iter()
+            .filter(|leaf| part == Part::Leaf(leaf.leaf));
+        let leaves: Vec<_> = named
+            .filter_map(|leaf| examiner.examine_leaf((ca, &state), leaf, node))
+            .collect();
         if matches!(state, CaState::Keyless(_)) {
             examiner.note_keyless(ca, &leaves, None);
         }
-        examiner.plan.cas.push(CaPlan { ca: ca.ca, state, leaves });
+        examiner.plan.cas.push(CaPlan {
+            ca: ca.ca,
+            state,
+            leaves,
+        });
     }
     (examiner.findings, examiner.plan)
 }
 
-/// Examines the files that all control-plane nodes share. It also returns the CAs whose key is elsewhere.
+/// Examines the files that all control-plane nodes share. It also returns the CAs whose key is
+/// elsewhere.
 pub fn examine_shared<'a>(
     pki: &'a NodePki,
     cluster: &ClusterConfig,
     role: NodeRole,
     now: Timestamp,
 ) -> (Vec<Finding>, Vec<&'a CaFiles>) {
-    let mut examiner = Examiner { cluster, pki, role, now, findings: Vec::new(), plan: Plan::default() };
-    let keyless = pki.cas.iter().filter(|ca| matches!(examiner.examine_ca(ca), Some(CaState::Keyless(_)))).collect();
+    let mut examiner = Examiner {
+        cluster,
+        pki,
+        role,
+        now,
+        findings: Vec::new(),
+        plan: Plan::default(),
+    };
+    let keyless = pki
+        .cas
+        .iter()
+        .filter(|ca| matches!(examiner.examine_ca(ca), Some(CaState::Keyless(_))))
+        .collect();
     examiner.examine_service_account();
     (examiner.findings, keyless)
 }
 
 /// Returns what a node needs from a CA whose key it does not get.
 pub fn files_instead_of(ca: Ca, cluster: &ClusterConfig) -> String {
-    let pairs = ca.leaves().map(|leaf| format!("{0}.crt, {0}.key", leaf.stem()));
+    let pairs = ca
+        .leaves()
+        .map(|leaf| format!("{0}.crt, {0}.key", leaf.stem()));
     text::list(
-        pairs.chain(Leaf::kubeconfigs_for(NodeRole::Join, cluster).filter(|leaf| leaf.ca() == ca).map(Leaf::name)),
+        pairs.chain(
+            Leaf::kubeconfigs_for(NodeRole::Join, cluster)
+                .filter(|leaf| leaf.ca() == ca)
+                .map(Leaf::name),
+        ),
     )
 }
 
@@ -112,8 +174,14 @@ impl Examiner<'_> {
     fn examine_ca(&mut self, ca: &CaFiles) -> Option<CaState> {
         let [file, key_file] = ca.files.clone();
         if file.is_missing() {
-            let Some(reason) = self.reason_to_exist(ca, &key_file) else { return Some(CaState::New) };
-            let fix = if self.role == NodeRole::Join { DOWNLOAD } else { RESTORE };
+            let Some(reason) = self.reason_to_exist(ca, &key_file) else {
+                return Some(CaState::New);
+            };
+            let fix = if self.role == NodeRole::Join {
+                DOWNLOAD
+            } else {
+                RESTORE
+            };
             self.findings.push(file.finding(
                 &cert::PAIR_INCOMPLETE,
                 format!("does not exist, and no new CA is made, as {reason}"),
@@ -121,12 +189,25 @@ impl Examiner<'_> {
             ));
             return None;
         }
-        let (bundle, key) = if key_file.is_missing() { (file.certificates().map_err(|finding| self.findings.push(finding)).ok(), None) } else { load_pair(&file, &key_file, &mut self.findings) };
+        let (bundle, key) = if key_file.is_missing() {
+            (
+                file.certificates()
+                    .map_err(|finding| self.findings.push(finding))
+                    .ok(),
+                None,
+            )
+        } else {
+            load_pair(&file, &key_file, &mut self.findings)
+        };
         // kubeadm signs and verifies with the first certificate alone.
         let certificate = bundle?.into_iter().next()?;
-        self.findings.extend(check_ca(&certificate, &file.location, self.now));
+        self.findings
+            .extend(check_ca(&certificate, &file.location, self.now));
         if !certificate.can_be_root() {
-            let predicate = format!("starts with {}, which lacks CA:TRUE or keyCertSign", certificate.subject);
+            let predicate = format!(
+                "starts with {}, which lacks CA:TRUE or keyCertSign",
+                certificate.subject
+            );
             self.findings.push(file.finding(
                 &cert::CHAIN_INVALID,
                 predicate,
@@ -140,20 +221,30 @@ impl Examiner<'_> {
         }
         self.check_key_kind(&key_file, key.as_ref()?);
         self.plan.reused.push(key_file.path);
-        Some(CaState::Present(Authority { certificate, key: key? }))
+        Some(CaState::Present(Authority {
+            certificate,
+            key: key?,
+        }))
     }
 
     fn examine_service_account(&mut self) {
         let [public_file, key_file] = self.pki.service_account.clone();
         if key_file.is_missing() {
             let (reason, fix) = match (self.role, self.running_cluster()) {
-                (NodeRole::Join, _) => ("a joining node must have the cluster's".to_owned(), DOWNLOAD),
+                (NodeRole::Join, _) => (
+                    "a joining node must have the cluster's".to_owned(),
+                    DOWNLOAD,
+                ),
                 _ if !public_file.is_missing() => ("sa.pub exists".to_owned(), RESTORE),
                 (_, Some(reason)) => (reason, RESTORE),
                 _ => return self.plan.service_account = ServiceAccount::New,
             };
-            let predicate = format!("does not exist, and a new one would void every service account token: {reason}");
-            return self.findings.push(key_file.finding(&cert::PAIR_INCOMPLETE, predicate, fix));
+            let predicate = format!(
+                "does not exist, and a new one would void every service account token: {reason}"
+            );
+            return self
+                .findings
+                .push(key_file.finding(&cert::PAIR_INCOMPLETE, predicate, fix));
         }
         let key = match key_file.private_key() {
             Ok(key) => key,
@@ -163,12 +254,16 @@ impl Examiner<'_> {
         self.findings.extend(key_file.loose_mode());
         self.plan.reused.push(key_file.path.clone());
         match public_file.public_keys() {
-            _ if public_file.is_missing() => self.plan.service_account = ServiceAccount::LacksPublicKey(key.public),
+            _ if public_file.is_missing() => {
+                self.plan.service_account = ServiceAccount::LacksPublicKey(key.public)
+            }
             Ok(keys) if keys.contains(&key.public) => self.plan.reused.push(public_file.path),
             Ok(_) => self.findings.push(public_file.finding(
                 &cert::KEY_MISMATCH,
-                "does not belong to sa.key, so the API server would refuse the tokens that it signs",
-                "copy both from another control-plane node; or move sa.pub away, and prepare derives it from sa.key",
+                "does not belong to sa.key, so the API server would refuse the tokens that it \
+                 signs",
+                "copy both from another control-plane node; or move sa.pub away, and prepare \
+                 derives it from sa.key",
             )),
             Err(finding) => self.findings.push(finding),
         }
@@ -182,19 +277,30 @@ impl Examiner<'_> {
         if !key_file.is_missing() {
             return Some("its key exists".to_owned());
         }
-        let signed = ca.leaves.iter().find(|leaf| !leaf.files[0].is_missing()).map(|signed| signed.leaf);
-        signed.map(|leaf| format!("{}.crt, which it signed, exists", leaf.stem())).or_else(|| self.running_cluster())
+        let signed = ca
+            .leaves
+            .iter()
+            .find(|leaf| !leaf.files[0].is_missing())
+            .map(|signed| signed.leaf);
+        signed
+            .map(|leaf| format!("{}.crt, which it signed, exists", leaf.stem()))
+            .or_else(|| self.running_cluster())
     }
 
     fn running_cluster(&self) -> Option<String> {
         let kubelet = self.pki.sign_of_cluster.as_ref()?;
         let is_its_directory = self.cluster.certificates_dir == Path::new(DEFAULT_CERTIFICATES_DIR);
-        is_its_directory.then(|| format!("{} shows that this node is already in a cluster", kubelet.display()))
+        is_its_directory.then(|| {
+            format!(
+                "{} shows that this node is already in a cluster",
+                kubelet.display()
+            )
+        })
     }
 
     fn check_key_kind(&mut self, file: &PemFile, key: &PrivateKey) {
         let kind = key.public.kind;
-let wanted = self.cluster.algorithm;
+        let wanted = self.cluster.algorithm;
         if kind == KeyKind::Ed25519 {
             let finding = file.finding(
                 &cert::ALGORITHM,
@@ -216,20 +322,34 @@ let wanted = self.cluster.algorithm;
     fn examine_leaf(
         &mut self,
         (ca, state): (&CaFiles, &CaState),
-        &LeafFiles { leaf, ref files, ref requested }: &LeafFiles,
+        &LeafFiles {
+            leaf,
+            ref files,
+            ref requested,
+        }: &LeafFiles,
         (node, pod): (&NodeFacts, &ApiServerPod),
     ) -> Option<MissingLeaf> {
         let profile = leaf.profile(self.cluster, node);
-let [mut file, mut key_file] = files.clone();
+        let [mut file, mut key_file] = files.clone();
         let is_in_place = !file.is_missing();
-        if let (Some([returned, key]), CaState::Keyless(_), false) = (requested.clone(), state, is_in_place) {
+        if let (Some([returned, key]), CaState::Keyless(_), false) =
+            (requested.clone(), state, is_in_place)
+        {
             file = returned;
-key_file = if key_file.is_missing() { key } else { key_file };
+            key_file = if key_file.is_missing() { key } else { key_file };
         }
-        let (CaState::Present(Authority { certificate: issuer, .. }) | CaState::Keyless(issuer), false) =
-            (state, file.is_missing())
+        let (
+            CaState::Present(Authority {
+                certificate: issuer,
+                ..
+            })
+            | CaState::Keyless(issuer),
+            false,
+        ) = (state, file.is_missing())
         else {
-            let key = (!key_file.is_missing()).then(|| key_file.private_key()).transpose();
+            let key = (!key_file.is_missing())
+                .then(|| key_file.private_key())
+                .transpose();
             return key
                 .map(|key| MissingLeaf { leaf, profile, key })
                 .map_err(|finding| self.findings.push(finding))
@@ -237,8 +357,15 @@ key_file = if key_file.is_missing() { key } else { key_file };
         };
         // Neither prepare nor renew would know what kubeadm's flags said.
         let is_of_flags = self.cluster.is_implied && pod.origin != Origin::Manifest;
-        let command = if is_of_flags { "this command" } else { "prepare" };
-        let remake = format!("move {} and its key away, and run {command} again", shell(file.path.display()));
+        let command = if is_of_flags {
+            "this command"
+        } else {
+            "prepare"
+        };
+        let remake = format!(
+            "move {} and its key away, and run {command} again",
+            shell(file.path.display())
+        );
         if key_file.is_missing() {
             self.findings.push(key_file.finding(
                 &cert::PAIR_INCOMPLETE,
@@ -252,7 +379,11 @@ key_file = if key_file.is_missing() { key } else { key_file };
             self.check_key_kind(&key_file, key);
         }
         let chain = chain?;
-        let renewal = format!("kubeadm-etcd renew {}{}", leaf.name(), pod.origin.arguments());
+        let renewal = format!(
+            "kubeadm-etcd renew {}{}",
+            leaf.name(),
+            pod.origin.arguments()
+        );
         let renewal = if is_of_flags { remake.clone() } else { renewal };
         for finding in check_file(
             (&file, &chain),
@@ -262,12 +393,24 @@ key_file = if key_file.is_missing() { key } else { key_file };
             self.now,
         ) {
             let is_foreign = finding.is(&cert::UNTRUSTED) && matches!(state, CaState::Present(_));
-            self.findings.push(if is_foreign { Finding { fix: remake.clone(), ..finding } } else { finding });
+            self.findings.push(if is_foreign {
+                Finding {
+                    fix: remake.clone(),
+                    ..finding
+                }
+            } else {
+                finding
+            });
         }
         self.check_sans(&file, chain.first()?, &profile, node, &renewal);
-        self.findings.extend(Self::check_subject(leaf, chain.first()?, &profile, pod).map(|(predicate, severity)| {
-            file.finding(&cert::SUBJECT, predicate, remake.as_str()).with_severity(severity)
-        }));
+        self.findings.extend(
+            Self::check_subject(leaf, chain.first()?, &profile, pod).map(
+                |(predicate, severity)| {
+                    file.finding(&cert::SUBJECT, predicate, remake.as_str())
+                        .with_severity(severity)
+                },
+            ),
+        );
         if is_in_place {
             self.plan.reused.extend([file.path, key_file.path]);
         } else {
@@ -285,14 +428,29 @@ key_file = if key_file.is_missing() { key } else { key_file };
         renewal: &str,
     ) {
         let missing = missing_sans(certificate, &profile.sans);
-        // The node may have got its name and address from kubeadm's flags. A join gets them as we do, and checks.
-        let is_guess = self.role == NodeRole::Init && missing.iter().all(|san: &&San| node.guessed.contains(san));
-        let source = if is_guess { ", which is a default that the config does not state" } else { "" };
-        let predicate = format!("lacks {}{source}; {}", text::list(&missing), describe_sans(certificate));
-        let severity = if is_guess { Severity::Warning } else { Severity::Error };
-        self.findings.extend(
-            (!missing.is_empty()).then(|| file.finding(&cert::SAN_MISSING, predicate, renewal).with_severity(severity)),
+        // The node may have got its name and address from kubeadm's flags. A join gets them as we
+        // do, and checks.
+        let is_guess = self.role == NodeRole::Init
+            && missing.iter().all(|san: &&San| node.guessed.contains(san));
+        let source = if is_guess {
+            ", which is a default that the config does not state"
+        } else {
+            ""
+        };
+        let predicate = format!(
+            "lacks {}{source}; {}",
+            text::list(&missing),
+            describe_sans(certificate)
         );
+        let severity = if is_guess {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        self.findings.extend((!missing.is_empty()).then(|| {
+            file.finding(&cert::SAN_MISSING, predicate, renewal)
+                .with_severity(severity)
+        }));
     }
 
     fn check_subject(
@@ -302,13 +460,18 @@ key_file = if key_file.is_missing() { key } else { key_file };
         pod: &ApiServerPod,
     ) -> Option<(String, Severity)> {
         let subject = &certificate.subject;
-let wanted = &profile.subject;
+        let wanted = &profile.subject;
         let name = subject.common_name.as_deref().unwrap_or_default();
         let (fits, severity) = match leaf {
             Leaf::FrontProxyClient => {
-                let lists = pod.values("requestheader-allowed-names").filter(|names| !names.value.is_empty());
+                let lists = pod
+                    .values("requestheader-allowed-names")
+                    .filter(|names| !names.value.is_empty());
                 let allowed: Vec<_> = lists.flat_map(|names| names.value.split(',')).collect();
-                (allowed.is_empty() || allowed.contains(&name), Severity::Error)
+                (
+                    allowed.is_empty() || allowed.contains(&name),
+                    Severity::Error,
+                )
             }
             // A cluster may have its own binding for another subject.
             Leaf::KubeletClient => {
@@ -327,19 +490,43 @@ let wanted = &profile.subject;
             }
             _ => return None,
         };
-        (!fits).then(|| (format!("has the subject {subject}, and Kubernetes grants its rights to {wanted}"), severity))
+        (!fits).then(|| {
+            (
+                format!("has the subject {subject}, and Kubernetes grants its rights to {wanted}"),
+                severity,
+            )
+        })
     }
 
     fn note_keyless(&mut self, ca: &CaFiles, missing: &[MissingLeaf], requests: Option<&Path>) {
         let key = ca.files[1].path.display();
-let place = &ca.files[1].location;
-        let names = text::list(missing.iter().map(|missing| format!("{}.crt", missing.leaf.stem())));
+        let place = &ca.files[1].location;
+        let names = text::list(
+            missing
+                .iter()
+                .map(|missing| format!("{}.crt", missing.leaf.stem())),
+        );
         let message = format!("{names} cannot be made here, as {key} does not exist");
-        self.findings.extend((!missing.is_empty()).then(|| match requests {
-            None => cert::CA_KEYLESS.finding(message, "run prepare with --csr-dir DIR to get keys and signing requests for that CA").at(place),
-            Some(directory) => {
-                let fix = format!("have each NAME.csr in {} signed, save the result beside it as NAME.crt, and run this command again", directory.display());
-                cert::CA_KEYLESS.finding(message, fix).at(place).with_severity(Severity::Warning)
+        self.findings.extend((!missing.is_empty()).then(|| {
+            match requests {
+                None => cert::CA_KEYLESS
+                    .finding(
+                        message,
+                        "run prepare with --csr-dir DIR to get keys and signing requests for that \
+                         CA",
+                    )
+                    .at(place),
+                Some(directory) => {
+                    let fix = format!(
+                        "have each NAME.csr in {} signed, save the result beside it as NAME.crt, \
+                         and run this command again",
+                        directory.display()
+                    );
+                    cert::CA_KEYLESS
+                        .finding(message, fix)
+                        .at(place)
+                        .with_severity(Severity::Warning)
+                }
             }
         }));
     }
@@ -347,9 +534,15 @@ let place = &ca.files[1].location;
     fn note_absent_kubeconfigs(&mut self, key: &PemFile) {
         let absent = self.pki.absent_kubeconfigs(self.role, self.cluster);
         let names = text::list(absent.iter().map(|leaf| leaf.name()));
-        let message = format!("without {}, kubeadm cannot make {names} in {KUBERNETES_DIR}", key.path.display());
+        let message = format!(
+            "without {}, kubeadm cannot make {names} in {KUBERNETES_DIR}",
+            key.path.display()
+        );
         let fix = "run prepare with --csr-dir DIR, or make them where the CA's key is";
-        self.findings
-            .extend((!absent.is_empty()).then(|| cert::KUBECONFIG_MISSING.finding(message, fix).at(&key.location)));
+        self.findings.extend((!absent.is_empty()).then(|| {
+            cert::KUBECONFIG_MISSING
+                .finding(message, fix)
+                .at(&key.location)
+        }));
     }
 }

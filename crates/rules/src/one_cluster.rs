@@ -8,22 +8,35 @@ use report::{Finding, Findings};
 
 use super::advice::{Advice, snapshot, snapshot_of};
 
-const REJOIN: &str = "move its data directory aside, and add it again empty, with initial-cluster-state=existing";
+const REJOIN: &str =
+    "move its data directory aside, and add it again empty, with initial-cluster-state=existing";
 
-/// Checks that the members are one cluster. `apart_from` names a member that does not count. The finding has no location.
+/// Checks that the members are one cluster. `apart_from` names a member that does not count. The
+/// finding has no location.
 pub fn check(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
     let inconsistency = advice.state.inconsistency(apart_from)?;
     let title = |member: &MemberState| advice.title(member);
     let titles = |members: &[&MemberState]| text::list(members.iter().map(|member| title(member)));
-    let split = |evidence: String| format!("the members run as separate clusters under one cluster ID: {evidence}");
-    let odd = if apart_from.is_none() { advice.state.outvoted() } else { None };
+    let split = |evidence: String| {
+        format!("the members run as separate clusters under one cluster ID: {evidence}")
+    };
+    let odd = if apart_from.is_none() {
+        advice.state.outvoted()
+    } else {
+        None
+    };
     let differ = |evidence: String| match odd {
-        Some(odd) => format!("{} holds other data than the other members: {evidence}", title(odd)),
+        Some(odd) => format!(
+            "{} holds other data than the other members: {evidence}",
+            title(odd)
+        ),
         None => format!("the members hold different data: {evidence}"),
     };
     let message = match &inconsistency {
         Inconsistency::Ids(groups) => {
-            let each = groups.iter().map(|(id, members)| format!("{id:x} ({})", titles(members)));
+            let each = groups
+                .iter()
+                .map(|(id, members)| format!("{id:x} ({})", titles(members)));
             format!(
                 "the members belong to {} different etcd clusters: {}{}",
                 groups.len(),
@@ -31,68 +44,122 @@ pub fn check(advice: Advice, apart_from: Option<&str>) -> Option<Finding> {
                 founded_apart(advice)
             )
         }
-        Inconsistency::Twins([(one, id), (other, _)]) => {
-            split(format!("{} and {} are two processes that both answer as member {id:x}", one.name, other.name))
-        }
+        Inconsistency::Twins([(one, id), (other, _)]) => split(format!(
+            "{} and {} are two processes that both answer as member {id:x}",
+            one.name, other.name
+        )),
         Inconsistency::Lists(sides) => {
             let [one, other] = sides.map(|(member, standing)| {
-                let entry = |listed: &Member| format!("{}={}", listed.label(), listed.peer_urls.join(","));
-                format!("{} lists {}", member.name, text::list(standing.members.iter().map(entry)))
+                let entry =
+                    |listed: &Member| format!("{}={}", listed.label(), listed.peer_urls.join(","));
+                format!(
+                    "{} lists {}",
+                    member.name,
+                    text::list(standing.members.iter().map(entry))
+                )
             });
             split(format!("{one}, and {other}"))
         }
-        Inconsistency::Leaders([(one, first), (other, second)]) => {
-            split(format!("{} follows the leader {first:x}, and {} follows {second:x}", title(one), title(other)))
-        }
+        Inconsistency::Leaders([(one, first), (other, second)]) => split(format!(
+            "{} follows the leader {first:x}, and {} follows {second:x}",
+            title(one),
+            title(other)
+        )),
         Inconsistency::Hashes { revision, groups } => {
-            let each = groups.iter().map(|(hash, members)| format!("{hash} on {}", titles(members)));
-            differ(format!("the hash up to revision {revision} is {}", each.collect::<Vec<_>>().join("; ")))
+            let each = groups
+                .iter()
+                .map(|(hash, members)| format!("{hash} on {}", titles(members)));
+            differ(format!(
+                "the hash up to revision {revision} is {}",
+                each.collect::<Vec<_>>().join("; ")
+            ))
         }
         Inconsistency::Revisions([(ahead, high), (behind, low)]) => differ(format!(
             "with the whole log applied, {} is at revision {low} after {} has shown {high}",
             title(behind),
             title(ahead)
         )),
-        Inconsistency::KeyCounts { revision, counts: [(one, usual), (other, odd)] } => differ(format!(
+        Inconsistency::KeyCounts {
+            revision,
+            counts: [(one, usual), (other, odd)],
+        } => differ(format!(
             "at revision {revision}, {} has {odd} of the API server's keys, and {} has {usual}",
             title(other),
             title(one)
         )),
     };
-    let code = if inconsistency.is_about_data() { &etcd::DATA_DIFFERS } else { &etcd::CLUSTER_MISMATCH };
+    let code = if inconsistency.is_about_data() {
+        &etcd::DATA_DIFFERS
+    } else {
+        &etcd::CLUSTER_MISMATCH
+    };
     Some(
-        code.finding(message, odd.and_then(|odd| replacement(odd, advice)).unwrap_or_else(|| choice(&inconsistency, advice))),
+        code.finding(
+            message,
+            odd.and_then(|odd| replacement(odd, advice))
+                .unwrap_or_else(|| choice(&inconsistency, advice)),
+        ),
     )
 }
 
 /// Reports a foreign member that lists one of the cluster's own, and so meant to join it.
 fn founded_apart(advice: Advice) -> String {
-    let ours = || advice.state.stored_list().iter().flat_map(|listed| &listed.peer_urls);
+    let ours = || {
+        advice
+            .state
+            .stored_list()
+            .iter()
+            .flat_map(|listed| &listed.peer_urls)
+    };
     let lists_ours = |member: &&MemberState| {
-        let theirs = member.stored_list().iter().flat_map(|listed| &listed.peer_urls);
+        let theirs = member
+            .stored_list()
+            .iter()
+            .flat_map(|listed| &listed.peer_urls);
         theirs.filter(|url| ours().any(|own| own == *url)).count() > 1
     };
-    let stray = advice.state.members.iter().filter(|member| member.is_foreign).find(lists_ours);
+    let stray = advice
+        .state
+        .members
+        .iter()
+        .filter(|member| member.is_foreign)
+        .find(lists_ours);
     stray.map_or(String::new(), |stray| {
         format!(
-            "; {} lists the others, so it was founded apart: with initial-cluster-state=new and another list or token, or from a snapshot",
+            "; {} lists the others, so it was founded apart: with initial-cluster-state=new and \
+             another list or token, or from a snapshot",
             advice.title(stray)
         )
     })
 }
 
 fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
-    let sound = advice.state.healthy().find(|other| other.id() != odd.id() && other.data_hash().is_some())?;
+    let sound = advice
+        .state
+        .healthy()
+        .find(|other| other.id() != odd.id() && other.data_hash().is_some())?;
     let to = sound.endpoint()?;
-let id = odd.id()?;
-    let is_alarmed = advice.state.alarms().iter().any(|raised| raised.alarm == Alarm::Corrupt);
+    let id = odd.id()?;
+    let is_alarmed = advice
+        .state
+        .alarms()
+        .iter()
+        .any(|raised| raised.alarm == Alarm::Corrupt);
     // If the removed member led, the first call is lost in the election.
-    let disarm = if is_alarmed { " && { etcdctl alarm disarm || etcdctl alarm disarm; }" } else { "" };
-    let script =
-        format!("{} && {} && etcdctl member remove {id:x}{disarm}", snapshot(to), snapshot_of(odd.endpoint()?));
+    let disarm = if is_alarmed {
+        " && { etcdctl alarm disarm || etcdctl alarm disarm; }"
+    } else {
+        ""
+    };
+    let script = format!(
+        "{} && {} && etcdctl member remove {id:x}{disarm}",
+        snapshot(to),
+        snapshot_of(odd.endpoint()?)
+    );
     Some(format!(
-        "run {}, which drops whatever only that member holds, and restart the API servers. Without a cluster directory, \
-         remove it, then {REJOIN}. This saves a snapshot of both sides and removes it: {}",
+        "run {}, which drops whatever only that member holds, and restart the API servers. \
+         Without a cluster directory, remove it, then {REJOIN}. This saves a snapshot of both \
+         sides and removes it: {}",
         super::advice::replacement(&odd.own_entry()?.label()),
         advice.command(to, &script)
     ))
@@ -102,48 +169,87 @@ let id = odd.id()?;
 fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
     let members = &advice.state.members;
     let opening = match inconsistency {
-        Inconsistency::Ids(_) => "if an endpoint is another cluster's, take it out. If they should be one, stop",
-        _ if inconsistency.is_about_data() && members.iter().all(|member| member.hash.is_none()) => {
+        Inconsistency::Ids(_) => {
+            "if an endpoint is another cluster's, take it out. If they should be one, stop"
+        }
+        _ if inconsistency.is_about_data()
+            && members.iter().all(|member| member.hash.is_none()) =>
+        {
             "members status --deep names the odd member, if there is just one. Otherwise stop"
         }
         _ => "stop",
     };
     // A restore without the URL flags stores this one, which no joining member can call.
-    let is_lost = members.iter().filter_map(MemberState::own_entry).any(|own| own.peer_urls == [DEFAULT_PEER_URL]);
-    let update = if is_lost { ", and give it its real peer URL with etcdctl member update" } else { "" };
+    let is_lost = members
+        .iter()
+        .filter_map(MemberState::own_entry)
+        .any(|own| own.peer_urls == [DEFAULT_PEER_URL]);
+    let update = if is_lost {
+        ", and give it its real peer URL with etcdctl member update"
+    } else {
+        ""
+    };
     let fix = format!(
-        "{opening} the API servers, choose the member whose data is right{update}. Stop each member that differs from it, \
-         remove it if the chosen one lists it, {REJOIN}. That drops whatever only they hold, so first save a snapshot of each"
+        "{opening} the API servers, choose the member whose data is right{update}. Stop each \
+         member that differs from it, remove it if the chosen one lists it, {REJOIN}. That drops \
+         whatever only they hold, so first save a snapshot of each"
     );
     advice.with_snapshots(&fix, members)
 }
 
-/// Returns what a deep comparison without a difference has shown, and what it could not. Returns nothing if none was made.
+/// Returns what a deep comparison without a difference has shown, and what it could not. Returns
+/// nothing if none was made.
 pub fn hashed(advice: Advice) -> Findings {
     let state = advice.state;
-    if state.members.iter().all(|member| member.hash.is_none()) || state.inconsistency(None).is_some() {
+    if state.members.iter().all(|member| member.hash.is_none())
+        || state.inconsistency(None).is_some()
+    {
         return Findings::default();
     }
     let hash = MemberState::data_hash;
     let alike = |one: &MemberState| -> Vec<_> {
-        state.members.iter().filter(|other| hash(one).is_some() && hash(other) == hash(one)).collect()
+        state
+            .members
+            .iter()
+            .filter(|other| hash(one).is_some() && hash(other) == hash(one))
+            .collect()
     };
-    let agreeing = state.members.iter().map(alike).max_by_key(|group| distinct(group)).unwrap_or_else(Vec::new);
+    let agreeing = state
+        .members
+        .iter()
+        .map(alike)
+        .max_by_key(|group| distinct(group))
+        .unwrap_or_else(Vec::new);
     let mut found = Findings::default();
-    if let (Some((_, revision)), count @ 2..) =
-        (agreeing.first().and_then(|it| Some(hash(it)?.history)), distinct(&agreeing))
-    {
-        found.add(Findings::passed(format!("{count} members hold the same data up to revision {revision}")));
+    if let (Some((_, revision)), count @ 2..) = (
+        agreeing.first().and_then(|it| Some(hash(it)?.history)),
+        distinct(&agreeing),
+    ) {
+        found.add(Findings::passed(format!(
+            "{count} members hold the same data up to revision {revision}"
+        )));
     }
-    for listed in state.list.iter().filter(|listed| agreeing.iter().all(|member| member.id() != Some(listed.id))) {
-        let reason = match state.call_to(listed).and_then(|member| member.hash.as_ref()) {
+    for listed in state
+        .list
+        .iter()
+        .filter(|listed| agreeing.iter().all(|member| member.id() != Some(listed.id)))
+    {
+        let reason = match state
+            .call_to(listed)
+            .and_then(|member| member.hash.as_ref())
+        {
             _ if listed.is_learner => "a learner gives none".to_owned(),
-            Some(Err(error)) if error.is_denied() => "etcd's auth gives it only to the root role".to_owned(),
+            Some(Err(error)) if error.is_denied() => {
+                "etcd's auth gives it only to the root role".to_owned()
+            }
             Some(Err(error)) => error.to_string(),
             Some(Ok(_)) => "its last compaction is not that of the others; try again".to_owned(),
             None => "it does not serve this machine".to_owned(),
         };
-        found.add(Findings::skipped(format!("the hash of the data of {}", listed.label()), reason));
+        found.add(Findings::skipped(
+            format!("the hash of the data of {}", listed.label()),
+            reason,
+        ));
     }
     found
 }

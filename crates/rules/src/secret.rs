@@ -10,8 +10,9 @@ use report::codes::cluster;
 use report::{Finding, Location};
 
 /// This is the fix for every fault of the Secret.
-pub const UPLOAD_AGAIN: &str = "upload again, with --config FILE or --from-cluster, and join with the new key; \
-    on a control-plane node, run: kubeadm-etcd upload-certs --from-cluster";
+pub const UPLOAD_AGAIN: &str = "upload again, with --config FILE or --from-cluster, and join with \
+                                the new key; on a control-plane node, run: kubeadm-etcd \
+                                upload-certs --from-cluster";
 
 pub fn secret_location() -> Location {
     Location::of_file("Secret kube-system/kubeadm-certs")
@@ -19,37 +20,52 @@ pub fn secret_location() -> Location {
 
 pub fn secret_missing() -> Finding {
     let message = "there is no kubeadm-certs Secret: it has expired, or was never uploaded";
-    cluster::SECRET_MISSING.finding(message, UPLOAD_AGAIN).at(&secret_location())
+    cluster::SECRET_MISSING
+        .finding(message, UPLOAD_AGAIN)
+        .at(&secret_location())
 }
 
 /// Checks what needs no key: that the entries are there which this cluster's joining nodes need.
 pub fn check_entries(data: &BTreeMap<String, Vec<u8>>, cluster: &ClusterConfig) -> Option<Finding> {
     let wanted = shared_files(cluster);
-    let absent: Vec<_> = wanted.iter().map(|file| &file.entry).filter(|entry| !data.contains_key(*entry)).collect();
+    let absent: Vec<_> = wanted
+        .iter()
+        .map(|file| &file.entry)
+        .filter(|entry| !data.contains_key(*entry))
+        .collect();
     // An empty key is how a CA that is kept elsewhere is uploaded.
-    let is_needed = |file: &&SharedFile| file.path.is_some() && !matches!(file.content, Content::CaKey(_));
+    let is_needed =
+        |file: &&SharedFile| file.path.is_some() && !matches!(file.content, Content::CaKey(_));
     let empty: Vec<_> = wanted
         .iter()
         .filter(is_needed)
         .map(|file| &file.entry)
         .filter(|entry| data.get(*entry).is_some_and(Vec::is_empty))
         .collect();
-    let (code, message) = if cluster.external().is_some() && !absent.is_empty() && data.contains_key("etcd-ca.crt") {
-        let message = format!(
-            "the Secret was uploaded without --config: it has a local etcd's entries, and lacks {}",
-            text::list(absent)
-        );
-        (&cluster::SECRET_WITHOUT_CONFIG, message)
-    } else if !absent.is_empty() {
-        (&cluster::SECRET_INCOMPLETE, format!("the Secret lacks {}", text::list(absent)))
-    } else if !empty.is_empty() {
-        (
-            &cluster::SECRET_INCOMPLETE,
-            format!("the Secret's {} are empty: the node that uploaded it lacked those files", text::list(empty)),
-        )
-    } else {
-        return None;
-    };
+    let (code, message) =
+        if cluster.external().is_some() && !absent.is_empty() && data.contains_key("etcd-ca.crt") {
+            let message = format!(
+                "the Secret was uploaded without --config: it has a local etcd's entries, and \
+                 lacks {}",
+                text::list(absent)
+            );
+            (&cluster::SECRET_WITHOUT_CONFIG, message)
+        } else if !absent.is_empty() {
+            (
+                &cluster::SECRET_INCOMPLETE,
+                format!("the Secret lacks {}", text::list(absent)),
+            )
+        } else if !empty.is_empty() {
+            (
+                &cluster::SECRET_INCOMPLETE,
+                format!(
+                    "the Secret's {} are empty: the node that uploaded it lacked those files",
+                    text::list(empty)
+                ),
+            )
+        } else {
+            return None;
+        };
     Some(code.finding(message, UPLOAD_AGAIN).at(&secret_location()))
 }
 
@@ -63,9 +79,16 @@ pub fn open(
         return Err(finding);
     }
     let mut opened = Vec::new();
-let mut closed = Vec::new();
-    for file in shared_files(cluster).into_iter().filter(|file| file.path.is_some()) {
-        match data.get(&file.entry).filter(|value| !value.is_empty()).map(|value| cipher::decrypt(key, value)) {
+    let mut closed = Vec::new();
+    for file in shared_files(cluster)
+        .into_iter()
+        .filter(|file| file.path.is_some())
+    {
+        match data
+            .get(&file.entry)
+            .filter(|value| !value.is_empty())
+            .map(|value| cipher::decrypt(key, value))
+        {
             Some(Some(content)) => opened.push((file, content)),
             Some(None) => closed.push(file.entry),
             None => {}
@@ -78,7 +101,10 @@ let mut closed = Vec::new();
             format!("use the key that the latest upload printed; or {UPLOAD_AGAIN}"),
         ),
         _ => cluster::SECRET_DAMAGED.finding(
-            format!("the key is right, and the Secret's {} will not decrypt", text::list(closed)),
+            format!(
+                "the key is right, and the Secret's {} will not decrypt",
+                text::list(closed)
+            ),
             UPLOAD_AGAIN,
         ),
     };
@@ -87,36 +113,70 @@ let mut closed = Vec::new();
 
 /// Tells whether an upload by `ours` would fail the joiners, who follow `stored`.
 pub fn disagreement(ours: &ClusterConfig, stored: &ClusterConfig) -> Option<Finding> {
-    let mode = |cluster: &ClusterConfig| if cluster.external().is_some() { "external" } else { "local" };
+    let mode = |cluster: &ClusterConfig| {
+        if cluster.external().is_some() {
+            "external"
+        } else {
+            "local"
+        }
+    };
     let difference = match (ours.external(), stored.external()) {
         (None, None) => return None,
         (Some(ours), Some(stored)) => {
             let setting = FileSetting::ALL
                 .into_iter()
                 .find(|&setting| ours.file(setting).is_some() != stored.file(setting).is_some())?;
-            format!("only one of this config and the cluster's kubeadm-config sets {}", setting.key())
+            format!(
+                "only one of this config and the cluster's kubeadm-config sets {}",
+                setting.key()
+            )
         }
-        _ => format!("etcd is {} in this config and {} in the cluster's kubeadm-config", mode(ours), mode(stored)),
+        _ => format!(
+            "etcd is {} in this config and {} in the cluster's kubeadm-config",
+            mode(ours),
+            mode(stored)
+        ),
     };
-    let fix = "use the cluster's own config with --from-cluster, or publish this one: kubeadm init phase upload-config kubeadm --config FILE";
-    let location = ours.external().map_or(&ours.location, |external| &external.location);
-    Some(cluster::CONFIG_MISMATCH.finding(format!("{difference}, which joining nodes follow"), fix).at(location))
+    let fix = "use the cluster's own config with --from-cluster, or publish this one: kubeadm \
+               init phase upload-config kubeadm --config FILE";
+    let location = ours
+        .external()
+        .map_or(&ours.location, |external| &external.location);
+    Some(
+        cluster::CONFIG_MISMATCH
+            .finding(format!("{difference}, which joining nodes follow"), fix)
+            .at(location),
+    )
 }
 
 pub fn no_stable_endpoint(stored: &ClusterConfig) -> Option<Finding> {
-    let message = "the cluster has no controlPlaneEndpoint, so kubeadm refuses to join a control-plane node";
-    let fix = "add controlPlaneEndpoint to the config, renew the apiserver certificate, and run kubeadm init phase upload-config kubeadm --config FILE";
-    stored.control_plane_endpoint.is_none().then(|| cluster::NO_ENDPOINT.finding(message, fix).at(&stored.location))
+    let message =
+        "the cluster has no controlPlaneEndpoint, so kubeadm refuses to join a control-plane node";
+    let fix = "add controlPlaneEndpoint to the config, renew the apiserver certificate, and run \
+               kubeadm init phase upload-config kubeadm --config FILE";
+    stored.control_plane_endpoint.is_none().then(|| {
+        cluster::NO_ENDPOINT
+            .finding(message, fix)
+            .at(&stored.location)
+    })
 }
 
-/// Tells whether this node's CA is another than the one that the API server at `server` was verified against.
+/// Tells whether this node's CA is another than the one that the API server at `server` was
+/// verified against.
 pub fn foreign_ca(file: &PemFile, server: &str, roots: &[Certificate]) -> Option<Finding> {
     let is_known = |own: &Certificate| {
         roots.iter().any(|root| root.public_key == own.public_key)
-            || pki::verify(std::slice::from_ref(own), roots, &[], own.not_before).untrusted_issuer().is_none()
+            || pki::verify(std::slice::from_ref(own), roots, &[], own.not_before)
+                .untrusted_issuer()
+                .is_none()
     };
     let is_foreign = !roots.is_empty() && !file.certificates().ok()?.iter().any(is_known);
     let fix = "use the files and the kubeconfig of one cluster";
-    is_foreign
-        .then(|| file.finding(&cluster::CONFIG_MISMATCH, format!("is not the CA of the cluster at {server}"), fix))
+    is_foreign.then(|| {
+        file.finding(
+            &cluster::CONFIG_MISMATCH,
+            format!("is not the CA of the cluster at {server}"),
+            fix,
+        )
+    })
 }

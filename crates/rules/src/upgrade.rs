@@ -1,4 +1,5 @@
-//! From one release of etcd to the next: whether the path is supported, and what becomes of each setting.
+//! From one release of etcd to the next: whether the path is supported, and what becomes of each
+//! setting.
 
 use std::collections::BTreeMap;
 
@@ -16,19 +17,33 @@ const LEAST_PATCHES: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 
 
 pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> Option<Finding> {
     let refusal = |predicate: String, fix: String| {
-        Some(change::UPGRADE_PATH.finding(format!("member {name} runs etcd {from}, {predicate}"), fix))
+        Some(
+            change::UPGRADE_PATH
+                .finding(format!("member {name} runs etcd {from}, {predicate}"), fix),
+        )
     };
     let old = EtcdRelease::of(from);
-let new = EtcdRelease::of(to);
-    let least = LEAST_PATCHES.into_iter().find(|least| EtcdRelease::of(*least) == old && from < *least && new > old);
+    let new = EtcdRelease::of(to);
+    let least = LEAST_PATCHES
+        .into_iter()
+        .find(|least| EtcdRelease::of(*least) == old && from < *least && new > old);
     let is_on = |flag: &str| settings.get(flag).and_then(|value| parse_bool(value)) == Some(true);
-    let forbid_v2 = "kubeadm-etcd members restart --unset enable-v2 --set v2-deprecation=write-only";
+    let forbid_v2 =
+        "kubeadm-etcd members restart --unset enable-v2 --set v2-deprecation=write-only";
     if to < from {
-        return refusal(format!("and {to} is older"), "name a later release".to_owned()).map(Finding::fatal);
+        return refusal(
+            format!("and {to} is older"),
+            "name a later release".to_owned(),
+        )
+        .map(Finding::fatal);
     } else if to.major != from.major || to.minor > from.minor.saturating_add(1) {
         let next = format!("{}.{}", from.major, from.minor.saturating_add(1));
         let fix = format!("upgrade to the latest {next} first");
-        return refusal(format!("and etcd goes one minor release at a time, not to {new}"), fix).map(Finding::fatal);
+        return refusal(
+            format!("and etcd goes one minor release at a time, not to {new}"),
+            fix,
+        )
+        .map(Finding::fatal);
     } else if let Some(least) = least {
         return refusal(
             format!("and {new} needs {least} or later first"),
@@ -61,21 +76,26 @@ pub fn check_auth(from: Version, to: Version) -> Option<Finding> {
 /// Checks the version against kubeadm's preflight, at the next join or upgrade.
 pub fn check_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Finding> {
     let least = kubernetes.least_etcd();
-    let message = format!("the kubeadm of {kubernetes} refuses an external etcd {version}, at a join or an upgrade");
+    let message = format!(
+        "the kubeadm of {kubernetes} refuses an external etcd {version}, at a join or an upgrade"
+    );
     (version < least).then(|| etcd::VERSION.finding(message, format!("use etcd {least} or later")))
 }
 
 /// Returns the same settings as this release spells them, and without those that it lacks.
 pub fn rewritten(settings: &Values, to: EtcdRelease) -> Values {
     let mut kept = Values::new();
-let mut renamed = Values::new();
-let mut gates = Vec::new();
+    let mut renamed = Values::new();
+    let mut gates = Vec::new();
     for (name, value) in settings {
         let is_there = Flag::named(name).is_none_or(|flag| flag.is_in(to));
-        let mut rename = |new: &str, value: &str| drop(renamed.insert(new.to_owned(), value.to_owned()));
+        let mut rename =
+            |new: &str, value: &str| drop(renamed.insert(new.to_owned(), value.to_owned()));
         match (name.as_str(), to.successor(name)) {
             (_, Some(Successor::Flag(flag))) => rename(flag.name, value),
-            (_, Some(Successor::Gate(gate))) => gates.extend(parse_bool(value).map(|is_on| (gate, is_on))),
+            (_, Some(Successor::Gate(gate))) => {
+                gates.extend(parse_bool(value).map(|is_on| (gate, is_on)))
+            }
             ("logger", _) if value == "capnslog" && to > EtcdRelease::V3_4 => {}
             _ if is_there => drop(kept.insert(name.clone(), value.clone())),
             ("debug", _) if parse_bool(value) == Some(true) => rename("log-level", "debug"),
@@ -85,7 +105,10 @@ let mut gates = Vec::new();
     }
     for (gate, is_on) in gates {
         let list = kept.entry("feature-gates".to_owned()).or_default();
-        if !list.split(',').any(|item| item.split('=').next() == Some(gate)) {
+        if !list
+            .split(',')
+            .any(|item| item.split('=').next() == Some(gate))
+        {
             *list += &format!("{}{gate}={is_on}", if list.is_empty() { "" } else { "," });
         }
     }
@@ -98,7 +121,10 @@ mod tests {
     use super::*;
 
     fn values(text: &str) -> Values {
-        text.split_whitespace().filter_map(|word| word.split_once('=')).map(|(a, b)| (a.into(), b.into())).collect()
+        text.split_whitespace()
+            .filter_map(|word| word.split_once('='))
+            .map(|(a, b)| (a.into(), b.into()))
+            .collect()
     }
 
     #[test]
@@ -115,39 +141,88 @@ mod tests {
             ("3.5.31", "3.6.5", no_v2, "error needs 3.5.32 or later"),
             ("3.5.32", "3.6.5", no_v2, ""),
             ("3.5.32", "3.6.5", "", "warning any v2 data"),
-            ("3.5.32", "3.6.5", "v2-deprecation=not-yet enable-v2=false", "warning any v2 data"),
-            ("3.5.32", "3.6.5", "enable-v2=true", "error serves the v2 API"),
-            ("3.5.32", "3.6.5", "experimental-enable-v2v3=/v2", "error serves the v2 API"),
+            (
+                "3.5.32",
+                "3.6.5",
+                "v2-deprecation=not-yet enable-v2=false",
+                "warning any v2 data",
+            ),
+            (
+                "3.5.32",
+                "3.6.5",
+                "enable-v2=true",
+                "error serves the v2 API",
+            ),
+            (
+                "3.5.32",
+                "3.6.5",
+                "experimental-enable-v2v3=/v2",
+                "error serves the v2 API",
+            ),
             ("3.6.10", "3.7.0", "", "error needs 3.6.11 or later"),
             ("3.6.11", "3.7.0", "", ""),
         ] {
-            let found = check_path("a", from.parse().unwrap(), to.parse().unwrap(), &values(settings));
+            let found = check_path(
+                "a",
+                from.parse().unwrap(),
+                to.parse().unwrap(),
+                &values(settings),
+            );
             let fits = |finding: &Finding| {
                 let (severity, text) = expected.split_once(' ').unwrap_or(("none", ""));
                 finding.severity.name() == severity && finding.message.contains(text)
             };
-            assert!(found.as_ref().map_or(expected.is_empty(), fits), "{from} to {to}: {found:?}");
+            assert!(
+                found.as_ref().map_or(expected.is_empty(), fits),
+                "{from} to {to}: {found:?}"
+            );
         }
     }
 
     #[test]
     fn settings_under_their_new_names() {
         for (to, before, after) in [
-            ("3.4", "debug=true logger=capnslog", "debug=true logger=capnslog"),
-            ("3.5", "debug=true log-output=stderr logger=capnslog name=a", "log-level=debug log-outputs=stderr name=a"),
-            ("3.5", "debug=false log-package-levels=a=DEBUG logger=zap", "logger=zap"),
+            (
+                "3.4",
+                "debug=true logger=capnslog",
+                "debug=true logger=capnslog",
+            ),
+            (
+                "3.5",
+                "debug=true log-output=stderr logger=capnslog name=a",
+                "log-level=debug log-outputs=stderr name=a",
+            ),
+            (
+                "3.5",
+                "debug=false log-package-levels=a=DEBUG logger=zap",
+                "logger=zap",
+            ),
             ("3.5", "debug=true log-level=warn", "log-level=warn"),
-            ("3.5", "experimental-backend-bbolt-freelist-type=map", "backend-bbolt-freelist-type=map"),
-            ("3.5", "experimental-initial-corrupt-check=true", "experimental-initial-corrupt-check=true"),
+            (
+                "3.5",
+                "experimental-backend-bbolt-freelist-type=map",
+                "backend-bbolt-freelist-type=map",
+            ),
+            (
+                "3.5",
+                "experimental-initial-corrupt-check=true",
+                "experimental-initial-corrupt-check=true",
+            ),
             (
                 "3.6",
-                "experimental-initial-corrupt-check=true experimental-watch-progress-notify-interval=5s",
+                "experimental-initial-corrupt-check=true \
+                 experimental-watch-progress-notify-interval=5s",
                 "feature-gates=InitialCorruptCheck=true watch-progress-notify-interval=5s",
             ),
-            ("3.6", "enable-v2=false proxy=off proxy-read-timeout=0 snapshot-count=7", "snapshot-count=7"),
+            (
+                "3.6",
+                "enable-v2=false proxy=off proxy-read-timeout=0 snapshot-count=7",
+                "snapshot-count=7",
+            ),
             (
                 "3.7",
-                "feature-gates=LeaseCheckpointPersist=true experimental-enable-lease-checkpoint=1 discovery=x",
+                "feature-gates=LeaseCheckpointPersist=true experimental-enable-lease-checkpoint=1 \
+                 discovery=x",
                 "feature-gates=LeaseCheckpointPersist=true,LeaseCheckpoint=true",
             ),
             (
@@ -155,7 +230,11 @@ mod tests {
                 "feature-gates=CompactHashCheck=false experimental-compact-hash-check-enabled=true",
                 "feature-gates=CompactHashCheck=false",
             ),
-            ("3.7", "experimental-warning-unary-request-duration=1s", "warning-unary-request-duration=1s"),
+            (
+                "3.7",
+                "experimental-warning-unary-request-duration=1s",
+                "warning-unary-request-duration=1s",
+            ),
         ] {
             let to = to.parse().unwrap();
             assert_eq!(rewritten(&values(before), to), values(after), "{before}");

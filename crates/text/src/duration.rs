@@ -17,8 +17,15 @@ pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
 }
 
 fn parse_with_units(text: &str, extra_units: &[(&str, f64)]) -> Option<SignedDuration> {
-    const UNITS: [(&str, f64); 7] =
-        [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3_600.0)];
+    const UNITS: [(&str, f64); 7] = [
+        ("ns", 1e-9),
+        ("us", 1e-6),
+        ("µs", 1e-6),
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3_600.0),
+    ];
     /// Go counts nanoseconds in 63 bits.
     const MOST_SECONDS: f64 = 9.223e9;
     let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
@@ -31,11 +38,18 @@ fn parse_with_units(text: &str, extra_units: &[(&str, f64)]) -> Option<SignedDur
     loop {
         let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
         let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let (_, length) = UNITS.iter().chain(extra_units).find(|(name, _)| *name == unit)?;
+        let (_, length) = UNITS
+            .iter()
+            .chain(extra_units)
+            .find(|(name, _)| *name == unit)?;
         seconds += number.parse::<f64>().ok()? * length;
         rest = tail;
         if rest.is_empty() {
-            return if seconds <= MOST_SECONDS { SignedDuration::try_from_secs_f64(sign * seconds).ok() } else { None };
+            return if seconds <= MOST_SECONDS {
+                SignedDuration::try_from_secs_f64(sign * seconds).ok()
+            } else {
+                None
+            };
         }
     }
 }
@@ -47,7 +61,10 @@ mod tests {
     #[test]
     fn go_durations() {
         assert_eq!(parse_go_duration("8760h0m0s"), Some(DAY * 365));
-        assert_eq!(parse_go_duration("1.5h"), Some(SignedDuration::from_mins(90)));
+        assert_eq!(
+            parse_go_duration("1.5h"),
+            Some(SignedDuration::from_mins(90))
+        );
         for refused in ["", "365d", "12", "h", "1h2", "9999999999h"] {
             assert_eq!(parse_go_duration(refused), None, "{refused}");
         }

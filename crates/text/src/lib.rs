@@ -5,17 +5,22 @@ mod version;
 
 use std::fmt::Display;
 
-use jiff::{SignedDuration, Timestamp};
-
 pub use duration::{DAY, parse_duration, parse_go_duration};
+use jiff::{SignedDuration, Timestamp};
 pub use version::Version;
 
 /// Returns a length of time in its largest sensible unit, such as `3 days`.
 pub fn span(duration: SignedDuration) -> String {
     let seconds = duration.as_secs().unsigned_abs();
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "second"));
-    count(usize::try_from((seconds + length / 2) / length).unwrap_or(usize::MAX), unit)
+    let (length, unit) = units
+        .into_iter()
+        .find(|(length, _)| seconds >= 2 * length)
+        .unwrap_or((1, "second"));
+    count(
+        usize::try_from((seconds + length / 2) / length).unwrap_or(usize::MAX),
+        unit,
+    )
 }
 
 pub fn count(number: usize, noun: &str) -> String {
@@ -23,8 +28,10 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    let (shift, unit) =
-        [(30, "GiB"), (20, "MiB")].into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "KiB"));
+    let (shift, unit) = [(30, "GiB"), (20, "MiB")]
+        .into_iter()
+        .find(|(shift, _)| bytes >> shift > 0)
+        .unwrap_or((10, "KiB"));
     let tenths = bytes.saturating_mul(10) >> shift;
     format!("{}.{} {unit}", tenths / 10, tenths % 10)
 }
@@ -42,7 +49,11 @@ pub fn stamp(time: Timestamp) -> String {
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 12;
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
@@ -53,17 +64,30 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 /// Returns one word of a shell command, quoted if it needs to be.
 pub fn shell(word: impl Display) -> String {
     let word = word.to_string();
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@".contains(c));
-    if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/-_.:=,+@".contains(c));
+    if plain {
+        word
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
-/// Returns the candidate that `word` is most likely a misspelling of. Case, `-` and `_` do not count.
+/// Returns the candidate that `word` is most likely a misspelling of. Case, `-` and `_` do not
+/// count.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_WORD: usize = 80;
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let word = Some(fold(word)).filter(|word| word.len() <= LONGEST_WORD)?;
-    let distances = candidates.into_iter().map(|candidate| (strsim::osa_distance(&word, &fold(candidate)), candidate));
-    distances.min().filter(|(distance, _)| *distance <= (word.len() / 4).clamp(1, 3)).map(|(_, candidate)| candidate)
+    let distances = candidates
+        .into_iter()
+        .map(|candidate| (strsim::osa_distance(&word, &fold(candidate)), candidate));
+    distances
+        .min()
+        .filter(|(distance, _)| *distance <= (word.len() / 4).clamp(1, 3))
+        .map(|(_, candidate)| candidate)
 }
 
 /// Returns the first of each item, in order.
@@ -90,6 +114,9 @@ mod tests {
 
     #[test]
     fn shell_words_stay_one_word() {
-        assert_eq!(shlex::split(&shell("it's $(a b)")), Some(vec!["it's $(a b)".to_owned()]));
+        assert_eq!(
+            shlex::split(&shell("it's $(a b)")),
+            Some(vec!["it's $(a b)".to_owned()])
+        );
     }
 }

@@ -12,7 +12,11 @@ pub struct Version {
 
 impl Version {
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { major, minor, patch }
+        Self {
+            major,
+            minor,
+            patch,
+        }
     }
 }
 
@@ -22,8 +26,15 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers = text.strip_prefix('v').unwrap_or(text);
-        let numbers = numbers.split_once(['-', '+']).map_or(numbers, |(numbers, _)| numbers);
-        match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+        let numbers = numbers
+            .split_once(['-', '+'])
+            .map_or(numbers, |(numbers, _)| numbers);
+        match numbers
+            .split('.')
+            .map(str::parse)
+            .collect::<Result<Vec<u32>, _>>()
+            .as_deref()
+        {
             Ok(&[major, minor]) => Ok(Self::new(major, minor, 0)),
             Ok(&[major, minor, patch]) => Ok(Self::new(major, minor, patch)),
             _ => Err("expected a version such as 3.5 or 3.5.24".to_owned()),

@@ -2,10 +2,9 @@
 
 mod parse;
 
-pub use parse::{parse, parse_embedded};
-
 use std::sync::Arc;
 
+pub use parse::{parse, parse_embedded};
 use report::{Located, Location};
 
 #[derive(Clone, Debug)]
@@ -19,7 +18,8 @@ pub enum Value {
     Null,
     Scalar(ScalarKind, Arc<str>),
     List(Arc<[Node]>),
-    /// The entries are in the file's order, with `<<` merged in. Of two equal keys only the last is here.
+    /// The entries are in the file's order, with `<<` merged in. Of two equal keys only the last is
+    /// here.
     Map(Arc<[Entry]>),
 }
 
@@ -48,7 +48,9 @@ pub struct Stream {
 impl Node {
     /// Returns the value under a key, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entry(key).map(|entry| &entry.node).filter(|node| !node.is_null())
+        self.entry(key)
+            .map(|entry| &entry.node)
+            .filter(|node| !node.is_null())
     }
 
     /// Follows a dotted path of keys.
@@ -62,25 +64,42 @@ impl Node {
 
     /// Returns nothing unless this is a map.
     pub fn entries(&self) -> &[Entry] {
-        if let Value::Map(entries) = &self.value { entries } else { &[] }
+        if let Value::Map(entries) = &self.value {
+            entries
+        } else {
+            &[]
+        }
     }
 
     /// Returns nothing unless this is a list.
     pub fn items(&self) -> &[Node] {
-        if let Value::List(items) = &self.value { items } else { &[] }
+        if let Value::List(items) = &self.value {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// Returns any scalar's text.
     pub fn text(&self) -> Option<&str> {
-        if let Value::Scalar(_, text) = &self.value { Some(text) } else { None }
+        if let Value::Scalar(_, text) = &self.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn located_text(&self) -> Option<Located<String>> {
-        self.text().map(|text| Located::new(text.to_owned(), &self.location))
+        self.text()
+            .map(|text| Located::new(text.to_owned(), &self.location))
     }
 
     pub fn bool(&self) -> Option<bool> {
-        if let Value::Scalar(ScalarKind::Bool(value), _) = self.value { Some(value) } else { None }
+        if let Value::Scalar(ScalarKind::Bool(value), _) = self.value {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn is_null(&self) -> bool {

@@ -5,15 +5,13 @@ use std::path::PathBuf;
 use host::Context;
 use kubeadm_config::kubeadm::{ClusterConfig, Flags, KUBERNETES_DIR};
 use kubernetes_client::CertificateKey;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use crate::cli::common::Common;
 use crate::cli::renew;
 use crate::commands::renew::Manner;
 use crate::commands::this_node::ThisNode;
-use crate::commands::{expiry_for_kubeadm, generate_csr, read_config};
-use crate::commands::CheckedConfig;
+use crate::commands::{CheckedConfig, expiry_for_kubeadm, generate_csr, read_config};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -29,13 +27,14 @@ pub enum Command {
     CertificateKey,
     /// List when each of this node's certificates ends, in kubeadm's columns
     ///
-    /// An external etcd's client certificate and CA are listed too. One that has expired is a warning here, and an error
-    /// for kubeadm-etcd check-expiration.
+    /// An external etcd's client certificate and CA are listed too. One that has expired is a
+    /// warning here, and an error for kubeadm-etcd check-expiration.
     #[command(args_override_self = true, after_help = EXAMPLES)]
     CheckExpiration(Expiration),
     /// Renew a certificate of this node, or all
     ///
-    /// This is renew, but it adds no SAN, and passes over a certificate that the node does not have.
+    /// This is renew, but it adds no SAN, and passes over a certificate that the node does not
+    /// have.
     #[command(args_override_self = true, after_help = EXAMPLES)]
     #[command(mut_arg("name", |name| name.default_value(None).required(true)))]
     Renew {
@@ -44,19 +43,23 @@ pub enum Command {
         #[command(flatten)]
         node: NodeFlags,
     },
-    /// Make a key and a signing request for each certificate and kubeconfig, where kubeadm keeps them
+    /// Make a key and a signing request for each certificate and kubeconfig, where kubeadm keeps
+    /// them
     ///
-    /// prepare --csr-dir asks only for what the node lacks, and also checks and installs the answers.
+    /// prepare --csr-dir asks only for what the node lacks, and also checks and installs the
+    /// answers.
     #[command(args_override_self = true, after_help = EXAMPLES)]
     GenerateCsr(Requests),
 }
 
 #[derive(Debug, clap::Args)]
 pub struct NodeFlags {
-    /// Where the certificates are kept, if no config says [default: the API server's directory, or /etc/kubernetes/pki]
+    /// Where the certificates are kept, if no config says [default: the API server's directory, or
+    /// /etc/kubernetes/pki]
     #[arg(long, value_name = "DIR")]
     cert_dir: Option<String>,
-    /// To try the cluster's ConfigMap with, if no config is given [default: /etc/kubernetes/admin.conf]
+    /// To try the cluster's ConfigMap with, if no config is given [default:
+    /// /etc/kubernetes/admin.conf]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 }
@@ -101,8 +104,12 @@ impl Command {
                 Ok(())
             }
             Self::Renew { arguments, node } => {
-                let node = node.read(arguments.config.as_ref(), &context, report).await?;
-                arguments.renew(&node, Manner::Kubeadms, &context, report).await
+                let node = node
+                    .read(arguments.config.as_ref(), &context, report)
+                    .await?;
+                arguments
+                    .renew(&node, Manner::Kubeadms, &context, report)
+                    .await
             }
             Self::GenerateCsr(arguments) => arguments.run(&context, report),
         }
@@ -111,13 +118,31 @@ impl Command {
 
 impl NodeFlags {
     /// As in kubeadm, a config wins over both flags.
-    async fn read(self, config: Option<&PathBuf>, context: &Context, report: &mut Report) -> Result<ThisNode, Failure> {
+    async fn read(
+        self,
+        config: Option<&PathBuf>,
+        context: &Context,
+        report: &mut Report,
+    ) -> Result<ThisNode, Failure> {
         if let Some(path) = config {
             return ThisNode::read(Some(path), context, report).await;
         }
         let has_directory = self.cert_dir.is_some();
-        let defaults = CheckedConfig::of_flags(&Flags { certificates_dir: self.cert_dir, ..Flags::default() }, report)?;
-        ThisNode::or_defaults(&defaults, has_directory, self.kubeconfig.as_deref(), context, report).await
+        let defaults = CheckedConfig::of_flags(
+            &Flags {
+                certificates_dir: self.cert_dir,
+                ..Flags::default()
+            },
+            report,
+        )?;
+        ThisNode::or_defaults(
+            &defaults,
+            has_directory,
+            self.kubeconfig.as_deref(),
+            context,
+            report,
+        )
+        .await
     }
 }
 
@@ -128,7 +153,16 @@ impl Requests {
             None => CheckedConfig::of_flags(&Flags::default(), report)?.accepted()?,
         };
         let stated = config.require_cluster()?.clone();
-        let cluster = ClusterConfig { certificates_dir: self.cert_dir.unwrap_or(stated.certificates_dir), ..stated };
-        generate_csr::run(&cluster, &config.node, &self.kubeconfig_dir, context, report)
+        let cluster = ClusterConfig {
+            certificates_dir: self.cert_dir.unwrap_or(stated.certificates_dir),
+            ..stated
+        };
+        generate_csr::run(
+            &cluster,
+            &config.node,
+            &self.kubeconfig_dir,
+            context,
+            report,
+        )
     }
 }

@@ -4,17 +4,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-
 use kubeadm_config::certs::Part;
 use kubeadm_config::kubeadm::{Flags, NodeRole};
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use crate::cli::common::Common;
 use crate::cli::upload_certs;
 use crate::commands::prepare::{Extent, Preparation};
-use crate::commands::Mode;
-use crate::commands::CheckedConfig;
+use crate::commands::{CheckedConfig, Mode};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -86,15 +83,22 @@ pub struct Certs {
 fn extents() -> impl TypedValueParser<Value = Extent> {
     // clap takes only names that live as long as the program.
     static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| Part::all().map(Part::name).collect());
-    PossibleValuesParser::new(std::iter::once("all").chain(NAMES.iter().map(String::as_str)))
-        .map(|name| Part::all().find(|part| part.name() == name).map_or(Extent::CertsPhase, Extent::Part))
+    PossibleValuesParser::new(std::iter::once("all").chain(NAMES.iter().map(String::as_str))).map(
+        |name| {
+            Part::all()
+                .find(|part| part.name() == name)
+                .map_or(Extent::CertsPhase, Extent::Part)
+        },
+    )
 }
 
 impl Command {
     pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
         match self {
             Self::Phase(Phase::Certs(arguments)) => arguments.run(common, report).await,
-            Self::Phase(Phase::UploadCerts(arguments)) => upload_certs::run_as_phase(arguments, common, report).await,
+            Self::Phase(Phase::UploadCerts(arguments)) => {
+                upload_certs::run_as_phase(arguments, common, report).await
+            }
         }
     }
 }
@@ -116,6 +120,11 @@ impl Certs {
             Some(path) => CheckedConfig::read(path, &context, report)?,
             None => CheckedConfig::of_flags(&flags, report)?,
         };
-        Preparation { extent: self.extent, ..Preparation::new(&config, &context, Mode::of(self.dry_run)) }.run(NodeRole::Init, report).await
+        Preparation {
+            extent: self.extent,
+            ..Preparation::new(&config, &context, Mode::of(self.dry_run))
+        }
+        .run(NodeRole::Init, report)
+        .await
     }
 }

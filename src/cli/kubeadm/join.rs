@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use kubeadm_config::kubeadm::{Config, Join, NodeRole};
 use observe::kubernetes;
 use report::codes::general;
-use report::{Finding, Findings, Report};
-use report::Failure;
+use report::{Failure, Finding, Findings, Report};
 
 use super::JoinLine;
 use crate::cli::common::{Common, KeySource};
@@ -21,7 +20,8 @@ Examples:
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Run one phase. The others, and the whole of join, are kubeadm's; prepare takes a whole join line
+    /// Run one phase. The others, and the whole of join, are kubeadm's; prepare takes a whole join
+    /// line
     #[command(subcommand, after_help = EXAMPLES)]
     Phase(Phase),
 }
@@ -66,15 +66,21 @@ pub struct Arguments {
 }
 
 impl Command {
-pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failure> {
         let Self::Phase(Phase::ControlPlanePrepare(step)) = self;
         let (Step::DownloadCerts { arguments, .. } | Step::Certs(arguments)) = &step;
         let context = common.context();
-        let checked = arguments.line.config(arguments.config.as_deref(), common, &context, report)?;
+        let checked =
+            arguments
+                .line
+                .config(arguments.config.as_deref(), common, &context, report)?;
         let join = require_join(&checked.config)?;
         let mode = Mode::of(arguments.dry_run);
         let Step::DownloadCerts { key, .. } = &step else {
-            let preparation = Preparation { extent: Extent::CertsPhase, ..Preparation::new(&checked, &context, mode) };
+            let preparation = Preparation {
+                extent: Extent::CertsPhase,
+                ..Preparation::new(&checked, &context, mode)
+            };
             return preparation.run(NodeRole::Join, report).await;
         };
 
@@ -84,9 +90,15 @@ pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failu
             return report.accept(worker_join(join));
         }
         let Some(key) = key else {
-            return report.accept(Findings::skipped("downloading the shared files", "no certificate key is given"));
+            return report.accept(Findings::skipped(
+                "downloading the shared files",
+                "no certificate key is given",
+            ));
         };
-        let discovery = join.discovery.as_ref().ok_or_else(|| join.lacks_discovery())?;
+        let discovery = join
+            .discovery
+            .as_ref()
+            .ok_or_else(|| join.lacks_discovery())?;
         let api = kubernetes::discover(discovery, &context).await?;
         download_certs::run(&api, &key, true, mode, &context, report).await
     }
@@ -94,8 +106,10 @@ pub async fn run(self, common: &Common, report: &mut Report) -> Result<(), Failu
 
 fn require_join(config: &Config) -> Result<&Join, Finding> {
     config.join.as_ref().ok_or_else(|| {
-        let finding =
-            general::USAGE.finding("the config has no JoinConfiguration", "give the file that kubeadm join gets");
+        let finding = general::USAGE.finding(
+            "the config has no JoinConfiguration",
+            "give the file that kubeadm join gets",
+        );
         finding.at(&config.location)
     })
 }

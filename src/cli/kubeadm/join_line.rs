@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use secrecy::{ExposeSecret, SecretString};
-
 use host::Context;
 use kubeadm_config::kubeadm::{Config, Discovery, Flags, Join, parse_api_server};
 use kubernetes_client::{Pin, Token, TokenDiscovery};
 use net::Endpoint;
 use report::codes::general;
-use report::{Finding, Report};
-use report::Failure;
-use report::Verdict;
+use report::{Failure, Finding, Report, Verdict};
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::cli::common::{Common, parse_secret};
 use crate::commands::CheckedConfig;
@@ -49,24 +46,37 @@ impl DiscoveryFlags {
         let first = token("--discovery-token", self.discovery_token.as_ref())?.or(both.clone());
         let later = token("--tls-bootstrap-token", self.tls_bootstrap_token.as_ref())?.or(both);
         let Some(server) = self.server.clone() else {
-            return Ok(self.discovery_file.clone().map(|source| Discovery::File { source, token: later.or(first) }));
+            return Ok(self.discovery_file.clone().map(|source| Discovery::File {
+                source,
+                token: later.or(first),
+            }));
         };
         let token = first.or(later.clone());
-        let token =
-            token.ok_or_else(|| general::USAGE.finding("discovery at HOST:PORT needs a token", "add --token"))?;
+        let token = token.ok_or_else(|| {
+            general::USAGE.finding("discovery at HOST:PORT needs a token", "add --token")
+        })?;
         let pins = self.discovery_token_ca_cert_hash.clone();
         if pins.is_empty() && !self.discovery_token_unsafe_skip_ca_verification {
             return Err(Discovery::refuse_unpinned());
         }
         let timeout = common.timeout.unwrap_or(TokenDiscovery::DEFAULT_TIMEOUT);
-        Ok(Some(Discovery::Token(TokenDiscovery { server, token, later_token: later, pins, timeout })))
+        Ok(Some(Discovery::Token(TokenDiscovery {
+            server,
+            token,
+            later_token: later,
+            pins,
+            timeout,
+        })))
     }
 }
 
 fn token(flag: &str, value: Option<&SecretString>) -> Result<Option<Token>, Finding> {
     let token = value.map(|token| token.expose_secret().parse()).transpose();
     token.map_err(|problem| {
-        general::USAGE.finding(format!("{flag} {problem}"), "copy it again from kubeadm token create")
+        general::USAGE.finding(
+            format!("{flag} {problem}"),
+            "copy it again from kubeadm token create",
+        )
     })
 }
 
@@ -98,11 +108,13 @@ pub struct JoinLine {
 }
 
 impl JoinLine {
-    /// Returns the file if one is named, and otherwise what the arguments say. The certificate key is the caller's to read.
+    /// Returns the file if one is named, and otherwise what the arguments say. The certificate key
+    /// is the caller's to read.
     pub fn config(
         &self,
         file: Option<&Path>,
-        common: &Common, context: &Context,
+        common: &Common,
+        context: &Context,
         report: &mut Report,
     ) -> Result<CheckedConfig, Failure> {
         let flags = Flags {
@@ -115,13 +127,26 @@ impl JoinLine {
         let node = flags.node()?;
         if let Some(path) = file {
             let CheckedConfig { config, verdict } = CheckedConfig::read(path, context, report)?;
-return Ok(CheckedConfig { config: config.overridden_by(&node), verdict });
+            return Ok(CheckedConfig {
+                config: config.overridden_by(&node),
+                verdict,
+            });
         }
         let discovery = self.discovery.read(common)?.ok_or_else(|| {
-            let fix = "add --config FILE, or the arguments of the kubeadm join line, from HOST:PORT on";
+            let fix =
+                "add --config FILE, or the arguments of the kubeadm join line, from HOST:PORT on";
             general::USAGE.finding("neither a config nor a cluster is named", fix)
         })?;
-        let join = Join { location: Flags::location(), discovery: Some(discovery), is_control_plane: self.control_plane, certificate_key: None, node };
-Ok(CheckedConfig { config: Config::of_join_flags(join), verdict: Verdict::Accepted })
+        let join = Join {
+            location: Flags::location(),
+            discovery: Some(discovery),
+            is_control_plane: self.control_plane,
+            certificate_key: None,
+            node,
+        };
+        Ok(CheckedConfig {
+            config: Config::of_join_flags(join),
+            verdict: Verdict::Accepted,
+        })
     }
 }

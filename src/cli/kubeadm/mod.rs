@@ -7,11 +7,9 @@ mod join_line;
 mod words;
 
 pub use join_line::{DiscoveryFlags, JoinLine};
-pub use words::as_clap_reads_them;
-
 use net::Executor;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
+pub use words::as_clap_reads_them;
 
 use super::common::Common;
 
@@ -29,7 +27,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        executor: &Executor,
+        common: &Common,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         match self {
             Self::Init(command) => executor.wait(command.run(common, report)),
             Self::Join(command) => executor.wait(command.run(common, report)),
@@ -42,4 +45,3 @@ impl Command {
         matches!(self, Self::Certs(command) if matches!(**command, certs::Command::CheckExpiration(_)))
     }
 }
-

@@ -6,18 +6,29 @@ use clap::{Args, Command, Subcommand};
 
 use crate::cli::common::Common;
 
-/// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of kubeadm's commands to behind them.
+/// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of
+/// kubeadm's commands to behind them.
 pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
-    // Most calls need none of this, and building the commands' description is much of a short run's time.
-    if !words.iter().filter_map(|word| word.to_str()).any(|word| super::Command::has_subcommand(word) || switch_value(word).is_some()) {
+    // Most calls need none of this, and building the commands' description is much of a short run's
+    // time.
+    if !words
+        .iter()
+        .filter_map(|word| word.to_str())
+        .any(|word| super::Command::has_subcommand(word) || switch_value(word).is_some())
+    {
         return words;
     }
-    let program = &Common::augment_args(super::Command::augment_subcommands(Command::new("kubeadm-etcd")));
-    let words: Vec<_> = words.into_iter().filter_map(|word| plain_switch(word, program)).collect();
+    let program = &Common::augment_args(super::Command::augment_subcommands(Command::new(
+        "kubeadm-etcd",
+    )));
+    let words: Vec<_> = words
+        .into_iter()
+        .filter_map(|word| plain_switch(word, program))
+        .collect();
     let mut rest = words.iter().cloned();
     let mut command = program;
-let mut names = Vec::from_iter(rest.next());
-let mut flags = Vec::new();
+    let mut names = Vec::from_iter(rest.next());
+    let mut flags = Vec::new();
     while command.has_subcommands()
         && let Some(word) = rest.next()
     {
@@ -39,7 +50,8 @@ let mut flags = Vec::new();
 
 /// Returns None for a switch that is turned off.
 fn plain_switch(word: OsString, program: &Command) -> Option<OsString> {
-    let is_switch = |name| flag_named(name, program).is_some_and(|flag| !flag.get_action().takes_values());
+    let is_switch =
+        |name| flag_named(name, program).is_some_and(|flag| !flag.get_action().takes_values());
     match word.to_str().and_then(switch_value) {
         Some((name, is_on)) if is_switch(name) => is_on.then(|| name.into()),
         _ => Some(word),
@@ -58,8 +70,11 @@ fn switch_value(word: &str) -> Option<(&str, bool)> {
 /// Finds a flag of kubeadm's commands, or one of every command.
 fn flag_named<'a>(word: &str, program: &'a Command) -> Option<&'a clap::Arg> {
     let is_it = |flag: &&clap::Arg| {
-        flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
-            || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+        flag.get_long()
+            .is_some_and(|long| word.strip_prefix("--") == Some(long))
+            || flag
+                .get_short()
+                .is_some_and(|short| word == format!("-{short}"))
     };
     let mut commands: Vec<_> = program.get_subcommands().collect();
     let mut found = program.get_arguments().find(is_it);
@@ -77,17 +92,40 @@ mod tests {
     #[test]
     fn flags_go_behind_kubeadms_words_and_switches_lose_their_values() {
         for (given, expected) in [
-            ("init --config a phase certs all", "init phase certs --config a all"),
-            ("--config certs -v certs renew all", "certs renew --config certs -v all"),
-            ("-o json certificates --cert-dir=/a renew all", "certificates renew -o json --cert-dir=/a all"),
-            ("init --upload-certs=true phase upload-certs --dry-run=false", "init phase upload-certs --upload-certs"),
-            ("prepare a:1 --control-plane=true --node-name=true", "prepare a:1 --control-plane --node-name=true"),
-            ("init phase upload-certs --upload-certs=maybe", "init phase upload-certs --upload-certs=maybe"),
+            (
+                "init --config a phase certs all",
+                "init phase certs --config a all",
+            ),
+            (
+                "--config certs -v certs renew all",
+                "certs renew --config certs -v all",
+            ),
+            (
+                "-o json certificates --cert-dir=/a renew all",
+                "certificates renew -o json --cert-dir=/a all",
+            ),
+            (
+                "init --upload-certs=true phase upload-certs --dry-run=false",
+                "init phase upload-certs --upload-certs",
+            ),
+            (
+                "prepare a:1 --control-plane=true --node-name=true",
+                "prepare a:1 --control-plane --node-name=true",
+            ),
+            (
+                "init phase upload-certs --upload-certs=maybe",
+                "init phase upload-certs --upload-certs=maybe",
+            ),
             ("--config a prepare", "--config a prepare"),
             ("join a:1 --token phase", "join a:1 --token phase"),
             ("init --config", "init --config"),
         ] {
-            let words = |line: &str| format!("program {line}").split(' ').map(OsString::from).collect::<Vec<_>>();
+            let words = |line: &str| {
+                format!("program {line}")
+                    .split(' ')
+                    .map(OsString::from)
+                    .collect::<Vec<_>>()
+            };
             assert_eq!(as_clap_reads_them(words(given)), words(expected));
         }
     }

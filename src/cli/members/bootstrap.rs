@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use etcd_client::{CLIENT_PORT, PEER_PORT};
 use net::Executor;
-use operations::procedures::Install;
-use operations::runtime::OverSsh;
 use operations::cluster_dir::bootstrap::NewCluster;
 use operations::cluster_dir::{FlagValue, MemberSpec, Ports};
-use report::Report;
-use report::Failure;
+use operations::procedures::Install;
+use operations::runtime::OverSsh;
+use report::{Failure, Report};
 
 use super::new_directory::DirectoryFlags;
 use crate::cli::common::{Common, parse_timeout};
@@ -40,10 +39,12 @@ pub struct Arguments {
     /// Likewise, for the traffic between members
     #[arg(long, value_name = "PORT", default_value_t = PEER_PORT, value_parser = clap::value_parser!(u16).range(1..))]
     peer_port: u16,
-    /// Another of etcd's settings for every member, such as quota-backend-bytes=8589934592. May be repeated
+    /// Another of etcd's settings for every member, such as quota-backend-bytes=8589934592. May be
+    /// repeated
     #[arg(long, value_name = "SETTING=VALUE")]
     set: Vec<FlagValue>,
-    /// Also install and start the members through ssh, and give each --control-plane its etcd files
+    /// Also install and start the members through ssh, and give each --control-plane its etcd
+    /// files
     #[arg(long, conflicts_with = "in_place")]
     ssh: bool,
     /// With --ssh, how long the members may take to form a cluster
@@ -51,12 +52,30 @@ pub struct Arguments {
     wait: Duration,
 }
 
-pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
-    arguments.directory.ca.require_certificate(&arguments.directory.signer)?;
-    let ports = Ports { client: arguments.client_port, peer: arguments.peer_port };
-    let cluster = NewCluster { members: &arguments.member, ports, settings: &arguments.set };
+pub fn run(
+    arguments: &Arguments,
+    executor: &Executor,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    arguments
+        .directory
+        .ca
+        .require_certificate(&arguments.directory.signer)?;
+    let ports = Ports {
+        client: arguments.client_port,
+        peer: arguments.peer_port,
+    };
+    let cluster = NewCluster {
+        members: &arguments.member,
+        ports,
+        settings: &arguments.set,
+    };
     let (mut directory, hosts) = arguments.directory.new_directory(common.context())?;
-    let over_ssh = arguments.ssh.then_some(OverSsh { hosts: &hosts, timeout: arguments.wait });
+    let over_ssh = arguments.ssh.then_some(OverSsh {
+        hosts: &hosts,
+        timeout: arguments.wait,
+    });
     // A host that cannot be reached is reported below, with the other obstacles.
     if arguments.directory.etcd_binary.is_none()
         && let (Some(transport), Some(first)) = (&over_ssh, arguments.member.first())
@@ -72,7 +91,10 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
     let change = Change {
         dir: &arguments.directory.dir,
         mode: Mode::Run,
-        consent: Consent { is_given: true, accepts_pause: true },
+        consent: Consent {
+            is_given: true,
+            accepts_pause: true,
+        },
         route: Route::Ssh,
         hosts: &hosts,
         control_planes: &[],
@@ -81,7 +103,9 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
         signing: &directory.signing,
     };
     change.run(
-        &Install { first_control_plane: arguments.directory.control_plane.first().cloned() },
+        &Install {
+            first_control_plane: arguments.directory.control_plane.first().cloned(),
+        },
         executor,
         &directory.context,
         report,

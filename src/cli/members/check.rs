@@ -6,8 +6,7 @@ use host::Context;
 use observe::members::{Circumstances, Remote, SavedLog};
 use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::member_files::Files;
 use crate::cli::common::{Common, Scope};
@@ -16,9 +15,10 @@ use crate::commands::members::check;
 
 /// Check etcd members' settings, their certificates, and the running members against both
 ///
-/// Each file is read as the program that really reads it would. Give several members' files to check them against each
-/// other. With no file, this host's systemd unit or static Pod is checked. For a stopped member, its data, its host and
-/// its log are read for why it does not start. Nothing is changed.
+/// Each file is read as the program that really reads it would. Give several members' files to
+/// check them against each other. With no file, this host's systemd unit or static Pod is checked.
+/// For a stopped member, its data, its host and its log are read for why it does not start. Nothing
+/// is changed.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |files| files.required(false)), after_help = "\
 Examples:
@@ -31,7 +31,8 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     files: Files,
-    /// Check every member on its own host, through ssh: those of --dir, or this host's and the others of its cluster
+    /// Check every member on its own host, through ssh: those of --dir, or this host's and the
+    /// others of its cluster
     #[arg(long, value_name = "HOST", conflicts_with = "config_only")]
     ssh: Option<Option<String>>,
     /// With --ssh, the cluster directory that lists the hosts
@@ -39,7 +40,8 @@ pub struct Arguments {
     dir: Option<PathBuf>,
     #[command(flatten)]
     login: SshFlags,
-    /// A saved log of the member, or - for standard input, in place of its journal or its Pod's log
+    /// A saved log of the member, or - for standard input, in place of its journal or its Pod's
+    /// log
     #[arg(long, value_name = "FILE", conflicts_with_all = ["ssh", "config_only"])]
     log: Option<PathBuf>,
     /// Print the settings that etcd really gets, each with its origin
@@ -49,26 +51,70 @@ pub struct Arguments {
     scope: Scope,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let files = &arguments.files;
-let context = arguments.scope.context(common);
+    let context = arguments.scope.context(common);
     if let Some(first) = &arguments.ssh {
-        let hosts = &arguments.login.hosts(arguments.dir.as_deref().map(|dir| (&*context.host, dir)))?;
-        let Context { depth, timeout, now, .. } = context;
-        let remote =
-            Remote { hosts, files: &files.paths, options: files.options(), labels_paths: true, depth, timeout, now };
+        let hosts = &arguments
+            .login
+            .hosts(arguments.dir.as_deref().map(|dir| (&*context.host, dir)))?;
+        let Context {
+            depth,
+            timeout,
+            now,
+            ..
+        } = context;
+        let remote = Remote {
+            hosts,
+            files: &files.paths,
+            options: files.options(),
+            labels_paths: true,
+            depth,
+            timeout,
+            now,
+        };
         let cluster = match (first, &arguments.dir) {
             (Some(first), _) => remote.discover(first, &context).await,
-            (None, Some(dir)) => remote.read(&DirectoryHandle::open(&*context.host, dir)?.hosts(&*context.host)?),
+            (None, Some(dir)) => {
+                remote.read(&DirectoryHandle::open(&*context.host, dir)?.hosts(&*context.host)?)
+            }
             (None, None) => {
-                return Err(general::USAGE.finding("--ssh does not say which hosts", "add a member's HOST, or --dir").into());
+                return Err(general::USAGE
+                    .finding(
+                        "--ssh does not say which hosts",
+                        "add a member's HOST, or --dir",
+                    )
+                    .into());
             }
         };
         check::run_on_hosts(cluster, remote, arguments.show_effective, &context, report).await;
         return Ok(());
     }
-    let paths = if files.paths.is_empty() { &check::own_files(&context, report)? } else { &files.paths };
-    let log = arguments.log.as_deref().map(|log| SavedLog::read(log, &*context.host)).transpose()?;
-    let circumstances = Circumstances { are_installed: files.paths.is_empty(), log: log.as_ref() };
-    check::run(paths, files.options(), circumstances, arguments.show_effective, &context, report).await
+    let paths = if files.paths.is_empty() {
+        &check::own_files(&context, report)?
+    } else {
+        &files.paths
+    };
+    let log = arguments
+        .log
+        .as_deref()
+        .map(|log| SavedLog::read(log, &*context.host))
+        .transpose()?;
+    let circumstances = Circumstances {
+        are_installed: files.paths.is_empty(),
+        log: log.as_ref(),
+    };
+    check::run(
+        paths,
+        files.options(),
+        circumstances,
+        arguments.show_effective,
+        &context,
+        report,
+    )
+    .await
 }

@@ -3,11 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use net::Executor;
 use observe::Survey;
 use operations::procedures::Defrag;
-use report::Report;
-use report::Failure;
-use net::Executor;
+use report::{Failure, Report};
 
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, parse_timeout};
@@ -16,7 +15,8 @@ use crate::commands::members::defrag;
 
 /// Give back the members' free space, one at a time, and end a NOSPACE alarm
 ///
-/// Without --config, --dir and etcdctl's flags, it calls the etcd of this node's API server, or this host's member.
+/// Without --config, --dir and etcdctl's flags, it calls the etcd of this node's API server, or
+/// this host's member.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -26,7 +26,8 @@ pub struct Arguments {
     /// First drop the history of all keys, which is what usually fills a database
     #[arg(long)]
     compact: bool,
-    /// Skip a member that would shrink by less than this, unless it is full or has just been compacted
+    /// Skip a member that would shrink by less than this, unless it is full or has just been
+    /// compacted
     #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..=100))]
     min_gain: u8,
     /// Do not ask
@@ -45,10 +46,16 @@ pub struct Arguments {
     access: AccessFlags,
 }
 
-pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub fn run(
+    arguments: &Arguments,
+    executor: &Executor,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let context = common.context();
     let access = executor.wait(arguments.access.open(&context, report))?;
-    let procedure = Defrag { executor,
+    let procedure = Defrag {
+        executor,
         endpoints: &access.endpoints,
         credentials: Rc::new(access.credentials.clone()),
         survey: Survey::of(&context),
@@ -56,5 +63,14 @@ pub fn run(arguments: &Arguments, executor: &Executor, common: &Common, report: 
         least_gain: arguments.min_gain,
         wait: arguments.wait,
     };
-    let consent = Consent { is_given: arguments.yes, accepts_pause: arguments.accept_pause };
-    defrag::run(&procedure, &access, (!arguments.dry_run).then_some(consent), report) }
+    let consent = Consent {
+        is_given: arguments.yes,
+        accepts_pause: arguments.accept_pause,
+    };
+    defrag::run(
+        &procedure,
+        &access,
+        (!arguments.dry_run).then_some(consent),
+        report,
+    )
+}

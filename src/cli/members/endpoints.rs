@@ -1,8 +1,7 @@
 //! `members endpoints`
 
 use host::Context;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::member_files::Files;
 use crate::cli::common::{Common, Output, depth_of};
@@ -10,8 +9,9 @@ use crate::commands::members::endpoints;
 
 /// Print the cluster's client URLs, ready for etcdctl --endpoints
 ///
-/// The hosts come from initial-cluster. The scheme and the port come from the member's client settings, never from a
-/// peer URL. With -o kubeadm, the etcd.external block of a kubeadm config is printed.
+/// The hosts come from initial-cluster. The scheme and the port come from the member's client
+/// settings, never from a peer URL. With -o kubeadm, the etcd.external block of a kubeadm config is
+/// printed.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,8 +25,22 @@ pub struct Arguments {
     live: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     let files = &arguments.files;
-let context = Context { depth: depth_of(!arguments.live), ..common.context() };
-    endpoints::run(&files.paths, files.options(), common.output == Output::Kubeadm, &context, report).await
+    let context = Context {
+        depth: depth_of(!arguments.live),
+        ..common.context()
+    };
+    endpoints::run(
+        &files.paths,
+        files.options(),
+        common.output == Output::Kubeadm,
+        &context,
+        report,
+    )
+    .await
 }

@@ -2,13 +2,12 @@
 
 use member_config::{image_version, is_etcd};
 use net::Executor;
+use operations::cluster_dir::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
 use operations::engine::Procedure;
 use operations::procedures::{Migrate, Restart, Upgrade};
-use operations::cluster_dir::{FlagName, FlagValue, MemberSpec, PlainPath, UpgradeTarget};
 use report::codes::general;
-use report::{Finding, Report};
+use report::{Failure, Finding, Report};
 use text::Version;
-use report::Failure;
 
 use super::rolling::Flags;
 use crate::cli::common::Common;
@@ -71,18 +70,43 @@ Examples:
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        executor: &Executor,
+        common: &Common,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
             Self::Restart { set, unset, flags } => (flags, Box::new(Restart { set, unset })),
-            Self::Upgrade { etcd_binary, image, to, finish, flags } => {
-                (flags, Box::new(Upgrade { target: target(etcd_binary, image, to)?, finishes: finish }))
-            }
+            Self::Upgrade {
+                etcd_binary,
+                image,
+                to,
+                finish,
+                flags,
+            } => (
+                flags,
+                Box::new(Upgrade {
+                    target: target(etcd_binary, image, to)?,
+                    finishes: finish,
+                }),
+            ),
             Self::Migrate { flags, .. } if !flags.ssh => {
-                return Err(general::USAGE.finding("a migration changes the control planes too", "pass --ssh").into());
+                return Err(general::USAGE
+                    .finding("a migration changes the control planes too", "pass --ssh")
+                    .into());
             }
-            Self::Migrate { members, etcd_binary, flags } => {
-                (flags, Box::new(Migrate { newcomers: members, program: etcd_binary }))
-            }
+            Self::Migrate {
+                members,
+                etcd_binary,
+                flags,
+            } => (
+                flags,
+                Box::new(Migrate {
+                    newcomers: members,
+                    program: etcd_binary,
+                }),
+            ),
         };
         flags.run(&*procedure, executor, &common.context(), report)
     }
@@ -97,23 +121,43 @@ fn target(
     match (to.or(tagged), program.is_some() || image.is_some()) {
         (None, false) => Ok(None),
         (Some(version), true) if tagged.is_none_or(|tagged| tagged == version) => {
-            Ok(Some(UpgradeTarget { version, program, image }))
+            Ok(Some(UpgradeTarget {
+                version,
+                program,
+                image,
+            }))
         }
-        (Some(_), true) => Err(general::USAGE.finding("--to is not the version in the image's tag", "leave out --to")),
-        (Some(_), false) => Err(general::USAGE
-            .finding("nothing is downloaded, so --to alone is not enough", "pass --etcd-binary or --image")),
-        (None, true) => Err(general::USAGE.finding("the new version is not known", "pass it with --to")),
+        (Some(_), true) => Err(general::USAGE.finding(
+            "--to is not the version in the image's tag",
+            "leave out --to",
+        )),
+        (Some(_), false) => Err(general::USAGE.finding(
+            "nothing is downloaded, so --to alone is not enough",
+            "pass --etcd-binary or --image",
+        )),
+        (None, true) => {
+            Err(general::USAGE.finding("the new version is not known", "pass it with --to"))
+        }
     }
 }
 
 fn parse_program(text: &str) -> Result<PlainPath, String> {
     let path = text.parse()?;
-    if is_etcd(text) { Ok(path) } else { Err("expected a program named etcd, or like etcd-3.5.30".to_owned()) }
+    if is_etcd(text) {
+        Ok(path)
+    } else {
+        Err("expected a program named etcd, or like etcd-3.5.30".to_owned())
+    }
 }
 
 fn parse_image(text: &str) -> Result<String, &'static str> {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:@".contains(c));
-    is_plain.then(|| text.to_owned()).ok_or("expected an image, such as registry.example/etcd:3.5.30-0")
+    let is_plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/-_.:@".contains(c));
+    is_plain
+        .then(|| text.to_owned())
+        .ok_or("expected an image, such as registry.example/etcd:3.5.30-0")
 }
 
 /// Each member must then show exactly this one.

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use member_config::{EtcdRelease, ReadOptions};
 
-
-
 /// The members' files, and how to read them.
 #[derive(Debug, clap::Args)]
 pub(super) struct Files {
-    /// A member's EnvironmentFile, systemd unit, etcd config file, start script, Pod manifest or Compose file; - for standard input
+    /// A member's EnvironmentFile, systemd unit, etcd config file, start script, Pod manifest or
+    /// Compose file; - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub(super) paths: Vec<PathBuf>,
     /// Read files of variables as a shell that sources them would, not as systemd
@@ -22,7 +21,9 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn options(&self) -> ReadOptions {
-        ReadOptions { shell: self.shell, release: self.etcd_version }
+        ReadOptions {
+            shell: self.shell,
+            release: self.etcd_version,
+        }
     }
 }
-

@@ -1,22 +1,20 @@
 //! `members`: the commands for the etcd hosts.
 
-mod signer_flags;
-mod member_files;
 mod adopt;
 mod bootstrap;
 mod check;
 mod defrag;
 mod endpoints;
 mod lifecycle;
+mod member_files;
 mod new_directory;
 mod repairs;
 mod rolling;
+mod signer_flags;
 mod status;
 
-
 use net::Executor;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::common::{Common, Output};
 use super::ssh::OnNode;
@@ -59,7 +57,12 @@ impl Arguments {
     }
 }
 
-pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub fn run(
+    arguments: Arguments,
+    executor: &Executor,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     match arguments.command {
         Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
         Command::Endpoints(OnNode { arguments, node }) => {
@@ -78,4 +81,3 @@ pub fn run(arguments: Arguments, executor: &Executor, common: &Common, report: &
         Command::Repair(command) => command.run(executor, common, report),
     }
 }
-

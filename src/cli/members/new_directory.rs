@@ -4,17 +4,17 @@ use std::path::PathBuf;
 
 use host::{Context, SshHosts};
 use operations::cluster_dir;
-use operations::cluster_dir::{ClusterSpec, ExtraSan, Layout, MemberName, PlainPath, ClusterOptions};
+use operations::cluster_dir::{
+    ClusterOptions, ClusterSpec, ExtraSan, Layout, MemberName, PlainPath,
+};
 use pki::Algorithm;
 use report::Finding;
 use report::codes::general;
 use text::Version;
 
+use crate::cli::members::signer_flags::{CaFlags, SignerFlags, parse_lifetime};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::new_directory::NewDirectory;
-use crate::cli::members::signer_flags::CaFlags;
-use crate::cli::members::signer_flags::SignerFlags;
-use crate::cli::members::signer_flags::parse_lifetime;
 
 #[derive(Debug, clap::Args)]
 pub struct DirectoryFlags {
@@ -25,8 +25,14 @@ pub struct DirectoryFlags {
     pub ca: CaFlags,
     #[command(flatten)]
     pub signer: SignerFlags,
-    /// The host of an API server that uses the cluster, which changes with --ssh then update too. May be repeated
-    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "in_place")]
+    /// The host of an API server that uses the cluster, which changes with --ssh then update too.
+    /// May be repeated
+    #[arg(
+        long,
+        value_name = "HOST",
+        value_delimiter = ',',
+        conflicts_with = "in_place"
+    )]
     pub control_plane: Vec<String>,
     #[command(flatten)]
     login: SshFlags,
@@ -36,19 +42,22 @@ pub struct DirectoryFlags {
     /// Where a member's directory goes on its host
     #[arg(long, value_name = "PATH", default_value = "/etc/etcd")]
     install_dir: PlainPath,
-    /// A new member keeps its data in PATH/NAME. The default is not /var/lib/etcd, which kubeadm reset erases
+    /// A new member keeps its data in PATH/NAME. The default is not /var/lib/etcd, which kubeadm
+    /// reset erases
     #[arg(long, value_name = "PATH", default_value = "/var/lib/etcd-data")]
     data_dir: PlainPath,
     /// Where control-plane/pki goes on the control-plane nodes
     #[arg(long, value_name = "PATH", default_value = "/etc/kubernetes/pki")]
     certificates_dir: PlainPath,
-    /// The program that the units start [default: with --ssh the first host's etcd, else /usr/local/bin/etcd]
+    /// The program that the units start [default: with --ssh the first host's etcd, else
+    /// /usr/local/bin/etcd]
     #[arg(long, value_name = "PATH")]
     pub etcd_binary: Option<PlainPath>,
     /// The user that the units run etcd as [default: root]
     #[arg(long, value_name = "USER")]
     service_user: Option<MemberName>,
-    /// Another name or address for every member's certificates, such as a load balancer's. May be repeated
+    /// Another name or address for every member's certificates, such as a load balancer's. May be
+    /// repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     san: Vec<ExtraSan>,
     /// The type of new keys: RSA-2048, RSA-3072, RSA-4096, ECDSA-P256 or ECDSA-P384
@@ -73,7 +82,10 @@ impl DirectoryFlags {
         let hosts = self.login.hosts(Some((&*context.host, &self.dir)))?;
         let options = ClusterOptions {
             layout: self.layout()?,
-            etcd_binary: self.etcd_binary.clone().unwrap_or_else(PlainPath::usual_etcd),
+            etcd_binary: self
+                .etcd_binary
+                .clone()
+                .unwrap_or_else(PlainPath::usual_etcd),
             service_user: self.service_user.clone(),
             algorithm: self.algorithm,
             validity_hours: self.validity,
@@ -89,7 +101,15 @@ impl DirectoryFlags {
             control_planes: self.control_plane.clone(),
             ssh: Some(hosts.options().clone()),
         };
-        Ok((NewDirectory { cluster_spec, dry_run: self.dry_run, signing: self.signer.signing(), context }, hosts))
+        Ok((
+            NewDirectory {
+                cluster_spec,
+                dry_run: self.dry_run,
+                signing: self.signer.signing(),
+                context,
+            },
+            hosts,
+        ))
     }
 
     fn layout(&self) -> Result<Layout, Finding> {
@@ -100,18 +120,19 @@ impl DirectoryFlags {
                 .ok_or_else(|| "use a path that is valid UTF-8".to_owned())
                 .and_then(str::parse)
                 .map_err(|rule| {
-                    general::USAGE.finding(format!("--in-place cannot write {} into a unit", absolute.display()), rule)
+                    general::USAGE.finding(
+                        format!("--in-place cannot write {} into a unit", absolute.display()),
+                        rule,
+                    )
                 })?;
             return Ok(Layout::Local { dir });
         }
         let install_dir = self.install_dir.clone();
-let data_dir = self.data_dir.clone();
+        let data_dir = self.data_dir.clone();
         Ok(Layout::Installed {
             install_dir,
             data_dir,
             certificates_dir: self.certificates_dir.clone(),
-            
         })
     }
 }
-

@@ -6,8 +6,7 @@ use etcd_data::Tool;
 use net::Executor;
 use operations::engine::Procedure;
 use operations::procedures::{Recover, Replace};
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use super::rolling::Flags;
 use crate::cli::common::Common;
@@ -16,7 +15,8 @@ use crate::commands::members::restore;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Bring a member back empty, after a dead disk or with corrupt data. The others must have a quorum
+    /// Bring a member back empty, after a dead disk or with corrupt data. The others must have a
+    /// quorum
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members replace b --dir etcd-cluster --ssh
@@ -44,7 +44,8 @@ Examples:
         #[command(flatten)]
         flags: Flags,
     },
-    /// Put the cluster back to a snapshot. The API servers and their watchers follow without a restart
+    /// Put the cluster back to a snapshot. The API servers and their watchers follow without a
+    /// restart
     ///
     /// It runs etcdutl on this machine, from PATH.
     #[command(after_help = "\
@@ -71,15 +72,36 @@ pub struct Absent {
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        executor: &Executor,
+        common: &Common,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let context = common.context();
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
             Self::Replace { member, flags } => (flags, Box::new(member)),
-            Self::Recover { rebuild, absent: Absent { without }, flags } => {
-                (flags, Box::new(Recover { rebuilds: rebuild, without, etcdutl: Tool::etcdutl(), etcd: Tool::etcd() }))
-            }
-            Self::Restore { file, identities, absent, flags } => {
-                let restore = restore::of(&file, identities.read(&context)?, absent.without, report)?;
+            Self::Recover {
+                rebuild,
+                absent: Absent { without },
+                flags,
+            } => (
+                flags,
+                Box::new(Recover {
+                    rebuilds: rebuild,
+                    without,
+                    etcdutl: Tool::etcdutl(),
+                    etcd: Tool::etcd(),
+                }),
+            ),
+            Self::Restore {
+                file,
+                identities,
+                absent,
+                flags,
+            } => {
+                let restore =
+                    restore::of(&file, identities.read(&context)?, absent.without, report)?;
                 (flags, Box::new(restore))
             }
         };

@@ -3,23 +3,20 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use secrecy::SecretString;
-
 use host::Context;
 use net::Executor;
+use operations::cluster_dir::{ExtraSan, MemberSpec};
 use operations::engine::Procedure;
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
-use operations::cluster_dir::{ExtraSan, MemberSpec};
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
+use secrecy::SecretString;
 
-use crate::cli::members::signer_flags::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::access::login;
-use crate::cli::common::{Common, parse_timeout};
+use crate::cli::common::{Common, find_program, parse_timeout};
+use crate::cli::members::signer_flags::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::change::{Change, Mode, Route};
 use crate::commands::members::consent::Consent;
-use crate::cli::common::find_program;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -82,7 +79,8 @@ Examples:
     RotateCa {
         #[command(flatten)]
         flags: Flags,
-        /// Reissue the members and drop the old CA, once the control planes have the bundle and the new client certificate
+        /// Reissue the members and drop the old CA, once the control planes have the bundle and
+        /// the new client certificate
         #[arg(long, conflicts_with_all = ["ca_cert", "peer_ca_cert"])]
         finish: bool,
         #[command(flatten)]
@@ -97,7 +95,8 @@ pub struct Flags {
     /// The cluster directory, from members bootstrap or adopt
     #[arg(long)]
     dir: PathBuf,
-    /// Change the members' hosts and the control planes through ssh. Without it or --apply, each run prints the one next step
+    /// Change the members' hosts and the control planes through ssh. Without it or --apply, each
+    /// run prints the one next step
     #[arg(long, conflicts_with = "apply")]
     pub ssh: bool,
     #[command(flatten)]
@@ -105,8 +104,8 @@ pub struct Flags {
     /// The hosts of the API servers, in place of the directory's list. May be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     control_plane: Vec<String>,
-    /// Puts a member's files on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and MEMBER_ACTION (restart or
-    /// stop) in its environment
+    /// Puts a member's files on its host. It gets MEMBER_NAME, MEMBER_HOST, MEMBER_DIR and
+    /// MEMBER_ACTION (restart or stop) in its environment
     #[arg(long, value_name = "PROGRAM", value_parser = find_program)]
     apply: Option<PathBuf>,
     #[command(flatten)]
@@ -120,36 +119,70 @@ pub struct Flags {
     /// Let a cluster of one or two members stop serving during each restart
     #[arg(long)]
     accept_pause: bool,
-    /// Take back the step that an earlier run left half done; for upgrade and migrate, all steps so far
+    /// Take back the step that an earlier run left half done; for upgrade and migrate, all steps
+    /// so far
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
-    /// How long a restart may take, and a member or an API server to get ready [default: 2m, and 10m where a member copies data]
+    /// How long a restart may take, and a member or an API server to get ready [default: 2m, and
+    /// 10m where a member copies data]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     wait: Option<Duration>,
-    /// An etcd user with the root role, if etcd's auth is on. The password may be in ETCDCTL_PASSWORD
-    #[arg(long, value_name = "NAME[:PASSWORD]", env = "ETCDCTL_USER", hide_env_values = true)]
+    /// An etcd user with the root role, if etcd's auth is on. The password may be in
+    /// ETCDCTL_PASSWORD
+    #[arg(
+        long,
+        value_name = "NAME[:PASSWORD]",
+        env = "ETCDCTL_USER",
+        hide_env_values = true
+    )]
     user: Option<SecretString>,
 }
 
 impl Command {
-    pub fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        executor: &Executor,
+        common: &Common,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let context = common.context();
-        let signing = |ca: CaFlags, flags: &Flags| ca.require_signer(&flags.signer).and_then(|()| ca.read(&context));
+        let signing = |ca: CaFlags, flags: &Flags| {
+            ca.require_signer(&flags.signer)
+                .and_then(|()| ca.read(&context))
+        };
         let (flags, procedure): (_, Box<dyn Procedure>) = match self {
-            Self::EnableTls { flags, finish: true, .. } => (flags, Box::new(CloseHttp)),
+            Self::EnableTls {
+                flags,
+                finish: true,
+                ..
+            } => (flags, Box::new(CloseHttp)),
             Self::EnableTls { flags, ca, .. } => {
                 let ca = signing(ca, &flags)?;
                 (flags, Box::new(EnableTls { ca }))
             }
             Self::Add { flags, members } => (flags, Box::new(Add(members))),
             Self::Remove { flags, name } => (flags, Box::new(Remove(name))),
-            Self::Renew { flags, validity, san } => {
-                (flags, Box::new(Renew { validity_hours: validity, extra_sans: san }))
-            }
-            Self::RotateCa { flags, finish: true, .. } => (flags, Box::new(DropOldCa)),
-            Self::RotateCa { flags, ca, peer_ca, .. } => {
+            Self::Renew {
+                flags,
+                validity,
+                san,
+            } => (
+                flags,
+                Box::new(Renew {
+                    validity_hours: validity,
+                    extra_sans: san,
+                }),
+            ),
+            Self::RotateCa {
+                flags,
+                finish: true,
+                ..
+            } => (flags, Box::new(DropOldCa)),
+            Self::RotateCa {
+                flags, ca, peer_ca, ..
+            } => {
                 let ca = signing(ca, &flags)?;
-let peer_ca = signing(peer_ca.flags(), &flags)?;
+                let peer_ca = signing(peer_ca.flags(), &flags)?;
                 (flags, Box::new(TrustNewCa { ca, peer_ca }))
             }
         };
@@ -191,7 +224,10 @@ impl Flags {
             control_planes: &control_plane,
             signing: &signing,
             mode,
-            consent: Consent { is_given: yes, accepts_pause: accept_pause },
+            consent: Consent {
+                is_given: yes,
+                accepts_pause: accept_pause,
+            },
             route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
             login: login(user.as_ref(), None)?,
             wait: wait.unwrap_or(procedure.scope().default_wait()),
@@ -199,4 +235,3 @@ impl Flags {
         change.run(procedure, executor, context, report)
     }
 }
-

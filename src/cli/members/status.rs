@@ -1,8 +1,7 @@
 //! `members status`
 
 use host::Context;
-use report::Report;
-use report::Failure;
+use report::{Failure, Report};
 
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, comparison_of};
@@ -10,8 +9,9 @@ use crate::commands::members::status;
 
 /// Show each member of a running cluster, and how many more failures it survives
 ///
-/// One endpoint is enough: the others come from the cluster's member list. Without --config, --dir, etcdctl's
-/// flags and its ETCDCTL_ variables, it calls the etcd of this node's API server, or this host's member. Also has -o prometheus.
+/// One endpoint is enough: the others come from the cluster's member list. Without --config, --dir,
+/// etcdctl's flags and its ETCDCTL_ variables, it calls the etcd of this node's API server, or this
+/// host's member. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -27,9 +27,16 @@ pub struct Arguments {
     deep: bool,
 }
 
-pub async fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Result<(), Failure> {
+pub async fn run(
+    arguments: &Arguments,
+    common: &Common,
+    report: &mut Report,
+) -> Result<(), Failure> {
     report.watch(common.watch("members status", arguments.access.named()));
-    let context = Context { comparison: comparison_of(arguments.deep), ..common.context() };
+    let context = Context {
+        comparison: comparison_of(arguments.deep),
+        ..common.context()
+    };
     let access = arguments.access.open(&context, report).await?;
     status::run(&access, &context, report).await;
     Ok(())

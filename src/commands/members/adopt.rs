@@ -2,22 +2,20 @@
 
 use std::path::PathBuf;
 
-use host::files::{Lock, LockMode};
 use host::SshHosts;
-use member_config::{MemberConfig, ReadOptions, Side, read_all};
+use host::files::{Lock, LockMode};
+use member_config::{MemberConfig, ReadOptions, Reading, Side, read_all};
 use observe::ClusterState;
 use observe::members::{HostMembers, Remote};
+use operations::cluster_dir::{
+    Adoptee, ClusterDirectory, DirectoryHandle, Journal, adopt, private_batch_of,
+};
 use operations::engine::staleness;
-use operations::cluster_dir::{Adoptee, DirectoryHandle, Journal, ClusterDirectory, adopt};
-use report::{Finding, Policy, Report, Severity};
+use report::{Failure, Finding, Policy, Report, Severity};
 use text::shell;
-use report::Failure;
-use operations::cluster_dir::private_batch_of;
-use member_config::Reading;
 
-use super::new_directory::{NewDirectory, list_members};
+use super::new_directory::{MemberSource, NewDirectory, list_members};
 use crate::commands::apply;
-use super::new_directory::MemberSource;
 
 pub struct Adopt {
     pub directory: NewDirectory,
@@ -27,28 +25,58 @@ pub struct Adopt {
 }
 
 impl Adopt {
-    pub fn from_files(directory: NewDirectory, files: &[PathBuf], options: ReadOptions, report: &mut Report) -> Result<Self, Failure> {
-        let Reading { members: configs, refused } = read_all(files, options, &directory.context);
+    pub fn from_files(
+        directory: NewDirectory,
+        files: &[PathBuf],
+        options: ReadOptions,
+        report: &mut Report,
+    ) -> Result<Self, Failure> {
+        let Reading {
+            members: configs,
+            refused,
+        } = read_all(files, options, &directory.context);
         report.accept(refused)?;
-        let members =
-            configs.into_iter().map(|config| Adoptee::read(config, options, false, &directory.context)).collect();
-        Ok(Self { directory, members, state: None })
+        let members = configs
+            .into_iter()
+            .map(|config| Adoptee::read(config, options, false, &directory.context))
+            .collect();
+        Ok(Self {
+            directory,
+            members,
+            state: None,
+        })
     }
 
-    pub async fn from_hosts(mut directory: NewDirectory, first: &str, remote: Remote<'_>, report: &mut Report) -> Result<Self, Failure> {
+    pub async fn from_hosts(
+        mut directory: NewDirectory,
+        first: &str,
+        remote: Remote<'_>,
+        report: &mut Report,
+    ) -> Result<Self, Failure> {
         let cluster = remote.discover(first, &directory.context).await;
         report.accept(cluster.refused)?;
         let read = |HostMembers { ssh, configs }: &HostMembers| {
-            Vec::from_iter(
-                configs.iter().map(|config| Adoptee::read(config.clone(), remote.options, true, &remote.context(ssh))),
-            )
+            Vec::from_iter(configs.iter().map(|config| {
+                Adoptee::read(config.clone(), remote.options, true, &remote.context(ssh))
+            }))
         };
-        let mut members: Vec<_> = SshHosts::each(&cluster.hosts, read).into_iter().flatten().collect();
+        let mut members: Vec<_> = SshHosts::each(&cluster.hosts, read)
+            .into_iter()
+            .flatten()
+            .collect();
         members.sort_by_cached_key(|member| member.config.label());
         // Later commands log in to that member as this one did.
-        if let Some((host, ssh)) = cluster.hosts.first().zip(directory.cluster_spec.ssh.as_mut()) {
+        if let Some((host, ssh)) = cluster
+            .hosts
+            .first()
+            .zip(directory.cluster_spec.ssh.as_mut())
+        {
             let is_elsewhere = |config: &&MemberConfig| {
-                config.effective.advertised(Side::Peer).iter().all(|url| url.host.to_string() != host.ssh.destination())
+                config
+                    .effective
+                    .advertised(Side::Peer)
+                    .iter()
+                    .all(|url| url.host.to_string() != host.ssh.destination())
             };
             ssh.destinations.extend(
                 host.configs
@@ -57,29 +85,55 @@ impl Adopt {
                     .map(|config| (config.label(), host.ssh.destination().to_owned())),
             );
         }
-        Ok(Self { directory, members, state: cluster.state })
+        Ok(Self {
+            directory,
+            members,
+            state: cluster.state,
+        })
     }
 
     pub fn run(mut self, refreshes: bool, report: &mut Report) -> Result<(), Failure> {
         // The data belongs to the user that the members run as now.
         let user = &mut self.directory.cluster_spec.options.service_user;
         *user = user.take().or_else(|| {
-            self.members.iter().find_map(|member| member.config.execution.user.as_ref()?.value.parse().ok())
+            self.members
+                .iter()
+                .find_map(|member| member.config.execution.user.as_ref()?.value.parse().ok())
         });
-        let is_written = if refreshes { self.refresh(report)? } else { self.directory.make(&self, report)?.is_some() };
+        let is_written = if refreshes {
+            self.refresh(report)?
+        } else {
+            self.directory.make(&self, report)?.is_some()
+        };
         if is_written {
-            let status = format!("kubeadm-etcd members status --dir {}", shell(self.directory.cluster_spec.dir.display()));
-            report.say_all([String::new(), format!("Nothing on the hosts was changed. Next: {status}")]);
+            let status = format!(
+                "kubeadm-etcd members status --dir {}",
+                shell(self.directory.cluster_spec.dir.display())
+            );
+            report.say_all([
+                String::new(),
+                format!("Nothing on the hosts was changed. Next: {status}"),
+            ]);
         }
         Ok(())
     }
 
-/// Keeps the directory's options, its CA keys and its snapshots. All that it held before goes to `backups/`.
+    /// Keeps the directory's options, its CA keys and its snapshots. All that it held before goes
+    /// to `backups/`.
     fn refresh(&self, report: &mut Report) -> Result<bool, Failure> {
-        let NewDirectory { cluster_spec, dry_run, context, .. } = &self.directory;
+        let NewDirectory {
+            cluster_spec,
+            dry_run,
+            context,
+            ..
+        } = &self.directory;
         let host = &*context.host;
         let directory = DirectoryHandle::open(host, &cluster_spec.dir)?;
-        let lock = if *dry_run { None } else { Some(Lock::acquire(&directory.path, LockMode::Refuse)?) };
+        let lock = if *dry_run {
+            None
+        } else {
+            Some(Lock::acquire(&directory.path, LockMode::Refuse)?)
+        };
         let (old, _) = ClusterDirectory::salvage(host, &directory);
         let mut cluster_dir = cluster_spec.empty_cluster_dir(context.now)?;
         cluster_dir.options = old.options.clone();
@@ -91,17 +145,43 @@ impl Adopt {
 
         let before = old.files()?;
         let after = cluster_dir.files()?;
-        let backup = host.unused_path(&directory.path.join("backups").join(text::stamp(context.now)), "")?;
-        let aside = |path: &PathBuf| path.strip_prefix(&directory.path).map_or_else(|_| path.clone(), |inside| backup.join(inside));
-        let mut batch = private_batch_of(before.iter().map(|(path, text)| (aside(path), text.clone())).collect());
+        let backup = host.unused_path(
+            &directory
+                .path
+                .join("backups")
+                .join(text::stamp(context.now)),
+            "",
+        )?;
+        let aside = |path: &PathBuf| {
+            path.strip_prefix(&directory.path)
+                .map_or_else(|_| path.clone(), |inside| backup.join(inside))
+        };
+        let mut batch = private_batch_of(
+            before
+                .iter()
+                .map(|(path, text)| (aside(path), text.clone()))
+                .collect(),
+        );
         batch.0.extend(cluster_dir.plan_writes(&before)?.0);
         let changes = host.compare(&batch, context.now)?;
 
-        // A half-done step ends with its journal. A CA's certificate goes after its key, which cannot be read without it.
-        let mut dropped: Vec<_> = before.keys().filter(|path| !after.contains_key(*path)).cloned().collect();
+        // A half-done step ends with its journal. A CA's certificate goes after its key, which
+        // cannot be read without it.
+        let mut dropped: Vec<_> = before
+            .keys()
+            .filter(|path| !after.contains_key(*path))
+            .cloned()
+            .collect();
         dropped.push(Journal::path(&directory.path));
-        dropped.extend(old.shadow_copies().into_iter().filter(|path| cluster_dir.shadow_copies().contains(path)));
-        dropped.sort_by_key(|path| path.starts_with(directory.path.join("ca")) && path.extension().is_some_and(|end| end == "crt"));
+        dropped.extend(
+            old.shadow_copies()
+                .into_iter()
+                .filter(|path| cluster_dir.shadow_copies().contains(path)),
+        );
+        dropped.sort_by_key(|path| {
+            path.starts_with(directory.path.join("ca"))
+                && path.extension().is_some_and(|end| end == "crt")
+        });
         if lock.is_some() {
             for path in &dropped {
                 host.rename_if_present(path, &aside(path))?;
@@ -114,7 +194,11 @@ impl Adopt {
 }
 
 impl MemberSource for Adopt {
-    fn lay_out(&self, cluster_dir: &mut ClusterDirectory, policy: &Policy) -> Result<Vec<Finding>, Finding> {
+    fn lay_out(
+        &self,
+        cluster_dir: &mut ClusterDirectory,
+        policy: &Policy,
+    ) -> Result<Vec<Finding>, Finding> {
         let findings = adopt::lay_out(cluster_dir, &self.members, policy);
         if let Some(state) = &self.state {
             staleness::note(cluster_dir, state);
@@ -123,7 +207,10 @@ impl MemberSource for Adopt {
     }
 
     fn missing_from(&self, cluster_dir: &ClusterDirectory) -> Option<String> {
-        self.members.iter().map(|member| member.config.label()).find(|name| cluster_dir.member(name).is_none())
+        self.members
+            .iter()
+            .map(|member| member.config.label())
+            .find(|name| cluster_dir.member(name).is_none())
     }
 
     /// An adoption installs nothing. Each later step checks the files that it installs.

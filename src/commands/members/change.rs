@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde_json::json;
-
 use etcd_client::Login;
+use host::clock::SystemClock;
 use host::files::{Lock, LockMode};
 use host::{Context, Host, SshHosts};
 use kubeadm_config::certs::Signatures;
 use net::Executor;
-use operations::cluster_dir::{DirectoryHandle, Journal, Layout, ClusterDirectory};
-use report::codes::{change, general};
-use report::{Finding, Findings, Location, Report, progress};
-use text::shell;
-use report::Failure;
-use host::clock::SystemClock;
-use operations::engine::{Ending, Engine, LiveCluster, Plan, Procedure, SshControlPlanes, Env};
+use operations::cluster_dir::{ClusterDirectory, DirectoryHandle, Journal, Layout};
+use operations::engine::{Ending, Engine, Env, LiveCluster, Plan, Procedure, SshControlPlanes};
 use operations::runtime::{ApplyProgram, ByHand, OverSsh, Task, Transport};
+use report::codes::{change, general};
+use report::{Failure, Finding, Findings, Location, Report, progress};
+use serde_json::json;
+use text::shell;
 
 use super::consent::{Consent, describe};
 use super::signing::{Round, Signing};
@@ -61,29 +59,45 @@ impl Change<'_> {
         report: &mut Report,
     ) -> Result<(), Failure> {
         let host = &*context.host;
-let timeout = context.timeout;
-let Self { hosts, wait, .. } = *self;
+        let timeout = context.timeout;
+        let Self { hosts, wait, .. } = *self;
         // Locking would make a directory that is not there.
         let directory = DirectoryHandle::open(host, self.dir)?;
-        let _lock = if self.mode == Mode::DryRun { None } else { Some(Lock::acquire(self.dir, LockMode::Refuse)?) };
+        let _lock = if self.mode == Mode::DryRun {
+            None
+        } else {
+            Some(Lock::acquire(self.dir, LockMode::Refuse)?)
+        };
         let is_in_place = matches!(directory.options().layout, Layout::Local { .. });
         let transport: &dyn Transport = match &self.route {
             Route::Apply(_) if !is_in_place && procedure.scope().moves_data() => {
-                let message = "an --apply program only stops and starts, and this must also move data on the hosts";
-                return Err(general::USAGE.finding(message, "use --ssh, or neither, which prints each step").into());
+                let message = "an --apply program only stops and starts, and this must also move \
+                               data on the hosts";
+                return Err(general::USAGE
+                    .finding(message, "use --ssh, or neither, which prints each step")
+                    .into());
             }
             Route::ByHand => &ByHand,
-            Route::Apply(path) => &ApplyProgram { path, host, timeout: wait },
+            Route::Apply(path) => &ApplyProgram {
+                path,
+                host,
+                timeout: wait,
+            },
             Route::Ssh if is_in_place => {
-                let message = "the directory was made with --in-place, so its members have no hosts of their own";
+                let message = "the directory was made with --in-place, so its members have no \
+                               hosts of their own";
                 return Err(general::USAGE.finding(message, "use --apply").into());
             }
-            Route::Ssh => &OverSsh { hosts, timeout: wait },
+            Route::Ssh => &OverSsh {
+                hosts,
+                timeout: wait,
+            },
         };
         let env = Env {
             host,
             cluster: &LiveCluster { executor, timeout },
-            transport, control_planes: &SshControlPlanes {
+            transport,
+            control_planes: &SshControlPlanes {
                 hosts,
                 may_change: matches!(self.route, Route::Ssh),
                 executor,
@@ -99,13 +113,23 @@ let Self { hosts, wait, .. } = *self;
         self.run_in(procedure, env, report)
     }
 
-    pub fn run_in(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
+    pub fn run_in(
+        &self,
+        procedure: &dyn Procedure,
+        env: Env,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         report.set("done", false);
         match (self.mode, procedure.reversal()) {
-            (Mode::Undo, None) => { report.say(self.open(procedure, env, None)?.undo()?); Ok(()) }
+            (Mode::Undo, None) => {
+                report.say(self.open(procedure, env, None)?.undo()?);
+                Ok(())
+            }
             (Mode::Undo, Some(reversal)) => {
                 let last = Journal::read(env.host, self.dir)?;
-                if last.is_some_and(|last| last.pending.is_some() && last.command == procedure.command()) {
+                if last.is_some_and(|last| {
+                    last.pending.is_some() && last.command == procedure.command()
+                }) {
                     report.say(self.open(procedure, env, None)?.undo()?);
                 }
                 self.take(reversal, env, report)
@@ -120,7 +144,8 @@ let Self { hosts, wait, .. } = *self;
         env: Env<'r>,
         signatures: Option<Rc<Signatures>>,
     ) -> Result<Engine<'r>, Finding> {
-        let mut cluster_dir = ClusterDirectory::read(env.host, &DirectoryHandle::open(env.host, self.dir)?)?;
+        let mut cluster_dir =
+            ClusterDirectory::read(env.host, &DirectoryHandle::open(env.host, self.dir)?)?;
         refuse_if_moved(&cluster_dir, env.host)?;
         let on_disk = cluster_dir.files()?;
         cluster_dir.take_choices(self.control_planes, Some(self.hosts.options()));
@@ -128,22 +153,44 @@ let Self { hosts, wait, .. } = *self;
         Engine::open(procedure, cluster_dir, on_disk, env)
     }
 
-fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
+    fn take(
+        &self,
+        procedure: &dyn Procedure,
+        env: Env,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         let signatures = self.signing.begin(env.host)?;
         let mut engine = self.open(procedure, env, signatures.clone())?;
         let (mut plan, writes) = engine.plan()?;
-        let steps: Vec<_> = plan.steps.iter().map(|step| step.description.summary.clone()).collect();
+        let steps: Vec<_> = plan
+            .steps
+            .iter()
+            .map(|step| step.description.summary.clone())
+            .collect();
         report.set("plan", &steps);
         report.set("cautions", &plan.cautions);
         report.accept(plan.findings.clone())?;
 
         let pause = engine.pause(&plan);
-        let heading = if engine.lacks_snapshot() { "Plan, after saving a snapshot:" } else { "Plan:" };
+        let heading = if engine.lacks_snapshot() {
+            "Plan, after saving a snapshot:"
+        } else {
+            "Plan:"
+        };
         let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
         let dry_run = self.mode == Mode::DryRun;
         let validity_hours = engine.cluster_dir().options.validity_hours;
-        let round = signatures.as_deref().map(|signatures| Round { signatures, host: env.host, validity_hours, dry_run });
-        let open_round = || round.as_ref().filter(|round| round.signatures.are_awaited());
+        let round = signatures.as_deref().map(|signatures| Round {
+            signatures,
+            host: env.host,
+            validity_hours,
+            dry_run,
+        });
+        let open_round = || {
+            round
+                .as_ref()
+                .filter(|round| round.signatures.are_awaited())
+        };
         let mut has_placeholders = open_round().is_some();
 
         // Requests go out before the question is asked, and a program signs only after it.
@@ -166,7 +213,8 @@ fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Resu
             self.consent.confirm(pause)?;
         }
 
-        // The plan was rehearsed with placeholders for the certificates, so it is made again with the real ones.
+        // The plan was rehearsed with placeholders for the certificates, so it is made again with
+        // the real ones.
         while has_placeholders {
             if let Some(round) = open_round()
                 && !self.signing.obtain(round, || env.clock.now(), report)?
@@ -181,8 +229,16 @@ fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Resu
         self.execute(engine, &plan, procedure, env, report)
     }
 
-    fn execute(&self, engine: Engine, plan: &Plan, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Result<(), Failure> {
-        let updates_api_servers = env.control_planes.may_change() && !engine.cluster_dir().control_planes.is_empty();
+    fn execute(
+        &self,
+        engine: Engine,
+        plan: &Plan,
+        procedure: &dyn Procedure,
+        env: Env,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let updates_api_servers =
+            env.control_planes.may_change() && !engine.cluster_dir().control_planes.is_empty();
         let (ending, summary) = engine.execute(plan);
         report.add(summary.found);
         report.act(summary.actions, false);
@@ -192,7 +248,13 @@ fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Resu
             Ending::Done if plan.steps.is_empty() => report.say("Nothing to do."),
             Ending::Done => {
                 if self.signing.directory.is_some() {
-                    self.signing.clear(&ClusterDirectory::read(env.host, &DirectoryHandle::open(env.host, self.dir)?)?, env.host)?;
+                    self.signing.clear(
+                        &ClusterDirectory::read(
+                            env.host,
+                            &DirectoryHandle::open(env.host, self.dir)?,
+                        )?,
+                        env.host,
+                    )?;
                 }
                 let dir = shell(self.dir.display());
                 report.say("Done.");
@@ -210,24 +272,43 @@ fn take(&self, procedure: &dyn Procedure, env: Env, report: &mut Report) -> Resu
 
 fn refuse_if_moved(cluster_dir: &ClusterDirectory, host: &dyn Host) -> Result<(), Finding> {
     match &cluster_dir.options.layout {
-        Layout::Local { dir, .. } if host.real_path(dir.as_path())? != host.real_path(&cluster_dir.path)? => {
-            let message =
-                format!("the directory was made with --in-place at {dir}, and the members read their files there");
-            Err(change::DIRECTORY_INVALID.finding(message, "move it back").at(&Location::of_file(&cluster_dir.path)))
+        Layout::Local { dir, .. }
+            if host.real_path(dir.as_path())? != host.real_path(&cluster_dir.path)? =>
+        {
+            let message = format!(
+                "the directory was made with --in-place at {dir}, and the members read their \
+                 files there"
+            );
+            Err(change::DIRECTORY_INVALID
+                .finding(message, "move it back")
+                .at(&Location::of_file(&cluster_dir.path)))
         }
         _ => Ok(()),
     }
 }
 
 fn instruct(tasks: &[Task], report: &mut Report) {
-    for Task { member, instructions, .. } in tasks {
-        report.say(format!("Next, for member {} on {}:", member.name, member.host));
+    for Task {
+        member,
+        instructions,
+        ..
+    } in tasks
+    {
+        report.say(format!(
+            "Next, for member {} on {}:",
+            member.name, member.host
+        ));
         report.say_all(instructions.iter().map(|line| format!("  - {line}")));
     }
-    report.say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
-    let next = |Task { member, kind, instructions }: &Task| {
+    report
+        .say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
+    let next = |Task {
+                    member,
+                    kind,
+                    instructions,
+                }: &Task| {
         let host = member.host.to_string();
-let dir = member.directory.display().to_string();
+        let dir = member.directory.display().to_string();
         json!({"member": member.name, "host": host, "dir": dir, "action": kind, "instructions": instructions})
     };
     report.set("next", tasks.iter().map(next).collect::<Vec<_>>());

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
-
 use host::Context;
-use member_config::{Form, Installed, MemberConfig, Origin, ReadOptions, Settings, read_all, shown};
+use member_config::{
+    Form, Installed, MemberConfig, Origin, ReadOptions, Reading, Settings, read_all, shown,
+};
 use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
 use report::codes::general;
-use report::{Findings, Report, table};
-use report::Failure;
-use member_config::Reading;
+use report::{Failure, Findings, Report, table};
+use serde::Serialize;
 
 /// These are the defaults that are worth showing.
 const MAIN_FLAGS: [&str; 11] = [
@@ -49,19 +48,34 @@ struct Effective {
 
 /// Finds this host's member for a call that names no file, and says what it found.
 pub fn own_files(context: &Context, report: &mut Report) -> Result<Vec<PathBuf>, Failure> {
-    let Installed { files, unused, static_pod_directory } = Installed::find(context)?;
+    let Installed {
+        files,
+        unused,
+        static_pod_directory,
+    } = Installed::find(context)?;
     if files.is_empty() {
         let message = format!(
             "no file is given, and neither a systemd unit nor a static Pod in {} starts etcd",
             static_pod_directory.display()
         );
-        return Err(general::USAGE.finding(message, "run this on an etcd host, or name the member's FILE").into());
+        return Err(general::USAGE
+            .finding(
+                message,
+                "run this on an etcd host, or name the member's FILE",
+            )
+            .into());
     }
-    let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+    let names: Vec<_> = files
+        .iter()
+        .map(|file| file.display().to_string())
+        .collect();
     report.add(Findings::passed(format!("read {}", text::list(&names))));
     report.set("read", names);
     for unit in unused {
-        report.add(Findings::skipped(unit.display().to_string(), "it is not enabled; name it to check it"));
+        report.add(Findings::skipped(
+            unit.display().to_string(),
+            "it is not enabled; name it to check it",
+        ));
     }
     Ok(files)
 }
@@ -80,8 +94,13 @@ pub async fn run(
     let Reading { members, refused } = read_all(paths, options, context);
     report.add(refused);
     if circumstances.log.is_some() && members.len() > 1 {
-        let message = format!("--log is one member's log, and the files describe {}", members.len());
-        return Err(general::USAGE.finding(message, "name only that member's FILE").into());
+        let message = format!(
+            "--log is one member's log, and the files describe {}",
+            members.len()
+        );
+        return Err(general::USAGE
+            .finding(message, "name only that member's FILE")
+            .into());
     }
     let mut seen = Members::observe(&members, context).await;
     seen.examine(circumstances, |_| context.clone()).await;
@@ -97,23 +116,48 @@ pub async fn run_on_hosts(
     report: &mut Report,
 ) {
     report.add(cluster.refused);
-    let members: Vec<_> = cluster.hosts.iter().flat_map(|host| host.configs.clone()).collect();
+    let members: Vec<_> = cluster
+        .hosts
+        .iter()
+        .flat_map(|host| host.configs.clone())
+        .collect();
     for member in &members {
         report.input(member.path.display().to_string());
     }
     let mut seen = remote.observe(&cluster.hosts, context).await;
     let context_of = |member: &MemberHost| {
-        let host =
-            cluster.hosts.iter().find(|host| host.configs.iter().any(|config| config.path == member.config.path));
+        let host = cluster.hosts.iter().find(|host| {
+            host.configs
+                .iter()
+                .any(|config| config.path == member.config.path)
+        });
         host.map_or_else(|| context.clone(), |host| remote.context(&host.ssh))
     };
-    seen.examine(Circumstances { are_installed: true, log: None }, context_of).await;
+    seen.examine(
+        Circumstances {
+            are_installed: true,
+            log: None,
+        },
+        context_of,
+    )
+    .await;
     check(&members, &seen, show_effective, context, report);
 }
 
-fn check(members: &[MemberConfig], seen: &Members, show_effective: bool, context: &Context, report: &mut Report) {
+fn check(
+    members: &[MemberConfig],
+    seen: &Members,
+    show_effective: bool,
+    context: &Context,
+    report: &mut Report,
+) {
     if !members.is_empty() {
-        report.add(rules::members::check(seen, context.depth, &report.policy, context.now));
+        report.add(rules::members::check(
+            seen,
+            context.depth,
+            &report.policy,
+            context.now,
+        ));
     }
     let summary = |member: &MemberConfig| Summary {
         name: member.effective.name().map(|name| shown(&name)),
@@ -124,15 +168,37 @@ fn check(members: &[MemberConfig], seen: &Members, show_effective: bool, context
     };
     let summaries: Vec<_> = members.iter().map(summary).collect();
     for (index, (member, summary)) in members.iter().zip(&summaries).enumerate() {
-        let Some(effective) = &summary.effective else { continue };
-        let row = |(flag, Effective { value, origin, place }): (&&str, &Effective)| {
-            let origin =
-                place.as_ref().map_or("default".to_owned(), |place| format!("{} at {place}", origin.spell(flag)));
-            [(*flag).to_owned(), value.clone().unwrap_or_else(|| "(not known from the files)".to_owned()), origin]
+        let Some(effective) = &summary.effective else {
+            continue;
+        };
+        let row = |(
+            flag,
+            Effective {
+                value,
+                origin,
+                place,
+            },
+        ): (&&str, &Effective)| {
+            let origin = place.as_ref().map_or("default".to_owned(), |place| {
+                format!("{} at {place}", origin.spell(flag))
+            });
+            [
+                (*flag).to_owned(),
+                value
+                    .clone()
+                    .unwrap_or_else(|| "(not known from the files)".to_owned()),
+                origin,
+            ]
         };
         report.say_all((index > 0).then_some(""));
-        report.say(format!("{}, read as {} for etcd {}:", member.home, member.form, summary.etcd_version));
-        report.say_all(table(["SETTING", "VALUE", "ORIGIN"], &effective.iter().map(row).collect::<Vec<_>>()));
+        report.say(format!(
+            "{}, read as {} for etcd {}:",
+            member.home, member.form, summary.etcd_version
+        ));
+        report.say_all(table(
+            ["SETTING", "VALUE", "ORIGIN"],
+            &effective.iter().map(row).collect::<Vec<_>>(),
+        ));
     }
     report.set("members", summaries);
 }
@@ -140,12 +206,26 @@ fn check(members: &[MemberConfig], seen: &Members, show_effective: bool, context
 fn effective(settings: &Settings) -> BTreeMap<&'static str, Effective> {
     let describe = |flag| {
         let given = settings.get(flag);
-        let value = settings
-            .text(flag)
-            .map(|text| given.filter(|given| given.text == text).map_or_else(|| shown(&text), |given| given.shown()));
-        let (origin, place) =
-            given.map_or((Origin::Default, None), |given| (given.origin, Some(given.location.to_string())));
-        (flag, Effective { value, origin, place })
+        let value = settings.text(flag).map(|text| {
+            given
+                .filter(|given| given.text == text)
+                .map_or_else(|| shown(&text), |given| given.shown())
+        });
+        let (origin, place) = given.map_or((Origin::Default, None), |given| {
+            (given.origin, Some(given.location.to_string()))
+        });
+        (
+            flag,
+            Effective {
+                value,
+                origin,
+                place,
+            },
+        )
     };
-    MAIN_FLAGS.into_iter().chain(settings.given().map(|setting| setting.flag.name)).map(describe).collect()
+    MAIN_FLAGS
+        .into_iter()
+        .chain(settings.given().map(|setting| setting.flag.name))
+        .map(describe)
+        .collect()
 }

@@ -1,13 +1,10 @@
 //! `members defrag`
 
-use serde_json::json;
-
 use observe::ClusterState;
-use operations::procedures::Defrag;
-use report::{Report, progress};
+use operations::procedures::{Defrag, Shrinkage};
+use report::{Failure, Report, progress};
 use rules::defrag::{self, Candidate};
-use report::Failure;
-use operations::procedures::Shrinkage;
+use serde_json::json;
 
 use super::consent::{Consent, describe};
 use crate::commands::etcd_access::EtcdAccess;
@@ -20,24 +17,30 @@ pub fn run(
     report: &mut Report,
 ) -> Result<(), Failure> {
     let state = procedure.observe();
-let policy = report.policy.clone();
-    let obstacles = |state: &ClusterState| defrag::obstacles(&access.rules(state, &state.list, procedure.survey.now));
+    let policy = report.policy.clone();
+    let obstacles = |state: &ClusterState| {
+        defrag::obstacles(&access.rules(state, &state.list, procedure.survey.now))
+    };
     report.set("done", false);
-report.accept(obstacles(&state))?;
+    report.accept(obstacles(&state))?;
 
     let steps = procedure.plan(&state);
-let due = procedure.due(&state);
-let serving = defrag::candidates(&state).len();
+    let due = procedure.due(&state);
+    let serving = defrag::candidates(&state).len();
     let stall = due.iter().map(Candidate::stall).max().map(|stall| {
         format!(
             "Writes may stall for about {} at each member, and longer on a slow disk.",
             text::count(stall.as_secs() as usize, "second")
         )
     });
-    let history =
-        procedure.compacts.then(|| "No earlier revision can be read afterwards. The present keys stay.".to_owned());
+    let history = procedure
+        .compacts
+        .then(|| "No earlier revision can be read afterwards. The present keys stay.".to_owned());
     let pause = (!due.is_empty() && serving <= state.voters() / 2 + 1).then(|| {
-        format!("with {} serving, the cluster stops while one is defragmented", text::count(serving, "voter"))
+        format!(
+            "with {} serving, the cluster stops while one is defragmented",
+            text::count(serving, "voter")
+        )
     });
     let cautions: Vec<_> = stall.into_iter().chain(history).collect();
     let shown = describe("Plan:", &steps, &cautions, pause.as_deref());
@@ -50,19 +53,34 @@ let serving = defrag::candidates(&state).len();
     };
     shown.iter().for_each(progress::step);
     consent.confirm(pause)?;
-    let sizes =
-        procedure.run(&state, |state| obstacles(state).into_iter().find(|finding| policy.fails(finding)))?;
-    report.say_all(
-        sizes
-            .iter()
-            .map(|Shrinkage { member, before, after }| format!("{member}: from {} to {}", text::size(*before), text::size(*after))),
-    );
+    let sizes = procedure.run(&state, |state| {
+        obstacles(state)
+            .into_iter()
+            .find(|finding| policy.fails(finding))
+    })?;
+    report.say_all(sizes.iter().map(
+        |Shrinkage {
+             member,
+             before,
+             after,
+         }| {
+            format!(
+                "{member}: from {} to {}",
+                text::size(*before),
+                text::size(*after)
+            )
+        },
+    ));
     report.say("Done.");
     report.set(
         "members",
-        Vec::from_iter(
-            sizes.iter().map(|Shrinkage { member, before, after }| json!({"name": member, "bytesBefore": before, "bytesAfter": after})),
-        ),
+        Vec::from_iter(sizes.iter().map(
+            |Shrinkage {
+                 member,
+                 before,
+                 after,
+             }| json!({"name": member, "bytesBefore": before, "bytesAfter": after}),
+        )),
     );
     report.set("done", true);
     Ok(())

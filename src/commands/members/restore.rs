@@ -4,13 +4,11 @@ use std::path::Path;
 
 use etcd_data::{Identities, KUBERNETES_PREFIX, Tool};
 use host::files;
-use operations::procedures::{Restore, SnapshotFile};
 use operations::cluster_dir;
-use report::Report;
-use report::Failure;
+use operations::procedures::{Restore, SnapshotFile};
+use report::{Failure, Report};
 
 use crate::commands::snapshot::inspect::Inspected;
-
 
 pub fn of(
     file: &Path,
@@ -18,12 +16,35 @@ pub fn of(
     without: Vec<String>,
     report: &mut Report,
 ) -> Result<Restore, Failure> {
-    let Inspected { checksum, contents, metadata, verdict, .. } = Inspected::read(file, &identities, KUBERNETES_PREFIX, report)?;
-verdict.require()?;
-    let written = || file.metadata()?.modified()?.try_into().map_err(std::io::Error::other);
-    let saved = metadata.as_ref().map_or_else(written, |metadata| Ok(metadata.time));
+    let Inspected {
+        checksum,
+        contents,
+        metadata,
+        verdict,
+        ..
+    } = Inspected::read(file, &identities, KUBERNETES_PREFIX, report)?;
+    verdict.require()?;
+    let written = || {
+        file.metadata()?
+            .modified()?
+            .try_into()
+            .map_err(std::io::Error::other)
+    };
+    let saved = metadata
+        .as_ref()
+        .map_or_else(written, |metadata| Ok(metadata.time));
     let saved = saved.map_err(|error| files::unreadable(file, &error.into()))?;
-    let source =
-        SnapshotFile { path: cluster_dir::absolute(file)?, identities, checksum, cluster_id: metadata.map(|it| it.cluster_id) };
-    Ok(Restore { source, contents, saved, etcdutl: Tool::etcdutl(), without })
+    let source = SnapshotFile {
+        path: cluster_dir::absolute(file)?,
+        identities,
+        checksum,
+        cluster_id: metadata.map(|it| it.cluster_id),
+    };
+    Ok(Restore {
+        source,
+        contents,
+        saved,
+        etcdutl: Tool::etcdutl(),
+        without,
+    })
 }

@@ -20,7 +20,8 @@ const CHECK_NAME: &str = "the Kubernetes certificates";
 /// This is what a node lacks. It exists only if every check has passed.
 pub(super) struct Missing {
     plan: Plan,
-    /// These are the files that were downloaded or have come back from a CA, and the requests that go out.
+    /// These are the files that were downloaded or have come back from a CA, and the requests that
+    /// go out.
     new_files: Batch,
     awaits_kubeconfigs: bool,
     /// This is false if `--allow` has waived an error in the directory.
@@ -28,7 +29,8 @@ pub(super) struct Missing {
 }
 
 impl Preparation<'_> {
-    /// Checks `certificatesDir` as it will be with the new files. `verdict` is that of the earlier checks. Returns None if the directory is not looked at.
+    /// Checks `certificatesDir` as it will be with the new files. `verdict` is that of the earlier
+    /// checks. Returns None if the directory is not looked at.
     pub(super) fn find_missing_certificates(
         &self,
         node: &PlannedNode,
@@ -36,7 +38,9 @@ impl Preparation<'_> {
         verdict: Verdict,
         report: &mut Report,
     ) -> Result<Option<Missing>, Failure> {
-        let Context { host, depth, now, .. } = self.context;
+        let Context {
+            host, depth, now, ..
+        } = self.context;
         if *depth < Depth::Offline {
             report.add(depth.skips(Depth::Offline, CHECK_NAME));
             return verdict.require().map(|()| None);
@@ -47,8 +51,18 @@ impl Preparation<'_> {
         }
         let facts = node.config.on(&**host);
         let after = self.context.after(&new_files);
-        let pki = self.read_pki(&*after.host, node.cluster, self.request_directory()?.as_ref())?;
-        let (mut findings, mut plan) = node_pki::examine(&pki, node.cluster, (node.role, &facts, &node.pod), self.requests, *now);
+        let pki = self.read_pki(
+            &*after.host,
+            node.cluster,
+            self.request_directory()?.as_ref(),
+        )?;
+        let (mut findings, mut plan) = node_pki::examine(
+            &pki,
+            node.cluster,
+            (node.role, &facts, &node.pod),
+            self.requests,
+            *now,
+        );
         if self.is_running {
             // kubeadm is done making the kubeconfigs of a node that runs.
             findings.retain(|finding| !finding.is(&cert::KUBECONFIG_MISSING));
@@ -62,7 +76,11 @@ impl Preparation<'_> {
             && let Some(shortfall) = facts.shortfall(&self.config.location)
         {
             // A check may run on another machine than the node.
-            found.add(if self.mode == Mode::Checker { shortfall.with_severity(Severity::Warning) } else { shortfall });
+            found.add(if self.mode == Mode::Checker {
+                shortfall.with_severity(Severity::Warning)
+            } else {
+                shortfall
+            });
         }
         let verdict = verdict.and(report.weigh(found));
 
@@ -71,19 +89,45 @@ impl Preparation<'_> {
         let mut awaits_kubeconfigs = false;
         if let Some(ca) = kubernetes_ca_without_key(&plan) {
             let absent = pki.absent_kubeconfigs(node.role, node.cluster);
-            awaits_kubeconfigs = !self.obtain_kubeconfigs(node, ca, &absent, &mut new_files, &mut found)?;
+            awaits_kubeconfigs =
+                !self.obtain_kubeconfigs(node, ca, &absent, &mut new_files, &mut found)?;
         }
         verdict.and(report.weigh(found)).require()?;
 
         plan.reused.retain(|path| !new_files.holds(path));
-        Ok(Some(Missing { plan, new_files, awaits_kubeconfigs, is_valid }))
+        Ok(Some(Missing {
+            plan,
+            new_files,
+            awaits_kubeconfigs,
+            is_valid,
+        }))
     }
 
-    /// Makes and writes what is missing. Returns true if the node now has everything, and awaits no signature.
-    pub(super) fn issue(&self, node: &PlannedNode, missing: Option<Missing>, lock: Option<Lock>, report: &mut Report) -> Result<bool, Failure> {
-        let Some(Missing { plan, new_files, awaits_kubeconfigs, is_valid }) = missing else { return Ok(false) };
+    /// Makes and writes what is missing. Returns true if the node now has everything, and awaits no
+    /// signature.
+    pub(super) fn issue(
+        &self,
+        node: &PlannedNode,
+        missing: Option<Missing>,
+        lock: Option<Lock>,
+        report: &mut Report,
+    ) -> Result<bool, Failure> {
+        let Some(Missing {
+            plan,
+            new_files,
+            awaits_kubeconfigs,
+            is_valid,
+        }) = missing
+        else {
+            return Ok(false);
+        };
         // A check makes them too, in memory, to find a CA that may not sign them.
-        let changes = self.make(node.cluster, &plan, self.request_directory()?.as_ref(), new_files)?;
+        let changes = self.make(
+            node.cluster,
+            &plan,
+            self.request_directory()?.as_ref(),
+            new_files,
+        )?;
         if self.mode == Mode::Checker {
             if is_valid {
                 report.add(self.passed(node.cluster, &changes));
@@ -95,12 +139,21 @@ impl Preparation<'_> {
             return Ok(false);
         }
         self.clear_used_requests(&changes)?;
-        let awaits_leaves = plan.cas.iter().any(|ca| !ca.leaves.is_empty() && matches!(ca.state, CaState::Keyless(_)));
+        let awaits_leaves = plan
+            .cas
+            .iter()
+            .any(|ca| !ca.leaves.is_empty() && matches!(ca.state, CaState::Keyless(_)));
         Ok(!awaits_leaves && !awaits_kubeconfigs)
     }
 
-    /// A script may make kubelet.conf before the last of its certificates. Only an API server then shows a cluster.
-    pub(super) fn read_pki(&self, host: &dyn Host, cluster: &ClusterConfig, requests: Option<&RequestDirectory>) -> Result<NodePki, Finding> {
+    /// A script may make kubelet.conf before the last of its certificates. Only an API server then
+    /// shows a cluster.
+    pub(super) fn read_pki(
+        &self,
+        host: &dyn Host,
+        cluster: &ClusterConfig,
+        requests: Option<&RequestDirectory>,
+    ) -> Result<NodePki, Finding> {
         let mut pki = NodePki::read(host, cluster, requests)?;
         if self.extent != Extent::Node && !self.is_running {
             pki.sign_of_cluster = None;
@@ -108,24 +161,55 @@ impl Preparation<'_> {
         Ok(pki)
     }
 
-    /// A kubeconfig from another CA stops `kubeadm init`, and does no harm to a node that runs already.
+    /// A kubeconfig from another CA stops `kubeadm init`, and does no harm to a node that runs
+    /// already.
     fn check_kubeconfigs(&self, cluster: &ClusterConfig, host: &dyn Host) -> Option<Finding> {
         let finding = foreign_kubeconfigs(cluster, host)?;
-        let is_in_the_way = self.extent == Extent::Node && (self.mode != Mode::Checker || !self.is_running);
-        Some(if is_in_the_way { finding } else { finding.with_severity(Severity::Warning) })
+        let is_in_the_way =
+            self.extent == Extent::Node && (self.mode != Mode::Checker || !self.is_running);
+        Some(if is_in_the_way {
+            finding
+        } else {
+            finding.with_severity(Severity::Warning)
+        })
     }
 
     /// Adds what the plan lacks to the batch, in memory.
-    pub(super) fn make(&self, cluster: &ClusterConfig, plan: &Plan, requests: Option<&RequestDirectory>, mut batch: Batch) -> Result<Changes, Finding> {
+    pub(super) fn make(
+        &self,
+        cluster: &ClusterConfig,
+        plan: &Plan,
+        requests: Option<&RequestDirectory>,
+        mut batch: Batch,
+    ) -> Result<Changes, Finding> {
         let Context { host, now, .. } = self.context;
-        CertificateWriter { cluster, host: &**host, requests, now: *now, dry_run: self.mode != Mode::Write }
-            .write(plan, &mut batch)
-            .map_err(|error| Finding::from(error).at(&Location::of_file(host.resolve(&cluster.certificates_dir))))?;
+        CertificateWriter {
+            cluster,
+            host: &**host,
+            requests,
+            now: *now,
+            dry_run: self.mode != Mode::Write,
+        }
+        .write(plan, &mut batch)
+        .map_err(|error| {
+            Finding::from(error).at(&Location::of_file(host.resolve(&cluster.certificates_dir)))
+        })?;
         Ok(host.compare(&batch, *now)?)
     }
 
-    pub(super) fn write(&self, plan: &Plan, changes: &Changes, lock: Option<&Lock>, report: &mut Report) -> Result<(), Failure> {
-        report.act(plan.reused.iter().map(|path| Verb::Reused.of(path.display())), false);
+    pub(super) fn write(
+        &self,
+        plan: &Plan,
+        changes: &Changes,
+        lock: Option<&Lock>,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        report.act(
+            plan.reused
+                .iter()
+                .map(|path| Verb::Reused.of(path.display())),
+            false,
+        );
         apply(changes, lock, self.context, report)
     }
 
@@ -133,7 +217,11 @@ impl Preparation<'_> {
         let directory = self.context.host.resolve(&cluster.certificates_dir);
         Findings::passed(match changes.writes().count() {
             0 => format!("{} is complete and valid", directory.display()),
-            missing => format!("{} has no fault; prepare would write {}", directory.display(), text::count(missing, "file")),
+            missing => format!(
+                "{} has no fault; prepare would write {}",
+                directory.display(),
+                text::count(missing, "file")
+            ),
         })
     }
 
@@ -141,11 +229,17 @@ impl Preparation<'_> {
         if self.extent != Extent::Node {
             return;
         }
-        let verb = if role == NodeRole::Join { "join" } else { "init" };
+        let verb = if role == NodeRole::Join {
+            "join"
+        } else {
+            "init"
+        };
         let next = match self.config.location.file() {
             // The arguments hold a token and a key.
             _ if !self.config.is_file => format!("kubeadm {verb} ARGUMENTS"),
-            file if file == "<stdin>" || file.starts_with("/dev/") => format!("kubeadm {verb} --config FILE"),
+            file if file == "<stdin>" || file.starts_with("/dev/") => {
+                format!("kubeadm {verb} --config FILE")
+            }
             file => format!("kubeadm {verb} --config {}", shell(file)),
         };
         report.say(format!("The certificates are ready. Next: {next}"));

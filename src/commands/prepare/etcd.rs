@@ -13,46 +13,85 @@ use crate::commands::Mode;
 
 impl Preparation<'_> {
     /// A local etcd is no error. Its certificates are then made too, as kubeadm would.
-    pub(super) fn check_that_etcd_is_external(&self, PlannedNode { cluster, pod, .. }: &PlannedNode) -> Findings {
+    pub(super) fn check_that_etcd_is_external(
+        &self,
+        PlannedNode { cluster, pod, .. }: &PlannedNode,
+    ) -> Findings {
         match (&pod.etcd, &cluster.etcd) {
             (None, Etcd::Local { .. }) => {
                 let message = "etcd is local, so its certificates are made here too";
-                config::LOCAL_ETCD.finding(message, "for an external etcd, add etcd.external").at(&cluster.location).into()
+                config::LOCAL_ETCD
+                    .finding(message, "for an external etcd, add etcd.external")
+                    .at(&cluster.location)
+                    .into()
             }
-            (None, _) => Findings::skipped("the etcd client files and the running etcd", "the etcd section has errors"),
-            (Some(_), _) if self.mode == Mode::Checker || cluster.has_local_etcd() => Findings::default(),
+            (None, _) => Findings::skipped(
+                "the etcd client files and the running etcd",
+                "the etcd section has errors",
+            ),
+            (Some(_), _) if self.mode == Mode::Checker || cluster.has_local_etcd() => {
+                Findings::default()
+            }
             (Some(_), _) => {
-                let local_only = "etcd/ca, etcd/server, etcd/peer, etcd/healthcheck-client and apiserver-etcd-client";
+                let local_only = "etcd/ca, etcd/server, etcd/peer, etcd/healthcheck-client and \
+                                  apiserver-etcd-client";
                 Findings::skipped(local_only, "etcd is external")
             }
         }
     }
 
-    /// Checks that the API server will find the client certificate and its other files, and accept its flags.
+    /// Checks that the API server will find the client certificate and its other files, and accept
+    /// its flags.
     pub(super) fn check_files_of_pod(&self, node: &PlannedNode, context: &Context) -> Findings {
-        self.for_extent(pod_checks::check_pod(node.cluster, &node.pod, &self.within_extent(context)))
+        self.for_extent(pod_checks::check_pod(
+            node.cluster,
+            &node.pod,
+            &self.within_extent(context),
+        ))
     }
 
-    /// Checks the client certificate against its CA, and calls every endpoint with it as the API server will.
-    pub(super) async fn ask_etcd(&self, node: &PlannedNode<'_>, context: &Context, report: &mut Report) -> Findings {
-        let (found, etcd) = pod_checks::check_etcd(node.cluster, &node.pod, &self.within_extent(context)).await;
+    /// Checks the client certificate against its CA, and calls every endpoint with it as the API
+    /// server will.
+    pub(super) async fn ask_etcd(
+        &self,
+        node: &PlannedNode<'_>,
+        context: &Context,
+        report: &mut Report,
+    ) -> Findings {
+        let (found, etcd) =
+            pod_checks::check_etcd(node.cluster, &node.pod, &self.within_extent(context)).await;
         report.measure(pod_checks::samples(etcd.as_ref()));
         let mut found = self.for_extent(found);
 
-        let is_new_cluster = node.role == NodeRole::Init && self.kubeconfig.is_none() && !self.is_running;
+        let is_new_cluster =
+            node.role == NodeRole::Init && self.kubeconfig.is_none() && !self.is_running;
         if is_new_cluster
             && let Some(external) = &node.pod.etcd
             && let Some(live) = etcd.as_ref().and_then(|etcd| etcd.live.as_ref())
         {
-            found.add(LiveRules { pod: &node.pod, external, live }.leftover_data());
+            found.add(
+                LiveRules {
+                    pod: &node.pod,
+                    external,
+                    live,
+                }
+                .leftover_data(),
+            );
         }
         found
     }
 
     /// A script may start etcd only after kubeadm's certs phase, so that phase uses no network.
     fn within_extent(&self, context: &Context) -> Context {
-        let depth = if self.extent == Extent::Node { context.depth } else { Depth::Offline };
-        Context { depth, ..context.clone() }
+        let depth = if self.extent == Extent::Node {
+            context.depth
+        } else {
+            Depth::Offline
+        };
+        Context {
+            depth,
+            ..context.clone()
+        }
     }
 
     /// A script may also bring etcd's files only after that phase.
@@ -60,10 +99,18 @@ impl Preparation<'_> {
         if self.extent == Extent::Node {
             return found;
         }
-        for finding in found.list.iter_mut().filter(|finding| finding.is(&cert::FILE_MISSING) || finding.is(&pod::FILE_MISSING)) {
+        for finding in found
+            .list
+            .iter_mut()
+            .filter(|finding| finding.is(&cert::FILE_MISSING) || finding.is(&pod::FILE_MISSING))
+        {
             finding.severity = Severity::Warning;
         }
-        for skipped in found.skipped.iter_mut().filter(|skipped| skipped.needs_network) {
+        for skipped in found
+            .skipped
+            .iter_mut()
+            .filter(|skipped| skipped.needs_network)
+        {
             skipped.reason = "this phase does not ask etcd; prepare and check do".to_owned();
         }
         found

@@ -9,21 +9,29 @@ use super::Preparation;
 use super::preparation::PlannedNode;
 
 impl Preparation<'_> {
-    /// Every check runs before anything is written, so one run names all faults, and a failure changes nothing.
+    /// Every check runs before anything is written, so one run names all faults, and a failure
+    /// changes nothing.
     pub(super) async fn prepare_first_node(&self, report: &mut Report) -> Result<(), Failure> {
         // Read the config, and work out the API server that kubeadm will write from it.
         let cluster = self.config.require_cluster()?;
         let pod = ApiServerPod::of_config(cluster, &self.config.node, self.context);
-        let node = PlannedNode { role: NodeRole::Init, cluster, config: &self.config.node, pod };
+        let node = PlannedNode {
+            role: NodeRole::Init,
+            cluster,
+            config: &self.config.node,
+            pod,
+        };
         let mut found = Findings::default();
         let lock = self.lock(cluster, &mut found);
 
         // See that etcd is external.
         found.add(self.check_that_etcd_is_external(&node));
 
-        // Check the client certificate. One that has just come back from the CA is still only in `new_files`.
+        // Check the client certificate. One that has just come back from the CA is still only in
+        // `new_files`.
         let mut new_files = Batch::default();
-        let has_client_certificate = self.obtain_client_certificate(&node, &mut new_files, &mut found)?;
+        let has_client_certificate =
+            self.obtain_client_certificate(&node, &mut new_files, &mut found)?;
         if has_client_certificate {
             let context = self.context.after(&new_files);
             found.add(self.check_files_of_pod(&node, &context));

@@ -1,4 +1,5 @@
-//! Prepares a node that runs `kubeadm join --control-plane`. Its settings and its CAs come from the cluster.
+//! Prepares a node that runs `kubeadm join --control-plane`. Its settings and its CAs come from the
+//! cluster.
 
 use host::Depth;
 use host::files::Batch;
@@ -24,8 +25,14 @@ pub fn worker_join(join: &Join) -> Finding {
 }
 
 impl Preparation<'_> {
-    pub(super) async fn prepare_joining_node(&self, join: &Join, report: &mut Report) -> Result<(), Failure> {
-        let Some(api) = self.connect(join, report).await? else { return self.config_verdict.require() };
+    pub(super) async fn prepare_joining_node(
+        &self,
+        join: &Join,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let Some(api) = self.connect(join, report).await? else {
+            return self.config_verdict.require();
+        };
 
         // Read the cluster's config, and download the files that all control planes share.
         let (cluster, stored_verdict) = stored_cluster(&api, report).await?;
@@ -35,7 +42,12 @@ impl Preparation<'_> {
         let new_files = self.download(join, &api, &cluster, &mut found).await?;
         let context = self.context.after(&new_files);
         let pod = ApiServerPod::of_config(&cluster, &join.node, &context);
-        let node = PlannedNode { role: NodeRole::Join, cluster: &cluster, config: &join.node, pod };
+        let node = PlannedNode {
+            role: NodeRole::Join,
+            cluster: &cluster,
+            config: &join.node,
+            pod,
+        };
 
         // Make the checks of a first node, on those files.
         found.add(self.check_that_etcd_is_external(&node));
@@ -60,12 +72,18 @@ impl Preparation<'_> {
             return Ok(None);
         }
         if self.context.depth < Depth::Live {
-            report.add(self.context.depth.skips(Depth::Live, "the cluster, its Secret and its etcd"));
+            report.add(
+                self.context
+                    .depth
+                    .skips(Depth::Live, "the cluster, its Secret and its etcd"),
+            );
             if self.mode == Mode::Checker {
                 return Ok(None);
             }
             let message = "a join cannot be prepared offline: its settings come from the cluster";
-            return Err(general::USAGE.finding(message, "leave out --offline").into());
+            return Err(general::USAGE
+                .finding(message, "leave out --offline")
+                .into());
         }
         if !self.config.is_valid {
             return Ok(None);
@@ -77,14 +95,30 @@ impl Preparation<'_> {
         }))
     }
 
-    async fn download(&self, join: &Join, api: &Api, cluster: &ClusterConfig, found: &mut Findings) -> Result<Batch, Finding> {
+    async fn download(
+        &self,
+        join: &Join,
+        api: &Api,
+        cluster: &ClusterConfig,
+        found: &mut Findings,
+    ) -> Result<Batch, Finding> {
         if self.extent != Extent::Node {
             return Ok(Batch::default());
         }
         let Some(key) = self.certificate_key.or(join.certificate_key.as_ref()) else {
-            found.add(Findings::skipped("downloading the shared files", "no certificate key is given, so they must be in place"));
+            found.add(Findings::skipped(
+                "downloading the shared files",
+                "no certificate key is given, so they must be in place",
+            ));
             return Ok(Batch::default());
         };
-        Download { api, cluster, context: self.context, force: self.force }.plan(key, found).await
+        Download {
+            api,
+            cluster,
+            context: self.context,
+            force: self.force,
+        }
+        .plan(key, found)
+        .await
     }
 }

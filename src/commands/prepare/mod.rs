@@ -1,6 +1,8 @@
-//! `prepare`, which takes the place of kubeadm's certs phase. `check` and `--dry-run` take the same path, and stop earlier.
+//! `prepare`, which takes the place of kubeadm's certs phase. `check` and `--dry-run` take the same
+//! path, and stop earlier.
 //!
-//! Start at `first_node.rs`. `joining_node.rs` takes the same steps after it has downloaded the shared files.
+//! Start at `first_node.rs`. `joining_node.rs` takes the same steps after it has downloaded the
+//! shared files.
 
 mod certificates;
 mod etcd;

@@ -35,7 +35,8 @@ pub struct Preparation<'a> {
 pub enum Extent {
     /// It does all that kubeadm and the API server will need.
     Node,
-    /// This is kubeadm's certs phase, after which a script may still bring files and start etcd. It downloads nothing.
+    /// This is kubeadm's certs phase, after which a script may still bring files and start etcd. It
+    /// downloads nothing.
     CertsPhase,
     Part(Part),
 }
@@ -50,9 +51,15 @@ pub(super) struct PlannedNode<'a> {
 
 impl<'a> Preparation<'a> {
     /// Returns the preparation of this whole node, with no option.
-    pub fn new(CheckedConfig { config, verdict }: &'a CheckedConfig, context: &'a Context, mode: Mode) -> Self {
+    pub fn new(
+        CheckedConfig { config, verdict }: &'a CheckedConfig,
+        context: &'a Context,
+        mode: Mode,
+    ) -> Self {
         let own_manifest = ApiServerPod::on_node(&*context.host).and_then(Result::ok);
-        let is_running = own_manifest.zip(config.cluster.as_ref()).is_some_and(|(own, cluster)| own.may_belong_to(cluster));
+        let is_running = own_manifest
+            .zip(config.cluster.as_ref())
+            .is_some_and(|(own, cluster)| own.may_belong_to(cluster));
         Self {
             config,
             config_verdict: *verdict,
@@ -80,6 +87,10 @@ impl<'a> Preparation<'a> {
         if self.context.depth < Depth::Offline || !self.config.is_valid {
             return None;
         }
-        self.mode.lock(&self.context.host.resolve(&cluster.certificates_dir), self.context, found)
+        self.mode.lock(
+            &self.context.host.resolve(&cluster.certificates_dir),
+            self.context,
+            found,
+        )
     }
 }

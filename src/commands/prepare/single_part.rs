@@ -23,9 +23,14 @@ impl Preparation<'_> {
         let facts = self.config.node.on(host);
         let pod = ApiServerPod::of_config(cluster, &self.config.node, self.context);
         let pki = self.read_pki(host, cluster, None)?;
-        let (findings, plan) = node_pki::examine_part(&pki, cluster, part, (&facts, &pod), self.context.now);
+        let (findings, plan) =
+            node_pki::examine_part(&pki, cluster, part, (&facts, &pod), self.context.now);
         found.add(findings);
-        let names_the_node = plan.cas.iter().flat_map(|ca| &ca.leaves).any(|leaf| !leaf.profile.sans.is_empty());
+        let names_the_node = plan
+            .cas
+            .iter()
+            .flat_map(|ca| &ca.leaves)
+            .any(|leaf| !leaf.profile.sans.is_empty());
         if names_the_node {
             found.add(facts.shortfall(&self.config.location));
         }

@@ -2,18 +2,25 @@
 
 use std::path::Path;
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
-
 use etcd_data::{Metadata, Shelved};
+use jiff::{SignedDuration, Timestamp};
 use report::codes::snapshot as codes;
-use report::{Finding, Gauge, Location, Report, Sample, Severity, table};
+use report::{Failure, Finding, Gauge, Location, Report, Sample, Severity, table};
+use serde_json::{Value, json};
 use text::shell;
-use report::Failure;
 
-const COUNT: Gauge = Gauge { name: "snapshots", help: "How many snapshots the directory holds." };
-const SAVED: Gauge = Gauge { name: "snapshot_timestamp_seconds", help: "When the newest was saved, in Unix time." };
-const SIZE: Gauge = Gauge { name: "snapshot_size_bytes", help: "The size of the newest." };
+const COUNT: Gauge = Gauge {
+    name: "snapshots",
+    help: "How many snapshots the directory holds.",
+};
+const SAVED: Gauge = Gauge {
+    name: "snapshot_timestamp_seconds",
+    help: "When the newest was saved, in Unix time.",
+};
+const SIZE: Gauge = Gauge {
+    name: "snapshot_size_bytes",
+    help: "The size of the newest.",
+};
 
 pub struct List<'a> {
     pub directory: &'a Path,
@@ -24,14 +31,30 @@ impl List<'_> {
     pub fn run(&self, now: Timestamp, report: &mut Report) -> Result<(), Failure> {
         let snapshot_store = etcd_data::snapshot_store(self.directory)?;
         report.add(
-            snapshot_store.iter().filter_map(|file| file.metadata.clone().err().or_else(|| changed(file))).collect::<Vec<_>>(),
+            snapshot_store
+                .iter()
+                .filter_map(|file| file.metadata.clone().err().or_else(|| changed(file)))
+                .collect::<Vec<_>>(),
         );
-        let usable: Vec<_> = snapshot_store.iter().filter(|file| changed(file).is_none()).collect();
-        report.add(self.max_age.and_then(|limit| self.stale(&usable, limit, now)));
-        let entries = snapshot_store.iter().map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
+        let usable: Vec<_> = snapshot_store
+            .iter()
+            .filter(|file| changed(file).is_none())
+            .collect();
+        report.add(
+            self.max_age
+                .and_then(|limit| self.stale(&usable, limit, now)),
+        );
+        let entries = snapshot_store
+            .iter()
+            .map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
         report.set("snapshots", entries.collect::<Vec<_>>());
         let rows: Vec<_> = snapshot_store.iter().map(|file| cells(file, now)).collect();
-        report.say_all(table(["FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS"], &rows));
+        report.say_all(table(
+            [
+                "FILE", "SAVED", "AGE", "SIZE", "CLUSTER", "REVISION", "NEEDS",
+            ],
+            &rows,
+        ));
         report.measure(self.samples(&usable));
         Ok(())
     }
@@ -39,22 +62,33 @@ impl List<'_> {
     fn stale(&self, usable: &[&Shelved], limit: SignedDuration, now: Timestamp) -> Option<Finding> {
         // One from the future would hide a job that has stopped.
         let ages = usable.iter().map(|file| now.duration_since(file.time));
-        let message = match ages.filter(|age| *age > SignedDuration::from_mins(-5)).min() {
+        let message = match ages
+            .filter(|age| *age > SignedDuration::from_mins(-5))
+            .min()
+        {
             Some(age) if age <= limit => return None,
-            Some(age) => format!("the newest snapshot in {} is {} old", self.directory.display(), text::span(age)),
+            Some(age) => format!(
+                "the newest snapshot in {} is {} old",
+                self.directory.display(),
+                text::span(age)
+            ),
             None => format!("{} has no usable snapshot", self.directory.display()),
         };
         let fix = format!(
             "read the log of the job that saves them, and run kubeadm-etcd snapshot save {}",
             shell(self.directory.display())
         );
-        Some(codes::STALE.finding(message, fix).at(&Location::of_file(self.directory)))
+        Some(
+            codes::STALE
+                .finding(message, fix)
+                .at(&Location::of_file(self.directory)),
+        )
     }
 
     /// An empty directory gives zeros, so that an alert on the age fires.
     fn samples(&self, usable: &[&Shelved]) -> [Sample; 3] {
         let directory = self.directory.display().to_string();
-let newest = usable.first();
+        let newest = usable.first();
         let labels = [("folder", directory.as_str())];
         [
             COUNT.sample(&labels, usable.len() as u64),
@@ -66,27 +100,49 @@ let newest = usable.first();
 
 /// Returns a file that is plainly no longer what was saved.
 fn changed(file: &Shelved) -> Option<Finding> {
-    let saved = file.metadata.as_ref().ok().and_then(|metadata| Some(metadata.as_ref()?.bytes));
+    let saved = file
+        .metadata
+        .as_ref()
+        .ok()
+        .and_then(|metadata| Some(metadata.as_ref()?.bytes));
     let predicate = match saved {
-        Some(saved) if saved != file.bytes => format!("has {} bytes, and was saved with {saved}", file.bytes),
+        Some(saved) if saved != file.bytes => {
+            format!("has {} bytes, and was saved with {saved}", file.bytes)
+        }
         None if file.bytes == 0 => "is empty".to_owned(),
         _ => return None,
     };
-    let finding =
-        codes::DAMAGED.finding(format!("{} {predicate}", file.path.display()), "fetch it again, or remove it");
-    Some(finding.at(&Location::of_file(&file.path)).with_severity(Severity::Warning))
+    let finding = codes::DAMAGED.finding(
+        format!("{} {predicate}", file.path.display()),
+        "fetch it again, or remove it",
+    );
+    Some(
+        finding
+            .at(&Location::of_file(&file.path))
+            .with_severity(Severity::Warning),
+    )
 }
 
-pub(super) fn entry(path: &Path, bytes: u64, time: Timestamp, metadata: Option<&Metadata>) -> Value {
+pub(super) fn entry(
+    path: &Path,
+    bytes: u64,
+    time: Timestamp,
+    metadata: Option<&Metadata>,
+) -> Value {
     json!({"path": path.display().to_string(), "bytes": bytes, "time": time, "metadata": metadata})
 }
 
 fn cells(file: &Shelved, now: Timestamp) -> [String; 7] {
     let told = |cell: fn(&Metadata) -> String| {
-        file.intact().map(cell).filter(|text| !text.is_empty()).unwrap_or("-".to_owned())
+        file.intact()
+            .map(cell)
+            .filter(|text| !text.is_empty())
+            .unwrap_or("-".to_owned())
     };
     [
-        file.path.file_name().map_or(String::new(), |name| name.display().to_string()),
+        file.path
+            .file_name()
+            .map_or(String::new(), |name| name.display().to_string()),
         text::moment(file.time),
         text::span(now.duration_since(file.time)),
         text::size(file.bytes),

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use etcd_data::{Metadata, Recipients};
-use host::Context;
-use host::files;
+use host::{Context, files};
 use observe::{ClusterState, MemberState, Survey};
-use report::codes::{general, snapshot as codes};
-use report::{Finding, Report, Verb, progress};
-use rules::snapshot_source::{choose, check, nobody};
-use report::Failure;
 use operations::snapshot::{Download, Fetched};
+use report::codes::{general, snapshot as codes};
+use report::{Failure, Finding, Report, Verb, progress};
+use rules::snapshot_source::{check, choose, nobody};
 
 use crate::commands::etcd_access::EtcdAccess;
 
@@ -36,17 +34,32 @@ impl Save<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
         self.refuse_unfit_target()?;
         let access = self.access;
-let survey = Survey::of(self.context);
-        let first = survey.discover(&access.endpoints, &Rc::new(access.credentials.clone())).await;
+        let survey = Survey::of(self.context);
+        let first = survey
+            .discover(&access.endpoints, &Rc::new(access.credentials.clone()))
+            .await;
         let Some(likely) = choose(&first, self.member) else {
             let rules = access.rules(&first, &first.list, self.context.now);
-            // Once any member has answered, the faults of the others are not why there is no source.
-let asked = if first.list.is_empty() { first.members.as_slice() } else { &[] };
-let faults = asked.iter().flat_map(|asked| rules.check_member(asked));
-            let faults: Vec<_> = faults.filter(Finding::is_error).map(Finding::fatal).collect();
-            report.add(if faults.is_empty() { vec![nobody(&first, self.member).fatal()] } else { faults });
-            return Err(Failure::Refused); };
-let comparing = async {
+            // Once any member has answered, the faults of the others are not why there is no
+            // source.
+            let asked = if first.list.is_empty() {
+                first.members.as_slice()
+            } else {
+                &[]
+            };
+            let faults = asked.iter().flat_map(|asked| rules.check_member(asked));
+            let faults: Vec<_> = faults
+                .filter(Finding::is_error)
+                .map(Finding::fatal)
+                .collect();
+            report.add(if faults.is_empty() {
+                vec![nobody(&first, self.member).fatal()]
+            } else {
+                faults
+            });
+            return Err(Failure::Refused);
+        };
+        let comparing = async {
             let mut state = first.clone();
             if state.healthy().count() > 1 {
                 survey.hash(&mut state).await;
@@ -60,7 +73,10 @@ let comparing = async {
             Target::StandardOutput => {
                 let state = comparing.await;
                 let source = self.checked_source(&state, report)?;
-let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-")).await?;
+                let checksum = self
+                    .download(source)
+                    .to_writer(io::stdout().lock(), Path::new("-"))
+                    .await?;
                 progress::step(format!("saved, with the SHA-256 {checksum}"));
                 return Ok(());
             }
@@ -69,17 +85,25 @@ let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-
         let download = self.download(likely);
         let (state, fetched) = tokio::join!(comparing, download.to_directory(&directory, now));
         let source = self.checked_source(&state, report)?;
-        let fetched = if source.id() == likely.id() { fetched? } else { self.download(source).to_directory(&directory, now).await? };
+        let fetched = if source.id() == likely.id() {
+            fetched?
+        } else {
+            self.download(source).to_directory(&directory, now).await?
+        };
         self.store(fetched, &directory, report)
     }
 
     fn refuse_unfit_target(&self) -> Result<(), Finding> {
         match &self.target {
-            Target::StandardOutput if io::stdout().is_terminal() => {
-                Err(general::USAGE.finding("standard output is a terminal", "name a file or a directory, or pipe it on"))
-            }
+            Target::StandardOutput if io::stdout().is_terminal() => Err(general::USAGE.finding(
+                "standard output is a terminal",
+                "name a file or a directory, or pipe it on",
+            )),
             Target::File(file) => {
-                match [file.clone(), Metadata::path(file)].iter().find(|it| it.symlink_metadata().is_ok()) {
+                match [file.clone(), Metadata::path(file)]
+                    .iter()
+                    .find(|it| it.symlink_metadata().is_ok())
+                {
                     Some(taken) => Err(codes::NOT_SAVED.finding(
                         format!("{} exists, and is not replaced", taken.display()),
                         "name another file, or a directory and --keep N",
@@ -91,25 +115,47 @@ let checksum = self.download(source).to_writer(io::stdout().lock(), Path::new("-
         }
     }
 
-fn checked_source<'s>(&self, state: &'s ClusterState, report: &mut Report) -> Result<&'s MemberState, Failure> {
+    fn checked_source<'s>(
+        &self,
+        state: &'s ClusterState,
+        report: &mut Report,
+    ) -> Result<&'s MemberState, Failure> {
         let source = choose(state, self.member).ok_or_else(|| nobody(state, self.member))?;
         report.accept(check(source, self.access.advice(state)))?;
         Ok(source)
     }
 
     fn download<'s>(&'s self, source: &'s MemberState) -> Download<'s> {
-        Download { source, recipients: self.recipients, timeout: self.context.timeout }
+        Download {
+            source,
+            recipients: self.recipients,
+            timeout: self.context.timeout,
+        }
     }
 
-    fn store(&self, fetched: Fetched, directory: &Path, report: &mut Report) -> Result<(), Failure> {
-let metadata = &fetched.metadata.clone();
+    fn store(
+        &self,
+        fetched: Fetched,
+        directory: &Path,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let metadata = &fetched.metadata.clone();
         let path = match &self.target {
             Target::File(name) => name.clone(),
             _ => etcd_data::new_name(directory, metadata)?,
         };
         fetched.store(&path)?;
-report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&path).display())], false);
-        report.set("snapshot", super::list::entry(&path, metadata.bytes, metadata.time, Some(metadata)));
+        report.act(
+            [
+                Verb::Created.of(path.display()),
+                Verb::Created.of(Metadata::path(&path).display()),
+            ],
+            false,
+        );
+        report.set(
+            "snapshot",
+            super::list::entry(&path, metadata.bytes, metadata.time, Some(metadata)),
+        );
         report.say(format!(
             "Saved revision {} from {}: {}.",
             metadata.revision,
@@ -118,10 +164,18 @@ report.act([Verb::Created.of(path.display()), Verb::Created.of(Metadata::path(&p
         ));
         if !metadata.encryption_keys.is_empty() {
             let keys = text::list(&metadata.encryption_keys);
-            report.say(format!("Keep the API server's encryption keys elsewhere. It needs these to read it: {keys}."));
+            report.say(format!(
+                "Keep the API server's encryption keys elsewhere. It needs these to read it: \
+                 {keys}."
+            ));
         }
         if let Target::Directory(_, Some(keep)) = self.target {
-            for old in etcd_data::outdated(&etcd_data::snapshot_store(directory)?, metadata.cluster_id, &path, keep) {
+            for old in etcd_data::outdated(
+                &etcd_data::snapshot_store(directory)?,
+                metadata.cluster_id,
+                &path,
+                keep,
+            ) {
                 files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
                 report.act([Verb::Removed.of(old.display())], false);
             }

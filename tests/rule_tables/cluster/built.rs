@@ -1,19 +1,19 @@
-//! What members would answer. They are `a`, `b` and so on, with those letters as IDs, at 192.0.2.1 and up. `a` leads.
+//! What members would answer. They are `a`, `b` and so on, with those letters as IDs, at 192.0.2.1
+//! and up. `a` leads.
 
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use jiff::{SignedDuration, Timestamp};
-
 use etcd_client::{
-    Alarm, Answer, Credentials, DataHash, Fault, Handshake, Header, Member, Metrics, Page, Probe, Read, Status,
+    Alarm, Answer, Credentials, DataHash, Fault, Handshake, Header, Member, MemberAlarm, Metrics,
+    Page, Probe, Read, Status,
 };
+use jiff::{SignedDuration, Timestamp};
 use net::Endpoint;
 use observe::{ClusterState, MemberState, Standing, View};
 use pki::{Algorithm, Authority, Identity, Name, PrivateKey, Profile, San, Usage, Validity};
 use rules::advice::Advice;
 use rules::endpoint::EndpointRules;
-use etcd_client::MemberAlarm;
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const A: usize = 0;
@@ -35,13 +35,20 @@ fn new_key() -> PrivateKey {
 /// Counted from [`NOW`].
 pub fn days(from: i64, until: i64) -> Validity {
     let moment = |days: i64| NOW + SignedDuration::from_hours(days * 24);
-    Validity { not_before: moment(from), not_after: moment(until) }
+    Validity {
+        not_before: moment(from),
+        not_after: moment(until),
+    }
 }
 
 /// A pair that is good for every member, and for a client.
 pub fn pair(ca: &Authority, validity: Validity) -> Identity {
     let sans = (A..=D).map(|index| San::for_host(&host(index))).collect();
-    let profile = Profile { subject: Name::new(None, "caller"), sans, usages: vec![Usage::Server, Usage::Client] };
+    let profile = Profile {
+        subject: Name::new(None, "caller"),
+        sans,
+        usages: vec![Usage::Server, Usage::Client],
+    };
     let key = new_key();
     Identity::new(&[ca.issue(&profile, &key.public, validity).unwrap()], key).unwrap()
 }
@@ -49,13 +56,22 @@ pub fn pair(ca: &Authority, validity: Validity) -> Identity {
 pub static PAIR: LazyLock<Identity> = LazyLock::new(|| pair(&CA, days(-10, 300)));
 
 pub fn credentials() -> Rc<Credentials> {
-    Rc::new(Credentials { roots: Some(vec![CA.certificate.clone()]), identity: Some(PAIR.clone()), login: None })
+    Rc::new(Credentials {
+        roots: Some(vec![CA.certificate.clone()]),
+        identity: Some(PAIR.clone()),
+        login: None,
+    })
 }
 
 pub fn handshake(served: &Identity) -> Handshake {
     let served = served.chain();
     Handshake {
-        verdict: Some(pki::verify(&served, std::slice::from_ref(&CA.certificate), &[Usage::Server], NOW)),
+        verdict: Some(pki::verify(
+            &served,
+            std::slice::from_ref(&CA.certificate),
+            &[Usage::Server],
+            NOW,
+        )),
         served,
         covers_host: true,
         asked_for: Some(vec![CA.certificate.subject.clone()]),
@@ -78,7 +94,13 @@ pub fn url(index: usize, port: u16) -> Endpoint {
 
 pub fn listed(index: usize) -> Member {
     let [client_urls, peer_urls] = [2379, 2380].map(|port| vec![url(index, port).to_string()]);
-    Member { id: id(index), name: format!("{:x}", id(index)), peer_urls, client_urls, is_learner: false }
+    Member {
+        id: id(index),
+        name: format!("{:x}", id(index)),
+        peer_urls,
+        client_urls,
+        is_learner: false,
+    }
 }
 
 pub struct Cluster {
@@ -89,7 +111,11 @@ pub struct Cluster {
 impl Cluster {
     pub fn of(size: usize) -> Self {
         let member = |index| {
-            let header = Header { cluster_id: 0x100, member_id: id(index), revision: 7 };
+            let header = Header {
+                cluster_id: 0x100,
+                member_id: id(index),
+                revision: 7,
+            };
             let status = Status {
                 header: header.clone(),
                 version: "3.5.30".to_owned(),
@@ -113,14 +139,30 @@ impl Cluster {
                     peers,
                     ..Metrics::default()
                 }),
-                version_page: Ok(Page { headers: http::HeaderMap::new(), body, asked: NOW, received: NOW }),
+                version_page: Ok(Page {
+                    headers: http::HeaderMap::new(),
+                    body,
+                    asked: NOW,
+                    received: NOW,
+                }),
                 ..Answer::default()
             };
-            let probe = Probe { endpoint: url(index, 2379), handshake: handshake(&PAIR), outcome: Ok(answer) };
+            let probe = Probe {
+                endpoint: url(index, 2379),
+                handshake: handshake(&PAIR),
+                outcome: Ok(answer),
+            };
             let name = probe.endpoint.to_string();
-            MemberState { name, credentials: credentials(), client: Some(probe), ..MemberState::default() }
+            MemberState {
+                name,
+                credentials: credentials(),
+                client: Some(probe),
+                ..MemberState::default()
+            }
         };
-        Self { members: (0..size).map(member).collect() }
+        Self {
+            members: (0..size).map(member).collect(),
+        }
     }
 
     pub fn state(&self) -> ClusterState {
@@ -159,7 +201,10 @@ impl Cluster {
     }
 
     pub fn each(&mut self, change: impl Fn(&mut Answer)) -> &mut Self {
-        self.members.iter_mut().filter_map(|member| member.client.as_mut()?.outcome.as_mut().ok()).for_each(change);
+        self.members
+            .iter_mut()
+            .filter_map(|member| member.client.as_mut()?.outcome.as_mut().ok())
+            .for_each(change);
         self
     }
 
@@ -170,7 +215,12 @@ impl Cluster {
     }
 
     fn disconnect(&mut self, index: usize) -> &mut Self {
-        self.each(|answer| answer.metrics.iter_mut().for_each(|it| it.peers.retain(|peer| *peer != id(index))))
+        self.each(|answer| {
+            answer
+                .metrics
+                .iter_mut()
+                .for_each(|it| it.peers.retain(|peer| *peer != id(index)))
+        })
     }
 
     pub fn stop(&mut self, index: usize) -> &mut Self {
@@ -181,7 +231,7 @@ impl Cluster {
     /// It runs, and has no leader.
     pub fn cut_off(&mut self, index: usize) -> &mut Self {
         self.status(index).leader = 0;
-self.answer(index).read = Read::NoLeader;
+        self.answer(index).read = Read::NoLeader;
         self.disconnect(index)
     }
 
@@ -193,7 +243,11 @@ self.answer(index).read = Read::NoLeader;
     /// The others no longer list it.
     pub fn remove(&mut self, index: usize) -> &mut Self {
         self.each(|answer| {
-            if answer.header.as_ref().is_some_and(|header| header.member_id != id(index)) {
+            if answer
+                .header
+                .as_ref()
+                .is_some_and(|header| header.member_id != id(index))
+            {
                 answer.members.retain(|listed| listed.id != id(index));
             }
         })
@@ -201,12 +255,19 @@ self.answer(index).read = Read::NoLeader;
 
     /// `d` is added, and never starts.
     pub fn add(&mut self, is_learner: bool) -> &mut Self {
-        let added = Member { name: String::new(), client_urls: Vec::new(), is_learner, ..listed(D) };
+        let added = Member {
+            name: String::new(),
+            client_urls: Vec::new(),
+            is_learner,
+            ..listed(D)
+        };
         self.each(|answer| answer.members.push(added.clone()))
     }
 
     pub fn demote(&mut self, index: usize) -> &mut Self {
-        self.each(|answer| answer.members[index].is_learner = true).status(index).is_learner = true;
+        self.each(|answer| answer.members[index].is_learner = true)
+            .status(index)
+            .is_learner = true;
         self.answer(index).read = Read::Learner;
         self.answer(index).members.clear();
         self
@@ -224,7 +285,12 @@ self.answer(index).read = Read::NoLeader;
     }
 
     pub fn raise(&mut self, by: u64, alarm: Alarm) -> &mut Self {
-        self.each(|answer| answer.alarms.push(MemberAlarm { member_id: by, alarm }))
+        self.each(|answer| {
+            answer.alarms.push(MemberAlarm {
+                member_id: by,
+                alarm,
+            })
+        })
     }
 
     pub fn move_to_cluster(&mut self, index: usize, cluster_id: u64) -> &mut Self {
@@ -234,22 +300,32 @@ self.answer(index).read = Read::NoLeader;
 
     pub fn hashes(&mut self, values: &[u32]) -> &mut Self {
         for (member, &value) in self.members.iter_mut().zip(values) {
-            member.hash = Some(Ok(DataHash { history: (0, 7), value }));
+            member.hash = Some(Ok(DataHash {
+                history: (0, 7),
+                value,
+            }));
         }
         self
     }
 
-    /// A second look, in which each member shows what it first said, and these revisions, round by round.
+    /// A second look, in which each member shows what it first said, and these revisions, round by
+    /// round.
     pub fn look_again(&mut self, revisions: [[i64; 3]; 3]) -> &mut Self {
         for (member, revisions) in self.members.iter_mut().zip(revisions) {
             let standing = Standing {
                 member_id: member.id().unwrap(),
                 members: member.stored_list().to_vec(),
-                leader: member.status().map(|status| (status.leader, status.raft_term)),
+                leader: member
+                    .status()
+                    .map(|status| (status.leader, status.raft_term)),
                 process_start: None,
             };
-            member.views =
-                revisions.map(|revision| View { revision: Some(revision), standing: standing.clone() }).into();
+            member.views = revisions
+                .map(|revision| View {
+                    revision: Some(revision),
+                    standing: standing.clone(),
+                })
+                .into();
         }
         self
     }

@@ -1,6 +1,5 @@
-use jiff::SignedDuration;
-
 use etcd_client::{Metrics, Timings};
+use jiff::SignedDuration;
 use report::Findings;
 use rules::strain;
 
@@ -19,8 +18,14 @@ fn after(cluster: &mut Cluster, index: usize, hours: i64) -> &mut Metrics {
 
 /// `slow` of the times take `seconds`, and the others none. The buckets double, as etcd's do.
 fn timings(quick: u64, slow: u64, seconds: f64) -> Timings {
-    let bounds = (0..14).map(|power| 0.001 * f64::from(1 << power)).chain([f64::INFINITY]);
-    Timings { buckets: bounds.map(|bound| (bound, if bound < seconds { quick } else { quick + slow })).collect() }
+    let bounds = (0..14)
+        .map(|power| 0.001 * f64::from(1 << power))
+        .chain([f64::INFINITY]);
+    Timings {
+        buckets: bounds
+            .map(|bound| (bound, if bound < seconds { quick } else { quick + slow }))
+            .collect(),
+    }
 }
 
 #[test]
@@ -34,18 +39,46 @@ fn disks() {
         check,
         &[
             (|_| (), &[], ""),
-            (|it| after(it, B, 5).syncs = timings(0, 1_000_000, 0.02), &[], ""),
-            (|it| after(it, B, 5).syncs = timings(1_000_000, 2, 3.0), &[], ""),
+            (
+                |it| after(it, B, 5).syncs = timings(0, 1_000_000, 0.02),
+                &[],
+                "",
+            ),
+            (
+                |it| after(it, B, 5).syncs = timings(1_000_000, 2, 3.0),
+                &[],
+                "",
+            ),
             (
                 |it| after(it, B, 5).syncs = timings(1_000_000, 3, 3.0),
                 SLOW,
                 "3 of 1000003 syncs of its log took over a second",
             ),
-            (|it| after(it, B, 24 * 90).syncs = timings(90_000_000, 30, 3.0), &[], ""),
-            (|it| after(it, B, 5).syncs = timings(10_000, 50, 0.5), &[], ""),
-            (|it| after(it, B, 5).syncs = timings(10_000, 200, 0.5), SLOW, "over 250 ms in the 5 hours"),
-            (|it| after(it, B, 5).syncs = timings(100, 200, 0.1), SLOW, "over 60 ms"),
-            (|it| after(it, B, 0).syncs = timings(10, 10, 3.0), &["note etcd-slow-disk"], "the disk of b at"),
+            (
+                |it| after(it, B, 24 * 90).syncs = timings(90_000_000, 30, 3.0),
+                &[],
+                "",
+            ),
+            (
+                |it| after(it, B, 5).syncs = timings(10_000, 50, 0.5),
+                &[],
+                "",
+            ),
+            (
+                |it| after(it, B, 5).syncs = timings(10_000, 200, 0.5),
+                SLOW,
+                "over 250 ms in the 5 hours",
+            ),
+            (
+                |it| after(it, B, 5).syncs = timings(100, 200, 0.1),
+                SLOW,
+                "over 60 ms",
+            ),
+            (
+                |it| after(it, B, 0).syncs = timings(10, 10, 3.0),
+                &["note etcd-slow-disk"],
+                "the disk of b at",
+            ),
             (worse_on_c, SLOW, "the disk of c at"),
         ],
     );
@@ -65,14 +98,30 @@ fn links_and_leaders() {
     table(
         check,
         &[
-            (|it| _ = after(it, B, 5).round_trips.insert(id(C), timings(100, 10, 0.5)), &[], ""),
-            (|it| _ = far(it), &["note etcd-slow-link"], "to member c take over 200 ms"),
+            (
+                |it| {
+                    _ = after(it, B, 5)
+                        .round_trips
+                        .insert(id(C), timings(100, 10, 0.5))
+                },
+                &[],
+                "",
+            ),
+            (
+                |it| _ = far(it),
+                &["note etcd-slow-link"],
+                "to member c take over 200 ms",
+            ),
             (
                 |it| far(it).leader_changes = 20,
                 &["warning etcd-slow-link", "warning etcd-leader-changes"],
                 "=> fix etcd-slow-link first",
             ),
-            (stalling, &["warning etcd-leader-changes"], "sent 40 heartbeats late"),
+            (
+                stalling,
+                &["warning etcd-leader-changes"],
+                "sent 40 heartbeats late",
+            ),
             (|it| after(it, B, 1).leader_changes = 7, &[], ""),
             (|it| after(it, B, 24 * 90).leader_changes = 40, &[], ""),
             (
@@ -80,8 +129,16 @@ fn links_and_leaders() {
                 &["warning etcd-leader-changes"],
                 "284 leaders in the 53 days",
             ),
-            (|it| after(it, B, 1).peers = vec![id(A)], &["warning etcd-link-down"], "no connection with member c"),
-            (|it| after(it, B, 0).peers = vec![id(A)], &["note etcd-link-down"], "has no connection with member c"),
+            (
+                |it| after(it, B, 1).peers = vec![id(A)],
+                &["warning etcd-link-down"],
+                "no connection with member c",
+            ),
+            (
+                |it| after(it, B, 0).peers = vec![id(A)],
+                &["note etcd-link-down"],
+                "has no connection with member c",
+            ),
             (|it| _ = it.stop(C), &[], ""),
             (|it| _ = it.cut_off(C), &[], ""),
         ],
@@ -93,14 +150,18 @@ fn open_files() {
     fn open(cluster: &mut Cluster, files: u64) -> &mut Metrics {
         let metrics = after(cluster, A, 0);
         metrics.open_files = Some(files);
-metrics.max_open_files = Some(1024);
+        metrics.max_open_files = Some(1024);
         metrics
     }
     table(
         check,
         &[
             (|it| _ = open(it, 690), &[], ""),
-            (|it| _ = open(it, 700), &["warning etcd-open-files"], "raise LimitNOFILE"),
+            (
+                |it| _ = open(it, 700),
+                &["warning etcd-open-files"],
+                "raise LimitNOFILE",
+            ),
             // A proxy's own metrics say nothing about the member behind it.
             (|it| open(it, 1000).member_id = None, &[], ""),
         ],

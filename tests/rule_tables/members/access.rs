@@ -14,8 +14,14 @@ const USER: u32 = 990;
 /// etcd runs as its own user, who owns its files.
 fn with_own_user() -> Member {
     let member = Member::new();
-    member.write(UNIT, format!("[Service]\nUser=etcd\nEnvironmentFile={ENV}\nExecStart=/usr/bin/etcd\n"));
-    member.write("/etc/passwd", format!("root:x:0:0::/:/bin/sh\netcd:x:{USER}:{USER}::/:/bin/false\n"));
+    member.write(
+        UNIT,
+        format!("[Service]\nUser=etcd\nEnvironmentFile={ENV}\nExecStart=/usr/bin/etcd\n"),
+    );
+    member.write(
+        "/etc/passwd",
+        format!("root:x:0:0::/:/bin/sh\netcd:x:{USER}:{USER}::/:/bin/false\n"),
+    );
     for name in ["ca.crt", "server.crt", "server.key", "peer.crt", "peer.key"] {
         member.change(&format!("{PKI}/{name}"), |file| file.owner = USER);
     }
@@ -28,8 +34,8 @@ fn check_unit(member: &Member) -> Run {
 
 fn of_group(file: &mut Stat) {
     file.owner = 0;
-file.group = 7;
-file.mode = 0o640;
+    file.group = 7;
+    file.mode = 0o640;
 }
 
 table! { with_own_user() => check_unit;

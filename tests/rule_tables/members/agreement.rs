@@ -42,21 +42,29 @@ fn the_odd_one_out_is_the_place() {
 fn fifty_members_on_one_host_need_their_own_ports_and_directories() {
     let lab = Lab::default();
     let url = |port: i32| format!("http://127.0.0.1:{port}");
-    let list: Vec<_> = (0..50).map(|index| format!("m{index}={}", url(20_000 + index))).collect();
+    let list: Vec<_> = (0..50)
+        .map(|index| format!("m{index}={}", url(20_000 + index)))
+        .collect();
     let write = |index| {
         let client = url(10_000 + index);
-let peer = url(20_000 + index);
-let list = list.join(",");
+        let peer = url(20_000 + index);
+        let list = list.join(",");
         let script = format!(
             "etcd --name m{index} --data-dir /srv/m{index} --listen-client-urls {client} \
-             --advertise-client-urls {client} --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} \
-             --initial-cluster {list}"
+             --advertise-client-urls {client} --listen-peer-urls {peer} \
+             --initial-advertise-peer-urls {peer} --initial-cluster {list}"
         );
         lab.write(&format!("/m{index}"), script)
     };
-    let command = format!("members check --config-only {}", (0..50).map(write).collect::<Vec<_>>().join(" "));
+    let command = format!(
+        "members check --config-only {}",
+        (0..50).map(write).collect::<Vec<_>>().join(" ")
+    );
     lab.json(&command).warns(&[]);
     lab.edit("/m7", ":10007", ":10008");
     lab.edit("/m9", "/srv/m9", "/srv/m1");
-    assert_eq!(lab.json(&command).codes("error"), ["member-port-conflict", "member-duplicate"]);
+    assert_eq!(
+        lab.json(&command).codes("error"),
+        ["member-port-conflict", "member-duplicate"]
+    );
 }

@@ -12,8 +12,9 @@ mod security;
 mod start;
 mod startup_errors;
 
-use super::{Ca, Lab, Leaf, Run};
 use lab::sample::{settings, write_pki};
+
+use super::{Ca, Lab, Leaf, Run};
 
 pub const ENV: &str = "/etc/etcd/etcd.env";
 const PKI: &str = "/etc/etcd/pki";
@@ -39,7 +40,7 @@ impl std::ops::Deref for Member {
 impl Member {
     pub fn new() -> Self {
         let lab = Lab::at(OWN);
-let ca = crate::new_ca("etcd");
+        let ca = crate::new_ca("etcd");
         lab.write(ENV, settings('a'));
         write_pki(&lab, PKI, &ca, 'a');
         Self { lab, ca }

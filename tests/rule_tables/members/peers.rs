@@ -12,13 +12,19 @@ const NAME: &str = "a.example.test";
 impl Member {
     fn calls_with(&self, leaf: Leaf) {
         self.issue("caller", leaf);
-        self.set(&format!("PEER_CLIENT_CERT_FILE={PKI}/caller.crt PEER_CLIENT_KEY_FILE={PKI}/caller.key"));
+        self.set(&format!(
+            "PEER_CLIENT_CERT_FILE={PKI}/caller.crt PEER_CLIENT_KEY_FILE={PKI}/caller.key"
+        ));
     }
 
     fn goes_by_name(&self) {
         self.issue("peer", Leaf::server(&[NAME]));
         self.set(&format!("INITIAL_ADVERTISE_PEER_URLS=https://{NAME}:2380"));
-        self.edit(ENV, &format!("a=https://{OWN}"), &format!("a=https://{NAME}"));
+        self.edit(
+            ENV,
+            &format!("a=https://{OWN}"),
+            &format!("a=https://{NAME}"),
+        );
     }
 
     fn resolves_to(&self, address: &str) {
@@ -54,16 +60,21 @@ fn check_all(lab: &Lab) -> Run {
 #[test]
 fn each_must_trust_the_others() {
     let lab = three_members();
-let ca = crate::new_ca("etcd");
-let twin = crate::new_ca("etcd");
+    let ca = crate::new_ca("etcd");
+    let twin = crate::new_ca("etcd");
     for name in ['a', 'b', 'c'] {
         write_pki(&lab, &format!("/{name}/pki"), &ca, name);
     }
     check_all(&lab).finds(&[]).says("the peer certificate of c");
     write_pki(&lab, "/c/pki", &twin, 'c');
-    check_all(&lab).fails_only_with("member-peer-rejected").says("another CA of that name");
+    check_all(&lab)
+        .fails_only_with("member-peer-rejected")
+        .says("another CA of that name");
     for name in ['a', 'b', 'c'] {
-        lab.write(&format!("/{name}/pki/ca.crt"), [ca.pem(), twin.pem()].concat());
+        lab.write(
+            &format!("/{name}/pki/ca.crt"),
+            [ca.pem(), twin.pem()].concat(),
+        );
     }
     check_all(&lab).finds(&[]);
 }
@@ -73,7 +84,10 @@ fn only_this_hosts_member_is_held_to_the_shared_paths() {
     let lab = three_members();
     check_all(&lab).finds(&[]).says("the certificates of a");
     write_pki(&lab, PKI, &crate::new_ca("etcd"), 'b');
-    check_all(&lab).finds(&[]).says("the peer certificate of b").says("the certificates of c");
+    check_all(&lab)
+        .finds(&[])
+        .says("the peer certificate of b")
+        .says("the certificates of c");
     lab.remove(&format!("{PKI}/server.key"));
     check_all(&lab).finds(&["error file-missing"]);
 }

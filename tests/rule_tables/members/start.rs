@@ -1,4 +1,5 @@
-//! What keeps a member from starting, as far as a machine in memory shows it. Real data is in the suite.
+//! What keeps a member from starting, as far as a machine in memory shows it. Real data is in the
+//! suite.
 
 use super::{ENV, Member, OWN, SOUND};
 use crate::{Leaf, Run};
@@ -13,7 +14,10 @@ const USER: u32 = 990;
 /// Its unit is installed, and nothing listens.
 fn installed() -> Member {
     let member = Member::new();
-    member.write(UNIT, format!("[Service]\nEnvironmentFile={ENV}\nExecStart=/usr/bin/etcd\n"));
+    member.write(
+        UNIT,
+        format!("[Service]\nEnvironmentFile={ENV}\nExecStart=/usr/bin/etcd\n"),
+    );
     member.write("/usr/bin/etcd", "");
     member.write(PORTS, "sl local_address rem_address st\n");
     member
@@ -26,16 +30,24 @@ fn check_host(member: &Member) -> Run {
 impl Member {
     fn another_listens(&self, address: &str, port: u16) {
         let word = u32::from_ne_bytes(address.parse::<std::net::Ipv4Addr>().unwrap().octets());
-        self.append(PORTS, &format!("0: {word:08X}:{port:04X} 00000000:0000 0A 0"));
+        self.append(
+            PORTS,
+            &format!("0: {word:08X}:{port:04X} 00000000:0000 0A 0"),
+        );
     }
 
     fn run_as_its_own_user(&self) {
         self.append(UNIT, "User=etcd");
-        self.write("/etc/passwd", format!("etcd:x:{USER}:{USER}::/:/bin/false\n"));
+        self.write(
+            "/etc/passwd",
+            format!("etcd:x:{USER}:{USER}::/:/bin/false\n"),
+        );
         self.write("/srv/etcd/note", "");
-        let files =
-            ["ca.crt", "server.crt", "server.key", "peer.crt", "peer.key"].map(|name| format!("/etc/etcd/pki/{name}"));
-        files.iter().for_each(|file| self.change(file, |file| file.owner = USER));
+        let files = ["ca.crt", "server.crt", "server.key", "peer.crt", "peer.key"]
+            .map(|name| format!("/etc/etcd/pki/{name}"));
+        files
+            .iter()
+            .for_each(|file| self.change(file, |file| file.owner = USER));
         self.change("/srv/etcd", |directory| directory.owner = USER);
     }
 }
@@ -130,7 +142,15 @@ table! { Member::new() => check_with_log;
 #[test]
 fn a_quoted_line_cannot_steer_the_terminal_or_show_a_password() {
     let member = Member::new();
-    member.write("/log", "panic: \u{1b}[2J https://root:hunter22@a.example.test");
-    let run = member.run(&format!("members check {ENV} --offline --log /log")).says("a.example.test");
-    assert!(!run.stdout.contains('\u{1b}') && !run.stdout.contains("hunter22"), "{run}");
+    member.write(
+        "/log",
+        "panic: \u{1b}[2J https://root:hunter22@a.example.test",
+    );
+    let run = member
+        .run(&format!("members check {ENV} --offline --log /log"))
+        .says("a.example.test");
+    assert!(
+        !run.stdout.contains('\u{1b}') && !run.stdout.contains("hunter22"),
+        "{run}"
+    );
 }

@@ -54,7 +54,9 @@ table! { Member::new() => Member::check_settings;
 }
 
 fn for_3_6(member: &Member) -> Run {
-    member.json(&format!("members check {ENV} --config-only --etcd-version 3.6"))
+    member.json(&format!(
+        "members check {ENV} --config-only --etcd-version 3.6"
+    ))
 }
 
 table! { Member::new() => for_3_6;

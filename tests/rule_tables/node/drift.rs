@@ -13,11 +13,14 @@ const DRIFT: [&str; 1] = ["warning etcd-settings-drift"];
 fn compare(node: &Node, own: Option<&Node>) -> Run {
     let plan = |node: &Node| {
         let cluster = node.cluster();
-        (ApiServerPod::of_config(&cluster, &NodeConfig::default(), &node.context()), cluster)
+        (
+            ApiServerPod::of_config(&cluster, &NodeConfig::default(), &node.context()),
+            cluster,
+        )
     };
     let stored = plan(node);
-let own = own.map(plan);
-let manifest = ApiServerPod::parse(&node.source(MANIFEST)).unwrap();
+    let own = own.map(plan);
+    let manifest = ApiServerPod::parse(&node.source(MANIFEST)).unwrap();
     reported(drift::check(
         own.as_ref().map(|(pod, cluster)| (cluster, pod)),
         Some((&stored.1, &stored.0)),

@@ -24,7 +24,17 @@ table! { Node::prepared() => of_node;
 #[test]
 fn the_notice_is_the_users() {
     let node = Node::prepared();
-    let within = |span| node.json(&format!("check-expiration --offline --config {CONFIG} --warn-within {span}"));
-    assert_eq!(within("365d").finds(&[]).fields("certificates", "name").len(), 7);
+    let within = |span| {
+        node.json(&format!(
+            "check-expiration --offline --config {CONFIG} --warn-within {span}"
+        ))
+    };
+    assert_eq!(
+        within("365d")
+            .finds(&[])
+            .fields("certificates", "name")
+            .len(),
+        7
+    );
     within("366d").finds(&["warning cert-expiring"; 4]);
 }

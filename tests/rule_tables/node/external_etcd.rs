@@ -30,14 +30,18 @@ table! { Node::running() => Node::check_as_it_runs;
 }
 
 fn use_the_flags_of_a_local_etcd(node: &Node) {
-    node.edit(MANIFEST, "198.51.100.1:2379,https://198.51.100.2:2379,https://198.51.100.3", "127.0.0.1");
+    node.edit(
+        MANIFEST,
+        "198.51.100.1:2379,https://198.51.100.2:2379,https://198.51.100.3",
+        "127.0.0.1",
+    );
     for (name, usual) in [
         ("ca.crt", "etcd/ca.crt"),
         ("client.crt", "apiserver-etcd-client.crt"),
         ("client.key", "apiserver-etcd-client.key"),
     ] {
         let from = format!("/etc/etcd-tls/{name}");
-let to = pki(usual);
+        let to = pki(usual);
         node.copy(&from, &to);
         node.edit(MANIFEST, &from, &to);
     }
@@ -47,5 +51,7 @@ let to = pki(usual);
 fn a_config_alone_needs_no_file() {
     let node = Node::new();
     node.remove("/etc/etcd-tls/");
-    node.json(&format!("check --config-only {CONFIG}")).finds(&[]).lists_check("the etcd client files");
+    node.json(&format!("check --config-only {CONFIG}"))
+        .finds(&[])
+        .lists_check("the etcd client files");
 }

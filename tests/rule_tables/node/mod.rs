@@ -89,7 +89,10 @@ pub fn pki(name: &str) -> String {
 /// A CA whose name constraints allow that domain alone.
 fn ca_for_corp_test() -> Leaf {
     let permitted_subtrees = vec![rcgen::GeneralSubtree::DnsName("corp.test".into())];
-    let constraints = rcgen::NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() };
+    let constraints = rcgen::NameConstraints {
+        permitted_subtrees,
+        excluded_subtrees: Vec::new(),
+    };
     Leaf::authority("narrow").with(|it| it.name_constraints = Some(constraints))
 }
 
@@ -116,8 +119,14 @@ impl std::ops::Deref for Node {
 impl Node {
     /// With a sound config and etcd's three files, before `prepare`.
     pub fn new() -> Self {
-        let [etcd_ca, ca, proxy_ca] = ["etcd-ca", "kubernetes", "front-proxy-ca"].map(crate::new_ca);
-        let node = Self { lab: Lab::at(ADDRESS), etcd_ca, ca, proxy_ca };
+        let [etcd_ca, ca, proxy_ca] =
+            ["etcd-ca", "kubernetes", "front-proxy-ca"].map(crate::new_ca);
+        let node = Self {
+            lab: Lab::at(ADDRESS),
+            etcd_ca,
+            ca,
+            proxy_ca,
+        };
         node.write(CONFIG, CONFIG_TEXT);
         node.write(CA_FILE, node.etcd_ca.pem());
         node.client(Leaf::client("kube-apiserver-etcd-client"));
@@ -131,10 +140,16 @@ impl Node {
         node.proxy_ca.pair.write(&node, &pki("front-proxy-ca"));
         node.issue("apiserver", api_server());
         let admins = |it: &mut rcgen::CertificateParams| {
-            it.distinguished_name.push(rcgen::DnType::OrganizationName, "kubeadm:cluster-admins");
+            it.distinguished_name
+                .push(rcgen::DnType::OrganizationName, "kubeadm:cluster-admins");
         };
-        node.issue("apiserver-kubelet-client", Leaf::client("kube-apiserver-kubelet-client").with(admins));
-        node.proxy_ca.issue(Leaf::client("front-proxy-client")).write(&node, &pki("front-proxy-client"));
+        node.issue(
+            "apiserver-kubelet-client",
+            Leaf::client("kube-apiserver-kubelet-client").with(admins),
+        );
+        node.proxy_ca
+            .issue(Leaf::client("front-proxy-client"))
+            .write(&node, &pki("front-proxy-client"));
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         node.write(&pki("sa.key"), key.serialize_pem());
         node.write(&pki("sa.pub"), key.public_key_pem());
@@ -173,12 +188,18 @@ impl Node {
     /// Sets `apiServer.extraArgs`, from words of the form `NAME=VALUE`.
     fn extra_args(&self, flags: &str) {
         let pairs = flags.split(' ').map(|flag| flag.split_once('=').unwrap());
-        let items: Vec<_> = pairs.map(|(name, value)| format!("{{name: {name}, value: '{value}'}}")).collect();
+        let items: Vec<_> = pairs
+            .map(|(name, value)| format!("{{name: {name}, value: '{value}'}}"))
+            .collect();
         self.api_server(&format!("extraArgs: [{}]", items.join(", ")));
     }
 
     fn manifest_flag(&self, flag: &str) {
-        self.edit(MANIFEST, "    volumeMounts:", &format!("    - {flag}\n    volumeMounts:"));
+        self.edit(
+            MANIFEST,
+            "    volumeMounts:",
+            &format!("    - {flag}\n    volumeMounts:"),
+        );
     }
 
     fn local_etcd(&self) {
@@ -186,7 +207,9 @@ impl Node {
     }
 
     fn cluster(&self) -> ClusterConfig {
-        kubeadm::read_cluster(&self.source(CONFIG), &Policy::default()).1.unwrap()
+        kubeadm::read_cluster(&self.source(CONFIG), &Policy::default())
+            .1
+            .unwrap()
     }
 
     fn check(&self) -> Run {

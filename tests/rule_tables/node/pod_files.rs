@@ -8,16 +8,22 @@ const MISSING: [&str; 1] = ["error pod-file-missing"];
 impl Node {
     fn move_etcd_files(&self, directory: &str) {
         for name in ["ca.crt", "client.crt", "client.key"] {
-            self.copy(&format!("/etc/etcd-tls/{name}"), &format!("{directory}/{name}"));
+            self.copy(
+                &format!("/etc/etcd-tls/{name}"),
+                &format!("{directory}/{name}"),
+            );
         }
         self.edit(CONFIG, "/etc/etcd-tls", directory);
     }
 
     /// The Pod reads `/audit/policy.yaml`, from the host's `/srv/audit`.
     fn mount_audit_policy(&self, path_type: &str) {
-        let volume = format!("{{name: audit, hostPath: /srv/audit, mountPath: /audit, pathType: {path_type}}}");
+        let volume = format!(
+            "{{name: audit, hostPath: /srv/audit, mountPath: /audit, pathType: {path_type}}}"
+        );
         self.api_server(&format!(
-            "extraArgs: [{{name: audit-policy-file, value: /audit/policy.yaml}}], extraVolumes: [{volume}]"
+            "extraArgs: [{{name: audit-policy-file, value: /audit/policy.yaml}}], extraVolumes: \
+             [{volume}]"
         ));
     }
 }

@@ -13,7 +13,11 @@ const PROXY: &str = "http://proxy.example.test:3128";
 
 impl Node {
     fn manifest_env(&self, variables: &str) {
-        self.edit(MANIFEST, "    command:", &format!("    env: [{variables}]\n    command:"));
+        self.edit(
+            MANIFEST,
+            "    command:",
+            &format!("    env: [{variables}]\n    command:"),
+        );
     }
 }
 
@@ -56,9 +60,22 @@ fn a_proxy_is_an_error_only_if_it_refuses_every_endpoint() {
     node.manifest_env(&format!("{{name: HTTPS_PROXY, value: '{PROXY}'}}"));
     let pod = ApiServerPod::parse(&node.source(MANIFEST)).unwrap();
     for (refused, finding) in [(2, "warning etcd-proxied"), (3, "error etcd-proxied")] {
-        let outcome = |index| if index < refused { Err("answers 403".to_owned()) } else { Ok(()) };
+        let outcome = |index| {
+            if index < refused {
+                Err("answers 403".to_owned())
+            } else {
+                Ok(())
+            }
+        };
         let endpoints = pod.all_endpoints().cloned().enumerate();
-        let tunnels: Vec<_> = endpoints.map(|(index, endpoint)| Tunnel { endpoint, outcome: outcome(index) }).collect();
-        reported(proxied::check(&pod, &tunnels)).finds(&[finding]).says("the proxy answers 403");
+        let tunnels: Vec<_> = endpoints
+            .map(|(index, endpoint)| Tunnel {
+                endpoint,
+                outcome: outcome(index),
+            })
+            .collect();
+        reported(proxied::check(&pod, &tunnels))
+            .finds(&[finding])
+            .says("the proxy answers 403");
     }
 }

@@ -20,7 +20,8 @@ impl Node {
         let key = rcgen::KeyPair::from_pem(&key).unwrap();
         let mut old = rcgen::CertificateParams::new(API_SERVER_SANS.map(str::to_owned)).unwrap();
         old.distinguished_name = rcgen::DistinguishedName::new();
-        old.distinguished_name.push(rcgen::DnType::CommonName, "member");
+        old.distinguished_name
+            .push(rcgen::DnType::CommonName, "member");
         old.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
         self.write(&pki("apiserver.crt"), old.self_signed(&key).unwrap().pem());
     }
@@ -59,19 +60,33 @@ fn returned_as_it_was_asked_for() {
 #[test]
 fn a_certificate_whose_ca_key_is_elsewhere_may_be_left_out_of_all_while_it_is_valid() {
     let node = Node::prepared();
-    node.renew("all").finds(&["warning renew-needs-ca-key"]).says("--etcd-ca-key").acts("would-replace");
-    node.renew("apiserver-etcd-client").finds(&["error renew-needs-ca-key"]).says("it ends at 2031-01-01");
+    node.renew("all")
+        .finds(&["warning renew-needs-ca-key"])
+        .says("--etcd-ca-key")
+        .acts("would-replace");
+    node.renew("apiserver-etcd-client")
+        .finds(&["error renew-needs-ca-key"])
+        .says("it ends at 2031-01-01");
     node.wait_days(366);
-    node.renew("all").finds(&["error renew-needs-ca-key"]).says("it expired at 2031-01-01");
+    node.renew("all")
+        .finds(&["error renew-needs-ca-key"])
+        .says("it expired at 2031-01-01");
     node.write("/media/ca.key", &node.etcd_ca.pair.key);
-    node.renew("all --etcd-ca-key /media/ca.key").finds(&[]).acts("would-replace");
+    node.renew("all --etcd-ca-key /media/ca.key")
+        .finds(&[])
+        .acts("would-replace");
 }
 
 #[test]
 fn a_keyless_kubernetes_ca_is_asked_by_request() {
     let node = Node::prepared();
     node.remove(&pki("ca.key"));
-    let refused = node.renew("apiserver").finds(&["error renew-needs-ca-key"]).says("--csr-dir");
+    let refused = node
+        .renew("apiserver")
+        .finds(&["error renew-needs-ca-key"])
+        .says("--csr-dir");
     assert!(!refused.stdout.contains("--etcd-ca-key"), "{refused}");
-    node.renew("apiserver --csr-dir /root/requests").finds(&[]).acts("would-create");
+    node.renew("apiserver --csr-dir /root/requests")
+        .finds(&[])
+        .acts("would-create");
 }

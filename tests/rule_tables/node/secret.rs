@@ -13,8 +13,19 @@ use super::{CONFIG, Node, pki};
 use crate::machine::Finds;
 use crate::{Ca, Leaf, Run, reported};
 
-const SHARED: [&str; 6] = ["ca.crt", "ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub"];
-const EXTERNAL: [&str; 3] = ["external-etcd-ca.crt", "external-etcd.crt", "external-etcd.key"];
+const SHARED: [&str; 6] = [
+    "ca.crt",
+    "ca.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
+    "sa.key",
+    "sa.pub",
+];
+const EXTERNAL: [&str; 3] = [
+    "external-etcd-ca.crt",
+    "external-etcd.crt",
+    "external-etcd.key",
+];
 
 fn key(digit: &str) -> CertificateKey {
     digit.repeat(64).parse().unwrap()
@@ -31,12 +42,19 @@ impl Secret {
     }
 
     fn seal(&self, entries: &[&str], digit: &str) {
-        let sealed = |entry: &&str| (entry.to_string(), cipher::encrypt(&key(digit), entry.as_bytes()).unwrap());
+        let sealed = |entry: &&str| {
+            (
+                entry.to_string(),
+                cipher::encrypt(&key(digit), entry.as_bytes()).unwrap(),
+            )
+        };
         self.0.borrow_mut().extend(entries.iter().map(sealed));
     }
 
     fn remove(&self, entries: &[&str]) {
-        self.0.borrow_mut().retain(|entry, _| !entries.contains(&entry.as_str()));
+        self.0
+            .borrow_mut()
+            .retain(|entry, _| !entries.contains(&entry.as_str()));
     }
 
     fn cut(&self, entry: &str, length: usize) {
@@ -44,13 +62,19 @@ impl Secret {
     }
 
     fn open(&self) -> Run {
-        reported(match secret::open(&self.0.borrow(), &Node::new().cluster(), &key("1")) {
-            Ok(files) => {
-                assert!(files.iter().all(|(file, content)| file.entry.as_bytes() == content));
-                Findings::passed(format!("{} files", files.len()))
-            }
-            Err(finding) => finding.into(),
-        })
+        reported(
+            match secret::open(&self.0.borrow(), &Node::new().cluster(), &key("1")) {
+                Ok(files) => {
+                    assert!(
+                        files
+                            .iter()
+                            .all(|(file, content)| file.entry.as_bytes() == content)
+                    );
+                    Findings::passed(format!("{} files", files.len()))
+                }
+                Err(finding) => finding.into(),
+            },
+        )
     }
 }
 
@@ -73,7 +97,10 @@ table! { Secret::complete() => Secret::open;
 }
 
 fn against_the_cluster(ours: &Node) -> Run {
-    reported(secret::disagreement(&ours.cluster(), &Node::new().cluster()))
+    reported(secret::disagreement(
+        &ours.cluster(),
+        &Node::new().cluster(),
+    ))
 }
 
 table! { Node::new() => against_the_cluster;
@@ -106,7 +133,13 @@ fn the_nodes_ca_must_be_the_clusters_or_come_from_it() {
     let node = Node::prepared();
     let read = |path: &str| PemFile::read(&*node.context().host, Path::new(path));
     let roots = read(&pki("ca.crt")).certificates().unwrap();
-    let check = |ca: &Ca| reported(secret::foreign_ca(&read(&node.write("/own.crt", ca.pem())), "api", &roots));
+    let check = |ca: &Ca| {
+        reported(secret::foreign_ca(
+            &read(&node.write("/own.crt", ca.pem())),
+            "api",
+            &roots,
+        ))
+    };
     check(&node.ca).finds(&[]);
     check(&Leaf::authority("issuing").signed_by(Some(&node.ca))).finds(&[]);
     check(&crate::new_ca("kubernetes"))

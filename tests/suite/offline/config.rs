@@ -3,7 +3,10 @@
 use lab::{Lab, Run, Site, project_file};
 
 pub(super) fn case(name: &str) -> Run {
-    Lab::new().json(&format!("check --config-only --config {}", project_file(&format!("tests/cases/{name}")).display()))
+    Lab::new().json(&format!(
+        "check --config-only --config {}",
+        project_file(&format!("tests/cases/{name}")).display()
+    ))
 }
 
 /// Each finding as `line severity code`, from the top of the file down.
@@ -12,7 +15,13 @@ pub(super) fn by_line(run: &Run) -> Vec<String> {
     findings.sort_by_key(|finding| finding["location"]["line"].as_u64());
     findings
         .iter()
-        .map(|it| format!("{} {} {}", it["location"]["line"], it["severity"], it["code"]).replace('"', ""))
+        .map(|it| {
+            format!(
+                "{} {} {}",
+                it["location"]["line"], it["severity"], it["code"]
+            )
+            .replace('"', "")
+        })
         .collect()
 }
 
@@ -24,10 +33,22 @@ fn each_case_gets_its_verdict() {
         (
             "k04-v1beta1-no-scheme.yaml",
             1,
-            &["1 note config-api-obsolete", "7 error config-endpoint", "8 error config-endpoint"],
+            &[
+                "1 note config-api-obsolete",
+                "7 error config-endpoint",
+                "8 error config-endpoint",
+            ],
         ),
-        ("k06-v1beta3-external-misindented.yaml", 1, &["1 note config-api-obsolete", "6 error config-etcd-key"]),
-        ("k08-v1beta4-scalar-endpoints.yaml", 1, &["6 error config-type"]),
+        (
+            "k06-v1beta3-external-misindented.yaml",
+            1,
+            &["1 note config-api-obsolete", "6 error config-etcd-key"],
+        ),
+        (
+            "k08-v1beta4-scalar-endpoints.yaml",
+            1,
+            &["6 error config-type"],
+        ),
         (
             "k10-v1beta4-valid-but-wrong.yaml",
             1,
@@ -39,8 +60,16 @@ fn each_case_gets_its_verdict() {
                 "12 warning config-endpoint-duplicate",
             ],
         ),
-        ("k11-v1beta4-http-endpoints.yaml", 0, &["9 warning config-http-endpoints"]),
-        ("k12-v1beta4-etcd-host.yaml", 0, &["9 note config-local-etcd"]),
+        (
+            "k11-v1beta4-http-endpoints.yaml",
+            0,
+            &["9 warning config-http-endpoints"],
+        ),
+        (
+            "k12-v1beta4-etcd-host.yaml",
+            0,
+            &["9 note config-local-etcd"],
+        ),
     ];
     for (name, status, findings) in cases {
         assert_eq!(by_line(&case(name).exits(status)), findings, "{name}");
@@ -50,28 +79,51 @@ fn each_case_gets_its_verdict() {
 #[test]
 fn sarif_doubles_braces_and_gives_every_result_a_location() {
     let lab = Lab::new();
-    let first_result =
-        |arguments: &str| lab.run(&format!("check -o sarif {arguments}")).json["runs"][0]["results"][0].clone();
-    let braces =
-        first_result(&format!("--config-only {}", project_file("tests/cases/u08-sarif-braces.yaml").display()));
-    assert!(braces["message"]["text"].as_str().unwrap().contains("no key a{{0}} at"), "{braces}");
+    let first_result = |arguments: &str| {
+        lab.run(&format!("check -o sarif {arguments}")).json["runs"][0]["results"][0].clone()
+    };
+    let braces = first_result(&format!(
+        "--config-only {}",
+        project_file("tests/cases/u08-sarif-braces.yaml").display()
+    ));
+    assert!(
+        braces["message"]["text"]
+            .as_str()
+            .unwrap()
+            .contains("no key a{{0}} at"),
+        "{braces}"
+    );
     let usage = first_result("--rootfs .");
     assert_eq!(usage["ruleId"], "usage");
-    assert_eq!(usage["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], ".");
+    assert_eq!(
+        usage["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+        "."
+    );
 }
 
 #[test]
 fn a_hand_edited_manifest_has_drifted_from_the_dumped_config_map() {
     let lab = Lab::new();
-    let read = |name| std::fs::read(project_file(&format!("tests/cases/k13-drift/{name}"))).unwrap();
+    let read =
+        |name| std::fs::read(project_file(&format!("tests/cases/k13-drift/{name}"))).unwrap();
     lab.write("map.yaml", read("kubeadm-config-configmap.yaml"));
-    let manifest = lab.write("root/etc/kubernetes/manifests/kube-apiserver.yaml", read("kube-apiserver.yaml"));
+    let manifest = lab.write(
+        "root/etc/kubernetes/manifests/kube-apiserver.yaml",
+        read("kube-apiserver.yaml"),
+    );
     let drift = ["etcd-settings-drift"; 3];
-    lab.json(&format!("check --config-only --config map.yaml --manifest {manifest}"))
-        .warns(&drift)
-        .says("kubeadm upgrade will revert");
-    lab.json(&format!("check --config-only {manifest} map.yaml")).warns(&drift);
-    assert_eq!(lab.json("check --offline --config map.yaml --rootfs root").codes("warning"), drift);
+    lab.json(&format!(
+        "check --config-only --config map.yaml --manifest {manifest}"
+    ))
+    .warns(&drift)
+    .says("kubeadm upgrade will revert");
+    lab.json(&format!("check --config-only {manifest} map.yaml"))
+        .warns(&drift);
+    assert_eq!(
+        lab.json("check --offline --config map.yaml --rootfs root")
+            .codes("warning"),
+        drift
+    );
 }
 
 #[test]
@@ -90,13 +142,25 @@ fn a_misread_etcd_key_is_reported_with_the_key_that_was_meant() {
         ("  external:\n", "", "etcd.external.endpoints"),
         ("  external:", "  local:", "etcd.external.endpoints"),
         ("\netcd:\n", "\n", "etcd.external"),
-        ("    keyFile", "\u{a0}\u{a0}\u{a0}\u{a0}keyFile", "non-breaking"),
+        (
+            "    keyFile",
+            "\u{a0}\u{a0}\u{a0}\u{a0}keyFile",
+            "non-breaking",
+        ),
     ] {
         let site = Site::new();
         site.edit(Site::CONFIG, from, to);
-        let run = site.on_config("prepare --offline").fails_only_with("config-etcd-key");
+        let run = site
+            .on_config("prepare --offline")
+            .fails_only_with("config-etcd-key");
         assert_eq!(run.codes("error").len(), 1, "{run}");
-        assert!(run.finding("config-etcd-key")["fix"].as_str().unwrap().contains(fix), "{run}");
+        assert!(
+            run.finding("config-etcd-key")["fix"]
+                .as_str()
+                .unwrap()
+                .contains(fix),
+            "{run}"
+        );
         assert!(!site.path("pki").exists());
     }
 }
@@ -105,17 +169,47 @@ fn a_misread_etcd_key_is_reported_with_the_key_that_was_meant() {
 fn each_fault_of_a_config_has_its_code() {
     for (from, to, status, code) in [
         ("certificatesDir", "certificateDir", 0, "config-unknown-key"),
-        ("apiServer:", "clusterName: a\nclusterName: b\napiServer:", 0, "config-duplicate-key"),
-        ("apiServer:", "etcd: {}\napiServer:", 1, "config-duplicate-key"),
+        (
+            "apiServer:",
+            "clusterName: a\nclusterName: b\napiServer:",
+            0,
+            "config-duplicate-key",
+        ),
+        (
+            "apiServer:",
+            "etcd: {}\napiServer:",
+            1,
+            "config-duplicate-key",
+        ),
         ("---\n", "", 1, "config-duplicate-key"),
-        ("---\n", "---\napiVersion: v1\nkind: Namespace\n---\n", 0, "config-foreign-document"),
-        ("kind: InitConfiguration", "kind: ClusterConfiguration", 1, "config-document"),
-        ("kind: ClusterConfiguration", "kind: ClusterConfig", 1, "config-document"),
+        (
+            "---\n",
+            "---\napiVersion: v1\nkind: Namespace\n---\n",
+            0,
+            "config-foreign-document",
+        ),
+        (
+            "kind: InitConfiguration",
+            "kind: ClusterConfiguration",
+            1,
+            "config-document",
+        ),
+        (
+            "kind: ClusterConfiguration",
+            "kind: ClusterConfig",
+            1,
+            "config-document",
+        ),
         ("kind: ClusterConfiguration\n", "", 1, "config-document"),
         ("v1beta4", "v1beta9", 1, "config-api-version"),
         ("v1.34.3", "v1.28.0", 0, "config-api-version"),
         ("node-1", "${NODE}", 1, "config-template"),
-        ("https://127.0.0.1:1", "'https://<etcd-ip>:2379'", 1, "config-template"),
+        (
+            "https://127.0.0.1:1",
+            "'https://<etcd-ip>:2379'",
+            1,
+            "config-template",
+        ),
         ("node-1", "'{{ name }}'", 1, "config-template"),
         ("https://127.0.0.1:1", "", 1, "config-etcd-invalid"),
         ("127.0.0.1:1", "127.0.0.1:2379?v3", 1, "config-endpoint"),
@@ -138,39 +232,58 @@ fn each_fault_of_a_config_has_its_code() {
 
 #[test]
 fn every_api_version_gives_the_same_certificate() {
-    let cluster = "certificatesDir: /pki\nnetworking: {serviceSubnet: 10.7.0.0/16}\nkubernetesVersion: v1.11.0\n";
+    let cluster = "certificatesDir: /pki\nnetworking: {serviceSubnet: \
+                   10.7.0.0/16}\nkubernetesVersion: v1.11.0\n";
     let flat = "etcd: {endpoints: ['http://127.0.0.1:1']}";
-let nested = "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}";
+    let nested = "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}";
     let master = |etcd| {
         format!(
-            "kind: MasterConfiguration\nnodeName: n1\napi: {{advertiseAddress: 203.0.113.10}}\napiServerCertSANs: [a.test]\n{cluster}{etcd}"
+            "kind: MasterConfiguration\nnodeName: n1\napi: {{advertiseAddress: \
+             203.0.113.10}}\napiServerCertSANs: [a.test]\n{cluster}{etcd}"
         )
     };
     let split = |endpoint, sans| {
         let init = format!(
-            "kind: InitConfiguration\nnodeRegistration: {{name: n1}}\n{endpoint}: {{advertiseAddress: 203.0.113.10}}"
+            "kind: InitConfiguration\nnodeRegistration: {{name: n1}}\n{endpoint}: \
+             {{advertiseAddress: 203.0.113.10}}"
         );
         format!("{init}\n---\nkind: ClusterConfiguration\n{sans}\n{cluster}{nested}")
     };
     let mut configs = vec![
         ("v1alpha1", master(flat)),
         ("v1alpha2", master(nested)),
-        ("v1alpha3", split("apiEndpoint", "apiServerCertSANs: [a.test]")),
+        (
+            "v1alpha3",
+            split("apiEndpoint", "apiServerCertSANs: [a.test]"),
+        ),
     ];
-    configs.extend(
-        ["v1beta1", "v1beta2", "v1beta3", "v1beta4"]
-            .map(|api| (api, split("localAPIEndpoint", "apiServer: {certSANs: [a.test]}"))),
-    );
+    configs.extend(["v1beta1", "v1beta2", "v1beta3", "v1beta4"].map(|api| {
+        (
+            api,
+            split("localAPIEndpoint", "apiServer: {certSANs: [a.test]}"),
+        )
+    }));
     let lab = Lab::new();
     for (api, config) in configs {
-        lab.write("kubeadm.yaml", config.replace("kind:", &format!("apiVersion: kubeadm.k8s.io/{api}\nkind:")));
-        let run = lab.json("prepare --offline --config kubeadm.yaml --rootfs .").succeeds();
+        lab.write(
+            "kubeadm.yaml",
+            config.replace("kind:", &format!("apiVersion: kubeadm.k8s.io/{api}\nkind:")),
+        );
+        let run = lab
+            .json("prepare --offline --config kubeadm.yaml --rootfs .")
+            .succeeds();
         assert!(
-            !run.has("config-unknown-key") && !run.has("cert-san-missing") && lab.files("pki").len() == 12,
+            !run.has("config-unknown-key")
+                && !run.has("cert-san-missing")
+                && lab.files("pki").len() == 12,
             "{api}: {run}"
         );
-        let names = "DNS:a.test DNS:kubernetes DNS:kubernetes.default DNS:kubernetes.default.svc DNS:kubernetes.default.svc.cluster.local DNS:n1";
-        assert_eq!(lab.sans("pki/apiserver.crt").join(" "), format!("{names} IP:10.7.0.1 IP:203.0.113.10"));
+        let names = "DNS:a.test DNS:kubernetes DNS:kubernetes.default DNS:kubernetes.default.svc \
+                     DNS:kubernetes.default.svc.cluster.local DNS:n1";
+        assert_eq!(
+            lab.sans("pki/apiserver.crt").join(" "),
+            format!("{names} IP:10.7.0.1 IP:203.0.113.10")
+        );
         lab.remove("pki/apiserver.crt");
     }
 }
@@ -178,9 +291,14 @@ let nested = "etcd: {external: {endpoints: ['http://127.0.0.1:1']}}";
 #[test]
 fn a_config_reads_the_same_however_it_was_saved() {
     let lab = Lab::new();
-    let plain = std::fs::read_to_string(project_file("tests/cases/k10-v1beta4-valid-but-wrong.yaml")).unwrap();
+    let plain =
+        std::fs::read_to_string(project_file("tests/cases/k10-v1beta4-valid-but-wrong.yaml"))
+            .unwrap();
     let check = |bytes: &[u8]| {
-        Run::with_input(&mut lab.command(lab::program(), "check --config-only --config - -o json"), bytes)
+        Run::with_input(
+            &mut lab.command(lab::program(), "check --config-only --config - -o json"),
+            bytes,
+        )
     };
     let expected = check(plain.as_bytes()).json;
     for variant in [
@@ -191,26 +309,51 @@ fn a_config_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(check(variant.as_bytes()).json, expected, "{variant:?}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    check(&utf16).fails_only_with("file-encoding").says("UTF-16");
-    check(&[plain.as_bytes(), b"# caf\xe9\n"].concat()).fails_only_with("file-encoding");
-    check(plain.replace("kind: ", "kind:\u{a0}").as_bytes()).exits(1).says("non-breaking");
-    check(format!("{plain}---\n{plain}").replace('\n', "\r").as_bytes())
+    let utf16: Vec<u8> = format!("\u{feff}{plain}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    check(&utf16)
         .fails_only_with("file-encoding")
-        .says("CR alone");
-    check(format!("```yaml\n{plain}```\n").as_bytes()).fails_only_with("yaml-syntax").says("Markdown");
-    let json = "{\n\t\"apiVersion\": \"kubeadm.k8s.io/v1beta4\",\n\t\"kind\": \"ClusterConfiguration\",\n\t\"etcd\": {\"external\": {\"endpoints\": [\"a:1\"]}}\n}";
-    assert_eq!(by_line(&check(json.as_bytes())), ["4 error config-endpoint"]);
+        .says("UTF-16");
+    check(&[plain.as_bytes(), b"# caf\xe9\n"].concat()).fails_only_with("file-encoding");
+    check(plain.replace("kind: ", "kind:\u{a0}").as_bytes())
+        .exits(1)
+        .says("non-breaking");
+    check(
+        format!("{plain}---\n{plain}")
+            .replace('\n', "\r")
+            .as_bytes(),
+    )
+    .fails_only_with("file-encoding")
+    .says("CR alone");
+    check(format!("```yaml\n{plain}```\n").as_bytes())
+        .fails_only_with("yaml-syntax")
+        .says("Markdown");
+    let json = "{\n\t\"apiVersion\": \"kubeadm.k8s.io/v1beta4\",\n\t\"kind\": \
+                \"ClusterConfiguration\",\n\t\"etcd\": {\"external\": {\"endpoints\": \
+                [\"a:1\"]}}\n}";
+    assert_eq!(
+        by_line(&check(json.as_bytes())),
+        ["4 error config-endpoint"]
+    );
 }
 
 #[test]
 fn a_file_for_both_init_and_join_needs_a_choice() {
     let site = Site::new();
-    let join =
-        "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\ndiscovery: {file: {kubeConfigPath: /none}}\n";
-    site.write(Site::CONFIG, format!("{}---\n{join}", site.read(Site::CONFIG)));
+    let join = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\ndiscovery: {file: \
+                {kubeConfigPath: /none}}\n";
+    site.write(
+        Site::CONFIG,
+        format!("{}---\n{join}", site.read(Site::CONFIG)),
+    );
     assert!(site.on_config("prepare --offline").exits(2).has("usage"));
-    assert!(site.on_config("prepare --as join").succeeds().has("config-worker-join"));
+    assert!(
+        site.on_config("prepare --as join")
+            .succeeds()
+            .has("config-worker-join")
+    );
     assert!(!site.path("pki").exists());
     site.on_config("prepare --offline --as init").succeeds();
 }
@@ -218,12 +361,19 @@ fn a_file_for_both_init_and_join_needs_a_choice() {
 #[test]
 fn the_examples_raise_only_what_they_are_about() {
     let lab = Lab::new();
-    let examples: Vec<_> =
-        std::fs::read_dir(project_file("kubeadm-configs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let examples: Vec<_> = std::fs::read_dir(project_file("kubeadm-configs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(examples.len() >= 6);
     for path in examples {
-        let warnings: &[&str] = if path.ends_with("plain-http.yaml") { &["etcd-plain-http"] } else { &[] };
-        lab.json(&format!("check --config-only {}", path.display())).warns(warnings);
+        let warnings: &[&str] = if path.ends_with("plain-http.yaml") {
+            &["etcd-plain-http"]
+        } else {
+            &[]
+        };
+        lab.json(&format!("check --config-only {}", path.display()))
+            .warns(warnings);
     }
 }
 
@@ -240,14 +390,23 @@ contexts: [{name: x, context: {cluster: c, user: u}}]
 current-context: x
 users: [{name: u, user: {token: t}}]
 ";
-    let utf16: Vec<u8> = format!("\u{feff}{sound}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{sound}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     upload(&utf16).fails_only_with("api-unreachable");
     for (right, wrong, cause) in [
         ("cluster: c,", "cluster: C,", "the cluster \"C\""),
         ("user: u}", "user: U}", "the user \"U\""),
-        ("token: t", "client-key-data: é", "client-key-data is not base64"),
+        (
+            "token: t",
+            "client-key-data: é",
+            "client-key-data is not base64",
+        ),
         (sound, "", "lists no cluster"),
     ] {
-        upload(sound.replace(right, wrong).as_bytes()).fails_only_with("kubeconfig-invalid").says(cause);
+        upload(sound.replace(right, wrong).as_bytes())
+            .fails_only_with("kubeconfig-invalid")
+            .says(cause);
     }
 }

@@ -5,32 +5,64 @@ use std::path::PathBuf;
 use lab::{Ca, Lab, Leaf, project_file};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let listed = ["docs", "docs/procedures"].iter().flat_map(|directory| std::fs::read_dir(project_file(directory)).unwrap());
-    let paths =
-        listed.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).chain([project_file("README.md")]);
-    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    let listed = ["docs", "docs/procedures"]
+        .iter()
+        .flat_map(|directory| std::fs::read_dir(project_file(directory)).unwrap());
+    let paths = listed
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+        .chain([project_file("README.md")]);
+    paths
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 /// The arguments of each line that starts with our name, up to any comment, pipe or redirection.
 fn commands_in(text: &str) -> Vec<String> {
     let joined = text.replace("\\\n", " ");
-    let lines = joined.lines().filter_map(|line| line.trim_start_matches([' ', '$']).strip_prefix("kubeadm-etcd "));
+    let lines = joined.lines().filter_map(|line| {
+        line.trim_start_matches([' ', '$'])
+            .strip_prefix("kubeadm-etcd ")
+    });
     lines
-        .map(|line| [" #", " |", " >", " &&"].iter().fold(line, |line, end| line.split(end).next().unwrap()).to_owned())
+        .map(|line| {
+            [" #", " |", " >", " &&"]
+                .iter()
+                .fold(line, |line, end| line.split(end).next().unwrap())
+                .to_owned()
+        })
         .collect()
 }
 
 fn commands_in_the_manual() -> Vec<String> {
-    let code_blocks = |text: &str| text.split("```").skip(1).step_by(2).flat_map(commands_in).collect::<Vec<_>>();
-    pages().iter().flat_map(|(_, text)| code_blocks(text)).collect() }
+    let code_blocks = |text: &str| {
+        text.split("```")
+            .skip(1)
+            .step_by(2)
+            .flat_map(commands_in)
+            .collect::<Vec<_>>()
+    };
+    pages()
+        .iter()
+        .flat_map(|(_, text)| code_blocks(text))
+        .collect()
+}
 
 /// Returns the commands that sentences and tables show in code spans.
 fn commands_in_prose() -> Vec<String> {
     let spans = |prose: &str| {
         let joined = prose.replace('\n', " ").replace("\\|", "|");
-        joined.split('`').skip(1).step_by(2).flat_map(commands_in).collect::<Vec<_>>()
+        joined
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .flat_map(commands_in)
+            .collect::<Vec<_>>()
     };
-    pages().iter().flat_map(|(_, text)| text.split("```").step_by(2).flat_map(spans)).collect()
+    pages()
+        .iter()
+        .flat_map(|(_, text)| text.split("```").step_by(2).flat_map(spans))
+        .collect()
 }
 
 /// Parses a command to its end, so that a missing or conflicting argument shows too.
@@ -39,7 +71,8 @@ fn parse(command: &str) -> Result<(), clap::Error> {
         .replace("sha256:HASH", &format!("sha256:{}", "0".repeat(64)))
         .replace("explain CODE", "explain usage")
         .replace("--allow CODE", "--allow usage");
-    let mut words = shlex::split(&format!("kubeadm-etcd {command}")).unwrap_or_else(|| panic!("{command}"));
+    let mut words =
+        shlex::split(&format!("kubeadm-etcd {command}")).unwrap_or_else(|| panic!("{command}"));
     // These flags take only a program or a directory that exists.
     for index in 1..words.len() {
         match words[index - 1].as_str() {
@@ -56,32 +89,52 @@ fn parse(command: &str) -> Result<(), clap::Error> {
 
 fn commands_in_help(lab: &Lab, command: &str) -> Vec<String> {
     let help = lab.run(&format!("{command} --help")).succeeds().stdout;
-    let (head, examples) = help.split_once("Examples:\n").unwrap_or_else(|| panic!("{command} --help has no examples"));
+    let (head, examples) = help
+        .split_once("Examples:\n")
+        .unwrap_or_else(|| panic!("{command} --help has no examples"));
     let examples = examples.split("\n\n").next().unwrap();
     assert!(
-        examples.lines().all(|line| line.starts_with("    ") || line.contains("kubeadm-etcd")),
+        examples
+            .lines()
+            .all(|line| line.starts_with("    ") || line.contains("kubeadm-etcd")),
         "an example is wrapped:\n{examples}"
     );
-    let listing = head.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
+    let listing = head
+        .split_once("Commands:\n")
+        .map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
     let names = listing
         .lines()
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name));
-    names.flat_map(|name| commands_in_help(lab, &format!("{command} {name}"))).chain(commands_in(examples)).collect()
+    names
+        .flat_map(|name| commands_in_help(lab, &format!("{command} {name}")))
+        .chain(commands_in(examples))
+        .collect()
 }
 
 /// The program's own help lists them by task, some on one line.
 fn top_commands(lab: &Lab) -> Vec<String> {
     let help = lab.run("--help").succeeds().stdout;
-    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split("  ").next());
-    listed.flat_map(|names| names.split(", ")).map(str::to_owned).collect()
+    let listed = help
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ")?.split("  ").next());
+    listed
+        .flat_map(|names| names.split(", "))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
 fn every_command_shown_is_whole_and_has_flags_that_exist() {
     let lab = Lab::new();
-    let in_help = top_commands(&lab).into_iter().flat_map(|command| commands_in_help(&lab, &command));
-    let commands: Vec<_> = commands_in_the_manual().into_iter().chain(in_help).chain(commands_in_prose()).collect();
+    let in_help = top_commands(&lab)
+        .into_iter()
+        .flat_map(|command| commands_in_help(&lab, &command));
+    let commands: Vec<_> = commands_in_the_manual()
+        .into_iter()
+        .chain(in_help)
+        .chain(commands_in_prose())
+        .collect();
     assert!(commands.len() > 100);
     let refusal = |command: &String| Some(format!("{command}\n{}", parse(command).err()?));
     let refusals: Vec<_> = commands.iter().filter_map(refusal).collect();
@@ -91,23 +144,40 @@ fn every_command_shown_is_whole_and_has_flags_that_exist() {
 #[test]
 fn the_commands_that_need_no_network_run_on_the_example_configs() {
     let lab = Lab::new();
-let ca = Ca::new("etcd-ca");
+    let ca = Ca::new("etcd-ca");
     for (name, example) in [
         ("kubeadm.yaml", "kubeadm-configs/three-members.yaml"),
         ("join.yaml", "kubeadm-configs/join.yaml"),
-        ("configmap.yaml", "tests/cases/k13-drift/kubeadm-config-configmap.yaml"),
-        ("kube-apiserver.yaml", "tests/cases/k13-drift/kube-apiserver.yaml"),
+        (
+            "configmap.yaml",
+            "tests/cases/k13-drift/kubeadm-config-configmap.yaml",
+        ),
+        (
+            "kube-apiserver.yaml",
+            "tests/cases/k13-drift/kube-apiserver.yaml",
+        ),
     ] {
         lab.write(name, std::fs::read(project_file(example)).unwrap());
     }
     lab.write("etc/kubernetes/pki/etcd/ca.crt", ca.pem());
-    ca.issue(Leaf::client("client")).write(&lab, "etc/kubernetes/pki/apiserver-etcd-client");
-    lab.run("prepare --config kubeadm.yaml --offline --rootfs .").succeeds();
+    ca.issue(Leaf::client("client"))
+        .write(&lab, "etc/kubernetes/pki/apiserver-etcd-client");
+    lab.run("prepare --config kubeadm.yaml --offline --rootfs .")
+        .succeeds();
     let needs_no_network = |command: &&String| {
-        let is_local = ["--offline", "--config-only", "explain", "renew apiserver --", "bootstrap"]
-            .iter()
-            .any(|sign| command.contains(sign));
-        is_local && !command.starts_with("members check") && !command.contains("--ca-") && !command.contains("--ssh")
+        let is_local = [
+            "--offline",
+            "--config-only",
+            "explain",
+            "renew apiserver --",
+            "bootstrap",
+        ]
+        .iter()
+        .any(|sign| command.contains(sign));
+        is_local
+            && !command.starts_with("members check")
+            && !command.contains("--ca-")
+            && !command.contains("--ssh")
     };
     let commands = commands_in_the_manual();
     assert!(commands.iter().filter(needs_no_network).count() > 8);
@@ -119,14 +189,25 @@ let ca = Ca::new("etcd-ca");
 #[test]
 fn links_lead_somewhere() {
     let anchor = |heading: &str| {
-        heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ',', ':', '\'', '.'], "")
+        heading
+            .trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(['`', ',', ':', '\'', '.'], "")
     };
     for (page, text) in pages() {
-        for link in
-            text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://"))
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.contains("://"))
         {
             let (file, section) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             assert!(target.exists(), "{}: {link}", page.display());
             let has_section = || {
                 std::fs::read_to_string(&target)
@@ -134,7 +215,11 @@ fn links_lead_somewhere() {
                     .lines()
                     .any(|line| line.starts_with('#') && anchor(line) == section)
             };
-            assert!(section.is_empty() || has_section(), "{}: {link}", page.display());
+            assert!(
+                section.is_empty() || has_section(),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! No password, token or key reaches a report, whatever is wrong with the URL or the file that holds it.
+//! No password, token or key reaches a report, whatever is wrong with the URL or the file that
+//! holds it.
 
 use lab::{Lab, Run, Site};
 
@@ -28,7 +29,8 @@ fn urls() -> Vec<String> {
         "https://127.0.0.1:2 https://me:A@127.0.0.1:1",
     ];
     let fill = |(index, form): (usize, &&str)| {
-        form.replace('A', &format!("Left{index}{MARK}")).replace('B', &format!("right{index}{MARK}"))
+        form.replace('A', &format!("Left{index}{MARK}"))
+            .replace('B', &format!("right{index}{MARK}"))
     };
     forms.iter().enumerate().map(fill).collect()
 }
@@ -37,18 +39,31 @@ fn urls() -> Vec<String> {
 #[track_caller]
 fn shows_nothing(lab: &Lab, formats: &[&str], arguments: &str, variables: &[(&str, &str)]) -> i32 {
     let run = |format| {
-        let run = Run::of(lab.command(lab::program(), &format!("{arguments} -v -o {format}")).envs(variables.to_vec()));
+        let run = Run::of(
+            lab.command(lab::program(), &format!("{arguments} -v -o {format}"))
+                .envs(variables.to_vec()),
+        );
         let printed = run.to_string().to_lowercase();
         let leaks: Vec<_> = printed.lines().filter(|line| line.contains(MARK)).collect();
-        assert!(leaks.is_empty(), "{arguments} -o {format}, {variables:?}:\n{}", leaks.join("\n"));
-        run.status.filter(|status| *status <= 2).unwrap_or_else(|| panic!("{run}"))
+        assert!(
+            leaks.is_empty(),
+            "{arguments} -o {format}, {variables:?}:\n{}",
+            leaks.join("\n")
+        );
+        run.status
+            .filter(|status| *status <= 2)
+            .unwrap_or_else(|| panic!("{run}"))
     };
     formats.iter().map(run).max().unwrap()
 }
 
-/// Writes each text to a file of this name in a directory of its own, and returns the paths as arguments.
+/// Writes each text to a file of this name in a directory of its own, and returns the paths as
+/// arguments.
 fn write_all(lab: &Lab, name: &str, texts: impl Iterator<Item = String>) -> String {
-    texts.enumerate().map(|(index, text)| lab.write(&format!("{index}/{name}"), text) + " ").collect()
+    texts
+        .enumerate()
+        .map(|(index, text)| lab.write(&format!("{index}/{name}"), text) + " ")
+        .collect()
 }
 
 const CLUSTER: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
@@ -58,8 +73,9 @@ const JOIN: &str = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\
 #[test]
 fn a_login_in_a_configs_url_is_never_shown() {
     let lab = Lab::new();
-    let flag =
-        |name, value| format!("{CLUSTER}{ETCD}apiServer:\n  extraArgs:\n  - {{name: {name}, value: '{value}'}}\n");
+    let flag = |name, value| {
+        format!("{CLUSTER}{ETCD}apiServer:\n  extraArgs:\n  - {{name: {name}, value: '{value}'}}\n")
+    };
     for template in [
         format!("{CLUSTER}etcd:\n  external:\n    endpoints:\n    - URL\n"),
         format!("{CLUSTER}etcd:\n  external:\n    URL: 1\n    endpoints: [URL]\n"),
@@ -72,10 +88,20 @@ fn a_login_in_a_configs_url_is_never_shown() {
         flag("etcd-compaction-interval", "URL"),
         format!("{JOIN}discovery:\n  bootstrapToken:\n    apiServerEndpoint: URL\n"),
     ] {
-        let files = write_all(&lab, "kubeadm.yaml", urls().iter().map(|url| template.replace("URL", url)));
+        let files = write_all(
+            &lab,
+            "kubeadm.yaml",
+            urls().iter().map(|url| template.replace("URL", url)),
+        );
         shows_nothing(&lab, &FORMATS, &format!("check --config-only {files}"), &[]);
         // A socket is skipped, not refused.
-        assert!(lab.json(&format!("check --config-only {files}")).findings().len() >= urls().len() - 1, "{template}");
+        assert!(
+            lab.json(&format!("check --config-only {files}"))
+                .findings()
+                .len()
+                >= urls().len() - 1,
+            "{template}"
+        );
     }
 }
 
@@ -83,20 +109,45 @@ fn a_login_in_a_configs_url_is_never_shown() {
 fn a_login_in_a_members_url_is_never_shown() {
     let lab = Lab::new();
     for (name, template) in [
-        ("etcd.env", "ETCD_NAME=a\nETCD_INITIAL_CLUSTER=a=URL\nETCD_INITIAL_ADVERTISE_PEER_URLS=URL\n"),
-        ("etcd.env", "ETCD_LISTEN_CLIENT_URLS=URL\nexport ETCD_ADVERTISE_CLIENT_URLS=URL\nETCDCTL_ENDPOINTS=URL\n"),
-        ("etcd.env", "ETCD_DISCOVERY=URL\nETCD_DISCOVERY_PROXY=\"URL\n"),
-        ("etcd.service", "[Service]\nExecStart=/bin/etcd --listen-peer-urls URL \\\n  --initial-cluster URL\n"),
-        ("etcd.yml", "name: a\nadvertise-client-urls: URL\ninitial-cluster: a=URL\n"),
+        (
+            "etcd.env",
+            "ETCD_NAME=a\nETCD_INITIAL_CLUSTER=a=URL\nETCD_INITIAL_ADVERTISE_PEER_URLS=URL\n",
+        ),
+        (
+            "etcd.env",
+            "ETCD_LISTEN_CLIENT_URLS=URL\nexport \
+             ETCD_ADVERTISE_CLIENT_URLS=URL\nETCDCTL_ENDPOINTS=URL\n",
+        ),
+        (
+            "etcd.env",
+            "ETCD_DISCOVERY=URL\nETCD_DISCOVERY_PROXY=\"URL\n",
+        ),
+        (
+            "etcd.service",
+            "[Service]\nExecStart=/bin/etcd --listen-peer-urls URL \\\n  --initial-cluster URL\n",
+        ),
+        (
+            "etcd.yml",
+            "name: a\nadvertise-client-urls: URL\ninitial-cluster: a=URL\n",
+        ),
     ] {
         let files = write_all(
             &lab,
             name,
-            urls().iter().map(|url| template.replace("URL\n", &format!("{url}\n")).replace("URL ", &format!("{url} "))),
+            urls().iter().map(|url| {
+                template
+                    .replace("URL\n", &format!("{url}\n"))
+                    .replace("URL ", &format!("{url} "))
+            }),
         );
         let check = format!("members check --config-only --show-effective {files}");
         assert_eq!(shows_nothing(&lab, &FORMATS, &check, &[]), 1, "{template}");
-        shows_nothing(&lab, &FORMATS[..2], &format!("members endpoints {files}"), &[]);
+        shows_nothing(
+            &lab,
+            &FORMATS[..2],
+            &format!("members endpoints {files}"),
+            &[],
+        );
     }
 }
 
@@ -108,12 +159,22 @@ fn a_secret_in_an_argument_or_a_variable_is_never_shown() {
     for (index, url) in urls().iter().enumerate() {
         let formats = ["text", FORMATS[1 + index % 4]];
         let fails = |arguments: &str, variables: &[_]| {
-            assert_ne!(shows_nothing(&site, &formats, arguments, variables), 0, "{arguments}");
+            assert_ne!(
+                shows_nothing(&site, &formats, arguments, variables),
+                0,
+                "{arguments}"
+            );
         };
         fails(&format!("members status --endpoints '{url}'"), &[]);
         fails("members status", &[("ETCDCTL_ENDPOINTS", url)]);
-        fails("check --offline --strict kubeadm.yaml", &[("HTTPS_PROXY", url)]);
-        fails(&format!("members bootstrap --dir new --member 'a={url}'"), &[]);
+        fails(
+            "check --offline --strict kubeadm.yaml",
+            &[("HTTPS_PROXY", url)],
+        );
+        fails(
+            &format!("members bootstrap --dir new --member 'a={url}'"),
+            &[],
+        );
         fails(&format!("download-certs '{url}' {key}"), &[]);
         fails(&format!("check '{url}'"), &[]);
     }
@@ -125,11 +186,16 @@ fn a_secret_in_an_argument_or_a_variable_is_never_shown() {
         "check 0123456789abcdef0123456789abcdefzq9",
         "members status --endpoints 127.0.0.1:1 --user me:zq9word",
     ] {
-        assert_ne!(shows_nothing(&site, &FORMATS, arguments, &[]), 0, "{arguments}");
+        assert_ne!(
+            shows_nothing(&site, &FORMATS, arguments, &[]),
+            0,
+            "{arguments}"
+        );
     }
 }
 
-/// The text with each slip of an editor on each line. NONCE becomes five digits that differ from one to the next.
+/// The text with each slip of an editor on each line. NONCE becomes five digits that differ from
+/// one to the next.
 fn slips(text: &str) -> impl Iterator<Item = String> {
     let changes: [fn(&str) -> String; 9] = [
         |line| format!(" {line}"),
@@ -142,10 +208,19 @@ fn slips(text: &str) -> impl Iterator<Item = String> {
         |line| line.replacen(": ", ": |\n", 1).replacen('=', "=\\\n", 1),
         |line| line.replace('\n', " "),
     ];
-    let cases = (0..text.lines().count()).flat_map(move |slipped| changes.map(|change| (slipped, change)));
+    let cases =
+        (0..text.lines().count()).flat_map(move |slipped| changes.map(|change| (slipped, change)));
     cases.enumerate().map(move |(case, (slipped, change))| {
         let lines = text.split_inclusive('\n').enumerate();
-        let changed: String = lines.map(|(at, line)| if at == slipped { change(line) } else { line.into() }).collect();
+        let changed: String = lines
+            .map(|(at, line)| {
+                if at == slipped {
+                    change(line)
+                } else {
+                    line.into()
+                }
+            })
+            .collect();
         changed.replace("NONCE", &format!("{case:05}"))
     })
 }
@@ -200,11 +275,22 @@ spec:
 ";
     let lab = Lab::new();
     let files = write_all(&lab, "kubeadm.yaml", slips(init));
-    assert_eq!(shows_nothing(&lab, &FORMATS, &format!("check --config-only {files}"), &[]), 1);
+    assert_eq!(
+        shows_nothing(&lab, &FORMATS, &format!("check --config-only {files}"), &[]),
+        1
+    );
     let files = write_all(&lab, "join.yaml", slips(join));
-    assert_eq!(shows_nothing(&lab, &FORMATS, &format!("check --config-only {files}"), &[]), 1);
+    assert_eq!(
+        shows_nothing(&lab, &FORMATS, &format!("check --config-only {files}"), &[]),
+        1
+    );
     for text in slips(manifest) {
-        shows_nothing(&lab, &["text"], &format!("check --config-only {}", lab.write("pod.yaml", text)), &[]);
+        shows_nothing(
+            &lab,
+            &["text"],
+            &format!("check --config-only {}", lab.write("pod.yaml", text)),
+            &[],
+        );
     }
 }
 
@@ -232,7 +318,10 @@ fn a_mis_typed_members_file_shows_no_secret() {
              - ETCD_ROOT_PASSWORD=NONCEzq9g\n",
         ),
     ] {
-        let check = format!("members check --config-only --show-effective {}", write_all(&lab, name, slips(text)));
+        let check = format!(
+            "members check --config-only --show-effective {}",
+            write_all(&lab, name, slips(text))
+        );
         assert_eq!(shows_nothing(&lab, &FORMATS, &check, &[]), 1, "{name}");
     }
 }
@@ -250,6 +339,14 @@ users:
     let lab = Lab::new();
     for text in slips(kubeconfig) {
         lab.write("admin.conf", text);
-        assert_eq!(shows_nothing(&lab, &["text"], "upload-certs --from-cluster --kubeconfig admin.conf", &[]), 1);
+        assert_eq!(
+            shows_nothing(
+                &lab,
+                &["text"],
+                "upload-certs --from-cluster --kubeconfig admin.conf",
+                &[]
+            ),
+            1
+        );
     }
 }

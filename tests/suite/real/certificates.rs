@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509CertificationRequest};
-
 use lab::{ApiServer, Lab, Site};
+use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate, X509CertificationRequest};
 
 /// Every field but the random ones, for each file of a directory.
 fn describe(lab: &Lab, directory: &str) -> BTreeMap<String, (u32, Vec<String>)> {
-    lab.files(directory).into_iter().map(|(name, (mode, content))| (name, (mode, describe_pem(&content)))).collect()
+    lab.files(directory)
+        .into_iter()
+        .map(|(name, (mode, content))| (name, (mode, describe_pem(&content))))
+        .collect()
 }
 
 /// The same for one key, certificate or request. Ours also ask for their usages, which is left out.
@@ -18,7 +20,8 @@ pub(super) fn describe_pem(content: &[u8]) -> Vec<String> {
     if let Ok((_, request)) = X509CertificationRequest::from_der(block.contents()) {
         let info = &request.certification_request_info;
         let extensions = request.requested_extensions().into_iter().flatten();
-        let sans = extensions.filter(|extension| matches!(extension, ParsedExtension::SubjectAlternativeName(_)));
+        let sans = extensions
+            .filter(|extension| matches!(extension, ParsedExtension::SubjectAlternativeName(_)));
         fields.push(format!(
             "{:?} {:?} {:?}",
             info.subject.as_raw(),
@@ -36,7 +39,11 @@ pub(super) fn describe_pem(content: &[u8]) -> Vec<String> {
                 certificate.subject().as_raw(),
                 certificate.issuer().as_raw()
             ),
-            format!("{:?} {:?}", certificate.signature_algorithm, certificate.public_key().algorithm),
+            format!(
+                "{:?} {:?}",
+                certificate.signature_algorithm,
+                certificate.public_key().algorithm
+            ),
             format!("a key of {} bytes", certificate.public_key().raw.len()),
             format!(
                 "for {} minutes",
@@ -44,7 +51,8 @@ pub(super) fn describe_pem(content: &[u8]) -> Vec<String> {
             ),
         ]);
         let mut extensions = Vec::from_iter(certificate.extensions().iter().map(|extension| {
-            let is_key_id = ["2.5.29.14", "2.5.29.35"].contains(&extension.oid.to_id_string().as_str());
+            let is_key_id =
+                ["2.5.29.14", "2.5.29.35"].contains(&extension.oid.to_id_string().as_str());
             let value = if is_key_id {
                 format!("{} bytes", extension.value.len())
             } else {
@@ -59,7 +67,10 @@ pub(super) fn describe_pem(content: &[u8]) -> Vec<String> {
 }
 
 fn compare(site: &Site, release: &str, count: usize) {
-    let certs_phase = || site.kubeadm(release, "init phase certs all --config kubeadm.yaml").succeeds();
+    let certs_phase = || {
+        site.kubeadm(release, "init phase certs all --config kubeadm.yaml")
+            .succeeds()
+    };
     certs_phase();
     let theirs = site.files("pki");
     site.on_config("prepare --offline").warns(&[]);
@@ -68,7 +79,10 @@ fn compare(site: &Site, release: &str, count: usize) {
     site.on_config("prepare --offline").warns(&[]);
     let ours = site.files("pki");
     assert_eq!(ours.len(), count);
-    for (ours, theirs) in describe(site, "pki").into_iter().zip(describe(site, "theirs")) {
+    for (ours, theirs) in describe(site, "pki")
+        .into_iter()
+        .zip(describe(site, "theirs"))
+    {
         assert_eq!(ours, theirs);
     }
     assert!(!certs_phase().stdout.contains("Generating"));
@@ -77,15 +91,27 @@ fn compare(site: &Site, release: &str, count: usize) {
 
 fn with_every_kind_of_san() -> Site {
     let site = Site::new();
-    site.set("  certSANs", "[Zeta.example.test, '*.apps.example.test', 'fd00::7', 203.0.113.10, node-1, 198.51.100.4]");
+    site.set(
+        "  certSANs",
+        "[Zeta.example.test, '*.apps.example.test', 'fd00::7', 203.0.113.10, node-1, 198.51.100.4]",
+    );
     site.set("controlPlaneEndpoint", "'[fd00::9]:6443'");
-    site.set("networking", "{serviceSubnet: '10.32.7.9/16,fd01::/112', dnsDomain: inner.test}");
+    site.set(
+        "networking",
+        "{serviceSubnet: '10.32.7.9/16,fd01::/112', dnsDomain: inner.test}",
+    );
     site
 }
 
 #[test]
 fn external_etcd_matches_kubeadm_1_34_in_every_algorithm() {
-    for algorithm in ["RSA-2048", "RSA-3072", "RSA-4096", "ECDSA-P256", "ECDSA-P384"] {
+    for algorithm in [
+        "RSA-2048",
+        "RSA-3072",
+        "RSA-4096",
+        "ECDSA-P256",
+        "ECDSA-P384",
+    ] {
         let site = with_every_kind_of_san();
         site.set("encryptionAlgorithm", algorithm);
         compare(&site, "1.34", 12);
@@ -108,7 +134,8 @@ fn local_etcd_matches_kubeadm_1_34_and_1_30() {
         site.local_etcd();
         site.set(
             "etcd",
-            "{local: {serverCertSANs: [store.example.test, 198.51.100.5], peerCertSANs: [peer.example.test]}}",
+            "{local: {serverCertSANs: [store.example.test, 198.51.100.5], peerCertSANs: \
+             [peer.example.test]}}",
         );
         site.for_release(release);
         compare(&site, release, 22);
@@ -117,7 +144,11 @@ fn local_etcd_matches_kubeadm_1_34_and_1_30() {
 
 #[test]
 fn external_etcd_matches_kubeadm_1_30_and_1_24() {
-    for (release, gates) in [("1.30", "{}"), ("1.30", "{PublicKeysECDSA: true}"), ("1.24", "{}")] {
+    for (release, gates) in [
+        ("1.30", "{}"),
+        ("1.30", "{PublicKeysECDSA: true}"),
+        ("1.24", "{}"),
+    ] {
         let site = with_every_kind_of_san();
         site.for_release(release);
         site.set("featureGates", gates);
@@ -129,7 +160,8 @@ fn external_etcd_matches_kubeadm_1_30_and_1_24() {
 fn the_files_of_kubeadm_1_18_are_reused_and_its_serial_0_ca_signs() {
     let site = Site::new();
     site.for_release("1.18");
-    site.kubeadm("1.18", "init phase certs all --config kubeadm.yaml").succeeds();
+    site.kubeadm("1.18", "init phase certs all --config kubeadm.yaml")
+        .succeeds();
     assert_eq!(site.x509("pki/ca.crt", "-serial").trim(), "serial=00");
     site.sh("rm pki/apiserver.crt pki/apiserver.key");
     site.on_config("prepare --offline").warns(&[]);
@@ -152,26 +184,40 @@ fn a_corporate_intermediate_signs_leaves_that_kubeadm_and_the_api_server_accept(
     site.on_config("prepare").warns(&[]);
     site.sh("openssl verify -CAfile pki/ca.crt pki/apiserver.crt pki/apiserver-kubelet-client.crt");
     assert!(
-        !site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds().stdout.contains("Generating")
+        !site
+            .kubeadm("1.34", "init phase certs all --config kubeadm.yaml")
+            .succeeds()
+            .stdout
+            .contains("Generating")
     );
     assert!(ApiServer::start(&site, "1.34", Site::CONFIG).stores(&site, "proof"));
 }
 
-/// `kubeadm init` cannot run whole without a kubelet, so this runs each phase that reads or writes certificates.
+/// `kubeadm init` cannot run whole without a kubelet, so this runs each phase that reads or writes
+/// certificates.
 #[test]
 fn kubeadms_later_phases_work_with_and_without_its_certs_phase() {
     for certs_phase in [false, true] {
         let site = Site::new();
-        assert_eq!(site.on_config("prepare --offline").succeeds().json["next"], "kubeadm init --config kubeadm.yaml");
+        assert_eq!(
+            site.on_config("prepare --offline").succeeds().json["next"],
+            "kubeadm init --config kubeadm.yaml"
+        );
         if certs_phase {
-            site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds();
+            site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml")
+                .succeeds();
         }
         site.kubeadm(
             "1.34",
-            &format!("init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir {}", site.at("conf")),
+            &format!(
+                "init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir {}",
+                site.at("conf")
+            ),
         )
         .succeeds();
-        assert!(ApiServer::manifest(&site, "1.34", Site::CONFIG).contains(&site.at("tls/client.crt")));
+        assert!(
+            ApiServer::manifest(&site, "1.34", Site::CONFIG).contains(&site.at("tls/client.crt"))
+        );
     }
 }
 
@@ -225,8 +271,12 @@ fn we_refuse_the_values_that_kubeadm_refuses() {
         let (key, value) = line.split_once(": ").unwrap();
         site.set(key, value);
         let theirs = site.kubeadm("1.34", "config validate --config kubeadm.yaml");
-let ours = site.on_config("check --config-only");
-        assert_eq!(ours.status == Some(0), theirs.status == Some(0), "{line}\n{ours}\n{theirs}");
+        let ours = site.on_config("check --config-only");
+        assert_eq!(
+            ours.status == Some(0),
+            theirs.status == Some(0),
+            "{line}\n{ours}\n{theirs}"
+        );
     }
 }
 
@@ -245,10 +295,17 @@ fn we_cut_documents_where_kubeadm_does() {
         ("---\n---\n", ""),
     ] {
         for line_end in ["\n", "\r\n"] {
-            site.write(Site::CONFIG, format!("{before}{plain}{after}").replace('\n', line_end));
+            site.write(
+                Site::CONFIG,
+                format!("{before}{plain}{after}").replace('\n', line_end),
+            );
             let theirs = site.kubeadm("1.34", "config validate --config kubeadm.yaml");
-let ours = site.on_config("check --config-only");
-            assert_eq!(ours.status == Some(0), theirs.status == Some(0), "{before:?} {after:?}\n{ours}\n{theirs}");
+            let ours = site.on_config("check --config-only");
+            assert_eq!(
+                ours.status == Some(0),
+                theirs.status == Some(0),
+                "{before:?} {after:?}\n{ours}\n{theirs}"
+            );
         }
     }
 }
@@ -260,7 +317,9 @@ fn kubeadms_own_defaults_raise_nothing() {
             let lab = Lab::new();
             lab.write(
                 "defaults.yaml",
-                lab.kubeadm(release, &format!("config print {kind}-defaults")).succeeds().stdout,
+                lab.kubeadm(release, &format!("config print {kind}-defaults"))
+                    .succeeds()
+                    .stdout,
             );
             lab.json("check --config-only defaults.yaml").warns(&[]);
         }

@@ -1,4 +1,5 @@
-//! Real full and read-only file systems, in a mount namespace; a killed download; signing requests that openssl signs.
+//! Real full and read-only file systems, in a mount namespace; a killed download; signing requests
+//! that openssl signs.
 
 use lab::control_plane::ControlPlane;
 use lab::{Ca, Site, faults};
@@ -19,8 +20,14 @@ fn a_full_or_read_only_disk_loses_nothing() {
          mount --options-mode ignore -o remount,ro pki; prepare"
         ),
     );
-    assert_eq!(site.sh("unshare -rm bash script").matches("reused").count(), 2 + 12);
-    assert!(site.read("full").contains("error[write-failed]") && site.read("full").contains("No space left"));
+    assert_eq!(
+        site.sh("unshare -rm bash script").matches("reused").count(),
+        2 + 12
+    );
+    assert!(
+        site.read("full").contains("error[write-failed]")
+            && site.read("full").contains("No space left")
+    );
     assert!(site.read("read-only").contains("Read-only file system"));
 }
 
@@ -29,21 +36,37 @@ fn a_download_survives_a_kill_or_a_failure_at_every_write() {
     let plane = ControlPlane::start("1.34");
     plane.upload_with_key().succeeds();
     plane.write("second/pki/ca.key", "an earlier cluster's");
-    faults::at_every_write(&plane, "second", "download-certs --config join.yaml --force", |stage| {
-        if stage == faults::Stage::Finished {
-            assert_eq!(plane.download("").succeeds().stdout.matches("reused").count(), 9);
-        }
-    });
+    faults::at_every_write(
+        &plane,
+        "second",
+        "download-certs --config join.yaml --force",
+        |stage| {
+            if stage == faults::Stage::Finished {
+                assert_eq!(
+                    plane
+                        .download("")
+                        .succeeds()
+                        .stdout
+                        .matches("reused")
+                        .count(),
+                    9
+                );
+            }
+        },
+    );
 }
 
 fn sign(site: &Site, request: &str, extensions: &str) {
-    site.sh(&format!("openssl x509 -req -in {request}.csr -CA signer.crt -CAkey signer.key -days 90 -copy_extensions {extensions} -out {request}.crt 2>&1"));
+    site.sh(&format!(
+        "openssl x509 -req -in {request}.csr -CA signer.crt -CAkey signer.key -days 90 \
+         -copy_extensions {extensions} -out {request}.crt 2>&1"
+    ));
 }
 
 #[test]
 fn requests_that_openssl_signs_complete_a_keyless_ca() {
     let site = Site::new();
-let ca = Ca::new("kubernetes");
+    let ca = Ca::new("kubernetes");
     ca.pair.write(&site, "signer");
     site.write("pki/ca.crt", ca.pem());
     let prepare = || site.on_config("prepare --offline --csr-dir requests");
@@ -54,15 +77,20 @@ let ca = Ca::new("kubernetes");
     sign(&site, "requests/apiserver", "copy");
     assert!(!prepare().succeeds().has("ca-keyless"));
     assert_eq!(site.files("pki").len(), 11);
-    site.sh("openssl verify -purpose sslserver -verify_hostname node-1 -CAfile pki/ca.crt pki/apiserver.crt");
+    site.sh(
+        "openssl verify -purpose sslserver -verify_hostname node-1 -CAfile pki/ca.crt \
+         pki/apiserver.crt",
+    );
 }
 
 #[test]
 fn the_etcd_client_is_renewed_by_a_ca_that_is_elsewhere() {
     let site = Site::with_etcd(1);
     site.ca.pair.write(&site, "signer");
-    site.sh("openssl req -new -key tls/client.key -subj /O=one/O=two/CN=client |
-             openssl x509 -req -CA signer.crt -CAkey signer.key -days 1 -out tls/client.crt 2>&1");
+    site.sh(
+        "openssl req -new -key tls/client.key -subj /O=one/O=two/CN=client |
+             openssl x509 -req -CA signer.crt -CAkey signer.key -days 1 -out tls/client.crt 2>&1",
+    );
     let renew = |flags: &str| site.on_config(&format!("renew apiserver-etcd-client {flags}"));
     let old = site.read("tls/client.crt");
     renew("--csr-dir requests").succeeds();
@@ -72,5 +100,9 @@ fn the_etcd_client_is_renewed_by_a_ca_that_is_elsewhere() {
     renew("--signed requests/apiserver-etcd-client.crt").warns(&[]);
     site.on_config("check").warns(&[]);
     renew("--etcd-ca-key signer.key").warns(&[]);
-    assert_eq!(site.x509("tls/client.crt", "-subject -nameopt compat").trim(), "subject=/O=one/O=two/CN=client");
+    assert_eq!(
+        site.x509("tls/client.crt", "-subject -nameopt compat")
+            .trim(),
+        "subject=/O=one/O=two/CN=client"
+    );
 }

@@ -1,20 +1,36 @@
-//! Encryption at rest: our verdict on provider configs and on stored objects, against the real API server's.
+//! Encryption at rest: our verdict on provider configs and on stored objects, against the real API
+//! server's.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
-
 use lab::encryption::{Key, config, identity, store};
 use lab::judge::{self, Verdict};
 use lab::{ApiServer, Run, Site, free_port, wait_until};
+use serde_json::{Value, json};
 
-const CBC: Key = Key { provider: "aescbc", name: "first", secret: b"twenty-four bytes of key" };
-const GCM: Key = Key { provider: "aesgcm", name: "second", secret: b"sixteen of a key" };
-const BOX: Key = Key { provider: "secretbox", name: "third", secret: b"thirty-two bytes make up the key" };
+const CBC: Key = Key {
+    provider: "aescbc",
+    name: "first",
+    secret: b"twenty-four bytes of key",
+};
+const GCM: Key = Key {
+    provider: "aesgcm",
+    name: "second",
+    secret: b"sixteen of a key",
+};
+const BOX: Key = Key {
+    provider: "secretbox",
+    name: "third",
+    secret: b"thirty-two bytes make up the key",
+};
 const FILE: &str = "pki/enc.yaml";
 
 fn encrypting(site: Site) -> Site {
-    site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds();
-    let flag = format!("apiServer:\n  extraArgs: [{{name: encryption-provider-config, value: {}}}]", site.at(FILE));
+    site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml")
+        .succeeds();
+    let flag = format!(
+        "apiServer:\n  extraArgs: [{{name: encryption-provider-config, value: {}}}]",
+        site.at(FILE)
+    );
     site.edit(Site::CONFIG, "apiServer:", &flag);
     site
 }
@@ -28,23 +44,54 @@ fn check_with(site: &Site, resources: &[&str], providers: &[Value]) -> Run {
 fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
     let site = encrypting(Site::with_etcd(1));
     let write_config = |keys: [Key; 3]| {
-        let items = ["secrets", "configmaps", "namespaces"].into_iter().zip(keys);
-        let items: Vec<_> =
-            items.map(|(name, key)| json!({"resources": [name], "providers": [key.provider()]})).collect();
-        site.write(FILE, json!({"apiVersion": "v1", "kind": "EncryptionConfig", "resources": items}).to_string());
+        let items = ["secrets", "configmaps", "namespaces"]
+            .into_iter()
+            .zip(keys);
+        let items: Vec<_> = items
+            .map(|(name, key)| json!({"resources": [name], "providers": [key.provider()]}))
+            .collect();
+        site.write(
+            FILE,
+            json!({"apiVersion": "v1", "kind": "EncryptionConfig", "resources": items}).to_string(),
+        );
     };
     write_config([CBC, GCM, BOX]);
     assert_eq!(judge::config(&site, Site::CONFIG, &[]), Verdict::Works);
-    site.on_config("check").succeeds().says("the secrets of secretbox keys");
+    site.on_config("check")
+        .succeeds()
+        .says("the secrets of secretbox keys");
 
-    write_config([Key { secret: &[9; 24], ..CBC }, Key { secret: &[9; 16], ..GCM }, Key { name: "new", ..BOX }]);
-    let run = site.on_config("check").says(r#"namespaces that are encrypted with the secretbox key "third""#);
-    assert_eq!(run.codes("error"), ["encryption-key-wrong", "encryption-key-wrong", "encryption-key-missing"], "{run}");
+    write_config([
+        Key {
+            secret: &[9; 24],
+            ..CBC
+        },
+        Key {
+            secret: &[9; 16],
+            ..GCM
+        },
+        Key { name: "new", ..BOX },
+    ]);
+    let run = site
+        .on_config("check")
+        .says(r#"namespaces that are encrypted with the secretbox key "third""#);
+    assert_eq!(
+        run.codes("error"),
+        [
+            "encryption-key-wrong",
+            "encryption-key-wrong",
+            "encryption-key-missing"
+        ],
+        "{run}"
+    );
     assert_ne!(judge::config(&site, Site::CONFIG, &[]), Verdict::Works);
 
     site.unset(&["extraArgs"]);
-    site.on_config("check").fails_only_with("encryption-key-missing").says("has no provider config");
-    site.on_config("prepare").fails_only_with("encryption-key-missing");
+    site.on_config("check")
+        .fails_only_with("encryption-key-missing")
+        .says("has no provider config");
+    site.on_config("prepare")
+        .fails_only_with("encryption-key-missing");
     site.on_config("check --offline").succeeds();
 }
 
@@ -52,39 +99,62 @@ fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
 fn the_one_old_object_among_many_is_found_and_the_fix_works() {
     let site = encrypting(Site::with_etcd(1));
     store(&site, "/registry", "secrets", &[None]);
-    site.etcd().etcdctl(&site, "put /registry/example.test/widgets/one k8s:enc:kms:v2:vault:sealed").succeeds();
-    let puts: String =
-        (0..40).map(|index| format!("put /registry/secrets/apps/{index} k8s:enc:secretbox:v1:third:x\n")).collect();
-    Run::with_input(&mut site.etcd().etcdctl_for(&site, "txn"), format!("\n{puts}\n\n").as_bytes()).succeeds();
+    site.etcd()
+        .etcdctl(
+            &site,
+            "put /registry/example.test/widgets/one k8s:enc:kms:v2:vault:sealed",
+        )
+        .succeeds();
+    let puts: String = (0..40)
+        .map(|index| format!("put /registry/secrets/apps/{index} k8s:enc:secretbox:v1:third:x\n"))
+        .collect();
+    Run::with_input(
+        &mut site.etcd().etcdctl_for(&site, "txn"),
+        format!("\n{puts}\n\n").as_bytes(),
+    )
+    .succeeds();
     check_with(&site, &["secrets"], &[BOX.provider()])
         .fails_only_with("encryption-key-missing")
         .says("not encrypted (1 of 16 sampled)")
         .says("add '- identity: {}'");
     check_with(&site, &["secrets"], &[BOX.provider(), identity()]).succeeds();
-    check_with(&site, &["widgets.example.test", "secrets"], &[BOX.provider(), identity()])
-        .fails_only_with("encryption-key-missing")
-        .says("widgets.example.test that are encrypted by the KMS v2 plugin");
+    check_with(
+        &site,
+        &["widgets.example.test", "secrets"],
+        &[BOX.provider(), identity()],
+    )
+    .fails_only_with("encryption-key-missing")
+    .says("widgets.example.test that are encrypted by the KMS v2 plugin");
 }
 
 #[test]
 fn a_provider_config_must_be_there_and_in_the_pods_reach() {
     let site = encrypting(Site::new());
-    site.on_config("check --offline").fails_only_with("encryption-config").says("does not exist");
-    site.on_config("check --config-only").succeeds().says("the encryption provider config");
+    site.on_config("check --offline")
+        .fails_only_with("encryption-config")
+        .says("does not exist");
+    site.on_config("check --config-only")
+        .succeeds()
+        .says("the encryption provider config");
     site.write(FILE, config(&["secrets"], &[CBC.provider()]));
-    site.on_config("check --offline").succeeds().says("whether the API server can read the stored objects");
+    site.on_config("check --offline")
+        .succeeds()
+        .says("whether the API server can read the stored objects");
     site.sh("mkdir vault; mv pki/enc.yaml vault; ln -s ../vault/enc.yaml pki");
-    site.on_config("check --offline").fails_only_with("pod-file-unseen");
+    site.on_config("check --offline")
+        .fails_only_with("pod-file-unseen");
     assert_ne!(judge::config(&site, Site::CONFIG, &[]), Verdict::Works);
 }
 
 /// It reads the file before it calls etcd.
 fn api_server_takes_the_file(site: &Site, release: &str, manifest: &str) -> bool {
     let port = free_port();
-let mut takes = false;
+    let mut takes = false;
     let mut server = ApiServer::spawn(site, release, manifest, port);
     wait_until("the API server has read its provider config", || {
-        takes = site.read(&format!("apiserver-{port}.log")).contains("Using reconciler");
+        takes = site
+            .read(&format!("apiserver-{port}.log"))
+            .contains("Using reconciler");
         takes || server.has_exited()
     });
     takes
@@ -97,8 +167,11 @@ fn we_refuse_the_provider_configs_that_the_api_server_refuses_and_show_no_secret
     let with = |from: &str, to: &str| good.replacen(from, to, 1);
     let naming = |resources: &[&str]| config(resources, &[identity()]);
     let plugin = |more: Value| {
-        let mut kms = json!({"apiVersion": "v2", "name": "vault", "endpoint": "unix:///no-such.sock"});
-        kms.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let mut kms =
+            json!({"apiVersion": "v2", "name": "vault", "endpoint": "unix:///no-such.sock"});
+        kms.as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         config(&["secrets"], &[identity(), json!({"kms": kms})])
     };
     let again = "- {resources: [secrets], providers: [{identity: {}}]}\n";
@@ -137,22 +210,41 @@ fn we_refuse_the_provider_configs_that_the_api_server_refuses_and_show_no_secret
     site.endpoints(&[format!("https://127.0.0.1:{}", free_port())]);
     let compare = |release, manifest: &str, text: &str, is_taken: bool| {
         site.write(FILE, text);
-        assert_eq!(api_server_takes_the_file(&site, release, manifest), is_taken, "{text}");
+        assert_eq!(
+            api_server_takes_the_file(&site, release, manifest),
+            is_taken,
+            "{text}"
+        );
         for format in ["text", "json", "sarif"] {
-            let run =
-                site.run(&format!("check --config kubeadm.yaml --offline -o {format}")).exits(i32::from(!is_taken));
+            let run = site
+                .run(&format!(
+                    "check --config kubeadm.yaml --offline -o {format}"
+                ))
+                .exits(i32::from(!is_taken));
             assert!(!run.to_string().contains(&secret[..12]), "{run}");
         }
     };
     let manifest = ApiServer::manifest(&site, "1.34", Site::CONFIG);
-    taken.iter().for_each(|text| compare("1.34", &manifest, text, true));
-    refused.iter().for_each(|text| compare("1.34", &manifest, text, false));
+    taken
+        .iter()
+        .for_each(|text| compare("1.34", &manifest, text, true));
+    refused
+        .iter()
+        .for_each(|text| compare("1.34", &manifest, text, false));
 
     let unknown_field = good.clone() + "metadata: {name: keys}\n";
     compare("1.34", &manifest, &unknown_field, false);
     site.set("kubernetesVersion", "v1.30.3");
     site.edit(Site::CONFIG, "v1beta4", "v1beta3");
     site.unset(&["encryptionAlgorithm"]);
-    site.set("  extraArgs", &format!("{{encryption-provider-config: {}}}", site.at(FILE)));
-    compare("1.30", &ApiServer::manifest(&site, "1.30", Site::CONFIG), &unknown_field, true);
+    site.set(
+        "  extraArgs",
+        &format!("{{encryption-provider-config: {}}}", site.at(FILE)),
+    );
+    compare(
+        "1.30",
+        &ApiServer::manifest(&site, "1.30", Site::CONFIG),
+        &unknown_field,
+        true,
+    );
 }

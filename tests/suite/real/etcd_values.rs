@@ -36,7 +36,8 @@ const FOR_3_5: [&str; 40] = [
     "--auth-token=jwt,sign-method=HS256,priv-key=server.key,ttl=5",
     "--auth-token=jwt,sign-method=HS256,priv-key=server.key,ttl=5m",
     "--enable-log-rotation --log-outputs=stderr,one.log --log-rotation-config-json=maxsize",
-    "--experimental-enable-distributed-tracing --experimental-distributed-tracing-sampling-rate=1000001",
+    "--experimental-enable-distributed-tracing \
+     --experimental-distributed-tracing-sampling-rate=1000001",
     "--experimental-distributed-tracing-sampling-rate=1000001",
     "--peer-auto-tls --self-signed-cert-validity=0",
     "--self-signed-cert-validity=0",
@@ -59,23 +60,31 @@ const FOR_3_4: [&str; 6] = [
 
 fn disagreement(release: &str, flags: &str) -> Option<String> {
     let lab = Lab::new();
-let ca = Ca::new("ca");
+    let ca = Ca::new("ca");
     lab.write("ca.crt", ca.pem());
     ca.issue(Leaf::server(&["127.0.0.1"])).write(&lab, "server");
     let client = format!("https://127.0.0.1:{}", free_port());
-let peer = format!("http://127.0.0.1:{}", free_port());
+    let peer = format!("http://127.0.0.1:{}", free_port());
     let flags = flags.replace("DIRECTORY", &lab.at(""));
     let arguments = format!(
         "--name=a --data-dir=data --heartbeat-interval=10 --election-timeout=50 --unsafe-no-fsync \
-         --listen-client-urls={client} --advertise-client-urls={client} --cert-file=server.crt --key-file=server.key \
-         --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=a={peer} {flags}"
+         --listen-client-urls={client} --advertise-client-urls={client} --cert-file=server.crt \
+         --key-file=server.key --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} \
+         --initial-cluster=a={peer} {flags}"
     );
     lab.write("start", format!("exec etcd {arguments}"));
-    let ours = lab.json(&format!("members check start --config-only --etcd-version {release}"));
+    let ours = lab.json(&format!(
+        "members check start --config-only --etcd-version {release}"
+    ));
     let program = |name| tool(&format!("etcd-{release}"), name);
-    let mut etcd = Process::spawn(&mut lab.command(program("etcd"), &arguments), lab.path("log"));
+    let mut etcd = Process::spawn(
+        &mut lab.command(program("etcd"), &arguments),
+        lab.path("log"),
+    );
     // Some faults end etcd only after it has logged that it is ready, so a read has to succeed.
-    let read = format!("--endpoints {client} --cacert ca.crt --dial-timeout 500ms --command-timeout 500ms get key");
+    let read = format!(
+        "--endpoints {client} --cacert ca.crt --dial-timeout 500ms --command-timeout 500ms get key"
+    );
     wait_until("etcd serves or ends", || {
         etcd.has_exited()
             || (etcd.log().contains("serving client")
@@ -86,6 +95,14 @@ let peer = format!("http://127.0.0.1:{}", free_port());
 
 #[test]
 fn we_refuse_the_values_that_etcd_refuses() {
-    let tries = FOR_3_5.map(|flags| ("3.5", flags)).into_iter().chain(FOR_3_4.map(|flags| ("3.4", flags)));
-    assert_eq!(tries.filter_map(|(release, flags)| disagreement(release, flags)).collect::<String>(), "");
+    let tries = FOR_3_5
+        .map(|flags| ("3.5", flags))
+        .into_iter()
+        .chain(FOR_3_4.map(|flags| ("3.4", flags)));
+    assert_eq!(
+        tries
+            .filter_map(|(release, flags)| disagreement(release, flags))
+            .collect::<String>(),
+        ""
+    );
 }

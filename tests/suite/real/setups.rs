@@ -1,23 +1,33 @@
-//! Broken and unusual set-ups on real etcd. Those marked `confirmed` are put to the real API server as well.
+//! Broken and unusual set-ups on real etcd. Those marked `confirmed` are put to the real API server
+//! as well.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
-use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose as Usage, IsCa};
-
 use lab::judge::{self, Verdict};
 use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, free_port, wait_until};
+use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose as Usage, IsCa};
 
 fn judge_broken(site: &Site, codes: &[&str], says: &str, confirm: bool) {
     let run = site.on_config("prepare").fails_with(codes[0]).says(says);
     let mut found = run.codes("error");
     found.dedup();
     assert_eq!(found, codes, "{run}");
-    assert!(run.findings().iter().all(|finding| finding["location"].is_object() && finding["fix"] != ""), "{run}");
+    assert!(
+        run.findings()
+            .iter()
+            .all(|finding| finding["location"].is_object() && finding["fix"] != ""),
+        "{run}"
+    );
     assert!(!site.path("pki").exists(), "something was written");
     if confirm {
-        site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml").succeeds();
-        assert_ne!(judge::config(site, Site::CONFIG, &[]), Verdict::Works, "a false alarm");
+        site.kubeadm("1.34", "init phase certs all --config kubeadm.yaml")
+            .succeeds();
+        assert_ne!(
+            judge::config(site, Site::CONFIG, &[]),
+            Verdict::Works,
+            "a false alarm"
+        );
     }
 }
 
@@ -25,11 +35,16 @@ fn judge_healthy(site: &Site, warnings: &[&str], confirm: bool) {
     site.on_config("prepare").warns(warnings);
     assert_eq!(site.files("pki").len(), 12);
     if confirm {
-        assert_eq!(judge::config(site, Site::CONFIG, &[]), Verdict::Works, "a miss");
+        assert_eq!(
+            judge::config(site, Site::CONFIG, &[]),
+            Verdict::Works,
+            "a miss"
+        );
     }
 }
 
-/// Each row: name, whether to confirm, the error codes in order, a piece of the report, and the set-up.
+/// Each row: name, whether to confirm, the error codes in order, a piece of the report, and the
+/// set-up.
 macro_rules! broken {
     ($($name:ident $($confirmed:ident)?: $codes:expr, $says:literal, |$site:ident| $setup:expr;)*) => {$(
         #[test]
@@ -76,8 +91,14 @@ impl SetUps for Site {
     }
 
     fn serving_pair(&mut self, server: Pair) -> &mut Self {
-        let tls = EtcdTls { server, trusted: Some(self.ca.pem().to_owned()) };
-        self.start(EtcdSpec { tls: Some(tls), ..EtcdSpec::plain(1) });
+        let tls = EtcdTls {
+            server,
+            trusted: Some(self.ca.pem().to_owned()),
+        };
+        self.start(EtcdSpec {
+            tls: Some(tls),
+            ..EtcdSpec::plain(1)
+        });
         self
     }
 
@@ -86,19 +107,30 @@ impl SetUps for Site {
     }
 
     fn trusting(&mut self, trusted: Option<String>) -> &mut Self {
-        self.start(EtcdSpec { tls: Some(EtcdTls { trusted, ..EtcdTls::mutual(&self.ca) }), ..EtcdSpec::plain(1) });
+        self.start(EtcdSpec {
+            tls: Some(EtcdTls {
+                trusted,
+                ..EtcdTls::mutual(&self.ca)
+            }),
+            ..EtcdSpec::plain(1)
+        });
         self
     }
 
     fn with_flags(&mut self, flags: &str) -> &mut Self {
-        self.start(EtcdSpec { flags: flags.to_owned(), ..EtcdSpec::mutual(&self.ca, 1) });
+        self.start(EtcdSpec {
+            flags: flags.to_owned(),
+            ..EtcdSpec::mutual(&self.ca, 1)
+        });
         self
     }
 
     fn full(&mut self) -> &mut Self {
         self.with_flags("--quota-backend-bytes 100000");
         let put = format!("put key {}", "x".repeat(60_000));
-        wait_until("the quota is hit", || self.etcd().etcdctl(self, &put).status != Some(0));
+        wait_until("the quota is hit", || {
+            self.etcd().etcdctl(self, &put).status != Some(0)
+        });
         self
     }
 
@@ -115,8 +147,10 @@ impl SetUps for Site {
     }
 
     fn enable_auth(&self, commands: &[&str]) {
-        for command in
-            ["user add root:secret", "user grant-role root root"].iter().chain(commands).chain(&["auth enable"])
+        for command in ["user add root:secret", "user grant-role root root"]
+            .iter()
+            .chain(commands)
+            .chain(&["auth enable"])
         {
             self.etcd().etcdctl(self, command).succeeds();
         }
@@ -158,19 +192,36 @@ fn answering(answer: &'static [u8]) -> u16 {
 fn tls_proxy(pair: &Pair, backend: &str) -> u16 {
     use rustls::pki_types::pem::PemObject;
     let chain = vec![PemObject::from_pem_slice(pair.certificate.as_bytes()).unwrap()];
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = config.with_single_cert(chain, PemObject::from_pem_slice(pair.key.as_bytes()).unwrap()).unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    );
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let config = config
+        .with_single_cert(
+            chain,
+            PemObject::from_pem_slice(pair.key.as_bytes()).unwrap(),
+        )
+        .unwrap();
     let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
-let backend = backend.replace("http://", "");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-let port = free_port();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+    let backend = backend.replace("http://", "");
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let port = free_port();
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind(("127.0.0.1", port)))
+        .unwrap();
     let serve = async move {
         while let Ok((caller, _)) = listener.accept().await {
             let handshake = acceptor.accept(caller);
-let backend = tokio::net::TcpStream::connect(backend.clone());
-            tokio::spawn(async { tokio::io::copy_bidirectional(&mut handshake.await?, &mut backend.await?).await });
+            let backend = tokio::net::TcpStream::connect(backend.clone());
+            tokio::spawn(async {
+                tokio::io::copy_bidirectional(&mut handshake.await?, &mut backend.await?).await
+            });
         }
     };
     std::thread::spawn(move || runtime.block_on(serve));
@@ -384,7 +435,10 @@ fn the_peer_ports_fix_is_the_members_client_url() {
     let run = site.on_config("check").fails_only_with("etcd-peer-port");
     assert_eq!(
         run.finding("etcd-peer-port")["fix"],
-        format!("use {}, the client URL that member m1 advertises", etcd.clients[1])
+        format!(
+            "use {}, the client URL that member m1 advertises",
+            etcd.clients[1]
+        )
     );
     assert_eq!(run.finding("etcd-peer-port")["location"]["line"], 18);
 }
@@ -398,15 +452,26 @@ fn a_silent_endpoint_hides_nothing_about_the_others() {
         &site.etcd().peers[0],
         &site.etcd().clients[0],
     ]);
-    let run = site.on_config("check --timeout 3s").lists_check("member m0 of 1");
-    assert_eq!(run.codes("error"), ["etcd-timeout", "etcd-peer-port"], "{run}");
+    let run = site
+        .on_config("check --timeout 3s")
+        .lists_check("member m0 of 1");
+    assert_eq!(
+        run.codes("error"),
+        ["etcd-timeout", "etcd-peer-port"],
+        "{run}"
+    );
 }
 
 #[test]
 fn checks_leave_etcd_as_it_was() {
     let site = Site::with_etcd(1);
-    let revision =
-        || site.etcd().etcdctl(&site, "get '' --prefix -w json").succeeds().json["header"]["revision"].clone();
+    let revision = || {
+        site.etcd()
+            .etcdctl(&site, "get '' --prefix -w json")
+            .succeeds()
+            .json["header"]["revision"]
+            .clone()
+    };
     let before = revision();
     site.on_config("check").warns(&[]);
     assert_eq!(revision(), before);
@@ -416,7 +481,11 @@ fn checks_leave_etcd_as_it_was() {
 fn a_future_date_is_applied_to_what_etcd_serves() {
     let site = Site::with_etcd(1);
     let run = site.on_config("check --at 400d");
-    assert_eq!(run.codes("error"), ["cert-expired", "etcd-server-expired"], "{run}");
+    assert_eq!(
+        run.codes("error"),
+        ["cert-expired", "etcd-server-expired"],
+        "{run}"
+    );
 }
 
 #[test]
@@ -424,9 +493,13 @@ fn a_clock_that_differs_is_a_warning() {
     let site = Site::with_etcd(1);
 
     let mut check = site.command(lab::program(), "check --config kubeadm.yaml -o json");
-    Run::of(check.env("LD_PRELOAD", lab::faults::library(&site)).env("CLOCK_AHEAD", "600"))
-        .warns(&["etcd-clock-skew"])
-        .says("10 minutes behind");
+    Run::of(
+        check
+            .env("LD_PRELOAD", lab::faults::library(&site))
+            .env("CLOCK_AHEAD", "600"),
+    )
+    .warns(&["etcd-clock-skew"])
+    .says("10 minutes behind");
 }
 
 #[test]
@@ -435,7 +508,12 @@ fn a_proxy_that_the_api_server_would_use_is_a_warning() {
     site.endpoints(&["https://etcd.invalid:2379"]);
     let check = |no_proxy: &str| {
         let mut check = site.command(lab::program(), "check --config kubeadm.yaml -o json");
-        Run::of(check.env("HTTPS_PROXY", "http://127.0.0.1:1").env("no_proxy", no_proxy)).has("etcd-proxied")
+        Run::of(
+            check
+                .env("HTTPS_PROXY", "http://127.0.0.1:1")
+                .env("no_proxy", no_proxy),
+        )
+        .has("etcd-proxied")
     };
     assert!(check("") && !check(".invalid"));
 }

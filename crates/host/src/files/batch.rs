@@ -40,10 +40,20 @@ pub struct Entry {
 pub struct Batch(pub Vec<Entry>);
 
 impl Batch {
-    pub fn write(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>, mode: FileMode) -> &mut Entry {
+    pub fn write(
+        &mut self,
+        path: impl Into<PathBuf>,
+        content: impl Into<Vec<u8>>,
+        mode: FileMode,
+    ) -> &mut Entry {
         let path = path.into();
         self.0.retain(|entry| entry.path != path);
-        self.0.push_mut(Entry { path, content: content.into(), mode, backup: Backup::None })
+        self.0.push_mut(Entry {
+            path,
+            content: content.into(),
+            mode,
+            backup: Backup::None,
+        })
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -65,11 +75,17 @@ pub struct Changes(pub Vec<(Effect, Entry)>);
 
 impl Changes {
     pub fn writes(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter().filter(|(effect, _)| *effect != Effect::Keep).map(|(_, entry)| entry)
+        self.0
+            .iter()
+            .filter(|(effect, _)| *effect != Effect::Keep)
+            .map(|(_, entry)| entry)
     }
 
     pub fn replaced(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter(|(effect, _)| *effect == Effect::Replace).map(|(_, entry)| entry.path.as_path())
+        self.0
+            .iter()
+            .filter(|(effect, _)| *effect == Effect::Replace)
+            .map(|(_, entry)| entry.path.as_path())
     }
 
     pub fn actions(&self) -> impl Iterator<Item = Action> {

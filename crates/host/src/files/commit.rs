@@ -1,8 +1,8 @@
 //! Writes several files as one change.
 //!
-//! A journal in the locked directory lists the targets. Each file is staged beside its target and synced. Renaming the
-//! journal is the commit point: after a kill before it the next run removes the staged files, and after a kill past it
-//! the next run finishes the renames.
+//! A journal in the locked directory lists the targets. Each file is staged beside its target and
+//! synced. Renaming the journal is the commit point: after a kill before it the next run removes
+//! the staged files, and after a kill past it the next run finishes the renames.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -12,26 +12,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-
-use super::{Changes, Entry, FileMode, ReadError, read};
-use super::write_error::WriteError;
 use super::new_directories::NewDirectories;
+use super::write_error::WriteError;
+use super::{Changes, Entry, FileMode, ReadError, read};
 
 const STAGING_JOURNAL: &str = ".kubeadm-etcd-staging";
 const COMMITTED_JOURNAL: &str = ".kubeadm-etcd-committed";
 const STAGED_SUFFIX: &str = ".kubeadm-etcd-new";
 
-
-
-
 /// Writes every file or none. The caller holds the lock on `directory`.
 pub fn commit(changes: &Changes, directory: &Path) -> Result<(), WriteError> {
-    let work =
-        changes.writes().map(|entry| Ok((target_of(&entry.path)?, entry))).collect::<Result<Vec<_>, WriteError>>()?;
+    let work = changes
+        .writes()
+        .map(|entry| Ok((target_of(&entry.path)?, entry)))
+        .collect::<Result<Vec<_>, WriteError>>()?;
     if work.is_empty() {
         return Ok(());
     }
-    let directory = std::path::absolute(directory).map_err(|error| WriteError::io(directory, error))?;
+    let directory =
+        std::path::absolute(directory).map_err(|error| WriteError::io(directory, error))?;
     let mut created = NewDirectories::default();
     let staged = stage(&work, &directory, &mut created);
     // Past the commit point this finishes the change; before it, this undoes the staging.
@@ -45,9 +44,15 @@ pub fn interrupted(directory: &Path) -> bool {
 
 /// A link is written through, so that it stays a link.
 pub(super) fn target_of(path: &Path) -> Result<PathBuf, WriteError> {
-    let target = if path.symlink_metadata().is_ok() { path.canonicalize() } else { std::path::absolute(path) };
+    let target = if path.symlink_metadata().is_ok() {
+        path.canonicalize()
+    } else {
+        std::path::absolute(path)
+    };
     match target {
-        Ok(target) if target.exists() && !target.is_file() => Err(io::Error::other("it is not a regular file")),
+        Ok(target) if target.exists() && !target.is_file() => {
+            Err(io::Error::other("it is not a regular file"))
+        }
         other => other,
     }
     .map_err(|error| WriteError::io(path, error))
@@ -61,33 +66,68 @@ fn staged_name(target: &Path) -> PathBuf {
     target.with_file_name(name)
 }
 
-fn stage(work: &[(PathBuf, &Entry)], directory: &Path, created: &mut NewDirectories) -> Result<(), WriteError> {
+fn stage(
+    work: &[(PathBuf, &Entry)],
+    directory: &Path,
+    created: &mut NewDirectories,
+) -> Result<(), WriteError> {
     let journal = directory.join(STAGING_JOURNAL);
-    // The path is relative where it can be, so that a directory that was moved after a kill still recovers.
-    let listed = work.iter().map(|(target, _)| target.strip_prefix(directory).unwrap_or(target).as_os_str().as_bytes());
+    // The path is relative where it can be, so that a directory that was moved after a kill still
+    // recovers.
+    let listed = work.iter().map(|(target, _)| {
+        target
+            .strip_prefix(directory)
+            .unwrap_or(target)
+            .as_os_str()
+            .as_bytes()
+    });
     let listing = listed.collect::<Vec<_>>().join(&0);
-    create(&journal, &listing, FileMode::Private, None).map_err(|error| WriteError::io(directory, error))?;
+    create(&journal, &listing, FileMode::Private, None)
+        .map_err(|error| WriteError::io(directory, error))?;
     let mut unsynced = BTreeSet::from([journal.clone()]);
     for (target, entry) in work {
         let parent = target.parent().unwrap_or(directory);
-let staged = staged_name(target);
+        let staged = staged_name(target);
         created
             .make(parent)
-            .and_then(|()| create(&staged, &entry.content, entry.mode, fs::metadata(target).ok()))
+            .and_then(|()| {
+                create(
+                    &staged,
+                    &entry.content,
+                    entry.mode,
+                    fs::metadata(target).ok(),
+                )
+            })
             .map_err(|error| WriteError::io(target, error))?;
         unsynced.extend([staged, parent.to_owned()]);
     }
-    unsynced.extend(created.parents().chain(directory.parent()).map(Path::to_owned));
+    unsynced.extend(
+        created
+            .parents()
+            .chain(directory.parent())
+            .map(Path::to_owned),
+    );
     sync_all(unsynced)?;
-    fs::rename(&journal, directory.join(COMMITTED_JOURNAL)).map_err(|error| WriteError::io(directory, error))?;
+    fs::rename(&journal, directory.join(COMMITTED_JOURNAL))
+        .map_err(|error| WriteError::io(directory, error))?;
     sync_all(BTreeSet::from([directory.to_owned()]))
 }
 
-fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Metadata>) -> io::Result<()> {
+fn create(
+    path: &Path,
+    content: &[u8],
+    mode: FileMode,
+    replaced: Option<fs::Metadata>,
+) -> io::Result<()> {
     remove_if_present(path)?;
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode.bits()).open(path)?;
+    let mut file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(mode.bits())
+        .open(path)?;
     if let Some(replaced) = replaced {
-        // A service must still be able to read its file. Only root may give one away, so a refusal is no failure.
+        // A service must still be able to read its file. Only root may give one away, so a refusal
+        // is no failure.
         let _ = fchown(&file, Some(replaced.uid()), Some(replaced.gid()));
         if mode == FileMode::Kept {
             file.set_permissions(Permissions::from_mode(replaced.mode() & 0o777))?;
@@ -97,15 +137,29 @@ fn create(path: &Path, content: &[u8], mode: FileMode, replaced: Option<fs::Meta
 }
 
 fn sync_all(paths: BTreeSet<PathBuf>) -> Result<(), WriteError> {
-    paths.iter().try_for_each(|path| match File::open(path).and_then(|file| file.sync_all()) {
-        // We may not be allowed to list the parent, and some file systems cannot sync a directory.
-        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),
-        other => other.map_err(|error| WriteError::io(path, error)),
-    })
+    paths.iter().try_for_each(
+        |path| match File::open(path).and_then(|file| file.sync_all()) {
+            // We may not be allowed to list the parent, and some file systems cannot sync a
+            // directory.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput
+                ) =>
+            {
+                Ok(())
+            }
+            other => other.map_err(|error| WriteError::io(path, error)),
+        },
+    )
 }
 
 fn remove_if_present(path: &Path) -> io::Result<()> {
-    if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) }
+    if path.symlink_metadata().is_ok() {
+        fs::remove_file(path)
+    } else {
+        Ok(())
+    }
 }
 
 /// Brings the directory to the state before or after the batch that its journal describes.
@@ -117,7 +171,10 @@ pub(super) fn recover(directory: &Path) -> Result<(), WriteError> {
             other => other.map_err(|error| WriteError::io(&journal, io::Error::other(error)))?,
         };
         let mut unsynced = BTreeSet::new();
-        for target in listing.split(|&byte| byte == 0).map(|path| directory.join(OsStr::from_bytes(path))) {
+        for target in listing
+            .split(|&byte| byte == 0)
+            .map(|path| directory.join(OsStr::from_bytes(path)))
+        {
             let staged = staged_name(&target);
             let finished = if name == COMMITTED_JOURNAL && staged.exists() {
                 unsynced.extend(target.parent().map(Path::to_owned));

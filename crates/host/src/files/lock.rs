@@ -3,9 +3,8 @@
 use std::fs;
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::os::unix::fs::PermissionsExt;
 
 use super::commit;
 use super::new_directories::NewDirectories;
@@ -22,13 +21,15 @@ pub enum LockMode {
 #[derive(Debug)]
 pub struct Lock {
     directory: PathBuf,
-    /// This is declared before the handle, so that empty directories go while the lock is still held.
+    /// This is declared before the handle, so that empty directories go while the lock is still
+    /// held.
     _created: NewDirectories,
     _handle: Option<File>,
 }
 
 impl Lock {
-    /// Locks the directory, making it if need be, and finishes whatever a killed run left half done.
+    /// Locks the directory, making it if need be, and finishes whatever a killed run left half
+    /// done.
     pub fn acquire(directory: &Path, mode: LockMode) -> Result<Self, WriteError> {
         let failed = |error| WriteError::io(directory, error);
         let directory = std::path::absolute(directory).map_err(failed)?;
@@ -45,24 +46,36 @@ impl Lock {
             match (handle.try_lock(), mode) {
                 (Ok(()), _) => {}
                 (Err(TryLockError::WouldBlock), LockMode::Wait) => handle.lock().map_err(failed)?,
-                (Err(TryLockError::WouldBlock), LockMode::Refuse) => return Err(WriteError::Locked(directory)),
+                (Err(TryLockError::WouldBlock), LockMode::Refuse) => {
+                    return Err(WriteError::Locked(directory));
+                }
                 (Err(TryLockError::Error(error)), _) => return Err(failed(error)),
             }
             // The previous holder removes a directory that it made and left empty.
             let held = handle.metadata().map_err(failed)?.ino();
             if fs::metadata(&directory).is_ok_and(|now| now.ino() == held) {
                 commit::recover(&directory)?;
-                return Ok(Self { directory, _created: created, _handle: Some(handle) });
+                return Ok(Self {
+                    directory,
+                    _created: created,
+                    _handle: Some(handle),
+                });
             }
         }
     }
 
-    /// Stands for the lock of a directory on another machine, which the connection to that machine holds.
+    /// Stands for the lock of a directory on another machine, which the connection to that machine
+    /// holds.
     pub fn held_elsewhere(directory: &Path) -> Self {
-        Self { directory: directory.to_owned(), _created: NewDirectories::default(), _handle: None }
+        Self {
+            directory: directory.to_owned(),
+            _created: NewDirectories::default(),
+            _handle: None,
+        }
     }
 
-    /// Keeps everyone but the owner out of the directory, if it is still empty. One that holds other things is not ours.
+    /// Keeps everyone but the owner out of the directory, if it is still empty. One that holds
+    /// other things is not ours.
     pub fn make_new_directory_private(&self) -> Result<(), WriteError> {
         let restrict = || {
             if fs::read_dir(&self.directory)?.next().is_none() {
@@ -77,6 +90,3 @@ impl Lock {
         &self.directory
     }
 }
-
-
-

@@ -12,7 +12,10 @@ pub(super) struct NewDirectories(Vec<PathBuf>);
 
 impl NewDirectories {
     pub(super) fn make(&mut self, directory: &Path) -> io::Result<()> {
-        let missing: Vec<_> = directory.ancestors().take_while(|path| path.symlink_metadata().is_err()).collect();
+        let missing: Vec<_> = directory
+            .ancestors()
+            .take_while(|path| path.symlink_metadata().is_err())
+            .collect();
         for path in missing.into_iter().rev() {
             match DirBuilder::new().mode(0o755).create(path) {
                 Ok(()) => self.0.push(path.to_owned()),
@@ -35,4 +38,3 @@ impl Drop for NewDirectories {
         }
     }
 }
-

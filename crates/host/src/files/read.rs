@@ -64,5 +64,9 @@ pub fn read_named(path: &Path) -> Result<Vec<u8>, ReadError> {
 fn read_limited(reader: impl Read) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
     let length = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if length as u64 > MAX_FILE_BYTES { Err(ReadError::TooLarge) } else { Ok(bytes) }
+    if length as u64 > MAX_FILE_BYTES {
+        Err(ReadError::TooLarge)
+    } else {
+        Ok(bytes)
+    }
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::UTF_8;
-
 use report::codes::general;
 use report::{Finding, Location, Source};
 use text::shell;
@@ -14,14 +13,18 @@ use crate::error::HostError;
 
 pub fn unreadable(path: &Path, error: &ReadError) -> Finding {
     let fix = match error {
-        ReadError::Unreadable(lost @ (HostError::Unreachable { .. } | HostError::LoginRefused { .. })) => {
+        ReadError::Unreadable(
+            lost @ (HostError::Unreachable { .. } | HostError::LoginRefused { .. }),
+        ) => {
             return lost.clone().into();
         }
         ReadError::Unreadable(_) => "run as a user who may read it",
         ReadError::NotAFile(_) => "name a regular file; to read from a pipe, use -",
         _ => "name the right file",
     };
-    general::INPUT_UNREADABLE.finding(format!("{} {error}", name_of(path)), fix).at(&Location::of_file(name_of(path)))
+    general::INPUT_UNREADABLE
+        .finding(format!("{} {error}", name_of(path)), fix)
+        .at(&Location::of_file(name_of(path)))
 }
 
 /// Decodes a file for a reader that takes nothing but UTF-8, as most do.
@@ -31,7 +34,11 @@ pub fn utf8(path: &Path, bytes: &[u8]) -> Result<Arc<Source>, Finding> {
 }
 
 fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        "<stdin>".to_owned()
+    } else {
+        path.display().to_string()
+    }
 }
 
 /// This is what a reader puts up with.
@@ -55,13 +62,21 @@ impl Text {
     pub fn decode(path: &Path, bytes: &[u8]) -> Self {
         let (text, encoding, has_bad_bytes) = UTF_8.decode(bytes);
         let has_mark = encoding_rs::Encoding::for_bom(bytes).is_some();
-        Self { source: Source::new(name_of(path), text), is_utf16: encoding != UTF_8, has_mark, has_bad_bytes }
+        Self {
+            source: Source::new(name_of(path), text),
+            is_utf16: encoding != UTF_8,
+            has_mark,
+            has_bad_bytes,
+        }
     }
 
     /// Returns the text for a reader that takes a byte order mark for part of the first line.
     pub fn with_mark(&self) -> Arc<Source> {
         if self.has_mark {
-            Source::new(self.source.name(), format!("\u{feff}{}", self.source.text()))
+            Source::new(
+                self.source.name(),
+                format!("\u{feff}{}", self.source.text()),
+            )
         } else {
             self.source.clone()
         }
@@ -70,27 +85,47 @@ impl Text {
     /// Returns what such a reader holds against the file.
     pub fn refusal(&self, accepted: Encoding) -> Option<Finding> {
         let name = self.source.name();
-let text = self.source.text();
-        let refuse = |what: &str, fix: &str| general::FILE_ENCODING.finding(format!("{name} {what}"), fix);
+        let text = self.source.text();
+        let refuse =
+            |what: &str, fix: &str| general::FILE_ENCODING.finding(format!("{name} {what}"), fix);
         let convert = format!("save it as UTF-8: iconv -f UTF-16 -t UTF-8 {}", shell(name));
         if self.is_utf16 && accepted != Encoding::Utf8OrUtf16 {
             return Some(refuse("is saved as UTF-16", &convert).at(&self.source.whole()));
         }
         if text.contains('\0') {
             let fix = format!("name a text file, or {convert}");
-            return Some(refuse("holds NUL bytes: it is a binary file, or UTF-16", &fix).at(&self.source.whole()));
+            return Some(
+                refuse("holds NUL bytes: it is a binary file, or UTF-16", &fix)
+                    .at(&self.source.whole()),
+            );
         }
-        let is_skipped =
-            |line: &str| accepted == Encoding::Utf8OutsideComments && line.trim_start().starts_with(['#', ';']);
+        let is_skipped = |line: &str| {
+            accepted == Encoding::Utf8OutsideComments && line.trim_start().starts_with(['#', ';'])
+        };
         let mut start = 0;
-        if !self.has_bad_bytes { return None; }
-let mut bad = None;
-for line in text.split_inclusive('\n') {
-    if let Some(at) = line.find(char::REPLACEMENT_CHARACTER) && !is_skipped(line) { bad = Some(start + at); break; }
-    start += line.len();
-}
-let bad = bad?;
-        let place = self.source.locate(bad..bad + char::REPLACEMENT_CHARACTER.len_utf8());
-        Some(refuse("is not valid UTF-8", "retype this character, or save the file as UTF-8").at(&place))
+        if !self.has_bad_bytes {
+            return None;
+        }
+        let mut bad = None;
+        for line in text.split_inclusive('\n') {
+            if let Some(at) = line.find(char::REPLACEMENT_CHARACTER)
+                && !is_skipped(line)
+            {
+                bad = Some(start + at);
+                break;
+            }
+            start += line.len();
+        }
+        let bad = bad?;
+        let place = self
+            .source
+            .locate(bad..bad + char::REPLACEMENT_CHARACTER.len_utf8());
+        Some(
+            refuse(
+                "is not valid UTF-8",
+                "retype this character, or save the file as UTF-8",
+            )
+            .at(&place),
+        )
     }
 }

@@ -35,8 +35,15 @@ impl std::fmt::Debug for Ssh {
 
 impl Ssh {
     pub(super) fn new(destination: &str, options: &SshOptions) -> Self {
-        let connection = Connection { destination: destination.to_owned(), options: options.clone(), session: Mutex::default() };
-        Self { connection: Arc::new(connection), label: None }
+        let connection = Connection {
+            destination: destination.to_owned(),
+            options: options.clone(),
+            session: Mutex::default(),
+        };
+        Self {
+            connection: Arc::new(connection),
+            label: None,
+        }
     }
 
     pub fn destination(&self) -> &str {
@@ -45,40 +52,64 @@ impl Ssh {
 
     /// Returns the same host with its paths shown as `HOST:PATH`, for a report on several hosts.
     pub fn labelled(&self) -> Self {
-        Self { label: Some(format!("{}:", self.destination().replace('/', "_"))), ..self.clone() }
+        Self {
+            label: Some(format!("{}:", self.destination().replace('/', "_"))),
+            ..self.clone()
+        }
     }
 
-    /// Runs a script that stops at its first failure, and returns its output. `action` continues "cannot".
+    /// Runs a script that stops at its first failure, and returns its output. `action` continues
+    /// "cannot".
     pub fn sh(&self, action: &str, script: &str) -> Result<String, HostError> {
         self.sh_within(action, script, SCRIPT_TIME)
     }
 
-    pub fn sh_within(&self, action: &str, script: &str, timeout: Duration) -> Result<String, HostError> {
+    pub fn sh_within(
+        &self,
+        action: &str,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<String, HostError> {
         let Reply { status, output } = self.exchange(&format!("(set -eu\n{script}\n)"), timeout)?;
         if status == 0 {
             return Ok(output);
         }
-        let reason = output.lines().last().map_or(format!("exit status {status}"), str::to_owned);
+        let reason = output
+            .lines()
+            .last()
+            .map_or(format!("exit status {status}"), str::to_owned);
         Err(session::script_failed(self.destination(), action, reason))
     }
 
-    /// Runs a shell condition. A program that is missing or cannot be run is an error, and not a no.
+    /// Runs a shell condition. A program that is missing or cannot be run is an error, and not a
+    /// no.
     pub fn test(&self, action: &str, condition: &str) -> Result<bool, HostError> {
-        let script = format!("if {condition}; then echo yes; else case $? in 126 | 127) false ;; esac; fi");
+        let script =
+            format!("if {condition}; then echo yes; else case $? in 126 | 127) false ;; esac; fi");
         Ok(self.sh(action, &script)?.ends_with("yes"))
-}
+    }
 
-/// Looks for a program on the host's PATH.
-pub fn which(&self, program: &str) -> Result<Option<String>, HostError> {
-let path = self.sh(&format!("look for {program}"), &format!("command -v {} || :", shell(program)))?;
-Ok((!path.is_empty()).then_some(path))
+    /// Looks for a program on the host's PATH.
+    pub fn which(&self, program: &str) -> Result<Option<String>, HostError> {
+        let path = self.sh(
+            &format!("look for {program}"),
+            &format!("command -v {} || :", shell(program)),
+        )?;
+        Ok((!path.is_empty()).then_some(path))
     }
 
     /// Takes the label off a path.
     pub(super) fn on_host(&self, path: &Path) -> PathBuf {
         let mut parts = path.iter();
-        let is_labelled = self.label.as_ref().is_some_and(|label| parts.any(|part| part == label.as_str()));
-        if is_labelled { Path::new("/").join(parts.as_path()) } else { path.to_owned() }
+        let is_labelled = self
+            .label
+            .as_ref()
+            .is_some_and(|label| parts.any(|part| part == label.as_str()));
+        if is_labelled {
+            Path::new("/").join(parts.as_path())
+        } else {
+            path.to_owned()
+        }
     }
 
     /// A relative path gets a leading `./`, so that no program takes it for an option.
@@ -87,21 +118,43 @@ Ok((!path.is_empty()).then_some(path))
     }
 
     pub(super) fn unexpected(&self, output: &str) -> HostError {
-        HostError::failed(format!("understand the answer of {}", self.destination()), output)
+        HostError::failed(
+            format!("understand the answer of {}", self.destination()),
+            output,
+        )
     }
 
     /// A connection that broke is made anew by the next call.
     pub(super) fn exchange(&self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
-        let Connection { destination, options, session } = &*self.connection;
+        let Connection {
+            destination,
+            options,
+            session,
+        } = &*self.connection;
         let mut slot = session.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut session = slot.take().map_or_else(|| Session::open(destination, options), Ok)?;
+        let mut session = slot
+            .take()
+            .map_or_else(|| Session::open(destination, options), Ok)?;
         let reply = session.exchange(script, timeout)?;
         *slot = Some(session);
         Ok(reply)
     }
 
     /// Runs a script on a connection of its own, since the shell's input carries only scripts.
-    pub(super) fn pipe(&self, action: &str, script: &str, input: &mut dyn io::Read, output: &mut dyn io::Write) -> Result<(), HostError> {
-        session::pipe(self.destination(), &self.connection.options, action, script, input, output)
+    pub(super) fn pipe(
+        &self,
+        action: &str,
+        script: &str,
+        input: &mut dyn io::Read,
+        output: &mut dyn io::Write,
+    ) -> Result<(), HostError> {
+        session::pipe(
+            self.destination(),
+            &self.connection.options,
+            action,
+            script,
+            input,
+            output,
+        )
     }
 }

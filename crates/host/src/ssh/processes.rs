@@ -35,16 +35,32 @@ done"#,
             let id = fields.next()?.to_owned();
             let started = fields.next()?.parse().ok()?;
             let words = STANDARD.decode(fields.next()?).ok()?;
-            let arguments = String::from_utf8_lossy(&words).split_terminator('\0').map(str::to_owned).collect();
-            Some(Process { id, started, arguments })
+            let arguments = String::from_utf8_lossy(&words)
+                .split_terminator('\0')
+                .map(str::to_owned)
+                .collect();
+            Some(Process {
+                id,
+                started,
+                arguments,
+            })
         };
         let output = self.sh("list the processes", &script)?;
-        output.lines().map(|line| parse(line).ok_or_else(|| self.unexpected(line))).collect()
+        output
+            .lines()
+            .map(|line| parse(line).ok_or_else(|| self.unexpected(line)))
+            .collect()
     }
 
-    /// Returns when the newest of these files was written, in seconds since 1970 by the host's clock. Zero means none.
-    pub fn latest_change<'p>(&self, files: impl Iterator<Item = &'p PathBuf>) -> Result<i64, HostError> {
-        let script: String = files.map(|file| format!("stat -L -c %Y {}\n", self.quoted(file))).collect();
+    /// Returns when the newest of these files was written, in seconds since 1970 by the host's
+    /// clock. Zero means none.
+    pub fn latest_change<'p>(
+        &self,
+        files: impl Iterator<Item = &'p PathBuf>,
+    ) -> Result<i64, HostError> {
+        let script: String = files
+            .map(|file| format!("stat -L -c %Y {}\n", self.quoted(file)))
+            .collect();
         let output = self.sh("read the times of files", &(script + ":"))?;
         Ok(output.lines().flat_map(str::parse).max().unwrap_or(0))
     }

@@ -1,7 +1,8 @@
-//! One shell on each host, over the system's `ssh`, so that the user's config, agent, jump hosts and known hosts apply.
+//! One shell on each host, over the system's `ssh`, so that the user's config, agent, jump hosts
+//! and known hosts apply.
 //!
-//! Scripts go to that shell's standard input. So a host costs one connection, nothing is left on either machine, and no
-//! file's content is ever on a command line.
+//! Scripts go to that shell's standard input. So a host costs one connection, nothing is left on
+//! either machine, and no file's content is ever on a command line.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -10,20 +11,19 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 use report::progress;
+use serde::{Deserialize, Serialize};
 use text::shell;
 
 use crate::error::HostError;
-
 
 /// This is enough for a jump host, a slow key exchange and sudo together.
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// This is room for the largest file that we read, in base64.
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const END: &str = "kubeadm-etcd-status:";
-/// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence, and ends the script if it cannot tell.
+/// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence,
+/// and ends the script if it cannot tell.
 const PRELUDE: &str = r#"LC_ALL=C; PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin; export LC_ALL PATH; umask 022
 absent() {
   [ ! -e "$1" ] || return 1
@@ -44,56 +44,94 @@ pub(super) struct Reply {
 pub struct SshOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// This says what to give `ssh` for a member's name or a host, where that is not the host itself.
+    /// This says what to give `ssh` for a member's name or a host, where that is not the host
+    /// itself.
     pub destinations: BTreeMap<String, String>,
-    /// This tells whether to stay the user who logs in. Otherwise anyone but root goes through `sudo -n`.
+    /// This tells whether to stay the user who logs in. Otherwise anyone but root goes through
+    /// `sudo -n`.
     pub unprivileged: bool,
 }
 
-
-
 /// `shell_call` is run as root, unless the options say otherwise.
 fn start(destination: &str, options: &SshOptions, shell_call: &str) -> Result<Child, HostError> {
-let as_root = if options.unprivileged { format!("exec {shell_call}") } else { format!(r#"[ "$(id -u)" = 0 ] && exec {shell_call}; exec sudo -n {shell_call}"#) };
-let mut command = Command::new("ssh");
-    command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=15"]);
+    let as_root = if options.unprivileged {
+        format!("exec {shell_call}")
+    } else {
+        format!(r#"[ "$(id -u)" = 0 ] && exec {shell_call}; exec sudo -n {shell_call}"#)
+    };
+    let mut command = Command::new("ssh");
+    command.args([
+        "-T",
+        "-o",
+        "BatchMode=yes",
+        "-o",
+        "ConnectTimeout=20",
+        "-o",
+        "ServerAliveInterval=15",
+    ]);
     // A user in the destination itself wins.
-    if let Some(user) = &options.user && !destination.contains('@') {
-command.args(["-l", user]);
-}
+    if let Some(user) = &options.user
+        && !destination.contains('@')
+    {
+        command.args(["-l", user]);
+    }
     command.args(["--", destination, &format!("sh -c {}", shell(as_root))]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| cannot_run_ssh(destination, &error)) }
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(|error| cannot_run_ssh(destination, &error))
+}
 
 fn cannot_run_ssh(destination: &str, error: &std::io::Error) -> HostError {
     unreachable(destination, format!("ssh cannot be run: {error}"))
 }
 
 fn unreachable(destination: &str, reason: impl Into<String>) -> HostError {
-    HostError::Unreachable { host: destination.to_owned(), reason: reason.into() }
+    HostError::Unreachable {
+        host: destination.to_owned(),
+        reason: reason.into(),
+    }
 }
 
 /// ssh has one exit status for every failure of its own, so only its last line tells them apart.
 fn disconnected(destination: &str, last_line: Option<String>) -> HostError {
-    const REFUSALS: [&str; 4] = ["Permission denied", "Host key verification failed", "Too many authentication failures", "sudo"];
+    const REFUSALS: [&str; 4] = [
+        "Permission denied",
+        "Host key verification failed",
+        "Too many authentication failures",
+        "sudo",
+    ];
     match last_line {
         Some(reason) if REFUSALS.iter().any(|refusal| reason.contains(refusal)) => {
-            HostError::LoginRefused { host: destination.to_owned(), reason }
+            HostError::LoginRefused {
+                host: destination.to_owned(),
+                reason,
+            }
         }
-        other => unreachable(destination, other.unwrap_or("the connection closed".to_owned())),
+        other => unreachable(
+            destination,
+            other.unwrap_or("the connection closed".to_owned()),
+        ),
     }
 }
 
 /// Sessions run in the C locale, so the C library's messages are always these.
 pub(super) fn script_failed(destination: &str, action: &str, reason: String) -> HostError {
     let action = format!("{action} on {destination}");
-    if ["Permission denied", "Operation not permitted"].iter().any(|denial| reason.contains(denial)) {
+    if ["Permission denied", "Operation not permitted"]
+        .iter()
+        .any(|denial| reason.contains(denial))
+    {
         HostError::Denied { action, reason }
     } else {
         HostError::Failed { action, reason }
     }
 }
 
-/// Runs a script that takes much input or gives much output, but not both. `action` continues "cannot".
+/// Runs a script that takes much input or gives much output, but not both. `action` continues
+/// "cannot".
 pub(super) fn pipe(
     destination: &str,
     options: &SshOptions,
@@ -103,22 +141,43 @@ pub(super) fn pipe(
     output: &mut dyn Write,
 ) -> Result<(), HostError> {
     const SSH_FAILED: i32 = 255;
-    let mut ssh = start(destination, options, &format!("sh -euc {}", shell(format!("export LC_ALL=C; {script}"))))?;
-    let sent = ssh.stdin.take().map_or(Ok(0), |mut pipe| std::io::copy(input, &mut pipe));
-    let received = ssh.stdout.take().map_or(Ok(0), |mut pipe| std::io::copy(&mut pipe, output));
-    let ended = ssh.wait_with_output().map_err(|error| cannot_run_ssh(destination, &error))?;
+    let mut ssh = start(
+        destination,
+        options,
+        &format!("sh -euc {}", shell(format!("export LC_ALL=C; {script}"))),
+    )?;
+    let sent = ssh
+        .stdin
+        .take()
+        .map_or(Ok(0), |mut pipe| std::io::copy(input, &mut pipe));
+    let received = ssh
+        .stdout
+        .take()
+        .map_or(Ok(0), |mut pipe| std::io::copy(&mut pipe, output));
+    let ended = ssh
+        .wait_with_output()
+        .map_err(|error| cannot_run_ssh(destination, &error))?;
     received.map_err(|error| HostError::from_io(action, &error))?;
-    let last_line = String::from_utf8_lossy(&ended.stderr).lines().last().map(str::to_owned);
+    let last_line = String::from_utf8_lossy(&ended.stderr)
+        .lines()
+        .last()
+        .map(str::to_owned);
     match ended.status.code() {
-        Some(0) => sent.map(drop).map_err(|error| HostError::from_io(action, &error)),
+        Some(0) => sent
+            .map(drop)
+            .map_err(|error| HostError::from_io(action, &error)),
         Some(SSH_FAILED) | None => Err(disconnected(destination, last_line)),
-        Some(_) => Err(script_failed(destination, action, last_line.unwrap_or("the copy was cut short".to_owned()))),
+        Some(_) => Err(script_failed(
+            destination,
+            action,
+            last_line.unwrap_or("the copy was cut short".to_owned()),
+        )),
     }
 }
 
 pub(super) struct Session {
     destination: String,
-ssh: Child,
+    ssh: Child,
     scripts: ChildStdin,
     lines: Receiver<String>,
     complaints: Option<JoinHandle<Option<String>>>,
@@ -128,26 +187,44 @@ impl Session {
     pub(super) fn open(destination: &str, options: &SshOptions) -> Result<Self, HostError> {
         progress::detail(format!("logging in to {destination}"));
         let mut ssh = start(destination, options, "sh")?;
-        let (Some(scripts), Some(output), Some(errors)) = (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
+        let (Some(scripts), Some(output), Some(errors)) =
+            (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
         else {
             return Err(unreachable(destination, "ssh has no pipes"));
         };
         let (sender, lines) = mpsc::sync_channel(64);
         let relay = move || {
             let mut output = BufReader::new(output);
-let mut line = Vec::new();
-            while (&mut output).take(1 << 16).read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
-                && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
+            let mut line = Vec::new();
+            while (&mut output)
+                .take(1 << 16)
+                .read_until(b'\n', &mut line)
+                .is_ok_and(|length| length > 0)
+                && sender
+                    .send(String::from_utf8_lossy(&line).into_owned())
+                    .is_ok()
             {
                 line.clear();
             }
         };
-        let fatal_log_line =
-            move || BufReader::new(errors).lines().map_while(Result::ok).filter(|line| !line.trim().is_empty()).last();
-        thread::Builder::new().spawn(relay).map_err(|error| cannot_run_ssh(destination, &error))?;
-        let complaints =
-            thread::Builder::new().spawn(fatal_log_line).ok();
-        let mut session = Self { destination: destination.to_owned(), ssh, scripts, lines, complaints };
+        let fatal_log_line = move || {
+            BufReader::new(errors)
+                .lines()
+                .map_while(Result::ok)
+                .filter(|line| !line.trim().is_empty())
+                .last()
+        };
+        thread::Builder::new()
+            .spawn(relay)
+            .map_err(|error| cannot_run_ssh(destination, &error))?;
+        let complaints = thread::Builder::new().spawn(fatal_log_line).ok();
+        let mut session = Self {
+            destination: destination.to_owned(),
+            ssh,
+            scripts,
+            lines,
+            complaints,
+        };
         // This also reads past whatever a login prints.
         session.exchange(PRELUDE, LOGIN_TIME)?;
         Ok(session)
@@ -157,22 +234,51 @@ let mut line = Vec::new();
     pub(super) fn exchange(&mut self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
         let deadline = Instant::now() + timeout;
         // If ssh has ended, its own last words say more than the broken pipe.
-        let _ = writeln!(self.scripts, "{{ {script}\n}} </dev/null 2>&1; printf '\\n{END}%s\\n' $?");
+        let _ = writeln!(
+            self.scripts,
+            "{{ {script}\n}} </dev/null 2>&1; printf '\\n{END}%s\\n' $?"
+        );
         let mut output = String::new();
         while output.len() < MAX_OUTPUT_BYTES {
-            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(line) => match line.strip_prefix(END).and_then(|status| status.trim().parse().ok()) {
-                    Some(status) => return Ok(Reply { status, output: output.trim_end_matches('\n').to_owned() }),
+            match self
+                .lines
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            {
+                Ok(line) => match line
+                    .strip_prefix(END)
+                    .and_then(|status| status.trim().parse().ok())
+                {
+                    Some(status) => {
+                        return Ok(Reply {
+                            status,
+                            output: output.trim_end_matches('\n').to_owned(),
+                        });
+                    }
                     None => output += &line,
                 },
-                Err(RecvTimeoutError::Timeout) => return Err(unreachable(&self.destination, format!("no answer within {} s", timeout.as_secs()))),
+                Err(RecvTimeoutError::Timeout) => {
+                    return Err(unreachable(
+                        &self.destination,
+                        format!("no answer within {} s", timeout.as_secs()),
+                    ));
+                }
                 Err(RecvTimeoutError::Disconnected) => {
-                    let last_line = self.complaints.take().and_then(|reader| reader.join().ok()?);
-return Err(disconnected(&self.destination, last_line));
+                    let last_line = self
+                        .complaints
+                        .take()
+                        .and_then(|reader| reader.join().ok()?);
+                    return Err(disconnected(&self.destination, last_line));
                 }
             }
         }
-        Err(script_failed(&self.destination, "run a script", format!("its answer is longer than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20)))
+        Err(script_failed(
+            &self.destination,
+            "run a script",
+            format!(
+                "its answer is longer than the limit of {} MiB",
+                MAX_OUTPUT_BYTES >> 20
+            ),
+        ))
     }
 }
 

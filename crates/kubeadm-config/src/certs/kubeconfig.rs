@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
 use pki::{Certificate, Name, PrivateKey};
 use yaml::{Node, quote};
 
@@ -13,7 +12,8 @@ use crate::kubeadm::{ClusterConfig, NodeFacts};
 
 const USUAL_PORT: u16 = 6443;
 
-/// `signed` is the user's chain and the CA, once there is a signature. The node comes with its API server's port, if the config states one.
+/// `signed` is the user's chain and the CA, once there is a signature. The node comes with its API
+/// server's port, if the config states one.
 pub fn kubeconfig_text(
     leaf: Leaf,
     (subject, key): (&Name, &PrivateKey),
@@ -22,22 +22,43 @@ pub fn kubeconfig_text(
     (node, port): (&NodeFacts, Option<u16>),
 ) -> String {
     let port = port.unwrap_or(USUAL_PORT);
-    let own = node.address.map(|address| SocketAddr::new(address, port).to_string());
+    let own = node
+        .address
+        .map(|address| SocketAddr::new(address, port).to_string());
     let shared = cluster.control_plane_endpoint.as_ref().map(|endpoint| {
-        let with_port = endpoint.value.parse().map(|address| SocketAddr::new(address, port).to_string());
-        cluster.control_plane_address().or(with_port.ok()).unwrap_or_else(|| format!("{}:{port}", endpoint.value))
+        let with_port = endpoint
+            .value
+            .parse()
+            .map(|address| SocketAddr::new(address, port).to_string());
+        cluster
+            .control_plane_address()
+            .or(with_port.ok())
+            .unwrap_or_else(|| format!("{}:{port}", endpoint.value))
     });
     // These two must follow their own node's API server through an upgrade.
     let is_local = matches!(leaf, Leaf::ControllerManager | Leaf::Scheduler);
     let stated = if is_local { own } else { shared.or(own) };
-let server = stated.unwrap_or_else(|| format!("{}:{port}", node.name));
-    let name = cluster.document.get("clusterName").and_then(Node::text).unwrap_or("kubernetes");
+    let server = stated.unwrap_or_else(|| format!("{}:{port}", node.name));
+    let name = cluster
+        .document
+        .get("clusterName")
+        .and_then(Node::text)
+        .unwrap_or("kubernetes");
     let user = subject.common_name.as_deref().unwrap_or(leaf.stem());
-    let [context, name, user, server] =
-        [&format!("{user}@{name}"), name, user, &format!("https://{server}")].map(quote);
+    let [context, name, user, server] = [
+        &format!("{user}@{name}"),
+        name,
+        user,
+        &format!("https://{server}"),
+    ]
+    .map(quote);
     let line = |field: &str, pem: String| format!("    {field}-data: {}\n", STANDARD.encode(pem));
-    let ca = signed.map_or(String::new(), |(_, ca)| line("certificate-authority", ca.pem()));
-    let chain = signed.map_or(String::new(), |(chain, _)| line("client-certificate", pki::bundle(chain)));
+    let ca = signed.map_or(String::new(), |(_, ca)| {
+        line("certificate-authority", ca.pem())
+    });
+    let chain = signed.map_or(String::new(), |(chain, _)| {
+        line("client-certificate", pki::bundle(chain))
+    });
     let key = line("client-key", key.pem());
     format!(
         "\

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
-
 use host::Host;
 use host::files::{Batch, FileMode};
+use jiff::Timestamp;
 use pki::{Authority, Certificate, IssueError, PrivateKey, Profile, PublicKey};
 use report::progress;
 
@@ -18,7 +17,8 @@ pub struct Plan {
     pub reused: Vec<PathBuf>,
     pub cas: Vec<CaPlan>,
     pub service_account: ServiceAccount,
-    /// These are signed certificates and their keys, to be copied from the directory of signing requests.
+    /// These are signed certificates and their keys, to be copied from the directory of signing
+    /// requests.
     pub returned: Vec<(Leaf, [PemFile; 2])>,
 }
 
@@ -67,7 +67,10 @@ impl CertificateWriter<'_> {
             self.write_ca(ca, &mut keys, batch)?;
         }
         for (leaf, files) in &plan.returned {
-            for (file, (extension, mode)) in files.iter().zip([("crt", FileMode::Public), ("key", FileMode::Private)]) {
+            for (file, (extension, mode)) in files
+                .iter()
+                .zip([("crt", FileMode::Public), ("key", FileMode::Private)])
+            {
                 batch.write(
                     self.path(leaf.stem(), extension),
                     file.content.clone().map_err(|_| IssueError::Encoding)?,
@@ -91,13 +94,22 @@ impl CertificateWriter<'_> {
 
     fn generate(&self, plan: &Plan) -> Result<Vec<PrivateKey>, IssueError> {
         let of_ca = |ca: &CaPlan| {
-            usize::from(matches!(ca.state, CaState::New)) + ca.leaves.iter().filter(|leaf| leaf.key.is_none()).count()
+            usize::from(matches!(ca.state, CaState::New))
+                + ca.leaves.iter().filter(|leaf| leaf.key.is_none()).count()
         };
         let count = plan.cas.iter().map(of_ca).sum::<usize>()
             + usize::from(matches!(plan.service_account, ServiceAccount::New));
-        let algorithm = if self.dry_run { pki::Algorithm::EcdsaP256 } else { self.cluster.algorithm };
-        let _waiting = (count > 0)
-            .then(|| progress::waiting(format!("making {}", text::count(count, &format!("{algorithm} key")))));
+        let algorithm = if self.dry_run {
+            pki::Algorithm::EcdsaP256
+        } else {
+            self.cluster.algorithm
+        };
+        let _waiting = (count > 0).then(|| {
+            progress::waiting(format!(
+                "making {}",
+                text::count(count, &format!("{algorithm} key"))
+            ))
+        });
         pki::generate_keys(algorithm, count)
     }
 
@@ -108,16 +120,29 @@ impl CertificateWriter<'_> {
         batch: &mut Batch,
     ) -> Result<(), IssueError> {
         let by_key = |authority: Authority| {
-            (authority.certificate.clone(), Signer::Key { authority, intermediates: Vec::new() })
+            (
+                authority.certificate.clone(),
+                Signer::Key {
+                    authority,
+                    intermediates: Vec::new(),
+                },
+            )
         };
         let (issuer, signer) = match (state, self.requests) {
             (CaState::Keyless(_), None) => return Ok(()),
-            (CaState::Keyless(issuer), Some(directory)) => (issuer.clone(), Signer::Requests(directory.clone())),
+            (CaState::Keyless(issuer), Some(directory)) => {
+                (issuer.clone(), Signer::Requests(directory.clone()))
+            }
             (CaState::Present(authority), _) => by_key(authority.clone()),
             (CaState::New, _) => {
                 let key = new_key(keys, self.path(ca.stem(), "key"), batch)?;
-                let authority = Authority::create(ca.common_name(), key, self.cluster.ca_validity(self.now))?;
-                batch.write(self.path(ca.stem(), "crt"), authority.certificate.pem(), FileMode::Public);
+                let authority =
+                    Authority::create(ca.common_name(), key, self.cluster.ca_validity(self.now))?;
+                batch.write(
+                    self.path(ca.stem(), "crt"),
+                    authority.certificate.pem(),
+                    FileMode::Public,
+                );
                 by_key(authority)
             }
         };
@@ -126,11 +151,20 @@ impl CertificateWriter<'_> {
                 Signer::Requests(directory) => directory.file(*leaf, "key"),
                 Signer::Key { .. } => self.path(leaf.stem(), "key"),
             };
-            let key = key.clone().map_or_else(|| new_key(keys, key_path, batch), Ok)?;
-            match signer.issue(*leaf, profile, key, self.cluster.leaf_validity(&issuer, self.now))? {
-                Issued::Certificate(issued) => {
-                    batch.write(self.path(leaf.stem(), "crt"), issued.leaf.pem(), FileMode::Public)
-                }
+            let key = key
+                .clone()
+                .map_or_else(|| new_key(keys, key_path, batch), Ok)?;
+            match signer.issue(
+                *leaf,
+                profile,
+                key,
+                self.cluster.leaf_validity(&issuer, self.now),
+            )? {
+                Issued::Certificate(issued) => batch.write(
+                    self.path(leaf.stem(), "crt"),
+                    issued.leaf.pem(),
+                    FileMode::Public,
+                ),
                 Issued::Request(path, request) => batch.write(path, request, FileMode::Public),
             };
         }
@@ -138,7 +172,11 @@ impl CertificateWriter<'_> {
     }
 }
 
-fn new_key(keys: &mut Vec<PrivateKey>, path: PathBuf, batch: &mut Batch) -> Result<PrivateKey, IssueError> {
+fn new_key(
+    keys: &mut Vec<PrivateKey>,
+    path: PathBuf,
+    batch: &mut Batch,
+) -> Result<PrivateKey, IssueError> {
     let key = keys.pop().ok_or(IssueError::Encoding)?;
     batch.write(path, key.pem(), FileMode::Private);
     Ok(key)

@@ -1,7 +1,8 @@
 //! The certificates that a change needs from a CA whose key is elsewhere.
 //!
-//! The change is first rehearsed in memory. Each certificate that it asks for is noted as a request, and a stand-in
-//! takes its place. So all requests are known in one round, before anything is changed.
+//! The change is first rehearsed in memory. Each certificate that it asks for is noted as a
+//! request, and a stand-in takes its place. So all requests are known in one round, before anything
+//! is changed.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -37,32 +38,54 @@ impl Signatures {
     /// Takes over the keys that earlier runs have made, if there is a directory for them.
     pub fn new(stored_keys: Option<BTreeMap<String, PrivateKey>>) -> Self {
         let are_stored = stored_keys.is_some();
-        Self { are_stored, new_keys: RefCell::new(stored_keys.into_iter().flatten().collect()), ..Self::default() }
+        Self {
+            are_stored,
+            new_keys: RefCell::new(stored_keys.into_iter().flatten().collect()),
+            ..Self::default()
+        }
     }
 
     /// Returns the same key for a name each time.
     pub fn new_key(&self, name: &str, algorithm: Algorithm) -> Result<PrivateKey, IssueError> {
         let known = self.new_keys.borrow().get(name).cloned();
         let key = known.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
-        self.new_keys.borrow_mut().insert(name.to_owned(), key.clone());
+        self.new_keys
+            .borrow_mut()
+            .insert(name.to_owned(), key.clone());
         Ok(key)
     }
 
     /// Returns the answer, or else a placeholder. Returns None once [`Self::seal`] has been called.
-    pub fn ask(&self, mut request: Request, validity: Validity) -> Result<Option<Identity>, IssueError> {
+    pub fn ask(
+        &self,
+        mut request: Request,
+        validity: Validity,
+    ) -> Result<Option<Identity>, IssueError> {
         let answer = self.answer(&request.name);
-        if answer.is_some() || self.is_sealed.get() { return Ok(answer); }
-let Some(ca) = request.cas.first() else { return Ok(None) };
-        let authority = Authority::create(&placeholder_name(ca), PrivateKey::generate(Algorithm::EcdsaP256)?, validity)?;
+        if answer.is_some() || self.is_sealed.get() {
+            return Ok(answer);
+        }
+        let Some(ca) = request.cas.first() else {
+            return Ok(None);
+        };
+        let authority = Authority::create(
+            &placeholder_name(ca),
+            PrivateKey::generate(Algorithm::EcdsaP256)?,
+            validity,
+        )?;
         let leaf = authority.issue(&request.profile, &request.key.public, validity)?;
         let key = request.key.clone();
-let mut open = self.open.borrow_mut();
+        let mut open = self.open.borrow_mut();
         // One certificate that serves two ports is asked for twice.
         if let Some(earlier) = open.remove(&request.name) {
             request.previous = earlier.previous;
         }
         open.insert(request.name.clone(), request);
-        Ok(Some(Identity { leaf, intermediates: Vec::new(), key }))
+        Ok(Some(Identity {
+            leaf,
+            intermediates: Vec::new(),
+            key,
+        }))
     }
 
     pub fn answer(&self, name: &str) -> Option<Identity> {

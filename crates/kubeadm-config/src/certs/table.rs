@@ -4,7 +4,6 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-
 use pki::{Certificate, Name, Profile, San, Usage, Validity};
 
 use crate::kubeadm::{ClusterConfig, Etcd, FileSetting, KUBERNETES_DIR, NodeFacts, NodeRole};
@@ -75,8 +74,17 @@ pub enum Home {
     MemberDirectory,
 }
 
-/// This is the certificate; its home and its path there, less `.crt` or `.key`; its CA; its common name, unless that is its holder's own; its usages; and the static Pod that reads it.
-struct Row(Leaf, Home, &'static str, Ca, Option<&'static str>, &'static [Usage], Option<&'static str>);
+/// This is the certificate; its home and its path there, less `.crt` or `.key`; its CA; its common
+/// name, unless that is its holder's own; its usages; and the static Pod that reads it.
+struct Row(
+    Leaf,
+    Home,
+    &'static str,
+    Ca,
+    Option<&'static str>,
+    &'static [Usage],
+    Option<&'static str>,
+);
 
 #[rustfmt::skip]
 const TABLE: [Row; 14] = {
@@ -105,23 +113,37 @@ const TABLE: [Row; 14] = {
 
 impl Leaf {
     pub fn at(home: Home) -> impl Iterator<Item = Self> {
-        TABLE.iter().filter(move |row| row.1 == home).map(|row| row.0)
+        TABLE
+            .iter()
+            .filter(move |row| row.1 == home)
+            .map(|row| row.0)
     }
 
     /// Returns the certificates that `renew` may find on some node. The kubelet renews its own.
     pub fn renewable() -> impl Iterator<Item = Self> {
-        Self::at(Home::CertificatesDir).chain(Self::at(Home::Kubeconfig)).filter(|leaf| *leaf != Self::Kubelet)
+        Self::at(Home::CertificatesDir)
+            .chain(Self::at(Home::Kubeconfig))
+            .filter(|leaf| *leaf != Self::Kubelet)
     }
 
     /// Returns the certificates that `renew` and `check-expiration` cover on this node.
     pub fn of_node(cluster: &ClusterConfig, pod: &ApiServerPod) -> Vec<Self> {
-        let has_pair = pod.etcd.as_ref().is_some_and(|etcd| etcd.file(FileSetting::Certificate).is_some());
+        let has_pair = pod
+            .etcd
+            .as_ref()
+            .is_some_and(|etcd| etcd.file(FileSetting::Certificate).is_some());
         let external = (has_pair && !cluster.has_local_etcd()).then_some(Self::EtcdClient);
         let kubeconfigs = Self::renewable().filter(|leaf| leaf.home() == Home::Kubeconfig);
-        Ca::all_of(cluster).iter().flat_map(|ca| ca.leaves()).chain(external).chain(kubeconfigs).collect()
+        Ca::all_of(cluster)
+            .iter()
+            .flat_map(|ca| ca.leaves())
+            .chain(external)
+            .chain(kubeconfigs)
+            .collect()
     }
 
-    /// Returns the kubeconfigs that kubeadm makes, and so demands of a node without the Kubernetes CA's key.
+    /// Returns the kubeconfigs that kubeadm makes, and so demands of a node without the Kubernetes
+    /// CA's key.
     pub fn kubeconfigs_for(role: NodeRole, cluster: &ClusterConfig) -> impl Iterator<Item = Self> {
         Self::at(Home::Kubeconfig).filter(move |leaf| match leaf {
             // A joining kubelet asks for its own.
@@ -161,7 +183,11 @@ impl Leaf {
     /// Returns the profile with no SAN yet. `holder` is the name of the node or the member.
     pub fn bare_profile(self, holder: &str, group: Option<&str>) -> Profile {
         let Row(.., common_name, usages, _) = &TABLE[self as usize];
-        Profile { subject: Name::new(group, common_name.unwrap_or(holder)), sans: Vec::new(), usages: usages.to_vec() }
+        Profile {
+            subject: Name::new(group, common_name.unwrap_or(holder)),
+            sans: Vec::new(),
+            usages: usages.to_vec(),
+        }
     }
 
     /// Returns the profile as kubeadm makes it.
@@ -170,21 +196,36 @@ impl Leaf {
         let group = match (self, cluster.release.is_at_least(29)) {
             (Self::KubeletClient, _) if cluster.release.binds_kubelet_client_by_name() => None,
             (Self::KubeletClient | Self::Admin, true) => Some("kubeadm:cluster-admins"),
-            (Self::KubeletClient | Self::Admin | Self::EtcdHealthcheck | Self::EtcdClient, false)
+            (
+                Self::KubeletClient | Self::Admin | Self::EtcdHealthcheck | Self::EtcdClient,
+                false,
+            )
             | (Self::SuperAdmin, _) => Some("system:masters"),
             (Self::Kubelet, _) => Some("system:nodes"),
             _ => None,
         };
         let own = std::iter::once(San::Dns(node.name.clone())).chain(node.address.map(San::Ip));
-        let loopback =
-            [San::for_host("localhost"), San::Ip(Ipv4Addr::LOCALHOST.into()), San::Ip(Ipv6Addr::LOCALHOST.into())];
-        let holder = if self == Self::Kubelet { format!("system:node:{}", node.name) } else { node.name.clone() };
+        let loopback = [
+            San::for_host("localhost"),
+            San::Ip(Ipv4Addr::LOCALHOST.into()),
+            San::Ip(Ipv6Addr::LOCALHOST.into()),
+        ];
+        let holder = if self == Self::Kubelet {
+            format!("system:node:{}", node.name)
+        } else {
+            node.name.clone()
+        };
         let mut profile = self.bare_profile(&holder, group);
         match (self, &cluster.etcd) {
             (Self::ApiServer, _) => {
                 let full = cluster.service_name();
-                let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", &full]
-                    .map(|name| San::Dns(name.to_owned()));
+                let names = [
+                    "kubernetes",
+                    "kubernetes.default",
+                    "kubernetes.default.svc",
+                    &full,
+                ]
+                .map(|name| San::Dns(name.to_owned()));
                 profile.add_sans(
                     names
                         .into_iter()
@@ -193,15 +234,31 @@ impl Leaf {
                         .chain(cluster.extra_sans.clone()),
                 );
             }
-            (Self::EtcdServer, Etcd::Local { server_sans: extra, .. })
-            | (Self::EtcdPeer, Etcd::Local { peer_sans: extra, .. }) => {
+            (
+                Self::EtcdServer,
+                Etcd::Local {
+                    server_sans: extra, ..
+                },
+            )
+            | (
+                Self::EtcdPeer,
+                Etcd::Local {
+                    peer_sans: extra, ..
+                },
+            ) => {
                 profile.add_sans(own.chain(loopback).chain(extra.clone()));
             }
             (Self::EtcdServer | Self::EtcdPeer, _) => profile.add_sans(own.chain(loopback)),
             _ => {}
         }
         // kubeadm sorts the names, and leaves the addresses as they are given.
-        profile.sans.sort_by_cached_key(|san| if let San::Dns(name) = san { Ok(name.clone()) } else { Err(()) });
+        profile.sans.sort_by_cached_key(|san| {
+            if let San::Dns(name) = san {
+                Ok(name.clone())
+            } else {
+                Err(())
+            }
+        });
         profile
     }
 }
@@ -218,7 +275,10 @@ impl Part {
     /// Each CA comes before its leaves.
     pub fn all() -> impl Iterator<Item = Self> {
         let of_ca = |ca: Ca| std::iter::once(Self::Ca(ca)).chain(ca.leaves().map(Self::Leaf));
-        [Ca::Kubernetes, Ca::FrontProxy, Ca::Etcd].into_iter().flat_map(of_ca).chain([Self::ServiceAccount])
+        [Ca::Kubernetes, Ca::FrontProxy, Ca::Etcd]
+            .into_iter()
+            .flat_map(of_ca)
+            .chain([Self::ServiceAccount])
     }
 
     pub fn name(self) -> String {
@@ -247,12 +307,26 @@ impl ClusterConfig {
 
     pub fn ca_validity(&self, now: Timestamp) -> Validity {
         let validity = Validity::starting(now, self.ca_period);
-        if self.release.is_at_least(28) { validity } else { Validity { not_before: now, ..validity } }
+        if self.release.is_at_least(28) {
+            validity
+        } else {
+            Validity {
+                not_before: now,
+                ..validity
+            }
+        }
     }
 
     pub fn leaf_validity(&self, ca: &Certificate, now: Timestamp) -> Validity {
         let validity = Validity::starting(now, self.leaf_period);
-        if self.release.is_at_least(31) { validity } else { Validity { not_before: ca.not_before, ..validity } }
+        if self.release.is_at_least(31) {
+            validity
+        } else {
+            Validity {
+                not_before: ca.not_before,
+                ..validity
+            }
+        }
     }
 }
 
@@ -294,12 +368,21 @@ pub fn shared_files(cluster: &ClusterConfig) -> Vec<SharedFile> {
         own("sa", "sa", "pub", Content::ServiceAccountPublicKey),
     ]);
     if let Some(external) = cluster.external() {
-        let entries = ["external-etcd-ca.crt", "external-etcd.crt", "external-etcd.key"];
-        files.extend(FileSetting::ALL.into_iter().zip(entries).map(|(setting, entry)| SharedFile {
-            entry: entry.to_owned(),
-            path: external.file(setting).map(|path| path.value.clone()),
-            content: Content::External(setting),
-        }));
+        let entries = [
+            "external-etcd-ca.crt",
+            "external-etcd.crt",
+            "external-etcd.key",
+        ];
+        files.extend(
+            FileSetting::ALL
+                .into_iter()
+                .zip(entries)
+                .map(|(setting, entry)| SharedFile {
+                    entry: entry.to_owned(),
+                    path: external.file(setting).map(|path| path.value.clone()),
+                    content: Content::External(setting),
+                }),
+        );
     }
     files
 }

@@ -1,4 +1,5 @@
-//! Reads a provider config as the API server does. No message holds any of its text, which may be a misplaced secret.
+//! Reads a provider config as the API server does. No message holds any of its text, which may be a
+//! misplaced secret.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -6,7 +7,6 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-
 use kubernetes_client::at_rest::{Key, Provider};
 use report::codes::encryption;
 use report::{Finding, Located, Location, Source};
@@ -17,8 +17,10 @@ use super::{EncryptionConfig, Providers, Resource};
 
 /// Each key is tried on each sampled value. A rotation needs two.
 const MAX_KEYS: usize = 256;
-const GO_BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 const PROVIDERS: [&str; 5] = ["aescbc", "aesgcm", "secretbox", "kms", "identity"];
 
 /// This holds what differs between API servers.
@@ -33,33 +35,57 @@ pub struct Reader {
 pub fn parse(source: &Arc<Source>, reader: Reader) -> Result<EncryptionConfig, Finding> {
     let stream = yaml::parse(&source.confidential())?;
     let Some(top) = stream.documents.first().filter(|top| !top.is_null()) else {
-        let message = format!("{} is empty, or starts with an empty document", source.name());
-        return Err(encryption::CONFIG.finding(message, COPY).at(&Location::of_file(source.name())));
+        let message = format!(
+            "{} is empty, or starts with an empty document",
+            source.name()
+        );
+        return Err(encryption::CONFIG
+            .finding(message, COPY)
+            .at(&Location::of_file(source.name())));
     };
     let header = ["apiVersion", "kind"].map(|key| top.get(key).and_then(Node::text).unwrap_or(""));
-    if ![["apiserver.config.k8s.io/v1", "EncryptionConfiguration"], ["v1", "EncryptionConfig"]].contains(&header) {
-        let fix = "start it with apiVersion: apiserver.config.k8s.io/v1 and kind: EncryptionConfiguration";
+    if ![
+        ["apiserver.config.k8s.io/v1", "EncryptionConfiguration"],
+        ["v1", "EncryptionConfig"],
+    ]
+    .contains(&header)
+    {
+        let fix = "start it with apiVersion: apiserver.config.k8s.io/v1 and kind: \
+                   EncryptionConfiguration";
         return Err(refuse(&top.location, "has another apiVersion or kind", fix));
     }
     let end = top.location.bytes().map(|bytes| bytes.end);
-    let is_in_top = |key: &&Located<_>| reader.is_strict && key.location.bytes().map(|bytes| bytes.start) < end;
+    let is_in_top =
+        |key: &&Located<_>| reader.is_strict && key.location.bytes().map(|bytes| bytes.start) < end;
     if let Some(key) = stream.repeated_keys.iter().find(is_in_top) {
-        return Err(refuse(&key.location, "has this field twice", "remove one, or start a new item with '- '"));
+        return Err(refuse(
+            &key.location,
+            "has this field twice",
+            "remove one, or start a new item with '- '",
+        ));
     }
     reader.fields(top, &["apiVersion", "kind", "resources"])?;
     let mut config = EncryptionConfig::default();
-let mut key_count = 0;
+    let mut key_count = 0;
     for item in list(top, "resources")? {
         reader.fields(item, &["resources", "providers"])?;
         let resources = resources(item, &config)?;
-let providers = Rc::new(reader.providers(item)?);
+        let providers = Rc::new(reader.providers(item)?);
         key_count += providers.keys.len();
         if key_count > MAX_KEYS {
-            let message = format!("the provider config has more than {MAX_KEYS} keys, which is the limit here");
-            return Err(report::codes::general::INPUT_LIMIT.finding(message, "remove unused keys").at(&item.location));
+            let message = format!(
+                "the provider config has more than {MAX_KEYS} keys, which is the limit here"
+            );
+            return Err(report::codes::general::INPUT_LIMIT
+                .finding(message, "remove unused keys")
+                .at(&item.location));
         }
         for resource in resources {
-            config.resources.entry(resource).or_default().push(Rc::clone(&providers));
+            config
+                .resources
+                .entry(resource)
+                .or_default()
+                .push(Rc::clone(&providers));
         }
     }
     Ok(config)
@@ -68,30 +94,47 @@ let providers = Rc::new(reader.providers(item)?);
 const COPY: &str = "copy the file from a control-plane node that works";
 
 fn refuse(place: &Location, problem: &str, fix: impl Into<String>) -> Finding {
-    encryption::CONFIG.finding(format!("the provider config {problem}, so the API server stops"), fix).at(place)
+    encryption::CONFIG
+        .finding(
+            format!("the provider config {problem}, so the API server stops"),
+            fix,
+        )
+        .at(place)
 }
 
 /// Reads a list that may not be empty.
 fn list<'a>(parent: &'a Node, key: &str) -> Result<&'a [Node], Finding> {
     let found = parent.get(key);
-    found.map(Node::items).filter(|items| !items.is_empty()).ok_or_else(|| {
-        let fix = format!("write {key}: with at least one item, and check the indentation");
-        refuse(&found.unwrap_or(parent).location, &format!("has no list of {key} here"), fix)
-    })
+    found
+        .map(Node::items)
+        .filter(|items| !items.is_empty())
+        .ok_or_else(|| {
+            let fix = format!("write {key}: with at least one item, and check the indentation");
+            refuse(
+                &found.unwrap_or(parent).location,
+                &format!("has no list of {key} here"),
+                fix,
+            )
+        })
 }
 
 fn string(node: &Node) -> Result<&str, Finding> {
     match &node.value {
         Value::Scalar(ScalarKind::Text, text) => Ok(text),
-        _ => {
-            Err(refuse(&node.location, &format!("has {} where a string must be", node.describe()), "put it in quotes"))
-        }
+        _ => Err(refuse(
+            &node.location,
+            &format!("has {} where a string must be", node.describe()),
+            "put it in quotes",
+        )),
     }
 }
 
 /// Reads a string that may not be empty.
 fn required<'a>(parent: &'a Node, key: &str) -> Result<(&'a str, &'a Location), Finding> {
-    let found = parent.get(key).map(|node| string(node).map(|text| (text, &node.location))).transpose()?;
+    let found = parent
+        .get(key)
+        .map(|node| string(node).map(|text| (text, &node.location)))
+        .transpose()?;
     found
         .filter(|(text, _)| !text.is_empty())
         .ok_or_else(|| refuse(&parent.location, &format!("lacks the {key} here"), "add it"))
@@ -99,20 +142,29 @@ fn required<'a>(parent: &'a Node, key: &str) -> Result<(&'a str, &'a Location), 
 
 fn resources(item: &Node, earlier: &EncryptionConfig) -> Result<BTreeSet<Resource>, Finding> {
     let nodes = list(item, "resources")?;
-let mut named = BTreeSet::new();
+    let mut named = BTreeSet::new();
     for node in nodes {
         let text = string(node)?;
         if let Some((problem, fix)) = Resource::objection(text) {
-            return Err(refuse(&node.location, &format!("names a resource that {problem}"), fix));
+            return Err(refuse(
+                &node.location,
+                &format!("names a resource that {problem}"),
+                fix,
+            ));
         }
         if !named.insert(Resource::parse(text)) {
-            return Err(refuse(&node.location, "names a resource twice in one list", "remove one"));
+            return Err(refuse(
+                &node.location,
+                "names a resource twice in one list",
+                "remove one",
+            ));
         }
     }
     for node in nodes {
         let resource = Resource::parse(string(node)?);
-        let masks =
-            |other: &Resource| earlier.resources.contains_key(other) || (*other != resource && named.contains(other));
+        let masks = |other: &Resource| {
+            earlier.resources.contains_key(other) || (*other != resource && named.contains(other))
+        };
         if resource.wildcards().iter().any(masks) {
             let problem = "names a resource that a wildcard beside or above it covers";
             return Err(refuse(
@@ -129,24 +181,49 @@ impl Reader {
     fn fields(self, node: &Node, known: &[&str]) -> Result<(), Finding> {
         let fix = match known {
             [] => "write identity: {}".to_owned(),
-            _ => format!("check the spelling and the indentation; the fields here are {}", known.join(", ")),
+            _ => format!(
+                "check the spelling and the indentation; the fields here are {}",
+                known.join(", ")
+            ),
         };
         if !matches!(node.value, Value::Map(_)) {
-            return Err(refuse(&node.location, &format!("has {} where a map must be", node.describe()), fix));
+            return Err(refuse(
+                &node.location,
+                &format!("has {} where a map must be", node.describe()),
+                fix,
+            ));
         }
-        match node.entries().iter().find(|entry| self.is_strict && !known.contains(&&*entry.key.value)) {
-            Some(entry) => Err(refuse(&entry.key.location, "has a field that is not known", fix)),
+        match node
+            .entries()
+            .iter()
+            .find(|entry| self.is_strict && !known.contains(&&*entry.key.value))
+        {
+            Some(entry) => Err(refuse(
+                &entry.key.location,
+                "has a field that is not known",
+                fix,
+            )),
             None => Ok(()),
         }
     }
 
     fn providers(self, item: &Node) -> Result<Providers, Finding> {
         let nodes = list(item, "providers")?;
-        let location = item.entry("providers").map_or(&item.location, |entry| &entry.key.location).clone();
-        let mut providers = Providers { has_identity: false, keys: Vec::new(), location };
+        let location = item
+            .entry("providers")
+            .map_or(&item.location, |entry| &entry.key.location)
+            .clone();
+        let mut providers = Providers {
+            has_identity: false,
+            keys: Vec::new(),
+            location,
+        };
         for node in nodes {
             self.fields(node, &PROVIDERS)?;
-            let given: Vec<_> = PROVIDERS.into_iter().filter_map(|name| Some((name, node.get(name)?))).collect();
+            let given: Vec<_> = PROVIDERS
+                .into_iter()
+                .filter_map(|name| Some((name, node.get(name)?)))
+                .collect();
             match given[..] {
                 [] => {
                     return Err(refuse(
@@ -155,64 +232,123 @@ impl Reader {
                         "for no encryption, write identity: {}",
                     ));
                 }
-                [("identity", body)] => providers.has_identity = self.fields(body, &[]).map(|()| true)?,
+                [("identity", body)] => {
+                    providers.has_identity = self.fields(body, &[]).map(|()| true)?
+                }
                 [("kms", body)] => providers.keys.push(self.plugin(body)?),
                 [("aescbc", body)] => providers.keys.extend(self.keys(Provider::AesCbc, body)?),
                 [("aesgcm", body)] => providers.keys.extend(self.keys(Provider::AesGcm, body)?),
                 [(_, body)] => providers.keys.extend(self.keys(Provider::Secretbox, body)?),
-                _ => return Err(refuse(&node.location, "has two providers in one item", "start each with '- '")),
+                _ => {
+                    return Err(refuse(
+                        &node.location,
+                        "has two providers in one item",
+                        "start each with '- '",
+                    ));
+                }
             }
         }
         Ok(providers)
     }
 
     fn keys(self, provider: Provider, body: &Node) -> Result<Vec<Located<Key>>, Finding> {
-        const FIX: &str = "copy the key again; for a cluster without data, make one: head -c 32 /dev/urandom | base64";
-        let (sizes, in_words) =
-            if provider == Provider::Secretbox { (&[32][..], "32") } else { (&[16, 24, 32][..], "16, 24 or 32") };
+        const FIX: &str = "copy the key again; for a cluster without data, make one: head -c 32 \
+                           /dev/urandom | base64";
+        let (sizes, in_words) = if provider == Provider::Secretbox {
+            (&[32][..], "32")
+        } else {
+            (&[16, 24, 32][..], "16, 24 or 32")
+        };
         self.fields(body, &["keys"])?;
         let key = |node| {
             self.fields(node, &["name", "secret"])?;
             let (name, _) = required(node, "name")?;
-let (text, place) = required(node, "secret")?;
+            let (text, place) = required(node, "secret")?;
             let secret = GO_BASE64.decode(text.replace(['\r', '\n'], ""));
-            let secret = secret.map_err(|_| refuse(place, "has a secret that is not base64", FIX))?;
+            let secret =
+                secret.map_err(|_| refuse(place, "has a secret that is not base64", FIX))?;
             if !sizes.contains(&secret.len()) {
-                let problem =
-                    format!("has a secret of {} bytes, and {} takes {in_words}", secret.len(), provider.name());
+                let problem = format!(
+                    "has a secret of {} bytes, and {} takes {in_words}",
+                    secret.len(),
+                    provider.name()
+                );
                 return Err(refuse(place, &problem, FIX));
             }
-            Ok(Located::new(Key { provider, name: name.to_owned(), secret: secret.into() }, place))
+            Ok(Located::new(
+                Key {
+                    provider,
+                    name: name.to_owned(),
+                    secret: secret.into(),
+                },
+                place,
+            ))
         };
         list(body, "keys")?.iter().map(key).collect()
     }
 
     fn plugin(self, body: &Node) -> Result<Located<Key>, Finding> {
-        self.fields(body, &["apiVersion", "name", "endpoint", "timeout", "cachesize"])?;
+        self.fields(
+            body,
+            &["apiVersion", "name", "endpoint", "timeout", "cachesize"],
+        )?;
         let (name, place) = required(body, "name")?;
-let (endpoint, endpoint_place) = required(body, "endpoint")?;
+        let (endpoint, endpoint_place) = required(body, "endpoint")?;
         if !endpoint.starts_with("unix:") {
-            return Err(refuse(endpoint_place, "has a KMS endpoint that is no Unix socket", "write unix:///PATH"));
+            return Err(refuse(
+                endpoint_place,
+                "has a KMS endpoint that is no Unix socket",
+                "write unix:///PATH",
+            ));
         }
         let is_positive = |text| parse_go_duration(text).is_some_and(|length| length.is_positive());
-        if let Some(timeout) = body.get("timeout").filter(|timeout| !timeout.text().is_some_and(is_positive)) {
-            return Err(refuse(&timeout.location, "has a timeout that is no length of time", "write it as in 3s"));
+        if let Some(timeout) = body
+            .get("timeout")
+            .filter(|timeout| !timeout.text().is_some_and(is_positive))
+        {
+            return Err(refuse(
+                &timeout.location,
+                "has a timeout that is no length of time",
+                "write it as in 3s",
+            ));
         }
         let provider = match body.get("apiVersion").map(string).transpose()? {
             Some("v2") if name.contains(':') => {
                 return Err(refuse(place, "has a KMS v2 name with a colon", "rename it"));
             }
             Some("v2") if body.get("cachesize").is_some() => {
-                return Err(refuse(&body.location, "has a cachesize for KMS v2", "remove it"));
+                return Err(refuse(
+                    &body.location,
+                    "has a cachesize for KMS v2",
+                    "remove it",
+                ));
             }
             Some("v2") => Provider::KmsV2,
             None | Some("" | "v1") if self.takes_kms_v1 => Provider::KmsV1,
             None | Some("" | "v1") => {
-                let fix = "give the API server the feature gate KMSv1=true until all is rewritten with apiVersion: v2";
-                return Err(refuse(&body.location, "uses KMS v1, which is off from Kubernetes 1.29", fix));
+                let fix = "give the API server the feature gate KMSv1=true until all is rewritten \
+                           with apiVersion: v2";
+                return Err(refuse(
+                    &body.location,
+                    "uses KMS v1, which is off from Kubernetes 1.29",
+                    fix,
+                ));
             }
-            Some(_) => return Err(refuse(&body.location, "has a KMS apiVersion that is not known", "write v2")),
+            Some(_) => {
+                return Err(refuse(
+                    &body.location,
+                    "has a KMS apiVersion that is not known",
+                    "write v2",
+                ));
+            }
         };
-        Ok(Located::new(Key { provider, name: name.to_owned(), secret: Vec::new().into() }, place))
+        Ok(Located::new(
+            Key {
+                provider,
+                name: name.to_owned(),
+                secret: Vec::new().into(),
+            },
+            place,
+        ))
     }
 }

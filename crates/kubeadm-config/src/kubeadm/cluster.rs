@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::SignedDuration;
-
 use pki::{Algorithm, San};
 use report::codes::config;
 use report::{Located, Location, Severity};
@@ -36,7 +35,8 @@ pub struct ClusterConfig {
     pub dns_domain: String,
     /// This is the control-plane endpoint's host, then `certSANs`.
     pub extra_sans: Vec<San>,
-    /// This is true if no config is at hand, and this was worked out from a manifest or from flags.
+    /// This is true if no config is at hand, and this was worked out from a manifest or from
+    /// flags.
     pub is_implied: bool,
 }
 
@@ -53,7 +53,11 @@ pub enum Etcd {
 
 impl ClusterConfig {
     pub fn external(&self) -> Option<&External> {
-        if let Etcd::External(external) = &self.etcd { Some(external) } else { None }
+        if let Etcd::External(external) = &self.etcd {
+            Some(external)
+        } else {
+            None
+        }
     }
 
     /// Returns the whole name of the `kubernetes` Service.
@@ -76,18 +80,32 @@ impl ClusterConfig {
         } else {
             ("apiServer.certSANs", "apiServer.extraArgs")
         };
-        let endpoint_path =
-            if api < ApiVersion::V1Alpha3 { "api.controlPlaneEndpoint" } else { "controlPlaneEndpoint" };
-        let mut extra_sans =
-            Vec::from_iter(fields.parse(endpoint_path, fields::host_and_port).map(|endpoint| endpoint.value.0));
+        let endpoint_path = if api < ApiVersion::V1Alpha3 {
+            "api.controlPlaneEndpoint"
+        } else {
+            "controlPlaneEndpoint"
+        };
+        let mut extra_sans = Vec::from_iter(
+            fields
+                .parse(endpoint_path, fields::host_and_port)
+                .map(|endpoint| endpoint.value.0),
+        );
         extra_sans.extend(fields.parse_all(sans_path, fields::san));
         fields.arguments(flags_path);
         check_other_components(fields, release);
-        let ValidityPeriods { leaf: leaf_period, ca: ca_period } = read_periods(fields);
+        let ValidityPeriods {
+            leaf: leaf_period,
+            ca: ca_period,
+        } = read_periods(fields);
         let algorithm = read_algorithm(fields, release);
         let default_service = IpAddr::from([10, 96, 0, 1]);
         Self {
-            location: fields.node.get("kind").unwrap_or(fields.node).location.clone(),
+            location: fields
+                .node
+                .get("kind")
+                .unwrap_or(fields.node)
+                .location
+                .clone(),
             document: fields.node.clone(),
             api,
             release,
@@ -113,26 +131,49 @@ impl ClusterConfig {
 
     pub(super) fn read_etcd(&mut self, fields: &mut Fields) {
         let is_flat = fields.api == ApiVersion::V1Alpha1;
-        let (local, external) = if is_flat { ("etcd", "etcd") } else { ("etcd.local", "etcd.external") };
-        let is_external =
-            if is_flat { !fields.texts("etcd.endpoints").is_empty() } else { fields.node.at(external).is_some() };
-        let key_of =
-            |name| fields.node.get("etcd").and_then(|etcd| etcd.entry(name)).map(|entry| entry.key.location.clone());
-        self.etcd = match (fields.node.at(local).and(key_of("local")), key_of("external")) {
+        let (local, external) = if is_flat {
+            ("etcd", "etcd")
+        } else {
+            ("etcd.local", "etcd.external")
+        };
+        let is_external = if is_flat {
+            !fields.texts("etcd.endpoints").is_empty()
+        } else {
+            fields.node.at(external).is_some()
+        };
+        let key_of = |name| {
+            fields
+                .node
+                .get("etcd")
+                .and_then(|etcd| etcd.entry(name))
+                .map(|entry| entry.key.location.clone())
+        };
+        self.etcd = match (
+            fields.node.at(local).and(key_of("local")),
+            key_of("external"),
+        ) {
             (Some(local), _) if is_external => {
                 fields.add(
                     config::ETCD_INVALID
-                        .finding("etcd has both local and external, which kubeadm refuses", "remove local")
+                        .finding(
+                            "etcd has both local and external, which kubeadm refuses",
+                            "remove local",
+                        )
                         .at(&local),
                 );
                 Etcd::Unclear
             }
-            _ if is_external => Etcd::External(Box::new(external::read(fields, external, self.release))),
+            _ if is_external => {
+                Etcd::External(Box::new(external::read(fields, external, self.release)))
+            }
             (None, Some(empty)) => {
                 let message = "etcd.external is empty, so kubeadm would set up a local etcd";
                 fields.add(
                     config::ETCD_KEY
-                        .finding(message, "indent endpoints and the files below it, or remove it")
+                        .finding(
+                            message,
+                            "indent endpoints and the files below it, or remove it",
+                        )
                         .at(&empty),
                 );
                 Etcd::Unclear
@@ -141,7 +182,10 @@ impl ClusterConfig {
                 fields.parse(&format!("{local}.dataDir"), fields::absolute_path);
                 fields.arguments(&format!("{local}.extraArgs"));
                 let mut sans = |name| fields.parse_all(&format!("{local}.{name}"), fields::san);
-                Etcd::Local { server_sans: sans("serverCertSANs"), peer_sans: sans("peerCertSANs") }
+                Etcd::Local {
+                    server_sans: sans("serverCertSANs"),
+                    peer_sans: sans("peerCertSANs"),
+                }
             }
         };
     }
@@ -150,11 +194,22 @@ impl ClusterConfig {
 fn read_release(fields: &mut Fields) -> KubernetesRelease {
     let api = fields.api;
     let parse = |text: &str| {
-        KubernetesRelease::parse(text, api)
-            .map_or_else(|| object("is not a version", "write all three numbers, such as v1.34.3"), Ok)
+        KubernetesRelease::parse(text, api).map_or_else(
+            || {
+                object(
+                    "is not a version",
+                    "write all three numbers, such as v1.34.3",
+                )
+            },
+            Ok,
+        )
     };
-    let Some(release) = fields.parse("kubernetesVersion", parse) else { return KubernetesRelease::assumed(api) };
-    fields.found.add(release.value.note().map(|note| note.at(&release.location)));
+    let Some(release) = fields.parse("kubernetesVersion", parse) else {
+        return KubernetesRelease::assumed(api);
+    };
+    fields
+        .found
+        .add(release.value.note().map(|note| note.at(&release.location)));
     release.value
 }
 
@@ -165,38 +220,70 @@ fn read_algorithm(fields: &mut Fields, release: KubernetesRelease) -> Option<Alg
         } else {
             "is not an algorithm that kubeadm knows"
         };
-        text.parse().or_else(|expected: String| object(problem, expected))
+        text.parse()
+            .or_else(|expected: String| object(problem, expected))
     };
-    let named = if fields.api >= ApiVersion::V1Beta4 { fields.parse("encryptionAlgorithm", parse) } else { None };
-    if let Some(Located { value: Algorithm::EcdsaP384, location }) = &named {
+    let named = if fields.api >= ApiVersion::V1Beta4 {
+        fields.parse("encryptionAlgorithm", parse)
+    } else {
+        None
+    };
+    if let Some(Located {
+        value: Algorithm::EcdsaP384,
+        location,
+    }) = &named
+    {
         fields.found.add(
-            release.lacks("the algorithm ECDSA-P384", &(34..=STILL), fields.api).map(|finding| finding.at(location)),
+            release
+                .lacks("the algorithm ECDSA-P384", &(34..=STILL), fields.api)
+                .map(|finding| finding.at(location)),
         );
     }
-    match fields.node.at("featureGates.PublicKeysECDSA").and_then(Node::bool) {
+    match fields
+        .node
+        .at("featureGates.PublicKeysECDSA")
+        .and_then(Node::bool)
+    {
         Some(true) => Some(Algorithm::EcdsaP256),
         Some(false) => Some(Algorithm::Rsa2048),
         None => named.map(|named| named.value),
     }
 }
 
-struct ValidityPeriods { leaf: SignedDuration, ca: SignedDuration }
+struct ValidityPeriods {
+    leaf: SignedDuration,
+    ca: SignedDuration,
+}
 
 fn read_periods(fields: &mut Fields) -> ValidityPeriods {
     let mut period = |path: &str| {
-        if fields.api < ApiVersion::V1Beta4 { return None; }
-let text = fields.text(path)?;
+        if fields.api < ApiVersion::V1Beta4 {
+            return None;
+        }
+        let text = fields.text(path)?;
         let period = text::parse_go_duration(&text.value)?;
-        fields.accept(path, &text, |_| if period.is_positive() { Ok(period) } else {
-                object("is not above zero, so the certificates would be born expired", "write a period such as 8760h")
-            })
+        fields.accept(path, &text, |_| {
+            if period.is_positive() {
+                Ok(period)
+            } else {
+                object(
+                    "is not above zero, so the certificates would be born expired",
+                    "write a period such as 8760h",
+                )
+            }
+        })
     };
     let leaf = period("certificateValidityPeriod");
-let ca = period("caCertificateValidityPeriod");
-    let periods = ValidityPeriods { leaf: leaf.as_ref().map_or(DAY * 365, |leaf| leaf.value), ca: ca.as_ref().map_or(DAY * 3650, |ca| ca.value) };
-    if let Some(written) = leaf.or(ca) && periods.leaf > periods.ca {
-        let message =
-            "certificateValidityPeriod is longer than caCertificateValidityPeriod, and a leaf ends with its CA";
+    let ca = period("caCertificateValidityPeriod");
+    let periods = ValidityPeriods {
+        leaf: leaf.as_ref().map_or(DAY * 365, |leaf| leaf.value),
+        ca: ca.as_ref().map_or(DAY * 3650, |ca| ca.value),
+    };
+    if let Some(written) = leaf.or(ca)
+        && periods.leaf > periods.ca
+    {
+        let message = "certificateValidityPeriod is longer than caCertificateValidityPeriod, and \
+                       a leaf ends with its CA";
         fields.add(
             config::VALUE
                 .finding(message, "make the CA's period the longer one")
@@ -210,27 +297,48 @@ let ca = period("caCertificateValidityPeriod");
 /// Values that we do not use, and that would stop kubeadm.
 fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
     fields.arguments("scheduler.extraArgs");
-    let flags: HashMap<_, _> = fields.arguments("controllerManager.extraArgs").into_iter().collect();
+    let flags: HashMap<_, _> = fields
+        .arguments("controllerManager.extraArgs")
+        .into_iter()
+        .collect();
     let node_mask = |subnet: &IpNet| {
-        let (flag, default) =
-            if subnet.addr().is_ipv4() { ("node-cidr-mask-size-ipv4", 24) } else { ("node-cidr-mask-size-ipv6", 64) };
+        let (flag, default) = if subnet.addr().is_ipv4() {
+            ("node-cidr-mask-size-ipv4", 24)
+        } else {
+            ("node-cidr-mask-size-ipv6", 64)
+        };
         flags
             .get(flag)
             .or_else(|| flags.get("node-cidr-mask-size"))
             .and_then(|size| size.value.parse().ok())
             .unwrap_or(default)
     };
-    let allocates =
-        !release.is_at_least(29) || flags.get("allocate-node-cidrs").is_none_or(|flag| flag.value != "false");
+    let allocates = !release.is_at_least(29)
+        || flags
+            .get("allocate-node-cidrs")
+            .is_none_or(|flag| flag.value != "false");
     fields.parse("networking.podSubnet", |text| {
-        let fits =
-            |subnet: &IpNet| u8::checked_sub(node_mask(subnet), subnet.prefix_len()).is_some_and(|bits| bits <= 16);
-        if !release.is_at_least(20) || subnets(text)?.iter().all(|subnet| !allocates || fits(subnet)) { Ok(()) } else { object(
+        let fits = |subnet: &IpNet| {
+            u8::checked_sub(node_mask(subnet), subnet.prefix_len()).is_some_and(|bits| bits <= 16)
+        };
+        if !release.is_at_least(20)
+            || subnets(text)?
+                .iter()
+                .all(|subnet| !allocates || fits(subnet))
+        {
+            Ok(())
+        } else {
+            object(
                 "does not fit the size of a node's subnet",
                 "make its mask up to 16 bits shorter than node-cidr-mask-size",
-            ) }
+            )
+        }
     });
-    for path in ["imageRepository", "dns.imageRepository", "etcd.local.imageRepository"] {
+    for path in [
+        "imageRepository",
+        "dns.imageRepository",
+        "etcd.local.imageRepository",
+    ] {
         fields.parse(path, fields::image_repository);
     }
     for gate in gates::listed(fields.node, fields.api) {
@@ -239,7 +347,11 @@ fn check_other_components(fields: &mut Fields, release: KubernetesRelease) {
 }
 
 fn subnets(text: &str) -> Result<Vec<IpNet>, Objection> {
-    match text.split(',').map(str::parse).collect::<Result<Vec<IpNet>, _>>() {
+    match text
+        .split(',')
+        .map(str::parse)
+        .collect::<Result<Vec<IpNet>, _>>()
+    {
         Ok(subnets)
             if subnets.len() == 1
                 || matches!(subnets[..], [first, second] if first.addr().is_ipv4() != second.addr().is_ipv4()) =>
@@ -260,8 +372,13 @@ fn service_address(text: &str) -> Result<IpAddr, Objection> {
         IpAddr::V4(network) => IpAddr::V4((network.to_bits() | 1).into()),
         IpAddr::V6(network) => IpAddr::V6((network.to_bits() | 1).into()),
     });
-    let has_usable_size = |subnet: &IpNet| (4..=20).contains(&(subnet.max_prefix_len() - subnet.prefix_len()));
-match address { Some(address) if subnets.iter().all(has_usable_size) => Ok(address),
- _ => object("is too small or too large", "use a mask from /12 to /28, or from /108 to /124 for IPv6"),
+    let has_usable_size =
+        |subnet: &IpNet| (4..=20).contains(&(subnet.max_prefix_len() - subnet.prefix_len()));
+    match address {
+        Some(address) if subnets.iter().all(has_usable_size) => Ok(address),
+        _ => object(
+            "is too small or too large",
+            "use a mask from /12 to /28, or from /108 to /124 for IPv6",
+        ),
     }
 }

@@ -24,27 +24,45 @@ const GATES: [(&str, RangeInclusive<u32>); 10] = [
 ];
 
 pub(super) fn listed(document: &Node, api: ApiVersion) -> &[Entry] {
-    if api < ApiVersion::V1Beta1 { return &[]; }
-document.get("featureGates").map_or(&[], Node::entries)
+    if api < ApiVersion::V1Beta1 {
+        return &[];
+    }
+    document.get("featureGates").map_or(&[], Node::entries)
 }
 
 pub(super) fn check(gate: &Entry, release: KubernetesRelease, api: ApiVersion) -> Option<Finding> {
     let name = &*gate.key.value;
     let finding = match GATES.iter().find(|(known, _)| *known == name) {
-        Some(_) if name == "RootlessControlPlane" && release.is_stated && release.is_at_least(35) => config::VALUE
-            .finding(
-                format!("the feature gate {name} is deprecated, and kubeadm may lack it from 1.35 on"),
-                "remove it",
-            )
-            .with_severity(Severity::Warning),
+        Some(_)
+            if name == "RootlessControlPlane" && release.is_stated && release.is_at_least(35) =>
+        {
+            config::VALUE
+                .finding(
+                    format!(
+                        "the feature gate {name} is deprecated, and kubeadm may lack it from 1.35 \
+                         on"
+                    ),
+                    "remove it",
+                )
+                .with_severity(Severity::Warning)
+        }
         Some((_, minors)) => release.lacks(&format!("the feature gate {name}"), minors, api)?,
         None => {
             let fix = match text::closest(name, GATES.iter().map(|(known, _)| *known)) {
                 Some(meant) => format!("write {meant}"),
-                None => "gates of the components go into their extraArgs, as feature-gates".to_owned(),
+                None => {
+                    "gates of the components go into their extraArgs, as feature-gates".to_owned()
+                }
             };
-            let finding = config::VALUE.finding(format!("{name} is not one of kubeadm's own feature gates"), fix);
-            if release.is_newer_than_known() { finding.with_severity(Severity::Warning) } else { finding }
+            let finding = config::VALUE.finding(
+                format!("{name} is not one of kubeadm's own feature gates"),
+                fix,
+            );
+            if release.is_newer_than_known() {
+                finding.with_severity(Severity::Warning)
+            } else {
+                finding
+            }
         }
     };
     Some(finding.at(&gate.key.location))

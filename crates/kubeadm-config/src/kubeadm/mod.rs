@@ -1,6 +1,5 @@
 //! kubeadm's side: every config version as one model with positions.
 
-mod join_secrets;
 mod cluster;
 mod config;
 mod documents;
@@ -11,6 +10,7 @@ mod fitness;
 mod flags;
 mod gates;
 mod join;
+mod join_secrets;
 mod node;
 mod release;
 pub mod rewrite;

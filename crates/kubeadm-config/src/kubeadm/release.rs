@@ -105,29 +105,49 @@ const NEWEST: u32 = RELEASES[RELEASES.len() - 1].minor;
 impl KubernetesRelease {
     /// Returns the newest release that reads the API.
     pub fn assumed(api: ApiVersion) -> Self {
-        let minor = api.read_by().map_or(NEWEST, |readers| NEWEST.min(*readers.end()));
-        Self { version: Version::new(1, minor, LAST_PATCH), is_stated: false }
+        let minor = api
+            .read_by()
+            .map_or(NEWEST, |readers| NEWEST.min(*readers.end()));
+        Self {
+            version: Version::new(1, minor, LAST_PATCH),
+            is_stated: false,
+        }
     }
 
     /// Takes `v1.34.3`, and `1.34` for that release's last patch.
     pub fn parse_version(text: &str) -> Result<Version, String> {
         match text.parse() {
-            Ok(version @ Version { major: 1, .. }) => {
-                Ok(if has_patch(text) { version } else { Version { patch: LAST_PATCH, ..version } })
-            }
+            Ok(version @ Version { major: 1, .. }) => Ok(if has_patch(text) {
+                version
+            } else {
+                Version {
+                    patch: LAST_PATCH,
+                    ..version
+                }
+            }),
             _ => Err("expected a release of Kubernetes, such as 1.35 or v1.35.2".to_owned()),
         }
     }
 
     /// Takes `v1.34.3`, and labels such as `stable-1.34` and `ci/latest`.
     pub(super) fn parse(text: &str, api: ApiVersion) -> Option<Self> {
-        let text = text.strip_prefix("ci/").or_else(|| text.strip_prefix("release/")).unwrap_or(text);
-        let stated = |version| Self { version, is_stated: true };
+        let text = text
+            .strip_prefix("ci/")
+            .or_else(|| text.strip_prefix("release/"))
+            .unwrap_or(text);
+        let stated = |version| Self {
+            version,
+            is_stated: true,
+        };
         let (label, number) = text.split_once('-').unwrap_or((text, ""));
         if !label.is_empty() && label.chars().all(|c| c.is_ascii_lowercase()) {
             return Some(Self::parse_version(number).map_or(Self::assumed(api), stated));
         }
-        if has_patch(text) { Self::parse_version(text).ok().map(stated) } else { None }
+        if has_patch(text) {
+            Self::parse_version(text).ok().map(stated)
+        } else {
+            None
+        }
     }
 
     pub fn is_at_least(self, minor: u32) -> bool {
@@ -140,60 +160,117 @@ impl KubernetesRelease {
 
     /// Returns a note if the release is newer than the tables.
     pub fn note(self) -> Option<Finding> {
-        let message = format!("{self} is newer than any release that is known here, and is checked as 1.{NEWEST} is");
-        self.is_newer_than_known()
-            .then(|| config::RELEASE_UNKNOWN.finding(message, "read its release notes, or use a newer kubeadm-etcd"))
+        let message = format!(
+            "{self} is newer than any release that is known here, and is checked as 1.{NEWEST} is"
+        );
+        self.is_newer_than_known().then(|| {
+            config::RELEASE_UNKNOWN.finding(
+                message,
+                "read its release notes, or use a newer kubeadm-etcd",
+            )
+        })
     }
 
     /// Returns its row, and the patch to look up there.
     fn row(self) -> (&'static Row, u32) {
-        let row = RELEASES.iter().rfind(|row| row.minor <= self.version.minor).unwrap_or(&RELEASES[0]);
-        (row, if row.minor == self.version.minor { self.version.patch } else { LAST_PATCH })
+        let row = RELEASES
+            .iter()
+            .rfind(|row| row.minor <= self.version.minor)
+            .unwrap_or(&RELEASES[0]);
+        (
+            row,
+            if row.minor == self.version.minor {
+                self.version.patch
+            } else {
+                LAST_PATCH
+            },
+        )
     }
 
     pub fn least_etcd(self) -> Version {
         let (row, patch) = self.row();
-        row.least_etcd.iter().rfind(|(first, _)| *first <= patch).unwrap_or(&row.least_etcd[0]).1
+        row.least_etcd
+            .iter()
+            .rfind(|(first, _)| *first <= patch)
+            .unwrap_or(&row.least_etcd[0])
+            .1
     }
 
-    /// Tells whether kubeadm surely gives the kubelet client its rights by name. The older group works on every release.
+    /// Tells whether kubeadm surely gives the kubelet client its rights by name. The older group
+    /// works on every release.
     pub fn binds_kubelet_client_by_name(self) -> bool {
         let (row, patch) = self.row();
-        let least_patch = if self.version.patch == LAST_PATCH { 0 } else { patch };
+        let least_patch = if self.version.patch == LAST_PATCH {
+            0
+        } else {
+            patch
+        };
         self.is_stated && row.groupless_from.is_some_and(|first| first <= least_patch)
     }
 
-    /// Reports something that only some minor releases of kubeadm have. It is a warning if one of those may be the reader.
-    pub(super) fn lacks(self, what: &str, minors: &RangeInclusive<u32>, api: ApiVersion) -> Option<Finding> {
+    /// Reports something that only some minor releases of kubeadm have. It is a warning if one of
+    /// those may be the reader.
+    pub(super) fn lacks(
+        self,
+        what: &str,
+        minors: &RangeInclusive<u32>,
+        api: ApiVersion,
+    ) -> Option<Finding> {
         let own = self.version.minor;
-let first = *minors.start();
-let last = *minors.end();
+        let first = *minors.start();
+        let last = *minors.end();
         let (history, fix) = match own {
-            _ if own > last => (format!("was last in kubeadm 1.{last}"), "remove it".to_owned()),
-            _ if own < first => {
-                (format!("came with kubeadm 1.{first}"), format!("remove it, or use kubeadm 1.{first}"))
-            }
+            _ if own > last => (
+                format!("was last in kubeadm 1.{last}"),
+                "remove it".to_owned(),
+            ),
+            _ if own < first => (
+                format!("came with kubeadm 1.{first}"),
+                format!("remove it, or use kubeadm 1.{first}"),
+            ),
             _ => return None,
         };
         let may_have_it = if self.is_stated {
-// kubeadm also sets up the release before its own.
- own.saturating_add(1) == first } else { api.read_by().is_some_and(|readers| *readers.start() <= last && first <= *readers.end()) };
-        let finding = config::VALUE.finding(format!("{what} {history}, so the kubeadm of {self} refuses it"), fix);
-        Some(if may_have_it { finding.with_severity(Severity::Warning) } else { finding })
+            // kubeadm also sets up the release before its own.
+            own.saturating_add(1) == first
+        } else {
+            api.read_by()
+                .is_some_and(|readers| *readers.start() <= last && first <= *readers.end())
+        };
+        let finding = config::VALUE.finding(
+            format!("{what} {history}, so the kubeadm of {self} refuses it"),
+            fix,
+        );
+        Some(if may_have_it {
+            finding.with_severity(Severity::Warning)
+        } else {
+            finding
+        })
     }
 }
 
 fn has_patch(version: &str) -> bool {
-    version.split(['-', '+']).next().is_some_and(|numbers| numbers.matches('.').count() == 2)
+    version
+        .split(['-', '+'])
+        .next()
+        .is_some_and(|numbers| numbers.matches('.').count() == 2)
 }
 
 impl fmt::Display for KubernetesRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.version {
-            Version { major, minor, patch: LAST_PATCH } => write!(f, "Kubernetes {major}.{minor}"),
+            Version {
+                major,
+                minor,
+                patch: LAST_PATCH,
+            } => write!(f, "Kubernetes {major}.{minor}"),
             version => write!(f, "Kubernetes {version}"),
         }?;
-        f.write_str(if self.is_stated { "" } else { " (assumed, as the config names none)" })
+        f.write_str(if self.is_stated {
+            ""
+        } else {
+            " (assumed, as the config names none)"
+        })
     }
 }
 
@@ -212,7 +289,10 @@ mod tests {
             ("3.4.13", "v1.28.0 v1.29.4 v1.30.14"),
             ("3.5.11", "v1.31.13 v1.32.9 v1.33.5"),
             ("3.5.21", "v1.33.6 v1.34.0 v1.34.1 stable-1.33"),
-            ("3.5.24", "v1.31.14 v1.32.10 v1.34.2 v1.37.0 v1.40.0 stable-1.34 stable"),
+            (
+                "3.5.24",
+                "v1.31.14 v1.32.10 v1.34.2 v1.37.0 v1.40.0 stable-1.34 stable",
+            ),
         ] {
             for text in releases.split(' ') {
                 assert_eq!(release(text).least_etcd().to_string(), least, "{text}");
@@ -222,10 +302,26 @@ mod tests {
 
     #[test]
     fn the_kubelet_client_loses_its_group_only_where_that_is_sure() {
-        for text in ["v1.33.12", "v1.34.8", "v1.35.5", "v1.36.1", "v1.37.0", "v1.38.0", "stable-1.37"] {
+        for text in [
+            "v1.33.12",
+            "v1.34.8",
+            "v1.35.5",
+            "v1.36.1",
+            "v1.37.0",
+            "v1.38.0",
+            "stable-1.37",
+        ] {
             assert!(release(text).binds_kubelet_client_by_name(), "{text}");
         }
-        for text in ["v1.32.20", "v1.33.11", "v1.34.7", "v1.35.4", "v1.36.0", "stable-1.36", "stable"] {
+        for text in [
+            "v1.32.20",
+            "v1.33.11",
+            "v1.34.7",
+            "v1.35.4",
+            "v1.36.0",
+            "stable-1.36",
+            "stable",
+        ] {
             assert!(!release(text).binds_kubelet_client_by_name(), "{text}");
         }
     }

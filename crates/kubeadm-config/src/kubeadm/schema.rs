@@ -2,7 +2,9 @@
 
 use Shape::{Any, Bool, Dictionary, Duration, Integer, List, Object, Text};
 
-use super::release::ApiVersion::{self, V1, V1Alpha1, V1Alpha2, V1Alpha3, V1Beta1, V1Beta2, V1Beta3, V1Beta4};
+use super::release::ApiVersion::{
+    self, V1, V1Alpha1, V1Alpha2, V1Alpha3, V1Beta1, V1Beta2, V1Beta3, V1Beta4,
+};
 
 #[derive(Clone, Copy)]
 pub enum Shape {
@@ -27,7 +29,12 @@ pub struct Field {
 }
 
 const fn key(name: &'static str, shape: Shape) -> Field {
-    Field { name, shape, first: V1Alpha1, last: V1 }
+    Field {
+        name,
+        shape,
+        first: V1Alpha1,
+        last: V1,
+    }
 }
 
 impl Field {
@@ -46,8 +53,11 @@ impl Field {
 
 const TEXTS: Shape = List(&Text);
 const ARGUMENT_MAP: Shape = Dictionary(&Shape::Argument);
-const ARGUMENT_LIST: Shape =
-    List(&Object(&[key("name", Text), key("value", Shape::Argument), key("mergeMethod", Text).since(V1)]));
+const ARGUMENT_LIST: Shape = List(&Object(&[
+    key("name", Text),
+    key("value", Shape::Argument),
+    key("mergeMethod", Text).since(V1),
+]));
 const OLD_ARGUMENTS: Field = key("extraArgs", ARGUMENT_MAP).until(V1Beta3);
 const ARGUMENTS: Field = key("extraArgs", ARGUMENT_LIST).since(V1Beta4);
 const ENVIRONMENT: Field = key("extraEnvs", List(&Any)).since(V1Beta4);
@@ -113,7 +123,10 @@ const LOCAL: &[Field] = &[
     ENVIRONMENT,
 ];
 
-const ETCD: &[Field] = &[key("local", Object(LOCAL)), key("external", Object(EXTERNAL))];
+const ETCD: &[Field] = &[
+    key("local", Object(LOCAL)),
+    key("external", Object(EXTERNAL)),
+];
 
 const FLAT_ETCD: &[Field] = &[
     key("endpoints", TEXTS),
@@ -128,16 +141,31 @@ const FLAT_ETCD: &[Field] = &[
     OLD_ARGUMENTS,
 ];
 
-/// This also covers the MasterConfiguration of the first two alpha versions, of which only the keys that we read are listed.
+/// This also covers the MasterConfiguration of the first two alpha versions, of which only the keys
+/// that we read are listed.
 pub const CLUSTER: &[Field] = &[
     key("apiVersion", Text),
     key("kind", Text),
     key("etcd", Object(FLAT_ETCD)).until(V1Alpha1),
     key("etcd", Object(ETCD)).since(V1Alpha2),
-    key("networking", Object(&[key("serviceSubnet", Text), key("podSubnet", Text), key("dnsDomain", Text)])),
+    key(
+        "networking",
+        Object(&[
+            key("serviceSubnet", Text),
+            key("podSubnet", Text),
+            key("dnsDomain", Text),
+        ]),
+    ),
     key("kubernetesVersion", Text),
     key("controlPlaneEndpoint", Text),
-    key("api", Object(&[key("advertiseAddress", Text), key("controlPlaneEndpoint", Text)])).until(V1Alpha2),
+    key(
+        "api",
+        Object(&[
+            key("advertiseAddress", Text),
+            key("controlPlaneEndpoint", Text),
+        ]),
+    )
+    .until(V1Alpha2),
     key("nodeName", Text).until(V1Alpha2),
     NODE.until(V1Alpha2),
     key("apiServerCertSANs", TEXTS).until(V1Alpha3),
@@ -220,8 +248,14 @@ pub const JOIN: &[Field] = &[
             key("timeout", Duration).until(V1Beta3),
         ]),
     ),
-    key("controlPlane", Object(&[key("localAPIEndpoint", API_ENDPOINT), key("certificateKey", Text).since(V1Beta2)]))
-        .since(V1Beta1),
+    key(
+        "controlPlane",
+        Object(&[
+            key("localAPIEndpoint", API_ENDPOINT),
+            key("certificateKey", Text).since(V1Beta2),
+        ]),
+    )
+    .since(V1Beta1),
     NODE,
     SKIP_PHASES,
     PATCHES,

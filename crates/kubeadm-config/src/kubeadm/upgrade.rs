@@ -17,22 +17,42 @@ impl Config {
 }
 
 impl ClusterConfig {
-    /// From here on, every check checks the config as the kubeadm of `target` would: its least etcd, above all.
+    /// From here on, every check checks the config as the kubeadm of `target` would: its least
+    /// etcd, above all.
     pub fn upgrade_to(&mut self, target: Version) -> Findings {
         let current = self.release;
-let target = KubernetesRelease { version: target, is_stated: true };
-        let stated = self.document.get("kubernetesVersion").map_or(&self.location, |node| &node.location);
+        let target = KubernetesRelease {
+            version: target,
+            is_stated: true,
+        };
+        let stated = self
+            .document
+            .get("kubernetesVersion")
+            .map_or(&self.location, |node| &node.location);
         let mut found = current.distance_to(target, stated);
         found.add(self.api_unread_by(target));
         // What the config's own release refuses has been reported.
-        let is_valid_now = |gate: &_| !gates::check(gate, current, self.api).is_some_and(|finding| finding.is_error());
-        for gate in gates::listed(&self.document, self.api).iter().filter(|gate| is_valid_now(gate)) {
-            let fix = "remove it here and, with kubectl -n kube-system edit configmap kubeadm-config, in the cluster";
-            found.add(gates::check(gate, target, self.api).map(|finding| Finding { fix: fix.to_owned(), ..finding }));
+        let is_valid_now = |gate: &_| {
+            !gates::check(gate, current, self.api).is_some_and(|finding| finding.is_error())
+        };
+        for gate in gates::listed(&self.document, self.api)
+            .iter()
+            .filter(|gate| is_valid_now(gate))
+        {
+            let fix = "remove it here and, with kubectl -n kube-system edit configmap \
+                       kubeadm-config, in the cluster";
+            found.add(gates::check(gate, target, self.api).map(|finding| Finding {
+                fix: fix.to_owned(),
+                ..finding
+            }));
         }
-        if target.version.minor != current.version.minor { found.add(target.note()); }
+        if target.version.minor != current.version.minor {
+            found.add(target.note());
+        }
         if !found.has_error() {
-            let floor = self.external().map(|_| format!(", and wants etcd {} or later", target.least_etcd()));
+            let floor = self
+                .external()
+                .map(|_| format!(", and wants etcd {} or later", target.least_etcd()));
             found.add(Findings::passed(format!(
                 "the kubeadm of {target} takes this config{}",
                 floor.unwrap_or_default()
@@ -44,7 +64,7 @@ let target = KubernetesRelease { version: target, is_stated: true };
 
     fn api_unread_by(&self, target: KubernetesRelease) -> Option<Finding> {
         let written = self.document.get("apiVersion")?;
-let readers = self.api.read_by()?;
+        let readers = self.api.read_by()?;
         let fix = match target.version.minor {
             minor if minor > *readers.end() => format!(
                 "{}, and store it with kubeadm init phase upload-config kubeadm --config FILE",
@@ -54,7 +74,11 @@ let readers = self.api.read_by()?;
             _ => return None,
         };
         let message = format!("the kubeadm of {target} does not read {}", self.api.name());
-        Some(config::API_VERSION.finding(message, fix).at(&written.location))
+        Some(
+            config::API_VERSION
+                .finding(message, fix)
+                .at(&written.location),
+        )
     }
 }
 
@@ -66,9 +90,16 @@ impl KubernetesRelease {
             return Findings::skipped("whether the upgrade skips a minor release", reason);
         }
         let from = self.version.minor;
-let to = target.version.minor;
-        let fix = if to > from { format!("upgrade to 1.{} first", from.saturating_add(1)) } else { "name a release from the cluster's own on".to_owned() };
-        let message = format!("kubeadm moves one minor release at a time, so not from {self} to {target}");
-        (from.abs_diff(to) > 1).then(|| config::UPGRADE_SKEW.finding(message, fix).at(stated)).into()
+        let to = target.version.minor;
+        let fix = if to > from {
+            format!("upgrade to 1.{} first", from.saturating_add(1))
+        } else {
+            "name a release from the cluster's own on".to_owned()
+        };
+        let message =
+            format!("kubeadm moves one minor release at a time, so not from {self} to {target}");
+        (from.abs_diff(to) > 1)
+            .then(|| config::UPGRADE_SKEW.finding(message, fix).at(stated))
+            .into()
     }
 }

@@ -34,13 +34,21 @@ pub struct StorageFlag {
 }
 
 const fn flag(name: &'static str, kind: FlagType, first: u32, last: u32) -> StorageFlag {
-    StorageFlag { name, kind, releases: first..=last }
+    StorageFlag {
+        name,
+        kind,
+        releases: first..=last,
+    }
 }
 
 pub static STORAGE_FLAGS: [StorageFlag; 25] = {
     use FlagType::{Bool, Choice, Duration, Integer, List, Text, Timeout};
     const NOW: u32 = u32::MAX;
-    const MEDIA_TYPES: &[&str] = &["application/vnd.kubernetes.protobuf", "application/json", "application/yaml"];
+    const MEDIA_TYPES: &[&str] = &[
+        "application/vnd.kubernetes.protobuf",
+        "application/json",
+        "application/yaml",
+    ];
     [
         flag("default-watch-cache-size", Integer, 0, NOW),
         flag("delete-collection-workers", Integer, 0, NOW),
@@ -79,18 +87,28 @@ impl StorageFlag {
 /// Reads flags as Go's pflag does. No message repeats a word, which may be a secret.
 pub(super) fn parse(words: &[Located<String>], found: &mut Findings) -> Vec<Flag> {
     let mut flags = Vec::new();
-let mut words = words.iter().filter(|word| !word.value.is_empty()).peekable();
+    let mut words = words
+        .iter()
+        .filter(|word| !word.value.is_empty())
+        .peekable();
     while let Some(word) = words.next() {
-        let mut refuse = |message: &str, fix: &str| found.add(pod::FLAG.finding(message, fix).at(&word.location));
+        let mut refuse = |message: &str, fix: &str| {
+            found.add(pod::FLAG.finding(message, fix).at(&word.location))
+        };
         let Some(text) = word.value.strip_prefix("--") else {
             match word.value.strip_prefix("-v") {
                 Some("") => drop(words.next()),
                 Some(_) => {}
-                None => refuse("the API server takes flags only, and this item is none", "write it as --NAME=VALUE"),
+                None => refuse(
+                    "the API server takes flags only, and this item is none",
+                    "write it as --NAME=VALUE",
+                ),
             }
             continue;
         };
-        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+        let (name, value) = text
+            .split_once('=')
+            .map_or((text, None), |(name, value)| (name, Some(value)));
         if name.starts_with('-') {
             refuse(
                 "this flag has too many dashes, so the API server stops",
@@ -99,21 +117,31 @@ let mut words = words.iter().filter(|word| !word.value.is_empty()).peekable();
             continue;
         }
         if name.contains(char::is_whitespace) {
-            refuse("this flag has a space in its name, so the API server stops", "write it as --NAME=VALUE");
+            refuse(
+                "this flag has a space in its name, so the API server stops",
+                "write it as --NAME=VALUE",
+            );
             continue;
         }
         let name = name.replace('_', "-");
         let kind = StorageFlag::named(&name).map(|known| known.kind);
-        let takes_next =
-            |next: &&Located<String>| kind.map_or(!next.value.starts_with('-'), |kind| kind != FlagType::Bool);
+        let takes_next = |next: &&Located<String>| {
+            kind.map_or(!next.value.starts_with('-'), |kind| kind != FlagType::Bool)
+        };
         let value = value
             .map(|value| Located::new(value.to_owned(), &word.location))
             .or_else(|| words.next_if(takes_next).cloned());
         if value.is_none() && kind.is_some_and(|kind| kind != FlagType::Bool) {
-            refuse("this flag has no value, so the API server stops", "write it as --NAME=VALUE");
+            refuse(
+                "this flag has no value, so the API server stops",
+                "write it as --NAME=VALUE",
+            );
             continue;
         }
-        flags.push(Flag { name, value: value.unwrap_or_else(|| Located::new("true".to_owned(), &word.location)) });
+        flags.push(Flag {
+            name,
+            value: value.unwrap_or_else(|| Located::new("true".to_owned(), &word.location)),
+        });
     }
     flags
 }

@@ -1,11 +1,11 @@
-//! The API server's static Pod: the one that a manifest holds, or the one that kubeadm will write for a config.
+//! The API server's static Pod: the one that a manifest holds, or the one that kubeadm will write
+//! for a config.
 //!
-//! A config is first turned into kubeadm's manifest, whose values keep the places that they came from. From there on,
-//! both are read alike.
+//! A config is first turned into kubeadm's manifest, whose values keep the places that they came
+//! from. From there on, both are read alike.
 
-mod etcd_access;
-mod reading;
 mod container;
+mod etcd_access;
 mod flags;
 mod generated;
 mod implied;
@@ -13,20 +13,18 @@ mod json_patch;
 mod merge_patch;
 mod mounts;
 mod patches;
+mod reading;
 mod storage;
 pub(super) mod tree;
 
-
+pub use container::Variable;
+pub use flags::{Flag, FlagType, STORAGE_FLAGS, StorageFlag};
+pub use mounts::{Mount, NewMount, PathType, Unseen, Volume};
 use report::{Findings, Located, Location};
 use text::Version;
 use yaml::Node;
 
 use crate::kubeadm::{External, KubernetesRelease};
-
-pub use container::Variable;
-pub use flags::{Flag, FlagType, STORAGE_FLAGS, StorageFlag};
-pub use mounts::{Mount, PathType, Unseen, Volume};
-pub use mounts::{NewMount};
 
 pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
@@ -41,7 +39,11 @@ pub enum Origin {
 impl Origin {
     /// Returns what one of our commands needs, after its other arguments, to work on the same Pod.
     pub fn arguments(self) -> &'static str {
-        if self == Self::Manifest { "" } else { " --config FILE" }
+        if self == Self::Manifest {
+            ""
+        } else {
+            " --config FILE"
+        }
     }
 }
 
@@ -56,10 +58,12 @@ pub struct ApiServerPod {
     pub flags: Vec<Flag>,
     pub environment: Vec<Variable>,
     pub mounts: Vec<Mount>,
-    /// This is the etcd that the flags name, with paths as the Pod sees them. This is None for a config that leaves etcd to kubeadm, or whose etcd section has errors.
+    /// This is the etcd that the flags name, with paths as the Pod sees them. This is None for a
+    /// config that leaves etcd to kubeadm, or whose etcd section has errors.
     pub etcd: Option<External>,
     pub overrides: Vec<Override>,
-    /// This is what kubeadm, the kubelet or the API server would refuse in it, and what could not be worked out.
+    /// This is what kubeadm, the kubelet or the API server would refuse in it, and what could not
+    /// be worked out.
     pub faults: Findings,
     /// This tells whether it is checked as an upgrade would start it.
     pub is_upgrade: bool,
@@ -71,8 +75,11 @@ pub struct ApiServerPod {
 impl ApiServerPod {
     /// From here on, it is checked as the Pod that an upgrade would start, if that kept its flags.
     pub fn upgrade_to(&mut self, version: Version) {
-        self.release = KubernetesRelease { version, is_stated: true };
-self.is_upgrade = true;
+        self.release = KubernetesRelease {
+            version,
+            is_stated: true,
+        };
+        self.is_upgrade = true;
     }
 
     /// Tells whether kubeadm has yet to accept its etcd.
@@ -82,23 +89,37 @@ self.is_upgrade = true;
 
     /// Returns every value of a flag, named without its dashes.
     pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Located<String>> {
-        self.flags.iter().filter(move |flag| flag.name == name).map(|flag| &flag.value)
+        self.flags
+            .iter()
+            .filter(move |flag| flag.name == name)
+            .map(|flag| &flag.value)
     }
 
     /// The value of a flag that takes one: the last wins. It may be empty.
     pub fn flag(&self, name: &str) -> Option<&Located<String>> {
-        self.flags.iter().rfind(|flag| flag.name == name).map(|flag| &flag.value)
+        self.flags
+            .iter()
+            .rfind(|flag| flag.name == name)
+            .map(|flag| &flag.value)
     }
 
     pub fn variable(&self, name: &str) -> Option<&Variable> {
-        self.environment.iter().rfind(|variable| variable.name == name)
+        self.environment
+            .iter()
+            .rfind(|variable| variable.name == name)
     }
 
     /// Returns the keys that the API server stores under, with a slash at each end.
     pub fn etcd_prefix(&self) -> String {
-        let prefix = self.flag("etcd-prefix").map_or("registry", |flag| &flag.value);
+        let prefix = self
+            .flag("etcd-prefix")
+            .map_or("registry", |flag| &flag.value);
         let cleaned = generated::clean(&format!("/{prefix}"));
-        if cleaned == "/" { cleaned } else { cleaned + "/" }
+        if cleaned == "/" {
+            cleaned
+        } else {
+            cleaned + "/"
+        }
     }
 
     pub fn has_host_network(&self) -> bool {
@@ -125,5 +146,3 @@ pub struct Override {
     pub resources: Vec<String>,
     pub etcd: External,
 }
-
-

@@ -67,14 +67,20 @@ enum Token {
 }
 
 pub fn parse(text: &str) -> Vec<Node> {
-    Parser { text, tokens: tokens(text).into_iter().peekable(), depth: 0 }.list(&[])
+    Parser {
+        text,
+        tokens: tokens(text).into_iter().peekable(),
+        depth: 0,
+    }
+    .list(&[])
 }
 
-/// Returns the end of the word at an offset, or with `is_one_part` of the quote or expansion there. Returns None if that stays open.
+/// Returns the end of the word at an offset, or with `is_one_part` of the quote or expansion there.
+/// Returns None if that stays open.
 pub fn end_of(text: &str, start: usize, is_one_part: bool) -> Option<usize> {
     let bytes = text.as_bytes();
-let mut open = Vec::new();
-let mut at = start;
+    let mut open = Vec::new();
+    let mut at = start;
     while let Some(&byte) = bytes.get(at) {
         match (open.last().copied(), byte, bytes.get(at + 1)) {
             (Some(closing), ..) if closing == byte => drop(open.pop()),
@@ -89,7 +95,9 @@ let mut at = start;
             (Some(b'"'), ..) => {}
             (_, b'"' | b'\'', _) => open.push(byte),
             (Some(b')'), b'(', _) => open.push(b')'),
-            (Some(b')'), b'#', _) if bytes[at - 1].is_ascii_whitespace() => at += text[at..].find('\n')?,
+            (Some(b')'), b'#', _) if bytes[at - 1].is_ascii_whitespace() => {
+                at += text[at..].find('\n')?
+            }
             (Some(_), ..) => {}
             // This covers `<(command)`, `((sum))` and `NAME=(array)`.
             (None, b'<' | b'>', Some(b'(')) if at == start => {}
@@ -108,25 +116,45 @@ let mut at = start;
 
 /// Returns all the words of a text, on whatever line.
 pub fn words(text: &str) -> Vec<Span> {
-    tokens(text).into_iter().filter_map(|token| if let Token::Word(span) = token { Some(span) } else { None }).collect()
+    tokens(text)
+        .into_iter()
+        .filter_map(|token| {
+            if let Token::Word(span) = token {
+                Some(span)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 fn tokens(text: &str) -> Vec<Token> {
     const REDIRECTIONS: [&str; 10] = ["<<<", "<<-", "<<", "<&", "<", "&>>", "&>", ">>", ">&", ">"];
     const OPERATORS: [&str; 9] = ["\n", ";;", ";", "&&", "&", "||", "|", "(", ")"];
     let mut found = Vec::new();
-let mut at = 0;
+    let mut at = 0;
     // These here-documents start after this line. Each has its end mark.
     let mut awaited: Vec<(usize, String)> = Vec::new();
     while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {
         let unnumbered = rest.strip_prefix(['0', '1', '2']).unwrap_or(rest);
-        let is_word = ["<(", ">(", "(("].iter().any(|start| rest.starts_with(start));
-        if let Some(blank) = [" ", "\t", "\\\n"].iter().find(|blank| rest.starts_with(**blank)) {
+        let is_word = ["<(", ">(", "(("]
+            .iter()
+            .any(|start| rest.starts_with(start));
+        if let Some(blank) = [" ", "\t", "\\\n"]
+            .iter()
+            .find(|blank| rest.starts_with(**blank))
+        {
             at += blank.len();
         } else if rest.starts_with('#') {
             at += rest.find('\n').unwrap_or(rest.len());
-        } else if let Some(operator) = REDIRECTIONS.into_iter().find(|it| unnumbered.starts_with(it) && !is_word) {
-            let start = text.len() - unnumbered[operator.len()..].trim_start_matches([' ', '\t']).len();
+        } else if let Some(operator) = REDIRECTIONS
+            .into_iter()
+            .find(|it| unnumbered.starts_with(it) && !is_word)
+        {
+            let start = text.len()
+                - unnumbered[operator.len()..]
+                    .trim_start_matches([' ', '\t'])
+                    .len();
             let Some(end) = end_of(text, start, false) else {
                 found.push(Token::OpenQuote(start));
                 break;
@@ -135,17 +163,27 @@ let mut at = 0;
                 "<<" | "<<-" => {
                     let mark = text[start..end].replace(['"', '\'', '\\'], "");
                     let expands = mark.len() == end - start;
-let strips_tabs = operator == "<<-";
+                    let strips_tabs = operator == "<<-";
                     awaited.push((found.len(), mark));
-                    found.push(Token::Input(HereDocument { body: end..end, expands, strips_tabs }));
+                    found.push(Token::Input(HereDocument {
+                        body: end..end,
+                        expands,
+                        strips_tabs,
+                    }));
                 }
                 ">" | ">>" if !rest.starts_with('2') => {
-                    found.push(Token::Output(Output { target: start..end, appends: operator == ">>" }));
+                    found.push(Token::Output(Output {
+                        target: start..end,
+                        appends: operator == ">>",
+                    }));
                 }
                 _ => {}
             }
             at = end;
-        } else if let Some(operator) = OPERATORS.into_iter().find(|it| rest.starts_with(it) && !is_word) {
+        } else if let Some(operator) = OPERATORS
+            .into_iter()
+            .find(|it| rest.starts_with(it) && !is_word)
+        {
             found.push(Token::Operator(operator, at));
             at += operator.len();
             for (index, mark) in awaited.drain(..if operator == "\n" { awaited.len() } else { 0 }) {
@@ -169,7 +207,11 @@ impl HereDocument {
     fn read_body(&mut self, text: &str, start: usize, mark: &str) -> usize {
         self.body = start..start;
         for line in text[start..].split_inclusive('\n') {
-            let bare = if self.strips_tabs { line.trim_start_matches('\t') } else { line };
+            let bare = if self.strips_tabs {
+                line.trim_start_matches('\t')
+            } else {
+                line
+            };
             if bare.trim_end_matches('\n') == mark {
                 return self.body.end + line.len();
             }
@@ -213,11 +255,13 @@ impl<'a> Parser<'a> {
     /// Stops in front of one of `ends`.
     fn list(&mut self, ends: &[&str]) -> Vec<Node> {
         let mut nodes = Vec::new();
-let mut is_conditional = false;
+        let mut is_conditional = false;
         self.depth += 1;
         while let Some(next) = self.peek().filter(|next| !ends.contains(next)) {
             match self.tokens.peek() {
-                Some(&Token::Operator(";", at)) if self.depth == 1 && (at == 0 || self.text[..at].ends_with('\n')) => {
+                Some(&Token::Operator(";", at))
+                    if self.depth == 1 && (at == 0 || self.text[..at].ends_with('\n')) =>
+                {
                     nodes.push(Node::Broken(at, Loss::AfterSyntaxError));
                     break;
                 }
@@ -229,13 +273,18 @@ let mut is_conditional = false;
                     self.tokens.next();
                 }
                 Some(Token::Operator(..)) if next != "(" => {
-                    is_conditional = matches!(next, "&&" | "||") || (is_conditional && next == "\n");
+                    is_conditional =
+                        matches!(next, "&&" | "||") || (is_conditional && next == "\n");
                     self.tokens.next();
                 }
                 _ => {
                     let node = self.node(next);
                     let is_conditional = std::mem::take(&mut is_conditional);
-                    nodes.push(if is_conditional { Node::Branches(vec![vec![node]]) } else { node });
+                    nodes.push(if is_conditional {
+                        Node::Branches(vec![vec![node]])
+                    } else {
+                        node
+                    });
                 }
             }
         }
@@ -250,7 +299,9 @@ let mut is_conditional = false;
     }
 
     fn node(&mut self, first: &str) -> Node {
-        const KEYWORDS: [&str; 11] = ["(", "{", "if", "case", "for", "while", "until", "function", "then", "do", "!"];
+        const KEYWORDS: [&str; 11] = [
+            "(", "{", "if", "case", "for", "while", "until", "function", "then", "do", "!",
+        ];
         if !KEYWORDS.contains(&first) {
             return self.pipeline();
         }
@@ -264,8 +315,16 @@ let mut is_conditional = false;
             "while" | "until" => Node::Branches(vec![self.list_through("done")]),
             "for" => {
                 let name = self.word().unwrap_or_default();
-                let values = if self.take("in") { std::iter::from_fn(|| self.word()).collect() } else { Vec::new() };
-                Node::For { name, values, body: self.list_through("done") }
+                let values = if self.take("in") {
+                    std::iter::from_fn(|| self.word()).collect()
+                } else {
+                    Vec::new()
+                };
+                Node::For {
+                    name,
+                    values,
+                    body: self.list_through("done"),
+                }
             }
             "function" => {
                 let name = self.word().unwrap_or_default();
@@ -300,7 +359,15 @@ let mut is_conditional = false;
         let _ = self.take("(") && self.take(")");
         self.skip_line_ends();
         let has_body = self.depth <= MAX_DEPTH && self.take("{");
-        Node::Function { name, body: if has_body { self.list_through("}") } else { Vec::new() }.into() }
+        Node::Function {
+            name,
+            body: if has_body {
+                self.list_through("}")
+            } else {
+                Vec::new()
+            }
+            .into(),
+        }
     }
 
     fn pipeline(&mut self) -> Node {
@@ -312,7 +379,9 @@ let mut is_conditional = false;
                 break;
             }
             let mut command = Command::default();
-            let is_part = |token: &Token| matches!(token, Token::Word(_) | Token::Output(_) | Token::Input(_));
+            let is_part = |token: &Token| {
+                matches!(token, Token::Word(_) | Token::Output(_) | Token::Input(_))
+            };
             while let Some(token) = self.tokens.next_if(is_part) {
                 match token {
                     Token::Word(span) => command.words.push(span),

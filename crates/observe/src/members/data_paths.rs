@@ -9,7 +9,13 @@ pub(super) fn data_paths(config: &MemberConfig, host: &dyn Host) -> Option<DataP
     if config.execution.starter == Starter::Unknown {
         return None;
     }
-    let log = if config.intended.lacks("wal-dir") { None } else { Some(config.host_path("wal-dir", host)?.value) };
-    Some(DataPaths::new(config.host_path("data-dir", host)?.value, log))
+    let log = if config.intended.lacks("wal-dir") {
+        None
+    } else {
+        Some(config.host_path("wal-dir", host)?.value)
+    };
+    Some(DataPaths::new(
+        config.host_path("data-dir", host)?.value,
+        log,
+    ))
 }
-

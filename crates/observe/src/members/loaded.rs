@@ -7,8 +7,6 @@ use member_config::Side;
 use pki::{Certificate, Identity, PrivateKey};
 use report::Finding;
 
-
-
 /// This is a certificate file or a CA file that could be loaded.
 pub struct Loaded {
     pub file: PemFile,
@@ -58,7 +56,10 @@ pub struct Pki {
 
 impl Pki {
     pub fn of(&self, side: Side) -> &PortFiles {
-        if side == Side::Client { &self.client } else { &self.peer }
+        if side == Side::Client {
+            &self.client
+        } else {
+            &self.peer
+        }
     }
 }
-

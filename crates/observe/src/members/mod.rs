@@ -1,9 +1,9 @@
 //! etcd members: their settings, and what this machine shows of them.
 
-mod data_paths;
-mod observation;
-mod loaded;
 mod access;
+mod data_paths;
+mod loaded;
+mod observation;
 
 mod names;
 mod remote;
@@ -14,45 +14,42 @@ mod tls_files;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use pki::Certificate;
-
+pub use access::{Access, Account, Need, Opened};
 use etcd_client::Probe;
-use host::Context;
+use host::{Context, HostError};
+pub use loaded::{Loaded, Pki};
 use member_config::{MemberConfig, Settings};
+pub use names::{Locality, Names};
+use pki::{Certificate, San};
+pub use remote::{HostMembers, MemberAtHost, Remote, RemoteCluster};
+use report::Findings;
+pub use running::{RunningMember, credentials};
+pub use start::{Activity, Circumstances, Listener, Missing, PeerReport, SavedLog, Start};
 
 use super::ClusterState;
-use host::HostError;
-use report::Findings;
-use pki::San;
-
-pub use access::{Access, Account, Need, Opened};
-
-pub use names::{Locality, Names};
-pub use remote::{HostMembers, MemberAtHost, Remote, RemoteCluster};
-pub use running::{RunningMember, credentials};
-pub use start::{Activity, Circumstances, Listener, Missing, SavedLog, Start, PeerReport};
-pub use loaded::{Loaded, Pki};
 
 pub struct MemberHost {
     pub config: MemberConfig,
     pub label: String,
     pub locality: Locality,
-    /// This tells whether its host was read over SSH, so that "here" is not the machine that calls it.
+    /// This tells whether its host was read over SSH, so that "here" is not the machine that calls
+    /// it.
     pub is_remote: bool,
-    /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the running member.
+    /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the
+    /// running member.
     pub has_data: Result<bool, HostError>,
     pub has_kubeadm: bool,
     pub pki: Pki,
     /// This is None unless the files were looked at.
-pub access: Option<Access>,
+    pub access: Option<Access>,
     /// For each peer's address, this has the one that a member on this machine calls it from.
     pub sources: HashMap<IpAddr, IpAddr>,
     /// This is what answers where etcd listens if it does not get the member's settings.
     pub stray: Option<Probe>,
     /// This is empty until [`Members::examine`].
     pub start: Start,
-/// These are the checks that a failed look at its host has prevented.
-pub unchecked: Findings,
+    /// These are the checks that a failed look at its host has prevented.
+    pub unchecked: Findings,
 }
 
 pub struct PlannedMember {
@@ -65,7 +62,8 @@ pub struct PlannedMember {
 /// These are the members that belong together.
 pub struct MemberGroup {
     pub members: Vec<MemberHost>,
-    /// It has those members in order, then their peers that have no file. It is None if nobody was asked.
+    /// It has those members in order, then their peers that have no file. It is None if nobody was
+    /// asked.
     pub state: Option<ClusterState>,
 }
 
@@ -83,7 +81,8 @@ impl Members {
 impl MemberHost {
     /// `part` continues with "of NAME".
     pub(super) fn note_unchecked(&mut self, part: &str, error: &HostError) {
-        self.unchecked.add(error.prevents(format!("{part} of {}", self.label)));
+        self.unchecked
+            .add(error.prevents(format!("{part} of {}", self.label)));
     }
 
     /// Data that could not be looked at raises no error that only a new member would meet.
@@ -93,7 +92,11 @@ impl MemberHost {
 
     /// Returns the locality as seen from the machine that calls the member.
     pub fn locality_to_us(&self) -> Locality {
-        if self.is_remote { Locality::Elsewhere } else { self.locality }
+        if self.is_remote {
+            Locality::Elsewhere
+        } else {
+            self.locality
+        }
     }
 
     /// Returns the settings with the typing fixed, so that one run names every fault.
@@ -103,5 +106,11 @@ impl MemberHost {
 }
 
 pub fn dns_names(leaf: &Certificate) -> impl Iterator<Item = String> {
-    leaf.sans.iter().filter_map(|san| if let San::Dns(name) = san { Some(name.to_ascii_lowercase()) } else { None })
+    leaf.sans.iter().filter_map(|san| {
+        if let San::Dns(name) = san {
+            Some(name.to_ascii_lowercase())
+        } else {
+            None
+        }
+    })
 }

@@ -4,13 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, timeout_at};
-
-use host::{Context, Depth};
+use host::{Context, Depth, HostError};
 use member_config::{MemberConfig, Settings, Side};
 use net::UrlHost;
-use host::HostError;
 use report::Findings;
+use tokio::time::{Instant, timeout_at};
 
 /// These names come from `/etc/hosts`, and in a live run from the resolver.
 #[derive(Default)]
@@ -18,33 +16,46 @@ pub struct Names {
     addresses: HashMap<String, Vec<IpAddr>>,
     /// These are reverse lookups.
     names: HashMap<IpAddr, Vec<String>>,
-/// This says why `/etc/hosts` could not be read.
-unread: Option<HostError>,
+    /// This says why `/etc/hosts` could not be read.
+    unread: Option<HostError>,
 }
 
 impl Names {
     pub fn read(context: &Context) -> Self {
         let mut known = Self::default();
         let mut hosts = Vec::new();
-if context.depth > Depth::ConfigOnly {
-match context.host.system_table("/etc/hosts") {
-Ok(lines) => hosts = lines,
-Err(error) => known.unread = Some(error),
-}
-}
-for line in &hosts {
-            let mut words = line.split_once('#').map_or(line.as_str(), |(entry, _)| entry).split_whitespace();
-            let Some(address) = words.next().and_then(|word| word.parse().ok()) else { continue };
+        if context.depth > Depth::ConfigOnly {
+            match context.host.system_table("/etc/hosts") {
+                Ok(lines) => hosts = lines,
+                Err(error) => known.unread = Some(error),
+            }
+        }
+        for line in &hosts {
+            let mut words = line
+                .split_once('#')
+                .map_or(line.as_str(), |(entry, _)| entry)
+                .split_whitespace();
+            let Some(address) = words.next().and_then(|word| word.parse().ok()) else {
+                continue;
+            };
             for name in words.map(str::to_ascii_lowercase) {
-                known.addresses.entry(name.clone()).or_default().push(address);
+                known
+                    .addresses
+                    .entry(name.clone())
+                    .or_default()
+                    .push(address);
                 known.names.entry(address).or_default().push(name);
             }
         }
-        known.addresses.entry("localhost".to_owned()).or_insert_with(|| vec![[127, 0, 0, 1].into()]);
+        known
+            .addresses
+            .entry("localhost".to_owned())
+            .or_insert_with(|| vec![[127, 0, 0, 1].into()]);
         known
     }
 
-    /// Looks all up at once. For a wildcard name, the addresses that are known so far are looked up in reverse.
+    /// Looks all up at once. For a wildcard name, the addresses that are known so far are looked up
+    /// in reverse.
     pub async fn look_up(&mut self, hosts: impl Iterator<Item = UrlHost>, context: &Context) {
         if context.depth < Depth::Live {
             return;
@@ -54,16 +65,23 @@ for line in &hosts {
         let mut wants_reverse = false;
         for host in hosts {
             match host {
-                UrlHost::Ip(address) => drop(self.addresses.insert(address.to_string(), vec![address])),
+                UrlHost::Ip(address) => {
+                    drop(self.addresses.insert(address.to_string(), vec![address]))
+                }
                 UrlHost::Name(name) if name.starts_with("*.") => wants_reverse = true,
                 UrlHost::Name(name) if self.addresses.contains_key(&name) => {}
                 UrlHost::Name(name) => drop(forward.insert(name)),
             }
         }
-        let resolve =
-            |name: String| async move { (etcd_client::resolve(&UrlHost::Name(name.clone()), deadline).await, name) };
+        let resolve = |name: String| async move {
+            (
+                etcd_client::resolve(&UrlHost::Name(name.clone()), deadline).await,
+                name,
+            )
+        };
         for (found, name) in join_all(forward.into_iter().map(resolve)).await {
-            self.addresses.insert(name, found.into_iter().flatten().collect());
+            self.addresses
+                .insert(name, found.into_iter().flatten().collect());
         }
         let unnamed: HashSet<_> = self
             .addresses
@@ -73,22 +91,35 @@ for line in &hosts {
             .filter(|address| wants_reverse && !self.names.contains_key(address))
             .collect();
         let reverse = |address| async move {
-            let name =
-                timeout_at(deadline, tokio::task::spawn_blocking(move || dns_lookup::lookup_addr(&address))).await;
+            let name = timeout_at(
+                deadline,
+                tokio::task::spawn_blocking(move || dns_lookup::lookup_addr(&address)),
+            )
+            .await;
             (address, name.into_iter().flatten().flatten().collect())
         };
-        self.names.extend(join_all(unnamed.into_iter().map(reverse)).await);
+        self.names
+            .extend(join_all(unnamed.into_iter().map(reverse)).await);
     }
 
     pub fn unchecked(&self) -> Findings {
-self.unread.iter().map(|error| error.prevents("the names in /etc/hosts")).collect()
-}
+        self.unread
+            .iter()
+            .map(|error| error.prevents("the names in /etc/hosts"))
+            .collect()
+    }
 
     /// Returns nothing for a name that is not known.
     pub fn addresses(&self, host: &UrlHost) -> Vec<IpAddr> {
         match host {
             UrlHost::Ip(address) => vec![address.to_canonical()],
-            UrlHost::Name(name) => self.addresses.get(name).into_iter().flatten().copied().collect(),
+            UrlHost::Name(name) => self
+                .addresses
+                .get(name)
+                .into_iter()
+                .flatten()
+                .copied()
+                .collect(),
         }
     }
 
@@ -105,7 +136,11 @@ self.unread.iter().map(|error| error.prevents("the names in /etc/hosts")).collec
 /// Returns the hosts that a member advertises, and those of its peers.
 pub fn hosts_of(settings: &Settings) -> impl Iterator<Item = UrlHost> {
     let listed = settings.listed_peer_urls();
-    Side::BOTH.into_iter().flat_map(|side| settings.advertised(side)).chain(listed).map(|url| url.host)
+    Side::BOTH
+        .into_iter()
+        .flat_map(|side| settings.advertised(side))
+        .chain(listed)
+        .map(|url| url.host)
 }
 
 /// This tells whether a member runs on this machine.
@@ -117,19 +152,35 @@ pub enum Locality {
 }
 
 impl Locality {
-    pub fn of(config: &MemberConfig, names: &Names, context: &Context) -> Result<Self, HostError> { if context.depth == Depth::ConfigOnly || !context.host.is_running() || !config.execution.is_on_host_network() {
+    pub fn of(config: &MemberConfig, names: &Names, context: &Context) -> Result<Self, HostError> {
+        if context.depth == Depth::ConfigOnly
+            || !context.host.is_running()
+            || !config.execution.is_on_host_network()
+        {
             return Ok(Self::Unsure);
         }
         let settings = &config.intended;
         let peer = settings.advertised(Side::Peer);
-        let listened = Side::BOTH.into_iter().flat_map(|side| settings.listened(side));
-        let addresses = listened.chain(peer.clone()).flat_map(|url| names.addresses(&url.host));
-        let outer: Vec<_> = addresses.filter(|address| !address.is_loopback() && !address.is_unspecified()).collect();
+        let listened = Side::BOTH
+            .into_iter()
+            .flat_map(|side| settings.listened(side));
+        let addresses = listened
+            .chain(peer.clone())
+            .flat_map(|url| names.addresses(&url.host));
+        let outer: Vec<_> = addresses
+            .filter(|address| !address.is_loopback() && !address.is_unspecified())
+            .collect();
         for address in &outer {
-if context.host.has_address(*address)? {
-return Ok(Self::Here);
-}
-}
-Ok(if !outer.is_empty() { Self::Elsewhere } else if peer.iter().any(|url| names.is_loopback(&url.host)) { Self::Here } else { Self::Unsure })
+            if context.host.has_address(*address)? {
+                return Ok(Self::Here);
+            }
+        }
+        Ok(if !outer.is_empty() {
+            Self::Elsewhere
+        } else if peer.iter().any(|url| names.is_loopback(&url.host)) {
+            Self::Here
+        } else {
+            Self::Unsure
+        })
     }
 }

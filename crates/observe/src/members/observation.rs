@@ -1,38 +1,31 @@
 //! Reads members on their hosts, and groups them into clusters.
 
-use super::names;
-
-use super::tls_files;
-
 use std::collections::HashMap;
 use std::path::Path;
 
 use futures_util::future::join_all;
-
-use host::{Context, Depth};
+use host::{Context, Depth, HostError};
 use member_config::{MemberConfig, Side};
 use net::UrlHost;
-
-use crate::members::MemberHost;
-use super::loaded::Loaded;
-use crate::members::dns_names;
-use crate::members::Members;
-use super::names::Names;
-use crate::members::PlannedMember;
-use super::access::Access;
-use crate::members::MemberGroup;
-use super::names::Locality;
-use super::loaded::Pki;
-use super::start::Start;
-use super::data_paths::data_paths;
-use host::HostError;
 use report::Findings;
 
+use super::access::Access;
+use super::data_paths::data_paths;
+use super::loaded::{Loaded, Pki};
+use super::names::{Locality, Names};
+use super::start::Start;
+use super::{names, tls_files};
+use crate::members::{MemberGroup, MemberHost, Members, PlannedMember, dns_names};
 
-const SIGNS_OF_KUBEADM: [&str; 4] =
-    ["/etc/kubernetes", "/var/lib/kubelet", "/usr/bin/kubeadm", "/usr/local/bin/kubeadm"];
+const SIGNS_OF_KUBEADM: [&str; 4] = [
+    "/etc/kubernetes",
+    "/var/lib/kubelet",
+    "/usr/bin/kubeadm",
+    "/usr/local/bin/kubeadm",
+];
 
-/// Groups the members that have a peer address in common, so that the files of several clusters can be given at once.
+/// Groups the members that have a peer address in common, so that the files of several clusters can
+/// be given at once.
 fn clusters(members: Vec<MemberHost>) -> Vec<Vec<MemberHost>> {
     let mut parents: Vec<_> = (0..members.len()).collect();
     let root = |parents: &[usize], mut index: usize| {
@@ -45,12 +38,16 @@ fn clusters(members: Vec<MemberHost>) -> Vec<Vec<MemberHost>> {
     for (index, member) in members.iter().enumerate() {
         let settings = member.settings();
         let mut urls = Vec::new();
-if settings.has("initial-cluster") { urls.extend(settings.listed_peer_urls()); }
-if settings.has(Side::Peer.flags().advertise) { urls.extend(settings.advertised(Side::Peer)); }
-for url in urls {
+        if settings.has("initial-cluster") {
+            urls.extend(settings.listed_peer_urls());
+        }
+        if settings.has(Side::Peer.flags().advertise) {
+            urls.extend(settings.advertised(Side::Peer));
+        }
+        for url in urls {
             let other = *first_to_name.entry(url.authority()).or_insert(index);
             let one = root(&parents, index);
-let other = root(&parents, other);
+            let other = root(&parents, other);
             parents[one.max(other)] = one.min(other);
         }
     }
@@ -64,25 +61,55 @@ let other = root(&parents, other);
 
 /// Returns the names that etcd would look up to check this member's calls.
 fn names_in_certificate(member: &MemberHost) -> Vec<UrlHost> {
-    let caller = if !member.settings().is_alone() { member.pki.peer.caller() } else { None };
-    let Some(leaf) = caller.map(Loaded::leaf) else { return Vec::new() };
+    let caller = if !member.settings().is_alone() {
+        member.pki.peer.caller()
+    } else {
+        None
+    };
+    let Some(leaf) = caller.map(Loaded::leaf) else {
+        return Vec::new();
+    };
     let advertised = member.settings().advertised(Side::Peer);
-    let has_address = advertised.iter().all(|url| matches!(url.host, UrlHost::Ip(_)) && leaf.covers(&url.host.san()));
-    if has_address { Vec::new() } else { dns_names(leaf).map(UrlHost::Name).collect() }
+    let has_address = advertised
+        .iter()
+        .all(|url| matches!(url.host, UrlHost::Ip(_)) && leaf.covers(&url.host.san()));
+    if has_address {
+        Vec::new()
+    } else {
+        dns_names(leaf).map(UrlHost::Name).collect()
+    }
 }
 
 impl Members {
     /// Looks as deep as the context allows.
     pub async fn observe(configs: &[MemberConfig], context: &Context) -> Self {
         let mut names = Names::read(context);
-        names.look_up(configs.iter().flat_map(|config| names::hosts_of(&config.intended)), context).await;
+        names
+            .look_up(
+                configs
+                    .iter()
+                    .flat_map(|config| names::hosts_of(&config.intended)),
+                context,
+            )
+            .await;
         Self::read(configs, names, context).ask(context).await
     }
 
     pub(super) async fn ask(self, context: &Context) -> Self {
-        let Self { mut groups, mut names } = self;
+        let Self {
+            mut groups,
+            mut names,
+        } = self;
         if context.depth == Depth::Live {
-            names.look_up(groups.iter().flat_map(|group| &group.members).flat_map(names_in_certificate), context).await;
+            names
+                .look_up(
+                    groups
+                        .iter()
+                        .flat_map(|group| &group.members)
+                        .flat_map(names_in_certificate),
+                    context,
+                )
+                .await;
             join_all(groups.iter_mut().map(|group| group.ask(context))).await;
         }
         Self { groups, names }
@@ -93,26 +120,45 @@ impl Members {
         Self::of(Self::on_host(configs, &names, context), names)
     }
 
-    /// Reads members whose files are not installed yet, each from a host of its own. It uses no network.
+    /// Reads members whose files are not installed yet, each from a host of its own. It uses no
+    /// network.
     pub fn planned(planned: &[PlannedMember]) -> Self {
         let names = Names::default();
-        let read = |PlannedMember { config, context, has_data }: &PlannedMember| {
+        let read = |PlannedMember {
+                        config,
+                        context,
+                        has_data,
+                    }: &PlannedMember| {
             let members = Self::on_host(std::slice::from_ref(config), &names, context);
             // The files get their owners when they are installed.
-            members.into_iter().map(|member| MemberHost { has_data: Ok(*has_data), access: None, ..member }).collect::<Vec<_>>()
+            members
+                .into_iter()
+                .map(|member| MemberHost {
+                    has_data: Ok(*has_data),
+                    access: None,
+                    ..member
+                })
+                .collect::<Vec<_>>()
         };
         Self::of(planned.iter().flat_map(read).collect(), names)
     }
 
-    pub(super) fn on_host(configs: &[MemberConfig], names: &Names, context: &Context) -> Vec<MemberHost> {
-        let mut members: Vec<_> = configs.iter().map(|config| MemberHost::new(config, names, context)).collect();
+    pub(super) fn on_host(
+        configs: &[MemberConfig],
+        names: &Names,
+        context: &Context,
+    ) -> Vec<MemberHost> {
+        let mut members: Vec<_> = configs
+            .iter()
+            .map(|config| MemberHost::new(config, names, context))
+            .collect();
         if context.depth >= Depth::Offline {
             tls_files::attach(&mut members, names, &*context.host);
             for member in &mut members {
                 match Access::read(&member.config, &*context.host) {
-Ok(access) => member.access = Some(access),
-Err(error) => member.note_unchecked("the owners of the files", &error),
-}
+                    Ok(access) => member.access = Some(access),
+                    Err(error) => member.note_unchecked("the owners of the files", &error),
+                }
             }
         }
         members
@@ -120,11 +166,16 @@ Err(error) => member.note_unchecked("the owners of the files", &error),
 
     pub(super) fn of(members: Vec<MemberHost>, names: Names) -> Self {
         Self {
-            groups: clusters(members).into_iter().map(|members| MemberGroup { members, state: None }).collect(),
+            groups: clusters(members)
+                .into_iter()
+                .map(|members| MemberGroup {
+                    members,
+                    state: None,
+                })
+                .collect(),
             names,
         }
     }
-
 }
 
 impl MemberHost {
@@ -165,12 +216,16 @@ impl MemberHost {
             self.has_kubeadm = self.has_kubeadm || host.exists(&host.resolve(Path::new(sign)))?;
         }
         if self.locality == Locality::Here {
-            for peer in self.config.intended.listed_peer_urls().flat_map(|url| names.addresses(&url.host)) {
-                self.sources.extend(host.source_for(peer)?.map(|source| (peer, source)));
+            for peer in self
+                .config
+                .intended
+                .listed_peer_urls()
+                .flat_map(|url| names.addresses(&url.host))
+            {
+                self.sources
+                    .extend(host.source_for(peer)?.map(|source| (peer, source)));
             }
         }
         Ok(())
     }
-
 }
-

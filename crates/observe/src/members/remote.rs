@@ -4,14 +4,12 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use etcd_client::CLIENT_PORT;
 use host::{Comparison, Context, Depth, Ssh, SshHosts};
-use member_config::{Installed, MemberConfig, ReadOptions, Side, read_all};
+use jiff::Timestamp;
+use member_config::{Installed, MemberConfig, ReadOptions, Reading, Side, read_all};
 use report::Finding;
 use report::codes::change;
-use member_config::Reading;
 
 use super::{MemberHost, Members, Names, names};
 use crate::ClusterState;
@@ -32,7 +30,10 @@ pub struct Remote<'a> {
 
 /// This is a member's name, and the host that it runs on.
 #[derive(Clone)]
-pub struct MemberAtHost { pub name: String, pub host: String }
+pub struct MemberAtHost {
+    pub name: String,
+    pub host: String,
+}
 
 pub struct HostMembers {
     pub ssh: Ssh,
@@ -50,7 +51,12 @@ pub struct RemoteCluster {
 
 impl Remote<'_> {
     pub fn context(&self, ssh: &Ssh) -> Context {
-        let Self { depth, timeout, now, .. } = *self;
+        let Self {
+            depth,
+            timeout,
+            now,
+            ..
+        } = *self;
         Context {
             host: Rc::new(ssh.clone()),
             depth,
@@ -64,9 +70,15 @@ impl Remote<'_> {
     /// Reads all hosts at once.
     pub fn read(&self, hosts: &[MemberAtHost]) -> RemoteCluster {
         let mut cluster = RemoteCluster::default();
-        for read in SshHosts::each(hosts, |MemberAtHost { name, host }| self.read_host(name, host)) {
+        for read in SshHosts::each(hosts, |MemberAtHost { name, host }| {
+            self.read_host(name, host)
+        }) {
             match read {
-                Ok((host, _)) if cluster.hosts.iter().any(|seen| seen.ssh.destination() == host.ssh.destination()) => {}
+                Ok((host, _))
+                    if cluster
+                        .hosts
+                        .iter()
+                        .any(|seen| seen.ssh.destination() == host.ssh.destination()) => {}
                 Ok((host, refused)) => {
                     cluster.hosts.push(host);
                     cluster.refused.extend(refused);
@@ -79,68 +91,134 @@ impl Remote<'_> {
 
     /// This host's member, and the others that the running cluster lists, or else its settings.
     pub async fn discover(&self, destination: &str, here: &Context) -> RemoteCluster {
-        let mut cluster = self.read(&[MemberAtHost { name: destination.to_owned(), host: destination.to_owned() }]);
+        let mut cluster = self.read(&[MemberAtHost {
+            name: destination.to_owned(),
+            host: destination.to_owned(),
+        }]);
         let all = || cluster.hosts.iter().flat_map(|host| &host.configs);
         // A host may also run a second cluster, for events.
         let has_usual_port = |config: &&MemberConfig| {
-            config.effective.listened(Side::Client).iter().any(|url| url.port == Some(CLIENT_PORT))
+            config
+                .effective
+                .listened(Side::Client)
+                .iter()
+                .any(|url| url.port == Some(CLIENT_PORT))
         };
-        let Some(first) = all().find(has_usual_port).or(all().next()).cloned() else { return cluster };
+        let Some(first) = all().find(has_usual_port).or(all().next()).cloned() else {
+            return cluster;
+        };
         let groups = self.observe(&cluster.hosts, here).await.groups.into_iter();
         cluster.state = groups
-            .filter(|group| group.members.iter().any(|member| member.label == first.label()))
+            .filter(|group| {
+                group
+                    .members
+                    .iter()
+                    .any(|member| member.label == first.label())
+            })
             .find_map(|group| group.state);
-        let listed = cluster.state.iter().flat_map(|state| &state.list).filter(|listed| !listed.name.is_empty());
+        let listed = cluster
+            .state
+            .iter()
+            .flat_map(|state| &state.list)
+            .filter(|listed| !listed.name.is_empty());
         let mut peers: Vec<_> = listed
-            .filter_map(|listed| Some(MemberAtHost { name: listed.name.clone(), host: listed.peer_endpoints().next()?.host.to_string() }))
+            .filter_map(|listed| {
+                Some(MemberAtHost {
+                    name: listed.name.clone(),
+                    host: listed.peer_endpoints().next()?.host.to_string(),
+                })
+            })
             .collect();
         if peers.is_empty() {
-            peers.extend(
-                first.effective.peers().filter_map(|peer| Some(MemberAtHost { host: peer.urls.first()?.host.to_string(), name: peer.name })),
-            );
+            peers.extend(first.effective.peers().filter_map(|peer| {
+                Some(MemberAtHost {
+                    host: peer.urls.first()?.host.to_string(),
+                    name: peer.name,
+                })
+            }));
         }
         let is_read = |name: &String, cluster: &RemoteCluster| {
-            cluster.hosts.iter().flat_map(|host| &host.configs).any(|config| config.label() == *name)
+            cluster
+                .hosts
+                .iter()
+                .flat_map(|host| &host.configs)
+                .any(|config| config.label() == *name)
         };
-        let others = self.read(&Vec::from_iter(peers.iter().filter(|peer| !is_read(&peer.name, &cluster)).cloned()));
+        let others = self.read(&Vec::from_iter(
+            peers
+                .iter()
+                .filter(|peer| !is_read(&peer.name, &cluster))
+                .cloned(),
+        ));
         cluster.hosts.extend(others.hosts);
         cluster.refused.extend(others.refused);
         for host in &mut cluster.hosts {
             host.configs.retain(|config| {
-                config.label() == first.label() || peers.iter().any(|peer| peer.name == config.label())
+                config.label() == first.label()
+                    || peers.iter().any(|peer| peer.name == config.label())
             });
         }
-        let unread = if cluster.refused.is_empty() { peers.iter().find(|peer| !is_read(&peer.name, &cluster)) } else { None };
-        cluster.refused.extend(
-            unread.map(|MemberAtHost { name, host }| {
-                no_member(&format!("the etcd on {host} is not member {name}, as the cluster has it"))
-            }),
-        );
+        let unread = if cluster.refused.is_empty() {
+            peers.iter().find(|peer| !is_read(&peer.name, &cluster))
+        } else {
+            None
+        };
+        cluster
+            .refused
+            .extend(unread.map(|MemberAtHost { name, host }| {
+                no_member(&format!(
+                    "the etcd on {host} is not member {name}, as the cluster has it"
+                ))
+            }));
         cluster
     }
 
-    /// Returns each member's files and data as its host has them, and its answers as this machine gets them.
+    /// Returns each member's files and data as its host has them, and its answers as this machine
+    /// gets them.
     pub async fn observe(&self, hosts: &[HostMembers], here: &Context) -> Members {
-        let mut known = hosts.first().map_or_else(Names::default, |first| Names::read(&self.context(&first.ssh)));
+        let mut known = hosts.first().map_or_else(Names::default, |first| {
+            Names::read(&self.context(&first.ssh))
+        });
         known
             .look_up(
-                hosts.iter().flat_map(|host| &host.configs).flat_map(|config| names::hosts_of(&config.intended)),
+                hosts
+                    .iter()
+                    .flat_map(|host| &host.configs)
+                    .flat_map(|config| names::hosts_of(&config.intended)),
                 here,
             )
             .await;
-        let read = |host: &HostMembers| Members::on_host(&host.configs, &known, &self.context(&host.ssh));
+        let read =
+            |host: &HostMembers| Members::on_host(&host.configs, &known, &self.context(&host.ssh));
         let members = SshHosts::each(hosts, read).into_iter().flatten();
-        Members::of(members.map(|member| MemberHost { is_remote: true, ..member }).collect(), known).ask(here).await
+        Members::of(
+            members
+                .map(|member| MemberHost {
+                    is_remote: true,
+                    ..member
+                })
+                .collect(),
+            known,
+        )
+        .ask(here)
+        .await
     }
 
     fn read_host(&self, name: &str, host: &str) -> Result<(HostMembers, Vec<Finding>), Finding> {
         let ssh = self.hosts.reach(name, host)?;
-        let ssh = if self.labels_paths { ssh.labelled() } else { ssh };
+        let ssh = if self.labels_paths {
+            ssh.labelled()
+        } else {
+            ssh
+        };
         let context = self.context(&ssh);
         let files = if self.files.is_empty() {
             Installed::find(&context)?.files
         } else {
-            self.files.iter().map(|file| context.host.resolve(file)).collect()
+            self.files
+                .iter()
+                .map(|file| context.host.resolve(file))
+                .collect()
         };
         if files.is_empty() {
             return Err(no_member(&format!(
@@ -148,11 +226,17 @@ impl Remote<'_> {
                 ssh.destination()
             )));
         }
-        let Reading { members: configs, refused } = read_all(&files, self.options, &context);
+        let Reading {
+            members: configs,
+            refused,
+        } = read_all(&files, self.options, &context);
         Ok((HostMembers { ssh, configs }, refused))
     }
 }
 
 fn no_member(message: &str) -> Finding {
-    change::HOST_UNFIT.finding(message, "check the address, or name the member's file on the hosts as FILE")
+    change::HOST_UNFIT.finding(
+        message,
+        "check the address, or name the member's file on the hosts as FILE",
+    )
 }

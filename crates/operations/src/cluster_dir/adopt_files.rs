@@ -1,78 +1,144 @@
 //! Finds the files of a member that is to be adopted, and where on its host each belongs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::collections::BTreeSet;
 
 use host::{Context, Host, Memory};
 use kubeadm_config::certs::PemFile;
-use member_config::{Form, MemberConfig, ReadOptions, Side, Starter, Storage, read_all};
-use member_config::SettingsFiles;
+use member_config::{
+    Form, MemberConfig, ReadOptions, SettingsFiles, Side, Starter, Storage, read_all,
+};
 
-use crate::runtime::{Service, restart_mark};
-use super::adopted_layout::{self, AdoptedLayout};
 use super::FileSet;
+use super::adopted_layout::{self, AdoptedLayout};
+use crate::runtime::{Service, restart_mark};
 
-/// These are a member's settings, and the files that go with them. It can cross threads, so that hosts are read at once.
+/// These are a member's settings, and the files that go with them. It can cross threads, so that
+/// hosts are read at once.
 pub struct Adoptee {
     pub config: MemberConfig,
-    /// This tells whether it was read on its own host. Otherwise a file at the right path may be another member's.
+    /// This tells whether it was read on its own host. Otherwise a file at the right path may be
+    /// another member's.
     pub(super) is_on_its_host: bool,
-    /// For each flag that names a certificate, a key or a CA, this has the files that may be the one, the likeliest first.
+    /// For each flag that names a certificate, a key or a CA, this has the files that may be the
+    /// one, the likeliest first.
     pub(super) candidates: BTreeMap<&'static str, Vec<PemFile>>,
-    /// This is what lies beside a CA's certificate under the names that kubeadm and cfssl give its key.
+    /// This is what lies beside a CA's certificate under the names that kubeadm and cfssl give its
+    /// key.
     pub(super) ca_keys: Vec<PemFile>,
     /// This is None if its files cannot be told, or are of a form that is not edited in place.
     pub(super) layout: Option<(AdoptedLayout, SettingsFiles)>,
 }
 
 impl Adoptee {
-    pub fn read(config: MemberConfig, options: ReadOptions, is_on_its_host: bool, context: &Context) -> Self {
+    pub fn read(
+        config: MemberConfig,
+        options: ReadOptions,
+        is_on_its_host: bool,
+        context: &Context,
+    ) -> Self {
         let host = &*context.host;
-        let flags =
-            Side::BOTH.into_iter().flat_map(|side| [side.flags().certificate, side.flags().key, side.flags().ca]);
+        let flags = Side::BOTH
+            .into_iter()
+            .flat_map(|side| [side.flags().certificate, side.flags().key, side.flags().ca]);
         let read = |paths: Vec<PathBuf>| {
-            paths.iter().map(|path| PemFile::read(host, path)).filter(|file| file.content.is_ok()).collect::<Vec<_>>()
+            paths
+                .iter()
+                .map(|path| PemFile::read(host, path))
+                .filter(|file| file.content.is_ok())
+                .collect::<Vec<_>>()
         };
-        let candidates: BTreeMap<_, _> =
-            flags.map(|flag| (flag, read(places(&config, flag, is_on_its_host, host)))).collect();
-        let cas =
-            Side::BOTH.into_iter().filter_map(|side| candidates.get(side.flags().ca)?.first()).map(|file| &file.path);
+        let candidates: BTreeMap<_, _> = flags
+            .map(|flag| (flag, read(places(&config, flag, is_on_its_host, host))))
+            .collect();
+        let cas = Side::BOTH
+            .into_iter()
+            .filter_map(|side| candidates.get(side.flags().ca)?.first())
+            .map(|file| &file.path);
         let key_names = |ca: &PathBuf| {
             ca.file_stem()
                 .map(|stem| ca.with_file_name(format!("{}-key.pem", stem.display())))
                 .into_iter()
                 .chain([ca.with_extension("key")])
         };
-        let ca_keys = if is_on_its_host { read(cas.flat_map(key_names).collect()) } else { Vec::new() };
-        Self { layout: layout(&config, options, is_on_its_host, context), config, is_on_its_host, candidates, ca_keys }
+        let ca_keys = if is_on_its_host {
+            read(cas.flat_map(key_names).collect())
+        } else {
+            Vec::new()
+        };
+        Self {
+            layout: layout(&config, options, is_on_its_host, context),
+            config,
+            is_on_its_host,
+            candidates,
+            ca_keys,
+        }
     }
 }
 
-/// The files of several hosts have the same paths, so a copy near the member's own file comes first: the one that repeats most of the path, since `pki/ca.crt` is not `pki/etcd/ca.crt`.
-fn places(config: &MemberConfig, flag: &str, is_on_its_host: bool, host: &dyn Host) -> Vec<PathBuf> {
-    let Some(named) = config.effective.text(flag).filter(|named| !named.is_empty()) else { return Vec::new() };
+/// The files of several hosts have the same paths, so a copy near the member's own file comes
+/// first: the one that repeats most of the path, since `pki/ca.crt` is not `pki/etcd/ca.crt`.
+fn places(
+    config: &MemberConfig,
+    flag: &str,
+    is_on_its_host: bool,
+    host: &dyn Host,
+) -> Vec<PathBuf> {
+    let Some(named) = config
+        .effective
+        .text(flag)
+        .filter(|named| !named.is_empty())
+    else {
+        return Vec::new();
+    };
     let storage = config.execution.storage(&named);
-    if is_on_its_host { return Vec::from_iter(storage.on_disk(host)); }
-let mut copies = Vec::new();
-for path in storage.path().into_iter().chain([Path::new(&*named)]) {
+    if is_on_its_host {
+        return Vec::from_iter(storage.on_disk(host));
+    }
+    let mut copies = Vec::new();
+    for path in storage.path().into_iter().chain([Path::new(&*named)]) {
         let parts: Vec<_> = path.iter().filter(|part| *part != "/").collect();
-        for (height, base) in config.directory().ancestors().take(4).filter(|base| *base != Path::new("/")).enumerate() {
+        for (height, base) in config
+            .directory()
+            .ancestors()
+            .take(4)
+            .filter(|base| *base != Path::new("/"))
+            .enumerate()
+        {
             // Above the file's own directory, a name alone proves too little.
-            let lengths = (1 + height.min(1)..=parts.len())
-                .map(|length| (length, base.iter().chain(parts[parts.len() - length..].iter().copied()).collect()));
+            let lengths = (1 + height.min(1)..=parts.len()).map(|length| {
+                (
+                    length,
+                    base.iter()
+                        .chain(parts[parts.len() - length..].iter().copied())
+                        .collect(),
+                )
+            });
             copies.extend(lengths);
         }
-        copies.extend(path.file_name().map(|name| (0, config.directory().join("pki").join(name))));
+        copies.extend(
+            path.file_name()
+                .map(|name| (0, config.directory().join("pki").join(name))),
+        );
     }
     copies.sort_by_key(|(length, _): &(usize, PathBuf)| std::cmp::Reverse(*length));
-    copies.into_iter().map(|(_, path)| path).chain(storage.on_disk(host)).collect()
+    copies
+        .into_iter()
+        .map(|(_, path)| path)
+        .chain(storage.on_disk(host))
+        .collect()
 }
 
 /// Returns None for a member whose files cannot be edited in place.
-fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, context: &Context) -> Option<(AdoptedLayout, SettingsFiles)> {
-    // A new certificate or release would need a mount or an image that lies in a script or on an engine's command line.
+fn layout(
+    config: &MemberConfig,
+    options: ReadOptions,
+    is_on_its_host: bool,
+    context: &Context,
+) -> Option<(AdoptedLayout, SettingsFiles)> {
+    // A new certificate or release would need a mount or an image that lies in a script or on an
+    // engine's command line.
     if config.execution.starter != Starter::Itself {
         return None;
     }
@@ -80,14 +146,22 @@ fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, con
     let mut settings = SettingsFiles {
         paths: Vec::new(),
         shell: options.shell,
-        host_name: if is_on_its_host { context.host.name().ok() } else { None },
+        host_name: if is_on_its_host {
+            context.host.name().ok()
+        } else {
+            None
+        },
         release: options.release,
- texts: FileSet::new(),
+        texts: FileSet::new(),
         is_portable: false,
     };
     let mut private = BTreeSet::new();
     for file in &files {
-        let path = if is_on_its_host { file.path.clone() } else { place_on_host(&file.path, config, &files)? };
+        let path = if is_on_its_host {
+            file.path.clone()
+        } else {
+            place_on_host(&file.path, config, &files)?
+        };
         settings.paths.push(path.clone());
         settings.texts.insert(path.clone(), file.text.clone());
         if file.is_private {
@@ -99,14 +173,31 @@ fn layout(config: &MemberConfig, options: ReadOptions, is_on_its_host: bool, con
         return None;
     }
 
-    let unit = settings.paths.iter().filter_map(|path| path.file_name()?.to_str()).find(|name| name.ends_with(".service"));
+    let unit = settings
+        .paths
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str())
+        .find(|name| name.ends_with(".service"));
     let service = match config.form {
         Form::Pod => Service::StaticPod(settings.paths.first()?.clone()),
         Form::Compose | Form::Script | Form::Flags | Form::Provisioning => return None,
         _ => Service::Unit(unit.unwrap_or("etcd.service").to_owned()),
     };
-    let user = config.execution.user.as_ref().map(|user| user.value.clone());
-    Some((AdoptedLayout { service, user, tls_paths: tls_paths(config), tls_texts: FileSet::new(), private }, settings))
+    let user = config
+        .execution
+        .user
+        .as_ref()
+        .map(|user| user.value.clone());
+    Some((
+        AdoptedLayout {
+            service,
+            user,
+            tls_paths: tls_paths(config),
+            tls_texts: FileSet::new(),
+            private,
+        },
+        settings,
+    ))
 }
 
 struct ReadFile {
@@ -116,14 +207,33 @@ struct ReadFile {
 }
 
 /// Returns every file that a member's settings come from, the one that leads to the others first.
-fn files_read_for(config: &MemberConfig, options: ReadOptions, context: &Context) -> Option<Vec<ReadFile>> {
-    let recorder = Rc::new(Memory { below: Some(context.host.clone()), keeps_reads: true, ..Memory::default() });
-    let _ = read_all(std::slice::from_ref(&config.path), options, &Context { host: recorder.clone(), ..context.clone() });
+fn files_read_for(
+    config: &MemberConfig,
+    options: ReadOptions,
+    context: &Context,
+) -> Option<Vec<ReadFile>> {
+    let recorder = Rc::new(Memory {
+        below: Some(context.host.clone()),
+        keeps_reads: true,
+        ..Memory::default()
+    });
+    let _ = read_all(
+        std::slice::from_ref(&config.path),
+        options,
+        &Context {
+            host: recorder.clone(),
+            ..context.clone()
+        },
+    );
     let mut files = Vec::new();
     for (path, (bytes, stat)) in recorder.files.take() {
         if !path.ends_with("etc/hostname") {
             let text = restart_mark::without_restart_mark(&String::from_utf8(bytes).ok()?);
-            files.push(ReadFile { path, text, is_private: adopted_layout::is_private(stat.mode) });
+            files.push(ReadFile {
+                path,
+                text,
+                is_private: adopted_layout::is_private(stat.mode),
+            });
         }
     }
     files.sort_by_key(|file| file.path != config.path);
@@ -132,7 +242,10 @@ fn files_read_for(config: &MemberConfig, options: ReadOptions, context: &Context
 
 fn tls_paths(config: &MemberConfig) -> BTreeMap<String, PathBuf> {
     let mut paths = BTreeMap::new();
-    for flag in Side::BOTH.into_iter().flat_map(|side| [side.flags().certificate, side.flags().key, side.flags().ca]) {
+    for flag in Side::BOTH
+        .into_iter()
+        .flat_map(|side| [side.flags().certificate, side.flags().key, side.flags().ca])
+    {
         if let Some(named) = config.effective.text(flag)
             && !named.is_empty()
             && let Storage::Host(path) = config.execution.storage(&named)
@@ -143,24 +256,34 @@ fn tls_paths(config: &MemberConfig) -> BTreeMap<String, PathBuf> {
     paths
 }
 
-/// Returns where a copy came from: by its own path, by the file that names it, or by where such a file usually is. `--ssh` sees whether that is so before it writes there.
+/// Returns where a copy came from: by its own path, by the file that names it, or by where such a
+/// file usually is. `--ssh` sees whether that is so before it writes there.
 fn place_on_host(copy: &Path, config: &MemberConfig, files: &[ReadFile]) -> Option<PathBuf> {
     let parts = Vec::from_iter(copy.iter());
-let name = copy.file_name()?.to_str()?;
+    let name = copy.file_name()?.to_str()?;
     let top = parts
         .iter()
         .position(|part| ["etc", "lib", "usr"].iter().any(|top| part == top))
         .filter(|top| top + 1 < parts.len());
     if let Some(top) = top {
-        return Some(Path::new("/").iter().chain(parts[top..].iter().copied()).collect());
+        return Some(
+            Path::new("/")
+                .iter()
+                .chain(parts[top..].iter().copied())
+                .collect(),
+        );
     }
     let words = files
         .iter()
-        .filter(|file| file.path != copy).flat_map(|file| file.text.split([' ', '\n', '\r', '=', '"', '\'']));
-    let named = words
-        .map(|word| word.trim_start_matches('-'))
-        .find(|word| word.starts_with('/') && Path::new(word).ends_with(name) && !word.contains("bin/"));
-    let directory = copy.parent().and_then(Path::file_name).and_then(|directory| directory.to_str());
+        .filter(|file| file.path != copy)
+        .flat_map(|file| file.text.split([' ', '\n', '\r', '=', '"', '\'']));
+    let named = words.map(|word| word.trim_start_matches('-')).find(|word| {
+        word.starts_with('/') && Path::new(word).ends_with(name) && !word.contains("bin/")
+    });
+    let directory = copy
+        .parent()
+        .and_then(Path::file_name)
+        .and_then(|directory| directory.to_str());
     Some(match (named, name) {
         (Some(path), _) => path.into(),
         _ if config.form == Form::Pod => "/etc/kubernetes/manifests/etcd.yaml".into(),
@@ -169,7 +292,13 @@ let name = copy.file_name()?.to_str()?;
             Path::new("/etc/systemd/system").join(directory?).join(name)
         }
         (None, "etcd") => "/etc/default/etcd".into(),
-        (None, _) if files.iter().any(|file| file.text.contains("/etc/ssl/etcd/ssl/")) => "/etc/etcd.env".into(),
+        (None, _)
+            if files
+                .iter()
+                .any(|file| file.text.contains("/etc/ssl/etcd/ssl/")) =>
+        {
+            "/etc/etcd.env".into()
+        }
         (None, _) => Path::new("/etc/etcd").join(name),
     })
 }

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
-
 use host::Host;
+use jiff::Timestamp;
 use kubeadm_config::certs::{Issued, Leaf, PemFile, Request, Signatures, Signer};
 use member_config::Side;
 use pki::{Authority, Certificate, Identity, PrivateKey, Profile, Validity};
@@ -15,7 +14,8 @@ use super::ClusterOptions;
 use super::file_set::{self, FileSet};
 
 pub(super) const CURRENT: &str = "ca/ca";
-/// This is the CA, the one that a rotation is moving to, and the same two for a peer port with a CA of its own.
+/// This is the CA, the one that a rotation is moving to, and the same two for a peer port with a CA
+/// of its own.
 pub(super) const STEMS: [&str; 4] = [CURRENT, "ca/next", "ca/peer-ca", "ca/next-peer"];
 
 #[derive(Clone, Debug)]
@@ -30,21 +30,38 @@ pub struct ClusterCa {
 impl ClusterCa {
     /// The date in its name tells one CA from the next in etcd's log.
     pub fn create(side: Side, options: &ClusterOptions, now: Timestamp) -> Result<Self, Finding> {
-        let name =
-            format!("etcd-{}ca-{}", if side == Side::Peer { "peer-" } else { "" }, now.strftime("%Y%m%d-%H%M%S"));
+        let name = format!(
+            "etcd-{}ca-{}",
+            if side == Side::Peer { "peer-" } else { "" },
+            now.strftime("%Y%m%d-%H%M%S")
+        );
         let validity = Validity::starting(now, options.ca_validity());
         let Authority { certificate, key } =
             Authority::create(&name, PrivateKey::generate(options.algorithm)?, validity)?;
-        Ok(Self { certificate, above: Vec::new(), key: Some(key), location: Location::of_file("the new CA") })
+        Ok(Self {
+            certificate,
+            above: Vec::new(),
+            key: Some(key),
+            location: Location::of_file("the new CA"),
+        })
     }
 
-    pub(super) fn read(host: &dyn Host, directory: &Path, stem: &str) -> Result<Option<Self>, Finding> {
+    pub(super) fn read(
+        host: &dyn Host,
+        directory: &Path,
+        stem: &str,
+    ) -> Result<Option<Self>, Finding> {
         let certificate = PemFile::read(host, &file_set::certificate(directory, stem));
-        let key = Some(PemFile::read(host, &file_set::key(directory, stem))).filter(|key| !key.is_missing());
+        let key = Some(PemFile::read(host, &file_set::key(directory, stem)))
+            .filter(|key| !key.is_missing());
         match key {
             Some(key) if certificate.is_missing() => {
                 let predicate = format!("is missing, while {} exists", key.title);
-                Err(certificate.finding(&cert::PAIR_INCOMPLETE, predicate, "copy it back from a member's pki/ca.crt"))
+                Err(certificate.finding(
+                    &cert::PAIR_INCOMPLETE,
+                    predicate,
+                    "copy it back from a member's pki/ca.crt",
+                ))
             }
             None if certificate.is_missing() => Ok(None),
             key => Self::from_files(&certificate, key.as_ref()).map(Some),
@@ -53,41 +70,89 @@ impl ClusterCa {
 
     pub fn from_files(file: &PemFile, key_file: Option<&PemFile>) -> Result<Self, Finding> {
         let mut above = file.certificates()?;
-let key = key_file.map(PemFile::private_key).transpose()?;
-        let is_ours = |certificate: &Certificate| key.as_ref().is_none_or(|key| key.public == certificate.public_key);
-        let certificate = above.iter().position(is_ours).map(|position| above.remove(position)).ok_or_else(|| {
-            let predicate = format!("is not the key of {}", file.title);
-            key_file.unwrap_or(file).finding(&cert::KEY_MISMATCH, predicate, "name the CA's own key")
-        })?;
+        let key = key_file.map(PemFile::private_key).transpose()?;
+        let is_ours = |certificate: &Certificate| {
+            key.as_ref()
+                .is_none_or(|key| key.public == certificate.public_key)
+        };
+        let certificate = above
+            .iter()
+            .position(is_ours)
+            .map(|position| above.remove(position))
+            .ok_or_else(|| {
+                let predicate = format!("is not the key of {}", file.title);
+                key_file.unwrap_or(file).finding(
+                    &cert::KEY_MISMATCH,
+                    predicate,
+                    "name the CA's own key",
+                )
+            })?;
         if !certificate.can_be_root() {
-            let predicate = format!("is no CA: {} lacks CA:TRUE or keyCertSign", certificate.subject);
-            return Err(file.finding(&cert::CHAIN_INVALID, predicate, "name the certificate of the CA itself"));
+            let predicate = format!(
+                "is no CA: {} lacks CA:TRUE or keyCertSign",
+                certificate.subject
+            );
+            return Err(file.finding(
+                &cert::CHAIN_INVALID,
+                predicate,
+                "name the certificate of the CA itself",
+            ));
         }
-        Ok(Self { certificate, above, key, location: file.location.clone() })
+        Ok(Self {
+            certificate,
+            above,
+            key,
+            location: file.location.clone(),
+        })
     }
 
     /// Returns one of a file of trusted CAs, without its key.
     pub(super) fn keyless(certificate: Certificate, location: &Location) -> Self {
-        Self { certificate, above: Vec::new(), key: None, location: location.clone() }
+        Self {
+            certificate,
+            above: Vec::new(),
+            key: None,
+            location: location.clone(),
+        }
     }
 
     pub fn take_key(&mut self, file: &PemFile) {
-        self.key =
-            self.key.take().or_else(|| file.private_key().ok().filter(|key| key.public == self.certificate.public_key));
+        self.key = self.key.take().or_else(|| {
+            file.private_key()
+                .ok()
+                .filter(|key| key.public == self.certificate.public_key)
+        });
     }
 
     /// Returns the same CA for a new period, so that all it has signed stays good.
     pub fn extended(&self, options: &ClusterOptions, now: Timestamp) -> Result<Self, Finding> {
-        let own_key = if self.certificate.is_self_issued() { self.key.clone() } else { None };
-let Some(key) = own_key else {
-            let lack = if self.has_key() { "another CA has signed it" } else { "the directory lacks its key" };
-            let message = format!("the CA {} has expired, and {lack}", self.certificate.subject);
-            let fix =
-                "move to a new one: kubeadm-etcd members rotate-ca, with --ca-cert and --ca-key for one of your own";
+        let own_key = if self.certificate.is_self_issued() {
+            self.key.clone()
+        } else {
+            None
+        };
+        let Some(key) = own_key else {
+            let lack = if self.has_key() {
+                "another CA has signed it"
+            } else {
+                "the directory lacks its key"
+            };
+            let message = format!(
+                "the CA {} has expired, and {lack}",
+                self.certificate.subject
+            );
+            let fix = "move to a new one: kubeadm-etcd members rotate-ca, with --ca-cert and \
+                       --ca-key for one of your own";
             return Err(cert::EXPIRED.finding(message, fix).at(&self.location));
         };
-        let authority = Authority { certificate: self.certificate.clone(), key };
-        Ok(Self { certificate: authority.extended(Validity::starting(now, options.ca_validity()))?, ..self.clone() })
+        let authority = Authority {
+            certificate: self.certificate.clone(),
+            key,
+        };
+        Ok(Self {
+            certificate: authority.extended(Validity::starting(now, options.ca_validity()))?,
+            ..self.clone()
+        })
     }
 
     pub fn has_key(&self) -> bool {
@@ -97,32 +162,57 @@ let Some(key) = own_key else {
     /// Tells whether this CA has signed the certificate, whatever the dates.
     pub fn signed(&self, pair: &Identity) -> bool {
         let roots = std::slice::from_ref(&self.certificate);
-        pki::verify(&pair.chain(), roots, &[], self.certificate.not_before).untrusted_issuer().is_none()
+        pki::verify(&pair.chain(), roots, &[], self.certificate.not_before)
+            .untrusted_issuer()
+            .is_none()
             || (!self.has_key() && Signatures::stands_in_for(&self.certificate, &pair.leaf))
     }
 
     /// Tells whether trust in this root covers it.
     pub fn is_below(&self, root: &Certificate) -> bool {
         let chain: Vec<_> = self.certificates().collect();
-        pki::verify(&chain, std::slice::from_ref(root), &[], self.certificate.not_before).untrusted_issuer().is_none()
+        pki::verify(
+            &chain,
+            std::slice::from_ref(root),
+            &[],
+            self.certificate.not_before,
+        )
+        .untrusted_issuer()
+        .is_none()
     }
 
     fn signer(&self) -> Option<Signer> {
-        let authority = Authority { certificate: self.certificate.clone(), key: self.key.clone()? };
+        let authority = Authority {
+            certificate: self.certificate.clone(),
+            key: self.key.clone()?,
+        };
         // Someone who trusts only the root above an intermediate needs the way up to it.
         Some(Signer::Key {
             authority,
-            intermediates: self.certificates().take_while(|ca| !ca.is_self_issued()).collect(),
+            intermediates: self
+                .certificates()
+                .take_while(|ca| !ca.is_self_issued())
+                .collect(),
         })
     }
 
     pub(super) fn certificates(&self) -> impl Iterator<Item = Certificate> {
-        std::iter::once(&self.certificate).chain(&self.above).cloned()
+        std::iter::once(&self.certificate)
+            .chain(&self.above)
+            .cloned()
     }
 
     pub(super) fn put(&self, files: &mut FileSet, directory: &Path, stem: &str) {
-        file_set::put_bundle(files, file_set::certificate(directory, stem), &self.certificates().collect::<Vec<_>>());
-        files.extend(self.key.as_ref().map(|key| (file_set::key(directory, stem), key.pem())));
+        file_set::put_bundle(
+            files,
+            file_set::certificate(directory, stem),
+            &self.certificates().collect::<Vec<_>>(),
+        );
+        files.extend(
+            self.key
+                .as_ref()
+                .map(|key| (file_set::key(directory, stem), key.pem())),
+        );
     }
 }
 
@@ -145,10 +235,23 @@ pub(super) struct Holder<'a> {
 
 impl Issuer<'_> {
     /// Issues a certificate for one node's API server, with the same subject and names.
-    pub fn reissue_client(&self, node: &str, pair: &Identity, keys: KeyPolicy) -> Result<Identity, Finding> {
+    pub fn reissue_client(
+        &self,
+        node: &str,
+        pair: &Identity,
+        keys: KeyPolicy,
+    ) -> Result<Identity, Finding> {
         let leaf = Leaf::EtcdClient;
-let name = format!("{}-{node}", Leaf::EtcdClient.name());
-        self.issue(Holder { leaf, name, previous: None }, &Profile::of(&pair.leaf), keys.of(Some(pair)))
+        let name = format!("{}-{node}", Leaf::EtcdClient.name());
+        self.issue(
+            Holder {
+                leaf,
+                name,
+                previous: None,
+            },
+            &Profile::of(&pair.leaf),
+            keys.of(Some(pair)),
+        )
     }
 
     /// Issues a certificate for `key`, or for a new key.
@@ -159,12 +262,16 @@ let name = format!("{}-{node}", Leaf::EtcdClient.name());
         key: Option<PrivateKey>,
     ) -> Result<Identity, Finding> {
         let algorithm = self.options.algorithm;
-let validity = Validity::starting(self.now, self.options.validity());
+        let validity = Validity::starting(self.now, self.options.validity());
         let issued = match (self.ca.signer(), self.signatures) {
             (Some(signer), _) => {
                 let key = key.map_or_else(|| PrivateKey::generate(algorithm), Ok)?;
                 let issued = signer.issue(holder.leaf, profile, key, validity)?;
-                if let Issued::Certificate(identity) = issued { Some(identity) } else { None }
+                if let Issued::Certificate(identity) = issued {
+                    Some(identity)
+                } else {
+                    None
+                }
             }
             (None, Some(signatures)) => {
                 let request = Request {
@@ -180,11 +287,16 @@ let validity = Validity::starting(self.now, self.options.validity());
             (None, None) => None,
         };
         issued.ok_or_else(|| {
-            let message =
-                format!("new certificates are needed, and the key of {} is missing", self.ca.certificate.subject);
-            let fix = "if it is kept elsewhere, add --csr-dir DIR or --sign-with PROGRAM; else put it at ca/ca.key in \
-                       the cluster directory; if it is lost, run kubeadm-etcd members rotate-ca";
-            change::CA_KEY_MISSING.finding(message, fix).at(&self.ca.location)
+            let message = format!(
+                "new certificates are needed, and the key of {} is missing",
+                self.ca.certificate.subject
+            );
+            let fix = "if it is kept elsewhere, add --csr-dir DIR or --sign-with PROGRAM; else \
+                       put it at ca/ca.key in the cluster directory; if it is lost, run \
+                       kubeadm-etcd members rotate-ca";
+            change::CA_KEY_MISSING
+                .finding(message, fix)
+                .at(&self.ca.location)
         })
     }
 }
@@ -192,13 +304,18 @@ let validity = Validity::starting(self.now, self.options.validity());
 /// This tells whether a new certificate keeps the key of the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyPolicy {
-    /// etcd reads the two files at each handshake, so only this leaves no moment at which they do not match.
+    /// etcd reads the two files at each handshake, so only this leaves no moment at which they do
+    /// not match.
     Keep,
     Replace,
 }
 
 impl KeyPolicy {
     pub(super) fn of(self, pair: Option<&Identity>) -> Option<PrivateKey> {
-        if self == Self::Keep { pair.map(|pair| pair.key.clone()) } else { None }
+        if self == Self::Keep {
+            pair.map(|pair| pair.key.clone())
+        } else {
+            None
+        }
     }
 }

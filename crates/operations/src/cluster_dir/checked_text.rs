@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use net::UrlHost;
+use serde::{Deserialize, Serialize};
 
 /// Declares a string type that only its `FromStr` can make, also when it is read from JSON.
 macro_rules! checked_text {
@@ -46,7 +45,8 @@ checked_text! {
 }
 
 impl MemberName {
-    /// Returns the name of a member's unit, which has the member's name in it where several share a host.
+    /// Returns the name of a member's unit, which has the member's name in it where several share a
+    /// host.
     pub(super) fn of_unit(member: Option<&Self>) -> Self {
         Self(member.map_or("etcd".to_owned(), |name| format!("etcd-{name}")))
     }
@@ -58,9 +58,14 @@ impl FromStr for MemberName {
     fn from_str(text: &str) -> Result<Self, String> {
         let is_safe = text.len() <= 200
             && text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        let rule = "a name has up to 200 letters, digits, '-', '_' and '.', and starts with neither '-' nor '.'";
-        is_safe.then(|| Self(text.to_owned())).ok_or_else(|| rule.to_owned())
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let rule = "a name has up to 200 letters, digits, '-', '_' and '.', and starts with \
+                    neither '-' nor '.'";
+        is_safe
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| rule.to_owned())
     }
 }
 
@@ -77,8 +82,11 @@ impl FromStr for PlainPath {
         let is_plain = text.starts_with('/')
             && !text.ends_with(' ')
             && !text.chars().any(|c| c.is_control() || "\\*?[".contains(c));
-        let rule = r"expected an absolute path other than /, without control characters or any of \ * ? [";
-        is_plain.then(|| Self(text.to_owned())).ok_or_else(|| rule.to_owned())
+        let rule =
+            r"expected an absolute path other than /, without control characters or any of \ * ? [";
+        is_plain
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| rule.to_owned())
     }
 }
 
@@ -111,11 +119,17 @@ impl FromStr for ExtraSan {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (star, rest) = text.strip_prefix("*.").map_or(("", text), |rest| ("*.", rest));
+        let (star, rest) = text
+            .strip_prefix("*.")
+            .map_or(("", text), |rest| ("*.", rest));
         match rest.parse::<UrlHost>() {
-            Ok(host) if star.is_empty() || matches!(host, UrlHost::Name(_)) => Ok(Self(format!("{star}{host}"))),
-            _ => Err("expected a host name, a wildcard such as *.example.com, or an IP address".to_owned()),
+            Ok(host) if star.is_empty() || matches!(host, UrlHost::Name(_)) => {
+                Ok(Self(format!("{star}{host}")))
+            }
+            _ => Err(
+                "expected a host name, a wildcard such as *.example.com, or an IP address"
+                    .to_owned(),
+            ),
         }
     }
 }
-

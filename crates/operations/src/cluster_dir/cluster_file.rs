@@ -1,30 +1,26 @@
 //! `cluster.json`: the format's version, and the choices that later commands must repeat.
 
-
-
-
-
-
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use jiff::SignedDuration;
-use serde::{Deserialize, Serialize};
 use host::SshOptions;
+use jiff::SignedDuration;
 use pki::Algorithm;
 use report::Source;
+use serde::{Deserialize, Serialize};
 
 use super::error::Record;
 use super::{DirectoryError, ExtraSan, MemberName, PlainPath, stored_json};
 
 pub(super) const FILE: &str = "cluster.json";
-/// Format 2 adds adopted members, a CA for the peer port alone, and control planes. Format 1 is read as it is.
+/// Format 2 adds adopted members, a CA for the peer port alone, and control planes. Format 1 is
+/// read as it is.
 pub(super) const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterFile {
-        pub(super) format_version: u64,
+    pub(super) format_version: u64,
     #[serde(flatten)]
     pub options: ClusterOptions,
     pub members: Vec<Placement>,
@@ -52,13 +48,15 @@ pub struct ClusterOptions {
 
 /// This says where the paths that we write into configs lead.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "kind",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Layout {
     /// They lead into the cluster directory itself, which was at this path.
     #[serde(rename = "in-place")]
-    Local {
-        dir: PlainPath,
-    },
+    Local { dir: PlainPath },
     Installed {
         install_dir: PlainPath,
         data_dir: PlainPath,
@@ -80,9 +78,17 @@ impl ClusterFile {
     pub(super) fn parse(source: &Arc<Source>) -> Result<Self, DirectoryError> {
         stored_json::format_of(source, FORMAT_VERSION)?;
         let cluster_file: Self = stored_json::parse(source, Record::ClusterFile)?;
-        let names: HashSet<_> = cluster_file.members.iter().map(|member| &member.name).collect();
+        let names: HashSet<_> = cluster_file
+            .members
+            .iter()
+            .map(|member| &member.name)
+            .collect();
         if names.is_empty() || names.len() < cluster_file.members.len() {
-            return Err(stored_json::damaged(source, "it must list each member once", Record::ClusterFile));
+            return Err(stored_json::damaged(
+                source,
+                "it must list each member once",
+                Record::ClusterFile,
+            ));
         }
         Ok(cluster_file)
     }
@@ -100,14 +106,18 @@ impl ClusterOptions {
 
 impl Layout {
     /// A member that joins another on its host gets a directory and a unit with its own name.
-pub(super) fn place(&self, name: &MemberName, shares_host: bool) -> Placement {
+    pub(super) fn place(&self, name: &MemberName, shares_host: bool) -> Placement {
         let install_dir = match self {
             Self::Local { dir } => dir.join(&format!("members/{name}")),
             Self::Installed { install_dir, .. } if shares_host => install_dir.with_suffix(name),
             Self::Installed { install_dir, .. } => install_dir.clone(),
         };
         let has_own_unit = shares_host || matches!(self, Self::Local { .. });
-        Placement { name: name.clone(), install_dir, unit: MemberName::of_unit(has_own_unit.then_some(name)) }
+        Placement {
+            name: name.clone(),
+            install_dir,
+            unit: MemberName::of_unit(has_own_unit.then_some(name)),
+        }
     }
 
     pub fn data_dir(&self, name: &MemberName) -> PlainPath {
@@ -120,8 +130,9 @@ pub(super) fn place(&self, name: &MemberName, shares_host: bool) -> Placement {
     pub fn certificates_dir(&self) -> PlainPath {
         match self {
             Self::Local { dir, .. } => dir.join("control-plane/pki"),
-            Self::Installed { certificates_dir, .. } => certificates_dir.clone(),
+            Self::Installed {
+                certificates_dir, ..
+            } => certificates_dir.clone(),
         }
     }
 }
-

@@ -1,18 +1,21 @@
-//! Everything in a cluster directory, in memory. A change is made to a copy, and the difference is then written.
+//! Everything in a cluster directory, in memory. A change is made to a copy, and the difference is
+//! then written.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-
-use host::files::{Backup, Batch};
+use host::files::{Backup, Batch, FileMode};
 use host::{Host, SshOptions};
 use kubeadm_config::certs::Signatures;
 use member_config::Side;
-use host::files::FileMode;
 
-use crate::runtime::{Deployment, fingerprint};
 use super::control_plane::{self, ControlPlane};
-use super::{ClusterFile, DirectoryError, FileSet, DirectoryHandle, Known, Layout, MemberFiles, MemberName, ClusterCa, ClusterOptions, absolute, authority, batch_of, cluster_file, file_set, known, member, stored_json};
+use super::{
+    ClusterCa, ClusterFile, ClusterOptions, DirectoryError, DirectoryHandle, FileSet, Known,
+    Layout, MemberFiles, MemberName, absolute, authority, batch_of, cluster_file, file_set, known,
+    member, stored_json,
+};
+use crate::runtime::{Deployment, fingerprint};
 
 #[derive(Clone, Debug)]
 pub struct ClusterDirectory {
@@ -38,7 +41,7 @@ pub struct ClusterDirectory {
 }
 
 impl ClusterDirectory {
-pub fn empty(path: &Path, options: ClusterOptions) -> Result<Self, DirectoryError> {
+    pub fn empty(path: &Path, options: ClusterOptions) -> Result<Self, DirectoryError> {
         Ok(Self::without_contents(absolute(path)?, options))
     }
 
@@ -59,25 +62,44 @@ pub fn empty(path: &Path, options: ClusterOptions) -> Result<Self, DirectoryErro
         }
     }
 
-pub fn read(host: &dyn Host, directory: &DirectoryHandle) -> Result<Self, DirectoryError> {
+    pub fn read(host: &dyn Host, directory: &DirectoryHandle) -> Result<Self, DirectoryError> {
         let (cluster_dir, faults) = Self::salvage(host, directory);
         if let Some(fault) = faults.into_iter().next() {
             return Err(fault);
         }
-        if cluster_dir.ca.is_none() && cluster_dir.members.iter().any(|member| !member.tls_sides().is_empty()) {
-            return Err(DirectoryError::CaMissing(file_set::certificate(&cluster_dir.path, authority::CURRENT)));
+        if cluster_dir.ca.is_none()
+            && cluster_dir
+                .members
+                .iter()
+                .any(|member| !member.tls_sides().is_empty())
+        {
+            return Err(DirectoryError::CaMissing(file_set::certificate(
+                &cluster_dir.path,
+                authority::CURRENT,
+            )));
         }
         Ok(cluster_dir)
     }
 
-/// Returns the parts that can be read, which may be enough to call the cluster, and what is wrong with the others.
-    pub fn salvage(host: &dyn Host, DirectoryHandle { path, cluster_file }: &DirectoryHandle) -> (Self, Vec<DirectoryError>) {
+    /// Returns the parts that can be read, which may be enough to call the cluster, and what is
+    /// wrong with the others.
+    pub fn salvage(
+        host: &dyn Host,
+        DirectoryHandle { path, cluster_file }: &DirectoryHandle,
+    ) -> (Self, Vec<DirectoryError>) {
         let mut cluster_dir = Self::without_contents(path.clone(), cluster_file.options.clone());
-        cluster_dir.control_planes.clone_from(&cluster_file.control_planes);
+        cluster_dir
+            .control_planes
+            .clone_from(&cluster_file.control_planes);
         cluster_dir.ssh.clone_from(&cluster_file.ssh);
         let mut faults = Vec::new();
 
-        let cas = [&mut cluster_dir.ca, &mut cluster_dir.next_ca, &mut cluster_dir.peer_ca, &mut cluster_dir.next_peer_ca];
+        let cas = [
+            &mut cluster_dir.ca,
+            &mut cluster_dir.next_ca,
+            &mut cluster_dir.peer_ca,
+            &mut cluster_dir.next_peer_ca,
+        ];
         for (slot, stem) in cas.into_iter().zip(authority::STEMS) {
             match ClusterCa::read(host, path, stem) {
                 Ok(ca) => *slot = ca,
@@ -85,7 +107,11 @@ pub fn read(host: &dyn Host, directory: &DirectoryHandle) -> Result<Self, Direct
             }
         }
         for placement in &cluster_file.members {
-            match MemberFiles::read(host, &member::directory(path, &placement.name), placement.clone()) {
+            match MemberFiles::read(
+                host,
+                &member::directory(path, &placement.name),
+                placement.clone(),
+            ) {
                 Ok(member) => cluster_dir.members.push(member),
                 Err(fault) => faults.push(fault),
             }
@@ -106,14 +132,21 @@ pub fn read(host: &dyn Host, directory: &DirectoryHandle) -> Result<Self, Direct
         if !control_planes.is_empty() {
             self.control_planes = text::distinct(control_planes.iter().cloned());
         }
-        self.ssh = ssh.cloned().or(self.ssh.take()).filter(|ssh| *ssh != SshOptions::default());
+        self.ssh = ssh
+            .cloned()
+            .or(self.ssh.take())
+            .filter(|ssh| *ssh != SshOptions::default());
     }
 
-pub fn deployment(&self, member: &MemberFiles) -> Deployment {
+    pub fn deployment(&self, member: &MemberFiles) -> Deployment {
         let name = member.name().to_string();
         let mut files = member.host_files();
         for file in &mut files {
-            let known = self.known.files.get(&name).and_then(|files| files.get(&file.path));
+            let known = self
+                .known
+                .files
+                .get(&name)
+                .and_then(|files| files.get(&file.path));
             file.known = known.cloned().unwrap_or_default();
         }
         let install_dir = member.placement.install_dir.as_path().to_owned();
@@ -121,7 +154,11 @@ pub fn deployment(&self, member: &MemberFiles) -> Deployment {
         Deployment {
             name,
             host: member.address.peer.host.clone(),
-            directory: if runs_in_place { install_dir.clone() } else { self.member_directory(member.name()) },
+            directory: if runs_in_place {
+                install_dir.clone()
+            } else {
+                self.member_directory(member.name())
+            },
             install_dir,
             service: member.service(),
             is_adopted: member.adopted().is_some(),
@@ -135,11 +172,13 @@ pub fn deployment(&self, member: &MemberFiles) -> Deployment {
         }
     }
 
-/// Ends an edit. A host that is later found with any of these contents has not been changed behind our back.
+    /// Ends an edit. A host that is later found with any of these contents has not been changed
+    /// behind our back.
     pub fn record_contents(&mut self) {
         for member in &self.members {
             for file in member.host_files() {
-                self.known.note_file(member.name(), &file.path, fingerprint(&file.content));
+                self.known
+                    .note_file(member.name(), &file.path, fingerprint(&file.content));
             }
             for pair in Side::BOTH.into_iter().filter_map(|side| member.pair(side)) {
                 self.known.note_certificate(&pair.leaf);
@@ -151,11 +190,14 @@ pub fn deployment(&self, member: &MemberFiles) -> Deployment {
         self.members.iter().find(|member| &**member.name() == name)
     }
 
-        pub fn member_names(&self) -> Vec<String> {
-        self.members.iter().map(|member| member.name().to_string()).collect()
+    pub fn member_names(&self) -> Vec<String> {
+        self.members
+            .iter()
+            .map(|member| member.name().to_string())
+            .collect()
     }
 
-pub fn member_directory(&self, name: &MemberName) -> PathBuf {
+    pub fn member_directory(&self, name: &MemberName) -> PathBuf {
         member::directory(&self.path, name)
     }
 
@@ -165,7 +207,7 @@ pub fn member_directory(&self, name: &MemberName) -> PathBuf {
             .then(|| self.options.layout.data_dir(name).as_path().to_owned())
     }
 
-/// Returns a member's data directory, unless that is inside the cluster directory.
+    /// Returns a member's data directory, unless that is inside the cluster directory.
     pub fn remote_data(&self, member: &MemberFiles) -> Option<PathBuf> {
         let data = member.settings.data_paths()?.top;
         (self.local_data(member.name()).as_ref() != Some(&data)).then_some(data)
@@ -175,16 +217,26 @@ pub fn member_directory(&self, name: &MemberName) -> PathBuf {
         self.path.join(control_plane::DIRECTORY)
     }
 
-pub fn files(&self) -> Result<FileSet, DirectoryError> {
+    pub fn files(&self) -> Result<FileSet, DirectoryError> {
         let cluster_file = ClusterFile {
             format_version: cluster_file::FORMAT_VERSION,
             options: self.options.clone(),
-            members: self.members.iter().map(|member| member.placement.clone()).collect(),
+            members: self
+                .members
+                .iter()
+                .map(|member| member.placement.clone())
+                .collect(),
             control_planes: self.control_planes.clone(),
             ssh: self.ssh.clone(),
         };
-        let mut files = FileSet::from([(self.path.join(cluster_file::FILE), stored_json::text_of(&cluster_file)?)]);
-        for (ca, stem) in [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca].into_iter().zip(authority::STEMS) {
+        let mut files = FileSet::from([(
+            self.path.join(cluster_file::FILE),
+            stored_json::text_of(&cluster_file)?,
+        )]);
+        for (ca, stem) in [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca]
+            .into_iter()
+            .zip(authority::STEMS)
+        {
             if let Some(ca) = ca {
                 ca.put(&mut files, &self.path, stem);
             }
@@ -193,13 +245,18 @@ pub fn files(&self) -> Result<FileSet, DirectoryError> {
             files.extend(member.files(&self.member_directory(member.name()))?);
         }
         if self.known != Known::default() {
-            files.insert(self.path.join(known::FILE), stored_json::text_of(&self.known)?);
+            files.insert(
+                self.path.join(known::FILE),
+                stored_json::text_of(&self.known)?,
+            );
         }
-        self.control_plane.put(&mut files, &self.control_plane_directory());
+        self.control_plane
+            .put(&mut files, &self.control_plane_directory());
         Ok(files)
     }
 
-/// Plans the files that differ from `before`. A key that is replaced is backed up, and a CA's stays within `ca/`.
+    /// Plans the files that differ from `before`. A key that is replaced is backed up, and a CA's
+    /// stays within `ca/`.
     pub fn plan_writes(&self, before: &FileSet) -> Result<Batch, DirectoryError> {
         let mut changed = self.files()?;
         changed.retain(|path, text| before.get(path) != Some(text));
@@ -209,9 +266,15 @@ pub fn files(&self) -> Result<FileSet, DirectoryError> {
             if private.contains(&entry.path) {
                 entry.mode = FileMode::Private;
             }
-            entry.backup = match entry.path.parent().and_then(|parent| parent.strip_prefix(&self.path).ok()) {
+            entry.backup = match entry
+                .path
+                .parent()
+                .and_then(|parent| parent.strip_prefix(&self.path).ok())
+            {
                 Some(relative) if relative == Path::new("ca") => Backup::Beside,
-                Some(relative) if file_set::is_key(&entry.content) => Backup::In(self.path.join("backups").join(relative)),
+                Some(relative) if file_set::is_key(&entry.content) => {
+                    Backup::In(self.path.join("backups").join(relative))
+                }
                 _ => Backup::None,
             };
         }
@@ -223,16 +286,29 @@ pub fn files(&self) -> Result<FileSet, DirectoryError> {
         let mut copies = Vec::new();
         for member in &self.members {
             let directory = self.member_directory(member.name());
-            let private = member.host_files().into_iter().filter(|file| file.is_private);
+            let private = member
+                .host_files()
+                .into_iter()
+                .filter(|file| file.is_private);
             copies.extend(private.map(|file| member.copy_of(&file.path, &directory)));
         }
         copies
     }
 
-    /// Returns the second copy of each adopted member that release 0.1.0 kept beside its real files. Nothing reads them.
+    /// Returns the second copy of each adopted member that release 0.1.0 kept beside its real
+    /// files. Nothing reads them.
     pub fn shadow_copies(&self) -> Vec<PathBuf> {
-        let adopted = self.members.iter().filter(|member| member.adopted().is_some());
-        let parts = [super::standard_layout::ENV_FILE, super::standard_layout::UNIT_FILE, "pki"];
-        adopted.flat_map(|member| parts.map(|part| self.member_directory(member.name()).join(part))).collect()
+        let adopted = self
+            .members
+            .iter()
+            .filter(|member| member.adopted().is_some());
+        let parts = [
+            super::standard_layout::ENV_FILE,
+            super::standard_layout::UNIT_FILE,
+            "pki",
+        ];
+        adopted
+            .flat_map(|member| parts.map(|part| self.member_directory(member.name()).join(part)))
+            .collect()
     }
 }

@@ -42,16 +42,29 @@ impl ControlPlane {
     pub(super) fn put(&self, files: &mut FileSet, directory: &Path) {
         file_set::put_bundle(files, directory.join(TRUSTED_FILE), &self.trusted);
         file_set::put_pair(files, directory, &client_stem(), self.client.as_ref());
-        files.extend(self.config.clone().map(|text| (directory.join(CONFIG_FILE), text)));
+        files.extend(
+            self.config
+                .clone()
+                .map(|text| (directory.join(CONFIG_FILE), text)),
+        );
     }
 
-    /// Issues a new client certificate. Its common name stays, since etcd's auth takes that for the user.
+    /// Issues a new client certificate. Its common name stays, since etcd's auth takes that for the
+    /// user.
     pub fn issue(&mut self, issuer: &Issuer, keys: KeyPolicy) -> Result<(), Finding> {
-        let profile =
-            self.client.as_ref().map_or(Leaf::EtcdClient.bare_profile("", None), |pair| Profile::of(&pair.leaf));
+        let profile = self
+            .client
+            .as_ref()
+            .map_or(Leaf::EtcdClient.bare_profile("", None), |pair| {
+                Profile::of(&pair.leaf)
+            });
         let leaf = Leaf::EtcdClient;
-let previous = self.client.as_ref();
-        let holder = Holder { leaf, name: leaf.name(), previous: previous.map(|pair| &pair.leaf) };
+        let previous = self.client.as_ref();
+        let holder = Holder {
+            leaf,
+            name: leaf.name(),
+            previous: previous.map(|pair| &pair.leaf),
+        };
         self.client = Some(issuer.issue(holder, &profile, keys.of(previous))?);
         Ok(())
     }
@@ -61,21 +74,37 @@ let previous = self.client.as_ref();
         if self.trusted.is_empty() {
             self.trusted.push(issuer.ca.certificate.clone());
         }
-        if self.client.is_none() { self.issue(issuer, KeyPolicy::Replace) } else { Ok(()) }
+        if self.client.is_none() {
+            self.issue(issuer, KeyPolicy::Replace)
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns `kubeadm.yaml` with these endpoints. The rest of the file is the user's, and stays.
     pub(super) fn config_for(&self, endpoints: &[Endpoint], layout: &Layout) -> String {
-        let config = self.config.clone().unwrap_or_else(|| new_config(layout, None));
-        rewrite::with_etcd_block(&config, &rewrite::etcd_block(endpoints, layout.certificates_dir().as_path(), true))
+        let config = self
+            .config
+            .clone()
+            .unwrap_or_else(|| new_config(layout, None));
+        rewrite::with_etcd_block(
+            &config,
+            &rewrite::etcd_block(endpoints, layout.certificates_dir().as_path(), true),
+        )
     }
 }
 
 /// Returns a ClusterConfiguration whose `etcd` block is still empty.
 pub(super) fn new_config(layout: &Layout, kubernetes: Option<Version>) -> String {
     const FIRST_WITH_V1BETA4: Version = Version::new(1, 31, 0);
-    let api = if kubernetes.is_some_and(|version| version < FIRST_WITH_V1BETA4) { "v1beta3" } else { "v1beta4" };
-    let version = kubernetes.map_or(String::new(), |version| format!("kubernetesVersion: v{version}\n"));
+    let api = if kubernetes.is_some_and(|version| version < FIRST_WITH_V1BETA4) {
+        "v1beta3"
+    } else {
+        "v1beta4"
+    };
+    let version = kubernetes.map_or(String::new(), |version| {
+        format!("kubernetesVersion: v{version}\n")
+    });
     let certificates = quote(&layout.certificates_dir());
     format!(
         "\

@@ -16,9 +16,17 @@ pub enum DirectoryError {
     #[error("{} {source}", path.display())]
     Unreadable { path: PathBuf, source: ReadError },
     #[error("{} is damaged: {reason}", place.file())]
-    Damaged { place: Location, reason: String, record: Record },
+    Damaged {
+        place: Location,
+        reason: String,
+        record: Record,
+    },
     #[error("{} has format {found}, and this release reads up to {newest}", place.file())]
-    TooNew { place: Location, found: u64, newest: u64 },
+    TooNew {
+        place: Location,
+        found: u64,
+        newest: u64,
+    },
     #[error("{} is missing", .0.display())]
     SettingsMissing(PathBuf),
     #[error("{} is missing, while the members have certificates from a CA", .0.display())]
@@ -53,9 +61,15 @@ impl Record {
     fn fix(self) -> String {
         match self {
             Self::ClusterFile => "fix it, or restore it from a copy".to_owned(),
-            Self::Journal => "delete it, then run the last change again: it goes on from what the members show".to_owned(),
-            Self::Known => "delete it, then read the members again with kubeadm-etcd members adopt --refresh".to_owned(),
-            Self::MemberFiles => "read the members again with kubeadm-etcd members adopt --refresh".to_owned(),
+            Self::Journal => "delete it, then run the last change again: it goes on from what the \
+                              members show"
+                .to_owned(),
+            Self::Known => "delete it, then read the members again with kubeadm-etcd members \
+                            adopt --refresh"
+                .to_owned(),
+            Self::MemberFiles => {
+                "read the members again with kubeadm-etcd members adopt --refresh".to_owned()
+            }
             Self::Stamp(key) => format!("run etcdctl del {key}"),
         }
     }
@@ -78,20 +92,24 @@ impl From<DirectoryError> for Finding {
             }
             DirectoryError::Unreadable { path, source } => files::unreadable(&path, &source),
             DirectoryError::Damaged { place, record, .. } => invalid(&record.fix()).at(&place),
-            DirectoryError::TooNew { place, .. } => change::DIRECTORY_TOO_NEW.finding(message, "use a newer kubeadm-etcd").at(&place),
+            DirectoryError::TooNew { place, .. } => change::DIRECTORY_TOO_NEW.finding(message, "use \
+                a newer kubeadm-etcd").at(&place),
             DirectoryError::SettingsMissing(path) => {
                 invalid("copy it back from the member's host or from backups/").at(&Location::of_file(path))
             }
             DirectoryError::CaMissing(path) => {
-                let fix = "restore ca/; if the key is lost, copy the CA's certificate from a member there and run members rotate-ca";
+                let fix = "restore ca/; if the key is lost, copy the CA's certificate from a \
+                           member there and run members rotate-ca";
                 cert::PAIR_INCOMPLETE.finding(message, fix).at(&Location::of_file(path))
             }
             DirectoryError::UnportableLine(place) => {
                 invalid(r#"write it as NAME=value or NAME="value", on one line and with no comment after it"#).at(&place)
             }
-            DirectoryError::NoUrl { place, .. } => invalid("set it to the URL that the member advertises").at(&place),
+            DirectoryError::NoUrl { place, .. } => invalid("set it to the URL that the member \
+                advertises").at(&place),
             DirectoryError::NotEditable { .. } => change::HOST_UNFIT
-                .finding(message, "make that edit by hand on its host, then run kubeadm-etcd members adopt --refresh"),
+                .finding(message, "make that edit by hand on its host, then run kubeadm-etcd \
+                    members adopt --refresh"),
             DirectoryError::Unwritable(_) => invalid("use paths that are valid UTF-8"),
             DirectoryError::Host(error) => error.into(),
             DirectoryError::BadContent(finding) => *finding,

@@ -13,11 +13,16 @@ impl FromStr for FlagValue {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text.split_once('=').ok_or("expected SETTING=VALUE, such as snapshot-count=10000")?;
+        let (name, value) = text
+            .split_once('=')
+            .ok_or("expected SETTING=VALUE, such as snapshot-count=10000")?;
         if value.contains(char::is_control) {
             return Err("expected a value on one line".to_owned());
         }
-        Ok(Self { flag: name.parse::<FlagName>()?.0, value: value.to_owned() })
+        Ok(Self {
+            flag: name.parse::<FlagName>()?.0,
+            value: value.to_owned(),
+        })
     }
 }
 
@@ -29,13 +34,19 @@ impl FromStr for FlagName {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let flag = name.trim_start_matches("--").trim_start_matches("ETCD_").to_ascii_lowercase().replace('_', "-");
+        let flag = name
+            .trim_start_matches("--")
+            .trim_start_matches("ETCD_")
+            .to_ascii_lowercase()
+            .replace('_', "-");
         let is_name = is_variable(&flag.replace('-', "_"));
-        is_name.then_some(Self(flag)).ok_or_else(|| "expected the name of one of etcd's flags".to_owned())
+        is_name
+            .then_some(Self(flag))
+            .ok_or_else(|| "expected the name of one of etcd's flags".to_owned())
     }
 }
 
 fn is_variable(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
-

@@ -7,7 +7,10 @@ use member_config::Side;
 use net::Endpoint;
 use observe::members::MemberAtHost;
 
-use super::{ClusterFile, DirectoryError, MemberFiles, ClusterOptions, authority, cluster_file, control_plane, file_set, member};
+use super::{
+    ClusterFile, ClusterOptions, DirectoryError, MemberFiles, authority, cluster_file,
+    control_plane, file_set, member,
+};
 
 #[derive(Clone, Debug)]
 pub struct DirectoryHandle {
@@ -18,12 +21,18 @@ pub struct DirectoryHandle {
 
 impl DirectoryHandle {
     pub fn open(host: &dyn Host, path: &Path) -> Result<Self, DirectoryError> {
-        Self::open_if_present(host, path)?.ok_or_else(|| DirectoryError::NotAClusterDirectory(path.to_owned()))
+        Self::open_if_present(host, path)?
+            .ok_or_else(|| DirectoryError::NotAClusterDirectory(path.to_owned()))
     }
 
     pub fn open_if_present(host: &dyn Host, path: &Path) -> Result<Option<Self>, DirectoryError> {
-        let Some(source) = host.text_if_present(&path.join(cluster_file::FILE))? else { return Ok(None) };
-        Ok(Some(Self { path: absolute(path)?, cluster_file: ClusterFile::parse(&source)? }))
+        let Some(source) = host.text_if_present(&path.join(cluster_file::FILE))? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            path: absolute(path)?,
+            cluster_file: ClusterFile::parse(&source)?,
+        }))
     }
 
     pub fn ssh(&self) -> Option<&SshOptions> {
@@ -37,41 +46,77 @@ impl DirectoryHandle {
     /// Returns each member's name and its host.
     pub fn hosts(&self, host: &dyn Host) -> Result<Vec<MemberAtHost>, DirectoryError> {
         let members = self.members(host)?;
-        Ok(members.iter().map(|member| MemberAtHost { name: member.name().to_string(), host: member.address.peer.host.to_string() }).collect())
+        Ok(members
+            .iter()
+            .map(|member| MemberAtHost {
+                name: member.name().to_string(),
+                host: member.address.peer.host.to_string(),
+            })
+            .collect())
     }
 
-    /// Returns the best of each member's advertised client URLs: https before http, and loopback last.
+    /// Returns the best of each member's advertised client URLs: https before http, and loopback
+    /// last.
     pub fn endpoints(&self, host: &dyn Host) -> Result<Vec<Endpoint>, DirectoryError> {
-        Ok(self.members(host)?.into_iter().map(|member| member.address.client).collect())
+        Ok(self
+            .members(host)?
+            .into_iter()
+            .map(|member| member.address.client)
+            .collect())
     }
 
-    /// Returns the certificate files in use, each with its name in a report: the CAs', the members' and the client's.
-    pub fn certificate_files(&self, host: &dyn Host) -> Result<Vec<(String, PathBuf)>, DirectoryError> {
+    /// Returns the certificate files in use, each with its name in a report: the CAs', the members'
+    /// and the client's.
+    pub fn certificate_files(
+        &self,
+        host: &dyn Host,
+    ) -> Result<Vec<(String, PathBuf)>, DirectoryError> {
         let standard = |stem: String| (stem.clone(), file_set::certificate(&self.path, &stem));
         let mut files = Vec::from(authority::STEMS.map(|stem| standard(stem.to_owned())));
         for member in self.members(host)? {
             let directory = member::directory(&self.path, member.name());
             for side in Side::BOTH {
-                let (name, mut path) = standard(format!("members/{}/{}", member.name(), member::leaf(side).stem()));
+                let (name, mut path) = standard(format!(
+                    "members/{}/{}",
+                    member.name(),
+                    member::leaf(side).stem()
+                ));
                 if member.adopted().is_some() {
-                    let Some(on_host) = member.tls_path(side.flags().certificate) else { continue };
+                    let Some(on_host) = member.tls_path(side.flags().certificate) else {
+                        continue;
+                    };
                     path = member.copy_of(&on_host, &directory);
                 }
                 files.push((name, path));
             }
         }
-        files.push(standard(format!("{}/{}", control_plane::DIRECTORY, control_plane::client_stem())));
+        files.push(standard(format!(
+            "{}/{}",
+            control_plane::DIRECTORY,
+            control_plane::client_stem()
+        )));
         files.retain(|(_, path)| !host.is_absent(path));
         Ok(files)
     }
 
     fn members(&self, host: &dyn Host) -> Result<Vec<MemberFiles>, DirectoryError> {
         let placements = self.cluster_file.members.iter().cloned();
-        placements.map(|placement| MemberFiles::read_settings(host, &member::directory(&self.path, &placement.name), placement)).collect()
+        placements
+            .map(|placement| {
+                MemberFiles::read_settings(
+                    host,
+                    &member::directory(&self.path, &placement.name),
+                    placement,
+                )
+            })
+            .collect()
     }
 }
 
 pub fn absolute(path: &Path) -> Result<PathBuf, DirectoryError> {
-    let absolute = std::path::absolute(path).map_err(|error| DirectoryError::Unreadable { path: path.to_owned(), source: error.into() })?;
+    let absolute = std::path::absolute(path).map_err(|error| DirectoryError::Unreadable {
+        path: path.to_owned(),
+        source: error.into(),
+    })?;
     Ok(absolute.components().collect())
 }

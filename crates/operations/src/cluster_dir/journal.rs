@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use host::Host;
 use jiff::Timestamp;
+use pki::Identity;
 use serde::{Deserialize, Serialize};
 
-use host::Host;
-use pki::Identity;
-
 use super::error::Record;
-use super::{DirectoryError, RebuildPhase, StepId, StepKind, journal_format_1, journal_format_2, stored_json};
+use super::{
+    DirectoryError, RebuildPhase, StepId, StepKind, journal_format_1, journal_format_2, stored_json,
+};
 
 const FILE: &str = "change.json";
 const FORMAT_VERSION: u64 = 3;
@@ -23,7 +24,8 @@ pub struct Journal {
     /// This is in seconds since 1970.
     pub started: i64,
     pub finished: bool,
-    /// This is the snapshot that was saved before the first step, relative to the cluster directory.
+    /// This is the snapshot that was saved before the first step, relative to the cluster
+    /// directory.
     pub snapshot: Option<PathBuf>,
     pub change: Change,
     /// Not every step shows from outside that it was taken.
@@ -52,7 +54,8 @@ pub struct Pending {
     pub step: StepId,
     /// This says where the previous files are kept, relative to the cluster directory.
     pub backup: PathBuf,
-    /// This says when the member's process had started before the step. Another value proves a restart.
+    /// This says when the member's process had started before the step. Another value proves a
+    /// restart.
     pub process_start: Option<String>,
 }
 
@@ -72,7 +75,9 @@ impl Journal {
 
     /// Reads any format, and converts it in memory.
     pub fn read(host: &dyn Host, cluster_directory: &Path) -> Result<Option<Self>, DirectoryError> {
-        let Some(source) = host.text_if_present(&Self::path(cluster_directory))? else { return Ok(None) };
+        let Some(source) = host.text_if_present(&Self::path(cluster_directory))? else {
+            return Ok(None);
+        };
         let format = stored_json::format_of(&source, FORMAT_VERSION)?;
         let json = stored_json::parse(&source, Record::Journal)?;
         let current = match format {
@@ -81,7 +86,9 @@ impl Journal {
             Some(_) => journal_format_2::upgrade(json),
         };
         let journal = current.and_then(serde_json::from_value);
-        journal.map(Some).map_err(|error| stored_json::damaged(&source, error, Record::Journal))
+        journal
+            .map(Some)
+            .map_err(|error| stored_json::damaged(&source, error, Record::Journal))
     }
 
     pub fn path(cluster_directory: &Path) -> PathBuf {
@@ -110,26 +117,36 @@ impl Journal {
     }
 
     pub fn is_pending(&self, step: &StepId) -> bool {
-        self.pending_step().is_some_and(|pending| pending.is_same_step(step))
+        self.pending_step()
+            .is_some_and(|pending| pending.is_same_step(step))
     }
 
     pub fn is_pending_on(&self, member: &str) -> bool {
-        self.pending_step().is_some_and(|step| step.target.members().iter().any(|name| name == member))
+        self.pending_step()
+            .is_some_and(|step| step.target.members().iter().any(|name| name == member))
     }
 
     pub fn rebuild_phase(&self) -> Option<&RebuildPhase> {
-        if let Change::Rebuild(phase) = &self.change { Some(phase) } else { None }
+        if let Change::Rebuild(phase) = &self.change {
+            Some(phase)
+        } else {
+            None
+        }
     }
 
     pub fn is_replacing_data(&self) -> bool {
-        !self.finished && self.rebuild_phase().is_some_and(RebuildPhase::is_replacing_data)
+        !self.finished
+            && self
+                .rebuild_phase()
+                .is_some_and(RebuildPhase::is_replacing_data)
     }
 
     pub fn replaces_expired_ca(&self) -> bool {
         matches!(self.change, Change::ExpiredCa { .. })
     }
 
-    /// While the cluster's data or its CA is being replaced, the cluster directory cannot be compared with it.
+    /// While the cluster's data or its CA is being replaced, the cluster directory cannot be
+    /// compared with it.
     pub fn is_replacing_identity(&self) -> bool {
         self.is_replacing_data() || self.pending_kind() == Some(StepKind::ReplaceExpiredCa)
     }
@@ -152,7 +169,9 @@ impl Journal {
 
     /// Returns the superseded certificates, and these as well.
     pub fn superseding<'a>(&self, pairs: impl IntoIterator<Item = &'a Identity>) -> Vec<String> {
-        let fingerprints = pairs.into_iter().map(|pair| pki::sha256_hex(&pair.leaf.der));
+        let fingerprints = pairs
+            .into_iter()
+            .map(|pair| pki::sha256_hex(&pair.leaf.der));
         text::distinct(self.superseded().iter().cloned().chain(fingerprints))
     }
 }

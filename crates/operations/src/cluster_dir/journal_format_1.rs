@@ -1,12 +1,13 @@
 //! A `change.json` without a version, which has a `goal` and a tagged `step`.
 
 use serde_json::{Value, json};
-
 use text::shell;
 
 /// Converts a journal to format 2. What does not fit is left as it is, for the reader to refuse.
 pub(super) fn upgrade(mut journal: Value) -> Value {
-    let Some(fields) = journal.as_object_mut() else { return journal };
+    let Some(fields) = journal.as_object_mut() else {
+        return journal;
+    };
     fields.insert("formatVersion".to_owned(), 2.into());
     if let Some(command) = fields.remove("goal").as_ref().and_then(command) {
         fields.insert("command".to_owned(), command.into());
@@ -20,16 +21,30 @@ pub(super) fn upgrade(mut journal: Value) -> Value {
 }
 
 fn command(goal: &Value) -> Option<String> {
-    Some(match (goal.as_str(), goal["add"].as_array(), goal["remove"].as_str()) {
-        (Some("close-http"), ..) => "enable-tls --finish".to_owned(),
-        (Some("trust-new-ca"), ..) => "rotate-ca".to_owned(),
-        (Some("drop-old-ca"), ..) => "rotate-ca --finish".to_owned(),
-        (Some(same), ..) => same.to_owned(),
-        (_, Some(specs), _) => {
-            format!("add {}", specs.iter().filter_map(Value::as_str).map(shell).collect::<Vec<_>>().join(" "))
-        }
-        (.., name) => format!("remove {}", shell(name?)),
-    })
+    Some(
+        match (
+            goal.as_str(),
+            goal["add"].as_array(),
+            goal["remove"].as_str(),
+        ) {
+            (Some("close-http"), ..) => "enable-tls --finish".to_owned(),
+            (Some("trust-new-ca"), ..) => "rotate-ca".to_owned(),
+            (Some("drop-old-ca"), ..) => "rotate-ca --finish".to_owned(),
+            (Some(same), ..) => same.to_owned(),
+            (_, Some(specs), _) => {
+                format!(
+                    "add {}",
+                    specs
+                        .iter()
+                        .filter_map(Value::as_str)
+                        .map(shell)
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                )
+            }
+            (.., name) => format!("remove {}", shell(name?)),
+        },
+    )
 }
 
 fn step(step: &Value) -> Option<(Value, Value)> {
@@ -50,7 +65,13 @@ mod tests {
     #[test]
     fn every_goal_and_step_is_carried_over() {
         let rows = [
-            (json!("enable-tls"), json!({"update": ["a", "peer-https"]}), "enable-tls", "peer-https", json!(["a"])),
+            (
+                json!("enable-tls"),
+                json!({"update": ["a", "peer-https"]}),
+                "enable-tls",
+                "peer-https",
+                json!(["a"]),
+            ),
             (
                 json!("close-http"),
                 json!({"update": ["b", "close-http"]}),
@@ -58,8 +79,20 @@ mod tests {
                 "close-http",
                 json!(["b"]),
             ),
-            (json!("drop-old-ca"), json!({"update": ["c", "reissue"]}), "rotate-ca --finish", "reissue", json!(["c"])),
-            (json!("renew"), json!({"revive": ["a", "b"]}), "renew", "renew-expired", json!(["a", "b"])),
+            (
+                json!("drop-old-ca"),
+                json!({"update": ["c", "reissue"]}),
+                "rotate-ca --finish",
+                "reissue",
+                json!(["c"]),
+            ),
+            (
+                json!("renew"),
+                json!({"revive": ["a", "b"]}),
+                "renew",
+                "renew-expired",
+                json!(["a", "b"]),
+            ),
             (
                 json!({"add": ["d=h:1:2", "e=[::1]"]}),
                 json!({"join": "e=[::1]"}),
@@ -67,10 +100,18 @@ mod tests {
                 "add",
                 json!(["e"]),
             ),
-            (json!({"remove": "8e9e"}), json!({"leave": "8e9e"}), "remove 8e9e", "remove", json!(["8e9e"])),
+            (
+                json!({"remove": "8e9e"}),
+                json!({"leave": "8e9e"}),
+                "remove 8e9e",
+                "remove",
+                json!(["8e9e"]),
+            ),
         ];
         for (goal, step, command, kind, members) in rows {
-            let upgraded = upgrade(json!({"goal": goal, "finished": false, "pending": {"step": step, "backup": "b"}}));
+            let upgraded = upgrade(
+                json!({"goal": goal, "finished": false, "pending": {"step": step, "backup": "b"}}),
+            );
             let pending = json!({"step": kind, "members": members, "backup": "b"});
             assert_eq!(
                 upgraded,

@@ -1,4 +1,5 @@
-//! Converts a `change.json` of format 2, which names its steps in free text and keeps its state in flags.
+//! Converts a `change.json` of format 2, which names its steps in free text and keeps its state in
+//! flags.
 
 use std::path::PathBuf;
 
@@ -51,7 +52,12 @@ pub(super) fn upgrade(json: Value) -> serde_json::Result<Value> {
         completed.push(step_id(&parts.next().unwrap_or_default(), parts.collect())?);
     }
     let pending = match &old.pending {
-        Some(Pending { step, members, backup, process_start }) => {
+        Some(Pending {
+            step,
+            members,
+            backup,
+            process_start,
+        }) => {
             json!({"step": step_id(step, members.clone())?, "backup": backup, "processStart": process_start})
         }
         None => Value::Null,
@@ -62,8 +68,12 @@ pub(super) fn upgrade(json: Value) -> serde_json::Result<Value> {
             change["kind"] = "rebuild".into();
             change
         }
-        None if old.replaces_expired_ca => json!({"kind": "expired-ca", "superseded": old.superseded}),
-        None if !old.superseded.is_empty() => json!({"kind": "renewal", "superseded": old.superseded}),
+        None if old.replaces_expired_ca => {
+            json!({"kind": "expired-ca", "superseded": old.superseded})
+        }
+        None if !old.superseded.is_empty() => {
+            json!({"kind": "renewal", "superseded": old.superseded})
+        }
         None => json!({"kind": "rolling"}),
     };
     Ok(json!({
@@ -87,12 +97,32 @@ fn rebuild_phase(old: &Journal) -> Option<RebuildPhase> {
         return None;
     }
     // A recovery saved no snapshot but the survivor's.
-    let survivor = old.snapshot.clone().map(|snapshot| Survivor { snapshot, log: None });
-    let Some(Rebuild { founder, revision, checksum }) = &old.rebuild else {
-        return Some(survivor.map_or(RebuildPhase::Begun, |survivor| RebuildPhase::SurvivorSaved { survivor }));
+    let survivor = old.snapshot.clone().map(|snapshot| Survivor {
+        snapshot,
+        log: None,
+    });
+    let Some(Rebuild {
+        founder,
+        revision,
+        checksum,
+    }) = &old.rebuild
+    else {
+        return Some(survivor.map_or(RebuildPhase::Begun, |survivor| {
+            RebuildPhase::SurvivorSaved { survivor }
+        }));
     };
-    let origin = survivor.map_or(SeedOrigin::Snapshot { checksum: checksum.clone() }, SeedOrigin::Survivor);
-    let seed = Seed { member: founder.clone(), revision: *revision, cluster_id: None, origin };
+    let origin = survivor.map_or(
+        SeedOrigin::Snapshot {
+            checksum: checksum.clone(),
+        },
+        SeedOrigin::Survivor,
+    );
+    let seed = Seed {
+        member: founder.clone(),
+        revision: *revision,
+        cluster_id: None,
+        origin,
+    };
     let has_taken = |kind: &str| old.taken.iter().any(|taken| taken == kind);
     Some(if has_taken("take-over") {
         RebuildPhase::Rejoining { seed }
@@ -124,8 +154,12 @@ fn step_id(name: &str, mut names: Vec<String>) -> serde_json::Result<StepId> {
         unchanged => serde_json::from_value(unchanged.into())?,
     };
     let target = match kind {
-        Start | RenewExpired | ReplaceExpiredCa | StartStopped | StopMembers | SaveSurvivor => StepTarget::Members(names),
-        UpdateApiServer | RemoveEtcdKeys => names.pop().map_or(StepTarget::Cluster, StepTarget::ControlPlane),
+        Start | RenewExpired | ReplaceExpiredCa | StartStopped | StopMembers | SaveSurvivor => {
+            StepTarget::Members(names)
+        }
+        UpdateApiServer | RemoveEtcdKeys => names
+            .pop()
+            .map_or(StepTarget::Cluster, StepTarget::ControlPlane),
         _ => names.pop().map_or(StepTarget::Cluster, StepTarget::Member),
     };
     Ok(StepId { kind, target })

@@ -1,19 +1,18 @@
-//! `known.json`: what the directory has seen of the cluster and its hosts. It shows a copy to be out of date.
+//! `known.json`: what the directory has seen of the cluster and its hosts. It shows a copy to be
+//! out of date.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use etcd_client::Id;
 use host::Host;
+use jiff::Timestamp;
 use pki::Certificate;
 use report::Source;
+use serde::{Deserialize, Serialize};
 
 use super::error::Record;
 use super::{DirectoryError, MigrationRecord, UpgradeRecord, stored_json};
-
 
 pub(super) const FILE: &str = "known.json";
 const FORMAT_VERSION: u64 = 1;
@@ -26,13 +25,15 @@ pub struct Known {
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
     pub cluster_id: Option<Id>,
-    /// These are the IDs from before a restore. A snapshot with such an ID is this cluster's, and a member with one is not.
+    /// These are the IDs from before a restore. A snapshot with such an ID is this cluster's, and
+    /// a member with one is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_cluster_ids: Vec<Id>,
     /// The cluster has reached at least this revision.
     pub revision: i64,
     pub member_ids: BTreeMap<String, Id>,
-    /// For each member and path on its host, this has the fingerprint of each content that the directory has had.
+    /// For each member and path on its host, this has the fingerprint of each content that the
+    /// directory has had.
     pub files: BTreeMap<String, BTreeMap<PathBuf, Vec<String>>>,
     /// These are the fingerprints of the members' certificates, past and present.
     certificates: Vec<String>,
@@ -42,7 +43,8 @@ pub struct Known {
     pub migration: Option<MigrationRecord>,
 }
 
-/// Counts the steps taken on a cluster. The directory and the cluster itself each keep the latest that they know.
+/// Counts the steps taken on a cluster. The directory and the cluster itself each keep the latest
+/// that they know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stamp {
@@ -58,7 +60,14 @@ pub struct Stamp {
 impl Stamp {
     /// Returns the stamp that follows both the directory's and the cluster's.
     pub fn after(earlier: [Option<&Self>; 2], now: Timestamp, by: &str, command: String) -> Self {
-        let latest = |part: fn(&Self) -> i64| earlier.iter().flatten().map(|stamp| part(stamp)).max().unwrap_or(0);
+        let latest = |part: fn(&Self) -> i64| {
+            earlier
+                .iter()
+                .flatten()
+                .map(|stamp| part(stamp))
+                .max()
+                .unwrap_or(0)
+        };
         // Operators' clocks differ.
         let time = now.as_millisecond().max(latest(|stamp| stamp.time));
         Self {
@@ -70,8 +79,11 @@ impl Stamp {
         }
     }
 
-pub fn parse(key: &'static str, json: &[u8]) -> Result<Self, DirectoryError> {
-        let source = Source::new(format!("etcd's key {key}"), String::from_utf8_lossy(json).as_ref());
+    pub fn parse(key: &'static str, json: &[u8]) -> Result<Self, DirectoryError> {
+        let source = Source::new(
+            format!("etcd's key {key}"),
+            String::from_utf8_lossy(json).as_ref(),
+        );
         stored_json::format_of(&source, FORMAT_VERSION)?;
         stored_json::parse(&source, Record::Stamp(key))
     }
@@ -79,14 +91,16 @@ pub fn parse(key: &'static str, json: &[u8]) -> Result<Self, DirectoryError> {
 
 impl Default for Known {
     fn default() -> Self {
-        
         Self {
             format_version: FORMAT_VERSION,
             since: None,
             stamp: None,
             cluster_id: None,
             former_cluster_ids: Vec::new(),
-            revision: 0, member_ids: BTreeMap::new(), files: BTreeMap::new(), certificates: Vec::new(),
+            revision: 0,
+            member_ids: BTreeMap::new(),
+            files: BTreeMap::new(),
+            certificates: Vec::new(),
             upgrade: None,
             migration: None,
         }
@@ -94,8 +108,10 @@ impl Default for Known {
 }
 
 impl Known {
-pub(super) fn read(host: &dyn Host, directory: &Path) -> Result<Self, DirectoryError> {
-        let Some(source) = host.text_if_present(&directory.join(FILE))? else { return Ok(Self::default()) };
+    pub(super) fn read(host: &dyn Host, directory: &Path) -> Result<Self, DirectoryError> {
+        let Some(source) = host.text_if_present(&directory.join(FILE))? else {
+            return Ok(Self::default());
+        };
         stored_json::format_of(&source, FORMAT_VERSION)?;
         stored_json::parse(&source, Record::Known)
     }
@@ -108,7 +124,8 @@ pub(super) fn read(host: &dyn Host, directory: &Path) -> Result<Self, DirectoryE
     }
 
     pub fn note_former(&mut self, id: Option<Id>) {
-        let new = id.filter(|id| !self.former_cluster_ids.contains(id) && Some(*id) != self.cluster_id);
+        let new =
+            id.filter(|id| !self.former_cluster_ids.contains(id) && Some(*id) != self.cluster_id);
         self.former_cluster_ids.extend(new);
     }
 
@@ -128,7 +145,12 @@ pub(super) fn read(host: &dyn Host, directory: &Path) -> Result<Self, DirectoryE
     }
 
     pub(super) fn note_file(&mut self, member: &str, path: &Path, fingerprint: String) {
-        let known = self.files.entry(member.to_owned()).or_default().entry(path.to_owned()).or_default();
+        let known = self
+            .files
+            .entry(member.to_owned())
+            .or_default()
+            .entry(path.to_owned())
+            .or_default();
         if !known.contains(&fingerprint) {
             known.push(fingerprint);
         }

@@ -11,7 +11,7 @@ use super::adopted_layout::AdoptedLayout;
 use super::authority::Holder;
 use super::member::{MemberLayout, leaf};
 use super::standard_layout::{self, PEER_TRUSTED_FILE, TRUSTED_FILE};
-use super::{DirectoryError, Issuer, KeyPolicy, MemberFiles, ClusterOptions};
+use super::{ClusterOptions, DirectoryError, Issuer, KeyPolicy, MemberFiles};
 
 /// A static Pod of kubeadm's has this directory mounted already.
 const POD_PKI: &str = "/etc/kubernetes/pki/etcd";
@@ -35,12 +35,17 @@ impl MemberFiles {
     }
 
     pub fn demand_certificates(&mut self, side: Side) -> Result<(), DirectoryError> {
-        let file = if side == Side::Peer && self.peer_trusted.is_some() { PEER_TRUSTED_FILE } else { TRUSTED_FILE };
+        let file = if side == Side::Peer && self.peer_trusted.is_some() {
+            PEER_TRUSTED_FILE
+        } else {
+            TRUSTED_FILE
+        };
         self.use_file(side.flags().ca, file)?;
         self.settings.set(side.flags().demands_certificate, "true")
     }
 
-    /// `standard` is the file's path in the standard layout. An adopted member keeps the path that it has.
+    /// `standard` is the file's path in the standard layout. An adopted member keeps the path that
+    /// it has.
     fn use_file(&mut self, flag: &str, standard: &str) -> Result<(), DirectoryError> {
         let mut path = self.placement.install_dir.as_path().join(standard);
         if self.is_static_pod() {
@@ -63,13 +68,21 @@ impl MemberFiles {
     }
 
     pub fn trust(&mut self, side: Side, ca: &Certificate) {
-        self.set_trusted(side, text::distinct(self.trusted_on(side).iter().chain([ca]).cloned()));
+        self.set_trusted(
+            side,
+            text::distinct(self.trusted_on(side).iter().chain([ca]).cloned()),
+        );
     }
 
-    /// Tells whether the port's certificate has every name that a new one would get. Many CAs drop loopback names.
+    /// Tells whether the port's certificate has every name that a new one would get. Many CAs drop
+    /// loopback names.
     pub fn has_all_names(&self, side: Side, options: &ClusterOptions) -> bool {
-        let Some(pair) = self.pair(side) else { return false };
-        self.sans(side, options).iter().all(|san| san.is_loopback() || pair.leaf.sans.contains(san))
+        let Some(pair) = self.pair(side) else {
+            return false;
+        };
+        self.sans(side, options)
+            .iter()
+            .all(|san| san.is_loopback() || pair.leaf.sans.contains(san))
     }
 
     /// Makes the files that the settings name and the cluster directory lacks.
@@ -93,45 +106,83 @@ impl MemberFiles {
         Ok(())
     }
 
-    /// Issues a certificate with the subject and the SANs of the previous one, and any SAN that is now needed.
+    /// Issues a certificate with the subject and the SANs of the previous one, and any SAN that is
+    /// now needed.
     pub fn issue(&mut self, side: Side, issuer: &Issuer, keys: KeyPolicy) -> Result<(), Finding> {
-        let own_name = self.name().get(..LONGEST_COMMON_NAME).unwrap_or(self.name());
-        let common_name = self.first_allowed(side, "peer-cert-allowed-cn").unwrap_or(own_name);
+        let own_name = self
+            .name()
+            .get(..LONGEST_COMMON_NAME)
+            .unwrap_or(self.name());
+        let common_name = self
+            .first_allowed(side, "peer-cert-allowed-cn")
+            .unwrap_or(own_name);
         let mut profile = leaf(side).bare_profile(common_name, None);
         if let Some(previous) = self.pair(side) {
-            profile = Profile { usages: profile.usages, ..Profile::of(&previous.leaf) };
+            profile = Profile {
+                usages: profile.usages,
+                ..Profile::of(&previous.leaf)
+            };
         }
         profile.add_sans(self.sans(side, issuer.options));
 
-        let is_shared = self.adopted().is_some_and(AdoptedLayout::shares_certificate);
-        let role = if side == Side::Peer && !is_shared { "peer" } else { "server" };
+        let is_shared = self
+            .adopted()
+            .is_some_and(AdoptedLayout::shares_certificate);
+        let role = if side == Side::Peer && !is_shared {
+            "peer"
+        } else {
+            "server"
+        };
         let holder = Holder {
             leaf: leaf(side),
             name: format!("{}-{role}", self.name()),
             previous: self.pair(side).map(|pair| &pair.leaf),
         };
         let pair = issuer.issue(holder, &profile, keys.of(self.pair(side)))?;
-        for port in Side::BOTH.into_iter().filter(|port| *port == side || is_shared) {
+        for port in Side::BOTH
+            .into_iter()
+            .filter(|port| *port == side || is_shared)
+        {
             self.set_pair(port, pair.clone());
         }
         Ok(())
     }
 
-    /// Returns the first name of a filter for peers. The member's own peer certificate must pass that filter.
+    /// Returns the first name of a filter for peers. The member's own peer certificate must pass
+    /// that filter.
     fn first_allowed(&self, side: Side, filter: &str) -> Option<&str> {
-        if side == Side::Peer { self.settings.get(filter)?.split(',').next() } else { None }
+        if side == Side::Peer {
+            self.settings.get(filter)?.split(',').next()
+        } else {
+            None
+        }
     }
 
     fn sans(&self, side: Side, options: &ClusterOptions) -> Vec<San> {
-        // etcd checks a peer by the address that it calls from, which may be any that the member has.
-        let lists = Side::BOTH.into_iter().flat_map(|side| [side.flags().advertise, side.flags().listen]);
-        let hosts = lists.flat_map(|flag| self.settings.urls(flag)).map(|url| url.host).filter(|host| !host.is_unspecified());
+        // etcd checks a peer by the address that it calls from, which may be any that the member
+        // has.
+        let lists = Side::BOTH
+            .into_iter()
+            .flat_map(|side| [side.flags().advertise, side.flags().listen]);
+        let hosts = lists
+            .flat_map(|flag| self.settings.urls(flag))
+            .map(|url| url.host)
+            .filter(|host| !host.is_unspecified());
         let mut sans: Vec<_> = hosts.map(|host| host.san()).collect();
         // On loopback, that address is 127.0.0.1 whichever one was dialled.
         if side == Side::Client || self.address.peer.host.is_loopback() {
-            sans.extend([IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(San::Ip));
+            sans.extend(
+                [
+                    IpAddr::from(Ipv4Addr::LOCALHOST),
+                    Ipv6Addr::LOCALHOST.into(),
+                ]
+                .map(San::Ip),
+            );
         }
-        sans.extend(self.first_allowed(side, "peer-cert-allowed-hostname").map(San::for_host));
+        sans.extend(
+            self.first_allowed(side, "peer-cert-allowed-hostname")
+                .map(San::for_host),
+        );
         if side == Side::Client {
             sans.push(San::for_host("localhost"));
         }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-
 use member_config::Side;
 use net::UrlHost;
 use report::Finding;
@@ -13,23 +12,38 @@ use super::address::same_machine;
 use super::adopted_layout::{AdoptedLayout, Renaming};
 use super::member::MemberLayout;
 use super::standard_layout::{self, FIRST_START_ONLY, SettingList, Unconvertible};
-use super::{DirectoryError, KeyPolicy, MemberFiles, MemberName, MemberSettings, MemberSpec, MemberUrls, Placement, ClusterDirectory};
+use super::{
+    ClusterDirectory, DirectoryError, KeyPolicy, MemberFiles, MemberName, MemberSettings,
+    MemberSpec, MemberUrls, Placement,
+};
 
 /// These belong to one host, so a new member does not take them from its model.
 const NOT_SHARED: [&str; 3] = ["wal-dir", "listen-metrics-urls", "listen-client-http-urls"];
 
 impl ClusterDirectory {
     pub fn addresses(&self) -> Vec<MemberUrls> {
-        self.members.iter().map(|member| member.address.clone()).collect()
+        self.members
+            .iter()
+            .map(|member| member.address.clone())
+            .collect()
     }
 
     pub(super) fn place(&self, name: &MemberName, host: &UrlHost) -> Placement {
         let layout = &self.options.layout;
-        layout.place(name, self.members.iter().any(|other| same_machine(&other.address.peer.host, host, layout)))
+        layout.place(
+            name,
+            self.members
+                .iter()
+                .any(|other| same_machine(&other.address.peer.host, host, layout)),
+        )
     }
 
     /// Returns a member in the standard layout that has no certificates yet.
-    pub(super) fn standard_member(&self, placement: Placement, env: String) -> Result<MemberFiles, DirectoryError> {
+    pub(super) fn standard_member(
+        &self,
+        placement: Placement,
+        env: String,
+    ) -> Result<MemberFiles, DirectoryError> {
         let unit = standard_layout::unit_text(&placement, &self.options);
         let settings = standard_layout::settings(&placement, env, Some(unit))?;
         MemberFiles::new(placement, MemberLayout::Standard, settings)
@@ -37,12 +51,19 @@ impl ClusterDirectory {
 
     /// Adds a member with the settings, the schemes and the CAs of the first one.
     pub fn add_member(&mut self, spec: &MemberSpec, now: Timestamp) -> Result<(), Finding> {
-        let Some(model) = self.members.first() else { return Ok(()) };
-        let address = spec.address(model.address.ports(), &self.addresses(), &self.options.layout)?;
+        let Some(model) = self.members.first() else {
+            return Ok(());
+        };
+        let address = spec.address(
+            model.address.ports(),
+            &self.addresses(),
+            &self.options.layout,
+        )?;
         let placement = self.place(&spec.name, &spec.host);
         let mut identity = standard_layout::identity(&spec.name, &address, &self.options);
 
-        // A second member on a host cannot have the first one's paths, and the hosts of a migration have no kubelet.
+        // A second member on a host cannot have the first one's paths, and the hosts of a migration
+        // have no kubelet.
         let can_have_same_layout = &*placement.unit == "etcd" && !self.is_stacked(model.name());
         let mut member = match model.adopted() {
             Some(layout) if can_have_same_layout => {
@@ -65,7 +86,11 @@ impl ClusterDirectory {
             member.set_schemes(side, &model.schemes(side))?;
             if model.has_tls(side) {
                 member.use_pair(side)?;
-                member.issue(side, &self.issuer_of(side, model.pair(side), now)?, KeyPolicy::Replace)?;
+                member.issue(
+                    side,
+                    &self.issuer_of(side, model.pair(side), now)?,
+                    KeyPolicy::Replace,
+                )?;
             }
             if model.demands_certificates(side) {
                 member.demand_certificates(side)?;
@@ -83,7 +108,8 @@ impl ClusterDirectory {
         self.note_new_membership()
     }
 
-    /// From now on, a member that starts without data joins this cluster and never starts one of its own.
+    /// From now on, a member that starts without data joins this cluster and never starts one of
+    /// its own.
     pub fn note_new_membership(&mut self) -> Result<(), DirectoryError> {
         for member in &mut self.members {
             for flag in FIRST_START_ONLY {
@@ -94,15 +120,25 @@ impl ClusterDirectory {
         self.align_cluster_lists()
     }
 
-    /// Gives every member the same `initial-cluster`, if a peer URL differs from what it was in `before`.
+    /// Gives every member the same `initial-cluster`, if a peer URL differs from what it was in
+    /// `before`.
     pub fn follow_peer_urls(&mut self, before: &Self) -> Result<(), DirectoryError> {
-        if self.cluster_list(&[]) == before.cluster_list(&[]) { Ok(()) } else { self.align_cluster_lists() }
+        if self.cluster_list(&[]) == before.cluster_list(&[]) {
+            Ok(())
+        } else {
+            self.align_cluster_lists()
+        }
     }
 
-    /// An adoption leaves a member's own files as they are, and gives only a converted member the list as it is now.
+    /// An adoption leaves a member's own files as they are, and gives only a converted member the
+    /// list as it is now.
     pub(super) fn align_standard_cluster_lists(&mut self) -> Result<(), DirectoryError> {
         let list = self.cluster_list(&[]);
-        for member in self.members.iter_mut().filter(|member| member.adopted().is_none()) {
+        for member in self
+            .members
+            .iter_mut()
+            .filter(|member| member.adopted().is_none())
+        {
             member.settings.set("initial-cluster", &list)?;
         }
         Ok(())
@@ -111,16 +147,29 @@ impl ClusterDirectory {
     /// etcd refuses a list together with discovery, so a member that uses discovery gets none.
     fn align_cluster_lists(&mut self) -> Result<(), DirectoryError> {
         let list = self.cluster_list(&[]);
-        for member in self.members.iter_mut().filter(|member| !member.settings.config().effective.uses_discovery()) {
+        for member in self
+            .members
+            .iter_mut()
+            .filter(|member| !member.settings.config().effective.uses_discovery())
+        {
             member.settings.set("initial-cluster", &list)?;
         }
         Ok(())
     }
 
-    /// etcd joins only with exactly the cluster's list, so this leaves out the members that join later.
-    pub fn shorten_cluster_list(&mut self, name: &str, absent: &[MemberName]) -> Result<(), DirectoryError> {
+    /// etcd joins only with exactly the cluster's list, so this leaves out the members that join
+    /// later.
+    pub fn shorten_cluster_list(
+        &mut self,
+        name: &str,
+        absent: &[MemberName],
+    ) -> Result<(), DirectoryError> {
         let list = self.cluster_list(absent);
-        match self.members.iter_mut().find(|member| &**member.name() == name) {
+        match self
+            .members
+            .iter_mut()
+            .find(|member| &**member.name() == name)
+        {
             Some(member) => member.settings.set("initial-cluster", &list),
             None => Ok(()),
         }
@@ -128,44 +177,82 @@ impl ClusterDirectory {
 
     fn cluster_list(&self, absent: &[MemberName]) -> String {
         let mut entries = Vec::new();
-        for member in self.members.iter().filter(|member| !absent.contains(member.name())) {
-            entries.extend(member.advertised(Side::Peer).iter().map(|url| format!("{}={url}", member.name())));
+        for member in self
+            .members
+            .iter()
+            .filter(|member| !absent.contains(member.name()))
+        {
+            entries.extend(
+                member
+                    .advertised(Side::Peer)
+                    .iter()
+                    .map(|url| format!("{}={url}", member.name())),
+            );
         }
         entries.join(",")
     }
 }
 
-/// Returns the model's own files, with the new member's name and host wherever the model's stood in a path.
-fn adopted_like(model: &MemberFiles, layout: &AdoptedLayout, placement: Placement, host: &UrlHost) -> Result<MemberFiles, DirectoryError> {
-    let name = Renaming { from: model.name(), to: &placement.name };
+/// Returns the model's own files, with the new member's name and host wherever the model's stood in
+/// a path.
+fn adopted_like(
+    model: &MemberFiles,
+    layout: &AdoptedLayout,
+    placement: Placement,
+    host: &UrlHost,
+) -> Result<MemberFiles, DirectoryError> {
+    let name = Renaming {
+        from: model.name(),
+        to: &placement.name,
+    };
     let (layout, files) = layout.for_another(
         model.settings.files(),
         name,
-        Renaming { from: &model.address.peer.host.to_string(), to: &host.to_string() },
+        Renaming {
+            from: &model.address.peer.host.to_string(),
+            to: &host.to_string(),
+        },
     );
     let mut settings = MemberSettings::new(&placement.name, files)?;
     if let Some(data_dir) = model.settings.get("data-dir").map(Path::new)
         && data_dir.ends_with(&**model.name())
     {
-        settings.set("data-dir", &data_dir.with_file_name(&*placement.name).display().to_string())?;
+        settings.set(
+            "data-dir",
+            &data_dir
+                .with_file_name(&*placement.name)
+                .display()
+                .to_string(),
+        )?;
     }
     MemberFiles::new(placement, MemberLayout::Adopted(layout), settings)
 }
 
 /// A model in the standard layout passes on its own file, with the operator's comments.
 fn standard_env_of(model: &MemberFiles) -> Result<String, Finding> {
-    let own_env = model.settings.files().texts.get(&standard_layout::env_path(&model.placement));
+    let own_env = model
+        .settings
+        .files()
+        .texts
+        .get(&standard_layout::env_path(&model.placement));
     if let Some(env) = own_env
         && model.adopted().is_none()
     {
         return Ok(env.clone());
     }
-    let converted: Result<SettingList, _> = standard_layout::converted(model.settings.config(), |side| model.has_tls(side));
+    let converted: Result<SettingList, _> =
+        standard_layout::converted(model.settings.config(), |side| model.has_tls(side));
     match converted {
         Ok(settings) => Ok(standard_layout::env_text(&settings)),
-        Err(Unconvertible::UnknownValue(flag) | Unconvertible::UnknownPlace(flag)) => Err(change::HOST_UNFIT.finding(
-            format!("the files of member {} do not tell its {flag}, which a new member takes from it", model.name()),
-            "write the value out on its host, then run kubeadm-etcd members adopt --refresh",
-        )),
+        Err(Unconvertible::UnknownValue(flag) | Unconvertible::UnknownPlace(flag)) => {
+            Err(change::HOST_UNFIT.finding(
+                format!(
+                    "the files of member {} do not tell its {flag}, which a new member takes from \
+                     it",
+                    model.name()
+                ),
+                "write the value out on its host, then run kubeadm-etcd members adopt --refresh",
+            ))
+        }
     }
 }

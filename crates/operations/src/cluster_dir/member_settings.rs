@@ -19,8 +19,14 @@ pub struct MemberSettings {
 
 impl MemberSettings {
     pub(super) fn new(member: &MemberName, files: SettingsFiles) -> Result<Self, DirectoryError> {
-        let config = files.read().map_err(|source| not_editable(member, source))?;
-        Ok(Self { member: member.clone(), files, config: Rc::new(config) })
+        let config = files
+            .read()
+            .map_err(|source| not_editable(member, source))?;
+        Ok(Self {
+            member: member.clone(),
+            files,
+            config: Rc::new(config),
+        })
     }
 
     pub fn files(&self) -> &SettingsFiles {
@@ -33,33 +39,53 @@ impl MemberSettings {
 
     /// Returns a setting that the files give. As for etcd, an empty value is not set.
     pub fn get(&self, flag: &str) -> Option<&str> {
-        self.config.effective.get(flag).map(|setting| setting.text.as_str()).filter(|text| !text.is_empty())
+        self.config
+            .effective
+            .get(flag)
+            .map(|setting| setting.text.as_str())
+            .filter(|text| !text.is_empty())
     }
 
     /// Returns the http and https URLs of a list, or of its default.
     pub fn urls(&self, flag: &str) -> Vec<Endpoint> {
-        self.items(flag).iter().flat_map(|item| item.parse()).collect()
+        self.items(flag)
+            .iter()
+            .flat_map(|item| item.parse())
+            .collect()
     }
 
     pub fn address(&self) -> Result<MemberUrls, DirectoryError> {
         let best = |side: Side| {
             let flag = side.flags().advertise;
             let settings = &self.config.effective;
-            let missing = || DirectoryError::NoUrl { place: settings.place(flag).clone(), setting: settings.spell(flag) };
+            let missing = || DirectoryError::NoUrl {
+                place: settings.place(flag).clone(),
+                setting: settings.spell(flag),
+            };
             best_url(self.urls(flag)).ok_or_else(missing)
         };
-        Ok(MemberUrls { client: best(Side::Client)?, peer: best(Side::Peer)? })
+        Ok(MemberUrls {
+            client: best(Side::Client)?,
+            peer: best(Side::Peer)?,
+        })
     }
 
     /// Returns where the member's host has its data, through any mount of a Pod.
     pub fn data_paths(&self) -> Option<DataPaths> {
-        let log = if self.get("wal-dir").is_some() { Some(self.host_path("wal-dir")?) } else { None };
+        let log = if self.get("wal-dir").is_some() {
+            Some(self.host_path("wal-dir")?)
+        } else {
+            None
+        };
         Some(DataPaths::new(self.host_path("data-dir")?, log))
     }
 
     /// Returns the unit's program, or the static Pod's image.
     pub fn program(&self) -> Option<&str> {
-        self.config.execution.source().map(|program| program.value.as_str())
+        self.config
+            .execution
+            .source()
+            .map(|program| program.value.as_str())
     }
 
     pub fn set(&mut self, flag: &str, value: &str) -> Result<(), DirectoryError> {
@@ -80,11 +106,18 @@ impl MemberSettings {
     pub fn set_schemes(&mut self, flag: &str, schemes: &[Scheme]) -> Result<(), DirectoryError> {
         let present = self.items(flag);
         let with_schemes = |item: &String| match item.parse::<Endpoint>() {
-            Ok(url) => schemes.iter().map(|&scheme| url.with_scheme(scheme).to_string()).collect(),
+            Ok(url) => schemes
+                .iter()
+                .map(|&scheme| url.with_scheme(scheme).to_string())
+                .collect(),
             Err(_) => vec![item.clone()],
         };
         let wanted = text::distinct(present.iter().flat_map(with_schemes));
-        if wanted == present { Ok(()) } else { self.set(flag, &wanted.join(",")) }
+        if wanted == present {
+            Ok(())
+        } else {
+            self.set(flag, &wanted.join(","))
+        }
     }
 
     pub(super) fn set_path(&mut self, flag: &str, path: &Path) -> Result<(), DirectoryError> {
@@ -103,7 +136,10 @@ impl MemberSettings {
         })
     }
 
-    fn edit(&mut self, edit: impl FnOnce(&mut SettingsFiles) -> Result<(), EditError>) -> Result<(), DirectoryError> {
+    fn edit(
+        &mut self,
+        edit: impl FnOnce(&mut SettingsFiles) -> Result<(), EditError>,
+    ) -> Result<(), DirectoryError> {
         let mut files = self.files.clone();
         edit(&mut files).map_err(|source| not_editable(&self.member, source))?;
         *self = Self::new(&self.member, files)?;
@@ -116,11 +152,17 @@ impl MemberSettings {
     }
 
     fn host_path(&self, flag: &str) -> Option<PathBuf> {
-        let storage = self.config.execution.storage(&self.config.effective.text(flag)?);
+        let storage = self
+            .config
+            .execution
+            .storage(&self.config.effective.text(flag)?);
         storage.path().map(Path::to_owned)
     }
 }
 
 fn not_editable(member: &MemberName, source: EditError) -> DirectoryError {
-    DirectoryError::NotEditable { member: member.to_string(), source }
+    DirectoryError::NotEditable {
+        member: member.to_string(),
+        source,
+    }
 }

@@ -3,7 +3,7 @@
 use etcd_client::Member;
 use observe::ClusterState;
 
-use super::{MemberFiles, ClusterDirectory};
+use super::{ClusterDirectory, MemberFiles};
 
 pub trait Membership {
     /// Returns the cluster's entry for a member. A member that has never started has no name there.
@@ -15,15 +15,24 @@ pub trait Membership {
 
 impl Membership for ClusterState {
     fn listed(&self, member: &MemberFiles) -> Option<&Member> {
-        let has_address = |listed: &Member| listed.peer_urls.iter().any(|url| member.address.peer.is_address_of(url));
-        self.list
-            .iter()
-            .find(|listed| listed.name == **member.name() || (listed.name.is_empty() && has_address(listed)))
+        let has_address = |listed: &Member| {
+            listed
+                .peer_urls
+                .iter()
+                .any(|url| member.address.peer.is_address_of(url))
+        };
+        self.list.iter().find(|listed| {
+            listed.name == **member.name() || (listed.name.is_empty() && has_address(listed))
+        })
     }
 
     fn find(&self, name: &str, cluster_dir: &ClusterDirectory) -> Option<&Member> {
         cluster_dir.member(name).map_or_else(
-            || self.list.iter().find(|listed| listed.label() == name || format!("{:x}", listed.id) == name),
+            || {
+                self.list
+                    .iter()
+                    .find(|listed| listed.label() == name || format!("{:x}", listed.id) == name)
+            },
             |member| self.listed(member),
         )
     }

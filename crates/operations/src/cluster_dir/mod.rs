@@ -1,14 +1,15 @@
-//! The cluster directory: the CA, each member's files and those of the control planes. docs/etcd-setup.md has its layout.
+//! The cluster directory: the CA, each member's files and those of the control planes.
+//! docs/etcd-setup.md has its layout.
 
 mod address;
 pub mod adopt;
 mod adopt_files;
 mod adopted_layout;
 mod authority;
-mod cluster_spec;
 pub mod bootstrap;
 mod checked_text;
 mod cluster_file;
+mod cluster_spec;
 mod contents;
 mod control_plane;
 mod endpoints;
@@ -35,10 +36,10 @@ mod under_way;
 
 pub use address::{MemberSpec, MemberUrls, Ports};
 pub use adopt_files::Adoptee;
-pub use authority::{Issuer, KeyPolicy, ClusterCa};
-pub use cluster_spec::ClusterSpec;
+pub use authority::{ClusterCa, Issuer, KeyPolicy};
 pub use checked_text::{ExtraSan, MemberName, PlainPath};
-pub use cluster_file::{ClusterFile, Layout, Placement, ClusterOptions};
+pub use cluster_file::{ClusterFile, ClusterOptions, Layout, Placement};
+pub use cluster_spec::ClusterSpec;
 pub use contents::ClusterDirectory;
 pub use error::DirectoryError;
 pub use file_set::{FileSet, batch_of, differences, private_batch_of};

@@ -1,11 +1,11 @@
-//! How far a restore or a recovery has come. Each phase holds the evidence that a resumed run checks again.
+//! How far a restore or a recovery has come. Each phase holds the evidence that a resumed run
+//! checks again.
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use etcd_client::Id;
 use etcd_data::LogPosition;
+use serde::{Deserialize, Serialize};
 
 use crate::runtime::SeedEvidence;
 
@@ -14,33 +14,49 @@ use crate::runtime::SeedEvidence;
 pub enum RebuildPhase {
     /// Nothing has been saved or built yet.
     Begun,
-    SurvivorSaved { survivor: Survivor },
+    SurvivorSaved {
+        survivor: Survivor,
+    },
     /// The new data is built, and the old data is untouched.
-    Staged { seed: Seed },
+    Staged {
+        seed: Seed,
+    },
     /// The seed member's old data may have been moved aside. A rollback is still possible.
-    Swapping { seed: Seed },
+    Swapping {
+        seed: Seed,
+    },
     /// The seed member has served the new data, so the only way is forward.
-    Serving { seed: Seed },
+    Serving {
+        seed: Seed,
+    },
     /// The new cluster takes writes, and the other members are joining it.
-    Rejoining { seed: Seed },
+    Rejoining {
+        seed: Seed,
+    },
 }
 
 impl RebuildPhase {
     pub fn seed(&self) -> Option<&Seed> {
         match self {
             Self::Begun | Self::SurvivorSaved { .. } => None,
-            Self::Staged { seed } | Self::Swapping { seed } | Self::Serving { seed } | Self::Rejoining { seed } => Some(seed),
+            Self::Staged { seed }
+            | Self::Swapping { seed }
+            | Self::Serving { seed }
+            | Self::Rejoining { seed } => Some(seed),
         }
     }
 
     pub fn survivor(&self) -> Option<&Survivor> {
         match (self, self.seed().map(|seed| &seed.origin)) {
-            (Self::SurvivorSaved { survivor }, _) | (_, Some(SeedOrigin::Survivor(survivor))) => Some(survivor),
+            (Self::SurvivorSaved { survivor }, _) | (_, Some(SeedOrigin::Survivor(survivor))) => {
+                Some(survivor)
+            }
             _ => None,
         }
     }
 
-    /// Tells whether the members' data may belong to two clusters, so that nothing but a rebuild may touch them.
+    /// Tells whether the members' data may belong to two clusters, so that nothing but a rebuild
+    /// may touch them.
     pub fn is_replacing_data(&self) -> bool {
         matches!(self, Self::Swapping { .. } | Self::Serving { .. })
     }
@@ -75,14 +91,20 @@ pub struct Seed {
 
 impl Seed {
     pub fn evidence(&self) -> SeedEvidence {
-        SeedEvidence { revision: self.revision, cluster_id: self.cluster_id.map(|id| id.0) }
+        SeedEvidence {
+            revision: self.revision,
+            cluster_id: self.cluster_id.map(|id| id.0),
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SeedOrigin {
-    /// This is the file that the operator named. One that was copied from a data directory has no checksum.
-    Snapshot { checksum: Option<String> },
+    /// This is the file that the operator named. One that was copied from a data directory has no
+    /// checksum.
+    Snapshot {
+        checksum: Option<String>,
+    },
     Survivor(Survivor),
 }

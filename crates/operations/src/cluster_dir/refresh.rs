@@ -2,30 +2,68 @@
 
 use member_config::Side;
 
-use super::{ClusterDirectory, ClusterCa};
+use super::{ClusterCa, ClusterDirectory};
 
 impl ClusterDirectory {
     /// `self` has just been laid out from the members' own files.
     pub fn inherit(&mut self, old: &Self) {
-        let held: Vec<_> = [&old.ca, &old.next_ca, &old.peer_ca, &old.next_peer_ca].into_iter().flatten().collect();
-        let Self { ca, next_ca, peer_ca, next_peer_ca, members, .. } = self;
+        let held: Vec<_> = [&old.ca, &old.next_ca, &old.peer_ca, &old.next_peer_ca]
+            .into_iter()
+            .flatten()
+            .collect();
+        let Self {
+            ca,
+            next_ca,
+            peer_ca,
+            next_peer_ca,
+            members,
+            ..
+        } = self;
         let ports = [
             (Side::Client, ca, next_ca, &old.ca, &old.next_ca),
-            (Side::Peer, peer_ca, next_peer_ca, &old.peer_ca, &old.next_peer_ca),
+            (
+                Side::Peer,
+                peer_ca,
+                next_peer_ca,
+                &old.peer_ca,
+                &old.next_peer_ca,
+            ),
         ];
         for (side, current, next, old_current, old_next) in ports {
-            let Some(found) = current.take() else { continue };
-            let is_trusted =
-                |ca: &&ClusterCa| members.iter().any(|member| member.trusted_on(side).contains(&ca.certificate));
+            let Some(found) = current.take() else {
+                continue;
+            };
+            let is_trusted = |ca: &&ClusterCa| {
+                members
+                    .iter()
+                    .any(|member| member.trusted_on(side).contains(&ca.certificate))
+            };
             // A rotation that is under way goes on.
-            let rotation = old_current.as_ref().filter(is_trusted).zip(old_next.as_ref().filter(is_trusted));
-            let with_key = held.iter().find(|ca| ca.certificate == found.certificate && ca.has_key());
-            *current = Some(rotation.map(|(current, _)| current).or(with_key.copied()).cloned().unwrap_or(found));
+            let rotation = old_current
+                .as_ref()
+                .filter(is_trusted)
+                .zip(old_next.as_ref().filter(is_trusted));
+            let with_key = held
+                .iter()
+                .find(|ca| ca.certificate == found.certificate && ca.has_key());
+            *current = Some(
+                rotation
+                    .map(|(current, _)| current)
+                    .or(with_key.copied())
+                    .cloned()
+                    .unwrap_or(found),
+            );
             *next = rotation.map(|(_, next)| next.clone());
         }
         let cas = || self.ca.iter().chain(&self.next_ca);
-        self.control_plane.client = old.control_plane.client.clone().filter(|pair| cas().any(|ca| ca.signed(pair)));
-        self.control_plane.config.clone_from(&old.control_plane.config);
+        self.control_plane.client = old
+            .control_plane
+            .client
+            .clone()
+            .filter(|pair| cas().any(|ca| ca.signed(pair)));
+        self.control_plane
+            .config
+            .clone_from(&old.control_plane.config);
         if self.control_plane.config.is_some() {
             self.publish();
         }
@@ -33,11 +71,15 @@ impl ClusterDirectory {
             self.control_planes.clone_from(&old.control_planes);
         }
         self.ssh = self.ssh.take().or_else(|| old.ssh.clone());
-        for id in old.known.former_cluster_ids.iter().chain(&old.known.cluster_id) {
+        for id in old
+            .known
+            .former_cluster_ids
+            .iter()
+            .chain(&old.known.cluster_id)
+        {
             self.known.note_former(Some(*id));
         }
         self.known.upgrade.clone_from(&old.known.upgrade);
         self.known.migration.clone_from(&old.known.migration);
-        
     }
 }

@@ -84,9 +84,13 @@ pub struct StepId {
 }
 
 impl StepId {
-    /// A host may be lost between two runs, and a step for several members is still the same step without it.
+    /// A host may be lost between two runs, and a step for several members is still the same step
+    /// without it.
     pub fn is_same_step(&self, other: &Self) -> bool {
-        let are_groups = matches!((&self.target, &other.target), (StepTarget::Members(_), StepTarget::Members(_)));
+        let are_groups = matches!(
+            (&self.target, &other.target),
+            (StepTarget::Members(_), StepTarget::Members(_))
+        );
         self.kind == other.kind && (are_groups || self.target == other.target)
     }
 }

@@ -1,12 +1,12 @@
-//! The cluster directory's JSON files. Each states its format, so that no release misreads a later one's.
+//! The cluster directory's JSON files. Each states its format, so that no release misreads a later
+//! one's.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
+use report::Source;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use report::Source;
 
 use super::DirectoryError;
 use super::error::Record;
@@ -15,21 +15,43 @@ use super::error::Record;
 pub(super) fn format_of(source: &Arc<Source>, newest: u64) -> Result<Option<u64>, DirectoryError> {
     let json = serde_json::from_str::<serde_json::Value>(source.text()).ok();
     match json.and_then(|json| json["formatVersion"].as_u64()) {
-        Some(found) if found > newest => Err(DirectoryError::TooNew { place: source.whole(), found, newest }),
+        Some(found) if found > newest => Err(DirectoryError::TooNew {
+            place: source.whole(),
+            found,
+            newest,
+        }),
         stated => Ok(stated),
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(source: &Arc<Source>, record: Record) -> Result<T, DirectoryError> {
+pub(super) fn parse<T: DeserializeOwned>(
+    source: &Arc<Source>,
+    record: Record,
+) -> Result<T, DirectoryError> {
     serde_json::from_str(source.text()).map_err(|error| {
-        let earlier_lines = source.text().split_inclusive('\n').take(error.line().saturating_sub(1));
+        let earlier_lines = source
+            .text()
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1));
         let at = earlier_lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
-        DirectoryError::Damaged { place: source.locate(at..at + 1), reason: error.to_string(), record }
+        DirectoryError::Damaged {
+            place: source.locate(at..at + 1),
+            reason: error.to_string(),
+            record,
+        }
     })
 }
 
-pub(super) fn damaged(source: &Arc<Source>, reason: impl Display, record: Record) -> DirectoryError {
-    DirectoryError::Damaged { place: source.whole(), reason: reason.to_string(), record }
+pub(super) fn damaged(
+    source: &Arc<Source>,
+    reason: impl Display,
+    record: Record,
+) -> DirectoryError {
+    DirectoryError::Damaged {
+        place: source.whole(),
+        reason: reason.to_string(),
+        record,
+    }
 }
 
 pub(super) fn text_of(value: &impl Serialize) -> Result<String, DirectoryError> {
@@ -41,13 +63,21 @@ pub(super) mod as_text {
     use std::fmt::Display;
     use std::str::FromStr;
 
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
 
-    pub fn serialize<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(
+        value: &impl Display,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.collect_str(value)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    pub fn deserialize<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(D::Error::custom)
     }
 }

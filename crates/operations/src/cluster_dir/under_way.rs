@@ -1,9 +1,9 @@
-//! What `known.json` keeps of a change that spans several commands, so that it can be finished or taken back.
+//! What `known.json` keeps of a change that spans several commands, so that it can be finished or
+//! taken back.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
 use text::Version;
 
 use super::{MemberSpec, PlainPath};

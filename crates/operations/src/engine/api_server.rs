@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use host::Host;
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
-use net::{Endpoint, Scheme};
+use net::{Endpoint, Scheme, UrlHost};
 use pki::{Certificate, Identity};
 use report::codes::change;
 use report::{Finding, Located, Location};
-use net::UrlHost;
 
-use crate::cluster_dir::{FileSet, ClusterCa};
+use crate::cluster_dir::{ClusterCa, FileSet};
 
 #[derive(Clone)]
 pub struct ApiServer {
@@ -24,7 +23,8 @@ pub struct ApiServer {
     pub paths: [PathBuf; 3],
     /// These are the files at `paths` that exist, and the manifest.
     pub files: FileSet,
-    /// This is false while a process runs that was started with other endpoints, or before the files were written.
+    /// This is false while a process runs that was started with other endpoints, or before the
+    /// files were written.
     pub is_current: bool,
     pub is_ready: bool,
 }
@@ -39,7 +39,8 @@ pub struct ClientSettings {
 impl PartialEq for ClientSettings {
     fn eq(&self, other: &Self) -> bool {
         fn has_same<T: PartialEq>(one: &[T], other: &[T]) -> bool {
-            one.iter().all(|item| other.contains(item)) && other.iter().all(|item| one.contains(item))
+            one.iter().all(|item| other.contains(item))
+                && other.iter().all(|item| one.contains(item))
         }
         let leaf = |settings: &Self| settings.client.as_ref().map(|pair| pair.leaf.clone());
         has_same(&self.endpoints, &other.endpoints)
@@ -49,12 +50,17 @@ impl PartialEq for ClientSettings {
 }
 
 impl ApiServer {
-    /// Reads only its files, so it counts as current and as not ready. `certificates_dir` is where files go that it lacks.
+    /// Reads only its files, so it counts as current and as not ready. `certificates_dir` is where
+    /// files go that it lacks.
     pub fn read(name: &str, host: &dyn Host, certificates_dir: &Path) -> Result<Self, Finding> {
         let pod = ApiServerPod::on_node(host).transpose()?;
         let on_host = pod.as_ref().and_then(|pod| pod.etcd_on(host));
-        let mut usual = ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"]
-            .map(|file| certificates_dir.join(file));
+        let mut usual = [
+            "etcd/ca.crt",
+            "apiserver-etcd-client.crt",
+            "apiserver-etcd-client.key",
+        ]
+        .map(|file| certificates_dir.join(file));
         for (path, setting) in usual.iter_mut().zip(FileSetting::ALL) {
             if let Some(own) = on_host.as_ref().and_then(|etcd| etcd.file(setting)) {
                 path.clone_from(&own.value);
@@ -62,64 +68,126 @@ impl ApiServer {
         }
         let mut files = FileSet::new();
         for path in &usual {
-            files.extend(host.text_if_present(path)?.map(|source| (path.clone(), source.text().to_owned())));
+            files.extend(
+                host.text_if_present(path)?
+                    .map(|source| (path.clone(), source.text().to_owned())),
+            );
         }
         // Files that lie there unused are not the API server's.
         let [ca, certificate, key] = FileSetting::ALL.map(|setting| {
-            let is_used = on_host.as_ref().is_none_or(|etcd| etcd.file(setting).is_some());
-            if is_used { files.get(&usual[setting as usize]).map(String::as_bytes) } else { None }
+            let is_used = on_host
+                .as_ref()
+                .is_none_or(|etcd| etcd.file(setting).is_some());
+            if is_used {
+                files.get(&usual[setting as usize]).map(String::as_bytes)
+            } else {
+                None
+            }
         });
-        let pair = || Identity::new(&pki::load_certificates(certificate?).ok()?, pki::load_private_key(key?).ok()?);
+        let pair = || {
+            Identity::new(
+                &pki::load_certificates(certificate?).ok()?,
+                pki::load_private_key(key?).ok()?,
+            )
+        };
         let settings = ClientSettings {
-            endpoints: on_host.iter().flat_map(|etcd| &etcd.endpoints).map(|url| url.value.clone()).collect(),
-            trusted: ca.into_iter().flat_map(pki::load_certificates).flatten().collect(),
+            endpoints: on_host
+                .iter()
+                .flat_map(|etcd| &etcd.endpoints)
+                .map(|url| url.value.clone())
+                .collect(),
+            trusted: ca
+                .into_iter()
+                .flat_map(pki::load_certificates)
+                .flatten()
+                .collect(),
             client: pair(),
         };
-        files.extend(pod.as_ref().map(|pod| (MANIFEST_PATH.into(), pod.location.source().text().to_owned())));
-        Ok(Self { host: name.to_owned(), pod, settings, paths: usual, files, is_current: true, is_ready: false })
+        files.extend(pod.as_ref().map(|pod| {
+            (
+                MANIFEST_PATH.into(),
+                pod.location.source().text().to_owned(),
+            )
+        }));
+        Ok(Self {
+            host: name.to_owned(),
+            pod,
+            settings,
+            paths: usual,
+            files,
+            is_current: true,
+            is_ready: false,
+        })
     }
 
     /// kubeadm gives an API server and its stacked member the node's advertise address.
     pub fn is_on(&self, host: &UrlHost) -> bool {
         let host = host.to_string();
-        self.pod.as_ref().is_some_and(|pod| self.host == host || pod.flag("advertise-address").is_some_and(|own| own.value == host))
+        self.pod.as_ref().is_some_and(|pod| {
+            self.host == host
+                || pod
+                    .flag("advertise-address")
+                    .is_some_and(|own| own.value == host)
+        })
     }
 
     /// Refuses an API server whose etcd is not external.
     pub fn refusal(&self) -> Option<Finding> {
-        let pod = self.pod.as_ref().filter(|pod| pod.etcd.is_none() || pod.implied_config().has_local_etcd())?;
-        let message = format!("the API server on {} does not use an external etcd", self.host);
-        let fix = "name the right hosts with --control-plane; kubeadm-etcd members migrate moves a stacked etcd out";
+        let pod = self
+            .pod
+            .as_ref()
+            .filter(|pod| pod.etcd.is_none() || pod.implied_config().has_local_etcd())?;
+        let message = format!(
+            "the API server on {} does not use an external etcd",
+            self.host
+        );
+        let fix = "name the right hosts with --control-plane; kubeadm-etcd members migrate moves \
+                   a stacked etcd out";
         Some(change::HOST_UNFIT.finding(message, fix).at(&pod.location))
     }
 
     /// Returns the files that differ once it has these settings. `host` is the node as it is.
     pub fn files_for(&self, wanted: &ClientSettings, host: &dyn Host) -> Result<FileSet, Finding> {
         let [ca, certificate, key] = self.paths.clone();
-let mut files = BTreeMap::new();
+        let mut files = BTreeMap::new();
         if wanted.trusted != self.settings.trusted {
             files.insert(ca, pki::bundle(&wanted.trusted));
         }
         let held = self.settings.client.as_ref();
-        if let Some(pair) = wanted.client.as_ref().filter(|pair| held.is_none_or(|held| held.leaf != pair.leaf)) {
+        if let Some(pair) = wanted
+            .client
+            .as_ref()
+            .filter(|pair| held.is_none_or(|held| held.leaf != pair.leaf))
+        {
             files.insert(certificate.clone(), pki::bundle(&pair.chain()));
             if key == certificate || held.is_none_or(|held| held.key.public != pair.key.public) {
                 *files.entry(key).or_default() += &pair.key.pem();
             }
         }
-        if let Some((pod, etcd)) = self.pod.as_ref().and_then(|pod| Some((pod, pod.etcd.as_ref()?))) {
-            files.insert(MANIFEST_PATH.into(), pod.with_etcd(&self.section_for(etcd, wanted), pod, host)?);
+        if let Some((pod, etcd)) = self
+            .pod
+            .as_ref()
+            .and_then(|pod| Some((pod, pod.etcd.as_ref()?)))
+        {
+            files.insert(
+                MANIFEST_PATH.into(),
+                pod.with_etcd(&self.section_for(etcd, wanted), pod, host)?,
+            );
         }
         files.retain(|path, text| self.files.get(path) != Some(text));
         Ok(files)
     }
 
-    /// Returns a manifest's or a config's etcd section with these settings. It keeps the paths that it has.
+    /// Returns a manifest's or a config's etcd section with these settings. It keeps the paths that
+    /// it has.
     pub fn section_for(&self, present: &External, wanted: &ClientSettings) -> External {
         let mut section = present.with_endpoints(&wanted.endpoints);
         for (setting, path) in FileSetting::ALL.into_iter().zip(&self.paths) {
-            let is_needed =
-                if setting == FileSetting::Ca { !wanted.trusted.is_empty() } else { wanted.client.is_some() };
+            let is_needed = if setting == FileSetting::Ca {
+                !wanted.trusted.is_empty()
+            } else {
+                wanted.client.is_some()
+            };
             if is_needed && section.file(setting).is_none() {
                 section.set_file(setting, Some(Located::new(path.clone(), &present.location)));
             }
@@ -127,26 +195,50 @@ let mut files = BTreeMap::new();
         section
     }
 
-    /// Returns what would cut it off from a cluster at these addresses that takes only https, and only this CA.
+    /// Returns what would cut it off from a cluster at these addresses that takes only https, and
+    /// only this CA.
     pub fn lacks_for(&self, ca: &ClusterCa, members: &[Endpoint]) -> Option<Finding> {
-        let is_members = |url: &&Endpoint| members.iter().any(|member| member.authority() == url.authority());
-        let overrides = self.pod.iter().flat_map(ApiServerPod::all_endpoints).map(|url| &url.value).filter(is_members);
-        let predicate =
-            if let Some(url) = self.settings.endpoints.iter().chain(overrides).find(|url| url.scheme == Scheme::Http) {
-                format!("still calls {url}")
-            } else if !self.settings.trusted.contains(&ca.certificate)
-                && !self.settings.trusted.iter().any(|root| ca.is_below(root))
-            {
-                format!("does not trust the CA {} yet", ca.certificate.subject)
-            } else if !self.settings.client.as_ref().is_some_and(|pair| ca.signed(pair)) {
-                format!("has no client certificate from {} yet", ca.certificate.subject)
-            } else if !self.is_current {
-                "has not been restarted since its files changed".to_owned()
-            } else {
-                return None;
-            };
+        let is_members = |url: &&Endpoint| {
+            members
+                .iter()
+                .any(|member| member.authority() == url.authority())
+        };
+        let overrides = self
+            .pod
+            .iter()
+            .flat_map(ApiServerPod::all_endpoints)
+            .map(|url| &url.value)
+            .filter(is_members);
+        let predicate = if let Some(url) = self
+            .settings
+            .endpoints
+            .iter()
+            .chain(overrides)
+            .find(|url| url.scheme == Scheme::Http)
+        {
+            format!("still calls {url}")
+        } else if !self.settings.trusted.contains(&ca.certificate)
+            && !self.settings.trusted.iter().any(|root| ca.is_below(root))
+        {
+            format!("does not trust the CA {} yet", ca.certificate.subject)
+        } else if !self
+            .settings
+            .client
+            .as_ref()
+            .is_some_and(|pair| ca.signed(pair))
+        {
+            format!(
+                "has no client certificate from {} yet",
+                ca.certificate.subject
+            )
+        } else if !self.is_current {
+            "has not been restarted since its files changed".to_owned()
+        } else {
+            return None;
+        };
         let fix = "run the command without --finish and with --ssh, which moves it";
-        let finding = change::API_SERVER_BEHIND.finding(format!("the API server on {} {predicate}", self.host), fix);
+        let finding = change::API_SERVER_BEHIND
+            .finding(format!("the API server on {} {predicate}", self.host), fix);
         Some(finding.at(&Location::of_file(format!("{}:{MANIFEST_PATH}", self.host))))
     }
 }

@@ -3,39 +3,63 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_client::{Alarm, CallError, Credentials, MemberChange};
+use etcd_client::{Alarm, CallError, Credentials, MemberAlarm, MemberChange};
+use host::clock::{POLL_INTERVAL, poll};
 use member_config::Side;
 use net::{Endpoint, Scheme};
 use observe::{ClusterState, Target};
 use report::codes::change;
 use report::{Finding, progress};
-use host::clock::{POLL_INTERVAL, poll};
-use etcd_client::MemberAlarm;
 
 use super::{Gate, Run, staleness};
 use crate::cluster_dir::{MemberFiles, Membership};
 
 impl Run<'_> {
     pub fn observe(&self) -> ClusterState {
-        let asked = self.cluster_dir.members.iter().filter(|member| self.unasked.iter().all(|name| *name != **member.name()));
-        let state = self.env.cluster.observe(self.targets(asked, &self.credentials));
+        let asked = self
+            .cluster_dir
+            .members
+            .iter()
+            .filter(|member| self.unasked.iter().all(|name| *name != **member.name()));
+        let state = self
+            .env
+            .cluster
+            .observe(self.targets(asked, &self.credentials));
         ClusterState::disowning(state.members, &self.cluster_dir.known.former_cluster_ids)
     }
 
     /// Also takes a hash of the data of each member that counts.
     pub fn observe_data(&self, counts: impl Fn(&str) -> bool) -> ClusterState {
-        let asked = self.cluster_dir.members.iter().filter(|member| counts(member.name()));
-        self.env.cluster.observe_data(self.targets(asked, &self.credentials))
+        let asked = self
+            .cluster_dir
+            .members
+            .iter()
+            .filter(|member| counts(member.name()));
+        self.env
+            .cluster
+            .observe_data(self.targets(asked, &self.credentials))
     }
 
-pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>, credentials: &Rc<Credentials>) -> Vec<Target> {
+    pub(super) fn targets<'m>(
+        &self,
+        members: impl Iterator<Item = &'m MemberFiles>,
+        credentials: &Rc<Credentials>,
+    ) -> Vec<Target> {
         let target = |member: &MemberFiles| {
-            // While a port moves to TLS, the files may be ahead of the member or behind it. At any other time, whoever can make TLS fail would be sent the password in the clear.
-            let may_fall_back = credentials.login.is_none() || self.journal.is_pending_on(member.name());
-            let client_falls_back = may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
+            // While a port moves to TLS, the files may be ahead of the member or behind it. At any
+            // other time, whoever can make TLS fail would be sent the password in the clear.
+            let may_fall_back =
+                credentials.login.is_none() || self.journal.is_pending_on(member.name());
+            let client_falls_back =
+                may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
             Target {
                 name: member.name().to_string(),
-                client: urls_to_try(member, Side::Client, &member.address.client, client_falls_back),
+                client: urls_to_try(
+                    member,
+                    Side::Client,
+                    &member.address.client,
+                    client_falls_back,
+                ),
                 credentials: credentials.clone(),
                 peer: urls_to_try(member, Side::Peer, &member.address.peer, true),
                 peer_credentials: credentials.clone(),
@@ -44,55 +68,94 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
         members.map(target).collect()
     }
 
-/// Tells whether a member is healthy, and still the member that it was, with the cluster's data.
+    /// Tells whether a member is healthy, and still the member that it was, with the cluster's
+    /// data.
     pub fn is_healthy_and_same(&self, name: &str, state: &ClusterState) -> bool {
-        state.member(name).is_some_and(|member| member.is_healthy() && staleness::loss(&self.cluster_dir, member).is_none())
+        state.member(name).is_some_and(|member| {
+            member.is_healthy() && staleness::loss(&self.cluster_dir, member).is_none()
+        })
     }
 
-/// Says why [`Self::is_healthy_and_same`] is false for a member.
+    /// Says why [`Self::is_healthy_and_same`] is false for a member.
     pub fn trouble(&self, name: &str, state: &ClusterState) -> Option<String> {
         let member = state.member(name)?;
         match staleness::loss(&self.cluster_dir, member) {
             Some(loss) => Some(loss),
             None if member.is_healthy() => None,
-            None if member.is_learner() => Some("it runs, and does not hear from the leader".to_owned()),
+            None if member.is_learner() => {
+                Some("it runs, and does not hear from the leader".to_owned())
+            }
             None => Some(self.gate_as_resumed(state).cause(member).message),
         }
     }
 
     pub fn gate_as_resumed<'g>(&'g self, state: &'g ClusterState) -> Gate<'g> {
-        Gate { cluster_dir: &self.cluster_dir, state, is_resumed: true, now: self.env.clock.now() }
+        Gate {
+            cluster_dir: &self.cluster_dir,
+            state,
+            is_resumed: true,
+            now: self.env.clock.now(),
+        }
     }
 
-/// Returns the last look at the cluster, whether the condition held or not.
-    pub fn wait_until(&self, limit: Duration, holds: impl Fn(&ClusterState) -> bool) -> Result<ClusterState, ClusterState> {
+    /// Returns the last look at the cluster, whether the condition held or not.
+    pub fn wait_until(
+        &self,
+        limit: Duration,
+        holds: impl Fn(&ClusterState) -> bool,
+    ) -> Result<ClusterState, ClusterState> {
         poll(self.env.clock, limit, POLL_INTERVAL, || {
             let state = self.observe();
             if holds(&state) { Ok(state) } else { Err(state) }
         })
     }
 
-/// Waits until `behind` names no member, and otherwise says why the first one is still behind.
-    pub fn wait_for(&self, behind: impl Fn(&ClusterState) -> Vec<String>) -> Result<ClusterState, Finding> {
+    /// Waits until `behind` names no member, and otherwise says why the first one is still behind.
+    pub fn wait_for(
+        &self,
+        behind: impl Fn(&ClusterState) -> Vec<String>,
+    ) -> Result<ClusterState, Finding> {
         let _waiting = progress::waiting("  waiting");
-        let state = match self.wait_until(self.env.wait, |state| behind(state).is_empty()) { Ok(state) => return Ok(state), Err(state) => state, };
-        let Some(name) = behind(&state).into_iter().next() else { return Ok(state) };
-        let cause = self.trouble(&name, &state).unwrap_or_else(|| "it still runs with its old files".to_owned());
-        let waited = text::span(self.env.wait.try_into().unwrap_or(jiff::SignedDuration::MAX));
+        let state = match self.wait_until(self.env.wait, |state| behind(state).is_empty()) {
+            Ok(state) => return Ok(state),
+            Err(state) => state,
+        };
+        let Some(name) = behind(&state).into_iter().next() else {
+            return Ok(state);
+        };
+        let cause = self
+            .trouble(&name, &state)
+            .unwrap_or_else(|| "it still runs with its old files".to_owned());
+        let waited = text::span(
+            self.env
+                .wait
+                .try_into()
+                .unwrap_or(jiff::SignedDuration::MAX),
+        );
         Err(change::MEMBER_LOST.finding(
             format!("member {name} did not catch up with its new files within {waited}: {cause}"),
             "read etcd's log on its host, fix the cause, and run the same command again",
         ))
     }
 
-/// Waits for one member that has just been started.
-    pub fn wait_for_member(&self, name: &str, is_there: impl Fn(&ClusterState) -> bool) -> Result<(), Finding> {
+    /// Waits for one member that has just been started.
+    pub fn wait_for_member(
+        &self,
+        name: &str,
+        is_there: impl Fn(&ClusterState) -> bool,
+    ) -> Result<(), Finding> {
         progress::step(format!("  waiting for {name} to catch up"));
-        self.wait_for(|state| if is_there(state) { Vec::new() } else { vec![name.to_owned()] })?;
+        self.wait_for(|state| {
+            if is_there(state) {
+                Vec::new()
+            } else {
+                vec![name.to_owned()]
+            }
+        })?;
         Ok(())
     }
 
-/// Calls the leader until the cluster shows the effect. `purpose` continues "etcd did not".
+    /// Calls the leader until the cluster shows the effect. `purpose` continues "etcd did not".
     pub fn ask_leader(
         &self,
         purpose: &str,
@@ -108,7 +171,8 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
             if is_shown(&state) {
                 return Ok(Some(state));
             }
-            // One refusal may only mean that an earlier call, whose answer was lost, has had its effect.
+            // One refusal may only mean that an earlier call, whose answer was lost, has had its
+            // effect.
             if refusals > 1 {
                 return Ok(None);
             }
@@ -129,7 +193,9 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
         if let Ok(Some(state)) = poll(self.env.clock, self.env.wait, POLL_INTERVAL, attempt) {
             return Ok(state);
         }
-        let failure = |cause: &str, fix: &str| change::CALL_FAILED.finding(format!("etcd did not {purpose}: {cause}"), fix);
+        let failure = |cause: &str, fix: &str| {
+            change::CALL_FAILED.finding(format!("etcd did not {purpose}: {cause}"), fix)
+        };
         Err(match last_answer {
             None => failure("it has no leader", "start the members that are down"),
             Some(Ok(())) => failure("it took the call, and nothing changed", READ_THE_LOG),
@@ -137,14 +203,28 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
         })
     }
 
-    /// Hands leadership to the member that comes last in `later`, or is not in it, so that it moves least often.
+    /// Hands leadership to the member that comes last in `later`, or is not in it, so that it moves
+    /// least often.
     pub fn move_leadership_off(&self, name: &str, later: &[String]) -> Result<(), Finding> {
-        let turn = |name: &String| later.iter().position(|other| other == name).unwrap_or(usize::MAX);
-        let successor = |state: &ClusterState| {
-            state.healthy().filter(|member| member.name != name).max_by_key(|member| turn(&member.name))?.id()
+        let turn = |name: &String| {
+            later
+                .iter()
+                .position(|other| other == name)
+                .unwrap_or(usize::MAX)
         };
-        let is_off =
-            |state: &ClusterState| state.healthy_member().is_some_and(|healthy_member| healthy_member.name != name) || state.voters() < 2;
+        let successor = |state: &ClusterState| {
+            state
+                .healthy()
+                .filter(|member| member.name != name)
+                .max_by_key(|member| turn(&member.name))?
+                .id()
+        };
+        let is_off = |state: &ClusterState| {
+            state
+                .healthy_member()
+                .is_some_and(|healthy_member| healthy_member.name != name)
+                || state.voters() < 2
+        };
         self.ask_leader(&format!("move leadership off {name}"), is_off, |state| {
             successor(state).map(MemberChange::MoveLeader)
         })
@@ -156,19 +236,36 @@ pub(super) fn targets<'m>(&self, members: impl Iterator<Item = &'m MemberFiles>,
         let id = |state: &ClusterState| Some(state.find(name, &self.cluster_dir)?.id);
         self.move_leadership_off(name, &[])?;
         let remove = |state: &ClusterState| id(state).map(MemberChange::Remove);
-        self.ask_leader(&format!("remove {name}"), |state| id(state).is_none(), remove).map(drop)
+        self.ask_leader(
+            &format!("remove {name}"),
+            |state| id(state).is_none(),
+            remove,
+        )
+        .map(drop)
     }
 
-    /// Disarms the alarms of members that are gone, and CORRUPT, which may name anyone. The caller has seen that the data is valid.
+    /// Disarms the alarms of members that are gone, and CORRUPT, which may name anyone. The caller
+    /// has seen that the data is valid.
     pub fn disarm_stale_alarms(&self) -> Result<ClusterState, Finding> {
         let disarm = |state: &ClusterState| {
-            let is_stale = |raised: &MemberAlarm| { raised.alarm == Alarm::Corrupt || state.list.iter().all(|listed| listed.id != raised.member_id)
+            let is_stale = |raised: &MemberAlarm| {
+                raised.alarm == Alarm::Corrupt
+                    || state
+                        .list
+                        .iter()
+                        .all(|listed| listed.id != raised.member_id)
             };
-            let raised =
-                state.healthy().filter_map(|member| member.answer()).flat_map(|answer| answer.alarms.iter().copied());
+            let raised = state
+                .healthy()
+                .filter_map(|member| member.answer())
+                .flat_map(|answer| answer.alarms.iter().copied());
             raised.into_iter().find(is_stale).map(MemberChange::Disarm)
         };
-        self.ask_leader("disarm the alarms", |state| state.healthy_member().is_some() && disarm(state).is_none(), disarm)
+        self.ask_leader(
+            "disarm the alarms",
+            |state| state.healthy_member().is_some() && disarm(state).is_none(),
+            disarm,
+        )
     }
 }
 
@@ -183,7 +280,12 @@ pub fn fix_for(error: &CallError) -> &'static str {
 }
 
 /// Returns https first, if the member's files have it.
-fn urls_to_try(member: &MemberFiles, side: Side, url: &Endpoint, falls_back: bool) -> Vec<Endpoint> {
+fn urls_to_try(
+    member: &MemberFiles,
+    side: Side,
+    url: &Endpoint,
+    falls_back: bool,
+) -> Vec<Endpoint> {
     let mut urls = Vec::new();
     if member.has_tls(side) && member.schemes(side).contains(&Scheme::Https) {
         urls.push(url.with_scheme(Scheme::Https));

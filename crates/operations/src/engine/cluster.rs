@@ -3,19 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use etcd_client::{CallError, Client, Fault, KeyCall, MemberChange, Metrics};
+use etcd_data::Recipients;
 use host::Comparison;
+use jiff::Timestamp;
 use net::Executor;
 use observe::{ClusterState, HEALTH_PREFIX, MemberState, Survey, Target};
-use report::codes::change;
 use report::Finding;
-use etcd_data::Recipients;
+use report::codes::change;
 
 use crate::snapshot::{Download, SaveError};
-
-
 
 pub trait Cluster {
     fn observe(&self, targets: Vec<Target>) -> ClusterState;
@@ -29,10 +26,15 @@ pub trait Cluster {
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError>;
 
-    fn key(&self, member: &MemberState, key: &str, call: KeyCall) -> Result<Option<Vec<u8>>, CallError>;
+    fn key(
+        &self,
+        member: &MemberState,
+        key: &str,
+        call: KeyCall,
+    ) -> Result<Option<Vec<u8>>, CallError>;
 
     /// Saves a verified snapshot with its metadata, as `snapshot save` does.
- fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding>;
+    fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding>;
 }
 
 pub struct LiveCluster<'a> {
@@ -53,8 +55,12 @@ impl LiveCluster<'_> {
     }
 
     async fn connect(&self, member: &MemberState) -> Result<Client, CallError> {
-        Client::connect(&member.client.as_ref().ok_or(Fault::Refused)?.endpoint, &member.credentials, self.timeout)
-            .await
+        Client::connect(
+            &member.client.as_ref().ok_or(Fault::Refused)?.endpoint,
+            &member.credentials,
+            self.timeout,
+        )
+        .await
     }
 }
 
@@ -64,7 +70,13 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn observe_data(&self, targets: Vec<Target>) -> ClusterState {
-        self.executor.wait(Survey { comparison: Comparison::Deep, ..self.survey() }.observe(targets))
+        self.executor.wait(
+            Survey {
+                comparison: Comparison::Deep,
+                ..self.survey()
+            }
+            .observe(targets),
+        )
     }
 
     fn metrics(&self, member: &MemberState) -> Option<Metrics> {
@@ -72,24 +84,43 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn has_auth(&self, member: &MemberState) -> bool {
-        self.executor.wait(async { Some(self.connect(member).await.ok()?.has_auth().await) }) == Some(true)
+        self.executor
+            .wait(async { Some(self.connect(member).await.ok()?.has_auth().await) })
+            == Some(true)
     }
 
     fn call(&self, member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
-        self.executor.wait(async { self.connect(member).await?.change(change).await })
+        self.executor
+            .wait(async { self.connect(member).await?.change(change).await })
     }
 
-    fn key(&self, member: &MemberState, key: &str, call: KeyCall) -> Result<Option<Vec<u8>>, CallError> {
-        self.executor.wait(async { self.connect(member).await?.key(key, call).await })
+    fn key(
+        &self,
+        member: &MemberState,
+        key: &str,
+        call: KeyCall,
+    ) -> Result<Option<Vec<u8>>, CallError> {
+        self.executor
+            .wait(async { self.connect(member).await?.key(key, call).await })
     }
 
-fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
-        let download = Download { source: member, recipients: &Recipients::default(), timeout: self.timeout };
-        let saved = self.executor.wait(download.to_directory(&target.with_file_name(""), Timestamp::now()));
-        saved.and_then(|fetched| fetched.store(target)).map_err(|error| match error {
-            SaveError::Transfer { .. } => Finding { code: &change::SNAPSHOT_FAILED, ..error.into() },
-            other => other.into(),
-        })
+    fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
+        let download = Download {
+            source: member,
+            recipients: &Recipients::default(),
+            timeout: self.timeout,
+        };
+        let saved = self
+            .executor
+            .wait(download.to_directory(&target.with_file_name(""), Timestamp::now()));
+        saved
+            .and_then(|fetched| fetched.store(target))
+            .map_err(|error| match error {
+                SaveError::Transfer { .. } => Finding {
+                    code: &change::SNAPSHOT_FAILED,
+                    ..error.into()
+                },
+                other => other.into(),
+            })
     }
 }
-

@@ -3,26 +3,21 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use jiff::Timestamp;
-
 use etcd_client::{Credentials, Prober};
 use host::files::{Backup, FileMode};
-use host::{Context, Host, Ssh, SshHosts};
-use kubeadm_config::kubeadm::{self, rewrite};
+use host::{Context, Host, HostError, Process, Ssh, SshHosts};
+use jiff::Timestamp;
+use kubeadm_config::kubeadm::{self, External, rewrite};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
 use kubernetes_client::Api;
 use net::{Endpoint, Executor, Scheme};
 use observe::kubernetes;
 use report::{Action, Finding};
-use kubeadm_config::kubeadm::External;
-use host::HostError;
-use host::Process;
 
 use super::ApiServer;
-use crate::runtime::restart_mark;
 use crate::cluster_dir::{FileSet, batch_of};
 use crate::pod_checks::{NewManifest, Trial};
-use crate::runtime::RuntimeError;
+use crate::runtime::{RuntimeError, restart_mark};
 
 /// Returns the ConfigMap's new text for its present one, or None to leave it alone.
 pub type ConfigEdit<'a> = dyn Fn(&str) -> Result<Option<String>, Finding> + 'a;
@@ -48,8 +43,14 @@ pub trait ControlPlanes {
     /// Tells whether there is a `kubeadm-certs` Secret.
     fn has_secret(&self, host: &str) -> Result<bool, Finding>;
 
-    /// Calls etcd from this machine as the node's API server would with these files, at the endpoints of `etcd`.
-    fn try_out(&self, node: &ApiServer, files: &FileSet, etcd: &External) -> Result<Option<Trial>, Finding>;
+    /// Calls etcd from this machine as the node's API server would with these files, at the
+    /// endpoints of `etcd`.
+    fn try_out(
+        &self,
+        node: &ApiServer,
+        files: &FileSet,
+        etcd: &External,
+    ) -> Result<Option<Trial>, Finding>;
 }
 
 pub struct SshControlPlanes<'a> {
@@ -64,7 +65,7 @@ impl ControlPlanes for SshControlPlanes<'_> {
         self.may_change
     }
 
-fn look(&self, names: &[String], certificates_dir: &Path) -> Vec<Result<ApiServer, Finding>> {
+    fn look(&self, names: &[String], certificates_dir: &Path) -> Vec<Result<ApiServer, Finding>> {
         let hosts = self.hosts;
         let read = SshHosts::each(names, |name| {
             let ssh = hosts.reach(name, name)?;
@@ -88,18 +89,30 @@ fn look(&self, names: &[String], certificates_dir: &Path) -> Vec<Result<ApiServe
         Ok(Rc::new(self.hosts.reach(name, name)?))
     }
 
-fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
+    fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
         let host = self.host(&node.host)?;
         let now = Timestamp::now();
         let manifest = Path::new(MANIFEST_PATH);
         let mut others = files.clone();
         let mut marked = FileSet::new();
-        if let Some(text) = others.remove(manifest).or_else(|| node.files.get(manifest).cloned()) {
-            let unmarkable = || RuntimeError::ManifestUnmarkable { host: node.host.clone(), manifest: manifest.to_owned() };
-            marked.insert(manifest.to_owned(), restart_mark::with_restart_mark(&text, now).ok_or_else(unmarkable)?);
+        if let Some(text) = others
+            .remove(manifest)
+            .or_else(|| node.files.get(manifest).cloned())
+        {
+            let unmarkable = || RuntimeError::ManifestUnmarkable {
+                host: node.host.clone(),
+                manifest: manifest.to_owned(),
+            };
+            marked.insert(
+                manifest.to_owned(),
+                restart_mark::with_restart_mark(&text, now).ok_or_else(unmarkable)?,
+            );
         }
         // The manifest comes last, since the kubelet acts on it at once.
-        for (files, backup) in [(others, Backup::Beside), (marked, Backup::In(rewrite::backup_directory(manifest)))] {
+        for (files, backup) in [
+            (others, Backup::Beside),
+            (marked, Backup::In(rewrite::backup_directory(manifest))),
+        ] {
             let mut batch = batch_of(files);
             for entry in &mut batch.0 {
                 if host.exists(&entry.path)? {
@@ -116,7 +129,9 @@ fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
         self.executor.wait(async {
             let api = self.api(host).await?;
             let stored = api.stored_config().await?;
-            if let Some(text) = edit(stored.source.text())?.filter(|text| text != stored.source.text()) {
+            if let Some(text) =
+                edit(stored.source.text())?.filter(|text| text != stored.source.text())
+            {
                 api.replace_config(&stored, &text).await?;
             }
             Ok(stored.source.text().to_owned())
@@ -124,25 +139,54 @@ fn install(&self, node: &ApiServer, files: &FileSet) -> Result<(), Finding> {
     }
 
     fn delete_secret(&self, host: &str) -> Result<Option<Action>, Finding> {
-        self.executor.wait(async { self.api(host).await?.delete_secret().await })
+        self.executor
+            .wait(async { self.api(host).await?.delete_secret().await })
     }
 
-fn has_secret(&self, host: &str) -> Result<bool, Finding> {
-        self.executor.wait(async { Ok(self.api(host).await?.stored_secret().await?.is_some()) })
+    fn has_secret(&self, host: &str) -> Result<bool, Finding> {
+        self.executor
+            .wait(async { Ok(self.api(host).await?.stored_secret().await?.is_some()) })
     }
 
-    fn try_out(&self, node: &ApiServer, files: &FileSet, etcd: &External) -> Result<Option<Trial>, Finding> {
-        let Some(old) = &node.pod else { return Ok(None) };
-        let text = files.get(Path::new(MANIFEST_PATH)).map_or(old.location.source().text(), String::as_str);
-        let on_node = Context { host: self.host(&node.host)?, now: Timestamp::now(), ..self.context.clone() };
-        let manifest = NewManifest { old, text, etcd, cluster: None };
-        self.executor.wait(manifest.try_out(&on_node.after(&batch_of(files.clone())))).map(Some)
+    fn try_out(
+        &self,
+        node: &ApiServer,
+        files: &FileSet,
+        etcd: &External,
+    ) -> Result<Option<Trial>, Finding> {
+        let Some(old) = &node.pod else {
+            return Ok(None);
+        };
+        let text = files
+            .get(Path::new(MANIFEST_PATH))
+            .map_or(old.location.source().text(), String::as_str);
+        let on_node = Context {
+            host: self.host(&node.host)?,
+            now: Timestamp::now(),
+            ..self.context.clone()
+        };
+        let manifest = NewManifest {
+            old,
+            text,
+            etcd,
+            cluster: None,
+        };
+        self.executor
+            .wait(manifest.try_out(&on_node.after(&batch_of(files.clone()))))
+            .map(Some)
     }
 }
 
 impl SshControlPlanes<'_> {
     async fn api(&self, host: &str) -> Result<Api, Finding> {
-        kubernetes::connect(None, &Context { host: self.host(host)?, ..self.context.clone() }).await
+        kubernetes::connect(
+            None,
+            &Context {
+                host: self.host(host)?,
+                ..self.context.clone()
+            },
+        )
+        .await
     }
 
     /// Asks as the kubelet's own probe does: at this node's address, and with no credential.
@@ -154,17 +198,31 @@ impl SshControlPlanes<'_> {
             now: Timestamp::now(),
             reads_metrics: false,
         };
-        self.executor.wait(prober.get(url, "/readyz")).outcome.is_ok_and(|page| page.body == "ok")
+        self.executor
+            .wait(prober.get(url, "/readyz"))
+            .outcome
+            .is_ok_and(|page| page.body == "ok")
     }
 }
 
 fn readiness_probe(pod: &ApiServerPod, host: &dyn Host) -> Option<(Endpoint, Credentials)> {
-    let port = pod.flag("secure-port").map_or(Some(6443), |port| port.value.parse().ok())?;
-    let url = Endpoint::new(Scheme::Https, pod.flag("advertise-address")?.value.parse().ok()?, port);
-    let ca = pod.host_path(Some(host), Path::new(&pod.flag("client-ca-file")?.value)).ok()?;
+    let port = pod
+        .flag("secure-port")
+        .map_or(Some(6443), |port| port.value.parse().ok())?;
+    let url = Endpoint::new(
+        Scheme::Https,
+        pod.flag("advertise-address")?.value.parse().ok()?,
+        port,
+    );
+    let ca = pod
+        .host_path(Some(host), Path::new(&pod.flag("client-ca-file")?.value))
+        .ok()?;
     Some((
         url,
-        Credentials { roots: Some(pki::load_certificates(&host.read(&ca).ok()?).ok()?), ..Credentials::default() },
+        Credentials {
+            roots: Some(pki::load_certificates(&host.read(&ca).ok()?).ok()?),
+            ..Credentials::default()
+        },
     ))
 }
 
@@ -181,10 +239,14 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
     const ROUNDING: i64 = 1;
     let written = ssh.latest_change(node.files.keys())?;
     let has_endpoints = |word: &String| {
-        let Some(list) = word.strip_prefix("--etcd-servers=") else { return false };
+        let Some(list) = word.strip_prefix("--etcd-servers=") else {
+            return false;
+        };
         Vec::from_iter(list.split(',').flat_map(kubeadm::parse_endpoint)) == node.settings.endpoints
     };
-    let is_current = |process: &Process| process.started + ROUNDING >= written && process.arguments.iter().any(has_endpoints);
+    let is_current = |process: &Process| {
+        process.started + ROUNDING >= written && process.arguments.iter().any(has_endpoints)
+    };
     Ok(match ssh.processes("kube-apiserver")?.as_slice() {
         [] => ProcessState::Absent,
         running if running.iter().all(is_current) => ProcessState::Current,

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-
 use etcd_client::Login;
 use host::Host;
-use report::Policy;
 use host::clock::Clock;
+use report::Policy;
 
 use super::{Cluster, ControlPlanes};
 use crate::runtime::Transport;
-
 
 #[derive(Clone, Copy)]
 pub struct Env<'a> {
@@ -29,4 +27,3 @@ pub struct Env<'a> {
     /// This says how long etcd may take to accept a call, and a member to catch up.
     pub wait: Duration,
 }
-

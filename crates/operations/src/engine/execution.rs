@@ -6,8 +6,8 @@ use report::{Finding, Findings, progress};
 
 use super::planning::host_operations;
 use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, staleness};
-use crate::runtime::{HostOperation, Task};
 use crate::cluster_dir::{FileSet, StepTarget, differences};
+use crate::runtime::{HostOperation, Task};
 
 pub enum Ending {
     Done,
@@ -26,13 +26,27 @@ impl Engine<'_> {
         if let Some(signatures) = &self.run.cluster_dir.signatures {
             signatures.seal();
         }
-        self.run.unasked = self.hosts.iter().filter(|host| !host.is_reached()).map(|host| host.member.clone()).collect();
+        self.run.unasked = self
+            .hosts
+            .iter()
+            .filter(|host| !host.is_reached())
+            .map(|host| host.member.clone())
+            .collect();
 
-        let ending = self.take_all(plan).unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
+        let ending = self
+            .take_all(plan)
+            .unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
         self.run.unlock();
-        self.run.summary.actions.extend(differences(&before, &self.run.on_disk));
-        if self.lacks_snapshot() && !plan.steps.is_empty() && !matches!(ending, Ending::Stopped(_)) {
-            self.run.summary.found.add(Findings::skipped("snapshot", "no member was healthy enough to give one"));
+        self.run
+            .summary
+            .actions
+            .extend(differences(&before, &self.run.on_disk));
+        if self.lacks_snapshot() && !plan.steps.is_empty() && !matches!(ending, Ending::Stopped(_))
+        {
+            self.run.summary.found.add(Findings::skipped(
+                "snapshot",
+                "no member was healthy enough to give one",
+            ));
         }
         (ending, self.run.summary)
     }
@@ -57,8 +71,15 @@ impl Engine<'_> {
                 self.run.save_snapshot(&state, plan.suspect.as_deref())?;
             }
 
-            progress::step(format!("[{}/{}] {}", index + 1, plan.steps.len(), planned.description.summary));
-            let later = plan.steps[index + 1..].iter().flat_map(|later| later.description.members());
+            progress::step(format!(
+                "[{}/{}] {}",
+                index + 1,
+                plan.steps.len(),
+                planned.description.summary
+            ));
+            let later = plan.steps[index + 1..]
+                .iter()
+                .flat_map(|later| later.description.members());
             let turn = Turn {
                 state: &state,
                 is_resumed: self.run.journal.is_pending(&planned.description.id),
@@ -89,14 +110,23 @@ impl Engine<'_> {
         let edited = self.edited(&self.run.cluster_dir, planned)?;
         let mut errors = self.check_files(&edited, description, turn.state)?;
         let operations = host_operations(description, &self.run.cluster_dir, &edited);
-        errors.extend(self.run.env.transport.inspect(&operations).into_iter().map(Finding::from));
+        errors.extend(
+            self.run
+                .env
+                .transport
+                .inspect(&operations)
+                .into_iter()
+                .map(Finding::from),
+        );
         if self.run.env.policy.refuses(&errors) {
             return Ok(Ending::Stopped(errors));
         }
 
-        // A member that is being removed stays in the cluster directory until it is stopped, so that a rerun finds it.
+        // A member that is being removed stays in the cluster directory until it is stopped, so
+        // that a rerun finds it.
         let is_removal = description.operation == Some(HostOperation::Remove);
-        self.run.begin_step(&description.id, (!is_removal).then_some(edited), turn.state)?;
+        self.run
+            .begin_step(&description.id, (!is_removal).then_some(edited), turn.state)?;
         match self.apply_and_verify(planned, turn) {
             Ok(tasks) if tasks.is_empty() => Ok(Ending::Done),
             Ok(tasks) => Ok(Ending::Handed(tasks)),
@@ -108,11 +138,18 @@ impl Engine<'_> {
         }
     }
 
-    fn apply_and_verify(&mut self, planned: &PlannedStep, turn: &Turn) -> Result<Vec<Task>, Finding> {
+    fn apply_and_verify(
+        &mut self,
+        planned: &PlannedStep,
+        turn: &Turn,
+    ) -> Result<Vec<Task>, Finding> {
         let tasks = planned.step.apply(&mut self.run, turn)?;
         if tasks.is_empty() && planned.description.id.target != StepTarget::Cluster {
-            let state = self.run.wait_for(|state| planned.step.verify(&self.run, state).waiting_for)?;
-            self.run.skip(planned.step.verify(&self.run, &state).skipped);
+            let state = self
+                .run
+                .wait_for(|state| planned.step.verify(&self.run, state).waiting_for)?;
+            self.run
+                .skip(planned.step.verify(&self.run, &state).skipped);
         }
         Ok(tasks)
     }
@@ -126,52 +163,90 @@ impl Engine<'_> {
             },
             Ok(Rollback::Partial(aftermath)) => aftermath,
             Ok(Rollback::Impossible(aftermath)) => aftermath?.to_owned(),
-            Err(failure) => format!("taking the step back failed too: {}", self.naming_members_down(failure, planned).message),
+            Err(failure) => format!(
+                "taking the step back failed too: {}",
+                self.naming_members_down(failure, planned).message
+            ),
         })
     }
 
     /// Rolls back the step that is half done, and says how things stand.
     pub fn undo(mut self) -> Result<String, Finding> {
-        let refusal = |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
+        let refusal =
+            |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
         let nothing_pending = || refusal("no step of this command is half done");
-        self.run.journal.pending.as_ref().ok_or_else(nothing_pending)?;
+        self.run
+            .journal
+            .pending
+            .as_ref()
+            .ok_or_else(nothing_pending)?;
         let state = self.run.observe();
         self.refuse_stale_directory(&state)?;
         let mut steps = self.plan_for(&state)?.steps.into_iter();
-        let planned = steps.find(|planned| self.run.journal.is_pending(&planned.description.id)).ok_or_else(nothing_pending)?;
+        let planned = steps
+            .find(|planned| self.run.journal.is_pending(&planned.description.id))
+            .ok_or_else(nothing_pending)?;
         self.prepare_rollback(&planned, &state)?;
 
         let summary = &planned.description.summary;
         let outcome = match planned.step.roll_back(&mut self.run) {
-            Ok(Rollback::Done(aftermath)) => self.run.end_step().map(|()| format!("Took back the step ({summary}): {aftermath}.")),
+            Ok(Rollback::Done(aftermath)) => self
+                .run
+                .end_step()
+                .map(|()| format!("Took back the step ({summary}): {aftermath}.")),
             Ok(Rollback::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
                 format!("the step ({summary}) is not fully taken back: {aftermath}"),
                 "bring it up, then run this command again",
             )),
-            Ok(Rollback::Impossible(_)) => Err(refusal("the step that is half done cannot be taken back")),
+            Ok(Rollback::Impossible(_)) => {
+                Err(refusal("the step that is half done cannot be taken back"))
+            }
             Err(failure) => Err(self.naming_members_down(failure, &planned)),
         };
         self.run.unlock();
         outcome
     }
 
-    /// The rollback of an update installs files too, so it must not overwrite an edit that was made on the host.
-    fn prepare_rollback(&mut self, planned: &PlannedStep, state: &ClusterState) -> Result<(), Finding> {
+    /// The rollback of an update installs files too, so it must not overwrite an edit that was made
+    /// on the host.
+    fn prepare_rollback(
+        &mut self,
+        planned: &PlannedStep,
+        state: &ClusterState,
+    ) -> Result<(), Finding> {
         let env = self.run.env;
         if planned.description.operation == Some(HostOperation::Update) {
-            let operations = host_operations(&planned.description, &self.run.cluster_dir, &self.run.cluster_dir);
-            let mut obstacles = env.transport.inspect(&operations).into_iter().map(Finding::from);
+            let operations = host_operations(
+                &planned.description,
+                &self.run.cluster_dir,
+                &self.run.cluster_dir,
+            );
+            let mut obstacles = env
+                .transport
+                .inspect(&operations)
+                .into_iter()
+                .map(Finding::from);
             if let Some(obstacle) = obstacles.find(|obstacle| env.policy.fails(obstacle)) {
                 return Err(obstacle);
             }
         }
-        if self.run.journal.is_replacing_identity() { Ok(()) } else { self.run.lock(state) }
+        if self.run.journal.is_replacing_identity() {
+            Ok(())
+        } else {
+            self.run.lock(state)
+        }
     }
 
     fn naming_members_down(&self, failure: Finding, planned: &PlannedStep) -> Finding {
         let state = self.run.observe();
-        let is_down = |name: &&String| state.member(name).is_some_and(|member| !member.is_healthy());
+        let is_down = |name: &&String| {
+            state
+                .member(name)
+                .is_some_and(|member| !member.is_healthy())
+        };
         let down = planned.description.members().iter().filter(is_down);
-        down.fold(failure, |failure, name| failure.followed_by(&format!("{name} IS STILL DOWN")))
+        down.fold(failure, |failure, name| {
+            failure.followed_by(&format!("{name} IS STILL DOWN"))
+        })
     }
 }

@@ -1,12 +1,12 @@
-//! Two keys in etcd keep copies of a directory apart: a lock for the time of a run, and the stamp of the latest change.
+//! Two keys in etcd keep copies of a directory apart: a lock for the time of a run, and the stamp
+//! of the latest change.
 
 use std::time::Duration;
 
-use etcd_client::{CallError, KeyCall};
+use etcd_client::{CallError, KeyCall, Refusal};
 use observe::ClusterState;
 use report::codes::change;
 use report::{Finding, Findings};
-use etcd_client::Refusal;
 
 use super::Run;
 use super::calls::fix_for;
@@ -25,7 +25,7 @@ enum KeyAnswer {
 }
 
 impl Run<'_> {
-/// Returns the stamp that the cluster holds, and fails if another operator is at work.
+    /// Returns the stamp that the cluster holds, and fails if another operator is at work.
     pub(super) fn read_stamp(&self, state: &ClusterState) -> Result<Option<Stamp>, Finding> {
         if let KeyAnswer::Value(holder) = self.key(state, LOCK, KeyCall::Get)? {
             self.refuse_other_holder(&holder)?;
@@ -36,15 +36,23 @@ impl Run<'_> {
         }
     }
 
-/// Takes the lock for the time of one step. The same cluster directory can take it again at once after a kill.
+    /// Takes the lock for the time of one step. The same cluster directory can take it again at
+    /// once after a kill.
     pub(super) fn lock(&mut self, state: &ClusterState) -> Result<(), Finding> {
         let time = self.env.wait.max(Duration::from_secs(15)) * WAITS_IN_A_STEP;
-        match self.key(state, LOCK, KeyCall::Claim(self.env.operator.as_bytes(), time))? {
+        match self.key(
+            state,
+            LOCK,
+            KeyCall::Claim(self.env.operator.as_bytes(), time),
+        )? {
             KeyAnswer::Value(holder) => self.refuse_other_holder(&holder)?,
             KeyAnswer::Empty => {}
             KeyAnswer::NotServed => {
                 if state.healthy_member().is_some() {
-                    self.skip(Findings::skipped("the lock in etcd against other operators", "etcd takes no write from us"));
+                    self.skip(Findings::skipped(
+                        "the lock in etcd against other operators",
+                        "etcd takes no write from us",
+                    ));
                 }
                 return Ok(());
             }
@@ -53,7 +61,8 @@ impl Run<'_> {
         Ok(())
     }
 
-/// A snapshot may have been saved while someone held the lock, so restored data can bring it back.
+    /// A snapshot may have been saved while someone held the lock, so restored data can bring it
+    /// back.
     pub fn break_lock(&self, state: &ClusterState) -> Result<(), Finding> {
         if let KeyAnswer::Value(holder) = self.key(state, LOCK, KeyCall::Get)? {
             self.key(state, LOCK, KeyCall::Release(&holder))?;
@@ -64,29 +73,46 @@ impl Run<'_> {
     /// A lock that cannot be given back ends by itself.
     pub(super) fn unlock(&self) {
         if self.holds_lock {
-            let _ = self.key(&self.observe(), LOCK, KeyCall::Release(self.env.operator.as_bytes()));
+            let _ = self.key(
+                &self.observe(),
+                LOCK,
+                KeyCall::Release(self.env.operator.as_bytes()),
+            );
         }
     }
 
     /// If this fails, the next write of the directory makes up for it.
     pub(super) fn publish_stamp(&self) {
         if let Some(stamp) = &self.cluster_dir.known.stamp {
-            let _ = self.key(&self.observe(), STAMP, KeyCall::Put(serde_json::json!(stamp).to_string().as_bytes()));
+            let _ = self.key(
+                &self.observe(),
+                STAMP,
+                KeyCall::Put(serde_json::json!(stamp).to_string().as_bytes()),
+            );
         }
     }
 
-fn refuse_other_holder(&self, holder: &[u8]) -> Result<(), Finding> {
+    fn refuse_other_holder(&self, holder: &[u8]) -> Result<(), Finding> {
         if holder == self.env.operator.as_bytes() {
             return Ok(());
         }
-        let message = format!("the cluster is being changed from {}", String::from_utf8_lossy(holder));
-        let fix = format!("wait for that run, then use its directory; if it is dead for certain, run etcdctl del {LOCK}");
+        let message = format!(
+            "the cluster is being changed from {}",
+            String::from_utf8_lossy(holder)
+        );
+        let fix = format!(
+            "wait for that run, then use its directory; if it is dead for certain, run etcdctl \
+             del {LOCK}"
+        );
         Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }
 
-    /// Returns None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
-fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
-        let is_lasting = |error: &CallError| error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt);
+    /// Returns None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps
+    /// us out. A repair must get past those.
+    fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
+        let is_lasting = |error: &CallError| {
+            error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt)
+        };
         let mut failure = None;
         for member in state.healthy() {
             match self.env.cluster.key(member, key, call) {
@@ -96,7 +122,10 @@ fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswe
             }
         }
         match failure {
-            Some(error) => Err(change::CALL_FAILED.finding(format!("etcd did not serve the key {key}: {error}"), fix_for(&error))),
+            Some(error) => Err(change::CALL_FAILED.finding(
+                format!("etcd did not serve the key {key}: {error}"),
+                fix_for(&error),
+            )),
             None => Ok(KeyAnswer::NotServed),
         }
     }

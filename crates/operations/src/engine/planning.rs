@@ -2,19 +2,19 @@
 
 use std::rc::Rc;
 
-use jiff::Timestamp;
-
 use etcd_client::Credentials;
+use jiff::Timestamp;
 use observe::ClusterState;
 use report::codes::change;
 use report::{Action, Finding, Severity};
 use text::DAY;
 
 use super::{
-    ApiServer, Description, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope, Situation, Env, staleness, preflight,
+    ApiServer, Description, Env, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope,
+    Situation, preflight, staleness,
 };
+use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, differences};
 use crate::runtime::{Deployment, HostOperation};
-use crate::cluster_dir::{FileSet, Journal, ClusterDirectory, differences};
 
 pub struct Engine<'a> {
     pub(super) run: Run<'a>,
@@ -28,11 +28,19 @@ pub struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    /// `cluster directory` is the cluster directory with the command's own choices, and `on_disk` is its files without them.
-    pub fn open(procedure: &'a dyn Procedure, mut cluster_dir: ClusterDirectory, on_disk: FileSet, env: Env<'a>) -> Result<Self, Finding> {
+    /// `cluster directory` is the cluster directory with the command's own choices, and `on_disk`
+    /// is its files without them.
+    pub fn open(
+        procedure: &'a dyn Procedure,
+        mut cluster_dir: ClusterDirectory,
+        on_disk: FileSet,
+        env: Env<'a>,
+    ) -> Result<Self, Finding> {
         let now = env.clock.now();
         let last = Journal::read(env.host, &cluster_dir.path)?;
-        let is_repeat = last.as_ref().is_some_and(|last| last.command == procedure.command());
+        let is_repeat = last
+            .as_ref()
+            .is_some_and(|last| last.command == procedure.command());
         let displaces_a_change = !is_repeat && last.as_ref().is_some_and(Journal::is_half_done);
         let mut journal = journal_for(procedure, last, now)?;
         cluster_dir.record_contents();
@@ -45,22 +53,43 @@ impl<'a> Engine<'a> {
             _ if run.journal.replaces_expired_ca() => run.survey_hosts(&[])?,
             _ => Vec::new(),
         };
-        let mut engine = Self { run, procedure, api_servers: Vec::new(), hosts, is_repeat, displaces_a_change };
+        let mut engine = Self {
+            run,
+            procedure,
+            api_servers: Vec::new(),
+            hosts,
+            is_repeat,
+            displaces_a_change,
+        };
         engine.look_at_api_servers();
         Ok(engine)
     }
 
     fn look_at_api_servers(&mut self) {
-        let Run { env, cluster_dir, journal, summary, .. } = &mut self.run;
+        let Run {
+            env,
+            cluster_dir,
+            journal,
+            summary,
+            ..
+        } = &mut self.run;
         let scope = self.procedure.scope();
         let may_change_them = env.control_planes.may_change() && !scope.moves_data();
         if !may_change_them && scope != Scope::ClosesAccess {
             return;
         }
-        // The cluster is down after its CA has expired, and a control plane that is down too must not delay the repair.
-        let severity = if journal.replaces_expired_ca() { Severity::Warning } else { Severity::Error };
+        // The cluster is down after its CA has expired, and a control plane that is down too must
+        // not delay the repair.
+        let severity = if journal.replaces_expired_ca() {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
         let may_be_stacked = cluster_dir.known.migration.is_some();
-        for looked in env.control_planes.look(&cluster_dir.control_planes, cluster_dir.options.layout.certificates_dir().as_path()) {
+        for looked in env.control_planes.look(
+            &cluster_dir.control_planes,
+            cluster_dir.options.layout.certificates_dir().as_path(),
+        ) {
             let usable = looked.and_then(|node| match node.refusal() {
                 Some(refusal) if !may_be_stacked => Err(refusal),
                 _ => Ok(node),
@@ -80,14 +109,21 @@ impl<'a> Engine<'a> {
         self.run.journal.snapshot.is_none() && self.procedure.scope().needs_snapshot()
     }
 
-    /// Returns the steps that are left, and what they would write. Each step's files are made in memory and checked, and each host is looked at, so that a fault shows before anything is changed.
+    /// Returns the steps that are left, and what they would write. Each step's files are made in
+    /// memory and checked, and each host is looked at, so that a fault shows before anything is
+    /// changed.
     pub fn plan(&mut self) -> Result<(Plan, Vec<Action>), Finding> {
         self.procedure.recheck(&mut self.run, &self.hosts)?;
         let first_obstacles = |engine: &Self, plan: &Plan, state: &ClusterState| {
-            plan.steps.first().map_or_else(Vec::new, |first| engine.obstacles(first, state))
+            plan.steps
+                .first()
+                .map_or_else(Vec::new, |first| engine.obstacles(first, state))
         };
         // A member that is slow to answer once would look as if it had every step still to take.
-        let state = self.wait_until_clear(|state| self.plan_for(state).map_or_else(|_| Vec::new(), |plan| first_obstacles(self, &plan, state)));
+        let state = self.wait_until_clear(|state| {
+            self.plan_for(state)
+                .map_or_else(|_| Vec::new(), |plan| first_obstacles(self, &plan, state))
+        });
         self.refuse_stale_directory(&state)?;
 
         let mut plan = self.plan_for(&state)?;
@@ -102,46 +138,81 @@ impl<'a> Engine<'a> {
         if !policy.refuses(&findings) {
             findings.extend(self.dry_run_for_requests(&plan, &mut cluster_dir, &state)?);
         }
-        Ok((Plan { findings, ..plan }, differences(&self.run.on_disk, &cluster_dir.files()?)))
+        Ok((
+            Plan { findings, ..plan },
+            differences(&self.run.on_disk, &cluster_dir.files()?),
+        ))
     }
 
-    /// Makes the edits of all steps to `cluster directory`, and returns what their files and their hosts hold against them.
-    fn dry_run_for_requests(&self, plan: &Plan, cluster_dir: &mut ClusterDirectory, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
+    /// Makes the edits of all steps to `cluster directory`, and returns what their files and their
+    /// hosts hold against them.
+    fn dry_run_for_requests(
+        &self,
+        plan: &Plan,
+        cluster_dir: &mut ClusterDirectory,
+        state: &ClusterState,
+    ) -> Result<Vec<Finding>, Finding> {
         let mut findings = Vec::new();
         let mut operations: Vec<(Deployment, HostOperation)> = Vec::new();
         for planned in &plan.steps {
             let edited = self.edited(cluster_dir, planned)?;
             findings.extend(self.check_files(&edited, &planned.description, state)?);
-            // A host is checked for the first step that comes to it, since that step changes what the later ones find.
+            // A host is checked for the first step that comes to it, since that step changes what
+            // the later ones find.
             for (member, operation) in host_operations(&planned.description, cluster_dir, &edited) {
-                if !operations.iter().any(|(seen, _)| seen.name == member.name && seen.host == member.host) {
+                if !operations
+                    .iter()
+                    .any(|(seen, _)| seen.name == member.name && seen.host == member.host)
+                {
                     operations.push((member, operation));
                 }
             }
             *cluster_dir = edited;
         }
-        findings.extend(self.run.env.transport.inspect(&operations).into_iter().map(Finding::from));
+        findings.extend(
+            self.run
+                .env
+                .transport
+                .inspect(&operations)
+                .into_iter()
+                .map(Finding::from),
+        );
         Ok(findings)
     }
 
-    /// Says why the cluster will stop serving for a while, if a step stops so many members that the rest are no quorum.
+    /// Says why the cluster will stop serving for a while, if a step stops so many members that the
+    /// rest are no quorum.
     pub fn pause(&self, plan: &Plan) -> Option<String> {
         let transport = self.run.env.transport;
         let descriptions = plan.steps.iter().map(|planned| &planned.description);
-        let interrupting = descriptions.filter(|step| step.activation.is_some_and(|activation| transport.interrupts(activation)));
+        let interrupting = descriptions.filter(|step| {
+            step.activation
+                .is_some_and(|activation| transport.interrupts(activation))
+        });
         let at_once = interrupting.map(|step| step.members().len()).max()?;
         let members = self.run.cluster_dir.members.len();
         if members.saturating_sub(at_once) > members / 2 {
             return None;
         }
         Some(match at_once {
-            1 => format!("the cluster has {}, so it stops serving during each restart", text::count(members, "member")),
-            _ => format!("{at_once} of {members} members restart at once, so the cluster stops serving meanwhile"),
+            1 => format!(
+                "the cluster has {}, so it stops serving during each restart",
+                text::count(members, "member")
+            ),
+            _ => format!(
+                "{at_once} of {members} members restart at once, so the cluster stops serving \
+                 meanwhile"
+            ),
         })
     }
 
     fn situation<'s>(&'s self, state: &'s ClusterState) -> Situation<'s> {
-        let Run { env, cluster_dir, journal, .. } = &self.run;
+        let Run {
+            env,
+            cluster_dir,
+            journal,
+            ..
+        } = &self.run;
         Situation {
             cluster_dir,
             journal,
@@ -161,17 +232,28 @@ impl<'a> Engine<'a> {
     }
 
     fn gate<'g>(&'g self, step: &Description, state: &'g ClusterState) -> Gate<'g> {
-        Gate { is_resumed: self.run.journal.is_pending(&step.id), ..self.run.gate_as_resumed(state) }
+        Gate {
+            is_resumed: self.run.journal.is_pending(&step.id),
+            ..self.run.gate_as_resumed(state)
+        }
     }
 
     pub(super) fn obstacles(&self, planned: &PlannedStep, state: &ClusterState) -> Vec<Finding> {
-        planned.step.precondition(&self.gate(&planned.description, state))
+        planned
+            .step
+            .precondition(&self.gate(&planned.description, state))
     }
 
-    /// Looks at the cluster until nothing stands in the way, or until an election would be over. Returns the last look.
-    pub(super) fn wait_until_clear(&self, obstacles: impl Fn(&ClusterState) -> Vec<Finding>) -> ClusterState {
+    /// Looks at the cluster until nothing stands in the way, or until an election would be over.
+    /// Returns the last look.
+    pub(super) fn wait_until_clear(
+        &self,
+        obstacles: impl Fn(&ClusterState) -> Vec<Finding>,
+    ) -> ClusterState {
         let env = self.run.env;
-        let (Ok(state) | Err(state)) = self.run.wait_until(env.timeout, |state| !env.policy.refuses(&obstacles(state)));
+        let (Ok(state) | Err(state)) = self
+            .run
+            .wait_until(env.timeout, |state| !env.policy.refuses(&obstacles(state)));
         state
     }
 
@@ -182,48 +264,101 @@ impl<'a> Engine<'a> {
         self.run.stamp = self.run.read_stamp(state)?;
         // What the members have become does not matter to a change that replaces all their data.
         let replaces_all_data = matches!(self.procedure.scope(), Scope::AllData { .. });
-        let members = if replaces_all_data { &ClusterState::default() } else { state };
-        staleness::check(&self.run.cluster_dir, members, self.run.stamp.as_ref()).map_or(Ok(()), Err)
+        let members = if replaces_all_data {
+            &ClusterState::default()
+        } else {
+            state
+        };
+        staleness::check(&self.run.cluster_dir, members, self.run.stamp.as_ref())
+            .map_or(Ok(()), Err)
     }
 
-    pub(super) fn edited(&self, cluster_dir: &ClusterDirectory, planned: &PlannedStep) -> Result<ClusterDirectory, Finding> {
+    pub(super) fn edited(
+        &self,
+        cluster_dir: &ClusterDirectory,
+        planned: &PlannedStep,
+    ) -> Result<ClusterDirectory, Finding> {
         let mut edited = cluster_dir.clone();
-        planned.step.edit(&mut edited, &self.run.journal, self.run.env.clock.now())?;
+        planned
+            .step
+            .edit(&mut edited, &self.run.journal, self.run.env.clock.now())?;
         edited.record_contents();
         Ok(edited)
     }
 
-    /// Checks the files that a step installs, and looks for a server where it would start a new member.
-    pub(super) fn check_files(&self, edited: &ClusterDirectory, step: &Description, state: &ClusterState) -> Result<Vec<Finding>, Finding> {
-        let Some(operation) = step.operation.filter(|operation| operation.installs_files()) else { return Ok(Vec::new()) };
+    /// Checks the files that a step installs, and looks for a server where it would start a new
+    /// member.
+    pub(super) fn check_files(
+        &self,
+        edited: &ClusterDirectory,
+        step: &Description,
+        state: &ClusterState,
+    ) -> Result<Vec<Finding>, Finding> {
+        let Some(operation) = step
+            .operation
+            .filter(|operation| operation.installs_files())
+        else {
+            return Ok(Vec::new());
+        };
         let mut findings = Vec::new();
         // A placeholder for a certificate would fail every rule.
         if !edited.awaits_signatures() {
-            let installation = preflight::Installation { members: step.members(), starts_empty: operation.starts_empty() };
+            let installation = preflight::Installation {
+                members: step.members(),
+                starts_empty: operation.starts_empty(),
+            };
             let release = step.release.or(state.releases().max());
             findings = preflight::errors(edited, installation, release, self.run.env.clock.now())?;
         }
         if operation == HostOperation::Install {
             let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
             // No password goes to whatever may listen there.
-            let credentials = Rc::new(Credentials { login: None, ..(*self.run.credentials).clone() });
-            let probed = self.run.env.cluster.observe(self.run.targets(newcomers(), &credentials));
+            let credentials = Rc::new(Credentials {
+                login: None,
+                ..(*self.run.credentials).clone()
+            });
+            let probed = self
+                .run
+                .env
+                .cluster
+                .observe(self.run.targets(newcomers(), &credentials));
             let gate = self.gate(step, state);
-            findings.extend(newcomers().filter_map(|member| gate.is_free(member.name(), &probed)).map(Finding::fatal));
+            findings.extend(
+                newcomers()
+                    .filter_map(|member| gate.is_free(member.name(), &probed))
+                    .map(Finding::fatal),
+            );
         }
         Ok(findings)
     }
 }
 
 /// Returns each of a step's members as the step leaves it, or else as the step finds it.
-pub(super) fn host_operations(step: &Description, before: &ClusterDirectory, after: &ClusterDirectory) -> Vec<(Deployment, HostOperation)> {
-    let deployment = |name: &String| [after, before].into_iter().find_map(|cluster_dir| Some(cluster_dir.deployment(cluster_dir.member(name)?)));
-    step.members().iter().filter_map(|name| deployment(name).zip(step.operation)).collect()
+pub(super) fn host_operations(
+    step: &Description,
+    before: &ClusterDirectory,
+    after: &ClusterDirectory,
+) -> Vec<(Deployment, HostOperation)> {
+    let deployment = |name: &String| {
+        [after, before]
+            .into_iter()
+            .find_map(|cluster_dir| Some(cluster_dir.deployment(cluster_dir.member(name)?)))
+    };
+    step.members()
+        .iter()
+        .filter_map(|name| deployment(name).zip(step.operation))
+        .collect()
 }
 
 /// Continues an unfinished run of the same command, or starts afresh.
-fn journal_for(procedure: &dyn Procedure, last: Option<Journal>, now: Timestamp) -> Result<Journal, Finding> {
-    let Some(last) = last else { return Ok(Journal::new(procedure.command(), now)) };
+fn journal_for(
+    procedure: &dyn Procedure,
+    last: Option<Journal>,
+    now: Timestamp,
+) -> Result<Journal, Finding> {
+    let Some(last) = last else {
+        return Ok(Journal::new(procedure.command(), now));
+    };
     // The snapshot of an old run is no snapshot of this change.
     let is_recent = now.as_second().saturating_sub(last.started) < DAY.as_secs();
     if last.command == procedure.command() && !last.finished && (last.is_half_done() || is_recent) {

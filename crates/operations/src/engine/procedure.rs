@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-
 use report::Finding;
 
 use super::{HostSurvey, Run, Runbook, Situation};
-use crate::cluster_dir::{Journal, ClusterDirectory};
+use crate::cluster_dir::{ClusterDirectory, Journal};
 
 pub trait Procedure {
     /// Returns the words after `kubeadm-etcd members`, without `--dir`. The journal stores them.
@@ -22,12 +21,19 @@ pub trait Procedure {
         false
     }
 
-    /// Puts the operator's choices into the cluster directory and the journal in memory. The first step writes them.
-    fn prepare(&self, _cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, _now: Timestamp) -> Result<Vec<Finding>, Finding> {
+    /// Puts the operator's choices into the cluster directory and the journal in memory. The first
+    /// step writes them.
+    fn prepare(
+        &self,
+        _cluster_dir: &mut ClusterDirectory,
+        _journal: &mut Journal,
+        _now: Timestamp,
+    ) -> Result<Vec<Finding>, Finding> {
         Ok(Vec::new())
     }
 
-    /// Checks the evidence of an earlier run again, and sets the journal back to the last phase that still holds.
+    /// Checks the evidence of an earlier run again, and sets the journal back to the last phase
+    /// that still holds.
     fn recheck(&self, _run: &mut Run, _hosts: &[HostSurvey]) -> Result<(), Finding> {
         Ok(())
     }
@@ -35,12 +41,14 @@ pub trait Procedure {
     /// Returns all of its steps, including those that are done.
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding>;
 
-    /// Returns the obstacles that only a call to the cluster or its hosts shows. Nothing is changed.
+    /// Returns the obstacles that only a call to the cluster or its hosts shows. Nothing is
+    /// changed.
     fn examine(&self, _run: &Run, _situation: &Situation) -> Vec<Finding> {
         Vec::new()
     }
 
-    /// Returns the procedure that `--undo` continues with, if all steps can be rolled back and not only the last.
+    /// Returns the procedure that `--undo` continues with, if all steps can be rolled back and not
+    /// only the last.
     fn reversal(&self) -> Option<&dyn Procedure> {
         None
     }
@@ -56,7 +64,8 @@ pub enum Scope<'a> {
     NewCluster,
     /// It changes the members while they serve, and moves no data.
     Rolling,
-    /// It is rolling, and then refuses the clients that have not followed. The API servers are checked first.
+    /// It is rolling, and then refuses the clients that have not followed. The API servers are
+    /// checked first.
     ClosesAccess,
     /// It adds members, each of which has to copy the data.
     AddsMembers,
@@ -78,6 +87,10 @@ impl Scope<'_> {
 
     /// A learner can take minutes to copy a large database.
     pub fn default_wait(self) -> Duration {
-        Duration::from_mins(if self.moves_data() || self == Self::AddsMembers { 10 } else { 2 })
+        Duration::from_mins(if self.moves_data() || self == Self::AddsMembers {
+            10
+        } else {
+            2
+        })
     }
 }

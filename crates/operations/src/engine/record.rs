@@ -1,4 +1,5 @@
-//! What a run writes into the cluster directory: the journal, the members' previous files, and a snapshot.
+//! What a run writes into the cluster directory: the journal, the members' previous files, and a
+//! snapshot.
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,20 @@ use rules::advice::Advice;
 use rules::snapshot_source;
 
 use super::Run;
-use crate::cluster_dir::{Change, FileSet, Journal, Pending, ClusterDirectory, Stamp, StepId, StepTarget, batch_of, private_batch_of};
+use crate::cluster_dir::{
+    Change, ClusterDirectory, FileSet, Journal, Pending, Stamp, StepId, StepTarget, batch_of,
+    private_batch_of,
+};
 
 impl Run<'_> {
-    /// Writes the note that a step has begun, its edited files and a copy of the previous ones, as one change.
-    pub(super) fn begin_step(&mut self, step: &StepId, edited: Option<ClusterDirectory>, state: &ClusterState) -> Result<(), Finding> {
+    /// Writes the note that a step has begun, its edited files and a copy of the previous ones, as
+    /// one change.
+    pub(super) fn begin_step(
+        &mut self,
+        step: &StepId,
+        edited: Option<ClusterDirectory>,
+        state: &ClusterState,
+    ) -> Result<(), Finding> {
         let is_resumed = self.journal.is_pending(step);
         self.may_have_installed.set(is_resumed);
         let mut previous = FileSet::new();
@@ -21,12 +31,24 @@ impl Run<'_> {
             let backup = self.unused_path("backups", "")?;
             let members = step.target.members();
             if edited.is_some() {
-                for member in members.iter().filter_map(|name| self.cluster_dir.member(name)) {
-                    previous.extend(member.files(&self.cluster_dir.path.join(&backup).join(&**member.name()))?);
+                for member in members
+                    .iter()
+                    .filter_map(|name| self.cluster_dir.member(name))
+                {
+                    previous.extend(
+                        member
+                            .files(&self.cluster_dir.path.join(&backup).join(&**member.name()))?,
+                    );
                 }
             }
-            let process_start = members.first().and_then(|name| self.process_start(name, state));
-            self.journal.pending = Some(Pending { step: step.clone(), backup, process_start });
+            let process_start = members
+                .first()
+                .and_then(|name| self.process_start(name, state));
+            self.journal.pending = Some(Pending {
+                step: step.clone(),
+                backup,
+                process_start,
+            });
         }
         if let Some(edited) = edited {
             self.cluster_dir = edited;
@@ -52,25 +74,46 @@ impl Run<'_> {
     }
 
     /// Chooses the member as `snapshot save` does. Without a healthy one, no snapshot is saved.
-    pub(super) fn save_snapshot(&mut self, state: &ClusterState, suspect: Option<&str>) -> Result<(), Finding> {
+    pub(super) fn save_snapshot(
+        &mut self,
+        state: &ClusterState,
+        suspect: Option<&str>,
+    ) -> Result<(), Finding> {
         let compared = self.observe_data(|name| Some(name) != suspect && state.is_healthy(name));
-        let Some(source) = snapshot_source::choose(&compared, None).filter(|source| source.is_healthy()) else { return Ok(()) };
-        // The change may be the very cure for members that differ, so a doubt about the snapshot does not stop it.
+        let Some(source) =
+            snapshot_source::choose(&compared, None).filter(|source| source.is_healthy())
+        else {
+            return Ok(());
+        };
+        // The change may be the very cure for members that differ, so a doubt about the snapshot
+        // does not stop it.
         let doubts = snapshot_source::check(source, Advice::without_files(&compared)).list;
-        self.summary.found.add(Vec::from_iter(doubts.into_iter().map(|doubt| doubt.with_severity(Severity::Warning))));
+        self.summary.found.add(Vec::from_iter(
+            doubts
+                .into_iter()
+                .map(|doubt| doubt.with_severity(Severity::Warning)),
+        ));
 
         let relative = self.unused_path("snapshots", ".db")?;
         let target = self.cluster_dir.path.join(&relative);
         self.env.cluster.save_snapshot(source, &target)?;
-        self.summary.actions.push(Verb::Created.of(target.display()));
+        self.summary
+            .actions
+            .push(Verb::Created.of(target.display()));
         self.journal.snapshot = Some(relative);
         self.write(FileSet::new())
     }
 
-    /// Writes the cluster directory, the journal and some backups as one change, which puts every other copy out of date.
+    /// Writes the cluster directory, the journal and some backups as one change, which puts every
+    /// other copy out of date.
     pub fn save(&mut self, backups: FileSet) -> Result<(), Finding> {
         let earlier = [self.cluster_dir.known.stamp.as_ref(), self.stamp.as_ref()];
-        let stamp = Stamp::after(earlier, self.env.clock.now(), self.env.operator, self.journal.command.clone());
+        let stamp = Stamp::after(
+            earlier,
+            self.env.clock.now(),
+            self.env.operator,
+            self.journal.command.clone(),
+        );
         self.cluster_dir.known.stamp = Some(stamp);
         self.write(backups)?;
         self.publish_stamp();
@@ -81,12 +124,22 @@ impl Run<'_> {
         let host = self.env.host;
         let now = self.env.clock.now();
         self.cluster_dir.record_contents();
-        // These go first, since a CA's certificate can be read without a key, and not beside another CA's key.
+        // These go first, since a CA's certificate can be read without a key, and not beside
+        // another CA's key.
         for key in self.cluster_dir.outdated_ca_keys(&self.on_disk) {
-            host.rename_if_present(&key, &host.unused_path(&key, &format!(".bak-{}", text::stamp(now)))?)?;
+            host.rename_if_present(
+                &key,
+                &host.unused_path(&key, &format!(".bak-{}", text::stamp(now)))?,
+            )?;
         }
         let mut batch = self.cluster_dir.plan_writes(&self.on_disk)?;
-        batch.0.extend(batch_of(FileSet::from([(Journal::path(&self.cluster_dir.path), self.journal.text()?)])).0);
+        batch.0.extend(
+            batch_of(FileSet::from([(
+                Journal::path(&self.cluster_dir.path),
+                self.journal.text()?,
+            )]))
+            .0,
+        );
         batch.0.extend(private_batch_of(backups).0);
         host.write(&host.compare(&batch, now)?, &self.cluster_dir.path)?;
         self.on_disk = self.cluster_dir.files()?;
@@ -99,7 +152,9 @@ impl Run<'_> {
         for path in self.cluster_dir.shadow_copies() {
             if self.env.host.exists(&path)? {
                 let inside = path.strip_prefix(&self.cluster_dir.path).unwrap_or(&path);
-                self.env.host.rename(&path, &self.env.host.unused_path(&aside.join(inside), "")?)?;
+                self.env
+                    .host
+                    .rename(&path, &self.env.host.unused_path(&aside.join(inside), "")?)?;
             }
         }
         Ok(())
@@ -107,13 +162,24 @@ impl Run<'_> {
 
     /// Returns where the step under way keeps a member's previous files.
     pub fn backup_of(&self, name: &str) -> PathBuf {
-        let backup = self.journal.pending.as_ref().map_or(Path::new("backups"), |pending| &pending.backup);
+        let backup = self
+            .journal
+            .pending
+            .as_ref()
+            .map_or(Path::new("backups"), |pending| &pending.backup);
         self.cluster_dir.path.join(backup).join(name)
     }
 
     /// Returns a free path that is named after the time, relative to the cluster directory.
     pub fn unused_path(&self, directory: &str, extension: &str) -> Result<PathBuf, HostError> {
-        let stem = self.cluster_dir.path.join(directory).join(text::stamp(self.env.clock.now()));
-        Ok(Path::new(directory).iter().chain(self.env.host.unused_path(&stem, extension)?.file_name()).collect())
+        let stem = self
+            .cluster_dir
+            .path
+            .join(directory)
+            .join(text::stamp(self.env.clock.now()));
+        Ok(Path::new(directory)
+            .iter()
+            .chain(self.env.host.unused_path(&stem, extension)?.file_name())
+            .collect())
     }
 }

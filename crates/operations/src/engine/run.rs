@@ -1,4 +1,5 @@
-//! The state of one run, through which a step reaches the cluster, the hosts and the cluster directory.
+//! The state of one run, through which a step reaches the cluster, the hosts and the cluster
+//! directory.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -7,17 +8,19 @@ use etcd_client::Credentials;
 use report::{Action, Findings};
 
 use super::Env;
-use crate::cluster_dir::{FileSet, Journal, ClusterDirectory, Stamp};
+use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, Stamp};
 
 pub struct Run<'a> {
     pub env: Env<'a>,
     pub cluster_dir: ClusterDirectory,
     pub journal: Journal,
     pub summary: Summary,
-    /// This is what the cluster directory holds on disk. `cluster_dir` may be ahead of it, by a CA that the first step will write.
+    /// This is what the cluster directory holds on disk. `cluster_dir` may be ahead of it, by a CA
+    /// that the first step will write.
     pub(super) on_disk: FileSet,
     pub(super) credentials: Rc<Credentials>,
-    /// These are the members that a repair goes on without. Each call to a dead host would cost a timeout.
+    /// These are the members that a repair goes on without. Each call to a dead host would cost a
+    /// timeout.
     pub(super) unasked: Vec<String>,
     /// This is the cluster's stamp, when it was last read.
     pub(super) stamp: Option<Stamp>,
@@ -34,8 +37,16 @@ pub struct Summary {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(env: Env<'a>, cluster_dir: ClusterDirectory, journal: Journal, on_disk: FileSet) -> Self {
-        let credentials = Rc::new(Credentials { login: env.login.cloned(), ..cluster_dir.credentials(env.clock.now()) });
+    pub(super) fn new(
+        env: Env<'a>,
+        cluster_dir: ClusterDirectory,
+        journal: Journal,
+        on_disk: FileSet,
+    ) -> Self {
+        let credentials = Rc::new(Credentials {
+            login: env.login.cloned(),
+            ..cluster_dir.credentials(env.clock.now())
+        });
         Self {
             env,
             cluster_dir,
@@ -57,7 +68,13 @@ impl<'a> Run<'a> {
 
     /// Lists a check as skipped, once.
     pub fn skip(&mut self, mut found: Findings) {
-        found.skipped.retain(|new| self.summary.found.skipped.iter().all(|listed| listed.check != new.check));
+        found.skipped.retain(|new| {
+            self.summary
+                .found
+                .skipped
+                .iter()
+                .all(|listed| listed.check != new.check)
+        });
         self.summary.found.add(found);
     }
 }

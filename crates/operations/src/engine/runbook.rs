@@ -7,7 +7,8 @@ use super::{Description, Situation, Step};
 /// See [`super::Procedure::afterwards`].
 type Afterwards = fn(&str, bool) -> Vec<String>;
 
-/// Steps in stages. A stage's steps may be taken in any order, and all are over before the next stage begins.
+/// Steps in stages. A stage's steps may be taken in any order, and all are over before the next
+/// stage begins.
 #[derive(Default)]
 pub struct Runbook {
     stages: Vec<Vec<Box<dyn Step>>>,
@@ -45,7 +46,12 @@ impl Runbook {
 
     /// Adds a stage.
     pub fn steps<Kind: Step + 'static>(mut self, steps: impl IntoIterator<Item = Kind>) -> Self {
-        self.stages.push(steps.into_iter().map(|step| Box::new(step) as Box<dyn Step>).collect());
+        self.stages.push(
+            steps
+                .into_iter()
+                .map(|step| Box::new(step) as Box<dyn Step>)
+                .collect(),
+        );
         self
     }
 
@@ -70,29 +76,56 @@ impl Runbook {
     }
 
     pub fn ending_with(self, afterwards: Afterwards) -> Self {
-        Self { afterwards: Some(afterwards), ..self }
+        Self {
+            afterwards: Some(afterwards),
+            ..self
+        }
     }
 
     /// Names a member whose data may be wrong.
     pub fn suspecting(self, member: &str) -> Self {
-        Self { suspect: Some(member.to_owned()), ..self }
+        Self {
+            suspect: Some(member.to_owned()),
+            ..self
+        }
     }
 
-    /// A step that was cut short comes first, whatever the members show. The stages before its own are left out: they were over when it began, and its member may now be down and unable to show that.
+    /// A step that was cut short comes first, whatever the members show. The stages before its own
+    /// are left out: they were over when it began, and its member may now be down and unable to
+    /// show that.
     pub fn plan(self, situation: &Situation) -> Plan {
-        let describe = |step: Box<dyn Step>| PlannedStep { description: step.describe(situation), step };
-        let stages: Vec<Vec<_>> = self.stages.into_iter().map(|stage| stage.into_iter().map(describe).collect()).collect();
-        let is_pending = |planned: &PlannedStep| situation.journal.is_pending(&planned.description.id);
-        let reached = stages.iter().position(|stage| stage.iter().any(is_pending)).unwrap_or(0);
+        let describe = |step: Box<dyn Step>| PlannedStep {
+            description: step.describe(situation),
+            step,
+        };
+        let stages: Vec<Vec<_>> = self
+            .stages
+            .into_iter()
+            .map(|stage| stage.into_iter().map(describe).collect())
+            .collect();
+        let is_pending =
+            |planned: &PlannedStep| situation.journal.is_pending(&planned.description.id);
+        let reached = stages
+            .iter()
+            .position(|stage| stage.iter().any(is_pending))
+            .unwrap_or(0);
 
         let mut steps = Vec::new();
         for stage in stages.into_iter().skip(reached) {
             let has_earlier = !steps.is_empty();
             steps.extend(stage.into_iter().filter(|planned| {
-                is_pending(planned) || !planned.description.is_done || (has_earlier && planned.description.follows_up)
+                is_pending(planned)
+                    || !planned.description.is_done
+                    || (has_earlier && planned.description.follows_up)
             }));
         }
         steps.sort_by_key(|planned| !is_pending(planned));
-        Plan { steps, cautions: self.cautions, findings: self.findings, afterwards: self.afterwards, suspect: self.suspect }
+        Plan {
+            steps,
+            cautions: self.cautions,
+            findings: self.findings,
+            afterwards: self.afterwards,
+            suspect: self.suspect,
+        }
     }
 }

@@ -1,15 +1,14 @@
 //! All that a plan is made from.
 
 use jiff::Timestamp;
-
 use kubeadm_config::kubeadm::{self, KubernetesRelease};
 use observe::ClusterState;
 use report::{Policy, Source};
 use text::Version;
 
 use super::ApiServer;
+use crate::cluster_dir::{ClusterDirectory, Journal};
 use crate::runtime::DataPresence;
-use crate::cluster_dir::{Journal, ClusterDirectory};
 
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
@@ -29,19 +28,36 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    /// Returns the oldest etcd among the members: the one that answers, or else the one that its host would start.
+    /// Returns the oldest etcd among the members: the one that answers, or else the one that its
+    /// host would start.
     pub fn oldest_etcd(&self) -> Option<Version> {
-        self.state.versions().min().or_else(|| self.hosts.iter().filter_map(|host| host.version).min())
+        self.state
+            .versions()
+            .min()
+            .or_else(|| self.hosts.iter().filter_map(|host| host.version).min())
     }
 
-    /// Returns the release of an API server, or else the one that the cluster directory's `kubeadm.yaml` states.
+    /// Returns the release of an API server, or else the one that the cluster directory's
+    /// `kubeadm.yaml` states.
     pub fn kubernetes(&self) -> Option<KubernetesRelease> {
-        let running = self.api_servers.iter().filter_map(|node| Some(node.pod.as_ref()?.release));
-        let read = |text: &String| kubeadm::read_cluster(&Source::new("", text.as_str()), &Policy::default()).1.ok();
-        let stated = self.cluster_dir.control_plane.config.iter().filter_map(read).map(|config| config.release);
+        let running = self
+            .api_servers
+            .iter()
+            .filter_map(|node| Some(node.pod.as_ref()?.release));
+        let read = |text: &String| {
+            kubeadm::read_cluster(&Source::new("", text.as_str()), &Policy::default())
+                .1
+                .ok()
+        };
+        let stated = self
+            .cluster_dir
+            .control_plane
+            .config
+            .iter()
+            .filter_map(read)
+            .map(|config| config.release);
         running.chain(stated).find(|release| release.is_stated)
     }
-
 }
 
 /// This is what a repair finds on a member's host.
@@ -49,8 +65,10 @@ impl Situation<'_> {
 pub struct HostSurvey {
     pub member: String,
     pub state: HostState,
- /// This is the version of the program or the image that the member starts, where the host tells it.
- pub version: Option<Version>, }
+    /// This is the version of the program or the image that the member starts, where the host
+    /// tells it.
+    pub version: Option<Version>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostState {
@@ -67,7 +85,10 @@ impl HostSurvey {
     }
 
     pub fn may_have_data(&self) -> bool {
-        matches!(self.state, HostState::Reached(DataPresence::Present | DataPresence::Unknown))
+        matches!(
+            self.state,
+            HostState::Reached(DataPresence::Present | DataPresence::Unknown)
+        )
     }
 
     /// Returns None for a host that was reached.

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-
 use member_config::EtcdRelease;
 use observe::ClusterState;
 use report::{Finding, Findings};
 
 use super::{Gate, Run, Situation};
+use crate::cluster_dir::{ClusterDirectory, Journal, StepId, StepKind, StepTarget};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::cluster_dir::{Journal, ClusterDirectory, StepId, StepKind, StepTarget};
 
 /// A step can be taken again from any point at which it was cut short.
 pub trait Step {
@@ -21,8 +20,14 @@ pub trait Step {
         Vec::new()
     }
 
-    /// Makes the step's change to a copy of the cluster directory. The plan does this for every step, so that all files are checked before the first is written.
-    fn edit(&self, _cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+    /// Makes the step's change to a copy of the cluster directory. The plan does this for every
+    /// step, so that all files are checked before the first is written.
+    fn edit(
+        &self,
+        _cluster_dir: &mut ClusterDirectory,
+        _journal: &Journal,
+        _now: Timestamp,
+    ) -> Result<(), Finding> {
         Ok(())
     }
 
@@ -31,7 +36,8 @@ pub trait Step {
         Ok(Vec::new())
     }
 
-    /// The engine waits until this names nobody. A step that has none is proven by the success of `apply`.
+    /// The engine waits until this names nobody. A step that has none is proven by the success of
+    /// `apply`.
     fn verify(&self, _run: &Run, _state: &ClusterState) -> Proof {
         Proof::default()
     }
@@ -76,11 +82,19 @@ impl Description {
 
     /// `action` follows the member's name in the plan.
     pub fn of_member(kind: StepKind, name: &str, action: &str) -> Self {
-        Self::new(kind, StepTarget::Member(name.to_owned()), format!("{name}: {action}"))
+        Self::new(
+            kind,
+            StepTarget::Member(name.to_owned()),
+            format!("{name}: {action}"),
+        )
     }
 
     pub fn of_members(kind: StepKind, names: &[String], action: &str) -> Self {
-        Self::new(kind, StepTarget::Members(names.to_vec()), format!("{}: {action}", text::list(names)))
+        Self::new(
+            kind,
+            StepTarget::Members(names.to_vec()),
+            format!("{}: {action}", text::list(names)),
+        )
     }
 
     /// A plan leaves out a step that is done.
@@ -90,12 +104,19 @@ impl Description {
 
     /// Makes the step due whenever an earlier one is, whatever it shows now.
     pub fn following_up(self) -> Self {
-        Self { follows_up: true, ..self }
+        Self {
+            follows_up: true,
+            ..self
+        }
     }
 
-    /// A resumed run applies a step again, unless this is set and [`Step::verify`] shows its effect.
+    /// A resumed run applies a step again, unless this is set and [`Step::verify`] shows its
+    /// effect.
     pub fn verified_on_resume_if(self, is_verified_on_resume: bool) -> Self {
-        Self { is_verified_on_resume, ..self }
+        Self {
+            is_verified_on_resume,
+            ..self
+        }
     }
 
     pub fn verified_on_resume(self) -> Self {
@@ -104,10 +125,14 @@ impl Description {
 
     /// Has the hosts of the step's members checked for this operation first.
     pub fn on_hosts(self, operation: HostOperation) -> Self {
-        Self { operation: Some(operation), ..self }
+        Self {
+            operation: Some(operation),
+            ..self
+        }
     }
 
-    /// Says how the step brings new files into use on members that serve, so that the plan can warn of a pause.
+    /// Says how the step brings new files into use on members that serve, so that the plan can warn
+    /// of a pause.
     pub fn activating(self, activation: Option<Activation>) -> Self {
         Self { activation, ..self }
     }
@@ -135,7 +160,11 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// Returns how long to wait for a member that the operator may have started a moment ago.
     pub fn grace(&self, run: &Run) -> Duration {
-        if self.is_resumed && !run.env.transport.is_automatic() { run.env.timeout } else { Duration::ZERO }
+        if self.is_resumed && !run.env.transport.is_automatic() {
+            run.env.timeout
+        } else {
+            Duration::ZERO
+        }
     }
 }
 
@@ -153,7 +182,14 @@ impl Proof {
     }
 
     pub fn of_each(names: &[String], shows_effect: impl Fn(&str) -> bool) -> Self {
-        Self { waiting_for: names.iter().filter(|name| !shows_effect(name)).cloned().collect(), ..Self::default() }
+        Self {
+            waiting_for: names
+                .iter()
+                .filter(|name| !shows_effect(name))
+                .cloned()
+                .collect(),
+            ..Self::default()
+        }
     }
 
     pub fn holds(&self) -> bool {

@@ -1,17 +1,18 @@
 //! From HTTP to mutual TLS, in two halves. The API servers move to https between them.
 
 use jiff::Timestamp;
-
 use member_config::Side;
-use report::Finding;
 use net::Scheme::{Http, Https};
+use report::Finding;
 
-use crate::engine::{Procedure, Runbook, Scope, Situation};
-use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
-use super::new_ca::{choose_ca, check_dates};
+use super::new_ca::{check_dates, choose_ca};
 use super::next_steps::{self, ControlPlaneTask};
-use super::steps::{ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, lagging_api_servers, update_api_servers_and_config_map, update_each_member};
-use crate::cluster_dir::ClusterCa;
+use super::steps::{
+    ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, lagging_api_servers,
+    update_api_servers_and_config_map, update_each_member,
+};
+use crate::cluster_dir::{ClusterCa, ClusterDirectory, Journal, MemberFiles, StepKind};
+use crate::engine::{Procedure, Runbook, Scope, Situation};
 
 pub struct EnableTls {
     /// With None, a new CA is made.
@@ -23,8 +24,19 @@ impl Procedure for EnableTls {
         "enable-tls".to_owned()
     }
 
-    fn prepare(&self, cluster_dir: &mut ClusterDirectory, _journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        cluster_dir.ca = Some(choose_ca(Side::Client, cluster_dir.ca.clone(), self.ca.as_ref(), cluster_dir, now)?);
+    fn prepare(
+        &self,
+        cluster_dir: &mut ClusterDirectory,
+        _journal: &mut Journal,
+        now: Timestamp,
+    ) -> Result<Vec<Finding>, Finding> {
+        cluster_dir.ca = Some(choose_ca(
+            Side::Client,
+            cluster_dir.ca.clone(),
+            self.ca.as_ref(),
+            cluster_dir,
+            now,
+        )?);
         Ok(check_dates(cluster_dir.ca.as_ref(), now))
     }
 
@@ -32,13 +44,21 @@ impl Procedure for EnableTls {
         Ok(update_each_member(&ServeHttps, situation)
             .then(update_each_member(&PeerHttps, situation))
             .step(ClientFilesUpdate::EnableTls)
-            .then(update_api_servers_and_config_map(&ApiServerUpdate::EndpointsAndFiles, situation)))
+            .then(update_api_servers_and_config_map(
+                &ApiServerUpdate::EndpointsAndFiles,
+                situation,
+            )))
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-        let tasks = [ControlPlaneTask::CopyClientFiles, ControlPlaneTask::SyncEndpoints];
+        let tasks = [
+            ControlPlaneTask::CopyClientFiles,
+            ControlPlaneTask::SyncEndpoints,
+        ];
         let mut lines = next_steps::on_each_control_plane(dir, has_updated_api_servers, &tasks);
-        lines.push(format!("Then: kubeadm-etcd members enable-tls --finish --dir {dir}"));
+        lines.push(format!(
+            "Then: kubeadm-etcd members enable-tls --finish --dir {dir}"
+        ));
         lines
     }
 }
@@ -54,8 +74,18 @@ impl Procedure for CloseHttp {
         Scope::ClosesAccess
     }
 
-    fn runbook(&self, situation @ Situation { cluster_dir, journal, .. }: &Situation) -> Result<Runbook, Finding> {
-        let has_first_half = |member| ServeHttps.is_in_files(member, cluster_dir, journal) && PeerHttps.is_in_files(member, cluster_dir, journal);
+    fn runbook(
+        &self,
+        situation @ Situation {
+            cluster_dir,
+            journal,
+            ..
+        }: &Situation,
+    ) -> Result<Runbook, Finding> {
+        let has_first_half = |member| {
+            ServeHttps.is_in_files(member, cluster_dir, journal)
+                && PeerHttps.is_in_files(member, cluster_dir, journal)
+        };
         if !cluster_dir.members.iter().all(has_first_half) {
             return Err(next_steps::nothing_to_finish("enable-tls"));
         }
@@ -69,17 +99,26 @@ impl Procedure for CloseHttp {
     }
 }
 
-/// Every member needs its peer certificate before any has an https peer URL, so this brings both certificates.
+/// Every member needs its peer certificate before any has an https peer URL, so this brings both
+/// certificates.
 #[derive(Clone)]
 struct ServeHttps;
 
 impl MemberUpdate for ServeHttps {
     fn describe(&self, _member: &str) -> Update {
         let purpose = "give it certificates, and serve https to clients as well";
-        Update { moves_to_tls: true, ..Update::by_restart(StepKind::ServeHttps, purpose) }
+        Update {
+            moves_to_tls: true,
+            ..Update::by_restart(StepKind::ServeHttps, purpose)
+        }
     }
 
-    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        member: &mut MemberFiles,
+        cluster_dir: &ClusterDirectory,
+        now: Timestamp,
+    ) -> Result<(), Finding> {
         for side in Side::BOTH {
             if !member.has_tls(side) {
                 member.prepare_tls(side, &cluster_dir.issuer_of(side, None, now)?)?;
@@ -91,12 +130,24 @@ impl MemberUpdate for ServeHttps {
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+    fn is_in_files(
+        &self,
+        member: &MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _journal: &Journal,
+    ) -> bool {
         member.tls_sides() == Side::BOTH && member.schemes(Side::Client).contains(&Https)
     }
 
     fn is_running(&self, _member: &MemberFiles, running: &Running) -> bool {
-        running.listed.client_endpoints().any(|url| url.scheme == Https) && running.asked.endpoint().is_some_and(|url| url.scheme == Https)
+        running
+            .listed
+            .client_endpoints()
+            .any(|url| url.scheme == Https)
+            && running
+                .asked
+                .endpoint()
+                .is_some_and(|url| url.scheme == Https)
     }
 }
 
@@ -105,19 +156,36 @@ struct PeerHttps;
 
 impl MemberUpdate for PeerHttps {
     fn describe(&self, _member: &str) -> Update {
-        Update { moves_to_tls: true, ..Update::by_restart(StepKind::PeerHttps, "move its peer URL to https") }
+        Update {
+            moves_to_tls: true,
+            ..Update::by_restart(StepKind::PeerHttps, "move its peer URL to https")
+        }
     }
 
-    fn edit(&self, member: &mut MemberFiles, _cluster_dir: &ClusterDirectory, _now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        member: &mut MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _now: Timestamp,
+    ) -> Result<(), Finding> {
         Ok(member.set_schemes(Side::Peer, &[Https])?)
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
+    fn is_in_files(
+        &self,
+        member: &MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _journal: &Journal,
+    ) -> bool {
         member.schemes(Side::Peer) == [Https]
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        running.listed.peer_endpoints().all(|url| url.scheme == Https) && running.serves_certificates_of(member)
+        running
+            .listed
+            .peer_endpoints()
+            .all(|url| url.scheme == Https)
+            && running.serves_certificates_of(member)
     }
 }
 
@@ -129,24 +197,46 @@ impl MemberUpdate for OnlyHttps {
         Update::by_restart(StepKind::CloseHttp, "serve only https to clients")
     }
 
-    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        member: &mut MemberFiles,
+        cluster_dir: &ClusterDirectory,
+        now: Timestamp,
+    ) -> Result<(), Finding> {
         member.set_schemes(Side::Client, &[Https])?;
-        member.settings.set_schemes("listen-client-http-urls", &[Https])?;
+        member
+            .settings
+            .set_schemes("listen-client-http-urls", &[Https])?;
         for side in Side::BOTH {
             // An adopted member that has asked for no certificates so far has no file of CAs.
             if member.trusted_on(side).is_empty() {
-                member.trust(side, &cluster_dir.issuer_of(side, None, now)?.ca.certificate);
+                member.trust(
+                    side,
+                    &cluster_dir.issuer_of(side, None, now)?.ca.certificate,
+                );
             }
             member.demand_certificates(side)?;
         }
         Ok(())
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
-        member.schemes(Side::Client) == [Https] && Side::BOTH.iter().all(|&side| member.demands_certificates(side))
+    fn is_in_files(
+        &self,
+        member: &MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _journal: &Journal,
+    ) -> bool {
+        member.schemes(Side::Client) == [Https]
+            && Side::BOTH
+                .iter()
+                .all(|&side| member.demands_certificates(side))
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        running.listed.client_endpoints().all(|url| url.scheme == Https) && running.on_each_port(member, |_, handshake| handshake.asked_for.is_some())
+        running
+            .listed
+            .client_endpoints()
+            .all(|url| url.scheme == Https)
+            && running.on_each_port(member, |_, handshake| handshake.asked_for.is_some())
     }
 }

@@ -43,10 +43,24 @@ mod tests {
 
     #[test]
     fn every_procedure_that_starts_a_learner_gives_it_time_to_copy_the_data() {
-        let migrate = Migrate { newcomers: Vec::new(), program: None };
-        let [in_place, elsewhere] = ["b", "b=host"].map(|member| member.parse::<Replace>().unwrap());
-        for procedure in [&Add(Vec::new()) as &dyn Procedure, &migrate, &in_place, &elsewhere] {
-            assert_eq!(procedure.scope().default_wait(), Duration::from_mins(10), "{}", procedure.command());
+        let migrate = Migrate {
+            newcomers: Vec::new(),
+            program: None,
+        };
+        let [in_place, elsewhere] =
+            ["b", "b=host"].map(|member| member.parse::<Replace>().unwrap());
+        for procedure in [
+            &Add(Vec::new()) as &dyn Procedure,
+            &migrate,
+            &in_place,
+            &elsewhere,
+        ] {
+            assert_eq!(
+                procedure.scope().default_wait(),
+                Duration::from_mins(10),
+                "{}",
+                procedure.command()
+            );
         }
     }
 }

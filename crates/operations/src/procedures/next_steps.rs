@@ -9,7 +9,10 @@ pub fn first_run(command: &str, message: &str) -> Finding {
 
 /// Refuses a `--finish` whose first half is not in the files.
 pub fn nothing_to_finish(command: &str) -> Finding {
-    first_run(command, "there is nothing to finish: the first half has not run to its end")
+    first_run(
+        command,
+        "there is nothing to finish: the first half has not run to its end",
+    )
 }
 
 /// This is what a control plane needs after a change.
@@ -26,17 +29,35 @@ pub fn on_each_control_plane(dir: &str, is_done: bool, tasks: &[ControlPlaneTask
         return Vec::new();
     }
     let line = |task: &ControlPlaneTask| match task {
-        ControlPlaneTask::CopyClientFiles => format!("  - copy {dir}/control-plane/pki/ over its certificates directory"),
+        ControlPlaneTask::CopyClientFiles => {
+            format!("  - copy {dir}/control-plane/pki/ over its certificates directory")
+        }
         ControlPlaneTask::SyncEndpoints => {
-            format!("  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and run kubeadm-etcd sync-endpoints")
+            format!(
+                "  - put the etcd block of {dir}/control-plane/kubeadm.yaml into its config, and \
+                 run kubeadm-etcd sync-endpoints"
+            )
         }
         ControlPlaneTask::RestartApiServer => "  - restart the API server".to_owned(),
     };
-    std::iter::once("Next, on each control-plane node in turn:".to_owned()).chain(tasks.iter().map(line)).collect()
+    std::iter::once("Next, on each control-plane node in turn:".to_owned())
+        .chain(tasks.iter().map(line))
+        .collect()
 }
 
 /// Ends a change that has given the API servers new certificate files.
-pub fn after_new_certificates(result: &str, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
-    let tasks = [ControlPlaneTask::CopyClientFiles, ControlPlaneTask::RestartApiServer];
-    [vec![result.to_owned()], on_each_control_plane(dir, has_updated_api_servers, &tasks)].concat()
+pub fn after_new_certificates(
+    result: &str,
+    dir: &str,
+    has_updated_api_servers: bool,
+) -> Vec<String> {
+    let tasks = [
+        ControlPlaneTask::CopyClientFiles,
+        ControlPlaneTask::RestartApiServer,
+    ];
+    [
+        vec![result.to_owned()],
+        on_each_control_plane(dir, has_updated_api_servers, &tasks),
+    ]
+    .concat()
 }

@@ -1,19 +1,15 @@
 //! Back to a snapshot, under a revision so high that every watcher lists again.
 
-use jiff::Timestamp;
-
 use etcd_client::{Id, Member};
 use etcd_data::{Contents, Tool};
+use jiff::Timestamp;
 use report::codes::snapshot;
 use report::{Finding, Location};
 use text::shell;
 
-use crate::engine::{Procedure, Run, Runbook, Scope, Situation};
-use crate::cluster_dir::{Change, Journal, ClusterDirectory};
 use super::rebuild::{self, DataSource, SnapshotFile};
-use crate::engine::HostSurvey;
-use crate::cluster_dir::{RebuildPhase, SeedOrigin};
-
+use crate::cluster_dir::{Change, ClusterDirectory, Journal, RebuildPhase, SeedOrigin};
+use crate::engine::{HostSurvey, Procedure, Run, Runbook, Scope, Situation};
 
 pub struct Restore {
     pub source: SnapshotFile,
@@ -26,13 +22,26 @@ pub struct Restore {
 
 impl Procedure for Restore {
     fn command(&self) -> String {
-        format!("restore {}{}", shell(self.source.path.display()), rebuild::without_flag(&self.without))
+        format!(
+            "restore {}{}",
+            shell(self.source.path.display()),
+            rebuild::without_flag(&self.without)
+        )
     }
 
-/// Another file at the same path begins the restore anew.
-fn prepare(&self, _cluster_dir: &mut ClusterDirectory, journal: &mut Journal, now: Timestamp) -> Result<Vec<Finding>, Finding> {
-        let origin = SeedOrigin::Snapshot { checksum: self.source.checksum.clone() };
-        let is_same_file = journal.rebuild_phase().is_some_and(|phase| phase.seed().is_none_or(|seed| seed.origin == origin));
+    /// Another file at the same path begins the restore anew.
+    fn prepare(
+        &self,
+        _cluster_dir: &mut ClusterDirectory,
+        journal: &mut Journal,
+        now: Timestamp,
+    ) -> Result<Vec<Finding>, Finding> {
+        let origin = SeedOrigin::Snapshot {
+            checksum: self.source.checksum.clone(),
+        };
+        let is_same_file = journal
+            .rebuild_phase()
+            .is_some_and(|phase| phase.seed().is_none_or(|seed| seed.origin == origin));
         if !is_same_file {
             *journal = Journal::new(self.command(), now);
             journal.change = Change::Rebuild(RebuildPhase::Begun);
@@ -44,23 +53,36 @@ fn prepare(&self, _cluster_dir: &mut ClusterDirectory, journal: &mut Journal, no
         rebuild::recheck(run, hosts)
     }
 
-fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
-        let phase = situation.journal.rebuild_phase().unwrap_or(&RebuildPhase::Begun);
+    fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
+        let phase = situation
+            .journal
+            .rebuild_phase()
+            .unwrap_or(&RebuildPhase::Begun);
         let mut runbook = Runbook::new();
         if !phase.has_served() {
-            runbook = self.cautions(situation).into_iter().fold(runbook, Runbook::caution);
+            runbook = self
+                .cautions(situation)
+                .into_iter()
+                .fold(runbook, Runbook::caution);
         }
-        runbook = runbook.then(rebuild::runbook(situation, DataSource::Snapshot(self.source.clone()), &self.etcdutl)?);
+        runbook = runbook.then(rebuild::runbook(
+            situation,
+            DataSource::Snapshot(self.source.clone()),
+            &self.etcdutl,
+        )?);
         // The operator has answered these objections if the data has been built.
         if phase.seed().is_none() {
-            runbook = runbook.findings(self.wrong_release(situation)).findings(self.other_cluster(situation));
+            runbook = runbook
+                .findings(self.wrong_release(situation))
+                .findings(self.other_cluster(situation));
         }
         Ok(runbook)
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec![
-            "The API servers need no restart: their watchers find the old revisions compacted, and list again."
+            "The API servers need no restart: their watchers find the old revisions compacted, \
+             and list again."
                 .to_owned(),
         ]
     }
@@ -69,66 +91,127 @@ fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
         true
     }
 
-fn scope(&self) -> Scope<'_> { Scope::AllData { without: &self.without } }
-
+    fn scope(&self) -> Scope<'_> {
+        Scope::AllData {
+            without: &self.without,
+        }
+    }
 }
 
 impl Restore {
     fn cautions(&self, Situation { state, now, .. }: &Situation) -> Vec<String> {
-        let Contents { revision, members, .. } = &self.contents;
+        let Contents {
+            revision, members, ..
+        } = &self.contents;
         let age = text::span(now.duration_since(self.saved));
-let keys = text::count(self.contents.keys() as usize, "key");
-        let by = if self.source.cluster_id.is_none() { ", by its file's time" } else { "" };
+        let keys = text::count(self.contents.keys() as usize, "key");
+        let by = if self.source.cluster_id.is_none() {
+            ", by its file's time"
+        } else {
+            ""
+        };
         // Revisions count changes only while no restore has come between.
-        let same = state.members.iter().filter(|member| members.iter().any(|saved| Some(saved.id) == member.id()));
-        let later = same.filter_map(|member| usize::try_from(member.status()?.header.revision - revision).ok()).max();
-        let changes = later.map_or(String::new(), |count| format!(" ({} so far)", text::count(count, "change")));
+        let same = state
+            .members
+            .iter()
+            .filter(|member| members.iter().any(|saved| Some(saved.id) == member.id()));
+        let later = same
+            .filter_map(|member| usize::try_from(member.status()?.header.revision - revision).ok())
+            .max();
+        let changes = later.map_or(String::new(), |count| {
+            format!(" ({} so far)", text::count(count, "change"))
+        });
         let mut cautions = vec![
             format!(
                 "The snapshot is {age} old{by}, from {}. It holds {keys}, at revision {revision}.",
                 text::moment(self.saved)
             ),
             format!(
-                "EVERYTHING WRITTEN SINCE THEN IS LOST to the cluster{changes}. The present data is moved aside on each host."
+                "EVERYTHING WRITTEN SINCE THEN IS LOST to the cluster{changes}. The present data \
+                 is moved aside on each host."
             ),
         ];
         let needed = self.contents.encryption_keys();
-        cautions.extend(
-            (!needed.is_empty())
-                .then(|| format!("The API servers need these encryption keys: {}.", text::list(needed))),
-        );
+        cautions.extend((!needed.is_empty()).then(|| {
+            format!(
+                "The API servers need these encryption keys: {}.",
+                text::list(needed)
+            )
+        }));
         cautions
     }
 
     fn wrong_release(&self, situation: &Situation) -> Option<Finding> {
         let saved = self.contents.cluster_version;
-let running = situation.oldest_etcd();
-        if let Some((saved, running)) = saved.zip(running).filter(|(saved, running)| saved.minor > running.minor) {
-            let message = format!("the snapshot is from etcd 3.{}, and the members run {running}", saved.minor);
-            return Some(snapshot::PROGRAM.finding(message, "upgrade the members first, or take an older snapshot"));
+        let running = situation.oldest_etcd();
+        if let Some((saved, running)) = saved
+            .zip(running)
+            .filter(|(saved, running)| saved.minor > running.minor)
+        {
+            let message = format!(
+                "the snapshot is from etcd 3.{}, and the members run {running}",
+                saved.minor
+            );
+            return Some(snapshot::PROGRAM.finding(
+                message,
+                "upgrade the members first, or take an older snapshot",
+            ));
         }
         self.etcdutl.as_ref().ok()?.fits(running.or(saved)?).err()
     }
 
-    fn other_cluster(&self, Situation { cluster_dir, state, .. }: &Situation) -> Option<Finding> {
+    fn other_cluster(
+        &self,
+        Situation {
+            cluster_dir, state, ..
+        }: &Situation,
+    ) -> Option<Finding> {
         let live = state.clusters().into_keys().map(Id);
-        let ours: Vec<_> =
-            cluster_dir.known.cluster_id.iter().chain(&cluster_dir.known.former_cluster_ids).copied().chain(live).collect();
+        let ours: Vec<_> = cluster_dir
+            .known
+            .cluster_id
+            .iter()
+            .chain(&cluster_dir.known.former_cluster_ids)
+            .copied()
+            .chain(live)
+            .collect();
         let is_ours = |saved: &Member| {
-            let has_address = |url: &String| cluster_dir.members.iter().any(|member| member.address.peer.is_address_of(url));
-            cluster_dir.known.member_ids.values().any(|id| id.0 == saved.id) || saved.peer_urls.iter().any(has_address)
+            let has_address = |url: &String| {
+                cluster_dir
+                    .members
+                    .iter()
+                    .any(|member| member.address.peer.is_address_of(url))
+            };
+            cluster_dir
+                .known
+                .member_ids
+                .values()
+                .any(|id| id.0 == saved.id)
+                || saved.peer_urls.iter().any(has_address)
         };
         let evidence = match self.source.cluster_id.zip(ours.first()) {
-Some((id, _)) if ours.contains(&id) => return None,
-Some((id, own)) => format!("it is of the cluster {:x}, and this one is {:x}", id.0, own.0),
+            Some((id, _)) if ours.contains(&id) => return None,
+            Some((id, own)) => format!(
+                "it is of the cluster {:x}, and this one is {:x}",
+                id.0, own.0
+            ),
             None if self.contents.members.iter().any(is_ours) => return None,
             None => format!(
                 "its members were at {}",
-                text::list(self.contents.members.iter().flat_map(|saved| &saved.peer_urls))
+                text::list(
+                    self.contents
+                        .members
+                        .iter()
+                        .flat_map(|saved| &saved.peer_urls)
+                )
             ),
         };
-        let fix = "name the right file and directory; to move that cluster's data here, pass --allow snapshot-foreign";
-        let finding = snapshot::FOREIGN.finding(format!("the snapshot is not of this cluster: {evidence}"), fix);
+        let fix = "name the right file and directory; to move that cluster's data here, pass \
+                   --allow snapshot-foreign";
+        let finding = snapshot::FOREIGN.finding(
+            format!("the snapshot is not of this cluster: {evidence}"),
+            fix,
+        );
         Some(finding.at(&Location::of_file(&self.source.path)))
     }
 }

@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-
-use observe::ClusterState;
-use report::Finding;
 use member_config::EtcdRelease;
+use observe::{ClusterState, MemberState};
+use report::Finding;
 use report::codes::general;
 use rules::upgrade::{self, Values};
 use text::Version;
-use observe::MemberState;
 
-use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::steps::{MemberUpdate, Running, Update};
-use crate::cluster_dir::{MemberVersion, UpgradeRecord};
-use crate::cluster_dir::DirectoryError;
+use crate::cluster_dir::{
+    ClusterDirectory, DirectoryError, Journal, MemberFiles, MemberVersion, StepKind, UpgradeRecord,
+};
 
 /// This serves an upgrade and its rollback alike.
 #[derive(Clone)]
@@ -28,38 +26,92 @@ pub(super) struct Rollout {
 }
 
 impl Rollout {
-    pub fn forward(UpgradeRecord { target, before }: &UpgradeRecord, cluster_dir: &ClusterDirectory) -> Result<Self, Finding> {
+    pub fn forward(
+        UpgradeRecord { target, before }: &UpgradeRecord,
+        cluster_dir: &ClusterDirectory,
+    ) -> Result<Self, Finding> {
         let mut member_versions = BTreeMap::new();
         for member in &cluster_dir.members {
             let (program, need) = if member.is_static_pod() {
                 (target.image.clone(), "a static Pod, so it needs --image")
             } else {
-                (target.program.as_ref().map(ToString::to_string), "run by a unit, so it needs --etcd-binary")
+                (
+                    target.program.as_ref().map(ToString::to_string),
+                    "run by a unit, so it needs --etcd-binary",
+                )
             };
-            let program = program.ok_or_else(|| general::USAGE.finding(format!("member {} is {need}", member.name()), "pass that"))?;
-            let old = match before.get(&**member.name()) { Some(before) => settings_before(member, before)?, None => settings_of(member, target.version)?, };
-            let settings = differences(&old, &upgrade::rewritten(&old, EtcdRelease::of(target.version)));
-            member_versions.insert(member.name().to_string(), MemberVersion { version: target.version, program, settings });
+            let program = program.ok_or_else(|| {
+                general::USAGE.finding(format!("member {} is {need}", member.name()), "pass that")
+            })?;
+            let old = match before.get(&**member.name()) {
+                Some(before) => settings_before(member, before)?,
+                None => settings_of(member, target.version)?,
+            };
+            let settings = differences(
+                &old,
+                &upgrade::rewritten(&old, EtcdRelease::of(target.version)),
+            );
+            member_versions.insert(
+                member.name().to_string(),
+                MemberVersion {
+                    version: target.version,
+                    program,
+                    settings,
+                },
+            );
         }
-        let from = before.values().map(|before| before.version).min().unwrap_or(target.version);
-        Ok(Self { kind: StepKind::Upgrade, member_versions, from })
+        let from = before
+            .values()
+            .map(|before| before.version)
+            .min()
+            .unwrap_or(target.version);
+        Ok(Self {
+            kind: StepKind::Upgrade,
+            member_versions,
+            from,
+        })
     }
 }
 
 impl MemberUpdate for Rollout {
     fn describe(&self, member: &str) -> Update {
-        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(member) else { return Update::by_restart(self.kind, "") };
+        let Some(MemberVersion {
+            version,
+            program,
+            settings,
+        }) = self.member_versions.get(member)
+        else {
+            return Update::by_restart(self.kind, "");
+        };
         let change = |(flag, value): (&String, &Option<String>)| match value {
             Some(value) => format!("set {flag} to {value}, "),
             None => format!("unset {flag}, "),
         };
-        let purpose = format!("{}restart it as etcd {version}, from {program}", settings.iter().map(change).collect::<String>());
-        Update { release: Some(EtcdRelease::of(*version)), ..Update::by_restart(self.kind, purpose) }
+        let purpose = format!(
+            "{}restart it as etcd {version}, from {program}",
+            settings.iter().map(change).collect::<String>()
+        );
+        Update {
+            release: Some(EtcdRelease::of(*version)),
+            ..Update::by_restart(self.kind, purpose)
+        }
     }
 
     /// Each release reads only its own settings, so the old ones go first.
-    fn edit(&self, member: &mut MemberFiles, _cluster_dir: &ClusterDirectory, _now: Timestamp) -> Result<(), Finding> {
-        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(&**member.name()) else { return Ok(()) };
+    fn edit(
+        &self,
+        member: &mut MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _now: Timestamp,
+    ) -> Result<(), Finding> {
+        let Some(MemberVersion {
+            version,
+            program,
+            settings,
+        }) = self.member_versions.get(&**member.name())
+        else {
+            return Ok(());
+        };
         member.settings.read_as(EtcdRelease::of(self.from))?;
         for (flag, _) in settings.iter().filter(|(_, value)| value.is_none()) {
             member.settings.unset(flag)?;
@@ -73,17 +125,37 @@ impl MemberUpdate for Rollout {
         Ok(member.settings.set_program(program)?)
     }
 
-    fn is_in_files(&self, member: &MemberFiles, _cluster_dir: &ClusterDirectory, _journal: &Journal) -> bool {
-        let Some(MemberVersion { version, program, settings }) = self.member_versions.get(&**member.name()) else { return true };
-        let (Ok(old), Ok(new)) = (settings_of(member, self.from), settings_of(member, *version)) else { return false };
+    fn is_in_files(
+        &self,
+        member: &MemberFiles,
+        _cluster_dir: &ClusterDirectory,
+        _journal: &Journal,
+    ) -> bool {
+        let Some(MemberVersion {
+            version,
+            program,
+            settings,
+        }) = self.member_versions.get(&**member.name())
+        else {
+            return true;
+        };
+        let (Ok(old), Ok(new)) = (
+            settings_of(member, self.from),
+            settings_of(member, *version),
+        ) else {
+            return false;
+        };
         let is_as_wanted = |(flag, value): (&String, &Option<String>)| match value {
             Some(value) => new.get(flag) == Some(value),
             None => !old.contains_key(flag),
         };
-        member.settings.program() == Some(program) && settings.iter().all(is_as_wanted) }
+        member.settings.program() == Some(program) && settings.iter().all(is_as_wanted)
+    }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        self.member_versions.get(&**member.name()).is_none_or(|member_version| running.asked.version() == Some(member_version.version))
+        self.member_versions
+            .get(&**member.name())
+            .is_none_or(|member_version| running.asked.version() == Some(member_version.version))
     }
 
     fn is_irreversible(&self, state: &ClusterState) -> bool {
@@ -94,12 +166,22 @@ impl MemberUpdate for Rollout {
 /// Tells whether the cluster's version has risen above this release, or is about to.
 pub(super) fn has_left(old: Version, state: &ClusterState) -> bool {
     let old = EtcdRelease::of(old);
-    state.members.iter().filter_map(MemberState::cluster_release).any(|release| release > old)
-        || state.members.iter().all(|member| member.release().is_some_and(|release| release > old))
+    state
+        .members
+        .iter()
+        .filter_map(MemberState::cluster_release)
+        .any(|release| release > old)
+        || state
+            .members
+            .iter()
+            .all(|member| member.release().is_some_and(|release| release > old))
 }
 
 /// Returns the settings that this version of etcd takes from the member's files.
-pub(super) fn settings_of(member: &MemberFiles, version: Version) -> Result<Values, DirectoryError> {
+pub(super) fn settings_of(
+    member: &MemberFiles,
+    version: Version,
+) -> Result<Values, DirectoryError> {
     let mut settings = member.settings.clone();
     settings.read_as(EtcdRelease::of(version))?;
     let mut values = settings.config().effective.values();
@@ -107,15 +189,28 @@ pub(super) fn settings_of(member: &MemberFiles, version: Version) -> Result<Valu
     Ok(values)
 }
 
-pub(super) fn settings_before(member: &MemberFiles, before: &MemberVersion) -> Result<Values, DirectoryError> {
+pub(super) fn settings_before(
+    member: &MemberFiles,
+    before: &MemberVersion,
+) -> Result<Values, DirectoryError> {
     let mut values = settings_of(member, before.version)?;
     values.retain(|flag, _| !before.settings.contains_key(flag));
-    values.extend(before.settings.iter().filter_map(|(flag, value)| Some((flag.clone(), value.clone()?))));
+    values.extend(
+        before
+            .settings
+            .iter()
+            .filter_map(|(flag, value)| Some((flag.clone(), value.clone()?))),
+    );
     Ok(values)
 }
 
 /// Returns what turns `from` into `to`. None stands for a setting that is taken out.
 pub(super) fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option<String>> {
-    let changed = from.keys().chain(to.keys()).filter(|flag| from.get(*flag) != to.get(*flag));
-    changed.map(|flag| (flag.clone(), to.get(flag).cloned())).collect()
+    let changed = from
+        .keys()
+        .chain(to.keys())
+        .filter(|flag| from.get(*flag) != to.get(*flag));
+    changed
+        .map(|flag| (flag.clone(), to.get(flag).cloned()))
+        .collect()
 }

@@ -1,9 +1,9 @@
-//! To another etcd program or image. Between minor releases it stops before the last member, which `--finish` upgrades.
+//! To another etcd program or image. Between minor releases it stops before the last member, which
+//! `--finish` upgrades.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-
 use member_config::EtcdRelease;
 use observe::{ClusterState, MemberState};
 use report::codes::{change, general};
@@ -11,15 +11,14 @@ use report::{Finding, Severity};
 use rules::upgrade;
 use text::Version;
 
-use crate::engine::{Description, Gate, Procedure, Run, Runbook, Situation, Step, Turn};
-use crate::runtime::Task;
-use crate::cluster_dir::{Journal, MemberFiles, ClusterDirectory, StepKind};
 use super::next_steps;
 use super::rollout::{Rollout, differences, has_left, settings_before, settings_of};
-use super::steps::{is_applied, update_each_member, update_members};
-use crate::cluster_dir::{MemberVersion, UpgradeRecord, UpgradeTarget};
-use super::steps::MemberUpdate;
-
+use super::steps::{MemberUpdate, is_applied, update_each_member, update_members};
+use crate::cluster_dir::{
+    ClusterDirectory, Journal, MemberFiles, MemberVersion, StepKind, UpgradeRecord, UpgradeTarget,
+};
+use crate::engine::{Description, Gate, Procedure, Run, Runbook, Situation, Step, Turn};
+use crate::runtime::Task;
 
 pub struct Upgrade {
     /// None continues the upgrade that is under way.
@@ -29,42 +28,97 @@ pub struct Upgrade {
 
 impl Procedure for Upgrade {
     fn command(&self) -> String {
-        if self.finishes { "upgrade --finish" } else { "upgrade" }.to_owned()
+        if self.finishes {
+            "upgrade --finish"
+        } else {
+            "upgrade"
+        }
+        .to_owned()
     }
 
-fn runbook(&self, situation @ Situation { cluster_dir, journal, state, .. }: &Situation) -> Result<Runbook, Finding> {
-        let Some(record) = self.record(situation)? else { return Ok(Runbook::new()) };
+    fn runbook(
+        &self,
+        situation @ Situation {
+            cluster_dir,
+            journal,
+            state,
+            ..
+        }: &Situation,
+    ) -> Result<Runbook, Finding> {
+        let Some(record) = self.record(situation)? else {
+            return Ok(Runbook::new());
+        };
         let to = record.target.version;
         let forward = Rollout::forward(&record, cluster_dir)?;
-        if cluster_dir.known.upgrade.is_none() && cluster_dir.members.iter().all(|member| is_applied(&forward, member.name(), cluster_dir, journal, state)) {
+        if cluster_dir.known.upgrade.is_none()
+            && cluster_dir
+                .members
+                .iter()
+                .all(|member| is_applied(&forward, member.name(), cluster_dir, journal, state))
+        {
             return Ok(Runbook::new());
         }
-        let mut runbook = Runbook::new().step(NoteUpgrade(record.clone())).findings(objections(&record, situation)?);
+        let mut runbook = Runbook::new()
+            .step(NoteUpgrade(record.clone()))
+            .findings(objections(&record, situation)?);
         if let Some(image) = &record.target.image {
-            runbook = runbook.caution(format!("Pull {image} on every host first: a member is down while its kubelet does."));
+            runbook = runbook.caution(format!(
+                "Pull {image} on every host first: a member is down while its kubelet does."
+            ));
         }
 
-        let changes_minor_release = record.before.values().any(|before| before.version.minor < to.minor);
+        let changes_minor_release = record
+            .before
+            .values()
+            .any(|before| before.version.minor < to.minor);
         if changes_minor_release && !self.finishes {
             return Ok(runbook.then(all_but_the_last(&forward, to, situation)));
         }
         if changes_minor_release {
-            runbook = runbook.caution(format!("This is the point of no return: once all members run {to}, only a snapshot leads back."));
+            runbook = runbook.caution(format!(
+                "This is the point of no return: once all members run {to}, only a snapshot leads \
+                 back."
+            ));
         }
-        Ok(runbook.then(update_each_member(&forward, situation)).step(EndUpgrade(Some(record.target))))
+        Ok(runbook
+            .then(update_each_member(&forward, situation))
+            .step(EndUpgrade(Some(record.target))))
     }
 
-fn examine(&self, run: &Run, Situation { cluster_dir, state, .. }: &Situation) -> Vec<Finding> {
-        let Some(target) = self.target.as_ref().or(cluster_dir.known.upgrade.as_ref().map(|record| &record.target)) else { return Vec::new() };
+    fn examine(
+        &self,
+        run: &Run,
+        Situation {
+            cluster_dir, state, ..
+        }: &Situation,
+    ) -> Vec<Finding> {
+        let Some(target) = self.target.as_ref().or(cluster_dir
+            .known
+            .upgrade
+            .as_ref()
+            .map(|record| &record.target))
+        else {
+            return Vec::new();
+        };
         let mut obstacles = Vec::new();
-        if let Some(unsupported) = state.versions().min().and_then(|from| upgrade::check_auth(from, target.version))
-            && state.healthy_member().is_some_and(|healthy_member| run.env.cluster.has_auth(healthy_member))
+        if let Some(unsupported) = state
+            .versions()
+            .min()
+            .and_then(|from| upgrade::check_auth(from, target.version))
+            && state
+                .healthy_member()
+                .is_some_and(|healthy_member| run.env.cluster.has_auth(healthy_member))
         {
             obstacles.push(unsupported);
         }
         if let Some(program) = &target.program {
-            let units = cluster_dir.members.iter().filter(|member| !member.is_static_pod());
-            obstacles.extend(units.filter_map(|member| wrong_program(run, member, program, target.version)));
+            let units = cluster_dir
+                .members
+                .iter()
+                .filter(|member| !member.is_static_pod());
+            obstacles.extend(
+                units.filter_map(|member| wrong_program(run, member, program, target.version)),
+            );
         }
         obstacles
     }
@@ -78,76 +132,156 @@ fn examine(&self, run: &Run, Situation { cluster_dir, state, .. }: &Situation) -
     }
 }
 
-fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Finding>, Finding> { let to = record.target.version;
+fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Finding>, Finding> {
+    let to = record.target.version;
     let mut findings = Vec::new();
     for member in &situation.cluster_dir.members {
         if let Some(before) = record.before.get(&**member.name()) {
-            findings.extend(upgrade::check_path(member.name(), before.version, to, &settings_before(member, before)?));
+            findings.extend(upgrade::check_path(
+                member.name(),
+                before.version,
+                to,
+                &settings_before(member, before)?,
+            ));
         }
     }
-    let too_old = situation.kubernetes().and_then(|kubernetes| upgrade::check_floor(to, kubernetes));
+    let too_old = situation
+        .kubernetes()
+        .and_then(|kubernetes| upgrade::check_floor(to, kubernetes));
     findings.extend(too_old.map(|finding| finding.with_severity(Severity::Warning)));
-    findings.extend(EtcdRelease::of(to).note()); Ok(findings)
+    findings.extend(EtcdRelease::of(to).note());
+    Ok(findings)
 }
 
-/// The cluster's version rises with its last old member, so one is held back. A member that does not answer counts as old until its files say otherwise, and is the first choice, since nothing shows that it could be upgraded now.
-fn all_but_the_last(forward: &Rollout, to: Version, Situation { cluster_dir, journal, state, .. }: &Situation) -> Runbook {
-    let is_old = |member: &&MemberFiles| match state.member(member.name()).and_then(MemberState::release) {
-        Some(release) => release < EtcdRelease::of(to),
-        None => !forward.is_in_files(member, cluster_dir, journal),
+/// The cluster's version rises with its last old member, so one is held back. A member that does
+/// not answer counts as old until its files say otherwise, and is the first choice, since nothing
+/// shows that it could be upgraded now.
+fn all_but_the_last(
+    forward: &Rollout,
+    to: Version,
+    Situation {
+        cluster_dir,
+        journal,
+        state,
+        ..
+    }: &Situation,
+) -> Runbook {
+    let is_old =
+        |member: &&MemberFiles| match state.member(member.name()).and_then(MemberState::release) {
+            Some(release) => release < EtcdRelease::of(to),
+            None => !forward.is_in_files(member, cluster_dir, journal),
+        };
+    let is_leader = |member: &&MemberFiles| {
+        state
+            .leader()
+            .is_some_and(|leader| leader.name == **member.name())
     };
-    let is_leader = |member: &&MemberFiles| state.leader().is_some_and(|leader| leader.name == **member.name());
-    let old = cluster_dir.members.iter().filter(is_old).filter(|member| !journal.is_pending_on(member.name()));
-    let last = old.max_by_key(|member| (!state.is_healthy(member.name()), is_leader(member))).map(|member| member.name().to_string());
+    let old = cluster_dir
+        .members
+        .iter()
+        .filter(is_old)
+        .filter(|member| !journal.is_pending_on(member.name()));
+    let last = old
+        .max_by_key(|member| (!state.is_healthy(member.name()), is_leader(member)))
+        .map(|member| member.name().to_string());
 
     let mut others = cluster_dir.member_names();
     others.retain(|name| Some(name) != last.as_ref());
     let stop = last.map(|last| {
-        let message = format!("this stops before {last}, the last member: upgrading it is the point of no return");
-        change::LAST_MEMBER.finding(message, "go on with kubeadm-etcd members upgrade --finish, or back with --undo")
+        let message = format!(
+            "this stops before {last}, the last member: upgrading it is the point of no return"
+        );
+        change::LAST_MEMBER.finding(
+            message,
+            "go on with kubeadm-etcd members upgrade --finish, or back with --undo",
+        )
     });
-    update_members(forward, others, state).findings(stop).ending_with(|dir, _| {
-        vec![
-            "One member still runs the old release, and so the cluster still works as that release does.".to_owned(),
-            format!("To go on, for good: kubeadm-etcd members upgrade --finish --dir {dir}"),
-            format!("To go back:         kubeadm-etcd members upgrade --undo --dir {dir}"),
-        ]
-    })
+    update_members(forward, others, state)
+        .findings(stop)
+        .ending_with(|dir, _| {
+            vec![
+                "One member still runs the old release, and so the cluster still works as that \
+                 release does."
+                    .to_owned(),
+                format!("To go on, for good: kubeadm-etcd members upgrade --finish --dir {dir}"),
+                format!("To go back:         kubeadm-etcd members upgrade --undo --dir {dir}"),
+            ]
+        })
 }
 
 impl Upgrade {
-    /// Returns the cluster directory's record, with any member added that it lacks, or None if the upgrade has ended.
-    fn record(&self, Situation { cluster_dir, state, is_repeat, .. }: &Situation) -> Result<Option<UpgradeRecord>, Finding> {
+    /// Returns the cluster directory's record, with any member added that it lacks, or None if the
+    /// upgrade has ended.
+    fn record(
+        &self,
+        Situation {
+            cluster_dir,
+            state,
+            is_repeat,
+            ..
+        }: &Situation,
+    ) -> Result<Option<UpgradeRecord>, Finding> {
         let mut record = match (cluster_dir.known.upgrade.clone(), &self.target) {
             (Some(record), Some(target)) if record.target != *target => {
-                let message =
-                    format!("an upgrade to {} is under way, with another program or image", record.target.version);
-                return Err(next_steps::first_run("upgrade --finish, or --undo", &message));
+                let message = format!(
+                    "an upgrade to {} is under way, with another program or image",
+                    record.target.version
+                );
+                return Err(next_steps::first_run(
+                    "upgrade --finish, or --undo",
+                    &message,
+                ));
             }
             (Some(record), _) => record,
             (None, _) if self.finishes && *is_repeat => return Ok(None),
             (None, _) if self.finishes => return Err(next_steps::nothing_to_finish("upgrade")),
-            (None, Some(target)) => UpgradeRecord { target: target.clone(), before: BTreeMap::new() },
+            (None, Some(target)) => UpgradeRecord {
+                target: target.clone(),
+                before: BTreeMap::new(),
+            },
             (None, None) => {
-                return Err(
-                    general::USAGE.finding("nothing is named to upgrade to", "pass --etcd-binary and --to, or --image")
-                );
+                return Err(general::USAGE.finding(
+                    "nothing is named to upgrade to",
+                    "pass --etcd-binary and --to, or --image",
+                ));
             }
         };
-        for member in
-            cluster_dir.members.iter().filter(|member| !record.before.contains_key(&**member.name())).collect::<Vec<_>>()
+        for member in cluster_dir
+            .members
+            .iter()
+            .filter(|member| !record.before.contains_key(&**member.name()))
+            .collect::<Vec<_>>()
         {
             // The gate says why a member does not answer.
-            let Some(version) = state.member(member.name()).and_then(MemberState::version) else { continue };
-            let program = member.settings.program().map(str::to_owned).ok_or_else(|| {
-                let message = format!("the directory lacks the unit of member {}, which names its program", member.name());
-                change::HOST_UNFIT
-                    .finding(message, "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST")
-            })?;
+            let Some(version) = state.member(member.name()).and_then(MemberState::version) else {
+                continue;
+            };
+            let program = member
+                .settings
+                .program()
+                .map(str::to_owned)
+                .ok_or_else(|| {
+                    let message = format!(
+                        "the directory lacks the unit of member {}, which names its program",
+                        member.name()
+                    );
+                    change::HOST_UNFIT.finding(
+                        message,
+                        "read the members again with kubeadm-etcd members adopt --refresh --ssh \
+                         HOST",
+                    )
+                })?;
             let old = settings_of(member, version)?;
-let release = EtcdRelease::of(record.target.version);
+            let release = EtcdRelease::of(record.target.version);
             let settings = differences(&upgrade::rewritten(&old, release), &old);
-            record.before.insert(member.name().to_string(), MemberVersion { version, program, settings });
+            record.before.insert(
+                member.name().to_string(),
+                MemberVersion {
+                    version,
+                    program,
+                    settings,
+                },
+            );
         }
         Ok(Some(record))
     }
@@ -161,29 +295,63 @@ impl Procedure for Downgrade {
         "upgrade --undo".to_owned()
     }
 
-    fn runbook(&self, Situation { cluster_dir, state, is_repeat, .. }: &Situation) -> Result<Runbook, Finding> {
+    fn runbook(
+        &self,
+        Situation {
+            cluster_dir,
+            state,
+            is_repeat,
+            ..
+        }: &Situation,
+    ) -> Result<Runbook, Finding> {
         let Some(record) = &cluster_dir.known.upgrade else {
-            let refusal = change::NO_RETURN
-                .finding("no upgrade is under way", "to go back after one, restore the snapshot that it saved");
-            return if *is_repeat { Ok(Runbook::new()) } else { Err(refusal) };
+            let refusal = change::NO_RETURN.finding(
+                "no upgrade is under way",
+                "to go back after one, restore the snapshot that it saved",
+            );
+            return if *is_repeat {
+                Ok(Runbook::new())
+            } else {
+                Err(refusal)
+            };
         };
-        if record.before.values().any(|before| has_left(before.version, state)) {
+        if record
+            .before
+            .values()
+            .any(|before| has_left(before.version, state))
+        {
             let message = format!(
                 "the cluster has moved to {}, and the old release would not start on its data",
                 record.target.version
             );
-            return Err(change::NO_RETURN.finding(message, "run kubeadm-etcd members upgrade --finish"));
+            return Err(
+                change::NO_RETURN.finding(message, "run kubeadm-etcd members upgrade --finish")
+            );
         }
-        let back = Rollout { kind: StepKind::Downgrade, member_versions: record.before.clone(), from: record.target.version };
+        let back = Rollout {
+            kind: StepKind::Downgrade,
+            member_versions: record.before.clone(),
+            from: record.target.version,
+        };
         let mut names = cluster_dir.member_names();
-names.retain(|name| record.before.contains_key(name));
-Ok(update_members(&back, names, state).step(EndUpgrade(None)))
+        names.retain(|name| record.before.contains_key(name));
+        Ok(update_members(&back, names, state).step(EndUpgrade(None)))
     }
 
     fn examine(&self, run: &Run, _situation: &Situation) -> Vec<Finding> {
-        let units = run.cluster_dir.members.iter().filter(|member| !member.is_static_pod());
+        let units = run
+            .cluster_dir
+            .members
+            .iter()
+            .filter(|member| !member.is_static_pod());
         let program = |member: &MemberFiles| {
-            let before = run.cluster_dir.known.upgrade.as_ref()?.before.get(&**member.name())?;
+            let before = run
+                .cluster_dir
+                .known
+                .upgrade
+                .as_ref()?
+                .before
+                .get(&**member.name())?;
             wrong_program(run, member, &before.program, before.version)
         };
         units.filter_map(program).collect()
@@ -194,59 +362,111 @@ Ok(update_members(&back, names, state).step(EndUpgrade(None)))
     }
 }
 
-fn wrong_program(run: &Run, member: &MemberFiles, program: &str, wanted: Version) -> Option<Finding> {
-    let found = match run.env.transport.version_on(member.name(), &member.address.peer.host, program) {
-        Ok(found) => found.filter(|found| *found != wanted)?,
-        Err(failure) => return Some(failure.into()),
-    };
-    let message = format!("{program} on the host of {} is etcd {found}, and not {wanted}", member.name());
-    Some(change::HOST_UNFIT.finding(message, format!("install etcd {wanted} at that path")).fatal())
+fn wrong_program(
+    run: &Run,
+    member: &MemberFiles,
+    program: &str,
+    wanted: Version,
+) -> Option<Finding> {
+    let found =
+        match run
+            .env
+            .transport
+            .version_on(member.name(), &member.address.peer.host, program)
+        {
+            Ok(found) => found.filter(|found| *found != wanted)?,
+            Err(failure) => return Some(failure.into()),
+        };
+    let message = format!(
+        "{program} on the host of {} is etcd {found}, and not {wanted}",
+        member.name()
+    );
+    Some(
+        change::HOST_UNFIT
+            .finding(message, format!("install etcd {wanted} at that path"))
+            .fatal(),
+    )
 }
 
 struct NoteUpgrade(UpgradeRecord);
 
 impl Step for NoteUpgrade {
-fn describe(&self, situation: &Situation) -> Description {
-let versions: BTreeSet<_> = self.0.before.values().map(|before| before.version).collect();
-Description::of_cluster(StepKind::NoteUpgrade, format!("note how the members run etcd {}, for --undo", text::list(versions))).done_if(situation.cluster_dir.known.upgrade.as_ref() == Some(&self.0))
-}
+    fn describe(&self, situation: &Situation) -> Description {
+        let versions: BTreeSet<_> = self
+            .0
+            .before
+            .values()
+            .map(|before| before.version)
+            .collect();
+        Description::of_cluster(
+            StepKind::NoteUpgrade,
+            format!(
+                "note how the members run etcd {}, for --undo",
+                text::list(versions)
+            ),
+        )
+        .done_if(situation.cluster_dir.known.upgrade.as_ref() == Some(&self.0))
+    }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.all_is_well(None, true)
     }
 
-fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, _now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        cluster_dir: &mut ClusterDirectory,
+        _journal: &Journal,
+        _now: Timestamp,
+    ) -> Result<(), Finding> {
         cluster_dir.known.upgrade = Some(self.0.clone());
         Ok(())
     }
-
 }
 
 /// Holds None at the end of a rollback.
 struct EndUpgrade(Option<UpgradeTarget>);
 
 impl Step for EndUpgrade {
-fn describe(&self, _situation: &Situation) -> Description {
-let summary = match &self.0 { Some(target) => format!("see that the cluster's version is {}", EtcdRelease::of(target.version)), None => "forget the upgrade".to_owned(), };
-Description::of_cluster(StepKind::EndUpgrade, summary)
-}
+    fn describe(&self, _situation: &Situation) -> Description {
+        let summary = match &self.0 {
+            Some(target) => format!(
+                "see that the cluster's version is {}",
+                EtcdRelease::of(target.version)
+            ),
+            None => "forget the upgrade".to_owned(),
+        };
+        Description::of_cluster(StepKind::EndUpgrade, summary)
+    }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         gate.voters_are_healthy()
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if let Some(UpgradeTarget { version, program, .. }) = &self.0 {
+        if let Some(UpgradeTarget {
+            version, program, ..
+        }) = &self.0
+        {
             let release = EtcdRelease::of(*version);
-            let has_risen =
-                |state: &ClusterState| state.members.iter().all(|member| member.cluster_release() == Some(release));
+            let has_risen = |state: &ClusterState| {
+                state
+                    .members
+                    .iter()
+                    .all(|member| member.cluster_release() == Some(release))
+            };
             run.wait_until(run.env.wait, has_risen).map_err(|_| {
                 let message = format!(
-                    "the members run etcd {version}, and the cluster's version did not rise to {release} within --wait"
+                    "the members run etcd {version}, and the cluster's version did not rise to \
+                     {release} within --wait"
                 );
-                change::CALL_FAILED.finding(message, "read etcd's log on the leader, then run the same command again")
+                change::CALL_FAILED.finding(
+                    message,
+                    "read etcd's log on the leader, then run the same command again",
+                )
             })?;
-            run.cluster_dir.options.etcd_binary = program.clone().unwrap_or(run.cluster_dir.options.etcd_binary.clone());
+            run.cluster_dir.options.etcd_binary = program
+                .clone()
+                .unwrap_or(run.cluster_dir.options.etcd_binary.clone());
         }
         run.cluster_dir.known.upgrade = None;
         Ok(Vec::new())

@@ -36,13 +36,22 @@ impl ApplyProgram<'_> {
         }
 
         let program = self.path.to_owned();
-        let cause = match self.host.run(&Program { path: program.clone(), environment, timeout: self.timeout }) {
+        let cause = match self.host.run(&Program {
+            path: program.clone(),
+            environment,
+            timeout: self.timeout,
+        }) {
             Ok(Some(status)) if status.success() => return Ok(()),
             Ok(Some(status)) => status.to_string(),
             Ok(None) => "it did not end within --wait, and was killed".to_owned(),
             Err(error) => error.reason(),
         };
-        Err(RuntimeError::ApplyFailed { program, action, member: member.name.clone(), cause })
+        Err(RuntimeError::ApplyFailed {
+            program,
+            action,
+            member: member.name.clone(),
+            cause,
+        })
     }
 }
 
@@ -56,7 +65,11 @@ impl Transport for ApplyProgram<'_> {
         true
     }
 
-    fn install(&self, member: &Deployment, _activation: Activation) -> Result<Option<Task>, RuntimeError> {
+    fn install(
+        &self,
+        member: &Deployment,
+        _activation: Activation,
+    ) -> Result<Option<Task>, RuntimeError> {
         self.run("restart", member)?;
         Ok(None)
     }
@@ -73,6 +86,10 @@ impl Transport for ApplyProgram<'_> {
         if !member.runs_in_place() {
             return Ok(None);
         }
-        Ok(Some(MemberData { host: Rc::new(Local::default()), layout: member.data_layout()?, user: None }))
+        Ok(Some(MemberData {
+            host: Rc::new(Local::default()),
+            layout: member.data_layout()?,
+            user: None,
+        }))
     }
 }

@@ -27,10 +27,15 @@ pub struct CopiedDir {
 }
 
 impl DataLayout {
-    /// Returns the directories that are moved as a whole: `member`, and the log's if that is kept apart.
+    /// Returns the directories that are moved as a whole: `member`, and the log's if that is kept
+    /// apart.
     fn roots(&self) -> Vec<PathBuf> {
         let member = self.0.member_dir();
-        if self.0.log.starts_with(&member) { vec![member] } else { vec![member, self.0.log.clone()] }
+        if self.0.log.starts_with(&member) {
+            vec![member]
+        } else {
+            vec![member, self.0.log.clone()]
+        }
     }
 
     /// Returns where one of etcd's directories is while its root has this extension.
@@ -45,8 +50,14 @@ impl DataLayout {
     /// `copy` stands for `member`, and has etcd's usual layout.
     pub fn copied_to(&self, copy: &Path) -> [CopiedDir; 2] {
         [
-            CopiedDir { on_host: self.0.snapshots(), in_copy: copy.join("snap") },
-            CopiedDir { on_host: self.0.log.clone(), in_copy: copy.join("wal") },
+            CopiedDir {
+                on_host: self.0.snapshots(),
+                in_copy: copy.join("snap"),
+            },
+            CopiedDir {
+                on_host: self.0.log.clone(),
+                in_copy: copy.join("wal"),
+            },
         ]
     }
 
@@ -54,7 +65,11 @@ impl DataLayout {
     pub fn commands_to_set_aside(&self, extension: &str) -> Vec<String> {
         let command = |root: &PathBuf| {
             let aside = root.with_added_extension(extension);
-            format!("[ ! -e {0} ] || mv -T {0} {1}", shell(root.display()), shell(aside.display()))
+            format!(
+                "[ ! -e {0} ] || mv -T {0} {1}",
+                shell(root.display()),
+                shell(aside.display())
+            )
         };
         self.roots().iter().map(command).collect()
     }
@@ -97,18 +112,31 @@ impl MemberData {
     /// Returns the member's write-ahead log as far as it is valid, or None if it has none.
     pub fn log(&self) -> Result<Option<Log>, RuntimeError> {
         let paths = &self.layout.0;
-        let data = DataDirectory::read(paths.clone(), Effort::REMOTE, &*self.host).map_err(unreadable(&paths.top))?;
+        let data = DataDirectory::read(paths.clone(), Effort::REMOTE, &*self.host)
+            .map_err(unreadable(&paths.top))?;
         Ok(data.has_log().then_some(data.log))
     }
 
     /// Copies the data to a directory on this machine, which then stands for `member`.
     pub fn copy_to(&self, copy: &Path) -> Result<(), RuntimeError> {
         self.require_unused()?;
-        let is_needed = |name: &str| name == "db" || [".wal", ".snap", ".db"].iter().any(|end| name.ends_with(end));
+        let is_needed = |name: &str| {
+            name == "db"
+                || [".wal", ".snap", ".db"]
+                    .iter()
+                    .any(|end| name.ends_with(end))
+        };
         for CopiedDir { on_host, in_copy } in self.layout.copied_to(copy) {
             Local::default().create_private_dir(&in_copy)?;
-            for file in self.host.list(&on_host)?.into_iter().flatten().filter(|file| is_needed(&file.name)) {
-                self.host.download(&on_host.join(&file.name), &in_copy.join(&file.name))?;
+            for file in self
+                .host
+                .list(&on_host)?
+                .into_iter()
+                .flatten()
+                .filter(|file| is_needed(&file.name))
+            {
+                self.host
+                    .download(&on_host.join(&file.name), &in_copy.join(&file.name))?;
             }
         }
         Ok(())
@@ -117,7 +145,12 @@ impl MemberData {
     /// Puts a `member` directory of this machine beside the data, which stays in use.
     pub fn stage(&self, built: &Path) -> Result<(), RuntimeError> {
         self.discard_staged()?;
-        let staged_roots: Vec<_> = self.layout.roots().iter().map(|root| root.with_added_extension(STAGED)).collect();
+        let staged_roots: Vec<_> = self
+            .layout
+            .roots()
+            .iter()
+            .map(|root| root.with_added_extension(STAGED))
+            .collect();
         for root in &staged_roots {
             self.host.create_private_dir(root)?;
         }
@@ -125,7 +158,8 @@ impl MemberData {
             let staged = self.layout.moved(&on_host, STAGED);
             self.host.create_private_dir(&staged)?;
             for file in Local::default().list(&in_copy)?.into_iter().flatten() {
-                self.host.upload(&in_copy.join(&file.name), &staged.join(&file.name))?;
+                self.host
+                    .upload(&in_copy.join(&file.name), &staged.join(&file.name))?;
             }
         }
         for root in &staged_roots {
@@ -157,7 +191,11 @@ impl MemberData {
         // A staged root that has lost one of its parts would take the place of both.
         let member = self.layout.0.member_dir();
         let is_member_staged = self.host.exists(&member.with_added_extension(STAGED))?;
-        if is_member_staged && !self.host.exists(&self.layout.moved(&self.layout.0.snapshots(), STAGED))? {
+        if is_member_staged
+            && !self
+                .host
+                .exists(&self.layout.moved(&self.layout.0.snapshots(), STAGED))?
+        {
             return Ok(SeedData::Missing);
         }
         Ok(place)
@@ -167,7 +205,9 @@ impl MemberData {
     pub fn swap(&self, seed: SeedEvidence, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
         self.require_unused()?;
         if self.locate(seed)? == SeedData::Missing {
-            return Err(RuntimeError::NothingStaged(self.layout.0.member_dir().with_added_extension(STAGED)));
+            return Err(RuntimeError::NothingStaged(
+                self.layout.0.member_dir().with_added_extension(STAGED),
+            ));
         }
         let mut moved = Vec::new();
         for root in self.layout.roots() {
@@ -181,12 +221,23 @@ impl MemberData {
     }
 
     /// Rolls back as much of a [`Self::swap`] as took place. Returns where the new data went.
-    pub fn swap_back(&self, seed: SeedEvidence, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
+    pub fn swap_back(
+        &self,
+        seed: SeedEvidence,
+        extension: &str,
+    ) -> Result<Vec<PathBuf>, RuntimeError> {
         self.require_unused()?;
-        let has_new_database = self.is_seeds(&self.layout.0.snapshots(), &self.layout.0.snapshots(), seed)?;
-        let has_new_log = seed.cluster_id.is_some() && self.is_seeds(&self.layout.0.log, &self.layout.0.log, seed)?;
+        let has_new_database =
+            self.is_seeds(&self.layout.0.snapshots(), &self.layout.0.snapshots(), seed)?;
+        let has_new_log = seed.cluster_id.is_some()
+            && self.is_seeds(&self.layout.0.log, &self.layout.0.log, seed)?;
         let mut moved = Vec::new();
-        for (root, is_new) in self.layout.roots().iter().zip([has_new_database, has_new_log]) {
+        for (root, is_new) in self
+            .layout
+            .roots()
+            .iter()
+            .zip([has_new_database, has_new_log])
+        {
             let previous = root.with_added_extension(extension);
             if is_new || self.host.exists(&previous)? {
                 moved.extend(self.move_aside(root, &format!("undone-{extension}"))?);
@@ -206,7 +257,8 @@ impl MemberData {
         Ok(moved)
     }
 
-    /// Tells whether `dir`, which stands for the database's or the log's directory `role`, holds the seed's part.
+    /// Tells whether `dir`, which stands for the database's or the log's directory `role`, holds
+    /// the seed's part.
     fn is_seeds(&self, role: &Path, dir: &Path, seed: SeedEvidence) -> Result<bool, RuntimeError> {
         if role == self.layout.0.log {
             let logged = logged_cluster_id(&*self.host, dir).map_err(unreadable(dir))?;
@@ -217,14 +269,21 @@ impl MemberData {
     }
 
     fn move_aside(&self, root: &Path, extension: &str) -> Result<Option<PathBuf>, RuntimeError> {
-        let aside = self.host.unused_path(&root.with_added_extension(extension), "")?;
+        let aside = self
+            .host
+            .unused_path(&root.with_added_extension(extension), "")?;
         Ok(self.host.rename_if_present(root, &aside)?.then_some(aside))
     }
 
     /// A running etcd would go on writing to data that was moved.
     fn require_unused(&self) -> Result<(), RuntimeError> {
         let is_unused = || self.is_in_use().map(|is_in_use| !is_in_use);
-        if wait_until(&SystemClock::default(), RELEASE_TIME, POLL_INTERVAL, is_unused)? {
+        if wait_until(
+            &SystemClock::default(),
+            RELEASE_TIME,
+            POLL_INTERVAL,
+            is_unused,
+        )? {
             return Ok(());
         }
         Err(RuntimeError::DataInUse(self.layout.0.database()))
@@ -232,7 +291,10 @@ impl MemberData {
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> RuntimeError {
-    move |source| RuntimeError::UnreadableData { path: path.to_owned(), source }
+    move |source| RuntimeError::UnreadableData {
+        path: path.to_owned(),
+        source,
+    }
 }
 
 #[cfg(test)]
@@ -241,22 +303,38 @@ mod tests {
 
     use super::*;
 
-    const SEED: SeedEvidence = SeedEvidence { revision: 1000, cluster_id: Some(7) };
+    const SEED: SeedEvidence = SeedEvidence {
+        revision: 1000,
+        cluster_id: Some(7),
+    };
 
     fn old_data(top: &Path) -> MemberData {
         fs::create_dir_all(top.join("member/snap")).unwrap();
         fs::write(top.join("member/snap/db"), "old").unwrap();
-        MemberData { host: Rc::new(Local::default()), layout: DataLayout(DataPaths::new(top.to_owned(), None)), user: None }
+        MemberData {
+            host: Rc::new(Local::default()),
+            layout: DataLayout(DataPaths::new(top.to_owned(), None)),
+            user: None,
+        }
     }
 
     #[test]
     fn nothing_is_swapped_or_swapped_back_without_the_new_data() {
         let top = tempfile::tempdir().unwrap();
         let data = old_data(top.path());
-        assert!(matches!(data.swap(SEED, "before"), Err(RuntimeError::NothingStaged(_))));
+        assert!(matches!(
+            data.swap(SEED, "before"),
+            Err(RuntimeError::NothingStaged(_))
+        ));
         fs::create_dir_all(top.path().join("member.restored/snap")).unwrap();
-        assert!(matches!(data.swap(SEED, "before"), Err(RuntimeError::NothingStaged(_))));
-        assert_eq!(data.swap_back(SEED, "before").unwrap(), Vec::<PathBuf>::new());
+        assert!(matches!(
+            data.swap(SEED, "before"),
+            Err(RuntimeError::NothingStaged(_))
+        ));
+        assert_eq!(
+            data.swap_back(SEED, "before").unwrap(),
+            Vec::<PathBuf>::new()
+        );
         assert_eq!(fs::read(top.path().join("member/snap/db")).unwrap(), b"old");
     }
 
@@ -275,8 +353,14 @@ mod tests {
         let data = old_data(top.path());
         let database = fs::File::open(top.path().join("member/snap/db")).unwrap();
         database.lock().unwrap();
-        assert!(matches!(data.set_aside("aside"), Err(RuntimeError::DataInUse(_))));
+        assert!(matches!(
+            data.set_aside("aside"),
+            Err(RuntimeError::DataInUse(_))
+        ));
         drop(database);
-        assert_eq!(data.set_aside("aside").unwrap(), [top.path().join("member.aside")]);
+        assert_eq!(
+            data.set_aside("aside").unwrap(),
+            [top.path().join("member.aside")]
+        );
     }
 }

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use etcd_data::DataPaths;
 use net::UrlHost;
+use serde::{Deserialize, Serialize};
 
 use super::service_manager::ServiceManager;
 use super::static_pod::StaticPod;
@@ -37,7 +36,10 @@ impl Deployment {
     }
 
     pub fn data_layout(&self) -> Result<DataLayout, RuntimeError> {
-        let paths = self.data.clone().ok_or_else(|| RuntimeError::NoDataDir(self.name.clone()))?;
+        let paths = self
+            .data
+            .clone()
+            .ok_or_else(|| RuntimeError::NoDataDir(self.name.clone()))?;
         Ok(DataLayout(paths))
     }
 
@@ -71,7 +73,8 @@ pub struct HostFile {
     pub role: FileRole,
     /// Only its owner may read a private file.
     pub is_private: bool,
-    /// This is the [`fingerprint`] of each content that the cluster directory has had for this path.
+    /// This is the [`fingerprint`] of each content that the cluster directory has had for this
+    /// path.
     pub known: Vec<String>,
 }
 
@@ -90,12 +93,17 @@ pub enum FileRole {
     CertificateOrKey,
 }
 
-/// Leaves out the list of members, which the cluster directory keeps up to date in files that it need not install.
+/// Leaves out the list of members, which the cluster directory keeps up to date in files that it
+/// need not install.
 pub fn fingerprint(content: &str) -> String {
-    let is_member_list =
-        |line: &str| line.starts_with("ETCD_INITIAL_CLUSTER=") || line.starts_with("ETCD_INITIAL_CLUSTER_STATE=");
+    let is_member_list = |line: &str| {
+        line.starts_with("ETCD_INITIAL_CLUSTER=") || line.starts_with("ETCD_INITIAL_CLUSTER_STATE=")
+    };
     let unmarked = restart_mark::without_restart_mark(content);
-    let kept: String = unmarked.split_inclusive('\n').filter(|line| !is_member_list(line)).collect();
+    let kept: String = unmarked
+        .split_inclusive('\n')
+        .filter(|line| !is_member_list(line))
+        .collect();
     pki::sha256_hex(kept.as_bytes()).chars().take(16).collect()
 }
 

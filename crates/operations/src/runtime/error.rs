@@ -18,17 +18,38 @@ pub enum RuntimeError {
     #[error("cannot read {}: {source}", path.display())]
     UnreadableData { path: PathBuf, source: io::Error },
     #[error("{} failed to {action} member {member} ({cause})", program.display())]
-    ApplyFailed { program: PathBuf, action: &'static str, member: String, cause: String },
+    ApplyFailed {
+        program: PathBuf,
+        action: &'static str,
+        member: String,
+        cause: String,
+    },
     #[error("the kubelet on {host} did not end the old Pod of member {member} within --wait")]
     PodStillRuns { host: String, member: String },
     #[error("{host} already has an etcd, which is not member {member}: {sign}")]
-    Occupied { host: String, member: String, sign: String },
+    Occupied {
+        host: String,
+        member: String,
+        sign: String,
+    },
     #[error("{host} cannot run member {member}: {} is not installed", program.display())]
-    ProgramMissing { host: String, member: String, program: PathBuf },
+    ProgramMissing {
+        host: String,
+        member: String,
+        program: PathBuf,
+    },
     #[error("{program} does not run on {host}: {reason}")]
-    ProgramFails { host: String, program: String, reason: String },
+    ProgramFails {
+        host: String,
+        program: String,
+        reason: String,
+    },
     #[error("{host} cannot run member {member}: it has no user {user}")]
-    UserMissing { host: String, member: String, user: String },
+    UserMissing {
+        host: String,
+        member: String,
+        user: String,
+    },
     #[error("{} on {host} has no block of metadata to note a restart in", manifest.display())]
     ManifestUnmarkable { host: String, manifest: PathBuf },
     #[error("{} on {host} is not a file that this directory has written or read", path.display())]
@@ -49,34 +70,54 @@ impl From<RuntimeError> for Finding {
         const RUN_AGAIN: &str = "fix that on the host, and run the same command again";
         let message = error.to_string();
         match error {
-            RuntimeError::Host(error) => Finding { code: &change::SSH_FAILED, ..error.into() },
+            RuntimeError::Host(error) => Finding {
+                code: &change::SSH_FAILED,
+                ..error.into()
+            },
             RuntimeError::Write(error) => error.into(),
             RuntimeError::UnreadableData { .. } => general::HOST_ERROR.finding(message, RUN_AGAIN),
-            RuntimeError::ApplyFailed { .. } => change::APPLY_FAILED
-                .finding(message, "read the program's output above, fix the cause, and run the same command again"),
-            RuntimeError::PodStillRuns { .. } => change::SSH_FAILED
-                .finding(message, "read the kubelet's log on that host, and run the same command again"),
+            RuntimeError::ApplyFailed { .. } => change::APPLY_FAILED.finding(
+                message,
+                "read the program's output above, fix the cause, and run the same command again",
+            ),
+            RuntimeError::PodStillRuns { .. } => change::SSH_FAILED.finding(
+                message,
+                "read the kubelet's log on that host, and run the same command again",
+            ),
             RuntimeError::Occupied { .. } => change::HOST_OCCUPIED
-                .finding(message, "check the address; if that etcd is not needed, stop it and move its data directory away")
+                .finding(
+                    message,
+                    "check the address; if that etcd is not needed, stop it and move its data \
+                     directory away",
+                )
                 .fatal(),
             RuntimeError::ProgramMissing { .. } | RuntimeError::ProgramFails { .. } => {
                 change::HOST_UNFIT.finding(message, INSTALL_ETCD).fatal()
             }
-            RuntimeError::UserMissing { user, .. } => {
-                change::HOST_UNFIT.finding(message, format!("there: useradd --system {}", shell(user))).fatal()
+            RuntimeError::UserMissing { user, .. } => change::HOST_UNFIT
+                .finding(message, format!("there: useradd --system {}", shell(user)))
+                .fatal(),
+            RuntimeError::ManifestUnmarkable { .. } => change::HOST_UNFIT
+                .finding(message, "write it as kubeadm does")
+                .fatal(),
+            RuntimeError::FileChanged { .. } | RuntimeError::SettingsMissing { .. } => {
+                change::HOST_CHANGED.finding(
+                    message,
+                    "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST \
+                     --dir DIR; to overwrite it, add --allow host-changed",
+                )
             }
-            RuntimeError::ManifestUnmarkable { .. } => change::HOST_UNFIT.finding(message, "write it as kubeadm does").fatal(),
-            RuntimeError::FileChanged { .. } | RuntimeError::SettingsMissing { .. } => change::HOST_CHANGED.finding(
-                message,
-                "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST --dir DIR; to overwrite \
-                 it, add --allow host-changed",
-            ),
-            RuntimeError::NoDataDir(_) => change::DIRECTORY_INVALID.finding(message, "set it to an absolute path"),
+            RuntimeError::NoDataDir(_) => {
+                change::DIRECTORY_INVALID.finding(message, "set it to an absolute path")
+            }
             RuntimeError::DataInUse(_) => change::HOST_OCCUPIED
                 .finding(message, "stop that etcd, and run the same command again")
                 .fatal(),
             RuntimeError::NothingStaged(_) => change::HOST_CHANGED
-                .finding(message, "run the same command again, which builds the data anew")
+                .finding(
+                    message,
+                    "run the same command again, which builds the data anew",
+                )
                 .fatal(),
         }
     }

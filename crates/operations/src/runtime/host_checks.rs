@@ -15,14 +15,22 @@ struct Compared<'a> {
 }
 
 /// Returns the first thing that stands in the way of the operation.
-pub(super) fn check_host(ssh: &Ssh, member: &Deployment, operation: HostOperation) -> Result<(), RuntimeError> {
+pub(super) fn check_host(
+    ssh: &Ssh,
+    member: &Deployment,
+    operation: HostOperation,
+) -> Result<(), RuntimeError> {
     let mut files = Vec::new();
     for file in &member.files {
-        files.push(Compared { file, present: read_if_present(ssh, file)? });
+        files.push(Compared {
+            file,
+            present: read_if_present(ssh, file)?,
+        });
     }
     // A run that was killed may have installed the member already.
-    let is_installed =
-        files.iter().all(|it| it.present.as_deref().map(fingerprint) == Some(fingerprint(&it.file.content)));
+    let is_installed = files
+        .iter()
+        .all(|it| it.present.as_deref().map(fingerprint) == Some(fingerprint(&it.file.content)));
     if operation == HostOperation::Install && !is_installed {
         require_free(ssh, member)?;
     }
@@ -39,7 +47,10 @@ fn read_if_present(ssh: &Ssh, file: &HostFile) -> Result<Option<String>, HostErr
         Err(ReadError::Unreadable(error)) => Err(error),
         Err(other) => {
             let action = format!("read {} on {}", file.path.display(), ssh.destination());
-            Err(HostError::from_io(action, &io::Error::other(format!("it {other}"))))
+            Err(HostError::from_io(
+                action,
+                &io::Error::other(format!("it {other}")),
+            ))
         }
     }
 }
@@ -53,41 +64,76 @@ fn require_free(ssh: &Ssh, member: &Deployment) -> Result<(), RuntimeError> {
         sign = Some(format!("{} holds data", data.top.display()));
     }
     match sign {
-        Some(sign) => Err(RuntimeError::Occupied { host: ssh.destination().to_owned(), member: member.name.clone(), sign }),
+        Some(sign) => Err(RuntimeError::Occupied {
+            host: ssh.destination().to_owned(),
+            member: member.name.clone(),
+            sign,
+        }),
         None => Ok(()),
     }
 }
 
-fn require_able_to_run(ssh: &Ssh, member: &Deployment, operation: HostOperation) -> Result<(), RuntimeError> {
+fn require_able_to_run(
+    ssh: &Ssh,
+    member: &Deployment,
+    operation: HostOperation,
+) -> Result<(), RuntimeError> {
     let host = ssh.destination().to_owned();
     let program = member.program.clone();
     if !member.is_adopted
         && operation != HostOperation::Update
-        && !ssh.test("look for etcd", &format!("[ -x {} ]", shell(program.display())))?
+        && !ssh.test(
+            "look for etcd",
+            &format!("[ -x {} ]", shell(program.display())),
+        )?
     {
-        return Err(RuntimeError::ProgramMissing { host, member: member.name.clone(), program });
+        return Err(RuntimeError::ProgramMissing {
+            host,
+            member: member.name.clone(),
+            program,
+        });
     }
     // A number needs no account.
     if let Some(user) = member.user.clone()
         && user.parse::<u32>().is_err()
-        && !ssh.test("look up a user", &format!("id -- {} >/dev/null 2>&1", shell(&user)))?
+        && !ssh.test(
+            "look up a user",
+            &format!("id -- {} >/dev/null 2>&1", shell(&user)),
+        )?
     {
-        return Err(RuntimeError::UserMissing { host, member: member.name.clone(), user });
+        return Err(RuntimeError::UserMissing {
+            host,
+            member: member.name.clone(),
+            user,
+        });
     }
     let manager = member.service_manager();
-    match member.files.iter().find(|file| manager.text_to_install(&file.path, &file.content).is_none()) {
-        Some(file) => Err(RuntimeError::ManifestUnmarkable { host, manifest: file.path.clone() }),
+    match member
+        .files
+        .iter()
+        .find(|file| manager.text_to_install(&file.path, &file.content).is_none())
+    {
+        Some(file) => Err(RuntimeError::ManifestUnmarkable {
+            host,
+            manifest: file.path.clone(),
+        }),
         None => Ok(()),
     }
 }
 
 /// An edit that someone made on the host must not be overwritten unseen.
-fn require_known_files(ssh: &Ssh, files: &[Compared], operation: HostOperation) -> Result<(), RuntimeError> {
+fn require_known_files(
+    ssh: &Ssh,
+    files: &[Compared],
+    operation: HostOperation,
+) -> Result<(), RuntimeError> {
     for Compared { file, present } in files {
         let host = ssh.destination().to_owned();
         let path = file.path.clone();
         match present {
-            Some(present) if !file.may_replace(present) => return Err(RuntimeError::FileChanged { host, path }),
+            Some(present) if !file.may_replace(present) => {
+                return Err(RuntimeError::FileChanged { host, path });
+            }
             None if operation == HostOperation::Update && file.role == FileRole::Settings => {
                 return Err(RuntimeError::SettingsMissing { host, path });
             }

@@ -3,18 +3,17 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use host::files::{Batch, FileMode};
 use host::{Host, HostError, Ssh, SshHosts};
+use jiff::Timestamp;
 use net::UrlHost;
 use report::progress;
 use text::{Version, shell};
 
 use super::host_checks::check_host;
 use super::{
-    Activation, DataPresence, Decommissioned, Deployment, FileRole, HostFile, HostOperation, MemberData, RuntimeError,
-    Task, Transport,
+    Activation, DataPresence, Decommissioned, Deployment, FileRole, HostFile, HostOperation,
+    MemberData, RuntimeError, Task, Transport,
 };
 
 pub struct OverSsh<'a> {
@@ -42,13 +41,28 @@ impl Transport for OverSsh<'_> {
             }
             Some(obstacle)
         };
-        SshHosts::each(operations, inspect).into_iter().flatten().collect()
+        SshHosts::each(operations, inspect)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
-    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError> {
+    fn install(
+        &self,
+        member: &Deployment,
+        activation: Activation,
+    ) -> Result<Option<Task>, RuntimeError> {
         let ssh = self.reach(member)?;
-        progress::step(format!("  installing the files of {} on {}", member.name, ssh.destination()));
-        member.service_manager().activate(&ssh, activation, self.timeout, &|| put_files(&ssh, member, activation))?;
+        progress::step(format!(
+            "  installing the files of {} on {}",
+            member.name,
+            ssh.destination()
+        ));
+        member
+            .service_manager()
+            .activate(&ssh, activation, self.timeout, &|| {
+                put_files(&ssh, member, activation)
+            })?;
         Ok(None)
     }
 
@@ -65,8 +79,13 @@ impl Transport for OverSsh<'_> {
         if !self.stop_if_installed(member)? {
             return Ok(Decommissioned::Stopped);
         }
-        let moved = self.member_data(member)?.set_aside(&format!("removed-{}", text::stamp(Timestamp::now())))?;
-        Ok(moved.into_iter().next().map_or(Decommissioned::Stopped, Decommissioned::DataMoved))
+        let moved = self
+            .member_data(member)?
+            .set_aside(&format!("removed-{}", text::stamp(Timestamp::now())))?;
+        Ok(moved
+            .into_iter()
+            .next()
+            .map_or(Decommissioned::Stopped, Decommissioned::DataMoved))
     }
 
     fn data(&self, member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
@@ -77,14 +96,23 @@ impl Transport for OverSsh<'_> {
         SshHosts::each(members, |member| DataPresence::of(self.data(member)?))
     }
 
-    fn version_on(&self, name: &str, host: &UrlHost, program: &str) -> Result<Option<Version>, RuntimeError> {
+    fn version_on(
+        &self,
+        name: &str,
+        host: &UrlHost,
+        program: &str,
+    ) -> Result<Option<Version>, RuntimeError> {
         let ssh = self.hosts.reach(name, &host.to_string())?;
         let reason = match ssh.version_of(program) {
             Ok(version) => return Ok(Some(version)),
             Err(HostError::Failed { reason, .. } | HostError::Denied { reason, .. }) => reason,
             Err(lost) => return Err(lost.into()),
         };
-        Err(RuntimeError::ProgramFails { host: ssh.destination().to_owned(), program: program.to_owned(), reason })
+        Err(RuntimeError::ProgramFails {
+            host: ssh.destination().to_owned(),
+            program: program.to_owned(),
+            reason,
+        })
     }
 }
 
@@ -103,18 +131,31 @@ impl OverSsh<'_> {
     }
 
     fn member_data(&self, member: &Deployment) -> Result<MemberData, RuntimeError> {
-        Ok(MemberData { host: Rc::new(self.reach(member)?), layout: member.data_layout()?, user: member.user.clone() })
+        Ok(MemberData {
+            host: Rc::new(self.reach(member)?),
+            layout: member.data_layout()?,
+            user: member.user.clone(),
+        })
     }
 
-    /// Returns false for a host without the member's settings, where any etcd that runs is not ours to stop.
+    /// Returns false for a host without the member's settings, where any etcd that runs is not ours
+    /// to stop.
     fn stop_if_installed(&self, member: &Deployment) -> Result<bool, RuntimeError> {
         let ssh = self.reach(member)?;
         let mut is_installed = member.is_adopted;
-        for file in member.files.iter().filter(|file| file.role == FileRole::Settings) {
+        for file in member
+            .files
+            .iter()
+            .filter(|file| file.role == FileRole::Settings)
+        {
             is_installed = is_installed || ssh.stat(&file.path)?.is_some();
         }
         if is_installed {
-            progress::step(format!("  stopping {} on {}", member.name, ssh.destination()));
+            progress::step(format!(
+                "  stopping {} on {}",
+                member.name,
+                ssh.destination()
+            ));
             member.service_manager().stop(&ssh, self.timeout)?;
         }
         Ok(is_installed)
@@ -132,7 +173,11 @@ fn put_files(ssh: &Ssh, member: &Deployment, activation: Activation) -> Result<(
         return put_files_of(&[FileRole::CertificateOrKey], ssh, member);
     }
     // The settings come last, since a kubelet acts on them at once.
-    put_files_of(&[FileRole::CertificateOrKey, FileRole::TrustedCas], ssh, member)?;
+    put_files_of(
+        &[FileRole::CertificateOrKey, FileRole::TrustedCas],
+        ssh,
+        member,
+    )?;
     put_files_of(&[FileRole::Settings], ssh, member)
 }
 
@@ -142,7 +187,17 @@ fn put_files_of(roles: &[FileRole], ssh: &Ssh, member: &Deployment) -> Result<()
     let manager = member.service_manager();
     let mut batch = Batch::default();
     let mut for_service_user = Vec::new();
-    for HostFile { path, content, role, is_private, .. } in member.files.iter().filter(|file| roles.contains(&file.role)) {
+    for HostFile {
+        path,
+        content,
+        role,
+        is_private,
+        ..
+    } in member
+        .files
+        .iter()
+        .filter(|file| roles.contains(&file.role))
+    {
         let present = host.stat(path)?;
         let mode = match present {
             Some(_) => FileMode::Kept,
@@ -154,13 +209,18 @@ fn put_files_of(roles: &[FileRole], ssh: &Ssh, member: &Deployment) -> Result<()
         if *is_private && is_roots_alone && (*role != FileRole::Settings || present.is_none()) {
             for_service_user.push(path);
         }
-        let text = manager.text_to_install(path, content).ok_or_else(|| RuntimeError::ManifestUnmarkable {
-            host: ssh.destination().to_owned(),
-            manifest: path.clone(),
+        let text = manager.text_to_install(path, content).ok_or_else(|| {
+            RuntimeError::ManifestUnmarkable {
+                host: ssh.destination().to_owned(),
+                manifest: path.clone(),
+            }
         })?;
         batch.write(path, text, mode);
     }
-    host.write(&host.compare(&batch, Timestamp::now())?, &member.install_dir)?;
+    host.write(
+        &host.compare(&batch, Timestamp::now())?,
+        &member.install_dir,
+    )?;
     for path in for_service_user {
         give_to_user(ssh, member, path)?;
     }

@@ -20,12 +20,14 @@ pub trait ServiceManager {
     /// Returns what shows that some etcd is already run this way on the host.
     fn sign_of_use(&self, ssh: &Ssh) -> Result<Option<String>, HostError>;
 
-    /// Returns the text to install for one of the member's files, or None if the file cannot be used.
+    /// Returns the text to install for one of the member's files, or None if the file cannot be
+    /// used.
     fn text_to_install(&self, _path: &Path, content: &str) -> Option<String> {
         Some(content.to_owned())
     }
 
-    /// Calls `write_files`, and has etcd use them. It does not wait for the member to become healthy.
+    /// Calls `write_files`, and has etcd use them. It does not wait for the member to become
+    /// healthy.
     fn activate(
         &self,
         ssh: &Ssh,

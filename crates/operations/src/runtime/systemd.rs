@@ -29,11 +29,14 @@ impl ServiceManager for Systemd<'_> {
         write_files()?;
         let unit = shell(self.unit);
         let prepare = match activation {
-            Activation::Start => format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload"),
+            Activation::Start => {
+                format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload")
+            }
             Activation::Restart => format!("systemctl daemon-reload; systemctl stop -- {unit}"),
             Activation::Reload => ":".to_owned(),
         };
-        // A plain start would block until the member has a quorum, and the engine does that waiting.
+        // A plain start would block until the member has a quorum, and the engine does that
+        // waiting.
         let script = format!("trap '' HUP PIPE; {prepare}; systemctl start --no-block -- {unit}");
         ssh.sh_within(&format!("start {}", self.unit), &script, timeout)?;
         Ok(())
@@ -49,8 +52,15 @@ impl ServiceManager for Systemd<'_> {
     }
 
     fn start_by_hand(&self, activation: Activation) -> String {
-        let verb = if activation == Activation::Start { "start" } else { "restart" };
-        format!("systemctl daemon-reload && systemctl enable {0} && systemctl {verb} {0}", shell(self.unit))
+        let verb = if activation == Activation::Start {
+            "start"
+        } else {
+            "restart"
+        };
+        format!(
+            "systemctl daemon-reload && systemctl enable {0} && systemctl {verb} {0}",
+            shell(self.unit)
+        )
     }
 
     fn stop_by_hand(&self) -> String {
@@ -64,17 +74,31 @@ impl Systemd<'_> {
         let script = format!("systemctl show --property={name} -- {}", shell(self.unit));
         let action = format!("ask systemd about {}", self.unit);
         let output = ssh.sh(&action, &script)?;
-        let value = output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        value.map(str::to_owned).ok_or_else(|| HostError::failed(action, format!("it gave no {name}")))
+        let value = output
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        value
+            .map(str::to_owned)
+            .ok_or_else(|| HostError::failed(action, format!("it gave no {name}")))
     }
 }
 
 /// Returns the unit of a member in the standard layout.
-pub fn unit_text(name: &str, unit: &str, env_file: &str, program: &str, user: Option<&str>) -> String {
+pub fn unit_text(
+    name: &str,
+    unit: &str,
+    env_file: &str,
+    program: &str,
+    user: Option<&str>,
+) -> String {
     let env_file = env_file.replace('%', "%%");
-let program = program.replace('%', "%%");
+    let program = program.replace('%', "%%");
     let needs_quotes = program.contains([' ', '"', '\'', ';']);
-    let program = if needs_quotes { format!("\"{}\"", program.replace('"', "\\\"")) } else { program };
+    let program = if needs_quotes {
+        format!("\"{}\"", program.replace('"', "\\\""))
+    } else {
+        program
+    };
     let user = user.map_or(String::new(), |user| format!("User={user}\n"));
     format!(
         "\

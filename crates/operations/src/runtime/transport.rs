@@ -1,10 +1,10 @@
-//! The ways in which a step reaches a member's host: through ssh, through a program, or through the operator.
+//! The ways in which a step reaches a member's host: through ssh, through a program, or through the
+//! operator.
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
 use net::UrlHost;
+use serde::Serialize;
 use text::Version;
 
 use super::{Activation, Deployment, HostOperation, MemberData, RuntimeError};
@@ -17,7 +17,11 @@ pub trait Transport {
     /// Tells whether the member stops serving for a while.
     fn interrupts(&self, activation: Activation) -> bool;
 
-    fn install(&self, member: &Deployment, activation: Activation) -> Result<Option<Task>, RuntimeError>;
+    fn install(
+        &self,
+        member: &Deployment,
+        activation: Activation,
+    ) -> Result<Option<Task>, RuntimeError>;
 
     /// Stops members and keeps them from starting. Their data stays where it is.
     fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError>;
@@ -25,7 +29,9 @@ pub trait Transport {
     /// Stops a member that has left the cluster.
     fn decommission(&self, member: &Deployment) -> Result<Decommissioned, RuntimeError> {
         let task = self.stop(std::slice::from_ref(member))?.pop();
-        Ok(task.map_or(Decommissioned::Stopped, |task| Decommissioned::ByHand(Box::new(task))))
+        Ok(task.map_or(Decommissioned::Stopped, |task| {
+            Decommissioned::ByHand(Box::new(task))
+        }))
     }
 
     /// Returns None if only the operator can get at the member's data.
@@ -35,7 +41,10 @@ pub trait Transport {
 
     /// Returns one answer for each member, in order.
     fn find_data(&self, members: &[Deployment]) -> Vec<Result<DataPresence, RuntimeError>> {
-        members.iter().map(|member| DataPresence::of(self.data(member)?)).collect()
+        members
+            .iter()
+            .map(|member| DataPresence::of(self.data(member)?))
+            .collect()
     }
 
     /// Returns what the hosts hold against these operations. Nothing is changed.
@@ -43,8 +52,14 @@ pub trait Transport {
         Vec::new()
     }
 
-    /// Returns the version of a program on a member's host, or None if this transport cannot run one.
-    fn version_on(&self, _name: &str, _host: &UrlHost, _program: &str) -> Result<Option<Version>, RuntimeError> {
+    /// Returns the version of a program on a member's host, or None if this transport cannot run
+    /// one.
+    fn version_on(
+        &self,
+        _name: &str,
+        _host: &UrlHost,
+        _program: &str,
+    ) -> Result<Option<Version>, RuntimeError> {
         Ok(None)
     }
 }

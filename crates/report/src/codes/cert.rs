@@ -3,15 +3,17 @@
 codes! {
     FILE_MISSING = Error "file-missing":
         "A certificate or key file that the config names does not exist on this machine."
-        => "Copy the file from where etcd's certificates were made, or correct the path. Use `--rootfs` if the files are \
-            under another directory, and `--config-only` where they are not at hand.";
+        => "Copy the file from where etcd's certificates were made, or correct the path. Use \
+            `--rootfs` if the files are under another directory, and `--config-only` where they \
+            are not at hand.";
     FILE_UNREADABLE = Error "file-unreadable":
-        "A certificate or key path is a directory, a pipe or a dangling link, is too large, or may not be read."
+        "A certificate or key path is a directory, a pipe or a dangling link, is too large, or \
+         may not be read."
         => "Put a regular file there, and run as a user who may read it.";
     FILE_FORMAT = Error "file-format":
-        "The file is not PEM that Go can read: it is empty, DER, UTF-16, base64-encoded twice, indented or damaged, or a \
-         CA file holds a block that is no certificate. Or Go refuses what is in it, such as explicit curve parameters or a \
-         critical key identifier."
+        "The file is not PEM that Go can read: it is empty, DER, UTF-16, base64-encoded twice, \
+         indented or damaged, or a CA file holds a block that is no certificate. Or Go refuses \
+         what is in it, such as explicit curve parameters or a critical key identifier."
         => "Convert the file to plain PEM, or copy it again from its source.";
     FILE_SWAPPED = Error "file-swapped":
         "The file holds the wrong kind of thing, such as a key where a certificate belongs."
@@ -20,68 +22,85 @@ codes! {
         "The private key is protected by a passphrase. Neither etcd nor Kubernetes can ask for one."
         => "Store it decrypted, with mode 0600: `openssl pkey -in OLD -out NEW`.";
     KEY_MISMATCH = Error "key-mismatch":
-        "The private key belongs to another certificate. Go reports `private key does not match public key`."
+        "The private key belongs to another certificate. Go reports `private key does not match \
+         public key`."
         => "Copy the certificate and its key together, or issue a new pair.";
     KEY_MODE = Warning "key-mode":
         "A private key can be read or written by users other than its owner."
         => "Run `chmod 600` on it.";
     UNCHECKABLE = Warning "cert-uncheckable":
-        "An RSA key has fewer than 2048 bits, or a CA's key is P-224. Go still accepts one, but kubeadm-etcd cannot sign with it or check every \
-         signature by it, so part of the verdict is missing."
+        "An RSA key has fewer than 2048 bits, or a CA's key is P-224. Go still accepts one, but \
+         kubeadm-etcd cannot sign with it or check every signature by it, so part of the \
+         verdict is missing."
         => "Issue the certificate again with a key of 2048 bits or more.";
     UNTRUSTED = Error "cert-untrusted":
-        "The certificate does not chain to the CA file: another CA signed it, perhaps one with the same name, or an \
-         intermediate is missing. For the etcd client certificate this is a warning if the running etcd accepts it."
-        => "Use the CA that signed it, append the intermediate to the certificate file, or issue a new certificate.";
+        "The certificate does not chain to the CA file: another CA signed it, perhaps one with \
+         the same name, or an intermediate is missing. For the etcd client certificate this is \
+         a warning if the running etcd accepts it."
+        => "Use the CA that signed it, append the intermediate to the certificate file, or \
+            issue a new certificate.";
     EXPIRED = Error "cert-expired":
         "A certificate, or a CA above it, is past its end date."
-        => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, `members renew` or `rotate-ca` brings the cluster back.";
+        => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, \
+            `members renew` or `rotate-ca` brings the cluster back.";
     EXPIRING = Warning "cert-expiring":
         "A certificate, or a CA above it, ends within 30 days, or within `--warn-within`."
         => "Renew it with `kubeadm-etcd renew` or `members renew`.";
     NOT_YET_VALID = Error "cert-not-yet-valid":
-        "A certificate's start date is in the future. Either the machine that issued it ran ahead, or this one runs \
-         behind. etcd logs only `bad certificate`, and kubeadm calls it expired."
-        => "Compare `date -u` on both machines and fix the wrong clock. Then issue the certificate again, or wait.";
+        "A certificate's start date is in the future. Either the machine that issued it ran \
+         ahead, or this one runs behind. etcd logs only `bad certificate`, and kubeadm calls it \
+         expired."
+        => "Compare `date -u` on both machines and fix the wrong clock. Then issue the \
+            certificate again, or wait.";
     USAGE = Error "cert-usage":
-        "The extended key usage of the certificate, or of a CA above it, leaves out what it is used for: clientAuth for a \
-         caller, serverAuth for a listener."
+        "The extended key usage of the certificate, or of a CA above it, leaves out what it is \
+         used for: clientAuth for a caller, serverAuth for a listener."
         => "Issue it again with that usage.";
     WEAK_SIGNATURE = Error "cert-weak-signature":
         "The certificate is signed with SHA-1, MD5 or another algorithm that Go refuses."
         => "Issue it again with SHA-256.";
     CHAIN_INVALID = Error "cert-chain-invalid":
-        "A signer in the chain is no CA, its path length, policy or name constraints forbid the certificate, a critical extension \
-         is unknown to Go, or the chain has more than 16 certificates."
+        "A signer in the chain is no CA, its path length, policy or name constraints forbid the \
+         certificate, a critical extension is unknown to Go, or the chain has more than 16 \
+         certificates."
         => "Issue the certificate from a CA that is allowed to sign it.";
     SAN_MISSING = Error "cert-san-missing":
         "A certificate lacks a name or address that it is reached by. Go ignores the common name."
         => "Issue it again with that SAN. `kubeadm-etcd renew` adds the SANs of the config.";
     SUBJECT = Error "cert-subject":
-        "An existing certificate has another subject than Kubernetes expects, so it would be denied what it is for."
-        => "Move the certificate and its key away and run `prepare` again, or have it issued with kubeadm's subject.";
+        "An existing certificate has another subject than Kubernetes expects, so it would be \
+         denied what it is for."
+        => "Move the certificate and its key away and run `prepare` again, or have it issued \
+            with kubeadm's subject.";
     ALGORITHM = Warning "cert-algorithm":
-        "An existing key is not of the config's `encryptionAlgorithm`, and is reused as it is. A key type that kubeadm or \
-         the API server cannot load is an error."
+        "An existing key is not of the config's `encryptionAlgorithm`, and is reused as it is. \
+         A key type that kubeadm or the API server cannot load is an error."
         => "To change it, move the key and its certificate away and run `prepare` again.";
     PAIR_INCOMPLETE = Error "pki-incomplete":
-        "Half of a pair is missing, or a CA is missing while certificates that it signed are present. A new CA or key \
-         there would break whatever trusts the old one, so none is made."
+        "Half of a pair is missing, or a CA is missing while certificates that it signed are \
+         present. A new CA or key there would break whatever trusts the old one, so none is \
+         made."
         => "Restore the missing file from a backup or another control-plane node.";
     CA_KEYLESS = Error "ca-keyless":
         "A CA's key is not on this node, and a certificate that only this CA can sign is missing."
-        => "Run `prepare --csr-dir DIR`, have the requests signed, and put the certificates and keys in place.";
+        => "Run `prepare --csr-dir DIR`, have the requests signed, and put the certificates and \
+            keys in place.";
     KUBECONFIG_MISSING = Warning "ca-keyless-kubeconfig":
-        "Without `ca.key`, kubeadm cannot make its kubeconfig files, and `kubeadm init` stops unless they exist."
-        => "Run `prepare --csr-dir DIR` and have the requests signed, or make them where the CA's key is.";
+        "Without `ca.key`, kubeadm cannot make its kubeconfig files, and `kubeadm init` stops \
+         unless they exist."
+        => "Run `prepare --csr-dir DIR` and have the requests signed, or make them where the \
+            CA's key is.";
     ETCD_CA_KEY = Warning "etcd-ca-key-on-node":
-        "The key of the external etcd's CA lies on a control-plane node. Nothing there needs it, and whoever reads it can \
-         read and change the whole cluster."
+        "The key of the external etcd's CA lies on a control-plane node. Nothing there needs \
+         it, and whoever reads it can read and change the whole cluster."
         => "Keep it with the CA, and delete it from this node.";
     ISSUE_FAILED = Error "cert-issue-failed":
-        "A new certificate could not be made, or did not verify against its CA, so it was not written."
-        => "Use a CA whose constraints allow the names and usages, and whose key has 2048 bits or more.";
+        "A new certificate could not be made, or did not verify against its CA, so it was not \
+         written."
+        => "Use a CA whose constraints allow the names and usages, and whose key has 2048 bits \
+            or more.";
     INTERRUPTED = Warning "pki-interrupted":
-        "A run was killed while it put files in place. Some are new, and the others are staged beside their targets."
+        "A run was killed while it put files in place. Some are new, and the others are staged \
+         beside their targets."
         => "Run the same command again; it finishes the change first.";
 }

@@ -5,73 +5,92 @@ codes! {
         "The endpoint's name does not resolve on this machine."
         => "Correct the name, or add it to DNS or `/etc/hosts`.";
     REFUSED = Error "etcd-refused":
-        "The host answered, and nothing listens on that port: etcd is stopped, or listens only on other addresses."
+        "The host answered, and nothing listens on that port: etcd is stopped, or listens only \
+         on other addresses."
         => "Start etcd, and compare the endpoint with its `listen-client-urls`.";
     UNREACHABLE = Error "etcd-unreachable":
         "There is no route to the host, or the connection was closed before any answer."
         => "Check the address, the routes, and any firewall or load balancer on the way.";
     TIMEOUT = Error "etcd-timeout":
         "No answer came within `--timeout`. The message names the step that was waited for."
-        => "Look for a firewall that drops packets, a host that is down, or an etcd that is frozen.";
+        => "Look for a firewall that drops packets, a host that is down, or an etcd that is \
+            frozen.";
     SCHEME = Error "etcd-scheme-mismatch":
         "The endpoint says http and the port speaks TLS, or the reverse. Go reports only `EOF`."
         => "Use the scheme that the member serves.";
     PEER_PORT = Error "etcd-peer-port":
-        "The endpoint is the port that members use among themselves. It answers `/version`, so kubeadm's preflight \
-         passes, and the API server then fails with `error reading server preface: EOF`. A peer port without \
-         TLS does serve clients in etcd 3.4 and 3.5; that is a warning."
+        "The endpoint is the port that members use among themselves. It answers `/version`, so \
+         kubeadm's preflight passes, and the API server then fails with `error reading server \
+         preface: EOF`. A peer port without TLS does serve clients in etcd 3.4 and 3.5; that is \
+         a warning."
         => "Use the member's client URL. `kubeadm-etcd members endpoints` prints them.";
     TLS = Error "etcd-tls-handshake":
-        "The TLS handshake failed for a reason other than trust, such as no common version or cipher suite, or a server \
-         whose certificate and key files do not match. Or a proxy in front of etcd does not offer h2 by ALPN."
+        "The TLS handshake failed for a reason other than trust, such as no common version or \
+         cipher suite, or a server whose certificate and key files do not match. Or a proxy in \
+         front of etcd does not offer h2 by ALPN."
         => "Read etcd's log, and run `kubeadm-etcd members check` on its host.";
     SERVER_UNTRUSTED = Error "etcd-server-untrusted":
-        "The certificate that etcd serves does not chain to the CA file, or to the system's roots when none is set. Go \
-         reports `certificate signed by unknown authority`."
-        => "Name the CA that signed etcd's server certificate. Intermediates go into etcd's certificate file.";
+        "The certificate that etcd serves does not chain to the CA file, or to the system's \
+         roots when none is set. Go reports `certificate signed by unknown authority`."
+        => "Name the CA that signed etcd's server certificate. Intermediates go into etcd's \
+            certificate file.";
     SERVER_NAME = Error "etcd-server-name":
-        "The certificate that etcd serves has no SAN for the endpoint's host. Go ignores the common name."
-        => "Use a name or address that is among the SANs, or issue the certificate again with this one.";
+        "The certificate that etcd serves has no SAN for the endpoint's host. Go ignores the \
+         common name."
+        => "Use a name or address that is among the SANs, or issue the certificate again with \
+            this one.";
     SERVER_EXPIRED = Error "etcd-server-expired":
         "The certificate that etcd serves, or a CA above it, is past its end date."
-        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster directory.";
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
+            directory.";
     SERVER_EXPIRING = Warning "etcd-server-expiring":
         "The certificate that etcd serves ends within 30 days."
-        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster directory.";
+        => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
+            directory.";
     SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":
-        "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, or this machine's is behind."
+        "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, \
+         or this machine's is behind."
         => "Correct the wrong clock. Then issue the certificate again, or wait.";
     SERVER_USAGE = Error "etcd-server-usage":
         "The certificate that etcd serves, or a CA above it, lacks the serverAuth usage."
         => "Issue it again with serverAuth and clientAuth.";
     SERVER_INVALID = Error "etcd-server-invalid":
-        "Go refuses the chain that etcd serves: a SHA-1 signature, a signer that is no CA, or a broken constraint."
+        "Go refuses the chain that etcd serves: a SHA-1 signature, a signer that is no CA, or a \
+         broken constraint."
         => "Issue etcd's server certificate again from a CA that may sign it, with SHA-256.";
     CLIENT_REQUIRED = Error "etcd-client-cert-required":
         "etcd demands a client certificate, and none is configured."
         => "Set `certFile` and `keyFile` to a pair signed by one of the CAs that etcd trusts.";
     CLIENT_REJECTED = Error "etcd-client-cert-rejected":
-        "etcd refused our certificate. It reads its CA file only at start, so the file on its disk may be newer."
-        => "Use a certificate from a CA that etcd trusts, or add the CA to `trusted-ca-file` and restart each member.";
+        "etcd refused our certificate. It reads its CA file only at start, so the file on its \
+         disk may be newer."
+        => "Use a certificate from a CA that etcd trusts, or add the CA to `trusted-ca-file` \
+            and restart each member.";
     AUTH_DENIED = Error "etcd-auth-denied":
-        "etcd's own authentication is on, and the user may not read and write the API server's prefix. With a client \
-         certificate, the user is its common name."
+        "etcd's own authentication is on, and the user may not read and write the API server's \
+         prefix. With a client certificate, the user is its common name."
         => "Create that user, and grant it the root role, which it also needs to compact.";
     AUTH_LIMITED = Warning "etcd-auth-limited":
-        "The API server may read and write its prefix, and cannot compact. That takes the root role from etcd 3.4.42, \
-         3.5.28 and 3.6.9, and before them a grant on the key `compact_rev_key`. It works, but old revisions pile up until the NOSPACE alarm."
+        "The API server may read and write its prefix, and cannot compact. That takes the root \
+         role from etcd 3.4.42, 3.5.28 and 3.6.9, and before them a grant on the key \
+         `compact_rev_key`. It works, but old revisions pile up until the NOSPACE alarm."
         => "Grant its user the root role, or set `auto-compaction-retention` on every member.";
     NO_QUORUM = Error "etcd-no-quorum":
-        "The member runs, and cannot reach a majority of the voters, so it serves neither reads nor writes."
-        => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on each host names the cause. \
-            `members recover` starts them, or if a majority is gone for good, rebuilds the cluster from the best survivor.";
+        "The member runs, and cannot reach a majority of the voters, so it serves neither reads \
+         nor writes."
+        => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on \
+            each host names the cause. `members recover` starts them, or if a majority is gone \
+            for good, rebuilds the cluster from the best survivor.";
     MEMBER_DOWN = Error "etcd-member-down":
-        "A member that is not among the endpoints has stopped, or has lost its connections with the others. The cluster \
-         still works, and survives one failure fewer."
-        => "Start it. If its data or its host is lost, run `kubeadm-etcd members replace`. Do not add it to the endpoints while it is down.";
+        "A member that is not among the endpoints has stopped, or has lost its connections with \
+         the others. The cluster still works, and survives one failure fewer."
+        => "Start it. If its data or its host is lost, run `kubeadm-etcd members replace`. Do \
+            not add it to the endpoints while it is down.";
     NOT_A_MEMBER = Error "etcd-not-a-member":
-        "The cluster does not list this member: it was removed, or never added. If it still runs, it serves no request."
-        => "Stop it, and take it out of the endpoints. To bring it back, run `kubeadm-etcd members replace`.";
+        "The cluster does not list this member: it was removed, or never added. If it still \
+         runs, it serves no request."
+        => "Stop it, and take it out of the endpoints. To bring it back, run `kubeadm-etcd \
+            members replace`.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";
@@ -79,75 +98,95 @@ codes! {
         "The endpoint is a learner, which refuses the API server's requests."
         => "Promote it, or take it out of the endpoints.";
     NO_SPACE = Error "etcd-nospace":
-        "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, and the whole cluster then \
-         refuses writes."
-        => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the history. If the keys \
-            themselves fill it, raise `quota-backend-bytes` first, with `members restart --set`.";
+        "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, \
+         and the whole cluster then refuses writes."
+        => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the \
+            history. If the keys themselves fill it, raise `quota-backend-bytes` first, with \
+            `members restart --set`.";
     CORRUPT = Error "etcd-corrupt":
-        "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster refuses requests. The \
-         alarm does not always name the right member."
-        => "Find the odd member with `kubeadm-etcd members status --deep`. `members replace` brings it back empty, \
-            which drops whatever only it holds, and disarms the alarm.";
+        "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster \
+         refuses requests. The alarm does not always name the right member."
+        => "Find the odd member with `kubeadm-etcd members status --deep`. `members replace` \
+            brings it back empty, which drops whatever only it holds, and disarms the alarm.";
     CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
-        "The members are separate clusters: their cluster IDs differ, or they share one and disagree on the members or \
-         the leader, as after restores with the default flags. The API server would spread its objects over them."
-        => "Keep the endpoints of one cluster. If they should be one, save a snapshot of each, keep the one whose data is \
-            right, and add the others to it empty, which drops whatever only they hold.";
+        "The members are separate clusters: their cluster IDs differ, or they share one and \
+         disagree on the members or the leader, as after restores with the default flags. The \
+         API server would spread its objects over them."
+        => "Keep the endpoints of one cluster. If they should be one, save a snapshot of each, \
+            keep the one whose data is right, and add the others to it empty, which drops \
+            whatever only they hold.";
     DATA_DIFFERS = Error "etcd-data-differs":
-        "The members of one cluster hold different data, as after restores from different snapshots. etcd calls them all \
-         healthy, and the API server sees other objects from one request to the next."
-        => "Save a snapshot of each member. `--deep` names the odd one. `members replace` brings it back empty, which drops \
-            whatever only it holds. Then restart the API servers.";
+        "The members of one cluster hold different data, as after restores from different \
+         snapshots. etcd calls them all healthy, and the API server sees other objects from one \
+         request to the next."
+        => "Save a snapshot of each member. `--deep` names the odd one. `members replace` \
+            brings it back empty, which drops whatever only it holds. Then restart the API \
+            servers.";
     SLOW_DISK = Warning "etcd-slow-disk":
-        "Syncs of a member's log are slow, by its own metrics since its start. Every write waits for one, so requests time \
-         out and leaders change. A note in the member's first ten minutes."
+        "Syncs of a member's log are slow, by its own metrics since its start. Every write \
+         waits for one, so requests time out and leaders change. A note in the member's first \
+         ten minutes."
         => "Give the data directory an SSD that nothing else keeps busy.";
     SLOW_LINK = Note "etcd-slow-link":
-        "Round trips between two members take longer than etcd's default heartbeat. A warning if leaders keep changing too."
-        => "Bring the members closer, or set `heartbeat-interval` to a round trip and `election-timeout` to ten.";
+        "Round trips between two members take longer than etcd's default heartbeat. A warning \
+         if leaders keep changing too."
+        => "Bring the members closer, or set `heartbeat-interval` to a round trip and \
+            `election-timeout` to ten.";
     LINK_DOWN = Warning "etcd-link-down":
-        "Two members serve, and have no connection with each other, so the cluster survives fewer failures than it seems \
-         to. A note in the member's first ten minutes."
-        => "Open the peer port between their hosts. `kubeadm-etcd members check` on each names what is in the way.";
+        "Two members serve, and have no connection with each other, so the cluster survives \
+         fewer failures than it seems to. A note in the member's first ten minutes."
+        => "Open the peer port between their hosts. `kubeadm-etcd members check` on each names \
+            what is in the way.";
     LEADER_CHANGES = Warning "etcd-leader-changes":
-        "A member has seen eight leaders or more since its start, and four a day. Requests fail with `leader changed` or \
-         time out at each change. A note in the member's first ten minutes."
-        => "Look for slow disks, members that restart or lack CPU, and lost packets. Longer timers ride out short stalls.";
+        "A member has seen eight leaders or more since its start, and four a day. Requests fail \
+         with `leader changed` or time out at each change. A note in the member's first ten \
+         minutes."
+        => "Look for slow disks, members that restart or lack CPU, and lost packets. Longer \
+            timers ride out short stalls.";
     OPEN_FILES = Warning "etcd-open-files":
-        "A member has used 80% of the files and connections that it may have open. At the limit, new clients hang."
+        "A member has used 80% of the files and connections that it may have open. At the \
+         limit, new clients hang."
         => "Raise `LimitNOFILE` in its unit, and look for a client that leaks connections.";
     NOT_ETCD = Error "etcd-not-etcd":
-        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and HTTP-only ports do not either, \
-         nor does a load balancer in HTTP mode."
-        => "Use one of the member's `advertise-client-urls`, or let the load balancer pass TCP through.";
+        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and \
+         HTTP-only ports do not either, nor does a load balancer in HTTP mode."
+        => "Use one of the member's `advertise-client-urls`, or let the load balancer pass TCP \
+            through.";
     VERSION = Error "etcd-version-too-old":
         "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
-        => "Upgrade etcd, one minor release at a time. `members upgrade` saves a snapshot and does that.";
+        => "Upgrade etcd, one minor release at a time. `members upgrade` saves a snapshot and \
+            does that.";
     VERSION_PAGE = Warning "etcd-version-page":
-        "kubeadm's preflight reads `/version` over HTTP, and this endpoint does not serve it. The API server does not \
-         need it."
-        => "Set `httpEndpoints` where kubeadm has it, or pass `--ignore-preflight-errors=ExternalEtcdVersion`.";
+        "kubeadm's preflight reads `/version` over HTTP, and this endpoint does not serve it. \
+         The API server does not need it."
+        => "Set `httpEndpoints` where kubeadm has it, or pass \
+            `--ignore-preflight-errors=ExternalEtcdVersion`.";
     MEMBER_UNLISTED = Warning "etcd-member-unlisted":
         "A voting member is not among the endpoints, so the API server cannot fall back on it."
-        => "Add its client URL. A load balancer that was seen to lead to several members raises no warning.";
+        => "Add its client URL. A load balancer that was seen to lead to several members raises \
+            no warning.";
     CLOCK = Warning "etcd-clock-skew":
-        "The clocks of this machine and of an etcd member differ by more than five seconds. From one second, at \
-         which etcd starts to log it, this is a note."
+        "The clocks of this machine and of an etcd member differ by more than five seconds. \
+         From one second, at which etcd starts to log it, this is a note."
         => "Synchronise both with NTP.";
     PLAIN_HTTP = Warning "etcd-plain-http":
         "etcd is reached without TLS. Anyone on the network can read and change every Secret."
         => "Move the cluster to TLS with `kubeadm-etcd members enable-tls`.";
     NO_CLIENT_AUTH = Warning "etcd-no-client-auth":
-        "etcd serves TLS, and asks for no client certificate. Anyone who can reach it can read and change every Secret."
+        "etcd serves TLS, and asks for no client certificate. Anyone who can reach it can read \
+         and change every Secret."
         => "Set `trusted-ca-file` and `client-cert-auth` on each member.";
     PROXIED = Warning "etcd-proxied":
-        "`HTTPS_PROXY` is set, and `NO_PROXY` does not cover etcd. kubeadm copies both into the API server's manifest, so \
-         its etcd traffic would go to the proxy. These checks dial etcd directly. A member that has such variables calls its \
-         peers through the proxy."
-        => "Add etcd's hosts to `NO_PROXY`: before you run kubeadm, or in the member's environment.";
+        "`HTTPS_PROXY` is set, and `NO_PROXY` does not cover etcd. kubeadm copies both into the \
+         API server's manifest, so its etcd traffic would go to the proxy. These checks dial \
+         etcd directly. A member that has such variables calls its peers through the proxy."
+        => "Add etcd's hosts to `NO_PROXY`: before you run kubeadm, or in the member's \
+            environment.";
     DATA_PRESENT = Warning "etcd-data-present":
-        "etcd already holds keys under the API server's prefix, and this node is not part of a running cluster. \
-         `kubeadm reset` does not clear an external etcd, so a new cluster would start with the old one's objects."
-        => "For a new cluster, use another `etcd-prefix`, or save a snapshot and delete the prefix, which erases every object \
-            of the old cluster. For a restore, this is expected.";
+        "etcd already holds keys under the API server's prefix, and this node is not part of a \
+         running cluster. `kubeadm reset` does not clear an external etcd, so a new cluster \
+         would start with the old one's objects."
+        => "For a new cluster, use another `etcd-prefix`, or save a snapshot and delete the \
+            prefix, which erases every object of the old cluster. For a restore, this is \
+            expected.";
 }

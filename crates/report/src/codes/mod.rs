@@ -1,8 +1,10 @@
-//! Every finding code, by subject, with its explanation. `explain` and docs/codes.md are made from these.
+//! Every finding code, by subject, with its explanation. `explain` and docs/codes.md are made from
+//! these.
 
 use crate::Code;
 
-/// Declares each code as `NAME = Severity "code": "what it means" => "how to fix it";` and lists them in `ALL`.
+/// Declares each code as `NAME = Severity "code": "what it means" => "how to fix it";` and lists
+/// them in `ALL`.
 macro_rules! codes {
     ($($constant:ident = $severity:ident $name:literal: $meaning:literal => $remedy:literal;)*) => {
         $(pub static $constant: crate::Code = crate::Code {
@@ -44,13 +46,17 @@ pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 11] {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Code> {
-    by_subject().into_iter().flat_map(|(_, codes)| codes.iter().copied())
+    by_subject()
+        .into_iter()
+        .flat_map(|(_, codes)| codes.iter().copied())
 }
 
 pub fn find(name: &str) -> Result<&'static Code, String> {
-    all().find(|code| code.name == name).ok_or_else(|| match text::closest(name, all().map(|code| code.name)) {
-        Some(meant) => format!("no finding has this code; did you mean {meant}?"),
-        None => "no finding has this code; `kubeadm-etcd explain` lists them".to_owned(),
+    all().find(|code| code.name == name).ok_or_else(|| {
+        match text::closest(name, all().map(|code| code.name)) {
+            Some(meant) => format!("no finding has this code; did you mean {meant}?"),
+            None => "no finding has this code; `kubeadm-etcd explain` lists them".to_owned(),
+        }
     })
 }
 
@@ -64,11 +70,17 @@ mod tests {
         for code in super::all() {
             assert!(seen.insert(code.name), "{} is declared twice", code.name);
             assert!(
-                code.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'),
+                code.name
+                    .chars()
+                    .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'),
                 "{}",
                 code.name
             );
-            assert!(code.meaning.ends_with('.') && code.remedy.ends_with('.'), "{} needs whole sentences", code.name);
+            assert!(
+                code.meaning.ends_with('.') && code.remedy.ends_with('.'),
+                "{} needs whole sentences",
+                code.name
+            );
         }
     }
 }

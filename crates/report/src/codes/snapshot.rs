@@ -2,34 +2,41 @@
 
 codes! {
     DAMAGED = Error "snapshot-damaged":
-        "The file is cut short, does not match its SHA-256, or is no database of etcd's. Nothing is restored from it."
+        "The file is cut short, does not match its SHA-256, or is no database of etcd's. \
+         Nothing is restored from it."
         => "Fetch it again, or take an older one.";
     UNVERIFIED = Error "snapshot-unverified":
-        "The file has no checksum, as a copy of `member/snap/db`. Such a copy can lack acknowledged writes, which were \
-         only in the log."
-        => "Prefer a snapshot, or `members recover` while the member's data directory exists. Otherwise pass \
-            `--allow snapshot-unverified`.";
+        "The file has no checksum, as a copy of `member/snap/db`. Such a copy can lack \
+         acknowledged writes, which were only in the log."
+        => "Prefer a snapshot, or `members recover` while the member's data directory exists. \
+            Otherwise pass `--allow snapshot-unverified`.";
     ENCRYPTED = Error "snapshot-encrypted":
         "The snapshot is encrypted with age, and none of the identities given opens it."
         => "Pass `--identity FILE`, with the key of a recipient that it was saved for.";
     METADATA = Warning "snapshot-metadata":
-        "The `.json` file beside a snapshot cannot be read, or describes another snapshot. It is not used."
+        "The `.json` file beside a snapshot cannot be read, or describes another snapshot. It \
+         is not used."
         => "Fetch it again with its snapshot, or move it away.";
     FOREIGN = Error "snapshot-foreign":
-        "The snapshot is of another cluster than the directory's: by the cluster ID in its metadata, or without that, by its \
-         members' IDs and addresses."
-        => "Name the right file or directory. To move that cluster's data here, pass `--allow snapshot-foreign`.";
+        "The snapshot is of another cluster than the directory's: by the cluster ID in its \
+         metadata, or without that, by its members' IDs and addresses."
+        => "Name the right file or directory. To move that cluster's data here, pass `--allow \
+            snapshot-foreign`.";
     STALE = Error "snapshot-stale":
         "The directory has no snapshot that is younger than `--max-age`."
         => "Read the log of the job that saves them, and run `kubeadm-etcd snapshot save` now.";
     NOT_SAVED = Error "snapshot-not-saved":
-        "No member gave a whole snapshot, or its file exists already. No file was left, and none was pruned."
-        => "If etcd's auth is on, pass `--user` with the root role. Otherwise correct what the message names.";
+        "No member gave a whole snapshot, or its file exists already. No file was left, and \
+         none was pruned."
+        => "If etcd's auth is on, pass `--user` with the root role. Otherwise correct what the \
+            message names.";
     PROGRAM = Error "repair-program":
-        "A restore runs `etcdutl` on this machine, and a recovery also `etcd`. One is missing, is of another minor \
-         release than the members, or failed."
-        => "Put both on PATH, from the release that the members run. etcdutl must be 3.5.10 or later.";
+        "A restore runs `etcdutl` on this machine, and a recovery also `etcd`. One is missing, \
+         is of another minor release than the members, or failed."
+        => "Put both on PATH, from the release that the members run. etcdutl must be 3.5.10 or \
+            later.";
     NO_SURVIVOR = Error "repair-no-survivor":
-        "No host that can be reached has usable data of this cluster, or the best is older than what the directory has seen."
+        "No host that can be reached has usable data of this cluster, or the best is older than \
+         what the directory has seen."
         => "Bring back a host that has the data, or use `members restore` with a snapshot.";
 }

@@ -15,30 +15,44 @@ const WRITE: u32 = 0o2;
 const ENTER: u32 = 0o1;
 
 pub fn check(member: &MemberHost) -> Findings {
-    let skip =
-        |reason: &str| Findings::skipped(format!("whether the user of {} may read its keys", member.label), reason);
+    let skip = |reason: &str| {
+        Findings::skipped(
+            format!("whether the user of {} may read its keys", member.label),
+            reason,
+        )
+    };
     let Some(user) = &member.config.execution.user else {
-        let has_unit = matches!(member.config.form, Form::EnvironmentFile | Form::Shell | Form::ConfigFile);
+        let has_unit = matches!(
+            member.config.form,
+            Form::EnvironmentFile | Form::Shell | Form::ConfigFile
+        );
         return if member.pki.is_in_place && has_unit {
             skip("the file does not say who runs etcd; pass its unit too")
         } else {
             Findings::default()
         };
     };
-    let has_keys = Side::BOTH.into_iter().any(|side| member.settings().serves_tls(side) == Some(true));
+    let has_keys = Side::BOTH
+        .into_iter()
+        .any(|side| member.settings().serves_tls(side) == Some(true));
     if !member.pki.is_in_place && (member.locality == Locality::Elsewhere || has_keys) {
         return skip("its files are not in their places on this machine");
     }
-    let Some(access) = &member.access else { return Findings::default() };
-let Some(account) = &access.account else {
-        return skip(&format!("the user {} is not in the /etc/passwd at hand", user.value));
+    let Some(access) = &member.access else {
+        return Findings::default();
+    };
+    let Some(account) = &access.account else {
+        return skip(&format!(
+            "the user {} is not in the /etc/passwd at hand",
+            user.value
+        ));
     };
     // The first fault under a directory stands for the rest.
     let mut seen = HashSet::new();
     if account.user == 0 {
-return Findings::default();
-}
-let denials = access.opened.iter().filter_map(|opened| {
+        return Findings::default();
+    }
+    let denials = access.opened.iter().filter_map(|opened| {
         let finding = denial(opened, account, &user.value, member)?;
         seen.insert(opened.flag).then_some(finding)
     });
@@ -47,11 +61,19 @@ let denials = access.opened.iter().filter_map(|opened| {
 
 fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -> Option<Finding> {
     let owner = shell(user);
-let described = describe(&opened.path.value, &opened.stat);
-    let directory =
-        member.start.directory().map(|data| if opened.flag == "wal-dir" { &data.paths.log } else { &data.paths.top });
+    let described = describe(&opened.path.value, &opened.stat);
+    let directory = member.start.directory().map(|data| {
+        if opened.flag == "wal-dir" {
+            &data.paths.log
+        } else {
+            &data.paths.top
+        }
+    });
     let is_data = opened.flag.ends_with("-dir");
-    let whole = match directory { Some(directory) if is_data => shell(directory.display()), _ => shell(opened.path.value.display()) };
+    let whole = match directory {
+        Some(directory) if is_data => shell(directory.display()),
+        _ => shell(opened.path.value.display()),
+    };
     let rights = match opened.need {
         Need::Read => READ,
         Need::Write if opened.stat.is_file => READ | WRITE,
@@ -59,12 +81,24 @@ let described = describe(&opened.path.value, &opened.stat);
         Need::Create => WRITE | ENTER,
     };
     let hand_over = if opened.stat.owner == account.user {
-            format!("chmod {}{whole}", if is_data { "-R u+rwX " } else { "u+r " })
-        } else { format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" }) };
-    let (why, fix) = match (opened.above.iter().find(|(_, stat)| !may(account, ENTER, stat)), opened.need) {
-        (Some((directory, stat)), _) => {
-            (format!("may not enter {}", describe(directory, stat)), format!("chmod a+x {}", shell(directory.display())))
-        }
+        format!(
+            "chmod {}{whole}",
+            if is_data { "-R u+rwX " } else { "u+r " }
+        )
+    } else {
+        format!("chown {}{owner} {whole}", if is_data { "-R " } else { "" })
+    };
+    let (why, fix) = match (
+        opened
+            .above
+            .iter()
+            .find(|(_, stat)| !may(account, ENTER, stat)),
+        opened.need,
+    ) {
+        (Some((directory, stat)), _) => (
+            format!("may not enter {}", describe(directory, stat)),
+            format!("chmod a+x {}", shell(directory.display())),
+        ),
         _ if may(account, rights, &opened.stat) => return None,
         (_, Need::Read) => (format!("may not read {described}"), hand_over),
         (_, Need::Write) => (format!("may not write {described}"), hand_over),
@@ -72,20 +106,40 @@ let described = describe(&opened.path.value, &opened.stat);
             format!("may not make its log in {described}"),
             format!("name a directory inside one that belongs to {owner}"),
         ),
-        (_, Need::Create) => {
-            (format!("may not make it in {described}"), format!("install -d -m 700 -o {owner} {whole}"))
-        }
+        (_, Need::Create) => (
+            format!("may not make it in {described}"),
+            format!("install -d -m 700 -o {owner} {whole}"),
+        ),
     };
-    let message = format!("etcd cannot open {}: it runs as {user}, who {why}", member.settings().spell(opened.flag));
-    Some(member::FILE_DENIED.finding(message, fix).at(&opened.path.location))
+    let message = format!(
+        "etcd cannot open {}: it runs as {user}, who {why}",
+        member.settings().spell(opened.flag)
+    );
+    Some(
+        member::FILE_DENIED
+            .finding(message, fix)
+            .at(&opened.path.location),
+    )
 }
 
-fn describe(path: &Path, Stat { owner, group, mode, .. }: &Stat) -> String {
-    format!("{} (owner {owner}:{group}, mode {mode:04o})", path.display())
+fn describe(
+    path: &Path,
+    Stat {
+        owner, group, mode, ..
+    }: &Stat,
+) -> String {
+    format!(
+        "{} (owner {owner}:{group}, mode {mode:04o})",
+        path.display()
+    )
 }
 
 /// Returns true where an ACL may grant what the mode does not.
 fn may(account: &Account, rights: u32, file: &Stat) -> bool {
-    let shift = if file.owner == account.user { 6 } else { 3 * u32::from(account.groups.contains(&file.group)) };
+    let shift = if file.owner == account.user {
+        6
+    } else {
+        3 * u32::from(account.groups.contains(&file.group))
+    };
     (file.mode >> shift) & rights == rights || file.has_acl
 }

@@ -1,8 +1,5 @@
 //! The rules of `members check` and `members endpoints`.
 
-mod values;
-mod listeners;
-mod refusal;
 mod access;
 mod addresses;
 mod agreement;
@@ -12,16 +9,18 @@ mod conflicts;
 mod data;
 mod dropped_lines;
 mod isolation;
+mod listeners;
 mod peers;
+mod refusal;
 mod running;
 mod security;
 mod stale;
 mod start;
 mod startup_errors;
-
-use jiff::Timestamp;
+mod values;
 
 use host::Depth;
+use jiff::Timestamp;
 use member_config::Starter;
 use observe::members::{MemberHost, Members};
 use report::codes::member;
@@ -31,17 +30,22 @@ use report::{Finding, Findings, Policy};
 pub fn check(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -> Findings {
     let mut found = depth.skips(Depth::Offline, "certificates, keys and their owners");
     found.add(depth.skips(Depth::Live, "the running members"));
-    let each = |rule: &dyn Fn(&MemberHost) -> Findings| members.all().map(rule).collect::<Findings>();
+    let each =
+        |rule: &dyn Fn(&MemberHost) -> Findings| members.all().map(rule).collect::<Findings>();
     found.add(each(&|member| dropped_lines::of_reading(member).into()));
     found.add(each(&check_settings));
-found.add(each(&|member| member.unchecked.clone()));
-found.add(members.names.unchecked());
+    found.add(each(&|member| member.unchecked.clone()));
+    found.add(members.names.unchecked());
     if depth >= Depth::Offline {
         found.add(each(&|member| certificates::check(member, now)));
         found.add(each(&access::check));
     }
     found.add(each(&|member| data::check(member).into()));
-    let clusters: Vec<Vec<_>> = members.groups.iter().map(|group| group.members.iter().collect()).collect();
+    let clusters: Vec<Vec<_>> = members
+        .groups
+        .iter()
+        .map(|group| group.members.iter().collect())
+        .collect();
     found.add(agreement::separate(&clusters));
     for cluster in &clusters {
         found.add(agreement::check(cluster));
@@ -49,19 +53,31 @@ found.add(members.names.unchecked());
             found.add(peers::check(cluster, &members.names, now));
         }
     }
-    let has_cause = |found: &Findings| found.list.iter().any(|it| stops_members(it) && !policy.allows(it));
+    let has_cause = |found: &Findings| {
+        found
+            .list
+            .iter()
+            .any(|it| stops_members(it) && !policy.allows(it))
+    };
     let is_explained = has_cause(&found);
-let mut with_own_cause = Vec::new();
+    let mut with_own_cause = Vec::new();
     for member in members.all() {
         let mut own = start::check(member, &members.names);
-        own.add(start::fatal_log_line(member, is_explained || has_cause(&own)));
+        own.add(start::fatal_log_line(
+            member,
+            is_explained || has_cause(&own),
+        ));
         with_own_cause.extend(has_cause(&own).then_some(member));
         found.add(own);
     }
     if !with_own_cause.is_empty() {
         found.list.sort_by_key(|finding| !stops_members(finding));
     }
-    let has_own_cause = |member: &MemberHost| with_own_cause.iter().any(|other| std::ptr::eq(*other, member));
+    let has_own_cause = |member: &MemberHost| {
+        with_own_cause
+            .iter()
+            .any(|other| std::ptr::eq(*other, member))
+    };
     let of_group = |group| running::check_beside(group, is_explained, &has_own_cause, now);
     found.add(members.groups.iter().map(of_group).collect::<Findings>());
     found
@@ -69,7 +85,7 @@ let mut with_own_cause = Vec::new();
 
 fn check_settings(member: &MemberHost) -> Findings {
     let config = &member.config;
-let settings = member.settings();
+    let settings = member.settings();
     let rules = |settings| {
         [
             startup_errors::refusals(settings, member.may_have_data()),
@@ -78,7 +94,10 @@ let settings = member.settings();
         ]
         .concat()
     };
-    let mut found = Findings::from(dropped_lines::mark_latent(rules(settings), &rules(&config.effective)));
+    let mut found = Findings::from(dropped_lines::mark_latent(
+        rules(settings),
+        &rules(&config.effective),
+    ));
     let is_seen = config.execution.starter != Starter::Unknown;
     if is_seen && !found.has_error() && !config.findings.iter().any(Finding::is_error) {
         found.add(Findings::passed(format!(
@@ -87,18 +106,35 @@ let settings = member.settings();
         )));
     }
     for reason in &config.unread {
-        found.add(Findings::skipped(format!("the settings that {} does not spell out", config.home), reason));
+        found.add(Findings::skipped(
+            format!("the settings that {} does not spell out", config.home),
+            reason,
+        ));
     }
-    let unknown: Vec<_> = settings.given().filter(|setting| !setting.is_known).collect();
+    let unknown: Vec<_> = settings
+        .given()
+        .filter(|setting| !setting.is_known)
+        .collect();
     if !unknown.is_empty() {
-        let names = text::list(unknown.iter().map(|setting| setting.origin.spell(setting.flag.name)));
-        found.add(Findings::skipped(format!("{names} of {}", member.label), "the files do not give the final value"));
+        let names = text::list(
+            unknown
+                .iter()
+                .map(|setting| setting.origin.spell(setting.flag.name)),
+        );
+        found.add(Findings::skipped(
+            format!("{names} of {}", member.label),
+            "the files do not give the final value",
+        ));
     }
     found
 }
 
 /// Tells whether a finding would account for a member that is down or cut off.
 fn stops_members(finding: &Finding) -> bool {
-    let harmless = [&member::ETCDCTL_ENDPOINTS, &member::DATA_VOLUME, &member::SETTING_REMOVED];
+    let harmless = [
+        &member::ETCDCTL_ENDPOINTS,
+        &member::DATA_VOLUME,
+        &member::SETTING_REMOVED,
+    ];
     finding.is_error() && !harmless.iter().any(|code| finding.is(code))
 }

@@ -1,10 +1,10 @@
-//! Whether the members accept each other's calls: by CA, by name, and by the address that a call comes from.
+//! Whether the members accept each other's calls: by CA, by name, and by the address that a call
+//! comes from.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-
 use member_config::{Settings, Side};
 use net::{Endpoint, UrlHost};
 use observe::members::{Loaded, Locality, MemberHost, Names, dns_names};
@@ -14,44 +14,68 @@ use report::{Finding, Findings};
 
 use crate::certificates::describe_sans;
 
-const SKIP_FLAGS: [&str; 2] = ["experimental-peer-skip-client-san-verification", "peer-skip-client-san-verification"];
+const SKIP_FLAGS: [&str; 2] = [
+    "experimental-peer-skip-client-san-verification",
+    "peer-skip-client-san-verification",
+];
 
 pub fn check(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings {
     let mut found = Findings::default();
     // Members mostly trust the same CAs, so each distinct file is tried once.
     let mut checkers: Vec<(&MemberHost, &Loaded)> = Vec::new();
     let mut seen = HashSet::new();
-    for (member, ca) in cluster.iter().filter_map(|member| Some((*member, member.pki.peer.ca.as_ref()?))) {
-        if seen.insert(ca.certificates.iter().map(|certificate| &certificate.der).collect::<Vec<_>>()) {
+    for (member, ca) in cluster
+        .iter()
+        .filter_map(|member| Some((*member, member.pki.peer.ca.as_ref()?)))
+    {
+        if seen.insert(
+            ca.certificates
+                .iter()
+                .map(|certificate| &certificate.der)
+                .collect::<Vec<_>>(),
+        ) {
             checkers.push((member, ca));
         }
     }
-    let filters: HashMap<_, _> =
-        cluster.iter().filter_map(|member| Some((filter_of(member.settings())?, *member))).collect();
+    let filters: HashMap<_, _> = cluster
+        .iter()
+        .filter_map(|member| Some((filter_of(member.settings())?, *member)))
+        .collect();
     let mut filters: Vec<_> = filters.into_iter().collect();
     filters.sort_by(|(one, _), (other, _)| one.cmp(other));
     found.add(no_common_version(cluster));
-    for member in cluster.iter().filter(|member| !member.settings().is_alone()) {
+    for member in cluster
+        .iter()
+        .filter(|member| !member.settings().is_alone())
+    {
         found.list.extend(loopback_names(member, names));
         found.add(proxied(member, other_peers(member)));
         let files = &member.pki.peer;
         if member.settings().serves_tls(Side::Peer) != Some(true) {
             continue;
         }
-let Some(caller) = files.caller() else {
+        let Some(caller) = files.caller() else {
             continue;
         };
         for pair in files.serving.iter().chain(&files.calling) {
-            found.list.extend(checkers.iter().filter_map(|(check, ca)| distrust(member, pair, check, ca, now)));
+            found.list.extend(
+                checkers
+                    .iter()
+                    .filter_map(|(check, ca)| distrust(member, pair, check, ca, now)),
+            );
         }
-        let is_other = |check: &MemberHost| cluster.len() == 1 || !std::ptr::eq(check, *member) || filters.len() == 1;
+        let is_other = |check: &MemberHost| {
+            cluster.len() == 1 || !std::ptr::eq(check, *member) || filters.len() == 1
+        };
         found.list.extend(
             filters
                 .iter()
                 .filter(|(_, check)| is_other(check))
                 .filter_map(|(filter, check)| filtered(caller, filter, check)),
         );
-        let mut others = cluster.iter().filter(|other| cluster.len() == 1 || !std::ptr::eq(**other, *member));
+        let mut others = cluster
+            .iter()
+            .filter(|other| cluster.len() == 1 || !std::ptr::eq(**other, *member));
         if others.any(|other| checks_source(other.settings())) {
             found.add(source_address(member, caller, names));
         }
@@ -61,9 +85,18 @@ let Some(caller) = files.caller() else {
 
 /// etcd's peer transport heeds the proxy variables, as any of Go's HTTP clients does.
 pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -> Option<Finding> {
-    let set = || member.config.proxy_variables.iter().filter(|(_, word)| !word.text.is_empty());
-    let variable =
-        |name: &str| set().find(|(own, _)| own == name).or_else(|| set().find(|(own, _)| *own == name.to_lowercase()));
+    let set = || {
+        member
+            .config
+            .proxy_variables
+            .iter()
+            .filter(|(_, word)| !word.text.is_empty())
+    };
+    let variable = |name: &str| {
+        set()
+            .find(|(own, _)| own == name)
+            .or_else(|| set().find(|(own, _)| *own == name.to_lowercase()))
+    };
     let exempt = variable("NO_PROXY");
     if set().any(|(_, word)| !word.is_known) {
         return None;
@@ -72,8 +105,16 @@ pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -
     let with_variable = |url: Endpoint| Some((variable(url.proxy_variable(no_proxy)?)?, url.host));
     let proxied: Vec<_> = peers.into_iter().filter_map(with_variable).collect();
     let ((name, word), _) = proxied.first()?;
-    let hosts = text::list(proxied.iter().map(|(_, host)| host).collect::<BTreeSet<_>>());
-    let message = format!("{name} is set, so {} calls its peers {hosts} through the proxy", member.label);
+    let hosts = text::list(
+        proxied
+            .iter()
+            .map(|(_, host)| host)
+            .collect::<BTreeSet<_>>(),
+    );
+    let message = format!(
+        "{name} is set, so {} calls its peers {hosts} through the proxy",
+        member.label
+    );
     let fix = format!(
         "add them to {}, or take the proxy out of etcd's environment, and restart it",
         exempt.map_or("NO_PROXY", |(name, _)| name)
@@ -84,28 +125,57 @@ pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -
 /// The two settings hold for the peer ports too. etcd takes only `TLS1.2` and `TLS1.3` for them.
 fn no_common_version(cluster: &[&MemberHost]) -> Option<Finding> {
     let with = |flag: &str, version: &str| {
-        let mut secured = cluster.iter().filter(|member| member.settings().serves_tls(Side::Peer) == Some(true));
-        secured.find(|member| member.settings().text(flag).is_some_and(|text| text == version)).copied()
+        let mut secured = cluster
+            .iter()
+            .filter(|member| member.settings().serves_tls(Side::Peer) == Some(true));
+        secured
+            .find(|member| {
+                member
+                    .settings()
+                    .text(flag)
+                    .is_some_and(|text| text == version)
+            })
+            .copied()
     };
     let new = with("tls-min-version", "TLS1.3")?;
-let old = with("tls-max-version", "TLS1.2")?;
-    let message =
-        format!("{} speaks only TLS 1.3, and {} only TLS 1.2, so neither can call the other", new.label, old.label);
-    let finding =
-        member::PEER_REJECTED.finding(message, "give all members the same tls-min-version and tls-max-version");
+    let old = with("tls-max-version", "TLS1.2")?;
+    let message = format!(
+        "{} speaks only TLS 1.3, and {} only TLS 1.2, so neither can call the other",
+        new.label, old.label
+    );
+    let finding = member::PEER_REJECTED.finding(
+        message,
+        "give all members the same tls-min-version and tls-max-version",
+    );
     (!std::ptr::eq(new, old)).then(|| finding.at(new.settings().place("tls-min-version")))
 }
 
-fn distrust(member: &MemberHost, pair: &Loaded, check: &MemberHost, ca: &Loaded, now: Timestamp) -> Option<Finding> {
+fn distrust(
+    member: &MemberHost,
+    pair: &Loaded,
+    check: &MemberHost,
+    ca: &Loaded,
+    now: Timestamp,
+) -> Option<Finding> {
     let verdict = |ca: &Loaded| pki::verify(&pair.certificates, &ca.certificates, &[], now);
     let refusal = verdict(ca);
     let issuer = refusal.untrusted_issuer()?;
     // What the member's own CA file refuses has been reported already.
-    if member.pki.peer.ca.as_ref().is_some_and(|own| verdict(own).untrusted_issuer().is_some()) {
+    if member
+        .pki
+        .peer
+        .ca
+        .as_ref()
+        .is_some_and(|own| verdict(own).untrusted_issuer().is_some())
+    {
         return None;
     }
     let has_namesake = ca.certificates.iter().any(|root| root.subject == *issuer);
-    let lack = if has_namesake { "holds another CA of that name" } else { "lacks that CA" };
+    let lack = if has_namesake {
+        "holds another CA of that name"
+    } else {
+        "lacks that CA"
+    };
     let message = format!(
         "{} does not trust the peer certificate of {}, which is signed by {issuer}: its {} {lack}",
         check.label, member.label, ca.file.title
@@ -114,65 +184,119 @@ fn distrust(member: &MemberHost, pair: &Loaded, check: &MemberHost, ca: &Loaded,
         "add that CA to the file and restart {}, or issue the certificate from a CA that is in it",
         check.label
     );
-    Some(member::PEER_REJECTED.finding(message, fix).at(&ca.file.location))
+    Some(
+        member::PEER_REJECTED
+            .finding(message, fix)
+            .at(&ca.file.location),
+    )
 }
 
 fn filter_of(settings: &Settings) -> Option<(&'static str, String)> {
-    let flag = ["peer-cert-allowed-cn", "peer-cert-allowed-hostname"].into_iter().find(|flag| settings.has(flag))?;
-    if settings.demands_certificate(Side::Peer) != Some(true) { return None; }
-Some((flag, settings.text(flag)?.into_owned()))
+    let flag = ["peer-cert-allowed-cn", "peer-cert-allowed-hostname"]
+        .into_iter()
+        .find(|flag| settings.has(flag))?;
+    if settings.demands_certificate(Side::Peer) != Some(true) {
+        return None;
+    }
+    Some((flag, settings.text(flag)?.into_owned()))
 }
 
-fn filtered(caller: &Loaded, (flag, allowed): &(&str, String), check: &MemberHost) -> Option<Finding> {
+fn filtered(
+    caller: &Loaded,
+    (flag, allowed): &(&str, String),
+    check: &MemberHost,
+) -> Option<Finding> {
     let leaf = caller.leaf();
-let by_name = flag.ends_with("-cn");
+    let by_name = flag.ends_with("-cn");
     let passes = |name: &str| {
-        if by_name { leaf.subject.common_name.as_deref() == Some(name) } else { leaf.covers(&San::for_host(name)) }
+        if by_name {
+            leaf.subject.common_name.as_deref() == Some(name)
+        } else {
+            leaf.covers(&San::for_host(name))
+        }
     };
-    (!check.settings().items(flag)?.iter().any(|name| passes(name))).then(|| {
-        let has = if by_name { format!("its subject is {}", leaf.subject) } else { describe_sans(leaf) };
+    (!check
+        .settings()
+        .items(flag)?
+        .iter()
+        .any(|name| passes(name)))
+    .then(|| {
+        let has = if by_name {
+            format!("its subject is {}", leaf.subject)
+        } else {
+            describe_sans(leaf)
+        };
         let predicate = format!(
             "is refused by {} of {}, which allows only {allowed}: {has}",
             check.settings().spell(flag),
             check.label
         );
-        caller.file.finding(&member::PEER_REJECTED, predicate, "issue it with an allowed name, or widen the filter")
+        caller.file.finding(
+            &member::PEER_REJECTED,
+            predicate,
+            "issue it with an allowed name, or widen the filter",
+        )
     })
 }
 
 fn checks_source(settings: &Settings) -> bool {
-    let is_skipped = SKIP_FLAGS.iter().any(|flag| settings.is_on(flag) == Some(true));
+    let is_skipped = SKIP_FLAGS
+        .iter()
+        .any(|flag| settings.is_on(flag) == Some(true));
     settings.demands_certificate(Side::Peer) == Some(true) && !is_skipped
 }
 
 fn other_peers(member: &MemberHost) -> Vec<Endpoint> {
     let peers = member.settings().peers();
     let name = member.settings().name();
-    peers.filter(|peer| Some(&peer.name) != name.as_ref()).flat_map(|peer| peer.urls).collect()
+    peers
+        .filter(|peer| Some(&peer.name) != name.as_ref())
+        .flat_map(|peer| peer.urls)
+        .collect()
 }
 
-/// Applies etcd's rule. It wants no SAN at all, an IP SAN that is the source, or a DNS SAN that leads to it or that it leads to.
+/// Applies etcd's rule. It wants no SAN at all, an IP SAN that is the source, or a DNS SAN that
+/// leads to it or that it leads to.
 fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findings {
     let mut found = Findings::default();
     let leaf = caller.leaf();
-let check = format!("whether the peers accept the address that {} calls from", member.label);
+    let check = format!(
+        "whether the peers accept the address that {} calls from",
+        member.label
+    );
     let advertised = member.settings().advertised(Side::Peer);
     let dns: Vec<_> = dns_names(leaf).collect();
-    let lacks_own_host =
-        member.pki.peer.calling.is_none() && advertised.iter().any(|url| !leaf.covers(&url.host.san()));
-    if lacks_own_host || (dns.is_empty() && !leaf.sans.iter().any(|san| matches!(san, San::Ip(_)))) {
+    let lacks_own_host = member.pki.peer.calling.is_none()
+        && advertised.iter().any(|url| !leaf.covers(&url.host.san()));
+    if lacks_own_host || (dns.is_empty() && !leaf.sans.iter().any(|san| matches!(san, San::Ip(_))))
+    {
         return found;
     }
-    let own: Vec<_> =
-        advertised.iter().flat_map(|url| names.addresses(&url.host)).filter(|address| !address.is_loopback()).collect();
+    let own: Vec<_> = advertised
+        .iter()
+        .flat_map(|url| names.addresses(&url.host))
+        .filter(|address| !address.is_loopback())
+        .collect();
     let source_of = |destination: IpAddr| match destination {
         IpAddr::V4(address) if address.is_loopback() => Some(IpAddr::from([127, 0, 0, 1])),
         _ if destination.is_loopback() => Some(destination),
         _ if member.locality == Locality::Here => member.sources.get(&destination).copied(),
-        _ => own.iter().copied().find(|address| address.is_ipv4() == destination.is_ipv4()),
+        _ => own
+            .iter()
+            .copied()
+            .find(|address| address.is_ipv4() == destination.is_ipv4()),
     };
-    let first_address = |url: &Endpoint| names.addresses(&url.host).into_iter().min_by_key(IpAddr::is_ipv6);
-    let mut sources: Vec<_> = other_peers(member).iter().filter_map(first_address).filter_map(source_of).collect();
+    let first_address = |url: &Endpoint| {
+        names
+            .addresses(&url.host)
+            .into_iter()
+            .min_by_key(IpAddr::is_ipv6)
+    };
+    let mut sources: Vec<_> = other_peers(member)
+        .iter()
+        .filter_map(first_address)
+        .filter_map(source_of)
+        .collect();
     sources.sort_unstable();
     sources.dedup();
     if sources.is_empty() {
@@ -183,9 +307,16 @@ let check = format!("whether the peers accept the address that {} calls from", m
     }
     let resolved = |name: &String| names.addresses(&UrlHost::Name(name.clone()));
     for source in sources {
-        let points_back =
-            |name: &String| names.names(source).iter().any(|own| San::Dns(name.clone()).covers(&San::for_host(own)));
-        if leaf.covers(&San::Ip(source)) || dns.iter().any(|name| resolved(name).contains(&source) || points_back(name))
+        let points_back = |name: &String| {
+            names
+                .names(source)
+                .iter()
+                .any(|own| San::Dns(name.clone()).covers(&San::for_host(own)))
+        };
+        if leaf.covers(&San::Ip(source))
+            || dns
+                .iter()
+                .any(|name| resolved(name).contains(&source) || points_back(name))
         {
             continue;
         }
@@ -198,12 +329,16 @@ let check = format!("whether the peers accept the address that {} calls from", m
         if dns.iter().any(is_open) {
             found.add(Findings::skipped(
                 &check,
-                format!("it depends on what they resolve {} to", text::list(dns.iter().filter(|name| is_open(name)))),
+                format!(
+                    "it depends on what they resolve {} to",
+                    text::list(dns.iter().filter(|name| is_open(name)))
+                ),
             ));
             continue;
         }
         let predicate = format!(
-            "does not match {source}, the address that {} calls its peers from, so they hang up: {}",
+            "does not match {source}, the address that {} calls its peers from, so they hang up: \
+             {}",
             member.label,
             describe_sans(leaf)
         );
@@ -218,14 +353,23 @@ let check = format!("whether the peers accept the address that {} calls from", m
 
 fn loopback_names(member: &MemberHost, names: &Names) -> Vec<Finding> {
     let own = member.settings().advertised(Side::Peer);
-let others = other_peers(member);
-    let is_spread = own.iter().chain(&others).any(|url| !names.is_loopback(&url.host));
-    let is_trap = |url: &&Endpoint| is_spread && !url.host.is_loopback() && names.is_loopback(&url.host);
+    let others = other_peers(member);
+    let is_spread = own
+        .iter()
+        .chain(&others)
+        .any(|url| !names.is_loopback(&url.host));
+    let is_trap =
+        |url: &&Endpoint| is_spread && !url.host.is_loopback() && names.is_loopback(&url.host);
     let finding = |url: &Endpoint, flag: &str, effect: &str| {
-        let message =
-            format!("{} resolves to {} on this machine, {effect}", url.host, text::list(names.addresses(&url.host)));
+        let message = format!(
+            "{} resolves to {} on this machine, {effect}",
+            url.host,
+            text::list(names.addresses(&url.host))
+        );
         let fix = format!("map {} to its host's real address in /etc/hosts", url.host);
-        member::NAME_LOOPBACK.finding(message, fix).at(&member.settings().place(flag).narrow(&url.host.to_string()))
+        member::NAME_LOOPBACK
+            .finding(message, fix)
+            .at(&member.settings().place(flag).narrow(&url.host.to_string()))
     };
     let of_own = own.iter().filter(is_trap).map(|url| {
         finding(
@@ -234,12 +378,19 @@ let others = other_peers(member);
             "which is not the address that other members reach it at or see it call from",
         )
     });
-    let called_from_here = if member.locality == Locality::Here { &others[..] } else { &[] };
-let of_others = called_from_here.iter().filter(is_trap).map(|url| {
+    let called_from_here = if member.locality == Locality::Here {
+        &others[..]
+    } else {
+        &[]
+    };
+    let of_others = called_from_here.iter().filter(is_trap).map(|url| {
         finding(
             url,
             "initial-cluster",
-            &format!("so the calls of {} to that member stay on this machine", member.label),
+            &format!(
+                "so the calls of {} to that member stay on this machine",
+                member.label
+            ),
         )
     });
     of_own.chain(of_others).collect()

@@ -1,10 +1,7 @@
 //! The finding for a setting with which etcd refuses to start.
 
-
 use member_config::Settings;
 use report::{Code, Finding};
-
-
 
 pub(super) fn refuse(
     code: &'static Code,
@@ -13,11 +10,17 @@ pub(super) fn refuse(
     predicate: &str,
     fix: impl Into<String>,
 ) -> Finding {
-    code.finding(message(REFUSES, settings, flag, predicate), fix).at(settings.place(flag)) }
+    code.finding(message(REFUSES, settings, flag, predicate), fix)
+        .at(settings.place(flag))
+}
 
 pub(super) const REFUSES: &str = "etcd refuses to start";
 
-pub(super) fn message(consequence: &str, settings: &Settings, flag: &str, predicate: &str) -> String {
+pub(super) fn message(
+    consequence: &str,
+    settings: &Settings,
+    flag: &str,
+    predicate: &str,
+) -> String {
     format!("{consequence}: {} {predicate}", settings.spell(flag))
 }
-

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use etcd_client::{Fault, Handshake, Member};
+use jiff::Timestamp;
 use member_config::{EtcdRelease, Side};
 use net::{Endpoint, UrlHost};
 use observe::members::RunningMember;
@@ -16,18 +15,32 @@ use crate::advice::Advice;
 use crate::live_etcd::clock_skew;
 
 pub fn check(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Finding> {
-    let client = member
-        .client
-        .as_ref()
-        .map(|probe| (Side::Client, &probe.endpoint, &probe.handshake, probe.outcome.as_ref().err()));
-    let peer = member.peer.as_ref().map(|call| (Side::Peer, &call.url, &call.handshake, call.outcome.as_ref().err()));
-    let ports = client.into_iter().chain(peer).flat_map(|(side, url, handshake, fault)| {
-        [
-            scheme(member, side, url, fault),
-            served(member, side, url, handshake),
-            trusted(member, side, handshake, fault, now),
-        ]
+    let client = member.client.as_ref().map(|probe| {
+        (
+            Side::Client,
+            &probe.endpoint,
+            &probe.handshake,
+            probe.outcome.as_ref().err(),
+        )
     });
+    let peer = member.peer.as_ref().map(|call| {
+        (
+            Side::Peer,
+            &call.url,
+            &call.handshake,
+            call.outcome.as_ref().err(),
+        )
+    });
+    let ports = client
+        .into_iter()
+        .chain(peer)
+        .flat_map(|(side, url, handshake, fault)| {
+            [
+                scheme(member, side, url, fault),
+                served(member, side, url, handshake),
+                trusted(member, side, handshake, fault, now),
+            ]
+        });
     [stored_peer_url(member, advice)]
         .into_iter()
         .chain(ports)
@@ -37,51 +50,86 @@ pub fn check(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Find
 }
 
 fn restart(member: &RunningMember) -> String {
-    let care =
-        if member.stored_list().len() > 1 && member.is_healthy() { " while all other members are healthy" } else { "" };
-    format!("restart {}{care}, and see that its service reads {}", member.host.label, member.host.config.home.file())
+    let care = if member.stored_list().len() > 1 && member.is_healthy() {
+        " while all other members are healthy"
+    } else {
+        ""
+    };
+    format!(
+        "restart {}{care}, and see that its service reads {}",
+        member.host.label,
+        member.host.config.home.file()
+    )
 }
 
-/// Tells whether a call to one of a member's stored peer URLs reaches a listener. A name may lead to any.
+/// Tells whether a call to one of a member's stored peer URLs reaches a listener. A name may lead
+/// to any.
 pub fn serves(listened: &[Endpoint], entry: &Member) -> bool {
     let reaches = |url: &Endpoint, listener: &Endpoint| {
         let is_name = matches!(url.host, UrlHost::Name(_)) && !url.host.is_loopback();
-        (listener.scheme, listener.port) == (url.scheme, url.port) && (is_name || takes(listener, &url.host))
+        (listener.scheme, listener.port) == (url.scheme, url.port)
+            && (is_name || takes(listener, &url.host))
     };
-    entry.peer_endpoints().any(|url| listened.iter().any(|listener| reaches(&url, listener)))
+    entry
+        .peer_endpoints()
+        .any(|url| listened.iter().any(|listener| reaches(&url, listener)))
 }
 
 fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
     let settings = member.host.settings();
-let entry = member.entry()?;
-    let (advertised, stored): (BTreeSet<_>, BTreeSet<_>) =
-        (settings.advertise(Side::Peer)?.into_iter().collect(), entry.peer_endpoints().collect());
+    let entry = member.entry()?;
+    let (advertised, stored): (BTreeSet<_>, BTreeSet<_>) = (
+        settings.advertise(Side::Peer)?.into_iter().collect(),
+        entry.peer_endpoints().collect(),
+    );
     if advertised == stored || !settings.has(Side::Peer.flags().advertise) {
         return None;
     }
     let listened = settings.listen(Side::Peer)?;
-    let has_port =
-        |url: &Endpoint| listened.iter().any(|listener| (listener.scheme, listener.port) == (url.scheme, url.port));
+    let has_port = |url: &Endpoint| {
+        listened
+            .iter()
+            .any(|listener| (listener.scheme, listener.port) == (url.scheme, url.port))
+    };
     // NAT may lead from the stored address to another, as a member that works shows.
-    let is_served = serves(&listened, entry) || (member.is_healthy() && stored.iter().any(has_port));
+    let is_served =
+        serves(&listened, entry) || (member.is_healthy() && stored.iter().any(has_port));
     let message = format!(
-        "the cluster has stored the peer URL {} for {}, and calls that, while the file advertises {}",
+        "the cluster has stored the peer URL {} for {}, and calls that, while the file advertises \
+         {}",
         text::list(&stored),
         member.host.label,
         text::list(&advertised)
     );
-    let urls = advertised.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(",");
+    let urls = advertised
+        .iter()
+        .map(Endpoint::to_string)
+        .collect::<Vec<_>>()
+        .join(",");
     let fix = match advice.healthy_member() {
-        _ if entry.is_learner => {
-            "remove the learner, and add it again with the new URL; an update would promote it in most releases".to_owned()
-        }
+        _ if entry.is_learner => "remove the learner, and add it again with the new URL; an \
+                                  update would promote it in most releases"
+            .to_owned(),
         Some(to) => {
-            let script = format!("etcdctl member update {:x} --peer-urls={}", entry.id, text::shell(urls));
-            format!("store the new URL, and restart the member with it before you change the next: {}", advice.command(to, &script))
+            let script = format!(
+                "etcdctl member update {:x} --peer-urls={}",
+                entry.id,
+                text::shell(urls)
+            );
+            format!(
+                "store the new URL, and restart the member with it before you change the next: {}",
+                advice.command(to, &script)
+            )
         }
-        None => "etcdctl member update needs a quorum, so first restart the members with the stored URLs; then change one at a time".to_owned(),
+        None => "etcdctl member update needs a quorum, so first restart the members with the \
+                 stored URLs; then change one at a time"
+            .to_owned(),
     };
-    let severity = if is_served || member.stored_list().len() == 1 { Severity::Warning } else { Severity::Error };
+    let severity = if is_served || member.stored_list().len() == 1 {
+        Severity::Warning
+    } else {
+        Severity::Error
+    };
     Some(
         member::STORED_PEER_URL
             .finding(message, fix)
@@ -90,26 +138,48 @@ let entry = member.entry()?;
     )
 }
 
-fn scheme(member: &RunningMember, side: Side, url: &Endpoint, fault: Option<&Fault>) -> Option<Finding> {
+fn scheme(
+    member: &RunningMember,
+    side: Side,
+    url: &Endpoint,
+    fault: Option<&Fault>,
+) -> Option<Finding> {
     let fault = fault.filter(|fault| matches!(fault, Fault::ServesPlain | Fault::ServesTls))?;
-    let finding =
-        member::STALE.finding(format!("the file of {} says {url}, and {fault}", member.host.label), restart(member));
-    Some(finding.at(member.host.settings().place(side.flags().listen)).with_severity(Severity::Error))
+    let finding = member::STALE.finding(
+        format!("the file of {} says {url}, and {fault}", member.host.label),
+        restart(member),
+    );
+    Some(
+        finding
+            .at(member.host.settings().place(side.flags().listen))
+            .with_severity(Severity::Error),
+    )
 }
 
-fn served(member: &RunningMember, side: Side, url: &Endpoint, handshake: &Handshake) -> Option<Finding> {
+fn served(
+    member: &RunningMember,
+    side: Side,
+    url: &Endpoint,
+    handshake: &Handshake,
+) -> Option<Finding> {
     let on_disk = member.host.pki.of(side).serving.as_ref()?;
-let served = handshake.served.first()?;
+    let served = handshake.served.first()?;
     let leaf = Some(on_disk.leaf()).filter(|leaf| *leaf != served)?;
-    let which =
-        if (served.not_before, served.not_after) < (leaf.not_before, leaf.not_after) { "an older" } else { "another" };
+    let which = if (served.not_before, served.not_after) < (leaf.not_before, leaf.not_after) {
+        "an older"
+    } else {
+        "another"
+    };
     let predicate = format!(
         "ends at {}, and {url} serves {which} certificate, which ends at {}",
         text::moment(leaf.not_after),
         text::moment(served.not_after)
     );
-    let fix =
-        if member.host.pki.is_in_place { restart(member) } else { "install this copy on the member's host".to_owned() };
+    let fix = if member.host.pki.is_in_place {
+        restart(member)
+    } else {
+        "install this copy on the member's host".to_owned()
+    };
     Some(on_disk.file.finding(&member::STALE, predicate, fix))
 }
 
@@ -121,26 +191,47 @@ fn trusted(
     now: Timestamp,
 ) -> Option<Finding> {
     let ca = member.host.pki.of(side).ca.as_ref()?;
-let is_reached = !handshake.served.is_empty() && fault.is_none();
-    let on_disk: BTreeSet<_> = ca.certificates.iter().map(|certificate| certificate.subject.to_string()).collect();
+    let is_reached = !handshake.served.is_empty() && fault.is_none();
+    let on_disk: BTreeSet<_> = ca
+        .certificates
+        .iter()
+        .map(|certificate| certificate.subject.to_string())
+        .collect();
     let Some(asked_for) = &handshake.asked_for else {
         let predicate = format!("is set, and the running {side} port asks for no certificate");
         return is_reached.then(|| ca.file.finding(&member::STALE, predicate, restart(member)));
     };
     let loaded: BTreeSet<_> = asked_for.iter().map(ToString::to_string).collect();
-    let has_filter =
-        ["client-cert-allowed-hostname", side.flags().revocations].iter().any(|flag| member.host.settings().has(flag));
-    let should_pass = member.credentials.identity.as_ref().is_some_and(|identity| {
-        pki::verify(&identity.chain(), &ca.certificates, &[pki::Usage::Client], now).is_valid()
-    });
+    let has_filter = ["client-cert-allowed-hostname", side.flags().revocations]
+        .iter()
+        .any(|flag| member.host.settings().has(flag));
+    let should_pass = member
+        .credentials
+        .identity
+        .as_ref()
+        .is_some_and(|identity| {
+            pki::verify(
+                &identity.chain(),
+                &ca.certificates,
+                &[pki::Usage::Client],
+                now,
+            )
+            .is_valid()
+        });
     let predicate = if loaded != on_disk {
         format!(
             "holds {}, and the running member trusts {}: etcd reads it only at start",
             text::list(&on_disk),
             text::list(&loaded)
         )
-    } else if side == Side::Client && matches!(fault, Some(Fault::ClientRefused(_))) && should_pass && !has_filter {
-        "accepts a certificate that the running member refuses: it started with another CA of the same name".to_owned()
+    } else if side == Side::Client
+        && matches!(fault, Some(Fault::ClientRefused(_)))
+        && should_pass
+        && !has_filter
+    {
+        "accepts a certificate that the running member refuses: it started with another CA of the \
+         same name"
+            .to_owned()
     } else {
         return None;
     };
@@ -149,25 +240,53 @@ let is_reached = !handshake.served.is_empty() && fault.is_none();
 
 fn identity(member: &RunningMember) -> Option<Finding> {
     let settings = member.host.settings();
-let entry = member.entry().filter(|entry| !entry.name.is_empty())?;
+    let entry = member.entry().filter(|entry| !entry.name.is_empty())?;
     // A member publishes these through the cluster, so without a quorum the old ones stand.
     member.answer()?;
     let flag = Side::Client.flags().advertise;
-    let (advertised, running): (BTreeSet<_>, BTreeSet<_>) =
-        (settings.urls(flag)?.into_iter().collect(), entry.client_endpoints().collect());
-    let (flag, now) = if settings.has("name") && settings.name()? != entry.name { ("name", entry.name.clone()) } else if settings.has(flag) && advertised != running { (flag, text::list(&running)) } else { return None; };
-    let message = format!("the running member has {now} where the file has this {}", settings.spell(flag));
-    Some(member::STALE.finding(message, restart(member)).at(settings.place(flag)))
+    let (advertised, running): (BTreeSet<_>, BTreeSet<_>) = (
+        settings.urls(flag)?.into_iter().collect(),
+        entry.client_endpoints().collect(),
+    );
+    let (flag, now) = if settings.has("name") && settings.name()? != entry.name {
+        ("name", entry.name.clone())
+    } else if settings.has(flag) && advertised != running {
+        (flag, text::list(&running))
+    } else {
+        return None;
+    };
+    let message = format!(
+        "the running member has {now} where the file has this {}",
+        settings.spell(flag)
+    );
+    Some(
+        member::STALE
+            .finding(message, restart(member))
+            .at(settings.place(flag)),
+    )
 }
 
 fn clock(member: &RunningMember) -> Option<Finding> {
-    Some(clock_skew(&member.client.as_ref()?.endpoint, member.answer()?)?.at(&member.host.config.home))
+    Some(
+        clock_skew(&member.client.as_ref()?.endpoint, member.answer()?)?
+            .at(&member.host.config.home),
+    )
 }
 
 fn release(member: &RunningMember) -> Option<Finding> {
     let version = &member.answer()?.status.as_ref()?.version;
-let assumed = member.host.settings().release;
-    let running = version.parse::<EtcdRelease>().ok().filter(|running| *running != assumed)?;
-    let message = format!("{} runs etcd {version}, and its settings were checked for {assumed}", member.host.label);
-    Some(member::RELEASE.finding(message, format!("pass --etcd-version {running}")).at(&member.host.config.home))
+    let assumed = member.host.settings().release;
+    let running = version
+        .parse::<EtcdRelease>()
+        .ok()
+        .filter(|running| *running != assumed)?;
+    let message = format!(
+        "{} runs etcd {version}, and its settings were checked for {assumed}",
+        member.host.label
+    );
+    Some(
+        member::RELEASE
+            .finding(message, format!("pass --etcd-version {running}"))
+            .at(&member.host.config.home),
+    )
 }

@@ -34,26 +34,43 @@ fn a_pods_files_are_found_through_its_mounts() {
     lab.write("etcd.yaml", POD);
     write_pki(&lab, "root/etc/etcd/pki", &Ca::new("etcd"), 'a');
     let command = "members check etcd.yaml --offline --rootfs root";
-    lab.json(command).warns(&[]).says("the client certificate of a");
+    lab.json(command)
+        .warns(&[])
+        .says("the client certificate of a");
     lab.edit("etcd.yaml", "=/tls/ca.crt", "=/etc/etcd/pki/ca.crt");
-    lab.json(command).fails_only_with("file-missing").says("none of the container's mounts");
+    lab.json(command)
+        .fails_only_with("file-missing")
+        .says("none of the container's mounts");
 }
 
 #[test]
 fn a_pods_data_must_last() {
-    check(POD.replace("hostPath: {path: /srv/etcd}", "emptyDir: {}"), "").fails_only_with("member-data-volume");
-    check(POD.replace("=/data/a", "=/tls/a"), "").fails_only_with("member-data-volume").says("read-only");
+    check(
+        POD.replace("hostPath: {path: /srv/etcd}", "emptyDir: {}"),
+        "",
+    )
+    .fails_only_with("member-data-volume");
+    check(POD.replace("=/data/a", "=/tls/a"), "")
+        .fails_only_with("member-data-volume")
+        .says("read-only");
     check(POD.replace("/srv/etcd", "/var/lib/kubelet/etcd"), "").warns(&["member-data-reset"]);
 }
 
 #[test]
 fn values_from_the_cluster_are_skipped_and_undefined_ones_named() {
-    let run =
-        check(POD.replace("value: 198.51.100.1", "valueFrom: {fieldRef: {fieldPath: status.podIP}}"), "").warns(&[]);
+    let run = check(
+        POD.replace(
+            "value: 198.51.100.1",
+            "valueFrom: {fieldRef: {fieldPath: status.podIP}}",
+        ),
+        "",
+    )
+    .warns(&[]);
     assert!(effective(&run, "listen-client-urls").is_null());
     run.says("do not give the final value");
     check(POD.replace("name: HOST", "name: ADDRESS"), "").fails_only_with("member-value-mangled");
-    check(POD.replace("--name=a", "--snapshot-count, 5"), "").fails_only_with("member-start-refused");
+    check(POD.replace("--name=a", "--snapshot-count, 5"), "")
+        .fails_only_with("member-start-refused");
 }
 
 #[test]
@@ -66,7 +83,8 @@ fn the_image_gives_the_release() {
 
 #[test]
 fn swarm_fills_in_its_own_templates_and_no_others() {
-    let service = "services:\n  a: {image: etcd, volumes: [d:/], environment: ['ETCD_NAME=m{{.Task.Slot}}']}\n";
+    let service = "services:\n  a: {image: etcd, volumes: [d:/], environment: \
+                   ['ETCD_NAME=m{{.Task.Slot}}']}\n";
     assert!(effective(&check(service, "").warns(&[]), "name").is_null());
     check(service.replace(".Task.Slot", " slot "), "").fails_only_with("member-value-mangled");
 }
@@ -75,7 +93,10 @@ fn swarm_fills_in_its_own_templates_and_no_others() {
 fn compose_fills_in_variables_and_reads_env_files() {
     let lab = Lab::new();
     lab.write(".env", "NAME=a\n");
-    lab.write("conf/etcd.env", "export ETCD_MAX_WALS=7 # a comment\nETCD_MAX_SNAPSHOTS: '8'\nETCD_NAME=overridden\n");
+    lab.write(
+        "conf/etcd.env",
+        "export ETCD_MAX_WALS=7 # a comment\nETCD_MAX_SNAPSHOTS: '8'\nETCD_NAME=overridden\n",
+    );
     let services = "services:
   web: {image: nginx, environment: {ETCD_HOST: store}}
   store:
@@ -85,13 +106,19 @@ fn compose_fills_in_variables_and_reads_env_files() {
     environment: [ETCD_NAME=$NAME, ETCD_INITIAL_CLUSTER_TOKEN]
 ";
     lab.write("compose.yml", services);
-    let run = lab.json("members check compose.yml --config-only --show-effective").warns(&["member-data-volume"]);
+    let run = lab
+        .json("members check compose.yml --config-only --show-effective")
+        .warns(&["member-data-volume"]);
     assert_eq!(
         ["name", "max-wals", "max-snapshots", "snapshot-count"].map(|flag| effective(&run, flag)),
         ["a", "7", "8", "5"]
     );
     assert!(effective(&run, "initial-cluster-token").is_null());
     assert_eq!(run.json["members"].as_array().unwrap().len(), 1);
-    lab.write("compose.yml", format!("{services}    volumes: [./data:/data]\n"));
-    lab.json("members check conf/etcd.env compose.yml --config-only").warns(&[]);
+    lab.write(
+        "compose.yml",
+        format!("{services}    volumes: [./data:/data]\n"),
+    );
+    lab.json("members check conf/etcd.env compose.yml --config-only")
+        .warns(&[]);
 }

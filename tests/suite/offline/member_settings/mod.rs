@@ -17,7 +17,9 @@ use lab::{Lab, Run};
 fn check(content: impl AsRef<[u8]>, flags: &str) -> Run {
     let lab = Lab::new();
     lab.write("file", content);
-    lab.json(&format!("members check file --config-only --show-effective {flags}"))
+    lab.json(&format!(
+        "members check file --config-only --show-effective {flags}"
+    ))
 }
 
 /// What etcd really gets for a setting of the first member.

@@ -13,7 +13,8 @@ fn a_script_gives_etcd_the_name_that_it_gives_under_bash() {
     let lab = Lab::new();
     lab.write(
         "bin/etcd",
-        "#!/bin/sh\nwhile [ $# -gt 0 ]; do [ \"$1\" = --name ] && printf %s \"$2\"; shift; done; true\n",
+        "#!/bin/sh\nwhile [ $# -gt 0 ]; do [ \"$1\" = --name ] && printf %s \"$2\"; shift; done; \
+         true\n",
     );
     lab.write("settings", "NAME=sourced\n");
     lab.sh("chmod +x bin/etcd");
@@ -35,7 +36,9 @@ fn a_script_gives_etcd_the_name_that_it_gives_under_bash() {
     ] {
         lab.write("file", script(body));
         let expected = lab.sh("PATH=$PWD/bin:$PATH bash file");
-        let run = lab.json("members check file --config-only --show-effective").warns(&[]);
+        let run = lab
+            .json("members check file --config-only --show-effective")
+            .warns(&[]);
         assert_eq!(effective(&run, "name"), &expected, "{body}");
     }
 }
@@ -52,7 +55,10 @@ fn what_only_a_run_could_tell_stays_unknown() {
         "$PROGRAM --name $N --listen-peer-urls http://127.0.0.1:2380",
     ] {
         let run = check(script(body), "").warns(&[]);
-        assert!(effective(&run, "name").is_null() && !run.has("member-form"), "{body}\n{run}");
+        assert!(
+            effective(&run, "name").is_null() && !run.has("member-form"),
+            "{body}\n{run}"
+        );
     }
 }
 
@@ -70,8 +76,16 @@ done";
 #[test]
 fn a_missing_backslash_loses_the_flags_after_it() {
     for end in ["", " \\ "] {
-        let run = check(script(&format!("etcd --max-wals 5{end}\n  --name a \\\n  --data-dir /srv/a")), "");
-        assert_eq!(run.fails_only_with("member-line-dropped").findings()[0]["location"]["line"], 3);
+        let run = check(
+            script(&format!(
+                "etcd --max-wals 5{end}\n  --name a \\\n  --data-dir /srv/a"
+            )),
+            "",
+        );
+        assert_eq!(
+            run.fails_only_with("member-line-dropped").findings()[0]["location"]["line"],
+            3
+        );
     }
 }
 
@@ -97,11 +111,19 @@ systemctl start etcd";
     for text in [script(body), body.to_owned(), format!("{{\n{body}\n}}")] {
         let run = check(&text, "").warns(&[]);
         assert_eq!(effective(&run, "max-snapshots"), "5");
-        assert!(effective(&run, "name").is_null() && run.json["members"][0]["etcdVersion"] == "3.4", "{run}");
+        assert!(
+            effective(&run, "name").is_null() && run.json["members"][0]["etcdVersion"] == "3.4",
+            "{run}"
+        );
     }
-    let run = check(script(&body.replace("--debug", "--debgu")), "").fails_only_with("member-setting-unknown");
-    assert_eq!(run.findings()[0]["location"], serde_json::json!({"file": "file", "line": 15, "column": 3}));
-    check(script(&body.replace("--debug", "--name=a")), "").fails_only_with("member-flag-and-variable");
+    let run = check(script(&body.replace("--debug", "--debgu")), "")
+        .fails_only_with("member-setting-unknown");
+    assert_eq!(
+        run.findings()[0]["location"],
+        serde_json::json!({"file": "file", "line": 15, "column": 3})
+    );
+    check(script(&body.replace("--debug", "--name=a")), "")
+        .fails_only_with("member-flag-and-variable");
 }
 
 #[test]
@@ -109,11 +131,19 @@ fn other_ways_to_write_a_file() {
     const PEERS: &str = "http://127.0.0.1:2380";
     for body in [
         format!(
-            "cat >/tmp/c.yml <<END\nname: a\nmax-wals: $N\nlisten-peer-urls: {PEERS}\nEND\netcd --config-file /tmp/c.yml"
+            "cat >/tmp/c.yml <<END\nname: a\nmax-wals: $N\nlisten-peer-urls: {PEERS}\nEND\netcd \
+             --config-file /tmp/c.yml"
         ),
-        format!("echo ETCD_NAME=a >/etc/etcd.env\necho \"ETCD_LISTEN_PEER_URLS={PEERS}\" | tee -a /etc/etcd.env"),
-        format!("ssh host 'cat > /etc/etcd.env' <<END\nETCD_NAME=a\n$MORE\nETCD_LISTEN_PEER_URLS={PEERS}\nEND"),
-        "kubectl apply -f - <<END\nkind: Pod\nspec:\n  containers:\n  - command: [etcd, --name=a, --data-dir=$D]\nEND"
+        format!(
+            "echo ETCD_NAME=a >/etc/etcd.env\necho \"ETCD_LISTEN_PEER_URLS={PEERS}\" | tee -a \
+             /etc/etcd.env"
+        ),
+        format!(
+            "ssh host 'cat > /etc/etcd.env' \
+             <<END\nETCD_NAME=a\n$MORE\nETCD_LISTEN_PEER_URLS={PEERS}\nEND"
+        ),
+        "kubectl apply -f - <<END\nkind: Pod\nspec:\n  containers:\n  - command: [etcd, --name=a, \
+         --data-dir=$D]\nEND"
             .to_owned(),
     ] {
         let run = check(script(&body), "").warns(&[]);
@@ -125,8 +155,10 @@ fn other_ways_to_write_a_file() {
 #[test]
 fn a_script_is_never_read_as_a_file_of_variables() {
     for body in [
-        "ETCD_NAME=$(hostname)\nyum install -y etcd\nsed -i \"s/^ETCD_NAME=.*/ETCD_NAME=$ETCD_NAME/\" /etc/etcd/etcd.conf",
-        "cat >/etc/etcd.env <<END\nETCD_LISTEN_PEER_URLS=@URL@\nEND\nsed -i \"s|@URL@|$1|\" /etc/etcd.env",
+        "ETCD_NAME=$(hostname)\nyum install -y etcd\nsed -i \
+         \"s/^ETCD_NAME=.*/ETCD_NAME=$ETCD_NAME/\" /etc/etcd/etcd.conf",
+        "cat >/etc/etcd.env <<END\nETCD_LISTEN_PEER_URLS=@URL@\nEND\nsed -i \"s|@URL@|$1|\" \
+         /etc/etcd.env",
     ] {
         for text in [script(body), body.to_owned()] {
             check(text, "").warns(&["member-form"]).says("is a script");
@@ -157,15 +189,25 @@ fn a_file_of_flags_is_split_as_a_shell_would() {
         "-name 'a' \\\n -max-wals 5",
     ] {
         let run = check(text, "").warns(&[]);
-        assert!(effective(&run, "name") == "a" && run.json["members"][0]["form"] == "flags", "{run}");
+        assert!(
+            effective(&run, "name") == "a" && run.json["members"][0]["form"] == "flags",
+            "{run}"
+        );
     }
     check("--name=a\n--max-wals=many\n", "").fails_only_with("member-value-invalid");
 }
 
 #[test]
 fn a_script_that_cannot_start_says_why() {
-    check(script("etcd --name a").replace('\n', "\r\n"), "").fails_only_with("file-encoding").says("carriage return");
-    check(script("C='etcd --name a'\nexec \"$C\""), "").fails_only_with("member-start-refused").says("one word");
-    check("kind: Pod\nspec: {containers: [{name: etcd, command: [etcd --name a]}]}", "")
-        .fails_with("member-start-refused");
+    check(script("etcd --name a").replace('\n', "\r\n"), "")
+        .fails_only_with("file-encoding")
+        .says("carriage return");
+    check(script("C='etcd --name a'\nexec \"$C\""), "")
+        .fails_only_with("member-start-refused")
+        .says("one word");
+    check(
+        "kind: Pod\nspec: {containers: [{name: etcd, command: [etcd --name a]}]}",
+        "",
+    )
+    .fails_with("member-start-refused");
 }

@@ -8,7 +8,7 @@ use super::cluster::{Cluster, NAMES, spec};
 fn a_failing_apply_and_a_lost_member_are_taken_back() {
     let cluster = Cluster::with_http("3.5", 3);
     let lab = &cluster.lab;
-let files = || cluster.lab.files("c/members");
+    let files = || cluster.lab.files("c/members");
     let before = files();
     cluster.before_each_apply("echo the host is unreachable; exit 3");
     cluster
@@ -25,39 +25,75 @@ let files = || cluster.lab.files("c/members");
     cluster.has_voters(&NAMES);
 
     // The first member to get an https peer URL does not start with it.
-    let at_https_peer_url = |then| format!("! grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env || {then}");
+    let at_https_peer_url =
+        |then| format!("! grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env || {then}");
     cluster.before_each_apply(&at_https_peer_url("exit 1"));
-    cluster.attempt("enable-tls").fails_only_with("change-apply-failed").says("previous files and peer URL again");
+    cluster
+        .attempt("enable-tls")
+        .fails_only_with("change-apply-failed")
+        .says("previous files and peer URL again");
     cluster.before_each_apply(&at_https_peer_url("export MEMBER_ACTION=stop"));
     cluster
         .attempt("enable-tls --wait 25s")
         .fails_only_with("change-member-lost")
         .says("previous files and peer URL again");
     cluster.has_voters(&NAMES);
-    assert!(cluster.listed().iter().all(|member| member["peerURLs"][0].as_str().unwrap().starts_with("http://")));
-    assert!(NAMES.iter().all(|name| !lab.read(&format!("c/members/{name}/etcd.env")).contains("PEER_URLS=https")));
+    assert!(cluster.listed().iter().all(|member| {
+        member["peerURLs"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("http://")
+    }));
+    assert!(NAMES.iter().all(|name| {
+        !lab.read(&format!("c/members/{name}/etcd.env"))
+            .contains("PEER_URLS=https")
+    }));
 
     cluster.before_each_apply("");
     cluster.change("enable-tls");
-    assert_eq!(cluster.change("enable-tls").json["plan"], serde_json::json!([]));
+    assert_eq!(
+        cluster.change("enable-tls").json["plan"],
+        serde_json::json!([])
+    );
 }
 
 #[test]
 fn a_member_that_never_returns_stops_everything_but_its_removal() {
     let cluster = Cluster::with_tls(3);
-    let first = cluster.lab.json("members rotate-ca --dir c --yes").succeeds().json["next"][0]["member"].clone();
+    let first = cluster
+        .lab
+        .json("members rotate-ca --dir c --yes")
+        .succeeds()
+        .json["next"][0]["member"]
+        .clone();
     let lost = first.as_str().unwrap();
     cluster.by_hand("stop", lost);
     cluster.before_each_apply("exit 0");
-    cluster.attempt("rotate-ca --wait 3s").fails_only_with("change-member-lost").says(&format!("{lost} IS STILL DOWN"));
+    cluster
+        .attempt("rotate-ca --wait 3s")
+        .fails_only_with("change-member-lost")
+        .says(&format!("{lost} IS STILL DOWN"));
     assert!(cluster.admits("c/control-plane"));
-    cluster.attempt("renew").fails_only_with("change-out-of-order").says("members rotate-ca");
+    cluster
+        .attempt("renew")
+        .fails_only_with("change-out-of-order")
+        .says("members rotate-ca");
 
     cluster.before_each_apply("exit 1");
-    cluster.change(&format!("remove {lost}")).warns(&["change-quorum", "change-apply-failed"]);
+    cluster
+        .change(&format!("remove {lost}"))
+        .warns(&["change-quorum", "change-apply-failed"]);
     cluster.before_each_apply("");
-    cluster.has_voters(&NAMES.into_iter().filter(|name| *name != lost).collect::<Vec<_>>());
-    cluster.attempt("rotate-ca").fails_only_with("change-quorum").says("--accept-pause");
+    cluster.has_voters(
+        &NAMES
+            .into_iter()
+            .filter(|name| *name != lost)
+            .collect::<Vec<_>>(),
+    );
+    cluster
+        .attempt("rotate-ca")
+        .fails_only_with("change-quorum")
+        .says("--accept-pause");
     cluster.change("rotate-ca --accept-pause");
     cluster.change(&format!("add {}", spec(lost)));
     cluster.change("rotate-ca --finish");
@@ -68,11 +104,23 @@ fn a_member_that_never_returns_stops_everything_but_its_removal() {
 fn a_cluster_that_is_one_member_down_is_left_alone() {
     let cluster = Cluster::with_tls(3);
     cluster.by_hand("stop", "c");
-    lab::wait_until("the others have a leader", || cluster.admits("c/control-plane"));
-    let files =
-        || cluster.lab.files("c").into_iter().filter(|(path, _)| !path.starts_with("data") && !path.starts_with("run"));
+    lab::wait_until("the others have a leader", || {
+        cluster.admits("c/control-plane")
+    });
+    let files = || {
+        cluster
+            .lab
+            .files("c")
+            .into_iter()
+            .filter(|(path, _)| !path.starts_with("data") && !path.starts_with("run"))
+    };
     let before: Vec<_> = files().collect();
-    for command in ["renew", "rotate-ca", "remove a", &format!("add {}", spec("d"))] {
+    for command in [
+        "renew",
+        "rotate-ca",
+        "remove a",
+        &format!("add {}", spec("d")),
+    ] {
         cluster
             .attempt(&format!("{command} --timeout 2s"))
             .fails_only_with("change-member-down")
@@ -86,52 +134,101 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
     let program = lab::program();
     let cluster = Cluster::with_tls(1);
     let lab = &cluster.lab;
-let add = format!("members add {} --dir c -o json", spec("b"));
+    let add = format!("members add {} --dir c -o json", spec("b"));
     let before = lab.files("c/members");
-    assert_eq!(lab.run(&format!("{add} --dry-run")).succeeds().json["plan"].as_array().unwrap().len(), 2);
-    Run::with_input(&mut lab.command(lab::program(), &add), b"n\n").fails_only_with("change-not-confirmed");
+    assert_eq!(
+        lab.run(&format!("{add} --dry-run")).succeeds().json["plan"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    Run::with_input(&mut lab.command(lab::program(), &add), b"n\n")
+        .fails_only_with("change-not-confirmed");
     lab.run(&add).fails_only_with("change-not-confirmed");
-    Run::of(&mut lab.command("flock", &format!("c {program} {add}"))).fails_only_with("folder-locked");
+    Run::of(&mut lab.command("flock", &format!("c {program} {add}")))
+        .fails_only_with("folder-locked");
     cluster.attempt("remove a").fails_only_with("change-quorum");
-    cluster.attempt("remove nobody").fails_only_with("change-no-such-member");
-    cluster.attempt("rotate-ca --finish").fails_only_with("change-out-of-order");
-    cluster.attempt("add a=127.0.0.2").fails_only_with("folder-conflict");
+    cluster
+        .attempt("remove nobody")
+        .fails_only_with("change-no-such-member");
+    cluster
+        .attempt("rotate-ca --finish")
+        .fails_only_with("change-out-of-order");
+    cluster
+        .attempt("add a=127.0.0.2")
+        .fails_only_with("folder-conflict");
     assert!(lab.files("c/members") == before && !lab.path("c/snapshots").exists());
 
-    let stray = format!("member add x --learner --peer-urls https://127.0.0.1:{} -w json", lab::free_port());
-    let id = cluster.etcdctl("c/control-plane", &stray).succeeds().json["member"]["ID"].as_u64().unwrap();
-    cluster.attempt("renew --timeout 2s").fails_only_with("folder-mismatch").says(&format!("members remove {id:x}"));
+    let stray = format!(
+        "member add x --learner --peer-urls https://127.0.0.1:{} -w json",
+        lab::free_port()
+    );
+    let id = cluster.etcdctl("c/control-plane", &stray).succeeds().json["member"]["ID"]
+        .as_u64()
+        .unwrap();
+    cluster
+        .attempt("renew --timeout 2s")
+        .fails_only_with("folder-mismatch")
+        .says(&format!("members remove {id:x}"));
     cluster.change(&format!("remove {id:x}"));
     cluster.has_voters(&["a"]);
 
-    lab.write("c/members/a/etcd.env", lab.read("c/members/a/etcd.env") + "ETCD_ELECTION_TIMEOUT=soon\n");
+    lab.write(
+        "c/members/a/etcd.env",
+        lab.read("c/members/a/etcd.env") + "ETCD_ELECTION_TIMEOUT=soon\n",
+    );
     let refused = cluster.attempt("rotate-ca --accept-pause").exits(1);
-    assert!(refused.findings()[0]["message"].to_string().contains("ETCD_ELECTION_TIMEOUT"), "{refused}");
+    assert!(
+        refused.findings()[0]["message"]
+            .to_string()
+            .contains("ETCD_ELECTION_TIMEOUT"),
+        "{refused}"
+    );
     assert!(!lab.path("c/ca/next.key").exists());
 }
 
 #[test]
 fn expired_certificates_are_renewed() {
     let cluster = Cluster::new("3.5");
-let ca = Ca::new("own");
+    let ca = Ca::new("own");
     let (certificate, key) = ca.pair.write(&cluster.lab, "own");
-    cluster.bootstrap(3, &format!("--algorithm ECDSA-P256 --ca-cert {certificate} --ca-key {key}")).start("c");
-    for stem in NAMES.iter().flat_map(|name| ["server", "peer"].map(|port| format!("c/members/{name}/pki/{port}"))) {
-        ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1)).write(&cluster.lab, &stem);
+    cluster
+        .bootstrap(
+            3,
+            &format!("--algorithm ECDSA-P256 --ca-cert {certificate} --ca-key {key}"),
+        )
+        .start("c");
+    for stem in NAMES
+        .iter()
+        .flat_map(|name| ["server", "peer"].map(|port| format!("c/members/{name}/pki/{port}")))
+    {
+        ca.issue(Leaf::server(&["127.0.0.1"]).valid(-9, -1))
+            .write(&cluster.lab, &stem);
     }
-    ca.issue(Leaf::client("old").valid(-9, -1)).write(&cluster.lab, "c/control-plane/pki/apiserver-etcd-client");
-    cluster.etcdctl("c/control-plane", "--command-timeout 2s get any").exits(1).logs("certificate has expired");
+    ca.issue(Leaf::client("old").valid(-9, -1))
+        .write(&cluster.lab, "c/control-plane/pki/apiserver-etcd-client");
+    cluster
+        .etcdctl("c/control-plane", "--command-timeout 2s get any")
+        .exits(1)
+        .logs("certificate has expired");
     let key = cluster.lab.read("c/members/a/pki/server.key");
     cluster.change("renew --san etcd.example.test");
     cluster.has_voters(&NAMES);
     assert_eq!(cluster.lab.read("c/members/a/pki/server.key"), key);
-    cluster.lab.sh("openssl x509 -in c/members/b/pki/server.crt -noout -text | grep DNS:etcd.example.test");
+    cluster.lab.sh(
+        "openssl x509 -in c/members/b/pki/server.crt -noout -text | grep DNS:etcd.example.test",
+    );
 }
 
 pub fn turn_on_auth(release: &'static str) -> Cluster {
     let cluster = Cluster::new(release);
     cluster.bootstrap(1, "--algorithm ECDSA-P256").start("c");
-    for arguments in ["user add root:sesame", "user add kube-apiserver-etcd-client --no-password", "auth enable"] {
+    for arguments in [
+        "user add root:sesame",
+        "user add kube-apiserver-etcd-client --no-password",
+        "auth enable",
+    ] {
         cluster.etcdctl("c/control-plane", arguments).succeeds();
     }
     cluster
@@ -140,17 +237,37 @@ pub fn turn_on_auth(release: &'static str) -> Cluster {
 #[test]
 fn with_etcds_auth_on_a_change_needs_a_root_user() {
     let cluster = turn_on_auth("3.5");
-let add = format!("add {}", spec("b"));
-    cluster.attempt(&format!("{add} --timeout 2s")).fails_only_with("etcd-auth-denied").says("--user root");
-    let run = Run::of(cluster.command(&format!("{add} --user root -v")).env("ETCDCTL_PASSWORD", "sesame")).succeeds();
-    assert!(run.json["done"] == true && !run.to_string().contains("sesame"), "{run}");
+    let add = format!("add {}", spec("b"));
+    cluster
+        .attempt(&format!("{add} --timeout 2s"))
+        .fails_only_with("etcd-auth-denied")
+        .says("--user root");
+    let run = Run::of(
+        cluster
+            .command(&format!("{add} --user root -v"))
+            .env("ETCDCTL_PASSWORD", "sesame"),
+    )
+    .succeeds();
+    assert!(
+        run.json["done"] == true && !run.to_string().contains("sesame"),
+        "{run}"
+    );
 
     // This release shows anyone its status, so the refusal comes later.
     let cluster = turn_on_auth("3.4");
-let add = format!("add {}", spec("b"));
-    cluster.attempt(&add).fails_only_with("change-snapshot-failed").says("--user root");
-    cluster.lab.json(&format!("members {add} --dir c --yes --user root:sesame")).succeeds();
-    cluster.attempt(&add).fails_only_with("change-call-failed").says("--user root");
+    let add = format!("add {}", spec("b"));
+    cluster
+        .attempt(&add)
+        .fails_only_with("change-snapshot-failed")
+        .says("--user root");
+    cluster
+        .lab
+        .json(&format!("members {add} --dir c --yes --user root:sesame"))
+        .succeeds();
+    cluster
+        .attempt(&add)
+        .fails_only_with("change-call-failed")
+        .says("--user root");
 }
 
 #[test]
@@ -162,7 +279,9 @@ fn two_members_get_their_quorum_back_when_a_step_fails() {
            MEMBER_ACTION=stop ./apply; exit 1
          fi",
     );
-    let failed = cluster.attempt("enable-tls --accept-pause").fails_only_with("change-apply-failed");
+    let failed = cluster
+        .attempt("enable-tls --accept-pause")
+        .fails_only_with("change-apply-failed");
     failed.says("previous files and peer URL again");
     cluster.before_each_apply("");
     cluster.change("enable-tls --accept-pause");

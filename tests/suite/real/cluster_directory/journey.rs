@@ -31,8 +31,13 @@ impl Node<'_> {
     fn write_steadily(&self) {
         for number in (0..).take_while(|_| !self.is_finished.load(Ordering::Relaxed)) {
             let files = self.files.read().unwrap();
-let key = format!("steady/{number}");
-            if self.cluster.etcdctl("node", &format!("--command-timeout 2s put {key} x")).status == Some(0) {
+            let key = format!("steady/{number}");
+            if self
+                .cluster
+                .etcdctl("node", &format!("--command-timeout 2s put {key} x"))
+                .status
+                == Some(0)
+            {
                 self.acknowledged.lock().unwrap().push(key);
             }
             drop(files);
@@ -58,10 +63,14 @@ let key = format!("steady/{number}");
 fn no_write_is_lost_from_http_to_a_second_ca() {
     let cluster = Cluster::with_http("3.5", 3);
     let lab = &cluster.lab;
-    let node =
-        Node { cluster: &cluster, files: RwLock::default(), acknowledged: Mutex::default(), is_finished: false.into() };
+    let node = Node {
+        cluster: &cluster,
+        files: RwLock::default(),
+        acknowledged: Mutex::default(),
+        is_finished: false.into(),
+    };
     let mut server = node.restart_api_server(None);
-let mut objects = Vec::new();
+    let mut objects = Vec::new();
     lab.sh("cp -r c/control-plane plain");
     let server = std::thread::scope(|scope| {
         let _finish = Finish(&node.is_finished);
@@ -71,7 +80,11 @@ let mut objects = Vec::new();
         assert!(cluster.admits("plain"));
         server = node.restart_api_server(Some(server));
         node.outlives("enable-tls --finish", &server, &mut objects);
-        node.outlives(&format!("add {} {}", spec("d"), spec("e")), &server, &mut objects);
+        node.outlives(
+            &format!("add {} {}", spec("d"), spec("e")),
+            &server,
+            &mut objects,
+        );
         cluster.has_voters(&["a", "b", "c", "d", "e"]);
 
         lab.sh("cp -r c/control-plane first-ca");
@@ -86,18 +99,30 @@ let mut objects = Vec::new();
 
     cluster.has_voters(&["b", "c", "e"]);
     cluster.has_only_https();
-    let stored = cluster.etcdctl("c/control-plane", "get --prefix steady/ --keys-only").succeeds().stdout;
+    let stored = cluster
+        .etcdctl("c/control-plane", "get --prefix steady/ --keys-only")
+        .succeeds()
+        .stdout;
     let stored: HashSet<_> = stored.lines().collect();
-    let lost: Vec<_> =
-        node.acknowledged.into_inner().unwrap().into_iter().filter(|key| !stored.contains(key.as_str())).collect();
+    let lost: Vec<_> = node
+        .acknowledged
+        .into_inner()
+        .unwrap()
+        .into_iter()
+        .filter(|key| !stored.contains(key.as_str()))
+        .collect();
     assert_eq!(lost, [""; 0]);
     assert!(objects.iter().all(|name| server.holds(lab, name)));
 
     // etcdctl tells only its last failure, which must not be that of a member that is gone.
-    lab.sh("cp c/control-plane/kubeadm.yaml first-ca/; sed s/https:/http:/ c/control-plane/kubeadm.yaml >plain/kubeadm.yaml");
+    lab.sh(
+        "cp c/control-plane/kubeadm.yaml first-ca/; sed s/https:/http:/ \
+         c/control-plane/kubeadm.yaml >plain/kubeadm.yaml",
+    );
     cluster.turns_away("plain");
     // With the new CA to verify the members by, only its own certificate can be what is refused.
     lab.sh("cp c/control-plane/pki/etcd/ca.crt first-ca/pki/etcd/");
     cluster.turns_away("first-ca");
-    lab.json("members check c/members/b/etcd.env c/members/c/etcd.env c/members/e/etcd.env").warns(&[]);
+    lab.json("members check c/members/b/etcd.env c/members/c/etcd.env c/members/e/etcd.env")
+        .warns(&[]);
 }

@@ -1,10 +1,10 @@
 //! Cluster directories and rolling changes, on real etcd.
 
-mod format_2;
 mod by_hand;
 mod cluster;
 mod failures;
 mod format_1;
+mod format_2;
 mod journey;
 mod kills;
 mod migrate;

@@ -1,4 +1,5 @@
-//! Hosts with a real sshd each, in a network of the test's own. The operator's machine is one more, with the directory `c`.
+//! Hosts with a real sshd each, in a network of the test's own. The operator's machine is one more,
+//! with the directory `c`.
 
 use std::ops::Deref;
 use std::process::Command;
@@ -14,7 +15,10 @@ pub struct Network {
 }
 
 pub fn address(host: &str) -> String {
-    format!("192.0.2.{}", 11 + NAMES.iter().position(|name| *name == host).unwrap())
+    format!(
+        "192.0.2.{}",
+        11 + NAMES.iter().position(|name| *name == host).unwrap()
+    )
 }
 
 impl Deref for Network {
@@ -39,19 +43,35 @@ impl Network {
                 ("kube-apiserver", "kubernetes-1.34", "kube-apiserver"),
             ];
             for (name, release, program) in programs {
-                std::os::unix::fs::symlink(tool(release, program).canonicalize().unwrap(), bin.join(name)).unwrap();
+                std::os::unix::fs::symlink(
+                    tool(release, program).canonicalize().unwrap(),
+                    bin.join(name),
+                )
+                .unwrap();
             }
         }
-        let sshd =
-            lab.sh("PATH=$PATH:/usr/sbin:/sbin; command -v sshd || { echo 'install openssh-server' >&2; exit 1; }");
-        let mut command = lab.command("unshare", "--map-root-user --net --pid --mount-proc --kill-child");
+        let sshd = lab.sh(
+            "PATH=$PATH:/usr/sbin:/sbin; command -v sshd || { echo 'install openssh-server' >&2; \
+             exit 1; }",
+        );
+        let mut command = lab.command(
+            "unshare",
+            "--map-root-user --net --pid --mount-proc --kill-child",
+        );
         command
             .arg(project_file("tests/stand-ins/network"))
             .args(hosts.iter().map(|host| format!("{host}={}", address(host))));
-        command.env("SSHD", sshd.trim()).env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()));
+        command.env("SSHD", sshd.trim()).env(
+            "PATH",
+            format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()),
+        );
         let mut first_process = Process::spawn(&mut command, lab.path("network.log"));
         wait_until("the hosts are up", || {
-            assert!(!first_process.has_exited() && first_process.log().is_empty(), "{}", first_process.log());
+            assert!(
+                !first_process.has_exited() && first_process.log().is_empty(),
+                "{}",
+                first_process.log()
+            );
             lab.path("ready").exists()
         });
         Self { first_process, lab }
@@ -61,7 +81,8 @@ impl Network {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {
         let id = self.first_process.id();
         let enter = format!(
-            "--target {id} --user --net --mount --pid=/proc/{id}/ns/pid_for_children --preserve-credentials --wd"
+            "--target {id} --user --net --mount --pid=/proc/{id}/ns/pid_for_children \
+             --preserve-credentials --wd"
         );
         let mut command = self.lab.command("nsenter", &enter);
         command.arg(program).args(shlex::split(arguments).unwrap());
@@ -71,7 +92,8 @@ impl Network {
     /// kubeadm-etcd, with a host's name in braces for its address.
     pub fn product(&self, arguments: &str) -> Run {
         Run::of(
-            self.command(lab::program(), &format!("{} -o json", expand(arguments))).env("PATH", path_with_etcd("3.5")),
+            self.command(lab::program(), &format!("{} -o json", expand(arguments)))
+                .env("PATH", path_with_etcd("3.5")),
         )
     }
 
@@ -90,12 +112,17 @@ impl Network {
     #[track_caller]
     pub fn on(&self, host: &str, script: &str) -> String {
         let mut ssh = self.command("ssh", &format!("{} sudo -n sh -eu", address(host)));
-        Run::with_input(&mut ssh, expand(script).as_bytes()).succeeds().stdout
+        Run::with_input(&mut ssh, expand(script).as_bytes())
+            .succeeds()
+            .stdout
     }
 
     /// Ends every process of a host at once, its sshd included.
     pub fn cut_power(&self, host: &str) {
-        Run::with_input(&mut self.command("ssh", &format!("{} sudo -n sh", address(host))), b"kill -9 -1");
+        Run::with_input(
+            &mut self.command("ssh", &format!("{} sudo -n sh", address(host))),
+            b"kill -9 -1",
+        );
         wait_until("the host is off", || !self.takes_logins(host));
     }
 
@@ -112,30 +139,73 @@ impl Network {
     /// Bootstraps and starts a cluster that is quick to test with. `members` are the hosts' names.
     #[track_caller]
     pub fn bootstrap(&self, members: &[&str], flags: &str) -> Run {
-        let members: Vec<_> = members.iter().map(|name| format!("{name}={}", address(name))).collect();
-        let usual = "--ssh --algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3";
-        self.product(&format!("members bootstrap --dir c --member {} {usual} {} {flags}", members.join(","), lab::Etcd::QUICK_SETTINGS)).succeeds()
+        let members: Vec<_> = members
+            .iter()
+            .map(|name| format!("{name}={}", address(name)))
+            .collect();
+        let usual =
+            "--ssh --algorithm ECDSA-P256 --set unsafe-no-fsync=true --kubernetes-version 1.34.3";
+        self.product(&format!(
+            "members bootstrap --dir c --member {} {usual} {} {flags}",
+            members.join(","),
+            lab::Etcd::QUICK_SETTINGS
+        ))
+        .succeeds()
     }
 
     /// Returns the value of a key, once the cluster serves.
     pub fn value_of(&self, key: &str) -> String {
-        self.etcdctl(&format!("get {key} --print-value-only --command-timeout 60s")).succeeds().stdout.trim().to_owned()
+        self.etcdctl(&format!(
+            "get {key} --print-value-only --command-timeout 60s"
+        ))
+        .succeeds()
+        .stdout
+        .trim()
+        .to_owned()
     }
 
-    /// Runs a change, and kills it as soon as its journal passes the test. Returns None if it was killed.
-    pub fn run_until(&self, program: &str, arguments: &str, mut is_the_end: impl FnMut(&serde_json::Value) -> bool) -> Option<Run> {
-        let call = format!(r#"-c 'echo $$ >product.pid; exec "$@" 2>product.log' - {program} members {} --dir c --yes --ssh -o json"#, expand(arguments));
+    /// Runs a change, and kills it as soon as its journal passes the test. Returns None if it was
+    /// killed.
+    pub fn run_until(
+        &self,
+        program: &str,
+        arguments: &str,
+        mut is_the_end: impl FnMut(&serde_json::Value) -> bool,
+    ) -> Option<Run> {
+        let call = format!(
+            r#"-c 'echo $$ >product.pid; exec "$@" 2>product.log' - {program} members {} --dir c --yes --ssh -o json"#,
+            expand(arguments)
+        );
         let mut command = self.command("sh", &call);
-        let mut child = command.env("PATH", path_with_etcd("3.5")).stdout(std::fs::File::create(self.path("product.json")).unwrap()).spawn().unwrap();
-        let journal = || std::fs::read_to_string(self.path("c/change.json")).ok()?.parse::<serde_json::Value>().ok();
+        let mut child = command
+            .env("PATH", path_with_etcd("3.5"))
+            .stdout(std::fs::File::create(self.path("product.json")).unwrap())
+            .spawn()
+            .unwrap();
+        let journal = || {
+            std::fs::read_to_string(self.path("c/change.json"))
+                .ok()?
+                .parse::<serde_json::Value>()
+                .ok()
+        };
         while child.try_wait().unwrap().is_none() {
-            if journal().is_some_and(|journal| journal["finished"] == false && is_the_end(&journal)) {
-                self.command("bash", &format!("-c 'kill -9 {}'", self.read("product.pid"))).status().unwrap();
+            if journal().is_some_and(|journal| journal["finished"] == false && is_the_end(&journal))
+            {
+                self.command(
+                    "bash",
+                    &format!("-c 'kill -9 {}'", self.read("product.pid")),
+                )
+                .status()
+                .unwrap();
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
-        let run = Run::from(std::process::Output { status: child.wait().unwrap(), stdout: self.read("product.json").into(), stderr: self.read("product.log").into() });
+        let run = Run::from(std::process::Output {
+            status: child.wait().unwrap(),
+            stdout: self.read("product.json").into(),
+            stderr: self.read("product.log").into(),
+        });
         run.json.is_object().then_some(run)
     }
 
@@ -149,56 +219,89 @@ impl Network {
     }
 
     pub fn logins(&self, host: &str) -> usize {
-        self.get(host, "/sshd.log").matches("Accepted publickey").count()
+        self.get(host, "/sshd.log")
+            .matches("Accepted publickey")
+            .count()
     }
 
     /// Real etcdctl, with the directory's endpoints and client files.
     pub fn etcdctl(&self, arguments: &str) -> Run {
         let config = self.read("c/control-plane/kubeadm.yaml");
-        let endpoints = config.split('"').filter(|text| text.starts_with("http")).collect::<Vec<_>>().join(",");
+        let endpoints = config
+            .split('"')
+            .filter(|text| text.starts_with("http"))
+            .collect::<Vec<_>>()
+            .join(",");
         let pair = "c/control-plane/pki/apiserver-etcd-client";
-        let files = format!("--cacert c/control-plane/pki/etcd/ca.crt --cert {pair}.crt --key {pair}.key");
-        let files = if endpoints.starts_with("https") { &files } else { "" };
-        Run::of(&mut self.command(tool("etcd-3.5", "etcdctl"), &format!("--endpoints {endpoints} {files} {arguments}")))
+        let files =
+            format!("--cacert c/control-plane/pki/etcd/ca.crt --cert {pair}.crt --key {pair}.key");
+        let files = if endpoints.starts_with("https") {
+            &files
+        } else {
+            ""
+        };
+        Run::of(&mut self.command(
+            tool("etcd-3.5", "etcdctl"),
+            &format!("--endpoints {endpoints} {files} {arguments}"),
+        ))
     }
 
     /// Real openssl's view of the certificate on a port.
     pub fn served(&self, host: &str, port: u16) -> String {
-        let script =
-            format!("-c 'openssl s_client -connect {}:{port} </dev/null 2>/dev/null | openssl x509'", address(host));
+        let script = format!(
+            "-c 'openssl s_client -connect {}:{port} </dev/null 2>/dev/null | openssl x509'",
+            address(host)
+        );
         Run::of(&mut self.command("sh", &script)).succeeds().stdout
     }
 
     pub fn wait_for_members(&self, hosts: &[&str]) {
         for host in hosts {
             wait_until("the member serves", || {
-                self.sh(&format!("cat hosts/{host}/var/lib/stand-ins/etcd*.log || true"))
-                    .contains("serving client traffic")
+                self.sh(&format!(
+                    "cat hosts/{host}/var/lib/stand-ins/etcd*.log || true"
+                ))
+                .contains("serving client traffic")
             });
         }
     }
 
     /// Has real kubeadm write the API server's manifest from the node's config, and starts that.
     pub fn start_api_server(&self, host: &str) {
-        let phases = ["certs all", "kubeconfig admin", "kubeconfig super-admin", "control-plane apiserver"];
+        let phases = [
+            "certs all",
+            "kubeconfig admin",
+            "kubeconfig super-admin",
+            "control-plane apiserver",
+        ];
         self.on(
             host,
             &(phases
-                .map(|phase| format!("kubeadm init phase {phase} --config /etc/kubernetes/kubeadm.yaml\n"))
+                .map(|phase| {
+                    format!("kubeadm init phase {phase} --config /etc/kubernetes/kubeadm.yaml\n")
+                })
                 .concat()
                 + "kubelet kube-apiserver"),
         );
         let url = format!("-sfk https://{}:6443/readyz", address(host));
-        wait_until("the API server is ready", || Run::of(&mut self.command("curl", &url)).status == Some(0));
+        wait_until("the API server is ready", || {
+            Run::of(&mut self.command("curl", &url)).status == Some(0)
+        });
     }
 
     /// A path of the Kubernetes API, as real curl gets it from this node as its administrator.
     pub fn api(&self, host: &str, path: &str) -> String {
         let pki = format!("hosts/{host}/etc/kubernetes/pki");
-        self.sh(&format!("sed -n 's/.*client-\\(certificate\\|key\\)-data: //p' {pki}/../super-admin.conf | while read -r data; do base64 -d <<<$data; done >admin.pem"));
+        self.sh(&format!(
+            "sed -n 's/.*client-\\(certificate\\|key\\)-data: //p' {pki}/../super-admin.conf | \
+             while read -r data; do base64 -d <<<$data; done >admin.pem"
+        ));
         Run::of(&mut self.command(
             "curl",
-            &format!("-sf --cacert {pki}/ca.crt --cert admin.pem https://{}:6443{path}", address(host)),
+            &format!(
+                "-sf --cacert {pki}/ca.crt --cert admin.pem https://{}:6443{path}",
+                address(host)
+            ),
         ))
         .succeeds()
         .stdout
@@ -219,5 +322,7 @@ impl Drop for Network {
 }
 
 fn expand(text: &str) -> String {
-    NAMES.iter().fold(text.to_owned(), |text, name| text.replace(&format!("{{{name}}}"), &address(name)))
+    NAMES.iter().fold(text.to_owned(), |text, name| {
+        text.replace(&format!("{{{name}}}"), &address(name))
+    })
 }

@@ -12,7 +12,8 @@ impl Drop for Finish<'_> {
     }
 }
 
-/// Returns the numbers of the writes that were acknowledged. A change that keeps the cluster in service lets most through.
+/// Returns the numbers of the writes that were acknowledged. A change that keeps the cluster in
+/// service lets most through.
 pub fn under_writes(write: impl Fn(usize) -> bool + Sync, change: impl FnOnce()) -> Vec<usize> {
     let is_finished = AtomicBool::new(false);
     let answers = std::thread::scope(|scope| {
@@ -29,7 +30,13 @@ pub fn under_writes(write: impl Fn(usize) -> bool + Sync, change: impl FnOnce())
         drop(finish);
         writer.join().unwrap()
     });
-    let acknowledged: Vec<_> = (0..answers.len()).filter(|&number| answers[number]).collect();
-    assert!(acknowledged.len() * 2 > answers.len(), "only these of {} writes went through: {acknowledged:?}", answers.len());
+    let acknowledged: Vec<_> = (0..answers.len())
+        .filter(|&number| answers[number])
+        .collect();
+    assert!(
+        acknowledged.len() * 2 > answers.len(),
+        "only these of {} writes went through: {acknowledged:?}",
+        answers.len()
+    );
     acknowledged
 }

@@ -5,17 +5,21 @@ use std::net::TcpStream;
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use lab::{EtcdSpec, Site};
+use serde_json::{Value, json};
 
 use super::ask;
 
 /// Calls the JSON gateway, which is far quicker than starting etcdctl.
 fn post(url: &str, path: &str, body: &Value) -> Value {
     let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-let body = body.to_string();
-    write!(stream, "POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let body = body.to_string();
+    write!(
+        stream,
+        "POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
@@ -23,7 +27,9 @@ let body = body.to_string();
 
 fn has_compared_three(site: &Site) -> bool {
     let run = ask(site, "members status --deep").succeeds();
-    run.json["passed"].to_string().contains("3 members hold the same data")
+    run.json["passed"]
+        .to_string()
+        .contains("3 members hold the same data")
 }
 
 #[test]
@@ -39,24 +45,47 @@ fn steady_writes_and_compactions_raise_no_alarm() {
     let mut compactions = 0;
     let compared = scope(|scope| {
         let checks = scope.spawn(|| {
-            let round = |_: &usize| ask(&site, "check").succeeds().status.is_some() && has_compared_three(&site);
+            let round = |_: &usize| {
+                ask(&site, "check").succeeds().status.is_some() && has_compared_three(&site)
+            };
             (0..8).filter(round).count()
         });
-        for (turn, url) in urls.iter().cycle().enumerate().take_while(|_| !checks.is_finished()) {
-            let path = if turn % 3 == 0 { "kv/deleterange" } else { "kv/put" };
+        for (turn, url) in urls
+            .iter()
+            .cycle()
+            .enumerate()
+            .take_while(|_| !checks.is_finished())
+        {
+            let path = if turn % 3 == 0 {
+                "kv/deleterange"
+            } else {
+                "kv/put"
+            };
             let revision = &post(url, path, &json!({"key": KEYS[turn % 2]}))["header"]["revision"];
-            if turn % 20 == 19 && post(url, "kv/compaction", &json!({"revision": revision}))["header"].is_object() {
+            if turn % 20 == 19
+                && post(url, "kv/compaction", &json!({"revision": revision}))["header"].is_object()
+            {
                 compactions += 1;
             }
             sleep(Duration::from_millis(2));
         }
         checks.join().unwrap()
     });
-    assert!(compared > 0 && compactions > 0, "{compared} comparisons, {compactions} compactions");
+    assert!(
+        compared > 0 && compactions > 0,
+        "{compared} comparisons, {compactions} compactions"
+    );
 
     // Idle, at the very revision of the last compaction.
     let revision = &post(&urls[0], "kv/put", &json!({"key": KEYS[0]}))["header"]["revision"];
-    assert!(post(&urls[0], "kv/compaction", &json!({"revision": revision, "physical": true}))["header"].is_object());
+    assert!(
+        post(
+            &urls[0],
+            "kv/compaction",
+            &json!({"revision": revision, "physical": true})
+        )["header"]
+            .is_object()
+    );
     assert!(has_compared_three(&site));
 }
 
@@ -64,7 +93,10 @@ fn steady_writes_and_compactions_raise_no_alarm() {
 fn no_check_adds_to_the_log() {
     let site = Site::with_etcd(1);
     let index = || {
-        let status = site.etcd().etcdctl(&site, "endpoint status -w json").succeeds();
+        let status = site
+            .etcd()
+            .etcdctl(&site, "endpoint status -w json")
+            .succeeds();
         status.json[0]["Status"]["raftIndex"].as_u64().unwrap()
     };
     // The member stores the cluster's version a moment after its start.

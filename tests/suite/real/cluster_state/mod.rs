@@ -1,4 +1,5 @@
-//! The state of a real etcd cluster as `check`, `prepare` and `members status` judge it. Each fix is followed as printed.
+//! The state of a real etcd cluster as `check`, `prepare` and `members status` judge it. Each fix
+//! is followed as printed.
 
 mod auth;
 mod balancer;
@@ -28,9 +29,17 @@ fn ask(site: &Site, command: &str) -> Run {
 #[track_caller]
 fn try_fix(lab: &Lab, run: &Run, code: &str) -> Run {
     let fix = run.finding(code)["fix"].as_str().unwrap();
-    let command = &fix[fix.find("(export ").unwrap_or_else(|| panic!("no command in: {fix}"))..];
+    let command = &fix[fix
+        .find("(export ")
+        .unwrap_or_else(|| panic!("no command in: {fix}"))..];
     let mut shell = lab.command("bash", "-c");
-    Run::with_input(shell.arg(command).env("PATH", path_with_etcd("3.5")).env("ETCDCTL_PASSWORD", PASSWORD), b"y\n")
+    Run::with_input(
+        shell
+            .arg(command)
+            .env("PATH", path_with_etcd("3.5"))
+            .env("ETCDCTL_PASSWORD", PASSWORD),
+        b"y\n",
+    )
 }
 
 /// etcd refuses a change of members for some seconds after a start or an election.
@@ -38,16 +47,23 @@ fn try_fix(lab: &Lab, run: &Run, code: &str) -> Run {
 fn follow_fix(lab: &Lab, run: &Run, code: &str) {
     wait_until("etcd takes the fix", || {
         let outcome = try_fix(lab, run, code);
-        let is_early = ["unhealthy cluster", "in sync with leader"].iter().any(|text| outcome.stderr.contains(text));
+        let is_early = ["unhealthy cluster", "in sync with leader"]
+            .iter()
+            .any(|text| outcome.stderr.contains(text));
         !is_early && outcome.succeeds().status.is_some()
     });
 }
 
 /// The endpoints that fixes have saved a snapshot of.
 fn saved_snapshots(lab: &Lab) -> usize {
-    let names = std::fs::read_dir(lab.path("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names = std::fs::read_dir(lab.path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let saved = names.filter(|name| name.starts_with("etcd-") && name.ends_with(".db"));
-    saved.map(|name| name.rsplit_once('-').unwrap().0.to_owned()).collect::<std::collections::HashSet<_>>().len()
+    saved
+        .map(|name| name.rsplit_once('-').unwrap().0.to_owned())
+        .collect::<std::collections::HashSet<_>>()
+        .len()
 }
 
 /// Saves `0.db` after a first write, `1.db` after a second, and so on.
@@ -55,7 +71,8 @@ fn snapshots_of_writes(lab: &Lab, values: &[&str]) {
     let etcd = EtcdSpec::plain(1).start(lab);
     for (index, value) in values.iter().enumerate() {
         etcd.etcdctl(lab, &format!("put /key {value}")).succeeds();
-        etcd.etcdctl(lab, &format!("snapshot save {index}.db")).succeeds();
+        etcd.etcdctl(lab, &format!("snapshot save {index}.db"))
+            .succeeds();
     }
 }
 
@@ -74,19 +91,28 @@ trait DataFaults: Sized {
 
 impl DataFaults for Hosts {
     fn restored_from(self, snapshots: &[&str]) -> Self {
-        let cluster: Vec<_> = self.peers.iter().enumerate().map(|(index, peer)| format!("m{index}={peer}")).collect();
+        let cluster: Vec<_> = self
+            .peers
+            .iter()
+            .enumerate()
+            .map(|(index, peer)| format!("m{index}={peer}"))
+            .collect();
         for (index, (snapshot, peer)) in snapshots.iter().zip(&self.peers).enumerate() {
             let list = cluster.join(",");
             self.restore(
                 index,
-                &format!("{snapshot} --name m{index} --initial-cluster {list} --initial-advertise-peer-urls {peer}"),
+                &format!(
+                    "{snapshot} --name m{index} --initial-cluster {list} \
+                     --initial-advertise-peer-urls {peer}"
+                ),
             );
         }
         self.start()
     }
 
     fn restore(&self, index: usize, arguments: &str) {
-        let restore = format!("snapshot restore {arguments} --skip-hash-check --data-dir m{index}/data");
+        let restore =
+            format!("snapshot restore {arguments} --skip-hash-check --data-dir m{index}/data");
         Run::of(&mut Etcd::etcdctl_command(&self.lab, &restore)).succeeds();
     }
 
@@ -96,20 +122,41 @@ impl DataFaults for Hosts {
         let add = format!("member add m{index} --peer-urls {}", self.peers[index]);
         wait_until("etcd takes the member", || {
             let added = self.etcdctl(&self.clients[0], &add).stdout;
-            let list = added.lines().find(|line| line.starts_with("ETCD_INITIAL_CLUSTER="));
-            list.map(|list| self.append(index, &format!("{list}\nETCD_INITIAL_CLUSTER_STATE=existing"))).is_some()
+            let list = added
+                .lines()
+                .find(|line| line.starts_with("ETCD_INITIAL_CLUSTER="));
+            list.map(|list| {
+                self.append(
+                    index,
+                    &format!("{list}\nETCD_INITIAL_CLUSTER_STATE=existing"),
+                )
+            })
+            .is_some()
         });
         self.restart(index);
     }
 
     fn values(&self) -> Vec<String> {
-        let get = |url: &String| self.etcdctl(url, "get /key --print-value-only --command-timeout 60s").succeeds();
-        self.clients.iter().map(|url| get(url).stdout.trim().to_owned()).collect()
+        let get = |url: &String| {
+            self.etcdctl(url, "get /key --print-value-only --command-timeout 60s")
+                .succeeds()
+        };
+        self.clients
+            .iter()
+            .map(|url| get(url).stdout.trim().to_owned())
+            .collect()
     }
 
     fn id(&self, index: usize) -> String {
-        let status = self.etcdctl(&self.clients[index], "endpoint status -w json").succeeds();
-        format!("{:x}", status.json[0]["Status"]["header"]["member_id"].as_u64().unwrap())
+        let status = self
+            .etcdctl(&self.clients[index], "endpoint status -w json")
+            .succeeds();
+        format!(
+            "{:x}",
+            status.json[0]["Status"]["header"]["member_id"]
+                .as_u64()
+                .unwrap()
+        )
     }
 
     #[track_caller]

@@ -1,8 +1,10 @@
-//! What stands between members. Each test has a network namespace, since the diagnosis goes by etcd's usual ports.
+//! What stands between members. Each test has a network namespace, since the diagnosis goes by
+//! etcd's usual ports.
 
 use lab::{Lab, Run, tool};
 
-/// Starts `a` and `b` after the first argument, waits for the second in the log of `a`, and runs the rest.
+/// Starts `a` and `b` after the first argument, waits for the second in the log of `a`, and runs
+/// the rest.
 const TWO_MEMBERS: &str = r#"
 ip link set lo up
 ip addr add 192.0.2.11/32 dev lo
@@ -30,7 +32,10 @@ fn beside_two_members(lines: &str, prelude: &str, symptom: &str, arguments: &str
         lab.write(&format!("{name}.env"), settings);
     }
     let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
-    command.arg(TWO_MEMBERS).arg(tool("etcd-3.5", "etcd")).args([prelude, symptom, lab::program()]);
+    command
+        .arg(TWO_MEMBERS)
+        .arg(tool("etcd-3.5", "etcd"))
+        .args([prelude, symptom, lab::program()]);
     Run::of(command.args(arguments.split(' ')).args(["-o", "json"]))
 }
 
@@ -40,7 +45,8 @@ const CHECK: &str = "members check a.env --timeout 8s";
 #[test]
 fn a_blocked_peer_port_is_named_as_the_cause() {
     // Raft gets by with one direction, so `b` is given a dead proxy too.
-    let prelude = "ip rule add pref 1 to 192.0.2.12 dport 2380 prohibit; echo HTTP_PROXY=http://127.0.0.1:9 >>b.env";
+    let prelude = "ip rule add pref 1 to 192.0.2.12 dport 2380 prohibit; echo HTTP_PROXY=http://127.0.0.1:9 \
+         >>b.env";
     beside_two_members("", prelude, "connect: permission denied", CHECK)
         .fails_only_with("etcd-no-quorum")
         .says("a firewall blocks the way to b at http://192.0.2.12:2380")
@@ -54,14 +60,24 @@ fn a_proxy_keeps_members_apart_unless_they_are_exempt() {
         .fails_only_with("etcd-no-quorum")
         .says("members; HTTP_PROXY is set, so a calls its peers 192.0.2.12 through the proxy");
     let exempt = format!("{proxy}\nno_proxy=192.0.2.0/24");
-    let run = beside_two_members(&exempt, "", "serving client traffic", "members check a.env --timeout 60s");
+    let run = beside_two_members(
+        &exempt,
+        "",
+        "serving client traffic",
+        "members check a.env --timeout 60s",
+    );
     assert!(!run.succeeds().has("etcd-proxied"));
 }
 
 #[test]
 fn a_member_that_listens_on_localhost_is_not_called_stopped() {
     let prelude = "sed -i /LISTEN_CLIENT/d a.env";
-    beside_two_members("", prelude, "serving client traffic", "members status --endpoints http://192.0.2.11:2379")
-        .fails_only_with("etcd-refused")
-        .says("etcd runs, and listens for clients elsewhere");
+    beside_two_members(
+        "",
+        prelude,
+        "serving client traffic",
+        "members status --endpoints http://192.0.2.11:2379",
+    )
+    .fails_only_with("etcd-refused")
+    .says("etcd runs, and listens for clients elsewhere");
 }

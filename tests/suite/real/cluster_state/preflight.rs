@@ -15,9 +15,13 @@ fn a_static_pod_of_etcd_stops_kubeadm_unless_it_is_told_otherwise() {
     let stops_at_manifest = |flag: &str| {
         let program = tool("kubernetes-1.34", "kubeadm");
         let phase = format!("init phase preflight --config /kubeadm.yaml --rootfs root {flag}");
-        let run = Run::of(&mut site.command("unshare", &format!("-rn {} {phase}", program.display())));
-        run.stderr.contains("[ERROR FileAvailable--etc-kubernetes-manifests-etcd.yaml]")
+        let run =
+            Run::of(&mut site.command("unshare", &format!("-rn {} {phase}", program.display())));
+        run.stderr
+            .contains("[ERROR FileAvailable--etc-kubernetes-manifests-etcd.yaml]")
     };
     assert!(stops_at_manifest(""));
-    assert!(!stops_at_manifest(fix.split(' ').find(|word| word.starts_with("--")).unwrap()));
+    assert!(!stops_at_manifest(
+        fix.split(' ').find(|word| word.starts_with("--")).unwrap()
+    ));
 }

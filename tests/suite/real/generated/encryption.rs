@@ -1,16 +1,31 @@
 //! Changes to encryption at rest: the providers, and what etcd holds already.
 
-use serde_json::{Value, json};
-
 use lab::encryption::{Key, config, identity, store};
+use serde_json::{Value, json};
 
 use super::Aspect;
 use super::setup::SetUp;
 
-const OLD: Key = Key { provider: "aescbc", name: "old", secret: &[1; 32] };
-const NEW: Key = Key { provider: "aescbc", name: "new", secret: &[2; 16] };
-const GCM: Key = Key { provider: "aesgcm", name: "gcm", secret: &[3; 32] };
-const BOX: Key = Key { provider: "secretbox", name: "box", secret: &[4; 32] };
+const OLD: Key = Key {
+    provider: "aescbc",
+    name: "old",
+    secret: &[1; 32],
+};
+const NEW: Key = Key {
+    provider: "aescbc",
+    name: "new",
+    secret: &[2; 16],
+};
+const GCM: Key = Key {
+    provider: "aesgcm",
+    name: "gcm",
+    secret: &[3; 32],
+};
+const BOX: Key = Key {
+    provider: "secretbox",
+    name: "box",
+    secret: &[4; 32],
+};
 
 pub const AT_REST: Aspect = Aspect {
     name: "encryption",
@@ -69,6 +84,11 @@ impl SetUp {
     }
 
     fn encrypt(&mut self, resources: &[&str], providers: &[Value]) {
-        self.flag(FLAG, &self.site.write("pki/enc.yaml", config(resources, providers)));
+        self.flag(
+            FLAG,
+            &self
+                .site
+                .write("pki/enc.yaml", config(resources, providers)),
+        );
     }
 }

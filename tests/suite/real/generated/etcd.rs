@@ -1,8 +1,7 @@
 //! Changes to etcd, and to the endpoints that lead there.
 
-use rcgen::ExtendedKeyUsagePurpose as Usage;
-
 use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, free_port, wait_until};
+use rcgen::ExtendedKeyUsagePurpose as Usage;
 
 use super::setup::{NAMES, SetUp};
 use super::{Aspect, Hazard};
@@ -139,8 +138,14 @@ fn server() -> Leaf {
 
 impl SetUp {
     pub fn mutual(&self, size: usize) -> EtcdSpec {
-        let tls = EtcdTls { server: self.site.ca.issue(server()), trusted: Some(self.site.ca.pem().to_owned()) };
-        EtcdSpec { tls: Some(tls), ..EtcdSpec::plain(size) }
+        let tls = EtcdTls {
+            server: self.site.ca.issue(server()),
+            trusted: Some(self.site.ca.pem().to_owned()),
+        };
+        EtcdSpec {
+            tls: Some(tls),
+            ..EtcdSpec::plain(size)
+        }
     }
 
     pub fn start(&mut self, mut spec: EtcdSpec) {
@@ -154,20 +159,31 @@ impl SetUp {
     }
 
     fn start_with(&mut self, flags: &str) {
-        self.start(EtcdSpec { flags: flags.to_owned(), ..self.mutual(1) });
+        self.start(EtcdSpec {
+            flags: flags.to_owned(),
+            ..self.mutual(1)
+        });
     }
 
     fn stop_last(&mut self) {
         self.site.etcds[0].stop(2);
-        wait_until("the others have a leader", || self.site.etcd().etcdctl(&self.site, "get key").status == Some(0));
+        wait_until("the others have a leader", || {
+            self.site.etcd().etcdctl(&self.site, "get key").status == Some(0)
+        });
     }
 
     pub fn closed_port(&self) -> String {
-        format!("{}://127.0.0.1:{}", if self.has_tls() { "https" } else { "http" }, free_port())
+        format!(
+            "{}://127.0.0.1:{}",
+            if self.has_tls() { "https" } else { "http" },
+            free_port()
+        )
     }
 
     pub fn respell(&mut self, from: &str, to: &str) {
-        self.endpoints.iter_mut().for_each(|url| *url = url.replace(from, to));
+        self.endpoints
+            .iter_mut()
+            .for_each(|url| *url = url.replace(from, to));
     }
 
     fn ctl(&self, arguments: &str) {
@@ -180,9 +196,12 @@ impl SetUp {
 
     fn alarm(&self, kind: &str) {
         let etcd = self.site.etcd();
-let site = &self.site;
-        let member = &etcd.etcdctl(site, "member list -w json").succeeds().json["header"]["member_id"];
-        site.ca.issue(Leaf::client("alarm")).write(site, "alarm/client");
+        let site = &self.site;
+        let member =
+            &etcd.etcdctl(site, "member list -w json").succeeds().json["header"]["member_id"];
+        site.ca
+            .issue(Leaf::client("alarm"))
+            .write(site, "alarm/client");
         site.write("alarm/ca.crt", site.ca.pem());
         site.sh(&format!(
             r#"cd alarm; curl -fsS --cacert ca.crt --cert client.crt --key client.key {}/v3/maintenance/alarm \
@@ -200,7 +219,11 @@ let site = &self.site;
         for user in ["root", USER] {
             self.ctl(&format!("user add {user} --no-password"));
         }
-        ["user grant-role root root"].iter().chain(commands).chain(&["auth enable"]).for_each(|it| self.ctl(it));
+        ["user grant-role root root"]
+            .iter()
+            .chain(commands)
+            .chain(&["auth enable"])
+            .for_each(|it| self.ctl(it));
     }
 
     /// One role for each permission.

@@ -1,8 +1,7 @@
 //! Changes to the API server's three etcd files: what they hold, and where they lie.
 
-use rcgen::ExtendedKeyUsagePurpose as Usage;
-
 use lab::{Ca, Leaf};
+use rcgen::ExtendedKeyUsagePurpose as Usage;
 
 use super::Aspect;
 use super::etcd::USER;
@@ -110,7 +109,8 @@ impl SetUp {
     /// Moves the files to a directory, and leaves links that reach it as `spelt`.
     fn link(&self, directory: &str, spelt: &str) {
         self.site.sh(&format!(
-            "mkdir {directory}; for name in ca.crt client.crt client.key; do mv tls/$name {directory}; ln -s {spelt}/$name tls; done"
+            "mkdir {directory}; for name in ca.crt client.crt client.key; do mv tls/$name \
+             {directory}; ln -s {spelt}/$name tls; done"
         ));
     }
 }

@@ -3,10 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 
-use serde_json::json;
-
 use lab::judge::{self, Verdict};
 use lab::{Ca, EtcdSpec, Site, free_port};
+use serde_json::json;
 
 use super::setup::{NAMES, Route, SetUp};
 use super::{Aspect, Hazard};
@@ -117,7 +116,12 @@ pub const PROXY: Aspect = Aspect {
 
 impl SetUp {
     fn second_etcd(&mut self) -> String {
-        let etcd = if self.has_tls() { self.mutual(1) } else { EtcdSpec::plain(1) }.start(&self.site);
+        let etcd = if self.has_tls() {
+            self.mutual(1)
+        } else {
+            EtcdSpec::plain(1)
+        }
+        .start(&self.site);
         let url = etcd.clients[0].clone();
         self.site.etcds.push(etcd);
         url
@@ -129,7 +133,10 @@ impl SetUp {
 
     fn container_patch(&self, mut container: serde_json::Value) {
         container["name"] = json!("kube-apiserver");
-        self.patch("kube-apiserver8.json", &json!({"spec": {"containers": [container]}}));
+        self.patch(
+            "kube-apiserver8.json",
+            &json!({"spec": {"containers": [container]}}),
+        );
     }
 
     fn unmount(&self, path: &str) {
@@ -140,18 +147,31 @@ impl SetUp {
         self.patch("kube-apiserver9+json.yaml", &json!([operation]));
     }
 
-    /// Sets variables for the Pod, or for kubeadm, which copies them. Go sends only a name through a proxy to loopback.
+    /// Sets variables for the Pod, or for kubeadm, which copies them. Go sends only a name through
+    /// a proxy to loopback.
     fn proxy(&mut self, variables: &[(&str, &str)]) {
         // A flag may hold the endpoints as they were spelt, and would keep them from the proxy.
-        if !self.additions.iter().flat_map(|it| &it.flags).any(|(name, _)| name == "etcd-servers") {
+        if !self
+            .additions
+            .iter()
+            .flat_map(|it| &it.flags)
+            .any(|(name, _)| name == "etcd-servers")
+        {
             self.respell("127.0.0.1", NAMES[0]);
             self.respell("localhost", NAMES[0]);
         }
         if self.pick("inherited", &[true, false, false]) {
             self.story.push("by kubeadm's environment".to_owned());
-            self.environment = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+            self.environment = variables
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect();
         } else {
-            variables.iter().fold(self.by_any_route(), |additions, (name, value)| additions.variable(name, value));
+            variables
+                .iter()
+                .fold(self.by_any_route(), |additions, (name, value)| {
+                    additions.variable(name, value)
+                });
         }
     }
 }
@@ -163,11 +183,23 @@ fn closed() -> String {
 /// The URL of a proxy that answers CONNECT with a tunnel to that port of loopback.
 fn tunnel() -> String {
     fn relay(mut from: TcpStream, mut to: TcpStream) {
-        let _ = (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both));
+        let _ = (
+            std::io::copy(&mut from, &mut to),
+            to.shutdown(Shutdown::Both),
+        );
     }
     fn serve(mut caller: TcpStream) -> Option<()> {
-        let lines = BufReader::new(&caller).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let port: u16 = lines.collect::<Vec<_>>().first()?.split([' ', ':']).nth(2)?.parse().ok()?;
+        let lines = BufReader::new(&caller)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        let port: u16 = lines
+            .collect::<Vec<_>>()
+            .first()?
+            .split([' ', ':'])
+            .nth(2)?
+            .parse()
+            .ok()?;
         let server = TcpStream::connect(("127.0.0.1", port)).ok()?;
         caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
         let back = (server.try_clone().ok()?, caller.try_clone().ok()?);
@@ -178,22 +210,37 @@ fn tunnel() -> String {
     let listener = TcpListener::bind(("127.0.0.1", free_port())).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|caller| drop(std::thread::spawn(|| serve(caller))))
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|caller| drop(std::thread::spawn(|| serve(caller))))
     });
     url
 }
 
 #[test]
 fn the_first_endpoint_decides_on_the_proxy_for_all() {
-    for (hosts, works) in [(["127.0.0.1", NAMES[0]], true), ([NAMES[0], "127.0.0.1"], false)] {
+    for (hosts, works) in [
+        (["127.0.0.1", NAMES[0]], true),
+        ([NAMES[0], "127.0.0.1"], false),
+    ] {
         let mut setup = SetUp::new(0);
         setup.start(setup.mutual(1));
-        setup.endpoints = hosts.map(|host| setup.endpoints[0].replace("127.0.0.1", host)).to_vec();
+        setup.endpoints = hosts
+            .map(|host| setup.endpoints[0].replace("127.0.0.1", host))
+            .to_vec();
         setup.by(Route::Config).variable("HTTPS_PROXY", &closed());
         setup.write_config();
         for run in setup.checks() {
-            assert_eq!((run.has("etcd-proxied"), run.status == Some(0)), (!works, works), "{run}");
+            assert_eq!(
+                (run.has("etcd-proxied"), run.status == Some(0)),
+                (!works, works),
+                "{run}"
+            );
         }
-        assert_eq!(judge::config(&setup.site, Site::CONFIG, &[]) == Verdict::Works, works);
+        assert_eq!(
+            judge::config(&setup.site, Site::CONFIG, &[]) == Verdict::Works,
+            works
+        );
     }
 }

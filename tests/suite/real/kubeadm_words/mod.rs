@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
 use lab::{Lab, Run, tool};
 
 use super::certificates::describe_pem;
@@ -33,7 +32,12 @@ impl<'a> Machine<'a> {
         let real = tool(&format!("kubernetes-{release}"), "kubeadm");
         [("theirs", real.clone()), ("ours", lab::program().into())].map(|(directory, program)| {
             lab.write(&format!("{directory}/nsswitch.conf"), "hosts: files\n");
-            Self { lab, directory, program, real: real.clone() }
+            Self {
+                lab,
+                directory,
+                program,
+                real: real.clone(),
+            }
         })
     }
 
@@ -53,7 +57,9 @@ impl<'a> Machine<'a> {
             {script}"#,
             self.directory
         );
-        let mut command = self.lab.command("unshare", &format!("{namespaces} bash -euo pipefail -c"));
+        let mut command = self
+            .lab
+            .command("unshare", &format!("{namespaces} bash -euo pipefail -c"));
         Run::of(command.arg(script).arg(&self.program).arg(&self.real))
     }
 
@@ -65,18 +71,33 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// Every field but the random ones, for each certificate, key, request and kubeconfig of a directory.
+/// Every field but the random ones, for each certificate, key, request and kubeconfig of a
+/// directory.
 fn describe(lab: &Lab, directory: &str) -> BTreeMap<String, Vec<String>> {
     let describe_line = |line: &str| match line.split_once("-data: ") {
-        Some((field, data)) => format!("{field} {:?}", describe_pem(&STANDARD.decode(data).unwrap())),
+        Some((field, data)) => format!(
+            "{field} {:?}",
+            describe_pem(&STANDARD.decode(data).unwrap())
+        ),
         None => line.replace('"', ""),
     };
     let describe_file = |(name, (mode, content)): (String, (u32, Vec<u8>))| {
-        let mut fields = if content.starts_with(b"-----") { describe_pem(&content) } else { String::from_utf8(content).unwrap().lines().map(describe_line).collect() };
+        let mut fields = if content.starts_with(b"-----") {
+            describe_pem(&content)
+        } else {
+            String::from_utf8(content)
+                .unwrap()
+                .lines()
+                .map(describe_line)
+                .collect()
+        };
         fields.push(format!("mode {mode:o}"));
         (name, fields)
     };
-    lab.files(directory).into_iter().map(describe_file).collect()
+    lab.files(directory)
+        .into_iter()
+        .map(describe_file)
+        .collect()
 }
 
 #[track_caller]
@@ -99,13 +120,17 @@ fn compare(lab: &Lab, release: &str, script: &str, count: usize) {
 }
 
 const EXTERNAL: &str = "{external: {endpoints: ['https://127.0.0.1:1'], caFile: /etc/tls/ca.crt, \
-    certFile: /etc/tls/client.crt, keyFile: /etc/tls/client.key}}";
+                        certFile: /etc/tls/client.crt, keyFile: /etc/tls/client.key}}";
 
 /// With `local.yaml` and `external.yaml`, whose keys are quick to make.
 fn lab_with_configs() -> Lab {
     let lab = Lab::new();
-    for (name, etcd) in [("local.yaml", "{local: {peerCertSANs: [peer.example.test]}}"), ("external.yaml", EXTERNAL)] {
-        let head = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.34.3";
+    for (name, etcd) in [
+        ("local.yaml", "{local: {peerCertSANs: [peer.example.test]}}"),
+        ("external.yaml", EXTERNAL),
+    ] {
+        let head = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: \
+                    ClusterConfiguration\nkubernetesVersion: v1.34.3";
         let values = "encryptionAlgorithm: ECDSA-P256\ncontrolPlaneEndpoint: api.example.test";
         lab.write(name, format!("{head}\n{values}\netcd: {etcd}\n"));
     }

@@ -4,7 +4,8 @@ use lab::{Lab, Leaf, Run, tool};
 
 use super::Hosts;
 
-/// Runs in a network namespace of its own, since etcd takes its default ports. etcd gets no variable, as under systemd.
+/// Runs in a network namespace of its own, since etcd takes its default ports. etcd gets no
+/// variable, as under systemd.
 const ON_DEFAULTS: &str = r#"
 ip link set lo up
 "$0" >etcd.log 2>&1 &
@@ -15,7 +16,13 @@ timeout 180 sh -c 'until grep -q "serving client traffic" etcd.log; do sleep 0.1
 
 fn next_to_a_default_etcd(lab: &Lab, arguments: &str) -> Run {
     let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
-    Run::of(command.arg(ON_DEFAULTS).arg(tool("etcd-3.5", "etcd")).arg(lab::program()).args(arguments.split(' ')))
+    Run::of(
+        command
+            .arg(ON_DEFAULTS)
+            .arg(tool("etcd-3.5", "etcd"))
+            .arg(lab::program())
+            .args(arguments.split(' ')),
+    )
 }
 
 #[test]
@@ -25,13 +32,23 @@ fn colons_leave_three_lone_members() {
         let text = hosts.lab.read(&Hosts::file(index));
         hosts.lab.write(
             &Hosts::file(index),
-            text.lines().map(|line| line.replacen('=', ": ", 1) + "\n").collect::<String>(),
+            text.lines()
+                .map(|line| line.replacen('=', ": ", 1) + "\n")
+                .collect::<String>(),
         );
     }
     for index in 0..3 {
-        let run = next_to_a_default_etcd(&hosts.lab, &format!("members check {} -o json", Hosts::file(index)));
-        assert_eq!(run.codes("error"), ["member-line-dropped", "member-running-alone"], "{run}");
-        run.says("starts alone with its defaults").says("with the peer URL http://localhost:2380");
+        let run = next_to_a_default_etcd(
+            &hosts.lab,
+            &format!("members check {} -o json", Hosts::file(index)),
+        );
+        assert_eq!(
+            run.codes("error"),
+            ["member-line-dropped", "member-running-alone"],
+            "{run}"
+        );
+        run.says("starts alone with its defaults")
+            .says("with the peer URL http://localhost:2380");
     }
 }
 
@@ -39,7 +56,8 @@ fn colons_leave_three_lone_members() {
 fn a_mended_file_does_not_end_the_lone_member() {
     let hosts = Hosts::new(3);
     hosts.edit(0, &hosts.clients[0], "https://127.0.0.1:2379");
-    next_to_a_default_etcd(&hosts.lab, "members check m0/etcd.env -o json").fails_only_with("member-running-alone");
+    next_to_a_default_etcd(&hosts.lab, "members check m0/etcd.env -o json")
+        .fails_only_with("member-running-alone");
 }
 
 #[test]
@@ -54,7 +72,10 @@ fn status_finds_the_lone_member_at_etcdctls_default_endpoint() {
 fn certificates_from_a_fast_clock_are_not_blamed_on_their_sans() {
     let mut hosts = Hosts::new(3);
     for index in 0..3 {
-        hosts.ca.issue(Leaf::server(&["127.0.0.1"]).valid(1, 365)).write(&hosts.lab, &format!("m{index}/peer"));
+        hosts
+            .ca
+            .issue(Leaf::server(&["127.0.0.1"]).valid(1, 365))
+            .write(&hosts.lab, &format!("m{index}/peer"));
     }
     hosts.spawn_all();
     hosts.wait_for(0, "tls: bad certificate");
@@ -68,20 +89,38 @@ fn certificates_from_a_fast_clock_are_not_blamed_on_their_sans() {
 fn a_scale_up_with_peer_ports_for_endpoints() {
     let hosts = Hosts::new(3).start();
     let wrong = hosts.peers.join(",");
-    let add =
-        format!("member add m3 --learner --peer-urls https://127.0.0.1:{} --command-timeout 2s", lab::free_port());
+    let add = format!(
+        "member add m3 --learner --peer-urls https://127.0.0.1:{} --command-timeout 2s",
+        lab::free_port()
+    );
     let refusal = hosts.etcdctl(&wrong, &add).exits(1);
     assert!(
-        refusal.stderr.contains("error reading server preface") || refusal.stderr.contains("DeadlineExceeded"),
+        refusal.stderr.contains("error reading server preface")
+            || refusal.stderr.contains("DeadlineExceeded"),
         "{refusal}"
     );
-    hosts.lab.write("m0/etcd.env", format!("{}ETCDCTL_ENDPOINTS={wrong}\n", hosts.lab.read("m0/etcd.env")));
+    hosts.lab.write(
+        "m0/etcd.env",
+        format!(
+            "{}ETCDCTL_ENDPOINTS={wrong}\n",
+            hosts.lab.read("m0/etcd.env")
+        ),
+    );
     hosts.check(0).fails_only_with("member-etcdctl-endpoints");
 
-    let live = || hosts.lab.run("members endpoints m0/etcd.env --live").succeeds();
+    let live = || {
+        hosts
+            .lab
+            .run("members endpoints m0/etcd.env --live")
+            .succeeds()
+    };
     let right = live().stdout.trim().to_owned();
     assert_eq!(right, hosts.clients.join(","));
-    lab::wait_until("etcd takes the member", || hosts.etcdctl(&right, &add).status == Some(0));
-    lab::wait_until("m0 has stored it", || live().stderr.contains("has never started"));
+    lab::wait_until("etcd takes the member", || {
+        hosts.etcdctl(&right, &add).status == Some(0)
+    });
+    lab::wait_until("m0 has stored it", || {
+        live().stderr.contains("has never started")
+    });
     assert_eq!(live().stdout.trim(), right);
 }

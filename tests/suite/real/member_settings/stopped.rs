@@ -1,4 +1,5 @@
-//! A stopped member's real data, disk and log: each fault gets its own code, wherever the member's files are.
+//! A stopped member's real data, disk and log: each fault gets its own code, wherever the member's
+//! files are.
 
 use std::net::TcpListener;
 
@@ -10,26 +11,65 @@ use super::starts::scene::{Kind, Scene, Truth, url};
 const DAMAGE: [(&str, &str, &str); 11] = [
     ("rm snap/db", "member-data-incomplete", "snap/db is missing"),
     (": >snap/db", "member-data-incomplete", "snap/db is empty"),
-    ("cp ../../early.db snap/db", "member-data-incomplete", "before the snapshot at entry"),
-    ("rm -r wal", "member-data-incomplete", "--allow snapshot-unverified"),
-    ("truncate -s 4000 wal/*.wal", "member-data-incomplete", "it has lost its end"),
-    ("cp wal/*.wal wal/0000000000000002-0000000000000099.wal", "member-data-incomplete", "lacks a file between"),
+    (
+        "cp ../../early.db snap/db",
+        "member-data-incomplete",
+        "before the snapshot at entry",
+    ),
+    (
+        "rm -r wal",
+        "member-data-incomplete",
+        "--allow snapshot-unverified",
+    ),
+    (
+        "truncate -s 4000 wal/*.wal",
+        "member-data-incomplete",
+        "it has lost its end",
+    ),
+    (
+        "cp wal/*.wal wal/0000000000000002-0000000000000099.wal",
+        "member-data-incomplete",
+        "lacks a file between",
+    ),
     (
         "rm snap/*.snap; mv wal/*.wal wal/0000000000000001-0000000000000009.wal",
         "member-data-incomplete",
         "has no .snap file",
     ),
-    ("LC_ALL=C sed -i s/key7/kex7/ wal/*.wal", "member-data-damaged", "members restore SNAPSHOT"),
-    ("truncate -s 12288 snap/db", "member-data-damaged", "shorter than its own header says"),
-    ("mkdir ../proxy", "member-data-folder", "both member and proxy"),
-    ("mv ../member ../proxy", "member-data-folder", "does not start as a member"),
+    (
+        "LC_ALL=C sed -i s/key7/kex7/ wal/*.wal",
+        "member-data-damaged",
+        "members restore SNAPSHOT",
+    ),
+    (
+        "truncate -s 12288 snap/db",
+        "member-data-damaged",
+        "shorter than its own header says",
+    ),
+    (
+        "mkdir ../proxy",
+        "member-data-folder",
+        "both member and proxy",
+    ),
+    (
+        "mv ../member ../proxy",
+        "member-data-folder",
+        "does not start as a member",
+    ),
 ];
 
 #[test]
 fn each_fault_in_the_data_is_named_and_nothing_is_changed() {
     let mut scene = Scene::new(Kind::Alone, "3.5", true);
-    scene.lab.sh("rm -f m.data/member/wal/*.tmp; truncate -s 64K m.data/member/wal/*.wal; cp -r m.data sound");
-    scene.check("").fails_only_with("etcd-refused").says("no cause was found").lists_check("which is member");
+    scene.lab.sh(
+        "rm -f m.data/member/wal/*.tmp; truncate -s 64K m.data/member/wal/*.wal; cp -r m.data \
+         sound",
+    );
+    scene
+        .check("")
+        .fails_only_with("etcd-refused")
+        .says("no cause was found")
+        .lists_check("which is member");
     for (script, code, words) in DAMAGE {
         scene.lab.sh(&format!("cd m.data/member; {script}"));
         let before = scene.lab.files("m.data");
@@ -41,23 +81,40 @@ fn each_fault_in_the_data_is_named_and_nothing_is_changed() {
 
     let lock = std::fs::File::open(scene.lab.path("m.data/member/snap/db")).unwrap();
     lock.lock().unwrap();
-    scene.check("").fails_only_with("member-data-locked").says("fuser");
+    scene
+        .check("")
+        .fails_only_with("member-data-locked")
+        .says("fuser");
     lock.unlock().unwrap();
     let metrics = url();
     scene.set("listen-metrics-urls", &metrics);
     let listener = TcpListener::bind(metrics.strip_prefix("http://").unwrap()).unwrap();
-    scene.check("--offline").fails_only_with("member-port-taken").says("ss -ltnp");
+    scene
+        .check("--offline")
+        .fails_only_with("member-port-taken")
+        .says("ss -ltnp");
     drop(listener);
     scene.flags.remove("listen-metrics-urls");
 
     scene.release = "3.4";
     assert_eq!(scene.start(false), Truth::Exits);
-    let run = scene.check("--log m.log").fails_only_with("member-data-release").says("cannot be downgraded");
+    let run = scene
+        .check("--log m.log")
+        .fails_only_with("member-data-release")
+        .says("cannot be downgraded");
     assert!(run.codes("note").contains(&"member-data-release"));
     // The files no longer show the cause, so the line is all that is known.
     scene.release = "3.5";
-    scene.check("--log m.log").fails_only_with("member-data-release").says("if that has been fixed since");
-    assert!(scene.check("--log m.log --offline").succeeds().has("member-data-release"));
+    scene
+        .check("--log m.log")
+        .fails_only_with("member-data-release")
+        .says("if that has been fixed since");
+    assert!(
+        scene
+            .check("--log m.log --offline")
+            .succeeds()
+            .has("member-data-release")
+    );
     scene.lab.sh("cp m.log old.log");
     assert_eq!(scene.start(true), Truth::Works);
     for flags in ["--log old.log", "--log old.log --offline"] {
@@ -68,22 +125,49 @@ fn each_fault_in_the_data_is_named_and_nothing_is_changed() {
 #[test]
 fn the_data_of_others_and_of_a_removed_member() {
     let scene = Scene::new(Kind::Follower, "3.5", false);
-    scene.lab.sh("mv m.data own; cp -r --sparse=always b.data m.data");
-    scene.check("").fails_only_with("member-data-foreign").says("holds the data of member b");
+    scene
+        .lab
+        .sh("mv m.data own; cp -r --sparse=always b.data m.data");
+    scene
+        .check("")
+        .fails_only_with("member-data-foreign")
+        .says("holds the data of member b");
     scene.run_a_stranger();
     scene.lab.sh("rm -r m.data; mv x.data m.data");
-    scene.check("").fails_only_with("member-data-foreign").says("with the members x");
-    assert_eq!(scene.check("--offline").codes("warning"), ["member-running-alone"]);
+    scene
+        .check("")
+        .fails_only_with("member-data-foreign")
+        .says("with the members x");
+    assert_eq!(
+        scene.check("--offline").codes("warning"),
+        ["member-running-alone"]
+    );
     scene.restore(true);
-    scene.check("").fails_only_with("member-data-lost").says("a restore of it alone");
+    scene
+        .check("")
+        .fails_only_with("member-data-lost")
+        .says("a restore of it alone");
     scene.restore(false);
-    scene.check("--offline").fails_only_with("member-running-alone").says("http://localhost:2380");
+    scene
+        .check("--offline")
+        .fails_only_with("member-running-alone")
+        .says("http://localhost:2380");
     scene.lab.sh("rm -r m.data; mv own m.data");
     scene.at_a(&format!("member remove {}", scene.id.as_ref().unwrap()));
-    lab::wait_until("both have heard", || scene.check("").has("etcd-not-a-member"));
-    scene.check("").fails_only_with("etcd-not-a-member").says("members replace m");
+    lab::wait_until("both have heard", || {
+        scene.check("").has("etcd-not-a-member")
+    });
+    scene
+        .check("")
+        .fails_only_with("etcd-not-a-member")
+        .says("members replace m");
     scene.add();
-    lab::wait_until("both have heard", || scene.check("").stdout.contains("the cluster awaits it as member"));
+    lab::wait_until("both have heard", || {
+        scene
+            .check("")
+            .stdout
+            .contains("the cluster awaits it as member")
+    });
 }
 
 #[test]
@@ -91,10 +175,21 @@ fn a_new_member_that_waits_for_a_name() {
     let mut scene = Scene::new(Kind::Added, "3.5", false);
     let unknown = url().replace("127.0.0.1", "absent.invalid");
     scene.at_a(&format!("member add e --learner --peer-urls {unknown}"));
-    scene.set("initial-cluster", format!("{},e={unknown}", scene.flags["initial-cluster"]));
-    lab::wait_until("both have heard", || scene.check("").codes("warning").contains(&"etcd-no-such-host"));
+    scene.set(
+        "initial-cluster",
+        format!("{},e={unknown}", scene.flags["initial-cluster"]),
+    );
+    lab::wait_until("both have heard", || {
+        scene
+            .check("")
+            .codes("warning")
+            .contains(&"etcd-no-such-host")
+    });
     scene.release = "3.4";
-    scene.check("").fails_with("member-data-release").says("the cluster that m joins is of etcd 3.5");
+    scene
+        .check("")
+        .fails_with("member-data-release")
+        .says("the cluster that m joins is of etcd 3.5");
 }
 
 #[test]
@@ -111,7 +206,10 @@ fn a_member_that_may_not_write_its_data() {
     ];
     for path in denied {
         scene.lab.sh(&format!("chmod u-w {path}"));
-        scene.check("").fails_only_with("member-file-denied").says("chmod -R u+rwX");
+        scene
+            .check("")
+            .fails_only_with("member-file-denied")
+            .says("chmod -R u+rwX");
         assert_eq!(scene.start(false), Truth::Exits, "{path}");
         scene.lab.sh("chmod -R u+rwX m.data");
     }
@@ -126,7 +224,11 @@ fn a_static_pods_data_and_log_are_found_under_rootfs() {
     scene.lab.sh(": >m.data/member/snap/db");
     assert_eq!(scene.start(false), Truth::Exits);
     scene.set("data-dir", "/data");
-    let flags: Vec<_> = scene.flags.iter().map(|(flag, value)| format!("\"--{flag}={value}\"")).collect();
+    let flags: Vec<_> = scene
+        .flags
+        .iter()
+        .map(|(flag, value)| format!("\"--{flag}={value}\""))
+        .collect();
     scene.lab.write(
         "root/etc/kubernetes/manifests/etcd.yaml",
         format!(
@@ -136,12 +238,16 @@ fn a_static_pods_data_and_log_are_found_under_rootfs() {
             flags.join(", ")
         ),
     );
-    scene.lab.sh("pods=root/var/log/pods/kube-system_etcd; mkdir -p root/srv $pods-{node_1,events-node_2}/etcd; mv m.data root/srv/etcd
+    scene.lab.sh(
+        "pods=root/var/log/pods/kube-system_etcd; mkdir -p root/srv $pods-{node_1,events-node_2}/etcd; mv m.data root/srv/etcd
          sed 's/^/2030-01-01T00:00:00.5Z stderr F /' m.log >$pods-node_1/etcd/9.log; head -n 1 m.log >$pods-node_1/etcd/10.log
-         echo 'panic: of the other Pod' >$pods-events-node_2/etcd/11.log");
+         echo 'panic: of the other Pod' >$pods-events-node_2/etcd/11.log",
+    );
     for flags in ["", "--offline"] {
-        let run =
-            scene.lab.json(&format!("members check --rootfs root {flags}")).fails_only_with("member-data-incomplete");
+        let run = scene
+            .lab
+            .json(&format!("members check --rootfs root {flags}"))
+            .fails_only_with("member-data-incomplete");
         run.says("root/srv/etcd/member/snap/db is empty")
             .says("etcd-node_1/etcd: failed to recover v3 backend from snapshot");
     }
@@ -157,15 +263,29 @@ timeout 180 "$0" --data-dir "$PWD/disk/data" >etcd.log 2>&1 && exit 9
 
 #[test]
 fn a_small_disk_and_a_read_only_one() {
-    for (options, ours, theirs) in
-        [("size=30m", "next needs 64 MB", "no space left"), ("ro", "is read-only", "read-only file system")]
-    {
+    for (options, ours, theirs) in [
+        ("size=30m", "next needs 64 MB", "no space left"),
+        ("ro", "is read-only", "read-only file system"),
+    ] {
         let lab = Lab::new();
         lab.write("disk/mount-point", "");
-        lab.write("start", format!("exec etcd --data-dir {}", lab.at("disk/data")));
+        lab.write(
+            "start",
+            format!("exec etcd --data-dir {}", lab.at("disk/data")),
+        );
         let mut command = lab.command("unshare", "--map-root-user --net --mount bash -ec");
-        command.arg(ON_A_SMALL_DISK).arg(tool("etcd-3.5", "etcd")).arg(lab::program()).env("OPTIONS", options);
+        command
+            .arg(ON_A_SMALL_DISK)
+            .arg(tool("etcd-3.5", "etcd"))
+            .arg(lab::program())
+            .env("OPTIONS", options);
         let run = Run::of(command.args("members check start --log etcd.log -o json".split(' ')));
-        assert_eq!(run.fails_only_with("member-disk").says(ours).says(theirs).codes("note"), ["member-disk"]);
+        assert_eq!(
+            run.fails_only_with("member-disk")
+                .says(ours)
+                .says(theirs)
+                .codes("note"),
+            ["member-disk"]
+        );
     }
 }

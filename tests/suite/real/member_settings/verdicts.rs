@@ -58,11 +58,19 @@ const SOUND: &str = "name=a data-dir=data listen-client-urls=http://127.0.0.1:CL
 /// `file` is a script in which `etcd` is the real one, or else its config file.
 fn disagreement(release: &str, text: &str, start: &str) -> Option<String> {
     let lab = Lab::new();
-let etcd = tool(&format!("etcd-{release}"), "etcd");
-    lab.write("file", text.replace("CLIENT", &free_port().to_string()).replace("PEER", &free_port().to_string()));
-    let ours = lab.json(&format!("members check file --offline --etcd-version {release}"));
+    let etcd = tool(&format!("etcd-{release}"), "etcd");
+    lab.write(
+        "file",
+        text.replace("CLIENT", &free_port().to_string())
+            .replace("PEER", &free_port().to_string()),
+    );
+    let ours = lab.json(&format!(
+        "members check file --offline --etcd-version {release}"
+    ));
     let mut command = lab.command("bash", "-c");
-    command.arg(format!("PATH=$0:$PATH; {start}")).arg(etcd.parent().unwrap());
+    command
+        .arg(format!("PATH=$0:$PATH; {start}"))
+        .arg(etcd.parent().unwrap());
     let mut process = Process::spawn(&mut command, lab.path("log"));
     wait_until("etcd serves or ends", || {
         process.has_exited() || process.log().contains("ready to serve client requests")
@@ -72,29 +80,58 @@ let etcd = tool(&format!("etcd-{release}"), "etcd");
 
 #[test]
 fn on_flags() {
-    let sound = SOUND.split(' ').map(|flag| format!("--{flag} ")).collect::<String>();
-    let tries = ["3.4", "3.5"].into_iter().flat_map(|release| FLAGS.map(|flags| (release, flags)));
+    let sound = SOUND
+        .split(' ')
+        .map(|flag| format!("--{flag} "))
+        .collect::<String>();
+    let tries = ["3.4", "3.5"]
+        .into_iter()
+        .flat_map(|release| FLAGS.map(|flags| (release, flags)));
     let found: String = tries
-        .filter_map(|(release, flags)| disagreement(release, &format!("exec etcd {sound} {flags}"), ". ./file"))
+        .filter_map(|(release, flags)| {
+            disagreement(release, &format!("exec etcd {sound} {flags}"), ". ./file")
+        })
         .collect();
     assert_eq!(found, "");
 }
 
 #[test]
 fn on_the_config_file() {
-    let sound = SOUND.split(' ').map(|flag| flag.replacen('=', ": ", 1) + "\n").collect::<String>();
-    let tries = ["3.4", "3.5"].into_iter().flat_map(|release| KEYS.map(|keys| (release, keys)));
+    let sound = SOUND
+        .split(' ')
+        .map(|flag| flag.replacen('=', ": ", 1) + "\n")
+        .collect::<String>();
+    let tries = ["3.4", "3.5"]
+        .into_iter()
+        .flat_map(|release| KEYS.map(|keys| (release, keys)));
     let found: String = tries
-        .filter_map(|(release, keys)| disagreement(release, &(sound.clone() + keys), "exec etcd --config-file file"))
+        .filter_map(|(release, keys)| {
+            disagreement(
+                release,
+                &(sound.clone() + keys),
+                "exec etcd --config-file file",
+            )
+        })
         .collect();
     assert_eq!(found, "");
 }
 
 #[test]
 fn on_a_flag_next_to_its_variable() {
-    let sound = SOUND.split(' ').map(|flag| format!("--{flag} ")).collect::<String>();
-    for variable in ["export ETCD_NAME=a", "export ETCD_NAME=", "ETCD_NAME=a", "export ETCD_MAX_WALS= ETCD_VENDOR=x"] {
-        assert_eq!(disagreement("3.5", &format!("{variable}\nexec etcd {sound}"), ". ./file"), None);
+    let sound = SOUND
+        .split(' ')
+        .map(|flag| format!("--{flag} "))
+        .collect::<String>();
+    for variable in [
+        "export ETCD_NAME=a",
+        "export ETCD_NAME=",
+        "ETCD_NAME=a",
+        "export ETCD_MAX_WALS= ETCD_VENDOR=x",
+    ] {
+        assert_eq!(
+            disagreement("3.5", &format!("{variable}\nexec etcd {sound}"), ". ./file"),
+            None
+        );
     }
 }
 
@@ -102,11 +139,29 @@ fn on_a_flag_next_to_its_variable() {
 fn every_flag_in_etcds_help_is_known() {
     for release in ["3.4", "3.5"] {
         let lab = Lab::new();
-        let help = Run::of(&mut lab.command(tool(&format!("etcd-{release}"), "etcd"), "--help")).stdout;
-        let flags: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  --")?.split(' ').next()).collect();
+        let help =
+            Run::of(&mut lab.command(tool(&format!("etcd-{release}"), "etcd"), "--help")).stdout;
+        let flags: Vec<_> = help
+            .lines()
+            .filter_map(|line| line.strip_prefix("  --")?.split(' ').next())
+            .collect();
         assert!(flags.len() > 60, "{help}");
-        lab.write("file", format!("etcd {}", flags.iter().map(|flag| format!("--{flag}=1 ")).collect::<String>()));
-        let run = lab.json(&format!("members check file --config-only --etcd-version {release}"));
-        assert!(!run.has("member-setting-unknown") && !run.has("member-setting-removed"), "{run}");
+        lab.write(
+            "file",
+            format!(
+                "etcd {}",
+                flags
+                    .iter()
+                    .map(|flag| format!("--{flag}=1 "))
+                    .collect::<String>()
+            ),
+        );
+        let run = lab.json(&format!(
+            "members check file --config-only --etcd-version {release}"
+        ));
+        assert!(
+            !run.has("member-setting-unknown") && !run.has("member-setting-removed"),
+            "{run}"
+        );
     }
 }

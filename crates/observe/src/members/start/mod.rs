@@ -1,4 +1,5 @@
-//! What a member would meet at its start: its data, its host, its peers, and how its last start ended.
+//! What a member would meet at its start: its data, its host, its peers, and how its last start
+//! ended.
 
 mod examine;
 mod fatal_log_line;
@@ -7,15 +8,13 @@ mod peer_reports;
 
 use std::path::PathBuf;
 
-
 use etcd_data::DataDirectory;
-use host::HostError;
-
-use super::{Locality, MemberGroup, MemberHost, Members};
-
 pub use fatal_log_line::{FatalLogLine, SavedLog};
+use host::HostError;
 pub use machine::{Listener, Machine, Missing};
 pub use peer_reports::{PeerReport, PeerReports};
+
+use super::{Locality, MemberGroup, MemberHost, Members};
 
 /// This is what the user has said about the members.
 #[derive(Clone, Copy, Default)]
@@ -46,14 +45,15 @@ pub struct Start {
     pub is_down: bool,
     /// This is the name of another member that answers on its client port.
     pub squatter: Option<String>,
-    /// This is set only for a stopped or a new member whose directory is at hand. The error says why it could not be read.
+    /// This is set only for a stopped or a new member whose directory is at hand. The error says
+    /// why it could not be read.
     pub data: Option<Result<DataDirectory, String>>,
     pub vanished_log: Option<VanishedLog>,
     pub machine: Machine,
     pub peer_reports: PeerReports,
     pub fatal_log_line: Option<FatalLogLine>,
-/// This says why the log could not be read.
-pub unread_log: Option<HostError>,
+    /// This says why the log could not be read.
+    pub unread_log: Option<HostError>,
 }
 
 /// This says where the log of a running member should be, and is not.
@@ -68,4 +68,3 @@ impl Start {
         self.data.as_ref()?.as_ref().ok()
     }
 }
-

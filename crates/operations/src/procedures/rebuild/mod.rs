@@ -1,4 +1,5 @@
-//! What a restore and a recovery share: one member starts a new cluster, and the others join it empty.
+//! What a restore and a recovery share: one member starts a new cluster, and the others join it
+//! empty.
 
 mod build_seed_data;
 mod open_cluster;

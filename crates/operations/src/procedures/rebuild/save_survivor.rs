@@ -1,26 +1,22 @@
 //! The step that makes a snapshot from the surviving member with the longest log.
 //!
-//! `--force-new-cluster` is given only to an etcd on this machine, which works on a copy and takes no call.
+//! `--force-new-cluster` is given only to an etcd on this machine, which works on a copy and takes
+//! no call.
 
 use std::path::Path;
 
-
-use report::codes::change;
-use report::{Finding, progress};
 use etcd_data::{Identities, Log, Snapshot, Tool};
 use host::files::{PartialFile, WriteError};
-use report::Verb;
-use report::codes::snapshot;
+use report::codes::{change, snapshot};
+use report::{Finding, Verb, progress};
 use text::Version;
 
-use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn, first_of};
-use crate::runtime::Task;
-use crate::cluster_dir::{Change, StepKind};
 use super::build_seed_data::STILL_STOPPED;
 use super::work_directory;
+use crate::cluster_dir::{Change, RebuildPhase, StepKind, Survivor};
+use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::procedures::steps::stop_members::may_run;
-use crate::runtime::{CopiedDir, TaskKind};
-use crate::cluster_dir::{RebuildPhase, Survivor};
+use crate::runtime::{CopiedDir, Task, TaskKind};
 
 pub(super) struct SaveSurvivor {
     pub among: Vec<String>,
@@ -33,22 +29,43 @@ struct Candidate<'a> {
 }
 
 pub fn no_survivor(message: &str) -> Finding {
-    snapshot::NO_SURVIVOR.finding(message, "bring back a host that has the data, or run kubeadm-etcd members restore FILE")
+    snapshot::NO_SURVIVOR.finding(
+        message,
+        "bring back a host that has the data, or run kubeadm-etcd members restore FILE",
+    )
 }
 
 impl Step for SaveSurvivor {
     fn describe(&self, situation: &Situation) -> Description {
-        let choice = if self.among.len() > 1 { "the one with the longest log" } else { "it, with its whole log" };
+        let choice = if self.among.len() > 1 {
+            "the one with the longest log"
+        } else {
+            "it, with its whole log"
+        };
         let action = format!("copy the data to this machine, and save a snapshot of {choice}");
         Description::of_members(StepKind::SaveSurvivor, &self.among, &action)
-            .done_if(situation.journal.rebuild_phase().and_then(RebuildPhase::survivor).is_some())
+            .done_if(
+                situation
+                    .journal
+                    .rebuild_phase()
+                    .and_then(RebuildPhase::survivor)
+                    .is_some(),
+            )
             // If the members had to be stopped again, they may have taken writes.
             .following_up()
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let refusal = |name| change::HOST_OCCUPIED.finding(format!("member {name} runs again"), "stop it, and run the same command again");
-        first_of([may_run(&self.among, gate.state).into_iter().map(refusal).collect()])
+        let refusal = |name| {
+            change::HOST_OCCUPIED.finding(
+                format!("member {name} runs again"),
+                "stop it, and run the same command again",
+            )
+        };
+        first_of([may_run(&self.among, gate.state)
+            .into_iter()
+            .map(refusal)
+            .collect()])
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -68,12 +85,22 @@ impl Step for SaveSurvivor {
         refuse_if_behind(run, name, revision)?;
 
         let mut file = PartialFile::start(&run.cluster_dir.path)?;
-        etcd_data::seal(&copy.join("member/snap/db"), &mut file).map_err(|error| WriteError::io(&run.cluster_dir.path, error))?;
+        etcd_data::seal(&copy.join("member/snap/db"), &mut file)
+            .map_err(|error| WriteError::io(&run.cluster_dir.path, error))?;
         let snapshot = run.unused_path("snapshots", ".db")?;
         file.finish(&run.cluster_dir.path.join(&snapshot))?;
-        run.summary.actions.push(Verb::Created.of(run.cluster_dir.path.join(&snapshot).display()));
-        run.summary.lines.push(format!("The data is that of {name}, up to revision {revision}."));
-        run.journal.change = Change::Rebuild(RebuildPhase::SurvivorSaved { survivor: Survivor { snapshot, log: Some(position) } });
+        run.summary
+            .actions
+            .push(Verb::Created.of(run.cluster_dir.path.join(&snapshot).display()));
+        run.summary.lines.push(format!(
+            "The data is that of {name}, up to revision {revision}."
+        ));
+        run.journal.change = Change::Rebuild(RebuildPhase::SurvivorSaved {
+            survivor: Survivor {
+                snapshot,
+                log: Some(position),
+            },
+        });
         Ok(Vec::new())
     }
 
@@ -99,10 +126,23 @@ impl SaveSurvivor {
                 progress::step(format!("  copying the data of {}", member.name));
                 data.copy_to(&copy)?;
             } else if !run.env.host.exists(&copy)? {
-                let line = |dir: CopiedDir| format!("copy {}/ to {}/ on this machine", dir.on_host.display(), dir.in_copy.display());
+                let line = |dir: CopiedDir| {
+                    format!(
+                        "copy {}/ to {}/ on this machine",
+                        dir.on_host.display(),
+                        dir.in_copy.display()
+                    )
+                };
                 let mut instructions = Vec::from(member.data_layout()?.copied_to(&copy).map(line));
-                instructions.push(format!("if its data is lost, only make the directory {}", copy.display()));
-                tasks.push(Task { member, kind: TaskKind::CopyData, instructions });
+                instructions.push(format!(
+                    "if its data is lost, only make the directory {}",
+                    copy.display()
+                ));
+                tasks.push(Task {
+                    member,
+                    kind: TaskKind::CopyData,
+                    instructions,
+                });
             }
         }
         Ok(tasks)
@@ -113,48 +153,80 @@ impl SaveSurvivor {
         let mut flaws = Vec::new();
         for name in &self.among {
             match Log::read(&work_directory::survivor(&run.cluster_dir, name).join("member/wal")) {
-                Ok(log) if run.cluster_dir.known.cluster_id.is_some_and(|id| id.0 != log.cluster_id) => flaws.push(format!("{name}: it is another cluster's")),
+                Ok(log)
+                    if run
+                        .cluster_dir
+                        .known
+                        .cluster_id
+                        .is_some_and(|id| id.0 != log.cluster_id) =>
+                {
+                    flaws.push(format!("{name}: it is another cluster's"))
+                }
                 Ok(log) => candidates.push(Candidate { name, log }),
                 Err(error) => flaws.push(format!("{name}: {error}")),
             }
         }
-        if candidates.array_windows().any(|[one, other]| one.log.cluster_id != other.log.cluster_id) {
+        if candidates
+            .array_windows()
+            .any(|[one, other]| one.log.cluster_id != other.log.cluster_id)
+        {
             let fix = "name those that do not count with --without";
-            return Err(change::DIRECTORY_MISMATCH.finding("the survivors hold the data of different clusters", fix));
+            return Err(change::DIRECTORY_MISMATCH
+                .finding("the survivors hold the data of different clusters", fix));
         }
-        run.summary.lines.extend(flaws.iter().map(|flaw| format!("Not used was the data of {flaw}.")));
-        let longest = candidates.into_iter().rev().max_by_key(|candidate| candidate.log.last);
-        longest.ok_or_else(|| no_survivor(&format!("no survivor's data is of use ({})", text::list(flaws))))
+        run.summary.lines.extend(
+            flaws
+                .iter()
+                .map(|flaw| format!("Not used was the data of {flaw}.")),
+        );
+        let longest = candidates
+            .into_iter()
+            .rev()
+            .max_by_key(|candidate| candidate.log.last);
+        longest.ok_or_else(|| {
+            no_survivor(&format!(
+                "no survivor's data is of use ({})",
+                text::list(flaws)
+            ))
+        })
     }
 
     /// Returns the revision of the database, which then holds the whole log.
     fn replay(&self, copy: &Path, log: &Log, run: &Run) -> Result<i64, Finding> {
-        let contents = || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.header();
+        let contents =
+            || Snapshot::open(&copy.join("member/snap/db"), &Identities::default())?.header();
         let release = contents()?.cluster_version;
         if let Some(release) = release {
             self.etcd.fits(release)?;
         }
-        log.commit_all().map_err(|error| WriteError::io(copy, error))?;
+        log.commit_all()
+            .map_err(|error| WriteError::io(copy, error))?;
         self.etcd.replay(copy, run.env.wait)?;
 
         let replayed = contents()?;
         let last_entry = log.last.index;
         // Before 3.5 the database notes only the entries that change a key.
         if release >= Some(Version::new(3, 5, 0)) && replayed.applied_index < Some(last_entry) {
-            let message = format!("etcd did not apply the survivor's log up to its last entry, {last_entry}");
-            return Err(snapshot::PROGRAM.finding(message, format!("read {}", copy.join("etcd.log").display())));
+            let message =
+                format!("etcd did not apply the survivor's log up to its last entry, {last_entry}");
+            return Err(snapshot::PROGRAM
+                .finding(message, format!("read {}", copy.join("etcd.log").display())));
         }
         Ok(replayed.revision)
     }
 }
 
-/// A survivor below a revision that the cluster is known to have reached would lose acknowledged writes.
+/// A survivor below a revision that the cluster is known to have reached would lose acknowledged
+/// writes.
 fn refuse_if_behind(run: &mut Run, name: &str, revision: i64) -> Result<(), Finding> {
     let reached = run.cluster_dir.known.revision;
     if revision >= reached {
         return Ok(());
     }
-    let mut behind = no_survivor(&format!("the best survivor, {name}, is at revision {revision}, and the cluster had reached {reached}"));
+    let mut behind = no_survivor(&format!(
+        "the best survivor, {name}, is at revision {revision}, and the cluster had reached \
+         {reached}"
+    ));
     behind.fix += &format!("; or pass --allow {}", behind.code.name);
     if run.env.policy.fails(&behind) {
         return Err(behind);

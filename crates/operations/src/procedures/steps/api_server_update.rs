@@ -1,17 +1,14 @@
 //! What an API server and the ConfigMap are to have after a change.
 
 use jiff::Timestamp;
-
+use kubeadm_config::kubeadm::parse_endpoint;
 use member_config::Side;
-use report::Finding;
 use net::{Endpoint, Scheme};
 use pki::Identity;
-use kubeadm_config::kubeadm::parse_endpoint;
+use report::Finding;
 
-use crate::engine::Situation;
-use crate::cluster_dir::{Membership, ClusterDirectory};
-use crate::engine::{ApiServer, ClientSettings};
-use crate::cluster_dir::{Issuer, KeyPolicy};
+use crate::cluster_dir::{ClusterDirectory, Issuer, KeyPolicy, Membership};
+use crate::engine::{ApiServer, ClientSettings, Situation};
 
 /// This is what an API server gets from the cluster directory. The rest of its settings stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +16,8 @@ pub enum ApiServerUpdate {
     Endpoints,
     /// This is the endpoints without a member that is about to leave.
     AwayFrom(Leaving),
-    /// These are the CAs besides those that it has, and a client certificate as new as the cluster directory's.
+    /// These are the CAs besides those that it has, and a client certificate as new as the cluster
+    /// directory's.
     Files,
     EndpointsAndFiles,
     /// These are the same files, and no other CA.
@@ -38,73 +36,153 @@ pub struct Leaving {
 }
 
 impl Leaving {
-    pub fn of(name: &str, Situation { cluster_dir, state, .. }: &Situation) -> Self {
-        let mut urls = cluster_dir.member(name).map_or_else(Vec::new, |member| member.advertised(Side::Client));
-        urls.extend(state.find(name, cluster_dir).iter().flat_map(|listed| listed.client_endpoints()));
-        urls.retain(|url| !url.host.is_loopback() || cluster_dir.member(name).is_some_and(|member| member.address.client.host.is_loopback()));
-        Self { name: name.to_owned(), urls }
+    pub fn of(
+        name: &str,
+        Situation {
+            cluster_dir, state, ..
+        }: &Situation,
+    ) -> Self {
+        let mut urls = cluster_dir
+            .member(name)
+            .map_or_else(Vec::new, |member| member.advertised(Side::Client));
+        urls.extend(
+            state
+                .find(name, cluster_dir)
+                .iter()
+                .flat_map(|listed| listed.client_endpoints()),
+        );
+        urls.retain(|url| {
+            !url.host.is_loopback()
+                || cluster_dir
+                    .member(name)
+                    .is_some_and(|member| member.address.client.host.is_loopback())
+        });
+        Self {
+            name: name.to_owned(),
+            urls,
+        }
     }
 
     /// An API server on the member's own host may call it on loopback.
     fn is_at(&self, url: &Endpoint, node: Option<&ApiServer>) -> bool {
         self.urls.iter().any(|own| {
-            let is_beside = url.host.is_loopback() && node.is_some_and(|node| node.is_on(&own.host));
+            let is_beside =
+                url.host.is_loopback() && node.is_some_and(|node| node.is_on(&own.host));
             own.authority() == url.authority() || (is_beside && own.dial_port() == url.dial_port())
         })
     }
 
     pub fn is_only_endpoint_of(&self, node: &ApiServer) -> bool {
-        node.pod.is_some() && node.settings.endpoints.iter().all(|url| self.is_at(url, Some(node)))
+        node.pod.is_some()
+            && node
+                .settings
+                .endpoints
+                .iter()
+                .all(|url| self.is_at(url, Some(node)))
     }
 }
 
 impl ApiServerUpdate {
     pub(super) fn moves_endpoints(&self) -> bool {
-        matches!(self, Self::Endpoints | Self::AwayFrom(_) | Self::EndpointsAndFiles)
+        matches!(
+            self,
+            Self::Endpoints | Self::AwayFrom(_) | Self::EndpointsAndFiles
+        )
     }
 
     pub(super) fn moves_files(&self) -> bool {
-        matches!(self, Self::Files | Self::EndpointsAndFiles | Self::OnlyOurCa)
+        matches!(
+            self,
+            Self::Files | Self::EndpointsAndFiles | Self::OnlyOurCa
+        )
     }
 
     fn leaving(&self) -> Option<&Leaving> {
-        if let Self::AwayFrom(leaving) = self { Some(leaving) } else { None }
+        if let Self::AwayFrom(leaving) = self {
+            Some(leaving)
+        } else {
+            None
+        }
     }
 
-    /// Returns false for a list that leads through something else, such as a load balancer, or that uses other names.
-    pub(super) fn lists_members(&self, present: &[Endpoint], node: Option<&ApiServer>, cluster_dir: &ClusterDirectory) -> bool {
+    /// Returns false for a list that leads through something else, such as a load balancer, or that
+    /// uses other names.
+    pub(super) fn lists_members(
+        &self,
+        present: &[Endpoint],
+        node: Option<&ApiServer>,
+        cluster_dir: &ClusterDirectory,
+    ) -> bool {
         let members = cluster_dir.client_endpoints();
         present.iter().any(|url| {
-            members.iter().any(|member| member.authority() == url.authority()) || self.leaving().is_some_and(|leaving| leaving.is_at(url, node))
+            members
+                .iter()
+                .any(|member| member.authority() == url.authority())
+                || self
+                    .leaving()
+                    .is_some_and(|leaving| leaving.is_at(url, node))
         })
     }
 
-    /// Returns what takes the place of a list of endpoints. `node` is None for the ConfigMap's list.
-    pub(super) fn new_endpoints(&self, present: &[Endpoint], node: Option<&ApiServer>, cluster_dir: &ClusterDirectory) -> Vec<Endpoint> {
+    /// Returns what takes the place of a list of endpoints. `node` is None for the ConfigMap's
+    /// list.
+    pub(super) fn new_endpoints(
+        &self,
+        present: &[Endpoint],
+        node: Option<&ApiServer>,
+        cluster_dir: &ClusterDirectory,
+    ) -> Vec<Endpoint> {
         let mut members = cluster_dir.client_endpoints();
-        members.retain(|url| !self.leaving().is_some_and(|leaving| leaving.is_at(url, None)));
+        members.retain(|url| {
+            !self
+                .leaving()
+                .is_some_and(|leaving| leaving.is_at(url, None))
+        });
         match members.first() {
             Some(_) if self.lists_members(present, node, cluster_dir) => members,
-            Some(member) => present.iter().map(|url| url.with_scheme(member.scheme)).collect(),
+            Some(member) => present
+                .iter()
+                .map(|url| url.with_scheme(member.scheme))
+                .collect(),
             None => present.to_vec(),
         }
     }
 
     fn endpoints_of(&self, node: &ApiServer, cluster_dir: &ClusterDirectory) -> Vec<Endpoint> {
         let present = &node.settings.endpoints;
-        let before_migration = cluster_dir.known.migration.as_ref().and_then(|record| record.endpoints.get(&node.host));
+        let before_migration = cluster_dir
+            .known
+            .migration
+            .as_ref()
+            .and_then(|record| record.endpoints.get(&node.host));
         match (self, before_migration) {
             (Self::OffStacked, _) => cluster_dir.client_endpoints(),
-            (Self::OntoStacked, Some(urls)) => urls.iter().flat_map(|url| parse_endpoint(url)).collect(),
-            _ if self.moves_endpoints() && node.pod.is_some() => self.new_endpoints(present, Some(node), cluster_dir),
+            (Self::OntoStacked, Some(urls)) => {
+                urls.iter().flat_map(|url| parse_endpoint(url)).collect()
+            }
+            _ if self.moves_endpoints() && node.pod.is_some() => {
+                self.new_endpoints(present, Some(node), cluster_dir)
+            }
             _ => present.clone(),
         }
     }
 
     /// Returns the settings that a node is to have.
-    pub(super) fn wanted(&self, node: &ApiServer, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<ClientSettings, Finding> {
-        let mut wanted = ClientSettings { endpoints: self.endpoints_of(node, cluster_dir), ..node.settings.clone() };
-        let stays_on_http = node.pod.is_some() && wanted.endpoints.iter().all(|url| url.scheme == Scheme::Http);
+    pub(super) fn wanted(
+        &self,
+        node: &ApiServer,
+        cluster_dir: &ClusterDirectory,
+        now: Timestamp,
+    ) -> Result<ClientSettings, Finding> {
+        let mut wanted = ClientSettings {
+            endpoints: self.endpoints_of(node, cluster_dir),
+            ..node.settings.clone()
+        };
+        let stays_on_http = node.pod.is_some()
+            && wanted
+                .endpoints
+                .iter()
+                .all(|url| url.scheme == Scheme::Http);
         if !self.moves_files() || stays_on_http {
             return Ok(wanted);
         }
@@ -112,22 +190,45 @@ impl ApiServerUpdate {
         if *self == Self::OnlyOurCa {
             wanted.trusted.retain(|ca| ours.trusted.contains(ca));
         }
-        wanted.trusted.extend(ours.trusted.iter().filter(|ca| !node.settings.trusted.contains(ca)).cloned());
+        wanted.trusted.extend(
+            ours.trusted
+                .iter()
+                .filter(|ca| !node.settings.trusted.contains(ca))
+                .cloned(),
+        );
         if let Some(model) = &ours.client {
-            wanted.client = Some(client_certificate(node, model, &cluster_dir.issuer_of(Side::Client, Some(model), now)?)?);
+            wanted.client = Some(client_certificate(
+                node,
+                model,
+                &cluster_dir.issuer_of(Side::Client, Some(model), now)?,
+            )?);
         }
         Ok(wanted)
     }
 
-    pub(super) fn has_reached(&self, node: &ApiServer, cluster_dir: &ClusterDirectory, now: Timestamp) -> bool {
+    pub(super) fn has_reached(
+        &self,
+        node: &ApiServer,
+        cluster_dir: &ClusterDirectory,
+        now: Timestamp,
+    ) -> bool {
         let runs_as_written = node.pod.is_none() || (node.is_current && node.is_ready);
-        runs_as_written && self.wanted(node, cluster_dir, now).is_ok_and(|wanted| wanted == node.settings)
+        runs_as_written
+            && self
+                .wanted(node, cluster_dir, now)
+                .is_ok_and(|wanted| wanted == node.settings)
     }
 }
 
 /// A node with a certificate of its own keeps its subject, which etcd's auth takes for the user.
-fn client_certificate(node: &ApiServer, model: &Identity, issuer: &Issuer) -> Result<Identity, Finding> {
-    let Some(own) = &node.settings.client else { return Ok(model.clone()) };
+fn client_certificate(
+    node: &ApiServer,
+    model: &Identity,
+    issuer: &Issuer,
+) -> Result<Identity, Finding> {
+    let Some(own) = &node.settings.client else {
+        return Ok(model.clone());
+    };
     // Someone else's CA adds to a subject as it likes.
     let is_its_own = if issuer.ca.has_key() {
         own.leaf.subject != model.leaf.subject || own.leaf.sans != model.leaf.sans

@@ -1,15 +1,13 @@
 //! The step that changes what the control-plane nodes are given, in `control-plane/`.
 
 use jiff::Timestamp;
-
 use member_config::Side;
-use report::Finding;
 use net::Scheme;
+use report::Finding;
 
+use crate::cluster_dir::{ClusterDirectory, Journal, KeyPolicy, StepKind};
 use crate::engine::{Description, Run, Situation, Step, Turn};
 use crate::runtime::Task;
-use crate::cluster_dir::{Journal, ClusterDirectory, StepKind};
-use crate::cluster_dir::KeyPolicy;
 
 #[derive(Clone, Copy)]
 pub enum ClientFilesUpdate {
@@ -25,9 +23,20 @@ impl ClientFilesUpdate {
         let client = cluster_dir.control_plane.client.as_ref();
         match self {
             Self::Endpoints => cluster_dir.is_published(),
-            Self::EnableTls => client.is_some() && cluster_dir.is_published() && cluster_dir.client_endpoints().iter().all(|url| url.scheme == Scheme::Https),
+            Self::EnableTls => {
+                client.is_some()
+                    && cluster_dir.is_published()
+                    && cluster_dir
+                        .client_endpoints()
+                        .iter()
+                        .all(|url| url.scheme == Scheme::Https)
+            }
             Self::Renew => client.is_some_and(|pair| !journal.is_superseded(pair)),
-            Self::TrustBothCas => cluster_dir.next_ca.as_ref().zip(client).is_some_and(|(next, pair)| next.signed(pair)),
+            Self::TrustBothCas => cluster_dir
+                .next_ca
+                .as_ref()
+                .zip(client)
+                .is_some_and(|(next, pair)| next.signed(pair)),
             Self::TrustOnlyNewCa => cluster_dir.next_ca.is_none(),
         }
     }
@@ -42,27 +51,46 @@ impl Step for ClientFilesUpdate {
             Self::TrustBothCas => "write both CAs, and a client certificate from the new one",
             Self::TrustOnlyNewCa => "keep only the new CA, which becomes ca/ca.crt",
         };
-        let step = Description::of_cluster(StepKind::UpdateClientFiles, format!("control-plane/: {purpose}"))
-            .done_if(self.is_in_files(situation.cluster_dir, situation.journal));
+        let step = Description::of_cluster(
+            StepKind::UpdateClientFiles,
+            format!("control-plane/: {purpose}"),
+        )
+        .done_if(self.is_in_files(situation.cluster_dir, situation.journal));
         // The steps that add a member come first, and only they put the list out of date.
-        if matches!(self, Self::Endpoints) { step.following_up() } else { step }
+        if matches!(self, Self::Endpoints) {
+            step.following_up()
+        } else {
+            step
+        }
     }
 
-    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        cluster_dir: &mut ClusterDirectory,
+        _journal: &Journal,
+        now: Timestamp,
+    ) -> Result<(), Finding> {
         let before = cluster_dir.clone();
         match self {
             Self::Endpoints => cluster_dir.publish(),
             Self::EnableTls => {
-                cluster_dir.control_plane.complete(&before.issuer_of(Side::Client, None, now)?)?;
+                cluster_dir.control_plane.complete(&before.issuer_of(
+                    Side::Client,
+                    None,
+                    now,
+                )?)?;
                 cluster_dir.publish();
             }
             Self::Renew => {
-                let issuer = before.issuer_of(Side::Client, before.control_plane.client.as_ref(), now)?;
+                let issuer =
+                    before.issuer_of(Side::Client, before.control_plane.client.as_ref(), now)?;
                 cluster_dir.control_plane.issue(&issuer, KeyPolicy::Keep)?;
             }
             Self::TrustBothCas => {
                 cluster_dir.control_plane.trusted = before.trusted_cas();
-                cluster_dir.control_plane.issue(&before.next_issuer(Side::Client, now)?, KeyPolicy::Replace)?;
+                cluster_dir
+                    .control_plane
+                    .issue(&before.next_issuer(Side::Client, now)?, KeyPolicy::Replace)?;
             }
             Self::TrustOnlyNewCa => cluster_dir.end_rotation(),
         }

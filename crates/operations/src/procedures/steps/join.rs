@@ -1,39 +1,58 @@
 //! A member's way into the cluster: it is added as a learner, started empty, and then promoted.
 
+use etcd_client::MemberChange;
 use jiff::Timestamp;
-
 use member_config::Side;
 use observe::ClusterState;
 use report::Finding;
-use etcd_client::MemberChange;
 
+use super::stop_members::{aside_extension, set_aside_by_hand};
+use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, MemberSpec, Membership, StepKind};
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
-use crate::cluster_dir::{FileSet, Journal, Membership, ClusterDirectory, StepKind};
-use super::stop_members::{aside_extension, set_aside_by_hand};
-use crate::cluster_dir::MemberSpec;
 
 pub fn is_voter(name: &str, cluster_dir: &ClusterDirectory, state: &ClusterState) -> bool {
-    cluster_dir.member(name).and_then(|member| state.listed(member)).is_some_and(|listed| !listed.is_learner)
+    cluster_dir
+        .member(name)
+        .and_then(|member| state.listed(member))
+        .is_some_and(|listed| !listed.is_learner)
 }
 
-/// Continues from wherever it was cut short. Returns what the operator has to do first, if anything.
+/// Continues from wherever it was cut short. Returns what the operator has to do first, if
+/// anything.
 pub fn join(run: &mut Run, name: &str, turn: &Turn) -> Result<Option<Task>, Finding> {
-    let Some(member) = run.cluster_dir.member(name).cloned() else { return Ok(None) };
+    let Some(member) = run.cluster_dir.member(name).cloned() else {
+        return Ok(None);
+    };
     let add = MemberChange::AddLearner(member.advertised(Side::Peer));
-    let state = run.ask_leader(&format!("add {name} as a learner"), |state| state.listed(&member).is_some(), |_| Some(add.clone()))?;
+    let state = run.ask_leader(
+        &format!("add {name} as a learner"),
+        |state| state.listed(&member).is_some(),
+        |_| Some(add.clone()),
+    )?;
 
     // During a repair the cluster directory has members that are not in the cluster yet.
-    let absent: Vec<_> = run.cluster_dir.members.iter().filter(|other| state.listed(other).is_none()).map(|other| other.name().clone()).collect();
+    let absent: Vec<_> = run
+        .cluster_dir
+        .members
+        .iter()
+        .filter(|other| state.listed(other).is_none())
+        .map(|other| other.name().clone())
+        .collect();
     if !absent.is_empty() {
         run.cluster_dir.shorten_cluster_list(name, &absent)?;
         run.save(FileSet::new())?;
     }
 
     let has_started = |state: &ClusterState| {
-        let (Some(asked), Some(listed)) = (state.member(name), state.listed(&member)) else { return false };
-        // With etcd's auth on, a learner cannot be logged in to. The promotion then does the waiting.
-        asked.status().map_or(asked.is_learner(), |status| status.header.member_id == listed.id && status.leader != 0)
+        let (Some(asked), Some(listed)) = (state.member(name), state.listed(&member)) else {
+            return false;
+        };
+        // With etcd's auth on, a learner cannot be logged in to. The promotion then does the
+        // waiting.
+        asked.status().map_or(asked.is_learner(), |status| {
+            status.header.member_id == listed.id && status.leader != 0
+        })
     };
     if run.wait_until(turn.grace(run), has_started).is_err() {
         if let Some(task) = run.install(name, Activation::Start)? {
@@ -43,11 +62,16 @@ pub fn join(run: &mut Run, name: &str, turn: &Turn) -> Result<Option<Task>, Find
     }
 
     let promote = |state: &ClusterState| Some(MemberChange::Promote(state.listed(&member)?.id));
-    run.ask_leader(&format!("promote {name}"), |state| is_voter(name, &run.cluster_dir, state), promote)?;
+    run.ask_leader(
+        &format!("promote {name}"),
+        |state| is_voter(name, &run.cluster_dir, state),
+        promote,
+    )?;
     Ok(None)
 }
 
-/// Brings back a member that the cluster does not list. It stays in the cluster directory if this fails.
+/// Brings back a member that the cluster does not list. It stays in the cluster directory if this
+/// fails.
 pub struct Rejoin {
     pub name: String,
     /// This is set if the member comes back on another host.
@@ -55,10 +79,21 @@ pub struct Rejoin {
 }
 
 impl Step for Rejoin {
-    fn describe(&self, Situation { cluster_dir, state, .. }: &Situation) -> Description {
+    fn describe(
+        &self,
+        Situation {
+            cluster_dir, state, ..
+        }: &Situation,
+    ) -> Description {
         let (action, operation) = match &self.place {
-            Some(spec) => (format!("add it as a learner on {}, start it, promote it", spec.host), HostOperation::Install),
-            None => ("move its data aside, add it as a learner, start it empty, promote it".to_owned(), HostOperation::Rejoin),
+            Some(spec) => (
+                format!("add it as a learner on {}, start it, promote it", spec.host),
+                HostOperation::Install,
+            ),
+            None => (
+                "move its data aside, add it as a learner, start it empty, promote it".to_owned(),
+                HostOperation::Rejoin,
+            ),
         };
         Description::of_member(StepKind::Rejoin, &self.name, &action)
             .done_if(is_voter(&self.name, cluster_dir, state) && state.is_healthy(&self.name))
@@ -70,13 +105,28 @@ impl Step for Rejoin {
     /// Members that are still to come back are no obstacle, whatever they answer.
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
         let is_catching_up = gate.is_resumed && gate.state.healthy_member().is_some();
-        let voters = if is_catching_up { Vec::new() } else { gate.voters_are_healthy() };
-        first_of([gate.is_shown(), voters, Vec::from_iter(gate.other_server_at(&self.name))])
+        let voters = if is_catching_up {
+            Vec::new()
+        } else {
+            gate.voters_are_healthy()
+        };
+        first_of([
+            gate.is_shown(),
+            voters,
+            Vec::from_iter(gate.other_server_at(&self.name)),
+        ])
     }
 
-    fn edit(&self, cluster_dir: &mut ClusterDirectory, _journal: &Journal, now: Timestamp) -> Result<(), Finding> {
+    fn edit(
+        &self,
+        cluster_dir: &mut ClusterDirectory,
+        _journal: &Journal,
+        now: Timestamp,
+    ) -> Result<(), Finding> {
         match &self.place {
-            Some(spec) if cluster_dir.member(&self.name).is_none() => cluster_dir.add_member(spec, now),
+            Some(spec) if cluster_dir.member(&self.name).is_none() => {
+                cluster_dir.add_member(spec, now)
+            }
             _ => Ok(cluster_dir.note_new_membership()?),
         }
     }
@@ -93,15 +143,22 @@ impl Step for Rejoin {
             let moved = data.set_aside(&aside_extension(run))?;
             run.tell_moved(name, moved);
         }
-        let Some(mut task) = join(run, name, turn)? else { return Ok(Vec::new()) };
+        let Some(mut task) = join(run, name, turn)? else {
+            return Ok(Vec::new());
+        };
         if has_old_data {
-            task.instructions.splice(0..0, set_aside_by_hand(run, &task.member)?);
+            task.instructions
+                .splice(0..0, set_aside_by_hand(run, &task.member)?);
         }
         Ok(vec![task])
     }
 
     fn verify(&self, run: &Run, state: &ClusterState) -> Proof {
-        Proof::of(&self.name, is_voter(&self.name, &run.cluster_dir, state) && run.is_healthy_and_same(&self.name, state))
+        Proof::of(
+            &self.name,
+            is_voter(&self.name, &run.cluster_dir, state)
+                && run.is_healthy_and_same(&self.name, state),
+        )
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
@@ -110,8 +167,16 @@ impl Step for Rejoin {
             return Ok(Rollback::Impossible(Some("it is a voter already")));
         }
         run.take_out(name)?;
-        let is_stopped = run.stop(std::slice::from_ref(name)).is_ok_and(|tasks| tasks.is_empty());
-        let standing = if is_stopped { "is stopped" } else { "must be stopped" };
-        Ok(Rollback::Done(format!("{name} is out of the cluster again, and {standing}; it stays in the directory")))
+        let is_stopped = run
+            .stop(std::slice::from_ref(name))
+            .is_ok_and(|tasks| tasks.is_empty());
+        let standing = if is_stopped {
+            "is stopped"
+        } else {
+            "must be stopped"
+        };
+        Ok(Rollback::Done(format!(
+            "{name} is out of the cluster again, and {standing}; it stays in the directory"
+        )))
     }
 }

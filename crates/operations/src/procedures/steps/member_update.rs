@@ -1,26 +1,33 @@
-//! A change to each member in turn, and how to tell from its files and from its ports that it has been made.
+//! A change to each member in turn, and how to tell from its files and from its ports that it has
+//! been made.
 
-use jiff::Timestamp;
-
-use member_config::Side;
-use observe::ClusterState;
-use report::Finding;
 use etcd_client::{Alarm, Fault, Handshake, Member};
+use jiff::Timestamp;
+use member_config::{EtcdRelease, Side};
 use net::Scheme;
-use member_config::EtcdRelease;
-use observe::MemberState;
-use observe::PeerCall;
+use observe::{ClusterState, MemberState, PeerCall};
+use report::Finding;
 
+use crate::cluster_dir::{ClusterDirectory, Journal, MemberFiles, Membership, StepKind};
 use crate::runtime::Activation;
-use crate::cluster_dir::{Journal, MemberFiles, Membership, ClusterDirectory, StepKind};
 
 pub trait MemberUpdate: Clone + 'static {
     fn describe(&self, member: &str) -> Update;
 
     /// `cluster directory` is the cluster directory before the edit.
-    fn edit(&self, member: &mut MemberFiles, cluster_dir: &ClusterDirectory, now: Timestamp) -> Result<(), Finding>;
+    fn edit(
+        &self,
+        member: &mut MemberFiles,
+        cluster_dir: &ClusterDirectory,
+        now: Timestamp,
+    ) -> Result<(), Finding>;
 
-    fn is_in_files(&self, member: &MemberFiles, cluster_dir: &ClusterDirectory, journal: &Journal) -> bool;
+    fn is_in_files(
+        &self,
+        member: &MemberFiles,
+        cluster_dir: &ClusterDirectory,
+        journal: &Journal,
+    ) -> bool;
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool;
 
@@ -36,7 +43,8 @@ pub struct Update {
     /// This follows the member's name in the plan.
     pub purpose: String,
     pub activation: Activation,
-    /// The schemes of the peer URLs may meanwhile differ between the cluster and the cluster directory.
+    /// The schemes of the peer URLs may meanwhile differ between the cluster and the cluster
+    /// directory.
     pub moves_to_tls: bool,
     /// This is false if only the journal can tell that a member has had the update.
     pub shows_from_outside: bool,
@@ -60,7 +68,10 @@ impl Update {
     }
 
     pub fn by_reload(kind: StepKind, purpose: impl Into<String>) -> Self {
-        Self { activation: Activation::Reload, ..Self::by_restart(kind, purpose) }
+        Self {
+            activation: Activation::Reload,
+            ..Self::by_restart(kind, purpose)
+        }
     }
 }
 
@@ -73,18 +84,34 @@ pub struct Running<'a> {
 
 impl<'a> Running<'a> {
     pub fn of(member: &MemberFiles, state: &'a ClusterState) -> Option<Self> {
-        Some(Self { listed: state.listed(member)?, asked: state.member(member.name())? })
+        Some(Self {
+            listed: state.listed(member)?,
+            asked: state.member(member.name())?,
+        })
     }
 
     /// Tests each of the member's TLS ports, except a peer port that this machine cannot reach.
-    pub fn on_each_port(&self, member: &MemberFiles, test: impl Fn(Side, &Handshake) -> bool) -> bool {
+    pub fn on_each_port(
+        &self,
+        member: &MemberFiles,
+        test: impl Fn(Side, &Handshake) -> bool,
+    ) -> bool {
         let is_visible = |side: Side| side == Side::Client || !is_peer_port_hidden(self.asked);
-        let mut ports = member.tls_sides().into_iter().filter(|&side| member.schemes(side).contains(&Scheme::Https) && is_visible(side));
-        ports.all(|side| self.asked.handshake(side).is_some_and(|handshake| test(side, handshake)))
+        let mut ports = member
+            .tls_sides()
+            .into_iter()
+            .filter(|&side| member.schemes(side).contains(&Scheme::Https) && is_visible(side));
+        ports.all(|side| {
+            self.asked
+                .handshake(side)
+                .is_some_and(|handshake| test(side, handshake))
+        })
     }
 
     pub fn serves_certificates_of(&self, member: &MemberFiles) -> bool {
-        self.on_each_port(member, |side, handshake| handshake.served.first() == member.pair(side).map(|pair| &pair.leaf))
+        self.on_each_port(member, |side, handshake| {
+            handshake.served.first() == member.pair(side).map(|pair| &pair.leaf)
+        })
     }
 }
 
@@ -92,7 +119,13 @@ impl<'a> Running<'a> {
 pub(super) fn is_peer_port_hidden(member: &MemberState) -> bool {
     let is_blocked = |call: &PeerCall| {
         call.handshake.served.is_empty()
-            && matches!(call.outcome, Err(Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)))
+            && matches!(
+                call.outcome,
+                Err(Fault::Refused
+                    | Fault::TimedOut(_)
+                    | Fault::Unreachable(_)
+                    | Fault::NoSuchHost(_))
+            )
     };
     member.answer().is_some() && member.peer.as_ref().is_none_or(is_blocked)
 }

@@ -19,5 +19,7 @@ pub use compare_data::CompareData;
 pub use join::Rejoin;
 pub use member_update::{MemberUpdate, Running, Update};
 pub use stop_members::StopMembers;
-pub use update_api_server::{lagging_api_servers, update_api_servers, update_api_servers_and_config_map};
+pub use update_api_server::{
+    lagging_api_servers, update_api_servers, update_api_servers_and_config_map,
+};
 pub use update_member::{edit_members, is_applied, update_each_member, update_members};

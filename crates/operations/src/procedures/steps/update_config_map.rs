@@ -1,23 +1,21 @@
 //! The step that carries a change into the Kubernetes cluster's own record of its etcd.
 
-
-use report::codes::change;
-use report::{Finding, Severity};
-use text::shell;
-use net::Endpoint;
-use report::Verb;
-use rules::voters::fits_config_map;
 use kubeadm_config::kubeadm::External;
 use kubernetes_client::StoredConfig;
+use net::Endpoint;
+use report::codes::change;
+use report::{Finding, Severity, Verb};
+use rules::voters::fits_config_map;
+use text::shell;
 
-use crate::engine::{Description, Gate, Run, Situation, Step, Turn};
-use crate::runtime::Task;
-use crate::cluster_dir::{Membership, StepKind};
 use super::control_plane_access::{look, parse_config_map, through_any};
 use super::{ApiServerUpdate, Leaving};
-use crate::engine::ClientSettings;
+use crate::cluster_dir::{Membership, StepKind};
+use crate::engine::{ClientSettings, Description, Gate, Run, Situation, Step, Turn};
+use crate::runtime::Task;
 
-/// An upgrade writes each manifest anew from the ConfigMap, and a join takes its files from the Secret.
+/// An upgrade writes each manifest anew from the ConfigMap, and a join takes its files from the
+/// Secret.
 pub(super) struct UpdateConfigMap {
     pub update: ApiServerUpdate,
     /// This is the control plane whose `admin.conf` is used.
@@ -25,18 +23,30 @@ pub(super) struct UpdateConfigMap {
 }
 
 impl Step for UpdateConfigMap {
-    fn describe(&self, Situation { cluster_dir, journal, state, .. }: &Situation) -> Description {
+    fn describe(
+        &self,
+        Situation {
+            cluster_dir,
+            journal,
+            state,
+            ..
+        }: &Situation,
+    ) -> Description {
         let summary = if self.update.moves_endpoints() {
             "Kubernetes: update the kubeadm-config ConfigMap"
         } else {
             "Kubernetes: look for a stale kubeadm-certs Secret"
         };
         let is_done = match &self.update {
-            ApiServerUpdate::AwayFrom(Leaving { name, .. }) => cluster_dir.member(name).is_none() && state.find(name, cluster_dir).is_none(),
+            ApiServerUpdate::AwayFrom(Leaving { name, .. }) => {
+                cluster_dir.member(name).is_none() && state.find(name, cluster_dir).is_none()
+            }
             // The step is quick and can be repeated, so any change that has begun takes it.
             _ => !journal.has_begun(),
         };
-        Description::of_cluster(StepKind::UpdateConfigMap, summary).done_if(is_done).following_up()
+        Description::of_cluster(StepKind::UpdateConfigMap, summary)
+            .done_if(is_done)
+            .following_up()
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {
@@ -51,9 +61,17 @@ impl Step for UpdateConfigMap {
             self.store_endpoints(run)?;
         }
         let hosts = std::slice::from_ref(&self.host);
-        if self.update.moves_files() && through_any(run, hosts, |host| run.env.control_planes.has_secret(host))? {
-            let fix = format!("before the next join, run kubeadm-etcd upload-certs --ssh {}", shell(&self.host));
-            run.summary.found.add(change::SECRET_STALE.finding("the kubeadm-certs Secret holds the etcd files from before this change", fix));
+        if self.update.moves_files()
+            && through_any(run, hosts, |host| run.env.control_planes.has_secret(host))?
+        {
+            let fix = format!(
+                "before the next join, run kubeadm-etcd upload-certs --ssh {}",
+                shell(&self.host)
+            );
+            run.summary.found.add(change::SECRET_STALE.finding(
+                "the kubeadm-certs Secret holds the etcd files from before this change",
+                fix,
+            ));
         }
         Ok(Vec::new())
     }
@@ -65,35 +83,59 @@ impl UpdateConfigMap {
         let node = look(run, &self.host)?;
         let edit = |text: &str| {
             let config = parse_config_map(text)?;
-            let Some(section) = config.external() else { return Ok(None) };
+            let Some(section) = config.external() else {
+                return Ok(None);
+            };
             let stored = endpoints_of(section);
             let endpoints = self.update.new_endpoints(&stored, None, &run.cluster_dir);
             if !fits_config_map(&stored, &endpoints) {
                 return Ok(None);
             }
-            config.with_etcd(&node.section_for(section, &ClientSettings { endpoints, ..node.settings.clone() }))
+            config.with_etcd(&node.section_for(
+                section,
+                &ClientSettings {
+                    endpoints,
+                    ..node.settings.clone()
+                },
+            ))
         };
-        let before = through_any(run, std::slice::from_ref(&self.host), |host| run.env.control_planes.edit_config(host, &edit))?;
+        let before = through_any(run, std::slice::from_ref(&self.host), |host| {
+            run.env.control_planes.edit_config(host, &edit)
+        })?;
 
         if edit(&before)?.is_some() {
-            run.summary.actions.push(Verb::Replaced.of(StoredConfig::NAME));
+            run.summary
+                .actions
+                .push(Verb::Replaced.of(StoredConfig::NAME));
         }
         if let Some(stored) = parse_config_map(&before)?.external().map(endpoints_of)
             && !self.update.lists_members(&stored, None, &run.cluster_dir)
         {
-            run.summary.found.add(left_as_it_is(StoredConfig::NAME, &stored));
+            run.summary
+                .found
+                .add(left_as_it_is(StoredConfig::NAME, &stored));
         }
         Ok(())
     }
 }
 
 fn endpoints_of(section: &External) -> Vec<Endpoint> {
-    section.endpoints.iter().map(|url| url.value.clone()).collect()
+    section
+        .endpoints
+        .iter()
+        .map(|url| url.value.clone())
+        .collect()
 }
 
 /// Tells the operator of a list that we cannot keep in step with the members.
 pub(super) fn left_as_it_is(owner: &str, endpoints: &[Endpoint]) -> Finding {
-    let message = format!("{owner} keeps its endpoints, since none is a member's own address: {}", text::list(endpoints));
-    let fix = "if a load balancer or another name stands for the members, bring that up to date yourself";
-    change::API_SERVER_BEHIND.finding(message, fix).with_severity(Severity::Note)
+    let message = format!(
+        "{owner} keeps its endpoints, since none is a member's own address: {}",
+        text::list(endpoints)
+    );
+    let fix =
+        "if a load balancer or another name stands for the members, bring that up to date yourself";
+    change::API_SERVER_BEHIND
+        .finding(message, fix)
+        .with_severity(Severity::Note)
 }

@@ -10,51 +10,85 @@ use text::shell;
 
 use super::stopped::{Stopped, rebuilding};
 
-/// This many entries hold no client's write. A member makes some at each start, and two more at its first.
+/// This many entries hold no client's write. A member makes some at each start, and two more at its
+/// first.
 const START_ENTRIES: u64 = 2;
 const FOUNDING_ENTRIES: u64 = 4;
 
 pub fn layout(it: &Stopped) -> Option<Finding> {
     let top = &it.data.paths.top;
-let flag = it.member.settings().spell("data-dir");
-    let move_proxy =
-        || format!("it holds no keys, so move it away: mv {0} {0}.old", shell(top.join("proxy").display()));
+    let flag = it.member.settings().spell("data-dir");
+    let move_proxy = || {
+        format!(
+            "it holds no keys, so move it away: mv {0} {0}.old",
+            shell(top.join("proxy").display())
+        )
+    };
     let (predicate, fix) = match it.data.top {
-        Top::File => ("is a file, or lies in one", format!("set {flag} to a directory")),
-        Top::Directory { has_proxy: true, has_member: true } => {
-            ("holds both member and proxy, so etcd exits", move_proxy())
-        }
-        Top::Directory { has_proxy: true, .. } => {
-            ("holds the directory proxy, so etcd does not start as a member", move_proxy())
-        }
+        Top::File => (
+            "is a file, or lies in one",
+            format!("set {flag} to a directory"),
+        ),
+        Top::Directory {
+            has_proxy: true,
+            has_member: true,
+        } => ("holds both member and proxy, so etcd exits", move_proxy()),
+        Top::Directory {
+            has_proxy: true, ..
+        } => (
+            "holds the directory proxy, so etcd does not start as a member",
+            move_proxy(),
+        ),
         _ => return None,
     };
-    Some(it.about_data(startup::DATA_DIRECTORY.finding(format!("{flag} {} {predicate}", top.display()), fix)))
+    Some(it.about_data(
+        startup::DATA_DIRECTORY.finding(format!("{flag} {} {predicate}", top.display()), fix),
+    ))
 }
 
 pub fn misplaced(it: &Stopped) -> Option<Finding> {
     let (flag, place) = it.data.nearby.as_ref()?;
-let settings = it.member.settings();
+    let settings = it.member.settings();
     let message = format!(
         "{} has no log in {}, so etcd takes it for a new member, while {} holds one",
         it.member.label,
         it.data.paths.log.display(),
         place.display()
     );
-    let fix = format!("if that is this member's data, have {} lead there, or move the data", settings.spell(flag));
+    let fix = format!(
+        "if that is this member's data, have {} lead there, or move the data",
+        settings.spell(flag)
+    );
     // Beside its own database, the log is this member's.
-    let severity = if *flag == "wal-dir" { Severity::Error } else { Severity::Warning };
-    Some(startup::DATA_DIRECTORY.finding(message, fix).at(settings.place(flag)).with_severity(severity))
+    let severity = if *flag == "wal-dir" {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    Some(
+        startup::DATA_DIRECTORY
+            .finding(message, fix)
+            .at(settings.place(flag))
+            .with_severity(severity),
+    )
 }
 
 /// etcd skips every entry up to the index in the database, and so the new member's first writes.
 pub fn without_log(it: &Stopped) -> Option<Finding> {
     let database = it.data.paths.database();
-let log = it.data.paths.log.display();
+    let log = it.data.paths.log.display();
     if let Backend::Damaged(why) = &it.data.backend {
-        return Some(unusable(it, &startup::DATA_DAMAGED, format!("{} is damaged: {why}", database.display())));
+        return Some(unusable(
+            it,
+            &startup::DATA_DAMAGED,
+            format!("{} is damaged: {why}", database.display()),
+        ));
     }
-    let index = it.data.contents()?.applied_index.filter(|index| *index > 0)?;
+    let index = it
+        .data
+        .contents()?
+        .applied_index
+        .filter(|index| *index > 0)?;
     if it.member.settings().joins() {
         let message = format!(
             "{} is left from earlier, and etcd would skip the first {index} entries for it",
@@ -70,60 +104,103 @@ let log = it.data.paths.log.display();
         it,
         &startup::DATA_INCOMPLETE,
         format!(
-            "{log} has no log, so etcd would found a new cluster on the old database, and ignore its first {index} entries"
+            "{log} has no log, so etcd would found a new cluster on the old database, and ignore \
+             its first {index} entries"
         ),
     );
-    finding.fix += ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
-    Some(if index > FOUNDING_ENTRIES { finding } else { finding.with_severity(Severity::Warning) })
+    finding.fix +=
+        ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
+    Some(if index > FOUNDING_ENTRIES {
+        finding
+    } else {
+        finding.with_severity(Severity::Warning)
+    })
 }
 
 pub fn log(it: &Stopped) -> Option<Finding> {
     let data = it.data;
-let base = base(it.data).map_or(0, |snapshot| snapshot.index);
+    let base = base(it.data).map_or(0, |snapshot| snapshot.index);
     let incomplete = |what: String| Some(unusable(it, &startup::DATA_INCOMPLETE, what));
-    if let Some([before, after]) = data.segments.array_windows().find(|[one, next]| next.sequence - one.sequence > 1) {
-        return incomplete(format!("the log lacks a file between {} and {}", before.path.display(), name(&after.path)));
+    if let Some([before, after]) = data
+        .segments
+        .array_windows()
+        .find(|[one, next]| next.sequence - one.sequence > 1)
+    {
+        return incomplete(format!(
+            "the log lacks a file between {} and {}",
+            before.path.display(),
+            name(&after.path)
+        ));
     }
     if let Some((_, damage)) = &data.log_damage {
         return Some(unusable(it, &startup::DATA_DAMAGED, damage.clone()));
     }
     let first = data.segments.first()?;
     if data.log.member_id == 0 {
-        return Some(unusable(it, &startup::DATA_DAMAGED, format!("{} is empty", first.path.display())));
+        return Some(unusable(
+            it,
+            &startup::DATA_DAMAGED,
+            format!("{} is empty", first.path.display()),
+        ));
     }
     // Where reading began in the middle, the entries before it were not seen, and are not missing.
-    let gap = Some(data.log.needs_snapshot()).filter(|index| data.read_from.is_none_or(|from| *index > from));
+    let gap = Some(data.log.needs_snapshot())
+        .filter(|index| data.read_from.is_none_or(|from| *index > from));
     let needed = gap.unwrap_or(0).max(first.first_index);
     if base >= needed {
         return None;
     }
-    let lack = match data.snapshots.iter().find(|snapshot| !snapshot.is_valid && snapshot.index >= needed) {
+    let lack = match data
+        .snapshots
+        .iter()
+        .find(|snapshot| !snapshot.is_valid && snapshot.index >= needed)
+    {
         Some(broken) => format!("{} is empty or damaged", broken.path.display()),
-        None => format!("{} has no .snap file that does", data.paths.snapshots().display()),
+        None => format!(
+            "{} has no .snap file that does",
+            data.paths.snapshots().display()
+        ),
     };
-    incomplete(format!("the log needs a snapshot that reaches entry {needed}, and {lack}"))
+    incomplete(format!(
+        "the log needs a snapshot that reaches entry {needed}, and {lack}"
+    ))
 }
 
 pub fn database(it: &Stopped) -> Option<Finding> {
     let data = it.data;
-let path = it.data.paths.database();
+    let path = it.data.paths.database();
     let path = path.display();
-let base = base(data).map_or(0, |snapshot| snapshot.index);
-    let applied = data.contents().and_then(|contents| contents.applied_index).unwrap_or(0);
+    let base = base(data).map_or(0, |snapshot| snapshot.index);
+    let applied = data
+        .contents()
+        .and_then(|contents| contents.applied_index)
+        .unwrap_or(0);
     let is_behind = applied < base && !data.received.contains(&base);
     // A leader does not let a follower lose any.
-    let may_lose = if data.members().len() == 1 { START_ENTRIES } else { 0 };
+    let may_lose = if data.members().len() == 1 {
+        START_ENTRIES
+    } else {
+        0
+    };
     let what = match &data.backend {
         Backend::Damaged(why) => {
-            return Some(unusable(it, &startup::DATA_DAMAGED, format!("{path} is damaged: {why}")));
+            return Some(unusable(
+                it,
+                &startup::DATA_DAMAGED,
+                format!("{path} is damaged: {why}"),
+            ));
         }
         Backend::Absent if base > 0 => format!("{path} is missing"),
         Backend::Blank if is_behind => format!("{path} is empty"),
         _ if is_behind => {
-            format!("{path} ends at entry {applied}, before the snapshot at entry {base} that etcd starts from")
+            format!(
+                "{path} ends at entry {applied}, before the snapshot at entry {base} that etcd \
+                 starts from"
+            )
         }
         _ if applied.saturating_sub(may_lose) > data.log.last.index => format!(
-            "the log ends at entry {}, before {path} does at {applied}: it has lost its end, or the database is from elsewhere",
+            "the log ends at entry {}, before {path} does at {applied}: it has lost its end, or \
+             the database is from elsewhere",
             data.log.last.index
         ),
         _ => return None,
@@ -133,45 +210,73 @@ let base = base(data).map_or(0, |snapshot| snapshot.index);
 
 pub fn release(it: &Stopped) -> Option<Finding> {
     let settings = it.member.settings();
-let label = &it.member.label;
-    let stored = it.data.contents().and_then(|contents| contents.cluster_version).map(EtcdRelease::of);
-    if let Some(finding) = stored.and_then(|stored| too_old(settings, stored, &format!("the data of {label}"))) {
+    let label = &it.member.label;
+    let stored = it
+        .data
+        .contents()
+        .and_then(|contents| contents.cluster_version)
+        .map(EtcdRelease::of);
+    if let Some(finding) =
+        stored.and_then(|stored| too_old(settings, stored, &format!("the data of {label}")))
+    {
         return Some(it.about_data(finding));
     }
     let stage = settings.text("v2-deprecation")?;
-    let refuses_v2 = stage == "write-only" || (stage.is_empty() && settings.release == EtcdRelease::V3_6);
+    let refuses_v2 =
+        stage == "write-only" || (stage.is_empty() && settings.release == EtcdRelease::V3_6);
     let snapshot = base(it.data).filter(|snapshot| snapshot.has_v2_keys && refuses_v2)?;
-    let message =
-        format!("{} holds keys of the v2 API, with which this etcd refuses to start", snapshot.path.display());
-    let fix = "run etcd 3.5 without v2-deprecation, and delete those keys there once nothing needs them";
+    let message = format!(
+        "{} holds keys of the v2 API, with which this etcd refuses to start",
+        snapshot.path.display()
+    );
+    let fix =
+        "run etcd 3.5 without v2-deprecation, and delete those keys there once nothing needs them";
     Some(it.about_data(startup::DATA_RELEASE.finding(message, fix)))
 }
 
 /// `subject` is of the release `needed`.
 pub fn too_old(settings: &Settings, needed: EtcdRelease, subject: &str) -> Option<Finding> {
     let own = settings.release;
-let fix = format!("run etcd {needed} on this host");
-    (needed > own).then(|| if settings.is_release_stated { startup::DATA_RELEASE.finding(format!("{subject} is of etcd {needed}, so etcd {own} exits"), fix) } else { startup::DATA_RELEASE
-            .finding(
-                format!("{subject} is of etcd {needed}, so an older etcd exits, and the files do not say which runs"),
-                format!("{fix}, and pass --etcd-version {needed}"),
+    let fix = format!("run etcd {needed} on this host");
+    (needed > own).then(|| {
+        if settings.is_release_stated {
+            startup::DATA_RELEASE.finding(
+                format!("{subject} is of etcd {needed}, so etcd {own} exits"),
+                fix,
             )
-            .with_severity(Severity::Warning) })
+        } else {
+            startup::DATA_RELEASE
+                .finding(
+                    format!(
+                        "{subject} is of etcd {needed}, so an older etcd exits, and the files do \
+                         not say which runs"
+                    ),
+                    format!("{fix}, and pass --etcd-version {needed}"),
+                )
+                .with_severity(Severity::Warning)
+        }
+    })
 }
 
-/// Returns the snapshot that etcd starts from: the newest sound one that the log records and has committed.
+/// Returns the snapshot that etcd starts from: the newest sound one that the log records and has
+/// committed.
 fn base(data: &DataDirectory) -> Option<&RaftSnapshot> {
     let is_recorded = |snapshot: &RaftSnapshot| {
-        data.log.snapshots.contains(&(snapshot.term, snapshot.index))
+        data.log
+            .snapshots
+            .contains(&(snapshot.term, snapshot.index))
             || data.read_from.is_some_and(|from| snapshot.index < from)
     };
-    data.snapshots.iter().find(|it| it.is_valid && is_recorded(it) && it.index <= data.log.committed())
+    data.snapshots
+        .iter()
+        .find(|it| it.is_valid && is_recorded(it) && it.index <= data.log.committed())
 }
 
 fn unusable(it: &Stopped, code: &'static Code, what: String) -> Finding {
-    it.about_data(
-        code.finding(format!("{} cannot start from its data: {what}", it.member.label), rebuilding(it.member)),
-    )
+    it.about_data(code.finding(
+        format!("{} cannot start from its data: {what}", it.member.label),
+        rebuilding(it.member),
+    ))
 }
 
 fn name(path: &Path) -> impl std::fmt::Display {

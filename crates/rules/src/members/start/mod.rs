@@ -1,12 +1,13 @@
 //! Why a stopped member does not start or join, in the order in which etcd would find out.
 
-mod stopped;
 mod directory;
 mod identity;
 mod joining;
 mod log;
 mod machine;
+mod stopped;
 
+pub use log::fatal_log_line;
 use observe::members::{Activity, MemberHost, Names};
 use report::codes::startup;
 use report::{Finding, Findings, Severity};
@@ -14,33 +15,52 @@ use stopped::Stopped;
 
 use crate::advice::replacement;
 
-pub use log::fatal_log_line;
-
 pub fn check(member: &MemberHost, names: &Names) -> Findings {
     let mut found = Findings::from(machine::check(member));
     found.add(vanished(member));
-if let Some(error) = &member.start.unread_log {
-found.add(error.prevents(format!("the log of {}", member.label)));
-}
+    if let Some(error) = &member.start.unread_log {
+        found.add(error.prevents(format!("the log of {}", member.label)));
+    }
     let check = || format!("the data of {}", member.label);
-    let is_proxy = member.settings().text("proxy").is_some_and(|mode| !["", "off"].contains(&&*mode));
+    let is_proxy = member
+        .settings()
+        .text("proxy")
+        .is_some_and(|mode| !["", "off"].contains(&&*mode));
     match &member.start.data {
         _ if is_proxy => {}
-        None if member.start.is_down && matches!(member.start.activity, Activity::Stopped | Activity::Unknown) => found
-            .add(Findings::skipped(check(), "it is not at hand; run the check on the member's host, or pass --ssh")),
+        None if member.start.is_down
+            && matches!(member.start.activity, Activity::Stopped | Activity::Unknown) =>
+        {
+            found.add(Findings::skipped(
+                check(),
+                "it is not at hand; run the check on the member's host, or pass --ssh",
+            ))
+        }
         None => {}
-        Some(Err(reason)) => found.add(Findings::skipped(check(), format!("{reason}; run as root"))),
+        Some(Err(reason)) => {
+            found.add(Findings::skipped(check(), format!("{reason}; run as root")))
+        }
         Some(Ok(data)) => {
-            let stopped = Stopped { member, data, names };
+            let stopped = Stopped {
+                member,
+                data,
+                names,
+            };
             let findings = stopped.check();
             if data.has_log() && !findings.iter().any(Finding::is_error) {
                 let id = data.log.member_id;
-let cluster = data.log.cluster_id;
-                found.add(Findings::passed(format!("{}, which is member {id:x} of cluster {cluster:x}", check())));
+                let cluster = data.log.cluster_id;
+                found.add(Findings::passed(format!(
+                    "{}, which is member {id:x} of cluster {cluster:x}",
+                    check()
+                )));
             }
             found.add(findings);
             for part in &data.unread {
-                found.add(Findings::skipped(format!("{part} of {}", member.label), "reading is bounded"));
+                found.add(Findings::skipped(
+                    format!("{part} of {}", member.label),
+                    "reading is bounded",
+                ));
             }
         }
     }
@@ -51,24 +71,49 @@ let cluster = data.log.cluster_id;
 fn vanished(member: &MemberHost) -> Option<Finding> {
     let vanished = member.start.vanished_log.as_ref()?;
     let label = &member.label;
-let log = vanished.path.display();
-    let severity = if vanished.has_data_directory { Severity::Error } else { Severity::Warning };
+    let log = vanished.path.display();
+    let severity = if vanished.has_data_directory {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     let message = format!("{label} runs, and {log} has no log, so its next start finds no data");
     let fix = format!(
-        "do not restart it. If it runs from another directory, name that in {}. Otherwise save the data now, with kubeadm-etcd \
-         snapshot save; then run {}, or members restore if it is the only member",
+        "do not restart it. If it runs from another directory, name that in {}. Otherwise save \
+         the data now, with kubeadm-etcd snapshot save; then run {}, or members restore if it is \
+         the only member",
         member.settings().spell("data-dir"),
         replacement(label)
     );
-    Some(startup::DATA_LOST.finding(message, fix).at(member.settings().place("data-dir")).with_severity(severity))
+    Some(
+        startup::DATA_LOST
+            .finding(message, fix)
+            .at(member.settings().place("data-dir"))
+            .with_severity(severity),
+    )
 }
 
 impl Stopped<'_> {
-    /// Returns one error at most, since each check takes for granted what the earlier ones have shown.
+    /// Returns one error at most, since each check takes for granted what the earlier ones have
+    /// shown.
     fn check(&self) -> Vec<Finding> {
         let checks: &[fn(&Stopped) -> Option<Finding>] = if self.data.has_log() {
-                &[directory::layout, identity::check, directory::log, directory::database, directory::release, identity::peer_url]
-            } else { &[directory::layout, directory::misplaced, joining::check, directory::without_log] };
+            &[
+                directory::layout,
+                identity::check,
+                directory::log,
+                directory::database,
+                directory::release,
+                identity::peer_url,
+            ]
+        } else {
+            &[
+                directory::layout,
+                directory::misplaced,
+                joining::check,
+                directory::without_log,
+            ]
+        };
         let mut findings = Vec::new();
         for check in checks {
             findings.extend(check(self));
@@ -78,6 +123,4 @@ impl Stopped<'_> {
         }
         findings
     }
-
 }
-

@@ -11,19 +11,29 @@ use super::{data_directories, follow_by_hand, member_ids, start_api_server};
 fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_server() {
     let cluster = Cluster::with_tls(3);
     let lab = &cluster.lab;
-let api = start_api_server(&cluster);
-let ids = member_ids(&cluster);
-    assert_eq!(cluster.change("recover").json["plan"], serde_json::json!([]));
+    let api = start_api_server(&cluster);
+    let ids = member_ids(&cluster);
+    assert_eq!(
+        cluster.change("recover").json["plan"],
+        serde_json::json!([])
+    );
     Watcher::during(lab, &api, |watcher| {
         watcher.create("first");
         cluster.kill(&["b", "c"]);
-        lab.json("members status --dir c").exits(1).says("members recover");
+        lab.json("members status --dir c")
+            .exits(1)
+            .says("members recover");
         kill_at_every_step(&cluster, "recover", &[("start-stopped", &["b"])]);
         cluster.has_voters(&NAMES);
-        assert_eq!((member_ids(&cluster), data_directories(&cluster, "b")), (ids, "member".to_owned()));
+        assert_eq!(
+            (member_ids(&cluster), data_directories(&cluster, "b")),
+            (ids, "member".to_owned())
+        );
 
         watcher.create("second");
-        wait_until("every member holds it", || lab.sh("grep -l second c/data/*/member/wal/*.wal | wc -l") == "3\n");
+        wait_until("every member holds it", || {
+            lab.sh("grep -l second c/data/*/member/wal/*.wal | wc -l") == "3\n"
+        });
         cluster.kill(&["a", "c"]);
         lab.sh("rm -r c/data/a c/data/c");
         let steps = [
@@ -39,9 +49,13 @@ let ids = member_ids(&cluster);
     });
     cluster.has_voters(&NAMES);
     assert_eq!(data_directories(&cluster, "b"), "member member.before");
-    assert_eq!(lab.sh("grep -rliE 'force.new.cluster' c --exclude-dir=run || true"), "");
+    assert_eq!(
+        lab.sh("grep -rliE 'force.new.cluster' c --exclude-dir=run || true"),
+        ""
+    );
     let saved = lab.files("c/snapshots").pop_first().unwrap().0;
-    lab.json(&format!("snapshot inspect c/snapshots/{saved}")).warns(&[]);
+    lab.json(&format!("snapshot inspect c/snapshots/{saved}"))
+        .warns(&[]);
 }
 
 /// With `--force-new-cluster` alone, etcd drops that write.
@@ -51,10 +65,16 @@ fn the_last_write_before_a_power_cut_is_kept_from_the_longest_log() {
     cluster.kill(&["a"]);
     cluster.put("last", "acknowledged");
     cluster.kill(&["b", "c"]);
-    let run = cluster.change("recover --rebuild --without c").warns(&["change-member-down"]).says("MUST STAY OFF");
+    let run = cluster
+        .change("recover --rebuild --without c")
+        .warns(&["change-member-down"])
+        .says("MUST STAY OFF");
     run.logs("replaying the log of b");
     assert_eq!(cluster.get("last"), "acknowledged");
-    assert_eq!((cluster.listed().len(), data_directories(&cluster, "c")), (2, "member".to_owned()));
+    assert_eq!(
+        (cluster.listed().len(), data_directories(&cluster, "c")),
+        (2, "member".to_owned())
+    );
 
     // It comes back with the old cluster's data.
     cluster.by_hand("restart", "c");
@@ -70,7 +90,9 @@ fn etcd_3_4_is_recovered_by_hand() {
     cluster.put("last", "acknowledged");
     cluster.kill(&["b"]);
     let mut with_3_5 = cluster.command("recover --without b");
-    Run::of(with_3_5.env("PATH", lab::path_with_etcd("3.5"))).fails_only_with("repair-program").says("needs 3.4");
+    Run::of(with_3_5.env("PATH", lab::path_with_etcd("3.5")))
+        .fails_only_with("repair-program")
+        .says("needs 3.4");
     follow_by_hand(&cluster, "recover --without b");
     assert_eq!(cluster.get("last"), "acknowledged");
     follow_by_hand(&cluster, "replace b");
@@ -83,11 +105,19 @@ fn nothing_is_rebuilt_from_no_data_or_from_a_damaged_log() {
     cluster.put("key", "first-value");
     cluster.put("key", "second-value");
     cluster.kill(&["a"]);
-    cluster.lab.sh("LC_ALL=C sed -i s/first-value/wrong-value/ c/data/a/member/wal/*.wal");
-    cluster.attempt("recover --rebuild").fails_only_with("repair-no-survivor").says("its log is damaged");
+    cluster
+        .lab
+        .sh("LC_ALL=C sed -i s/first-value/wrong-value/ c/data/a/member/wal/*.wal");
+    cluster
+        .attempt("recover --rebuild")
+        .fails_only_with("repair-no-survivor")
+        .says("its log is damaged");
     assert_eq!(data_directories(&cluster, "a"), "member");
     cluster.lab.remove("c/data/a");
-    cluster.attempt("recover").fails_only_with("repair-no-survivor").says("members restore");
+    cluster
+        .attempt("recover")
+        .fails_only_with("repair-no-survivor")
+        .says("members restore");
 }
 
 #[test]
@@ -97,18 +127,38 @@ fn a_write_after_a_failed_recovery_is_not_lost_to_its_stale_snapshot() {
     cluster.put("key", "first");
     cluster.kill(&["a"]);
     let real = lab::tool("etcd-3.5", "etcdutl");
-    lab.write("failing/etcdutl", format!("#!/bin/sh\n[ $1 = version ] && exec '{}' version\nexit 1\n", real.display()));
+    lab.write(
+        "failing/etcdutl",
+        format!(
+            "#!/bin/sh\n[ $1 = version ] && exec '{}' version\nexit 1\n",
+            real.display()
+        ),
+    );
     lab.sh("cp failing/etcdutl failing/new; chmod +x failing/new; mv failing/new failing/etcdutl");
-    let path = format!("{}:{}", lab.at("failing"), lab::path_with_etcd("3.5").display());
-    Run::of(cluster.command("recover --rebuild").env("PATH", path)).fails_only_with("repair-program").says("stopped and disabled");
+    let path = format!(
+        "{}:{}",
+        lab.at("failing"),
+        lab::path_with_etcd("3.5").display()
+    );
+    Run::of(cluster.command("recover --rebuild").env("PATH", path))
+        .fails_only_with("repair-program")
+        .says("stopped and disabled");
 
     // While nothing has changed, the saved snapshot still counts.
-    let plan = || cluster.attempt("recover --rebuild --dry-run").succeeds().json["plan"][0].to_string();
+    let plan = || {
+        cluster
+            .attempt("recover --rebuild --dry-run")
+            .succeeds()
+            .json["plan"][0]
+            .to_string()
+    };
     assert!(plan().contains("build new data"), "{}", plan());
 
     cluster.by_hand("restart", "a");
     cluster.put("key", "second");
     cluster.kill(&["a"]);
-    cluster.change("recover --rebuild").logs("the log of a has grown since");
+    cluster
+        .change("recover --rebuild")
+        .logs("the log of a has grown since");
     assert_eq!(cluster.get("key"), "second");
 }

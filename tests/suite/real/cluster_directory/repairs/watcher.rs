@@ -1,13 +1,13 @@
-//! A client that lists once and then watches, as a controller does. It lists again only when it is told to.
+//! A client that lists once and then watches, as a controller does. It lists again only when it is
+//! told to.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use lab::{ApiServer, Lab, wait_until};
+use serde_json::{Value, json};
 
 const OBJECTS: &str = "/api/v1/namespaces/kube-public/configmaps";
 
@@ -20,7 +20,12 @@ pub struct Watcher<'a> {
 
 impl Watcher<'_> {
     pub fn during(lab: &Lab, api: &ApiServer, work: impl FnOnce(&Watcher)) {
-        let watcher = Watcher { lab, api, cache: Mutex::default(), is_finished: false.into() };
+        let watcher = Watcher {
+            lab,
+            api,
+            cache: Mutex::default(),
+            is_finished: false.into(),
+        };
         std::thread::scope(|scope| {
             scope.spawn(|| watcher.follow());
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&watcher)));
@@ -33,29 +38,50 @@ impl Watcher<'_> {
     pub fn create(&self, name: &str) {
         let body = json!({"metadata": {"name": name}});
         wait_until("the API server stores", || {
-            matches!(self.api.request(self.lab, "POST", OBJECTS, &body).0, 201 | 409)
+            matches!(
+                self.api.request(self.lab, "POST", OBJECTS, &body).0,
+                201 | 409
+            )
         });
-        wait_until("the watcher sees the new object", || self.cache.lock().unwrap().contains(name));
+        wait_until("the watcher sees the new object", || {
+            self.cache.lock().unwrap().contains(name)
+        });
     }
 
     pub fn delete(&self, name: &str) {
-        self.api.call(self.lab, "DELETE", &format!("{OBJECTS}/{name}"), &Value::Null);
-        wait_until("the watcher sees the deletion", || !self.cache.lock().unwrap().contains(name));
+        self.api.call(
+            self.lab,
+            "DELETE",
+            &format!("{OBJECTS}/{name}"),
+            &Value::Null,
+        );
+        wait_until("the watcher sees the deletion", || {
+            !self.cache.lock().unwrap().contains(name)
+        });
     }
 
     /// The watcher's cache and the API server's own both come to hold exactly these.
     #[track_caller]
     pub fn comes_to_see(&self, names: &[&str]) {
         let expected: BTreeSet<_> = names.iter().map(|name| (*name).to_owned()).collect();
-        wait_until(&format!("the watcher has {names:?}"), || *self.cache.lock().unwrap() == expected);
+        wait_until(&format!("the watcher has {names:?}"), || {
+            *self.cache.lock().unwrap() == expected
+        });
         wait_until("the API server's cache is right", || {
-            self.list("?resourceVersion=0").is_some_and(|(found, _)| found == expected)
+            self.list("?resourceVersion=0")
+                .is_some_and(|(found, _)| found == expected)
         });
     }
 
     fn list(&self, query: &str) -> Option<(BTreeSet<String>, String)> {
-        let (_, list) = self.api.request(self.lab, "GET", &format!("{OBJECTS}{query}"), &Value::Null);
-        let names = list["items"].as_array()?.iter().map(|item| text(item, "name")).collect();
+        let (_, list) =
+            self.api
+                .request(self.lab, "GET", &format!("{OBJECTS}{query}"), &Value::Null);
+        let names = list["items"]
+            .as_array()?
+            .iter()
+            .map(|item| text(item, "name"))
+            .collect();
         Some((names, text(&list, "resourceVersion")))
     }
 
@@ -66,7 +92,7 @@ impl Watcher<'_> {
             let Some(from) = &version else {
                 if let Some((names, at)) = self.list("") {
                     *self.cache.lock().unwrap() = names;
-version = Some(at);
+                    version = Some(at);
                 }
                 continue;
             };
@@ -74,7 +100,7 @@ version = Some(at);
             let (_, events) = self.api.request_text(self.lab, "GET", &path, &Value::Null);
             for event in events.lines().flat_map(str::parse::<Value>) {
                 let object = &event["object"];
-let mut cache = self.cache.lock().unwrap();
+                let mut cache = self.cache.lock().unwrap();
                 match event["type"].as_str() {
                     Some("ADDED" | "MODIFIED") => drop(cache.insert(text(object, "name"))),
                     Some("DELETED") => drop(cache.remove(&text(object, "name"))),

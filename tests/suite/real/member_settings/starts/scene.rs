@@ -1,4 +1,5 @@
-//! The member `m`, stopped or not yet started, and the running members `a` and `b` where it has any.
+//! The member `m`, stopped or not yet started, and the running members `a` and `b` where it has
+//! any.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -72,10 +73,15 @@ impl Scene {
     pub fn new(kind: Kind, release: &'static str, has_snapshots: bool) -> Self {
         let lab = Lab::new();
         let [mut a, mut b, mut m] = ["a", "b", "m"].map(|name| alone(&lab, name, has_snapshots));
-        let list =
-            |members: &[&Flags]| members.iter().map(|it| it["initial-cluster"].clone()).collect::<Vec<_>>().join(",");
+        let list = |members: &[&Flags]| {
+            members
+                .iter()
+                .map(|it| it["initial-cluster"].clone())
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         let pair = list(&[&a, &b]);
-let all = list(&[&a, &b, &m]);
+        let all = list(&[&a, &b, &m]);
         let mut scene = Self {
             others: Vec::new(),
             process: None,
@@ -90,10 +96,20 @@ let all = list(&[&a, &b, &m]);
         };
         if !matches!(kind, Kind::Alone | Kind::Fresh) {
             for other in [&mut a, &mut b] {
-                other.insert("initial-cluster", if kind == Kind::Added { pair.clone() } else { all.clone() });
+                other.insert(
+                    "initial-cluster",
+                    if kind == Kind::Added {
+                        pair.clone()
+                    } else {
+                        all.clone()
+                    },
+                );
                 scene.others.push((other.clone(), scene.spawn(other)));
             }
-            scene.others.iter_mut().for_each(|(_, process)| wait_for_service(process));
+            scene
+                .others
+                .iter_mut()
+                .for_each(|(_, process)| wait_for_service(process));
             m.insert("initial-cluster", all);
             scene.flags = m;
         }
@@ -107,12 +123,14 @@ let all = list(&[&a, &b, &m]);
         }
         if scene.has_others() {
             let list = scene.at_a("member list").stdout;
-            let own =
-                list.lines().find(|line| line.contains(&format!("{},", scene.flags["initial-advertise-peer-urls"])));
+            let own = list.lines().find(|line| {
+                line.contains(&format!("{},", scene.flags["initial-advertise-peer-urls"]))
+            });
             scene.id = Some(own.unwrap().split(',').next().unwrap().to_owned());
         }
-        let id_of =
-            |(other, _): &(Flags, Process)| scene.insist(other, "get any -w json").json["header"]["member_id"].as_u64();
+        let id_of = |(other, _): &(Flags, Process)| {
+            scene.insist(other, "get any -w json").json["header"]["member_id"].as_u64()
+        };
         scene.other_ids = scene.others.iter().map(id_of).collect();
         scene.term = scene.term_at_a();
         scene
@@ -127,7 +145,10 @@ let all = list(&[&a, &b, &m]);
     }
 
     pub fn add(&self) {
-        self.at_a(&format!("member add m --peer-urls {}", self.flags["initial-advertise-peer-urls"]));
+        self.at_a(&format!(
+            "member add m --peer-urls {}",
+            self.flags["initial-advertise-peer-urls"]
+        ));
     }
 
     /// Tries until it succeeds.
@@ -144,31 +165,60 @@ let all = list(&[&a, &b, &m]);
 
     /// Makes its data anew from `early.db`, with its own settings or with etcdutl's defaults.
     pub fn restore(&self, as_itself: bool) {
-        let own =
-            ["name", "initial-cluster", "initial-advertise-peer-urls"].map(|flag| (flag, self.flags[flag].clone()));
-        let flags = if as_itself { arguments(&own.into()) } else { String::new() };
+        let own = ["name", "initial-cluster", "initial-advertise-peer-urls"]
+            .map(|flag| (flag, self.flags[flag].clone()));
+        let flags = if as_itself {
+            arguments(&own.into())
+        } else {
+            String::new()
+        };
         let etcdutl = tool("etcd-3.5", "etcdutl");
-        let restore = format!("{} snapshot restore early.db --skip-hash-check --data-dir m.data", etcdutl.display());
+        let restore = format!(
+            "{} snapshot restore early.db --skip-hash-check --data-dir m.data",
+            etcdutl.display()
+        );
         // It refuses settings that do not fit together, which leaves no data.
-        self.lab.sh(&format!("rm -rf m.data; {restore} {flags} || true"));
+        self.lab
+            .sh(&format!("rm -rf m.data; {restore} {flags} || true"));
     }
 
     pub fn check(&self, flags: &str) -> Run {
-        let head = if self.is_unprivileged { "[Service]\nUser=1000\nExecStart=" } else { "exec " };
-        self.lab.write("start", format!("{head}etcd {}\n", arguments(&self.flags)));
-        let check = format!("members check start --etcd-version {} {flags} -o json", self.release);
+        let head = if self.is_unprivileged {
+            "[Service]\nUser=1000\nExecStart="
+        } else {
+            "exec "
+        };
+        self.lab
+            .write("start", format!("{head}etcd {}\n", arguments(&self.flags)));
+        let check = format!(
+            "members check start --etcd-version {} {flags} -o json",
+            self.release
+        );
         Run::of(&mut self.command(Path::new(lab::program()), &check))
     }
 
     pub fn start(&mut self, should_work: bool) -> Truth {
         let mut process = self.spawn(&self.flags);
-let began = Instant::now();
+        let began = Instant::now();
         let mut truth = None;
         wait_until("etcd serves or fails", || {
             let log = process.log();
-            truth = if process.has_exited() { Some(Truth::Exits) } else if serves(&log) {
-                    Some(self.try_a_write()).map(|it| if process.has_exited() { Truth::Exits } else { it })
-                } else if DEAD_ENDS.iter().any(|mark| log.contains(mark)) { Some(Truth::StaysOut) } else { (began.elapsed() > PATIENCE * if should_work { 6 } else { 1 }).then_some(Truth::NeverServes) };
+            truth = if process.has_exited() {
+                Some(Truth::Exits)
+            } else if serves(&log) {
+                Some(self.try_a_write()).map(|it| {
+                    if process.has_exited() {
+                        Truth::Exits
+                    } else {
+                        it
+                    }
+                })
+            } else if DEAD_ENDS.iter().any(|mark| log.contains(mark)) {
+                Some(Truth::StaysOut)
+            } else {
+                (began.elapsed() > PATIENCE * if should_work { 6 } else { 1 })
+                    .then_some(Truth::NeverServes)
+            };
             truth.is_some()
         });
         self.process = Some(process);
@@ -178,19 +228,27 @@ let began = Instant::now();
     pub fn has_had_an_election(&mut self) -> bool {
         self.process = None;
         // A member with another's data can bring the whole cluster down.
-        self.others.iter_mut().all(|(_, process)| !process.has_exited()) && self.term != self.term_at_a()
+        self.others
+            .iter_mut()
+            .all(|(_, process)| !process.has_exited())
+            && self.term != self.term_at_a()
     }
 
     pub fn end_of_log(&self) -> String {
-        self.lab.sh("grep -v '^\\s\\|^go\\|^$' m.log | tail -n 6 | cut -c 1-500")
+        self.lab
+            .sh("grep -v '^\\s\\|^go\\|^$' m.log | tail -n 6 | cut -c 1-500")
     }
 
     fn try_a_write(&self) -> Truth {
         let put = self.etcdctl(&self.flags, "put proof written -w json");
         let writer = put.json["header"]["member_id"].as_u64();
-        let is_shared = |(other, _): &(Flags, Process)| self.insist(other, "get proof -w json").json["count"] == 1;
+        let is_shared = |(other, _): &(Flags, Process)| {
+            self.insist(other, "get proof -w json").json["count"] == 1
+        };
         match put.status {
-            Some(0) if !self.other_ids.contains(&writer) && self.others.iter().all(is_shared) => Truth::Works,
+            Some(0) if !self.other_ids.contains(&writer) && self.others.iter().all(is_shared) => {
+                Truth::Works
+            }
             Some(0) => Truth::StaysOut,
             _ if put.stderr.contains("leader") => self.try_a_write(),
             _ => Truth::DropsWrites,
@@ -218,25 +276,47 @@ let began = Instant::now();
 
     fn spawn(&self, flags: &Flags) -> Process {
         // A renamed member keeps its log's name.
-        let log = format!("{}.log", Some(flags["name"].as_str()).filter(|name| name.len() == 1).unwrap_or("m"));
+        let log = format!(
+            "{}.log",
+            Some(flags["name"].as_str())
+                .filter(|name| name.len() == 1)
+                .unwrap_or("m")
+        );
         self.lab.write(&log, "");
         let etcd = tool(&format!("etcd-{}", self.release), "etcd");
-        Process::spawn(&mut self.command(&etcd, &arguments(flags)), self.lab.path(log))
+        Process::spawn(
+            &mut self.command(&etcd, &arguments(flags)),
+            self.lab.path(log),
+        )
     }
 
     fn command(&self, program: &Path, arguments: &str) -> Command {
-        if self.is_unprivileged { self
-                .lab
-                .command("unshare", &format!("--map-user=1000 --map-group=1000 '{}' {arguments}", program.display())) } else { self.lab.command(program, arguments) }
+        if self.is_unprivileged {
+            self.lab.command(
+                "unshare",
+                &format!(
+                    "--map-user=1000 --map-group=1000 '{}' {arguments}",
+                    program.display()
+                ),
+            )
+        } else {
+            self.lab.command(program, arguments)
+        }
     }
 
     fn term_at_a(&self) -> Option<u64> {
-        self.has_others().then(|| self.at_a("get any -w json").json["header"]["raft_term"].as_u64().unwrap())
+        self.has_others().then(|| {
+            self.at_a("get any -w json").json["header"]["raft_term"]
+                .as_u64()
+                .unwrap()
+        })
     }
 
     fn insist(&self, member: &Flags, arguments: &str) -> Run {
         let mut run = None;
-        wait_until(arguments, || run.insert(self.etcdctl(member, arguments)).status == Some(0));
+        wait_until(arguments, || {
+            run.insert(self.etcdctl(member, arguments)).status == Some(0)
+        });
         run.unwrap()
     }
 
@@ -251,7 +331,7 @@ let began = Instant::now();
 
 fn alone(lab: &Lab, name: &str, has_snapshots: bool) -> Flags {
     let client = url();
-let peer = url();
+    let peer = url();
     Flags::from([
         ("name", name.to_owned()),
         ("data-dir", lab.at(&format!("{name}.data"))),
@@ -260,7 +340,10 @@ let peer = url();
         ("advertise-client-urls", client),
         ("listen-peer-urls", peer.clone()),
         ("initial-advertise-peer-urls", peer),
-        ("snapshot-count", if has_snapshots { "10" } else { "10000" }.to_owned()),
+        (
+            "snapshot-count",
+            if has_snapshots { "10" } else { "10000" }.to_owned(),
+        ),
         ("heartbeat-interval", "50".to_owned()),
         ("election-timeout", "500".to_owned()),
         ("pre-vote", "true".to_owned()),
@@ -269,7 +352,10 @@ let peer = url();
 }
 
 fn arguments(flags: &Flags) -> String {
-    flags.iter().map(|(flag, value)| format!("--{flag}={value} ")).collect()
+    flags
+        .iter()
+        .map(|(flag, value)| format!("--{flag}={value} "))
+        .collect()
 }
 
 fn serves(log: &str) -> bool {
