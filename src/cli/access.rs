@@ -14,7 +14,11 @@ use crate::commands::etcd_access::EtcdAccess;
 #[derive(Debug, clap::Args)]
 pub struct AccessFlags {
     /// A kubeadm config, whose etcd.external is used
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "endpoints", "cacert", "cert", "key"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["dir", "endpoints", "cacert", "cert", "key"]
+    )]
     config: Option<PathBuf>,
     /// A cluster directory
     #[arg(long, value_name = "DIR", conflicts_with_all = ["endpoints", "cacert", "cert", "key"])]

@@ -32,7 +32,12 @@ pub struct Arguments {
     #[arg(value_name = "FILE")]
     members: Vec<PathBuf>,
     /// Warn of certificates that end within this time
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = text::parse_duration)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "30d",
+        value_parser = text::parse_duration
+    )]
     warn_within: SignedDuration,
     /// Do not ask the endpoints
     #[arg(long)]

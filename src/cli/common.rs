@@ -49,7 +49,13 @@ pub struct Common {
     #[arg(long, global = true)]
     strict: bool,
     /// Waive a finding code; the report still shows it. May be repeated
-    #[arg(long, global = true, value_name = "CODE", value_delimiter = ',', value_parser = codes::find)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "CODE",
+        value_delimiter = ',',
+        value_parser = codes::find
+    )]
     allow: Vec<&'static Code>,
     /// How long to wait for an endpoint or a request [default: 5s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = parse_timeout)]

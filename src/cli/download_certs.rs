@@ -28,7 +28,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with = "server")]
     config: Option<PathBuf>,
     /// A kubeconfig with credentials of its own, in place of discovery
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "discovery_file", "token", "discovery_token", "tls_bootstrap_token"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["server", "discovery_file", "token", "discovery_token", "tls_bootstrap_token"]
+    )]
     kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     discovery: DiscoveryFlags,

@@ -27,7 +27,12 @@ Examples:
     --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
     /// The kubeadm config; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "server", required_unless_present_any = ["server", "discovery_file"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with = "server",
+        required_unless_present_any = ["server", "discovery_file"]
+    )]
     config: Option<PathBuf>,
     /// Do not ask the running etcd
     #[arg(long)]

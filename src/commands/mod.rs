@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod check_expiration;
+pub mod check_join;
 mod configs;
 pub mod download_certs;
 pub mod etcd_access;

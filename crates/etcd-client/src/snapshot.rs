@@ -41,6 +41,12 @@ pub struct Checksum {
     tail: Vec<u8>,
 }
 
+impl Default for Checksum {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Checksum {
     pub fn new() -> Self {
         Self {

@@ -17,6 +17,12 @@ impl std::ops::Deref for Site {
     }
 }
 
+impl Default for Site {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Site {
     pub const CONFIG: &str = "kubeadm.yaml";
 

@@ -254,9 +254,9 @@ impl Assignment {
         };
         let shape = if separator.starts_with(':') {
             Loss::Colon
-        } else if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible) {
-            Loss::Invisible
-        } else if tail.starts_with(is_invisible) {
+        } else if line[..line.len() - line.trim_start_matches(blank).len()].contains(is_invisible)
+            || tail.starts_with(is_invisible)
+        {
             Loss::Invisible
         } else if exported.is_some() {
             Loss::Export

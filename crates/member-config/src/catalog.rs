@@ -32,7 +32,8 @@ pub struct Flag {
     pub last: EtcdRelease,
 }
 
-/// Each row has the first and last release, the kind, and the names. What a late patch of a release gained counts for all of it.
+/// Each row has the first and last release, the kind, and the names. What a late patch of a
+/// release gained counts for all of it.
 #[rustfmt::skip]
 const TABLE: &[(EtcdRelease, EtcdRelease, ValueKind, &str)] = &[
     (EVER, STILL, Urls, "listen-client-urls listen-peer-urls advertise-client-urls \

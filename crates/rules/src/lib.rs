@@ -2,10 +2,14 @@
 
 pub mod advice;
 pub mod certificates;
+pub mod clocks;
 pub mod defrag;
 pub mod drift;
 pub mod encryption;
 pub mod endpoint;
+pub mod endpoint_faults;
+pub mod endpoint_reads;
+pub mod etcd_compatibility;
 pub mod etcd_files;
 pub mod expiry;
 pub mod external_etcd;
@@ -14,6 +18,7 @@ pub mod kubeconfigs;
 pub mod live_etcd;
 pub mod members;
 pub mod membership;
+pub mod node_leaves;
 pub mod node_pki;
 pub mod one_cluster;
 pub mod pod_files;

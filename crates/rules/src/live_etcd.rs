@@ -1,23 +1,20 @@
 //! Rules for what the endpoints of an external etcd answered.
 
-use etcd_client::{Answer, COMPACTION_KEY, Fault, Member, Page, Probe, Read};
-use jiff::{SignedDuration, Timestamp};
+use etcd_client::{Answer, COMPACTION_KEY, Member, Probe, Read};
+use jiff::Timestamp;
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::ApiServerPod;
 use net::{Endpoint, Scheme};
 use observe::external_etcd::{ClientFiles, LiveEtcd};
 use observe::{MemberState, leads_to};
 use report::codes::{cert, etcd};
-use report::{Finding, Findings, Located, Severity};
+use report::{Finding, Findings, Located};
 use text::Version;
 
 use super::advice::{Advice, paths_of, snapshot};
 use super::endpoint::EndpointRules;
 use super::{membership, one_cluster, space, strain};
-
-/// etcd logs a difference from here on.
-const CLOCK_NOTICED: SignedDuration = SignedDuration::from_secs(1);
-const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(5);
+use crate::clocks::clock_skew;
 
 pub struct LiveRules<'a> {
     pub pod: &'a ApiServerPod,
@@ -26,7 +23,7 @@ pub struct LiveRules<'a> {
 }
 
 impl LiveRules<'_> {
-    fn answers(&self) -> impl Iterator<Item = (&Located<Endpoint>, &Answer)> {
+    pub(super) fn answers(&self) -> impl Iterator<Item = (&Located<Endpoint>, &Answer)> {
         self.external
             .endpoints
             .iter()
@@ -117,7 +114,7 @@ impl LiveRules<'_> {
     }
 
     /// Returns one member for each of the endpoints.
-    fn asked(&self) -> impl Iterator<Item = &MemberState> {
+    pub(super) fn asked(&self) -> impl Iterator<Item = &MemberState> {
         self.live
             .state
             .members
@@ -228,63 +225,6 @@ impl LiveRules<'_> {
         found
     }
 
-    /// gRPC for Go demands the agreement from 1.67, which Kubernetes has from 1.33.
-    fn no_alpn(&self, probe: &Probe) -> Option<Finding> {
-        let is_lacking = probe.outcome.is_ok()
-            && probe.endpoint.scheme == Scheme::Https
-            && !probe.handshake.agreed_on_protocol;
-        let message = format!(
-            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands \
-             from 1.33",
-            probe.endpoint
-        );
-        let finding = etcd::TLS.finding(
-            message,
-            "let the proxy in front of etcd pass TCP through, or offer h2 by ALPN",
-        );
-        is_lacking.then(|| {
-            if self.pod.release.is_at_least(33) {
-                finding
-            } else {
-                finding.with_severity(Severity::Warning)
-            }
-        })
-    }
-
-    /// The etcd client of these releases checks every member's certificate against the first
-    /// endpoint's host.
-    fn only_first_is_verified(&self) -> Option<Finding> {
-        let release = self.pod.release;
-        let first = self.external.endpoints.first()?;
-        let lacks_first = |probe: &&Probe| {
-            probe.outcome.is_ok()
-                && probe
-                    .handshake
-                    .served
-                    .first()
-                    .is_some_and(|it| !it.covers(&first.value.host.san()))
-        };
-        let lacking: Vec<_> = self
-            .asked()
-            .filter_map(|it| it.client.as_ref())
-            .filter(lacks_first)
-            .collect();
-        let message = format!(
-            "the API server of {release} cannot fall back on {}: it wants the first endpoint's \
-             host, {}, in every certificate",
-            text::list(lacking.iter().map(|probe| &probe.endpoint)),
-            first.value.host
-        );
-        let fix =
-            "upgrade Kubernetes, or issue every member's certificate with all the members' hosts";
-        (release.is_stated && !release.is_at_least(16) && !lacking.is_empty()).then(|| {
-            etcd::SERVER_NAME
-                .finding(message, fix)
-                .at(&first.location)
-                .with_severity(Severity::Warning)
-        })
-    }
-
     /// Reports data that is in the way of a node that is about to start a new cluster.
     pub fn leftover_data(&self) -> Option<Finding> {
         let (url, keys) = self.answers().find_map(|(url, answer)| {
@@ -334,68 +274,6 @@ impl LiveRules<'_> {
             .iter()
             .find(|url| Some(&url.value) == odd.and_then(MemberState::endpoint));
         Some(finding.at(url.map_or(&self.external.location, |url| &url.location)))
-    }
-
-    fn too_old(&self, endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-        let release = self.pod.release;
-        let version = version_of(answer)?.parse::<Version>().ok()?;
-        let least = release.least_etcd();
-        let message = format!(
-            "{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}"
-        );
-        let finding = etcd::VERSION.finding(
-            message,
-            format!(
-                "upgrade etcd to {least} or later, one minor release at a time; members upgrade \
-                 saves a snapshot and does that"
-            ),
-        );
-        (version < least).then(|| {
-            if release.is_stated {
-                finding
-            } else {
-                finding.with_severity(Severity::Warning)
-            }
-        })
-    }
-
-    fn missing_version_pages(&self) -> Vec<Finding> {
-        let has_version = |page: &Page| page.etcd_version().is_some();
-        let lacking: Vec<_> = if self.live.version_pages.is_empty() {
-            self.answers()
-                .filter(|(_, answer)| {
-                    answer.version_page.as_ref().map_or_else(
-                        |fault| !matches!(fault, Fault::TimedOut(_)),
-                        |page| !has_version(page),
-                    )
-                })
-                .map(|(url, _)| url)
-                .collect()
-        } else {
-            let pages = self
-                .external
-                .http_endpoints
-                .iter()
-                .zip(&self.live.version_pages);
-            pages
-                .filter(|(_, page)| !page.as_ref().is_ok_and(has_version))
-                .map(|(url, _)| url)
-                .collect()
-        };
-        let fix = "list etcd's listen-client-http-urls as httpEndpoints, or pass \
-                   --ignore-preflight-errors=ExternalEtcdVersion to kubeadm";
-        let finding = |url: &Located<Endpoint>| {
-            etcd::VERSION_PAGE
-                .finding(
-                    format!(
-                        "{} does not serve /version, so kubeadm's preflight will fail",
-                        url.value
-                    ),
-                    fix,
-                )
-                .at(&url.location)
-        };
-        lacking.into_iter().map(finding).collect()
     }
 
     fn unlisted(&self, advice: Advice) -> Option<Finding> {
@@ -516,14 +394,6 @@ fn compaction_needs_root(version: Version) -> bool {
     }
 }
 
-fn version_of(answer: &Answer) -> Option<String> {
-    answer
-        .status
-        .as_ref()
-        .map(|status| status.version.clone())
-        .or_else(|| answer.version_page.as_ref().ok()?.etcd_version())
-}
-
 fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
     let id = answer.header.as_ref().map(|header| header.member_id);
     let member = answer.members.iter().find(|member| Some(member.id) == id);
@@ -536,28 +406,10 @@ fn describe(endpoint: &Endpoint, answer: &Answer) -> String {
     )
 }
 
-pub fn clock_skew(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
-    clock_finding(endpoint, answer.version_page.as_ref().ok()?.clock_lead()?)
-}
-
-pub fn clock_finding(endpoint: &Endpoint, lead: SignedDuration) -> Option<Finding> {
-    let direction = if lead.is_negative() {
-        "behind"
-    } else {
-        "ahead of"
-    };
-    let message = format!(
-        "the clock at {endpoint} is {} {direction} this machine's",
-        text::span(lead)
-    );
-    let severity = if lead.abs() > CLOCK_TOLERANCE {
-        Severity::Warning
-    } else {
-        Severity::Note
-    };
-    (lead.abs() > CLOCK_NOTICED).then(|| {
-        etcd::CLOCK
-            .finding(message, "synchronise both machines with NTP")
-            .with_severity(severity)
-    })
+pub(super) fn version_of(answer: &Answer) -> Option<String> {
+    answer
+        .status
+        .as_ref()
+        .map(|status| status.version.clone())
+        .or_else(|| answer.version_page.as_ref().ok()?.etcd_version())
 }

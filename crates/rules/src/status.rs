@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::advice::Advice;
 use super::endpoint::EndpointRules;
-use super::live_etcd::clock_skew;
 use super::space::{self, Space};
 use super::{membership, one_cluster, strain};
+use crate::clocks::clock_skew;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

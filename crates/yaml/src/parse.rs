@@ -35,7 +35,7 @@ pub fn parse_embedded(outer: &Node) -> Result<Stream, Finding> {
             return parse_text(text, &|_| outer.location.clone());
         };
         lines.push((inner, cursor + found));
-        inner = inner + line.len();
+        inner += line.len();
         cursor = cursor + found + line.trim_end().len();
     }
     let outer_offset = |offset: usize| {

@@ -90,7 +90,7 @@ renew_first_node() {
 
 add_second_member() {
   on etcd-2 "useradd --system etcd"
-  kubeadm-etcd members add --dir etcd-cluster "b=$(address_of etcd-2)" --apply "${project:?}/scripts/apply-over-ssh" \
+  kubeadm-etcd members add --dir etcd-cluster "b=$(address_of etcd-2)" --ssh \
     --yes --accept-pause --wait 10m --timeout 1m
   wait_for_etcd
 }

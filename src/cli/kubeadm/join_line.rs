@@ -17,7 +17,11 @@ use crate::commands::CheckedConfig;
 #[derive(Debug, clap::Args)]
 pub struct DiscoveryFlags {
     /// The API server, for discovery by token
-    #[arg(value_name = "HOST:PORT", value_parser = parse_api_server, conflicts_with = "discovery_file")]
+    #[arg(
+        value_name = "HOST:PORT",
+        value_parser = parse_api_server,
+        conflicts_with = "discovery_file"
+    )]
     server: Option<Endpoint>,
     /// A kubeconfig that names the cluster: a path or an https URL
     #[arg(long, value_name = "FILE", conflicts_with = "config")]
@@ -26,10 +30,22 @@ pub struct DiscoveryFlags {
     #[arg(long, overrides_with = "token", value_parser = parse_secret, conflicts_with = "config")]
     token: Option<SecretString>,
     /// Another token for discovery alone
-    #[arg(long, value_name = "TOKEN", overrides_with = "discovery_token", value_parser = parse_secret, conflicts_with = "config")]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        overrides_with = "discovery_token",
+        value_parser = parse_secret,
+        conflicts_with = "config"
+    )]
     discovery_token: Option<SecretString>,
     /// Another token for the requests after discovery
-    #[arg(long, value_name = "TOKEN", overrides_with = "tls_bootstrap_token", value_parser = parse_secret, conflicts_with = "config")]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        overrides_with = "tls_bootstrap_token",
+        value_parser = parse_secret,
+        conflicts_with = "config"
+    )]
     tls_bootstrap_token: Option<SecretString>,
     /// The hash of the cluster's CA, as sha256:HEX. May be repeated
     #[arg(long, value_name = "HASH", value_delimiter = ',')]

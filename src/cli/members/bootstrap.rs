@@ -34,10 +34,20 @@ pub struct Arguments {
     #[command(flatten)]
     directory: DirectoryFlags,
     /// For members without ports of their own. Each further member on a host gets 10 more
-    #[arg(long, value_name = "PORT", default_value_t = CLIENT_PORT, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        value_name = "PORT",
+        default_value_t = CLIENT_PORT,
+        value_parser = clap::value_parser!(u16).range(1..)
+    )]
     client_port: u16,
     /// Likewise, for the traffic between members
-    #[arg(long, value_name = "PORT", default_value_t = PEER_PORT, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        value_name = "PORT",
+        default_value_t = PEER_PORT,
+        value_parser = clap::value_parser!(u16).range(1..)
+    )]
     peer_port: u16,
     /// Another of etcd's settings for every member, such as quota-backend-bytes=8589934592. May be
     /// repeated

@@ -28,7 +28,12 @@ pub struct Arguments {
     compact: bool,
     /// Skip a member that would shrink by less than this, unless it is full or has just been
     /// compacted
-    #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..=100))]
+    #[arg(
+        long,
+        value_name = "PERCENT",
+        default_value_t = 10,
+        value_parser = clap::value_parser!(u8).range(..=100)
+    )]
     min_gain: u8,
     /// Do not ask
     #[arg(short, long)]

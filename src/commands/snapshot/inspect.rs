@@ -153,7 +153,13 @@ impl Inspected {
             metadata,
             ..
         } = self;
-        let member = |member: &Member| json!({"name": member.name, "id": format!("{:x}", member.id), "peerUrls": member.peer_urls, "isLearner": member.is_learner});
+        let member = |member: &Member| {
+            json!({
+            "name": member.name,
+            "id": format!("{:x}", member.id),
+            "peerUrls": member.peer_urls,
+            "isLearner": member.is_learner})
+        };
         let resources = contents.resources.iter().map(|((resource, sealing), Tally { keys, bytes })| {
             json!({"resource": resource, "keys": keys, "bytes": bytes, "encryptedBy": sealing.key()})
         });

@@ -17,6 +17,7 @@ pub mod rewrite;
 mod schema;
 mod shape;
 mod upgrade;
+mod yaml_edits;
 
 pub use cluster::{ClusterConfig, Etcd};
 pub use config::{Config, Input, NodeRole, read, read_cluster, read_input};

@@ -117,7 +117,7 @@ pub fn measure(node: &Node, limit: usize) -> Size {
     while let Some((node, depth)) = pending.pop()
         && count <= limit
     {
-        count = count + 1;
+        count += 1;
         deepest = deepest.max(depth);
         let children = node
             .items()

@@ -87,29 +87,43 @@ impl From<DirectoryError> for Finding {
         let invalid = |fix: &str| change::DIRECTORY_INVALID.finding(&message, fix);
         match error {
             DirectoryError::NotAClusterDirectory(path) => {
-                let fix = format!("make one with kubeadm-etcd members bootstrap or adopt --dir {}", shell(path.display()));
-                general::INPUT_UNREADABLE.finding(message, fix).at(&Location::of_file(path))
+                let fix = format!(
+                    "make one with kubeadm-etcd members bootstrap or adopt --dir {}",
+                    shell(path.display())
+                );
+                general::INPUT_UNREADABLE
+                    .finding(message, fix)
+                    .at(&Location::of_file(path))
             }
             DirectoryError::Unreadable { path, source } => files::unreadable(&path, &source),
             DirectoryError::Damaged { place, record, .. } => invalid(&record.fix()).at(&place),
-            DirectoryError::TooNew { place, .. } => change::DIRECTORY_TOO_NEW.finding(message, "use \
-                a newer kubeadm-etcd").at(&place),
+            DirectoryError::TooNew { place, .. } => change::DIRECTORY_TOO_NEW
+                .finding(message, "use a newer kubeadm-etcd")
+                .at(&place),
             DirectoryError::SettingsMissing(path) => {
-                invalid("copy it back from the member's host or from backups/").at(&Location::of_file(path))
+                invalid("copy it back from the member's host or from backups/")
+                    .at(&Location::of_file(path))
             }
             DirectoryError::CaMissing(path) => {
                 let fix = "restore ca/; if the key is lost, copy the CA's certificate from a \
                            member there and run members rotate-ca";
-                cert::PAIR_INCOMPLETE.finding(message, fix).at(&Location::of_file(path))
+                cert::PAIR_INCOMPLETE
+                    .finding(message, fix)
+                    .at(&Location::of_file(path))
             }
             DirectoryError::UnportableLine(place) => {
-                invalid(r#"write it as NAME=value or NAME="value", on one line and with no comment after it"#).at(&place)
+                let fix = "write it as NAME=value or NAME=\"value\", on one line and with no \
+                           comment after it";
+                invalid(fix).at(&place)
             }
-            DirectoryError::NoUrl { place, .. } => invalid("set it to the URL that the member \
-                advertises").at(&place),
-            DirectoryError::NotEditable { .. } => change::HOST_UNFIT
-                .finding(message, "make that edit by hand on its host, then run kubeadm-etcd \
-                    members adopt --refresh"),
+            DirectoryError::NoUrl { place, .. } => {
+                invalid("set it to the URL that the member advertises").at(&place)
+            }
+            DirectoryError::NotEditable { .. } => {
+                let fix = "make that edit by hand on its host, then run kubeadm-etcd members \
+                           adopt --refresh";
+                change::HOST_UNFIT.finding(message, fix)
+            }
             DirectoryError::Unwritable(_) => invalid("use paths that are valid UTF-8"),
             DirectoryError::Host(error) => error.into(),
             DirectoryError::BadContent(finding) => *finding,

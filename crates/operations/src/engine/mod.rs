@@ -9,6 +9,7 @@ mod control_planes;
 mod env;
 mod execution;
 mod gate;
+mod gate_addresses;
 mod hosts;
 mod lock;
 mod planning;

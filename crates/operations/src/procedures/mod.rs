@@ -2,6 +2,7 @@
 
 mod add;
 mod defrag;
+mod downgrade;
 mod enable_tls;
 mod install;
 mod migrate;

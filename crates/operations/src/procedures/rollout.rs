@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use member_config::EtcdRelease;
 use observe::{ClusterState, MemberState};
 use report::Finding;
-use report::codes::general;
+use report::codes::{change, general};
 use rules::upgrade::{self, Values};
 use text::Version;
 
@@ -14,6 +14,7 @@ use super::steps::{MemberUpdate, Running, Update};
 use crate::cluster_dir::{
     ClusterDirectory, DirectoryError, Journal, MemberFiles, MemberVersion, StepKind, UpgradeRecord,
 };
+use crate::engine::Run;
 
 /// This serves an upgrade and its rollback alike.
 #[derive(Clone)]
@@ -213,4 +214,30 @@ pub(super) fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option
     changed
         .map(|flag| (flag.clone(), to.get(flag).cloned()))
         .collect()
+}
+
+pub(super) fn wrong_program(
+    run: &Run,
+    member: &MemberFiles,
+    program: &str,
+    wanted: Version,
+) -> Option<Finding> {
+    let found =
+        match run
+            .env
+            .transport
+            .version_on(member.name(), &member.address.peer.host, program)
+        {
+            Ok(found) => found.filter(|found| *found != wanted)?,
+            Err(failure) => return Some(failure.into()),
+        };
+    let message = format!(
+        "{program} on the host of {} is etcd {found}, and not {wanted}",
+        member.name()
+    );
+    Some(
+        change::HOST_UNFIT
+            .finding(message, format!("install etcd {wanted} at that path"))
+            .fatal(),
+    )
 }

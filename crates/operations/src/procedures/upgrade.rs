@@ -1,24 +1,23 @@
 //! To another etcd program or image. Between minor releases it stops before the last member, which
 //! `--finish` upgrades.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use member_config::EtcdRelease;
-use observe::{ClusterState, MemberState};
+use observe::MemberState;
 use report::codes::{change, general};
 use report::{Finding, Severity};
 use rules::upgrade;
 use text::Version;
 
 use super::next_steps;
-use super::rollout::{Rollout, differences, has_left, settings_before, settings_of};
+use super::rollout::{Rollout, differences, settings_before, settings_of};
 use super::steps::{MemberUpdate, is_applied, update_each_member, update_members};
-use crate::cluster_dir::{
-    ClusterDirectory, Journal, MemberFiles, MemberVersion, StepKind, UpgradeRecord, UpgradeTarget,
-};
-use crate::engine::{Description, Gate, Procedure, Run, Runbook, Situation, Step, Turn};
-use crate::runtime::Task;
+use crate::cluster_dir::{MemberFiles, MemberVersion, UpgradeRecord, UpgradeTarget};
+use crate::engine::{Procedure, Run, Runbook, Situation};
+use crate::procedures::downgrade::Downgrade;
+use crate::procedures::rollout::wrong_program;
+use crate::procedures::steps::{EndUpgrade, NoteUpgrade};
 
 pub struct Upgrade {
     /// None continues the upgrade that is under way.
@@ -284,191 +283,5 @@ impl Upgrade {
             );
         }
         Ok(Some(record))
-    }
-}
-
-/// This is `upgrade --undo`.
-struct Downgrade;
-
-impl Procedure for Downgrade {
-    fn command(&self) -> String {
-        "upgrade --undo".to_owned()
-    }
-
-    fn runbook(
-        &self,
-        Situation {
-            cluster_dir,
-            state,
-            is_repeat,
-            ..
-        }: &Situation,
-    ) -> Result<Runbook, Finding> {
-        let Some(record) = &cluster_dir.known.upgrade else {
-            let refusal = change::NO_RETURN.finding(
-                "no upgrade is under way",
-                "to go back after one, restore the snapshot that it saved",
-            );
-            return if *is_repeat {
-                Ok(Runbook::new())
-            } else {
-                Err(refusal)
-            };
-        };
-        if record
-            .before
-            .values()
-            .any(|before| has_left(before.version, state))
-        {
-            let message = format!(
-                "the cluster has moved to {}, and the old release would not start on its data",
-                record.target.version
-            );
-            return Err(
-                change::NO_RETURN.finding(message, "run kubeadm-etcd members upgrade --finish")
-            );
-        }
-        let back = Rollout {
-            kind: StepKind::Downgrade,
-            member_versions: record.before.clone(),
-            from: record.target.version,
-        };
-        let mut names = cluster_dir.member_names();
-        names.retain(|name| record.before.contains_key(name));
-        Ok(update_members(&back, names, state).step(EndUpgrade(None)))
-    }
-
-    fn examine(&self, run: &Run, _situation: &Situation) -> Vec<Finding> {
-        let units = run
-            .cluster_dir
-            .members
-            .iter()
-            .filter(|member| !member.is_static_pod());
-        let program = |member: &MemberFiles| {
-            let before = run
-                .cluster_dir
-                .known
-                .upgrade
-                .as_ref()?
-                .before
-                .get(&**member.name())?;
-            wrong_program(run, member, &before.program, before.version)
-        };
-        units.filter_map(program).collect()
-    }
-
-    fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
-        vec!["All members run what they ran before the upgrade.".to_owned()]
-    }
-}
-
-fn wrong_program(
-    run: &Run,
-    member: &MemberFiles,
-    program: &str,
-    wanted: Version,
-) -> Option<Finding> {
-    let found =
-        match run
-            .env
-            .transport
-            .version_on(member.name(), &member.address.peer.host, program)
-        {
-            Ok(found) => found.filter(|found| *found != wanted)?,
-            Err(failure) => return Some(failure.into()),
-        };
-    let message = format!(
-        "{program} on the host of {} is etcd {found}, and not {wanted}",
-        member.name()
-    );
-    Some(
-        change::HOST_UNFIT
-            .finding(message, format!("install etcd {wanted} at that path"))
-            .fatal(),
-    )
-}
-
-struct NoteUpgrade(UpgradeRecord);
-
-impl Step for NoteUpgrade {
-    fn describe(&self, situation: &Situation) -> Description {
-        let versions: BTreeSet<_> = self
-            .0
-            .before
-            .values()
-            .map(|before| before.version)
-            .collect();
-        Description::of_cluster(
-            StepKind::NoteUpgrade,
-            format!(
-                "note how the members run etcd {}, for --undo",
-                text::list(versions)
-            ),
-        )
-        .done_if(situation.cluster_dir.known.upgrade.as_ref() == Some(&self.0))
-    }
-
-    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        gate.all_is_well(None, true)
-    }
-
-    fn edit(
-        &self,
-        cluster_dir: &mut ClusterDirectory,
-        _journal: &Journal,
-        _now: Timestamp,
-    ) -> Result<(), Finding> {
-        cluster_dir.known.upgrade = Some(self.0.clone());
-        Ok(())
-    }
-}
-
-/// Holds None at the end of a rollback.
-struct EndUpgrade(Option<UpgradeTarget>);
-
-impl Step for EndUpgrade {
-    fn describe(&self, _situation: &Situation) -> Description {
-        let summary = match &self.0 {
-            Some(target) => format!(
-                "see that the cluster's version is {}",
-                EtcdRelease::of(target.version)
-            ),
-            None => "forget the upgrade".to_owned(),
-        };
-        Description::of_cluster(StepKind::EndUpgrade, summary)
-    }
-
-    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        gate.voters_are_healthy()
-    }
-
-    fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
-        if let Some(UpgradeTarget {
-            version, program, ..
-        }) = &self.0
-        {
-            let release = EtcdRelease::of(*version);
-            let has_risen = |state: &ClusterState| {
-                state
-                    .members
-                    .iter()
-                    .all(|member| member.cluster_release() == Some(release))
-            };
-            run.wait_until(run.env.wait, has_risen).map_err(|_| {
-                let message = format!(
-                    "the members run etcd {version}, and the cluster's version did not rise to \
-                     {release} within --wait"
-                );
-                change::CALL_FAILED.finding(
-                    message,
-                    "read etcd's log on the leader, then run the same command again",
-                )
-            })?;
-            run.cluster_dir.options.etcd_binary = program
-                .clone()
-                .unwrap_or(run.cluster_dir.options.etcd_binary.clone());
-        }
-        run.cluster_dir.known.upgrade = None;
-        Ok(Vec::new())
     }
 }

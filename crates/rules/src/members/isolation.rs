@@ -9,8 +9,9 @@ use report::codes::etcd;
 use report::{Finding, Findings};
 
 use super::peers;
-use crate::endpoint::{CONNECTION_LIMIT, LOST_PACKETS, opening};
-use crate::live_etcd::clock_finding;
+use crate::clocks::clock_finding;
+use crate::endpoint::{CONNECTION_LIMIT, opening};
+use crate::endpoint_faults::LOST_PACKETS;
 
 /// This is ten times etcd's default. An election starts after one to two of them.
 const LONG_ELECTION_TIMEOUT_MS: i128 = 10_000;

@@ -12,7 +12,7 @@ use report::{Finding, Severity};
 
 use super::addresses::takes;
 use crate::advice::Advice;
-use crate::live_etcd::clock_skew;
+use crate::clocks::clock_skew;
 
 pub fn check(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Finding> {
     let client = member.client.as_ref().map(|probe| {

@@ -9,7 +9,8 @@ use super::stopped::rebuilding;
 
 const LONGEST_QUOTE: usize = 400;
 
-/// These are pieces of what etcd 3.4 to 3.7, bbolt, Raft and systemd print, with `|` between them. The first row that fits counts, so the system's own errors come before the step that met them.
+/// These are pieces of what etcd 3.4 to 3.7, bbolt, Raft and systemd print, with `|` between them.
+/// The first row that fits counts, so the system's own errors come before the step that met them.
 #[rustfmt::skip]
 static MEANINGS: [(&Code, &str); 20] = [
     (&startup::DISK, "no space left on device|read-only file system|disk quota \
