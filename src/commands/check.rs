@@ -146,7 +146,7 @@ impl Check {
             kubeconfig,
             is_running: manifest.is_some() || self.kubernetes_version.is_some(),
             certificate_key: self.certificate_key.as_ref(),
-            ..Preparation::new(checked, context, Mode::Checker)
+            ..Preparation::new(checked, context, Mode::Check)
         };
         let mut verdict = match preparation.run(role, report).await {
             Ok(()) => Verdict::Accepted,

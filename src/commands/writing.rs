@@ -10,7 +10,7 @@ use report::{Failure, Finding, Findings, Location, Report, progress};
 /// This says where a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    Checker,
+    Check,
     /// It also lists what would be written.
     DryRun,
     Write,

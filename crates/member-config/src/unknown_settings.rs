@@ -87,7 +87,13 @@ impl Gatherer<'_> {
             };
             // Where the release is a guess, the member may well run the one that reads this
             // setting.
-            let may_be_read = other_release.is_some() && self.launch.release.is_none();
+            let is_supported = |flag: &Flag| {
+                EtcdRelease::SUPPORTED
+                    .iter()
+                    .any(|release| flag.is_in(*release))
+            };
+            let may_be_read =
+                self.launch.release.is_none() && other_release.is_some_and(is_supported);
             let severity = if origin == Origin::Flag || (is_needed && !may_be_read) {
                 Severity::Error
             } else if other_release.is_some() && ["false", "off"].contains(&value.text.as_str()) {

@@ -81,13 +81,25 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     const LONGEST_WORD: usize = 80;
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let word = Some(fold(word)).filter(|word| word.len() <= LONGEST_WORD)?;
-    let distances = candidates
+    let most_edits = (word.len() / 4).clamp(1, 3);
+    let distance = |candidate: &str| {
+        let candidate = fold(candidate);
+        // Each run tries every flag of the API server, so two cheap lower bounds come first.
+        let is_too_far = word.chars().count().abs_diff(candidate.chars().count()) > most_edits
+            || word
+                .chars()
+                .filter(|letter| !candidate.contains(*letter))
+                .count()
+                > most_edits;
+        if is_too_far {
+            return None;
+        }
+        Some(strsim::osa_distance(&word, &candidate)).filter(|edits| *edits <= most_edits)
+    };
+    let near = candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&word, &fold(candidate)), candidate));
-    distances
-        .min()
-        .filter(|(distance, _)| *distance <= (word.len() / 4).clamp(1, 3))
-        .map(|(_, candidate)| candidate)
+        .filter_map(|candidate| Some((distance(candidate)?, candidate)));
+    near.min().map(|(_, candidate)| candidate)
 }
 
 /// Returns the first of each item, in order.

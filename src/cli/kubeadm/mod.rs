@@ -22,7 +22,7 @@ pub enum Command {
     #[command(subcommand, after_help = join::EXAMPLES)]
     Join(Box<join::Command>),
     /// kubeadm's commands for a node's certificates
-    #[command(subcommand, alias = "certificates", after_help = certs::EXAMPLES)]
+    #[command(subcommand, alias = words::CERTS_ALIAS, after_help = certs::EXAMPLES)]
     Certs(Box<certs::Command>),
 }
 

@@ -6,16 +6,16 @@ use clap::{Args, Command, Subcommand};
 
 use crate::cli::common::Common;
 
+pub const CERTS_ALIAS: &str = "certificates";
+
 /// Turns `--switch=true` into `--switch`, and moves flags that stand among the words of one of
 /// kubeadm's commands to behind them.
 pub fn as_clap_reads_them(words: Vec<OsString>) -> Vec<OsString> {
     // Most calls need none of this, and building the commands' description is much of a short run's
     // time.
-    if !words
-        .iter()
-        .filter_map(|word| word.to_str())
-        .any(|word| super::Command::has_subcommand(word) || switch_value(word).is_some())
-    {
+    if !words.iter().filter_map(|word| word.to_str()).any(|word| {
+        super::Command::has_subcommand(word) || word == CERTS_ALIAS || switch_value(word).is_some()
+    }) {
         return words;
     }
     let program = &Common::augment_args(super::Command::augment_subcommands(Command::new(

@@ -144,9 +144,9 @@ pub async fn run_on_hosts(
     check(&members, &seen, show_effective, context, report);
 }
 
-fn check(
-    members: &[MemberConfig],
-    seen: &Members,
+fn check<'a>(
+    members: &'a [MemberConfig],
+    seen: &'a Members,
     show_effective: bool,
     context: &Context,
     report: &mut Report,
@@ -159,7 +159,18 @@ fn check(
             context.now,
         ));
     }
-    let summary = |member: &MemberConfig| Summary {
+    // A member that has told its release is shown as that release reads it.
+    let as_seen = |read: &'a MemberConfig| {
+        if !read.can_learn_release() {
+            return read;
+        }
+        let mut configs = seen.all().map(|member| &member.config);
+        configs
+            .find(|config| config.path == read.path && config.label() == read.label())
+            .unwrap_or(read)
+    };
+    let members: Vec<_> = members.iter().map(as_seen).collect();
+    let summary = |member: &&MemberConfig| Summary {
         name: member.effective.name().map(|name| shown(&name)),
         file: member.path.display().to_string(),
         form: member.form,

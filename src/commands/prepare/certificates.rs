@@ -76,7 +76,7 @@ impl Preparation<'_> {
             && let Some(shortfall) = facts.shortfall(&self.config.location)
         {
             // A check may run on another machine than the node.
-            found.add(if self.mode == Mode::Checker {
+            found.add(if self.mode == Mode::Check {
                 shortfall.with_severity(Severity::Warning)
             } else {
                 shortfall
@@ -128,7 +128,7 @@ impl Preparation<'_> {
             self.request_directory()?.as_ref(),
             new_files,
         )?;
-        if self.mode == Mode::Checker {
+        if self.mode == Mode::Check {
             if is_valid {
                 report.add(self.passed(node.cluster, &changes));
             }
@@ -166,7 +166,7 @@ impl Preparation<'_> {
     fn check_kubeconfigs(&self, cluster: &ClusterConfig, host: &dyn Host) -> Option<Finding> {
         let finding = foreign_kubeconfigs(cluster, host)?;
         let is_in_the_way =
-            self.extent == Extent::Node && (self.mode != Mode::Checker || !self.is_running);
+            self.extent == Extent::Node && (self.mode != Mode::Check || !self.is_running);
         Some(if is_in_the_way {
             finding
         } else {

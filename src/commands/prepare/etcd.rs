@@ -29,7 +29,7 @@ impl Preparation<'_> {
                 "the etcd client files and the running etcd",
                 "the etcd section has errors",
             ),
-            (Some(_), _) if self.mode == Mode::Checker || cluster.has_local_etcd() => {
+            (Some(_), _) if self.mode == Mode::Check || cluster.has_local_etcd() => {
                 Findings::default()
             }
             (Some(_), _) => {

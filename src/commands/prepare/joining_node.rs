@@ -77,7 +77,7 @@ impl Preparation<'_> {
                     .depth
                     .skips(Depth::Live, "the cluster, its Secret and its etcd"),
             );
-            if self.mode == Mode::Checker {
+            if self.mode == Mode::Check {
                 return Ok(None);
             }
             let message = "a join cannot be prepared offline: its settings come from the cluster";

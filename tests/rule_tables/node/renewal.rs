@@ -32,7 +32,7 @@ fn install(node: &Node) -> Run {
 }
 
 table! { Node::prepared() => install;
-    returned_for_another_key: ["error key-mismatch"], "is not a certificate for", |node| {
+    returned_for_another_key: ["error key-mismatch"], "is for another key", |node| {
         node.write(RETURNED, node.ca.issue(api_server()).certificate)
     };
     returned_by_another_ca: ["error cert-untrusted"], "CN=other", |node| {
@@ -44,7 +44,7 @@ table! { Node::prepared() => install;
     returned_without_its_usage: ["error cert-usage"], "serverAuth", |node| {
         node.gets_back(node.ca.issue(api_server().usages(&[ClientAuth])))
     };
-    returned_with_another_subject: ["error cert-subject"], "rights were granted to \"CN=member\"", |node| {
+    returned_with_another_subject: ["error cert-subject"], "the one that was asked for, \"CN=member\"", |node| {
         let renamed = api_server().with(|it| it.distinguished_name.push(rcgen::DnType::CommonName, "x"));
         node.gets_back(node.ca.issue(renamed))
     };

@@ -59,9 +59,15 @@ fn commands_in_prose() -> Vec<String> {
             .flat_map(commands_in)
             .collect::<Vec<_>>()
     };
+    // A sentence may also just name a command, and is then not meant to be typed.
+    let has_arguments = |command: &String| {
+        !command.chars().all(|c| c.is_ascii_lowercase() || c == ' ')
+            || command.split(' ').count() > 2
+    };
     pages()
         .iter()
         .flat_map(|(_, text)| text.split("```").step_by(2).flat_map(spans))
+        .filter(has_arguments)
         .collect()
 }
 

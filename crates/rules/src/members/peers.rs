@@ -22,7 +22,7 @@ const SKIP_FLAGS: [&str; 2] = [
 pub fn check(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings {
     let mut found = Findings::default();
     // Members mostly trust the same CAs, so each distinct file is tried once.
-    let mut checkers: Vec<(&MemberHost, &Loaded)> = Vec::new();
+    let mut verifiers: Vec<(&MemberHost, &Loaded)> = Vec::new();
     let mut seen = HashSet::new();
     for (member, ca) in cluster
         .iter()
@@ -34,7 +34,7 @@ pub fn check(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
                 .map(|certificate| &certificate.der)
                 .collect::<Vec<_>>(),
         ) {
-            checkers.push((member, ca));
+            verifiers.push((member, ca));
         }
     }
     let filters: HashMap<_, _> = cluster
@@ -59,19 +59,19 @@ pub fn check(cluster: &[&MemberHost], names: &Names, now: Timestamp) -> Findings
         };
         for pair in files.serving.iter().chain(&files.calling) {
             found.list.extend(
-                checkers
+                verifiers
                     .iter()
-                    .filter_map(|(check, ca)| distrust(member, pair, check, ca, now)),
+                    .filter_map(|(verifier, ca)| distrust(member, pair, verifier, ca, now)),
             );
         }
-        let is_other = |check: &MemberHost| {
-            cluster.len() == 1 || !std::ptr::eq(check, *member) || filters.len() == 1
+        let is_other = |verifier: &MemberHost| {
+            cluster.len() == 1 || !std::ptr::eq(verifier, *member) || filters.len() == 1
         };
         found.list.extend(
             filters
                 .iter()
-                .filter(|(_, check)| is_other(check))
-                .filter_map(|(filter, check)| filtered(caller, filter, check)),
+                .filter(|(_, verifier)| is_other(verifier))
+                .filter_map(|(filter, verifier)| filtered(caller, filter, verifier)),
         );
         let mut others = cluster
             .iter()
@@ -153,7 +153,7 @@ fn no_common_version(cluster: &[&MemberHost]) -> Option<Finding> {
 fn distrust(
     member: &MemberHost,
     pair: &Loaded,
-    check: &MemberHost,
+    verifier: &MemberHost,
     ca: &Loaded,
     now: Timestamp,
 ) -> Option<Finding> {
@@ -178,11 +178,11 @@ fn distrust(
     };
     let message = format!(
         "{} does not trust the peer certificate of {}, which is signed by {issuer}: its {} {lack}",
-        check.label, member.label, ca.file.title
+        verifier.label, member.label, ca.file.title
     );
     let fix = format!(
         "add that CA to the file and restart {}, or issue the certificate from a CA that is in it",
-        check.label
+        verifier.label
     );
     Some(
         member::PEER_REJECTED
@@ -204,7 +204,7 @@ fn filter_of(settings: &Settings) -> Option<(&'static str, String)> {
 fn filtered(
     caller: &Loaded,
     (flag, allowed): &(&str, String),
-    check: &MemberHost,
+    verifier: &MemberHost,
 ) -> Option<Finding> {
     let leaf = caller.leaf();
     let by_name = flag.ends_with("-cn");
@@ -215,7 +215,7 @@ fn filtered(
             leaf.covers(&San::for_host(name))
         }
     };
-    (!check
+    (!verifier
         .settings()
         .items(flag)?
         .iter()
@@ -228,8 +228,8 @@ fn filtered(
         };
         let predicate = format!(
             "is refused by {} of {}, which allows only {allowed}: {has}",
-            check.settings().spell(flag),
-            check.label
+            verifier.settings().spell(flag),
+            verifier.label
         );
         caller.file.finding(
             &member::PEER_REJECTED,

@@ -221,3 +221,21 @@ fn a_directory_that_cannot_be_trusted_is_refused_before_any_call() {
     );
     renew("c").fails_only_with("folder-too-new");
 }
+
+#[test]
+fn a_setting_of_any_supported_release_is_taken() {
+    let lab = Lab::new();
+    let bootstrap = "members bootstrap --dir c --member a=198.51.100.1 --algorithm ECDSA-P256";
+    lab.json(&format!(
+        "{bootstrap} --set watch-progress-notify-intervall=5s"
+    ))
+    .exits(1);
+    lab.json(&format!(
+        "{bootstrap} --set watch-progress-notify-interval=5s"
+    ))
+    .warns(&[]);
+    assert!(
+        lab.read("c/members/a/etcd.env")
+            .contains("ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=5s")
+    );
+}

@@ -283,6 +283,6 @@ fn a_variable_or_a_key_of_a_later_release_tells_that_release() {
     for text in [variable, key] {
         let run = check(&text, "").succeeds().says("came with etcd 3.6");
         assert_eq!(run.json["members"][0]["etcdVersion"], "3.6");
-        check(&text, "--etcd-version 3.5").fails_only_with("member-setting-unknown");
+        check(&text, "--etcd-version 3.5").says("is not in etcd 3.5");
     }
 }

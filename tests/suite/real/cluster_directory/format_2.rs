@@ -71,7 +71,9 @@ fn start_as_bootstrapped(network: &Network) {
              etcd.service",
         );
     }
-    network.wait_for_members(&MEMBERS);
+    wait_until("the members serve", || {
+        network.etcdctl("endpoint health").status == Some(0)
+    });
     // The directories have seen a revision up to this one.
     for _ in 0..8 {
         network.etcdctl("put key saved").succeeds();

@@ -188,7 +188,7 @@ fn a_wrong_value_is_named_by_its_flag_and_a_dry_run_writes_nothing() {
     let [_, ours] = Machine::pair(&lab, "1.34");
     ours.run("kubeadm init phase certs all --service-cidr 10.0.0.0/8 -o json")
         .exits(2)
-        .says("--service-cidr is too");
+        .says("--service-cidr is wrong");
     ours.run("kubeadm init phase certs apiserver -o json")
         .fails_only_with("pki-incomplete")
         .says("certs ca first");

@@ -237,3 +237,29 @@ fn a_connection_that_breaks_in_the_middle_of_a_step_leaves_the_member_running() 
         3
     );
 }
+
+#[test]
+fn the_release_of_a_stopped_member_is_read_from_its_program() {
+    let network = Network::new(&["a"]);
+    network.bootstrap(&["a"], "");
+    network
+        .product("snapshot save backup.db --dir c")
+        .succeeds();
+    network.on("a", "systemctl stop etcd.service");
+    let program = network.path("hosts/a/usr/local/bin/etcd");
+    std::fs::remove_file(&program).unwrap();
+    std::os::unix::fs::symlink(
+        lab::tool("etcd-3.4", "etcd").canonicalize().unwrap(),
+        program,
+    )
+    .unwrap();
+
+    let checked = network
+        .product("members check --ssh {a}")
+        .fails_with("member-data-release");
+    assert_eq!(checked.fields("members", "etcdVersion"), ["3.4"]);
+    network
+        .attempt("restore backup.db")
+        .fails_with("repair-program")
+        .says("the members run 3.4");
+}
