@@ -61,7 +61,10 @@ fn commands_in_prose() -> Vec<String> {
     };
     // A sentence may also just name a command, and is then not meant to be typed.
     let has_arguments = |command: &String| {
-        !command.chars().all(|c| c.is_ascii_lowercase() || c == ' ')
+        !command
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c == ' ' || c == '-')
+            || command.contains(" -")
             || command.split(' ').count() > 2
     };
     pages()

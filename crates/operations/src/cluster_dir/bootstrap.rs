@@ -72,7 +72,8 @@ impl NewCluster<'_> {
             let fix = "use the options for members, ports and paths, which --help lists";
             return Err(general::USAGE.finding(format!("--set cannot change {flag}"), fix));
         }
-        for FlagValue { flag, value } in self.settings {
+        for setting @ FlagValue { flag, value } in self.settings {
+            setting.require_known(&[])?;
             settings.retain(|(earlier, _)| earlier != flag);
             settings.push((flag.clone(), value.clone()));
         }

@@ -2,11 +2,41 @@
 
 use std::str::FromStr;
 
+use member_config::EtcdRelease;
+use report::Finding;
+use report::codes::member;
+
 /// This is one of etcd's settings, by its flag's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlagValue {
     pub flag: String,
     pub value: String,
+}
+
+impl FlagValue {
+    /// etcd ignores a variable that it does not know, so a wrong name would go unnoticed. Where no
+    /// release is known to run, any supported one may have the setting.
+    pub fn require_known(&self, running: &[EtcdRelease]) -> Result<(), Finding> {
+        let lacks_it = |release: &&EtcdRelease| release.flag(&self.flag).is_none();
+        let lacking = if running.is_empty()
+            && EtcdRelease::SUPPORTED
+                .iter()
+                .all(|release| lacks_it(&release))
+        {
+            EtcdRelease::SUPPORTED.first()
+        } else {
+            running.iter().find(lacks_it)
+        };
+        let Some(release) = lacking else {
+            return Ok(());
+        };
+        let fix = match release.meant_by(&self.flag) {
+            Some(near) => format!("write {}", near.name),
+            None => "check its spelling".to_owned(),
+        };
+        Err(member::SETTING_UNKNOWN
+            .finding(format!("etcd {release} has no setting {}", self.flag), fix))
+    }
 }
 
 impl FromStr for FlagValue {

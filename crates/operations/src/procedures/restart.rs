@@ -3,9 +3,8 @@
 use etcd_client::Alarm;
 use jiff::Timestamp;
 use member_config::{EtcdRelease, Flag, Side, ValueKind};
-use observe::ClusterState;
 use report::Finding;
-use report::codes::{etcd, general, member};
+use report::codes::{etcd, general};
 use rules::space::Space;
 use text::shell;
 
@@ -52,8 +51,8 @@ impl Procedure for Restart {
                 refuse_unless_shared(flag)?;
             }
         }
-        for FlagValue { flag, .. } in &self.set {
-            refuse_unless_known(flag, state)?;
+        for setting in &self.set {
+            setting.require_known(&Vec::from_iter(state.releases()))?;
         }
         let release = state.releases().min();
         let update = NewSettings {
@@ -133,32 +132,6 @@ impl Restart {
             "choose a larger quota, or first run kubeadm-etcd members defrag --compact",
         ))
     }
-}
-
-/// Every running release must have the setting. If no member answers, any supported release will
-/// do.
-fn refuse_unless_known(flag: &str, state: &ClusterState) -> Result<(), Finding> {
-    let lacking = match state.releases().next() {
-        Some(_) => state
-            .releases()
-            .find(|release| release.flag(flag).is_none()),
-        None if EtcdRelease::SUPPORTED
-            .iter()
-            .any(|release| release.flag(flag).is_some()) =>
-        {
-            None
-        }
-        None => EtcdRelease::SUPPORTED.first().copied(),
-    };
-    let Some(release) = lacking else {
-        return Ok(());
-    };
-    let fix = release
-        .meant_by(flag)
-        .map_or("check its spelling".to_owned(), |near| {
-            format!("write {}", near.name)
-        });
-    Err(member::SETTING_UNKNOWN.finding(format!("etcd {release} has no setting {flag}"), fix))
 }
 
 /// What differs between members, or needs more than a restart, has a procedure of its own.

@@ -209,7 +209,7 @@ fn an_upgrade_goes_on_and_still_holds_back_its_last_member() {
     );
     network.on(
         "b",
-        "systemctl daemon-reload; systemctl restart etcd.service",
+        "systemctl daemon-reload; systemctl stop etcd.service; systemctl start etcd.service",
     );
     let upgraded = || {
         let status = network.product("members status --dir c");
