@@ -82,16 +82,19 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let word = Some(fold(word)).filter(|word| word.len() <= LONGEST_WORD)?;
     let most_edits = (word.len() / 4).clamp(1, 3);
+    let length = |text: &str| text.bytes().filter(|byte| !b"-_".contains(byte)).count();
     let distance = |candidate: &str| {
-        let candidate = fold(candidate);
         // Each run tries every flag of the API server, so two cheap lower bounds come first.
-        let is_too_far = word.chars().count().abs_diff(candidate.chars().count()) > most_edits
-            || word
-                .chars()
-                .filter(|letter| !candidate.contains(*letter))
-                .count()
-                > most_edits;
-        if is_too_far {
+        if word.is_ascii() && word.len().abs_diff(length(candidate)) > most_edits {
+            return None;
+        }
+        let candidate = fold(candidate);
+        if word
+            .chars()
+            .filter(|letter| !candidate.contains(*letter))
+            .count()
+            > most_edits
+        {
             return None;
         }
         Some(strsim::osa_distance(&word, &candidate)).filter(|edits| *edits <= most_edits)

@@ -12,6 +12,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Advice, fadvise};
+
 use super::new_directories::NewDirectories;
 use super::write_error::WriteError;
 use super::{Changes, Entry, FileMode, ReadError, read};
@@ -133,7 +135,11 @@ fn create(
             file.set_permissions(Permissions::from_mode(replaced.mode() & 0o777))?;
         }
     }
-    file.write_all(content)
+    file.write_all(content)?;
+    // This advice makes the kernel start writing at once. The files of a change then go to the
+    // disk side by side, and not one for each sync. The sync does not depend on it.
+    let _ = fadvise(&file, 0, None, Advice::DontNeed);
+    Ok(())
 }
 
 fn sync_all(paths: BTreeSet<PathBuf>) -> Result<(), WriteError> {

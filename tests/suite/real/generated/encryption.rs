@@ -53,7 +53,7 @@ pub const AT_REST: Aspect = Aspect {
         "encrypted values under another prefix" if s.takes_writes => store(&s.site, "/elsewhere", "secrets", &[Some(OLD)]);
     },
     suspect: changes! { s;
-        "the file is missing" ["pod-file-missing", "file-missing"] => s.flag(FLAG, &s.site.at("pki/enc.yaml"));
+        "the file is missing" ["encryption-config"] => s.flag(FLAG, &s.site.at("pki/enc.yaml"));
         "the file is not mounted" ["pod-file-unseen"] => s.flag(FLAG, &s.site.write("enc/enc.yaml", config(&["secrets"], &[OLD.provider()])));
         "a key of 20 bytes" ["encryption-config"] => s.encrypt(&["secrets"], &[Key { secret: &[1; 20], ..OLD }.provider()]);
         "two providers in one item" ["encryption-config"] => s.encrypt(&["secrets"], &[json!({"identity": {}, "aescbc": OLD.provider()["aescbc"]})]);
