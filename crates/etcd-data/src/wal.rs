@@ -123,8 +123,8 @@ impl Log {
         frame.splice(0..0, (length | padding_mark).to_le_bytes());
         frame.resize(frame.len() + padding, 0);
         let file = OpenOptions::new().write(true).open(&self.last_file)?;
-        file.set_len(self.end)
-            .and_then(|()| file.write_all_at(&frame, self.end))
+        file.set_len(self.end)?;
+        file.write_all_at(&frame, self.end)
     }
 
     /// Returns false at the end of the file, or at a record whose writing was cut short.

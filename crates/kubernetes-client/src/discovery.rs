@@ -63,7 +63,7 @@ pub struct TokenDiscovery {
     pub token: Token,
     /// This is `tlsBootstrapToken`, which takes the token's place once the server is verified.
     pub later_token: Option<Token>,
-    /// This is None at all means that the user waived them.
+    /// If there is none, the user has chosen to do without.
     pub pins: Vec<Pin>,
     /// This says how long the controller manager may take to sign for the token.
     pub timeout: Duration,

@@ -46,7 +46,7 @@ impl Word {
         text.contains(PLACEHOLDER[0])
     }
 
-    /// Tells whether the text is one stand-in and nothing else.
+    /// Tells whether the text is one placeholder and nothing else.
     pub fn is_placeholder(text: &str) -> bool {
         text.strip_prefix(PLACEHOLDER[0])
             .and_then(|rest| rest.split_once(PLACEHOLDER[1]))

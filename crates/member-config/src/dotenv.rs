@@ -148,8 +148,11 @@ pub fn interpolate(word: &Word, project: &Variables, own: &BTreeMap<String, Word
 /// Returns the offset of the brace that closes the one at the start.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut depth = 0;
-    text.find(|character| {
+    for (offset, character) in text.char_indices() {
         depth += i64::from(character == '{') - i64::from(character == '}');
-        depth == 0
-    })
+        if depth == 0 {
+            return Some(offset);
+        }
+    }
+    None
 }

@@ -60,11 +60,11 @@ impl Survey<'_> {
             };
             let mut views = join_all(open.iter().map(look)).await.into_iter();
             open.retain_mut(|(member, _)| {
-                views
-                    .next()
-                    .flatten()
-                    .map(|view| member.views.push(view))
-                    .is_some()
+                let Some(view) = views.next().flatten() else {
+                    return false;
+                };
+                member.views.push(view);
+                true
             });
         }
     }

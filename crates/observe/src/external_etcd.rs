@@ -11,7 +11,7 @@ use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use net::Endpoint;
 use pki::{Certificate, Identity, PrivateKey};
-use report::{Finding, Located, progress};
+use report::{Finding, Located, progress, value_or_report};
 
 use super::{ClusterState, Survey, Target, tunnel};
 
@@ -34,13 +34,10 @@ impl ClientFiles {
 
     pub fn load(files: [Option<PemFile>; 3]) -> Self {
         let mut faults = Vec::new();
-        let roots = files[0].as_ref().map(|file| {
-            file.ca_bundle()
-                .map_err(|fault| faults.push(fault))
-                .into_iter()
-                .flatten()
-                .collect()
-        });
+        let mut roots = None;
+        if let Some(file) = &files[0] {
+            roots = Some(value_or_report(file.ca_bundle(), &mut faults).unwrap_or_default());
+        }
         let (chain, key) = match &files {
             [_, Some(certificate), Some(key)] => load_pair(certificate, key, &mut faults),
             _ => (None, None),

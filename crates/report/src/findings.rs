@@ -115,10 +115,22 @@ impl Policy {
         findings.iter().any(|finding| self.fails(finding))
     }
 
-    /// Tells whether any is an error that the user has not waived.
+    /// Tells whether any is an error that the user has not allowed.
     pub fn upholds_error(&self, findings: &[Finding]) -> bool {
         findings
             .iter()
             .any(|finding| finding.is_error() && !self.allows(finding))
+    }
+}
+
+/// Returns the value, or else adds the finding to a list, for a check that names every fault in one
+/// run.
+pub fn value_or_report<T>(result: Result<T, Finding>, findings: &mut Vec<Finding>) -> Option<T> {
+    match result {
+        Ok(value) => Some(value),
+        Err(finding) => {
+            findings.push(finding);
+            None
+        }
     }
 }

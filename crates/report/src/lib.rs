@@ -20,7 +20,7 @@ use std::collections::HashSet;
 
 pub use action::{Action, Verb};
 pub use finding::{Allowance, Code, Finding, Severity};
-pub use findings::{Findings, Policy, Skipped};
+pub use findings::{Findings, Policy, Skipped, value_or_report};
 pub use gauge::{Gauge, Sample, Watch};
 pub use location::{Located, Location, Source};
 pub use render::Format;

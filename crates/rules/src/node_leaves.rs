@@ -6,7 +6,7 @@ use kubeadm_config::pod::{ApiServerPod, Origin};
 use observe::node_pki::{CaFiles, LeafFiles};
 use pki::{Authority, Certificate, Profile, San};
 use report::codes::cert;
-use report::{Finding, Severity};
+use report::{Finding, Severity, value_or_report};
 use text::shell;
 
 use super::certificates::{check_file, describe_sans, missing_sans};
@@ -45,10 +45,8 @@ impl Examiner<'_> {
             let key = (!key_file.is_missing())
                 .then(|| key_file.private_key())
                 .transpose();
-            return key
-                .map(|key| MissingLeaf { leaf, profile, key })
-                .map_err(|finding| self.findings.push(finding))
-                .ok();
+            let key = value_or_report(key, &mut self.findings)?;
+            return Some(MissingLeaf { leaf, profile, key });
         };
         // Neither prepare nor renew would know what kubeadm's flags said.
         let is_of_flags = self.cluster.is_implied && pod.origin != Origin::Manifest;

@@ -13,7 +13,7 @@ use kubeadm_config::pod::ApiServerPod;
 use observe::node_pki::{CaFiles, NodePki};
 use pki::{Authority, KeyKind, PrivateKey};
 use report::codes::cert;
-use report::{Finding, Severity};
+use report::{Finding, Severity, value_or_report};
 
 use super::certificates::check_ca;
 
@@ -190,9 +190,7 @@ impl Examiner<'_> {
         }
         let (bundle, key) = if key_file.is_missing() {
             (
-                file.certificates()
-                    .map_err(|finding| self.findings.push(finding))
-                    .ok(),
+                value_or_report(file.certificates(), &mut self.findings),
                 None,
             )
         } else {

@@ -213,7 +213,7 @@ impl Change<'_> {
             self.consent.confirm(pause)?;
         }
 
-        // The plan was rehearsed with placeholders for the certificates, so it is made again with
+        // The plan was first made with placeholders for the certificates, so it is made again with
         // the real ones.
         while has_placeholders {
             if let Some(round) = open_round()

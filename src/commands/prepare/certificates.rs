@@ -24,7 +24,7 @@ pub(super) struct Missing {
     /// go out.
     new_files: Batch,
     awaits_kubeconfigs: bool,
-    /// This is false if `--allow` has waived an error in the directory.
+    /// This is false if `--allow` has lifted an error in the directory.
     is_valid: bool,
 }
 

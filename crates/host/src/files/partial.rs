@@ -111,10 +111,9 @@ impl Write for PartialFile {
             self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
             self.unsynced = 0;
         }
-        self.file
-            .as_file()
-            .write(piece)
-            .inspect(|length| self.unsynced += length)
+        let length = self.file.as_file().write(piece)?;
+        self.unsynced += length;
+        Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -6,7 +6,7 @@ use host::files::{self, ReadError};
 use host::{Host, HostError};
 use pki::{Certificate, LoadError, PrivateKey};
 use report::codes::cert;
-use report::{Code, Finding, Location};
+use report::{Code, Finding, Location, value_or_report};
 use text::shell;
 
 use super::Ca;
@@ -249,8 +249,8 @@ pub fn load_pair(
         findings.push(certificate.finding(&cert::FILE_SWAPPED, predicate, "swap the two"));
         return (None, None);
     }
-    let chain = chain.map_err(|finding| findings.push(finding)).ok();
-    let mut private = private.map_err(|finding| findings.push(finding)).ok();
+    let chain = value_or_report(chain, findings);
+    let mut private = value_or_report(private, findings);
     if let (Some([leaf, rest @ ..]), Some(found)) = (chain.as_deref(), &private) {
         findings.extend(key.loose_mode());
         if rest.iter().any(|other| other.public_key == found.public)

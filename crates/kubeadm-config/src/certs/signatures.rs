@@ -1,8 +1,8 @@
 //! The certificates that a change needs from a CA whose key is elsewhere.
 //!
-//! The change is first rehearsed in memory. Each certificate that it asks for is noted as a
-//! request, and a stand-in takes its place. So all requests are known in one round, before anything
-//! is changed.
+//! The change first runs in memory. Each certificate that it asks for is noted as a
+//! request, and a placeholder takes its place. So all requests are known in one round, before
+//! anything is changed.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -106,7 +106,7 @@ impl Signatures {
         self.accepted.borrow_mut().insert(name.to_owned(), answer);
     }
 
-    /// Ends the rehearsal, so that no stand-in is ever written.
+    /// Ends the dry run, so that no placeholder is ever written.
     pub fn seal(&self) {
         self.is_sealed.set(true);
     }

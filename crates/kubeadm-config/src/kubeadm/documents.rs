@@ -300,20 +300,22 @@ fn script(source: &Arc<Source>) -> Option<Finding> {
 /// A template's own syntax usually breaks the YAML, and is the better thing to report.
 fn template_in_text(source: &Arc<Source>) -> Option<Finding> {
     let mut offset = 0;
-    let places = source.text().split_inclusive('\n').filter_map(|line| {
-        let start = offset;
+    let mut places = Vec::new();
+    for line in source.text().split_inclusive('\n') {
         let code = line
             .split(" #")
             .next()
             .filter(|code| !code.starts_with('#'));
-        offset += line.len();
-        let at = ["{{", "{%", "<%", "%{", "${"]
+        if let Some(at) = ["{{", "{%", "<%", "%{", "${"]
             .iter()
             .filter_map(|mark| code?.find(mark))
-            .min()?;
-        Some(source.locate(start + at..start + line.trim_end().len()))
-    });
-    unrendered(&places.collect::<Vec<_>>())
+            .min()
+        {
+            places.push(source.locate(offset + at..offset + line.trim_end().len()));
+        }
+        offset += line.len();
+    }
+    unrendered(&places)
 }
 
 pub(super) fn unrendered(places: &[Location]) -> Option<Finding> {

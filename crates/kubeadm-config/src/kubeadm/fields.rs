@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pki::San;
 use report::codes::config;
-use report::{Finding, Findings, Located};
+use report::{Finding, Findings, Located, value_or_report};
 use yaml::{Node, ScalarKind, Value};
 
 use super::release::ApiVersion;
@@ -88,8 +88,9 @@ impl Fields<'_> {
                 .finding(format!("{name} {problem}"), fix)
                 .at(&text.location)
         };
-        let parsed = parse(&text.value).map_err(|objection| self.found.add(refuse(objection)));
-        parsed.ok().map(|value| Located::new(value, &text.location))
+        let parsed = parse(&text.value).map_err(refuse);
+        let value = value_or_report(parsed, &mut self.found.list)?;
+        Some(Located::new(value, &text.location))
     }
 
     pub fn add(&mut self, finding: Finding) {

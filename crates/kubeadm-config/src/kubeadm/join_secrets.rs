@@ -14,10 +14,11 @@ pub(super) fn token(text: &str) -> Result<Token, Objection> {
 
 pub(super) fn certificate_key(fields: &mut Fields, path: &str) -> Option<CertificateKey> {
     let Located { value, location } = fields.text(path)?;
-    value
-        .parse()
-        .map_err(|problem: String| {
-            fields.add(CertificateKey::malformed(path, &problem).at(&location))
-        })
-        .ok()
+    match value.parse() {
+        Ok(key) => Some(key),
+        Err(problem) => {
+            fields.add(CertificateKey::malformed(path, &problem).at(&location));
+            None
+        }
+    }
 }

@@ -155,7 +155,9 @@ fn merge_lists(original: &Node, patch: &Node, key: &str) -> Result<Node, Finding
                 &item.location,
             ));
         }
-        position(&untouched, item)?.map(|at| untouched.remove(at));
+        if let Some(at) = position(&untouched, item)? {
+            untouched.remove(at);
+        }
     }
     let mut patched: Vec<(Option<usize>, Node)> = Vec::new();
     for item in items {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use host::{Host, HostError, files};
 use report::codes::{general, pod};
-use report::{Finding, Findings, Located, Location};
+use report::{Finding, Findings, Located, Location, value_or_report};
 use yaml::Node;
 
 use super::tree::MAX_VALUES;
@@ -38,9 +38,8 @@ pub fn apply(
     host: &dyn Host,
     found: &mut Findings,
 ) -> Option<Node> {
-    apply_all(pod.clone(), directory, host, found)
-        .map_err(|finding| found.add(finding))
-        .ok()
+    let patched = apply_all(pod.clone(), directory, host, found);
+    value_or_report(patched, &mut found.list)
 }
 
 fn apply_all(

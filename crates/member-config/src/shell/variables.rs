@@ -1,4 +1,5 @@
-//! A shell's variables, and the expansion of words. What only a run could tell becomes a stand-in.
+//! A shell's variables, and the expansion of words. What only a run could tell becomes a
+//! placeholder.
 
 use std::collections::BTreeMap;
 
@@ -175,13 +176,12 @@ impl Shell<'_> {
             (_, Some(items)) if ["@", "*"].contains(&index) => Some(items),
             (_, Some(items)) => {
                 let index: usize = self.expand(index, false, depth + 1).join("").parse().ok()?;
-                // A stand-in may be several items, or none.
-                Some(vec![
-                    items
-                        .get(index)
-                        .filter(|_| items[..index].iter().all(|it| !Word::has_placeholder(it)))?
-                        .clone(),
-                ])
+                // A placeholder may be several items, or none.
+                let item = items.get(index)?;
+                let is_certain = items[..index]
+                    .iter()
+                    .all(|earlier| !Word::has_placeholder(earlier));
+                is_certain.then(|| vec![item.clone()])
             }
             _ if index != "0" || !is_name(name) => return None,
             _ => self

@@ -8,8 +8,8 @@ use kubeadm_config::certs::{PemFile, load_pair};
 use member_config::{Settings, Side, Storage, shown};
 use net::{Scheme, UrlHost};
 use pki::Certificate;
-use report::Located;
 use report::codes::cert;
+use report::{Located, value_or_report};
 
 use super::{Locality, MemberHost, Names};
 use crate::members::loaded::{Loaded, Pki, PortFiles};
@@ -217,10 +217,7 @@ fn load(member: &MemberHost, paths: &Paths, is_in_place: bool, host: &dyn Host) 
         let serving = pair(flags.certificate, flags.key);
         let calling = pair(flags.caller_certificate, flags.caller_key);
         let ca = open(flags.ca).and_then(|file| {
-            let certificates = file
-                .ca_bundle()
-                .map_err(|finding| faults.push(finding))
-                .ok()?;
+            let certificates = value_or_report(file.ca_bundle(), &mut faults)?;
             Some(Loaded {
                 file,
                 certificates,

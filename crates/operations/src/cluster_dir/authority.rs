@@ -75,18 +75,15 @@ impl ClusterCa {
             key.as_ref()
                 .is_none_or(|key| key.public == certificate.public_key)
         };
-        let certificate = above
-            .iter()
-            .position(is_ours)
-            .map(|position| above.remove(position))
-            .ok_or_else(|| {
-                let predicate = format!("is not the key of {}", file.title);
-                key_file.unwrap_or(file).finding(
-                    &cert::KEY_MISMATCH,
-                    predicate,
-                    "name the CA's own key",
-                )
-            })?;
+        let Some(position) = above.iter().position(is_ours) else {
+            let predicate = format!("is not the key of {}", file.title);
+            return Err(key_file.unwrap_or(file).finding(
+                &cert::KEY_MISMATCH,
+                predicate,
+                "name the CA's own key",
+            ));
+        };
+        let certificate = above.remove(position);
         if !certificate.can_be_root() {
             let predicate = format!(
                 "is no CA: {} lacks CA:TRUE or keyCertSign",

@@ -81,7 +81,7 @@ pub(super) fn upgrade(json: Value) -> serde_json::Result<Value> {
         "command": old.command,
         "started": old.started,
         "finished": old.finished,
-        "snapshot": old.snapshot.as_ref().filter(|_| !is_recovery(&old)),
+        "snapshot": if is_recovery(&old) { None } else { old.snapshot.as_ref() },
         "change": change,
         "completed": completed,
         "pending": pending,

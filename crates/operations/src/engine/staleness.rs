@@ -156,7 +156,7 @@ fn difference(
             member.address.peer
         ));
     }
-    // Where the rest of the cluster knows us, a stranger at this address says nothing of the
+    // Where the rest of the cluster knows us, a foreign member at this address says nothing of the
     // directory.
     if state.healthy_member().is_some() && asked.id() != listed.map(|listed| listed.id) {
         return None;

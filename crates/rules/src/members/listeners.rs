@@ -42,10 +42,8 @@ pub(super) fn listeners(settings: &Settings) -> Vec<Finding> {
         } else {
             url.to_string()
         };
-        if let Some(other) = own
-            .insert((flag, key))
-            .then(|| ports.claim(&url, flag))
-            .flatten()
+        if own.insert((flag, key))
+            && let Some(other) = ports.claim(&url, flag)
             && !shares_ports
         {
             let predicate = format!(

@@ -113,8 +113,8 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
             .any(|listed| it.is_listed_as_own(listed))
             || (stored.len() < 2 && is_named())
     };
-    // Where its data names the peers too, a stranger at one's address is that peer's fault, unless
-    // they are a majority.
+    // Where its data names the peers too, a foreign member at one's address is that peer's fault,
+    // unless they are a majority.
     let answered = &it.member.start.peer_reports.answered;
     let is_majority = |peer_report: &&PeerReport| {
         let same = answered

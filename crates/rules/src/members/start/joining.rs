@@ -160,7 +160,7 @@ impl Joining<'_> {
             .place("initial-cluster"))
     }
 
-    /// A founder may come late, if it works out the same IDs as the others did.
+    /// An initial member may come late, if it works out the same IDs as the others did.
     fn as_initial_member(&self, peer_report: &PeerReport, entry: &Member) -> Option<Finding> {
         let settings = self.it.member.settings();
         let label = &self.it.member.label;
