@@ -1,8 +1,8 @@
 //! Public and private keys.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, thread};
 
 use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
@@ -14,6 +14,7 @@ use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
 use super::{IssueError, go_parser};
 use crate::key_kind::{Algorithm, KeyKind};
+use crate::rsa::{self, inside_pkcs8};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey {
@@ -49,8 +50,9 @@ impl PublicKey {
 pub struct PrivateKey {
     pub public: PublicKey,
     der: Arc<PrivateKeyDer<'static>>,
-    /// This is None for RSA under 2048 bits, which Go uses and our library does not.
-    pair: Option<Arc<KeyPair>>,
+    /// An RSA key is loaded at its first use. It is None under 2048 bits, which Go uses and our
+    /// library does not.
+    pair: Arc<OnceLock<Option<KeyPair>>>,
 }
 
 impl fmt::Debug for PrivateKey {
@@ -63,17 +65,19 @@ impl PrivateKey {
     /// Like Go, tries each format whatever the PEM label said.
     pub(super) fn from_der(bytes: &[u8]) -> Option<Self> {
         let der = PrivateKeyDer::try_from(bytes.to_vec()).ok()?;
-        let pair = KeyPair::try_from(&der).ok();
-        let info = match &pair {
-            Some(pair) => pair.subject_public_key_info(),
-            None => rsa_public_key_info(&der)?,
+        let (info, pair) = match rsa::public_key_info(&der) {
+            Some(info) => (info, OnceLock::new()),
+            None => {
+                let pair = KeyPair::try_from(&der).ok()?;
+                (pair.subject_public_key_info(), OnceLock::from(Some(pair)))
+            }
         };
         let public = PublicKey::from_der(&info)?;
-        let usable = pair.is_some() || matches!(public.kind, KeyKind::Rsa(1024..2048));
-        usable.then(|| Self {
+        let is_too_weak = matches!(public.kind, KeyKind::Rsa(..1024));
+        (!is_too_weak).then(|| Self {
             public,
             der: Arc::new(der),
-            pair: pair.map(Arc::new),
+            pair: Arc::new(pair),
         })
     }
 
@@ -111,7 +115,7 @@ impl PrivateKey {
         Ok(Self {
             public,
             der: Arc::new(der),
-            pair: Some(Arc::new(pair)),
+            pair: Arc::new(OnceLock::from(Some(pair))),
         })
     }
 
@@ -133,13 +137,12 @@ impl PrivateKey {
     }
 
     pub fn can_sign(&self) -> bool {
-        self.pair.is_some()
+        !matches!(self.public.kind, KeyKind::Rsa(..2048))
     }
 
     pub(super) fn pair(&self) -> Result<&KeyPair, IssueError> {
-        self.pair
-            .as_deref()
-            .ok_or(IssueError::WeakKey(self.public.kind))
+        let pair = self.pair.get_or_init(|| KeyPair::try_from(&*self.der).ok());
+        pair.as_ref().ok_or(IssueError::WeakKey(self.public.kind))
     }
 }
 
@@ -170,47 +173,4 @@ pub fn generate_keys(algorithm: Algorithm, count: usize) -> Result<Vec<PrivateKe
         });
         own.into_iter().chain(others).collect()
     })
-}
-
-fn inside_pkcs8(der: &[u8]) -> Option<Vec<u8>> {
-    let inner = yasna::parse_der(der, |reader| {
-        reader.read_sequence(|reader| {
-            reader.next().read_der()?;
-            reader.next().read_der()?;
-            reader.next().read_bytes()
-        })
-    });
-    inner.ok()
-}
-
-/// Returns the SubjectPublicKeyInfo of an RSA key that our library will not load.
-fn rsa_public_key_info(der: &PrivateKeyDer) -> Option<Vec<u8>> {
-    let pkcs1 = inside_pkcs8(der.secret_der()).unwrap_or_else(|| der.secret_der().to_vec());
-    let numbers = yasna::parse_der(&pkcs1, |reader| {
-        reader.collect_sequence_of(|reader| reader.read_der())
-    })
-    .ok()?;
-    let [_version, modulus, exponent, _, _, _, _, _, _] = numbers.as_slice() else {
-        return None;
-    };
-    let key = yasna::construct_der(|writer| {
-        writer.write_sequence(|writer| {
-            [modulus, exponent]
-                .into_iter()
-                .for_each(|number| writer.next().write_der(number))
-        });
-    });
-    Some(yasna::construct_der(|writer| {
-        writer.write_sequence(|writer| {
-            writer.next().write_sequence(|writer| {
-                writer
-                    .next()
-                    .write_oid(&yasna::models::ObjectIdentifier::from_slice(&[
-                        1, 2, 840, 113_549, 1, 1, 1,
-                    ]));
-                writer.next().write_null();
-            });
-            writer.next().write_bitvec_bytes(&key, key.len() * 8);
-        });
-    }))
 }

@@ -12,6 +12,7 @@ mod pem;
 mod pem_text;
 mod policies;
 mod policy_chain;
+mod rsa;
 mod san;
 mod signature;
 mod verify;
