@@ -96,7 +96,7 @@ impl AccessFlags {
                     file(&self.cert, "CERT"),
                     file(&self.key, "KEY"),
                 ];
-                EtcdAccess::of_flags(endpoints.as_deref(), files, report)?
+                EtcdAccess::of_flags(endpoints.as_deref(), files, context, report)?
             }
         })
     }

@@ -58,8 +58,8 @@ pub struct OnNode<Arguments: clap::Args> {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = None::<&str>)]
 pub struct Node {
-    /// Work on this node's files through ssh. A relative --config is this machine's, and servers
-    /// are called from here
+    /// Work on this node through ssh, and call every server from there. A relative --config is this
+    /// machine's
     #[arg(long, value_name = "HOST")]
     ssh: Option<String>,
     #[command(flatten)]

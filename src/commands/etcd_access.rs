@@ -1,6 +1,8 @@
 //! Whom a command that only talks to etcd asks, and with what.
 
+use host::{Host, Local};
 use std::path::Path;
+use std::rc::Rc;
 
 use etcd_client::{Credentials, Member};
 use host::Context;
@@ -165,7 +167,17 @@ impl EtcdAccess {
         }
     }
 
-    pub fn of_directory(path: &Path, Context { host, now, .. }: &Context) -> Result<Self, Finding> {
+    /// With `--ssh` the directory is this machine's, unless only the node has it.
+    pub fn of_directory(path: &Path, context: &Context) -> Result<Self, Finding> {
+        let now = &context.now;
+        let dialer = context.host.dialer();
+        let is_here = !dialer.is_direct()
+            && DirectoryHandle::open_if_present(&Local::default(), path)?.is_some();
+        let host: &Rc<dyn Host> = &if is_here {
+            Rc::new(Local::default())
+        } else {
+            context.host.clone()
+        };
         let directory = DirectoryHandle::open(&**host, path)?;
         let endpoints = directory.endpoints(&**host)?;
         let (cluster_dir, faults) = ClusterDirectory::salvage(&**host, &directory);
@@ -173,7 +185,10 @@ impl EtcdAccess {
             (Credentials { identity: None, .. }, Some(fault)) => Err(fault.into()),
             (credentials, _) => Ok(Self {
                 endpoints,
-                credentials,
+                credentials: Credentials {
+                    dialer,
+                    ..credentials
+                },
                 files: DIRECTORY_FILES
                     .map(|file| Some(path.join(file)).filter(|file| host.may_be_file(file))),
                 settings: [
@@ -188,6 +203,7 @@ impl EtcdAccess {
     pub fn of_flags(
         endpoints: Option<&str>,
         files: [Option<PemFile>; 3],
+        context: &Context,
         report: &mut Report,
     ) -> Result<Self, Failure> {
         if files[1].is_some() != files[2].is_some() {
@@ -200,7 +216,7 @@ impl EtcdAccess {
         } else {
             "http"
         };
-        let files = ClientFiles::load(files);
+        let files = ClientFiles::load(files, context.host.dialer());
         require_loaded(&files, report)?;
         let parse = |text: &str| {
             let url = if text.contains("://") {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use host::files::{Changes, ReadError, WriteError};
 use host::{DirEntry, Host, HostError, Program, Room, Stat};
@@ -97,6 +98,15 @@ impl Host for World {
 
     fn run(&self, program: &Program) -> Result<Option<ExitStatus>, HostError> {
         self.disk.run(program)
+    }
+
+    fn run_script(
+        &self,
+        action: &str,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<String, HostError> {
+        self.disk.run_script(action, script, timeout)
     }
 
     fn version_of(&self, program: &str) -> Result<Version, HostError> {

@@ -1,5 +1,6 @@
 //! etcd's gRPC calls, over one HTTP/2 connection to one member.
 
+use net::Socket;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -13,7 +14,7 @@ use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{self, Instant};
 
-use super::connect::{Socket, connect};
+use super::connect::connect;
 use super::messages::{Alarm, MemberList, Nothing, Status};
 use super::{Credentials, Fault, Protocol, Stage, messages as wire};
 use crate::credentials::Login;

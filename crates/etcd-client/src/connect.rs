@@ -1,17 +1,12 @@
 //! From a URL to a stream: name, TCP, TLS. Each way to fail has its own name.
 
-use std::io::ErrorKind;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::select_ok;
 use jiff::Timestamp;
-use net::{Endpoint, Scheme, UrlHost};
+use net::{Endpoint, Scheme, Socket, UrlHost};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::tls::{Handshake, RecordingVerifier};
@@ -25,31 +20,10 @@ pub enum Protocol {
     Http2,
 }
 
-pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
-
 /// This is the outcome of dialling, and what was learnt on the way.
 pub struct Connection {
     pub stream: Result<Box<dyn Socket>, Fault>,
     pub handshake: Handshake,
-}
-
-pub async fn resolve(host: &UrlHost, deadline: Instant) -> Result<Vec<IpAddr>, Fault> {
-    match host {
-        UrlHost::Ip(address) => Ok(vec![*address]),
-        UrlHost::Name(name) => {
-            match timeout_at(deadline, tokio::net::lookup_host((name.as_str(), 0))).await {
-                Ok(Ok(found)) => Ok(found.map(|address| address.ip()).collect()),
-                Ok(Err(error)) => Err(Fault::NoSuchHost(
-                    error
-                        .to_string()
-                        .replace("failed to lookup address information: ", ""),
-                )),
-                Err(_) => Err(Fault::TimedOut(Stage::Name)),
-            }
-        }
-    }
 }
 
 /// Certificates are checked as of `now`.
@@ -64,8 +38,8 @@ pub async fn connect(
         stream,
         handshake: Handshake::default(),
     };
-    let tcp = match dial(endpoint, deadline).await {
-        Ok(tcp) if endpoint.scheme == Scheme::Http => return plain(Ok(Box::new(tcp))),
+    let tcp = match dial(endpoint, credentials, deadline).await {
+        Ok(tcp) if endpoint.scheme == Scheme::Http => return plain(Ok(tcp)),
         Ok(tcp) => tcp,
         Err(fault) => return plain(Err(fault)),
     };
@@ -81,6 +55,7 @@ pub async fn connect(
 /// Tries etcd's other usual port, for an endpoint that took no connection. Nothing is sent.
 pub(super) async fn knock_next_door(
     endpoint: &Endpoint,
+    credentials: &Credentials,
     fault: &Fault,
     deadline: Instant,
 ) -> Option<OtherPort> {
@@ -93,41 +68,26 @@ pub(super) async fn knock_next_door(
         }
         _ => return None,
     };
-    match dial(&endpoint.with_port(port), deadline).await {
+    match dial(&endpoint.with_port(port), credentials, deadline).await {
         Ok(_) => Some(OtherPort::Open(port)),
         Err(Fault::Refused) => Some(OtherPort::Closed(port)),
         Err(_) => None,
     }
 }
 
-async fn dial(endpoint: &Endpoint, deadline: Instant) -> Result<TcpStream, Fault> {
-    /// As in Go, a name's later addresses get their turn while an earlier one stays silent.
-    const HEAD_START: Duration = Duration::from_millis(50);
-    let addresses = resolve(&endpoint.host, deadline).await?;
-    if addresses.is_empty() {
-        return Err(Fault::NoSuchHost("it has no address".to_owned()));
-    }
-    let attempts = addresses.into_iter().zip(0..).map(|(address, turn)| {
-        Box::pin(async move {
-            if turn > 0 {
-                sleep(HEAD_START * turn).await;
-            }
-            TcpStream::connect(SocketAddr::new(address, endpoint.dial_port())).await
-        })
-    });
-    match timeout_at(deadline, select_ok(attempts)).await {
-        Ok(Ok((tcp, _))) => tcp
-            .set_nodelay(true)
-            .map(|()| tcp)
-            .map_err(|_| Fault::Closed),
-        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Err(Fault::Refused),
-        Ok(Err(error)) => Err(Fault::Unreachable(error.to_string())),
-        Err(_) => Err(Fault::TimedOut(Stage::Tcp)),
-    }
+async fn dial(
+    endpoint: &Endpoint,
+    credentials: &Credentials,
+    deadline: Instant,
+) -> Result<Box<dyn Socket>, Fault> {
+    Ok(credentials
+        .dialer
+        .dial(&endpoint.host, endpoint.dial_port(), deadline)
+        .await?)
 }
 
 async fn secure(
-    tcp: TcpStream,
+    tcp: Box<dyn Socket>,
     host: &UrlHost,
     verifier: &Arc<RecordingVerifier>,
     protocol: Protocol,

@@ -1,5 +1,6 @@
-//! What a client shows to etcd, and whom it trusts.
+//! What a client shows to etcd, whom it trusts, and where it calls from.
 
+use net::Dialer;
 use pki::{Certificate, Identity};
 use secrecy::SecretString;
 
@@ -15,4 +16,7 @@ pub struct Credentials {
     pub roots: Option<Vec<Certificate>>,
     pub identity: Option<Identity>,
     pub login: Option<Login>,
+    /// The address is part of who the caller is, since a peer port checks it against the
+    /// certificate.
+    pub dialer: Dialer,
 }

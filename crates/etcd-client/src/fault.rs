@@ -1,5 +1,6 @@
 //! The ways in which a connection to a member can fail.
 
+use net::DialError;
 use std::io;
 
 use rustls::AlertDescription;
@@ -28,6 +29,9 @@ pub enum Fault {
     Refused,
     #[error("{0}")]
     Unreachable(String),
+    /// We could not look. The text says why no host and no direct way leads there.
+    #[error("{0}")]
+    NoWay(String),
     #[error("timed out {0}")]
     TimedOut(Stage),
     #[error("the port speaks plain HTTP, not TLS")]
@@ -52,7 +56,32 @@ pub enum Fault {
     NotEtcd(String),
 }
 
+impl From<DialError> for Fault {
+    fn from(error: DialError) -> Self {
+        match error {
+            DialError::NoSuchHost(reason) => Self::NoSuchHost(reason),
+            DialError::NameTimedOut => Self::TimedOut(Stage::Name),
+            DialError::Refused => Self::Refused,
+            DialError::Unreachable(reason) => Self::Unreachable(reason),
+            DialError::TimedOut => Self::TimedOut(Stage::Tcp),
+            DialError::NoWay(reason) => Self::NoWay(reason),
+        }
+    }
+}
+
 impl Fault {
+    /// Tells whether no connection was made. The server may be running all the same.
+    pub fn is_unconnected(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused
+                | Self::Unreachable(_)
+                | Self::NoWay(_)
+                | Self::NoSuchHost(_)
+                | Self::TimedOut(Stage::Name | Stage::Tcp)
+        )
+    }
+
     /// Names the TLS or socket error at the bottom of a chain of errors.
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         use AlertDescription as Alert;

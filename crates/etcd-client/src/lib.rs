@@ -18,7 +18,7 @@ mod tls;
 mod web;
 
 pub use client::{Client, DataHash, MemberChange};
-pub use connect::{Protocol, connect, resolve};
+pub use connect::{Protocol, connect};
 pub use credentials::{Credentials, Login};
 pub use error::{CallError, Refusal};
 pub use fault::{Fault, OtherPort, Stage};

@@ -413,7 +413,8 @@ impl Prober<'_> {
                 .outcome;
             handshake.takes_small_packets = matches!(page, Err(Fault::Closed | Fault::NotEtcd(_)));
         }
-        handshake.other_port = knock_next_door(endpoint, fault, self.soon()).await;
+        handshake.other_port =
+            knock_next_door(endpoint, self.credentials, fault, self.soon()).await;
     }
 
     /// Tries HTTP/1.1 and the other scheme, which often show why gRPC has failed.

@@ -6,11 +6,11 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use jiff::{SignedDuration, Timestamp};
 use net::Endpoint;
+use net::Socket;
 use text::Version;
 use tokio::time::{Instant, timeout_at};
 
 use super::client::MAX_RESPONSE_BYTES;
-use super::connect::Socket;
 use super::{Fault, Stage};
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! What every kind of host can do.
 
+use net::Dialer;
 use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -132,6 +133,20 @@ pub trait Host {
 
     /// Returns None if the program was killed at its timeout.
     fn run(&self, program: &Program) -> Result<Option<ExitStatus>, HostError>;
+
+    /// Runs a shell script that stops at its first failure, and returns its output. `action`
+    /// continues "cannot".
+    fn run_script(
+        &self,
+        action: &str,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<String, HostError>;
+
+    /// Returns the way to open connections from this host.
+    fn dialer(&self) -> Dialer {
+        Dialer::default()
+    }
 
     /// Runs a program with `--version`, and returns the first version that it prints.
     fn version_of(&self, program: &str) -> Result<Version, HostError>;

@@ -7,6 +7,7 @@ use std::net::{IpAddr, UdpSocket};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use text::Version;
@@ -250,6 +251,39 @@ impl Host for Local {
             .stdout(io::stderr());
         process_group::run(&mut command, *timeout)
             .map_err(|error| HostError::from_io(format!("run {}", path.display()), &error))
+    }
+
+    fn run_script(
+        &self,
+        action: &str,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<String, HostError> {
+        let run = || {
+            let mut printed = tempfile::tempfile()?;
+            let mut command = Command::new("/bin/sh");
+            command
+                .args(["-euc", script])
+                .env("LC_ALL", "C")
+                .stdin(Stdio::null())
+                .stdout(printed.try_clone()?)
+                .stderr(printed.try_clone()?);
+            let status =
+                process_group::run(&mut command, timeout)?.ok_or(io::ErrorKind::TimedOut)?;
+            printed.rewind()?;
+            io::Result::Ok((status, io::read_to_string(printed)?))
+        };
+        let (status, output) = run().map_err(|error| HostError::from_io(action, &error))?;
+        if status.success() {
+            return Ok(output.trim_end_matches('\n').to_owned());
+        }
+        Err(HostError::failed(
+            action,
+            output
+                .lines()
+                .last()
+                .map_or(status.to_string(), str::to_owned),
+        ))
     }
 
     fn is_running(&self) -> bool {

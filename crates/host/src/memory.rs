@@ -1,6 +1,7 @@
 //! A host whose files are in memory: what a machine will hold once a plan is carried out, and a
 //! machine for tests.
 
+use net::Dialer;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
@@ -8,6 +9,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::rc::Rc;
+use std::time::Duration;
 
 use text::Version;
 
@@ -252,6 +254,21 @@ impl Host for Memory {
             format!("run {}", program.path.display()),
             "this host is only in memory",
         ))
+    }
+
+    fn run_script(
+        &self,
+        action: &str,
+        _script: &str,
+        _timeout: Duration,
+    ) -> Result<String, HostError> {
+        Err(HostError::failed(action, "a host in memory runs no script"))
+    }
+
+    fn dialer(&self) -> Dialer {
+        self.below
+            .as_ref()
+            .map_or_else(Dialer::default, |below| below.dialer())
     }
 
     fn is_running(&self) -> bool {

@@ -52,13 +52,18 @@ pub fn filter(
         let mut output = Vec::new();
         given.write_all(input).and_then(|()| given.rewind())?;
         let mut command = Command::new(program);
-        let status = run(
-            command
-                .envs(variables.iter().cloned())
-                .stdin(given)
-                .stdout(printed.try_clone()?),
-            timeout,
-        )?;
+        command
+            .envs(variables.iter().cloned())
+            .stdin(given)
+            .stdout(printed.try_clone()?);
+        let is_too_long = || printed.metadata().is_ok_and(|file| file.len() > MOST_BYTES);
+        let status = run_until(&mut command, timeout, &is_too_long)?;
+        if is_too_long() {
+            return Err(io::Error::other(format!(
+                "it printed more than the limit of {} MiB",
+                MOST_BYTES >> 20
+            )));
+        }
         printed
             .rewind()
             .and_then(|()| printed.take(MOST_BYTES).read_to_end(&mut output))?;
@@ -76,14 +81,24 @@ pub fn filter(
 
 /// Returns None if it was killed at the timeout.
 pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option<ExitStatus>> {
+    run_until(command, timeout, &|| false)
+}
+
+/// Also kills the program once `must_end` holds.
+fn run_until(
+    command: &mut Command,
+    timeout: Duration,
+    must_end: &dyn Fn() -> bool,
+) -> io::Result<Option<ExitStatus>> {
     let signals = SIGNALS
         .as_ref()
         .map_err(|error| io::Error::from(error.kind()))?;
     signals.is_idle.store(false, Ordering::SeqCst);
-    let outcome = command
-        .process_group(0)
-        .spawn()
-        .and_then(|child| supervise(child, timeout, &signals.caught));
+    let outcome = command.process_group(0).spawn().and_then(|child| {
+        supervise(child, timeout, &|| {
+            must_end() || signals.caught.load(Ordering::SeqCst) != 0
+        })
+    });
     signals.is_idle.store(true, Ordering::SeqCst);
     // While the program has the terminal, Ctrl-C goes to it alone.
     let passed_on = outcome
@@ -103,7 +118,7 @@ pub(super) fn run(command: &mut Command, timeout: Duration) -> io::Result<Option
 fn supervise(
     mut child: Child,
     timeout: Duration,
-    caught: &AtomicUsize,
+    must_end: &dyn Fn() -> bool,
 ) -> io::Result<Option<ExitStatus>> {
     let group = Pid::from_raw(child.id().cast_signed());
     let deadline = Instant::now() + timeout;
@@ -118,10 +133,7 @@ fn supervise(
         let _ = killpg(group, Signal::SIGCONT);
     }
     let mut ended = child.try_wait();
-    while matches!(ended, Ok(None))
-        && Instant::now() < deadline
-        && caught.load(Ordering::SeqCst) == 0
-    {
+    while matches!(ended, Ok(None)) && Instant::now() < deadline && !must_end() {
         std::thread::sleep(POLL);
         ended = child.try_wait();
     }

@@ -12,6 +12,8 @@ use report::{Finding, Location, progress};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::transport::Reach;
+
 /// The API server stores no object over 3 MiB.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 /// This is what the API server asks for when it sheds load.
@@ -53,7 +55,7 @@ impl Api {
         mut config: kube::Config,
         credential: Credential,
         stated_proxy: Option<&str>,
-        timeout: Duration,
+        reach: &Reach,
     ) -> Result<Self, String> {
         let server = config
             .cluster_url
@@ -64,7 +66,7 @@ impl Api {
         // proxy.
         let proxy = stated_proxy
             .map(str::to_owned)
-            .or_else(|| proxy::for_uri(&config.cluster_url));
+            .or_else(|| proxy::for_uri(&config.cluster_url).filter(|_| reach.dialer.is_direct()));
         // This is checked here, since kube's refusal would print the URL with its password.
         let parse = |url: String| {
             url.parse()
@@ -82,11 +84,11 @@ impl Api {
             .flatten()
             .flat_map(|der| Certificate::from_der(der))
             .collect();
-        let client = kube::Client::try_from(config).map_err(|error| innermost(&error))?;
+        let client = reach.client(config).map_err(|error| innermost(&error))?;
         Ok(Self {
             client,
             credential,
-            timeout,
+            timeout: reach.timeout,
             server,
             roots,
         })

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Api, Credential, Token, kubeconfig};
 use crate::join_findings::{NEW_TOKEN, bad_cluster_info};
+use crate::transport::Reach;
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 /// A running controller manager signs a moment after a token is made.
@@ -82,8 +83,8 @@ impl TokenDiscovery {
     /// This is kubeadm's default too.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-    pub async fn connect(&self, request_timeout: Duration) -> Result<Api, Finding> {
-        let roots = self.signed_roots(request_timeout).await;
+    pub async fn connect(&self, reach: &Reach) -> Result<Api, Finding> {
+        let roots = self.signed_roots(reach).await;
         let roots =
             roots.map_err(|finding| finding.at(&Location::of_file(self.server.to_string())))?;
         let token = self.later_token.as_ref().unwrap_or(&self.token).clone();
@@ -91,15 +92,11 @@ impl TokenDiscovery {
             token,
             ..self.clone()
         }
-        .token_client(&roots, request_timeout)
+        .token_client(&roots, reach)
     }
 
-    fn token_client(
-        &self,
-        verified_roots: &[Certificate],
-        request_timeout: Duration,
-    ) -> Result<Api, Finding> {
-        self.client(Credential::BootstrapToken, request_timeout, |config| {
+    fn token_client(&self, verified_roots: &[Certificate], reach: &Reach) -> Result<Api, Finding> {
+        self.client(Credential::BootstrapToken, reach, |config| {
             config.root_cert = Some(verified_roots.iter().map(|root| root.der.clone()).collect());
             config.auth_info.token = Some(self.token.expose_whole().into());
         })
@@ -108,7 +105,7 @@ impl TokenDiscovery {
     fn client(
         &self,
         credential: Credential,
-        timeout: Duration,
+        reach: &Reach,
         adjust: impl FnOnce(&mut kube::Config),
     ) -> Result<Api, Finding> {
         let unusable = |why: String| {
@@ -124,25 +121,25 @@ impl TokenDiscovery {
             .map_err(|error: http::uri::InvalidUri| unusable(error.to_string()))?;
         let mut config = kube::Config::new(url);
         adjust(&mut config);
-        Api::new(config, credential, None, timeout).map_err(unusable)
+        Api::new(config, credential, None, reach).map_err(unusable)
     }
 
     /// Waits for the signature as kubeadm does, unless the API server shows that none will come.
-    async fn signed_roots(&self, request_timeout: Duration) -> Result<Vec<Certificate>, Finding> {
-        let anonymous = self.client(Credential::Anonymous, request_timeout, |config| {
+    async fn signed_roots(&self, reach: &Reach) -> Result<Vec<Certificate>, Finding> {
+        let anonymous = self.client(Credential::Anonymous, reach, |config| {
             config.accept_invalid_certs = true;
             // This spares reading the system's roots, which go unused.
             config.root_cert = Some(Vec::new());
         })?;
         let start = Instant::now();
-        let timeout = self.timeout.max(request_timeout);
+        let timeout = self.timeout.max(reach.timeout);
         let mut waiting = None;
         loop {
             let unsigned = match anonymous.get(CLUSTER_INFO).await {
                 Ok(info) => match self.verify(info)? {
                     Roots::Signed(roots) => return Ok(roots),
                     Roots::Pinned(roots) => {
-                        let api = self.token_client(&roots, request_timeout)?;
+                        let api = self.token_client(&roots, reach)?;
                         api.authenticate()
                             .await
                             .map(|()| self.accepted_but_unsigned(timeout))
@@ -164,12 +161,12 @@ impl TokenDiscovery {
                     (refusal.finding, timeout)
                 }
                 // A new token takes a moment to reach the API server's cache.
-                Err(refusal) => (refusal.finding, request_timeout),
+                Err(refusal) => (refusal.finding, reach.timeout),
             };
             if start.elapsed() >= limit {
                 return Err(finding);
             }
-            sleep(if start.elapsed() < request_timeout {
+            sleep(if start.elapsed() < reach.timeout {
                 FIRST_POLLS
             } else {
                 LATER_POLLS

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -13,6 +12,7 @@ use report::{Finding, Source};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Api, Credential, Token};
+use crate::transport::Reach;
 
 /// This says who would read a kubeconfig. The two differ in where relative paths start, and in how
 /// they read a `tokenFile`.
@@ -34,7 +34,7 @@ impl Api {
         source: &Arc<Source>,
         reader: Reader<'_>,
         read: impl Fn(&Path, &Path) -> Result<Vec<u8>, String>,
-        timeout: Duration,
+        reach: &Reach,
     ) -> Result<Self, Finding> {
         let invalid = |why: &str| {
             let fix = "use /etc/kubernetes/admin.conf from a control-plane node, or a discovery \
@@ -199,7 +199,7 @@ impl Api {
             config.map_err(|error| invalid(&error.to_string()))?,
             credential,
             proxy.as_deref(),
-            timeout,
+            reach,
         )
         .map_err(|why| invalid(&why))
     }

@@ -8,9 +8,11 @@ mod join_findings;
 mod kubeconfig;
 mod objects;
 mod secrets;
+mod transport;
 
 pub use api::{Api, Credential};
 pub use discovery::{Pin, TokenDiscovery};
 pub use kubeconfig::Reader;
 pub use objects::{StoredConfig, Upload};
 pub use secrets::{CertificateKey, Token};
+pub use transport::Reach;

@@ -1,15 +1,18 @@
 //! URLs, routes and proxies, whatever protocol is spoken over them.
 
+mod addresses;
+mod dialer;
 mod download;
 mod endpoint;
+mod forwarding;
 pub mod proxy;
-mod route;
 
+pub use addresses::{KernelTables, default_route_addresses, is_global_unicast};
+pub use dialer::{DialError, Dialer, Gateway, Socket, resolve};
 pub use download::download;
 pub use endpoint::{Endpoint, EndpointError, Scheme, UrlHost, best_url};
 use report::Finding;
 use report::codes::general;
-pub use route::{KernelTables, default_route_addresses, is_global_unicast};
 use tokio::runtime::{Builder, Runtime};
 
 /// Runs network calls on the caller's thread.

@@ -96,6 +96,7 @@ impl Inventory {
         }
         let trust_nobody = Credentials {
             roots: Some(Vec::new()),
+            dialer: context.host.dialer(),
             ..Credentials::default()
         };
         let deadline = tokio::time::Instant::now() + context.timeout;

@@ -1,5 +1,6 @@
 //! An external etcd as a control-plane node meets it: the client files, and the members' answers.
 
+use net::Dialer;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -29,10 +30,13 @@ pub struct ClientFiles {
 
 impl ClientFiles {
     pub fn read(host: &dyn Host, external: &External) -> Self {
-        Self::load(FileSetting::ALL.map(|setting| PemFile::of_external(host, external, setting)))
+        Self::load(
+            FileSetting::ALL.map(|setting| PemFile::of_external(host, external, setting)),
+            host.dialer(),
+        )
     }
 
-    pub fn load(files: [Option<PemFile>; 3]) -> Self {
+    pub fn load(files: [Option<PemFile>; 3], dialer: Dialer) -> Self {
         let mut faults = Vec::new();
         let mut roots = None;
         if let Some(file) = &files[0] {
@@ -54,6 +58,7 @@ impl ClientFiles {
                 roots,
                 identity,
                 login: None,
+                dialer,
             }),
             faults,
         }
@@ -179,7 +184,8 @@ impl ExternalEtcd {
             .map(|(url, proxy)| async move {
                 Tunnel {
                     endpoint: url.clone(),
-                    outcome: tunnel::open(&proxy, &url.value, context.timeout).await,
+                    outcome: tunnel::open(&host.dialer(), &proxy, &url.value, context.timeout)
+                        .await,
                 }
             });
         let (live, overrides, tunnels) = tokio::join!(

@@ -1,5 +1,6 @@
 //! Reaches the API server, by a kubeconfig or by a join's discovery.
 
+use kubernetes_client::Reach;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Find
 
 pub async fn discover(discovery: &Discovery, context: &Context) -> Result<Api, Finding> {
     match discovery {
-        Discovery::Token(by_token) => by_token.connect(context.timeout).await,
+        Discovery::Token(by_token) => by_token.connect(&reach(context)).await,
         Discovery::File { source: url, token } if url.starts_with("https://") => {
             // The query may hold a secret.
             let name = url.split_once('?').map_or(url.as_str(), |(name, _)| name);
@@ -98,5 +99,12 @@ async fn open(source: &Arc<Source>, reader: Reader<'_>, context: &Context) -> Re
             .read(&path)
             .map_err(|error| format!("{} {error}", path.display()))
     };
-    Api::from_kubeconfig(source, reader, read, context.timeout).await
+    Api::from_kubeconfig(source, reader, read, &reach(context)).await
+}
+
+fn reach(context: &Context) -> Reach {
+    Reach {
+        dialer: context.host.dialer(),
+        timeout: context.timeout,
+    }
 }

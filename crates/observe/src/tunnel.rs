@@ -4,13 +4,18 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use net::Endpoint;
+use net::{Dialer, Endpoint};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::time::Instant;
 
 /// Asks as gRPC does: with CONNECT, over plain TCP. The error continues a sentence that starts with
 /// the proxy, and never holds its login.
-pub async fn open(proxy: &str, endpoint: &Endpoint, timeout: Duration) -> Result<(), String> {
+pub async fn open(
+    dialer: &Dialer,
+    proxy: &str,
+    endpoint: &Endpoint,
+    timeout: Duration,
+) -> Result<(), String> {
     let rest = proxy.split_once("://").map_or(proxy, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);
     let (login, address) = authority
@@ -28,8 +33,10 @@ pub async fn open(proxy: &str, endpoint: &Endpoint, timeout: Duration) -> Result
         endpoint.authority()
     );
     let ask = async {
-        let mut stream =
-            TcpStream::connect((address.host.to_string(), address.dial_port())).await?;
+        let mut stream = dialer
+            .dial(&address.host, address.dial_port(), Instant::now() + timeout)
+            .await
+            .map_err(std::io::Error::other)?;
         stream.write_all(request.as_bytes()).await?;
         let mut start = *b"HTTP/1.1 200";
         stream.read_exact(&mut start).await.map(|_| start)

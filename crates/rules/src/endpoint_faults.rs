@@ -3,7 +3,7 @@
 use etcd_client::{Answer, CLIENT_PORT, Fault, Member, OtherPort, PEER_PORT, Probe, Stage};
 use net::{Endpoint, Scheme};
 use pki::Identity;
-use report::codes::{cert, etcd};
+use report::codes::{cert, change, etcd};
 use report::{Finding, Severity};
 use rustls::AlertDescription;
 
@@ -67,6 +67,11 @@ impl EndpointRules<'_> {
                      and port; if it does not start, kubeadm-etcd members check on that host says \
                      why"
                 ),
+            ),
+            Fault::NoWay(reason) => change::NO_FORWARDING.finding(
+                format!("{endpoint} cannot be called: {reason}"),
+                "set AllowTcpForwarding to local in that host's sshd_config, or run this where \
+                 the port can be reached",
             ),
             Fault::Unreachable(detail) => etcd::UNREACHABLE.finding(
                 format!("{endpoint} cannot be reached: {detail}"),

@@ -59,7 +59,7 @@ pub fn credentials() -> Rc<Credentials> {
     Rc::new(Credentials {
         roots: Some(vec![CA.certificate.clone()]),
         identity: Some(PAIR.clone()),
-        login: None,
+        ..Credentials::default()
     })
 }
 

@@ -32,7 +32,7 @@ fn check_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
     let pod = ApiServerPod::parse(&Source::new("manifest", manifest)).unwrap();
     let files = ClientFiles {
         credentials: credentials(),
-        ..ClientFiles::load([None, None, None])
+        ..ClientFiles::load([None, None, None], net::Dialer::default())
     };
     let rules = LiveRules {
         pod: &pod,

@@ -4,6 +4,8 @@
 //! synced. Renaming the journal is the commit point: after a kill before it the next run removes
 //! the staged files, and after a kill past it the next run finishes the renames.
 
+use rustix::fs::{XattrFlags, fsetxattr, getxattr};
+use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, OpenOptions, Permissions};
@@ -92,14 +94,7 @@ fn stage(
         let staged = staged_name(target);
         created
             .make(parent)
-            .and_then(|()| {
-                create(
-                    &staged,
-                    &entry.content,
-                    entry.mode,
-                    fs::metadata(target).ok(),
-                )
-            })
+            .and_then(|()| create(&staged, &entry.content, entry.mode, Some(target)))
             .map_err(|error| WriteError::io(target, error))?;
         unsynced.extend([staged, parent.to_owned()]);
     }
@@ -115,30 +110,47 @@ fn stage(
     sync_all(BTreeSet::from([directory.to_owned()]))
 }
 
-fn create(
-    path: &Path,
-    content: &[u8],
-    mode: FileMode,
-    replaced: Option<fs::Metadata>,
-) -> io::Result<()> {
+fn create(path: &Path, content: &[u8], mode: FileMode, target: Option<&Path>) -> io::Result<()> {
     remove_if_present(path)?;
     let mut file = OpenOptions::new()
         .write(true)
         .create_new(true)
         .mode(mode.bits())
         .open(path)?;
-    if let Some(replaced) = replaced {
+    if let Some(target) = target
+        && let Ok(replaced) = fs::metadata(target)
+    {
         // A service must still be able to read its file. Only root may give one away, so a refusal
         // is no failure.
         let _ = fchown(&file, Some(replaced.uid()), Some(replaced.gid()));
         if mode == FileMode::Kept {
             file.set_permissions(Permissions::from_mode(replaced.mode() & 0o777))?;
+            copy_access_attributes(target, &file)?;
         }
     }
     file.write_all(content)?;
     // This advice makes the kernel start writing at once. The files of a change then go to the
     // disk side by side, and not one for each sync. The sync does not depend on it.
     let _ = fadvise(&file, 0, None, Advice::DontNeed);
+    Ok(())
+}
+
+/// An ACL and an SELinux label belong to the inode, so a file that is renamed into place would have
+/// neither.
+fn copy_access_attributes(from: &Path, to: &File) -> io::Result<()> {
+    const LONGEST_VALUE: usize = 1 << 16;
+    let mut value = vec![0; LONGEST_VALUE];
+    for name in ["system.posix_acl_access", "security.selinux"] {
+        match getxattr(from, name, &mut value[..]) {
+            Ok(length) => match fsetxattr(to, name, &value[..length], XattrFlags::empty()) {
+                // A file system that is mounted with one label for all takes no other.
+                Ok(()) | Err(Errno::NOTSUP) => {}
+                Err(error) => return Err(error.into()),
+            },
+            Err(Errno::NODATA | Errno::NOTSUP) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
     Ok(())
 }
 

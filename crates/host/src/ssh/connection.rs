@@ -1,9 +1,15 @@
 //! One host's connection, and the scripts that run over it.
 
+use super::session::Sharing;
+use net::Gateway;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::MutexGuard;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
+use tempfile::TempDir;
 
 use text::shell;
 
@@ -14,7 +20,7 @@ use crate::HostError;
 pub(super) const SCRIPT_TIME: Duration = Duration::from_secs(60);
 
 /// Clones share the connection.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Ssh {
     connection: Arc<Connection>,
     /// This stands for the root directory in the paths that it gives out, as `--rootfs` does.
@@ -25,11 +31,65 @@ struct Connection {
     destination: String,
     options: SshOptions,
     session: Mutex<Option<Session>>,
+    /// This private directory holds the control socket. It is None if none could be made.
+    socket_directory: Option<TempDir>,
 }
 
-impl std::fmt::Debug for Ssh {
+impl Connection {
+    fn socket(&self) -> Option<PathBuf> {
+        Some(self.socket_directory.as_ref()?.path().join("ssh"))
+    }
+
+    fn log_in(&self) -> Result<Session, HostError> {
+        let open = |sharing| Session::open(&self.destination, &self.options, sharing);
+        let Some(socket) = self.socket() else {
+            return open(Sharing::AsConfigured);
+        };
+        // An ssh that was killed leaves its socket behind, and the next one would then share
+        // nothing.
+        let _ = std::fs::remove_file(&socket);
+        match open(Sharing::Master(&socket)) {
+            Err(HostError::LoginRefused { .. })
+                if session::has_users_master(&self.destination, &self.options) =>
+            {
+                open(Sharing::AsConfigured)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn session(&self) -> MutexGuard<'_, Option<Session>> {
+        self.session.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl std::fmt::Debug for Connection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.destination())
+        f.write_str(&self.destination)
+    }
+}
+
+impl Gateway for Connection {
+    fn name(&self) -> &str {
+        &self.destination
+    }
+
+    /// A connection that has ended is made anew once. A host that refused that is not tried at each
+    /// call, since a dead one costs a timeout.
+    fn control_socket(&self) -> Result<PathBuf, String> {
+        let mut slot = self.session();
+        if slot.take_if(|session| session.has_ended()).is_some() {
+            *slot = Some(self.log_in().map_err(|error| error.to_string())?);
+        }
+        let socket = self
+            .socket()
+            .filter(|socket| slot.is_some() && socket.exists());
+        socket.ok_or_else(|| {
+            format!(
+                "we have no ssh connection of our own to {}",
+                self.destination
+            )
+        })
     }
 }
 
@@ -39,6 +99,12 @@ impl Ssh {
             destination: destination.to_owned(),
             options: options.clone(),
             session: Mutex::default(),
+            // The path of a socket must be short, so TMPDIR is not used.
+            socket_directory: tempfile::Builder::new()
+                .prefix("kubeadm-etcd-ssh-")
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in("/tmp")
+                .ok(),
         };
         Self {
             connection: Arc::new(connection),
@@ -126,18 +192,20 @@ impl Ssh {
 
     /// A connection that broke is made anew by the next call.
     pub(super) fn exchange(&self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
-        let Connection {
-            destination,
-            options,
-            session,
-        } = &*self.connection;
-        let mut slot = session.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut session = slot
-            .take()
-            .map_or_else(|| Session::open(destination, options), Ok)?;
+        let mut slot = self.connection.session();
+        let open = slot.take().filter(|session| !session.has_ended());
+        let mut session = open.map_or_else(|| self.connection.log_in(), Ok)?;
         let reply = session.exchange(script, timeout)?;
         *slot = Some(session);
         Ok(reply)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.connection.session().is_some()
+    }
+
+    pub(super) fn gateway(&self) -> Arc<dyn Gateway> {
+        self.connection.clone()
     }
 
     /// Runs a script on a connection of its own, since the shell's input carries only scripts.
@@ -148,9 +216,14 @@ impl Ssh {
         input: &mut dyn io::Read,
         output: &mut dyn io::Write,
     ) -> Result<(), HostError> {
+        let socket = self.connection.socket().filter(|socket| socket.exists());
+        let sharing = socket
+            .as_deref()
+            .map_or(Sharing::AsConfigured, Sharing::Client);
         session::pipe(
             self.destination(),
             &self.connection.options,
+            sharing,
             action,
             script,
             input,

@@ -1,5 +1,6 @@
 //! The calls of a [`Host`], each as a shell script.
 
+use net::Dialer;
 use std::fs::File;
 use std::io;
 use std::io::Read;
@@ -278,7 +279,9 @@ tail -c {JOURNAL_BYTES} | base64 -w 32768",
                 "600"
             };
             let keep_mode = if entry.mode == FileMode::Kept {
-                format!("chmod --reference={target} {new}")
+                // This also carries over an ACL and an SELinux label. With a label that cannot be
+                // set, cp only warns.
+                format!("cp --attributes-only --preserve=all {target} {new}; touch {new}")
             } else {
                 ":".to_owned()
             };
@@ -373,9 +376,7 @@ truncate -s {length} "$f"; sync "$f" "${{f%/*}}""#,
             .map_err(|error| WriteError::io(local, error))?
             .len();
         if copied.to_string() != length.trim() {
-            return Err(self
-                .unexpected("the copy has another size; does the login print something?")
-                .into());
+            return Err(self.unexpected("the copy has another size").into());
         }
         Ok(())
     }
@@ -400,6 +401,19 @@ truncate -s {length} "$f"; sync "$f" "${{f%/*}}""#,
         );
         let status = self.exchange(&script, *timeout + SCRIPT_TIME)?.status;
         Ok((status != TIMED_OUT).then(|| ExitStatus::from_raw(status << 8)))
+    }
+
+    fn run_script(
+        &self,
+        action: &str,
+        script: &str,
+        timeout: Duration,
+    ) -> Result<String, HostError> {
+        self.sh_within(action, script, timeout)
+    }
+
+    fn dialer(&self) -> Dialer {
+        Dialer::through(vec![self.gateway()])
     }
 
     fn is_running(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The hosts that a command has reached, each over one connection.
 
+use net::Dialer;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::{panic, thread};
@@ -27,18 +28,41 @@ impl SshHosts {
 
     /// Logs in to the host of a member, unless that is done.
     pub fn reach(&self, name: &str, host: &str) -> Result<Ssh, HostError> {
+        let ssh = self.connection(name, host);
+        let was_connected = ssh.is_connected();
+        match ssh.sh("log in", "true") {
+            // A connection can break unnoticed while it is idle, which says nothing about the host.
+            Err(HostError::Unreachable { .. }) if was_connected => ssh.sh("log in", "true"),
+            outcome => outcome,
+        }?;
+        Ok(ssh)
+    }
+
+    /// Returns a way to call a member: through its own host, or else through any other that we are
+    /// logged in to.
+    pub fn dialer(&self, name: &str, host: &str) -> Dialer {
+        let own = self.connection(name, host);
+        let open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let others = open
+            .values()
+            .filter(|other| other.destination() != own.destination());
+        Dialer::through(
+            std::iter::once(&own)
+                .chain(others)
+                .map(Ssh::gateway)
+                .collect(),
+        )
+    }
+
+    fn connection(&self, name: &str, host: &str) -> Ssh {
         let named = [name, host]
             .iter()
             .find_map(|key| self.options.destinations.get(*key));
         let destination = named.map_or(host, String::as_str);
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        let ssh = open
-            .entry(destination.to_owned())
+        open.entry(destination.to_owned())
             .or_insert_with(|| Ssh::new(destination, &self.options))
-            .clone();
-        drop(open);
-        ssh.sh("log in", "true")?;
-        Ok(ssh)
+            .clone()
     }
 
     /// Does the work for all items at once, and exactly once for each.

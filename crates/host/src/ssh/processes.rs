@@ -19,13 +19,17 @@ pub struct Process {
 }
 
 impl Ssh {
-    /// Returns the running processes of a program.
+    /// Returns the running processes of a program that use the host's own network. A Pod with a
+    /// network of its own may run the same program for another cluster.
     pub fn processes(&self, program: &str) -> Result<Vec<Process>, HostError> {
         let script = format!(
             r#"while read -r key value; do [ "$key" != btime ] || boot=$value; done </proc/stat
+own_network=$(readlink /proc/self/ns/net)
 for p in /proc/[0-9]*; do
   {{ read -r name <"$p/comm" && [ "$name" = {} ] && read -r stat <"$p/stat"; }} 2>/dev/null || continue
-  set -- ${{stat##*) }}
+  network=$(readlink "$p/ns/net" 2>/dev/null) || network=$own_network
+[ "$network" = "$own_network" ] || continue
+set -- ${{stat##*) }}
   [ "$1" = Z ] || echo "${{p#/proc/}}:${{20}} $((boot + ${{20}} / 100)) $(base64 -w0 "$p/cmdline" 2>/dev/null)"
 done"#,
             shell(program)

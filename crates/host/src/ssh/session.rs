@@ -2,11 +2,15 @@
 //! and known hosts apply.
 //!
 //! Scripts go to that shell's standard input. So a host costs one connection, nothing is left on
-//! either machine, and no file's content is ever on a command line.
+//! the host, and no file's content is ever on a command line.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::mpsc::TryRecvError;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -21,6 +25,7 @@ use crate::error::HostError;
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// This is room for the largest file that we read, in base64.
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
+const START: &str = "kubeadm-etcd-output:";
 const END: &str = "kubeadm-etcd-status:";
 /// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence,
 /// and ends the script if it cannot tell.
@@ -52,13 +57,19 @@ pub struct SshOptions {
     pub unprivileged: bool,
 }
 
-/// `shell_call` is run as root, unless the options say otherwise.
-fn start(destination: &str, options: &SshOptions, shell_call: &str) -> Result<Child, HostError> {
-    let as_root = if options.unprivileged {
-        format!("exec {shell_call}")
-    } else {
-        format!(r#"[ "$(id -u)" = 0 ] && exec {shell_call}; exec sudo -n {shell_call}"#)
-    };
+/// This says how a run of `ssh` takes part in the sharing of a connection.
+#[derive(Clone, Copy)]
+pub(super) enum Sharing<'a> {
+    /// It logs in, and offers its connection at this control socket.
+    Master(&'a Path),
+    /// It uses the connection at this socket, and logs in by itself if the host takes no more
+    /// sessions there.
+    Client(&'a Path),
+    /// The user's own ssh config decides.
+    AsConfigured,
+}
+
+fn ssh_command(destination: &str, options: &SshOptions) -> Command {
     let mut command = Command::new("ssh");
     command.args([
         "-T",
@@ -69,12 +80,59 @@ fn start(destination: &str, options: &SshOptions, shell_call: &str) -> Result<Ch
         "-o",
         "ServerAliveInterval=15",
     ]);
+    // Options do not reach the ssh for a jump host, but these variables do. They answer each of its
+    // questions with no.
+    command
+        .env("SSH_ASKPASS", "false")
+        .env("SSH_ASKPASS_REQUIRE", "force");
     // A user in the destination itself wins.
     if let Some(user) = &options.user
         && !destination.contains('@')
     {
         command.args(["-l", user]);
     }
+    command
+}
+
+/// Tells whether the user has a shared connection open already, as people do for a host that asks
+/// for a second factor.
+pub(super) fn has_users_master(destination: &str, options: &SshOptions) -> bool {
+    let checked = ssh_command(destination, options)
+        .args(["-O", "check", "--", destination])
+        .output();
+    checked.is_ok_and(|output| output.status.success())
+}
+
+/// Runs `shell_call` as root, unless the options say otherwise. It must be one line, since csh as a
+/// login shell takes no other.
+fn start(
+    destination: &str,
+    options: &SshOptions,
+    sharing: Sharing,
+    shell_call: &str,
+) -> Result<Child, HostError> {
+    let as_root = if options.unprivileged {
+        format!("exec {shell_call}")
+    } else {
+        format!(r#"[ "$(id -u)" = 0 ] && exec {shell_call}; exec sudo -n {shell_call}"#)
+    };
+    let mut command = ssh_command(destination, options);
+    match sharing {
+        Sharing::Master(socket) => command
+            .args(["-o", "ControlMaster=yes", "-o", "ControlPersist=no", "-S"])
+            .arg(socket),
+        // The master holds the ports of any forwarding in the user's config.
+        Sharing::Client(socket) => command
+            .args([
+                "-o",
+                "ControlMaster=no",
+                "-o",
+                "ClearAllForwardings=yes",
+                "-S",
+            ])
+            .arg(socket),
+        Sharing::AsConfigured => &mut command,
+    };
     command.args(["--", destination, &format!("sh -c {}", shell(as_root))]);
     command
         .stdin(Stdio::piped())
@@ -135,25 +193,27 @@ pub(super) fn script_failed(destination: &str, action: &str, reason: String) -> 
 pub(super) fn pipe(
     destination: &str,
     options: &SshOptions,
+    sharing: Sharing,
     action: &str,
     script: &str,
     input: &mut dyn Read,
     output: &mut dyn Write,
 ) -> Result<(), HostError> {
     const SSH_FAILED: i32 = 255;
-    let mut ssh = start(
-        destination,
-        options,
-        &format!("sh -euc {}", shell(format!("export LC_ALL=C; {script}"))),
-    )?;
+    // The script comes as the first line of the input. `read` takes no byte beyond that line.
+    const READS_ITS_SCRIPT: &str =
+        r#"sh -euc 'read -r script; eval "$(echo "$script" | base64 -d)"'"#;
+    let script =
+        STANDARD.encode(format!("export LC_ALL=C; printf '\\n{START}\\n'; {script}")) + "\n";
+    let input = &mut script.as_bytes().chain(input);
+    let mut ssh = start(destination, options, sharing, READS_ITS_SCRIPT)?;
     let sent = ssh
         .stdin
         .take()
         .map_or(Ok(0), |mut pipe| std::io::copy(input, &mut pipe));
-    let received = ssh
-        .stdout
-        .take()
-        .map_or(Ok(0), |mut pipe| std::io::copy(&mut pipe, output));
+    let received = ssh.stdout.take().map_or(Ok(0), |pipe| {
+        copy_after_marker(BufReader::new(pipe), output)
+    });
     let ended = ssh
         .wait_with_output()
         .map_err(|error| cannot_run_ssh(destination, &error))?;
@@ -175,6 +235,16 @@ pub(super) fn pipe(
     }
 }
 
+/// A login may print anything before the script runs.
+fn copy_after_marker(mut source: impl BufRead, target: &mut dyn Write) -> std::io::Result<u64> {
+    for line in source.by_ref().split(b'\n') {
+        if line? == START.as_bytes() {
+            break;
+        }
+    }
+    std::io::copy(&mut source, target)
+}
+
 pub(super) struct Session {
     destination: String,
     ssh: Child,
@@ -184,9 +254,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn open(destination: &str, options: &SshOptions) -> Result<Self, HostError> {
+    pub(super) fn open(
+        destination: &str,
+        options: &SshOptions,
+        sharing: Sharing,
+    ) -> Result<Self, HostError> {
         progress::detail(format!("logging in to {destination}"));
-        let mut ssh = start(destination, options, "sh")?;
+        let mut ssh = start(destination, options, sharing, "sh")?;
         let (Some(scripts), Some(output), Some(errors)) =
             (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
         else {
@@ -228,6 +302,13 @@ impl Session {
         // This also reads past whatever a login prints.
         session.exchange(PRELUDE, LOGIN_TIME)?;
         Ok(session)
+    }
+
+    /// Tells whether the shell has ended, as it does when sshd closes an idle session.
+    pub(super) fn has_ended(&self) -> bool {
+        // Between two scripts, a line can only be the shell's farewell.
+        self.lines.try_iter().for_each(drop);
+        self.lines.try_recv() == Err(TryRecvError::Disconnected)
     }
 
     /// Runs a script. After an error the session is of no more use.

@@ -11,6 +11,7 @@ mod running;
 mod start;
 mod tls_files;
 
+use net::Dialer;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
@@ -35,6 +36,8 @@ pub struct MemberHost {
     /// This tells whether its host was read over SSH, so that "here" is not the machine that calls
     /// it.
     pub is_remote: bool,
+    /// Calls to the member and on its behalf start here.
+    pub dialer: Dialer,
     /// With a log in place, etcd ignores the `initial-` settings. The disk shows it, or the
     /// running member.
     pub has_data: Result<bool, HostError>,

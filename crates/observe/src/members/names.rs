@@ -1,7 +1,8 @@
-//! What this machine knows of names and addresses. Only name lookups leave it.
+//! What a host knows of names and addresses.
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use host::{Context, Depth, HostError};
@@ -10,13 +11,16 @@ use net::UrlHost;
 use report::Findings;
 use tokio::time::{Instant, timeout_at};
 
+/// A resolver tries each of three name servers twice, for five seconds.
+const REMOTE_LOOKUP_TIME: Duration = Duration::from_secs(60);
+
 /// These names come from `/etc/hosts`, and in a live run from the resolver.
 #[derive(Default)]
 pub struct Names {
     addresses: HashMap<String, Vec<IpAddr>>,
     /// These are reverse lookups.
     names: HashMap<IpAddr, Vec<String>>,
-    /// This says why `/etc/hosts` could not be read.
+    /// This says why `/etc/hosts` could not be read, or the resolver could not be asked.
     unread: Option<HostError>,
 }
 
@@ -73,9 +77,12 @@ impl Names {
                 UrlHost::Name(name) => drop(forward.insert(name)),
             }
         }
+        if !context.host.dialer().is_direct() {
+            return self.look_up_remotely(forward, wants_reverse, context);
+        }
         let resolve = |name: String| async move {
             (
-                etcd_client::resolve(&UrlHost::Name(name.clone()), deadline).await,
+                net::resolve(&UrlHost::Name(name.clone()), deadline).await,
                 name,
             )
         };
@@ -83,13 +90,11 @@ impl Names {
             self.addresses
                 .insert(name, found.into_iter().flatten().collect());
         }
-        let unnamed: HashSet<_> = self
-            .addresses
-            .values()
-            .flatten()
-            .copied()
-            .filter(|address| wants_reverse && !self.names.contains_key(address))
-            .collect();
+        let unnamed = if wants_reverse {
+            self.unnamed()
+        } else {
+            HashSet::new()
+        };
         let reverse = |address| async move {
             let name = timeout_at(
                 deadline,
@@ -102,10 +107,51 @@ impl Names {
             .extend(join_all(unnamed.into_iter().map(reverse)).await);
     }
 
+    fn look_up_remotely(&mut self, names: HashSet<String>, wants_reverse: bool, context: &Context) {
+        // getent ends with status 2 for a name that it does not find.
+        let ask = |database: &str, key: String| {
+            let script = format!("getent {database} {} || [ $? = 2 ]", text::shell(&key));
+            context
+                .host
+                .run_script(&format!("look up {key}"), &script, REMOTE_LOOKUP_TIME)
+        };
+        let look_up_all = || {
+            for name in names {
+                let answer = ask("ahosts", name.clone())?;
+                let addresses = answer.split_whitespace().flat_map(str::parse::<IpAddr>);
+                self.addresses.insert(name, text::distinct(addresses));
+            }
+            for address in self.unnamed().into_iter().filter(|_| wants_reverse) {
+                let answer = ask("hosts", address.to_string())?;
+                self.names.insert(
+                    address,
+                    answer
+                        .split_whitespace()
+                        .skip(1)
+                        .map(str::to_owned)
+                        .collect(),
+                );
+            }
+            Ok(())
+        };
+        if let Err(error) = look_up_all() {
+            self.unread = Some(error);
+        }
+    }
+
+    fn unnamed(&self) -> HashSet<IpAddr> {
+        self.addresses
+            .values()
+            .flatten()
+            .copied()
+            .filter(|address| !self.names.contains_key(address))
+            .collect()
+    }
+
     pub fn unchecked(&self) -> Findings {
         self.unread
             .iter()
-            .map(|error| error.prevents("the names in /etc/hosts"))
+            .map(|error| error.prevents("the names in /etc/hosts and in DNS"))
             .collect()
     }
 

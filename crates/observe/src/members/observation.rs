@@ -185,6 +185,7 @@ impl MemberHost {
             label: config.label(),
             locality: Locality::Unsure,
             is_remote: false,
+            dialer: context.host.dialer(),
             has_data: Ok(false),
             has_kubeadm: false,
             pki: Pki::default(),

@@ -173,19 +173,23 @@ impl Remote<'_> {
         cluster
     }
 
-    /// Returns each member's files and data as its host has them, and its answers as this machine
-    /// gets them.
+    /// Returns each member's files, data and answers as its own host has them.
     pub async fn observe(&self, hosts: &[HostMembers], here: &Context) -> Members {
-        let mut known = hosts.first().map_or_else(Names::default, |first| {
-            Names::read(&self.context(&first.ssh))
-        });
+        // Names are resolved as the members resolve them.
+        let there = &Context {
+            host: hosts
+                .first()
+                .map_or(here.host.clone(), |first| self.context(&first.ssh).host),
+            ..here.clone()
+        };
+        let mut known = Names::read(there);
         known
             .look_up(
                 hosts
                     .iter()
                     .flat_map(|host| &host.configs)
                     .flat_map(|config| names::hosts_of(&config.intended)),
-                here,
+                there,
             )
             .await;
         let read =
@@ -200,7 +204,7 @@ impl Remote<'_> {
                 .collect(),
             known,
         )
-        .ask(here)
+        .ask(there)
         .await
     }
 

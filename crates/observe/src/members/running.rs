@@ -218,8 +218,8 @@ fn url_to_call(settings: &Settings, side: Side, member: &MemberHost) -> Option<E
         })
     };
     let url = best_url(advertised.iter().filter(is_served).cloned()).or_else(from_listener)?;
-    (is_on_host && !(url.host.is_loopback() && member.locality_to_us() == Locality::Elsewhere))
-        .then_some(url)
+    let is_anothers_loopback = url.host.is_loopback() && member.locality == Locality::Elsewhere;
+    (is_on_host && !is_anothers_loopback).then_some(url)
 }
 
 /// Returns where the member answers if its lines were dropped, now or at an earlier start.
@@ -259,6 +259,7 @@ pub fn credentials(holder: &MemberHost, target: &MemberHost, side: Side) -> Cred
         roots: Some(roots).filter(|roots| !roots.is_empty()),
         identity: calling_pairs(holder, side).find_map(Loaded::identity),
         login: None,
+        dialer: target.dialer.clone(),
     }
 }
 

@@ -46,13 +46,7 @@ impl DirectoryHandle {
     /// Returns each member's name and its host.
     pub fn hosts(&self, host: &dyn Host) -> Result<Vec<MemberAtHost>, DirectoryError> {
         let members = self.members(host)?;
-        Ok(members
-            .iter()
-            .map(|member| MemberAtHost {
-                name: member.name().to_string(),
-                host: member.address.peer.host.to_string(),
-            })
-            .collect())
+        Ok(members.iter().map(MemberFiles::at_host).collect())
     }
 
     /// Returns the best of each member's advertised client URLs: https before http, and loopback

@@ -6,6 +6,7 @@ use host::Host;
 use kubeadm_config::certs::{Leaf, PemFile};
 use member_config::Side;
 use net::{Endpoint, Scheme};
+use observe::members::MemberAtHost;
 use pki::{Certificate, Identity};
 
 use super::adopted_layout::{self, AdoptedLayout};
@@ -258,6 +259,13 @@ impl MemberFiles {
 
     pub fn name(&self) -> &MemberName {
         &self.placement.name
+    }
+
+    pub fn at_host(&self) -> MemberAtHost {
+        MemberAtHost {
+            name: self.name().to_string(),
+            host: self.address.peer.host.to_string(),
+        }
     }
 
     pub fn service(&self) -> Service {

@@ -173,7 +173,7 @@ impl ClusterDirectory {
         Credentials {
             roots: Some(self.all_cas()),
             identity,
-            login: None,
+            ..Credentials::default()
         }
     }
 

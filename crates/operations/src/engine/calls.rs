@@ -43,7 +43,7 @@ impl Run<'_> {
     pub(super) fn targets<'m>(
         &self,
         members: impl Iterator<Item = &'m MemberFiles>,
-        credentials: &Rc<Credentials>,
+        credentials: &Credentials,
     ) -> Vec<Target> {
         let target = |member: &MemberFiles| {
             // While a port moves to TLS, the files may be ahead of the member or behind it. At any
@@ -52,6 +52,10 @@ impl Run<'_> {
                 credentials.login.is_none() || self.journal.is_pending_on(member.name());
             let client_falls_back =
                 may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
+            let credentials = Rc::new(Credentials {
+                dialer: self.env.transport.dialer(&member.at_host()),
+                ..credentials.clone()
+            });
             Target {
                 name: member.name().to_string(),
                 client: urls_to_try(
@@ -62,7 +66,7 @@ impl Run<'_> {
                 ),
                 credentials: credentials.clone(),
                 peer: urls_to_try(member, Side::Peer, &member.address.peer, true),
-                peer_credentials: credentials.clone(),
+                peer_credentials: credentials,
             }
         };
         members.map(target).collect()

@@ -43,7 +43,7 @@ pub trait ControlPlanes {
     /// Tells whether there is a `kubeadm-certs` Secret.
     fn has_secret(&self, host: &str) -> Result<bool, Finding>;
 
-    /// Calls etcd from this machine as the node's API server would with these files, at the
+    /// Calls etcd as the node's API server would with these files, at the
     /// endpoints of `etcd`.
     fn try_out(
         &self,
@@ -221,6 +221,7 @@ fn readiness_probe(pod: &ApiServerPod, host: &dyn Host) -> Option<(Endpoint, Cre
         url,
         Credentials {
             roots: Some(pki::load_certificates(&host.read(&ca).ok()?).ok()?),
+            dialer: host.dialer(),
             ..Credentials::default()
         },
     ))

@@ -180,7 +180,12 @@ impl Gate<'_> {
         let is_reached = |member: &MemberState| {
             !matches!(
                 member.fault(),
-                Some(Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_))
+                Some(
+                    Fault::TimedOut(_)
+                        | Fault::Unreachable(_)
+                        | Fault::NoWay(_)
+                        | Fault::NoSuchHost(_)
+                )
             )
         };
         let can_spare = match self.state.healthy_member() {

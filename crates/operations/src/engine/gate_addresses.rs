@@ -74,13 +74,12 @@ impl Gate<'_> {
         if self.is_resumed || self.state.find(name, self.cluster_dir).is_some() {
             return self.foreign_member_at(name);
         }
-        let is_silent = |fault: &Fault| {
-            matches!(
-                fault,
-                Fault::Refused | Fault::TimedOut(_) | Fault::Unreachable(_) | Fault::NoSuchHost(_)
-            )
-        };
+        let is_silent =
+            |fault: &Fault| fault.is_unconnected() || matches!(fault, Fault::TimedOut(_));
         let asked = probed.member(name)?;
+        if let Some(Fault::NoWay(_)) = asked.fault() {
+            return Some(self.cause(asked));
+        }
         let client = asked
             .client
             .iter()

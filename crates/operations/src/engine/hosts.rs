@@ -18,6 +18,17 @@ impl Run<'_> {
             .map(|member| self.cluster_dir.deployment(member))
     }
 
+    pub(super) fn log_in(&self, without: &[String]) {
+        let mut members: Vec<_> = self
+            .cluster_dir
+            .members
+            .iter()
+            .map(MemberFiles::at_host)
+            .collect();
+        members.retain(|member| !without.contains(&member.name));
+        self.env.transport.log_in(&members);
+    }
+
     pub fn install(
         &self,
         name: &str,

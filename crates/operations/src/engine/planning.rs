@@ -1,7 +1,5 @@
 //! Opens a change, and plans the steps that are left. Nothing is changed here.
 
-use std::rc::Rc;
-
 use etcd_client::Credentials;
 use jiff::Timestamp;
 use observe::ClusterState;
@@ -48,6 +46,7 @@ impl<'a> Engine<'a> {
 
         let mut run = Run::new(env, cluster_dir, journal, on_disk);
         run.summary.found.add(findings);
+        run.log_in(procedure.scope().left_out());
         let hosts = match procedure.scope() {
             Scope::AllData { without } => run.survey_hosts(without)?,
             _ if run.journal.replaces_expired_ca() => run.survey_hosts(&[])?,
@@ -313,10 +312,10 @@ impl<'a> Engine<'a> {
         if operation == HostOperation::Install {
             let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
             // No password goes to whatever may listen there.
-            let credentials = Rc::new(Credentials {
+            let credentials = Credentials {
                 login: None,
-                ..(*self.run.credentials).clone()
-            });
+                ..self.run.credentials.clone()
+            };
             let probed = self
                 .run
                 .env

@@ -75,9 +75,17 @@ pub enum Scope<'a> {
     AllData { without: &'a [String] },
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
     pub fn moves_data(self) -> bool {
         matches!(self, Self::OneMembersData | Self::AllData { .. })
+    }
+
+    pub fn left_out(self) -> &'a [String] {
+        if let Self::AllData { without } = self {
+            without
+        } else {
+            &[]
+        }
     }
 
     /// A rebuild moves the old data aside, and the cluster may be in no state to give a snapshot.

@@ -2,7 +2,6 @@
 //! directory.
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 use etcd_client::Credentials;
 use report::{Action, Findings};
@@ -18,7 +17,7 @@ pub struct Run<'a> {
     /// This is what the cluster directory holds on disk. `cluster_dir` may be ahead of it, by a CA
     /// that the first step will write.
     pub(super) on_disk: FileSet,
-    pub(super) credentials: Rc<Credentials>,
+    pub(super) credentials: Credentials,
     /// These are the members that a repair goes on without. Each call to a dead host would cost a
     /// timeout.
     pub(super) unasked: Vec<String>,
@@ -43,10 +42,10 @@ impl<'a> Run<'a> {
         journal: Journal,
         on_disk: FileSet,
     ) -> Self {
-        let credentials = Rc::new(Credentials {
+        let credentials = Credentials {
             login: env.login.cloned(),
             ..cluster_dir.credentials(env.clock.now())
-        });
+        };
         Self {
             env,
             cluster_dir,

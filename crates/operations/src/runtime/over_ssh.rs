@@ -1,5 +1,7 @@
 //! `--ssh`: puts a member's files on its host, and has its service manager act on them.
 
+use net::Dialer;
+use observe::members::MemberAtHost;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -29,6 +31,16 @@ impl Transport for OverSsh<'_> {
 
     fn interrupts(&self, activation: Activation) -> bool {
         activation == Activation::Restart
+    }
+
+    fn log_in(&self, members: &[MemberAtHost]) {
+        SshHosts::each(members, |member| {
+            self.hosts.reach(&member.name, &member.host)
+        });
+    }
+
+    fn dialer(&self, member: &MemberAtHost) -> Dialer {
+        self.hosts.dialer(&member.name, &member.host)
     }
 
     fn inspect(&self, operations: &[(Deployment, HostOperation)]) -> Vec<RuntimeError> {

@@ -1,6 +1,8 @@
 //! The ways in which a step reaches a member's host: through ssh, through a program, or through the
 //! operator.
 
+use net::Dialer;
+use observe::members::MemberAtHost;
 use std::path::PathBuf;
 
 use net::UrlHost;
@@ -16,6 +18,15 @@ pub trait Transport {
 
     /// Tells whether the member stops serving for a while.
     fn interrupts(&self, activation: Activation) -> bool;
+
+    /// Logs in to these members' hosts, so that calls to etcd can go through them. A host that
+    /// refuses is reported by whatever needs it.
+    fn log_in(&self, _members: &[MemberAtHost]) {}
+
+    /// Returns the way to call a member.
+    fn dialer(&self, _member: &MemberAtHost) -> Dialer {
+        Dialer::default()
+    }
 
     fn install(
         &self,

@@ -67,6 +67,12 @@ codes! {
          failed."
         => "Make `ssh HOST sudo -n true` work without a question. Ports, keys and jump hosts \
             belong in `~/.ssh/config`.";
+    NO_FORWARDING = Error "ssh-no-forwarding":
+        "With `--ssh`, calls to etcd and to the API servers go through the host. That host's \
+         sshd does not forward connections, and this machine cannot reach the port by itself. \
+         So nothing is known about the server."
+        => "Set `AllowTcpForwarding local` in the host's `sshd_config`, and remove any \
+            `no-port-forwarding` or `restrict` from your key in `authorized_keys`.";
     HOST_OCCUPIED = Error "host-occupied":
         "An etcd that is not the member meant runs on the host, or has its data there. Nothing \
          is installed over it, and it is not stopped. It is a warning when the member has been \

@@ -1,5 +1,6 @@
 //! Cluster directories and rolling changes, on real etcd.
 
+mod bastion;
 mod by_hand;
 mod cluster;
 mod failures;

@@ -136,6 +136,47 @@ impl Network {
         Run::of(&mut self.command("ssh", &format!("{} true", address(host)))).status == Some(0)
     }
 
+    /// Leaves the operator's machine no way to the hosts but their sshd.
+    pub fn allow_only_ssh(&self) {
+        for rule in [
+            "priority 1 dport 2222 lookup main",
+            "priority 2 to 192.0.2.0/24 prohibit",
+        ] {
+            Run::of(&mut self.command("ip", &format!("rule add {rule}"))).succeeds();
+        }
+    }
+
+    pub fn allow_all_ports(&self) {
+        Run::of(&mut self.command("ip", "rule del priority 2")).succeeds();
+    }
+
+    /// Adds a line to the config of every sshd, from the next login on.
+    pub fn configure_sshd(&self, line: &str) {
+        self.write("sshd_config", self.read("sshd_config") + line + "\n");
+        self.restart_sshd();
+    }
+
+    fn restart_sshd(&self) {
+        Run::of(&mut self.command("pkill", "-HUP -f ^sshd:.*listener")).succeeds();
+        for host in NAMES
+            .iter()
+            .filter(|host| self.path(format!("hosts/{host}")).exists())
+        {
+            wait_until("sshd has read its config", || {
+                self.get(host, "/sshd.log").contains("SIGHUP") && self.takes_logins(host)
+            });
+        }
+    }
+
+    /// Adds lines to the operator's ssh config, before those that it has.
+    pub fn configure_ssh(&self, lines: &str) {
+        let file = "operator/etc/ssh/ssh_config";
+        self.write(
+            file,
+            format!("{}\nHost *\n{}", expand(lines), self.read(file)),
+        );
+    }
+
     /// Bootstraps and starts a cluster that is quick to test with. `members` are the hosts' names.
     #[track_caller]
     pub fn bootstrap(&self, members: &[&str], flags: &str) -> Run {

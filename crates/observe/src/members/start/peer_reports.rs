@@ -109,7 +109,7 @@ impl PeerReports {
                     fault @ (Fault::NoSuchHost(_)
                     | Fault::Unreachable(_)
                     | Fault::TimedOut(Stage::Tcp)),
-                ) if !member.is_remote && context.host.is_running() => {
+                ) if context.host.is_running() => {
                     found.silent.push((url, fault));
                 }
                 Err(_) => {}

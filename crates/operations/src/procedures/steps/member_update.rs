@@ -124,6 +124,7 @@ pub(super) fn is_peer_port_hidden(member: &MemberState) -> bool {
                 Err(Fault::Refused
                     | Fault::TimedOut(_)
                     | Fault::Unreachable(_)
+                    | Fault::NoWay(_)
                     | Fault::NoSuchHost(_))
             )
     };

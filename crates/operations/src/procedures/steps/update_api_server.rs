@@ -6,6 +6,7 @@ use host::clock::wait_until;
 use jiff::Timestamp;
 use net::Endpoint;
 use observe::ClusterState;
+use report::codes::change;
 use report::{Finding, Findings, Verb, progress};
 
 use super::ApiServerUpdate;
@@ -274,20 +275,16 @@ fn try_out(
             member.address.client.authority() == url.authority() && !state.is_healthy(member.name())
         })
     };
-    // The node's loopback is not this machine's, and a member that is known to be down is no fault
-    // of the new settings.
+    // A member that is known to be down is no fault of the new settings.
     let endpoints: Vec<_> = wanted
         .endpoints
         .iter()
-        .filter(|url| !url.host.is_loopback() && !is_down(url))
+        .filter(|url| !is_down(url))
         .cloned()
         .collect();
     if endpoints.is_empty() {
         let check = format!("the new etcd settings of {}, before its restart", node.host);
-        run.skip(Findings::skipped(
-            check,
-            "this machine reaches none of its endpoints",
-        ));
+        run.skip(Findings::skipped(check, "all of its endpoints are down"));
         return Ok(());
     }
     let section = node.section_for(
@@ -301,12 +298,20 @@ fn try_out(
         return Ok(());
     };
 
+    if let Some(no_way) = trial
+        .found
+        .list
+        .iter()
+        .find(|finding| finding.is(&change::NO_FORWARDING))
+    {
+        let check = format!("the new etcd settings of {}, before its restart", node.host);
+        run.skip(Findings::skipped(check, &no_way.message));
+        return Ok(());
+    }
     let would_fail = |cause: &str| {
         api_server_lost(
             &node.host,
-            &format!(
-                "would not reach this cluster with its new settings, as tried from here ({cause})"
-            ),
+            &format!("would not reach this cluster with its new settings ({cause})"),
         )
     };
     if let Some(fault) = trial

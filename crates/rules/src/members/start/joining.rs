@@ -342,7 +342,7 @@ impl Joining<'_> {
 
     /// The rule for the settings leaves open whether two spellings of its own URL resolve alike.
     fn unresolved(&self) -> Option<Finding> {
-        if !self.it.member.start.is_down || self.it.member.is_remote {
+        if !self.it.member.start.is_down {
             return None;
         }
         let settings = Some(self.it.member.settings())?;
