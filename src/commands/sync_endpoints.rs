@@ -5,9 +5,8 @@ use std::path::Path;
 
 use host::Context;
 use host::files::{self, Backup, Batch, FileMode};
-use kubeadm_config::kubeadm;
-use kubeadm_config::kubeadm::{ClusterConfig, Config, External, rewrite};
-use kubeadm_config::pod::ApiServerPod;
+use kubeadm_config::kubeadm::{self, ClusterConfig, Config, External, NodeConfig, rewrite};
+use kubeadm_config::pod::{ApiServerPod, OverrideLists};
 use kubernetes_client::{Api, StoredConfig};
 use net::Endpoint;
 use observe::voters::{Voters, cluster_ids};
@@ -43,6 +42,7 @@ struct Goal {
     proven: External,
     /// This is a Pod that sees the files as they are meant.
     model: ApiServerPod,
+    overrides: OverrideLists,
     config_map: Option<ConfigMapChange>,
 }
 
@@ -70,6 +70,7 @@ impl EndpointSync<'_> {
             etcd,
             proven,
             model,
+            overrides,
             config_map,
         } = match self.config {
             Some(config) => {
@@ -79,7 +80,8 @@ impl EndpointSync<'_> {
             None => self.goal_of_voters(&manifest, &mut found, report).await?,
         };
         report.accept(found)?;
-        let rewritten = manifest.with_etcd(&etcd, &model, &**host)?;
+        let rewritten =
+            manifest.with_overrides(&manifest.with_etcd(&etcd, &model, &**host)?, &overrides);
         self.check_outcome(&manifest, &rewritten, &proven, report)
             .await?;
 
@@ -175,6 +177,7 @@ impl EndpointSync<'_> {
         let mut goal = Goal {
             proven: etcd.clone(),
             etcd,
+            overrides: model.override_lists(),
             model,
             config_map: None,
         };
@@ -195,7 +198,7 @@ impl EndpointSync<'_> {
             // The stored section's faults are about to be replaced.
             let config_map = api.stored_config().await.map_err(explain)?;
             let stored = kubeadm::read_cluster(&config_map.source, policy).1?;
-            goal.config_map = config_map_change(api, config_map, &stored, stated)?;
+            goal.config_map = config_map_change(api, config_map, &stored, stated, &goal.overrides)?;
         }
         Ok(goal)
     }
@@ -247,6 +250,7 @@ impl EndpointSync<'_> {
             etcd: running.clone(),
             proven: running.clone(),
             model: manifest.clone(),
+            overrides: self.voters_of_overrides(manifest, &on_host).await,
             config_map: None,
         };
         let Some(Voters { members, answers }) =
@@ -301,8 +305,13 @@ impl EndpointSync<'_> {
             )) if voters::fits_config_map(&of_section, &all)
                 && schemes(&of_section) == schemes(&all) =>
             {
-                goal.config_map =
-                    config_map_change(api, config_map, &cluster, &section.with_endpoints(&all))?;
+                goal.config_map = config_map_change(
+                    api,
+                    config_map,
+                    &cluster,
+                    &section.with_endpoints(&all),
+                    &goal.overrides,
+                )?;
             }
             Some(_) => report.add(Findings::skipped(
                 CONFIG_MAP,
@@ -312,6 +321,20 @@ impl EndpointSync<'_> {
             None => {}
         }
         Ok(goal)
+    }
+
+    /// A list stays as it is unless its own cluster has a quorum and tells its voters.
+    async fn voters_of_overrides(&self, manifest: &ApiServerPod, main: &External) -> OverrideLists {
+        let mut lists = manifest.override_lists();
+        for list in lists.values_mut() {
+            if let Some(Voters { members, answers }) =
+                Voters::observe(manifest, &main.with_endpoints(list), &[], self.context).await
+            {
+                let plan = voters::plan(list, &[], &answers, &members);
+                *list = [plan.working, plan.kept].concat();
+            }
+        }
+        lists
     }
 
     /// Checks the Pod that the new manifest will start.
@@ -328,6 +351,7 @@ impl EndpointSync<'_> {
             text,
             etcd,
             cluster,
+            has_new_content: false,
         }
         .try_out(self.context)
         .await?;
@@ -385,8 +409,15 @@ fn config_map_change(
     config_map: StoredConfig,
     stored: &ClusterConfig,
     wanted: &External,
+    overrides: &OverrideLists,
 ) -> Result<Option<ConfigMapChange>, Finding> {
-    Ok(stored.with_etcd(wanted)?.map(|new_text| ConfigMapChange {
+    let present = stored.location.source().text();
+    let pod = ApiServerPod::generate(stored, &NodeConfig::default(), None, &[]);
+    let new_text = pod.with_overrides(
+        stored.with_etcd(wanted)?.as_deref().unwrap_or(present),
+        overrides,
+    );
+    Ok((new_text != present).then(|| ConfigMapChange {
         api,
         stored: config_map,
         new_text,

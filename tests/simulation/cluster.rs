@@ -1,165 +1,33 @@
-//! As much of etcd as the engine can see: who runs with which files, who talks to whom, and who has
-//! a quorum.
+//! As much of Raft as the engine can see: who starts, who talks to whom, who leads, and whose log
+//! gets an entry. The hosts may form several clusters at once.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_client::{
-    Answer, CallError, Credentials, Fault, Handshake, Header, Member, MemberChange, PeerView,
-    Probe, Read, Stage, Status,
-};
+use etcd_client::{CallError, Member, MemberChange};
 use jiff::Timestamp;
-use member_config::{Side, variable_name};
-use net::{Endpoint, Scheme};
-use pki::Certificate;
+use member_config::Side;
+use net::Endpoint;
 
-const CLUSTER_ID: u64 = 0xc1;
-pub const ENV_FILE: &str = "/etc/etcd/etcd.env";
-
-thread_local! {
-    static PARSED: RefCell<BTreeMap<String, Vec<Certificate>>> = RefCell::default();
-}
-
-#[derive(Clone, Default)]
-pub struct Machine {
-    pub files: BTreeMap<PathBuf, String>,
-    pub process: Option<Process>,
-    /// The member whose data it holds.
-    pub data: Option<u64>,
-    /// From the operator alone.
-    pub is_cut_off: bool,
-    pub hides_peer_port: bool,
-    /// Its etcd is a cluster of its own.
-    pub is_foreign: bool,
-}
-
-/// What etcd reads only at start.
-#[derive(Clone)]
-pub struct Process {
-    env: String,
-    trusted: [Vec<Certificate>; 2],
-    pub start: Duration,
-}
+use super::data::{Data, Log};
+use super::machine::{Machine, Process, Settings};
 
 #[derive(Clone, Default)]
 pub struct Etcd {
-    /// By address.
+    /// Each has its address as its key.
     pub machines: BTreeMap<String, Machine>,
-    pub list: Vec<Member>,
-    pub leader: u64,
-    pub revision: i64,
-    /// Each with the time at which its lease ends.
-    pub keys: BTreeMap<String, (Vec<u8>, Option<Duration>)>,
-    /// The writes of clients that each member has on its disk, by its ID.
-    pub stored: BTreeMap<u64, BTreeSet<usize>>,
-    /// In place of 3.5.
-    pub version: Option<&'static str>,
-    ids: u64,
+    /// This is the address of the leader of each cluster that has a quorum, by the cluster's ID.
+    leaders: BTreeMap<u64, String>,
+    added_members: u64,
 }
 
-fn setting<'a>(env: &'a str, flag: &str) -> Option<&'a str> {
-    let variable = variable_name(flag);
-    env.lines()
-        .rev()
-        .find_map(|line| line.strip_prefix(&variable)?.strip_prefix('='))
-}
-
-fn urls(env: &str, flag: &str) -> Vec<String> {
-    setting(env, flag)
-        .unwrap()
-        .split(',')
-        .map(str::to_owned)
-        .collect()
-}
-
-fn trusts(roots: &[Certificate], chain: &[Certificate], now: Timestamp) -> bool {
-    let is_issuer = |root: &Certificate| {
-        chain
-            .first()
-            .is_some_and(|leaf| root.subject == leaf.issuer && leaf.not_after > now)
-    };
-    roots.iter().any(is_issuer)
-}
-
-impl Machine {
-    fn certificates(&self, env: &str, flag: &str) -> Vec<Certificate> {
-        let file = setting(env, flag).and_then(|path| self.files.get(Path::new(path)));
-        let parse = |text: &String| pki::load_certificates(text.as_bytes()).unwrap();
-        file.map_or(Vec::new(), |text| {
-            PARSED.with_borrow_mut(|parsed| {
-                parsed.entry(text.clone()).or_insert_with_key(parse).clone()
-            })
-        })
-    }
-
-    /// Read anew at each handshake.
-    pub fn served(&self, side: Side) -> Vec<Certificate> {
-        self.process.as_ref().map_or(Vec::new(), |process| {
-            self.certificates(&process.env, side.flags().certificate)
-        })
-    }
-
-    pub fn trusted(&self, side: Side) -> &[Certificate] {
-        self.process.as_ref().map_or(&[], |process| {
-            &process.trusted[usize::from(side == Side::Peer)]
-        })
-    }
-
-    pub fn listens(&self, side: Side, scheme: Scheme) -> bool {
-        let has_scheme = |url: &String| url.parse::<Endpoint>().unwrap().scheme == scheme;
-        self.process.as_ref().is_some_and(|process| {
-            urls(&process.env, side.flags().listen)
-                .iter()
-                .any(has_scheme)
-        })
-    }
-
-    fn shake_hands(
-        &self,
-        side: Side,
-        url: &Endpoint,
-        caller: &Credentials,
-        now: Timestamp,
-    ) -> (Handshake, Result<(), Fault>) {
-        let fault = match url.scheme {
-            _ if self.is_cut_off || (side == Side::Peer && self.hides_peer_port) => {
-                Fault::TimedOut(Stage::Tcp)
-            }
-            _ if self.process.is_none() => Fault::Refused,
-            Scheme::Http if self.listens(side, Scheme::Http) => {
-                return (Handshake::default(), Ok(()));
-            }
-            Scheme::Http => Fault::ServesTls,
-            Scheme::Https if !self.listens(side, Scheme::Https) => Fault::ServesPlain,
-            Scheme::Https => {
-                let served = self.served(side);
-                let trusted = self.trusted(side);
-                let outcome = match &caller.identity {
-                    _ if !trusts(caller.roots.as_ref().unwrap(), &served, now) => {
-                        Err(Fault::ServerUntrusted)
-                    }
-                    Some(pair) if trusts(trusted, &pair.chain(), now) => Ok(()),
-                    _ => Err(Fault::Closed),
-                };
-                // A caller that refuses the server hangs up before it is asked for its own
-                // certificate.
-                let asked_for = (!matches!(outcome, Err(Fault::ServerUntrusted)))
-                    .then(|| trusted.iter().map(|ca| ca.subject.clone()).collect());
-                return (
-                    Handshake {
-                        served,
-                        asked_for,
-                        covers_host: true,
-                        ..Handshake::default()
-                    },
-                    outcome,
-                );
-            }
-        };
-        (Handshake::default(), Err(fault))
-    }
+/// etcd derives the IDs of a new cluster and of its first members from their settings.
+pub fn id_of(settings: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    settings.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl Etcd {
@@ -167,273 +35,390 @@ impl Etcd {
         self.machines.entry(host.to_owned()).or_default()
     }
 
-    /// It stays down where real etcd would exit.
-    pub fn start(&mut self, host: &str, time: Duration) {
-        let machine = self.machine(host).clone();
-        let Some(env) = machine.files.get(Path::new(ENV_FILE)).cloned() else {
-            return;
-        };
-        let peer_urls = urls(&env, Side::Peer.flags().advertise);
-        let is_new = setting(&env, "initial-cluster-state") != Some("existing");
-        if self.list.is_empty() {
-            for entry in urls(&env, "initial-cluster") {
-                self.add(vec![entry.split_once('=').unwrap().1.to_owned()], false);
-            }
-            self.revision = 1;
-        }
-        let is_alone = self.list.len() == 1;
-        let is_its = |listed: &&mut Member| match machine.data {
-            Some(id) => listed.id == id,
-            None => {
-                listed.peer_urls == peer_urls && (listed.name.is_empty() || (is_new && is_alone))
-            }
-        };
-        let Some(listed) = self.list.iter_mut().find(is_its) else {
-            return;
-        };
-        if machine.data.is_none() && is_alone {
-            self.revision = 1;
-            self.keys.clear();
-        }
-        listed.name = setting(&env, "name").unwrap().to_owned();
-        listed.client_urls = urls(&env, Side::Client.flags().advertise);
-        let data = Some(listed.id);
-        let trusted = Side::BOTH.map(|side| machine.certificates(&env, side.flags().ca));
-        *self.machine(host) = Machine {
-            process: Some(Process {
-                env,
-                trusted,
-                start: time,
-            }),
-            data,
-            ..machine
-        };
+    fn live(&self) -> impl Iterator<Item = (&String, &Data)> {
+        self.machines
+            .iter()
+            .filter_map(|(host, machine)| Some((host, machine.live_data()?)))
     }
 
-    fn add(&mut self, peer_urls: Vec<String>, is_learner: bool) {
-        self.ids += 1;
-        self.list.push(Member {
-            id: 0xa0 + self.ids,
-            peer_urls,
-            is_learner,
-            ..Member::default()
-        });
+    /// Returns the data that has got furthest, on a running member if there is one.
+    pub fn newest(&self) -> &Data {
+        let copies = self
+            .machines
+            .values()
+            .filter_map(|machine| Some((machine.data.as_ref()?, machine.process.is_some())));
+        copies
+            .max_by_key(|(data, runs)| (data.log.revision, data.log.position, *runs))
+            .unwrap()
+            .0
+    }
+
+    pub fn list(&self) -> Vec<Member> {
+        self.newest().log.members.clone()
     }
 
     pub fn running(&self, listed: &Member) -> Option<&Machine> {
         self.machines.values().find(|machine| {
-            machine.data == Some(listed.id) && machine.process.is_some() && !machine.is_foreign
+            machine
+                .live_data()
+                .is_some_and(|data| data.member_id == listed.id)
+        })
+    }
+
+    /// The member stays down where real etcd would exit.
+    pub fn start(&mut self, host: &str, time: Duration) {
+        let machine = self.machine(host).clone();
+        let Some(process) = machine.new_process(time).filter(|_| !machine.is_off) else {
+            return;
+        };
+
+        let data = machine.data.or_else(|| self.first_data(&process));
+        if let Some(data) =
+            data.filter(|data| data.can_start() && data.log.minor_release <= process.version.minor)
+        {
+            self.machine(host).data = Some(data);
+            self.machine(host).process = Some(process);
+        }
+    }
+
+    /// A member without data asks its peers, and then either joins them or founds a cluster.
+    fn first_data(
+        &self,
+        Process {
+            settings, version, ..
+        }: &Process,
+    ) -> Option<Data> {
+        let own_urls = settings.list(Side::Peer.flags().advertise);
+        let founders = founders(settings);
+        let is_peer = |data: &&Data| {
+            data.log.member(data.member_id).is_some_and(|own| {
+                founders
+                    .iter()
+                    .any(|founder| founder.peer_urls == own.peer_urls)
+            })
+        };
+        let peer = self
+            .live()
+            .map(|(_, data)| data)
+            .filter(is_peer)
+            .max_by_key(|data| (data.log.revision, data.log.position));
+        let entry = |members: &[Member]| {
+            members
+                .iter()
+                .find(|listed| listed.peer_urls == own_urls)
+                .cloned()
+        };
+
+        // A member that has run before has lost entries that it had acknowledged.
+        if peer
+            .and_then(|peer| entry(&peer.log.members))
+            .is_some_and(|listed| !listed.client_urls.is_empty())
+        {
+            return None;
+        }
+
+        if settings.get("initial-cluster-state") == Some("existing") {
+            let peer = peer.filter(|peer| peer.log.members.len() == founders.len())?;
+            let log = Log {
+                members: peer.log.members.clone(),
+                minor_release: peer.log.minor_release,
+                ..Log::default()
+            };
+            return Some(Data {
+                cluster_id: peer.cluster_id,
+                member_id: entry(&log.members)?.id,
+                log: Rc::new(log),
+                damage: None,
+            });
+        }
+
+        Some(Data {
+            cluster_id: id_of(Vec::from_iter(founders.iter().map(|founder| founder.id))),
+            member_id: entry(&founders)?.id,
+            log: Rc::new(Log {
+                revision: 1,
+                members: founders,
+                minor_release: version.minor.min(5),
+                ..Log::default()
+            }),
+            damage: None,
         })
     }
 
     /// Either of two peers may open the connection that both use.
-    fn talk(&self, one: &Member, other: &Member, now: Timestamp) -> bool {
-        let calls = |from: &Member, to: &Member| {
-            let caller = self.running(from)?;
-            let called = self.running(to)?;
-            let scheme = to.peer_endpoints().next()?.scheme;
-            let accepts = |one: &Machine, other: &Machine| {
-                trusts(one.trusted(Side::Peer), &other.served(Side::Peer), now)
-            };
-            Some(
-                from.id == to.id
-                    || (called.listens(Side::Peer, scheme)
-                        && (scheme == Scheme::Http
-                            || (accepts(caller, called) && accepts(called, caller)))),
-            )
+    fn talk(&self, one: &str, other: &str, now: Timestamp) -> bool {
+        let calls = |from: &Machine, to: &Machine| {
+            let (ours, theirs) = (from.live_data()?, to.live_data()?);
+            let is_heard = ours.cluster_id == theirs.cluster_id
+                && !from.is_isolated
+                && !to.is_isolated
+                && !theirs.log.removed.contains(&ours.member_id);
+            let url = ours
+                .log
+                .member(theirs.member_id)
+                .filter(|_| is_heard)?
+                .peer_endpoints()
+                .next()?;
+            Some(to.takes_call(
+                Side::Peer,
+                &url,
+                from.trusted(Side::Peer),
+                &from.served(Side::Peer),
+                now,
+            ))
         };
-        calls(one, other) == Some(true) || calls(other, one) == Some(true)
+        let (first, second) = (&self.machines[one], &self.machines[other]);
+        one == other || calls(first, second) == Some(true) || calls(second, first) == Some(true)
     }
 
-    /// A client writes through the leader, which acknowledges once a majority has the write.
-    /// Returns whether it did.
-    pub fn write(&mut self, write: usize, now: Timestamp) -> bool {
-        let has_quorum = self.elect(now);
-        if has_quorum {
-            self.stored.entry(self.leader).or_default().insert(write);
-            self.replicate(now);
+    /// Returns the leader that a member hears from.
+    pub fn leader_of(&self, host: &str, now: Timestamp) -> Option<&str> {
+        let data = self.machines.get(host)?.live_data()?;
+        let leader = self.leaders.get(&data.cluster_id)?;
+        self.talk(leader, host, now).then_some(leader)
+    }
+
+    /// As in Raft, a member votes only for a log that goes at least as far as its own.
+    fn can_lead(&self, host: &str, own: &Data, now: Timestamp) -> bool {
+        let is_voter = |id| own.log.voters().any(|listed| listed.id == id);
+        let votes = self.live().filter(|(other, theirs)| {
+            is_voter(theirs.member_id)
+                && theirs.log.position <= own.log.position
+                && self.talk(host, other, now)
+        });
+        is_voter(own.member_id) && votes.count() > own.log.voters().count() / 2
+    }
+
+    /// Lets the members do all that they would do by themselves. Tells whether any cluster has a
+    /// quorum.
+    pub fn settle(&mut self, now: Timestamp) -> bool {
+        let mut candidates: Vec<_> = self
+            .live()
+            .filter(|(host, data)| self.can_lead(host, data, now))
+            .collect();
+        candidates.sort_by_key(|(host, data)| {
+            (
+                data.log.position,
+                self.leaders.get(&data.cluster_id) == Some(host),
+                std::cmp::Reverse(*host),
+            )
+        });
+        let elected: BTreeMap<_, _> = candidates
+            .into_iter()
+            .map(|(host, data)| (data.cluster_id, host.clone()))
+            .collect();
+
+        let previous = std::mem::replace(&mut self.leaders, elected.clone());
+        for (cluster_id, leader) in elected {
+            if previous.get(&cluster_id) != Some(&leader) {
+                self.commit(&leader, now, |log| log.position.term += 1);
+            }
+            self.publish_members(&leader, now);
+            self.replicate(&leader, now);
         }
-        has_quorum
+        !self.leaders.is_empty()
     }
 
-    /// Each member that hears from the leader gets all that it has.
-    fn replicate(&mut self, now: Timestamp) {
-        let Some(leader) = self.list.iter().find(|listed| listed.id == self.leader) else {
-            return;
+    /// Each member tells its name and its client URLs. The cluster's release is that of its
+    /// oldest member, once all of them have told theirs.
+    fn publish_members(&mut self, leader: &str, now: Timestamp) {
+        let log = self.machines[leader].data.as_ref().unwrap().log.clone();
+        let mut members = log.members.clone();
+        let mut releases = Vec::new();
+        for (host, data) in self.live().filter(|(host, _)| self.talk(leader, host, now)) {
+            let process = self.machines[host].process.as_ref().unwrap();
+            if let Some(listed) = members
+                .iter_mut()
+                .find(|listed| listed.id == data.member_id)
+            {
+                listed.name = process.settings.get("name").unwrap().to_owned();
+                listed.client_urls = process.settings.list(Side::Client.flags().advertise);
+                releases.push(process.version.minor);
+            }
+        }
+
+        let oldest = releases
+            .iter()
+            .min()
+            .filter(|_| releases.len() == members.len());
+        let minor_release = log.minor_release.max(oldest.copied().unwrap_or(0));
+        if members != log.members || minor_release != log.minor_release {
+            self.commit(leader, now, |log| {
+                log.members = members;
+                log.minor_release = minor_release;
+            });
+        }
+    }
+
+    /// Each member that hears from the leader gets all that it has. One that was removed exits.
+    fn replicate(&mut self, leader: &str, now: Timestamp) {
+        let Data {
+            log, cluster_id, ..
+        } = self.machines[leader].data.clone().unwrap();
+        let is_behind = |(host, data): &(&String, &Data)| {
+            !Rc::ptr_eq(&data.log, &log) && self.talk(leader, host, now)
         };
         let followers: Vec<_> = self
-            .list
-            .iter()
-            .filter(|listed| self.talk(leader, listed, now))
-            .map(|listed| listed.id)
+            .live()
+            .filter(is_behind)
+            .map(|(host, _)| host.clone())
             .collect();
-        let writes = self.stored.get(&self.leader).cloned().unwrap_or_default();
-        for id in followers {
-            self.stored.insert(id, writes.clone());
+        for host in followers {
+            self.machine(&host).data.as_mut().unwrap().log = log.clone();
         }
+
+        for machine in self
+            .machines
+            .values_mut()
+            .filter(|machine| !machine.is_isolated)
+        {
+            let must_exit = |data: &Data, process: &Process| {
+                data.cluster_id == cluster_id
+                    && (log.removed.contains(&data.member_id)
+                        || process.version.minor < data.log.minor_release)
+            };
+            if machine
+                .data
+                .as_ref()
+                .zip(machine.process.as_ref())
+                .is_some_and(|(data, process)| must_exit(data, process))
+            {
+                machine.process = None;
+            }
+        }
+    }
+
+    fn commit<T>(&mut self, leader: &str, now: Timestamp, entry: impl FnOnce(&mut Log) -> T) -> T {
+        let log = Rc::make_mut(&mut self.machine(leader).data.as_mut().unwrap().log);
+        log.position.index += 1;
+        let result = entry(log);
+        self.replicate(leader, now);
+        result
+    }
+
+    /// Commits an entry through a member, if that hears from a leader.
+    pub fn propose<T>(
+        &mut self,
+        host: &str,
+        now: Timestamp,
+        entry: impl FnOnce(&mut Log) -> T,
+    ) -> Result<T, CallError> {
+        self.settle(now);
+        let leader = self
+            .leader_of(host, now)
+            .ok_or_else(|| refusal("no leader"))?
+            .to_owned();
+        Ok(self.commit(&leader, now, entry))
     }
 
     /// Tells whether a majority of the voters have a write on a disk that still exists.
     pub fn keeps(&self, write: usize) -> bool {
-        let has_disk = |listed: &&Member| {
-            self.machines
-                .values()
-                .any(|machine| machine.data == Some(listed.id))
-        };
-        let holders = self.voters().filter(has_disk).filter(|listed| {
-            self.stored
-                .get(&listed.id)
-                .is_some_and(|writes| writes.contains(&write))
+        let log = &self.newest().log;
+        let copies = self
+            .machines
+            .values()
+            .filter_map(|machine| machine.data.as_ref());
+        let holders = copies.filter(|data| {
+            log.voters().any(|listed| listed.id == data.member_id)
+                && data.log.writes.contains_key(&write)
         });
-        holders.count() > self.voters().count() / 2
+        holders.count() > log.voters().count() / 2
     }
 
-    pub fn voters(&self) -> impl Iterator<Item = &Member> {
-        self.list.iter().filter(|listed| !listed.is_learner)
-    }
-
-    /// True if there is a quorum.
-    pub fn elect(&mut self, now: Timestamp) -> bool {
-        let has_majority = |one: &&Member| {
-            self.voters()
-                .filter(|other| self.talk(one, other, now))
-                .count()
-                > self.voters().count() / 2
-        };
-        self.leader = self
-            .voters()
-            .filter(has_majority)
-            // As in Raft, only a member with the longest log can win.
-            .max_by_key(|listed| {
-                (
-                    self.stored.get(&listed.id).map_or(0, BTreeSet::len),
-                    listed.id == self.leader,
-                    std::cmp::Reverse(listed.id),
-                )
-            })
-            .map_or(0, |listed| listed.id);
-        self.replicate(now);
-        self.leader != 0
-    }
-
-    pub fn probe(&self, url: &Endpoint, caller: &Credentials, now: Timestamp) -> Probe {
-        let machine = self
-            .machines
-            .get(&url.host.to_string())
-            .cloned()
-            .unwrap_or_default();
-        let (handshake, outcome) = machine.shake_hands(Side::Client, url, caller, now);
-        let answer = |()| {
-            let (id, cluster_id) = if machine.is_foreign {
-                (0xf0, 0xf1)
-            } else {
-                (machine.data.unwrap(), CLUSTER_ID)
-            };
-            let list = if machine.is_foreign {
-                vec![Member {
-                    id,
-                    name: "default".to_owned(),
-                    ..Member::default()
-                }]
-            } else {
-                self.list.clone()
-            };
-            let own = list.iter().find(|listed| listed.id == id).unwrap().clone();
-            let leader = self
-                .list
-                .iter()
-                .find(|listed| listed.id == self.leader && self.talk(listed, &own, now))
-                .map_or(0, |listed| listed.id);
-            let leader = if machine.is_foreign { id } else { leader };
-            let read = match leader {
-                _ if own.is_learner => Read::Learner,
-                0 => Read::NoLeader,
-                _ => Read::Keys(0),
-            };
-            let header = Header {
-                cluster_id,
-                member_id: id,
-                revision: self.revision,
-            };
-            let status = Status {
-                header: header.clone(),
-                version: self.version.unwrap_or("3.5.24").to_owned(),
-                leader,
-                is_learner: own.is_learner,
-                ..Status::default()
-            };
-            let members = if own.is_learner { Vec::new() } else { list };
-            let revision = (read == Read::Keys(0)).then_some(self.revision);
-            Answer {
-                status: Some(status),
-                header: Some(header),
-                members,
-                read,
-                revision,
-                ..Answer::default()
-            }
-        };
-        Probe {
-            endpoint: url.clone(),
-            handshake,
-            outcome: outcome.map(answer),
-        }
-    }
-
-    pub fn call_peer(
-        &self,
-        url: &Endpoint,
-        caller: &Credentials,
+    pub fn change(
+        &mut self,
+        host: &str,
+        change: &MemberChange,
         now: Timestamp,
-    ) -> (Handshake, Result<PeerView, Fault>) {
-        let machine = self
-            .machines
-            .get(&url.host.to_string())
-            .cloned()
-            .unwrap_or_default();
-        let (handshake, outcome) = machine.shake_hands(Side::Peer, url, caller, now);
-        (handshake, outcome.map(|()| PeerView::default()))
-    }
-
-    pub fn change(&mut self, change: &MemberChange) -> Result<(), CallError> {
+    ) -> Result<(), CallError> {
         let texts = |urls: &[Endpoint]| urls.iter().map(ToString::to_string).collect();
-        let position = |id: &u64| {
-            self.list
+        self.settle(now);
+        let leader = self
+            .leader_of(host, now)
+            .ok_or_else(|| refusal("no leader"))?
+            .to_owned();
+        let Data {
+            log, cluster_id, ..
+        } = self.machines[&leader].data.clone().unwrap();
+        let index = |id: &u64| {
+            log.members
                 .iter()
                 .position(|listed| listed.id == *id)
                 .ok_or_else(|| refusal("member not found"))
         };
+        let follower = |id: &u64| {
+            self.live()
+                .find(|(host, data)| data.member_id == *id && self.talk(&leader, host, now))
+                .map(|(host, _)| host.clone())
+        };
+
+        let mut members = log.members.clone();
+        let mut removed = None;
         match change {
-            MemberChange::AddLearner(_) if self.list.iter().any(|listed| listed.is_learner) => {
+            MemberChange::AddLearner(_) if members.iter().any(|listed| listed.is_learner) => {
                 return Err(refusal("too many learner members"));
             }
-            MemberChange::Disarm(..) => return Err(refusal("no alarm is raised")),
-            MemberChange::AddLearner(urls) => self.add(texts(urls), true),
-            MemberChange::SetPeerUrls(id, urls) => {
-                let index = position(id)?;
-                self.list[index].peer_urls = texts(urls);
+            MemberChange::AddLearner(urls) => {
+                self.added_members += 1;
+                members.push(Member {
+                    id: 0xa0 + self.added_members,
+                    peer_urls: texts(urls),
+                    is_learner: true,
+                    ..Member::default()
+                });
             }
+            MemberChange::SetPeerUrls(id, urls) => members[index(id)?].peer_urls = texts(urls),
             MemberChange::Promote(id) => {
-                let index = position(id)?;
-                self.running(&self.list[index]).ok_or_else(|| {
+                members[index(id)?].is_learner = false;
+                follower(id).ok_or_else(|| {
                     refusal("can only promote a learner member which is in sync with leader")
                 })?;
-                self.list[index].is_learner = false;
             }
-            MemberChange::Remove(id) => {
-                self.list.remove(position(id)?);
-                for machine in self
-                    .machines
-                    .values_mut()
-                    .filter(|machine| machine.data == Some(*id) && !machine.is_foreign)
-                {
-                    machine.process = None;
-                }
+            MemberChange::Remove(id) => removed = Some(members.remove(index(id)?).id),
+            MemberChange::MoveLeader(id) => {
+                let successor = follower(id).ok_or_else(|| refusal("bad leader transferee"))?;
+                self.leaders.insert(cluster_id, successor);
+                return Ok(());
             }
-            MemberChange::MoveLeader(id) => self.leader = *id,
+            MemberChange::Disarm(..)
+            | MemberChange::EnableDowngrade(_)
+            | MemberChange::CancelDowngrade => return Err(refusal("not capable")),
         }
+
+        self.commit(&leader, now, |log| {
+            log.members = members;
+            log.removed.extend(removed);
+        });
         Ok(())
     }
+
+    /// Changes what every member has stored, as no call could.
+    pub fn tamper(&mut self, edit: impl Fn(&mut Log)) {
+        for data in self
+            .machines
+            .values_mut()
+            .filter_map(|machine| machine.data.as_mut())
+        {
+            edit(Rc::make_mut(&mut data.log));
+        }
+    }
+}
+
+fn founders(settings: &Settings) -> Vec<Member> {
+    let founder = |entry: &String| {
+        let (name, url) = entry.split_once('=').unwrap();
+        Member {
+            id: id_of(url),
+            name: name.to_owned(),
+            peer_urls: vec![url.to_owned()],
+            ..Member::default()
+        }
+    };
+    settings
+        .list("initial-cluster")
+        .iter()
+        .map(founder)
+        .collect()
 }
 
 pub fn refusal(message: &str) -> CallError {

@@ -7,8 +7,16 @@
     reason = "a test fails by panicking"
 )]
 
+mod api_servers;
+mod calls;
 mod cluster;
+mod data;
+mod faults;
+mod hosts;
+mod machine;
 mod model;
 mod operator_disk;
+mod repairs;
 mod tables;
 mod world;
+mod writes;

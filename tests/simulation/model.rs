@@ -3,11 +3,10 @@
 //! `KUBEADM_ETCD_SEEDS=FIRST..END` runs other seeds than the usual few.
 
 use host::clock::Clock;
+use lab::Dice;
 use member_config::Side;
 use net::Scheme;
 use operations::cluster_dir::Journal;
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::world::{DIR, Way, World};
 use crate::world::address;
@@ -18,7 +17,7 @@ const MOVES: usize = 30;
 
 struct Game {
     world: World,
-    random: TestRng,
+    dice: Dice,
     /// The directory that has changed the cluster since the two were last alike.
     newer: Option<&'static str>,
     last_command: String,
@@ -29,7 +28,6 @@ struct Game {
 
 impl Game {
     fn new(seed: u64) -> Self {
-        let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
         let world = if seed.is_multiple_of(3) {
             World::with_http("abc")
         } else {
@@ -45,7 +43,7 @@ impl Game {
         world.copy_directory(DIR, COPY);
         Self {
             world,
-            random,
+            dice: Dice(seed),
             newer: None,
             last_command: "renew".to_owned(),
             acknowledged: Vec::new(),
@@ -53,15 +51,11 @@ impl Game {
         }
     }
 
-    fn below(&mut self, limit: usize) -> usize {
-        self.random.next_u32() as usize % limit
-    }
-
     fn play(&mut self) -> bool {
-        let name = NAMES[self.below(NAMES.len())];
+        let name = NAMES[self.dice.below(NAMES.len())];
         let current = self.newer.unwrap_or(DIR);
         let other = if current == DIR { COPY } else { DIR };
-        match self.below(20) {
+        match self.dice.below(20) {
             0 => self.fault(format!("crash {name}"), |world| world.stop(name)),
             1 => self.fault(format!("cut off {name}"), |world| {
                 world.machine(name).is_cut_off = true
@@ -97,18 +91,20 @@ impl Game {
             &format!("add {name}"),
             &format!("remove {name}"),
         ];
-        let command = commands[self.below(commands.len())].to_owned();
+        let command = commands[self.dice.below(commands.len())].to_owned();
         self.run(command, dir)
     }
 
     /// True if it changed the cluster, and said that it was done.
     fn run(&mut self, command: String, dir: &'static str) -> bool {
-        let kill_after = (self.below(5) < 2).then(|| self.below(25));
+        let kill_after = (self.dice.below(5) < 2).then(|| self.dice.below(25));
         let world = &self.world;
-        if world.etcd().write(self.log.len(), world.now()) {
-            self.acknowledged.push(self.log.len());
-        }
-        let before = world.etcd().clone();
+        self.acknowledged.extend(
+            NAMES
+                .into_iter()
+                .find_map(|name| world.write_through(&address(name))),
+        );
+        let before = world.etcd().newest().log.clone();
         let keys = private_keys(world, dir);
         world.kill_after.set(kill_after);
         world.deeds.take();
@@ -133,10 +129,13 @@ impl Game {
                 .all(|write| world.etcd().keeps(*write)),
             "an acknowledged write was lost:\n{log}"
         );
-        for listed in before
-            .voters()
-            .filter(|listed| world.etcd().list.iter().all(|still| still.id != listed.id))
-        {
+        for listed in before.voters().filter(|listed| {
+            world
+                .etcd()
+                .list()
+                .iter()
+                .all(|still| still.id != listed.id)
+        }) {
             assert!(
                 ["remove", "add"]
                     .iter()
@@ -192,7 +191,8 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
     let cluster_dir = world.cluster_dir(dir);
     let journal = Journal::read(&world.disk, dir.as_ref()).unwrap().unwrap();
     let etcd = world.etcd().clone();
-    let listed = |name: &str| etcd.list.iter().find(|listed| listed.name == name);
+    let list = etcd.list();
+    let listed = |name: &str| list.iter().find(|listed| listed.name == name);
     if let Some(name) = command.strip_prefix("remove ") {
         return listed(name).is_none() && cluster_dir.member(name).is_none();
     }
@@ -200,8 +200,7 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
         return listed(name)
             .is_some_and(|listed| !listed.is_learner && etcd.running(listed).is_some());
     }
-    let mut ports = etcd
-        .list
+    let mut ports = list
         .iter()
         .flat_map(|listed| Side::BOTH.map(|side| (listed, side)));
     ports.all(|(listed, side)| {
@@ -242,9 +241,7 @@ fn is_true(command: &str, dir: &str, world: &World) -> bool {
 
 #[test]
 fn no_sequence_does_harm() {
-    let seeds = std::env::var("KUBEADM_ETCD_SEEDS").unwrap_or("0..12".to_owned());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    let seeds = lab::seeds(0..12);
     let mut changes = 0;
     for seed in seeds.clone() {
         let mut game = Game::new(seed);

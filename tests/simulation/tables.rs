@@ -9,8 +9,11 @@ use net::Scheme;
 use operations::cluster_dir::Journal;
 use report::Format;
 
-use super::cluster::{ENV_FILE, Machine};
+use super::data::{Data, Log};
+use super::machine::{ENV_FILE, Machine};
 use super::world::{DIR, Mishaps, Way, World, address};
+use etcd_client::Member;
+use std::rc::Rc;
 
 const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
 
@@ -46,7 +49,10 @@ fn plans() {
     let rows: [Row; 15] = [
         (|_| {}, "renew", "b c a control-plane/"),
         (
-            |world| world.etcd().leader += 1,
+            |world| {
+                let id = world.machine("b").member_id().unwrap();
+                call(world, MemberChange::MoveLeader(id))
+            },
             "renew",
             "a c b control-plane/",
         ),
@@ -126,24 +132,33 @@ fn a_plan_as_users_read_it() {
     );
 }
 
+/// Calls etcd as an operator would with etcdctl.
+fn call(world: &World, change: MemberChange) {
+    world
+        .etcd()
+        .change(&address("a"), &change, world.now())
+        .unwrap();
+}
+
 fn replace_c_without_the_product(world: &World) {
-    let Machine { data, files, .. } = world.machine("c").clone();
-    world
-        .etcd()
-        .change(&MemberChange::Remove(data.unwrap()))
-        .unwrap();
-    world
-        .etcd()
-        .change(&MemberChange::AddLearner(vec![
+    let id = world.machine("c").member_id().unwrap();
+    call(world, MemberChange::Remove(id));
+    call(
+        world,
+        MemberChange::AddLearner(vec![
             format!("https://{}:2380", address("c")).parse().unwrap(),
-        ]))
-        .unwrap();
-    *world.machine("c") = Machine {
-        files,
-        ..Machine::default()
-    };
+        ]),
+    );
+
+    world.machine("c").data = None;
+    *world
+        .machine("c")
+        .files
+        .get_mut(std::path::Path::new(ENV_FILE))
+        .unwrap() += "ETCD_INITIAL_CLUSTER_STATE=existing\n";
     world.start("c");
-    world.etcd().list[2].is_learner = false;
+    let id = world.machine("c").member_id().unwrap();
+    call(world, MemberChange::Promote(id));
 }
 
 /// From another copy, and with etcd's record of it lost, as a release without stamps would leave
@@ -153,15 +168,28 @@ fn unstamped(world: &World, commands: &[&str]) {
     for command in commands {
         world.does(&format!("{command} --dir /other"));
     }
-    world.etcd().keys.clear();
+    world.etcd().tamper(|log| log.keys.clear());
 }
 
+/// Puts an etcd on the host that is a cluster of its own.
 fn occupy(world: &World, name: &str) {
-    let other = world.machine("a").clone();
-    *world.machine(name) = Machine {
-        is_foreign: true,
-        ..other
+    let own = Member {
+        id: 0xf0,
+        name: "default".to_owned(),
+        ..Member::default()
     };
+    let log = Rc::new(Log {
+        members: vec![own],
+        ..Log::default()
+    });
+    let data = Some(Data {
+        cluster_id: 0xf1,
+        member_id: 0xf0,
+        log,
+        damage: None,
+    });
+    let other = world.machine("a").clone();
+    *world.machine(name) = Machine { data, ..other };
 }
 
 #[test]
@@ -311,7 +339,7 @@ fn refusals() {
             "member c has been replaced",
         ),
         (
-            |world| world.etcd().revision = 1,
+            |world| world.etcd().tamper(|log| log.revision = 1),
             "renew",
             "folder-out-of-date",
             "restored or has lost data",
@@ -482,7 +510,7 @@ fn failures() {
             "{command}: {text}"
         );
         assert!(
-            world.has_quorum() && world.etcd().list.len() == members.len(),
+            world.has_quorum() && world.etcd().list().len() == members.len(),
             "{command}: {text}"
         );
     }
@@ -514,7 +542,7 @@ fn a_dead_members_host_that_runs_another_etcd_is_not_stopped() {
         world.does("remove c").json["findings"][1]["code"],
         "host-occupied"
     );
-    assert!(world.machine("c").process.is_some() && world.etcd().list.len() == 2);
+    assert!(world.machine("c").process.is_some() && world.etcd().list().len() == 2);
 }
 
 #[test]
@@ -597,7 +625,9 @@ fn a_step_is_vetted_for_the_release_that_runs() {
         .0
         .extend(b"ETCD_FEATURE_GATES=Misspelt=true\n");
     assert_eq!(world.run("rotate-ca --dry-run").errors(), []);
-    world.etcd().version = Some("3.7.0");
+    for name in ["a", "b", "c"] {
+        world.machine(name).process.as_mut().unwrap().version = "3.7.0".parse().unwrap();
+    }
     assert_eq!(
         world.run("rotate-ca --dry-run").errors()[0].0,
         "member-value-invalid"
@@ -607,15 +637,15 @@ fn a_step_is_vetted_for_the_release_that_runs() {
 #[test]
 fn a_member_that_was_removed_by_hand_and_wiped_is_added_again() {
     let world = World::with_tls("abc");
-    let id = world.machine("c").data.unwrap();
-    world.etcd().change(&MemberChange::Remove(id)).unwrap();
+    let id = world.machine("c").member_id().unwrap();
+    call(&world, MemberChange::Remove(id));
     world.machine("c").data = None;
     world.does("add c");
     assert!(
         world.machine("c").files[std::path::Path::new(ENV_FILE)]
             .contains("ETCD_INITIAL_CLUSTER_STATE=existing")
     );
-    assert_eq!(world.etcd().voters().count(), 3);
+    assert_eq!(world.etcd().newest().log.voters().count(), 3);
 }
 
 #[test]
@@ -634,6 +664,10 @@ fn a_recovery_with_nothing_to_do_keeps_the_journal_of_a_half_done_change() {
 #[test]
 fn no_member_is_given_up_unless_the_hashes_of_the_others_were_compared() {
     let world = World::with_tls("abc");
+    world.mishaps.set(Mishaps {
+        gives_no_hash: true,
+        ..Mishaps::default()
+    });
     world.deeds.take();
     let outcome = world.run("replace c");
     assert!(

@@ -2,43 +2,44 @@
 //! its effects.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_client::{CallError, KeyCall, Login, MemberChange, Metrics};
+use etcd_client::{Id, Login};
 use host::clock::Clock;
 use host::files::{FileMode, WriteError};
-use host::{Context, Host, HostError, Memory, SshHosts, Stat};
+use host::{Context, Memory, SshHosts, Stat};
 use jiff::Timestamp;
-use kubeadm_config::kubeadm::External;
 use kubeadm_etcd::commands::members::change::{Change, Mode, Route};
 use kubeadm_etcd::commands::members::consent::Consent;
+use lab::Ledger;
 use member_config::{ReadOptions, read_all};
-use net::{Endpoint, Scheme};
-use observe::{ClusterState, MemberState, PeerCall, Target};
 use operations::cluster_dir::bootstrap::NewCluster;
 use operations::cluster_dir::{
-    Adoptee, ClusterDirectory, ClusterOptions, ClusterSpec, DirectoryHandle, FileSet, Layout,
-    PlainPath, Ports, adopt, batch_of,
+    Adoptee, ClusterDirectory, ClusterOptions, ClusterSpec, DirectoryHandle, Layout, PlainPath,
+    Ports, UpgradeTarget, adopt, batch_of,
 };
-use operations::engine::{ApiServer, Cluster, ConfigEdit, ControlPlanes, Env, Procedure};
-use operations::pod_checks::Trial;
+use operations::engine::{Env, Procedure};
 use operations::procedures::{
     Add, CloseHttp, DropOldCa, EnableTls, Install, Recover, Remove, Renew, Replace, Restart,
-    TrustNewCa,
+    Restore, SnapshotFile, TrustNewCa, Upgrade,
 };
-use operations::runtime::{
-    Activation, ByHand, Decommissioned, Deployment, HostOperation, RuntimeError, Task, Transport,
-};
-use report::{Action, Finding, Format, Policy, Report};
+use operations::runtime::{ByHand, Transport};
+use report::{Finding, Format, Policy, Report};
 use serde_json::Value;
 
-use super::cluster::{ENV_FILE, Etcd, Machine, refusal};
+use super::api_servers::ControlPlane;
+use super::cluster::Etcd;
+use super::data::Data;
+use super::faults::Fault;
+use super::machine::{ENV_FILE, Machine, NEWER_PROGRAM, NEWER_VERSION};
+use super::writes::Promise;
 
 pub const DIR: &str = "/directory";
+pub const BACKUP: &str = "/backup.db";
 const START: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
 /// Member a is on 192.0.2.1, b on 192.0.2.2, and so on.
@@ -68,6 +69,7 @@ pub struct Mishaps {
     pub disk_is_wiped: bool,
     /// The operator's disk fills up once a member has been restarted.
     pub disk_fills: bool,
+    pub gives_no_hash: bool,
 }
 
 #[derive(Default)]
@@ -77,13 +79,34 @@ pub struct World {
     elapsed: Cell<Duration>,
     pub way: Cell<Way>,
     pub mishaps: Cell<Mishaps>,
-    is_disk_full: Cell<bool>,
+    pub is_disk_full: Cell<bool>,
     /// How many more effects the run may have.
     pub kill_after: Cell<Option<usize>>,
     /// What runs have done to the hosts and to the membership.
     pub deeds: RefCell<Vec<String>>,
     /// The deeds that cost a quorum, and the passwords that went out in the clear.
     pub harms: RefCell<Vec<String>>,
+
+    pub control_planes: RefCell<Vec<ControlPlane>>,
+    pub config_map: RefCell<String>,
+
+    /// Each of these faults strikes after so many effects of the next run.
+    pub strikes: RefCell<Vec<(usize, Fault)>>,
+    /// This counts the faults so far.
+    pub faults: Cell<usize>,
+    pub drops_ssh: Cell<bool>,
+    /// This is what has happened, for a failing test to show.
+    pub story: RefCell<Vec<String>>,
+
+    pub ledger: RefCell<Ledger>,
+    /// This counts the clients' writes.
+    pub writes: Cell<usize>,
+    pub snapshots: RefCell<Vec<Data>>,
+    /// This is the promise of the run under way, and these are the copies that it has replayed.
+    pub promise: RefCell<Promise>,
+    pub replayed: RefCell<Vec<Data>>,
+    /// Each new cluster's promise is here until that cluster takes a write.
+    pub promises: RefCell<BTreeMap<u64, Promise>>,
 }
 
 pub struct Outcome {
@@ -177,6 +200,24 @@ impl World {
         world
     }
 
+    /// As [`Self::with_tls`], and with API servers that write at each of a run's effects.
+    pub fn with_control_planes(names: &str, hosts: &[&str]) -> Self {
+        let world = Self::with_tls(names);
+        let mut cluster_dir = world.cluster_dir(DIR);
+        cluster_dir.control_planes = hosts.iter().map(|host| (*host).to_owned()).collect();
+        world.control_planes.replace(
+            hosts
+                .iter()
+                .map(|host| ControlPlane::new(host, &cluster_dir))
+                .collect(),
+        );
+        world
+            .config_map
+            .replace(cluster_dir.control_plane.config.clone().unwrap());
+        world.put_files(&cluster_dir);
+        world
+    }
+
     /// Started from files of their own, and adopted.
     pub fn with_http(names: &str) -> Self {
         let world = Self::default();
@@ -190,8 +231,11 @@ impl World {
             let host = address(name);
             let list = list.join(",");
             let text = format!(
-                "# ours\nETCD_NAME={name}\nETCD_DATA_DIR=/data\nETCD_INITIAL_CLUSTER={list}\nETCD_LISTEN_CLIENT_URLS=http://{host}:2379\n\
-                 ETCD_ADVERTISE_CLIENT_URLS=http://{host}:2379\nETCD_LISTEN_PEER_URLS=http://{host}:2380\nETCD_INITIAL_ADVERTISE_PEER_URLS=http://{host}:2380\n"
+                "# ours\nETCD_NAME={name}\nETCD_DATA_DIR=/data\nETCD_INITIAL_CLUSTER={list}\n\
+                 ETCD_LISTEN_CLIENT_URLS=http://{host}:2379\n\
+                 ETCD_ADVERTISE_CLIENT_URLS=http://{host}:2379\n\
+                 ETCD_LISTEN_PEER_URLS=http://{host}:2380\n\
+                 ETCD_INITIAL_ADVERTISE_PEER_URLS=http://{host}:2380\n"
             );
             copies.put(format!("/{name}{ENV_FILE}"), text.clone(), FileMode::Public);
             world.machine(name).files.insert(ENV_FILE.into(), text);
@@ -220,6 +264,10 @@ impl World {
 
     fn store(&self, mut cluster_dir: ClusterDirectory) {
         cluster_spec().complete(&mut cluster_dir, START).unwrap();
+        self.put_files(&cluster_dir);
+    }
+
+    fn put_files(&self, cluster_dir: &ClusterDirectory) {
         for entry in batch_of(cluster_dir.files().unwrap()).0 {
             self.disk.put(entry.path, entry.content, entry.mode);
         }
@@ -257,6 +305,8 @@ impl World {
     /// As an operator would, without the product.
     pub fn start(&self, name: &str) {
         self.sleep(Duration::from_secs(1));
+        self.machine(name).is_enabled = true;
+        self.stop(name);
         self.etcd().start(&address(name), self.elapsed());
     }
 
@@ -265,7 +315,7 @@ impl World {
     }
 
     pub fn has_quorum(&self) -> bool {
-        self.etcd().elect(self.now())
+        self.etcd().settle(self.now())
     }
 
     /// A command that must reach its goal.
@@ -289,6 +339,17 @@ impl World {
         let words: Vec<_> = command.split(' ').collect();
         let has = |flag| words.contains(&flag);
         let value = |flag| words.iter().skip_while(|word| **word != flag).nth(1);
+        let without: Vec<_> = value("--without")
+            .iter()
+            .flat_map(|names| names.split(','))
+            .map(str::to_owned)
+            .collect();
+        self.promise.replace(Promise {
+            names_source: words[0] == "restore" || has("--from"),
+            without: without.clone(),
+        });
+        self.replayed.take();
+
         let procedure: Box<dyn Procedure> = match (words[0], has("--finish")) {
             ("bootstrap", _) => Box::new(Install {
                 first_control_plane: None,
@@ -315,17 +376,23 @@ impl World {
                 unset: Vec::from_iter(value("--unset").map(|flag| flag.parse().unwrap())),
             }),
             ("replace", _) => Box::new(words[1].parse::<Replace>().unwrap()),
-            // No etcd runs here to rebuild with.
-            ("recover", _) => {
-                let missing =
-                    report::codes::snapshot::PROGRAM.finding("there is no etcd here", "none");
-                Box::new(Recover {
-                    rebuilds: false,
-                    without: Vec::new(),
-                    etcdutl: Err(missing.clone()),
-                    etcd: Err(missing),
+            ("upgrade", finishes) => {
+                let target = UpgradeTarget {
+                    version: NEWER_VERSION,
+                    program: NEWER_PROGRAM.parse().ok(),
+                    image: None,
+                };
+                Box::new(Upgrade {
+                    target: (!finishes).then_some(target),
+                    finishes,
                 })
             }
+            ("recover", _) => Box::new(Recover {
+                rebuilds: has("--rebuild"),
+                without,
+                from: value("--from").map(|name| (*name).to_owned()),
+            }),
+            ("restore", _) => Box::new(self.restore(without)),
             _ => panic!("{command}"),
         };
         let modes = [
@@ -379,6 +446,8 @@ impl World {
             change.run_in(&*procedure, env, &mut report)
         }));
         self.kill_after.set(None);
+        self.strikes.take();
+        self.drops_ssh.set(false);
         self.is_disk_full.set(false);
         match ended {
             Err(panic) if !panic.is::<Killed>() => resume_unwind(panic),
@@ -390,15 +459,47 @@ impl World {
         }
     }
 
-    fn before_effect(&self) {
+    fn restore(&self, without: Vec<String>) -> Restore {
+        let data = self.snapshot_at(BACKUP.as_ref());
+        let source = SnapshotFile {
+            path: BACKUP.into(),
+            identities: Default::default(),
+            checksum: Some("backup".to_owned()),
+            cluster_id: Some(Id(data.cluster_id)),
+        };
+        Restore {
+            source,
+            contents: data.contents().unwrap(),
+            saved: START,
+            bytes: 1 << 20,
+            without,
+        }
+    }
+
+    pub fn note(&self, line: String) {
+        self.story.borrow_mut().push(line);
+    }
+
+    /// Between any two effects of a run, faults strike, clients write, and the run may be killed.
+    pub fn before_effect(&self) {
+        for (effects, fault) in self.strikes.take() {
+            match effects.checked_sub(1) {
+                Some(left) => self.strikes.borrow_mut().push((left, fault)),
+                None => {
+                    self.note(format!("  after {:?}:", self.deeds.borrow().last()));
+                    self.strike(fault);
+                }
+            }
+        }
+        self.clients_write();
+
         match self.kill_after.get() {
             Some(0) => resume_unwind(Box::new(Killed)),
             left => self.kill_after.set(left.map(|left| left - 1)),
         }
     }
 
-    fn deed<T>(&self, what: String, act: impl FnOnce(&mut Etcd) -> T) -> T {
-        self.before_effect();
+    pub fn deed<T>(&self, what: String, act: impl FnOnce(&mut Etcd) -> T) -> T {
         let had_quorum = self.has_quorum();
         let result = act(&mut self.etcd());
         if had_quorum && !self.has_quorum() {
@@ -408,16 +509,6 @@ impl World {
         }
         self.deeds.borrow_mut().push(what);
         result
-    }
-
-    fn reach(&self, member: &Deployment) -> Result<(), HostError> {
-        if self.machine(&member.name).is_cut_off {
-            return Err(HostError::Unreachable {
-                host: member.host.to_string(),
-                reason: "no route".to_owned(),
-            });
-        }
-        Ok(())
     }
 
     pub fn before_write(&self) -> Result<(), WriteError> {
@@ -448,259 +539,5 @@ impl Clock for World {
         // Longer than asked, so that a wait in vain takes few looks.
         self.elapsed
             .set(self.elapsed.get() + duration.max(Duration::from_secs(1)));
-    }
-}
-
-impl Cluster for World {
-    fn observe(&self, targets: Vec<Target>) -> ClusterState {
-        self.has_quorum();
-        let etcd = self.etcd();
-        let now = self.now();
-        let ask = |Target {
-                       name,
-                       client,
-                       credentials,
-                       peer,
-                       peer_credentials,
-                   }: Target| {
-            let probe = |url: &Endpoint| {
-                let probe = etcd.probe(url, &credentials, now);
-                if url.scheme == Scheme::Http
-                    && credentials.login.is_some()
-                    && probe.outcome.is_ok()
-                    && client.len() > 1
-                {
-                    self.harms
-                        .borrow_mut()
-                        .push(format!("the password went to {url}"));
-                }
-                probe
-            };
-            let call = |url: &Endpoint| {
-                let (handshake, outcome) = etcd.call_peer(url, &peer_credentials, now);
-                PeerCall {
-                    url: url.clone(),
-                    handshake,
-                    outcome,
-                }
-            };
-            let answered = client
-                .iter()
-                .map(probe)
-                .find(|probe| probe.outcome.is_ok() || !probe.handshake.served.is_empty());
-            let called = peer
-                .iter()
-                .map(call)
-                .find(|call| call.outcome.is_ok() || !call.handshake.served.is_empty());
-            let client = answered.or_else(|| client.first().map(probe));
-            let peer = called.or_else(|| peer.first().map(call));
-            MemberState {
-                name,
-                credentials: credentials.clone(),
-                client,
-                peer,
-                ..MemberState::default()
-            }
-        };
-        ClusterState::new(targets.into_iter().map(ask).collect())
-    }
-
-    /// Its members give no hash.
-    fn observe_data(&self, targets: Vec<Target>) -> ClusterState {
-        self.observe(targets)
-    }
-
-    fn metrics(&self, member: &MemberState) -> Option<Metrics> {
-        if self.mishaps.get().metrics_end
-            && self
-                .deeds
-                .borrow()
-                .contains(&format!("stop {}", member.name))
-        {
-            return None;
-        }
-        let start = member
-            .answer()
-            .and(self.machine(&member.name).process.as_ref())?
-            .start;
-        Some(Metrics {
-            process_start: Some(format!("{start:?}")),
-            ..Metrics::default()
-        })
-    }
-
-    fn has_auth(&self, _member: &MemberState) -> bool {
-        false
-    }
-
-    fn call(&self, _member: &MemberState, change: &MemberChange) -> Result<(), CallError> {
-        if self.mishaps.get().etcd_refuses {
-            return Err(refusal("not capable"));
-        }
-        if self.mishaps.get().etcd_ignores {
-            return Ok(());
-        }
-        self.deed(format!("{change:?}"), |etcd| etcd.change(change))
-    }
-
-    fn key(
-        &self,
-        _member: &MemberState,
-        key: &str,
-        call: KeyCall,
-    ) -> Result<Option<Vec<u8>>, CallError> {
-        if !matches!(call, KeyCall::Get) {
-            self.before_effect();
-        }
-        let mut etcd = self.etcd();
-        let time = self.elapsed();
-        let held = etcd
-            .keys
-            .get(key)
-            .filter(|(_, end)| end.is_none_or(|end| end > time))
-            .map(|(value, _)| value.clone());
-        let (value, end) = match call {
-            KeyCall::Get => return Ok(held),
-            KeyCall::Claim(value, _) | KeyCall::Release(value)
-                if held.as_ref().is_some_and(|held| held != value) =>
-            {
-                return Ok(held);
-            }
-            KeyCall::Put(value) => (value, None),
-            KeyCall::Claim(value, lease) => (value, Some(time + lease)),
-            KeyCall::Release(value) => (value, Some(time)),
-        };
-        etcd.keys.insert(key.to_owned(), (value.to_vec(), end));
-        etcd.revision += 1;
-        Ok(None)
-    }
-
-    fn save_snapshot(&self, _member: &MemberState, target: &Path) -> Result<(), Finding> {
-        self.before_write()?;
-        self.disk.put(target, "snapshot", FileMode::Private);
-        Ok(())
-    }
-}
-
-impl Transport for World {
-    fn is_automatic(&self) -> bool {
-        true
-    }
-
-    fn interrupts(&self, activation: Activation) -> bool {
-        activation == Activation::Restart || self.way.get() == Way::Apply
-    }
-
-    fn install(
-        &self,
-        member: &Deployment,
-        activation: Activation,
-    ) -> Result<Option<Task>, RuntimeError> {
-        self.reach(member)?;
-        let name = &member.name;
-        let host = &member.host.to_string();
-        let mishaps = self.mishaps.get();
-        let files = member
-            .files
-            .iter()
-            .map(|file| (file.path.clone(), file.content.clone()));
-        self.deed(format!("write {name}"), |etcd| {
-            etcd.machine(host).files.extend(files)
-        });
-        if self.interrupts(activation) {
-            self.deed(format!("stop {name}"), |etcd| {
-                etcd.machine(host).process = None
-            });
-            self.machine(name).data.take_if(|_| mishaps.disk_is_wiped);
-            self.is_disk_full.set(mishaps.disk_fills);
-        }
-        if self.machine(name).process.is_none() && !mishaps.start_fails {
-            self.before_effect();
-            self.start(name);
-        }
-        Ok(None)
-    }
-
-    fn stop(&self, members: &[Deployment]) -> Result<Vec<Task>, RuntimeError> {
-        for member in members {
-            self.reach(member)?;
-            self.deed(format!("stop {}", member.name), |etcd| {
-                etcd.machine(&member.host.to_string()).process = None
-            });
-        }
-        Ok(Vec::new())
-    }
-
-    fn decommission(&self, member: &Deployment) -> Result<Decommissioned, RuntimeError> {
-        self.reach(member)?;
-        self.deed(format!("stop {}", member.name), |etcd| {
-            *etcd.machine(&member.host.to_string()) = Machine::default()
-        });
-        Ok(Decommissioned::DataMoved("/data/aside".into()))
-    }
-
-    fn inspect(&self, operations: &[(Deployment, HostOperation)]) -> Vec<RuntimeError> {
-        let obstacle = |member: &Deployment| {
-            self.reach(member)?;
-            let files = self.machine(&member.name).files.clone();
-            match member.files.iter().find(|file| {
-                files
-                    .get(&file.path)
-                    .is_some_and(|present| !file.may_replace(present))
-            }) {
-                Some(file) => Err(RuntimeError::FileChanged {
-                    host: member.host.to_string(),
-                    path: file.path.clone(),
-                }),
-                None => Ok(()),
-            }
-        };
-        let inspected = operations.iter().filter(|(_, operation)| {
-            *operation != HostOperation::Remove && self.way.get() == Way::Ssh
-        });
-        inspected
-            .filter_map(|(member, _)| obstacle(member).err())
-            .collect()
-    }
-}
-
-/// The directories here list none.
-impl ControlPlanes for World {
-    fn may_change(&self) -> bool {
-        false
-    }
-
-    fn look(&self, hosts: &[String], _certificates_dir: &Path) -> Vec<Result<ApiServer, Finding>> {
-        assert!(hosts.is_empty());
-        Vec::new()
-    }
-
-    fn host(&self, _name: &str) -> Result<Rc<dyn Host>, Finding> {
-        unreachable!()
-    }
-
-    fn install(&self, _node: &ApiServer, _files: &FileSet) -> Result<(), Finding> {
-        unreachable!()
-    }
-
-    fn edit_config(&self, _host: &str, _edit: &ConfigEdit) -> Result<String, Finding> {
-        unreachable!()
-    }
-
-    fn delete_secret(&self, _host: &str) -> Result<Option<Action>, Finding> {
-        unreachable!()
-    }
-
-    fn has_secret(&self, _host: &str) -> Result<bool, Finding> {
-        unreachable!()
-    }
-
-    fn try_out(
-        &self,
-        _node: &ApiServer,
-        _files: &FileSet,
-        _etcd: &External,
-    ) -> Result<Option<Trial>, Finding> {
-        unreachable!()
     }
 }

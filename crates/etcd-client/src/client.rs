@@ -1,6 +1,5 @@
 //! etcd's gRPC calls, over one HTTP/2 connection to one member.
 
-use net::Socket;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -9,9 +8,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use jiff::Timestamp;
-use net::Endpoint;
+use net::{Endpoint, Socket};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
+use text::Version;
 use tokio::time::{self, Instant};
 
 use super::connect::connect;
@@ -25,7 +25,7 @@ use crate::messages::MemberAlarm;
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const FRAME_HEADER_BYTES: usize = 5;
 
-/// This is a change to the membership, to who leads, or to the alarms.
+/// This is a change to the membership, to who leads, to the alarms, or to the cluster's version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MemberChange {
     AddLearner(Vec<Endpoint>),
@@ -36,6 +36,9 @@ pub enum MemberChange {
     MoveLeader(u64),
     /// The member's ID must be the one under which the alarm was raised.
     Disarm(MemberAlarm),
+    /// Lowers the cluster's version, so that members of that release can read the data.
+    EnableDowngrade(Version),
+    CancelDowngrade,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -194,6 +197,12 @@ impl Client {
                     .await
                     .map(|Nothing {}| ());
             }
+            MemberChange::EnableDowngrade(to) => {
+                return self
+                    .downgrade(1, format!("{}.{}", to.major, to.minor))
+                    .await;
+            }
+            MemberChange::CancelDowngrade => return self.downgrade(2, String::new()).await,
             MemberChange::SetPeerUrls(id, urls) => ("Cluster/MemberUpdate", *id, texts(urls)),
             MemberChange::Promote(id) => ("Cluster/MemberPromote", *id, Vec::new()),
             MemberChange::Remove(id) => ("Cluster/MemberRemove", *id, Vec::new()),
@@ -202,6 +211,15 @@ impl Client {
         self.call(method, wire::MemberRequest { id, peer_urls })
             .await
             .map(|Nothing {}| ())
+    }
+
+    async fn downgrade(&self, action: i32, version: String) -> Result<(), CallError> {
+        self.call(
+            "Maintenance/Downgrade",
+            wire::DowngradeRequest { action, version },
+        )
+        .await
+        .map(|Nothing {}| ())
     }
 
     /// Drops the history before a revision, on every member.

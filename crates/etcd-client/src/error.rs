@@ -32,12 +32,14 @@ pub enum Refusal {
     Corrupt,
     Compacted,
     FutureRevision,
+    /// The request is larger than `max-request-bytes`.
+    TooLarge,
     Other,
 }
 
 /// etcd gives many errors the same gRPC code, so only their text tells them apart. The first match
 /// counts.
-const MESSAGES: [(&str, Refusal); 17] = [
+const MESSAGES: [(&str, Refusal); 18] = [
     ("authentication is not enabled", Refusal::AuthNotEnabled),
     ("authentication failed", Refusal::LoginFailed),
     ("permission denied", Refusal::PermissionDenied),
@@ -55,6 +57,7 @@ const MESSAGES: [(&str, Refusal); 17] = [
     ("corrupt", Refusal::Corrupt),
     ("compacted", Refusal::Compacted),
     ("future revision", Refusal::FutureRevision),
+    ("request is too large", Refusal::TooLarge),
 ];
 
 impl CallError {

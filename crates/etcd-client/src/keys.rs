@@ -8,6 +8,10 @@ use super::messages::{Nothing, RangeRequest};
 use super::sample::RangeResponse;
 use super::{CallError, Client};
 
+/// These are what a transaction can compare of a key.
+const VERSION: i32 = 0;
+const VALUE: i32 = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub enum KeyCall<'a> {
     Get,
@@ -16,6 +20,8 @@ pub enum KeyCall<'a> {
     Claim(&'a [u8], Duration),
     /// Deletes the key if it holds this value.
     Release(&'a [u8]),
+    /// Sets the key by a request that is as large as many Kubernetes objects are.
+    Prove,
 }
 
 impl Client {
@@ -43,6 +49,31 @@ impl Client {
                 .call("KV/Put", put(value, 0))
                 .await
                 .map(|Nothing {}| None),
+            KeyCall::Prove => {
+                const REQUEST_BYTES: usize = 64 << 10;
+                // The size is in a comparison that fails, so only the few bytes of the other branch
+                // are stored.
+                let compare = Compare {
+                    target: VALUE,
+                    key: key.into(),
+                    version: None,
+                    value: Some(vec![0; REQUEST_BYTES]),
+                };
+                let otherwise = Some(Operation {
+                    put: Some(put(b"", 0)),
+                    delete: None,
+                });
+                self.call(
+                    "KV/Txn",
+                    Transaction {
+                        compare,
+                        then: None,
+                        otherwise,
+                    },
+                )
+                .await
+                .map(|Nothing {}| None)
+            }
             KeyCall::Release(value) => {
                 let delete = Operation {
                     put: None,
@@ -85,8 +116,6 @@ impl Client {
         value: Option<&[u8]>,
         then: Operation,
     ) -> Result<bool, CallError> {
-        const VERSION: i32 = 0;
-        const VALUE: i32 = 3;
         let (target, version) = if value.is_some() {
             (VALUE, None)
         } else {
@@ -99,7 +128,14 @@ impl Client {
             value: value.map(<[u8]>::to_vec),
         };
         Ok(self
-            .call::<TransactionOutcome>("KV/Txn", Transaction { compare, then })
+            .call::<TransactionOutcome>(
+                "KV/Txn",
+                Transaction {
+                    compare,
+                    then: Some(then),
+                    otherwise: None,
+                },
+            )
             .await?
             .succeeded)
     }
@@ -140,8 +176,10 @@ struct Operation {
 struct Transaction {
     #[prost(message, required, tag = "1")]
     compare: Compare,
-    #[prost(message, required, tag = "2")]
-    then: Operation,
+    #[prost(message, optional, tag = "2")]
+    then: Option<Operation>,
+    #[prost(message, optional, tag = "3")]
+    otherwise: Option<Operation>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -42,6 +42,26 @@ pub struct Status {
     /// etcd sends this since 3.6, and its value is right since 3.6.6.
     #[prost(int64, tag = "12")]
     pub db_size_quota: i64,
+    /// This is the release whose format the data has. etcd sends it since 3.6.
+    #[prost(string, tag = "11")]
+    pub storage_version: String,
+    #[prost(message, optional, tag = "13")]
+    pub downgrade: Option<Downgrade>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Downgrade {
+    #[prost(bool, tag = "1")]
+    pub is_enabled: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DowngradeRequest {
+    /// One enables the downgrade, and two cancels it.
+    #[prost(int32, tag = "1")]
+    pub action: i32,
+    #[prost(string, tag = "2")]
+    pub version: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -61,6 +81,12 @@ impl Alarm {
 }
 
 impl Status {
+    pub fn is_downgrading(&self) -> bool {
+        self.downgrade
+            .as_ref()
+            .is_some_and(|downgrade| downgrade.is_enabled)
+    }
+
     /// Returns the cluster's alarms, each with the ID of the member that raised it. etcd gives them
     /// as text here.
     pub fn alarms(&self) -> Vec<MemberAlarm> {

@@ -59,6 +59,8 @@ pub struct Answer {
     pub members: Vec<Member>,
     /// These are the alarms of the whole cluster.
     pub alarms: Vec<MemberAlarm>,
+    /// This says why the alarms could not be read, if the member has a quorum and refused.
+    pub alarms_withheld: Option<String>,
     pub read: Read,
     /// This is the revision that the read saw.
     pub revision: Option<i64>,
@@ -79,6 +81,7 @@ impl Default for Answer {
             header: None,
             members: Vec::new(),
             alarms: Vec::new(),
+            alarms_withheld: None,
             read: Read::Stalled,
             revision: None,
             rights: None,
@@ -265,15 +268,16 @@ impl Prober<'_> {
                 .is_ok_and(|version: Version| version >= Version::new(3, 4, 0))
         };
         let alarms = match (status.as_ref().filter(shows_alarms), &answer.read) {
-            (Some(status), _) => status.alarms(),
-            (None, Read::NoLeader | Read::Learner | Read::Stalled) => Vec::new(),
-            (None, _) => client.alarms().await.into_iter().flatten().collect(),
+            (Some(status), _) => Ok(status.alarms()),
+            (None, Read::NoLeader | Read::Learner | Read::Stalled) => Ok(Vec::new()),
+            (None, _) => client.alarms().await,
         };
         Ok(Answer {
             status,
             header,
             members: members.into_iter().flatten().collect(),
-            alarms,
+            alarms_withheld: alarms.as_ref().err().map(ToString::to_string),
+            alarms: alarms.unwrap_or_default(),
             metrics,
             version_page: page,
             ..answer

@@ -37,6 +37,8 @@ pub struct Database<'a> {
     page_size: u64,
     pages: u64,
     root: u64,
+    /// This much of each value is read.
+    value_bytes: u64,
 }
 
 /// Long keys and values are cut short.
@@ -44,6 +46,13 @@ pub struct Row<'a> {
     pub key: &'a [u8],
     pub head: &'a [u8],
     value: Span,
+}
+
+impl Row<'_> {
+    /// In the bucket `key`, a mark after the revision says so.
+    pub fn is_deletion(&self) -> bool {
+        self.key.get(17) == Some(&b't')
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +95,16 @@ impl<'a> Database<'a> {
             page_size,
             pages,
             root,
+            value_bytes: HEAD_BYTES,
         })
+    }
+
+    /// Memory is then bounded by the largest request that etcd can be set to take.
+    pub fn with_whole_values(self) -> Self {
+        Self {
+            value_bytes: 100 << 20,
+            ..self
+        }
     }
 
     /// Visits a bucket's rows from the last to the first. Returns false if there is no such bucket.
@@ -143,7 +161,7 @@ impl<'a> Database<'a> {
                     let key = node.span.part(at + field(4), field(8))?;
                     let value = node.span.part(at + field(4) + field(8), field(12))?;
                     let key = self.bytes(node, key.first(KEY_BYTES))?;
-                    let head = self.bytes(node, value.first(HEAD_BYTES))?;
+                    let head = self.bytes(node, value.first(self.value_bytes))?;
                     visit(&Row {
                         key: &key,
                         head: &head,

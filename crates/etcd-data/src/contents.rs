@@ -25,6 +25,8 @@ pub struct Contents {
     /// This is the revision of its last row, from which `etcdutl` counts. It is lower if nothing
     /// was ever written, or if a compaction has dropped a last deletion.
     pub last_row: i64,
+    /// No earlier revision can be read.
+    pub compacted: i64,
     /// This is the last entry of the Raft log that is in it.
     pub applied_index: Option<u64>,
     pub cluster_version: Option<Version>,
@@ -59,7 +61,7 @@ impl Contents {
         Self::counting(source, length, "", |_, _| Ok(Resources::new()))
     }
 
-    /// Works as `read` does, but counts only resources with an encrypted row, which saves ignores a
+    /// Works as `read` does, but counts only resources with an encrypted row, which saves time on a
     /// large file.
     pub fn read_encrypted(
         source: &mut dyn Source,
@@ -118,6 +120,9 @@ impl Contents {
         let compacted = meta
             .get(&b"finishedCompactRev"[..])
             .and_then(|value| leading(value));
+        let scheduled = meta
+            .get(&b"scheduledCompactRev"[..])
+            .and_then(|value| leading(value));
         let mut last_row = None;
         let mut last = |row: &Row| {
             last_row = leading(row.key);
@@ -129,6 +134,7 @@ impl Contents {
         Ok(Self {
             revision: compacted.max(last_row).unwrap_or(1).cast_signed().max(1),
             last_row: last_row.unwrap_or(0).cast_signed().max(0),
+            compacted: compacted.max(scheduled).unwrap_or(0).cast_signed(),
             applied_index: meta
                 .get(&b"consistent_index"[..])
                 .and_then(|value| leading(value)),
@@ -190,7 +196,7 @@ fn tally(
                     return Continue(());
                 };
                 let hash = hasher.hash_one((entry.key, entry.key_length));
-                let is_deletion = row.key.get(17) == Some(&b't');
+                let is_deletion = row.is_deletion();
                 if hash % shares == share && seen.insert(hash) && !is_deletion {
                     let mut kind = (resource(entry.key, prefix), Sealing::of(entry.head));
                     if resources.len() >= MAX_KINDS && !resources.contains_key(&kind) {
@@ -224,8 +230,8 @@ fn tally(
 
 /// This is the start of etcd's `KeyValue` message, which prost would only read whole.
 #[derive(Default)]
-struct Entry<'a> {
-    key: &'a [u8],
+pub(crate) struct Entry<'a> {
+    pub key: &'a [u8],
     key_length: usize,
     head: &'a [u8],
     length: u64,
@@ -233,7 +239,7 @@ struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// Returns None for the empty row that a raised revision leaves.
-    fn parse(mut bytes: &'a [u8]) -> Option<Self> {
+    pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         const KEY: usize = 1 << 3 | 2;
         const VALUE: usize = 5 << 3 | 2;
         let mut entry = Self::default();

@@ -46,6 +46,12 @@ impl Effort {
         database_block_bytes: 64 << 10,
         database_blocks: 128,
     };
+
+    /// This finds every entry since the last Raft snapshot.
+    pub const WHOLE_LOG: Self = Self {
+        segments: usize::MAX,
+        ..Self::REMOTE
+    };
 }
 
 /// This says where a member's settings put its data.
@@ -88,6 +94,16 @@ pub enum Backend {
     Blank,
     Sound(Contents),
     Damaged(String),
+}
+
+/// This is what etcd would meet of its v2 API at the next start. 3.6 refuses the clients' part, and
+/// 3.7 all of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct V2Content {
+    /// The last Raft snapshot or the log after it holds a client's key.
+    pub has_keys: bool,
+    /// The log after that snapshot holds any entry in that form.
+    pub has_entries: bool,
 }
 
 pub struct DataDirectory {
@@ -216,6 +232,27 @@ impl DataDirectory {
             Some(contents)
         } else {
             None
+        }
+    }
+
+    /// Returns the index of the last Raft snapshot that the log records and has committed.
+    pub fn last_recorded_snapshot(&self) -> u64 {
+        let recorded = self.log.snapshots.iter().map(|(_, index)| *index);
+        recorded
+            .filter(|index| *index <= self.log.committed())
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn v2_content(&self) -> V2Content {
+        let start = self.last_recorded_snapshot();
+        let is_in_snapshot = self
+            .snapshots
+            .iter()
+            .any(|file| file.index == start && file.has_v2_keys);
+        V2Content {
+            has_keys: is_in_snapshot || self.log.last_v2_write > start,
+            has_entries: self.log.last_v2_entry > start,
         }
     }
 

@@ -72,7 +72,7 @@ impl Snapshot {
 
     /// A copy of a member's own database has none.
     pub fn has_checksum(&self) -> bool {
-        self.length % SECTOR == SHA256_OUTPUT_LEN as u64
+        ends_in_checksum(self.length)
     }
 
     /// Reads it all, and gives its checksum in hexadecimal, if it has one.
@@ -130,6 +130,10 @@ impl Snapshot {
         )
         .map(drop)
     }
+}
+
+pub(crate) fn ends_in_checksum(length: u64) -> bool {
+    length % SECTOR == SHA256_OUTPUT_LEN as u64
 }
 
 fn decrypt(file: File, path: &Path, identities: &Identities) -> Result<Box<dyn Source>, Finding> {

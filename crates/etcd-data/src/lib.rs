@@ -4,6 +4,7 @@
 mod bolt;
 mod contents;
 mod data_directory;
+mod digest;
 mod encryption;
 mod evidence;
 mod file;
@@ -13,11 +14,12 @@ mod snapshot_store;
 mod wal;
 
 pub use contents::{Contents, KUBERNETES_PREFIX, Tally};
-pub use data_directory::{Backend, DataDirectory, DataPaths, Effort, RaftSnapshot, Top};
+pub use data_directory::{Backend, DataDirectory, DataPaths, Effort, RaftSnapshot, Top, V2Content};
+pub use digest::digest_at;
 pub use encryption::{Identities, Recipients, Writer};
-pub use evidence::{logged_cluster_id, stored_revision};
+pub use evidence::{StoredData, logged_cluster_id, stored_revision};
 pub use file::{Snapshot, seal};
 pub use metadata::Metadata;
-pub use programs::{SeedMember, Tool};
+pub use programs::{SeedMember, Tool, ToolKind};
 pub use snapshot_store::{Shelved, new_name, outdated, snapshot_store};
 pub use wal::{Log, LogPosition};

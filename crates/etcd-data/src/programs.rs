@@ -1,102 +1,116 @@
-//! etcd's own programs, run on this machine and on copies: `etcdutl` builds a data directory, and
-//! `etcd` replays a log.
+//! etcd's own programs, run on copies of the data: `etcdutl` builds a data directory, and `etcd`
+//! replays a log.
 
-use std::fs::{self, File};
-use std::io;
+use std::fmt;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use report::Finding;
-use report::codes::snapshot;
-use text::Version;
+use host::{Host, HostError};
+use text::{Version, shell};
 
 /// This is the first version that can raise the revision.
 const LEAST_ETCDUTL: Version = Version::new(3, 5, 10);
 const READY: &str = "ready to serve client requests";
-/// etcd ends in order when its standard input closes, which a kill of this process does too.
-const TIED_TO_INPUT: &str = r#"exec 3<&0; (read -r _ <&3; kill $$) 2>/dev/null & exec "$@""#;
+/// No `ETCD_` variable of the user's may reach a program.
+const CLEAN_ENVIRONMENT: &str = r#"env -i "PATH=$PATH""#;
+/// A script gets this much more time than the program that it runs.
+const SCRIPT_TIME: Duration = Duration::from_secs(60);
 
-/// This is a program on PATH.
-#[derive(Clone, Copy, Debug)]
-pub struct Tool {
-    name: &'static str,
-    version: Version,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolKind {
+    Etcd,
+    Etcdutl,
 }
 
-/// This is the one member of a new cluster.
-pub struct SeedMember<'a> {
-    pub name: &'a str,
+impl fmt::Display for ToolKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Etcd => "etcd",
+            Self::Etcdutl => "etcdutl",
+        })
+    }
+}
+
+impl ToolKind {
+    /// Returns the first version of the program that writes data which members of this version
+    /// read.
+    pub fn least_for(self, members: Version) -> Version {
+        let first = Version::new(members.major, members.minor, 0);
+        // 3.4 has no etcdutl, and takes what that of 3.5 builds.
+        if self == Self::Etcdutl {
+            first.max(LEAST_ETCDUTL)
+        } else {
+            first
+        }
+    }
+}
+
+/// A tool is one of the two programs, at a path on some host.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    kind: ToolKind,
+    path: String,
+    pub version: Version,
+}
+
+/// A seed member is the one member of a new cluster.
+pub struct SeedMember {
+    pub name: String,
     pub peer_urls: Vec<String>,
-    pub token: &'a str,
+    pub token: String,
 }
 
 impl Tool {
-    pub fn etcdutl() -> Result<Self, Finding> {
-        let tool = Self::find("etcdutl", "version")?;
-        if tool.version < LEAST_ETCDUTL {
-            Err(tool.unfit(&format!("{LEAST_ETCDUTL} or later")))
+    /// `program` is a path, or a name on the host's PATH. Returns None if that is no program that
+    /// tells its version.
+    pub fn find(host: &dyn Host, kind: ToolKind, program: &str) -> Result<Option<Self>, HostError> {
+        let argument = if kind == ToolKind::Etcd {
+            "--version"
         } else {
-            Ok(tool)
-        }
-    }
-
-    pub fn etcd() -> Result<Self, Finding> {
-        Self::find("etcd", "--version")
-    }
-
-    fn find(name: &'static str, argument: &str) -> Result<Self, Finding> {
-        let said = command(name)
-            .arg(argument)
-            .output()
-            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
-        let version = said
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .find_map(|word| word.parse().ok());
-        version
-            .map(|version| Self { name, version })
-            .ok_or_else(|| {
-                let fix = "put it there, from the release of etcd that the members run; the hosts \
-                           need nothing new";
-                snapshot::PROGRAM.finding(
-                    format!("this needs {name}, which is not on this machine's PATH"),
-                    fix,
-                )
-            })
-    }
-
-    /// Tells whether it writes data that members of this release read.
-    pub fn fits(self, members: Version) -> Result<(), Finding> {
-        // 3.4 has no etcdutl, and takes what that of 3.5 builds.
-        let minor = if self.name == "etcdutl" {
-            members.minor.max(LEAST_ETCDUTL.minor)
-        } else {
-            members.minor
+            "version"
         };
-        if self.version.minor == minor {
-            Ok(())
-        } else {
-            Err(self.unfit(&format!("3.{minor}")))
-        }
+        let script = format!("{} {argument} 2>/dev/null || :", shell(program));
+        let said = host.run_script(&format!("run {program}"), &script, SCRIPT_TIME)?;
+        let version = said.split_whitespace().find_map(|word| word.parse().ok());
+        Ok(version.map(|version| Self {
+            kind,
+            path: program.to_owned(),
+            version,
+        }))
     }
 
-    fn unfit(self, wanted: &str) -> Finding {
-        let Self { name, version } = self;
-        let message =
-            format!("this machine's {name} is {version}, and this cluster needs {wanted}");
-        snapshot::PROGRAM.finding(message, format!("put {name} {wanted} first on PATH"))
+    /// Also returns None for a script. One that stands for etcd on a member's host usually starts a
+    /// container on the member's real data.
+    pub fn find_binary(
+        host: &dyn Host,
+        kind: ToolKind,
+        program: &str,
+    ) -> Result<Option<Self>, HostError> {
+        let script = format!(
+            r#"if path=$(command -v {}); then head -c 4 "$path" 2>/dev/null | tr -cd ELF; fi"#,
+            shell(program)
+        );
+        if host.run_script(&format!("look for {program}"), &script, SCRIPT_TIME)? != "ELF" {
+            return Ok(None);
+        }
+        Self::find(host, kind, program)
+    }
+
+    pub fn fits(&self, members: Version) -> bool {
+        let least = self.kind.least_for(members);
+        self.version >= least && self.version.minor == least.minor
     }
 
     /// Makes `data/member`, whose revision is higher by `bump` and has no history.
     pub fn restore(
-        self,
+        &self,
+        host: &dyn Host,
         snapshot: &Path,
-        is_verified: bool,
         seed: &SeedMember,
         bump: i64,
         data: &Path,
-    ) -> Result<(), Finding> {
+        timeout: Duration,
+    ) -> Result<(), HostError> {
         let SeedMember {
             name,
             peer_urls,
@@ -106,99 +120,58 @@ impl Tool {
             .iter()
             .map(|url| format!("{name}={url}"))
             .collect();
-        let mut restore = command(self.name);
-        restore
-            .args(["snapshot", "restore", "--mark-compacted", "--data-dir"])
-            .arg(data)
-            .args([
-                format!("--name={name}"),
-                format!("--initial-cluster={}", cluster.join(",")),
-                format!("--initial-advertise-peer-urls={}", peer_urls.join(",")),
-                format!("--initial-cluster-token={token}"),
-                format!("--bump-revision={bump}"),
-                format!("--skip-hash-check={}", !is_verified),
-            ]);
-        match restore.arg("--").arg(snapshot).output() {
-            Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => {
-                Err(self.failure(&fatal_log_line(&String::from_utf8_lossy(&output.stderr))))
-            }
-            Err(error) => Err(self.failure(&error.to_string())),
-        }
+        let arguments = [
+            format!("--data-dir={}", data.display()),
+            format!("--name={name}"),
+            format!("--initial-cluster={}", cluster.join(",")),
+            format!("--initial-advertise-peer-urls={}", peer_urls.join(",")),
+            format!("--initial-cluster-token={token}"),
+            format!("--bump-revision={bump}"),
+            // A checksum is verified wherever there is one. This only lets a file without one pass,
+            // which the operator has allowed.
+            format!("--skip-hash-check={}", !has_checksum(host, snapshot)?),
+        ];
+        let script = format!(
+            "log={}\n{CLEAN_ENVIRONMENT} {} snapshot restore --mark-compacted {} -- {} \
+             >\"$log\" 2>&1 || {{ {QUOTE_THE_LOG}; }}",
+            shell(data.with_extension("log").display()),
+            shell(&self.path),
+            arguments.map(shell).join(" "),
+            shell(snapshot.display()),
+        );
+        host.run_script("run etcdutl", &script, timeout + SCRIPT_TIME)
+            .map(drop)
     }
 
     /// Applies the whole log of `data/member` to its database. It listens only on sockets in that
-    /// directory.
-    pub fn replay(self, data: &Path, timeout: Duration) -> Result<(), Finding> {
-        let log = data.join("etcd.log");
-        let run = || -> io::Result<bool> {
-            let mut etcd = command("sh");
-            etcd.args([
-                "-c",
-                TIED_TO_INPUT,
-                "sh",
-                self.name,
-                "--data-dir=.",
-                "--force-new-cluster",
-            ])
-            .args([
-                "--listen-client-urls=unix://client:0",
-                "--advertise-client-urls=unix://client:0",
-                "--listen-peer-urls=unix://peer:0",
-                "--quota-backend-bytes=-1",
-            ]);
-            etcd.current_dir(data)
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(File::create(&log)?);
-            let mut child = etcd.spawn()?;
-            let deadline = Instant::now() + timeout;
-            let mut is_ready = false;
-            while !is_ready && child.try_wait()?.is_none() && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(50));
-                is_ready = fs::read_to_string(&log)?.contains(READY);
-            }
-            // Waiting closes its input.
-            child.wait().map(|_| is_ready)
-        };
-        match run() {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(self.failure(
-                &fs::read_to_string(&log)
-                    .map_or_else(|error| error.to_string(), |text| fatal_log_line(&text)),
-            )),
-            Err(error) => Err(self.failure(&error.to_string())),
-        }
-    }
-
-    fn failure(self, why: &str) -> Finding {
-        let fix = "see that the cluster directory's disk has room for two copies of the data, or \
-                   restore an older snapshot";
-        snapshot::PROGRAM.finding(
-            format!("{} failed on a copy of the data: {why}", self.name),
-            fix,
-        )
+    /// directory, and ends by itself even if we are killed.
+    pub fn replay(&self, host: &dyn Host, data: &Path, timeout: Duration) -> Result<(), HostError> {
+        const ARGUMENTS: &str = "--data-dir=. --force-new-cluster --quota-backend-bytes=-1 \
+             --listen-client-urls=unix://client:0 --advertise-client-urls=unix://client:0 \
+             --listen-peer-urls=unix://peer:0";
+        let script = format!(
+            r#"cd {}; log=etcd.log; : >$log
+{CLEAN_ENVIRONMENT} timeout {} {} {ARGUMENTS} >>$log 2>&1 &
+while kill -0 $! 2>/dev/null && ! grep -q '{READY}' $log; do sleep 0.05; done
+kill $! 2>/dev/null || :; wait $! 2>/dev/null || :
+grep -q '{READY}' $log || {{ {QUOTE_THE_LOG}; }}"#,
+            shell(data.display()),
+            timeout.as_secs().max(1),
+            shell(&self.path),
+        );
+        host.run_script("run etcd", &script, timeout + SCRIPT_TIME)
+            .map(drop)
     }
 }
 
-/// No `ETCD_` variable of the user's may reach it.
-fn command(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-        .stdin(Stdio::null());
-    command
-}
+/// Ends a script with the telling line of `$log`. Go's panic ends in a stack, which says less than
+/// its first line.
+const QUOTE_THE_LOG: &str =
+    r#"{ grep -m 1 '^panic: ' "$log" || grep . "$log" | tail -n 1; } | cut -c 1-400; exit 1"#;
 
-/// Go's panic ends in a stack, which says less than its first line.
-fn fatal_log_line(log: &str) -> String {
-    let line = log
-        .lines()
-        .find(|line| line.starts_with("panic: "))
-        .or_else(|| log.lines().rfind(|line| !line.is_empty()));
-    line.unwrap_or("it said nothing")
-        .chars()
-        .take(400)
-        .collect()
+fn has_checksum(host: &dyn Host, snapshot: &Path) -> Result<bool, HostError> {
+    let files = host.list(&snapshot.with_file_name(""))?.unwrap_or_default();
+    Ok(files
+        .iter()
+        .any(|file| snapshot.ends_with(&file.name) && crate::file::ends_in_checksum(file.length)))
 }

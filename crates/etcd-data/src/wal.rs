@@ -17,6 +17,8 @@ const ENTRY: i64 = 2;
 const STATE: i64 = 3;
 const CHECKSUM: i64 = 4;
 const SNAPSHOT: i64 = 5;
+/// The other kinds of entry change the membership.
+const NORMAL_ENTRY: i32 = 0;
 /// The top byte of a frame's length tells its padding.
 const LENGTH_BITS: u32 = 56;
 const SECTOR: u64 = 512;
@@ -37,6 +39,14 @@ pub struct Log {
     /// over.
     last_entry: Option<u64>,
     last_gap: u64,
+    /// These are the indexes of the last entry in the v2 API's form, which etcd wrote for itself up
+    /// to 3.5, and of the last one that a client made.
+    pub last_v2_entry: u64,
+    pub last_v2_write: u64,
+    /// While damage is being skipped, this counts the records skipped since the last valid entry.
+    skipped: Option<u64>,
+    /// This tells whether the last file ends in the zeros that it was made with.
+    ends_cleanly: bool,
     state: State,
     last_file: PathBuf,
     /// This says where the next record goes, and the checksum of all before it.
@@ -46,13 +56,30 @@ pub struct Log {
 
 impl Log {
     pub fn read(directory: &Path) -> io::Result<Self> {
+        Self::default().take_directory(directory)
+    }
+
+    /// Returns the furthest that a damaged log can reach, or None if the damage hides that.
+    pub fn furthest_position(directory: &Path) -> Option<LogPosition> {
+        let log = Self {
+            skipped: Some(0),
+            ..Self::default()
+        }
+        .take_directory(directory)
+        .ok()?;
+        let index = log.last.index.saturating_add(log.skipped?);
+        log.ends_cleanly
+            .then_some(LogPosition { index, ..log.last })
+    }
+
+    fn take_directory(self, directory: &Path) -> io::Result<Self> {
         let mut files = directory
             .read_dir()?
             .map(|entry| Ok(entry?.path()))
             .collect::<io::Result<Vec<_>>>()?;
         files.retain(|path| path.extension().is_some_and(|extension| extension == "wal"));
         files.sort();
-        let mut log = Self::default();
+        let mut log = self;
         for path in files {
             let file = File::open(&path)?;
             log.take_file(&path, &mut BufReader::new(&file), file.metadata()?.len())?;
@@ -75,6 +102,11 @@ impl Log {
         self.end = 0;
         while self.take_record(reader, length)? {}
         Ok(())
+    }
+
+    /// Returns the file that [`Self::commit_all`] changes.
+    pub fn last_file(&self) -> &Path {
+        &self.last_file
     }
 
     pub fn committed(&self) -> u64 {
@@ -131,13 +163,15 @@ impl Log {
     fn take_record(&mut self, reader: &mut impl Read, file_length: u64) -> io::Result<bool> {
         let start = self.end + 8;
         let mut header = [0; 8];
-        if start > file_length {
+        self.ends_cleanly = start > file_length;
+        if self.ends_cleanly {
             return Ok(false);
         }
         reader.read_exact(&mut header)?;
         let header = u64::from_le_bytes(header);
         let length = header & ((1 << LENGTH_BITS) - 1);
         let padding = header >> LENGTH_BITS & 7;
+        self.ends_cleanly = header == 0;
         if length == 0 || start + length + padding > file_length {
             return Ok(false);
         }
@@ -164,10 +198,17 @@ impl Log {
                 .chunks(SECTOR as usize)
                 .chain([first])
                 .any(|sector| sector.iter().all(|byte| *byte == 0));
-            return if is_torn {
-                Ok(false)
-            } else {
-                Err(self.damage(start))
+            return match self.skipped {
+                _ if is_torn => Ok(false),
+                None => Err(self.damage(start)),
+                Some(count) => {
+                    // The next record's checksum continues from the one that this record states.
+                    self.checksum = Record::decode(&frame[..length as usize])
+                        .map_or(0, |record| record.checksum);
+                    self.skipped = Some(count + 1);
+                    self.end = start + length + padding;
+                    Ok(true)
+                }
             };
         };
         self.end = start + length + padding;
@@ -182,7 +223,16 @@ impl Log {
             STATE => self.state = State::decode(data.as_slice())?,
             // A later entry replaces those from its index on.
             ENTRY => {
-                let Entry { term, index } = Entry::decode(data.as_slice())?;
+                let Entry {
+                    term,
+                    index,
+                    kind,
+                    data,
+                } = Entry::decode(data.as_slice())?;
+                if kind == NORMAL_ENTRY {
+                    self.note_v2_request(index, &data);
+                }
+                self.skipped = self.skipped.and(Some(0));
                 if index.saturating_sub(1) > self.last_entry.unwrap_or(0) {
                     self.last_gap = index - 1;
                 }
@@ -203,6 +253,20 @@ impl Log {
             _ => return Err(self.damage(start)),
         }
         Ok(true)
+    }
+
+    /// A v3 request does not have these two fields as text.
+    fn note_v2_request(&mut self, index: u64, data: &[u8]) {
+        let Ok(V2Request { method, path }) = V2Request::decode(data) else {
+            return;
+        };
+        if ["PUT", "POST", "DELETE", "QGET", "SYNC"].contains(&method.as_str()) {
+            self.last_v2_entry = index;
+            // etcd keeps its own records under /0, and the clients' keys under /1.
+            if path.starts_with("/1") {
+                self.last_v2_write = index;
+            }
+        }
     }
 
     fn damage(&self, at: u64) -> io::Error {
@@ -238,10 +302,22 @@ struct State {
 
 #[derive(Clone, PartialEq, Message)]
 struct Entry {
+    #[prost(int32, tag = "1")]
+    kind: i32,
     #[prost(uint64, tag = "2")]
     term: u64,
     #[prost(uint64, tag = "3")]
     index: u64,
+    #[prost(bytes, tag = "4")]
+    data: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct V2Request {
+    #[prost(string, tag = "2")]
+    method: String,
+    #[prost(string, tag = "3")]
+    path: String,
 }
 
 /// These are the member's and the cluster's ID, or a Raft snapshot's index and term.

@@ -34,7 +34,7 @@ impl EtcdSpec {
     pub fn plain(size: usize) -> Self {
         Self {
             size,
-            release: "3.5",
+            release: crate::etcd_release(),
             tls: None,
             flags: String::new(),
         }
@@ -180,6 +180,6 @@ impl Etcd {
     }
 
     pub fn etcdctl_command(lab: &Lab, arguments: &str) -> Command {
-        lab.command(tool("etcd-3.5", "etcdctl"), arguments)
+        lab.command(crate::etcd_tool("etcdctl"), arguments)
     }
 }

@@ -107,7 +107,7 @@ impl Hosts {
         self.processes[index] = Some(from_file(
             &self.lab,
             &Self::file(index),
-            "3.5",
+            crate::etcd_release(),
             &format!("m{index}.log"),
         ));
     }

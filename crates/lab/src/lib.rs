@@ -9,11 +9,13 @@
 
 mod api_server;
 pub mod control_plane;
+mod dice;
 pub mod encryption;
 mod etcd;
 pub mod faults;
 pub mod hosts;
 pub mod judge;
+mod ledger;
 mod paths;
 mod pki;
 mod process;
@@ -29,10 +31,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use api_server::ApiServer;
+pub use dice::{Dice, seeds};
 pub use etcd::{Etcd, EtcdSpec, EtcdTls};
+pub use ledger::Ledger;
 pub use paths::{program, project_file};
 pub use pki::{Ca, Files, Leaf, Pair};
-pub use process::{Process, free_port, path_with_etcd, tool, wait_until};
+pub use process::{Process, etcd_release, etcd_tool, free_port, path_with_etcd, tool, wait_until};
 pub use run::{Run, record_codes};
 pub use site::Site;
 

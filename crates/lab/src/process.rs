@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::thread::{panicking, sleep};
 use std::time::{Duration, Instant};
 
-/// Returns a real program, such as `tool("etcd-3.5", "etcdctl")`. A missing one fails the test.
+/// Returns a real program, such as `tool("cfssl", "cfssljson")`. A missing one fails the test.
 pub fn tool(name: &str, program: &str) -> PathBuf {
     let tools = std::env::var_os("KUBEADM_ETCD_TOOLS")
         .map_or_else(|| super::project_file(".tools"), PathBuf::from);
@@ -21,12 +21,27 @@ pub fn tool(name: &str, program: &str) -> PathBuf {
     path
 }
 
-/// Returns a `PATH` that has the product, etcd of this release, and etcdutl.
+/// Returns the release of etcd that a test runs unless it is about a certain one. It is 3.5, or
+/// what `KUBEADM_ETCD_RELEASE` says.
+pub fn etcd_release() -> &'static str {
+    static RELEASE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        std::env::var("KUBEADM_ETCD_RELEASE").unwrap_or_else(|_| "3.5".to_owned())
+    });
+    &RELEASE
+}
+
+/// Returns etcd, etcdctl or etcdutl of [`etcd_release`].
+pub fn etcd_tool(program: &str) -> PathBuf {
+    tool(&format!("etcd-{}", etcd_release()), program)
+}
+
+/// Returns a `PATH` that has the product, etcd of this release, and etcdutl. That is 3.5's for
+/// 3.4, which came without one.
 pub fn path_with_etcd(release: &str) -> std::ffi::OsString {
     let programs = [
         crate::program().into(),
         tool(&format!("etcd-{release}"), "etcd"),
-        tool("etcd-3.5", "etcdutl"),
+        tool(&format!("etcd-{}", release.max("3.5")), "etcdutl"),
     ];
     let directories = programs.map(|program: PathBuf| program.with_file_name(""));
     std::env::join_paths(

@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::endpoint::UrlHost;
-use crate::forwarding::{self, Refusal};
+use crate::forwarding::{ControlSocket, Refusal};
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -47,7 +46,7 @@ pub trait Gateway: std::fmt::Debug + Send + Sync {
     fn name(&self) -> &str;
 
     /// Returns the control socket of the connection, or why there is none.
-    fn control_socket(&self) -> Result<PathBuf, String>;
+    fn control_socket(&self) -> Result<Arc<ControlSocket>, String>;
 }
 
 /// A dialer says where connections start from. The default is this machine.
@@ -103,7 +102,7 @@ async fn forward(
     deadline: Instant,
 ) -> Result<Box<dyn Socket>, DialError> {
     let socket = gateway.control_socket().map_err(DialError::NoWay)?;
-    let opened = timeout_at(deadline, forwarding::open(socket, host.to_string(), port)).await;
+    let opened = timeout_at(deadline, socket.open(host.to_string(), port)).await;
     let name = gateway.name();
     match opened.map_err(|_| DialError::TimedOut)? {
         Ok(stream) => Ok(Box::new(stream)),

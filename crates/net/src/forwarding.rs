@@ -5,12 +5,13 @@
 //! 4254 has the messages of the channel.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::UnixStream;
-use tokio::sync::{Mutex, Semaphore, oneshot};
+use tokio::sync::{Mutex, Notify, Semaphore, oneshot};
 
 const HELLO: [u32; 2] = [1, 4];
 const ENTER_PROXY_MODE: [u32; 2] = [0x1000_000f, 0];
@@ -29,40 +30,79 @@ const WINDOW_BYTES: u32 = 2 << 20;
 const PACKET_BYTES: u32 = 32 << 10;
 const LONGEST_FRAME: u32 = 256 << 10;
 
-pub enum Refusal {
+pub(crate) enum Refusal {
     Prohibited,
     /// The host tried, and gives this reason.
     ConnectFailed(String),
     Disconnected,
 }
 
-impl From<io::Error> for Refusal {
-    fn from(_: io::Error) -> Self {
-        Self::Disconnected
+/// The control socket of one run of `ssh`.
+///
+/// ssh exits if a client leaves while a channel is being opened, or after one has failed to open.
+/// So a client is never closed: it waits for each answer, and is then kept for the next channel.
+#[derive(Debug)]
+pub struct ControlSocket {
+    path: PathBuf,
+    idle_clients: std::sync::Mutex<Vec<UnixStream>>,
+}
+
+impl ControlSocket {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            idle_clients: std::sync::Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn open(
+        self: Arc<Self>,
+        host: String,
+        port: u16,
+    ) -> Result<DuplexStream, Refusal> {
+        let (answer, answered) = oneshot::channel();
+        // This task goes on after the caller has given up. The caller sees a failure as the end of
+        // its stream.
+        tokio::spawn(async move {
+            let mut client = self.client().await?;
+            match Channel::open(&mut client, &host, port).await? {
+                Ok(channel) => {
+                    let (ours, theirs) = tokio::io::duplex(PACKET_BYTES as usize * 4);
+                    drop(answer.send(Ok(theirs)));
+                    channel.relay(&mut client, ours).await?;
+                }
+                Err(refusal) => drop(answer.send(Err(refusal))),
+            }
+            self.idle_clients().push(client);
+            io::Result::Ok(())
+        });
+        answered.await.unwrap_or(Err(Refusal::Disconnected))
+    }
+
+    async fn client(&self) -> io::Result<UnixStream> {
+        if let Some(client) = self.idle_clients().pop() {
+            return Ok(client);
+        }
+        let mut client = UnixStream::connect(&self.path).await?;
+        client.write_all(&frame(&numbers(&HELLO))).await?;
+        read_frame(&mut client).await?;
+        client
+            .write_all(&frame(&numbers(&ENTER_PROXY_MODE)))
+            .await?;
+        if number(&mut read_frame(&mut client).await?)? != PROXY_MODE_ENTERED {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(client)
+    }
+
+    fn idle_clients(&self) -> MutexGuard<'_, Vec<UnixStream>> {
+        self.idle_clients
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub async fn open(socket: PathBuf, host: String, port: u16) -> Result<DuplexStream, Refusal> {
-    let (answer, answered) = oneshot::channel();
-    // ssh exits if its client leaves before the host has answered. So this task goes on waiting
-    // after the caller has given up.
-    tokio::spawn(async move {
-        match Channel::open(&socket, &host, port).await {
-            Ok(channel) => {
-                let (ours, theirs) = tokio::io::duplex(PACKET_BYTES as usize * 4);
-                if answer.send(Ok(theirs)).is_ok() {
-                    // The caller sees any failure as the end of its stream.
-                    let _ = channel.relay(ours).await;
-                }
-            }
-            Err(refusal) => drop(answer.send(Err(refusal))),
-        }
-    });
-    answered.await.unwrap_or(Err(Refusal::Disconnected))
-}
-
 struct Channel {
-    control: UnixStream,
     /// The host chooses this number for the channel.
     number: u32,
     window: u32,
@@ -70,17 +110,11 @@ struct Channel {
 }
 
 impl Channel {
-    async fn open(socket: &Path, host: &str, port: u16) -> Result<Self, Refusal> {
-        let mut control = UnixStream::connect(socket).await?;
-        control.write_all(&frame(&numbers(&HELLO))).await?;
-        read_frame(&mut control).await?;
-        control
-            .write_all(&frame(&numbers(&ENTER_PROXY_MODE)))
-            .await?;
-        if number(&mut read_frame(&mut control).await?)? != PROXY_MODE_ENTERED {
-            return Err(Refusal::Prohibited);
-        }
-
+    async fn open(
+        client: &mut UnixStream,
+        host: &str,
+        port: u16,
+    ) -> io::Result<Result<Self, Refusal>> {
         let request = [
             frame(b"direct-tcpip"),
             numbers(&[0, WINDOW_BYTES, PACKET_BYTES]),
@@ -90,47 +124,55 @@ impl Channel {
             frame(b"127.0.0.1"),
             numbers(&[0]),
         ];
-        control.write_all(&message(OPEN, &request.concat())).await?;
-        let (kind, mut answer) = read_message(&mut control).await?;
+        client.write_all(&message(OPEN, &request.concat())).await?;
+        let (kind, mut answer) = read_message(client).await?;
         if kind == OPEN_CONFIRMATION {
-            return Ok(Self {
-                control,
+            return Ok(Ok(Self {
                 number: number(&mut answer)?,
                 window: number(&mut answer)?,
                 largest_packet: number(&mut answer)?,
-            });
+            }));
         }
         if number(&mut answer)? == ADMINISTRATIVELY_PROHIBITED {
-            return Err(Refusal::Prohibited);
+            return Ok(Err(Refusal::Prohibited));
         }
-        Err(Refusal::ConnectFailed(
+        Ok(Err(Refusal::ConnectFailed(
             String::from_utf8_lossy(&string(&mut answer)?).into_owned(),
-        ))
+        )))
     }
 
-    /// Copies both ways until either side ends. ssh closes the channel when the control socket is
-    /// dropped.
-    async fn relay(mut self, caller: DuplexStream) -> io::Result<()> {
+    /// Copies both ways, and returns once both sides have closed the channel.
+    async fn relay(self, client: &mut UnixStream, caller: DuplexStream) -> io::Result<()> {
         let (mut from_caller, mut to_caller) = tokio::io::split(caller);
-        let (mut from_host, to_host) = self.control.split();
-        let to_host = Mutex::new(to_host);
+        let (mut from_host, to_host) = client.split();
+        // Nothing may follow our CLOSE, so the writer is taken away with it.
+        let to_host = Mutex::new(Some(to_host));
         let send = async |kind: u8, body: &[u8]| {
-            let packet = message(kind, &[&self.number.to_be_bytes(), body].concat());
-            to_host.lock().await.write_all(&packet).await
+            let mut slot = to_host.lock().await;
+            if let Some(writer) = slot.as_mut() {
+                writer
+                    .write_all(&message(kind, &[&self.number.to_be_bytes(), body].concat()))
+                    .await?;
+            }
+            slot.take_if(|_| kind == CLOSE);
+            io::Result::Ok(())
         };
         let window = Semaphore::new(self.window as usize);
+        let host_has_closed = Notify::new();
 
         let upward = async {
             let mut buffer = vec![0; self.largest_packet.min(PACKET_BYTES) as usize];
-            while let length @ 1.. = from_caller.read(&mut buffer).await? {
-                window
-                    .acquire_many(length as u32)
-                    .await
-                    .map_err(io::Error::other)?
-                    .forget();
+            loop {
+                let length = tokio::select! {
+                    read = from_caller.read(&mut buffer) => read?,
+                    () = host_has_closed.notified() => 0,
+                };
+                match window.acquire_many(length as u32).await {
+                    Ok(room) if length > 0 => room.forget(),
+                    _ => return send(CLOSE, &[]).await,
+                }
                 send(DATA, &frame(&buffer[..length])).await?;
             }
-            Ok(())
         };
         let downward = async {
             loop {
@@ -138,7 +180,8 @@ impl Channel {
                 match kind {
                     DATA => {
                         let data = string(&mut body)?;
-                        to_caller.write_all(&data).await?;
+                        // What comes after the caller has left is dropped.
+                        let _ = to_caller.write_all(&data).await;
                         send(WINDOW_ADJUST, &numbers(&[data.len() as u32])).await?;
                     }
                     WINDOW_ADJUST => {
@@ -146,15 +189,15 @@ impl Channel {
                         window.add_permits(room.min(number(&mut body)? as usize));
                     }
                     END_OF_FILE => to_caller.shutdown().await?,
-                    CLOSE => return Ok(()),
+                    CLOSE => break,
                     _ => {}
                 }
             }
+            window.close();
+            host_has_closed.notify_one();
+            Ok(())
         };
-        tokio::select! {
-            ended = upward => ended,
-            ended = downward => ended,
-        }
+        tokio::try_join!(upward, downward).map(drop)
     }
 }
 

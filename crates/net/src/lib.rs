@@ -11,6 +11,7 @@ pub use addresses::{KernelTables, default_route_addresses, is_global_unicast};
 pub use dialer::{DialError, Dialer, Gateway, Socket, resolve};
 pub use download::download;
 pub use endpoint::{Endpoint, EndpointError, Scheme, UrlHost, best_url};
+pub use forwarding::ControlSocket;
 use report::Finding;
 use report::codes::general;
 use tokio::runtime::{Builder, Runtime};

@@ -51,7 +51,7 @@ impl Survey<'_> {
                 } else {
                     None
                 };
-                let mut view = view(client).await?;
+                let mut view = view(client, self.prefix).await?;
                 // A load balancer may have taken this call to another member.
                 let own =
                     metrics.filter(|metrics| metrics.member_id == Some(view.standing.member_id));
@@ -77,7 +77,7 @@ impl Survey<'_> {
         for _ in 0..HASH_ATTEMPTS {
             let views = join_all(
                 open.iter()
-                    .map(|(_, client)| timeout(self.timeout, view(client))),
+                    .map(|(_, client)| timeout(self.timeout, view(client, self.prefix))),
             )
             .await;
             let least = if !takes_current {
@@ -131,8 +131,15 @@ async fn connect(state: &mut ClusterState, timeout: Duration) -> Vec<(&mut Membe
     join_all(calls).await.into_iter().flatten().collect()
 }
 
-async fn view(client: &Client) -> Option<View> {
-    let revision = match client.count_keys(HEALTH_PREFIX).await {
+/// etcd's auth may let the caller read no other keys than those under `prefix`.
+async fn view(client: &Client, prefix: &str) -> Option<View> {
+    let revision = match client
+        .count_keys(&format!(
+            "{prefix}{}",
+            HEALTH_PREFIX.trim_start_matches('/')
+        ))
+        .await
+    {
         Ok(counted) => Some(counted.header.revision),
         // etcd gives these refusals only after it has waited for the quorum.
         Err(error) if error.is_denied() || error.is(Refusal::Corrupt) => None,

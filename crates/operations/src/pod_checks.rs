@@ -92,6 +92,8 @@ pub struct NewManifest<'a> {
     pub etcd: &'a External,
     /// None stands for the config that the manifest implies.
     pub cluster: Option<&'a ClusterConfig>,
+    /// This tells whether a file gets new content at the same path.
+    pub has_new_content: bool,
 }
 
 /// This is what a check of a new manifest has found, and the cluster that its settings lead to.
@@ -107,11 +109,12 @@ impl NewManifest<'_> {
         let mut pod = ApiServerPod::parse(&Source::new(self.old.location.file(), self.text))?;
         pod.etcd = Some(self.etcd.clone());
         // The clusters of --etcd-servers-overrides are affected only by new files.
-        if self
-            .old
-            .etcd
-            .as_ref()
-            .is_some_and(|old| old.has_files_of(self.etcd))
+        if !self.has_new_content
+            && self
+                .old
+                .etcd
+                .as_ref()
+                .is_some_and(|old| old.has_files_of(self.etcd))
         {
             pod.overrides.clear();
         }

@@ -109,7 +109,7 @@ impl LiveRules<'_> {
             passed,
             skipped: [skipped, unmeasured].concat(),
         };
-        found.add(one_cluster::hashed(advice));
+        found.add(one_cluster::coverage(advice));
         found
     }
 

@@ -197,9 +197,21 @@ fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
     advice.with_snapshots(&fix, members)
 }
 
-/// Returns what a deep comparison without a difference has shown, and what it could not. Returns
-/// nothing if none was made.
-pub fn hashed(advice: Advice) -> Findings {
+/// Returns what the comparison of the members has shown, and what it could not.
+pub fn coverage(advice: Advice) -> Findings {
+    let mut found = hashed(advice);
+    let answers = || advice.state.members.iter().filter_map(MemberState::answer);
+    // Any one member tells the alarms of all.
+    if let Some(reason) = answers().find_map(|answer| answer.alarms_withheld.as_ref())
+        && answers().all(|answer| answer.alarms_withheld.is_some())
+    {
+        found.add(Findings::skipped("etcd's alarms", reason));
+    }
+    found
+}
+
+/// Returns nothing unless a deep comparison was made, and found no difference.
+fn hashed(advice: Advice) -> Findings {
     let state = advice.state;
     if state.members.iter().all(|member| member.hash.is_none())
         || state.inconsistency(None).is_some()

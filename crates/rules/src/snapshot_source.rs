@@ -45,7 +45,7 @@ pub fn choose<'a>(state: &'a ClusterState, named: Option<&str>) -> Option<&'a Me
 pub fn check(source: &MemberState, advice: Advice) -> Findings {
     let state = advice.state;
     let title = advice.title(source);
-    let mut found = one_cluster::hashed(advice);
+    let mut found = one_cluster::coverage(advice);
     if let Some(inconsistency) = one_cluster::check(advice, None) {
         found.add(
             if state.outvoted().is_some_and(|odd| odd.id() != source.id()) {

@@ -200,7 +200,7 @@ pub fn check(state: &ClusterState, rows: &[Row], rules: &EndpointRules) -> Findi
     );
     found.add(space::check(rules.advice));
     found.add(strain::check(rules.advice));
-    found.add(one_cluster::hashed(rules.advice));
+    found.add(one_cluster::coverage(rules.advice));
     if !rows.is_empty() && rows.iter().all(|row| row.is_learner) {
         found.add(Findings::skipped(
             "the other members",

@@ -33,7 +33,9 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
     if to < from {
         return refusal(
             format!("and {to} is older"),
-            "name a later release".to_owned(),
+            "name a later release; kubeadm-etcd members upgrade --undo takes the last upgrade \
+             back"
+                .to_owned(),
         )
         .map(Finding::fatal);
     } else if to.major != from.major || to.minor > from.minor.saturating_add(1) {

@@ -78,7 +78,7 @@ pub async fn run(
             now,
         };
         let cluster = match (first, &arguments.dir) {
-            (Some(first), _) => remote.discover(first, &context).await,
+            (Some(first), _) => remote.discover(first, &[], &context).await,
             (None, Some(dir)) => {
                 remote.read(&DirectoryHandle::open(&*context.host, dir)?.hosts(&*context.host)?)
             }

@@ -45,7 +45,7 @@ Examples:
         /// The version of that program or image, such as 3.5.30 [default: the image's tag]
         #[arg(long, value_name = "VERSION", value_parser = parse_version)]
         to: Option<Version>,
-        /// Upgrade the last member too, after which there is no way back
+        /// Upgrade the last member too, which raises the cluster's version
         #[arg(long)]
         finish: bool,
         #[command(flatten)]
@@ -142,7 +142,7 @@ fn target(
 }
 
 fn parse_program(text: &str) -> Result<PlainPath, String> {
-    let path = text.parse()?;
+    let path = PlainPath::of_program(text)?;
     if is_etcd(text) {
         Ok(path)
     } else {

@@ -51,7 +51,7 @@ pub struct DirectoryFlags {
     certificates_dir: PlainPath,
     /// The program that the units start [default: with --ssh the first host's etcd, else
     /// /usr/local/bin/etcd]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", value_parser = PlainPath::of_program)]
     pub etcd_binary: Option<PlainPath>,
     /// The user that the units run etcd as [default: root]
     #[arg(long, value_name = "USER")]

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use etcd_data::Tool;
 use net::Executor;
 use operations::engine::Procedure;
 use operations::procedures::{Recover, Replace};
@@ -30,7 +29,7 @@ Examples:
     },
     /// Get a lost quorum back: by starting members, or else from the survivor with the newest data
     ///
-    /// To rebuild, it runs etcd and etcdutl on this machine, from PATH.
+    /// To rebuild, it runs the hosts' own etcd and etcdutl, or else those on this machine's PATH.
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members recover --dir etcd-cluster --ssh --dry-run
@@ -39,6 +38,9 @@ Examples:
         /// Rebuild even though enough members run, or could be started
         #[arg(long)]
         rebuild: bool,
+        /// Rebuild from this member's data, whatever the others hold
+        #[arg(long, value_name = "NAME")]
+        from: Option<String>,
         #[command(flatten)]
         absent: Absent,
         #[command(flatten)]
@@ -47,7 +49,7 @@ Examples:
     /// Put the cluster back to a snapshot. The API servers and their watchers follow without a
     /// restart
     ///
-    /// It runs etcdutl on this machine, from PATH.
+    /// It runs a host's own etcdutl, or else the one on this machine's PATH.
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members restore before-upgrade.db --dir etcd-cluster --ssh
@@ -83,6 +85,7 @@ impl Command {
             Self::Replace { member, flags } => (flags, Box::new(member)),
             Self::Recover {
                 rebuild,
+                from,
                 absent: Absent { without },
                 flags,
             } => (
@@ -90,8 +93,7 @@ impl Command {
                 Box::new(Recover {
                     rebuilds: rebuild,
                     without,
-                    etcdutl: Tool::etcdutl(),
-                    etcd: Tool::etcd(),
+                    from,
                 }),
             ),
             Self::Restore {

@@ -119,8 +119,8 @@ pub struct Flags {
     /// Let a cluster of one or two members stop serving during each restart
     #[arg(long)]
     accept_pause: bool,
-    /// Take back the step that an earlier run left half done; for upgrade and migrate, all steps
-    /// so far
+    /// Take back the step that an earlier run left half done; for upgrade, migrate and rotate-ca,
+    /// all steps so far
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
     /// How long a restart may take, and a member or an API server to get ready [default: 2m, and

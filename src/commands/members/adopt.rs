@@ -1,5 +1,7 @@
 //! `members adopt`: a cluster directory from the files of members that already run.
 
+use net::Endpoint;
+use report::codes::change;
 use std::path::PathBuf;
 
 use host::SshHosts;
@@ -53,7 +55,9 @@ impl Adopt {
         remote: Remote<'_>,
         report: &mut Report,
     ) -> Result<Self, Failure> {
-        let cluster = remote.discover(first, &directory.context).await;
+        let cluster = remote
+            .discover(first, &known_peer_urls(&directory)?, &directory.context)
+            .await;
         report.accept(cluster.refused)?;
         let read = |HostMembers { ssh, configs }: &HostMembers| {
             Vec::from_iter(configs.iter().map(|config| {
@@ -135,9 +139,22 @@ impl Adopt {
             Some(Lock::acquire(&directory.path, LockMode::Refuse)?)
         };
         let (old, _) = ClusterDirectory::salvage(host, &directory);
+        if let Some(closed) = &old.known.closed {
+            let message = format!(
+                "a repair is half done, and member {} listens on another port for it",
+                closed.name
+            );
+            return Err(change::OUT_OF_ORDER
+                .finding(
+                    message,
+                    "run that repair again, with --undo to take it back",
+                )
+                .into());
+        }
         let mut cluster_dir = cluster_spec.empty_cluster_dir(context.now)?;
         cluster_dir.options = old.options.clone();
         report.accept(self.lay_out(&mut cluster_dir, &report.policy)?)?;
+        refuse_other_cluster(&old, &cluster_dir)?;
         cluster_dir.inherit(&old);
         if !self.directory.complete(&mut cluster_dir, report)? {
             return Ok(false);
@@ -191,6 +208,50 @@ impl Adopt {
         list_members(&cluster_dir, report);
         Ok(lock.is_some())
     }
+}
+
+/// A host may run several clusters, and a directory that exists says which one is meant.
+fn known_peer_urls(
+    NewDirectory {
+        cluster_spec,
+        context,
+        ..
+    }: &NewDirectory,
+) -> Result<Vec<Endpoint>, Finding> {
+    let Some(directory) = DirectoryHandle::open_if_present(&*context.host, &cluster_spec.dir)?
+    else {
+        return Ok(Vec::new());
+    };
+    let (old, _) = ClusterDirectory::salvage(&*context.host, &directory);
+    Ok(old
+        .addresses()
+        .into_iter()
+        .map(|address| address.peer)
+        .collect())
+}
+
+fn refuse_other_cluster(old: &ClusterDirectory, new: &ClusterDirectory) -> Result<(), Finding> {
+    if old.members.is_empty() || new.is_same_cluster(old) {
+        return Ok(());
+    }
+    let peers = |cluster_dir: &ClusterDirectory| {
+        text::list(
+            cluster_dir
+                .members
+                .iter()
+                .map(|member| member.address.peer.authority()),
+        )
+    };
+    let message = format!(
+        "the members at {} are not this directory's cluster, which is at {}",
+        peers(new),
+        peers(old)
+    );
+    Err(change::DIRECTORY_CONFLICT.finding(
+        message,
+        "name a host or the files of that cluster; for another cluster, adopt into an empty \
+         directory",
+    ))
 }
 
 impl MemberSource for Adopt {

@@ -1,5 +1,6 @@
 //! A procedure from start to end: read, plan, ask, run, report.
 
+use operations::engine::Scope;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -70,18 +71,31 @@ impl Change<'_> {
         };
         let is_in_place = matches!(directory.options().layout, Layout::Local { .. });
         let transport: &dyn Transport = match &self.route {
+            Route::ByHand if matches!(procedure.scope(), Scope::AllData { .. }) => {
+                let message = "a restore or a recovery must see each member's host, to know that no part \
+                     of the old cluster runs on";
+                return Err(general::USAGE
+                    .finding(
+                        message,
+                        if is_in_place {
+                            "pass --apply"
+                        } else {
+                            "pass --ssh"
+                        },
+                    )
+                    .into());
+            }
             Route::Apply(_) if !is_in_place && procedure.scope().moves_data() => {
                 let message = "an --apply program only stops and starts, and this must also move \
                                data on the hosts";
-                return Err(general::USAGE
-                    .finding(message, "use --ssh, or neither, which prints each step")
-                    .into());
+                return Err(general::USAGE.finding(message, "use --ssh").into());
             }
             Route::ByHand => &ByHand,
             Route::Apply(path) => &ApplyProgram {
                 path,
                 host,
                 timeout: wait,
+                is_in_place,
             },
             Route::Ssh if is_in_place => {
                 let message = "the directory was made with --in-place, so its members have no \
@@ -211,6 +225,13 @@ impl Change<'_> {
         if !plan.steps.is_empty() {
             shown.iter().for_each(progress::step);
             self.consent.confirm(pause)?;
+            // The cluster may have changed while the operator was reading.
+            if !self.consent.is_given && !has_placeholders {
+                engine = self.open(procedure, env, signatures.clone())?;
+                (plan, _) = engine.plan()?;
+                report.accept(Findings::from(plan.findings.clone()).errors())?;
+                refuse_unconfirmed(&plan, &steps)?;
+            }
         }
 
         // The plan was first made with placeholders for the certificates, so it is made again with
@@ -267,6 +288,24 @@ impl Change<'_> {
             Ending::Stopped(findings) => report.accept(findings)?,
         }
         Ok(())
+    }
+}
+
+fn refuse_unconfirmed(plan: &Plan, confirmed: &[String]) -> Result<(), Finding> {
+    match plan
+        .steps
+        .iter()
+        .map(|step| &step.description.summary)
+        .find(|step| !confirmed.contains(step))
+    {
+        Some(step) => Err(change::NOT_CONFIRMED.finding(
+            format!(
+                "the cluster has changed since the plan was shown, which lacks a step that \
+                     is now needed ({step})"
+            ),
+            "run the same command again",
+        )),
+        None => Ok(()),
     }
 }
 

@@ -79,7 +79,8 @@ impl MemberSource for Bootstrap<'_> {
             starts_empty: true,
         };
         // A program may have signed since this run began, so the clock is read again.
-        let mut findings = preflight::errors(cluster_dir, installation, None, Timestamp::now())?;
+        let mut findings =
+            preflight::errors(cluster_dir, installation, &|_| None, Timestamp::now())?;
         if let Some(hosts) = self.hosts {
             let operations: Vec<_> = cluster_dir
                 .members

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use etcd_data::{Identities, KUBERNETES_PREFIX, Tool};
+use etcd_data::{Identities, KUBERNETES_PREFIX, Snapshot};
 use host::files;
 use operations::cluster_dir;
 use operations::procedures::{Restore, SnapshotFile};
@@ -34,6 +34,7 @@ pub fn of(
         .as_ref()
         .map_or_else(written, |metadata| Ok(metadata.time));
     let saved = saved.map_err(|error| files::unreadable(file, &error.into()))?;
+    let bytes = Snapshot::open(file, &identities)?.length;
     let source = SnapshotFile {
         path: cluster_dir::absolute(file)?,
         identities,
@@ -44,7 +45,7 @@ pub fn of(
         source,
         contents,
         saved,
-        etcdutl: Tool::etcdutl(),
+        bytes,
         without,
     })
 }

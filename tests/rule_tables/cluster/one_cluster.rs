@@ -12,7 +12,7 @@ fn check(cluster: &Cluster) -> Findings {
     cluster.advise(|advice| {
         Findings::from_iter([
             one_cluster::check(advice, None).into(),
-            one_cluster::hashed(advice),
+            one_cluster::coverage(advice),
         ])
     })
 }

@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site, tool};
+use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Pair, Run, Site};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rcgen::{
@@ -249,7 +249,7 @@ fn etcdctl_accepts(site: &Site, url: &str) -> bool {
         let arguments = format!(
             "--endpoints {url} --cacert tls/ca.crt --command-timeout {milliseconds}ms get key"
         );
-        let run = with_hosts(site, tool("etcd-3.5", "etcdctl"), &arguments);
+        let run = with_hosts(site, lab::etcd_tool("etcdctl"), &arguments);
         (run.status == Some(0) || run.stderr.contains("x509: ")).then_some(run.status == Some(0))
     };
     [100, 400, 2_000, 20_000]

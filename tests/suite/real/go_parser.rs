@@ -1,7 +1,7 @@
 //! Keys and certificates that our libraries and Go see differently. Real etcdctl and kubeadm
 //! decide.
 
-use lab::{EtcdSpec, EtcdTls, Run, Site, tool};
+use lab::{EtcdSpec, EtcdTls, Run, Site};
 
 /// `ca NAME [OPTIONS]` makes a root, and `issue NAME ISSUER EXTENSIONS` a certificate; either keeps
 /// a key that is there.
@@ -148,7 +148,7 @@ fn we_take_the_client_files_that_etcdctl_takes() {
             "--endpoints {} {files} --dial-timeout {time} --command-timeout {time} get key",
             site.etcd().clients[0]
         );
-        let theirs = Run::of(&mut site.command(tool("etcd-3.5", "etcdctl"), &read));
+        let theirs = Run::of(&mut site.command(lab::etcd_tool("etcdctl"), &read));
         assert_eq!(theirs.status == Some(0), works, "{script}\n{theirs}");
         let ours = site.on_config("check --offline");
         assert_eq!(ours.status, Some(i32::from(!works)), "{script}\n{ours}");

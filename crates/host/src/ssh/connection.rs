@@ -1,6 +1,7 @@
 //! One host's connection, and the scripts that run over it.
 
 use super::session::Sharing;
+use net::ControlSocket;
 use net::Gateway;
 use std::fs::Permissions;
 use std::io;
@@ -76,14 +77,14 @@ impl Gateway for Connection {
 
     /// A connection that has ended is made anew once. A host that refused that is not tried at each
     /// call, since a dead one costs a timeout.
-    fn control_socket(&self) -> Result<PathBuf, String> {
+    fn control_socket(&self) -> Result<Arc<ControlSocket>, String> {
         let mut slot = self.session();
         if slot.take_if(|session| session.has_ended()).is_some() {
             *slot = Some(self.log_in().map_err(|error| error.to_string())?);
         }
-        let socket = self
-            .socket()
-            .filter(|socket| slot.is_some() && socket.exists());
+        let socket = slot
+            .as_ref()
+            .and_then(|session| session.control_socket.clone());
         socket.ok_or_else(|| {
             format!(
                 "we have no ssh connection of our own to {}",

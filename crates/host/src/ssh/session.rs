@@ -6,10 +6,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use net::ControlSocket;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::TryRecvError;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
@@ -251,6 +253,8 @@ pub(super) struct Session {
     scripts: ChildStdin,
     lines: Receiver<String>,
     complaints: Option<JoinHandle<Option<String>>>,
+    /// This is None unless this run of ssh is the master of its connection.
+    pub control_socket: Option<Arc<ControlSocket>>,
 }
 
 impl Session {
@@ -298,6 +302,10 @@ impl Session {
             scripts,
             lines,
             complaints,
+            control_socket: match sharing {
+                Sharing::Master(path) => Some(Arc::new(ControlSocket::new(path.to_owned()))),
+                Sharing::Client(_) | Sharing::AsConfigured => None,
+            },
         };
         // This also reads past whatever a login prints.
         session.exchange(PRELUDE, LOGIN_TIME)?;

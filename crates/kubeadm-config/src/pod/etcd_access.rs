@@ -1,5 +1,6 @@
 //! How the API server reaches etcd: with which files, at which endpoints, and through which proxy.
 
+use super::OverrideLists;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -89,6 +90,53 @@ impl ApiServerPod {
 
     pub fn all_endpoints(&self) -> impl Iterator<Item = &Located<Endpoint>> {
         self.all_etcds().flat_map(|etcd| &etcd.endpoints)
+    }
+
+    pub fn override_lists(&self) -> OverrideLists {
+        let mut lists = OverrideLists::new();
+        for other in &self.overrides {
+            let urls: Vec<_> = other
+                .etcd
+                .endpoints
+                .iter()
+                .map(|url| url.value.clone())
+                .collect();
+            lists.extend(
+                other
+                    .resources
+                    .iter()
+                    .map(|resource| (resource.clone(), urls.clone())),
+            );
+        }
+        lists
+    }
+
+    /// Returns the text of this Pod's manifest or config with other endpoints for its overrides.
+    /// Both spell an item alike.
+    pub fn with_overrides(&self, text: &str, wanted: &OverrideLists) -> String {
+        let present = self.override_lists();
+        let mut text = text.to_owned();
+        for other in &self.overrides {
+            let written: Vec<_> = other
+                .etcd
+                .written
+                .iter()
+                .map(|url| url.value.as_str())
+                .collect();
+            for resource in &other.resources {
+                if let Some(urls) = wanted
+                    .get(resource)
+                    .filter(|urls| Some(*urls) != present.get(resource))
+                {
+                    let urls: Vec<_> = urls.iter().map(Endpoint::to_string).collect();
+                    text = text.replace(
+                        &format!("{resource}#{}", written.join(";")),
+                        &format!("{resource}#{}", urls.join(";")),
+                    );
+                }
+            }
+        }
+        text
     }
 
     /// Go takes `HTTPS_PROXY` before `https_proxy`, and so on.

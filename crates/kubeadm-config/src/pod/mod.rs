@@ -20,7 +20,9 @@ pub(super) mod tree;
 pub use container::Variable;
 pub use flags::{Flag, FlagType, STORAGE_FLAGS, StorageFlag};
 pub use mounts::{Mount, NewMount, PathType, Unseen, Volume};
+use net::Endpoint;
 use report::{Findings, Located, Location};
+use std::collections::BTreeMap;
 use text::Version;
 use yaml::Node;
 
@@ -138,6 +140,9 @@ impl ApiServerPod {
         !tree::items(&self.document, "spec.hostAliases").is_empty()
     }
 }
+
+/// These are the endpoints of each `GROUP/RESOURCE` in `--etcd-servers-overrides`.
+pub type OverrideLists = BTreeMap<String, Vec<Endpoint>>;
 
 /// This is an etcd of `--etcd-servers-overrides`. It is called with the same files as the main one.
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! Members as their own hosts show them, over SSH. One host leads to the others.
 
+use net::Endpoint;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -89,8 +90,14 @@ impl Remote<'_> {
         cluster
     }
 
-    /// This host's member, and the others that the running cluster lists, or else its settings.
-    pub async fn discover(&self, destination: &str, here: &Context) -> RemoteCluster {
+    /// This host's member, and the others that the running cluster lists, or else its settings. Of
+    /// several members on the host, one with a peer port of `known_peers` is taken.
+    pub async fn discover(
+        &self,
+        destination: &str,
+        known_peers: &[Endpoint],
+        here: &Context,
+    ) -> RemoteCluster {
         let mut cluster = self.read(&[MemberAtHost {
             name: destination.to_owned(),
             host: destination.to_owned(),
@@ -104,7 +111,19 @@ impl Remote<'_> {
                 .iter()
                 .any(|url| url.port == Some(CLIENT_PORT))
         };
-        let Some(first) = all().find(has_usual_port).or(all().next()).cloned() else {
+        let is_known = |config: &&MemberConfig| {
+            config
+                .effective
+                .advertised(Side::Peer)
+                .iter()
+                .any(|url| known_peers.iter().any(|known| known.port == url.port))
+        };
+        let Some(first) = all()
+            .find(is_known)
+            .or(all().find(has_usual_port))
+            .or(all().next())
+            .cloned()
+        else {
             return cluster;
         };
         let groups = self.observe(&cluster.hosts, here).await.groups.into_iter();

@@ -164,7 +164,7 @@ impl AdoptedLayout {
     pub(super) fn for_another(
         &self,
         settings: &SettingsFiles,
-        name: Renaming,
+        names: &[Renaming],
         host: Renaming,
     ) -> (Self, SettingsFiles) {
         let mut layout = Self {
@@ -181,7 +181,9 @@ impl AdoptedLayout {
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into_owned();
-            let new_name = name.apply(&old_name);
+            let new_name = names
+                .iter()
+                .fold(old_name.clone(), |text, name| name.apply(&text));
             for text in settings.texts.values_mut() {
                 *text = Renaming {
                     from: &old_name,

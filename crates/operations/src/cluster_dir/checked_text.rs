@@ -1,5 +1,6 @@
 //! Names and paths that are safe to write into a unit, a file of settings or a directory's name.
 
+use pki::San;
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -96,6 +97,16 @@ impl PlainPath {
         Self("/usr/local/bin/etcd".to_owned())
     }
 
+    /// systemd refuses a unit whose program has a quotation mark in its path, however it is
+    /// written.
+    pub fn of_program(text: &str) -> Result<Self, String> {
+        if text.contains(['\'', '"']) {
+            Err("systemd starts no program with a quotation mark in its path".to_owned())
+        } else {
+            text.parse()
+        }
+    }
+
     /// Returns the same path with `-NAME` at its end.
     pub(super) fn with_suffix(&self, name: &MemberName) -> Self {
         Self(format!("{self}-{name}"))
@@ -113,6 +124,16 @@ impl PlainPath {
 checked_text! {
     /// This is a host name, a wildcard or an address.
     ExtraSan
+}
+
+impl ExtraSan {
+    pub(super) fn of(san: &San) -> Option<Self> {
+        match san {
+            San::Dns(name) => name.parse().ok(),
+            San::Ip(address) => Some(Self(address.to_string())),
+            San::Email(_) | San::Uri(_) => None,
+        }
+    }
 }
 
 impl FromStr for ExtraSan {

@@ -1,6 +1,7 @@
 //! Everything in a cluster directory, in memory. A change is made to a copy, and the difference is
 //! then written.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -38,6 +39,9 @@ pub struct ClusterDirectory {
     pub known: Known,
     /// These are not stored, since each command names its signer.
     pub signatures: Option<Rc<Signatures>>,
+    /// These are what the hosts of new members call themselves, by the member's name. They are not
+    /// stored.
+    pub host_names: BTreeMap<String, String>,
 }
 
 impl ClusterDirectory {
@@ -59,6 +63,7 @@ impl ClusterDirectory {
             ssh: None,
             known: Known::default(),
             signatures: None,
+            host_names: BTreeMap::new(),
         }
     }
 
@@ -164,12 +169,29 @@ impl ClusterDirectory {
             is_adopted: member.adopted().is_some(),
             files,
             program: self.options.etcd_binary.as_path().to_owned(),
+            known_programs: self.known_programs(member),
             user: match member.adopted() {
                 Some(layout) => layout.user.clone(),
                 None => self.options.service_user.as_deref().map(str::to_owned),
             },
             data: member.settings.data_paths(),
         }
+    }
+
+    /// In the middle of an upgrade, the program from before it is the one that fits the data.
+    fn known_programs(&self, member: &MemberFiles) -> Vec<String> {
+        let mut programs = Vec::new();
+        if !member.is_static_pod() {
+            programs.extend(member.settings.program().map(str::to_owned));
+            let before = self
+                .known
+                .upgrade
+                .as_ref()
+                .and_then(|upgrade| upgrade.before.get(&**member.name()));
+            programs.extend(before.map(|before| before.program.clone()));
+        }
+        programs.push("etcd".to_owned());
+        text::distinct(programs)
     }
 
     /// Ends an edit. A host that is later found with any of these contents has not been changed

@@ -29,6 +29,7 @@ impl ClusterDirectory {
             .iter()
             .filter(|member| !has_external || !self.is_stacked(member.name()));
         called
+            .filter(|member| !self.known.is_left_out(member.name()))
             .map(|member| member.address.client.with_scheme(scheme))
             .collect()
     }

@@ -73,6 +73,11 @@ impl Journal {
         }
     }
 
+    /// A repair goes on under another command when one more host is left out.
+    pub fn continued_by(self, command: String) -> Self {
+        Self { command, ..self }
+    }
+
     /// Reads any format, and converts it in memory.
     pub fn read(host: &dyn Host, cluster_directory: &Path) -> Result<Option<Self>, DirectoryError> {
         let Some(source) = host.text_if_present(&Self::path(cluster_directory))? else {
@@ -139,6 +144,10 @@ impl Journal {
             && self
                 .rebuild_phase()
                 .is_some_and(RebuildPhase::is_replacing_data)
+    }
+
+    pub fn has_opened_new_cluster(&self) -> bool {
+        !self.finished && self.rebuild_phase().is_some_and(RebuildPhase::has_served)
     }
 
     pub fn replaces_expired_ca(&self) -> bool {

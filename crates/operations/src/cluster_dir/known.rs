@@ -1,7 +1,7 @@
 //! `known.json`: what the directory has seen of the cluster and its hosts. It shows a copy to be
 //! out of date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use etcd_client::Id;
@@ -12,10 +12,13 @@ use report::Source;
 use serde::{Deserialize, Serialize};
 
 use super::error::Record;
+use super::under_way::ClosedMember;
 use super::{DirectoryError, MigrationRecord, UpgradeRecord, stored_json};
 
 pub(super) const FILE: &str = "known.json";
-const FORMAT_VERSION: u64 = 1;
+/// Format 2 adds what a repair leaves behind, and the last upgrade. Format 1 is read as it is.
+const FORMAT_VERSION: u64 = 2;
+const STAMP_FORMAT_VERSION: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -25,8 +28,8 @@ pub struct Known {
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
     pub cluster_id: Option<Id>,
-    /// These are the IDs from before a restore. A snapshot with such an ID is this cluster's, and
-    /// a member with one is not.
+    /// These are the IDs from before a restore, and of new data that has not been opened to
+    /// clients. A snapshot with such an ID is this cluster's, and a member with one is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_cluster_ids: Vec<Id>,
     /// The cluster has reached at least this revision.
@@ -41,6 +44,14 @@ pub struct Known {
     pub upgrade: Option<UpgradeRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration: Option<MigrationRecord>,
+    /// This is the last upgrade that has ended, for `upgrade --undo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_upgrade: Option<UpgradeRecord>,
+    /// A repair went on without these members. No API server calls one until it has joined again.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<ClosedMember>,
 }
 
 /// Counts the steps taken on a cluster. The directory and the cluster itself each keep the latest
@@ -71,7 +82,7 @@ impl Stamp {
         // Operators' clocks differ.
         let time = now.as_millisecond().max(latest(|stamp| stamp.time));
         Self {
-            format_version: FORMAT_VERSION,
+            format_version: STAMP_FORMAT_VERSION,
             number: latest(|stamp| stamp.number).saturating_add(1),
             time,
             by: by.to_owned(),
@@ -84,7 +95,7 @@ impl Stamp {
             format!("etcd's key {key}"),
             String::from_utf8_lossy(json).as_ref(),
         );
-        stored_json::format_of(&source, FORMAT_VERSION)?;
+        stored_json::format_of(&source, STAMP_FORMAT_VERSION)?;
         stored_json::parse(&source, Record::Stamp(key))
     }
 }
@@ -103,6 +114,9 @@ impl Default for Known {
             certificates: Vec::new(),
             upgrade: None,
             migration: None,
+            last_upgrade: None,
+            left_out: BTreeSet::new(),
+            closed: None,
         }
     }
 }
@@ -113,7 +127,10 @@ impl Known {
             return Ok(Self::default());
         };
         stored_json::format_of(&source, FORMAT_VERSION)?;
-        stored_json::parse(&source, Record::Known)
+        Ok(Self {
+            format_version: FORMAT_VERSION,
+            ..stored_json::parse(&source, Record::Known)?
+        })
     }
 
     /// Records the cluster's ID. A different earlier ID becomes a former one.
@@ -129,9 +146,14 @@ impl Known {
         self.former_cluster_ids.extend(new);
     }
 
-    pub fn forget_cluster(&mut self) {
-        self.note_cluster(None);
-        self.member_ids.clear();
+    /// Tells whether data with this ID is from before a repair, or from one that was given up.
+    pub fn is_former(&self, cluster_id: u64) -> bool {
+        self.former_cluster_ids.contains(&Id(cluster_id))
+    }
+
+    /// Tells whether a repair has left the member out, and it has not joined since.
+    pub fn is_left_out(&self, name: &str) -> bool {
+        self.left_out.contains(name) && !self.member_ids.contains_key(name)
     }
 
     pub fn has_held(&self, certificate: &Certificate) -> bool {

@@ -5,15 +5,18 @@ use std::path::Path;
 use jiff::Timestamp;
 use member_config::Side;
 use net::UrlHost;
+use pki::{Algorithm, San};
 use report::Finding;
 use report::codes::change;
 
 use super::address::same_machine;
 use super::adopted_layout::{AdoptedLayout, Renaming};
+use super::authority::Issuer;
+use super::cluster_file::ClusterOptions;
 use super::member::MemberLayout;
 use super::standard_layout::{self, FIRST_START_ONLY, SettingList, Unconvertible};
 use super::{
-    ClusterDirectory, DirectoryError, KeyPolicy, MemberFiles, MemberName, MemberSettings,
+    ClusterDirectory, DirectoryError, ExtraSan, KeyPolicy, MemberFiles, MemberName, MemberSettings,
     MemberSpec, MemberUrls, Placement,
 };
 
@@ -68,7 +71,13 @@ impl ClusterDirectory {
         let mut member = match model.adopted() {
             Some(layout) if can_have_same_layout => {
                 identity.retain(|(flag, _)| flag != "data-dir");
-                adopted_like(model, layout, placement, &spec.host)?
+                adopted_like(
+                    model,
+                    layout,
+                    placement,
+                    &spec.host,
+                    self.host_names.get(&*spec.name),
+                )?
             }
             _ => self.standard_member(placement, standard_env_of(model)?)?,
         };
@@ -86,11 +95,12 @@ impl ClusterDirectory {
             member.set_schemes(side, &model.schemes(side))?;
             if model.has_tls(side) {
                 member.use_pair(side)?;
-                member.issue(
-                    side,
-                    &self.issuer_of(side, model.pair(side), now)?,
-                    KeyPolicy::Replace,
-                )?;
+                let options = self.options_like_the_others(side);
+                let issuer = Issuer {
+                    options: &options,
+                    ..self.issuer_of(side, model.pair(side), now)?
+                };
+                member.issue(side, &issuer, KeyPolicy::Replace)?;
             }
             if model.demands_certificates(side) {
                 member.demand_certificates(side)?;
@@ -101,9 +111,36 @@ impl ClusterDirectory {
         Ok(self.note_new_membership()?)
     }
 
+    /// An adopted cluster's certificates were made by another tool. A new member gets the same type
+    /// of key, and the names that all the others have.
+    fn options_like_the_others(&self, side: Side) -> ClusterOptions {
+        let mut options = self.options.clone();
+        let adopted = self
+            .members
+            .iter()
+            .filter(|member| member.adopted().is_some());
+        let leaves: Vec<_> = adopted
+            .filter_map(|member| Some(&member.pair(side)?.leaf))
+            .collect();
+        let [model, others @ ..] = leaves.as_slice() else {
+            return options;
+        };
+        let same_kind = Algorithm::ALL
+            .into_iter()
+            .find(|algorithm| algorithm.kind() == model.public_key.kind);
+        options.algorithm = same_kind.unwrap_or(options.algorithm);
+        let is_shared =
+            |san: &&San| !others.is_empty() && others.iter().all(|leaf| leaf.sans.contains(san));
+        options
+            .extra_sans
+            .extend(model.sans.iter().filter(is_shared).filter_map(ExtraSan::of));
+        options
+    }
+
     pub fn remove_member(&mut self, name: &str) -> Result<(), DirectoryError> {
         self.members.retain(|member| &**member.name() != name);
         self.known.member_ids.remove(name);
+        self.known.left_out.remove(name);
         self.publish();
         self.note_new_membership()
     }
@@ -200,19 +237,27 @@ fn adopted_like(
     layout: &AdoptedLayout,
     placement: Placement,
     host: &UrlHost,
+    host_name: Option<&String>,
 ) -> Result<MemberFiles, DirectoryError> {
-    let name = Renaming {
+    let mut names = vec![Renaming {
         from: model.name(),
         to: &placement.name,
-    };
-    let (layout, files) = layout.for_another(
+    }];
+    // kubespray names a member's certificates after its host.
+    if let (Some(from), Some(to)) = (&model.settings.files().host_name, host_name)
+        && *from != **model.name()
+    {
+        names.push(Renaming { from, to });
+    }
+    let (layout, mut files) = layout.for_another(
         model.settings.files(),
-        name,
+        &names,
         Renaming {
             from: &model.address.peer.host.to_string(),
             to: &host.to_string(),
         },
     );
+    files.host_name = host_name.cloned().or(files.host_name);
     let mut settings = MemberSettings::new(&placement.name, files)?;
     if let Some(data_dir) = model.settings.get("data-dir").map(Path::new)
         && data_dir.ends_with(&**model.name())

@@ -25,7 +25,12 @@ pub enum RebuildPhase {
     Swapping {
         seed: Seed,
     },
-    /// The seed member has served the new data, so the only way is forward.
+    /// The seed member has served the new data while it was closed to clients. A rollback is still
+    /// possible.
+    Verified {
+        seed: Seed,
+    },
+    /// Clients may have written to the new cluster, so the only way is forward.
     Serving {
         seed: Seed,
     },
@@ -41,6 +46,7 @@ impl RebuildPhase {
             Self::Begun | Self::SurvivorSaved { .. } => None,
             Self::Staged { seed }
             | Self::Swapping { seed }
+            | Self::Verified { seed }
             | Self::Serving { seed }
             | Self::Rejoining { seed } => Some(seed),
         }
@@ -58,7 +64,15 @@ impl RebuildPhase {
     /// Tells whether the members' data may belong to two clusters, so that nothing but a rebuild
     /// may touch them.
     pub fn is_replacing_data(&self) -> bool {
-        matches!(self, Self::Swapping { .. } | Self::Serving { .. })
+        matches!(
+            self,
+            Self::Swapping { .. } | Self::Verified { .. } | Self::Serving { .. }
+        )
+    }
+
+    /// Tells whether the new data may be in place, and has met no client.
+    pub fn is_closed(&self) -> bool {
+        matches!(self, Self::Swapping { .. } | Self::Verified { .. })
     }
 
     pub fn has_served(&self) -> bool {
@@ -72,7 +86,8 @@ impl RebuildPhase {
 pub struct Survivor {
     /// This path is relative to the cluster directory.
     pub snapshot: PathBuf,
-    /// The snapshot holds the log up to here. A journal of format 2 does not have it.
+    /// No member's log went further when the snapshot was saved. A journal of format 2 does not
+    /// have it.
     pub log: Option<LogPosition>,
 }
 

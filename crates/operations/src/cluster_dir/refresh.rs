@@ -2,9 +2,24 @@
 
 use member_config::Side;
 
+use super::member::MemberFiles;
 use super::{ClusterCa, ClusterDirectory};
 
 impl ClusterDirectory {
+    /// Tells whether two directories describe one cluster. A restore changes its ID, and
+    /// replacements change its addresses.
+    pub fn is_same_cluster(&self, other: &Self) -> bool {
+        let has_address = |member: &MemberFiles| {
+            other
+                .members
+                .iter()
+                .any(|theirs| theirs.address.peer.authority() == member.address.peer.authority())
+        };
+        let has_same_id =
+            self.known.cluster_id.is_some() && self.known.cluster_id == other.known.cluster_id;
+        has_same_id || self.members.iter().any(has_address)
+    }
+
     /// `self` has just been laid out from the members' own files.
     pub fn inherit(&mut self, old: &Self) {
         let held: Vec<_> = [&old.ca, &old.next_ca, &old.peer_ca, &old.next_peer_ca]
@@ -71,15 +86,17 @@ impl ClusterDirectory {
             self.control_planes.clone_from(&old.control_planes);
         }
         self.ssh = self.ssh.take().or_else(|| old.ssh.clone());
-        for id in old
+        // While the cluster is down, nothing shows that its ID has changed.
+        let replaced = old
             .known
-            .former_cluster_ids
-            .iter()
-            .chain(&old.known.cluster_id)
-        {
+            .cluster_id
+            .filter(|_| self.known.cluster_id.is_some());
+        for id in old.known.former_cluster_ids.iter().chain(&replaced) {
             self.known.note_former(Some(*id));
         }
         self.known.upgrade.clone_from(&old.known.upgrade);
+        self.known.last_upgrade.clone_from(&old.known.last_upgrade);
+        self.known.left_out.clone_from(&old.known.left_out);
         self.known.migration.clone_from(&old.known.migration);
     }
 }

@@ -46,6 +46,11 @@ pub enum StepKind {
     BuildSeedData,
     StartSeed,
     OpenCluster,
+    DetachApiServer,
+    DropLeftOut,
+    Readmit,
+    SwitchDowngrade,
+    TrustOnlyOldCa,
 }
 
 impl fmt::Display for StepKind {

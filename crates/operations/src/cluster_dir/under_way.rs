@@ -2,6 +2,7 @@
 //! taken back.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use text::Version;
@@ -51,4 +52,14 @@ pub struct MigrationRecord {
     pub endpoints: BTreeMap<String, Vec<String>>,
     /// This is the text of the `kubeadm-config` ConfigMap before.
     pub config: Option<String>,
+}
+
+/// This is a seed member that listens on another port, so that no client finds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClosedMember {
+    pub name: String,
+    pub port: u16,
+    /// This is where its files with the real port are kept, relative to the cluster directory.
+    pub backup: PathBuf,
 }

@@ -1,5 +1,6 @@
 //! What a control-plane node holds for calling etcd, and whether its API server runs with that.
 
+use kubeadm_config::pod::OverrideLists;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -32,8 +33,17 @@ pub struct ApiServer {
 #[derive(Clone, Default)]
 pub struct ClientSettings {
     pub endpoints: Vec<Endpoint>,
+    /// These are the lists of `--etcd-servers-overrides`.
+    pub overrides: OverrideLists,
     pub trusted: Vec<Certificate>,
     pub client: Option<Identity>,
+}
+
+impl ClientSettings {
+    /// Returns the main list of endpoints, and that of each override.
+    pub fn lists(&self) -> impl Iterator<Item = &Vec<Endpoint>> {
+        std::iter::once(&self.endpoints).chain(self.overrides.values())
+    }
 }
 
 impl PartialEq for ClientSettings {
@@ -44,6 +54,7 @@ impl PartialEq for ClientSettings {
         }
         let leaf = |settings: &Self| settings.client.as_ref().map(|pair| pair.leaf.clone());
         has_same(&self.endpoints, &other.endpoints)
+            && self.overrides == other.overrides
             && has_same(&self.trusted, &other.trusted)
             && leaf(self) == leaf(other)
     }
@@ -96,6 +107,10 @@ impl ApiServer {
                 .flat_map(|etcd| &etcd.endpoints)
                 .map(|url| url.value.clone())
                 .collect(),
+            overrides: pod
+                .as_ref()
+                .map(ApiServerPod::override_lists)
+                .unwrap_or_default(),
             trusted: ca
                 .into_iter()
                 .flat_map(pki::load_certificates)
@@ -146,6 +161,52 @@ impl ApiServer {
         Some(change::HOST_UNFIT.finding(message, fix).at(&pod.location))
     }
 
+    /// Refuses settings that would change a file which the API server also uses for something else.
+    /// Where the Kubernetes CA signs for etcd, that is the CA of all its clients.
+    pub fn refuse_shared_files(&self, wanted: &ClientSettings) -> Result<(), Finding> {
+        let Some(pod) = &self.pod else {
+            return Ok(());
+        };
+        let has_new_pair = wanted.client.as_ref().map(|pair| &pair.leaf)
+            != self.settings.client.as_ref().map(|pair| &pair.leaf);
+        let changes = [
+            wanted.trusted != self.settings.trusted,
+            has_new_pair,
+            has_new_pair,
+        ];
+        for (setting, _) in FileSetting::ALL
+            .into_iter()
+            .zip(changes)
+            .filter(|(_, is_changed)| *is_changed)
+        {
+            let Some(path) = pod.flag(setting.flag()) else {
+                continue;
+            };
+            let is_for_etcd = |name: &str| FileSetting::ALL.iter().any(|own| own.flag() == name);
+            if let Some(other) = pod
+                .flags
+                .iter()
+                .find(|flag| flag.value.value == path.value && !is_for_etcd(&flag.name))
+            {
+                let message = format!(
+                    "the API server on {} uses {} for --{} as well, so it cannot be changed for \
+                     etcd",
+                    self.host, path.value, other.name
+                );
+                let fix = format!(
+                    "copy it to a path of its own, put that into etcd.external.{} of the node's \
+                     config, and run kubeadm-etcd sync-endpoints --config FILE",
+                    setting.key()
+                );
+                return Err(change::SHARED_FILE
+                    .finding(message, fix)
+                    .at(&path.location)
+                    .fatal());
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the files that differ once it has these settings. `host` is the node as it is.
     pub fn files_for(&self, wanted: &ClientSettings, host: &dyn Host) -> Result<FileSet, Finding> {
         let [ca, certificate, key] = self.paths.clone();
@@ -169,9 +230,10 @@ impl ApiServer {
             .as_ref()
             .and_then(|pod| Some((pod, pod.etcd.as_ref()?)))
         {
+            let manifest = pod.with_etcd(&self.section_for(etcd, wanted), pod, host)?;
             files.insert(
                 MANIFEST_PATH.into(),
-                pod.with_etcd(&self.section_for(etcd, wanted), pod, host)?,
+                pod.with_overrides(&manifest, &wanted.overrides),
             );
         }
         files.retain(|path, text| self.files.get(path) != Some(text));

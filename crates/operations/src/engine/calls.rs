@@ -3,14 +3,16 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_client::{Alarm, CallError, Credentials, MemberAlarm, MemberChange};
+use etcd_client::{Alarm, CallError, Credentials, Fault, MemberAlarm, MemberChange};
 use host::clock::{POLL_INTERVAL, poll};
 use member_config::Side;
 use net::{Endpoint, Scheme};
-use observe::{ClusterState, Target};
+use observe::members::MemberAtHost;
+use observe::{ClusterState, MemberState, Target};
 use report::codes::change;
 use report::{Finding, progress};
 
+use super::repair_guards::no_way;
 use super::{Gate, Run, staleness};
 use crate::cluster_dir::{MemberFiles, Membership};
 
@@ -52,24 +54,60 @@ impl Run<'_> {
                 credentials.login.is_none() || self.journal.is_pending_on(member.name());
             let client_falls_back =
                 may_fall_back && member.schemes(Side::Client).contains(&Scheme::Http);
-            let credentials = Rc::new(Credentials {
-                dialer: self.env.transport.dialer(&member.at_host()),
-                ..credentials.clone()
-            });
+            let credentials = self.calling_through(&member.at_host(), credentials);
+            let open = &member.address.client;
+            let client = self
+                .cluster_dir
+                .closed_port(member.name())
+                .map_or_else(|| open.clone(), |port| open.with_port(port));
             Target {
                 name: member.name().to_string(),
-                client: urls_to_try(
-                    member,
-                    Side::Client,
-                    &member.address.client,
-                    client_falls_back,
-                ),
+                client: urls_to_try(member, Side::Client, &client, client_falls_back),
                 credentials: credentials.clone(),
                 peer: urls_to_try(member, Side::Peer, &member.address.peer, true),
                 peer_credentials: credentials,
             }
         };
         members.map(target).collect()
+    }
+
+    pub(super) fn calling_through(
+        &self,
+        host: &MemberAtHost,
+        credentials: &Credentials,
+    ) -> Rc<Credentials> {
+        Rc::new(Credentials {
+            dialer: self.env.transport.dialer(host),
+            ..credentials.clone()
+        })
+    }
+
+    /// Requires a way to a port of a member on which nothing listens yet.
+    pub fn require_way_to(&self, name: &str, port: u16) -> Result<(), Finding> {
+        let mut targets = self.targets(
+            self.cluster_dir.member(name).into_iter(),
+            &Credentials {
+                login: None,
+                ..self.credentials.clone()
+            },
+        );
+        for target in &mut targets {
+            target.client = Vec::from_iter(target.client.first().map(|url| url.with_port(port)));
+            target.peer.clear();
+        }
+        match self
+            .env
+            .cluster
+            .observe(targets)
+            .member(name)
+            .and_then(MemberState::fault)
+        {
+            Some(Fault::NoWay(reason)) => Err(no_way(
+                name,
+                &format!("a repair first starts it on another port, such as {port}; {reason}"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Tells whether a member is healthy, and still the member that it was, with the cluster's

@@ -1,5 +1,6 @@
 //! The control-plane nodes that a directory lists, reached over SSH.
 
+use pki::Identity;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -170,6 +171,7 @@ impl ControlPlanes for SshControlPlanes<'_> {
             text,
             etcd,
             cluster: None,
+            has_new_content: files.keys().any(|path| path != Path::new(MANIFEST_PATH)),
         };
         self.executor
             .wait(manifest.try_out(&on_node.after(&batch_of(files.clone()))))
@@ -189,7 +191,7 @@ impl SshControlPlanes<'_> {
         .await
     }
 
-    /// Asks as the kubelet's own probe does: at this node's address, and with no credential.
+    /// Asks at this node's own address.
     fn is_ready(&self, url: &Endpoint, credentials: &Credentials) -> bool {
         let prober = Prober {
             credentials,
@@ -222,6 +224,7 @@ fn readiness_probe(pod: &ApiServerPod, host: &dyn Host) -> Option<(Endpoint, Cre
         Credentials {
             roots: Some(pki::load_certificates(&host.read(&ca).ok()?).ok()?),
             dialer: host.dialer(),
+            identity: own_identity(pod, host),
             ..Credentials::default()
         },
     ))
@@ -253,4 +256,25 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
         running if running.iter().all(is_current) => ProcessState::Current,
         _ => ProcessState::Outdated,
     })
+}
+
+/// An API server with `--anonymous-auth=false` tells its readiness only to a caller that it knows.
+/// Its own certificate for the kubelets is one.
+fn own_identity(pod: &ApiServerPod, host: &dyn Host) -> Option<Identity> {
+    let read = |flag: &str| {
+        host.read(
+            &pod.host_path(Some(host), Path::new(&pod.flag(flag)?.value))
+                .ok()?,
+        )
+        .ok()
+    };
+    let chain = pki::load_certificates(&read("kubelet-client-certificate")?).ok()?;
+    let takes_anonymous = pod
+        .flag("anonymous-auth")
+        .is_none_or(|flag| flag.value == "true");
+    Identity::new(
+        &chain,
+        pki::load_private_key(&read("kubelet-client-key")?).ok()?,
+    )
+    .filter(|_| !takes_anonymous)
 }

@@ -5,6 +5,7 @@ use report::codes::change;
 use report::{Finding, Findings, progress};
 
 use super::planning::host_operations;
+use super::procedure::Scope;
 use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, staleness};
 use crate::cluster_dir::{FileSet, StepTarget, differences};
 use crate::runtime::{HostOperation, Task};
@@ -20,23 +21,25 @@ impl Engine<'_> {
     pub fn execute(mut self, plan: &Plan) -> (Ending, Summary) {
         // A command with nothing to do must not erase the journal of a change that is half done.
         if plan.steps.is_empty() && self.displaces_a_change {
+            self.run.unlock_hosts(&self.hosts);
             return (Ending::Done, self.run.summary);
         }
         let before = self.run.on_disk.clone();
         if let Some(signatures) = &self.run.cluster_dir.signatures {
             signatures.seal();
         }
+
         self.run.unasked = self
             .hosts
             .iter()
             .filter(|host| !host.is_reached())
             .map(|host| host.member.clone())
             .collect();
-
         let ending = self
             .take_all(plan)
             .unwrap_or_else(|failure| Ending::Stopped(vec![failure.fatal()]));
         self.run.unlock();
+        self.run.unlock_hosts(&self.hosts);
         self.run
             .summary
             .actions
@@ -52,9 +55,21 @@ impl Engine<'_> {
     }
 
     fn take_all(&mut self, plan: &Plan) -> Result<Ending, Finding> {
+        let stops_etcd = matches!(self.procedure.scope(), Scope::AllData { .. })
+            || self.run.journal.replaces_expired_ca();
+        if stops_etcd && !plan.steps.is_empty() {
+            self.run.lock_hosts(&self.hosts)?;
+        }
         for (index, planned) in plan.steps.iter().enumerate() {
+            if planned.description.is_replacing_cluster {
+                self.look_at_hosts();
+            }
             // Evidence ages, so the cluster is looked at again before each step.
             let state = self.wait_until_clear(|state| self.obstacles(planned, state));
+            if planned.description.is_replacing_cluster {
+                self.run
+                    .require_old_cluster_in_hand(&self.situation(&state))?;
+            }
             let is_comparable = !self.run.journal.is_replacing_identity();
             if is_comparable {
                 self.run.lock(&state)?;
@@ -65,7 +80,7 @@ impl Engine<'_> {
                 return Ok(Ending::Stopped(obstacles));
             }
             if is_comparable {
-                staleness::note(&mut self.run.cluster_dir, &state);
+                self.note(&state);
             }
             if self.lacks_snapshot() {
                 self.run.save_snapshot(&state, plan.suspect.as_deref())?;
@@ -90,12 +105,30 @@ impl Engine<'_> {
                 other => return Ok(other),
             }
         }
-        let state = self.run.observe();
-        staleness::note(&mut self.run.cluster_dir, &state);
+        let proof = if self.procedure.is_repair() && !plan.steps.is_empty() {
+            self.run.prove_repair(&self.api_servers)
+        } else {
+            Ok(())
+        };
+        self.note(&self.run.observe());
         self.run.journal.finished = true;
         self.run.journal.pending = None;
         self.run.write(FileSet::new())?;
+        proof.map_err(|failure| {
+            failure.followed_by("every step of the repair was taken, so do not run it again")
+        })?;
         Ok(Ending::Done)
+    }
+
+    /// What a quorum without this cluster's data shows must not become the directory's idea of the
+    /// cluster.
+    fn note(&mut self, state: &ClusterState) {
+        let is_ours = state
+            .healthy_member()
+            .is_some_and(|member| self.run.is_healthy_and_same(&member.name, state));
+        if is_ours || !self.procedure.scope().moves_data() {
+            staleness::note(&mut self.run.cluster_dir, state);
+        }
     }
 
     fn take(&mut self, planned: &PlannedStep, turn: &Turn) -> Result<Ending, Finding> {
@@ -104,7 +137,10 @@ impl Engine<'_> {
             let proof = step.verify(&self.run, turn.state);
             if proof.holds() {
                 self.run.skip(proof.skipped);
-                return Ok(Ending::Done);
+                let proven = self.prove_writes(planned, turn.state);
+                return proven
+                    .map(|()| Ending::Done)
+                    .map_err(|failure| self.rolled_back(failure, planned));
             }
         }
         let edited = self.edited(&self.run.cluster_dir, planned)?;
@@ -130,11 +166,7 @@ impl Engine<'_> {
         match self.apply_and_verify(planned, turn) {
             Ok(tasks) if tasks.is_empty() => Ok(Ending::Done),
             Ok(tasks) => Ok(Ending::Handed(tasks)),
-            // The first failure is what the operator must hear of, whatever else goes wrong.
-            Err(failure) => Err(match self.roll_back_after_failure(planned) {
-                Some(aftermath) => failure.followed_by(&aftermath),
-                None => failure,
-            }),
+            Err(failure) => Err(self.rolled_back(failure, planned)),
         }
     }
 
@@ -150,8 +182,36 @@ impl Engine<'_> {
                 .wait_for(|state| planned.step.verify(&self.run, state).waiting_for)?;
             self.run
                 .skip(planned.step.verify(&self.run, &state).skipped);
+            self.prove_writes(planned, &state)?;
         }
         Ok(tasks)
+    }
+
+    /// Each member that a step has given files to, and that serves, must take a write.
+    fn prove_writes(&mut self, planned: &PlannedStep, state: &ClusterState) -> Result<(), Finding> {
+        if planned
+            .description
+            .operation
+            .is_some_and(HostOperation::installs_files)
+        {
+            for name in planned
+                .description
+                .members()
+                .iter()
+                .filter(|name| state.is_healthy(name))
+            {
+                self.run.prove_write(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first failure is what the operator must hear of, whatever else goes wrong.
+    fn rolled_back(&mut self, failure: Finding, planned: &PlannedStep) -> Finding {
+        match self.roll_back_after_failure(planned) {
+            Some(aftermath) => failure.followed_by(&aftermath),
+            None => failure,
+        }
     }
 
     /// Returns how things then stand, if there is anything to say.
@@ -172,6 +232,11 @@ impl Engine<'_> {
 
     /// Rolls back the step that is half done, and says how things stand.
     pub fn undo(mut self) -> Result<String, Finding> {
+        self.run.refuse_locked_hosts(&self.hosts)?;
+        if let Some(outcome) = self.procedure.abandon(&mut self.run) {
+            self.run.unlock_hosts(&self.hosts);
+            return Ok(format!("Took back the change: {}.", outcome?));
+        }
         let refusal =
             |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
         let nothing_pending = || refusal("no step of this command is half done");
@@ -204,6 +269,7 @@ impl Engine<'_> {
             Err(failure) => Err(self.naming_members_down(failure, &planned)),
         };
         self.run.unlock();
+        self.run.unlock_hosts(&self.hosts);
         outcome
     }
 

@@ -148,6 +148,10 @@ impl Gate<'_> {
                 mut fix,
                 ..
             } = self.cause(member);
+            // A member that we have no way to may be healthy, so no repair is advised.
+            if *code == change::NO_FORWARDING {
+                return code.finding(cause, fix);
+            }
             fix += &match self.state.healthy_member() {
                 Some(_) => format!(
                     "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, \

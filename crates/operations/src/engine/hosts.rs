@@ -4,18 +4,25 @@ use std::path::PathBuf;
 
 use observe::ClusterState;
 use report::Finding;
-use report::codes::change;
+use report::codes::general;
 use text::Version;
 
 use super::{ApiServer, HostState, HostSurvey, Run};
 use crate::cluster_dir::{FileSet, MemberFiles};
 use crate::runtime::{Activation, Deployment, MemberData, RuntimeError, Task};
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     pub fn deployment(&self, name: &str) -> Option<Deployment> {
         self.cluster_dir
             .member(name)
             .map(|member| self.cluster_dir.deployment(member))
+    }
+
+    /// Returns the members that a repair works on.
+    pub fn members_in_hand(&self) -> Vec<String> {
+        let mut names = self.cluster_dir.member_names();
+        names.retain(|name| !self.unasked.contains(name));
+        names
     }
 
     pub(super) fn log_in(&self, without: &[String]) {
@@ -29,15 +36,36 @@ impl Run<'_> {
         self.env.transport.log_in(&members);
     }
 
+    /// Every start of a member goes through here, so no procedure can start one on old data, or
+    /// against another operator's repair.
     pub fn install(
         &self,
         name: &str,
         activation: Activation,
     ) -> Result<Option<Task>, RuntimeError> {
+        let Some(member) = self.deployment(name) else {
+            return Ok(None);
+        };
+        self.refuse_if_locked(&member)?;
+        if self.has_former_data(&member)? && self.cluster_dir.closed_port(name).is_none() {
+            return Err(RuntimeError::OldData(name.to_owned()));
+        }
         self.may_have_installed.set(true);
-        self.deployment(name).map_or(Ok(None), |member| {
-            self.env.transport.install(&member, activation)
-        })
+        self.env.transport.install(&member, activation)
+    }
+
+    pub fn has_former_data(&self, member: &Deployment) -> Result<bool, RuntimeError> {
+        let known = &self.cluster_dir.known;
+        if known.former_cluster_ids.is_empty() || member.data.is_none() {
+            return Ok(false);
+        }
+        let Some(data) = self.env.transport.data(member)? else {
+            return Ok(false);
+        };
+        Ok(data
+            .stored()?
+            .and_then(|stored| stored.cluster_id)
+            .is_some_and(|id| known.is_former(id)))
     }
 
     /// Does not wait for one member before it installs the next.
@@ -63,9 +91,14 @@ impl Run<'_> {
     }
 
     pub fn stop(&self, names: &[String]) -> Result<Vec<Task>, RuntimeError> {
-        self.env.transport.stop(&Vec::from_iter(
-            names.iter().filter_map(|name| self.deployment(name)),
-        ))
+        let members: Vec<_> = names
+            .iter()
+            .filter_map(|name| self.deployment(name))
+            .collect();
+        for member in &members {
+            self.refuse_if_locked(member)?;
+        }
+        self.env.transport.stop(&members)
     }
 
     /// Returns when the member's process started, by its metrics. A different value proves a
@@ -75,9 +108,19 @@ impl Run<'_> {
     }
 
     /// Returns None if only the operator can get at the member's data.
-    pub fn data(&self, name: &str) -> Result<Option<MemberData>, RuntimeError> {
+    pub fn data(&self, name: &str) -> Result<Option<Box<dyn MemberData + 'a>>, RuntimeError> {
         self.deployment(name)
             .map_or(Ok(None), |member| self.env.transport.data(&member))
+    }
+
+    /// A repair begins only with a transport that sees the hosts.
+    pub fn required_data(&self, name: &str) -> Result<Box<dyn MemberData + 'a>, Finding> {
+        self.data(name)?.ok_or_else(|| {
+            general::USAGE.finding(
+                format!("the data of member {name} cannot be seen from here"),
+                "pass --ssh",
+            )
+        })
     }
 
     pub fn tell_moved(&mut self, name: &str, directories: Vec<PathBuf>) {
@@ -90,36 +133,21 @@ impl Run<'_> {
         }
     }
 
-    /// Looks at every member's host, except those that `without` names.
-    pub(super) fn survey_hosts(&self, without: &[String]) -> Result<Vec<HostSurvey>, Finding> {
-        if let Some(name) = without
+    /// Looks at these members' hosts, except those that `without` names.
+    pub(super) fn survey_hosts(&self, names: &[String], without: &[String]) -> Vec<HostSurvey> {
+        let (left_out, tried): (Vec<_>, Vec<_>) = names
             .iter()
-            .find(|name| self.cluster_dir.member(name).is_none())
-        {
-            let names = text::list(self.cluster_dir.members.iter().map(MemberFiles::name));
-            return Err(change::NO_SUCH_MEMBER.finding(
-                format!("the directory has no member {name}"),
-                format!("name one of {names}"),
-            ));
-        }
-        let all = self
-            .cluster_dir
-            .members
-            .iter()
-            .map(|member| self.cluster_dir.deployment(member));
-        let tried: Vec<_> = all
-            .filter(|member| !without.contains(&member.name))
-            .collect();
+            .filter_map(|name| self.deployment(name))
+            .partition(|member| without.contains(&member.name));
         let mut hosts = Vec::new();
-        for (member, found) in tried.iter().zip(self.env.transport.find_data(&tried)) {
-            let state = found.map_or_else(
-                |error| HostState::Unseen(error.to_string()),
-                HostState::Reached,
-            );
-            let version = if matches!(state, HostState::Reached(_)) {
-                self.installed_version(&member.name)
-            } else {
-                None
+        for (member, found) in tried.iter().zip(self.env.transport.look_at(&tried)) {
+            let (state, version) = match found {
+                Ok(Some(seen)) => (
+                    HostState::Seen(Box::new(seen)),
+                    self.installed_version(&member.name),
+                ),
+                Ok(None) => (HostState::Delegated, None),
+                Err(error) => (HostState::Unseen(error.to_string()), None),
             };
             hosts.push(HostSurvey {
                 member: member.name.clone(),
@@ -127,12 +155,12 @@ impl Run<'_> {
                 version,
             });
         }
-        hosts.extend(without.iter().map(|name| HostSurvey {
-            member: name.clone(),
+        hosts.extend(left_out.into_iter().map(|member| HostSurvey {
+            member: member.name,
             state: HostState::LeftOut,
             version: None,
         }));
-        Ok(hosts)
+        hosts
     }
 
     /// A program that does not run gives no version here. The inspection of its host reports it.

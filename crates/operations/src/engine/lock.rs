@@ -20,20 +20,25 @@ const WAITS_IN_A_STEP: u32 = 8;
 enum KeyAnswer {
     Value(Vec<u8>),
     Empty,
-    /// etcd has no quorum, an alarm, or auth that keeps us out. A repair must get past those.
+    /// etcd has no quorum, an alarm, auth that keeps us out, or a setting that refuses every write.
+    /// A change that cures those must get past them.
     NotServed,
 }
 
 impl Run<'_> {
-    /// Returns the stamp that the cluster holds, and fails if another operator is at work.
-    pub(super) fn read_stamp(&self, state: &ClusterState) -> Result<Option<Stamp>, Finding> {
+    /// Reads the stamp that the cluster holds, and fails if another operator is at work.
+    pub(super) fn read_stamp(&mut self, state: &ClusterState) -> Result<(), Finding> {
         if let KeyAnswer::Value(holder) = self.key(state, LOCK, KeyCall::Get)? {
             self.refuse_other_holder(&holder)?;
         }
-        match self.key(state, STAMP, KeyCall::Get)? {
-            KeyAnswer::Value(json) => Ok(Some(Stamp::parse(STAMP, &json)?)),
-            KeyAnswer::Empty | KeyAnswer::NotServed => Ok(None),
-        }
+        let answer = self.key(state, STAMP, KeyCall::Get)?;
+        self.has_lost_stamp =
+            matches!(answer, KeyAnswer::Empty) && self.cluster_dir.known.stamp.is_some();
+        self.stamp = match answer {
+            KeyAnswer::Value(json) => Some(Stamp::parse(STAMP, &json)?),
+            KeyAnswer::Empty | KeyAnswer::NotServed => None,
+        };
+        Ok(())
     }
 
     /// Takes the lock for the time of one step. The same cluster directory can take it again at
@@ -107,11 +112,12 @@ impl Run<'_> {
         Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }
 
-    /// Returns None if etcd will not serve the call: it has no quorum, an alarm, or auth that keeps
-    /// us out. A repair must get past those.
     fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
         let is_lasting = |error: &CallError| {
-            error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt)
+            error.is_denied()
+                || error.is(Refusal::NoSpace)
+                || error.is(Refusal::Corrupt)
+                || error.is(Refusal::TooLarge)
         };
         let mut failure = None;
         for member in state.healthy() {

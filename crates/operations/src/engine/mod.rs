@@ -1,6 +1,7 @@
 //! Runs the steps of a procedure: gate, journal, proof, rollback and resume. It names no procedure.
 //!
-//! `runbook`, `gate` and `currency` are pure. A [`Run`] reaches the world only through its [`Env`].
+//! `runbook`, `gate` and `staleness` are pure. A [`Run`] reaches the world only through its
+//! [`Env`].
 
 mod api_server;
 mod calls;
@@ -10,12 +11,16 @@ mod env;
 mod execution;
 mod gate;
 mod gate_addresses;
+mod host_locks;
+mod host_survey;
 mod hosts;
 mod lock;
 mod planning;
 pub mod preflight;
 mod procedure;
+mod proof;
 mod record;
+mod repair_guards;
 mod run;
 mod runbook;
 mod situation;
@@ -29,9 +34,11 @@ pub use control_planes::{ConfigEdit, ControlPlanes, SshControlPlanes};
 pub use env::Env;
 pub use execution::Ending;
 pub use gate::{Gate, first_of};
+pub use host_survey::{HostState, HostSurvey, has_open_port};
 pub use planning::Engine;
 pub use procedure::{Procedure, Scope};
+pub use repair_guards::{doubt_about_quorum, refuse_later_cluster};
 pub use run::{Run, Summary};
 pub use runbook::{Plan, PlannedStep, Runbook};
-pub use situation::{HostState, HostSurvey, Situation};
+pub use situation::Situation;
 pub use step::{Description, Proof, Rollback, Step, Turn};

@@ -2,23 +2,26 @@
 
 use etcd_client::Credentials;
 use jiff::Timestamp;
+use member_config::EtcdRelease;
 use observe::ClusterState;
+use observe::members::MemberAtHost;
 use report::codes::change;
 use report::{Action, Finding, Severity};
 use text::DAY;
 
+use super::repair_guards::doubt_about_quorum;
 use super::{
     ApiServer, Description, Env, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope,
     Situation, preflight, staleness,
 };
-use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, differences};
+use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, RebuildPhase, differences};
 use crate::runtime::{Deployment, HostOperation};
 
 pub struct Engine<'a> {
     pub(super) run: Run<'a>,
     pub(super) procedure: &'a dyn Procedure,
-    /// The API servers and the hosts are as they were before the plan.
-    api_servers: Vec<ApiServer>,
+    /// The API servers are as they were before the plan.
+    pub(super) api_servers: Vec<ApiServer>,
     pub(super) hosts: Vec<HostSurvey>,
     is_repeat: bool,
     /// This tells whether the journal on disk is that of another change, which is half done.
@@ -36,32 +39,56 @@ impl<'a> Engine<'a> {
     ) -> Result<Self, Finding> {
         let now = env.clock.now();
         let last = Journal::read(env.host, &cluster_dir.path)?;
-        let is_repeat = last
-            .as_ref()
-            .is_some_and(|last| last.command == procedure.command());
+        let is_repeat = last.as_ref().is_some_and(|last| {
+            last.command == procedure.command() || (!last.finished && procedure.continues(last))
+        });
         let displaces_a_change = !is_repeat && last.as_ref().is_some_and(Journal::is_half_done);
         let mut journal = journal_for(procedure, last, now)?;
         cluster_dir.record_contents();
         let findings = procedure.prepare(&mut cluster_dir, &mut journal, now)?;
+        // A member that a repair which was given up has left closed gets its port back at its next
+        // start.
+        if !journal.rebuild_phase().is_some_and(RebuildPhase::is_closed) {
+            cluster_dir.open_to_clients(env.host)?;
+        }
+        for spec in procedure.newcomers() {
+            // A host that cannot be asked is reported by its inspection.
+            let host = MemberAtHost {
+                name: spec.name.to_string(),
+                host: spec.host.to_string(),
+            };
+            if let Ok(Some(name)) = env.transport.host_name(&host) {
+                cluster_dir.host_names.insert(host.name, name);
+            }
+        }
 
         let mut run = Run::new(env, cluster_dir, journal, on_disk);
         run.summary.found.add(findings);
         run.log_in(procedure.scope().left_out());
-        let hosts = match procedure.scope() {
-            Scope::AllData { without } => run.survey_hosts(without)?,
-            _ if run.journal.replaces_expired_ca() => run.survey_hosts(&[])?,
-            _ => Vec::new(),
-        };
+
         let mut engine = Self {
             run,
             procedure,
             api_servers: Vec::new(),
-            hosts,
+            hosts: Vec::new(),
             is_repeat,
             displaces_a_change,
         };
+        engine.look_at_hosts();
         engine.look_at_api_servers();
         Ok(engine)
+    }
+
+    /// Only a repair looks at the members' data.
+    pub(super) fn look_at_hosts(&mut self) {
+        let all = self.run.cluster_dir.member_names();
+        self.hosts = match self.procedure.scope() {
+            Scope::AllData { without } => self.run.survey_hosts(&all, without),
+            Scope::OneMembersData(name) => self.run.survey_hosts(&[name.to_owned()], &[]),
+            _ if self.run.journal.replaces_expired_ca() => self.run.survey_hosts(&all, &[]),
+            _ => Vec::new(),
+        };
+        self.run.unasked = self.procedure.scope().left_out().to_vec();
     }
 
     fn look_at_api_servers(&mut self) {
@@ -73,13 +100,11 @@ impl<'a> Engine<'a> {
             ..
         } = &mut self.run;
         let scope = self.procedure.scope();
-        let may_change_them = env.control_planes.may_change() && !scope.moves_data();
-        if !may_change_them && scope != Scope::ClosesAccess {
+        if !env.control_planes.may_change() && scope != Scope::ClosesAccess {
             return;
         }
-        // The cluster is down after its CA has expired, and a control plane that is down too must
-        // not delay the repair.
-        let severity = if journal.replaces_expired_ca() {
+        // A control plane that is down must not delay a repair.
+        let severity = if journal.replaces_expired_ca() || scope.moves_data() {
             Severity::Warning
         } else {
             Severity::Error
@@ -112,6 +137,7 @@ impl<'a> Engine<'a> {
     /// memory and checked, and each host is looked at, so that a fault shows before anything is
     /// changed.
     pub fn plan(&mut self) -> Result<(Plan, Vec<Action>), Finding> {
+        self.run.refuse_locked_hosts(&self.hosts)?;
         self.procedure.recheck(&mut self.run, &self.hosts)?;
         let first_obstacles = |engine: &Self, plan: &Plan, state: &ClusterState| {
             plan.steps
@@ -125,7 +151,19 @@ impl<'a> Engine<'a> {
         });
         self.refuse_stale_directory(&state)?;
 
+        let situation = self.situation(&state);
+
         let mut plan = self.plan_for(&state)?;
+        if plan
+            .steps
+            .iter()
+            .any(|planned| planned.description.is_replacing_cluster)
+        {
+            self.run.require_old_cluster_in_hand(&situation)?;
+        }
+        if let Scope::OneMembersData(_) = self.procedure.scope() {
+            plan.findings.extend(doubt_about_quorum(&situation));
+        }
         let mut findings = std::mem::take(&mut self.run.summary.found).list;
         findings.extend(first_obstacles(self, &plan, &state));
         findings.append(&mut plan.findings);
@@ -205,7 +243,7 @@ impl<'a> Engine<'a> {
         })
     }
 
-    fn situation<'s>(&'s self, state: &'s ClusterState) -> Situation<'s> {
+    pub(super) fn situation<'s>(&'s self, state: &'s ClusterState) -> Situation<'s> {
         let Run {
             env,
             cluster_dir,
@@ -219,6 +257,9 @@ impl<'a> Engine<'a> {
             api_servers: &self.api_servers,
             changes_api_servers: env.control_planes.may_change(),
             hosts: &self.hosts,
+            without: self.procedure.scope().left_out(),
+            sees_data: env.transport.sees_data(),
+            has_lost_stamp: self.run.has_lost_stamp,
             is_automatic: env.transport.is_automatic(),
             is_repeat: self.is_repeat,
             now: env.clock.now(),
@@ -260,7 +301,7 @@ impl<'a> Engine<'a> {
         if self.run.journal.is_replacing_identity() {
             return Ok(());
         }
-        self.run.stamp = self.run.read_stamp(state)?;
+        self.run.read_stamp(state)?;
         // What the members have become does not matter to a change that replaces all their data.
         let replaces_all_data = matches!(self.procedure.scope(), Scope::AllData { .. });
         let members = if replaces_all_data {
@@ -301,13 +342,23 @@ impl<'a> Engine<'a> {
         };
         let mut findings = Vec::new();
         // A placeholder for a certificate would fail every rule.
-        if !edited.awaits_signatures() {
+        // A seed member is closed on purpose, and its files were checked before that.
+        let is_closed = step
+            .members()
+            .iter()
+            .any(|name| edited.closed_port(name).is_some());
+        if !edited.awaits_signatures() && !is_closed {
             let installation = preflight::Installation {
                 members: step.members(),
                 starts_empty: operation.starts_empty(),
             };
-            let release = step.release.or(state.releases().max());
-            findings = preflight::errors(edited, installation, release, self.run.env.clock.now())?;
+            let situation = self.situation(state);
+            let release = |name: &str| {
+                step.release
+                    .or_else(|| situation.version_of(name).map(EtcdRelease::of))
+                    .or(state.releases().max())
+            };
+            findings = preflight::errors(edited, installation, &release, self.run.env.clock.now())?;
         }
         if operation == HostOperation::Install {
             let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
@@ -360,8 +411,10 @@ fn journal_for(
     };
     // The snapshot of an old run is no snapshot of this change.
     let is_recent = now.as_second().saturating_sub(last.started) < DAY.as_secs();
-    if last.command == procedure.command() && !last.finished && (last.is_half_done() || is_recent) {
-        return Ok(last);
+    // A restore that began anew would throw away all that its own new cluster has taken since.
+    let must_go_on = last.is_half_done() || last.has_opened_new_cluster();
+    if procedure.continues(&last) && !last.finished && (must_go_on || is_recent) {
+        return Ok(last.continued_by(procedure.command()));
     }
     if !last.is_half_done() || procedure.supersedes(&last) {
         return Ok(Journal::new(procedure.command(), now));

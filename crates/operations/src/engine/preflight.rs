@@ -21,12 +21,16 @@ pub struct Installation<'a> {
     pub starts_empty: bool,
 }
 
+/// Returns the release of a member by its name, where that is known. Members differ during an
+/// upgrade.
+pub type ReleaseOf<'a> = dyn Fn(&str) -> Option<EtcdRelease> + 'a;
+
 /// Returns the errors that concern the installed members. The states between two steps would raise
 /// warnings that are no news, such as a port that still takes http.
 pub fn errors(
     cluster_dir: &ClusterDirectory,
     installation: Installation,
-    release: Option<EtcdRelease>,
+    release: &ReleaseOf,
     now: Timestamp,
 ) -> Result<Vec<Finding>, Finding> {
     let installed: Vec<_> = installation
@@ -70,9 +74,9 @@ pub fn new_warnings(
     release: Option<EtcdRelease>,
     now: Timestamp,
 ) -> Result<Vec<Finding>, Finding> {
-    let mut seen = check(before, Installation::default(), release, now)?;
+    let mut seen = check(before, Installation::default(), &|_| release, now)?;
     let mut new = Vec::new();
-    for finding in check(after, Installation::default(), release, now)? {
+    for finding in check(after, Installation::default(), &|_| release, now)? {
         let is_seen = seen
             .iter()
             .any(|earlier| earlier.is(finding.code) && earlier.message == finding.message);
@@ -108,7 +112,7 @@ fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
 fn check(
     cluster_dir: &ClusterDirectory,
     installation: Installation,
-    release: Option<EtcdRelease>,
+    release: &ReleaseOf,
     now: Timestamp,
 ) -> Result<Vec<Finding>, Finding> {
     let mut planned = Vec::new();
@@ -116,7 +120,7 @@ fn check(
     for member in &cluster_dir.members {
         let context = Context::in_memory(host_with_files_of(member, cluster_dir), now);
         let mut files = member.settings.files().clone();
-        files.release = release.or(files.release);
+        files.release = release(member.name()).or(files.release);
         files.paths = files
             .paths
             .iter()

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use report::Finding;
 
 use super::{HostSurvey, Run, Runbook, Situation};
-use crate::cluster_dir::{ClusterDirectory, Journal};
+use crate::cluster_dir::{ClusterDirectory, Journal, MemberSpec};
 
 pub trait Procedure {
     /// Returns the words after `kubeadm-etcd members`, without `--dir`. The journal stores them.
@@ -14,6 +14,21 @@ pub trait Procedure {
 
     fn scope(&self) -> Scope<'_> {
         Scope::Rolling
+    }
+
+    /// Tells whether it goes on with an unfinished change, and does not begin anew.
+    fn continues(&self, last: &Journal) -> bool {
+        last.command == self.command()
+    }
+
+    /// A repair ends with a proof that the whole cluster works.
+    fn is_repair(&self) -> bool {
+        self.scope().moves_data()
+    }
+
+    /// Returns the members that it adds.
+    fn newcomers(&self) -> &[MemberSpec] {
+        &[]
     }
 
     /// Tells whether it may start while another change is half done.
@@ -47,6 +62,12 @@ pub trait Procedure {
         Vec::new()
     }
 
+    /// Takes back a change that is half done as a whole, and says how things stand. Returns None if
+    /// only its last step can be taken back.
+    fn abandon(&self, _run: &mut Run) -> Option<Result<String, Finding>> {
+        None
+    }
+
     /// Returns the procedure that `--undo` continues with, if all steps can be rolled back and not
     /// only the last.
     fn reversal(&self) -> Option<&dyn Procedure> {
@@ -70,14 +91,14 @@ pub enum Scope<'a> {
     /// It adds members, each of which has to copy the data.
     AddsMembers,
     /// It moves one member's data aside, on a host that stays in use.
-    OneMembersData,
+    OneMembersData(&'a str),
     /// It replaces the data of all members, except those that the operator leaves out.
     AllData { without: &'a [String] },
 }
 
 impl<'a> Scope<'a> {
     pub fn moves_data(self) -> bool {
-        matches!(self, Self::OneMembersData | Self::AllData { .. })
+        matches!(self, Self::OneMembersData(_) | Self::AllData { .. })
     }
 
     pub fn left_out(self) -> &'a [String] {

@@ -23,6 +23,7 @@ pub struct Run<'a> {
     pub(super) unasked: Vec<String>,
     /// This is the cluster's stamp, when it was last read.
     pub(super) stamp: Option<Stamp>,
+    pub(super) has_lost_stamp: bool,
     pub(super) holds_lock: bool,
     pub(super) may_have_installed: Cell<bool>,
 }
@@ -55,6 +56,7 @@ impl<'a> Run<'a> {
             credentials,
             unasked: Vec::new(),
             stamp: None,
+            has_lost_stamp: false,
             holds_lock: false,
             may_have_installed: Cell::new(true),
         }

@@ -28,6 +28,10 @@ pub fn check(
         .and_then(|stamp| later_change(cluster_dir, stamp))
         .or_else(|| other_history(cluster_dir, state))
         .or_else(|| cluster_dir.members.iter().find_map(of_member))?;
+    Some(out_of_date(cluster_dir, &evidence))
+}
+
+pub(super) fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
     let fix = format!(
         "use the newer copy of the directory, or catch this one up: kubeadm-etcd members adopt \
          --refresh --dir {} with --ssh HOST, or with each member's current files",
@@ -35,7 +39,7 @@ pub fn check(
     );
     let finding = change::DIRECTORY_OUT_OF_DATE
         .finding(format!("the directory is out of date: {evidence}"), fix);
-    Some(finding.at(&Location::of_file(&cluster_dir.path)).fatal())
+    finding.at(&Location::of_file(&cluster_dir.path)).fatal()
 }
 
 /// Has the directory remember what a cluster that it describes now shows.

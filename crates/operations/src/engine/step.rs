@@ -56,6 +56,7 @@ pub struct Description {
     pub(super) is_done: bool,
     pub(super) follows_up: bool,
     pub(super) is_verified_on_resume: bool,
+    pub(super) is_replacing_cluster: bool,
     pub(super) operation: Option<HostOperation>,
     pub(super) activation: Option<Activation>,
     pub(super) release: Option<EtcdRelease>,
@@ -69,6 +70,7 @@ impl Description {
             is_done: false,
             follows_up: false,
             is_verified_on_resume: false,
+            is_replacing_cluster: false,
             operation: None,
             activation: None,
             release: None,
@@ -121,6 +123,15 @@ impl Description {
 
     pub fn verified_on_resume(self) -> Self {
         self.verified_on_resume_if(true)
+    }
+
+    /// Has the engine look at every host again first, and refuse the step unless no part of the old
+    /// cluster can go on.
+    pub fn replacing_cluster(self) -> Self {
+        Self {
+            is_replacing_cluster: true,
+            ..self
+        }
     }
 
     /// Has the hosts of the step's members checked for this operation first.

@@ -33,6 +33,10 @@ impl Procedure for Add {
         Scope::AddsMembers
     }
 
+    fn newcomers(&self) -> &[MemberSpec] {
+        &self.0
+    }
+
     fn prepare(
         &self,
         cluster_dir: &mut ClusterDirectory,

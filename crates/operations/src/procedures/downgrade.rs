@@ -1,13 +1,14 @@
 //! `upgrade --undo` gives each member the program and the settings that it had before.
 
+use member_config::EtcdRelease;
 use report::Finding;
 use report::codes::change;
 
-use super::rollout::{Rollout, has_left};
-use super::steps::update_members;
-use crate::cluster_dir::{MemberFiles, StepKind};
+use super::steps::rollout::wrong_program;
+use super::steps::rollout::{Rollout, has_left};
+use super::steps::{NoteUpgrade, SwitchDowngrade, update_members};
+use crate::cluster_dir::{ClusterDirectory, MemberFiles, StepKind, UpgradeRecord};
 use crate::engine::{Procedure, Run, Runbook, Situation};
-use crate::procedures::rollout::wrong_program;
 use crate::procedures::steps::EndUpgrade;
 
 /// This is `upgrade --undo`.
@@ -27,10 +28,11 @@ impl Procedure for Downgrade {
             ..
         }: &Situation,
     ) -> Result<Runbook, Finding> {
-        let Some(record) = &cluster_dir.known.upgrade else {
+        let Some(record) = record_of(cluster_dir) else {
             let refusal = change::NO_RETURN.finding(
-                "no upgrade is under way",
-                "to go back after one, restore the snapshot that it saved",
+                "this directory has made no upgrade that could be taken back",
+                "follow etcd's own guide for a downgrade, then run kubeadm-etcd members adopt \
+                 --refresh",
             );
             return if *is_repeat {
                 Ok(Runbook::new())
@@ -38,18 +40,26 @@ impl Procedure for Downgrade {
                 Err(refusal)
             };
         };
-        if record
+        let target = record.target.version;
+        let mut runbook = Runbook::new().step(NoteUpgrade(record.clone()));
+        if let Some(old) = record
             .before
             .values()
-            .any(|before| has_left(before.version, state))
+            .map(|before| before.version)
+            .find(|old| has_left(*old, state))
         {
-            let message = format!(
-                "the cluster has moved to {}, and the old release would not start on its data",
-                record.target.version
-            );
-            return Err(
-                change::NO_RETURN.finding(message, "run kubeadm-etcd members upgrade --finish")
-            );
+            if EtcdRelease::of(target) < EtcdRelease::V3_6 {
+                let message = format!(
+                    "the cluster has moved to {target}, and the old release would not \
+                             start on its data"
+                );
+                return Err(change::NO_RETURN.finding(
+                    message,
+                    "run kubeadm-etcd members upgrade --finish; before 3.6, only the snapshot \
+                     that the upgrade saved leads back",
+                ));
+            }
+            runbook = runbook.step(SwitchDowngrade::On(old));
         }
         let back = Rollout {
             kind: StepKind::Downgrade,
@@ -58,7 +68,24 @@ impl Procedure for Downgrade {
         };
         let mut names = cluster_dir.member_names();
         names.retain(|name| record.before.contains_key(name));
-        Ok(update_members(&back, names, state).step(EndUpgrade(None)))
+        if let Some(newcomer) = cluster_dir
+            .member_names()
+            .iter()
+            .find(|name| !names.contains(name))
+            .filter(|_| cluster_dir.known.upgrade.is_none())
+        {
+            let message = format!(
+                "member {newcomer} has joined since the upgrade, so nothing says what \
+                         it should run"
+            );
+            return Err(change::NO_RETURN.finding(
+                message,
+                "remove it, take the upgrade back, and add it again",
+            ));
+        }
+        Ok(runbook
+            .then(update_members(&back, names, state))
+            .step(EndUpgrade(None)))
     }
 
     fn examine(&self, run: &Run, _situation: &Situation) -> Vec<Finding> {
@@ -68,13 +95,7 @@ impl Procedure for Downgrade {
             .iter()
             .filter(|member| !member.is_static_pod());
         let program = |member: &MemberFiles| {
-            let before = run
-                .cluster_dir
-                .known
-                .upgrade
-                .as_ref()?
-                .before
-                .get(&**member.name())?;
+            let before = record_of(&run.cluster_dir)?.before.get(&**member.name())?;
             wrong_program(run, member, &before.program, before.version)
         };
         units.filter_map(program).collect()
@@ -83,4 +104,12 @@ impl Procedure for Downgrade {
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec!["All members run what they ran before the upgrade.".to_owned()]
     }
+}
+
+fn record_of(cluster_dir: &ClusterDirectory) -> Option<&UpgradeRecord> {
+    cluster_dir
+        .known
+        .upgrade
+        .as_ref()
+        .or(cluster_dir.known.last_upgrade.as_ref())
 }

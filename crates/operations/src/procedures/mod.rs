@@ -1,5 +1,6 @@
 //! One file for each procedure, whose runbook reads top to bottom.
 
+mod abandon_rotation;
 mod add;
 mod defrag;
 mod downgrade;
@@ -15,7 +16,6 @@ mod renew;
 mod replace;
 mod restart;
 mod restore;
-mod rollout;
 mod rotate_ca;
 mod steps;
 mod upgrade;

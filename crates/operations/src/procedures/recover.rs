@@ -1,19 +1,17 @@
 //! A lost quorum: start what is stopped if that is enough, and otherwise rebuild from the survivor
 //! with the longest log.
 
-use etcd_data::Tool;
 use jiff::Timestamp;
 use observe::ClusterState;
-use report::codes::{change, etcd};
+use report::codes::{change, etcd, snapshot};
 use report::{Finding, Severity, progress};
 use text::shell;
 
-use super::rebuild::{self, DataSource};
-use super::steps::stop_members::may_run;
+use super::rebuild::{self, DataSource, DataToRestore};
 use crate::cluster_dir::{Change, ClusterDirectory, Journal, RebuildPhase, StepKind};
 use crate::engine::{
     Description, Gate, HostSurvey, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation,
-    Step, Turn, first_of,
+    Step, Turn, doubt_about_quorum, first_of, refuse_later_cluster,
 };
 use crate::runtime::{Activation, HostOperation, Task};
 
@@ -21,16 +19,19 @@ pub struct Recover {
     /// This asks for a rebuild even if starting members might be enough.
     pub rebuilds: bool,
     pub without: Vec<String>,
-    /// A missing program is an error only if the cluster has to be rebuilt.
-    pub etcdutl: Result<Tool, Finding>,
-    pub etcd: Result<Tool, Finding>,
+    /// The operator has chosen this member's data.
+    pub from: Option<String>,
 }
 
 impl Procedure for Recover {
     fn command(&self) -> String {
+        let rebuild = if self.rebuilds { " --rebuild" } else { "" };
+        let from = self
+            .from
+            .as_ref()
+            .map_or(String::new(), |name| format!(" --from {}", shell(name)));
         format!(
-            "recover{}{}",
-            if self.rebuilds { " --rebuild" } else { "" },
+            "recover{rebuild}{from}{}",
             rebuild::without_flag(&self.without)
         )
     }
@@ -39,6 +40,11 @@ impl Procedure for Recover {
         Scope::AllData {
             without: &self.without,
         }
+    }
+
+    fn continues(&self, last: &Journal) -> bool {
+        rebuild::is_same_repair(&last.command, &self.command())
+            || (last.command.starts_with("recover") && last.has_opened_new_cluster())
     }
 
     /// Once a seed member has new data, starting the others with their old data would make two
@@ -60,74 +66,76 @@ impl Procedure for Recover {
     }
 
     fn recheck(&self, run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
-        rebuild::recheck(run, hosts)
+        rebuild::recheck(run, hosts)?;
+        if matches!(
+            run.journal.rebuild_phase(),
+            Some(RebuildPhase::Rejoining { .. })
+        ) && run
+            .wait_until(run.env.timeout, |state| state.healthy_member().is_some())
+            .is_err()
+        {
+            rebuild::begin_anew(run, "the new cluster has lost its quorum too");
+        }
+        Ok(())
     }
 
     fn runbook(
         &self,
-        situation @ Situation {
-            journal,
-            state,
-            hosts,
-            ..
-        }: &Situation,
+        situation @ Situation { journal, .. }: &Situation,
     ) -> Result<Runbook, Finding> {
-        if let Some(step) = journal
-            .pending_step()
-            .filter(|step| step.kind == StepKind::StartStopped)
-        {
-            return Ok(Runbook::new().step(StartStopped(step.target.members().to_vec())));
+        let has_new_data = journal
+            .rebuild_phase()
+            .is_some_and(|phase| phase.is_closed() || phase.has_served());
+        if !has_new_data && let Some(runbook) = self.without_rebuilding(situation)? {
+            return Ok(runbook);
         }
-        let phase = journal.rebuild_phase().unwrap_or(&RebuildPhase::Begun);
-        let has_new_data = phase.is_replacing_data() || phase.has_served();
-        if state.healthy_member().is_some() && !has_new_data {
-            return Ok(Runbook::new().findings(still_down(situation)));
-        }
-
-        let voters = voters(situation);
-        let with_data = hosts
-            .iter()
-            .filter(|host| host.may_have_data())
-            .map(|host| host.member.clone());
-        let survivors: Vec<_> = with_data.filter(|name| voters.contains(name)).collect();
-        let running = may_run(&voters, state);
-        let stopped: Vec<_> = survivors
-            .iter()
-            .filter(|name| !running.contains(name))
-            .cloned()
-            .collect();
-
-        // Starting members changes no data, so that is tried first.
-        let is_rebuilding = self.rebuilds
-            || has_new_data
-            || journal.pending.is_some()
-            || journal.has_completed(StepKind::StopMembers);
-        if running.len() + stopped.len() > voters.len() / 2 && !is_rebuilding {
-            return if stopped.is_empty() {
-                Err(enough_run(&running))
-            } else {
-                Ok(Runbook::new().step(StartStopped(stopped)))
-            };
-        }
-
-        if survivors.is_empty() && phase.survivor().is_none() {
-            return Err(rebuild::no_survivor(
-                "no host that can be reached has a voter's data",
+        let survivors = self.survivors(situation)?;
+        let loss = match &self.from {
+            Some(name) => format!("Every write that {name} does not hold is gone."),
+            None => "Writes that only the lost members held are gone.".to_owned(),
+        };
+        let mut runbook = Runbook::new();
+        if !journal.has_opened_new_cluster() {
+            runbook = runbook.caution(format!(
+                "{loss} The present data is moved aside on each host."
             ));
         }
-        let source = DataSource::Survivors {
-            among: survivors,
-            etcd: self.etcd.clone()?,
+        let source = self
+            .from
+            .clone()
+            .map_or(DataSource::Survivors(survivors), DataSource::Member);
+        Ok(runbook.then(rebuild::runbook(situation, source)?))
+    }
+
+    fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
+        let check = || {
+            if self
+                .without_rebuilding(situation)
+                .is_ok_and(|runbook| runbook.is_some())
+            {
+                return Ok(Vec::new());
+            }
+            let survivors = self.survivors(situation)?;
+            let copies = || {
+                survivors
+                    .iter()
+                    .filter_map(|name| situation.host(name)?.data())
+            };
+            let data = DataToRestore {
+                bytes: copies().map(|data| data.database_bytes).max().unwrap_or(0),
+                has_auth: copies()
+                    .filter_map(|data| data.database.as_ref())
+                    .any(|database| database.has_auth),
+                version: None,
+                survivors: &survivors,
+            };
+            rebuild::check_readiness(run, situation, &data)
         };
-        let tools = [&self.etcd, &self.etcdutl].into_iter().flatten();
-        let wrong_releases = tools.filter_map(|tool| tool.fits(situation.oldest_etcd()?).err());
-        Ok(Runbook::new()
-            .caution(
-                "Writes that only the lost members held are gone. The present data is moved aside \
-                 on each host.",
-            )
-            .then(rebuild::runbook(situation, source, &self.etcdutl)?)
-            .findings(wrong_releases))
+        check().unwrap_or_else(|failure: Finding| vec![failure.fatal()])
+    }
+
+    fn abandon(&self, run: &mut Run) -> Option<Result<String, Finding>> {
+        rebuild::abandon_if_possible(run)
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -137,18 +145,126 @@ impl Procedure for Recover {
 
 /// Returns the voters as a member that answers lists them, or else as the cluster directory last
 /// saw them.
+impl Recover {
+    /// Returns what is to be done if the cluster has a quorum, or gets one by starting members.
+    /// That changes no data, so it comes first, whatever an earlier run had begun.
+    fn without_rebuilding(
+        &self,
+        situation @ Situation { journal, state, .. }: &Situation,
+    ) -> Result<Option<Runbook>, Finding> {
+        if self.from.is_none() {
+            refuse_later_cluster(situation)?;
+        }
+        let voters = voters(situation);
+        let mut stopped = members_with_data(situation);
+        stopped.retain(|name| voters.contains(name) && !situation.runs(name));
+        if state.healthy_member().is_some() {
+            return match doubt_about_quorum(situation) {
+                Some(_) if self.from.is_some() => Ok(None),
+                Some(doubt) => Err(doubt.fatal()),
+                // An earlier run has stopped these, or has not got to starting them.
+                None if journal.has_begun() && !stopped.is_empty() => {
+                    Ok(Some(Runbook::new().step(StartStopped(stopped))))
+                }
+                None => Ok(Some(Runbook::new().findings(remaining_trouble(situation)))),
+            };
+        }
+        let has_other_data = |name: &str| {
+            situation
+                .host(name)
+                .is_some_and(|host| host.data().is_some() && situation.own_data(host).is_none())
+        };
+        let running: Vec<_> = voters
+            .iter()
+            .filter(|name| situation.runs(name) && !has_other_data(name))
+            .cloned()
+            .collect();
+        if self.rebuilds || self.from.is_some() || running.len() + stopped.len() <= voters.len() / 2
+        {
+            return Ok(None);
+        }
+        if stopped.is_empty() {
+            Err(enough_run(&running))
+        } else {
+            Ok(Some(Runbook::new().step(StartStopped(stopped))))
+        }
+    }
+
+    /// Returns the members whose data the new cluster may be built from.
+    fn survivors(
+        &self,
+        situation @ Situation {
+            cluster_dir,
+            journal,
+            hosts,
+            ..
+        }: &Situation,
+    ) -> Result<Vec<String>, Finding> {
+        let is_saved = journal
+            .rebuild_phase()
+            .is_some_and(|phase| phase.survivor().is_some() || phase.has_served());
+        if let Some(name) = &self.from {
+            if !is_saved && situation.host(name).and_then(HostSurvey::data).is_none() {
+                let fix = format!(
+                    "name one of {}",
+                    text::list(
+                        hosts
+                            .iter()
+                            .filter(|host| host.data().is_some())
+                            .map(|host| &host.member)
+                    )
+                );
+                return Err(change::NO_SUCH_MEMBER
+                    .finding(format!("no data of a member {name} was seen"), fix));
+            }
+            return Ok(vec![name.clone()]);
+        }
+        let survivors = members_with_data(situation);
+        let current = hosts
+            .iter()
+            .filter_map(|host| host.data()?.cluster_id)
+            .filter(|id| !cluster_dir.known.is_former(*id));
+        match survivors.first() {
+            _ if is_saved => {}
+            None => {
+                return Err(rebuild::no_survivor(
+                    "no host that can be reached has this cluster's data",
+                ));
+            }
+            Some(newest)
+                if cluster_dir.known.cluster_id.is_none() && text::distinct(current).len() > 1 =>
+            {
+                let fix = format!(
+                    "choose the data to go on from; --from {} has the highest revision",
+                    shell(newest)
+                );
+                return Err(snapshot::CHOICE
+                    .finding("the members hold the data of different clusters", fix));
+            }
+            Some(_) => {}
+        }
+        Ok(survivors)
+    }
+}
+
+fn members_with_data(situation: &Situation) -> Vec<String> {
+    situation
+        .hosts
+        .iter()
+        .filter(|host| situation.own_data(host).is_some())
+        .map(|host| host.member.clone())
+        .collect()
+}
+
+/// Returns the voters as a member that answers lists them, or else as the cluster directory last
+/// saw them.
 fn voters(
-    Situation {
+    situation @ Situation {
         cluster_dir, state, ..
     }: &Situation,
 ) -> Vec<String> {
-    let is_former = state.clusters().keys().all(|id| {
-        cluster_dir
-            .known
-            .former_cluster_ids
-            .iter()
-            .any(|former| former.0 == *id)
-    });
+    let known = &cluster_dir.known;
+    let is_former = state.clusters().keys().all(|id| known.is_former(*id));
     if !state.stored_list().is_empty() && !is_former {
         return state
             .stored_list()
@@ -157,19 +273,28 @@ fn voters(
             .map(|listed| listed.label())
             .collect();
     }
-    let names = cluster_dir
-        .members
-        .iter()
-        .map(|member| member.name().to_string());
+    let mut names = cluster_dir.member_names();
+    names.retain(|name| known.member_ids.is_empty() || known.member_ids.contains_key(name));
+    names.extend(situation.strangers().iter().map(|listed| listed.label()));
     names
-        .filter(|name| {
-            cluster_dir.known.member_ids.is_empty()
-                || cluster_dir.known.member_ids.contains_key(name)
-        })
-        .collect()
 }
 
-fn still_down(Situation { state, .. }: &Situation) -> Vec<Finding> {
+/// A quorum is not yet a cluster that works.
+fn remaining_trouble(
+    &Situation {
+        cluster_dir,
+        state,
+        now,
+        ..
+    }: &Situation,
+) -> Vec<Finding> {
+    let alarms = Gate {
+        cluster_dir,
+        state,
+        is_resumed: false,
+        now,
+    }
+    .has_no_alarm();
     let warning = |name: &String| {
         let fix = format!(
             "start it; if its data or its host is lost, run kubeadm-etcd members replace {}",
@@ -185,6 +310,7 @@ fn still_down(Situation { state, .. }: &Situation) -> Vec<Finding> {
         .iter()
         .filter(|member| !member.is_healthy())
         .map(|member| warning(&member.name))
+        .chain(alarms)
         .collect()
 }
 
@@ -202,14 +328,12 @@ fn enough_run(running: &[String]) -> Finding {
 struct StartStopped(Vec<String>);
 
 impl Step for StartStopped {
-    fn describe(&self, situation: &Situation) -> Description {
+    fn describe(&self, _situation: &Situation) -> Description {
         Description::of_members(
             StepKind::StartStopped,
             &self.0,
             "start etcd, with the data that it has",
         )
-        // A killed run may have started enough members for a quorum, and not yet all of them.
-        .verified_on_resume_if(!situation.is_automatic)
         .on_hosts(HostOperation::Start)
     }
 
@@ -221,28 +345,8 @@ impl Step for StartStopped {
             .collect()])
     }
 
-    fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
-        let running = may_run(&self.0, turn.state);
-        let stopped: Vec<_> = self
-            .0
-            .iter()
-            .filter(|name| !running.contains(name))
-            .cloned()
-            .collect();
-        let mut tasks = run.install_each(&stopped, Activation::Start)?;
-        for task in &mut tasks {
-            let name = shell(&task.member.name);
-            task.instructions.insert(
-                0,
-                format!(
-                    "if its data is lost, leave it stopped, and add --without {name} to this \
-                     command"
-                ),
-            );
-        }
-        if !tasks.is_empty() {
-            return Ok(tasks);
-        }
+    fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        run.install_each(&self.0, Activation::Start)?;
 
         progress::step("  waiting for a quorum; if they cannot start, end this, and add --rebuild");
         if run

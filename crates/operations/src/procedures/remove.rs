@@ -1,5 +1,6 @@
 //! Removes a member, also one that has failed.
 
+use super::steps::last_old_member;
 use jiff::Timestamp;
 use observe::ClusterState;
 use report::codes::change;
@@ -51,8 +52,12 @@ impl Procedure for Remove {
 
         // The API servers move first, since one of them may call no other member.
         let away = ApiServerUpdate::AwayFrom(Leaving::of(name, situation));
-        let mut runbook =
-            update_api_servers_and_config_map(&away, situation).step(RemoveMember(name.clone()));
+        let mut runbook = update_api_servers_and_config_map(&away, situation)
+            .step(RemoveMember(name.clone()))
+            .findings(last_old_member::refusal(
+                situation,
+                std::slice::from_ref(name),
+            )?);
         if remaining < 3 && remaining < cluster_dir.members.len() {
             let message = format!(
                 "with {} the cluster survives no failure",

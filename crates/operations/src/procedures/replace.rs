@@ -1,6 +1,7 @@
 //! A member whose data is lost or wrong comes back empty, under a new ID, on its own host or
 //! another.
 
+use super::steps::{last_old_member, readmit};
 use std::str::FromStr;
 
 use observe::ClusterState;
@@ -56,8 +57,16 @@ impl Procedure for Replace {
         if self.place.is_some() {
             Scope::AddsMembers
         } else {
-            Scope::OneMembersData
+            Scope::OneMembersData(&self.name)
         }
+    }
+
+    fn is_repair(&self) -> bool {
+        true
+    }
+
+    fn newcomers(&self) -> &[MemberSpec] {
+        self.place.as_slice()
     }
 
     fn supersedes(&self, last: &Journal) -> bool {
@@ -96,8 +105,18 @@ impl Procedure for Replace {
             .clone()
             .filter(|spec| present.is_none_or(|member| !spec.describes(&member.address)));
 
+        let leaving = std::slice::from_ref(name);
+        let rejoin = match &new_place {
+            Some(_) => Rejoin {
+                name: name.clone(),
+                place: new_place.clone(),
+                upgrade: None,
+            },
+            None => Rejoin::on_own_host(name, situation, leaving)?,
+        };
         let mut runbook = Runbook::new()
             .suspecting(name)
+            .findings(last_old_member::refusal(situation, leaving)?)
             .step(CompareOthers(name.clone()));
         if new_place.is_none() {
             runbook = runbook.step(LeaveCluster(name.clone()));
@@ -106,13 +125,7 @@ impl Procedure for Replace {
                 .then(rescue_api_servers(name, situation))
                 .step(RemoveMember(name.clone()));
         }
-        runbook = runbook
-            .step(DisarmAlarms)
-            .step(Rejoin {
-                name: name.clone(),
-                place: new_place,
-            })
-            .step(CompareData);
+        runbook = runbook.step(DisarmAlarms).step(rejoin).step(CompareData);
         if self.place.is_some() {
             runbook =
                 runbook
@@ -121,6 +134,8 @@ impl Procedure for Replace {
                         &ApiServerUpdate::Endpoints,
                         situation,
                     ));
+        } else {
+            runbook = runbook.then(readmit(leaving, situation));
         }
         Ok(runbook)
     }

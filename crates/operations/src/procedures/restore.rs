@@ -1,13 +1,13 @@
 //! Back to a snapshot, under a revision so high that every watcher lists again.
 
 use etcd_client::{Id, Member};
-use etcd_data::{Contents, Tool};
+use etcd_data::Contents;
 use jiff::Timestamp;
 use report::codes::snapshot;
 use report::{Finding, Location};
 use text::shell;
 
-use super::rebuild::{self, DataSource, SnapshotFile};
+use super::rebuild::{self, DataSource, DataToRestore, SnapshotFile};
 use crate::cluster_dir::{Change, ClusterDirectory, Journal, RebuildPhase, SeedOrigin};
 use crate::engine::{HostSurvey, Procedure, Run, Runbook, Scope, Situation};
 
@@ -16,7 +16,7 @@ pub struct Restore {
     pub contents: Contents,
     /// This says when the snapshot was saved, by its metadata or else by its file's time.
     pub saved: Timestamp,
-    pub etcdutl: Result<Tool, Finding>,
+    pub bytes: u64,
     pub without: Vec<String>,
 }
 
@@ -27,6 +27,10 @@ impl Procedure for Restore {
             shell(self.source.path.display()),
             rebuild::without_flag(&self.without)
         )
+    }
+
+    fn continues(&self, last: &Journal) -> bool {
+        rebuild::is_same_repair(&last.command, &self.command())
     }
 
     /// Another file at the same path begins the restore anew.
@@ -67,16 +71,30 @@ impl Procedure for Restore {
         }
         runbook = runbook.then(rebuild::runbook(
             situation,
-            DataSource::Snapshot(self.source.clone()),
-            &self.etcdutl,
+            DataSource::Snapshot(self.source.clone(), &self.contents),
         )?);
         // The operator has answered these objections if the data has been built.
         if phase.seed().is_none() {
             runbook = runbook
-                .findings(self.wrong_release(situation))
+                .findings(self.too_new(situation)?)
                 .findings(self.other_cluster(situation));
         }
         Ok(runbook)
+    }
+
+    fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
+        let data = DataToRestore {
+            bytes: self.bytes,
+            has_auth: self.contents.has_auth,
+            version: self.contents.cluster_version,
+            survivors: &[],
+        };
+        rebuild::check_readiness(run, situation, &data)
+            .unwrap_or_else(|failure| vec![failure.fatal()])
+    }
+
+    fn abandon(&self, run: &mut Run) -> Option<Result<String, Finding>> {
+        rebuild::abandon_if_possible(run)
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
@@ -141,23 +159,21 @@ impl Restore {
         cautions
     }
 
-    fn wrong_release(&self, situation: &Situation) -> Option<Finding> {
+    fn too_new(&self, situation: &Situation) -> Result<Option<Finding>, Finding> {
         let saved = self.contents.cluster_version;
-        let running = situation.oldest_etcd();
-        if let Some((saved, running)) = saved
-            .zip(running)
-            .filter(|(saved, running)| saved.minor > running.minor)
-        {
-            let message = format!(
-                "the snapshot is from etcd 3.{}, and the members run {running}",
-                saved.minor
-            );
-            return Some(snapshot::PROGRAM.finding(
-                message,
-                "upgrade the members first, or take an older snapshot",
-            ));
-        }
-        self.etcdutl.as_ref().ok()?.fits(running.or(saved)?).err()
+        let running = rebuild::seed_version(&rebuild::choose_seed(situation)?, situation, saved)?;
+        Ok(saved
+            .filter(|saved| saved.minor > running.minor)
+            .map(|saved| {
+                let message = format!(
+                    "the snapshot is from etcd 3.{}, and the members run {running}",
+                    saved.minor
+                );
+                snapshot::PROGRAM.finding(
+                    message,
+                    "upgrade the members first, or take an older snapshot",
+                )
+            }))
     }
 
     fn other_cluster(

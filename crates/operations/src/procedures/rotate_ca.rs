@@ -7,14 +7,17 @@ use net::Scheme;
 use report::Finding;
 use report::codes::change;
 
+use super::abandon_rotation::AbandonRotation;
 use super::new_ca::{check_dates, choose_ca};
 use super::next_steps::{self, ControlPlaneTask};
 use super::steps::{
-    ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, edit_members, expired_ca,
-    lagging_api_servers, update_api_servers_and_config_map, update_each_member,
+    ApiServerUpdate, ClientFilesUpdate, MemberUpdate, Running, Update, calls_another_etcd,
+    edit_members, expired_ca, lagging_api_servers, update_api_servers_and_config_map,
+    update_each_member,
 };
 use crate::cluster_dir::{ClusterCa, ClusterDirectory, Journal, KeyPolicy, MemberFiles, StepKind};
-use crate::engine::{Procedure, Runbook, Scope, Situation};
+use crate::engine::{ApiServer, Procedure, Run, Runbook, Scope, Situation};
+use crate::runtime::SharedFile;
 
 pub struct TrustNewCa {
     /// With None, a new CA is made.
@@ -112,7 +115,32 @@ impl Procedure for TrustNewCa {
             .then(update_api_servers_and_config_map(
                 &ApiServerUpdate::Files,
                 situation,
-            )))
+            ))
+            .findings(
+                situation
+                    .api_servers
+                    .iter()
+                    .filter_map(|node| second_etcd(node, situation.cluster_dir)),
+            ))
+    }
+
+    fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
+        if situation.journal.replaces_expired_ca() {
+            return Vec::new();
+        }
+        let shared = |member: &MemberFiles| match run
+            .env
+            .transport
+            .shared_files(&run.cluster_dir.deployment(member))
+        {
+            Ok(files) => shared_on_host(member, &files),
+            Err(error) => Some(error.into()),
+        };
+        run.cluster_dir.members.iter().filter_map(shared).collect()
+    }
+
+    fn reversal(&self) -> Option<&dyn Procedure> {
+        Some(&AbandonRotation)
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
@@ -126,6 +154,39 @@ impl Procedure for TrustNewCa {
         ));
         lines
     }
+}
+
+/// An API server shows one client certificate to every etcd, and would get one from the new CA.
+fn second_etcd(node: &ApiServer, cluster_dir: &ClusterDirectory) -> Option<Finding> {
+    let message = format!(
+        "the API server on {} calls another etcd with the same client certificate, and that one \
+         would refuse a certificate from the new CA",
+        node.host
+    );
+    let fix = format!(
+        "make the new CA yourself, add it to the other etcd's trusted-ca-file, and restart that \
+         etcd; then pass --ca-cert, --ca-key and --allow {}",
+        change::SHARED_FILE.name
+    );
+    calls_another_etcd(node, cluster_dir).then(|| change::SHARED_FILE.finding(message, fix))
+}
+
+fn shared_on_host(member: &MemberFiles, files: &[SharedFile]) -> Option<Finding> {
+    let other = files.first()?.other_etcd.display();
+    let paths = text::list(files.iter().map(|file| file.path.display()));
+    let message = format!(
+        "on the host of {}, the etcd of {other} uses {paths} too, and would lose its CA",
+        member.name()
+    );
+    Some(
+        change::SHARED_FILE
+            .finding(
+                message,
+                "copy those files to paths of their own, have that etcd's settings name the \
+                 copies, and restart it",
+            )
+            .fatal(),
+    )
 }
 
 /// Returns the CA that a port moves to from `current`.
@@ -250,7 +311,7 @@ impl MemberUpdate for TrustBothCas {
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        trusts_as_in_its_files(member, running)
+        running.trusts_cas_of(member)
     }
 }
 
@@ -339,17 +400,6 @@ impl MemberUpdate for TrustOnlyNewCa {
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {
-        trusts_as_in_its_files(member, running)
+        running.trusts_cas_of(member)
     }
-}
-
-/// A port names the CAs that it trusts when it asks for a certificate. Two may have the same name,
-/// so they are counted.
-fn trusts_as_in_its_files(member: &MemberFiles, running: &Running) -> bool {
-    running.on_each_port(member, |side, handshake| {
-        let trusted = member.trusted_on(side);
-        handshake.asked_for.as_ref().is_some_and(|names| {
-            names.len() == trusted.len() && trusted.iter().all(|ca| names.contains(&ca.subject))
-        })
-    })
 }

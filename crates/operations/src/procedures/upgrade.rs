@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 
 use member_config::EtcdRelease;
 use observe::MemberState;
-use report::codes::{change, general};
+use report::codes::{change, general, startup};
 use report::{Finding, Severity};
 use rules::upgrade;
 use text::Version;
 
 use super::next_steps;
-use super::rollout::{Rollout, differences, settings_before, settings_of};
-use super::steps::{MemberUpdate, is_applied, update_each_member, update_members};
+use super::steps::rollout::wrong_program;
+use super::steps::rollout::{Rollout, differences, settings_before, settings_of};
+use super::steps::{MemberUpdate, SwitchDowngrade, is_applied, update_each_member, update_members};
 use crate::cluster_dir::{MemberFiles, MemberVersion, UpgradeRecord, UpgradeTarget};
 use crate::engine::{Procedure, Run, Runbook, Situation};
 use crate::procedures::downgrade::Downgrade;
-use crate::procedures::rollout::wrong_program;
 use crate::procedures::steps::{EndUpgrade, NoteUpgrade};
 
 pub struct Upgrade {
@@ -59,6 +59,7 @@ impl Procedure for Upgrade {
         }
         let mut runbook = Runbook::new()
             .step(NoteUpgrade(record.clone()))
+            .step(SwitchDowngrade::Off)
             .findings(objections(&record, situation)?);
         if let Some(image) = &record.target.image {
             runbook = runbook.caution(format!(
@@ -73,7 +74,7 @@ impl Procedure for Upgrade {
         if changes_minor_release && !self.finishes {
             return Ok(runbook.then(all_but_the_last(&forward, to, situation)));
         }
-        if changes_minor_release {
+        if changes_minor_release && EtcdRelease::of(to) < EtcdRelease::V3_6 {
             runbook = runbook.caution(format!(
                 "This is the point of no return: once all members run {to}, only a snapshot leads \
                  back."
@@ -110,6 +111,15 @@ impl Procedure for Upgrade {
         {
             obstacles.push(unsupported);
         }
+        for member in &cluster_dir.members {
+            let from = state.member(member.name()).and_then(MemberState::release);
+            if let Some(from) = from.filter(|from| *from < EtcdRelease::of(target.version)) {
+                obstacles.extend(
+                    v2_obstacle(run, member.name(), from, EtcdRelease::of(target.version))
+                        .unwrap_or_else(Some),
+                );
+            }
+        }
         if let Some(program) = &target.program {
             let units = cluster_dir
                 .members
@@ -131,6 +141,45 @@ impl Procedure for Upgrade {
     }
 }
 
+const SAVE_RAFT_SNAPSHOT: &str = "have each member save a Raft snapshot: kubeadm-etcd members restart --set \
+     snapshot-count=1, and then the same with --unset snapshot-count, or with its present value";
+
+/// A new release meets what is in the last Raft snapshot and in the log after it.
+fn v2_obstacle(
+    run: &Run,
+    name: &str,
+    from: EtcdRelease,
+    to: EtcdRelease,
+) -> Result<Option<Finding>, Finding> {
+    if to < EtcdRelease::V3_6 {
+        return Ok(None);
+    }
+    let Some(data) = run.data(name)? else {
+        return Ok(None);
+    };
+    let content = data.v2_content()?;
+    let (message, fix) = if content.has_keys && from < EtcdRelease::V3_6 {
+        let fix = "run kubeadm-etcd members restart --set enable-v2=true --set \
+                 snapshot-count=1; delete the keys with ETCDCTL_API=2 etcdctl rm -r; then run \
+                 members restart --unset enable-v2 --unset snapshot-count";
+        (
+            format!("member {name} holds keys of the v2 API, with which etcd {to} does not start"),
+            fix,
+        )
+    } else if content.has_entries && to >= EtcdRelease::V3_7 {
+        (
+            format!(
+                "the log of member {name} still has entries that etcd 3.5 wrote, on which \
+                     etcd {to} fails"
+            ),
+            SAVE_RAFT_SNAPSHOT,
+        )
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(startup::DATA_RELEASE.finding(message, fix)))
+}
+
 fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Finding>, Finding> {
     let to = record.target.version;
     let mut findings = Vec::new();
@@ -143,6 +192,24 @@ fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Findi
                 &settings_before(member, before)?,
             ));
         }
+    }
+    // The warning says that v2 data cannot be ruled out, and the data itself tells.
+    findings.retain(|finding| finding.is_error() || !situation.sees_data);
+    let needs_look = EtcdRelease::of(to) >= EtcdRelease::V3_7
+        && record
+            .before
+            .values()
+            .any(|before| EtcdRelease::of(before.version) == EtcdRelease::V3_6);
+    if needs_look && !situation.sees_data {
+        findings.push(
+            startup::DATA_RELEASE
+                .finding(
+                    "without --ssh, nothing shows that the members' logs are free of 3.5's \
+                     entries, on which 3.7 fails",
+                    SAVE_RAFT_SNAPSHOT,
+                )
+                .with_severity(Severity::Warning),
+        );
     }
     let too_old = situation
         .kubernetes()
@@ -188,7 +255,7 @@ fn all_but_the_last(
     others.retain(|name| Some(name) != last.as_ref());
     let stop = last.map(|last| {
         let message = format!(
-            "this stops before {last}, the last member: upgrading it is the point of no return"
+            "this stops before {last}, the last member: upgrading it raises the cluster's version"
         );
         change::LAST_MEMBER.finding(
             message,
@@ -202,8 +269,8 @@ fn all_but_the_last(
                 "One member still runs the old release, and so the cluster still works as that \
                  release does."
                     .to_owned(),
-                format!("To go on, for good: kubeadm-etcd members upgrade --finish --dir {dir}"),
-                format!("To go back:         kubeadm-etcd members upgrade --undo --dir {dir}"),
+                format!("To go on:   kubeadm-etcd members upgrade --finish --dir {dir}"),
+                format!("To go back: kubeadm-etcd members upgrade --undo --dir {dir}"),
             ]
         })
 }

@@ -14,6 +14,8 @@ pub struct ApplyProgram<'a> {
     /// This is the machine that the program runs on.
     pub host: &'a dyn Host,
     pub timeout: Duration,
+    /// The members of an `--in-place` directory have their data on this machine.
+    pub is_in_place: bool,
 }
 
 impl ApplyProgram<'_> {
@@ -60,6 +62,10 @@ impl Transport for ApplyProgram<'_> {
         true
     }
 
+    fn sees_data(&self) -> bool {
+        self.is_in_place
+    }
+
     /// The program's only action that installs files is `restart`.
     fn interrupts(&self, _activation: Activation) -> bool {
         true
@@ -82,14 +88,12 @@ impl Transport for ApplyProgram<'_> {
     }
 
     /// Only the members of an `--in-place` directory have their data on this machine.
-    fn data(&self, member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
-        if !member.runs_in_place() {
+    fn data(&self, member: &Deployment) -> Result<Option<Box<dyn MemberData + '_>>, RuntimeError> {
+        if !self.is_in_place {
             return Ok(None);
         }
-        Ok(Some(MemberData {
-            host: Rc::new(Local::default()),
-            layout: member.data_layout()?,
-            user: None,
-        }))
+        Ok(Some(Box::new(
+            member.data_on(Rc::new(Local::default()), self.timeout)?,
+        )))
     }
 }

@@ -1,149 +1,152 @@
 //! A member's data on its host. It is copied and moved, and never deleted.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_data::{DataDirectory, DataPaths, Effort, Log, logged_cluster_id, stored_revision};
+use etcd_data::{
+    DataDirectory, Effort, LogPosition, StoredData, ToolKind, V2Content, logged_cluster_id,
+    stored_revision,
+};
 use host::clock::{POLL_INTERVAL, SystemClock, wait_until};
-use host::{Host, Local};
-use text::shell;
+use host::files::{PartialFile, WriteError};
+use host::{Host, HostError, Local, Room};
+use text::{Version, shell};
 
 use super::RuntimeError;
+use super::data_layout::DataLayout;
+use super::host_lock::HostLock;
+use super::member_data::{MemberData, SeedData, SeedEvidence, SeedOrder, SurvivorCopy};
+use super::workshop::{self, Workshop};
 
 /// New data waits beside the old, in `member.restored`.
 const STAGED: &str = "restored";
+/// The lock is a symbolic link in the data directory, since making one is atomic and works on a
+/// full disk. Its target is the format's version and the operator.
+const LOCK: &str = "kubeadm-etcd.lock";
+const LOCK_FORMAT: &str = "1 ";
+const SCRIPT_TIME: Duration = Duration::from_secs(60);
 /// A process that was told to stop may hold its database for a moment longer.
 const RELEASE_TIME: Duration = Duration::from_secs(5);
 
-/// These are the directories that a member's data is made of.
-pub struct DataLayout(pub(super) DataPaths);
-
-/// This is one of etcd's two directories on the host, and the same in a copy on this machine.
-pub struct CopiedDir {
-    pub on_host: PathBuf,
-    pub in_copy: PathBuf,
-}
-
-impl DataLayout {
-    /// Returns the directories that are moved as a whole: `member`, and the log's if that is kept
-    /// apart.
-    fn roots(&self) -> Vec<PathBuf> {
-        let member = self.0.member_dir();
-        if self.0.log.starts_with(&member) {
-            vec![member]
-        } else {
-            vec![member, self.0.log.clone()]
-        }
-    }
-
-    /// Returns where one of etcd's directories is while its root has this extension.
-    fn moved(&self, dir: &Path, extension: &str) -> PathBuf {
-        let member = self.0.member_dir();
-        match dir.strip_prefix(&member) {
-            Ok(inside) => member.with_added_extension(extension).join(inside),
-            Err(_) => dir.with_added_extension(extension),
-        }
-    }
-
-    /// `copy` stands for `member`, and has etcd's usual layout.
-    pub fn copied_to(&self, copy: &Path) -> [CopiedDir; 2] {
-        [
-            CopiedDir {
-                on_host: self.0.snapshots(),
-                in_copy: copy.join("snap"),
-            },
-            CopiedDir {
-                on_host: self.0.log.clone(),
-                in_copy: copy.join("wal"),
-            },
-        ]
-    }
-
-    /// Returns the commands with which the operator moves the data aside.
-    pub fn commands_to_set_aside(&self, extension: &str) -> Vec<String> {
-        let command = |root: &PathBuf| {
-            let aside = root.with_added_extension(extension);
-            format!(
-                "[ ! -e {0} ] || mv -T {0} {1}",
-                shell(root.display()),
-                shell(aside.display())
-            )
-        };
-        self.roots().iter().map(command).collect()
-    }
-}
-
-/// This is what tells the data that was built for a new cluster from all other data.
-#[derive(Clone, Copy, Debug)]
-pub struct SeedEvidence {
-    /// No earlier cluster has reached this revision.
-    pub revision: i64,
-    /// A journal of format 2 does not have it.
-    pub cluster_id: Option<u64>,
-}
-
-/// This says where the data of a new cluster is on the seed member's host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SeedData {
-    /// At least one of its directories still waits beside the old data.
-    Staged,
-    InPlace,
-    Missing,
-}
-
-pub struct MemberData {
+/// This is a member's data on a real host.
+pub struct DataOnHost {
     pub(super) host: Rc<dyn Host>,
     pub(super) layout: DataLayout,
     pub(super) user: Option<String>,
+    /// These are the programs on the host that may be an etcd, the member's own first.
+    pub(super) programs: Vec<String>,
+    /// This says how long etcd's programs may take.
+    pub(super) timeout: Duration,
 }
 
-impl MemberData {
-    /// A member that has never joined leaves a database and no log, which does not count.
-    pub fn exists(&self) -> Result<bool, RuntimeError> {
-        Ok(self.layout.0.has_log(&*self.host)?)
-    }
-
-    pub fn is_in_use(&self) -> Result<bool, RuntimeError> {
+impl MemberData for DataOnHost {
+    fn is_in_use(&self) -> Result<bool, RuntimeError> {
         Ok(self.host.is_locked(&self.layout.0.database())? == Some(true))
     }
 
-    /// Returns the member's write-ahead log as far as it is valid, or None if it has none.
-    pub fn log(&self) -> Result<Option<Log>, RuntimeError> {
-        let paths = &self.layout.0;
-        let data = DataDirectory::read(paths.clone(), Effort::REMOTE, &*self.host)
-            .map_err(unreadable(&paths.top))?;
-        Ok(data.has_log().then_some(data.log))
+    fn stored(&self) -> Result<Option<StoredData>, RuntimeError> {
+        StoredData::read(&*self.host, &self.layout.0).map_err(unreadable(&self.layout.0.top))
     }
 
-    /// Copies the data to a directory on this machine, which then stands for `member`.
-    pub fn copy_to(&self, copy: &Path) -> Result<(), RuntimeError> {
-        self.require_unused()?;
-        let is_needed = |name: &str| {
-            name == "db"
-                || [".wal", ".snap", ".db"]
-                    .iter()
-                    .any(|end| name.ends_with(end))
+    fn log_position(&self) -> Result<Option<LogPosition>, RuntimeError> {
+        let data = self.read(Effort::REMOTE)?;
+        Ok(data.has_log().then_some(data.log.last))
+    }
+
+    fn v2_content(&self) -> Result<V2Content, RuntimeError> {
+        Ok(self.read(Effort::WHOLE_LOG)?.v2_content())
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>, RuntimeError> {
+        let Some(directory) = self.host.nearest_existing(&self.layout.0.top)? else {
+            return Ok(None);
         };
-        for CopiedDir { on_host, in_copy } in self.layout.copied_to(copy) {
-            Local::default().create_private_dir(&in_copy)?;
-            for file in self
-                .host
-                .list(&on_host)?
-                .into_iter()
-                .flatten()
-                .filter(|file| is_needed(&file.name))
-            {
-                self.host
-                    .download(&on_host.join(&file.name), &in_copy.join(&file.name))?;
-            }
+        Ok(self.host.room(&directory)?.map(|room| match room {
+            Room::ReadOnly => 0,
+            Room::Free { for_root, .. } if self.user.is_none() => for_root,
+            Room::Free { for_others, .. } => for_others,
+        }))
+    }
+
+    fn unused_port(&self) -> Result<u16, RuntimeError> {
+        /// These lie below Kubernetes' node ports, and below those that the kernel gives to
+        /// callers.
+        const PORTS: Range<u16> = 22_000..30_000;
+        let sockets =
+            self.host
+                .run_script("list the ports in use", "cat /proc/net/tcp*", SCRIPT_TIME)?;
+        // Several members may share a host, and be repaired at the same time.
+        let first = RandomState::new().hash_one(()) as usize % PORTS.len();
+        let mut ports = PORTS.skip(first).chain(PORTS);
+        let port = ports.find(|port| !sockets.contains(&format!(":{port:04X} ")));
+        Ok(port.ok_or_else(|| HostError::failed("find a free port", "all are in use"))?)
+    }
+
+    fn lock(&self) -> Result<Option<HostLock>, RuntimeError> {
+        let path = self.layout.0.top.join(LOCK);
+        let Some(target) = self.host.read_link(&path)? else {
+            return Ok(None);
+        };
+        let text = target.to_string_lossy();
+        // A lock of a later format is someone else's, whatever it says.
+        Ok(Some(HostLock {
+            operator: text.strip_prefix(LOCK_FORMAT).unwrap_or(&text).to_owned(),
+            path,
+        }))
+    }
+
+    fn claim(&self, operator: &str) -> Result<HostLock, RuntimeError> {
+        let top = &self.layout.0.top;
+        if !self.host.exists(top)? {
+            self.host.create_private_dir(top)?;
         }
+        let script = format!(
+            "lock={}; ln -sT -- {} \"$lock\" || [ -L \"$lock\" ]",
+            shell(top.join(LOCK).display()),
+            shell(format!("{LOCK_FORMAT}{operator}"))
+        );
+        self.host
+            .run_script("lock the member", &script, SCRIPT_TIME)?;
+        Ok(self
+            .lock()?
+            .ok_or_else(|| HostError::failed("lock the member", "the lock was removed at once"))?)
+    }
+
+    fn release(&self) -> Result<(), RuntimeError> {
+        let script = format!("rm -f -- {}", shell(self.layout.0.top.join(LOCK).display()));
+        self.host
+            .run_script("unlock the member", &script, SCRIPT_TIME)?;
         Ok(())
     }
 
-    /// Puts a `member` directory of this machine beside the data, which stays in use.
-    pub fn stage(&self, built: &Path) -> Result<(), RuntimeError> {
+    fn require_tool(&self, kind: ToolKind, members: Version) -> Result<(), RuntimeError> {
+        self.workshop().find_tool(kind, members).map(drop)
+    }
+
+    fn replay(&self, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
+        self.require_unused()?;
+        self.workshop()
+            .replay(&self.stored()?.unwrap_or_default(), work)
+    }
+
+    fn digest(&self, work: &Path, revision: i64) -> Result<Option<u64>, RuntimeError> {
+        etcd_data::digest_at(&workshop::database_in(work), revision).map_err(unreadable(work))
+    }
+
+    fn save_snapshot(&self, work: &Path, target: &Path) -> Result<(), RuntimeError> {
+        let directory = target.with_file_name("");
+        Local::default().create_private_dir(&directory)?;
+        let mut file = PartialFile::start(&directory)?;
+        etcd_data::seal(&workshop::database_in(work), &mut file)
+            .map_err(|error| WriteError::io(&directory, error))?;
+        Ok(file.finish(target)?)
+    }
+
+    fn stage(&self, order: &SeedOrder, work: &Path) -> Result<u64, RuntimeError> {
         self.discard_staged()?;
         let staged_roots: Vec<_> = self
             .layout
@@ -154,29 +157,26 @@ impl MemberData {
         for root in &staged_roots {
             self.host.create_private_dir(root)?;
         }
-        for CopiedDir { on_host, in_copy } in self.layout.copied_to(built) {
-            let staged = self.layout.moved(&on_host, STAGED);
-            self.host.create_private_dir(&staged)?;
-            for file in Local::default().list(&in_copy)?.into_iter().flatten() {
-                self.host
-                    .upload(&in_copy.join(&file.name), &staged.join(&file.name))?;
-            }
-        }
+        let staged = |directory: &Path| self.layout.moved(directory, STAGED);
+        self.workshop().build(order, work, &staged)?;
         for root in &staged_roots {
             self.host.set_owner(root, self.user.as_deref())?;
         }
-        Ok(())
+        let log = staged(&self.layout.0.log);
+        logged_cluster_id(&*self.host, &log)
+            .map_err(unreadable(&log))?
+            .ok_or(RuntimeError::NothingStaged(log))
     }
 
-    pub fn discard_staged(&self) -> Result<(), RuntimeError> {
+    fn discard_staged(&self) -> Result<(), RuntimeError> {
+        self.workshop().discard_scratch()?;
         for root in self.layout.roots() {
             self.host.remove_tree(&root.with_added_extension(STAGED))?;
         }
         Ok(())
     }
 
-    /// Looks at the database and the log that a [`Self::swap`] would leave in place.
-    pub fn locate(&self, seed: SeedEvidence) -> Result<SeedData, RuntimeError> {
+    fn locate(&self, seed: SeedEvidence) -> Result<SeedData, RuntimeError> {
         let mut place = SeedData::InPlace;
         for dir in [self.layout.0.snapshots(), self.layout.0.log.clone()] {
             let staged = self.layout.moved(&dir, STAGED);
@@ -201,8 +201,7 @@ impl MemberData {
         Ok(place)
     }
 
-    /// Puts the staged data in place, unless that is done. Returns where the previous data went.
-    pub fn swap(&self, seed: SeedEvidence, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
+    fn swap(&self, seed: SeedEvidence, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
         self.require_unused()?;
         if self.locate(seed)? == SeedData::Missing {
             return Err(RuntimeError::NothingStaged(
@@ -220,12 +219,7 @@ impl MemberData {
         Ok(moved)
     }
 
-    /// Rolls back as much of a [`Self::swap`] as took place. Returns where the new data went.
-    pub fn swap_back(
-        &self,
-        seed: SeedEvidence,
-        extension: &str,
-    ) -> Result<Vec<PathBuf>, RuntimeError> {
+    fn swap_back(&self, seed: SeedEvidence, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
         self.require_unused()?;
         let has_new_database =
             self.is_seeds(&self.layout.0.snapshots(), &self.layout.0.snapshots(), seed)?;
@@ -247,14 +241,29 @@ impl MemberData {
         Ok(moved)
     }
 
-    /// Returns where the data went.
-    pub fn set_aside(&self, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
+    fn set_aside(&self, extension: &str) -> Result<Vec<PathBuf>, RuntimeError> {
         self.require_unused()?;
         let mut moved = Vec::new();
         for root in self.layout.roots() {
             moved.extend(self.move_aside(&root, extension)?);
         }
         Ok(moved)
+    }
+}
+
+impl DataOnHost {
+    fn read(&self, effort: Effort) -> Result<DataDirectory, RuntimeError> {
+        let paths = &self.layout.0;
+        DataDirectory::read(paths.clone(), effort, &*self.host).map_err(unreadable(&paths.top))
+    }
+
+    fn workshop(&self) -> Workshop<'_> {
+        Workshop {
+            host: &*self.host,
+            layout: &self.layout,
+            programs: &self.programs,
+            timeout: self.timeout,
+        }
     }
 
     /// Tells whether `dir`, which stands for the database's or the log's directory `role`, holds
@@ -308,12 +317,14 @@ mod tests {
         cluster_id: Some(7),
     };
 
-    fn old_data(top: &Path) -> MemberData {
+    fn old_data(top: &Path) -> DataOnHost {
         fs::create_dir_all(top.join("member/snap")).unwrap();
         fs::write(top.join("member/snap/db"), "old").unwrap();
-        MemberData {
+        DataOnHost {
+            programs: Vec::new(),
+            timeout: Duration::ZERO,
             host: Rc::new(Local::default()),
-            layout: DataLayout(DataPaths::new(top.to_owned(), None)),
+            layout: DataLayout(etcd_data::DataPaths::new(top.to_owned(), None)),
             user: None,
         }
     }

@@ -1,11 +1,15 @@
 //! All that is needed to put one member on its host.
 
 use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
 
 use etcd_data::DataPaths;
+use host::Host;
 use net::UrlHost;
 use serde::{Deserialize, Serialize};
 
+use super::data::DataOnHost;
 use super::service_manager::ServiceManager;
 use super::static_pod::StaticPod;
 use super::systemd::Systemd;
@@ -25,6 +29,8 @@ pub struct Deployment {
     pub files: Vec<HostFile>,
     /// This is the program that the standard unit starts.
     pub program: PathBuf,
+    /// These are the programs on the host that may be an etcd, the member's own first.
+    pub known_programs: Vec<String>,
     /// This is the owner of new files, or None for root.
     pub user: Option<String>,
     pub data: Option<DataPaths>,
@@ -41,6 +47,20 @@ impl Deployment {
             .clone()
             .ok_or_else(|| RuntimeError::NoDataDir(self.name.clone()))?;
         Ok(DataLayout(paths))
+    }
+
+    pub(super) fn data_on(
+        &self,
+        host: Rc<dyn Host>,
+        timeout: Duration,
+    ) -> Result<DataOnHost, RuntimeError> {
+        Ok(DataOnHost {
+            host,
+            layout: self.data_layout()?,
+            user: self.user.clone(),
+            programs: self.known_programs.clone(),
+            timeout,
+        })
     }
 
     pub(super) fn service_manager(&self) -> Box<dyn ServiceManager + '_> {

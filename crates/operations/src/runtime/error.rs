@@ -3,11 +3,14 @@
 use std::io;
 use std::path::PathBuf;
 
+use etcd_data::ToolKind;
 use host::HostError;
 use host::files::WriteError;
 use report::Finding;
-use report::codes::{change, general};
-use text::shell;
+use report::codes::{change, general, snapshot};
+use text::{Version, shell};
+
+use super::host_lock::HostLock;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RuntimeError {
@@ -62,6 +65,50 @@ pub enum RuntimeError {
     DataInUse(PathBuf),
     #[error("the new data is neither in {} nor in its final place", .0.display())]
     NothingStaged(PathBuf),
+    #[error(
+        "this needs {kind} {}.{}, and neither the member's host nor this machine has it{}",
+        least.major, least.minor, only(unfit)
+    )]
+    ToolMissing {
+        kind: ToolKind,
+        least: Version,
+        unfit: Vec<Version>,
+    },
+    #[error("etcdutl failed on a copy of the data: {0}")]
+    ToolFailed(String),
+    #[error("the cluster is being repaired from {}", lock.operator)]
+    Locked { host: String, lock: HostLock },
+    #[error(
+        "member {0} was not started: its data is from before a repair, and would form a \
+             second cluster"
+    )]
+    OldData(String),
+    /// The reader of snapshots names the cause and the fix itself.
+    #[error("{}", .0.message)]
+    BadContent(Box<Finding>),
+}
+
+fn only(versions: &[Version]) -> String {
+    if versions.is_empty() {
+        String::new()
+    } else {
+        format!(" (found: {})", text::list(versions))
+    }
+}
+
+impl RuntimeError {
+    pub(super) fn from_tool(error: HostError) -> Self {
+        match error {
+            HostError::Failed { reason, .. } => Self::ToolFailed(reason),
+            other => other.into(),
+        }
+    }
+}
+
+impl From<Finding> for RuntimeError {
+    fn from(finding: Finding) -> Self {
+        Self::BadContent(Box::new(finding))
+    }
 }
 
 impl From<RuntimeError> for Finding {
@@ -113,6 +160,37 @@ impl From<RuntimeError> for Finding {
             RuntimeError::DataInUse(_) => change::HOST_OCCUPIED
                 .finding(message, "stop that etcd, and run the same command again")
                 .fatal(),
+            RuntimeError::ToolMissing { kind, least, .. } => snapshot::PROGRAM
+                .finding(
+                    message,
+                    format!(
+                        "install {kind} {least}, or a later patch release, on PATH: on the \
+                             members' hosts or on this machine"
+                    ),
+                )
+                .fatal(),
+            RuntimeError::ToolFailed(_) => snapshot::PROGRAM.finding(
+                message,
+                "see that the disk has room for two copies of the data, or restore an older \
+                 snapshot",
+            ),
+            RuntimeError::Locked { host, lock } => change::IN_PROGRESS
+                .finding(
+                    message,
+                    format!(
+                        "wait for that run, or finish it from its directory; if that directory \
+                         is lost, run this on {host} and on each other member's host: rm {}",
+                        shell(lock.path.display())
+                    ),
+                )
+                .fatal(),
+            RuntimeError::OldData(name) => change::MEMBER_DOWN
+                .finding(
+                    message,
+                    format!("run kubeadm-etcd members replace {}", shell(name)),
+                )
+                .fatal(),
+            RuntimeError::BadContent(finding) => *finding,
             RuntimeError::NothingStaged(_) => change::HOST_CHANGED
                 .finding(
                     message,

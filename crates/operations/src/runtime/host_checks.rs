@@ -1,11 +1,15 @@
 //! What is checked on a member's host before anything there is changed.
 
 use std::io;
+use std::rc::Rc;
 
 use host::files::ReadError;
-use host::{Host, HostError, Ssh};
+use host::{Context, Host, HostError, Memory, Ssh};
+use jiff::Timestamp;
+use member_config::{Installed, ReadOptions, Side, read_all};
 use text::shell;
 
+use super::transport::SharedFile;
 use super::{Deployment, FileRole, HostFile, HostOperation, RuntimeError, fingerprint};
 
 /// This is one of the member's files, and what the host has at its path.
@@ -141,4 +145,36 @@ fn require_known_files(
         }
     }
     Ok(())
+}
+
+/// Reads every etcd that the host starts, and returns the member's certificate files that one of
+/// the others names.
+pub(super) fn shared_files(
+    ssh: &Ssh,
+    member: &Deployment,
+) -> Result<Vec<SharedFile>, RuntimeError> {
+    let context = Context {
+        host: Rc::new(ssh.clone()),
+        ..Context::in_memory(Memory::default(), Timestamp::now())
+    };
+    let installed = Installed::find(&context)?.files;
+    let mut shared = Vec::new();
+    for other in read_all(&installed, ReadOptions::default(), &context).members {
+        let data_dir = other.host_path("data-dir", ssh).map(|path| path.value);
+        let is_same_data = data_dir.as_ref() == member.data.as_ref().map(|data| &data.top);
+        if other.label() == member.name && is_same_data {
+            continue;
+        }
+        let flags = Side::BOTH.into_iter().flat_map(|side| side.flags().files());
+        let named =
+            text::distinct(flags.filter_map(|flag| Some(other.host_path(flag, ssh)?.value)));
+        let ours = named
+            .into_iter()
+            .filter(|path| member.files.iter().any(|file| file.path == *path));
+        shared.extend(ours.map(|path| SharedFile {
+            path,
+            other_etcd: other.path.clone(),
+        }));
+    }
+    Ok(shared)
 }

@@ -1,21 +1,22 @@
 //! `--ssh`: puts a member's files on its host, and has its service manager act on them.
 
-use net::Dialer;
-use observe::members::MemberAtHost;
 use std::rc::Rc;
 use std::time::Duration;
 
 use host::files::{Batch, FileMode};
 use host::{Host, HostError, Ssh, SshHosts};
 use jiff::Timestamp;
-use net::UrlHost;
+use net::{Dialer, UrlHost};
+use observe::members::MemberAtHost;
 use report::progress;
 use text::{Version, shell};
 
-use super::host_checks::check_host;
+use super::data::DataOnHost;
+use super::host_checks::{check_host, shared_files};
+use super::transport::{SeenHost, SharedFile};
 use super::{
-    Activation, DataPresence, Decommissioned, Deployment, FileRole, HostFile, HostOperation,
-    MemberData, RuntimeError, Task, Transport,
+    Activation, Decommissioned, Deployment, FileRole, HostFile, HostOperation, MemberData,
+    RuntimeError, Task, Transport,
 };
 
 pub struct OverSsh<'a> {
@@ -26,6 +27,10 @@ pub struct OverSsh<'a> {
 
 impl Transport for OverSsh<'_> {
     fn is_automatic(&self) -> bool {
+        true
+    }
+
+    fn sees_data(&self) -> bool {
         true
     }
 
@@ -100,12 +105,20 @@ impl Transport for OverSsh<'_> {
             .map_or(Decommissioned::Stopped, Decommissioned::DataMoved))
     }
 
-    fn data(&self, member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
-        self.member_data(member).map(Some)
+    fn data(&self, member: &Deployment) -> Result<Option<Box<dyn MemberData + '_>>, RuntimeError> {
+        Ok(Some(Box::new(self.member_data(member)?)))
     }
 
-    fn find_data(&self, members: &[Deployment]) -> Vec<Result<DataPresence, RuntimeError>> {
-        SshHosts::each(members, |member| DataPresence::of(self.data(member)?))
+    fn look_at(&self, members: &[Deployment]) -> Vec<Result<Option<SeenHost>, RuntimeError>> {
+        SshHosts::each(members, |member| SeenHost::of(self.data(member)?))
+    }
+
+    fn host_name(&self, member: &MemberAtHost) -> Result<Option<String>, RuntimeError> {
+        Ok(Some(self.hosts.reach(&member.name, &member.host)?.name()?))
+    }
+
+    fn shared_files(&self, member: &Deployment) -> Result<Vec<SharedFile>, RuntimeError> {
+        shared_files(&self.reach(member)?, member)
     }
 
     fn version_on(
@@ -142,12 +155,8 @@ impl OverSsh<'_> {
         check_host(&self.reach(member)?, member, operation)
     }
 
-    fn member_data(&self, member: &Deployment) -> Result<MemberData, RuntimeError> {
-        Ok(MemberData {
-            host: Rc::new(self.reach(member)?),
-            layout: member.data_layout()?,
-            user: member.user.clone(),
-        })
+    fn member_data(&self, member: &Deployment) -> Result<DataOnHost, RuntimeError> {
+        member.data_on(Rc::new(self.reach(member)?), self.timeout)
     }
 
     /// Returns false for a host without the member's settings, where any etcd that runs is not ours

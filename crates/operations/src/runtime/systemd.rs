@@ -28,6 +28,12 @@ impl ServiceManager for Systemd<'_> {
     ) -> Result<(), RuntimeError> {
         write_files()?;
         let unit = shell(self.unit);
+        // systemd stops a unit that depends on etcd together with it, and does not start it again.
+        let dependents = match activation {
+            Activation::Start => self.dependents(ssh, "is-enabled")?,
+            Activation::Restart => self.dependents(ssh, "is-active")?,
+            Activation::Reload => String::new(),
+        };
         let prepare = match activation {
             Activation::Start => {
                 format!("systemctl enable --quiet --no-reload -- {unit}; systemctl daemon-reload")
@@ -37,7 +43,10 @@ impl ServiceManager for Systemd<'_> {
         };
         // A plain start would block until the member has a quorum, and the engine does that
         // waiting.
-        let script = format!("trap '' HUP PIPE; {prepare}; systemctl start --no-block -- {unit}");
+        let script = format!(
+            "trap '' HUP PIPE; {prepare}; systemctl start --no-block -- {dependents} \
+                     {unit}"
+        );
         ssh.sh_within(&format!("start {}", self.unit), &script, timeout)?;
         Ok(())
     }
@@ -80,6 +89,19 @@ impl Systemd<'_> {
         value
             .map(str::to_owned)
             .ok_or_else(|| HostError::failed(action, format!("it gave no {name}")))
+    }
+
+    /// Returns the services that are stopped with this one and pass a test of `systemctl`, quoted
+    /// for a shell.
+    fn dependents(&self, ssh: &Ssh, test: &str) -> Result<String, HostError> {
+        let script = format!(
+            r#"set -f; for unit in $(systemctl show --property=RequiredBy,BoundBy,ConsistsOf -- {} |
+  sed -n 's/^\(RequiredBy\|BoundBy\|ConsistsOf\)=//p')
+do case $unit in *.service) if systemctl {test} --quiet -- "$unit"; then echo "$unit"; fi ;; esac; done"#,
+            shell(self.unit)
+        );
+        let units = ssh.sh(&format!("ask systemd about {}", self.unit), &script)?;
+        Ok(units.lines().map(shell).collect::<Vec<_>>().join(" "))
     }
 }
 

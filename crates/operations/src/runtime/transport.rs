@@ -1,20 +1,26 @@
 //! The ways in which a step reaches a member's host: through ssh, through a program, or through the
 //! operator.
 
-use net::Dialer;
-use observe::members::MemberAtHost;
 use std::path::PathBuf;
 
-use net::UrlHost;
+use etcd_data::StoredData;
+use net::{Dialer, UrlHost};
+use observe::members::MemberAtHost;
 use serde::Serialize;
 use text::Version;
 
+use super::host_lock::HostLock;
 use super::{Activation, Deployment, HostOperation, MemberData, RuntimeError};
 
 /// Each action is either done, or handed to the operator as a task.
 pub trait Transport {
     /// Returns false if the operator does each step.
     fn is_automatic(&self) -> bool;
+
+    /// Tells whether [`Self::data`] gives anything.
+    fn sees_data(&self) -> bool {
+        false
+    }
 
     /// Tells whether the member stops serving for a while.
     fn interrupts(&self, activation: Activation) -> bool;
@@ -46,16 +52,26 @@ pub trait Transport {
     }
 
     /// Returns None if only the operator can get at the member's data.
-    fn data(&self, _member: &Deployment) -> Result<Option<MemberData>, RuntimeError> {
+    fn data(&self, _member: &Deployment) -> Result<Option<Box<dyn MemberData + '_>>, RuntimeError> {
         Ok(None)
     }
 
-    /// Returns one answer for each member, in order.
-    fn find_data(&self, members: &[Deployment]) -> Vec<Result<DataPresence, RuntimeError>> {
+    /// Returns one answer for each member, in order. It is None where only the operator can look.
+    fn look_at(&self, members: &[Deployment]) -> Vec<Result<Option<SeenHost>, RuntimeError>> {
         members
             .iter()
-            .map(|member| DataPresence::of(self.data(member)?))
+            .map(|member| SeenHost::of(self.data(member)?))
             .collect()
+    }
+
+    /// Returns what a host calls itself, or None if this transport cannot ask.
+    fn host_name(&self, _member: &MemberAtHost) -> Result<Option<String>, RuntimeError> {
+        Ok(None)
+    }
+
+    /// Returns those of the member's certificate files that another etcd on its host uses too.
+    fn shared_files(&self, _member: &Deployment) -> Result<Vec<SharedFile>, RuntimeError> {
+        Ok(Vec::new())
     }
 
     /// Returns what the hosts hold against these operations. Nothing is changed.
@@ -75,22 +91,32 @@ pub trait Transport {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DataPresence {
-    Present,
-    Absent,
-    /// Only the operator can look.
-    Unknown,
+/// This is what a member's host showed at one moment.
+#[derive(Clone, Debug)]
+pub struct SeenHost {
+    /// A process has the member's database open.
+    pub runs: bool,
+    pub data: Option<StoredData>,
+    pub lock: Option<HostLock>,
 }
 
-impl DataPresence {
-    pub(super) fn of(data: Option<MemberData>) -> Result<Self, RuntimeError> {
-        Ok(match data {
-            None => Self::Unknown,
-            Some(data) if data.exists()? => Self::Present,
-            Some(_) => Self::Absent,
-        })
+impl SeenHost {
+    pub(super) fn of(data: Option<Box<dyn MemberData + '_>>) -> Result<Option<Self>, RuntimeError> {
+        let Some(data) = data else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            runs: data.is_in_use()?,
+            data: data.stored()?,
+            lock: data.lock()?,
+        }))
     }
+}
+
+pub struct SharedFile {
+    pub path: PathBuf,
+    /// This is the unit or the manifest of the other etcd.
+    pub other_etcd: PathBuf,
 }
 
 pub enum Decommissioned {
@@ -114,5 +140,4 @@ pub enum TaskKind {
     /// This also starts a member that is stopped.
     Restart,
     Stop,
-    CopyData,
 }

@@ -73,6 +73,17 @@ codes! {
          So nothing is known about the server."
         => "Set `AllowTcpForwarding local` in the host's `sshd_config`, and remove any \
             `no-port-forwarding` or `restrict` from your key in `authorized_keys`.";
+    SHARED_FILE = Error "change-shared-file":
+        "The change would replace a CA or a certificate that something else uses too: another \
+         etcd on the same host or behind the same API server, or another flag of the API \
+         server. That other user would stop working."
+        => "Give it files of its own first, as the message says.";
+    CONTROL_PLANE_UNSEEN = Error "repair-api-server-unseen":
+        "A repair leaves members out. If their hosts come back, they can form the old cluster \
+         again, and an API server that still calls them would write to two clusters. This \
+         command cannot take them off the list of some API server or load balancer."
+        => "Name the control planes with `--control-plane`. Or take the members off each list \
+            yourself, and then pass `--allow repair-api-server-unseen`.";
     HOST_OCCUPIED = Error "host-occupied":
         "An etcd that is not the member meant runs on the host, or has its data there. Nothing \
          is installed over it, and it is not stopped. It is a warning when the member has been \

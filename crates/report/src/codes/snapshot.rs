@@ -35,6 +35,12 @@ codes! {
          is of another minor release than the members, or failed."
         => "Put both on PATH, from the release that the members run. etcdutl must be 3.5.10 or \
             later.";
+    CHOICE = Error "repair-choice":
+        "The members hold different data, and taking any one copy would lose writes. The \
+         newest copy may be damaged, two copies may disagree, or a quorum may have been formed \
+         by members that were wiped. Only you can say which data counts."
+        => "Name the member with `members recover --from NAME`. The other copies are moved \
+            aside, and not deleted.";
     NO_SURVIVOR = Error "repair-no-survivor":
         "No host that can be reached has usable data of this cluster, or the best is older than \
          what the directory has seen."

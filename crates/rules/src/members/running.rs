@@ -144,7 +144,7 @@ pub fn check_beside(
         ..Findings::default()
     });
     found.add(isolation::clocks(group));
-    found.add(one_cluster::hashed(advice));
+    found.add(one_cluster::coverage(advice));
     found
 }
 

@@ -69,7 +69,7 @@ fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
 
 #[test]
 fn installed_files_are_asked_for_until_the_member_serves_them() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     let lab = &cluster.lab;
     let copy = "mkdir -p host; cp -r c/members/a/. host/";
     let paths = format!(

@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     pub fn with_tls(size: usize) -> Self {
-        let cluster = Self::new("3.5");
+        let cluster = Self::new(lab::etcd_release());
         cluster
             .bootstrap(size, "--algorithm ECDSA-P256 --set unsafe-no-fsync=true")
             .start("c");

@@ -6,7 +6,7 @@ use super::cluster::{Cluster, NAMES, spec};
 
 #[test]
 fn a_failing_apply_and_a_lost_member_are_taken_back() {
-    let cluster = Cluster::with_http("3.5", 3);
+    let cluster = Cluster::with_http(lab::etcd_release(), 3);
     let lab = &cluster.lab;
     let files = || cluster.lab.files("c/members");
     let before = files();
@@ -190,7 +190,7 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
 
 #[test]
 fn expired_certificates_are_renewed() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     let ca = Ca::new("own");
     let (certificate, key) = ca.pair.write(&cluster.lab, "own");
     cluster
@@ -236,7 +236,7 @@ pub fn turn_on_auth(release: &'static str) -> Cluster {
 
 #[test]
 fn with_etcds_auth_on_a_change_needs_a_root_user() {
-    let cluster = turn_on_auth("3.5");
+    let cluster = turn_on_auth(lab::etcd_release());
     let add = format!("add {}", spec("b"));
     cluster
         .attempt(&format!("{add} --timeout 2s"))
@@ -272,7 +272,7 @@ fn with_etcds_auth_on_a_change_needs_a_root_user() {
 
 #[test]
 fn two_members_get_their_quorum_back_when_a_step_fails() {
-    let cluster = Cluster::with_http("3.5", 2);
+    let cluster = Cluster::with_http(lab::etcd_release(), 2);
     // Without the stopped member, nobody can store its previous peer URL.
     cluster.before_each_apply(
         "if [ $MEMBER_ACTION = restart ] && grep -q LISTEN_PEER_URLS=https $MEMBER_DIR/etcd.env; then

@@ -8,7 +8,7 @@ const MEMBERS: [&str; 3] = ["a", "b", "c"];
 
 /// Copies a stored directory to `c`, and gives it the keys that are not stored.
 fn open_stored(name: &str, members: &[&str]) -> Network {
-    let network = Network::new(members);
+    let network = Network::with_etcd("3.5", members);
     let stored = project_file(&format!("tests/stored/format-2/{name}"));
     network.sh(&format!("cp -r {} c", text_of(&stored)));
     replace_everywhere(

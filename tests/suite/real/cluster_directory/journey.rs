@@ -61,7 +61,7 @@ impl Node<'_> {
 
 #[test]
 fn no_write_is_lost_from_http_to_a_second_ca() {
-    let cluster = Cluster::with_http("3.5", 3);
+    let cluster = Cluster::with_http(lab::etcd_release(), 3);
     let lab = &cluster.lab;
     let node = Node {
         cluster: &cluster,

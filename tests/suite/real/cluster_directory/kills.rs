@@ -151,7 +151,7 @@ fn a_timeout_and_an_interrupt_end_all_that_the_program_started() {
 
 #[test]
 fn enable_tls() {
-    let cluster = Cluster::with_http("3.5", 3);
+    let cluster = Cluster::with_http(lab::etcd_release(), 3);
     cluster
         .etcdctl("c/control-plane", "put kept value")
         .succeeds();

@@ -11,6 +11,7 @@ const NAMES: [&str; 6] = ["a", "b", "c", "d", "cp1", "cp2"];
 pub struct Network {
     /// Declared first: everything on every host ends with it.
     first_process: Process,
+    release: &'static str,
     lab: Lab,
 }
 
@@ -32,12 +33,18 @@ impl Deref for Network {
 impl Network {
     /// Each host has real etcd, kubeadm and kube-apiserver on its PATH, and nothing else is set up.
     pub fn new(hosts: &[&str]) -> Self {
+        Self::with_etcd(lab::etcd_release(), hosts)
+    }
+
+    /// As [`Self::new`], for a test that is about one release of etcd.
+    pub fn with_etcd(release: &'static str, hosts: &[&str]) -> Self {
         let lab = Lab::new();
+        let etcd = format!("etcd-{release}");
         for host in hosts {
             let bin = lab.path(format!("hosts/{host}/usr/local/bin"));
             std::fs::create_dir_all(&bin).unwrap();
             let programs = [
-                ("etcd", "etcd-3.5", "etcd"),
+                ("etcd", etcd.as_str(), "etcd"),
                 ("kubeadm", "kubernetes-1.34", "kubeadm"),
                 ("kubeadm-1.30", "kubernetes-1.30", "kubeadm"),
                 ("kube-apiserver", "kubernetes-1.34", "kube-apiserver"),
@@ -74,7 +81,11 @@ impl Network {
             );
             lab.path("ready").exists()
         });
-        Self { first_process, lab }
+        Self {
+            first_process,
+            release,
+            lab,
+        }
     }
 
     /// A program on the operator's machine.
@@ -93,7 +104,7 @@ impl Network {
     pub fn product(&self, arguments: &str) -> Run {
         Run::of(
             self.command(lab::program(), &format!("{} -o json", expand(arguments)))
-                .env("PATH", path_with_etcd("3.5")),
+                .env("PATH", path_with_etcd(self.release)),
         )
     }
 
@@ -148,6 +159,15 @@ impl Network {
 
     pub fn allow_all_ports(&self) {
         Run::of(&mut self.command("ip", "rule del priority 2")).succeeds();
+    }
+
+    /// Runs a command with the rights that a host's root would have over its network.
+    pub fn in_network_of(&self, host: &str, command: &str) {
+        let script = format!(
+            "-c 'nsenter --target $(pgrep -o -f \"network --boot {host}$\") --net {}'",
+            expand(command)
+        );
+        Run::of(&mut self.command("sh", &script)).succeeds();
     }
 
     /// Adds a line to the config of every sshd, from the next login on.
@@ -219,7 +239,7 @@ impl Network {
         );
         let mut command = self.command("sh", &call);
         let mut child = command
-            .env("PATH", path_with_etcd("3.5"))
+            .env("PATH", path_with_etcd(self.release))
             .stdout(std::fs::File::create(self.path("product.json")).unwrap())
             .spawn()
             .unwrap();
@@ -282,7 +302,7 @@ impl Network {
             ""
         };
         Run::of(&mut self.command(
-            tool("etcd-3.5", "etcdctl"),
+            lab::etcd_tool("etcdctl"),
             &format!("--endpoints {endpoints} {files} {arguments}"),
         ))
     }

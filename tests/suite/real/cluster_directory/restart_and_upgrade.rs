@@ -147,7 +147,7 @@ fn from_3_4_to_3_5_and_back_and_on_again_under_writes() {
         let leader = versions(&cluster).1;
         let followers: Vec<_> = NAMES.into_iter().filter(|name| *name != leader).collect();
         kill_at_every_step(&cluster, &to_3_5(), &[("upgrade", &followers)])
-            .says("point of no return");
+            .says("raises the cluster's version");
         assert_eq!(old_count(), 1);
         let settings = || {
             cluster
@@ -205,7 +205,7 @@ fn auth_keeps_3_4_from_a_rolling_upgrade() {
 
 #[test]
 fn a_unit_an_env_file_and_a_static_pod_are_upgraded_and_set_where_they_are() {
-    let network = Network::new(&["a", "b", "c"]);
+    let network = Network::with_etcd("3.5", &["a", "b", "c"]);
     let [old, new] = ["3.4", "3.5"].map(version_of);
     let unit = "/etc/systemd/system/etcd.service";
     let pod = "/etc/kubernetes/manifests/etcd.yaml";
@@ -220,7 +220,9 @@ fn a_unit_an_env_file_and_a_static_pod_are_upgraded_and_set_where_they_are() {
             .map(|(list, port)| format!("--{list}-urls=http://{{{name}}}:{port} "))
             .concat();
         format!(
-            "--name={name} --data-dir=/var/lib/etcd {urls}--log-package-levels=etcdmain=INFO --initial-cluster=a=http://{{a}}:2380,b=http://{{b}}:2380,c=http://{{c}}:2380"
+            "--name={name} --data-dir=/var/lib/etcd \
+                 {urls}--log-package-levels=etcdmain=INFO \
+                 --initial-cluster=a=http://{{a}}:2380,b=http://{{b}}:2380,c=http://{{c}}:2380"
         )
     };
     network.put(

@@ -42,7 +42,7 @@ fn carries_an_api_server(etcd: &'static str, kubernetes: &str) {
 
 #[test]
 fn a_bootstrapped_3_5_cluster_carries_an_api_server() {
-    carries_an_api_server("3.5", "1.34");
+    carries_an_api_server(lab::etcd_release(), "1.34");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_bootstrapped_3_4_cluster_carries_an_api_server() {
 
 #[test]
 fn a_cluster_whose_ca_key_is_lost_moves_to_a_corporate_intermediate() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     let lab = &cluster.lab;
     lab.run(&format!(
         "members bootstrap --dir old --in-place --algorithm ECDSA-P256 --member {}",
@@ -100,7 +100,7 @@ fn the_demo_runs() {
         .env("TMPDIR", lab.path(""));
     demo.env(
         "KUBEADM_ETCD_TOOLS",
-        lab::tool("etcd-3.5", "etcd").ancestors().nth(2).unwrap(),
+        lab::etcd_tool("etcd").ancestors().nth(2).unwrap(),
     );
     Run::of(&mut demo).succeeds().says("error[etcd-peer-port]");
     assert!(lab.files("").is_empty());

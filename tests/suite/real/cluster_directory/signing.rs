@@ -48,7 +48,7 @@ fn answer(lab: &Lab, ca: &str, run: Run, names: &str) {
 
 #[test]
 fn a_cluster_is_made_and_changed_with_one_round_of_requests_each_time() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     let lab = &cluster.lab;
     make_ca(lab, "corporate");
     let call = format!(
@@ -170,7 +170,7 @@ fn a_cluster_is_made_and_changed_with_one_round_of_requests_each_time() {
 
 #[test]
 fn tls_is_turned_on_and_the_cluster_adopted_anew_by_requests() {
-    let cluster = Cluster::with_http("3.5", 1);
+    let cluster = Cluster::with_http(lab::etcd_release(), 1);
     let lab = &cluster.lab;
     make_ca(lab, "corporate");
     let enable = "enable-tls --accept-pause --ca-cert corporate.crt --csr-dir requests";

@@ -76,7 +76,7 @@ fn the_grants_of_all_roles_count_together_and_the_compaction_key_counts_too() {
 
 #[test]
 fn the_fix_creates_a_missing_user() {
-    let site = site_with("3.5", "");
+    let site = site_with(lab::etcd_release(), "");
     follow_fix(
         &site,
         &ask(&site, "check").fails_only_with("etcd-auth-denied"),
@@ -88,7 +88,7 @@ fn the_fix_creates_a_missing_user() {
 
 #[test]
 fn a_recent_release_lets_only_root_compact_and_hides_no_alarm() {
-    let site = site_with("3.5", "--quota-backend-bytes 300000");
+    let site = site_with(lab::etcd_release(), "--quota-backend-bytes 300000");
     grant(&site, "everything", "readwrite '' --prefix");
     assert!(
         as_api_server(&site, "compact 1")

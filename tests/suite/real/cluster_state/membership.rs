@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use lab::hosts::Hosts;
-use lab::{Ca, Lab, Leaf, Process, Run, Site, free_port, tool, wait_until};
+use lab::{Ca, Lab, Leaf, Process, Run, Site, free_port, wait_until};
 
 use super::{DataFaults, ask, follow_fix, saved_snapshots};
 
@@ -212,7 +212,7 @@ fn members_that_advertise_loopback_first_are_asked_at_their_other_url() {
              --initial-cluster m1=http://192.0.2.1:2380,m2=http://192.0.2.2:2380,m3=http://192.0.2.3:2380",
             lab.at(&name)
         );
-        let line = format!("{} {flags}", tool("etcd-3.5", "etcd").display());
+        let line = format!("{} {flags}", lab::etcd_tool("etcd").display());
         lab.write(
             &format!("{name}.service"),
             format!("[Service]\nExecStart={line}\n"),

@@ -36,7 +36,7 @@ fn try_fix(lab: &Lab, run: &Run, code: &str) -> Run {
     Run::with_input(
         shell
             .arg(command)
-            .env("PATH", path_with_etcd("3.5"))
+            .env("PATH", path_with_etcd(lab::etcd_release()))
             .env("ETCDCTL_PASSWORD", PASSWORD),
         b"y\n",
     )

@@ -1,7 +1,7 @@
 //! What stands between members. Each test has a network namespace, since the diagnosis goes by
 //! etcd's usual ports.
 
-use lab::{Lab, Run, tool};
+use lab::{Lab, Run};
 
 /// Starts `a` and `b` after the first argument, waits for the second in the log of `a`, and runs
 /// the rest.
@@ -34,7 +34,7 @@ fn beside_two_members(lines: &str, prelude: &str, symptom: &str, arguments: &str
     let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
     command
         .arg(TWO_MEMBERS)
-        .arg(tool("etcd-3.5", "etcd"))
+        .arg(lab::etcd_tool("etcd"))
         .args([prelude, symptom, lab::program()]);
     Run::of(command.args(arguments.split(' ')).args(["-o", "json"]))
 }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use age::secrecy::ExposeSecret;
 use lab::hosts::Hosts;
-use lab::{EtcdSpec, Lab, Run, tool};
+use lab::{EtcdSpec, Lab, Run};
 use serde_json::{Value, json};
 
 use super::{DataFaults, ask, snapshots_of_writes};
@@ -14,7 +14,7 @@ fn names(lab: &Lab, directory: &str) -> Vec<String> {
 }
 
 fn etcdutl(lab: &Lab, arguments: &str) -> Run {
-    Run::of(&mut lab.command(tool("etcd-3.5", "etcdutl"), arguments))
+    Run::of(&mut lab.command(lab::etcd_tool("etcdutl"), arguments))
 }
 
 fn saved_path(run: &Run) -> &str {
@@ -23,7 +23,7 @@ fn saved_path(run: &Run) -> &str {
 
 #[test]
 fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
-    for release in ["3.5", "3.4"] {
+    for release in [lab::etcd_release(), "3.4"] {
         let lab = Lab::new();
         let etcd = EtcdSpec {
             release,

@@ -48,7 +48,7 @@ fn connections_are_a_warning_before_the_limit_and_the_cause_at_it() {
         "limited.env",
         format!("{}ulimit -n 350\n", hosts.read(&Hosts::file(0))),
     );
-    let etcd = lab::hosts::from_file(&hosts, "limited.env", "3.5", "etcd.log");
+    let etcd = lab::hosts::from_file(&hosts, "limited.env", lab::etcd_release(), "etcd.log");
     wait_until("etcd serves", || {
         etcd.log().contains("serving client traffic")
     });

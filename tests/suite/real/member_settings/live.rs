@@ -1,6 +1,6 @@
 //! Situations from the field, each built with real etcd. The cause comes first.
 
-use lab::{Ca, Etcd, Lab, Leaf, Run, free_port, tool, wait_until};
+use lab::{Ca, Etcd, Lab, Leaf, Run, free_port, wait_until};
 
 use super::Hosts;
 
@@ -122,7 +122,7 @@ fn an_address_that_the_host_does_not_have() {
         let mut command = lab.command("unshare", "--map-root-user --net bash -ec");
         command
             .arg(ON_ITS_HOST)
-            .arg(tool("etcd-3.5", "etcd"))
+            .arg(lab::etcd_tool("etcd"))
             .arg(lab::program());
         let run =
             Run::of(command.args(
@@ -247,7 +247,7 @@ fn a_wildcard_does_not_cover_the_address_that_peers_call_from() {
     let mut command = lab.command("unshare", "--map-root-user --net --mount bash -ec");
     command
         .arg(WILDCARD)
-        .arg(tool("etcd-3.5", "etcd"))
+        .arg(lab::etcd_tool("etcd"))
         .arg(lab::program());
     Run::of(command.args("members check a.env b.env --timeout 2s -o json".split(' ')))
         .fails_with("member-source-address");

@@ -1,6 +1,6 @@
 //! Three real outages. Each gets its true cause first.
 
-use lab::{Lab, Leaf, Run, tool};
+use lab::{Lab, Leaf, Run};
 
 use super::Hosts;
 
@@ -19,7 +19,7 @@ fn next_to_a_default_etcd(lab: &Lab, arguments: &str) -> Run {
     Run::of(
         command
             .arg(ON_DEFAULTS)
-            .arg(tool("etcd-3.5", "etcd"))
+            .arg(lab::etcd_tool("etcd"))
             .arg(lab::program())
             .args(arguments.split(' ')),
     )

@@ -230,7 +230,7 @@ fn parse_line(line: &str) -> LogLine {
     if let Some(inner) = field("log").or(field("MESSAGE")) {
         return parse_line(inner);
     }
-    let text = [field("msg"), field("error")]
+    let text = [field("msg"), field("error"), field("panic")]
         .into_iter()
         .flatten()
         .collect::<Vec<_>>()

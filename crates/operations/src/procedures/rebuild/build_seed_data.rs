@@ -4,21 +4,19 @@
 use std::path::PathBuf;
 
 use etcd_client::Id;
-use etcd_data::{Identities, Log, SeedMember, Snapshot, Tool};
-use host::files::{self, PartialFile, WriteError};
-use host::{Host, Local};
+use etcd_data::{Identities, SeedMember};
 use jiff::Timestamp;
 use member_config::Side;
-use observe::ClusterState;
-use report::codes::etcd;
-use report::{Finding, progress};
+use report::Finding;
+use text::Version;
 
+use super::abandon::abandon;
+use super::stop_cluster::StopCluster;
 use super::work_directory;
 use crate::cluster_dir::{Change, RebuildPhase, Seed, SeedOrigin, StepKind};
 use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn};
 use crate::procedures::next_steps;
-use crate::procedures::steps::StopMembers;
-use crate::runtime::{HostOperation, Task};
+use crate::runtime::{HostOperation, SeedOrder, Task};
 
 /// No cluster takes this many writes in a second, so the clock gives a revision above all earlier
 /// ones, without any state.
@@ -42,8 +40,11 @@ pub(super) struct BuildSeedData {
     pub seed: String,
     /// None stands for the snapshot that this change has made from a survivor.
     pub file: Option<SnapshotFile>,
-    pub etcdutl: Tool,
-    pub stop: StopMembers,
+    /// The seed member runs this version.
+    pub version: Version,
+    /// The snapshot or some member's data has reached this revision.
+    pub highest_revision: i64,
+    pub stop: StopCluster,
 }
 
 impl Step for BuildSeedData {
@@ -60,7 +61,6 @@ impl Step for BuildSeedData {
                 .and_then(RebuildPhase::seed)
                 .is_some(),
         )
-        .following_up()
         .on_hosts(HostOperation::Prepare)
     }
 
@@ -71,45 +71,53 @@ impl Step for BuildSeedData {
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let (file, origin) = self.source(run)?;
-        let revision = self.build(&file, run, turn.state)?;
-        let built = work_directory::built(&run.cluster_dir);
-        let log = Log::read(&built.join("wal")).map_err(|error| WriteError::io(&built, error))?;
-        if let Some(data) = run.data(&self.seed)? {
-            progress::step(format!("  copying it to the host of {}", self.seed));
-            data.stage(&built)?;
-            work_directory::discard(&run.cluster_dir)?;
-        }
-        run.cluster_dir.known.note_former(file.cluster_id);
+        let shown = turn
+            .state
+            .members
+            .iter()
+            .filter_map(|member| Some(member.status()?.header.revision));
+        let revision = target_revision(
+            run.env.clock.now(),
+            shown.chain([self.highest_revision, run.cluster_dir.known.revision]),
+        );
+        let advertised = run
+            .cluster_dir
+            .member(&self.seed)
+            .map_or_else(Vec::new, |member| member.advertised(Side::Peer));
+        let order = SeedOrder {
+            snapshot: &file.path,
+            identities: &file.identities,
+            member: SeedMember {
+                name: self.seed.clone(),
+                peer_urls: advertised.iter().map(ToString::to_string).collect(),
+                token: hex::encode(pki::random_bytes::<16>()?),
+            },
+            revision,
+            version: self.version,
+        };
+        work_directory::discard(run)?;
+        let data = run.required_data(&self.seed)?;
+        let cluster_id = data
+            .stage(&order, &work_directory::path(run))
+            .inspect_err(|_| drop(data.discard_staged()))?;
+        work_directory::discard(run)?;
+        // Until it is opened, the new data counts as no part of the cluster. So no later command
+        // serves it by mistake.
+        run.cluster_dir.known.note_former(Some(Id(cluster_id)));
         let seed = Seed {
             member: self.seed.clone(),
             revision,
-            cluster_id: Some(Id(log.cluster_id)),
+            cluster_id: Some(Id(cluster_id)),
             origin,
         };
         run.journal.change = Change::Rebuild(RebuildPhase::Staged { seed });
         Ok(Vec::new())
     }
 
-    /// The copies take only room, so a failure to remove them is not worth hiding the first failure
-    /// for.
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
-        let _ = work_directory::discard(&run.cluster_dir);
-        if let Ok(Some(data)) = run.data(&self.seed) {
-            let _ = data.discard_staged();
-        }
-        let standing = if run.journal.has_completed(StepKind::StopMembers) {
-            STILL_STOPPED
-        } else {
-            "no member was touched"
-        };
-        Ok(Rollback::Done(standing.to_owned()))
+        abandon(run)
     }
 }
-
-/// Says how things stand after a failure between the stop and the swap.
-pub(super) const STILL_STOPPED: &str = "the members stay stopped and disabled, with their data as \
-                                        it was; run this command again to go on, or start and \
-                                        enable them yourself";
 
 impl BuildSeedData {
     fn source(&self, run: &Run) -> Result<(SnapshotFile, SeedOrigin), Finding> {
@@ -124,80 +132,14 @@ impl BuildSeedData {
         let saved = run.journal.rebuild_phase().and_then(RebuildPhase::survivor);
         let survivor =
             saved.ok_or_else(|| next_steps::first_run("recover", "no snapshot was saved"))?;
-        let path = run.cluster_dir.path.join(&survivor.snapshot);
         let file = SnapshotFile {
-            path,
+            path: run.cluster_dir.path.join(&survivor.snapshot),
             identities: Identities::default(),
             checksum: None,
             cluster_id: None,
         };
         Ok((file, SeedOrigin::Survivor(survivor.clone())))
     }
-
-    /// Builds the data in the work directory, and returns the revision that it starts at.
-    fn build(&self, file: &SnapshotFile, run: &Run, state: &ClusterState) -> Result<i64, Finding> {
-        let mut snapshot = Snapshot::open(&file.path, &file.identities)?;
-        let contents = snapshot.header()?;
-        if contents.has_auth && run.env.login.is_none() && run.env.policy.fails(&locked_out()) {
-            return Err(locked_out());
-        }
-        let shown = state
-            .members
-            .iter()
-            .filter_map(|member| Some(member.status()?.header.revision));
-        let revision = target_revision(
-            run.env.clock.now(),
-            shown.chain([contents.revision, run.cluster_dir.known.revision]),
-        );
-
-        let directory = work_directory::path(&run.cluster_dir);
-        let failed = |error| WriteError::io(&directory, error);
-        work_directory::discard(&run.cluster_dir)?;
-        Local::default().create_private_dir(&directory)?;
-        // Each run has a directory of its own, since an etcdutl may outlive a run that was killed.
-        let scratch = tempfile::tempdir_in(&directory).map_err(failed)?;
-        let mut decrypted = PartialFile::start(&directory)?;
-        if snapshot.is_encrypted {
-            snapshot.copy_to(&mut decrypted).map_err(failed)?;
-        }
-        let plain = if snapshot.is_encrypted {
-            decrypted.path()
-        } else {
-            &file.path
-        };
-
-        let advertised = run
-            .cluster_dir
-            .member(&self.seed)
-            .map_or_else(Vec::new, |member| member.advertised(Side::Peer));
-        let token = hex::encode(pki::random_bytes::<16>()?);
-        let member = SeedMember {
-            name: &self.seed,
-            peer_urls: advertised.iter().map(ToString::to_string).collect(),
-            token: &token,
-        };
-        let data = scratch.path().join("data");
-        self.etcdutl.restore(
-            plain,
-            snapshot.has_checksum(),
-            &member,
-            revision.saturating_sub(contents.last_row),
-            &data,
-        )?;
-        files::rename(
-            &data.join("member"),
-            &work_directory::built(&run.cluster_dir),
-        )?;
-        Ok(revision)
-    }
-}
-
-fn locked_out() -> Finding {
-    etcd::AUTH_DENIED.finding(
-        "etcd's auth is on in this data, and would hide the new cluster from us",
-        "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; or, if the \
-         directory's client certificate has the root role, --allow etcd-auth-denied",
-    )
 }
 
 /// Every watcher must find its revision compacted. One that finds it again, or still ahead, keeps a

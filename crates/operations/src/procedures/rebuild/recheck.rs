@@ -1,49 +1,47 @@
 //! What an earlier run produced may be gone or out of date, so a resumed rebuild checks it again.
 
+use etcd_data::LogPosition;
+use report::codes::change;
 use report::{Finding, progress};
 
-use super::start_seed::serves;
-use super::work_directory;
-use crate::cluster_dir::{Change, RebuildPhase, Seed, Survivor};
-use crate::engine::{HostSurvey, Run};
+use super::abandon::remember_old_cluster;
+use super::seed::serves;
+use crate::cluster_dir::{Change, Journal, RebuildPhase, Seed, StepKind};
+use crate::engine::{HostState, HostSurvey, Run};
 use crate::runtime::SeedData;
 
-/// Sets the journal back to the last phase whose evidence still holds. Once the seed member may
-/// have served the new data, the only way is forward.
+/// Sets the journal back to the last phase whose evidence still holds. Once clients may have
+/// written to the new cluster, the only way is forward.
 pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
     let Some(phase) = run.journal.rebuild_phase().cloned() else {
         return Ok(());
     };
-    let reached: Vec<_> = hosts
+    // Nothing can be concluded without a host, and the plan refuses to go on.
+    if hosts
         .iter()
-        .filter(|host| host.is_reached())
-        .map(|host| host.member.as_str())
-        .collect();
-    // Without the seed member's host nothing can be checked, and the plan refuses to go on.
-    if phase.has_served()
-        || phase
-            .seed()
-            .is_some_and(|seed| !reached.contains(&seed.member.as_str()))
+        .any(|host| matches!(host.state, HostState::Unseen(_)))
     {
         return Ok(());
     }
-    let seed_data = phase
+    if let Some(seed) = phase.seed().filter(|_| phase.has_served()) {
+        return recheck_open_cluster(run, seed, hosts);
+    }
+    let located = phase
         .seed()
-        .map(|seed| seed_data(run, seed, phase.is_replacing_data()))
+        .map(|seed| locate(run, seed, phase.is_closed()))
         .transpose()?;
-    if seed_data == Some(SeedData::InPlace) {
-        return Ok(());
+    if let (Some(seed), Some(SeedData::InPlace)) = (phase.seed(), located) {
+        return recheck_seed_in_place(run, seed, &phase);
     }
+    remember_old_cluster(run, &phase);
     let survivor = phase.survivor().cloned();
-    if let Some(survivor) = &survivor
-        && let Some(doubt) = doubt_about(survivor, run, &reached, phase.is_replacing_data())?
-    {
+    if let Some(doubt) = doubt_about_survivor(run)? {
         set_back(
             run,
             RebuildPhase::Begun,
             &format!("the survivor's snapshot is made anew, since {doubt}"),
-        );
-    } else if seed_data == Some(SeedData::Missing) {
+        )?;
+    } else if located == Some(SeedData::Missing) {
         let phase = survivor.map_or(RebuildPhase::Begun, |survivor| {
             RebuildPhase::SurvivorSaved { survivor }
         });
@@ -51,43 +49,87 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
             run,
             phase,
             "the data is built anew, since it is not where this run needs it",
-        );
+        )?;
     }
     Ok(())
 }
 
-/// An earlier run by hand has left the data on this machine, and one through ssh has left it on the
-/// host.
-fn seed_data(run: &Run, seed: &Seed, is_swapping: bool) -> Result<SeedData, Finding> {
-    if is_swapping && serves(seed, &run.observe()) {
+fn recheck_open_cluster(run: &mut Run, seed: &Seed, hosts: &[HostSurvey]) -> Result<(), Finding> {
+    let mut copies = hosts.iter().filter_map(HostSurvey::data);
+    let is_new = |data: &etcd_data::StoredData| {
+        data.revision() >= Some(seed.revision)
+            || data
+                .cluster_id
+                .is_some_and(|id| seed.cluster_id.is_some_and(|new| new.0 == id))
+    };
+    if !copies.any(is_new) {
+        begin_anew(run, "no host has the new cluster's data any more");
+    }
+    // The steps for a host that has been lost since come before the one that was under way.
+    if hosts
+        .iter()
+        .any(|host| !host.is_reached() && !run.cluster_dir.known.is_left_out(&host.member))
+    {
+        run.journal
+            .pending
+            .take_if(|pending| pending.step.kind == StepKind::Rejoin);
+    }
+    Ok(())
+}
+
+fn recheck_seed_in_place(run: &mut Run, seed: &Seed, phase: &RebuildPhase) -> Result<(), Finding> {
+    let seed = seed.clone();
+    // Release 0.1.0 started the seed member open to clients.
+    if run.cluster_dir.closed_port(&seed.member).is_none() {
+        run.cluster_dir.known.note_cluster(seed.cluster_id);
+        run.journal.change = Change::Rebuild(RebuildPhase::Serving { seed });
+        run.journal.pending = None;
+        return Ok(());
+    }
+    if let Some(name) = member_with_later_write(run)? {
+        let message = format!(
+            "the log of {name} has grown since its data was saved, so going on would \
+                     lose writes"
+        );
+        return Err(change::OUT_OF_ORDER.finding(
+            message,
+            format!(
+                "run kubeadm-etcd members {} --undo, and then members recover",
+                run.journal.command
+            ),
+        ));
+    }
+    if matches!(phase, RebuildPhase::Verified { .. }) && !serves(&seed, &run.observe()) {
+        run.journal.change = Change::Rebuild(RebuildPhase::Swapping { seed });
+        run.journal.pending = None;
+    }
+    Ok(())
+}
+
+fn locate(run: &Run, seed: &Seed, may_be_in_place: bool) -> Result<SeedData, Finding> {
+    if !run.members_in_hand().contains(&seed.member) {
+        return Ok(SeedData::Missing);
+    }
+    if may_be_in_place && serves(seed, &run.observe()) {
         return Ok(SeedData::InPlace);
     }
-    let Some(data) = run.data(&seed.member)? else {
-        let is_here = run
-            .env
-            .host
-            .exists(&work_directory::built(&run.cluster_dir))?;
-        return Ok(if is_here {
-            SeedData::Staged
-        } else {
-            SeedData::Missing
-        });
-    };
+    let data = run.required_data(&seed.member)?;
     match data.locate(seed.evidence())? {
         // A database that is being written cannot be read reliably. The step stops the member, and
         // then looks again.
-        SeedData::Missing if is_swapping && data.is_in_use()? => Ok(SeedData::Staged),
+        SeedData::Missing if may_be_in_place && data.is_in_use()? => Ok(SeedData::Staged),
         located => Ok(located),
     }
 }
 
-/// Says why the snapshot may lack a write that a member has acknowledged since.
-fn doubt_about(
-    survivor: &Survivor,
-    run: &Run,
-    reached: &[&str],
-    is_swapping: bool,
-) -> Result<Option<String>, Finding> {
+/// Says why the survivor's snapshot may lack a write that a member has acknowledged since.
+fn doubt_about_survivor(run: &Run) -> Result<Option<String>, Finding> {
+    let Some(phase) = run.journal.rebuild_phase() else {
+        return Ok(None);
+    };
+    let Some(survivor) = phase.survivor() else {
+        return Ok(None);
+    };
     if !run
         .env
         .host
@@ -95,29 +137,64 @@ fn doubt_about(
     {
         return Ok(Some(format!("{} is gone", survivor.snapshot.display())));
     }
-    // The operator has been told to move the data by now, so it may no longer be there to copy.
-    let cannot_compare = || {
-        Ok((!is_swapping)
-            .then(|| "nothing shows that the members have taken no write since".to_owned()))
-    };
-    let Some(saved) = survivor.log else {
-        return cannot_compare();
-    };
-
-    for name in reached {
-        let Some(data) = run.data(name)? else {
-            return cannot_compare();
-        };
-        if data.log()?.is_some_and(|log| log.last > saved) {
-            return Ok(Some(format!("the log of {name} has grown since")));
-        }
+    // Once the swap has begun, the survivor's data may no longer be there to copy.
+    if survivor.log.is_none() && !phase.is_closed() {
+        return Ok(Some(
+            "nothing shows that the members have taken no write since".to_owned(),
+        ));
     }
-    Ok(None)
+    Ok(member_with_later_write(run)?.map(|name| format!("the log of {name} has grown since")))
 }
 
-fn set_back(run: &mut Run, phase: RebuildPhase, why: &str) {
+/// Returns a member of the old cluster whose log goes further than any did when the survivor was
+/// saved.
+fn member_with_later_write(run: &Run) -> Result<Option<String>, Finding> {
+    let Some(saved) = run
+        .journal
+        .rebuild_phase()
+        .and_then(|phase| phase.survivor()?.log)
+    else {
+        return Ok(None);
+    };
+    Ok(furthest_log(run)?
+        .filter(|(position, _)| *position > saved)
+        .map(|(_, name)| name))
+}
+
+/// Returns how far the old cluster's longest log goes, and who has it.
+pub(super) fn furthest_log(run: &Run) -> Result<Option<(LogPosition, String)>, Finding> {
+    let mut furthest = None;
+    for name in run.members_in_hand() {
+        let data = run.required_data(&name)?;
+        let cluster_id = data.stored()?.and_then(|stored| stored.cluster_id);
+        if cluster_id.is_some_and(|id| !run.cluster_dir.known.is_former(id)) {
+            furthest = furthest.max(data.log_position()?.map(|position| (position, name)));
+        }
+    }
+    Ok(furthest)
+}
+
+/// A recovery must keep every write, so it cannot go on if the old cluster has run again.
+pub(super) fn require_no_later_write(run: &Run) -> Result<(), Finding> {
+    match member_with_later_write(run)? {
+        Some(name) => Err(change::OUT_OF_ORDER.finding(
+            format!("the log of {name} has grown since its data was saved"),
+            "run the same command again",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn set_back(run: &mut Run, phase: RebuildPhase, why: &str) -> Result<(), Finding> {
     progress::step(why);
     run.journal.change = Change::Rebuild(phase);
     run.journal.pending = None;
     run.journal.completed.clear();
+    Ok(run.cluster_dir.open_to_clients(run.env.host)?)
+}
+
+pub fn begin_anew(run: &mut Run, why: &str) {
+    progress::step(format!("the repair begins anew, since {why}"));
+    run.journal = Journal::new(run.journal.command.clone(), run.env.clock.now());
+    run.journal.change = Change::Rebuild(RebuildPhase::Begun);
 }

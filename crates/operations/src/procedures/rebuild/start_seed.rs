@@ -1,57 +1,36 @@
-//! The step that puts the new data in place on one member, and starts that member alone.
+//! The step that puts the new data in place on one member, starts it where no client finds it, and
+//! verifies it there.
 
 use jiff::Timestamp;
-use observe::ClusterState;
-use report::codes::change;
-use report::{Finding, progress};
+use observe::{ClusterState, MemberState};
+use report::Finding;
+use report::codes::etcd;
 
-use super::work_directory;
-use crate::cluster_dir::{Change, ClusterDirectory, Journal, RebuildPhase, Seed, StepKind};
-use crate::engine::{Description, Gate, Rollback, Run, Situation, Step, Turn};
-use crate::procedures::steps::stop_members::{
-    aside_extension, may_run, set_aside_by_hand, start_again,
+use super::abandon::abandon;
+use super::recheck::require_no_later_write;
+use super::seed::{seed_of, serves};
+use crate::cluster_dir::{
+    Change, ClosedMember, ClusterDirectory, FileSet, Journal, RebuildPhase, Seed, StepKind,
 };
-use crate::runtime::{Activation, CopiedDir, HostOperation, Task};
+use crate::engine::{Description, Rollback, Run, Situation, Step, Turn};
+use crate::procedures::steps::aside::aside_extension;
+use crate::runtime::{Activation, HostOperation, Task};
 
-pub(super) struct StartSeed {
-    pub seed: String,
-    /// This is every member that the rebuild has stopped, the seed member included.
-    pub stopped: Vec<String>,
-}
+pub(super) struct StartSeed(pub String);
 
 impl Step for StartSeed {
     fn describe(&self, situation: &Situation) -> Description {
+        let phase = situation.journal.rebuild_phase();
+        let is_done = phase.is_some_and(|phase| {
+            phase.has_served() || matches!(phase, RebuildPhase::Verified { .. })
+        });
         Description::of_member(
             StepKind::StartSeed,
-            &self.seed,
-            "move its data aside, start it alone with the new data",
+            &self.0,
+            "move its data aside, start it with the new data but closed to clients, and verify it",
         )
-        .done_if(
-            situation
-                .journal
-                .rebuild_phase()
-                .is_some_and(RebuildPhase::has_served),
-        )
+        .done_if(is_done)
         .on_hosts(HostOperation::Start)
-    }
-
-    fn precondition(&self, gate: &Gate) -> Vec<Finding> {
-        let others: Vec<_> = self
-            .stopped
-            .iter()
-            .filter(|name| **name != self.seed)
-            .cloned()
-            .collect();
-        let refusal = |name: String| {
-            let message = format!("member {name} runs again, with the old data");
-            change::HOST_OCCUPIED
-                .finding(message, "stop it, and run the same command again")
-                .fatal()
-        };
-        may_run(&others, gate.state)
-            .into_iter()
-            .map(refusal)
-            .collect()
     }
 
     /// All members will have new IDs, and one that loses its data must not start a cluster of its
@@ -62,134 +41,73 @@ impl Step for StartSeed {
         _journal: &Journal,
         _now: Timestamp,
     ) -> Result<(), Finding> {
-        cluster_dir.known.forget_cluster();
         Ok(cluster_dir.note_new_membership()?)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let seed = seed_of(run)?;
-        let is_starting = turn.is_resumed
-            && run
-                .wait_until(run.env.timeout, |state| serves(&seed, state))
-                .is_ok();
-        if !is_starting {
-            if let Some(task) = self.swap_and_start(run, &seed, turn)? {
-                return Ok(vec![task]);
-            }
-            run.wait_for_member(&self.seed, |state| serves(&seed, state))?;
+        if !serves(&seed, turn.state) {
+            self.swap_and_start(run, &seed)?;
         }
-        run.checkpoint(Change::Rebuild(RebuildPhase::Serving { seed }))?;
+        self.require_access(run, &seed)?;
+        let state = run.disarm_stale_alarms()?;
+        run.break_lock(&state)?;
+        run.checkpoint(Change::Rebuild(RebuildPhase::Verified { seed }))?;
         Ok(Vec::new())
     }
 
     fn roll_back(&self, run: &mut Run) -> Result<Rollback, Finding> {
-        let seed = seed_of(run)?;
-        if has_served(run) || serves(&seed, &run.observe()) {
-            return Ok(Rollback::Impossible(Some(
-                "it serves the new data, and may have taken writes",
-            )));
-        }
-        progress::step(format!("  putting back the previous data of {}", self.seed));
-        run.stop(std::slice::from_ref(&self.seed))?;
-        let mut new_data = Vec::new();
-        if let Some(data) = run.data(&self.seed)? {
-            new_data = data.swap_back(seed.evidence(), &aside_extension(run))?;
-            data.discard_staged()?;
-        }
-        // The lines so far say where the previous data went, and it has come back since.
-        run.summary.lines.clear();
-        let mut standing = start_again(run, &self.stopped)?;
-        if !new_data.is_empty() {
-            let places = text::list(new_data.iter().map(|directory| directory.display()));
-            standing += &format!(
-                "; the new data is now in {places} on the host of {}",
-                self.seed
-            );
-        }
-        run.journal = Journal::new(run.journal.command.clone(), run.env.clock.now());
-        Ok(Rollback::Done(standing))
+        abandon(run)
     }
 }
 
 impl StartSeed {
-    /// Returns what the operator has to do, if the data cannot be moved from here.
-    fn swap_and_start(
-        &self,
-        run: &mut Run,
-        seed: &Seed,
-        turn: &Turn,
-    ) -> Result<Option<Task>, Finding> {
-        let name = &self.seed;
-        if has_served(run) {
-            return Ok(run.install(name, Activation::Start)?);
+    fn swap_and_start(&self, run: &mut Run, seed: &Seed) -> Result<(), Finding> {
+        let name = &self.0;
+        let data = run.required_data(name)?;
+        // An earlier run may have started it with the new data, or someone else with the old.
+        if run.cluster_dir.closed_port(name).is_some() || data.is_in_use()? {
+            run.stop(std::slice::from_ref(name))?;
         }
-        run.checkpoint(Change::Rebuild(RebuildPhase::Swapping {
-            seed: seed.clone(),
-        }))?;
-        if let Some(data) = run.data(name)? {
-            // Someone may have started it since, with the old data.
-            if turn.is_resumed {
-                run.stop(std::slice::from_ref(name))?;
-            }
-            let moved = data.swap(seed.evidence(), &aside_extension(run))?;
-            run.tell_moved(name, moved);
+        require_no_later_write(run)?;
+        let mut open_files = FileSet::new();
+        if run.cluster_dir.closed_port(name).is_none() {
+            let closed = ClosedMember {
+                name: name.clone(),
+                port: data.unused_port()?,
+                backup: run.unused_path("backups", "")?.join(name),
+            };
+            open_files = run.cluster_dir.close_to_clients(closed)?;
         }
-        let Some(mut task) = run.install(name, Activation::Start)? else {
-            return Ok(None);
-        };
+        run.journal.change = Change::Rebuild(RebuildPhase::Swapping { seed: seed.clone() });
+        run.save(open_files)?;
+        let moved = data.swap(seed.evidence(), &aside_extension(run))?;
+        run.tell_moved(name, moved);
+        run.install(name, Activation::Start)?;
+        Ok(())
+    }
 
-        let mut first = set_aside_by_hand(run, &task.member)?;
-        let owner = task
-            .member
-            .user
-            .as_deref()
-            .unwrap_or("the user that etcd runs as");
-        for CopiedDir { on_host, in_copy } in task
-            .member
-            .data_layout()?
-            .copied_to(&work_directory::built(&run.cluster_dir))
+    /// The data brings its own users and passwords. Only root can add the other members, and only
+    /// root gets a hash.
+    fn require_access(&self, run: &Run, seed: &Seed) -> Result<(), Finding> {
+        let is_withheld =
+            |state: &ClusterState| state.member(&self.0).is_some_and(MemberState::is_withheld);
+        run.wait_for_member(&self.0, |state| serves(seed, state) || is_withheld(state))?;
+        let hashed = run.observe_data(|name| name == self.0);
+        let hash = hashed
+            .member(&self.0)
+            .and_then(|member| member.hash.as_ref());
+        if is_withheld(&hashed)
+            || hash.is_some_and(|hash| hash.as_ref().is_err_and(|error| error.is_denied()))
         {
-            first.push(format!(
-                "copy {}/ to {}/, owned by {owner}",
-                in_copy.display(),
-                on_host.display()
+            let fix = "pass --user root, with the password that root had in this data in \
+                     ETCDCTL_PASSWORD; if the running cluster has another, add --allow \
+                     etcd-auth-denied";
+            return Err(etcd::AUTH_DENIED.finding(
+                "etcd's auth is on in the new data, and does not let us in as root",
+                fix,
             ));
         }
-        task.instructions.splice(0..0, first);
-        Ok(Some(task))
+        Ok(())
     }
-}
-
-pub(super) fn seed_of(run: &Run) -> Result<Seed, Finding> {
-    let seed = run
-        .journal
-        .rebuild_phase()
-        .and_then(RebuildPhase::seed)
-        .cloned();
-    seed.ok_or_else(|| {
-        change::OUT_OF_ORDER.finding(
-            "the journal has no record of the new data",
-            "run the same command again",
-        )
-    })
-}
-
-fn has_served(run: &Run) -> bool {
-    run.journal
-        .rebuild_phase()
-        .is_some_and(RebuildPhase::has_served)
-}
-
-/// Only the new cluster has reached the seed's revision.
-pub(super) fn serves(seed: &Seed, state: &ClusterState) -> bool {
-    let member = state
-        .member(&seed.member)
-        .filter(|member| member.is_healthy());
-    let revision = member.and_then(|member| {
-        member
-            .answer()?
-            .revision
-            .or(Some(member.status()?.header.revision))
-    });
-    revision.is_some_and(|revision| revision >= seed.revision)
 }

@@ -3,24 +3,18 @@
 use std::path::PathBuf;
 
 use host::files::WriteError;
-use host::{Host, Local};
 
-use crate::cluster_dir::ClusterDirectory;
+use crate::engine::Run;
 
-pub(super) fn path(cluster_dir: &ClusterDirectory) -> PathBuf {
-    cluster_dir.path.join("repair")
+pub(super) fn path(run: &Run) -> PathBuf {
+    run.cluster_dir.path.join("repair")
 }
 
-/// Returns where the new data is built. It stands for a `member` directory.
-pub(super) fn built(cluster_dir: &ClusterDirectory) -> PathBuf {
-    path(cluster_dir).join("restored")
-}
-
-pub(super) fn survivor(cluster_dir: &ClusterDirectory, name: &str) -> PathBuf {
-    path(cluster_dir).join("survivors").join(name)
+pub(super) fn survivor(run: &Run, name: &str) -> PathBuf {
+    path(run).join("survivors").join(name)
 }
 
 /// The copies hold every Secret of the cluster, so they stay no longer than they are needed.
-pub(super) fn discard(cluster_dir: &ClusterDirectory) -> Result<(), WriteError> {
-    Local::default().remove_tree(&path(cluster_dir))
+pub(super) fn discard(run: &Run) -> Result<(), WriteError> {
+    run.env.host.remove_tree(&path(run))
 }

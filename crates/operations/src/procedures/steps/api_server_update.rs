@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kubeadm_config::kubeadm::parse_endpoint;
+use kubeadm_config::pod::OverrideLists;
 use member_config::Side;
 use net::{Endpoint, Scheme};
 use pki::Identity;
@@ -16,6 +17,8 @@ pub enum ApiServerUpdate {
     Endpoints,
     /// This is the endpoints without a member that is about to leave.
     AwayFrom(Leaving),
+    /// This is the endpoints without the members that a repair leaves out.
+    Without(Leaving),
     /// These are the CAs besides those that it has, and a client certificate as new as the cluster
     /// directory's.
     Files,
@@ -30,6 +33,7 @@ pub enum ApiServerUpdate {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leaving {
+    /// This names one member, or lists several.
     pub name: String,
     /// These are its client URLs, by the cluster directory and by the cluster's own list.
     urls: Vec<Endpoint>,
@@ -63,30 +67,104 @@ impl Leaving {
         }
     }
 
-    /// An API server on the member's own host may call it on loopback.
+    pub fn of_several(names: &[String], situation: &Situation) -> Self {
+        let mut urls: Vec<_> = names
+            .iter()
+            .flat_map(|name| Self::of(name, situation).urls)
+            .collect();
+        for stranger in situation
+            .strangers()
+            .iter()
+            .filter(|listed| names.contains(&listed.label()))
+        {
+            urls.extend(
+                stranger
+                    .client_endpoints()
+                    .filter(|url| observe::leads_to(url, stranger)),
+            );
+        }
+        Self {
+            name: text::list(names),
+            urls,
+        }
+    }
+
+    pub fn addresses(&self) -> String {
+        let addresses = text::distinct(self.urls.iter().map(Endpoint::authority));
+        if addresses.is_empty() {
+            self.name.clone()
+        } else {
+            text::list(addresses)
+        }
+    }
+
+    pub fn is_called_by(&self, node: &ApiServer) -> bool {
+        node.settings
+            .lists()
+            .flatten()
+            .any(|url| self.is_at(url, Some(node)))
+    }
+
+    /// Returns false if the node calls the cluster through something else, behind which these
+    /// members may stand.
+    pub fn can_be_told_in(&self, node: &ApiServer, cluster_dir: &ClusterDirectory) -> bool {
+        let is_a_member = |url: &Endpoint| {
+            cluster_dir
+                .members
+                .iter()
+                .any(|member| is_address(url, &member.address.client, Some(node)))
+        };
+        self.is_called_by(node)
+            || node
+                .settings
+                .lists()
+                .any(|list| !list.is_empty() && list.iter().all(is_a_member))
+    }
+
     fn is_at(&self, url: &Endpoint, node: Option<&ApiServer>) -> bool {
-        self.urls.iter().any(|own| {
-            let is_beside =
-                url.host.is_loopback() && node.is_some_and(|node| node.is_on(&own.host));
-            own.authority() == url.authority() || (is_beside && own.dial_port() == url.dial_port())
-        })
+        self.urls.iter().any(|own| is_address(url, own, node))
     }
 
     pub fn is_only_endpoint_of(&self, node: &ApiServer) -> bool {
-        node.pod.is_some()
-            && node
-                .settings
-                .endpoints
-                .iter()
-                .all(|url| self.is_at(url, Some(node)))
+        node.settings
+            .lists()
+            .any(|list| !list.is_empty() && list.iter().all(|url| self.is_at(url, Some(node))))
     }
+}
+
+/// An API server on the member's own host may call it on loopback.
+fn is_address(url: &Endpoint, own: &Endpoint, node: Option<&ApiServer>) -> bool {
+    let is_beside = url.host.is_loopback() && node.is_some_and(|node| node.is_on(&own.host));
+    own.authority() == url.authority() || (is_beside && own.dial_port() == url.dial_port())
+}
+
+/// Tells whether a list has the address of one of the directory's members.
+pub(super) fn names_a_member(list: &[Endpoint], cluster_dir: &ClusterDirectory) -> bool {
+    let addresses = cluster_dir
+        .members
+        .iter()
+        .filter(|member| !cluster_dir.is_stacked(member.name()))
+        .map(|member| member.address.client.authority());
+    addresses
+        .into_iter()
+        .any(|address| list.iter().any(|url| url.authority() == address))
+}
+
+/// Tells whether the node also calls another etcd, such as one for events. It shows the same
+/// certificate to both.
+pub fn calls_another_etcd(node: &ApiServer, cluster_dir: &ClusterDirectory) -> bool {
+    !node.settings.overrides.is_empty()
+        && node
+            .settings
+            .lists()
+            .any(|list| !names_a_member(list, cluster_dir))
 }
 
 impl ApiServerUpdate {
     pub(super) fn moves_endpoints(&self) -> bool {
         matches!(
             self,
-            Self::Endpoints | Self::AwayFrom(_) | Self::EndpointsAndFiles
+            Self::Endpoints | Self::AwayFrom(_) | Self::Without(_) | Self::EndpointsAndFiles
         )
     }
 
@@ -98,7 +176,7 @@ impl ApiServerUpdate {
     }
 
     fn leaving(&self) -> Option<&Leaving> {
-        if let Self::AwayFrom(leaving) = self {
+        if let Self::AwayFrom(leaving) | Self::Without(leaving) = self {
             Some(leaving)
         } else {
             None
@@ -113,15 +191,10 @@ impl ApiServerUpdate {
         node: Option<&ApiServer>,
         cluster_dir: &ClusterDirectory,
     ) -> bool {
-        let members = cluster_dir.client_endpoints();
-        present.iter().any(|url| {
-            members
-                .iter()
-                .any(|member| member.authority() == url.authority())
-                || self
-                    .leaving()
-                    .is_some_and(|leaving| leaving.is_at(url, node))
-        })
+        names_a_member(present, cluster_dir)
+            || self
+                .leaving()
+                .is_some_and(|leaving| present.iter().any(|url| leaving.is_at(url, node)))
     }
 
     /// Returns what takes the place of a list of endpoints. `node` is None for the ConfigMap's
@@ -148,6 +221,37 @@ impl ApiServerUpdate {
         }
     }
 
+    /// Returns the overrides, with new endpoints for those that lead to this cluster.
+    pub(super) fn new_overrides(
+        &self,
+        present: &OverrideLists,
+        node: Option<&ApiServer>,
+        cluster_dir: &ClusterDirectory,
+    ) -> OverrideLists {
+        let mut lists = present.clone();
+        for list in lists
+            .values_mut()
+            .filter(|list| self.moves_endpoints() && self.lists_members(list, node, cluster_dir))
+        {
+            *list = self.new_endpoints(list, node, cluster_dir);
+        }
+        lists
+    }
+
+    /// Tells whether this cluster is only in the overrides, so that the main list is another
+    /// etcd's.
+    pub(super) fn is_for_override(
+        &self,
+        main: &[Endpoint],
+        overrides: &OverrideLists,
+        cluster_dir: &ClusterDirectory,
+    ) -> bool {
+        !self.lists_members(main, None, cluster_dir)
+            && overrides
+                .values()
+                .any(|list| self.lists_members(list, None, cluster_dir))
+    }
+
     fn endpoints_of(&self, node: &ApiServer, cluster_dir: &ClusterDirectory) -> Vec<Endpoint> {
         let present = &node.settings.endpoints;
         let before_migration = cluster_dir
@@ -160,6 +264,9 @@ impl ApiServerUpdate {
             (Self::OntoStacked, Some(urls)) => {
                 urls.iter().flat_map(|url| parse_endpoint(url)).collect()
             }
+            _ if self.is_for_override(present, &node.settings.overrides, cluster_dir) => {
+                present.clone()
+            }
             _ if self.moves_endpoints() && node.pod.is_some() => {
                 self.new_endpoints(present, Some(node), cluster_dir)
             }
@@ -168,7 +275,7 @@ impl ApiServerUpdate {
     }
 
     /// Returns the settings that a node is to have.
-    pub(super) fn wanted(
+    pub fn wanted(
         &self,
         node: &ApiServer,
         cluster_dir: &ClusterDirectory,
@@ -176,6 +283,7 @@ impl ApiServerUpdate {
     ) -> Result<ClientSettings, Finding> {
         let mut wanted = ClientSettings {
             endpoints: self.endpoints_of(node, cluster_dir),
+            overrides: self.new_overrides(&node.settings.overrides, Some(node), cluster_dir),
             ..node.settings.clone()
         };
         let stays_on_http = node.pod.is_some()
@@ -187,7 +295,7 @@ impl ApiServerUpdate {
             return Ok(wanted);
         }
         let ours = &cluster_dir.control_plane;
-        if *self == Self::OnlyOurCa {
+        if *self == Self::OnlyOurCa && !calls_another_etcd(node, cluster_dir) {
             wanted.trusted.retain(|ca| ours.trusted.contains(ca));
         }
         wanted.trusted.extend(

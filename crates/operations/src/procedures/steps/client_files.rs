@@ -16,6 +16,7 @@ pub enum ClientFilesUpdate {
     Renew,
     TrustBothCas,
     TrustOnlyNewCa,
+    ForgetNewCa,
 }
 
 impl ClientFilesUpdate {
@@ -37,7 +38,7 @@ impl ClientFilesUpdate {
                 .as_ref()
                 .zip(client)
                 .is_some_and(|(next, pair)| next.signed(pair)),
-            Self::TrustOnlyNewCa => cluster_dir.next_ca.is_none(),
+            Self::TrustOnlyNewCa | Self::ForgetNewCa => cluster_dir.next_ca.is_none(),
         }
     }
 }
@@ -49,6 +50,7 @@ impl Step for ClientFilesUpdate {
             Self::EnableTls => "write the CA, a client certificate and the https endpoints",
             Self::Renew => "renew the client certificate",
             Self::TrustBothCas => "write both CAs, and a client certificate from the new one",
+            Self::ForgetNewCa => "keep only the old CA, and delete the new one",
             Self::TrustOnlyNewCa => "keep only the new CA, which becomes ca/ca.crt",
         };
         let step = Description::of_cluster(
@@ -93,6 +95,10 @@ impl Step for ClientFilesUpdate {
                     .issue(&before.next_issuer(Side::Client, now)?, KeyPolicy::Replace)?;
             }
             Self::TrustOnlyNewCa => cluster_dir.end_rotation(),
+            Self::ForgetNewCa => {
+                cluster_dir.next_ca = None;
+                cluster_dir.next_peer_ca = None;
+            }
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ pub fn compare(
         voters.iter().filter_map(gap).collect()
     };
     Ok(Comparison {
-        found: one_cluster::hashed(advice),
+        found: one_cluster::coverage(advice),
         gaps,
     })
 }

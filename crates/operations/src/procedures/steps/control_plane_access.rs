@@ -12,9 +12,9 @@ use text::shell;
 use crate::engine::{ApiServer, Run};
 
 /// Each look costs a few round trips over ssh.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(1);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
+pub fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
     let looked = run.env.control_planes.look(
         &[host.to_owned()],
         run.cluster_dir.options.layout.certificates_dir().as_path(),
@@ -59,7 +59,7 @@ pub(super) fn through_any<T>(
 }
 
 /// `predicate` continues "the API server on HOST".
-pub(super) fn api_server_lost(host: &str, predicate: &str) -> Finding {
+pub fn api_server_lost(host: &str, predicate: &str) -> Finding {
     let fix = format!(
         "run kubeadm-etcd check --ssh {}, fix the cause, and run the same command again",
         shell(host)

@@ -9,7 +9,7 @@ use report::codes::change;
 use report::{Finding, Severity};
 use text::shell;
 
-use super::{ApiServerUpdate, Running, StopMembers, update_api_servers_and_config_map};
+use super::{ApiServerUpdate, Running, update_api_servers_and_config_map};
 use crate::cluster_dir::{
     Change, ClusterCa, ClusterDirectory, Journal, KeyPolicy, MemberFiles, StepKind,
 };
@@ -53,7 +53,16 @@ pub fn begin(
 }
 
 pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
-    let StopMembers { members, absent } = StopMembers::of(situation);
+    let names = |is_reached: bool| -> Vec<String> {
+        situation
+            .hosts
+            .iter()
+            .filter(|host| host.is_reached() == is_reached)
+            .map(|host| host.member.clone())
+            .collect()
+    };
+    let members = names(true);
+    let absent = names(false);
     let left_out = |name: &String| {
         let message = format!("member {name} cannot be reached, and keeps the expired CA");
         let fix = format!(

@@ -6,7 +6,11 @@ use member_config::Side;
 use observe::ClusterState;
 use report::Finding;
 
-use super::stop_members::{aside_extension, set_aside_by_hand};
+use super::aside::{aside_extension, set_aside_by_hand};
+use super::last_old_member;
+use super::member_update::MemberUpdate;
+use super::rollout::Rollout;
+use super::update_member::edit_members;
 use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, MemberSpec, Membership, StepKind};
 use crate::engine::{Description, Gate, Proof, Rollback, Run, Situation, Step, Turn, first_of};
 use crate::runtime::{Activation, HostOperation, Task};
@@ -76,6 +80,23 @@ pub struct Rejoin {
     pub name: String,
     /// This is set if the member comes back on another host.
     pub place: Option<MemberSpec>,
+    /// This is set if the cluster no longer takes the release that the member ran.
+    pub upgrade: Option<Rollout>,
+}
+
+impl Rejoin {
+    /// `leaving` is the members that the cluster is without for a while.
+    pub fn on_own_host(
+        name: &str,
+        situation: &Situation,
+        leaving: &[String],
+    ) -> Result<Self, Finding> {
+        Ok(Self {
+            name: name.to_owned(),
+            place: None,
+            upgrade: last_old_member::upgrade_for(name, situation, leaving)?,
+        })
+    }
 }
 
 impl Step for Rejoin {
@@ -95,7 +116,15 @@ impl Step for Rejoin {
                 HostOperation::Rejoin,
             ),
         };
+        let upgrade = self
+            .upgrade
+            .as_ref()
+            .map(|upgrade| upgrade.describe(&self.name));
+        let action = upgrade.as_ref().map_or(action.clone(), |_| {
+            format!("give it the new release, {action}")
+        });
         Description::of_member(StepKind::Rejoin, &self.name, &action)
+            .for_release(upgrade.and_then(|upgrade| upgrade.release))
             .done_if(is_voter(&self.name, cluster_dir, state) && state.is_healthy(&self.name))
             .following_up()
             .verified_on_resume()
@@ -120,9 +149,18 @@ impl Step for Rejoin {
     fn edit(
         &self,
         cluster_dir: &mut ClusterDirectory,
-        _journal: &Journal,
+        journal: &Journal,
         now: Timestamp,
     ) -> Result<(), Finding> {
+        if let Some(upgrade) = &self.upgrade {
+            edit_members(
+                upgrade,
+                std::slice::from_ref(&self.name),
+                cluster_dir,
+                journal,
+                now,
+            )?;
+        }
         match &self.place {
             Some(spec) if cluster_dir.member(&self.name).is_none() => {
                 cluster_dir.add_member(spec, now)

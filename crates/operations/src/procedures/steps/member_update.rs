@@ -113,6 +113,17 @@ impl<'a> Running<'a> {
             handshake.served.first() == member.pair(side).map(|pair| &pair.leaf)
         })
     }
+
+    /// A port names the CAs that it trusts when it asks for a certificate. Two may have the same
+    /// name, so they are counted.
+    pub fn trusts_cas_of(&self, member: &MemberFiles) -> bool {
+        self.on_each_port(member, |side, handshake| {
+            let trusted = member.trusted_on(side);
+            handshake.asked_for.as_ref().is_some_and(|names| {
+                names.len() == trusted.len() && trusted.iter().all(|ca| names.contains(&ca.subject))
+            })
+        })
+    }
 }
 
 /// A member that answers clients also listens for peers, so only a firewall can hide that port.

@@ -10,6 +10,7 @@ use report::codes::change;
 use report::{Finding, Findings, Verb, progress};
 
 use super::ApiServerUpdate;
+use super::api_server_update::names_a_member;
 use super::control_plane_access::{POLL_INTERVAL, api_server_lost, look};
 use super::update_config_map::{UpdateConfigMap, left_as_it_is};
 use crate::cluster_dir::{ClusterCa, ClusterDirectory, FileSet, Journal, StepKind, StepTarget};
@@ -23,11 +24,15 @@ pub fn update_api_servers_and_config_map(
     update: &ApiServerUpdate,
     situation: &Situation,
 ) -> Runbook {
+    update_api_servers(update, situation).then(update_config_map(update, situation))
+}
+
+pub fn update_config_map(update: &ApiServerUpdate, situation: &Situation) -> Runbook {
     let running = changed_nodes(situation)
         .iter()
         .filter(|node| node.pod.is_some());
     let through = running.max_by_key(|node| node.is_ready);
-    update_api_servers(update, situation).steps(through.map(|node| UpdateConfigMap {
+    Runbook::new().steps(through.map(|node| UpdateConfigMap {
         update: update.clone(),
         host: node.host.clone(),
     }))
@@ -45,7 +50,10 @@ pub fn update_api_servers(update: &ApiServerUpdate, situation: &Situation) -> Ru
     }
     for node in running {
         if update.moves_endpoints()
-            && !update.lists_members(&node.settings.endpoints, Some(node), situation.cluster_dir)
+            && !node
+                .settings
+                .lists()
+                .any(|list| update.lists_members(list, Some(node), situation.cluster_dir))
         {
             runbook = runbook.findings([left_as_it_is(
                 &format!("the API server on {}", node.host),
@@ -105,14 +113,14 @@ impl Step for UpdateApiServer {
     ) -> Description {
         let what = match &self.update {
             ApiServerUpdate::Endpoints => "the members' endpoints".to_owned(),
-            ApiServerUpdate::AwayFrom(leaving) => {
+            ApiServerUpdate::AwayFrom(leaving) | ApiServerUpdate::Without(leaving) => {
                 format!("the members' endpoints without {}", leaving.name)
             }
             ApiServerUpdate::Files => "the CA and a new client certificate".to_owned(),
             ApiServerUpdate::EndpointsAndFiles => {
                 "the CA, a client certificate and the https endpoints".to_owned()
             }
-            ApiServerUpdate::OnlyOurCa => "only the new CA".to_owned(),
+            ApiServerUpdate::OnlyOurCa => "only the members' CA".to_owned(),
             ApiServerUpdate::OffStacked => "the external members' endpoints".to_owned(),
             ApiServerUpdate::OntoStacked => "the endpoints that it had".to_owned(),
         };
@@ -143,16 +151,19 @@ impl Step for UpdateApiServer {
         }
     }
 
-    /// The cluster directory stays as it is. A certificate that cannot be had shows here, before
-    /// any step is taken.
+    /// The cluster directory stays as it is. A file that cannot be had or replaced shows here,
+    /// before any step is taken.
     fn edit(
         &self,
         cluster_dir: &mut ClusterDirectory,
         _journal: &Journal,
         now: Timestamp,
     ) -> Result<(), Finding> {
-        self.update.wanted(&self.planned_for, cluster_dir, now)?;
-        Ok(())
+        self.planned_for.refuse_shared_files(&self.update.wanted(
+            &self.planned_for,
+            cluster_dir,
+            now,
+        )?)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -275,9 +286,12 @@ fn try_out(
             member.address.client.authority() == url.authority() && !state.is_healthy(member.name())
         })
     };
+    let own_list = wanted
+        .lists()
+        .find(|list| names_a_member(list, &run.cluster_dir))
+        .unwrap_or(&wanted.endpoints);
     // A member that is known to be down is no fault of the new settings.
-    let endpoints: Vec<_> = wanted
-        .endpoints
+    let endpoints: Vec<_> = own_list
         .iter()
         .filter(|url| !is_down(url))
         .cloned()

@@ -1,10 +1,11 @@
 //! The step that carries a change into the Kubernetes cluster's own record of its etcd.
 
-use kubeadm_config::kubeadm::External;
+use kubeadm_config::kubeadm::{ClusterConfig, External, NodeConfig};
+use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::StoredConfig;
 use net::Endpoint;
 use report::codes::change;
-use report::{Finding, Severity, Verb};
+use report::{Finding, Findings, Severity, Verb};
 use rules::voters::fits_config_map;
 use text::shell;
 
@@ -57,6 +58,13 @@ impl Step for UpdateConfigMap {
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        if !run.wait_for_api_server(&self.host)? {
+            run.skip(Findings::skipped(
+                StoredConfig::NAME,
+                "no API server is ready",
+            ));
+            return Ok(Vec::new());
+        }
         if self.update.moves_endpoints() {
             self.store_endpoints(run)?;
         }
@@ -87,17 +95,27 @@ impl UpdateConfigMap {
                 return Ok(None);
             };
             let stored = endpoints_of(section);
+            let pod = pod_of(&config);
+            let overrides =
+                self.update
+                    .new_overrides(&pod.override_lists(), None, &run.cluster_dir);
             let endpoints = self.update.new_endpoints(&stored, None, &run.cluster_dir);
-            if !fits_config_map(&stored, &endpoints) {
-                return Ok(None);
+            let mut new_text = None;
+            if fits_config_map(&stored, &endpoints)
+                && !self
+                    .update
+                    .is_for_override(&stored, &pod.override_lists(), &run.cluster_dir)
+            {
+                new_text = config.with_etcd(&node.section_for(
+                    section,
+                    &ClientSettings {
+                        endpoints,
+                        ..node.settings.clone()
+                    },
+                ))?;
             }
-            config.with_etcd(&node.section_for(
-                section,
-                &ClientSettings {
-                    endpoints,
-                    ..node.settings.clone()
-                },
-            ))
+            let new_text = pod.with_overrides(new_text.as_deref().unwrap_or(text), &overrides);
+            Ok((new_text != text).then_some(new_text))
         };
         let before = through_any(run, std::slice::from_ref(&self.host), |host| {
             run.env.control_planes.edit_config(host, &edit)
@@ -108,7 +126,13 @@ impl UpdateConfigMap {
                 .actions
                 .push(Verb::Replaced.of(StoredConfig::NAME));
         }
-        if let Some(stored) = parse_config_map(&before)?.external().map(endpoints_of)
+        let config = parse_config_map(&before)?;
+        if let Some(stored) = config.external().map(endpoints_of)
+            && !self.update.is_for_override(
+                &stored,
+                &pod_of(&config).override_lists(),
+                &run.cluster_dir,
+            )
             && !self.update.lists_members(&stored, None, &run.cluster_dir)
         {
             run.summary
@@ -117,6 +141,10 @@ impl UpdateConfigMap {
         }
         Ok(())
     }
+}
+
+fn pod_of(config: &ClusterConfig) -> ApiServerPod {
+    ApiServerPod::generate(config, &NodeConfig::default(), None, &[])
 }
 
 fn endpoints_of(section: &External) -> Vec<Endpoint> {

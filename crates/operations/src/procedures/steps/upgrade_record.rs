@@ -67,6 +67,9 @@ impl Step for EndUpgrade {
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
+        if self.0.is_none() {
+            restore_program(&mut run.cluster_dir);
+        }
         if let Some(UpgradeTarget {
             version, program, ..
         }) = &self.0
@@ -92,7 +95,23 @@ impl Step for EndUpgrade {
                 .clone()
                 .unwrap_or(run.cluster_dir.options.etcd_binary.clone());
         }
-        run.cluster_dir.known.upgrade = None;
+        let known = &mut run.cluster_dir.known;
+        known.last_upgrade = known.upgrade.take().filter(|_| self.0.is_some());
         Ok(Vec::new())
+    }
+}
+
+/// New members get the directory's program, which the end of an upgrade has changed.
+fn restore_program(cluster_dir: &mut ClusterDirectory) {
+    let Some(record) = &cluster_dir.known.upgrade else {
+        return;
+    };
+    if record.target.program.as_ref() == Some(&cluster_dir.options.etcd_binary)
+        && let Some(program) = record
+            .before
+            .values()
+            .find_map(|before| before.program.parse().ok())
+    {
+        cluster_dir.options.etcd_binary = program;
     }
 }

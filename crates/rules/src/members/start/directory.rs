@@ -119,7 +119,7 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
 
 pub fn log(it: &Stopped) -> Option<Finding> {
     let data = it.data;
-    let base = base(it.data).map_or(0, |snapshot| snapshot.index);
+    let base = start_index(it);
     let incomplete = |what: String| Some(unusable(it, &startup::DATA_INCOMPLETE, what));
     if let Some([before, after]) = data
         .segments
@@ -170,7 +170,7 @@ pub fn database(it: &Stopped) -> Option<Finding> {
     let data = it.data;
     let path = it.data.paths.database();
     let path = path.display();
-    let base = base(data).map_or(0, |snapshot| snapshot.index);
+    let base = start_index(it);
     let applied = data
         .contents()
         .and_then(|contents| contents.applied_index)
@@ -224,13 +224,16 @@ pub fn release(it: &Stopped) -> Option<Finding> {
     let stage = settings.text("v2-deprecation")?;
     let refuses_v2 =
         stage == "write-only" || (stage.is_empty() && settings.release == EtcdRelease::V3_6);
-    let snapshot = base(it.data).filter(|snapshot| snapshot.has_v2_keys && refuses_v2)?;
+    if !refuses_v2 || !it.data.v2_content().has_keys {
+        return None;
+    }
     let message = format!(
-        "{} holds keys of the v2 API, with which this etcd refuses to start",
-        snapshot.path.display()
+        "the data of {label} holds keys of the v2 API, with which this etcd \
+             refuses to start"
     );
-    let fix =
-        "run etcd 3.5 without v2-deprecation, and delete those keys there once nothing needs them";
+    let fix = "run etcd 3.5 with enable-v2=true and snapshot-count=1, and without \
+             v2-deprecation; delete those keys with ETCDCTL_API=2 etcdctl rm -r; then write \
+             three v3 keys, which saves a Raft snapshot without them";
     Some(it.about_data(startup::DATA_RELEASE.finding(message, fix)))
 }
 
@@ -256,6 +259,18 @@ pub fn too_old(settings: &Settings, needed: EtcdRelease, subject: &str) -> Optio
                 .with_severity(Severity::Warning)
         }
     })
+}
+
+/// Returns the index after which etcd replays its log. From 3.7 on it reads no `.snap` file.
+fn start_index(it: &Stopped) -> u64 {
+    let by_file = base(it.data).map_or(0, |snapshot| snapshot.index);
+    if it.member.settings().release < EtcdRelease::V3_7 {
+        return by_file;
+    }
+    // A record in a part of the log that was not read lies before the first entry that was.
+    by_file
+        .max(it.data.last_recorded_snapshot())
+        .max(it.data.read_from.unwrap_or(0))
 }
 
 /// Returns the snapshot that etcd starts from: the newest sound one that the log records and has

@@ -25,7 +25,7 @@ static MEANINGS: [(&Code, &str); 20] = [
     (&startup::DATA_LOST, "has already been bootstrapped|tocommit("),
     (&startup::DATA_RELEASE, "invalid downgrade|cannot be downgraded|incompatible with current \
                               running cluster|custom content in v2store|is not supported, \
-                              please upgrade|downgrades are not allowed"),
+                              please upgrade|downgrades are not allowed|\" is not supported"),
     (&startup::DATA_LOCKED, "file already locked|flocked by another process|another etcd \
                              process is using"),
     (&startup::DATA_DIRECTORY, "invalid datadir|unknown directory type|not a directory"),

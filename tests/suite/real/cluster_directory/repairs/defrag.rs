@@ -29,7 +29,7 @@ fn fill(cluster: &Cluster, key: impl Fn(usize) -> String) {
 
 #[test]
 fn one_command_ends_nospace_under_a_running_api_server() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     cluster
         .bootstrap(
             3,

@@ -13,6 +13,9 @@ use lab::{ApiServer, Run};
 
 use super::cluster::Cluster;
 
+/// A repair that leaves a member out needs this where the directory lists no control plane.
+pub const NO_API_SERVER: &str = "--allow repair-api-server-unseen";
+
 fn start_api_server(cluster: &Cluster) -> ApiServer {
     cluster.hand_over_files();
     cluster.start_api_server()

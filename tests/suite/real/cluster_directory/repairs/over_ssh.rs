@@ -1,5 +1,6 @@
 //! Repairs with the directory and the hosts apart, and with hosts that are lost.
 
+use super::NO_API_SERVER;
 use lab::wait_until;
 
 use super::super::network::{Network, address};
@@ -31,7 +32,7 @@ fn a_repair_goes_on_without_the_hosts_that_the_operator_names() {
         .fails_only_with("ssh-failed")
         .says("a password is required");
     network
-        .attempt("restore backup.db --without a")
+        .attempt(&format!("restore backup.db --without a {NO_API_SERVER}"))
         .fails_only_with("host-occupied")
         .says("member a runs");
     network.remove("hosts/a/etc/sudo-asks");
@@ -47,7 +48,9 @@ fn a_repair_goes_on_without_the_hosts_that_the_operator_names() {
         .product("members adopt --dir late --ssh {c} --allow ssh-failed")
         .succeeds();
     let plan = network
-        .product("members recover --dir late --ssh --dry-run")
+        .product(&format!(
+            "members recover --dir late --ssh --dry-run --without a,b {NO_API_SERVER}"
+        ))
         .succeeds()
         .json;
     assert_eq!(plan["plan"][0], "c: stop etcd");
@@ -64,8 +67,15 @@ fn a_repair_goes_on_without_the_hosts_that_the_operator_names() {
         .fails_only_with("ssh-failed")
         .says("--without a,b");
     network
-        .change("recover --without a,b")
-        .warns(&["change-member-down"; 2])
+        .attempt("recover --without a,b")
+        .fails_with("repair-api-server-unseen");
+    network
+        .change(&format!("recover --without a,b {NO_API_SERVER}"))
+        .warns(&[
+            "change-member-down",
+            "change-member-down",
+            "repair-api-server-unseen",
+        ])
         .says(&format!("{} MUST STAY OFF", address("a")));
     assert_eq!(get(), "later\n");
     network.power_on("a");
@@ -155,7 +165,7 @@ fn a_member_is_replaced_whose_host_was_dead_before_there_was_a_directory() {
 }
 
 #[test]
-fn a_restore_that_was_begun_by_hand_is_finished_through_ssh() {
+fn a_restore_moves_a_log_directory_aside_and_makes_lost_directories_anew() {
     let network = Network::new(&["a"]);
     // The log's own directory is inside `member`, and so moves with it.
     network.bootstrap(&["a"], "--set wal-dir=/var/lib/etcd-data/a/member/log");
@@ -166,13 +176,7 @@ fn a_restore_that_was_begun_by_hand_is_finished_through_ssh() {
     network.etcdctl("put key later").succeeds();
     let data = || network.on("a", "ls /var/lib/etcd-data/a | sed 's/-2.*//' | xargs");
 
-    let by_hand = network
-        .product("members restore backup.db --dir c --yes")
-        .succeeds();
-    assert_eq!(by_hand.json["next"][0]["action"], "stop");
-    network
-        .change("restore backup.db")
-        .logs("the data is built anew");
+    network.change("restore backup.db");
     assert_eq!(
         (network.value_of("key"), data()),
         ("saved".to_owned(), "member member.before\n".to_owned())
@@ -240,7 +244,7 @@ fn a_connection_that_breaks_in_the_middle_of_a_step_leaves_the_member_running() 
 
 #[test]
 fn the_release_of_a_stopped_member_is_read_from_its_program() {
-    let network = Network::new(&["a"]);
+    let network = Network::with_etcd("3.5", &["a"]);
     network.bootstrap(&["a"], "");
     network
         .product("snapshot save backup.db --dir c")

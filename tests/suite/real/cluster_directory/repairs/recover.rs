@@ -1,5 +1,6 @@
 //! `members recover`
 
+use super::NO_API_SERVER;
 use lab::{Run, wait_until};
 
 use super::super::cluster::{Cluster, NAMES};
@@ -41,6 +42,7 @@ fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_ser
             ("save-survivor", &["b"]),
             ("build-seed-data", &["b"]),
             ("start-seed", &["b"]),
+            ("open-cluster", &["b"]),
             ("rejoin", &["a", "c"]),
         ];
         kill_at_every_step(&cluster, "recover", &steps).warns(&[]);
@@ -66,8 +68,8 @@ fn the_last_write_before_a_power_cut_is_kept_from_the_longest_log() {
     cluster.put("last", "acknowledged");
     cluster.kill(&["b", "c"]);
     let run = cluster
-        .change("recover --rebuild --without c")
-        .warns(&["change-member-down"])
+        .change(&format!("recover --rebuild --without c {NO_API_SERVER}"))
+        .warns(&["change-member-down", "repair-api-server-unseen"])
         .says("MUST STAY OFF");
     run.logs("replaying the log of b");
     assert_eq!(cluster.get("last"), "acknowledged");
@@ -84,35 +86,21 @@ fn the_last_write_before_a_power_cut_is_kept_from_the_longest_log() {
 }
 
 #[test]
-fn etcd_3_4_is_recovered_by_hand() {
+fn etcd_3_4_is_recovered_with_its_own_program() {
     let cluster = Cluster::new("3.4");
     cluster.bootstrap(2, "--algorithm ECDSA-P256").start("c");
     cluster.put("last", "acknowledged");
     cluster.kill(&["b"]);
-    let mut with_3_5 = cluster.command("recover --without b");
-    Run::of(with_3_5.env("PATH", lab::path_with_etcd("3.5")))
-        .fails_only_with("repair-program")
-        .says("needs 3.4");
-    follow_by_hand(&cluster, "recover --without b");
+    cluster.change(&format!("recover --without b {NO_API_SERVER}"));
     assert_eq!(cluster.get("last"), "acknowledged");
     follow_by_hand(&cluster, "replace b");
     cluster.has_voters(&["a", "b"]);
 }
 
 #[test]
-fn nothing_is_rebuilt_from_no_data_or_from_a_damaged_log() {
+fn nothing_is_rebuilt_from_no_data() {
     let cluster = Cluster::with_tls(1);
-    cluster.put("key", "first-value");
-    cluster.put("key", "second-value");
     cluster.kill(&["a"]);
-    cluster
-        .lab
-        .sh("LC_ALL=C sed -i s/first-value/wrong-value/ c/data/a/member/wal/*.wal");
-    cluster
-        .attempt("recover --rebuild")
-        .fails_only_with("repair-no-survivor")
-        .says("its log is damaged");
-    assert_eq!(data_directories(&cluster, "a"), "member");
     cluster.lab.remove("c/data/a");
     cluster
         .attempt("recover")
@@ -121,12 +109,12 @@ fn nothing_is_rebuilt_from_no_data_or_from_a_damaged_log() {
 }
 
 #[test]
-fn a_write_after_a_failed_recovery_is_not_lost_to_its_stale_snapshot() {
+fn a_failed_recovery_starts_the_members_again_and_keeps_no_stale_snapshot() {
     let cluster = Cluster::with_tls(1);
     let lab = &cluster.lab;
     cluster.put("key", "first");
     cluster.kill(&["a"]);
-    let real = lab::tool("etcd-3.5", "etcdutl");
+    let real = lab::etcd_tool("etcdutl");
     lab.write(
         "failing/etcdutl",
         format!(
@@ -138,27 +126,14 @@ fn a_write_after_a_failed_recovery_is_not_lost_to_its_stale_snapshot() {
     let path = format!(
         "{}:{}",
         lab.at("failing"),
-        lab::path_with_etcd("3.5").display()
+        lab::path_with_etcd(lab::etcd_release()).display()
     );
     Run::of(cluster.command("recover --rebuild").env("PATH", path))
         .fails_only_with("repair-program")
-        .says("stopped and disabled");
+        .says("were started again");
 
-    // While nothing has changed, the saved snapshot still counts.
-    let plan = || {
-        cluster
-            .attempt("recover --rebuild --dry-run")
-            .succeeds()
-            .json["plan"][0]
-            .to_string()
-    };
-    assert!(plan().contains("build new data"), "{}", plan());
-
-    cluster.by_hand("restart", "a");
     cluster.put("key", "second");
     cluster.kill(&["a"]);
-    cluster
-        .change("recover --rebuild")
-        .logs("the log of a has grown since");
+    cluster.change("recover --rebuild");
     assert_eq!(cluster.get("key"), "second");
 }

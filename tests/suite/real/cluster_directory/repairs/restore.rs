@@ -5,7 +5,7 @@ use lab::Run;
 use super::super::cluster::{Cluster, NAMES};
 use super::super::kills::kill_at_every_step;
 use super::watcher::Watcher;
-use super::{data_directories, follow_by_hand, member_ids, save, start_api_server};
+use super::{data_directories, member_ids, save, start_api_server};
 
 #[test]
 fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
@@ -33,6 +33,7 @@ fn a_running_api_server_and_its_watcher_follow_two_restores_of_one_file() {
             ("build-seed-data", &["a"][..]),
             ("stop-members", &["a"]),
             ("start-seed", &["a"]),
+            ("open-cluster", &["a"]),
             ("rejoin", &["b", "c"]),
         ];
         kill_at_every_step(&cluster, "restore backup.db", &steps)
@@ -113,9 +114,7 @@ fn a_damaged_truncated_or_foreign_snapshot_changes_nothing() {
     cluster
         .attempt("restore good.db --without x")
         .fails_only_with("change-no-such-member");
-    Run::of(cluster.command("restore good.db").env("PATH", "/nowhere"))
-        .fails_only_with("repair-program")
-        .says("needs etcdutl");
+
     Run::with_input(
         &mut cluster.product("members restore good.db --dir c -o json"),
         b"n\n",
@@ -202,7 +201,7 @@ fn new_data_that_does_not_come_up_gives_way_to_the_old() {
 }
 
 #[test]
-fn an_encrypted_snapshot_is_restored_by_hand() {
+fn an_encrypted_snapshot_is_restored_with_its_key_and_never_by_hand() {
     use age::secrecy::ExposeSecret;
     let cluster = Cluster::with_tls(2);
     let key = age::pq::Identity::generate();
@@ -215,13 +214,15 @@ fn an_encrypted_snapshot_is_restored_by_hand() {
         &format!("backup.age --encrypt-to {}", key.to_public()),
     );
     cluster.put("key", "later");
-    Run::of(
-        &mut cluster
-            .lab
-            .command(lab::program(), "members restore backup.age --dir c -o json"),
-    )
-    .fails_only_with("snapshot-encrypted");
-    follow_by_hand(&cluster, "restore backup.age --identity key.txt");
+    cluster
+        .attempt("restore backup.age")
+        .fails_only_with("snapshot-encrypted");
+    cluster
+        .lab
+        .json("members restore backup.age --identity key.txt --dir c --yes")
+        .exits(2)
+        .says("--ssh");
+    cluster.change("restore backup.age --identity key.txt");
     cluster.has_voters(&["a", "b"]);
     assert_eq!(
         (cluster.get("key"), data_directories(&cluster, "b")),
@@ -231,7 +232,7 @@ fn an_encrypted_snapshot_is_restored_by_hand() {
 
 #[test]
 fn with_etcds_auth_on_a_snapshot_and_a_restore_need_its_root_user() {
-    let cluster = super::super::failures::turn_on_auth("3.5");
+    let cluster = super::super::failures::turn_on_auth(lab::etcd_release());
     cluster
         .lab
         .json("snapshot save backup.db --dir c")
@@ -245,7 +246,7 @@ fn with_etcds_auth_on_a_snapshot_and_a_restore_need_its_root_user() {
     cluster
         .attempt("restore backup.db")
         .fails_only_with("etcd-auth-denied")
-        .says("no member was touched");
+        .says("--user root");
     cluster.change("restore backup.db --user root:sesame");
     assert_eq!(data_directories(&cluster, "a"), "member member.before");
 }

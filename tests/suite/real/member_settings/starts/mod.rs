@@ -4,6 +4,7 @@
 mod changes;
 pub mod scene;
 
+use lab::Dice;
 use scene::{Kind, Scene, Truth};
 
 /// These say that the member is down, and not why.
@@ -13,22 +14,6 @@ const SYMPTOMS: [&str; 4] = [
     "etcd-no-quorum",
     "member-unstarted",
 ];
-
-/// SplitMix64, so that a seed means the same under every version of every crate.
-pub struct Dice(u64);
-
-impl Dice {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
-    }
-
-    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
-        items[self.below(items.len())]
-    }
-}
 
 /// What differs, if anything. None if an election came between: a new leader takes in a member that
 /// has lost entries.

@@ -10,7 +10,7 @@ use report::codes::{change, general};
 use rules::upgrade::{self, Values};
 use text::Version;
 
-use super::steps::{MemberUpdate, Running, Update};
+use super::member_update::{MemberUpdate, Running, Update};
 use crate::cluster_dir::{
     ClusterDirectory, DirectoryError, Journal, MemberFiles, MemberVersion, StepKind, UpgradeRecord,
 };
@@ -18,7 +18,7 @@ use crate::engine::Run;
 
 /// This serves an upgrade and its rollback alike.
 #[derive(Clone)]
-pub(super) struct Rollout {
+pub struct Rollout {
     pub kind: StepKind,
     /// This is what each member is to run, by its name.
     pub member_versions: BTreeMap<String, MemberVersion>,
@@ -165,7 +165,7 @@ impl MemberUpdate for Rollout {
 }
 
 /// Tells whether the cluster's version has risen above this release, or is about to.
-pub(super) fn has_left(old: Version, state: &ClusterState) -> bool {
+pub fn has_left(old: Version, state: &ClusterState) -> bool {
     let old = EtcdRelease::of(old);
     state
         .members
@@ -179,10 +179,7 @@ pub(super) fn has_left(old: Version, state: &ClusterState) -> bool {
 }
 
 /// Returns the settings that this version of etcd takes from the member's files.
-pub(super) fn settings_of(
-    member: &MemberFiles,
-    version: Version,
-) -> Result<Values, DirectoryError> {
+pub fn settings_of(member: &MemberFiles, version: Version) -> Result<Values, DirectoryError> {
     let mut settings = member.settings.clone();
     settings.read_as(EtcdRelease::of(version))?;
     let mut values = settings.config().effective.values();
@@ -190,7 +187,7 @@ pub(super) fn settings_of(
     Ok(values)
 }
 
-pub(super) fn settings_before(
+pub fn settings_before(
     member: &MemberFiles,
     before: &MemberVersion,
 ) -> Result<Values, DirectoryError> {
@@ -206,7 +203,7 @@ pub(super) fn settings_before(
 }
 
 /// Returns what turns `from` into `to`. None stands for a setting that is taken out.
-pub(super) fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option<String>> {
+pub fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option<String>> {
     let changed = from
         .keys()
         .chain(to.keys())
@@ -216,7 +213,7 @@ pub(super) fn differences(from: &Values, to: &Values) -> BTreeMap<String, Option
         .collect()
 }
 
-pub(super) fn wrong_program(
+pub fn wrong_program(
     run: &Run,
     member: &MemberFiles,
     program: &str,

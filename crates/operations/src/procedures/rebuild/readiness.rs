@@ -1,0 +1,140 @@
+//! What a rebuild will need, checked before it stops anything: programs, room, quota, credentials
+//! and a way in.
+
+use etcd_data::ToolKind;
+use report::Finding;
+use report::codes::{etcd, startup};
+use text::Version;
+
+use super::seed::{choose_seed, seed_version};
+use crate::cluster_dir::{MemberFiles, RebuildPhase};
+use crate::engine::{Run, Situation};
+
+/// etcd makes each file of its log 64 MB long at once, and keeps a spare one.
+const LOG_BYTES: u64 = 128 << 20;
+const USUAL_QUOTA: i64 = 2 << 30;
+
+/// This is the data that the new cluster will start with.
+pub struct DataToRestore<'a> {
+    pub bytes: u64,
+    pub has_auth: bool,
+    pub version: Option<Version>,
+    /// These members' logs must be replayed first.
+    pub survivors: &'a [String],
+}
+
+pub fn check_readiness(
+    run: &Run,
+    situation: &Situation,
+    data: &DataToRestore,
+) -> Result<Vec<Finding>, Finding> {
+    let phase = situation
+        .journal
+        .rebuild_phase()
+        .unwrap_or(&RebuildPhase::Begun);
+    if phase.has_served() || phase.is_closed() {
+        return Ok(Vec::new());
+    }
+    let seed = choose_seed(situation)?;
+    let seed_data = run.required_data(&seed)?;
+    run.require_way_to(&seed, seed_data.unused_port()?)?;
+    if phase.seed().is_some() {
+        return Ok(Vec::new());
+    }
+
+    seed_data.require_tool(
+        ToolKind::Etcdutl,
+        seed_version(&seed, situation, data.version)?,
+    )?;
+    let mut findings = Vec::new();
+    for host in situation.hosts.iter().filter(|host| host.is_reached()) {
+        let name = &host.member;
+        let replayed = host
+            .data()
+            .filter(|_| phase.survivor().is_none() && data.survivors.contains(name));
+        if let Some(version) = replayed.and_then(|stored| stored.cluster_version()) {
+            run.required_data(name)?
+                .require_tool(ToolKind::Etcd, version)?;
+        }
+        // The old data stays. The seed member's host also holds the snapshot for a moment.
+        let for_new_data = data.bytes * if *name == seed { 2 } else { 1 };
+        let for_replay = replayed.map_or(0, |stored| stored.database_bytes + stored.log_bytes);
+        findings.extend(lack_of_room(
+            run,
+            name,
+            for_new_data.max(for_replay) + LOG_BYTES,
+        )?);
+    }
+    // A recovery brings back what the members held before, so refusing it would only keep the
+    // cluster down.
+    if data.survivors.is_empty() {
+        findings.extend(over_quota(situation, data.bytes));
+    }
+    if data.has_auth && run.env.login.is_none() {
+        let fix = "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; \
+                 or, if the directory's client certificate has the root role, --allow \
+                 etcd-auth-denied";
+        findings.push(etcd::AUTH_DENIED.finding(
+            "etcd's auth is on in this data, and would hide the new cluster from us",
+            fix,
+        ));
+    }
+    Ok(findings)
+}
+
+fn lack_of_room(run: &Run, name: &str, needed: u64) -> Result<Option<Finding>, Finding> {
+    let free = run
+        .required_data(name)?
+        .free_bytes()?
+        .filter(|free| *free < needed);
+    Ok(free.map(|free| {
+        let message = format!(
+            "the disk of member {name} has {} free, and the repair needs {} beside the present \
+             data",
+            text::size(free),
+            text::size(needed)
+        );
+        startup::DISK.finding(
+            message,
+            "free some room there, such as a member.before-* directory of an earlier repair",
+        )
+    }))
+}
+
+/// Zero means etcd's default, and a negative quota means none.
+fn over_quota(
+    Situation {
+        cluster_dir,
+        without,
+        ..
+    }: &Situation,
+    bytes: u64,
+) -> Option<Finding> {
+    let quota_of = |member: &MemberFiles| {
+        let stated = member
+            .settings
+            .get("quota-backend-bytes")
+            .and_then(|text| text.parse::<i64>().ok());
+        u64::try_from(stated.filter(|quota| *quota != 0).unwrap_or(USUAL_QUOTA)).ok()
+    };
+    let members = cluster_dir
+        .members
+        .iter()
+        .filter(|member| without.iter().all(|name| *name != **member.name()));
+    let (quota, member) = members
+        .filter_map(|member| Some((quota_of(member)?, member)))
+        .min_by_key(|(quota, _)| *quota)?;
+    let message = format!(
+        "the snapshot has {}, so under the quota of member {}, {}, the cluster would take no \
+         write",
+        text::size(bytes),
+        member.name(),
+        text::size(quota)
+    );
+    let fix = format!(
+        "raise it first, with kubeadm-etcd members restart --set quota-backend-bytes={}; if the \
+         cluster is down, add --allow etcd-nospace, and do that afterwards",
+        bytes.saturating_mul(2)
+    );
+    (bytes >= quota).then(|| etcd::NO_SPACE.finding(message, fix))
+}

@@ -1,0 +1,434 @@
+//! Outages and repairs under seeded faults, while API servers write.
+//!
+//! Each game ends with all faults healed, and some command must then lead to a whole cluster.
+
+use std::time::Duration;
+
+use host::clock::Clock;
+use lab::Dice;
+use operations::cluster_dir::Journal;
+
+use super::data::Damage;
+use super::faults::Fault;
+use super::machine::{NEWER_VERSION, USUAL_VERSION};
+use super::world::{BACKUP, DIR, Outcome, World, address};
+
+const NAMES: [&str; 3] = ["a", "b", "c"];
+const CONTROL_PLANES: [&str; 2] = ["cp1", "cp2"];
+const COPY: &str = "/copy";
+const MOVES: usize = 8;
+
+struct Game {
+    world: World,
+    dice: Dice,
+    /// This directory has acted last.
+    dir: &'static str,
+    last_command: String,
+    rebuilds: usize,
+}
+
+impl Game {
+    fn new(seed: u64) -> Self {
+        let mut dice = Dice(seed);
+        let world = World::with_control_planes("abc", &CONTROL_PLANES);
+        world.note(format!("seed {seed}"));
+        if dice.one_in(4) {
+            let oldest = dice.pick(&NAMES);
+            for name in NAMES.into_iter().filter(|name| *name != oldest) {
+                world.machine(name).version = Some(NEWER_VERSION);
+                world.start(name);
+            }
+        }
+
+        world.clients_write();
+        world.back_up();
+        world.copy_directory(DIR, COPY);
+        Self {
+            world,
+            dice,
+            dir: DIR,
+            last_command: "recover".to_owned(),
+            rebuilds: 0,
+        }
+    }
+
+    fn other_dir(&self) -> &'static str {
+        if self.dir == DIR { COPY } else { DIR }
+    }
+
+    fn any_fault(&mut self) -> Fault {
+        let name = self.dice.pick(&NAMES);
+        let damage = self
+            .dice
+            .pick(&[Damage::Log, Damage::Database, Damage::Value]);
+        let node = self.dice.below(CONTROL_PLANES.len());
+        self.dice.pick(&[
+            Fault::PowerOff(name),
+            Fault::PowerOff(name),
+            Fault::Crash(name),
+            Fault::CutOff(name),
+            Fault::Isolate(name),
+            Fault::Damage(name, damage),
+            Fault::Reinstall(name),
+            Fault::CutOffControlPlane(node),
+            Fault::Heal,
+            Fault::Heal,
+            Fault::DaysPass,
+        ])
+    }
+
+    /// Most members fail, one after the other, so that their logs differ.
+    fn outage(&mut self) {
+        let first = self.dice.below(NAMES.len());
+        for name in NAMES
+            .into_iter()
+            .cycle()
+            .skip(first)
+            .take(2 + self.dice.below(2))
+        {
+            let damage = self
+                .dice
+                .pick(&[Damage::Log, Damage::Database, Damage::Value]);
+            let faults = [
+                Fault::PowerOff(name),
+                Fault::PowerOff(name),
+                Fault::Crash(name),
+                Fault::Damage(name, damage),
+                Fault::CutOff(name),
+            ];
+            self.world.strike(self.dice.pick(&faults));
+            if self.dice.one_in(2) {
+                self.world.clients_write();
+            }
+        }
+    }
+
+    fn play(&mut self) {
+        match self.dice.below(12) {
+            0 | 1 => {
+                let fault = self.any_fault();
+                self.world.strike(fault);
+            }
+            2 => self.outage(),
+            3 => {
+                self.world.note(format!("copy {}", self.dir));
+                self.world.copy_directory(self.dir, self.other_dir());
+            }
+            4 => {
+                let command = self.any_repair();
+                self.run_with_faults(&command, self.other_dir());
+            }
+            5 => {
+                let name = self.dice.pick(&NAMES);
+                let replace = format!("replace {name}");
+                let undo = format!("{} --undo", self.last_command);
+                let changes = [
+                    "renew",
+                    "restart",
+                    "rotate-ca",
+                    "rotate-ca --finish",
+                    "upgrade",
+                    "upgrade --finish",
+                    &replace,
+                    &replace,
+                    &undo,
+                    &undo,
+                ];
+                let command = self.dice.pick(&changes);
+                self.run_with_faults(command, self.dir);
+            }
+            6 | 7 => self.run_with_faults(&self.last_command.clone(), self.dir),
+            _ => {
+                let command = self.any_repair();
+                self.run_with_faults(&command, self.dir);
+            }
+        }
+        self.world.clients_write();
+        self.judge();
+    }
+
+    /// The operator names the hosts that are off. Now and then they take a host that they cannot
+    /// reach for one that is off, or forget to name any.
+    fn any_repair(&mut self) -> String {
+        let is_rash = self.dice.one_in(4);
+        let is_lost = |name: &&str| {
+            let machine = self.world.machine(name);
+            machine.is_off || (is_rash && machine.is_cut_off)
+        };
+        let lost: Vec<_> = NAMES.into_iter().filter(is_lost).collect();
+        let without = if lost.is_empty() || self.dice.one_in(5) {
+            String::new()
+        } else {
+            format!(" --without {}", lost.join(","))
+        };
+
+        let from = format!("recover --from {}", self.dice.pick(&NAMES));
+        format!(
+            "{}{without}",
+            self.dice.pick(&[
+                "recover",
+                "recover",
+                "recover --rebuild",
+                "recover --rebuild",
+                "restore",
+                "restore",
+                &from
+            ])
+        )
+    }
+
+    fn run_with_faults(&mut self, command: &str, dir: &'static str) {
+        let mut strikes = Vec::new();
+        for _ in 0..self.dice.below(3) {
+            let other = self.any_fault();
+            strikes.push((
+                self.dice.below(70),
+                self.dice.pick(&[other, other, Fault::DropSsh]),
+            ));
+        }
+        if self.dice.one_in(3) {
+            self.world.kill_after.set(Some(self.dice.below(70)));
+        }
+        self.world.strikes.replace(strikes);
+        self.run(command, dir);
+    }
+
+    fn run(&mut self, command: &str, dir: &'static str) -> Outcome {
+        let world = &self.world;
+        let serving = world.ledger.borrow().cluster_id();
+        let unfinished = self.unfinished(dir).filter(Journal::has_opened_new_cluster);
+        let has_data = NAMES.into_iter().any(|name| {
+            let machine = world.machine(name);
+            !machine.is_off
+                && !machine.is_cut_off
+                && machine
+                    .data
+                    .as_ref()
+                    .is_some_and(|data| Some(data.cluster_id) == serving)
+        });
+
+        world.note(format!("{command} in {dir}"));
+        world.deeds.take();
+        let faults = world.faults.get();
+        let outcome = world.run(&format!("{command} --dir {dir}"));
+        let deeds = world.deeds.take();
+        world.note(format!(
+            "  {deeds:?}\n  done {}, killed {}, {:?}",
+            outcome.is_done(),
+            outcome.is_killed,
+            outcome.errors()
+        ));
+
+        let is_staged = deeds.iter().any(|deed| deed.starts_with("stage"));
+        if is_staged
+            && has_data
+            && command.starts_with("restore")
+            && unfinished.is_some_and(|last| last.command.starts_with("restore"))
+        {
+            world.violate("a restore whose cluster serves began anew");
+        }
+        if outcome.is_done() && !deeds.is_empty() && world.faults.get() == faults {
+            self.judge_done(command, &outcome);
+        }
+
+        self.rebuilds += usize::from(is_staged && outcome.is_done());
+        if !deeds.is_empty() {
+            self.dir = dir;
+            self.last_command = command.trim_end_matches(" --undo").to_owned();
+        }
+        self.judge();
+        outcome
+    }
+
+    fn unfinished(&self, dir: &str) -> Option<Journal> {
+        Journal::read(&self.world.disk, dir.as_ref())
+            .unwrap()
+            .filter(|journal| !journal.finished)
+    }
+
+    fn judge_done(&self, command: &str, outcome: &Outcome) {
+        let rejoins = |name: &&str| {
+            outcome
+                .plan()
+                .iter()
+                .any(|step| step.starts_with(&format!("{name}: move its data aside")))
+        };
+        if ["recover", "restore", "replace"]
+            .iter()
+            .any(|verb| command.starts_with(verb))
+            && !outcome.plan().is_empty()
+        {
+            let has_quorum = self.world.has_quorum();
+            if !has_quorum
+                || !NAMES
+                    .into_iter()
+                    .filter(rejoins)
+                    .all(|name| self.is_serving_voter(name))
+            {
+                self.world.violate("\"Done\" is not true");
+            }
+        }
+    }
+
+    fn is_serving_voter(&self, name: &str) -> bool {
+        let etcd = self.world.etcd();
+        let Some(leader) = etcd.leader_of(&address(name), self.world.now()) else {
+            return false;
+        };
+        let data = etcd.machines[leader].data.as_ref().unwrap();
+        data.cluster_id == etcd.newest().cluster_id
+            && data.log.voters().any(|listed| listed.name == name)
+    }
+
+    fn judge(&self) {
+        let violations = &self.world.ledger.borrow().violations;
+        assert!(
+            violations.is_empty(),
+            "{}\n{}",
+            violations[0],
+            self.world.story.borrow().join("\n")
+        );
+    }
+
+    fn broken_members(&self) -> Vec<&'static str> {
+        self.world.has_quorum();
+        let is_damaged = |name: &str| {
+            self.world
+                .machine(name)
+                .data
+                .as_ref()
+                .is_some_and(|data| data.damage.is_some())
+        };
+        NAMES
+            .into_iter()
+            .filter(|name| !self.is_serving_voter(name) || is_damaged(name))
+            .collect()
+    }
+
+    fn is_whole(&self) -> bool {
+        self.broken_members().is_empty() && self.world.clients_write()
+    }
+
+    /// Returns what an operator may try now. Going back to the backup is the last resort, for when
+    /// no member has data that can be read.
+    fn remedies(&self, dir: &str) -> Vec<String> {
+        let mut commands = Vec::new();
+        if let Some(last) = self.unfinished(dir) {
+            let command = last.command.replace(&format!(" {BACKUP}"), "");
+            commands.extend([command.clone(), format!("{command} --undo")]);
+        }
+        commands.push("recover".to_owned());
+        commands.extend(
+            self.broken_members()
+                .iter()
+                .map(|name| format!("replace {name}")),
+        );
+        commands.push("recover --rebuild".to_owned());
+
+        let etcd = self.world.etcd();
+        let cluster_id = self.world.ledger.borrow().cluster_id();
+        let is_usable = |name: &&str| {
+            etcd.machines[&address(name)]
+                .data
+                .as_ref()
+                .is_some_and(|data| {
+                    Some(data.cluster_id) == cluster_id && data.contents().is_some()
+                })
+        };
+        let usable: Vec<_> = NAMES.into_iter().filter(is_usable).collect();
+        commands.extend(usable.iter().map(|name| format!("recover --from {name}")));
+        if usable.is_empty() {
+            commands.push("restore".to_owned());
+        }
+        commands
+    }
+
+    fn find_the_way_out(&mut self) {
+        for _ in 0..4 {
+            for dir in [self.dir, self.other_dir()] {
+                self.world.strike(Fault::Heal);
+                // A host that has missed an upgrade gets the new release from its operator.
+                if self
+                    .world
+                    .etcd()
+                    .machines
+                    .values()
+                    .flat_map(|machine| &machine.data)
+                    .any(|data| data.log.minor_release > USUAL_VERSION.minor)
+                {
+                    for name in NAMES {
+                        self.world.machine(name).version = Some(NEWER_VERSION);
+                    }
+                }
+                self.world.sleep(Duration::from_secs(600));
+
+                for command in self.remedies(dir) {
+                    if self.is_whole() {
+                        return self.judge();
+                    }
+                    let outcome = self.run(&command, dir);
+                    if outcome.is_done() && !outcome.plan().is_empty() {
+                        break;
+                    }
+                }
+            }
+        }
+        if !self.is_whole() {
+            self.world.violate("no command leads out");
+        }
+        self.judge();
+    }
+}
+
+#[test]
+fn no_repair_splits_a_cluster_or_loses_a_write() {
+    let seeds = lab::seeds(0..12);
+    let mut rebuilds = 0;
+    for seed in seeds.clone() {
+        let mut game = Game::new(seed);
+        game.outage();
+        for _ in 0..MOVES {
+            game.play();
+        }
+        game.find_the_way_out();
+        rebuilds += game.rebuilds;
+    }
+    println!("{rebuilds} rebuilds got to their end");
+    assert!(
+        rebuilds >= seeds.count() / 3,
+        "only {rebuilds} rebuilds got to their end, so little was tested"
+    );
+}
+
+/// The kill points are the engine's own effects. The lost hosts come back after each kill.
+#[test]
+fn a_repair_that_is_killed_at_any_point_loses_nothing() {
+    for command in [
+        "restore --without b,c",
+        "recover --without b,c",
+        "recover --rebuild",
+    ] {
+        for effects in (0..).step_by(3) {
+            let mut game = Game::new(1);
+            for name in ["b", "c"] {
+                game.world.strike(if command.contains("--without") {
+                    Fault::PowerOff(name)
+                } else {
+                    Fault::Crash(name)
+                });
+            }
+            game.world.kill_after.set(Some(effects));
+            let outcome = game.run(command, DIR);
+            game.find_the_way_out();
+
+            if !outcome.is_killed {
+                assert!(
+                    outcome.is_done() && effects > 20,
+                    "{command}: {:#}",
+                    outcome.json
+                );
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The clients' writes, and which of them a repair may lose by what its plan has said.
+
+use std::path::Path;
+
+use host::Host;
+use host::clock::Clock;
+use host::files::FileMode;
+
+use super::data::{Damage, Data};
+use super::world::{BACKUP, World, address};
+
+/// This is what the plan of a restore or a recovery tells the operator.
+#[derive(Clone, Default)]
+pub struct Promise {
+    /// The operator has named the data to go on from, so all other writes are gone.
+    pub names_source: bool,
+    /// The writes that only these members hold are gone.
+    pub without: Vec<String>,
+}
+
+impl World {
+    /// A client writes through a member. Tells whether that was acknowledged.
+    pub fn write_through(&self, host: &str) -> Option<usize> {
+        let write = self.writes.replace(self.writes.get() + 1);
+        let revision = self
+            .etcd()
+            .propose(host, self.now(), |log| {
+                log.revision += 1;
+                log.writes.insert(write, log.revision);
+                log.revision
+            })
+            .ok()?;
+
+        let data = self.etcd().machine(host).data.clone()?;
+        if self
+            .ledger
+            .borrow()
+            .cluster_id()
+            .is_some_and(|previous| previous != data.cluster_id)
+        {
+            self.give_up_what_was_named(&data);
+        }
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.acknowledge(write, data.cluster_id, revision);
+        ledger.require_kept(&data.log.held_writes());
+        Some(write)
+    }
+
+    /// A new cluster has taken its first write.
+    fn give_up_what_was_named(&self, new: &Data) {
+        let Some(promise) = self.promises.borrow_mut().remove(&new.cluster_id) else {
+            return;
+        };
+        let etcd = self.etcd();
+        let left_out: Vec<_> = promise.without.iter().map(|name| address(name)).collect();
+        let in_hand = || {
+            etcd.machines
+                .iter()
+                .filter(|(host, _)| !left_out.contains(host))
+                .flat_map(|(_, machine)| machine.copies())
+        };
+
+        let is_in_hand = |write: usize| in_hand().any(|data| data.log.writes.contains_key(&write));
+        self.ledger.borrow_mut().give_up(|write| {
+            !new.log.writes.contains_key(&write) && (promise.names_source || !is_in_hand(write))
+        });
+    }
+
+    /// The run under way builds a new cluster from this data.
+    pub fn note_rebuild(&self, cluster_id: u64, source: &Data) {
+        let promise = self.promise.borrow().clone();
+        let has_sound_copy = self
+            .replayed
+            .borrow()
+            .iter()
+            .any(|data| data.damage.is_none());
+        if source.damage == Some(Damage::Value) && has_sound_copy && !promise.names_source {
+            self.violate("a wrong value was taken, and another copy has the right one");
+        }
+        self.promises.borrow_mut().insert(cluster_id, promise);
+    }
+
+    pub fn violate(&self, rule: &str) {
+        self.ledger.borrow_mut().violations.push(rule.to_owned());
+    }
+
+    /// A snapshot's file holds its place in a list.
+    pub fn store_snapshot(&self, data: Data, file: &Path) {
+        let mut snapshots = self.snapshots.borrow_mut();
+        self.disk
+            .put(file, snapshots.len().to_string(), FileMode::Private);
+        snapshots.push(data);
+    }
+
+    pub fn snapshot_at(&self, file: &Path) -> Data {
+        let index: usize = String::from_utf8(self.disk.read(file).unwrap())
+            .unwrap()
+            .parse()
+            .unwrap();
+        self.snapshots.borrow()[index].clone()
+    }
+
+    pub fn back_up(&self) {
+        let data = self.etcd().newest().clone();
+        self.store_snapshot(data, BACKUP.as_ref());
+    }
+}
