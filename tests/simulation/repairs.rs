@@ -367,7 +367,10 @@ impl Game {
                         return self.judge();
                     }
                     let outcome = self.run(&command, dir);
-                    if outcome.is_done() && !outcome.plan().is_empty() {
+                    let is_stale = outcome.errors().iter().any(|(code, _)| {
+                        ["folder-out-of-date", "change-in-progress"].contains(code)
+                    });
+                    if is_stale || (outcome.is_done() && !outcome.plan().is_empty()) {
                         break;
                     }
                 }

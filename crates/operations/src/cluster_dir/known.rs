@@ -27,6 +27,10 @@ pub struct Known {
     /// This says when the members were laid out or last read, in milliseconds since 1970.
     pub since: Option<i64>,
     pub stamp: Option<Stamp>,
+    /// A stamp has been seen in the cluster. One that was made while etcd was down may never have
+    /// got there.
+    #[serde(default)]
+    pub is_stamp_in_cluster: bool,
     pub cluster_id: Option<Id>,
     /// These are the IDs from before a restore, and of new data that has not been opened to
     /// clients. A snapshot with such an ID is this cluster's, and a member with one is not.
@@ -106,6 +110,7 @@ impl Default for Known {
             format_version: FORMAT_VERSION,
             since: None,
             stamp: None,
+            is_stamp_in_cluster: false,
             cluster_id: None,
             former_cluster_ids: Vec::new(),
             revision: 0,

@@ -33,7 +33,7 @@ impl Run<'_> {
         }
         let answer = self.key(state, STAMP, KeyCall::Get)?;
         self.has_lost_stamp =
-            matches!(answer, KeyAnswer::Empty) && self.cluster_dir.known.stamp.is_some();
+            matches!(answer, KeyAnswer::Empty) && self.cluster_dir.known.is_stamp_in_cluster;
         self.stamp = match answer {
             KeyAnswer::Value(json) => Some(Stamp::parse(STAMP, &json)?),
             KeyAnswer::Empty | KeyAnswer::NotServed => None,
@@ -87,13 +87,11 @@ impl Run<'_> {
     }
 
     /// If this fails, the next write of the directory makes up for it.
-    pub(super) fn publish_stamp(&self) {
+    pub(super) fn publish_stamp(&mut self) {
         if let Some(stamp) = &self.cluster_dir.known.stamp {
-            let _ = self.key(
-                &self.observe(),
-                STAMP,
-                KeyCall::Put(serde_json::json!(stamp).to_string().as_bytes()),
-            );
+            let json = serde_json::json!(stamp).to_string();
+            let answer = self.key(&self.observe(), STAMP, KeyCall::Put(json.as_bytes()));
+            self.cluster_dir.known.is_stamp_in_cluster |= matches!(answer, Ok(KeyAnswer::Empty));
         }
     }
 

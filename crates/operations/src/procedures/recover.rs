@@ -143,8 +143,6 @@ impl Procedure for Recover {
     }
 }
 
-/// Returns the voters as a member that answers lists them, or else as the cluster directory last
-/// saw them.
 impl Recover {
     /// Returns what is to be done if the cluster has a quorum, or gets one by starting members.
     /// That changes no data, so it comes first, whatever an earlier run had begun.
@@ -152,15 +150,16 @@ impl Recover {
         &self,
         situation @ Situation { journal, state, .. }: &Situation,
     ) -> Result<Option<Runbook>, Finding> {
-        if self.from.is_none() {
-            refuse_later_cluster(situation)?;
+        // The operator has said which data counts, also against a quorum that holds other data.
+        if self.from.is_some() {
+            return Ok(None);
         }
+        refuse_later_cluster(situation)?;
         let voters = voters(situation);
         let mut stopped = members_with_data(situation);
         stopped.retain(|name| voters.contains(name) && !situation.runs(name));
         if state.healthy_member().is_some() {
             return match doubt_about_quorum(situation) {
-                Some(_) if self.from.is_some() => Ok(None),
                 Some(doubt) => Err(doubt.fatal()),
                 // An earlier run has stopped these, or has not got to starting them.
                 None if journal.has_begun() && !stopped.is_empty() => {
@@ -179,8 +178,7 @@ impl Recover {
             .filter(|name| situation.runs(name) && !has_other_data(name))
             .cloned()
             .collect();
-        if self.rebuilds || self.from.is_some() || running.len() + stopped.len() <= voters.len() / 2
-        {
+        if self.rebuilds || running.len() + stopped.len() <= voters.len() / 2 {
             return Ok(None);
         }
         if stopped.is_empty() {

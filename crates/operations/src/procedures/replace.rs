@@ -199,8 +199,8 @@ impl Step for CompareOthers {
         let comparison =
             compare_data::compare(run, turn.state, Some(&self.0)).map_err(|difference| {
                 Finding {
-                    fix: "kubeadm-etcd members status --deep names the odd member, if there is \
-                          just one"
+                    fix: "kubeadm-etcd members status --deep names the odd member; if it cannot \
+                          tell, choose the data with members recover --from NAME"
                         .to_owned(),
                     ..difference.followed_by(&untouched)
                 }

@@ -2,6 +2,8 @@
 //! members.
 
 use std::process::Command;
+use std::process::Stdio;
+use std::time::Duration;
 
 use lab::{ApiServer, Etcd, Lab, Run, free_port, path_with_etcd, project_file, tool, wait_until};
 use serde_json::Value;
@@ -206,6 +208,31 @@ impl Cluster {
 
     pub fn attempt(&self, arguments: &str) -> Run {
         Run::of(&mut self.command(arguments))
+    }
+
+    /// Runs a change, and kills it as soon as its journal passes the test.
+    pub fn kill_when(&self, arguments: &str, is_the_end: impl Fn(&Value) -> bool) {
+        let journal = || {
+            std::fs::read_to_string(self.lab.path("c/change.json"))
+                .ok()?
+                .parse::<Value>()
+                .ok()
+        };
+        let mut child = self
+            .command(arguments)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        while child.try_wait().unwrap().is_none()
+            && !journal()
+                .is_some_and(|journal| journal["finished"] == false && is_the_end(&journal))
+        {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        child.kill().unwrap();
+        let run = Run::from(child.wait_with_output().unwrap());
+        assert_eq!(run.status, None, "{run}");
     }
 
     /// A rolling command that must reach its goal.

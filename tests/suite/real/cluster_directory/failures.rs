@@ -287,3 +287,70 @@ fn two_members_get_their_quorum_back_when_a_step_fails() {
     cluster.change("enable-tls --accept-pause");
     cluster.has_voters(&["a", "b"]);
 }
+
+#[test]
+fn a_ca_rotation_can_be_abandoned_until_it_is_finished() {
+    let cluster = Cluster::with_tls(1);
+    cluster.lab.sh("cp -r c/control-plane first-ca");
+    let before = cluster.lab.files("c/members");
+
+    cluster.change("rotate-ca --accept-pause");
+    cluster.lab.sh("cp -r c/control-plane second-ca");
+    cluster.change("rotate-ca --undo --accept-pause");
+    assert!(
+        cluster.lab.files("c/members") == before && !cluster.lab.path("c/ca/next.key").exists()
+    );
+    assert!(cluster.admits("first-ca"));
+    cluster.turns_away("second-ca");
+    cluster
+        .attempt("rotate-ca --finish")
+        .fails_only_with("change-out-of-order");
+}
+
+#[test]
+fn what_etcd_hides_from_a_user_who_is_not_root_is_listed_as_skipped() {
+    let cluster = turn_on_auth(lab::etcd_release());
+    let grants = [
+        "role add api",
+        "role grant-permission api readwrite / --prefix",
+        "user grant-role kube-apiserver-etcd-client api",
+    ];
+    for arguments in grants {
+        cluster
+            .etcdctl(
+                "c/control-plane",
+                &format!("--user root:sesame {arguments}"),
+            )
+            .succeeds();
+    }
+    cluster.lab.json("members status --dir c").succeeds();
+    cluster.change("restart --accept-pause --user root:sesame --set quota-backend-bytes=500000");
+    let put = |number| {
+        cluster.etcdctl(
+            "c/control-plane",
+            &format!("put /{number} {}", "x".repeat(120_000)),
+        )
+    };
+    assert!((0..200).any(|number| put(number).stderr.contains("database space exceeded")));
+
+    let status = cluster.lab.json("members status --dir c");
+    assert!(
+        status.has("etcd-nospace") || status.json["skipped"].to_string().contains("alarms"),
+        "{status}"
+    );
+}
+
+#[test]
+fn a_signer_without_end_and_a_program_that_systemd_cannot_name_are_refused() {
+    let lab = lab::Lab::new();
+    Ca::new("corporate").pair.write(&lab, "corporate");
+    let bootstrap = "members bootstrap --dir c --member a=192.0.2.1 --algorithm ECDSA-P256";
+
+    lab.json(&format!(
+        "{bootstrap} --ca-cert corporate.crt --sign-with yes"
+    ))
+    .fails_only_with("change-signer-failed");
+    lab.run(&format!("{bootstrap} --etcd-binary \"/opt/bob's/etcd\""))
+        .exits(2);
+    assert!(!lab.path("c/members").exists());
+}

@@ -147,6 +147,11 @@ impl Network {
         Run::of(&mut self.command("ssh", &format!("{} true", address(host)))).status == Some(0)
     }
 
+    /// Runs a command on the operator's machine, with root's rights over its network.
+    pub fn sh_with_network(&self, command: &str) {
+        Run::of(&mut self.command("env", command)).succeeds();
+    }
+
     /// Leaves the operator's machine no way to the hosts but their sshd.
     pub fn allow_only_ssh(&self) {
         for rule in [
@@ -293,6 +298,15 @@ impl Network {
             .filter(|text| text.starts_with("http"))
             .collect::<Vec<_>>()
             .join(",");
+        self.call(&endpoints, arguments)
+    }
+
+    /// As [`Self::etcdctl`], at one member alone.
+    pub fn etcdctl_at(&self, host: &str, arguments: &str) -> Run {
+        self.call(&format!("https://{}:2379", address(host)), arguments)
+    }
+
+    fn call(&self, endpoints: &str, arguments: &str) -> Run {
         let pair = "c/control-plane/pki/apiserver-etcd-client";
         let files =
             format!("--cacert c/control-plane/pki/etcd/ca.crt --cert {pair}.crt --key {pair}.key");

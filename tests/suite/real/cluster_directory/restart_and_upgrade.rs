@@ -8,7 +8,7 @@ use super::network::{Network, address};
 use super::writer::under_writes;
 
 /// Each member's version, and the leader's name.
-fn versions(cluster: &Cluster) -> (Vec<String>, &'static str) {
+pub fn versions(cluster: &Cluster) -> (Vec<String>, &'static str) {
     let all = cluster
         .etcdctl("c/control-plane", "endpoint status -w json")
         .succeeds()
@@ -38,17 +38,17 @@ fn version_of(release: &str) -> String {
     said.split_whitespace().nth(2).unwrap().to_owned()
 }
 
-fn to_3_5() -> String {
+pub fn upgrade_to(release: &str) -> String {
     format!(
         "upgrade --to {} --etcd-binary {}",
-        version_of("3.5"),
-        tool("etcd-3.5", "etcd").display()
+        version_of(release),
+        tool(&format!("etcd-{release}"), "etcd").display()
     )
 }
 
 #[test]
 fn a_quota_is_raised_under_its_alarm_and_a_bad_setting_is_taken_back() {
-    let cluster = Cluster::new("3.5");
+    let cluster = Cluster::new(lab::etcd_release());
     cluster
         .bootstrap(
             3,
@@ -146,7 +146,7 @@ fn from_3_4_to_3_5_and_back_and_on_again_under_writes() {
     let acknowledged = under_writes(write, || {
         let leader = versions(&cluster).1;
         let followers: Vec<_> = NAMES.into_iter().filter(|name| *name != leader).collect();
-        kill_at_every_step(&cluster, &to_3_5(), &[("upgrade", &followers)])
+        kill_at_every_step(&cluster, &upgrade_to("3.5"), &[("upgrade", &followers)])
             .says("raises the cluster's version");
         assert_eq!(old_count(), 1);
         let settings = || {
@@ -158,11 +158,16 @@ fn from_3_4_to_3_5_and_back_and_on_again_under_writes() {
             settings().contains("ETCD_LOG_OUTPUTS=stderr")
                 && !settings().contains("ETCD_LOG_OUTPUT=")
         );
-        assert!(cluster.change(&to_3_5()).has("upgrade-last-member") && old_count() == 1);
+        assert!(
+            cluster
+                .change(&upgrade_to("3.5"))
+                .has("upgrade-last-member")
+                && old_count() == 1
+        );
         kill_at_every_step(&cluster, "upgrade --undo", &[("downgrade", &followers)]);
         assert!(old_count() == 3 && settings().contains("ETCD_LOG_OUTPUT=stderr"));
 
-        cluster.change(&to_3_5());
+        cluster.change(&upgrade_to("3.5"));
         let last = NAMES[versions(&cluster)
             .0
             .iter()
@@ -189,7 +194,7 @@ fn from_3_4_to_3_5_and_back_and_on_again_under_writes() {
         .attempt("upgrade --undo")
         .fails_only_with("change-no-return");
     assert_eq!(
-        cluster.change(&to_3_5()).json["plan"],
+        cluster.change(&upgrade_to("3.5")).json["plan"],
         serde_json::json!([])
     );
 }
@@ -198,7 +203,7 @@ fn from_3_4_to_3_5_and_back_and_on_again_under_writes() {
 fn auth_keeps_3_4_from_a_rolling_upgrade() {
     let cluster = super::failures::turn_on_auth("3.4");
     cluster
-        .attempt(&format!("{} --user root:sesame", to_3_5()))
+        .attempt(&format!("{} --user root:sesame", upgrade_to("3.5")))
         .fails_only_with("upgrade-path")
         .says("auth disable");
 }
@@ -346,4 +351,43 @@ fn a_unit_an_env_file_and_a_static_pod_are_upgraded_and_set_where_they_are() {
     );
     network.change("restart --unset snapshot-count");
     assert_eq!(files(), upgraded);
+}
+
+#[test]
+fn a_setting_under_which_no_write_works_is_taken_back() {
+    let cluster = Cluster::with_tls(3);
+    let before = cluster.lab.files("c/members");
+
+    cluster
+        .attempt("restart --set max-request-bytes=10")
+        .fails_only_with("change-member-lost")
+        .says("takes no write")
+        .says("previous files");
+    assert!(cluster.lab.files("c/members") == before);
+    cluster.has_voters(&NAMES);
+    cluster.change("restart --set snapshot-count=7000");
+}
+
+#[test]
+fn a_repair_in_the_middle_of_an_upgrade_keeps_the_way_back() {
+    let cluster = Cluster::with_http("3.4", 3);
+    cluster.put("key", "saved");
+    cluster
+        .lab
+        .json("snapshot save backup.db --dir c")
+        .succeeds();
+    cluster.change(&upgrade_to("3.5"));
+    let mixed = versions(&cluster).0;
+    let last = NAMES[mixed.iter().position(|version| version == "3.4").unwrap()];
+
+    cluster
+        .attempt(&format!("replace {last}"))
+        .fails_only_with("upgrade-last-member")
+        .says("point of no return");
+    cluster.change("restore backup.db");
+    assert_eq!(versions(&cluster).0, mixed);
+
+    cluster.change("upgrade --undo");
+    assert_eq!(versions(&cluster).0, ["3.4"; 3]);
+    assert_eq!(cluster.get("key"), "saved");
 }

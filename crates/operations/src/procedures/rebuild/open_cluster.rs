@@ -93,6 +93,7 @@ impl OpenCluster {
             known.note_former(Some(*id));
         }
         known.member_ids.clear();
+        known.is_stamp_in_cluster = false;
         known.revision = known.revision.max(seed.revision);
         run.checkpoint(Change::Rebuild(RebuildPhase::Serving {
             seed: seed.clone(),

@@ -12,6 +12,11 @@ fn expire_ca(cluster: &Cluster) {
                     for file in $(find c/ca c/members c/control-plane node -name ca.crt | grep -v node/pki/ca.crt); do cp expired.crt $file; done
                     ./apply restart c",
     );
+    for url in cluster.endpoints("c/control-plane") {
+        lab::wait_until("the member listens", || {
+            std::net::TcpStream::connect(url.trim_start_matches("https://")).is_ok()
+        });
+    }
 }
 
 #[test]

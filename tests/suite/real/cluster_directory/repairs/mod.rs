@@ -3,10 +3,14 @@
 
 mod defrag;
 mod expired_ca;
+mod faulted;
+mod lost_writes;
 mod over_ssh;
+mod readiness;
 mod recover;
 mod replace;
 mod restore;
+mod splits;
 mod watcher;
 
 use lab::{ApiServer, Run};

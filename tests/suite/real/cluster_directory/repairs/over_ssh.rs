@@ -71,11 +71,7 @@ fn a_repair_goes_on_without_the_hosts_that_the_operator_names() {
         .fails_with("repair-api-server-unseen");
     network
         .change(&format!("recover --without a,b {NO_API_SERVER}"))
-        .warns(&[
-            "change-member-down",
-            "change-member-down",
-            "repair-api-server-unseen",
-        ])
+        .warns(&["change-member-down"; 2])
         .says(&format!("{} MUST STAY OFF", address("a")));
     assert_eq!(get(), "later\n");
     network.power_on("a");

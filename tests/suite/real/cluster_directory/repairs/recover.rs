@@ -69,7 +69,7 @@ fn the_last_write_before_a_power_cut_is_kept_from_the_longest_log() {
     cluster.kill(&["b", "c"]);
     let run = cluster
         .change(&format!("recover --rebuild --without c {NO_API_SERVER}"))
-        .warns(&["change-member-down", "repair-api-server-unseen"])
+        .warns(&["change-member-down"])
         .says("MUST STAY OFF");
     run.logs("replaying the log of b");
     assert_eq!(cluster.get("last"), "acknowledged");

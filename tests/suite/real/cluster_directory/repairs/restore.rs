@@ -116,7 +116,7 @@ fn a_damaged_truncated_or_foreign_snapshot_changes_nothing() {
         .fails_only_with("change-no-such-member");
 
     Run::with_input(
-        &mut cluster.product("members restore good.db --dir c -o json"),
+        &mut cluster.product("members restore good.db --dir c --apply ./apply -o json"),
         b"n\n",
     )
     .fails_only_with("change-not-confirmed");
@@ -221,7 +221,7 @@ fn an_encrypted_snapshot_is_restored_with_its_key_and_never_by_hand() {
         .lab
         .json("members restore backup.age --identity key.txt --dir c --yes")
         .exits(2)
-        .says("--ssh");
+        .says("--apply");
     cluster.change("restore backup.age --identity key.txt");
     cluster.has_voters(&["a", "b"]);
     assert_eq!(
