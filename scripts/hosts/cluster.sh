@@ -108,7 +108,8 @@ call_api() { # GUEST PATH CURL'S ARGUMENT...
 
 # The same from this machine, once it has the node's CA and an administrator's certificate.
 ask_api() { # PATH CURL'S ARGUMENT...
-  curl -fsS --max-time 30 --cacert kubernetes-ca.crt --cert admin.pem "https://$(address_of cp-1):6443$1" "${@:2}"
+  curl -fsS --max-time 30 --interface "${witness:?}" --cacert kubernetes-ca.crt --cert admin.pem \
+    "https://$(address_of cp-1):6443$1" "${@:2}"
 }
 
 etcdctl_on_first_member() { # ARGUMENT...

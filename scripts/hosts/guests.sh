@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The guests, their network, and the ssh that reaches them by name or by address.
 : "${base:?}" "${run:=}"
+witness=192.0.2.2
 
 # etcd-N is a small guest for etcd alone. cp-N has room for a control plane.
 address_of() { # GUEST
@@ -15,6 +16,7 @@ make_network() {
   ip link set lo up
   ip link add guests up address 52:54:00:00:00:01 type bridge # or it takes a tap's, and changes with them
   ip address add 192.0.2.1/24 dev guests
+  ip address add $witness/24 dev guests
   mkdir "$run/guests"
   cat >"$run/ssh_config" <<CONFIG
 Include "$run/guests/*/ssh_config"
@@ -36,16 +38,28 @@ CONFIG
   hash -r
 }
 
+# Leaves this machine no way to the guests but ssh. Only the scenario's own calls, from another address, get through.
+allow_only_ssh() {
+  ip rule add priority 1 dport 22 lookup main
+  ip rule add priority 1 from $witness lookup main
+  ip rule add priority 2 iif lo to 192.0.2.0/24 prohibit
+}
+allow_all_ports() { for priority in 2 1 1; do ip rule delete priority $priority; done; }
+
+make_guest() { # GUEST
+  local folder=$run/guests/$1
+  mkdir "$folder"
+  printf 'Host %s\n  HostName %s\n' "$1" "$(address_of "$1")" >"$folder/ssh_config"
+  qemu-img create -q -f qcow2 -F raw -b "$base/disk" "$folder/disk"
+  ip tuntap add "$1" mode tap
+  ip link set "$1" up master guests
+}
+
 power_on() { # GUEST
   local folder=$run/guests/$1 address network memory=768M
   address=$(address_of "$1")
   [[ $1 != cp-* ]] || memory=2560M
   network=$(printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\nGateway=192.0.2.1\n' "$address" | base64 -w0)
-  mkdir "$folder"
-  printf 'Host %s\n  HostName %s\n' "$1" "$address" >"$folder/ssh_config"
-  qemu-img create -q -f qcow2 -F raw -b "$base/disk" "$folder/disk"
-  ip tuntap add "$1" mode tap
-  ip link set "$1" up master guests
   emulate -m $memory -daemonize -pidfile "$folder/pid" -serial "file:$folder/console" \
     -kernel "$base/kernel" -initrd "$base/initrd" -drive "file=$folder/disk,if=virtio,cache=unsafe" \
     -netdev "tap,id=net,ifname=$1,script=no,downscript=no" \
@@ -57,7 +71,7 @@ power_on() { # GUEST
 # Starts guests side by side, and gives each the product.
 boot() { # GUEST...
   local guest
-  for guest in "$@"; do power_on "$guest"; done
+  for guest in "$@"; do make_guest "$guest" && power_on "$guest"; done
   for guest in "$@"; do
     wait_until "$guest answers" ssh "$guest" true
     echo "$(address_of "$guest") $guest" | ssh "$guest" 'cat >>/etc/hosts'
@@ -78,9 +92,13 @@ reboot_guest() { # GUEST
   wait_until "$1 is back" has_booted_since "$1" "$before"
 }
 
-remove_guest() { # GUEST
+cut_power() { # GUEST
   ssh -q -O exit "$1" || true
   kill -KILL "$(cat "$run/guests/$1/pid")"
+}
+
+remove_guest() { # GUEST
+  cut_power "$1"
   ip link delete "$1"
   rm -r "$run/guests/$1"
 }

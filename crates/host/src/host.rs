@@ -1,5 +1,6 @@
 //! What every kind of host can do.
 
+use crate::processes::{LISTING_TIME, Process, listing_script, parse_listing};
 use net::Dialer;
 use std::ffi::OsString;
 use std::net::IpAddr;
@@ -142,6 +143,16 @@ pub trait Host {
         script: &str,
         timeout: Duration,
     ) -> Result<String, HostError>;
+
+    /// Returns the running processes of a program that use the host's own network. A Pod with a
+    /// network of its own may run the same program for another cluster.
+    fn processes(&self, program: &str) -> Result<Vec<Process>, HostError> {
+        parse_listing(&self.run_script(
+            "list the processes",
+            &listing_script(program),
+            LISTING_TIME,
+        )?)
+    }
 
     /// Returns the way to open connections from this host.
     fn dialer(&self) -> Dialer {

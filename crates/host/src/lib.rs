@@ -9,6 +9,7 @@ mod local;
 mod lookups;
 mod memory;
 mod process_group;
+mod processes;
 mod ranges;
 mod ssh;
 
@@ -18,5 +19,6 @@ pub use host::{DirEntry, Host, Program, Room, Stat};
 pub use local::Local;
 pub use memory::Memory;
 pub use process_group::filter;
+pub use processes::Process;
 pub use ranges::Ranges;
-pub use ssh::{Process, Ssh, SshHosts, SshOptions};
+pub use ssh::{Ssh, SshHosts, SshOptions};

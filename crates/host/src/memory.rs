@@ -1,6 +1,7 @@
 //! A host whose files are in memory: what a machine will hold once a plan is carried out, and a
 //! machine for tests.
 
+use crate::processes::Process;
 use net::Dialer;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -263,6 +264,12 @@ impl Host for Memory {
         _timeout: Duration,
     ) -> Result<String, HostError> {
         Err(HostError::failed(action, "a host in memory runs no script"))
+    }
+
+    fn processes(&self, program: &str) -> Result<Vec<Process>, HostError> {
+        self.below
+            .as_ref()
+            .map_or(Ok(Vec::new()), |below| below.processes(program))
     }
 
     fn dialer(&self) -> Dialer {

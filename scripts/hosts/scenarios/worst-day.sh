@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Under a whole control plane: a snapshot by the timer's unit, a restore, and a recovery from two lost hosts.
+# Under a whole control plane: a snapshot by the timer's unit, a restore, and a recovery from two lost hosts,
+# which then come back. The operator reaches only port 22.
 
 deployments=/apis/apps/v1/namespaces/default/deployments
 pods=/api/v1/namespaces/default/pods
@@ -17,6 +18,13 @@ make_the_probe_patient() {
   echo '[{"op": "replace", "path": "/spec/containers/0/livenessProbe/failureThreshold", "value": 180}]' \
     >etcd-cluster/control-plane/patches/kube-apiserver+json.json
   echo "patches: {directory: /root/control-plane/patches}" >>etcd-cluster/control-plane/kubeadm.yaml
+}
+
+# The product runs only on the node here. The scenario's own etcdctl needs the way to etcd.
+init_with_a_look_into_etcd() {
+  allow_all_ports
+  init_first_node
+  allow_only_ssh
 }
 
 take_credentials() {
@@ -87,22 +95,47 @@ restore_takes_back_a_deployment() {
 recover_from_one_member() {
   local version
   version=$(write)
-  remove_guest etcd-1
-  remove_guest etcd-2
-  repair "$version" recover --without a,b
+  cut_power etcd-1
+  cut_power etcd-2
+  repair "$version" recover --without a,b --control-plane "$(address_of cp-1)"
   deploy recovered before later
+}
+
+endpoints() { ssh cp-1 "grep -o '192[0-9.]*:2379' /etc/kubernetes/manifests/kube-apiserver.yaml" | sort | xargs; }
+
+# Together the two have a quorum, with the data from before the recovery.
+old_cluster_runs_again() {
+  local version guest
+  for guest in etcd-{1,2}; do power_on "$guest"; done
+  wait_until "the old cluster serves" ssh etcd-1 "kubeadm-etcd members status --timeout 10s -o json | grep '\"healthy\": 2'"
+  expect "the API server's endpoints" "$(address_of etcd-3):2379" "$(endpoints)"
+  version=$(write)
+  expect "the next write's version" true "$(write | jq ". > $version")"
+  holds before later recovered
+}
+
+lost_members_join_again() {
+  local name
+  for name in a b; do kubeadm-etcd members replace "$name" --dir etcd-cluster --ssh --yes --timeout 30s; done
+  kubeadm-etcd members check --ssh --dir etcd-cluster --deep --timeout 1m
+  expect "the API server's endpoints" "$(address_of etcd-1):2379 $(address_of etcd-2):2379 $(address_of etcd-3):2379" "$(endpoints)"
+  holds before later recovered
 }
 
 PATH=${tools:?}/etcd-3.5:$PATH
 start_afresh
 step boot etcd-1 etcd-2 etcd-3 cp-1
+step allow_only_ssh
 step start_three_members
 step add_own_settings deployment,replicaset,serviceaccount
 step make_the_probe_patient
-step init_first_node
+step init_with_a_look_into_etcd
 step take_credentials
 step deploy before
 step timer_saves_a_snapshot
 step deploy later before
 step restore_takes_back_a_deployment
 step recover_from_one_member
+step old_cluster_runs_again
+step lost_members_join_again
+allow_all_ports

@@ -27,6 +27,19 @@ use crate::{DirEntry, Host, HostError, Program, Room, Stat};
 const LONG_SCRIPT_TIME: Duration = Duration::from_secs(600);
 
 impl Ssh {
+    /// Returns when the newest of these files was written, in seconds since 1970 by the host's
+    /// clock. Zero means none.
+    pub fn latest_change<'p>(
+        &self,
+        files: impl Iterator<Item = &'p PathBuf>,
+    ) -> Result<i64, HostError> {
+        let script: String = files
+            .map(|file| format!("stat -L -c %Y {}\n", self.quoted(file)))
+            .collect();
+        let output = self.sh("read the times of files", &(script + ":"))?;
+        Ok(output.lines().flat_map(str::parse).max().unwrap_or(0))
+    }
+
     /// Runs a script with the path in `$f`. Returns None, without running it, if the path does not
     /// exist.
     fn look(&self, path: &Path, script: &str) -> Result<Option<String>, HostError> {

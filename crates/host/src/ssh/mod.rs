@@ -3,10 +3,8 @@
 mod connection;
 mod files;
 mod hosts;
-mod processes;
 mod session;
 
 pub use connection::Ssh;
 pub use hosts::SshHosts;
-pub use processes::Process;
 pub use session::SshOptions;

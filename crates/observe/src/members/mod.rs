@@ -6,6 +6,7 @@ mod loaded;
 mod observation;
 
 mod names;
+mod process;
 mod remote;
 mod running;
 mod start;
@@ -49,6 +50,8 @@ pub struct MemberHost {
     pub sources: HashMap<IpAddr, IpAddr>,
     /// This is what answers where etcd listens if it does not get the member's settings.
     pub stray: Option<Probe>,
+    /// These are the settings of its process, where one runs and shows them.
+    pub running_settings: Option<Settings>,
     /// This is empty until [`Members::examine`].
     pub start: Start,
     /// These are the checks that a failed look at its host has prevented.

@@ -1,5 +1,6 @@
 //! Reads members on their hosts, and groups them into clusters.
 
+use super::process::running_settings;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -192,11 +193,21 @@ impl MemberHost {
             access: None,
             sources: HashMap::new(),
             stray: None,
+            running_settings: None,
             start: Start::default(),
             unchecked: Findings::default(),
         };
         if let Err(error) = member.look_at_host(names, context) {
             member.note_unchecked("the host", &error);
+        }
+        if context.depth == Depth::Live
+            && member.locality != Locality::Elsewhere
+            && context.host.is_running()
+        {
+            match running_settings(config, context) {
+                Ok(settings) => member.running_settings = settings,
+                Err(error) => member.note_unchecked("the process", &error),
+            }
         }
         if let Err(error) = member.has_data.clone() {
             member.note_unchecked("the data", &error);

@@ -132,7 +132,7 @@ impl Remote<'_> {
                 group
                     .members
                     .iter()
-                    .any(|member| member.label == first.label())
+                    .any(|member| peer_urls(&member.config) == peer_urls(&first))
             })
             .find_map(|group| group.state);
         let listed = cluster
@@ -156,6 +156,21 @@ impl Remote<'_> {
                 })
             }));
         }
+        let mut peer_ports: Vec<_> = cluster
+            .state
+            .iter()
+            .flat_map(|state| &state.list)
+            .flat_map(|listed| listed.peer_endpoints())
+            .map(|url| url.port)
+            .collect();
+        peer_ports.extend(
+            first
+                .effective
+                .listed_peer_urls()
+                .chain(peer_urls(&first))
+                .map(|url| url.port),
+        );
+
         let is_read = |name: &String, cluster: &RemoteCluster| {
             cluster
                 .hosts
@@ -176,6 +191,14 @@ impl Remote<'_> {
                 config.label() == first.label()
                     || peers.iter().any(|peer| peer.name == config.label())
             });
+            // The members of two clusters on one host may have the same name.
+            if host.configs.len() > 1 {
+                host.configs.retain(|config| {
+                    peer_urls(config)
+                        .iter()
+                        .any(|url| peer_ports.contains(&url.port))
+                });
+            }
         }
         let unread = if cluster.refused.is_empty() {
             peers.iter().find(|peer| !is_read(&peer.name, &cluster))
@@ -255,6 +278,10 @@ impl Remote<'_> {
         } = read_all(&files, self.options, &context);
         Ok((HostMembers { ssh, configs }, refused))
     }
+}
+
+fn peer_urls(config: &MemberConfig) -> Vec<Endpoint> {
+    config.effective.advertised(Side::Peer)
 }
 
 fn no_member(message: &str) -> Finding {

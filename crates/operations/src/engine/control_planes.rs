@@ -251,7 +251,23 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
     let is_current = |process: &Process| {
         process.started + ROUNDING >= written && process.arguments.iter().any(has_endpoints)
     };
-    Ok(match ssh.processes("kube-apiserver")?.as_slice() {
+    // Another cluster's API server may run here as an ordinary Pod.
+    let address = node.pod.as_ref().and_then(|pod| {
+        pod.flag("advertise-address")?
+            .value
+            .parse::<std::net::IpAddr>()
+            .ok()
+    });
+    let mut processes = ssh.processes("kube-apiserver")?;
+    processes.retain(|process| {
+        address.is_none_or(|address| {
+            process.arguments.iter().any(|word| {
+                word.rsplit('=').next().and_then(|value| value.parse().ok()) == Some(address)
+            })
+        })
+    });
+
+    Ok(match processes.as_slice() {
         [] => ProcessState::Absent,
         running if running.iter().all(is_current) => ProcessState::Current,
         _ => ProcessState::Outdated,

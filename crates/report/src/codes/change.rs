@@ -34,8 +34,10 @@ codes! {
          v2 data cannot be ruled out."
         => "Take the step that the message names first.";
     LAST_MEMBER = Note "upgrade-last-member":
-        "One member stays on the old release. Once it is upgraded too, the cluster's version \
-         rises, and only a snapshot leads back."
+        "One member stays on the old release. Once it is upgraded too, or leaves, the cluster's \
+         version rises. From 3.6, etcd's own downgrade leads back from there, and before that \
+         only a snapshot. It is an error where a removal or a repair would take out that \
+         member."
         => "Run `members upgrade --finish` to go on, or `members upgrade --undo` to go back.";
     NOT_COMPARED = Error "change-not-compared":
         "Before `members replace` gives up one member's data, it compares the data of the \
@@ -43,10 +45,10 @@ codes! {
          that the right member was named."
         => "Run the command again. If etcd's auth is on, pass `--user root`.";
     NO_RETURN = Error "change-no-return":
-        "`--undo` comes too late: every member has been upgraded, or a stacked member has been \
-         removed."
-        => "Run the command without `--undo`. After an upgrade, the snapshot in `snapshots/` \
-            has the earlier data.";
+        "`--undo` comes too late: the cluster has moved to etcd 3.5, a member has certificates \
+         from the new CA, or a stacked member has been removed."
+        => "Run the command without `--undo`. After an upgrade, the snapshot in `snapshots/` has \
+            the earlier data.";
     DIRECTORY_MISMATCH = Error "folder-mismatch":
         "The running cluster is not the one that the directory describes: it has other members \
          or peer URLs, or its members belong to different clusters."

@@ -153,8 +153,8 @@ codes! {
             a quorum; without one, first restart the members with the stored URLs.";
     STALE = Warning "member-stale":
         "The running member differs from its files: it serves another certificate, trusts other \
-         CAs, or has another name or other client URLs. etcd reads its settings and CA files \
-         only at start."
+         CAs, or its process was started with another setting. etcd reads its settings and CA \
+         files only at start."
         => "Restart the member, one at a time, and see that its service reads this file.";
     RELEASE = Note "member-release":
         "The running member is of another release than the one that its settings were checked for."

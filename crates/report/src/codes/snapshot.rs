@@ -31,10 +31,11 @@ codes! {
         => "If etcd's auth is on, pass `--user` with the root role. Otherwise correct what the \
             message names.";
     PROGRAM = Error "repair-program":
-        "A restore runs `etcdutl` on this machine, and a recovery also `etcd`. One is missing, \
-         is of another minor release than the members, or failed."
-        => "Put both on PATH, from the release that the members run. etcdutl must be 3.5.10 or \
-            later.";
+        "A restore runs `etcdutl`, and a recovery also `etcd`: those of the member's host, or \
+         else those on this machine's PATH. One is missing, is of another minor release than \
+         the members, or failed."
+        => "Install both on the host or on this machine, from the release that the members run. \
+            etcdutl must be 3.5.10 or later.";
     CHOICE = Error "repair-choice":
         "The members hold different data, and taking any one copy would lose writes. The \
          newest copy may be damaged, two copies may disagree, or a quorum may have been formed \

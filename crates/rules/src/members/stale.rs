@@ -1,5 +1,6 @@
 //! A running member against its files.
 
+use member_config::{Form, Setting, Settings};
 use std::collections::BTreeSet;
 
 use etcd_client::{Fault, Handshake, Member};
@@ -41,12 +42,61 @@ pub fn check(member: &RunningMember, advice: Advice, now: Timestamp) -> Vec<Find
                 trusted(member, side, handshake, fault, now),
             ]
         });
-    [stored_peer_url(member, advice)]
+    let mut found: Vec<_> = [stored_peer_url(member, advice)]
         .into_iter()
         .chain(ports)
-        .chain([identity(member), clock(member), release(member)])
+        .chain([identity(member)])
         .flatten()
-        .collect()
+        .collect();
+
+    // Each of those says what a changed setting has led to, and one restart cures all.
+    if found.is_empty() {
+        found.extend(process(member));
+    }
+    found.extend([clock(member), release(member)].into_iter().flatten());
+    found
+}
+
+fn process(member: &RunningMember) -> Option<Finding> {
+    let config = &member.host.config;
+    let files = &config.effective;
+    let running = member.host.running_settings.as_ref()?;
+
+    // Only a unit or a Pod shows all that etcd is started with.
+    let is_whole = matches!(config.form, Form::Unit | Form::Pod);
+    let added = running.given().filter(|_| is_whole);
+    let differs = |flag: &&str| {
+        let texts = files.text(flag).zip(running.text(flag));
+        let is_same_switch =
+            files.is_on(flag).is_some() && files.is_on(flag) == running.is_on(flag);
+        // etcd reads the `initial-` settings only when it has no data.
+        !flag.starts_with("initial-")
+            && !is_same_switch
+            && texts.is_some_and(|(written, given)| written != given)
+    };
+    let flag = files
+        .given()
+        .chain(added)
+        .map(|setting| setting.flag.name)
+        .find(differs)?;
+
+    let value = |settings: &Settings| {
+        settings
+            .get(flag)
+            .map_or("not set".to_owned(), Setting::shown)
+    };
+    let message = format!(
+        "{} is {} in the files of {}, and {} in its running process",
+        files.spell(flag),
+        value(files),
+        member.host.label,
+        value(running)
+    );
+    Some(
+        member::STALE
+            .finding(message, restart(member))
+            .at(files.place(flag)),
+    )
 }
 
 fn restart(member: &RunningMember) -> String {

@@ -69,7 +69,7 @@ fn a_nodes_verdict_is_about_its_own_names() {
         "127.0.0.1 localhost\n{a} etcd.internal\n",
     );
     check().succeeds();
-    network.in_network_of("cp1", "ip rule add dport 2379 unreachable");
+    network.in_namespaces_of("cp1", "ip rule add dport 2379 unreachable");
     check().fails_only_with("etcd-unreachable");
 }
 

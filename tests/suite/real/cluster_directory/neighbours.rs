@@ -136,10 +136,14 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
 fn a_file_that_the_api_server_also_uses_for_kubernetes_is_not_replaced() {
     let network = Network::new(&["a", "cp1"]);
     network.bootstrap(&["a"], "--control-plane {cp1}");
-    network.on("cp1", &format!(
-        "cd /etc/kubernetes; mv pki/etcd/ca.crt pki/ca.crt; sed -i s,pki/etcd/ca.crt,pki/ca.crt, {CONFIG}
-         kubeadm init phase control-plane apiserver --config {CONFIG}"
-    ));
+    network.on(
+        "cp1",
+        &format!(
+            "sed -i s,pki/etcd/ca.crt,pki/ca.crt, {CONFIG}
+         kubeadm init phase control-plane apiserver --config {CONFIG}
+         cd /etc/kubernetes/pki; mv etcd/ca.crt ca.crt"
+        ),
+    );
 
     let files = network.files("hosts/cp1/etc");
     network
@@ -159,7 +163,7 @@ fn an_api_server_without_anonymous_callers_and_beside_another_one_gets_ready() {
         &format!(
             "sed -i 's/^    - kube-apiserver$/&\\n    - --anonymous-auth=false/' {MANIFEST}
          cp /bin/sleep /var/lib/kube-apiserver
-         setsid unshare --net /var/lib/kube-apiserver 600 </dev/null >/dev/null 2>&1 &"
+         setsid /var/lib/kube-apiserver 600 </dev/null >/dev/null 2>&1 &"
         ),
     );
 

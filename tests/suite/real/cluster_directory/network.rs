@@ -166,10 +166,11 @@ impl Network {
         Run::of(&mut self.command("ip", "rule del priority 2")).succeeds();
     }
 
-    /// Runs a command with the rights that a host's root would have over its network.
-    pub fn in_network_of(&self, host: &str, command: &str) {
+    /// Runs a command with the rights that a host's root would have over its network and its
+    /// mounts.
+    pub fn in_namespaces_of(&self, host: &str, command: &str) {
         let script = format!(
-            "-c 'nsenter --target $(pgrep -o -f \"network --boot {host}$\") --net {}'",
+            "-c 'nsenter --target $(pgrep -o -f \"network --boot {host}$\") --net --mount {}'",
             expand(command)
         );
         Run::of(&mut self.command("sh", &script)).succeeds();

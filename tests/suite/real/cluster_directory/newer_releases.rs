@@ -8,13 +8,15 @@ use super::network::Network;
 use super::restart_and_upgrade::{upgrade_to, versions};
 use super::writer::under_writes;
 
+/// etcd's guide asks for a later 3.5 than the one that the tests run.
+fn to_3_6() -> String {
+    format!("{} --allow upgrade-path", upgrade_to("3.6"))
+}
+
 fn cluster_of(release: &'static str, size: usize, flags: &str) -> Cluster {
     let cluster = Cluster::new(release);
     cluster
-        .bootstrap(
-            size,
-            &format!("--algorithm ECDSA-P256 --etcd-version {release} {flags}"),
-        )
+        .bootstrap(size, &format!("--algorithm ECDSA-P256 {flags}"))
         .start("c");
     cluster
 }
@@ -25,8 +27,12 @@ fn from_3_5_to_3_7_and_back_by_etcds_own_downgrade_under_writes() {
     let cluster = cluster_of("3.5", 3, "");
     let all_run = |release: &str| assert_eq!(versions(&cluster).0, [release; 3]);
     let upgrade = |release: &str| {
-        cluster.change(&upgrade_to(release));
-        cluster.change("upgrade --finish");
+        cluster.change(&if release == "3.6" {
+            to_3_6()
+        } else {
+            upgrade_to(release)
+        });
+        cluster.change("upgrade --finish --allow upgrade-path");
         all_run(release);
     };
 
@@ -81,7 +87,7 @@ fn v2_keys_that_are_only_in_the_log_are_found_and_the_fix_works() {
     call("-X PUT -d value=network");
     cluster.change("restart --accept-pause --unset enable-v2");
 
-    let upgrade = format!("{} --accept-pause", upgrade_to("3.6"));
+    let upgrade = format!("{} --accept-pause", to_3_6());
     cluster
         .attempt(&upgrade)
         .fails_only_with("member-data-release")
@@ -91,7 +97,7 @@ fn v2_keys_that_are_only_in_the_log_are_found_and_the_fix_works() {
     cluster.change("restart --accept-pause --unset enable-v2 --unset snapshot-count");
 
     cluster.change(&upgrade);
-    cluster.change("upgrade --finish --accept-pause");
+    cluster.change("upgrade --finish --accept-pause --allow upgrade-path");
     assert_eq!(versions(&cluster).0, ["3.6"]);
 }
 
@@ -105,9 +111,12 @@ fn a_setting_that_only_3_6_has_is_set_checked_adopted_and_restored() {
     network
         .product("snapshot save backup.db --ssh {a}")
         .succeeds();
-    network.sh("rm -r c");
+    network.sh("mv c first");
     network
-        .product("members adopt --dir c --ssh {a} --algorithm ECDSA-P256")
+        .product(
+            "members adopt --dir c --ssh {a} --ca-cert first/ca/ca.crt --ca-key \
+                 first/ca/ca.key",
+        )
         .succeeds();
 
     for name in &NAMES[..2] {

@@ -152,7 +152,8 @@ fn variables(name: &str, scheme: &str, cluster: &str) -> String {
         .map(|(list, port)| format!("ETCD_{list}_URLS={scheme}://{{{name}}}:{port}\n"))
         .concat();
     format!(
-        "# ours\nETCD_NAME={name}\n{urls}ETCD_INITIAL_CLUSTER={cluster}\nETCD_UNSAFE_NO_FSYNC=true\n{}GOGC=50\n",
+        "# \
+         ours\nETCD_NAME={name}\n{urls}ETCD_INITIAL_CLUSTER={cluster}\nETCD_UNSAFE_NO_FSYNC=true\n{}GOGC=50\n",
         lab::Etcd::QUICK_VARIABLES
     )
 }

@@ -391,3 +391,22 @@ fn a_repair_in_the_middle_of_an_upgrade_keeps_the_way_back() {
     assert_eq!(versions(&cluster).0, ["3.4"; 3]);
     assert_eq!(cluster.get("key"), "saved");
 }
+
+#[test]
+fn a_file_that_was_edited_after_the_start_is_compared_with_the_process() {
+    let cluster = Cluster::new(lab::etcd_release());
+    cluster
+        .bootstrap(1, "--algorithm ECDSA-P256 --set snapshot-count=7000")
+        .start("c");
+    let check = || cluster.lab.json("members check c/members/a/etcd.env");
+    check().warns(&[]);
+
+    cluster.lab.edit("c/members/a/etcd.env", "=7000", "=9000");
+    check()
+        .warns(&["member-stale"])
+        .says("ETCD_SNAPSHOT_COUNT is 9000 in the files of a, and 7000 in its running process");
+
+    cluster.by_hand("restart", "a");
+    cluster.wait_until_healthy();
+    check().warns(&[]);
+}

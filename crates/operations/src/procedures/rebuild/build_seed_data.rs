@@ -40,8 +40,8 @@ pub(super) struct BuildSeedData {
     pub seed: String,
     /// None stands for the snapshot that this change has made from a survivor.
     pub file: Option<SnapshotFile>,
-    /// The seed member runs this version.
-    pub version: Version,
+    /// The seed member runs this version. Once the data is built, it no longer has to be known.
+    pub version: Result<Version, Finding>,
     /// The snapshot or some member's data has reached this revision.
     pub highest_revision: i64,
     pub stop: StopCluster,
@@ -93,7 +93,7 @@ impl Step for BuildSeedData {
                 token: hex::encode(pki::random_bytes::<16>()?),
             },
             revision,
-            version: self.version,
+            version: self.version.clone()?,
         };
         work_directory::discard(run)?;
         let data = run.required_data(&self.seed)?;

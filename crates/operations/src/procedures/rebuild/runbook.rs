@@ -53,7 +53,7 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
             &seed,
             situation,
             contents.and_then(|contents| contents.cluster_version),
-        )?,
+        ),
         highest_revision: stored()
             .filter_map(|data| data.revision())
             .chain(contents.map(|contents| contents.revision))

@@ -40,6 +40,7 @@ fn a_root_password_that_has_changed_shows_before_clients_get_in() {
         "user delete root",
         "put key present",
         "user add root:other",
+        "user grant-role root root",
         "auth enable",
     ] {
         cluster.etcdctl("c/control-plane", call).succeeds();
@@ -125,7 +126,8 @@ fn a_damaged_log_does_not_matter_if_the_database_has_all_of_it() {
 #[test]
 fn the_operator_chooses_if_the_newest_copy_is_damaged() {
     // With this setting the database lags far behind the log.
-    let cluster = cluster_with(3, "backend-batch-interval=1h");
+    let cluster = Cluster::with_tls(3);
+    cluster.change("restart --set backend-batch-interval=1h");
     cluster.put("early", "kept");
     wait_until("a has it", || {
         cluster

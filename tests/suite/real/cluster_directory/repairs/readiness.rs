@@ -33,10 +33,8 @@ fn a_snapshot_over_the_quota_is_refused() {
 #[test]
 fn a_disk_without_room_for_the_new_data_is_refused() {
     let network = Network::new(&["a"]);
-    network.on(
-        "a",
-        "mkdir /var/lib/etcd-data; mount -t tmpfs -o size=200m none /var/lib/etcd-data",
-    );
+    network.on("a", "mkdir /var/lib/etcd-data");
+    network.in_namespaces_of("a", "mount -t tmpfs -o size=200m none /var/lib/etcd-data");
     network.bootstrap(&["a"], "");
     network
         .product("snapshot save backup.db --ssh {a}")
