@@ -8,56 +8,71 @@ const SSL: &str = "/etc/ssl/etcd/ssl";
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const CONFIG: &str = "/etc/kubernetes/kubeadm.yaml";
 
-/// Starts a cluster of one member on host a, as kubespray would.
-fn start_member(network: &Network, unit: &str, client_port: u16, peer_port: u16) {
-    let client = format!("https://{{a}}:{client_port}");
-    let peer = format!("https://{{a}}:{peer_port}");
-    let mut settings = format!(
-        "ETCD_NAME=a\nETCD_DATA_DIR=/var/lib/{unit}\nETCD_INITIAL_CLUSTER=a={peer}\n\
-         ETCD_LISTEN_CLIENT_URLS={client}\nETCD_ADVERTISE_CLIENT_URLS={client}\n\
-         ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n"
-    );
-    for port in ["ETCD_", "ETCD_PEER_"] {
-        settings += &format!(
-            "{port}CERT_FILE={SSL}/member-a.pem\n{port}KEY_FILE={SSL}/member-a-key.pem\n\
-             {port}TRUSTED_CA_FILE={SSL}/ca.pem\n{port}CLIENT_CERT_AUTH=true\n"
+/// Starts a cluster on these hosts, as kubespray would.
+fn start_cluster(network: &Network, hosts: &[&str], unit: &str, client_port: u16, peer_port: u16) {
+    let url = |host: &str, port: u16| format!("https://{}:{port}", address(host));
+    let list: Vec<_> = hosts
+        .iter()
+        .map(|host| format!("{host}={}", url(host, peer_port)))
+        .collect();
+    let list = list.join(",");
+
+    for host in hosts {
+        let client = url(host, client_port);
+        let peer = url(host, peer_port);
+        let mut settings = format!(
+            "ETCD_NAME={host}\nETCD_DATA_DIR=/var/lib/{unit}\nETCD_INITIAL_CLUSTER={list}\n\
+             ETCD_LISTEN_CLIENT_URLS={client}\nETCD_ADVERTISE_CLIENT_URLS={client}\n\
+             ETCD_LISTEN_PEER_URLS={peer}\nETCD_INITIAL_ADVERTISE_PEER_URLS={peer}\n"
+        );
+        for port in ["ETCD_", "ETCD_PEER_"] {
+            settings += &format!(
+                "{port}CERT_FILE={SSL}/member-{host}.pem\n\
+                 {port}KEY_FILE={SSL}/member-{host}-key.pem\n\
+                 {port}TRUSTED_CA_FILE={SSL}/ca.pem\n{port}CLIENT_CERT_AUTH=true\n"
+            );
+        }
+
+        network.put(
+            host,
+            &format!("/etc/{unit}.env"),
+            &(settings + lab::Etcd::QUICK_VARIABLES),
+        );
+        let text =
+            format!("[Service]\nEnvironmentFile=/etc/{unit}.env\nExecStart=/usr/local/bin/etcd\n");
+        network.put(host, &format!("/etc/systemd/system/{unit}.service"), &text);
+        network.on(
+            host,
+            &format!("systemctl enable {unit}.service; systemctl start {unit}.service"),
         );
     }
-
-    network.put(
-        "a",
-        &format!("/etc/{unit}.env"),
-        &(settings + lab::Etcd::QUICK_VARIABLES),
-    );
-    let text =
-        format!("[Service]\nEnvironmentFile=/etc/{unit}.env\nExecStart=/usr/local/bin/etcd\n");
-    network.put("a", &format!("/etc/systemd/system/{unit}.service"), &text);
-    network.on(
-        "a",
-        &format!("systemctl enable {unit}.service; systemctl start {unit}.service"),
-    );
-    wait_until("it serves", || {
-        network
-            .get("a", &format!("/var/lib/stand-ins/{unit}.service.log"))
-            .contains("serving client traffic")
-    });
+    for host in hosts {
+        let log = format!("/var/lib/stand-ins/{unit}.service.log");
+        wait_until("it serves", || {
+            network.get(host, &log).contains("serving client traffic")
+        });
+    }
 }
 
 #[test]
 fn an_events_cluster_is_changed_beside_the_main_one() {
-    let network = Network::new(&["a", "d", "cp1"]);
+    let network = Network::new(&["a", "b", "d", "cp1"]);
     let ca = Ca::new("etcd-ca");
     ca.pair.write(&network, "ca");
-    ca.issue(Leaf::server(&[&address("a"), "etcd.kube-system.svc"]))
-        .write(&network, "member");
+    for host in ["a", "b"] {
+        ca.issue(Leaf::server(&[&address(host), "etcd.kube-system.svc"]))
+            .write(&network, "member");
+        network.sh(&format!(
+            "to=hosts/{host}{SSL}; mkdir -p $to; cp ca.crt $to/ca.pem; cp ca.key $to/ca-key.pem
+             mv member.crt $to/member-{host}.pem; mv member.key $to/member-{host}-key.pem"
+        ));
+    }
     ca.issue(Leaf::client("node")).write(&network, "node");
     network.sh(&format!(
-        "mkdir -p hosts/{{a,cp1}}{SSL}; cp ca.crt hosts/a{SSL}/ca.pem; cp ca.key hosts/a{SSL}/ca-key.pem
-         cp member.crt hosts/a{SSL}/member-a.pem; cp member.key hosts/a{SSL}/member-a-key.pem
-         cp ca.crt node.crt node.key hosts/cp1{SSL}/"
+        "mkdir -p hosts/cp1{SSL}; cp ca.crt node.crt node.key hosts/cp1{SSL}/"
     ));
-    start_member(&network, "etcd", 2379, 2380);
-    start_member(&network, "etcd-events", 2383, 2382);
+    start_cluster(&network, &["a"], "etcd", 2379, 2380);
+    start_cluster(&network, &["a", "b"], "etcd-events", 2383, 2382);
 
     let config = format!(
         "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
@@ -65,7 +80,7 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
          etcd:\n  external:\n    endpoints: ['https://{{a}}:2379']\n    caFile: {SSL}/ca.crt\n    \
          certFile: {SSL}/node.crt\n    keyFile: {SSL}/node.key\n\
          apiServer:\n  extraArgs:\n  - name: etcd-servers-overrides\n    \
-         value: /events#https://{{a}}:2383\n"
+         value: /events#https://{{a}}:2383;https://{{b}}:2383\n"
     );
     network.put("cp1", CONFIG, &config);
     network.start_api_server("cp1");
@@ -119,15 +134,15 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
             .contains(&"DNS:etcd.kube-system.svc".to_owned())
     );
 
-    network.change("remove a");
-    assert!(!flag("etcd-servers-overrides").contains(&address("a")));
+    network.change("remove b");
+    assert!(!flag("etcd-servers-overrides").contains(&address("b")));
     assert_eq!(flag("etcd-servers"), main_list);
     let stored = network.api(
         "cp1",
         "/api/v1/namespaces/kube-system/configmaps/kubeadm-config",
     );
     assert!(
-        stored.contains(&format!("/events#https://{}:2383", address("d"))),
+        stored.contains(&format!(";https://{}:2383", address("d"))),
         "{stored}"
     );
 }
@@ -158,6 +173,10 @@ fn an_api_server_without_anonymous_callers_and_beside_another_one_gets_ready() {
     let network = Network::new(&["a", "cp1"]);
     network.bootstrap(&["a"], "--control-plane {cp1}");
     network.start_api_server("cp1");
+    network.on(
+        "cp1",
+        &format!("kubeadm init phase upload-config kubeadm --config {CONFIG}"),
+    );
     network.on(
         "cp1",
         &format!(
