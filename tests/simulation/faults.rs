@@ -60,6 +60,7 @@ impl World {
             Fault::Heal => self.heal(),
             Fault::DaysPass => self.sleep(Duration::from_secs(2 * 24 * 3600)),
         }
+        self.forget_a_cluster_without_data();
     }
 
     fn heal(&self) {

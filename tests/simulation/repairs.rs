@@ -196,7 +196,13 @@ impl Game {
     fn run(&mut self, command: &str, dir: &'static str) -> Outcome {
         let world = &self.world;
         let serving = world.ledger.borrow().cluster_id();
-        let unfinished = self.unfinished(dir).filter(Journal::has_opened_new_cluster);
+        let unfinished = self.unfinished(dir).filter(|last| {
+            last.has_opened_new_cluster()
+                && last
+                    .rebuild_phase()
+                    .and_then(|phase| Some(phase.seed()?.cluster_id?.0))
+                    == serving
+        });
         let has_data = NAMES.into_iter().any(|name| {
             let machine = world.machine(name);
             !machine.is_off
@@ -367,9 +373,10 @@ impl Game {
                         return self.judge();
                     }
                     let outcome = self.run(&command, dir);
-                    let is_stale = outcome.errors().iter().any(|(code, _)| {
-                        ["folder-out-of-date", "change-in-progress"].contains(code)
-                    });
+                    let is_stale = command == "recover"
+                        && outcome.errors().iter().any(|(code, _)| {
+                            ["folder-out-of-date", "change-in-progress"].contains(code)
+                        });
                     if is_stale || (outcome.is_done() && !outcome.plan().is_empty()) {
                         break;
                     }

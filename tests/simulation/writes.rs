@@ -1,5 +1,6 @@
 //! The clients' writes, and which of them a repair may lose by what its plan has said.
 
+use lab::Ledger;
 use std::path::Path;
 
 use host::Host;
@@ -68,7 +69,13 @@ impl World {
 
     /// The run under way builds a new cluster from this data.
     pub fn note_rebuild(&self, cluster_id: u64, source: &Data) {
-        let promise = self.promise.borrow().clone();
+        let mut promise = self.promise.borrow().clone();
+        // The source may be a new cluster that has taken no write yet, whose plan still counts.
+        if let Some(earlier) = self.promises.borrow().get(&source.cluster_id) {
+            promise.names_source |= earlier.names_source;
+            promise.without.extend(earlier.without.clone());
+        }
+
         let has_sound_copy = self
             .replayed
             .borrow()
@@ -78,6 +85,24 @@ impl World {
             self.violate("a wrong value was taken, and another copy has the right one");
         }
         self.promises.borrow_mut().insert(cluster_id, promise);
+    }
+
+    /// Once no copy of the latest cluster can be read, no repair can keep its writes, or know of
+    /// it.
+    pub fn forget_a_cluster_without_data(&self) {
+        let mut ledger = self.ledger.borrow_mut();
+        let is_readable =
+            |data: &Data| Some(data.cluster_id) == ledger.cluster_id() && data.contents().is_some();
+        if ledger.violations.is_empty()
+            && !self
+                .etcd()
+                .machines
+                .values()
+                .flat_map(|machine| &machine.data)
+                .any(is_readable)
+        {
+            *ledger = Ledger::default();
+        }
     }
 
     pub fn violate(&self, rule: &str) {

@@ -5,6 +5,7 @@
 
 use super::host_survey::HostSurvey;
 use super::run::Run;
+use crate::runtime::MemberData;
 use crate::runtime::{Deployment, HostLock, RuntimeError};
 
 impl Run<'_> {
@@ -13,14 +14,19 @@ impl Run<'_> {
             return Ok(());
         }
         match self.env.transport.data(member)? {
-            Some(data) => self.refuse_others_lock(member, data.lock()?),
+            Some(data) => {
+                self.clear_void_lock(member, &*data)?;
+                self.refuse_others_lock(member, data.lock()?)
+            }
             None => Ok(()),
         }
     }
 
     pub(super) fn refuse_locked_hosts(&self, hosts: &[HostSurvey]) -> Result<(), RuntimeError> {
         for host in hosts {
-            if let (Some(member), Some(seen)) = (self.deployment(&host.member), host.seen()) {
+            if let (Some(member), Some(seen)) = (self.deployment(&host.member), host.seen())
+                && !self.cluster_dir.known.is_left_out(&host.member)
+            {
                 self.refuse_others_lock(&member, seen.lock.clone())?;
             }
         }
@@ -34,6 +40,7 @@ impl Run<'_> {
             .filter_map(|host| self.deployment(&host.member))
         {
             if let Some(data) = self.env.transport.data(&member)? {
+                self.clear_void_lock(&member, &*data)?;
                 self.refuse_others_lock(&member, Some(data.claim(self.env.operator)?))?;
             }
         }
@@ -55,6 +62,23 @@ impl Run<'_> {
                 let _ = data.release();
             }
         }
+    }
+
+    /// A member that was left out is no part of this cluster, so another repair's lock on it guards
+    /// nothing.
+    fn clear_void_lock(
+        &self,
+        member: &Deployment,
+        data: &dyn MemberData,
+    ) -> Result<(), RuntimeError> {
+        if self.cluster_dir.known.is_left_out(&member.name)
+            && data
+                .lock()?
+                .is_some_and(|lock| lock.operator != self.env.operator)
+        {
+            data.release()?;
+        }
+        Ok(())
     }
 
     fn refuse_others_lock(

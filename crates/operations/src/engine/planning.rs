@@ -1,5 +1,6 @@
 //! Opens a change, and plans the steps that are left. Nothing is changed here.
 
+use super::repair_guards::doubt_about_replacing;
 use etcd_client::Credentials;
 use jiff::Timestamp;
 use member_config::EtcdRelease;
@@ -162,7 +163,9 @@ impl<'a> Engine<'a> {
             self.run.require_old_cluster_in_hand(&situation)?;
         }
         if let Scope::OneMembersData(_) = self.procedure.scope() {
-            plan.findings.extend(doubt_about_quorum(&situation));
+            plan.findings.extend(
+                doubt_about_quorum(&situation).or_else(|| doubt_about_replacing(&situation)),
+            );
         }
         let mut findings = std::mem::take(&mut self.run.summary.found).list;
         findings.extend(first_obstacles(self, &plan, &state));
@@ -304,7 +307,14 @@ impl<'a> Engine<'a> {
         self.run.read_stamp(state)?;
         // What the members have become does not matter to a change that replaces all their data.
         let replaces_all_data = matches!(self.procedure.scope(), Scope::AllData { .. });
-        let members = if replaces_all_data {
+        // Members that a repair has left out may run the old cluster again, which says nothing of
+        // the directory.
+        let is_old_cluster = state
+            .clusters()
+            .keys()
+            .all(|id| self.run.cluster_dir.known.is_former(*id))
+            && !state.clusters().is_empty();
+        let members = if replaces_all_data || is_old_cluster {
             &ClusterState::default()
         } else {
             state

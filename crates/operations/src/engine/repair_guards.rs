@@ -266,6 +266,33 @@ fn names_of(state: &ClusterState) -> String {
 /// While etcd is down, only the hosts can show that another copy of the directory has repaired the
 /// cluster since.
 pub fn refuse_later_cluster(situation: &Situation) -> Result<(), Finding> {
+    match member_of_later_cluster(situation) {
+        Some(name) => Err(staleness::out_of_date(
+            situation.cluster_dir,
+            &format!("member {name} holds the data of a later cluster"),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The data may as well be an unrelated cluster's, so the operator decides.
+pub(super) fn doubt_about_replacing(situation: &Situation) -> Option<Finding> {
+    let name = member_of_later_cluster(situation)?;
+    let fix = format!(
+        "if a repair has made that cluster, use the directory that it ran from; to give that \
+         data up, add --allow {}",
+        snapshot::CHOICE.name
+    );
+    Some(snapshot::CHOICE.finding(
+        format!(
+            "member {name} holds the data of another cluster, which has got further than \
+                 this one"
+        ),
+        fix,
+    ))
+}
+
+fn member_of_later_cluster<'a>(situation: &Situation<'a>) -> Option<&'a str> {
     let Situation {
         cluster_dir, hosts, ..
     } = *situation;
@@ -276,16 +303,8 @@ pub fn refuse_later_cluster(situation: &Situation) -> Result<(), Finding> {
     let reached = own_revisions.fold(known.revision, i64::max);
     let is_later = |host: &&HostSurvey| {
         host.data().is_some_and(|data| {
-            situation.own_data(host).is_none()
-                && data.cluster_id.is_some_and(|id| !known.is_former(id))
-                && data.revision() > Some(reached)
+            situation.own_data(host).is_none() && data.revision() > Some(reached)
         })
     };
-    match hosts.iter().find(is_later) {
-        Some(host) => Err(staleness::out_of_date(
-            cluster_dir,
-            &format!("member {} holds the data of a later cluster", host.member),
-        )),
-        None => Ok(()),
-    }
+    hosts.iter().find(is_later).map(|host| host.member.as_str())
 }

@@ -31,7 +31,7 @@ pub fn check(
     Some(out_of_date(cluster_dir, &evidence))
 }
 
-pub(super) fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
+pub fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
     let fix = format!(
         "use the newer copy of the directory, or catch this one up: kubeadm-etcd members adopt \
          --refresh --dir {} with --ssh HOST, or with each member's current files",

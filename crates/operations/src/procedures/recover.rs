@@ -48,9 +48,10 @@ impl Procedure for Recover {
     }
 
     /// Once a seed member has new data, starting the others with their old data would make two
-    /// clusters.
+    /// clusters. Once it is open, its data may have to be rebuilt in turn.
     fn supersedes(&self, last: &Journal) -> bool {
         !last.is_replacing_data()
+            || (last.has_opened_new_cluster() && (self.rebuilds || self.from.is_some()))
     }
 
     fn prepare(

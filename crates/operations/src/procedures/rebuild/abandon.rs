@@ -1,5 +1,7 @@
 //! Takes a rebuild back. That is safe for as long as no client can have written to the new cluster.
 
+use super::seed::require_still_closed;
+use crate::runtime::SeedData;
 use report::{Finding, progress};
 
 use super::work_directory;
@@ -17,7 +19,8 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
         .unwrap_or(RebuildPhase::Begun);
     if phase.has_served() {
         return Ok(Rollback::Impossible(Some(
-            "the new cluster may have taken writes, so it stays; run the same command again",
+            "the new cluster may have taken writes, so it stays; run the same command again, or \
+             members recover --rebuild if its data is damaged",
         )));
     }
     let has_stopped = has_stopped_members(&run.journal);
@@ -89,6 +92,9 @@ fn take_seed_back(
     let data = run.required_data(&seed.member)?;
     let mut moved = Vec::new();
     if may_be_in_place {
+        if data.locate(seed.evidence())? == SeedData::InPlace {
+            require_still_closed(run, seed)?;
+        }
         progress::step(format!(
             "  putting back the previous data of {}",
             seed.member

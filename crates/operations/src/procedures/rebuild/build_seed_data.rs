@@ -144,9 +144,14 @@ impl BuildSeedData {
 
 /// Every watcher must find its revision compacted. One that finds it again, or still ahead, keeps a
 /// stale cache.
+///
+/// The revision leaves the clock only if it must. A later repair may not see this cluster, and then
+/// has only the clock to go by.
 fn target_revision(now: Timestamp, seen: impl Iterator<Item = i64>) -> i64 {
-    seen.map(|revision| revision.saturating_add(MARGIN))
-        .fold(now.as_second().saturating_mul(REVISIONS_A_SECOND), i64::max)
+    let by_clock = now.as_second().saturating_mul(REVISIONS_A_SECOND);
+    seen.max()
+        .filter(|highest| *highest >= by_clock)
+        .map_or(by_clock, |highest| highest.saturating_add(MARGIN))
 }
 
 #[cfg(test)]
@@ -158,6 +163,10 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let first = target_revision(at(1_800_000_000), [500].into_iter());
         assert!(target_revision(at(1_800_000_001), [500].into_iter()) > first + 99_000);
+        assert_eq!(
+            target_revision(at(1_800_000_060), [first + 500].into_iter()),
+            first + 60 * REVISIONS_A_SECOND
+        );
         assert!(target_revision(at(0), [500, first].into_iter()) >= first + MARGIN);
         // Clients that hold a revision as a floating-point number keep it exact.
         assert!(target_revision(at(8_000_000_000), [500].into_iter()) < 1 << 53);

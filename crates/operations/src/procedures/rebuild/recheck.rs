@@ -1,5 +1,6 @@
 //! What an earlier run produced may be gone or out of date, so a resumed rebuild checks it again.
 
+use super::seed::require_still_closed;
 use etcd_data::LogPosition;
 use report::codes::change;
 use report::{Finding, progress};
@@ -86,6 +87,7 @@ fn recheck_seed_in_place(run: &mut Run, seed: &Seed, phase: &RebuildPhase) -> Re
         run.journal.pending = None;
         return Ok(());
     }
+    require_still_closed(run, &seed)?;
     if let Some(name) = member_with_later_write(run)? {
         let message = format!(
             "the log of {name} has grown since its data was saved, so going on would \

@@ -1,5 +1,6 @@
 //! The seed member: which one it is, and how to tell that it serves the new data.
 
+use crate::engine::staleness;
 use member_config::EtcdRelease;
 use observe::ClusterState;
 use report::Finding;
@@ -100,4 +101,21 @@ pub(super) fn serves(seed: &Seed, state: &ClusterState) -> bool {
             .or(Some(member.status()?.header.revision))
     });
     revision.is_some_and(|revision| revision >= seed.revision)
+}
+
+/// The journal says that the new data has never been opened to clients. That holds only while the
+/// repair still has its lock, since this may be a copy of the directory from the middle of it.
+pub(super) fn require_still_closed(run: &Run, seed: &Seed) -> Result<(), Finding> {
+    let lock = run.required_data(&seed.member)?.lock()?;
+    if run.cluster_dir.closed_port(&seed.member).is_some()
+        && lock.is_some_and(|lock| lock.operator == run.env.operator)
+    {
+        return Ok(());
+    }
+
+    let evidence = format!(
+        "member {} has the new data, and may have taken writes that this copy does not know of",
+        seed.member
+    );
+    Err(staleness::out_of_date(&run.cluster_dir, &evidence))
 }
