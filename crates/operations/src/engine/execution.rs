@@ -1,5 +1,6 @@
 //! Takes the steps of a plan, or rolls back the one that is half done.
 
+use super::repair_guards::refuse_later_cluster;
 use observe::ClusterState;
 use report::codes::change;
 use report::{Finding, Findings, progress};
@@ -233,6 +234,12 @@ impl Engine<'_> {
     /// Rolls back the step that is half done, and says how things stand.
     pub fn undo(mut self) -> Result<String, Finding> {
         self.run.refuse_locked_hosts(&self.hosts)?;
+        let state = self.run.observe();
+        self.refuse_stale_directory(&state)?;
+        if self.run.journal.rebuild_phase().is_some() && !self.run.journal.is_replacing_data() {
+            refuse_later_cluster(&self.situation(&state))?;
+        }
+
         if let Some(outcome) = self.procedure.abandon(&mut self.run) {
             self.run.unlock_hosts(&self.hosts);
             return Ok(format!("Took back the change: {}.", outcome?));
@@ -245,8 +252,6 @@ impl Engine<'_> {
             .pending
             .as_ref()
             .ok_or_else(nothing_pending)?;
-        let state = self.run.observe();
-        self.refuse_stale_directory(&state)?;
         let mut steps = self.plan_for(&state)?.steps.into_iter();
         let planned = steps
             .find(|planned| self.run.journal.is_pending(&planned.description.id))

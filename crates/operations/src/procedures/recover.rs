@@ -48,10 +48,9 @@ impl Procedure for Recover {
     }
 
     /// Once a seed member has new data, starting the others with their old data would make two
-    /// clusters. Once it is open, its data may have to be rebuilt in turn.
+    /// clusters.
     fn supersedes(&self, last: &Journal) -> bool {
         !last.is_replacing_data()
-            || (last.has_opened_new_cluster() && (self.rebuilds || self.from.is_some()))
     }
 
     fn prepare(

@@ -19,8 +19,7 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
         .unwrap_or(RebuildPhase::Begun);
     if phase.has_served() {
         return Ok(Rollback::Impossible(Some(
-            "the new cluster may have taken writes, so it stays; run the same command again, or \
-             members recover --rebuild if its data is damaged",
+            "the new cluster may have taken writes, so it stays; run the same command again",
         )));
     }
     let has_stopped = has_stopped_members(&run.journal);

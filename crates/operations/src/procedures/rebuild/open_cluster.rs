@@ -46,7 +46,15 @@ impl Step for OpenCluster {
         }
         if !serves(&seed, &run.observe()) {
             run.install(&self.seed, activation)?;
-            run.wait_for_member(&self.seed, |state| serves(&seed, state))?;
+            if let Err(failure) = run.wait_for_member(&self.seed, |state| serves(&seed, state)) {
+                // Its host has all that this step can give it. What is left is a cluster that is
+                // down.
+                run.journal.pending = None;
+                run.checkpoint(Change::Rebuild(RebuildPhase::Rejoining { seed }))?;
+                return Err(
+                    failure.followed_by("if it stays down, run kubeadm-etcd members recover")
+                );
+            }
         }
         progress::step("  the cluster takes writes again");
         // A repair that release 0.1.0 began has not done these two yet.
