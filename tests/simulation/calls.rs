@@ -224,7 +224,7 @@ impl Cluster for World {
             lease_end,
         };
 
-        let answer = self.etcd().propose(&host, self.now(), |log| {
+        self.etcd().propose(&host, self.now(), |log| {
             let is_live = |held: &&Entry| held.lease_end.is_none_or(|end| end > time);
             let held = log
                 .keys
@@ -246,8 +246,7 @@ impl Cluster for World {
             log.keys.insert(key.to_owned(), new);
             log.revision += 1;
             None
-        });
-        answer
+        })
     }
 
     fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
