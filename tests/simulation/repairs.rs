@@ -349,8 +349,22 @@ impl Game {
         commands
     }
 
+    /// Two operators may each have locked some hosts. The finding says how to remove a lock.
+    fn remove_idle_locks(&self) {
+        let is_idle = |dir: &mut String| {
+            self.unfinished(dir)
+                .is_none_or(|journal| !journal.is_replacing_data())
+        };
+        for name in NAMES {
+            self.world.machine(name).lock.take_if(is_idle);
+        }
+    }
+
     fn find_the_way_out(&mut self) {
-        for _ in 0..4 {
+        for round in 0..5 {
+            if round == 3 {
+                self.remove_idle_locks();
+            }
             for dir in [self.dir, self.other_dir()] {
                 self.world.strike(Fault::Heal);
                 // A host that has missed an upgrade gets the new release from its operator.

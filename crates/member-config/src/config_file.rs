@@ -12,10 +12,6 @@ use super::keys::{self, CLIENT, PEER, key_of};
 use super::{EtcdRelease, Form};
 use crate::gatherer::Gatherer;
 
-pub fn is_key(key: &str) -> bool {
-    [CLIENT, PEER].contains(&key) || Flag::named(key).is_some_and(|flag| flag.name != "version")
-}
-
 pub fn read(document: &Document, gatherer: &mut Gatherer) {
     let stream = match document
         .encoding_fault(Form::ConfigFile)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::assignments::{is_invisible, is_name, is_name_character};
 use super::catalog::Flag;
-use super::config_file;
+use super::keys::is_key;
 use crate::program_name::{file_name, is_etcd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -116,7 +116,7 @@ impl Form {
                 Self::Script
             } else if has_variables || lines().any(assigns_flags) {
                 variables
-            } else if keys().any(config_file::is_key) {
+            } else if keys().any(is_key) {
                 Self::ConfigFile
             } else if names_variables() {
                 variables

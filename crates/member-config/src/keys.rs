@@ -87,6 +87,10 @@ const WITHOUT_FLAG: [(&str, &str); 4] = [
     (DISCOVERY_LOGIN, "token"),
 ];
 
+pub fn is_key(key: &str) -> bool {
+    [CLIENT, PEER].contains(&key) || Flag::named(key).is_some_and(|flag| flag.name != "version")
+}
+
 /// Returns where the file has a flag, such as `peer-transport-security.cert-file`.
 pub fn key_of(flag: &str) -> String {
     match KEYS.iter().find(|(.., name)| *name == flag) {

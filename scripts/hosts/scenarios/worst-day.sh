@@ -103,11 +103,16 @@ recover_from_one_member() {
 
 endpoints() { ssh cp-1 "grep -o '192[0-9.]*:2379' /etc/kubernetes/manifests/kube-apiserver.yaml" | sort | xargs; }
 
+old_cluster_serves() {
+  local pki=/etc/etcd/pki
+  ssh etcd-1 curl -fsS --cacert $pki/ca.crt --cert $pki/server.crt --key $pki/server.key https://127.0.0.1:2379/health
+}
+
 # Together the two have a quorum, with the data from before the recovery.
 old_cluster_runs_again() {
   local version guest
   for guest in etcd-{1,2}; do power_on "$guest"; done
-  wait_until "the old cluster serves" ssh etcd-1 "kubeadm-etcd members status --timeout 10s -o json | grep '\"healthy\": 2'"
+  wait_until "the old cluster serves" old_cluster_serves
   expect "the API server's endpoints" "$(address_of etcd-3):2379" "$(endpoints)"
   version=$(write)
   expect "the next write's version" true "$(write | jq ". > $version")"

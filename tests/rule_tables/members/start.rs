@@ -120,20 +120,30 @@ const ENDED: [&str; 1] = ["warning member-port-taken"];
 table! { Member::new() => check_with_log;
     a_bare_line: ENDED, "in /log: discovery failed: listen tcp: bind", |it| it.write("/log", IN_USE);
     from_the_journal: ENDED, "in /log: discovery failed", |it| {
-        it.write("/log", format!("Jan 01 00:00:00 a etcd[7]: {IN_USE}\r\nJan 01 00:00:00 a systemd[1]: etcd.service: Failed.\r\n"))
+        it.write("/log", format!("Jan 01 00:00:00 a etcd[7]: {IN_USE}\r\nJan 01 00:00:00 a \
+                 systemd[1]: etcd.service: Failed.\r\n"))
     };
     from_docker: ENDED, "in /log: discovery failed", |it| it.write("/log", serde_json::json!({"log": IN_USE}).to_string());
     in_utf_16: ENDED, "in /log: discovery failed", |it| {
         it.write("/log", format!("\u{feff}{IN_USE}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
     };
     from_3_4: ["warning member-data-lost"], "in /log: etcdmain: member 1f has", |it| {
-        it.write("/log", "2030-01-01 00:00:00.1 C | etcdmain: member 1f has already been bootstrapped")
+        it.write("/log", "2030-01-01 00:00:00.1 C | etcdmain: member 1f has already been \
+                 bootstrapped")
+    };
+    a_panic_whose_cause_has_a_field_of_its_own: ["warning member-data-release"], "custom content in v2store", |it| {
+        it.write("/log", r#"{"level":"panic","msg":"failed to recover","panic":"detected custom content in v2store"}"#)
+    };
+    data_of_a_later_release: ["warning member-data-release"], "3.7.0", |it| {
+        it.write("/log", r#"{"level":"fatal","msg":"discovery failed","error":"version \"3.7.0\" is not supported"}"#)
     };
     from_systemd: ["warning member-start-refused"], "step USER", |it| {
-        it.write("/log", "etcd.service: Failed at step USER spawning /usr/bin/etcd: No such process")
+        it.write("/log", "etcd.service: Failed at step USER spawning /usr/bin/etcd: No such \
+                 process")
     };
     a_timeout_and_its_signal: ["warning etcd-no-quorum"], "timed out", |it| {
-        it.write("/log", "etcd.service: start operation timed out. Terminating.\n{\"msg\":\"received signal; shutting down\"}")
+        it.write("/log", "etcd.service: start operation timed out. \
+                 Terminating.\n{\"msg\":\"received signal; shutting down\"}")
     };
     before_a_good_start: [], SOUND, |it| it.write("/log", format!("{IN_USE}\n{{\"msg\":\"ready to serve client requests\"}}"));
     an_unknown_and_long_one: ["warning member-exited"], "xxx...", |it| it.write("/log", format!("panic: {}", "x".repeat(9000)));

@@ -145,6 +145,17 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
         stored.contains(&format!(";https://{}:2383", address("d"))),
         "{stored}"
     );
+
+    // A node that no change has reached follows by itself.
+    let current = flag("etcd-servers-overrides");
+    network.on(
+        "cp1",
+        &format!("sed -i s/{{d}}:2383/{{b}}:2383/ {MANIFEST}"),
+    );
+    network
+        .product("sync-endpoints --ssh {cp1} --manifest-only")
+        .succeeds();
+    assert_eq!(flag("etcd-servers-overrides"), current);
 }
 
 #[test]

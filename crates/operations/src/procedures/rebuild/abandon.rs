@@ -28,7 +28,16 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
     remember_old_cluster(run, &phase);
     let mut notes = Vec::new();
     if let Some(seed) = phase.seed() {
-        notes.extend(take_seed_back(run, seed, phase.is_closed())?);
+        match take_seed_back(run, seed, phase.is_closed()) {
+            Ok(note) => notes.extend(note),
+            // Data that is only staged does no harm, so the other members need not wait for its
+            // host.
+            Err(_) if !phase.is_closed() => notes.push(format!(
+                "the new data may still lie beside the old on the host of {}",
+                seed.member
+            )),
+            Err(failure) => return Err(failure),
+        }
     }
     work_directory::discard(run)?;
     run.cluster_dir.open_to_clients(run.env.host)?;
