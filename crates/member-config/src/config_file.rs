@@ -8,7 +8,7 @@ use super::assignments::{Word, is_invisible};
 use super::catalog::{Flag, ValueKind};
 use super::documents::{Document, MAX_SETTINGS, past_limit};
 use super::effective::Origin;
-use super::keys::{self, CLIENT, PEER, key_of};
+use super::keys::{self, PEER, key_of};
 use super::{EtcdRelease, Form};
 use crate::gatherer::Gatherer;
 

@@ -110,8 +110,7 @@ old_cluster_serves() {
 
 # Together the two have a quorum, with the data from before the recovery.
 old_cluster_runs_again() {
-  local version guest
-  for guest in etcd-{1,2}; do power_on "$guest"; done
+  local version
   wait_until "the old cluster serves" old_cluster_serves
   expect "the API server's endpoints" "$(address_of etcd-3):2379" "$(endpoints)"
   version=$(write)
@@ -141,6 +140,8 @@ step timer_saves_a_snapshot
 step deploy later before
 step restore_takes_back_a_deployment
 step recover_from_one_member
+step power_on etcd-1
+step power_on etcd-2
 step old_cluster_runs_again
 step lost_members_join_again
 allow_all_ports

@@ -358,11 +358,16 @@ fn a_setting_under_which_no_write_works_is_taken_back() {
     let cluster = Cluster::with_tls(3);
     let before = cluster.lab.files("c/members");
 
-    cluster
+    let run = cluster
         .attempt("restart --set max-request-bytes=10")
         .fails_only_with("change-member-lost")
-        .says("takes no write")
         .says("previous files");
+    // From 3.6 on, such a member does not even get ready.
+    run.says(if lab::etcd_release() < "3.6" {
+        "takes no write"
+    } else {
+        "did not catch up"
+    });
     assert!(cluster.lab.files("c/members") == before);
     cluster.has_voters(&NAMES);
     cluster.change("restart --set snapshot-count=7000");

@@ -143,7 +143,8 @@ fn files_that_changed_under_a_running_member() {
     hosts
         .lab
         .json("members check copy.env")
-        .warns(&["member-initial-cluster"]);
+        .warns(&["member-initial-cluster", "member-stale"])
+        .says("in its running process");
     let twin = Ca::new("etcd-ca");
     hosts.lab.write("m0/ca.crt", twin.pem());
     let kept = ["new.crt", "new.key"]
