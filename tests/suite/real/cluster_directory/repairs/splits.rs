@@ -44,8 +44,11 @@ fn members_that_run_out_of_sight_stop_a_repair() {
     assert_eq!(process(), before);
 
     network.on("a", "systemctl stop etcd.service");
-assert_eq!(network.change("recover").json["plan"], serde_json::json!([]));
-network.in_namespaces_of("a", "ip rule add dport 2379 prohibit");
+    assert_eq!(
+        network.change("recover").json["plan"],
+        serde_json::json!([])
+    );
+    network.in_namespaces_of("a", "ip rule add dport 2379 prohibit");
     network
         .attempt("recover")
         .fails_only_with("ssh-failed")
