@@ -47,7 +47,8 @@ impl Node<'_> {
 
     /// Makes a change, and sees that the writer and the API server still work.
     fn outlives(&self, change: &str, server: &ApiServer, objects: &mut Vec<String>) {
-        self.cluster.change(change);
+        // Five members and an API server share the machine with other tests.
+        self.cluster.change(&format!("{change} --timeout 30s"));
         let count = || self.acknowledged.lock().unwrap().len();
         let before = count();
         wait_until("the writer goes on", || count() > before);
