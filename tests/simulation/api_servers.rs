@@ -8,6 +8,7 @@ use host::files::FileMode;
 use host::{Host, HostError, Memory};
 use kubeadm_config::kubeadm::External;
 use member_config::Side;
+use net::Endpoint;
 use operations::cluster_dir::{ClusterDirectory, FileSet};
 use operations::engine::{ApiServer, ConfigEdit, ControlPlanes};
 use operations::pod_checks::Trial;
@@ -32,6 +33,10 @@ impl ControlPlane {
             .iter()
             .map(ToString::to_string)
             .collect();
+        Self::calling(name, &endpoints, cluster_dir)
+    }
+
+    pub fn calling(name: &str, endpoints: &[String], cluster_dir: &ClusterDirectory) -> Self {
         let files = &cluster_dir.control_plane;
         let pair = files.client.as_ref().unwrap();
         let mut manifest = format!(
@@ -40,6 +45,12 @@ impl ControlPlane {
         );
 
         let disk = Memory::default();
+        for (flag, file) in [
+            ("client-ca-file", "ca.crt"),
+            ("tls-cert-file", "apiserver.crt"),
+        ] {
+            manifest += &format!("    - --{flag}={CERTIFICATES_DIR}/{file}\n");
+        }
         let contents = [
             ("cafile", "etcd/ca.crt", pki::bundle(&files.trusted)),
             (
@@ -98,7 +109,14 @@ const MANIFEST_END: &str = "    image: registry.k8s.io/kube-apiserver:v1.34.3
 
 impl World {
     /// Returns the addresses of the members that would serve an API server.
-    fn serving(&self, ApiServer { settings, .. }: &ApiServer) -> Vec<String> {
+    fn serving(
+        &self,
+        ApiServer {
+            settings,
+            host: own,
+            ..
+        }: &ApiServer,
+    ) -> Vec<String> {
         let etcd = self.etcd();
         let now = self.now();
         let chain = settings
@@ -115,11 +133,18 @@ impl World {
                     && machine.takes_call(Side::Client, url, &settings.trusted, &chain, now),
             )
         };
+        let host_of = |url: &Endpoint| {
+            if url.host.is_loopback() {
+                own.clone()
+            } else {
+                url.host.to_string()
+            }
+        };
         let urls = settings
             .endpoints
             .iter()
-            .filter(|url| serves(&url.host.to_string(), url) == Some(true));
-        urls.map(|url| url.host.to_string()).collect()
+            .filter(|url| serves(&host_of(url), url) == Some(true));
+        urls.map(host_of).collect()
     }
 
     /// Each API server writes once to each cluster that it reaches. Tells whether all of them

@@ -6,6 +6,7 @@ use etcd_client::{
     Answer, CallError, Credentials, DataHash, Fault, Header, KeyCall, MemberChange, Metrics,
     PeerView, Probe, Read, Status,
 };
+use etcd_client::{Downgrade, Page};
 use host::clock::Clock;
 use jiff::Timestamp;
 use member_config::Side;
@@ -55,9 +56,26 @@ fn answer(etcd: &Etcd, host: &str, now: Timestamp) -> Answer {
         member_id: data.member_id,
         revision: data.log.revision,
     };
+    let version = machine.process.as_ref().unwrap().version;
+    let cluster_version = format!("3.{}.0", data.log.minor_release);
+    let version_page = Page {
+        headers: Default::default(),
+        body:
+            serde_json::json!({"etcdserver": version.to_string(), "etcdcluster": cluster_version})
+                .to_string()
+                .into(),
+        asked: now,
+        received: now,
+    };
     let status = Status {
         header: header.clone(),
-        version: machine.process.as_ref().unwrap().version.to_string(),
+        version: version.to_string(),
+        storage_version: cluster_version,
+        downgrade: (version.minor >= 6).then_some(Downgrade {
+            is_enabled: data.log.is_downgrading,
+        }),
+        db_size: 4 << 20,
+        db_size_in_use: 1 << 20,
         leader: leader.unwrap_or(0),
         is_learner,
         ..Status::default()
@@ -72,6 +90,7 @@ fn answer(etcd: &Etcd, host: &str, now: Timestamp) -> Answer {
         },
         revision: (read == Read::Keys(0)).then_some(data.log.revision),
         read,
+        version_page: Ok(version_page),
         ..Answer::default()
     }
 }
@@ -138,7 +157,7 @@ impl World {
     }
 
     /// Returns the address of a member that still takes the call which it has answered before.
-    fn connect(&self, member: &MemberState) -> Result<String, CallError> {
+    pub fn connect(&self, member: &MemberState) -> Result<String, CallError> {
         let url = &member.client.as_ref().ok_or(Fault::Refused)?.endpoint;
         self.has_quorum();
         probe(&self.etcd(), url, &member.credentials, self.now()).outcome?;

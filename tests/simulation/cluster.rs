@@ -241,11 +241,20 @@ impl Etcd {
             .iter()
             .min()
             .filter(|_| releases.len() == members.len());
-        let minor_release = log.minor_release.max(oldest.copied().unwrap_or(0));
-        if members != log.members || minor_release != log.minor_release {
+        let is_downgrading = log.is_downgrading
+            && (oldest.is_none() || releases.iter().any(|release| *release > log.minor_release));
+        let minor_release = match oldest {
+            Some(oldest) if !log.is_downgrading => log.minor_release.max(*oldest),
+            _ => log.minor_release,
+        };
+        if members != log.members
+            || minor_release != log.minor_release
+            || is_downgrading != log.is_downgrading
+        {
             self.commit(leader, now, |log| {
                 log.members = members;
                 log.minor_release = minor_release;
+                log.is_downgrading = is_downgrading;
             });
         }
     }
@@ -380,9 +389,23 @@ impl Etcd {
                 self.leaders.insert(cluster_id, successor);
                 return Ok(());
             }
-            MemberChange::Disarm(..)
-            | MemberChange::EnableDowngrade(_)
-            | MemberChange::CancelDowngrade => return Err(refusal("not capable")),
+            MemberChange::EnableDowngrade(to)
+                if log.is_downgrading || to.minor + 1 != log.minor_release =>
+            {
+                return Err(refusal("invalid downgrade target version"));
+            }
+            MemberChange::EnableDowngrade(to) => {
+                self.commit(&leader, now, |log| {
+                    log.minor_release = to.minor;
+                    log.is_downgrading = true;
+                });
+                return Ok(());
+            }
+            MemberChange::CancelDowngrade => {
+                self.commit(&leader, now, |log| log.is_downgrading = false);
+                return Ok(());
+            }
+            MemberChange::Disarm(..) => return Err(refusal("not capable")),
         }
 
         self.commit(&leader, now, |log| {

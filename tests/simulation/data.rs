@@ -28,6 +28,8 @@ pub struct Log {
     pub removed: BTreeSet<u64>,
     /// This is the oldest release that may run in the cluster.
     pub minor_release: u32,
+    /// etcd's own downgrade is on, so that release does not rise.
+    pub is_downgrading: bool,
 }
 
 #[derive(Clone)]

@@ -26,6 +26,8 @@ pub enum Fault {
     /// All hosts are back, and have started their enabled units.
     Heal,
     DaysPass,
+    /// Another operator runs a command from this directory, while the run under way waits.
+    SecondOperator(&'static str, &'static str),
 }
 
 impl World {
@@ -58,6 +60,9 @@ impl World {
             }
             Fault::DropSsh => self.drops_ssh.set(true),
             Fault::Heal => self.heal(),
+            Fault::SecondOperator(command, dir) => {
+                self.run_meanwhile(&format!("{command} --dir {dir}"))
+            }
             Fault::DaysPass => self.sleep(Duration::from_secs(2 * 24 * 3600)),
         }
         self.forget_a_cluster_without_data();

@@ -110,6 +110,7 @@ impl Transport for World {
         if host.look(|machine| machine.process.is_none())? && !mishaps.start_fails {
             host.act("enable", |machine| machine.is_enabled = true)?;
             self.start(&member.name);
+            self.refuse_former_data(&member.name);
         }
         Ok(None)
     }

@@ -16,13 +16,14 @@ use text::Version;
 use super::data::Data;
 
 pub const ENV_FILE: &str = "/etc/etcd/etcd.env";
+pub const POD_FILE: &str = "/etc/kubernetes/manifests/etcd.yaml";
 
 /// A unit that names this program runs 3.6, whatever else its host has.
 pub const NEWER_PROGRAM: &str = "/opt/etcd-3.6/etcd";
 pub const USUAL_VERSION: Version = Version {
     major: 3,
     minor: 5,
-    patch: 26,
+    patch: 32,
 };
 pub const NEWER_VERSION: Version = Version {
     major: 3,
@@ -77,6 +78,20 @@ struct Port {
 pub struct Settings(Rc<str>);
 
 impl Settings {
+    fn of_pod(manifest: &str) -> Self {
+        let variable = |line: &str| {
+            let (flag, value) = line.trim().strip_prefix("- --")?.split_once('=')?;
+            Some(format!("{}={value}\n", variable_name(flag)))
+        };
+        Self(
+            manifest
+                .lines()
+                .filter_map(variable)
+                .collect::<String>()
+                .into(),
+        )
+    }
+
     pub fn get(&self, flag: &str) -> Option<&str> {
         let variable = variable_name(flag);
         self.0
@@ -145,7 +160,10 @@ impl Machine {
 
     /// Returns the process that its files would start, or None if it has none.
     pub fn new_process(&self, start: Duration) -> Option<Process> {
-        let settings = Settings(self.files.get(Path::new(ENV_FILE))?.as_str().into());
+        let settings = match self.files.get(Path::new(POD_FILE)) {
+            Some(manifest) => Settings::of_pod(manifest),
+            None => Settings(self.files.get(Path::new(ENV_FILE))?.as_str().into()),
+        };
         let port = |side: Side| Port {
             urls: settings
                 .list(side.flags().listen)

@@ -144,7 +144,7 @@ impl Game {
             }
         }
         self.world.clients_write();
-        self.judge();
+        self.world.require_no_violation();
     }
 
     /// The operator names the hosts that are off. Now and then they take a host that they cannot
@@ -181,9 +181,14 @@ impl Game {
         let mut strikes = Vec::new();
         for _ in 0..self.dice.below(3) {
             let other = self.any_fault();
+            let second_operator = Fault::SecondOperator(
+                self.dice.pick(&["recover", "recover --rebuild", "restore"]),
+                if dir == DIR { COPY } else { DIR },
+            );
             strikes.push((
                 self.dice.below(70),
-                self.dice.pick(&[other, other, Fault::DropSsh]),
+                self.dice
+                    .pick(&[other, other, Fault::DropSsh, second_operator]),
             ));
         }
         if self.dice.one_in(3) {
@@ -242,7 +247,7 @@ impl Game {
             self.dir = dir;
             self.last_command = command.trim_end_matches(" --undo").to_owned();
         }
-        self.judge();
+        self.world.require_no_violation();
         outcome
     }
 
@@ -284,16 +289,6 @@ impl Game {
         let data = etcd.machines[leader].data.as_ref().unwrap();
         data.cluster_id == etcd.newest().cluster_id
             && data.log.voters().any(|listed| listed.name == name)
-    }
-
-    fn judge(&self) {
-        let violations = &self.world.ledger.borrow().violations;
-        assert!(
-            violations.is_empty(),
-            "{}\n{}",
-            violations[0],
-            self.world.story.borrow().join("\n")
-        );
     }
 
     fn broken_members(&self) -> Vec<&'static str> {
@@ -384,7 +379,7 @@ impl Game {
 
                 for command in self.remedies(dir) {
                     if self.is_whole() {
-                        return self.judge();
+                        return self.world.require_no_violation();
                     }
                     let outcome = self.run(&command, dir);
                     let is_stale = command == "recover"
@@ -400,7 +395,7 @@ impl Game {
         if !self.is_whole() {
             self.world.violate("no command leads out");
         }
-        self.judge();
+        self.world.require_no_violation();
     }
 }
 

@@ -23,6 +23,7 @@ use operations::cluster_dir::{
     Ports, UpgradeTarget, adopt, batch_of,
 };
 use operations::engine::{Env, Procedure};
+use operations::procedures::Migrate;
 use operations::procedures::{
     Add, CloseHttp, DropOldCa, EnableTls, Install, Recover, Remove, Renew, Replace, Restart,
     Restore, SnapshotFile, TrustNewCa, Upgrade,
@@ -145,7 +146,7 @@ impl Outcome {
     }
 }
 
-fn cluster_spec() -> ClusterSpec {
+pub fn cluster_spec() -> ClusterSpec {
     let path = |text: &str| text.parse::<PlainPath>().unwrap();
     let layout = Layout::Installed {
         install_dir: path("/etc/etcd"),
@@ -262,7 +263,7 @@ impl World {
         world
     }
 
-    fn store(&self, mut cluster_dir: ClusterDirectory) {
+    pub fn store(&self, mut cluster_dir: ClusterDirectory) {
         cluster_spec().complete(&mut cluster_dir, START).unwrap();
         self.put_files(&cluster_dir);
     }
@@ -335,6 +336,27 @@ impl World {
         }
     }
 
+    /// Runs a command in the middle of another, whose faults and promise stay its own.
+    pub fn run_meanwhile(&self, command: &str) {
+        let strikes = self.strikes.take();
+        let kill_after = self.kill_after.take();
+        let promise = self.promise.take();
+        let replayed = self.replayed.take();
+        let deeds = self.deeds.take();
+
+        let outcome = self.run(command);
+        self.note(format!(
+            "  meanwhile {:?} {:?}",
+            self.deeds.replace(deeds),
+            outcome.errors()
+        ));
+
+        self.strikes.replace(strikes);
+        self.kill_after.set(kill_after);
+        self.promise.replace(promise);
+        self.replayed.replace(replayed);
+    }
+
     pub fn report(&self, command: &str) -> (Report, bool) {
         let words: Vec<_> = command.split(' ').collect();
         let has = |flag| words.contains(&flag);
@@ -391,6 +413,14 @@ impl World {
                 rebuilds: has("--rebuild"),
                 without,
                 from: value("--from").map(|name| (*name).to_owned()),
+            }),
+            ("migrate", _) => Box::new(Migrate {
+                newcomers: words[1..]
+                    .iter()
+                    .take_while(|word| !word.starts_with('-'))
+                    .map(|name| format!("{name}={}", address(name)).parse().unwrap())
+                    .collect(),
+                program: None,
             }),
             ("restore", _) => Box::new(self.restore(without)),
             _ => panic!("{command}"),
@@ -524,7 +554,7 @@ impl World {
     }
 }
 
-struct Killed;
+pub struct Killed;
 
 impl Clock for World {
     fn now(&self) -> Timestamp {

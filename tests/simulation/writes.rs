@@ -109,6 +109,21 @@ impl World {
         self.ledger.borrow_mut().violations.push(rule.to_owned());
     }
 
+    pub fn require_no_violation(&self) {
+        if let Some(violation) = self.ledger.borrow().violations.first() {
+            panic!("{violation}\n{}", self.story.borrow().join("\n"));
+        }
+    }
+
+    /// The product has started this member. It must not do so on the data of a cluster that it has
+    /// replaced, whether a client calls that member or not.
+    pub fn refuse_former_data(&self, name: &str) {
+        let cluster_id = self.machine(name).live_data().map(|data| data.cluster_id);
+        if cluster_id.is_some_and(|id| self.ledger.borrow().is_former(id)) {
+            self.violate("a member was started on the data of a former cluster");
+        }
+    }
+
     /// A snapshot's file holds its place in a list.
     pub fn store_snapshot(&self, data: Data, file: &Path) {
         let mut snapshots = self.snapshots.borrow_mut();

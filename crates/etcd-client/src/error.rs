@@ -83,6 +83,11 @@ impl CallError {
         self.is(Refusal::PermissionDenied) || self.is(Refusal::LoginFailed)
     }
 
+    /// Tells whether the whole cluster takes no write from us, for its auth or for an alarm.
+    pub fn bars_writes(&self) -> bool {
+        self.is_denied() || self.is(Refusal::NoSpace) || self.is(Refusal::Corrupt)
+    }
+
     /// Tells whether the same call may succeed in a moment.
     pub fn is_transient(&self) -> bool {
         use Refusal::{LearnerNotInSync, NoLeader, NotLeader, TimedOut, Unhealthy};

@@ -24,7 +24,7 @@ pub use error::{CallError, Refusal};
 pub use fault::{Fault, OtherPort, Stage};
 pub use id::Id;
 pub use keys::KeyCall;
-pub use messages::{Alarm, Header, Member, MemberAlarm, RaisedAlarm, Status};
+pub use messages::{Alarm, Downgrade, Header, Member, MemberAlarm, RaisedAlarm, Status};
 pub use metrics::{Metrics, Timings};
 pub use peer_view::PeerView;
 pub use probe::{Answer, Fetched, Probe, Prober, Read};

@@ -40,6 +40,11 @@ impl Ledger {
         self.clusters.last().copied()
     }
 
+    /// Tells whether a later cluster has acknowledged a write since this one did.
+    pub fn is_former(&self, cluster_id: u64) -> bool {
+        self.clusters.contains(&cluster_id) && self.cluster_id() != Some(cluster_id)
+    }
+
     /// Lets go of the writes that a plan has named as lost.
     pub fn give_up(&mut self, is_named: impl Fn(usize) -> bool) {
         self.owed.retain(|write| !is_named(*write));

@@ -94,6 +94,11 @@ impl MemberState {
             .map(EtcdRelease::of)
     }
 
+    /// Returns the cluster's revision, as a linearizable read saw it. A member's own status may lag.
+    pub fn revision(&self) -> Option<i64> {
+        self.answer()?.revision
+    }
+
     pub fn metrics(&self) -> Option<&Metrics> {
         self.answer()?.metrics.as_ref()
     }

@@ -14,6 +14,17 @@ const USUAL_WRITE_BYTES: u64 = 4096;
 /// This counts revisions. A shorter history is not what fills a database.
 const LONG_HISTORY: u64 = 1000;
 
+/// Returns the quota that a value of `quota-backend-bytes` sets. Zero means etcd's default, and a
+/// negative value means no quota.
+pub fn quota_of(setting: i128) -> Option<u64> {
+    const USUAL_QUOTA: u64 = 2 << 30;
+    if setting == 0 {
+        Some(USUAL_QUOTA)
+    } else {
+        u64::try_from(setting).ok()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Space {
     /// This is the file's size, which includes free pages.

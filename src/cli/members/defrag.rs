@@ -3,9 +3,11 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use host::clock::SystemClock;
 use net::Executor;
 use observe::Survey;
 use operations::procedures::Defrag;
+use operations::procedures::LiveMaintenance;
 use report::{Failure, Report};
 
 use crate::cli::access::AccessFlags;
@@ -59,11 +61,17 @@ pub fn run(
 ) -> Result<(), Failure> {
     let context = common.context();
     let access = executor.wait(arguments.access.open(&context, report))?;
-    let procedure = Defrag {
+    let cluster = LiveMaintenance {
         executor,
         endpoints: &access.endpoints,
         credentials: Rc::new(access.credentials.clone()),
         survey: Survey::of(&context),
+        wait: arguments.wait,
+    };
+    let procedure = Defrag {
+        cluster: &cluster,
+        clock: &SystemClock::default(),
+        catch_up: arguments.wait.min(cluster.survey.timeout * 12),
         compacts: arguments.compact,
         least_gain: arguments.min_gain,
         wait: arguments.wait,

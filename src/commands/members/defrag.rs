@@ -16,10 +16,10 @@ pub fn run(
     consent: Option<Consent>,
     report: &mut Report,
 ) -> Result<(), Failure> {
-    let state = procedure.observe();
+    let state = procedure.cluster.observe();
     let policy = report.policy.clone();
     let obstacles = |state: &ClusterState| {
-        defrag::obstacles(&access.rules(state, &state.list, procedure.survey.now))
+        defrag::obstacles(&access.rules(state, &state.list, procedure.clock.now()))
     };
     report.set("done", false);
     report.accept(obstacles(&state))?;

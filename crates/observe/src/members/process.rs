@@ -28,6 +28,16 @@ pub(super) fn running_settings(
 /// The process is written as the script that would start it, so the usual reader applies etcd's
 /// order of precedence.
 fn settings_of(process: &Process, files: &Settings, context: &Context) -> Option<Settings> {
+    // With a config file, etcd ignores both its flags and its variables.
+    let has_config_file = process
+        .arguments
+        .iter()
+        .chain(process.etcd_variables.iter().flatten())
+        .any(|word| word.contains("-config-file") || word.starts_with("ETCD_CONFIG_FILE="));
+    if has_config_file {
+        return None;
+    }
+
     let mut script = "#!/bin/sh\n".to_owned();
     for variable in process.etcd_variables.as_ref()? {
         let (name, value) = variable.split_once('=')?;
@@ -47,11 +57,5 @@ fn settings_of(process: &Process, files: &Settings, context: &Context) -> Option
         .members
         .pop()?;
 
-    // With a config file, etcd ignores both its flags and its variables.
-    let has_config_file = process
-        .arguments
-        .iter()
-        .chain(process.etcd_variables.iter().flatten())
-        .any(|word| word.contains("-config-file") || word.starts_with("ETCD_CONFIG_FILE="));
-    (!has_config_file).then_some(config.effective)
+    Some(config.effective)
 }

@@ -12,6 +12,7 @@ use member_config::{
 
 use super::FileSet;
 use super::adopted_layout::{self, AdoptedLayout};
+use crate::runtime::Ownership;
 use crate::runtime::{Service, restart_mark};
 
 /// These are a member's settings, and the files that go with them. It can cross threads, so that
@@ -188,11 +189,20 @@ fn layout(
         .user
         .as_ref()
         .map(|user| user.value.clone());
+    let tls_paths = tls_paths(config);
+    let mut ownership = BTreeMap::new();
+    for (flag, path) in tls_paths.iter().filter(|_| is_on_its_host) {
+        // A file that cannot be looked at is reported when it is read.
+        if let Ok(Some(found)) = Ownership::read(&*context.host, &context.host.resolve(path)) {
+            ownership.insert(flag.clone(), found);
+        }
+    }
     Some((
         AdoptedLayout {
             service,
             user,
-            tls_paths: tls_paths(config),
+            tls_paths,
+            ownership,
             tls_texts: FileSet::new(),
             private,
         },

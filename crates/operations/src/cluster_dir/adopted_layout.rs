@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Record;
 use super::{DirectoryError, FileSet, stored_json};
+use crate::runtime::Ownership;
 use crate::runtime::Service;
 
 pub(super) const FILE: &str = "layout.json";
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +26,9 @@ pub struct AdoptedLayout {
     /// For each flag that names a certificate, a key or a CA that we manage, this has the file's
     /// path on the host.
     pub(super) tls_paths: BTreeMap<String, PathBuf>,
+    /// This has the owner and the mode of those files, by the same flags. Format 1 lacks it.
+    #[serde(default)]
+    pub(super) ownership: BTreeMap<String, Ownership>,
     /// These are those files as they were read. A file that still says the same keeps its own
     /// text.
     #[serde(skip)]
@@ -106,6 +110,11 @@ impl AdoptedLayout {
     pub(super) fn shares_certificate(&self) -> bool {
         let [client, peer] = Side::BOTH.map(|side| self.tls_paths.get(side.flags().certificate));
         client.is_some() && client == peer
+    }
+
+    pub(super) fn ownership_of(&self, on_host: &Path) -> Option<Ownership> {
+        let (flag, _) = self.tls_paths.iter().find(|(_, path)| *path == on_host)?;
+        self.ownership.get(flag).cloned()
     }
 
     /// Returns the text of a port's file of CAs, by its path on the host.

@@ -159,6 +159,7 @@ impl MemberFiles {
                 let is_private =
                     file_set::is_key(content.as_bytes()) || self.has_private_settings_at(&path);
                 files.push(HostFile {
+                    ownership: self.adopted().and_then(|layout| layout.ownership_of(&path)),
                     path,
                     content,
                     role,

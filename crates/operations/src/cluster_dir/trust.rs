@@ -24,6 +24,13 @@ impl ClusterDirectory {
         }
     }
 
+    /// Tells whether a rotation has given this port a certificate from its new CA.
+    pub fn is_from_next_ca(&self, member: &MemberFiles, side: Side) -> bool {
+        self.next_ca_of(side)
+            .zip(member.pair(side))
+            .is_some_and(|(next, pair)| next.signed(pair))
+    }
+
     /// Returns every certificate that the members and the API servers hold, with its key.
     pub fn pairs(&self) -> impl Iterator<Item = &Identity> {
         let of_members = self

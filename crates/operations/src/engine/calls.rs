@@ -82,14 +82,19 @@ impl Run<'_> {
         })
     }
 
+    /// These are for an address at which anything may listen, since no password must go there.
+    pub(super) fn credentials_without_login(&self) -> Credentials {
+        Credentials {
+            login: None,
+            ..self.credentials.clone()
+        }
+    }
+
     /// Requires a way to a port of a member on which nothing listens yet.
     pub fn require_way_to(&self, name: &str, port: u16) -> Result<(), Finding> {
         let mut targets = self.targets(
             self.cluster_dir.member(name).into_iter(),
-            &Credentials {
-                login: None,
-                ..self.credentials.clone()
-            },
+            &self.credentials_without_login(),
         );
         for target in &mut targets {
             target.client = Vec::from_iter(target.client.first().map(|url| url.with_port(port)));

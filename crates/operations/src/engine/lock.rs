@@ -111,12 +111,7 @@ impl Run<'_> {
     }
 
     fn key(&self, state: &ClusterState, key: &str, call: KeyCall) -> Result<KeyAnswer, Finding> {
-        let is_lasting = |error: &CallError| {
-            error.is_denied()
-                || error.is(Refusal::NoSpace)
-                || error.is(Refusal::Corrupt)
-                || error.is(Refusal::TooLarge)
-        };
+        let is_lasting = |error: &CallError| error.bars_writes() || error.is(Refusal::TooLarge);
         let mut failure = None;
         for member in state.healthy() {
             match self.env.cluster.key(member, key, call) {

@@ -1,7 +1,6 @@
 //! Opens a change, and plans the steps that are left. Nothing is changed here.
 
 use super::repair_guards::doubt_about_replacing;
-use etcd_client::Credentials;
 use jiff::Timestamp;
 use member_config::EtcdRelease;
 use observe::ClusterState;
@@ -372,11 +371,7 @@ impl<'a> Engine<'a> {
         }
         if operation == HostOperation::Install {
             let newcomers = || step.members().iter().filter_map(|name| edited.member(name));
-            // No password goes to whatever may listen there.
-            let credentials = Credentials {
-                login: None,
-                ..self.run.credentials.clone()
-            };
+            let credentials = self.run.credentials_without_login();
             let probed = self
                 .run
                 .env

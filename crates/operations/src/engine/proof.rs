@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use etcd_client::{CallError, KeyCall, Refusal};
+use etcd_client::KeyCall;
 use host::clock::{POLL_INTERVAL, poll};
 use report::codes::change;
 use report::{Finding, Findings, progress};
@@ -31,12 +31,10 @@ impl Run<'_> {
                 settled => Ok(settled),
             }
         };
-        let is_beyond_the_step = |error: &CallError| {
-            error.is_denied() || error.is(Refusal::NoSpace) || error.is(Refusal::Corrupt)
-        };
+
         let cause = match poll(self.env.clock, self.env.wait, POLL_INTERVAL, attempt) {
             Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) if is_beyond_the_step(&error) => {
+            Ok(Err(error)) if error.bars_writes() => {
                 self.skip(Findings::skipped(
                     format!("the proof that {name} takes a write"),
                     error.to_string(),

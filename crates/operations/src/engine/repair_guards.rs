@@ -1,7 +1,7 @@
 //! What must hold before a cluster's data is replaced. The engine checks it, so no procedure can
 //! leave it out.
 
-use etcd_client::{Credentials, Fault, Member};
+use etcd_client::{Fault, Member};
 use observe::members::MemberAtHost;
 use observe::{ClusterState, MemberState, Target};
 use report::Finding;
@@ -41,11 +41,7 @@ impl Run<'_> {
         let is_asked = |name: &str| {
             without.iter().any(|named| named == name) && !cluster_dir.known.is_left_out(name)
         };
-        // No password goes to whatever may listen there.
-        let credentials = Credentials {
-            login: None,
-            ..self.credentials.clone()
-        };
+        let credentials = self.credentials_without_login();
         let mut targets = self.targets(
             cluster_dir
                 .members
@@ -175,7 +171,7 @@ fn refuse_borrowed_quorum(situation: &Situation) -> Result<(), Finding> {
         journal,
         ..
     } = *situation;
-    let has_quorum = state.healthy().any(|member| revision(member).is_some());
+    let has_quorum = state.healthy().any(|member| member.revision().is_some());
     let in_hand = hosts
         .iter()
         .filter(|host| host.is_reached() && situation.runs(&host.member))
@@ -203,11 +199,6 @@ fn still_runs(evidence: &str) -> Finding {
         .fatal()
 }
 
-/// Only a linearizable read shows the cluster's revision.
-fn revision(member: &MemberState) -> Option<i64> {
-    member.answer()?.revision
-}
-
 /// Says why a quorum that answers may not be this cluster with its data. Members that were wiped
 /// form a new one under the same IDs.
 ///
@@ -227,7 +218,7 @@ pub fn doubt_about_quorum(situation: &Situation) -> Option<Finding> {
         .unzip();
     let reached = held.unwrap_or(0).max(cluster_dir.known.revision);
     let evidence = match (
-        revision(serving),
+        serving.revision(),
         serving.cluster_id().zip(situation.cluster_id()),
     ) {
         (_, Some((theirs, ours))) if theirs != ours => {

@@ -53,7 +53,7 @@ pub fn note(cluster_dir: &mut ClusterDirectory, state: &ClusterState) {
     cluster_dir.known.revision = cluster_dir
         .known
         .revision
-        .max(revision(healthy_member).unwrap_or(0));
+        .max(healthy_member.revision().unwrap_or(0));
     for member in &cluster_dir.members {
         match state.listed(member) {
             Some(listed) => cluster_dir
@@ -78,16 +78,13 @@ pub fn loss(cluster_dir: &ClusterDirectory, member: &MemberState) -> Option<Stri
     if differs(cluster_dir.known.member_ids.get(&member.name), member.id()) {
         return Some("it has another member ID than before".to_owned());
     }
-    let shown = revision(member).filter(|shown| *shown < cluster_dir.known.revision)?;
+    let shown = member
+        .revision()
+        .filter(|shown| *shown < cluster_dir.known.revision)?;
     Some(format!(
         "it HAS LOST ITS DATA: it is at revision {shown}, and the cluster had reached {}",
         cluster_dir.known.revision
     ))
-}
-
-/// Only a linearizable read shows it: a member's own status may lag.
-fn revision(member: &MemberState) -> Option<i64> {
-    member.answer()?.revision
 }
 
 fn later_change(cluster_dir: &ClusterDirectory, theirs: &Stamp) -> Option<String> {
@@ -121,7 +118,9 @@ fn other_history(cluster_dir: &ClusterDirectory, state: &ClusterState) -> Option
             "it was made for the cluster {was:x}, and the members now form the cluster {is:x}"
         ));
     }
-    let shown = revision(healthy_member).filter(|shown| *shown < known.revision)?;
+    let shown = healthy_member
+        .revision()
+        .filter(|shown| *shown < known.revision)?;
     Some(format!(
         "it has seen revision {}, and the cluster is at {shown}, so it was restored or has lost \
          data",

@@ -32,12 +32,9 @@ impl Procedure for AbandonRotation {
             return Ok(Vec::new());
         };
         let is_reissued = |member: &MemberFiles| {
-            Side::BOTH.into_iter().any(|side| {
-                before
-                    .next_ca_of(side)
-                    .zip(member.pair(side))
-                    .is_some_and(|(next, pair)| next.signed(pair))
-            })
+            Side::BOTH
+                .into_iter()
+                .any(|side| before.is_from_next_ca(member, side))
         };
         if let Some(member) = before.members.iter().find(|member| is_reissued(member)) {
             let message = format!(

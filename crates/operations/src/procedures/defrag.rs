@@ -3,20 +3,16 @@
 //! It changes no host, so it needs no directory and no journal: each run goes on from what the
 //! members show.
 
-use std::rc::Rc;
 use std::time::Duration;
 
-use etcd_client::{
-    Alarm, CallError, Client, Credentials, Fault, MemberAlarm, MemberChange, Refusal,
-};
-use host::clock::{Clock, POLL_INTERVAL, SystemClock, poll, wait_until};
-use jiff::Timestamp;
-use net::{Endpoint, Executor};
-use observe::{ClusterState, MemberState, Survey};
+use etcd_client::{Alarm, CallError, Fault, MemberAlarm, MemberChange, Refusal};
+use host::clock::{Clock, POLL_INTERVAL, poll, wait_until};
+use observe::{ClusterState, MemberState};
 use report::codes::change;
 use report::{Finding, progress};
 use rules::defrag::{self, Candidate};
 
+use super::maintenance::Maintenance;
 use crate::engine::fix_for;
 
 /// A member that is compacting frees pages many times in a second.
@@ -30,28 +26,18 @@ pub struct Shrinkage {
 }
 
 pub struct Defrag<'a> {
-    pub executor: &'a Executor,
-    pub endpoints: &'a [Endpoint],
-    pub credentials: Rc<Credentials>,
-    pub survey: Survey<'a>,
+    pub cluster: &'a dyn Maintenance,
+    pub clock: &'a dyn Clock,
     pub compacts: bool,
     /// This is the least gain that is worth a member's turn, in percent of its file.
     pub least_gain: u8,
-    /// This says how long each call may take.
+    /// This says how long a compaction may take.
     pub wait: Duration,
+    /// This says how long a member may take to catch up after its turn.
+    pub catch_up: Duration,
 }
 
 impl Defrag<'_> {
-    pub fn observe(&self) -> ClusterState {
-        self.executor.wait(
-            Survey {
-                now: Timestamp::now(),
-                ..self.survey
-            }
-            .discover(self.endpoints, &self.credentials),
-        )
-    }
-
     /// What a compaction frees shows only after later writes, so then every member has its turn.
     pub fn due<'s>(&self, state: &'s ClusterState) -> Vec<Candidate<'s>> {
         defrag::candidates(state)
@@ -132,45 +118,43 @@ impl Defrag<'_> {
         }
         for id in no_space(&state) {
             progress::step("disarming NOSPACE");
-            self.call(state.healthy_member(), "disarm the alarm", async |client| {
-                client
-                    .change(&MemberChange::Disarm(MemberAlarm {
-                        member_id: id,
-                        alarm: Alarm::NoSpace,
-                    }))
-                    .await
-            })?;
+            let disarm = MemberChange::Disarm(MemberAlarm {
+                member_id: id,
+                alarm: Alarm::NoSpace,
+            });
+            self.cluster
+                .change(serving(&state)?, &disarm)
+                .map_err(failed_to("disarm the alarm"))?;
         }
         Ok(sizes)
     }
 
     fn compact(&self, state: &ClusterState) -> Result<(), Finding> {
-        self.call(state.healthy_member(), "compact", async |client| {
-            let revision = client.status().await?.header.revision;
-            progress::step(format!("compacting up to revision {revision}"));
-            client.compact(revision).await.or_else(|error| {
-                if error.is(Refusal::Compacted) {
-                    Ok(())
-                } else {
-                    Err(error)
-                }
-            })
-        })?;
+        let member = serving(state)?;
+        let status = self.cluster.status(member).map_err(failed_to("compact"))?;
+        let revision = status.header.revision;
+        progress::step(format!("compacting up to revision {revision}"));
+        match self.cluster.compact(member, revision) {
+            Err(error) if error.is(Refusal::Compacted) => {}
+            other => other.map_err(failed_to("compact"))?,
+        }
 
         // That call waits only for the member that it went to. The others are done when they free
         // no more pages.
         let sizes_in_use = || -> Result<Vec<_>, Finding> {
             let size = |member| {
-                self.call(Some(member), "finish the compaction", async |client| {
-                    Ok(client.status().await?.db_size_in_use)
-                })
+                let status = self
+                    .cluster
+                    .status(member)
+                    .map_err(failed_to("finish the compaction"))?;
+                Ok(status.db_size_in_use)
             };
             state.healthy().map(size).collect()
         };
-        let clock = SystemClock::default();
+
         let mut earlier = sizes_in_use()?;
-        clock.sleep(QUIET);
-        wait_until(&clock, self.wait, QUIET, || {
+        self.clock.sleep(QUIET);
+        wait_until(self.clock, self.wait, QUIET, || {
             let now = sizes_in_use()?;
             let is_quiet = earlier
                 .iter()
@@ -197,31 +181,19 @@ impl Defrag<'_> {
             && let Some(id) = successor
         {
             progress::step(format!("moving leadership off {name}"));
-            let hand_over = async |client: &Client| {
-                client
-                    .change(&MemberChange::MoveLeader(id))
-                    .await
-                    .or_else(|error| {
-                        if error.is(Refusal::NotLeader) {
-                            Ok(())
-                        } else {
-                            Err(error)
-                        }
-                    })
-            };
-            self.call(
-                Some(member),
-                &format!("move leadership off {name}"),
-                hand_over,
-            )?;
+            match self.cluster.change(member, &MemberChange::MoveLeader(id)) {
+                Err(error) if error.is(Refusal::NotLeader) => {}
+                other => other.map_err(failed_to(&format!("move leadership off {name}")))?,
+            }
         }
         progress::step(format!("defragmenting {name}"));
         let _waiting = progress::waiting("  waiting");
-        let defragment = async |client: &Client| {
-            client.defragment().await?;
-            Ok(client.status().await?.db_size.unsigned_abs())
-        };
-        self.call(Some(member), &format!("defragment {name}"), defragment)
+        let status = self
+            .cluster
+            .defragment(member)
+            .and_then(|()| self.cluster.status(member))
+            .map_err(failed_to(&format!("defragment {name}")))?;
+        Ok(status.db_size.unsigned_abs())
     }
 
     /// A member that has just had its turn needs a moment to catch up.
@@ -229,32 +201,9 @@ impl Defrag<'_> {
         &self,
         obstacle: impl Fn(&ClusterState) -> Option<Finding>,
     ) -> Result<ClusterState, Finding> {
-        poll(
-            &SystemClock::default(),
-            self.wait.min(self.survey.timeout * 12),
-            POLL_INTERVAL,
-            || {
-                let state = self.observe();
-                obstacle(&state).map_or(Ok(state), Err)
-            },
-        )
-    }
-
-    /// `purpose` continues "etcd did not".
-    fn call<T>(
-        &self,
-        member: Option<&MemberState>,
-        purpose: &str,
-        call: impl AsyncFn(&Client) -> Result<T, CallError>,
-    ) -> Result<T, Finding> {
-        let called = async {
-            let url = member
-                .and_then(MemberState::endpoint)
-                .ok_or(Fault::Refused)?;
-            call(&Client::connect(url, &self.credentials, self.wait).await?).await
-        };
-        self.executor.wait(called).map_err(|error| {
-            change::CALL_FAILED.finding(format!("etcd did not {purpose}: {error}"), fix_for(&error))
+        poll(self.clock, self.catch_up, POLL_INTERVAL, || {
+            let state = self.cluster.observe();
+            obstacle(&state).map_or(Ok(state), Err)
         })
     }
 }
@@ -266,4 +215,17 @@ fn no_space(state: &ClusterState) -> impl Iterator<Item = u64> {
         .into_iter()
         .filter(|raised| raised.alarm == Alarm::NoSpace)
         .map(|raised| raised.member_id)
+}
+
+fn serving(state: &ClusterState) -> Result<&MemberState, Finding> {
+    state
+        .healthy_member()
+        .ok_or_else(|| failed_to("answer")(Fault::Refused.into()))
+}
+
+/// `purpose` continues "etcd did not".
+fn failed_to(purpose: &str) -> impl Fn(CallError) -> Finding {
+    move |error| {
+        change::CALL_FAILED.finding(format!("etcd did not {purpose}: {error}"), fix_for(&error))
+    }
 }

@@ -13,7 +13,6 @@ use crate::cluster_dir::{ClusterDirectory, FlagName, FlagValue, Journal, MemberF
 use crate::engine::{Procedure, Runbook, Situation, preflight};
 
 const QUOTA: &str = "quota-backend-bytes";
-const USUAL_QUOTA: u64 = 2 << 30;
 
 #[derive(Clone, Default)]
 pub struct Restart {
@@ -98,18 +97,13 @@ impl Restart {
         self.flags().any(|flag| flag == QUOTA)
     }
 
-    /// Zero means etcd's default, and a negative one means none.
     fn too_small_a_quota(&self, Situation { state, .. }: &Situation) -> Option<Finding> {
         let given = self
             .set
             .iter()
             .find(|setting| setting.flag == QUOTA)
             .map_or("0", |setting| &setting.value);
-        let quota = match given.parse().ok()? {
-            _ if !self.changes_quota() => return None,
-            0 => USUAL_QUOTA,
-            bytes => bytes,
-        };
+        let quota = rules::space::quota_of(given.parse().ok()?).filter(|_| self.changes_quota())?;
         let spaces = state.members.iter().filter_map(|member| {
             Some((
                 &member.name,

@@ -349,13 +349,10 @@ impl MemberUpdate for Reissue {
         cluster_dir: &ClusterDirectory,
         _journal: &Journal,
     ) -> bool {
-        let is_from_new_ca = |side| {
-            cluster_dir
-                .next_ca_of(side)
-                .zip(member.pair(side))
-                .is_some_and(|(next, pair)| next.signed(pair))
-        };
-        member.tls_sides().into_iter().all(is_from_new_ca)
+        member
+            .tls_sides()
+            .into_iter()
+            .all(|side| cluster_dir.is_from_next_ca(member, side))
     }
 
     fn is_running(&self, member: &MemberFiles, running: &Running) -> bool {

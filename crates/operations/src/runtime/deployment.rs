@@ -10,6 +10,7 @@ use net::UrlHost;
 use serde::{Deserialize, Serialize};
 
 use super::data::DataOnHost;
+use super::ownership::Ownership;
 use super::service_manager::ServiceManager;
 use super::static_pod::StaticPod;
 use super::systemd::Systemd;
@@ -93,6 +94,8 @@ pub struct HostFile {
     pub role: FileRole,
     /// Only its owner may read a private file.
     pub is_private: bool,
+    /// A file that the host lacks gets this, which is how it was when the member was adopted.
+    pub ownership: Option<Ownership>,
     /// This is the [`fingerprint`] of each content that the cluster directory has had for this
     /// path.
     pub known: Vec<String>,

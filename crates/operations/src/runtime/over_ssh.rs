@@ -208,11 +208,13 @@ fn put_files_of(roles: &[FileRole], ssh: &Ssh, member: &Deployment) -> Result<()
     let manager = member.service_manager();
     let mut batch = Batch::default();
     let mut for_service_user = Vec::new();
+    let mut created = Vec::new();
     for HostFile {
         path,
         content,
         role,
         is_private,
+        ownership,
         ..
     } in member
         .files
@@ -230,6 +232,9 @@ fn put_files_of(roles: &[FileRole], ssh: &Ssh, member: &Deployment) -> Result<()
         if *is_private && is_roots_alone && (*role != FileRole::Settings || present.is_none()) {
             for_service_user.push(path);
         }
+        if let (None, Some(ownership)) = (present, ownership) {
+            created.push((path, ownership));
+        }
         let text = manager.text_to_install(path, content).ok_or_else(|| {
             RuntimeError::ManifestUnmarkable {
                 host: ssh.destination().to_owned(),
@@ -244,6 +249,9 @@ fn put_files_of(roles: &[FileRole], ssh: &Ssh, member: &Deployment) -> Result<()
     )?;
     for path in for_service_user {
         give_to_user(ssh, member, path)?;
+    }
+    for (path, ownership) in created {
+        ownership.apply(ssh, path)?;
     }
     Ok(())
 }

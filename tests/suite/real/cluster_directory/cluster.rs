@@ -121,6 +121,9 @@ impl Cluster {
     pub fn start(&self, dir: &str) {
         self.lab.sh(&format!("./apply restart {dir}"));
         self.wait_until_healthy();
+        // etcd commits the cluster's version to its database a moment after it first serves. An outage
+        // before that leaves data that does not tell its release.
+        self.etcdctl("c/control-plane", "defrag").succeeds();
     }
 
     pub fn wait_until_healthy(&self) {

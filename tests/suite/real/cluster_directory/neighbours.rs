@@ -56,7 +56,7 @@ fn start_cluster(network: &Network, hosts: &[&str], unit: &str, client_port: u16
 
 #[test]
 fn an_events_cluster_is_changed_beside_the_main_one() {
-    let network = Network::new(&["a", "b", "d", "cp1"]);
+    let network = Network::new(&["a", "b", "c", "d", "cp1"]);
     let ca = Ca::new("etcd-ca");
     ca.pair.write(&network, "ca");
     for host in ["a", "b"] {
@@ -64,7 +64,8 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
             .write(&network, "member");
         network.sh(&format!(
             "to=hosts/{host}{SSL}; mkdir -p $to; cp ca.crt $to/ca.pem; cp ca.key $to/ca-key.pem
-             mv member.crt $to/member-{host}.pem; mv member.key $to/member-{host}-key.pem"
+             mv member.crt $to/member-{host}.pem; mv member.key $to/member-{host}-key.pem
+             chmod 640 $to/*"
         ));
     }
     ca.issue(Leaf::client("node")).write(&network, "node");
@@ -134,8 +135,19 @@ fn an_events_cluster_is_changed_beside_the_main_one() {
             .contains(&"DNS:etcd.kube-system.svc".to_owned())
     );
 
+    assert_eq!(
+        network.files("hosts/d/etc")["ssl/etcd/ssl/member-d-key.pem"].0,
+        0o640
+    );
+    network.cut_power("b");
+    network.change("replace b={c}");
+    let overrides = flag("etcd-servers-overrides");
+    assert!(
+        !overrides.contains(&address("b")) && overrides.contains(&address("c")),
+        "{overrides}"
+    );
     network.change("remove b");
-    assert!(!flag("etcd-servers-overrides").contains(&address("b")));
+    assert!(!flag("etcd-servers-overrides").contains(&address("c")));
     assert_eq!(flag("etcd-servers"), main_list);
     let stored = network.api(
         "cp1",

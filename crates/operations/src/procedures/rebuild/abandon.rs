@@ -125,15 +125,8 @@ fn take_seed_back(
 /// Starts only the members that have this cluster's data. Two without data could form an empty
 /// cluster, and two with older data the old one.
 fn start_again(run: &Run) -> String {
-    let known = &run.cluster_dir.known;
-    let is_ours =
-        |id: u64| !known.is_former(id) && known.cluster_id.is_none_or(|ours| ours.0 == id);
     let start = |name: &str| {
-        if run
-            .required_data(name)?
-            .stored()?
-            .is_some_and(|data| data.cluster_id.is_none_or(is_ours))
-        {
+        if has_own_data(run, name)? {
             run.install(name, Activation::Start)?;
         }
         Ok::<_, Finding>(())
@@ -146,4 +139,12 @@ fn start_again(run: &Run) -> String {
         }
     }
     standing
+}
+
+fn has_own_data(run: &Run, name: &str) -> Result<bool, Finding> {
+    let known = &run.cluster_dir.known;
+    let is_ours =
+        |id: u64| !known.is_former(id) && known.cluster_id.is_none_or(|ours| ours.0 == id);
+    let stored = run.required_data(name)?.stored()?;
+    Ok(stored.is_some_and(|data| data.cluster_id.is_none_or(is_ours)))
 }

@@ -12,7 +12,6 @@ use crate::engine::{Run, Situation};
 
 /// etcd makes each file of its log 64 MB long at once, and keeps a spare one.
 const LOG_BYTES: u64 = 128 << 20;
-const USUAL_QUOTA: i64 = 2 << 30;
 
 /// This is the data that the new cluster will start with.
 pub struct DataToRestore<'a> {
@@ -101,7 +100,6 @@ fn lack_of_room(run: &Run, name: &str, needed: u64) -> Result<Option<Finding>, F
     }))
 }
 
-/// Zero means etcd's default, and a negative quota means none.
 fn over_quota(
     Situation {
         cluster_dir,
@@ -113,9 +111,10 @@ fn over_quota(
     let quota_of = |member: &MemberFiles| {
         let stated = member
             .settings
-            .get("quota-backend-bytes")
-            .and_then(|text| text.parse::<i64>().ok());
-        u64::try_from(stated.filter(|quota| *quota != 0).unwrap_or(USUAL_QUOTA)).ok()
+            .config()
+            .effective
+            .number("quota-backend-bytes");
+        rules::space::quota_of(stated.unwrap_or(0))
     };
     let members = cluster_dir
         .members

@@ -65,7 +65,7 @@ pub fn seed_version(
         .or(of_snapshot)
         .ok_or_else(|| {
             let fix = format!(
-                "see that its program runs on its host: kubeadm-etcd members check --ssh --dir {}",
+                "start it once, so that its data records that; or see that its program runs on its host: kubeadm-etcd members check --ssh --dir {}",
                 shell(situation.cluster_dir.path.display())
             );
             snapshot::PROGRAM.finding(
