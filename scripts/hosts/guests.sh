@@ -66,6 +66,11 @@ power_on() { # GUEST
     -device "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:${address##*.}" \
     -append "${kernel_options:?} quiet net.ifnames=0 systemd.firstboot=off \
       systemd.default_timeout_start_sec=600 systemd.hostname=$1 systemd.set_credential_binary=network.network.10-guest:$network"
+  # An API server that gets less than a core runs into its own timeouts, so the other guests yield to it.
+  # Each QEMU has a session of its own, which the kernel schedules as a group.
+  local group
+  group=/proc/$(cat "$folder/pid")/autogroup
+  [[ $1 == cp-* || ! -e $group ]] || echo 8 >"$group"
 }
 
 # Starts guests side by side, and gives each the product.

@@ -3,31 +3,34 @@
 use std::path::PathBuf;
 
 use host::Context;
+use host::Depth;
 use jiff::{SignedDuration, Timestamp};
+use net::Executor;
 use report::{Failure, Report};
 
 use super::common::{Common, depth_of, parse_time};
+use super::nodes::{Nodes, OnNodes, merge};
 use crate::commands::check_expiration::CheckExpiration;
 
 /// List when each certificate ends, those of an external etcd included
 ///
 /// With no argument, reads this node's API server manifest and this etcd host's settings from the
-/// usual places. Exits with 1 if a certificate has expired. Also has -o prometheus, for
+/// usual places. With --dir, lists a cluster directory's CA, its members' certificates and those that
+/// they serve. Exits with 1 if a certificate has expired. Also has -o prometheus, for
 /// node_exporter's textfile collector.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   kubeadm-etcd check-expiration
   kubeadm-etcd check-expiration --config kubeadm.yaml
+  kubeadm-etcd check-expiration --ssh cp-1,cp-2,cp-3
   kubeadm-etcd check-expiration --dir etcd-cluster --warn-within 90d
   kubeadm-etcd check-expiration /etc/etcd/etcd.env -o prometheus")]
 pub struct Arguments {
     /// A kubeadm config: this node's certificates, and those that the etcd endpoints serve
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A cluster directory: its CA, its members' certificates, and those that they serve
-    #[arg(long)]
-    dir: Option<PathBuf>,
+
     /// An etcd member's settings, in any form that `members check` reads
     #[arg(value_name = "FILE")]
     members: Vec<PathBuf>,
@@ -47,31 +50,59 @@ pub struct Arguments {
     at: Option<Timestamp>,
 }
 
-pub async fn run(
-    arguments: Arguments,
+pub fn run(
+    OnNodes { arguments, nodes }: &OnNodes<Arguments>,
+    executor: &Executor,
     common: &Common,
     report: &mut Report,
 ) -> Result<(), Failure> {
-    let Arguments {
-        config,
-        dir,
-        members,
-        warn_within,
-        offline,
-        at,
-    } = arguments;
-    let context = common.context();
-    let context = Context {
-        depth: depth_of(offline),
-        now: at.unwrap_or(context.now),
-        ..context
+    let several = match nodes.enter(common, report)? {
+        Nodes::One(common) => {
+            let listing = CheckExpiration {
+                dir: nodes.dir.clone(),
+                ..arguments.listing()
+            };
+            return executor.wait(listing.run(&arguments.context(&common), report));
+        }
+        Nodes::Several(several) => several,
     };
-    CheckExpiration {
-        config,
-        dir,
-        members,
-        notice: warn_within,
+    let results = several.each(&several.names, |_, executor, common, report| {
+        executor.wait(arguments.listing().run(&arguments.context(common), report))
+    });
+    merge(results, report);
+    if nodes.dir.is_none() {
+        return Ok(());
     }
-    .run(&context, report)
-    .await
+    // The members' ports may be closed to this machine, and each node has listed what they serve.
+    let context = Context {
+        depth: Depth::Offline,
+        ..arguments.context(common)
+    };
+    let listing = CheckExpiration {
+        config: None,
+        dir: nodes.dir.clone(),
+        members: Vec::new(),
+        notice: arguments.warn_within,
+    };
+    executor.wait(listing.run(&context, report))
+}
+
+impl Arguments {
+    fn listing(&self) -> CheckExpiration {
+        CheckExpiration {
+            config: self.config.clone(),
+            dir: None,
+            members: self.members.clone(),
+            notice: self.warn_within,
+        }
+    }
+
+    fn context(&self, common: &Common) -> Context {
+        let context = common.context();
+        Context {
+            depth: depth_of(self.offline),
+            now: self.at.unwrap_or(context.now),
+            ..context
+        }
+    }
 }

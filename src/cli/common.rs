@@ -12,6 +12,7 @@ use jiff::{SignedDuration, Timestamp, civil};
 use kubeadm_config::kubeadm::NodeRole;
 use kubernetes_client::CertificateKey;
 use net::proxy;
+use report::Route;
 use report::{Code, Finding, Policy, Watch, codes};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -103,6 +104,42 @@ impl Common {
         }
     }
 
+    /// Returns [`Self::on`] in a form that other threads can call.
+    pub fn for_threads(&self) -> impl Fn(Ssh) -> Self + Sync {
+        let Self {
+            output,
+            output_file,
+            strict,
+            allow,
+            timeout,
+            verbose,
+            ..
+        } = self;
+        move |ssh| Self {
+            output: *output,
+            output_file: output_file.clone(),
+            strict: *strict,
+            allow: allow.clone(),
+            timeout: *timeout,
+            rootfs: None,
+            verbose: *verbose,
+            provided_context: None,
+            remote: Some(ssh),
+        }
+    }
+
+    /// Returns the way for a fix's command to a node that is not reached through ssh.
+    pub fn route(&self) -> Route {
+        let flags = self
+            .rootfs
+            .iter()
+            .flat_map(|root| ["--rootfs".to_owned(), root.display().to_string()]);
+        Route {
+            flags: flags.collect(),
+            login: Vec::new(),
+        }
+    }
+
     pub fn within(&self, context: Context) -> Self {
         Self {
             provided_context: Some(context),
@@ -149,7 +186,7 @@ pub struct Scope {
     /// 90d
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
-    /// Also compare the etcd members' data by a hash, for which each reads all its keys
+    /// Also compare the etcd members' data by a hash, and try the encryption keys on every value
     #[arg(long, conflicts_with_all = ["offline", "config_only"])]
     deep: bool,
 }

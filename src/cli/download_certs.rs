@@ -89,6 +89,7 @@ pub async fn run(
     download_certs::run(
         &api,
         &key,
+        &join.map(|join| join.node.clone()).unwrap_or_default(),
         arguments.force,
         Mode::of(arguments.dry_run),
         &context,

@@ -9,6 +9,7 @@ mod explain;
 mod generate;
 mod kubeadm;
 mod members;
+mod nodes;
 mod output;
 mod overview;
 mod prepare;
@@ -27,6 +28,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use common::{Common, Output};
 use net::Executor;
+use nodes::OnNodes;
 use output::finish;
 use report::codes::general;
 use report::{Failure, Report, Secrets, progress};
@@ -34,7 +36,8 @@ use ssh::OnNode;
 
 /// A companion to kubeadm for clusters whose etcd is external.
 ///
-/// If it says yes, the API server works. If it says no, it names the cause, the place and the fix.
+/// If it says yes, nothing about etcd, certificates or encryption at rest keeps the API server from
+/// working. If it says no, it names the cause, the place and a fix.
 #[derive(Debug, Parser)]
 #[command(
     name = "kubeadm-etcd",
@@ -61,11 +64,11 @@ struct Arguments {
 #[command(defer = true)]
 enum Command {
     Prepare(OnNode<prepare::Arguments>),
-    Check(OnNode<check::Arguments>),
+    Check(OnNodes<check::Arguments>),
     UploadCerts(OnNode<upload_certs::Arguments>),
     DownloadCerts(OnNode<download_certs::Arguments>),
-    CheckExpiration(OnNode<check_expiration::Arguments>),
-    Renew(OnNode<renew::Arguments>),
+    CheckExpiration(OnNodes<check_expiration::Arguments>),
+    Renew(OnNodes<renew::Arguments>),
     SyncEndpoints(OnNode<sync_endpoints::Arguments>),
     Explain(explain::Arguments),
     Members(members::Arguments),
@@ -78,29 +81,27 @@ enum Command {
 impl Command {
     fn run(self, executor: &Executor, common: &Common, report: &mut Report) -> Result<(), Failure> {
         match self {
-            Self::Prepare(OnNode { arguments, node }) => {
-                executor.wait(prepare::run(&arguments, &node.enter(common)?, report))
-            }
-            Self::Check(OnNode { arguments, node }) => {
-                executor.wait(check::run(arguments, &node.enter(common)?, report))
-            }
-            Self::UploadCerts(OnNode { arguments, node }) => {
-                executor.wait(upload_certs::run(&arguments, &node.enter(common)?, report))
-            }
-            Self::DownloadCerts(OnNode { arguments, node }) => executor.wait(download_certs::run(
+            Self::Prepare(OnNode { arguments, node }) => executor.wait(prepare::run(
                 &arguments,
-                &node.enter(common)?,
+                &node.enter(common, report)?,
                 report,
             )),
-            Self::CheckExpiration(OnNode { arguments, node }) => executor.wait(
-                check_expiration::run(arguments, &node.enter(common)?, report),
-            ),
-            Self::Renew(OnNode { arguments, node }) => {
-                executor.wait(renew::run(&arguments, &node.enter(common)?, report))
-            }
+            Self::Check(call) => check::run(&call, executor, common, report),
+            Self::UploadCerts(OnNode { arguments, node }) => executor.wait(upload_certs::run(
+                &arguments,
+                &node.enter(common, report)?,
+                report,
+            )),
+            Self::DownloadCerts(OnNode { arguments, node }) => executor.wait(download_certs::run(
+                &arguments,
+                &node.enter(common, report)?,
+                report,
+            )),
+            Self::CheckExpiration(call) => check_expiration::run(&call, executor, common, report),
+            Self::Renew(call) => renew::run(&call, executor, common, report),
             Self::SyncEndpoints(OnNode { arguments, node }) => executor.wait(sync_endpoints::run(
                 &arguments,
-                &node.enter(common)?,
+                &node.enter(common, report)?,
                 report,
             )),
             Self::Explain(arguments) => explain::run(&arguments, report),
@@ -164,6 +165,7 @@ fn in_claps_syntax(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
 
 fn report_of(command: Command, common: &Common) -> Report {
     let mut report = Report::new(common.policy());
+    report.route = common.route();
     let outcome = execute(command, common, &mut report);
     let _ = report.conclude(outcome);
     report

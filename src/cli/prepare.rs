@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Do not ask the running etcd
     #[arg(long)]
     offline: bool,
-    /// Also compare the etcd members' data by a hash, for which each reads all its keys
+    /// Also compare the etcd members' data by a hash, and try the encryption keys on every value
     #[arg(long, conflicts_with = "offline")]
     deep: bool,
     /// List what would be written, and write nothing

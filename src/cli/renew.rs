@@ -1,13 +1,18 @@
 //! `renew`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use host::Context;
+use host::{Context, Host};
+use jiff::SignedDuration;
 use kubeadm_config::certs::{PemFile, RequestDirectory};
+use net::Executor;
+use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
-use report::{Failure, Report};
+use report::{Failure, Finding, Findings, Report, progress};
 
-use super::common::Common;
+use super::common::{Common, parse_timeout};
+use super::nodes::{NodeResult, Nodes, OnNodes, merge};
 use crate::commands::Mode;
 use crate::commands::renew::{Manner, Method, Renewal};
 use crate::commands::this_node::{ThisNode, say_what_was_read};
@@ -20,6 +25,8 @@ use crate::commands::this_node::{ThisNode, say_what_was_read};
 #[command(after_help = "\
 Examples:
   kubeadm-etcd renew --dry-run
+  kubeadm-etcd renew --restart --ssh cp-1,cp-2,cp-3 --etcd-ca-key etcd-ca.key
+  kubeadm-etcd renew --restart --ssh --dir etcd-cluster --if-expires-within 30d
   kubeadm-etcd renew all --config kubeadm.yaml --etcd-ca-key /media/etcd-ca.key
   kubeadm-etcd renew apiserver --config kubeadm.yaml
   kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --csr-dir requests
@@ -27,7 +34,7 @@ Examples:
 pub struct Arguments {
     /// A name that check-expiration lists, or all
     #[arg(default_value = "all")]
-    name: String,
+    pub(super) name: String,
     /// The kubeadm config that this node was set up from [default: what the API server's manifest
     /// and the ConfigMap say]
     #[arg(long, value_name = "FILE")]
@@ -44,29 +51,113 @@ pub struct Arguments {
     /// Check and install the certificate that came back for a request
     #[arg(long, value_name = "FILE")]
     signed: Option<PathBuf>,
+    /// Renew only what expires within this time, such as 30d. It is no error if nothing does
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration, conflicts_with = "signed")]
+    if_expires_within: Option<SignedDuration>,
+    /// Restart what does not read its new certificate by itself, one node at a time. A node that does
+    /// not come back gets its old certificates again
+    #[arg(long, conflicts_with = "csr_dir")]
+    restart: bool,
+    /// With --restart, how long each component may take to come back
+    #[arg(long, value_name = "DURATION", default_value = "4m", value_parser = parse_timeout)]
+    wait: Duration,
     /// List what would be written, and write nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-pub async fn run(
-    arguments: &Arguments,
+pub fn run(
+    OnNodes { arguments, nodes }: &OnNodes<Arguments>,
+    executor: &Executor,
     common: &Common,
     report: &mut Report,
 ) -> Result<(), Failure> {
-    let context = common.context();
-    let node = ThisNode::read(arguments.config.as_deref(), &context, report).await?;
-    arguments.renew(&node, Manner::Ours, &context, report).await
+    let dir = nodes.dir_of_nodes()?;
+    let mode = Mode::of(arguments.dry_run);
+    let several = match nodes.enter(common, report)? {
+        Nodes::One(common) => return executor.wait(arguments.on_node(None, mode, &common, report)),
+        Nodes::Several(several) => several,
+    };
+    let etcd_ca = dir
+        .map(|dir| etcd_ca_of(dir, &*common.context().host))
+        .transpose()?
+        .flatten();
+    let renew = |names: &[String], mode| {
+        several.each(names, |_, executor, common, report| {
+            executor.wait(arguments.on_node(etcd_ca.as_ref(), mode, common, report))
+        })
+    };
+
+    // No node is changed unless all can be.
+    let trials = renew(&several.names, Mode::DryRun);
+    if mode != Mode::Write || trials.iter().any(|trial| trial.value.is_none()) {
+        merge(trials, report);
+        report.say_all((mode == Mode::Write).then_some("Nothing was changed on any node."));
+        return Ok(());
+    }
+    if !arguments.restart {
+        merge(renew(&several.names, mode), report);
+        return Ok(());
+    }
+    let mut results: Vec<NodeResult<()>> = Vec::new();
+    for name in &several.names {
+        if results.iter().any(|earlier| earlier.value.is_none()) {
+            report.add(Findings::skipped(
+                name,
+                "an earlier node failed, so this one was not changed",
+            ));
+        } else {
+            progress::step(format!("{name}:"));
+            results.extend(renew(std::slice::from_ref(name), mode));
+        }
+    }
+    merge(results, report);
+    Ok(())
+}
+
+/// Returns the certificate and the key of a cluster directory's CA, if it holds that key.
+fn etcd_ca_of(dir: &Path, host: &dyn Host) -> Result<Option<(PemFile, PemFile)>, Finding> {
+    let (certificate, key) = DirectoryHandle::open(host, dir)?.ca_files();
+    let key = PemFile::read(host, &key);
+    Ok((!key.is_missing()).then(|| (PemFile::read(host, &certificate), key)))
 }
 
 impl Arguments {
-    pub(super) async fn renew(
+    async fn on_node(
         &self,
-        node: &ThisNode,
-        manner: Manner,
-        context: &Context,
+        etcd_ca: Option<&(PemFile, PemFile)>,
+        mode: Mode,
+        common: &Common,
         report: &mut Report,
     ) -> Result<(), Failure> {
+        let context = common.context();
+        let node = ThisNode::read(self.config.as_deref(), &context, report).await?;
+        let mut renewal = Renewal {
+            mode,
+            ..self.renewal(&node, Manner::Ours, &context, report)?
+        };
+        if let (
+            Method::Sign {
+                etcd_ca_key: None, ..
+            },
+            Some((certificate, key)),
+        ) = (&renewal.method, etcd_ca)
+        {
+            renewal.method = Method::Sign {
+                etcd_ca_key: Some(key.clone()),
+                etcd_ca_certificate: Some(certificate.clone()),
+            };
+        }
+        renewal.run(&self.name, report).await
+    }
+
+    pub(super) fn renewal<'a>(
+        &self,
+        node: &'a ThisNode,
+        manner: Manner,
+        context: &'a Context,
+        report: &mut Report,
+    ) -> Result<Renewal<'a>, Failure> {
         if self.name == "all" && self.signed.is_some() {
             return Err(general::USAGE
                 .finding(
@@ -91,14 +182,14 @@ impl Arguments {
             },
         };
         node.verdict.require()?;
-        Renewal {
+        Ok(Renewal {
             node,
             context,
             method,
             manner,
             mode: Mode::of(self.dry_run),
-        }
-        .run(&self.name, report)
-        .await
+            only_within: self.if_expires_within,
+            restart_wait: self.restart.then_some(self.wait),
+        })
     }
 }

@@ -126,7 +126,7 @@ impl Arguments {
                 let target = save.arguments.target(common.output, report)?;
                 executor.wait(save.arguments.run(
                     target,
-                    &save.node.enter(common)?.context(),
+                    &save.node.enter(common, report)?.context(),
                     report,
                 ))
             }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use host::{Host, SshHosts, SshOptions};
+use host::{Host, HostError, Ssh, SshHosts, SshOptions};
 use operations::cluster_dir::DirectoryHandle;
-use report::Finding;
 use report::codes::general;
+use report::{Finding, Report, Route};
 
 use super::common::Common;
 
@@ -67,19 +67,42 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn enter(&self, common: &Common) -> Result<Common, Finding> {
-        if self.ssh.is_some() && !common.context().host.is_running() {
-            return Err(general::USAGE.finding(
-                "--ssh and --rootfs both say where the node's files are",
-                "pass one of them",
-            ));
-        }
-        let remote = match &self.ssh {
-            Some(host) => Some(self.login.hosts(None)?.reach(host, host)?),
-            None => None,
+    pub fn enter(&self, common: &Common, report: &mut Report) -> Result<Common, Finding> {
+        let Some(host) = &self.ssh else {
+            return Ok(common.clone());
         };
-        Ok(common.on(remote))
+        refuse_rootfs(common)?;
+        let ssh = log_in(&self.login.hosts(None)?, host, report)?;
+        Ok(common.on(Some(ssh)))
     }
+}
+
+pub fn refuse_rootfs(common: &Common) -> Result<(), Finding> {
+    if common.context().host.is_running() {
+        return Ok(());
+    }
+    Err(general::USAGE.finding(
+        "--ssh and --rootfs both say where the node's files are",
+        "pass one of them",
+    ))
+}
+
+/// From here on, the commands of the report's fixes lead to this host too.
+pub fn log_in(hosts: &SshHosts, host: &str, report: &mut Report) -> Result<Ssh, HostError> {
+    let ssh = hosts.reach(host, host)?;
+    let options = hosts.options();
+    let mut flags = vec!["--ssh", ssh.destination()];
+    if let Some(user) = &options.user {
+        flags.extend(["--ssh-user", user]);
+    }
+    if options.unprivileged {
+        flags.push("--ssh-no-sudo");
+    }
+    report.route = Route {
+        flags: flags.into_iter().map(str::to_owned).collect(),
+        login: ssh.login_words()?,
+    };
+    Ok(ssh)
 }
 
 fn parse_destination(text: &str) -> Result<(String, String), &'static str> {

@@ -1,10 +1,16 @@
 //! `download-certs`: from the Secret to this node's files, all or nothing.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
 use kubeadm_config::certs::shared_files;
+use kubeadm_config::kubeadm::NodeConfig;
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::{Api, CertificateKey};
+use observe::encryption;
 use observe::external_etcd::ExternalEtcd;
 use observe::node_pki::NodePki;
 use report::codes::cluster;
@@ -18,67 +24,83 @@ pub struct Download<'a> {
     pub api: &'a Api,
     /// This is the cluster's own config, which names the paths.
     pub cluster: &'a ClusterConfig,
+    /// Its patches may move the provider config.
+    pub node: &'a NodeConfig,
     pub context: &'a Context,
     pub force: bool,
 }
 
 impl Download<'_> {
-    /// Decrypts the Secret into a batch. What the files hold is the caller's to check.
+    /// Fetches the Secret, and decrypts it into a batch. What the files hold is the caller's to check.
     pub async fn plan(&self, key: &CertificateKey, found: &mut Findings) -> Result<Batch, Finding> {
-        let host = &self.context.host;
         let stored = self
             .api
             .stored_secret()
             .await?
             .ok_or_else(secret::secret_missing)?;
-        let mut batch = Batch::default();
-        for (file, content) in secret::open(&stored.data, self.cluster, key)? {
-            // As in kubeadm, the mode follows the content: a certificate's file may hold its key
-            // too.
-            let mode = if String::from_utf8_lossy(&content).contains("PRIVATE KEY-----") {
-                FileMode::Private
-            } else {
-                FileMode::Public
-            };
-            if let Some(path) = file.path {
-                batch.write(host.resolve(&path), content, mode).backup = if self.force {
-                    Backup::Beside
-                } else {
-                    Backup::None
-                };
-            }
-        }
+        let batch = self.open(&stored.data, key, found)?;
         if !self.force {
             found.add(self.refuse_replacements(&batch)?);
         }
         Ok(batch)
     }
 
-    fn refuse_replacements(&self, batch: &Batch) -> Result<Vec<Finding>, Finding> {
-        let host = &self.context.host;
-        let changes = host.compare(batch, self.context.now)?;
-        let mut refusals = Vec::new();
-        for file in shared_files(self.cluster) {
-            if let Some(path) = file.path.map(|path| host.resolve(&path))
-                && changes.replaced().any(|replaced| replaced == path)
-            {
-                let message = format!(
-                    "{} exists, and differs from the cluster's {}",
-                    path.display(),
-                    file.entry
-                );
-                let refusal = cluster::FILE_DIFFERS
-                    .finding(message, "add --force to replace it and keep a backup");
-                refusals.push(refusal.at(&Location::of_file(&path)).fatal());
+    pub fn open(
+        &self,
+        data: &BTreeMap<String, Vec<u8>>,
+        key: &CertificateKey,
+        found: &mut Findings,
+    ) -> Result<Batch, Finding> {
+        let host = &*self.context.host;
+        let backup = if self.force {
+            Backup::Beside
+        } else {
+            Backup::None
+        };
+        let mut batch = Batch::default();
+        for (file, content) in secret::open(data, self.cluster, key)? {
+            // As in kubeadm, the mode follows the content: a certificate's file may hold its key
+            // too.
+            let holds_key = String::from_utf8_lossy(&content).contains("PRIVATE KEY-----");
+            let mode = if holds_key {
+                FileMode::Private
+            } else {
+                FileMode::Public
+            };
+            if let Some(path) = file.path {
+                batch.write(host.resolve(&path), content, mode).backup = backup.clone();
             }
         }
-        Ok(refusals)
+        if let Some(content) = secret::open_provider_config(data, key)? {
+            let pod = ApiServerPod::of_config(self.cluster, self.node, self.context);
+            match encryption::path_on_host(&pod, host) {
+                Some(path) => batch.write(path, content, FileMode::Private).backup = backup,
+                None => found.add(Findings::skipped(
+                    "the Secret's provider config",
+                    "this node's API server will not name one, or will not see it",
+                )),
+            }
+        }
+        Ok(batch)
+    }
+
+    fn refuse_replacements(&self, batch: &Batch) -> Result<Vec<Finding>, Finding> {
+        let changes = self.context.host.compare(batch, self.context.now)?;
+        let refusal = |path: &Path| {
+            let message = format!("{} exists, and differs from the cluster's", path.display());
+            cluster::FILE_DIFFERS
+                .finding(message, "add --force to replace it and keep a backup")
+                .at(&Location::of_file(path))
+                .fatal()
+        };
+        Ok(changes.replaced().map(refusal).collect())
     }
 }
 
 pub async fn run(
     api: &Api,
     key: &CertificateKey,
+    node: &NodeConfig,
     force: bool,
     mode: Mode,
     context: &Context,
@@ -95,6 +117,7 @@ pub async fn run(
     let batch = Download {
         api,
         cluster: &cluster,
+        node,
         context,
         force,
     }
@@ -118,13 +141,13 @@ pub async fn run(
         ));
     }
     // The fault is in the Secret, and so on the node that uploaded it.
-    let at_the_source = |finding: Finding| Finding {
-        fix: format!(
+    let at_the_source = |finding: Finding| {
+        let fix = format!(
             "fix it on the node that uploaded it ({}); then {}",
             finding.fix,
             secret::UPLOAD_AGAIN
-        ),
-        ..finding
+        );
+        finding.with_fix(fix)
     };
     found.add(
         findings

@@ -5,7 +5,7 @@
 
 pub mod check;
 pub mod check_expiration;
-pub mod check_join;
+
 mod configs;
 pub mod download_certs;
 pub mod etcd_access;
@@ -19,7 +19,7 @@ pub mod renew;
 pub mod snapshot;
 pub mod sync_endpoints;
 pub mod this_node;
-mod upgrade;
+
 pub mod upload_certs;
 
 pub use configs::{CheckedConfig, read_config};

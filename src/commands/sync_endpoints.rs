@@ -187,7 +187,7 @@ impl EndpointSync<'_> {
             let explain = |finding: Finding| {
                 if finding.is(&cluster::UNREACHABLE) {
                     Finding {
-                        fix: hint.to_owned(),
+                        fix: hint.into(),
                         ..finding
                     }
                 } else {

@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use host::Context;
 use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::{Ca, Content, PemFile, shared_files};
+use kubeadm_config::kubeadm::NodeConfig;
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::{Api, CertificateKey, Pin, Token, Upload, cipher};
+use observe::encryption;
 use observe::external_etcd::ExternalEtcd;
 use observe::node_pki::NodePki;
 use pki::{Certificate, KeyKind};
 use report::codes::{cert, cluster};
+use report::value_or_report;
 use report::{Failure, Finding, Findings, Report, Severity, Verb};
 use rules::etcd_files::{self, holds_key_of};
 use rules::{node_pki, secret};
@@ -47,7 +51,15 @@ impl Uploader<'_> {
         let ca = PemFile::in_pki(&*self.context.host, cluster, Ca::Kubernetes.stem(), "crt");
         let etcd_cas = check_files(cluster, self.context, &mut found).await?;
         found.add(secret::foreign_ca(&ca, &self.api.server, &self.api.roots));
+        let provider_config = self.provider_config(cluster, &mut found);
         verdict.and(report.weigh(found)).require()?;
+        let mut data = self.seal(cluster, &etcd_cas)?;
+        if let Some(content) = provider_config {
+            data.insert(
+                secret::PROVIDER_CONFIG_ENTRY.to_owned(),
+                cipher::encrypt(self.key, &content)?,
+            );
+        }
 
         let from_now = |period| {
             self.context
@@ -57,7 +69,7 @@ impl Uploader<'_> {
         };
         let join_token = self.print_join_command.then(Token::generate).transpose()?;
         let upload = Upload {
-            data: self.seal(cluster, &etcd_cas)?,
+            data,
             timer: Token::generate()?,
             expires: from_now(self.ttl),
             join_token: join_token.map(|token| (token, from_now(self.ttl.max(DAY)))),
@@ -78,6 +90,23 @@ impl Uploader<'_> {
         }
         report.set("entries", upload.data.keys().collect::<Vec<_>>());
         Ok(())
+    }
+
+    /// Returns the provider config that this node's API server reads, if it has a valid one.
+    fn provider_config(&self, cluster: &ClusterConfig, found: &mut Findings) -> Option<Vec<u8>> {
+        let host = &*self.context.host;
+        let running = ApiServerPod::on_node(host)
+            .and_then(Result::ok)
+            .filter(|own| own.may_belong_to(cluster));
+        let pod = running.unwrap_or_else(|| {
+            ApiServerPod::of_config(cluster, &NodeConfig::default(), self.context)
+        });
+        if let Err(why_not) = encryption::providers(&pod, self.context) {
+            found.add(why_not);
+            return None;
+        }
+        let file = PemFile::read(host, &encryption::path_on_host(&pod, host)?);
+        value_or_report(file.bytes(), &mut found.list).map(<[u8]>::to_vec)
     }
 
     fn seal(

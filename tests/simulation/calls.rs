@@ -59,6 +59,7 @@ fn answer(etcd: &Etcd, host: &str, now: Timestamp) -> Answer {
     let version = machine.process.as_ref().unwrap().version;
     let cluster_version = format!("3.{}.0", data.log.minor_release);
     let version_page = Page {
+        status: http::StatusCode::OK,
         headers: Default::default(),
         body:
             serde_json::json!({"etcdserver": version.to_string(), "etcdcluster": cluster_version})

@@ -330,10 +330,13 @@ fn next_message(pending: &mut BytesMut) -> Result<Option<Bytes>, CallError> {
         return Ok(None);
     };
     if length > MAX_RESPONSE_BYTES {
-        return Err(not_grpc(&format!(
-            "its answer is longer than the limit of {} MiB",
-            MAX_RESPONSE_BYTES >> 20
-        )));
+        return Err(CallError::Refused {
+            refusal: Refusal::AnswerTooLong,
+            message: format!(
+                "its answer is longer than the limit of {} MiB",
+                MAX_RESPONSE_BYTES >> 20
+            ),
+        });
     }
     let whole = FRAME_HEADER_BYTES + length;
     Ok((pending.len() >= whole).then(|| {
@@ -361,7 +364,8 @@ fn grpc_status(headers: &HeaderMap) -> Option<Result<(), CallError>> {
     })
 }
 
-pub(super) fn end_of_prefix(prefix: &str) -> Vec<u8> {
+/// Returns the first key after all that start with the prefix.
+pub fn end_of_prefix(prefix: &str) -> Vec<u8> {
     let mut end = prefix.as_bytes().to_vec();
     // UTF-8 has no byte 0xff, so the last byte can always be raised.
     if let Some(last) = end.last_mut() {

@@ -34,12 +34,16 @@ pub enum Refusal {
     FutureRevision,
     /// The request is larger than `max-request-bytes`.
     TooLarge,
+    /// The transaction has more operations than `max-txn-ops`.
+    TooManyOperations,
+    /// The answer is longer than we take.
+    AnswerTooLong,
     Other,
 }
 
 /// etcd gives many errors the same gRPC code, so only their text tells them apart. The first match
 /// counts.
-const MESSAGES: [(&str, Refusal); 18] = [
+const MESSAGES: [(&str, Refusal); 19] = [
     ("authentication is not enabled", Refusal::AuthNotEnabled),
     ("authentication failed", Refusal::LoginFailed),
     ("permission denied", Refusal::PermissionDenied),
@@ -58,6 +62,7 @@ const MESSAGES: [(&str, Refusal); 18] = [
     ("compacted", Refusal::Compacted),
     ("future revision", Refusal::FutureRevision),
     ("request is too large", Refusal::TooLarge),
+    ("too many operations", Refusal::TooManyOperations),
 ];
 
 impl CallError {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use prost::Message;
 
 use super::messages::{Nothing, RangeRequest};
-use super::sample::RangeResponse;
+use super::pages::RangeResponse;
 use super::{CallError, Client};
 
 /// These are what a transaction can compare of a key.
@@ -107,6 +107,23 @@ impl Client {
                 }
             }
         }
+    }
+
+    /// Takes the path of a write through the member's limits, Raft and the disks. Its condition never
+    /// holds, so no key changes and the revision stays.
+    pub async fn try_write(&self, key: &str) -> Result<(), CallError> {
+        /// This is the size of the larger objects that a new cluster stores.
+        const REQUEST_BYTES: usize = 16 << 10;
+        let put = Operation {
+            put: Some(Put {
+                key: key.into(),
+                ..Put::default()
+            }),
+            delete: None,
+        };
+        self.if_it_holds(key, Some(&[0; REQUEST_BYTES]), put)
+            .await
+            .map(drop)
     }
 
     /// No value stands for a key that does not exist.

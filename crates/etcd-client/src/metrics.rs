@@ -183,6 +183,7 @@ process_start_time_seconds 3.00012e+03
         let asked = Timestamp::UNIX_EPOCH;
         let received = Timestamp::UNIX_EPOCH;
         let metrics = Metrics::from(Page {
+            status: http::StatusCode::OK,
             headers,
             body: body.into(),
             asked,

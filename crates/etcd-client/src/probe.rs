@@ -1,10 +1,12 @@
 //! Observes an endpoint as the API server would meet it. Nothing is written, and nothing is checked
 //! here.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
+use net::Dialer;
 use net::{Endpoint, Scheme};
 use text::Version;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -27,8 +29,10 @@ const LEADER_POLL: Duration = Duration::from_millis(100);
 /// up the verdict.
 const SECOND_LOOK: Duration = Duration::from_millis(700);
 
-/// This is enough to meet a second member behind a load balancer that takes turns.
-const MORE_CONNECTIONS: usize = 3;
+/// A balancer that takes turns shows a second backend in this many connections.
+const MORE_CONNECTIONS: usize = 2;
+/// An endpoint that is not one member's own gets this many, for a balancer that chooses at random.
+const CONNECTIONS_TO_A_BALANCER: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prober<'a> {
@@ -69,6 +73,10 @@ pub struct Answer {
     pub metrics: Option<Metrics>,
     /// These are the other members that further connections led to, as behind a load balancer.
     pub others_behind: Vec<Header>,
+    /// These are the addresses of the endpoint's name that did not answer, while another did.
+    pub silent_addresses: Vec<IpAddr>,
+    /// etcd's gRPC proxy hides the member list, so `members` then has only the member that answered.
+    pub is_grpc_proxy: bool,
     /// This is the `/version` page, which kubeadm's preflight reads and which shows the server's
     /// clock.
     pub version_page: Result<Page, Fault>,
@@ -87,6 +95,8 @@ impl Default for Answer {
             rights: None,
             metrics: None,
             others_behind: Vec::new(),
+            silent_addresses: Vec::new(),
+            is_grpc_proxy: false,
             version_page: Err(Fault::TimedOut(Stage::Answer)),
         }
     }
@@ -130,10 +140,7 @@ impl Prober<'_> {
             .await
             .unwrap_or(Err(Fault::TimedOut(Stage::Answer).into()))
         {
-            Ok(answer) => Ok(Answer {
-                others_behind: self.others_behind(endpoint, &answer).await,
-                ..answer
-            }),
+            Ok(answer) => Ok(self.look_behind(endpoint, answer).await),
             Err(error) if error.is_denied() => Ok(Answer {
                 read: Read::Denied(error.to_string()),
                 ..Answer::default()
@@ -261,6 +268,17 @@ impl Prober<'_> {
             .as_ref()
             .map(|status| status.header.clone())
             .or(listed_by);
+        // The proxy lists itself, without an ID.
+        let mut members: Vec<_> = members.into_iter().flatten().collect();
+        let is_grpc_proxy = members.iter().any(|listed| listed.id == 0);
+        if is_grpc_proxy {
+            members = Vec::from_iter(header.as_ref().map(|header| Member {
+                id: header.member_id,
+                name: format!("{:x}", header.member_id),
+                client_urls: vec![client.endpoint().to_string()],
+                ..Member::default()
+            }));
+        }
         let shows_alarms = |status: &&Status| {
             status
                 .version
@@ -275,7 +293,8 @@ impl Prober<'_> {
         Ok(Answer {
             status,
             header,
-            members: members.into_iter().flatten().collect(),
+            members,
+            is_grpc_proxy,
             alarms_withheld: alarms.as_ref().err().map(ToString::to_string),
             alarms: alarms.unwrap_or_default(),
             metrics,
@@ -365,22 +384,72 @@ impl Prober<'_> {
         reached.count() > voters().count() / 2
     }
 
-    /// Looks for more members behind an endpoint that the member does not advertise.
-    async fn others_behind(&self, endpoint: &Endpoint, answer: &Answer) -> Vec<Header> {
-        if !self.reads_metrics {
-            return Vec::new();
-        }
-        let Some(first) = answer.header.as_ref() else {
-            return Vec::new();
+    /// Tries each address of the endpoint's name, and more connections. One answer says nothing
+    /// about the other servers behind a name or a load balancer.
+    async fn look_behind(&self, endpoint: &Endpoint, answer: Answer) -> Answer {
+        let Some(first) = answer
+            .header
+            .clone()
+            .filter(|_| self.reads_metrics && !answer.is_grpc_proxy)
+        else {
+            return answer;
         };
-        let mut advertised = answer.members.iter().flat_map(|member| &member.client_urls);
-        if advertised.any(|url| endpoint.is_address_of(url)) {
-            return Vec::new();
+        let dialer = &self.credentials.dialer;
+        let mut addresses = dialer
+            .resolve(&endpoint.host, self.soon())
+            .await
+            .map_or_else(|_| Vec::new(), text::distinct);
+        if addresses.len() == 1 {
+            addresses.clear();
         }
-        let ask = async || {
+        let advertisers = answer.members.iter().filter(|member| {
+            member
+                .client_urls
+                .iter()
+                .any(|url| endpoint.is_address_of(url))
+        });
+        let count = if advertisers.count() == 1 {
+            MORE_CONNECTIONS
+        } else {
+            CONNECTIONS_TO_A_BALANCER
+        };
+
+        let (by_address, by_name) = tokio::join!(
+            join_all(
+                addresses
+                    .iter()
+                    .map(|address| self.who_answers(endpoint, dialer.at(*address)))
+            ),
+            join_all((0..count).map(|_| self.who_answers(endpoint, dialer.clone())))
+        );
+        let silent = addresses
+            .iter()
+            .zip(&by_address)
+            .filter(|(_, header)| header.is_none());
+        let silent_addresses = silent.map(|(address, _)| *address).collect();
+        let is_other =
+            |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
+        Answer {
+            others_behind: by_address
+                .into_iter()
+                .chain(by_name)
+                .flatten()
+                .filter(is_other)
+                .collect(),
+            silent_addresses,
+            ..answer
+        }
+    }
+
+    async fn who_answers(&self, endpoint: &Endpoint, dialer: Dialer) -> Option<Header> {
+        let credentials = Credentials {
+            dialer,
+            ..self.credentials.clone()
+        };
+        let ask = async {
             let connection = connect(
                 endpoint,
-                self.credentials,
+                &credentials,
                 Protocol::Http2,
                 self.now,
                 self.soon(),
@@ -389,22 +458,14 @@ impl Prober<'_> {
             let client = Client::over(
                 connection.stream.ok()?,
                 endpoint,
-                self.credentials,
+                &credentials,
                 self.timeout,
             )
             .await
             .ok()?;
             Some(client.members().await.ok()?.header)
         };
-        let headers = join_all((0..MORE_CONNECTIONS).map(|_| timeout_at(self.soon(), ask()))).await;
-        let is_other =
-            |it: &Header| (it.cluster_id, it.member_id) != (first.cluster_id, first.member_id);
-        headers
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(is_other)
-            .collect()
+        timeout_at(self.soon(), ask).await.ok()?
     }
 
     /// Tests the network path, after a call that got no answer.

@@ -38,6 +38,7 @@ pub struct Handshake {
 #[derive(Debug)]
 pub(super) struct RecordingVerifier {
     roots: Vec<Certificate>,
+    pinned: Option<pki::PublicKey>,
     identity: Option<Arc<CertifiedKey>>,
     host: San,
     now: Timestamp,
@@ -102,6 +103,7 @@ impl RecordingVerifier {
         let roots = credentials.roots.clone().unwrap_or_else(pki::system_roots);
         Arc::new(Self {
             roots,
+            pinned: credentials.pinned.clone(),
             identity,
             host: host.san(),
             now,
@@ -166,7 +168,10 @@ impl ServerCertVerifier for RecordingVerifier {
             .map_err(|_| CertificateError::BadEncoding)?;
         let verdict = pki::verify(&served, &self.roots, &[Usage::Server], self.now);
         let covers_host = served.first().is_some_and(|leaf| leaf.covers(&self.host));
-        let trusted = verdict.is_valid() && covers_host;
+        let is_pinned = served
+            .first()
+            .is_some_and(|leaf| Some(&leaf.public_key) == self.pinned.as_ref());
+        let trusted = is_pinned || (verdict.is_valid() && covers_host);
         let mut seen = self.seen();
         seen.served = served;
         seen.verdict = Some(verdict);

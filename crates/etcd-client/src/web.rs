@@ -15,6 +15,7 @@ use super::{Fault, Stage};
 
 #[derive(Clone, Debug)]
 pub struct Page {
+    pub status: http::StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
     /// By our clock, the server wrote its date between these two.
@@ -96,6 +97,7 @@ pub(super) async fn get(
                 )),
             })?;
         Ok(Page {
+            status: head.status,
             headers: head.headers,
             body: body.to_bytes(),
             asked,

@@ -29,6 +29,22 @@ pub struct Stat {
     pub has_acl: bool,
 }
 
+impl Stat {
+    pub const READ: u32 = 0o4;
+    pub const WRITE: u32 = 0o2;
+    pub const ENTER: u32 = 0o1;
+
+    /// Returns true also where an ACL may grant what the mode does not.
+    pub fn grants(&self, rights: u32, user: u32, groups: &[u32]) -> bool {
+        let shift = if self.owner == user {
+            6
+        } else {
+            3 * u32::from(groups.contains(&self.group))
+        };
+        (self.mode >> shift) & rights == rights || self.has_acl
+    }
+}
+
 /// This is one entry of a directory. A link counts as what it leads to.
 #[derive(Clone, Debug)]
 pub struct DirEntry {

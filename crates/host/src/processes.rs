@@ -38,7 +38,8 @@ for p in /proc/[0-9]*; do
   if cat "$p/environ" >/dev/null 2>&1; then variables=$(grep -z ^ETCD_ "$p/environ" 2>/dev/null | base64 -w0); fi
   echo "${{p#/proc/}}:${{20}},$((boot + ${{20}} / 100)),$arguments,$variables"
 done"#,
-        shell(program)
+        // The kernel keeps only this much of a program's name.
+        shell(program.get(..15).unwrap_or(program))
     )
 }
 

@@ -16,7 +16,7 @@ use crate::transport::Reach;
 
 /// The API server stores no object over 3 MiB.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
-/// This is what the API server asks for when it sheds load.
+/// This is the pause after a 429 that names none.
 const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
 
 /// This says whose credentials the requests carry, which decides what a refusal means.
@@ -152,6 +152,7 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<Object, Refusal> {
         let _waiting = progress::waiting(format!("{method} {}{path}", self.server));
+        let deadline = tokio::time::Instant::now() + self.timeout;
         let answer = async {
             let (head, body) = loop {
                 let request = Request::builder()
@@ -166,10 +167,19 @@ impl Api {
                     .send(request)
                     .await
                     .map_err(|error| innermost(&error))?;
-                if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                let asked = response
+                    .headers()
+                    .get("retry-after")
+                    .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+                let pause = asked.map_or(THROTTLED_PAUSE, |seconds| {
+                    Duration::from_secs(seconds.max(1).into())
+                });
+                if response.status() != StatusCode::TOO_MANY_REQUESTS
+                    || tokio::time::Instant::now() + pause >= deadline
+                {
                     break response.into_parts();
                 }
-                tokio::time::sleep(THROTTLED_PAUSE).await;
+                tokio::time::sleep(pause).await;
             };
             let body = Limited::new(body, MAX_RESPONSE_BYTES)
                 .collect()
@@ -206,6 +216,12 @@ impl Api {
                 ),
             )
         };
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            let message = format!("{} is overloaded, and turns requests away", self.server);
+            let finding =
+                cluster::API_FAILED.finding(message, "run this again with a longer --timeout");
+            return Err(self.refusal(Some(status), finding));
+        }
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| foreign());
         }

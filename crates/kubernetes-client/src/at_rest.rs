@@ -4,6 +4,8 @@ use std::fmt;
 
 use aws_lc_rs::iv::FixedLength;
 use aws_lc_rs::{aead, cipher};
+use crypto_secretbox::XSalsa20Poly1305;
+use crypto_secretbox::aead::{Aead, KeyInit};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretSlice};
 
@@ -44,8 +46,15 @@ impl Provider {
     }
 
     fn strip(self, value: &[u8]) -> Option<&[u8]> {
-        let version = if self == Self::KmsV2 { 2 } else { 1 };
-        value.strip_prefix(format!("{ENCRYPTED}{}:v{version}:", self.name()).as_bytes())
+        let version = if self == Self::KmsV2 {
+            b":v2:"
+        } else {
+            b":v1:"
+        };
+        value
+            .strip_prefix(ENCRYPTED.as_bytes())?
+            .strip_prefix(self.name().as_bytes())?
+            .strip_prefix(version)
     }
 }
 
@@ -113,7 +122,7 @@ pub enum Fit {
     /// The value names another provider or key.
     Other,
     WrongSecret,
-    /// The name fits. aws-lc has no secretbox, and only its plugin opens what KMS has sealed.
+    /// The name fits. Only its plugin opens what KMS has sealed.
     Untried,
     Opens,
 }
@@ -130,24 +139,42 @@ pub struct Key {
 impl Key {
     /// `path` is the value's key in etcd, which aesgcm authenticates.
     pub fn fit(&self, path: &[u8], value: &[u8]) -> Fit {
-        let name = format!("{}:", self.name);
-        let Some(sealed) = self
-            .provider
-            .strip(value)
-            .and_then(|rest| rest.strip_prefix(name.as_bytes()))
-        else {
-            return Fit::Other;
-        };
-        let opened = match self.provider {
-            Provider::AesCbc => open_cbc(self.secret.expose_secret(), sealed),
-            Provider::AesGcm => open_gcm(self.secret.expose_secret(), path, sealed),
-            _ => return Fit::Untried,
-        };
-        opened.map_or(Fit::WrongSecret, |()| Fit::Opens)
+        match self.sealed_part(value) {
+            None => Fit::Other,
+            Some(_) if self.provider.is_kms() => Fit::Untried,
+            Some(_) if self.open(path, value).is_some() => Fit::Opens,
+            Some(_) => Fit::WrongSecret,
+        }
+    }
+
+    /// Returns the object that a stored value holds, if this key opens it.
+    pub fn open(&self, path: &[u8], value: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+        let sealed = self.sealed_part(value)?;
+        let secret = self.secret.expose_secret();
+        match self.provider {
+            Provider::AesCbc => open_cbc(secret, sealed),
+            Provider::AesGcm => open_gcm(secret, path, sealed),
+            Provider::Secretbox => open_secretbox(secret, sealed),
+            Provider::KmsV1 | Provider::KmsV2 => None,
+        }
+    }
+
+    /// Tells whether each of the two opens what the other has sealed.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.provider == other.provider
+            && self.name == other.name
+            && self.secret.expose_secret() == other.secret.expose_secret()
+    }
+
+    fn sealed_part<'a>(&self, value: &'a [u8]) -> Option<&'a [u8]> {
+        self.provider
+            .strip(value)?
+            .strip_prefix(self.name.as_bytes())?
+            .strip_prefix(b":")
     }
 }
 
-fn open_gcm(secret: &[u8], path: &[u8], sealed: &[u8]) -> Option<()> {
+fn open_gcm(secret: &[u8], path: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let sizes = [&aead::AES_128_GCM, &aead::AES_192_GCM, &aead::AES_256_GCM];
     let key = aead::LessSafeKey::new(
         sizes
@@ -156,17 +183,26 @@ fn open_gcm(secret: &[u8], path: &[u8], sealed: &[u8]) -> Option<()> {
     );
     let (nonce, rest) = sealed.split_first_chunk()?;
     let mut text = Zeroizing::new(rest.to_vec());
-    key.open_in_place(
-        aead::Nonce::assume_unique_for_key(*nonce),
-        aead::Aad::from(path),
-        &mut text,
-    )
-    .ok()
-    .map(drop)
+    let length = key
+        .open_in_place(
+            aead::Nonce::assume_unique_for_key(*nonce),
+            aead::Aad::from(path),
+            &mut text,
+        )
+        .ok()?
+        .len();
+    text.truncate(length);
+    Some(text)
+}
+
+fn open_secretbox(secret: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let (nonce, rest) = sealed.split_first_chunk::<24>()?;
+    let key = XSalsa20Poly1305::new_from_slice(secret).ok()?;
+    key.decrypt(nonce.into(), rest).ok().map(Zeroizing::new)
 }
 
 /// CBC proves nothing by itself, so the result must look like an object: protobuf, CBOR or text.
-fn open_cbc(secret: &[u8], sealed: &[u8]) -> Option<()> {
+fn open_cbc(secret: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let size = match secret.len() {
         16 => &cipher::AES_128,
         24 => &cipher::AES_192,
@@ -189,7 +225,7 @@ fn open_cbc(secret: &[u8], sealed: &[u8]) -> Option<()> {
     (plain.starts_with(b"k8s\0")
         || plain.starts_with(b"\xd9\xd9\xf7")
         || str::from_utf8(plain).is_ok())
-    .then_some(())
+    .then(|| Zeroizing::new(plain.to_vec()))
 }
 
 #[cfg(test)]

@@ -95,10 +95,7 @@ impl Api {
             let finding = invalid(
                 "its tokenFile holds a line break, which kubeadm sends as a part of the token",
             );
-            return Err(Finding {
-                fix: "write the token with printf, not echo".to_owned(),
-                ..finding
-            });
+            return Err(finding.with_fix("write the token with printf, not echo"));
         }
         let by_token = |token: &Token| file::AuthInfo {
             token: Some(token.expose_whole().into()),

@@ -8,6 +8,7 @@ mod join_findings;
 mod kubeconfig;
 mod objects;
 mod secrets;
+pub mod stored;
 mod transport;
 
 pub use api::{Api, Credential};

@@ -136,6 +136,7 @@ pub enum Loss {
     OpenQuote,
     CommentContinues,
     Unjoined,
+    DoubledBackslash,
     Spaces,
     AfterSyntaxError,
     OutsideEnvironment,
@@ -170,6 +171,10 @@ impl Loss {
             Self::Unjoined => (
                 "not joined to the line above",
                 "end the line above in a backslash, with no space or carriage return after it",
+            ),
+            Self::DoubledBackslash => (
+                "not joined, since the backslash in the line above is doubled",
+                "end the line above in one backslash",
             ),
             Self::Spaces => (
                 "with an unquoted space",
@@ -330,4 +335,18 @@ pub fn losses(reader: &str, assignments: &[Assignment]) -> Vec<Finding> {
         )
     };
     groups.into_iter().filter_map(finding).collect()
+}
+
+impl Loss {
+    /// Returns why the line at this place does not continue the one above it.
+    pub(crate) fn of_unjoined(place: &Location) -> Self {
+        let before = place
+            .bytes()
+            .and_then(|bytes| place.source().text().get(..bytes.start));
+        if before.is_some_and(|before| before.trim_end().ends_with(r"\\")) {
+            Self::DoubledBackslash
+        } else {
+            Self::Unjoined
+        }
+    }
 }

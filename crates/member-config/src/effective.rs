@@ -232,6 +232,11 @@ impl Settings {
         self.initial_cluster().is_some_and(|peers| peers.len() == 1)
     }
 
+    pub fn is_v2_proxy(&self) -> bool {
+        self.text("proxy")
+            .is_some_and(|mode| !["", "off"].contains(&&*mode))
+    }
+
     pub fn serves_tls(&self, side: Side) -> Option<bool> {
         let over_sockets = self.text(side.flags().listen)?.contains("unixs:");
         Some(

@@ -86,6 +86,11 @@ impl Form {
             text.lines()
                 .any(|line| line.contains("ETCD_") && line.contains('='))
         };
+        let names_keys = || {
+            text.lines()
+                .filter_map(|line| key_of(line.trim_start_matches(['#', ' '])))
+                .any(is_key)
+        };
         let has_interpreter = text
             .trim_start_matches(blank)
             .strip_prefix("#!")
@@ -116,7 +121,7 @@ impl Form {
                 Self::Script
             } else if has_variables || lines().any(assigns_flags) {
                 variables
-            } else if keys().any(is_key) {
+            } else if keys().any(is_key) || (first.is_empty() && names_keys()) {
                 Self::ConfigFile
             } else if names_variables() {
                 variables

@@ -199,7 +199,7 @@ impl Service {
             && written.starts_with('-')
         {
             self.environment
-                .push(Assignment::lost_flag(place, Loss::Unjoined));
+                .push(Assignment::lost_flag(place, Loss::of_unjoined(place)));
             if launch.view == View::Fixed {
                 command.pop_if(|word| word.text == "\\");
                 command.extend(specified(line.words_from(0).words));

@@ -47,22 +47,50 @@ pub trait Gateway: std::fmt::Debug + Send + Sync {
 
     /// Returns the control socket of the connection, or why there is none.
     fn control_socket(&self) -> Result<Arc<ControlSocket>, String>;
+
+    /// Returns the addresses that the gateway finds for a name, or why it cannot look.
+    fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, String>;
 }
 
 /// A dialer says where connections start from. The default is this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Dialer {
     gateways: Vec<Arc<dyn Gateway>>,
+    /// This is dialled in the place of any host.
+    address: Option<IpAddr>,
 }
 
 impl Dialer {
     /// The first gateway that forwards is used. If none does, this machine tries by itself.
     pub fn through(gateways: Vec<Arc<dyn Gateway>>) -> Self {
-        Self { gateways }
+        Self {
+            gateways,
+            address: None,
+        }
     }
 
     pub fn is_direct(&self) -> bool {
         self.gateways.is_empty()
+    }
+
+    /// Returns a dialer that reaches one of a name's addresses. TLS still goes by the name.
+    pub fn at(&self, address: IpAddr) -> Self {
+        Self {
+            address: Some(address),
+            ..self.clone()
+        }
+    }
+
+    /// Returns a host's addresses, as found where the connections start from.
+    pub async fn resolve(
+        &self,
+        host: &UrlHost,
+        deadline: Instant,
+    ) -> Result<Vec<IpAddr>, DialError> {
+        match (self.gateways.first(), host) {
+            (Some(gateway), UrlHost::Name(name)) => gateway.resolve(name).map_err(DialError::NoWay),
+            _ => resolve(host, deadline).await,
+        }
     }
 
     /// A name is resolved by the host that the connection starts from.
@@ -72,6 +100,8 @@ impl Dialer {
         port: u16,
         deadline: Instant,
     ) -> Result<Box<dyn Socket>, DialError> {
+        let pinned = self.address.map(UrlHost::Ip);
+        let host = pinned.as_ref().unwrap_or(host);
         let mut first_obstacle = None;
         for gateway in &self.gateways {
             let obstacle = match forward(&**gateway, host, port, deadline).await {

@@ -1,9 +1,11 @@
-//! The API server's provider config, and how it fits a sample of what etcd holds.
+//! The API server's provider config.
 
+use std::path::Path;
 use std::path::PathBuf;
 
 use etcd_client::{CallError, Client, Credentials, Probe, Read};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use host::Host;
 use host::files::{self, ReadError};
 use host::{Context, Depth};
 use kubeadm_config::encryption as provider_config;
@@ -11,27 +13,11 @@ use kubeadm_config::encryption::{EncryptionConfig, FLAG, Reader, Resource};
 use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::at_rest::{Fit, Sealing};
 use net::Endpoint;
+use report::Finding;
 use report::codes::encryption;
 use report::{Findings, Located, Location};
 
 use super::external_etcd::ExternalEtcd;
-
-const MAX_RESOURCES: usize = 24;
-/// The values of this many resources are in memory together.
-const AT_ONCE: usize = 2;
-
-/// This is all that is kept of a stored value.
-pub struct StoredValue {
-    pub sealing: Sealing,
-    pub fit: Fit,
-    /// This is the key that fits best.
-    pub key: Option<Location>,
-}
-
-pub struct Sample {
-    pub resource: Resource,
-    pub values: Vec<StoredValue>,
-}
 
 /// Returns the flag, unless it is absent or empty.
 pub fn flag(pod: &ApiServerPod) -> Option<&Located<String>> {
@@ -58,13 +44,27 @@ pub fn providers(pod: &ApiServerPod, context: &Context) -> Result<EncryptionConf
                 "the provider config {} {error}, so the API server stops",
                 path.display()
             );
-            let fix = "copy it from a control-plane node that works, or correct the path";
+            let fix = if pod.is_join {
+                "upload with kubeadm-etcd upload-certs, which carries it, and join with the new key"
+            } else {
+                "copy it from a control-plane node that works, or correct the path"
+            };
             encryption::CONFIG
                 .finding(message, fix)
                 .at(&file.location)
                 .into()
         }
     })?;
+    Ok(parse(pod, &path, &bytes)?)
+}
+
+/// Returns where the host has the provider config, if the Pod names one and sees it.
+pub fn path_on_host(pod: &ApiServerPod, host: &dyn Host) -> Option<PathBuf> {
+    pod.file_of(flag(pod)?, host)
+}
+
+/// Reads a provider config as the Pod's API server would.
+pub fn parse(pod: &ApiServerPod, path: &Path, bytes: &[u8]) -> Result<EncryptionConfig, Finding> {
     let gates = pod
         .values("feature-gates")
         .flat_map(|gates| gates.value.split(','));
@@ -79,65 +79,5 @@ pub fn providers(pod: &ApiServerPod, context: &Context) -> Result<EncryptionConf
         takes_kms_v1: kms_v1.map_or(!pod.release.is_at_least(29), is_on),
     };
     let text = files::Text::decode(&path, &bytes);
-    Ok(provider_config::parse(&text.source, reader)?)
-}
-
-/// Returns an endpoint of the Pod's main etcd that let the API server's certificate read.
-pub fn reader(facts: &ExternalEtcd) -> Option<(&Endpoint, &Credentials)> {
-    let has_read = |probe: &&Probe| {
-        probe
-            .outcome
-            .as_ref()
-            .is_ok_and(|answer| matches!(answer.read, Read::Keys(_)))
-    };
-    Some((
-        &facts.live.as_ref()?.state.probes().find(has_read)?.endpoint,
-        &facts.files.credentials,
-    ))
-}
-
-pub async fn sample(
-    pod: &ApiServerPod,
-    config: &EncryptionConfig,
-    (endpoint, credentials): (&Endpoint, &Credentials),
-    context: &Context,
-) -> Result<Vec<Sample>, CallError> {
-    let client = Client::connect(endpoint, credentials, context.timeout).await?;
-    let prefix = pod.etcd_prefix();
-    let built_in =
-        Resource::built_in().filter(|it| it.is_usual() || !config.providers(it).is_empty());
-    let named = config
-        .resources
-        .keys()
-        .filter(|it| !Resource::built_in().any(|known| known == **it))
-        .cloned();
-    let is_here = |resource: &Resource| {
-        let name = format!("{}/{}", resource.group, resource.name);
-        !pod.overrides
-            .iter()
-            .any(|other| other.resources.contains(&name))
-    };
-    let directories = built_in
-        .chain(named)
-        .filter(is_here)
-        .filter_map(|it| Some((format!("{prefix}{}", it.directory()?), it)));
-    let read = async |(directory, resource): (String, Resource)| {
-        let values = client.sample(&directory).await?.into_iter().map(|stored| {
-            let (fit, key) = config.fit(&resource, &stored.key, &stored.value);
-            StoredValue {
-                sealing: Sealing::of(&stored.value),
-                fit,
-                key,
-            }
-        });
-        Ok(Sample {
-            values: values.collect(),
-            resource,
-        })
-    };
-    stream::iter(directories.take(MAX_RESOURCES))
-        .map(read)
-        .buffered(AT_ONCE)
-        .try_collect()
-        .await
+    provider_config::parse(&text.source, reader)
 }

@@ -8,15 +8,22 @@ use kubeadm_config::kubeadm::{ClusterConfig, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin};
 use net::{Endpoint, Scheme};
 use pki::Certificate;
+use report::Command;
 use report::{Findings, Location};
 
 use super::node_certificates::NodeCertificate;
+use super::pod_pairs::OwnPair;
 
 /// This says how a certificate is renewed, which decides what is said about it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Holder {
-    /// It holds the place that its settings were read from.
-    ControlPlane(Origin),
+    /// The command renews it.
+    ControlPlane(Command),
+    /// It is one of kubeadm's CAs, or the operator has put it in the place of one of kubeadm's
+    /// certificates.
+    Operator,
+    /// The kubelet renews it by itself. The command is for when it has failed to.
+    Kubelet(Command),
     Member,
     Endpoint,
 }
@@ -45,13 +52,21 @@ impl Inventory {
         context: &Context,
     ) {
         let host = &*context.host;
-        for leaf in Leaf::of_node(cluster, pod) {
+        for leaf in Leaf::of_node(cluster, pod)
+            .into_iter()
+            .chain([Leaf::Kubelet])
+        {
+            let renewal = pod.command(&["renew", &leaf.name()]);
             match NodeCertificate::find(leaf, cluster, pod, host) {
+                Ok(Some(found)) if found.renews_itself() => {
+                    self.add_file(&leaf.name(), &found.certificate, Holder::Kubelet(renewal))
+                }
                 Ok(Some(found)) => self.add_file(
                     &leaf.name(),
                     &found.certificate,
-                    Holder::ControlPlane(pod.origin),
+                    Holder::ControlPlane(renewal),
                 ),
+                Ok(None) if leaf == Leaf::Kubelet => {}
                 Ok(None) => self.gaps.add(Findings::skipped(
                     leaf.name(),
                     "this node has none for this config",
@@ -59,12 +74,15 @@ impl Inventory {
                 Err(finding) => self.gaps.add(finding),
             }
         }
+        for own in OwnPair::all(cluster, pod, host) {
+            self.add_file(&own.leaf.name(), &own.certificate, Holder::Operator);
+        }
         for ca in Ca::all_of(cluster) {
             match PemFile::in_pki(host, cluster, ca.stem(), "crt") {
                 file if file.is_missing() => self
                     .gaps
                     .add(Findings::skipped(ca.name(), "this node does not have it")),
-                file => self.add_file(ca.name(), &file, Holder::ControlPlane(pod.origin)),
+                file => self.add_file(ca.name(), &file, Holder::Operator),
             }
         }
         let Some(external) = pod.etcd_on(host) else {
@@ -168,7 +186,7 @@ impl Inventory {
                     },
                     source: source.to_owned(),
                     location: location.clone(),
-                    holder,
+                    holder: holder.clone(),
                     certificate,
                 }),
         );

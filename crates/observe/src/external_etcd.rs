@@ -4,6 +4,8 @@ use net::Dialer;
 use std::path::Path;
 use std::rc::Rc;
 
+use etcd_client::Answer;
+use etcd_client::{CallError, Client, Probe, Read};
 use etcd_client::{Credentials, Fault, Page};
 use futures_util::future::join_all;
 use host::{Context, Depth, Host, HostError};
@@ -57,6 +59,7 @@ impl ClientFiles {
             credentials: Rc::new(Credentials {
                 roots,
                 identity,
+                pinned: None,
                 login: None,
                 dialer,
             }),
@@ -86,6 +89,10 @@ pub struct LiveEtcd {
     pub state: ClusterState,
     /// There is one for each of the `httpEndpoints`.
     pub version_pages: Vec<Result<Page, Fault>>,
+    /// These are the endpoints that serve reads and did not take a write.
+    pub failed_writes: Vec<(Endpoint, CallError)>,
+    /// No key starts with this, and the API server may use it.
+    pub unused_prefix: String,
 }
 
 impl LiveEtcd {
@@ -110,11 +117,50 @@ impl LiveEtcd {
             survey.observe(urls().map(|url| Target::at(url, &files.credentials))),
             join_all(pages)
         );
+        let unused_prefix = format!("{}kubeadm-etcd/", pod.etcd_prefix());
+        let writes = state
+            .probes()
+            .map(|probe| failed_write(probe, &unused_prefix, &files.credentials, context));
+        let failed_writes = join_all(writes).await.into_iter().flatten().collect();
         Self {
             state,
             version_pages,
+            failed_writes,
+            unused_prefix,
         }
     }
+}
+
+async fn failed_write(
+    probe: &Probe,
+    key: &str,
+    credentials: &Credentials,
+    context: &Context,
+) -> Option<(Endpoint, CallError)> {
+    let answer = probe.outcome.as_ref().ok()?;
+    // Any write to a database at its quota raises the alarm, and a check must change nothing.
+    let is_near_quota = answer.metrics.as_ref().is_none_or(|metrics| {
+        metrics
+            .size_bytes
+            .zip(metrics.quota_bytes)
+            .is_some_and(|(size, quota)| size.saturating_add(1 << 20) >= quota)
+    });
+    if !matches!(answer.read, Read::Keys(_)) || !answer.alarms.is_empty() || is_near_quota {
+        return None;
+    }
+
+    let write = async || {
+        Client::connect(&probe.endpoint, credentials, context.timeout)
+            .await?
+            .try_write(key)
+            .await
+    };
+    let outcome = match write().await {
+        // An election loses the requests that are under way.
+        Err(error) if error.is_transient() => write().await,
+        outcome => outcome,
+    };
+    Some((probe.endpoint.clone(), outcome.err()?))
 }
 
 /// This is what the Pod's proxy said when it was asked for a way to an endpoint.
@@ -210,6 +256,32 @@ impl ExternalEtcd {
             tunnels: Vec::new(),
             has_manifest_in_the_way: Ok(false),
         }
+    }
+
+    /// Returns an endpoint of the Pod's main etcd that let the API server's certificate read.
+    pub fn reader(&self) -> Option<(&Endpoint, &Credentials)> {
+        let (probe, _) = self.key_counts().next()?;
+        Some((&probe.endpoint, &self.files.credentials))
+    }
+
+    /// Tells whether any key was seen under the Pod's prefix.
+    pub fn holds_keys(&self) -> bool {
+        self.key_counts().any(|(_, count)| count > 0)
+    }
+
+    pub(super) fn unused_prefix(&self) -> Option<&str> {
+        Some(&self.live.as_ref()?.unused_prefix)
+    }
+
+    fn key_counts(&self) -> impl Iterator<Item = (&Probe, i64)> {
+        let probes = self.live.iter().flat_map(|live| live.state.probes());
+        probes.filter_map(|probe| match probe.outcome {
+            Ok(Answer {
+                read: Read::Keys(count),
+                ..
+            }) => Some((probe, count)),
+            _ => None,
+        })
     }
 
     /// Looks at the files alone. etcd is asked only about a client certificate that does not chain

@@ -19,10 +19,8 @@ pub fn admin_kubeconfig(context: &Context) -> PathBuf {
 /// Opens the kubeconfig that was named, or else kubeadm's default.
 pub async fn connect(path: Option<&Path>, context: &Context) -> Result<Api, Finding> {
     let path = path.map_or_else(|| admin_kubeconfig(context), |path| context.host.find(path));
-    let source = read_named(&path, context).map_err(|finding| Finding {
-        fix: "name a kubeconfig with --kubeconfig".to_owned(),
-        ..finding
-    })?;
+    let source = read_named(&path, context)
+        .map_err(|finding| finding.with_fix("name a kubeconfig with --kubeconfig"))?;
     open(
         &source,
         Reader::ClientGo {

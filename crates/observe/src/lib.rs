@@ -1,10 +1,13 @@
 //! Gathers the facts. Nothing is checked here.
 
+pub mod api_server;
+pub mod api_server_access;
 mod cluster_state;
 mod comparison;
 pub mod encryption;
 pub mod expiry;
 pub mod external_etcd;
+pub mod identity;
 mod inconsistency;
 pub mod kubeconfigs;
 pub mod kubernetes;
@@ -12,7 +15,11 @@ pub mod members;
 pub mod node_certificates;
 pub mod node_pki;
 pub mod pod_files;
+pub mod pod_log;
+pub mod pod_pairs;
 mod silence;
+pub mod static_pods;
+pub mod stored_values;
 mod survey;
 mod tunnel;
 pub mod voters;

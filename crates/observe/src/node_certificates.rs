@@ -11,6 +11,8 @@ use kubeadm_config::kubeadm::{ClusterConfig, FileSetting, KUBERNETES_DIR};
 use kubeadm_config::pod::ApiServerPod;
 use report::{Finding, Located};
 
+use super::pod_pairs::OwnPair;
+
 pub struct NodeCertificate {
     pub leaf: Leaf,
     /// This tells whether `etcd.external` names its files. Its CA's key is then not on the node.
@@ -57,6 +59,14 @@ impl NodeCertificate {
             ca: ca.clone(),
             embedded,
         };
+        // One that a public CA has signed is not ours to renew.
+        let own =
+            OwnPair::of(leaf, cluster, pod, host).map(|own| found(own.certificate, own.key, None));
+        if let Some(own) =
+            own.filter(|own| own.certificate.content.is_ok() && !own.is_from_another_ca())
+        {
+            return Ok(Some(own));
+        }
         if leaf.home() != Home::Kubeconfig {
             let [certificate, key] = ["crt", "key"]
                 .map(|extension| PemFile::in_pki(host, cluster, leaf.stem(), extension));
@@ -113,6 +123,33 @@ impl NodeCertificate {
         pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH)
             .untrusted_issuer()
             .is_some()
+    }
+
+    /// Returns None if the file holds none.
+    pub fn leaf_certificate(&self) -> Option<pki::Certificate> {
+        self.certificate.certificates().ok()?.into_iter().next()
+    }
+
+    pub fn identity(&self) -> Option<pki::Identity> {
+        let key = self
+            .key
+            .private_key()
+            .ok()
+            .filter(pki::PrivateKey::can_sign)?;
+        pki::Identity::new(&self.certificate.certificates().ok()?, key)
+    }
+
+    /// The kubelet renews the file that its kubeconfig names, for as long as that is valid.
+    pub fn renews_itself(&self) -> bool {
+        self.leaf == Leaf::Kubelet && self.embedded.is_none()
+    }
+
+    /// Returns the whole content that the certificate's file had.
+    pub fn file_as_read(&self) -> Result<Vec<u8>, Finding> {
+        Ok(match &self.embedded {
+            Some(data) => data.location.source().text().into(),
+            None => self.certificate.bytes()?.to_vec(),
+        })
     }
 
     /// Returns the content of the certificate's file with `pem` in the certificate's place.

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use host::{Host, HostError};
 use kubeadm_config::certs::{Ca, Home, Leaf, PemFile, RequestDirectory};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
+use kubeadm_config::pod::ApiServerPod;
+
+use super::pod_pairs::OwnPair;
 
 /// This is the certificate's file, and the key's.
 pub type PairFiles = [PemFile; 2];
@@ -17,6 +20,9 @@ pub struct NodePki {
     pub kubeconfigs: Vec<Leaf>,
     /// This is the file that shows that the node is in a cluster.
     pub sign_of_cluster: Option<PathBuf>,
+    /// An API server runs from these files, and trusts every CA of a bundle. kubeadm takes only the
+    /// first.
+    pub is_in_use: bool,
 }
 
 pub struct CaFiles {
@@ -76,7 +82,21 @@ impl NodePki {
                 .map(|extension| PemFile::in_pki(host, cluster, "sa", extension)),
             kubeconfigs,
             sign_of_cluster,
+            is_in_use: false,
         })
+    }
+
+    /// Leaves out the certificates for which the running Pod has others.
+    pub fn used_by(mut self, pod: &ApiServerPod, cluster: &ClusterConfig, host: &dyn Host) -> Self {
+        let replaced = OwnPair::all(cluster, pod, host);
+        for ca in &mut self.cas {
+            ca.leaves
+                .retain(|files| replaced.iter().all(|own| own.leaf != files.leaf));
+        }
+        Self {
+            is_in_use: true,
+            ..self
+        }
     }
 
     /// Returns the missing kubeconfigs that kubeadm demands of this node if it lacks the Kubernetes

@@ -53,6 +53,8 @@ pub struct PodFile {
     /// This is the path inside the Pod.
     pub path: Located<PathBuf>,
     pub on_host: Result<(PathBuf, Presence), Unseen>,
+    /// This is only read for a Pod that does not run as root.
+    pub stat: Option<Stat>,
 }
 
 pub struct PodFiles {
@@ -83,9 +85,14 @@ impl PodFiles {
             let on_host = pod
                 .host_file(host, &path.value)
                 .map(|path| (path.clone(), presence(&path)));
+            let stat = || {
+                let host = host.filter(|_| pod.own_user().is_some())?;
+                host.stat(&host.resolve(&on_host.as_ref().ok()?.0)).ok()?
+            };
             Some(PodFile {
                 flag,
                 path,
+                stat: stat(),
                 on_host,
             })
         };

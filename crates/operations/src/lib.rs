@@ -2,6 +2,7 @@
 //! reach a host.
 
 pub mod cluster_dir;
+pub mod components;
 pub mod engine;
 pub mod pod_checks;
 pub mod procedures;

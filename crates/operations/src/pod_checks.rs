@@ -2,21 +2,71 @@
 //! shares.
 
 use host::{Context, Depth};
+use kubeadm_config::certs::PemFile;
 use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin};
 use observe::external_etcd::ExternalEtcd;
+use observe::identity::{NodeIdentity, StoredCluster};
 use observe::pod_files::PodFiles;
+use observe::pod_pairs::OwnPair;
+use observe::stored_values::StoredValues;
 use observe::{ClusterState, encryption as at_rest};
 use report::codes::{etcd, member};
 use report::{Finding, Findings, Sample, Severity, Source};
-use rules::{encryption, external_etcd, gauges, pod_files, pod_flags};
+use rules::{encryption, external_etcd, gauges, identity, pod_files, pod_flags, pod_pairs};
 
 /// Checks that the API server gets as far as dialling etcd.
 pub fn check_pod(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Findings {
     let files = pod_files::check(cluster, pod, &PodFiles::observe(pod, context));
     let providers = at_rest::providers(pod, context)
-        .map_or_else(|found| found, |config| encryption::plugins(&config));
-    Findings::from_iter([pod.faults.clone(), pod_flags::check(pod), files, providers])
+        .map_or_else(|found| found, |config| encryption::plugins(&config, pod));
+    let mut found =
+        Findings::from_iter([pod.faults.clone(), pod_flags::check(pod), files, providers]);
+    if context.depth >= Depth::Offline {
+        found.add(check_own_keys(cluster, pod, context));
+    }
+    if pod.origin != Origin::Manifest {
+        found.add(pod_flags::not_checked(cluster, pod));
+    }
+    found
+}
+
+/// Checks the certificates and token keys that the flags take from other files than kubeadm's.
+fn check_own_keys(cluster: &ClusterConfig, pod: &ApiServerPod, context: &Context) -> Vec<Finding> {
+    let host = &*context.host;
+    let mut findings = Vec::new();
+    for own in OwnPair::all(cluster, pod, host) {
+        let ca = PemFile::in_pki(host, cluster, own.leaf.ca().stem(), "crt");
+        findings.extend(pod_pairs::check(&own, &ca, pod, context.now));
+    }
+    let kubeadms = ["key", "pub"].map(|extension| host.resolve(&cluster.pki_path("sa", extension)));
+    findings.extend(identity::unverifiable_tokens(
+        &NodeIdentity::read(cluster, pod, host),
+        &kubeadms,
+    ));
+    findings
+}
+
+/// Compares the node's CA and token keys with those of the cluster in etcd. Returns None if etcd
+/// holds no cluster, or was not read.
+pub async fn check_identity(
+    cluster: &ClusterConfig,
+    pod: &ApiServerPod,
+    etcd: &ExternalEtcd,
+    context: &Context,
+) -> Option<Findings> {
+    match StoredCluster::observe(cluster, pod, etcd, context).await {
+        Ok(stored) => {
+            let stored = stored?;
+            Some(identity::check(
+                pod,
+                &NodeIdentity::read(cluster, pod, &*context.host),
+                &stored,
+            ))
+        }
+        // A new CA must not be made for a cluster that we only failed to see.
+        Err(error) => Some(identity::unknown(pod, &error).into()),
+    }
 }
 
 /// Also returns what was seen of etcd, if the Pod names one and the depth allows a look.
@@ -61,7 +111,7 @@ async fn check_stored_objects(
     let reader = if pod.origin == Origin::UnpatchedConfig {
         None
     } else {
-        facts.and_then(at_rest::reader)
+        facts.and_then(ExternalEtcd::reader)
     };
     let Some(reader) = reader else {
         return match (flag, context.depth) {
@@ -73,10 +123,10 @@ async fn check_stored_objects(
     let Ok(config) = at_rest::providers(pod, context) else {
         return Findings::skipped(encryption::STORED, "its providers are not known");
     };
-    match at_rest::sample(pod, &config, reader, context).await {
-        Ok(samples) => encryption::check(
+    match StoredValues::observe(pod, &config, reader, context).await {
+        Ok(values) => encryption::check(
             &config,
-            &samples,
+            &values,
             flag.map_or(&pod.location, |flag| &flag.location),
         ),
         Err(error) => Findings::skipped(encryption::STORED, error.to_string()),

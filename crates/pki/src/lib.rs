@@ -42,8 +42,12 @@ pub fn random_bytes<const LENGTH: usize>() -> Result<[u8; LENGTH], NoRandomness>
     Ok(bytes)
 }
 
+pub fn sha256(bytes: &[u8]) -> impl AsRef<[u8]> + use<> {
+    aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes)
+}
+
 pub fn sha256_hex(bytes: &[u8]) -> String {
-    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+    hex::encode(sha256(bytes))
 }
 
 /// This is a certificate, its intermediates and its key.

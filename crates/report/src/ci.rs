@@ -19,7 +19,7 @@ fn with_fix(finding: &Finding) -> String {
     format!(
         "{}\nfix: {}{allowance}",
         printable(&finding.message),
-        printable(&finding.fix)
+        printable(&finding.fix.to_string())
     )
 }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Location;
+use super::fix::Fix;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,7 +36,7 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn finding(&'static self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+    pub fn finding(&'static self, message: impl Into<String>, fix: impl Into<Fix>) -> Finding {
         Finding {
             code: self,
             severity: self.severity,
@@ -43,6 +44,7 @@ impl Code {
             fix: fix.into(),
             location: None,
             allowance: Allowance::Possible,
+            cause: None,
         }
     }
 }
@@ -53,9 +55,17 @@ pub struct Finding {
     pub code: &'static Code,
     pub severity: Severity,
     pub message: String,
-    pub fix: String,
+    pub fix: Fix,
     pub location: Option<Location>,
     pub allowance: Allowance,
+    pub cause: Option<SharedCause>,
+}
+
+/// Of the findings that share a cause, a report shows only the one whose fix cures them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SharedCause {
+    /// The machine's clock is before this time, at which a certificate becomes valid.
+    ClockBefore(jiff::Timestamp),
 }
 
 /// This is what `--allow` can do to a finding, or has done.
@@ -81,6 +91,13 @@ impl Finding {
     pub fn with_severity(mut self, severity: Severity) -> Self {
         self.severity = severity;
         self
+    }
+
+    pub fn with_fix(self, fix: impl Into<Fix>) -> Self {
+        Self {
+            fix: fix.into(),
+            ..self
+        }
     }
 
     /// Makes it an error that the command cannot continue from, whatever the user allows.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::fix::Route;
 use super::{Action, Finding, Report, Severity, Skipped};
 
 #[derive(Serialize)]
@@ -22,7 +23,9 @@ struct Entry<'a> {
     code: &'a str,
     severity: Severity,
     message: &'a str,
-    fix: &'a str,
+    fix: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
     location: Option<Place<'a>>,
     allowed: bool,
 }
@@ -64,7 +67,11 @@ fn entry(finding: &Finding) -> Entry<'_> {
         code: code.name,
         severity: *severity,
         message,
-        fix,
+        fix: fix.to_string(),
+        command: fix
+            .command
+            .as_ref()
+            .map(|command| command.line(&Route::default())),
         location,
         allowed: finding.is_allowed(),
     }

@@ -5,10 +5,12 @@ mod ci;
 pub mod codes;
 mod finding;
 mod findings;
+mod fix;
 mod gauge;
 mod json;
 mod location;
 mod metrics;
+mod nodes;
 pub mod progress;
 mod render;
 mod secret_ranges;
@@ -19,8 +21,9 @@ mod verdict;
 use std::collections::HashSet;
 
 pub use action::{Action, Verb};
-pub use finding::{Allowance, Code, Finding, Severity};
+pub use finding::{Allowance, Code, Finding, Severity, SharedCause};
 pub use findings::{Findings, Policy, Skipped, value_or_report};
+pub use fix::{Command, Fix, Route};
 pub use gauge::{Gauge, Sample, Watch};
 pub use location::{Located, Location, Source};
 pub use render::Format;
@@ -33,6 +36,8 @@ pub use verdict::{Failure, Verdict};
 #[derive(Debug, Default)]
 pub struct Report {
     pub policy: Policy,
+    /// The commands of fixes take this way to the node.
+    pub route: Route,
     findings: Vec<Finding>,
     seen: HashSet<(&'static str, String, Option<String>)>,
     passed: Vec<String>,
@@ -73,16 +78,28 @@ impl Report {
                 finding.allowance = Allowance::Granted;
                 finding.severity = Severity::Note;
             }
+            if let Some(command) = &mut finding.fix.command {
+                *command = Command::Line(command.line(&self.route));
+            }
             let place = finding.location.as_ref().map(Location::to_string);
-            if self
+            let is_new = self
                 .seen
-                .insert((finding.code.name, finding.message.clone(), place))
-            {
-                self.findings.push(finding);
+                .insert((finding.code.name, finding.message.clone(), place));
+            match self.with_cause_of(&finding) {
+                Some(earlier) if earlier.cause < finding.cause => *earlier = finding,
+                None if is_new => self.findings.push(finding),
+                _ => {}
             }
         }
         self.passed.extend(passed);
         self.skipped.extend(skipped);
+    }
+
+    fn with_cause_of(&mut self, finding: &Finding) -> Option<&mut Finding> {
+        finding.cause?;
+        self.findings
+            .iter_mut()
+            .find(|earlier| earlier.cause.is_some() && earlier.severity == finding.severity)
     }
 
     /// Adds a stage's result, and returns what the policy says of that result alone.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::fix::Command;
 use super::{ci, metrics, terminal};
 use crate::finding::Finding;
 use crate::location::Location;
@@ -58,6 +59,7 @@ impl Report {
     fn hide_secrets(&mut self) {
         let secrets = &mut self.secrets;
         let mut read = HashSet::new();
+        let mut names = Vec::new();
         let sources = self
             .findings
             .iter()
@@ -65,6 +67,13 @@ impl Report {
             .map(Location::source);
         for source in sources.filter(|source| read.insert(Arc::as_ptr(source))) {
             secrets.extend(&source.secrets().1);
+            // The finding's place shows this name anyway.
+            if !source.text().is_empty() {
+                names.push(source.name());
+            }
+        }
+        for name in names {
+            secrets.reveal_words_of(name);
         }
         for Finding {
             message,
@@ -74,7 +83,10 @@ impl Report {
         } in &mut self.findings
         {
             secrets.hide(message);
-            secrets.hide(fix);
+            secrets.hide(&mut fix.text);
+            if let Some(Command::Line(line)) = &mut fix.command {
+                secrets.hide(line);
+            }
             // What could not be read may be no file's name at all.
             if let Some(location) = location
                 .as_mut()

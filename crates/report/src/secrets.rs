@@ -50,6 +50,12 @@ impl Secrets {
         self.0.extend(other.0.iter().cloned());
     }
 
+    pub(super) fn reveal_words_of(&mut self, text: &str) {
+        for (_, word) in words(text).filter(|(_, word)| word.chars().all(char::is_alphabetic)) {
+            self.0.remove(&key(word));
+        }
+    }
+
     pub(super) fn occur_in(&self, text: &str) -> bool {
         self.places(text).next().is_some()
     }

@@ -181,7 +181,7 @@ fn draw(finding: &Finding, renderer: &Renderer) -> String {
     group = group.element(
         Level::HELP
             .with_name("fix")
-            .message(printable(&finding.fix)),
+            .message(printable(&finding.fix.to_string()).into_owned()),
     );
     if finding.is_allowed() {
         group =

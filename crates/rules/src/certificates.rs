@@ -5,6 +5,7 @@ use kubeadm_config::certs::PemFile;
 use pki::{Certificate, ChainFault, Problem, San, Usage, Verdict};
 use report::codes::cert;
 use report::{Code, Finding, Location};
+use report::{Fix, SharedCause};
 
 pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a \
                               new CA. For etcd's, kubeadm-etcd members rotate-ca --dir DIR --ssh \
@@ -26,7 +27,7 @@ pub struct ChainDiagnostics<'a> {
     pub trust: &'a str,
     pub roots: &'a [Certificate],
     /// This is the command or step that renews the leaf.
-    pub renewal: &'a str,
+    pub renewal: Fix,
     pub now: Timestamp,
 }
 
@@ -78,11 +79,11 @@ impl ChainDiagnostics<'_> {
         }
     }
 
-    fn renewal_of(&self, certificate: &Certificate, depth: usize) -> String {
+    fn renewal_of(&self, certificate: &Certificate, depth: usize) -> Fix {
         if depth == 0 && !self.roots.contains(certificate) {
-            self.renewal.to_owned()
+            self.renewal.clone()
         } else {
-            CA_RENEWAL.to_owned()
+            CA_RENEWAL.into()
         }
     }
 
@@ -114,8 +115,9 @@ impl ChainDiagnostics<'_> {
                 );
                 let now = text::moment(self.now);
                 let fix = format!(
-                    "this machine says {now}; if that is right, fix the issuer's clock and issue \
-                     the certificate again"
+                    "this machine says {now}. If that is wrong, correct its clock; otherwise wait \
+                     until {}",
+                    text::moment(certificate.not_before)
                 );
                 (&cert::NOT_YET_VALID, predicate, fix)
             }
@@ -199,10 +201,13 @@ impl ChainDiagnostics<'_> {
                 "leave only the leaf and its own issuers in the file".to_owned(),
             ),
         };
-        Some(code.finding(
+        let finding = code.finding(
             format!("{} {predicate}", self.title(certificate, *depth)),
             fix,
-        ))
+        );
+        let cause = matches!(problem, Problem::NotYetValid)
+            .then_some(SharedCause::ClockBefore(certificate.not_before));
+        Some(Finding { cause, ..finding })
     }
 }
 
@@ -212,14 +217,14 @@ pub fn check_file(
     (file, chain): (&PemFile, &[Certificate]),
     (ca_file, roots): (&PemFile, &[Certificate]),
     usages: &[Usage],
-    renewal: &str,
+    renewal: impl Into<Fix>,
     now: Timestamp,
 ) -> Vec<Finding> {
     let diagnostics = ChainDiagnostics {
         holder: &file.title,
         trust: &ca_file.title,
         roots,
-        renewal,
+        renewal: renewal.into(),
         now,
     };
     let place = |(side, finding): (FaultSide, Finding)| {
@@ -273,7 +278,7 @@ pub fn check_ca(ca: &Certificate, location: &Location, now: Timestamp) -> Vec<Fi
         holder: location.file(),
         trust: location.file(),
         roots,
-        renewal: "",
+        renewal: Fix::default(),
         now,
     };
     diagnostics

@@ -3,71 +3,82 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubeadm_config::encryption::{EncryptionConfig, FLAG, Resource};
+use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::at_rest::{Fit, Provider, Sealing};
-use observe::encryption::{Sample, StoredValue};
+use observe::stored_values::{AT_EACH_END, Alike, BUDGET_BYTES, StoredValues};
 use report::codes::encryption;
 use report::{Finding, Findings, Location};
 
 pub const STORED: &str = "whether the API server can read the stored objects";
 
-pub fn plugins(config: &EncryptionConfig) -> Findings {
-    if config.uses_kms() {
-        Findings::skipped(
-            "the KMS plugin, and what it has encrypted",
-            "only the API server can ask it",
-        )
-    } else {
-        Findings::default()
+/// A KMS plugin is not called. Its socket must be in a mount all the same.
+pub fn plugins(config: &EncryptionConfig, pod: &ApiServerPod) -> Findings {
+    if !config.uses_kms() {
+        return Findings::default();
     }
+    let mut found = Findings::skipped(
+        "the KMS plugin, and what it has encrypted",
+        "only the API server can ask it",
+    );
+    for socket in &config.sockets {
+        if let Err(unseen) = pod.host_path(None, &socket.value) {
+            found.add(unseen.explain(pod, "the KMS plugin's socket", socket));
+        }
+    }
+    found
 }
 
 /// `place` is that of the flag, or of the Pod if it has none.
-pub fn check(config: &EncryptionConfig, samples: &[Sample], place: &Location) -> Findings {
-    let mut unread = BTreeMap::<_, (&StoredValue, BTreeSet<_>, usize)>::new();
-    let mut untried = false;
-    for (resource, value) in samples
+pub fn check(config: &EncryptionConfig, values: &StoredValues, place: &Location) -> Findings {
+    // Each edit that is needed gets one finding.
+    let mut unreadable_by_edit = BTreeMap::<_, (&Alike, Vec<_>, usize)>::new();
+    for ((resource, sealing, fit), alike) in values
+        .read
         .iter()
-        .flat_map(|it| it.values.iter().map(|value| (&it.resource, value)))
+        .filter(|((.., fit), _)| *fit < Fit::Untried)
     {
-        untried |= value.fit == Fit::Untried
-            && matches!(value.sealing, Sealing::By(Provider::Secretbox, _));
-        if value.fit < Fit::Untried {
-            // Each edit that is needed gets one finding.
-            let list = config
-                .providers(resource)
-                .first()
-                .map(|list| list.location.bytes().map(|bytes| bytes.start));
-            let (_, resources, count) = unread
-                .entry((&value.sealing, value.fit, list))
-                .or_insert((value, BTreeSet::new(), 0));
-            resources.insert(resource);
-            *count += 1;
-        }
+        let list = config
+            .providers(resource)
+            .first()
+            .map(|list| list.location.bytes().map(|bytes| bytes.start));
+        let (_, resources, count) =
+            unreadable_by_edit
+                .entry((sealing, fit, list))
+                .or_insert((alike, Vec::new(), 0));
+        resources.push(resource);
+        *count += alike.count;
     }
-    let total: usize = samples.iter().map(|sample| sample.values.len()).sum();
+
+    let total: usize = values.read.values().map(|alike| alike.count).sum();
     let mut found = Findings::default();
-    for (value, resources, count) in unread.values() {
+    for ((sealing, ..), (alike, resources, count)) in &unreadable_by_edit {
         let what = format!(
-            "etcd holds {} that are {} ({count} of {total} sampled)",
-            text::list(resources),
-            value.sealing
+            "etcd holds {} that are {sealing} ({count} of the {total} objects read)",
+            text::list(resources)
         );
         found.add(
             resources
                 .first()
-                .map(|resource| unreadable(config, resource, value, &what, place)),
+                .map(|resource| unreadable(config, resource, sealing, alike, &what, place)),
         );
     }
-    if untried {
+    if values.unread > 0 {
+        let reason = format!(
+            "beyond {}, only the {AT_EACH_END} newest and oldest of each resource are read; --deep reads all",
+            text::size(BUDGET_BYTES as u64)
+        );
         found.add(Findings::skipped(
-            "the secrets of secretbox keys",
-            "only their names are compared",
+            format!(
+                "the encryption of {} more",
+                text::count(values.unread, "stored object")
+            ),
+            reason,
         ));
     }
-    if unread.is_empty() && total > 0 && !config.resources.is_empty() {
+    if unreadable_by_edit.is_empty() && total > 0 && !config.resources.is_empty() {
         found.add(Findings::passed(format!(
             "the provider config has a provider for {}",
-            text::count(total, "sampled object")
+            text::count(total, "stored object")
         )));
     }
     found
@@ -76,11 +87,12 @@ pub fn check(config: &EncryptionConfig, samples: &[Sample], place: &Location) ->
 fn unreadable(
     config: &EncryptionConfig,
     resource: &Resource,
-    value: &StoredValue,
+    sealing: &Sealing,
+    alike: &Alike,
     what: &str,
     place: &Location,
 ) -> Finding {
-    if let Some(key) = &value.key {
+    if let Some(key) = &alike.key {
         let fix = "add the secret that wrote them, under the same name, from another \
                    control-plane node or a backup";
         return encryption::KEY_WRONG
@@ -91,7 +103,7 @@ fn unreadable(
         .providers(resource)
         .first()
         .map(|list| &list.location);
-    let (lack, fix) = match (list, &value.sealing) {
+    let (lack, fix) = match (list, sealing) {
         (None, _) if config.resources.is_empty() => (
             "the API server has no provider config",
             format!(
@@ -161,22 +173,21 @@ mod tests {
 
     fn checked(items: &[&str], value: &str) -> Findings {
         let config = config(items);
-        let sample = |resource: Resource| {
+        let stored = |resource: Resource| {
             let (fit, key) = config.fit(&resource, b"/path", value.as_bytes());
-            Sample {
-                resource,
-                values: vec![StoredValue {
-                    sealing: Sealing::of(value.as_bytes()),
-                    fit,
-                    key,
-                }],
-            }
+            (
+                (resource, Sealing::of(value.as_bytes()), fit),
+                Alike { count: 1, key },
+            )
         };
-        let samples = ["secrets", "configmaps"].map(Resource::parse).map(sample);
-        Findings::from_iter([
-            plugins(&config),
-            check(&config, &samples, &Location::of_file("pod")),
-        ])
+        let values = StoredValues {
+            read: ["secrets", "configmaps"]
+                .map(Resource::parse)
+                .map(stored)
+                .into(),
+            unread: 0,
+        };
+        check(&config, &values, &Location::of_file("pod"))
     }
 
     #[test]
@@ -205,7 +216,11 @@ mod tests {
                 Some(("holds configmaps that", "pod")),
             ),
             (&["'*.apps': aescbc"], "{}", None),
-            (&["'*.': secretbox"], sealed, None),
+            (
+                &["'*.': secretbox"],
+                sealed,
+                Some(("does not open", "enc:4:73")),
+            ),
             (
                 &["secrets: identity", "'*.*': secretbox"],
                 sealed,
@@ -243,25 +258,5 @@ mod tests {
                 );
             }
         }
-    }
-
-    #[test]
-    fn what_cannot_be_tried_is_skipped() {
-        let skipped = |items, value| {
-            checked(items, value)
-                .skipped
-                .into_iter()
-                .map(|it| it.check)
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            skipped(&["'*.*': kms identity"], "{}"),
-            ["the KMS plugin, and what it has encrypted"]
-        );
-        assert_eq!(
-            skipped(&["'*.*': secretbox"], "k8s:enc:secretbox:v1:a:"),
-            ["the secrets of secretbox keys"]
-        );
-        assert!(skipped(&["'*.*': secretbox identity"], "{}").is_empty());
     }
 }

@@ -1,5 +1,7 @@
 //! Rules for one probed etcd endpoint, whoever is calling it.
 
+use std::net::Ipv6Addr;
+
 use etcd_client::{Alarm, Answer, Credentials, Fault, Member, MemberAlarm, Probe};
 use jiff::Timestamp;
 use net::Endpoint;
@@ -54,6 +56,8 @@ impl EndpointRules<'_> {
                 .read(endpoint, answer)
                 .into_iter()
                 .chain(two_clusters_behind(endpoint, answer))
+                .chain(silent_addresses(endpoint, answer))
+                .chain(grpc_proxy(endpoint, answer))
                 .chain(self.serving_peer_port(probe, answer))
                 .chain(self.server_certificate(probe))
                 .collect(),
@@ -198,9 +202,36 @@ fn two_clusters_behind(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> 
             "{endpoint} leads to different etcd clusters from one connection to the next: {own:x} \
              and {other:x}"
         ),
-        "run kubeadm-etcd members status with the load balancer's backends as --endpoints, and \
-         keep those of one cluster",
+        "run kubeadm-etcd members status with the name's addresses or the load balancer's \
+         backends as --endpoints, and keep those of one cluster",
     ))
+}
+
+/// `localhost` often has `::1` too, where etcd does not listen, and a refusal there costs nothing.
+fn silent_addresses(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+    let silent: Vec<_> = answer
+        .silent_addresses
+        .iter()
+        .filter(|address| **address != Ipv6Addr::LOCALHOST)
+        .collect();
+    let message = format!(
+        "{} also has the address {}, where etcd does not answer",
+        endpoint.host,
+        text::list(&silent)
+    );
+    let fix = "take it out of DNS or /etc/hosts, or start the member there";
+    (!silent.is_empty()).then(|| {
+        etcd::UNREACHABLE
+            .finding(message, fix)
+            .with_severity(Severity::Warning)
+    })
+}
+
+fn grpc_proxy(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
+    let message = format!("{endpoint} is etcd's gRPC proxy, which hides the members");
+    answer
+        .is_grpc_proxy
+        .then(|| etcd::GRPC_PROXY.finding(message, "list the members' own client URLs"))
 }
 
 /// Returns the same finding under the code for a certificate that a server showed.

@@ -319,7 +319,7 @@ impl EndpointRules<'_> {
                 &system
             },
             roots: self.credentials.roots.as_deref().unwrap_or(&[]),
-            renewal: "renew it on the etcd host: kubeadm-etcd members renew --dir DIR",
+            renewal: "renew it on the etcd host: kubeadm-etcd members renew --dir DIR".into(),
             now: self.now,
         };
         let mut findings: Vec<_> = diagnostics
@@ -340,7 +340,8 @@ impl EndpointRules<'_> {
                 "set {} to the CA that signed etcd's certificate; an intermediate belongs in \
                  etcd's cert-file{peer_hint}",
                 self.ca_setting
-            );
+            )
+            .into();
         }
         if leaf.is_self_issued() && leaf.subject.to_string().trim_matches('"') == "O=etcd" {
             for finding in findings
@@ -349,7 +350,7 @@ impl EndpointRules<'_> {
             {
                 finding.fix = "etcd made that one itself, as auto-tls and peer-auto-tls do: give \
                                the member a certificate from your CA instead"
-                    .to_owned();
+                    .into();
             }
         }
         if !handshake.covers_host {

@@ -71,7 +71,7 @@ impl LiveRules<'_> {
         let version = version_of(answer)?.parse::<Version>().ok()?;
         let least = release.least_etcd();
         let message = format!(
-            "{endpoint} runs etcd {version}, and kubeadm wants {least} or later for {release}"
+            "{endpoint} runs etcd {version}, and kubeadm supports {least} or later for {release}"
         );
         let finding = etcd::VERSION.finding(
             message,

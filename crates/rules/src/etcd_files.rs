@@ -6,6 +6,7 @@ use kubeadm_config::certs::PemFile;
 use observe::external_etcd::{ClientFiles, ExternalEtcd};
 use pki::{Certificate, Usage};
 use report::codes::cert;
+use report::{Command, Fix};
 use report::{Finding, Severity};
 use text::shell;
 
@@ -100,9 +101,9 @@ pub fn ca_keys_on_node(etcd: &ExternalEtcd) -> Vec<Finding> {
             file.finding(
                 &cert::ETCD_CA_KEY,
                 "is the key of etcd's CA, which no control-plane node needs",
-                format!(
-                    "make sure that it is kept elsewhere, then: rm {}",
-                    shell(file.path.display())
+                Fix::by(
+                    "make sure that it is kept elsewhere, then",
+                    Command::Shell(format!("rm {}", shell(file.path.display()))),
                 ),
             )
         }

@@ -3,21 +3,29 @@
 use jiff::{SignedDuration, Timestamp};
 use observe::expiry::{Holder, Row};
 use report::Finding;
+use report::Fix;
 
 use super::certificates::{CA_RENEWAL, FaultSide, expiry};
 use super::endpoint::as_served;
 
 pub fn check(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
+    // The kubelet renews its certificate late, and that may have lasted only days.
+    let notice = if matches!(row.holder, Holder::Kubelet(_)) {
+        SignedDuration::ZERO
+    } else {
+        notice
+    };
     let (code, predicate) = expiry(&row.certificate, notice, now)?;
-    let fix = match (row.holder, row.certificate.is_ca) {
-        (Holder::ControlPlane(_), true) => CA_RENEWAL.to_owned(),
-        (Holder::ControlPlane(origin), false) => {
-            format!("kubeadm-etcd renew {}{}", row.name, origin.arguments())
+    let fix: Fix = match (&row.holder, row.certificate.is_ca) {
+        (Holder::ControlPlane(_) | Holder::Kubelet(_) | Holder::Operator, true) => {
+            CA_RENEWAL.into()
         }
+        (Holder::ControlPlane(renewal) | Holder::Kubelet(renewal), false) => renewal.clone().into(),
+        (Holder::Operator, false) => "have its CA renew it".into(),
         (_, true) => "kubeadm-etcd members rotate-ca --dir DIR; if nothing chains to this CA, \
                       take it out of the file"
-            .to_owned(),
-        (_, false) => "kubeadm-etcd members renew --dir DIR".to_owned(),
+            .into(),
+        (_, false) => "kubeadm-etcd members renew --dir DIR".into(),
     };
     let finding = code
         .finding(format!("{} ({}) {predicate}", row.name, row.source), fix)

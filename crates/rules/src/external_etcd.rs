@@ -6,6 +6,7 @@ use host::Depth;
 use jiff::Timestamp;
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::ApiServerPod;
+use kubeadm_config::pod::Origin;
 use net::Scheme;
 use observe::external_etcd::ExternalEtcd;
 use report::codes::{etcd, pod};
@@ -38,7 +39,7 @@ pub fn check(
         return found;
     };
     found.add(etcd_files::ca_keys_on_node(facts));
-    if pod.faces_preflight() {
+    if pod.origin != Origin::Manifest {
         match &facts.has_manifest_in_the_way {
             Ok(is_in_the_way) => found.add(is_in_the_way.then(|| etcd_manifest(external))),
             Err(error) => found.add(error.prevents("the static Pods of this node")),

@@ -1,10 +1,18 @@
-//! Kubeconfigs that an earlier cluster left on the node.
+//! Rules for a node's kubeconfigs.
 
+use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::PemFile;
+use kubeadm_config::certs::{Leaf, load_pair};
+use kubeadm_config::pod::ApiServerPod;
+use observe::node_certificates::NodeCertificate;
 use pki::Certificate;
 use report::Finding;
+use report::Severity;
 use report::codes::pod;
+use report::{Command, Fix};
 use text::shell;
+
+use super::certificates::{EXPIRY_NOTICE, expiry};
 
 /// `ca` is the cluster's `ca.crt`. Where it is missing, one is about to be made.
 pub fn of_another_ca(trusted: &[PemFile], ca: &PemFile) -> Option<Finding> {
@@ -43,13 +51,48 @@ pub fn of_another_ca(trusted: &[PemFile], ca: &PemFile) -> Option<Finding> {
         .iter()
         .map(|file| shell(file.path.display()))
         .collect();
-    let fix = format!(
-        "restore that cluster's CA; or, if that cluster is gone: mv {} \"$(mktemp -d)\"",
-        paths.join(" ")
+    let script = format!("mv {} \"$(mktemp -d)\"", paths.join(" "));
+    let fix = Fix::by(
+        "restore that cluster's CA; or, if that cluster is gone",
+        Command::Shell(script),
     );
     Some(
         pod::OTHER_CA
             .finding(message, fix)
             .at(&foreign.first()?.location),
     )
+}
+
+/// Checks the client certificate of one of a running node's kubeconfigs. The node itself works
+/// without an administrator's.
+pub fn client_certificate(
+    held: &NodeCertificate,
+    pod: &ApiServerPod,
+    now: Timestamp,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let (chain, _) = load_pair(&held.certificate, &held.key, &mut findings);
+    let notice = if held.renews_itself() {
+        SignedDuration::ZERO
+    } else {
+        EXPIRY_NOTICE
+    };
+    if let Some((code, predicate)) = chain.and_then(|chain| expiry(chain.first()?, notice, now)) {
+        let name = held.leaf.name();
+        let message = format!(
+            "the client certificate of {name}, in {}, {predicate}",
+            held.certificate.path.display()
+        );
+        let renewal = pod.command(&["renew", &name, "--restart"]);
+        findings.push(
+            code.finding(message, renewal)
+                .at(&held.certificate.location),
+        );
+    }
+    if matches!(held.leaf, Leaf::Admin | Leaf::SuperAdmin) {
+        for finding in &mut findings {
+            finding.severity = finding.severity.max(Severity::Warning);
+        }
+    }
+    findings
 }

@@ -1,6 +1,7 @@
 //! Facts in, findings out. Nothing here touches a file, a socket, the environment or a clock.
 
 pub mod advice;
+pub mod api_server;
 pub mod certificates;
 pub mod clocks;
 pub mod defrag;
@@ -14,21 +15,25 @@ pub mod etcd_files;
 pub mod expiry;
 pub mod external_etcd;
 pub mod gauges;
+pub mod identity;
 pub mod kubeconfigs;
 pub mod live_etcd;
 pub mod members;
 pub mod membership;
 pub mod node_leaves;
 pub mod node_pki;
+pub mod nodes;
 pub mod one_cluster;
 pub mod pod_files;
 pub mod pod_flags;
+pub mod pod_pairs;
 pub mod proxied;
 pub mod renewal;
 pub mod secret;
 pub mod signed;
 pub mod snapshot_source;
 pub mod space;
+pub mod static_pods;
 pub mod status;
 pub mod strain;
 pub mod upgrade;

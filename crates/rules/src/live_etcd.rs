@@ -1,6 +1,7 @@
 //! Rules for what the endpoints of an external etcd answered.
 
 use etcd_client::{Answer, COMPACTION_KEY, Member, Probe, Read};
+use etcd_client::{CallError, Refusal};
 use jiff::Timestamp;
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::ApiServerPod;
@@ -73,6 +74,7 @@ impl LiveRules<'_> {
             finding.is(&etcd::NO_QUORUM) || (distrusts_server && finding.is(&cert::UNTRUSTED))
         });
         findings.extend(self.inconsistency(advice));
+        findings.extend(self.failed_writes());
         for (url, answer) in self.answers() {
             findings.extend(
                 caller
@@ -225,41 +227,46 @@ impl LiveRules<'_> {
         found
     }
 
-    /// Reports data that is in the way of a node that is about to start a new cluster.
+    /// Reports keys under the prefix that are of no cluster that can be recognised.
     pub fn leftover_data(&self) -> Option<Finding> {
-        let (url, keys) = self.answers().find_map(|(url, answer)| {
-            if let Read::Keys(keys @ 1..) = answer.read {
-                Some((url, keys))
-            } else {
-                None
-            }
+        let keys = self.answers().find_map(|(_, answer)| match answer.read {
+            Read::Keys(keys @ 1..) => Some(keys),
+            _ => None,
         })?;
-        let prefix = self.pod.etcd_prefix();
         let message = format!(
-            "etcd already holds {keys} keys under {prefix}, which a new cluster would take for \
-             its own"
+            "etcd already holds {keys} keys under {}, which a new cluster would take for its own",
+            self.pod.etcd_prefix()
         );
-        let paths =
-            FileSetting::ALL.map(|setting| Some(self.external.file(setting)?.value.clone()));
-        let script = format!(
-            "{} && etcdctl del --prefix {}",
-            snapshot(&url.value),
-            text::shell(&prefix)
-        );
-        let fix = format!(
-            "nothing, for a restore or a running cluster; otherwise save a snapshot, and erase \
-             every object of the old cluster: {}",
-            Advice {
-                state: &self.live.state,
-                files: &paths
-            }
-            .command(&url.value, &script)
-        );
+        let fix = "nothing, if they are this cluster's; otherwise set another etcd-prefix in apiServer.extraArgs";
         Some(
             etcd::DATA_PRESENT
                 .finding(message, fix)
                 .at(&self.external.location),
         )
+    }
+
+    fn failed_writes(&self) -> Vec<Finding> {
+        let finding = |(url, error): &(Endpoint, CallError)| {
+            let fix = if error.is(Refusal::TooManyOperations) {
+                "unset max-txn-ops on that member, and restart it"
+            } else if error.is(Refusal::TooLarge) {
+                "unset max-request-bytes on that member, and restart it"
+            } else {
+                "read etcd's log on that member and on the leader, and look for slow syncs"
+            };
+            let written = self
+                .external
+                .endpoints
+                .iter()
+                .find(|written| written.value == *url);
+            etcd::WRITE_REFUSED
+                .finding(
+                    format!("{url} serves reads, and takes no write: {error}"),
+                    fix,
+                )
+                .at(written.map_or(&self.external.location, |url| &url.location))
+        };
+        self.live.failed_writes.iter().map(finding).collect()
     }
 
     fn inconsistency(&self, advice: Advice) -> Option<Finding> {
@@ -278,10 +285,8 @@ impl LiveRules<'_> {
 
     fn unlisted(&self, advice: Advice) -> Option<Finding> {
         let state = &self.live.state;
-        // This is a load balancer, or etcd's gRPC proxy, which lists itself without an ID.
-        let is_in_front = |answer: &Answer| {
-            !answer.others_behind.is_empty() || answer.members.iter().any(|listed| listed.id == 0)
-        };
+        let is_in_front =
+            |answer: &Answer| !answer.others_behind.is_empty() || answer.is_grpc_proxy;
         if self.answers().any(|(_, answer)| is_in_front(answer)) {
             return None;
         }

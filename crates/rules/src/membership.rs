@@ -194,7 +194,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
                 fix: if is_diagnosed {
                     finding.fix
                 } else {
-                    fix.to_owned()
+                    fix.into()
                 },
                 ..finding
             }
@@ -206,7 +206,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
                     finding.fix,
                     listed.label()
                 );
-                Finding { fix, ..finding }
+                finding.with_fix(fix)
             }
             None => finding,
         },
@@ -221,7 +221,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
             );
             Finding {
                 message,
-                fix: drop_endpoint(advice),
+                fix: drop_endpoint(advice).into(),
                 ..finding
             }
         }

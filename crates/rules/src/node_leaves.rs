@@ -6,6 +6,7 @@ use kubeadm_config::pod::{ApiServerPod, Origin};
 use observe::node_pki::{CaFiles, LeafFiles};
 use pki::{Authority, Certificate, Profile, San};
 use report::codes::cert;
+use report::{Command, Fix};
 use report::{Finding, Severity, value_or_report};
 use text::shell;
 
@@ -55,15 +56,27 @@ impl Examiner<'_> {
         } else {
             "prepare"
         };
-        let remake = format!(
-            "move {} and its key away, and run {command} again",
-            shell(file.path.display())
+        let aside = [&file, &key_file]
+            .into_iter()
+            .filter(|file| !file.is_missing())
+            .map(|file| {
+                format!(
+                    "mv --backup=numbered {0} {0}.old",
+                    shell(file.path.display())
+                )
+            });
+        let remake = Fix::by(
+            format!("move it and its key away, and then run {command} again"),
+            Command::Shell(aside.collect::<Vec<_>>().join(" && ")),
         );
         if key_file.is_missing() {
             self.findings.push(key_file.finding(
                 &cert::PAIR_INCOMPLETE,
                 "does not exist, and its certificate does",
-                format!("restore it; or {remake}"),
+                Fix {
+                    text: format!("restore it; or {}", remake.text),
+                    ..remake
+                },
             ));
             return None;
         }
@@ -72,25 +85,26 @@ impl Examiner<'_> {
             self.check_key_kind(&key_file, key);
         }
         let chain = chain?;
-        let renewal = format!(
-            "kubeadm-etcd renew {}{}",
-            leaf.name(),
-            pod.origin.arguments()
-        );
-        let renewal = if is_of_flags { remake.clone() } else { renewal };
+        // Nor does renew take a join's config.
+        let renewal = if is_of_flags || self.role == NodeRole::Join {
+            remake.clone()
+        } else {
+            pod.command(&["renew", &leaf.name()]).into()
+        };
+        let roots = match ca.files[0].certificates() {
+            Ok(bundle) if self.pki.is_in_use => bundle,
+            _ => vec![issuer.clone()],
+        };
         for finding in check_file(
             (&file, &chain),
-            (&ca.files[0], std::slice::from_ref(issuer)),
+            (&ca.files[0], &roots),
             &profile.usages,
-            &renewal,
+            renewal.clone(),
             self.now,
         ) {
             let is_foreign = finding.is(&cert::UNTRUSTED) && matches!(state, CaState::Present(_));
             self.findings.push(if is_foreign {
-                Finding {
-                    fix: remake.clone(),
-                    ..finding
-                }
+                finding.with_fix(remake.clone())
             } else {
                 finding
             });
@@ -99,7 +113,7 @@ impl Examiner<'_> {
         self.findings.extend(
             Self::check_subject(leaf, chain.first()?, &profile, pod).map(
                 |(predicate, severity)| {
-                    file.finding(&cert::SUBJECT, predicate, remake.as_str())
+                    file.finding(&cert::SUBJECT, predicate, remake.clone())
                         .with_severity(severity)
                 },
             ),
@@ -118,7 +132,7 @@ impl Examiner<'_> {
         certificate: &Certificate,
         profile: &Profile,
         node: &NodeFacts,
-        renewal: &str,
+        renewal: &Fix,
     ) {
         let missing = missing_sans(certificate, &profile.sans);
         // The node may have got its name and address from kubeadm's flags. A join gets them as we
@@ -141,7 +155,7 @@ impl Examiner<'_> {
             Severity::Error
         };
         self.findings.extend((!missing.is_empty()).then(|| {
-            file.finding(&cert::SAN_MISSING, predicate, renewal)
+            file.finding(&cert::SAN_MISSING, predicate, renewal.clone())
                 .with_severity(severity)
         }));
     }

@@ -161,7 +161,7 @@ pub fn files_instead_of(ca: Ca, cluster: &ClusterConfig) -> String {
 
 pub(super) struct Examiner<'a> {
     pub(super) cluster: &'a ClusterConfig,
-    pki: &'a NodePki,
+    pub(super) pki: &'a NodePki,
     pub(super) role: NodeRole,
     pub(super) now: Timestamp,
     pub(super) findings: Vec<Finding>,
@@ -188,6 +188,11 @@ impl Examiner<'_> {
             ));
             return None;
         }
+        let file = if self.pki.is_in_use {
+            with_signer_first(file, &key_file)
+        } else {
+            file
+        };
         let (bundle, key) = if key_file.is_missing() {
             (
                 value_or_report(file.certificates(), &mut self.findings),
@@ -362,4 +367,13 @@ impl Examiner<'_> {
                 .at(&key.location)
         }));
     }
+}
+
+/// In the middle of a rotation `ca.crt` holds the old CA and the new one, in either order.
+fn with_signer_first(mut file: PemFile, key_file: &PemFile) -> PemFile {
+    if let (Ok(mut bundle), Ok(key)) = (file.certificates(), key_file.private_key()) {
+        bundle.sort_by_key(|ca| ca.public_key != key.public);
+        file.content = Ok(pki::bundle(&bundle).into_bytes());
+    }
+    file
 }

@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use host::Stat;
 use kubeadm_config::certs::{Ca, Leaf};
 use kubeadm_config::kubeadm::{ClusterConfig, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin, PathType, Unseen, Volume};
 use observe::pod_files::{PodFile, PodFiles, Presence};
+use report::Command;
+use report::codes::cert;
 use report::codes::pod;
 use report::{Finding, Findings};
+use text::shell;
 
 pub fn check(cluster: &ClusterConfig, pod: &ApiServerPod, facts: &PodFiles) -> Findings {
     if pod.origin == Origin::UnpatchedConfig {
@@ -26,6 +30,7 @@ pub fn check(cluster: &ClusterConfig, pod: &ApiServerPod, facts: &PodFiles) -> F
     // One mount fixes every file of a directory.
     let mut directories = HashSet::new();
     for file in &facts.files {
+        found.add(denied(pod, file));
         match &file.on_host {
             Ok((path, Presence::Unreadable(error))) => {
                 found.add(error.prevents(format!("--{} {}", file.flag, path.display())))
@@ -118,5 +123,29 @@ fn wrong_type(
         pod::FILE_MISSING
             .finding(message, "correct the host's path, or the volume's type")
             .at(&host_path.location),
+    )
+}
+
+fn denied(pod: &ApiServerPod, file: &PodFile) -> Option<Finding> {
+    let (user, stat) = pod.own_user().zip(file.stat)?;
+    let (on_host, _) = file.on_host.as_ref().ok()?;
+    if stat.grants(Stat::READ, user.id, &user.groups) {
+        return None;
+    }
+    let path = shell(on_host.display());
+    let message = format!(
+        "the API server runs as user {}, who may not read --{} {} (owner {}:{}, mode {:04o})",
+        user.id,
+        file.flag,
+        on_host.display(),
+        stat.owner,
+        stat.group,
+        stat.mode
+    );
+    let fix = Command::Shell(format!("chown {} {path} && chmod u+r {path}", user.id));
+    Some(
+        cert::FILE_UNREADABLE
+            .finding(message, fix)
+            .at(&file.path.location),
     )
 }

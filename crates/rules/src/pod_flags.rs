@@ -1,5 +1,8 @@
 //! Rules for the API server's flags that bear on etcd.
 
+use std::net::IpAddr;
+
+use kubeadm_config::kubeadm::ClusterConfig;
 use kubeadm_config::pod::{ApiServerPod, Flag, FlagType, STORAGE_FLAGS, StorageFlag};
 use report::codes::pod;
 use report::{Finding, Findings, Severity};
@@ -22,8 +25,62 @@ pub fn check(pod: &ApiServerPod) -> Findings {
             .filter_map(|known| repeated(pod, known))
             .collect::<Vec<_>>(),
     );
+    found.add(mixed_address_families(pod));
     found.add(left_open(pod));
     found
+}
+
+/// The API server publishes its advertise address as the endpoint of the `kubernetes` Service.
+fn mixed_address_families(pod: &ApiServerPod) -> Option<Finding> {
+    let advertised = pod.flag("advertise-address")?;
+    let range = pod
+        .flag("service-cluster-ip-range")?
+        .value
+        .split(',')
+        .next()?;
+    let is_ipv6 = advertised.value.parse::<IpAddr>().ok()?.is_ipv6();
+    let publishes = pod
+        .flag("endpoint-reconciler-type")
+        .is_none_or(|kind| kind.value != "none");
+    let message = format!(
+        "the advertise address {} is not of the family of the service subnet {range}, so the API server stops",
+        advertised.value
+    );
+    let fix = format!(
+        "put an {} range first in networking.serviceSubnet, or advertise an address of the other family",
+        if is_ipv6 { "IPv6" } else { "IPv4" }
+    );
+    (publishes && is_ipv6 != range.contains(':'))
+        .then(|| pod::FLAG.finding(message, fix).at(&advertised.location))
+}
+
+/// Names the settings of a config that can stop an API server, and that only a running one shows.
+pub fn not_checked(cluster: &ClusterConfig, pod: &ApiServerPod) -> Findings {
+    let arguments = cluster.document.at("apiServer.extraArgs");
+    let in_list = arguments
+        .iter()
+        .flat_map(|list| list.items())
+        .filter_map(|item| item.get("name")?.text());
+    let in_map = arguments
+        .iter()
+        .flat_map(|map| map.entries())
+        .map(|entry| &*entry.key.value);
+    let patched = pod
+        .flags
+        .iter()
+        .filter(|flag| flag.value.location.file() != cluster.location.file());
+    let names = in_list
+        .chain(in_map)
+        .chain(patched.map(|flag| flag.name.as_str()));
+    let unchecked = text::distinct(names.filter(|name| StorageFlag::named(name).is_none()));
+    if unchecked.is_empty() {
+        return Findings::default();
+    }
+    let flags = text::list(unchecked.iter().map(|name| format!("--{name}")));
+    Findings::skipped(
+        format!("the API server's {flags}"),
+        "after kubeadm has run, check asks the API server itself",
+    )
 }
 
 /// Returns what may come between the API server and etcd, and is not checked.
@@ -44,11 +101,6 @@ fn left_open(pod: &ApiServerPod) -> Findings {
             pod.has_host_aliases(),
             "the Pod's hostAliases",
             "etcd's names are looked up on the host",
-        ),
-        (
-            pod.has_own_user(),
-            "whether the Pod's runAsUser may read its files",
-            "they are read as this user",
         ),
         (
             pod.variable("SSL_CERT_DIR").is_some() && !is_set("etcd-cafile"),

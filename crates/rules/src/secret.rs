@@ -14,6 +14,10 @@ pub const UPLOAD_AGAIN: &str = "upload again, with --config FILE or --from-clust
                                 the new key; on a control-plane node, run: kubeadm-etcd \
                                 upload-certs --from-cluster";
 
+/// This entry holds the bytes of the API server's provider config, and its name has the entry's
+/// format version. kubeadm decrypts it with the others, and writes it nowhere.
+pub const PROVIDER_CONFIG_ENTRY: &str = "kubeadm-etcd.v1.encryption-config";
+
 pub fn secret_location() -> Location {
     Location::of_file("Secret kube-system/kubeadm-certs")
 }
@@ -23,6 +27,33 @@ pub fn secret_missing() -> Finding {
     cluster::SECRET_MISSING
         .finding(message, UPLOAD_AGAIN)
         .at(&secret_location())
+}
+
+pub fn unusable(cause: &Finding) -> Finding {
+    let message = format!(
+        "a node that joined with the Secret's files would not work: {}",
+        cause.message
+    );
+    cluster::SECRET_UNUSABLE
+        .finding(message, UPLOAD_AGAIN)
+        .at(&secret_location())
+}
+
+/// Decrypts the provider config, which only our own upload adds.
+pub fn open_provider_config(
+    data: &BTreeMap<String, Vec<u8>>,
+    key: &CertificateKey,
+) -> Result<Option<Vec<u8>>, Finding> {
+    let damaged = || {
+        let message =
+            format!("the key is right, and the Secret's {PROVIDER_CONFIG_ENTRY} will not decrypt");
+        cluster::SECRET_DAMAGED
+            .finding(message, UPLOAD_AGAIN)
+            .at(&secret_location())
+    };
+    data.get(PROVIDER_CONFIG_ENTRY)
+        .map(|value| cipher::decrypt(key, value).ok_or_else(damaged))
+        .transpose()
 }
 
 /// Checks what needs no key: that the entries are there which this cluster's joining nodes need.

@@ -56,10 +56,7 @@ pub fn check(source: &MemberState, advice: Advice) -> Findings {
                     "to save one side all the same, pass --member NAME --allow {code}. Then {}",
                     inconsistency.fix
                 );
-                Finding {
-                    fix,
-                    ..inconsistency
-                }
+                inconsistency.with_fix(fix)
             },
         );
     }

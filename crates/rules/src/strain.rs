@@ -35,7 +35,7 @@ pub fn check(advice: Advice) -> Vec<Finding> {
     let causes = causes(advice);
     let elections = worst(elections).map(|finding| match causes.first() {
         Some(cause) => Finding {
-            fix: format!("fix {} first", cause.code.name),
+            fix: format!("fix {} first", cause.code.name).into(),
             ..finding
         },
         None => finding,

@@ -75,13 +75,16 @@ pub fn check_auth(from: Version, to: Version) -> Option<Finding> {
         .then(|| change::UPGRADE_PATH.finding(message, fix))
 }
 
-/// Checks the version against kubeadm's preflight, at the next join or upgrade.
+/// Checks the version against the least that kubeadm supports. Only `kubeadm init` refuses less.
 pub fn check_floor(version: Version, kubernetes: KubernetesRelease) -> Option<Finding> {
     let least = kubernetes.least_etcd();
-    let message = format!(
-        "the kubeadm of {kubernetes} refuses an external etcd {version}, at a join or an upgrade"
-    );
-    (version < least).then(|| etcd::VERSION.finding(message, format!("use etcd {least} or later")))
+    let message =
+        format!("the kubeadm of {kubernetes} does not support an external etcd {version}");
+    (version < least).then(|| {
+        etcd::VERSION
+            .finding(message, format!("use etcd {least} or later"))
+            .with_severity(Severity::Warning)
+    })
 }
 
 /// Returns the same settings as this release spells them, and without those that it lacks.

@@ -108,7 +108,8 @@ impl Command {
                     .read(arguments.config.as_ref(), &context, report)
                     .await?;
                 arguments
-                    .renew(&node, Manner::Kubeadms, &context, report)
+                    .renewal(&node, Manner::Kubeadms, &context, report)?
+                    .run(&arguments.name, report)
                     .await
             }
             Self::GenerateCsr(arguments) => arguments.run(&context, report),

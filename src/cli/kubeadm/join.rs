@@ -100,7 +100,7 @@ impl Command {
             .as_ref()
             .ok_or_else(|| join.lacks_discovery())?;
         let api = kubernetes::discover(discovery, &context).await?;
-        download_certs::run(&api, &key, true, mode, &context, report).await
+        download_certs::run(&api, &key, &join.node, true, mode, &context, report).await
     }
 }
 

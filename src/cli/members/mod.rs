@@ -65,18 +65,22 @@ pub fn run(
 ) -> Result<(), Failure> {
     match arguments.command {
         Command::Check(arguments) => executor.wait(check::run(&arguments, common, report)),
-        Command::Endpoints(OnNode { arguments, node }) => {
-            executor.wait(endpoints::run(&arguments, &node.enter(common)?, report))
-        }
-        Command::Status(OnNode { arguments, node }) => {
-            executor.wait(status::run(&arguments, &node.enter(common)?, report))
-        }
+        Command::Endpoints(OnNode { arguments, node }) => executor.wait(endpoints::run(
+            &arguments,
+            &node.enter(common, report)?,
+            report,
+        )),
+        Command::Status(OnNode { arguments, node }) => executor.wait(status::run(
+            &arguments,
+            &node.enter(common, report)?,
+            report,
+        )),
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Rolling(command) => command.run(executor, common, report),
         Command::Lifecycle(command) => command.run(executor, common, report),
         Command::Defrag(OnNode { arguments, node }) => {
-            defrag::run(&arguments, executor, &node.enter(common)?, report)
+            defrag::run(&arguments, executor, &node.enter(common, report)?, report)
         }
         Command::Repair(command) => command.run(executor, common, report),
     }

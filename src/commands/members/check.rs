@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use host::Context;
+use host::Host;
 use member_config::{
     Form, Installed, MemberConfig, Origin, ReadOptions, Reading, Settings, read_all, shown,
 };
 use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
+use report::Finding;
 use report::codes::general;
 use report::{Failure, Findings, Report, table};
 use serde::Serialize;
@@ -91,8 +93,14 @@ pub async fn run(
     for path in paths {
         report.input(path.display().to_string());
     }
-    let Reading { members, refused } = read_all(paths, options, context);
+    let Reading {
+        mut members,
+        refused,
+    } = read_all(paths, options, context);
     report.add(refused);
+    if circumstances.are_installed {
+        report.add(take_out_copies(&mut members, &*context.host));
+    }
     if circumstances.log.is_some() && members.len() > 1 {
         let message = format!(
             "--log is one member's log, and the files describe {}",
@@ -109,13 +117,21 @@ pub async fn run(
 }
 
 pub async fn run_on_hosts(
-    cluster: RemoteCluster,
+    mut cluster: RemoteCluster,
     remote: Remote<'_>,
     show_effective: bool,
     context: &Context,
     report: &mut Report,
 ) {
     report.add(cluster.refused);
+    for host in &mut cluster.hosts {
+        let copies = take_out_copies(&mut host.configs, &host.ssh.labelled());
+        report.add(Findings::from_iter(
+            copies
+                .into_iter()
+                .map(|copy| copy.with_fix("move the copy out of that directory")),
+        ));
+    }
     let members: Vec<_> = cluster
         .hosts
         .iter()
@@ -142,6 +158,27 @@ pub async fn run_on_hosts(
     )
     .await;
     check(&members, &seen, show_effective, context, report);
+}
+
+/// A forgotten copy of a member's manifest is no second member.
+fn take_out_copies(members: &mut Vec<MemberConfig>, host: &dyn Host) -> Vec<Finding> {
+    let of_pods = members.iter().filter(|member| member.form == Form::Pod);
+    let directories = text::distinct(of_pods.map(|member| member.path.with_file_name("")));
+    let mut findings = Vec::new();
+    for directory in directories {
+        let pods = match observe::static_pods::list(&directory, host) {
+            Ok(pods) => pods,
+            Err(error) => {
+                findings.push(error.into());
+                continue;
+            }
+        };
+        for (copy, finding) in rules::static_pods::copies(&pods) {
+            members.retain(|member| member.path != copy.path);
+            findings.push(finding);
+        }
+    }
+    findings
 }
 
 fn check<'a>(

@@ -118,6 +118,23 @@ impl NewDirectory {
         else {
             return Ok(false);
         };
+        let config = cluster_dir
+            .control_plane
+            .config
+            .as_deref()
+            .unwrap_or_default();
+        if self.cluster_spec.control_planes.len() > 1 && !config.contains("controlPlaneEndpoint") {
+            let message = "kubeadm.yaml has no controlPlaneEndpoint, without which kubeadm joins no second control plane";
+            let fix = "before prepare, add controlPlaneEndpoint to the first node's config: a name or address that leads to every API server";
+            let file =
+                Location::of_file(cluster_dir.control_plane_directory().join("kubeadm.yaml"));
+            report.add(
+                report::codes::config::NO_ENDPOINT
+                    .finding(message, fix)
+                    .at(&file)
+                    .with_severity(Severity::Warning),
+            );
+        }
         if hosts.is_none() {
             report.say_all(next_steps(&cluster_dir));
         }

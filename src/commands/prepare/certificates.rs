@@ -51,11 +51,14 @@ impl Preparation<'_> {
         }
         let facts = node.config.on(&**host);
         let after = self.context.after(&new_files);
-        let pki = self.read_pki(
+        let mut pki = self.read_pki(
             &*after.host,
             node.cluster,
             self.request_directory()?.as_ref(),
         )?;
+        if self.is_running && self.mode == Mode::Check {
+            pki = pki.used_by(&node.pod, node.cluster, &*after.host);
+        }
         let (mut findings, mut plan) = node_pki::examine(
             &pki,
             node.cluster,
@@ -66,6 +69,15 @@ impl Preparation<'_> {
         if self.is_running {
             // kubeadm is done making the kubeconfigs of a node that runs.
             findings.retain(|finding| !finding.is(&cert::KUBECONFIG_MISSING));
+        }
+        if self.extent != Extent::Node {
+            // A script may bring them after kubeadm's certs phase.
+            for finding in findings
+                .iter_mut()
+                .filter(|finding| finding.is(&cert::KUBECONFIG_MISSING))
+            {
+                finding.severity = Severity::Warning;
+            }
         }
         let mut found = Findings::from(findings);
         let is_valid = !found.has_error();

@@ -1,10 +1,13 @@
 //! The checks of a preparation that concern etcd.
 
 use host::{Context, Depth};
+use kubeadm_config::certs::{Ca, PemFile};
 use kubeadm_config::kubeadm::{Etcd, NodeRole};
+use observe::external_etcd::ExternalEtcd;
 use operations::pod_checks;
 use report::codes::{cert, config, pod};
 use report::{Findings, Report, Severity};
+use rules::identity;
 use rules::live_etcd::LiveRules;
 
 use super::preparation::PlannedNode;
@@ -63,22 +66,42 @@ impl Preparation<'_> {
         report.measure(pod_checks::samples(etcd.as_ref()));
         let mut found = self.for_extent(found);
 
-        let is_new_cluster =
-            node.role == NodeRole::Init && self.kubeconfig.is_none() && !self.is_running;
-        if is_new_cluster
-            && let Some(external) = &node.pod.etcd
-            && let Some(live) = etcd.as_ref().and_then(|etcd| etcd.live.as_ref())
-        {
-            found.add(
-                LiveRules {
-                    pod: &node.pod,
-                    external,
-                    live,
-                }
-                .leftover_data(),
-            );
+        if let Some(etcd) = &etcd {
+            found.add(self.check_identity(node, etcd, context).await);
         }
         found
+    }
+
+    /// Checks that the node gets the CA and the keys of the cluster that etcd holds, if it holds one.
+    async fn check_identity(
+        &self,
+        node: &PlannedNode<'_>,
+        etcd: &ExternalEtcd,
+        context: &Context,
+    ) -> Findings {
+        let is_new_cluster =
+            node.role == NodeRole::Init && self.kubeconfig.is_none() && !self.is_running;
+        let makes_ca = node.role == NodeRole::Init && self.mode != Mode::Check && !self.is_running;
+        let lacks_ca = PemFile::in_pki(&*context.host, node.cluster, Ca::Kubernetes.stem(), "crt")
+            .is_missing();
+        if lacks_ca && !is_new_cluster && !makes_ca {
+            return Findings::skipped(identity::CHECK, "this machine has no ca.crt");
+        }
+        if let Some(found) =
+            pod_checks::check_identity(node.cluster, &node.pod, etcd, context).await
+        {
+            return found;
+        }
+        match (&node.pod.etcd, &etcd.live) {
+            (Some(external), Some(live)) if is_new_cluster => LiveRules {
+                pod: &node.pod,
+                external,
+                live,
+            }
+            .leftover_data()
+            .into(),
+            _ => Findings::default(),
+        }
     }
 
     /// A script may start etcd only after kubeadm's certs phase, so that phase uses no network.

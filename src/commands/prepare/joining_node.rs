@@ -41,7 +41,8 @@ impl Preparation<'_> {
         let lock = self.lock(&cluster, &mut found);
         let new_files = self.download(join, &api, &cluster, &mut found).await?;
         let context = self.context.after(&new_files);
-        let pod = ApiServerPod::of_config(&cluster, &join.node, &context);
+        let mut pod = ApiServerPod::of_config(&cluster, &join.node, &context);
+        pod.is_join = true;
         let node = PlannedNode {
             role: NodeRole::Join,
             cluster: &cluster,
@@ -115,6 +116,7 @@ impl Preparation<'_> {
         Download {
             api,
             cluster,
+            node: &join.node,
             context: self.context,
             force: self.force,
         }

@@ -150,7 +150,8 @@ impl Preparation<'_> {
             found.add(
                 cert::KUBECONFIG_MISSING
                     .finding(message, how_to_go_on(&directory))
-                    .at(&place),
+                    .at(&place)
+                    .with_severity(Severity::Warning),
             );
         }
         Ok(awaited.is_empty())

@@ -140,6 +140,7 @@ impl Cluster {
                     ..Metrics::default()
                 }),
                 version_page: Ok(Page {
+                    status: http::StatusCode::OK,
                     headers: http::HeaderMap::new(),
                     body,
                     asked: NOW,

@@ -14,6 +14,8 @@ fn check_with(cluster: &Cluster, flags: &str) -> Findings {
 
 fn check_as(cluster: &Cluster, release: &str, flags: &str) -> Findings {
     let live = LiveEtcd {
+        failed_writes: Vec::new(),
+        unused_prefix: String::new(),
         state: cluster.state(),
         version_pages: Vec::new(),
     };

@@ -142,6 +142,7 @@ fn no_fix_sends_the_user_to_a_dead_voter() {
     assert!(
         found[0]
             .fix
+            .text
             .ends_with(&format!("are at {}, {}", url(B, 2379), url(C, 2379))),
         "{}",
         found[0].fix
@@ -150,6 +151,7 @@ fn no_fix_sends_the_user_to_a_dead_voter() {
     assert!(
         found[0]
             .fix
+            .text
             .contains(&format!("ETCDCTL_ENDPOINTS={};", url(B, 2379))),
         "{}",
         found[0].fix

@@ -24,3 +24,30 @@ table! { Member::new() => Member::check_settings;
         it.append(ENV, "export ETCD_QUOTA_BACKEND_BYTES=8GB")
     };
 }
+
+table! { Member::new() => Member::check_settings;
+    a_doubled_backslash: [DROPPED], "the backslash in the line above is doubled", |it| {
+        it.write(ENV, "[Service]\nExecStart=/usr/bin/etcd \\\\\n  --name a\n")
+    };
+    a_config_file_with_only_comments: ["note member-partial"], "starts alone with its defaults", |it| {
+        it.write(ENV, "# data-dir: /var/lib/a\n")
+    };
+    a_v2_proxy: [], "it is a v2 proxy", |it| it.write(ENV, "ETCD_PROXY=on\nETCD_INITIAL_CLUSTER=b=http://198.51.100.2:2380\n");
+}
+
+#[test]
+fn a_backup_of_a_manifest_is_no_second_member() {
+    let lab = crate::Lab::at(super::OWN);
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: etcd}\nspec: {hostNetwork: true, containers: [{name: etcd, image: 'etcd:3.5.21', command: [etcd, --name=a]}]}";
+    for name in ["etcd.yaml", "etcd.yaml.backup"] {
+        lab.write(&format!("/etc/kubernetes/manifests/{name}"), pod);
+    }
+    let run = lab
+        .json("members check --offline")
+        .fails_with("pod-manifest-copy")
+        .says("etcd.yaml.backup");
+    assert_eq!(
+        run.fields("members", "file"),
+        ["/etc/kubernetes/manifests/etcd.yaml"]
+    );
+}

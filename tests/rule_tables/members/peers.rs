@@ -91,3 +91,14 @@ fn only_this_hosts_member_is_held_to_the_shared_paths() {
     lab.remove(&format!("{PKI}/server.key"));
     check_all(&lab).finds(&["error file-missing"]);
 }
+
+table! { Member::new() => Member::check;
+    a_wildcard_that_the_reverse_lookup_misses: SOURCE, OWN, |it| {
+        it.calls_with(Leaf::server(&["*.etcd.test"]));
+        it.resolves_to(OWN)
+    };
+    a_wildcard_that_it_finds: [], TAKEN, |it| {
+        it.calls_with(Leaf::server(&["*.example.test"]));
+        it.resolves_to(OWN)
+    };
+}

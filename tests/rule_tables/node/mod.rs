@@ -10,6 +10,7 @@ mod pod_files;
 mod pod_flags;
 mod proxied;
 mod renewal;
+mod running;
 mod secret;
 
 use kubeadm_config::kubeadm::{self, ClusterConfig};

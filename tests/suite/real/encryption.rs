@@ -59,8 +59,19 @@ fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
     assert_eq!(judge::config(&site, Site::CONFIG, &[]), Verdict::Works);
     site.on_config("check")
         .succeeds()
-        .says("the secrets of secretbox keys");
+        .says("the provider config has a provider for");
 
+    write_config([
+        CBC,
+        GCM,
+        Key {
+            secret: &[9; 32],
+            ..BOX
+        },
+    ]);
+    site.on_config("check")
+        .fails_only_with("encryption-key-wrong")
+        .says("namespaces");
     write_config([
         Key {
             secret: &[9; 24],
@@ -96,35 +107,56 @@ fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
 }
 
 #[test]
-fn the_one_old_object_among_many_is_found_and_the_fix_works() {
+fn one_odd_object_among_many_is_found_and_the_fix_works() {
     let site = encrypting(Site::with_etcd(1));
-    store(&site, "/registry", "secrets", &[None]);
+    let mut keys = [Some(CBC); 40];
+    keys[20] = None;
+    store(&site, "/registry", "secrets", &keys);
+    check_with(&site, &["secrets"], &[CBC.provider()])
+        .fails_only_with("encryption-key-missing")
+        .says("not encrypted (1 of the 40 objects read)")
+        .says("add '- identity: {}'");
+    check_with(&site, &["secrets"], &[CBC.provider(), identity()]).succeeds();
+
+    // The provider config does not name this resource.
     site.etcd()
         .etcdctl(
             &site,
             "put /registry/example.test/widgets/one k8s:enc:kms:v2:vault:sealed",
         )
         .succeeds();
-    let puts: String = (0..40)
-        .map(|index| format!("put /registry/secrets/apps/{index} k8s:enc:secretbox:v1:third:x\n"))
-        .collect();
-    Run::with_input(
-        &mut site.etcd().etcdctl_for(&site, "txn"),
-        format!("\n{puts}\n\n").as_bytes(),
-    )
-    .succeeds();
-    check_with(&site, &["secrets"], &[BOX.provider()])
+    check_with(&site, &["secrets"], &[CBC.provider(), identity()])
         .fails_only_with("encryption-key-missing")
-        .says("not encrypted (1 of 16 sampled)")
-        .says("add '- identity: {}'");
-    check_with(&site, &["secrets"], &[BOX.provider(), identity()]).succeeds();
-    check_with(
-        &site,
-        &["widgets.example.test", "secrets"],
-        &[BOX.provider(), identity()],
-    )
-    .fails_only_with("encryption-key-missing")
-    .says("widgets.example.test that are encrypted by the KMS v2 plugin");
+        .says("widgets.example.test that are encrypted by the KMS v2 plugin");
+}
+
+#[test]
+fn beyond_the_budget_the_newest_and_oldest_are_read_and_deep_reads_all() {
+    let site = encrypting(Site::with_etcd(1));
+    let put = |name: &str, value: &[u8]| {
+        let mut put = site
+            .etcd()
+            .etcdctl_for(&site, &format!("put /registry/secrets/default/{name}"));
+        Run::with_input(&mut put, value).succeeds();
+    };
+    let sealed = b"k8s:enc:kms:v2:vault:sealed";
+    for index in 0..80 {
+        put(&format!("a-{index}"), &vec![b'{'; 1 << 20]);
+        if index == 70 {
+            put("z-in-the-middle", sealed);
+        }
+    }
+    for index in 0..6 {
+        put(&format!("z-{index}"), b"{}");
+    }
+    check_with(&site, &["secrets"], &[identity()])
+        .succeeds()
+        .says("--deep reads all");
+    site.on_config("check --deep")
+        .fails_only_with("encryption-key-missing");
+    put("m-newest", sealed);
+    site.on_config("check")
+        .fails_only_with("encryption-key-missing");
 }
 
 #[test]

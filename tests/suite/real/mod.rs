@@ -4,6 +4,7 @@ mod cluster_directory;
 mod cluster_state;
 mod disks;
 mod encryption;
+mod etcd_path;
 mod etcd_values;
 mod generated;
 mod go_parser;

@@ -79,7 +79,7 @@ fn an_expired_etcd_client_is_found_and_renewed_while_the_api_server_is_down() {
     let run = bare(&site, "check-expiration").fails_only_with("cert-expired");
     assert_eq!(
         run.finding("cert-expired")["fix"],
-        "kubeadm-etcd renew apiserver-etcd-client"
+        "kubeadm-etcd renew apiserver-etcd-client --rootfs root"
     );
     assert_eq!(run.json["read"], json!([MANIFEST]));
 
@@ -174,7 +174,7 @@ fn an_upgrade_is_judged_by_the_manifest_when_nothing_else_is_left() {
     site.etcds.push(old);
     assert!(!bare(&site, "check").succeeds().has("etcd-version-too-old"));
     bare(&site, "check --kubernetes-version 1.31")
-        .fails_only_with("etcd-version-too-old")
+        .warns(&["etcd-version-too-old"])
         .says("3.5.24");
 
     // With the files of an etcd that kubeadm runs, it is kubeadm that upgrades it.

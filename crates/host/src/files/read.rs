@@ -1,9 +1,11 @@
 //! Reading that can neither hang nor exhaust memory.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::error::HostError;
 
@@ -50,15 +52,25 @@ pub fn read(path: &Path) -> Result<Vec<u8>, ReadError> {
     }))
 }
 
-/// Reads a file named on the command line, which may also be `-` or a shell's `<(command)`.
+/// Reads a file that is named on the command line, which may also be `-` or a shell's `<(command)`.
 pub fn read_named(path: &Path) -> Result<Vec<u8>, ReadError> {
-    if path == Path::new("-") || path == Path::new("/dev/stdin") {
-        read_limited(io::stdin())
-    } else if path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") {
-        read_limited(File::open(path)?)
-    } else {
-        read(path)
+    /// A pipe gives its content once, and a command for several nodes reads it for each.
+    static PIPES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let is_stdin = path == Path::new("-") || path == Path::new("/dev/stdin");
+    if !is_stdin && !path.starts_with("/dev/fd") && !path.starts_with("/proc/self/fd") {
+        return read(path);
     }
+    let mut pipes = PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(content) = pipes.get(path) {
+        return Ok(content.clone());
+    }
+    let content = if is_stdin {
+        read_limited(io::stdin())?
+    } else {
+        read_limited(File::open(path)?)?
+    };
+    pipes.insert(path.to_owned(), content.clone());
+    Ok(content)
 }
 
 fn read_limited(reader: impl Read) -> Result<Vec<u8>, ReadError> {

@@ -5,6 +5,7 @@ use net::ControlSocket;
 use net::Gateway;
 use std::fs::Permissions;
 use std::io;
+use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::MutexGuard;
@@ -59,6 +60,16 @@ impl Connection {
         }
     }
 
+    /// A connection that broke is made anew by the next call.
+    fn exchange(&self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
+        let mut slot = self.session();
+        let open = slot.take().filter(|session| !session.has_ended());
+        let mut session = open.map_or_else(|| self.log_in(), Ok)?;
+        let reply = session.exchange(script, timeout)?;
+        *slot = Some(session);
+        Ok(reply)
+    }
+
     fn session(&self) -> MutexGuard<'_, Option<Session>> {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -92,6 +103,23 @@ impl Gateway for Connection {
             )
         })
     }
+
+    fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, String> {
+        // A host that we are not logged in to may be dead, and would cost a timeout.
+        self.control_socket()?;
+        let script = format!("getent ahosts -- {}", shell(name));
+        let reply = self
+            .exchange(&script, SCRIPT_TIME)
+            .map_err(|error| error.to_string())?;
+        if reply.status != 0 {
+            return Err(format!("getent on {} does not find it", self.destination));
+        }
+        let addresses = reply
+            .output
+            .lines()
+            .filter_map(|line| line.split_whitespace().next()?.parse().ok());
+        Ok(text::distinct(addresses))
+    }
 }
 
 impl Ssh {
@@ -123,6 +151,19 @@ impl Ssh {
             label: Some(format!("{}:", self.destination().replace('/', "_"))),
             ..self.clone()
         }
+    }
+
+    /// Returns the words with which a user runs a command on the host as we do.
+    pub fn login_words(&self) -> Result<Vec<String>, HostError> {
+        let mut words = vec!["ssh"];
+        if let Some(user) = &self.connection.options.user {
+            words.extend(["-l", user]);
+        }
+        words.push(self.destination());
+        if self.test("look for sudo", r#"[ -n "${SUDO_USER:-}" ]"#)? {
+            words.push("sudo");
+        }
+        Ok(words.into_iter().map(str::to_owned).collect())
     }
 
     /// Runs a script that stops at its first failure, and returns its output. `action` continues
@@ -191,14 +232,8 @@ impl Ssh {
         )
     }
 
-    /// A connection that broke is made anew by the next call.
     pub(super) fn exchange(&self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
-        let mut slot = self.connection.session();
-        let open = slot.take().filter(|session| !session.has_ended());
-        let mut session = open.map_or_else(|| self.connection.log_in(), Ok)?;
-        let reply = session.exchange(script, timeout)?;
-        *slot = Some(session);
-        Ok(reply)
+        self.connection.exchange(script, timeout)
     }
 
     pub(super) fn is_connected(&self) -> bool {

@@ -35,7 +35,7 @@ const PRELUDE: &str = r#"LC_ALL=C; PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin; ex
 absent() {
   [ ! -e "$1" ] || return 1
   why=$(stat -L -- "$1" 2>&1 >/dev/null) && return 1
-  case $why in *": No such file or directory" | *": Not a directory") return 0 ;; esac
+  case $why in *"No such file or directory"* | *[Nn]"ot a directory"*) return 0 ;; esac
   echo "${why##*: }"; exit 1
 }"#;
 

@@ -12,4 +12,4 @@ pub use pem_file::{PemFile, load_pair};
 pub use plan::{CaPlan, CaState, CertificateWriter, MissingLeaf, Plan, ServiceAccount};
 pub use signatures::{Request, Signatures};
 pub use signer::{Issued, RequestDirectory, Signer};
-pub use table::{Ca, Content, Home, Leaf, Part, SharedFile, shared_files};
+pub use table::{API_SERVER, Ca, Content, Home, KUBELET, Leaf, Part, SharedFile, shared_files};

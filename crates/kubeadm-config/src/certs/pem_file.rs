@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use host::files::{self, ReadError};
 use host::{Host, HostError};
 use pki::{Certificate, LoadError, PrivateKey};
+use report::Command;
 use report::codes::cert;
 use report::{Code, Finding, Location, value_or_report};
 use text::shell;
@@ -103,7 +104,7 @@ impl PemFile {
         &self,
         code: &'static Code,
         predicate: impl std::fmt::Display,
-        fix: impl Into<String>,
+        fix: impl Into<report::Fix>,
     ) -> Finding {
         code.finding(format!("{} {predicate}", self.title), fix)
             .at(&self.location)
@@ -226,7 +227,7 @@ impl PemFile {
         Some(self.finding(
             &cert::KEY_MODE,
             predicate,
-            format!("chmod 600 {}", shell(self.path.display())),
+            Command::Shell(format!("chmod 600 {}", shell(self.path.display()))),
         ))
     }
 }

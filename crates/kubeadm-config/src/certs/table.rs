@@ -75,7 +75,7 @@ pub enum Home {
 }
 
 /// This is the certificate; its home and its path there, less `.crt` or `.key`; its CA; its common
-/// name, unless that is its holder's own; its usages; and the static Pod that reads it.
+/// name, unless that is its holder's own; its usages; and the program that reads it.
 struct Row(
     Leaf,
     Home,
@@ -86,13 +86,16 @@ struct Row(
     Option<&'static str>,
 );
 
+pub const API_SERVER: &str = "kube-apiserver";
+pub const KUBELET: &str = "kubelet";
+
 #[rustfmt::skip]
 const TABLE: [Row; 14] = {
     use {Ca::{Etcd, FrontProxy, Kubernetes}, Home::{CertificatesDir as Pki, Kubeconfig, MemberDirectory}};
     const CLIENT: &[Usage] = &[Usage::Client];
     // A member is also a client: the peer of other members, and the server of its own JSON gateway.
     const BOTH: &[Usage] = &[Usage::Server, Usage::Client];
-    const API: Option<&str> = Some("kube-apiserver");
+    const API: Option<&str> = Some(API_SERVER);
     [
         Row(Leaf::ApiServer, Pki, "apiserver", Kubernetes, Some("kube-apiserver"), &[Usage::Server], API),
         Row(Leaf::KubeletClient, Pki, "apiserver-kubelet-client", Kubernetes, Some("kube-apiserver-kubelet-client"), CLIENT, API),
@@ -105,7 +108,7 @@ const TABLE: [Row; 14] = {
         Row(Leaf::ControllerManager, Kubeconfig, "controller-manager.conf", Kubernetes, Some("system:kube-controller-manager"), CLIENT, Some("kube-controller-manager")),
         Row(Leaf::Scheduler, Kubeconfig, "scheduler.conf", Kubernetes, Some("system:kube-scheduler"), CLIENT, Some("kube-scheduler")),
         Row(Leaf::SuperAdmin, Kubeconfig, "super-admin.conf", Kubernetes, Some("kubernetes-super-admin"), CLIENT, None),
-        Row(Leaf::Kubelet, Kubeconfig, "kubelet.conf", Kubernetes, None, CLIENT, None),
+        Row(Leaf::Kubelet, Kubeconfig, "kubelet.conf", Kubernetes, None, CLIENT, Some(KUBELET)),
         Row(Leaf::MemberServer, MemberDirectory, "pki/server", Etcd, None, BOTH, None),
         Row(Leaf::MemberPeer, MemberDirectory, "pki/peer", Etcd, None, BOTH, None),
     ]
@@ -166,7 +169,7 @@ impl Leaf {
         TABLE[self as usize].3
     }
 
-    /// Returns the static Pod that reads it.
+    /// Returns the program that reads it.
     pub fn component(self) -> Option<&'static str> {
         TABLE[self as usize].6
     }

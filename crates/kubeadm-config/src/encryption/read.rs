@@ -2,7 +2,7 @@
 //! misplaced secret.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -29,6 +29,18 @@ pub struct Reader {
     /// Refuses unknown and repeated fields.
     pub is_strict: bool,
     pub takes_kms_v1: bool,
+}
+
+/// Tells whether a file is meant as a provider config.
+pub fn is_provider_config(source: &Arc<Source>) -> bool {
+    let is_one = |top: &Node| {
+        top.get("kind")
+            .and_then(Node::text)
+            .is_some_and(|kind| kind.starts_with("EncryptionConfig"))
+    };
+    source.text().contains("EncryptionConfig")
+        && yaml::parse(source)
+            .is_ok_and(|stream| matches!(&stream.documents[..], [only] if is_one(only)))
 }
 
 /// Stops at the first fault.
@@ -67,10 +79,11 @@ pub fn parse(source: &Arc<Source>, reader: Reader) -> Result<EncryptionConfig, F
     reader.fields(top, &["apiVersion", "kind", "resources"])?;
     let mut config = EncryptionConfig::default();
     let mut key_count = 0;
+    let mut plugin_names = Vec::new();
     for item in list(top, "resources")? {
         reader.fields(item, &["resources", "providers"])?;
         let resources = resources(item, &config)?;
-        let providers = Rc::new(reader.providers(item)?);
+        let providers = Arc::new(reader.providers(item)?);
         key_count += providers.keys.len();
         if key_count > MAX_KEYS {
             let message = format!(
@@ -80,20 +93,57 @@ pub fn parse(source: &Arc<Source>, reader: Reader) -> Result<EncryptionConfig, F
                 .finding(message, "remove unused keys")
                 .at(&item.location));
         }
+        let plugins = list(item, "providers")?
+            .iter()
+            .filter_map(|provider| provider.get("kms"));
+        config.sockets.extend(plugins.filter_map(socket_of));
+        refuse_repeated_plugin(&providers, &mut plugin_names)?;
         for resource in resources {
             config
                 .resources
                 .entry(resource)
                 .or_default()
-                .push(Rc::clone(&providers));
+                .push(Arc::clone(&providers));
         }
     }
     Ok(config)
 }
 
+/// An abstract socket, whose name starts with `@`, is no file.
+fn socket_of(plugin: &Node) -> Option<Located<PathBuf>> {
+    let endpoint = plugin.get("endpoint")?;
+    let path = endpoint
+        .text()?
+        .strip_prefix("unix://")
+        .filter(|path| !path.starts_with("/@"))?;
+    Some(Located::new(path.into(), &endpoint.location))
+}
+
+/// The name of a KMS v2 plugin must be unique among all plugins.
+fn refuse_repeated_plugin(providers: &Providers, earlier: &mut Vec<String>) -> Result<(), Finding> {
+    for Located {
+        value: key,
+        location,
+    } in providers
+        .keys
+        .iter()
+        .filter(|key| key.value.provider.is_kms())
+    {
+        if key.provider == Provider::KmsV2 && earlier.contains(&key.name) {
+            return Err(refuse(
+                location,
+                "has two KMS plugins of one name",
+                "list the resources together in one item, with the plugin once",
+            ));
+        }
+        earlier.push(key.name.clone());
+    }
+    Ok(())
+}
+
 const COPY: &str = "copy the file from a control-plane node that works";
 
-fn refuse(place: &Location, problem: &str, fix: impl Into<String>) -> Finding {
+fn refuse(place: &Location, problem: &str, fix: impl Into<report::Fix>) -> Finding {
     encryption::CONFIG
         .finding(
             format!("the provider config {problem}, so the API server stops"),
@@ -215,6 +265,9 @@ impl Reader {
             .clone();
         let mut providers = Providers {
             has_identity: false,
+            writes_plain: nodes
+                .first()
+                .is_some_and(|first| first.get("identity").is_some()),
             keys: Vec::new(),
             location,
         };
@@ -264,6 +317,13 @@ impl Reader {
             self.fields(node, &["name", "secret"])?;
             let (name, _) = required(node, "name")?;
             let (text, place) = required(node, "secret")?;
+            if text.contains("${") || text.contains("{{") || text.starts_with(['<', '$']) {
+                return Err(refuse(
+                    place,
+                    "has a placeholder where a secret must be",
+                    FIX,
+                ));
+            }
             let secret = GO_BASE64.decode(text.replace(['\r', '\n'], ""));
             let secret =
                 secret.map_err(|_| refuse(place, "has a secret that is not base64", FIX))?;

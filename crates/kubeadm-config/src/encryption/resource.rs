@@ -2,19 +2,34 @@
 
 use std::fmt;
 
-/// These are Kubernetes' own resources that are looked at, each with its directory under the
-/// prefix. The first two always are.
-const BUILT_IN: [(&str, &str); 10] = [
-    ("secrets", "secrets"),
-    ("configmaps", "configmaps"),
-    ("namespaces", "namespaces"),
-    ("serviceaccounts", "serviceaccounts"),
-    ("pods", "pods"),
-    ("nodes", "minions"),
-    ("deployments.apps", "deployments"),
-    ("daemonsets.apps", "daemonsets"),
-    ("jobs.batch", "jobs"),
-    ("clusterroles.rbac.authorization.k8s.io", "clusterroles"),
+/// These are the directories of Kubernetes' own resources under the prefix, by group.
+#[rustfmt::skip]
+const BUILT_IN: [(&str, &[&str]); 17] = [
+    ("", &["configmaps", "controllers", "events", "limitranges", "minions", "namespaces",
+        "persistentvolumeclaims", "persistentvolumes", "pods", "podtemplates", "resourcequotas",
+        "secrets", "serviceaccounts", "services"]),
+    ("admissionregistration.k8s.io", &["mutatingadmissionpolicies",
+        "mutatingadmissionpolicybindings", "mutatingwebhookconfigurations",
+        "validatingadmissionpolicies", "validatingadmissionpolicybindings",
+        "validatingwebhookconfigurations"]),
+    ("apps", &["controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"]),
+    ("autoscaling", &["horizontalpodautoscalers"]),
+    ("batch", &["cronjobs", "jobs"]),
+    ("certificates.k8s.io", &["certificatesigningrequests", "clustertrustbundles"]),
+    ("coordination.k8s.io", &["leases"]),
+    ("discovery.k8s.io", &["endpointslices"]),
+    ("flowcontrol.apiserver.k8s.io", &["flowschemas", "prioritylevelconfigurations"]),
+    ("internal.apiserver.k8s.io", &["storageversions"]),
+    ("networking.k8s.io", &["ingress", "ingressclasses", "ipaddresses", "networkpolicies",
+        "servicecidrs"]),
+    ("node.k8s.io", &["runtimeclasses"]),
+    ("policy", &["poddisruptionbudgets"]),
+    ("rbac.authorization.k8s.io", &["clusterrolebindings", "clusterroles", "rolebindings", "roles"]),
+    ("resource.k8s.io", &["deviceclasses", "resourceclaims", "resourceclaimtemplates",
+        "resourceslices"]),
+    ("scheduling.k8s.io", &["priorityclasses"]),
+    ("storage.k8s.io", &["csidrivers", "csinodes", "csistoragecapacities", "storageclasses",
+        "volumeattachments", "volumeattributesclasses"]),
 ];
 
 /// Either part may be `*`. The core group is empty.
@@ -33,15 +48,6 @@ impl Resource {
         }
     }
 
-    pub fn built_in() -> impl Iterator<Item = Self> {
-        BUILT_IN.into_iter().map(|(name, _)| Self::parse(name))
-    }
-
-    /// Tells whether clusters encrypt it so often that it is looked at without being named.
-    pub fn is_usual(&self) -> bool {
-        Self::built_in().take(2).any(|usual| usual == *self)
-    }
-
     /// Returns the wildcards that cover it, the narrower first.
     pub fn wildcards(&self) -> [Self; 2] {
         [self.group.as_str(), "*"].map(|group| Self {
@@ -50,16 +56,31 @@ impl Resource {
         })
     }
 
-    /// Returns its directory under the API server's prefix, or None for a wildcard and where it is
-    /// not known.
-    pub fn directory(&self) -> Option<String> {
-        let built_in = BUILT_IN
-            .into_iter()
-            .find(|(name, _)| Self::parse(name) == *self);
-        let is_custom = self.name != "*" && self.group.contains('.');
-        built_in
-            .map(|(_, directory)| format!("{directory}/"))
-            .or(is_custom.then(|| format!("{}/{}/", self.group, self.name)))
+    /// Returns the resource of a key, given without the API server's prefix. Returns None for a key
+    /// that no known resource has, such as the API server's own records and the remains of a removed
+    /// API.
+    pub fn of_key(key: &str) -> Option<Self> {
+        let mut parts = key.split('/');
+        let (first, second) = (parts.next()?, parts.next()?);
+        let (name, group) = if first.contains('.') {
+            (second, first)
+        } else {
+            let (group, _) = BUILT_IN
+                .iter()
+                .find(|(_, directories)| directories.contains(&first))?;
+            let name = match (first, second) {
+                ("services", "endpoints") => "endpoints",
+                ("minions", _) => "nodes",
+                ("controllers", _) => "replicationcontrollers",
+                ("ingress", _) => "ingresses",
+                _ => first,
+            };
+            (name, *group)
+        };
+        Some(Self {
+            name: name.to_owned(),
+            group: group.to_owned(),
+        })
     }
 
     /// Returns why the API server refuses this name, and what to write.

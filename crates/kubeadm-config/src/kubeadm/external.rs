@@ -112,15 +112,27 @@ impl External {
             .iter()
             .map(|url| Located::new(url.clone(), &self.location))
             .collect();
-        let written = endpoints
+        let written: Vec<_> = endpoints
             .iter()
             .map(|url| url.clone().map(|url| url.to_string()))
             .collect();
-        Self {
+        let mut moved = Self {
             written,
             endpoints,
             ..self.clone()
+        };
+        // kubeadm stores a copy of the endpoints as `httpEndpoints`, which must not go stale.
+        let values = |urls: &[Located<String>]| {
+            urls.iter()
+                .map(|url| url.value.clone())
+                .collect::<BTreeSet<_>>()
+        };
+        if !self.written.is_empty() && values(&self.written_for_preflight) == values(&self.written)
+        {
+            moved.written_for_preflight.clone_from(&moved.written);
+            moved.http_endpoints.clone_from(&moved.endpoints);
         }
+        moved
     }
 
     pub fn has_files_of(&self, other: &Self) -> bool {
@@ -186,8 +198,7 @@ pub(super) fn read(fields: &mut Fields, path: &str, release: KubernetesRelease) 
     }
     let written = fields.texts(&format!("{path}.endpoints"));
     if written.is_empty() {
-        let message = "etcd.external has no endpoints; kubeadm accepts that, and the API server \
-                       then cannot start";
+        let message = "etcd.external has no endpoints, so the API server cannot start";
         fields.add(
             config::ETCD_INVALID
                 .finding(message, "list each member's client URL under endpoints")
@@ -210,7 +221,7 @@ pub(super) fn read(fields: &mut Fields, path: &str, release: KubernetesRelease) 
     }
     External {
         location,
-        http_endpoints: read_endpoints(fields, &for_preflight, has_files),
+        http_endpoints: read_endpoints(fields, &for_preflight, false),
         written,
         written_for_preflight: for_preflight,
         endpoints,

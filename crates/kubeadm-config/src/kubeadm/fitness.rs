@@ -24,7 +24,7 @@ pub(super) fn check(documents: &[Document], cluster: Option<&ClusterConfig>) -> 
         found.add(
             versions
                 .first()
-                .and_then(|(api, place)| obsolete(*api, place)),
+                .and_then(|(api, place)| obsolete(*api, release(*api), place)),
         );
     }
     let means_several = |document: &Document| match document.kind {
@@ -75,7 +75,11 @@ pub(super) fn migration(last_reader: u32) -> String {
     format!("convert the file with kubeadm config migrate, using kubeadm 1.{last_reader}")
 }
 
-fn obsolete(api: ApiVersion, place: &Location) -> Option<Finding> {
+fn obsolete(api: ApiVersion, release: KubernetesRelease, place: &Location) -> Option<Finding> {
+    // v1beta4 came with 1.31, so an earlier release has nothing to move to.
+    if api == ApiVersion::V1Beta3 && release.is_stated && !release.is_at_least(31) {
+        return None;
+    }
     let last = *api.read_by()?.end();
     let message = format!(
         "{} is obsolete: kubeadm 1.{last} was the last to read it",

@@ -140,7 +140,10 @@ impl Flags {
 fn as_wrong_call(error: &Finding) -> Finding {
     let flag = error.location.as_ref().map_or("a flag", Location::file);
 
-    general::USAGE.finding(format!("{flag} is wrong: {}", error.message), &error.fix)
+    general::USAGE.finding(
+        format!("{flag} is wrong: {}", error.message),
+        error.fix.clone(),
+    )
 }
 
 impl Config {

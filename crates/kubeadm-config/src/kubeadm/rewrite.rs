@@ -47,7 +47,20 @@ impl ClusterConfig {
         {
             return Ok(None);
         }
-        cluster_configuration(self.location.source(), wanted)
+        // A manifest has no `httpEndpoints`, so the config's own are carried along.
+        let mut wanted = wanted.clone();
+        if let Some(present) = self
+            .external()
+            .filter(|_| wanted.written_for_preflight.is_empty())
+        {
+            let urls: Vec<_> = wanted
+                .endpoints
+                .iter()
+                .map(|url| url.value.clone())
+                .collect();
+            wanted.written_for_preflight = present.with_endpoints(&urls).written_for_preflight;
+        }
+        cluster_configuration(self.location.source(), &wanted)
             .map(Some)
             .ok_or_else(|| {
                 let message =

@@ -41,10 +41,7 @@ impl ClusterConfig {
         {
             let fix = "remove it here and, with kubectl -n kube-system edit configmap \
                        kubeadm-config, in the cluster";
-            found.add(gates::check(gate, target, self.api).map(|finding| Finding {
-                fix: fix.to_owned(),
-                ..finding
-            }));
+            found.add(gates::check(gate, target, self.api).map(|finding| finding.with_fix(fix)));
         }
         if target.version.minor != current.version.minor {
             found.add(target.note());

@@ -19,10 +19,13 @@ pub(super) mod tree;
 
 pub use container::Variable;
 pub use flags::{Flag, FlagType, STORAGE_FLAGS, StorageFlag};
+use host::Host;
 pub use mounts::{Mount, NewMount, PathType, Unseen, Volume};
 use net::Endpoint;
+use report::Command;
 use report::{Findings, Located, Location};
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use text::Version;
 use yaml::Node;
 
@@ -36,17 +39,6 @@ pub enum Origin {
     /// This is a config whose patches could not be applied, so that the Pod may turn out otherwise.
     UnpatchedConfig,
     Manifest,
-}
-
-impl Origin {
-    /// Returns what one of our commands needs, after its other arguments, to work on the same Pod.
-    pub fn arguments(self) -> &'static str {
-        if self == Self::Manifest {
-            ""
-        } else {
-            " --config FILE"
-        }
-    }
 }
 
 /// Has no `Debug`, since flags and variables may hold secrets.
@@ -69,6 +61,8 @@ pub struct ApiServerPod {
     pub faults: Findings,
     /// This tells whether it is checked as an upgrade would start it.
     pub is_upgrade: bool,
+    /// This tells whether `kubeadm join` will write it.
+    pub is_join: bool,
     /// This is the whole manifest, and the API server's container in it.
     pub(super) document: Node,
     pub(super) container: Node,
@@ -84,9 +78,26 @@ impl ApiServerPod {
         self.is_upgrade = true;
     }
 
-    /// Tells whether kubeadm has yet to accept its etcd.
+    /// Tells whether kubeadm has yet to accept its etcd. Only `kubeadm init` checks an external
+    /// one.
     pub fn faces_preflight(&self) -> bool {
-        self.is_upgrade || self.origin != Origin::Manifest
+        self.origin != Origin::Manifest && !self.is_upgrade && !self.is_join
+    }
+
+    /// Returns one of our commands, with the config that it needs to work on the same Pod.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let config = match self.location.file() {
+            _ if self.origin == Origin::Manifest => None,
+            file if file == "<stdin>" || file.starts_with("/dev/") => Some(["--config", "FILE"]),
+            file => Some(["--config", file]),
+        };
+        Command::own(words.iter().copied().chain(config.into_iter().flatten()))
+    }
+
+    /// Returns where the host has the file that a flag names, if the Pod sees one there.
+    pub fn file_of(&self, flag: &Located<String>, host: &dyn Host) -> Option<PathBuf> {
+        let path = self.host_file(Some(host), Path::new(&flag.value)).ok()?;
+        (!flag.value.is_empty()).then(|| host.resolve(&path))
     }
 
     /// Returns every value of a flag, named without its dashes.
@@ -128,12 +139,20 @@ impl ApiServerPod {
         self.document.at("spec.hostNetwork").and_then(Node::bool) == Some(true)
     }
 
-    pub fn has_own_user(&self) -> bool {
-        let user = self
-            .container
-            .at("securityContext.runAsUser")
-            .or_else(|| self.document.at("spec.securityContext.runAsUser"));
-        user.is_some_and(|user| user.text() != Some("0"))
+    /// Returns the user that the container runs as, unless that is root.
+    pub fn own_user(&self) -> Option<PodUser> {
+        let number = |node: &Node| node.text()?.parse::<u32>().ok();
+        let setting = |name: &str| {
+            let own = self.container.at(&format!("securityContext.{name}"));
+            number(own.or_else(|| self.document.at(&format!("spec.securityContext.{name}")))?)
+        };
+        let further = tree::items(&self.document, "spec.securityContext.supplementalGroups");
+        let mut groups = vec![setting("runAsGroup").unwrap_or(0)];
+        groups.extend(further.iter().filter_map(number).chain(setting("fsGroup")));
+        Some(PodUser {
+            id: setting("runAsUser").filter(|id| *id != 0)?,
+            groups,
+        })
     }
 
     pub fn has_host_aliases(&self) -> bool {
@@ -150,4 +169,10 @@ pub struct Override {
     /// Each is written as `GROUP/RESOURCE`.
     pub resources: Vec<String>,
     pub etcd: External,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodUser {
+    pub id: u32,
+    pub groups: Vec<u32>,
 }

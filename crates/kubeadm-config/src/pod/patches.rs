@@ -12,12 +12,13 @@ use super::{json_patch, merge_patch, tree};
 use crate::pod::tree::refuse;
 
 const TARGET: &str = "kube-apiserver";
-const OTHER_TARGETS: [&str; 5] = [
+const OTHER_TARGETS: [&str; 6] = [
     "etcd",
     "kube-controller-manager",
     "kube-scheduler",
     "kubeletconfiguration",
     "corednsdeployment",
+    "kubeproxydaemonset",
 ];
 
 /// A real directory has a handful.

@@ -166,6 +166,7 @@ impl ApiServerPod {
             overrides,
             faults,
             is_upgrade: false,
+            is_join: false,
             document,
             container,
         }

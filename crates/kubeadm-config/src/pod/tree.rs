@@ -133,7 +133,7 @@ pub fn measure(node: &Node, limit: usize) -> Size {
 
 pub fn refuse(
     problem: impl std::fmt::Display,
-    fix: impl Into<String>,
+    fix: impl Into<report::Fix>,
     place: &Location,
 ) -> Finding {
     pod::PATCH

@@ -358,7 +358,8 @@ impl<'a> Shell<'a> {
         for line in strays {
             lost.extend(
                 line.first()
-                    .map(|it| Assignment::lost_flag(&self.text.locate(it.clone()), Loss::Unjoined)),
+                    .map(|it| self.text.locate(it.clone()))
+                    .map(|place| Assignment::lost_flag(&place, Loss::of_unjoined(&place))),
             );
             if self.launch.view == View::Fixed {
                 // A backslash with a space after it gave this.

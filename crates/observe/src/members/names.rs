@@ -173,6 +173,11 @@ impl Names {
         self.names.get(&address).map_or(&[], Vec::as_slice)
     }
 
+    /// Tells whether the address was looked up in reverse, whatever that found.
+    pub fn knows_names_of(&self, address: IpAddr) -> bool {
+        self.names.contains_key(&address)
+    }
+
     pub fn is_loopback(&self, host: &UrlHost) -> bool {
         let addresses = self.addresses(host);
         !addresses.is_empty() && addresses.iter().all(IpAddr::is_loopback)

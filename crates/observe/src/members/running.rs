@@ -258,6 +258,7 @@ pub fn credentials(holder: &MemberHost, target: &MemberHost, side: Side) -> Cred
     Credentials {
         roots: Some(roots).filter(|roots| !roots.is_empty()),
         identity: calling_pairs(holder, side).find_map(Loaded::identity),
+        pinned: None,
         login: None,
         dialer: target.dialer.clone(),
     }

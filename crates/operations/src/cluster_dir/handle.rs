@@ -43,6 +43,18 @@ impl DirectoryHandle {
         &self.cluster_file.options
     }
 
+    pub fn control_planes(&self) -> &[String] {
+        &self.cluster_file.control_planes
+    }
+
+    /// Returns the certificate's and the key's file of the CA that signs etcd's clients.
+    pub fn ca_files(&self) -> (PathBuf, PathBuf) {
+        (
+            file_set::certificate(&self.path, authority::CURRENT),
+            file_set::key(&self.path, authority::CURRENT),
+        )
+    }
+
     /// Returns each member's name and its host.
     pub fn hosts(&self, host: &dyn Host) -> Result<Vec<MemberAtHost>, DirectoryError> {
         let members = self.members(host)?;

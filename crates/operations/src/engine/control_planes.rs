@@ -12,6 +12,7 @@ use kubeadm_config::kubeadm::{self, External, rewrite};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
 use kubernetes_client::Api;
 use net::{Endpoint, Executor, Scheme};
+use observe::api_server_access::ApiServerAccess;
 use observe::kubernetes;
 use report::{Action, Finding};
 
@@ -73,14 +74,17 @@ impl ControlPlanes for SshControlPlanes<'_> {
             let mut node = ApiServer::read(name, &ssh, certificates_dir)?;
             let process = process_state(&ssh, &node)?;
             node.is_current = process != ProcessState::Outdated;
-            let probe = match &node.pod {
-                Some(pod) if process != ProcessState::Absent => readiness_probe(pod, &ssh),
+            let access = match &node.pod {
+                Some(pod) if process != ProcessState::Absent => {
+                    Some(ApiServerAccess::of(pod, &pod.implied_config(), &ssh))
+                }
                 _ => None,
             };
-            Ok((node, probe))
+            Ok((node, access))
         });
-        let ask = |(node, probe): (ApiServer, Option<(Endpoint, Credentials)>)| ApiServer {
-            is_ready: probe.is_some_and(|(url, credentials)| self.is_ready(&url, &credentials)),
+        let ask = |(node, access): (ApiServer, Option<ApiServerAccess>)| ApiServer {
+            is_ready: access
+                .is_some_and(|access| self.executor.wait(access.is_ready(self.context.timeout))),
             ..node
         };
         read.into_iter().map(|read| read.map(ask)).collect()
@@ -190,44 +194,6 @@ impl SshControlPlanes<'_> {
         )
         .await
     }
-
-    /// Asks at this node's own address.
-    fn is_ready(&self, url: &Endpoint, credentials: &Credentials) -> bool {
-        let prober = Prober {
-            credentials,
-            prefix: "",
-            timeout: self.context.timeout,
-            now: Timestamp::now(),
-            reads_metrics: false,
-        };
-        self.executor
-            .wait(prober.get(url, "/readyz"))
-            .outcome
-            .is_ok_and(|page| page.body == "ok")
-    }
-}
-
-fn readiness_probe(pod: &ApiServerPod, host: &dyn Host) -> Option<(Endpoint, Credentials)> {
-    let port = pod
-        .flag("secure-port")
-        .map_or(Some(6443), |port| port.value.parse().ok())?;
-    let url = Endpoint::new(
-        Scheme::Https,
-        pod.flag("advertise-address")?.value.parse().ok()?,
-        port,
-    );
-    let ca = pod
-        .host_path(Some(host), Path::new(&pod.flag("client-ca-file")?.value))
-        .ok()?;
-    Some((
-        url,
-        Credentials {
-            roots: Some(pki::load_certificates(&host.read(&ca).ok()?).ok()?),
-            dialer: host.dialer(),
-            identity: own_identity(pod, host),
-            ..Credentials::default()
-        },
-    ))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -272,25 +238,4 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
         running if running.iter().all(is_current) => ProcessState::Current,
         _ => ProcessState::Outdated,
     })
-}
-
-/// An API server with `--anonymous-auth=false` tells its readiness only to a caller that it knows.
-/// Its own certificate for the kubelets is one.
-fn own_identity(pod: &ApiServerPod, host: &dyn Host) -> Option<Identity> {
-    let read = |flag: &str| {
-        host.read(
-            &pod.host_path(Some(host), Path::new(&pod.flag(flag)?.value))
-                .ok()?,
-        )
-        .ok()
-    };
-    let chain = pki::load_certificates(&read("kubelet-client-certificate")?).ok()?;
-    let takes_anonymous = pod
-        .flag("anonymous-auth")
-        .is_none_or(|flag| flag.value == "true");
-    Identity::new(
-        &chain,
-        pki::load_private_key(&read("kubelet-client-key")?).ok()?,
-    )
-    .filter(|_| !takes_anonymous)
 }

@@ -152,7 +152,7 @@ impl Gate<'_> {
             if *code == change::NO_FORWARDING {
                 return code.finding(cause, fix);
             }
-            fix += &match self.state.healthy_member() {
+            fix.text += &match self.state.healthy_member() {
                 Some(_) => format!(
                     "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, \
                      or members remove {0}",

@@ -201,7 +201,7 @@ impl Step for CompareOthers {
                 Finding {
                     fix: "kubeadm-etcd members status --deep names the odd member; if it cannot \
                           tell, choose the data with members recover --from NAME"
-                        .to_owned(),
+                        .into(),
                     ..difference.followed_by(&untouched)
                 }
             })?;

@@ -214,7 +214,7 @@ fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Findi
     let too_old = situation
         .kubernetes()
         .and_then(|kubernetes| upgrade::check_floor(to, kubernetes));
-    findings.extend(too_old.map(|finding| finding.with_severity(Severity::Warning)));
+    findings.extend(too_old);
     findings.extend(EtcdRelease::of(to).note());
     Ok(findings)
 }

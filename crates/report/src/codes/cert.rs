@@ -85,7 +85,7 @@ codes! {
         "A CA's key is not on this node, and a certificate that only this CA can sign is missing."
         => "Run `prepare --csr-dir DIR`, have the requests signed, and put the certificates and \
             keys in place.";
-    KUBECONFIG_MISSING = Warning "ca-keyless-kubeconfig":
+    KUBECONFIG_MISSING = Error "ca-keyless-kubeconfig":
         "Without `ca.key`, kubeadm cannot make its kubeconfig files, and `kubeadm init` stops \
          unless they exist."
         => "Run `prepare --csr-dir DIR` and have the requests signed, or make them where the \

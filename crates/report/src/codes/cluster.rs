@@ -72,6 +72,10 @@ codes! {
         "The key opens some of the Secret's values and not others, so those were changed after \
          the upload."
         => "Upload again.";
+    SECRET_UNUSABLE = Error "secret-unusable":
+        "The Secret is complete, and a node that had its files would not work. They may have \
+         expired, or etcd's CA or the encryption keys may have changed since the upload."
+        => "Upload again from a control-plane node that works.";
     RBAC = Error "join-rbac-missing":
         "The join token may not read the Secret or the ConfigMap: a Role or RoleBinding is \
          missing, or the token is not in kubeadm's node group."

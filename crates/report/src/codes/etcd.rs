@@ -183,10 +183,17 @@ codes! {
         => "Add etcd's hosts to `NO_PROXY`: before you run kubeadm, or in the member's \
             environment.";
     DATA_PRESENT = Warning "etcd-data-present":
-        "etcd already holds keys under the API server's prefix, and this node is not part of a \
-         running cluster. `kubeadm reset` does not clear an external etcd, so a new cluster \
-         would start with the old one's objects."
-        => "For a new cluster, use another `etcd-prefix`, or save a snapshot and delete the \
-            prefix, which erases every object of the old cluster. For a restore, this is \
-            expected.";
+        "etcd already holds keys under the API server's prefix, and they are of no cluster that can \
+         be recognised. A new cluster would take them for its own."
+        => "Use another `etcd-prefix`, unless you know that they are this cluster's.";
+    WRITE_REFUSED = Error "etcd-write-refused":
+        "The member serves reads, and refuses or does not finish a transaction like the API \
+         server's. The transaction that is tried has a condition that never holds, so it writes \
+         nothing."
+        => "Unset `max-txn-ops` and `max-request-bytes` on the member, or raise them. If the \
+            transaction timed out, look for slow syncs in the leader's log.";
+    GRPC_PROXY = Warning "etcd-grpc-proxy":
+        "The endpoint is `etcd grpc-proxy`, and not a member. It hides the members, so they cannot \
+         be checked, and it serves some reads and watches from a cache of its own."
+        => "List the members' own client URLs as endpoints.";
 }

@@ -10,7 +10,7 @@ codes! {
     PARTIAL = Note "member-partial":
         "A file of variables or flags lacks all certificates or the member's name, and no unit \
          that reads it was found. Units often hold those, so what the file leaves out is not \
-         checked."
+ checked. Or a config file has only comments."
         => "Name the unit too. If it does not add them, etcd refuses to start.";
     LINE_DROPPED = Error "member-line-dropped":
         "The program that reads the file drops a line, mostly without a word, and etcd uses its \

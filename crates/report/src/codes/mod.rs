@@ -21,6 +21,7 @@ pub mod cert;
 pub mod change;
 pub mod cluster;
 pub mod config;
+pub mod control_plane;
 pub mod encryption;
 pub mod etcd;
 pub mod general;
@@ -29,11 +30,12 @@ pub mod pod;
 pub mod snapshot;
 pub mod startup;
 
-pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 11] {
+pub fn by_subject() -> [(&'static str, &'static [&'static Code]); 12] {
     [
         ("Calls and files", general::ALL),
         ("The kubeadm config", config::ALL),
         ("The API server's Pod", pod::ALL),
+        ("The running control plane", control_plane::ALL),
         ("Certificates and keys", cert::ALL),
         ("The running etcd", etcd::ALL),
         ("Encryption at rest", encryption::ALL),

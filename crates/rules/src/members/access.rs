@@ -10,10 +10,6 @@ use report::codes::member;
 use report::{Finding, Findings};
 use text::shell;
 
-const READ: u32 = 0o4;
-const WRITE: u32 = 0o2;
-const ENTER: u32 = 0o1;
-
 pub fn check(member: &MemberHost) -> Findings {
     let skip = |reason: &str| {
         Findings::skipped(
@@ -75,10 +71,10 @@ fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -
         _ => shell(opened.path.value.display()),
     };
     let rights = match opened.need {
-        Need::Read => READ,
-        Need::Write if opened.stat.is_file => READ | WRITE,
-        Need::Write => READ | WRITE | ENTER,
-        Need::Create => WRITE | ENTER,
+        Need::Read => Stat::READ,
+        Need::Write if opened.stat.is_file => Stat::READ | Stat::WRITE,
+        Need::Write => Stat::READ | Stat::WRITE | Stat::ENTER,
+        Need::Create => Stat::WRITE | Stat::ENTER,
     };
     let hand_over = if opened.stat.owner == account.user {
         format!(
@@ -92,14 +88,14 @@ fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -
         opened
             .above
             .iter()
-            .find(|(_, stat)| !may(account, ENTER, stat)),
+            .find(|(_, stat)| !stat.grants(Stat::ENTER, account.user, &account.groups)),
         opened.need,
     ) {
         (Some((directory, stat)), _) => (
             format!("may not enter {}", describe(directory, stat)),
             format!("chmod a+x {}", shell(directory.display())),
         ),
-        _ if may(account, rights, &opened.stat) => return None,
+        _ if opened.stat.grants(rights, account.user, &account.groups) => return None,
         (_, Need::Read) => (format!("may not read {described}"), hand_over),
         (_, Need::Write) => (format!("may not write {described}"), hand_over),
         (_, Need::Create) if opened.flag == "wal-dir" => (
@@ -132,14 +128,4 @@ fn describe(
         "{} (owner {owner}:{group}, mode {mode:04o})",
         path.display()
     )
-}
-
-/// Returns true where an ACL may grant what the mode does not.
-fn may(account: &Account, rights: u32, file: &Stat) -> bool {
-    let shift = if file.owner == account.user {
-        6
-    } else {
-        3 * u32::from(account.groups.contains(&file.group))
-    };
-    (file.mode >> shift) & rights == rights || file.has_acl
 }

@@ -67,7 +67,7 @@ fn chain(
             holder: &file.title,
             trust: "",
             roots: &[],
-            renewal: RENEWAL,
+            renewal: RENEWAL.into(),
             now,
         };
         let findings = diagnostics

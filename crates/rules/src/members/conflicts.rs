@@ -2,8 +2,8 @@
 
 use member_config::{EtcdRelease, Settings, Side, Successor, is_cipher_suite, parse_gates};
 use net::Scheme;
-use report::Finding;
 use report::codes::member;
+use report::{Finding, Fix};
 
 use crate::members::refusal::refuse;
 
@@ -40,11 +40,11 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
     findings
 }
 
-fn conflict(settings: &Settings, flag: &str, predicate: &str, fix: impl Into<String>) -> Finding {
+fn conflict(settings: &Settings, flag: &str, predicate: &str, fix: impl Into<Fix>) -> Finding {
     refuse(&member::VALUE_INVALID, settings, flag, predicate, fix)
 }
 
-fn together(settings: &Settings, flag: &str, other: &str, fix: impl Into<String>) -> Finding {
+fn together(settings: &Settings, flag: &str, other: &str, fix: impl Into<Fix>) -> Finding {
     conflict(
         settings,
         flag,

@@ -69,7 +69,9 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
         };
         if let Some(Cause { evidence, fix }) = cause {
             finding.message += &format!("; {evidence}");
-            finding.fix = fix.unwrap_or(finding.fix.clone());
+            if let Some(fix) = fix {
+                finding.fix = fix.into();
+            }
         }
     }
     found
@@ -130,7 +132,7 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
     if let Some(proxied) = peers::proxied(host, calls.iter().map(|(_, call)| call.url.clone())) {
         return Some(Cause {
             evidence: proxied.message,
-            fix: Some(proxied.fix),
+            fix: Some(proxied.fix.text),
         });
     }
     if let Some(timeout) = settings

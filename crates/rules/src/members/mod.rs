@@ -21,6 +21,7 @@ mod values;
 
 use host::Depth;
 use jiff::Timestamp;
+use member_config::Form;
 use member_config::Starter;
 use observe::members::{MemberHost, Members};
 use report::codes::member;
@@ -86,6 +87,12 @@ pub fn check(members: &Members, depth: Depth, policy: &Policy, now: Timestamp) -
 fn check_settings(member: &MemberHost) -> Findings {
     let config = &member.config;
     let settings = member.settings();
+    if settings.is_v2_proxy() {
+        return Findings::skipped(
+            format!("the settings of {}", member.label),
+            "it is a v2 proxy, and no member",
+        );
+    }
     let rules = |settings| {
         [
             startup_errors::refusals(settings, member.may_have_data()),
@@ -98,6 +105,21 @@ fn check_settings(member: &MemberHost) -> Findings {
         rules(settings),
         &rules(&config.effective),
     ));
+    if config.form == Form::ConfigFile
+        && config.unread.is_empty()
+        && config.findings.is_empty()
+        && settings.given().next().is_none()
+    {
+        let message = format!(
+            "{} sets nothing, so etcd starts alone with its defaults",
+            config.home
+        );
+        found.add(
+            member::PARTIAL
+                .finding(message, "take the # off the settings that it should have")
+                .at(settings.place("name")),
+        );
+    }
     let is_seen = config.execution.starter != Starter::Unknown;
     if is_seen && !found.has_error() && !config.findings.iter().any(Finding::is_error) {
         found.add(Findings::passed(format!(

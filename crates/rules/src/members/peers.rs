@@ -321,8 +321,15 @@ fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findin
             continue;
         }
         // The peers' resolver decides, and may know more than this one.
+        // A wildcard fits only by a reverse lookup, in which no peer knows more than the host itself.
+        let is_settled = |name: &str| {
+            name.starts_with("*.")
+                && member.locality == Locality::Here
+                && names.knows_names_of(source)
+        };
         let is_open = |name: &String| {
             name != "localhost"
+                && !is_settled(name)
                 && (resolved(name).is_empty()
                     || (!source.is_loopback() && names.is_loopback(&UrlHost::Name(name.clone()))))
         };

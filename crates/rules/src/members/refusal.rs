@@ -1,14 +1,14 @@
 //! The finding for a setting with which etcd refuses to start.
 
 use member_config::Settings;
-use report::{Code, Finding};
+use report::{Code, Finding, Fix};
 
 pub(super) fn refuse(
     code: &'static Code,
     settings: &Settings,
     flag: &str,
     predicate: &str,
-    fix: impl Into<String>,
+    fix: impl Into<Fix>,
 ) -> Finding {
     code.finding(message(REFUSES, settings, flag, predicate), fix)
         .at(settings.place(flag))

@@ -3,6 +3,7 @@
 mod bastion;
 mod by_hand;
 mod cluster;
+mod control_planes;
 mod failures;
 mod format_1;
 mod format_2;

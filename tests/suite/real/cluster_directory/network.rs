@@ -48,6 +48,11 @@ impl Network {
                 ("kubeadm", "kubernetes-1.34", "kubeadm"),
                 ("kubeadm-1.30", "kubernetes-1.30", "kubeadm"),
                 ("kube-apiserver", "kubernetes-1.34", "kube-apiserver"),
+                (
+                    "kube-controller-manager",
+                    "kubernetes-1.34",
+                    "kube-controller-manager",
+                ),
             ];
             for (name, release, program) in programs {
                 std::os::unix::fs::symlink(
@@ -110,6 +115,18 @@ impl Network {
 
     pub fn attempt(&self, arguments: &str) -> Run {
         self.product(&format!("members {arguments} --dir c --yes --ssh"))
+    }
+
+    /// Runs the command of a finding's fix as it is printed, on the operator's machine.
+    #[track_caller]
+    pub fn apply_fix(&self, finding: &serde_json::Value) {
+        let line = finding["command"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no command in {finding}"));
+        assert!(finding["fix"].as_str().unwrap().ends_with(line));
+        let directory = std::path::Path::new(lab::program()).with_file_name("");
+        let path = format!("{}:{}", directory.display(), std::env::var("PATH").unwrap());
+        Run::of(self.command("sh", "-c").arg(line).env("PATH", path)).succeeds();
     }
 
     #[track_caller]

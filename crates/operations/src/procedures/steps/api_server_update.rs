@@ -1,6 +1,6 @@
 //! What an API server and the ConfigMap are to have after a change.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::kubeadm::parse_endpoint;
 use kubeadm_config::pod::OverrideLists;
 use member_config::Side;
@@ -343,11 +343,26 @@ fn client_certificate(
     } else {
         own.leaf.subject.common_name != model.leaf.subject.common_name
     };
+    // Ours are dated five minutes back, so a younger one of another maker shows only by its end.
+    let renewed_end = model
+        .leaf
+        .not_before
+        .saturating_add(SignedDuration::from_hours(
+            issuer.options.validity_hours.into(),
+        ))
+        .unwrap_or(Timestamp::MAX);
+    let ends_sooner = issuer.ca.has_key()
+        && own.leaf.not_after
+            < model
+                .leaf
+                .not_after
+                .min(renewed_end)
+                .min(issuer.ca.certificate.not_after);
     if !is_its_own {
         Ok(model.clone())
     } else if !issuer.ca.signed(own) {
         issuer.reissue_client(&node.host, own, KeyPolicy::Replace)
-    } else if own.leaf.not_before < model.leaf.not_before {
+    } else if own.leaf.not_before < model.leaf.not_before || ends_sooner {
         issuer.reissue_client(&node.host, own, KeyPolicy::Keep)
     } else {
         Ok(own.clone())

@@ -108,12 +108,15 @@ impl Step for ClientFilesUpdate {
         if run.cluster_dir.next_ca.is_none() {
             for file in run.cluster_dir.next_ca_files() {
                 let host = &run.env.host;
- // An abandoned CA has no other copy here, and may have signed certificates that we do not know of.
- if matches!(self, Self::ForgetNewCa) && host.exists(&file)? {
-   let mut kept = file.clone();
-   kept.as_mut_os_string().push(format!(".bak-{}", text::stamp(run.env.clock.now())));
-   host.rename(&file, &host.unused_path(&kept, "")?)?;
- } else { host.remove(&file)?; }
+                // An abandoned CA has no other copy here, and may have signed certificates that we do not know of.
+                if matches!(self, Self::ForgetNewCa) && host.exists(&file)? {
+                    let mut kept = file.clone();
+                    kept.as_mut_os_string()
+                        .push(format!(".bak-{}", text::stamp(run.env.clock.now())));
+                    host.rename(&file, &host.unused_path(&kept, "")?)?;
+                } else {
+                    host.remove(&file)?;
+                }
             }
         }
         Ok(Vec::new())

@@ -334,10 +334,10 @@ fn try_out(
         .into_iter()
         .find(|fault| run.env.policy.fails(fault))
     {
-        return Err(Finding {
-            fix: format!("{}; or pass --allow {}", fault.fix, fault.code.name),
-            ..would_fail(&fault.message)
-        });
+        return Err(would_fail(&fault.message).with_fix(format!(
+            "{}; or pass --allow {}",
+            fault.fix, fault.code.name
+        )));
     }
     let ours = state.cluster_ids();
     match trial.cluster {

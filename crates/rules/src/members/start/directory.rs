@@ -108,7 +108,7 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
              its first {index} entries"
         ),
     );
-    finding.fix +=
+    finding.fix.text +=
         ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
     Some(if index > FOUNDING_ENTRIES {
         finding

@@ -22,12 +22,9 @@ pub fn check(member: &MemberHost, names: &Names) -> Findings {
         found.add(error.prevents(format!("the log of {}", member.label)));
     }
     let check = || format!("the data of {}", member.label);
-    let is_proxy = member
-        .settings()
-        .text("proxy")
-        .is_some_and(|mode| !["", "off"].contains(&&*mode));
+
     match &member.start.data {
-        _ if is_proxy => {}
+        _ if member.settings().is_v2_proxy() => {}
         None if member.start.is_down
             && matches!(member.start.activity, Activity::Stopped | Activity::Unknown) =>
         {

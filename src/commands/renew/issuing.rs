@@ -1,7 +1,4 @@
-//! `renew`: new certificates for the keys that a node already has.
-//!
-//! Keeping the key changes one file a certificate, so a running program never meets a pair that
-//! does not match.
+//! Makes one certificate's successor, or the request for it.
 
 use std::collections::BTreeSet;
 
@@ -21,8 +18,7 @@ use rules::certificates::check_file;
 use rules::{etcd_files, renewal, signed};
 use text::shell;
 
-use super::this_node::ThisNode;
-use super::{Mode, apply};
+use crate::commands::this_node::ThisNode;
 
 /// This says where the new certificate comes from.
 pub enum Method {
@@ -44,108 +40,16 @@ pub enum Manner {
     Kubeadms,
 }
 
-pub struct Renewal<'a> {
+pub(super) struct Issuer<'a> {
     pub node: &'a ThisNode,
     pub context: &'a Context,
-    pub method: Method,
+    pub method: &'a Method,
     pub manner: Manner,
-    pub mode: Mode,
 }
 
-impl Renewal<'_> {
-    /// `name` is a certificate's, or `all`.
-    pub async fn run(&self, name: &str, report: &mut Report) -> Result<(), Failure> {
-        let host = &self.context.host;
-        let ThisNode { cluster, pod, .. } = self.node;
-        let leaves = self.leaves_named(name)?;
-        let mut found = Findings::default();
-        let lock = self.mode.lock(
-            &host.resolve(&cluster.certificates_dir),
-            self.context,
-            &mut found,
-        );
-
-        let mut batch = Batch::default();
-        let mut renewed = Vec::new();
-        for leaf in leaves {
-            let planned = match NodeCertificate::find(leaf, cluster, pod, &**host) {
-                Ok(Some(held)) => self.plan(
-                    &held,
-                    name == "all" || self.manner == Manner::Kubeadms,
-                    &mut batch,
-                    &mut found,
-                ),
-                Ok(None) => {
-                    found.add(Findings::skipped(
-                        leaf.name(),
-                        "this node has none for this config",
-                    ));
-                    continue;
-                }
-                Err(unreadable) => Err(unreadable),
-            };
-            match planned {
-                Ok(true) => renewed.push(leaf),
-                Ok(false) => {}
-                Err(finding) => found.add(finding.fatal()),
-            }
-        }
-        if renewed.contains(&Leaf::EtcdClient)
-            && let Some(external) = pod.etcd_on(&**host)
-        {
-            let etcd =
-                ExternalEtcd::observe_files(cluster, &external, &self.context.after(&batch)).await;
-            found.add(etcd_files::check(&etcd, self.context.now));
-        }
-        let lacks_a_ca = found
-            .list
-            .iter()
-            .any(|finding| finding.is(&cluster::RENEW_NEEDS_CA));
-        report.accept(found)?;
-
-        if batch.0.is_empty() {
-            let fix = "run this on the node that has the certificate, or make it with prepare";
-            let nothing = cert::FILE_MISSING
-                .finding(format!("this node has nothing to renew for {name}"), fix);
-            return match self.manner {
-                Manner::Ours => Err(nothing.into()),
-                Manner::Kubeadms if lacks_a_ca => Ok(()),
-                Manner::Kubeadms => report.accept(nothing.with_severity(Severity::Warning)),
-            };
-        }
-        apply(
-            &host.compare(&batch, self.context.now)?,
-            lock.as_ref(),
-            self.context,
-            report,
-        )?;
-        self.say_next(&renewed, report);
-        Ok(())
-    }
-
-    fn leaves_named(&self, name: &str) -> Result<Vec<Leaf>, Finding> {
-        let known = Leaf::of_node(&self.node.cluster, &self.node.pod);
-        let named: Vec<_> = known
-            .iter()
-            .copied()
-            .filter(|leaf| name == "all" || leaf.name() == name)
-            .collect();
-        let is_known_to_kubeadm =
-            self.manner == Manner::Kubeadms && Leaf::renewable().any(|leaf| leaf.name() == name);
-        if named.is_empty() && !is_known_to_kubeadm {
-            let fix = format!(
-                "name all, or one of {}",
-                text::list(known.iter().map(|leaf| leaf.name()))
-            );
-            return Err(
-                general::USAGE.finding(format!("this node has no certificate named {name}"), fix)
-            );
-        }
-        Ok(named)
-    }
-
+impl Issuer<'_> {
     /// Returns whether the batch now has a new certificate in the old one's place.
-    fn plan(
+    pub fn issue(
         &self,
         held: &NodeCertificate,
         is_one_of_all: bool,
@@ -335,35 +239,5 @@ impl Renewal<'_> {
             },
             authority: Authority { certificate, key },
         }))
-    }
-
-    fn say_next(&self, renewed: &[Leaf], report: &mut Report) {
-        let components: BTreeSet<_> = renewed.iter().filter_map(|leaf| leaf.component()).collect();
-        report.set("restart", &components);
-        if self.mode != Mode::Write {
-            return;
-        }
-        if let Method::Request(directory) = &self.method {
-            report.say(format!(
-                "Have each request in {} signed, then run: kubeadm-etcd renew NAME{} --signed \
-                 CERTIFICATE",
-                shell(directory.path.display()),
-                self.node.pod.origin.arguments()
-            ));
-        }
-        if !components.is_empty() {
-            report.say(format!(
-                "Restart {} on this node, as each reads its certificate at start:",
-                text::list(&components)
-            ));
-            report.say_all(
-                components
-                    .iter()
-                    .map(|name| format!("  crictl stop $(crictl ps -q --name '^{name}$')")),
-            );
-        }
-        if renewed.contains(&Leaf::Admin) {
-            report.say("Copy admin.conf again to wherever it is used, such as ~/.kube/config.");
-        }
     }
 }

@@ -1,26 +1,33 @@
-//! `check`: the checks of `prepare`, then for a cluster that already runs, drift and whether a join
-//! would work.
+//! Reads what `check` was given, and checks each config, or else the node as it runs.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use host::{Context, Depth};
+use kubeadm_config::encryption;
+use kubeadm_config::kubeadm::KubernetesRelease;
 use kubeadm_config::kubeadm::{self, ClusterConfig, Config, Input, NodeConfig, NodeRole};
 use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::CertificateKey;
+use observe::external_etcd::ExternalEtcd;
 use observe::kubernetes;
 use observe::node_pki::NodePki;
 use operations::pod_checks;
+use report::Source;
 use report::codes::{self, cert};
 use report::{Failure, Finding, Findings, Located, Location, Report, Severity, Verdict};
 use rules::drift::{self, MANIFEST, Planned};
 use rules::node_pki;
 
-use super::prepare::Preparation;
-use super::this_node::{
+use super::join::JoinCheck;
+use super::running_node::{self, RunningNode};
+use super::upgrade;
+use crate::commands::prepare::Preparation;
+use crate::commands::this_node::{
     Stored, ThisNode, ask_cluster, ask_cluster_for_report, foreign_kubeconfigs, own_manifest,
     say_what_was_read,
 };
-use super::{CheckedConfig, Mode, upgrade};
+use crate::commands::{CheckedConfig, Mode};
 
 pub struct Check {
     pub files: Vec<PathBuf>,
@@ -45,8 +52,15 @@ impl Check {
             .transpose()?;
         let mut configs = Vec::new();
         let mut unreadable = Findings::default();
+        let mut has_provider_config = false;
         for path in &self.files {
             let (found, input) = match read(path) {
+                Ok(source) if encryption::is_provider_config(&source) => {
+                    report.input(source.name());
+                    report.add(self.check_provider_config(&source));
+                    has_provider_config = true;
+                    continue;
+                }
                 Ok(source) => {
                     report.input(source.name());
                     kubeadm::read_input(&source, &report.policy)
@@ -64,6 +78,9 @@ impl Check {
         let verdict = report.weigh(unreadable);
         if configs.is_empty() {
             verdict.require()?;
+            if has_provider_config && manifest.is_none() {
+                return Ok(());
+            }
             return self
                 .check_node(
                     manifest.map_or_else(|| own_manifest(&self.context), Ok)?,
@@ -126,6 +143,30 @@ impl Check {
         Ok(())
     }
 
+    /// With no release to go by, a file that any supported API server takes is no error.
+    fn check_provider_config(&self, source: &Arc<Source>) -> Findings {
+        let reader = encryption::Reader {
+            is_strict: self.kubernetes_version.is_some_and(|version| {
+                KubernetesRelease {
+                    version,
+                    is_stated: true,
+                }
+                .is_at_least(31)
+            }),
+            takes_kms_v1: true,
+        };
+        match encryption::parse(source, reader) {
+            Ok(_) => Findings::from_iter([
+                Findings::passed(format!("{} is a valid provider config", source.name())),
+                Findings::skipped(
+                    "whether it opens what etcd holds",
+                    "check does that for the config or the manifest that names it",
+                ),
+            ]),
+            Err(finding) => finding.into(),
+        }
+    }
+
     async fn check_config(
         &self,
         checked: &CheckedConfig,
@@ -160,12 +201,27 @@ impl Check {
         let planned = self.next_pod(cluster, &config.node);
         if let Some(manifest) = &manifest {
             let implied = manifest.implied_config();
+            let node = RunningNode {
+                pod: manifest,
+                cluster: &implied,
+                context,
+            };
             let mut found = pod_checks::check_pod(&implied, manifest, context);
-            if !manifest.calls_etcd_as(&planned, context) {
-                let (of_etcd, facts) = pod_checks::check_etcd(&implied, manifest, context).await;
-                found.add(of_etcd);
-                report.measure(pod_checks::samples(facts.as_ref()));
-            }
+            let ask_etcd = async {
+                if !manifest.calls_etcd_as(&planned, context) {
+                    return pod_checks::check_etcd(&implied, manifest, context).await;
+                }
+                // The same etcd has been checked for the config, and in an outage would cost a second timeout.
+                let facts = match verdict {
+                    Verdict::Accepted => ExternalEtcd::observe(&implied, manifest, context).await,
+                    Verdict::Refused => None,
+                };
+                (Findings::default(), facts)
+            };
+            let ((of_etcd, facts), api_server) = tokio::join!(ask_etcd, node.ask_api_server());
+            found.add(of_etcd);
+            report.measure(pod_checks::samples(facts.as_ref()));
+            found.add(node.check(api_server, facts.as_ref()).await);
             verdict = verdict.and(report.weigh(found));
         }
         // Unasked, the node's own kubeconfig is tried only while etcd is well, since otherwise the
@@ -216,8 +272,14 @@ impl Check {
         }
         // etcd and the API server are asked side by side, since in an outage each may wait for its
         // timeout.
-        let ((of_etcd, facts), asked) = tokio::join!(
+        let running = RunningNode {
+            pod: &manifest,
+            cluster: &implied,
+            context,
+        };
+        let ((of_etcd, facts), api_server, asked) = tokio::join!(
             pod_checks::check_etcd(&implied, &checked, context),
+            running.ask_api_server(),
             ask_cluster(self.kubeconfig.as_deref(), context, &report.policy)
         );
         let (stored, why_not_stored) = match asked {
@@ -225,7 +287,7 @@ impl Check {
             Err(why_not) => (None, why_not),
         };
         let node = ThisNode::running(
-            manifest,
+            manifest.clone(),
             stored.as_ref().map(|stored| &stored.cluster),
             context,
         );
@@ -249,7 +311,8 @@ impl Check {
                 .note()
                 .map(|note| note.at(&node.pod.location)),
         );
-        report.add(self.certificates_of(&node));
+        report.add(running_node::check_certificates(&node, context));
+        report.add(running.check(api_server, facts.as_ref()).await);
         report.add(why_not_stored);
         if self.kubernetes_version.is_some() && stored.is_none() {
             report.add(upgrade::without_config(&node.pod, checked.release));
@@ -280,47 +343,6 @@ impl Check {
         let mut pod = ApiServerPod::of_config(cluster, node, &self.context);
         pod.is_upgrade = self.kubernetes_version.is_some();
         pod
-    }
-
-    fn certificates_of(
-        &self,
-        ThisNode {
-            cluster,
-            facts,
-            pod,
-            ..
-        }: &ThisNode,
-    ) -> Findings {
-        let Context {
-            host, depth, now, ..
-        } = &self.context;
-        if *depth < Depth::Offline {
-            return depth.skips(Depth::Offline, "the Kubernetes certificates");
-        }
-        let pki = match NodePki::read(&**host, cluster, None) {
-            Ok(pki) => pki,
-            Err(error) => return Finding::from(error).fatal().into(),
-        };
-        let (mut findings, plan) =
-            node_pki::examine(&pki, cluster, (NodeRole::Init, facts, pod), None, *now);
-        // A name that we guessed is none that the node has to have, and kubeadm is done making
-        // kubeconfigs.
-        let is_moot = |finding: &Finding| finding.is(&cert::SAN_MISSING) && !finding.is_error();
-        findings.retain(|finding| !is_moot(finding) && !finding.is(&cert::KUBECONFIG_MISSING));
-        let mut found = Findings::from(findings);
-        if !found.has_error() {
-            found.add(
-                foreign_kubeconfigs(cluster, &**host)
-                    .map(|finding| finding.with_severity(Severity::Warning)),
-            );
-            if !plan.reused.is_empty() {
-                found.add(Findings::passed(format!(
-                    "{} has no fault",
-                    host.resolve(&cluster.certificates_dir).display()
-                )));
-            }
-        }
-        found
     }
 
     async fn compare(
@@ -359,7 +381,13 @@ impl Check {
         }
         report.add(drift::check(config, Some((&cluster, &next)), manifest));
         if self.kubeconfig.is_some() {
-            let readiness = self.join_readiness(&api, &cluster, report).await;
+            let join = JoinCheck {
+                api: &api,
+                cluster: &cluster,
+                key: self.certificate_key.as_ref(),
+                context: &self.context,
+            };
+            let readiness = join.run(report).await;
             report.add(readiness.err());
         }
     }
