@@ -5,7 +5,6 @@ use std::path::Path;
 
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
-use kubeadm_config::certs::shared_files;
 use kubeadm_config::kubeadm::NodeConfig;
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use kubeadm_config::pod::ApiServerPod;

@@ -14,6 +14,7 @@ mod data;
 mod defrag;
 mod faults;
 mod hosts;
+mod interrupted_repairs;
 mod long_changes;
 mod machine;
 mod model;

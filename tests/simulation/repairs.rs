@@ -15,11 +15,11 @@ use super::world::{BACKUP, DIR, Outcome, World, address};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 const CONTROL_PLANES: [&str; 2] = ["cp1", "cp2"];
-const COPY: &str = "/copy";
+pub const COPY: &str = "/copy";
 const MOVES: usize = 8;
 
-struct Game {
-    world: World,
+pub struct Game {
+    pub world: World,
     dice: Dice,
     /// This directory has acted last.
     dir: &'static str,
@@ -28,7 +28,7 @@ struct Game {
 }
 
 impl Game {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let mut dice = Dice(seed);
         let world = World::with_control_planes("abc", &CONTROL_PLANES);
         world.note(format!("seed {seed}"));
@@ -198,7 +198,7 @@ impl Game {
         self.run(command, dir);
     }
 
-    fn run(&mut self, command: &str, dir: &'static str) -> Outcome {
+    pub fn run(&mut self, command: &str, dir: &'static str) -> Outcome {
         let world = &self.world;
         let serving = world.ledger.borrow().cluster_id();
         let unfinished = self.unfinished(dir).filter(|last| {
@@ -251,7 +251,7 @@ impl Game {
         outcome
     }
 
-    fn unfinished(&self, dir: &str) -> Option<Journal> {
+    pub fn unfinished(&self, dir: &str) -> Option<Journal> {
         Journal::read(&self.world.disk, dir.as_ref())
             .unwrap()
             .filter(|journal| !journal.finished)
@@ -355,7 +355,7 @@ impl Game {
         }
     }
 
-    fn find_the_way_out(&mut self) {
+    pub fn find_the_way_out(&mut self) {
         for round in 0..5 {
             if round == 3 {
                 self.remove_idle_locks();
@@ -417,37 +417,4 @@ fn no_repair_splits_a_cluster_or_loses_a_write() {
         rebuilds >= seeds.count() / 3,
         "only {rebuilds} rebuilds got to their end, so little was tested"
     );
-}
-
-/// The kill points are the engine's own effects. The lost hosts come back after each kill.
-#[test]
-fn a_repair_that_is_killed_at_any_point_loses_nothing() {
-    for command in [
-        "restore --without b,c",
-        "recover --without b,c",
-        "recover --rebuild",
-    ] {
-        for effects in (0..).step_by(3) {
-            let mut game = Game::new(1);
-            for name in ["b", "c"] {
-                game.world.strike(if command.contains("--without") {
-                    Fault::PowerOff(name)
-                } else {
-                    Fault::Crash(name)
-                });
-            }
-            game.world.kill_after.set(Some(effects));
-            let outcome = game.run(command, DIR);
-            game.find_the_way_out();
-
-            if !outcome.is_killed {
-                assert!(
-                    outcome.is_done() && effects > 20,
-                    "{command}: {:#}",
-                    outcome.json
-                );
-                break;
-            }
-        }
-    }
 }

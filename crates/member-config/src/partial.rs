@@ -18,6 +18,7 @@ pub fn missing_group(settings: &Settings) -> Option<Finding> {
                 .all(|flag| settings.get(flag).is_none())
     };
     let is_nameless = settings.get("name").is_none()
+        && !settings.is_v2_proxy()
         && settings.has("initial-cluster")
         && settings
             .initial_cluster()

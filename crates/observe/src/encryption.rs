@@ -3,21 +3,16 @@
 use std::path::Path;
 use std::path::PathBuf;
 
-use etcd_client::{CallError, Client, Credentials, Probe, Read};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt};
 use host::Host;
 use host::files::{self, ReadError};
 use host::{Context, Depth};
 use kubeadm_config::encryption as provider_config;
-use kubeadm_config::encryption::{EncryptionConfig, FLAG, Reader, Resource};
+use kubeadm_config::encryption::{EncryptionConfig, FLAG, Reader};
 use kubeadm_config::pod::ApiServerPod;
-use kubernetes_client::at_rest::{Fit, Sealing};
-use net::Endpoint;
 use report::Finding;
 use report::codes::encryption;
-use report::{Findings, Located, Location};
-
-use super::external_etcd::ExternalEtcd;
+use report::{Findings, Located};
 
 /// Returns the flag, unless it is absent or empty.
 pub fn flag(pod: &ApiServerPod) -> Option<&Located<String>> {

@@ -5,7 +5,7 @@ use host::{Context, Depth};
 use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::{Ca, Leaf, PemFile};
 use kubeadm_config::kubeadm::{ClusterConfig, FileSetting};
-use kubeadm_config::pod::{ApiServerPod, Origin};
+use kubeadm_config::pod::ApiServerPod;
 use net::{Endpoint, Scheme};
 use pki::Certificate;
 use report::Command;

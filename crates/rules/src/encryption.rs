@@ -1,10 +1,10 @@
 //! Whether the API server can read what etcd holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kubeadm_config::encryption::{EncryptionConfig, FLAG, Resource};
 use kubeadm_config::pod::ApiServerPod;
-use kubernetes_client::at_rest::{Fit, Provider, Sealing};
+use kubernetes_client::at_rest::{Fit, Sealing};
 use observe::stored_values::{AT_EACH_END, Alike, BUDGET_BYTES, StoredValues};
 use report::codes::encryption;
 use report::{Finding, Findings, Location};
@@ -192,14 +192,14 @@ mod tests {
 
     #[test]
     fn each_lack_is_named_once_at_its_place() {
-        let sealed = "k8s:enc:secretbox:v1:a:";
+        let sealed = "k8s:enc:kms:v2:a:";
         for (items, value, expected) in [
             (&[][..], "{}", None),
             (
                 &[],
                 sealed,
                 Some((
-                    "configmaps, secrets that are encrypted with the secretbox key \"a\" (2 of 2",
+                    "configmaps, secrets that are encrypted by the KMS v2 plugin",
                     "pod",
                 )),
             ),
@@ -211,18 +211,14 @@ mod tests {
             ),
             (&["secrets: aescbc", "secrets: identity"], "{}", None),
             (
-                &["secrets: secretbox"],
+                &["secrets: kms"],
                 sealed,
                 Some(("holds configmaps that", "pod")),
             ),
             (&["'*.apps': aescbc"], "{}", None),
+            (&["'*.': kms"], sealed, None),
             (
-                &["'*.': secretbox"],
-                sealed,
-                Some(("does not open", "enc:4:73")),
-            ),
-            (
-                &["secrets: identity", "'*.*': secretbox"],
+                &["secrets: identity", "'*.*': kms"],
                 sealed,
                 Some(("holds secrets that", "enc:4:26")),
             ),

@@ -12,7 +12,7 @@ use report::codes::{cert, etcd};
 use report::{Finding, Findings, Located};
 use text::Version;
 
-use super::advice::{Advice, paths_of, snapshot};
+use super::advice::{Advice, paths_of};
 use super::endpoint::EndpointRules;
 use super::{membership, one_cluster, space, strain};
 use crate::clocks::clock_skew;

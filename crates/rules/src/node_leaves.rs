@@ -7,7 +7,7 @@ use observe::node_pki::{CaFiles, LeafFiles};
 use pki::{Authority, Certificate, Profile, San};
 use report::codes::cert;
 use report::{Command, Fix};
-use report::{Finding, Severity, value_or_report};
+use report::{Severity, value_or_report};
 use text::shell;
 
 use super::certificates::{check_file, describe_sans, missing_sans};

@@ -11,21 +11,18 @@ use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::CertificateKey;
 use observe::external_etcd::ExternalEtcd;
 use observe::kubernetes;
-use observe::node_pki::NodePki;
 use operations::pod_checks;
 use report::Source;
-use report::codes::{self, cert};
-use report::{Failure, Finding, Findings, Located, Location, Report, Severity, Verdict};
+use report::codes::{self};
+use report::{Failure, Findings, Located, Location, Report, Verdict};
 use rules::drift::{self, MANIFEST, Planned};
-use rules::node_pki;
 
 use super::join::JoinCheck;
 use super::running_node::{self, RunningNode};
 use super::upgrade;
 use crate::commands::prepare::Preparation;
 use crate::commands::this_node::{
-    Stored, ThisNode, ask_cluster, ask_cluster_for_report, foreign_kubeconfigs, own_manifest,
-    say_what_was_read,
+    Stored, ThisNode, ask_cluster, ask_cluster_for_report, own_manifest, say_what_was_read,
 };
 use crate::commands::{CheckedConfig, Mode};
 

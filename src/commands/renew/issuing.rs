@@ -1,22 +1,16 @@
 //! Makes one certificate's successor, or the request for it.
 
-use std::collections::BTreeSet;
-
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
-use kubeadm_config::certs::{
-    Home, Issued, Leaf, PemFile, Request, RequestDirectory, Signer, load_pair,
-};
+use kubeadm_config::certs::{Home, Issued, PemFile, Request, RequestDirectory, Signer, load_pair};
 use kubeadm_config::pod::Origin;
-use observe::external_etcd::ExternalEtcd;
 use observe::node_certificates::NodeCertificate;
 use operations::round_trip::Signed;
 use pki::{Authority, Identity, Profile, Usage, Validity};
-use report::codes::{cert, cluster, general};
-use report::{Failure, Finding, Findings, Report, Severity};
+use report::codes::cert;
+use report::{Finding, Findings};
 use rules::certificates::check_file;
-use rules::{etcd_files, renewal, signed};
-use text::shell;
+use rules::{renewal, signed};
 
 use crate::commands::this_node::ThisNode;
 

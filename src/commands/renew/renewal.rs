@@ -11,7 +11,7 @@ use observe::external_etcd::ExternalEtcd;
 use observe::node_certificates::NodeCertificate;
 use pki::Certificate;
 use report::codes::{cert, cluster, general};
-use report::{Failure, Finding, Findings, Report, Route, Severity, value_or_report};
+use report::{Failure, Finding, Findings, Report, Severity, value_or_report};
 use rules::{api_server, etcd_files, renewal};
 use text::shell;
 

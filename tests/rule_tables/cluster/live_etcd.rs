@@ -207,7 +207,7 @@ fn what_each_member_shows() {
             (
                 |it| _ = it.each(|answer| answer.read = Read::Keys(9)),
                 &["warning etcd-data-present"],
-                ".db && etcdctl del",
+                "set another etcd-prefix",
             ),
         ],
     );

@@ -65,7 +65,7 @@ table! { Node::prepared() => Node::check;
     };
 
     a_keyless_proxy_ca: [], "is complete and valid", |node| node.remove(&pki("front-proxy-ca.key"));
-    a_keyless_ca: ["warning ca-keyless-kubeconfig"], "admin.conf", |node| node.remove(&pki("ca.key"));
+    a_keyless_ca: ["error ca-keyless-kubeconfig"], "admin.conf", |node| node.remove(&pki("ca.key"));
     a_keyless_ca_and_no_leaf: ["error ca-keyless"], "--csr-dir", |node| {
         node.remove(&pki("front-proxy-ca.key"));
         node.remove(&pki("front-proxy-client."))

@@ -65,7 +65,7 @@ table! { Node::prepared() => Node::check;
         node.extra_args("cloud-provider=external etcd-prefix=/a audit-log-maxage=3")
     };
     a_clock_that_was_set_back: ["error cert-not-yet-valid"], "wait until", |node| node.wait_days(-400);
-    one_plugin_name_in_two_items: ["error encryption-config"], "vault", |node| {
+    one_plugin_name_in_two_items: ["error encryption-config"], "two KMS plugins of one name", |node| {
         node.encrypts_by_plugins(&[("secrets", &pki("kms.sock")), ("configmaps", &pki("kms.sock"))])
     };
     a_plugin_socket_in_no_mount: ["error pod-file-unseen"], "/run/kms", |node| node.encrypts_by_plugins(&[("secrets", "/run/kms/kms.sock")]);

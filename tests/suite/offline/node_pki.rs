@@ -109,24 +109,25 @@ fn a_missing_half_is_made_for_the_key_that_is_there() {
 
 #[test]
 fn each_ca_may_be_keyless_on_its_own() {
-    for (stem, leaf, warnings) in [
-        ("front-proxy-ca", "front-proxy-client", &[][..]),
-        ("ca", "apiserver", &["ca-keyless-kubeconfig"][..]),
+    for (stem, leaf) in [
+        ("front-proxy-ca", "front-proxy-client"),
+        ("ca", "apiserver"),
     ] {
         let (site, ..) = Site::prepared();
         site.set("certificatesDir", "/pki");
         let prepare = |flags: &str| site.prepare(&format!("--rootfs . {flags}"));
         site.edit(Site::CONFIG, &site.at("tls"), "/tls");
         site.remove(&format!("pki/{stem}.key"));
-        assert_eq!(
-            prepare("").warns(warnings).json["next"].is_null(),
-            stem == "ca"
-        );
+        if stem == "ca" {
+            prepare("").fails_only_with("ca-keyless-kubeconfig");
+        } else {
+            assert!(prepare("").warns(&[]).json["next"].is_string());
+        }
         ["crt", "key"]
             .iter()
             .for_each(|kind| site.remove(&format!("pki/{leaf}.{kind}")));
         prepare("")
-            .fails_only_with("ca-keyless")
+            .fails_with("ca-keyless")
             .says(&format!("{leaf}.crt"))
             .says("--csr-dir");
         assert!(

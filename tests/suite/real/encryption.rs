@@ -109,14 +109,14 @@ fn what_the_api_server_wrote_is_opened_by_its_keys_alone() {
 #[test]
 fn one_odd_object_among_many_is_found_and_the_fix_works() {
     let site = encrypting(Site::with_etcd(1));
-    let mut keys = [Some(CBC); 40];
+    let mut keys = [Some(GCM); 40];
     keys[20] = None;
     store(&site, "/registry", "secrets", &keys);
-    check_with(&site, &["secrets"], &[CBC.provider()])
+    check_with(&site, &["secrets"], &[GCM.provider()])
         .fails_only_with("encryption-key-missing")
         .says("not encrypted (1 of the 40 objects read)")
         .says("add '- identity: {}'");
-    check_with(&site, &["secrets"], &[CBC.provider(), identity()]).succeeds();
+    check_with(&site, &["secrets"], &[GCM.provider(), identity()]).succeeds();
 
     // The provider config does not name this resource.
     site.etcd()
@@ -125,7 +125,7 @@ fn one_odd_object_among_many_is_found_and_the_fix_works() {
             "put /registry/example.test/widgets/one k8s:enc:kms:v2:vault:sealed",
         )
         .succeeds();
-    check_with(&site, &["secrets"], &[CBC.provider(), identity()])
+    check_with(&site, &["secrets"], &[GCM.provider(), identity()])
         .fails_only_with("encryption-key-missing")
         .says("widgets.example.test that are encrypted by the KMS v2 plugin");
 }
@@ -199,8 +199,7 @@ fn we_refuse_the_provider_configs_that_the_api_server_refuses_and_show_no_secret
     let with = |from: &str, to: &str| good.replacen(from, to, 1);
     let naming = |resources: &[&str]| config(resources, &[identity()]);
     let plugin = |more: Value| {
-        let mut kms =
-            json!({"apiVersion": "v2", "name": "vault", "endpoint": "unix:///no-such.sock"});
+        let mut kms = json!({"apiVersion": "v2", "name": "vault", "endpoint": "unix:///etc/ssl/certs/no-such.sock"});
         kms.as_object_mut()
             .unwrap()
             .extend(more.as_object().unwrap().clone());

@@ -278,8 +278,11 @@ fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
 #[test]
 fn each_reason_for_a_failed_download_has_its_own_name() {
     let mut plane = ControlPlane::start("1.34");
-    let readiness =
-        |plane: &ControlPlane| plane.json("check --config kubeadm.yaml --kubeconfig admin.conf");
+    let readiness = |plane: &ControlPlane| {
+        plane.json(&format!(
+            "check --config kubeadm.yaml --kubeconfig admin.conf --certificate-key {KEY}"
+        ))
+    };
     plane.download_fails("", "join-rbac-missing");
     plane.upload_with_key().succeeds();
     assert_eq!(readiness(&plane).succeeds().json["join"]["ready"], true);

@@ -97,7 +97,8 @@ fn a_renewed_kubeconfig_of_kubeadms_still_opens_the_cluster() {
         serde_json::json!([
             "kube-apiserver",
             "kube-controller-manager",
-            "kube-scheduler"
+            "kube-scheduler",
+            "kubelet"
         ])
     );
     let after = plane.read("root/etc/kubernetes/super-admin.conf");

@@ -1,17 +1,15 @@
 //! The control-plane nodes that a directory lists, reached over SSH.
 
-use pki::Identity;
 use std::path::Path;
 use std::rc::Rc;
 
-use etcd_client::{Credentials, Prober};
 use host::files::{Backup, FileMode};
 use host::{Context, Host, HostError, Process, Ssh, SshHosts};
 use jiff::Timestamp;
 use kubeadm_config::kubeadm::{self, External, rewrite};
-use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
+use kubeadm_config::pod::MANIFEST_PATH;
 use kubernetes_client::Api;
-use net::{Endpoint, Executor, Scheme};
+use net::Executor;
 use observe::api_server_access::ApiServerAccess;
 use observe::kubernetes;
 use report::{Action, Finding};

@@ -1,6 +1,6 @@
 //! Opens a change, and plans the steps that are left. Nothing is changed here.
 
-use super::repair_guards::doubt_about_replacing;
+use super::repair_guards::{doubt_about_quorum, doubt_about_replacing, refuse_later_cluster};
 use jiff::Timestamp;
 use member_config::EtcdRelease;
 use observe::ClusterState;
@@ -9,7 +9,6 @@ use report::codes::change;
 use report::{Action, Finding, Severity};
 use text::DAY;
 
-use super::repair_guards::doubt_about_quorum;
 use super::{
     ApiServer, Description, Env, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope,
     Situation, preflight, staleness,
@@ -152,7 +151,10 @@ impl<'a> Engine<'a> {
         self.refuse_stale_directory(&state)?;
 
         let situation = self.situation(&state);
-
+        // While this repair was interrupted, another copy of the directory may have made one.
+        if self.run.journal.has_opened_new_cluster() {
+            refuse_later_cluster(&situation)?;
+        }
         let mut plan = self.plan_for(&state)?;
         if plan
             .steps

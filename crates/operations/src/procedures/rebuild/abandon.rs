@@ -1,6 +1,6 @@
 //! Takes a rebuild back. That is safe for as long as no client can have written to the new cluster.
 
-use super::seed::require_still_closed;
+use super::seed::{holds_the_lock, require_still_closed};
 use crate::runtime::SeedData;
 use report::{Finding, progress};
 
@@ -100,7 +100,10 @@ fn take_seed_back(
     let data = run.required_data(&seed.member)?;
     let mut moved = Vec::new();
     if may_be_in_place {
-        if data.locate(seed.evidence())? == SeedData::InPlace {
+        // Release 0.1.0 took no lock, and recorded no ID for the new cluster.
+        if data.locate(seed.evidence())? == SeedData::InPlace
+            || (seed.cluster_id.is_some() && !holds_the_lock(run, seed)?)
+        {
             require_still_closed(run, seed)?;
         }
         progress::step(format!(

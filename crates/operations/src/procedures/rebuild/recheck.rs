@@ -56,7 +56,11 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
 }
 
 fn recheck_open_cluster(run: &mut Run, seed: &Seed, hosts: &[HostSurvey]) -> Result<(), Finding> {
-    let mut copies = hosts.iter().filter_map(HostSurvey::data);
+    // No member starts from a database that cannot be read. One that is in use may only seem so.
+    let mut copies = hosts.iter().filter_map(|host| {
+        host.data()
+            .filter(|data| host.runs() || data.database.is_some())
+    });
     let is_new = |data: &etcd_data::StoredData| {
         data.revision() >= Some(seed.revision)
             || data
@@ -64,7 +68,10 @@ fn recheck_open_cluster(run: &mut Run, seed: &Seed, hosts: &[HostSurvey]) -> Res
                 .is_some_and(|id| seed.cluster_id.is_some_and(|new| new.0 == id))
     };
     if !copies.any(is_new) {
-        begin_anew(run, "no host has the new cluster's data any more");
+        begin_anew(
+            run,
+            "no host has a usable copy of the new cluster's data any more",
+        );
     }
     // The steps for a host that has been lost since come before the one that was under way.
     if hosts

@@ -106,16 +106,18 @@ pub(super) fn serves(seed: &Seed, state: &ClusterState) -> bool {
 /// The journal says that the new data has never been opened to clients. That holds only while the
 /// repair still has its lock, since this may be a copy of the directory from the middle of it.
 pub(super) fn require_still_closed(run: &Run, seed: &Seed) -> Result<(), Finding> {
-    let lock = run.required_data(&seed.member)?.lock()?;
-    if run.cluster_dir.closed_port(&seed.member).is_some()
-        && lock.is_some_and(|lock| lock.operator == run.env.operator)
-    {
+    if run.cluster_dir.closed_port(&seed.member).is_some() && holds_the_lock(run, seed)? {
         return Ok(());
     }
 
     let evidence = format!(
-        "member {} has the new data, and may have taken writes that this copy does not know of",
+        "the repair no longer has its lock on member {}, whose new data may have taken writes that this copy does not know of",
         seed.member
     );
     Err(staleness::out_of_date(&run.cluster_dir, &evidence))
+}
+
+pub(super) fn holds_the_lock(run: &Run, seed: &Seed) -> Result<bool, Finding> {
+    let lock = run.required_data(&seed.member)?.lock()?;
+    Ok(lock.is_some_and(|lock| lock.operator == run.env.operator))
 }

@@ -35,8 +35,9 @@ impl Kubernetes {
     }
 
     fn expire_everything(&self, host: &str) {
-        let client = format!("hosts/{host}/etc/kubernetes/pki/apiserver-etcd-client.crt");
-        self.sh(&format!("openssl x509 -in {client} -CA c/ca/ca.crt -CAkey c/ca/ca.key -days 0 -out short.crt; cp short.crt {client}"));
+        let client = format!("hosts/{host}/etc/kubernetes/pki/apiserver-etcd-client");
+        self.sh(&format!("openssl x509 -x509toreq -copy_extensions copy -in {client}.crt -key {client}.key -out short.csr
+            openssl x509 -req -copy_extensions copy -in short.csr -CA c/ca/ca.crt -CAkey c/ca/ca.key -days 0 -out {client}.crt"));
         self.on(host, &format!("cd /etc/kubernetes; {{ cat {CONFIG}; echo 'certificateValidityPeriod: 1s'; }} >short.yaml
             kubeadm certs renew all --config short.yaml
             rm kubelet.conf; kubeadm init phase kubeconfig kubelet --config short.yaml

@@ -42,13 +42,13 @@ fn a_node_whose_api_server_does_not_work_never_passes() {
 
     cluster.put("cp1", MANIFEST, &good);
     cluster.wait_until_healthy("cp1");
-    cluster.on("a", "systemctl stop etcd-a.service");
+    cluster.on("a", "systemctl stop etcd.service");
     cluster
         .check_until("cp1", |run| run.has("api-server-unready"))
         .fails_with("etcd-refused")
         .says("it fails etcd");
 
-    cluster.on("a", "systemctl start etcd-a.service");
+    cluster.on("a", "systemctl start etcd.service");
     cluster.on(
         "cp1",
         "pkill -f bin/kubelet; pkill -9 -x kube-apiserver; rm -r /var/log/pods",
@@ -63,7 +63,7 @@ fn a_node_whose_api_server_does_not_work_never_passes() {
 fn a_cache_from_before_a_restore_without_a_revision_bump_is_stale() {
     let cluster = Kubernetes::with_first_node();
     let restart_etcd = |between: &str| {
-        cluster.on("a", &format!("systemctl stop etcd-a.service; cd /var/lib/etcd-data; {between}; systemctl start etcd-a.service"));
+        cluster.on("a", &format!("systemctl stop etcd.service; cd /var/lib/etcd-data; {between}; systemctl start etcd.service"));
         cluster.value_of("any");
     };
     restart_etcd("cp -a a earlier");
