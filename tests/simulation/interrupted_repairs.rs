@@ -53,7 +53,7 @@ fn a_repair_that_is_killed_at_any_point_loses_nothing() {
 
 #[test]
 fn an_undo_loses_no_write_of_the_new_cluster() {
-    for mut game in killed_when(RESTORE, Journal::has_opened_new_cluster) {
+    for mut game in killed(RESTORE) {
         game.world.clients_write();
         game.run(&format!("{RESTORE} --undo"), DIR);
         game.find_the_way_out();

@@ -317,6 +317,12 @@ impl Game {
         if let Some(last) = self.unfinished(dir) {
             let command = last.command.replace(&format!(" {BACKUP}"), "");
             commands.extend([command.clone(), format!("{command} --undo")]);
+            // The hosts that it has left out are back.
+            commands.extend(
+                command
+                    .split_once(" --without")
+                    .map(|(start, _)| start.to_owned()),
+            );
         }
         commands.push("recover".to_owned());
         commands.extend(
