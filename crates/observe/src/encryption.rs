@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::path::PathBuf;
 
-use futures_util::{StreamExt, TryStreamExt};
 use host::Host;
 use host::files::{self, ReadError};
 use host::{Context, Depth};
@@ -73,6 +72,6 @@ pub fn parse(pod: &ApiServerPod, path: &Path, bytes: &[u8]) -> Result<Encryption
         is_strict: pod.release.is_at_least(31),
         takes_kms_v1: kms_v1.map_or(!pod.release.is_at_least(29), is_on),
     };
-    let text = files::Text::decode(&path, &bytes);
+    let text = files::Text::decode(path, bytes);
     provider_config::parse(&text.source, reader)
 }

@@ -64,8 +64,8 @@ pub struct Finding {
 /// Of the findings that share a cause, a report shows only the one whose fix cures them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SharedCause {
-    /// The machine's clock is before this time, at which a certificate becomes valid.
-    ClockBefore(jiff::Timestamp),
+    /// The machine's clock is before this Unix time, at which a certificate becomes valid.
+    ClockBefore(i64),
 }
 
 /// This is what `--allow` can do to a finding, or has done.

@@ -7,7 +7,8 @@ use text::shell;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fix {
     pub text: String,
-    pub command: Option<Command>,
+    /// It is boxed since findings are also errors, and a large one slows every `Result`.
+    pub command: Option<Box<Command>>,
 }
 
 /// A rule says what must run on the node. Only the report knows how the user reached that node.
@@ -35,7 +36,7 @@ impl Fix {
     pub fn by(text: impl Into<String>, command: Command) -> Self {
         Self {
             text: text.into(),
-            command: Some(command),
+            command: Some(Box::new(command)),
         }
     }
 }

@@ -79,7 +79,7 @@ impl Report {
                 finding.severity = Severity::Note;
             }
             if let Some(command) = &mut finding.fix.command {
-                *command = Command::Line(command.line(&self.route));
+                **command = Command::Line(command.line(&self.route));
             }
             let place = finding.location.as_ref().map(Location::to_string);
             let is_new = self

@@ -84,7 +84,7 @@ impl Report {
         {
             secrets.hide(message);
             secrets.hide(&mut fix.text);
-            if let Some(Command::Line(line)) = &mut fix.command {
+            if let Some(Command::Line(line)) = fix.command.as_deref_mut() {
                 secrets.hide(line);
             }
             // What could not be read may be no file's name at all.

@@ -206,7 +206,7 @@ impl ChainDiagnostics<'_> {
             fix,
         );
         let cause = matches!(problem, Problem::NotYetValid)
-            .then_some(SharedCause::ClockBefore(certificate.not_before));
+            .then_some(SharedCause::ClockBefore(certificate.not_before.as_second()));
         Some(Finding { cause, ..finding })
     }
 }

@@ -5,7 +5,7 @@ use lab::{Ca, EtcdSpec, EtcdTls, Leaf, Process, Site, etcd_tool, free_port, judg
 
 #[test]
 fn an_etcd_that_serves_reads_and_takes_no_transaction_is_no_yes() {
-    for flags in ["--max-txn-ops=0", "--max-request-bytes=10"] {
+    for flags in ["--max-txn-ops=0", "--max-request-bytes=1000"] {
         let mut site = Site::new();
         site.start(EtcdSpec {
             flags: flags.to_owned(),

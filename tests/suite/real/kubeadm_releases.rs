@@ -72,7 +72,8 @@ fn we_refuse_what_keeps_kubeadm_from_writing_the_manifest() {
             site.command(tool("kubernetes-1.34", "kubeadm"), phase)
                 .env("KUBEADM_INIT_DRYRUN_DIR", site.path("")),
         );
-        let ours = site.on_config("check --config-only");
+        // kubeadm also writes a manifest with which the API server stops.
+        let ours = site.on_config("check --config-only --allow pod-flag");
         assert_eq!(
             ours.status == Some(0),
             theirs.status == Some(0),

@@ -1,7 +1,5 @@
 //! Rolling changes without `--apply`: one printed step a run.
 
-use lab::Etcd;
-
 use super::cluster::{Cluster, NAMES, spec};
 
 /// Does what each run asks for, and returns how many steps that was.

@@ -88,7 +88,8 @@ fn the_fix_creates_a_missing_user() {
 
 #[test]
 fn a_recent_release_lets_only_root_compact_and_hides_no_alarm() {
-    let site = site_with(lab::etcd_release(), "--quota-backend-bytes 300000");
+    // The 3.5 that the tests fetch is recent enough, and a given 3.6 may not be.
+    let site = site_with("3.5", "--quota-backend-bytes 300000");
     grant(&site, "everything", "readwrite '' --prefix");
     assert!(
         as_api_server(&site, "compact 1")

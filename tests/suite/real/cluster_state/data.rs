@@ -140,21 +140,20 @@ fn raise_corrupt(hosts: &Hosts) {
 }
 
 #[test]
-fn the_fix_for_an_earlier_clusters_keys_saves_them_and_spares_the_others() {
+fn keys_of_no_known_cluster_get_a_warning_whose_fix_deletes_nothing() {
     let hosts = Hosts::new(1).start();
-    for key in ["/registry/pods/x", "/key"] {
-        hosts
-            .etcdctl(&hosts.clients[0], &format!("put {key} kept"))
-            .succeeds();
-    }
-    follow_fix(
-        &hosts,
-        &ask(&hosts, "check").warns(&["etcd-data-present"]),
-        "etcd-data-present",
+    hosts
+        .etcdctl(&hosts.clients[0], "put /registry/pods/x kept")
+        .succeeds();
+    let run = ask(&hosts, "check")
+        .warns(&["etcd-data-present"])
+        .says("set another etcd-prefix");
+    assert!(!run.stdout.contains("etcdctl"), "{run}");
+
+    hosts.lab.edit(
+        lab::Site::CONFIG,
+        "apiServer:",
+        "apiServer:\n  extraArgs: [{name: etcd-prefix, value: /new}]",
     );
-    assert_eq!(
-        (saved_snapshots(&hosts), hosts.values()),
-        (1, vec!["kept".to_owned()])
-    );
-    hosts.assert_sound();
+    ask(&hosts, "check").warns(&[]);
 }

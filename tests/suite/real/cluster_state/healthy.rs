@@ -90,7 +90,7 @@ fn steady_writes_and_compactions_raise_no_alarm() {
 }
 
 #[test]
-fn no_check_adds_to_the_log() {
+fn only_the_transaction_that_cannot_write_adds_to_the_log() {
     let site = Site::with_etcd(1);
     let index = || {
         let status = site
@@ -102,8 +102,10 @@ fn no_check_adds_to_the_log() {
     // The member stores the cluster's version a moment after its start.
     lab::wait_until("the log is still", || {
         let before = index();
-        ask(&site, "check --deep").warns(&[]);
-        ask(&site, "members status").warns(&[]);
+        ask(&site, "members status --deep").warns(&[]);
         index() == before
     });
+    let before = index();
+    ask(&site, "check --deep").warns(&[]);
+    assert_eq!(index(), before + 1);
 }

@@ -113,7 +113,7 @@ impl DataFaults for Hosts {
     fn restore(&self, index: usize, arguments: &str) {
         let restore =
             format!("snapshot restore {arguments} --skip-hash-check --data-dir m{index}/data");
-        Run::of(&mut Etcd::etcdctl_command(&self.lab, &restore)).succeeds();
+        Run::of(&mut self.lab.command(lab::etcd_tool("etcdutl"), &restore)).succeeds();
     }
 
     fn rejoin(&mut self, index: usize) {

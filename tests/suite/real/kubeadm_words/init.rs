@@ -217,7 +217,7 @@ fn a_name_that_was_asked_for_must_be_in_the_certificate_and_a_default_need_not()
         "kubeadm init phase certs apiserver --apiserver-cert-extra-sans new.test -o json";
     ours.run(with_name)
         .fails_only_with("cert-san-missing")
-        .says("away, and run this command again");
+        .says("away, and then run this command again");
     ours.run(&format!("rm /etc/kubernetes/pki/apiserver.*; {with_name}"))
         .warns(&[]);
     assert!(
