@@ -404,7 +404,8 @@ mod healthy {
         };
         plain_http: ["etcd-plain-http"], |site| { site.start(EtcdSpec::plain(1)); site.without_files() };
         plain_peer_port confirmed: ["etcd-plain-http", "etcd-peer-port"], |site| {
-            site.start(EtcdSpec::plain(1));
+            // From 3.6 the peer port serves no clients.
+            site.start(EtcdSpec { release: "3.5", ..EtcdSpec::plain(1) });
             site.without_files();
             site.endpoints(&site.etcd().peers);
         };
