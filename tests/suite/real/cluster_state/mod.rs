@@ -14,7 +14,7 @@ mod space;
 mod strain;
 
 use lab::hosts::Hosts;
-use lab::{Etcd, EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};
+use lab::{EtcdSpec, Lab, Run, Site, path_with_etcd, wait_until};
 
 /// Of etcd's root user.
 const PASSWORD: &str = "sesame";
