@@ -186,6 +186,7 @@ impl Finds for Run {
             expected,
             "{self}"
         );
+        lab::record_codes(self.fields("findings", "code").into_iter());
         assert!(
             self.findings()
                 .iter()

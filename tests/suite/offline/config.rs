@@ -72,7 +72,9 @@ fn each_case_gets_its_verdict() {
         ),
     ];
     for (name, status, findings) in cases {
-        assert_eq!(by_line(&case(name).exits(status)), findings, "{name}");
+        let run = case(name).exits(status);
+        assert_eq!(by_line(&run), findings, "{name}");
+        lab::record_codes(run.fields("findings", "code").into_iter());
     }
 }
 
@@ -226,7 +228,7 @@ fn each_fault_of_a_config_has_its_code() {
         let site = Site::new();
         site.edit(Site::CONFIG, from, to);
         let run = site.on_config("check --config-only").exits(status);
-        assert_eq!(run.findings()[0]["code"], code, "{run}");
+        assert_eq!(&run.findings()[0], run.finding(code), "{run}");
     }
 }
 

@@ -242,7 +242,10 @@ fn an_upload_without_config_is_diagnosed_and_the_printed_fix_works() {
     plane.upload_with_key().succeeds();
     let good = plane.secret();
     let refused = plane.json("upload-certs --kubeconfig admin.conf").exits(2);
-    assert_eq!(refused.codes("error"), ["upload-needs-config"]);
+    assert_eq!(
+        refused.findings(),
+        [refused.finding("upload-needs-config").clone()]
+    );
     assert_eq!(plane.secret(), good);
 
     // As on a real node, where kubeadm finds the files in its default directory.
