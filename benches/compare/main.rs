@@ -8,6 +8,7 @@
 )]
 
 mod floods;
+mod running_node;
 mod snapshots;
 
 use std::net::TcpListener;
@@ -283,9 +284,10 @@ fn main() {
     if std::env::args().any(|word| word == "bare-keys") {
         return bare_keys();
     }
-    let tables: [(&str, fn()); 5] = [
+    let tables: [(&str, fn()); 6] = [
         ("kubeadm", against_kubeadm),
         ("verdicts", verdicts),
+        ("running", running_node::print),
         ("growth", growth),
         ("floods", floods::print),
         ("snapshots", snapshots::print),

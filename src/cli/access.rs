@@ -9,6 +9,7 @@ use report::codes::general;
 use report::{Failure, Finding, Report};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::ssh::directory_flags;
 use crate::commands::etcd_access::EtcdAccess;
 
 #[derive(Debug, clap::Args)]
@@ -86,7 +87,10 @@ impl AccessFlags {
         };
         Ok(match (&self.config, &self.dir) {
             (Some(config), _) => EtcdAccess::of_config(config, context, report)?,
-            (None, Some(dir)) => EtcdAccess::of_directory(dir, context)?,
+            (None, Some(dir)) => {
+                report.route.directory = Some(directory_flags(dir));
+                EtcdAccess::of_directory(dir, context)?
+            }
             (None, None) => {
                 let endpoints = Some(self.endpoints.join(","))
                     .filter(|list| !list.is_empty())

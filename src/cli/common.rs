@@ -136,7 +136,7 @@ impl Common {
             .flat_map(|root| ["--rootfs".to_owned(), root.display().to_string()]);
         Route {
             flags: flags.collect(),
-            login: Vec::new(),
+            ..Route::default()
         }
     }
 

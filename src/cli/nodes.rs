@@ -6,7 +6,7 @@ use host::SshHosts;
 use net::Executor;
 use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
-use report::{Failure, Finding, Report};
+use report::{Failure, Finding, Report, Route};
 
 use super::common::Common;
 use super::ssh::{self, SshFlags};
@@ -41,6 +41,10 @@ pub enum Nodes<'a> {
 
 impl NodesFlags {
     pub fn enter<'a>(&self, common: &'a Common, report: &mut Report) -> Result<Nodes<'a>, Finding> {
+        report.route.directory = self
+            .dir
+            .as_deref()
+            .map(|dir| self.login.with_directory(dir));
         let Some(named) = &self.ssh else {
             return Ok(Nodes::One(common.clone()));
         };
@@ -68,6 +72,7 @@ impl NodesFlags {
             common,
             hosts,
             names,
+            route: report.route.clone(),
         }))
     }
 
@@ -88,6 +93,7 @@ pub struct SeveralNodes<'a> {
     common: &'a Common,
     hosts: SshHosts,
     pub names: Vec<String>,
+    route: Route,
 }
 
 pub struct NodeResult<T> {
@@ -106,8 +112,10 @@ impl SeveralNodes<'_> {
     ) -> Vec<NodeResult<T>> {
         let (hosts, policy, common_on) =
             (&self.hosts, self.common.policy(), self.common.for_threads());
+        let route = &self.route;
         SshHosts::each(names, |name| {
             let mut report = Report::new(policy.clone());
+            report.route = route.clone();
             let outcome = Executor::with(|executor| {
                 let common = common_on(ssh::log_in(hosts, name, &mut report)?);
                 work(name, executor, &common, &mut report)

@@ -5,7 +5,7 @@ use std::path::Path;
 use host::{Host, HostError, Ssh, SshHosts, SshOptions};
 use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
-use report::{Finding, Report, Route};
+use report::{Finding, Report};
 
 use super::common::Common;
 
@@ -22,7 +22,31 @@ pub struct SshFlags {
     ssh_no_sudo: bool,
 }
 
+/// Returns the flags that take a change to a directory's cluster.
+pub fn directory_flags(dir: &Path) -> Vec<String> {
+    vec![
+        "--dir".to_owned(),
+        dir.display().to_string(),
+        "--ssh".to_owned(),
+    ]
+}
+
 impl SshFlags {
+    /// Returns [`directory_flags`], and these flags as they were given.
+    pub fn with_directory(&self, dir: &Path) -> Vec<String> {
+        let mut flags = directory_flags(dir);
+        if let Some(user) = &self.ssh_user {
+            flags.extend(["--ssh-user".to_owned(), user.clone()]);
+        }
+        for (name, destination) in &self.ssh_host {
+            flags.extend(["--ssh-host".to_owned(), format!("{name}={destination}")]);
+        }
+        if self.ssh_no_sudo {
+            flags.push("--ssh-no-sudo".to_owned());
+        }
+        flags
+    }
+
     /// What the flags leave open is as the cluster directory has it, if there is one.
     pub fn hosts(&self, directory: Option<(&dyn Host, &Path)>) -> Result<SshHosts, Finding> {
         let directory = directory
@@ -98,10 +122,8 @@ pub fn log_in(hosts: &SshHosts, host: &str, report: &mut Report) -> Result<Ssh, 
     if options.unprivileged {
         flags.push("--ssh-no-sudo");
     }
-    report.route = Route {
-        flags: flags.into_iter().map(str::to_owned).collect(),
-        login: ssh.login_words()?,
-    };
+    report.route.flags = flags.into_iter().map(str::to_owned).collect();
+    report.route.login = ssh.login_words()?;
     Ok(ssh)
 }
 

@@ -14,7 +14,8 @@ use observe::{ClusterState, kubernetes};
 use operations::pod_checks::{NewManifest, files_not_mounted};
 use report::codes::{cluster, config, etcd, general};
 use report::{
-    Failure, Finding, Findings, Location, Policy, Report, Severity, Verb, without_secrets,
+    Command, Failure, Finding, Findings, Fix, Location, Policy, Report, Severity, Verb,
+    without_secrets,
 };
 use rules::drift::CONFIG_MAP;
 use rules::voters;
@@ -269,8 +270,10 @@ impl EndpointSync<'_> {
             let message = format!(
                 "{url} does not serve now; it is kept, since it may be a member that is down"
             );
-            let finding =
-                etcd::UNREACHABLE.finding(message, "see what it lacks with: kubeadm-etcd check");
+            let finding = etcd::UNREACHABLE.finding(
+                message,
+                Fix::by("see what it lacks with", Command::own(["check"])),
+            );
             found.add(
                 finding
                     .at(&running.location)

@@ -187,6 +187,13 @@ impl Finds for Run {
             "{self}"
         );
         lab::record_codes(self.fields("findings", "code").into_iter());
+        for line in self.fields("findings", "command") {
+            let words = shlex::split(line).unwrap();
+            if words[0] == "kubeadm-etcd" {
+                kubeadm_etcd::check_syntax(&words)
+                    .unwrap_or_else(|error| panic!("{line}: {error}"));
+            }
+        }
         assert!(
             self.findings()
                 .iter()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use etcd_client::{Client, Fault, Fetched, Page};
 use futures_util::future::join_all;
 use host::{Context, HostError};
+use http::StatusCode;
 use kubeadm_config::kubeadm::ClusterConfig;
 use kubeadm_config::pod::ApiServerPod;
 use net::Endpoint;
@@ -43,7 +44,7 @@ pub enum State {
 /// Each error says why the API server did not tell.
 pub struct Answers {
     /// These are the checks of `/readyz` that fail, each with its reason.
-    pub failed_checks: Result<Vec<String>, String>,
+    pub failed_checks: Result<Vec<String>, StatusCode>,
     /// It serves the key of `--tls-cert-file`, so it is this node's and not another of the cluster.
     pub proves_its_key: bool,
     pub loopback_certificate: Option<Certificate>,
@@ -55,6 +56,10 @@ pub struct Answers {
 }
 
 impl RunningApiServer {
+    pub fn is_ready(&self) -> bool {
+        matches!(&self.state, State::Answers(answers) if answers.failed_checks.as_ref().is_ok_and(Vec::is_empty))
+    }
+
     pub async fn observe(pod: &ApiServerPod, cluster: &ClusterConfig, context: &Context) -> Self {
         let access = ApiServerAccess::of(pod, cluster, &*context.host);
         let timeout = context.timeout;
@@ -130,7 +135,7 @@ async fn failed_checks(
     access: &ApiServerAccess,
     url: &Endpoint,
     timeout: Duration,
-) -> Result<Vec<String>, String> {
+) -> Result<Vec<String>, StatusCode> {
     /// One cause often fails a dozen checks, and each reason costs a request.
     const MOST_REASONS: usize = 3;
     let text = String::from_utf8_lossy(&readiness.body);
@@ -139,7 +144,7 @@ async fn failed_checks(
         .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
         .collect();
     if names.is_empty() && !readiness.status.is_success() {
-        return Err(format!("it answers {}", readiness.status));
+        return Err(readiness.status);
     }
 
     // The list withholds the reasons. Each check's own page has one.

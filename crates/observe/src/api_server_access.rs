@@ -55,7 +55,7 @@ impl ApiServerAccess {
                 roots: Some(ca.certificates().unwrap_or_default()),
                 pinned: serving.map(|leaf| leaf.public_key.clone()),
                 identity: administrator(pod, cluster, &client_cas, host)
-                    .or_else(|| key_reader(&ca, cluster, host)),
+                    .or_else(|| key_reader(&ca, cluster, &client_cas, host)),
                 login: None,
                 dialer: host.dialer(),
             },
@@ -140,7 +140,12 @@ fn administrator(
 
 /// Returns an identity that may read the readiness and the public token keys. It lasts minutes, and
 /// stays in memory.
-fn key_reader(ca: &PemFile, cluster: &ClusterConfig, host: &dyn Host) -> Option<Identity> {
+fn key_reader(
+    ca: &PemFile,
+    cluster: &ClusterConfig,
+    client_cas: &[Certificate],
+    host: &dyn Host,
+) -> Option<Identity> {
     let ca_key = PemFile::in_pki(host, cluster, Ca::Kubernetes.stem(), "key")
         .private_key()
         .ok()?;
@@ -149,6 +154,9 @@ fn key_reader(ca: &PemFile, cluster: &ClusterConfig, host: &dyn Host) -> Option<
         .ok()?
         .into_iter()
         .find(|ca| ca.public_key == ca_key.public)?;
+    if !client_cas.is_empty() && !client_cas.contains(&certificate) {
+        return None;
+    }
     let profile = Profile {
         subject: Name::new(Some("system:serviceaccounts"), "kubeadm-etcd"),
         sans: Vec::new(),

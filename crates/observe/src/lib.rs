@@ -1,9 +1,11 @@
 //! Gathers the facts. Nothing is checked here.
 
+pub mod api_clients;
 pub mod api_server;
 pub mod api_server_access;
 mod cluster_state;
 mod comparison;
+pub mod components;
 pub mod encryption;
 pub mod expiry;
 pub mod external_etcd;

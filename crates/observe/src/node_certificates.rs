@@ -11,6 +11,7 @@ use kubeadm_config::kubeadm::{ClusterConfig, FileSetting, KUBERNETES_DIR};
 use kubeadm_config::pod::ApiServerPod;
 use report::{Finding, Located};
 
+use super::kubeconfigs::trusted_ca;
 use super::pod_pairs::OwnPair;
 
 pub struct NodeCertificate {
@@ -110,14 +111,30 @@ impl NodeCertificate {
                 };
                 let (certificate, embedded) = part("client-certificate")?;
                 let (key, _) = part("client-key")?;
-                // The directory is the same for every config, so the file may be another cluster's.
-                Some(found(certificate, key, embedded)).filter(|found| !found.is_from_another_ca())
+
+                Some(found(certificate, key, embedded))
+                    .filter(|found| found.is_of_this_cluster(&file.path, pod, host))
             }))
     }
 
-    fn is_from_another_ca(&self) -> bool {
-        let (Ok(chain), Ok(roots)) = (self.certificate.certificates(), self.ca.certificates())
-        else {
+    /// The directory is the same for every config, so a kubeconfig there may be another cluster's. One
+    /// that trusts our CA is ours, unless a separate CA for clients has signed its certificate.
+    fn is_of_this_cluster(&self, kubeconfig: &Path, pod: &ApiServerPod, host: &dyn Host) -> bool {
+        let is_stranded = || {
+            let trusted = trusted_ca(host, kubeconfig)?.certificates().ok()?;
+            let own = self.ca.certificates().ok()?;
+            let client_cas = PemFile::read(host, &pod.file_of(pod.flag("client-ca-file")?, host)?);
+            Some(own.iter().any(|ca| trusted.contains(ca)) && self.is_unknown_to(&client_cas))
+        };
+        !self.is_from_another_ca() || is_stranded() == Some(true)
+    }
+
+    pub fn is_from_another_ca(&self) -> bool {
+        self.is_unknown_to(&self.ca)
+    }
+
+    fn is_unknown_to(&self, cas: &PemFile) -> bool {
+        let (Ok(chain), Ok(roots)) = (self.certificate.certificates(), cas.certificates()) else {
             return false;
         };
         pki::verify(&chain, &roots, &[], Timestamp::UNIX_EPOCH)

@@ -1,7 +1,7 @@
 //! The programs of a control-plane node: restarting one, and seeing that it has come back.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+
 use std::time::Duration;
 
 use etcd_client::Fault;
@@ -10,8 +10,9 @@ use host::{Context, HostError};
 use jiff::Timestamp;
 use kubeadm_config::certs::{API_SERVER, KUBELET, Leaf};
 use kubeadm_config::kubeadm::{ClusterConfig, rewrite};
-use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
+use kubeadm_config::pod::ApiServerPod;
 use observe::api_server_access::ApiServerAccess;
+use observe::components::manifest_of;
 use observe::node_certificates::NodeCertificate;
 use observe::pod_log;
 use report::codes::{change, general};
@@ -60,21 +61,6 @@ impl Components<'_> {
 
     pub fn is_installed(&self, component: &str) -> Result<bool, HostError> {
         Ok(component == KUBELET || self.context.host.exists(&manifest_of(component))?)
-    }
-
-    /// Tells whether a process of the component runs that is older than the file's content.
-    pub fn started_before(&self, component: &str, file: &Path) -> Result<bool, HostError> {
-        // The kernel gives the time of its boot in whole seconds.
-        const ROUNDING: i64 = 1;
-        let host = &self.context.host;
-        let beside = host.list(&file.with_file_name(""))?.unwrap_or_default();
-        let Some(entry) = beside.iter().find(|entry| file.ends_with(&entry.name)) else {
-            return Ok(false);
-        };
-        Ok(host
-            .processes(component)?
-            .iter()
-            .any(|process| process.started + ROUNDING < entry.modified))
     }
 
     /// Returns once a new process has stayed up, and for the API server, once that is ready.
@@ -203,10 +189,6 @@ impl Components<'_> {
             _ => String::new(),
         }
     }
-}
-
-fn manifest_of(component: &str) -> PathBuf {
-    Path::new(MANIFEST_PATH).with_file_name(format!("{component}.yaml"))
 }
 
 async fn within(limit: Duration, holds: impl AsyncFn() -> bool) -> bool {

@@ -1,49 +1,106 @@
-//! What to do about a finding: words, and where there is one, a command that can be pasted.
+//! What to do about a finding: words, and among them commands that can be pasted.
 
 use std::fmt;
+use std::ops::Add;
 
 use text::shell;
 
+/// Build one with `+`, so that its commands stay values until the report knows the user's flags.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Fix {
-    pub text: String,
-    /// It is boxed since findings are also errors, and a large one slows every `Result`.
-    pub command: Option<Box<Command>>,
+pub struct Fix(Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    Words(String),
+    Command(Command),
 }
 
-/// A rule says what must run on the node. Only the report knows how the user reached that node.
+/// A rule says what must run. Only the report knows how the user reached the node or the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
-    /// These are the arguments of a kubeadm-etcd command that takes `--ssh` and `--rootfs`.
+    /// These are the arguments of a kubeadm-etcd command that takes `--ssh HOST` and `--rootfs`.
     Own(Vec<String>),
+    /// These are the arguments of a `members` command that changes a cluster, quoted for a shell.
+    Change(String),
+    /// This is a change with a word such as `HOST`, which only the user can fill in.
+    ChangeToComplete(String),
     /// This script runs as root on the node.
     Shell(String),
     /// This line runs as it is, where the user ran kubeadm-etcd.
     Line(String),
 }
 
-/// This is how the user reached the node. The default is this machine.
+/// This is how the user reached the node and the cluster. The default is this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
-    /// These are the flags that take a kubeadm-etcd command there.
+    /// These are the flags that take a kubeadm-etcd command to the node.
     pub flags: Vec<String>,
     /// These are the words that run a command there as root, such as `ssh cp-1 sudo`.
     pub login: Vec<String>,
+    /// These are the flags that take a change to the cluster, if the user named its directory.
+    pub directory: Option<Vec<String>>,
 }
 
 impl Fix {
-    /// The command ends the fix, after a colon. The text may be empty.
-    pub fn by(text: impl Into<String>, command: Command) -> Self {
-        Self {
-            text: text.into(),
-            command: Some(Box::new(command)),
+    /// The command ends the fix, after a colon.
+    pub fn by(text: impl Into<Fix>, command: Command) -> Self {
+        text.into() + ": " + command
+    }
+
+    pub fn run(command: Command) -> Self {
+        Self::from("run ") + command
+    }
+
+    /// Tells whether it has a command that changes the cluster.
+    pub fn has_change(&self) -> bool {
+        self.0
+            .iter()
+            .any(|part| matches!(part, Part::Command(Command::Change(_))))
+    }
+
+    /// Writes the user's flags into the commands. One that still has a blank becomes mere words.
+    pub(crate) fn follow(&mut self, route: &Route) {
+        let mut hint = Some(" (members adopt makes DIR)").filter(|_| route.directory.is_none());
+        for part in &mut self.0 {
+            let Part::Command(command) = part else {
+                continue;
+            };
+            let line = command.line(route);
+            *part = match command {
+                Command::Change(_) if route.directory.is_some() => {
+                    Part::Command(Command::Line(line))
+                }
+                Command::Change(_) | Command::ChangeToComplete(_) => {
+                    Part::Words(line + hint.take().unwrap_or_default())
+                }
+                _ => Part::Command(Command::Line(line)),
+            };
         }
+    }
+
+    /// Returns the first command that can run as it is, once the fix has followed a route.
+    pub(crate) fn line(&self) -> Option<&str> {
+        self.0.iter().find_map(|part| match part {
+            Part::Command(Command::Line(line)) => Some(line.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.0.iter_mut().filter_map(|part| match part {
+            Part::Words(text) | Part::Command(Command::Line(text)) => Some(text),
+            Part::Command(_) => None,
+        })
     }
 }
 
 impl Command {
     pub fn own(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::Own(words.into_iter().map(Into::into).collect())
+    }
+
+    pub fn change(arguments: impl Into<String>) -> Self {
+        Self::Change(arguments.into())
     }
 
     pub fn line(&self, route: &Route) -> String {
@@ -55,6 +112,11 @@ impl Command {
         };
         match self {
             Self::Own(words) => format!("kubeadm-etcd{}{}", quoted(words), quoted(&route.flags)),
+            Self::Change(arguments) | Self::ChangeToComplete(arguments) => {
+                let flags = route.directory.as_deref();
+                let flags = flags.map_or(" --dir DIR --ssh".to_owned(), quoted);
+                format!("kubeadm-etcd members {arguments}{flags}")
+            }
             Self::Shell(script) if route.login.is_empty() => script.clone(),
             // On standard input the script needs no second layer of quotes for the node's shell.
             Self::Shell(script) => {
@@ -67,24 +129,25 @@ impl Command {
 
 impl fmt::Display for Fix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self
-            .command
-            .as_ref()
-            .map(|command| command.line(&Route::default()))
-        {
-            None => f.write_str(&self.text),
-            Some(line) if self.text.is_empty() => f.write_str(&line),
-            Some(line) => write!(f, "{}: {line}", self.text),
-        }
+        self.0.iter().try_for_each(|part| match part {
+            Part::Words(text) => f.write_str(text),
+            Part::Command(command) => f.write_str(&command.line(&Route::default())),
+        })
+    }
+}
+
+impl<More: Into<Fix>> Add<More> for Fix {
+    type Output = Self;
+
+    fn add(mut self, more: More) -> Self {
+        self.0.extend(more.into().0);
+        self
     }
 }
 
 impl From<String> for Fix {
     fn from(text: String) -> Self {
-        Self {
-            text,
-            command: None,
-        }
+        Self(vec![Part::Words(text)])
     }
 }
 
@@ -102,7 +165,7 @@ impl From<&String> for Fix {
 
 impl From<Command> for Fix {
     fn from(command: Command) -> Self {
-        Self::by("", command)
+        Self(vec![Part::Command(command)])
     }
 }
 
@@ -110,12 +173,16 @@ impl From<Command> for Fix {
 mod tests {
     use super::*;
 
+    fn words(text: &str) -> Vec<String> {
+        text.split(' ').map(str::to_owned).collect()
+    }
+
     #[test]
     fn a_command_takes_the_users_way_to_the_node() {
-        let words = |text: &str| text.split(' ').map(str::to_owned).collect();
         let route = Route {
             flags: words("--ssh cp-1"),
             login: words("ssh cp-1 sudo"),
+            directory: None,
         };
 
         let renew = Command::own(["renew", "--config", "my file"]);
@@ -128,6 +195,29 @@ mod tests {
         assert_eq!(
             chmod.line(&route),
             "printf %s 'chmod 600 /key' | ssh cp-1 sudo sh"
+        );
+    }
+
+    #[test]
+    fn only_a_command_without_a_blank_is_offered_for_pasting() {
+        let fix = Fix::run(Command::change("replace a")) + ", or " + Command::Shell("true".into());
+
+        let mut without_directory = fix.clone();
+        without_directory.follow(&Route::default());
+        assert_eq!(
+            without_directory.to_string(),
+            "run kubeadm-etcd members replace a --dir DIR --ssh (members adopt makes DIR), or true"
+        );
+        assert_eq!(without_directory.line(), Some("true"));
+
+        let mut with_directory = fix;
+        with_directory.follow(&Route {
+            directory: Some(words("--dir c --ssh")),
+            ..Route::default()
+        });
+        assert_eq!(
+            with_directory.line(),
+            Some("kubeadm-etcd members replace a --dir c --ssh")
         );
     }
 }

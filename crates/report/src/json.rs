@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::fix::Route;
 use super::{Action, Finding, Report, Severity, Skipped};
 
 #[derive(Serialize)]
@@ -25,7 +24,7 @@ struct Entry<'a> {
     message: &'a str,
     fix: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    command: Option<String>,
+    command: Option<&'a str>,
     location: Option<Place<'a>>,
     allowed: bool,
 }
@@ -68,10 +67,7 @@ fn entry(finding: &Finding) -> Entry<'_> {
         severity: *severity,
         message,
         fix: fix.to_string(),
-        command: fix
-            .command
-            .as_ref()
-            .map(|command| command.line(&Route::default())),
+        command: fix.line(),
         location,
         allowed: finding.is_allowed(),
     }

@@ -78,9 +78,7 @@ impl Report {
                 finding.allowance = Allowance::Granted;
                 finding.severity = Severity::Note;
             }
-            if let Some(command) = &mut finding.fix.command {
-                **command = Command::Line(command.line(&self.route));
-            }
+            finding.fix.follow(&self.route);
             let place = finding.location.as_ref().map(Location::to_string);
             let is_new = self
                 .seen

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::fix::Command;
 use super::{ci, metrics, terminal};
 use crate::finding::Finding;
 use crate::location::Location;
@@ -83,10 +82,7 @@ impl Report {
         } in &mut self.findings
         {
             secrets.hide(message);
-            secrets.hide(&mut fix.text);
-            if let Some(Command::Line(line)) = fix.command.as_deref_mut() {
-                secrets.hide(line);
-            }
+            fix.texts_mut().for_each(|text| secrets.hide(text));
             // What could not be read may be no file's name at all.
             if let Some(location) = location
                 .as_mut()

@@ -7,19 +7,19 @@ use etcd_client::{Answer, Member, Read};
 use net::{Endpoint, Scheme, best_url};
 use observe::external_etcd::ClientFiles;
 use observe::{ClusterState, MemberState, leads_to};
+use report::{Command, Fix};
 use text::shell;
 
-pub const RECOVERY: &str = "kubeadm-etcd members recover --dir DIR --ssh starts the stopped \
-                            members, or else rebuilds the cluster from the survivor with the \
-                            newest data, which drops what only the lost ones held (members adopt \
-                            makes DIR)";
+/// Returns the fix for a lost quorum.
+pub fn recovery() -> Fix {
+    Fix::from(Command::change("recover"))
+        + " starts the stopped members, or else rebuilds the cluster from the survivor with the \
+    newest data, which drops what only the lost ones held"
+}
 
 /// Returns the fix for a member whose data or host is lost, while the others have a quorum.
-pub fn replacement(name: &str) -> String {
-    format!(
-        "kubeadm-etcd members replace {} --dir DIR --ssh",
-        shell(name)
-    )
+pub fn replacement(name: &str) -> Command {
+    Command::change(format!("replace {}", shell(name)))
 }
 
 /// This is the CA, the certificate and the key that etcd was called with.
@@ -49,7 +49,7 @@ impl<'a> Advice<'a> {
 
     /// Returns a script as one command. It sets variables in a subshell, since etcdctl refuses a
     /// flag whose variable is set.
-    pub fn command(&self, to: &Endpoint, script: &str) -> String {
+    pub fn command(&self, to: &Endpoint, script: &str) -> Command {
         let answers = || self.state.members.iter().filter_map(MemberState::answer);
         let is_limited =
             |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
@@ -77,7 +77,7 @@ impl<'a> Advice<'a> {
         let assignments: Vec<_> = variables
             .map(|(name, value)| format!("ETCDCTL_{name}={}", shell(value)))
             .collect();
-        format!("(export {}; {script})", assignments.join(" "))
+        Command::Shell(format!("(export {}; {script})", assignments.join(" ")))
     }
 
     /// Returns where a change can be sent. Returns None without a quorum.
@@ -118,45 +118,46 @@ impl<'a> Advice<'a> {
     /// Returns `fix`, then the command that saves a snapshot of each of the members.
     pub fn with_snapshots<'m>(
         &self,
-        fix: &str,
+        fix: impl Into<Fix>,
         members: impl IntoIterator<Item = &'m MemberState>,
-    ) -> String {
+    ) -> Fix {
         let serving = members
             .into_iter()
             .filter(|member| member.answer().is_some() && !member.is_learner());
         let urls: Vec<_> = serving.filter_map(MemberState::endpoint).collect();
         let Some((first, rest)) = urls.split_first() else {
-            return fix.to_owned();
+            return fix.into();
         };
         let steps: Vec<_> = std::iter::once(snapshot(first))
             .chain(rest.iter().map(|url| snapshot_of(url)))
             .collect();
-        format!("{fix}: {}", self.command(first, &steps.join(" && ")))
+        Fix::by(fix, self.command(first, &steps.join(" && ")))
     }
 
     /// Returns the fix for a member that is down and may never come back, or None without a quorum.
-    pub fn removal(&self, member: &Member) -> Option<String> {
+    pub fn removal(&self, member: &Member) -> Option<Fix> {
         let to = self.healthy_member()?;
         let command = self.command(
             to,
             &format!("{} && etcdctl member remove {:x}", snapshot(to), member.id),
         );
-        let replace = replacement(&member.label());
-        Some(format!(
-            "run {replace}; or save a snapshot and remove it, after which it can rejoin only \
-             without its data: {command}"
-        ))
+        Some(
+            Fix::run(replacement(&member.label()))
+                + "; or save a snapshot and remove it, after which it can rejoin only without its data: "
+                + command,
+        )
     }
 
     /// Returns the fix for a member that has no leader.
-    pub fn lost_quorum(&self) -> String {
+    pub fn lost_quorum(&self) -> Fix {
         let state = self.state;
         if let Some(healthy_member) = state.healthy_member() {
             return format!(
                 "{} has a quorum, so this member is cut off: fix the peer network, for which \
                  kubeadm-etcd members check on its host names the cause",
                 self.title(healthy_member)
-            );
+            )
+            .into();
         }
         let is_silent = |listed: &&Member| {
             state
@@ -185,7 +186,7 @@ impl<'a> Advice<'a> {
             .max_by_key(progress);
         let lacks_majority = silent.len() * 2 >= state.voters().max(1);
         let (Some(survivor), true) = (survivor, lacks_majority) else {
-            return format!("enough members run, so fix the network between them; {check}");
+            return format!("enough members run, so fix the network between them; {check}").into();
         };
         let place = |listed: &&Member| match text::list(&listed.peer_urls) {
             urls if listed.name.is_empty() => {
@@ -193,25 +194,30 @@ impl<'a> Advice<'a> {
             }
             urls => format!("{} at {urls}", listed.name),
         };
-        let fix = format!(
-            "start {}; {check}. {RECOVERY}. First, and before any restart, save a snapshot of {}",
-            text::list(silent.iter().map(place)),
-            self.title(survivor)
-        );
-        self.with_snapshots(&fix, [survivor])
+        let fix = Fix::from(format!(
+            "start {}; {check}. ",
+            text::list(silent.iter().map(place))
+        )) + recovery()
+            + format!(
+                ". First, and before any restart, save a snapshot of {}",
+                self.title(survivor)
+            );
+        self.with_snapshots(fix, [survivor])
     }
 
-    pub fn free_space(&self) -> String {
+    pub fn free_space(&self) -> Fix {
         let raise = "if the keys themselves fill it, raise quota-backend-bytes on every member, \
                      as members restart --set does";
         let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
         match self.healthy_member() {
-            Some(to) => format!(
-                "{raise}. This saves a snapshot, drops the history, defragments each member, \
-                 which pauses it, and disarms any alarm: {}",
-                self.command(to, script)
+            Some(to) => Fix::by(
+                format!(
+                    "{raise}. This saves a snapshot, drops the history, defragments each member, \
+ which pauses it, and disarms any alarm"
+                ),
+                self.command(to, script),
             ),
-            None => format!("{raise}. Otherwise, once there is a quorum: {script}"),
+            None => format!("{raise}. Otherwise, once there is a quorum: {script}").into(),
         }
     }
 }

@@ -153,13 +153,26 @@ impl ApiServerRules<'_> {
             }
             Ok(failed) => unready(format!("it fails {}", text::list(failed))).into(),
             // Only an API server without anonymous callers refuses this page.
-            Err(reason)
+            Err(status)
                 if self.pod.flag("anonymous-auth").is_some()
                     || self.pod.flag("authentication-config").is_some() =>
             {
-                Findings::skipped("whether the API server is ready", reason)
+                Findings::skipped(
+                    "whether the API server is ready",
+                    format!("it answers {status}"),
+                )
             }
-            Err(reason) => unready(reason.clone()).into(),
+            Err(status) if matches!(status.as_u16(), 401 | 403) => {
+                let message = format!(
+                    "the API server at {url} answers {status} even at /readyz, which the kubelet probes"
+                );
+                let fix = "see that --authorization-mode has Node and RBAC, and that the file of --client-ca-file has the cluster's CA";
+                control_plane::CLIENT_REFUSED
+                    .finding(message, fix)
+                    .at(&self.pod.location)
+                    .into()
+            }
+            Err(status) => unready(format!("it answers {status}")).into(),
         };
         if let Some((advertised, fault)) = answers
             .advertised_fault

@@ -69,7 +69,7 @@ pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
             .iter()
             .flat_map(|member| rules.check_member(member))
             .filter(Finding::is_error);
-        let leaderless = etcd::NO_QUORUM.finding("no member serves", advice::RECOVERY);
+        let leaderless = etcd::NO_QUORUM.finding("no member serves", advice::recovery());
         return Vec::from_iter(Some(
             faults.into_iter().next().unwrap_or(leaderless).fatal(),
         ));

@@ -6,13 +6,10 @@ use std::path::{Path, PathBuf};
 use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, Origin, STORAGE_FLAGS, Unseen};
 use report::codes::cluster;
-use report::{Finding, Findings, Location, Severity};
+use report::{Command, Finding, Findings, Fix, Location, Severity};
 
 use super::secret;
 
-const SYNC: &str = "put the right values into the config file, then on each control-plane node: \
-                    kubeadm-etcd sync-endpoints --config FILE";
-const SYNC_BARE: &str = "on each control-plane node: kubeadm-etcd sync-endpoints";
 const SYNC_FROM_DUMP: &str = "save the output of kubectl -n kube-system get configmap \
                               kubeadm-config -o yaml, put the right values into it, then on each \
                               control-plane node: kubeadm-etcd sync-endpoints --config FILE";
@@ -31,7 +28,7 @@ pub fn check(
     manifest: Option<&ApiServerPod>,
 ) -> Findings {
     let mut findings = Vec::new();
-    if let (Some((own, _)), Some((stored, _))) = (config, stored) {
+    if let (Some((own, own_pod)), Some((stored, _))) = (config, stored) {
         match own.external().zip(stored.external()) {
             Some((own, stored)) => findings.extend(compare(
                 EtcdSettingsCopy {
@@ -43,7 +40,7 @@ pub fn check(
                     etcd: stored,
                 },
                 "joins and upgrades follow the ConfigMap",
-                [SYNC; 2],
+                &[sync_from(own_pod), sync_from(own_pod)],
             )),
             None => findings.extend(secret::disagreement(own, stored)),
         }
@@ -57,10 +54,15 @@ pub fn check(
         } else {
             reference.location.file()
         };
-        let fixes = if config.is_some() {
-            [SYNC; 2]
-        } else {
-            [SYNC_BARE, SYNC_FROM_DUMP]
+        let fixes = &match config {
+            Some((_, own)) => [sync_from(own), sync_from(own)],
+            None => [
+                Fix::by(
+                    "on each control-plane node",
+                    Command::own(["sync-endpoints"]),
+                ),
+                SYNC_FROM_DUMP.into(),
+            ],
         };
         findings.extend(next_upgrade(manifest, name, (reference, next), fixes));
         findings.extend(changed_mount(manifest, next));
@@ -82,12 +84,19 @@ pub fn check(
     findings.into()
 }
 
+fn sync_from(config: &ApiServerPod) -> Fix {
+    Fix::by(
+        "put the right values into the config file, then on each control-plane node",
+        config.command(&["sync-endpoints"]),
+    )
+}
+
 /// Returns what changes when kubeadm writes the manifest anew.
 fn next_upgrade(
     manifest: &ApiServerPod,
     name: &str,
     (reference, next): Planned,
-    fixes: [&str; 2],
+    fixes: &[Fix; 2],
 ) -> Vec<Finding> {
     let Some(running) = &manifest.etcd else {
         return Vec::new();
@@ -224,11 +233,11 @@ fn compare(
     copy: EtcdSettingsCopy,
     reference: EtcdSettingsCopy,
     consequence: &str,
-    [for_endpoints, for_files]: [&str; 2],
+    [for_endpoints, for_files]: &[Fix; 2],
 ) -> Vec<Finding> {
-    let finding = |difference: String, fix: &str, location: &Location| {
+    let finding = |difference: String, fix: &Fix, location: &Location| {
         cluster::DRIFT
-            .finding(format!("{difference}; {consequence}"), fix)
+            .finding(format!("{difference}; {consequence}"), fix.clone())
             .at(location)
     };
     let ours = copy.etcd.endpoint_set();

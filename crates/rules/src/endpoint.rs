@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use net::Endpoint;
 use observe::MemberState;
 use report::codes::{cert, etcd};
-use report::{Code, Finding, Severity};
+use report::{Code, Command, Finding, Fix, Severity};
 
 use super::advice::{Advice, snapshot};
 use super::certificates::FaultSide;
@@ -117,7 +117,7 @@ impl EndpointRules<'_> {
     }
 
     /// The alarm may blame a sound member, if the leader is the odd one.
-    fn corruption(&self) -> String {
+    fn corruption(&self) -> Fix {
         let state = self.advice.state;
         let is_hashed = |listed: &Member| {
             listed.is_learner
@@ -138,19 +138,19 @@ impl EndpointRules<'_> {
                     && state.inconsistency(None).is_none() =>
             {
                 let script = format!("{} && etcdctl alarm disarm", snapshot(to));
-                format!(
-                    "no member's data differs now, so save a snapshot and disarm it: {}",
-                    self.advice.command(to, &script)
+                Fix::by(
+                    "no member's data differs now, so save a snapshot and disarm it",
+                    self.advice.command(to, &script),
                 )
             }
             _ if state.inconsistency(None).is_some() => {
-                "replace the member whose data differs, with kubeadm-etcd members replace NAME \
-                 --dir DIR --ssh, which also disarms the alarm"
-                    .to_owned()
+                Fix::from("replace the member whose data differs, with ")
+                    + Command::ChangeToComplete("replace NAME".to_owned())
+                    + ", which also disarms the alarm"
             }
             _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status \
                   --deep, which names the odd one for members replace"
-                .to_owned(),
+                .into(),
         }
     }
 
@@ -169,23 +169,24 @@ impl EndpointRules<'_> {
     }
 
     /// etcd opens its client port at once, and serves on it only after it has joined a quorum.
-    pub(super) fn silence(&self) -> String {
+    pub(super) fn silence(&self) -> Fix {
         let roots = self.credentials.roots.iter().flatten();
         match roots
             .max_by_key(|ca| ca.not_after)
             .filter(|newest| newest.not_after < self.now)
         {
-            Some(ca) => format!(
-                "the CA {} has expired, so no member can join another: run kubeadm-etcd members \
-                 renew --dir DIR --ssh",
-                ca.subject
-            ),
+            Some(ca) => {
+                Fix::from(format!(
+                    "the CA {} has expired, so no member can join another: run ",
+                    ca.subject
+                )) + Command::change("renew")
+            }
             None => "the port is open and silent, as etcd's is until it has joined a quorum: \
                      kubeadm-etcd members check on its host names what keeps it from one, such as \
                      a blocked peer port or expired certificates, and members recover gets a lost \
                      one back. If etcd's log shows it serving, it is frozen, or at its limit of \
                      open files"
-                .to_owned(),
+                .into(),
         }
     }
 }

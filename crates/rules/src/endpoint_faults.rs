@@ -4,7 +4,7 @@ use etcd_client::{Answer, CLIENT_PORT, Fault, Member, OtherPort, PEER_PORT, Prob
 use net::{Endpoint, Scheme};
 use pki::Identity;
 use report::codes::{cert, change, etcd};
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use rustls::AlertDescription;
 
 use super::certificates::{ChainDiagnostics, describe_sans};
@@ -100,13 +100,12 @@ impl EndpointRules<'_> {
             }
             Fault::TimedOut(stage) => {
                 let fix = match stage {
-                    Stage::Name => "check this machine's name servers".to_owned(),
-                    Stage::Tcp => {
-                        format!(
-                            "see that {host} is up, and that no firewall drops port {}",
-                            endpoint.dial_port()
-                        )
-                    }
+                    Stage::Name => "check this machine's name servers".into(),
+                    Stage::Tcp => format!(
+                        "see that {host} is up, and that no firewall drops port {}",
+                        endpoint.dial_port()
+                    )
+                    .into(),
                     Stage::Tls | Stage::Answer => self.silence(),
                 };
                 etcd::TIMEOUT.finding(format!("{endpoint} timed out while {stage}"), fix)
@@ -319,7 +318,7 @@ impl EndpointRules<'_> {
                 &system
             },
             roots: self.credentials.roots.as_deref().unwrap_or(&[]),
-            renewal: "renew it on the etcd host: kubeadm-etcd members renew --dir DIR".into(),
+            renewal: Fix::by("renew it on the etcd host", Command::change("renew")),
             now: self.now,
         };
         let mut findings: Vec<_> = diagnostics

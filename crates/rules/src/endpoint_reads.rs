@@ -2,8 +2,8 @@
 
 use etcd_client::{Answer, Member, Read};
 use net::{Endpoint, Scheme};
-use report::Finding;
 use report::codes::etcd;
+use report::{Finding, Fix};
 use text::shell;
 
 use super::strain;
@@ -76,17 +76,17 @@ impl EndpointRules<'_> {
                     .map(|it| it.id));
                 let fix = "take it out of the endpoints, or promote it through a voter once it \
                            has caught up";
-                let fix =
-                    self.advice
-                        .healthy_member()
-                        .zip(id)
-                        .map_or(fix.to_owned(), |(to, id)| {
-                            format!(
-                                "{fix}: {}",
-                                self.advice
-                                    .command(to, &format!("etcdctl member promote {id:x}"))
-                            )
-                        });
+                let fix = self
+                    .advice
+                    .healthy_member()
+                    .zip(id)
+                    .map_or(fix.into(), |(to, id)| {
+                        Fix::by(
+                            fix,
+                            self.advice
+                                .command(to, &format!("etcdctl member promote {id:x}")),
+                        )
+                    });
                 etcd::LEARNER.finding(
                     format!(
                         "{endpoint} is a learner, which serves neither writes nor consistent reads"
@@ -168,9 +168,9 @@ impl EndpointRules<'_> {
             "etcdctl user add {0} --no-password; etcdctl user grant-role {0} root",
             shell(user)
         );
-        let fix = format!(
-            "as etcd's root user, create it if it is missing, and grant it the root role: {}",
-            self.advice.command(endpoint, &script)
+        let fix = Fix::by(
+            "as etcd's root user, create it if it is missing, and grant it the root role",
+            self.advice.command(endpoint, &script),
         );
         etcd::AUTH_DENIED.finding(
             format!("etcd's auth is on, and the user {user} {predicate}"),

@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use observe::expiry::{Holder, Row};
-use report::Finding;
 use report::Fix;
+use report::{Command, Finding};
 
 use super::certificates::{CA_RENEWAL, FaultSide, expiry};
 use super::endpoint::as_served;
@@ -22,10 +22,11 @@ pub fn check(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Findin
         }
         (Holder::ControlPlane(renewal) | Holder::Kubelet(renewal), false) => renewal.clone().into(),
         (Holder::Operator, false) => "have its CA renew it".into(),
-        (_, true) => "kubeadm-etcd members rotate-ca --dir DIR; if nothing chains to this CA, \
-                      take it out of the file"
-            .into(),
-        (_, false) => "kubeadm-etcd members renew --dir DIR".into(),
+        (_, true) => {
+            Fix::from(Command::change("rotate-ca"))
+                + "; if nothing chains to this CA, take it out of the file"
+        }
+        (_, false) => Command::change("renew").into(),
     };
     let finding = code
         .finding(format!("{} ({}) {predicate}", row.name, row.source), fix)

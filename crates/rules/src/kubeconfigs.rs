@@ -8,7 +8,7 @@ use observe::node_certificates::NodeCertificate;
 use pki::Certificate;
 use report::Finding;
 use report::Severity;
-use report::codes::pod;
+use report::codes::{cert, pod};
 use report::{Command, Fix};
 use text::shell;
 
@@ -77,7 +77,18 @@ pub fn client_certificate(
     } else {
         EXPIRY_NOTICE
     };
-    if let Some((code, predicate)) = chain.and_then(|chain| expiry(chain.first()?, notice, now)) {
+    let fault = chain.and_then(|chain| {
+        let leaf = chain.first()?;
+        if held.is_from_another_ca() {
+            let predicate = format!(
+                "is signed by {}, and not with the key of {}",
+                leaf.issuer, held.ca.title
+            );
+            return Some((&cert::UNTRUSTED, predicate));
+        }
+        expiry(leaf, notice, now)
+    });
+    if let Some((code, predicate)) = fault {
         let name = held.leaf.name();
         let message = format!(
             "the client certificate of {name}, in {}, {predicate}",

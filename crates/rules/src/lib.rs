@@ -1,6 +1,7 @@
 //! Facts in, findings out. Nothing here touches a file, a socket, the environment or a clock.
 
 pub mod advice;
+pub mod api_clients;
 pub mod api_server;
 pub mod certificates;
 pub mod clocks;

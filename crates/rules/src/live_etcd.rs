@@ -9,7 +9,7 @@ use net::{Endpoint, Scheme};
 use observe::external_etcd::{ClientFiles, LiveEtcd};
 use observe::{MemberState, leads_to};
 use report::codes::{cert, etcd};
-use report::{Finding, Findings, Located};
+use report::{Finding, Findings, Fix, Located};
 use text::Version;
 
 use super::advice::{Advice, paths_of};
@@ -177,9 +177,9 @@ impl LiveRules<'_> {
             &url.value,
             &format!("etcdctl user grant-role {} root", text::shell(user)),
         );
-        let fix = format!(
-            "set auto-compaction-retention on every member; or, as etcd's root user, grant the \
-             role: {command}"
+        let fix = Fix::by(
+            "set auto-compaction-retention on every member; or, as etcd's root user, grant the role",
+            command,
         );
         Some(etcd::AUTH_LIMITED.finding(message, fix))
     }

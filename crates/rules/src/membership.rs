@@ -4,7 +4,7 @@ use etcd_client::{Fault, Member, Stage};
 use net::Endpoint;
 use observe::{ClusterState, MemberState};
 use report::codes::{etcd, member};
-use report::{Finding, Severity};
+use report::{Finding, Fix, Severity};
 
 use super::advice::Advice;
 
@@ -29,16 +29,19 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
                         text::shell(&url)
                     ),
                 );
-                format!(
-                    "the other members have that port for clients, so it was likely meant to be \
-                     {url}; store that, and start it: {command}"
+                Fix::by(
+                    format!(
+                        "the other members have that port for clients, so it was likely meant to be \
+ {url}; store that, and start it"
+                    ),
+                    command,
                 )
             }
             Some(to) => {
                 let command = advice.command(to, &format!("etcdctl member remove {:x}", listed.id));
-                format!("{start}; if the URL is wrong, remove it: {command}")
+                Fix::by(format!("{start}; if the URL is wrong, remove it"), command)
             }
-            None if listed.is_learner => format!("{start}, once there is a quorum"),
+            None if listed.is_learner => format!("{start}, once there is a quorum").into(),
             None => advice.lost_quorum(),
         };
         if listed.is_learner {
@@ -116,10 +119,8 @@ pub fn as_down(listed: &Member, advice: Advice) -> Option<Finding> {
         }
         None => format!("it is at {peers}, and none of its client URLs leads to it from here"),
     };
-    let fix = format!(
-        "start it, or fix its network; if it is gone for good, {}",
-        advice.removal(listed)?
-    );
+    let fix = Fix::from("start it, or fix its network; if it is gone for good, ")
+        + advice.removal(listed)?;
     Some(etcd::MEMBER_DOWN.finding(
         format!("member {} is down ({evidence})", listed.label()),
         fix,
@@ -201,11 +202,9 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
         }
         Some(listed) => match advice.removal(listed) {
             Some(removal) => {
-                let fix = format!(
-                    "{}; if member {} is gone for good, {removal}",
-                    finding.fix,
-                    listed.label()
-                );
+                let fix = finding.fix.clone()
+                    + format!("; if member {} is gone for good, ", listed.label())
+                    + removal;
                 finding.with_fix(fix)
             }
             None => finding,

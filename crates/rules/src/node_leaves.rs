@@ -73,10 +73,7 @@ impl Examiner<'_> {
             self.findings.push(key_file.finding(
                 &cert::PAIR_INCOMPLETE,
                 "does not exist, and its certificate does",
-                Fix {
-                    text: format!("restore it; or {}", remake.text),
-                    ..remake
-                },
+                Fix::from("restore it; or ") + remake,
             ));
             return None;
         }

@@ -12,11 +12,7 @@ use report::{Finding, Findings, Location, Severity};
 use super::identity::share_a_key;
 
 /// Clients notice a difference in these, and the cluster still works.
-const SHARED_FLAGS: [&str; 3] = [
-    "service-cluster-ip-range",
-    "service-account-issuer",
-    "etcd-servers-overrides",
-];
+const SHARED_FLAGS: [&str; 2] = ["service-cluster-ip-range", "etcd-servers-overrides"];
 
 pub struct NodeSettings {
     pub host: String,
@@ -35,6 +31,7 @@ pub fn compare(nodes: &[NodeSettings]) -> Findings {
         for other in &nodes[index + 1..] {
             findings.extend(differences(one, other));
             findings.extend(refusals(one, other).or_else(|| refusals(other, one)));
+            findings.extend(other_claims(one, other).or_else(|| other_claims(other, one)));
             findings.extend(unreadable(one, other).or_else(|| unreadable(other, one)));
         }
     }
@@ -124,6 +121,45 @@ fn refusals(signer: &NodeSettings, verifier: &NodeSettings) -> Option<Finding> {
             .finding(message, fix)
             .at(&on(verifier, &verifier.pod.location))
     })
+}
+
+/// A token has its signer's first issuer and its audiences, and the verifier must know both.
+fn other_claims(signer: &NodeSettings, verifier: &NodeSettings) -> Option<Finding> {
+    const ISSUER: &str = "service-account-issuer";
+    let values = |node: &NodeSettings, flag| {
+        node.pod
+            .values(flag)
+            .map(|flag| flag.value.clone())
+            .collect::<Vec<_>>()
+    };
+    let audiences = |node: &NodeSettings| -> BTreeSet<String> {
+        let lists = values(node, "api-audiences");
+        if lists.is_empty() {
+            return values(node, ISSUER).into_iter().collect();
+        }
+        lists
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(str::to_owned)
+            .collect()
+    };
+    let flag = if !values(verifier, ISSUER).contains(values(signer, ISSUER).first()?) {
+        ISSUER
+    } else if audiences(signer).is_disjoint(&audiences(verifier)) {
+        "api-audiences"
+    } else {
+        return None;
+    };
+    let message = format!(
+        "{} refuses the service account tokens that {} signs: they differ in --{flag}",
+        verifier.host, signer.host
+    );
+    let fix = "give both manifests the value of the cluster's kubeadm-config; during a change, list the old and the new value on every node";
+    Some(
+        NODES_DIFFER
+            .finding(message, fix)
+            .at(&on(verifier, &verifier.pod.location)),
+    )
 }
 
 fn unreadable(writer: &NodeSettings, reader: &NodeSettings) -> Option<Finding> {

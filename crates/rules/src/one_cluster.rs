@@ -4,7 +4,7 @@ use etcd_client::{Alarm, Member};
 use member_config::DEFAULT_PEER_URL;
 use observe::{Inconsistency, MemberState, distinct};
 use report::codes::etcd;
-use report::{Finding, Findings};
+use report::{Finding, Findings, Fix};
 
 use super::advice::{Advice, snapshot, snapshot_of};
 
@@ -133,7 +133,7 @@ fn founded_apart(advice: Advice) -> String {
     })
 }
 
-fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
+fn replacement(odd: &MemberState, advice: Advice) -> Option<Fix> {
     let sound = advice
         .state
         .healthy()
@@ -156,17 +156,16 @@ fn replacement(odd: &MemberState, advice: Advice) -> Option<String> {
         snapshot(to),
         snapshot_of(odd.endpoint()?)
     );
-    Some(format!(
-        "run {}, which drops whatever only that member holds, and restart the API servers. \
-         Without a cluster directory, remove it, then {REJOIN}. This saves a snapshot of both \
-         sides and removes it: {}",
-        super::advice::replacement(&odd.own_entry()?.label()),
-        advice.command(to, &script)
-    ))
+    let replace = super::advice::replacement(&odd.own_entry()?.label());
+    let by_hand = format!(
+        ", which drops whatever only that member holds, and restart the API servers. Without a \
+ cluster directory, remove it, then {REJOIN}. This saves a snapshot of both sides and removes it"
+    );
+    Some(Fix::run(replace) + Fix::by(by_hand, advice.command(to, &script)))
 }
 
 /// Returns the fix for a case in which only the user can tell whose data is right.
-fn choice(inconsistency: &Inconsistency, advice: Advice) -> String {
+fn choice(inconsistency: &Inconsistency, advice: Advice) -> Fix {
     let members = &advice.state.members;
     let opening = match inconsistency {
         Inconsistency::Ids(_) => {

@@ -2,7 +2,7 @@
 
 use observe::{ClusterState, MemberState};
 use report::codes::{change, etcd, snapshot};
-use report::{Finding, Findings, Severity};
+use report::{Finding, Findings, Fix, Severity};
 
 use super::advice::Advice;
 use super::one_cluster;
@@ -52,10 +52,9 @@ pub fn check(source: &MemberState, advice: Advice) -> Findings {
                 inconsistency.with_severity(Severity::Warning)
             } else {
                 let code = inconsistency.code.name;
-                let fix = format!(
-                    "to save one side all the same, pass --member NAME --allow {code}. Then {}",
-                    inconsistency.fix
-                );
+                let fix = Fix::from(format!(
+                    "to save one side all the same, pass --member NAME --allow {code}. Then "
+                )) + inconsistency.fix.clone();
                 inconsistency.with_fix(fix)
             },
         );
@@ -67,7 +66,7 @@ pub fn check(source: &MemberState, advice: Advice) -> Findings {
         );
         found.add(
             etcd::NO_QUORUM
-                .finding(message, super::advice::RECOVERY)
+                .finding(message, super::advice::recovery())
                 .with_severity(Severity::Warning),
         );
     }

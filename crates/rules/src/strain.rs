@@ -5,7 +5,7 @@ use etcd_client::{Member, Metrics};
 use jiff::SignedDuration;
 use observe::MemberState;
 use report::codes::etcd;
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use text::DAY;
 
 use super::advice::Advice;
@@ -20,8 +20,9 @@ const MANY_LEADERS: u64 = 8;
 /// What happens more seldom, over a member's whole run, is no trouble of today's.
 const TIMES_A_DAY: u64 = 4;
 
-const SLOWER_TIMERS: &str = "kubeadm-etcd members restart --dir DIR --ssh --set \
-                             heartbeat-interval=500 --set election-timeout=5000";
+fn slower_timers() -> Command {
+    Command::change("restart --set heartbeat-interval=500 --set election-timeout=5000")
+}
 
 struct MeasuredMember<'a> {
     member: &'a MemberState,
@@ -130,9 +131,10 @@ fn slow_disk(measured: &MeasuredMember) -> Option<Strain> {
         syncs.count(),
         measured.since_start()
     );
-    let fix = format!(
+    let fix = Fix::by(
         "give its data directory an SSD that nothing else keeps busy. Until then, this spares \
-         some elections: {SLOWER_TIMERS}"
+         some elections",
+        slower_timers(),
     );
     Some(Strain {
         weight: stalled.saturating_add(slow),
@@ -159,9 +161,10 @@ fn slow_link(measured: &MeasuredMember) -> Option<Strain> {
          and etcd's default heartbeat is 100 ms",
         measured.title()
     );
-    let fix = format!(
+    let fix = Fix::by(
         "bring the members closer, or let the heartbeat be a round trip and the election timeout \
-         ten, as in: {SLOWER_TIMERS}"
+         ten, as in",
+        slower_timers(),
     );
     let finding = etcd::SLOW_LINK.finding(message, fix);
     let finding = if elections(measured).is_some() {
@@ -222,9 +225,10 @@ fn elections(measured: &MeasuredMember) -> Option<Strain> {
         measured.title(),
         measured.since_start()
     );
-    let fix = format!(
+    let fix = Fix::by(
         "look for members that restart, lack CPU or swap, and for lost packets. Longer timers \
-         ride out short stalls: {SLOWER_TIMERS}"
+         ride out short stalls",
+        slower_timers(),
     );
     (changes >= MANY_LEADERS && measured.is_frequent(changes)).then(|| Strain {
         weight: changes,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use kubeadm_config::kubeadm::KubernetesRelease;
 use member_config::{EtcdRelease, Flag, Successor, parse_bool};
 use report::codes::{change, etcd};
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use text::Version;
 
 /// These are a member's settings, by their flags' names.
@@ -16,7 +16,7 @@ pub type Values = BTreeMap<String, String>;
 const LEAST_PATCHES: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
 
 pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> Option<Finding> {
-    let refusal = |predicate: String, fix: String| {
+    let refusal = |predicate: String, fix: Fix| {
         Some(
             change::UPGRADE_PATH
                 .finding(format!("member {name} runs etcd {from}, {predicate}"), fix),
@@ -28,19 +28,17 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
         .into_iter()
         .find(|least| EtcdRelease::of(*least) == old && from < *least && new > old);
     let is_on = |flag: &str| settings.get(flag).and_then(|value| parse_bool(value)) == Some(true);
-    let forbid_v2 =
-        "kubeadm-etcd members restart --unset enable-v2 --set v2-deprecation=write-only";
+    let forbid_v2 = Command::change("restart --unset enable-v2 --set v2-deprecation=write-only");
     if to < from {
         return refusal(
             format!("and {to} is older"),
-            "name a later release; kubeadm-etcd members upgrade --undo takes the last upgrade \
-             back"
-                .to_owned(),
+            "name a later release; kubeadm-etcd members upgrade --undo takes the last upgrade back"
+                .into(),
         )
         .map(Finding::fatal);
     } else if to.major != from.major || to.minor > from.minor.saturating_add(1) {
         let next = format!("{}.{}", from.major, from.minor.saturating_add(1));
-        let fix = format!("upgrade to the latest {next} first");
+        let fix = format!("upgrade to the latest {next} first").into();
         return refusal(
             format!("and etcd goes one minor release at a time, not to {new}"),
             fix,
@@ -49,7 +47,7 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
     } else if let Some(least) = least {
         return refusal(
             format!("and {new} needs {least} or later first"),
-            format!("upgrade to the latest {old} first"),
+            format!("upgrade to the latest {old} first").into(),
         );
     } else if old != EtcdRelease::V3_5 || new == old {
         return None;
@@ -57,12 +55,12 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
     match settings.get("v2-deprecation") {
         _ if is_on("enable-v2") || settings.contains_key("experimental-enable-v2v3") => refusal(
             format!("and serves the v2 API, which {new} lacks"),
-            format!("move its clients to v3, delete its keys, and run {forbid_v2}"),
+            Fix::from("move its clients to v3, delete its keys, and run ") + forbid_v2,
         ),
         Some(stage) if stage != "not-yet" => None,
         _ => refusal(
             format!("and {new} will not start on any v2 data that it may hold"),
-            format!("to find out while 3.5 still runs: {forbid_v2}"),
+            Fix::by("to find out while 3.5 still runs", forbid_v2),
         )
         .map(|finding| finding.with_severity(Severity::Warning)),
     }

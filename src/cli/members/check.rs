@@ -58,6 +58,10 @@ pub async fn run(
 ) -> Result<(), Failure> {
     let files = &arguments.files;
     let context = arguments.scope.context(common);
+    report.route.directory = arguments
+        .dir
+        .as_deref()
+        .map(|dir| arguments.login.with_directory(dir));
     if let Some(first) = &arguments.ssh {
         let hosts = &arguments
             .login

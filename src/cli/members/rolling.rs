@@ -191,6 +191,22 @@ impl Command {
 }
 
 impl Flags {
+    /// Returns the flags with which the command of a fix reaches the same cluster in the same way.
+    fn way_to_the_cluster(&self) -> Vec<String> {
+        let mut flags = if self.ssh {
+            self.login.with_directory(&self.dir)
+        } else {
+            vec!["--dir".to_owned(), self.dir.display().to_string()]
+        };
+        if let Some(program) = &self.apply {
+            flags.extend(["--apply".to_owned(), program.display().to_string()]);
+        }
+        if !self.control_plane.is_empty() {
+            flags.extend(["--control-plane".to_owned(), self.control_plane.join(",")]);
+        }
+        flags
+    }
+
     pub fn run(
         self,
         procedure: &dyn Procedure,
@@ -198,6 +214,7 @@ impl Flags {
         context: &Context,
         report: &mut Report,
     ) -> Result<(), Failure> {
+        report.route.directory = Some(self.way_to_the_cluster());
         let signing = self.signer.signing();
         let Flags {
             dir,

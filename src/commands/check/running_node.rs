@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use host::{Context, Depth};
-use kubeadm_config::certs::{Ca, Home, Leaf, PemFile};
+use kubeadm_config::certs::{API_SERVER, Ca, Home, Leaf, PemFile};
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use kubeadm_config::pod::ApiServerPod;
+use net::Endpoint;
+use observe::api_clients::ApiClient;
 use observe::api_server::{RunningApiServer, State, present_revision};
+use observe::components::ComponentState;
 use observe::external_etcd::ExternalEtcd;
 use observe::identity::NodeIdentity;
 use observe::node_certificates::NodeCertificate;
@@ -15,7 +18,7 @@ use operations::pod_checks;
 use report::codes::cert;
 use report::{Finding, Findings, Severity};
 use rules::api_server::{self, ApiServerRules};
-use rules::{kubeconfigs, node_pki, static_pods};
+use rules::{api_clients, kubeconfigs, node_pki, static_pods};
 
 use crate::commands::this_node::{ThisNode, foreign_kubeconfigs, manifest_path};
 
@@ -90,8 +93,35 @@ impl RunningNode<'_> {
                     }
                     .check(&seen),
                 );
+                // While the API server is not ready, its clients fail for that reason alone.
+                if seen.is_ready() && self.is_installed() {
+                    found.add(self.check_clients(&seen.url).await);
+                }
             }
             Err(why_not) => found.add(why_not),
+        }
+        found
+    }
+
+    async fn check_clients(&self, url: &Endpoint) -> Findings {
+        let clients = ApiClient::observe_all(url, self.pod, self.cluster, self.context).await;
+        let mut found = api_clients::check(&clients);
+        if !self.context.host.is_running() {
+            return found;
+        }
+        for ApiClient { held, .. } in &clients {
+            let Some(name) = held.leaf.component().filter(|name| *name != API_SERVER) else {
+                continue;
+            };
+            match ComponentState::observe(name, held, &*self.context.host) {
+                Ok(state) => found.add(
+                    state.and_then(|state| api_clients::component(name, &state, held, self.pod)),
+                ),
+                Err(error) => found.add(Findings::skipped(
+                    format!("whether {name} runs"),
+                    error.to_string(),
+                )),
+            }
         }
         found
     }

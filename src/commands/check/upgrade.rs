@@ -6,7 +6,7 @@ use kubeadm_config::pod::ApiServerPod;
 use observe::voters::cluster_ids;
 use operations::pod_checks;
 use report::codes::cluster;
-use report::{Finding, Findings, Severity};
+use report::{Command, Finding, Findings, Fix, Severity};
 use rules::drift::Planned;
 
 /// Returns the little that a manifest alone tells.
@@ -58,7 +58,10 @@ pub async fn other_cluster(
     );
     let finding = cluster::DRIFT.finding(
         message,
-        "store the endpoints in use: kubeadm-etcd sync-endpoints",
+        Fix::by(
+            "store the endpoints in use",
+            Command::own(["sync-endpoints"]),
+        ),
     );
     let is_other = !ours.is_empty() && !theirs.is_empty() && ours.is_disjoint(&theirs);
     is_other.then(|| finding.at(&then.location).with_severity(Severity::Error))

@@ -11,6 +11,7 @@ use host::files::{Batch, FileMode};
 use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::{API_SERVER, Home, KUBELET};
 use observe::api_server_access::ApiServerAccess;
+use observe::components::ComponentState;
 use observe::node_certificates::NodeCertificate;
 use operations::components::Components;
 use report::codes::control_plane::RESTART_FAILED;
@@ -51,8 +52,8 @@ impl Restart<'_> {
                 continue;
             };
             // An earlier renewal may have ended without its restarts.
-            let is_outdated = !held.renews_itself()
-                && components.started_before(component, &held.certificate.path)?;
+            let state = ComponentState::observe(component, held, &*self.context.host)?;
+            let is_outdated = matches!(state, Some(ComponentState::RunsWithOldKubeconfig));
             if batch.holds(&held.certificate.path) || is_outdated {
                 needed.insert(component);
             }

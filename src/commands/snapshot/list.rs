@@ -5,9 +5,8 @@ use std::path::Path;
 use etcd_data::{Metadata, Shelved};
 use jiff::{SignedDuration, Timestamp};
 use report::codes::snapshot as codes;
-use report::{Failure, Finding, Gauge, Location, Report, Sample, Severity, table};
+use report::{Command, Failure, Finding, Fix, Gauge, Location, Report, Sample, Severity, table};
 use serde_json::{Value, json};
-use text::shell;
 
 const COUNT: Gauge = Gauge {
     name: "snapshots",
@@ -74,10 +73,8 @@ impl List<'_> {
             ),
             None => format!("{} has no usable snapshot", self.directory.display()),
         };
-        let fix = format!(
-            "read the log of the job that saves them, and run kubeadm-etcd snapshot save {}",
-            shell(self.directory.display())
-        );
+        let fix = Fix::from("read the log of the job that saves them, and run ")
+            + Command::own(["snapshot", "save", &self.directory.to_string_lossy()]);
         Some(
             codes::STALE
                 .finding(message, fix)

@@ -1,5 +1,6 @@
 use etcd_client::{Read, Rights};
 use net::Scheme;
+use report::Route;
 use rules::advice::Advice;
 
 use super::built::{A, B, C, Cluster, listed, url};
@@ -27,6 +28,7 @@ fn a_command_carries_the_files_and_the_user() {
             files: &files,
         }
         .command(&url(A, 2379).with_scheme(scheme), "true")
+        .line(&Route::default())
     };
     assert_eq!(
         command(Scheme::Https),
@@ -38,7 +40,11 @@ fn a_command_carries_the_files_and_the_user() {
         "(export ETCDCTL_ENDPOINTS=http://192.0.2.1:2379; true)"
     );
     advises(
-        |advice| advice.command(&url(A, 2379), "true"),
+        |advice| {
+            advice
+                .command(&url(A, 2379), "true")
+                .line(&Route::default())
+        },
         &[
             (
                 |it| it.answer(B).read = Read::Denied(String::new()),
@@ -71,7 +77,7 @@ fn a_lost_quorum_is_rebuilt_only_if_a_majority_is_gone() {
         it.status(A).raft_index = 99;
     };
     advises(
-        |advice| advice.lost_quorum(),
+        |advice| advice.lost_quorum().to_string(),
         &[
             (
                 |it| _ = it.lose_quorum(),
@@ -111,7 +117,7 @@ fn a_lost_quorum_is_rebuilt_only_if_a_majority_is_gone() {
 #[test]
 fn space_is_freed_after_a_snapshot_and_through_a_member_that_serves() {
     advises(
-        |advice| advice.free_space(),
+        |advice| advice.free_space().to_string(),
         &[
             (
                 |_| (),

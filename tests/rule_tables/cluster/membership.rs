@@ -142,7 +142,7 @@ fn no_fix_sends_the_user_to_a_dead_voter() {
     assert!(
         found[0]
             .fix
-            .text
+            .to_string()
             .ends_with(&format!("are at {}, {}", url(B, 2379), url(C, 2379))),
         "{}",
         found[0].fix
@@ -151,7 +151,7 @@ fn no_fix_sends_the_user_to_a_dead_voter() {
     assert!(
         found[0]
             .fix
-            .text
+            .to_string()
             .contains(&format!("ETCDCTL_ENDPOINTS={};", url(B, 2379))),
         "{}",
         found[0].fix

@@ -1,6 +1,7 @@
 //! The three copies of the etcd settings.
 
 use kubeadm_config::kubeadm::NodeConfig;
+use kubeadm_config::kubeadm::rewrite;
 use kubeadm_config::pod::ApiServerPod;
 use rules::drift;
 
@@ -60,4 +61,27 @@ table! { Node::new() => |own| compare(&Node::running(), Some(own));
     a_config_like_the_clusters: [], "manifest and the kubeadm-config ConfigMap", |_| ();
     a_config_that_was_not_published: DRIFT, "follow the ConfigMap", |own| own.edit(CONFIG, "100.3", "100.4");
     a_config_for_a_local_etcd: ["error cluster-config-mismatch"], "etcd is local", |own| own.local_etcd();
+}
+
+#[test]
+fn kubeadms_copy_of_the_endpoints_follows_them_and_a_list_of_the_users_own_stays() {
+    let rewritten = |http_endpoints: &str| {
+        let node = Node::new();
+        node.edit(
+            CONFIG,
+            "    caFile",
+            &format!("    httpEndpoints: [{http_endpoints}]\n    caFile"),
+        );
+        let remaining = ["https://198.51.100.1:2379".parse().unwrap()];
+        let wanted = node
+            .cluster()
+            .external()
+            .unwrap()
+            .with_endpoints(&remaining);
+        rewrite::cluster_configuration(&node.source(CONFIG), &wanted).unwrap()
+    };
+    let copy =
+        "'https://198.51.100.1:2379', 'https://198.51.100.2:2379', 'https://198.51.100.3:2379'";
+    assert!(!rewritten(copy).contains("100.3"));
+    assert!(rewritten("'http://198.51.100.3:2381'").contains("http://198.51.100.3:2381"));
 }

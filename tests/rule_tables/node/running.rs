@@ -64,6 +64,10 @@ table! { Node::prepared() => Node::check;
     settings_that_only_the_api_server_can_check: [], "the API server's --cloud-provider, --audit-log-maxage", |node| {
         node.extra_args("cloud-provider=external etcd-prefix=/a audit-log-maxage=3")
     };
+    the_newest_api_of_its_release: [], "fits its key", |node| {
+        node.edit(CONFIG, "v1beta4", "v1beta3");
+        node.edit(CONFIG, "v1.34.3\nencryptionAlgorithm: ECDSA-P256", "v1.29.3\nfeatureGates: {PublicKeysECDSA: true}")
+    };
     a_clock_that_was_set_back: ["error cert-not-yet-valid"], "wait until", |node| node.wait_days(-400);
     one_plugin_name_in_two_items: ["error encryption-config"], "two KMS plugins of one name", |node| {
         node.encrypts_by_plugins(&[("secrets", &pki("kms.sock")), ("configmaps", &pki("kms.sock"))])

@@ -92,3 +92,49 @@ fn a_client_certificate_that_etcd_would_refuse_is_not_written() {
         .fails_only_with("etcd-client-cert-rejected")
         .says("no endpoint answers");
 }
+
+#[test]
+fn a_name_with_the_addresses_of_two_clusters_is_no_yes() {
+    let site = Site::new();
+    site.without_files();
+    let port = free_port();
+    let start = |address: &str| {
+        let peer = format!("http://{address}:{}", free_port());
+        let arguments = format!(
+            "--data-dir {address} --unsafe-no-fsync --listen-client-urls http://{address}:{port} \
+             --advertise-client-urls http://etcd.test:{port} --listen-peer-urls {peer} \
+             --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+        );
+        let etcd = Process::spawn(
+            &mut site.command(etcd_tool("etcd"), &arguments),
+            site.path(format!("{address}.log")),
+        );
+        wait_until("it serves", || {
+            etcd.log().contains("serving client traffic")
+        });
+        etcd
+    };
+    site.write("hosts", "127.0.0.1 etcd.test\n127.0.0.2 etcd.test\n");
+    site.endpoints(&[format!("http://etcd.test:{port}")]);
+    let check = || {
+        let mut command = site.command(
+            "unshare",
+            "-rm sh -c 'mount --bind hosts /etc/hosts && exec \"$@\"' sh",
+        );
+        command.env("RESOLV_MULTI", "on").arg(lab::program());
+        lab::Run::of(command.args([
+            "check",
+            "--config",
+            Site::CONFIG,
+            "--timeout",
+            "60s",
+            "-o",
+            "json",
+        ]))
+    };
+
+    let _first = start("127.0.0.1");
+    check().succeeds().says("127.0.0.2");
+    let _second = start("127.0.0.2");
+    check().fails_with("etcd-cluster-mismatch");
+}

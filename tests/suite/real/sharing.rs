@@ -825,3 +825,54 @@ fn relay(to: u16, mut budget: usize) -> u16 {
     });
     port
 }
+
+#[test]
+fn kubeadm_reads_a_secret_that_carries_the_provider_config() {
+    let plane = ControlPlane::start_with("1.34", |site| {
+        let file = site.write(
+            "pki/providers.yaml",
+            lab::encryption::config(&["secrets"], &[lab::encryption::identity()]),
+        );
+        let flag = format!(
+            "apiServer:\n  extraArgs: [{{name: encryption-provider-config, value: {file}}}]"
+        );
+        site.edit(Site::CONFIG, "apiServer:", &flag);
+    });
+    plane.upload_with_key().succeeds();
+    assert!(plane.secret()["data"]["kubeadm-etcd.v1.encryption-config"].is_string());
+    plane.join_phase("download-certs").succeeds();
+    assert_eq!(plane.take_download().len(), 9);
+    plane.download("").succeeds();
+    assert!(plane.take_download().contains_key("pki/providers.yaml"));
+}
+
+#[test]
+fn an_api_server_that_throttles_is_named_as_such() {
+    let site = Site::new();
+    site.on_config("prepare --offline").succeeds();
+    site.ca
+        .issue(Leaf::server(&["127.0.0.1"]))
+        .write(&site, "web");
+    // With -HTTP, each file is a whole response.
+    let body = json!({"kind": "Status", "code": 429, "message": "too many requests"}).to_string();
+    site.write(
+        "api/v1/namespaces/kube-system/configmaps/kubeadm-config",
+        format!("HTTP/1.1 429 Too Many Requests\r\nRetry-After: 600\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
+    );
+    let port = free_port();
+    let serve = format!("s_server -HTTP -accept 127.0.0.1:{port} -cert web.crt -key web.key");
+    let _server = lab::Process::spawn(&mut site.command("openssl", &serve), site.path("web.log"));
+    wait_until("it listens", || {
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    let kubeconfig = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "one",
+        "clusters": [{"name": "one", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": site.at("tls/ca.crt")}}],
+        "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one"}}],
+        "users": [{"name": "one", "user": {"token": "none"}}],
+    });
+    site.write("admin.conf", kubeconfig.to_string());
+    site.json("upload-certs --from-cluster --kubeconfig admin.conf --timeout 60s")
+        .fails_only_with("api-failed")
+        .says("is overloaded");
+}

@@ -30,14 +30,15 @@ const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const START: &str = "kubeadm-etcd-output:";
 const END: &str = "kubeadm-etcd-status:";
 /// `[ -e ]` is false also where the user may not look. `absent` is true only for a proven absence,
-/// and ends the script if it cannot tell.
+/// and ends the script if it cannot tell. The last line fails without coreutils.
 const PRELUDE: &str = r#"LC_ALL=C; PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin; export LC_ALL PATH; umask 022
 absent() {
   [ ! -e "$1" ] || return 1
   why=$(stat -L -- "$1" 2>&1 >/dev/null) && return 1
   case $why in *"No such file or directory"* | *[Nn]"ot a directory"*) return 0 ;; esac
   echo "${why##*: }"; exit 1
-}"#;
+}
+readlink -e / >/dev/null"#;
 
 /// This says how a script ended.
 pub(super) struct Reply {
@@ -308,7 +309,12 @@ impl Session {
             },
         };
         // This also reads past whatever a login prints.
-        session.exchange(PRELUDE, LOGIN_TIME)?;
+        if session.exchange(PRELUDE, LOGIN_TIME)?.status != 0 {
+            return Err(HostError::failed(
+                format!("work on {destination}"),
+                "it lacks coreutils, and BusyBox does not do in their place",
+            ));
+        }
         Ok(session)
     }
 

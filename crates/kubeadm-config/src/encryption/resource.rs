@@ -122,3 +122,15 @@ impl fmt::Display for Resource {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_built_in_group_with_dots_is_not_stored_like_a_custom_one() {
+        let of = |key| Resource::of_key(key).unwrap();
+        assert!(of("ingress/default/web") == Resource::parse("ingresses.networking.k8s.io"));
+        assert!(of("example.test/widgets/default/one") == Resource::parse("widgets.example.test"));
+    }
+}

@@ -5,7 +5,7 @@ use member_config::{MemberConfig, SettingsFiles, Side};
 use net::Scheme;
 use pki::Identity;
 use report::codes::{cert, change};
-use report::{Finding, Policy, Severity};
+use report::{Command, Finding, Fix, Policy, Severity};
 
 use super::adopted_layout::AdoptedLayout;
 use super::member::MemberLayout;
@@ -132,8 +132,8 @@ fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
         "member {} has force-new-cluster on, so its next start throws out every other member",
         member.name()
     );
-    let fix = "run kubeadm-etcd members restart --unset force-new-cluster; until then no change \
-               restarts this member";
+    let fix = Fix::run(Command::change("restart --unset force-new-cluster"))
+        + "; until then no change restarts this member";
     let finding = change::ADOPT_UNSUPPORTED
         .finding(message, fix)
         .with_severity(Severity::Warning);

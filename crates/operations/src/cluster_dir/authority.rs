@@ -8,7 +8,7 @@ use kubeadm_config::certs::{Issued, Leaf, PemFile, Request, Signatures, Signer};
 use member_config::Side;
 use pki::{Authority, Certificate, Identity, PrivateKey, Profile, Validity};
 use report::codes::{cert, change};
-use report::{Finding, Location};
+use report::{Command, Finding, Fix, Location};
 
 use super::ClusterOptions;
 use super::file_set::{self, FileSet};
@@ -138,8 +138,10 @@ impl ClusterCa {
                 "the CA {} has expired, and {lack}",
                 self.certificate.subject
             );
-            let fix = "move to a new one: kubeadm-etcd members rotate-ca, with --ca-cert and \
-                       --ca-key for one of your own";
+            let fix = Fix::by(
+                "move to a new one, with --ca-cert and --ca-key for one of your own",
+                Command::change("rotate-ca"),
+            );
             return Err(cert::EXPIRED.finding(message, fix).at(&self.location));
         };
         let authority = Authority {
@@ -289,8 +291,8 @@ impl Issuer<'_> {
                 self.ca.certificate.subject
             );
             let fix = "if it is kept elsewhere, add --csr-dir DIR or --sign-with PROGRAM; else \
-                       put it at ca/ca.key in the cluster directory; if it is lost, run \
-                       kubeadm-etcd members rotate-ca";
+                       put it at ca/ca.key in the cluster directory; if it is lost, run ";
+            let fix = Fix::from(fix) + Command::change("rotate-ca");
             change::CA_KEY_MISSING
                 .finding(message, fix)
                 .at(&self.ca.location)

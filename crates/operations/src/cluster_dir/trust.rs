@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use kubeadm_config::certs::Leaf;
 use member_config::Side;
 use pki::{Certificate, Identity};
-use report::Finding;
 use report::codes::change;
+use report::{Command, Finding, Fix};
 
 use super::{
     ClusterCa, ClusterDirectory, FileSet, Issuer, KeyPolicy, MemberFiles, authority, file_set,
@@ -78,7 +78,7 @@ impl ClusterDirectory {
         let ca = next.or(current.as_ref()).ok_or_else(|| {
             change::OUT_OF_ORDER.finding(
                 "the cluster has no TLS, and so no CA",
-                "run kubeadm-etcd members enable-tls",
+                Fix::run(Command::change("enable-tls")),
             )
         })?;
         Ok(self.issuer(ca, now))
@@ -89,7 +89,7 @@ impl ClusterDirectory {
         let no_rotation = || {
             change::OUT_OF_ORDER.finding(
                 "no move to a new CA is under way",
-                "first run kubeadm-etcd members rotate-ca",
+                Fix::from("first run ") + Command::change("rotate-ca"),
             )
         };
         Ok(self.issuer(self.next_ca_of(side).ok_or_else(no_rotation)?, now))

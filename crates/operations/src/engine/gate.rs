@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use member_config::Side;
 use net::Endpoint;
 use observe::{ClusterState, HEALTH_PREFIX, MemberState};
-use report::Finding;
 use report::codes::{change, etcd};
+use report::{Command, Finding, Fix};
 use rules::advice::Advice;
+use rules::advice::replacement;
 use rules::endpoint::EndpointRules;
 use rules::one_cluster;
 use text::shell;
@@ -145,22 +146,20 @@ impl Gate<'_> {
             let Finding {
                 code,
                 message: cause,
-                mut fix,
+                fix,
                 ..
             } = self.cause(member);
             // A member that we have no way to may be healthy, so no repair is advised.
             if *code == change::NO_FORWARDING {
                 return code.finding(cause, fix);
             }
-            fix.text += &match self.state.healthy_member() {
-                Some(_) => format!(
-                    "; if it or its data is gone for good, run kubeadm-etcd members replace {0}, \
-                     or members remove {0}",
-                    shell(&member.name)
-                ),
-                // The fix of that code says how to get a quorum back already.
-                None if *code == etcd::NO_QUORUM => String::new(),
-                None => "; kubeadm-etcd members recover gets a lost quorum back".to_owned(),
+            let fix = match self.state.healthy_member() {
+                // These fixes name the repair already.
+                _ if fix.has_change() => fix,
+                Some(_) => {
+                    fix + "; if it or its data is gone for good, run " + replacement(&member.name)
+                }
+                None => fix + "; for a lost quorum, run " + Command::change("recover"),
             };
             change::MEMBER_DOWN.finding(
                 format!(
@@ -295,9 +294,9 @@ impl Gate<'_> {
     /// Requires that the cluster's list and the directory agree, except for a member that is
     /// `joining`.
     pub fn matches_directory(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
-        let adopt = "or read the members again with kubeadm-etcd members adopt --refresh";
         let mismatch = |name: &str, predicate: String| {
-            let fix = format!("run kubeadm-etcd members remove {}, {adopt}", shell(name));
+            let fix = Fix::run(Command::change(format!("remove {}", shell(name))))
+                + ", or read the members again with kubeadm-etcd members adopt --refresh";
             change::DIRECTORY_MISMATCH.finding(format!("member {name} {predicate}"), fix)
         };
         let known: Vec<_> = self

@@ -6,7 +6,7 @@ use member_config::EtcdRelease;
 use observe::ClusterState;
 use observe::members::MemberAtHost;
 use report::codes::change;
-use report::{Action, Finding, Severity};
+use report::{Action, Command, Finding, Fix, Severity};
 use text::DAY;
 
 use super::{
@@ -426,11 +426,11 @@ fn journal_for(
     if !last.is_half_done() || procedure.supersedes(&last) {
         return Ok(Journal::new(procedure.command(), now));
     }
-    let finish = format!("finish it with kubeadm-etcd members {}", last.command);
+    let finish = Fix::from("finish it with ") + Command::change(&last.command);
     Err(match last.pending_step() {
         Some(step) => change::OUT_OF_ORDER.finding(
             format!("another change stopped in the middle of a step ({step})"),
-            format!("{finish}, or add --undo to that to take the step back"),
+            finish + ", or add --undo to that to take the step back",
         ),
         None => change::OUT_OF_ORDER.finding("another change stopped in the middle", finish),
     })

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use member_config::{EtcdRelease, Side};
 use observe::members::{Members, PlannedMember};
 use report::codes::{cert, change, member};
-use report::{Finding, Location, Policy, Severity};
+use report::{Command, Finding, Fix, Location, Policy, Severity};
 
 use crate::cluster_dir::{ClusterDirectory, DirectoryError, MemberFiles};
 use crate::runtime::FileRole;
@@ -99,8 +99,8 @@ fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
         "member {} has force-new-cluster on, so a start would throw out every other member",
         member.name()
     );
-    let fix = "run kubeadm-etcd members restart --unset force-new-cluster; if the cluster is \
-               down, remove the setting on the host, and run members adopt --refresh";
+    let fix = Fix::run(Command::change("restart --unset force-new-cluster"))
+        + "; if the cluster is down, remove the setting on the host, and run members adopt --refresh";
     Some(
         change::HOST_UNFIT
             .finding(message, fix)

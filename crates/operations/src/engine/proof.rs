@@ -6,7 +6,7 @@ use std::time::Duration;
 use etcd_client::KeyCall;
 use host::clock::{POLL_INTERVAL, poll};
 use report::codes::change;
-use report::{Finding, Findings, progress};
+use report::{Command, Finding, Findings, Fix, progress};
 use text::shell;
 
 use super::api_server::ApiServer;
@@ -57,7 +57,7 @@ impl Run<'_> {
         let Some(name) = state.healthy_member().map(|member| member.name.clone()) else {
             return Err(change::MEMBER_LOST.finding(
                 "the cluster has lost its quorum again",
-                "run kubeadm-etcd members recover",
+                Fix::run(Command::change("recover")),
             ));
         };
         self.prove_write(&name)?;

@@ -4,8 +4,8 @@
 use etcd_client::{Fault, Member};
 use observe::members::MemberAtHost;
 use observe::{ClusterState, MemberState, Target};
-use report::Finding;
 use report::codes::{change, snapshot};
+use report::{Command, Finding, Fix};
 use text::shell;
 
 use super::host_survey::{HostState, HostSurvey, has_open_port};
@@ -233,15 +233,19 @@ pub fn doubt_about_quorum(situation: &Situation) -> Option<Finding> {
         _ => return None,
     };
     let fix = match best.map(shell) {
-        Some(name) => format!(
-            "to go on from the data of {name}, and give up what was written to them, run \
-             kubeadm-etcd members recover --from {name}; if their data is the right one, run \
-             members adopt --refresh, then members replace {name} --allow {}",
-            snapshot::CHOICE.name
-        ),
-        None => "run kubeadm-etcd members restore FILE; if their data is the right one, run \
-                 members adopt --refresh"
-            .to_owned(),
+        Some(name) => {
+            Fix::from(format!(
+                "to go on from the data of {name}, and give up what was written to them, run "
+            )) + Command::change(format!("recover --from {name}"))
+                + format!(
+                    "; if their data is the right one, run members adopt --refresh, then members replace {name} --allow {}",
+                    snapshot::CHOICE.name
+                )
+        }
+        None => {
+            Fix::run(Command::ChangeToComplete("restore FILE".to_owned()))
+                + "; if their data is the right one, run members adopt --refresh"
+        }
     };
     let message = format!(
         "{} form a quorum that does not have this cluster's data: {evidence}",

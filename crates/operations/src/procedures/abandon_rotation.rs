@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use member_config::Side;
-use report::Finding;
 use report::codes::change;
+use report::{Command, Finding, Fix};
 
 use super::next_steps;
 use super::steps::{
@@ -42,7 +42,7 @@ impl Procedure for AbandonRotation {
                 member.name()
             );
             return Err(
-                change::NO_RETURN.finding(message, "run kubeadm-etcd members rotate-ca --finish")
+                change::NO_RETURN.finding(message, Fix::run(Command::change("rotate-ca --finish")))
             );
         }
         let control_plane = &mut cluster_dir.control_plane;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use member_config::Side;
 use observe::ClusterState;
 use report::codes::change;
-use report::{Finding, progress};
+use report::{Command, Finding, Fix, progress};
 use text::shell;
 
 use super::new_ca::check_dates;
@@ -82,9 +82,9 @@ impl Procedure for Add {
                            not talk to them all";
             return Err(change::OUT_OF_ORDER.finding(
                 message,
-                format!(
-                    "first let kubeadm-etcd members {command}, or its --finish, run to its end"
-                ),
+                Fix::from("first let ")
+                    + Command::change(command)
+                    + ", or its --finish, run to its end",
             ));
         }
         if let Some(other) = self.0.iter().find_map(|spec| {

@@ -1,8 +1,8 @@
 //! `upgrade --undo` gives each member the program and the settings that it had before.
 
 use member_config::EtcdRelease;
-use report::Finding;
 use report::codes::change;
+use report::{Command, Finding, Fix};
 
 use super::steps::rollout::wrong_program;
 use super::steps::rollout::{Rollout, has_left};
@@ -55,8 +55,8 @@ impl Procedure for Downgrade {
                 );
                 return Err(change::NO_RETURN.finding(
                     message,
-                    "run kubeadm-etcd members upgrade --finish; before 3.6, only the snapshot \
-                     that the upgrade saved leads back",
+                    Fix::run(Command::change("upgrade --finish"))
+                        + "; before 3.6, only the snapshot that the upgrade saved leads back",
                 ));
             }
             runbook = runbook.step(SwitchDowngrade::On(old));

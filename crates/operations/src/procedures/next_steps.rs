@@ -1,10 +1,10 @@
 //! What several procedures tell the operator to do, before or after them.
 
-use report::Finding;
 use report::codes::change;
+use report::{Command, Finding, Fix};
 
 pub fn first_run(command: &str, message: &str) -> Finding {
-    change::OUT_OF_ORDER.finding(message, format!("first run kubeadm-etcd members {command}"))
+    change::OUT_OF_ORDER.finding(message, Fix::from("first run ") + Command::change(command))
 }
 
 /// Refuses a `--finish` whose first half is not in the files.

@@ -4,7 +4,8 @@
 use jiff::Timestamp;
 use observe::ClusterState;
 use report::codes::{change, etcd, snapshot};
-use report::{Finding, Severity, progress};
+use report::{Finding, Fix, Severity, progress};
+use rules::advice::replacement;
 use text::shell;
 
 use super::rebuild::{self, DataSource, DataToRestore};
@@ -294,10 +295,7 @@ fn remaining_trouble(
     }
     .has_no_alarm();
     let warning = |name: &String| {
-        let fix = format!(
-            "start it; if its data or its host is lost, run kubeadm-etcd members replace {}",
-            shell(name)
-        );
+        let fix = Fix::from("start it; if its data or its host is lost, run ") + replacement(name);
         let message = format!("the cluster has a quorum, and member {name} is not healthy");
         change::MEMBER_DOWN
             .finding(message, fix)

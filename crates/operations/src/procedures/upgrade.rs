@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use member_config::EtcdRelease;
 use observe::MemberState;
 use report::codes::{change, general, startup};
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use rules::upgrade;
 use text::Version;
 
@@ -259,7 +259,9 @@ fn all_but_the_last(
         );
         change::LAST_MEMBER.finding(
             message,
-            "go on with kubeadm-etcd members upgrade --finish, or back with --undo",
+            Fix::from("go on with ")
+                + Command::change("upgrade --finish")
+                + ", or back with --undo",
         )
     });
     update_members(forward, others, state)

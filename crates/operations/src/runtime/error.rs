@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use etcd_data::ToolKind;
 use host::HostError;
 use host::files::WriteError;
-use report::Finding;
 use report::codes::{change, general, snapshot};
+use report::{Finding, Fix};
+use rules::advice::replacement;
 use text::{Version, shell};
 
 use super::host_lock::HostLock;
@@ -185,10 +186,7 @@ impl From<RuntimeError> for Finding {
                 )
                 .fatal(),
             RuntimeError::OldData(name) => change::MEMBER_DOWN
-                .finding(
-                    message,
-                    format!("run kubeadm-etcd members replace {}", shell(name)),
-                )
+                .finding(message, Fix::run(replacement(&name)))
                 .fatal(),
             RuntimeError::BadContent(finding) => *finding,
             RuntimeError::NothingStaged(_) => change::HOST_CHANGED

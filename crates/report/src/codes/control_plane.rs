@@ -17,6 +17,25 @@ codes! {
          itself at its start, which expires. As a warning: that will happen within 30 days."
         => "Restart the API server on every node that has this finding. After a restore, restart \
             the controller manager, the scheduler and the kubelets too.";
+    CLIENT_REFUSED = Error "api-client-refused":
+        "The API server was called with one of the node's client certificates. It did not accept \
+         it, or denied it a right that its holder needs. It is a warning for `admin.conf` and the \
+         kubelet client certificate, since the node works without them."
+        => "Compare the certificate's subject with kubeadm's. If it is the same, look at \
+            `--client-ca-file`, `--authorization-mode` and the ClusterRoleBindings.";
+    NO_SERVER = Warning "kubeconfig-server-down":
+        "The node's own API server works, and the server in one of its kubeconfigs does not \
+         answer. That is often an old address of the node, or a load balancer that is down."
+        => "Correct `server` in the kubeconfig, or fix the load balancer.";
+    COMPONENT_DOWN = Error "component-down":
+        "The controller manager or the scheduler has a manifest and does not run. The finding \
+         quotes the last fatal line of its log. Without such a line it is a warning."
+        => "Fix what the quoted line names. The kubelet starts it again within five minutes.";
+    COMPONENT_STALE = Warning "component-not-restarted":
+        "The kubelet, the controller manager or the scheduler reads its kubeconfig only at its \
+         start, and the file has changed since. It stops working when the earlier certificate \
+         expires, although every file is valid."
+        => "Restart it. `kubeadm-etcd renew --restart` does that as part of a renewal.";
     MANIFEST_COPY = Error "pod-manifest-copy":
         "Two files in the kubelet's directory of static Pods describe the same Pod. The kubelet \
          reads every file whose name does not start with a dot, a backup too, and may run either."

@@ -6,11 +6,13 @@ use net::Scheme;
 use observe::members::{Loaded, MemberHost};
 use pki::{San, Usage};
 use report::codes::{cert, member};
-use report::{Finding, Findings, Severity};
+use report::{Command, Finding, Findings, Fix, Severity};
 
 use crate::certificates::{ChainDiagnostics, check_file, describe_sans};
 
-const RENEWAL: &str = "renew it: kubeadm-etcd members renew --dir DIR";
+fn renewal() -> Fix {
+    Fix::by("renew it", Command::change("renew"))
+}
 
 pub fn check(member: &MemberHost, now: Timestamp) -> Findings {
     let unread = member
@@ -67,7 +69,7 @@ fn chain(
             holder: &file.title,
             trust: "",
             roots: &[],
-            renewal: RENEWAL.into(),
+            renewal: renewal(),
             now,
         };
         let findings = diagnostics
@@ -86,7 +88,7 @@ fn chain(
         (file, &pair.certificates),
         (&ca.file, &ca.certificates),
         &[usage],
-        RENEWAL,
+        renewal(),
         now,
     );
     for finding in findings

@@ -6,7 +6,7 @@ use etcd_client::{Fault, OtherPort, Stage};
 use observe::members::{MemberGroup, RunningMember};
 use observe::{MemberState, PeerCall};
 use report::codes::etcd;
-use report::{Finding, Findings};
+use report::{Command, Finding, Findings, Fix};
 
 use super::peers;
 use crate::clocks::clock_finding;
@@ -19,7 +19,7 @@ const LONG_ELECTION_TIMEOUT_MS: i128 = 10_000;
 struct Cause {
     evidence: String,
     /// This is None where the finding's own says it.
-    fix: Option<String>,
+    fix: Option<Fix>,
 }
 
 /// Puts the cause into the finding that the member has no quorum, or does not answer.
@@ -55,9 +55,7 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
                            it signs its own"
                     .to_owned(),
                 fix: Some(
-                    "set its peer-cert-file, peer-key-file and peer-trusted-ca-file as the others \
-                     have them"
-                        .to_owned(),
+                    "set its peer-cert-file, peer-key-file and peer-trusted-ca-file as the others have them".into(),
                 ),
             })
         } else if finding.is(&etcd::NO_QUORUM) {
@@ -70,7 +68,7 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
         if let Some(Cause { evidence, fix }) = cause {
             finding.message += &format!("; {evidence}");
             if let Some(fix) = fix {
-                finding.fix = fix.into();
+                finding.fix = fix;
             }
         }
     }
@@ -132,7 +130,7 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
     if let Some(proxied) = peers::proxied(host, calls.iter().map(|(_, call)| call.url.clone())) {
         return Some(Cause {
             evidence: proxied.message,
-            fix: Some(proxied.fix.text),
+            fix: Some(proxied.fix),
         });
     }
     if let Some(timeout) = settings
@@ -148,7 +146,7 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
             fix: Some(
                 "wait, or set heartbeat-interval to 500 and election-timeout to 5000 at most, on \
                  every member"
-                    .to_owned(),
+                    .into(),
             ),
         });
     }
@@ -161,9 +159,7 @@ fn cut_off(member: &RunningMember, calls: &[(&MemberState, &PeerCall)]) -> Optio
         fix: Some(format!(
             "if they have just started, try again. Otherwise run this check on their hosts; look \
              for a proxy in /proc/PID/environ of etcd, and compare their TLS versions and cipher \
-             suites. If its log shows it serving, {CONNECTION_LIMIT}"
-        )),
-    })
+             suites. If its log shows it serving, {CONNECTION_LIMIT}" ).into()), })
 }
 
 fn unreached(calls: &[(&MemberState, &PeerCall)]) -> Option<Cause> {
@@ -200,7 +196,7 @@ fn stuck(calls: &[(&MemberState, &PeerCall)]) -> Cause {
         let evidence = "its peer port is silent too, so it is still starting, or frozen";
         return Cause {
             evidence: evidence.to_owned(),
-            fix: Some(fix.to_owned()),
+            fix: Some(fix.into()),
         };
     }
     let evidence = format!(
@@ -261,24 +257,23 @@ impl Obstacle {
         }
     }
 
-    fn fix(self, port: u16) -> Option<String> {
+    fn fix(self, port: u16) -> Option<Fix> {
         Some(match self {
-            Self::Name => {
-                "add the peers' names to DNS, or to /etc/hosts on every member".to_owned()
-            }
-            Self::Firewall => opening(port),
-            Self::LostPackets => LOST_PACKETS.to_owned(),
+            Self::Name => "add the peers' names to DNS, or to /etc/hosts on every member".into(),
+            Self::Firewall => opening(port).into(),
+            Self::LostPackets => LOST_PACKETS.into(),
             Self::Stall => {
-                "etcd is frozen or still starting there: run this check on those hosts".to_owned()
+                "etcd is frozen or still starting there: run this check on those hosts".into()
             }
-            Self::NoWay => format!(
-                "if those hosts are up, {}. If they are lost, run kubeadm-etcd members recover \
-                 --dir DIR --ssh",
-                opening(port)
-            ),
+            Self::NoWay => {
+                Fix::from(format!(
+                    "if those hosts are up, {}. If they are lost, run ",
+                    opening(port)
+                )) + Command::change("recover")
+            }
             Self::NotListening => "let listen-peer-urls there have that address, and see that no \
-                                   firewall rejects the port"
-                .to_owned(),
+                       firewall rejects the port"
+                .into(),
             Self::Stopped => return None,
         })
     }

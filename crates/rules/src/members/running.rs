@@ -7,10 +7,10 @@ use net::Endpoint;
 use observe::members::{MemberGroup, MemberHost, RunningMember, credentials};
 use observe::{ClusterState, HEALTH_PREFIX, PeerCall};
 use report::codes::{etcd, member};
-use report::{Finding, Findings, Severity};
+use report::{Finding, Findings, Fix, Severity};
 
 use super::{isolation, stale};
-use crate::advice::{Advice, RECOVERY, replacement, snapshot};
+use crate::advice::{Advice, recovery, replacement, snapshot};
 use crate::endpoint::EndpointRules;
 use crate::{membership, one_cluster, space, strain};
 
@@ -203,7 +203,7 @@ fn check_client_port(
                 host.label,
                 member.stored_list().len()
             ),
-            format!("start the other members, and run this check on their hosts. {RECOVERY}"),
+            Fix::from("start the other members, and run this check on their hosts. ") + recovery(),
         )],
         Err(Fault::Refused) if is_unlisted(host, advice.state) => vec![etcd::NOT_A_MEMBER.finding(
             format!(
@@ -211,11 +211,7 @@ fn check_client_port(
                  added",
                 host.label
             ),
-            format!(
-                "if that is meant, turn its service off and take it out of the endpoints. \
-                 Otherwise run {}, which saves a snapshot, moves its data aside and adds it empty",
-                replacement(&host.label)
-            ),
+            Fix::from("if that is meant, turn its service off and take it out of the endpoints. Otherwise run ") + replacement(&host.label) + ", which saves a snapshot, moves its data aside and adds it empty",
         )],
         Err(Fault::Refused) => vec![
             etcd::REFUSED.finding(
@@ -225,13 +221,8 @@ fn check_client_port(
                 ),
                 match host.start.directory() {
                     Some(_) => "start it: no cause was found in its settings, its data or its \
-                                host. If it ends again, give its log to --log"
-                        .to_owned(),
-                    None => format!(
-                        "start it, or run this check on its host for why it ended; if its data is \
-                         lost, run {}. members check --offline looks only at the files",
-                        replacement(&host.label)
-                    ),
+                                host. If it ends again, give its log to --log".into(),
+                    None => Fix::from("start it, or run this check on its host for why it ended; if its data is lost, run ") + replacement(&host.label) + ". members check --offline looks only at the files",
                 },
             ),
         ],
@@ -337,7 +328,7 @@ fn running_alone(member: &RunningMember, advice: Advice) -> Option<Finding> {
              hold, so first save a snapshot of each"
         }
     };
-    let fix = format!("{fix}: {}", advice.command(url, &snapshot(url)));
+    let fix = Fix::by(fix, advice.command(url, &snapshot(url)));
     let severity = if is_default || stray.is_some() {
         Severity::Error
     } else {

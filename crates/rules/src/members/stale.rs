@@ -9,7 +9,7 @@ use member_config::{EtcdRelease, Side};
 use net::{Endpoint, UrlHost};
 use observe::members::RunningMember;
 use report::codes::member;
-use report::{Finding, Severity};
+use report::{Finding, Fix, Severity};
 
 use super::addresses::takes;
 use crate::advice::Advice;
@@ -159,21 +159,21 @@ fn stored_peer_url(member: &RunningMember, advice: Advice) -> Option<Finding> {
     let fix = match advice.healthy_member() {
         _ if entry.is_learner => "remove the learner, and add it again with the new URL; an \
                                   update would promote it in most releases"
-            .to_owned(),
+            .into(),
         Some(to) => {
             let script = format!(
                 "etcdctl member update {:x} --peer-urls={}",
                 entry.id,
                 text::shell(urls)
             );
-            format!(
-                "store the new URL, and restart the member with it before you change the next: {}",
-                advice.command(to, &script)
+            Fix::by(
+                "store the new URL, and restart the member with it before you change the next",
+                advice.command(to, &script),
             )
         }
         None => "etcdctl member update needs a quorum, so first restart the members with the \
                  stored URLs; then change one at a time"
-            .to_owned(),
+            .into(),
     };
     let severity = if is_served || member.stored_list().len() == 1 {
         Severity::Warning

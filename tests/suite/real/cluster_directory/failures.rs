@@ -236,7 +236,8 @@ pub fn turn_on_auth(release: &'static str) -> Cluster {
 
 #[test]
 fn with_etcds_auth_on_a_change_needs_a_root_user() {
-    let cluster = turn_on_auth(lab::etcd_release());
+    // This release tells its status only to root.
+    let cluster = turn_on_auth("3.5");
     let add = format!("add {}", spec("b"));
     cluster
         .attempt(&format!("{add} --timeout 2s"))
@@ -296,7 +297,13 @@ fn a_ca_rotation_can_be_abandoned_until_it_is_finished() {
 
     cluster.change("rotate-ca --accept-pause");
     cluster.lab.sh("cp -r c/control-plane second-ca");
+    let new_key = cluster.lab.read("c/ca/next.key");
     cluster.change("rotate-ca --undo --accept-pause");
+    let kept = cluster.lab.files("c/ca");
+    assert!(
+        kept.values()
+            .any(|(_, content)| content == new_key.as_bytes())
+    );
     assert!(
         cluster.lab.files("c/members") == before && !cluster.lab.path("c/ca/next.key").exists()
     );

@@ -15,13 +15,15 @@ const OBJECTS: &str = "/api/v1/namespaces/kube-public/configmaps";
 
 fn stacked_cluster() -> Network {
     let network = Network::new(&["a", "b", "c", "cp1", "cp2"]);
+    // kubeadm chooses etcd's flags by the image's tag.
+    let release = lab::etcd_release();
     for node in NODES {
         network.put(node, CONFIG, &format!(
             "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nnodeRegistration: {{name: {node}, criSocket: 'unix:///none'}}\n\
              localAPIEndpoint: {{advertiseAddress: {{{node}}}}}\n---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
              kubernetesVersion: v1.34.3\nencryptionAlgorithm: ECDSA-P256\ncontrolPlaneEndpoint: {{cp1}}:6443\n\
              apiServer:\n  extraArgs:\n  - {{name: etcd-servers, value: 'https://127.0.0.1:2379'}}\n\
-             etcd:\n  local:\n    imageTag: 3.5.24-0\n    extraArgs:\n    - {{name: unsafe-no-fsync, value: 'true'}}\n    \
+             etcd:\n  local:\n    imageTag: {release}.24-0\n    extraArgs:\n    - {{name: unsafe-no-fsync, value: 'true'}}\n    \
              - {{name: initial-cluster, value: 'cp1=https://{{cp1}}:2380,cp2=https://{{cp2}}:2380'}}\n"
         ));
         network.on(

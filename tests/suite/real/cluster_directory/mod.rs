@@ -5,6 +5,7 @@ mod by_hand;
 mod cluster;
 mod control_planes;
 mod failures;
+mod fixes;
 mod format_1;
 mod format_2;
 mod journey;

@@ -5,7 +5,10 @@ use std::ops::Deref;
 use std::process::Command;
 
 use lab::{Lab, Process, Run, path_with_etcd, project_file, tool, wait_until};
+use serde_json::json;
 
+pub const ADMINS: &str = "kubeadm:cluster-admins";
+pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "cp1", "cp2"];
 
 pub struct Network {
@@ -117,16 +120,20 @@ impl Network {
         self.product(&format!("members {arguments} --dir c --yes --ssh"))
     }
 
-    /// Runs the command of a finding's fix as it is printed, on the operator's machine.
+    /// Runs the command of a finding's fix as it is printed, on the operator's machine, and answers
+    /// its question with yes.
     #[track_caller]
     pub fn apply_fix(&self, finding: &serde_json::Value) {
         let line = finding["command"]
             .as_str()
             .unwrap_or_else(|| panic!("no command in {finding}"));
-        assert!(finding["fix"].as_str().unwrap().ends_with(line));
-        let directory = std::path::Path::new(lab::program()).with_file_name("");
-        let path = format!("{}:{}", directory.display(), std::env::var("PATH").unwrap());
-        Run::of(self.command("sh", "-c").arg(line).env("PATH", path)).succeeds();
+        assert!(finding["fix"].as_str().unwrap().contains(line));
+        let mut shell = self.command("sh", "-c");
+        Run::with_input(
+            shell.arg(line).env("PATH", path_with_etcd(self.release)),
+            b"y\n",
+        )
+        .succeeds();
     }
 
     #[track_caller]
@@ -380,10 +387,27 @@ impl Network {
         wait_until("the API server is ready", || {
             Run::of(&mut self.command("curl", &url)).status == Some(0)
         });
+        // A whole kubeadm init makes this binding, without which admin.conf has no rights.
+        let binding = json!({
+            "metadata": {"name": ADMINS},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "Group", "name": ADMINS}],
+        });
+        self.request(
+            host,
+            &format!("-X PUT --json '{binding}'"),
+            &format!("{BINDINGS}/{ADMINS}"),
+        );
     }
 
     /// A path of the Kubernetes API, as real curl gets it from this node as its administrator.
     pub fn api(&self, host: &str, path: &str) -> String {
+        self.request(host, "", path)
+    }
+
+    /// As [`Self::api`], with more of curl's arguments.
+    #[track_caller]
+    pub fn request(&self, host: &str, arguments: &str, path: &str) -> String {
         let pki = format!("hosts/{host}/etc/kubernetes/pki");
         self.sh(&format!(
             "sed -n 's/.*client-\\(certificate\\|key\\)-data: //p' {pki}/../super-admin.conf | \
@@ -392,7 +416,7 @@ impl Network {
         Run::of(&mut self.command(
             "curl",
             &format!(
-                "-sf --cacert {pki}/ca.crt --cert admin.pem https://{}:6443{path}",
+                "-sS --fail-with-body {arguments} --cacert {pki}/ca.crt --cert admin.pem https://{}:6443{path}",
                 address(host)
             ),
         ))

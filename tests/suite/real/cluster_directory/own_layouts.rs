@@ -20,7 +20,8 @@ fn changed_lines<'a>(before: &'a str, after: &'a str) -> Vec<&'a str> {
 /// host.
 #[test]
 fn static_pods_by_kubeadm() {
-    let network = Network::new(&["a", "b", "c", "d"]);
+    // kubeadm 1.30 writes flags that etcd 3.7 no longer has.
+    let network = Network::with_etcd("3.5", &["a", "b", "c", "d"]);
     for name in ["a", "b", "c"] {
         let config = format!(
             "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\nnodeRegistration: {{name: {name}, criSocket: 'unix:///none'}}\n\

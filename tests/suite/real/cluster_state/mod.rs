@@ -25,13 +25,13 @@ fn ask(site: &Site, command: &str) -> Run {
     site.on_config(&format!("{command} --timeout 60s"))
 }
 
-/// Runs the command that ends the fix of a finding.
+/// Runs the command in the fix of a finding.
 #[track_caller]
 fn try_fix(lab: &Lab, run: &Run, code: &str) -> Run {
-    let fix = run.finding(code)["fix"].as_str().unwrap();
-    let command = &fix[fix
-        .find("(export ")
-        .unwrap_or_else(|| panic!("no command in: {fix}"))..];
+    let finding = run.finding(code);
+    let command = finding["command"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no command in {finding}"));
     let mut shell = lab.command("bash", "-c");
     Run::with_input(
         shell

@@ -1,8 +1,8 @@
 //! Chooses the copy that a recovery goes on from. Where any choice could lose a write, it is the
 //! operator's.
 
-use report::Finding;
 use report::codes::snapshot;
+use report::{Command, Finding, Fix};
 use text::shell;
 
 use crate::runtime::{Revisions, SurvivorCopy};
@@ -25,8 +25,9 @@ pub(super) type Digest<'a> = dyn Fn(&str, i64) -> Result<Option<u64>, Finding> +
 pub fn no_survivor(message: &str) -> Finding {
     snapshot::NO_SURVIVOR.finding(
         message,
-        "bring back a host that has the data, or run kubeadm-etcd members restore FILE; \
-         snapshots/ in the cluster directory has those from before each change",
+        Fix::from("bring back a host that has the data, or run ")
+            + Command::ChangeToComplete("restore FILE".to_owned())
+            + "; snapshots/ in the cluster directory has those from before each change",
     )
 }
 

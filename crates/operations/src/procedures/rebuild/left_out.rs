@@ -4,7 +4,8 @@
 use host::clock::wait_until;
 use jiff::Timestamp;
 use report::codes::change;
-use report::{Finding, Severity, Verb, progress};
+use report::{Command, Finding, Fix, Severity, Verb, progress};
+use rules::advice::replacement;
 use text::shell;
 
 use super::abandon::abandon;
@@ -127,11 +128,11 @@ fn must_stay_off(name: &str, situation: &Situation) -> Runbook {
     let (place, fix) = match situation.cluster_dir.member(name) {
         Some(member) => (
             member.address.peer.host.to_string(),
-            format!(
-                "run kubeadm-etcd members replace {0} once its host is back, or members replace \
-                 {0}=HOST",
-                shell(name)
-            ),
+            Fix::run(replacement(name))
+                + format!(
+                    " once its host is back, or members replace {}=HOST",
+                    shell(name)
+                ),
         ),
         None => {
             let strangers = situation.strangers();
@@ -145,11 +146,8 @@ fn must_stay_off(name: &str, situation: &Situation) -> Runbook {
                 .unwrap_or_else(|| "its host".to_owned());
             (
                 place,
-                format!(
-                    "move its data aside, or take another host, and run kubeadm-etcd members \
-                     add {}=HOST",
-                    shell(name)
-                ),
+                Fix::from("move its data aside, or take another host, and run ")
+                    + Command::ChangeToComplete(format!("add {}=HOST", shell(name))),
             )
         }
     };

@@ -2,8 +2,8 @@
 //! and a way in.
 
 use etcd_data::ToolKind;
-use report::Finding;
 use report::codes::{etcd, startup};
+use report::{Command, Finding, Fix};
 use text::Version;
 
 use super::seed::{choose_seed, seed_version};
@@ -130,10 +130,12 @@ fn over_quota(
         member.name(),
         text::size(quota)
     );
-    let fix = format!(
-        "raise it first, with kubeadm-etcd members restart --set quota-backend-bytes={}; if the \
-         cluster is down, add --allow etcd-nospace, and do that afterwards",
+    let raise = format!(
+        "restart --set quota-backend-bytes={}",
         bytes.saturating_mul(2)
     );
+    let fix = Fix::from("raise it first, with ")
+        + Command::change(raise)
+        + "; if the cluster is down, add --allow etcd-nospace, and do that afterwards";
     (bytes >= quota).then(|| etcd::NO_SPACE.finding(message, fix))
 }

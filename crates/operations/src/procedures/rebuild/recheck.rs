@@ -3,7 +3,7 @@
 use super::seed::require_still_closed;
 use etcd_data::LogPosition;
 use report::codes::change;
-use report::{Finding, progress};
+use report::{Command, Finding, Fix, progress};
 
 use super::abandon::remember_old_cluster;
 use super::seed::serves;
@@ -102,10 +102,9 @@ fn recheck_seed_in_place(run: &mut Run, seed: &Seed, phase: &RebuildPhase) -> Re
         );
         return Err(change::OUT_OF_ORDER.finding(
             message,
-            format!(
-                "run kubeadm-etcd members {} --undo, and then members recover",
-                run.journal.command
-            ),
+            Fix::run(Command::change(format!("{} --undo", run.journal.command)))
+                + ", and then "
+                + Command::change("recover"),
         ));
     }
     if matches!(phase, RebuildPhase::Verified { .. }) && !serves(&seed, &run.observe()) {

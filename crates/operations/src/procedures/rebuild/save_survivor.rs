@@ -98,10 +98,11 @@ fn refuse_if_behind(run: &mut Run, name: &str, revision: i64) -> Result<(), Find
         "the best survivor, {name}, is at revision {revision}, and the cluster had reached \
          {reached}"
     ));
-    behind.fix.text += &format!(
-        "; or, to give up those writes, add --from {}",
-        text::shell(name)
-    );
+    behind.fix = behind.fix
+        + format!(
+            "; or, to give up those writes, add --from {}",
+            text::shell(name)
+        );
     if run.env.policy.fails(&behind) {
         return Err(behind);
     }

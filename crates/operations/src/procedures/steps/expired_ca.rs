@@ -6,8 +6,8 @@ use member_config::Side;
 use observe::ClusterState;
 use pki::Certificate;
 use report::codes::change;
-use report::{Finding, Severity};
-use text::shell;
+use report::{Finding, Fix, Severity};
+use rules::advice::replacement;
 
 use super::{ApiServerUpdate, Running, update_api_servers_and_config_map};
 use crate::cluster_dir::{
@@ -65,10 +65,7 @@ pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
     let absent = names(false);
     let left_out = |name: &String| {
         let message = format!("member {name} cannot be reached, and keeps the expired CA");
-        let fix = format!(
-            "once its host is back, run kubeadm-etcd members replace {}",
-            shell(name)
-        );
+        let fix = Fix::from("once its host is back, run ") + replacement(name);
         change::MEMBER_DOWN
             .finding(message, fix)
             .with_severity(Severity::Warning)

@@ -3,7 +3,7 @@
 
 use member_config::EtcdRelease;
 use report::codes::change;
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 
 use super::member_update::MemberUpdate;
 use super::rollout::Rollout;
@@ -22,9 +22,10 @@ pub fn refusal(situation: &Situation, leaving: &[String]) -> Result<Option<Findi
     );
     let fix = format!(
         "to go on with the new release, add --allow {}; to keep the old one, bring that member \
-         back and run kubeadm-etcd members upgrade --undo",
+         back and run ",
         change::LAST_MEMBER.name
     );
+    let fix = Fix::from(fix) + Command::change("upgrade --undo");
     let refusal = change::LAST_MEMBER
         .finding(message, fix)
         .with_severity(Severity::Error);

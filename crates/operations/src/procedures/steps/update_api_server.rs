@@ -334,10 +334,8 @@ fn try_out(
         .into_iter()
         .find(|fault| run.env.policy.fails(fault))
     {
-        return Err(would_fail(&fault.message).with_fix(format!(
-            "{}; or pass --allow {}",
-            fault.fix, fault.code.name
-        )));
+        return Err(would_fail(&fault.message)
+            .with_fix(fault.fix.clone() + format!("; or pass --allow {}", fault.code.name)));
     }
     let ours = state.cluster_ids();
     match trial.cluster {

@@ -5,7 +5,7 @@ use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::StoredConfig;
 use net::Endpoint;
 use report::codes::change;
-use report::{Finding, Findings, Severity, Verb};
+use report::{Command, Finding, Findings, Fix, Severity, Verb};
 use rules::voters::fits_config_map;
 use text::shell;
 
@@ -72,10 +72,11 @@ impl Step for UpdateConfigMap {
         if self.update.moves_files()
             && through_any(run, hosts, |host| run.env.control_planes.has_secret(host))?
         {
-            let fix = format!(
-                "before the next join, run kubeadm-etcd upload-certs --ssh {}",
-                shell(&self.host)
-            );
+            let fix = Fix::from("before the next join, run ")
+                + Command::Line(format!(
+                    "kubeadm-etcd upload-certs --from-cluster --ssh {}",
+                    shell(&self.host)
+                ));
             run.summary.found.add(change::SECRET_STALE.finding(
                 "the kubeadm-certs Secret holds the etcd files from before this change",
                 fix,

@@ -108,8 +108,8 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
              its first {index} entries"
         ),
     );
-    finding.fix.text +=
-        ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
+    finding.fix = finding.fix
+        + ". The database itself can serve as the snapshot, with --allow snapshot-unverified";
     Some(if index > FOUNDING_ENTRIES {
         finding
     } else {

@@ -5,7 +5,7 @@ use member_config::{DEFAULT_PEER_URL, Side};
 use net::Endpoint;
 use observe::members::PeerReport;
 use report::codes::{etcd, member, startup};
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use text::shell;
 
 use super::stopped::{Stopped, rebuilding};
@@ -76,13 +76,11 @@ pub fn peer_url(it: &Stopped) -> Option<Finding> {
         shell(urls)
     );
     let fix = if is_cut_off {
-        format!(
-            "start the members at the stored URLs, and change one at a time with {update}. If \
-             those addresses are gone, run kubeadm-etcd members recover --rebuild --dir DIR --ssh \
-             (members adopt makes DIR)"
-        )
+        Fix::from(format!(
+            "start the members at the stored URLs, and change one at a time with {update}. If those addresses are gone, run "
+        )) + Command::change("recover --rebuild")
     } else {
-        format!("while the others have a quorum, store the new URL: {update}")
+        format!("while the others have a quorum, store the new URL: {update}").into()
     };
     let finding = member::STORED_PEER_URL
         .finding(message, fix)
@@ -143,10 +141,7 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
         text::list(&peer_report.peer_urls),
         peer_report.cluster_id
     );
-    let fix = format!(
-        "if the running cluster is the right one, {}",
-        rejoining(it, peer_report)
-    );
+    let fix = Fix::from("if the running cluster is the right one, ") + rejoining(it, peer_report);
     Some(startup::DATA_FOREIGN.finding(message, fix))
 }
 
@@ -177,10 +172,8 @@ fn another_member(it: &Stopped) -> Option<Finding> {
         let flag = it.member.settings().spell("data-dir");
         startup::DATA_FOREIGN.finding(
             message,
-            format!(
-                "point {flag} at its own data. If that is gone: {}",
-                rebuilding(it.member)
-            ),
+            Fix::from(format!("point {flag} at its own data. If that is gone: "))
+                + rebuilding(it.member),
         )
     })
 }
@@ -208,10 +201,9 @@ fn removed(it: &Stopped) -> Option<Finding> {
     );
     Some(etcd::NOT_A_MEMBER.finding(
         message,
-        format!(
-            "if that is meant, turn its service off and take it out of the endpoints. Otherwise \
-             {fix}"
-        ),
+        Fix::from(
+            "if that is meant, turn its service off and take it out of the endpoints. Otherwise ",
+        ) + fix,
     ))
 }
 
@@ -230,10 +222,8 @@ fn restored_alone(it: &Stopped) -> Option<Finding> {
              and the running cluster counts on what its old one held",
             it.member.label
         );
-        let fix = format!(
-            "{}. To go back to a snapshot, restore all members together, with members restore",
-            rebuilding(it.member)
-        );
+        let fix = rebuilding(it.member)
+            + ". To go back to a snapshot, restore all members together, with members restore";
         startup::DATA_LOST.finding(message, fix)
     })
 }
@@ -251,11 +241,10 @@ fn alone(it: &Stopped) -> Option<Finding> {
             only.name,
             text::list(&only.peer_urls)
         );
-        let fix = format!(
+        let fix = Fix::from(
             "if the others were removed on purpose, shorten the list. If it was restored, restore \
-             all members together, with members restore. Otherwise: {}",
-            rebuilding(it.member)
-        );
+             all members together, with members restore. Otherwise: ",
+        ) + rebuilding(it.member);
         let is_default = only.peer_urls == [DEFAULT_PEER_URL] && !it.is_listed_as_own(only);
         member::RUNNING_ALONE
             .finding(message, fix)
@@ -268,7 +257,7 @@ fn alone(it: &Stopped) -> Option<Finding> {
 }
 
 /// Returns the fix for data that this cluster will not take.
-fn rejoining(it: &Stopped, peer_report: &PeerReport) -> String {
+fn rejoining(it: &Stopped, peer_report: &PeerReport) -> Fix {
     let settings = it.member.settings();
     let aside = |directory: &std::path::Path| format!("mv {0} {0}.old", shell(directory.display()));
     let log = if settings.has("wal-dir") {
@@ -287,12 +276,12 @@ fn rejoining(it: &Stopped, peer_report: &PeerReport) -> String {
             settings.spell("initial-cluster-state"),
             listed.id,
             aside(&it.data.paths.top.join("member"))
-        ),
-        _ => format!(
-            "run {}, which saves a snapshot, moves its data aside and adds it empty (members \
-             adopt makes DIR)",
-            replacement(&it.member.label)
-        ),
+        )
+        .into(),
+        _ => {
+            Fix::run(replacement(&it.member.label))
+                + ", which saves a snapshot, moves its data aside and adds it empty"
+        }
     }
 }
 

@@ -5,12 +5,11 @@ use member_config::{EtcdRelease, InitialIds, Peer, Side, initial_ids, shown};
 use net::{Endpoint, UrlHost};
 use observe::members::{Activity, PeerReport};
 use report::codes::{etcd, member, startup};
-use report::{Finding, Severity};
+use report::{Command, Finding, Fix, Severity};
 use text::shell;
 
 use super::directory;
 use super::stopped::{Stopped, rebuilding};
-use crate::advice::replacement;
 
 pub fn check(it: &Stopped) -> Option<Finding> {
     let settings = it.member.settings();
@@ -68,10 +67,9 @@ impl Joining<'_> {
                 entry.id,
                 self.it.data.paths.log.display()
             );
-            let fix = format!(
-                "if the data is only elsewhere or not mounted, put it back. Otherwise: {}",
-                rebuilding(member)
-            );
+            let fix =
+                Fix::from("if the data is only elsewhere or not mounted, put it back. Otherwise: ")
+                    + rebuilding(member);
             return Some(self.it.about_data(startup::DATA_LOST.finding(message, fix)));
         }
         if !settings.joins() {
@@ -141,10 +139,8 @@ impl Joining<'_> {
             .iter()
             .any(|listed| listed.name == self.own.name)
         {
-            format!(
-                "if it takes the place of the listed {label}, run {}",
-                replacement(&format!("{label}=HOST"))
-            )
+            Fix::from(format!("if it takes the place of the listed {label}, run "))
+                + Command::ChangeToComplete(format!("replace {}=HOST", shell(label)))
         } else {
             format!(
                 "run kubeadm-etcd members add; or by hand, etcdctl member add {} --learner \
@@ -152,6 +148,7 @@ impl Joining<'_> {
                 shell(label),
                 shell(own.join(","))
             )
+            .into()
         };
         etcd::NOT_A_MEMBER.finding(message, fix).at(self
             .it

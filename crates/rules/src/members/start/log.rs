@@ -3,7 +3,7 @@
 use member_config::shown;
 use observe::members::MemberHost;
 use report::codes::{cert, etcd, member, startup};
-use report::{Code, Finding, Severity};
+use report::{Code, Finding, Fix, Severity};
 
 use super::stopped::rebuilding;
 
@@ -72,14 +72,15 @@ pub fn fatal_log_line(member: &MemberHost, has_cause: bool) -> Option<Finding> {
     ]
     .contains(&code);
     let fix = if has_cause {
-        "fix the errors above first".to_owned()
+        "fix the errors above first".into()
     } else if needs_rebuilding {
-        format!("unless that has been fixed since: {}", rebuilding(member))
+        Fix::from("unless that has been fixed since: ") + rebuilding(member)
     } else {
         format!(
             "if that has been fixed since, start the member. Otherwise: {}",
             code.remedy.trim_end_matches('.')
         )
+        .into()
     };
     let severity = if has_cause {
         Severity::Note

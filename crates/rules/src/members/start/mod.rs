@@ -10,7 +10,7 @@ mod stopped;
 pub use log::fatal_log_line;
 use observe::members::{Activity, MemberHost, Names};
 use report::codes::startup;
-use report::{Finding, Findings, Severity};
+use report::{Finding, Findings, Fix, Severity};
 use stopped::Stopped;
 
 use crate::advice::replacement;
@@ -75,13 +75,12 @@ fn vanished(member: &MemberHost) -> Option<Finding> {
         Severity::Warning
     };
     let message = format!("{label} runs, and {log} has no log, so its next start finds no data");
-    let fix = format!(
+    let fix = Fix::from(format!(
         "do not restart it. If it runs from another directory, name that in {}. Otherwise save \
-         the data now, with kubeadm-etcd snapshot save; then run {}, or members restore if it is \
-         the only member",
-        member.settings().spell("data-dir"),
-        replacement(label)
-    );
+ the data now, with kubeadm-etcd snapshot save; then run ",
+        member.settings().spell("data-dir")
+    )) + replacement(label)
+        + ", or members restore if it is the only member";
     Some(
         startup::DATA_LOST
             .finding(message, fix)

@@ -2,7 +2,7 @@
 
 use etcd_data::DataDirectory;
 use observe::members::{MemberHost, Names};
-use report::Finding;
+use report::{Command, Finding, Fix};
 
 use crate::advice::replacement;
 
@@ -14,28 +14,29 @@ pub(super) struct Stopped<'a> {
 }
 
 /// Returns the fix for data that cannot be used.
-pub(super) fn rebuilding(member: &MemberHost) -> String {
+pub(super) fn rebuilding(member: &MemberHost) -> Fix {
     let start = &member.start;
     let replace = replacement(&member.label);
     let stored = start.directory().map_or(0, |data| data.members().len());
     let is_alone = stored < 2 && member.settings().is_alone();
     match start.peer_reports.answered.first() {
         Some(peer_report) if peer_report.is_current => {
-            format!(
-                "run {replace}, which saves a snapshot, moves this data aside and adds the member \
-                 again empty (members adopt makes DIR)"
-            )
+            Fix::run(replace)
+                + ", which saves a snapshot, moves this data aside and adds the member again empty"
         }
-        None if is_alone => "no other member is known to hold the data, so keep a copy of the \
-                             directory. Then run kubeadm-etcd members restore SNAPSHOT --dir DIR \
-                             --ssh, which moves it aside, and loses what was written after the \
-                             snapshot (members adopt makes DIR)"
-            .to_owned(),
-        _ => format!(
-            "while the other members have a quorum, run {replace}, which moves this data aside \
-             and adds the member again empty. Without one, run kubeadm-etcd members recover --dir \
-             DIR --ssh, which drops what only this member held (members adopt makes DIR)"
-        ),
+        None if is_alone => {
+            Fix::from(
+                "no other member is known to hold the data, so keep a copy of the directory. Then run ",
+            ) + Command::ChangeToComplete("restore SNAPSHOT".to_owned())
+                + ", which moves it aside, and loses what was written after the snapshot"
+        }
+        _ => {
+            Fix::from("while the other members have a quorum, run ")
+                + replace
+                + ", which moves this data aside and adds the member again empty. Without one, run "
+                + Command::change("recover")
+                + ", which drops what only this member held"
+        }
     }
 }
 

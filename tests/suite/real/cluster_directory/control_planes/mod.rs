@@ -1,5 +1,7 @@
 //! Control-plane nodes with real API servers and controller managers, as one cluster.
 
+mod clients;
+mod generated;
 mod identity;
 mod renewal;
 mod running;
@@ -59,10 +61,7 @@ impl Kubernetes {
         for phase in ["upload-config kubeadm", "bootstrap-token"] {
             cluster.on("cp1", &format!("kubeadm init phase {phase} --config {CONFIG} --kubeconfig /etc/kubernetes/super-admin.conf"));
         }
-        cluster.on(
-            "cp1",
-            "cp /etc/kubernetes/super-admin.conf /etc/kubernetes/admin.conf",
-        );
+
         cluster
     }
 

@@ -2,12 +2,13 @@
 
 use lab::wait_until;
 
+use super::super::network::Network;
 use super::{BOTH, CONFIG, Kubernetes, MANIFEST};
 
-const CONTROLLER: &str = "kube-controller-manager";
+pub(super) const CONTROLLER: &str = "kube-controller-manager";
 
 impl Kubernetes {
-    fn start_controller_manager(&self, host: &str) {
+    pub(super) fn start_controller_manager(&self, host: &str) {
         self.on(host, &format!("kubeadm init phase kubeconfig controller-manager --config {CONFIG}
             kubeadm init phase control-plane controller-manager --config {CONFIG}
             sed -i 's/--controllers=.*/--controllers=tokencleaner/' /etc/kubernetes/manifests/{CONTROLLER}.yaml
@@ -143,4 +144,15 @@ fn a_renewal_restarts_only_what_needs_it_and_takes_back_what_does_not_return() {
             && cluster.get("cp1", MANIFEST) == manifest
     );
     assert!(!cluster.process_of("cp1", CONTROLLER).is_empty());
+}
+
+#[test]
+fn members_renew_replaces_a_nodes_certificate_however_young_it_is() {
+    let network = Network::new(&["a", "cp1"]);
+    network.bootstrap(&["a"], "--control-plane {cp1}");
+    network.start_api_server("cp1");
+    let certificate = || network.get("cp1", "/etc/kubernetes/pki/apiserver-etcd-client.crt");
+    let before = certificate();
+    network.change("renew --accept-pause");
+    assert!(certificate() != before);
 }

@@ -12,6 +12,10 @@ fn a_node_whose_api_server_does_not_work_never_passes() {
         .lists_check("is ready")
         .lists_check("has this node's CA");
 
+    cluster
+        .product("check --ssh {cp1} --at 1200d")
+        .says("made for itself at its start");
+
     // The kubelet reads a backup too.
     cluster.on("cp1", &format!("cp {MANIFEST} {MANIFEST}.backup"));
     let run = cluster.check("cp1").fails_only_with("pod-manifest-copy");
@@ -40,7 +44,18 @@ fn a_node_whose_api_server_does_not_work_never_passes() {
         .succeeds()
         .lists_check("the running API server");
 
-    cluster.put("cp1", MANIFEST, &good);
+    // The manifest gets an endpoint that the config and the ConfigMap do not have.
+    cluster.put(
+        "cp1",
+        MANIFEST,
+        &good.replace(":2379", ":2379,https://192.0.2.11:2381"),
+    );
+    let compare = || cluster.product(&format!("check --ssh {{cp1}} --config {CONFIG}"));
+    cluster.check_until("cp1", |run| {
+        !run.has("pod-flag") && !run.has("api-server-down") && !run.has("api-server-unready")
+    });
+    cluster.apply_fix(compare().finding("etcd-settings-drift"));
+    assert!(!compare().has("etcd-settings-drift"));
     cluster.wait_until_healthy("cp1");
     cluster.on("a", "systemctl stop etcd.service");
     cluster
@@ -76,7 +91,17 @@ fn a_cache_from_before_a_restore_without_a_revision_bump_is_stale() {
     // The cache of ConfigMaps moves to the revision of this one.
     cluster.on("cp1", &format!("sed -i 's/^kind: ClusterConfiguration/&\\nclusterName: later/' {CONFIG}; kubeadm init phase upload-config kubeadm --config {CONFIG} --kubeconfig /etc/kubernetes/admin.conf"));
     restart_etcd("rm -r a; mv earlier a");
-    cluster
+    let run = cluster
         .check_until("cp1", |run| run.has("api-server-stale"))
         .says("etcd was restored or replaced under it");
+
+    // This crictl takes a process for its container.
+    cluster.put(
+        "cp1",
+        "/usr/local/bin/crictl",
+        "#!/bin/sh\nif [ $1 = ps ]; then pgrep \"$4\"; else kill -9 $2; fi\n",
+    );
+    cluster.chmod("hosts/cp1/usr/local/bin/crictl", 0o755);
+    cluster.apply_fix(run.finding("api-server-stale"));
+    cluster.wait_until_healthy("cp1");
 }
