@@ -58,3 +58,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.folder }} has no snapshot of the last 3 hours. See: journalctl -u kubeadm-etcd-snapshot"
+      - alert: KubeadmEtcdSnapshotSetback
+        expr: kubeadm_etcd_snapshot_setback == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "etcd has lost data between two snapshots. Run: kubeadm-etcd snapshot list {{ $labels.folder }}"

@@ -108,3 +108,14 @@ tests:
         exp_alerts:
           - exp_labels: {source: /a.crt, severity: warning}
             exp_annotations: {summary: "/a.crt has less than 30 days left. Run: kubeadm-etcd check-expiration"}
+  - name: a loss of data between two snapshots
+    interval: 1m
+    input_series:
+      - {series: 'kubeadm_etcd_snapshot_setback{folder="/b"}', values: 0 1}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: KubeadmEtcdSnapshotSetback}
+      - eval_time: 1m
+        alertname: KubeadmEtcdSnapshotSetback
+        exp_alerts:
+          - exp_labels: {folder: /b, severity: critical}
+            exp_annotations: {summary: "etcd has lost data between two snapshots. Run: kubeadm-etcd snapshot list /b"}

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use etcd_data::{Identities, KUBERNETES_PREFIX, Recipients};
+use etcd_data::{Identities, KUBERNETES_PREFIX, Recipients, Retention};
 use host::Context;
 use jiff::SignedDuration;
 use net::Executor;
@@ -81,6 +81,12 @@ struct SaveArguments {
     /// this cluster
     #[arg(long, value_name = "N")]
     keep: Option<NonZeroUsize>,
+    /// Also keep the last snapshot of each of this many days, in UTC
+    #[arg(long, value_name = "N")]
+    keep_daily: Option<NonZeroUsize>,
+    /// Also keep the last snapshot of each of this many weeks
+    #[arg(long, value_name = "N")]
+    keep_weekly: Option<NonZeroUsize>,
     /// Encrypt it to this age recipient, age1... May be repeated
     #[arg(long, value_name = "RECIPIENT", value_delimiter = ',')]
     encrypt_to: Vec<SecretString>,
@@ -155,27 +161,29 @@ impl SaveArguments {
         if is_piped {
             report.reserve_stdout();
         }
-        match self.keep {
-            _ if is_piped && output != Output::Text => Err(general::USAGE
-                .finding(
-                    "the snapshot and the report cannot share standard output",
-                    "leave out -o",
-                )
-                .into()),
-            keep if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) => {
-                Ok(Target::Directory(path, keep.map(NonZeroUsize::get)))
-            }
-            Some(_) => Err(general::USAGE
-                .finding(
-                    "--keep prunes a directory, and none is named",
-                    "name one, with a / at its end",
-                )
-                .into()),
-            None => Ok(if is_piped {
-                Target::StandardOutput
-            } else {
-                Target::File(path)
-            }),
+        let count = |flag: Option<NonZeroUsize>| flag.map_or(0, NonZeroUsize::get);
+        let retention = Retention {
+            last: count(self.keep),
+            daily: count(self.keep_daily),
+            weekly: count(self.keep_weekly),
+        };
+        let usage = |message, fix| Err(general::USAGE.finding(message, fix).into());
+        if is_piped && output != Output::Text {
+            usage(
+                "the snapshot and the report cannot share standard output",
+                "leave out -o",
+            )
+        } else if !is_piped && (path.is_dir() || path.to_string_lossy().ends_with('/')) {
+            Ok(Target::Directory(path, retention))
+        } else if retention != Retention::default() {
+            usage(
+                "--keep prunes a directory, and none is named",
+                "name one, with a / at its end",
+            )
+        } else if is_piped {
+            Ok(Target::StandardOutput)
+        } else {
+            Ok(Target::File(path))
         }
     }
 

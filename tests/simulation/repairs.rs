@@ -212,10 +212,9 @@ impl Game {
             let machine = world.machine(name);
             !machine.is_off
                 && !machine.is_cut_off
-                && machine
-                    .data
-                    .as_ref()
-                    .is_some_and(|data| Some(data.cluster_id) == serving)
+                && machine.data.as_ref().is_some_and(|data| {
+                    Some(data.cluster_id) == serving && data.contents().is_some()
+                })
         });
 
         world.note(format!("{command} in {dir}"));
@@ -361,8 +360,30 @@ impl Game {
         }
     }
 
+    /// If each directory has rebuilt the cluster, both refuse. As the finding says, the operator then
+    /// stops the cluster that is to be given up. Returns false if that is this directory's.
+    fn choose_directory(&self, dir: &str) -> bool {
+        let serving = self.world.ledger.borrow().cluster_id();
+        let own = self.world.cluster_dir(dir).known.cluster_id.map(|id| id.0);
+        if serving.is_some() && own != serving {
+            return false;
+        }
+        for name in NAMES {
+            let held = self
+                .world
+                .machine(name)
+                .data
+                .as_ref()
+                .map(|data| data.cluster_id);
+            if held.is_some() && held != own {
+                self.world.strike(Fault::Crash(name));
+            }
+        }
+        true
+    }
+
     pub fn find_the_way_out(&mut self) {
-        for round in 0..5 {
+        for round in 0..8 {
             if round == 3 {
                 self.remove_idle_locks();
             }
@@ -382,13 +403,20 @@ impl Game {
                     }
                 }
                 self.world.sleep(Duration::from_secs(600));
+                // Later rounds also try the commands in which the operator names the data.
+                let chooses = round >= 4;
+                if (4..6).contains(&round) && !self.choose_directory(dir) {
+                    continue;
+                }
 
                 for command in self.remedies(dir) {
                     if self.is_whole() {
                         return self.world.require_no_violation();
                     }
                     let outcome = self.run(&command, dir);
-                    let is_stale = command == "recover"
+
+                    let is_stale = !chooses
+                        && command == "recover"
                         && outcome.errors().iter().any(|(code, _)| {
                             ["folder-out-of-date", "change-in-progress"].contains(code)
                         });
@@ -405,22 +433,47 @@ impl Game {
     }
 }
 
+/// Returns how many rebuilds got to their end.
+fn play_to_the_end(seed: u64) -> usize {
+    let mut game = Game::new(seed);
+    game.outage();
+    for _ in 0..MOVES {
+        game.play();
+    }
+    game.find_the_way_out();
+    game.rebuilds
+}
+
+#[test]
+fn a_quorum_of_the_old_cluster_does_not_pass_for_the_new_one() {
+    play_to_the_end(5125);
+}
+
+#[test]
+fn a_seed_member_that_is_wiped_with_its_lock_leaves_a_way_out() {
+    play_to_the_end(6389);
+}
+
 #[test]
 fn no_repair_splits_a_cluster_or_loses_a_write() {
     let seeds = lab::seeds(0..12);
     let mut rebuilds = 0;
     for seed in seeds.clone() {
-        let mut game = Game::new(seed);
-        game.outage();
-        for _ in 0..MOVES {
-            game.play();
-        }
-        game.find_the_way_out();
-        rebuilds += game.rebuilds;
+        rebuilds += play_to_the_end(seed);
     }
     println!("{rebuilds} rebuilds got to their end");
     assert!(
         rebuilds >= seeds.count() / 3,
         "only {rebuilds} rebuilds got to their end, so little was tested"
     );
+}
+
+#[test]
+fn a_seed_member_that_was_given_up_does_not_pass_for_a_later_cluster() {
+    play_to_the_end(7282);
+}
+
+#[test]
+fn two_directories_that_have_each_rebuilt_the_cluster_leave_a_way_out() {
+    play_to_the_end(6724);
 }

@@ -10,6 +10,7 @@ mod evidence;
 mod file;
 mod metadata;
 mod programs;
+mod retention;
 mod snapshot_store;
 mod wal;
 
@@ -21,5 +22,6 @@ pub use evidence::{StoredData, logged_cluster_id, stored_revision};
 pub use file::{Snapshot, seal};
 pub use metadata::Metadata;
 pub use programs::{SeedMember, Tool, ToolKind};
-pub use snapshot_store::{Shelved, new_name, outdated, snapshot_store};
+pub use retention::{Retention, Setback, history};
+pub use snapshot_store::{Shelved, new_name, snapshot_store};
 pub use wal::{Log, LogPosition};

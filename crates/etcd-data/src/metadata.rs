@@ -9,6 +9,8 @@ use report::codes::snapshot;
 use report::{Finding, Location};
 use serde::{Deserialize, Serialize};
 
+use super::retention::Setback;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
@@ -27,11 +29,18 @@ pub struct Metadata {
     pub encrypted: bool,
     /// These are the keys of the API server's encryption at rest, each as `PROVIDER:NAME`.
     pub encryption_keys: Vec<String>,
+    /// This counts the keys under `/`, less Kubernetes' events. It is None in format 1, and if etcd did
+    /// not tell.
+    #[serde(default)]
+    pub keys: Option<i64>,
+    /// This is handed from each snapshot of a directory to the next, until the operator accepts it.
+    #[serde(default)]
+    pub setback: Option<Setback>,
 }
 
 impl Metadata {
     /// A later version only adds fields, so every one is read.
-    pub const FORMAT_VERSION: u64 = 1;
+    pub const FORMAT_VERSION: u64 = 2;
 
     pub fn path(snapshot: &Path) -> PathBuf {
         snapshot.with_added_extension("json")

@@ -1,10 +1,10 @@
-//! The snapshots in a directory, and which of them `--keep` lets go.
+//! The snapshots in a directory.
 
 use std::path::{Path, PathBuf};
 
 use etcd_client::Id;
 use host::files;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use pki::NoRandomness;
 use report::Finding;
 
@@ -33,6 +33,11 @@ impl Shelved {
             time,
             metadata,
         })
+    }
+
+    /// Tells whether a wrong clock has dated it. Machines' clocks may differ by some minutes.
+    pub fn is_from_the_future(&self, now: Timestamp) -> bool {
+        self.time.duration_since(now) > SignedDuration::from_mins(5)
     }
 
     /// Returns its metadata, if the file still has the size that it was saved with.
@@ -65,7 +70,7 @@ pub fn snapshot_store(directory: &Path) -> Result<Vec<Shelved>, Finding> {
     Ok(found)
 }
 
-fn name_start(cluster: Id) -> String {
+pub(super) fn name_start(cluster: Id) -> String {
     format!("etcd-{:x}-", cluster.0)
 }
 
@@ -79,36 +84,4 @@ pub fn new_name(directory: &Path, metadata: &Metadata) -> Result<PathBuf, NoRand
         "{start}{time}-{}.{extension}",
         hex::encode(pki::random_bytes::<4>()?)
     )))
-}
-
-/// Returns only snapshots that were saved and named here, from this cluster. The one just saved is
-/// never among them, since the clock may be behind.
-pub fn outdated<'a>(
-    snapshot_store: &'a [Shelved],
-    cluster: Id,
-    saved: &Path,
-    keep: usize,
-) -> Vec<&'a Path> {
-    let is_ours = |file: &&Shelved| {
-        let is_named_here = file
-            .path
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(&name_start(cluster)));
-        is_named_here
-            && file
-                .intact()
-                .is_some_and(|metadata| metadata.cluster_id == cluster)
-    };
-    // Of two runs at once, the earlier must not take the later one's snapshot, or they could leave
-    // none.
-    let ours = snapshot_store
-        .iter()
-        .filter(is_ours)
-        .map(|file| file.path.as_path())
-        .enumerate();
-    ours.skip_while(|(_, path)| *path != saved)
-        .skip(1)
-        .filter(|(rank, _)| *rank >= keep)
-        .map(|(_, path)| path)
-        .collect()
 }

@@ -102,6 +102,8 @@ impl Download<'_> {
             sha256,
             encrypted: !self.recipients.is_empty(),
             encryption_keys: contents.encryption_keys(),
+            keys: self.count_keys().await.ok(),
+            setback: None,
         };
         Ok(Fetched { file, metadata })
     }
@@ -116,6 +118,17 @@ impl Download<'_> {
                 source,
             },
         })
+    }
+
+    /// Events come and go by the thousand, so they are left out.
+    async fn count_keys(&self) -> Result<i64, CallError> {
+        let url = self.source.endpoint().ok_or(Fault::Refused)?;
+        let client = Client::connect(url, &self.source.credentials, self.timeout).await?;
+        let all = client.count_keys("/").await?;
+        let events = client
+            .count_keys(&format!("{KUBERNETES_PREFIX}/events/"))
+            .await?;
+        Ok(all.count.saturating_sub(events.count))
     }
 
     async fn receive(&self, target: impl Write) -> Result<String, SnapshotError> {

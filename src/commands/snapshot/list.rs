@@ -21,6 +21,11 @@ const SIZE: Gauge = Gauge {
     help: "The size of the newest.",
 };
 
+const SETBACK: Gauge = Gauge {
+    name: "snapshot_setback",
+    help: "1 if the cluster has lost data between two snapshots, and nobody has accepted that.",
+};
+
 pub struct List<'a> {
     pub directory: &'a Path,
     pub max_age: Option<SignedDuration>,
@@ -38,7 +43,20 @@ impl List<'_> {
         let usable: Vec<_> = snapshot_store
             .iter()
             .filter(|file| changed(file).is_none())
+            // One from the future would hide a job that has stopped.
+            .filter(|file| !file.is_from_the_future(now))
             .collect();
+        // After a restore, the newest is of a new cluster, which has had no setback.
+        let setback = usable
+            .iter()
+            .find_map(|file| file.intact())
+            .and_then(|newest| newest.setback.as_ref());
+        let severity = if self.max_age.is_some() {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        report.add(setback.map(|setback| setback.finding(self.directory).with_severity(severity)));
         report.add(
             self.max_age
                 .and_then(|limit| self.stale(&usable, limit, now)),
@@ -54,17 +72,13 @@ impl List<'_> {
             ],
             &rows,
         ));
-        report.measure(self.samples(&usable));
+        report.measure(self.samples(&usable, setback.is_some()));
         Ok(())
     }
 
     fn stale(&self, usable: &[&Shelved], limit: SignedDuration, now: Timestamp) -> Option<Finding> {
-        // One from the future would hide a job that has stopped.
         let ages = usable.iter().map(|file| now.duration_since(file.time));
-        let message = match ages
-            .filter(|age| *age > SignedDuration::from_mins(-5))
-            .min()
-        {
+        let message = match ages.min() {
             Some(age) if age <= limit => return None,
             Some(age) => format!(
                 "the newest snapshot in {} is {} old",
@@ -83,7 +97,7 @@ impl List<'_> {
     }
 
     /// An empty directory gives zeros, so that an alert on the age fires.
-    fn samples(&self, usable: &[&Shelved]) -> [Sample; 3] {
+    fn samples(&self, usable: &[&Shelved], has_setback: bool) -> [Sample; 4] {
         let directory = self.directory.display().to_string();
         let newest = usable.first();
         let labels = [("folder", directory.as_str())];
@@ -91,6 +105,7 @@ impl List<'_> {
             COUNT.sample(&labels, usable.len() as u64),
             SAVED.sample(&labels, newest.map_or(0, |file| file.time.as_second())),
             SIZE.sample(&labels, newest.map_or(0, |file| file.bytes)),
+            SETBACK.sample(&labels, u64::from(has_setback)),
         ]
     }
 }

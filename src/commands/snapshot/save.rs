@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use etcd_data::{Metadata, Recipients};
+use etcd_data::{Metadata, Recipients, Retention, Setback, Shelved};
 use host::{Context, files};
 use observe::{ClusterState, MemberState, Survey};
 use operations::snapshot::{Download, Fetched};
@@ -17,8 +17,7 @@ use crate::commands::etcd_access::EtcdAccess;
 
 pub enum Target {
     File(PathBuf),
-    /// It comes with the number of snapshots to keep there.
-    Directory(PathBuf, Option<usize>),
+    Directory(PathBuf, Retention),
     StandardOutput,
 }
 
@@ -33,6 +32,13 @@ pub struct Save<'a> {
 impl Save<'_> {
     pub async fn run(&self, report: &mut Report) -> Result<(), Failure> {
         self.refuse_unfit_target()?;
+        // Another run may save a later revision while this one runs, which is no setback.
+        let earlier = match &self.target {
+            Target::Directory(directory, _) if directory.exists() => {
+                etcd_data::snapshot_store(directory)?
+            }
+            _ => Vec::new(),
+        };
         let access = self.access;
         let survey = Survey::of(self.context);
         let first = survey
@@ -85,12 +91,32 @@ impl Save<'_> {
         let download = self.download(likely);
         let (state, fetched) = tokio::join!(comparing, download.to_directory(&directory, now));
         let source = self.checked_source(&state, report)?;
-        let fetched = if source.id() == likely.id() {
+        let mut fetched = if source.id() == likely.id() {
             fetched?
         } else {
             self.download(source).to_directory(&directory, now).await?
         };
+        self.note_setback(&mut fetched.metadata, &earlier, &directory, report);
         self.store(fetched, &directory, report)
+    }
+
+    /// A setback that the operator allows is not handed on.
+    fn note_setback(
+        &self,
+        new: &mut Metadata,
+        earlier: &[Shelved],
+        directory: &Path,
+        report: &mut Report,
+    ) {
+        let last = etcd_data::history(earlier, new.cluster_id, self.context.now).next();
+        let Some(setback) = last.and_then(|(_, last)| Setback::between(last, new)) else {
+            return;
+        };
+        let finding = setback.finding(directory);
+        if !report.policy.allows(&finding) {
+            new.setback = Some(setback);
+        }
+        report.add(finding);
     }
 
     fn refuse_unfit_target(&self) -> Result<(), Finding> {
@@ -169,13 +195,11 @@ impl Save<'_> {
                  {keys}."
             ));
         }
-        if let Target::Directory(_, Some(keep)) = self.target {
-            for old in etcd_data::outdated(
-                &etcd_data::snapshot_store(directory)?,
-                metadata.cluster_id,
-                &path,
-                keep,
-            ) {
+        if let Target::Directory(_, retention) = self.target {
+            let snapshots = etcd_data::snapshot_store(directory)?;
+            let history: Vec<_> =
+                etcd_data::history(&snapshots, metadata.cluster_id, self.context.now).collect();
+            for old in retention.outdated(&history, &path) {
                 files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
                 report.act([Verb::Removed.of(old.display())], false);
             }

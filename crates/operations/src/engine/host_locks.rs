@@ -47,6 +47,19 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Takes the lock again if the host has lost it, as one does whose disk is wiped.
+    pub fn keep_lock(&self, name: &str) -> Result<(), RuntimeError> {
+        let data = self.required_data(name)?;
+        let lock = match data.lock()? {
+            Some(lock) => lock,
+            None => data.claim(self.env.operator)?,
+        };
+        match self.deployment(name) {
+            Some(member) => self.refuse_others_lock(&member, Some(lock)),
+            None => Ok(()),
+        }
+    }
+
     /// A lock that cannot be given back names this directory, so the next repair from here takes it
     /// over.
     pub(super) fn unlock_hosts(&self, hosts: &[HostSurvey]) {

@@ -298,7 +298,9 @@ fn member_of_later_cluster<'a>(situation: &Situation<'a>) -> Option<&'a str> {
     let reached = own_revisions.fold(known.revision, i64::max);
     let is_later = |host: &&HostSurvey| {
         host.data().is_some_and(|data| {
-            situation.own_data(host).is_none() && data.revision() > Some(reached)
+            situation.own_data(host).is_none()
+                && !data.cluster_id.is_some_and(|id| known.is_former(id))
+                && data.revision() > Some(reached)
         })
     };
     hosts.iter().find(is_later).map(|host| host.member.as_str())

@@ -34,7 +34,8 @@ pub fn check(
 pub fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
     let fix = format!(
         "use the newer copy of the directory, or catch this one up: kubeadm-etcd members adopt \
-         --refresh --dir {} with --ssh HOST, or with each member's current files",
+         --refresh --dir {} with --ssh HOST, or with each member's current files. If two copies have each \
+         rebuilt the cluster, first stop etcd on the members of the one that you give up",
         shell(cluster_dir.path.display())
     );
     let finding = change::DIRECTORY_OUT_OF_DATE

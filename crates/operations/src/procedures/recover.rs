@@ -68,13 +68,17 @@ impl Procedure for Recover {
 
     fn recheck(&self, run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
         rebuild::recheck(run, hosts)?;
-        if matches!(
-            run.journal.rebuild_phase(),
-            Some(RebuildPhase::Rejoining { .. })
-        ) && run
-            .wait_until(run.env.timeout, |state| state.healthy_member().is_some())
-            .is_err()
-        {
+        let Some(RebuildPhase::Rejoining { seed }) = run.journal.rebuild_phase() else {
+            return Ok(());
+        };
+        // Members that were left out may have come back, and have a quorum of the old cluster.
+        let new_cluster = seed.cluster_id;
+        let serves = |state: &ClusterState| {
+            state
+                .healthy()
+                .any(|member| new_cluster.is_none_or(|new| member.cluster_id() == Some(new.0)))
+        };
+        if run.wait_until(run.env.timeout, serves).is_err() {
             rebuild::begin_anew(run, "the new cluster has lost its quorum too");
         }
         Ok(())

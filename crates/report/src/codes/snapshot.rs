@@ -25,6 +25,12 @@ codes! {
     STALE = Error "snapshot-stale":
         "The directory has no snapshot that is younger than `--max-age`."
         => "Read the log of the job that saves them, and run `kubeadm-etcd snapshot save` now.";
+    SETBACK = Error "snapshot-setback":
+        "Between two snapshots of one cluster, its revision went back or more than half of its \
+         keys were lost. Members that restart on empty disks do that. The new snapshot is saved, \
+         and none from before the loss is pruned."
+        => "Restore the last snapshot from before the loss. If the loss was meant, run `snapshot \
+            save` once with `--allow snapshot-setback`.";
     NOT_SAVED = Error "snapshot-not-saved":
         "No member gave a whole snapshot, or its file exists already. No file was left, and \
          none was pruned."

@@ -82,7 +82,7 @@ fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
             ]
             .map(|field| &metadata[field]),
             [
-                &json!(1),
+                &json!(2),
                 &header["revision"],
                 &json!(format!("{:x}", header["cluster_id"].as_u64().unwrap())),
                 &status[0]["Status"]["version"],
@@ -232,6 +232,65 @@ fn keep_prunes_only_what_it_saved_from_this_cluster() {
         .exits(1)
         .says("timestamp_seconds{folder=\"none\"} 0\n");
     lab.run("snapshot list absent").exits(2);
+}
+
+#[test]
+fn no_snapshot_from_before_a_loss_is_pruned_until_the_operator_accepts_it() {
+    let mut hosts = Hosts::new(1).start();
+    let fill = |hosts: &Hosts| {
+        for index in 0..24 {
+            hosts
+                .etcdctl(
+                    &hosts.clients[0],
+                    &format!("put /registry/pods/{index} value"),
+                )
+                .succeeds();
+        }
+    };
+    let save = |hosts: &Hosts, flags: &str| {
+        hosts.on_config(&format!("snapshot save b/ --keep 2 --timeout 60s {flags}"))
+    };
+    let count = |hosts: &Hosts| names(hosts, "b").len() / 2;
+    fill(&hosts);
+    let good = [save(&hosts, "").succeeds(), save(&hosts, "").succeeds()];
+
+    // The member restarts on an empty disk, with the same cluster ID.
+    hosts.stop(0);
+    hosts.remove("m0/data");
+    hosts.restart(0);
+    save(&hosts, "")
+        .fails_only_with("snapshot-setback")
+        .says("the revision went back from 25 to 1");
+    // The loss stays known when the revision has caught up, and its first snapshot is pruned.
+    fill(&hosts);
+    for _ in 0..3 {
+        save(&hosts, "").fails_only_with("snapshot-setback");
+    }
+    assert!(count(&hosts) == 4 && good.iter().all(|run| hosts.path(saved_path(run)).exists()));
+    hosts
+        .json("snapshot list b --max-age 1h")
+        .fails_only_with("snapshot-setback");
+    hosts
+        .run("snapshot list b -o prometheus")
+        .says("snapshot_setback{folder=\"b\"} 1\n");
+
+    save(&hosts, "--allow snapshot-setback").succeeds();
+    assert_eq!(count(&hosts), 2);
+    hosts.json("snapshot list b --max-age 1h").warns(&[]);
+
+    // Snapshots from the future hold no place, and are no measure for the next.
+    hosts.sh(r#"sed -i 's/"time": "20/"time": "29/' b/*.json"#);
+    for _ in 0..3 {
+        save(&hosts, "").succeeds();
+    }
+    assert_eq!(count(&hosts), 4);
+
+    hosts
+        .etcdctl(&hosts.clients[0], "del --prefix /registry/pods/")
+        .succeeds();
+    save(&hosts, "")
+        .fails_only_with("snapshot-setback")
+        .says("only 0 of 24 keys");
 }
 
 #[test]

@@ -35,6 +35,9 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
         return recheck_seed_in_place(run, seed, &phase);
     }
     remember_old_cluster(run, &phase);
+    if let (Some(seed), Some(SeedData::Missing)) = (phase.seed(), located) {
+        give_up_seed(run, seed, hosts);
+    }
     let survivor = phase.survivor().cloned();
     if let Some(doubt) = doubt_about_survivor(run)? {
         set_back(
@@ -53,6 +56,19 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
         )?;
     }
     Ok(())
+}
+
+/// The seed member's host may come back with its new data, which must not pass for a later cluster.
+/// Data that has reached another host is of a repair that a copy of the directory has finished.
+fn give_up_seed(run: &mut Run, seed: &Seed, hosts: &[HostSurvey]) {
+    let id = seed.cluster_id.map(|id| id.0);
+    let has_spread = hosts
+        .iter()
+        .filter_map(HostSurvey::data)
+        .any(|data| data.cluster_id == id);
+    if !has_spread {
+        run.cluster_dir.known.note_former(seed.cluster_id);
+    }
 }
 
 fn recheck_open_cluster(run: &mut Run, seed: &Seed, hosts: &[HostSurvey]) -> Result<(), Finding> {

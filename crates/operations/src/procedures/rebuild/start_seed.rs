@@ -70,6 +70,8 @@ impl StartSeed {
             run.stop(std::slice::from_ref(name))?;
         }
         require_no_later_write(run)?;
+        // A later run knows by this lock that no client has seen the new data.
+        run.keep_lock(name)?;
         let mut open_files = FileSet::new();
         if run.cluster_dir.closed_port(name).is_none() {
             let closed = ClosedMember {
