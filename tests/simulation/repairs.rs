@@ -477,3 +477,8 @@ fn a_seed_member_that_was_given_up_does_not_pass_for_a_later_cluster() {
 fn two_directories_that_have_each_rebuilt_the_cluster_leave_a_way_out() {
     play_to_the_end(6724);
 }
+
+#[test]
+fn a_rollback_from_an_old_copy_of_the_directory_starts_no_former_member() {
+    play_to_the_end(4151);
+}

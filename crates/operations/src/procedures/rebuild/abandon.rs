@@ -128,6 +128,12 @@ fn take_seed_back(
 /// Starts only the members that have this cluster's data. Two without data could form an empty
 /// cluster, and two with older data the old one.
 fn start_again(run: &Run) -> String {
+    if let Some(name) = member_of_later_cluster(run) {
+        return format!(
+            "NO MEMBER WAS STARTED AGAIN, since {name} holds the data of a later cluster than this \
+        directory knows; run members recover with the directory that made that cluster"
+        );
+    }
     let start = |name: &str| {
         if has_own_data(run, name)? {
             run.install(name, Activation::Start)?;
@@ -142,6 +148,32 @@ fn start_again(run: &Run) -> String {
         }
     }
     standing
+}
+
+/// The operator may have named a source from a copy of the directory that is out of date. What it
+/// takes for its own data is then a former cluster's.
+fn member_of_later_cluster(run: &Run) -> Option<String> {
+    let known = &run.cluster_dir.known;
+    let mut copies = Vec::new();
+    for name in run.members_in_hand() {
+        let stored = run
+            .required_data(&name)
+            .ok()
+            .and_then(|data| data.stored().ok()?);
+        let Some((id, revision)) = stored.and_then(|data| data.cluster_id.zip(data.revision()))
+        else {
+            continue;
+        };
+        if !known.is_former(id) {
+            copies.push((
+                revision,
+                known.cluster_id.is_none_or(|ours| ours.0 == id),
+                name,
+            ));
+        }
+    }
+    let (revision, is_ours, name) = copies.into_iter().max()?;
+    (!is_ours && revision > known.revision).then_some(name)
 }
 
 fn has_own_data(run: &Run, name: &str) -> Result<bool, Finding> {
