@@ -405,7 +405,7 @@ impl Game {
                 self.world.sleep(Duration::from_secs(600));
                 // Later rounds also try the commands in which the operator names the data.
                 let chooses = round >= 4;
-                if (4..6).contains(&round) && !self.choose_directory(dir) {
+                if round >= 6 && !self.choose_directory(dir) {
                     continue;
                 }
 
@@ -475,6 +475,7 @@ fn a_seed_member_that_was_given_up_does_not_pass_for_a_later_cluster() {
 
 #[test]
 fn two_directories_that_have_each_rebuilt_the_cluster_leave_a_way_out() {
+    play_to_the_end(8357);
     play_to_the_end(6724);
 }
 

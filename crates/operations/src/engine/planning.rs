@@ -168,6 +168,7 @@ impl<'a> Engine<'a> {
                 doubt_about_quorum(&situation).or_else(|| doubt_about_replacing(&situation)),
             );
         }
+        plan.findings.extend(self.doubt_about_left_out(&situation));
         let mut findings = std::mem::take(&mut self.run.summary.found).list;
         findings.extend(first_obstacles(self, &plan, &state));
         findings.append(&mut plan.findings);
@@ -299,6 +300,24 @@ impl<'a> Engine<'a> {
             .run
             .wait_until(env.timeout, |state| !env.policy.refuses(&obstacles(state)));
         state
+    }
+
+    /// Another copy of the directory may have rebuilt the cluster on a member that ours has left out.
+    /// A change would then send the API servers back to a former cluster.
+    fn doubt_about_left_out(&self, situation: &Situation) -> Option<Finding> {
+        let mut left_out = self.run.cluster_dir.member_names();
+        left_out.retain(|name| {
+            self.run.cluster_dir.known.is_left_out(name)
+                && !self.hosts.iter().any(|host| host.member == *name)
+        });
+        if left_out.is_empty() {
+            return None;
+        }
+        let hosts = &self.run.survey_hosts(&left_out, &[]);
+        doubt_about_replacing(&Situation {
+            hosts,
+            ..*situation
+        })
     }
 
     pub(super) fn refuse_stale_directory(&mut self, state: &ClusterState) -> Result<(), Finding> {
