@@ -63,3 +63,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "etcd has lost data between two snapshots. Run: kubeadm-etcd snapshot list {{ $labels.folder }}"
+      - alert: KubeadmEtcdSnapshotUnverified
+        expr: kubeadm_etcd_snapshot_verified == 0 or time() - kubeadm_etcd_snapshot_verify_timestamp_seconds > 2 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "The newest backup is not known to work. Run: kubeadm-etcd snapshot verify {{ $labels.path }}"

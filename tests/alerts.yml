@@ -119,3 +119,17 @@ tests:
         exp_alerts:
           - exp_labels: {folder: /b, severity: critical}
             exp_annotations: {summary: "etcd has lost data between two snapshots. Run: kubeadm-etcd snapshot list /b"}
+  - name: a backup that fails its verification, and one that is no longer verified
+    interval: 1m
+    input_series:
+      - {series: 'kubeadm_etcd_snapshot_verified{path="/failed"}', values: 1 0}
+      - {series: 'kubeadm_etcd_snapshot_verify_timestamp_seconds{path="/late"}', values: -172770 -172770}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: KubeadmEtcdSnapshotUnverified}
+      - eval_time: 1m
+        alertname: KubeadmEtcdSnapshotUnverified
+        exp_alerts:
+          - exp_labels: {path: /failed, severity: critical}
+            exp_annotations: {summary: "The newest backup is not known to work. Run: kubeadm-etcd snapshot verify /failed"}
+          - exp_labels: {path: /late, severity: critical}
+            exp_annotations: {summary: "The newest backup is not known to work. Run: kubeadm-etcd snapshot verify /late"}

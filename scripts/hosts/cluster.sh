@@ -128,3 +128,27 @@ stores_an_object() { # GUEST NAME
 }
 
 api_server_pid() { ssh "$1" pidof kube-apiserver; }
+
+add_encryption() {
+  install -m 600 /dev/stdin etcd-cluster/control-plane/pki/encryption.yaml <<YAML
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+  - resources: [secrets]
+    providers: [{secretbox: {keys: [{name: first, secret: "$(openssl rand -base64 32)"}]}}]
+YAML
+  echo "apiServer: {extraArgs: [{name: encryption-provider-config, value: /etc/kubernetes/pki/encryption.yaml}]}" \
+    >>etcd-cluster/control-plane/kubeadm.yaml
+}
+
+store_a_secret() {
+  call_api cp-1 /api/v1/namespaces/default/secrets --json '{"metadata": {"name": "kept"}, "stringData": {"word": "sesame"}}' >/dev/null
+  expect "how etcd holds it" k8s:enc:secretbox "$(
+    etcdctl_on_first_member get --print-value-only /registry/secrets/default/kept >stored && head -c 17 stored
+  )"
+}
+
+reads_the_secret() { # GUEST
+  wait_until "the API server of $1 is ready" call_api "$1" /readyz
+  expect "the Secret, read on $1" sesame "$(call_api "$1" /api/v1/namespaces/default/secrets/kept | jq -r '.data.word | @base64d')"
+}

@@ -1,6 +1,6 @@
 //! The flags of the commands that only talk to etcd.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use etcd_client::Login;
 use host::Context;
@@ -69,6 +69,14 @@ impl AccessFlags {
         };
         access.credentials.login = login(self.user.as_ref(), self.password.as_ref())?;
         Ok(access)
+    }
+
+    pub fn config(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
+    pub fn dir(&self) -> Option<&Path> {
+        self.dir.as_deref()
     }
 
     /// Returns what stands for the cluster in the call.

@@ -1,6 +1,7 @@
 //! The command line: arguments, one file a command, and the exit status.
 
 mod access;
+mod age_keys;
 mod check;
 mod check_expiration;
 mod common;
@@ -187,8 +188,8 @@ fn execute(command: Command, common: &Common, report: &mut Report) -> Result<(),
     if matches!(common.output, Output::Prometheus | Output::Kubeadm) {
         report.reserve_stdout();
         if command.own_output() != Some(common.output) {
-            let fix = "-o prometheus belongs to check, check-expiration, members status and \
-                       snapshot list, and -o kubeadm to members endpoints";
+            let fix = "-o prometheus belongs to check, check-expiration, members status, \
+                       snapshot list and snapshot verify, and -o kubeadm to members endpoints";
             return Err(general::USAGE
                 .finding("this command does not have that output format", fix)
                 .into());

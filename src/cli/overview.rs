@@ -43,7 +43,10 @@ const TASKS: [(&str, &[(&str, &str)]); 4] = [
         "Look after etcd",
         &[
             ("members", "Check, set up, change and repair the members"),
-            ("snapshot", "Save, inspect and list backups"),
+            (
+                "snapshot",
+                "Save and verify backups, and restore objects from them",
+            ),
         ],
     ),
     (

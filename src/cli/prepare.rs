@@ -1,15 +1,17 @@
 //! `prepare`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use host::Context;
+use kubeadm_config::kubeadm::USUAL_CONFIG_PATH;
 use report::codes::general;
 use report::{Failure, Report};
 
+use super::age_keys::IdentityFlags;
 use super::common::{Common, KeySource, RoleName, comparison_of, depth_of};
 use super::kubeadm::JoinLine;
 use crate::commands::Mode;
-use crate::commands::prepare::Preparation;
+use crate::commands::prepare::{FromBackup, Preparation};
 
 /// Check etcd and this node's certificates, then create what is missing
 ///
@@ -23,6 +25,7 @@ Examples:
   kubeadm-etcd prepare --config kubeadm.yaml --offline --dry-run
   kubeadm-etcd prepare --config kubeadm.yaml --csr-dir requests
   kubeadm-etcd prepare --config join.yaml
+  kubeadm-etcd prepare --from-backup etcd.db.age --identity key.txt --ssh cp-1
   kubeadm-etcd prepare api.example.com:6443 --token TOKEN --control-plane --certificate-key KEY \\
     --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
@@ -31,9 +34,20 @@ pub struct Arguments {
         long,
         value_name = "FILE",
         conflicts_with = "server",
-        required_unless_present_any = ["server", "discovery_file"]
+        required_unless_present_any = ["server", "discovery_file", "from_backup"]
     )]
     config: Option<PathBuf>,
+    /// Bring a cluster back: take its CAs, keys and config from this snapshot on this machine, which was
+    /// saved --with-pki. --config then names the new etcd [default: /etc/kubernetes/kubeadm.yaml]
+    #[arg(
+    long,
+    value_name = "FILE",
+    requires = "identity",
+    conflicts_with_all = ["server", "discovery_file", "role", "kubeconfig", "node_name", "apiserver_advertise_address", "apiserver_bind_port", "patches"]
+)]
+    from_backup: Option<PathBuf>,
+    #[command(flatten)]
+    identities: IdentityFlags,
     /// Do not ask the running etcd
     #[arg(long)]
     offline: bool,
@@ -55,7 +69,7 @@ pub struct Arguments {
     kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     key: KeySource,
-    /// On a join: replace files that differ from the cluster's, keeping a backup
+    /// On a join, or with --from-backup: replace files that differ from the cluster's, keeping a backup
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -72,6 +86,21 @@ pub async fn run(
         comparison: comparison_of(arguments.deep),
         ..common.context()
     };
+    if let Some(file) = &arguments.from_backup {
+        let restoration = FromBackup {
+            file,
+            identities: &arguments.identities.read()?,
+            config: arguments
+                .config
+                .as_deref()
+                .unwrap_or(Path::new(USUAL_CONFIG_PATH)),
+            requests: arguments.csr_dir.as_deref(),
+            force: arguments.force,
+            mode: Mode::of(arguments.dry_run),
+            context: &context,
+        };
+        return restoration.run(report).await;
+    }
     let checked = arguments
         .line
         .config(arguments.config.as_deref(), common, &context, report)?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use etcd_data::Identities;
 use host::{Context, Host};
 use jiff::SignedDuration;
 use kubeadm_config::certs::{PemFile, RequestDirectory};
@@ -11,6 +12,7 @@ use operations::cluster_dir::DirectoryHandle;
 use report::codes::general;
 use report::{Failure, Finding, Findings, Report, progress};
 
+use super::age_keys::IdentityFlags;
 use super::common::{Common, parse_timeout};
 use super::nodes::{NodeResult, Nodes, OnNodes, merge};
 use crate::commands::Mode;
@@ -42,6 +44,8 @@ pub struct Arguments {
     /// The key of the external etcd's CA, or - for standard input. It is read and never copied
     #[arg(long, value_name = "PATH", conflicts_with_all = ["csr_dir", "signed"])]
     etcd_ca_key: Option<PathBuf>,
+    #[command(flatten)]
+    identities: IdentityFlags,
     /// That CA's certificate, if it is not in caFile
     #[arg(long, value_name = "PATH", requires = "etcd_ca_key")]
     etcd_ca_cert: Option<PathBuf>,
@@ -79,7 +83,7 @@ pub fn run(
         Nodes::Several(several) => several,
     };
     let etcd_ca = dir
-        .map(|dir| etcd_ca_of(dir, &*common.context().host))
+        .map(|dir| etcd_ca_of(dir, &arguments.identities.read()?, &*common.context().host))
         .transpose()?
         .flatten();
     let renew = |names: &[String], mode| {
@@ -115,10 +119,24 @@ pub fn run(
     Ok(())
 }
 
-/// Returns the certificate and the key of a cluster directory's CA, if it holds that key.
-fn etcd_ca_of(dir: &Path, host: &dyn Host) -> Result<Option<(PemFile, PemFile)>, Finding> {
-    let (certificate, key) = DirectoryHandle::open(host, dir)?.ca_files();
-    let key = PemFile::read(host, &key);
+/// Returns the certificate and the key of a cluster directory's CA, if it holds that key in plain, or an
+/// identity is given for it.
+fn etcd_ca_of(
+    dir: &Path,
+    identities: &Identities,
+    host: &dyn Host,
+) -> Result<Option<(PemFile, PemFile)>, Finding> {
+    let (certificate, path) = DirectoryHandle::open(host, dir)?.ca_files();
+    let mut key = PemFile::read(host, &path);
+    let encrypted = PemFile::read(host, &path.with_added_extension("age"));
+    if key.is_missing() && !encrypted.is_missing() && !identities.is_empty() {
+        key = PemFile::in_memory(
+            &encrypted.path,
+            identities
+                .decrypt(encrypted.bytes()?, &encrypted.path)?
+                .to_vec(),
+        );
+    }
     Ok((!key.is_missing()).then(|| (PemFile::read(host, &certificate), key)))
 }
 

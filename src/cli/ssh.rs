@@ -87,10 +87,14 @@ pub struct Node {
     #[arg(long, value_name = "HOST")]
     ssh: Option<String>,
     #[command(flatten)]
-    login: SshFlags,
+    pub login: SshFlags,
 }
 
 impl Node {
+    pub fn is_remote(&self) -> bool {
+        self.ssh.is_some()
+    }
+
     pub fn enter(&self, common: &Common, report: &mut Report) -> Result<Common, Finding> {
         let Some(host) = &self.ssh else {
             return Ok(common.clone());

@@ -1,7 +1,6 @@
 //! `download-certs`: from the Secret to this node's files, all or nothing.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use host::Context;
 use host::files::{Backup, Batch, FileMode};
@@ -12,11 +11,12 @@ use kubernetes_client::{Api, CertificateKey};
 use observe::encryption;
 use observe::external_etcd::ExternalEtcd;
 use observe::node_pki::NodePki;
-use report::codes::cluster;
-use report::{Failure, Finding, Findings, Location, Report};
+
+use report::{Failure, Finding, Findings, Report};
 use rules::{etcd_files, node_pki, secret};
 
 use super::configs::stored_cluster;
+use super::writing::refuse_replacements;
 use super::{Mode, apply};
 
 pub struct Download<'a> {
@@ -39,7 +39,7 @@ impl Download<'_> {
             .ok_or_else(secret::secret_missing)?;
         let batch = self.open(&stored.data, key, found)?;
         if !self.force {
-            found.add(self.refuse_replacements(&batch)?);
+            found.add(refuse_replacements(&batch, self.context)?);
         }
         Ok(batch)
     }
@@ -81,18 +81,6 @@ impl Download<'_> {
             }
         }
         Ok(batch)
-    }
-
-    fn refuse_replacements(&self, batch: &Batch) -> Result<Vec<Finding>, Finding> {
-        let changes = self.context.host.compare(batch, self.context.now)?;
-        let refusal = |path: &Path| {
-            let message = format!("{} exists, and differs from the cluster's", path.display());
-            cluster::FILE_DIFFERS
-                .finding(message, "add --force to replace it and keep a backup")
-                .at(&Location::of_file(path))
-                .fatal()
-        };
-        Ok(changes.replaced().map(refusal).collect())
     }
 }
 

@@ -4,7 +4,8 @@ use host::{Host, Local};
 use std::path::Path;
 use std::rc::Rc;
 
-use etcd_client::{Credentials, Member};
+use etcd_client::{CLIENT_PORT, Client, Credentials, Member};
+use etcd_data::KUBERNETES_PREFIX;
 use host::Context;
 use jiff::Timestamp;
 use kubeadm_config::certs::PemFile;
@@ -13,7 +14,7 @@ use kubeadm_config::pod::ApiServerPod;
 use member_config::{Installed, ReadOptions, Reading, read_all, shown};
 use net::Endpoint;
 use observe::external_etcd::ClientFiles;
-use observe::members::Members;
+use observe::members::{MemberGroup, Members};
 use observe::{ClusterState, HEALTH_PREFIX};
 use operations::cluster_dir::{ClusterDirectory, DirectoryHandle};
 use report::codes::general;
@@ -115,13 +116,21 @@ impl EtcdAccess {
         let group = match members.groups.as_slice() {
             [] => return Ok(refused.into_iter().next().map_or(Ok(None), Err)?),
             [only] => only,
-            _ => {
-                return Err(general::USAGE
-                    .finding(
+            several => {
+                let main = main_cluster(several, context).await.ok_or_else(|| {
+                    general::USAGE.finding(
                         "this host has members of several clusters",
                         "name one with --endpoints",
                     )
-                    .into());
+                })?;
+                let others = several.iter().filter(|group| !std::ptr::eq(*group, main));
+                for member in others.flat_map(|group| &group.members) {
+                    report.add(Findings::skipped(
+                        format!("the cluster of member {}", member.label),
+                        "it is not the main one here; name it with --endpoints",
+                    ));
+                }
+                main
             }
         };
         say_what_was_read(
@@ -243,6 +252,35 @@ impl EtcdAccess {
             files: paths_of(&files),
             settings: ["--cacert", "--cert and --key"],
         })
+    }
+}
+
+/// Returns the one cluster that holds Kubernetes' namespaces, as a cluster for events does not. If
+/// none is seen to, it is the one on etcd's usual port.
+async fn main_cluster<'a>(groups: &'a [MemberGroup], context: &Context) -> Option<&'a MemberGroup> {
+    let (mut with_namespaces, mut on_usual_port) = (Vec::new(), Vec::new());
+    for group in groups {
+        let running = group.running();
+        let Some((own, url)) = running.first().and_then(|own| Some((own, own.endpoint()?))) else {
+            continue;
+        };
+        let namespaces = async {
+            let client = Client::connect(url, &own.credentials, context.timeout).await?;
+            client
+                .count_keys(&format!("{KUBERNETES_PREFIX}/namespaces/"))
+                .await
+        };
+        with_namespaces.extend(
+            namespaces
+                .await
+                .is_ok_and(|keys| keys.count > 0)
+                .then_some(group),
+        );
+        on_usual_port.extend((url.dial_port() == CLIENT_PORT).then_some(group));
+    }
+    match (with_namespaces.as_slice(), on_usual_port.as_slice()) {
+        ([only], _) | ([], [only]) => Some(only),
+        _ => None,
     }
 }
 

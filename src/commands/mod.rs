@@ -20,6 +20,7 @@ pub mod snapshot;
 pub mod sync_endpoints;
 pub mod this_node;
 
+pub mod consent;
 pub mod upload_certs;
 
 pub use configs::{CheckedConfig, read_config};

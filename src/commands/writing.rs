@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use host::Context;
-use host::files::{self, Changes, Lock, LockMode};
-use report::codes::cert;
+use host::files::{self, Batch, Changes, Lock, LockMode};
+use report::codes::{cert, cluster};
 use report::{Failure, Finding, Findings, Location, Report, progress};
 
 /// This says where a command stops.
@@ -66,4 +66,20 @@ pub fn apply(
     }
     report.act(changes.actions(), lock.is_none());
     Ok(())
+}
+
+/// Reports each of the cluster's files that would replace another one on the node.
+pub(super) fn refuse_replacements(
+    batch: &Batch,
+    context: &Context,
+) -> Result<Vec<Finding>, Finding> {
+    let changes = context.host.compare(batch, context.now)?;
+    let refusal = |path: &Path| {
+        let message = format!("{} exists, and differs from the cluster's", path.display());
+        cluster::FILE_DIFFERS
+            .finding(message, "add --force to replace it and keep a backup")
+            .at(&Location::of_file(path))
+            .fatal()
+    };
+    Ok(changes.replaced().map(refusal).collect())
 }

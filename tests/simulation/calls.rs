@@ -7,6 +7,7 @@ use etcd_client::{
     PeerView, Probe, Read, Status,
 };
 use etcd_client::{Downgrade, Page};
+use etcd_data::Recipients;
 use host::clock::Clock;
 use jiff::Timestamp;
 use member_config::Side;
@@ -269,7 +270,22 @@ impl Cluster for World {
         })
     }
 
-    fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
+    fn holds_data(&self, member: &MemberState) -> Result<bool, CallError> {
+        let host = self.connect(member)?;
+        Ok(self
+            .etcd()
+            .machine(&host)
+            .data
+            .as_ref()
+            .is_some_and(|data| !data.log.writes.is_empty()))
+    }
+
+    fn save_snapshot(
+        &self,
+        member: &MemberState,
+        target: &Path,
+        _recipients: &Recipients,
+    ) -> Result<(), Finding> {
         self.before_write()?;
         let failed = |error: CallError| {
             report::codes::change::SNAPSHOT_FAILED.finding(error.to_string(), "try again")

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use etcd_client::{CallError, Credentials, MemberChange, Status};
 use host::clock::Clock;
+use kubeadm_etcd::commands::consent::Consent;
 use kubeadm_etcd::commands::etcd_access::EtcdAccess;
-use kubeadm_etcd::commands::members::consent::Consent;
 use kubeadm_etcd::commands::members::defrag;
 use net::Endpoint;
 use observe::{ClusterState, MemberState, Target};

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use etcd_client::Member;
-use etcd_data::{LogPosition, StoredData, ToolKind, V2Content};
+use etcd_data::{LogPosition, Recipients, StoredData, ToolKind, V2Content};
 use host::HostError;
 use net::UrlHost;
 use operations::runtime::{
     Activation, Decommissioned, Deployment, HostLock, HostOperation, MemberData, Revisions,
     RuntimeError, SeedData, SeedEvidence, SeedOrder, SurvivorCopy, Task, Transport,
 };
+use secrecy::SecretString;
 use text::Version;
 
 use super::cluster::id_of;
@@ -268,7 +269,21 @@ impl MemberData for MemberHost<'_> {
         Ok(Some(self.copy_in(work).hash(revision)))
     }
 
-    fn save_snapshot(&self, work: &Path, target: &Path) -> Result<(), RuntimeError> {
+    /// The snapshots here are not encrypted, so no key has to be kept.
+    fn keep_snapshot_key(&self, _key: &SecretString) -> Result<PathBuf, RuntimeError> {
+        self.look(|_| "/data/kubeadm-etcd.keys".into())
+    }
+
+    fn snapshot_keys(&self) -> Result<Option<SecretString>, RuntimeError> {
+        self.look(|_| None)
+    }
+
+    fn save_snapshot(
+        &self,
+        work: &Path,
+        target: &Path,
+        _recipients: &Recipients,
+    ) -> Result<(), RuntimeError> {
         self.world.before_effect();
         self.world.store_snapshot(self.copy_in(work), target);
         Ok(())

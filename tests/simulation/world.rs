@@ -13,8 +13,8 @@ use host::clock::Clock;
 use host::files::{FileMode, WriteError};
 use host::{Context, Memory, SshHosts, Stat};
 use jiff::Timestamp;
+use kubeadm_etcd::commands::consent::Consent;
 use kubeadm_etcd::commands::members::change::{Change, Mode, Route};
-use kubeadm_etcd::commands::members::consent::Consent;
 use lab::Ledger;
 use member_config::{ReadOptions, read_all};
 use operations::cluster_dir::bootstrap::NewCluster;
@@ -170,6 +170,7 @@ pub fn cluster_spec() -> ClusterSpec {
         kubernetes: None,
         control_planes: Vec::new(),
         ssh: None,
+        recipients: Default::default(),
     }
 }
 
@@ -448,7 +449,8 @@ impl World {
             hosts: &SshHosts::default(),
             control_planes: &[],
             login: None,
-            wait,
+            wait: Some(wait),
+            keys: Default::default(),
             signing: &Default::default(),
         };
         let transport: &dyn Transport = if self.way.get() == Way::ByHand {

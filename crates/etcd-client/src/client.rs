@@ -1,5 +1,6 @@
 //! etcd's gRPC calls, over one HTTP/2 connection to one member.
 
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -9,6 +10,7 @@ use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use jiff::Timestamp;
 use net::{Endpoint, Socket};
+use net::{Scheme, UrlHost};
 use prost::Message;
 use secrecy::{ExposeSecret, SecretString};
 use text::Version;
@@ -111,6 +113,19 @@ impl Client {
         Ok(client)
     }
 
+    /// Connects to an etcd that listens on a Unix socket, without TLS.
+    pub async fn on_socket(path: &Path, timeout: Duration) -> Result<Self, CallError> {
+        let stream = tokio::net::UnixStream::connect(path)
+            .await
+            .map_err(|_| Fault::Refused)?;
+        let name = Endpoint::new(
+            Scheme::Http,
+            UrlHost::Name("localhost".to_owned()),
+            crate::CLIENT_PORT,
+        );
+        Self::over(Box::new(stream), &name, &Credentials::default(), timeout).await
+    }
+
     /// etcd 3.4 tells only by the way in which it refuses a login.
     pub async fn has_auth(&self) -> bool {
         let nobody = wire::AuthenticateRequest {
@@ -150,6 +165,16 @@ impl Client {
         let request = wire::RangeRequest {
             key: prefix.into(),
             range_end: end_of_prefix(prefix),
+            count_only: true,
+        };
+        self.call("KV/Range", request).await
+    }
+
+    /// Counts every key, whatever it starts with.
+    pub async fn count_all_keys(&self) -> Result<wire::RangeResponse, CallError> {
+        let request = wire::RangeRequest {
+            key: vec![0],
+            range_end: vec![0],
             count_only: true,
         };
         self.call("KV/Range", request).await

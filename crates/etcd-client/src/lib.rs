@@ -30,7 +30,7 @@ pub use pages::{KeyValue, Pages};
 pub use peer_view::PeerView;
 pub use probe::{Answer, Fetched, Probe, Prober, Read};
 pub use rights::{COMPACTION_KEY, Rights};
-pub use snapshot::{Checksum, SnapshotError};
+pub use snapshot::SnapshotError;
 pub use tls::Handshake;
 pub use web::Page;
 

@@ -1,6 +1,6 @@
 //! A member's database as a stream, and the checksum at its end.
 
-use std::io::{self, Write};
+use std::io;
 
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
@@ -36,19 +36,13 @@ impl Client {
 }
 
 /// Checks a stream whose last bytes are the SHA-256 of all before them.
-pub struct Checksum {
+struct Checksum {
     digest: Context,
     tail: Vec<u8>,
 }
 
-impl Default for Checksum {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl Checksum {
-    pub fn new() -> Self {
+    fn new() -> Self {
         Self {
             digest: Context::new(&SHA256),
             tail: Vec::new(),
@@ -63,19 +57,8 @@ impl Checksum {
     }
 
     /// Returns the checksum in hexadecimal, or None if it does not match.
-    pub fn verified(self) -> Option<String> {
+    fn verified(self) -> Option<String> {
         (self.digest.finish().as_ref() == self.tail).then(|| hex::encode(self.tail))
-    }
-}
-
-impl Write for Checksum {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.update(piece);
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

@@ -97,7 +97,7 @@ impl RecordingVerifier {
                 .collect();
             Some(Arc::new(CertifiedKey::new(
                 chain,
-                provider::sign::any_supported_type(&identity.key.der()).ok()?,
+                identity.key.tls_signer()?,
             )))
         });
         let roots = credentials.roots.clone().unwrap_or_else(pki::system_roots);

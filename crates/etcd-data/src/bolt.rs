@@ -2,7 +2,9 @@
 //! in its size.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+
+use crate::source::Source;
 
 const MAGIC: u32 = 0xED0C_DAED;
 const FORMAT: u32 = 2;
@@ -13,14 +15,10 @@ const BRANCH: u64 = 1;
 const LEAF: u64 = 2;
 /// A page has at least two children, and in practice a hundred.
 const MAX_DEPTH: usize = 32;
-/// etcd's longest row key is a user's name.
+/// etcd's longest row key is a user's name, which is never read.
 const KEY_BYTES: u64 = 256;
-/// This much of a value is read. A Kubernetes key and the name of its encryption key take at most
-/// half of that.
-pub const HEAD_BYTES: u64 = 2048;
-
-pub trait Source: Read + Seek {}
-impl<T: Read + Seek> Source for T {}
+/// This much of a value is read. A Kubernetes key and the name of its encryption key take less.
+const HEAD_BYTES: u64 = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Damage {
@@ -49,6 +47,14 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// In the bucket `key`, a row's key starts with the revision that wrote it.
+    pub fn revision(&self) -> i64 {
+        self.key
+            .first_chunk()
+            .copied()
+            .map_or(0, i64::from_be_bytes)
+    }
+
     /// In the bucket `key`, a mark after the revision says so.
     pub fn is_deletion(&self) -> bool {
         self.key.get(17) == Some(&b't')
@@ -160,14 +166,22 @@ impl<'a> Database<'a> {
                 LEAF => {
                     let key = node.span.part(at + field(4), field(8))?;
                     let value = node.span.part(at + field(4) + field(8), field(12))?;
-                    let key = self.bytes(node, key.first(KEY_BYTES))?;
-                    let head = self.bytes(node, value.first(self.value_bytes))?;
-                    visit(&Row {
-                        key: &key,
-                        head: &head,
-                        value,
-                    })
-                    .is_continue()
+                    // The value follows the key, so one read gets both.
+                    let (key_length, head_length) = match key.length {
+                        0..=KEY_BYTES => (key.length, value.length.min(self.value_bytes)),
+                        _ => (KEY_BYTES, 0),
+                    };
+                    let both = self.bytes(
+                        node,
+                        Span {
+                            length: key_length + head_length,
+                            ..key
+                        },
+                    )?;
+                    let (key, head) = both
+                        .split_at_checked(key_length as usize)
+                        .unwrap_or_default();
+                    visit(&Row { key, head, value }).is_continue()
                 }
                 _ => return Err(Damage::Layout("a page is neither a branch nor a leaf")),
             };
@@ -274,8 +288,7 @@ impl Meta {
 
 fn read(source: &mut dyn Source, Span { start, length }: Span) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; length as usize];
-    source.seek(SeekFrom::Start(start))?;
-    source.read_exact(&mut bytes).map(|()| bytes)
+    source.read_at(start, &mut bytes).map(|()| bytes)
 }
 
 /// Reads a little-endian number of `WIDTH` bytes.

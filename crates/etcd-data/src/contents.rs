@@ -1,7 +1,6 @@
 //! What etcd's database holds. Of a value, only its size and how it is encrypted are kept.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
 
 use etcd_client::{Member, MemberAlarm, RaisedAlarm};
@@ -9,11 +8,12 @@ use kubernetes_client::at_rest::Sealing;
 use prost::Message;
 use text::Version;
 
-use super::bolt::{Damage, Database, Row, Source};
+use crate::bolt::{Damage, Database, Row};
+use crate::live_keys::{self, KEYS_AT_ONCE};
+use crate::source::Source;
 
 pub const KUBERNETES_PREFIX: &str = "/registry";
-/// This many keys fit a table of 4.5 MiB. With more, the keys are read in several passes.
-const KEYS_AT_ONCE: usize = 450_000;
+
 /// Beyond that, further resources are counted together.
 const MAX_KINDS: usize = 4096;
 const MAX_SMALL_ROWS: usize = 1024;
@@ -27,6 +27,8 @@ pub struct Contents {
     pub last_row: i64,
     /// No earlier revision can be read.
     pub compacted: i64,
+    /// The rows up to this revision have been thinned out already.
+    pub finished_compaction: i64,
     /// This is the last entry of the Raft log that is in it.
     pub applied_index: Option<u64>,
     pub cluster_version: Option<Version>,
@@ -51,52 +53,21 @@ pub struct Tally {
 impl Contents {
     /// `prefix` is the API server's.
     pub fn read(source: &mut dyn Source, length: u64, prefix: &str) -> Result<Self, Damage> {
-        Self::counting(source, length, prefix, |database, prefix| {
-            tally(database, prefix, KEYS_AT_ONCE, &|_| true)
+        let header = Self::read_header(source, length)?;
+        let mut database = Database::open(source, length)?;
+        Ok(Self {
+            resources: tally(
+                &mut database,
+                header.finished_compaction,
+                prefix,
+                KEYS_AT_ONCE,
+            )?,
+            ..header
         })
     }
 
     /// Reads all but the resources, which takes a few pages only.
     pub fn read_header(source: &mut dyn Source, length: u64) -> Result<Self, Damage> {
-        Self::counting(source, length, "", |_, _| Ok(Resources::new()))
-    }
-
-    /// Works as `read` does, but counts only resources with an encrypted row, which saves time on a
-    /// large file.
-    pub fn read_encrypted(
-        source: &mut dyn Source,
-        length: u64,
-        prefix: &str,
-    ) -> Result<Self, Damage> {
-        Self::counting(source, length, prefix, |database, prefix| {
-            let mut encrypted = HashSet::new();
-            database.walk_back("key", &mut |row| {
-                let entry = Entry::parse(row.head)
-                    .filter(|entry| Sealing::of(entry.head) != Sealing::Plain);
-                encrypted.extend(entry.map(|entry| resource(entry.key, prefix)));
-                if encrypted.len() < MAX_KINDS {
-                    Continue(())
-                } else {
-                    Break(())
-                }
-            })?;
-            let counts = |key: &[u8]| {
-                encrypted.len() >= MAX_KINDS || encrypted.contains(&resource(key, prefix))
-            };
-            if encrypted.is_empty() {
-                Ok(Resources::new())
-            } else {
-                tally(database, prefix, KEYS_AT_ONCE, &counts)
-            }
-        })
-    }
-
-    fn counting(
-        source: &mut dyn Source,
-        length: u64,
-        prefix: &str,
-        count: fn(&mut Database, &str) -> Result<Resources, Damage>,
-    ) -> Result<Self, Damage> {
         let mut database = Database::open(source, length)?;
         let mut small = |bucket| {
             let mut rows = BTreeMap::new();
@@ -135,6 +106,7 @@ impl Contents {
             revision: compacted.max(last_row).unwrap_or(1).cast_signed().max(1),
             last_row: last_row.unwrap_or(0).cast_signed().max(0),
             compacted: compacted.max(scheduled).unwrap_or(0).cast_signed(),
+            finished_compaction: compacted.unwrap_or(0).cast_signed(),
             applied_index: meta
                 .get(&b"consistent_index"[..])
                 .and_then(|value| leading(value)),
@@ -157,7 +129,7 @@ impl Contents {
             has_auth: auth
                 .get(&b"authEnabled"[..])
                 .is_some_and(|value| value == &[1]),
-            resources: count(&mut database, &format!("{}/", prefix.trim_end_matches('/')))?,
+            resources: Resources::new(),
         })
     }
 
@@ -176,86 +148,28 @@ impl Contents {
     }
 }
 
-/// Going back in time, a key's first row is its present state.
 fn tally(
     database: &mut Database,
+    compacted: i64,
     prefix: &str,
-    at_once: usize,
-    counts: &dyn Fn(&[u8]) -> bool,
+    keys_at_once: usize,
 ) -> Result<Resources, Damage> {
-    let hasher = RandomState::new();
-    let mut next_shares = 1;
-    'anew: loop {
-        let shares = next_shares;
-        let mut resources = BTreeMap::<_, Tally>::new();
-        let mut seen = HashSet::new();
-        for share in 0..shares {
-            seen.clear();
-            database.walk_back("key", &mut |row| {
-                let Some(entry) = Entry::parse(row.head).filter(|entry| counts(entry.key)) else {
-                    return Continue(());
-                };
-                let hash = hasher.hash_one((entry.key, entry.key_length));
-                let is_deletion = row.is_deletion();
-                if hash % shares == share && seen.insert(hash) && !is_deletion {
-                    let mut kind = (resource(entry.key, prefix), Sealing::of(entry.head));
-                    if resources.len() >= MAX_KINDS && !resources.contains_key(&kind) {
-                        kind.0 = "(more)".to_owned();
-                        kind.1 = if resources.len() < 2 * MAX_KINDS {
-                            kind.1
-                        } else {
-                            Sealing::Unknown
-                        };
-                    }
-                    let tally = resources.entry(kind).or_default();
-                    *tally = Tally {
-                        keys: tally.keys + 1,
-                        bytes: tally.bytes.saturating_add(entry.length),
-                    };
-                }
-                if seen.len() > at_once {
-                    Break(())
-                } else {
-                    Continue(())
-                }
-            })?;
-            if seen.len() > at_once {
-                next_shares *= 3;
-                continue 'anew;
+    let prefix = format!("{}/", prefix.trim_end_matches('/'));
+    let mut resources = Resources::new();
+    live_keys::walk(database, compacted, keys_at_once, &mut |entry| {
+        let mut kind = (resource(entry.key, &prefix), Sealing::of(entry.value));
+        if resources.len() >= MAX_KINDS && !resources.contains_key(&kind) {
+            kind.0 = "(more)".to_owned();
+            if resources.len() >= 2 * MAX_KINDS {
+                kind.1 = Sealing::Unknown;
             }
         }
-        return Ok(resources);
-    }
-}
-
-/// This is the start of etcd's `KeyValue` message, which prost would only read whole.
-#[derive(Default)]
-pub(crate) struct Entry<'a> {
-    pub key: &'a [u8],
-    key_length: usize,
-    head: &'a [u8],
-    length: u64,
-}
-
-impl<'a> Entry<'a> {
-    /// Returns None for the empty row that a raised revision leaves.
-    pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
-        const KEY: usize = 1 << 3 | 2;
-        const VALUE: usize = 5 << 3 | 2;
-        let mut entry = Self::default();
-        while let (Ok(field), Ok(number)) = (
-            prost::decode_length_delimiter(&mut bytes),
-            prost::decode_length_delimiter(&mut bytes),
-        ) {
-            let (content, rest) = bytes.split_at_checked(number).unwrap_or((bytes, &[]));
-            match field {
-                KEY => (entry.key, entry.key_length, bytes) = (content, number, rest),
-                VALUE => (entry.head, entry.length, bytes) = (content, number as u64, rest),
-                _ => {}
-            }
-        }
-        (!entry.key.is_empty()).then_some(entry)
-    }
+        let tally = resources.entry(kind).or_default();
+        tally.keys += 1;
+        tally.bytes = tally.bytes.saturating_add(entry.value_length);
+        Continue(())
+    })?;
+    Ok(resources)
 }
 
 /// Returns the resource as kubectl names it, though without the group for most of Kubernetes' own.
@@ -388,16 +302,13 @@ mod tests {
         let header = Contents::read_header(&mut source, file.len() as u64).unwrap();
         assert_eq!((header.revision, header.keys()), (12, 0));
         let mut opened = Database::open(&mut source, file.len() as u64).unwrap();
-        assert_eq!(
-            tally(&mut opened, "/registry/", 2, &|_| true).unwrap(),
-            contents.resources
-        );
-        let encrypted =
-            Contents::read_encrypted(&mut source, file.len() as u64, KUBERNETES_PREFIX).unwrap();
-        assert_eq!(
-            (encrypted.keys(), encrypted.encryption_keys()),
-            (1, contents.encryption_keys())
-        );
+        // The keys fall into other passes each time.
+        for keys_at_once in [1, 2, 3].repeat(20) {
+            assert_eq!(
+                tally(&mut opened, 0, "/registry/", keys_at_once).unwrap(),
+                contents.resources
+            );
+        }
     }
 
     #[test]

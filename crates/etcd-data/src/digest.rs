@@ -9,7 +9,8 @@ use std::ops::ControlFlow::Continue;
 use std::path::Path;
 
 use crate::bolt::{Damage, Database};
-use crate::contents::{Contents, Entry};
+use crate::contents::Contents;
+use crate::live_keys::Entry;
 
 /// Reads the whole database. Returns None if it has compacted that revision. The value is
 /// comparable only within one run.
@@ -32,8 +33,7 @@ fn read(path: &Path, revision: i64) -> Result<Option<u64>, Damage> {
     Database::open(&mut file, length)?
         .with_whole_values()
         .walk_back("key", &mut |row| {
-            let written = row.key.first_chunk().copied().map_or(0, i64::from_be_bytes);
-            if let Some(entry) = Entry::parse(row.head).filter(|_| written <= revision) {
+            if let Some(entry) = Entry::parse(row.head).filter(|_| row.revision() <= revision) {
                 let is_latest = seen.insert(hash_of(entry.key));
                 if is_latest && !row.is_deletion() {
                     (row.key, row.head).hash(&mut digest);

@@ -2,94 +2,96 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::thread;
 
+use age::stream::StreamReader;
 use age::{DecryptError, Decryptor};
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
-use etcd_client::Checksum;
 use host::files::{self, ReadError};
 use report::codes::{general, snapshot};
 use report::{Finding, Location};
 
-use super::bolt::Source;
-use super::{Contents, Identities};
+use crate::bolt::Database;
+use crate::live_keys::{self, Entry, KEYS_AT_ONCE};
+use crate::source::{CachedChunks, Source};
+use crate::{Contents, Identities};
 
 const AGE_START: &[u8] = b"age-encryption.org/";
 /// A database is whole pages, so etcd tells a checksum by what is left over.
 const SECTOR: u64 = 512;
+const CHECKSUM_BYTES: u64 = SHA256_OUTPUT_LEN as u64;
+const PIECE_BYTES: usize = 1 << 18;
 
 pub struct Snapshot {
     pub path: PathBuf,
     pub is_encrypted: bool,
     /// This is the length before any encryption.
     pub length: u64,
-    plain: Box<dyn Source>,
+    identities: Identities,
+    pages: Box<dyn Source>,
+}
+
+/// This says how much of each value a walk reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    /// That is enough to tell how it is encrypted.
+    Start,
+    Whole,
 }
 
 impl Snapshot {
     pub fn open(path: &Path, identities: &Identities) -> Result<Self, Finding> {
-        let unreadable = |error: ReadError| files::unreadable(path, &error);
-        if path == Path::new("-") || path.metadata().is_ok_and(|file| !file.is_file()) {
-            let message = format!(
-                "{} is not a regular file, and a snapshot is not read in order",
-                path.display()
-            );
-            return Err(general::USAGE.finding(
-                message,
-                "name a file; snapshot list DIR shows those in a directory",
-            ));
-        }
-        let missing = |error: io::Error| {
-            if path.exists() {
-                error.into()
-            } else {
-                ReadError::Missing
-            }
-        };
-        let mut file = File::open(path).map_err(missing).map_err(unreadable)?;
-        let mut start = Vec::new();
-        let peeked = (&file)
-            .take(AGE_START.len() as u64)
-            .read_to_end(&mut start)
-            .and_then(|_| file.rewind());
-        peeked.map_err(|error| unreadable(error.into()))?;
-        let is_encrypted = start == AGE_START;
-        let mut plain: Box<dyn Source> = if is_encrypted {
-            decrypt(file, path, identities)?
+        let is_encrypted = Self::is_encrypted(path)?;
+        let mut file = open_file(path)?;
+        let (length, pages): (_, Box<dyn Source>) = if is_encrypted {
+            let mut plain = decrypt(file, path, identities)?;
+            (
+                plain.seek(SeekFrom::End(0)),
+                Box::new(CachedChunks::new(plain)),
+            )
         } else {
-            Box::new(file)
+            (file.seek(SeekFrom::End(0)), Box::new(file))
         };
-        let length = plain
-            .seek(SeekFrom::End(0))
-            .map_err(|error| damaged(path, error))?;
         Ok(Self {
             path: path.to_owned(),
             is_encrypted,
-            length,
-            plain,
+            length: length.map_err(|error| damaged(path, error))?,
+            identities: identities.clone(),
+            pages,
         })
     }
 
-    /// A copy of a member's own database has none.
-    pub fn has_checksum(&self) -> bool {
-        ends_in_checksum(self.length)
+    pub fn is_encrypted(path: &Path) -> Result<bool, Finding> {
+        let mut start = Vec::new();
+        open_file(path)?
+            .take(AGE_START.len() as u64)
+            .read_to_end(&mut start)
+            .map_err(|error| files::unreadable(path, &error.into()))?;
+        Ok(start == AGE_START)
     }
 
-    /// Reads it all, and gives its checksum in hexadecimal, if it has one.
+    /// Reads it all, and gives its checksum in hexadecimal. A copy of a member's own database has
+    /// none.
     pub fn verify(&mut self) -> Result<Option<String>, Finding> {
-        if self.length.is_multiple_of(SECTOR) {
-            return Ok(None);
-        }
-        if !self.has_checksum() {
-            return Err(damaged(&self.path, "it is cut short, or is no snapshot"));
-        }
-        let mut checksum = Checksum::new();
-        self.copy_to(&mut checksum)
-            .map_err(|error| damaged(&self.path, error))?;
-        checksum
-            .verified()
-            .map(Some)
-            .ok_or_else(|| damaged(&self.path, "it does not match its SHA-256"))
+        verify(self.in_order()?, self.length, &self.path)
+    }
+
+    /// Verifies it on a second thread while `read` reads from it. Damage that the checksum shows is
+    /// the error, whatever `read` has met.
+    pub fn verify_during<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Finding>,
+    ) -> Result<(Option<String>, T), Finding> {
+        let (stream, length, path) = (self.in_order()?, self.length, self.path.clone());
+        let verifying = thread::Builder::new().spawn(move || verify(stream, length, &path));
+        let outcome = read(self);
+        let checksum = match verifying.ok().and_then(|thread| thread.join().ok()) {
+            Some(checksum) => checksum?,
+            None => self.verify()?,
+        };
+        Ok((checksum, outcome?))
     }
 
     pub fn unverified(&self) -> Finding {
@@ -105,59 +107,122 @@ impl Snapshot {
     }
 
     pub fn contents(&mut self, prefix: &str) -> Result<Contents, Finding> {
-        Contents::read(&mut *self.plain, self.length, prefix)
+        Contents::read(&mut *self.pages, self.length, prefix)
             .map_err(|damage| damaged(&self.path, damage))
     }
 
     /// Reads the contents without counting any key.
     pub fn header(&mut self) -> Result<Contents, Finding> {
-        Contents::read_header(&mut *self.plain, self.length)
+        Contents::read_header(&mut *self.pages, self.length)
             .map_err(|damage| damaged(&self.path, damage))
     }
 
-    /// See [`Contents::read_encrypted`].
-    pub fn encrypted_contents(&mut self, prefix: &str) -> Result<Contents, Finding> {
-        Contents::read_encrypted(&mut *self.plain, self.length, prefix)
+    /// Visits each key that exists at the snapshot's revision, in no order.
+    pub fn walk(
+        &mut self,
+        values: Values,
+        mut visit: impl FnMut(&Entry) -> ControlFlow<()>,
+    ) -> Result<(), Finding> {
+        let compacted = self.header()?.finished_compaction;
+        Database::open(&mut *self.pages, self.length)
+            .map(|database| {
+                if values == Values::Whole {
+                    database.with_whole_values()
+                } else {
+                    database
+                }
+            })
+            .and_then(|mut database| {
+                live_keys::walk(&mut database, compacted, KEYS_AT_ONCE, &mut visit)
+            })
             .map_err(|damage| damaged(&self.path, damage))
     }
 
     /// Writes the snapshot in its decrypted form.
-    pub fn copy_to(&mut self, target: &mut dyn Write) -> io::Result<()> {
-        self.plain.rewind()?;
-        io::copy(
-            &mut BufReader::with_capacity(1 << 18, &mut self.plain),
-            target,
-        )
-        .map(drop)
+    pub fn copy_to(&self, target: &mut dyn Write) -> io::Result<()> {
+        let stream = self
+            .in_order()
+            .map_err(|finding| io::Error::other(finding.message))?;
+        io::copy(&mut BufReader::with_capacity(PIECE_BYTES, stream), target).map(drop)
     }
+
+    fn in_order(&self) -> Result<Box<dyn Read + Send>, Finding> {
+        let file = open_file(&self.path)?;
+        Ok(if self.is_encrypted {
+            Box::new(decrypt(file, &self.path, &self.identities)?)
+        } else {
+            Box::new(file)
+        })
+    }
+}
+
+pub(crate) fn open_file(path: &Path) -> Result<File, Finding> {
+    if path == Path::new("-") || path.metadata().is_ok_and(|file| !file.is_file()) {
+        let message = format!(
+            "{} is not a regular file, and a snapshot is not read in order",
+            path.display()
+        );
+        return Err(general::USAGE.finding(
+            message,
+            "name a file; snapshot list DIR shows those in a directory",
+        ));
+    }
+    File::open(path).map_err(|error| {
+        let error = if path.exists() {
+            error.into()
+        } else {
+            ReadError::Missing
+        };
+        files::unreadable(path, &error)
+    })
 }
 
 pub(crate) fn ends_in_checksum(length: u64) -> bool {
-    length % SECTOR == SHA256_OUTPUT_LEN as u64
+    length % SECTOR == CHECKSUM_BYTES
 }
 
-fn decrypt(file: File, path: &Path, identities: &Identities) -> Result<Box<dyn Source>, Finding> {
-    match Decryptor::new_buffered(BufReader::new(file))
-        .and_then(|decryptor| decryptor.decrypt(identities.keys()))
-    {
-        Ok(plain) => Ok(Box::new(plain)),
-        Err(DecryptError::NoMatchingKeys) => {
-            let given = if identities.keys().count() == 0 {
-                "no identity is given"
-            } else {
-                "not to the identity given"
-            };
-            let finding = snapshot::ENCRYPTED.finding(
-                format!("{} is encrypted with age, and {given}", path.display()),
-                "pass --identity FILE, with the key of a recipient that it was saved for",
-            );
-            Err(finding.at(&Location::of_file(path)))
-        }
-        Err(error) => Err(damaged(path, error)),
+fn verify(mut stream: impl Read, length: u64, path: &Path) -> Result<Option<String>, Finding> {
+    if length.is_multiple_of(SECTOR) {
+        return Ok(None);
     }
+    if !ends_in_checksum(length) {
+        return Err(damaged(path, "it is cut short, or is no snapshot"));
+    }
+    let mut stated = [0; SHA256_OUTPUT_LEN];
+    let digest = sha256_of((&mut stream).take(length - CHECKSUM_BYTES), &mut io::sink())
+        .and_then(|digest| stream.read_exact(&mut stated).map(|()| digest))
+        .map_err(|error| damaged(path, error))?;
+    if digest != stated {
+        return Err(damaged(path, "it does not match its SHA-256"));
+    }
+    Ok(Some(hex::encode(digest)))
 }
 
-fn damaged(path: &Path, why: impl std::fmt::Display) -> Finding {
+/// Hashes a stream, and copies it on the way.
+pub(crate) fn sha256_of(mut stream: impl Read, copy: &mut dyn Write) -> io::Result<Vec<u8>> {
+    let mut digest = Context::new(&SHA256);
+    let mut piece = vec![0; PIECE_BYTES];
+    while let length @ 1.. = stream.read(&mut piece)? {
+        digest.update(&piece[..length]);
+        copy.write_all(&piece[..length])?;
+    }
+    Ok(digest.finish().as_ref().to_vec())
+}
+
+fn decrypt(
+    file: File,
+    path: &Path,
+    identities: &Identities,
+) -> Result<StreamReader<BufReader<File>>, Finding> {
+    Decryptor::new_buffered(BufReader::new(file))
+        .and_then(|decryptor| decryptor.decrypt(identities.keys()))
+        .map_err(|error| match error {
+            DecryptError::NoMatchingKeys => identities.do_not_open(path),
+            other => damaged(path, other),
+        })
+}
+
+pub fn damaged(path: &Path, why: impl std::fmt::Display) -> Finding {
     let fix =
         "fetch the file again, or take an older one, which kubeadm-etcd snapshot list DIR shows";
     snapshot::DAMAGED
@@ -165,14 +230,9 @@ fn damaged(path: &Path, why: impl std::fmt::Display) -> Finding {
         .at(&Location::of_file(path))
 }
 
-/// Makes a snapshot of the database of a member that has ended in order.
-pub fn seal(database: &Path, target: &mut dyn Write) -> io::Result<()> {
-    let mut source = File::open(database)?;
-    let mut digest = Context::new(&SHA256);
-    let mut piece = vec![0; 1 << 18];
-    while let length @ 1.. = source.read(&mut piece)? {
-        digest.update(&piece[..length]);
-        target.write_all(&piece[..length])?;
-    }
-    target.write_all(digest.finish().as_ref())
+/// Makes a snapshot of the database of a member that has ended in order. Returns its checksum.
+pub fn seal(database: &Path, target: &mut dyn Write) -> io::Result<String> {
+    let digest = sha256_of(File::open(database)?, target)?;
+    target.write_all(&digest)?;
+    Ok(hex::encode(digest))
 }

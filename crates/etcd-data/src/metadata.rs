@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::retention::Setback;
 
+pub const PKI_EXTENSION: &str = "pki.tar.age";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
@@ -29,21 +31,31 @@ pub struct Metadata {
     pub encrypted: bool,
     /// These are the keys of the API server's encryption at rest, each as `PROVIDER:NAME`.
     pub encryption_keys: Vec<String>,
-    /// This counts the keys under `/`, less Kubernetes' events. It is None in format 1, and if etcd did
-    /// not tell.
+    /// This counts the keys, less Kubernetes' events. It is None in format 1.
     #[serde(default)]
     pub keys: Option<i64>,
     /// This is handed from each snapshot of a directory to the next, until the operator accepts it.
     #[serde(default)]
     pub setback: Option<Setback>,
+    /// This is the SHA-256 of an encrypted file as it is stored. It is None before format 3.
+    #[serde(default)]
+    pub file_sha256: Option<String>,
+    /// This is the SHA-256 of the PKI archive that was saved with it, if one was.
+    #[serde(default)]
+    pub pki_sha256: Option<String>,
 }
 
 impl Metadata {
     /// A later version only adds fields, so every one is read.
-    pub const FORMAT_VERSION: u64 = 2;
+    pub const FORMAT_VERSION: u64 = 3;
 
     pub fn path(snapshot: &Path) -> PathBuf {
         snapshot.with_added_extension("json")
+    }
+
+    /// Returns where the snapshot's PKI archive is, if it has one.
+    pub fn pki_path(snapshot: &Path) -> PathBuf {
+        snapshot.with_added_extension(PKI_EXTENSION)
     }
 
     /// Returns None for a snapshot that another program saved.

@@ -2,15 +2,19 @@
 //! replays a log.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use host::{Host, HostError};
+use host::{Host, HostError, Tether};
 use text::{Version, shell};
 
 /// This is the first version that can raise the revision.
 const LEAST_ETCDUTL: Version = Version::new(3, 5, 10);
 const READY: &str = "ready to serve client requests";
+/// With these flags etcd runs alone on the working directory, and listens only on sockets in it.
+const ALONE: &str = "--data-dir=. --force-new-cluster --quota-backend-bytes=-1 \
+             --listen-client-urls=unix://client:0 --advertise-client-urls=unix://client:0 \
+             --listen-peer-urls=unix://peer:0";
 /// No `ETCD_` variable of the user's may reach a program.
 const CLEAN_ENVIRONMENT: &str = r#"env -i "PATH=$PATH""#;
 /// A script gets this much more time than the program that it runs.
@@ -146,12 +150,9 @@ impl Tool {
     /// Applies the whole log of `data/member` to its database. It listens only on sockets in that
     /// directory, and ends by itself even if we are killed.
     pub fn replay(&self, host: &dyn Host, data: &Path, timeout: Duration) -> Result<(), HostError> {
-        const ARGUMENTS: &str = "--data-dir=. --force-new-cluster --quota-backend-bytes=-1 \
-             --listen-client-urls=unix://client:0 --advertise-client-urls=unix://client:0 \
-             --listen-peer-urls=unix://peer:0";
         let script = format!(
             r#"cd {}; log=etcd.log; : >$log
-{CLEAN_ENVIRONMENT} timeout {} {} {ARGUMENTS} >>$log 2>&1 &
+{CLEAN_ENVIRONMENT} timeout {} {} {ALONE} >>$log 2>&1 &
 while kill -0 $! 2>/dev/null && ! grep -q '{READY}' $log; do sleep 0.05; done
 kill $! 2>/dev/null || :; wait $! 2>/dev/null || :
 grep -q '{READY}' $log || {{ {QUOTE_THE_LOG}; }}"#,
@@ -161,6 +162,19 @@ grep -q '{READY}' $log || {{ {QUOTE_THE_LOG}; }}"#,
         );
         host.run_script("run etcd", &script, timeout + SCRIPT_TIME)
             .map(drop)
+    }
+
+    /// Serves `data/member` until the tether is dropped. Also returns the socket for clients.
+    pub fn serve(&self, data: &Path) -> std::io::Result<(Tether, PathBuf)> {
+        let start = format!(
+            "cd {} || exit\n{CLEAN_ENVIRONMENT} {} {ALONE} >etcd.log 2>&1 &",
+            shell(data.display()),
+            shell(&self.path)
+        );
+        Ok((
+            Tether::new(&start, "kill -9 $!; wait")?,
+            data.join("client:0"),
+        ))
     }
 }
 

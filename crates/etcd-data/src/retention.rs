@@ -124,6 +124,8 @@ impl Retention {
                     .filter(|&index| index == 0 || week(index) != week(index - 1))
                     .take(self.weekly),
             )
+            // Snapshots without the PKI must not push out the last one that has it.
+            .chain(all().find(|&index| history[index].1.pki_sha256.is_some()))
             .collect();
 
         // Of two runs at once, the earlier must not take the later one's snapshot, or they could

@@ -12,6 +12,7 @@ mod process_group;
 mod processes;
 mod ranges;
 mod ssh;
+mod tether;
 
 pub use context::{Comparison, Context, Depth};
 pub use error::HostError;
@@ -22,3 +23,4 @@ pub use process_group::filter;
 pub use processes::Process;
 pub use ranges::Ranges;
 pub use ssh::{Ssh, SshHosts, SshOptions};
+pub use tether::Tether;

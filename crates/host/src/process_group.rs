@@ -14,7 +14,8 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
-const POLL: Duration = Duration::from_millis(20);
+const SHORTEST_POLL: Duration = Duration::from_micros(250);
+const LONGEST_POLL: Duration = Duration::from_millis(20);
 
 /// While no program runs, these signals end us at once, as they do by default.
 struct Signals {
@@ -133,8 +134,10 @@ fn supervise(
         let _ = killpg(group, Signal::SIGCONT);
     }
     let mut ended = child.try_wait();
+    let started = Instant::now();
     while matches!(ended, Ok(None)) && Instant::now() < deadline && !must_end() {
-        std::thread::sleep(POLL);
+        // Most scripts end within milliseconds, so the pause grows with the time that has passed.
+        std::thread::sleep((started.elapsed() / 8).clamp(SHORTEST_POLL, LONGEST_POLL));
         ended = child.try_wait();
     }
     // What a program leaves running when it exits by itself is meant to run: it may be etcd.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
@@ -145,20 +146,22 @@ impl Api {
             .await
     }
 
-    async fn exchange<Object: DeserializeOwned>(
+    /// Returns whatever the server answers, once it is no longer overloaded.
+    pub(super) async fn request(
         &self,
-        method: Method,
+        method: &Method,
         path: &str,
+        content_type: &str,
         body: Vec<u8>,
-    ) -> Result<Object, Refusal> {
+    ) -> Result<(StatusCode, Bytes), Refusal> {
         let _waiting = progress::waiting(format!("{method} {}{path}", self.server));
         let deadline = tokio::time::Instant::now() + self.timeout;
         let answer = async {
             let (head, body) = loop {
                 let request = Request::builder()
-                    .method(&method)
+                    .method(method)
                     .uri(path)
-                    .header("content-type", "application/json");
+                    .header("content-type", content_type);
                 let request = request
                     .body(body.clone().into())
                     .map_err(|error| error.to_string())?;
@@ -188,7 +191,7 @@ impl Api {
             Ok::<_, String>((head.status, body.to_bytes()))
         };
         let late = |_| format!("no answer within {:?}", self.timeout);
-        let (status, body) = tokio::time::timeout(self.timeout, answer)
+        tokio::time::timeout(self.timeout, answer)
             .await
             .map_err(late)
             .flatten()
@@ -202,7 +205,27 @@ impl Api {
                         fix,
                     ),
                 )
-            })?;
+            })
+    }
+
+    async fn exchange<Object: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Object, Refusal> {
+        let (status, body) = self
+            .request(&method, path, "application/json", body)
+            .await?;
+        self.interpret(status, &body, path)
+    }
+
+    pub(super) fn interpret<Object: DeserializeOwned>(
+        &self,
+        status: StatusCode,
+        body: &[u8],
+        path: &str,
+    ) -> Result<Object, Refusal> {
         let foreign = || {
             let message = format!(
                 "{} answered HTTP {status} with something that is not the Kubernetes API",
@@ -223,9 +246,9 @@ impl Api {
             return Err(self.refusal(Some(status), finding));
         }
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| foreign());
+            return serde_json::from_slice(body).map_err(|_| foreign());
         }
-        let detail = serde_json::from_slice::<Status>(&body)
+        let detail = serde_json::from_slice::<Status>(body)
             .ok()
             .and_then(|status| status.message)
             .ok_or_else(foreign)?;

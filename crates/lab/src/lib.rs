@@ -175,6 +175,26 @@ impl Lab {
         Run::of(&mut self.command(tool(&format!("kubernetes-{release}"), "kubeadm"), arguments))
     }
 
+    /// Has real age-keygen write an identity file, and returns its recipient.
+    pub fn age_key(&self, file: &str) -> String {
+        let keygen = tool("age", "age-keygen");
+        Run::of(&mut self.command(&keygen, &format!("-o {file}"))).succeeds();
+        Run::of(&mut self.command(&keygen, &format!("-y {file}")))
+            .succeeds()
+            .stdout
+            .trim()
+            .to_owned()
+    }
+
+    /// Has real age decrypt a file.
+    pub fn decrypt(&self, file: &str, identity: &str, target: &str) {
+        Run::of(&mut self.command(
+            tool("age", "age"),
+            &format!("-d -i {identity} -o {target} {file}"),
+        ))
+        .succeeds();
+    }
+
     /// Runs a shell script that must succeed, and returns its output.
     pub fn sh(&self, script: &str) -> String {
         Run::of(self.command("bash", "-euo pipefail -c").arg(script))

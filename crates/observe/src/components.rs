@@ -28,9 +28,8 @@ impl ComponentState {
         }
         let processes = host.processes(component)?;
         if processes.is_empty() {
-            let sees_processes = !host.processes(API_SERVER)?.is_empty();
             // A kubelet may run under any name, as in a container of its own.
-            if !sees_processes || component == KUBELET {
+            if component == KUBELET || host.processes(API_SERVER)?.is_empty() {
                 return Ok(None);
             }
             return Ok(Some(Self::Ended(pod_log::last_words(host, component)?)));

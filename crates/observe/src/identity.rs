@@ -24,8 +24,8 @@ use super::external_etcd::ExternalEtcd;
 
 /// kubeadm publishes the cluster's CA in the first, and every API server its client CAs in the
 /// second.
-const CLUSTER_INFO: &str = "configmaps/kube-public/cluster-info";
-const AUTHENTICATION: &str = "configmaps/kube-system/extension-apiserver-authentication";
+pub const CLUSTER_INFO: &str = "configmaps/kube-public/cluster-info";
+pub const AUTHENTICATION: &str = "configmaps/kube-system/extension-apiserver-authentication";
 /// Each running API server keeps a key here, which is named by its address and lasts 15 seconds.
 const LEASES: &str = "masterleases/";
 const MOST_API_SERVERS: usize = 16;
@@ -132,19 +132,27 @@ impl StoredCluster {
         }
 
         let config = providers(pod, context).unwrap_or_default();
-        let published = info
-            .and_then(|value| ca_in_kubeconfig(&field(&config, &info_key, &value, "kubeconfig")?));
+        let published = info.and_then(|value| field(&config, &info_key, &value, "kubeconfig"));
         let trusted = authentication
             .and_then(|value| field(&config, &authentication_key, &value, "client-ca-file"));
-        let bundles = published.into_iter().chain(trusted.map(String::into_bytes));
+
         Ok(Some(Self {
-            cas: bundles
-                .flat_map(|pem| pki::load_certificates(&pem))
-                .flatten()
-                .collect(),
+            cas: cluster_cas(published.as_deref(), trusted.as_deref()),
             api_servers: ask_api_servers(&addresses, cluster, pod, context).await,
         }))
     }
+}
+
+/// Takes the `kubeconfig` of [`CLUSTER_INFO`], and the `client-ca-file` of [`AUTHENTICATION`].
+pub fn cluster_cas(kubeconfig: Option<&str>, client_cas: Option<&str>) -> Vec<Certificate> {
+    let bundles = kubeconfig
+        .and_then(ca_in_kubeconfig)
+        .into_iter()
+        .chain(client_cas.map(Vec::from));
+    bundles
+        .flat_map(|pem| pki::load_certificates(&pem))
+        .flatten()
+        .collect()
 }
 
 fn field(config: &EncryptionConfig, key: &str, value: &[u8], name: &str) -> Option<String> {

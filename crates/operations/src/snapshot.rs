@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use etcd_client::{CallError, Client, Fault, Id, SnapshotError};
-use etcd_data::{KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
+use etcd_data::{Contents, Identities, KUBERNETES_PREFIX, Metadata, Recipients, Snapshot, Writer};
 use host::files::{PartialFile, WriteError};
 use host::{Host, Local};
 use jiff::Timestamp;
@@ -59,7 +59,16 @@ pub struct Download<'a> {
 /// This is a whole snapshot that has no name yet. It is removed unless it is stored.
 pub struct Fetched {
     file: PartialFile,
+    /// These open the file, and exist only during this run.
+    identities: Identities,
     pub metadata: Metadata,
+}
+
+pub struct Checksums {
+    /// This is the checksum at the end of the database.
+    pub sha256: String,
+    /// This is the checksum of the file, if that is encrypted.
+    pub file_sha256: Option<String>,
 }
 
 impl Download<'_> {
@@ -72,14 +81,17 @@ impl Download<'_> {
         let mut file = PartialFile::start(directory)?;
         // A key of this run's own lets us read the encrypted file back.
         let (recipients, identities) = self.recipients.and_this_run();
-        let sha256 = Download {
+        let Checksums {
+            sha256,
+            file_sha256,
+        } = Download {
             recipients: &recipients,
             ..*self
         }
         .to_writer(&mut file, directory)
         .await?;
         let contents = Snapshot::open(file.path(), &identities)
-            .and_then(|mut snapshot| snapshot.encrypted_contents(KUBERNETES_PREFIX))
+            .and_then(|mut snapshot| snapshot.contents(KUBERNETES_PREFIX))
             .map_err(|finding| SaveError::Unreadable(Box::new(finding)))?;
 
         let source = self.source;
@@ -102,14 +114,24 @@ impl Download<'_> {
             sha256,
             encrypted: !self.recipients.is_empty(),
             encryption_keys: contents.encryption_keys(),
-            keys: self.count_keys().await.ok(),
+            keys: Some(lasting_keys(&contents)),
             setback: None,
+            file_sha256,
+            pki_sha256: None,
         };
-        Ok(Fetched { file, metadata })
+        Ok(Fetched {
+            file,
+            identities,
+            metadata,
+        })
     }
 
-    /// Returns the checksum. `place` names the target in the error of a failed write.
-    pub async fn to_writer(&self, target: impl Write, place: &Path) -> Result<String, SaveError> {
+    /// `place` names the target in the error of a failed write.
+    pub async fn to_writer(
+        &self,
+        target: impl Write,
+        place: &Path,
+    ) -> Result<Checksums, SaveError> {
         progress::step(format!("saving a snapshot from {}", self.source.name));
         self.receive(target).await.map_err(|error| match error {
             SnapshotError::Receiver(error) => WriteError::io(place, error).into(),
@@ -120,18 +142,7 @@ impl Download<'_> {
         })
     }
 
-    /// Events come and go by the thousand, so they are left out.
-    async fn count_keys(&self) -> Result<i64, CallError> {
-        let url = self.source.endpoint().ok_or(Fault::Refused)?;
-        let client = Client::connect(url, &self.source.credentials, self.timeout).await?;
-        let all = client.count_keys("/").await?;
-        let events = client
-            .count_keys(&format!("{KUBERNETES_PREFIX}/events/"))
-            .await?;
-        Ok(all.count.saturating_sub(events.count))
-    }
-
-    async fn receive(&self, target: impl Write) -> Result<String, SnapshotError> {
+    async fn receive(&self, target: impl Write) -> Result<Checksums, SnapshotError> {
         let url = self
             .source
             .endpoint()
@@ -146,15 +157,33 @@ impl Download<'_> {
         let mut shown = progress::Transfer::start();
         let write = |piece: &[u8], remaining| {
             shown.advance(piece.len(), remaining);
-            writer.write(piece)
+            writer.write_all(piece)
         };
-        let checksum = client.snapshot(write).await?;
-        writer.finish().map_err(SnapshotError::Receiver)?;
-        Ok(checksum)
+        let sha256 = client.snapshot(write).await?;
+        Ok(Checksums {
+            sha256,
+            file_sha256: writer.finish().map_err(SnapshotError::Receiver)?,
+        })
     }
 }
 
+/// Events come and go by the thousand, so they are left out.
+fn lasting_keys(contents: &Contents) -> i64 {
+    let lasting = contents
+        .resources
+        .iter()
+        .filter(|((resource, _), _)| resource != "events");
+    lasting
+        .map(|(_, tally)| tally.keys)
+        .sum::<u64>()
+        .cast_signed()
+}
+
 impl Fetched {
+    pub fn open(&self) -> Result<Snapshot, Finding> {
+        Snapshot::open(self.file.path(), &self.identities)
+    }
+
     /// `path` must be in the directory that the snapshot was fetched into.
     pub fn store(self, path: &Path) -> Result<(), SaveError> {
         self.file.finish(path)?;

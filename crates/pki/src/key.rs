@@ -9,7 +9,9 @@ use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
 use aws_lc_rs::signature as aws;
 use aws_lc_rs::signature::EcdsaKeyPair;
 use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::sign::SigningKey;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
 use super::{IssueError, go_parser};
@@ -53,6 +55,8 @@ pub struct PrivateKey {
     /// An RSA key is loaded at its first use. It is None under 2048 bits, which Go uses and our
     /// library does not.
     pair: Arc<OnceLock<Option<KeyPair>>>,
+    /// Loading takes milliseconds, and a check opens dozens of connections.
+    tls_signer: Arc<OnceLock<Option<Arc<dyn SigningKey>>>>,
 }
 
 impl fmt::Debug for PrivateKey {
@@ -77,6 +81,7 @@ impl PrivateKey {
         (!is_too_weak).then(|| Self {
             public,
             der: Arc::new(der),
+            tls_signer: Arc::default(),
             pair: Arc::new(pair),
         })
     }
@@ -115,6 +120,7 @@ impl PrivateKey {
         Ok(Self {
             public,
             der: Arc::new(der),
+            tls_signer: Arc::default(),
             pair: Arc::new(OnceLock::from(Some(pair))),
         })
     }
@@ -134,6 +140,13 @@ impl PrivateKey {
 
     pub fn der(&self) -> PrivateKeyDer<'static> {
         self.der.clone_key()
+    }
+
+    /// Returns None for a key that our TLS library cannot use.
+    pub fn tls_signer(&self) -> Option<Arc<dyn SigningKey>> {
+        self.tls_signer
+            .get_or_init(|| any_supported_type(&self.der).ok())
+            .clone()
     }
 
     pub fn can_sign(&self) -> bool {

@@ -106,6 +106,23 @@ impl Node {
         matches!(self.value, Value::Null)
     }
 
+    /// A number that JSON does not know, such as `0x1F`, stays text.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Scalar(ScalarKind::Bool(value), _) => (*value).into(),
+            Value::Scalar(ScalarKind::Number, text) => text
+                .parse::<serde_json::Number>()
+                .map_or_else(|_| (**text).into(), Into::into),
+            Value::Scalar(ScalarKind::Text, text) => (**text).into(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(entries) => entries
+                .iter()
+                .map(|entry| (&*entry.key.value, entry.node.to_json()))
+                .collect(),
+        }
+    }
+
     /// Returns what this is, for a message.
     pub fn describe(&self) -> &'static str {
         match self.value {
@@ -122,4 +139,58 @@ impl Node {
 /// Returns a string as YAML that every reader takes for that string.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+/// Returns documents as one YAML stream. JSON is YAML too, so it stands in for one that cannot be
+/// written in block style.
+pub fn write(documents: &[serde_json::Value]) -> String {
+    let block =
+        |document| serde_saphyr::to_string(document).unwrap_or_else(|_| format!("{document}\n"));
+    documents
+        .iter()
+        .map(block)
+        .collect::<Vec<_>>()
+        .join("---\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use report::Source;
+    use serde_json::json;
+
+    #[test]
+    fn text_that_go_would_read_as_another_type_stays_text() {
+        let texts = [
+            "y",
+            "N",
+            "on",
+            "Off",
+            "true",
+            "null",
+            "~",
+            "",
+            "0755",
+            "0x1F",
+            "1_000",
+            "1e3",
+            ".inf",
+            "<<",
+            "a: b",
+            "# x",
+            " x",
+            "two\nlines\n",
+            " indented\nlines",
+            "\t",
+            "---",
+            "é\u{85}\u{2028}",
+        ];
+        let document = json!({"texts": texts, "on": 1, "long": "word  ".repeat(40), "empty": {}, "none": [], "yes": true});
+        let written = super::write(&[document.clone(), document.clone()]);
+        let read = super::parse(&Source::new("written", &written)).unwrap();
+        assert_eq!(
+            Vec::from_iter(read.documents.iter().map(super::Node::to_json)),
+            [document.clone(), document],
+            "{written}"
+        );
+    }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use etcd_client::{CLIENT_PORT, PEER_PORT};
 use net::Executor;
 use operations::cluster_dir::bootstrap::NewCluster;
-use operations::cluster_dir::{FlagValue, MemberSpec, Ports};
+use operations::cluster_dir::{CaKeys, FlagValue, MemberSpec, Ports};
 use operations::procedures::Install;
 use operations::runtime::OverSsh;
 use report::{Failure, Report};
 
 use super::new_directory::DirectoryFlags;
 use crate::cli::common::{Common, parse_timeout};
+use crate::commands::consent::Consent;
 use crate::commands::members::change::{Change, Mode, Route};
-use crate::commands::members::consent::Consent;
 
 /// Write the CA, the certificates, the settings and the units for a new etcd cluster
 #[derive(Debug, clap::Args)]
@@ -109,7 +109,8 @@ pub fn run(
         hosts: &hosts,
         control_planes: &[],
         login: None,
-        wait: arguments.wait,
+        wait: Some(arguments.wait),
+        keys: CaKeys::default(),
         signing: &directory.signing,
     };
     change.run(

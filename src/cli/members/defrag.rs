@@ -12,7 +12,7 @@ use report::{Failure, Report};
 
 use crate::cli::access::AccessFlags;
 use crate::cli::common::{Common, parse_timeout};
-use crate::commands::members::consent::Consent;
+use crate::commands::consent::Consent;
 use crate::commands::members::defrag;
 
 /// Give back the members' free space, one at a time, and end a NOSPACE alarm

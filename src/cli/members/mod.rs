@@ -4,6 +4,7 @@ mod adopt;
 mod bootstrap;
 mod check;
 mod defrag;
+mod encrypt;
 mod endpoints;
 mod lifecycle;
 mod member_files;
@@ -38,6 +39,7 @@ enum Command {
     Status(OnNode<status::Arguments>),
     Bootstrap(bootstrap::Arguments),
     Adopt(adopt::Arguments),
+    Encrypt(encrypt::Arguments),
     #[command(flatten)]
     Rolling(rolling::Command),
     #[command(flatten)]
@@ -77,6 +79,7 @@ pub fn run(
         )),
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
+        Command::Encrypt(arguments) => encrypt::run(&arguments, common, report),
         Command::Rolling(command) => command.run(executor, common, report),
         Command::Lifecycle(command) => command.run(executor, common, report),
         Command::Defrag(OnNode { arguments, node }) => {

@@ -10,8 +10,10 @@ use operations::cluster_dir::{
 use pki::Algorithm;
 use report::Finding;
 use report::codes::general;
+use secrecy::SecretString;
 use text::Version;
 
+use crate::cli::age_keys::recipients;
 use crate::cli::members::signer_flags::{CaFlags, SignerFlags, parse_lifetime};
 use crate::cli::ssh::SshFlags;
 use crate::commands::members::new_directory::NewDirectory;
@@ -25,6 +27,10 @@ pub struct DirectoryFlags {
     pub ca: CaFlags,
     #[command(flatten)]
     pub signer: SignerFlags,
+    /// Store the CA's key encrypted to this age recipient, age1... Changes that sign then take --identity.
+    /// May be repeated
+    #[arg(long, value_name = "RECIPIENT", value_delimiter = ',')]
+    encrypt_to: Vec<SecretString>,
     /// The host of an API server that uses the cluster, which changes with --ssh then update too.
     /// May be repeated
     #[arg(
@@ -100,6 +106,7 @@ impl DirectoryFlags {
             kubernetes: self.kubernetes_version,
             control_planes: self.control_plane.clone(),
             ssh: Some(hosts.options().clone()),
+            recipients: recipients(&self.encrypt_to, "--encrypt-to")?,
         };
         Ok((
             NewDirectory {

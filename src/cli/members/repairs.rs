@@ -9,7 +9,7 @@ use report::{Failure, Report};
 
 use super::rolling::Flags;
 use crate::cli::common::Common;
-use crate::cli::snapshot::IdentityFlags;
+
 use crate::commands::members::restore;
 
 #[derive(Debug, clap::Subcommand)]
@@ -57,8 +57,7 @@ Examples:
     Restore {
         /// From snapshot save, or from etcdctl
         file: PathBuf,
-        #[command(flatten)]
-        identities: IdentityFlags,
+
         #[command(flatten)]
         absent: Absent,
         #[command(flatten)]
@@ -98,13 +97,18 @@ impl Command {
             ),
             Self::Restore {
                 file,
-                identities,
-                absent,
+                absent: Absent { without },
                 flags,
             } => {
-                let restore =
-                    restore::of(&file, identities.read(&context)?, absent.without, report)?;
-                (flags, Box::new(restore))
+                return flags.with_change(&context, report, |change, report| {
+                    let identities = change.identities_for(&file, &without, &*context.host)?;
+                    change.run(
+                        &restore::of(&file, identities, without, report)?,
+                        executor,
+                        &context,
+                        report,
+                    )
+                });
             }
         };
         flags.run(&*procedure, executor, &context, report)

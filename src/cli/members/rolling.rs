@@ -4,19 +4,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use host::Context;
+use kubeadm_config::certs::PemFile;
 use net::Executor;
-use operations::cluster_dir::{ExtraSan, MemberSpec};
+use operations::cluster_dir::{CaKeys, ExtraSan, MemberSpec};
 use operations::engine::Procedure;
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
 use report::{Failure, Report};
 use secrecy::SecretString;
 
 use crate::cli::access::login;
+use crate::cli::age_keys::IdentityFlags;
 use crate::cli::common::{Common, find_program, parse_timeout};
 use crate::cli::members::signer_flags::{CaFlags, PeerCaFlags, SignerFlags, parse_lifetime};
 use crate::cli::ssh::SshFlags;
+use crate::commands::consent::Consent;
 use crate::commands::members::change::{Change, Mode, Route};
-use crate::commands::members::consent::Consent;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -110,6 +112,11 @@ pub struct Flags {
     apply: Option<PathBuf>,
     #[command(flatten)]
     signer: SignerFlags,
+    #[command(flatten)]
+    identities: IdentityFlags,
+    /// The key of the directory's CA, for this run only. It is read and never copied. May be repeated
+    #[arg(long, value_name = "FILE")]
+    etcd_ca_key: Vec<PathBuf>,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -204,6 +211,16 @@ impl Flags {
         if !self.control_plane.is_empty() {
             flags.extend(["--control-plane".to_owned(), self.control_plane.join(",")]);
         }
+        let keys = [
+            ("--identity", self.identities.files()),
+            ("--etcd-ca-key", &self.etcd_ca_key[..]),
+        ];
+        for (flag, files) in keys {
+            // A pipe gives its content only once.
+            for file in files.iter().filter(|file| file.is_file()) {
+                flags.extend([flag.to_owned(), file.display().to_string()]);
+            }
+        }
         flags
     }
 
@@ -214,41 +231,50 @@ impl Flags {
         context: &Context,
         report: &mut Report,
     ) -> Result<(), Failure> {
+        self.with_change(context, report, |change, report| {
+            change.run(procedure, executor, context, report)
+        })
+    }
+
+    pub fn with_change(
+        self,
+        context: &Context,
+        report: &mut Report,
+        act: impl FnOnce(&Change, &mut Report) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         report.route.directory = Some(self.way_to_the_cluster());
-        let signing = self.signer.signing();
-        let Flags {
-            dir,
-            ssh,
-            login: ssh_login,
-            control_plane,
-            apply,
-            yes,
-            dry_run,
-            accept_pause,
-            undo,
-            wait,
-            user,
-            ..
-        } = self;
-        let mode = match (dry_run, undo) {
+        let host = &*context.host;
+        let lent = self
+            .etcd_ca_key
+            .iter()
+            .map(|path| PemFile::named(host, path))
+            .collect::<Result<_, _>>()?;
+        let mode = match (self.dry_run, self.undo) {
             (true, _) => Mode::DryRun,
             (_, true) => Mode::Undo,
             _ => Mode::Run,
         };
         let change = Change {
-            dir: &dir,
-            hosts: &ssh_login.hosts(Some((&*context.host, &dir)))?,
-            control_planes: &control_plane,
-            signing: &signing,
+            dir: &self.dir,
+            hosts: &self.login.hosts(Some((host, &self.dir)))?,
+            control_planes: &self.control_plane,
+            signing: &self.signer.signing(),
+            keys: CaKeys {
+                identities: self.identities.read()?,
+                lent,
+            },
             mode,
             consent: Consent {
-                is_given: yes,
-                accepts_pause: accept_pause,
+                is_given: self.yes,
+                accepts_pause: self.accept_pause,
             },
-            route: apply.map_or(if ssh { Route::Ssh } else { Route::ByHand }, Route::Apply),
-            login: login(user.as_ref(), None)?,
-            wait: wait.unwrap_or(procedure.scope().default_wait()),
+            route: self.apply.map_or(
+                if self.ssh { Route::Ssh } else { Route::ByHand },
+                Route::Apply,
+            ),
+            login: login(self.user.as_ref(), None)?,
+            wait: self.wait,
         };
-        change.run(procedure, executor, context, report)
+        act(&change, report)
     }
 }

@@ -70,37 +70,52 @@ impl RunningNode<'_> {
         }
         let has_ca =
             || !PemFile::in_pki(&*context.host, cluster, Ca::Kubernetes.stem(), "crt").is_missing();
-        if let Some(etcd) = etcd.filter(|_| has_ca()) {
-            found.add(
-                pod_checks::check_identity(cluster, pod, etcd, context)
-                    .await
-                    .unwrap_or_default(),
-            );
-        }
-        match api_server {
-            Ok(seen) => {
-                let etcd_revision = match etcd {
-                    Some(etcd) => present_revision(etcd, context.timeout).await,
-                    None => None,
-                };
-                let files = &NodeIdentity::read(cluster, pod, &*context.host);
-                found.add(
-                    ApiServerRules {
-                        pod,
-                        files,
-                        etcd_revision,
-                        now: context.now,
-                    }
-                    .check(&seen),
-                );
-                // While the API server is not ready, its clients fail for that reason alone.
-                if seen.is_ready() && self.is_installed() {
-                    found.add(self.check_clients(&seen.url).await);
-                }
+        let of_identity = async {
+            let etcd = etcd.filter(|_| has_ca())?;
+            pod_checks::check_identity(cluster, pod, etcd, context).await
+        };
+        let of_api_server = async {
+            match api_server {
+                Ok(seen) => self.check_api_server(&seen, etcd).await,
+                Err(why_not) => why_not,
             }
-            Err(why_not) => found.add(why_not),
-        }
+        };
+        let (of_identity, of_api_server) = tokio::join!(of_identity, of_api_server);
+        found.add(of_identity.unwrap_or_default());
+        found.add(of_api_server);
         found
+    }
+
+    async fn check_api_server(
+        &self,
+        seen: &RunningApiServer,
+        etcd: Option<&ExternalEtcd>,
+    ) -> Findings {
+        let Self {
+            pod,
+            cluster,
+            context,
+        } = self;
+        let of_clients = async {
+            // While the API server is not ready, its clients fail for that reason alone.
+            if seen.is_ready() && self.is_installed() {
+                self.check_clients(&seen.url).await
+            } else {
+                Findings::default()
+            }
+        };
+        let (etcd_revision, of_clients) = tokio::join!(
+            async { present_revision(etcd?, context.timeout).await },
+            of_clients
+        );
+        let files = &NodeIdentity::read(cluster, pod, &*context.host);
+        let rules = ApiServerRules {
+            pod,
+            files,
+            etcd_revision,
+            now: context.now,
+        };
+        Findings::from_iter([rules.check(seen), of_clients])
     }
 
     async fn check_clients(&self, url: &Endpoint) -> Findings {

@@ -1,26 +1,30 @@
 //! A procedure from start to end: read, plan, ask, run, report.
 
-use operations::engine::Scope;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use etcd_client::Login;
+use etcd_data::{Identities, Snapshot};
 use host::clock::SystemClock;
-use host::files::{Lock, LockMode};
-use host::{Context, Host, SshHosts};
+use host::files::{Lock, LockMode, WriteError};
+use host::{Context, Host, SshHosts, Tether};
 use kubeadm_config::certs::Signatures;
 use net::Executor;
-use operations::cluster_dir::{ClusterDirectory, DirectoryHandle, Journal, Layout};
-use operations::engine::{Ending, Engine, Env, LiveCluster, Plan, Procedure, SshControlPlanes};
+use operations::cluster_dir::{
+    CaKeys, ClusterDirectory, DirectoryHandle, Journal, Layout, WORK_DIRECTORY,
+};
+use operations::engine::{
+    Ending, Engine, Env, LiveCluster, Plan, Procedure, Scope, SshControlPlanes, snapshot_identities,
+};
 use operations::runtime::{ApplyProgram, ByHand, OverSsh, Task, Transport};
-use report::codes::{change, general};
+use report::codes::{change, general, snapshot};
 use report::{Failure, Finding, Findings, Location, Report, progress};
 use serde_json::json;
 use text::shell;
 
-use super::consent::{Consent, describe};
 use super::signing::{Round, Signing};
+use crate::commands::consent::{Consent, describe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -47,7 +51,9 @@ pub struct Change<'a> {
     /// These take the place of the directory's list, unless they are empty.
     pub control_planes: &'a [String],
     pub login: Option<Login>,
-    pub wait: Duration,
+    /// None stands for the procedure's default.
+    pub wait: Option<Duration>,
+    pub keys: CaKeys,
     pub signing: &'a Signing,
 }
 
@@ -61,14 +67,17 @@ impl Change<'_> {
     ) -> Result<(), Failure> {
         let host = &*context.host;
         let timeout = context.timeout;
-        let Self { hosts, wait, .. } = *self;
+        let hosts = self.hosts;
+        let wait = self.wait.unwrap_or(procedure.scope().default_wait());
         // Locking would make a directory that is not there.
         let directory = DirectoryHandle::open(host, self.dir)?;
-        let _lock = if self.mode == Mode::DryRun {
-            None
-        } else {
-            Some(Lock::acquire(self.dir, LockMode::Refuse)?)
-        };
+        let lock = (self.mode != Mode::DryRun)
+            .then(|| Lock::acquire(self.dir, LockMode::Refuse))
+            .transpose()?;
+        let _removal = lock
+            .as_ref()
+            .map(|lock| keep_private(&directory, lock, procedure, host))
+            .transpose()?;
         let is_in_place = matches!(directory.options().layout, Layout::Local { .. });
         let transport: &dyn Transport = match &self.route {
             Route::ByHand if matches!(procedure.scope(), Scope::AllData { .. }) => {
@@ -127,6 +136,43 @@ impl Change<'_> {
         self.run_in(procedure, env, report)
     }
 
+    /// Returns the keys to try on a snapshot. The hosts are asked for those of the directory's own
+    /// snapshots only if no other key opens it.
+    pub fn identities_for(
+        &self,
+        file: &Path,
+        without: &[String],
+        host: &dyn Host,
+    ) -> Result<Identities, Finding> {
+        let given = &self.keys.identities;
+        if !Snapshot::open(file, given).is_err_and(|closed| closed.is(&snapshot::ENCRYPTED)) {
+            return Ok(given.clone());
+        }
+        let (mut cluster_dir, _) =
+            ClusterDirectory::salvage(host, &DirectoryHandle::open(host, self.dir)?);
+        cluster_dir.identities = given.clone();
+        let (timeout, is_in_place) = (
+            Duration::from_mins(1),
+            matches!(cluster_dir.options.layout, Layout::Local { .. }),
+        );
+        let transport: &dyn Transport = match &self.route {
+            Route::ByHand => &ByHand,
+            Route::Apply(path) => &ApplyProgram {
+                path,
+                host,
+                timeout,
+                is_in_place,
+            },
+            Route::Ssh => &OverSsh {
+                hosts: self.hosts,
+                timeout,
+            },
+        };
+        let mut members = cluster_dir.member_names();
+        members.retain(|name| !without.contains(name));
+        snapshot_identities(&cluster_dir, &members, host, transport)
+    }
+
     pub fn run_in(
         &self,
         procedure: &dyn Procedure,
@@ -164,6 +210,7 @@ impl Change<'_> {
         let on_disk = cluster_dir.files()?;
         cluster_dir.take_choices(self.control_planes, Some(self.hosts.options()));
         cluster_dir.signatures = signatures;
+        cluster_dir.unlock(&self.keys)?;
         Engine::open(procedure, cluster_dir, on_disk, env)
     }
 
@@ -289,6 +336,24 @@ impl Change<'_> {
         }
         Ok(())
     }
+}
+
+/// Closes the directory to other users, and removes the plain copies of the data that a killed repair
+/// has left. The tether does the same for this run, however it ends.
+fn keep_private(
+    directory: &DirectoryHandle,
+    lock: &Lock,
+    procedure: &dyn Procedure,
+    host: &dyn Host,
+) -> Result<Option<Tether>, WriteError> {
+    directory.options().make_private(lock)?;
+    let copies = directory.path.join(WORK_DIRECTORY);
+    host.remove_tree(&copies)?;
+    let removal =
+        matches!(procedure.scope(), Scope::AllData { .. }).then(|| Tether::removing(&copies));
+    removal
+        .transpose()
+        .map_err(|error| WriteError::io(&copies, error))
 }
 
 fn refuse_unconfirmed(plan: &Plan, confirmed: &[String]) -> Result<(), Finding> {

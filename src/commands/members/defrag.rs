@@ -6,7 +6,7 @@ use report::{Failure, Report, progress};
 use rules::defrag::{self, Candidate};
 use serde_json::json;
 
-use super::consent::{Consent, describe};
+use crate::commands::consent::{Consent, describe};
 use crate::commands::etcd_access::EtcdAccess;
 
 /// Without `consent` it only shows the plan.

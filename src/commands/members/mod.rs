@@ -3,7 +3,6 @@
 pub mod adopt;
 pub mod change;
 pub mod check;
-pub mod consent;
 pub mod defrag;
 pub mod endpoints;
 pub mod new_directory;

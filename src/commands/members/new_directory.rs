@@ -213,13 +213,8 @@ impl NewDirectory {
             unchanged.map(|(path, _)| Verb::Reused.of(path.display())),
             false,
         );
-        // The members of an --in-place directory read their files here, and may run as another
-        // user.
-        if let Some(lock) = &lock
-            && is_new
-            && !matches!(cluster_dir.options.layout, Layout::Local { .. })
-        {
-            lock.make_new_directory_private()?;
+        if let Some(lock) = &lock {
+            cluster_dir.options.make_private(lock)?;
         }
         apply(&changes, lock.as_ref(), &self.context, report)?;
         if lock.is_some() {

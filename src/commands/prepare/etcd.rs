@@ -5,7 +5,7 @@ use kubeadm_config::certs::{Ca, PemFile};
 use kubeadm_config::kubeadm::{Etcd, NodeRole};
 use observe::external_etcd::ExternalEtcd;
 use operations::pod_checks;
-use report::codes::{cert, config, pod};
+use report::codes::{cert, config, pod, snapshot};
 use report::{Findings, Report, Severity};
 use rules::identity;
 use rules::live_etcd::LiveRules;
@@ -93,6 +93,18 @@ impl Preparation<'_> {
             return found;
         }
         match (&node.pod.etcd, &etcd.live) {
+            (_, Some(_)) if self.restored.is_some() && etcd.reader().is_some() => {
+                let message = format!(
+                    "etcd holds no cluster under {}, so kubeadm init would start an empty one",
+                    node.pod.etcd_prefix()
+                );
+                snapshot::NOT_RESTORED
+                    .finding(
+                        message,
+                        "before kubeadm init, run kubeadm-etcd members restore with the snapshot",
+                    )
+                    .into()
+            }
             (Some(external), Some(live)) if is_new_cluster => LiveRules {
                 pod: &node.pod,
                 external,

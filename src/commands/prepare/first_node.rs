@@ -1,12 +1,12 @@
 //! Prepares the node that runs `kubeadm init`.
 
-use host::files::Batch;
 use kubeadm_config::kubeadm::NodeRole;
 use kubeadm_config::pod::ApiServerPod;
 use report::{Failure, Findings, Report};
 
 use super::Preparation;
 use super::preparation::PlannedNode;
+use crate::commands::writing::refuse_replacements;
 
 impl Preparation<'_> {
     /// Every check runs before anything is written, so one run names all faults, and a failure
@@ -14,7 +14,9 @@ impl Preparation<'_> {
     pub(super) async fn prepare_first_node(&self, report: &mut Report) -> Result<(), Failure> {
         // Read the config, and work out the API server that kubeadm will write from it.
         let cluster = self.config.require_cluster()?;
-        let pod = ApiServerPod::of_config(cluster, &self.config.node, self.context);
+        let mut new_files = self.restored.cloned().unwrap_or_default();
+        let pod =
+            ApiServerPod::of_config(cluster, &self.config.node, &self.context.after(&new_files));
         let node = PlannedNode {
             role: NodeRole::Init,
             cluster,
@@ -23,13 +25,16 @@ impl Preparation<'_> {
         };
         let mut found = Findings::default();
         let lock = self.lock(cluster, &mut found);
+        if !self.force {
+            found.add(refuse_replacements(&new_files, self.context)?);
+        }
 
         // See that etcd is external.
         found.add(self.check_that_etcd_is_external(&node));
 
         // Check the client certificate. One that has just come back from the CA is still only in
         // `new_files`.
-        let mut new_files = Batch::default();
+
         let has_client_certificate =
             self.obtain_client_certificate(&node, &mut new_files, &mut found)?;
         if has_client_certificate {

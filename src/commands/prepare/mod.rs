@@ -7,10 +7,12 @@
 mod certificates;
 mod etcd;
 mod first_node;
+mod from_backup;
 mod joining_node;
 mod preparation;
 mod requests;
 mod single_part;
 
+pub use from_backup::FromBackup;
 pub use joining_node::worker_join;
 pub use preparation::{Extent, Preparation};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use host::files::Lock;
+use host::files::{Batch, Lock};
 use host::{Context, Depth};
 use kubeadm_config::certs::Part;
 use kubeadm_config::kubeadm::{ClusterConfig, Config, NodeConfig, NodeRole};
@@ -26,8 +26,10 @@ pub struct Preparation<'a> {
     pub is_running: bool,
     /// This takes the place of the config's key.
     pub certificate_key: Option<&'a CertificateKey>,
-    /// This tells whether a download may replace files.
+    /// This tells whether a download or a backup may replace files.
     pub force: bool,
+    /// These files come from a backup.
+    pub restored: Option<&'a Batch>,
 }
 
 /// This says how much of the work is asked for.
@@ -71,6 +73,7 @@ impl<'a> Preparation<'a> {
             is_running,
             certificate_key: None,
             force: false,
+            restored: None,
         }
     }
 

@@ -27,8 +27,7 @@ impl Inspected {
     ) -> Result<Self, Failure> {
         let _waiting = progress::waiting(format!("reading {}", path.display()));
         let mut snapshot = Snapshot::open(path, identities)?;
-        let checksum = snapshot.verify()?;
-        let contents = snapshot.contents(prefix)?;
+        let (checksum, contents) = snapshot.verify_during(|snapshot| snapshot.contents(prefix))?;
         let mut found = match &checksum {
             Some(_) => Findings::passed(format!("{} matches its SHA-256", path.display())),
             None => snapshot.unverified().into(),

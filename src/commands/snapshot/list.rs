@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use etcd_data::{Metadata, Shelved};
+use etcd_data::{Metadata, Shelved, integrity};
 use jiff::{SignedDuration, Timestamp};
 use report::codes::snapshot as codes;
-use report::{Command, Failure, Finding, Fix, Gauge, Location, Report, Sample, Severity, table};
+use report::{
+    Command, Failure, Finding, Findings, Fix, Gauge, Location, Report, Sample, Severity, table,
+};
 use serde_json::{Value, json};
 
 const COUNT: Gauge = Gauge {
@@ -57,10 +59,15 @@ impl List<'_> {
             Severity::Warning
         };
         report.add(setback.map(|setback| setback.finding(self.directory).with_severity(severity)));
-        report.add(
-            self.max_age
-                .and_then(|limit| self.stale(&usable, limit, now)),
-        );
+        if let Some(limit) = self.max_age {
+            let mut found = Findings::default();
+            // Only as many are read as it takes to find one that is whole.
+            let whole = usable.iter().position(|file| {
+                now.duration_since(file.time) > limit || is_whole(file, &mut found)
+            });
+            report.add(found);
+            report.add(self.stale(whole.map(|index| usable[index]), limit, now));
+        }
         let entries = snapshot_store
             .iter()
             .map(|file| entry(&file.path, file.bytes, file.time, file.intact()));
@@ -76,9 +83,13 @@ impl List<'_> {
         Ok(())
     }
 
-    fn stale(&self, usable: &[&Shelved], limit: SignedDuration, now: Timestamp) -> Option<Finding> {
-        let ages = usable.iter().map(|file| now.duration_since(file.time));
-        let message = match ages.min() {
+    fn stale(
+        &self,
+        newest: Option<&Shelved>,
+        limit: SignedDuration,
+        now: Timestamp,
+    ) -> Option<Finding> {
+        let message = match newest.map(|file| now.duration_since(file.time)) {
             Some(age) if age <= limit => return None,
             Some(age) => format!(
                 "the newest snapshot in {} is {} old",
@@ -108,6 +119,25 @@ impl List<'_> {
             SETBACK.sample(&labels, u64::from(has_setback)),
         ]
     }
+}
+
+/// A file without a checksum on its outside counts, and is listed as skipped.
+fn is_whole(file: &Shelved, found: &mut Findings) -> bool {
+    let checked = integrity::check_snapshot(&file.path, file.intact()).and_then(|passed| {
+        let unchecked = || {
+            Findings::skipped(
+                file.path.display().to_string(),
+                "it has no checksum that can be read without a key",
+            )
+        };
+        Ok(Findings::from_iter([
+            passed.unwrap_or_else(unchecked),
+            integrity::check_pki_archive(&file.path, file.intact())?,
+        ]))
+    });
+    let is_whole = checked.is_ok();
+    found.add(checked.unwrap_or_else(|damage| damage.with_severity(Severity::Warning).into()));
+    is_whole
 }
 
 /// Returns a file that is plainly no longer what was saved.

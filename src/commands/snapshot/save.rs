@@ -13,6 +13,7 @@ use report::codes::{general, snapshot as codes};
 use report::{Failure, Finding, Report, Verb, progress};
 use rules::snapshot_source::{check, choose, nobody};
 
+use super::pki::PkiSource;
 use crate::commands::etcd_access::EtcdAccess;
 
 pub enum Target {
@@ -25,6 +26,7 @@ pub struct Save<'a> {
     pub target: Target,
     pub recipients: &'a Recipients,
     pub member: Option<&'a str>,
+    pub pki: Option<PkiSource<'a>>,
     pub access: &'a EtcdAccess,
     pub context: &'a Context,
 }
@@ -79,11 +81,11 @@ impl Save<'_> {
             Target::StandardOutput => {
                 let state = comparing.await;
                 let source = self.checked_source(&state, report)?;
-                let checksum = self
+                let checksums = self
                     .download(source)
                     .to_writer(io::stdout().lock(), Path::new("-"))
                     .await?;
-                progress::step(format!("saved, with the SHA-256 {checksum}"));
+                progress::step(format!("saved, with the SHA-256 {}", checksums.sha256));
                 return Ok(());
             }
         };
@@ -126,7 +128,7 @@ impl Save<'_> {
                 "name a file or a directory, or pipe it on",
             )),
             Target::File(file) => {
-                match [file.clone(), Metadata::path(file)]
+                match [file.clone(), Metadata::path(file), Metadata::pki_path(file)]
                     .iter()
                     .find(|it| it.symlink_metadata().is_ok())
                 {
@@ -161,15 +163,20 @@ impl Save<'_> {
 
     fn store(
         &self,
-        fetched: Fetched,
+        mut fetched: Fetched,
         directory: &Path,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let metadata = &fetched.metadata.clone();
         let path = match &self.target {
             Target::File(name) => name.clone(),
-            _ => etcd_data::new_name(directory, metadata)?,
+            _ => etcd_data::new_name(directory, &fetched.metadata)?,
         };
+        // The data is worth keeping without the PKI, but no earlier backup is pruned for it.
+        let pki = self
+            .pki
+            .as_ref()
+            .map_or(Ok(()), |pki| pki.save(&mut fetched, &path, report));
+        let metadata = &fetched.metadata.clone();
         fetched.store(&path)?;
         report.act(
             [
@@ -188,11 +195,11 @@ impl Save<'_> {
             metadata.member,
             text::size(metadata.bytes)
         ));
-        if !metadata.encryption_keys.is_empty() {
+        pki?;
+        if !metadata.encryption_keys.is_empty() && self.pki.is_none() {
             let keys = text::list(&metadata.encryption_keys);
             report.say(format!(
-                "Keep the API server's encryption keys elsewhere. It needs these to read it: \
-                 {keys}."
+                "It does not hold the API server's encryption keys, {keys}. Keep those elsewhere, or add --with-pki."
             ));
         }
         if let Target::Directory(_, retention) = self.target {
@@ -200,7 +207,9 @@ impl Save<'_> {
             let history: Vec<_> =
                 etcd_data::history(&snapshots, metadata.cluster_id, self.context.now).collect();
             for old in retention.outdated(&history, &path) {
-                files::remove(old).and_then(|()| files::remove(&Metadata::path(old)))?;
+                for file in [old, &Metadata::pki_path(old), &Metadata::path(old)] {
+                    files::remove(file)?;
+                }
                 report.act([Verb::Removed.of(old.display())], false);
             }
         }

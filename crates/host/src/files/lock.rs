@@ -74,11 +74,16 @@ impl Lock {
         }
     }
 
-    /// Keeps everyone but the owner out of the directory, if it is still empty. One that holds
-    /// other things is not ours.
-    pub fn make_new_directory_private(&self) -> Result<(), WriteError> {
+    /// Keeps everyone but the owner out of the directory. One that holds anything besides `own_names`
+    /// is not ours, and one that only a group may enter was shared on purpose.
+    pub fn make_directory_private(&self, own_names: &[&str]) -> Result<(), WriteError> {
         let restrict = || {
-            if fs::read_dir(&self.directory)?.next().is_none() {
+            let entries = fs::read_dir(&self.directory)?.collect::<Result<Vec<_>, _>>()?;
+            let is_ours = entries
+                .iter()
+                .all(|entry| own_names.iter().any(|name| entry.file_name() == *name));
+            let is_open = fs::metadata(&self.directory)?.mode() & 0o007 != 0;
+            if is_ours && (is_open || entries.is_empty()) {
                 fs::set_permissions(&self.directory, fs::Permissions::from_mode(0o700))?;
             }
             Ok(())

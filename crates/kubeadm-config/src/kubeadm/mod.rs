@@ -30,3 +30,6 @@ pub use release::{ApiVersion, KubernetesRelease};
 /// This says where kubeadm keeps its kubeconfigs, whatever `certificatesDir` says.
 pub const KUBERNETES_DIR: &str = "/etc/kubernetes";
 pub const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
+
+/// `members bootstrap --ssh` puts the first node's config here.
+pub const USUAL_CONFIG_PATH: &str = "/etc/kubernetes/kubeadm.yaml";

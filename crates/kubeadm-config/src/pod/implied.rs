@@ -122,7 +122,7 @@ impl ApiServerPod {
         }
     }
 
-    fn advertise_address(&self) -> Option<IpAddr> {
+    pub fn advertise_address(&self) -> Option<IpAddr> {
         self.flag("advertise-address")?
             .value
             .parse()

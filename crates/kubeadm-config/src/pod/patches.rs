@@ -169,7 +169,8 @@ fn patch_type(name: &str) -> Option<PatchType> {
 }
 
 /// Lists files in order of name, with the files of a subdirectory at that subdirectory's turn.
-fn files_in(directory: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
+/// Returns the files of a directory of patches, in the order in which kubeadm applies them.
+pub fn files_in(directory: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
     let is_directory = |path: &Path| -> Result<bool, HostError> {
         Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.is_none())
     };

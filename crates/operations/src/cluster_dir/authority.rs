@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use etcd_data::Recipients;
 use host::Host;
 use jiff::Timestamp;
 use kubeadm_config::certs::{Issued, Leaf, PemFile, Request, Signatures, Signer};
@@ -13,6 +14,8 @@ use report::{Command, Finding, Fix, Location};
 use super::ClusterOptions;
 use super::file_set::{self, FileSet};
 
+/// This file names those whom the keys are encrypted to, in age's format.
+pub(super) const RECIPIENTS: &str = "ca/recipients.txt";
 pub(super) const CURRENT: &str = "ca/ca";
 /// This is the CA, the one that a rotation is moving to, and the same two for a peer port with a CA
 /// of its own.
@@ -24,7 +27,37 @@ pub struct ClusterCa {
     /// This is the rest of its file, such as the CAs above an intermediate.
     above: Vec<Certificate>,
     key: Option<PrivateKey>,
+    key_file: KeyFile,
     pub location: Location,
+}
+
+/// This says how the directory stores a CA's key. A key that was lent for one run does not change it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum KeyFile {
+    Absent,
+    /// The key was made or named in this run, and is encrypted if the directory has recipients.
+    New,
+    Plain,
+    /// This is the file's text, in age's armored format.
+    Encrypted(String),
+}
+
+impl KeyFile {
+    fn read_encrypted(host: &dyn Host, path: &Path) -> Result<Self, Finding> {
+        let file = PemFile::read(host, path);
+        if file.is_missing() {
+            return Ok(Self::Absent);
+        }
+        etcd_data::armored(file.bytes()?)
+            .map(Self::Encrypted)
+            .map_err(|error| {
+                file.finding(
+                    &cert::FILE_UNREADABLE,
+                    format!("is not a file of age: {error}"),
+                    "copy it back from a backup",
+                )
+            })
+    }
 }
 
 impl ClusterCa {
@@ -42,6 +75,7 @@ impl ClusterCa {
             certificate,
             above: Vec::new(),
             key: Some(key),
+            key_file: KeyFile::New,
             location: Location::of_file("the new CA"),
         })
     }
@@ -64,7 +98,14 @@ impl ClusterCa {
                 ))
             }
             None if certificate.is_missing() => Ok(None),
-            key => Self::from_files(&certificate, key.as_ref()).map(Some),
+            Some(key) => Ok(Some(Self {
+                key_file: KeyFile::Plain,
+                ..Self::from_files(&certificate, Some(&key))?
+            })),
+            None => Ok(Some(Self {
+                key_file: KeyFile::read_encrypted(host, &file_set::encrypted_key(directory, stem))?,
+                ..Self::from_files(&certificate, None)?
+            })),
         }
     }
 
@@ -98,6 +139,11 @@ impl ClusterCa {
         Ok(Self {
             certificate,
             above,
+            key_file: if key.is_some() {
+                KeyFile::New
+            } else {
+                KeyFile::Absent
+            },
             key,
             location: file.location.clone(),
         })
@@ -109,16 +155,67 @@ impl ClusterCa {
             certificate,
             above: Vec::new(),
             key: None,
+            key_file: KeyFile::Absent,
             location: location.clone(),
         }
     }
 
+    /// Takes the key in this file for the directory, if it is the CA's.
     pub fn take_key(&mut self, file: &PemFile) {
-        self.key = self.key.take().or_else(|| {
-            file.private_key()
-                .ok()
-                .filter(|key| key.public == self.certificate.public_key)
-        });
+        if self.key_file == KeyFile::Absent
+            && file.private_key().is_ok_and(|key| self.borrow_key(&key))
+        {
+            self.key_file = KeyFile::New;
+        }
+    }
+
+    /// Signs with this key during this run, and does not store it. Returns false if it is another's.
+    pub(super) fn borrow_key(&mut self, key: &PrivateKey) -> bool {
+        let is_ours = key.public == self.certificate.public_key;
+        if is_ours {
+            self.key = Some(key.clone());
+        }
+        is_ours
+    }
+
+    /// Returns the text of the key's file, if that is encrypted.
+    pub(super) fn encrypted_key(&self) -> Option<&str> {
+        if let KeyFile::Encrypted(text) = &self.key_file {
+            Some(text)
+        } else {
+            None
+        }
+    }
+
+    /// Returns the key in PEM, if it has yet to be stored.
+    pub(super) fn new_key(&self) -> Option<String> {
+        self.key
+            .as_ref()
+            .filter(|_| self.key_file == KeyFile::New)
+            .map(PrivateKey::pem)
+    }
+
+    pub(super) fn store_key_as(&mut self, encrypted: String) {
+        self.key_file = KeyFile::Encrypted(encrypted);
+    }
+
+    pub(super) fn has_key_file(&self) -> bool {
+        self.key_file != KeyFile::Absent
+    }
+
+    fn locked_key(&self) -> Option<Finding> {
+        (self.encrypted_key().is_some() && !self.has_key()).then(|| {
+            let message = format!(
+                "the key of {} is needed, and it is encrypted",
+                self.certificate.subject
+            );
+            change::CA_KEY_MISSING
+                .finding(
+                    message,
+                    "pass --identity FILE, with the age key that it was encrypted to",
+                )
+                .at(&self.location)
+        })
     }
 
     /// Returns the same CA for a new period, so that all it has signed stays good.
@@ -129,6 +226,9 @@ impl ClusterCa {
             None
         };
         let Some(key) = own_key else {
+            if let Some(locked) = self.locked_key() {
+                return Err(locked);
+            }
             let lack = if self.has_key() {
                 "another CA has signed it"
             } else {
@@ -207,11 +307,16 @@ impl ClusterCa {
             file_set::certificate(directory, stem),
             &self.certificates().collect::<Vec<_>>(),
         );
-        files.extend(
-            self.key
+        files.extend(match &self.key_file {
+            KeyFile::Absent => None,
+            KeyFile::New | KeyFile::Plain => self
+                .key
                 .as_ref()
                 .map(|key| (file_set::key(directory, stem), key.pem())),
-        );
+            KeyFile::Encrypted(text) => {
+                Some((file_set::encrypted_key(directory, stem), text.clone()))
+            }
+        });
     }
 }
 
@@ -286,12 +391,15 @@ impl Issuer<'_> {
             (None, None) => None,
         };
         issued.ok_or_else(|| {
+            if let Some(locked) = self.ca.locked_key() {
+                return locked;
+            }
             let message = format!(
                 "new certificates are needed, and the key of {} is missing",
                 self.ca.certificate.subject
             );
-            let fix = "if it is kept elsewhere, add --csr-dir DIR or --sign-with PROGRAM; else \
-                       put it at ca/ca.key in the cluster directory; if it is lost, run ";
+            let fix = "pass --etcd-ca-key FILE, or have someone else sign with --csr-dir DIR or \
+                       --sign-with PROGRAM; if the key is lost, run ";
             let fix = Fix::from(fix) + Command::change("rotate-ca");
             change::CA_KEY_MISSING
                 .finding(message, fix)
@@ -317,4 +425,9 @@ impl KeyPolicy {
             None
         }
     }
+}
+
+pub(super) fn read_recipients(host: &dyn Host, directory: &Path) -> Result<Recipients, Finding> {
+    let file = host.text_if_present(&directory.join(RECIPIENTS))?;
+    file.map_or_else(|| Ok(Recipients::default()), |file| Recipients::read(&file))
 }

@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use etcd_data::Recipients;
 use host::SshOptions;
 use jiff::Timestamp;
 use member_config::Side;
@@ -20,6 +21,7 @@ pub struct ClusterSpec {
     pub kubernetes: Option<Version>,
     pub control_planes: Vec<String>,
     pub ssh: Option<SshOptions>,
+    pub recipients: Recipients,
 }
 
 impl ClusterSpec {
@@ -27,6 +29,7 @@ impl ClusterSpec {
         let mut cluster_dir = ClusterDirectory::empty(&self.dir, self.options.clone())?;
         cluster_dir.ca.clone_from(&self.ca);
         cluster_dir.peer_ca.clone_from(&self.peer_ca);
+        cluster_dir.recipients = self.recipients.clone();
         cluster_dir.known.since = Some(now.as_millisecond());
         cluster_dir.take_choices(&self.control_planes, self.ssh.as_ref());
         Ok(cluster_dir)
@@ -75,12 +78,21 @@ impl ClusterSpec {
                 ),
             ));
         }
+        if !self.recipients.is_empty() && self.recipients.text() != present.recipients.text() {
+            return Err(conflict(
+                "the directory exists, and is not encrypted to the recipients in --encrypt-to"
+                    .to_owned(),
+                format!("run kubeadm-etcd members encrypt --dir {dir} with --encrypt-to"),
+            ));
+        }
         present.take_choices(&self.control_planes, self.ssh.as_ref());
-        present.ca = self
-            .ca
-            .clone()
-            .filter(ClusterCa::has_key)
-            .or(present.ca.take());
+        if !present.ca.as_ref().is_some_and(ClusterCa::has_key_file) {
+            present.ca = self
+                .ca
+                .clone()
+                .filter(ClusterCa::has_key)
+                .or(present.ca.take());
+        }
         let message =
             "the directory was made with other paths, SANs, algorithm or lifetime, and keeps those";
         let fix =
@@ -126,6 +138,6 @@ impl ClusterSpec {
             cluster_dir.publish();
         }
         cluster_dir.record_contents();
-        Ok(())
+        cluster_dir.encrypt_new_keys()
     }
 }

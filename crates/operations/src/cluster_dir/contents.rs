@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use etcd_data::{Identities, Recipients};
 use host::files::{Backup, Batch, FileMode};
 use host::{Host, SshOptions};
 use kubeadm_config::certs::Signatures;
@@ -37,6 +38,10 @@ pub struct ClusterDirectory {
     /// This says how the hosts were last logged in to.
     pub ssh: Option<SshOptions>,
     pub known: Known,
+    /// New keys of CAs and the directory's snapshots are encrypted to these.
+    pub recipients: Recipients,
+    /// These open them. They are not stored.
+    pub identities: Identities,
     /// These are not stored, since each command names its signer.
     pub signatures: Option<Rc<Signatures>>,
     /// These are what the hosts of new members call themselves, by the member's name. They are not
@@ -62,6 +67,8 @@ impl ClusterDirectory {
             control_planes: Vec::new(),
             ssh: None,
             known: Known::default(),
+            recipients: Recipients::default(),
+            identities: Identities::default(),
             signatures: None,
             host_names: BTreeMap::new(),
         }
@@ -123,6 +130,10 @@ impl ClusterDirectory {
         }
         match ControlPlane::read(host, &path.join(control_plane::DIRECTORY)) {
             Ok(control_plane) => cluster_dir.control_plane = control_plane,
+            Err(fault) => faults.push(fault.into()),
+        }
+        match authority::read_recipients(host, path) {
+            Ok(recipients) => cluster_dir.recipients = recipients,
             Err(fault) => faults.push(fault.into()),
         }
         match Known::read(host, path) {
@@ -265,6 +276,12 @@ impl ClusterDirectory {
         }
         for member in &self.members {
             files.extend(member.files(&self.member_directory(member.name()))?);
+        }
+        if !self.recipients.is_empty() {
+            files.insert(
+                self.path.join(authority::RECIPIENTS),
+                self.recipients.text(),
+            );
         }
         if self.known != Known::default() {
             files.insert(

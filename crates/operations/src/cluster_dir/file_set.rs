@@ -55,8 +55,13 @@ pub(super) fn key(directory: &Path, stem: &str) -> PathBuf {
     directory.join(format!("{stem}.key"))
 }
 
+pub(super) fn encrypted_key(directory: &Path, stem: &str) -> PathBuf {
+    directory.join(format!("{stem}.key.age"))
+}
+
 pub(super) fn is_key(content: &[u8]) -> bool {
-    String::from_utf8_lossy(content).contains("PRIVATE KEY-----")
+    let text = String::from_utf8_lossy(content);
+    text.contains("PRIVATE KEY-----") || text.contains("AGE ENCRYPTED FILE-----")
 }
 
 /// Returns nothing if the file is missing.

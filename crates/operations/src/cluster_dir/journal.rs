@@ -12,7 +12,7 @@ use super::{
     DirectoryError, RebuildPhase, StepId, StepKind, journal_format_1, journal_format_2, stored_json,
 };
 
-const FILE: &str = "change.json";
+pub(super) const FILE: &str = "change.json";
 const FORMAT_VERSION: u64 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -60,7 +60,7 @@ impl ClusterDirectory {
                 .zip(old_next.as_ref().filter(is_trusted));
             let with_key = held
                 .iter()
-                .find(|ca| ca.certificate == found.certificate && ca.has_key());
+                .find(|ca| ca.certificate == found.certificate && ca.has_key_file());
             *current = Some(
                 rotation
                     .map(|(current, _)| current)
@@ -86,6 +86,9 @@ impl ClusterDirectory {
             self.control_planes.clone_from(&old.control_planes);
         }
         self.ssh = self.ssh.take().or_else(|| old.ssh.clone());
+        if self.recipients.is_empty() {
+            self.recipients = old.recipients.clone();
+        }
         // While the cluster is down, nothing shows that its ID has changed.
         let replaced = old
             .known

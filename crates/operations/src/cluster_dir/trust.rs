@@ -193,21 +193,33 @@ impl ClusterDirectory {
             .flat_map(|stem| {
                 [
                     file_set::key(&self.path, stem),
+                    file_set::encrypted_key(&self.path, stem),
                     file_set::certificate(&self.path, stem),
                 ]
             })
             .collect()
     }
 
-    /// Returns the files that hold the key of a CA whose place one without a key has taken.
+    /// Returns the key files of each CA whose place another has taken, which has no such file.
     pub fn outdated_ca_keys(&self, before: &FileSet) -> Vec<PathBuf> {
-        let cas = [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca]
+        let mut outdated = Vec::new();
+        for (ca, stem) in [&self.ca, &self.next_ca, &self.peer_ca, &self.next_peer_ca]
             .into_iter()
-            .zip(authority::STEMS);
-        let keyless = cas.filter(|(ca, _)| ca.as_ref().is_some_and(|ca| !ca.has_key()));
-        keyless
-            .map(|(_, stem)| file_set::key(&self.path, stem))
-            .filter(|file| before.contains_key(file))
-            .collect()
+            .zip(authority::STEMS)
+        {
+            let Some(ca) = ca else { continue };
+            let mut after = FileSet::new();
+            ca.put(&mut after, &self.path, stem);
+            let files = [
+                file_set::key(&self.path, stem),
+                file_set::encrypted_key(&self.path, stem),
+            ];
+            outdated.extend(
+                files
+                    .into_iter()
+                    .filter(|file| before.contains_key(file) && !after.contains_key(file)),
+            );
+        }
+        outdated
     }
 }

@@ -14,6 +14,8 @@ use report::codes::change;
 
 use crate::snapshot::{Download, SaveError};
 
+const OWN_PREFIX: &str = "/kubeadm-etcd/";
+
 pub trait Cluster {
     fn observe(&self, targets: Vec<Target>) -> ClusterState;
 
@@ -34,7 +36,15 @@ pub trait Cluster {
     ) -> Result<Option<Vec<u8>>, CallError>;
 
     /// Saves a verified snapshot with its metadata, as `snapshot save` does.
-    fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding>;
+    fn save_snapshot(
+        &self,
+        member: &MemberState,
+        target: &Path,
+        recipients: &Recipients,
+    ) -> Result<(), Finding>;
+
+    /// Tells whether the cluster holds any key besides our own.
+    fn holds_data(&self, member: &MemberState) -> Result<bool, CallError>;
 }
 
 pub struct LiveCluster<'a> {
@@ -104,10 +114,24 @@ impl Cluster for LiveCluster<'_> {
             .wait(async { self.connect(member).await?.key(key, call).await })
     }
 
-    fn save_snapshot(&self, member: &MemberState, target: &Path) -> Result<(), Finding> {
+    fn holds_data(&self, member: &MemberState) -> Result<bool, CallError> {
+        self.executor.wait(async {
+            let client = self.connect(member).await?;
+            let (all, own) =
+                tokio::try_join!(client.count_all_keys(), client.count_keys(OWN_PREFIX))?;
+            Ok(all.count > own.count)
+        })
+    }
+
+    fn save_snapshot(
+        &self,
+        member: &MemberState,
+        target: &Path,
+        recipients: &Recipients,
+    ) -> Result<(), Finding> {
         let download = Download {
             source: member,
-            recipients: &Recipients::default(),
+            recipients,
             timeout: self.timeout,
         };
         let saved = self

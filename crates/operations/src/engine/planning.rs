@@ -5,10 +5,12 @@ use jiff::Timestamp;
 use member_config::EtcdRelease;
 use observe::ClusterState;
 use observe::members::MemberAtHost;
+use report::Findings;
 use report::codes::change;
 use report::{Action, Command, Finding, Fix, Severity};
 use text::DAY;
 
+use super::HostState;
 use super::{
     ApiServer, Description, Env, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope,
     Situation, preflight, staleness,
@@ -45,6 +47,7 @@ impl<'a> Engine<'a> {
         let mut journal = journal_for(procedure, last, now)?;
         cluster_dir.record_contents();
         let findings = procedure.prepare(&mut cluster_dir, &mut journal, now)?;
+        cluster_dir.encrypt_new_keys()?;
         // A member that a repair which was given up has left closed gets its port back at its next
         // start.
         if !journal.rebuild_phase().is_some_and(RebuildPhase::is_closed) {
@@ -168,8 +171,10 @@ impl<'a> Engine<'a> {
                 doubt_about_quorum(&situation).or_else(|| doubt_about_replacing(&situation)),
             );
         }
-        plan.findings.extend(self.doubt_about_left_out(&situation));
+        let mut left_out = self.look_at_left_out(&situation);
+        plan.findings.append(&mut left_out.list);
         let mut findings = std::mem::take(&mut self.run.summary.found).list;
+        self.run.skip(left_out);
         findings.extend(first_obstacles(self, &plan, &state));
         findings.append(&mut plan.findings);
         let policy = self.run.env.policy;
@@ -304,20 +309,32 @@ impl<'a> Engine<'a> {
 
     /// Another copy of the directory may have rebuilt the cluster on a member that ours has left out.
     /// A change would then send the API servers back to a former cluster.
-    fn doubt_about_left_out(&self, situation: &Situation) -> Option<Finding> {
+    fn look_at_left_out(&self, situation: &Situation) -> Findings {
         let mut left_out = self.run.cluster_dir.member_names();
         left_out.retain(|name| {
             self.run.cluster_dir.known.is_left_out(name)
                 && !self.hosts.iter().any(|host| host.member == *name)
         });
         if left_out.is_empty() {
-            return None;
+            return Findings::default();
         }
         let hosts = &self.run.survey_hosts(&left_out, &[]);
-        doubt_about_replacing(&Situation {
+        let mut found = Findings::from(doubt_about_replacing(&Situation {
             hosts,
             ..*situation
-        })
+        }));
+        for host in hosts {
+            if let HostState::Unseen(reason) = &host.state {
+                found.add(Findings::skipped(
+                    format!(
+                        "whether member {}, which was left out, holds a later cluster",
+                        host.member
+                    ),
+                    reason,
+                ));
+            }
+        }
+        found
     }
 
     pub(super) fn refuse_stale_directory(&mut self, state: &ClusterState) -> Result<(), Finding> {

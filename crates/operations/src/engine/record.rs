@@ -1,13 +1,10 @@
-//! What a run writes into the cluster directory: the journal, the members' previous files, and a
-//! snapshot.
+//! What a run writes into the cluster directory: the journal, and the members' previous files.
 
 use std::path::{Path, PathBuf};
 
 use host::HostError;
 use observe::ClusterState;
-use report::{Finding, Severity, Verb};
-use rules::advice::Advice;
-use rules::snapshot_source;
+use report::Finding;
 
 use super::Run;
 use crate::cluster_dir::{
@@ -73,37 +70,6 @@ impl Run<'_> {
         self.save(FileSet::new())
     }
 
-    /// Chooses the member as `snapshot save` does. Without a healthy one, no snapshot is saved.
-    pub(super) fn save_snapshot(
-        &mut self,
-        state: &ClusterState,
-        suspect: Option<&str>,
-    ) -> Result<(), Finding> {
-        let compared = self.observe_data(|name| Some(name) != suspect && state.is_healthy(name));
-        let Some(source) =
-            snapshot_source::choose(&compared, None).filter(|source| source.is_healthy())
-        else {
-            return Ok(());
-        };
-        // The change may be the very cure for members that differ, so a doubt about the snapshot
-        // does not stop it.
-        let doubts = snapshot_source::check(source, Advice::without_files(&compared)).list;
-        self.summary.found.add(Vec::from_iter(
-            doubts
-                .into_iter()
-                .map(|doubt| doubt.with_severity(Severity::Warning)),
-        ));
-
-        let relative = self.unused_path("snapshots", ".db")?;
-        let target = self.cluster_dir.path.join(&relative);
-        self.env.cluster.save_snapshot(source, &target)?;
-        self.summary
-            .actions
-            .push(Verb::Created.of(target.display()));
-        self.journal.snapshot = Some(relative);
-        self.write(FileSet::new())
-    }
-
     /// Writes the cluster directory, the journal and some backups as one change, which puts every
     /// other copy out of date.
     pub fn save(&mut self, backups: FileSet) -> Result<(), Finding> {
@@ -123,6 +89,7 @@ impl Run<'_> {
     pub(super) fn write(&mut self, backups: FileSet) -> Result<(), Finding> {
         let host = self.env.host;
         let now = self.env.clock.now();
+        self.cluster_dir.encrypt_new_keys()?;
         self.cluster_dir.record_contents();
         // These go first, since a CA's certificate can be read without a key, and not beside
         // another CA's key.

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 
 use etcd_client::Credentials;
+use etcd_data::Identities;
 use report::{Action, Findings};
 
 use super::Env;
@@ -24,6 +25,8 @@ pub struct Run<'a> {
     /// This is the cluster's stamp, when it was last read.
     pub(super) stamp: Option<Stamp>,
     pub(super) has_lost_stamp: bool,
+    /// These open the snapshots that this run has saved.
+    pub(super) snapshot_keys: Identities,
     pub(super) holds_lock: bool,
     pub(super) may_have_installed: Cell<bool>,
 }
@@ -57,6 +60,7 @@ impl<'a> Run<'a> {
             unasked: Vec::new(),
             stamp: None,
             has_lost_stamp: false,
+            snapshot_keys: Identities::default(),
             holds_lock: false,
             may_have_installed: Cell::new(true),
         }

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use kubeadm_config::kubeadm::USUAL_CONFIG_PATH;
 use observe::ClusterState;
 use report::codes::change;
 use report::{Finding, Verb};
@@ -14,8 +15,6 @@ use crate::engine::{
     Description, Gate, Procedure, Proof, Rollback, Run, Runbook, Scope, Situation, Step, Turn,
 };
 use crate::runtime::{Activation, HostOperation, Task};
-
-const CONFIG_PATH: &str = "/etc/kubernetes/kubeadm.yaml";
 
 pub struct Install {
     pub first_control_plane: Option<String>,
@@ -52,7 +51,7 @@ impl Procedure for Install {
     fn afterwards(&self, dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         let next = match &self.first_control_plane {
             Some(host) => format!(
-                "Next: kubeadm-etcd prepare --ssh {} --config {CONFIG_PATH}",
+                "Next: kubeadm-etcd prepare --ssh {} --config {USUAL_CONFIG_PATH}",
                 shell(host)
             ),
             None => "Next, run this again with --control-plane HOST, which gives that node its \
@@ -128,7 +127,7 @@ impl Step for PlaceConfig {
         Description::of_cluster(
             StepKind::PlaceConfig,
             format!(
-                "control plane {}: write {CONFIG_PATH}, unless it exists",
+                "control plane {}: write {USUAL_CONFIG_PATH}, unless it exists",
                 self.0
             ),
         )
@@ -136,7 +135,7 @@ impl Step for PlaceConfig {
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         let host = run.env.control_planes.host(&self.0)?;
-        let path = Path::new(CONFIG_PATH);
+        let path = Path::new(USUAL_CONFIG_PATH);
         let verb = match &run.cluster_dir.control_plane.config {
             Some(text) if !host.exists(path)? => {
                 let batch = batch_of(FileSet::from([(path.to_owned(), text.clone())]));
@@ -147,7 +146,7 @@ impl Step for PlaceConfig {
         };
         run.summary
             .actions
-            .push(verb.of(format!("{}:{CONFIG_PATH}", self.0)));
+            .push(verb.of(format!("{}:{USUAL_CONFIG_PATH}", self.0)));
         Ok(Vec::new())
     }
 }

@@ -75,9 +75,7 @@ impl Procedure for Restore {
         )?);
         // The operator has answered these objections if the data has been built.
         if phase.seed().is_none() {
-            runbook = runbook
-                .findings(self.too_new(situation)?)
-                .findings(self.other_cluster(situation));
+            runbook = runbook.findings(self.too_new(situation)?);
         }
         Ok(runbook)
     }
@@ -89,8 +87,23 @@ impl Procedure for Restore {
             version: self.contents.cluster_version,
             survivors: &[],
         };
-        rebuild::check_readiness(run, situation, &data)
-            .unwrap_or_else(|failure| vec![failure.fatal()])
+        let has_data_built = situation
+            .journal
+            .rebuild_phase()
+            .is_some_and(|phase| phase.seed().is_some());
+        let foreign = self
+            .other_cluster(situation)
+            .filter(|_| !has_data_built && !is_seen_empty(run, situation));
+        if let Some(finding) = foreign
+            .as_ref()
+            .filter(|finding| run.env.policy.fails(finding))
+        {
+            return vec![finding.clone()];
+        }
+        let mut findings = rebuild::check_readiness(run, situation, &data)
+            .unwrap_or_else(|failure| vec![failure.fatal()]);
+        findings.extend(foreign);
+        findings
     }
 
     fn abandon(&self, run: &mut Run) -> Option<Result<String, Finding>> {
@@ -114,6 +127,12 @@ impl Procedure for Restore {
             without: &self.without,
         }
     }
+}
+
+/// A cluster that was just made for the snapshot has nothing to lose.
+fn is_seen_empty(run: &Run, situation: &Situation) -> bool {
+    let member = situation.state.healthy_member();
+    member.is_some_and(|member| matches!(run.env.cluster.holds_data(member), Ok(false)))
 }
 
 impl Restore {

@@ -8,12 +8,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use etcd_data::{
-    DataDirectory, Effort, LogPosition, StoredData, ToolKind, V2Content, logged_cluster_id,
-    stored_revision,
+    DataDirectory, Effort, LogPosition, Recipients, StoredData, ToolKind, V2Content, Writer,
+    logged_cluster_id, stored_revision,
 };
 use host::clock::{POLL_INTERVAL, SystemClock, wait_until};
-use host::files::{PartialFile, WriteError};
+use host::files::{Batch, FileMode, PartialFile, WriteError};
 use host::{Host, HostError, Local, Room};
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
 use text::{Version, shell};
 
 use super::RuntimeError;
@@ -28,6 +30,8 @@ const STAGED: &str = "restored";
 /// full disk. Its target is the format's version and the operator.
 const LOCK: &str = "kubeadm-etcd.lock";
 const LOCK_FORMAT: &str = "1 ";
+/// This file in the data directory has the keys of the cluster directory's snapshots, one a line.
+const SNAPSHOT_KEYS: &str = "kubeadm-etcd.keys";
 const SCRIPT_TIME: Duration = Duration::from_secs(60);
 /// A process that was told to stop may hold its database for a moment longer.
 const RELEASE_TIME: Duration = Duration::from_secs(5);
@@ -137,13 +141,44 @@ impl MemberData for DataOnHost {
         etcd_data::digest_at(&workshop::database_in(work), revision).map_err(unreadable(work))
     }
 
-    fn save_snapshot(&self, work: &Path, target: &Path) -> Result<(), RuntimeError> {
+    fn save_snapshot(
+        &self,
+        work: &Path,
+        target: &Path,
+        recipients: &Recipients,
+    ) -> Result<(), RuntimeError> {
         let directory = target.with_file_name("");
         Local::default().create_private_dir(&directory)?;
         let mut file = PartialFile::start(&directory)?;
-        etcd_data::seal(&workshop::database_in(work), &mut file)
-            .map_err(|error| WriteError::io(&directory, error))?;
+        let mut save = || {
+            let mut writer = Writer::new(&mut file, recipients)?;
+            etcd_data::seal(&workshop::database_in(work), &mut writer)?;
+            writer.finish()
+        };
+        save().map_err(|error| WriteError::io(&directory, error))?;
         Ok(file.finish(target)?)
+    }
+
+    fn keep_snapshot_key(&self, key: &SecretString) -> Result<PathBuf, RuntimeError> {
+        let top = &self.layout.0.top;
+        let earlier = self.snapshot_keys()?.unwrap_or_default();
+        let path = top.join(SNAPSHOT_KEYS);
+        let mut batch = Batch::default();
+        batch.write(
+            &path,
+            format!("{}{}\n", earlier.expose_secret(), key.expose_secret()),
+            FileMode::Private,
+        );
+        self.host
+            .write(&self.host.compare(&batch, Timestamp::now())?, top)?;
+        Ok(path)
+    }
+
+    fn snapshot_keys(&self) -> Result<Option<SecretString>, RuntimeError> {
+        let keys = self
+            .host
+            .text_if_present(&self.layout.0.top.join(SNAPSHOT_KEYS))?;
+        Ok(keys.map(|keys| keys.text().into()))
     }
 
     fn stage(&self, order: &SeedOrder, work: &Path) -> Result<u64, RuntimeError> {

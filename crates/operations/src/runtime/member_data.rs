@@ -3,7 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use etcd_data::{Identities, LogPosition, SeedMember, StoredData, ToolKind, V2Content};
+use etcd_data::{Identities, LogPosition, Recipients, SeedMember, StoredData, ToolKind, V2Content};
+use secrecy::SecretString;
 use text::Version;
 
 use super::error::RuntimeError;
@@ -48,7 +49,18 @@ pub trait MemberData {
     fn digest(&self, work: &Path, revision: i64) -> Result<Option<u64>, RuntimeError>;
 
     /// Saves that copy as a snapshot on the operator's machine.
-    fn save_snapshot(&self, work: &Path, target: &Path) -> Result<(), RuntimeError>;
+    fn save_snapshot(
+        &self,
+        work: &Path,
+        target: &Path,
+        recipients: &Recipients,
+    ) -> Result<(), RuntimeError>;
+
+    /// Stores the key of a snapshot beside the data. Returns the file that has it.
+    fn keep_snapshot_key(&self, key: &SecretString) -> Result<PathBuf, RuntimeError>;
+
+    /// Returns that file's text, or None if there is none.
+    fn snapshot_keys(&self) -> Result<Option<SecretString>, RuntimeError>;
 
     /// Builds the data of a new cluster, and puts it beside the present data. Returns the new
     /// cluster's ID.

@@ -36,6 +36,38 @@ codes! {
          none was pruned."
         => "If etcd's auth is on, pass `--user` with the root role. Otherwise correct what the \
             message names.";
+        PLAIN = Note "snapshot-plain":
+        "The cluster directory holds a snapshot that is not encrypted, as release 0.1.0 saved \
+         them. It still restores. Whoever can read it can read every Secret."
+        => "Remove it if you no longer need it, or run `kubeadm-etcd members encrypt`.";
+    NO_PKI = Error "backup-no-pki":
+        "The backup's PKI archive could not be made or is not there. Without it, a new control \
+         plane cannot get the cluster's CAs and keys."
+        => "Save with `--with-pki` on a control-plane node, or with `--ssh HOST`. Keep the \
+            `.pki.tar.age` file beside its snapshot.";
+    INCOMPLETE = Warning "backup-incomplete":
+        "The PKI archive lacks something that a new control plane needs, such as a key that the \
+         node does not have."
+        => "Keep what the message names in another safe place.";
+    MISMATCH = Error "backup-mismatch":
+        "The PKI archive does not fit the snapshot: its CA is not the cluster's, or its keys do \
+         not open a stored value. A control plane that is made from it would not work."
+        => "Run `kubeadm-etcd check` on the node that it came from, and save a new backup.";
+    NOT_RESTORED = Warning "backup-etcd-empty":
+        "`prepare --from-backup` found no Kubernetes cluster in etcd. `kubeadm init` would start \
+         an empty cluster with the old keys."
+        => "Run `members restore` with the snapshot before `kubeadm init`.";
+    NO_OBJECT = Error "object-not-found":
+        "The snapshot has no object with that resource, name and namespace."
+        => "List what it has with `snapshot objects`, or take an older snapshot.";
+    OBJECT_FAILED = Error "object-not-restored":
+        "An object cannot be read from the snapshot, or the API server refuses it. The message \
+         has the reason."
+        => "Fix the cause, and run the same command again. It creates only what is still missing.";
+    VOLUME_LOST = Warning "object-volume-lost":
+        "A restored PersistentVolumeClaim cannot get its volume back. A snapshot holds the \
+         objects, and not the data on a volume."
+        => "Restore the volume's data from a backup of the storage.";
     PROGRAM = Error "repair-program":
         "A restore runs `etcdutl`, and a recovery also `etcd`: those of the member's host, or \
          else those on this machine's PATH. One is missing, is of another minor release than \

@@ -60,8 +60,14 @@ fn renewal_in_place_needs_no_restart_and_its_snapshot_restores() {
 
     let (name, (mode, _)) = lab.files("c/snapshots").pop_first().unwrap();
     assert_eq!(mode, 0o600);
-    let restore = format!("snapshot restore c/snapshots/{name} --data-dir restored");
-    lab::Run::of(&mut lab.command(lab::etcd_tool("etcdutl"), &restore)).succeeds();
+    // By hand, no member's host can be given the key.
+    lab.decrypt(
+        &format!("c/snapshots/{name}"),
+        "c/ca/snapshots.key",
+        "saved.db",
+    );
+    let restore = "snapshot restore saved.db --data-dir restored";
+    lab::Run::of(&mut lab.command(lab::etcd_tool("etcdutl"), restore)).succeeds();
     lab.sh("grep -q in-the-snapshot restored/member/snap/db");
 }
 

@@ -18,6 +18,7 @@ mod over_ssh;
 mod own_layouts;
 mod repairs;
 mod restart_and_upgrade;
+mod secrets_at_rest;
 mod set_up;
 mod signing;
 mod stopped_over_ssh;

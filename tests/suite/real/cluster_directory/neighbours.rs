@@ -55,6 +55,41 @@ fn start_cluster(network: &Network, hosts: &[&str], unit: &str, client_port: u16
 }
 
 #[test]
+fn a_bare_save_on_a_host_with_two_clusters_takes_the_main_one() {
+    let network = Network::new(&["a"]);
+    let ca = Ca::new("etcd-ca");
+    ca.pair.write(&network, "ca");
+    ca.issue(Leaf::server(&[&address("a")]))
+        .write(&network, "member");
+    network.sh(&format!("to=hosts/a{SSL}; mkdir -p $to; cp ca.crt $to/ca.pem; cp member.crt $to/member-a.pem; cp member.key $to/member-a-key.pem"));
+    start_cluster(&network, &["a"], "etcd", 2379, 2380);
+    start_cluster(&network, &["a"], "etcd-events", 2383, 2382);
+    let saves_revision = |revision: i64| {
+        let saved = network
+            .product("snapshot save b/ --ssh {a}")
+            .succeeds()
+            .lists_check("it is not the main one here");
+        assert_eq!(
+            saved.json["snapshot"]["metadata"]["revision"], revision,
+            "{saved}"
+        );
+    };
+    let put = |port: u16, key: &str| {
+        let call = format!(
+            "--endpoints https://{}:{port} --cacert ca.crt --cert member.crt --key member.key put /registry/{key} x",
+            address("a")
+        );
+        lab::Run::of(&mut network.command(lab::etcd_tool("etcdctl"), &call)).succeeds();
+    };
+
+    // Before Kubernetes has written anything, the port decides. From then on the data does.
+    put(2383, "events/default/one");
+    saves_revision(1);
+    put(2383, "namespaces/default");
+    saves_revision(3);
+}
+
+#[test]
 fn an_events_cluster_is_changed_beside_the_main_one() {
     let network = Network::new(&["a", "b", "c", "d", "cp1"]);
     let ca = Ca::new("etcd-ca");

@@ -368,6 +368,10 @@ impl Network {
 
     /// Has real kubeadm write the API server's manifest from the node's config, and starts that.
     pub fn start_api_server(&self, host: &str) {
+        self.start_api_server_from(host, "/etc/kubernetes/kubeadm.yaml");
+    }
+
+    pub fn start_api_server_from(&self, host: &str, config: &str) {
         let phases = [
             "certs all",
             "kubeconfig admin",
@@ -377,9 +381,7 @@ impl Network {
         self.on(
             host,
             &(phases
-                .map(|phase| {
-                    format!("kubeadm init phase {phase} --config /etc/kubernetes/kubeadm.yaml\n")
-                })
+                .map(|phase| format!("kubeadm init phase {phase} --config {config}\n"))
                 .concat()
                 + "kubelet kube-apiserver"),
         );

@@ -82,7 +82,7 @@ fn a_snapshot_restores_with_etcdutl_and_holds_what_etcd_says() {
             ]
             .map(|field| &metadata[field]),
             [
-                &json!(2),
+                &json!(3),
                 &header["revision"],
                 &json!(format!("{:x}", header["cluster_id"].as_u64().unwrap())),
                 &status[0]["Status"]["version"],

@@ -134,7 +134,7 @@ impl BuildSeedData {
             saved.ok_or_else(|| next_steps::first_run("recover", "no snapshot was saved"))?;
         let file = SnapshotFile {
             path: run.cluster_dir.path.join(&survivor.snapshot),
-            identities: Identities::default(),
+            identities: run.snapshot_identities()?,
             checksum: None,
             cluster_id: None,
         };

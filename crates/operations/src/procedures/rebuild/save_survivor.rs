@@ -1,7 +1,7 @@
 //! The step that verifies the survivors' data, and makes a snapshot of the copy that a recovery
 //! goes on from.
 
-use report::{Finding, Verb, progress};
+use report::{Finding, progress};
 
 use super::abandon::abandon;
 use super::choose_survivor::{Candidate, Choice, choose, no_survivor, take_named};
@@ -63,11 +63,13 @@ impl Step for SaveSurvivor {
             refuse_if_behind(run, name, revision)?;
         }
 
-        let snapshot = run.unused_path("snapshots", ".db")?;
-        let target = run.cluster_dir.path.join(&snapshot);
-        run.required_data(name)?
-            .save_snapshot(&work_directory::survivor(run, name), &target)?;
-        run.summary.actions.push(Verb::Created.of(target.display()));
+        let (data, copy) = (
+            run.required_data(name)?,
+            work_directory::survivor(run, name),
+        );
+        let snapshot = run.keep_snapshot(&self.among, |target, recipients| {
+            Ok(data.save_snapshot(&copy, target, recipients)?)
+        })?;
         run.summary.lines.extend(
             flaws
                 .iter()

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use host::files::WriteError;
 
+use crate::cluster_dir::WORK_DIRECTORY;
 use crate::engine::Run;
 
 pub(super) fn path(run: &Run) -> PathBuf {
-    run.cluster_dir.path.join("repair")
+    run.cluster_dir.path.join(WORK_DIRECTORY)
 }
 
 pub(super) fn survivor(run: &Run, name: &str) -> PathBuf {

@@ -5,6 +5,7 @@ mod generated;
 mod identity;
 mod renewal;
 mod running;
+mod total_loss;
 
 use std::ops::Deref;
 

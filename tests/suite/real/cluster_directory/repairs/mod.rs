@@ -36,7 +36,9 @@ fn save(cluster: &Cluster, file: &str) -> Run {
 fn data_directories(cluster: &Cluster, name: &str) -> String {
     cluster
         .lab
-        .sh(&format!("ls c/data/{name} | sed 's/-2.*//' | xargs"))
+        .sh(&format!(
+            "ls -I kubeadm-etcd.keys c/data/{name} | sed 's/-2.*//' | xargs"
+        ))
         .trim()
         .to_owned()
 }

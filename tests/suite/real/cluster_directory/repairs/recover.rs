@@ -56,8 +56,10 @@ fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_ser
         ""
     );
     let saved = lab.files("c/snapshots").pop_first().unwrap().0;
-    lab.json(&format!("snapshot inspect c/snapshots/{saved}"))
-        .warns(&[]);
+    lab.json(&format!(
+        "snapshot inspect c/snapshots/{saved} -i c/data/b/kubeadm-etcd.keys"
+    ))
+    .warns(&[]);
 }
 
 /// With `--force-new-cluster` alone, etcd drops that write.

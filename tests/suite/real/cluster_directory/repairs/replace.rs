@@ -101,5 +101,10 @@ fn only_the_corrupt_member_is_replaced_and_the_alarm_goes_with_it() {
             .is_some_and(|member| member != "c"),
         "{saved}"
     );
-    lab.sh(&format!("grep -q right-value {}", saved[0]["path"]));
+    lab.decrypt(
+        saved[0]["path"].as_str().unwrap(),
+        "c/data/a/kubeadm-etcd.keys",
+        "saved.db",
+    );
+    lab.sh("grep -q right-value saved.db");
 }
