@@ -27,8 +27,9 @@ pub(crate) fn listing_script(program: &str) -> String {
     format!(
         r#"while read -r key value; do [ "$key" != btime ] || boot=$value; done </proc/stat
 own_network=$(readlink /proc/self/ns/net)
-for p in /proc/[0-9]*; do
-  {{ read -r name <"$p/comm" && [ "$name" = {} ] && read -r stat <"$p/stat"; }} 2>/dev/null || continue
+for name in $(grep -slxF -e {} /proc/[0-9]*/comm || :); do
+  p=${{name%/comm}}
+  {{ read -r stat <"$p/stat"; }} 2>/dev/null || continue
   network=$(readlink "$p/ns/net" 2>/dev/null) || network=$own_network
   [ "$network" = "$own_network" ] || continue
   set -- ${{stat##*) }}

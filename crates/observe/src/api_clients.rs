@@ -1,6 +1,9 @@
 //! How the API server receives the node's client certificates, and whether each kubeconfig leads to
 //! an API server.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use etcd_client::{Credentials, Fault, Fetched, Page};
 use futures_util::future::join_all;
 use host::Context;
@@ -11,6 +14,8 @@ use kubeadm_config::kubeadm::ClusterConfig;
 use kubeadm_config::pod::ApiServerPod;
 use net::Endpoint;
 use report::Located;
+use pki::Certificate;
+use tokio::sync::OnceCell;
 
 use super::api_server_access::ApiServerAccess;
 use super::kubeconfigs;
@@ -60,7 +65,8 @@ impl ApiClient {
         context: &Context,
     ) -> Vec<Self> {
         let access = ApiServerAccess::of(pod, cluster, &*context.host);
-        let observe = async |(leaf, needed_right, page): (Leaf, &'static str, &str)| {
+        let calls = Calls::default();
+let observe = async |(leaf, needed_right, page): (Leaf, &'static str, &str)| {
             let held = NodeCertificate::find(leaf, cluster, pod, &*context.host).ok()??;
             let identity = held.identity().filter(|identity| {
                 identity.leaf.public_key == identity.key.public
@@ -72,8 +78,7 @@ impl ApiClient {
             own.credentials.identity = Some(identity);
             let (fetched, server_fault) = tokio::join!(
                 own.get(url, page, context.timeout),
-                call_server(leaf, &access, context)
-            );
+                call_server(leaf, &access, &calls, context));
             Some(Self {
                 held,
                 needed_right,
@@ -101,32 +106,36 @@ impl Reception {
     }
 }
 
+/// Most kubeconfigs name the same server and the same CA, and share one call.
+#[derive(Default)]
+struct Calls(RefCell<Vec<(Endpoint, Vec<Certificate>, Call)>>);
+
+type Call = Rc<OnceCell<Fetched<Page>>>;
+
+impl Calls {
+    fn of(&self, url: &Endpoint, roots: &[Certificate]) -> Call {
+        let mut calls = self.0.borrow_mut();
+        if let Some((.., call)) = calls.iter().find(|(known, trusted, _)| known == url && trusted == roots) {
+            return call.clone();
+        }
+        calls.push_mut((url.clone(), roots.to_vec(), Call::default())).2.clone()
+    }
+}
+
 /// Calls the server of a kubeconfig, which is often a load balancer. No credential is sent.
 async fn call_server(
     leaf: Leaf,
-    access: &ApiServerAccess,
-    context: &Context,
-) -> Option<ServerFault> {
+    access: &ApiServerAccess, calls: &Calls, context: &Context) -> Option<ServerFault> {
     if leaf.home() != Home::Kubeconfig {
         return None;
     }
     let host = &*context.host;
     let path = host.resolve(&leaf.kubeconfig_path());
     let url = kubeconfigs::server(host, &path)?;
-    let anonymous = ApiServerAccess {
-        credentials: Credentials {
-            roots: Some(kubeconfigs::trusted_ca(host, &path)?.certificates().ok()?),
-            dialer: host.dialer(),
-            ..Credentials::default()
-        },
-        ..access.clone()
-    };
-    let Fetched { handshake, outcome } = anonymous
-        .get(&url.value, "/livez/ping", context.timeout)
-        .await;
-    Some(ServerFault {
-        url,
-        fault: outcome.err()?,
-        lacks_name: !handshake.served.is_empty() && !handshake.covers_host,
-    })
+    let roots = kubeconfigs::trusted_ca(host, &path)?.certificates().ok()?;
+let call = calls.of(&url.value, &roots);
+let credentials = Credentials { roots: Some(roots), dialer: host.dialer(), ..Credentials::default() };
+let anonymous = ApiServerAccess { credentials, ..access.clone() };
+let Fetched { handshake, outcome } = call.get_or_init(|| anonymous.get(&url.value, "/livez/ping", context.timeout)).await;
+Some(ServerFault { fault: outcome.as_ref().err()?.clone(), lacks_name: !handshake.served.is_empty() && !handshake.covers_host, url })
 }

@@ -28,9 +28,15 @@ pub(super) struct RunningNode<'a> {
     pub context: &'a Context,
 }
 
+/// This is what the API server has said of itself, and how it has received the node's clients.
+pub(super) struct Asked {
+    server: RunningApiServer,
+    of_clients: Findings,
+}
+
 impl RunningNode<'_> {
     /// The error says why it was not asked, or why its silence means nothing.
-    pub async fn ask_api_server(&self) -> Result<RunningApiServer, Findings> {
+    pub async fn ask_api_server(&self) -> Result<Asked, Findings> {
         let Self {
             pod,
             cluster,
@@ -43,7 +49,9 @@ impl RunningNode<'_> {
         let proves_its_key =
             matches!(&seen.state, State::Answers(answers) if answers.proves_its_key);
         if proves_its_key || (self.is_installed() && context.host.is_running()) {
-            return Ok(seen);
+            // While the API server is not ready, its clients fail for that reason alone.
+let of_clients = if seen.is_ready() && self.is_installed() { self.check_clients(&seen.url).await } else { Findings::default() };
+return Ok(Asked { server: seen, of_clients });
         }
         let reason = format!(
             "it does not answer at {}, and these files may be a copy of another machine's",
@@ -55,7 +63,7 @@ impl RunningNode<'_> {
     /// The API server's own state comes last, since the other findings name its causes.
     pub async fn check(
         &self,
-        api_server: Result<RunningApiServer, Findings>,
+        api_server: Result<Asked, Findings>,
         etcd: Option<&ExternalEtcd>,
     ) -> Findings {
         let Self {
@@ -74,49 +82,20 @@ impl RunningNode<'_> {
             let etcd = etcd.filter(|_| has_ca())?;
             pod_checks::check_identity(cluster, pod, etcd, context).await
         };
-        let of_api_server = async {
-            match api_server {
-                Ok(seen) => self.check_api_server(&seen, etcd).await,
-                Err(why_not) => why_not,
-            }
-        };
-        let (of_identity, of_api_server) = tokio::join!(of_identity, of_api_server);
-        found.add(of_identity.unwrap_or_default());
-        found.add(of_api_server);
+        let revision = async { present_revision(etcd.filter(|_| api_server.is_ok())?, context.timeout).await };
+let (of_identity, etcd_revision) = tokio::join!(of_identity, revision);
+found.add(of_identity.unwrap_or_default());
+match api_server {
+    Ok(Asked { server, of_clients }) => {
+        let files = &NodeIdentity::read(cluster, pod, &*context.host);
+        found.add(ApiServerRules { pod, files, etcd_revision, now: context.now }.check(&server));
+        found.add(of_clients);
+    }
+    Err(why_not) => found.add(why_not),
+}
         found
     }
 
-    async fn check_api_server(
-        &self,
-        seen: &RunningApiServer,
-        etcd: Option<&ExternalEtcd>,
-    ) -> Findings {
-        let Self {
-            pod,
-            cluster,
-            context,
-        } = self;
-        let of_clients = async {
-            // While the API server is not ready, its clients fail for that reason alone.
-            if seen.is_ready() && self.is_installed() {
-                self.check_clients(&seen.url).await
-            } else {
-                Findings::default()
-            }
-        };
-        let (etcd_revision, of_clients) = tokio::join!(
-            async { present_revision(etcd?, context.timeout).await },
-            of_clients
-        );
-        let files = &NodeIdentity::read(cluster, pod, &*context.host);
-        let rules = ApiServerRules {
-            pod,
-            files,
-            etcd_revision,
-            now: context.now,
-        };
-        Findings::from_iter([rules.check(seen), of_clients])
-    }
 
     async fn check_clients(&self, url: &Endpoint) -> Findings {
         let clients = ApiClient::observe_all(url, self.pod, self.cluster, self.context).await;
