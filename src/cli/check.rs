@@ -20,14 +20,19 @@ use crate::commands::check::{Check, settings_to_compare};
 /// says whether a control-plane node could join now. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
+-o also takes junit, sarif, github and prometheus.
+
 Examples:
   kubeadm-etcd check
   kubeadm-etcd check --config kubeadm.yaml
-  kubeadm-etcd check --config kubeadm.yaml --kubeconfig /etc/kubernetes/admin.conf
+  kubeadm-etcd check --config kubeadm.yaml \\
+    --kubeconfig /etc/kubernetes/admin.conf
   kubeadm-etcd check --ssh cp-1,cp-2,cp-3
   kubeadm-etcd check --config kubeadm.yaml --offline --at 90d
-  kubeadm-etcd check --kubernetes-version 1.35 --patches /etc/kubernetes/patches
-  kubeadm-etcd check --config-only --strict -o sarif staging.yaml production.yaml")]
+  kubeadm-etcd check --kubernetes-version 1.35 \\
+    --patches /etc/kubernetes/patches
+  kubeadm-etcd check --config-only \\
+    --strict -o sarif staging.yaml production.yaml")]
 pub struct Arguments {
     /// A kubeadm config, a dump of the kubeadm-config ConfigMap or an encryption provider config; - is
     /// standard input. May be repeated

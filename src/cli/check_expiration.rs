@@ -12,7 +12,7 @@ use super::common::{Common, depth_of, parse_time};
 use super::nodes::{Nodes, OnNodes, merge};
 use crate::commands::check_expiration::CheckExpiration;
 
-/// List when each certificate ends, those of an external etcd included
+/// List when each certificate expires, those of an external etcd included
 ///
 /// With no argument, reads this node's API server manifest and this etcd host's settings from the
 /// usual places. With --dir, lists a cluster directory's CA, its members' certificates and those that
@@ -20,6 +20,8 @@ use crate::commands::check_expiration::CheckExpiration;
 /// node_exporter's textfile collector.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
+-o also takes junit, sarif, github and prometheus.
+
 Examples:
   kubeadm-etcd check-expiration
   kubeadm-etcd check-expiration --config kubeadm.yaml
@@ -34,7 +36,7 @@ pub struct Arguments {
     /// An etcd member's settings, in any form that `members check` reads
     #[arg(value_name = "FILE")]
     members: Vec<PathBuf>,
-    /// Warn of certificates that end within this time
+    /// Warn of certificates that expire within this time
     #[arg(
         long,
         value_name = "DURATION",

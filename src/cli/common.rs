@@ -34,13 +34,14 @@ pub enum Output {
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
-    /// The report's format
+    /// The report's format: text or json
     #[arg(
         short,
         long,
         global = true,
         value_name = "FORMAT",
-        default_value = "text"
+        default_value = "text",
+        hide_possible_values = true
     )]
     pub output: Output,
     /// Write the report to this file, which is replaced in one step
@@ -49,7 +50,7 @@ pub struct Common {
     /// Fail on warnings too
     #[arg(long, global = true)]
     strict: bool,
-    /// Waive a finding code; the report still shows it. May be repeated
+    /// Ignore a finding code; the report still shows it. May be repeated
     #[arg(
         long,
         global = true,

@@ -20,9 +20,10 @@ use crate::commands::{Mode, download_certs, read_config};
 #[command(after_help = "\
 Examples:
   kubeadm-etcd download-certs --config join.yaml
-  kubeadm-etcd download-certs --kubeconfig admin.conf --certificate-key-file key
-  kubeadm-etcd download-certs api.example.com:6443 --token TOKEN --certificate-key KEY \\
-    --discovery-token-ca-cert-hash sha256:HASH")]
+  kubeadm-etcd download-certs --kubeconfig admin.conf \\
+    --certificate-key-file key
+  kubeadm-etcd download-certs api.example.com:6443 --token TOKEN \\
+    --certificate-key KEY --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
     /// A file with a JoinConfiguration
     #[arg(long, value_name = "FILE", conflicts_with = "server")]

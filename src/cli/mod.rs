@@ -136,6 +136,11 @@ pub fn run() -> ExitCode {
         Err(error) => return refuse(&error, &words, &secrets),
     };
     progress::set_verbose(common.is_verbose());
+    if common.output_file.is_none()
+        && let Some(columns) = output::terminal_width()
+    {
+        report::layout::set_width(columns);
+    }
     let mut report = report_of(command, &common);
     report.conceal(&secrets);
     finish(report, common.output, common.output_file.as_deref())

@@ -84,3 +84,10 @@ fn store(text: &str, output: Output, file: &Path) -> io::Result<()> {
         io::Error::other(error)
     })
 }
+
+/// A pipe gets whole lines, unless `COLUMNS` asks for a width.
+pub fn terminal_width() -> Option<usize> {
+    let measured =
+        terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+    measured.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
+}

@@ -30,7 +30,7 @@ const TASKS: [(&str, &[(&str, &str)]); 4] = [
         &[
             (
                 "check-expiration",
-                "List when each certificate ends, etcd's included",
+                "List when each certificate expires, etcd's included",
             ),
             ("renew", "Renew this node's certificates"),
             (

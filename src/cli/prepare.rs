@@ -25,9 +25,10 @@ Examples:
   kubeadm-etcd prepare --config kubeadm.yaml --offline --dry-run
   kubeadm-etcd prepare --config kubeadm.yaml --csr-dir requests
   kubeadm-etcd prepare --config join.yaml
-  kubeadm-etcd prepare --from-backup etcd.db.age --identity key.txt --ssh cp-1
-  kubeadm-etcd prepare api.example.com:6443 --token TOKEN --control-plane --certificate-key KEY \\
-    --discovery-token-ca-cert-hash sha256:HASH")]
+  kubeadm-etcd prepare --from-backup etcd.db.age --identity key.txt \\
+    --ssh cp-1
+  kubeadm-etcd prepare api.example.com:6443 --token TOKEN --control-plane \\
+    --certificate-key KEY --discovery-token-ca-cert-hash sha256:HASH")]
 pub struct Arguments {
     /// The kubeadm config; - is standard input
     #[arg(

@@ -28,11 +28,15 @@ use crate::commands::this_node::{ThisNode, say_what_was_read};
 Examples:
   kubeadm-etcd renew --dry-run
   kubeadm-etcd renew --restart --ssh cp-1,cp-2,cp-3 --etcd-ca-key etcd-ca.key
-  kubeadm-etcd renew --restart --ssh --dir etcd-cluster --if-expires-within 30d
-  kubeadm-etcd renew all --config kubeadm.yaml --etcd-ca-key /media/etcd-ca.key
+  kubeadm-etcd renew --restart --ssh --dir etcd-cluster \\
+    --if-expires-within 30d
+  kubeadm-etcd renew all --config kubeadm.yaml \\
+    --etcd-ca-key /media/etcd-ca.key
   kubeadm-etcd renew apiserver --config kubeadm.yaml
-  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --csr-dir requests
-  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml --signed client.crt")]
+  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml \\
+    --csr-dir requests
+  kubeadm-etcd renew apiserver-etcd-client --config kubeadm.yaml \\
+    --signed client.crt")]
 pub struct Arguments {
     /// A name that check-expiration lists, or all
     #[arg(default_value = "all")]

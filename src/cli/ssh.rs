@@ -11,7 +11,7 @@ use super::common::Common;
 
 #[derive(Debug, clap::Args)]
 pub struct SshFlags {
-    /// The user to log in as [default: ssh's own]. Anyone but root goes on through sudo -n
+    /// The user to log in as [default: ssh's own]. Any user except root then uses sudo -n
     #[arg(long, value_name = "USER")]
     ssh_user: Option<String>,
     /// What to give ssh for a member or a host, such as a=admin@etcd-a. May be repeated

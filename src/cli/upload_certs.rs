@@ -22,7 +22,8 @@ use crate::commands::upload_certs::Uploader;
 Examples:
   kubeadm-etcd upload-certs --config kubeadm.yaml
   kubeadm-etcd upload-certs --from-cluster --print-join-command
-  kubeadm-etcd upload-certs --from-cluster --certificate-key-file key --skip-certificate-key-print")]
+  kubeadm-etcd upload-certs --from-cluster --certificate-key-file key \\
+    --skip-certificate-key-print")]
 pub struct Arguments {
     /// The kubeadm config that this node was set up from
     #[arg(long, value_name = "FILE")]

@@ -27,7 +27,7 @@ const MEMBER_FILES: [&str; 7] = [
 
 const EXPIRY: Gauge = Gauge {
     name: "certificate_expiry_timestamp_seconds",
-    help: "When the certificate ends, in Unix time.",
+    help: "When the certificate expires, in Unix time.",
 };
 
 pub struct CheckExpiration {
@@ -59,6 +59,13 @@ impl CheckExpiration {
             inventory
                 .add_served(directory.endpoints(host)?.iter(), context)
                 .await;
+            for name in directory.control_planes() {
+                let reason = "only --ssh reads a control plane's own files";
+                inventory.gaps.add(Findings::skipped(
+                    format!("the certificates on {name}"),
+                    reason,
+                ));
+            }
         }
         let usual = MEMBER_FILES
             .iter()
@@ -101,11 +108,7 @@ impl CheckExpiration {
             .finding("no certificate was found on this machine", fix)
             .into());
         }
-        report.add(
-            rows.iter()
-                .map(|row| rules::expiry::check(row, self.notice, now))
-                .collect::<Findings>(),
-        );
+        report.add(rules::expiry::check(&rows, self.notice, now));
         report.set(
             "certificates",
             rows.iter().map(|row| entry(row, now)).collect::<Vec<_>>(),

@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, IsTerminal, Write, stderr, stdin};
 
-use report::codes::change;
-use report::{Finding, progress};
+use report::Finding;
+use report::codes::{change, general};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Consent {
@@ -33,36 +33,53 @@ pub fn describe(
     cautions: &[String],
     pause: Option<&str>,
 ) -> Vec<String> {
+    describe_in_detail(
+        heading,
+        steps.iter().map(|step| vec![step.clone()]).collect(),
+        cautions,
+        pause,
+    )
+}
+
+/// Each step has its own line, and then any that go below it.
+pub fn describe_in_detail(
+    heading: &str,
+    steps: Vec<Vec<String>>,
+    cautions: &[String],
+    pause: Option<&str>,
+) -> Vec<String> {
     if steps.is_empty() {
         return vec!["Nothing to do.".to_owned()];
     }
-    let numbered = steps
-        .iter()
-        .zip(1..)
-        .map(|(step, number)| format!("  {number}. {step}"));
-    let cautions = cautions
-        .iter()
-        .cloned()
-        .chain(pause.map(|pause| format!("Mind that {pause}.")));
-    std::iter::once(heading.to_owned())
-        .chain(numbered)
-        .chain(cautions)
-        .collect()
+    let mut lines = vec![heading.to_owned()];
+    for (step, number) in steps.into_iter().zip(1..) {
+        let mut parts = step.into_iter();
+        lines.extend(parts.next().map(|summary| format!("  {number}. {summary}")));
+        lines.extend(parts.map(|detail| format!("       {detail}")));
+    }
+    lines.extend_from_slice(cautions);
+    lines.extend(pause.map(|pause| format!("Note: {pause}.")));
+    lines
 }
 
+/// An answer may also come through a pipe. A playbook gives none, and is told what to pass.
 fn ask(question: &str) -> Result<(), Finding> {
-    let _ = write!(stderr(), "{question} [y/N] ");
+    let is_terminal = stdin().is_terminal();
+    if is_terminal {
+        let _ = write!(stderr(), "{question} [y/N] ");
+    }
     let answer = stdin()
         .lock()
         .lines()
         .next()
         .and_then(Result::ok)
         .map(|line| line.trim().to_ascii_lowercase());
-    if !stdin().is_terminal() {
-        progress::step("");
-    }
     match answer.as_deref() {
         Some("y" | "yes") => Ok(()),
+        None if !is_terminal => Err(general::USAGE.finding(
+            "there is no terminal to confirm the plan at, so nothing was changed",
+            "pass --yes",
+        )),
         _ => Err(change::NOT_CONFIRMED.finding(
             "the plan was not confirmed, so nothing was changed",
             "answer y, or pass --yes",

@@ -41,7 +41,7 @@ pub async fn run(ThisNode { cluster, pod, .. }: &ThisNode, context: &Context, re
     // kubeadm exits 0, and a script's next line is often the renewal.
     let ending = rows
         .iter()
-        .filter_map(|row| rules::expiry::check(row, DAY * 30, now));
+        .flat_map(|row| rules::expiry::check(std::slice::from_ref(row), DAY * 30, now));
     report.add(
         ending
             .map(|finding| finding.with_severity(Severity::Warning))

@@ -386,6 +386,7 @@ impl World {
             ])),
             ("remove", _) => Box::new(Remove(words[1].to_owned())),
             ("renew", _) => Box::new(Renew {
+                if_expires_within: None,
                 validity_hours: None,
                 extra_sans: Vec::from_iter(value("--san").map(|san| san.parse().unwrap())),
             }),
@@ -451,6 +452,7 @@ impl World {
             login: None,
             wait: Some(wait),
             keys: Default::default(),
+            history: None,
             signing: &Default::default(),
         };
         let transport: &dyn Transport = if self.way.get() == Way::ByHand {

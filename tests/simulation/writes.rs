@@ -13,7 +13,7 @@ use super::world::{BACKUP, World, address};
 /// This is what the plan of a restore or a recovery tells the operator.
 #[derive(Clone, Default)]
 pub struct Promise {
-    /// The operator has named the data to go on from, so all other writes are gone.
+    /// The operator has named the data to continue from, so all other writes are gone.
     pub names_source: bool,
     /// The writes that only these members hold are gone.
     pub without: Vec<String>,

@@ -57,7 +57,7 @@ pub fn detect(flag: &Flag, value: &Word, origin: Origin, form: Form) -> Option<(
         )
     } else if let Some((before, _)) = comment {
         (
-            "goes on into the comment after it",
+            "continues into the comment after it",
             "put the comment on a line of its own",
             value.with_text(before.trim_end()),
         )
@@ -80,7 +80,7 @@ pub fn detect(flag: &Flag, value: &Word, origin: Origin, form: Form) -> Option<(
         )
     } else if text.contains(" --") {
         (
-            "goes on into the next flag",
+            "continues into the next flag",
             "give each flag an argument of its own",
             unknown(),
         )

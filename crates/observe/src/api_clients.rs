@@ -13,8 +13,8 @@ use kubeadm_config::certs::{Home, Leaf};
 use kubeadm_config::kubeadm::ClusterConfig;
 use kubeadm_config::pod::ApiServerPod;
 use net::Endpoint;
-use report::Located;
 use pki::Certificate;
+use report::Located;
 use tokio::sync::OnceCell;
 
 use super::api_server_access::ApiServerAccess;
@@ -66,7 +66,7 @@ impl ApiClient {
     ) -> Vec<Self> {
         let access = ApiServerAccess::of(pod, cluster, &*context.host);
         let calls = Calls::default();
-let observe = async |(leaf, needed_right, page): (Leaf, &'static str, &str)| {
+        let observe = async |(leaf, needed_right, page): (Leaf, &'static str, &str)| {
             let held = NodeCertificate::find(leaf, cluster, pod, &*context.host).ok()??;
             let identity = held.identity().filter(|identity| {
                 identity.leaf.public_key == identity.key.public
@@ -78,7 +78,8 @@ let observe = async |(leaf, needed_right, page): (Leaf, &'static str, &str)| {
             own.credentials.identity = Some(identity);
             let (fetched, server_fault) = tokio::join!(
                 own.get(url, page, context.timeout),
-                call_server(leaf, &access, &calls, context));
+                call_server(leaf, &access, &calls, context)
+            );
             Some(Self {
                 held,
                 needed_right,
@@ -115,17 +116,26 @@ type Call = Rc<OnceCell<Fetched<Page>>>;
 impl Calls {
     fn of(&self, url: &Endpoint, roots: &[Certificate]) -> Call {
         let mut calls = self.0.borrow_mut();
-        if let Some((.., call)) = calls.iter().find(|(known, trusted, _)| known == url && trusted == roots) {
+        if let Some((.., call)) = calls
+            .iter()
+            .find(|(known, trusted, _)| known == url && trusted == roots)
+        {
             return call.clone();
         }
-        calls.push_mut((url.clone(), roots.to_vec(), Call::default())).2.clone()
+        calls
+            .push_mut((url.clone(), roots.to_vec(), Call::default()))
+            .2
+            .clone()
     }
 }
 
 /// Calls the server of a kubeconfig, which is often a load balancer. No credential is sent.
 async fn call_server(
     leaf: Leaf,
-    access: &ApiServerAccess, calls: &Calls, context: &Context) -> Option<ServerFault> {
+    access: &ApiServerAccess,
+    calls: &Calls,
+    context: &Context,
+) -> Option<ServerFault> {
     if leaf.home() != Home::Kubeconfig {
         return None;
     }
@@ -133,9 +143,22 @@ async fn call_server(
     let path = host.resolve(&leaf.kubeconfig_path());
     let url = kubeconfigs::server(host, &path)?;
     let roots = kubeconfigs::trusted_ca(host, &path)?.certificates().ok()?;
-let call = calls.of(&url.value, &roots);
-let credentials = Credentials { roots: Some(roots), dialer: host.dialer(), ..Credentials::default() };
-let anonymous = ApiServerAccess { credentials, ..access.clone() };
-let Fetched { handshake, outcome } = call.get_or_init(|| anonymous.get(&url.value, "/livez/ping", context.timeout)).await;
-Some(ServerFault { fault: outcome.as_ref().err()?.clone(), lacks_name: !handshake.served.is_empty() && !handshake.covers_host, url })
+    let call = calls.of(&url.value, &roots);
+    let credentials = Credentials {
+        roots: Some(roots),
+        dialer: host.dialer(),
+        ..Credentials::default()
+    };
+    let anonymous = ApiServerAccess {
+        credentials,
+        ..access.clone()
+    };
+    let Fetched { handshake, outcome } = call
+        .get_or_init(|| anonymous.get(&url.value, "/livez/ping", context.timeout))
+        .await;
+    Some(ServerFault {
+        fault: outcome.as_ref().err()?.clone(),
+        lacks_name: !handshake.served.is_empty() && !handshake.covers_host,
+        url,
+    })
 }

@@ -119,7 +119,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Returns the best way to go on from a partial chain.
+    /// Returns the best way to continue from a partial chain.
     fn extend(&mut self, partial: Verdict) -> Verdict {
         let Some(child) = partial.chain.last().cloned() else {
             return partial;

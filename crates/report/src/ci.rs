@@ -12,7 +12,7 @@ const TOOL: &str = "kubeadm-etcd";
 
 fn with_fix(finding: &Finding) -> String {
     let allowance = if finding.is_allowed() {
-        "\nwaived by --allow"
+        "\nignored by --allow"
     } else {
         ""
     };

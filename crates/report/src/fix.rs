@@ -78,9 +78,13 @@ impl Fix {
         }
     }
 
-    /// Returns the first command that can run as it is, once the fix has followed a route.
     pub(crate) fn line(&self) -> Option<&str> {
-        self.0.iter().find_map(|part| match part {
+        self.lines().next()
+    }
+
+    /// Returns the commands that can run as they are, once the fix has followed a route.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| match part {
             Part::Command(Command::Line(line)) => Some(line.as_str()),
             _ => None,
         })

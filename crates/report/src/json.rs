@@ -9,6 +9,7 @@ use super::{Action, Finding, Report, Severity, Skipped};
 struct Document<'a> {
     schema_version: u32,
     ok: bool,
+    changed: bool,
     findings: Vec<Entry<'a>>,
     actions: &'a [Action],
     skipped: &'a [Skipped],
@@ -40,6 +41,7 @@ pub(super) fn render(report: &Report) -> serde_json::Result<String> {
     let document = Document {
         schema_version: 1,
         ok: !report.failed(),
+        changed: report.has_changed(),
         findings: report.findings.iter().map(entry).collect(),
         actions: &report.actions,
         skipped: &report.skipped,

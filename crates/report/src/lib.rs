@@ -8,6 +8,7 @@ mod findings;
 mod fix;
 mod gauge;
 mod json;
+pub mod layout;
 mod location;
 mod metrics;
 mod nodes;
@@ -52,6 +53,8 @@ pub struct Report {
     samples: Vec<Sample>,
     watch: Option<Watch>,
     closing_line: Option<&'static str>,
+    /// This is set for a change that no action shows, such as a restart.
+    has_acted: bool,
     stdout_reserved: bool,
     /// These are the secrets of the call. A file's are found through the findings that point into
     /// it.
@@ -134,6 +137,21 @@ impl Report {
                 .into_iter()
                 .map(|Action { action, path }| verb(action).of(path)),
         );
+    }
+
+    pub fn note_change(&mut self) {
+        self.has_acted = true;
+    }
+
+    /// Tells whether the run has changed anything, here or on a host.
+    pub fn has_changed(&self) -> bool {
+        let is_change = |verb| {
+            matches!(
+                verb,
+                Verb::Created | Verb::Replaced | Verb::Removed | Verb::BackedUp
+            )
+        };
+        self.has_acted || self.actions.iter().any(|action| is_change(action.action))
     }
 
     /// Names a file that was checked, so that CI reports list it even when it is clean.

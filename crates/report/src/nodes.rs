@@ -57,10 +57,13 @@ impl Report {
         let mut results = Vec::new();
         for (node, report) in reports {
             let is_ok = !report.failed();
+            let has_changed = report.has_changed();
+            self.has_acted |= has_changed;
             let mut result = report.fields;
             result.extend([
                 ("host".to_owned(), json!(node)),
                 ("ok".to_owned(), json!(is_ok)),
+                ("changed".to_owned(), json!(has_changed)),
             ]);
             results.push(Value::Object(result));
 

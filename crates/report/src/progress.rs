@@ -11,6 +11,7 @@ use text::size;
 
 use super::printable;
 use super::secrets::hide_logins;
+use crate::layout;
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 
@@ -18,9 +19,13 @@ pub fn set_verbose(verbose: bool) {
     VERBOSE.store(verbose, Ordering::Relaxed);
 }
 
+pub(crate) fn is_verbose() -> bool {
+    VERBOSE.load(Ordering::Relaxed)
+}
+
 /// Shows a step of a long procedure, with or without `-v`.
 pub fn step(text: impl Display) {
-    let text = shown(text);
+    let text = layout::fitted(&shown(text), layout::width());
     if cfg!(test) {
         // Only this macro's output is held back unless a test fails.
         return eprintln!("{text}");
@@ -37,7 +42,7 @@ fn shown(text: impl Display) -> String {
 
 /// Shows a line only under `-v`.
 pub fn detail(text: impl Display) {
-    if VERBOSE.load(Ordering::Relaxed) {
+    if is_verbose() {
         step(text);
     }
 }
@@ -87,12 +92,17 @@ impl Drop for Transfer {
 pub struct Waiting(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 pub fn waiting(what: impl Display) -> Waiting {
+    const COUNTER_COLUMNS: usize = " (1000 s) ".len();
     const TICK: Duration = Duration::from_millis(500);
     detail(&what);
     if !stderr().is_terminal() {
         return Waiting(None);
     }
-    let what = shown(what);
+    // A carriage return goes back only to the start of the last row, so the line must fit one.
+    let what: String = shown(what)
+        .chars()
+        .take(layout::width().saturating_sub(COUNTER_COLUMNS))
+        .collect();
     let start = Instant::now();
     let (stop, stopped) = mpsc::channel();
     let ticker = thread::Builder::new().spawn(move || {

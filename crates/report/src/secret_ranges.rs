@@ -143,7 +143,11 @@ fn named(text: &str) -> Vec<Range<usize>> {
             continue;
         }
         if !is_secret {
-            value.start += text[value.clone()].find(':').map_or(0, |colon| colon + 1);
+            // A name alone is no secret.
+            let Some(colon) = text[value.clone()].find(':') else {
+                continue;
+            };
+            value.start += colon + 1;
         }
         found.push(value);
     }

@@ -4,7 +4,11 @@ use std::borrow::Cow;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Finding, Report, Severity, Verb};
+use super::codes::config;
+use super::{Action, Finding, Report, Severity, Verb, layout, progress};
+
+/// Beyond this many, the files of a report are only counted, unless `-v` is given.
+const MOST_ACTIONS: usize = 12;
 
 /// Escapes what could move a terminal's cursor, fake a line or hide in plain sight.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -27,33 +31,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
-/// Lines of left-aligned columns.
+/// Returns lines of left-aligned columns, which fit the terminal.
 pub fn table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
     rows: &[[String; COLUMNS]],
 ) -> Vec<String> {
-    let header = header.map(str::to_owned);
-    let all = || std::iter::once(&header).chain(rows);
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-        all()
-            .map(|row| printable(&row[column]).chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; COLUMNS]| {
-        let cells: Vec<_> = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| padded(&printable(cell), width))
-            .collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    all().map(line).collect()
-}
-
-/// `format!` panics on a width over 65,535.
-fn padded(cell: &str, width: usize) -> String {
-    cell.to_owned() + &" ".repeat(width.saturating_sub(cell.chars().count()))
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|row| row.each_ref().map(|cell| printable(cell).into_owned()))
+        .collect();
+    layout::table(header, &rows, layout::width())
 }
 
 pub(super) fn render(report: &Report, colour: bool) -> Rendered {
@@ -63,27 +50,48 @@ pub(super) fn render(report: &Report, colour: bool) -> Rendered {
     } else {
         Renderer::plain()
     };
-    let mut account: String = report
+    let width = layout::width();
+    let renderer = if width == usize::MAX {
+        renderer
+    } else {
+        renderer.term_width(width)
+    };
+    let (asides, findings): (Vec<_>, Vec<_>) = report
         .findings
         .iter()
-        .map(|finding| draw(finding, &renderer) + "\n\n")
+        .partition(|finding| is_aside(finding));
+    let mut account: String = findings
+        .iter()
+        .map(|finding| draw(finding, &renderer, width) + "\n\n")
         .collect();
-    let mut line =
-        |label: &str, text: &str| account.push_str(&format!("{label:<8} {}\n", printable(text)));
+    let mut line = |label: &str, text: &str| {
+        account.extend([
+            layout::hanging(&format!("{label:<8} "), &printable(text), width),
+            "\n".to_owned(),
+        ])
+    };
     for passed in &report.passed {
         line("ok", passed);
     }
     for skipped in &report.skipped {
         line("skipped", &format!("{}: {}", skipped.check, skipped.reason));
     }
-    for action in &report.actions {
-        line(label(action.action), &action.path);
+    for aside in asides {
+        line("note", &format!("{} ({})", aside.message, aside.code.name));
     }
-    account.extend(summary(report));
+    for (verb, text) in action_lines(&report.actions) {
+        line(label(verb), &text);
+    }
+    account.extend(summary(report).map(|summary| layout::fitted(&summary, width) + "\n"));
+    let result_width = if report.stdout_reserved {
+        usize::MAX
+    } else {
+        width
+    };
     let result: String = report
         .lines
         .iter()
-        .map(|line| format!("{}\n", printable(line)))
+        .map(|line| layout::fitted(&printable(line), result_width) + "\n")
         .collect();
     if report.stdout_reserved {
         return Rendered {
@@ -100,6 +108,44 @@ pub(super) fn render(report: &Report, colour: bool) -> Rendered {
         stdout: account + gap + &result,
         stderr: String::new(),
     }
+}
+
+/// These notes say what kind of config it is, and ask for nothing. They get one line.
+fn is_aside(finding: &Finding) -> bool {
+    let is_of_kind = [&config::LOCAL_ETCD, &config::WORKER_JOIN, &config::EMBEDDED]
+        .iter()
+        .any(|code| finding.is(code));
+    is_of_kind
+        && finding.severity == Severity::Note
+        && !finding.is_allowed()
+        && !progress::is_verbose()
+}
+
+/// A backup is always named, since the operator may need it.
+fn action_lines(actions: &[Action]) -> Vec<(Verb, String)> {
+    let mut lines = Vec::new();
+    let mut counted = Vec::new();
+    for Action { action, path } in actions {
+        if actions.len() <= MOST_ACTIONS || progress::is_verbose() || *action == Verb::BackedUp {
+            lines.push((*action, path.clone()));
+        } else if !counted.contains(action) {
+            counted.push(*action);
+            let others = actions
+                .iter()
+                .filter(|other| other.action == *action)
+                .count()
+                - 1;
+            lines.push((
+                *action,
+                if others == 0 {
+                    path.clone()
+                } else {
+                    format!("{path} and {others} more; -v lists them")
+                },
+            ));
+        }
+    }
+    lines
 }
 
 fn label(verb: Verb) -> &'static str {
@@ -143,23 +189,27 @@ fn summary(report: &Report) -> Option<String> {
         ""
     };
     Some(format!(
-        "{}{strict}. More: kubeadm-etcd explain {}\n",
+        "{}{strict}. More: kubeadm-etcd explain {}",
         counts.collect::<Vec<_>>().join(", "),
         first.code.name
     ))
 }
 
-fn draw(finding: &Finding, renderer: &Renderer) -> String {
+fn draw(finding: &Finding, renderer: &Renderer, width: usize) -> String {
+    /// This is the room for the line numbers, and for `= fix: `.
+    const FIX_INDENT: usize = 13;
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,
     };
-    let mut group = Group::with_title(
-        level
-            .primary_title(printable(&finding.message))
-            .id(finding.code.name),
+    let title_indent = format!("{}[{}]: ", finding.severity.name(), finding.code.name).len();
+    let title = layout::wrap(
+        &printable(&finding.message),
+        &[],
+        width.saturating_sub(title_indent),
     );
+    let mut group = Group::with_title(level.primary_title(title.join("\n")).id(finding.code.name));
     if let Some(location) = &finding.location {
         let file = printable(location.file());
         group = match (location.position(), location.quote()) {
@@ -178,14 +228,16 @@ fn draw(finding: &Finding, renderer: &Renderer) -> String {
             (None, _) => group.element(Origin::path(file)),
         };
     }
-    group = group.element(
-        Level::HELP
-            .with_name("fix")
-            .message(printable(&finding.fix.to_string()).into_owned()),
+    let commands: Vec<_> = finding.fix.lines().collect();
+    let fix = layout::wrap(
+        &printable(&finding.fix.to_string()),
+        &commands,
+        width.saturating_sub(FIX_INDENT),
     );
+    group = group.element(Level::HELP.with_name("fix").message(fix.join("\n")));
     if finding.is_allowed() {
         group =
-            group.element(Level::NOTE.message(format!("waived by --allow {}", finding.code.name)));
+            group.element(Level::NOTE.message(format!("ignored by --allow {}", finding.code.name)));
     }
     renderer.render(&[group])
 }

@@ -120,7 +120,7 @@ pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
                     "member {name} does not serve this machine, so pausing another could cost the \
                      quorum"
                 ),
-                "bring it back, or wait if it is being defragmented; to go on without it, pass \
+                "bring it back, or wait if it is being defragmented; to continue without it, pass \
                  --allow change-member-down",
             )),
         }

@@ -8,7 +8,55 @@ use report::{Command, Finding};
 use super::certificates::{CA_RENEWAL, FaultSide, expiry};
 use super::endpoint::as_served;
 
-pub fn check(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
+/// Certificates that expire on the same day, and that one command renews, make one finding.
+pub fn check(rows: &[Row], notice: SignedDuration, now: Timestamp) -> Vec<Finding> {
+    let mut groups: Vec<(_, Finding, Vec<&Row>)> = Vec::new();
+    for row in rows {
+        let Some(finding) = check_one(row, notice, now) else {
+            continue;
+        };
+        let day = row
+            .certificate
+            .not_after
+            .as_second()
+            .div_euclid(text::DAY.as_secs());
+        let cause = (
+            finding.code.name,
+            day,
+            renewal_of_all(row).unwrap_or_else(|| finding.fix.clone()),
+        );
+        match groups.iter_mut().find(|(known, ..)| *known == cause) {
+            Some((.., members)) => members.push(row),
+            None => groups.push((cause, finding, vec![row])),
+        }
+    }
+    let merge =
+        |((.., fix), finding, members): ((_, _, Fix), Finding, Vec<&Row>)| match members.get(1..) {
+            Some(others @ [_, ..]) => {
+                let names = Vec::from_iter(others.iter().map(|row| row.name.as_str())).join(", ");
+                finding
+                    .followed_by(&format!("the same day holds for {names}"))
+                    .with_fix(fix)
+            }
+            _ => finding,
+        };
+    groups.into_iter().map(merge).collect()
+}
+
+/// Returns the command that renews this certificate and all others of its node.
+fn renewal_of_all(row: &Row) -> Option<Fix> {
+    let Holder::ControlPlane(Command::Own(words)) = &row.holder else {
+        return None;
+    };
+    let without_name = words
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| *index != 1)
+        .map(|(_, word)| word);
+    (!row.certificate.is_ca).then(|| Command::own(without_name).into())
+}
+
+fn check_one(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
     // The kubelet renews its certificate late, and that may have lasted only days.
     let notice = if matches!(row.holder, Holder::Kubelet(_)) {
         SignedDuration::ZERO

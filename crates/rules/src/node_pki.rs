@@ -315,7 +315,7 @@ impl Examiner<'_> {
             self.findings.push(file.finding(
                 &cert::ALGORITHM,
                 predicate,
-                "nothing, to go on using it; otherwise replace the pair",
+                "nothing, to keep using it; otherwise replace the pair",
             ));
         }
     }

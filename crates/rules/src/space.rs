@@ -2,8 +2,9 @@
 
 use etcd_client::Alarm;
 use observe::{ClusterState, MemberState};
-use report::Findings;
+use report::Severity;
 use report::codes::{etcd, member};
+use report::{Command, Findings, Fix};
 use text::Version;
 
 use super::advice::Advice;
@@ -102,6 +103,26 @@ pub fn check(advice: Advice) -> Findings {
             "the size against the quota",
             "the client port shows no quota under /metrics",
         ));
+    }
+    let quotas =
+        Vec::from_iter(measured().filter_map(|(member, space)| Some((member, space.quota?))));
+    if quotas.windows(2).any(|pair| pair[0].1 != pair[1].1) {
+        let each = quotas
+            .iter()
+            .map(|(member, quota)| format!("{} has {}", advice.title(member), text::size(*quota)));
+        let largest = quotas.iter().map(|(_, quota)| *quota).max().unwrap_or(0);
+        let message = format!(
+            "the members' quotas differ, and the smallest stops all writes: {}",
+            text::list(each)
+        );
+        let fix = Fix::run(Command::change(format!(
+            "restart --set quota-backend-bytes={largest}"
+        )));
+        found.add(
+            member::DISAGREE
+                .finding(message, fix)
+                .with_severity(Severity::Warning),
+        );
     }
     let shares = measured()
         .filter_map(|(member, space)| Some((space.is_full(), space.percent(space.size)?, member)));

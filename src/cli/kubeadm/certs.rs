@@ -18,7 +18,8 @@ Examples:
   kubeadm-etcd certs certificate-key
   kubeadm-etcd certs check-expiration
   kubeadm-etcd certs renew all
-  kubeadm-etcd certs generate-csr --config kubeadm.yaml --cert-dir out/pki --kubeconfig-dir out";
+  kubeadm-etcd certs generate-csr --config kubeadm.yaml --cert-dir out/pki \\
+    --kubeconfig-dir out";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

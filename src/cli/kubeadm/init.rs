@@ -16,7 +16,8 @@ use crate::commands::{CheckedConfig, Mode};
 pub const EXAMPLES: &str = "\
 Examples:
   kubeadm-etcd init phase certs all --config kubeadm.yaml
-  kubeadm-etcd init phase certs apiserver --apiserver-cert-extra-sans api.example.com
+  kubeadm-etcd init phase certs apiserver \\
+    --apiserver-cert-extra-sans api.example.com
   kubeadm-etcd init phase upload-certs --upload-certs | tail -1";
 
 #[derive(Debug, clap::Subcommand)]

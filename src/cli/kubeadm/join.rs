@@ -14,9 +14,11 @@ use crate::commands::{Mode, download_certs};
 
 pub const EXAMPLES: &str = "\
 Examples:
-  kubeadm-etcd join phase control-plane-prepare download-certs --config join.yaml
-  kubeadm-etcd join phase control-plane-prepare certs api.example.com:6443 --control-plane \\
-    --token TOKEN --discovery-token-ca-cert-hash sha256:HASH";
+  kubeadm-etcd join phase control-plane-prepare download-certs \\
+    --config join.yaml
+  kubeadm-etcd join phase control-plane-prepare certs api.example.com:6443 \\
+    --control-plane --token TOKEN \\
+    --discovery-token-ca-cert-hash sha256:HASH";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

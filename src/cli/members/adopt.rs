@@ -17,10 +17,13 @@ use crate::commands::members::adopt::Adopt;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 --control-plane 10.0.0.21
+  kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 \\
+    --control-plane 10.0.0.21
   kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 --refresh
-  kubeadm-etcd members adopt --dir etcd-cluster a/etcd.env b/etcd.env c/etcd.env
-  kubeadm-etcd members adopt --dir etcd-cluster --ca-cert ca.pem --ca-key ca-key.pem */etcd.service")]
+  kubeadm-etcd members adopt \\
+    --dir etcd-cluster a/etcd.env b/etcd.env c/etcd.env
+  kubeadm-etcd members adopt --dir etcd-cluster --ca-cert ca.pem \\
+    --ca-key ca-key.pem */etcd.service")]
 pub struct Arguments {
     /// A file for each member, in any form that members check reads. With --ssh, a path on the
     /// hosts

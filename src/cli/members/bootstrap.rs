@@ -5,7 +5,7 @@ use std::time::Duration;
 use etcd_client::{CLIENT_PORT, PEER_PORT};
 use net::Executor;
 use operations::cluster_dir::bootstrap::NewCluster;
-use operations::cluster_dir::{CaKeys, FlagValue, MemberSpec, Ports};
+use operations::cluster_dir::{CaKeys, FlagValue, History, MemberSpec, Ports};
 use operations::procedures::Install;
 use operations::runtime::OverSsh;
 use report::{Failure, Report};
@@ -19,12 +19,12 @@ use crate::commands::members::change::{Change, Mode, Route};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
+  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11 \\
+    --member b=10.0.0.12 --member c=10.0.0.13 --ssh --control-plane 10.0.0.21
+  kubeadm-etcd members bootstrap --dir lab --in-place --member a=127.0.0.1 \\
+    --member b=127.0.0.1 --member c=127.0.0.1
   kubeadm-etcd members bootstrap --dir etcd-cluster \\
-    --member a=10.0.0.11 --member b=10.0.0.12 --member c=10.0.0.13 --ssh --control-plane 10.0.0.21
-  kubeadm-etcd members bootstrap --dir lab --in-place \\
-    --member a=127.0.0.1 --member b=127.0.0.1 --member c=127.0.0.1
-  kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11:4379:4380 \\
-    --ca-cert ca.crt --ca-key ca.key
+    --member a=10.0.0.11:4379:4380 --ca-cert ca.crt --ca-key ca.key
   kubeadm-etcd members bootstrap --dir etcd-cluster --member a=10.0.0.11 \\
     --ca-cert corporate.crt --csr-dir requests")]
 pub struct Arguments {
@@ -111,6 +111,10 @@ pub fn run(
         login: None,
         wait: Some(arguments.wait),
         keys: CaKeys::default(),
+        history: Some(History::of(
+            &arguments.directory.dir,
+            &*directory.context.host,
+        )?),
         signing: &directory.signing,
     };
     change.run(

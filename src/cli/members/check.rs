@@ -21,12 +21,15 @@ use crate::commands::members::check;
 /// is changed.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |files| files.required(false)), after_help = "\
+-o also takes junit, sarif and github.
+
 Examples:
   kubeadm-etcd members check
   kubeadm-etcd members check --ssh 10.0.0.11
   kubeadm-etcd members check --ssh --dir etcd-cluster
   kubeadm-etcd members check /etc/etcd/etcd.env --log etcd.log
-  kubeadm-etcd members check /etc/systemd/system/etcd.service --offline --show-effective
+  kubeadm-etcd members check /etc/systemd/system/etcd.service --offline \\
+    --show-effective
   kubeadm-etcd members check hosts/*/etcd.env --config-only -o junit")]
 pub struct Arguments {
     #[command(flatten)]
@@ -95,6 +98,9 @@ pub async fn run(
                     .into());
             }
         };
+        if let Some(dir) = &arguments.dir {
+            report.add(check::against_directory(&cluster, dir, &*context.host)?);
+        }
         check::run_on_hosts(cluster, remote, arguments.show_effective, &context, report).await;
         return Ok(());
     }

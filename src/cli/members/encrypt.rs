@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use host::files::{Lock, LockMode};
-use operations::cluster_dir::{DirectoryHandle, Encryption, Journal};
+use operations::cluster_dir::{DirectoryHandle, Encryption, History, Journal, Outcome};
 use report::codes::change;
 use report::{Failure, Report};
 use secrecy::SecretString;
@@ -59,6 +59,9 @@ pub fn run(arguments: &Arguments, common: &Common, report: &mut Report) -> Resul
         (_, true) => "Nothing was changed.",
         _ => "Done. Keep the identity somewhere else: without it, no certificate can be renewed.",
     });
+    if !actions.is_empty() && !arguments.dry_run {
+        History::of(&directory, host)?.record("encrypt", Outcome::Done, &[])?;
+    }
     report.act(actions, arguments.dry_run);
     Ok(())
 }

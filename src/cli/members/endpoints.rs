@@ -14,8 +14,11 @@ use crate::commands::members::endpoints;
 /// printed.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
+-o also takes kubeadm.
+
 Examples:
-  etcdctl --endpoints \"$(kubeadm-etcd members endpoints /etc/etcd/etcd.env)\" endpoint health
+  etcdctl \\
+    --endpoints \"$(kubeadm-etcd members endpoints /etc/etcd/etcd.env)\" endpoint health
   kubeadm-etcd members endpoints /etc/etcd/etcd.env --live -o kubeadm")]
 pub struct Arguments {
     #[command(flatten)]

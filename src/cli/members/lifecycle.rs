@@ -18,7 +18,8 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members restart --dir etcd-cluster --ssh
-  kubeadm-etcd members restart --dir etcd-cluster --ssh --set quota-backend-bytes=8589934592")]
+  kubeadm-etcd members restart --dir etcd-cluster --ssh \\
+    --set quota-backend-bytes=8589934592")]
     Restart {
         /// One of etcd's settings, for every member. May be repeated
         #[arg(long, value_name = "SETTING=VALUE")]
@@ -32,8 +33,10 @@ Examples:
     /// Move the members to another etcd program or image, which must be on their hosts already
     #[command(after_help = "\
 Examples:
-  kubeadm-etcd members upgrade --dir etcd-cluster --ssh --to 3.5.30 --etcd-binary /opt/3.5.30/etcd
-  kubeadm-etcd members upgrade --dir etcd-cluster --ssh --image registry.example/etcd:3.5.30-0
+  kubeadm-etcd members upgrade --dir etcd-cluster --ssh --to 3.5.30 \\
+    --etcd-binary /opt/3.5.30/etcd
+  kubeadm-etcd members upgrade --dir etcd-cluster --ssh \\
+    --image registry.example/etcd:3.5.30-0
   kubeadm-etcd members upgrade --dir etcd-cluster --ssh --finish")]
     Upgrade {
         /// The new program's path on the hosts, for members that a unit runs
@@ -55,7 +58,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.21
-  kubeadm-etcd members migrate --dir etcd-cluster --ssh a=10.0.0.11 b=10.0.0.12 c=10.0.0.13
+  kubeadm-etcd members migrate --dir etcd-cluster \\
+    --ssh a=10.0.0.11 b=10.0.0.12 c=10.0.0.13
   kubeadm-etcd members migrate --dir etcd-cluster --ssh --undo")]
     Migrate {
         /// The new members, as for members add

@@ -6,6 +6,7 @@ mod check;
 mod defrag;
 mod encrypt;
 mod endpoints;
+mod history;
 mod lifecycle;
 mod member_files;
 mod new_directory;
@@ -40,6 +41,7 @@ enum Command {
     Bootstrap(bootstrap::Arguments),
     Adopt(adopt::Arguments),
     Encrypt(encrypt::Arguments),
+    History(history::Arguments),
     #[command(flatten)]
     Rolling(rolling::Command),
     #[command(flatten)]
@@ -80,6 +82,7 @@ pub fn run(
         Command::Bootstrap(arguments) => bootstrap::run(&arguments, executor, common, report),
         Command::Adopt(arguments) => executor.wait(adopt::run(&arguments, common, report)),
         Command::Encrypt(arguments) => encrypt::run(&arguments, common, report),
+        Command::History(arguments) => history::run(&arguments, common, report),
         Command::Rolling(command) => command.run(executor, common, report),
         Command::Lifecycle(command) => command.run(executor, common, report),
         Command::Defrag(OnNode { arguments, node }) => {

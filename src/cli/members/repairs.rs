@@ -53,7 +53,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members restore before-upgrade.db --dir etcd-cluster --ssh
-  kubeadm-etcd members restore etcd.db.age --identity key.txt --dir etcd-cluster --ssh --dry-run")]
+  kubeadm-etcd members restore etcd.db.age --identity key.txt \\
+    --dir etcd-cluster --ssh --dry-run")]
     Restore {
         /// From snapshot save, or from etcdctl
         file: PathBuf,

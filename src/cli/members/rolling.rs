@@ -6,7 +6,7 @@ use std::time::Duration;
 use host::Context;
 use kubeadm_config::certs::PemFile;
 use net::Executor;
-use operations::cluster_dir::{CaKeys, ExtraSan, MemberSpec};
+use operations::cluster_dir::{CaKeys, ExtraSan, History, MemberSpec};
 use operations::engine::Procedure;
 use operations::procedures::{Add, CloseHttp, DropOldCa, EnableTls, Remove, Renew, TrustNewCa};
 use report::{Failure, Report};
@@ -40,7 +40,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members add --dir etcd-cluster d=10.0.0.14 e=10.0.0.15 --ssh
-  kubeadm-etcd members add --dir etcd-cluster d=d.example.com:4379:4380 --dry-run")]
+  kubeadm-etcd members add --dir etcd-cluster d=d.example.com:4379:4380 \\
+    --dry-run")]
     Add {
         /// As NAME=HOST, with the ports of the first member, or as NAME=HOST:CLIENT_PORT:PEER_PORT
         #[arg(required = true, value_name = "NAME=HOST")]
@@ -62,7 +63,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   kubeadm-etcd members renew --dir etcd-cluster --ssh
-  kubeadm-etcd members renew --dir etcd-cluster --san etcd.example.com --validity 90d")]
+  kubeadm-etcd members renew --dir etcd-cluster --san etcd.example.com \\
+    --validity 90d")]
     Renew {
         #[command(flatten)]
         flags: Flags,
@@ -72,6 +74,9 @@ Examples:
         /// Another name or address for these and later certificates. May be repeated
         #[arg(long, value_name = "HOST", value_delimiter = ',')]
         san: Vec<ExtraSan>,
+        /// Renew only what expires within this time, such as 30d. It is no error if nothing does
+        #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
+        if_expires_within: Option<jiff::SignedDuration>,
     },
     /// Move a running cluster to a new CA
     #[command(after_help = "\
@@ -126,7 +131,7 @@ pub struct Flags {
     /// Let a cluster of one or two members stop serving during each restart
     #[arg(long)]
     accept_pause: bool,
-    /// Take back the step that an earlier run left half done; for upgrade, migrate and rotate-ca,
+    /// Roll back the step that an earlier run left half done; for upgrade, migrate and rotate-ca,
     /// all steps so far
     #[arg(long, conflicts_with = "dry_run")]
     undo: bool,
@@ -173,11 +178,13 @@ impl Command {
                 flags,
                 validity,
                 san,
+                if_expires_within,
             } => (
                 flags,
                 Box::new(Renew {
                     validity_hours: validity,
                     extra_sans: san,
+                    if_expires_within,
                 }),
             ),
             Self::RotateCa {
@@ -274,6 +281,7 @@ impl Flags {
             ),
             login: login(self.user.as_ref(), None)?,
             wait: self.wait,
+            history: Some(History::of(&self.dir, host)?),
         };
         act(&change, report)
     }

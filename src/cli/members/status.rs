@@ -14,9 +14,12 @@ use crate::commands::members::status;
 /// host's member. Also has -o prometheus.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
+-o also takes prometheus.
+
 Examples:
   kubeadm-etcd members status --config kubeadm.yaml
-  kubeadm-etcd members status --dir etcd-cluster -o prometheus --output-file etcd.prom
+  kubeadm-etcd members status --dir etcd-cluster -o prometheus \\
+    --output-file etcd.prom
   kubeadm-etcd members status --endpoints https://10.0.0.11:2379 \\
     --cacert ca.crt --cert client.crt --key client.key")]
 pub struct Arguments {

@@ -40,6 +40,8 @@ enum Command {
     /// database, and tries the PKI archive on it. With etcd and etcdutl on PATH it also restores it
     /// on trial, under TMPDIR.
     #[command(after_help = "\
+-o also takes prometheus.
+
 Examples:
   kubeadm-etcd snapshot verify /var/backups/etcd
   kubeadm-etcd snapshot verify etcd.db.age --identity key.txt")]
@@ -69,6 +71,8 @@ Examples:
     },
     /// List the snapshots in a directory, the newest first
     #[command(after_help = "\
+-o also takes prometheus.
+
 Examples:
   kubeadm-etcd snapshot list /var/backups/etcd --max-age 2h
   kubeadm-etcd snapshot list /var/backups/etcd -o prometheus")]

@@ -63,8 +63,10 @@ pub fn list(arguments: &ListArguments, report: &mut Report) -> Result<(), Failur
 #[command(after_help = "\
 Examples:
   kubeadm-etcd snapshot restore-objects etcd.db secret/db -n shop
-  kubeadm-etcd snapshot restore-objects etcd.db.age -n shop --identity key.txt --ssh cp-1
-  kubeadm-etcd snapshot restore-objects etcd.db deployment/web -n shop --dry-run --yaml")]
+  kubeadm-etcd snapshot restore-objects etcd.db.age -n shop \\
+    --identity key.txt --ssh cp-1
+  kubeadm-etcd snapshot restore-objects etcd.db deployment/web -n shop \\
+    --dry-run --yaml")]
 pub struct RestoreArguments {
     #[command(flatten)]
     choice: ChoiceFlags,

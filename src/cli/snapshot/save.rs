@@ -26,9 +26,11 @@ use crate::commands::snapshot::save::{Save, Target};
 #[command(after_help = "\
 Examples:
   kubeadm-etcd snapshot save /var/backups/etcd/ --keep 48
-  kubeadm-etcd snapshot save /var/backups/etcd/ --with-pki --encrypt-to \"$RECIPIENT\"
+  kubeadm-etcd snapshot save /var/backups/etcd/ --with-pki \\
+    --encrypt-to \"$RECIPIENT\"
   kubeadm-etcd snapshot save before-upgrade.db --dir etcd-cluster
-  kubeadm-etcd snapshot save - --encrypt-to \"$RECIPIENT\" | rclone rcat backups:etcd.db.age")]
+  kubeadm-etcd snapshot save - --encrypt-to \"$RECIPIENT\" \\
+    | rclone rcat backups:etcd.db.age")]
 pub struct Arguments {
     /// A new file on this machine; a directory, which ends in / unless it exists; or - for
     /// standard output

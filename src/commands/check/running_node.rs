@@ -50,8 +50,15 @@ impl RunningNode<'_> {
             matches!(&seen.state, State::Answers(answers) if answers.proves_its_key);
         if proves_its_key || (self.is_installed() && context.host.is_running()) {
             // While the API server is not ready, its clients fail for that reason alone.
-let of_clients = if seen.is_ready() && self.is_installed() { self.check_clients(&seen.url).await } else { Findings::default() };
-return Ok(Asked { server: seen, of_clients });
+            let of_clients = if seen.is_ready() && self.is_installed() {
+                self.check_clients(&seen.url).await
+            } else {
+                Findings::default()
+            };
+            return Ok(Asked {
+                server: seen,
+                of_clients,
+            });
         }
         let reason = format!(
             "it does not answer at {}, and these files may be a copy of another machine's",
@@ -82,20 +89,28 @@ return Ok(Asked { server: seen, of_clients });
             let etcd = etcd.filter(|_| has_ca())?;
             pod_checks::check_identity(cluster, pod, etcd, context).await
         };
-        let revision = async { present_revision(etcd.filter(|_| api_server.is_ok())?, context.timeout).await };
-let (of_identity, etcd_revision) = tokio::join!(of_identity, revision);
-found.add(of_identity.unwrap_or_default());
-match api_server {
-    Ok(Asked { server, of_clients }) => {
-        let files = &NodeIdentity::read(cluster, pod, &*context.host);
-        found.add(ApiServerRules { pod, files, etcd_revision, now: context.now }.check(&server));
-        found.add(of_clients);
-    }
-    Err(why_not) => found.add(why_not),
-}
+        let revision =
+            async { present_revision(etcd.filter(|_| api_server.is_ok())?, context.timeout).await };
+        let (of_identity, etcd_revision) = tokio::join!(of_identity, revision);
+        found.add(of_identity.unwrap_or_default());
+        match api_server {
+            Ok(Asked { server, of_clients }) => {
+                let files = &NodeIdentity::read(cluster, pod, &*context.host);
+                found.add(
+                    ApiServerRules {
+                        pod,
+                        files,
+                        etcd_revision,
+                        now: context.now,
+                    }
+                    .check(&server),
+                );
+                found.add(of_clients);
+            }
+            Err(why_not) => found.add(why_not),
+        }
         found
     }
-
 
     async fn check_clients(&self, url: &Endpoint) -> Findings {
         let clients = ApiClient::observe_all(url, self.pod, self.cluster, self.context).await;

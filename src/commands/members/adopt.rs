@@ -12,6 +12,7 @@ use observe::members::{HostMembers, Remote};
 use operations::cluster_dir::{
     Adoptee, ClusterDirectory, DirectoryHandle, Journal, adopt, private_batch_of,
 };
+use operations::cluster_dir::{FileChange, History, Outcome};
 use operations::engine::staleness;
 use report::{Failure, Finding, Policy, Report, Severity};
 use text::shell;
@@ -147,7 +148,7 @@ impl Adopt {
             return Err(change::OUT_OF_ORDER
                 .finding(
                     message,
-                    "run that repair again, with --undo to take it back",
+                    "run that repair again, with --undo to roll it back",
                 )
                 .into());
         }
@@ -162,6 +163,23 @@ impl Adopt {
 
         let before = old.files()?;
         let after = cluster_dir.files()?;
+        let differences = FileChange::between(&old, &cluster_dir, &cluster_dir.member_names());
+        report.say_all(differences.iter().flat_map(FileChange::lines));
+        report.set("files", &differences);
+        let is_settled = Journal::read(host, &directory.path)
+            .is_ok_and(|last| last.is_none_or(|last| last.finished));
+        if is_settled && !cluster_dir.differs_from(&before)? {
+            // What the directory has seen of the cluster is brought up to date all the same.
+            if let Some(lock) = &lock {
+                host.write(
+                    &host.compare(&cluster_dir.plan_writes(&before)?, context.now)?,
+                    lock.directory(),
+                )?;
+            }
+            report.say("The directory has what the members have.");
+            list_members(&cluster_dir, report);
+            return Ok(false);
+        }
         let backup = host.unused_path(
             &directory
                 .path
@@ -205,6 +223,10 @@ impl Adopt {
             }
         }
         apply(&changes, lock.as_ref(), context, report)?;
+        if lock.is_some() {
+            cluster_dir.write_git_ignore(host)?;
+            History::of(&directory.path, host)?.record("adopt --refresh", Outcome::Done, &[])?;
+        }
         list_members(&cluster_dir, report);
         Ok(lock.is_some())
     }
@@ -255,6 +277,10 @@ fn refuse_other_cluster(old: &ClusterDirectory, new: &ClusterDirectory) -> Resul
 }
 
 impl MemberSource for Adopt {
+    fn command(&self) -> &'static str {
+        "adopt"
+    }
+
     fn lay_out(
         &self,
         cluster_dir: &mut ClusterDirectory,

@@ -12,10 +12,12 @@ use host::{Context, Host, SshHosts, Tether};
 use kubeadm_config::certs::Signatures;
 use net::Executor;
 use operations::cluster_dir::{
-    CaKeys, ClusterDirectory, DirectoryHandle, Journal, Layout, WORK_DIRECTORY,
+    CaKeys, ClusterDirectory, DirectoryHandle, FileChange, History, Journal, Layout, Outcome,
+    WORK_DIRECTORY,
 };
 use operations::engine::{
-    Ending, Engine, Env, LiveCluster, Plan, Procedure, Scope, SshControlPlanes, snapshot_identities,
+    Ending, Engine, Env, LiveCluster, Plan, PlannedStep, Procedure, Scope, SshControlPlanes,
+    snapshot_identities,
 };
 use operations::runtime::{ApplyProgram, ByHand, OverSsh, Task, Transport};
 use report::codes::{change, general, snapshot};
@@ -24,13 +26,13 @@ use serde_json::json;
 use text::shell;
 
 use super::signing::{Round, Signing};
-use crate::commands::consent::{Consent, describe};
+use crate::commands::consent::{Consent, describe_in_detail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Run,
     DryRun,
-    /// Take back the step that is half done, and do nothing else.
+    /// Roll back the step that is half done, and do nothing else.
     Undo,
 }
 
@@ -54,6 +56,7 @@ pub struct Change<'a> {
     /// None stands for the procedure's default.
     pub wait: Option<Duration>,
     pub keys: CaKeys,
+    pub history: Option<History>,
     pub signing: &'a Signing,
 }
 
@@ -133,7 +136,16 @@ impl Change<'_> {
             timeout,
             wait,
         };
-        self.run_in(procedure, env, report)
+        let outcome = self.run_in(procedure, env, report);
+        if lock.is_some() && report.has_changed() {
+            report.add(
+                ClusterDirectory::salvage(host, &DirectoryHandle::open(host, self.dir)?)
+                    .0
+                    .write_git_ignore(host)
+                    .err(),
+            );
+        }
+        outcome
     }
 
     /// Returns the keys to try on a snapshot. The hosts are asked for those of the directory's own
@@ -181,21 +193,31 @@ impl Change<'_> {
     ) -> Result<(), Failure> {
         report.set("done", false);
         match (self.mode, procedure.reversal()) {
-            (Mode::Undo, None) => {
-                report.say(self.open(procedure, env, None)?.undo()?);
-                Ok(())
-            }
+            (Mode::Undo, None) => Ok(self.roll_back(procedure, env, report)?),
             (Mode::Undo, Some(reversal)) => {
                 let last = Journal::read(env.host, self.dir)?;
                 if last.is_some_and(|last| {
                     last.pending.is_some() && last.command == procedure.command()
                 }) {
-                    report.say(self.open(procedure, env, None)?.undo()?);
+                    self.roll_back(procedure, env, report)?;
                 }
                 self.take(reversal, env, report)
             }
             _ => self.take(procedure, env, report),
         }
+    }
+
+    fn roll_back(
+        &self,
+        procedure: &dyn Procedure,
+        env: Env,
+        report: &mut Report,
+    ) -> Result<(), Finding> {
+        report.say(self.open(procedure, env, None)?.undo()?);
+        report.note_change();
+        self.history.as_ref().map_or(Ok(()), |history| {
+            history.record(&procedure.command(), Outcome::RolledBack, &[])
+        })
     }
 
     fn open<'r>(
@@ -229,6 +251,14 @@ impl Change<'_> {
             .map(|step| step.description.summary.clone())
             .collect();
         report.set("plan", &steps);
+        report.set(
+            "steps",
+            Vec::from_iter(
+                plan.steps
+                    .iter()
+                    .map(|step| step_as_json(step, engine.cluster_dir())),
+            ),
+        );
         report.set("cautions", &plan.cautions);
         report.accept(plan.findings.clone())?;
 
@@ -238,7 +268,18 @@ impl Change<'_> {
         } else {
             "Plan:"
         };
-        let shown = describe(heading, &steps, &plan.cautions, pause.as_deref());
+        let with_changes = |step: &PlannedStep| {
+            let changes = step.file_changes.iter().flat_map(FileChange::lines);
+            std::iter::once(step.description.summary.clone())
+                .chain(changes)
+                .collect()
+        };
+        let shown = describe_in_detail(
+            heading,
+            plan.steps.iter().map(with_changes).collect(),
+            &plan.cautions,
+            pause.as_deref(),
+        );
         let dry_run = self.mode == Mode::DryRun;
         let validity_hours = engine.cluster_dir().options.validity_hours;
         let round = signatures.as_deref().map(|signatures| Round {
@@ -307,7 +348,27 @@ impl Change<'_> {
     ) -> Result<(), Failure> {
         let updates_api_servers =
             env.control_planes.may_change() && !engine.cluster_dir().control_planes.is_empty();
+        let history = self.history.as_ref().filter(|_| !plan.steps.is_empty());
+        let steps = Vec::from_iter(
+            plan.steps
+                .iter()
+                .map(|step| step.description.summary.clone()),
+        );
+        if let Some(history) = history {
+            history.record(&procedure.command(), Outcome::Started, &steps)?;
+        }
         let (ending, summary) = engine.execute(plan);
+        if let Some(history) = history {
+            let outcome = match ending {
+                Ending::Done => Outcome::Done,
+                Ending::Handed(_) => Outcome::Paused,
+                Ending::Stopped(_) => Outcome::Failed,
+            };
+            report.add(history.record(&procedure.command(), outcome, &[]).err());
+        }
+        if !plan.steps.is_empty() && !matches!(ending, Ending::Stopped(_)) {
+            report.note_change();
+        }
         report.add(summary.found);
         report.act(summary.actions, false);
         report.say_all(summary.lines);
@@ -354,6 +415,20 @@ fn keep_private(
     removal
         .transpose()
         .map_err(|error| WriteError::io(&copies, error))
+}
+
+fn step_as_json(step: &PlannedStep, cluster_dir: &ClusterDirectory) -> serde_json::Value {
+    let members = step.description.members();
+    let known = members
+        .iter()
+        .filter_map(|name| Some(cluster_dir.member(name)?.address.peer.host.to_string()));
+    let hosts = text::distinct(
+        step.file_changes
+            .iter()
+            .map(|change| change.host.clone())
+            .chain(known),
+    );
+    json!({"kind": step.description.id.kind, "summary": step.description.summary, "members": members, "hosts": hosts, "files": step.file_changes})
 }
 
 fn refuse_unconfirmed(plan: &Plan, confirmed: &[String]) -> Result<(), Finding> {

@@ -1,7 +1,7 @@
 //! `members check`
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use host::Context;
 use host::Host;
@@ -9,6 +9,7 @@ use member_config::{
     Form, Installed, MemberConfig, Origin, ReadOptions, Reading, Settings, read_all, shown,
 };
 use observe::members::{Circumstances, MemberHost, Members, Remote, RemoteCluster};
+use operations::cluster_dir::{ClusterDirectory, DirectoryHandle};
 use report::Finding;
 use report::codes::general;
 use report::{Failure, Findings, Report, table};
@@ -114,6 +115,28 @@ pub async fn run(
     seen.examine(circumstances, |_| context.clone()).await;
     check(&members, &seen, show_effective, context, report);
     Ok(())
+}
+
+/// Reports each member whose settings are not those that the operator has chosen.
+pub fn against_directory(
+    cluster: &RemoteCluster,
+    dir: &Path,
+    host: &dyn Host,
+) -> Result<Vec<Finding>, Finding> {
+    let (cluster_dir, _) = ClusterDirectory::salvage(host, &DirectoryHandle::open(host, dir)?);
+    let compare = |config: &MemberConfig| {
+        let chosen = cluster_dir
+            .member(&config.effective.name()?)?
+            .settings
+            .config();
+        rules::members::with_chosen(&config.effective, &chosen.effective)
+    };
+    Ok(cluster
+        .hosts
+        .iter()
+        .flat_map(|host| &host.configs)
+        .filter_map(compare)
+        .collect())
 }
 
 pub async fn run_on_hosts(

@@ -53,6 +53,7 @@ pub fn run(
     };
     shown.iter().for_each(progress::step);
     consent.confirm(pause)?;
+    report.note_change();
     let sizes = procedure.run(&state, |state| {
         obstacles(state)
             .into_iter()

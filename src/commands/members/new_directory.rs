@@ -5,7 +5,8 @@ use host::files::{Lock, LockMode};
 use jiff::Timestamp;
 use operations::cluster_dir::bootstrap::NewCluster;
 use operations::cluster_dir::{
-    ClusterDirectory, ClusterSpec, DirectoryHandle, FileSet, Layout, MemberFiles, MemberSpec,
+    ClusterDirectory, ClusterSpec, DirectoryHandle, FileSet, History, Layout, MemberFiles,
+    MemberSpec, Outcome,
 };
 use operations::engine::preflight;
 use operations::runtime::{HostOperation, OverSsh, Transport};
@@ -27,6 +28,9 @@ pub struct NewDirectory {
 
 /// This says where the members of a new cluster directory come from.
 pub(super) trait MemberSource {
+    /// Returns its name in the history.
+    fn command(&self) -> &'static str;
+
     /// Fills an empty directory.
     fn lay_out(
         &self,
@@ -51,6 +55,10 @@ struct Bootstrap<'a> {
 }
 
 impl MemberSource for Bootstrap<'_> {
+    fn command(&self) -> &'static str {
+        "bootstrap"
+    }
+
     fn lay_out(
         &self,
         cluster_dir: &mut ClusterDirectory,
@@ -219,6 +227,14 @@ impl NewDirectory {
         apply(&changes, lock.as_ref(), &self.context, report)?;
         if lock.is_some() {
             self.signing.clear(&cluster_dir, host)?;
+            cluster_dir.write_git_ignore(host)?;
+            if is_new {
+                History::of(&cluster_dir.path, host)?.record(
+                    source.command(),
+                    Outcome::Done,
+                    &[],
+                )?;
+            }
         }
         list_members(&cluster_dir, report);
         Ok(lock.is_some().then_some(cluster_dir))

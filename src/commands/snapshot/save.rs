@@ -77,7 +77,7 @@ impl Save<'_> {
         let directory = match &self.target {
             Target::Directory(directory, _) => directory.clone(),
             Target::File(file) => Path::new(".").join(file).with_file_name(""),
-            // What has gone down a pipe cannot be taken back, so the comparison comes first.
+            // What has gone down a pipe cannot be undone, so the comparison comes first.
             Target::StandardOutput => {
                 let state = comparing.await;
                 let source = self.checked_source(&state, report)?;

@@ -29,17 +29,17 @@ fn wrong_calls_exit_2_and_still_give_json() {
 }
 
 #[test]
-fn strict_fails_on_warnings_and_allow_waives_one_code() {
+fn strict_fails_on_warnings_and_allow_ignores_one_code() {
     let site = Site::new();
     site.chmod("tls/client.key", 0o644);
     site.on_config("prepare --offline --strict").exits(1);
     assert!(!site.path("pki").exists());
-    let waived = site
+    let ignored = site
         .on_config("check --offline --strict --allow key-mode")
         .succeeds();
-    assert_eq!(waived.finding("key-mode")["allowed"], true);
+    assert_eq!(ignored.finding("key-mode")["allowed"], true);
     site.run("check --config kubeadm.yaml --offline --allow key-mode")
-        .says("waived by --allow key-mode");
+        .says("ignored by --allow key-mode");
 }
 
 #[test]

@@ -97,7 +97,13 @@ fn parse(command: &str) -> Result<(), clap::Error> {
 }
 
 fn commands_in_help(lab: &Lab, command: &str) -> Vec<String> {
-    let help = lab.run(&format!("{command} --help")).succeeds().stdout;
+    let mut call = lab.command(lab::program(), &format!("{command} --help"));
+    let help = lab::Run::of(call.env("COLUMNS", "80")).succeeds().stdout;
+    assert!(
+        help.lines()
+            .all(|line| line.chars().count() <= 80 || line.starts_with("Usage:")),
+        "{help}"
+    );
     let (head, examples) = help
         .split_once("Examples:\n")
         .unwrap_or_else(|| panic!("{command} --help has no examples"));

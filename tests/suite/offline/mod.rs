@@ -10,3 +10,4 @@ mod output_file;
 mod pod;
 mod releases;
 mod secrets;
+mod terminal;

@@ -294,6 +294,17 @@ impl ClusterDirectory {
         Ok(files)
     }
 
+    /// What the directory has merely seen of the cluster does not count.
+    pub fn differs_from(&self, before: &FileSet) -> Result<bool, DirectoryError> {
+        let seen = self.path.join(known::FILE);
+        let is_content = |(path, _): &(&PathBuf, &String)| **path != seen;
+        Ok(self
+            .files()?
+            .iter()
+            .filter(is_content)
+            .ne(before.iter().filter(is_content)))
+    }
+
     /// Plans the files that differ from `before`. A key that is replaced is backed up, and a CA's
     /// stays within `ca/`.
     pub fn plan_writes(&self, before: &FileSet) -> Result<Batch, DirectoryError> {
@@ -321,7 +332,7 @@ impl ClusterDirectory {
     }
 
     /// A file that is private on its host may hold a password, so its copy is private too.
-    fn private_member_files(&self) -> Vec<PathBuf> {
+    pub(super) fn private_member_files(&self) -> Vec<PathBuf> {
         let mut copies = Vec::new();
         for member in &self.members {
             let directory = self.member_directory(member.name());

@@ -61,9 +61,11 @@ impl Record {
     fn fix(self) -> String {
         match self {
             Self::ClusterFile => "fix it, or restore it from a copy".to_owned(),
-            Self::Journal => "delete it, then run the last change again: it goes on from what the \
+            Self::Journal => {
+                "delete it, then run the last change again: it continues from what the \
                               members show"
-                .to_owned(),
+                    .to_owned()
+            }
             Self::Known => "delete it, then read the members again with kubeadm-etcd members \
                             adopt --refresh"
                 .to_owned(),

@@ -14,7 +14,7 @@ use report::{Action, Finding, Verb};
 use super::authority::{RECIPIENTS, read_recipients};
 use super::{
     ClusterCa, ClusterDirectory, ClusterOptions, Layout, authority, cluster_file, control_plane,
-    file_set, journal, known,
+    file_set, git_ignore, history, journal, known,
 };
 
 pub const SNAPSHOTS: &str = "snapshots";
@@ -258,13 +258,16 @@ impl ClusterOptions {
     /// Keeps other users out. The members of an `--in-place` directory read their files here, so it
     /// stays open if they run as another user.
     pub fn make_private(&self, lock: &Lock) -> Result<(), WriteError> {
-        const OWN_NAMES: [&str; 10] = [
+        const OWN_NAMES: [&str; 13] = [
             cluster_file::FILE,
             known::FILE,
             journal::FILE,
             control_plane::DIRECTORY,
             SNAPSHOTS,
             WORK_DIRECTORY,
+            history::FILE,
+            git_ignore::FILE,
+            ".git",
             "ca",
             "members",
             "backups",

@@ -180,7 +180,9 @@ impl Run<'_> {
                 .unwrap_or(jiff::SignedDuration::MAX),
         );
         Err(change::MEMBER_LOST.finding(
-            format!("member {name} did not catch up with its new files within {waited}: {cause}"),
+            format!(
+                "member {name} did not become healthy with its new files within {waited}: {cause}"
+            ),
             "read etcd's log on its host, fix the cause, and run the same command again",
         ))
     }

@@ -7,7 +7,7 @@ use report::{Finding, Findings, progress};
 
 use super::planning::host_operations;
 use super::procedure::Scope;
-use super::{Engine, Plan, PlannedStep, Rollback, Summary, Turn, staleness};
+use super::{Engine, Plan, PlannedStep, Rollback, Run, Summary, Turn, staleness};
 use crate::cluster_dir::{FileSet, StepTarget, differences};
 use crate::runtime::{HostOperation, Task};
 
@@ -21,7 +21,7 @@ pub enum Ending {
 impl Engine<'_> {
     pub fn execute(mut self, plan: &Plan) -> (Ending, Summary) {
         // A command with nothing to do must not erase the journal of a change that is half done.
-        if plan.steps.is_empty() && self.displaces_a_change {
+        if plan.steps.is_empty() && (self.displaces_a_change || !self.has_anything_to_record()) {
             self.run.unlock_hosts(&self.hosts);
             return (Ending::Done, self.run.summary);
         }
@@ -53,6 +53,16 @@ impl Engine<'_> {
             ));
         }
         (ending, self.run.summary)
+    }
+
+    /// A command with nothing to do still ends the change that it continues, and stores its options.
+    fn has_anything_to_record(&self) -> bool {
+        let Run {
+            cluster_dir,
+            on_disk,
+            ..
+        } = &self.run;
+        self.is_resumed || cluster_dir.differs_from(on_disk).unwrap_or(true)
     }
 
     fn take_all(&mut self, plan: &Plan) -> Result<Ending, Finding> {
@@ -133,7 +143,9 @@ impl Engine<'_> {
     }
 
     fn take(&mut self, planned: &PlannedStep, turn: &Turn) -> Result<Ending, Finding> {
-        let PlannedStep { description, step } = planned;
+        let PlannedStep {
+            description, step, ..
+        } = planned;
         if turn.is_resumed && description.is_verified_on_resume {
             let proof = step.verify(&self.run, turn.state);
             if proof.holds() {
@@ -225,7 +237,7 @@ impl Engine<'_> {
             Ok(Rollback::Partial(aftermath)) => aftermath,
             Ok(Rollback::Impossible(aftermath)) => aftermath?.to_owned(),
             Err(failure) => format!(
-                "taking the step back failed too: {}",
+                "the rollback failed too: {}",
                 self.naming_members_down(failure, planned).message
             ),
         })
@@ -242,7 +254,7 @@ impl Engine<'_> {
 
         if let Some(outcome) = self.procedure.abandon(&mut self.run) {
             self.run.unlock_hosts(&self.hosts);
-            return Ok(format!("Took back the change: {}.", outcome?));
+            return Ok(format!("Rolled back the change: {}.", outcome?));
         }
         let refusal =
             |message: &str| change::OUT_OF_ORDER.finding(message, "run the command without --undo");
@@ -263,13 +275,13 @@ impl Engine<'_> {
             Ok(Rollback::Done(aftermath)) => self
                 .run
                 .end_step()
-                .map(|()| format!("Took back the step ({summary}): {aftermath}.")),
+                .map(|()| format!("Rolled back the step ({summary}): {aftermath}.")),
             Ok(Rollback::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
-                format!("the step ({summary}) is not fully taken back: {aftermath}"),
+                format!("the step ({summary}) is not fully rolled back: {aftermath}"),
                 "bring it up, then run this command again",
             )),
             Ok(Rollback::Impossible(_)) => {
-                Err(refusal("the step that is half done cannot be taken back"))
+                Err(refusal("the step that is half done cannot be rolled back"))
             }
             Err(failure) => Err(self.naming_members_down(failure, &planned)),
         };

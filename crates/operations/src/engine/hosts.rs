@@ -107,6 +107,19 @@ impl<'a> Run<'a> {
         self.env.cluster.metrics(state.member(name)?)?.process_start
     }
 
+    /// Tells whether the member was seen to have started after its host got the directory's settings.
+    pub fn runs_with_its_settings(&self, name: &str, state: &ClusterState) -> bool {
+        // The kernel gives the time of its boot in whole seconds.
+        const ROUNDING: f64 = 1.0;
+        let written = self
+            .deployment(name)
+            .and_then(|member| self.env.transport.settings_written(&member).ok()?);
+        let started = || self.process_start(name, state)?.parse::<f64>().ok();
+        written.is_some_and(|written| {
+            started().is_some_and(|started| written as f64 <= started + ROUNDING)
+        })
+    }
+
     /// Returns None if only the operator can get at the member's data.
     pub fn data(&self, name: &str) -> Result<Option<Box<dyn MemberData + 'a>>, RuntimeError> {
         self.deployment(name)

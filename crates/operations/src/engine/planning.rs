@@ -15,7 +15,9 @@ use super::{
     ApiServer, Description, Env, Gate, HostSurvey, Plan, PlannedStep, Procedure, Run, Scope,
     Situation, preflight, staleness,
 };
-use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, RebuildPhase, differences};
+use crate::cluster_dir::{
+    ClusterDirectory, FileChange, FileSet, Journal, RebuildPhase, differences,
+};
 use crate::runtime::{Deployment, HostOperation};
 
 pub struct Engine<'a> {
@@ -27,10 +29,12 @@ pub struct Engine<'a> {
     is_repeat: bool,
     /// This tells whether the journal on disk is that of another change, which is half done.
     pub(super) displaces_a_change: bool,
+    /// This tells whether an earlier run has begun this very change.
+    pub(super) is_resumed: bool,
 }
 
 impl<'a> Engine<'a> {
-    /// `cluster directory` is the cluster directory with the command's own choices, and `on_disk`
+    /// `cluster_dir` is the cluster directory with the command's own choices, and `on_disk`
     /// is its files without them.
     pub fn open(
         procedure: &'a dyn Procedure,
@@ -44,6 +48,7 @@ impl<'a> Engine<'a> {
             last.command == procedure.command() || (!last.finished && procedure.continues(last))
         });
         let displaces_a_change = !is_repeat && last.as_ref().is_some_and(Journal::is_half_done);
+        let is_unfinished = last.as_ref().is_some_and(|last| !last.finished);
         let mut journal = journal_for(procedure, last, now)?;
         cluster_dir.record_contents();
         let findings = procedure.prepare(&mut cluster_dir, &mut journal, now)?;
@@ -75,6 +80,7 @@ impl<'a> Engine<'a> {
             hosts: Vec::new(),
             is_repeat,
             displaces_a_change,
+            is_resumed: is_repeat && is_unfinished,
         };
         engine.look_at_hosts();
         engine.look_at_api_servers();
@@ -183,7 +189,7 @@ impl<'a> Engine<'a> {
         }
         let mut cluster_dir = self.run.cluster_dir.clone();
         if !policy.refuses(&findings) {
-            findings.extend(self.dry_run_for_requests(&plan, &mut cluster_dir, &state)?);
+            findings.extend(self.rehearse(&mut plan, &mut cluster_dir, &state)?);
         }
         Ok((
             Plan { findings, ..plan },
@@ -191,18 +197,20 @@ impl<'a> Engine<'a> {
         ))
     }
 
-    /// Makes the edits of all steps to `cluster directory`, and returns what their files and their
+    /// Makes the edits of all steps to `cluster_dir`, and returns what their files and their
     /// hosts hold against them.
-    fn dry_run_for_requests(
+    fn rehearse(
         &self,
-        plan: &Plan,
+        plan: &mut Plan,
         cluster_dir: &mut ClusterDirectory,
         state: &ClusterState,
     ) -> Result<Vec<Finding>, Finding> {
         let mut findings = Vec::new();
         let mut operations: Vec<(Deployment, HostOperation)> = Vec::new();
-        for planned in &plan.steps {
+        for planned in &mut plan.steps {
             let edited = self.edited(cluster_dir, planned)?;
+            planned.file_changes =
+                FileChange::between(cluster_dir, &edited, planned.description.members());
             findings.extend(self.check_files(&edited, &planned.description, state)?);
             // A host is checked for the first step that comes to it, since that step changes what
             // the later ones find.
@@ -466,7 +474,7 @@ fn journal_for(
     Err(match last.pending_step() {
         Some(step) => change::OUT_OF_ORDER.finding(
             format!("another change stopped in the middle of a step ({step})"),
-            finish + ", or add --undo to that to take the step back",
+            finish + ", or add --undo to that to roll the step back",
         ),
         None => change::OUT_OF_ORDER.finding("another change stopped in the middle", finish),
     })

@@ -63,7 +63,7 @@ pub trait Procedure {
     }
 
     /// Takes back a change that is half done as a whole, and says how things stand. Returns None if
-    /// only its last step can be taken back.
+    /// only its last step can be rolled back.
     fn abandon(&self, _run: &mut Run) -> Option<Result<String, Finding>> {
         None
     }

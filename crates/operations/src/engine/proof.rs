@@ -77,7 +77,7 @@ impl Run<'_> {
     /// to five minutes. Returns false if it is not ready, and the operator has allowed that.
     pub fn wait_for_api_server(&mut self, host: &str) -> Result<bool, Finding> {
         let fix = format!(
-            "run kubeadm-etcd check --ssh {}; to go on without it, add --allow {}",
+            "run kubeadm-etcd check --ssh {}; to continue without it, add --allow {}",
             shell(host),
             change::API_SERVER_LOST.name
         );

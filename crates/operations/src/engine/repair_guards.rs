@@ -187,7 +187,7 @@ fn refuse_borrowed_quorum(situation: &Situation) -> Result<(), Finding> {
 
 fn still_runs(evidence: &str) -> Finding {
     let message = format!(
-        "{evidence} and cannot be stopped from here, so it would go on \
+        "{evidence} and cannot be stopped from here, so it would keep \
              serving the old data"
     );
     change::HOST_OCCUPIED
@@ -235,7 +235,7 @@ pub fn doubt_about_quorum(situation: &Situation) -> Option<Finding> {
     let fix = match best.map(shell) {
         Some(name) => {
             Fix::from(format!(
-                "to go on from the data of {name}, and give up what was written to them, run "
+                "to continue from the data of {name}, and give up what was written to them, run "
             )) + Command::change(format!("recover --from {name}"))
                 + format!(
                     "; if their data is the right one, run members adopt --refresh, then members replace {name} --allow {}",

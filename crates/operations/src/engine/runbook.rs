@@ -3,6 +3,7 @@
 use report::Finding;
 
 use super::{Description, Situation, Step};
+use crate::cluster_dir::FileChange;
 
 /// See [`super::Procedure::afterwards`].
 type Afterwards = fn(&str, bool) -> Vec<String>;
@@ -31,6 +32,8 @@ pub struct Plan {
 
 pub struct PlannedStep {
     pub description: Description,
+    /// This is what the step does to its members' files. The engine fills it in.
+    pub file_changes: Vec<FileChange>,
     pub(super) step: Box<dyn Step>,
 }
 
@@ -96,6 +99,7 @@ impl Runbook {
     pub fn plan(self, situation: &Situation) -> Plan {
         let describe = |step: Box<dyn Step>| PlannedStep {
             description: step.describe(situation),
+            file_changes: Vec::new(),
             step,
         };
         let stages: Vec<Vec<_>> = self

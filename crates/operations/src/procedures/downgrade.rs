@@ -30,7 +30,7 @@ impl Procedure for Downgrade {
     ) -> Result<Runbook, Finding> {
         let Some(record) = record_of(cluster_dir) else {
             let refusal = change::NO_RETURN.finding(
-                "this directory has made no upgrade that could be taken back",
+                "this directory has made no upgrade that could be rolled back",
                 "follow etcd's own guide for a downgrade, then run kubeadm-etcd members adopt \
                  --refresh",
             );

@@ -278,7 +278,7 @@ impl Procedure for Restack {
         let Some(record) = &cluster_dir.known.migration else {
             let refusal = change::NO_RETURN.finding(
                 "no migration is under way",
-                "one that has ended cannot be taken back",
+                "one that has ended cannot be rolled back",
             );
             return if *is_repeat {
                 Ok(Runbook::new())

@@ -20,7 +20,7 @@ pub fn choose_ca(
         (Some(stored), Some(given)) if stored.certificate != given.certificate => {
             Err(change::DIRECTORY_CONFLICT.finding(
                 "the directory already has another CA for this change, in ca/",
-                "leave out --ca-cert to go on with that one",
+                "leave out --ca-cert to continue with that one",
             ))
         }
         (_, Some(given)) => Ok(given.clone()),

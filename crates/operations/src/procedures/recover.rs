@@ -238,7 +238,7 @@ impl Recover {
                 if cluster_dir.known.cluster_id.is_none() && text::distinct(current).len() > 1 =>
             {
                 let fix = format!(
-                    "choose the data to go on from; --from {} has the highest revision",
+                    "choose the data to continue from; --from {} has the highest revision",
                     shell(newest)
                 );
                 return Err(snapshot::CHOICE

@@ -44,10 +44,12 @@ impl Procedure for Remove {
         }
         if is_gone(name, situation) && !situation.is_repeat {
             let names = text::list(situation.cluster_dir.member_names());
-            return Err(change::NO_SUCH_MEMBER.finding(
+            // A playbook runs this again, and a person may have mistyped the name.
+            let absent = change::NO_SUCH_MEMBER.finding(
                 format!("there is no member {name}"),
-                format!("name one of {names}"),
-            ));
+                format!("if you meant another, name one of {names}"),
+            );
+            return Ok(Runbook::new().findings([absent.with_severity(Severity::Note)]));
         }
 
         // The API servers move first, since one of them may call no other member.

@@ -1,7 +1,7 @@
 //! New certificates for the keys that the members have, also after expiry.
 
 use etcd_client::Fault;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use member_config::Side;
 use observe::ClusterState;
 use report::Finding;
@@ -25,6 +25,8 @@ use crate::runtime::{Activation, HostOperation, Task};
 pub struct Renew {
     pub validity_hours: Option<u32>,
     pub extra_sans: Vec<ExtraSan>,
+    /// A certificate that lasts longer than this stays.
+    pub if_expires_within: Option<SignedDuration>,
 }
 
 impl Procedure for Renew {
@@ -67,11 +69,17 @@ impl Procedure for Renew {
         // A resumed run leaves the certificates that it has made alone, unless they have expired
         // since.
         let is_resumed = !journal.superseded().is_empty();
-        let superseded = journal.superseding(
-            cluster_dir
-                .pairs()
-                .filter(|pair| !is_resumed || pair.leaf.not_after < now),
-        );
+        let is_due = |pair: &pki::Identity| {
+            self.if_expires_within
+                .is_none_or(|notice| pair.leaf.not_after.duration_since(now) < notice)
+        };
+        let superseded = journal.superseding(cluster_dir.pairs().filter(|pair| {
+            if is_resumed {
+                pair.leaf.not_after < now
+            } else {
+                is_due(pair)
+            }
+        }));
         journal.change = if journal.replaces_expired_ca() {
             Change::ExpiredCa { superseded }
         } else {

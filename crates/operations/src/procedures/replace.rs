@@ -212,7 +212,7 @@ impl Step for CompareOthers {
         let causes = text::list(&comparison.gaps);
         let refusal = change::NOT_COMPARED.finding(
             format!("the data of the other members could not be compared ({causes})"),
-            "run the same command again; if etcd's auth is on, pass --user root; to go on without \
+            "run the same command again; if etcd's auth is on, pass --user root; to continue without \
              the proof, add --allow change-not-compared",
         );
         if run.env.policy.fails(&refusal) {

@@ -10,6 +10,8 @@ use text::shell;
 
 use super::steps::{MemberUpdate, Running, Update, edit_members, update_each_member};
 use crate::cluster_dir::{ClusterDirectory, FlagName, FlagValue, Journal, MemberFiles, StepKind};
+use crate::cluster_dir::{StepId, StepTarget};
+use crate::engine::{HostSurvey, Run};
 use crate::engine::{Procedure, Runbook, Situation, preflight};
 
 const QUOTA: &str = "quota-backend-bytes";
@@ -27,6 +29,31 @@ impl Procedure for Restart {
         });
         let unset = self.unset.iter().map(|flag| format!(" --unset {}", flag.0));
         format!("restart{}", set.chain(unset).collect::<String>())
+    }
+
+    /// A member that runs with the wanted values counts as done. Without any setting, a restart is what
+    /// is wanted.
+    fn recheck(&self, run: &mut Run, _hosts: &[HostSurvey]) -> Result<(), Finding> {
+        if self.flags().next().is_none() || run.journal.has_begun() {
+            return Ok(());
+        }
+        let mut names = run.cluster_dir.member_names();
+        names.retain(|name| {
+            run.cluster_dir
+                .member(name)
+                .is_some_and(|member| self.is_in_settings_of(member))
+        });
+        if names.is_empty() {
+            return Ok(());
+        }
+        let state = run.observe();
+        names.retain(|name| state.is_healthy(name) && run.runs_with_its_settings(name, &state));
+        let done = names.into_iter().map(|name| StepId {
+            kind: StepKind::Restart,
+            target: StepTarget::Member(name),
+        });
+        run.journal.completed.extend(done);
+        Ok(())
     }
 
     fn runbook(
@@ -91,6 +118,16 @@ impl Restart {
             .iter()
             .map(|setting| setting.flag.as_str())
             .chain(self.unset.iter().map(|flag| flag.0.as_str()))
+    }
+
+    fn is_in_settings_of(&self, member: &MemberFiles) -> bool {
+        self.set
+            .iter()
+            .all(|FlagValue { flag, value }| member.settings.get(flag).unwrap_or("") == value)
+            && self
+                .unset
+                .iter()
+                .all(|flag| member.settings.get(&flag.0).is_none())
     }
 
     fn changes_quota(&self) -> bool {
@@ -215,15 +252,7 @@ impl MemberUpdate for NewSettings {
         _cluster_dir: &ClusterDirectory,
         _journal: &Journal,
     ) -> bool {
-        self.restart
-            .set
-            .iter()
-            .all(|FlagValue { flag, value }| member.settings.get(flag).unwrap_or("") == value)
-            && self
-                .restart
-                .unset
-                .iter()
-                .all(|flag| member.settings.get(&flag.0).is_none())
+        self.restart.is_in_settings_of(member)
     }
 
     fn is_running(&self, _member: &MemberFiles, _running: &Running) -> bool {

@@ -259,7 +259,7 @@ fn all_but_the_last(
         );
         change::LAST_MEMBER.finding(
             message,
-            Fix::from("go on with ")
+            Fix::from("continue with ")
                 + Command::change("upgrade --finish")
                 + ", or back with --undo",
         )
@@ -271,7 +271,7 @@ fn all_but_the_last(
                 "One member still runs the old release, and so the cluster still works as that \
                  release does."
                     .to_owned(),
-                format!("To go on:   kubeadm-etcd members upgrade --finish --dir {dir}"),
+                format!("To continue: kubeadm-etcd members upgrade --finish --dir {dir}"),
                 format!("To go back: kubeadm-etcd members upgrade --undo --dir {dir}"),
             ]
         })

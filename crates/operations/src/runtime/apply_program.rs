@@ -87,6 +87,14 @@ impl Transport for ApplyProgram<'_> {
         Ok(Vec::new())
     }
 
+    fn settings_written(&self, member: &Deployment) -> Result<Option<i64>, RuntimeError> {
+        if self.is_in_place {
+            member.settings_written_on(self.host)
+        } else {
+            Ok(None)
+        }
+    }
+
     /// Only the members of an `--in-place` directory have their data on this machine.
     fn data(&self, member: &Deployment) -> Result<Option<Box<dyn MemberData + '_>>, RuntimeError> {
         if !self.is_in_place {

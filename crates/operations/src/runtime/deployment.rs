@@ -64,6 +64,31 @@ impl Deployment {
         })
     }
 
+    /// See [`super::Transport::settings_written`].
+    pub(super) fn settings_written_on(&self, host: &dyn Host) -> Result<Option<i64>, RuntimeError> {
+        let mut latest = None;
+        for file in self
+            .files
+            .iter()
+            .filter(|file| file.role == FileRole::Settings)
+        {
+            let present = host.text_if_present(&file.path)?;
+            let beside = host
+                .list(&file.path.with_file_name(""))?
+                .unwrap_or_default();
+            let entry = beside.iter().find(|entry| file.path.ends_with(&entry.name));
+            match (present, entry) {
+                (Some(present), Some(entry))
+                    if fingerprint(present.text()) == fingerprint(&file.content) =>
+                {
+                    latest = latest.max(Some(entry.modified))
+                }
+                _ => return Ok(None),
+            }
+        }
+        Ok(latest)
+    }
+
     pub(super) fn service_manager(&self) -> Box<dyn ServiceManager + '_> {
         match &self.service {
             Service::Unit(unit) => Box::new(Systemd { unit }),

@@ -113,6 +113,10 @@ impl Transport for OverSsh<'_> {
         SshHosts::each(members, |member| SeenHost::of(self.data(member)?))
     }
 
+    fn settings_written(&self, member: &Deployment) -> Result<Option<i64>, RuntimeError> {
+        member.settings_written_on(&self.reach(member)?)
+    }
+
     fn host_name(&self, member: &MemberAtHost) -> Result<Option<String>, RuntimeError> {
         Ok(Some(self.hosts.reach(&member.name, &member.host)?.name()?))
     }

@@ -64,6 +64,12 @@ pub trait Transport {
             .collect()
     }
 
+    /// Returns when the member's settings were last written on its host, in Unix time. Returns None if
+    /// they are not the directory's, or if this transport cannot look.
+    fn settings_written(&self, _member: &Deployment) -> Result<Option<i64>, RuntimeError> {
+        Ok(None)
+    }
+
     /// Returns what a host calls itself, or None if this transport cannot ask.
     fn host_name(&self, _member: &MemberAtHost) -> Result<Option<String>, RuntimeError> {
         Ok(None)

@@ -44,7 +44,7 @@ codes! {
         => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, \
             `members renew` or `rotate-ca` brings the cluster back.";
     EXPIRING = Warning "cert-expiring":
-        "A certificate, or a CA above it, ends within 30 days, or within `--warn-within`."
+        "A certificate, or a CA above it, expires within 30 days, or within `--warn-within`."
         => "Renew it with `kubeadm-etcd renew` or `members renew`.";
     NOT_YET_VALID = Error "cert-not-yet-valid":
         "A certificate's start date is in the future. Either the machine that issued it ran \

@@ -38,7 +38,7 @@ codes! {
          version rises. From 3.6, etcd's own downgrade leads back from there, and before that \
          only a snapshot. It is an error where a removal or a repair would take out that \
          member."
-        => "Run `members upgrade --finish` to go on, or `members upgrade --undo` to go back.";
+        => "Run `members upgrade --finish` to continue, or `members upgrade --undo` to go back.";
     NOT_COMPARED = Error "change-not-compared":
         "Before `members replace` gives up one member's data, it compares the data of the \
          others. One of them gave no hash, or one that cannot be compared, so nothing shows \
@@ -142,7 +142,7 @@ codes! {
     OUT_OF_ORDER = Error "change-out-of-order":
         "Another change must come first: one is half done, `--finish` has nothing to finish, or \
          the cluster has no TLS."
-        => "Run the command that the message names. `--undo` takes back a step that is half done.";
+        => "Run the command that the message names. `--undo` rolls back a step that is half done.";
     NO_SUCH_MEMBER = Error "change-no-such-member":
         "Neither the cluster directory nor the running cluster has a member of this name or ID."
         => "Use a name that `members status` shows.";
@@ -153,12 +153,12 @@ codes! {
         "etcd refused a change to its members or its leader, or did not make it within `--wait`."
         => "Correct what etcd's answer names, then run the same command again.";
     APPLY_FAILED = Error "change-apply-failed":
-        "The `--apply` program failed or did not end within `--wait`. The step was taken back. \
+        "The `--apply` program failed or did not end within `--wait`. The step was rolled back. \
          It is a warning when the program could not stop a member that has already left the \
          cluster."
         => "Read the program's output above the report, fix it, and run the same command again.";
     MEMBER_LOST = Error "change-member-lost":
-        "A member did not catch up with its new files within `--wait`. The step was taken back, \
+        "A member did not become healthy with its new files within `--wait`. The step was rolled back, \
          and the message says whether the member then returned."
         => "Read etcd's log on its host, fix the cause, and run the same command again.";
 }

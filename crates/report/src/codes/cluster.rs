@@ -41,7 +41,7 @@ codes! {
             upload-ca-keyless`.";
     UPLOAD_ETCD_CA_KEY = Error "upload-etcd-ca-key":
         "A file that would be uploaded holds the key of the external etcd's CA. This cannot be \
-         waived."
+         ignored."
         => "Give etcd a CA of its own, and keep only the client's key in `keyFile`.";
     KEY_MALFORMED = Error "certificate-key-malformed":
         "The certificate key is not 64 hex digits. It is often cut short, or is a token or a CA \

@@ -50,7 +50,7 @@ codes! {
         "kubeadm would refuse this value, or needs one that it cannot find by itself."
         => "Correct the value as the message says.";
     UNKNOWN_KEY = Warning "config-unknown-key":
-        "This API version has no such key. `kubeadm init` warns and goes on without it."
+        "This API version has no such key. `kubeadm init` warns and continues without it."
         => "Correct its spelling or indentation, or remove it.";
     DUPLICATE_KEY = Warning "config-duplicate-key":
         "A key stands twice in one map, and the last one wins. It is an error for `kind` and \

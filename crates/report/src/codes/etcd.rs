@@ -44,7 +44,7 @@ codes! {
         => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
             directory.";
     SERVER_EXPIRING = Warning "etcd-server-expiring":
-        "The certificate that etcd serves ends within 30 days."
+        "The certificate that etcd serves expires within 30 days."
         => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
             directory.";
     SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":

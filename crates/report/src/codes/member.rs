@@ -127,7 +127,7 @@ codes! {
             turn.";
     DISAGREE = Error "member-disagreement":
         "Members that found a cluster together differ in `initial-cluster` or its token, and so \
-         each gets another cluster ID. Differing timing is a warning, and so is a differing \
+         each gets another cluster ID. Differing timing or quota is a warning, and so is a differing \
          list once the members have data."
         => "Give all members the same values.";
     DUPLICATE = Error "member-duplicate":

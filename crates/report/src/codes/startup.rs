@@ -18,7 +18,7 @@ codes! {
         "A record of the write-ahead log fails its checksum, or the database is cut short or \
          has a broken page. A last record that was only partly written is no fault: etcd \
          repairs that."
-        => "Check the disk. Then go on as for `member-data-incomplete`.";
+        => "Check the disk. Then continue as for `member-data-incomplete`.";
     DATA_FOREIGN = Error "member-data-foreign":
         "The data directory holds the data of another cluster or another member. With data in \
          place etcd ignores every `initial-` setting, so it is refused with `cluster ID \

@@ -3,13 +3,47 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-use member_config::{Side, shown};
+use member_config::{Settings, Side, shown};
 use net::{Endpoint, UrlHost};
 use observe::members::{Locality, MemberHost};
 use report::codes::member;
-use report::{Finding, Findings, Severity};
+use report::{Command, Finding, Findings, Fix, Severity};
 
 use crate::members::listeners::ListenPorts;
+
+/// With different values, the cluster behaves differently after each election.
+const SHARED_SETTINGS: [&str; 5] = [
+    "quota-backend-bytes",
+    "auto-compaction-mode",
+    "auto-compaction-retention",
+    "max-request-bytes",
+    "max-txn-ops",
+];
+
+/// Compares the settings on a member's host with those that the cluster directory has for it.
+pub fn with_chosen(on_host: &Settings, chosen: &Settings) -> Option<Finding> {
+    let (own, wanted) = (on_host.values(), chosen.values());
+    // The directory keeps the list of members up to date in files that it need not install.
+    let flags = own
+        .keys()
+        .chain(wanted.keys())
+        .filter(|flag| !flag.starts_with("initial-cluster"));
+    let differing: BTreeSet<_> = flags
+        .filter(|flag| own.get(*flag) != wanted.get(*flag))
+        .collect();
+    let message = format!(
+        "member {} has other settings on its host than in the cluster directory: {}",
+        shown(&on_host.name().unwrap_or_default()),
+        text::list(&differing)
+    );
+    let fix = "to keep the host's, run kubeadm-etcd members adopt --refresh; to install the directory's, run ";
+    let finding = member::DISAGREE.finding(message, Fix::from(fix) + Command::change("restart"));
+    Some(
+        finding
+            .at(on_host.place(differing.first()?))
+            .with_severity(Severity::Warning),
+    )
+}
 
 pub fn separate(clusters: &[Vec<&MemberHost>]) -> Option<Finding> {
     let known: Vec<_> = clusters
@@ -147,6 +181,14 @@ pub fn check(cluster: &[&MemberHost]) -> Findings {
             odd_ones(cluster, |member| member.settings().number(flag))
         {
             let detail = format!("{own} ms against {usual} ms, which brings needless elections");
+            findings.push(differs(member, model, flag, &detail).with_severity(Severity::Warning));
+        }
+    }
+    for flag in SHARED_SETTINGS {
+        for (member, own, model, usual) in odd_ones(cluster, |member| {
+            Some(member.settings().text(flag)?.into_owned())
+        }) {
+            let detail = format!("{} against {}", shown(&own), shown(&usual));
             findings.push(differs(member, model, flag, &detail).with_severity(Severity::Warning));
         }
     }

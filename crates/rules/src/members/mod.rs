@@ -160,3 +160,5 @@ fn stops_members(finding: &Finding) -> bool {
     ];
     finding.is_error() && !harmless.iter().any(|code| finding.is(code))
 }
+
+pub use agreement::with_chosen;

@@ -221,7 +221,7 @@ fn served(
         "another"
     };
     let predicate = format!(
-        "ends at {}, and {url} serves {which} certificate, which ends at {}",
+        "expires at {}, and {url} serves {which} certificate, which expires at {}",
         text::moment(leaf.not_after),
         text::moment(served.not_after)
     );

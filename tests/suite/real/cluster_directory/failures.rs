@@ -145,7 +145,7 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
     );
     Run::with_input(&mut lab.command(lab::program(), &add), b"n\n")
         .fails_only_with("change-not-confirmed");
-    lab.run(&add).fails_only_with("change-not-confirmed");
+    lab.run(&add).exits(2).says("--yes");
     Run::of(&mut lab.command("flock", &format!("c {program} {add}")))
         .fails_only_with("folder-locked");
     cluster.attempt("remove a").fails_only_with("change-quorum");

@@ -1,5 +1,7 @@
 //! Cluster directories and rolling changes, on real etcd.
 
+mod ansible;
+mod automation;
 mod bastion;
 mod by_hand;
 mod cluster;

@@ -1,4 +1,4 @@
-//! Takes a rebuild back. That is safe for as long as no client can have written to the new cluster.
+//! Rolls a rebuild back. That is safe for as long as no client can have written to the new cluster.
 
 use super::seed::{holds_the_lock, require_still_closed};
 use crate::runtime::SeedData;
@@ -61,7 +61,7 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
     Ok(Rollback::Done(notes.join("; ")))
 }
 
-/// This is `--undo`. Returns None if there is no rebuild to take back.
+/// This is `--undo`. Returns None if there is no rebuild to roll back.
 pub fn abandon_if_possible(run: &mut Run) -> Option<Result<String, Finding>> {
     let phase = run.journal.rebuild_phase()?;
     if phase.has_served() || !(phase.seed().is_some() || has_stopped_members(&run.journal)) {

@@ -172,7 +172,7 @@ fn decision(reason: &str, candidates: &[Candidate], flaws: &[String]) -> Finding
         format!(" ({})", text::list(flaws))
     };
     let fix = format!(
-        "choose the data to go on from, such as with --from {}; what can be read is {reach}",
+        "choose the data to continue from, such as with --from {}; what can be read is {reach}",
         shell(first)
     );
     snapshot::CHOICE.finding(format!("{reason}{details}"), fix)

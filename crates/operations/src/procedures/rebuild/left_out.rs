@@ -108,7 +108,7 @@ impl LeftOut {
             return None;
         }
         let message = format!(
-            "an API server may go on calling {}, and would write to the old cluster if that \
+            "an API server may keep calling {}, and would write to the old cluster if that \
              came back: {}",
             text::list(&self.newly),
             text::list(obstacles)

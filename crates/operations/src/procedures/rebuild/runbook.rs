@@ -105,7 +105,7 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
         .then(readmit(&in_hand, situation));
     if situation.journal.has_opened_new_cluster() {
         runbook = runbook.caution(
-            "This goes on with a repair whose new cluster serves already. Its \
+            "This continues a repair whose new cluster serves already. Its \
                      data is not replaced again.",
         );
     }

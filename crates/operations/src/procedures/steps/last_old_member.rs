@@ -21,7 +21,7 @@ pub fn refusal(situation: &Situation, leaving: &[String]) -> Result<Option<Findi
         text::list(&upgrade.old_members)
     );
     let fix = format!(
-        "to go on with the new release, add --allow {}; to keep the old one, bring that member \
+        "to continue with the new release, add --allow {}; to keep the old one, bring that member \
          back and run ",
         change::LAST_MEMBER.name
     );

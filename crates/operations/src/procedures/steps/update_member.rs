@@ -349,7 +349,7 @@ impl<Kind: MemberUpdate> UpdateMember<Kind> {
                 "it is healthy, and {BACK_IN_DIRECTORY}; they could not be put on its host"
             )),
             Err(state) if state.is_healthy(name) => Rollback::Partial(format!(
-                "{BACK_IN_DIRECTORY}, and {name} DID NOT COME BACK WHOLE"
+                "{BACK_IN_DIRECTORY}, and {name} DID NOT FULLY COME BACK"
             )),
             _ => Rollback::Partial(format!("{BACK_IN_DIRECTORY}, and {name} IS STILL DOWN")),
         }
