@@ -165,7 +165,10 @@ impl EndpointSync<'_> {
         };
         found.add(model.faults.clone());
         let at_upgrade = |finding: Finding| {
-            let message = format!("once kubeadm writes the manifest anew, {}", finding.message);
+            let message = format!(
+                "once kubeadm writes the manifest again, {}",
+                finding.message
+            );
             Finding { message, ..finding }.with_severity(Severity::Warning)
         };
         found.add(

@@ -190,7 +190,7 @@ impl Machine {
             .with_borrow_mut(|parsed| parsed.entry(text.clone()).or_insert_with_key(parse).clone())
     }
 
-    /// etcd reads its certificate anew at each handshake.
+    /// etcd reads its certificate again at each handshake.
     pub fn served(&self, side: Side) -> Rc<[Certificate]> {
         self.certificates(
             self.process

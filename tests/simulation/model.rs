@@ -145,8 +145,10 @@ impl Game {
             );
         }
         let kept = private_keys(world, dir);
+        // The file of the snapshots' keys grows.
         assert!(
-            keys.iter().all(|key| kept.contains(key)),
+            keys.iter()
+                .all(|key| kept.iter().any(|file| file.starts_with(key))),
             "a key was lost:\n{log}"
         );
         if outcome.is_done() && !outcome.plan().is_empty() {

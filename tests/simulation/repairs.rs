@@ -235,7 +235,7 @@ impl Game {
             && command.starts_with("restore")
             && unfinished.is_some_and(|last| last.command.starts_with("restore"))
         {
-            world.violate("a restore whose cluster serves began anew");
+            world.violate("a restore whose cluster serves began again");
         }
         if outcome.is_done() && !deeds.is_empty() && world.faults.get() == faults {
             self.judge_done(command, &outcome);

@@ -251,7 +251,7 @@ fn refusals() {
             "change-quorum",
             "stops serving during each restart",
         ),
-        (|_| {}, "remove x", "change-no-such-member", "no member x"),
+        (|_| {}, "replace x", "change-no-such-member", "no member x"),
         (
             |_| {},
             "rotate-ca --finish",

@@ -158,7 +158,7 @@ impl ControlPlane<'_> {
         Ok(pod)
     }
 
-    /// A node's own certificates are issued anew, and etcd's files belong to the etcd of that time.
+    /// A node's own certificates are issued again, and etcd's files belong to the etcd of that time.
     fn paths_to_save(
         &self,
         pod: &ApiServerPod,

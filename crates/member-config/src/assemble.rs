@@ -122,7 +122,10 @@ impl Assembler<'_> {
 
 fn unfollowed(why: &str, has_settings: bool) -> Finding {
     let (effect, severity) = if has_settings {
-        ("only the settings at hand are checked", Severity::Note)
+        (
+            "only the settings in these files are checked",
+            Severity::Note,
+        )
     } else {
         ("no setting is checked", Severity::Warning)
     };

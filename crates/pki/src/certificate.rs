@@ -100,7 +100,7 @@ impl Certificate {
         }
         parsed
             .extensions_map()
-            .map_err(|_| "an extension stands twice")?;
+            .map_err(|_| "an extension appears twice")?;
         let time =
             |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
         let mut fields = Fields {

@@ -24,6 +24,8 @@ pub enum Command {
     Change(String),
     /// This is a change with a word such as `HOST`, which only the user can fill in.
     ChangeToComplete(String),
+    /// This reads the members' hosts into the cluster directory again.
+    Refresh,
     /// This script runs as root on the node.
     Shell(String),
     /// This line runs as it is, where the user ran kubeadm-etcd.
@@ -37,8 +39,16 @@ pub struct Route {
     pub flags: Vec<String>,
     /// These are the words that run a command there as root, such as `ssh cp-1 sudo`.
     pub login: Vec<String>,
-    /// These are the flags that take a change to the cluster, if the user named its directory.
+    /// These are `--dir` and the flags for ssh, if the user named a cluster directory.
     pub directory: Option<Vec<String>>,
+    /// These are the further flags of this run that only a change takes, such as `--identity`.
+    pub change_flags: Vec<String>,
+}
+
+impl Route {
+    fn reaches_hosts(&self) -> bool {
+        self.directory.iter().flatten().any(|flag| flag == "--ssh")
+    }
 }
 
 impl Fix {
@@ -69,6 +79,9 @@ impl Fix {
             *part = match command {
                 Command::Change(_) if route.directory.is_some() => {
                     Part::Command(Command::Line(line))
+                }
+                Command::Refresh if !route.reaches_hosts() => {
+                    Part::Words(format!("{line} with --ssh, or with each member's files"))
                 }
                 Command::Change(_) | Command::ChangeToComplete(_) => {
                     Part::Words(line + hint.take().unwrap_or_default())
@@ -119,7 +132,15 @@ impl Command {
             Self::Change(arguments) | Self::ChangeToComplete(arguments) => {
                 let flags = route.directory.as_deref();
                 let flags = flags.map_or(" --dir DIR --ssh".to_owned(), quoted);
-                format!("kubeadm-etcd members {arguments}{flags}")
+                format!(
+                    "kubeadm-etcd members {arguments}{flags}{}",
+                    quoted(&route.change_flags)
+                )
+            }
+            Self::Refresh => {
+                let flags = route.directory.as_deref();
+                let flags = flags.map_or(" --dir DIR".to_owned(), quoted);
+                format!("kubeadm-etcd members adopt --refresh{flags}")
             }
             Self::Shell(script) if route.login.is_empty() => script.clone(),
             // On standard input the script needs no second layer of quotes for the node's shell.
@@ -186,7 +207,7 @@ mod tests {
         let route = Route {
             flags: words("--ssh cp-1"),
             login: words("ssh cp-1 sudo"),
-            directory: None,
+            ..Route::default()
         };
 
         let renew = Command::own(["renew", "--config", "my file"]);

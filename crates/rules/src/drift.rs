@@ -91,7 +91,7 @@ fn sync_from(config: &ApiServerPod) -> Fix {
     )
 }
 
-/// Returns what changes when kubeadm writes the manifest anew.
+/// Returns what changes when kubeadm writes the manifest again.
 fn next_upgrade(
     manifest: &ApiServerPod,
     name: &str,

@@ -35,7 +35,7 @@ pub fn check(rows: &[Row], notice: SignedDuration, now: Timestamp) -> Vec<Findin
             Some(others @ [_, ..]) => {
                 let names = Vec::from_iter(others.iter().map(|row| row.name.as_str())).join(", ");
                 finding
-                    .followed_by(&format!("the same day holds for {names}"))
+                    .followed_by(&format!("these also expire on that day: {names}"))
                     .with_fix(fix)
             }
             _ => finding,

@@ -266,7 +266,7 @@ fn syntax_error(text: &str, offset: usize, detail: &str) -> Finding {
         ("a tab is used for indentation", "indent with spaces")
     } else if nearby().any(|line| line.contains('\u{a0}')) {
         (
-            "a non-breaking space (U+00A0) stands where a space should",
+            "a non-breaking space (U+00A0) is used in place of a space",
             "retype the spaces on this line and the one above",
         )
     } else if nearby().any(|line| line.starts_with("```")) {

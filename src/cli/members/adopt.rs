@@ -19,7 +19,7 @@ use crate::commands::members::adopt::Adopt;
 Examples:
   kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 \\
     --control-plane 10.0.0.21
-  kubeadm-etcd members adopt --dir etcd-cluster --ssh 10.0.0.11 --refresh
+  kubeadm-etcd members adopt --dir etcd-cluster --ssh --refresh
   kubeadm-etcd members adopt \\
     --dir etcd-cluster a/etcd.env b/etcd.env c/etcd.env
   kubeadm-etcd members adopt --dir etcd-cluster --ca-cert ca.pem \\
@@ -29,9 +29,10 @@ pub struct Arguments {
     /// hosts
     #[arg(required_unless_present = "ssh", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Read this member's host through ssh, and from there find and read all the others
+    /// Read this member's host through ssh, and from there find and read all the others. With
+    /// --refresh, HOST can be left out
     #[arg(long, value_name = "HOST", conflicts_with = "in_place")]
-    ssh: Option<String>,
+    ssh: Option<Option<String>>,
     /// Catch up a directory that is out of date: read the members again, and keep its options and
     /// its CA keys
     #[arg(long)]
@@ -75,7 +76,7 @@ pub async fn run(
         now,
     };
     let adopt = match &arguments.ssh {
-        Some(first) => Adopt::from_hosts(directory, first, remote, report).await?,
+        Some(first) => Adopt::from_hosts(directory, first.as_deref(), remote, report).await?,
         None => Adopt::from_files(directory, &arguments.files, options, report)?,
     };
     adopt.run(arguments.refresh, report)

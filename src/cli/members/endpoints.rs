@@ -17,8 +17,7 @@ use crate::commands::members::endpoints;
 -o also takes kubeadm.
 
 Examples:
-  etcdctl \\
-    --endpoints \"$(kubeadm-etcd members endpoints /etc/etcd/etcd.env)\" endpoint health
+  export ETCDCTL_ENDPOINTS=$(kubeadm-etcd members endpoints /etc/etcd/etcd.env)
   kubeadm-etcd members endpoints /etc/etcd/etcd.env --live -o kubeadm")]
 pub struct Arguments {
     #[command(flatten)]

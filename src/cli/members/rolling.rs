@@ -205,13 +205,18 @@ impl Command {
 }
 
 impl Flags {
-    /// Returns the flags with which the command of a fix reaches the same cluster in the same way.
+    /// Returns the flags with which the command of a fix reaches the same cluster.
     fn way_to_the_cluster(&self) -> Vec<String> {
-        let mut flags = if self.ssh {
+        if self.ssh {
             self.login.with_directory(&self.dir)
         } else {
             vec!["--dir".to_owned(), self.dir.display().to_string()]
-        };
+        }
+    }
+
+    /// Returns the further flags that a change in a fix needs as this one does.
+    fn change_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
         if let Some(program) = &self.apply {
             flags.extend(["--apply".to_owned(), program.display().to_string()]);
         }
@@ -250,6 +255,7 @@ impl Flags {
         act: impl FnOnce(&Change, &mut Report) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         report.route.directory = Some(self.way_to_the_cluster());
+        report.route.change_flags = self.change_flags();
         let host = &*context.host;
         let lent = self
             .etcd_ca_key

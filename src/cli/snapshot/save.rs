@@ -133,7 +133,7 @@ impl Arguments {
         } else if retention != Retention::default() {
             usage(
                 "--keep prunes a directory, and none is named",
-                "name one, with a / at its end",
+                "name one, and end the name with /",
             )
         } else if is_piped {
             Ok(Target::StandardOutput)

@@ -1,7 +1,7 @@
 //! `members adopt`: a cluster directory from the files of members that already run.
 
 use net::Endpoint;
-use report::codes::change;
+use report::codes::{change, general};
 use std::path::PathBuf;
 
 use host::SshHosts;
@@ -52,12 +52,18 @@ impl Adopt {
 
     pub async fn from_hosts(
         mut directory: NewDirectory,
-        first: &str,
+        first: Option<&str>,
         remote: Remote<'_>,
         report: &mut Report,
     ) -> Result<Self, Failure> {
+        let known = known_members(&directory)?;
+        let first = match first {
+            Some(host) => host.to_owned(),
+            None => reachable_host(&known, remote.hosts)?,
+        };
+        let peer_urls: Vec<_> = known.into_iter().map(|(_, url)| url).collect();
         let cluster = remote
-            .discover(first, &known_peer_urls(&directory)?, &directory.context)
+            .discover(&first, &peer_urls, &directory.context)
             .await;
         report.accept(cluster.refused)?;
         let read = |HostMembers { ssh, configs }: &HostMembers| {
@@ -232,24 +238,39 @@ impl Adopt {
     }
 }
 
-/// A host may run several clusters, and a directory that exists says which one is meant.
-fn known_peer_urls(
+/// Returns the name and the peer URL of each member that the directory has, if it exists. A host
+/// may run several clusters, and these say which one is meant.
+fn known_members(
     NewDirectory {
         cluster_spec,
         context,
         ..
     }: &NewDirectory,
-) -> Result<Vec<Endpoint>, Finding> {
+) -> Result<Vec<(String, Endpoint)>, Finding> {
     let Some(directory) = DirectoryHandle::open_if_present(&*context.host, &cluster_spec.dir)?
     else {
         return Ok(Vec::new());
     };
     let (old, _) = ClusterDirectory::salvage(&*context.host, &directory);
     Ok(old
-        .addresses()
-        .into_iter()
-        .map(|address| address.peer)
+        .members
+        .iter()
+        .map(|member| (member.name().to_string(), member.address.peer.clone()))
         .collect())
+}
+
+fn reachable_host(members: &[(String, Endpoint)], hosts: &SshHosts) -> Result<String, Finding> {
+    let mut failure = general::USAGE.finding(
+        "--ssh names no host, and the directory has no member to start from",
+        "name the host of one member, as in --ssh 10.0.0.11",
+    );
+    for (name, peer_url) in members {
+        match hosts.reach(name, &peer_url.host.to_string()) {
+            Ok(ssh) => return Ok(ssh.destination().to_owned()),
+            Err(error) => failure = error.into(),
+        }
+    }
+    Err(failure)
 }
 
 fn refuse_other_cluster(old: &ClusterDirectory, new: &ClusterDirectory) -> Result<(), Finding> {

@@ -71,7 +71,11 @@ fn the_fullest_member_against_its_quota() {
                 &[],
                 "skipped the size against the quota",
             ),
-            (|it| state_quota(it, "3.6.6"), FULL, "a at"),
+            (
+                |it| state_quota(it, "3.6.6"),
+                &["warning member-disagreement", "error etcd-nospace"],
+                "a at",
+            ),
             (|it| state_quota(it, "3.6.5"), &[], ""),
         ],
     );

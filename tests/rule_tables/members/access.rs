@@ -56,5 +56,5 @@ table! { with_own_user() => check_unit;
     };
     data_of_roots: DENIED, "chown -R etcd /srv/etcd", |it| it.write("/srv/etcd/member/snap/db", "");
     run_by_root: [], OPENED, |it| it.edit(UNIT, "User=etcd", "User=root");
-    an_unknown_user: [], "is not in the /etc/passwd at hand", |it| it.remove("/etc/passwd");
+    an_unknown_user: [], "is not in the /etc/passwd that was read", |it| it.remove("/etc/passwd");
 }

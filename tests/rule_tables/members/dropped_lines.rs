@@ -8,7 +8,7 @@ table! { Member::new() => Member::check_settings;
     all_lines: [DROPPED], "starts alone with its defaults", |it| it.edit(ENV, "ETCD_", "export ETCD_");
     the_list_of_members: [DROPPED], "starts alone, as a new cluster", |it| it.edit(ENV, "CLUSTER=", "CLUSTER: ");
     the_clients_ca: [DROPPED], "client certificate auth off", |it| it.edit(ENV, "ETCD_TRUSTED", "export ETCD_TRUSTED");
-    a_key: [DROPPED], "as the file stands, etcd refuses to start", |it| it.edit(ENV, "ETCD_KEY", "export ETCD_KEY");
+    a_key: [DROPPED], "with the file as it is, etcd refuses to start", |it| it.edit(ENV, "ETCD_KEY", "export ETCD_KEY");
     the_quota: [DROPPED], "etcd gets no ETCD_QUOTA", |it| it.append(ENV, "export ETCD_QUOTA_BACKEND_BYTES=8000000000");
     only_tuning: ["warning member-line-dropped"], "etcd gets no ETCD_LOG_LEVEL", |it| {
         it.append(ENV, "export ETCD_LOG_LEVEL=debug")

@@ -15,7 +15,7 @@ table! { Node::prepared() => of_node;
     the_etcd_client_ends_soon: ["warning cert-expiring"], "renew apiserver-etcd-client", |node| {
         node.client(Leaf::client("client").valid(-9, 29))
     };
-    all_leaves_have_ended: ["error cert-expired"; 4], "expired 2 days ago", |node| node.wait_days(367);
+    all_leaves_have_ended: ["error cert-expired"], "also expire on that day: apiserver-kubelet-client", |node| node.wait_days(367);
     the_second_ca_of_a_file_has_ended: ["error cert-expired"], "external-etcd-ca#2", |node| {
         node.append(CA_FILE, Leaf::authority("old").valid(-99, -1).self_signed_at(Lab::now()).pem())
     };
@@ -36,5 +36,5 @@ fn the_notice_is_the_users() {
             .len(),
         7
     );
-    within("366d").finds(&["warning cert-expiring"; 4]);
+    within("366d").finds(&["warning cert-expiring"]);
 }

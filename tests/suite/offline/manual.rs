@@ -5,13 +5,21 @@ use std::path::PathBuf;
 use lab::{Ca, Lab, Leaf, project_file};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let listed = ["docs", "docs/procedures"]
+    let listed = ["docs", "docs/guides", "docs/procedures"]
         .iter()
         .flat_map(|directory| std::fs::read_dir(project_file(directory)).unwrap());
     let paths = listed
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file())
-        .chain([project_file("README.md")]);
+        .chain(
+            [
+                "README.md",
+                "CHANGELOG.md",
+                "CONTRIBUTING.md",
+                "SECURITY.md",
+            ]
+            .map(project_file),
+        );
     paths
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
@@ -78,6 +86,8 @@ fn commands_in_prose() -> Vec<String> {
 fn parse(command: &str) -> Result<(), clap::Error> {
     let command = command
         .replace("sha256:HASH", &format!("sha256:{}", "0".repeat(64)))
+        .replace("$HASH", &format!("sha256:{}", "0".repeat(64)))
+        .replace("$VERSION", "3.5.30")
         .replace("explain CODE", "explain usage")
         .replace("--allow CODE", "--allow usage");
     let mut words =

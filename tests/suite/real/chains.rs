@@ -297,7 +297,7 @@ fn our_verdicts_are_those_of_etcd_and_etcdctl() {
             let url = format!("https://{host}:{port}");
             site.write("tls/ca.crt", trusted);
             site.client_pair(pair);
-            // etcd reads its pair anew for each handshake.
+            // etcd reads its pair again for each handshake.
             pair.write(&site, &format!("etcd-{port}/tls0/server"));
             site.endpoints(&[&url]);
             let ours = [

@@ -90,7 +90,7 @@ impl Unreadable {
                 "restore the snapshot into a spare cluster with that plugin, and copy them from there",
             ),
             Self::Encrypted(sealing) => snapshot::OBJECT_FAILED.finding(
-                format!("no key at hand opens {names}, {sealing}"),
+                format!("no available key opens {names}, {sealing}"),
                 "run this on a control-plane node, or add the --identity of the backup's PKI archive, or --encryption-provider-config FILE",
             ),
             Self::UnknownFormat => snapshot::OBJECT_FAILED.finding(

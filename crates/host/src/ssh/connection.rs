@@ -60,7 +60,7 @@ impl Connection {
         }
     }
 
-    /// A connection that broke is made anew by the next call.
+    /// A connection that broke is made again by the next call.
     fn exchange(&self, script: &str, timeout: Duration) -> Result<Reply, HostError> {
         let mut slot = self.session();
         let open = slot.take().filter(|session| !session.has_ended());
@@ -86,7 +86,7 @@ impl Gateway for Connection {
         &self.destination
     }
 
-    /// A connection that has ended is made anew once. A host that refused that is not tried at each
+    /// A connection that has ended is made again once. A host that refused that is not tried at each
     /// call, since a dead one costs a timeout.
     fn control_socket(&self) -> Result<Arc<ControlSocket>, String> {
         let mut slot = self.session();

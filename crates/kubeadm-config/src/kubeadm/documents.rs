@@ -155,7 +155,7 @@ pub(super) fn select(
                 .iter()
                 .any(|field| field.name == &*key.value);
         let message = format!(
-            "the key {} stands twice; kubeadm takes this one and drops the first",
+            "the key {} appears twice; kubeadm takes this one and drops the first",
             key.value
         );
         let finding = config::DUPLICATE_KEY

@@ -6,7 +6,7 @@ use host::HostError;
 use host::files::{self, ReadError};
 use member_config::EditError;
 use report::codes::{cert, change, general};
-use report::{Finding, Location};
+use report::{Command, Finding, Fix, Location};
 use text::shell;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,21 +58,19 @@ pub enum Record {
 }
 
 impl Record {
-    fn fix(self) -> String {
+    fn fix(self) -> Fix {
         match self {
-            Self::ClusterFile => "fix it, or restore it from a copy".to_owned(),
+            Self::ClusterFile => "fix it, or restore it from a copy".into(),
             Self::Journal => {
                 "delete it, then run the last change again: it continues from what the \
                               members show"
-                    .to_owned()
+                    .into()
             }
-            Self::Known => "delete it, then read the members again with kubeadm-etcd members \
-                            adopt --refresh"
-                .to_owned(),
-            Self::MemberFiles => {
-                "read the members again with kubeadm-etcd members adopt --refresh".to_owned()
+            Self::Known => {
+                Fix::from("delete it, then read the members again with ") + Command::Refresh
             }
-            Self::Stamp(key) => format!("run etcdctl del {key}"),
+            Self::MemberFiles => Fix::from("read the members again with ") + Command::Refresh,
+            Self::Stamp(key) => format!("run etcdctl del {key}").into(),
         }
     }
 }
@@ -98,7 +96,9 @@ impl From<DirectoryError> for Finding {
                     .at(&Location::of_file(path))
             }
             DirectoryError::Unreadable { path, source } => files::unreadable(&path, &source),
-            DirectoryError::Damaged { place, record, .. } => invalid(&record.fix()).at(&place),
+            DirectoryError::Damaged { place, record, .. } => change::DIRECTORY_INVALID
+                .finding(&message, record.fix())
+                .at(&place),
             DirectoryError::TooNew { place, .. } => change::DIRECTORY_TOO_NEW
                 .finding(message, "use a newer kubeadm-etcd")
                 .at(&place),
@@ -122,8 +122,8 @@ impl From<DirectoryError> for Finding {
                 invalid("set it to the URL that the member advertises").at(&place)
             }
             DirectoryError::NotEditable { .. } => {
-                let fix = "make that edit by hand on its host, then run kubeadm-etcd members \
-                           adopt --refresh";
+                let fix =
+                    Fix::from("make that edit by hand on its host, then run ") + Command::Refresh;
                 change::HOST_UNFIT.finding(message, fix)
             }
             DirectoryError::Unwritable(_) => invalid("use paths that are valid UTF-8"),

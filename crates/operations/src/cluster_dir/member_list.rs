@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use member_config::Side;
 use net::UrlHost;
 use pki::{Algorithm, San};
-use report::Finding;
 use report::codes::change;
+use report::{Command, Finding, Fix};
 
 use super::address::same_machine;
 use super::adopted_layout::{AdoptedLayout, Renaming};
@@ -296,7 +296,7 @@ fn standard_env_of(model: &MemberFiles) -> Result<String, Finding> {
                      it",
                     model.name()
                 ),
-                "write the value out on its host, then run kubeadm-etcd members adopt --refresh",
+                Fix::from("write the value out on its host, then run ") + Command::Refresh,
             ))
         }
     }

@@ -296,7 +296,8 @@ impl Gate<'_> {
     pub fn matches_directory(&self, joining: Option<&str>, compares_schemes: bool) -> Vec<Finding> {
         let mismatch = |name: &str, predicate: String| {
             let fix = Fix::run(Command::change(format!("remove {}", shell(name))))
-                + ", or read the members again with kubeadm-etcd members adopt --refresh";
+                + ", or read the members again with "
+                + Command::Refresh;
             change::DIRECTORY_MISMATCH.finding(format!("member {name} {predicate}"), fix)
         };
         let known: Vec<_> = self

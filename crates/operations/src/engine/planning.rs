@@ -462,7 +462,7 @@ fn journal_for(
     };
     // The snapshot of an old run is no snapshot of this change.
     let is_recent = now.as_second().saturating_sub(last.started) < DAY.as_secs();
-    // A restore that began anew would throw away all that its own new cluster has taken since.
+    // A restore that began again would throw away all that its own new cluster has taken since.
     let must_go_on = last.is_half_done() || last.has_opened_new_cluster();
     if procedure.continues(&last) && !last.finished && (must_go_on || is_recent) {
         return Ok(last.continued_by(procedure.command()));

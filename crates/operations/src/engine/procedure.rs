@@ -16,7 +16,7 @@ pub trait Procedure {
         Scope::Rolling
     }
 
-    /// Tells whether it goes on with an unfinished change, and does not begin anew.
+    /// Tells whether it goes on with an unfinished change, and does not begin again.
     fn continues(&self, last: &Journal) -> bool {
         last.command == self.command()
     }

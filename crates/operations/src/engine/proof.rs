@@ -76,9 +76,11 @@ impl Run<'_> {
     /// An API server that has ended while etcd was away is started again by its kubelet, after up
     /// to five minutes. Returns false if it is not ready, and the operator has allowed that.
     pub fn wait_for_api_server(&mut self, host: &str) -> Result<bool, Finding> {
-        let fix = format!(
-            "run kubeadm-etcd check --ssh {}; to continue without it, add --allow {}",
-            shell(host),
+        let fix = Fix::run(Command::Line(format!(
+            "kubeadm-etcd check --ssh {}",
+            shell(host)
+        ))) + format!(
+            "; to continue without it, add --allow {}",
             change::API_SERVER_LOST.name
         );
         let not_ready =

@@ -6,8 +6,7 @@ use member_config::Side;
 use observe::{ClusterState, MemberState};
 use pki::Certificate;
 use report::codes::change;
-use report::{Finding, Location};
-use text::shell;
+use report::{Command, Finding, Fix, Location};
 
 use crate::cluster_dir::{ClusterDirectory, MemberFiles, Membership, Stamp};
 
@@ -32,12 +31,9 @@ pub fn check(
 }
 
 pub fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
-    let fix = format!(
-        "use the newer copy of the directory, or catch this one up: kubeadm-etcd members adopt \
-         --refresh --dir {} with --ssh HOST, or with each member's current files. If two copies have each \
-         rebuilt the cluster, first stop etcd on the members of the one that you give up",
-        shell(cluster_dir.path.display())
-    );
+    let fix = Fix::from("use the newer copy of the directory, or update this one with ")
+        + Command::Refresh
+        + ". If two copies have each rebuilt the cluster, first stop etcd on the members of the one that you give up";
     let finding = change::DIRECTORY_OUT_OF_DATE
         .finding(format!("the directory is out of date: {evidence}"), fix);
     finding.at(&Location::of_file(&cluster_dir.path)).fatal()

@@ -98,7 +98,7 @@ impl Defrag<'_> {
         let mut sizes = Vec::new();
         while !left.is_empty() {
             let state = self.wait_until_clear(&obstacle)?;
-            // Leadership may have moved by itself, so the order is taken anew.
+            // Leadership may have moved by itself, so the order is taken again.
             let Some(next) = defrag::candidates(&state)
                 .into_iter()
                 .find(|candidate| left.contains(&candidate.listed.id))

@@ -31,8 +31,7 @@ impl Procedure for Downgrade {
         let Some(record) = record_of(cluster_dir) else {
             let refusal = change::NO_RETURN.finding(
                 "this directory has made no upgrade that could be rolled back",
-                "follow etcd's own guide for a downgrade, then run kubeadm-etcd members adopt \
-                 --refresh",
+                Fix::from("follow etcd's own guide for a downgrade, then run ") + Command::Refresh,
             );
             return if *is_repeat {
                 Ok(Runbook::new())

@@ -33,7 +33,7 @@ impl Procedure for Restore {
         rebuild::is_same_repair(&last.command, &self.command())
     }
 
-    /// Another file at the same path begins the restore anew.
+    /// Another file at the same path begins the restore again.
     fn prepare(
         &self,
         _cluster_dir: &mut ClusterDirectory,

@@ -335,8 +335,7 @@ impl Upgrade {
                     );
                     change::HOST_UNFIT.finding(
                         message,
-                        "read the members again with kubeadm-etcd members adopt --refresh --ssh \
-                         HOST",
+                        Fix::from("read the members again with ") + Command::Refresh,
                     )
                 })?;
             let old = settings_of(member, version)?;

@@ -7,7 +7,7 @@ use etcd_data::ToolKind;
 use host::HostError;
 use host::files::WriteError;
 use report::codes::{change, general, snapshot};
-use report::{Finding, Fix};
+use report::{Command, Finding, Fix};
 use rules::advice::replacement;
 use text::{Version, shell};
 
@@ -151,8 +151,9 @@ impl From<RuntimeError> for Finding {
             RuntimeError::FileChanged { .. } | RuntimeError::SettingsMissing { .. } => {
                 change::HOST_CHANGED.finding(
                     message,
-                    "read the members again with kubeadm-etcd members adopt --refresh --ssh HOST \
-                     --dir DIR; to overwrite it, add --allow host-changed",
+                    Fix::from("read the members again with ")
+                        + Command::Refresh
+                        + "; to overwrite it, add --allow host-changed",
                 )
             }
             RuntimeError::NoDataDir(_) => {
@@ -192,7 +193,7 @@ impl From<RuntimeError> for Finding {
             RuntimeError::NothingStaged(_) => change::HOST_CHANGED
                 .finding(
                     message,
-                    "run the same command again, which builds the data anew",
+                    "run the same command again, which rebuilds the data",
                 )
                 .fatal(),
         }

@@ -12,7 +12,7 @@ use super::service_manager::ServiceManager;
 use super::{Activation, RuntimeError, restart_mark};
 
 /// A removed member ends by itself, so the kubelet may be starting it again just as its manifest
-/// goes. That process would make the data directory anew.
+/// goes. That process would make the data directory again.
 const LATE_START: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -52,7 +52,7 @@ impl ServiceManager for Systemd<'_> {
     }
 
     fn stop(&self, ssh: &Ssh, timeout: Duration) -> Result<(), RuntimeError> {
-        // A host that was installed anew has no unit to stop.
+        // A host that was installed again has no unit to stop.
         if self.property(ssh, "LoadState")? != "not-found" {
             let script = format!("systemctl disable --now -- {}", shell(self.unit));
             ssh.sh_within(&format!("stop {}", self.unit), &script, timeout)?;

@@ -4,8 +4,7 @@ codes! {
     FILE_MISSING = Error "file-missing":
         "A certificate or key file that the config names does not exist on this machine."
         => "Copy the file from where etcd's certificates were made, or correct the path. Use \
-            `--rootfs` if the files are under another directory, and `--config-only` where they \
-            are not at hand.";
+            `--rootfs` if the files are under another directory, and `--config-only` where they are not available.";
     FILE_UNREADABLE = Error "file-unreadable":
         "A certificate or key path is a directory, a pipe or a dangling link, is too large, or \
          may not be read."
@@ -40,7 +39,7 @@ codes! {
         => "Use the CA that signed it, append the intermediate to the certificate file, or \
             issue a new certificate.";
     EXPIRED = Error "cert-expired":
-        "A certificate, or a CA above it, is past its end date."
+        "A certificate, or a CA above it, has expired."
         => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, \
             `members renew` or `rotate-ca` brings the cluster back.";
     EXPIRING = Warning "cert-expiring":

@@ -29,7 +29,7 @@ codes! {
         "The `--sign-with` program failed, or did not end within five minutes. Nothing was changed."
         => "Read the program's output above the report, fix it, and run the same command again.";
     UPGRADE_PATH = Error "upgrade-path":
-        "etcd does not support this upgrade as it stands: it skips a minor release, goes back, \
+        "etcd does not support this upgrade: it skips a minor release, goes back, \
          starts from too early a patch release, or meets v2 data or auth. It is a warning where \
          v2 data cannot be ruled out."
         => "Take the step that the message names first.";

@@ -7,12 +7,12 @@ codes! {
         => "Render the template, and check the result.";
     DOCUMENT = Error "config-document":
         "A YAML document lacks `kind` or `apiVersion`, has a kind that kubeadm does not know, \
-         stands twice, or holds only comments; or the file has no kubeadm document at all."
+         appears twice, or holds only comments; or the file has no kubeadm document at all."
         => "Give each document its header, and keep one of each kind. A comment above the first \
             `---` counts as a document.";
     FOREIGN_DOCUMENT = Warning "config-foreign-document":
         "The file holds a document that is neither kubeadm's, the kubelet's nor kube-proxy's. \
-         kubeadm passes over it."
+         kubeadm ignores it."
         => "Move it to a file of its own.";
     API_VERSION = Error "config-api-version":
         "The `apiVersion` is none of kubeadm's, or is gone from the release that is meant. As a \
@@ -53,12 +53,11 @@ codes! {
         "This API version has no such key. `kubeadm init` warns and continues without it."
         => "Correct its spelling or indentation, or remove it.";
     DUPLICATE_KEY = Warning "config-duplicate-key":
-        "A key stands twice in one map, and the last one wins. It is an error for `kind` and \
+        "A key appears twice in one map, and the last one wins. It is an error for `kind` and \
          for the etcd settings."
         => "Merge the two, or put `---` between two documents.";
     ETCD_KEY = Error "config-etcd-key":
-        "A key of the etcd section is mis-cased, misspelt or at the wrong depth. kubeadm passes \
-         over it, and without `etcd.external` it sets up a local etcd instead."
+        "A key of the etcd section is mis-cased, misspelt or at the wrong depth. kubeadm ignores it, and without `etcd.external` it sets up a local etcd instead."
         => "Write the key that the message names, under `etcd.external` of the \
             ClusterConfiguration.";
     ETCD_INVALID = Error "config-etcd-invalid":

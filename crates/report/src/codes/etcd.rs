@@ -40,7 +40,7 @@ codes! {
         => "Use a name or address that is among the SANs, or issue the certificate again with \
             this one.";
     SERVER_EXPIRED = Error "etcd-server-expired":
-        "The certificate that etcd serves, or a CA above it, is past its end date."
+        "The certificate that etcd serves, or a CA above it, has expired."
         => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
             directory.";
     SERVER_EXPIRING = Warning "etcd-server-expiring":

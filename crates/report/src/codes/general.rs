@@ -29,7 +29,7 @@ codes! {
          that existed is lost."
         => "Free some space, remount the disk or run as root, then run the same command again.";
     FILE_EXISTS = Error "file-exists":
-        "`certs generate-csr` makes every key anew, and one of its files is there already. \
+        "`certs generate-csr` makes every key again, and one of its files is there already. \
          Nothing was written."
         => "Name empty directories, or use `prepare --csr-dir DIR`, which keeps the keys that \
             exist.";

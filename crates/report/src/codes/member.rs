@@ -104,7 +104,7 @@ codes! {
             reset` on this host.";
     DATA_VOLUME = Error "member-data-volume":
         "A container keeps etcd's data on no lasting, writable volume. In a Pod it is lost at a \
-         restart; under Compose when the container is made anew, which is a warning."
+         restart; under Compose when the container is made again, which is a warning."
         => "Mount a host directory or a volume at the data directory.";
     UNSAFE = Warning "member-unsafe-setting":
         "`force-new-cluster` throws out every other member at each start, and `unsafe-no-fsync` \

@@ -13,7 +13,7 @@ codes! {
          not of the type that the volume demands."
         => "Put the file there, or correct the path or the volume's type.";
     FLAG = Error "pod-flag":
-        "The API server refuses a flag that bears on etcd: it is malformed, empty, misspelt, or \
+        "The API server refuses a flag that concerns etcd: it is malformed, empty, misspelt, or \
          not in this release. As a warning: it starts, and does not do what the flag seems to \
          say."
         => "Correct the flag as the message says, in `apiServer.extraArgs`, the patch or the \
@@ -32,8 +32,7 @@ codes! {
         => "Correct the patch. A file is named \
             `kube-apiserver[SUFFIX][+strategic|+merge|+json].yaml`.";
     PATCH_IGNORED = Warning "pod-patch-ignored":
-        "A file in the patches directory seems meant for the API server, and kubeadm passes \
-         over it."
+        "A file in the patches directory seems meant for the API server, and kubeadm ignores it."
         => "Start its name with `kube-apiserver`, and end it in `.yaml` or `.json`.";
     ETCD_MANIFEST = Warning "pod-etcd-manifest":
         "This node runs etcd as the static Pod `etcd.yaml`. The preflight of `kubeadm init` and \

@@ -39,7 +39,7 @@ pub fn check(member: &MemberHost) -> Findings {
     };
     let Some(account) = &access.account else {
         return skip(&format!(
-            "the user {} is not in the /etc/passwd at hand",
+            "the user {} is not in the /etc/passwd that was read",
             user.value
         ));
     };

@@ -36,8 +36,11 @@ pub fn with_chosen(on_host: &Settings, chosen: &Settings) -> Option<Finding> {
         shown(&on_host.name().unwrap_or_default()),
         text::list(&differing)
     );
-    let fix = "to keep the host's, run kubeadm-etcd members adopt --refresh; to install the directory's, run ";
-    let finding = member::DISAGREE.finding(message, Fix::from(fix) + Command::change("restart"));
+    let fix = Fix::from("to keep the host's, run ")
+        + Command::Refresh
+        + "; to install the directory's, run "
+        + Command::change("restart");
+    let finding = member::DISAGREE.finding(message, fix);
     Some(
         finding
             .at(on_host.place(differing.first()?))

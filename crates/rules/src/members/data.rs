@@ -37,7 +37,7 @@ fn check_directory(flag: &str, member: &MemberHost) -> Option<Finding> {
         Storage::Image if member.config.form != Form::Pod => member::DATA_VOLUME
             .finding(
                 format!(
-                    "{title} is on no volume, so the data is lost when the container is made anew"
+                    "{title} is on no volume, so the data is lost when the container is made again"
                 ),
                 mount,
             )

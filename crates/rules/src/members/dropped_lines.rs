@@ -61,7 +61,7 @@ pub fn of_reading(member: &MemberHost) -> Vec<Finding> {
         .iter_mut()
         .filter(|finding| is_cause(finding) || (is_tuning && is_silent(finding)));
     if let Some(first) = causes.min_by_key(|finding| finding.severity) {
-        first.message += &format!("; as the file stands, {}", consequence(member, &lost));
+        first.message += &format!("; with the file as it is, {}", consequence(member, &lost));
     }
     findings
 }
@@ -94,7 +94,7 @@ fn matters(setting: &Setting, real: &Settings, meant: &Settings) -> bool {
     }
 }
 
-/// Returns what stops etcd as the file stands, and would not once its typing is fixed.
+/// Returns what stops etcd with the file as it is, and would not once its typing is fixed.
 fn new_refusal(member: &MemberHost) -> Option<Finding> {
     let refusals =
         |settings| startup_errors::refusals(settings, member.may_have_data()).into_iter();

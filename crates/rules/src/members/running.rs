@@ -188,11 +188,11 @@ fn check_client_port(
             .filter(|finding| !finding.is(&etcd::SERVER_EXPIRING))
             .collect(),
         Err(fault @ Fault::ServerUntrusted) if host.pki.client.serving.is_none() => {
-            return skip(&format!("{fault} by any file at hand"));
+            return skip(&format!("{fault} by any file that was read"));
         }
         Err(Fault::ClientRefused(_) | Fault::Closed) if probe.handshake.asked_for.is_some() => {
             return skip(
-                "it takes none of the certificates at hand; use members status with a client \
+                "it takes none of the certificates that were read; use members status with a client \
                  certificate",
             );
         }

@@ -116,7 +116,7 @@ fn a_wrapper_that_is_not_at_hand_is_no_error() {
         .says("no setting is checked");
     check(wrapped.clone() + "Environment=ETCD_NAME=a\n", "")
         .warns(&[])
-        .says("only the settings at hand");
+        .says("only the settings in these files");
     check(wrapped + "Environment=ETCD_MAX_WALS=many\n", "").fails_only_with("member-value-invalid");
     let rkt = unit(
         "rkt run --net=host coreos.com/etcd -- --name a --listen-peer-urls http://127.0.0.1:2380",

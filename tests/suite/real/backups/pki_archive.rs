@@ -1,7 +1,7 @@
-//! `snapshot save --with-pki` and `snapshot verify`, with real age, tar and rclone.
+//! `snapshot save --with-pki` and `snapshot verify`, with real age and tar.
 
 use lab::encryption::{Key, config};
-use lab::{Ca, Run, Site, project_file, tool};
+use lab::{Ca, Run, Site, tool};
 
 use super::{KEY, Plane};
 
@@ -218,7 +218,7 @@ fn verify_finds_damage_without_a_key_and_a_misfit_with_one() {
 }
 
 #[test]
-fn the_last_backup_with_a_pki_is_not_pruned_and_the_manuals_copy_verifies() {
+fn the_last_backup_with_a_pki_is_not_pruned() {
     let plane = Plane::start("");
     let archives = || plane.sh("ls b | grep -c pki.tar.age").trim().to_owned();
     let snapshots = || plane.sh("ls b | grep -c 'db.age$'").trim().to_owned();
@@ -226,23 +226,6 @@ fn the_last_backup_with_a_pki_is_not_pruned_and_the_manuals_copy_verifies() {
         plane.save("b/ --keep 1").warns(&[]);
     }
     assert_eq!([snapshots(), archives()], ["1", "1"]);
-
-    let manual = std::fs::read_to_string(project_file("docs/backups.md")).unwrap();
-    let copying = manual
-        .split("```sh\n")
-        .filter_map(|rest| rest.split("```").next())
-        .find(|block| block.starts_with("rclone"))
-        .unwrap();
-    let script = copying
-        .replace("/var/backups/etcd", "b")
-        .replace("offsite:", ":local:offsite/");
-    let programs = [tool("rclone", "rclone"), lab::program().into()]
-        .map(|program| program.with_file_name("").display().to_string());
-    let printed = plane.sh(&format!("PATH={}:$PATH; {script}", programs.join(":")));
-    assert!(
-        printed.contains("prepare --from-backup") && plane.files("offsite").len() == 3,
-        "{printed}"
-    );
 
     // The node has another cluster's CA: the data is saved, and nothing is pruned for it.
     plane.sh("cp -r pki other");

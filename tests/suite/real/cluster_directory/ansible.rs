@@ -13,7 +13,7 @@ fn the_second_run_of_each_playbook_changes_nothing() {
     ));
     let plays = |arguments: &str, recap: &str| {
         let mut command = network.command(
-            tool("ansible", "ansible-playbook"),
+            tool("ansible", "bin/ansible-playbook"),
             &format!("-i inventory {arguments}"),
         );
         command

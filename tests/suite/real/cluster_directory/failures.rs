@@ -151,7 +151,8 @@ fn nothing_happens_without_consent_or_against_another_cluster() {
     cluster.attempt("remove a").fails_only_with("change-quorum");
     cluster
         .attempt("remove nobody")
-        .fails_only_with("change-no-such-member");
+        .succeeds()
+        .says("there is no member nobody");
     cluster
         .attempt("rotate-ca --finish")
         .fails_only_with("change-out-of-order");

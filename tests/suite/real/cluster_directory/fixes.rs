@@ -29,6 +29,16 @@ fn the_fixes_for_a_cluster_work_as_printed() {
         network.attempt("rotate-ca --finish --dry-run")
     });
 
+    network.on("b", "echo ETCD_SNAPSHOT_COUNT=7000 >>/etc/etcd/etcd.env");
+    cure(&network, "host-changed", || {
+        network.attempt("restart --set snapshot-count=8000")
+    });
+    network.sh("cp -a c older");
+    network.change("restart");
+    cure(&network, "folder-out-of-date", || {
+        network.product("members restart --dir older --ssh --dry-run")
+    });
+
     network.on(
         "c",
         "systemctl stop etcd.service; rm -r /var/lib/etcd-data/c/member",

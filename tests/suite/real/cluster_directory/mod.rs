@@ -10,6 +10,7 @@ mod failures;
 mod fixes;
 mod format_1;
 mod format_2;
+mod guides;
 mod journey;
 mod kills;
 mod migrate;

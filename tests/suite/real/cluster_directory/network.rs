@@ -9,7 +9,7 @@ use serde_json::json;
 
 pub const ADMINS: &str = "kubeadm:cluster-admins";
 pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
-const NAMES: [&str; 6] = ["a", "b", "c", "d", "cp1", "cp2"];
+const NAMES: [&str; 8] = ["a", "b", "c", "d", "cp1", "cp2", "e", "f"];
 
 pub struct Network {
     /// Declared first: everything on every host ends with it.
@@ -116,6 +116,13 @@ impl Network {
         )
     }
 
+    /// Returns a shell on the operator's machine, which has kubeadm-etcd and etcd's programs.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut shell = self.command("sh", "-c");
+        shell.arg(script).env("PATH", path_with_etcd(self.release));
+        shell
+    }
+
     pub fn attempt(&self, arguments: &str) -> Run {
         self.product(&format!("members {arguments} --dir c --yes --ssh"))
     }
@@ -128,12 +135,7 @@ impl Network {
             .as_str()
             .unwrap_or_else(|| panic!("no command in {finding}"));
         assert!(finding["fix"].as_str().unwrap().contains(line));
-        let mut shell = self.command("sh", "-c");
-        Run::with_input(
-            shell.arg(line).env("PATH", path_with_etcd(self.release)),
-            b"y\n",
-        )
-        .succeeds();
+        Run::with_input(&mut self.shell(line), b"y\n").succeeds();
     }
 
     #[track_caller]

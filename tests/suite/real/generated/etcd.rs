@@ -248,7 +248,7 @@ impl SetUp {
         self.serve_pair(&self.site.ca.issue(leaf));
     }
 
-    /// etcd reads its files anew for each caller.
+    /// etcd reads its files again for each caller.
     fn serve_pair(&self, pair: &Pair) {
         let port = self.site.etcd().clients[0].rsplit(':').next().unwrap();
         pair.write(&self.site, &format!("etcd-{port}/tls0/server"));

@@ -43,7 +43,7 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
         set_back(
             run,
             RebuildPhase::Begun,
-            &format!("the survivor's snapshot is made anew, since {doubt}"),
+            &format!("the survivor's snapshot is made again, since {doubt}"),
         )?;
     } else if located == Some(SeedData::Missing) {
         let phase = survivor.map_or(RebuildPhase::Begun, |survivor| {
@@ -52,7 +52,7 @@ pub fn recheck(run: &mut Run, hosts: &[HostSurvey]) -> Result<(), Finding> {
         set_back(
             run,
             phase,
-            "the data is built anew, since it is not where this run needs it",
+            "the data is built again, since it is not where this run needs it",
         )?;
     }
     Ok(())
@@ -218,7 +218,7 @@ fn set_back(run: &mut Run, phase: RebuildPhase, why: &str) -> Result<(), Finding
 }
 
 pub fn begin_anew(run: &mut Run, why: &str) {
-    progress::step(format!("the repair begins anew, since {why}"));
+    progress::step(format!("the repair begins again, since {why}"));
     run.journal = Journal::new(run.journal.command.clone(), run.env.clock.now());
     run.journal.change = Change::Rebuild(RebuildPhase::Begun);
 }

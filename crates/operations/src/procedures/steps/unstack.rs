@@ -49,7 +49,7 @@ fn external_config(text: &str, run: &Run) -> Result<String, Finding> {
     let new = rewrite::without_argument(&config, "etcd-servers")
         .map(|text| rewrite::with_etcd_block(&text, &block));
     new.filter(is_right).ok_or_else(|| {
-        let fix = "write it anew: kubeadm init phase upload-config kubeadm --config FILE";
+        let fix = "write it again: kubeadm init phase upload-config kubeadm --config FILE";
         cluster::CONFIG_MISMATCH
             .finding(
                 "the cluster's kubeadm-config is in a style that cannot be edited",

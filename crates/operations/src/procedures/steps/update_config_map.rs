@@ -15,7 +15,7 @@ use crate::cluster_dir::{Membership, StepKind};
 use crate::engine::{ClientSettings, Description, Gate, Run, Situation, Step, Turn};
 use crate::runtime::Task;
 
-/// An upgrade writes each manifest anew from the ConfigMap, and a join takes its files from the
+/// An upgrade writes each manifest again from the ConfigMap, and a join takes its files from the
 /// Secret.
 pub(super) struct UpdateConfigMap {
     pub update: ApiServerUpdate,

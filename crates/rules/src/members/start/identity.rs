@@ -218,7 +218,7 @@ fn restored_alone(it: &Stopped) -> Option<Finding> {
         .find(|listed| listed.id == it.data.log.member_id)?;
     (it.data.log.last.term <= FIRST_TERM && !entry.client_urls.is_empty()).then(|| {
         let message = format!(
-            "the log of {} was made anew, by a restore of it alone or a start without its data, \
+            "the log of {} was made again, by a restore of it alone or a start without its data, \
              and the running cluster counts on what its old one held",
             it.member.label
         );

@@ -30,7 +30,7 @@ pub fn check(member: &MemberHost, names: &Names) -> Findings {
         {
             found.add(Findings::skipped(
                 check(),
-                "it is not at hand; run the check on the member's host, or pass --ssh",
+                "it is not on this machine; run the check on the member's host, or pass --ssh",
             ))
         }
         None => {}

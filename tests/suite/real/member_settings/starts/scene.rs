@@ -163,7 +163,7 @@ impl Scene {
         self.stop(process);
     }
 
-    /// Makes its data anew from `early.db`, with its own settings or with etcdutl's defaults.
+    /// Makes its data again from `early.db`, with its own settings or with etcdutl's defaults.
     pub fn restore(&self, as_itself: bool) {
         let own = ["name", "initial-cluster", "initial-advertise-peer-urls"]
             .map(|flag| (flag, self.flags[flag].clone()));

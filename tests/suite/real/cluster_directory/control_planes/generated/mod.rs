@@ -82,7 +82,7 @@ impl Plan {
     }
 }
 
-/// The first node serves every seed. The second is made anew each time.
+/// The first node serves every seed. The second is made again each time.
 struct Game(Kubernetes);
 
 impl Game {
