@@ -1,6 +1,6 @@
 - id: kubeadm-etcd-check
   name: kubeadm config
-  description: Checks kubeadm configs for faults that kubeadm passes over
+  description: Checks kubeadm configs for faults that kubeadm ignores
   entry: kubeadm-etcd check --config-only
   language: rust
   files: (^|/)kubeadm[^/]*(/[^/]*)?\.ya?ml$

@@ -1,7 +1,7 @@
 //! A companion to kubeadm for clusters whose etcd is external.
 //!
 //! The interface is the command line. What this library exports is for the program and its tests,
-//! and may change at any time. docs/architecture.md describes the crates below it.
+//! and may change at any time. docs/development/architecture.md describes the crates below it.
 
 mod cli;
 pub mod commands;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Steps that several scenarios take, by the commands of docs/etcd-setup.md and docs/init-and-join.md.
+# Steps that several scenarios take, by the commands of docs/guides/.
 
 # An emulated guest can stall for seconds, which must not start an election. RSA would make each handshake such a stall.
 bootstrap_etcd() { # OPTION...

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use host::Context;
-use host::Depth;
 use jiff::{SignedDuration, Timestamp};
 use net::Executor;
 use report::{Failure, Report};
@@ -75,18 +74,14 @@ pub fn run(
     if nodes.dir.is_none() {
         return Ok(());
     }
-    // The members' ports may be closed to this machine, and each node has listed what they serve.
-    let context = Context {
-        depth: Depth::Offline,
-        ..arguments.context(common)
-    };
     let listing = CheckExpiration {
         config: None,
         dir: nodes.dir.clone(),
         members: Vec::new(),
         notice: arguments.warn_within,
+        has_read_nodes: true,
     };
-    executor.wait(listing.run(&context, report))
+    executor.wait(listing.run(&arguments.context(common), report))
 }
 
 impl Arguments {
@@ -96,6 +91,7 @@ impl Arguments {
             dir: None,
             members: self.members.clone(),
             notice: self.warn_within,
+            has_read_nodes: false,
         }
     }
 

@@ -31,7 +31,7 @@ enum Document {
     #[command(after_help = "Examples:\n  kubeadm-etcd generate man /usr/local/share/man/man1")]
     Man { dir: PathBuf },
     /// Print the page of finding codes as Markdown
-    #[command(after_help = "Examples:\n  kubeadm-etcd generate codes > docs/codes.md")]
+    #[command(after_help = "Examples:\n  kubeadm-etcd generate codes > docs/reference/codes.md")]
     Codes,
 }
 

@@ -35,6 +35,8 @@ pub struct CheckExpiration {
     pub dir: Option<PathBuf>,
     pub members: Vec<PathBuf>,
     pub notice: SignedDuration,
+    /// The control planes of `dir` were read over ssh, and have listed what the members serve.
+    pub has_read_nodes: bool,
 }
 
 impl CheckExpiration {
@@ -56,15 +58,17 @@ impl CheckExpiration {
             for (name, file) in directory.certificate_files(host)? {
                 inventory.add_file(&name, &PemFile::read(host, &file), Holder::Member);
             }
-            inventory
-                .add_served(directory.endpoints(host)?.iter(), context)
-                .await;
-            for name in directory.control_planes() {
-                let reason = "only --ssh reads a control plane's own files";
-                inventory.gaps.add(Findings::skipped(
-                    format!("the certificates on {name}"),
-                    reason,
-                ));
+            if !self.has_read_nodes {
+                inventory
+                    .add_served(directory.endpoints(host)?.iter(), context)
+                    .await;
+                for name in directory.control_planes() {
+                    let reason = "only --ssh reads a control plane's own files";
+                    inventory.gaps.add(Findings::skipped(
+                        format!("the certificates on {name}"),
+                        reason,
+                    ));
+                }
             }
         }
         let usual = MEMBER_FILES

@@ -1,5 +1,5 @@
 //! `SNAPSHOT.pki.tar.age`: what a new control plane needs besides the snapshot. It is a tar file,
-//! encrypted with age. docs/backups.md has its layout.
+//! encrypted with age. docs/reference/backups.md has its layout.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};

@@ -168,7 +168,8 @@ pub(crate) fn table<const COLUMNS: usize>(
                 .trim_end()
                 .to_owned(),
         );
-        let moved = (0..COLUMNS).filter(|column| index > 0 && !kept.contains(column));
+        let moved = (0..COLUMNS)
+            .filter(|column| index > 0 && !kept.contains(column) && row[*column] != "-");
         lines.extend(
             moved.map(|column| format!("  {}: {}", header[column].to_lowercase(), row[column])),
         );

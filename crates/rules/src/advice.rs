@@ -206,18 +206,16 @@ impl<'a> Advice<'a> {
     }
 
     pub fn free_space(&self) -> Fix {
-        let raise = "if the keys themselves fill it, raise quota-backend-bytes on every member, \
-                     as members restart --set does";
+        let raise = "if the keys themselves fill it, first raise quota-backend-bytes with members restart --set";
         let script = "kubeadm-etcd snapshot save . && kubeadm-etcd members defrag --compact";
         match self.healthy_member() {
             Some(to) => Fix::by(
                 format!(
-                    "{raise}. This saves a snapshot, drops the history, defragments each member, \
- which pauses it, and disarms any alarm"
+                    "compact and defragment; {raise}. This line saves a snapshot, drops the history, pauses each member in turn, and disarms the alarm"
                 ),
                 self.command(to, script),
             ),
-            None => format!("{raise}. Otherwise, once there is a quorum: {script}").into(),
+            None => format!("once there is a quorum, run {script}; {raise}").into(),
         }
     }
 }

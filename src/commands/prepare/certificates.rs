@@ -254,7 +254,11 @@ impl Preparation<'_> {
             }
             file => format!("kubeadm {verb} --config {}", shell(file)),
         };
-        report.say(format!("The certificates are ready. Next: {next}"));
+        report.say(if self.config.is_file {
+            format!("The certificates are ready. Next: {next}")
+        } else {
+            format!("The certificates are ready. Next, run kubeadm {verb} with the same arguments.")
+        });
         report.set("next", next);
     }
 }

@@ -157,10 +157,10 @@ fn a_closed_pipe_is_a_quiet_exit() {
 #[test]
 fn the_page_of_codes_is_current_and_explain_gives_the_same_text() {
     let lab = Lab::new();
-    let page = std::fs::read_to_string(project_file("docs/codes.md")).unwrap();
+    let page = std::fs::read_to_string(project_file("docs/reference/codes.md")).unwrap();
     assert!(
         lab.run("generate codes").succeeds().stdout == page,
-        "run: cargo run -- generate codes > docs/codes.md"
+        "run: cargo run -- generate codes > docs/reference/codes.md"
     );
     let explanation = lab.run("explain etcd-peer-port").succeeds().stdout;
     assert!(

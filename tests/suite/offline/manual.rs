@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lab::{Ca, Lab, Leaf, project_file};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let listed = ["docs", "docs/guides", "docs/procedures"]
+    let listed = ["docs/guides", "docs/reference", "docs/development"]
         .iter()
         .flat_map(|directory| std::fs::read_dir(project_file(directory)).unwrap());
     let paths = listed

@@ -1,5 +1,5 @@
 //! The cluster directory: the CA, each member's files and those of the control planes.
-//! docs/etcd-setup.md has its layout.
+//! docs/reference/cluster-directory.md has its layout.
 
 mod address;
 pub mod adopt;

@@ -142,7 +142,13 @@ impl Procedure for Replace {
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {
         let is_done = has_updated_api_servers || self.place.is_none();
-        next_steps::on_each_control_plane(dir, is_done, &[ControlPlaneTask::SyncEndpoints])
+        let mut lines =
+            next_steps::on_each_control_plane(dir, is_done, &[ControlPlaneTask::SyncEndpoints]);
+        lines.push(format!(
+            "If {} served corrupt data, restart the API servers: their caches may still hold it.",
+            self.name
+        ));
+        lines
     }
 }
 

@@ -167,6 +167,7 @@ impl Restore {
                 "EVERYTHING WRITTEN SINCE THEN IS LOST to the cluster{changes}. The present data \
                  is moved aside on each host."
             ),
+            "For some seconds, a controller may act on an object that is gone. To rule that out, stop the controller managers first.".to_owned(),
         ];
         let needed = self.contents.encryption_keys();
         cautions.extend((!needed.is_empty()).then(|| {

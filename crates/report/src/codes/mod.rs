@@ -1,4 +1,4 @@
-//! Every finding code, by subject, with its explanation. `explain` and docs/codes.md are made from
+//! Every finding code, by subject, with its explanation. `explain` and docs/reference/codes.md are made from
 //! these.
 
 use crate::Code;

@@ -5,7 +5,7 @@ use lab::{Lab, project_file};
 #[test]
 fn every_row_leads_to_a_command_and_its_codes() {
     let lab = Lab::new();
-    let page = std::fs::read_to_string(project_file("docs/troubleshooting.md")).unwrap();
+    let page = std::fs::read_to_string(project_file("docs/reference/log-messages.md")).unwrap();
     let codes = lab.json("explain").stdout;
     let rows: Vec<Vec<_>> = page
         .lines()

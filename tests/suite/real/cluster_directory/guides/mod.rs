@@ -83,6 +83,8 @@ fn a_node_joins_and_a_year_passes() {
     network.start_api_server("cp2");
     join.finish();
 
+    Guide::open(&network, "adopt").finish();
+
     let served = || [network.served("a", 2379), network.served("cp2", 6443)];
     let before = served();
     Guide::open(&network, "yearly-renewal").finish();
@@ -94,10 +96,14 @@ fn a_node_joins_and_a_year_passes() {
 fn a_backup_brings_back_an_object_the_data_and_the_whole_cluster() {
     let network = after_day_one(&["cp2", "d", "e", "f"]);
     network.write("offsite/.keep", "");
-    let mut backups = Guide::open(&network, "backups");
-    backups.set("RCLONE_CONFIG_OFFSITE_TYPE", "alias");
-    backups.set("RCLONE_CONFIG_OFFSITE_REMOTE", &network.at("offsite"));
-    backups.finish();
+    network.write(
+        ".config/rclone/rclone.conf",
+        format!(
+            "[offsite]\ntype = alias\nremote = {}\n",
+            network.at("offsite")
+        ),
+    );
+    Guide::open(&network, "backups").finish();
     let snapshot = network.sh("ls etcd-copy/*.db.age");
     let with_snapshot = |name: &str| {
         let mut guide = Guide::open(&network, name);
@@ -179,7 +185,10 @@ fn etcd_is_upgraded() {
     for host in ["a", "b", "c"] {
         network.on(
             host,
-            &format!("ln -s '{}' /usr/local/bin/etcd-new", program.display()),
+            &format!(
+                "mkdir /usr/local/bin/new; ln -s '{}' /usr/local/bin/new/etcd",
+                program.display()
+            ),
         );
     }
     let version = Run::of(&mut network.command(&program, "--version")).stdout;
