@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use host::Host;
+use kubeadm_config::kubeadm::USUAL_CONFIG_PATH;
 use kubeadm_config::kubeadm::{External, FileSetting};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
 use net::{Endpoint, Scheme, UrlHost};
@@ -19,6 +20,8 @@ pub struct ApiServer {
     pub host: String,
     /// This is None on a node that kubeadm has not set up yet.
     pub pod: Option<ApiServerPod>,
+    /// Such a node has no kubeadm config in the usual place either.
+    pub needs_config: bool,
     pub settings: ClientSettings,
     /// This is the CA's, the certificate's and the key's file on the host, or where each would go.
     pub paths: [PathBuf; 3],
@@ -126,6 +129,7 @@ impl ApiServer {
         }));
         Ok(Self {
             host: name.to_owned(),
+            needs_config: pod.is_none() && !host.exists(Path::new(USUAL_CONFIG_PATH))?,
             pod,
             settings,
             paths: usual,

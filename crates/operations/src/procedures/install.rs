@@ -32,10 +32,11 @@ impl Procedure for Install {
             .filter(|node| node.pod.is_none())
             .cloned()
             .collect();
-        let first = self
-            .first_control_plane
-            .clone()
-            .filter(|first| new_nodes.iter().any(|node| node.host == *first));
+        let first = self.first_control_plane.clone().filter(|first| {
+            new_nodes
+                .iter()
+                .any(|node| node.host == *first && node.needs_config)
+        });
         Ok(Runbook::new()
             .step(StartMembers(situation.cluster_dir.member_names()))
             .then(update_api_servers_and_config_map(

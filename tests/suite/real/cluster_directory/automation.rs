@@ -37,7 +37,12 @@ fn a_command_that_is_run_again_changes_nothing() {
     network.edit("c/members/b/etcd.env", "8589934592", "4294967296");
     network
         .product("members check --ssh --dir c")
-        .warns(&["member-disagreement"])
+        .warns(&[
+            "member-disagreement",
+            "member-unsafe-setting",
+            "member-unsafe-setting",
+            "member-unsafe-setting",
+        ])
         .says("quota-backend-bytes");
     let plan = network
         .attempt("restart --set quota-backend-bytes=4294967296 --dry-run")

@@ -35,7 +35,7 @@ fn etcd_3_4_moves_to_tls_and_grows() {
     assert_eq!(ask(), first, "a step that was not done is asked for again");
     lab.run("members enable-tls --dir c --undo")
         .succeeds()
-        .says("Took back");
+        .says("Rolled back");
     assert!(lab.files("c/members") == before);
 
     assert_eq!(follow(&cluster, "enable-tls"), 6);
