@@ -24,6 +24,11 @@ const SECTOR: u64 = 512;
 const CHECKSUM_BYTES: u64 = SHA256_OUTPUT_LEN as u64;
 const PIECE_BYTES: usize = 1 << 18;
 
+/// A large allocation starts 16 bytes into a page. On AMD processors the kernel copies to such an
+/// address four times as slowly as to a page's start.
+#[repr(align(4096))]
+struct Piece([u8; PIECE_BYTES]);
+
 pub struct Snapshot {
     pub path: PathBuf,
     pub is_encrypted: bool,
@@ -201,8 +206,8 @@ fn verify(mut stream: impl Read, length: u64, path: &Path) -> Result<Option<Stri
 /// Hashes a stream, and copies it on the way.
 pub(crate) fn sha256_of(mut stream: impl Read, copy: &mut dyn Write) -> io::Result<Vec<u8>> {
     let mut digest = Context::new(&SHA256);
-    let mut piece = vec![0; PIECE_BYTES];
-    while let length @ 1.. = stream.read(&mut piece)? {
+    let Piece(piece) = &mut *Box::new(Piece([0; PIECE_BYTES]));
+    while let length @ 1.. = stream.read(piece)? {
         digest.update(&piece[..length]);
         copy.write_all(&piece[..length])?;
     }

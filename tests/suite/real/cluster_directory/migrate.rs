@@ -185,7 +185,7 @@ fn out_of_stacked_etcd_under_writes_with_one_way_back_and_a_kill_at_every_step()
         );
         assert_eq!(
             left.trim(),
-            "/var/lib/etcd: member.removed manifests: kube-apiserver.yaml pki/etcd: ca.crt"
+            "/var/lib/etcd: kubeadm-etcd.keys member.removed manifests: kube-apiserver.yaml pki/etcd: ca.crt"
         );
         network
             .product(&format!("check --ssh {{{node}}}"))

@@ -69,7 +69,7 @@ fn from_bare_hosts_to_a_control_plane_that_follows_every_change() {
     assert_eq!(
         network.on(
             "a",
-            "systemctl is-active etcd.service || ls /var/lib/etcd-data/a | cut -d- -f1"
+            "systemctl is-active etcd.service || ls -I kubeadm-etcd.keys /var/lib/etcd-data/a | cut -d- -f1"
         ),
         "member.removed\n"
     );

@@ -86,7 +86,7 @@ fn a_repair_goes_on_without_the_hosts_that_the_operator_names() {
         .warns(&["member-unsafe-setting"; 3]);
     let left = network.on(
         "c",
-        "cd /var/lib; ls -d etcd-wal* etcd-data/c/* | sed 's/-2.*//' | xargs",
+        "cd /var/lib; ls -d etcd-wal* etcd-data/c/member* | sed 's/-2.*//' | xargs",
     );
     let moved = |root: &str| format!("{root} {root}.before {root}.before");
     assert_eq!(
