@@ -8,7 +8,7 @@ use host::{Context, Host};
 use jiff::SignedDuration;
 use kubeadm_config::certs::{PemFile, RequestDirectory};
 use net::Executor;
-use operations::cluster_dir::DirectoryHandle;
+use operations::cluster_dir::{DirectoryHandle, read_key_file};
 use report::codes::general;
 use report::{Failure, Finding, Findings, Report, progress};
 
@@ -131,17 +131,8 @@ fn etcd_ca_of(
     host: &dyn Host,
 ) -> Result<Option<(PemFile, PemFile)>, Finding> {
     let (certificate, path) = DirectoryHandle::open(host, dir)?.ca_files();
-    let mut key = PemFile::read(host, &path);
-    let encrypted = PemFile::read(host, &path.with_added_extension("age"));
-    if key.is_missing() && !encrypted.is_missing() && !identities.is_empty() {
-        key = PemFile::in_memory(
-            &encrypted.path,
-            identities
-                .decrypt(encrypted.bytes()?, &encrypted.path)?
-                .to_vec(),
-        );
-    }
-    Ok((!key.is_missing()).then(|| (PemFile::read(host, &certificate), key)))
+    let key = read_key_file(host, &path, identities)?;
+    Ok(key.map(|key| (PemFile::read(host, &certificate), key)))
 }
 
 impl Arguments {

@@ -128,7 +128,10 @@ impl Uploader<'_> {
                 data.insert(shared.entry, Vec::new());
                 continue;
             };
-            if holds_key_of(&file, etcd_cas) {
+            if file
+                .bytes()
+                .is_ok_and(|content| holds_key_of(content, etcd_cas))
+            {
                 let fix = "give etcd a CA of its own and the API server a client certificate from \
                            it; until then, copy the shared files by hand";
                 return Err(file.finding(

@@ -14,6 +14,7 @@ use observe::pod_files::PodFiles;
 use pki::Certificate;
 use report::codes::snapshot;
 use report::{Finding, Findings, Located, Location, Policy, Severity, Source};
+use rules::etcd_files::holds_key_of;
 use serde_json::{Value, json};
 
 use crate::PkiArchive;
@@ -335,17 +336,6 @@ fn etcd_cas(pod: &ApiServerPod, host: &dyn Host) -> Result<Vec<Certificate>, Fin
         .etcd_on(host)
         .and_then(|etcd| PemFile::of_external(host, &etcd, FileSetting::Ca));
     file.map_or(Ok(Vec::new()), |file| file.certificates())
-}
-
-/// A file may hold several keys, and a loader takes only the first.
-fn holds_key_of(content: &[u8], cas: &[Certificate]) -> bool {
-    String::from_utf8_lossy(content)
-        .split("-----BEGIN")
-        .any(|block| {
-            let key = PemFile::in_memory(Path::new(""), format!("-----BEGIN{block}").into())
-                .private_key();
-            key.is_ok_and(|key| cas.iter().any(|ca| ca.public_key == key.public))
-        })
 }
 
 fn first_error(found: Findings) -> Finding {

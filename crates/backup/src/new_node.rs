@@ -6,6 +6,7 @@ use std::path::Path;
 use host::Context;
 use host::files::{Batch, FileMode};
 use kubeadm_config::kubeadm::{Config, FileSetting};
+use kubeadm_config::pod::API_SERVER_PORT;
 use kubeadm_config::pod::is_tied_to_hosts;
 use report::codes::general;
 use report::{Finding, Source};
@@ -18,7 +19,6 @@ pub const CONFIG_PATH: &str = "/etc/kubernetes/kubeadm-restored.yaml";
 const PATCHES_PATH: &str = "/etc/kubernetes/kubeadm-restored-patches";
 const CLUSTER: &str = "ClusterConfiguration";
 const INIT: &str = "InitConfiguration";
-const USUAL_PORT: u16 = 6443;
 
 type Document = Map<String, Value>;
 
@@ -88,11 +88,7 @@ impl NewNode {
             .cluster
             .as_ref()
             .is_some_and(|cluster| cluster.control_plane_endpoint.is_some());
-        let port = archive
-            .pod
-            .flag("secure-port")
-            .and_then(|flag| flag.value.parse().ok())
-            .unwrap_or(USUAL_PORT);
+        let port = archive.pod.secure_port();
         if !states_endpoint {
             let own = given
                 .node
@@ -101,7 +97,7 @@ impl NewNode {
                 .map(|address| SocketAddr::new(address, given.node.port.unwrap_or(port)));
             notes.extend(move_endpoint(cluster, archive.pod.advertise_address(), own));
         }
-        if port != USUAL_PORT {
+        if port != API_SERVER_PORT {
             document_of(&mut documents, INIT, &api_version)
                 .insert("localAPIEndpoint".to_owned(), json!({"bindPort": port}));
         }

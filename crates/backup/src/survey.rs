@@ -80,9 +80,7 @@ impl Survey {
         if sealing == Sealing::Plain {
             return;
         }
-        // A resource that a later Kubernetes has added is stored under its own name.
-        let resource = Resource::of_key(key)
-            .unwrap_or_else(|| Resource::parse(key.split('/').next().unwrap_or(key)));
+        let resource = Resource::of_any_key(key);
         match providers.fit(&resource, entry.key, entry.value).0 {
             Fit::Opens => self.opened += 1,
             Fit::Untried => self.sealed_by_kms += 1,

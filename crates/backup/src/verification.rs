@@ -131,10 +131,7 @@ impl Verification<'_> {
             archive.map_or_else(|| Ok(EncryptionConfig::default()), PkiArchive::providers)?;
         let prefix = match (self.prefix, archive) {
             (None, Some(archive)) => archive.etcd_prefix(),
-            (stated, _) => format!(
-                "{}/",
-                stated.unwrap_or(KUBERNETES_PREFIX).trim_end_matches('/')
-            ),
+            (stated, _) => etcd_data::with_slash(stated.unwrap_or(KUBERNETES_PREFIX)),
         };
         let (checksum, survey) =
             snapshot.verify_during(|snapshot| Survey::of(snapshot, &prefix, &providers))?;

@@ -28,11 +28,11 @@ pub use messages::{Alarm, Downgrade, Header, Member, MemberAlarm, RaisedAlarm, S
 pub use metrics::{Metrics, Timings};
 pub use pages::{KeyValue, Pages};
 pub use peer_view::PeerView;
-pub use probe::{Answer, Fetched, Probe, Prober, Read};
+pub use probe::{Answer, Probe, Prober, Read};
 pub use rights::{COMPACTION_KEY, Rights};
 pub use snapshot::SnapshotError;
 pub use tls::Handshake;
-pub use web::Page;
+pub use web::{Fetched, Page, WebClient};
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;

@@ -12,7 +12,7 @@ use text::Version;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connect::{connect, knock_next_door};
-use super::web::{self, Page};
+use super::web::{Fetched, Page, WebClient};
 use super::{
     CallError, Client, Credentials, Fault, Handshake, Header, Member, Metrics, Protocol, Rights,
     Stage, Status,
@@ -28,6 +28,8 @@ const LEADER_POLL: Duration = Duration::from_millis(100);
 /// This limits the side questions to a server that has already answered, so that they cannot hold
 /// up the verdict.
 const SECOND_LOOK: Duration = Duration::from_millis(700);
+
+const METRICS_PAGE: &str = "/metrics";
 
 /// A balancer that takes turns shows a second backend in this many connections.
 const MORE_CONNECTIONS: usize = 2;
@@ -167,12 +169,7 @@ impl Prober<'_> {
 
     /// Returns None if the port serves none.
     pub async fn metrics(&self, endpoint: &Endpoint) -> Option<Metrics> {
-        self.metrics_by(endpoint, Instant::now() + self.timeout)
-            .await
-    }
-
-    async fn metrics_by(&self, endpoint: &Endpoint, deadline: Instant) -> Option<Metrics> {
-        self.get_by(endpoint, "/metrics", deadline)
+        self.get(endpoint, METRICS_PAGE)
             .await
             .outcome
             .ok()
@@ -195,19 +192,9 @@ impl Prober<'_> {
     }
 
     async fn get_by(&self, endpoint: &Endpoint, path: &str, deadline: Instant) -> Fetched<Page> {
-        let connection = connect(
-            endpoint,
-            self.credentials,
-            Protocol::Http1,
-            self.now,
-            deadline,
-        )
-        .await;
-        let page = async { web::get(connection.stream?, endpoint, path, deadline).await }.await;
-        Fetched {
-            handshake: connection.handshake,
-            outcome: page,
-        }
+        WebClient::new(endpoint, self.credentials, self.now)
+            .get(path, deadline)
+            .await
     }
 
     fn soon(&self) -> Instant {
@@ -234,20 +221,18 @@ impl Prober<'_> {
                 read = self.watch_leader(client, deadline) => Answer { read, ..Answer::default() },
             }
         };
-        let version = self.get_by(client.endpoint(), "/version", self.soon());
-        let metrics = async {
-            if self.reads_metrics {
-                self.metrics_by(client.endpoint(), deadline).await
+        let pages = async {
+            let mut web = WebClient::new(client.endpoint(), self.credentials, self.now);
+            let version = web.get("/version", self.soon()).await.outcome;
+            let metrics = if self.reads_metrics {
+                web.get(METRICS_PAGE, deadline).await.outcome.ok()
             } else {
                 None
-            }
+            };
+            (version, metrics.map(Metrics::from))
         };
-        let (answer, members, Fetched { outcome: page, .. }, metrics) = tokio::join!(
-            read,
-            timeout_at(deadline, client.members()),
-            version,
-            metrics
-        );
+        let (answer, members, (version_page, metrics)) =
+            tokio::join!(read, timeout_at(deadline, client.members()), pages);
         // The read has waited out an election.
         let status = match status {
             Some(old) if old.leader == 0 && answer.read != Read::NoLeader => Some(
@@ -298,7 +283,7 @@ impl Prober<'_> {
             alarms_withheld: alarms.as_ref().err().map(ToString::to_string),
             alarms: alarms.unwrap_or_default(),
             metrics,
-            version_page: page,
+            version_page,
             ..answer
         })
     }
@@ -567,10 +552,4 @@ fn foreign(page: &Page) -> Fault {
     Fault::NotEtcd(format!(
         "it is an HTTP server{server} that does not serve etcd's gRPC API"
     ))
-}
-
-/// This is the outcome of one HTTP request, and what the TLS handshake showed on the way.
-pub struct Fetched<T> {
-    pub handshake: Handshake,
-    pub outcome: Result<T, Fault>,
 }

@@ -7,7 +7,8 @@ use net::UrlHost;
 use pki::{Certificate, Hash, Name, San, SignatureError, SignatureKind, Usage, Verdict};
 use rustls::client::ResolvesClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::aws_lc_rs as provider;
+use rustls::crypto::aws_lc_rs::{self as provider, kx_group};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
@@ -44,6 +45,15 @@ pub(super) struct RecordingVerifier {
     now: Timestamp,
     seen: Mutex<Handshake>,
 }
+
+/// This is Go's order. rustls prefers P-384 to X25519, which costs most releases of etcd a second
+/// round trip, and several times the work.
+static KEY_EXCHANGES: [&dyn SupportedKxGroup; 4] = [
+    kx_group::X25519MLKEM768,
+    kx_group::X25519,
+    kx_group::SECP256R1,
+    kx_group::SECP384R1,
+];
 
 const SCHEMES: [(SignatureScheme, SignatureKind); 10] = [
     (
@@ -112,12 +122,15 @@ impl RecordingVerifier {
     }
 
     pub(super) fn config(self: &Arc<Self>, protocol: &[u8]) -> Result<ClientConfig, rustls::Error> {
-        let mut config =
-            ClientConfig::builder_with_provider(Arc::new(provider::default_provider()))
-                .with_safe_default_protocol_versions()?
-                .dangerous()
-                .with_custom_certificate_verifier(self.clone())
-                .with_client_cert_resolver(self.clone());
+        let provider = CryptoProvider {
+            kx_groups: KEY_EXCHANGES.to_vec(),
+            ..provider::default_provider()
+        };
+        let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(self.clone())
+            .with_client_cert_resolver(self.clone());
         config.alpn_protocols = vec![protocol.to_vec()];
         config.resumption = rustls::client::Resumption::disabled();
         Ok(config)

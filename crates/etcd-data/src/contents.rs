@@ -154,7 +154,7 @@ fn tally(
     prefix: &str,
     keys_at_once: usize,
 ) -> Result<Resources, Damage> {
-    let prefix = format!("{}/", prefix.trim_end_matches('/'));
+    let prefix = with_slash(prefix);
     let mut resources = Resources::new();
     live_keys::walk(database, compacted, keys_at_once, &mut |entry| {
         let mut kind = (resource(entry.key, &prefix), Sealing::of(entry.value));
@@ -192,6 +192,11 @@ fn resource(key: &[u8], prefix: &str) -> String {
         ("ingress", _) => "ingresses".to_owned(),
         (name, _) => name.to_owned(),
     }
+}
+
+/// Returns an API server's prefix as its keys start, however it was written.
+pub fn with_slash(prefix: &str) -> String {
+    format!("{}/", prefix.trim_end_matches('/'))
 }
 
 #[cfg(test)]

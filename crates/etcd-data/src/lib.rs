@@ -17,7 +17,7 @@ mod snapshot_store;
 mod source;
 mod wal;
 
-pub use contents::{Contents, KUBERNETES_PREFIX, Tally};
+pub use contents::{Contents, KUBERNETES_PREFIX, Tally, with_slash};
 pub use data_directory::{Backend, DataDirectory, DataPaths, Effort, RaftSnapshot, Top, V2Content};
 pub use digest::digest_at;
 pub use encryption::{Identities, NewKey, Recipients, Writer, armored};

@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use text::Version;
 
-use super::{Host, Program, Room, Stat, process_group};
+use super::{Host, Process, Program, Room, Stat, process_group, processes};
 use crate::error::HostError;
 use crate::files::{self, Changes, ReadError, WriteError};
 use crate::host::{DirEntry, JOURNAL_BYTES, JOURNAL_LINES, JOURNAL_TIME, version_in};
@@ -284,6 +284,11 @@ impl Host for Local {
                 .last()
                 .map_or(status.to_string(), str::to_owned),
         ))
+    }
+
+    fn processes(&self, program: &str) -> Result<Vec<Process>, HostError> {
+        processes::list_here(program)
+            .map_err(|error| HostError::failed("list the processes", error.to_string()))
     }
 
     fn is_running(&self) -> bool {

@@ -1,9 +1,12 @@
 //! The processes that run on a host, from its `/proc`.
 
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use procfs::ProcResult;
 use text::shell;
 
 use crate::HostError;
@@ -22,7 +25,63 @@ pub struct Process {
     pub etcd_variables: Option<Vec<String>>,
 }
 
-/// Returns a script that prints a line for each process of a program.
+impl Process {
+    /// The kernel gives the time of its boot in whole seconds, so a start may be dated this many
+    /// seconds too early.
+    pub const START_ROUNDING: i64 = 1;
+
+    /// Takes seconds since 1970, by the host's clock.
+    pub fn started_before(&self, moment: i64) -> bool {
+        self.started + Self::START_ROUNDING < moment
+    }
+}
+
+/// The kernel keeps only the start of a program's name.
+fn kernel_name(program: &str) -> &str {
+    program.get(..15).unwrap_or(program)
+}
+
+/// Lists the processes of a program on this machine. One that ends meanwhile is left out.
+pub(crate) fn list_here(program: &str) -> ProcResult<Vec<Process>> {
+    let (boot, ticks) = (procfs::boot_time_secs()?, procfs::ticks_per_second());
+    let own_network = fs::read_link("/proc/self/ns/net")?;
+    let describe = |process: procfs::process::Process| {
+        let stat = process.stat().ok()?;
+        if stat.comm != kernel_name(program) || stat.state == 'Z' {
+            return None;
+        }
+        let directory = PathBuf::from(format!("/proc/{}", stat.pid));
+        if fs::read_link(directory.join("ns/net")).is_ok_and(|network| network != own_network) {
+            return None;
+        }
+        let variables = fs::read(directory.join("environ"))
+            .ok()
+            .map(|bytes| words(&bytes));
+        Some(Process {
+            id: format!("{}:{}", stat.pid, stat.starttime),
+            started: (boot + stat.starttime / ticks).try_into().ok()?,
+            arguments: words(&fs::read(directory.join("cmdline")).ok()?),
+            etcd_variables: variables.map(|all| {
+                all.into_iter()
+                    .filter(|variable| variable.starts_with("ETCD_"))
+                    .collect()
+            }),
+        })
+    };
+    Ok(procfs::process::all_processes()?
+        .flatten()
+        .filter_map(describe)
+        .collect())
+}
+
+fn words(bytes: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(bytes)
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Returns a script that prints a line for each process of a program, for a host behind ssh.
 pub(crate) fn listing_script(program: &str) -> String {
     format!(
         r#"while read -r key value; do [ "$key" != btime ] || boot=$value; done </proc/stat
@@ -39,8 +98,7 @@ for name in $(grep -slxF -e {} /proc/[0-9]*/comm || :); do
   if cat "$p/environ" >/dev/null 2>&1; then variables=$(grep -z ^ETCD_ "$p/environ" 2>/dev/null | base64 -w0); fi
   echo "${{p#/proc/}}:${{20}},$((boot + ${{20}} / 100)),$arguments,$variables"
 done"#,
-        // The kernel keeps only this much of a program's name.
-        shell(program.get(..15).unwrap_or(program))
+        shell(kernel_name(program))
     )
 }
 
@@ -53,15 +111,7 @@ pub(crate) fn parse_listing(output: &str) -> Result<Vec<Process>, HostError> {
 }
 
 fn parse_line(line: &str) -> Option<Process> {
-    let words = |field: &str| {
-        let bytes = STANDARD.decode(field).ok()?;
-        Some(
-            String::from_utf8_lossy(&bytes)
-                .split_terminator('\0')
-                .map(str::to_owned)
-                .collect(),
-        )
-    };
+    let words = |field: &str| Some(words(&STANDARD.decode(field).ok()?));
     let mut fields = line.split(',');
     Some(Process {
         id: fields.next()?.to_owned(),

@@ -9,6 +9,8 @@ use crypto_secretbox::aead::{Aead, KeyInit};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretSlice};
 
+use crate::stored::PROTOBUF_START;
+
 const ENCRYPTED: &str = "k8s:enc:";
 /// Anything longer, or not printable, is taken for a part of the value and never shown.
 const LONGEST_NAME: usize = 64;
@@ -222,7 +224,7 @@ fn open_cbc(secret: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
             cipher::DecryptionContext::Iv128(FixedLength::from(start)),
         )
         .ok()?;
-    (plain.starts_with(b"k8s\0")
+    (plain.starts_with(PROTOBUF_START)
         || plain.starts_with(b"\xd9\xd9\xf7")
         || str::from_utf8(plain).is_ok())
     .then(|| Zeroizing::new(plain.to_vec()))

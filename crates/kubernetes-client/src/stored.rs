@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-const PROTOBUF: &[u8] = b"k8s\0";
+pub(crate) const PROTOBUF_START: &[u8] = b"k8s\0";
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
@@ -21,7 +21,7 @@ struct ConfigMap {
 
 /// Returns the data of a ConfigMap that is stored as protobuf or as JSON, and not encrypted.
 pub fn config_map_data(value: &[u8]) -> Option<BTreeMap<String, String>> {
-    let config_map: ConfigMap = match value.strip_prefix(PROTOBUF) {
+    let config_map: ConfigMap = match value.strip_prefix(PROTOBUF_START) {
         Some(envelope) => ConfigMap::decode(&*Envelope::decode(envelope).ok()?.object).ok()?,
         None => serde_json::from_slice(value).ok()?,
     };

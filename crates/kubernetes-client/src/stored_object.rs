@@ -4,8 +4,8 @@
 use serde_json::{Value, json};
 
 use crate::protobuf::Message;
+use crate::stored::PROTOBUF_START;
 
-const PROTOBUF_START: &[u8] = b"k8s\0";
 const TYPE: u32 = 1;
 const BODY: u32 = 2;
 

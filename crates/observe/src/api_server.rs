@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use etcd_client::{Client, Fault, Fetched, Page};
+use etcd_client::{Fault, Fetched, Page, WebClient};
 use futures_util::future::join_all;
 use host::{Context, HostError};
 use http::StatusCode;
@@ -12,6 +12,7 @@ use kubeadm_config::pod::ApiServerPod;
 use net::Endpoint;
 use pki::Certificate;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::api_server_access::ApiServerAccess;
 use super::external_etcd::ExternalEtcd;
@@ -63,7 +64,9 @@ impl RunningApiServer {
     pub async fn observe(pod: &ApiServerPod, cluster: &ClusterConfig, context: &Context) -> Self {
         let access = ApiServerAccess::of(pod, cluster, &*context.host);
         let timeout = context.timeout;
-        let (url, Fetched { handshake, outcome }) = access.ask("/readyz?verbose", timeout).await;
+        let (mut client, Fetched { handshake, outcome }) =
+            access.ask("/readyz?verbose", timeout).await;
+        let url = client.endpoint;
         let served = handshake.served.into_iter().next();
         let readiness = match outcome {
             Ok(page) => page,
@@ -92,12 +95,18 @@ impl RunningApiServer {
                 .err()?;
             Some((advertised.clone(), fault))
         };
-        let (failed_checks, loopback_certificate, advertised_fault, token_key_ids, revision) = tokio::join!(
+        let keys_and_revision = async {
+            let keys = client.get(TOKEN_KEYS, Instant::now() + timeout).await;
+            (
+                token_key_ids(keys.outcome),
+                cached_revision(pod, &mut client, timeout).await,
+            )
+        };
+        let (failed_checks, loopback_certificate, advertised_fault, (token_key_ids, revision)) = tokio::join!(
             failed_checks(&readiness, &access, url, timeout),
             access.loopback_certificate(timeout),
             advertised_fault,
-            async { token_key_ids(access.get(url, TOKEN_KEYS, timeout).await.outcome) },
-            cached_revision(pod, &access, url, timeout)
+            keys_and_revision
         );
         let answers = Answers {
             failed_checks,
@@ -118,8 +127,7 @@ impl RunningApiServer {
 /// Returns etcd's revision now. Only one that is read after the API server's can be compared with
 /// it.
 pub async fn present_revision(etcd: &ExternalEtcd, timeout: Duration) -> Option<i64> {
-    let (endpoint, credentials) = etcd.reader()?;
-    let client = Client::connect(endpoint, credentials, timeout).await.ok()?;
+    let client = etcd.reader(timeout).await?.ok()?;
     Some(
         client
             .count_keys(etcd.unused_prefix()?)
@@ -192,25 +200,31 @@ pub(super) fn token_key_ids(outcome: Result<Page, Fault>) -> Result<BTreeSet<Str
 
 async fn cached_revision(
     pod: &ApiServerPod,
-    access: &ApiServerAccess,
-    url: &Endpoint,
+    client: &mut WebClient<'_>,
     timeout: Duration,
 ) -> Result<i64, String> {
     let elsewhere = pod.override_lists();
-    // The selector keeps the list empty, and the list still has its cache's revision.
-    let ask = async |path: &str| {
-        let path =
-            format!("{path}?resourceVersion=0&fieldSelector=metadata.name%3Dkubeadm-etcd.none");
-        let json = json_of(access.get(url, &path, timeout).await.outcome)?;
-        let revision = json["metadata"]["resourceVersion"]
+    let here = BUSY_RESOURCES
+        .iter()
+        .filter(|(name, _)| !elsewhere.contains_key(*name));
+    let revision_of = |list: Value| {
+        let revision = list["metadata"]["resourceVersion"]
             .as_str()
             .and_then(|text| text.parse().ok());
         revision.ok_or_else(|| "its answer has no resourceVersion".to_owned())
     };
-    let here = BUSY_RESOURCES
-        .iter()
-        .filter(|(name, _)| !elsewhere.contains_key(*name));
-    let answers = join_all(here.map(|(_, path)| ask(path))).await;
+    let mut answers = Vec::new();
+    for (_, path) in here {
+        // The selector keeps the list empty, and the list still has its cache's revision.
+        let path =
+            format!("{path}?resourceVersion=0&fieldSelector=metadata.name%3Dkubeadm-etcd.none");
+        let outcome = client.get(&path, Instant::now() + timeout).await.outcome;
+        let is_silent = outcome.is_err();
+        answers.push(json_of(outcome).and_then(revision_of));
+        if is_silent {
+            break;
+        }
+    }
     let best = answers
         .into_iter()
         .max_by_key(|answer| answer.as_ref().ok().copied());

@@ -4,7 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
-use etcd_client::{Credentials, Fault, Fetched, Page, Prober};
+use etcd_client::{Credentials, Fault, Fetched, Page, WebClient};
 use host::Host;
 use jiff::{SignedDuration, Timestamp};
 use kubeadm_config::certs::{Ca, Leaf, PemFile};
@@ -14,10 +14,9 @@ use net::{Endpoint, Scheme, UrlHost};
 use pki::{
     Algorithm, Authority, Certificate, Identity, Name, PrivateKey, Profile, Usage, Validity,
 };
+use tokio::time::Instant;
 
 use super::node_certificates::NodeCertificate;
-
-const USUAL_PORT: u16 = 6443;
 
 #[derive(Clone)]
 pub struct ApiServerAccess {
@@ -30,10 +29,7 @@ pub struct ApiServerAccess {
 
 impl ApiServerAccess {
     pub fn of(pod: &ApiServerPod, cluster: &ClusterConfig, host: &dyn Host) -> Self {
-        let port = pod
-            .flag("secure-port")
-            .and_then(|port| port.value.parse().ok())
-            .unwrap_or(USUAL_PORT);
+        let port = pod.secure_port();
         let url = |address| Endpoint::new(Scheme::Https, UrlHost::Ip(address), port);
         let address = |flag| {
             let address: IpAddr = pod.flag(flag)?.value.parse().ok()?;
@@ -63,23 +59,25 @@ impl ApiServerAccess {
     }
 
     pub async fn get(&self, url: &Endpoint, path: &str, timeout: Duration) -> Fetched<Page> {
-        let prober = Prober {
-            credentials: &self.credentials,
-            prefix: "",
-            timeout,
-            now: Timestamp::now(),
-            reads_metrics: false,
-        };
-        prober.get(url, path).await
+        self.client(url).get(path, Instant::now() + timeout).await
     }
 
-    /// Returns the URL that was asked too. An sshd that forbids forwarding leaves no way to a host's
-    /// loopback.
-    pub async fn ask(&self, path: &str, timeout: Duration) -> (&Endpoint, Fetched<Page>) {
-        let fetched = self.get(&self.own_url, path, timeout).await;
+    fn client<'a>(&'a self, url: &'a Endpoint) -> WebClient<'a> {
+        WebClient::new(url, &self.credentials, Timestamp::now())
+    }
+
+    /// Also returns the client that has asked, for further pages. An sshd that forbids forwarding
+    /// leaves no way to a host's loopback.
+    pub async fn ask(&self, path: &str, timeout: Duration) -> (WebClient<'_>, Fetched<Page>) {
+        let ask_at = async |url| {
+            let mut client = self.client(url);
+            let fetched = client.get(path, Instant::now() + timeout).await;
+            (client, fetched)
+        };
+        let (client, fetched) = ask_at(&self.own_url).await;
         match (&fetched.outcome, &self.advertised_url) {
-            (Err(Fault::NoWay(_)), Some(url)) => (url, self.get(url, path, timeout).await),
-            _ => (&self.own_url, fetched),
+            (Err(Fault::NoWay(_)), Some(url)) => ask_at(url).await,
+            _ => (client, fetched),
         }
     }
 

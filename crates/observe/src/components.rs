@@ -35,13 +35,11 @@ impl ComponentState {
             return Ok(Some(Self::Ended(pod_log::last_words(host, component)?)));
         }
 
-        // The kernel gives the time of its boot in whole seconds.
-        const ROUNDING: i64 = 1;
         let changed = modified(&held.certificate.path, host)?.filter(|_| !held.renews_itself());
         let is_outdated = changed.is_some_and(|changed| {
             processes
                 .iter()
-                .any(|process| process.started + ROUNDING < changed)
+                .any(|process| process.started_before(changed))
         });
         Ok(Some(if is_outdated {
             Self::RunsWithOldKubeconfig

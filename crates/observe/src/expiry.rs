@@ -17,8 +17,11 @@ use super::pod_pairs::OwnPair;
 /// This says how a certificate is renewed, which decides what is said about it.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Holder {
-    /// The command renews it.
-    ControlPlane(Command),
+    /// One command renews it, and the other all certificates of its node.
+    ControlPlane {
+        renewal: Command,
+        renewal_of_all: Command,
+    },
     /// It is one of kubeadm's CAs, or the operator has put it in the place of one of kubeadm's
     /// certificates.
     Operator,
@@ -64,7 +67,10 @@ impl Inventory {
                 Ok(Some(found)) => self.add_file(
                     &leaf.name(),
                     &found.certificate,
-                    Holder::ControlPlane(renewal),
+                    Holder::ControlPlane {
+                        renewal,
+                        renewal_of_all: pod.command(&["renew"]),
+                    },
                 ),
                 Ok(None) if leaf == Leaf::Kubelet => {}
                 Ok(None) => self.gaps.add(Findings::skipped(

@@ -3,6 +3,7 @@
 use net::Dialer;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use etcd_client::Answer;
 use etcd_client::{CallError, Client, Probe, Read};
@@ -15,6 +16,7 @@ use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use net::Endpoint;
 use pki::{Certificate, Identity, PrivateKey};
 use report::{Finding, Located, progress, value_or_report};
+use tokio::sync::OnceCell;
 
 use super::{ClusterState, Survey, Target, tunnel};
 
@@ -181,6 +183,7 @@ pub struct ExternalEtcd {
     /// This tells whether the node has a static Pod of etcd under kubeadm's own file name, and no
     /// API server yet.
     pub has_manifest_in_the_way: Result<bool, HostError>,
+    reader: OnceCell<Client>,
 }
 
 impl ExternalEtcd {
@@ -255,13 +258,20 @@ impl ExternalEtcd {
             overrides: Vec::new(),
             tunnels: Vec::new(),
             has_manifest_in_the_way: Ok(false),
+            reader: OnceCell::new(),
         }
     }
 
-    /// Returns an endpoint of the Pod's main etcd that let the API server's certificate read.
-    pub fn reader(&self) -> Option<(&Endpoint, &Credentials)> {
+    /// Returns a client of the Pod's main etcd, at an endpoint that let the API server's certificate
+    /// read. All callers share its connection.
+    pub async fn reader(&self, timeout: Duration) -> Option<Result<&Client, CallError>> {
         let (probe, _) = self.key_counts().next()?;
-        Some((&probe.endpoint, &self.files.credentials))
+        let connect = || Client::connect(&probe.endpoint, &self.files.credentials, timeout);
+        Some(self.reader.get_or_try_init(connect).await)
+    }
+
+    pub fn was_read(&self) -> bool {
+        self.key_counts().next().is_some()
     }
 
     /// Tells whether any key was seen under the Pod's prefix.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use etcd_client::{CallError, Client, Fault, KeyCall, Pages, end_of_prefix};
+use etcd_client::{CallError, Fault, KeyCall, Pages, end_of_prefix};
 use futures_util::future::join_all;
 use host::{Context, Host};
 use kubeadm_config::certs::{Ca, PemFile};
@@ -101,14 +101,16 @@ impl StoredCluster {
         etcd: &ExternalEtcd,
         context: &Context,
     ) -> Result<Option<Self>, CallError> {
-        let Some((endpoint, credentials)) = etcd.reader().filter(|_| etcd.holds_keys()) else {
+        if !etcd.holds_keys() {
+            return Ok(None);
+        }
+        let Some(client) = etcd.reader(context.timeout).await.transpose()? else {
             return Ok(None);
         };
-        let client = Client::connect(endpoint, credentials, context.timeout).await?;
         let prefix = pod.etcd_prefix();
         let [info_key, authentication_key, leases] =
             [CLUSTER_INFO, AUTHENTICATION, LEASES].map(|name| format!("{prefix}{name}"));
-        let mut lease_pages = Pages::new(&client, leases.clone().into(), end_of_prefix(&leases));
+        let mut lease_pages = Pages::new(client, leases.clone().into(), end_of_prefix(&leases));
         let (info, authentication, lease_keys) = tokio::try_join!(
             client.key(&info_key, KeyCall::Get),
             client.key(&authentication_key, KeyCall::Get),

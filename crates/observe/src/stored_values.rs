@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use etcd_client::{CallError, Client, Credentials, KeyValue, Pages, end_of_prefix};
+use etcd_client::{CallError, Client, KeyValue, Pages, end_of_prefix};
 use host::{Comparison, Context};
 use kubeadm_config::encryption::{EncryptionConfig, Resource};
 use kubeadm_config::pod::ApiServerPod;
 use kubernetes_client::at_rest::{Fit, Sealing};
-use net::Endpoint;
+
 use report::Location;
 
 /// This much is read in full, which is 10,000 usual Secrets.
@@ -44,10 +44,9 @@ impl StoredValues {
     pub async fn observe(
         pod: &ApiServerPod,
         config: &EncryptionConfig,
-        (endpoint, credentials): (&Endpoint, &Credentials),
+        client: &Client,
         context: &Context,
     ) -> Result<Self, CallError> {
-        let client = Client::connect(endpoint, credentials, context.timeout).await?;
         let prefix = pod.etcd_prefix();
         let secrets = format!("{prefix}secrets/");
         // Secrets come first, since they are what clusters encrypt.
@@ -69,12 +68,12 @@ impl StoredValues {
             values: Self::default(),
         };
         for (start, end) in ranges {
-            scan.take_range(Pages::new(&client, start, end)).await?;
+            scan.take_range(Pages::new(client, start, end)).await?;
         }
 
         for (_, key) in std::mem::take(&mut scan.ends).into_values().flatten() {
             scan.values.unread -= 1;
-            let page = Pages::new(&client, key, Vec::new()).next_values().await?;
+            let page = Pages::new(client, key, Vec::new()).next_values().await?;
             scan.take_values(&page.unwrap_or_default());
         }
         Ok(scan.values)

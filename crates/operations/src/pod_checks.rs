@@ -108,10 +108,9 @@ async fn check_stored_objects(
     context: &Context,
 ) -> Findings {
     let flag = at_rest::flag(pod);
-    let reader = if pod.origin == Origin::UnpatchedConfig {
-        None
-    } else {
-        facts.and_then(ExternalEtcd::reader)
+    let reader = match facts {
+        Some(facts) if pod.origin != Origin::UnpatchedConfig => facts.reader(context.timeout).await,
+        _ => None,
     };
     let Some(reader) = reader else {
         return match (flag, context.depth) {
@@ -123,7 +122,8 @@ async fn check_stored_objects(
     let Ok(config) = at_rest::providers(pod, context) else {
         return Findings::skipped(encryption::STORED, "its providers are not known");
     };
-    match StoredValues::observe(pod, &config, reader, context).await {
+    let values = async { StoredValues::observe(pod, &config, reader?, context).await };
+    match values.await {
         Ok(values) => encryption::check(
             &config,
             &values,

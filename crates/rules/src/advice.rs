@@ -12,14 +12,18 @@ use text::shell;
 
 /// Returns the fix for a lost quorum.
 pub fn recovery() -> Fix {
-    Fix::from(Command::change("recover"))
-        + " starts the stopped members, or else rebuilds the cluster from the survivor with the \
-    newest data, which drops what only the lost ones held"
+    Fix::run(Command::change("recover"))
+        + "; it starts the stopped members, or else rebuilds the cluster from the newest data that is left"
 }
 
 /// Returns the fix for a member whose data or host is lost, while the others have a quorum.
 pub fn replacement(name: &str) -> Command {
     Command::change(format!("replace {}", shell(name)))
+}
+
+/// Returns the command that names the cause when a control plane's API server does not work.
+pub fn check_of(host: &str) -> Command {
+    Command::Line(format!("kubeadm-etcd check --ssh {}", shell(host)))
 }
 
 /// This is the CA, the certificate and the key that etcd was called with.
@@ -50,6 +54,28 @@ impl<'a> Advice<'a> {
     /// Returns a script as one command. It sets variables in a subshell, since etcdctl refuses a
     /// flag whose variable is set.
     pub fn command(&self, to: &Endpoint, script: &str) -> Command {
+        let assignments: Vec<_> = self
+            .client_settings(to)
+            .map(|(name, value)| format!("ETCDCTL_{}={}", name.to_uppercase(), shell(value)))
+            .collect();
+        Command::Shell(format!("(export {}; {script})", assignments.join(" ")))
+    }
+
+    /// Returns the command that saves a snapshot into the working directory.
+    fn save_snapshot(&self, from: &Endpoint) -> Command {
+        let flags = self
+            .client_settings(from)
+            .flat_map(|(name, value)| [format!("--{name}"), value]);
+        Command::own(
+            ["snapshot", "save", "."]
+                .map(String::from)
+                .into_iter()
+                .chain(flags),
+        )
+    }
+
+    /// Returns etcdctl's flags for an endpoint, each without its dashes and with its value.
+    fn client_settings(&self, to: &Endpoint) -> impl Iterator<Item = (&'static str, String)> {
         let answers = || self.state.members.iter().filter_map(MemberState::answer);
         let is_limited =
             |answer: &Answer| answer.rights.is_some() || matches!(answer.read, Read::Denied(_));
@@ -64,20 +90,16 @@ impl<'a> Advice<'a> {
             login.map(|login| login.user.as_str())
         };
         let names: &[&str] = if to.scheme == Scheme::Https {
-            &["CACERT", "CERT", "KEY"]
+            &["cacert", "cert", "key"]
         } else {
             &[]
         };
         let files = names.iter().copied().zip(self.files);
-        let variables = std::iter::once(("ENDPOINTS", to.to_string()))
+        std::iter::once(("endpoints", to.to_string()))
             .chain(
                 files.filter_map(|(name, path)| Some((name, path.as_ref()?.display().to_string()))),
             )
-            .chain(user.map(|user| ("USER", user.to_owned())));
-        let assignments: Vec<_> = variables
-            .map(|(name, value)| format!("ETCDCTL_{name}={}", shell(value)))
-            .collect();
-        Command::Shell(format!("(export {}; {script})", assignments.join(" ")))
+            .chain(user.map(|user| ("user", user.to_owned())))
     }
 
     /// Returns where a change can be sent. Returns None without a quorum.
@@ -153,8 +175,8 @@ impl<'a> Advice<'a> {
         let state = self.state;
         if let Some(healthy_member) = state.healthy_member() {
             return format!(
-                "{} has a quorum, so this member is cut off: fix the peer network, for which \
-                 kubeadm-etcd members check on its host names the cause",
+                "{} has a quorum, so this member is cut off; run kubeadm-etcd members check on its \
+                 host to find the fault in the peer network",
                 self.title(healthy_member)
             )
             .into();
@@ -180,13 +202,13 @@ impl<'a> Advice<'a> {
             .members
             .iter()
             .filter(|member| member.answer().is_some() && !member.is_learner());
-        let check = "kubeadm-etcd members check on each host names what keeps them apart";
+
         let survivor = voters
             .filter(|member| !member.is_foreign)
             .max_by_key(progress);
         let lacks_majority = silent.len() * 2 >= state.voters().max(1);
         let (Some(survivor), true) = (survivor, lacks_majority) else {
-            return format!("enough members run, so fix the network between them; {check}").into();
+            return "enough members run, so the network between them is at fault; run kubeadm-etcd members check on each host to find the cause".into();
         };
         let place = |listed: &&Member| match text::list(&listed.peer_urls) {
             urls if listed.name.is_empty() => {
@@ -195,14 +217,20 @@ impl<'a> Advice<'a> {
             urls => format!("{} at {urls}", listed.name),
         };
         let fix = Fix::from(format!(
-            "start {}; {check}. ",
+            "start {}. If that fails, run ",
             text::list(silent.iter().map(place))
-        )) + recovery()
-            + format!(
-                ". First, and before any restart, save a snapshot of {}",
-                self.title(survivor)
-            );
-        self.with_snapshots(fix, [survivor])
+        )) + Command::change("recover");
+        // A member that restarts without a quorum serves no snapshot.
+        match survivor.endpoint() {
+            Some(url) => Fix::by(
+                fix + format!(
+                    ". Before you restart {}, save its data",
+                    self.title(survivor)
+                ),
+                self.save_snapshot(url),
+            ),
+            None => fix,
+        }
     }
 
     pub fn free_space(&self) -> Fix {

@@ -79,17 +79,20 @@ pub fn of_chain(files: &ClientFiles, now: Timestamp) -> Vec<Finding> {
     findings
 }
 
-/// Tells whether a file holds the key of one of these CAs.
-pub fn holds_key_of(file: &PemFile, authorities: &[Certificate]) -> bool {
-    file.private_key()
-        .is_ok_and(|key| authorities.iter().any(|ca| ca.public_key == key.public))
+/// Tells whether a file holds the key of one of these CAs. A loader takes only a file's first key, so
+/// each block is tried by itself.
+pub fn holds_key_of(content: &[u8], authorities: &[Certificate]) -> bool {
+    String::from_utf8_lossy(content)
+        .split("-----BEGIN")
+        .flat_map(|block| pki::load_private_key(format!("-----BEGIN{block}").as_bytes()))
+        .any(|key| authorities.iter().any(|ca| ca.public_key == key.public))
 }
 
 pub fn ca_keys_on_node(etcd: &ExternalEtcd) -> Vec<Finding> {
-    let found = etcd
-        .key_files
-        .iter()
-        .filter(|(_, file)| holds_key_of(file, etcd.files.roots()));
+    let found = etcd.key_files.iter().filter(|(_, file)| {
+        file.bytes()
+            .is_ok_and(|content| holds_key_of(content, etcd.files.roots()))
+    });
     let finding = |(is_shared, file): &(bool, PemFile)| {
         if *is_shared {
             file.finding(

@@ -43,17 +43,13 @@ pub fn check(rows: &[Row], notice: SignedDuration, now: Timestamp) -> Vec<Findin
     groups.into_iter().map(merge).collect()
 }
 
-/// Returns the command that renews this certificate and all others of its node.
 fn renewal_of_all(row: &Row) -> Option<Fix> {
-    let Holder::ControlPlane(Command::Own(words)) = &row.holder else {
-        return None;
-    };
-    let without_name = words
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| *index != 1)
-        .map(|(_, word)| word);
-    (!row.certificate.is_ca).then(|| Command::own(without_name).into())
+    match &row.holder {
+        Holder::ControlPlane { renewal_of_all, .. } if !row.certificate.is_ca => {
+            Some(renewal_of_all.clone().into())
+        }
+        _ => None,
+    }
 }
 
 fn check_one(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Finding> {
@@ -65,10 +61,12 @@ fn check_one(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Findin
     };
     let (code, predicate) = expiry(&row.certificate, notice, now)?;
     let fix: Fix = match (&row.holder, row.certificate.is_ca) {
-        (Holder::ControlPlane(_) | Holder::Kubelet(_) | Holder::Operator, true) => {
+        (Holder::ControlPlane { .. } | Holder::Kubelet(_) | Holder::Operator, true) => {
             CA_RENEWAL.into()
         }
-        (Holder::ControlPlane(renewal) | Holder::Kubelet(renewal), false) => renewal.clone().into(),
+        (Holder::ControlPlane { renewal, .. } | Holder::Kubelet(renewal), false) => {
+            renewal.clone().into()
+        }
         (Holder::Operator, false) => "have its CA renew it".into(),
         (_, true) => {
             Fix::from(Command::change("rotate-ca"))

@@ -43,6 +43,33 @@ pub enum Route {
     Ssh,
 }
 
+impl Route {
+    /// Refuses a way that cannot do what the change needs on the hosts.
+    fn check(&self, scope: Scope, is_in_place: bool) -> Result<(), Finding> {
+        let (message, fix) = match self {
+            Self::ByHand if matches!(scope, Scope::AllData { .. }) => (
+                "a restore or a recovery must see each member's host, to know that no part of the \
+                 old cluster runs on",
+                if is_in_place {
+                    "pass --apply"
+                } else {
+                    "pass --ssh"
+                },
+            ),
+            Self::Apply(_) if !is_in_place && scope.moves_data() => (
+                "an --apply program only stops and starts, and this must also move data on the hosts",
+                "use --ssh",
+            ),
+            Self::Ssh if is_in_place => (
+                "the directory was made with --in-place, so its members have no hosts of their own",
+                "use --apply",
+            ),
+            _ => return Ok(()),
+        };
+        Err(general::USAGE.finding(message, fix))
+    }
+}
+
 pub struct Change<'a> {
     pub dir: &'a Path,
     pub mode: Mode,
@@ -82,47 +109,12 @@ impl Change<'_> {
             .map(|lock| keep_private(&directory, lock, procedure, host))
             .transpose()?;
         let is_in_place = matches!(directory.options().layout, Layout::Local { .. });
-        let transport: &dyn Transport = match &self.route {
-            Route::ByHand if matches!(procedure.scope(), Scope::AllData { .. }) => {
-                let message = "a restore or a recovery must see each member's host, to know that no part \
-                     of the old cluster runs on";
-                return Err(general::USAGE
-                    .finding(
-                        message,
-                        if is_in_place {
-                            "pass --apply"
-                        } else {
-                            "pass --ssh"
-                        },
-                    )
-                    .into());
-            }
-            Route::Apply(_) if !is_in_place && procedure.scope().moves_data() => {
-                let message = "an --apply program only stops and starts, and this must also move \
-                               data on the hosts";
-                return Err(general::USAGE.finding(message, "use --ssh").into());
-            }
-            Route::ByHand => &ByHand,
-            Route::Apply(path) => &ApplyProgram {
-                path,
-                host,
-                timeout: wait,
-                is_in_place,
-            },
-            Route::Ssh if is_in_place => {
-                let message = "the directory was made with --in-place, so its members have no \
-                               hosts of their own";
-                return Err(general::USAGE.finding(message, "use --apply").into());
-            }
-            Route::Ssh => &OverSsh {
-                hosts,
-                timeout: wait,
-            },
-        };
+        self.route.check(procedure.scope(), is_in_place)?;
+        let transport = self.transport(host, wait, is_in_place);
         let env = Env {
             host,
             cluster: &LiveCluster { executor, timeout },
-            transport,
+            transport: &*transport,
             control_planes: &SshControlPlanes {
                 hosts,
                 may_change: matches!(self.route, Route::Ssh),
@@ -148,6 +140,27 @@ impl Change<'_> {
         outcome
     }
 
+    fn transport<'t>(
+        &'t self,
+        host: &'t dyn Host,
+        timeout: Duration,
+        is_in_place: bool,
+    ) -> Box<dyn Transport + 't> {
+        match &self.route {
+            Route::ByHand => Box::new(ByHand),
+            Route::Apply(path) => Box::new(ApplyProgram {
+                path,
+                host,
+                timeout,
+                is_in_place,
+            }),
+            Route::Ssh => Box::new(OverSsh {
+                hosts: self.hosts,
+                timeout,
+            }),
+        }
+    }
+
     /// Returns the keys to try on a snapshot. The hosts are asked for those of the directory's own
     /// snapshots only if no other key opens it.
     pub fn identities_for(
@@ -163,26 +176,11 @@ impl Change<'_> {
         let (mut cluster_dir, _) =
             ClusterDirectory::salvage(host, &DirectoryHandle::open(host, self.dir)?);
         cluster_dir.identities = given.clone();
-        let (timeout, is_in_place) = (
-            Duration::from_mins(1),
-            matches!(cluster_dir.options.layout, Layout::Local { .. }),
-        );
-        let transport: &dyn Transport = match &self.route {
-            Route::ByHand => &ByHand,
-            Route::Apply(path) => &ApplyProgram {
-                path,
-                host,
-                timeout,
-                is_in_place,
-            },
-            Route::Ssh => &OverSsh {
-                hosts: self.hosts,
-                timeout,
-            },
-        };
+        let is_in_place = matches!(cluster_dir.options.layout, Layout::Local { .. });
+        let transport = self.transport(host, Duration::from_mins(1), is_in_place);
         let mut members = cluster_dir.member_names();
         members.retain(|name| !without.contains(name));
-        snapshot_identities(&cluster_dir, &members, host, transport)
+        snapshot_identities(&cluster_dir, &members, host, &*transport)
     }
 
     pub fn run_in(

@@ -93,7 +93,7 @@ impl Preparation<'_> {
             return found;
         }
         match (&node.pod.etcd, &etcd.live) {
-            (_, Some(_)) if self.restored.is_some() && etcd.reader().is_some() => {
+            (_, Some(_)) if self.restored.is_some() && etcd.was_read() => {
                 let message = format!(
                     "etcd holds no cluster under {}, so kubeadm init would start an empty one",
                     node.pod.etcd_prefix()

@@ -34,7 +34,7 @@ impl Choice<'_> {
             .prefix
             .or(known.as_deref())
             .unwrap_or(KUBERNETES_PREFIX);
-        format!("{}/", prefix.trim_end_matches('/'))
+        etcd_data::with_slash(prefix)
     }
 
     pub(super) fn open(&self) -> Result<Snapshot, Finding> {

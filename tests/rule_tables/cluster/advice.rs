@@ -81,7 +81,7 @@ fn a_lost_quorum_is_rebuilt_only_if_a_majority_is_gone() {
         &[
             (
                 |it| _ = it.lose_quorum(),
-                "start b at https://192.0.2.2:2380, c at https://192.0.2.3:2380;",
+                "start b at https://192.0.2.2:2380, c at https://192.0.2.3:2380.",
             ),
             (
                 |it| _ = it.lose_quorum(),
@@ -89,12 +89,11 @@ fn a_lost_quorum_is_rebuilt_only_if_a_majority_is_gone() {
             ),
             (
                 |it| _ = it.lose_quorum(),
-                "=https://192.0.2.1:2379; etcdctl snapshot save etcd-192.0.2.1-2379-$(date \
-                 +%s).db)",
+                "kubeadm-etcd snapshot save . --endpoints https://192.0.2.1:2379",
             ),
             (
                 two_of_five,
-                "save a snapshot of b at https://192.0.2.2:2379",
+                "restart b at https://192.0.2.2:2379, save its data",
             ),
             (
                 |it| _ = it.stop(C).cut_off(A).cut_off(B),

@@ -44,8 +44,7 @@ impl ObjectName {
             .split_once('/')
             .map_or((None, rest), |(namespace, name)| (Some(namespace), name));
         (!name.contains('/')).then(|| Self {
-            // A resource that a later Kubernetes has added is stored under its own name.
-            resource: Resource::of_key(path).unwrap_or_else(|| Resource::parse(first)),
+            resource: Resource::of_any_key(path),
             namespace: namespace.map(str::to_owned),
             name: name.to_owned(),
         })

@@ -9,8 +9,7 @@ use yaml::{Node, quote};
 
 use super::Leaf;
 use crate::kubeadm::{ClusterConfig, NodeFacts};
-
-const USUAL_PORT: u16 = 6443;
+use crate::pod::API_SERVER_PORT;
 
 /// `signed` is the user's chain and the CA, once there is a signature. The node comes with its API
 /// server's port, if the config states one.
@@ -21,7 +20,7 @@ pub fn kubeconfig_text(
     cluster: &ClusterConfig,
     (node, port): (&NodeFacts, Option<u16>),
 ) -> String {
-    let port = port.unwrap_or(USUAL_PORT);
+    let port = port.unwrap_or(API_SERVER_PORT);
     let own = node
         .address
         .map(|address| SocketAddr::new(address, port).to_string());

@@ -83,6 +83,12 @@ impl Resource {
         })
     }
 
+    /// Like [`Self::of_key`], but takes an unknown directory for a resource that a later Kubernetes has
+    /// added, and that is stored under its own name.
+    pub fn of_any_key(key: &str) -> Self {
+        Self::of_key(key).unwrap_or_else(|| Self::parse(key.split('/').next().unwrap_or(key)))
+    }
+
     /// Returns why the API server refuses this name, and what to write.
     pub(super) fn objection(text: &str) -> Option<(&'static str, &'static str)> {
         const UNSERVED: [&str; 3] = [

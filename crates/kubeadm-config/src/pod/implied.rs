@@ -9,6 +9,7 @@ use net::UrlHost;
 use pki::San;
 use report::Located;
 
+use super::API_SERVER_PORT;
 use super::tree::{map, text};
 use super::{ApiServerPod, generated};
 use crate::kubeadm::{ClusterConfig, Etcd, External, FileSetting, NodeFacts};
@@ -128,6 +129,12 @@ impl ApiServerPod {
             .parse()
             .ok()
             .filter(|address: &IpAddr| !address.is_unspecified())
+    }
+
+    pub fn secure_port(&self) -> u16 {
+        self.flag("secure-port")
+            .and_then(|port| port.value.parse().ok())
+            .unwrap_or(API_SERVER_PORT)
     }
 
     /// Tells whether its one endpoint is on this node, as with an etcd that kubeadm runs.

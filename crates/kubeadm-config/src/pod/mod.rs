@@ -34,6 +34,7 @@ use yaml::Node;
 
 use crate::kubeadm::{External, KubernetesRelease};
 
+pub const API_SERVER_PORT: u16 = 6443;
 pub const MANIFEST_PATH: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -168,8 +168,8 @@ fn patch_type(name: &str) -> Option<PatchType> {
         .map(|(_, kind)| kind)
 }
 
-/// Lists files in order of name, with the files of a subdirectory at that subdirectory's turn.
-/// Returns the files of a directory of patches, in the order in which kubeadm applies them.
+/// Returns the files of a directory of patches in the order in which kubeadm applies them: by name,
+/// with the files of a subdirectory at that subdirectory's turn.
 pub fn files_in(directory: &Located<PathBuf>, host: &dyn Host) -> Result<Vec<PathBuf>, Finding> {
     let is_directory = |path: &Path| -> Result<bool, HostError> {
         Ok(host.stat(path)?.is_some_and(|stat| !stat.is_file) && host.read_link(path)?.is_none())

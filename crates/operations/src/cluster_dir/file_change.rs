@@ -1,4 +1,4 @@
-//! How a member's files differ between two states of the directory, in a form that may be shown.
+//! How a host's files change, in a form that may be shown.
 
 use std::path::PathBuf;
 
@@ -6,11 +6,12 @@ use report::without_secrets;
 use serde::Serialize;
 use similar::TextDiff;
 
-use super::{ClusterDirectory, file_set};
+use super::{ClusterDirectory, FileSet, file_set};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FileChange {
-    pub member: String,
+    /// This is None for a control-plane node.
+    pub member: Option<String>,
     pub host: String,
     /// This is the path on that host.
     pub path: PathBuf,
@@ -38,7 +39,7 @@ impl FileChange {
                     .map_or("", |old| &old.content);
                 if old != file.content {
                     changes.push(Self {
-                        member: member.name().to_string(),
+                        member: Some(member.name().to_string()),
                         host: member.address.peer.host.to_string(),
                         diff: diff(old, &file.content),
                         path: file.path,
@@ -47,6 +48,19 @@ impl FileChange {
             }
         }
         changes
+    }
+
+    pub fn on_control_plane(host: &str, before: &FileSet, after: &FileSet) -> Vec<Self> {
+        let change = |(path, new): (&PathBuf, &String)| {
+            let old = before.get(path).map_or("", String::as_str);
+            (old != new).then(|| Self {
+                member: None,
+                host: host.to_owned(),
+                path: path.clone(),
+                diff: diff(old, new),
+            })
+        };
+        after.iter().filter_map(change).collect()
     }
 
     pub fn lines(&self) -> impl Iterator<Item = String> {

@@ -58,6 +58,8 @@ pub use member::MemberFiles;
 pub use member_settings::MemberSettings;
 pub use membership::Membership;
 pub use rebuild_phase::{RebuildPhase, Seed, SeedOrigin, Survivor};
-pub use secrets::{CaKeys, Encryption, SNAPSHOT_KEYS, SNAPSHOTS, WORK_DIRECTORY, plain_snapshots};
+pub use secrets::{
+    CaKeys, Encryption, SNAPSHOT_KEYS, SNAPSHOTS, WORK_DIRECTORY, plain_snapshots, read_key_file,
+};
 pub use step_id::{StepId, StepKind, StepTarget};
 pub use under_way::{ClosedMember, MemberVersion, MigrationRecord, UpgradeRecord, UpgradeTarget};

@@ -31,6 +31,25 @@ pub struct CaKeys {
     pub lent: Vec<PemFile>,
 }
 
+/// Reads a key file of the directory, under its own name or as `members encrypt` has left it. Returns
+/// None if it has neither, or if it is encrypted and no identity is given.
+pub fn read_key_file(
+    host: &dyn Host,
+    path: &Path,
+    identities: &Identities,
+) -> Result<Option<PemFile>, Finding> {
+    let plain = PemFile::read(host, path);
+    if !plain.is_missing() {
+        return Ok(Some(plain));
+    }
+    let encrypted = PemFile::read(host, &path.with_added_extension("age"));
+    if encrypted.is_missing() || identities.is_empty() {
+        return Ok(None);
+    }
+    let content = identities.decrypt(encrypted.bytes()?, &encrypted.path)?;
+    Ok(Some(PemFile::in_memory(&encrypted.path, content.to_vec())))
+}
+
 /// Returns the snapshots that release 0.1.0 saved, which are not encrypted.
 pub fn plain_snapshots(host: &dyn Host, directory: &Path) -> Result<Vec<PathBuf>, HostError> {
     let mut files = host.paths_in(&directory.join(SNAPSHOTS))?;

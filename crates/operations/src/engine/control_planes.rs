@@ -203,8 +203,6 @@ enum ProcessState {
 }
 
 fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError> {
-    // The kernel gives the time of its boot in whole seconds.
-    const ROUNDING: i64 = 1;
     let written = ssh.latest_change(node.files.keys())?;
     let has_endpoints = |word: &String| {
         let Some(list) = word.strip_prefix("--etcd-servers=") else {
@@ -213,7 +211,7 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
         Vec::from_iter(list.split(',').flat_map(kubeadm::parse_endpoint)) == node.settings.endpoints
     };
     let is_current = |process: &Process| {
-        process.started + ROUNDING >= written && process.arguments.iter().any(has_endpoints)
+        !process.started_before(written) && process.arguments.iter().any(has_endpoints)
     };
     // Another cluster's API server may run here as an ordinary Pod.
     let address = node.pod.as_ref().and_then(|pod| {

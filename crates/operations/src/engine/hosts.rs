@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use host::Process;
 use observe::ClusterState;
 use report::Finding;
 use report::codes::general;
@@ -109,14 +110,12 @@ impl<'a> Run<'a> {
 
     /// Tells whether the member was seen to have started after its host got the directory's settings.
     pub fn runs_with_its_settings(&self, name: &str, state: &ClusterState) -> bool {
-        // The kernel gives the time of its boot in whole seconds.
-        const ROUNDING: f64 = 1.0;
         let written = self
             .deployment(name)
             .and_then(|member| self.env.transport.settings_written(&member).ok()?);
         let started = || self.process_start(name, state)?.parse::<f64>().ok();
         written.is_some_and(|written| {
-            started().is_some_and(|started| written as f64 <= started + ROUNDING)
+            started().is_some_and(|started| (written - Process::START_ROUNDING) as f64 <= started)
         })
     }
 

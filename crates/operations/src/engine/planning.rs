@@ -1,5 +1,7 @@
 //! Opens a change, and plans the steps that are left. Nothing is changed here.
 
+use std::collections::BTreeMap;
+
 use super::repair_guards::{doubt_about_quorum, doubt_about_replacing, refuse_later_cluster};
 use jiff::Timestamp;
 use member_config::EtcdRelease;
@@ -207,10 +209,21 @@ impl<'a> Engine<'a> {
     ) -> Result<Vec<Finding>, Finding> {
         let mut findings = Vec::new();
         let mut operations: Vec<(Deployment, HostOperation)> = Vec::new();
+        // A node's later step is shown against what its earlier ones have written.
+        let mut node_files = BTreeMap::new();
         for planned in &mut plan.steps {
             let edited = self.edited(cluster_dir, planned)?;
             planned.file_changes =
                 FileChange::between(cluster_dir, &edited, planned.description.members());
+            if let Some((node, files)) = planned.step.control_plane_files(&self.run, &edited) {
+                let present = node_files
+                    .entry(node.host.clone())
+                    .or_insert_with(|| node.files.clone());
+                planned
+                    .file_changes
+                    .extend(FileChange::on_control_plane(&node.host, present, &files));
+                present.extend(files);
+            }
             findings.extend(self.check_files(&edited, &planned.description, state)?);
             // A host is checked for the first step that comes to it, since that step changes what
             // the later ones find.

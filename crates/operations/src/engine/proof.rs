@@ -7,7 +7,7 @@ use etcd_client::KeyCall;
 use host::clock::{POLL_INTERVAL, poll};
 use report::codes::change;
 use report::{Command, Finding, Findings, Fix, progress};
-use text::shell;
+use rules::advice;
 
 use super::api_server::ApiServer;
 use super::run::Run;
@@ -76,13 +76,11 @@ impl Run<'_> {
     /// An API server that has ended while etcd was away is started again by its kubelet, after up
     /// to five minutes. Returns false if it is not ready, and the operator has allowed that.
     pub fn wait_for_api_server(&mut self, host: &str) -> Result<bool, Finding> {
-        let fix = Fix::run(Command::Line(format!(
-            "kubeadm-etcd check --ssh {}",
-            shell(host)
-        ))) + format!(
-            "; to continue without it, add --allow {}",
-            change::API_SERVER_LOST.name
-        );
+        let fix = Fix::run(advice::check_of(host))
+            + format!(
+                "; to continue without it, add --allow {}",
+                change::API_SERVER_LOST.name
+            );
         let not_ready =
             change::API_SERVER_LOST.finding(format!("the API server on {host} is not ready"), fix);
         let is_required = self.env.policy.fails(&not_ready);

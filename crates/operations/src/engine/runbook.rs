@@ -32,7 +32,7 @@ pub struct Plan {
 
 pub struct PlannedStep {
     pub description: Description,
-    /// This is what the step does to its members' files. The engine fills it in.
+    /// This is what the step does to its hosts' files. The engine fills it in.
     pub file_changes: Vec<FileChange>,
     pub(super) step: Box<dyn Step>,
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use etcd_data::{Identities, Metadata, NewKey, Recipients, Setback};
 use host::Host;
-use host::files::{Batch, FileMode};
+use host::files::{self, Batch, FileMode};
 use observe::ClusterState;
 use report::codes::snapshot;
 use report::{Finding, Fix, Severity, Source, Verb};
@@ -18,7 +18,9 @@ use secrecy::{ExposeSecret, SecretString};
 use text::shell;
 
 use super::Run;
-use crate::cluster_dir::{ClusterDirectory, FileSet, SNAPSHOT_KEYS, SNAPSHOTS, plain_snapshots};
+use crate::cluster_dir::{
+    ClusterDirectory, FileSet, SNAPSHOT_KEYS, SNAPSHOTS, plain_snapshots, read_key_file,
+};
 use crate::runtime::Transport;
 
 const EXTENSION: &str = ".db.age";
@@ -187,8 +189,12 @@ pub fn snapshot_identities(
     transport: &dyn Transport,
 ) -> Result<Identities, Finding> {
     let mut identities = cluster_dir.identities.clone();
-    if let Some(keys) = host.text_if_present(&cluster_dir.path.join(SNAPSHOT_KEYS))? {
-        identities.add(&keys)?;
+    match read_key_file(host, &cluster_dir.path.join(SNAPSHOT_KEYS), &identities) {
+        Ok(Some(keys)) => identities.add(&*files::utf8(&keys.path, keys.bytes()?)?)?,
+        Ok(None) => {}
+        // The identity may be meant for a snapshot from elsewhere.
+        Err(closed) if closed.is(&snapshot::ENCRYPTED) => {}
+        Err(damaged) => return Err(damaged),
     }
     let on_host = |name: &String| {
         let data = transport

@@ -7,7 +7,9 @@ use member_config::EtcdRelease;
 use observe::ClusterState;
 use report::{Finding, Findings};
 
+use super::ApiServer;
 use super::{Gate, Run, Situation};
+use crate::cluster_dir::FileSet;
 use crate::cluster_dir::{ClusterDirectory, Journal, StepId, StepKind, StepTarget};
 use crate::runtime::{Activation, HostOperation, Task};
 
@@ -29,6 +31,16 @@ pub trait Step {
         _now: Timestamp,
     ) -> Result<(), Finding> {
         Ok(())
+    }
+
+    /// Returns the control-plane node that the step changes, as the plan found it, and the files that it
+    /// is to get.
+    fn control_plane_files(
+        &self,
+        _run: &Run,
+        _cluster_dir: &ClusterDirectory,
+    ) -> Option<(&ApiServer, FileSet)> {
+        None
     }
 
     /// Acts on the cluster and its hosts. Returns what the operator has to do first, if anything.

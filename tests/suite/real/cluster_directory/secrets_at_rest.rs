@@ -66,6 +66,36 @@ fn a_change_leaves_neither_data_nor_its_key_and_the_snapshot_restores() {
 }
 
 #[test]
+fn a_snapshot_key_that_stayed_in_the_directory_still_restores_once_it_is_encrypted() {
+    let cluster = Cluster::with_tls(1);
+    let lab = &cluster.lab;
+    cluster.put("secret", "hunter2");
+    // By hand, no member's host can take the key.
+    lab.json("members renew --dir c --yes").succeeds();
+    let saved = snapshots(lab).remove(0);
+    cluster.put("secret", "changed");
+
+    let [first, second] = ["first.txt", "second.txt"].map(|file| lab.age_key(file));
+    lab.json(&format!("members encrypt --dir c --encrypt-to {first}"))
+        .succeeds();
+    lab.json(&format!(
+        "members encrypt --dir c --encrypt-to {second} -i first.txt"
+    ))
+    .succeeds();
+    assert_eq!(files_with(lab, "AGE-SECRET-KEY"), "");
+
+    let restore = format!("restore c/snapshots/{saved}");
+    for identity in ["", "-i first.txt"] {
+        cluster
+            .attempt(&format!("{restore} {identity}"))
+            .fails_only_with("snapshot-encrypted");
+    }
+    cluster.change(&format!("{restore} -i second.txt"));
+    let read = cluster.etcdctl("c/control-plane", "get secret --print-value-only");
+    assert_eq!(read.stdout.trim(), "hunter2");
+}
+
+#[test]
 fn only_the_last_five_snapshots_stay_unless_the_cluster_has_lost_data() {
     let cluster = Cluster::with_tls(1);
     let lab = &cluster.lab;

@@ -6,8 +6,8 @@ use host::clock::poll;
 use kubeadm_config::kubeadm::{self, ClusterConfig};
 use kubernetes_client::StoredConfig;
 use report::codes::{change, cluster};
-use report::{Command, Finding, Fix, Policy, Source};
-use text::shell;
+use report::{Finding, Fix, Policy, Source};
+use rules::advice;
 
 use crate::engine::{ApiServer, Run};
 
@@ -60,10 +60,7 @@ pub(super) fn through_any<T>(
 
 /// `predicate` continues "the API server on HOST".
 pub fn api_server_lost(host: &str, predicate: &str) -> Finding {
-    let fix = Fix::run(Command::Line(format!(
-        "kubeadm-etcd check --ssh {}",
-        shell(host)
-    ))) + ", fix the cause, and run the same command again";
+    let fix = Fix::run(advice::check_of(host)) + ", fix the cause, and run the same command again";
     change::API_SERVER_LOST.finding(format!("the API server on {host} {predicate}"), fix)
 }
 

@@ -166,6 +166,20 @@ impl Step for UpdateApiServer {
         )?)
     }
 
+    fn control_plane_files(
+        &self,
+        run: &Run,
+        cluster_dir: &ClusterDirectory,
+    ) -> Option<(&ApiServer, FileSet)> {
+        let node = &self.planned_for;
+        let wanted = self
+            .update
+            .wanted(node, cluster_dir, run.env.clock.now())
+            .ok()?;
+        let host = run.env.control_planes.host(self.host()).ok()?;
+        Some((node, node.files_for(&wanted, &*host).ok()?))
+    }
+
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
         let host = self.host();
         let node = look(run, host)?;
