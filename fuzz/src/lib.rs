@@ -1,11 +1,14 @@
-//! Entry points for the targets in `fuzz/`. Each runs a parser and what depends on it, with no file
-//! and no network.
+//! Entry points for the targets in `fuzz/`. Each runs a parser and what depends on it, with no
+//! network.
 
-use etcd_data::{Contents, KUBERNETES_PREFIX};
+use backup::PkiArchive;
+use etcd_data::{Contents, KUBERNETES_PREFIX, Log};
 use host::files;
 use jiff::Timestamp;
+use kubeadm_config::encryption::{self, Resource};
 use kubeadm_config::kubeadm::{self, Input, rewrite};
-use kubernetes_client::{CertificateKey, Pin, Token};
+use kubernetes_client::at_rest::Sealing;
+use kubernetes_client::{CertificateKey, Pin, StoredObject, Token, fields, stored};
 use member_config as settings;
 use member_config::Form;
 use operations::cluster_dir::{FlagValue, MemberSpec};
@@ -85,6 +88,75 @@ pub fn snapshot(bytes: &[u8]) {
         KUBERNETES_PREFIX,
     );
     assert!(read.map_or(0, |contents| contents.keys()) <= bytes.len() as u64);
+}
+
+/// A member's write-ahead log, whole and as far as its damage allows.
+pub fn write_ahead_log(bytes: &[u8]) {
+    let directory = tempfile::tempdir().expect("a temporary directory");
+    let segment = directory
+        .path()
+        .join("0000000000000000-0000000000000000.wal");
+    std::fs::write(segment, bytes).expect("room for the log");
+    Log::furthest_position(directory.path());
+    if let Ok(log) = Log::read(directory.path()) {
+        log.needs_snapshot();
+        log.commit_all().expect("a writable log");
+        let again = Log::read(directory.path()).expect("a log that still reads");
+        assert_eq!(again.undecided(), 0);
+    }
+}
+
+/// The API server's provider config, and a value that it is tried on.
+pub fn provider_config(text: &str) {
+    let source = Source::new("fuzz", text);
+    encryption::is_provider_config(&source);
+    for is_strict in [false, true] {
+        let reader = encryption::Reader {
+            is_strict,
+            takes_kms_v1: !is_strict,
+        };
+        let mut report = Report::default();
+        match encryption::parse(&source, reader) {
+            Ok(config) => {
+                let secrets = Resource::parse("secrets");
+                for cipher in ["aescbc", "aesgcm", "secretbox"] {
+                    let value = format!(
+                        "k8s:enc:{cipher}:v1:a:{}",
+                        text.lines().last().unwrap_or_default()
+                    );
+                    config.fit(&secrets, b"/registry/secrets/a/b", value.as_bytes());
+                }
+                assert!(config.uses_kms() || config.unreadable_with(&config).is_none());
+            }
+            Err(finding) => report.add(finding),
+        }
+        render(report, text.len());
+    }
+}
+
+/// An object as etcd holds it, and the edits that a restore makes to it.
+pub fn stored_object(bytes: &[u8]) {
+    Sealing::of(bytes).key();
+    stored::config_map_data(bytes);
+    let Some(mut object) = StoredObject::parse(bytes) else {
+        return;
+    };
+    object.owners();
+    object.annotation("a");
+    object.remove_annotation("a");
+    object.set_flag(fields::JOB_MANUAL_SELECTOR);
+    for field in [fields::UID, fields::VOLUME_CLAIM_UID] {
+        object.set_text(field, "new");
+        object.remove(field);
+        assert_eq!(object.text(field), None);
+    }
+}
+
+/// A backup's PKI archive, after its decryption.
+pub fn pki_archive(bytes: &[u8]) {
+    if let Ok(archive) = PkiArchive::from_tar(bytes, "fuzz".as_ref()) {
+        let _ = (archive.providers(), archive.etcd_prefix(), archive.to_tar());
+    }
 }
 
 /// Single values: URLs, durations, versions, tokens and the like.

@@ -336,6 +336,8 @@ pub fn accept_kubeadm_verbosity(words: impl Iterator<Item = OsString>) -> Vec<Os
 /// Finds the program at once, so that a typing mistake does not show in the middle of a step.
 pub fn find_program(text: &str) -> Result<PathBuf, &'static str> {
     let found = which::which(text).or_else(|_| which::which(Path::new(".").join(text)));
-    found.or(Err("no such executable file; name a program alone, as it \
-                 is run without a shell or arguments"))
+    found.or(Err(
+        "no such executable file; name only the program, since it is run without a \
+                 shell or arguments",
+    ))
 }

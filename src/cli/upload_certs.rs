@@ -110,7 +110,8 @@ pub async fn run(
     {
         Some(key) => key,
         None if arguments.skip_certificate_key_print => {
-            let message = "a new key that is not printed would leave a Secret that nobody can open";
+            let message =
+                "a new key that is not printed would leave a Secret that nobody can decrypt";
             return Err(general::USAGE
                 .finding(
                     message,

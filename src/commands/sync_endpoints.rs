@@ -160,7 +160,7 @@ impl EndpointSync<'_> {
         let model = ApiServerPod::of_config(cluster, &config.node, self.context);
         let Some((stated, etcd)) = cluster.external().zip(model.etcd.clone()) else {
             return Err(config::ETCD_INVALID
-                .finding("the config has no etcd.external to carry over", "add it")
+                .finding("the config has no etcd.external to copy", "add it")
                 .at(&cluster.location));
         };
         found.add(model.faults.clone());
@@ -263,7 +263,7 @@ impl EndpointSync<'_> {
             // The check of the endpoints as they are says why.
             report.add(Findings::skipped(
                 "etcd's voters",
-                "no one cluster with a quorum lists them; give new endpoints with --config FILE",
+                "no single cluster with a quorum lists them; give new endpoints with --config FILE",
             ));
             found.add(manifest.faults.clone());
             return Ok(goal);
@@ -275,7 +275,7 @@ impl EndpointSync<'_> {
             );
             let finding = etcd::UNREACHABLE.finding(
                 message,
-                Fix::by("see what it lacks with", Command::own(["check"])),
+                Fix::by("find the cause with", Command::own(["check"])),
             );
             found.add(
                 finding
@@ -289,8 +289,8 @@ impl EndpointSync<'_> {
         let schemes = |urls: &[Endpoint]| urls.first().map(|url| url.scheme);
         if stored.is_none() && !goal.etcd.is_same_as(running) {
             report.say(
-                "The ConfigMap keeps its endpoints, which an upgrade brings back. Run this again \
-                 once the API server is up.",
+                "The ConfigMap keeps its old endpoints, and an upgrade would bring them back. \
+                 Run this again once the API server is up.",
             );
         }
         if stored.is_some() && section.is_none() {
@@ -390,8 +390,8 @@ impl EndpointSync<'_> {
         let new_ids = live.cluster_ids();
         let message = match old_ids.is_empty() {
             _ if !old_ids.is_disjoint(&new_ids) => return None,
-            true => "none of the endpoints in use answers, so nothing shows that the new ones are \
-                     the same etcd cluster"
+            true => "none of the endpoints in use answers, so the new ones may be another etcd \
+                     cluster"
                 .to_owned(),
             false => format!(
                 "the new endpoints are the etcd cluster {}, and the API server uses {}",

@@ -233,7 +233,7 @@ fn refusals() {
             },
             "remove c",
             "change-quorum",
-            "removing c could cost the quorum",
+            "removing c could lose the quorum",
         ),
         (
             |world| {
@@ -424,7 +424,7 @@ fn failures() {
             },
             "add d",
             "change-call-failed",
-            "took the call, and nothing changed",
+            "accepted the request, but nothing changed",
             false,
         ),
         (
@@ -446,7 +446,7 @@ fn failures() {
             },
             "add d",
             "change-member-lost",
-            "taken out of the cluster again",
+            "removed from the cluster again",
             false,
         ),
         (

@@ -73,8 +73,12 @@ impl PkiArchive {
             Err(ReadError::Missing) => return Ok(None),
             other => other.map_err(|error| files::unreadable(path, &error))?,
         };
-        let mut entries =
-            untar(&identities.decrypt(&encrypted, path)?).map_err(|error| damaged(path, error))?;
+        Self::from_tar(&identities.decrypt(&encrypted, path)?, path).map(Some)
+    }
+
+    /// Reads the archive once it is decrypted.
+    pub fn from_tar(tar: &[u8], path: &Path) -> Result<Self, Finding> {
+        let mut entries = untar(tar).map_err(|error| damaged(path, error))?;
         let mut text = |name: &str| {
             let entry = entries
                 .remove(Path::new(name))
@@ -93,14 +97,14 @@ impl PkiArchive {
                 files.insert(Path::new("/").join(inside), file);
             }
         }
-        Ok(Some(Self {
+        Ok(Self {
             path: path.to_owned(),
             description,
             config,
             pod,
             patches,
             files,
-        }))
+        })
     }
 
     pub fn missing(path: &Path) -> Finding {
@@ -204,7 +208,7 @@ fn untar(bytes: &[u8]) -> io::Result<BTreeMap<PathBuf, SavedFile>> {
             .all(|part| matches!(part, Component::Normal(_)))
         {
             return Err(io::Error::other(format!(
-                "its entry {} leads out of it",
+                "its entry {} points outside the archive",
                 name.display()
             )));
         }

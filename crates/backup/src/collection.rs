@@ -67,7 +67,7 @@ impl ControlPlane<'_> {
         let edits = pod.add_manual_edits(&self.generated_pod(&document, &node)?, &mut document);
         if !edits.is_empty() {
             found.add(Findings::passed(format!(
-                "the saved config also has what only the manifest had: {}",
+                "the saved config also includes these settings from the manifest: {}",
                 text::list(edits)
             )));
         }
@@ -132,7 +132,7 @@ impl ControlPlane<'_> {
             (Some(own), _) if given.is_none_or(|cluster| own.may_belong_to(cluster)) => Ok(own),
             (_, Some(cluster)) => Ok(ApiServerPod::of_config(cluster, node, self.context)),
             _ => Err(snapshot::NO_PKI.finding(
-                "--with-pki needs a control-plane node, and this machine has no API server's manifest",
+                "--with-pki needs a control-plane node, and this machine has no API server manifest",
                 "run it on a control-plane node, or add --ssh HOST, or a --dir that lists its control planes",
             )),
         }
@@ -194,7 +194,7 @@ impl ControlPlane<'_> {
             match pod.host_file(Some(&*self.context.host), &inside) {
                 Ok(path) => paths.extend(Some(path).filter(|path| !own.contains(path))),
                 Err(_) => lacks.push(format!(
-                    "{} of --{flag}, which is no file of the node",
+                    "{} of --{flag}, which is not a file on the node",
                     inside.display()
                 )),
             }
@@ -271,8 +271,7 @@ fn lacks_by_design(
     }
     if cluster.is_implied {
         lacks.push(
-            "kubeadm's config, of which it has only what the API server's manifest shows"
-                .to_owned(),
+            "kubeadm's config: it has only the settings from the API server's manifest".to_owned(),
         );
     }
     lacks

@@ -257,11 +257,11 @@ fn move_endpoint(
                     .clone(),
             );
             Some(format!(
-                "controlPlaneEndpoint was the old node, {endpoint}, and is now {own}. Put that as the server into each kubeconfig, the workers' kubelet.conf too."
+                "controlPlaneEndpoint was the old node, {endpoint}, and is now {own}. Set it as the server in each kubeconfig, including the workers' kubelet.conf."
             ))
         }
         _ => Some(format!(
-            "Before kubeadm init, make {endpoint} lead to this node."
+            "Before kubeadm init, point {endpoint} at this node."
         )),
     }
 }

@@ -118,7 +118,7 @@ impl Survey {
         if stored.is_empty() {
             Findings::skipped(
                 CHECK,
-                "the snapshot has no object that names its CA, or none that opens here",
+                "the snapshot has no object with its CA, or none that can be decrypted here",
             )
         } else if share_a_key(&own, &stored) {
             Findings::passed("the backup's CA is the cluster's")
@@ -151,7 +151,7 @@ impl Survey {
         if self.sealed_by_kms > 0 {
             found.add(Findings::skipped(
                 text::count(self.sealed_by_kms as usize, "encrypted value"),
-                "only the KMS plugin opens them",
+                "only the KMS plugin can decrypt them",
             ));
         }
         found

@@ -24,7 +24,7 @@ pub(crate) async fn run(snapshot: &mut Snapshot, keys: u64) -> Result<Findings, 
     let Some(version) = header.cluster_version else {
         return Ok(Findings::skipped(
             CHECK,
-            "the snapshot does not tell its release of etcd",
+            "the snapshot does not say which release of etcd it is from",
         ));
     };
     let find = |kind: ToolKind| {
@@ -53,7 +53,7 @@ pub(crate) async fn run(snapshot: &mut Snapshot, keys: u64) -> Result<Findings, 
         return Ok(Findings::skipped(CHECK, reason));
     }
 
-    let _waiting = progress::waiting("restoring the snapshot on trial");
+    let _waiting = progress::waiting("restoring the snapshot as a test");
     let failed = |error| WriteError::io(&temporary, error);
     let top = tempfile::Builder::new()
         .prefix("kubeadm-etcd-")
@@ -87,7 +87,7 @@ pub(crate) async fn run(snapshot: &mut Snapshot, keys: u64) -> Result<Findings, 
         Err(HostError::Failed { reason, .. }) => {
             return Err(damaged(
                 &snapshot.path,
-                format!("etcdutl does not restore it: {reason}"),
+                format!("etcdutl cannot restore it: {reason}"),
             ));
         }
         other => other?,
@@ -97,12 +97,12 @@ pub(crate) async fn run(snapshot: &mut Snapshot, keys: u64) -> Result<Findings, 
     let done = format!("etcd {} has restored it", etcd.version);
     match count_keys(&socket, host).await {
         Err(error) if error.is_denied() => Ok(Findings::passed(format!(
-            "{done}, and demands a login as the cluster did"
+            "{done}, and requires a login, as the cluster did"
         ))),
         Err(error) => Err(damaged(
             &snapshot.path,
             format!(
-                "etcd does not serve it: {}",
+                "etcd cannot serve it: {}",
                 last_words(&data, host).unwrap_or(error.to_string())
             ),
         )),

@@ -46,7 +46,7 @@ pub enum Fault {
     #[error("the TLS handshake failed: {0}")]
     Tls(String),
     /// A peer port does this to a caller whose address is not in its certificate.
-    #[error("the server closed the connection without a word")]
+    #[error("the server closed the connection without an answer")]
     Closed,
     #[error("this is a peer port")]
     PeerPort(PeerView),

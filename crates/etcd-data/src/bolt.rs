@@ -24,7 +24,7 @@ const HEAD_BYTES: u64 = 1024;
 pub enum Damage {
     #[error("{0}")]
     Layout(&'static str),
-    #[error("it is a database of another program than etcd")]
+    #[error("it is not an etcd database")]
     NoKeys,
     #[error("{0}")]
     Io(#[from] io::Error),
@@ -89,7 +89,7 @@ impl<'a> Database<'a> {
             pages,
             root,
             ..
-        } = newest.ok_or(Damage::Layout("it does not start as a database does"))?;
+        } = newest.ok_or(Damage::Layout("it has no database header"))?;
         if pages
             .checked_mul(page_size)
             .is_none_or(|needed| needed > length)
@@ -150,7 +150,7 @@ impl<'a> Database<'a> {
         } else {
             None
         };
-        *unvisited = left.ok_or(Damage::Layout("its pages lead in a circle"))?;
+        *unvisited = left.ok_or(Damage::Layout("its pages form a loop"))?;
         let header =
             |at| number::<2>(&node.first_bytes, at).ok_or(Damage::Layout("a page has no header"));
         let kind = header(8)?;
@@ -234,7 +234,7 @@ impl Span {
                 length,
             })
         } else {
-            Err(Damage::Layout("a row or a page lies out of bounds"))
+            Err(Damage::Layout("a row or a page is out of bounds"))
         }
     }
 

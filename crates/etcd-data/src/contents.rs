@@ -326,7 +326,7 @@ mod tests {
                 .contains("shorter")
         );
         file[3 * PAGE + 24] = 3;
-        assert!(read(&file).unwrap_err().to_string().contains("circle"));
+        assert!(read(&file).unwrap_err().to_string().contains("loop"));
     }
 
     proptest! {

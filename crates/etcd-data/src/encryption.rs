@@ -147,7 +147,7 @@ impl Recipients {
             .or_else(|| all::<pq::Recipient>(&names))
             .ok_or_else(|| {
                 general::USAGE.finding(
-                    format!("{origin} is not a recipient of age, or they are of two kinds"),
+                    format!("{origin} is not an age recipient, or the recipients are of two kinds"),
                     "give what age-keygen -y FILE prints: all age1..., or all age1pq1...",
                 )
             })?;

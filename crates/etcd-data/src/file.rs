@@ -101,7 +101,7 @@ impl Snapshot {
 
     pub fn unverified(&self) -> Finding {
         let message = format!(
-            "{} has no checksum: it is a copy of a member's database, or is cut short",
+            "{} has no checksum: it is a copy of a member's database, or is truncated",
             self.path.display()
         );
         let fix = "such a copy can lack the last writes, so prefer a snapshot, or members \
@@ -164,7 +164,7 @@ impl Snapshot {
 pub(crate) fn open_file(path: &Path) -> Result<File, Finding> {
     if path == Path::new("-") || path.metadata().is_ok_and(|file| !file.is_file()) {
         let message = format!(
-            "{} is not a regular file, and a snapshot is not read in order",
+            "{} is not a regular file, and a snapshot cannot be read from a stream",
             path.display()
         );
         return Err(general::USAGE.finding(
@@ -191,7 +191,7 @@ fn verify(mut stream: impl Read, length: u64, path: &Path) -> Result<Option<Stri
         return Ok(None);
     }
     if !ends_in_checksum(length) {
-        return Err(damaged(path, "it is cut short, or is no snapshot"));
+        return Err(damaged(path, "it is truncated, or is not a snapshot"));
     }
     let mut stated = [0; SHA256_OUTPUT_LEN];
     let digest = sha256_of((&mut stream).take(length - CHECKSUM_BYTES), &mut io::sink())
@@ -229,7 +229,7 @@ fn decrypt(
 
 pub fn damaged(path: &Path, why: impl std::fmt::Display) -> Finding {
     let fix =
-        "fetch the file again, or take an older one, which kubeadm-etcd snapshot list DIR shows";
+        "fetch the file again, or use an older one, which kubeadm-etcd snapshot list DIR shows";
     snapshot::DAMAGED
         .finding(format!("{} is damaged: {why}", path.display()), fix)
         .at(&Location::of_file(path))

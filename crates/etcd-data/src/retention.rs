@@ -71,8 +71,8 @@ impl Setback {
             text::moment(self.since)
         );
         let fix = format!(
-            "restore the last snapshot from before then, with members restore. Those are not pruned \
-             until you accept the loss: run snapshot save once with --allow {}",
+            "restore the last snapshot from before the loss, with members restore. No older \
+             snapshot is pruned until you accept the loss: run snapshot save once with --allow {}",
             snapshot::SETBACK.name
         );
         snapshot::SETBACK

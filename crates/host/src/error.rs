@@ -65,7 +65,7 @@ impl From<HostError> for Finding {
         match error {
             HostError::Unreachable { host, .. } | HostError::LoginRefused { host, .. } => {
                 let fix = format!(
-                    "see that `ssh {} sudo -n true` works without a question; --ssh-user and \
+                    "make sure that `ssh {} sudo -n true` works without a prompt; --ssh-user and \
                      --ssh-host NAME=DESTINATION say how to log in",
                     shell(host)
                 );

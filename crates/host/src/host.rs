@@ -192,5 +192,5 @@ pub trait Host {
 
 pub(crate) fn version_in(program: &str, output: &str) -> Result<Version, HostError> {
     let version = output.split_whitespace().find_map(|word| word.parse().ok());
-    version.ok_or_else(|| HostError::failed(format!("run {program}"), "it tells no version"))
+    version.ok_or_else(|| HostError::failed(format!("run {program}"), "it prints no version"))
 }

@@ -74,7 +74,7 @@ pub fn filter(
         (Some(status), output) if status.success() => Ok(output),
         (Some(status), _) => Err(status.to_string()),
         (None, _) => Err(format!(
-            "it did not end within {} seconds, and was killed",
+            "it did not finish within {} seconds, and was killed",
             timeout.as_secs()
         )),
     }

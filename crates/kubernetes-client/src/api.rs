@@ -196,7 +196,7 @@ impl Api {
             .map_err(late)
             .flatten()
             .map_err(|cause| {
-                let fix = "see that the API server runs and that this is its address; \
+                let fix = "make sure that the API server runs and that this is its address; \
                            kubeadm-etcd check on its node says whether etcd is the cause";
                 self.refusal(
                     None,
@@ -240,7 +240,7 @@ impl Api {
             )
         };
         if status == StatusCode::TOO_MANY_REQUESTS {
-            let message = format!("{} is overloaded, and turns requests away", self.server);
+            let message = format!("{} is overloaded, and rejects requests", self.server);
             let finding =
                 cluster::API_FAILED.finding(message, "run this again with a longer --timeout");
             return Err(self.refusal(Some(status), finding));

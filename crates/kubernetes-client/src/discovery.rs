@@ -25,9 +25,9 @@ const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-in
 /// A running controller manager signs a moment after a token is made.
 const FIRST_POLLS: Duration = Duration::from_millis(200);
 const LATER_POLLS: Duration = Duration::from_secs(1);
-const SIGNER_FIX: &str = "on a control-plane node, see that kube-controller-manager runs, with \
-                          bootstrapsigner among its --controllers, and that kubeadm token list \
-                          shows the token with the usage signing";
+const SIGNER_FIX: &str = "on a control-plane node, make sure that kube-controller-manager runs, \
+                          with bootstrapsigner among its --controllers, and that kubeadm token \
+                          list shows the token with the usage signing";
 /// This is the SHA-256 of a CA's public key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin(String);

@@ -56,7 +56,10 @@ impl FromStr for Token {
                 id: id.to_owned(),
                 secret: secret.into(),
             }),
-            _ => Err("is not a bootstrap token: 6 of a-z and 0-9, a dot, then 16 more"),
+            _ => Err(
+                "is not a bootstrap token, which is 6 characters of a-z and 0-9, a dot, and \
+                16 more",
+            ),
         }
     }
 }

@@ -161,7 +161,7 @@ impl Loss {
                 "write one KEY=value a line, and quote a value that holds spaces",
             ),
             Self::OpenQuote => (
-                "caught in a quote that is not closed",
+                "inside a quote that is not closed",
                 "close the quote on the line where it opens",
             ),
             Self::CommentContinues => (
@@ -178,7 +178,7 @@ impl Loss {
             ),
             Self::Spaces => (
                 "with an unquoted space",
-                "write KEY=value with no space round =, and quote the value",
+                "write KEY=value with no space around =, and quote the value",
             ),
             Self::AfterSyntaxError => ("after a line that starts with ;", "start comments with #"),
             Self::OutsideEnvironment => (

@@ -139,7 +139,7 @@ pub fn unfollowed(mut launch: Launch, command: &[Word]) -> Launch {
     let command = without_wrappers(command).command;
     let program = command.first().map_or("", |word| file_name(&word.text));
     launch.give_up(format!(
-        "what {} passes to etcd cannot be told",
+        "the arguments that {} passes to etcd cannot be determined",
         super::shown(program)
     ));
     let last_foreign = command

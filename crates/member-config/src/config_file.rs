@@ -112,7 +112,7 @@ pub fn read(document: &Document, gatherer: &mut Gatherer) {
         );
         let fix = match key_of(flag.name).rsplit_once('.') {
             Some((section, key)) => format!("write it as {key}, indented under {section}"),
-            None => format!("write it as {}, indented with nothing", key_of(flag.name)),
+            None => format!("write it as {}, without indentation", key_of(flag.name)),
         };
         let severity = if gatherer.has(flag) {
             Severity::Warning

@@ -139,8 +139,8 @@ pub fn unreached_port(execution: &Execution, settings: &Settings) -> Option<Find
         let port = url.dial_port();
         let listen = settings.spell(Side::Client.flags().listen);
         let message = format!(
-            "port {port} is published, and leads nowhere: etcd listens only on {url} in its \
-             container"
+            "port {port} is published, but nothing answers there: etcd listens only on {url} in \
+             its container"
         );
         member::PORT_UNREACHED
             .finding(

@@ -324,7 +324,7 @@ impl<'a> Run<'a> {
             } else if self.engine == Engine::Docker && name.contains([' ', '\t']) {
                 let message =
                     "docker refuses this --env-file: the name of a variable holds a space";
-                let fix = "write KEY=value, with no export and no space round =";
+                let fix = "write KEY=value, with no export and no space around =";
                 if !self
                     .launch
                     .findings

@@ -101,8 +101,8 @@ impl Lookup {
             Self::NotRead(reason) => reason,
             Self::Missing => {
                 let message = format!("{setting} {name} does not exist, so etcd is not started");
-                let fix = "create it or correct the path; if it is on another machine, pass a \
-                           copy along, or --rootfs";
+                let fix = "create it or correct the path; if it is on another machine, also pass \
+                           a copy of it, or --rootfs";
                 launch.findings.push(
                     member::START_REFUSED
                         .finding(message, fix)

@@ -40,7 +40,7 @@ pub struct SettingsFiles {
 /// Each message continues "the files cannot be edited in place:".
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
-    #[error("they do not give one member")]
+    #[error("they do not describe exactly one member")]
     NotOneMember,
     #[error("{setting} cannot be set to {value} in {file}")]
     CannotSet {

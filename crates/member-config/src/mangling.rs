@@ -135,15 +135,17 @@ fn has_spaced_name(cluster: &str) -> bool {
 
 fn expansion_fix(form: Form, origin: Origin) -> &'static str {
     match (form, origin) {
-        (_, Origin::ConfigFile) => "write the value out: etcd expands nothing in its config file",
+        (_, Origin::ConfigFile) => {
+            "write the value itself: etcd expands nothing in its config file"
+        }
         (Form::Pod, _) => "write $(NAME), and define NAME under env: no shell reads this",
         (Form::Unit, Origin::Flag) => {
             "write ${NAME}: systemd expands $NAME only as a whole word, and runs no command"
         }
         (Form::Unit | Form::EnvironmentFile, _) => {
-            "write the value out, as systemd expands nothing here; if a shell sources the file, \
-             pass --shell"
+            "write the value itself, since systemd expands nothing here; if a shell sources the \
+             file, pass --shell"
         }
-        _ => "write the value out",
+        _ => "write the value itself",
     }
 }

@@ -144,7 +144,7 @@ fn expand(node: &Node, launch: &mut Launch) -> Word {
             .push(refused(node, "a string", "put it in quotes"));
     }
     let Some(mut rest) = node.text() else {
-        return Word::unknown("an argument that is no string", &node.location);
+        return Word::unknown("an argument that is not a string", &node.location);
     };
     let mut word = Word::new("", &node.location);
     while let Some((before, after)) = rest.split_once('$') {

@@ -158,8 +158,8 @@ impl Gatherer<'_> {
                 (Some(flag), Some(value)) => self.set(flag, value, Origin::Flag),
                 (Some(_), None) => {
                     let message = format!(
-                        "--{name} has no value: etcd takes the next flag for it, or refuses to \
-                         start"
+                        "--{name} has no value: etcd uses the next flag as its value, or refuses \
+                         to start"
                     );
                     self.report(
                         member::ARGUMENT
@@ -262,7 +262,7 @@ impl Gatherer<'_> {
             value.is_known && !value.text.is_empty() && parse_bool(&value.text).is_none();
         if arrives && is_refused && self.release <= EtcdRelease::V3_4 {
             let message = format!(
-                "etcd {} refuses to start: it takes ETCD_VERSION for its switch --version",
+                "etcd {} refuses to start: it reads ETCD_VERSION as its flag --version",
                 self.release
             );
             self.report(

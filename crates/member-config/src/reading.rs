@@ -226,7 +226,7 @@ impl Reader {
             }
             let mut launch = Launch::new(View::Fixed, form, &source.whole());
             launch.give_up(format!(
-                "{} is a script, and only a run could tell what it gives etcd",
+                "{} is a script, and its arguments to etcd are known only when it runs",
                 source.name()
             ));
             fixed.push(launch);

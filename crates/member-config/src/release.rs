@@ -96,8 +96,8 @@ impl EtcdRelease {
             ("older", "upgrade etcd, one minor release at a time")
         };
         let message = format!(
-            "etcd {self} is {side} than any release that is known here, and is checked much as \
-             {nearest} is"
+            "etcd {self} is {side} than any release that this version knows, and is checked like \
+             {nearest}"
         );
         (self != nearest).then(|| config::RELEASE_UNKNOWN.finding(message, fix))
     }

@@ -48,7 +48,7 @@ impl ReleaseGuess {
                 .with_severity(Severity::Warning)
         } else {
             let message = format!(
-                "{name} came with etcd {}: earlier {checked}",
+                "{name} was added in etcd {}: earlier {checked}",
                 first.flag.first
             );
             member::SETTING_UNKNOWN

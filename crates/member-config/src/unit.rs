@@ -170,7 +170,7 @@ fn run(launch: Launch, command: &[Word], files: Files) -> Result<Vec<Launch>, Fi
         return Ok(vec![command::unfollowed(launch, command)]);
     }
     let message = format!(
-        "this starts {}, and no member of etcd",
+        "this starts {}, not an etcd member",
         super::shown(file_name(&program.text))
     );
     let fix = "name the member's own unit, environment file, config file or start script";
@@ -215,7 +215,7 @@ impl Service {
             return Ok(false);
         };
         if key != written {
-            let message = format!("systemd drops this line: it knows no key {written}");
+            let message = format!("systemd ignores this line: it has no key {written}");
             launch.findings.push(
                 member::LINE_DROPPED
                     .finding(message, format!("write {key}="))
@@ -326,16 +326,16 @@ fn read_environment_file(
         .strip_prefix('-')
         .map_or((&*setting.text, false), |path| (path, true));
     if !setting.has_known_file_name() || path.contains(['*', '?']) {
-        return launch.unread.push(format!(
-            "which file {path} stands for is known only to systemd"
-        ));
+        return launch
+            .unread
+            .push(format!("only systemd knows which file {path} means"));
     }
     if setting.is_known && !Path::new(path).is_absolute() {
         let message =
-            format!("systemd drops EnvironmentFile={path}, which is not an absolute path");
+            format!("systemd ignores EnvironmentFile={path}, which is not an absolute path");
         launch.findings.push(
             member::LINE_DROPPED
-                .finding(message, "write the whole path, without quotes")
+                .finding(message, "write an absolute path, without quotes")
                 .at(&setting.location),
         );
         return launch.unread.push(format!("systemd does not read {path}"));
@@ -418,7 +418,7 @@ fn expand_braces(word: &Word, launch: &mut Launch) -> Word {
                 .text
                 .push_str(&value.map_or_else(|| placeholder(name), |value| value.marked(name)));
         } else {
-            let message = format!("{name} is not set, so systemd puts nothing in its place");
+            let message = format!("{name} is not set, so systemd replaces it with nothing");
             let fix = format!(
                 "set {name} with Environment= or in an EnvironmentFile, or write the value here"
             );

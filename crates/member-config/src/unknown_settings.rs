@@ -55,7 +55,7 @@ impl Gatherer<'_> {
                 ),
                 Some(flag) => (
                     &member::SETTING_UNKNOWN,
-                    format!("is not in etcd {release}: it came with {}", flag.first),
+                    format!("is not in etcd {release}: it was added in {}", flag.first),
                 ),
                 None => (
                     &member::SETTING_UNKNOWN,

@@ -54,12 +54,12 @@ pub fn parse_cluster(text: &str) -> Result<Vec<Peer>, BadUrl> {
 fn parse_url(text: &str) -> Result<Option<Endpoint>, BadUrl> {
     let text = text.trim();
     let problem = match text.parse::<Endpoint>() {
-        _ if text.is_empty() => "is empty: a comma is left over".to_owned(),
+        _ if text.is_empty() => "is empty: there is one comma too many".to_owned(),
         Err(EndpointError::UnixSocket) => return Ok(None),
         // etcd takes an address with a zone, which nothing else here can check.
         Err(EndpointError::BadAddress) if text.contains("%25") => return Ok(None),
         Err(error) => error.to_string(),
-        Ok(_) if text.ends_with('/') => "ends in a slash, which etcd takes for a path".to_owned(),
+        Ok(_) if text.ends_with('/') => "ends in a slash, which etcd treats as a path".to_owned(),
         Ok(Endpoint { port: None, .. }) => "has no port".to_owned(),
         Ok(url) => return Ok(Some(url)),
     };

@@ -117,7 +117,7 @@ impl Dialer {
         match (dial_directly(host, port, deadline).await, first_obstacle) {
             (Err(error), Some(obstacle)) if !matches!(error, DialError::Refused) => {
                 Err(DialError::NoWay(format!(
-                    "{obstacle}, and this machine has no direct way ({error})"
+                    "{obstacle}, and this machine cannot connect directly ({error})"
                 )))
             }
             (outcome, _) => outcome,

@@ -120,7 +120,7 @@ pub enum EndpointError {
     BadAddress,
     #[error("has a host name with an empty or overlong part")]
     BadName,
-    #[error("has the character {0:?} where a URL cannot")]
+    #[error("has the character {0:?}, which a URL cannot have there")]
     BadCharacter(char),
     #[error("has a port that is not a number from 1 to 65535")]
     BadPort,

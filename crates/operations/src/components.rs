@@ -50,7 +50,7 @@ impl Components<'_> {
             Err(Fault::NoWay(reason)) => Err(change::NO_FORWARDING
                 .finding(
                     format!(
-                        "the API server cannot be asked, so a restart could not be proven: {reason}"
+                        "the API server cannot be asked, so a restart could not be verified: {reason}"
                     ),
                     "allow TCP forwarding in the node's sshd, or run this on the node",
                 )

@@ -132,7 +132,7 @@ fn san_fault(name: &GeneralName) -> Option<&'static str> {
         }
         GeneralName::IPAddress(bytes) => ip_address(bytes)
             .is_none()
-            .then_some("it has an IP SAN that is no address"),
+            .then_some("it has an IP SAN that is not an address"),
         _ => None,
     }
 }
@@ -149,8 +149,8 @@ fn constraint_fault(base: &GeneralName) -> Option<&'static str> {
         _ => true,
     };
     (!is_valid).then_some(
-        "it has a name constraint that is no network, or a domain with an empty label or a dot at \
-         its end",
+        "it has a name constraint that is not a network, or a domain with an empty label or a \
+         dot at its end",
     )
 }
 
@@ -191,6 +191,6 @@ pub(super) fn private_key_fault(der: &[u8]) -> Option<&'static str> {
             (algorithm.get(1).and_then(|curve| oid(curve)).is_none() && !names_curve(&inner))
                 .then_some(UNNAMED_CURVE)
         }
-        _ => Some("its type is none of plain RSA, ECDSA and Ed25519"),
+        _ => Some("its type is not plain RSA, ECDSA or Ed25519"),
     }
 }

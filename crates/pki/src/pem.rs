@@ -36,8 +36,8 @@ pub enum LoadError {
     #[error("holds a key that Go refuses: {0}")]
     RefusedKey(&'static str),
     #[error(
-        "holds a key under a label that does not fit its format, so kubeadm and Kubernetes pass \
-         over it"
+        "holds a key under a label that does not match its format, so kubeadm and Kubernetes \
+         ignore it"
     )]
     MislabelledKey,
 }

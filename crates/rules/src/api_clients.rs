@@ -70,7 +70,7 @@ fn reception(
         Reception::Unauthorized => (
             "does not accept it".to_owned(),
             Fix::from(
-                "see that the file of --client-ca-file has the CA that signed it, and that it allows clientAuth",
+                "make sure that the file of --client-ca-file has the CA that signed it, and that it allows clientAuth",
             ),
         ),
         Reception::Forbidden => {
@@ -118,7 +118,7 @@ fn remake(leaf: Leaf) -> Fix {
     };
     format!(
         "if that is not kubeadm's subject, move it away and run kubeadm init phase {phase} with \
-         the node's config; otherwise see that --authorization-mode has Node and RBAC"
+         the node's config; otherwise make sure that --authorization-mode has Node and RBAC"
     )
     .into()
 }
@@ -182,7 +182,7 @@ pub fn component(
         }
         ComponentState::Ended(Some(line)) => control_plane::COMPONENT_DOWN
             .finding(
-                format!("{name} does not run, and ended with: {}", line.text),
+                format!("{name} does not run, and exited with: {}", line.text),
                 "fix what that line names, and the kubelet starts it again",
             )
             .at(&line.location),

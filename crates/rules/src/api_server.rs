@@ -23,7 +23,7 @@ static CAUSES: [(&str, &Code, &str); 11] = [
     ("unknown flag", &pod::FLAG, "remove that flag from the manifest, and from apiServer.extraArgs"),
     ("invalid argument", &pod::FLAG, "correct that flag in the manifest, and in apiServer.extraArgs"),
     ("no such file or directory", &pod::FILE_MISSING,
-        "put the file there, and see that a volume of the manifest mounts it"),
+        "put the file there, and make sure that a volume of the manifest mounts it"),
     ("permission denied", &cert::FILE_UNREADABLE,
         "let the Pod's user read the file, and check its SELinux label"),
     ("encryption provider", &encryption::CONFIG, "correct the provider config"),
@@ -31,7 +31,7 @@ static CAUSES: [(&str, &Code, &str); 11] = [
     ("address already in use", &control_plane::DOWN,
         "stop the other program on that port, which ss -tlnp names"),
     ("context deadline exceeded", &control_plane::DOWN,
-        "it gave up waiting for etcd: fix etcd first, and the kubelet starts it again"),
+        "it timed out waiting for etcd: fix etcd first, and the kubelet starts it again"),
     ("audit", &pod::FLAG, "correct the audit policy or the audit flag that the line names"),
     ("feature gate", &pod::FLAG, "remove that gate from --feature-gates"),
     ("--", &pod::FLAG, "correct the flag that the line names, in the manifest and in apiServer.extraArgs"),
@@ -101,8 +101,7 @@ impl ApiServerRules<'_> {
         fault: &Fault,
         last_words: &Result<Option<FatalLine>, HostError>,
     ) -> Finding {
-        const READ_THE_LOGS: &str =
-            "see that the kubelet and the container runtime run, and read journalctl -u kubelet";
+        const READ_THE_LOGS: &str = "make sure that the kubelet and the container runtime run, and read journalctl -u kubelet";
         let down = format!("the API server does not answer at {url} ({fault})");
         let line = match last_words {
             Ok(Some(line)) => line,
@@ -125,7 +124,7 @@ impl ApiServerRules<'_> {
         };
         let finding = if line.is_kubelets {
             control_plane::DOWN.finding(
-                format!("{down}, and the kubelet ended with: {}", line.text),
+                format!("{down}, and the kubelet exited with: {}", line.text),
                 "fix what that line names, and restart the kubelet",
             )
         } else {
@@ -166,7 +165,7 @@ impl ApiServerRules<'_> {
                 let message = format!(
                     "the API server at {url} answers {status} even at /readyz, which the kubelet probes"
                 );
-                let fix = "see that --authorization-mode has Node and RBAC, and that the file of --client-ca-file has the cluster's CA";
+                let fix = "make sure that --authorization-mode has Node and RBAC, and that the file of --client-ca-file has the cluster's CA";
                 control_plane::CLIENT_REFUSED
                     .finding(message, fix)
                     .at(&self.pod.location)
@@ -233,7 +232,7 @@ impl ApiServerRules<'_> {
             (Err(reason), _) => Findings::skipped(CHECK, reason),
             (_, None) => Findings::skipped(CHECK, "etcd was not read"),
             (Ok(cached), Some(stored)) if *cached > stored => self.stale(format!(
-                "the API server's cache is at revision {cached}, and etcd only at {stored}: etcd was restored or replaced under it, so its lists are stale"
+                "the API server's cache is at revision {cached}, and etcd only at {stored}: etcd was restored or replaced while it ran, so its lists are stale"
             )).into(),
             _ => Findings::default(),
         }

@@ -7,9 +7,9 @@ use report::codes::cert;
 use report::{Code, Finding, Location};
 use report::{Fix, SharedCause};
 
-pub const CA_RENEWAL: &str = "have the CA's certificate renewed with the same key, or move to a \
-                              new CA. For etcd's, kubeadm-etcd members rotate-ca --dir DIR --ssh \
-                              moves, and after expiry members renew keeps the key";
+pub const CA_RENEWAL: &str = "renew the CA's certificate with the same key, or move to a new CA. \
+                              For etcd's CA, kubeadm-etcd members rotate-ca --dir DIR --ssh \
+                              moves to a new one; after expiry, members renew keeps the key";
 pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// This says which side holds the certificate that a finding is about.
@@ -186,7 +186,7 @@ impl ChainDiagnostics<'_> {
             ),
             Problem::NoValidPolicy => (
                 &cert::CHAIN_INVALID,
-                "has no certificate policy that its issuers allow, and its chain demands one"
+                "has no certificate policy that its issuers allow, and its chain requires one"
                     .to_owned(),
                 "issue it again with a certificatePolicies extension that names one of the \
                  issuer's"

@@ -79,7 +79,7 @@ pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
         return vec![
             etcd::AUTH_DENIED
                 .finding(
-                    "etcd's auth is on, and hides the members' state from us",
+                    "etcd's auth is on, and the members refuse to show their state",
                     fix,
                 )
                 .fatal(),
@@ -117,8 +117,8 @@ pub fn obstacles(rules: &EndpointRules) -> Vec<Finding> {
             }
             None => Some(change::MEMBER_DOWN.finding(
                 format!(
-                    "member {name} does not serve this machine, so pausing another could cost the \
-                     quorum"
+                    "member {name} does not serve this machine, so pausing another could lose \
+                     the quorum"
                 ),
                 "bring it back, or wait if it is being defragmented; to continue without it, pass \
                  --allow change-member-down",
@@ -139,7 +139,7 @@ pub fn still_full(state: &ClusterState, has_compacted: bool) -> Option<Finding> 
         .into_iter()
         .find(|candidate| candidate.space.is_full())?;
     let message = format!(
-        "the database of {} still takes {}, of a quota of {}",
+        "the database of {} still uses {}, of a quota of {}",
         listed.label(),
         text::size(space.size),
         text::size(space.quota?)

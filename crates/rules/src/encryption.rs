@@ -96,7 +96,7 @@ fn unreadable(
         let fix = "add the secret that wrote them, under the same name, from another \
                    control-plane node or a backup";
         return encryption::KEY_WRONG
-            .finding(format!("{what}, and this secret does not open them"), fix)
+            .finding(format!("{what}, and this secret cannot decrypt them"), fix)
             .at(key);
     }
     let list = config
@@ -236,7 +236,7 @@ mod tests {
             (
                 &["'*.*': aesgcm"],
                 "k8s:enc:aesgcm:v1:a:garbage",
-                Some(("does not open", "enc:4:71")),
+                Some(("cannot decrypt", "enc:4:71")),
             ),
         ] {
             let found = checked(items, value).list;

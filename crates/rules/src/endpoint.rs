@@ -148,8 +148,8 @@ impl EndpointRules<'_> {
                     + Command::ChangeToComplete("replace NAME".to_owned())
                     + ", which also disarms the alarm"
             }
-            _ => "remove no member on the alarm's word alone: run kubeadm-etcd members status \
-                  --deep, which names the odd one for members replace"
+            _ => "do not remove a member because of the alarm alone: run kubeadm-etcd members \
+                  status --deep, which names the member for members replace"
                 .into(),
         }
     }
@@ -181,11 +181,10 @@ impl EndpointRules<'_> {
                     ca.subject
                 )) + Command::change("renew")
             }
-            None => "the port is open and silent, as etcd's is until it has joined a quorum: \
-                     kubeadm-etcd members check on its host names what keeps it from one, such as \
-                     a blocked peer port or expired certificates, and members recover gets a lost \
-                     one back. If etcd's log shows it serving, it is frozen, or at its limit of \
-                     open files"
+            None => "run kubeadm-etcd members check on its host. etcd's port is open and silent \
+                     until it joins a quorum, which a blocked peer port or expired certificates \
+                     can prevent; members recover restores a lost quorum. If etcd's log shows \
+                     that it serves, it is frozen, or at its limit of open files"
                 .into(),
         }
     }
@@ -220,7 +219,7 @@ fn silent_addresses(endpoint: &Endpoint, answer: &Answer) -> Option<Finding> {
         endpoint.host,
         text::list(&silent)
     );
-    let fix = "take it out of DNS or /etc/hosts, or start the member there";
+    let fix = "remove it from DNS or /etc/hosts, or start the member there";
     (!silent.is_empty()).then(|| {
         etcd::UNREACHABLE
             .finding(message, fix)

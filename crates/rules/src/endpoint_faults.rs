@@ -63,9 +63,9 @@ impl EndpointRules<'_> {
                     endpoint.dial_port()
                 ),
                 format!(
-                    "start etcd on {host}, and see that its listen-client-urls has this address \
-                     and port; if it does not start, kubeadm-etcd members check on that host says \
-                     why"
+                    "start etcd on {host}, and make sure that its listen-client-urls has this \
+                     address and port; if it does not start, kubeadm-etcd members check on that \
+                     host says why"
                 ),
             ),
             Fault::NoWay(reason) => change::NO_FORWARDING.finding(
@@ -76,7 +76,7 @@ impl EndpointRules<'_> {
             Fault::Unreachable(detail) => etcd::UNREACHABLE.finding(
                 format!("{endpoint} cannot be reached: {detail}"),
                 format!(
-                    "a firewall that rejects the port answers so, as firewalld does. If the \
+                    "a firewall that rejects the port, such as firewalld, causes this. If the \
                      address is right and its host is up, {}",
                     opening(endpoint.dial_port())
                 ),
@@ -84,7 +84,7 @@ impl EndpointRules<'_> {
             Fault::TimedOut(Stage::Tls) if probe.handshake.takes_small_packets => etcd::TIMEOUT
                 .finding(
                     format!(
-                        "{endpoint} timed out in the TLS handshake, and takes a small request: \
+                        "{endpoint} timed out in the TLS handshake, but answers a small request: \
                          large packets seem to be lost"
                     ),
                     LOST_PACKETS,
@@ -92,8 +92,8 @@ impl EndpointRules<'_> {
             Fault::TimedOut(stage @ (Stage::Tls | Stage::Answer)) if self.has_quorum(endpoint) => {
                 etcd::TIMEOUT.finding(
                     format!(
-                        "{endpoint} timed out while {stage}; the member lacks no quorum, so it \
-                         takes no more connections, or is frozen"
+                        "{endpoint} timed out while {stage}; the member has a quorum, so it \
+                         accepts no more connections, or is frozen"
                     ),
                     format!("unless it has just started, {CONNECTION_LIMIT}"),
                 )
@@ -102,7 +102,7 @@ impl EndpointRules<'_> {
                 let fix = match stage {
                     Stage::Name => "check this machine's name servers".into(),
                     Stage::Tcp => format!(
-                        "see that {host} is up, and that no firewall drops port {}",
+                        "make sure that {host} is up, and that no firewall drops port {}",
                         endpoint.dial_port()
                     )
                     .into(),
@@ -135,13 +135,13 @@ impl EndpointRules<'_> {
             }
             Fault::Closed if probe.handshake.asked_for.is_some() => self.refusal(probe, None),
             Fault::Closed => etcd::UNREACHABLE.finding(
-                format!("{endpoint} accepts the connection and closes it without a word"),
-                "if this is a load balancer, check its backends, and let it send no PROXY header; \
+                format!("{endpoint} accepts the connection and closes it without an answer"),
+                "if this is a load balancer, check its backends, and turn off its PROXY header; \
                  otherwise read etcd's log",
             ),
             Fault::Tls(detail) => match &probe.handshake.uncheckable {
                 Some(what) => cert::UNCHECKABLE.finding(
-                    format!("{endpoint} was not checked: it proves itself with {what}"),
+                    format!("{endpoint} was not checked: its handshake uses {what}"),
                     "give etcd a key of 2048 bits or more",
                 ),
                 None => etcd::TLS.finding(
@@ -233,8 +233,8 @@ impl EndpointRules<'_> {
         let member = answer.members.iter().find(|member| member.id == id)?;
         let has_port = |url: Endpoint| url.port == endpoint.port;
         let message = format!(
-            "{endpoint} is etcd's peer port, which serves clients only by accident, and not once \
-             it has TLS"
+            "{endpoint} is etcd's peer port, which is not for clients, and stops serving them \
+             when it gets TLS"
         );
         (member.peer_endpoints().any(has_port) && !member.client_endpoints().any(has_port)).then(
             || {
@@ -272,7 +272,8 @@ impl EndpointRules<'_> {
                 "compare date -u on both machines",
             ),
             None => (
-                "it hangs up after the handshake, as it does for a revoked certificate",
+                "it closes the connection after the handshake, as it does for a revoked \
+                 certificate",
                 "use a certificate that is not in etcd's client-crl-file",
             ),
             _ if !name_is_trusted => (
@@ -286,7 +287,7 @@ impl EndpointRules<'_> {
                  restart each member",
             ),
             _ => (
-                "the name fits, so it is another CA of that name, or etcd filters by name",
+                "the name matches, so it is another CA of that name, or etcd filters by name",
                 "compare etcd's trusted-ca-file and client-cert-allowed-hostname with the \
                  certificate",
             ),

@@ -27,9 +27,10 @@ impl EndpointRules<'_> {
                 if detail.contains("user name is empty") && self.user_at(endpoint).is_some() =>
             {
                 etcd::AUTH_DENIED.finding(
-                    "etcd's auth is on, and takes no user name from the client certificate",
-                    "turn client-cert-auth on for every member and restart each in turn, and let \
-                     no proxy end the TLS connection",
+                    "etcd's auth is on, and does not read the user name from the client \
+                     certificate",
+                    "turn client-cert-auth on for every member and restart each in turn, and do \
+                     not let a proxy terminate TLS",
                 )
             }
             Read::Denied(detail) => {
@@ -37,7 +38,7 @@ impl EndpointRules<'_> {
             }
             Read::NoLeader if self.advice.state.leader().is_some() => etcd::NO_QUORUM.finding(
                 format!(
-                    "{endpoint} has no leader: it does not hear from {}, which leads the others",
+                    "{endpoint} has no leader: it has no contact with {}, which leads the others",
                     text::list(
                         self.advice
                             .state
@@ -74,7 +75,7 @@ impl EndpointRules<'_> {
                     .iter()
                     .find(is_at)
                     .map(|it| it.id));
-                let fix = "take it out of the endpoints, or promote it through a voter once it \
+                let fix = "remove it from the endpoints, or promote it through a voter once it \
                            has caught up";
                 let fix = self
                     .advice
@@ -116,8 +117,8 @@ impl EndpointRules<'_> {
                     "{} has a quorum, so this member lags behind it",
                     self.advice.title(healthy_member)
                 ),
-                "let it catch up; if it does not, look at its disk, its CPU and its way to the \
-                 leader",
+                "wait for it to catch up; if it does not, check its disk, its CPU and its \
+                 network to the leader",
             ),
             None if !answer.members.is_empty() && answer.members.iter().all(is_linked) => (
                 "no member is missing, so a disk hangs, or etcd is overloaded".to_owned(),

@@ -15,7 +15,7 @@ impl LiveRules<'_> {
             && probe.endpoint.scheme == Scheme::Https
             && !probe.handshake.agreed_on_protocol;
         let message = format!(
-            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server demands \
+            "{} does not agree on h2 in its TLS handshake (ALPN), which the API server requires \
              from 1.33",
             probe.endpoint
         );
@@ -51,7 +51,7 @@ impl LiveRules<'_> {
             .filter(lacks_first)
             .collect();
         let message = format!(
-            "the API server of {release} cannot fall back on {}: it wants the first endpoint's \
+            "the API server of {release} cannot fall back on {}: it expects the first endpoint's \
              host, {}, in every certificate",
             text::list(lacking.iter().map(|probe| &probe.endpoint)),
             first.value.host

@@ -67,10 +67,10 @@ fn check_one(row: &Row, notice: SignedDuration, now: Timestamp) -> Option<Findin
         (Holder::ControlPlane { renewal, .. } | Holder::Kubelet(renewal), false) => {
             renewal.clone().into()
         }
-        (Holder::Operator, false) => "have its CA renew it".into(),
+        (Holder::Operator, false) => "renew it with its CA".into(),
         (_, true) => {
             Fix::from(Command::change("rotate-ca"))
-                + "; if nothing chains to this CA, take it out of the file"
+                + "; if nothing chains to this CA, remove it from the file"
         }
         (_, false) => Command::change("renew").into(),
     };

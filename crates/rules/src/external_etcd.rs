@@ -107,10 +107,10 @@ pub fn check(
 fn etcd_manifest(external: &External) -> Finding {
     let message = "this node has /etc/kubernetes/manifests/etcd.yaml, at which kubeadm's \
                    preflight stops even with an external etcd";
-    let fix = "if that member is meant to run here, pass \
-               --ignore-preflight-errors=FileAvailable--etc-kubernetes-manifests-etcd.yaml,\
-               Port-10250 to kubeadm, and never run kubeadm reset here, which erases its data. \
-               Otherwise move the file away";
+    let fix = "if that member should run here, pass \
+               --ignore-preflight-errors=FileAvailable--etc-kubernetes-manifests-etcd.yaml,Port-10250 \
+               to kubeadm, and never run kubeadm reset here, which erases its data. Otherwise \
+               move the file away";
     pod::ETCD_MANIFEST
         .finding(message, fix)
         .at(&external.location)

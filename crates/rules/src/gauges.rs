@@ -41,7 +41,7 @@ const SIZE: Gauge = Gauge {
 };
 const USED: Gauge = Gauge {
     name: "member_db_used_bytes",
-    help: "What a defragmentation would leave of it.",
+    help: "The database's size after a defragmentation.",
 };
 const QUOTA: Gauge = Gauge {
     name: "member_quota_bytes",

@@ -28,7 +28,7 @@ pub fn check(pod: &ApiServerPod, node: &NodeIdentity, stored: &StoredCluster) ->
     }
     if node.signing_key.is_missing() {
         let predicate = format!(
-            "does not exist, and a new one would void every token of the cluster under {}",
+            "does not exist, and a new one would invalidate every token of the cluster under {}",
             pod.etcd_prefix()
         );
         return node
@@ -66,7 +66,7 @@ pub fn check(pod: &ApiServerPod, node: &NodeIdentity, stored: &StoredCluster) ->
 
 pub fn unknown(pod: &ApiServerPod, error: &CallError) -> Finding {
     let message = format!(
-        "etcd holds keys under {}, and did not tell which cluster they are of: {error}",
+        "etcd holds keys under {}, and their cluster could not be identified: {error}",
         pod.etcd_prefix()
     );
     control_plane::IDENTITY
@@ -146,8 +146,8 @@ pub fn unverifiable_tokens(node: &NodeIdentity, checked: &[std::path::PathBuf]) 
     (!is_usual && !node.verifying_key_ids()?.contains(&node.signing_key_id()?)).then(|| {
         node.signing_key.finding(
             &cert::KEY_MISMATCH,
-            "fits no --service-account-key-file, so the API server refuses the tokens that it signs",
-            "name its public key in a further --service-account-key-file",
+            "matches no --service-account-key-file, so the API server refuses the tokens that it signs",
+            "name its public key in another --service-account-key-file",
         )
     })
 }

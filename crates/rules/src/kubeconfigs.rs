@@ -40,12 +40,12 @@ pub fn of_another_ca(trusted: &[PemFile], ca: &PemFile) -> Option<Finding> {
             .filter_map(|file| Some(file.path.file_name()?.display())),
     );
     let other = if ca.is_missing() {
-        "the one that is yet to be made".to_owned()
+        "the one that will be created".to_owned()
     } else {
         ca.title.clone()
     };
     let message = format!(
-        "another CA than {other} is trusted in {names}, and kubeadm stops at such a kubeconfig"
+        "another CA than {other} is trusted in {names}, and kubeadm refuses such a kubeconfig"
     );
     let paths: Vec<_> = foreign
         .iter()

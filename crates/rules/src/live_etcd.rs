@@ -148,11 +148,11 @@ impl LiveRules<'_> {
             let version = version_of(answer).and_then(|version| version.parse().ok());
             Some(match version {
                 Some(version) if compaction_needs_root(version) => {
-                    (url, format!("which etcd {version} demands for compaction"))
+                    (url, format!("which etcd {version} requires for compaction"))
                 }
                 None => (
                     url,
-                    "which etcd's current releases demand for compaction".to_owned(),
+                    "which etcd's current releases require for compaction".to_owned(),
                 ),
                 _ if !rights.has_compaction_key => (
                     url,
@@ -234,7 +234,7 @@ impl LiveRules<'_> {
             _ => None,
         })?;
         let message = format!(
-            "etcd already holds {keys} keys under {}, which a new cluster would take for its own",
+            "etcd already holds {keys} keys under {}, which a new cluster would treat as its own",
             self.pod.etcd_prefix()
         );
         let fix = "nothing, if they are this cluster's; otherwise set another etcd-prefix in apiServer.extraArgs";
@@ -261,7 +261,7 @@ impl LiveRules<'_> {
                 .find(|written| written.value == *url);
             etcd::WRITE_REFUSED
                 .finding(
-                    format!("{url} serves reads, and takes no write: {error}"),
+                    format!("{url} serves reads, and accepts no writes: {error}"),
                     fix,
                 )
                 .at(written.map_or(&self.external.location, |url| &url.location))
@@ -353,7 +353,7 @@ impl LiveRules<'_> {
             .map(|probe| &probe.endpoint)
             .collect();
         let message = format!(
-            "etcd asks for no client certificate at {}, so anyone who reaches it has every right",
+            "etcd asks for no client certificate at {}, so anyone who reaches it has full access",
             text::list(&open)
         );
         let fix = "set trusted-ca-file and client-cert-auth on each member";

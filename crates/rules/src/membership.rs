@@ -31,8 +31,8 @@ pub fn unstarted(advice: Advice) -> Vec<Finding> {
                 );
                 Fix::by(
                     format!(
-                        "the other members have that port for clients, so it was likely meant to be \
- {url}; store that, and start it"
+                        "the other members use that port for clients, so the URL should probably \
+ be {url}; store that, and start it"
                     ),
                     command,
                 )
@@ -119,7 +119,7 @@ pub fn as_down(listed: &Member, advice: Advice) -> Option<Finding> {
         }
         None => format!("it is at {peers}, and none of its client URLs leads to it from here"),
     };
-    let fix = Fix::from("start it, or fix its network; if it is gone for good, ")
+    let fix = Fix::from("start it, or fix its network; if it is permanently lost, ")
         + advice.removal(listed)?;
     Some(etcd::MEMBER_DOWN.finding(
         format!("member {} is down ({evidence})", listed.label()),
@@ -188,8 +188,8 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
                 .client
                 .as_ref()
                 .is_some_and(|probe| probe.handshake.other_port.is_some());
-            let fix = "see that its listen-client-urls has this address and port, and that no \
-                       firewall is in the way";
+            let fix = "make sure that its listen-client-urls has this address and port, and that \
+                       no firewall blocks it";
             Finding {
                 message,
                 fix: if is_diagnosed {
@@ -203,7 +203,7 @@ pub fn explain(finding: Finding, asked: &MemberState, advice: Advice) -> Finding
         Some(listed) => match advice.removal(listed) {
             Some(removal) => {
                 let fix = finding.fix.clone()
-                    + format!("; if member {} is gone for good, ", listed.label())
+                    + format!("; if member {} is permanently lost, ", listed.label())
                     + removal;
                 finding.with_fix(fix)
             }
@@ -235,7 +235,7 @@ fn drop_endpoint(advice: Advice) -> String {
         .iter()
         .filter_map(|listed| advice.serving_url(listed));
     format!(
-        "take it out of the endpoints; the voters that serve are at {}",
+        "remove it from the endpoints; the voters that serve are at {}",
         text::list(urls)
     )
 }

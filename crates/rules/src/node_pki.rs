@@ -242,7 +242,7 @@ impl Examiner<'_> {
                 _ => return self.plan.service_account = ServiceAccount::New,
             };
             let predicate = format!(
-                "does not exist, and a new one would void every service account token: {reason}"
+                "does not exist, and a new one would invalidate every service account token: {reason}"
             );
             return self
                 .findings

@@ -126,8 +126,8 @@ fn founded_apart(advice: Advice) -> String {
         .find(lists_ours);
     stray.map_or(String::new(), |stray| {
         format!(
-            "; {} lists the others, so it was founded apart: with initial-cluster-state=new and \
-             another list or token, or from a snapshot",
+            "; {} lists the others, so it was created separately: with initial-cluster-state=new \
+             and another list or token, or from a snapshot",
             advice.title(stray)
         )
     })
@@ -169,12 +169,12 @@ fn choice(inconsistency: &Inconsistency, advice: Advice) -> Fix {
     let members = &advice.state.members;
     let opening = match inconsistency {
         Inconsistency::Ids(_) => {
-            "if an endpoint is another cluster's, take it out. If they should be one, stop"
+            "if an endpoint belongs to another cluster, remove it. If they should be one, stop"
         }
         _ if inconsistency.is_about_data()
             && members.iter().all(|member| member.hash.is_none()) =>
         {
-            "members status --deep names the odd member, if there is just one. Otherwise stop"
+            "if just one member differs, members status --deep names it. Otherwise stop"
         }
         _ => "stop",
     };
@@ -254,7 +254,9 @@ fn hashed(advice: Advice) -> Findings {
                 "etcd's auth gives it only to the root role".to_owned()
             }
             Some(Err(error)) => error.to_string(),
-            Some(Ok(_)) => "its last compaction is not that of the others; try again".to_owned(),
+            Some(Ok(_)) => {
+                "its last compaction differs from that of the others; try again".to_owned()
+            }
             None => "it does not serve this machine".to_owned(),
         };
         found.add(Findings::skipped(

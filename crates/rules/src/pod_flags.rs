@@ -90,12 +90,12 @@ fn left_open(pod: &ApiServerPod) -> Findings {
         (
             is_set("egress-selector-config-file"),
             "whether the egress selector sends etcd's traffic elsewhere",
-            "etcd is dialled directly",
+            "etcd is called directly",
         ),
         (
             !pod.has_host_network(),
             "the way from the Pod's own network to etcd",
-            "etcd is dialled from the host",
+            "etcd is called from the host",
         ),
         (
             pod.has_host_aliases(),
@@ -133,7 +133,7 @@ fn unknown(pod: &ApiServerPod, flag: &Flag) -> Option<Finding> {
     };
     let finding = if pod.release.is_newer_than_known() && meant.is_none() {
         let message = format!(
-            "the API server had no {name} in the known releases, and stops at a flag that it lacks"
+            "the API server has no {name} in the known releases, and stops at an unknown flag"
         );
         pod::FLAG
             .finding(message, "look for it in kube-apiserver --help")
@@ -149,7 +149,7 @@ fn not_in_release(pod: &ApiServerPod, flag: &Flag, known: &StorageFlag) -> Optio
     let last = *known.releases.end();
     let when = match pod.release.version.minor {
         minor if minor < first => format!("comes with 1.{first}"),
-        minor if minor > last => format!("is gone after 1.{last}"),
+        minor if minor > last => format!("was removed after 1.{last}"),
         _ => return None,
     };
     let successor = flag.name.strip_prefix("experimental-");
@@ -184,7 +184,7 @@ fn malformed(pod: &ApiServerPod, flag: &Flag, kind: FlagType) -> Option<Finding>
             ("is no boolean", "write true or false".to_owned())
         }
         FlagType::Integer if !is_go_integer(value) => {
-            ("is no whole number", "write digits alone".to_owned())
+            ("is not a whole number", "write digits alone".to_owned())
         }
         FlagType::Duration | FlagType::Timeout if duration().is_none() => (
             "is no Go duration",
@@ -224,7 +224,7 @@ fn malformed(pod: &ApiServerPod, flag: &Flag, kind: FlagType) -> Option<Finding>
         pod::FLAG
             .finding(
                 format!(
-                    "--{} {problem}, so the API server does not come up",
+                    "--{} {problem}, so the API server does not start",
                     flag.name
                 ),
                 fix,

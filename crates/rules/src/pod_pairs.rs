@@ -25,7 +25,7 @@ pub fn check(own: &OwnPair, ca: &PemFile, pod: &ApiServerPod, now: Timestamp) ->
     {
         pod.command(&["renew", &own.leaf.name()]).into()
     } else {
-        "have its CA renew it; the API server reads the new file by itself".into()
+        "renew it with its CA; the API server reads the new file by itself".into()
     };
     let ending = chain
         .first()

@@ -46,7 +46,7 @@ pub fn open_provider_config(
 ) -> Result<Option<Vec<u8>>, Finding> {
     let damaged = || {
         let message =
-            format!("the key is right, and the Secret's {PROVIDER_CONFIG_ENTRY} will not decrypt");
+            format!("the key is right, but the Secret's {PROVIDER_CONFIG_ENTRY} will not decrypt");
         cluster::SECRET_DAMAGED
             .finding(message, UPLOAD_AGAIN)
             .at(&secret_location())
@@ -133,7 +133,7 @@ pub fn open(
         ),
         _ => cluster::SECRET_DAMAGED.finding(
             format!(
-                "the key is right, and the Secret's {} will not decrypt",
+                "the key is right, but the Secret's {} will not decrypt",
                 text::list(closed)
             ),
             UPLOAD_AGAIN,

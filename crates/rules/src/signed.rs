@@ -107,7 +107,7 @@ pub fn check(
             .any(|it| !new.organizations.contains(it))
     {
         let predicate =
-            format!("has the subject {new}, and rights go by the one that was asked for, {asked}");
+            format!("has the subject {new}, but its rights depend on the requested one, {asked}");
         findings.push(file.finding(&cert::SUBJECT, predicate, again.as_str()));
     }
     Ok((identity, findings))

@@ -53,7 +53,7 @@ pub fn check(source: &MemberState, advice: Advice) -> Findings {
             } else {
                 let code = inconsistency.code.name;
                 let fix = Fix::from(format!(
-                    "to save one side all the same, pass --member NAME --allow {code}. Then "
+                    "to save one side anyway, pass --member NAME --allow {code}. Then "
                 )) + inconsistency.fix.clone();
                 inconsistency.with_fix(fix)
             },
@@ -94,7 +94,7 @@ pub fn nobody(state: &ClusterState, named: Option<&str>) -> Finding {
                 "{} does not answer as a voter",
                 named.unwrap_or("the endpoint")
             ),
-            "kubeadm-etcd members status shows the members that do",
+            "run kubeadm-etcd members status to see the members that do",
         ),
     }
 }

@@ -132,8 +132,8 @@ fn slow_disk(measured: &MeasuredMember) -> Option<Strain> {
         measured.since_start()
     );
     let fix = Fix::by(
-        "give its data directory an SSD that nothing else keeps busy. Until then, this spares \
-         some elections",
+        "put its data directory on an SSD that nothing else uses heavily. Until then, this \
+         avoids some elections",
         slower_timers(),
     );
     Some(Strain {
@@ -162,8 +162,8 @@ fn slow_link(measured: &MeasuredMember) -> Option<Strain> {
         measured.title()
     );
     let fix = Fix::by(
-        "bring the members closer, or let the heartbeat be a round trip and the election timeout \
-         ten, as in",
+        "move the members closer together; or set the heartbeat to one round trip and the \
+         election timeout to ten, as in",
         slower_timers(),
     );
     let finding = etcd::SLOW_LINK.finding(message, fix);
@@ -199,8 +199,8 @@ fn broken_link(measured: &MeasuredMember) -> Option<Strain> {
         lost.label(),
         text::list(&lost.peer_urls)
     );
-    let fix = "open the peer port between the two hosts; kubeadm-etcd members check on each names \
-               what is in the way";
+    let fix = "open the peer port between the two hosts; run kubeadm-etcd members check on each \
+               to find the cause";
     measured.member.is_healthy().then(|| Strain {
         weight: 0,
         finding: measured.by_age(etcd::LINK_DOWN.finding(message, fix)),
@@ -226,8 +226,8 @@ fn elections(measured: &MeasuredMember) -> Option<Strain> {
         measured.since_start()
     );
     let fix = Fix::by(
-        "look for members that restart, lack CPU or swap, and for lost packets. Longer timers \
-         ride out short stalls",
+        "look for members that restart, lack CPU or swap, and for lost packets. Longer timeouts \
+         tolerate short stalls",
         slower_timers(),
     );
     (changes >= MANY_LEADERS && measured.is_frequent(changes)).then(|| Strain {

@@ -32,7 +32,7 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
     if to < from {
         return refusal(
             format!("and {to} is older"),
-            "name a later release; kubeadm-etcd members upgrade --undo takes the last upgrade back"
+            "name a later release; kubeadm-etcd members upgrade --undo rolls the last upgrade back"
                 .into(),
         )
         .map(Finding::fatal);
@@ -40,7 +40,7 @@ pub fn check_path(name: &str, from: Version, to: Version, settings: &Values) -> 
         let next = format!("{}.{}", from.major, from.minor.saturating_add(1));
         let fix = format!("upgrade to the latest {next} first").into();
         return refusal(
-            format!("and etcd goes one minor release at a time, not to {new}"),
+            format!("and etcd upgrades one minor release at a time, not to {new}"),
             fix,
         )
         .map(Finding::fatal);

@@ -249,8 +249,7 @@ impl Check {
         let host = (self.context.depth >= Depth::Offline).then_some(&*self.context.host)?;
         let why = match ApiServerPod::on_node(host)? {
             Ok(own) if own.may_belong_to(cluster) => return Some(own),
-            Ok(_) => "it has another certificatesDir; name it with --manifest to compare all the \
-                      same"
+            Ok(_) => "it has another certificatesDir; name it with --manifest to compare anyway"
                 .to_owned(),
             Err(finding) => finding.message,
         };

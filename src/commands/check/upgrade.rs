@@ -14,7 +14,7 @@ pub fn without_config(manifest: &ApiServerPod, target: KubernetesRelease) -> Fin
     let mut found = manifest.release.distance_to(target, &manifest.location);
     found.add(target.note());
     found.add(Findings::skipped(
-        format!("whether the kubeadm of {target} takes the config"),
+        format!("whether the kubeadm of {target} accepts the config"),
         "no config was read",
     ));
     found

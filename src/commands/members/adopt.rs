@@ -182,7 +182,7 @@ impl Adopt {
                     lock.directory(),
                 )?;
             }
-            report.say("The directory has what the members have.");
+            report.say("The directory matches the members.");
             list_members(&cluster_dir, report);
             return Ok(false);
         }

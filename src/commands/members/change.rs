@@ -48,8 +48,8 @@ impl Route {
     fn check(&self, scope: Scope, is_in_place: bool) -> Result<(), Finding> {
         let (message, fix) = match self {
             Self::ByHand if matches!(scope, Scope::AllData { .. }) => (
-                "a restore or a recovery must see each member's host, to know that no part of the \
-                 old cluster runs on",
+                "a restore or a recovery must check each member's host, to make sure that no \
+                 part of the old cluster still runs",
                 if is_in_place {
                     "pass --apply"
                 } else {
@@ -438,8 +438,8 @@ fn refuse_unconfirmed(plan: &Plan, confirmed: &[String]) -> Result<(), Finding> 
     {
         Some(step) => Err(change::NOT_CONFIRMED.finding(
             format!(
-                "the cluster has changed since the plan was shown, which lacks a step that \
-                     is now needed ({step})"
+                "the cluster has changed since the plan was shown, and another step is now \
+                     needed ({step})"
             ),
             "run the same command again",
         )),
@@ -477,8 +477,7 @@ fn instruct(tasks: &[Task], report: &mut Report) {
         ));
         report.say_all(instructions.iter().map(|line| format!("  - {line}")));
     }
-    report
-        .say("Then run this command again. With --ssh or --apply, it takes all steps in one run.");
+    report.say("Then run this command again. With --ssh or --apply, it does all steps in one run.");
     let next = |Task {
                     member,
                     kind,

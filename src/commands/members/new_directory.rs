@@ -325,8 +325,8 @@ fn next_steps(cluster_dir: &ClusterDirectory) -> Vec<String> {
         ),
         "  4. There: kubeadm-etcd prepare --config kubeadm.yaml".to_owned(),
         format!(
-            "Keep {dir} safe and off those hosts: whoever has its keys can read and change the \
-             whole cluster."
+            "Keep {dir} safe and off those hosts: anyone who has its keys can read and change \
+             the whole cluster."
         ),
     ]);
     lines

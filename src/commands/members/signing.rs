@@ -154,8 +154,9 @@ impl Signing {
         report: &mut Report,
     ) {
         let names = text::list(awaited.iter().map(|request| &request.name));
-        let message =
-            format!("awaiting signatures for {names}; the cluster and its directory are unchanged");
+        let message = format!(
+            "waiting for signatures for {names}; the cluster and its directory are unchanged"
+        );
         if let Some(program) = &self.program {
             report.add(change::AWAITING.finding(
                 message,

@@ -69,7 +69,7 @@ impl Preparation<'_> {
         };
         let Some(pair) = self.obtain(wanted, &directory, node, batch, found)? else {
             let message = format!(
-                "{} does not exist, and awaits a signature from etcd's CA",
+                "{} does not exist, and needs a signature from etcd's CA",
                 certificate.title
             );
             let awaited = cert::CA_KEYLESS
@@ -141,7 +141,7 @@ impl Preparation<'_> {
         }
         if !awaited.is_empty() {
             let message = format!(
-                "kubeadm needs {}, and their certificates await a signature",
+                "kubeadm needs {}, and their certificates are not signed yet",
                 text::list(&awaited)
             );
             let place = Location::of_file(

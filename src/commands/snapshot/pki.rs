@@ -52,13 +52,13 @@ impl PkiSource<'_> {
             .map_err(failed)?;
         if encrypted.len() as u64 > MAX_FILE_BYTES {
             let message = format!(
-                "the control plane's files have more than the limit of {} MiB",
+                "the control plane's files are larger than the limit of {} MiB",
                 MAX_FILE_BYTES >> 20
             );
             return Err(general::INPUT_LIMIT
                 .finding(
                     message,
-                    "move what is no patch out of the directory of patches",
+                    "move everything that is not a patch out of the patches directory",
                 )
                 .into());
         }

@@ -125,7 +125,7 @@ impl Save<'_> {
         match &self.target {
             Target::StandardOutput if io::stdout().is_terminal() => Err(general::USAGE.finding(
                 "standard output is a terminal",
-                "name a file or a directory, or pipe it on",
+                "name a file or a directory, or use a pipe",
             )),
             Target::File(file) => {
                 match [file.clone(), Metadata::path(file), Metadata::pki_path(file)]

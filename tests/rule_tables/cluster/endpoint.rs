@@ -96,7 +96,7 @@ fn each_fault_has_its_code() {
             (
                 |it| _ = it.stop(C).fail(C, Fault::Closed),
                 &["error etcd-unreachable"],
-                "without a word",
+                "without an answer",
             ),
             (|it| _ = it.fail(C, Fault::Closed), REJECTED, "revoked"),
             (
@@ -182,7 +182,7 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
             (
                 |it| _ = it.fail(C, Fault::TimedOut(Stage::Tls)),
                 TIMEOUT,
-                "the member lacks no quorum",
+                "the member has a quorum",
             ),
             (
                 |it| {
@@ -200,7 +200,11 @@ fn the_other_port_and_the_other_members_tell_the_cause() {
                 NO_QUORUM,
                 "two voters needs both",
             ),
-            (|it| _ = it.cut_off(C), NO_QUORUM, "does not hear from a at"),
+            (
+                |it| _ = it.cut_off(C),
+                NO_QUORUM,
+                "has no contact with a at",
+            ),
             (
                 |it| {
                     it.answer(C).others_behind = vec![Header {
@@ -331,12 +335,12 @@ fn the_read_and_the_alarms() {
             (
                 |it| it.raise(id(B), Alarm::Corrupt).answer(C).read = Read::Failed(String::new()),
                 CORRUPT,
-                "remove no member",
+                "do not remove a member",
             ),
             (
                 |it| _ = it.raise(0, Alarm::Corrupt).hashes(&[1, 1]),
                 CORRUPT,
-                "remove no member",
+                "do not remove a member",
             ),
             (
                 |it| _ = it.raise(0, Alarm::Corrupt).hashes(&[1, 1, 1]),

@@ -103,7 +103,7 @@ fn the_endpoints_against_the_members() {
                     "error etcd-refused",
                     "error etcd-no-quorum",
                 ],
-                "members recover --dir DIR --ssh starts the stopped members",
+                "If that fails, run kubeadm-etcd members recover --dir DIR --ssh",
             ),
             (
                 |it| _ = it.lose_quorum().seek(B).seek(C),

@@ -102,7 +102,7 @@ fn what_the_list_tells_of_an_endpoint_that_does_not_serve() {
             (
                 |it| _ = it.stop(C),
                 REFUSED,
-                "gone for good, run kubeadm-etcd members replace c --dir DIR --ssh; or save a \
+                "permanently lost, run kubeadm-etcd members replace c --dir DIR --ssh; or save a \
                  snapshot and remove it",
             ),
             (

@@ -46,7 +46,7 @@ fn separate_clusters() {
             (
                 |it| _ = it.move_to_cluster(C, 0x200),
                 SPLIT,
-                "2379 lists the others, so it was founded apart",
+                "2379 lists the others, so it was created separately",
             ),
             (
                 |it| twice(it, "2"),
@@ -82,11 +82,7 @@ fn different_data() {
                 DIFFERS,
                 "is at revision 6 after",
             ),
-            (
-                |it| _ = it.look_again(C_BEHIND),
-                DIFFERS,
-                "--deep names the odd member",
-            ),
+            (|it| _ = it.look_again(C_BEHIND), DIFFERS, "--deep names it"),
             (
                 |it| _ = it.look_again(C_AHEAD).hashes(&[1, 1, 1]),
                 DIFFERS,

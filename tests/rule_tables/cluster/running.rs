@@ -177,7 +177,7 @@ fn why_a_member_has_no_quorum() {
                     )
                 },
                 &["error etcd-timeout"],
-                "cannot resolve 192.0.2.1, which holds up",
+                "cannot resolve 192.0.2.1, which delays",
             ),
             (reaching, NO_QUORUM, "enough of its peers answer"),
         ],
@@ -294,7 +294,7 @@ fn the_members_together() {
                     "error etcd-refused",
                     "error etcd-no-quorum",
                 ],
-                "members recover --dir DIR --ssh starts the stopped members",
+                "If that fails, run kubeadm-etcd members recover --dir DIR --ssh",
             ),
             (
                 |it| _ = it.move_to_cluster(C, 0x200),
@@ -339,7 +339,7 @@ fn calls_from_this_host_to_a_peer() {
             (
                 |it| _ = calling_c(it, Fault::Closed),
                 &["error member-source-address"],
-                "hangs up",
+                "closes the connection",
             ),
             (
                 |it| _ = calling_c(it, Fault::ServesPlain),

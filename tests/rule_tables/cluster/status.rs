@@ -148,7 +148,7 @@ fn findings() {
                     "error etcd-refused",
                     "error etcd-no-quorum",
                 ],
-                "members recover --dir DIR --ssh starts the stopped members",
+                "If that fails, run kubeadm-etcd members recover --dir DIR --ssh",
             ),
             (
                 |it| _ = it.leave_out(C).seek(C),

@@ -13,7 +13,7 @@ table! { Member::new() => Member::check_settings;
     another_port: WRONG, "listens on another port", |it| it.set("ADVERTISE_CLIENT_URLS=https://198.51.100.1:4001");
     another_scheme: WRONG, "serves https there", |it| it.set("ADVERTISE_CLIENT_URLS=http://198.51.100.1:2379");
     peers_on_loopback: WRONG, "listens only on", |it| it.set("LISTEN_PEER_URLS=https://127.0.0.1:2380");
-    any_address: DOUBTFUL, "no address that another machine can call", |it| {
+    any_address: DOUBTFUL, "not an address that another machine can call", |it| {
         it.set("LISTEN_CLIENT_URLS=https://0.0.0.0:2379 ADVERTISE_CLIENT_URLS=https://0.0.0.0:2379")
     };
     loopback_beside_a_url_that_is_served: DOUBTFUL, "listens only on", |it| {

@@ -41,7 +41,7 @@ fn check_pod(lab: &Lab) -> Run {
 table! { pod() => check_pod;
     on_the_host: [], SOUND, |_| ();
     in_the_image: LOST, "on no volume", |lab| lab.edit(POD, "=/data/a", "=/a");
-    in_a_scratch_volume: LOST, "ends with the container", |lab| {
+    in_a_scratch_volume: LOST, "is deleted with the container", |lab| {
         lab.edit(POD, "hostPath: {path: /srv/etcd}", "emptyDir: {}")
     };
     in_a_read_only_mount: LOST, "read-only", |lab| {

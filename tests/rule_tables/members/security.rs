@@ -19,6 +19,6 @@ table! { Member::new() => Member::check_settings;
     certificates_without_https: ["warning member-tls-unused"], "ignores ETCD_CERT_FILE", |it| {
         it.edit(ENV, "https://198.51.100.1:2379", "http://198.51.100.1:2379")
     };
-    a_forced_new_cluster: UNSAFE, "throws out every other member", |it| it.set("FORCE_NEW_CLUSTER=true");
+    a_forced_new_cluster: UNSAFE, "removes every other member", |it| it.set("FORCE_NEW_CLUSTER=true");
     no_fsync: UNSAFE, "a crash loses writes", |it| it.set("UNSAFE_NO_FSYNC=true");
 }

@@ -40,7 +40,7 @@ table! { Member::new() => Member::check_settings;
     suites_without_that_of_http_2: INVALID, "HTTP/2", |it| {
         it.set("CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384")
     };
-    the_default_log_and_another: INVALID, "must stand alone", |it| it.set("LOG_OUTPUTS=default,stdout");
+    the_default_log_and_another: INVALID, "cannot be combined", |it| it.set("LOG_OUTPUTS=default,stdout");
     rotation_without_a_file: INVALID, "exactly one file", |it| it.set("ENABLE_LOG_ROTATION=true");
     version_2_on_and_retired: INVALID, "ETCD_V2_DEPRECATION", |it| it.set("ENABLE_V2=true V2_DEPRECATION=write-only");
     a_token_without_a_method: INVALID, "sign-method=RS256", |it| it.set("AUTH_TOKEN=jwt,priv-key=/key");

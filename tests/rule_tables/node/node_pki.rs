@@ -15,7 +15,7 @@ table! { Node::prepared() => Node::check;
     a_leaf_without_its_key: ["error pki-incomplete"], "its certificate does", |node| node.remove(&pki("apiserver.key"));
     a_ca_key_alone: ["error pki-incomplete"], "its key exists", |node| node.remove(&pki("ca.crt"));
     leaves_without_their_ca: ["error pki-incomplete"], "which it signed", |node| node.remove(&pki("ca."));
-    a_public_key_alone: ["error pki-incomplete"], "void every service account token", |node| {
+    a_public_key_alone: ["error pki-incomplete"], "invalidate every service account token", |node| {
         node.remove(&pki("sa.key"))
     };
     a_leaf_with_another_key: ["error key-mismatch"], "apiserver.key", |node| {

@@ -30,7 +30,7 @@ impl Node {
 
 table! { Node::new() => Node::check;
     inside_certificates_dir: [], "fits its key", |node| node.move_etcd_files("/etc/kubernetes/pki/etcd");
-    beside_certificates_dir: UNSEEN, "takes its directory for a part of", |node| {
+    beside_certificates_dir: UNSEEN, "treats its directory as a part of", |node| {
         node.move_etcd_files("/etc/kubernetes/pki-etcd")
     };
     in_no_mount: UNSEEN, "apiServer.extraVolumes", |node| {
@@ -57,7 +57,7 @@ table! { Node::running() => Node::check_as_it_runs;
         node.edit(MANIFEST, "    - {name: etcd-certs-0, mountPath: /etc/etcd-tls}\n", "")
     };
     a_file_is_gone: MISSING, "--client-ca-file", |node| node.manifest_flag("--client-ca-file=/etc/etcd-tls/gone.crt");
-    in_a_volume_that_is_not_the_hosts: [], "a volume that is not the host's", |node| {
+    in_a_volume_that_is_not_the_hosts: [], "a volume that is not a hostPath", |node| {
         node.edit(MANIFEST, "hostPath: {path: /etc/etcd-tls}", "emptyDir: {}");
         node.append(MANIFEST, "  initContainers: [{name: fetch, image: fetch}]")
     };

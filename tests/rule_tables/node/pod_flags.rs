@@ -19,7 +19,7 @@ table! { Node::new() => Node::check;
         node.extra_args("experimental-encryption-provider-config=/keys.yaml")
     };
     no_boolean: REFUSED, "true or false", |node| node.extra_args("watch-cache=yes");
-    no_number: REFUSED, "no whole number", |node| node.extra_args("default-watch-cache-size=1k");
+    no_number: REFUSED, "not a whole number", |node| node.extra_args("default-watch-cache-size=1k");
     no_duration: REFUSED, "no Go duration", |node| node.extra_args("etcd-compaction-interval=1d");
     a_negative_timeout: REFUSED, "shorter than any request", |node| node.extra_args("etcd-healthcheck-timeout=-1s");
     an_old_backend: REFUSED, "write etcd3", |node| node.extra_args("storage-backend=etcd2");
@@ -39,7 +39,7 @@ table! { Node::running() => Node::check_as_it_runs;
         node.manifest_flag("--etcd-prefix=/b")
     };
     one_value_twice: [], "fits its key", |node| node.manifest_flag("--etcd-cafile=/etc/etcd-tls/ca.crt");
-    a_word_that_is_no_flag: REFUSED, "takes flags only", |node| node.manifest_flag("etcd-prefix=/a");
+    a_word_that_is_no_flag: REFUSED, "accepts only flags", |node| node.manifest_flag("etcd-prefix=/a");
     a_list_past_the_limit: ["error input-limit"], "longer than 128 KiB", |node| {
         node.manifest_flag(&format!("--etcd-servers={}", "a,".repeat(70_000)))
     };

@@ -44,7 +44,7 @@ table! { Node::prepared() => install;
     returned_without_its_usage: ["error cert-usage"], "serverAuth", |node| {
         node.gets_back(node.ca.issue(api_server().usages(&[ClientAuth])))
     };
-    returned_with_another_subject: ["error cert-subject"], "the one that was asked for, \"CN=member\"", |node| {
+    returned_with_another_subject: ["error cert-subject"], "the requested one, \"CN=member\"", |node| {
         let renamed = api_server().with(|it| it.distinguished_name.push(rcgen::DnType::CommonName, "x"));
         node.gets_back(node.ca.issue(renamed))
     };

@@ -45,7 +45,7 @@ table! { Node::running() => Node::check_as_it_runs;
     a_new_ca_before_the_one_that_signs: [], SOUND, |node| {
         node.write(&pki("ca.crt"), format!("{}{}", crate::new_ca("next").pem(), node.ca.pem()))
     };
-    a_signing_key_that_no_file_verifies: ["error key-mismatch"], "fits no --service-account-key-file", |node| {
+    a_signing_key_that_no_file_verifies: ["error key-mismatch"], "matches no --service-account-key-file", |node| {
         node.manifest_flag(&format!("--service-account-signing-key-file={}", pki("apiserver.key")));
         node.manifest_flag(&format!("--service-account-key-file={}", pki("sa.pub")))
     };

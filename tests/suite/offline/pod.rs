@@ -104,10 +104,20 @@ fn each_case_gets_its_verdict() {
 fn each_fault_of_a_flag_is_named() {
     for (flags, status, code, text) in [
         ("etcd-servers=", 1, "pod-flag", "is empty or missing"),
-        ("etcd-keyfile=", 1, "pod-flag", "half a pair"),
+        (
+            "etcd-keyfile=",
+            1,
+            "pod-flag",
+            "needs both the certificate and the key",
+        ),
         ("etcd-prefx=/a", 1, "pod-flag", "write etcd-prefix"),
         ("--etcd-prefix=/a", 1, "pod-flag", "too many dashes"),
-        ("etcd-quorum-read=true", 1, "pod-flag", "is gone after 1.12"),
+        (
+            "etcd-quorum-read=true",
+            1,
+            "pod-flag",
+            "was removed after 1.12",
+        ),
         (
             "etcd-compaction-interval=5",
             1,

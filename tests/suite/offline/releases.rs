@@ -53,7 +53,7 @@ fn a_value_needs_a_release_that_has_it() {
     check(&cluster("v1beta4", "v1.32.9", gate), "").warns(&[]);
     check(&cluster("v1beta4", "v1.33.0", gate), "")
         .fails_only_with("config-value")
-        .says("last in kubeadm 1.32");
+        .says("removed after kubeadm 1.32");
     check(&cluster("v1beta4", "", gate), "").warns(&["config-value"]);
     check(&cluster("v1beta4", "", "featureGates: {CoreDNS: true}"), "")
         .fails_only_with("config-value");

@@ -51,7 +51,7 @@ fn a_directory_whose_name_starts_as_certificates_dirs_is_not_mounted() {
     site.edit(Site::CONFIG, "/tls/", "/pki-etcd/");
     confirmed(&site)
         .fails_only_with("pod-file-unseen")
-        .says("kubeadm takes its directory for a part of");
+        .says("kubeadm treats its directory as a part of");
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn kubeconfigs_of_another_ca_stop_us_as_they_stop_kubeadm() {
     site.remove("root/pki");
     prepare()
         .fails_only_with("kubeconfig-other-ca")
-        .says("yet to be made");
+        .says("will be created");
     site.sh("mv root/etc aside");
     prepare().warns(&[]);
     site.sh("mv aside root/etc");
@@ -223,7 +223,7 @@ fn we_refuse_the_flags_that_the_api_server_cannot_parse_and_no_others() {
         let run = check_flags(&site, release, &listed);
         let is_denied = |words: &str| run.stdout.contains(words);
         assert!(
-            !["has no flag", "is gone after", "comes with"]
+            !["has no flag", "was removed after", "comes with"]
                 .into_iter()
                 .any(is_denied),
             "{run}"

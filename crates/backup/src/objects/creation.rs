@@ -28,7 +28,7 @@ impl Plan {
         let mut outcome = Outcome::default();
         if let Err(lost) = self.write_all(api, &mut outcome).await {
             outcome.found.add(
-                lost.followed_by("the same command creates what is still missing")
+                lost.followed_by("run the same command again to create what is still missing")
                     .fatal(),
             );
         }
@@ -74,7 +74,7 @@ impl Plan {
             });
             if let Err(rejection) = api.patch_object(volume.name.path("v1"), &patch).await? {
                 return Ok(Err(Rejection::Other(format!(
-                    "{} was not freed for it: {rejection}",
+                    "{} was not released for it: {rejection}",
                     volume.name
                 ))));
             }

@@ -152,7 +152,7 @@ impl Selection {
         let fix = if self.is_everything() {
             "pass the API server's --etcd-prefix as --prefix; snapshot inspect shows what the file holds"
         } else {
-            "see what it holds with kubeadm-etcd snapshot objects, or take an older snapshot"
+            "see what it holds with kubeadm-etcd snapshot objects, or use an older snapshot"
         };
         snapshot::NO_OBJECT.finding(format!("the snapshot has no {resource}{name} {place}"), fix)
     }

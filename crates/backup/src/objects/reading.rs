@@ -52,7 +52,7 @@ impl Reader<'_> {
         })?;
         if bytes > MOST_BYTES {
             let message = format!(
-                "the chosen objects have more than the limit of {} MiB",
+                "the chosen objects are larger than the limit of {} MiB",
                 MOST_BYTES >> 20
             );
             return Err(general::INPUT_LIMIT
@@ -86,11 +86,11 @@ impl Unreadable {
         let names = text::list(names);
         match self {
             Self::Encrypted(Sealing::By(provider, _)) if provider.is_kms() => snapshot::OBJECT_FAILED.finding(
-                format!("only the KMS plugin opens {names}"),
+                format!("only the KMS plugin can decrypt {names}"),
                 "restore the snapshot into a spare cluster with that plugin, and copy them from there",
             ),
             Self::Encrypted(sealing) => snapshot::OBJECT_FAILED.finding(
-                format!("no available key opens {names}, {sealing}"),
+                format!("no available key can decrypt {names}, {sealing}"),
                 "run this on a control-plane node, or add the --identity of the backup's PKI archive, or --encryption-provider-config FILE",
             ),
             Self::UnknownFormat => snapshot::OBJECT_FAILED.finding(

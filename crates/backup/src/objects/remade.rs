@@ -36,7 +36,7 @@ pub(super) fn reason_to_leave_out(
     if object.has(fields::DELETION_TIME) {
         Some("they were being deleted when the snapshot was saved")
     } else if !holds_data && object.owners().iter().any(|owner| owner.controller) {
-        Some("their controllers make them again")
+        Some("their controllers create them again")
     } else if has_ended {
         Some("they had finished, and would run again")
     } else if name.is("persistentvolumes") && !super::volumes::is_retained(object) {

@@ -38,7 +38,7 @@ impl From<WriteError> for Finding {
             ),
             WriteError::Locked(directory) => (
                 &general::DIRECTORY_LOCKED,
-                "wait for the other run to end",
+                "wait for the other run to finish",
                 directory,
             ),
         };

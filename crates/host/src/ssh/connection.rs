@@ -96,12 +96,7 @@ impl Gateway for Connection {
         let socket = slot
             .as_ref()
             .and_then(|session| session.control_socket.clone());
-        socket.ok_or_else(|| {
-            format!(
-                "we have no ssh connection of our own to {}",
-                self.destination
-            )
-        })
+        socket.ok_or_else(|| format!("there is no ssh connection to {}", self.destination))
     }
 
     fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, String> {

@@ -74,7 +74,7 @@ impl Ssh {
     fn decode(&self, encoded: &str) -> Result<Vec<u8>, HostError> {
         STANDARD
             .decode(encoded.replace('\n', ""))
-            .map_err(|_| self.unexpected("a file was not sent whole"))
+            .map_err(|_| self.unexpected("a file was only partly sent"))
     }
 
     fn network(&self) -> Result<KernelTables, HostError> {

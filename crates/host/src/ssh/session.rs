@@ -233,7 +233,7 @@ pub(super) fn pipe(
         Some(_) => Err(script_failed(
             destination,
             action,
-            last_line.unwrap_or("the copy was cut short".to_owned()),
+            last_line.unwrap_or("the copy is incomplete".to_owned()),
         )),
     }
 }
@@ -312,7 +312,7 @@ impl Session {
         if session.exchange(PRELUDE, LOGIN_TIME)?.status != 0 {
             return Err(HostError::failed(
                 format!("work on {destination}"),
-                "it lacks coreutils, and BusyBox does not do in their place",
+                "it has no GNU coreutils, and BusyBox cannot replace them",
             ));
         }
         Ok(session)

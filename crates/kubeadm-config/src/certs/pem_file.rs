@@ -202,8 +202,8 @@ impl PemFile {
                 ),
                 LoadError::BadCertificate(_) => (
                     &cert::FILE_FORMAT,
-                    "issue it again without that fault, or copy it again if it is damaged; take \
-                     an unused one out of a bundle"
+                    "issue it again without that fault. If it is damaged, copy it again; if it \
+                     is unused, remove it from the bundle"
                         .to_owned(),
                 ),
                 LoadError::ForeignBlock(_) => (
@@ -223,7 +223,7 @@ impl PemFile {
     pub fn loose_mode(&self) -> Option<Finding> {
         // Reading by a service's group is the usual way to share a key with it.
         let mode = self.mode.filter(|mode| mode & 0o026 != 0)?;
-        let predicate = format!("has mode {mode:04o}, which opens the key to other users");
+        let predicate = format!("has mode {mode:04o}, so other users can access the key");
         Some(self.finding(
             &cert::KEY_MODE,
             predicate,

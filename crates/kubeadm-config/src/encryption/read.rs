@@ -216,7 +216,7 @@ fn resources(item: &Node, earlier: &EncryptionConfig) -> Result<BTreeSet<Resourc
             earlier.resources.contains_key(other) || (*other != resource && named.contains(other))
         };
         if resource.wildcards().iter().any(masks) {
-            let problem = "names a resource that a wildcard beside or above it covers";
+            let problem = "names a resource that a wildcard already covers";
             return Err(refuse(
                 &node.location,
                 problem,
@@ -357,7 +357,7 @@ impl Reader {
         if !endpoint.starts_with("unix:") {
             return Err(refuse(
                 endpoint_place,
-                "has a KMS endpoint that is no Unix socket",
+                "has a KMS endpoint that is not a Unix socket",
                 "write unix:///PATH",
             ));
         }
@@ -368,8 +368,8 @@ impl Reader {
         {
             return Err(refuse(
                 &timeout.location,
-                "has a timeout that is no length of time",
-                "write it as in 3s",
+                "has a timeout that is not a duration",
+                "write a duration such as 3s",
             ));
         }
         let provider = match body.get("apiVersion").map(string).transpose()? {

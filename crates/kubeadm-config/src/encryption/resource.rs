@@ -111,7 +111,9 @@ impl Resource {
                 "is in the group extensions, which is gone",
                 "name the resource's present group",
             ),
-            (name, "*") if name != "*" => ("has * for its group alone", "name the group"),
+            (name, "*") if name != "*" => {
+                ("has * as its group, but not as its name", "name the group")
+            }
             _ => return None,
         })
     }

@@ -267,7 +267,7 @@ fn read_periods(fields: &mut Fields) -> ValidityPeriods {
                 Ok(period)
             } else {
                 object(
-                    "is not above zero, so the certificates would be born expired",
+                    "is not above zero, so new certificates would already be expired",
                     "write a period such as 8760h",
                 )
             }
@@ -283,7 +283,7 @@ fn read_periods(fields: &mut Fields) -> ValidityPeriods {
         && periods.leaf > periods.ca
     {
         let message = "certificateValidityPeriod is longer than caCertificateValidityPeriod, and \
-                       a leaf ends with its CA";
+                       a certificate stops working when its CA expires";
         fields.add(
             config::VALUE
                 .finding(message, "make the CA's period the longer one")

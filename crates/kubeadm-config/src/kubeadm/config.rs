@@ -64,7 +64,7 @@ impl Config {
                 "{} has only a JoinConfiguration, and this command needs the ClusterConfiguration",
                 self.location.file()
             );
-            let fix = "give the file that kubeadm init got, or the output of kubectl -n \
+            let fix = "give the file that you used for kubeadm init, or the output of kubectl -n \
                        kube-system get configmap kubeadm-config -o yaml";
             general::USAGE.finding(message, fix).at(&self.location)
         })

@@ -82,7 +82,7 @@ pub(super) fn parse(source: &Arc<Source>, found: &mut Findings) -> Result<Stream
             let message =
                 "lines end in CR alone, so kubeadm sees no --- and reads only the first document";
             Err(general::FILE_ENCODING
-                .finding(message, "save the file with LF line ends")
+                .finding(message, "save the file with LF line endings")
                 .at(&source.whole()))
         }
         None => {
@@ -290,7 +290,7 @@ fn empty_documents(source: &Arc<Source>) -> Vec<Finding> {
 
 fn script(source: &Arc<Source>) -> Option<Finding> {
     (Form::detect(source.text(), false) == Some(Form::Script)).then(|| {
-        let message = format!("{} is a shell script, and no config", source.name());
+        let message = format!("{} is a shell script, not a config", source.name());
         config::DOCUMENT
             .finding(message, "check the file that it writes")
             .at(&source.whole())
@@ -325,7 +325,7 @@ pub(super) fn unrendered(places: &[Location]) -> Option<Finding> {
     } else {
         format!(", and in {}", text::count(rest.len(), "more place"))
     };
-    let fix = "render the template or fill in the values, and give us the result";
+    let fix = "render the template or fill in the values, and check the result";
     Some(
         config::TEMPLATE
             .finding(

@@ -209,7 +209,7 @@ pub(super) fn is_foreign(stream: &Stream) -> bool {
 /// taken out before.
 pub(super) fn refuse(stream: Stream, file: &Location) -> Result<Stream, Finding> {
     let message = format!(
-        "{} is not a file that kubeadm reads, so only check takes it",
+        "{} is not a file that kubeadm reads, so only check accepts it",
         file.file()
     );
     let fix = "give the file that kubeadm --config gets, in which each document starts with \
@@ -240,7 +240,8 @@ pub(super) fn cluster_configuration(
         )
     });
     for other in held.iter().skip(1).filter(|held| is_external(held)) {
-        let message = "this second config with an external etcd is not checked: one is, at a time";
+        let message =
+            "this second config with an external etcd is not checked: only one in each file is";
         let finding = config::EMBEDDED
             .finding(message, "check it in a file of its own")
             .at(&other.node.location);

@@ -142,7 +142,7 @@ pub(super) fn absolute_path(text: &str) -> Result<PathBuf, Objection> {
     } else {
         object(
             "is not an absolute path",
-            "write the whole path, from /; kubeadm expands neither ~ nor .",
+            "write an absolute path; kubeadm expands neither ~ nor .",
         )
     }
 }
@@ -204,8 +204,8 @@ pub(super) fn san(text: &str) -> Result<San, Objection> {
         Ok(San::for_host(&lower))
     } else {
         object(
-            "has an item that is no IP address, DNS name or *.wildcard",
-            "write one bare name or address an item, with no port or mask",
+            "has an item that is not an IP address, a DNS name or a *.wildcard",
+            "write one name or address in each item, with no port or mask",
         )
     }
 }

@@ -92,8 +92,8 @@ fn obsolete(api: ApiVersion, release: KubernetesRelease, place: &Location) -> Op
 impl ClusterConfig {
     /// Reports what keeps this config's cluster from getting more control-plane nodes.
     pub fn unfit_for_several(&self) -> Option<Finding> {
-        let message = "more control-plane nodes are meant to join, and without \
-                       controlPlaneEndpoint kubeadm will refuse them";
+        let message = "the config expects more control-plane nodes, and kubeadm refuses to join \
+                       them without controlPlaneEndpoint";
         let fix = "set controlPlaneEndpoint to a name or address that leads to every API server, \
                    before kubeadm init";
         let is_own = self.document.get("apiVersion").is_some();

@@ -39,8 +39,8 @@ pub(super) fn check(gate: &Entry, release: KubernetesRelease, api: ApiVersion) -
             config::VALUE
                 .finding(
                     format!(
-                        "the feature gate {name} is deprecated, and kubeadm may lack it from 1.35 \
-                         on"
+                        "the feature gate {name} is deprecated, and kubeadm 1.35 or later may \
+                         not have it"
                     ),
                     "remove it",
                 )

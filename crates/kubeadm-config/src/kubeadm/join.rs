@@ -46,7 +46,7 @@ pub fn parse_api_server(text: &str) -> Result<Endpoint, &'static str> {
 impl Discovery {
     pub fn refuse_unpinned() -> Finding {
         cluster::NO_PIN.finding(
-            "token discovery has no CA pin, so any server could pose as the cluster",
+            "token discovery has no CA hash, so any server could pretend to be the cluster",
             "give the hash that kubeadm token create --print-join-command prints, as caCertHashes \
              or --discovery-token-ca-cert-hash",
         )
@@ -75,7 +75,7 @@ impl Join {
                 fields::absolute_path(text)
             } else {
                 object(
-                    "does not end in .crt, which kubeadm demands",
+                    "does not end in .crt, which kubeadm requires",
                     "write /etc/kubernetes/pki/ca.crt",
                 )
             }

@@ -169,7 +169,7 @@ pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateK
         item.parse_all("usages", |text| match text {
             "signing" | "authentication" => Ok(()),
             _ => object(
-                "has an item that is no token usage",
+                "has an item that is not a token usage",
                 "write signing or authentication",
             ),
         });
@@ -187,7 +187,7 @@ pub(super) fn read_init(fields: &mut Fields) -> (NodeConfig, Option<CertificateK
                 Ok(())
             } else {
                 object(
-                    "has an item that is no bootstrap group",
+                    "has an item that is not a bootstrap group",
                     "write system:bootstrappers: and a name in lower case",
                 )
             }

@@ -161,7 +161,7 @@ impl KubernetesRelease {
     /// Returns a note if the release is newer than the tables.
     pub fn note(self) -> Option<Finding> {
         let message = format!(
-            "{self} is newer than any release that is known here, and is checked as 1.{NEWEST} is"
+            "{self} is newer than any release that this version knows, and is checked as 1.{NEWEST}"
         );
         self.is_newer_than_known().then(|| {
             config::RELEASE_UNKNOWN.finding(
@@ -221,11 +221,11 @@ impl KubernetesRelease {
         let last = *minors.end();
         let (history, fix) = match own {
             _ if own > last => (
-                format!("was last in kubeadm 1.{last}"),
+                format!("was removed after kubeadm 1.{last}"),
                 "remove it".to_owned(),
             ),
             _ if own < first => (
-                format!("came with kubeadm 1.{first}"),
+                format!("was added in kubeadm 1.{first}"),
                 format!("remove it, or use kubeadm 1.{first}"),
             ),
             _ => return None,

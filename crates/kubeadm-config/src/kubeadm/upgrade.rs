@@ -49,9 +49,9 @@ impl ClusterConfig {
         if !found.has_error() {
             let floor = self
                 .external()
-                .map(|_| format!(", and wants etcd {} or later", target.least_etcd()));
+                .map(|_| format!(", and needs etcd {} or later", target.least_etcd()));
             found.add(Findings::passed(format!(
-                "the kubeadm of {target} takes this config{}",
+                "the kubeadm of {target} accepts this config{}",
                 floor.unwrap_or_default()
             )));
         }
@@ -91,10 +91,12 @@ impl KubernetesRelease {
         let fix = if to > from {
             format!("upgrade to 1.{} first", from.saturating_add(1))
         } else {
-            "name a release from the cluster's own on".to_owned()
+            "name the cluster's own release, or a later one".to_owned()
         };
-        let message =
-            format!("kubeadm moves one minor release at a time, so not from {self} to {target}");
+        let message = format!(
+            "kubeadm upgrades one minor release at a time, so it cannot go from {self} \
+                to {target}"
+        );
         (from.abs_diff(to) > 1)
             .then(|| config::UPGRADE_SKEW.finding(message, fix).at(stated))
             .into()

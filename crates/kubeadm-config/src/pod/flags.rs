@@ -100,7 +100,7 @@ pub(super) fn parse(words: &[Located<String>], found: &mut Findings) -> Vec<Flag
                 Some("") => drop(words.next()),
                 Some(_) => {}
                 None => refuse(
-                    "the API server takes flags only, and this item is none",
+                    "the API server accepts only flags, and this item is not a flag",
                     "write it as --NAME=VALUE",
                 ),
             }

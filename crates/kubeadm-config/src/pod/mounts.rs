@@ -159,7 +159,7 @@ fn objection(name: &str, volume: Option<&Volume>) -> Option<(&'static str, &'sta
     if path.as_os_str().is_empty() || path.components().any(|part| part == Component::ParentDir) {
         return Some((
             "has a host path that is empty or holds ..",
-            "write the whole path",
+            "write an absolute path",
         ));
     }
     path_type.is_none().then_some((
@@ -295,9 +295,10 @@ impl ApiServerPod {
         if mount.stays_empty {
             return Err(Unseen::InEmptyVolume(mount.path.clone()));
         }
-        let volume = mount.volume.as_ref().ok_or(Unseen::Unknown(
-            "it lies in a volume that is not the host's",
-        ))?;
+        let volume = mount
+            .volume
+            .as_ref()
+            .ok_or(Unseen::Unknown("it is in a volume that is not a hostPath"))?;
         Ok(volume
             .host_path
             .value
@@ -345,11 +346,11 @@ impl Unseen {
             }
             Self::LinksOut(target) => {
                 let message = format!(
-                    "{title} leads by a link to {}, which is in no mount of the API server's Pod",
+                    "{title} is a link to {}, which is not mounted in the API server's Pod",
                     target.display()
                 );
                 let fix = format!(
-                    "put the file itself in the link's place, or {}",
+                    "replace the link with the file itself, or {}",
                     how_to_mount(pod, target)
                 );
                 pod::FILE_UNSEEN
@@ -366,7 +367,7 @@ fn unmounted(pod: &ApiServerPod, title: &str, path: &Path, place: &Location) -> 
         let message =
             format!("{title} is not an absolute path, and the API server's Pod has no such file");
         return pod::FILE_UNSEEN
-            .finding(message, "write the whole path, from /")
+            .finding(message, "write an absolute path")
             .at(place);
     }
     let starts_alike = |mount: &&Mount| {
@@ -376,7 +377,7 @@ fn unmounted(pod: &ApiServerPod, title: &str, path: &Path, place: &Location) -> 
     let cause = match pod.mounts.iter().find(starts_alike) {
         Some(mount) if pod.origin != Origin::Manifest => {
             format!(
-                ": kubeadm takes its directory for a part of {}, and does not mount it",
+                ": kubeadm treats its directory as a part of {}, and does not mount it",
                 mount.path.display()
             )
         }

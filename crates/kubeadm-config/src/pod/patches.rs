@@ -105,7 +105,7 @@ fn apply_all(
                 _ if tree::is_map(patch) => std::slice::from_ref(patch),
                 _ => {
                     return Err(refuse(
-                        "it is no map",
+                        "it is not a map",
                         "for a list of operations, end the file's name in +json.yaml",
                         &patch.location,
                     ));

@@ -108,7 +108,7 @@ fn half_pair(etcd: &External) -> Option<Finding> {
             _ => return None,
         };
     let message = format!(
-        "--{} is empty or missing, and the API server stops with half a pair",
+        "--{} is empty or missing, and the API server needs both the certificate and the key",
         lacking.flag()
     );
     Some(
@@ -267,7 +267,7 @@ fn mixed_schemes(etcd: &External) -> Option<Finding> {
         .iter()
         .find(|url| url.value.scheme != first)?;
     let message = format!(
-        "the API server will call {} over {first}, as it does the first endpoint",
+        "the API server will call {} over {first}, like the first endpoint",
         other.value
     );
     let finding = pod::FLAG.finding(message, "give every endpoint the same scheme");

@@ -209,7 +209,7 @@ impl Remote<'_> {
             .refused
             .extend(unread.map(|MemberAtHost { name, host }| {
                 no_member(&format!(
-                    "the etcd on {host} is not member {name}, as the cluster has it"
+                    "the etcd on {host} is not the cluster's member {name}"
                 ))
             }));
         cluster

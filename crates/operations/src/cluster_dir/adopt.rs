@@ -78,7 +78,7 @@ fn left_out(all: &[Adoptee], cluster_dir: &ClusterDirectory) -> Option<Finding> 
             .filter(|name| cluster_dir.member(name).is_none())
             .collect();
         let message = format!(
-            "initial-cluster also names {}, and no file was given for that",
+            "initial-cluster also names {}, and no file was given for that member",
             text::list(&missing)
         );
         let fix = "unless it has since been removed, adopt into an empty directory again with a \
@@ -119,7 +119,7 @@ fn handover(cluster_dir: &ClusterDirectory, is_live: bool) -> Option<Finding> {
                    was guessed from the copies";
     Some(change::ADOPT_HANDOVER.finding(
         message,
-        "see that members/NAME/host/ has each file at its path on the host",
+        "make sure that members/NAME/host/ has each file at its path on the host",
     ))
 }
 
@@ -129,7 +129,7 @@ fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
         return None;
     }
     let message = format!(
-        "member {} has force-new-cluster on, so its next start throws out every other member",
+        "member {} has force-new-cluster on, so its next start removes every other member",
         member.name()
     );
     let fix = Fix::run(Command::change("restart --unset force-new-cluster"))
@@ -208,7 +208,7 @@ impl Adoption<'_> {
         if cluster_dir.member(&name).is_some() {
             return Err(self.refusal(
                 "name",
-                "is that of another member too",
+                "is also used by another member",
                 "give one file for each member".to_owned(),
             ));
         }
@@ -272,13 +272,13 @@ impl Adoption<'_> {
         match gap {
             Unconvertible::UnknownValue(flag) => self.refusal(
                 flag,
-                "cannot be told from the files",
-                "write its value out".to_owned(),
+                "cannot be determined from the files",
+                "write the value itself".to_owned(),
             ),
             Unconvertible::UnknownPlace(flag) => {
                 let fix = "in a copy of the file, set it to the absolute path on the member's \
                            host, and adopt that";
-                self.refusal(flag, "is not a known place on the host", fix.to_owned())
+                self.refusal(flag, "is not a known path on the host", fix.to_owned())
             }
         }
     }
@@ -299,7 +299,7 @@ impl Adoption<'_> {
         }
         if !config.execution.is_on_host_network() {
             return whole(
-                "has a network of its own, where a unit would use the host's".to_owned(),
+                "has a network of its own, and a unit would use the host's network".to_owned(),
                 "move it to the host's network first",
             );
         }
@@ -320,7 +320,7 @@ impl Adoption<'_> {
                 return Err(self.refusal(
                     own_caller,
                     "is a second pair for one port",
-                    "let one pair with both usages serve the port".to_owned(),
+                    "use one pair with both usages for the port".to_owned(),
                 ));
             }
         }

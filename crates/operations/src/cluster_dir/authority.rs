@@ -127,7 +127,7 @@ impl ClusterCa {
         let certificate = above.remove(position);
         if !certificate.can_be_root() {
             let predicate = format!(
-                "is no CA: {} lacks CA:TRUE or keyCertSign",
+                "is not a CA: {} lacks CA:TRUE or keyCertSign",
                 certificate.subject
             );
             return Err(file.finding(

@@ -31,7 +31,7 @@ pub enum DirectoryError {
     SettingsMissing(PathBuf),
     #[error("{} is missing, while the members have certificates from a CA", .0.display())]
     CaMissing(PathBuf),
-    #[error("systemd and a shell would not read this line alike")]
+    #[error("systemd and a shell would read this line differently")]
     UnportableLine(Location),
     #[error("{place} has no URL in {setting}")]
     NoUrl { place: Location, setting: String },

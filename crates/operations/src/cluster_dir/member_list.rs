@@ -292,11 +292,10 @@ fn standard_env_of(model: &MemberFiles) -> Result<String, Finding> {
         Err(Unconvertible::UnknownValue(flag) | Unconvertible::UnknownPlace(flag)) => {
             Err(change::HOST_UNFIT.finding(
                 format!(
-                    "the files of member {} do not tell its {flag}, which a new member takes from \
-                     it",
+                    "the files of member {} do not give its {flag}, which a new member copies",
                     model.name()
                 ),
-                Fix::from("write the value out on its host, then run ") + Command::Refresh,
+                Fix::from("write the value itself on its host, then run ") + Command::Refresh,
             ))
         }
     }

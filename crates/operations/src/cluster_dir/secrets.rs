@@ -113,7 +113,7 @@ impl ClusterDirectory {
             let Some(pem) = ca.new_key() else { continue };
             if recipients.is_empty() {
                 let message = format!(
-                    "a new CA's key is to be stored, and {RECIPIENTS} does not say whom to encrypt it to"
+                    "a new CA's key must be stored, and {RECIPIENTS} names no recipient to encrypt it to"
                 );
                 return Err(general::USAGE.finding(
                     message,

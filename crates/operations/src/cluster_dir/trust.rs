@@ -88,7 +88,7 @@ impl ClusterDirectory {
     pub fn next_issuer(&self, side: Side, now: Timestamp) -> Result<Issuer<'_>, Finding> {
         let no_rotation = || {
             change::OUT_OF_ORDER.finding(
-                "no move to a new CA is under way",
+                "no move to a new CA is in progress",
                 Fix::from("first run ") + Command::change("rotate-ca"),
             )
         };

@@ -302,7 +302,7 @@ impl ApiServer {
         } else {
             return None;
         };
-        let fix = "run the command without --finish and with --ssh, which moves it";
+        let fix = "run the command without --finish and with --ssh, which updates it";
         let finding = change::API_SERVER_BEHIND
             .finding(format!("the API server on {} {predicate}", self.host), fix);
         Some(finding.at(&Location::of_file(format!("{}:{MANIFEST_PATH}", self.host))))

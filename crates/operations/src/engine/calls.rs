@@ -130,7 +130,7 @@ impl Run<'_> {
             Some(loss) => Some(loss),
             None if member.is_healthy() => None,
             None if member.is_learner() => {
-                Some("it runs, and does not hear from the leader".to_owned())
+                Some("it runs, but has no contact with the leader".to_owned())
             }
             None => Some(self.gate_as_resumed(state).cause(member).message),
         }
@@ -247,7 +247,7 @@ impl Run<'_> {
         };
         Err(match last_answer {
             None => failure("it has no leader", "start the members that are down"),
-            Some(Ok(())) => failure("it took the call, and nothing changed", READ_THE_LOG),
+            Some(Ok(())) => failure("it accepted the request, but nothing changed", READ_THE_LOG),
             Some(Err(error)) => failure(&error.to_string(), fix_for(&error)),
         })
     }

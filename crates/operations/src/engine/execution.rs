@@ -49,7 +49,7 @@ impl Engine<'_> {
         {
             self.run.summary.found.add(Findings::skipped(
                 "snapshot",
-                "no member was healthy enough to give one",
+                "no member was healthy enough to provide one",
             ));
         }
         (ending, self.run.summary)
@@ -126,7 +126,7 @@ impl Engine<'_> {
         self.run.journal.pending = None;
         self.run.write(FileSet::new())?;
         proof.map_err(|failure| {
-            failure.followed_by("every step of the repair was taken, so do not run it again")
+            failure.followed_by("all steps of the repair are done, so do not run it again")
         })?;
         Ok(Ending::Done)
     }
@@ -278,7 +278,7 @@ impl Engine<'_> {
                 .map(|()| format!("Rolled back the step ({summary}): {aftermath}.")),
             Ok(Rollback::Partial(aftermath)) => Err(change::MEMBER_LOST.finding(
                 format!("the step ({summary}) is not fully rolled back: {aftermath}"),
-                "bring it up, then run this command again",
+                "start it, then run this command again",
             )),
             Ok(Rollback::Impossible(_)) => {
                 Err(refusal("the step that is half done cannot be rolled back"))

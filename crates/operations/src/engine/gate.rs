@@ -67,7 +67,7 @@ impl Gate<'_> {
     pub fn is_shown(&self) -> Vec<Finding> {
         let denial = |member: &MemberState| {
             let message = format!(
-                "etcd's auth is on, and member {} does not show us the cluster",
+                "etcd's auth is on, and member {} refuses to show the cluster's state",
                 member.name
             );
             etcd::AUTH_DENIED.finding(
@@ -109,7 +109,8 @@ impl Gate<'_> {
                 .filter(counts)
                 .map(move |member| format!("{} to {id:x}", member.name))
         });
-        let fix = "run kubeadm-etcd members check on their files, to see why they started apart";
+        let fix = "run kubeadm-etcd members check on their files, to see why they formed \
+            separate clusters";
         vec![change::DIRECTORY_MISMATCH.finding(
             format!(
                 "the members belong to different clusters: {}",
@@ -157,7 +158,8 @@ impl Gate<'_> {
                 // These fixes name the repair already.
                 _ if fix.has_change() => fix,
                 Some(_) => {
-                    fix + "; if it or its data is gone for good, run " + replacement(&member.name)
+                    fix + "; if it or its data is permanently lost, run "
+                        + replacement(&member.name)
                 }
                 None => fix + "; for a lost quorum, run " + Command::change("recover"),
             };
@@ -273,7 +275,7 @@ impl Gate<'_> {
             down.map(|member| format!("{} ({})", member.name, self.cause(member).message)),
         );
         let message = format!(
-            "{act} could cost the quorum, since too few of the other voters are seen to be \
+            "{act} could lose the quorum, since too few of the other voters are seen to be \
              healthy: {causes}"
         );
         let fix = "bring those members back, or run this from a machine that reaches them";

@@ -55,8 +55,8 @@ impl Run<'_> {
             KeyAnswer::NotServed => {
                 if state.healthy_member().is_some() {
                     self.skip(Findings::skipped(
-                        "the lock in etcd against other operators",
-                        "etcd takes no write from us",
+                        "the lock in etcd that keeps other operators out",
+                        "etcd did not accept the write",
                     ));
                 }
                 return Ok(());
@@ -104,8 +104,8 @@ impl Run<'_> {
             String::from_utf8_lossy(holder)
         );
         let fix = format!(
-            "wait for that run, then use its directory; if it is dead for certain, run etcdctl \
-             del {LOCK}"
+            "wait for that run, then use its directory; if you are sure that it has stopped, run \
+             etcdctl del {LOCK}"
         );
         Err(change::IN_PROGRESS.finding(message, fix).fatal())
     }

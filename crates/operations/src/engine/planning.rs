@@ -348,7 +348,7 @@ impl<'a> Engine<'a> {
             if let HostState::Unseen(reason) = &host.state {
                 found.add(Findings::skipped(
                     format!(
-                        "whether member {}, which was left out, holds a later cluster",
+                        "whether member {}, which was left out, has the data of a newer cluster",
                         host.member
                     ),
                     reason,

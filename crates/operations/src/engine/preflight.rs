@@ -96,7 +96,7 @@ fn forced_new_cluster(member: &MemberFiles) -> Option<Finding> {
         return None;
     }
     let message = format!(
-        "member {} has force-new-cluster on, so a start would throw out every other member",
+        "member {} has force-new-cluster on, so a start would remove every other member",
         member.name()
     );
     let fix = Fix::run(Command::change("restart --unset force-new-cluster"))

@@ -36,7 +36,7 @@ impl Run<'_> {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(error)) if error.bars_writes() => {
                 self.skip(Findings::skipped(
-                    format!("the proof that {name} takes a write"),
+                    format!("the proof that {name} accepts a write"),
                     error.to_string(),
                 ));
                 return Ok(());
@@ -45,7 +45,7 @@ impl Run<'_> {
             Err(None) => "it does not serve".to_owned(),
         };
         Err(change::MEMBER_LOST.finding(
-            format!("member {name} takes no write: {cause}"),
+            format!("member {name} accepts no writes: {cause}"),
             "read etcd's log on its host, and check the settings that the step changed",
         ))
     }

@@ -127,14 +127,14 @@ fn require_every_member(situation: &Situation) -> Result<(), Finding> {
         .chain(unseen.into_iter().map(|(name, _)| name))
         .collect();
     let fix = format!(
-        "make ssh reach it, and run members adopt --refresh if the directory lacks it; or, if \
-         that host is lost and will stay off, add --without {}",
+        "fix ssh to it, and run members adopt --refresh if it is not in the directory. If that \
+         host is lost and will stay off, add --without {}",
         shell(names.join(","))
     );
     Err(change::SSH_FAILED
         .finding(
             format!(
-                "a member may still run with the old data, on a host that was not seen \
+                "a member may still run with the old data, on a host that was not checked \
                      ({causes})"
             ),
             fix,
@@ -193,7 +193,7 @@ fn still_runs(evidence: &str) -> Finding {
     change::HOST_OCCUPIED
         .finding(
             message,
-            "stop and disable it on its host; or make ssh reach it, and take its name out of \
+            "stop and disable it on its host; or fix ssh to it, and remove its name from \
              --without",
         )
         .fatal()
@@ -235,7 +235,7 @@ pub fn doubt_about_quorum(situation: &Situation) -> Option<Finding> {
     let fix = match best.map(shell) {
         Some(name) => {
             Fix::from(format!(
-                "to continue from the data of {name}, and give up what was written to them, run "
+                "to continue from the data of {name}, and discard what was written to them, run "
             )) + Command::change(format!("recover --from {name}"))
                 + format!(
                     "; if their data is the right one, run members adopt --refresh, then members replace {name} --allow {}",
@@ -274,14 +274,14 @@ pub fn refuse_later_cluster(situation: &Situation) -> Result<(), Finding> {
 pub(super) fn doubt_about_replacing(situation: &Situation) -> Option<Finding> {
     let name = member_of_later_cluster(situation)?;
     let fix = format!(
-        "if a repair has made that cluster, use the directory that it ran from; to give that \
-         data up, add --allow {}",
+        "if a repair created that cluster, use the directory of that repair; to discard that \
+         data, add --allow {}",
         snapshot::CHOICE.name
     );
     Some(snapshot::CHOICE.finding(
         format!(
-            "member {name} holds the data of another cluster, which has got further than \
-                 this one"
+            "member {name} holds the data of another cluster, which is further ahead than this \
+                 one"
         ),
         fix,
     ))

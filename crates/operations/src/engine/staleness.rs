@@ -33,7 +33,7 @@ pub fn check(
 pub fn out_of_date(cluster_dir: &ClusterDirectory, evidence: &str) -> Finding {
     let fix = Fix::from("use the newer copy of the directory, or update this one with ")
         + Command::Refresh
-        + ". If two copies have each rebuilt the cluster, first stop etcd on the members of the one that you give up";
+        + ". If two copies have each rebuilt the cluster, first stop etcd on the members of the one that you discard";
     let finding = change::DIRECTORY_OUT_OF_DATE
         .finding(format!("the directory is out of date: {evidence}"), fix);
     finding.at(&Location::of_file(&cluster_dir.path)).fatal()
@@ -97,7 +97,7 @@ fn later_change(cluster_dir: &ClusterDirectory, theirs: &Stamp) -> Option<String
         .map_or("an unknown time".to_owned(), |time| time.to_string());
     (!is_known).then(|| {
         format!(
-            "members {} was run from {} at {time}, and this copy does not know of it",
+            "members {} was run from {} at {time}, and this copy has no record of that",
             theirs.command, theirs.by
         )
     })

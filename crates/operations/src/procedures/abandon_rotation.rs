@@ -38,7 +38,7 @@ impl Procedure for AbandonRotation {
         };
         if let Some(member) = before.members.iter().find(|member| is_reissued(member)) {
             let message = format!(
-                "member {} has certificates from the new CA already, so there is no way back",
+                "member {} already has certificates from the new CA, so a rollback is not possible",
                 member.name()
             );
             return Err(
@@ -63,7 +63,7 @@ impl Procedure for AbandonRotation {
     fn runbook(&self, situation: &Situation) -> Result<Runbook, Finding> {
         if situation.cluster_dir.next_ca.is_none() {
             let refusal = change::OUT_OF_ORDER.finding(
-                "no move to a new CA is under way",
+                "no move to a new CA is in progress",
                 "run the command without --undo",
             );
             return if situation.is_repeat {
@@ -77,8 +77,8 @@ impl Procedure for AbandonRotation {
                 .then(update_each_member(&TrustOnlyOldCa, situation))
                 .step(ClientFilesUpdate::ForgetNewCa)
                 .caution(
-                    "Any client that has a certificate from the new CA, and that this \
-                         command does not change, will be cut off.",
+                    "Any client that has a certificate from the new CA, and that this command \
+                         does not change, will lose access.",
                 ),
         )
     }

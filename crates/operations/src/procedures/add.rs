@@ -59,7 +59,7 @@ impl Procedure for Add {
             };
             return Err(next_steps::first_run(
                 command,
-                "another change is under way, and a new member would miss it",
+                "another change is in progress, and a new member would miss it",
             ));
         }
         let shape = |member: &MemberFiles| {
@@ -79,7 +79,7 @@ impl Procedure for Add {
                 "enable-tls"
             };
             let message = "the members differ in their schemes or their CAs, so a new one could \
-                           not talk to them all";
+                           not connect to all of them";
             return Err(change::OUT_OF_ORDER.finding(
                 message,
                 Fix::from("first let ")
@@ -191,22 +191,21 @@ impl Step for AddMember {
             .member(name)
             .and_then(|member| run.cluster_dir.remote_data(member));
         let was_started = run.may_have_installed();
-        let taken_out = format!("{name} was taken out of the cluster again");
+        let taken_out = format!("{name} was removed from the cluster again");
         Ok(match (remove_member(run, name, was_started), data) {
             (Ok(Removal::Left(Decommissioned::DataMoved(aside))), _) => Rollback::Done(format!(
                 "{taken_out}, and its data is now in {} on its host",
                 aside.display()
             )),
             (Ok(_), Some(data)) if was_started => Rollback::Done(format!(
-                "{taken_out}; see that it is stopped, and move away {} on its host before the \
-                 next try",
+                "{taken_out}; make sure that it is stopped, and move away {} on its host before \
+                 the next try",
                 data.display()
             )),
             (Ok(_), _) => Rollback::Done(taken_out),
-            (Err(failure), _) => Rollback::Partial(format!(
-                "taking it out again failed too: {}",
-                failure.message
-            )),
+            (Err(failure), _) => {
+                Rollback::Partial(format!("removing it again failed too: {}", failure.message))
+            }
         })
     }
 }

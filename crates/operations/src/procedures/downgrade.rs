@@ -55,7 +55,8 @@ impl Procedure for Downgrade {
                 return Err(change::NO_RETURN.finding(
                     message,
                     Fix::run(Command::change("upgrade --finish"))
-                        + "; before 3.6, only the snapshot that the upgrade saved leads back",
+                        + "; before 3.6, you can only go back with the snapshot that the upgrade \
+                            saved",
                 ));
             }
             runbook = runbook.step(SwitchDowngrade::On(old));
@@ -74,12 +75,12 @@ impl Procedure for Downgrade {
             .filter(|_| cluster_dir.known.upgrade.is_none())
         {
             let message = format!(
-                "member {newcomer} has joined since the upgrade, so nothing says what \
-                         it should run"
+                "member {newcomer} has joined since the upgrade, so its earlier release is not \
+                         known"
             );
             return Err(change::NO_RETURN.finding(
                 message,
-                "remove it, take the upgrade back, and add it again",
+                "remove it, roll the upgrade back, and add it again",
             ));
         }
         Ok(runbook

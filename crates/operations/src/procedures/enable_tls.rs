@@ -91,11 +91,11 @@ impl Procedure for CloseHttp {
         }
         Ok(update_each_member(&OnlyHttps, situation)
             .findings(lagging_api_servers(situation, cluster_dir.ca.as_ref()))
-            .caution("Any client that still calls etcd over http will be cut off."))
+            .caution("Any client that still calls etcd over http will lose access."))
     }
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
-        vec!["The members take only https, and only with a client certificate.".to_owned()]
+        vec!["The members accept only https, and only with a client certificate.".to_owned()]
     }
 }
 

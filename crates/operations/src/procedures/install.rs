@@ -62,8 +62,8 @@ impl Procedure for Install {
         vec![
             next,
             format!(
-                "Keep {dir} safe and off those hosts: whoever has its keys can read and change \
-                 the whole cluster."
+                "Keep {dir} safe and off those hosts: anyone who has its keys can read and \
+                 change the whole cluster."
             ),
         ]
     }
@@ -90,8 +90,8 @@ impl Step for StartMembers {
         let has_run = gate.cluster_dir.known.cluster_id.is_some()
             || gate.cluster_dir.known.since.is_none()
             || gate.state.healthy_member().is_some();
-        let fix = "see what its members lack with kubeadm-etcd members check --ssh; for a new \
-                   cluster, name an empty directory";
+        let fix = "run kubeadm-etcd members check --ssh to find the cause; for a new cluster, \
+                   name an empty directory";
         let refusal = change::OUT_OF_ORDER.finding(
             "this directory's cluster may have run before, and not all its members are healthy",
             fix,

@@ -55,7 +55,7 @@ impl Procedure for Migrate {
         match &cluster_dir.known.migration {
             Some(record) if !self.newcomers.is_empty() && record.newcomers != self.newcomers => {
                 let message = format!(
-                    "a migration to {} is under way",
+                    "a migration to {} is in progress",
                     text::list(&record.newcomers)
                 );
                 return Err(next_steps::first_run(
@@ -119,7 +119,7 @@ impl Procedure for Migrate {
             .step(DeleteSecret)
             .step(EndMigration { is_undone: false })
             .findings(left_out)
-            .caution("--undo leads back until the first stacked member is removed."))
+            .caution("You can roll back with --undo until the first stacked member is removed."))
     }
 
     fn examine(&self, run: &Run, situation: &Situation) -> Vec<Finding> {
@@ -145,8 +145,8 @@ impl Procedure for Migrate {
     fn afterwards(&self, dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec![
             format!(
-                "etcd is external, and its CA's key is in {dir}/ca/ alone. Keep that directory \
-                 safe."
+                "etcd is external, and its CA's key is now only in {dir}/ca/. Keep that \
+                 directory safe."
             ),
             format!(
                 "  - That key was on every control plane. To replace it: kubeadm-etcd members \
@@ -175,7 +175,7 @@ impl Migrate {
     fn begin(&self, cluster_dir: &mut ClusterDirectory) -> Result<(), Finding> {
         if self.newcomers.is_empty() {
             return Err(general::USAGE.finding(
-                "no migration is under way, and no new member is named",
+                "no migration is in progress, and no new member is named",
                 "name each as NAME=HOST",
             ));
         }
@@ -185,7 +185,7 @@ impl Migrate {
             .find(|member| !member.is_static_pod())
         {
             let message = format!(
-                "member {} is no static Pod, so this is no stacked etcd",
+                "member {} is not a static Pod, so this is not a stacked etcd",
                 other.name()
             );
             return Err(change::DIRECTORY_CONFLICT.finding(
@@ -277,8 +277,8 @@ impl Procedure for Restack {
     ) -> Result<Runbook, Finding> {
         let Some(record) = &cluster_dir.known.migration else {
             let refusal = change::NO_RETURN.finding(
-                "no migration is under way",
-                "one that has ended cannot be rolled back",
+                "no migration is in progress",
+                "a finished migration cannot be rolled back",
             );
             return if *is_repeat {
                 Ok(Runbook::new())
@@ -291,8 +291,9 @@ impl Procedure for Restack {
                 || (!state.list.is_empty() && state.find(name, cluster_dir).is_none())
         };
         if let Some(name) = record.stacked.iter().find(is_gone) {
-            let message =
-                format!("the stacked member {name} has been removed, so there is no way back");
+            let message = format!(
+                "the stacked member {name} has been removed, so a rollback is not possible"
+            );
             return Err(
                 change::NO_RETURN.finding(message, "finish it with kubeadm-etcd members migrate")
             );

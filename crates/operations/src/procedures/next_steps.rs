@@ -11,7 +11,7 @@ pub fn first_run(command: &str, message: &str) -> Finding {
 pub fn nothing_to_finish(command: &str) -> Finding {
     first_run(
         command,
-        "there is nothing to finish: the first half has not run to its end",
+        "there is nothing to finish: the first half is not complete",
     )
 }
 

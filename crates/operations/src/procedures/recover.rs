@@ -96,8 +96,8 @@ impl Procedure for Recover {
         }
         let survivors = self.survivors(situation)?;
         let loss = match &self.from {
-            Some(name) => format!("Every write that {name} does not hold is gone."),
-            None => "Writes that only the lost members held are gone.".to_owned(),
+            Some(name) => format!("Every write that {name} does not hold is lost."),
+            None => "Writes that only the lost members held cannot be recovered.".to_owned(),
         };
         let mut runbook = Runbook::new();
         if !journal.has_opened_new_cluster() {
@@ -218,7 +218,7 @@ impl Recover {
                     )
                 );
                 return Err(change::NO_SUCH_MEMBER
-                    .finding(format!("no data of a member {name} was seen"), fix));
+                    .finding(format!("no data was found for a member {name}"), fix));
             }
             return Ok(vec![name.clone()]);
         }
@@ -317,10 +317,10 @@ fn remaining_trouble(
 fn enough_run(running: &[String]) -> Finding {
     etcd::NO_QUORUM.finding(
         format!(
-            "enough members run ({}), and they form no quorum, or show none to this machine",
+            "enough members run ({}), but this machine sees no quorum among them",
             text::list(running)
         ),
-        "kubeadm-etcd members check --ssh names the cause, and members renew fixes expired \
+        "run kubeadm-etcd members check --ssh to find the cause, or members renew for expired \
          certificates; if it cannot be fixed, add --rebuild",
     )
 }
@@ -348,13 +348,15 @@ impl Step for StartStopped {
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
         run.install_each(&self.0, Activation::Start)?;
 
-        progress::step("  waiting for a quorum; if they cannot start, end this, and add --rebuild");
+        progress::step(
+            "  waiting for a quorum; if they cannot start, press Ctrl-C, and add --rebuild",
+        );
         if run
             .wait_until(run.env.wait, |state| self.verify(run, state).holds())
             .is_err()
         {
             let message = format!(
-                "starting {} brought no quorum within --wait",
+                "starting {} did not restore the quorum within --wait",
                 text::list(&self.0)
             );
             return Err(etcd::NO_QUORUM.finding(

@@ -39,7 +39,8 @@ impl Procedure for Remove {
             .filter(|member| **member.name() != **name)
             .count();
         if remaining == 0 {
-            let message = format!("{name} is the last member, and the cluster would end with it");
+            let message =
+                format!("{name} is the last member, and removing it would destroy the cluster");
             return Err(change::QUORUM.finding(message, "add another member first"));
         }
         if is_gone(name, situation) && !situation.is_repeat {
@@ -151,9 +152,10 @@ impl Step for RemoveMember {
                     .code
                     .finding(cause.message, fix)
                     .with_severity(Severity::Warning);
-                run.summary.found.add(warning.followed_by(&format!(
-                    "{name} has left the cluster all the same, and was not stopped"
-                )));
+                run.summary.found.add(
+                    warning
+                        .followed_by(&format!("{name} has left the cluster, but was not stopped")),
+                );
             }
         }
         Ok(Vec::new())

@@ -88,7 +88,7 @@ impl Procedure for Replace {
         let can_be_placed = self.place.is_some() && (is_known || journal.has_begun());
         if present.is_none() && !can_be_placed {
             let fix = if is_known {
-                format!("say where it is to run: {name}=HOST")
+                format!("say where it should run: {name}=HOST")
             } else {
                 format!(
                     "name one of {}",
@@ -189,7 +189,7 @@ impl Step for CompareOthers {
         Description::of_cluster(
             StepKind::CompareOthers,
             format!(
-                "see that the members other than {} hold the same data",
+                "verify that the members other than {} hold the same data",
                 self.0
             ),
         )
@@ -205,8 +205,9 @@ impl Step for CompareOthers {
         let comparison =
             compare_data::compare(run, turn.state, Some(&self.0)).map_err(|difference| {
                 Finding {
-                    fix: "kubeadm-etcd members status --deep names the odd member; if it cannot \
-                          tell, choose the data with members recover --from NAME"
+                    fix: "run kubeadm-etcd members status --deep to find the member that \
+                          differs; if it finds none, choose the data with members recover --from \
+                          NAME"
                         .into(),
                     ..difference.followed_by(&untouched)
                 }

@@ -154,7 +154,7 @@ impl Restart {
             .filter(|(_, space)| space.is_full())
             .max_by_key(|(_, space)| space.size)?;
         let message = format!(
-            "the database of {name} has {}, so under a quota of {} it would take no write",
+            "the database of {name} has {}, so under a quota of {} it would accept no writes",
             text::size(space.size),
             text::size(quota)
         );

@@ -112,8 +112,7 @@ impl Procedure for Restore {
 
     fn afterwards(&self, _dir: &str, _has_updated_api_servers: bool) -> Vec<String> {
         vec![
-            "The API servers need no restart: their watchers find the old revisions compacted, \
-             and list again."
+            "You do not need to restart the API servers: they reload their caches by themselves."
                 .to_owned(),
         ]
     }
@@ -164,8 +163,8 @@ impl Restore {
                 text::moment(self.saved)
             ),
             format!(
-                "EVERYTHING WRITTEN SINCE THEN IS LOST to the cluster{changes}. The present data \
-                 is moved aside on each host."
+                "EVERYTHING WRITTEN SINCE THEN IS LOST{changes}. The present data is moved aside \
+                 on each host."
             ),
             "For some seconds, a controller may act on an object that is gone. To rule that out, stop the controller managers first.".to_owned(),
         ];
@@ -191,7 +190,7 @@ impl Restore {
                 );
                 snapshot::PROGRAM.finding(
                     message,
-                    "upgrade the members first, or take an older snapshot",
+                    "upgrade the members first, or use an older snapshot",
                 )
             }))
     }
@@ -228,7 +227,7 @@ impl Restore {
         let evidence = match self.source.cluster_id.zip(ours.first()) {
             Some((id, _)) if ours.contains(&id) => return None,
             Some((id, own)) => format!(
-                "it is of the cluster {:x}, and this one is {:x}",
+                "it is from the cluster {:x}, and this one is {:x}",
                 id.0, own.0
             ),
             None if self.contents.members.iter().any(is_ours) => return None,
@@ -245,7 +244,7 @@ impl Restore {
         let fix = "name the right file and directory; to move that cluster's data here, pass \
                    --allow snapshot-foreign";
         let finding = snapshot::FOREIGN.finding(
-            format!("the snapshot is not of this cluster: {evidence}"),
+            format!("the snapshot is not from this cluster: {evidence}"),
             fix,
         );
         Some(finding.at(&Location::of_file(&self.source.path)))

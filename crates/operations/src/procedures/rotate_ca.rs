@@ -182,8 +182,8 @@ fn shared_on_host(member: &MemberFiles, files: &[SharedFile]) -> Option<Finding>
         change::SHARED_FILE
             .finding(
                 message,
-                "copy those files to paths of their own, have that etcd's settings name the \
-                 copies, and restart it",
+                "copy those files to separate paths, point that etcd's settings at the copies, \
+                 and restart it",
             )
             .fatal(),
     )
@@ -200,7 +200,7 @@ fn next_ca(
     let is_current =
         |ca: &ClusterCa| current.is_some_and(|current| current.certificate == ca.certificate);
     if given.is_some_and(is_current) {
-        let fix = "name the new CA, or none to have one made";
+        let fix = "name the new CA, or leave it out to create one";
         return Err(
             change::DIRECTORY_CONFLICT.finding("that is the CA that the cluster already has", fix)
         );
@@ -265,7 +265,7 @@ impl Procedure for DropOldCa {
             .step(ClientFilesUpdate::TrustOnlyNewCa)
             .then(update_api_servers)
             .findings(lagging_api_servers(situation, cluster_dir.next_ca.as_ref()))
-            .caution("Any client without the new CA and a certificate from it will be cut off."))
+            .caution("Any client without the new CA and a certificate from it will lose access."))
     }
 
     fn afterwards(&self, dir: &str, has_updated_api_servers: bool) -> Vec<String> {

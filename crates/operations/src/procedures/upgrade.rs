@@ -63,7 +63,8 @@ impl Procedure for Upgrade {
             .findings(objections(&record, situation)?);
         if let Some(image) = &record.target.image {
             runbook = runbook.caution(format!(
-                "Pull {image} on every host first: a member is down while its kubelet does."
+                "Pull {image} on every host first: a member is down while its kubelet pulls the \
+                 image."
             ));
         }
 
@@ -76,8 +77,7 @@ impl Procedure for Upgrade {
         }
         if changes_minor_release && EtcdRelease::of(to) < EtcdRelease::V3_6 {
             runbook = runbook.caution(format!(
-                "This is the point of no return: once all members run {to}, only a snapshot leads \
-                 back."
+                "Once all members run {to}, you can only go back by restoring a snapshot."
             ));
         }
         Ok(runbook
@@ -141,8 +141,9 @@ impl Procedure for Upgrade {
     }
 }
 
-const SAVE_RAFT_SNAPSHOT: &str = "have each member save a Raft snapshot: kubeadm-etcd members restart --set \
-     snapshot-count=1, and then the same with --unset snapshot-count, or with its present value";
+const SAVE_RAFT_SNAPSHOT: &str = "make each member save a Raft snapshot: run kubeadm-etcd \
+     members restart --set snapshot-count=1, and then the same with --unset snapshot-count, or \
+     with its present value";
 
 /// A new release meets what is in the last Raft snapshot and in the log after it.
 fn v2_obstacle(
@@ -204,8 +205,8 @@ fn objections(record: &UpgradeRecord, situation: &Situation) -> Result<Vec<Findi
         findings.push(
             startup::DATA_RELEASE
                 .finding(
-                    "without --ssh, nothing shows that the members' logs are free of 3.5's \
-                     entries, on which 3.7 fails",
+                    "without --ssh, the members' logs cannot be checked for entries of 3.5, on \
+                     which 3.7 fails",
                     SAVE_RAFT_SNAPSHOT,
                 )
                 .with_severity(Severity::Warning),
@@ -292,7 +293,7 @@ impl Upgrade {
         let mut record = match (cluster_dir.known.upgrade.clone(), &self.target) {
             (Some(record), Some(target)) if record.target != *target => {
                 let message = format!(
-                    "an upgrade to {} is under way, with another program or image",
+                    "an upgrade to {} is in progress, with another program or image",
                     record.target.version
                 );
                 return Err(next_steps::first_run(

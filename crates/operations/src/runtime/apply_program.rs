@@ -45,7 +45,7 @@ impl ApplyProgram<'_> {
         }) {
             Ok(Some(status)) if status.success() => return Ok(()),
             Ok(Some(status)) => status.to_string(),
-            Ok(None) => "it did not end within --wait, and was killed".to_owned(),
+            Ok(None) => "it did not finish within --wait, and was killed".to_owned(),
             Err(error) => error.reason(),
         };
         Err(RuntimeError::ApplyFailed {

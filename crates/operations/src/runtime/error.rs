@@ -28,7 +28,7 @@ pub enum RuntimeError {
         member: String,
         cause: String,
     },
-    #[error("the kubelet on {host} did not end the old Pod of member {member} within --wait")]
+    #[error("the kubelet on {host} did not stop the old Pod of member {member} within --wait")]
     PodStillRuns { host: String, member: String },
     #[error("{host} already has an etcd, which is not member {member}: {sign}")]
     Occupied {
@@ -54,7 +54,7 @@ pub enum RuntimeError {
         member: String,
         user: String,
     },
-    #[error("{} on {host} has no block of metadata to note a restart in", manifest.display())]
+    #[error("{} on {host} has no metadata block in which to record a restart", manifest.display())]
     ManifestUnmarkable { host: String, manifest: PathBuf },
     #[error("{} on {host} is not a file that this directory has written or read", path.display())]
     FileChanged { host: String, path: PathBuf },
@@ -173,8 +173,8 @@ impl From<RuntimeError> for Finding {
                 .fatal(),
             RuntimeError::ToolFailed(_) => snapshot::PROGRAM.finding(
                 message,
-                "see that the disk has room for two copies of the data, or restore an older \
-                 snapshot",
+                "make sure that the disk has space for two copies of the data, or restore an \
+                 older snapshot",
             ),
             RuntimeError::Locked { host, lock } => change::IN_PROGRESS
                 .finding(

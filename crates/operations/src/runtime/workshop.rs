@@ -134,7 +134,7 @@ impl Workshop<'_> {
     ) -> Result<Result<Revisions, String>, RuntimeError> {
         let Some(version) = stored.cluster_version() else {
             return Ok(Err(
-                "its database does not tell the cluster's version".to_owned()
+                "its database does not record the cluster's version".to_owned()
             ));
         };
         log.commit_all()

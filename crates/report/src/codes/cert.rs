@@ -10,9 +10,9 @@ codes! {
          may not be read."
         => "Put a regular file there, and run as a user who may read it.";
     FILE_FORMAT = Error "file-format":
-        "The file is not PEM that Go can read: it is empty, DER, UTF-16, base64-encoded twice, \
-         indented or damaged, or a CA file holds a block that is no certificate. Or Go refuses \
-         what is in it, such as explicit curve parameters or a critical key identifier."
+        "Go cannot read the file as PEM: it is empty, DER, UTF-16, base64-encoded twice, \
+         indented or damaged, or a CA file holds a block that is not a certificate. Or Go \
+         refuses its content, such as explicit curve parameters or a critical key identifier."
         => "Convert the file to plain PEM, or copy it again from its source.";
     FILE_SWAPPED = Error "file-swapped":
         "The file holds the wrong kind of thing, such as a key where a certificate belongs."
@@ -28,9 +28,9 @@ codes! {
         "A private key can be read or written by users other than its owner."
         => "Run `chmod 600` on it.";
     UNCHECKABLE = Warning "cert-uncheckable":
-        "An RSA key has fewer than 2048 bits, or a CA's key is P-224. Go still accepts one, but \
-         kubeadm-etcd cannot sign with it or check every signature by it, so part of the \
-         verdict is missing."
+        "An RSA key has fewer than 2048 bits, or a CA's key is P-224. Go still accepts it. \
+         kubeadm-etcd cannot sign with it or verify all its signatures, so some checks are \
+         skipped."
         => "Issue the certificate again with a key of 2048 bits or more.";
     UNTRUSTED = Error "cert-untrusted":
         "The certificate does not chain to the CA file: another CA signed it, perhaps one with \
@@ -40,15 +40,15 @@ codes! {
             issue a new certificate.";
     EXPIRED = Error "cert-expired":
         "A certificate, or a CA above it, has expired."
-        => "Renew it with `kubeadm-etcd renew` or `members renew`. For an expired CA of etcd's, \
+        => "Renew it with `kubeadm-etcd renew` or `members renew`. If etcd's CA has expired, \
             `members renew` or `rotate-ca` brings the cluster back.";
     EXPIRING = Warning "cert-expiring":
         "A certificate, or a CA above it, expires within 30 days, or within `--warn-within`."
         => "Renew it with `kubeadm-etcd renew` or `members renew`.";
     NOT_YET_VALID = Error "cert-not-yet-valid":
-        "A certificate's start date is in the future. Either the machine that issued it ran \
-         ahead, or this one runs behind. etcd logs only `bad certificate`, and kubeadm calls it \
-         expired."
+        "A certificate's start date is in the future. Either the clock of the machine that \
+         issued it was ahead, or this machine's clock is behind. etcd logs only `bad \
+         certificate`, and kubeadm reports it as expired."
         => "Compare `date -u` on both machines and fix the wrong clock. Then issue the \
             certificate again, or wait.";
     USAGE = Error "cert-usage":
@@ -59,16 +59,16 @@ codes! {
         "The certificate is signed with SHA-1, MD5 or another algorithm that Go refuses."
         => "Issue it again with SHA-256.";
     CHAIN_INVALID = Error "cert-chain-invalid":
-        "A signer in the chain is no CA, its path length, policy or name constraints forbid the \
-         certificate, a critical extension is unknown to Go, or the chain has more than 16 \
-         certificates."
+        "A signer in the chain is not a CA, or its path length, policy or name constraints \
+         forbid the certificate. Or Go does not know a critical extension, or the chain has more \
+         than 16 certificates."
         => "Issue the certificate from a CA that is allowed to sign it.";
     SAN_MISSING = Error "cert-san-missing":
         "A certificate lacks a name or address that it is reached by. Go ignores the common name."
         => "Issue it again with that SAN. `kubeadm-etcd renew` adds the SANs of the config.";
     SUBJECT = Error "cert-subject":
-        "An existing certificate has another subject than Kubernetes expects, so it would be \
-         denied what it is for."
+        "An existing certificate has another subject than Kubernetes expects, so it would not \
+         get the rights that it needs."
         => "Move the certificate and its key away and run `prepare` again, or have it issued \
             with kubeadm's subject.";
     ALGORITHM = Warning "cert-algorithm":
@@ -76,9 +76,9 @@ codes! {
          A key type that kubeadm or the API server cannot load is an error."
         => "To change it, move the key and its certificate away and run `prepare` again.";
     PAIR_INCOMPLETE = Error "pki-incomplete":
-        "Half of a pair is missing, or a CA is missing while certificates that it signed are \
-         present. A new CA or key there would break whatever trusts the old one, so none is \
-         made."
+        "A certificate or its key is missing, or a CA is missing while certificates that it \
+         signed are present. A new CA or key would break everything that trusts the old one, so \
+         none is created."
         => "Restore the missing file from a backup or another control-plane node.";
     CA_KEYLESS = Error "ca-keyless":
         "A CA's key is not on this node, and a certificate that only this CA can sign is missing."
@@ -90,8 +90,8 @@ codes! {
         => "Run `prepare --csr-dir DIR` and have the requests signed, or make them where the \
             CA's key is.";
     ETCD_CA_KEY = Warning "etcd-ca-key-on-node":
-        "The key of the external etcd's CA lies on a control-plane node. Nothing there needs \
-         it, and whoever reads it can read and change the whole cluster."
+        "The key of the external etcd's CA is on a control-plane node. Nothing there needs it, \
+         and anyone who reads it can read and change the whole cluster."
         => "Keep it with the CA, and delete it from this node.";
     ISSUE_FAILED = Error "cert-issue-failed":
         "A new certificate could not be made, or did not verify against its CA, so it was not \

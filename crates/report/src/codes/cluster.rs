@@ -14,7 +14,7 @@ codes! {
         => "Check the address and that the API server runs. `kubeadm-etcd check` on its node \
             says whether etcd is the cause.";
     DENIED = Error "api-denied":
-        "The API server did not accept the credentials, or they lack the right to do this."
+        "The API server did not accept the credentials, or they do not have permission to do this."
         => "Use an administrator's kubeconfig.";
     API_FAILED = Error "api-failed":
         "The API server answered with an error of its own, or with something that is not the \
@@ -22,7 +22,7 @@ codes! {
         => "Read its log, and run the command again.";
     CONFIG_MAP_MISSING = Error "cluster-config-missing":
         "The cluster has no `kubeadm-config` ConfigMap with a ClusterConfiguration. Joining \
-         nodes cannot do without it."
+         nodes need it."
         => "Run `kubeadm init phase upload-config kubeadm --config FILE`.";
     CONFIG_MISMATCH = Error "cluster-config-mismatch":
         "The config file and the cluster's ConfigMap disagree on whether etcd is external or on \
@@ -44,12 +44,12 @@ codes! {
          ignored."
         => "Give etcd a CA of its own, and keep only the client's key in `keyFile`.";
     KEY_MALFORMED = Error "certificate-key-malformed":
-        "The certificate key is not 64 hex digits. It is often cut short, or is a token or a CA \
+        "The certificate key is not 64 hex digits. It is often truncated, or is a token or a CA \
          hash."
         => "Copy the last line that `upload-certs` printed.";
     KEY_WRONG = Error "certificate-key-wrong":
-        "The key opens none of the Secret's values. Each upload without a given key makes a new \
-         one."
+        "The key cannot decrypt any of the Secret's values. An upload makes a new key, unless \
+         you give one."
         => "Use the key of the latest upload, or upload again.";
     SECRET_MISSING = Error "secret-missing":
         "There is no `kubeadm-certs` Secret: it was never uploaded, or its two hours have \
@@ -57,8 +57,7 @@ codes! {
         => "Run `kubeadm-etcd upload-certs --from-cluster` on a control-plane node. kubeadm's \
             own advice leaves out `--config`.";
     SECRET_EXPIRING = Warning "secret-expiring":
-        "The Secret has under ten minutes left, or its timer has run out and it is about to be \
-         deleted."
+        "The Secret expires in less than ten minutes, or has expired and will soon be deleted."
         => "Upload again before the next join.";
     SECRET_WITHOUT_CONFIG = Error "secret-uploaded-without-config":
         "The Secret has a local etcd's entries, and the cluster's etcd is external. That is what \
@@ -69,8 +68,8 @@ codes! {
          that it does not find."
         => "Upload again from a node that has every file.";
     SECRET_DAMAGED = Error "secret-damaged":
-        "The key opens some of the Secret's values and not others, so those were changed after \
-         the upload."
+        "The key decrypts only some of the Secret's values, so the others were changed after the \
+         upload."
         => "Upload again.";
     SECRET_UNUSABLE = Error "secret-unusable":
         "The Secret is complete, and a node that had its files would not work. They may have \
@@ -90,10 +89,10 @@ codes! {
          controller manager is down, is waiting for its lease or lacks `bootstrapsigner`, or \
          the token lacks the usage `signing`. Without a CA hash, an expired token looks the \
          same."
-        => "Get the controller manager running, or raise `timeouts.discovery`. `kubeadm token \
-            list` shows the usages.";
+        => "Start the controller manager, or raise `timeouts.discovery`. `kubeadm token list` \
+            shows the usages.";
     TOKEN_WRONG = Error "join-token-wrong":
-        "The cluster knows the token's ID, and its signature does not fit the part after the dot."
+        "The cluster knows the token's ID, but the part after the dot is wrong."
         => "Copy the token again, or make a new one with `kubeadm token create`.";
     NO_PIN = Error "discovery-no-pin":
         "Token discovery was asked for without a hash of the cluster's CA."
@@ -115,8 +114,8 @@ codes! {
         "The config file, the `kubeadm-config` ConfigMap and the API server's manifest do not \
          have the same etcd endpoints, files, mounts and storage flags. `kubeadm upgrade` \
          rewrites the manifest from the ConfigMap, which reverts edits made by hand. It is an \
-         error if the ConfigMap's etcd is local, and with `--kubernetes-version` if data would \
-         be lost from sight."
+         error if the ConfigMap's etcd is local. With `--kubernetes-version`, it is also an \
+         error if the API server would no longer find its data."
         => "For endpoints and files, run `kubeadm-etcd sync-endpoints` on each control-plane \
             node. Put flags and mounts into the ConfigMap's `apiServer`.";
     MANIFEST = Error "manifest-unusable":
@@ -124,8 +123,8 @@ codes! {
          settings without a change to its volumes."
         => "Write it again with `kubeadm init phase control-plane apiserver --config FILE`.";
     OTHER_CLUSTER = Error "sync-other-cluster":
-        "The new endpoints belong to another etcd cluster than the current ones, or nothing \
-         shows that they belong to the same. The API server would lose sight of every object."
+        "The new endpoints belong to another etcd cluster than the current ones, or may do so. \
+         The API server would no longer find any object."
         => "Correct the endpoints. After a restore or a migration, pass `--allow \
             sync-other-cluster`.";
     RENEW_NEEDS_CA = Error "renew-needs-ca-key":

@@ -15,16 +15,16 @@ codes! {
          kubeadm ignores it."
         => "Move it to a file of its own.";
     API_VERSION = Error "config-api-version":
-        "The `apiVersion` is none of kubeadm's, or is gone from the release that is meant. As a \
-         warning: it came only with a later release."
+        "The `apiVersion` is not one of kubeadm's, or was removed from your release. It is a \
+         warning if it was added in a later release."
         => "Use `kubeadm.k8s.io/v1beta4` from Kubernetes 1.31, and `v1beta3` from 1.22 to 1.36.";
     API_OBSOLETE = Note "config-api-obsolete":
         "Current releases of kubeadm no longer read this API version. kubeadm-etcd does."
         => "Convert the file with `kubeadm config migrate`, using a kubeadm that reads both \
             versions.";
     RELEASE_UNKNOWN = Note "release-unknown":
-        "A release of Kubernetes or etcd lies outside the tables of this kubeadm-etcd. It is \
-         checked by the nearest release in them, so whatever changed in between is missed."
+        "This version of kubeadm-etcd does not know that release of Kubernetes or etcd. It uses \
+         the rules of the nearest release that it knows, and can miss what has changed since."
         => "Read that release's notes, or use a newer kubeadm-etcd.";
     UPGRADE_SKEW = Error "upgrade-skips-release":
         "`--kubernetes-version` is more than one minor release from the config's \
@@ -37,14 +37,14 @@ codes! {
          same file, which is not checked at all."
         => "Check the file that kubeadm gets too, on the node.";
     NO_ENDPOINT = Warning "config-no-control-plane-endpoint":
-        "A `certificateKey` or a control-plane JoinConfiguration shows that several \
-         control-plane nodes are meant, and there is no `controlPlaneEndpoint`. `kubeadm init` \
-         works, and every such join then fails."
-        => "Set `controlPlaneEndpoint` before `kubeadm init`. Adding it later takes new \
+        "A `certificateKey` or a control-plane JoinConfiguration shows that you plan several \
+         control-plane nodes, and there is no `controlPlaneEndpoint`. `kubeadm init` works, and \
+         every such join then fails."
+        => "Set `controlPlaneEndpoint` before `kubeadm init`. If you add it later, you need new \
             certificates and kubeconfigs.";
     TYPE = Error "config-type":
-        "A value has the wrong type, such as a string where a list belongs. In YAML, a bare \
-         `no` or `1.30` is no string."
+        "A value has the wrong type, such as a string where a list belongs. In YAML, `no` and \
+         `1.30` are strings only in quotes."
         => "Write the value in the form that the message names.";
     VALUE = Error "config-value":
         "kubeadm would refuse this value, or needs one that it cannot find by itself."
@@ -57,7 +57,7 @@ codes! {
          for the etcd settings."
         => "Merge the two, or put `---` between two documents.";
     ETCD_KEY = Error "config-etcd-key":
-        "A key of the etcd section is mis-cased, misspelt or at the wrong depth. kubeadm ignores it, and without `etcd.external` it sets up a local etcd instead."
+        "A key of the etcd section has the wrong case, spelling or indentation. kubeadm ignores it, and without `etcd.external` it sets up a local etcd instead."
         => "Write the key that the message names, under `etcd.external` of the \
             ClusterConfiguration.";
     ETCD_INVALID = Error "config-etcd-invalid":
@@ -75,7 +75,7 @@ codes! {
          query, or http with certificate files."
         => "Write `https://HOST:PORT`, one a list item.";
     ENDPOINT_PORT = Warning "config-endpoint-no-port":
-        "An endpoint has no port, so the API server cannot dial it. It is an error if no \
+        "An endpoint has no port, so the API server cannot connect to it. It is an error if no \
          endpoint has one."
         => "Add the client port, usually 2379.";
     ENDPOINT_PLACEHOLDER = Warning "config-endpoint-placeholder":
@@ -91,9 +91,9 @@ codes! {
     LOCAL_ETCD = Note "config-local-etcd":
         "The config has no `etcd.external`, so kubeadm runs etcd on this node, and its \
          certificates are made here too."
-        => "Nothing, if that is meant. Otherwise add `etcd.external`.";
+        => "Nothing, if that is intended. Otherwise add `etcd.external`.";
     WORKER_JOIN = Note "config-worker-join":
         "The JoinConfiguration has no `controlPlane`. A worker needs no certificates from here, \
          and never talks to etcd."
-        => "Nothing, if that is meant. Otherwise add `controlPlane`.";
+        => "Nothing, if that is intended. Otherwise add `controlPlane`.";
 }

@@ -12,9 +12,9 @@ codes! {
         => "Fix the other errors first. If it has only just started, run the command again. \
             Otherwise read its log.";
     STALE = Error "api-server-stale":
-        "The API server holds something that is no longer true: a cache from before etcd was \
-         restored, token keys that its files no longer have, or the certificate that it made for \
-         itself at its start, which expires. As a warning: that will happen within 30 days."
+        "The API server uses outdated state: a cache from before etcd was restored, token keys \
+         that are no longer in its files, or the expired certificate that it made for itself at \
+         its start. It is a warning if that certificate expires within 30 days."
         => "Restart the API server on every node that has this finding. After a restore, restart \
             the controller manager, the scheduler and the kubelets too.";
     CLIENT_REFUSED = Error "api-client-refused":
@@ -52,9 +52,9 @@ codes! {
             To add a node to that cluster, use `kubeadm join`.";
     NODES_DIFFER = Error "nodes-differ":
         "Two control-plane nodes differ in something that must be the same: the CA, the service \
-         account keys, the encryption keys, the etcd cluster or its prefix. Requests then fail on \
-         one node and work on the other. As a warning: they differ in something else that \
-         clients can notice."
+         account keys, the encryption keys, the etcd cluster or its prefix. Requests then fail \
+         on one node and work on the other. It is a warning if they differ in something else \
+         that clients can notice."
         => "Copy the file or the flag from the node that works, and restart the other's API server.";
     RESTART_FAILED = Error "renew-restart-failed":
         "After `renew --restart`, a component did not come back within `--wait`. The node has its \

@@ -16,7 +16,7 @@ codes! {
             object has been rewritten, as by `kubectl get secrets -A -o json | kubectl replace \
             -f -`.";
     KEY_WRONG = Error "encryption-key-wrong":
-        "A key has the name that stored objects carry, and its secret does not open them. \
+        "A key has the name that the stored objects use, but its secret cannot decrypt them. \
          Usually each control-plane node has made a key of its own. The API server reports \
          `invalid padding on input` or `message authentication failed`."
         => "Add the secret that wrote them, from another control-plane node or a backup. Two \

@@ -12,11 +12,11 @@ codes! {
         "There is no route to the host, or the connection was closed before any answer."
         => "Check the address, the routes, and any firewall or load balancer on the way.";
     TIMEOUT = Error "etcd-timeout":
-        "No answer came within `--timeout`. The message names the step that was waited for."
+        "No answer came within `--timeout`. The message says at which step."
         => "Look for a firewall that drops packets, a host that is down, or an etcd that is \
             frozen.";
     SCHEME = Error "etcd-scheme-mismatch":
-        "The endpoint says http and the port speaks TLS, or the reverse. Go reports only `EOF`."
+        "The endpoint says http and the port uses TLS, or the reverse. Go reports only `EOF`."
         => "Use the scheme that the member serves.";
     PEER_PORT = Error "etcd-peer-port":
         "The endpoint is the port that members use among themselves. It answers `/version`, so \
@@ -48,22 +48,22 @@ codes! {
         => "Renew it on the etcd host, with `kubeadm-etcd members renew` if there is a cluster \
             directory.";
     SERVER_NOT_YET_VALID = Error "etcd-server-not-yet-valid":
-        "The certificate that etcd serves starts in the future: its issuer's clock ran ahead, \
-         or this machine's is behind."
+        "The certificate that etcd serves is not valid yet: its issuer's clock was ahead, or \
+         this machine's clock is behind."
         => "Correct the wrong clock. Then issue the certificate again, or wait.";
     SERVER_USAGE = Error "etcd-server-usage":
         "The certificate that etcd serves, or a CA above it, lacks the serverAuth usage."
         => "Issue it again with serverAuth and clientAuth.";
     SERVER_INVALID = Error "etcd-server-invalid":
-        "Go refuses the chain that etcd serves: a SHA-1 signature, a signer that is no CA, or a \
-         broken constraint."
+        "Go refuses the chain that etcd serves: it has a SHA-1 signature, a signer that is not a \
+         CA, or a broken constraint."
         => "Issue etcd's server certificate again from a CA that may sign it, with SHA-256.";
     CLIENT_REQUIRED = Error "etcd-client-cert-required":
-        "etcd demands a client certificate, and none is configured."
+        "etcd requires a client certificate, and none is configured."
         => "Set `certFile` and `keyFile` to a pair signed by one of the CAs that etcd trusts.";
     CLIENT_REJECTED = Error "etcd-client-cert-rejected":
-        "etcd refused our certificate. It reads its CA file only at start, so the file on its \
-         disk may be newer."
+        "etcd refused the client certificate. It reads its CA file only at start, so the file on \
+         its disk may be newer."
         => "Use a certificate from a CA that etcd trusts, or add the CA to `trusted-ca-file` \
             and restart each member.";
     AUTH_DENIED = Error "etcd-auth-denied":
@@ -71,16 +71,17 @@ codes! {
          prefix. With a client certificate, the user is its common name."
         => "Create that user, and grant it the root role, which it also needs to compact.";
     AUTH_LIMITED = Warning "etcd-auth-limited":
-        "The API server may read and write its prefix, and cannot compact. That takes the root \
-         role from etcd 3.4.42, 3.5.28 and 3.6.9, and before them a grant on the key \
-         `compact_rev_key`. It works, but old revisions pile up until the NOSPACE alarm."
+        "The API server may read and write its prefix, but cannot compact. From etcd 3.4.42, \
+         3.5.28 and 3.6.9, that needs the root role. In earlier releases it needs a grant on the \
+         key `compact_rev_key`. The API server works, but old revisions fill the database until \
+         the NOSPACE alarm."
         => "Grant its user the root role, or set `auto-compaction-retention` on every member.";
     NO_QUORUM = Error "etcd-no-quorum":
         "The member runs, and cannot reach a majority of the voters, so it serves neither reads \
          nor writes."
         => "Start the stopped members, or fix the peer network. `kubeadm-etcd members check` on \
-            each host names the cause. `members recover` starts them, or if a majority is gone \
-            for good, rebuilds the cluster from the best survivor.";
+            each host names the cause. `members recover` starts the members. If a majority is \
+            permanently lost, it rebuilds the cluster from the best survivor.";
     MEMBER_DOWN = Error "etcd-member-down":
         "A member that is not among the endpoints has stopped, or has lost its connections with \
          the others. The cluster still works, and survives one failure fewer."
@@ -89,14 +90,14 @@ codes! {
     NOT_A_MEMBER = Error "etcd-not-a-member":
         "The cluster does not list this member: it was removed, or never added. If it still \
          runs, it serves no request."
-        => "Stop it, and take it out of the endpoints. To bring it back, run `kubeadm-etcd \
+        => "Stop it, and remove it from the endpoints. To bring it back, run `kubeadm-etcd \
             members replace`.";
     READ_FAILED = Error "etcd-read-failed":
         "The member answers status calls, and a read of the API server's prefix failed."
         => "Read etcd's log on that member.";
     LEARNER = Error "etcd-learner":
         "The endpoint is a learner, which refuses the API server's requests."
-        => "Promote it, or take it out of the endpoints.";
+        => "Promote it, or remove it from the endpoints.";
     NO_SPACE = Error "etcd-nospace":
         "A database is at its quota. The NOSPACE alarm is raised, or the next writes raise it, \
          and the whole cluster then refuses writes."
@@ -106,54 +107,55 @@ codes! {
     CORRUPT = Error "etcd-corrupt":
         "The CORRUPT alarm is raised: a member's data differs from the others', and the cluster \
          refuses requests. The alarm does not always name the right member."
-        => "Find the odd member with `kubeadm-etcd members status --deep`. `members replace` \
-            brings it back empty, which drops whatever only it holds, and disarms the alarm.";
+        => "Find the member that differs with `kubeadm-etcd members status --deep`. `members \
+            replace` adds it again empty, and disarms the alarm. Writes that only this member \
+            holds are lost.";
     CLUSTER_MISMATCH = Error "etcd-cluster-mismatch":
         "The members are separate clusters: their cluster IDs differ, or they share one and \
          disagree on the members or the leader, as after restores with the default flags. The \
          API server would spread its objects over them."
-        => "Keep the endpoints of one cluster. If they should be one, save a snapshot of each, \
-            keep the one whose data is right, and add the others to it empty, which drops \
-            whatever only they hold.";
+        => "Keep the endpoints of one cluster. If they should be one cluster, save a snapshot of \
+            each. Keep the one whose data is right, and add the others to it empty. Writes that \
+            only they hold are lost.";
     DATA_DIFFERS = Error "etcd-data-differs":
         "The members of one cluster hold different data, as after restores from different \
-         snapshots. etcd calls them all healthy, and the API server sees other objects from one \
-         request to the next."
-        => "Save a snapshot of each member. `--deep` names the odd one. `members replace` \
-            brings it back empty, which drops whatever only it holds. Then restart the API \
-            servers.";
+         snapshots. etcd reports them all as healthy, and the API server sees different objects \
+         from one request to the next."
+        => "Save a snapshot of each member. `--deep` names the member that differs. `members \
+            replace` adds it again empty, so writes that only it holds are lost. Then restart \
+            the API servers.";
     SLOW_DISK = Warning "etcd-slow-disk":
-        "Syncs of a member's log are slow, by its own metrics since its start. Every write \
-         waits for one, so requests time out and leaders change. A note in the member's first \
-         ten minutes."
-        => "Give the data directory an SSD that nothing else keeps busy.";
+        "A member's disk syncs are slow, according to its metrics since its start. Every write \
+         waits for a sync, so requests time out and leaders change. It is a note in the member's \
+         first ten minutes."
+        => "Put the data directory on an SSD that nothing else uses heavily.";
     SLOW_LINK = Note "etcd-slow-link":
-        "Round trips between two members take longer than etcd's default heartbeat. A warning \
-         if leaders keep changing too."
-        => "Bring the members closer, or set `heartbeat-interval` to a round trip and \
+        "Round trips between two members take longer than etcd's default heartbeat. It is a \
+         warning if the leader also changes often."
+        => "Move the members closer together. Or set `heartbeat-interval` to one round trip, and \
             `election-timeout` to ten.";
     LINK_DOWN = Warning "etcd-link-down":
-        "Two members serve, and have no connection with each other, so the cluster survives \
-         fewer failures than it seems to. A note in the member's first ten minutes."
-        => "Open the peer port between their hosts. `kubeadm-etcd members check` on each names \
-            what is in the way.";
+        "Two members work, but have no connection with each other, so the cluster survives fewer \
+         failures than expected. It is a note in the member's first ten minutes."
+        => "Open the peer port between their hosts. Run `kubeadm-etcd members check` on each to \
+            find the cause.";
     LEADER_CHANGES = Warning "etcd-leader-changes":
-        "A member has seen eight leaders or more since its start, and four a day. Requests fail \
-         with `leader changed` or time out at each change. A note in the member's first ten \
-         minutes."
+        "A member has seen at least eight leaders since its start, and at least four a day. \
+         Requests fail with `leader changed` or time out at each change. It is a note in the \
+         member's first ten minutes."
         => "Look for slow disks, members that restart or lack CPU, and lost packets. Longer \
-            timers ride out short stalls.";
+            timeouts tolerate short stalls.";
     OPEN_FILES = Warning "etcd-open-files":
         "A member has used 80% of the files and connections that it may have open. At the \
          limit, new clients hang."
         => "Raise `LimitNOFILE` in its unit, and look for a client that leaks connections.";
     NOT_ETCD = Error "etcd-not-etcd":
-        "Something answers there, and does not serve etcd's gRPC API. etcd's metrics and \
-         HTTP-only ports do not either, nor does a load balancer in HTTP mode."
+        "Something answers there, but does not serve etcd's gRPC API. It can be etcd's metrics \
+         port, its HTTP-only port, or a load balancer in HTTP mode."
         => "Use one of the member's `advertise-client-urls`, or let the load balancer pass TCP \
             through.";
     VERSION = Error "etcd-version-too-old":
-        "etcd is older than the least version that kubeadm accepts for this Kubernetes release."
+        "etcd is older than the oldest version that kubeadm accepts for this Kubernetes release."
         => "Upgrade etcd, one minor release at a time. `members upgrade` saves a snapshot and \
             does that.";
     VERSION_PAGE = Warning "etcd-version-page":
@@ -162,12 +164,13 @@ codes! {
         => "Set `httpEndpoints` where kubeadm has it, or pass \
             `--ignore-preflight-errors=ExternalEtcdVersion`.";
     MEMBER_UNLISTED = Warning "etcd-member-unlisted":
-        "A voting member is not among the endpoints, so the API server cannot fall back on it."
+        "A voting member is not among the endpoints, so the API server cannot use it when the \
+         others fail."
         => "Add its client URL. A load balancer that was seen to lead to several members raises \
             no warning.";
     CLOCK = Warning "etcd-clock-skew":
-        "The clocks of this machine and of an etcd member differ by more than five seconds. \
-         From one second, at which etcd starts to log it, this is a note."
+        "The clocks of this machine and of an etcd member differ by more than five seconds. It \
+         is a note from one second, when etcd starts to log the difference."
         => "Synchronise both with NTP.";
     PLAIN_HTTP = Warning "etcd-plain-http":
         "etcd is reached without TLS. Anyone on the network can read and change every Secret."
@@ -183,13 +186,12 @@ codes! {
         => "Add etcd's hosts to `NO_PROXY`: before you run kubeadm, or in the member's \
             environment.";
     DATA_PRESENT = Warning "etcd-data-present":
-        "etcd already holds keys under the API server's prefix, and they are of no cluster that can \
-         be recognised. A new cluster would take them for its own."
+        "etcd already holds keys under the API server's prefix, and they belong to no cluster \
+         that can be recognised. A new cluster would treat them as its own."
         => "Use another `etcd-prefix`, unless you know that they are this cluster's.";
     WRITE_REFUSED = Error "etcd-write-refused":
-        "The member serves reads, and refuses or does not finish a transaction like the API \
-         server's. The transaction that is tried has a condition that never holds, so it writes \
-         nothing."
+        "The member serves reads, but refuses or does not finish a transaction like the API \
+         server's. The test transaction has a condition that is never true, so it writes nothing."
         => "Unset `max-txn-ops` and `max-request-bytes` on the member, or raise them. If the \
             transaction timed out, look for slow syncs in the leader's log.";
     GRPC_PROXY = Warning "etcd-grpc-proxy":

@@ -9,8 +9,8 @@ codes! {
          may not be read. The exit status is 2."
         => "Correct the path, or run as a user who may read the file. Use `-` to read from a pipe.";
     HOST_ERROR = Error "host-error":
-        "A file, a directory or a program on a host could not be used, for another reason than \
-         that it is missing. The command stops, because it does not know what is there."
+        "A file, a directory or a program on a host could not be used, although it may exist. \
+         The command stops, because it does not know what is there."
         => "Run as root, or fix the cause that the message names. Then run the same command again.";
     FILE_ENCODING = Error "file-encoding":
         "A text file is binary, UTF-16 or otherwise not UTF-8. PowerShell's `>` and some \
@@ -21,20 +21,20 @@ codes! {
          from a web page are common causes."
         => "Correct the marked line or the one above it.";
     INPUT_LIMIT = Error "input-limit":
-        "The input is past a limit that is set far above real use, such as 64 levels of nesting \
-         or 100,000 YAML values."
+        "The input exceeds a limit that is far above real use, such as 64 levels of nesting or \
+         100,000 YAML values."
         => "Check that this is the file you meant.";
     WRITE_FAILED = Error "write-failed":
         "A file or directory could not be written. Files are written as one change, so nothing \
          that existed is lost."
         => "Free some space, remount the disk or run as root, then run the same command again.";
     FILE_EXISTS = Error "file-exists":
-        "`certs generate-csr` makes every key again, and one of its files is there already. \
+        "`certs generate-csr` creates every key again, and one of its files already exists. \
          Nothing was written."
         => "Name empty directories, or use `prepare --csr-dir DIR`, which keeps the keys that \
             exist.";
     DIRECTORY_LOCKED = Error "folder-locked":
-        "Another run of kubeadm-etcd is changing the same cluster directory. The lock ends with \
-         that process."
-        => "Wait for the other run to end.";
+        "Another run of kubeadm-etcd is changing the same cluster directory. The lock is \
+         released when that process exits."
+        => "Wait for the other run to finish.";
 }

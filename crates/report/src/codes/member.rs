@@ -2,9 +2,9 @@
 
 codes! {
     FORM = Error "member-form":
-        "The file holds no settings of an etcd member in a form that is read. Where a script or \
-         another program starts etcd in a way that cannot be followed, it is a note, or a \
-         warning if no setting at all could be checked."
+        "The file holds no settings of an etcd member in a supported form. It is a note if a \
+         script or another program starts etcd in a way that cannot be followed, and a warning \
+         if no setting at all could be checked."
         => "Name the member's environment file, systemd unit, config file, start script, Pod \
             manifest or Compose file.";
     PARTIAL = Note "member-partial":
@@ -13,34 +13,34 @@ codes! {
  checked. Or a config file has only comments."
         => "Name the unit too. If it does not add them, etcd refuses to start.";
     LINE_DROPPED = Error "member-line-dropped":
-        "The program that reads the file drops a line, mostly without a word, and etcd uses its \
-         default in that place. systemd does this to `KEY: value` and to `export KEY=value`. It \
-         is a warning if only tuning or logging is lost."
+        "The program that reads the file ignores a line, usually silently, and etcd uses its \
+         default instead. systemd does this to `KEY: value` and to `export KEY=value`. It is a \
+         warning if only tuning or logging is lost."
         => "Write one `KEY=value` a line. Pass `--shell` if a shell sources the file.";
     VALUE_MANGLED = Error "member-value-mangled":
-        "A value reaches etcd with something in it that was meant as syntax: quotes, a comment, \
-         a backslash, a carriage return, a space, or a variable that nothing expands."
+        "A value reaches etcd with characters that were intended as syntax: quotes, a comment, a \
+         backslash, a carriage return, a space, or a variable that nothing expands."
         => "Write the bare value. `--show-effective` prints what etcd gets.";
     VARIABLE_UNSET = Warning "member-variable-unset":
-        "A unit's command line uses a variable that is not set, so systemd puts nothing in its \
-         place."
+        "A unit's command line uses a variable that is not set, so systemd replaces it with \
+         nothing."
         => "Set the variable, or write the value into the command line.";
     START_REFUSED = Error "member-start-refused":
         "systemd, the kubelet, Docker or Compose does not start etcd: the unit or manifest is \
          not valid, or a file of settings that it names is missing."
         => "Correct the marked line. A drop-in must clear `ExecStart=` before it sets another.";
     ARGUMENT = Error "member-argument":
-        "An argument is not a flag as Go reads them: a flag and its value in one list item, a \
-         value after a boolean flag, or a stray word. etcd exits at once."
+        "Go cannot read an argument as a flag: a flag and its value are in one list item, a \
+         value follows a boolean flag, or there is an extra word. etcd exits at once."
         => "Write each flag as one argument, `--name=value`.";
     SETTING_UNKNOWN = Error "member-setting-unknown":
-        "This release of etcd has no such setting. An unknown flag stops etcd; an unknown \
-         variable or key is ignored, which is a warning if nothing is lost by it. Variables \
-         that resemble none of etcd's are left alone."
+        "This release of etcd has no such setting. An unknown flag stops etcd. An unknown \
+         variable or key is ignored, which is a warning if that does no harm. Variables that \
+         look like none of etcd's are not reported."
         => "Correct the name, or pass `--etcd-version` if you run another release.";
     SETTING_REMOVED = Error "member-setting-removed":
-        "An earlier release of etcd had this setting. As a flag it stops etcd; as a variable or \
-         key it is ignored, which is a warning if nothing is lost by it."
+        "An earlier release of etcd had this setting. As a flag it stops etcd. As a variable or \
+         key it is ignored, which is a warning if that does no harm."
         => "Use its successor or remove it, or pass `--etcd-version` if you run another release.";
     SETTING_IGNORED = Error "member-setting-ignored":
         "etcd has the setting, and does not read it there. In the config file, TLS keys belong \
@@ -84,7 +84,7 @@ codes! {
         => "Change the URLs to https. For a running cluster, use `kubeadm-etcd members \
             enable-tls`.";
     PEER_OPEN = Warning "member-peer-open":
-        "The peer port takes callers without a certificate. Whoever reaches it can read the \
+        "The peer port accepts callers without a certificate. Anyone who reaches it can read the \
          member list and send Raft messages."
         => "Serve it over https, with `peer-trusted-ca-file`.";
     ETCDCTL_ENDPOINTS = Error "member-etcdctl-endpoints":
@@ -98,27 +98,28 @@ codes! {
         => "Give the file to that user with `chown`, and let the user enter the directories \
             above it.";
     DATA_RESET = Warning "member-data-reset":
-        "The data lies in a directory that `kubeadm reset` empties. For `/var/lib/etcd` this is \
-         only a note unless the host shows signs of kubeadm."
+        "The data is in a directory that `kubeadm reset` empties. For `/var/lib/etcd`, this is \
+         only a note if kubeadm was not found on the host."
         => "Keep the data elsewhere, such as `/var/lib/etcd-external`, or never run `kubeadm \
             reset` on this host.";
     DATA_VOLUME = Error "member-data-volume":
-        "A container keeps etcd's data on no lasting, writable volume. In a Pod it is lost at a \
-         restart; under Compose when the container is made again, which is a warning."
+        "A container does not keep etcd's data on a persistent, writable volume. In a Pod, the \
+         data is lost at a restart. Under Compose it is lost when the container is created \
+         again, which is a warning."
         => "Mount a host directory or a volume at the data directory.";
     UNSAFE = Warning "member-unsafe-setting":
-        "`force-new-cluster` throws out every other member at each start, and `unsafe-no-fsync` \
+        "`force-new-cluster` removes every other member at each start, and `unsafe-no-fsync` \
          loses acknowledged writes in a crash."
         => "Remove the setting once the recovery or the test is over.";
     SOURCE_ADDRESS = Error "member-source-address":
         "A peer port compares the caller's certificate with the address that the call comes \
-         from, and hangs up if no SAN is or resolves to that address. NAT and hosts with \
-         several addresses cause this, and calls within 127.0.0.0/8 come from 127.0.0.1."
+         from. It closes the connection unless a SAN is that address, or resolves to it. NAT and \
+         hosts with several addresses cause this. Calls within 127.0.0.0/8 come from 127.0.0.1."
         => "Add the source address to the peer certificate's SANs.";
     NAME_LOOPBACK = Warning "member-name-loopback":
-        "A member's host name resolves to a loopback address here, as Debian's `127.0.1.1` line \
-         in `/etc/hosts` makes it. Calls to that name stay on this machine, and a certificate \
-         with that name does not match the real address."
+        "A member's host name resolves to a loopback address here, for example through Debian's \
+         `127.0.1.1` line in `/etc/hosts`. Calls to that name stay on this machine, and a \
+         certificate with that name does not match the real address."
         => "Map the name to the host's real address.";
     PEER_REJECTED = Error "member-peer-rejected":
         "One member does not accept another's peer certificate: it trusts another CA, or \
@@ -126,9 +127,9 @@ codes! {
         => "Give every member a `peer-trusted-ca-file` with the CAs of all, and restart each in \
             turn.";
     DISAGREE = Error "member-disagreement":
-        "Members that found a cluster together differ in `initial-cluster` or its token, and so \
-         each gets another cluster ID. Differing timing or quota is a warning, and so is a differing \
-         list once the members have data."
+        "Members that start a new cluster together differ in `initial-cluster` or its token, so \
+         each gets another cluster ID. Different timing or quota is a warning. So is a different \
+         list, once the members have data."
         => "Give all members the same values.";
     DUPLICATE = Error "member-duplicate":
         "Two members have the same name, advertise the same URL, or share a data directory on \
@@ -139,12 +140,11 @@ codes! {
          clusters. It is a note if each of those has several members."
         => "If they should be one cluster, list all members in each `initial-cluster`.";
     RUNNING_ALONE = Error "member-running-alone":
-        "The running member is a cluster of its own, though its file lists others. It once \
-         started without its settings, and its data now says that it is alone, whatever the \
-         file says."
-        => "Save a snapshot of it. Unless its data is the one to keep, stop it, move the data \
-            directory aside, and add it to the others empty, which drops whatever only it \
-            holds.";
+        "The running member is a cluster of its own, although its file lists others. It once \
+         started without its settings. Its data now says that it is alone, and etcd ignores the \
+         file's list."
+        => "Save a snapshot of it. Unless you want to keep its data, stop it, move the data \
+            directory aside, and add it to the others empty. Writes that only it holds are lost.";
     STORED_PEER_URL = Error "member-stored-peer-url":
         "The cluster has stored another peer URL for a member than its file advertises. Members \
          call the stored one, which no restart changes. It is a warning while the member still \
@@ -155,21 +155,21 @@ codes! {
         "The running member differs from its files: it serves another certificate, trusts other \
          CAs, or its process was started with another setting. etcd reads its settings and CA \
          files only at start."
-        => "Restart the member, one at a time, and see that its service reads this file.";
+        => "Restart the member, one at a time, and make sure that its service reads this file.";
     RELEASE = Note "member-release":
-        "The running member is of another release than the one that its settings were checked for."
+        "The running member has another release than the one that its settings were checked for."
         => "Pass that release with `--etcd-version`.";
     ENDPOINTS_AMBIGUOUS = Error "member-endpoints-ambiguous":
-        "One member's file does not tell the other members' client URLs: they share a host or \
-         use other peer ports, so their client ports cannot be this member's."
+        "The other members' client URLs cannot be derived from one member's file. They share a \
+         host or use other peer ports, so their client ports must differ from this member's."
         => "Pass every member's file, or `--live` to ask the cluster.";
     UNSTARTED = Warning "member-unstarted":
-        "A member was added to the cluster and has never started. A voter in that state counts \
-         against the quorum, and is an error."
+        "A member was added to the cluster and has never started. It is an error for a voter, \
+         which already counts towards the quorum."
         => "Start it, or remove it with `etcdctl member remove ID`. That needs a quorum; \
             without one, see `etcd-no-quorum`.";
     QUOTA = Warning "member-quota":
-        "A member's database is past four fifths of its quota. At the quota the whole cluster \
+        "A member's database uses more than 80% of its quota. At the quota the whole cluster \
          refuses writes."
         => "Save a snapshot, and run `kubeadm-etcd members defrag --compact`, which drops the \
             history; or raise `quota-backend-bytes`.";

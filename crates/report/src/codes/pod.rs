@@ -2,26 +2,26 @@
 
 codes! {
     FILE_UNSEEN = Error "pod-file-unseen":
-        "A flag names a file that no mount of the API server's Pod holds, or a link that leads \
-         out of the mounts. kubeadm mounts `certificatesDir`, the system's CA directories and \
+        "A flag names a file that is not mounted in the API server's Pod, or a link that points \
+         outside the mounts. kubeadm mounts `certificatesDir`, the system's CA directories and \
          the directories of `etcd.external`'s files. It mounts nothing for `extraArgs`, and \
          follows no link."
         => "Mount the directory with `apiServer.extraVolumes`, or put the file itself into a \
             directory that is mounted.";
     FILE_MISSING = Error "pod-file-missing":
         "The host lacks a file that a flag of the API server names, or the path of a volume is \
-         not of the type that the volume demands."
+         not of the type that the volume requires."
         => "Put the file there, or correct the path or the volume's type.";
     FLAG = Error "pod-flag":
-        "The API server refuses a flag that concerns etcd: it is malformed, empty, misspelt, or \
-         not in this release. As a warning: it starts, and does not do what the flag seems to \
-         say."
+        "The API server refuses a flag for etcd: it is malformed, empty, misspelt, or not in \
+         this release. It is a warning if the API server starts, but the flag does not have the \
+         expected effect."
         => "Correct the flag as the message says, in `apiServer.extraArgs`, the patch or the \
             manifest.";
     FLAG_REPEATED = Warning "pod-flag-repeated":
-        "A flag that takes one value has several. The last on the command line wins, and \
-         kubeadm long sorted `extraArgs` by value, so that is not always the last in the \
-         config."
+        "A flag that takes one value has several. The last one on the command line wins. Many \
+         releases of kubeadm sort `extraArgs` by value, so that is not always the last one in \
+         the config."
         => "Keep one.";
     INVALID = Error "pod-invalid":
         "kubeadm or the kubelet refuses the Pod: a mount has no volume, two mounts have one \
@@ -32,7 +32,7 @@ codes! {
         => "Correct the patch. A file is named \
             `kube-apiserver[SUFFIX][+strategic|+merge|+json].yaml`.";
     PATCH_IGNORED = Warning "pod-patch-ignored":
-        "A file in the patches directory seems meant for the API server, and kubeadm ignores it."
+        "A file in the patches directory looks like a patch for the API server, but kubeadm ignores it."
         => "Start its name with `kube-apiserver`, and end it in `.yaml` or `.json`.";
     ETCD_MANIFEST = Warning "pod-etcd-manifest":
         "This node runs etcd as the static Pod `etcd.yaml`. The preflight of `kubeadm init` and \

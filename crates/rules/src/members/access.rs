@@ -99,11 +99,11 @@ fn denial(opened: &Opened, account: &Account, user: &str, member: &MemberHost) -
         (_, Need::Read) => (format!("may not read {described}"), hand_over),
         (_, Need::Write) => (format!("may not write {described}"), hand_over),
         (_, Need::Create) if opened.flag == "wal-dir" => (
-            format!("may not make its log in {described}"),
+            format!("may not create its log in {described}"),
             format!("name a directory inside one that belongs to {owner}"),
         ),
         (_, Need::Create) => (
-            format!("may not make it in {described}"),
+            format!("may not create it in {described}"),
             format!("install -d -m 700 -o {owner} {whole}"),
         ),
     };

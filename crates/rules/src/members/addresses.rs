@@ -170,7 +170,7 @@ impl Port<'_> {
             } else if url.host.is_unspecified() {
                 (
                     self.side == Side::Peer,
-                    "which is no address that another machine can call".to_owned(),
+                    "which is not an address that another machine can call".to_owned(),
                     use_address,
                 )
             } else if self.side == Side::Peer && url.host.is_loopback() && others_are_remote() {

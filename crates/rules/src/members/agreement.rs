@@ -135,7 +135,7 @@ pub fn check(cluster: &[&MemberHost]) -> Findings {
     let mut findings = duplicates(cluster);
     let (effect, severity) = if is_formed {
         (
-            "which would split the cluster if it were founded again",
+            "which would split the cluster if it were created again",
             Severity::Warning,
         )
     } else {
@@ -183,7 +183,7 @@ pub fn check(cluster: &[&MemberHost]) -> Findings {
         for (member, own, model, usual) in
             odd_ones(cluster, |member| member.settings().number(flag))
         {
-            let detail = format!("{own} ms against {usual} ms, which brings needless elections");
+            let detail = format!("{own} ms against {usual} ms, which causes needless elections");
             findings.push(differs(member, model, flag, &detail).with_severity(Severity::Warning));
         }
     }

@@ -46,7 +46,7 @@ pub fn check(member: &MemberHost, now: Timestamp) -> Findings {
         if findings.is_empty() && serving.identity().is_some() {
             let left = text::span(serving.leaf().not_after.duration_since(now));
             found.add(Findings::passed(format!(
-                "the {side} certificate of {}, good for {left}",
+                "the {side} certificate of {}, valid for {left}",
                 member.label
             )));
         }

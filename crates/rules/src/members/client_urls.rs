@@ -107,7 +107,7 @@ pub fn derive(configs: &[MemberConfig]) -> Result<Vec<ClientUrl>, Finding> {
                     model,
                     "initial-cluster",
                     format!(
-                        "the client URL of {} cannot be told: {why}",
+                        "the client URL of {} cannot be determined: {why}",
                         shown(&peer.name)
                     ),
                 )
@@ -183,7 +183,7 @@ fn by_analogy(
             .into_iter()
             .max_by_key(|url| url.scheme)
     });
-    let pattern = pattern.ok_or("the file gives no client URL to go by")?;
+    let pattern = pattern.ok_or("the file has no client URL to derive it from")?;
     let hosts: HashSet<_> = peer.urls.iter().map(|url| &url.host).collect();
     // With several networks, the member's own URLs show which of them the clients use.
     let position = if own_peers.len() == peer.urls.len() {

@@ -159,7 +159,7 @@ fn tls(settings: &Settings) -> Option<Finding> {
         conflict(
             settings,
             "cipher-suites",
-            "lacks the suite that HTTP/2 demands",
+            "lacks the suite that HTTP/2 requires",
             format!("add {}", HTTP2_SUITES.join(" or ")),
         )
     })
@@ -179,7 +179,7 @@ fn logs(settings: &Settings) -> Option<Finding> {
         return Some(conflict(
             settings,
             "log-outputs",
-            "has an output that must stand alone",
+            "has an output that cannot be combined with others",
             fix,
         ));
     }

@@ -47,7 +47,7 @@ fn check_directory(flag: &str, member: &MemberHost) -> Option<Finding> {
             mount,
         ),
         Storage::Scratch => member::DATA_VOLUME.finding(
-            format!("{title} is on a volume that ends with the container or its Pod"),
+            format!("{title} is on a volume that is deleted with the container or its Pod"),
             mount,
         ),
         Storage::Host(path) => reset(&path, &title, member)?,
@@ -66,8 +66,7 @@ fn reset(path: &Path, title: &str, member: &MemberHost) -> Option<Finding> {
     } else {
         ""
     };
-    let message =
-        format!("{title} lies in the host's {emptied}, which kubeadm reset empties{when}");
+    let message = format!("{title} is in the host's {emptied}, which kubeadm reset empties{when}");
     let fix = "keep the data elsewhere, such as /var/lib/etcd-external, or never run kubeadm \
                reset on this host";
     let severity = if member.has_kubeadm || emptied != KUBEADM_DEFAULT {

@@ -51,7 +51,7 @@ pub fn explain(mut found: Findings, member: &RunningMember, group: &MemberGroup)
             None
         } else if is_self_signed(member, &calls) {
             Some(Cause {
-                evidence: "its peers demand a certificate from their CA, and with peer-auto-tls \
+                evidence: "its peers require a certificate from their CA, and with peer-auto-tls \
                            it signs its own"
                     .to_owned(),
                 fix: Some(
@@ -200,7 +200,7 @@ fn stuck(calls: &[(&MemberState, &PeerCall)]) -> Cause {
         };
     }
     let evidence = format!(
-        "{}, which holds up etcd's start",
+        "{}, which delays etcd's start",
         Obstacle::Name.describe(&text::list(names))
     );
     Cause {
@@ -271,8 +271,8 @@ impl Obstacle {
                     opening(port)
                 )) + Command::change("recover")
             }
-            Self::NotListening => "let listen-peer-urls there have that address, and see that no \
-                       firewall rejects the port"
+            Self::NotListening => "add that address to listen-peer-urls there, and make sure \
+                       that no firewall rejects the port"
                 .into(),
             Self::Stopped => return None,
         })

@@ -90,7 +90,7 @@ fn check_settings(member: &MemberHost) -> Findings {
     if settings.is_v2_proxy() {
         return Findings::skipped(
             format!("the settings of {}", member.label),
-            "it is a v2 proxy, and no member",
+            "it is a v2 proxy, not a member",
         );
     }
     let rules = |settings| {
@@ -116,7 +116,10 @@ fn check_settings(member: &MemberHost) -> Findings {
         );
         found.add(
             member::PARTIAL
-                .finding(message, "take the # off the settings that it should have")
+                .finding(
+                    message,
+                    "remove the # before the settings that it should have",
+                )
                 .at(settings.place("name")),
         );
     }
@@ -129,7 +132,7 @@ fn check_settings(member: &MemberHost) -> Findings {
     }
     for reason in &config.unread {
         found.add(Findings::skipped(
-            format!("the settings that {} does not spell out", config.home),
+            format!("the settings that {} does not state", config.home),
             reason,
         ));
     }

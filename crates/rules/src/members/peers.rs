@@ -116,7 +116,7 @@ pub fn proxied(member: &MemberHost, peers: impl IntoIterator<Item = Endpoint>) -
         member.label
     );
     let fix = format!(
-        "add them to {}, or take the proxy out of etcd's environment, and restart it",
+        "add them to {}, or remove the proxy from etcd's environment, and restart it",
         exempt.map_or("NO_PROXY", |(name, _)| name)
     );
     Some(etcd::PROXIED.finding(message, fix).at(&word.location))
@@ -344,8 +344,8 @@ fn source_address(member: &MemberHost, caller: &Loaded, names: &Names) -> Findin
             continue;
         }
         let predicate = format!(
-            "does not match {source}, the address that {} calls its peers from, so they hang up: \
-             {}",
+            "does not match {source}, the address that {} calls its peers from, so they close \
+             the connection: {}",
             member.label,
             describe_sans(leaf)
         );

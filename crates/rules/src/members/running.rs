@@ -192,8 +192,8 @@ fn check_client_port(
         }
         Err(Fault::ClientRefused(_) | Fault::Closed) if probe.handshake.asked_for.is_some() => {
             return skip(
-                "it takes none of the certificates that were read; use members status with a client \
-                 certificate",
+                "it accepts none of the certificates that were read; use members status with a \
+                 client certificate",
             );
         }
         Err(Fault::TimedOut(_)) if member.stored_list().len() > 1 => vec![etcd::NO_QUORUM.finding(
@@ -211,7 +211,7 @@ fn check_client_port(
                  added",
                 host.label
             ),
-            Fix::from("if that is meant, turn its service off and take it out of the endpoints. Otherwise run ") + replacement(&host.label) + ", which saves a snapshot, moves its data aside and adds it empty",
+            Fix::from("if that is intended, turn its service off and remove it from the endpoints. Otherwise run ") + replacement(&host.label) + ", which saves a snapshot, moves its data aside and adds it empty",
         )],
         Err(Fault::Refused) => vec![
             etcd::REFUSED.finding(
@@ -221,8 +221,8 @@ fn check_client_port(
                 ),
                 match host.start.directory() {
                     Some(_) => "start it: no cause was found in its settings, its data or its \
-                                host. If it ends again, give its log to --log".into(),
-                    None => Fix::from("start it, or run this check on its host for why it ended; if its data is lost, run ") + replacement(&host.label) + ". members check --offline looks only at the files",
+                                host. If it exits again, give its log to --log".into(),
+                    None => Fix::from("start it, or run this check on its host to see why it stopped; if its data is lost, run ") + replacement(&host.label) + ". members check --offline looks only at the files",
                 },
             ),
         ],
@@ -318,14 +318,15 @@ fn running_alone(member: &RunningMember, advice: Advice) -> Option<Finding> {
     );
     let fix = match stray {
         Some(_) => {
-            "see that the service gets the file's settings, and restart it. What was written \
-             meanwhile stays behind in the lone member's data directory, so first save a snapshot"
+            "make sure that the service gets the file's settings, and restart it. First save a \
+             snapshot, since what was written meanwhile stays only in this member's old data \
+             directory"
         }
         None => {
             "if the others were removed on purpose, shorten the list. Otherwise keep the one \
-             member whose data is right; stop each other, move its data directory aside, and add \
-             it to that one, with initial-cluster-state=existing. That drops whatever only they \
-             hold, so first save a snapshot of each"
+             member whose data is right. Stop each other member, move its data directory aside, \
+             and add it to that one, with initial-cluster-state=existing. That drops whatever \
+             only they hold, so first save a snapshot of each"
         }
     };
     let fix = Fix::by(fix, advice.command(url, &snapshot(url)));
@@ -386,8 +387,8 @@ fn peer_fault(
         ),
         Fault::Closed if call.handshake.asked_for.is_some() => member::SOURCE_ADDRESS.finding(
             format!(
-                "{name} at {url} takes the peer certificate of {label} and hangs up: no SAN \
-                 matches the address that the call comes from"
+                "{name} at {url} accepts the peer certificate of {label}, and then closes the \
+                 connection: no SAN matches the address that the call comes from"
             ),
             format!(
                 "add that address, which the log of {name} shows as remote-addr, to the \
@@ -408,7 +409,7 @@ fn peer_fault(
             code.finding(
                 message,
                 format!(
-                    "run this check on the host of {name}, and see that no firewall is in the way"
+                    "run this check on the host of {name}, and make sure that no firewall blocks the port"
                 ),
             )
             .with_severity(Severity::Warning)

@@ -18,7 +18,7 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
     let hazards = [
         (
             "force-new-cluster",
-            "so each start throws out every other member",
+            "so each start removes every other member",
         ),
         (
             "unsafe-no-fsync",
@@ -148,7 +148,7 @@ fn plain(settings: &Settings, side: Side) -> Option<Finding> {
     }
     let fix = if has_tls {
         format!(
-            "take it out of {} once no {side} uses it",
+            "remove it from {} once no {side} uses it",
             settings.spell(flags.listen)
         )
     } else {

@@ -106,7 +106,7 @@ fn restart(member: &RunningMember) -> String {
         ""
     };
     format!(
-        "restart {}{care}, and see that its service reads {}",
+        "restart {}{care}, and make sure that its service reads {}",
         member.host.label,
         member.host.config.home.file()
     )

@@ -220,7 +220,7 @@ fn unknown_gate(setting: &Setting, settings: &Settings) -> Option<Finding> {
         None => "remove it; etcd --help lists the gates".to_owned(),
     };
     let predicate = format!(
-        "holds {:?}, which is no gate of etcd {}",
+        "holds {:?}, which is not a feature gate of etcd {}",
         shown(unknown),
         release.nearest_known()
     );

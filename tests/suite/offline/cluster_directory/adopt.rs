@@ -211,7 +211,7 @@ fn a_member_behind_a_container_engine_is_not_edited_in_place() {
     );
     lab.json("members adopt --dir d 1/etcd.service 2/etcd.env 3/etcd.env")
         .exits(1)
-        .says("cannot be told");
+        .says("cannot be determined");
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn a_removed_flag_names_its_successor() {
             "3.4",
             "peer-client-cert-file=/a.crt",
             "member-setting-unknown",
-            "came with 3.5",
+            "was added in 3.5",
         ),
     ] {
         check(
@@ -255,7 +255,7 @@ fn the_file_names_its_release() {
     let exported = "export ETCD_VERSION=v3.4.16\netcd --name a";
     check(exported, "")
         .fails_only_with("member-value-invalid")
-        .says("its switch --version");
+        .says("its flag --version");
     check(exported, "--etcd-version 3.5").warns(&[]);
 }
 
@@ -268,7 +268,7 @@ fn a_flag_of_another_release_is_an_error_only_if_the_release_is_known() {
         "3.4"
     );
     assert_eq!(
-        check(new, "").warns(&[]).says("came with etcd 3.6").json["members"][0]["etcdVersion"],
+        check(new, "").warns(&[]).says("was added in etcd 3.6").json["members"][0]["etcdVersion"],
         "3.6"
     );
     check(old, "--etcd-version 3.5").fails_only_with("member-setting-removed");
@@ -281,7 +281,7 @@ fn a_variable_or_a_key_of_a_later_release_tells_that_release() {
     let key =
         "name: a\ndata-dir: /srv/etcd\nwatch-progress-notify-interval: 5000000000\n".to_owned();
     for text in [variable, key] {
-        let run = check(&text, "").succeeds().says("came with etcd 3.6");
+        let run = check(&text, "").succeeds().says("was added in etcd 3.6");
         assert_eq!(run.json["members"][0]["etcdVersion"], "3.6");
         check(&text, "--etcd-version 3.5").says("is not in etcd 3.5");
     }

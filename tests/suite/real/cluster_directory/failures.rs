@@ -20,7 +20,7 @@ fn a_failing_apply_and_a_lost_member_are_taken_back() {
     cluster
         .attempt(&format!("add {}", spec("d")))
         .fails_only_with("change-apply-failed")
-        .says("taken out of the cluster again");
+        .says("removed from the cluster again");
     cluster.before_each_apply("");
     cluster.has_voters(&NAMES);
 

@@ -107,5 +107,7 @@ fn a_host_without_coreutils_is_named() {
         "#!/bin/sh\necho 'readlink: unrecognized option: e' >&2; exit 1\n",
     );
     network.chmod("hosts/a/usr/local/bin/readlink", 0o755);
-    network.product("check --ssh {a}").says("lacks coreutils");
+    network
+        .product("check --ssh {a}")
+        .says("has no GNU coreutils");
 }

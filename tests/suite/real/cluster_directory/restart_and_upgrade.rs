@@ -364,7 +364,7 @@ fn a_setting_under_which_no_write_works_is_taken_back() {
         .says("previous files");
     // From 3.6 on, such a member does not even get ready.
     run.says(if lab::etcd_release() < "3.6" {
-        "takes no write"
+        "accepts no writes"
     } else {
         "did not catch up"
     });
@@ -388,7 +388,7 @@ fn a_repair_in_the_middle_of_an_upgrade_keeps_the_way_back() {
     cluster
         .attempt(&format!("replace {last}"))
         .fails_only_with("upgrade-last-member")
-        .says("point of no return");
+        .says("a rollback would no longer be possible");
     cluster.change("restore backup.db");
     assert_eq!(versions(&cluster).0, mixed);
 

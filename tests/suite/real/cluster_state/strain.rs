@@ -70,5 +70,5 @@ fn connections_are_a_warning_before_the_limit_and_the_cause_at_it() {
     hosts
         .json("members check m0/etcd.env --timeout 5s")
         .fails_only_with("etcd-timeout")
-        .says("the member lacks no quorum");
+        .says("the member has a quorum");
 }

@@ -83,7 +83,7 @@ fn a_wiped_member_is_replaced_and_a_new_one_needs_the_clusters_list() {
     let run = hosts
         .check_all("")
         .fails_with("member-join")
-        .says(&format!("names e at {stranger}, which is no member"));
+        .says(&format!("names e at {stranger}, which is not a member"));
     hosts.append(
         2,
         run.finding("member-join")["fix"]

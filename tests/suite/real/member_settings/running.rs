@@ -188,7 +188,7 @@ fn the_source_address_rule_is_etcds() {
         .lab
         .json("members check lenient.env --timeout 2s")
         .fails_only_with("member-source-address")
-        .says("hangs up");
+        .says("closes the connection");
     // A member that is killed in its first moments may leave data that it cannot start from.
     hosts.processes.fill_with(|| None);
     (0..2).for_each(|index| hosts.lab.remove(&format!("m{index}/data")));

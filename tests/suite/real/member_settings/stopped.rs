@@ -146,7 +146,7 @@ fn the_data_of_others_and_of_a_removed_member() {
     scene
         .check("")
         .fails_only_with("member-data-lost")
-        .says("a restore of it alone");
+        .says("a restore of this member alone");
     scene.restore(false);
     scene
         .check("--offline")
@@ -166,7 +166,7 @@ fn the_data_of_others_and_of_a_removed_member() {
         scene
             .check("")
             .stdout
-            .contains("the cluster awaits it as member")
+            .contains("the cluster expects it as member")
     });
 }
 
@@ -189,7 +189,7 @@ fn a_new_member_that_waits_for_a_name() {
     scene
         .check("")
         .fails_with("member-data-release")
-        .says("the cluster that m joins is of etcd 3.5");
+        .says("the cluster that m joins is from etcd 3.5");
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
             // Data that is only staged does no harm, so the other members need not wait for its
             // host.
             Err(_) if !phase.is_closed() => notes.push(format!(
-                "the new data may still lie beside the old on the host of {}",
+                "the new data may still be beside the old on the host of {}",
                 seed.member
             )),
             Err(failure) => return Err(failure),
@@ -45,8 +45,8 @@ pub(super) fn abandon(run: &mut Run) -> Result<Rollback, Finding> {
     run.save(FileSet::new())?;
     if has_detached {
         notes.push(
-            "the API servers no longer call the members that were left out, which kubeadm-etcd \
-             sync-endpoints on each undoes"
+            "the API servers no longer call the members that were left out; to undo that, run \
+             kubeadm-etcd sync-endpoints on each"
                 .to_owned(),
         );
     }
@@ -130,8 +130,8 @@ fn take_seed_back(
 fn start_again(run: &Run) -> String {
     if let Some(name) = member_of_later_cluster(run) {
         return format!(
-            "NO MEMBER WAS STARTED AGAIN, since {name} holds the data of a later cluster than this \
-        directory knows; run members recover with the directory that made that cluster"
+            "NO MEMBER WAS STARTED AGAIN, since {name} holds the data of a newer cluster than \
+        this directory knows; run members recover with the directory that made that cluster"
         );
     }
     let start = |name: &str| {

@@ -64,7 +64,11 @@ pub(super) fn choose<'a>(
         .map(|(it, flaw)| format!("{}: {flaw}", it.name))
         .collect();
     let Some((best, revisions)) = best else {
-        return Err(decision("no copy is sure to be right", candidates, &flaws));
+        return Err(decision(
+            "no copy is known to be correct",
+            candidates,
+            &flaws,
+        ));
     };
 
     let may_be_newer = |other: &Candidate| {
@@ -115,7 +119,7 @@ pub(super) fn take_named(candidate: &Candidate) -> Result<Choice<'_>, Finding> {
             flaws,
         }),
         None => Err(no_survivor(&format!(
-            "the data is of no use ({})",
+            "the data is not usable ({})",
             text::list(flaws)
         ))),
     }
@@ -157,7 +161,7 @@ fn decision(reason: &str, candidates: &[Candidate], flaws: &[String]) -> Finding
     usable.sort_by_key(|(revision, _)| std::cmp::Reverse(*revision));
     let Some((_, first)) = usable.first() else {
         return no_survivor(&format!(
-            "no survivor's data is of use ({})",
+            "no survivor has usable data ({})",
             text::list(flaws)
         ));
     };

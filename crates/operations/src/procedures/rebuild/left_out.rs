@@ -114,7 +114,7 @@ impl LeftOut {
             text::list(obstacles)
         );
         let fix = format!(
-            "name the control planes with --control-plane; or first take {} out of each \
+            "name the control planes with --control-plane; or first remove {} from each \
              --etcd-servers and each load balancer yourself, then add --allow {}",
             self.leaving.addresses(),
             change::CONTROL_PLANE_UNSEEN.name
@@ -146,7 +146,7 @@ fn must_stay_off(name: &str, situation: &Situation) -> Runbook {
                 .unwrap_or_else(|| "its host".to_owned());
             (
                 place,
-                Fix::from("move its data aside, or take another host, and run ")
+                Fix::from("move its data aside, or use another host, and run ")
                     + Command::ChangeToComplete(format!("add {}=HOST", shell(name))),
             )
         }
@@ -156,9 +156,9 @@ fn must_stay_off(name: &str, situation: &Situation) -> Runbook {
              is left out"
     );
     let caution = format!(
-        "{message}. If its host comes back, etcd starts there with that data. \
-             It cannot join the new cluster, but with enough others it runs the old one again, \
-             and what a client writes there never reaches the new one."
+        "{message}. If its host comes back, etcd starts there with that data. It cannot join the \
+             new cluster. Together with enough other old members, it starts the old cluster \
+             again, and writes to that one never reach the new one."
     );
     Runbook::new()
         .caution(caution)
@@ -207,7 +207,7 @@ impl Step for DetachApiServer {
                 .keys()
                 .map(|path| Verb::Replaced.of(format!("{host}:{}", path.display()))),
         );
-        progress::step(format!("  waiting for the API server on {host} to end"));
+        progress::step(format!("  waiting for the API server on {host} to stop"));
         if !wait_until(run.env.clock, run.env.wait, POLL_INTERVAL, || {
             look(run, host).map(|node| self.is_detached(&node))
         })? {
@@ -237,7 +237,10 @@ impl Step for DropLeftOut {
     fn describe(&self, situation: &Situation) -> Description {
         Description::of_cluster(
             StepKind::DropLeftOut,
-            format!("note that {} is no member until it is replaced", self.0),
+            format!(
+                "record that {} is not a member until it is replaced",
+                self.0
+            ),
         )
         .done_if(situation.cluster_dir.known.is_left_out(&self.0))
     }

@@ -28,7 +28,7 @@ impl Step for OpenCluster {
         Description::of_member(
             StepKind::OpenCluster,
             &self.seed,
-            "open it to clients; from here on there is no way back",
+            "open it to clients; after this step, a rollback is not possible",
         )
         .done_if(is_done)
         .on_hosts(HostOperation::Start)
@@ -56,7 +56,7 @@ impl Step for OpenCluster {
                 );
             }
         }
-        progress::step("  the cluster takes writes again");
+        progress::step("  the cluster accepts writes again");
         // A repair that release 0.1.0 began has not done these two yet.
         let state = run.disarm_stale_alarms()?;
         run.break_lock(&state)?;
@@ -85,7 +85,7 @@ impl OpenCluster {
             );
             return Err(change::HOST_OCCUPIED.finding(
                 message,
-                "see that nothing starts it, and run the same command again",
+                "make sure that nothing starts it, and run the same command again",
             ));
         }
         require_no_later_write(run)

@@ -70,11 +70,11 @@ pub fn check_readiness(
         findings.extend(over_quota(situation, data.bytes));
     }
     if data.has_auth && run.env.login.is_none() {
-        let fix = "pass --user root, with the password that it then had in ETCDCTL_PASSWORD; \
-                 or, if the directory's client certificate has the root role, --allow \
+        let fix = "pass --user root, and set ETCDCTL_PASSWORD to its password at that time; or, \
+                 if the directory's client certificate has the root role, add --allow \
                  etcd-auth-denied";
         findings.push(etcd::AUTH_DENIED.finding(
-            "etcd's auth is on in this data, and would hide the new cluster from us",
+            "etcd's auth is on in this data, so the new cluster could not be verified",
             fix,
         ));
     }
@@ -95,7 +95,8 @@ fn lack_of_room(run: &Run, name: &str, needed: u64) -> Result<Option<Finding>, F
         );
         startup::DISK.finding(
             message,
-            "free some room there, such as a member.before-* directory of an earlier repair",
+            "free some space there; for example, delete a member.before-* directory of an \
+             earlier repair",
         )
     }))
 }
@@ -124,8 +125,8 @@ fn over_quota(
         .filter_map(|member| Some((quota_of(member)?, member)))
         .min_by_key(|(quota, _)| *quota)?;
     let message = format!(
-        "the snapshot has {}, so under the quota of member {}, {}, the cluster would take no \
-         write",
+        "the snapshot has {}, so under the quota of member {}, {}, the cluster would accept no \
+         writes",
         text::size(bytes),
         member.name(),
         text::size(quota)

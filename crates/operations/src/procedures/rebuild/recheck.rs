@@ -113,8 +113,8 @@ fn recheck_seed_in_place(run: &mut Run, seed: &Seed, phase: &RebuildPhase) -> Re
     require_still_closed(run, &seed)?;
     if let Some(name) = member_with_later_write(run)? {
         let message = format!(
-            "the log of {name} has grown since its data was saved, so going on would \
-                     lose writes"
+            "the log of {name} has grown since its data was saved, so continuing would lose \
+                     writes"
         );
         return Err(change::OUT_OF_ORDER.finding(
             message,
@@ -164,7 +164,7 @@ fn doubt_about_survivor(run: &Run) -> Result<Option<String>, Finding> {
     // Once the swap has begun, the survivor's data may no longer be there to copy.
     if survivor.log.is_none() && !phase.is_closed() {
         return Ok(Some(
-            "nothing shows that the members have taken no write since".to_owned(),
+            "the members may have accepted writes since then".to_owned(),
         ));
     }
     Ok(member_with_later_write(run)?.map(|name| format!("the log of {name} has grown since")))

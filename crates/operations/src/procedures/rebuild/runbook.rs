@@ -105,8 +105,8 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
         .then(readmit(&in_hand, situation));
     if situation.journal.has_opened_new_cluster() {
         runbook = runbook.caution(
-            "This continues a repair whose new cluster serves already. Its \
-                     data is not replaced again.",
+            "This continues a repair whose new cluster is already running. Its data is not \
+                     replaced again.",
         );
     }
     Ok(runbook.findings(last_old_member::refusal(situation, situation.without)?))

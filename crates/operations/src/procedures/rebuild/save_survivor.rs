@@ -73,7 +73,7 @@ impl Step for SaveSurvivor {
         run.summary.lines.extend(
             flaws
                 .iter()
-                .map(|flaw| format!("There is a flaw in the data of {flaw}.")),
+                .map(|flaw| format!("There is a fault in the data of {flaw}.")),
         );
         run.summary.lines.push(format!(
             "The data is that of {name}, up to revision {revision}."
@@ -102,7 +102,7 @@ fn refuse_if_behind(run: &mut Run, name: &str, revision: i64) -> Result<(), Find
     ));
     behind.fix = behind.fix
         + format!(
-            "; or, to give up those writes, add --from {}",
+            "; or, to discard those writes, add --from {}",
             text::shell(name)
         );
     if run.env.policy.fails(&behind) {

@@ -65,11 +65,12 @@ pub fn seed_version(
         .or(of_snapshot)
         .ok_or_else(|| {
             let fix = format!(
-                "start it once, so that its data records that; or see that its program runs on its host: kubeadm-etcd members check --ssh --dir {}",
+                "start it once, so that its data records the release; or make sure that its \
+                 program runs on its host: kubeadm-etcd members check --ssh --dir {}",
                 shell(situation.cluster_dir.path.display())
             );
             snapshot::PROGRAM.finding(
-                format!("nothing tells which release of etcd member {seed} runs"),
+                format!("the release of etcd that member {seed} runs is not known"),
                 fix,
             )
         })
@@ -111,7 +112,7 @@ pub(super) fn require_still_closed(run: &Run, seed: &Seed) -> Result<(), Finding
     }
 
     let evidence = format!(
-        "the repair no longer has its lock on member {}, whose new data may have taken writes that this copy does not know of",
+        "the repair has lost its lock on member {}, whose new data may have writes that this copy does not know",
         seed.member
     );
     Err(staleness::out_of_date(&run.cluster_dir, &evidence))

@@ -102,11 +102,11 @@ impl StartSeed {
         if is_withheld(&hashed)
             || hash.is_some_and(|hash| hash.as_ref().is_err_and(|error| error.is_denied()))
         {
-            let fix = "pass --user root, with the password that root had in this data in \
-                     ETCDCTL_PASSWORD; if the running cluster has another, add --allow \
+            let fix = "pass --user root, and set ETCDCTL_PASSWORD to root's password in this \
+                     data; if the running cluster has another password, add --allow \
                      etcd-auth-denied";
             return Err(etcd::AUTH_DENIED.finding(
-                "etcd's auth is on in the new data, and does not let us in as root",
+                "etcd's auth is on in the new data, and refuses the login as root",
                 fix,
             ));
         }

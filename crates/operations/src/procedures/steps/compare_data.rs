@@ -35,7 +35,7 @@ pub fn compare(
     let gap = |member: &&MemberState| match &member.hash {
         Some(Ok(hash)) if Some(hash.history) == first_history => None,
         Some(Ok(_)) => Some(format!(
-            "{}: its last compaction is not that of the others",
+            "{}: its last compaction differs from that of the others",
             member.name
         )),
         Some(Err(error)) => Some(format!("{}: {error}", member.name)),

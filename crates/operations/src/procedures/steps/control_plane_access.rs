@@ -22,7 +22,7 @@ pub fn look(run: &Run, host: &str) -> Result<ApiServer, Finding> {
     looked
         .into_iter()
         .next()
-        .unwrap_or_else(|| Err(api_server_lost(host, "cannot be looked at")))
+        .unwrap_or_else(|| Err(api_server_lost(host, "cannot be checked")))
 }
 
 /// Makes a call through the first control plane that leads to an API server.

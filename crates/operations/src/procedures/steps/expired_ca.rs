@@ -77,8 +77,8 @@ pub fn runbook(situation: &Situation, keys: KeyPolicy) -> Runbook {
             situation,
         ))
         .caution(
-            "The CA has expired. Connections that are still open end here, and every client needs \
-             the new files.",
+            "The CA has expired. This closes all open connections, and every client needs the \
+             new files.",
         )
         .findings(absent.iter().map(left_out))
         .ending_with(|dir, is_done| {
@@ -114,7 +114,7 @@ impl Step for ReplaceExpiredCa {
         let mut too_few = Vec::new();
         if self.members.len() <= gate.cluster_dir.members.len() / 2 {
             let message = format!(
-                "only {} can be reached, which is no quorum",
+                "only {} can be reached, which is not a quorum",
                 text::list(&self.members)
             );
             too_few

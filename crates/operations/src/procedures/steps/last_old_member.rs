@@ -16,8 +16,8 @@ pub fn refusal(situation: &Situation, leaving: &[String]) -> Result<Option<Findi
         return Ok(None);
     };
     let message = format!(
-        "an upgrade is under way, and without {} no member runs the old release, so this passes \
-         its point of no return",
+        "an upgrade is in progress, and without {} no member runs the old release, so a rollback \
+         would no longer be possible",
         text::list(&upgrade.old_members)
     );
     let fix = format!(

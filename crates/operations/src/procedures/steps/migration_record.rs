@@ -14,7 +14,7 @@ impl Step for NoteMigration {
     fn describe(&self, situation: &Situation) -> Description {
         Description::of_cluster(
             StepKind::NoteMigration,
-            "note the API servers' endpoints and the kubeadm-config ConfigMap, for --undo",
+            "record the API servers' endpoints and the kubeadm-config ConfigMap, for --undo",
         )
         .done_if(
             situation
@@ -56,7 +56,10 @@ pub struct EndMigration {
 
 impl Step for EndMigration {
     fn describe(&self, _situation: &Situation) -> Description {
-        Description::of_cluster(StepKind::EndMigration, "note that the migration has ended")
+        Description::of_cluster(
+            StepKind::EndMigration,
+            "record that the migration is finished",
+        )
     }
 
     fn precondition(&self, gate: &Gate) -> Vec<Finding> {

@@ -35,7 +35,7 @@ impl Step for Readmit {
     fn describe(&self, _situation: &Situation) -> Description {
         Description::of_cluster(
             StepKind::Readmit,
-            format!("note that {} can be called again", text::list(&self.0)),
+            format!("record that {} can be called again", text::list(&self.0)),
         )
     }
 

@@ -49,7 +49,7 @@ impl Step for SwitchDowngrade {
                 // A member of the old release could not run otherwise.
                 let has_old_member = state.releases().any(|release| release == to);
                 (
-                    format!("have etcd convert its data for {to}, by its own downgrade"),
+                    format!("run etcd's own downgrade, which converts its data for {to}"),
                     has_old_member || self.has_switched(state),
                 )
             }

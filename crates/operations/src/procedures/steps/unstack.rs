@@ -164,7 +164,7 @@ pub struct RemoveEtcdKeys(pub String);
 impl Step for RemoveEtcdKeys {
     fn describe(&self, situation: &Situation) -> Description {
         let summary = format!(
-            "control plane {}: take etcd's CA key and its member's keys off it",
+            "control plane {}: remove etcd's CA key and its member's keys",
             self.0
         );
         let step = Description::new(

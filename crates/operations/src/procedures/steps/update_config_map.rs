@@ -162,8 +162,7 @@ pub(super) fn left_as_it_is(owner: &str, endpoints: &[Endpoint]) -> Finding {
         "{owner} keeps its endpoints, since none is a member's own address: {}",
         text::list(endpoints)
     );
-    let fix =
-        "if a load balancer or another name stands for the members, bring that up to date yourself";
+    let fix = "if a load balancer or another name is in front of the members, update that yourself";
     change::API_SERVER_BEHIND
         .finding(message, fix)
         .with_severity(Severity::Note)

@@ -25,7 +25,7 @@ impl Step for NoteUpgrade {
         Description::of_cluster(
             StepKind::NoteUpgrade,
             format!(
-                "note how the members run etcd {}, for --undo",
+                "record how the members run etcd {}, for --undo",
                 text::list(versions)
             ),
         )
@@ -54,7 +54,7 @@ impl Step for EndUpgrade {
     fn describe(&self, _situation: &Situation) -> Description {
         let summary = match &self.0 {
             Some(target) => format!(
-                "see that the cluster's version is {}",
+                "verify that the cluster's version is {}",
                 EtcdRelease::of(target.version)
             ),
             None => "forget the upgrade".to_owned(),

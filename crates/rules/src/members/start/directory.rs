@@ -26,7 +26,7 @@ pub fn layout(it: &Stopped) -> Option<Finding> {
     };
     let (predicate, fix) = match it.data.top {
         Top::File => (
-            "is a file, or lies in one",
+            "is a file, or has a file in its path",
             format!("set {flag} to a directory"),
         ),
         Top::Directory {
@@ -50,13 +50,13 @@ pub fn misplaced(it: &Stopped) -> Option<Finding> {
     let (flag, place) = it.data.nearby.as_ref()?;
     let settings = it.member.settings();
     let message = format!(
-        "{} has no log in {}, so etcd takes it for a new member, while {} holds one",
+        "{} has no log in {}, so etcd treats it as a new member, while {} holds one",
         it.member.label,
         it.data.paths.log.display(),
         place.display()
     );
     let fix = format!(
-        "if that is this member's data, have {} lead there, or move the data",
+        "if that is this member's data, point {} there, or move the data",
         settings.spell(flag)
     );
     // Beside its own database, the log is this member's.
@@ -104,8 +104,8 @@ pub fn without_log(it: &Stopped) -> Option<Finding> {
         it,
         &startup::DATA_INCOMPLETE,
         format!(
-            "{log} has no log, so etcd would found a new cluster on the old database, and ignore \
-             its first {index} entries"
+            "{log} has no log, so etcd would create a new cluster on the old database, and \
+             ignore its first {index} entries"
         ),
     );
     finding.fix = finding.fix
@@ -244,15 +244,15 @@ pub fn too_old(settings: &Settings, needed: EtcdRelease, subject: &str) -> Optio
     (needed > own).then(|| {
         if settings.is_release_stated {
             startup::DATA_RELEASE.finding(
-                format!("{subject} is of etcd {needed}, so etcd {own} exits"),
+                format!("{subject} is from etcd {needed}, so etcd {own} exits"),
                 fix,
             )
         } else {
             startup::DATA_RELEASE
                 .finding(
                     format!(
-                        "{subject} is of etcd {needed}, so an older etcd exits, and the files do \
-                         not say which runs"
+                        "{subject} is from etcd {needed}, so an older etcd exits, and the files \
+                         do not say which runs"
                     ),
                     format!("{fix}, and pass --etcd-version {needed}"),
                 )

@@ -134,8 +134,8 @@ fn another_cluster(it: &Stopped) -> Option<Finding> {
         .iter()
         .find(|it| awaits_it(it) || is_majority(it))?;
     let message = format!(
-        "{} holds the data of cluster {own:x}, with the members {}, while the member at {} is of \
-         cluster {:x}",
+        "{} holds the data of cluster {own:x}, with the members {}, while the member at {} \
+         belongs to cluster {:x}",
         it.data.paths.top.display(),
         text::list(stored.iter().map(Member::label)),
         text::list(&peer_report.peer_urls),
@@ -193,7 +193,7 @@ fn removed(it: &Stopped) -> Option<Finding> {
     }
     let message = format!(
         "{label} was removed, and the other members do not list it: its data is that of member \
-         {id:x}, an ID that is never taken again"
+         {id:x}, and etcd never reuses an ID"
     );
     let fix = peer_report.map_or_else(
         || rebuilding(it.member),
@@ -202,7 +202,7 @@ fn removed(it: &Stopped) -> Option<Finding> {
     Some(etcd::NOT_A_MEMBER.finding(
         message,
         Fix::from(
-            "if that is meant, turn its service off and take it out of the endpoints. Otherwise ",
+            "if that is intended, turn its service off and remove it from the endpoints. Otherwise ",
         ) + fix,
     ))
 }
@@ -218,8 +218,8 @@ fn restored_alone(it: &Stopped) -> Option<Finding> {
         .find(|listed| listed.id == it.data.log.member_id)?;
     (it.data.log.last.term <= FIRST_TERM && !entry.client_urls.is_empty()).then(|| {
         let message = format!(
-            "the log of {} was made again, by a restore of it alone or a start without its data, \
-             and the running cluster counts on what its old one held",
+            "the log of {} was created again, by a restore of this member alone or by a start \
+             without its data, and the running cluster expects the old log",
             it.member.label
         );
         let fix = rebuilding(it.member)
@@ -271,8 +271,8 @@ fn rejoining(it: &Stopped, peer_report: &PeerReport) -> Fix {
         .find(|listed| it.is_listed_as_own(listed))
     {
         Some(listed) if listed.client_urls.is_empty() => format!(
-            "start it empty with {}=existing, since the cluster awaits it as member {:x}. What \
-             only its old data holds stays behind: {}{log}",
+            "start it empty with {}=existing, since the cluster expects it as member {:x}. What \
+             only its old data holds is not carried over: {}{log}",
             settings.spell("initial-cluster-state"),
             listed.id,
             aside(&it.data.paths.top.join("member"))

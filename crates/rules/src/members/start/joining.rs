@@ -112,7 +112,7 @@ impl Joining<'_> {
         };
         if let Some(added) = unstarted().filter(is_unclaimed).max_by_key(shares_host) {
             let message = format!(
-                "the cluster awaits a member at {}, and {label} has the peer URL {}",
+                "the cluster expects a member at {}, and {label} has the peer URL {}",
                 text::list(&added.peer_urls),
                 text::list(&own)
             );
@@ -139,7 +139,7 @@ impl Joining<'_> {
             .iter()
             .any(|listed| listed.name == self.own.name)
         {
-            Fix::from(format!("if it takes the place of the listed {label}, run "))
+            Fix::from(format!("if it replaces the listed {label}, run "))
                 + Command::ChangeToComplete(format!("replace {}=HOST", shell(label)))
         } else {
             format!(
@@ -193,7 +193,7 @@ impl Joining<'_> {
             )
         };
         let message = format!(
-            "{label} would found cluster {cluster_id:x}, and be refused by the running cluster \
+            "{label} would create cluster {cluster_id:x}, and be refused by the running cluster \
              {:x}: {why}",
             peer_report.cluster_id
         );
@@ -235,7 +235,7 @@ impl Joining<'_> {
                 self.peers.len(),
                 peer_report.members.len()
             ),
-            (true, false) => format!("names {names}, which is no member"),
+            (true, false) => format!("names {names}, which is not a member"),
             (false, true) => format!("lacks {lacks}"),
             (false, false) => format!("names {names}, where the cluster has {lacks}"),
         };
@@ -315,7 +315,7 @@ impl Joining<'_> {
         let is_certain =
             settings.release <= EtcdRelease::V3_4 || start.activity == Activity::Starting;
         let message = format!(
-            "{} is held up in joining: {} does not resolve here, and etcd tries for 30 seconds",
+            "{} cannot join yet: {} does not resolve here, and etcd tries for 30 seconds",
             self.it.member.label, url.host
         );
         let finding = etcd::NO_SUCH_HOST.finding(

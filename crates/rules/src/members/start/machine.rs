@@ -55,7 +55,7 @@ fn missing(what: &Missing, member: &MemberHost) -> Finding {
                     shown(directory)
                 ),
                 format!(
-                    "make it, for the user that etcd runs as: mkdir -p {}",
+                    "create it, for the user that etcd runs as: mkdir -p {}",
                     shell(directory)
                 ),
             )
@@ -67,7 +67,7 @@ fn missing(what: &Missing, member: &MemberHost) -> Finding {
                     settings.spell(flag),
                     path.display()
                 ),
-                "make it, or correct the path",
+                "create it, or correct the path",
             )
             .at(settings.place(flag)),
     }
@@ -101,8 +101,7 @@ fn unbound(listener: &Listener, member: &MemberHost) -> Option<Finding> {
             startup::PORT_TAKEN.finding(
                 cannot(format!("{who} listens on {address}")),
                 format!(
-                    "use another port, or stop that process, which this names: ss -ltnp sport = \
-                     :{}",
+                    "use another port, or stop that process. To find it, run ss -ltnp sport = :{}",
                     url.dial_port()
                 ),
             )
@@ -115,7 +114,7 @@ fn unbound(listener: &Listener, member: &MemberHost) -> Option<Finding> {
             startup::PORT_PRIVILEGED
                 .finding(
                     cannot(format!(
-                        "it runs as {user}, who may not take that port unless the program's file \
+                        "it runs as {user}, who may not use that port unless the program's file \
                          has the capability"
                     )),
                     "use a port from 1024 up, or set AmbientCapabilities=CAP_NET_BIND_SERVICE in \
@@ -193,7 +192,7 @@ fn locked(member: &MemberHost) -> Option<Finding> {
         .join("member/snap/db");
     let fix = format!(
         "if it is this member with earlier settings, restart it. Otherwise stop it, or give each \
-         etcd its own directory. This names it: fuser -v {}",
+         etcd its own directory. To find it, run fuser -v {}",
         shell(database.display())
     );
     Some(
@@ -211,7 +210,7 @@ fn disk(flag: &str, room: Room, member: &MemberHost) -> Option<Finding> {
         settings.spell(flag),
         shown(&settings.text(flag)?)
     );
-    let make_room = "make room there. Delete nothing under member/ but *.broken files";
+    let make_room = "free some space there. Delete nothing under member/ except *.broken files";
     let holds_log = flag == "wal-dir" || !settings.has("wal-dir");
     let finding = match room {
         Room::ReadOnly if start.directory().is_some() => startup::DISK.finding(
@@ -232,15 +231,15 @@ fn disk(flag: &str, room: Room, member: &MemberHost) -> Option<Finding> {
             let is_new = start.directory().is_some_and(|data| !data.has_log());
             if free < LEAST_BYTES {
                 startup::DISK.finding(
-                    format!("{message}, and etcd ends at a write that needs more"),
+                    format!("{message}, and etcd exits at a write that needs more"),
                     make_room,
                 )
             } else if free < SEGMENT_BYTES && holds_log {
                 startup::DISK
                     .finding(
                         format!(
-                            "{message}, and etcd ends when it next needs 64 MB for a file of its \
-                             log"
+                            "{message}, and etcd exits when it next needs 64 MB for a file of \
+                             its log"
                         ),
                         make_room,
                     )

@@ -27,7 +27,7 @@ fn prepare_makes_no_second_identity_for_a_cluster_that_etcd_holds() {
     copy(&["ca.crt", "ca.key"]);
     prepare()
         .fails_only_with("cluster-identity")
-        .says("would void every token");
+        .says("would invalidate every token");
     cluster.on("cp2", "kubeadm init phase certs sa");
     prepare()
         .fails_only_with("cluster-identity")

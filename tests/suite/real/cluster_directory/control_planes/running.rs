@@ -93,7 +93,7 @@ fn a_cache_from_before_a_restore_without_a_revision_bump_is_stale() {
     restart_etcd("rm -r a; mv earlier a");
     let run = cluster
         .check_until("cp1", |run| run.has("api-server-stale"))
-        .says("etcd was restored or replaced under it");
+        .says("etcd was restored or replaced while it ran");
 
     // This crictl takes a process for its container.
     cluster.put(

@@ -49,7 +49,7 @@ fn a_root_password_that_has_changed_shows_before_clients_get_in() {
     let run = cluster
         .attempt("restore backup.db --user root:other")
         .fails_only_with("etcd-auth-denied")
-        .says("that root had in this data")
+        .says("root's password in this data")
         .says("were started again");
     assert!(!run.stderr.contains("[4/"), "{run}");
     cluster
@@ -100,7 +100,9 @@ fn a_restore_whose_cluster_serves_goes_on_days_later() {
     journal["started"] = (journal["started"].as_i64().unwrap() - 3 * 24 * 3600).into();
     cluster.lab.write("c/change.json", journal.to_string());
 
-    cluster.change("restore backup.db").logs("serves already");
+    cluster
+        .change("restore backup.db")
+        .logs("is already running");
     cluster.has_voters(&["a", "b"]);
     assert_eq!(cluster.get("key"), "in-the-new-cluster");
 }
@@ -150,7 +152,7 @@ fn the_operator_chooses_if_the_newest_copy_is_damaged() {
     assert_eq!(data_directories(&cluster, "a"), "member");
     cluster
         .change("recover --from a")
-        .logs("Every write that a does not hold is gone");
+        .logs("Every write that a does not hold is lost");
     assert_eq!(cluster.get("early"), "kept");
 }
 

@@ -105,7 +105,7 @@ fn a_damaged_truncated_or_foreign_snapshot_changes_nothing() {
     cluster
         .attempt("restore foreign.db")
         .fails_only_with("snapshot-foreign")
-        .says("is of the cluster");
+        .says("is from the cluster");
     cluster
         .attempt("restore foreign-alone.db")
         .fails_only_with("snapshot-foreign")
