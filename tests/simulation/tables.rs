@@ -132,6 +132,29 @@ fn a_plan_as_users_read_it() {
     );
 }
 
+#[test]
+fn a_plan_shows_how_a_control_planes_files_change() {
+    let world = World::with_control_planes("abc", &["cp1"]);
+    let diff_of = |command: &str, file: &str| {
+        let (report, _) = world.report(&format!("{command} --dry-run"));
+        let text = report.render(Format::Text { colour: false }).unwrap().stdout;
+        assert!(!text.contains("BEGIN"), "{text}");
+        let lines = text.lines().map(str::trim);
+        lines
+            .skip_while(|line| !(line.starts_with("cp1:") && line.ends_with(file)))
+            .skip(1)
+            .take_while(|line| line.starts_with(['+', '-']))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+
+    let manifest = diff_of("remove c", "kube-apiserver.yaml");
+    let names_c = |line: &String| line.contains("--etcd-servers") && line.contains(&address("c"));
+    assert_eq!(Vec::from_iter(manifest.iter().map(names_c)), [true, false], "{manifest:?}");
+    let trusted = diff_of("rotate-ca", "etcd/ca.crt");
+    assert!(matches!(&trusted[..], [new] if new.starts_with("+certificate \"CN=etcd-ca-")), "{trusted:?}");
+}
+
 /// Calls etcd as an operator would with etcdctl.
 fn call(world: &World, change: MemberChange) {
     world

@@ -284,7 +284,7 @@ mod broken {
         no_such_host: ["etcd-no-such-host"], "etcd.invalid", |site| site.endpoints(&["https://etcd.invalid:2379"]);
         nothing_listens: ["etcd-refused"], "nothing listens", |site| site.endpoints(&[format!("https://127.0.0.1:{}", free_port())]);
         closes_at_once: ["etcd-unreachable"], "without an answer", |site| site.endpoints(&[format!("https://127.0.0.1:{}", answering(b""))]);
-        one_of_three_down: ["etcd-refused"], "if member m1 is gone", |site| { site.start(EtcdSpec::mutual(&site.ca, 3)); site.etcds[0].stop(1) };
+        one_of_three_down: ["etcd-refused"], "if member m1 is permanently lost", |site| { site.start(EtcdSpec::mutual(&site.ca, 3)); site.etcds[0].stop(1) };
         no_port confirmed: ["config-endpoint-no-port"], "2379", |site| site.endpoints(&["https://127.0.0.1"]);
         http_against_tls confirmed: ["etcd-scheme-mismatch"], "speaks TLS", |site| {
             site.up().without_files();

@@ -9,7 +9,7 @@ use rules::advice::replacement;
 use text::shell;
 
 use super::abandon::abandon;
-use crate::cluster_dir::{ClusterDirectory, Journal, StepKind, StepTarget};
+use crate::cluster_dir::{ClusterDirectory, FileSet, Journal, StepKind, StepTarget};
 use crate::engine::{ApiServer, Description, Rollback, Run, Runbook, Situation, Step, Turn};
 use crate::procedures::steps::control_plane_access::{POLL_INTERVAL, api_server_lost, look};
 use crate::procedures::steps::{ApiServerUpdate, Leaving, update_config_map};
@@ -187,6 +187,10 @@ impl Step for DetachApiServer {
             summary,
         )
         .done_if(self.is_detached(&self.planned_for))
+    }
+
+    fn control_plane_files(&self, run: &Run, cluster_dir: &ClusterDirectory) -> Option<(&ApiServer, FileSet)> {
+        ApiServerUpdate::Without(self.leaving.clone()).preview(&self.planned_for, run, cluster_dir)
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {

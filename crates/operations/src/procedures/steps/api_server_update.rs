@@ -8,8 +8,8 @@ use net::{Endpoint, Scheme};
 use pki::Identity;
 use report::Finding;
 
-use crate::cluster_dir::{ClusterDirectory, Issuer, KeyPolicy, Membership};
-use crate::engine::{ApiServer, ClientSettings, Situation};
+use crate::cluster_dir::{ClusterDirectory, FileSet, Issuer, KeyPolicy, Membership};
+use crate::engine::{ApiServer, ClientSettings, Run, Situation};
 
 /// This is what an API server gets from the cluster directory. The rest of its settings stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -312,6 +312,14 @@ impl ApiServerUpdate {
             )?);
         }
         Ok(wanted)
+    }
+
+    /// Returns the files that a node would get from this directory, for a plan. A fault is left to the
+    /// step itself.
+    pub fn preview<'n>(&self, node: &'n ApiServer, run: &Run, cluster_dir: &ClusterDirectory) -> Option<(&'n ApiServer, FileSet)> {
+        let wanted = self.wanted(node, cluster_dir, run.env.clock.now()).ok()?;
+        let host = run.env.control_planes.host(&node.host).ok()?;
+        Some((node, node.files_for(&wanted, &*host).ok()?))
     }
 
     pub(super) fn has_reached(

@@ -171,13 +171,7 @@ impl Step for UpdateApiServer {
         run: &Run,
         cluster_dir: &ClusterDirectory,
     ) -> Option<(&ApiServer, FileSet)> {
-        let node = &self.planned_for;
-        let wanted = self
-            .update
-            .wanted(node, cluster_dir, run.env.clock.now())
-            .ok()?;
-        let host = run.env.control_planes.host(self.host()).ok()?;
-        Some((node, node.files_for(&wanted, &*host).ok()?))
+        self.update.preview(&self.planned_for, run, cluster_dir)
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
