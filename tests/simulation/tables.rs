@@ -137,7 +137,10 @@ fn a_plan_shows_how_a_control_planes_files_change() {
     let world = World::with_control_planes("abc", &["cp1"]);
     let diff_of = |command: &str, file: &str| {
         let (report, _) = world.report(&format!("{command} --dry-run"));
-        let text = report.render(Format::Text { colour: false }).unwrap().stdout;
+        let text = report
+            .render(Format::Text { colour: false })
+            .unwrap()
+            .stdout;
         assert!(!text.contains("BEGIN"), "{text}");
         let lines = text.lines().map(str::trim);
         lines
@@ -150,9 +153,16 @@ fn a_plan_shows_how_a_control_planes_files_change() {
 
     let manifest = diff_of("remove c", "kube-apiserver.yaml");
     let names_c = |line: &String| line.contains("--etcd-servers") && line.contains(&address("c"));
-    assert_eq!(Vec::from_iter(manifest.iter().map(names_c)), [true, false], "{manifest:?}");
+    assert_eq!(
+        Vec::from_iter(manifest.iter().map(names_c)),
+        [true, false],
+        "{manifest:?}"
+    );
     let trusted = diff_of("rotate-ca", "etcd/ca.crt");
-    assert!(matches!(&trusted[..], [new] if new.starts_with("+certificate \"CN=etcd-ca-")), "{trusted:?}");
+    assert!(
+        matches!(&trusted[..], [new] if new.starts_with("+certificate \"CN=etcd-ca-")),
+        "{trusted:?}"
+    );
 }
 
 /// Calls etcd as an operator would with etcdctl.

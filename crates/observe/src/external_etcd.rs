@@ -10,12 +10,12 @@ use etcd_client::{CallError, Client, Probe, Read};
 use etcd_client::{Credentials, Fault, Page};
 use futures_util::future::join_all;
 use host::{Context, Depth, Host, HostError};
-use kubeadm_config::certs::{Ca, PemFile, load_pair};
+use kubeadm_config::certs::{Ca, Leaf, PemFile, load_pair};
 use kubeadm_config::kubeadm::{ClusterConfig, External, FileSetting, NodeConfig};
 use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH, Override};
 use net::Endpoint;
 use pki::{Certificate, Identity, PrivateKey};
-use report::{Finding, Located, progress, value_or_report};
+use report::{Command, Finding, Located, progress, value_or_report};
 use tokio::sync::OnceCell;
 
 use super::{ClusterState, Survey, Target, tunnel};
@@ -183,6 +183,8 @@ pub struct ExternalEtcd {
     /// This tells whether the node has a static Pod of etcd under kubeadm's own file name, and no
     /// API server yet.
     pub has_manifest_in_the_way: Result<bool, HostError>,
+    /// This renews the client certificate, once it is told how to sign.
+    pub renewal: Command,
     reader: OnceCell<Client>,
 }
 
@@ -210,7 +212,7 @@ impl ExternalEtcd {
         let unasked = Self {
             key_files,
             has_manifest_in_the_way,
-            ..Self::of(files)
+            ..Self::of(files, pod)
         };
         if context.depth < Depth::Live || !external.files_are_valid || external.endpoints.is_empty()
         {
@@ -250,9 +252,10 @@ impl ExternalEtcd {
         })
     }
 
-    fn of(files: ClientFiles) -> Self {
+    fn of(files: ClientFiles, pod: &ApiServerPod) -> Self {
         Self {
             files,
+            renewal: pod.command(&["renew", &Leaf::EtcdClient.name()]),
             key_files: Vec::new(),
             live: None,
             overrides: Vec::new(),
@@ -318,7 +321,7 @@ impl ExternalEtcd {
         };
         Self {
             live,
-            ..Self::of(files)
+            ..Self::of(files, &pod)
         }
     }
 }

@@ -20,6 +20,8 @@ enum Part {
 pub enum Command {
     /// These are the arguments of a kubeadm-etcd command that takes `--ssh HOST` and `--rootfs`.
     Own(Vec<String>),
+    /// This is such a command with a word such as `PATH`, which only the user can fill in.
+    OwnToComplete(Vec<String>),
     /// These are the arguments of a `members` command that changes a cluster, quoted for a shell.
     Change(String),
     /// This is a change with a word such as `HOST`, which only the user can fill in.
@@ -86,6 +88,7 @@ impl Fix {
                 Command::Change(_) | Command::ChangeToComplete(_) => {
                     Part::Words(line + hint.take().unwrap_or_default())
                 }
+                Command::OwnToComplete(_) => Part::Words(line),
                 _ => Part::Command(Command::Line(line)),
             };
         }
@@ -116,6 +119,17 @@ impl Command {
         Self::Own(words.into_iter().map(Into::into).collect())
     }
 
+    /// Adds a flag whose value only the user knows to one of our own commands.
+    pub fn with_blank(self, flag: &str, blank: &str) -> Self {
+        match self {
+            Self::Own(mut words) | Self::OwnToComplete(mut words) => {
+                words.extend([flag, blank].map(str::to_owned));
+                Self::OwnToComplete(words)
+            }
+            other => other,
+        }
+    }
+
     pub fn change(arguments: impl Into<String>) -> Self {
         Self::Change(arguments.into())
     }
@@ -128,7 +142,9 @@ impl Command {
                 .collect::<String>()
         };
         match self {
-            Self::Own(words) => format!("kubeadm-etcd{}{}", quoted(words), quoted(&route.flags)),
+            Self::Own(words) | Self::OwnToComplete(words) => {
+                format!("kubeadm-etcd{}{}", quoted(words), quoted(&route.flags))
+            }
             Self::Change(arguments) | Self::ChangeToComplete(arguments) => {
                 let flags = route.directory.as_deref();
                 let flags = flags.map_or(" --dir DIR --ssh".to_owned(), quoted);

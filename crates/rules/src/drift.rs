@@ -13,7 +13,7 @@ use super::secret;
 const SYNC_FROM_DUMP: &str = "save the output of kubectl -n kube-system get configmap \
                               kubeadm-config -o yaml, put the right values into it, then on each \
                               control-plane node: kubeadm-etcd sync-endpoints --config FILE";
-const PUBLISH: &str = "kubeadm init phase upload-config kubeadm --config FILE";
+
 const REVERT: &str = "the next kubeadm upgrade will revert the manifest";
 
 pub const CONFIG_MAP: &str = "the kubeadm-config ConfigMap";
@@ -64,8 +64,15 @@ pub fn check(
                 SYNC_FROM_DUMP.into(),
             ],
         };
-        findings.extend(next_upgrade(manifest, name, (reference, next), fixes));
-        findings.extend(changed_mount(manifest, next));
+        let publication = &secret::publication(config.map(|(own, _)| own));
+        findings.extend(next_upgrade(
+            manifest,
+            name,
+            (reference, next),
+            fixes,
+            publication,
+        ));
+        findings.extend(changed_mount(manifest, next, publication));
     }
     let others = manifest
         .map(|_| MANIFEST)
@@ -97,6 +104,7 @@ fn next_upgrade(
     name: &str,
     (reference, next): Planned,
     fixes: &[Fix; 2],
+    publication: &str,
 ) -> Vec<Finding> {
     let Some(running) = &manifest.etcd else {
         return Vec::new();
@@ -118,7 +126,7 @@ fn next_upgrade(
                 text::list(running.endpoint_set())
             );
             let fix = format!(
-                "put etcd.external in the place of etcd.local in a config file, then: {PUBLISH}"
+                "put etcd.external in the place of etcd.local in a config file, then: {publication}"
             );
             return vec![
                 cluster::DRIFT
@@ -133,7 +141,7 @@ fn next_upgrade(
         findings.extend(
             STORAGE_FLAGS
                 .iter()
-                .filter_map(|flag| changed_flag(flag.name, manifest, name, next)),
+                .filter_map(|flag| changed_flag(flag.name, manifest, name, next, publication)),
         );
     }
     findings
@@ -144,6 +152,7 @@ fn changed_flag(
     manifest: &ApiServerPod,
     name: &str,
     next: &ApiServerPod,
+    publication: &str,
 ) -> Option<Finding> {
     let effect = match flag {
         "etcd-servers" | "etcd-cafile" | "etcd-certfile" | "etcd-keyfile" => return None,
@@ -173,7 +182,7 @@ fn changed_flag(
         _ => format!("--{flag} differs between {MANIFEST} and {name}; {REVERT}"),
     };
     let fix = format!(
-        "make apiServer.extraArgs agree, then: {PUBLISH}; or, if every upgrade gets patches, \
+        "make apiServer.extraArgs agree, then: {publication}; or, if every upgrade gets patches, \
          check with --patches DIR"
     );
     let place = &manifest.flag(flag).or_else(|| next.flag(flag))?.location;
@@ -191,7 +200,11 @@ fn changed_flag(
 }
 
 /// Returns a mount that was added to the manifest by hand, or pointed at another directory.
-fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding> {
+fn changed_mount(
+    manifest: &ApiServerPod,
+    next: &ApiServerPod,
+    publication: &str,
+) -> Option<Finding> {
     let flags = FileSetting::ALL
         .map(FileSetting::flag)
         .into_iter()
@@ -216,7 +229,8 @@ fn changed_mount(manifest: &ApiServerPod, next: &ApiServerPod) -> Option<Finding
                 ),
                 _ => return None,
             };
-            let fix = format!("mount its directory with apiServer.extraVolumes, then: {PUBLISH}");
+            let fix =
+                format!("mount its directory with apiServer.extraVolumes, then: {publication}");
             Some(cluster::DRIFT.finding(message, fix).at(&file.location))
         })
 }

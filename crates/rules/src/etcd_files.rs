@@ -12,13 +12,12 @@ use text::shell;
 
 use super::certificates::check_file;
 
-pub const RENEWAL: &str = "kubeadm-etcd renew apiserver-etcd-client, with --etcd-ca-key PATH or \
-                           --csr-dir DIR; before kubeadm has set the node up, with --config FILE \
-                           too";
-
 /// The running etcd has the last word on the client's chain: errors become warnings where it shows
 /// that they do not matter.
-pub fn check(ExternalEtcd { files, live, .. }: &ExternalEtcd, now: Timestamp) -> Vec<Finding> {
+pub fn check(
+    etcd @ ExternalEtcd { files, live, .. }: &ExternalEtcd,
+    now: Timestamp,
+) -> Vec<Finding> {
     let probes = || live.iter().flat_map(|live| live.state.probes());
     let accepted: Vec<_> = probes().filter(|probe| probe.outcome.is_ok()).collect();
     let refused = probes().any(|probe| matches!(probe.outcome, Err(Fault::ClientRefused(_))));
@@ -42,7 +41,7 @@ pub fn check(ExternalEtcd { files, live, .. }: &ExternalEtcd, now: Timestamp) ->
     };
     of_loading(files)
         .into_iter()
-        .chain(of_chain(files, now).iter().map(settle))
+        .chain(of_chain(etcd, now).iter().map(settle))
         .collect()
 }
 
@@ -64,7 +63,10 @@ pub fn of_loading(files: &ClientFiles) -> Vec<Finding> {
     files.faults.iter().cloned().chain(weak).collect()
 }
 
-pub fn of_chain(files: &ClientFiles, now: Timestamp) -> Vec<Finding> {
+pub fn of_chain(
+    ExternalEtcd { files, renewal, .. }: &ExternalEtcd,
+    now: Timestamp,
+) -> Vec<Finding> {
     let ([Some(ca), Some(certificate), _], Some(chain)) = (&files.files, &files.chain) else {
         return Vec::new();
     };
@@ -72,7 +74,8 @@ pub fn of_chain(files: &ClientFiles, now: Timestamp) -> Vec<Finding> {
         (certificate, chain),
         (ca, files.roots()),
         &[Usage::Client],
-        RENEWAL,
+        Fix::run(renewal.clone().with_blank("--etcd-ca-key", "PATH"))
+            + "; if someone else signs, pass --csr-dir DIR in place of the key",
         now,
     );
     findings.retain(|finding| files.has_usable_roots() || !finding.is(&cert::UNTRUSTED));

@@ -48,7 +48,7 @@ pub fn check(
     let is_valid = !files
         .faults
         .iter()
-        .chain(&etcd_files::of_chain(files, now))
+        .chain(&etcd_files::of_chain(facts, now))
         .any(Finding::is_error);
     if let (Some(identity), Some(path), true) = (
         &files.credentials.identity,

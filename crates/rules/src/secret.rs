@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kubeadm_config::certs::{Content, PemFile, SharedFile, shared_files};
+use kubeadm_config::kubeadm::config_argument;
 use kubeadm_config::kubeadm::{ClusterConfig, FileSetting};
 use kubernetes_client::{CertificateKey, cipher};
 use pki::Certificate;
@@ -142,6 +143,15 @@ pub fn open(
     Err(finding.at(&secret_location()))
 }
 
+/// Returns the command that stores a config in the ConfigMap.
+pub(super) fn publication(config: Option<&ClusterConfig>) -> String {
+    let file = config.map_or("FILE", |config| config_argument(&config.location));
+    format!(
+        "kubeadm init phase upload-config kubeadm --config {}",
+        text::shell(file)
+    )
+}
+
 /// Tells whether an upload by `ours` would fail the joiners, who follow `stored`.
 pub fn disagreement(ours: &ClusterConfig, stored: &ClusterConfig) -> Option<Finding> {
     let mode = |cluster: &ClusterConfig| {
@@ -168,8 +178,10 @@ pub fn disagreement(ours: &ClusterConfig, stored: &ClusterConfig) -> Option<Find
             mode(stored)
         ),
     };
-    let fix = "use the cluster's own config with --from-cluster, or publish this one: kubeadm \
-               init phase upload-config kubeadm --config FILE";
+    let fix = format!(
+        "use the cluster's own config with --from-cluster, or publish this one: {}",
+        publication(Some(ours))
+    );
     let location = ours
         .external()
         .map_or(&ours.location, |external| &external.location);
@@ -183,8 +195,10 @@ pub fn disagreement(ours: &ClusterConfig, stored: &ClusterConfig) -> Option<Find
 pub fn no_stable_endpoint(stored: &ClusterConfig) -> Option<Finding> {
     let message =
         "the cluster has no controlPlaneEndpoint, so kubeadm refuses to join a control-plane node";
-    let fix = "add controlPlaneEndpoint to the config, renew the apiserver certificate, and run \
-               kubeadm init phase upload-config kubeadm --config FILE";
+    let fix = format!(
+        "add controlPlaneEndpoint to the config, renew the apiserver certificate, and run {}",
+        publication(Some(stored))
+    );
     stored.control_plane_endpoint.is_none().then(|| {
         cluster::NO_ENDPOINT
             .finding(message, fix)

@@ -3,6 +3,7 @@
 use host::files::{Batch, Changes, Lock};
 use host::{Context, Depth, Host};
 use kubeadm_config::certs::{Ca, CaState, CertificateWriter, Plan, RequestDirectory};
+use kubeadm_config::kubeadm::config_argument;
 use kubeadm_config::kubeadm::{ClusterConfig, NodeRole};
 use observe::node_pki::NodePki;
 use report::codes::cert;
@@ -246,13 +247,14 @@ impl Preparation<'_> {
         } else {
             "init"
         };
-        let next = match self.config.location.file() {
+        let next = if self.config.is_file {
+            format!(
+                "kubeadm {verb} --config {}",
+                shell(config_argument(&self.config.location))
+            )
+        } else {
             // The arguments hold a token and a key.
-            _ if !self.config.is_file => format!("kubeadm {verb} ARGUMENTS"),
-            file if file == "<stdin>" || file.starts_with("/dev/") => {
-                format!("kubeadm {verb} --config FILE")
-            }
-            file => format!("kubeadm {verb} --config {}", shell(file)),
+            format!("kubeadm {verb} ARGUMENTS")
         };
         report.say(if self.config.is_file {
             format!("The certificates are ready. Next: {next}")

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kubernetes_client::CertificateKey;
+use kubernetes_client::StoredConfig;
 use report::codes::{config, general};
 use report::{Finding, Findings, Location, Policy, Source};
 use yaml::{Stream, Value};
@@ -254,4 +255,14 @@ fn read_join(document: &Document, found: &mut Findings) -> Join {
         api: *api,
         found,
     })
+}
+
+/// Returns the value of `--config` that names a config again, or `FILE` if it did not come from a file.
+pub fn config_argument(place: &Location) -> &str {
+    match place.file() {
+        file if file == "<stdin>" || file == StoredConfig::NAME || file.starts_with("/dev/") => {
+            "FILE"
+        }
+        file => file,
+    }
 }

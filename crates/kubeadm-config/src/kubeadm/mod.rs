@@ -20,6 +20,7 @@ mod upgrade;
 mod yaml_edits;
 
 pub use cluster::{ClusterConfig, Etcd};
+pub use config::config_argument;
 pub use config::{Config, Input, NodeRole, read, read_cluster, read_input};
 pub use external::{External, FileSetting, malformed_endpoint, parse_endpoint};
 pub use flags::Flags;

@@ -21,6 +21,7 @@ pub(super) mod tree;
 pub use container::Variable;
 pub use flags::{Flag, FlagType, STORAGE_FLAGS, StorageFlag};
 use host::Host;
+use kubernetes_client::StoredConfig;
 pub use manual_edits::is_tied_to_hosts;
 pub use mounts::{Mount, NewMount, PathType, Unseen, Volume};
 use net::Endpoint;
@@ -32,6 +33,7 @@ use std::path::{Path, PathBuf};
 use text::Version;
 use yaml::Node;
 
+use crate::kubeadm::config_argument;
 use crate::kubeadm::{External, KubernetesRelease};
 
 pub const API_SERVER_PORT: u16 = 6443;
@@ -90,12 +92,16 @@ impl ApiServerPod {
 
     /// Returns one of our commands, with the config that it needs to work on the same Pod.
     pub fn command(&self, words: &[&str]) -> Command {
-        let config = match self.location.file() {
-            _ if self.origin == Origin::Manifest => None,
-            file if file == "<stdin>" || file.starts_with("/dev/") => Some(["--config", "FILE"]),
-            file => Some(["--config", file]),
-        };
-        Command::own(words.iter().copied().chain(config.into_iter().flatten()))
+        // A node that runs reads its manifest and the ConfigMap by itself.
+        let is_found =
+            self.origin == Origin::Manifest || self.location.file() == StoredConfig::NAME;
+        let config = ["--config", config_argument(&self.location)];
+        Command::own(
+            words
+                .iter()
+                .copied()
+                .chain(config.into_iter().filter(|_| !is_found)),
+        )
     }
 
     /// Returns where the host has the file that a flag names, if the Pod sees one there.

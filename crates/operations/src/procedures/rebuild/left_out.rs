@@ -189,7 +189,11 @@ impl Step for DetachApiServer {
         .done_if(self.is_detached(&self.planned_for))
     }
 
-    fn control_plane_files(&self, run: &Run, cluster_dir: &ClusterDirectory) -> Option<(&ApiServer, FileSet)> {
+    fn control_plane_files(
+        &self,
+        run: &Run,
+        cluster_dir: &ClusterDirectory,
+    ) -> Option<(&ApiServer, FileSet)> {
         ApiServerUpdate::Without(self.leaving.clone()).preview(&self.planned_for, run, cluster_dir)
     }
 

@@ -316,7 +316,12 @@ impl ApiServerUpdate {
 
     /// Returns the files that a node would get from this directory, for a plan. A fault is left to the
     /// step itself.
-    pub fn preview<'n>(&self, node: &'n ApiServer, run: &Run, cluster_dir: &ClusterDirectory) -> Option<(&'n ApiServer, FileSet)> {
+    pub fn preview<'n>(
+        &self,
+        node: &'n ApiServer,
+        run: &Run,
+        cluster_dir: &ClusterDirectory,
+    ) -> Option<(&'n ApiServer, FileSet)> {
         let wanted = self.wanted(node, cluster_dir, run.env.clock.now()).ok()?;
         let host = run.env.control_planes.host(&node.host).ok()?;
         Some((node, node.files_for(&wanted, &*host).ok()?))
