@@ -242,7 +242,7 @@ impl MemberData for MemberHost<'_> {
         self.look(|_| ())
     }
 
-    fn replay(&self, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
+    fn replay(&self, _members: Version, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
         self.world.before_effect();
         let gone = || RuntimeError::NoDataDir(self.name.clone());
         let data = self

@@ -1,6 +1,7 @@
 //! Talking to etcd: connections, gRPC calls, and the read-only probe.
 
 mod client;
+mod cluster_version;
 mod connect;
 mod credentials;
 mod error;
@@ -18,6 +19,7 @@ mod tls;
 mod web;
 
 pub use client::{Client, DataHash, MemberChange, end_of_prefix};
+pub use cluster_version::agreed_version;
 pub use connect::{Protocol, connect};
 pub use credentials::{Credentials, Login};
 pub use error::{CallError, Refusal};

@@ -55,7 +55,7 @@ impl Page {
     /// Returns None until the members have agreed on one.
     pub fn cluster_version(&self) -> Option<Version> {
         let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
-        body.get("etcdcluster")?.as_str()?.parse().ok()
+        crate::agreed_version(body.get("etcdcluster")?.as_str()?)
     }
 }
 

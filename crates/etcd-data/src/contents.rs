@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
 
-use etcd_client::{Member, MemberAlarm, RaisedAlarm};
+use etcd_client::{Member, MemberAlarm, RaisedAlarm, agreed_version};
 use kubernetes_client::at_rest::Sealing;
 use prost::Message;
 use text::Version;
@@ -31,6 +31,7 @@ pub struct Contents {
     pub finished_compaction: i64,
     /// This is the last entry of the Raft log that is in it.
     pub applied_index: Option<u64>,
+    /// This is None until the members have agreed on one.
     pub cluster_version: Option<Version>,
     pub members: Vec<Member>,
     /// These are the IDs that the cluster will never take again.
@@ -112,7 +113,7 @@ impl Contents {
                 .and_then(|value| leading(value)),
             cluster_version: cluster
                 .get(&b"clusterVersion"[..])
-                .and_then(|text| str::from_utf8(text).ok()?.parse().ok()),
+                .and_then(|text| agreed_version(str::from_utf8(text).ok()?)),
             members: members
                 .values()
                 .flat_map(|json| serde_json::from_slice(json))

@@ -131,10 +131,10 @@ impl MemberData for DataOnHost {
         self.workshop().find_tool(kind, members).map(drop)
     }
 
-    fn replay(&self, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
+    fn replay(&self, members: Version, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
         self.require_unused()?;
         self.workshop()
-            .replay(&self.stored()?.unwrap_or_default(), work)
+            .replay(&self.stored()?.unwrap_or_default(), members, work)
     }
 
     fn digest(&self, work: &Path, revision: i64) -> Result<Option<u64>, RuntimeError> {

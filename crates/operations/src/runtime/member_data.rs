@@ -42,8 +42,8 @@ pub trait MemberData {
     fn require_tool(&self, kind: ToolKind, members: Version) -> Result<(), RuntimeError>;
 
     /// Applies the whole log of a stopped member to a copy of its database, which then lies in
-    /// `work`.
-    fn replay(&self, work: &Path) -> Result<SurvivorCopy, RuntimeError>;
+    /// `work`. It takes the release that the data records, or else that of `members`.
+    fn replay(&self, members: Version, work: &Path) -> Result<SurvivorCopy, RuntimeError>;
 
     /// Returns a checksum of that copy at a revision, or None if it has compacted that revision.
     fn digest(&self, work: &Path, revision: i64) -> Result<Option<u64>, RuntimeError>;

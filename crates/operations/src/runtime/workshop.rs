@@ -17,6 +17,8 @@ use super::data_layout::{CopiedDir, DataLayout};
 use super::error::RuntimeError;
 use super::member_data::{Revisions, SeedOrder, SurvivorCopy};
 
+const NO_DATABASE: &str = "its database is missing or damaged";
+
 pub(super) struct Workshop<'a> {
     pub host: &'a dyn Host,
     pub layout: &'a DataLayout,
@@ -65,7 +67,12 @@ impl Workshop<'_> {
     }
 
     /// A copy that is damaged is a result. Only a failure of ours, or of the host, is an error.
-    pub fn replay(&self, stored: &StoredData, work: &Path) -> Result<SurvivorCopy, RuntimeError> {
+    pub fn replay(
+        &self,
+        stored: &StoredData,
+        members: Version,
+        work: &Path,
+    ) -> Result<SurvivorCopy, RuntimeError> {
         let [_, log_dir] = self.layout.copied_to(&work.join("member"));
         self.download(&log_dir.on_host, &log_dir.in_copy)?;
         let applied = stored
@@ -76,7 +83,7 @@ impl Workshop<'_> {
             Ok(log) if applied > Some(log.last.index) => {
                 (None, "its log ends before its database does".to_owned())
             }
-            Ok(log) => match self.apply_log(&log, stored, work)? {
+            Ok(log) => match self.apply_log(&log, stored, members, work)? {
                 Ok(revisions) => {
                     return Ok(SurvivorCopy {
                         position: Some(log.last),
@@ -108,7 +115,7 @@ impl Workshop<'_> {
             return Ok(SurvivorCopy {
                 position,
                 revisions: None,
-                flaw: Some("its database is missing or damaged".to_owned()),
+                flaw: Some(NO_DATABASE.to_owned()),
             });
         };
         self.download_database(&self.layout.0.database(), work)?;
@@ -130,13 +137,13 @@ impl Workshop<'_> {
         &self,
         log: &Log,
         stored: &StoredData,
+        members: Version,
         work: &Path,
     ) -> Result<Result<Revisions, String>, RuntimeError> {
-        let Some(version) = stored.cluster_version() else {
-            return Ok(Err(
-                "its database does not record the cluster's version".to_owned()
-            ));
+        let Some(database) = &stored.database else {
+            return Ok(Err(NO_DATABASE.to_owned()));
         };
+        let version = database.cluster_version.unwrap_or(members);
         log.commit_all()
             .map_err(|error| WriteError::io(work, error))?;
         let replayed = match self.find_tool(ToolKind::Etcd, version)? {

@@ -41,19 +41,17 @@ pub fn check_readiness(
         return Ok(Vec::new());
     }
 
-    seed_data.require_tool(
-        ToolKind::Etcdutl,
-        seed_version(&seed, situation, data.version)?,
-    )?;
+    let version = seed_version(&seed, situation, data.version)?;
+    seed_data.require_tool(ToolKind::Etcdutl, version)?;
     let mut findings = Vec::new();
     for host in situation.hosts.iter().filter(|host| host.is_reached()) {
         let name = &host.member;
         let replayed = host
             .data()
             .filter(|_| phase.survivor().is_none() && data.survivors.contains(name));
-        if let Some(version) = replayed.and_then(|stored| stored.cluster_version()) {
+        if let Some(database) = replayed.and_then(|stored| stored.database.as_ref()) {
             run.required_data(name)?
-                .require_tool(ToolKind::Etcd, version)?;
+                .require_tool(ToolKind::Etcd, database.cluster_version.unwrap_or(version))?;
         }
         // The old data stays. The seed member's host also holds the snapshot for a moment.
         let for_new_data = data.bytes * if *name == seed { 2 } else { 1 };

@@ -46,14 +46,15 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
         .collect();
 
     let stop = StopCluster(in_hand.clone());
+    let version = seed_version(
+        &seed,
+        situation,
+        contents.and_then(|contents| contents.cluster_version),
+    );
     let build = BuildSeedData {
         seed: seed.clone(),
         file,
-        version: seed_version(
-            &seed,
-            situation,
-            contents.and_then(|contents| contents.cluster_version),
-        ),
+        version: version.clone(),
         highest_revision: stored()
             .filter_map(|data| data.revision())
             .chain(contents.map(|contents| contents.revision))
@@ -70,6 +71,7 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
             .step(SaveSurvivor {
                 among,
                 is_chosen: false,
+                version,
             })
             .step(build),
         DataSource::Member(name) => Runbook::new()
@@ -77,6 +79,7 @@ pub fn runbook(situation: &Situation, source: DataSource) -> Result<Runbook, Fin
             .step(SaveSurvivor {
                 among: vec![name],
                 is_chosen: true,
+                version,
             })
             .step(build),
     };

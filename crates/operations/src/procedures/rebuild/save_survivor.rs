@@ -2,6 +2,7 @@
 //! goes on from.
 
 use report::{Finding, progress};
+use text::Version;
 
 use super::abandon::abandon;
 use super::choose_survivor::{Candidate, Choice, choose, no_survivor, take_named};
@@ -15,6 +16,8 @@ pub(super) struct SaveSurvivor {
     pub among: Vec<String>,
     /// The operator has named the only member in `among`.
     pub is_chosen: bool,
+    /// This is the seed member's, for data that records no release.
+    pub version: Result<Version, Finding>,
 }
 
 impl Step for SaveSurvivor {
@@ -41,7 +44,7 @@ impl Step for SaveSurvivor {
             progress::step(format!("  replaying the log of {name} on a copy"));
             let copy = run
                 .required_data(name)?
-                .replay(&work_directory::survivor(run, name))?;
+                .replay(self.version.clone()?, &work_directory::survivor(run, name))?;
             candidates.push(Candidate {
                 name: name.clone(),
                 copy,

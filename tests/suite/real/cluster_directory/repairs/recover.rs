@@ -6,7 +6,7 @@ use lab::{Run, wait_until};
 use super::super::cluster::{Cluster, NAMES};
 use super::super::kills::kill_at_every_step;
 use super::watcher::Watcher;
-use super::{data_directories, follow_by_hand, member_ids, start_api_server};
+use super::{data_directories, follow_by_hand, member_ids, save, start_api_server};
 
 #[test]
 fn stopped_members_are_started_and_lost_ones_are_rebuilt_under_a_running_api_server() {
@@ -97,6 +97,31 @@ fn etcd_3_4_is_recovered_with_its_own_program() {
     assert_eq!(cluster.get("last"), "acknowledged");
     follow_by_hand(&cluster, "replace b");
     cluster.has_voters(&["a", "b"]);
+}
+
+/// While a member has never answered, etcd records 3.0.0 as the cluster's version.
+#[test]
+fn a_cluster_whose_members_never_agreed_on_a_version_is_recovered_and_restored() {
+    let cluster = Cluster::new(lab::etcd_release());
+    let lab = &cluster.lab;
+    cluster.bootstrap(3, "--algorithm ECDSA-P256");
+    cluster.by_hand("restart", "a");
+    cluster.by_hand("restart", "b");
+    cluster.put("key", "saved");
+    wait_until("a has stored that version", || {
+        !lab.sh("grep -laF clusterVersion3.0.0 c/data/a/member/snap/db || true")
+            .is_empty()
+    });
+    save(&cluster, "backup.db");
+    let inspected = lab.json("snapshot inspect backup.db").succeeds();
+    assert!(!inspected.stdout.contains("3.0.0"), "{inspected}");
+    cluster.put("key", "acknowledged");
+    cluster.kill(&["b"]);
+
+    cluster.change(&format!("recover --without b,c {NO_API_SERVER}"));
+    assert_eq!(cluster.get("key"), "acknowledged");
+    cluster.change("restore backup.db");
+    assert_eq!(cluster.get("key"), "saved");
 }
 
 #[test]
