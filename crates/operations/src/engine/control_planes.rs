@@ -7,7 +7,7 @@ use host::files::{Backup, FileMode};
 use host::{Context, Host, HostError, Process, Ssh, SshHosts};
 use jiff::Timestamp;
 use kubeadm_config::kubeadm::{self, External, rewrite};
-use kubeadm_config::pod::MANIFEST_PATH;
+use kubeadm_config::pod::{ApiServerPod, MANIFEST_PATH};
 use kubernetes_client::Api;
 use net::Executor;
 use observe::api_server_access::ApiServerAccess;
@@ -214,12 +214,7 @@ fn process_state(ssh: &Ssh, node: &ApiServer) -> Result<ProcessState, HostError>
         !process.started_before(written) && process.arguments.iter().any(has_endpoints)
     };
     // Another cluster's API server may run here as an ordinary Pod.
-    let address = node.pod.as_ref().and_then(|pod| {
-        pod.flag("advertise-address")?
-            .value
-            .parse::<std::net::IpAddr>()
-            .ok()
-    });
+    let address = node.pod.as_ref().and_then(ApiServerPod::advertise_address);
     let mut processes = ssh.processes("kube-apiserver")?;
     processes.retain(|process| {
         address.is_none_or(|address| {

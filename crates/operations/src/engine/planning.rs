@@ -215,14 +215,22 @@ impl<'a> Engine<'a> {
             let edited = self.edited(cluster_dir, planned)?;
             planned.file_changes =
                 FileChange::between(cluster_dir, &edited, planned.description.members());
-            if let Some((node, files)) = planned.step.control_plane_files(&self.run, &edited) {
-                let present = node_files
-                    .entry(node.host.clone())
-                    .or_insert_with(|| node.files.clone());
-                planned
-                    .file_changes
-                    .extend(FileChange::on_control_plane(&node.host, present, &files));
-                present.extend(files);
+            match planned.step.control_plane_files(&self.run, &edited) {
+                Some((node, Ok(files))) => {
+                    let present = node_files
+                        .entry(node.host.clone())
+                        .or_insert_with(|| node.files.clone());
+                    planned
+                        .file_changes
+                        .extend(FileChange::on_control_plane(&node.host, present, &files));
+                    present.extend(files);
+                }
+                // The step reads the node again, and an earlier step may have removed the cause by then.
+                Some((node, Err(fault))) => plan.cautions.push(format!(
+                    "The changes on {} cannot be shown: {}.",
+                    node.host, fault.message
+                )),
+                None => {}
             }
             findings.extend(self.check_files(&edited, &planned.description, state)?);
             // A host is checked for the first step that comes to it, since that step changes what

@@ -39,7 +39,7 @@ pub trait Step {
         &self,
         _run: &Run,
         _cluster_dir: &ClusterDirectory,
-    ) -> Option<(&ApiServer, FileSet)> {
+    ) -> Option<(&ApiServer, Result<FileSet, Finding>)> {
         None
     }
 

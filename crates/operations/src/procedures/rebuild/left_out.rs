@@ -193,8 +193,9 @@ impl Step for DetachApiServer {
         &self,
         run: &Run,
         cluster_dir: &ClusterDirectory,
-    ) -> Option<(&ApiServer, FileSet)> {
-        ApiServerUpdate::Without(self.leaving.clone()).preview(&self.planned_for, run, cluster_dir)
+    ) -> Option<(&ApiServer, Result<FileSet, Finding>)> {
+        let node = &self.planned_for;
+        Some((node, self.update().files(node, run, cluster_dir)))
     }
 
     fn apply(&self, run: &mut Run, _turn: &Turn) -> Result<Vec<Task>, Finding> {
@@ -203,12 +204,7 @@ impl Step for DetachApiServer {
         if self.is_detached(&node) {
             return Ok(Vec::new());
         }
-        let wanted = ApiServerUpdate::Without(self.leaving.clone()).wanted(
-            &node,
-            &run.cluster_dir,
-            run.env.clock.now(),
-        )?;
-        let files = node.files_for(&wanted, &*run.env.control_planes.host(host)?)?;
+        let files = self.update().files(&node, run, &run.cluster_dir)?;
         run.install_on_control_plane(&node, &files)?;
         run.summary.actions.extend(
             files
@@ -233,6 +229,10 @@ impl Step for DetachApiServer {
 }
 
 impl DetachApiServer {
+    fn update(&self) -> ApiServerUpdate {
+        ApiServerUpdate::Without(self.leaving.clone())
+    }
+
     fn is_detached(&self, node: &ApiServer) -> bool {
         node.is_current && !self.leaving.is_called_by(node)
     }

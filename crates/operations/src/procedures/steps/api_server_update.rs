@@ -314,17 +314,15 @@ impl ApiServerUpdate {
         Ok(wanted)
     }
 
-    /// Returns the files that a node would get from this directory, for a plan. A fault is left to the
-    /// step itself.
-    pub fn preview<'n>(
+    /// Returns the files that a node is to get from this directory.
+    pub fn files(
         &self,
-        node: &'n ApiServer,
+        node: &ApiServer,
         run: &Run,
         cluster_dir: &ClusterDirectory,
-    ) -> Option<(&'n ApiServer, FileSet)> {
-        let wanted = self.wanted(node, cluster_dir, run.env.clock.now()).ok()?;
-        let host = run.env.control_planes.host(&node.host).ok()?;
-        Some((node, node.files_for(&wanted, &*host).ok()?))
+    ) -> Result<FileSet, Finding> {
+        let wanted = self.wanted(node, cluster_dir, run.env.clock.now())?;
+        node.files_for(&wanted, &*run.env.control_planes.host(&node.host)?)
     }
 
     pub(super) fn has_reached(

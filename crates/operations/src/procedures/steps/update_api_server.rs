@@ -170,8 +170,9 @@ impl Step for UpdateApiServer {
         &self,
         run: &Run,
         cluster_dir: &ClusterDirectory,
-    ) -> Option<(&ApiServer, FileSet)> {
-        self.update.preview(&self.planned_for, run, cluster_dir)
+    ) -> Option<(&ApiServer, Result<FileSet, Finding>)> {
+        let node = &self.planned_for;
+        Some((node, self.update.files(node, run, cluster_dir)))
     }
 
     fn apply(&self, run: &mut Run, turn: &Turn) -> Result<Vec<Task>, Finding> {
