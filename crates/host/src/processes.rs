@@ -120,3 +120,44 @@ fn parse_line(line: &str) -> Option<Process> {
         etcd_variables: words(fields.next()?),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+    use crate::{Host, Local};
+
+    #[test]
+    fn this_machine_and_a_host_behind_ssh_list_a_process_alike() {
+        let directory = tempfile::tempdir().unwrap();
+        let name = format!("{}-has-a-long-name", std::process::id());
+        let program = directory.path().join(&name);
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let arguments = ["-c", "echo; read -r line", "two words", "", "a,b"];
+        let mut child = Command::new(&program)
+            .args(arguments)
+            .env_clear()
+            .envs([("ETCD_NAME", "a b"), ("OTHER", "ETCD_NOT=1")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+
+        let here = list_here(&name).unwrap();
+        let printed = Local::default().run_script("list", &listing_script(&name), LISTING_TIME);
+        child.wait().unwrap();
+        assert_eq!(parse_listing(&printed.unwrap()).unwrap(), here);
+        let [process] = here.as_slice() else {
+            panic!("{here:?}")
+        };
+        assert_eq!(process.arguments[1..], arguments);
+        assert_eq!(
+            process.etcd_variables,
+            Some(vec!["ETCD_NAME=a b".to_owned()])
+        );
+        assert_eq!(list_here(&name).unwrap(), []);
+    }
+}

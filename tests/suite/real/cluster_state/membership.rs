@@ -35,7 +35,7 @@ fn a_mistyped_voter_takes_the_quorum_and_the_fix_needs_none() {
 
     follow_fix(&hosts, &runs[0], "member-unstarted");
     follow_fix(&hosts, &runs[1], "etcd-no-quorum");
-    assert_eq!(saved_snapshots(&hosts), runs.len());
+    assert_eq!(saved_snapshots(&hosts), 1);
     hosts.append(0, "ETCD_FORCE_NEW_CLUSTER=true");
     hosts.restart(0);
     hosts.edit(0, "ETCD_FORCE_NEW_CLUSTER=true", "");

@@ -54,14 +54,21 @@ fn follow_fix(lab: &Lab, run: &Run, code: &str) {
     });
 }
 
-/// The endpoints that fixes have saved a snapshot of.
+/// Counts the members that fixes have saved a snapshot of.
 fn saved_snapshots(lab: &Lab) -> usize {
-    let names = std::fs::read_dir(lab.path(""))
+    let member_of = |name: String| match std::fs::read(lab.path(format!("{name}.json"))) {
+        Ok(metadata) => serde_json::from_slice::<serde_json::Value>(&metadata).unwrap()["member"]
+            .as_str()
+            .unwrap()
+            .to_owned(),
+        // etcdctl saves no metadata, so a fix puts the endpoint into the file's name.
+        Err(_) => name.rsplit_once('-').unwrap().0.to_owned(),
+    };
+    std::fs::read_dir(lab.path(""))
         .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let saved = names.filter(|name| name.starts_with("etcd-") && name.ends_with(".db"));
-    saved
-        .map(|name| name.rsplit_once('-').unwrap().0.to_owned())
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter(|name| name.starts_with("etcd-") && name.ends_with(".db"))
+        .map(member_of)
         .collect::<std::collections::HashSet<_>>()
         .len()
 }
