@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Steps that several scenarios take, by the commands of docs/guides/.
 
+patches=/root/patches
+
 # An emulated guest can stall for seconds, which must not start an election. RSA would make each handshake such a stall.
 bootstrap_etcd() { # OPTION...
   kubeadm-etcd members bootstrap --dir etcd-cluster --kubernetes-version "$(kubernetes_version)" \
@@ -58,6 +60,7 @@ scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 skipPhases: [addon]
+patches: {directory: $patches}
 $(slow_node_settings)
 YAML
 }
@@ -65,8 +68,15 @@ YAML
 # On one emulated CPU, a busy kubelet would starve the API server until its probe has it killed.
 put_pods_first() { on "$1" "systemctl set-property --runtime system.slice CPUWeight=10"; }
 
+# Beside other guests, an API server starts and answers more slowly than its probes allow. A restart only adds to the load.
+make_the_probes_patient() { # GUEST
+  jq -n '[("startup", "liveness") | {op: "replace", path: "/spec/containers/0/\(.)Probe/failureThreshold", value: 180}]' |
+    quietly_on "$1" "mkdir -p $patches && cat >$patches/kube-apiserver+json.json"
+}
+
 start_runtime() {
   put_pods_first "$1"
+  make_the_probes_patient "$1"
   on "$1" "systemctl enable --quiet kubelet && systemctl start containerd"
 }
 
@@ -93,6 +103,7 @@ kind: JoinConfiguration
 discovery:
   bootstrapToken: {apiServerEndpoint: "$endpoint", token: "$token", caCertHashes: ["$hash"]}
 controlPlane: {certificateKey: "$key"}
+patches: {directory: $patches}
 $(slow_node_settings)
 YAML
 }

@@ -2,21 +2,10 @@
 # Two control planes with encryption at rest: a join with no copying, and then a year without a renewal.
 
 nodes=cp-1,cp-2 pki=/etc/kubernetes/pki
-patches='patches: {directory: /root/patches}'
-
-# With two control planes on two cores, an API server starts more slowly than its probes allow.
-make_the_probes_patient() {
-  local guest probe='{"op": "replace", "path": "/spec/containers/0/%sProbe/failureThreshold", "value": 180}'
-  for guest in cp-1 cp-2; do
-    echo "[${probe/\%s/startup}, ${probe/\%s/liveness}]" | on $guest "mkdir patches && cat >patches/kube-apiserver+json.json"
-  done
-  echo "$patches" >>etcd-cluster/control-plane/kubeadm.yaml
-}
 
 join_with_no_copying() {
   on cp-1 "kubeadm-etcd upload-certs --from-cluster --print-join-command --timeout 1m" | tee upload.log
   write_join_config
-  echo "$patches" >>join.yaml
   copy_to cp-2 join.yaml
   start_runtime cp-2
   on cp-2 "kubeadm-etcd prepare --config join.yaml --timeout 1m"
@@ -79,7 +68,6 @@ step boot etcd-1 cp-1 cp-2
 step start_etcd_as_its_own_user
 step add_encryption
 step add_own_settings
-step make_the_probes_patient
 step init_first_node
 step store_a_secret
 step join_with_no_copying

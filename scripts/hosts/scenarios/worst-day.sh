@@ -12,14 +12,6 @@ start_three_members() {
     --ssh --wait 10m --timeout 30s
 }
 
-# The kubelet restarts an API server that fails its probe for 80 seconds, and an emulated restore can take longer.
-make_the_probe_patient() {
-  mkdir etcd-cluster/control-plane/patches
-  echo '[{"op": "replace", "path": "/spec/containers/0/livenessProbe/failureThreshold", "value": 180}]' \
-    >etcd-cluster/control-plane/patches/kube-apiserver+json.json
-  echo "patches: {directory: /root/control-plane/patches}" >>etcd-cluster/control-plane/kubeadm.yaml
-}
-
 # The product runs only on the node here. The scenario's own etcdctl needs the way to etcd.
 init_with_a_look_into_etcd() {
   allow_all_ports
@@ -132,7 +124,6 @@ step boot etcd-1 etcd-2 etcd-3 cp-1
 step allow_only_ssh
 step start_three_members
 step add_own_settings deployment,replicaset,serviceaccount
-step make_the_probe_patient
 step init_with_a_look_into_etcd
 step take_credentials
 step deploy before
