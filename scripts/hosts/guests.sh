@@ -2,6 +2,7 @@
 # The guests, their network, and the ssh that reaches them by name or by address.
 : "${base:?}" "${run:=}"
 witness=192.0.2.2
+usual_niceness=8
 
 # etcd-N is a small guest for etcd alone. cp-N has room for a control plane.
 address_of() { # GUEST
@@ -67,10 +68,14 @@ power_on() { # GUEST
     -append "${kernel_options:?} quiet net.ifnames=0 systemd.firstboot=off \
       systemd.default_timeout_start_sec=600 systemd.hostname=$1 systemd.set_credential_binary=network.network.10-guest:$network"
   # An API server that gets less than a core runs into its own timeouts, so the other guests yield to it.
-  # Each QEMU has a session of its own, which the kernel schedules as a group.
+  [[ $1 == cp-* ]] || set_niceness "$1" $usual_niceness
+}
+
+# Each QEMU has a session of its own, which the kernel schedules as a group.
+set_niceness() { # GUEST NICENESS
   local group
-  group=/proc/$(cat "$folder/pid")/autogroup
-  [[ $1 == cp-* || ! -e $group ]] || echo 8 >"$group"
+  group=/proc/$(cat "$run/guests/$1/pid")/autogroup
+  [ ! -e "$group" ] || echo "$2" >"$group"
 }
 
 # Starts guests side by side, and gives each the product.

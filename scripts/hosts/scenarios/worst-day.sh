@@ -110,9 +110,14 @@ old_cluster_runs_again() {
   holds before later recovered
 }
 
+replace() { kubeadm-etcd members replace "$1" --dir etcd-cluster --ssh --yes --timeout 30s --wait 20m; }
+
 lost_members_join_again() {
-  local name
-  for name in a b; do kubeadm-etcd members replace "$name" --dir etcd-cluster --ssh --yes --timeout 30s; done
+  # Until its turn, the old b calls its peers without a pause. That takes the CPU which the new cluster needs.
+  set_niceness etcd-2 19
+  replace a
+  set_niceness etcd-2 "${usual_niceness:?}"
+  replace b
   kubeadm-etcd members check --ssh --dir etcd-cluster --deep --timeout 1m
   expect "the API server's endpoints" "$(address_of etcd-1):2379 $(address_of etcd-2):2379 $(address_of etcd-3):2379" "$(endpoints)"
   holds before later recovered
