@@ -14,8 +14,13 @@ join_with_no_copying() {
   reads_the_secret cp-2
 }
 
-# The disk of an emulated guest really is slow.
+# Two control planes can fill two cores. If etcd still yielded to them, both API servers would fail their check of etcd.
+give_etcd_an_equal_share() { set_niceness etcd-1 0; }
+
+# A check is much work for an emulated guest, so it waits for a cheaper sign. The disk of such a guest really is slow.
 both_are_sound() {
+  local node
+  for node in cp-1 cp-2; do wait_until "the API server of $node is ready" call_api $node /readyz; done
   wait_until "check finds nothing on either node" kubeadm-etcd check --ssh $nodes --strict --allow etcd-slow-disk --timeout 1m
 }
 
@@ -71,6 +76,7 @@ step add_own_settings
 step init_first_node
 step store_a_secret
 step join_with_no_copying
+step give_etcd_an_equal_share
 step both_are_sound
 
 step expire_everything cp-2
